@@ -1,0 +1,1 @@
+//! The Tidelog message broker, as a library.

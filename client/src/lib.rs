@@ -1,0 +1,1 @@
+//! The async client of the Tidelog message broker.

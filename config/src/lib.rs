@@ -1,0 +1,1 @@
+//! Tidelog's typed settings and units.

@@ -1,0 +1,143 @@
+//! Encodes records straight into the buffer that goes on the wire.
+
+use bytes::Bytes;
+
+use super::{Batch, HEADER_LEN, Header, Producer};
+use crate::{Compression, Offset, Timestamp, varint};
+
+/// A record's header as a [`Builder`] takes it: a name, and a value or null.
+pub type NewHeader<'a> = (&'a str, Option<&'a [u8]>);
+
+/// A batch in the making.
+#[derive(Debug)]
+pub struct Builder {
+    /// Room for the header, and then the records.
+    buffer: Vec<u8>,
+    count: u32,
+    base_time: Timestamp,
+    max_event_time: Timestamp,
+}
+
+impl Default for Builder {
+    fn default() -> Builder {
+        Builder::with_capacity(0)
+    }
+}
+
+impl Builder {
+    /// The most that a record's framing adds to its key and value, and each header's to its own.
+    pub const MAX_RECORD_OVERHEAD: usize = 36;
+
+    /// An empty batch that can grow to `bytes` without moving.
+    pub fn with_capacity(bytes: usize) -> Builder {
+        let mut buffer = Vec::with_capacity(bytes.max(HEADER_LEN));
+        buffer.resize(HEADER_LEN, 0);
+        Builder { buffer, count: 0, base_time: Timestamp(0), max_event_time: Timestamp::MIN }
+    }
+
+    /// How many records it holds.
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// The size of the batch so far, before compression.
+    pub fn size(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Adds a record.
+    #[inline]
+    pub fn push<'a>(
+        &mut self,
+        event_time: Timestamp,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl Iterator<Item = NewHeader<'a>> + Clone,
+    ) {
+        if self.count == 0 {
+            self.base_time = event_time;
+        }
+        let time_delta = event_time.0.wrapping_sub(self.base_time.0);
+        let (mut header_count, mut len) = (0, 1 + nullable_len(key) + nullable_len(value));
+        for (name, value) in headers.clone() {
+            header_count += 1;
+            len += nullable_len(Some(name.as_bytes())) + nullable_len(value);
+        }
+        len += varint::len(time_delta) + varint::len(self.count.into()) + varint::len(header_count);
+
+        let out = &mut self.buffer;
+        out.reserve(varint::len(len as i64) + len);
+        varint::put(out, len as i64);
+        out.push(0);
+        varint::put(out, time_delta);
+        varint::put(out, self.count.into());
+        put_nullable(out, key);
+        put_nullable(out, value);
+        varint::put(out, header_count);
+        for (name, value) in headers {
+            put_nullable(out, Some(name.as_bytes()));
+            put_nullable(out, value);
+        }
+        self.count += 1;
+        self.max_event_time = self.max_event_time.max(event_time);
+    }
+
+    /// The finished batch's bytes. Records that the codec would not shrink stay uncompressed, so
+    /// the result is never larger than [`Builder::size`].
+    ///
+    /// # Panics
+    /// If there are no records.
+    pub fn finish(self, compression: Compression, producer: Producer) -> Bytes {
+        self.seal(compression, producer).1
+    }
+
+    /// The finished batch, uncompressed and from no producer.
+    ///
+    /// # Panics
+    /// If there are no records.
+    pub fn into_batch(self) -> Batch {
+        let (header, bytes) = self.seal(Compression::None, Producer::NONE);
+        Batch { header, body: bytes.slice(HEADER_LEN..) }
+    }
+
+    fn seal(self, mut compression: Compression, producer: Producer) -> (Header, Bytes) {
+        assert!(self.count > 0, "a new batch holds at least one record");
+        let mut buffer = self.buffer;
+        if compression != Compression::None {
+            let mut packed = vec![0; HEADER_LEN];
+            compression.compress(&buffer[HEADER_LEN..], &mut packed);
+            if packed.len() < buffer.len() {
+                buffer = packed;
+            } else {
+                compression = Compression::None;
+            }
+        }
+        let mut header = Header {
+            base_offset: Offset(0),
+            epoch: -1,
+            compression,
+            span: self.count,
+            count: self.count,
+            max_event_time: self.max_event_time,
+            producer,
+            base_time: self.base_time,
+            flags: 0,
+            len: 0,
+            checksum: 0,
+        };
+        header.seal(&buffer[HEADER_LEN..]);
+        buffer[..HEADER_LEN].copy_from_slice(&header.encode());
+        (header, buffer.into())
+    }
+}
+
+#[inline]
+fn nullable_len(bytes: Option<&[u8]>) -> usize {
+    bytes.map_or(1, |bytes| varint::len(bytes.len() as i64) + bytes.len())
+}
+
+#[inline]
+fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    varint::put(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(bytes.unwrap_or_default());
+}

@@ -1,0 +1,128 @@
+//! Batches of records, in Kafka's RecordBatch v2 format.
+//!
+//! A batch is encoded once, by its producer, and stored and served as those same bytes. It is a
+//! [`Header`] and then the records, which are compressed together if at all. A [`Builder`] makes
+//! one, [`Batch::parse`] checks its checksum, and [`Batch::unpack`] gives access to its records.
+
+mod builder;
+mod header;
+mod record;
+#[cfg(test)]
+mod tests;
+
+use bytes::Bytes;
+
+pub use builder::{Builder, NewHeader};
+pub use header::{HEADER_LEN, Header, Producer};
+pub use record::{Headers, Record, Records};
+
+use crate::{Compression, Error, ErrorKind, Result, Timestamp};
+
+fn malformed(reason: impl std::fmt::Display) -> Error {
+    ErrorKind::InvalidBatch.because(format!("malformed batch: {reason}"))
+}
+
+/// A batch whose length and checksum are right. Its header is held apart from the rest, so that
+/// the broker can fill in the base offset without copying the records.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The header. Changing a field that the checksum covers needs [`Batch::new`].
+    pub header: Header,
+    /// The records, still compressed.
+    pub body: Bytes,
+}
+
+/// What [`Batch::validate`] learnt from the records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Contents {
+    /// The index of the first record that has no key.
+    pub first_keyless: Option<u32>,
+}
+
+impl Batch {
+    /// Joins a header to a body, and works out the length and the checksum.
+    pub fn new(mut header: Header, body: Bytes) -> Batch {
+        header.seal(&body);
+        Batch { header, body }
+    }
+
+    /// Takes `bytes` as exactly one batch.
+    pub fn parse(bytes: Bytes) -> Result<Batch> {
+        let header = Header::parse(&bytes)?;
+        header.verify(&bytes)?;
+        Ok(Batch { header, body: bytes.slice(HEADER_LEN..) })
+    }
+
+    /// Decompresses the records, which may grow to at most `limit` bytes.
+    pub fn unpack(&self, limit: usize) -> Result<Records> {
+        let bytes = match self.header.compression {
+            Compression::None => self.body.clone(),
+            codec => codec.decompress(&self.body, limit)?.into(),
+        };
+        Ok(Records::new(self.header, bytes))
+    }
+
+    /// Checks a batch fresh from a producer: it has records, each is well formed, and they are
+    /// numbered without gaps. A wrong largest event time, which some clients send, is corrected.
+    pub fn validate(&mut self, unpack_limit: usize) -> Result<Contents> {
+        let header = self.header;
+        if header.count == 0 || header.count != header.span {
+            let Header { count, span, .. } = header;
+            return Err(malformed(format_args!("it has {count} records but spans {span} offsets")));
+        }
+        if header.is_control() || header.has_broker_flags() {
+            return Err(malformed("it has attributes that only a broker may set"));
+        }
+        let mut max_event_time = Timestamp::MIN;
+        let mut first_keyless = None;
+        for (index, record) in (0..).zip(self.unpack(unpack_limit)?.iter()) {
+            let record = record?;
+            if record.offset != header.base_offset + u64::from(index) {
+                return Err(malformed(format_args!("record {index} is numbered out of turn")));
+            }
+            if record.key.is_none() {
+                first_keyless.get_or_insert(index);
+            }
+            max_event_time = max_event_time.max(record.event_time);
+        }
+        if max_event_time != header.max_event_time {
+            self.header.max_event_time = max_event_time;
+            self.header.seal(&self.body);
+        }
+        Ok(Contents { first_keyless })
+    }
+
+    /// This batch with only the records that `keep` accepts, each byte for byte at its offset.
+    /// The batch spans the same offsets as before, even if no record is left.
+    pub fn retain(
+        self,
+        unpack_limit: usize,
+        mut keep: impl FnMut(&Record) -> bool,
+    ) -> Result<Batch> {
+        let mut header = Header { count: 0, max_event_time: Timestamp::MIN, ..self.header };
+        let mut kept = Vec::new();
+        for record in self.unpack(unpack_limit)?.iter() {
+            let record = record?;
+            if keep(&record) {
+                kept.extend_from_slice(record.encoded);
+                header.count += 1;
+                header.max_event_time = header.max_event_time.max(record.event_time);
+            }
+        }
+        if header.count == self.header.count {
+            return Ok(self);
+        }
+        if header.count == 0 {
+            header.compression = Compression::None;
+            header.max_event_time = self.header.max_event_time;
+        }
+        let mut body = Vec::new();
+        header.compression.compress(&kept, &mut body);
+        Ok(Batch::new(header, body.into()))
+    }
+
+    /// The batch as one run of bytes. This copies it.
+    pub fn to_bytes(&self) -> Bytes {
+        [&self.header.encode()[..], &self.body].concat().into()
+    }
+}

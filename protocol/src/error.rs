@@ -1,0 +1,110 @@
+//! The one error type that crosses every wire. Its kind tells a program what to do, and its
+//! message tells a person.
+
+use std::sync::Arc;
+
+use crate::Offset;
+
+/// The result of anything that Tidelog can refuse.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. It is cheap to clone, since one failure can befall many records.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Arc<Inner>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument is missing or wrong, such as a name.
+    InvalidArgument,
+    /// A topic setting is unknown, or its value is wrong.
+    InvalidSetting,
+    /// A batch is malformed, or fails its checksum.
+    InvalidBatch,
+    /// A record does not suit its topic, such as one without a key on a compacted topic.
+    InvalidRecord,
+    /// A record or batch is over a size limit, as sent or once decompressed.
+    TooLarge {
+        /// Its size in bytes, or a lower bound on it.
+        size: u64,
+        /// The largest size allowed.
+        limit: u64,
+    },
+    /// There is no such topic, or it was deleted and made again.
+    TopicNotFound,
+    /// A topic of that name exists.
+    TopicExists,
+    /// The topic has no such partition.
+    PartitionNotFound,
+    /// There is no such group.
+    GroupNotFound,
+    /// The offset has expired, or lies past the end.
+    OffsetOutOfRange {
+        /// The offset asked for.
+        requested: Offset,
+        /// The oldest retained offset.
+        start: Offset,
+        /// The offset that the next record will get.
+        end: Offset,
+    },
+    /// A count is at its limit, such as that of partitions or groups.
+    LimitReached,
+    /// The batch was refused so that it would not overtake an earlier one that was.
+    EarlierBatchRefused,
+    /// The broker's disk is full.
+    DiskFull,
+    /// The broker or the partition cannot be reached, or cannot serve for the moment.
+    Unavailable,
+    /// One of the broker's files is damaged, and the partition is out of service.
+    Corrupt,
+    /// The write may or may not have been stored.
+    OutcomeUnknown,
+    /// A power cut cost an `async` topic records that it had acknowledged.
+    RecordsLost,
+    /// A fault in Tidelog, or a kind that this version does not know.
+    Internal,
+}
+
+/// What trying a failed operation again would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Retry {
+    /// Nothing was changed, and it would fail again.
+    Never,
+    /// Nothing was changed, and it may succeed later.
+    Safe,
+    /// It may have taken effect, so trying again may store it twice.
+    MayDuplicate,
+}
+
+impl ErrorKind {
+    /// An error of this kind. The message says what failed, why, and what to do next.
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error(Arc::new(Inner { kind: self, message: message.into() }))
+    }
+}
+
+impl Error {
+    /// The kind of failure, with its facts.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What trying again would do.
+    pub fn retry(&self) -> Retry {
+        use ErrorKind::*;
+        match self.kind() {
+            EarlierBatchRefused | DiskFull | Unavailable => Retry::Safe,
+            OutcomeUnknown | Internal => Retry::MayDuplicate,
+            _ => Retry::Never,
+        }
+    }
+}

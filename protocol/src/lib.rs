@@ -1,0 +1,16 @@
+//! What Tidelog's broker and clients agree on: records, the batch format, compression, the
+//! partitioner and the kinds of error. Nothing here does I/O.
+//!
+//! Applications use `tidelog-client`, which re-exports the part of this crate that they need.
+
+pub mod batch;
+mod compression;
+mod error;
+mod partitioner;
+mod position;
+mod varint;
+
+pub use compression::Compression;
+pub use error::{Error, ErrorKind, Result, Retry};
+pub use partitioner::partition_for_key;
+pub use position::{Offset, Position, Timestamp};

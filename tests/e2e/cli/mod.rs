@@ -1,0 +1,1 @@
+//! The command line, as a script or a person uses it.

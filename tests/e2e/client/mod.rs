@@ -1,0 +1,1 @@
+//! The client crate against a running broker.

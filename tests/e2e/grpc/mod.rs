@@ -1,0 +1,1 @@
+//! The gRPC API, through nothing but its generated stubs.

@@ -1,0 +1,8 @@
+//! End-to-end tests: the real binary, real files and real sockets, linked as one test program.
+
+mod cli;
+mod client;
+mod daemon;
+mod grpc;
+mod harness;
+mod produce;

@@ -1,0 +1,1 @@
+//! `tidelog produce`, with files as people save them.
