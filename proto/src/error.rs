@@ -1,0 +1,123 @@
+//! Errors on the wire, as a message and as a gRPC status.
+
+use prost::Message;
+use tidelog_protocol::{Error, ErrorKind, Offset, Retry};
+use tonic::metadata::{MetadataMap, MetadataValue};
+use tonic::{Code, Status};
+
+use crate::v1::error::Detail;
+use crate::v1::{self, ErrorCode};
+
+/// The trailer that holds the error alone, for clients that lack the `google.rpc` messages.
+const TRAILER: &str = "tidelog-error-bin";
+
+/// The kinds that carry no facts, with their codes and gRPC's nearest.
+const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = &[
+    (ErrorKind::InvalidArgument, ErrorCode::InvalidArgument, Code::InvalidArgument),
+    (ErrorKind::InvalidSetting, ErrorCode::InvalidSetting, Code::InvalidArgument),
+    (ErrorKind::InvalidBatch, ErrorCode::InvalidBatch, Code::InvalidArgument),
+    (ErrorKind::InvalidRecord, ErrorCode::InvalidRecord, Code::InvalidArgument),
+    (ErrorKind::TopicNotFound, ErrorCode::TopicNotFound, Code::NotFound),
+    (ErrorKind::TopicExists, ErrorCode::TopicExists, Code::AlreadyExists),
+    (ErrorKind::PartitionNotFound, ErrorCode::PartitionNotFound, Code::NotFound),
+    (ErrorKind::GroupNotFound, ErrorCode::GroupNotFound, Code::NotFound),
+    (ErrorKind::LimitReached, ErrorCode::LimitReached, Code::ResourceExhausted),
+    (ErrorKind::EarlierBatchRefused, ErrorCode::EarlierBatchRefused, Code::Aborted),
+    (ErrorKind::DiskFull, ErrorCode::DiskFull, Code::ResourceExhausted),
+    (ErrorKind::Unavailable, ErrorCode::Unavailable, Code::Unavailable),
+    (ErrorKind::Corrupt, ErrorCode::Corrupt, Code::DataLoss),
+    (ErrorKind::OutcomeUnknown, ErrorCode::OutcomeUnknown, Code::Unknown),
+];
+
+fn encode_kind(kind: ErrorKind) -> (ErrorCode, Code, Option<Detail>) {
+    match kind {
+        ErrorKind::TooLarge { size, limit } => {
+            let facts = Detail::TooLarge(v1::TooLarge { size, limit });
+            (ErrorCode::TooLarge, Code::InvalidArgument, Some(facts))
+        }
+        ErrorKind::OffsetOutOfRange { requested, start, end } => {
+            let facts = v1::OffsetOutOfRange { requested: requested.0, start: start.0, end: end.0 };
+            (ErrorCode::OffsetOutOfRange, Code::OutOfRange, Some(Detail::OffsetOutOfRange(facts)))
+        }
+        plain => match PLAIN_KINDS.iter().find(|row| row.0 == plain) {
+            Some(&(_, ours, grpc)) => (ours, grpc, None),
+            None => (ErrorCode::Internal, Code::Internal, None),
+        },
+    }
+}
+
+impl From<Error> for v1::Error {
+    fn from(error: Error) -> v1::Error {
+        let (code, _, detail) = encode_kind(error.kind());
+        let retry = match error.retry() {
+            Retry::Never => v1::Retry::Never,
+            Retry::Safe => v1::Retry::Safe,
+            _ => v1::Retry::MayDuplicate,
+        };
+        v1::Error { code: code.into(), message: error.to_string(), retry: retry.into(), detail }
+    }
+}
+
+impl From<v1::Error> for Error {
+    fn from(error: v1::Error) -> Error {
+        let kind = match error.detail {
+            Some(Detail::TooLarge(v1::TooLarge { size, limit })) => {
+                ErrorKind::TooLarge { size, limit }
+            }
+            Some(Detail::OffsetOutOfRange(facts)) => ErrorKind::OffsetOutOfRange {
+                requested: Offset(facts.requested),
+                start: Offset(facts.start),
+                end: Offset(facts.end),
+            },
+            None => match PLAIN_KINDS.iter().find(|row| row.1 == error.code()) {
+                Some(row) => row.0,
+                None if error.retry() == v1::Retry::Safe => ErrorKind::Unavailable,
+                None => ErrorKind::Internal,
+            },
+        };
+        kind.because(error.message)
+    }
+}
+
+/// The status with which a call fails for `error`.
+pub fn to_status(error: Error) -> Status {
+    let (_, code, _) = encode_kind(error.kind());
+    let error = v1::Error::from(error);
+    let encoded = error.encode_to_vec();
+    let mut trailers = MetadataMap::new();
+    trailers.insert_bin(TRAILER, MetadataValue::from_bytes(&encoded));
+    let type_url = "type.googleapis.com/tidelog.v1.Error".to_owned();
+    let details = vec![prost_types::Any { type_url, value: encoded }];
+    let standard =
+        tonic_types::Status { code: code.into(), message: error.message.clone(), details };
+    Status::with_details_and_metadata(
+        code,
+        error.message,
+        standard.encode_to_vec().into(),
+        trailers,
+    )
+}
+
+/// The broker's error inside `status`, or `None` if the call failed in the transport.
+pub fn from_status(status: &Status) -> Option<Error> {
+    let encoded = status.metadata().get_bin(TRAILER)?.to_bytes().ok()?;
+    v1::Error::decode(encoded).ok().map(Error::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_survives_the_wire() {
+        let with_facts = [
+            ErrorKind::TooLarge { size: 2, limit: 1 },
+            ErrorKind::OffsetOutOfRange { requested: Offset(1), start: Offset(2), end: Offset(3) },
+            ErrorKind::Internal,
+        ];
+        for kind in PLAIN_KINDS.iter().map(|row| row.0).chain(with_facts) {
+            let error = kind.because("the reason");
+            assert_eq!(from_status(&to_status(error.clone())), Some(error));
+        }
+    }
+}
