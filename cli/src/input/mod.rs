@@ -1,0 +1,1 @@
+//! Turns files and standard input into records.
