@@ -1,1 +1,11 @@
 //! The async client of the Tidelog message broker.
+
+mod admin;
+mod client;
+mod transport;
+
+pub use admin::*;
+pub use client::Client;
+pub use tidelog_protocol::{
+    Compression, Error, ErrorKind, Offset, Position, Result, Retry, Timestamp,
+};

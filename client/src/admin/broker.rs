@@ -1,0 +1,135 @@
+//! The broker as a whole.
+
+use std::time::Duration;
+
+use tidelog_proto::v1;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+
+use super::required;
+use crate::transport::Effect;
+use crate::{Admin, Error, ErrorKind, Result};
+
+/// A broker's version and limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BrokerInfo {
+    /// The release, such as `0.1.0`.
+    pub version: String,
+    /// The largest batch. A topic can have a lower limit.
+    pub max_batch_bytes: u64,
+    /// The largest request.
+    pub max_request_bytes: u64,
+    /// The most that a batch may hold once decompressed.
+    pub max_decompressed_bytes: u64,
+}
+
+impl BrokerInfo {
+    pub(crate) fn from_wire(info: v1::GetInfoResponse) -> BrokerInfo {
+        BrokerInfo {
+            version: info.version,
+            max_batch_bytes: info.max_batch_bytes,
+            max_request_bytes: info.max_request_bytes,
+            max_decompressed_bytes: info.max_decompressed_bytes,
+        }
+    }
+}
+
+/// How a broker is doing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BrokerStatus {
+    /// The release.
+    pub version: String,
+    /// How long it has been running.
+    pub uptime: Duration,
+    /// The data folder's absolute path, on the broker's machine.
+    pub data_dir: String,
+    /// Free space on the data folder's file system.
+    pub free_bytes: u64,
+    /// The size of all topics' segments.
+    pub stored_bytes: u64,
+    /// How many topics there are.
+    pub topics: u64,
+    /// How many partitions they have between them.
+    pub partitions: u64,
+    /// How many groups there are.
+    pub groups: u64,
+    /// The partitions that are out of service.
+    pub outages: Vec<Outage>,
+    /// The bookmark whose oldest unread record is oldest, if any is behind.
+    pub worst_lag: Option<Lag>,
+}
+
+/// A partition that is out of service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outage {
+    /// The topic's name, or `(catalog)` or `(bookmarks)` for one of the broker's own logs.
+    pub topic: String,
+    /// The partition.
+    pub partition: u32,
+    /// Why.
+    pub error: Error,
+}
+
+/// A bookmark that is behind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lag {
+    /// The group's name.
+    pub group: String,
+    /// The topic's name.
+    pub topic: String,
+    /// The partition.
+    pub partition: u32,
+    /// How many records are left to read.
+    pub lag: u64,
+    /// How long ago the oldest of them was appended.
+    pub lag_time: Duration,
+}
+
+impl Admin {
+    /// Succeeds if the broker says, through gRPC's standard health check, that it is serving.
+    pub async fn health(&self) -> Result<()> {
+        let transport = self.transport();
+        let request = HealthCheckRequest { service: String::new() };
+        let mut health = HealthClient::new(transport.channel());
+        if transport.first_call(health.check(request)).await?.status() == ServingStatus::Serving {
+            return Ok(());
+        }
+        Err(ErrorKind::Unavailable.because(format!(
+            "the broker at {} is not serving: it is starting or shutting down",
+            transport.address()
+        )))
+    }
+
+    /// Tells how the broker is doing.
+    pub async fn status(&self) -> Result<BrokerStatus> {
+        let (transport, request) = (self.transport(), v1::GetStatusRequest {});
+        let status = transport.call(Effect::Reads, transport.admin().get_status(request)).await?;
+        let outages = status.outages.into_iter().map(|outage| {
+            let error = required(outage.error, "reason for an outage")?.into();
+            Ok(Outage { topic: outage.topic, partition: outage.partition, error })
+        });
+        Ok(BrokerStatus {
+            version: status.version,
+            uptime: Duration::from_millis(status.uptime_ms),
+            data_dir: status.data_dir,
+            free_bytes: status.free_bytes,
+            stored_bytes: status.stored_bytes,
+            topics: status.topics,
+            partitions: status.partitions,
+            groups: status.groups,
+            outages: outages.collect::<Result<_>>()?,
+            worst_lag: status.worst_lag.map(|lag| Lag {
+                group: lag.group,
+                topic: lag.topic,
+                partition: lag.partition,
+                lag: lag.lag,
+                lag_time: Duration::from_millis(lag.lag_ms),
+            }),
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! Managing topics and groups, and looking at the broker. Each method is one call, and is not
+//! retried. The types mirror the wire's, so that no generated type is part of the public API.
+
+mod broker;
+mod group;
+mod offsets;
+mod topic;
+
+pub use broker::{BrokerInfo, BrokerStatus, Lag, Outage};
+pub use group::{Bookmark, GroupDescription, GroupSummary, Move, Progress, Seek};
+pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};
+pub use topic::{
+    AlteredTopic, CreatedTopic, NewTopic, PartitionState, Topic, TopicChange, TopicDescription,
+};
+
+use crate::transport::Transport;
+use crate::{Client, ErrorKind, Result};
+
+/// Manages topics and groups. Every change is on disk when its method returns.
+///
+/// ```no_run
+/// # async fn example(client: tidelog_client::Client) -> tidelog_client::Result<()> {
+/// use tidelog_client::NewTopic;
+///
+/// let admin = client.admin();
+/// admin.create_topic(NewTopic::new("orders").partitions(6).set("retention.ms", "1h")).await?;
+/// for partition in admin.describe_topic("orders").await?.partitions {
+///     println!("{}: {} records", partition.partition, partition.records);
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Admin {
+    client: Client,
+}
+
+impl Admin {
+    pub(crate) fn new(client: Client) -> Admin {
+        Admin { client }
+    }
+
+    fn transport(&self) -> &Transport {
+        self.client.transport()
+    }
+}
+
+/// Unwraps a field that the API promises, but that protobuf cannot make required.
+fn required<T>(field: Option<T>, name: &str) -> Result<T> {
+    field.ok_or_else(|| ErrorKind::Internal.because(format!("the broker's reply has no {name}")))
+}

@@ -1,0 +1,177 @@
+//! Connections to one broker, tuned for bulk transfer, and what their failures mean to a caller.
+
+use std::error::Error as _;
+use std::fmt::Display;
+use std::time::Duration;
+
+use tidelog_proto::v1::admin_client::AdminClient;
+use tidelog_proto::v1::groups_client::GroupsClient;
+use tidelog_proto::v1::log_client::LogClient;
+use tonic::transport::{Channel, Endpoint, Uri};
+use tonic::{Code, ConnectError, Status};
+
+use crate::{Error, ErrorKind, Result};
+
+/// How long a broker has to accept a connection and give its first answer.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A connection that has been silent this long is pinged.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+/// A connection whose ping goes unanswered this long is broken.
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+// HTTP/2's defaults, 16 KiB frames and 64 KiB windows, cost three quarters of the throughput.
+const FRAME_BYTES: u32 = 1 << 20;
+const WINDOW_BYTES: u32 = 16 << 20;
+/// The largest reply. It is far above the default limit on a batch, since a log can hold batches
+/// from a time when that limit was higher.
+const MAX_REPLY_BYTES: usize = 1 << 30;
+
+/// Whether a call changes anything, which decides what a lost reply means.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Effect {
+    Reads,
+    Writes,
+}
+
+/// The way to one broker.
+#[derive(Debug)]
+pub(crate) struct Transport {
+    address: String,
+    endpoint: Endpoint,
+    /// Carries the unary calls, and connects again by itself.
+    shared: Channel,
+}
+
+impl Transport {
+    /// Checks the form of `address`. The first call connects.
+    pub(crate) fn new(address: &str) -> Result<Transport> {
+        let endpoint = Endpoint::from(parse(address)?)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_nodelay(true)
+            .max_frame_size(FRAME_BYTES)
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT);
+        Ok(Transport { address: address.to_owned(), shared: endpoint.connect_lazy(), endpoint })
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub(crate) fn channel(&self) -> Channel {
+        self.shared.clone()
+    }
+
+    pub(crate) fn admin(&self) -> AdminClient<Channel> {
+        AdminClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub(crate) fn groups(&self) -> GroupsClient<Channel> {
+        GroupsClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub(crate) fn log(&self) -> LogClient<Channel> {
+        LogClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    /// Awaits a unary call.
+    pub(crate) async fn call<T>(
+        &self,
+        effect: Effect,
+        call: impl Future<Output = Result<tonic::Response<T>, Status>>,
+    ) -> Result<T> {
+        call.await.map(tonic::Response::into_inner).map_err(|status| self.error(effect, &status))
+    }
+
+    /// Awaits the first call on a connection, which something that is no broker may never answer.
+    pub(crate) async fn first_call<T>(
+        &self,
+        call: impl Future<Output = Result<tonic::Response<T>, Status>>,
+    ) -> Result<T> {
+        match tokio::time::timeout(CONNECT_TIMEOUT, call).await {
+            Ok(Ok(reply)) => Ok(reply.into_inner()),
+            Ok(Err(status)) => Err(tidelog_proto::from_status(&status)
+                .unwrap_or_else(|| self.unreachable(root_cause(&status)))),
+            Err(_) => Err(self.unreachable(format_args!("no answer in {CONNECT_TIMEOUT:?}"))),
+        }
+    }
+
+    /// The error for a call that failed with `status`.
+    pub(crate) fn error(&self, effect: Effect, status: &Status) -> Error {
+        if let Some(refusal) = tidelog_proto::from_status(status) {
+            return refusal;
+        }
+        let (address, cause) = (&self.address, root_cause(status));
+        if causes(status).any(|cause| cause.is::<ConnectError>()) {
+            return self.unreachable(cause);
+        }
+        match (status.code(), effect) {
+            (Code::Unimplemented, _) => ErrorKind::InvalidArgument
+                .because(format!("the broker at {address} does not know this call; upgrade it")),
+            // This is how gRPC itself turns away a message that is over the broker's limit.
+            (Code::OutOfRange, _) => ErrorKind::InvalidArgument
+                .because(format!("the request is too large for the broker at {address}: {cause}")),
+            (_, Effect::Reads) => ErrorKind::Unavailable
+                .because(format!("lost the connection to the broker at {address}: {cause}")),
+            (_, Effect::Writes) => self.outcome_unknown(cause),
+        }
+    }
+
+    /// The error for a write whose reply was lost.
+    pub(crate) fn outcome_unknown(&self, cause: impl Display) -> Error {
+        ErrorKind::OutcomeUnknown.because(format!(
+            "lost the connection to the broker at {} before it answered, so the write may or may \
+             not have been stored: {cause}",
+            self.address
+        ))
+    }
+
+    fn unreachable(&self, cause: impl Display) -> Error {
+        ErrorKind::Unavailable.because(format!(
+            "cannot reach a broker at {}: {cause}; check that one is running and that this is its \
+             gRPC address",
+            self.address
+        ))
+    }
+}
+
+fn parse(address: &str) -> Result<Uri> {
+    let uri = format!("http://{address}").parse::<Uri>().ok().filter(|uri| {
+        let (Some(host), Some(port)) = (uri.host(), uri.port()) else { return false };
+        !host.is_empty() && address == format!("{host}:{}", port.as_str())
+    });
+    uri.ok_or_else(|| {
+        ErrorKind::InvalidArgument.because(format!(
+            "{address:?} is not a broker's address; give HOST:PORT, such as 127.0.0.1:7470"
+        ))
+    })
+}
+
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(status.source(), |&cause| cause.source())
+}
+
+/// The innermost reason, since the layers above it say little more than "transport error".
+pub(crate) fn root_cause(status: &Status) -> String {
+    match causes(status).last() {
+        Some(cause) => cause.to_string(),
+        None if status.message().is_empty() => status.code().to_string(),
+        None => status.message().escape_debug().to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_a_host_and_a_port_and_nothing_else() {
+        for good in ["127.0.0.1:7470", "localhost:1", "[::1]:7470"] {
+            assert!(parse(good).is_ok(), "{good}");
+        }
+        for bad in ["", "host", ":7470", "host:", "host:99999", "http://host:1", "a:1/b", "u@a:1"] {
+            assert_eq!(parse(bad).unwrap_err().kind(), ErrorKind::InvalidArgument, "{bad}");
+        }
+    }
+}
