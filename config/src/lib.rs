@@ -1,1 +1,18 @@
 //! Tidelog's typed settings and units.
+//!
+//! [`Settings`] belong to a broker and are fixed while it runs. [`TopicSettings`] belong to a
+//! topic, carry Kafka's names, and can change at any time. Each is declared by one table, from
+//! which its parsing, printing and checking follow.
+
+mod error;
+mod keys;
+mod kind;
+mod settings;
+mod table;
+mod topic;
+pub mod units;
+
+pub use error::{SettingError, nearest};
+pub use keys::Setting;
+pub use settings::*;
+pub use topic::TopicSettings;

@@ -1,0 +1,91 @@
+//! The broker's settings by name: setting one, listing them all, and checking them together.
+
+use crate::table::Entry;
+use crate::units::format_size;
+use crate::{SettingError, Settings, TopicSettings, settings, topic};
+
+/// In front of a topic setting's name, this makes it the default for new topics.
+const TOPIC_PREFIX: &str = "topic.";
+
+/// One setting and its value, as text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Setting {
+    /// Its name, such as `data.dir`.
+    pub key: String,
+    /// Its value as a person would write it, such as `16MiB`.
+    pub value: String,
+    /// Whether it is a topic setting that nobody gave. Giving that same value can make a
+    /// difference, since some built-in defaults depend on the topic's other settings.
+    pub implied: bool,
+}
+
+impl Settings {
+    /// Sets one setting from text. [`Settings::validate`] checks it against the others.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingError> {
+        if let Some(entry) = Entry::find(settings::TABLE, key) {
+            return entry.set(self, value);
+        }
+        let name = key.strip_prefix(TOPIC_PREFIX);
+        let Some(entry) = name.and_then(|name| Entry::find(topic::TABLE, name)) else {
+            let advice = "`tidelog config print` lists them all";
+            return Err(SettingError::unknown(key, keys().iter().map(String::as_str), advice));
+        };
+        let value = TopicSettings::canonical(entry.key, value)
+            .map_err(|error| SettingError::new(format!("{TOPIC_PREFIX}{error}")))?;
+        self.topic.defaults.insert(entry.key.to_owned(), value);
+        Ok(())
+    }
+
+    /// Checks that no setting contradicts another.
+    pub fn validate(&self) -> Result<(), SettingError> {
+        let Settings { limits, memory, topic, .. } = self;
+        let batch = ("limits.batch_bytes", limits.batch_bytes);
+        let decompressed = ("limits.decompressed_bytes", limits.decompressed_bytes);
+        let mut sizes = vec![
+            (batch, ("limits.request_bytes", limits.request_bytes)),
+            (batch, decompressed),
+            (batch, ("memory.requests", memory.requests)),
+            (batch, ("memory.replies", memory.replies)),
+            (decompressed, ("memory.decompression", memory.decompression)),
+        ];
+        let new_topic = TopicSettings::resolve(self.topic_defaults())?;
+        if topic.defaults.contains_key("max.message.bytes") {
+            sizes.push((("topic.max.message.bytes", new_topic.max_batch_bytes), batch));
+        }
+        for (inner, outer) in sizes {
+            SettingError::unless_ordered(inner, outer, format_size)?;
+        }
+        SettingError::unless_ordered(
+            ("topic.partitions", topic.partitions as usize),
+            ("limits.partitions", limits.partitions),
+            |count| count.to_string(),
+        )
+    }
+
+    /// Every setting, section by section, with the topic settings last.
+    pub fn list(&self) -> Vec<Setting> {
+        let own = settings::TABLE.iter().map(|entry| Setting {
+            key: entry.key.to_owned(),
+            value: (entry.print)(self),
+            implied: false,
+        });
+        // Defaults that were edited into something invalid are for `validate` to report.
+        let given = TopicSettings::given(self.topic_defaults()).unwrap_or_default();
+        let of_topics = topic::TABLE.iter().map(|entry| Setting {
+            key: format!("{TOPIC_PREFIX}{}", entry.key),
+            value: (entry.print)(&given),
+            implied: !self.topic.defaults.contains_key(entry.key),
+        });
+        own.chain(of_topics).collect()
+    }
+
+    fn topic_defaults(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.topic.defaults.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
+
+/// The name of every setting.
+pub(crate) fn keys() -> Vec<String> {
+    Settings::default().list().into_iter().map(|setting| setting.key).collect()
+}

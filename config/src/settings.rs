@@ -1,0 +1,136 @@
+//! The broker's settings. Adding one takes a row here; tests then ask for its documentation.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::kind::*;
+use crate::table::{Entry, entry, settings};
+use crate::units::{GIB, KIB, MIB};
+
+settings! {
+    /// Where records are kept.
+    data: DataSettings {
+        /// The data folder.
+        dir: PathBuf = "./tidelog-data".into(), Folder;
+        /// Bytes of free disk that records may not use, so that a full disk can still be managed.
+        reserve: u64 = 128 * MIB, Size(0..=EXBIBYTE);
+        /// Bytes written but not yet synced, past which producers wait.
+        max_unsynced: u64 = 2 * GIB, Size(KIB..=EXBIBYTE);
+    }
+
+    /// The gRPC listener.
+    grpc: GrpcSettings {
+        /// Its address. Port 0 takes any free port.
+        listen: SocketAddr = (Ipv4Addr::LOCALHOST, 7470).into(), Address;
+        /// A peer that sends nothing and answers no ping for this long is closed.
+        idle_timeout: Duration = 60 * SECOND, Time(100 * MILLISECOND..=DAY);
+    }
+
+    /// Who may connect.
+    auth: AuthSettings {
+        /// Whether to listen beyond loopback, although anyone who connects may do anything.
+        allow_anonymous: bool = false, Switch;
+    }
+
+    /// The broker's own messages.
+    log: LogSettings {
+        /// The least severe message that is written.
+        level: LogLevel = LogLevel::Info, LOG_LEVELS;
+        /// How messages are written.
+        format: LogFormat = LogFormat::Text, LOG_FORMATS;
+    }
+
+    /// The sizes and counts past which the broker refuses.
+    limits: LimitSettings {
+        /// The largest batch, as sent.
+        batch_bytes: u64 = 16 * MIB, Size(KIB..=GIB);
+        /// The largest request.
+        request_bytes: u64 = 100 * MIB, Size(KIB..=GIB);
+        /// The largest batch once decompressed.
+        decompressed_bytes: u64 = 128 * MIB, Size(KIB..=GIB);
+        /// The most partitions, over all topics.
+        partitions: usize = 100_000, Number(1..=10_000_000_usize);
+        /// The most consumer groups.
+        groups: usize = 100_000, Number(1..=10_000_000_usize);
+        /// The most connections at a time.
+        connections: usize = 10_000, Number(1..=1_000_000_usize);
+        /// The most segment files kept open. It is lowered to fit the process's limit.
+        open_files: usize = 4_096, Number(1..=1_000_000_usize);
+    }
+
+    /// Memory budgets, in bytes.
+    memory: MemorySettings {
+        /// For requests being received or handled.
+        requests: u64 = 96 * MIB, Size(KIB..=1024 * GIB);
+        /// For replies being read or sent.
+        replies: u64 = 32 * MIB, Size(KIB..=1024 * GIB);
+        /// For batches being decompressed.
+        decompression: u64 = 128 * MIB, Size(KIB..=1024 * GIB);
+        /// For compaction's map of keys.
+        compaction: u64 = 64 * MIB, Size(KIB..=1024 * GIB);
+    }
+
+    /// Expiry, over all topics.
+    retention: RetentionSettings {
+        /// Whether all expiry is suspended.
+        paused: bool = false, Switch;
+    }
+
+    /// Consumer groups.
+    groups: GroupSettings {
+        /// How long a bookmark outlives its last commit, if not for ever.
+        bookmark_ttl: Option<Duration> = None, OrNone(Time(MILLISECOND..=CENTURY));
+    }
+
+    /// Stopping the broker.
+    shutdown: ShutdownSettings {
+        /// How long requests in progress get to finish.
+        timeout: Duration = 10 * SECOND, Time(Duration::ZERO..=DAY);
+    }
+
+    /// What a new topic gets unless it asks for something else.
+    topic: NewTopicSettings {
+        /// How many partitions.
+        partitions: u32 = 1, Number(1..=10_000_000_u32);
+    } + {
+        /// The topic settings that were given as `topic.NAME`, by name, in canonical form.
+        defaults: BTreeMap<String, String>
+    }
+}
+
+/// How severe a log message is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    /// Something failed.
+    Error,
+    /// Something needs attention.
+    Warn,
+    /// Starts, stops and changes.
+    Info,
+    /// Detail for finding a fault.
+    Debug,
+    /// Everything.
+    Trace,
+}
+
+const LOG_LEVELS: OneOf<LogLevel> = OneOf(&[
+    ("error", LogLevel::Error),
+    ("warn", LogLevel::Warn),
+    ("info", LogLevel::Info),
+    ("debug", LogLevel::Debug),
+    ("trace", LogLevel::Trace),
+]);
+
+/// How log messages are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    /// A line of text each.
+    Text,
+    /// A line of JSON each.
+    Json,
+}
+
+const LOG_FORMATS: OneOf<LogFormat> =
+    OneOf(&[("text", LogFormat::Text), ("json", LogFormat::Json)]);
