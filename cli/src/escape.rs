@@ -1,20 +1,20 @@
 //! Makes anyone's text safe for a terminal. Control characters, the marks that reverse the
 //! direction of text, and bytes that are not UTF-8 become visible escapes, such as `\x1b`.
 
-use std::io::Write;
-
 /// Appends `bytes` to `out`, escaped so that they stay on one line.
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     for chunk in bytes.utf8_chunks() {
-        let mut rest = chunk.valid();
-        while let Some((at, found)) = rest.char_indices().find(|&(_, c)| is_control(c)) {
-            out.extend_from_slice(&rest.as_bytes()[..at]);
-            append_escape(out, found);
-            rest = &rest[at + found.len_utf8()..];
-        }
-        out.extend_from_slice(rest.as_bytes());
+        append_with(out, chunk.valid(), |out, c| match u8::try_from(c) {
+            Ok(byte) if byte.is_ascii() => out.extend(byte.escape_ascii()),
+            _ => out.extend(c.escape_unicode().to_string().bytes()),
+        });
         out.extend(chunk.invalid().escape_ascii());
     }
+}
+
+/// Appends a line of JSON to `out`, and escapes the control characters that JSON lets stand.
+pub fn append_json(out: &mut Vec<u8>, json: &str) {
+    append_with(out, json, |out, c| out.extend(format!("\\u{:04x}", u32::from(c)).bytes()));
 }
 
 /// `text`, escaped so that it stays on one line.
@@ -30,16 +30,17 @@ pub fn lines(text: &str) -> String {
 }
 
 /// Whether a terminal might obey `c` instead of showing it.
-pub fn is_control(c: char) -> bool {
+fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn append_escape(out: &mut Vec<u8>, c: char) {
-    if c.is_ascii() {
-        out.extend((c as u8).escape_ascii());
-    } else {
-        write!(out, "{}", c.escape_unicode()).expect("a vector takes any write");
+fn append_with(out: &mut Vec<u8>, mut text: &str, escape: impl Fn(&mut Vec<u8>, char)) {
+    while let Some((at, found)) = text.char_indices().find(|&(_, c)| is_control(c)) {
+        out.extend_from_slice(&text.as_bytes()[..at]);
+        escape(out, found);
+        text = &text[at + found.len_utf8()..];
     }
+    out.extend_from_slice(text.as_bytes());
 }
 
 #[cfg(test)]
@@ -63,6 +64,14 @@ mod tests {
         let mut out = Vec::new();
         append(&mut out, b"a\xff\xc3b");
         assert_eq!(out, br"a\xff\xc3b");
+    }
+
+    #[test]
+    fn escaped_json_means_the_same() {
+        let (text, mut out) = ("\x1b\x7f\u{9b}\u{202e}é", Vec::new());
+        append_json(&mut out, &serde_json::to_string(text).unwrap());
+        assert_eq!(out, r#""\u001b\u007f\u009b\u202eé""#.as_bytes());
+        assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
     }
 
     #[test]

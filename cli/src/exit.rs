@@ -22,6 +22,29 @@ pub fn note(message: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// The failures of a command that works on several things, and goes on when one of them fails.
+#[derive(Default)]
+pub struct Failures(Vec<String>);
+
+impl Failures {
+    /// Returns the value of `outcome`, or remembers its error.
+    pub fn check<T>(&mut self, outcome: Result<T, impl Display>) -> Option<T> {
+        outcome.map_err(|error| self.0.push(error.to_string())).ok()
+    }
+
+    /// Fails, with a line for each failure, if there was any.
+    pub fn finish(self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.0.is_empty(), self.0.join("\nerror: "));
+        Ok(())
+    }
+}
+
+impl<E: Display> FromIterator<E> for Failures {
+    fn from_iter<I: IntoIterator<Item = E>>(errors: I) -> Failures {
+        Failures(errors.into_iter().map(|error| error.to_string()).collect())
+    }
+}
+
 /// Reports a command's outcome. An [`io::Error`] for a closed pipe is no failure: the reader has
 /// seen all that it wanted.
 pub fn conclude(outcome: anyhow::Result<()>) -> ExitCode {

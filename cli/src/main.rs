@@ -4,15 +4,23 @@
 //! failure, and [`exit`] alone turns that into a message and an exit status.
 
 mod bench;
+mod completions;
 mod config;
+mod confirm;
 mod connection;
 mod escape;
 mod exit;
+mod group;
+mod health;
 mod input;
+mod position;
 mod produce;
 mod record_json;
+mod report;
 mod serve;
+mod status;
 mod time;
+mod topic;
 
 use std::process::ExitCode;
 
@@ -44,28 +52,46 @@ struct Cli {
 enum Command {
     /// Run the broker
     Serve(serve::Args),
+    /// Succeed if the broker is serving
+    Health(health::Args),
+    /// Print the broker's version, free disk, partitions out of service and worst lag
+    Status(status::Args),
     /// Print or check the broker's settings
     Config(config::Args),
+    /// Make, change, inspect and delete topics
+    Topic(topic::Args),
     /// Send records to a topic from a file or standard input
     Produce(produce::Args),
+    /// Inspect, move and delete consumer groups' bookmarks
+    Group(group::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     exit::conclude(match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
         Command::Config(args) => config::run(args),
-        Command::Produce(args) => on_all_cores(produce::run(args)),
-        Command::Bench(args) => on_all_cores(bench::run(args)),
+        Command::Completions(args) => completions::run(args),
+        Command::Health(args) => with_runtime(health::run(args)),
+        Command::Status(args) => with_runtime(status::run(args)),
+        Command::Topic(args) => with_runtime(topic::run(args)),
+        Command::Group(args) => with_runtime(group::run(args)),
+        Command::Produce(args) => with_runtime(produce::run(args)),
+        Command::Bench(args) => with_runtime(bench::run(args)),
     })
 }
 
 /// Runs a command on this thread while workers serve its connections, so the command may block.
-fn on_all_cores(command: impl Future<Output = Result<()>>) -> Result<()> {
+fn with_runtime(command: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
     let outcome = runtime.block_on(command);
     // A thread that is stuck reading standard input must not keep the process alive.
     runtime.shutdown_background();
     outcome
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,69 @@
+//! `tidelog health`.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+use tidelog_client::{Error, Retry};
+use tidelog_config::units;
+
+use crate::connection::Connection;
+use crate::report::Printer;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tidelog health
+  tidelog health --wait 10s && tidelog topic create orders")]
+pub struct Args {
+    /// Keep trying for this long, such as 10s, instead of once
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    printer: Printer,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    match args.wait.filter(|wait| !wait.is_zero()) {
+        Some(wait) => wait_for(&args.connection, wait).await?,
+        None => check(&args.connection).await?,
+    }
+    args.printer.print(&Health { broker: &args.connection.broker, serving: true })
+}
+
+async fn check(connection: &Connection) -> Result<()> {
+    Ok(connection.connect().await?.admin().health().await?)
+}
+
+async fn wait_for(connection: &Connection, wait: Duration) -> Result<()> {
+    let may_pass = |error: &Error| error.retry() == Retry::Safe;
+    let mut last_error = anyhow!("no answer from a broker at {}", connection.broker);
+    let attempts = async {
+        loop {
+            match check(connection).await {
+                Err(error) if error.downcast_ref().is_some_and(may_pass) => last_error = error,
+                outcome => return outcome,
+            }
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
+    };
+    let outcome = tokio::time::timeout(wait, attempts).await;
+    outcome.map_err(|_| last_error.context(format!("waited {}", units::format_duration(wait))))?
+}
+
+#[derive(Serialize)]
+struct Health<'a> {
+    broker: &'a str,
+    serving: bool,
+}
+
+impl fmt::Display for Health<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "the broker at {} is serving", self.broker)
+    }
+}

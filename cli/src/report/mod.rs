@@ -1,0 +1,56 @@
+//! What an admin command prints: text for a person or, with `--json`, one line for a program.
+//!
+//! A command builds one report, from which both forms come, so they cannot disagree. Its fields
+//! are the JSON, whose names scripts rely on, and its `Display` is the text.
+
+pub mod human;
+mod table;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+pub use table::{Table, optional};
+
+use crate::{escape, exit};
+
+/// Flatten this into a command's arguments.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Printer {
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Printer {
+    /// Prints `report`. A closed pipe is no error, so that it cannot hide a failure that the
+    /// command has yet to return.
+    pub fn print(self, report: &(impl Serialize + Display)) -> Result<()> {
+        let text = if self.json {
+            let mut line = Vec::new();
+            escape::append_json(&mut line, &serde_json::to_string(report)?);
+            line.push(b'\n');
+            line
+        } else {
+            escape::lines(&report.to_string()).into_bytes()
+        };
+        write_stdout(&text)
+    }
+}
+
+/// Unlike `print!`, this does not panic when the reader has gone.
+pub fn write_stdout(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if exit::is_closed_pipe(&error) => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// A duration as JSON has it.
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

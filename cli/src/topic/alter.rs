@@ -1,0 +1,113 @@
+//! `tidelog topic alter`. A dry run tells what the change would cost before it is made.
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ArgGroup;
+use serde::Serialize;
+use tidelog_client::{Admin, AlteredTopic, Topic, TopicChange};
+
+use super::settings::{POLICY, SettingFlags};
+use super::summary::Summary;
+use crate::confirm::Confirm;
+use crate::connection::Connection;
+use crate::exit;
+use crate::report::{Printer, human};
+
+#[derive(clap::Args)]
+#[command(
+    group = ArgGroup::new("change")
+        .args(["partitions", "ttl", "config", "unset"])
+        .required(true)
+        .multiple(true),
+    after_help = "\
+Examples:
+  tidelog topic alter orders -p 12
+  tidelog topic alter orders --ttl 1h --yes
+  tidelog topic alter orders -c retention.bytes=10GiB --unset segment.bytes"
+)]
+pub struct Args {
+    /// The topic
+    name: String,
+    /// The new number of partitions, which can only grow
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    partitions: Option<u32>,
+    #[command(flatten)]
+    settings: SettingFlags,
+    /// Return a setting to its default; may be repeated
+    #[arg(long, value_name = "KEY")]
+    unset: Vec<String>,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+    let admin = connection.connect().await?.admin();
+    let before = admin.topic(&args.name).await?;
+    let change = args.change_to(&before)?;
+    if !args.confirm.is_given() {
+        let preview = admin.alter_topic(&args.name, change.clone().dry_run(true)).await?;
+        let costs = costs(&admin, &before, &preview).await?;
+        if !costs.is_empty() {
+            args.confirm.ask(&costs.join(", and "))?;
+        }
+    }
+    let AlteredTopic { topic, records_removed, .. } = admin.alter_topic(&args.name, change).await?;
+    let removed = match records_removed {
+        0 => String::new(),
+        count => format!(", which removed {}", human::count(count, "record")),
+    };
+    exit::note(format_args!("altered topic {:?}{removed}", topic.name));
+    args.settings.warn_of_idle_limits(&topic);
+    printer.print(&Altered { topic: topic.into(), records_removed })
+}
+
+impl Args {
+    fn change_to(&self, topic: &Topic) -> Result<TopicChange> {
+        let mut change = TopicChange::new();
+        if let Some(count) = self.partitions {
+            change = change.partitions(count);
+        }
+        let stays_compacted = topic.compacted && !self.unset.iter().any(|key| key == POLICY);
+        for (key, value) in self.settings.for_topic(stays_compacted)? {
+            if self.unset.contains(&key) {
+                return Err(exit::usage(format!("{key} is both set and unset; give one")));
+            }
+            change = change.set(key, value);
+        }
+        Ok(self.unset.iter().fold(change, TopicChange::unset))
+    }
+}
+
+/// What the change would do that cannot be undone.
+async fn costs(admin: &Admin, before: &Topic, preview: &AlteredTopic) -> Result<Vec<String>> {
+    let (name, after) = (&before.name, &preview.topic);
+    let mut costs = Vec::new();
+    if preview.records_removed > 0 {
+        let records = human::count(preview.records_removed, "record");
+        costs.push(format!("delete {records} from topic {name:?}"));
+    }
+    if after.compacted && after.partitions > before.partitions {
+        let partitions = admin.describe_topic(name).await?.partitions;
+        let records: u64 = partitions.iter().map(|state| state.records).sum();
+        costs.push(format!(
+            "send keys of the compacted topic {name:?} to other partitions, where their new \
+             values cannot replace those in its {}",
+            human::count(records, "record")
+        ));
+    }
+    Ok(costs)
+}
+
+#[derive(Serialize)]
+struct Altered {
+    #[serde(flatten)]
+    topic: Summary,
+    records_removed: u64,
+}
+
+impl fmt::Display for Altered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.topic.fmt(f)
+    }
+}

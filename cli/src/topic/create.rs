@@ -1,0 +1,67 @@
+//! `tidelog topic create`.
+
+use std::fmt;
+
+use anyhow::Result;
+use serde::Serialize;
+use tidelog_client::{CreatedTopic, NewTopic};
+
+use super::settings::SettingFlags;
+use super::summary::Summary;
+use crate::connection::Connection;
+use crate::exit;
+use crate::report::Printer;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tidelog topic create orders -p 6 --ttl 30d
+  tidelog topic create prices --compact
+  tidelog topic create metrics -c retention.bytes=10GiB -c durability=async")]
+pub struct Args {
+    /// The name: letters, digits, '.', '_' and '-'
+    name: String,
+    /// How many partitions; the broker has a default
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    partitions: Option<u32>,
+    /// Keep each key's latest value, for ever unless --ttl is given too
+    #[arg(long)]
+    compact: bool,
+    #[command(flatten)]
+    settings: SettingFlags,
+    /// Succeed, and change nothing, if the topic exists
+    #[arg(long)]
+    if_not_exists: bool,
+}
+
+pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+    let mut new = NewTopic::new(&args.name).if_not_exists(args.if_not_exists);
+    if let Some(count) = args.partitions {
+        new = new.partitions(count);
+    }
+    for (key, value) in args.settings.for_new_topic(args.compact)? {
+        new = new.set(key, value);
+    }
+    let admin = connection.connect().await?.admin();
+    let CreatedTopic { topic, created, .. } = admin.create_topic(new).await?;
+    if created {
+        exit::note(format_args!("created topic {:?}", topic.name));
+        args.settings.warn_of_idle_limits(&topic);
+    } else {
+        exit::note(format_args!("topic {:?} exists already, and is left as it is", topic.name));
+    }
+    printer.print(&Created { topic: topic.into(), created })
+}
+
+#[derive(Serialize)]
+struct Created {
+    #[serde(flatten)]
+    topic: Summary,
+    created: bool,
+}
+
+impl fmt::Display for Created {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.topic.fmt(f)
+    }
+}

@@ -1,0 +1,38 @@
+//! `tidelog topic list`.
+
+use std::fmt;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::settings::{POLICY, TTL};
+use super::summary::Summary;
+use crate::connection::Connection;
+use crate::report::{Printer, Table};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tidelog topic list
+  tidelog topic list --json | jq -r '.[].name'")]
+pub struct Args {}
+
+pub async fn run(connection: &Connection, printer: Printer) -> Result<()> {
+    let topics = connection.connect().await?.admin().list_topics().await?;
+    printer.print(&Topics(topics.into_iter().map(Summary::from).collect()))
+}
+
+#[derive(Serialize)]
+struct Topics(Vec<Summary>);
+
+impl fmt::Display for Topics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = Table::with_header(&["NAME", "PARTITIONS", "TTL", "CLEANUP", "DURABILITY"]);
+        for topic in &self.0 {
+            let [ttl, policy, durability] =
+                [TTL, POLICY, "durability"].map(|key| topic.setting(key));
+            table.row(&[&topic.name, &topic.partition_count, &ttl, &policy, &durability]);
+        }
+        table.fmt(f)
+    }
+}
