@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidelog_proto::v1;
 
 use crate::transport::Transport;
-use crate::{Admin, BrokerInfo, Result};
+use crate::{Admin, BrokerInfo, Producer, ProducerBuilder, Result};
 
 /// A connection to a broker. Clones are cheap and share it, and it is made again if it breaks.
 #[derive(Clone, Debug)]
@@ -41,6 +41,19 @@ impl Client {
     /// Manages topics and groups.
     pub fn admin(&self) -> Admin {
         Admin::new(self.clone())
+    }
+
+    /// Starts a producer with the default options.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime.
+    pub fn producer(&self) -> Producer {
+        self.producer_builder().build()
+    }
+
+    /// Prepares a producer with other options.
+    pub fn producer_builder(&self) -> ProducerBuilder {
+        ProducerBuilder::new(self.clone())
     }
 
     pub(crate) fn transport(&self) -> &Transport {

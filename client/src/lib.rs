@@ -2,10 +2,13 @@
 
 mod admin;
 mod client;
+mod offload;
+mod producer;
 mod transport;
 
 pub use admin::*;
 pub use client::Client;
+pub use producer::{Acks, Delivered, Delivery, NewRecord, Producer, ProducerBuilder, Tally};
 pub use tidelog_protocol::{
     Compression, Error, ErrorKind, Offset, Position, Result, Retry, Timestamp,
 };

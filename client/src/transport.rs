@@ -75,6 +75,12 @@ impl Transport {
         LogClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
+    /// The log service on a connection of its own, so that a stream that is busy or held back
+    /// delays no other call.
+    pub(crate) fn dedicated_log(&self) -> LogClient<Channel> {
+        LogClient::new(self.endpoint.connect_lazy()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
     /// Awaits a unary call.
     pub(crate) async fn call<T>(
         &self,
@@ -112,10 +118,15 @@ impl Transport {
             // This is how gRPC itself turns away a message that is over the broker's limit.
             (Code::OutOfRange, _) => ErrorKind::InvalidArgument
                 .because(format!("the request is too large for the broker at {address}: {cause}")),
-            (_, Effect::Reads) => ErrorKind::Unavailable
-                .because(format!("lost the connection to the broker at {address}: {cause}")),
+            (_, Effect::Reads) => self.disconnected(cause),
             (_, Effect::Writes) => self.outcome_unknown(cause),
         }
+    }
+
+    /// The error for a broken connection that has left nothing in doubt.
+    pub(crate) fn disconnected(&self, cause: impl Display) -> Error {
+        ErrorKind::Unavailable
+            .because(format!("lost the connection to the broker at {}: {cause}", self.address))
     }
 
     /// The error for a write whose reply was lost.

@@ -6,7 +6,7 @@ use tidelog_proto::v1;
 
 use super::required;
 use crate::transport::Effect;
-use crate::{Admin, Error, Offset, Result};
+use crate::{Admin, Error, ErrorKind, Offset, Result};
 
 /// A topic and its settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,8 +29,15 @@ pub struct Topic {
 }
 
 impl Topic {
+    pub(crate) fn no_such_partition(&self, partition: u32) -> Error {
+        ErrorKind::PartitionNotFound.because(format!(
+            "topic {:?} has no partition {partition}; it has {}, numbered from 0",
+            self.name, self.partitions
+        ))
+    }
+
     fn from_wire(topic: Option<v1::Topic>) -> Result<Topic> {
-        let topic = required(topic, "topic")?;
+        let topic = required(topic.filter(|topic| topic.partitions > 0), "topic")?;
         Ok(Topic {
             name: topic.name,
             id: topic.id,

@@ -1,0 +1,109 @@
+//! A producer's options.
+
+use std::time::Duration;
+
+use crate::{Client, Compression, Producer};
+
+/// What an acknowledgement waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Acks {
+    /// The topic's durability: the fsync on a `sync` topic, and the write on an `async` one.
+    #[default]
+    All,
+    /// Only the write, whatever the topic. It promises nothing about a power cut.
+    None,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Options {
+    pub acks: Acks,
+    pub compression: Compression,
+    pub linger: Duration,
+    pub batch_bytes: usize,
+    pub buffer_bytes: usize,
+    pub refresh_interval: Duration,
+    pub stop_on_failure: bool,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            acks: Acks::All,
+            compression: Compression::None,
+            linger: Duration::ZERO,
+            // With its envelope, a full batch then fits one HTTP/2 frame and a 1 MiB allocation.
+            batch_bytes: (1 << 20) - 1024,
+            buffer_bytes: 64 << 20,
+            refresh_interval: Duration::from_secs(5),
+            stop_on_failure: false,
+        }
+    }
+}
+
+/// Makes a [`Producer`] with options. It comes from [`Client::producer_builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ProducerBuilder {
+    client: Client,
+    options: Options,
+}
+
+impl ProducerBuilder {
+    pub(crate) fn new(client: Client) -> Self {
+        ProducerBuilder { client, options: Options::default() }
+    }
+
+    /// What an acknowledgement waits for. The default is [`Acks::All`].
+    pub fn acks(mut self, acks: Acks) -> Self {
+        self.options.acks = acks;
+        self
+    }
+
+    /// How batches are compressed. By default they are not.
+    pub fn compression(mut self, compression: Compression) -> Self {
+        self.options.compression = compression;
+        self
+    }
+
+    /// How long a batch that is not full waits for more records, up to an hour. By default it does
+    /// not, and grows only while an earlier batch of its partition is in flight.
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.options.linger = linger.min(Duration::from_secs(3600));
+        self
+    }
+
+    /// The size, before compression, at which a batch is full: about 1 MiB by default, and never
+    /// more than the topic allows. A larger record travels alone.
+    pub fn batch_bytes(mut self, bytes: usize) -> Self {
+        self.options.batch_bytes = bytes;
+        self
+    }
+
+    /// [`Producer::send`] waits while unanswered batches take up this much. The default is 64 MiB.
+    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.options.buffer_bytes = bytes.max(1);
+        self
+    }
+
+    /// How often to look for added partitions and changed limits. The default is 5 seconds.
+    pub fn refresh_interval(mut self, interval: Duration) -> Self {
+        self.options.refresh_interval = interval;
+        self
+    }
+
+    /// Makes the first failure final: every record that has not left yet fails, and so does every
+    /// later `send`. No partition then holds a record that was sent after one that it lacks.
+    pub fn stop_on_failure(mut self, stop: bool) -> Self {
+        self.options.stop_on_failure = stop;
+        self
+    }
+
+    /// Starts the producer.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime.
+    pub fn build(self) -> Producer {
+        Producer::start(self.client, self.options)
+    }
+}
