@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidelog_proto::v1;
 
 use crate::transport::Transport;
-use crate::{Admin, BrokerInfo, Producer, ProducerBuilder, Result};
+use crate::{Admin, BrokerInfo, ConsumerBuilder, Producer, ProducerBuilder, Result};
 
 /// A connection to a broker. Clones are cheap and share it, and it is made again if it breaks.
 #[derive(Clone, Debug)]
@@ -54,6 +54,11 @@ impl Client {
     /// Prepares a producer with other options.
     pub fn producer_builder(&self) -> ProducerBuilder {
         ProducerBuilder::new(self.clone())
+    }
+
+    /// Prepares a consumer, which needs something to [`subscribe`](ConsumerBuilder::subscribe) to.
+    pub fn consumer(&self) -> ConsumerBuilder {
+        ConsumerBuilder::new(self.clone())
     }
 
     pub(crate) fn transport(&self) -> &Transport {

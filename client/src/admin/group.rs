@@ -7,7 +7,7 @@ use tidelog_proto::v1::seek_request::To;
 
 use super::required;
 use crate::transport::Effect;
-use crate::{Admin, Error, Offset, Position, Result, Timestamp};
+use crate::{Admin, Error, Offset, Position, Result, Timestamp, Topic};
 
 /// A group's place in one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +48,14 @@ impl Bookmark {
     #[must_use]
     pub fn with_metadata(self, metadata: impl Into<String>) -> Bookmark {
         Bookmark { metadata: metadata.into(), ..self }
+    }
+
+    pub(crate) fn in_epoch(topic: &Topic, partition: u32, offset: Offset, epoch: u64) -> Bookmark {
+        Bookmark {
+            epoch,
+            topic_id: topic.id.clone(),
+            ..Bookmark::new(&topic.name, partition, offset)
+        }
     }
 
     fn from_wire(bookmark: v1::Bookmark) -> Bookmark {

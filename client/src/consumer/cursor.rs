@@ -1,0 +1,184 @@
+//! A consumer's place in one partition, and what each reply does to it. No I/O happens here, and
+//! time is passed in.
+//!
+//! The place moves only as records are handed to the application, never as they are prefetched.
+//! So it is at once what to commit and where to resume.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tidelog_proto::v1;
+
+use crate::{Bookmark, Error, ErrorKind, Missed, Offset, Position, Reset, Retry, Topic};
+
+/// The next offset to read, and the epoch that it came with, or 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Place {
+    pub offset: Offset,
+    pub epoch: u64,
+}
+
+/// The offset before which reading ends.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bound {
+    pub offset: Offset,
+    /// The partition has been this long, so only a power cut can have made it shorter.
+    pub existed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Following,
+    /// The partition is unavailable, and will be asked for again.
+    Waiting,
+    /// It has reached its bound or failed. Only a seek starts it again.
+    Stopped,
+}
+
+/// Names a cursor on the wire, and tells replies from before a move from those after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Tag(pub u64);
+
+impl Tag {
+    pub fn index(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Cursor {
+    pub topic: Arc<Topic>,
+    pub partition: u32,
+    /// Unknown while it is "the start", which moves, and which the broker resolves as it reads.
+    pub place: Option<Place>,
+    pub committed: Option<Place>,
+    pub bound: Option<Bound>,
+    pub state: State,
+    tag: Tag,
+    /// Where to go instead of `place`, which has expired.
+    reset_to: Option<Position>,
+    unavailable_since: Option<Instant>,
+}
+
+impl Cursor {
+    /// A cursor at the start, which is number `index` of its consumer.
+    pub fn new(index: usize, topic: Arc<Topic>, partition: u32) -> Cursor {
+        Cursor {
+            topic,
+            partition,
+            place: None,
+            committed: None,
+            bound: None,
+            state: State::Following,
+            tag: Tag(index as u64),
+            reset_to: None,
+            unavailable_since: None,
+        }
+    }
+
+    /// Whether a reply with this tag is still wanted.
+    pub fn expects(&self, tag: Tag) -> bool {
+        self.state == State::Following && self.tag == tag
+    }
+
+    /// The request to read from here. Replies to earlier ones no longer count.
+    pub fn follow(&mut self) -> v1::Cursor {
+        self.state = State::Following;
+        self.tag = Tag(self.tag.0.wrapping_add(1 << 32));
+        let from = match (self.reset_to, self.place) {
+            (None, Some(Place { offset, epoch })) => {
+                v1::Position { epoch, ..Position::Offset(offset).into() }
+            }
+            (edge, _) => edge.unwrap_or(Position::Start).into(),
+        };
+        v1::Cursor { from: Some(from), tag: self.tag.0, ..self.name() }
+    }
+
+    /// Stops reading, and gives the request that says so.
+    pub fn unfollow(&mut self) -> v1::Cursor {
+        self.state = State::Stopped;
+        self.name()
+    }
+
+    fn name(&self) -> v1::Cursor {
+        let (topic, topic_id) = (self.topic.name.clone(), self.topic.id.clone());
+        v1::Cursor { topic, topic_id, partition: self.partition, from: None, tag: 0 }
+    }
+
+    pub fn seek(&mut self, place: Option<Place>) -> v1::Cursor {
+        (self.place, self.reset_to, self.unavailable_since) = (place, None, None);
+        self.follow()
+    }
+
+    /// Moves to where `reply` begins. Tells the offsets to yield from it, and any that were missed.
+    pub fn begin(&mut self, reply: &v1::FetchResponse) -> (Range<Offset>, Option<Missed>) {
+        if let Some(bound) = self.bound.as_mut().filter(|bound| bound.existed) {
+            bound.offset = bound.offset.min(Offset(reply.end_offset));
+        }
+        let within = |offset: Offset| self.bound.map_or(offset, |bound| offset.min(bound.offset));
+        let from = Offset(reply.from_offset);
+        let expired = self.reset_to.take().and(self.place);
+        let missed = expired.map(|place| Missed {
+            topic: self.topic.name.clone(),
+            partition: self.partition,
+            from: place.offset,
+            offsets: within(from).since(place.offset),
+        });
+        let wanted = from..within(Offset(reply.next_offset)).max(from);
+        self.place = Some(Place { offset: from, epoch: reply.epoch });
+        self.unavailable_since = None;
+        (wanted, missed.filter(|missed| missed.offsets > 0))
+    }
+
+    /// Moves on within the reply that was begun.
+    #[inline]
+    pub fn advance(&mut self, next: Offset) {
+        if let Some(place) = &mut self.place {
+            place.offset = next;
+        }
+    }
+
+    pub fn is_at_bound(&self) -> bool {
+        self.place.zip(self.bound).is_some_and(|(place, bound)| place.offset >= bound.offset)
+    }
+
+    /// Takes the broker's reason for dropping the partition. Gives the request to make at once, if
+    /// any, or the error for the application.
+    pub fn refused(
+        &mut self,
+        error: Error,
+        reset: Reset,
+        patience: Duration,
+        now: Instant,
+    ) -> Result<Option<v1::Cursor>, Error> {
+        match error.kind() {
+            ErrorKind::OffsetOutOfRange { requested, start, .. } if requested < start => {
+                self.reset_to = match reset {
+                    Reset::Fail => None,
+                    Reset::ToStart => Some(Position::Start),
+                    Reset::ToEnd => Some(Position::End),
+                };
+                if self.reset_to.is_some() {
+                    return Ok(Some(self.follow()));
+                }
+            }
+            // There is no such place, and a commit that named it would be refused as a whole.
+            ErrorKind::OffsetOutOfRange { .. } | ErrorKind::TopicNotFound => self.place = None,
+            _ if error.retry() == Retry::Safe
+                && now - *self.unavailable_since.get_or_insert(now) < patience =>
+            {
+                self.state = State::Waiting;
+                return Ok(None);
+            }
+            _ => {}
+        }
+        self.state = State::Stopped;
+        Err(error)
+    }
+
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let Place { offset, epoch } = self.place?;
+        Some(Bookmark::in_epoch(&self.topic, self.partition, offset, epoch))
+    }
+}

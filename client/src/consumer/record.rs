@@ -1,0 +1,146 @@
+//! A record on its way out: a few numbers, and one counted reference to its batch.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidelog_protocol::batch;
+
+use crate::{Bookmark, Offset, Timestamp, Topic};
+
+/// What the records of one batch have in common.
+#[derive(Debug)]
+pub(super) struct Origin {
+    pub topic: Arc<Topic>,
+    pub partition: u32,
+    pub epoch: u64,
+    pub append_time: Timestamp,
+    /// The records, decompressed. They are under 4 GiB.
+    pub bytes: Bytes,
+}
+
+/// A record that was read. It borrows from its batch, so it is cheap to clone, but keeps the whole
+/// batch in memory: copy out what is to be kept for long.
+#[derive(Clone)]
+pub struct Record {
+    origin: Arc<Origin>,
+    offset: Offset,
+    event_time: Timestamp,
+    key: Option<Span>,
+    value: Option<Span>,
+    headers: Span,
+}
+
+/// A part of [`Origin::bytes`].
+#[derive(Clone, Copy)]
+struct Span {
+    start: u32,
+    len: u32,
+}
+
+impl Span {
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.len as usize
+    }
+}
+
+impl Record {
+    /// Takes a `record` that borrows from the bytes of `origin`.
+    #[inline]
+    pub(super) fn new(origin: &Arc<Origin>, record: &batch::Record) -> Record {
+        let base = origin.bytes.as_ptr().addr();
+        let span = |part: &[u8]| Span {
+            start: (part.as_ptr().addr() - base) as u32,
+            len: part.len() as u32,
+        };
+        Record {
+            origin: Arc::clone(origin),
+            offset: record.offset,
+            event_time: record.event_time,
+            key: record.key.map(span),
+            value: record.value.map(span),
+            headers: span(record.headers.encoded()),
+        }
+    }
+
+    /// The topic's name.
+    #[inline]
+    pub fn topic(&self) -> &str {
+        &self.origin.topic.name
+    }
+
+    /// The partition.
+    #[inline]
+    pub fn partition(&self) -> u32 {
+        self.origin.partition
+    }
+
+    /// Its place in the partition.
+    #[inline]
+    pub fn offset(&self) -> Offset {
+        self.offset
+    }
+
+    /// When the event happened, as its producer said.
+    #[inline]
+    pub fn event_time(&self) -> Timestamp {
+        self.event_time
+    }
+
+    /// When the broker stored it.
+    #[inline]
+    pub fn append_time(&self) -> Timestamp {
+        self.origin.append_time
+    }
+
+    /// The key, or null.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.key.map(|span| &self.origin.bytes[span.range()])
+    }
+
+    /// The value, or null.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        self.value.map(|span| &self.origin.bytes[span.range()])
+    }
+
+    /// The key as a handle on the batch, without a copy.
+    pub fn key_bytes(&self) -> Option<Bytes> {
+        self.key.map(|span| self.origin.bytes.slice(span.range()))
+    }
+
+    /// The value as a handle on the batch, without a copy.
+    pub fn value_bytes(&self) -> Option<Bytes> {
+        self.value.map(|span| self.origin.bytes.slice(span.range()))
+    }
+
+    /// The headers in order, each a name and a value or null.
+    #[inline]
+    pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> + Clone {
+        batch::Headers::from_encoded(&self.origin.bytes[self.headers.range()])
+    }
+
+    /// The bookmark that says that this record, and all before it in its partition, are handled.
+    pub fn bookmark(&self) -> Bookmark {
+        let Origin { topic, partition, epoch, .. } = &*self.origin;
+        Bookmark::in_epoch(topic, *partition, self.offset + 1, *epoch)
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("topic", &self.topic())
+            .field("partition", &self.partition())
+            .field("offset", &self.offset)
+            .field("event_time", &self.event_time)
+            .field("append_time", &self.append_time())
+            .field("key", &self.key_bytes())
+            .field("value", &self.value_bytes())
+            .field("headers", &self.headers().collect::<Vec<_>>())
+            .finish()
+    }
+}

@@ -1,0 +1,108 @@
+//! Turns one reply's batches into records. A batch is checked and decompressed only when its turn
+//! comes, so prefetched data stays compressed, and is parsed while it is still in the cache.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tidelog_proto::v1;
+use tidelog_protocol::batch::{Batch, Records};
+
+use super::record::{Origin, Record};
+use crate::{Compression, ErrorKind, Offset, Result, Timestamp, Topic, offload};
+
+/// The most that a small batch is decompressed to in place, before it is handed to a thread.
+const IN_PLACE_BYTES: usize = 16 * offload::SMALL_BYTES;
+
+pub(super) struct Reply {
+    topic: Arc<Topic>,
+    partition: u32,
+    epoch: u64,
+    /// A batch can begin before these offsets and end after them.
+    wanted: Range<Offset>,
+    unpack_limit: usize,
+    batches: std::vec::IntoIter<v1::Batch>,
+    stage: Stage,
+}
+
+enum Stage {
+    Between,
+    Unpacking(BoxFuture<'static, Result<Records>>, Timestamp),
+    Reading(Records, Arc<Origin>),
+}
+
+impl Reply {
+    pub fn new(
+        reply: v1::FetchResponse,
+        topic: Arc<Topic>,
+        wanted: Range<Offset>,
+        unpack_limit: u32,
+    ) -> Reply {
+        Reply {
+            topic,
+            partition: reply.partition,
+            epoch: reply.epoch,
+            wanted,
+            unpack_limit: unpack_limit as usize,
+            batches: reply.batches.into_iter(),
+            stage: Stage::Between,
+        }
+    }
+
+    /// Where the reader stands once it has had every record.
+    pub fn end(&self) -> Offset {
+        self.wanted.end
+    }
+
+    #[inline]
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Record>>> {
+        loop {
+            match &mut self.stage {
+                Stage::Reading(records, origin) => match records.advance().transpose()? {
+                    Some(record) if record.offset < self.wanted.start => {}
+                    Some(record) if record.offset >= self.wanted.end => break,
+                    Some(record) => return Poll::Ready(Ok(Some(Record::new(origin, &record)))),
+                    None => self.stage = Stage::Between,
+                },
+                Stage::Between => match self.batches.next() {
+                    Some(batch) => self.stage = self.open(batch)?,
+                    None => break,
+                },
+                Stage::Unpacking(work, append_time) => {
+                    let (records, append_time) = (ready!(work.poll_unpin(cx))?, *append_time);
+                    self.stage = self.read(records, append_time);
+                }
+            }
+        }
+        Poll::Ready(Ok(None))
+    }
+
+    fn open(&self, stored: v1::Batch) -> Result<Stage> {
+        let (batch, limit) = (Batch::parse(stored.data)?, self.unpack_limit);
+        let append_time = Timestamp(stored.append_time);
+        if batch.header.is_control() {
+            return Ok(Stage::Between);
+        }
+        if batch.header.compression == Compression::None || batch.body.len() <= offload::SMALL_BYTES
+        {
+            match batch.unpack(limit.min(IN_PLACE_BYTES)) {
+                Err(error) if matches!(error.kind(), ErrorKind::TooLarge { .. }) => {}
+                records => return Ok(self.read(records?, append_time)),
+            }
+        }
+        Ok(Stage::Unpacking(offload::run(move || batch.unpack(limit)).boxed(), append_time))
+    }
+
+    fn read(&self, records: Records, append_time: Timestamp) -> Stage {
+        let origin = Origin {
+            topic: Arc::clone(&self.topic),
+            partition: self.partition,
+            epoch: self.epoch,
+            append_time,
+            bytes: records.bytes().clone(),
+        };
+        Stage::Reading(records, Arc::new(origin))
+    }
+}
