@@ -89,3 +89,46 @@ impl Settings {
 pub(crate) fn keys() -> Vec<String> {
     Settings::default().list().into_iter().map(|setting| setting.key).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_is_valid_and_parses_back() {
+        let mut settings = Settings::default();
+        for Setting { key, value, .. } in Settings::default().list() {
+            settings.set(&key, &value).unwrap();
+        }
+        assert_eq!(settings.validate(), Ok(()));
+        assert_eq!(TopicSettings::resolve(settings.topic_defaults()), Ok(TopicSettings::default()));
+        settings.topic.defaults.clear();
+        assert_eq!(settings, Settings::default());
+    }
+
+    #[test]
+    fn a_contradiction_names_both_settings() {
+        for (key, value, other) in [
+            ("limits.request_bytes", "1MiB", "limits.batch_bytes (16MiB)"),
+            ("limits.decompressed_bytes", "1MiB", "limits.batch_bytes (16MiB)"),
+            ("limits.decompressed_bytes", "1GiB", "memory.decompression (128MiB)"),
+            ("memory.requests", "1MiB", "limits.batch_bytes (16MiB)"),
+            ("memory.replies", "1MiB", "limits.batch_bytes (16MiB)"),
+            ("topic.max.message.bytes", "17MiB", "limits.batch_bytes (16MiB)"),
+            ("topic.partitions", "100001", "limits.partitions (100000)"),
+        ] {
+            let mut settings = Settings::default();
+            settings.set(key, value).unwrap();
+            let error = settings.validate().unwrap_err().to_string();
+            assert!(error.contains(&format!("{key} ({value})")), "{error}");
+            assert!(error.contains(other), "{error}");
+        }
+    }
+
+    #[test]
+    fn localhost_is_the_loopback_address() {
+        let mut settings = Settings::default();
+        settings.set("grpc.listen", "localhost:9").unwrap();
+        assert_eq!(settings.grpc.listen.to_string(), "127.0.0.1:9");
+    }
+}

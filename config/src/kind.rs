@@ -186,8 +186,8 @@ pub(crate) struct Folder;
 
 impl Kind<PathBuf> for Folder {
     fn parse(&self, text: &str) -> Result<PathBuf, String> {
-        let reason = if text.is_empty() {
-            "expected a folder's path"
+        let reason = if text.is_empty() || (text.starts_with('[') && text.ends_with(']')) {
+            "expected one folder's path"
         } else if text == "~" || text.starts_with("~/") {
             "only a shell knows what ~ means; give the whole path"
         } else if text.contains(char::is_control) {

@@ -4,7 +4,9 @@
 //! topic, carry Kafka's names, and can change at any time. Each is declared by one table, from
 //! which its parsing, printing and checking follow.
 
+mod env;
 mod error;
+mod file;
 mod keys;
 mod kind;
 mod settings;

@@ -53,7 +53,8 @@ const CLEANUP_POLICY: Entry<TopicSettings> =
 
 fn parse_policy(settings: &mut TopicSettings, text: &str) -> Result<(), String> {
     (settings.compact, settings.delete) = (false, false);
-    for word in text.split(',') {
+    // Brackets are how both TOML and Kafka's tools write a list.
+    for word in text.trim_matches(['[', ']']).split(',') {
         match word.trim().to_ascii_lowercase().as_str() {
             "compact" => settings.compact = true,
             "delete" => settings.delete = true,

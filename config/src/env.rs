@@ -1,0 +1,106 @@
+//! Settings in the environment: `a.b` is `TIDELOG_A_B`.
+
+use std::ffi::OsString;
+
+use crate::error::quote;
+use crate::keys::keys;
+use crate::{SettingError, Settings, nearest};
+
+const PREFIX: &str = "TIDELOG_";
+
+/// The command line's variables, which often share a shell or a container with the broker's.
+const NOT_SETTINGS: &[&str] =
+    &["BROKER", "CONFIG", "USER", "PASSWORD", "TOKEN", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY"];
+
+/// A setting's variable, without the prefix.
+fn variable_of(key: &str) -> String {
+    key.replace('.', "_").to_ascii_uppercase()
+}
+
+impl Settings {
+    /// Sets what the `TIDELOG_*` variables give, and returns a warning for each that is unknown.
+    ///
+    /// Those are no error, since Kubernetes adds some of its own for a service named `tidelog`.
+    /// Their values, which may be secrets, are never looked at.
+    pub fn apply_env(
+        &mut self,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Result<Vec<String>, SettingError> {
+        let keys = keys();
+        let known: Vec<String> = keys.iter().map(|key| variable_of(key)).collect();
+        let mut warnings = Vec::new();
+        for (variable, value) in variables {
+            let variable = variable.to_string_lossy();
+            let Some(name) = variable.strip_prefix(PREFIX) else { continue };
+            if let Some(index) = known.iter().position(|known| known == name) {
+                let not_text = || SettingError::new("its value is not UTF-8");
+                let value = value.to_str().ok_or_else(not_text);
+                value
+                    .and_then(|value| self.set(&keys[index], value))
+                    .map_err(|error| SettingError::new(format!("{variable}: {error}")))?;
+            } else if !NOT_SETTINGS.contains(&name) {
+                let hint = nearest(name, known.iter().map(String::as_str))
+                    .map(|near| format!("; did you mean {PREFIX}{near}?"))
+                    .unwrap_or_default();
+                warnings
+                    .push(format!("ignoring {}, which is not a setting{hint}", quote(&variable)));
+            }
+        }
+        warnings.sort();
+        Ok(warnings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn load(variables: &[(&str, &str)]) -> Result<(Settings, Vec<String>), SettingError> {
+        let mut settings = Settings::default();
+        let warnings = settings.apply_env(variables.iter().map(|&(k, v)| (k.into(), v.into())))?;
+        Ok((settings, warnings))
+    }
+
+    #[test]
+    fn every_setting_has_a_variable_of_its_own() {
+        let mut names: BTreeSet<String> = NOT_SETTINGS.iter().map(|&name| name.into()).collect();
+        for key in keys() {
+            assert!(names.insert(variable_of(&key)), "{key}");
+        }
+    }
+
+    #[test]
+    fn variables_set_broker_and_topic_settings() {
+        let variables =
+            [("TIDELOG_DATA_MAX_UNSYNCED", "1MB"), ("TIDELOG_TOPIC_RETENTION_MS", "1s")];
+        let (settings, warnings) = load(&variables).unwrap();
+        assert_eq!(settings.data.max_unsynced, 1_000_000);
+        assert_eq!(settings.topic.defaults["retention.ms"], "1000");
+        assert_eq!(warnings, [""; 0]);
+    }
+
+    #[test]
+    fn a_wrong_value_names_its_variable() {
+        let error = load(&[("TIDELOG_DATA_DIR", "")]).unwrap_err().to_string();
+        assert!(error.starts_with(r#"TIDELOG_DATA_DIR: data.dir cannot be """#), "{error}");
+    }
+
+    #[test]
+    fn unknown_variables_only_warn_and_keep_their_values_secret() {
+        let (settings, warnings) = load(&[
+            ("PATH", "/bin"),
+            ("TIDELOG_BROKER", "localhost:1"),
+            ("TIDELOG_PORT_7470_TCP", "secret"),
+            ("TIDELOG_LOG_LEVL", "debug"),
+        ])
+        .unwrap();
+        assert_eq!(settings, Settings::default());
+        let expected = [
+            r#"ignoring "TIDELOG_LOG_LEVL", which is not a setting; did you mean TIDELOG_LOG_LEVEL?"#,
+            r#"ignoring "TIDELOG_PORT_7470_TCP", which is not a setting"#,
+        ];
+        assert_eq!(warnings, expected);
+    }
+}
