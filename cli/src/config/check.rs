@@ -1,0 +1,39 @@
+//! `tidelog config check`. It touches neither the data folder nor the port, so it is safe beside a
+//! running broker.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{Sources, load_and_warn};
+use crate::exit;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  tidelog config check --config /etc/tidelog/tidelog.toml")]
+pub struct Args {
+    #[command(flatten)]
+    sources: Sources,
+
+    /// Print {"valid":true} on success
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let settings = load_and_warn(&args.sources)?;
+    let address = settings.grpc.listen;
+    ensure!(
+        address.ip().to_canonical().is_loopback() || settings.auth.allow_anonymous,
+        "grpc.listen is {address}, which other machines can reach; listen on loopback, \
+         or let anyone in with --allow-anonymous (auth.allow_anonymous)"
+    );
+    if args.json {
+        writeln!(io::stdout(), "{}", json!({ "valid": true }))?;
+    } else {
+        exit::note("the settings are valid");
+    }
+    Ok(())
+}
