@@ -8,6 +8,7 @@ mod completions;
 mod config;
 mod confirm;
 mod connection;
+mod consume;
 mod escape;
 mod exit;
 mod group;
@@ -62,6 +63,8 @@ enum Command {
     Topic(topic::Args),
     /// Send records to a topic from a file or standard input
     Produce(produce::Args),
+    /// Print the records of topics
+    Consume(consume::Args),
     /// Inspect, move and delete consumer groups' bookmarks
     Group(group::Args),
     /// Measure a broker's throughput and latency
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
         Command::Topic(args) => with_runtime(topic::run(args)),
         Command::Group(args) => with_runtime(group::run(args)),
         Command::Produce(args) => with_runtime(produce::run(args)),
+        Command::Consume(args) => with_runtime(consume::run(args)),
         Command::Bench(args) => with_runtime(bench::run(args)),
     })
 }

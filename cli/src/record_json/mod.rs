@@ -9,5 +9,7 @@
 //! `value_base64`, and the plain field is then `null`.
 
 mod read;
+mod write;
 
 pub use read::{Parsed, parse};
+pub use write::write;

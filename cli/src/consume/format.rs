@@ -1,0 +1,169 @@
+//! The forms in which a record is printed. None of them allocates for a record.
+
+use std::io::{self, IsTerminal};
+use std::str::FromStr;
+
+use tidelog_client::Record;
+
+use crate::{escape, record_json};
+
+/// Flatten this into a command's arguments.
+#[derive(clap::Args)]
+pub struct FormatFlags {
+    /// What to print for a record: %t topic, %p partition, %o offset, %k key, %v value,
+    /// %h headers, %d event time, %a append time, \n and \t
+    #[arg(short, long, default_value = r"%v\n", allow_hyphen_values = true)]
+    format: Template,
+    /// Print each record as a line of JSON, which `produce --format records` reads
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+pub struct Format {
+    /// Without one, the form is JSON.
+    template: Option<Template>,
+    on_terminal: bool,
+}
+
+impl Format {
+    pub fn for_stdout(flags: FormatFlags) -> Format {
+        let template = (!flags.json).then_some(flags.format);
+        Format { template, on_terminal: io::stdout().is_terminal() }
+    }
+
+    pub fn render(&self, record: &Record, out: &mut Vec<u8>) {
+        match &self.template {
+            Some(template) if self.on_terminal => template.render(record, out, escape::append),
+            Some(template) => template.render(record, out, Vec::extend_from_slice),
+            None => {
+                let start = out.len();
+                record_json::write(record, out);
+                if self.on_terminal {
+                    let line = out.split_off(start);
+                    escape::append_json(out, &String::from_utf8_lossy(&line));
+                }
+                out.push(b'\n');
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Template(Vec<Piece>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Piece {
+    Text(String),
+    Topic,
+    Partition,
+    Offset,
+    Key,
+    Value,
+    Headers,
+    EventTime,
+    AppendTime,
+}
+
+impl Template {
+    /// `append` adds the bytes that come from the record, and so from anyone. Null adds nothing.
+    fn render(&self, record: &Record, out: &mut Vec<u8>, append: impl Fn(&mut Vec<u8>, &[u8])) {
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => out.extend_from_slice(text.as_bytes()),
+                Piece::Topic => append(out, record.topic().as_bytes()),
+                Piece::Partition => append_number(out, record.partition()),
+                Piece::Offset => append_number(out, record.offset().0),
+                Piece::Key => append(out, record.key().unwrap_or_default()),
+                Piece::Value => append(out, record.value().unwrap_or_default()),
+                Piece::EventTime => append_number(out, record.event_time().0),
+                Piece::AppendTime => append_number(out, record.append_time().0),
+                Piece::Headers => {
+                    for (index, (key, value)) in record.headers().enumerate() {
+                        out.extend((index > 0).then_some(b','));
+                        append(out, key.as_bytes());
+                        out.extend(value.map(|_| b'='));
+                        append(out, value.unwrap_or_default());
+                    }
+                }
+            }
+        }
+    }
+
+    fn push_char(&mut self, c: char) {
+        match self.0.last_mut() {
+            Some(Piece::Text(text)) => text.push(c),
+            _ => self.0.push(Piece::Text(c.into())),
+        }
+    }
+}
+
+fn append_number(out: &mut Vec<u8>, number: impl itoa::Integer) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Template, String> {
+        let (mut template, mut chars) = (Template(Vec::new()), text.chars());
+        while let Some(c) = chars.next() {
+            match c {
+                '%' => match chars.next() {
+                    Some('%') => template.push_char('%'),
+                    letter => template.0.push(field(letter)?),
+                },
+                '\\' => template.push_char(escaped(chars.next())?),
+                plain => template.push_char(plain),
+            }
+        }
+        // A word with no field in it is more likely a format's name than a wish to repeat the word.
+        if ["json", "jsonl", "records"].contains(&text) {
+            return Err("this flag takes a pattern such as '%k %v\\n'; did you mean --json?".into());
+        }
+        Ok(template)
+    }
+}
+
+fn field(letter: Option<char>) -> Result<Piece, &'static str> {
+    match letter {
+        Some('t') => Ok(Piece::Topic),
+        Some('p') => Ok(Piece::Partition),
+        Some('o') => Ok(Piece::Offset),
+        Some('k') => Ok(Piece::Key),
+        Some('v') => Ok(Piece::Value),
+        Some('h') => Ok(Piece::Headers),
+        Some('d') => Ok(Piece::EventTime),
+        Some('a') => Ok(Piece::AppendTime),
+        _ => Err("the fields are %t %p %o %k %v %h %d and %a, and %% is a percent sign"),
+    }
+}
+
+fn escaped(letter: Option<char>) -> Result<char, &'static str> {
+    match letter {
+        Some('n') => Ok('\n'),
+        Some('t') => Ok('\t'),
+        Some('r') => Ok('\r'),
+        Some('0') => Ok('\0'),
+        Some('\\') => Ok('\\'),
+        _ => Err(r"the escapes are \n \t \r \0 and \\"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_between_fields_is_one_piece() {
+        let text = |text: &str| Piece::Text(text.to_owned());
+        let pieces = vec![Piece::Key, text("\t→ 5% \\"), Piece::Value, text("\n")];
+        assert_eq!(r"%k\t→ 5%% \\%v\n".parse(), Ok(Template(pieces)));
+    }
+
+    #[test]
+    fn a_mistake_lists_what_is_allowed() {
+        for (text, hint) in [("%s", "%v"), ("5%", "%%"), (r"\q", r"\n"), ("json", "--json")] {
+            assert!(text.parse::<Template>().unwrap_err().contains(hint), "{text}");
+        }
+    }
+}
