@@ -1,0 +1,29 @@
+# A broker for this machine alone. From the repository's root:
+#
+#   docker compose -f docker/compose.yaml up --build --wait
+
+name: tidelog
+
+services:
+  tidelog:
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+    environment:
+      # Anyone who can connect may do anything, so the port is published on loopback only.
+      TIDELOG_AUTH_ALLOW_ANONYMOUS: "true"
+    ports:
+      - "127.0.0.1:7470:7470"
+    volumes:
+      - data:/var/lib/tidelog
+    restart: unless-stopped
+    # Draining takes up to shutdown.timeout, and the last sync follows it.
+    stop_grace_period: 1m
+    ulimits:
+      nofile: 65536
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+volumes:
+  data:
