@@ -1,0 +1,183 @@
+"""The programs under measurement. Each gets a fresh folder, which goes when it does."""
+
+import csv
+import json
+import os
+import resource
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+START_SECONDS = 60
+# The shell's own settings must not tune the broker, or aim the client at another one.
+ENVIRONMENT = {name: text for name, text in os.environ.items() if not name.startswith("TIDELOG_")}
+
+
+class BenchError(Exception):
+    """A measurement that could not be made, or cannot be trusted."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one client run did, and the CPU seconds that it cost each side."""
+
+    records_per_second: float
+    server_cpu: float
+    client_cpu: float
+    p50_us: float = 0
+
+
+def output_of(*command: object) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, env=ENVIRONMENT, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise BenchError(f"{' '.join(words)} exited with {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+@contextmanager
+def fresh_folder(parent: Path) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+        # The file system must not still be freeing these blocks during the next measurement.
+        os.sync()
+
+
+@dataclass(frozen=True)
+class Server:
+    """A server process that has said that it is ready."""
+
+    pid: int
+    ready_line: str
+
+    def memory_mib(self, field: str) -> float:
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return int(dict(line.split(":", 1) for line in lines)[field].split()[0]) / 1024
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        user, system = fields[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def drive(self, *command: object) -> tuple[str, float, float]:
+        """Runs a client, and returns its output, the server's CPU seconds and its own."""
+        server, client = self.cpu_seconds(), ended_children_cpu_seconds()
+        output = output_of(*command)
+        return output, self.cpu_seconds() - server, ended_children_cpu_seconds() - client
+
+
+def ended_children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+@contextmanager
+def serving(parent: Path, command: Sequence[str | Path], ready: str) -> Iterator[Server]:
+    """Runs a server in a fresh folder, from when it logs a line with `ready`."""
+    with fresh_folder(parent) as folder, (folder / "log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log)
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while True:
+                *lines, _ = (folder / "log").read_text().split("\n")
+                if found := [line for line in lines if ready in line]:
+                    break
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise BenchError("\n".join([f"{command[0]} did not start:", *lines]))
+                time.sleep(0.01)
+            yield Server(process.pid, found[0])
+        finally:
+            process.kill()
+            process.wait()
+
+
+class Tidelog:
+    """A broker with default settings, and one topic of one partition."""
+
+    def __init__(self, binary: Path, server: Server) -> None:
+        self.server = server
+        self._binary = binary
+        self._target = ("trial", "--broker", json.loads(server.ready_line)["grpc"])
+
+    def create_topic(self, durability: str) -> None:
+        output_of(self._binary, "topic", "create", *self._target, "-c", f"durability={durability}")
+
+    def bench(self, verb: str, records: int, size: int, *flags: object) -> Run:
+        """Runs `tidelog bench`, which itself fails unless every record was stored or read."""
+        load = ("--records", records, "--size", size, *flags, "--json")
+        output, *cpu = self.server.drive(self._binary, "bench", verb, *self._target, *load)
+        report = json.loads(output)
+        return Run(report["records_per_second"], cpu[0], cpu[1], report["p50_us"])
+
+
+@contextmanager
+def tidelog(binary: Path, parent: Path) -> Iterator[Tidelog]:
+    command: list[str | Path] = [binary, "serve", "--grpc=localhost:0", "--set=log.format=json"]
+    with serving(parent, command, ready='"grpc":') as server:
+        yield Tidelog(binary, server)
+
+
+class Redis:
+    """Redis with one stream. Like an `async` topic, it writes before it replies, with no fsync."""
+
+    CONNECTIONS = 2
+    PIPELINE = 500
+    PAGE = 1000
+
+    def __init__(self, port: int, server: Server) -> None:
+        self.server = server
+        self._address = ("-h", "127.0.0.1", "-p", port)
+
+    def add(self, records: int, size: int) -> Run:
+        value = secrets.token_urlsafe(size)[:size]
+        run = self._bench(records, 1, self.PIPELINE, "XADD", "trial", "*", "v", value)
+        stored = int(output_of("redis-cli", *self._address, "XLEN", "trial"))
+        if stored < records:
+            raise BenchError(f"Redis stored {stored} of {records} records")
+        return run
+
+    def read(self, records: int) -> Run:
+        """Reads the first page again and again, since redis-benchmark cannot follow a cursor."""
+        page = min(self.PAGE, records)
+        return self._bench(records // page, page, 2, "XRANGE", "trial", "-", "+", "COUNT", page)
+
+    def _bench(self, calls: int, records_per_call: int, pipeline: int, *command: object) -> Run:
+        load = ("-n", calls, "-c", self.CONNECTIONS, "-P", pipeline, "--csv")
+        output, *cpu = self.server.drive("redis-benchmark", *self._address, *load, *command)
+        [report] = csv.DictReader(output.splitlines())
+        return Run(float(report["rps"]) * records_per_call, cpu[0], cpu[1])
+
+
+@contextmanager
+def redis(parent: Path) -> Iterator[Redis]:
+    # To Redis, port 0 means no port at all. If this one is taken meanwhile, it fails to start.
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    command += ["--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", "0"]
+    with serving(parent, command, ready="Ready to accept connections") as server:
+        yield Redis(port, server)
+
+
+def build_probe(folder: Path) -> Path:
+    binary = folder / "probe"
+    output_of("cc", "-O2", "-pthread", "-o", binary, Path(__file__).with_name("probe.c"))
+    return binary
+
+
+def probe(binary: Path, parent: Path, mode: str, records: int, *arguments: int) -> Run:
+    """Runs the probe on work that stands for `records` records."""
+    with fresh_folder(parent) as folder:
+        report = json.loads(output_of(binary, mode, folder / "file", *arguments))
+    rate = records / report["seconds"]
+    return Run(rate, report["server_cpu"], report["client_cpu"], report.get("p50_us", 0))
