@@ -1,0 +1,111 @@
+//! The flags that describe a run, and the records that it sends.
+
+use std::num::NonZeroU64;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tidelog_client::{Acks, Client, Compression, Position, Producer};
+
+use crate::exit;
+use crate::report::human;
+
+/// The largest `--size` and `--batch-bytes`, which bounds the pool of random bytes.
+const MAX_BYTES: u64 = 128 << 20;
+/// How long acknowledged records may take to become readable, as they do with `--acks 0`.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, clap::Args)]
+pub struct Load {
+    /// The topic, which is made if it is missing; records sent to it stay there
+    pub topic: String,
+    /// How many records [default: 1000000 to produce, all to consume, 10000 for latency]
+    #[arg(long, value_name = "N")]
+    pub records: Option<NonZeroU64>,
+    /// The size of each value, such as 100 or 1KiB
+    #[arg(long, value_name = "BYTES", default_value = "100", value_parser = size)]
+    pub size: usize,
+    /// Records a second [default: no limit, but 1000 for latency]
+    #[arg(long, value_name = "N")]
+    pub rate: Option<NonZeroU64>,
+    /// What an acknowledgement waits for: 0 for the write, 1 or all for the topic's durability
+    #[arg(long, default_value = "all", value_parser = acks())]
+    pub acks: Acks,
+    /// Compress with none, lz4, zstd, snappy or gzip; random values show only what that costs
+    #[arg(short = 'z', long, value_name = "CODEC", default_value = "none")]
+    pub compression: Compression,
+    /// The size at which a batch is full [default: about 1MiB]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    pub batch_bytes: Option<usize>,
+}
+
+fn size(text: &str) -> Result<usize> {
+    let bytes = tidelog_config::units::parse_size(text)?;
+    ensure!(bytes <= MAX_BYTES, "the most is {}", human::bytes(MAX_BYTES));
+    Ok(bytes as usize)
+}
+
+fn acks() -> impl TypedValueParser<Value = Acks> {
+    PossibleValuesParser::new(["0", "1", "all"])
+        .map(|acks| if acks == "0" { Acks::None } else { Acks::All })
+}
+
+impl Load {
+    pub fn producer(&self, client: &Client) -> Producer {
+        let mut builder = client.producer_builder().stop_on_failure(true);
+        if let Some(bytes) = self.batch_bytes {
+            builder = builder.batch_bytes(bytes);
+        }
+        builder.acks(self.acks).compression(self.compression).build()
+    }
+
+    pub fn values(&self) -> Values {
+        let mut pool = vec![0; self.batch_bytes.unwrap_or(0).max(1 << 20) + self.size];
+        fastrand::fill(&mut pool);
+        Values { pool, size: self.size, start: 0 }
+    }
+
+    /// How many offsets the topic's partitions have used between them.
+    pub async fn offsets_used(&self, client: &Client) -> Result<u64> {
+        let ends = client.admin().list_offsets(&self.topic, &[], Position::End).await?;
+        Ok(ends.iter().map(|end| end.offset.0).sum())
+    }
+
+    /// Checks that the topic has grown by `records` since it had used `before` offsets.
+    pub async fn check_stored(&self, client: &Client, before: u64, records: u64) -> Result<()> {
+        let (topic, started) = (&self.topic, Instant::now());
+        loop {
+            let stored = self.offsets_used(client).await?.saturating_sub(before);
+            if stored > records {
+                let others = human::count(stored - records, "other record");
+                exit::note(format_args!("warning: topic {topic:?} also got {others} meanwhile"));
+            }
+            if stored >= records {
+                return Ok(());
+            }
+            ensure!(
+                started.elapsed() < SETTLE_TIMEOUT,
+                "{records} records were acknowledged, but topic {topic:?} has only {stored} of them"
+            );
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+}
+
+/// Random values, cut in turn from a pool that is larger than a batch, so no codec finds a repeat.
+pub struct Values {
+    pool: Vec<u8>,
+    size: usize,
+    start: usize,
+}
+
+impl Values {
+    #[inline]
+    pub fn take(&mut self) -> &[u8] {
+        if self.start + self.size > self.pool.len() {
+            self.start = 0;
+        }
+        self.start += self.size;
+        &self.pool[self.start - self.size..self.start]
+    }
+}

@@ -1,0 +1,100 @@
+//! What a run measured.
+
+use std::fmt;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::report::Table;
+
+/// Durations in microseconds, to three figures. Anything over an hour counts as an hour.
+pub struct Latencies(Histogram<u64>);
+
+impl Default for Latencies {
+    fn default() -> Latencies {
+        Latencies(Histogram::new_with_max(3_600_000_000, 3).expect("the bounds are valid"))
+    }
+}
+
+impl Latencies {
+    pub fn add(&mut self, latency: Duration) {
+        self.0.saturating_record(latency.as_micros().try_into().unwrap_or(u64::MAX));
+    }
+
+    /// Adds zeros until there are `total` measurements.
+    pub fn pad_to(&mut self, total: u64) {
+        self.0.saturating_record_n(0, total - self.0.len());
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub records: u64,
+    seconds: f64,
+    records_per_second: f64,
+    bytes_per_second: f64,
+    p50_us: u64,
+    p99_us: u64,
+    p999_us: u64,
+    max_us: u64,
+    /// What the percentiles are of.
+    #[serde(skip)]
+    measured: &'static str,
+}
+
+impl Report {
+    pub fn new(
+        records: u64,
+        bytes: u64,
+        elapsed: Duration,
+        measured: &'static str,
+        Latencies(latencies): Latencies,
+    ) -> Report {
+        let seconds = elapsed.as_secs_f64();
+        Report {
+            records,
+            seconds,
+            records_per_second: records as f64 / seconds,
+            bytes_per_second: bytes as f64 / seconds,
+            p50_us: latencies.value_at_quantile(0.5),
+            p99_us: latencies.value_at_quantile(0.99),
+            p999_us: latencies.value_at_quantile(0.999),
+            max_us: latencies.max(),
+            measured,
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Report {
+            records, seconds, records_per_second, p50_us, p99_us, p999_us, max_us, ..
+        } = self;
+        let megabytes = self.bytes_per_second / 1e6;
+        let latency = format!("p50 {p50_us}µs, p99 {p99_us}µs, p99.9 {p999_us}µs, max {max_us}µs");
+        Table::default()
+            .row(&[&"records", &format!("{records} in {seconds:.3}s")])
+            .row(&[
+                &"throughput",
+                &format!("{records_per_second:.0} records/s, {megabytes:.1} MB/s"),
+            ])
+            .row(&[&self.measured, &latency])
+            .fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_and_percentiles_follow_from_the_measurements() {
+        let mut latencies = Latencies::default();
+        (1..=100).map(Duration::from_micros).for_each(|latency| latencies.add(latency));
+        latencies.pad_to(1000);
+        let report = Report::new(1000, 5000, Duration::from_millis(500), "wait", latencies);
+        assert_eq!((report.records_per_second, report.bytes_per_second), (2000.0, 10_000.0));
+        assert_eq!([report.p50_us, report.p99_us, report.p999_us, report.max_us], [0, 90, 99, 100]);
+    }
+}
