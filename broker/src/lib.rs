@@ -1,1 +1,4 @@
 //! The Tidelog message broker, as a library.
+
+mod disk;
+mod log;

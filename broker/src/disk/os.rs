@@ -1,0 +1,44 @@
+//! The calls to the system that the standard library lacks. All of the broker's `unsafe` is here.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+
+use bytes::Bytes;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Maps the whole of a file that nobody changes.
+pub fn map(file: &File) -> io::Result<Bytes> {
+    // SAFETY: the mapping is sound while the file is neither written nor truncated. Only index
+    // files are mapped; they are renamed into place when complete, and from then on only unlinked.
+    // The data folder's lock keeps other brokers away.
+    let map = unsafe { memmap2::Mmap::map(file) }?;
+    Ok(Bytes::from_owner(map))
+}
+
+/// Starts writing a range to the disk without waiting. The next sync reports any failure.
+#[cfg(target_os = "linux")]
+pub fn start_writeback(file: &File, position: u64, len: u64) {
+    use std::os::fd::AsRawFd;
+    // SAFETY: the descriptor is open for as long as `file` is borrowed, and no memory is passed.
+    unsafe {
+        libc::sync_file_range(
+            file.as_raw_fd(),
+            position as _,
+            len as _,
+            libc::SYNC_FILE_RANGE_WRITE,
+        )
+    };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn start_writeback(_: &File, _: u64, _: u64) {}
+
+/// Lets the process open as many files as the system allows it, and returns how many that is.
+pub fn raise_open_file_limit() -> usize {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // Where this is refused, the limit that is read back below still holds.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+}

@@ -1,0 +1,219 @@
+//! The checkpoint: one file that says, for every log, which segments it has and how far they are
+//! durable. One sync covers all logs.
+//!
+//! The file has a segment's format. Each write is one entry, and so is atomic. The file is replaced
+//! by a snapshot at start-up, when it has grown, and after any write that failed.
+//!
+//! | Record's key              | Record's value                                          |
+//! |---------------------------|---------------------------------------------------------|
+//! | topic UUID, partition u32 | A [`LogState`], or null to forget the log               |
+//! | empty                     | The epoch u64, and a byte: 1 if the broker has stopped  |
+
+mod state;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::{Buf, TryGetError};
+use tidelog_protocol::batch::{Builder, Record};
+use tidelog_protocol::{Offset, Timestamp};
+use uuid::Uuid;
+
+pub use state::LogState;
+
+use super::format::{FILE_HEADER_LEN, FileHeader, Head, Salt, Stamp};
+use super::recovery::{set_aside, was_synced};
+use super::scan::{BULK_READ, Scanner};
+use super::{LogId, Store};
+use crate::disk::{Error, File, Result};
+
+/// The file may grow to four times its snapshot, and this much more.
+const SLACK_BYTES: u64 = 1 << 20;
+/// A snapshot has its contents, and then an entry which says that they were synced.
+const SNAPSHOT_ENTRIES: u64 = 2;
+
+pub struct Checkpoints {
+    store: Arc<Store>,
+    logs: BTreeMap<LogId, LogState>,
+    epoch: u64,
+    stopped: bool,
+    /// `None` if the file may not hold all of the above.
+    file: Option<Appender>,
+}
+
+struct Appender {
+    file: Arc<dyn File>,
+    salt: Salt,
+    len: u64,
+    entries: u64,
+    snapshot_len: u64,
+}
+
+impl Checkpoints {
+    /// Reads the checkpoint, or makes one in a folder that has no logs. Unless the last run ended
+    /// with [`Checkpoints::close`], a new epoch begins.
+    pub fn open(store: &Arc<Store>) -> Result<Checkpoints> {
+        let disk = &store.env.disk;
+        let mut this = Checkpoints {
+            store: store.clone(),
+            logs: BTreeMap::new(),
+            epoch: 0,
+            stopped: false,
+            file: None,
+        };
+        match disk.open(&this.path()) {
+            Ok(file) => this.replay(file)?,
+            Err(error) if !error.is_not_found() => return Err(error),
+            Err(_) if disk.list(&store.logs_folder())?.is_empty() => {}
+            Err(_) => return Err(Error::Missing { path: this.path() }),
+        }
+        if this.epoch > 0 && !this.stopped {
+            tracing::warn!("the last run did not stop cleanly; recovering");
+        }
+        this.epoch += u64::from(!this.stopped);
+        this.stopped = false;
+        disk.create_folder(&store.logs_folder())?;
+        this.write_snapshot()?;
+        Ok(this)
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub fn state(&self, log: LogId) -> LogState {
+        self.logs.get(&log).cloned().unwrap_or_default()
+    }
+
+    /// Whether the last write failed, so that the next has to be made even with nothing new.
+    pub fn is_behind(&self) -> bool {
+        self.file.is_none()
+    }
+
+    /// Records the logs' states durably. `None` forgets a log.
+    pub fn write<'a>(
+        &mut self,
+        changes: impl IntoIterator<Item = (LogId, Option<&'a LogState>)>,
+    ) -> Result<()> {
+        let mut records = self.run_record();
+        for (log, state) in changes {
+            let previous = self.logs.remove(&log).unwrap_or_default();
+            push_log(&mut records, log, state.map(|state| state.encode(&previous)));
+            self.logs.extend(state.map(|state| (log, state.clone())));
+        }
+        match self.file.take() {
+            Some(mut file) if file.len < 4 * file.snapshot_len + SLACK_BYTES => {
+                let entry = encode_entry(records, file.salt, file.len, file.entries);
+                file.file.write(file.len, &[&entry])?;
+                file.file.sync()?;
+                file.len += entry.len() as u64;
+                file.entries += 1;
+                self.file = Some(file);
+                Ok(())
+            }
+            _ => self.write_snapshot(),
+        }
+    }
+
+    /// Begins a new epoch durably, for a log that is recovered while the broker runs.
+    pub fn begin_epoch(&mut self) -> Result<u64> {
+        self.epoch += 1;
+        self.write([]).map(|()| self.epoch)
+    }
+
+    /// Records that nothing was left unsynced, so that the next run goes on in the same epoch.
+    pub fn close(&mut self) -> Result<()> {
+        self.stopped = true;
+        self.write([])
+    }
+
+    fn path(&self) -> PathBuf {
+        self.store.root().join("checkpoint")
+    }
+
+    fn run_record(&self) -> Builder {
+        let mut records = Builder::default();
+        let value = [&self.epoch.to_le_bytes()[..], &[self.stopped.into()]].concat();
+        records.push(Timestamp(0), Some(&[]), Some(&value), std::iter::empty());
+        records
+    }
+
+    fn write_snapshot(&mut self) -> Result<()> {
+        let salt = self.store.new_salt();
+        let mut records = self.run_record();
+        for (log, state) in &self.logs {
+            push_log(&mut records, *log, Some(state.encode(&LogState::default())));
+        }
+        let mut bytes =
+            FileHeader { log: LogId::CHECKPOINTS, base_offset: Offset(0), salt }.encode().to_vec();
+        for (index, records) in (0..SNAPSHOT_ENTRIES).zip([records, self.run_record()]) {
+            bytes.extend(encode_entry(records, salt, bytes.len() as u64, index));
+        }
+        let file = self.store.env.disk.replace_atomically(&self.path(), &[&bytes])?;
+        let len = bytes.len() as u64;
+        self.file =
+            Some(Appender { file, salt, len, entries: SNAPSHOT_ENTRIES, snapshot_len: len });
+        Ok(())
+    }
+
+    fn replay(&mut self, file: Arc<dyn File>) -> Result<()> {
+        let header = FileHeader::parse(file.path(), &file.read(0, FILE_HEADER_LEN)?)?;
+        if header.log != LogId::CHECKPOINTS {
+            return Err(Error::corrupt(file.path(), 0, "it is not a checkpoint"));
+        }
+        let len = file.size()?;
+        let mut scanner =
+            Scanner::new(file.clone(), header.salt, FILE_HEADER_LEN as u64..len, BULK_READ);
+        let mut entries = 0;
+        loop {
+            let entry = match scanner.next_entry() {
+                Ok(Some(entry)) => entry,
+                Ok(None) if entries >= SNAPSHOT_ENTRIES => return Ok(()),
+                Ok(None) => return Err(scanner.corrupt("it is cut short")),
+                Err(Error::Corrupt { position, .. })
+                    if entries >= SNAPSHOT_ENTRIES && !was_synced(&file, position, entries)? =>
+                {
+                    return set_aside(&*self.store.env.disk, &*file, position..len);
+                }
+                Err(error) => return Err(error),
+            };
+            let records =
+                entry.batch().unpack(usize::MAX).map_err(|error| scanner.corrupt(error))?;
+            for record in records.iter() {
+                let record = record.map_err(|error| scanner.corrupt(error))?;
+                self.apply(record).map_err(|error| scanner.corrupt(error))?;
+            }
+            entries += 1;
+        }
+    }
+
+    fn apply(&mut self, record: Record) -> Result<(), TryGetError> {
+        let mut key = record.key.unwrap_or_default();
+        if key.is_empty() {
+            let mut value = record.value.unwrap_or_default();
+            (self.epoch, self.stopped) = (value.try_get_u64_le()?, value.try_get_u8()? == 1);
+            return Ok(());
+        }
+        let log =
+            LogId { topic: Uuid::from_u128(key.try_get_u128()?), partition: key.try_get_u32_le()? };
+        match record.value {
+            Some(value) => self.logs.entry(log).or_default().apply(value)?,
+            None => drop(self.logs.remove(&log)),
+        }
+        Ok(())
+    }
+}
+
+fn push_log(records: &mut Builder, log: LogId, value: Option<Vec<u8>>) {
+    let key = [&log.topic.as_bytes()[..], &log.partition.to_le_bytes()].concat();
+    records.push(Timestamp(0), Some(&key), value.as_deref(), std::iter::empty());
+}
+
+/// Each entry is synced before the next is written, so each vouches for all before it.
+fn encode_entry(records: Builder, salt: Salt, position: u64, index: u64) -> Vec<u8> {
+    let batch = records.into_batch();
+    let stamp =
+        Stamp { append_time: Timestamp(0), epoch: 0, index, synced: index, cleaned_at: None };
+    [&Head::of(stamp, &batch).encode(salt, position)[..], &batch.body].concat()
+}

@@ -1,0 +1,111 @@
+//! What the checkpoint says of one log, and its bytes. Numbers are little-endian.
+//!
+//! ```text
+//! start u64  end u64  entries u64  append time i64  cleaned to u64
+//! epoch count u32      (epoch u64  first offset u64)*
+//! kept u32             how many segments to keep from the front of the log's previous record
+//! segment count u32    (salt u32  flags u32  base u64  end u64  length u64  records u64
+//!                       first append i64  last append i64  max event time i64  tombstones since i64)*
+//! ```
+
+use bytes::{Buf, BufMut, TryGetError};
+use tidelog_protocol::{Offset, Timestamp};
+
+use crate::log::Tip;
+use crate::log::epochs::Epochs;
+use crate::log::format::Salt;
+use crate::log::summary::Summary;
+
+const FLAG_REWRITTEN: u32 = 1;
+const FLAG_TOMBSTONES: u32 = 2;
+
+/// The durable part of a log. The default is that of a log which has never been written.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LogState {
+    pub(in crate::log) start: Offset,
+    pub(in crate::log) tip: Tip,
+    pub(in crate::log) cleaned_to: Offset,
+    pub(in crate::log) epochs: Epochs,
+    pub(in crate::log) segments: Vec<Summary>,
+}
+
+impl LogState {
+    /// The record that turns `previous` into this. A busy log's is small, however long the log.
+    pub(super) fn encode(&self, previous: &LogState) -> Vec<u8> {
+        let mut out = Vec::new();
+        out.put_u64_le(self.start.0);
+        out.put_u64_le(self.tip.end.0);
+        out.put_u64_le(self.tip.entries);
+        out.put_i64_le(self.tip.append_time.0);
+        out.put_u64_le(self.cleaned_to.0);
+        out.put_u32_le(self.epochs.0.len() as u32);
+        for (epoch, first) in &self.epochs.0 {
+            out.put_u64_le(*epoch);
+            out.put_u64_le(first.0);
+        }
+        let kept = self.segments.iter().zip(&previous.segments).take_while(|(a, b)| a == b).count();
+        out.put_u32_le(kept as u32);
+        out.put_u32_le((self.segments.len() - kept) as u32);
+        self.segments[kept..].iter().for_each(|segment| put_summary(&mut out, segment));
+        out
+    }
+
+    /// Applies a record that [`LogState::encode`] made.
+    pub(super) fn apply(&mut self, mut record: &[u8]) -> Result<(), TryGetError> {
+        let record = &mut record;
+        self.start = get_offset(record)?;
+        self.tip = Tip {
+            end: get_offset(record)?,
+            entries: record.try_get_u64_le()?,
+            append_time: get_time(record)?,
+        };
+        self.cleaned_to = get_offset(record)?;
+        self.epochs.0.clear();
+        for _ in 0..record.try_get_u32_le()? {
+            self.epochs.0.push((record.try_get_u64_le()?, get_offset(record)?));
+        }
+        self.segments.truncate(record.try_get_u32_le()? as usize);
+        for _ in 0..record.try_get_u32_le()? {
+            self.segments.push(get_summary(record)?);
+        }
+        Ok(())
+    }
+}
+
+fn put_summary(out: &mut Vec<u8>, segment: &Summary) {
+    let rewritten = if segment.rewritten { FLAG_REWRITTEN } else { 0 };
+    out.put_u32_le(segment.salt.0);
+    out.put_u32_le(rewritten | segment.tombstones_since.map_or(0, |_| FLAG_TOMBSTONES));
+    out.put_u64_le(segment.base.0);
+    out.put_u64_le(segment.end.0);
+    out.put_u64_le(segment.len);
+    out.put_u64_le(segment.records);
+    out.put_i64_le(segment.first_append.0);
+    out.put_i64_le(segment.last_append.0);
+    out.put_i64_le(segment.max_event_time.0);
+    out.put_i64_le(segment.tombstones_since.unwrap_or_default().0);
+}
+
+fn get_summary(record: &mut &[u8]) -> Result<Summary, TryGetError> {
+    let (salt, flags) = (Salt(record.try_get_u32_le()?), record.try_get_u32_le()?);
+    Ok(Summary {
+        salt,
+        rewritten: flags & FLAG_REWRITTEN != 0,
+        base: get_offset(record)?,
+        end: get_offset(record)?,
+        len: record.try_get_u64_le()?,
+        records: record.try_get_u64_le()?,
+        first_append: get_time(record)?,
+        last_append: get_time(record)?,
+        max_event_time: get_time(record)?,
+        tombstones_since: Some(get_time(record)?).filter(|_| flags & FLAG_TOMBSTONES != 0),
+    })
+}
+
+fn get_offset(record: &mut &[u8]) -> Result<Offset, TryGetError> {
+    record.try_get_u64_le().map(Offset)
+}
+
+fn get_time(record: &mut &[u8]) -> Result<Timestamp, TryGetError> {
+    record.try_get_i64_le().map(Timestamp)
+}

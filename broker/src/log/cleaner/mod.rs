@@ -1,0 +1,159 @@
+//! Rewriting sealed segments without the records that are no longer needed.
+//!
+//! Compaction first maps each key in the dirty part of the log to its latest offset, stopping where
+//! the map fills up. It then goes through the log from the start, a segment's worth at a time, and
+//! drops each record whose key has a later one. Records keep their offsets and their bytes.
+//!
+//! A tombstone is stamped by the first cleaning that reaches it, by when every older record of its
+//! key is gone, and is dropped by a later one when its grace period is over. The log's last batch
+//! stays even if it is empty, so that a reader still gets to the end.
+
+mod key_map;
+mod output;
+mod plan;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::batch::{Batch, Record};
+use tidelog_protocol::{Offset, Timestamp};
+
+use super::format::Stamp;
+use super::retention::SegmentLimits;
+use super::scan::{BULK_READ, Entry};
+use super::unpack::STORED_LIMIT;
+use super::{LogId, Segment, Store};
+use crate::disk::Result;
+use key_map::KeyMap;
+use output::Output;
+
+/// One pass over a log. It holds no lock, and a log has one at a time.
+pub struct Cleaning {
+    store: Arc<Store>,
+    log: LogId,
+    settings: TopicSettings,
+    now: Timestamp,
+    /// The segments that are still to be rewritten.
+    inputs: VecDeque<Segment>,
+    start: Offset,
+    expired_at: Option<Timestamp>,
+    log_end: Offset,
+    /// `None` if the pass only drops what has expired.
+    dirty_from: Option<Offset>,
+    keys: Option<Keys>,
+}
+
+/// The latest offsets of the keys from `dirty_from` up to `end`.
+struct Keys {
+    map: KeyMap,
+    end: Offset,
+}
+
+/// Segments to take the place of others. Swaps must be installed in order, and none after one fails.
+pub struct Swap {
+    old: Vec<Segment>,
+    new: Vec<Segment>,
+    start: Offset,
+    cleaned_to: Offset,
+}
+
+impl Cleaning {
+    /// Whether the pass was planned under these settings, and so may still be installed.
+    pub fn suits(&self, settings: &TopicSettings) -> bool {
+        self.settings == *settings
+    }
+
+    /// Rewrites the next segments, with a key map of at most `memory` bytes. Returns `None` when
+    /// the pass is over, or as soon as `stop` is set.
+    pub fn next_swap(&mut self, memory: usize, stop: &AtomicBool) -> Result<Option<Swap>> {
+        if let (Some(from), None) = (self.dirty_from, &self.keys) {
+            let keys = self.map_keys(from, memory, stop)?;
+            self.inputs.retain(|segment| segment.base < keys.end);
+            self.keys = Some(keys);
+        }
+        let limits = SegmentLimits::of(&self.settings);
+        let mut old: Vec<_> = self.inputs.pop_front().into_iter().collect();
+        let Some(mut bytes) = old.first().map(|first| first.len) else { return Ok(None) };
+        while let Some(next) = self.inputs.pop_front_if(|next| bytes + next.len <= limits.bytes) {
+            bytes += next.len;
+            old.push(next);
+        }
+
+        let mut output = Output::new(&self.store, self.log, limits);
+        for segment in &old {
+            let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
+            while let Some(entry) = scanner.next_entry()? {
+                if stop.load(Ordering::Relaxed) {
+                    return Ok(None);
+                }
+                if let Some((stamp, batch)) =
+                    self.clean(&entry).map_err(|why| scanner.corrupt(why))?
+                {
+                    output.push(stamp, &batch)?;
+                }
+            }
+        }
+        let keys = self.keys.as_ref().filter(|_| self.inputs.is_empty());
+        let cleaned_to = keys.map(|keys| keys.end).unwrap_or_default();
+        Ok(Some(Swap { old, new: output.finish()?, start: self.start, cleaned_to }))
+    }
+
+    fn map_keys(&self, from: Offset, memory: usize, stop: &AtomicBool) -> Result<Keys> {
+        let dirty = || self.inputs.iter().filter(|segment| segment.end > from);
+        let records = dirty().map(|segment| segment.records).sum();
+        let mut map = KeyMap::new(records, memory, self.store.env.random.bits());
+        for segment in dirty() {
+            let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
+            while let Some(head) = scanner.find(|head| head.batch.end_offset() > from)? {
+                if stop.load(Ordering::Relaxed) {
+                    return Ok(Keys { map, end: from });
+                }
+                let full_at = scanner.take(head)?.find_record(&self.store, |_, record| {
+                    let key = record.key.filter(|_| record.offset >= from)?;
+                    (!map.insert(key, record.offset)).then_some(record.offset)
+                });
+                if let Some(end) = full_at.map_err(|why| scanner.corrupt(why))? {
+                    return Ok(Keys { map, end });
+                }
+            }
+        }
+        Ok(Keys { map, end: self.inputs.back().map_or(from, |last| last.end) })
+    }
+
+    /// What is left of an entry, if anything.
+    fn clean(&mut self, entry: &Entry) -> tidelog_protocol::Result<Option<(Stamp, Batch)>> {
+        let (mut stamp, header) = (entry.head.stamp, entry.head.batch);
+        if self.expired_at.is_some_and(|cutoff| stamp.append_time <= cutoff) {
+            self.start = self.start.max(header.end_offset());
+        }
+        if header.end_offset() <= self.start {
+            return Ok(None);
+        }
+        let Some(keys) = self.keys.as_ref().filter(|keys| header.base_offset < keys.end) else {
+            return Ok(Some((stamp, entry.batch())));
+        };
+
+        let grace = self.settings.tombstone_grace;
+        let grace_is_over = stamp.cleaned_at.is_some_and(|since| self.now.since(since) >= grace);
+        let mut has_tombstone = false;
+        let mut keep = |record: &Record| {
+            // A record from before the topic was compacted may have no key. Nothing replaces it.
+            let Some(key) = record.key else { return true };
+            let is_tombstone = record.value.is_none();
+            let is_latest = keys.map.latest(key).is_none_or(|latest| latest <= record.offset);
+            let stays = is_latest && !(is_tombstone && grace_is_over);
+            has_tombstone |= stays && is_tombstone;
+            stays
+        };
+        let retain = |limit| entry.batch().retain(limit, &mut keep);
+        let batch = self.store.unpacker.run(&header, STORED_LIMIT, retain)?;
+
+        let is_mapped = header.end_offset() <= keys.end;
+        stamp.cleaned_at =
+            stamp.cleaned_at.or(is_mapped.then_some(self.now)).filter(|_| has_tombstone);
+        let is_last = header.end_offset() == self.log_end;
+        Ok((batch.header.count > 0 || is_last).then_some((stamp, batch)))
+    }
+}

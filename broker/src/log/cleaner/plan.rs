@@ -1,0 +1,88 @@
+//! When a log needs cleaning, and taking the results in.
+
+use std::sync::Arc;
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::{Offset, Timestamp};
+
+use super::{Cleaning, Swap};
+use crate::log::retention::expiry_cutoff;
+use crate::log::{Log, Segment};
+
+impl Log {
+    /// The cleaning that is due, if any. With `forced_to`, one is due for as long as anything below
+    /// that offset can be compacted, however little.
+    pub fn plan_cleaning(
+        &self,
+        now: Timestamp,
+        settings: &TopicSettings,
+        forced_to: Option<Offset>,
+    ) -> Option<Cleaning> {
+        // An unsynced record may yet be lost, so it must not displace a durable one.
+        let durable =
+            &self.sealed[..self.sealed.partition_point(|each| each.end <= self.durable.end)];
+        let old_enough =
+            |each: &Segment| now.since(each.last_append) >= settings.min_compaction_lag;
+        let cleanable = &durable[..durable.partition_point(old_enough)];
+
+        let (inputs, compact) =
+            if settings.compact && self.is_due(cleanable, now, settings, forced_to) {
+                (cleanable, true)
+            } else if forced_to.is_none() && self.is_overdue(now, settings) {
+                (durable.get(..1)?, false)
+            } else {
+                return None;
+            };
+        Some(Cleaning {
+            store: self.store.clone(),
+            log: self.id,
+            settings: *settings,
+            now,
+            inputs: inputs.iter().cloned().collect(),
+            start: self.start,
+            expired_at: expiry_cutoff(now, settings),
+            log_end: self.durable.end,
+            dirty_from: compact.then_some(self.cleaned_to.max(self.start)),
+            keys: None,
+        })
+    }
+
+    fn is_due(
+        &self,
+        cleanable: &[Segment],
+        now: Timestamp,
+        settings: &TopicSettings,
+        forced_to: Option<Offset>,
+    ) -> bool {
+        let dirty_from = self.cleaned_to.max(self.start);
+        let dirty = &cleanable[cleanable.partition_point(|each| each.end <= dirty_from)..];
+        let bytes = |segments: &[Segment]| segments.iter().map(|each| each.len).sum::<u64>() as f64;
+        let has_dirt = dirty.first().is_some_and(|oldest| match forced_to {
+            Some(end) => dirty_from < end,
+            None => {
+                bytes(dirty) >= settings.min_dirty_ratio * bytes(cleanable)
+                    || settings
+                        .max_compaction_lag
+                        .is_some_and(|lag| now.since(oldest.first_append) >= lag)
+            }
+        });
+        let mut tombstones = cleanable.iter().filter_map(|each| each.tombstones_since);
+        has_dirt || tombstones.any(|since| now.since(since) >= settings.tombstone_grace)
+    }
+
+    /// Puts a cleaning's segments in place of the old ones, for readers at once and on disk with the
+    /// next checkpoint. Gives the swap back if any of the old ones has gone meanwhile.
+    pub fn install(&mut self, swap: Swap) -> Result<(), Swap> {
+        let Some(first) = self.sealed.iter().position(|each| each.is(&swap.old[0])) else {
+            return Err(swap);
+        };
+        // Segments go only from the front, so the others are still there too.
+        swap.new.iter().for_each(Segment::keep);
+        let old = Arc::make_mut(&mut self.sealed).splice(first..first + swap.old.len(), swap.new);
+        self.replaced.extend(old);
+        self.cleaned_to = self.cleaned_to.max(swap.cleaned_to);
+        self.start = self.start.max(swap.start);
+        self.changed = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! The bytes of a segment file: a file header, and then entries. Numbers are little-endian.
+//!
+//! ```text
+//! file header                          entry
+//!  0  magic        "TIDELOG\0"          0  checksum     u32
+//!  8  version      u32                  4  kind         u8    1: a batch
+//! 12  partition    u32                  5  flags        u8    1: `cleaned at` is set
+//! 16  topic        UUID                 6  zero         u16
+//! 32  base offset  u64                  8  length       u32   of the batch
+//! 40  salt         u32                 12  span         u32   offsets
+//! 44  salt again   u32                 16  base offset  u64
+//! 48  zero         12 bytes            24  append time  i64
+//! 60  checksum     u32                 32  epoch        u64
+//!                                      40  index        u64   counts the log's entries
+//!                                      48  synced       u64   how many were durable by then
+//!                                      56  cleaned at   i64
+//!                                      64  the batch
+//! ```
+//!
+//! An entry's checksum covers the file's salt, the entry's position, the rest of its header and the
+//! batch's header, whose own checksum covers the records. The salt is random and never leaves the
+//! broker, so nothing that a producer puts in a record can pass for an entry.
+
+use std::path::Path;
+
+use bytes::{Buf, BufMut};
+use tidelog_protocol::batch::{self, Batch};
+use tidelog_protocol::{Offset, Timestamp};
+use uuid::Uuid;
+
+use super::LogId;
+use crate::disk::{Error, Result};
+
+pub const FILE_HEADER_LEN: usize = 64;
+const ENTRY_HEADER_LEN: usize = 64;
+/// An entry's header and its batch's, which are written, read and checked as one.
+pub const HEAD_LEN: usize = ENTRY_HEADER_LEN + batch::HEADER_LEN;
+
+const MAGIC: &[u8; 8] = b"TIDELOG\0";
+const VERSION: u32 = 1;
+const SALT_AT: usize = 40;
+const KIND_BATCH: u8 = 1;
+const FLAG_CLEANED: u8 = 1;
+
+/// Makes one file's checksums unlike any other's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Salt(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileHeader {
+    pub log: LogId,
+    pub base_offset: Offset,
+    pub salt: Salt,
+}
+
+impl FileHeader {
+    pub fn encode(&self) -> [u8; FILE_HEADER_LEN] {
+        let mut bytes = [0; FILE_HEADER_LEN];
+        let (mut out, checksum) = bytes.split_last_chunk_mut::<4>().expect("long enough");
+        let fields = &mut &mut *out;
+        fields.put_slice(MAGIC);
+        fields.put_u32_le(VERSION);
+        fields.put_u32_le(self.log.partition);
+        fields.put_u128(self.log.topic.as_u128());
+        fields.put_u64_le(self.base_offset.0);
+        fields.put_u32_le(self.salt.0);
+        fields.put_u32_le(self.salt.0);
+        *checksum = crc32fast::hash(out).to_le_bytes();
+        bytes
+    }
+
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<FileHeader> {
+        let sound = bytes.get(..FILE_HEADER_LEN).and_then(|header| {
+            let (fields, checksum) = header.split_last_chunk()?;
+            (crc32fast::hash(fields).to_le_bytes() == *checksum)
+                .then_some(fields)?
+                .strip_prefix(MAGIC)
+        });
+        let mut fields = sound.ok_or_else(|| Error::corrupt(path, 0, "its header is not sound"))?;
+        let version = fields.get_u32_le();
+        if version != VERSION {
+            return Err(Error::NewerFormat { path: path.to_owned(), version });
+        }
+        let (partition, topic) = (fields.get_u32_le(), Uuid::from_u128(fields.get_u128()));
+        let (base_offset, salt) = (Offset(fields.get_u64_le()), Salt(fields.get_u32_le()));
+        Ok(FileHeader { log: LogId { topic, partition }, base_offset, salt })
+    }
+
+    /// What the salt may be, going by a header that may be damaged. With two copies, one flipped
+    /// bit cannot hide the entries that would show the file to have been synced.
+    pub fn possible_salts(bytes: &[u8]) -> Vec<Salt> {
+        let (copies, _) = bytes.get(SALT_AT..SALT_AT + 8).unwrap_or_default().as_chunks();
+        let mut salts: Vec<_> = copies.iter().map(|salt| Salt(u32::from_le_bytes(*salt))).collect();
+        salts.dedup();
+        salts
+    }
+}
+
+/// What the log adds to a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub append_time: Timestamp,
+    pub epoch: u64,
+    pub index: u64,
+    /// Entries with a lower index than this were durable before this one was written.
+    pub synced: u64,
+    /// When compaction first kept a tombstone of this batch, which starts its grace period.
+    pub cleaned_at: Option<Timestamp>,
+}
+
+/// An entry without its records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub stamp: Stamp,
+    pub batch: batch::Header,
+}
+
+impl Head {
+    pub fn of(stamp: Stamp, batch: &Batch) -> Head {
+        Head { stamp, batch: batch.header }
+    }
+
+    pub fn entry_len(&self) -> u64 {
+        (ENTRY_HEADER_LEN + self.batch.batch_len()) as u64
+    }
+
+    pub fn encode(&self, salt: Salt, position: u64) -> [u8; HEAD_LEN] {
+        let Head { stamp, batch } = self;
+        let mut bytes = [0; HEAD_LEN];
+        let mut out = &mut bytes[4..];
+        out.put_slice(&[KIND_BATCH, stamp.cleaned_at.map_or(0, |_| FLAG_CLEANED), 0, 0]);
+        out.put_u32_le(batch.batch_len() as u32);
+        out.put_u32_le(batch.span);
+        out.put_u64_le(batch.base_offset.0);
+        out.put_i64_le(stamp.append_time.0);
+        out.put_u64_le(stamp.epoch);
+        out.put_u64_le(stamp.index);
+        out.put_u64_le(stamp.synced);
+        out.put_i64_le(stamp.cleaned_at.unwrap_or_default().0);
+        out.put_slice(&batch.encode());
+        let checksum = checksum(salt, position, &bytes[4..]);
+        bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+        bytes
+    }
+
+    /// The head at the front of `bytes`, if one was written at this position of this file.
+    pub fn parse(bytes: &[u8], salt: Salt, position: u64) -> Option<Head> {
+        let mut fields = bytes.get(..HEAD_LEN)?;
+        let stored = fields.get_u32_le();
+        // The cheap test comes first, since recovery tries every position of a torn tail.
+        let &[KIND_BATCH, flags, 0, 0] = &fields[..4] else { return None };
+        if checksum(salt, position, fields) != stored {
+            return None;
+        }
+        // The length, the span and the base offset are those of the batch's own header.
+        fields.advance(20);
+        let stamp = Stamp {
+            append_time: Timestamp(fields.get_i64_le()),
+            epoch: fields.get_u64_le(),
+            index: fields.get_u64_le(),
+            synced: fields.get_u64_le(),
+            cleaned_at: Some(Timestamp(fields.get_i64_le())).filter(|_| flags & FLAG_CLEANED != 0),
+        };
+        Some(Head { stamp, batch: batch::Header::parse(fields).ok()? })
+    }
+}
+
+fn checksum(salt: Salt, position: u64, fields: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(salt.0);
+    hasher.update(&position.to_le_bytes());
+    hasher.update(fields);
+    hasher.finalize()
+}

@@ -1,0 +1,198 @@
+//! An append-only log in segment files.
+//!
+//! A [`Log`] has one writer. Work that waits for the disk is handed out as a value, done without
+//! the log, and handed back, so appends go on meanwhile:
+//!
+//! | Work       | Handed out by            | Handed back to        |
+//! |------------|--------------------------|-----------------------|
+//! | Reading    | [`Log::view`]            |                       |
+//! | Syncing    | [`Log::begin_sync`]      | [`Log::finish_sync`]  |
+//! | Checkpoint | [`Log::durable_state`]   | [`Log::checkpointed`] |
+//! | Cleaning   | [`Log::plan_cleaning`]   | [`Log::install`]      |
+//!
+//! The checkpoint says which files make up the log. A file is deleted only after a checkpoint
+//! without it is durable, which makes expiry, trim and compaction atomic.
+
+mod append;
+mod checkpoint;
+mod cleaner;
+mod epochs;
+mod format;
+mod index;
+mod recovery;
+mod retention;
+mod scan;
+mod segment;
+mod store;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod unpack;
+mod view;
+
+use std::fmt;
+use std::sync::Arc;
+
+use tidelog_protocol::{Offset, Timestamp};
+use uuid::Uuid;
+
+pub use append::{AppendError, SyncJob};
+pub use checkpoint::{Checkpoints, LogState};
+pub use cleaner::{Cleaning, Swap};
+pub use format::Stamp;
+pub use scan::Entry;
+pub use segment::Segment;
+pub use store::Store;
+pub use view::View;
+
+use append::Writer;
+use epochs::Epochs;
+use summary::Summary;
+
+/// Names a log for ever: a topic made again under an old name has another UUID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogId {
+    pub topic: Uuid,
+    pub partition: u32,
+}
+
+impl LogId {
+    const CHECKPOINTS: LogId = LogId::internal(0);
+    pub const CATALOG: LogId = LogId::internal(1);
+    pub const BOOKMARKS: LogId = LogId::internal(2);
+
+    /// No topic has the nil UUID.
+    const fn internal(partition: u32) -> LogId {
+        LogId { topic: Uuid::nil(), partition }
+    }
+}
+
+/// The name of the log's folder.
+impl fmt::Display for LogId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            LogId::CATALOG => f.write_str("catalog"),
+            LogId::BOOKMARKS => f.write_str("bookmarks"),
+            LogId { topic, partition } => write!(f, "{topic}-{partition}"),
+        }
+    }
+}
+
+/// The end of a log at some moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Tip {
+    end: Offset,
+    /// How many entries have ever been appended.
+    entries: u64,
+    append_time: Timestamp,
+}
+
+pub struct Log {
+    store: Arc<Store>,
+    id: LogId,
+    epoch: u64,
+    epochs: Epochs,
+
+    sealed: Arc<Vec<Segment>>,
+    /// Made by the first append after the last was sealed, so a log that is empty has no file.
+    active: Option<Segment>,
+    writer: Writer,
+    written: Tip,
+    durable: Tip,
+    /// How much of its segment the last sync covered.
+    durable_part: Option<Summary>,
+
+    start: Offset,
+    /// What the start becomes with the next checkpoint.
+    next_start: Offset,
+    /// Below this, no key has two records.
+    cleaned_to: Offset,
+    /// Segments that the cleaner replaced, and that a checkpoint may still list.
+    replaced: Vec<Segment>,
+    unsaved_indexes: Vec<Segment>,
+    /// Whether [`Log::durable_state`] may differ from what the checkpoint has.
+    changed: bool,
+}
+
+impl Log {
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub fn written_end(&self) -> Offset {
+        self.written.end
+    }
+
+    pub fn durable_end(&self) -> Offset {
+        self.durable.end
+    }
+
+    /// Where a reader stands who had reached `offset` in `epoch`.
+    pub fn pull_back(&self, offset: Offset, epoch: u64) -> Offset {
+        if epoch >= self.epoch {
+            return offset;
+        }
+        offset.min(self.epochs.end_of(epoch).unwrap_or(self.written.end))
+    }
+
+    /// The log as it is now, up to `end`, which is where some entry ends.
+    pub fn view(&self, end: Offset) -> View {
+        View::new(self.store.clone(), self.sealed.clone(), self.active.clone(), self.start..end)
+    }
+
+    fn segments(&self) -> impl Iterator<Item = &Segment> + Clone {
+        self.sealed.iter().chain(self.active.iter().filter(|active| !active.is_empty()))
+    }
+
+    pub fn needs_checkpoint(&self) -> bool {
+        self.changed
+    }
+
+    /// What a checkpoint may say of this log: only what a power cut cannot take back.
+    pub fn durable_state(&mut self) -> LogState {
+        self.changed = false;
+        let end = self.durable.end;
+        let start = self.start.max(self.next_start).min(end);
+        let durable_part = |segment: &Segment| match self.durable_part {
+            _ if segment.end <= end => Some(**segment),
+            Some(part) if segment.base == part.base => Some(part),
+            _ => None,
+        };
+        let is_needed = |segment: &&Segment| {
+            segment.end > start || self.active.as_ref().is_some_and(|active| active.is(segment))
+        };
+        LogState {
+            start,
+            tip: self.durable,
+            cleaned_to: self.cleaned_to,
+            epochs: self.epochs.between(start, end),
+            segments: self.segments().filter(is_needed).filter_map(durable_part).collect(),
+        }
+    }
+
+    /// Acts on a state that is now in the checkpoint. Returns the segments that are no longer
+    /// needed: dropping them deletes their files, which can be slow.
+    #[must_use]
+    pub fn checkpointed(&mut self, state: &LogState) -> Vec<Segment> {
+        self.start = self.start.max(state.start);
+        let is_unlisted = |segment: &Segment| {
+            let listed = state.segments.binary_search_by_key(&segment.base, |listed| listed.base);
+            !listed.is_ok_and(|at| state.segments[at].salt == segment.salt)
+        };
+        // One that holds entries past the state is needed by the replay that would follow it.
+        let is_superseded = |old: &mut Segment| old.end <= state.tip.end && is_unlisted(old);
+        let mut unneeded: Vec<_> = self.replaced.extract_if(.., is_superseded).collect();
+        let expired =
+            self.sealed.iter().take_while(|old| old.end <= state.start && is_unlisted(old));
+        if let count @ 1.. = expired.count() {
+            unneeded.extend(Arc::make_mut(&mut self.sealed).drain(..count));
+        }
+        unneeded.iter().for_each(Segment::retire);
+        unneeded
+    }
+
+    /// Segments that were sealed since the last call, whose indexes should now be saved.
+    pub fn take_unsaved_indexes(&mut self) -> Vec<Segment> {
+        std::mem::take(&mut self.unsaved_indexes)
+    }
+}

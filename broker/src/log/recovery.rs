@@ -1,0 +1,248 @@
+//! Opening a log after a clean stop or a crash.
+//!
+//! The checkpoint vouches for everything up to its tip, so only the tail past it is read.
+//!
+//! | Found                                                        | Meaning    | Action            |
+//! |--------------------------------------------------------------|------------|-------------------|
+//! | A listed segment is missing, or has the wrong size           | Damage     | Fail              |
+//! | Sound entries that follow on from the tip                    | The tail   | Rewrite and sync  |
+//! | A break in the tail, and a later entry says it was synced    | Damage     | Fail              |
+//! | A break in the tail, and none says so                        | Torn       | Set the rest aside|
+//! | An unlisted segment below the tip, or an unlisted rewrite    | Left over  | Delete            |
+//!
+//! Nothing is changed until all has been checked, and every change can be cut short and repeated.
+//! The tail is written again before it is synced because an earlier sync may have failed, which
+//! leaves pages that read back well but will never reach the disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tidelog_protocol::Offset;
+
+use super::format::{FILE_HEADER_LEN, FileHeader};
+use super::scan::{BULK_READ, Scanner};
+use super::summary::Summary;
+use super::{Log, LogId, LogState, Segment, Store};
+use crate::disk::{self, Disk, Error, File, Result, UNFINISHED};
+
+/// A file that may hold entries past the checkpoint.
+struct TailFile {
+    path: PathBuf,
+    len: u64,
+    /// How much of it the checkpoint vouches for.
+    vouched: u64,
+    /// How much of it is known to be sound.
+    sound: u64,
+}
+
+struct Recovery<'a> {
+    disk: &'a dyn Disk,
+    id: LogId,
+    folder: PathBuf,
+    /// Grows as the tail is replayed.
+    state: LogState,
+    tail: Vec<TailFile>,
+    /// The rest of the folder's files, with their sizes.
+    others: BTreeMap<String, u64>,
+}
+
+impl Log {
+    /// Opens the log that the checkpoint describes as `checkpoint`, to be written in `epoch`.
+    /// Everything that it then holds is durable.
+    pub fn open(store: &Arc<Store>, id: LogId, checkpoint: LogState, epoch: u64) -> Result<Log> {
+        let (disk, folder) = (&*store.env.disk, store.folder(id));
+        let others = disk.list(&folder)?.into_iter().collect();
+        let checkpointed = checkpoint.tip;
+        let mut recovery =
+            Recovery { disk, id, folder, state: checkpoint, tail: Vec::new(), others };
+        recovery.find_tail()?;
+        recovery.replay_tail()?;
+        let leftovers = recovery.find_leftovers()?;
+        recovery.settle_tail()?;
+        leftovers.iter().try_for_each(|path| disk.remove(path))?;
+
+        let LogState { start, tip, cleaned_to, epochs, segments } = recovery.state;
+        let sealed = segments.into_iter().map(|summary| Segment::existing(store, id, summary));
+        Ok(Log {
+            store: store.clone(),
+            id,
+            epoch,
+            epochs,
+            sealed: Arc::new(sealed.collect()),
+            active: None,
+            writer: Default::default(),
+            written: tip,
+            durable: tip,
+            durable_part: None,
+            start,
+            next_start: start,
+            cleaned_to,
+            replaced: Vec::new(),
+            unsaved_indexes: Vec::new(),
+            changed: tip != checkpointed || !leftovers.is_empty(),
+        })
+    }
+}
+
+impl Recovery<'_> {
+    /// Checks the listed segments' sizes, and picks out the files that go past them.
+    fn find_tail(&mut self) -> Result<()> {
+        for segment in &self.state.segments {
+            let name = segment.file_name();
+            let path = self.folder.join(&name);
+            let Some(len) = self.others.remove(&name) else { return Err(Error::Missing { path }) };
+            if len > segment.len && segment.end == self.state.tip.end && !segment.rewritten {
+                self.tail.push(TailFile { path, len, vouched: segment.len, sound: segment.len });
+            } else if len != segment.len {
+                let reason =
+                    format!("it has {len} bytes, but had {} when it was synced", segment.len);
+                return Err(Error::corrupt(&path, len.min(segment.len), reason));
+            }
+        }
+        let is_new = |name: &String, _: &mut u64| matches!(Summary::parse_file_name(name), Some((base, false)) if base >= self.state.tip.end);
+        for (name, len) in self.others.extract_if(.., is_new) {
+            self.tail.push(TailFile { path: self.folder.join(name), len, vouched: 0, sound: 0 });
+        }
+        Ok(())
+    }
+
+    /// Replays entries up to the first break, and fails if that is not a tear.
+    fn replay_tail(&mut self) -> Result<()> {
+        for at in 0..self.tail.len() {
+            match self.replay_file(at) {
+                Err(error @ Error::Corrupt { .. }) => {
+                    for file in &self.tail[at..] {
+                        let file = (self.disk.open(&file.path)?, file.sound);
+                        if was_synced(&file.0, file.1, self.state.tip.entries)? {
+                            return Err(error);
+                        }
+                    }
+                    return Ok(());
+                }
+                result => result?,
+            }
+        }
+        Ok(())
+    }
+
+    fn replay_file(&mut self, at: usize) -> Result<()> {
+        let TailFile { path, len, vouched, sound } = &mut self.tail[at];
+        let LogState { tip, epochs, segments, .. } = &mut self.state;
+        let file = self.disk.open(path)?;
+        let mut summary = match segments.last() {
+            Some(listed) if *vouched > 0 => *listed,
+            _ => {
+                let header = FileHeader::parse(path, &file.read(0, FILE_HEADER_LEN)?)?;
+                let summary = Summary::new(header.base_offset, header.salt, false);
+                if header.log != self.id
+                    || summary.base != tip.end
+                    || !path.ends_with(summary.file_name())
+                {
+                    let reason = format!("it should be this log's segment from offset {}", tip.end);
+                    return Err(Error::corrupt(path, 0, reason));
+                }
+                summary
+            }
+        };
+        let mut scanner = Scanner::new(file, summary.salt, summary.len..*len, BULK_READ);
+        while let Some(head) = scanner.peek()? {
+            if head.stamp.index != tip.entries || head.batch.base_offset != tip.end {
+                return Err(scanner.corrupt("an entry does not follow on from the one before"));
+            }
+            scanner.take(head)?;
+            epochs.observe(head.stamp.epoch, tip.end);
+            tip.advance(&head);
+            summary.absorb(&head);
+            segments.pop_if(|last| last.base == summary.base);
+            segments.push(summary);
+            *sound = summary.len;
+        }
+        Ok(())
+    }
+
+    /// Files that the log does not need. Any that Tidelog did not name are left alone.
+    fn find_leftovers(&self) -> Result<Vec<PathBuf>> {
+        let kept: BTreeSet<_> = self.state.segments.iter().map(Summary::file_name).collect();
+        let mut leftovers = Vec::new();
+        for name in self.others.keys() {
+            let path = self.folder.join(name);
+            let segment = Summary::parse_file_name(name).map(|(base, _)| base);
+            if segment.is_some_and(|base: Offset| base >= self.state.tip.end) {
+                return Err(Error::corrupt(
+                    &path,
+                    0,
+                    "it holds offsets that the log does not reach",
+                ));
+            }
+            let indexed = name
+                .strip_suffix(Summary::INDEX_EXTENSION)
+                .map(|stem| stem.to_owned() + Summary::EXTENSION);
+            let is_stale_index = indexed.is_some_and(|segment| !kept.contains(&segment));
+            if segment.is_some() || is_stale_index || name.ends_with(UNFINISHED) {
+                leftovers.push(path);
+            }
+        }
+        Ok(leftovers)
+    }
+
+    /// Cuts off what is torn, and makes the rest durable.
+    fn settle_tail(&self) -> Result<()> {
+        for TailFile { path, len, vouched, sound } in self.tail.iter().rev() {
+            let file = self.disk.open(path)?;
+            if len > sound {
+                set_aside(self.disk, &*file, *sound..*len)?;
+            }
+            if *sound == 0 {
+                self.disk.remove(path)?;
+            } else {
+                file.truncate(*sound)?;
+                copy(&*file, *vouched..*sound, &*file, *vouched)?;
+                file.sync()?;
+            }
+        }
+        if !self.tail.is_empty() {
+            self.disk.sync_folder(&self.folder)?;
+            self.disk.sync_folder(disk::parent(&self.folder))?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether any entry in `file` from `position` on says that the entry with `index` was durable.
+pub(super) fn was_synced(file: &Arc<dyn File>, position: u64, index: u64) -> Result<bool> {
+    let range = position..file.size()?;
+    for salt in FileHeader::possible_salts(&file.read(0, FILE_HEADER_LEN)?) {
+        let scanner = Scanner::new(file.clone(), salt, range.clone(), BULK_READ);
+        if scanner.search(|head| head.stamp.synced > index)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Copies a torn tail to a file of its own, in case it was damage after all.
+pub(super) fn set_aside(
+    disk: &dyn Disk,
+    file: &dyn File,
+    torn: std::ops::Range<u64>,
+) -> Result<()> {
+    let mut path = file.path().as_os_str().to_owned();
+    path.push(format!(".torn-{}", torn.start));
+    let path = Path::new(&path);
+    let aside = disk.create(path)?;
+    copy(file, torn.clone(), &*aside, 0)?;
+    aside.sync()?;
+    disk.sync_folder(disk::parent(path))?;
+    let bytes = torn.end - torn.start;
+    tracing::warn!(file = ?file.path(), bytes, kept_in = ?path, "cut off a tail that a crash left unfinished");
+    Ok(())
+}
+
+fn copy(from: &dyn File, range: std::ops::Range<u64>, to: &dyn File, position: u64) -> Result<()> {
+    for at in range.clone().step_by(BULK_READ) {
+        let chunk = from.read(at, BULK_READ.min((range.end - at) as usize))?;
+        to.write(position + (at - range.start), &[&chunk])?;
+    }
+    Ok(())
+}

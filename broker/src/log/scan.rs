@@ -1,0 +1,155 @@
+//! Walks the entries of one file, and checks each thing that it returns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidelog_protocol::batch::{self, Batch, Record};
+
+use super::format::{HEAD_LEN, Head, Salt};
+use super::store::Store;
+use super::unpack::STORED_LIMIT;
+use crate::disk::{Error, File, Result};
+
+/// How much to read at a time when going through a whole file.
+pub const BULK_READ: usize = 1 << 20;
+
+/// A stored batch whose checksums were right.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub head: Head,
+    /// The whole batch, as it goes on the wire.
+    pub bytes: Bytes,
+}
+
+impl Entry {
+    pub fn batch(&self) -> Batch {
+        Batch { header: self.head.batch, body: self.bytes.slice(batch::HEADER_LEN..) }
+    }
+
+    /// Calls `visit` with each record and the buffer that it lies in, until it returns something.
+    pub fn find_record<T>(
+        &self,
+        store: &Store,
+        mut visit: impl FnMut(&Bytes, Record) -> Option<T>,
+    ) -> tidelog_protocol::Result<Option<T>> {
+        store.unpacker.run(&self.head.batch, STORED_LIMIT, |limit| {
+            let records = self.batch().unpack(limit)?;
+            for record in records.iter() {
+                if let Some(found) = visit(records.bytes(), record?) {
+                    return Ok(Some(found));
+                }
+            }
+            Ok(None)
+        })
+    }
+}
+
+pub struct Scanner {
+    file: Arc<dyn File>,
+    salt: Salt,
+    /// The bytes that are left to walk.
+    range: Range<u64>,
+    read_ahead: usize,
+    buffer: Bytes,
+    buffer_at: u64,
+}
+
+impl Scanner {
+    /// An entry must begin at the start of `range`.
+    pub fn new(file: Arc<dyn File>, salt: Salt, range: Range<u64>, read_ahead: usize) -> Scanner {
+        Scanner { file, salt, range, read_ahead, buffer: Bytes::new(), buffer_at: 0 }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.range.start
+    }
+
+    /// An error that blames the entry at the present position.
+    pub fn corrupt(&self, reason: impl ToString) -> Error {
+        Error::corrupt(self.file.path(), self.position(), reason)
+    }
+
+    /// The next entry's head. It stays the next until it is skipped or taken.
+    pub fn peek(&mut self) -> Result<Option<Head>> {
+        if self.range.is_empty() {
+            return Ok(None);
+        }
+        let at = self.fill(HEAD_LEN)?;
+        let head = Head::parse(&self.buffer[at..], self.salt, self.position());
+        head.map(Some).ok_or_else(|| self.corrupt("an entry's header fails its checksum"))
+    }
+
+    pub fn skip(&mut self, head: &Head) {
+        self.range.start += head.entry_len();
+    }
+
+    /// Skips to the first entry that is `wanted`, and returns its head.
+    pub fn find(&mut self, mut wanted: impl FnMut(&Head) -> bool) -> Result<Option<Head>> {
+        while let Some(head) = self.peek()? {
+            if wanted(&head) {
+                return Ok(Some(head));
+            }
+            self.skip(&head);
+        }
+        Ok(None)
+    }
+
+    /// Reads the entry that was peeked at, and moves past it.
+    pub fn take(&mut self, head: Head) -> Result<Entry> {
+        let len = head.entry_len() as usize;
+        let end = self.fill(len)? + len;
+        let bytes = self.buffer.slice(end - head.batch.batch_len()..end);
+        head.batch.verify(&bytes).map_err(|_| self.corrupt("a batch fails its checksum"))?;
+        self.skip(&head);
+        Ok(Entry { head, bytes })
+    }
+
+    pub fn next_entry(&mut self) -> Result<Option<Entry>> {
+        self.peek()?.map(|head| self.take(head)).transpose()
+    }
+
+    /// The entries that lie wholly in the next `len` bytes, fetched with one read.
+    pub fn take_within(&mut self, len: u64) -> Result<Vec<Entry>> {
+        let stop = self.range.end.min(self.position() + len);
+        self.read_ahead = 0;
+        self.fill((stop - self.position()) as usize)?;
+        let mut entries = Vec::new();
+        while self.position() + HEAD_LEN as u64 <= stop {
+            match self.peek()? {
+                Some(head) if self.position() + head.entry_len() <= stop => {
+                    entries.push(self.take(head)?);
+                }
+                _ => break,
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Whether a `wanted` head lies at any position, however damaged the bytes before it are.
+    pub fn search(mut self, wanted: impl Fn(&Head) -> bool) -> Result<bool> {
+        while self.position() + HEAD_LEN as u64 <= self.range.end {
+            let at = self.fill(HEAD_LEN)?;
+            match Head::parse(&self.buffer[at..], self.salt, self.position()) {
+                Some(head) if wanted(&head) => return Ok(true),
+                Some(head) => self.skip(&head),
+                None => self.range.start += 1,
+            }
+        }
+        Ok(false)
+    }
+
+    /// Makes the buffer hold the next `len` bytes, and returns where in it they begin.
+    fn fill(&mut self, len: usize) -> Result<usize> {
+        let position = self.position();
+        if position + len as u64 > self.buffer_at + self.buffer.len() as u64 {
+            let wanted = (self.range.end - position).min(len.max(self.read_ahead) as u64);
+            self.buffer = self.file.read(position, wanted as usize)?;
+            self.buffer_at = position;
+            if self.buffer.len() < len {
+                return Err(self.corrupt("an entry is cut short"));
+            }
+        }
+        Ok((position - self.buffer_at) as usize)
+    }
+}

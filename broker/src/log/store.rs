@@ -1,0 +1,144 @@
+//! What all logs share: the disk, bounded caches of open files and indexes, the memory for
+//! decompression, and a count of what is not synced yet.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::LogId;
+use super::format::Salt;
+use super::unpack::Unpacker;
+use crate::disk::{Env, File, Result};
+
+/// Each is at most 4 MiB, and mapped unless it could not be saved.
+const CACHED_INDEXES: usize = 1024;
+
+pub struct Store {
+    pub env: Env,
+    pub unpacker: Unpacker,
+    root: PathBuf,
+    pub(super) files: Cache<Arc<dyn File>>,
+    pub(super) indexes: Cache<Bytes>,
+    next_key: AtomicU64,
+    unsynced_bytes: AtomicU64,
+    unsynced_files: AtomicU64,
+}
+
+impl Store {
+    pub fn new(env: Env, root: &Path, cached_files: usize, unpack_bytes: usize) -> Arc<Store> {
+        Arc::new(Store {
+            env,
+            unpacker: Unpacker::new(unpack_bytes),
+            root: root.to_owned(),
+            files: Cache::new(cached_files),
+            indexes: Cache::new(CACHED_INDEXES),
+            next_key: AtomicU64::new(0),
+            unsynced_bytes: AtomicU64::new(0),
+            unsynced_files: AtomicU64::new(0),
+        })
+    }
+
+    /// The data folder.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The folder that holds every log's folder.
+    pub fn logs_folder(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+
+    pub fn folder(&self, log: LogId) -> PathBuf {
+        self.logs_folder().join(log.to_string())
+    }
+
+    /// How many bytes wait for a sync, over all logs.
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.unsynced_bytes.load(Relaxed)
+    }
+
+    /// How many files wait for a sync, and are held open until then.
+    pub fn unsynced_files(&self) -> u64 {
+        self.unsynced_files.load(Relaxed)
+    }
+
+    pub(super) fn new_salt(&self) -> Salt {
+        Salt(self.env.random.bits() as u32)
+    }
+
+    pub(super) fn new_key(&self) -> CacheKey {
+        CacheKey(self.next_key.fetch_add(1, Relaxed))
+    }
+}
+
+/// A file that has been written since its last sync. It stays open, because only a descriptor that
+/// was open when a write-back failed is sure to be told.
+pub(super) struct Unsynced {
+    pub file: Arc<dyn File>,
+    store: Arc<Store>,
+    bytes: u64,
+}
+
+impl Unsynced {
+    pub fn new(store: &Arc<Store>, file: Arc<dyn File>) -> Unsynced {
+        store.unsynced_files.fetch_add(1, Relaxed);
+        Unsynced { file, store: store.clone(), bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn wrote(&mut self, bytes: u64) {
+        self.bytes += bytes;
+        self.store.unsynced_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn synced(&mut self, bytes: u64) {
+        self.bytes -= bytes;
+        self.store.unsynced_bytes.fetch_sub(bytes, Relaxed);
+    }
+}
+
+impl Drop for Unsynced {
+    fn drop(&mut self) {
+        self.synced(self.bytes);
+        self.store.unsynced_files.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Names one segment in the caches.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct CacheKey(u64);
+
+/// Keeps the most recently used. Nothing is opened or closed while its lock is held.
+pub(super) struct Cache<T>(Mutex<LruCache<CacheKey, T>>);
+
+impl<T: Clone> Cache<T> {
+    fn new(capacity: usize) -> Cache<T> {
+        Cache(Mutex::new(LruCache::new(NonZeroUsize::new(capacity).unwrap_or(NonZeroUsize::MIN))))
+    }
+
+    pub fn get(&self, key: CacheKey) -> Option<T> {
+        self.0.lock().get(&key).cloned()
+    }
+
+    pub fn get_or_load(&self, key: CacheKey, load: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(value) = self.get(key) {
+            return Ok(value);
+        }
+        let value = load()?;
+        let _evicted = self.0.lock().push(key, value.clone());
+        Ok(value)
+    }
+
+    pub fn forget(&self, key: CacheKey) {
+        let _evicted = self.0.lock().pop(&key);
+    }
+}

@@ -1,0 +1,89 @@
+//! What is known about a segment without opening it. The checkpoint keeps one for each.
+
+use tidelog_protocol::{Offset, Timestamp};
+
+use super::format::{FILE_HEADER_LEN, Head, Salt};
+use super::index::Point;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub salt: Salt,
+    /// Whether the cleaner wrote it. Only then can it have gaps between offsets.
+    pub rewritten: bool,
+    pub base: Offset,
+    pub end: Offset,
+    /// The size of the file.
+    pub len: u64,
+    pub records: u64,
+    pub first_append: Timestamp,
+    pub last_append: Timestamp,
+    pub max_event_time: Timestamp,
+    /// The earliest time at which one of its tombstones began its grace period.
+    pub tombstones_since: Option<Timestamp>,
+}
+
+impl Summary {
+    pub const EXTENSION: &str = "log";
+    pub const INDEX_EXTENSION: &str = "index";
+
+    pub fn new(base: Offset, salt: Salt, rewritten: bool) -> Summary {
+        Summary {
+            salt,
+            rewritten,
+            base,
+            end: base,
+            len: FILE_HEADER_LEN as u64,
+            records: 0,
+            first_append: Timestamp::MIN,
+            last_append: Timestamp::MIN,
+            max_event_time: Timestamp::MIN,
+            tombstones_since: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.end == self.base
+    }
+
+    /// The salt is in a rewritten segment's name so that it can lie beside those it replaces.
+    pub fn file_name(&self) -> String {
+        let (base, extension) = (self.base.0, Self::EXTENSION);
+        if self.rewritten {
+            format!("{base:020}-{:08x}.{extension}", self.salt.0)
+        } else {
+            format!("{base:020}.{extension}")
+        }
+    }
+
+    /// The base offset in a segment's file name, and whether the segment is a rewritten one.
+    pub fn parse_file_name(name: &str) -> Option<(Offset, bool)> {
+        let stem = name.strip_suffix(Self::EXTENSION)?.strip_suffix('.')?;
+        let (base, salt) = stem.split_at_checked(20)?;
+        let rewritten = salt.len() == 9 && salt.starts_with('-');
+        (rewritten || salt.is_empty()).then_some((Offset(base.parse().ok()?), rewritten))
+    }
+
+    /// The index point of `head`, if it is the next entry.
+    pub fn point_for(&self, head: &Head) -> Point {
+        Point {
+            position: self.len,
+            offset: head.batch.base_offset,
+            append_time: head.stamp.append_time,
+            earlier_max_event_time: self.max_event_time,
+        }
+    }
+
+    /// Counts in `head` as the next entry.
+    pub fn absorb(&mut self, head: &Head) {
+        let Head { stamp, batch } = head;
+        if self.is_empty() {
+            self.first_append = stamp.append_time;
+        }
+        self.end = batch.end_offset();
+        self.len += head.entry_len();
+        self.records += u64::from(batch.count);
+        self.last_append = stamp.append_time;
+        self.max_event_time = self.max_event_time.max(batch.max_event_time);
+        self.tombstones_since = self.tombstones_since.into_iter().chain(stamp.cleaned_at).min();
+    }
+}

@@ -1,0 +1,207 @@
+//! Reading a log by offset and by time, from a snapshot that needs no lock.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::batch::Record;
+use tidelog_protocol::{Offset, Timestamp};
+
+use super::format::Head;
+use super::index::{INTERVAL, Point};
+use super::retention::{expiry_cutoff, start_under_cap};
+use super::scan::{Entry, Scanner};
+use super::{Segment, Store};
+use crate::disk::Result;
+
+/// The records from `start` up to `end`, whatever happens to the log afterwards.
+pub struct View {
+    store: Arc<Store>,
+    sealed: Arc<Vec<Segment>>,
+    active: Option<Segment>,
+    pub start: Offset,
+    pub end: Offset,
+}
+
+impl View {
+    pub(super) fn new(
+        store: Arc<Store>,
+        sealed: Arc<Vec<Segment>>,
+        active: Option<Segment>,
+        offsets: Range<Offset>,
+    ) -> View {
+        View { store, sealed, active, start: offsets.start, end: offsets.end }
+    }
+
+    /// The size of each segment.
+    pub fn segment_sizes(&self) -> impl Iterator<Item = u64> {
+        self.sealed.iter().chain(&self.active).map(|segment| segment.len)
+    }
+
+    /// The entries from the one that holds `from`, or from the next if it lies in a gap. They come
+    /// from one segment and fill at most `max_bytes`, except that the first comes whatever its size.
+    pub fn read(&self, from: Offset, max_bytes: u64) -> Result<Vec<Entry>> {
+        let Some(segment) = self.segments(from..self.end).next() else { return Ok(Vec::new()) };
+        let mut scanner = scan_from(segment, from)?;
+        let Some(first) = scanner.find(|head| head.batch.end_offset() > from)? else {
+            return Err(scanner.corrupt("it ends before its last entry"));
+        };
+        // Stopping at an index point stops between entries, so no half entry is read in vain.
+        let position = scanner.position();
+        let mut len = max_bytes;
+        if max_bytes > 4 * INTERVAL && position + max_bytes < segment.len {
+            len = segment
+                .seek(|point| point.position <= position + max_bytes)?
+                .saturating_sub(position);
+        }
+        let mut entries = scanner.take_within(len.max(first.entry_len()))?;
+        entries.truncate(entries.partition_point(|entry| entry.head.batch.base_offset < self.end));
+        Ok(entries)
+    }
+
+    /// The first record that was appended at `time` or later, or else the end.
+    pub fn find_append_time(&self, time: Timestamp) -> Result<Offset> {
+        let mut segments = self.segments(self.start..self.end);
+        let found = match segments.find(|segment| segment.last_append >= time) {
+            None => None,
+            Some(segment) if segment.first_append >= time => Some(segment.base),
+            Some(segment) => {
+                let mut scanner =
+                    segment.scan_heads(segment.seek(|point| point.append_time < time)?)?;
+                scanner
+                    .find(|head| head.stamp.append_time >= time)?
+                    .map(|head| head.batch.base_offset)
+            }
+        };
+        Ok(found.unwrap_or(self.end).clamp(self.start, self.end))
+    }
+
+    /// The first record whose event time is `time` or later, or else the end.
+    pub fn find_event_time(&self, time: Timestamp) -> Result<Offset> {
+        for segment in
+            self.segments(self.start..self.end).filter(|each| each.max_event_time >= time)
+        {
+            let not_past =
+                |point: &Point| point.earlier_max_event_time < time || point.offset <= self.start;
+            let mut scanner = segment.scan_heads(segment.seek(not_past)?)?;
+            let may_hold = |head: &Head| {
+                head.batch.max_event_time >= time && head.batch.end_offset() > self.start
+            };
+            while let Some(head) = scanner.find(may_hold)? {
+                let is_it =
+                    |record: &Record| record.offset >= self.start && record.event_time >= time;
+                let found = self
+                    .open(&mut scanner, head, |record| is_it(&record).then_some(record.offset))?;
+                if let Some(offset) = found {
+                    return Ok(offset.min(self.end));
+                }
+            }
+        }
+        Ok(self.end)
+    }
+
+    /// When the first record at `from` or later was appended.
+    pub fn next_append_time(&self, from: Offset) -> Result<Option<Timestamp>> {
+        for segment in self.segments(from..self.end) {
+            let mut scanner = scan_from(segment, from)?;
+            while let Some(head) = scanner.find(|head| head.batch.end_offset() > from)? {
+                if self.count_in(&mut scanner, head, &(from..self.end))? > 0 {
+                    return Ok(Some(head.stamp.append_time));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// How many records have these offsets. Only compaction makes that differ from their number.
+    pub fn count(&self, offsets: Range<Offset>) -> Result<u64> {
+        let offsets = offsets.start.max(self.start)..offsets.end.min(self.end);
+        let mut count = 0;
+        for segment in self.segments(offsets.clone()) {
+            match count_without_reading(segment.base..segment.end, segment.records, &offsets) {
+                Some(records) => count += records,
+                None => {
+                    let mut scanner = scan_from(segment, offsets.start)?;
+                    while let Some(head) =
+                        scanner.peek()?.filter(|head| head.batch.base_offset < offsets.end)
+                    {
+                        count += self.count_in(&mut scanner, head, &offsets)?;
+                    }
+                }
+            }
+        }
+        Ok(count)
+    }
+
+    /// The first offset that has not expired by `now`.
+    pub fn start_under_ttl(&self, now: Timestamp, settings: &TopicSettings) -> Result<Offset> {
+        let oldest = self.segments(self.start..self.end).next();
+        match expiry_cutoff(now, settings) {
+            Some(cutoff) if oldest.is_some_and(|oldest| oldest.first_append <= cutoff) => {
+                self.find_append_time(Timestamp(cutoff.0 + 1))
+            }
+            _ => Ok(self.start),
+        }
+    }
+
+    /// The first offset that the size cap lets stay.
+    pub fn start_under_cap(&self, settings: &TopicSettings) -> Offset {
+        let segments = self.sealed.iter().chain(&self.active).map(|segment| &**segment);
+        start_under_cap(segments, settings).unwrap_or(self.start).clamp(self.start, self.end)
+    }
+
+    /// The segments that overlap `offsets`.
+    fn segments(&self, offsets: Range<Offset>) -> impl Iterator<Item = &Segment> {
+        let first = self.sealed.partition_point(|segment| segment.end <= offsets.start);
+        let active = self.active.iter().filter(move |active| active.end > offsets.start);
+        let overlaps = move |segment: &&Segment| segment.base.max(offsets.start) < offsets.end;
+        self.sealed[first..].iter().chain(active).take_while(overlaps)
+    }
+
+    /// Counts the records of the scanner's next entry that have these offsets, and moves past it.
+    fn count_in(&self, scanner: &mut Scanner, head: Head, offsets: &Range<Offset>) -> Result<u64> {
+        let spanned = head.batch.base_offset..head.batch.end_offset();
+        if let Some(count) = count_without_reading(spanned, head.batch.count.into(), offsets) {
+            scanner.skip(&head);
+            return Ok(count);
+        }
+        let mut count = 0;
+        self.open(scanner, head, |record| {
+            count += u64::from(offsets.contains(&record.offset));
+            None::<()>
+        })?;
+        Ok(count)
+    }
+
+    /// [`Entry::find_record`] on the scanner's next entry.
+    fn open<T>(
+        &self,
+        scanner: &mut Scanner,
+        head: Head,
+        mut visit: impl FnMut(Record) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let entry = scanner.take(head)?;
+        entry
+            .find_record(&self.store, |_, record| visit(record))
+            .map_err(|error| scanner.corrupt(error))
+    }
+}
+
+fn scan_from(segment: &Segment, offset: Offset) -> Result<Scanner> {
+    if offset <= segment.base {
+        return segment.scan_heads(segment.entries().start);
+    }
+    segment.scan_heads(segment.seek(|point| point.offset <= offset)?)
+}
+
+/// How many of `records`, which lie somewhere in `spanned`, are `wanted`, if that can be told.
+fn count_without_reading(
+    spanned: Range<Offset>,
+    records: u64,
+    wanted: &Range<Offset>,
+) -> Option<u64> {
+    let span = spanned.end.since(spanned.start);
+    let overlap = spanned.end.min(wanted.end).since(spanned.start.max(wanted.start));
+    (overlap == 0 || overlap == span || records == 0 || records == span)
+        .then_some(overlap.min(records))
+}
