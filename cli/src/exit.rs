@@ -58,6 +58,16 @@ pub fn conclude(outcome: anyhow::Result<()>) -> ExitCode {
     }
 }
 
+/// Prints the help that was asked for, or what is wrong with the arguments. Left to itself, clap
+/// would echo an argument's control characters.
+pub fn unparsed(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() {
+        return conclude(error.print().map_err(Into::into));
+    }
+    note(error.to_string().trim_end());
+    ExitCode::from(2)
+}
+
 /// Whether a write failed because its reader has gone.
 pub fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe

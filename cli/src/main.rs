@@ -74,7 +74,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    exit::conclude(match Cli::parse().command {
+    match Cli::try_parse() {
+        Ok(cli) => exit::conclude(run(cli.command)),
+        Err(error) => exit::unparsed(&error),
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
         Command::Serve(args) => serve::run(args),
         Command::Config(args) => config::run(args),
         Command::Completions(args) => completions::run(args),
@@ -85,7 +92,7 @@ fn main() -> ExitCode {
         Command::Produce(args) => with_runtime(produce::run(args)),
         Command::Consume(args) => with_runtime(consume::run(args)),
         Command::Bench(args) => with_runtime(bench::run(args)),
-    })
+    }
 }
 
 /// Runs a command on this thread while workers serve its connections, so the command may block.
