@@ -1,0 +1,124 @@
+//! Records in bulk. A chunk keeps all its bytes in one buffer, so a record costs no allocation.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::blocks::READ_BYTES;
+
+/// A chunk is handed on once it takes this much memory.
+const FULL_BYTES: usize = 1 << 20;
+/// Warnings past this many are left out.
+const MAX_WARNINGS: usize = 20;
+
+/// A record as the input gives it. What it leaves open is `None`, as is a null key or value.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Record<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub event_time: Option<i64>,
+    pub partition: Option<u32>,
+    pub headers: &'a [Header],
+}
+
+type Header = (String, Option<Vec<u8>>);
+
+/// Records that follow each other in the input.
+#[derive(Default)]
+pub struct Chunk {
+    bytes: Vec<u8>,
+    headers: Vec<Header>,
+    entries: Vec<Entry>,
+    size: usize,
+    /// What the user should know about how these records were read.
+    pub warnings: Vec<String>,
+}
+
+struct Entry {
+    line: u64,
+    key: Option<Range<usize>>,
+    value: Option<Range<usize>>,
+    event_time: Option<i64>,
+    partition: Option<u32>,
+    headers: Range<usize>,
+}
+
+impl Chunk {
+    /// Each record, after the number of the line on which it begins.
+    pub fn records(&self) -> impl Iterator<Item = (u64, Record<'_>)> {
+        self.entries.iter().map(|entry| {
+            let record = Record {
+                key: entry.key.clone().map(|range| &self.bytes[range]),
+                value: entry.value.clone().map(|range| &self.bytes[range]),
+                event_time: entry.event_time,
+                partition: entry.partition,
+                headers: &self.headers[entry.headers.clone()],
+            };
+            (entry.line, record)
+        })
+    }
+
+    fn push(&mut self, line: u64, record: Record) {
+        if self.entries.is_empty() {
+            self.bytes.reserve(READ_BYTES);
+        }
+        let key = record.key.map(|key| self.store(key));
+        let value = record.value.map(|value| self.store(value));
+        let headers = self.headers.len()..self.headers.len() + record.headers.len();
+        for header @ (name, value) in record.headers {
+            self.size += size_of::<Header>() + name.len() + value.as_ref().map_or(0, Vec::len);
+            self.headers.push(header.clone());
+        }
+        let Record { event_time, partition, .. } = record;
+        self.entries.push(Entry { line, key, value, event_time, partition, headers });
+        self.size += size_of::<Entry>();
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> Range<usize> {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        self.size += bytes.len();
+        start..self.bytes.len()
+    }
+}
+
+/// Where a format puts its records and warnings.
+pub struct Output<'a> {
+    /// The line being read, counted from 1, which records, warnings and errors are marked with.
+    pub line: u64,
+    chunk: Chunk,
+    warnings: usize,
+    deliver: &'a mut dyn FnMut(Chunk) -> Result<()>,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(deliver: &'a mut dyn FnMut(Chunk) -> Result<()>) -> Output<'a> {
+        Output { line: 1, chunk: Chunk::default(), warnings: 0, deliver }
+    }
+
+    pub fn push(&mut self, record: Record) -> Result<()> {
+        self.chunk.push(self.line, record);
+        if self.chunk.size >= FULL_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn warn(&mut self, message: impl Display) {
+        self.warn_about(self.line, message);
+    }
+
+    pub fn warn_about(&mut self, line: u64, message: impl Display) {
+        self.warnings += 1;
+        if self.warnings <= MAX_WARNINGS {
+            let last = if self.warnings == MAX_WARNINGS { " (no more warnings follow)" } else { "" };
+            self.chunk.warnings.push(format!("line {line}: {message}{last}"));
+        }
+    }
+
+    /// Hands on what there is. Call it before any read, since a read may wait.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.chunk.entries.is_empty() && self.chunk.warnings.is_empty() {
+            return Ok(());
+        }
+        (self.deliver)(std::mem::take(&mut self.chunk))
+    }
+}
