@@ -13,6 +13,8 @@ use crate::time;
 const SPREADSHEET_DAYS: std::ops::Range<i64> = 36_526..54_789;
 /// Below this, seconds end in 1973: more likely a counter or a duration than a time.
 const FEW_SECONDS: u64 = 100_000_000;
+/// The year 5138 in seconds, and 1973 in milliseconds.
+const MAX_SECONDS: u64 = 100_000_000_000;
 /// The year 2286 in milliseconds. A larger number is in a finer unit, or is a date's digits.
 const MAX_MILLIS: u64 = 10_000_000_000_000;
 
@@ -29,14 +31,13 @@ pub enum Unit {
 pub struct EventTimes<'a> {
     field: &'a str,
     unit: Option<Unit>,
-    /// The first time was a small number, so that later ones of any size are no surprise.
+    /// A small number has been taken for seconds, so later ones are no surprise.
     counts_from_zero: bool,
-    is_first: bool,
 }
 
 impl<'a> EventTimes<'a> {
     pub fn new(field: &'a str, unit: Option<Unit>) -> EventTimes<'a> {
-        EventTimes { field, unit, counts_from_zero: false, is_first: true }
+        EventTimes { field, unit, counts_from_zero: false }
     }
 
     /// The time that `text` gives, in epoch milliseconds. An empty field or null is `None`.
@@ -52,15 +53,11 @@ impl<'a> EventTimes<'a> {
                  10:00 or 2013-01-05, or give all the digits of epoch seconds or milliseconds",
             ),
         };
-        self.is_first = false;
         millis.or_else(|why| bail!("{} in the field {} {why}", excerpt(text), excerpt(field)))
     }
 
     fn count(&mut self, number: Number, out: &mut Output) -> Result<i64> {
-        let unit = match self.unit {
-            Some(unit) => unit,
-            None => self.guess_unit(number.whole, out)?,
-        };
+        let unit = self.unit.map_or_else(|| self.guess_unit(number.whole, out), Ok)?;
         let thousandths = i128::from(number.whole) * 1000 + i128::from(number.thousandths);
         let millis = thousandths.div_euclid(match unit {
             Unit::S => 1,
@@ -85,12 +82,12 @@ impl<'a> EventTimes<'a> {
                 "may be epoch seconds, or a date as a spreadsheet's day number or YYYYMMDD; write \
                  dates as 2013-01-05, or give --time-unit s"
             );
-            self.counts_from_zero = self.is_first;
+            self.counts_from_zero = true;
             out.warn(format_args!(
                 "the time {whole} is read as seconds since 1970; for another unit, give --time-unit"
             ));
         }
-        Ok(if whole.unsigned_abs() < time::FIRST_EPOCH_MILLIS { Unit::S } else { Unit::Ms })
+        Ok(if whole.unsigned_abs() < MAX_SECONDS { Unit::S } else { Unit::Ms })
     }
 }
 

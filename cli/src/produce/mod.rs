@@ -1,8 +1,79 @@
-//! `tidelog produce`.
+//! `tidelog produce`: one thread reads and parses the input, while another sends its records.
+//!
+//! However it ends, it waits for the broker's answers and says how many records were stored. At an
+//! error in the input, those are exactly the records before that line.
+
+mod progress;
+mod session;
+mod template;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tidelog_client::{Acks, Compression};
+
+use crate::connection::Connection;
+use crate::input::{self, Source};
+use crate::report::human;
+use template::Template;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  echo hello | tidelog produce greetings
+  tidelog produce flights --file samples/flights.csv --key-field tailnum --time-field scheduled
+  echo alice: | tidelog produce users -K : -Z
+  tidelog consume orders --json -e | tidelog produce orders-copy --format records")]
+pub struct Args {
+    /// The topic, which must exist
+    topic: String,
 
-pub async fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("`tidelog produce` is not built yet")
+    /// Read this file, which may be gzipped, instead of standard input
+    #[arg(long)]
+    file: Option<PathBuf>,
+
+    /// How to compress batches: none, lz4, zstd, snappy or gzip
+    #[arg(short = 'z', long, value_name = "CODEC", default_value = "none")]
+    compression: Compression,
+
+    /// When a record counts as stored: with 1 or all, once it is as durable as the topic
+    /// promises; with 0, once it is written
+    #[arg(long, default_value = "all")]
+    #[arg(value_parser = PossibleValuesParser::new(["0", "1", "all"]).map(acks))]
+    acks: Acks,
+
+    #[command(flatten)]
+    template: Template,
+
+    #[command(flatten)]
+    input: input::Options,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn acks(name: String) -> Acks {
+    if name == "0" { Acks::None } else { Acks::All }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let format = args.input.format(args.file.as_deref())?;
+    let source = Source::open(args.file.as_deref())?;
+    let client = args.connection.connect().await?;
+
+    // A mistake here should show at once, and not when a quiet pipe yields its first line.
+    let partitions = client.admin().topic(&args.topic).await?.partitions;
+    if let Some(partition) = args.template.partition {
+        ensure!(
+            partition < partitions,
+            "topic {:?} has no partition {partition}: it has {}, numbered from 0",
+            args.topic,
+            human::count(partitions, "partition")
+        );
+    }
+
+    let builder = client.producer_builder().acks(args.acks).compression(args.compression);
+    let producer = builder.stop_on_failure(true).build();
+    session::run(source, format, &args, &producer).await
 }
