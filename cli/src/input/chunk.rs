@@ -109,7 +109,8 @@ impl<'a> Output<'a> {
     pub fn warn_about(&mut self, line: u64, message: impl Display) {
         self.warnings += 1;
         if self.warnings <= MAX_WARNINGS {
-            let last = if self.warnings == MAX_WARNINGS { " (no more warnings follow)" } else { "" };
+            let last =
+                if self.warnings == MAX_WARNINGS { " (no more warnings follow)" } else { "" };
             self.chunk.warnings.push(format!("line {line}: {message}{last}"));
         }
     }

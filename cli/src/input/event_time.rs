@@ -13,8 +13,6 @@ use crate::time;
 const SPREADSHEET_DAYS: std::ops::Range<i64> = 36_526..54_789;
 /// Below this, seconds end in 1973: more likely a counter or a duration than a time.
 const FEW_SECONDS: u64 = 100_000_000;
-/// The year 5138 in seconds, and 1973 in milliseconds.
-const MAX_SECONDS: u64 = 100_000_000_000;
 /// The year 2286 in milliseconds. A larger number is in a finer unit, or is a date's digits.
 const MAX_MILLIS: u64 = 10_000_000_000_000;
 
@@ -57,7 +55,7 @@ impl<'a> EventTimes<'a> {
     }
 
     fn count(&mut self, number: Number, out: &mut Output) -> Result<i64> {
-        let unit = self.unit.map_or_else(|| self.guess_unit(number.whole, out), Ok)?;
+        let unit = self.unit.map_or_else(|| self.guess_unit(&number, out), Ok)?;
         let thousandths = i128::from(number.whole) * 1000 + i128::from(number.thousandths);
         let millis = thousandths.div_euclid(match unit {
             Unit::S => 1,
@@ -70,7 +68,8 @@ impl<'a> EventTimes<'a> {
             .context("lies past the year 9999; check --time-unit")
     }
 
-    fn guess_unit(&mut self, whole: i64, out: &mut Output) -> Result<Unit> {
+    fn guess_unit(&mut self, number: &Number, out: &mut Output) -> Result<Unit> {
+        let whole = number.whole;
         ensure!(
             whole.unsigned_abs() < MAX_MILLIS,
             "is too large for epoch milliseconds; give --time-unit us or ns, or write it as a \
@@ -87,25 +86,27 @@ impl<'a> EventTimes<'a> {
                 "the time {whole} is read as seconds since 1970; for another unit, give --time-unit"
             ));
         }
-        Ok(if whole.unsigned_abs() < MAX_SECONDS { Unit::S } else { Unit::Ms })
+        Ok(if time::parse(number.whole_text) == Some(whole * 1000) { Unit::S } else { Unit::Ms })
     }
 }
 
 /// A decimal number, cut after three places. Both parts carry its sign.
-struct Number {
+struct Number<'a> {
+    whole_text: &'a str,
     whole: i64,
     thousandths: i64,
 }
 
-impl Number {
+impl Number<'_> {
     /// An exponent is refused, because the spreadsheet that wrote it has dropped digits.
-    fn parse(text: &str) -> Option<Number> {
-        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        let whole = whole.parse().ok()?;
+    fn parse(text: &str) -> Option<Number<'_>> {
+        let (whole_text, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let whole = whole_text.parse().ok()?;
         fraction.bytes().all(|byte| byte.is_ascii_digit()).then(|| {
             let digits = fraction.bytes().chain([b'0'; 3]).take(3);
             let size = digits.fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-            Number { whole, thousandths: if text.starts_with('-') { -size } else { size } }
+            let thousandths = if text.starts_with('-') { -size } else { size };
+            Number { whole_text, whole, thousandths }
         })
     }
 }

@@ -2,18 +2,16 @@
 //! unchanged, and `records` unpacks it. Both skip blank lines.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::chunk::Output;
 use super::event_time::EventTimes;
 use super::lines::Separator;
 use super::text::Text;
-use super::{Options, Record, excerpt, same_name, suggest_field};
-use crate::record_json;
+use super::{Options, Record, excerpt, json_path, suggest_field};
+use crate::record_json::{self, Parsed};
 
 pub fn read(text: Text, options: &Options, out: &mut Output) -> Result<()> {
     let separator = options.key_separator.as_deref().map(Separator::new);
@@ -54,18 +52,11 @@ pub fn read(text: Text, options: &Options, out: &mut Output) -> Result<()> {
 
 pub fn read_records(text: Text, out: &mut Output) -> Result<()> {
     text.for_each_line(out, |line, out| {
-        let record =
-            record_json::parse(line.as_bytes()).map_err(|error| match error.downcast_ref() {
-                Some(error) => not_json(line, error),
-                None => error,
-            })?;
-        out.push(Record {
-            key: record.key.as_deref(),
-            value: record.value.as_deref(),
-            event_time: record.event_time,
-            partition: record.partition,
-            headers: &record.headers,
-        })
+        let parsed = record_json::parse(line.as_bytes());
+        let Parsed { key, value, event_time, partition, headers } =
+            parsed.map_err(|error| error.downcast_ref().map(|it| not_json(line, it)).unwrap_or(error))?;
+        let (key, value) = (key.as_deref(), value.as_deref());
+        out.push(Record { key, value, event_time, partition, headers: &headers })
     })
 }
 
@@ -74,28 +65,21 @@ const UNPACK: &str = "for a record from each item, pipe it through `jq -c '.[]'`
 fn not_json(line: &str, error: &serde_json::Error) -> anyhow::Error {
     // serde_json counts lines too, but it is given one at a time.
     let why = error.to_string().replace(" at line 1 column ", " at column ");
-    let (what, fix) = match line.trim() {
-        start if start.starts_with('[') && (start == "[" || !error.is_syntax()) => ("", UNPACK),
-        _ if error.is_data() => ("a record", "write it as `tidelog consume --json` does"),
-        "{" => ("", "put each value on one line, as `jq -c .` does"),
-        _ => ("", "mend the line, or store any text with --format lines"),
+    let fix = match line.trim() {
+        "[" => UNPACK,
+        "{" => "put each value on one line, as `jq -c .` does",
+        start if start.starts_with('[') && !error.is_syntax() => UNPACK,
+        _ if error.is_data() => "write it as `tidelog consume --json` does",
+        _ => "mend the line, or store any text with --format lines",
     };
-    let what = if what.is_empty() { "one JSON value" } else { what };
+    let what = if error.is_data() { "a record" } else { "one JSON value" };
     anyhow!("{} is not {what} ({why}); {fix}", excerpt(line))
 }
 
 /// The text at a dotted `path`: a string without its quotes, anything else as it is written, and
-/// `None` for null. If nothing has exactly that path, letter case is ignored.
+/// `None` for null.
 fn field<'a>(json: &'a str, path: &str) -> Result<Option<Cow<'a, str>>> {
-    let search = |matches| {
-        let mut parser = serde_json::Deserializer::from_str(json);
-        let found = Search { path, matches }.deserialize(&mut parser)?;
-        parser.end().map(|()| found)
-    };
-    let found = match search(|a, b| a == b) {
-        Ok(None) => search(same_name),
-        outcome => outcome,
-    };
+    let found = json_path::find(json, path);
     let Some(raw) = found.map_err(|error| not_json(json, &error))? else {
         bail!("{} has no field {}; {}", excerpt(json), excerpt(path), advice(json, path));
     };
@@ -126,102 +110,3 @@ fn advice(json: &str, path: &str) -> String {
     collect(&value, "", &mut paths);
     suggest_field(path, &paths.iter().map(String::as_str).collect::<Vec<_>>())
 }
-
-/// Walks a value in place and yields what lies at `path`. Of repeated names the last counts.
-#[derive(Clone, Copy)]
-struct Search<'p> {
-    path: &'p str,
-    matches: fn(&str, &str) -> bool,
-}
-
-/// What a member's name or an item's index means to a search.
-enum Step<'p> {
-    Found,
-    Into(Search<'p>),
-    Past,
-}
-
-impl<'p> Search<'p> {
-    /// A name may itself hold dots, as `log.level` often does.
-    fn step(self, name: &str) -> Step<'p> {
-        if (self.matches)(self.path, name) {
-            return Step::Found;
-        }
-        match self.path.split_at_checked(name.len()) {
-            Some((start, rest)) if rest.starts_with('.') && (self.matches)(start, name) => {
-                Step::Into(Search { path: &rest[1..], ..self })
-            }
-            _ => Step::Past,
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Step<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<Self::Value, D::Error> {
-        match self {
-            Step::Found => serde::Deserialize::deserialize(value).map(Some),
-            Step::Into(search) => search.deserialize(value),
-            Step::Past => value.deserialize_ignored_any(IgnoredAny).map(|_| None),
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Search<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<Self::Value, D::Error> {
-        value.deserialize_any(self)
-    }
-}
-
-/// Nothing lies inside a value that is neither an object nor an array.
-macro_rules! nothing_inside {
-    ($($visit:ident($($kind:ty)?)),*) => {$(
-        fn $visit<E>(self $(, _: $kind)?) -> Result<Self::Value, E> {
-            Ok(None)
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Search<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any JSON value")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let mut found = None;
-        while let Some(Name(name)) = members.next_key()? {
-            found = members.next_value_seed(self.step(&name))?.or(found);
-        }
-        Ok(found)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let name = self.path.split('.').next().unwrap_or_default();
-        let (wanted, mut found) = (name.parse::<usize>().ok(), None);
-        for index in 0.. {
-            let step = if wanted == Some(index) { self.step(name) } else { Step::Past };
-            let Some(item) = items.next_element_seed(step)? else { break };
-            found = item.or(found);
-        }
-        Ok(found)
-    }
-
-    nothing_inside!(
-        visit_unit(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
-}
-
-/// A member's name, borrowed unless it has escapes.
-#[derive(serde::Deserialize)]
-#[serde(transparent)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);

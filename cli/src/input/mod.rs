@@ -17,10 +17,13 @@ mod chunk;
 mod csv;
 mod encoding;
 mod event_time;
+mod json_path;
 mod jsonl;
 mod lines;
 mod options;
 mod source;
+#[cfg(test)]
+mod testing;
 #[cfg(test)]
 mod tests;
 mod text;

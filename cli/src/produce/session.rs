@@ -62,9 +62,13 @@ pub async fn run(source: Source, format: Format, args: &Args, producer: &Produce
         Ok(Err(error)) => bail!("{name}, {error:#}\n{stored} before that line, and none after it"),
         Ok(Ok(Ending::InputEnded)) => exit::note(stored),
         // Ctrl-C is how a live pipe ends, but a file is left half done.
-        Ok(Ok(Ending::Interrupted)) if !is_file => exit::note(format_args!("interrupted; {stored}")),
+        Ok(Ok(Ending::Interrupted)) if !is_file => {
+            exit::note(format_args!("interrupted; {stored}"))
+        }
         Ok(Ok(Ending::Interrupted)) => {
-            bail!("interrupted after line {last_line} of {name}\n{stored}, and none after that line")
+            bail!(
+                "interrupted after line {last_line} of {name}\n{stored}, and none after that line"
+            )
         }
     }
     Ok(())

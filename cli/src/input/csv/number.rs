@@ -132,8 +132,11 @@ impl<'a> Local<'a> {
             && groups.all(|group| first.len() <= 3 && group.len() == 3 && is_digits(group))
             && cell.parse::<Ipv4Addr>().is_err();
         let is_negative = unsigned.len() < cell.len();
-        (is_whole && fraction.is_none_or(is_fraction) && cell.len() < 200)
-            .then_some(Local { is_negative, whole, fraction })
+        (is_whole && fraction.is_none_or(is_fraction) && cell.len() < 200).then_some(Local {
+            is_negative,
+            whole,
+            fraction,
+        })
     }
 
     fn append(&self, json: &mut Vec<u8>) {

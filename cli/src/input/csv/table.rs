@@ -195,7 +195,11 @@ fn names(header: &Row, keep_case: bool, out: &mut Output) -> Result<Vec<String>>
             _ => cell.to_owned(),
         };
         if !taken.insert(name.clone()) {
-            let or = if changed.is_some() { ", or give --keep-case if case tells them apart" } else { "" };
+            let or = if changed.is_some() {
+                ", or give --keep-case if case tells them apart"
+            } else {
+                ""
+            };
             bail!("two columns are named {}; rename one{or}", excerpt(&name));
         }
         names.push(name);
