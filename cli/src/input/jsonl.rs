@@ -53,8 +53,8 @@ pub fn read(text: Text, options: &Options, out: &mut Output) -> Result<()> {
 pub fn read_records(text: Text, out: &mut Output) -> Result<()> {
     text.for_each_line(out, |line, out| {
         let parsed = record_json::parse(line.as_bytes());
-        let Parsed { key, value, event_time, partition, headers } =
-            parsed.map_err(|error| error.downcast_ref().map(|it| not_json(line, it)).unwrap_or(error))?;
+        let Parsed { key, value, event_time, partition, headers } = parsed
+            .map_err(|error| error.downcast_ref().map(|it| not_json(line, it)).unwrap_or(error))?;
         let (key, value) = (key.as_deref(), value.as_deref());
         out.push(Record { key, value, event_time, partition, headers: &headers })
     })

@@ -49,7 +49,9 @@ pub fn options(flags: &str) -> Options {
         #[command(flatten)]
         options: Options,
     }
-    Command::try_parse_from(["produce"].into_iter().chain(flags.split_whitespace())).unwrap().options
+    Command::try_parse_from(["produce"].into_iter().chain(flags.split_whitespace()))
+        .unwrap()
+        .options
 }
 
 /// Reads `input` as a file.

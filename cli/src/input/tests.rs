@@ -145,10 +145,15 @@ fn windows_1252_is_read_with_a_warning() {
 
 #[test]
 fn other_encodings_must_be_named() {
-    for (encoding, text) in [(WINDOWS_1251, "\"Москва\""), (SHIFT_JIS, "\"テスト\""), (GBK, "\"北京\"")] {
+    for (encoding, text) in
+        [(WINDOWS_1251, "\"Москва\""), (SHIFT_JIS, "\"テスト\""), (GBK, "\"北京\"")]
+    {
         let bytes = encoding.encode(text).0;
         read(JSONL, &bytes).assert_stopped(1, 0, &["--encoding"]);
-        assert_eq!(read(&format!("{JSONL} --encoding {}", encoding.name()), bytes).values(), [text]);
+        assert_eq!(
+            read(&format!("{JSONL} --encoding {}", encoding.name()), bytes).values(),
+            [text]
+        );
     }
 }
 
@@ -208,8 +213,11 @@ fn a_key_is_the_unquoted_text_at_a_dotted_path() {
 #[test]
 fn a_missing_field_is_an_error_that_suggests_another() {
     let flags = "--format jsonl --key-field user.id";
-    read(flags, "{\"user\":{\"id\":1}}\n{\"user\":{\"ids\":1}}\n")
-        .assert_stopped(2, 1, &["no field \"user.id\"", "did you mean \"user.ids\"?"]);
+    read(flags, "{\"user\":{\"id\":1}}\n{\"user\":{\"ids\":1}}\n").assert_stopped(
+        2,
+        1,
+        &["no field \"user.id\"", "did you mean \"user.ids\"?"],
+    );
     read(flags, "{\"user\":7}\n").assert_stopped(1, 0, &["no field"]);
 }
 

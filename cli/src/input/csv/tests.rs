@@ -24,7 +24,11 @@ fn delimited(by: &str) -> String {
 fn cells(flags: &str, delimiter: char, cells: &[&str]) -> Vec<String> {
     let rows: String = cells.iter().map(|cell| format!("x{delimiter}\"{cell}\"\n")).collect();
     let outcome = read(flags, format!("a{delimiter}b\n{rows}"));
-    outcome.values().iter().map(|json| json[r#"{"a":"x","b":"#.len()..json.len() - 1].into()).collect()
+    outcome
+        .values()
+        .iter()
+        .map(|json| json[r#"{"a":"x","b":"#.len()..json.len() - 1].into())
+        .collect()
 }
 
 #[test]
@@ -130,7 +134,8 @@ fn a_layout_that_could_be_read_in_two_ways_names_the_flag_that_settles_it() {
 #[test]
 fn numbers_keep_their_text_and_codes_stay_text() {
     let numbers = ["0", "-0.50", "1E+5", "12345678901234567890123", "0.1000000000000000055"];
-    let text = ["007", "-01", "+5", ".5", "5.", "1e", "12E345", "NaN", "true", "1.2.3", "10.100.200.250"];
+    let text =
+        ["007", "-01", "+5", ".5", "5.", "1e", "12E345", "NaN", "true", "1.2.3", "10.100.200.250"];
     for delimiter in [',', ';'] {
         assert_eq!(cells("", delimiter, &numbers), numbers);
         assert_eq!(cells("", delimiter, &text), text.map(|cell| format!("\"{cell}\"")));
@@ -194,10 +199,12 @@ fn whatever_a_csv_writer_writes_is_read_back() {
 
 #[test]
 fn any_input_gives_json_or_an_error() {
-    let pieces = ["a", "B", "1", "é", ",", ";", "\t", "\"", "\n", "\r", " ", ".", "# ", "sep=", "\u{feff}"];
+    let pieces =
+        ["a", "B", "1", "é", ",", ";", "\t", "\"", "\n", "\r", " ", ".", "# ", "sep=", "\u{feff}"];
     for seed in 0..5000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let text: String = (0..random.usize(..30)).map(|_| random.choice(pieces).unwrap()).collect();
+        let text: String =
+            (0..random.usize(..30)).map(|_| random.choice(pieces).unwrap()).collect();
         for value in read("", &text).bytes {
             assert!(serde_json::from_slice::<serde_json::Value>(&value).is_ok(), "{text:?}");
         }
