@@ -1,4 +1,30 @@
-//! The async client of the Tidelog message broker.
+//! The async client of the Tidelog message broker. It runs on tokio.
+//!
+//! A [`Client`] gives a [`Producer`] that writes records, a [`Consumer`] that reads them, and an
+//! [`Admin`] that manages topics and groups.
+//!
+//! ```no_run
+//! use tidelog_client::{Client, NewRecord};
+//!
+//! #[tokio::main]
+//! async fn main() -> tidelog_client::Result<()> {
+//!     let client = Client::connect("127.0.0.1:7470").await?;
+//!     client.admin().create_topic("orders").await?;
+//!
+//!     let producer = client.producer();
+//!     producer.send(NewRecord::new("orders").key("alice").value("two teas")).await?;
+//!     producer.close().await?;
+//!
+//!     let mut consumer = client.consumer().subscribe("orders").build().await?;
+//!     while let Some(record) = consumer.next().await {
+//!         println!("{:?}", record?);
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Everything fails with the one [`Error`] type. Its [`kind`](Error::kind) has the facts, and
+//! [`retry`](Error::retry) tells a definite failure from an unknown outcome.
 
 mod admin;
 mod client;

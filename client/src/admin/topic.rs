@@ -50,6 +50,15 @@ impl Topic {
     }
 }
 
+#[cfg(test)]
+impl Topic {
+    pub(crate) fn example(partitions: u32) -> Topic {
+        let topic =
+            v1::Topic { name: "t".into(), id: "id".into(), partitions, ..Default::default() };
+        Topic::from_wire(Some(topic)).unwrap()
+    }
+}
+
 /// A topic to make. A plain name converts to one that has the broker's defaults.
 #[derive(Clone, Debug)]
 #[must_use]

@@ -11,6 +11,8 @@ mod options;
 mod outage;
 mod record;
 mod reply;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::pin::Pin;

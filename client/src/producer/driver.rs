@@ -121,7 +121,6 @@ impl Driver {
 
         let transport = shared.client.transport();
         let unsent: Vec<Sealed> = sealing.collect().await;
-        // One step, or a sender could slip a batch in between two failures of its partition.
         shared.settle(|buffer| {
             for batch in link.unanswered {
                 buffer.settle(batch.queue, Err(transport.outcome_unknown(&cause)));

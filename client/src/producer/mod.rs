@@ -11,6 +11,8 @@ mod queue;
 mod record;
 mod route;
 mod survival;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
