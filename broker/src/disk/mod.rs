@@ -8,6 +8,8 @@ mod os;
 mod real;
 #[cfg(test)]
 pub mod sim;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -80,7 +82,7 @@ pub trait File: Send + Sync {
     fn start_writeback(&self, position: u64, len: u64);
 }
 
-impl dyn Disk {
+impl dyn Disk + '_ {
     /// Gives `path` these contents durably. A crash leaves the old ones or the new.
     pub fn replace_atomically(&self, path: &Path, parts: &[&[u8]]) -> Result<Arc<dyn File>> {
         self.replace(path, |file| file.write(0, parts).and_then(|()| file.sync()))?;
@@ -104,7 +106,7 @@ impl dyn Disk {
     /// Makes a folder and any missing parents, durably.
     pub fn create_folders(&self, path: &Path) -> Result<()> {
         match self.create_folder(path) {
-            Err(error) if error.is_not_found() && path.parent().is_some() => {
+            Err(error) if error.is_not_found() && parent(path) != path => {
                 self.create_folders(parent(path))?;
                 self.create_folder(path)?;
             }
@@ -116,5 +118,8 @@ impl dyn Disk {
 
 /// The folder that holds `path`. The root holds itself.
 pub fn parent(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
+    match path.parent() {
+        Some(folder) if folder.as_os_str().is_empty() => Path::new("."),
+        folder => folder.unwrap_or(path),
+    }
 }

@@ -24,6 +24,11 @@ impl Epochs {
         }
     }
 
+    /// The epoch of the last entry, or 0 if there is none.
+    pub fn last(&self) -> u64 {
+        self.0.last().map_or(0, |&(epoch, _)| epoch)
+    }
+
     /// The first offset that was written in a later epoch than this one.
     pub fn end_of(&self, epoch: u64) -> Option<Offset> {
         self.0.iter().find(|&&(later, _)| later > epoch).map(|&(_, first)| first)

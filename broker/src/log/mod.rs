@@ -137,6 +137,8 @@ impl Log {
 
     /// The log as it is now, up to `end`, which is where some entry ends.
     pub fn view(&self, end: Offset) -> View {
+        // Records can expire before they are synced.
+        let end = end.max(self.start);
         View::new(self.store.clone(), self.sealed.clone(), self.active.clone(), self.start..end)
     }
 

@@ -2,13 +2,15 @@
 //!
 //! The checkpoint vouches for everything up to its tip, so only the tail past it is read.
 //!
-//! | Found                                                        | Meaning    | Action            |
-//! |--------------------------------------------------------------|------------|-------------------|
-//! | A listed segment is missing, or has the wrong size           | Damage     | Fail              |
-//! | Sound entries that follow on from the tip                    | The tail   | Rewrite and sync  |
-//! | A break in the tail, and a later entry says it was synced    | Damage     | Fail              |
-//! | A break in the tail, and none says so                        | Torn       | Set the rest aside|
-//! | An unlisted segment below the tip, or an unlisted rewrite    | Left over  | Delete            |
+//! | Found                                                       | Meaning    | Action             |
+//! |-------------------------------------------------------------|------------|--------------------|
+//! | A listed segment is missing or too short                    | Damage     | Fail               |
+//! | A sound file header that names another segment              | Damage     | Fail               |
+//! | Sound entries that follow on from the tip                   | The tail   | Rewrite and sync   |
+//! | Bytes past a segment's end, where the next one begins       | Undone cut | Set them aside     |
+//! | A break in the tail, and a later entry says it was synced   | Damage     | Fail               |
+//! | A break in the tail, and none says so                       | Torn       | Set the rest aside |
+//! | An unlisted segment below the tip, or an unlisted rewrite   | Left over  | Delete             |
 //!
 //! Nothing is changed until all has been checked, and every change can be cut short and repeated.
 //! The tail is written again before it is synced because an earlier sync may have failed, which
@@ -30,8 +32,9 @@ use crate::disk::{self, Disk, Error, File, Result, UNFINISHED};
 struct TailFile {
     path: PathBuf,
     len: u64,
-    /// How much of it the checkpoint vouches for.
-    vouched: u64,
+    base: Offset,
+    /// The part of it that the checkpoint vouches for.
+    listed: Option<Summary>,
     /// How much of it is known to be sound.
     sound: u64,
 }
@@ -63,6 +66,7 @@ impl Log {
         leftovers.iter().try_for_each(|path| disk.remove(path))?;
 
         let LogState { start, tip, cleaned_to, epochs, segments } = recovery.state;
+        let has_expired_segment = segments.first().is_some_and(|first| first.end <= start);
         let sealed = segments.into_iter().map(|summary| Segment::existing(store, id, summary));
         Ok(Log {
             store: store.clone(),
@@ -80,7 +84,7 @@ impl Log {
             cleaned_to,
             replaced: Vec::new(),
             unsaved_indexes: Vec::new(),
-            changed: tip != checkpointed || !leftovers.is_empty(),
+            changed: tip != checkpointed || !leftovers.is_empty() || has_expired_segment,
         })
     }
 }
@@ -92,29 +96,46 @@ impl Recovery<'_> {
             let name = segment.file_name();
             let path = self.folder.join(&name);
             let Some(len) = self.others.remove(&name) else { return Err(Error::Missing { path }) };
-            if len > segment.len && segment.end == self.state.tip.end && !segment.rewritten {
-                self.tail.push(TailFile { path, len, vouched: segment.len, sound: segment.len });
+            if len > segment.len && !segment.rewritten {
+                let (base, listed) = (segment.base, Some(*segment));
+                self.tail.push(TailFile { path, len, base, listed, sound: segment.len });
             } else if len != segment.len {
                 let reason =
                     format!("it has {len} bytes, but had {} when it was synced", segment.len);
                 return Err(Error::corrupt(&path, len.min(segment.len), reason));
             }
         }
-        let is_new = |name: &String, _: &mut u64| matches!(Summary::parse_file_name(name), Some((base, false)) if base >= self.state.tip.end);
-        for (name, len) in self.others.extract_if(.., is_new) {
-            self.tail.push(TailFile { path: self.folder.join(name), len, vouched: 0, sound: 0 });
-        }
+        self.others.retain(|name, &mut len| match Summary::parse_file_name(name) {
+            Some((base, false)) if base >= self.state.tip.end => {
+                let path = self.folder.join(name);
+                self.tail.push(TailFile { path, len, base, listed: None, sound: 0 });
+                false
+            }
+            _ => true,
+        });
         Ok(())
     }
 
     /// Replays entries up to the first break, and fails if that is not a tear.
     fn replay_tail(&mut self) -> Result<()> {
         for at in 0..self.tail.len() {
-            match self.replay_file(at) {
+            let file = self.disk.open(&self.tail[at].path)?;
+            let header = FileHeader::parse(file.path(), &file.read(0, FILE_HEADER_LEN)?);
+            let replayed = match header {
+                Err(error) if self.tail[at].listed.is_none() => Err(error),
+                header => {
+                    let summary = self.identify(&self.tail[at], header?)?;
+                    self.replay_file(at, file, summary)
+                }
+            };
+            let tip = self.state.tip;
+            match replayed {
+                // Nothing is missing. These bytes were cut off once, and a power cut undid that.
+                Err(Error::Corrupt { .. })
+                    if self.tail.get(at + 1).is_some_and(|next| next.base == tip.end) => {}
                 Err(error @ Error::Corrupt { .. }) => {
                     for file in &self.tail[at..] {
-                        let file = (self.disk.open(&file.path)?, file.sound);
-                        if was_synced(&file.0, file.1, self.state.tip.entries)? {
+                        if was_synced(&self.disk.open(&file.path)?, file.sound, tip.entries)? {
                             return Err(error);
                         }
                     }
@@ -126,28 +147,33 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    fn replay_file(&mut self, at: usize) -> Result<()> {
-        let TailFile { path, len, vouched, sound } = &mut self.tail[at];
+    /// What is known of `file` before its replay. No crash gives a file another's header.
+    fn identify(&self, file: &TailFile, header: FileHeader) -> Result<Summary> {
+        let summary = file.listed.unwrap_or(Summary::new(file.base, header.salt, false));
+        if header != (FileHeader { log: self.id, base_offset: summary.base, salt: summary.salt }) {
+            return Err(Error::corrupt(&file.path, 0, "it is another segment's file"));
+        }
+        Ok(summary)
+    }
+
+    fn replay_file(&mut self, at: usize, file: Arc<dyn File>, mut summary: Summary) -> Result<()> {
+        let TailFile { path, len, sound, .. } = &mut self.tail[at];
         let LogState { tip, epochs, segments, .. } = &mut self.state;
-        let file = self.disk.open(path)?;
-        let mut summary = match segments.last() {
-            Some(listed) if *vouched > 0 => *listed,
-            _ => {
-                let header = FileHeader::parse(path, &file.read(0, FILE_HEADER_LEN)?)?;
-                let summary = Summary::new(header.base_offset, header.salt, false);
-                if header.log != self.id
-                    || summary.base != tip.end
-                    || !path.ends_with(summary.file_name())
-                {
-                    let reason = format!("it should be this log's segment from offset {}", tip.end);
-                    return Err(Error::corrupt(path, 0, reason));
-                }
-                summary
-            }
-        };
+        if summary.end < tip.end && !summary.is_empty() {
+            // The checkpoint lists a later segment, so this one has no more entries.
+            return Ok(());
+        }
+        if summary.end != tip.end {
+            let reason = format!("the segment before it ends at offset {}", tip.end);
+            return Err(Error::corrupt(path, 0, reason));
+        }
         let mut scanner = Scanner::new(file, summary.salt, summary.len..*len, BULK_READ);
         while let Some(head) = scanner.peek()? {
-            if head.stamp.index != tip.entries || head.batch.base_offset != tip.end {
+            // An older epoch marks a file that an earlier recovery removed, and a power cut restored.
+            if head.stamp.index != tip.entries
+                || head.batch.base_offset != tip.end
+                || head.stamp.epoch < epochs.last()
+            {
                 return Err(scanner.corrupt("an entry does not follow on from the one before"));
             }
             scanner.take(head)?;
@@ -178,7 +204,9 @@ impl Recovery<'_> {
             let indexed = name
                 .strip_suffix(Summary::INDEX_EXTENSION)
                 .map(|stem| stem.to_owned() + Summary::EXTENSION);
-            let is_stale_index = indexed.is_some_and(|segment| !kept.contains(&segment));
+            let is_stale_index = indexed.is_some_and(|segment| {
+                Summary::parse_file_name(&segment).is_some() && !kept.contains(&segment)
+            });
             if segment.is_some() || is_stale_index || name.ends_with(UNFINISHED) {
                 leftovers.push(path);
             }
@@ -188,16 +216,22 @@ impl Recovery<'_> {
 
     /// Cuts off what is torn, and makes the rest durable.
     fn settle_tail(&self) -> Result<()> {
-        for TailFile { path, len, vouched, sound } in self.tail.iter().rev() {
-            let file = self.disk.open(path)?;
-            if len > sound {
-                set_aside(self.disk, &*file, *sound..*len)?;
-            }
-            if *sound == 0 {
+        for TailFile { path, len, listed, sound, .. } in self.tail.iter().rev() {
+            if *len == 0 {
                 self.disk.remove(path)?;
+            } else if *sound == 0 {
+                // Unlike a copy, this needs no free space.
+                let aside = place_aside(self.disk, path, 0)?;
+                self.disk.rename(path, &aside)?;
+                report_tear(path, *len, &aside);
             } else {
-                file.truncate(*sound)?;
-                copy(&*file, *vouched..*sound, &*file, *vouched)?;
+                let file = self.disk.open(path)?;
+                if len > sound {
+                    set_aside(self.disk, &*file, *sound..*len)?;
+                    file.truncate(*sound)?;
+                }
+                let vouched = listed.map_or(0, |listed| listed.len);
+                copy(&*file, vouched..*sound, &*file, vouched)?;
                 file.sync()?;
             }
         }
@@ -227,16 +261,29 @@ pub(super) fn set_aside(
     file: &dyn File,
     torn: std::ops::Range<u64>,
 ) -> Result<()> {
-    let mut path = file.path().as_os_str().to_owned();
-    path.push(format!(".torn-{}", torn.start));
-    let path = Path::new(&path);
-    let aside = disk.create(path)?;
-    copy(file, torn.clone(), &*aside, 0)?;
-    aside.sync()?;
-    disk.sync_folder(disk::parent(path))?;
-    let bytes = torn.end - torn.start;
-    tracing::warn!(file = ?file.path(), bytes, kept_in = ?path, "cut off a tail that a crash left unfinished");
+    let aside = place_aside(disk, file.path(), torn.start)?;
+    disk.replace(&aside, |to| copy(file, torn.clone(), to, 0).and_then(|()| to.sync()))?;
+    disk.sync_folder(disk::parent(&aside))?;
+    report_tear(file.path(), torn.end - torn.start, &aside);
     Ok(())
+}
+
+/// A name for the tail of `path` from `position` on, which no earlier tear has taken.
+fn place_aside(disk: &dyn Disk, path: &Path, position: u64) -> Result<PathBuf> {
+    let mut tear = 0;
+    loop {
+        tear += 1;
+        let aside = path.with_added_extension(format!("torn-{position}-{tear}"));
+        match disk.open(&aside) {
+            Ok(_) => {}
+            Err(error) if error.is_not_found() => return Ok(aside),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn report_tear(file: &Path, bytes: u64, kept_in: &Path) {
+    tracing::warn!(?file, bytes, ?kept_in, "cut off a tail that a crash left unfinished");
 }
 
 fn copy(from: &dyn File, range: std::ops::Range<u64>, to: &dyn File, position: u64) -> Result<()> {

@@ -48,8 +48,8 @@ impl View {
         };
         // Stopping at an index point stops between entries, so no half entry is read in vain.
         let position = scanner.position();
-        let mut len = max_bytes;
-        if max_bytes > 4 * INTERVAL && position + max_bytes < segment.len {
+        let mut len = max_bytes.min(segment.len - position);
+        if len > 4 * INTERVAL && position + len < segment.len {
             len = segment
                 .seek(|point| point.position <= position + max_bytes)?
                 .saturating_sub(position);
