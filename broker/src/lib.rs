@@ -1,4 +1,28 @@
 //! The Tidelog message broker, as a library.
+//!
+//! ```no_run
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! let server = tidelog_broker::Server::start(Default::default()).await?;
+//! server.run_until(std::future::pending()).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+// Each line uses only the lines below it.
+mod server;
+
+mod grpc;
+
+mod broker;
+
+mod group;
+
+mod catalog;
+
+mod partition;
+
+mod log;
 
 mod disk;
-mod log;
+
+pub use server::{Server, StartError, StopError};

@@ -1,0 +1,74 @@
+//! Creating, altering and deleting topics. Each change is durable before it is seen.
+
+use std::sync::Arc;
+
+use tidelog_protocol::{ErrorKind, Result};
+
+use super::{Broker, Topic};
+use crate::catalog::{Alteration, NewTopic, TopicDef};
+use crate::partition::Changes;
+
+/// A topic after an alteration.
+pub struct Altered {
+    pub def: TopicDef,
+    /// How many readable records its TTL or size cap removes at once.
+    pub records_removed: u64,
+}
+
+impl Broker {
+    /// Returns the topic, and whether this call made it.
+    pub fn create_topic(&self, new: NewTopic, if_not_exists: bool) -> Result<(Arc<Topic>, bool)> {
+        let bits = self.storage.store.env.random.bits();
+        let id = uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid();
+        let name = new.name.clone();
+        match self.decide(|catalog, changes| catalog.create(new, id, &self.settings, changes)) {
+            Ok(topic) => {
+                let topic = topic.expect("a new topic is not deleted");
+                tracing::info!(topic = name, %id, partitions = topic.def.partitions(), "created");
+                Ok((topic, true))
+            }
+            Err(error) if if_not_exists && error.kind() == ErrorKind::TopicExists => {
+                Ok((self.topic(&name, "")?, false))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn alter_topic(&self, name: &str, change: &Alteration, dry_run: bool) -> Result<Altered> {
+        let topic = self.topic(name, "")?;
+        let scratch = &mut Changes::default();
+        let def = self.catalog.read(|catalog| catalog.alter(name, change, &self.settings, scratch));
+        let def = def?.sync()?;
+        let records_removed = self.records_removed_under(&topic, &def)?;
+        if dry_run {
+            return Ok(Altered { def, records_removed });
+        }
+        // The count has moved each start past what has expired. Once that is durable, a longer TTL
+        // cannot bring any of it back.
+        self.storage.checkpoint(&topic.slots)?;
+        let topic =
+            self.decide(|catalog, changes| catalog.alter(name, change, &self.settings, changes));
+        let def = topic?.expect("an altered topic is not deleted").def.clone();
+        tracing::info!(topic = name, partitions = def.partitions(), set = ?change.set, unset = ?change.unset, "altered");
+        Ok(Altered { def, records_removed })
+    }
+
+    /// Partitions that cannot be read count as none, so that they do not keep the rest unaltered.
+    fn records_removed_under(&self, topic: &Topic, new: &TopicDef) -> Result<u64> {
+        let (settings, now) = (self.in_force(new), self.now());
+        let readable = topic.slots.iter().filter(|slot| slot.watermarks().epoch != 0);
+        let removed = readable.map(|slot| {
+            slot.snapshot(now)?.read(|view| {
+                let start = view.start_under_ttl(now, &settings)?;
+                view.count(view.start..start.max(view.start_under_cap(&settings)))
+            })
+        });
+        removed.sum()
+    }
+
+    pub fn delete_topic(&self, name: &str) -> Result<()> {
+        self.decide(|catalog, changes| catalog.begin_delete(name, changes))?;
+        tracing::info!(topic = name, "deleted");
+        Ok(())
+    }
+}

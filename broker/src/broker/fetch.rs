@@ -1,0 +1,100 @@
+//! Reading partitions, and resolving positions in them.
+
+use bytes::Bytes;
+use tidelog_protocol::batch::Record;
+use tidelog_protocol::{Error, ErrorKind, Offset, Position, Result};
+
+use super::storage::Snapshot;
+use super::{Broker, Topic};
+use crate::log::Entry;
+
+/// Where a read begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Start {
+    pub position: Position,
+    /// The epoch in which an offset was learnt, or 0 for the present one.
+    pub epoch: u64,
+}
+
+/// The outcome of a read.
+#[derive(Debug)]
+pub struct Fetched {
+    /// The first may begin before `from`.
+    pub entries: Vec<Entry>,
+    pub from: Offset,
+    /// Where to read next.
+    pub next: Offset,
+    pub end: Offset,
+    pub epoch: u64,
+}
+
+/// Where a position lies in one partition.
+pub struct Located {
+    pub partition: u32,
+    pub offset: Offset,
+    pub start: Offset,
+    pub end: Offset,
+    pub epoch: u64,
+}
+
+impl Broker {
+    /// Reads about `max_bytes` of what is committed now, and at least one batch if there is one.
+    pub fn fetch(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: Start,
+        max_bytes: u64,
+    ) -> Result<Fetched> {
+        let snapshot = topic.slot(partition)?.snapshot(self.now())?;
+        let from = snapshot.resolve(from.position, from.epoch)?;
+        // An offset that is written but not committed yet is one to wait at.
+        if from < snapshot.view.start || from > snapshot.written {
+            return Err(out_of_range(topic, partition, from, &snapshot));
+        }
+        let (entries, end) = (snapshot.read(|view| view.read(from, max_bytes))?, snapshot.view.end);
+        let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
+        Ok(Fetched { entries, from, next, end, epoch: snapshot.epoch })
+    }
+
+    /// Calls `visit` with each record of `entry` and the buffer that it lies in, until it returns
+    /// something.
+    pub fn find_record<T>(
+        &self,
+        entry: &Entry,
+        visit: impl FnMut(&Bytes, Record) -> Option<T>,
+    ) -> Result<Option<T>> {
+        entry.find_record(&self.storage.store, visit)
+    }
+
+    /// Resolves `from` in these partitions, or in all.
+    pub fn locate(&self, topic: &Topic, partitions: &[u32], from: Start) -> Result<Vec<Located>> {
+        let slots = topic.select(partitions)?;
+        let located = slots.iter().map(|slot| {
+            let snapshot = slot.snapshot(self.now())?;
+            Ok(Located {
+                partition: slot.id.partition,
+                offset: snapshot.resolve(from.position, from.epoch)?,
+                start: snapshot.view.start,
+                end: snapshot.view.end,
+                epoch: snapshot.epoch,
+            })
+        });
+        located.collect()
+    }
+}
+
+pub(super) fn out_of_range(
+    topic: &Topic,
+    partition: u32,
+    requested: Offset,
+    of: &Snapshot,
+) -> Error {
+    let (name, start, end) = (topic.def.name(), of.view.start, of.view.end);
+    let why = match requested < start {
+        true => format!("has expired or was trimmed: the partition now starts at {start}"),
+        false => format!("is past the end, which is {end}"),
+    };
+    ErrorKind::OffsetOutOfRange { requested, start, end }
+        .because(format!("offset {requested} in partition {partition} of topic {name:?} {why}"))
+}

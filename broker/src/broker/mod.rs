@@ -1,0 +1,109 @@
+//! The one API that listeners call. It checks limits, routes to partitions and coordinators, and
+//! carries out what the coordinators have decided.
+//!
+//! Its methods block, so a task calls them through [`Broker::run`]. What a task waits for without
+//! a thread is a [`Held`] result or new records.
+
+mod admin;
+mod bookmarks;
+mod fetch;
+mod produce;
+mod records;
+mod status;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod topics;
+mod upkeep;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use tidelog_config::Settings;
+use tidelog_protocol::{Error, Timestamp};
+
+pub use bookmarks::{NewBookmark, Placed, Progress, SeekTo};
+pub use fetch::{Fetched, Start};
+pub use storage::{Held, Spawn, stopping};
+pub use topics::Topic;
+pub use upkeep::{CHORES, Chore};
+
+use crate::catalog::Catalog;
+use crate::disk::{self, Env};
+use crate::group::Groups;
+use crate::log::LogId;
+use storage::{StateLog, Storage};
+use topics::{Reconciler, Topics};
+
+pub struct Broker {
+    pub settings: Settings,
+    storage: Arc<Storage>,
+    catalog: StateLog<Catalog>,
+    groups: StateLog<Groups>,
+    /// The topics in service, which follow the durable part of the catalog.
+    topics: RwLock<Topics>,
+    /// Held from a decision in the catalog until it has been carried out.
+    reconciler: Mutex<Reconciler>,
+    started: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("the data folder {0:?} is in use by another process")]
+    InUse(PathBuf),
+    #[error(transparent)]
+    Disk(#[from] disk::Error),
+    #[error(transparent)]
+    Catalog(#[from] Error),
+}
+
+impl Broker {
+    /// Opens the data folder and recovers what it holds. Syncs are run through `spawn`.
+    pub fn open(env: Env, settings: Settings, spawn: Spawn) -> Result<Broker, OpenError> {
+        let started = env.clock.elapsed();
+        let storage = Storage::open(env, &settings, spawn)?;
+        let storage = Arc::new(storage.ok_or_else(|| OpenError::InUse(settings.data.dir.clone()))?);
+        let broker = Broker {
+            settings,
+            catalog: StateLog::open(&storage, LogId::CATALOG),
+            groups: StateLog::open(&storage, LogId::BOOKMARKS),
+            storage,
+            topics: RwLock::default(),
+            reconciler: Mutex::default(),
+            started,
+        };
+        broker.open_topics()?;
+        Ok(broker)
+    }
+
+    /// Calls `work` on a thread that may block. It runs to its end even if the future is dropped.
+    pub async fn run<T: Send + 'static>(
+        self: &Arc<Broker>,
+        work: impl FnOnce(&Broker) -> T + Send + 'static,
+    ) -> T {
+        let broker = self.clone();
+        match tokio::task::spawn_blocking(move || work(&broker)).await {
+            Ok(value) => value,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The runtime is shutting down, and is about to drop this task.
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.storage.now()
+    }
+
+    /// Makes long work, such as a compaction, give up.
+    pub fn begin_stop(&self) {
+        self.storage.begin_stop();
+    }
+
+    /// Syncs everything and lets go of the data folder. Every call after this one fails.
+    pub fn close(&self) -> Result<(), Error> {
+        let _no_changes = self.reconciler.lock();
+        self.storage.close()
+    }
+}

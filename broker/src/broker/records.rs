@@ -1,0 +1,112 @@
+//! Counting a topic's records, and removing them on request.
+
+use tidelog_protocol::{ErrorKind, Offset, Position, Result};
+
+use super::fetch::out_of_range;
+use super::storage::Slot;
+use super::{Broker, Topic};
+
+/// What a partition holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Holdings {
+    pub start: Offset,
+    pub end: Offset,
+    pub records: u64,
+    pub bytes: u64,
+    pub segments: u64,
+}
+
+pub struct Trimmed {
+    pub partition: u32,
+    pub old_start: Offset,
+    pub start: Offset,
+    pub records: u64,
+    epoch: u64,
+}
+
+/// The records and bytes of a whole topic.
+#[derive(Default)]
+pub struct Totals {
+    pub records: u64,
+    pub bytes: u64,
+}
+
+impl Broker {
+    /// What each partition holds, or why that cannot be told.
+    pub fn holdings(&self, topic: &Topic) -> Vec<Result<Holdings>> {
+        topic.slots.iter().map(|slot| self.holdings_of(slot)).collect()
+    }
+
+    fn holdings_of(&self, slot: &Slot) -> Result<Holdings> {
+        slot.snapshot(self.now())?.read(|view| {
+            Ok(Holdings {
+                start: view.start,
+                end: view.end,
+                records: view.count(view.start..view.end)?,
+                bytes: view.segment_sizes().sum(),
+                segments: view.segment_sizes().count() as u64,
+            })
+        })
+    }
+
+    /// Deletes the records before `position` in these partitions, or in all.
+    pub fn trim(
+        &self,
+        topic: &Topic,
+        partitions: &[u32],
+        position: Position,
+        dry_run: bool,
+    ) -> Result<Vec<Trimmed>> {
+        let slots = topic.select(partitions)?;
+        let plan = slots.iter().map(|slot| self.plan_trim(topic, slot, position));
+        let plan = plan.collect::<Result<Vec<_>>>()?;
+        if dry_run {
+            return Ok(plan);
+        }
+        // The checkpoint takes no start that is past the durable end.
+        slots.iter().try_for_each(|slot| slot.sync())?;
+        for (slot, Trimmed { start, epoch, .. }) in slots.iter().zip(&plan) {
+            slot.with(|partition| partition.trim(*start, *epoch)).map_err(|error| {
+                ErrorKind::OutcomeUnknown.because(format!("the trim stopped half way: {error}"))
+            })?;
+        }
+        self.storage.checkpoint(&slots)?;
+        let records: u64 = plan.iter().map(|trimmed| trimmed.records).sum();
+        tracing::info!(topic = topic.def.name(), records, "trimmed");
+        Ok(plan)
+    }
+
+    fn plan_trim(&self, topic: &Topic, slot: &Slot, position: Position) -> Result<Trimmed> {
+        let snapshot = slot.snapshot(self.now())?;
+        let (partition, old_start) = (slot.id.partition, snapshot.view.start);
+        let start = snapshot.resolve(position, 0)?.max(old_start);
+        if start > snapshot.view.end {
+            return Err(out_of_range(topic, partition, start, &snapshot));
+        }
+        let records = snapshot.read(|view| view.count(old_start..start))?;
+        Ok(Trimmed { partition, old_start, start, records, epoch: snapshot.epoch })
+    }
+
+    /// Compacts the topic up to its present end, and returns its totals before and after.
+    pub fn compact(&self, topic: &Topic) -> Result<[Totals; 2]> {
+        let name = topic.def.name();
+        if !topic.def.settings.compact {
+            return Err(ErrorKind::InvalidArgument.because(format!(
+                "topic {name:?} is not compacted; make it so with \
+                 `tidelog topic alter {name} -c cleanup.policy=compact`"
+            )));
+        }
+        let before = self.totals(topic)?;
+        topic.slots.iter().try_for_each(|slot| self.storage.compact(slot))?;
+        let after = self.totals(topic)?;
+        tracing::info!(topic = name, before = before.records, after = after.records, "compacted");
+        Ok([before, after])
+    }
+
+    fn totals(&self, topic: &Topic) -> Result<Totals> {
+        self.holdings(topic).into_iter().try_fold(Totals::default(), |sum, holdings| {
+            let Holdings { records, bytes, .. } = holdings?;
+            Ok(Totals { records: sum.records + records, bytes: sum.bytes + bytes })
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! How the broker is doing.
+
+use std::time::Duration;
+
+use tidelog_protocol::Error;
+
+use super::{Broker, Placed, Progress};
+
+pub struct Status {
+    pub uptime: Duration,
+    pub free_bytes: u64,
+    pub stored_bytes: u64,
+    pub topics: usize,
+    pub partitions: usize,
+    pub groups: usize,
+    pub outages: Vec<Outage>,
+    /// The group, bookmark and progress whose oldest unread record is oldest.
+    pub worst_lag: Option<(String, Placed, Progress)>,
+}
+
+/// A partition that takes no writes.
+pub struct Outage {
+    pub topic: String,
+    pub partition: u32,
+    pub why: Error,
+}
+
+impl Broker {
+    /// It tells what it can, whatever is out of service.
+    pub fn status(&self) -> Status {
+        let all = self.groups.read(|groups| {
+            Ok(groups.iter().map(|(name, its)| (name.clone(), its.clone())).collect::<Vec<_>>())
+        });
+        let groups = all.and_then(|all| all.sync()).unwrap_or_default();
+        let topics = self.topics();
+        let mut status = Status {
+            uptime: self.storage.store.env.clock.elapsed() - self.started,
+            free_bytes: self.storage.space.measure(),
+            stored_bytes: 0,
+            topics: topics.len(),
+            partitions: topics.iter().map(|topic| topic.slots.len()).sum(),
+            groups: groups.len(),
+            outages: Vec::new(),
+            worst_lag: None,
+        };
+        for (group, bookmarks) in groups {
+            for placed in self.place(bookmarks) {
+                let Ok(progress @ Progress { lag: 1.., .. }) = self.progress(&placed) else {
+                    continue;
+                };
+                if status.worst_lag.as_ref().is_none_or(|(.., worst)| progress.age > worst.age) {
+                    status.worst_lag = Some((group.clone(), placed, progress));
+                }
+            }
+        }
+
+        let mut note = |topic: &str, partition, why: Option<Error>| {
+            status.outages.extend(why.map(|why| Outage {
+                topic: topic.to_owned(),
+                partition,
+                why,
+            }));
+        };
+        note("(catalog)", 0, self.catalog.outage());
+        note("(bookmarks)", 0, self.groups.outage());
+        for topic in &topics {
+            for slot in &topic.slots {
+                let (view, why) =
+                    slot.with(|partition| (partition.view(), partition.outage().cloned()));
+                status.stored_bytes += view.map_or(0, |view| view.segment_sizes().sum());
+                note(topic.def.name(), slot.id.partition, why);
+            }
+        }
+        status
+    }
+}

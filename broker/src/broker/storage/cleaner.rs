@@ -1,0 +1,86 @@
+//! Runs cleanings, one at a time, so that one key map's memory is enough for the whole broker.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tidelog_protocol::{Offset, Result};
+
+use super::{Slot, Storage, stopping};
+use crate::log::{Cleaning, LogId, Segment};
+use crate::partition::Partition;
+
+/// How long a partition whose cleaning failed is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+
+pub struct Cleaner {
+    memory: usize,
+    turn: Mutex<()>,
+    retry_at: Mutex<BTreeMap<LogId, Duration>>,
+}
+
+impl Cleaner {
+    pub fn new(memory: usize) -> Cleaner {
+        Cleaner { memory, turn: Mutex::new(()), retry_at: Mutex::default() }
+    }
+
+    /// Waits for the cleaning in progress, and keeps the next from starting.
+    pub fn wait(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock()
+    }
+}
+
+impl Storage {
+    /// Makes one pass over each partition that is due. A failure in one does not stop the rest.
+    pub fn clean(&self) {
+        let (clock, retry_at) = (&self.store.env.clock, &self.cleaner.retry_at);
+        retry_at.lock().retain(|_, at| *at > clock.elapsed());
+        for slot in self.slots() {
+            if !slot.watermarks().serving || retry_at.lock().contains_key(&slot.id) {
+                continue;
+            }
+            match self.clean_once(&slot, None) {
+                Ok(_) => {}
+                Err(_) if self.stopping.load(Ordering::Relaxed) => return,
+                Err(error) => {
+                    tracing::warn!(%error, "a cleaning failed, and will be tried again");
+                    retry_at.lock().insert(slot.id, clock.elapsed() + RETRY_AFTER);
+                }
+            }
+        }
+    }
+
+    /// Compacts everything that `slot` holds now, in as many passes as its keys need.
+    pub fn compact(&self, slot: &Arc<Slot>) -> Result<()> {
+        let end = slot.watermarks().written;
+        slot.with(Partition::seal).iter().for_each(Segment::save_index);
+        slot.sync()?;
+        while self.clean_once(slot, Some(end))? {}
+        Ok(())
+    }
+
+    /// Makes a pass if one is due, and tells whether one was.
+    fn clean_once(&self, slot: &Arc<Slot>, forced_to: Option<Offset>) -> Result<bool> {
+        let _turn = self.cleaner.wait();
+        let epoch = slot.watermarks().epoch;
+        match slot.with(|partition| partition.plan_cleaning(self.now(), forced_to))? {
+            Some(cleaning) => self.run_cleaning(slot, cleaning, epoch).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    fn run_cleaning(&self, slot: &Arc<Slot>, mut cleaning: Cleaning, epoch: u64) -> Result<()> {
+        let report = |cause| slot.with(|partition| partition.report_read(&cause, epoch));
+        while let Some(swap) =
+            cleaning.next_swap(self.cleaner.memory, &self.stopping).map_err(report)?
+        {
+            if slot.with(|partition| partition.install(&cleaning, swap)).is_err() {
+                break;
+            }
+            self.checkpoint(std::slice::from_ref(slot))?;
+        }
+        if self.stopping.load(Ordering::Relaxed) { Err(stopping()) } else { Ok(()) }
+    }
+}

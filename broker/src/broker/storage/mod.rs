@@ -1,0 +1,248 @@
+//! The data folder as a whole: its lock, all of its partitions, and their shared checkpoint.
+//!
+//! Locks are taken in this order: a slot's sync, the checkpoint, a slot's partition.
+
+mod cleaner;
+mod slot;
+mod space;
+mod state_log;
+mod syncer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+use tidelog_config::{Settings, TopicSettings};
+use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
+
+pub use slot::{Held, Slot, Snapshot};
+pub use state_log::StateLog;
+pub use syncer::Spawn;
+
+use crate::disk::{self, Env, Lock};
+use crate::log::{Checkpoints, Log, LogId, LogState, Segment, Store};
+use crate::partition::{Appended, Partition};
+use cleaner::Cleaner;
+use space::Space;
+use syncer::Syncer;
+
+pub struct Storage {
+    pub store: Arc<Store>,
+    pub space: Space,
+    slots: RwLock<BTreeMap<LogId, Arc<Slot>>>,
+    keeper: Mutex<Keeper>,
+    syncer: Syncer,
+    cleaner: Cleaner,
+    max_unsynced_bytes: u64,
+    max_unsynced_files: u64,
+    stopping: AtomicBool,
+}
+
+/// The right to write the checkpoint.
+struct Keeper {
+    checkpoints: Checkpoints,
+    /// States that the logs have handed over, and that are not durable yet.
+    pending: BTreeMap<LogId, (Arc<Slot>, LogState)>,
+    /// `None` once the folder is closed, when it may already be another process's.
+    lock: Option<Lock>,
+}
+
+impl Storage {
+    /// Opens the data folder, unless another process has it.
+    pub fn open(env: Env, settings: &Settings, spawn: Spawn) -> disk::Result<Option<Storage>> {
+        let root = &settings.data.dir;
+        env.disk.create_folders(root)?;
+        let Some(lock) = env.disk.try_lock(&root.join("lock"))? else { return Ok(None) };
+        let (files, unpack_bytes) = (settings.limits.open_files, settings.memory.decompression);
+        let store = Store::new(env, root, files, unpack_bytes as usize);
+        let checkpoints = Checkpoints::open(&store)?;
+        Ok(Some(Storage {
+            space: Space::new(&store, settings.data.reserve),
+            store,
+            slots: RwLock::default(),
+            keeper: Mutex::new(Keeper { checkpoints, pending: BTreeMap::new(), lock: Some(lock) }),
+            syncer: Syncer::new(spawn),
+            cleaner: Cleaner::new(settings.memory.compaction as usize),
+            max_unsynced_bytes: settings.data.max_unsynced,
+            max_unsynced_files: files as u64,
+            stopping: AtomicBool::new(false),
+        }))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.store.env.clock.now()
+    }
+
+    pub fn slots(&self) -> Vec<Arc<Slot>> {
+        self.slots.read().values().cloned().collect()
+    }
+
+    /// Recovers a log and puts it in service. One that cannot be recovered is out of service.
+    pub fn open_slot(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Slot> {
+        let keeper = self.keeper.lock();
+        let slot = Slot::new(id, Partition::new(name, settings, keeper.open_log(&self.store, id)));
+        self.slots.write().insert(id, slot.clone());
+        slot
+    }
+
+    /// Writes `batch`. With `sync`, the result is held until it is durable.
+    pub fn append(
+        &self,
+        slot: &Arc<Slot>,
+        batch: &mut Batch,
+        sync: bool,
+    ) -> Result<Held<Appended>> {
+        let appended = slot.with(|partition| partition.append(batch, self.now()))?;
+        // Producers who outrun the disk do its waiting, which is what slows them to its pace.
+        if self.store.unsynced_bytes() > self.max_unsynced_bytes
+            || self.store.unsynced_files() > self.max_unsynced_files
+        {
+            return slot.hold(appended, appended.end(), appended.epoch).sync().map(Held::free);
+        }
+        if !sync {
+            return Ok(Held::free(appended));
+        }
+        self.request_sync(slot);
+        Ok(slot.hold(appended, appended.end(), appended.epoch))
+    }
+
+    pub fn request_sync(&self, slot: &Arc<Slot>) {
+        self.syncer.request(slot);
+    }
+
+    /// Starts a sync of every partition that needs one.
+    pub fn flush(&self) {
+        for slot in self.slots() {
+            let marks = slot.watermarks();
+            if marks.serving && marks.written > marks.durable {
+                self.request_sync(&slot);
+            }
+        }
+    }
+
+    /// Recovers what has failed, applies retention, and writes a checkpoint if anything changed.
+    pub fn maintain(&self) -> Result<()> {
+        self.space.measure();
+        let (slots, now) = (self.slots(), self.now());
+        let mut failed = Vec::new();
+        for slot in &slots {
+            let sealed = slot.with(|partition| {
+                failed.extend(partition.needs_recovery().then_some(slot));
+                partition.enforce_retention(now)
+            });
+            sealed.iter().for_each(Segment::save_index);
+        }
+        failed.into_iter().try_for_each(|slot| self.recover(slot))?;
+        self.checkpoint(&slots)
+    }
+
+    /// Records the durable state of `slots`, and deletes the files that they no longer need.
+    pub fn checkpoint(&self, slots: &[Arc<Slot>]) -> Result<()> {
+        let unneeded = self.keeper.lock().write(slots, [])?;
+        drop(unneeded);
+        Ok(())
+    }
+
+    fn recover(&self, slot: &Arc<Slot>) -> Result<()> {
+        let _no_syncs = slot.hold_syncs();
+        let mut keeper = self.keeper.lock();
+        if slot.with(|partition| partition.needs_recovery()) {
+            keeper.write(std::slice::from_ref(slot), [])?;
+            keeper.checkpoints.begin_epoch().map_err(checkpoint_failed)?;
+            let log = keeper.open_log(&self.store, slot.id);
+            log.iter().for_each(|_| tracing::info!(log = %slot.id, "recovered"));
+            slot.with(|partition| partition.recovered(log));
+        }
+        Ok(())
+    }
+
+    /// Closes these logs with `why`, and deletes them durably. It can be repeated.
+    pub fn destroy(&self, logs: &[LogId], why: &Error) -> Result<()> {
+        let disk = &self.store.env.disk;
+        let failed = |cause| ErrorKind::Unavailable.because(format!("{cause}"));
+        for log in logs {
+            if let Some(slot) = { self.slots.write().remove(log) } {
+                let _no_syncs = slot.hold_syncs();
+                slot.with(|partition| partition.close(why.clone()));
+            }
+        }
+        logs.iter().try_for_each(|log| disk.remove(&self.store.folder(*log))).map_err(failed)?;
+        disk.sync_folder(&self.store.logs_folder()).map_err(failed)?;
+        self.keeper.lock().write(&[], logs.iter().copied()).map(drop)
+    }
+
+    /// Makes long work give up.
+    pub fn begin_stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// Syncs everything, and lets go of the folder.
+    pub fn close(&self) -> Result<()> {
+        self.begin_stop();
+        let _no_cleaning = self.cleaner.wait();
+        let slots = self.slots();
+        self.flush();
+        let mut outcome = Ok(());
+        for slot in slots.iter().filter(|slot| slot.watermarks().serving) {
+            slot.with(Partition::seal).iter().for_each(Segment::save_index);
+            outcome = outcome.and(slot.sync());
+        }
+        let mut keeper = self.keeper.lock();
+        let written = keeper.write(&slots, []).map(drop);
+        // The next run may keep the epoch only if no reader can have seen what is not durable.
+        let mut is_clean = written.is_ok();
+        for slot in &slots {
+            slot.with(|partition| {
+                let marks = partition.watermarks();
+                is_clean &= marks.serving && marks.durable == marks.written;
+                partition.close(stopping());
+            });
+        }
+        let closed = if is_clean { keeper.checkpoints.close() } else { Ok(()) };
+        keeper.lock = None;
+        outcome.and(written).and(closed.map_err(checkpoint_failed))
+    }
+}
+
+impl Keeper {
+    fn open_log(&self, store: &Arc<Store>, id: LogId) -> disk::Result<Log> {
+        Log::open(store, id, self.checkpoints.state(id), self.checkpoints.epoch())
+    }
+
+    /// Returns segments whose files go when they are dropped.
+    fn write(
+        &mut self,
+        slots: &[Arc<Slot>],
+        forgotten: impl IntoIterator<Item = LogId>,
+    ) -> Result<Vec<Segment>> {
+        if self.lock.is_none() {
+            return Err(stopping());
+        }
+        for slot in slots {
+            if let Some(state) = slot.with(Partition::changed_state) {
+                self.pending.insert(slot.id, (slot.clone(), state));
+            }
+        }
+        let forgotten: Vec<_> = forgotten.into_iter().collect();
+        forgotten.iter().for_each(|log| drop(self.pending.remove(log)));
+        if self.pending.is_empty() && forgotten.is_empty() && !self.checkpoints.is_behind() {
+            return Ok(Vec::new());
+        }
+        let states = self.pending.iter().map(|(log, (_, state))| (*log, Some(state)));
+        let changes = states.chain(forgotten.into_iter().map(|log| (log, None)));
+        self.checkpoints.write(changes).map_err(checkpoint_failed)?;
+        let written = std::mem::take(&mut self.pending).into_values();
+        Ok(written.flat_map(|(slot, state)| slot.with(|it| it.checkpointed(&state))).collect())
+    }
+}
+
+/// The next checkpoint that succeeds will hold what this one did not.
+fn checkpoint_failed(cause: disk::Error) -> Error {
+    ErrorKind::OutcomeUnknown.because(format!("the checkpoint could not be written: {cause}"))
+}
+
+pub fn stopping() -> Error {
+    ErrorKind::Unavailable.because("the broker is stopping")
+}

@@ -1,0 +1,195 @@
+//! A partition that threads share, and that tasks can wait for without taking its lock.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tidelog_protocol::{Error, ErrorKind, Offset, Position, Result, Timestamp};
+use tokio::sync::watch;
+
+use crate::disk;
+use crate::log::{LogId, View};
+use crate::partition::{Partition, Watermarks};
+
+pub struct Slot {
+    pub id: LogId,
+    partition: Mutex<Partition>,
+    /// Held through a sync or a recovery, and taken before any other lock.
+    syncing: Mutex<()>,
+    watermarks: watch::Sender<Watermarks>,
+}
+
+impl Slot {
+    pub(super) fn new(id: LogId, partition: Partition) -> Arc<Slot> {
+        let watermarks = watch::Sender::new(partition.watermarks());
+        Arc::new(Slot { id, partition: Mutex::new(partition), syncing: Mutex::new(()), watermarks })
+    }
+
+    /// Works on the partition, and then wakes those who wait for what has changed. The lock is
+    /// held through writes, so this is not for a tokio worker.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
+        let mut partition = self.partition.lock();
+        let result = work(&mut partition);
+        let now = partition.watermarks();
+        if now != self.watermarks() {
+            self.watermarks.send_replace(now);
+        }
+        result
+    }
+
+    pub fn watermarks(&self) -> Watermarks {
+        *self.watermarks.borrow()
+    }
+
+    /// Makes durable all that was written before the call.
+    pub fn sync(&self) -> Result<()> {
+        let _turn = self.syncing.lock();
+        let Some(job) = self.with(Partition::begin_sync)? else { return Ok(()) };
+        let outcome = job.run();
+        self.with(|partition| partition.finish_sync(job, outcome))
+    }
+
+    pub(super) fn hold_syncs(&self) -> MutexGuard<'_, ()> {
+        self.syncing.lock()
+    }
+
+    /// What can be read at `now`. Nothing in it has expired.
+    pub fn snapshot(&self, now: Timestamp) -> Result<Snapshot<'_>> {
+        let (view, marks, settings) = {
+            let partition = self.partition.lock();
+            (partition.view()?, partition.watermarks(), *partition.settings())
+        };
+        let mut snapshot =
+            Snapshot { slot: self, view, epoch: marks.epoch, written: marks.written };
+        let start = snapshot.read(|view| view.start_under_ttl(now, &settings))?;
+        if start > snapshot.view.start {
+            snapshot.view.start = start;
+            self.with(|partition| partition.expire(start, marks.epoch));
+        }
+        Ok(snapshot)
+    }
+
+    /// Where a reader stands who had reached `offset` in `epoch`, which is 0 for the present one.
+    pub fn pull_back(&self, offset: Offset, epoch: u64) -> Result<Offset> {
+        if epoch == 0 || epoch == self.watermarks().epoch {
+            return Ok(offset);
+        }
+        Ok(self.partition.lock().log()?.pull_back(offset, epoch))
+    }
+
+    /// Ends when a reader who has reached `offset` in `epoch` should read again.
+    pub fn readable_past(&self, offset: Offset, epoch: u64) -> impl Future<Output = ()> + use<> {
+        let mut watermarks = self.watermarks.subscribe();
+        async move {
+            // An error means that the partition has gone, which the next read reports.
+            let _ = watermarks.wait_for(|now| now.committed > offset || now.epoch != epoch).await;
+        }
+    }
+
+    /// Holds `value` back until the partition is durable up to `end` in `epoch`.
+    pub(in crate::broker) fn hold<T>(
+        self: &Arc<Slot>,
+        value: T,
+        end: Offset,
+        epoch: u64,
+    ) -> Held<T> {
+        Held { value, gate: Some(Gate { slot: self.clone(), end, epoch }) }
+    }
+}
+
+/// A partition's committed records at one moment.
+pub struct Snapshot<'a> {
+    slot: &'a Slot,
+    pub view: View,
+    pub epoch: u64,
+    pub written: Offset,
+}
+
+impl Snapshot<'_> {
+    /// Reads from the view. Damage that this finds takes the partition out of service.
+    pub fn read<T>(&self, read: impl FnOnce(&View) -> disk::Result<T>) -> Result<T> {
+        read(&self.view)
+            .map_err(|cause| self.slot.with(|partition| partition.report_read(&cause, self.epoch)))
+    }
+
+    /// The offset that `position` names. A plain offset is not checked for range.
+    pub fn resolve(&self, position: Position, epoch: u64) -> Result<Offset> {
+        let View { start, end, .. } = self.view;
+        match position {
+            Position::Start => Ok(start),
+            Position::End => Ok(end),
+            Position::Offset(offset) => self.slot.pull_back(offset, epoch),
+            Position::BeforeEnd(count) => Ok(Offset(end.0.saturating_sub(count)).max(start)),
+            Position::EventTime(time) => self.read(|view| view.find_event_time(time)),
+            Position::AppendTime(time) => self.read(|view| view.find_append_time(time)),
+            other => Err(ErrorKind::InvalidArgument.because(format!("cannot resolve {other:?}"))),
+        }
+    }
+}
+
+/// A result that nobody may learn until the writes behind it are durable.
+#[must_use]
+pub struct Held<T> {
+    value: T,
+    gate: Option<Gate>,
+}
+
+struct Gate {
+    slot: Arc<Slot>,
+    end: Offset,
+    epoch: u64,
+}
+
+impl Gate {
+    /// `None` while the answer is still to come.
+    fn verdict(&self, now: &Watermarks) -> Option<Result<()>> {
+        if now.epoch == self.epoch && now.durable >= self.end {
+            return Some(Ok(()));
+        }
+        (now.epoch != self.epoch || !now.serving).then(|| Err(unknown_outcome()))
+    }
+}
+
+fn unknown_outcome() -> Error {
+    ErrorKind::OutcomeUnknown.because(
+        "the log went out of service before a write was durable, so it may or may not be stored; \
+         see the broker's log",
+    )
+}
+
+impl<T> Held<T> {
+    /// A result that waits for nothing.
+    pub fn free(value: T) -> Held<T> {
+        Held { value, gate: None }
+    }
+
+    /// Gives up waiting, for a caller who asked for no promise.
+    pub fn waive(self) -> Held<T> {
+        Held::free(self.value)
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Held<U> {
+        Held { value: change(self.value), gate: self.gate }
+    }
+
+    /// Waits for a sync that has been asked for.
+    pub async fn durable(self) -> Result<T> {
+        if let Some(gate) = self.gate {
+            let mut watermarks = gate.slot.watermarks.subscribe();
+            let settled = watermarks.wait_for(|now| gate.verdict(now).is_some()).await;
+            gate.verdict(&settled.expect("the gate holds the slot")).expect("it was waited for")?;
+        }
+        Ok(self.value)
+    }
+
+    /// Syncs on this thread, if that is still needed.
+    pub fn sync(self) -> Result<T> {
+        if let Some(gate) = self.gate {
+            if gate.verdict(&gate.slot.watermarks()).is_none() {
+                // The watermarks tell how it went.
+                let _ = gate.slot.sync();
+            }
+            gate.verdict(&gate.slot.watermarks()).expect("a sync succeeds or ends the service")?;
+        }
+        Ok(self.value)
+    }
+}

@@ -1,0 +1,118 @@
+//! State in memory that mirrors one of the broker's own logs.
+//!
+//! Changes are appended and applied in one step, so the state runs ahead of the disk, and whatever
+//! is learnt from it is [held](Held) until the disk has caught up. If the log has to be recovered,
+//! the state is thrown away and replayed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tidelog_config::TopicSettings;
+use tidelog_config::units::MIB;
+use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{Error, ErrorKind, Offset, Result};
+
+use super::{Held, Slot, Storage};
+use crate::log::LogId;
+use crate::partition::{Changes, Replay, Unreadable};
+
+pub struct StateLog<S> {
+    storage: Arc<Storage>,
+    slot: Arc<Slot>,
+    mirror: Mutex<Mirror<S>>,
+}
+
+#[derive(Default)]
+struct Mirror<S> {
+    state: S,
+    /// The state is that of the log up to `end` in `epoch`. Epoch 0 matches no log.
+    end: Offset,
+    epoch: u64,
+}
+
+fn settings() -> TopicSettings {
+    let mut settings = TopicSettings::resolve([("cleanup.policy", "compact")]).expect("valid");
+    // Small segments keep what a start has to replay close to the size of the state.
+    settings.segment_bytes = 8 * MIB;
+    // A replay reads a snapshot, so no reader can be between a value and its tombstone.
+    settings.tombstone_grace = Duration::ZERO;
+    settings
+}
+
+impl<S: Replay> StateLog<S> {
+    /// Opens the log. It is replayed when the state is first used.
+    pub fn open(storage: &Arc<Storage>, id: LogId) -> StateLog<S> {
+        let slot = storage.open_slot(id, format!("the {id} log"), settings());
+        StateLog { storage: storage.clone(), slot, mirror: Mutex::default() }
+    }
+
+    /// Why the state cannot be used.
+    pub fn outage(&self) -> Option<Error> {
+        self.slot.with(|partition| partition.outage().cloned())
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&S) -> Result<T>) -> Result<Held<T>> {
+        self.update(|state, _| read(state))
+    }
+
+    /// Lets `decide` look at the state and say how it changes. If that fails, nothing does.
+    pub fn update<T>(&self, decide: impl FnOnce(&S, &mut Changes) -> Result<T>) -> Result<Held<T>> {
+        let mut mirror = self.current()?;
+        let mut changes = Changes::default();
+        let value = decide(&mirror.state, &mut changes)?;
+        if let Some(mut batch) = changes.into_batch() {
+            let appended = self.slot.with(|partition| {
+                if partition.watermarks().epoch != mirror.epoch {
+                    return Err(ErrorKind::Unavailable.because("a log was just recovered"));
+                }
+                partition.append(&mut batch, self.storage.now())
+            })?;
+            apply(&mut mirror.state, &batch).expect("what was just encoded can be decoded");
+            mirror.end = appended.end();
+            self.storage.request_sync(&self.slot);
+        }
+        Ok(self.slot.hold(value, mirror.end, mirror.epoch))
+    }
+
+    fn current(&self) -> Result<MutexGuard<'_, Mirror<S>>> {
+        let mut mirror = self.mirror.lock();
+        let marks = self.slot.watermarks();
+        if !marks.serving
+            && let Some(why) = self.outage()
+        {
+            return Err(why);
+        }
+        if marks.epoch != mirror.epoch {
+            *mirror = self.replay()?;
+        }
+        Ok(mirror)
+    }
+
+    /// Nothing has been appended since the log was opened, so all of it is committed.
+    fn replay(&self) -> Result<Mirror<S>> {
+        let snapshot = self.slot.snapshot(self.storage.now())?;
+        let (mut state, mut next) = (S::default(), snapshot.view.start);
+        loop {
+            let entries = snapshot.read(|view| view.read(next, MIB))?;
+            let Some(last) = entries.last() else {
+                return Ok(Mirror { state, end: snapshot.view.end, epoch: snapshot.epoch });
+            };
+            next = last.head.batch.end_offset();
+            if let Err(cause) = entries.iter().try_for_each(|it| apply(&mut state, &it.batch())) {
+                let folder = self.storage.store.folder(self.slot.id);
+                let why = ErrorKind::Corrupt.because(format!("cannot use {folder:?}: {cause}"));
+                self.slot.with(|partition| partition.close(why.clone()));
+                return Err(why);
+            }
+        }
+    }
+}
+
+fn apply(state: &mut impl Replay, batch: &Batch) -> Result<(), Unreadable> {
+    for record in batch.unpack(usize::MAX).map_err(Unreadable::because)?.iter() {
+        let record = record.map_err(Unreadable::because)?;
+        state.apply(record.key.unwrap_or_default(), record.value)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,190 @@
+//! The topics in service, and keeping them in step with the catalog.
+//!
+//! A decision is carried out only once it is durable. Carrying one out can be repeated, so one that
+//! a crash or an error cut short is finished by the next start or the next round of upkeep.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::{ErrorKind, Offset, Result};
+use uuid::Uuid;
+
+use super::Broker;
+use super::storage::Slot;
+use crate::catalog::{Catalog, TopicDef, topic_not_found};
+use crate::log::LogId;
+use crate::partition::Changes;
+
+/// A topic at one moment. Altering it makes another, with the same partitions and perhaps more.
+pub struct Topic {
+    pub def: TopicDef,
+    pub(super) slots: Vec<Arc<Slot>>,
+    turn: AtomicU32,
+}
+
+#[derive(Default)]
+pub(super) struct Topics {
+    by_name: BTreeMap<String, Arc<Topic>>,
+    by_id: BTreeMap<Uuid, Arc<Topic>>,
+}
+
+#[derive(Default)]
+pub(super) struct Reconciler {
+    /// Whether the catalog may hold a decision that has not been carried out.
+    is_behind: bool,
+}
+
+impl Topic {
+    pub(super) fn slot(&self, partition: u32) -> Result<&Arc<Slot>> {
+        self.slots.get(partition as usize).ok_or_else(|| {
+            let has = match self.slots.len() {
+                1 => "its only partition is 0".to_owned(),
+                count => format!("its partitions are 0 to {}", count - 1),
+            };
+            let name = self.def.name();
+            ErrorKind::PartitionNotFound
+                .because(format!("topic {name:?} has no partition {partition}; {has}"))
+        })
+    }
+
+    pub fn check_partition(&self, partition: u32) -> Result<()> {
+        self.slot(partition).map(drop)
+    }
+
+    /// A partition for records that may go anywhere.
+    pub fn next_in_turn(&self) -> u32 {
+        self.turn.fetch_add(1, Ordering::Relaxed) % self.def.partitions()
+    }
+
+    /// These partitions, or all if there are none, in order and each once.
+    pub(super) fn select(&self, partitions: &[u32]) -> Result<Vec<Arc<Slot>>> {
+        if partitions.is_empty() {
+            return Ok(self.slots.clone());
+        }
+        let unique: BTreeSet<_> = partitions.iter().collect();
+        unique.into_iter().map(|partition| self.slot(*partition).cloned()).collect()
+    }
+
+    /// Ends when a reader who has reached `offset` in `epoch` should read again.
+    pub fn readable_past(
+        &self,
+        partition: u32,
+        offset: Offset,
+        epoch: u64,
+    ) -> Result<impl Future<Output = ()> + use<>> {
+        Ok(self.slot(partition)?.readable_past(offset, epoch))
+    }
+}
+
+impl Broker {
+    /// The topic with this name, and with this id unless that is empty. This does not block.
+    pub fn topic(&self, name: &str, id: &str) -> Result<Arc<Topic>> {
+        let topics = self.topics.read();
+        let Some(topic) = topics.by_name.get(name) else {
+            return Err(topic_not_found(name, topics.by_name.keys()));
+        };
+        if !id.is_empty() && Uuid::try_parse(id) != Ok(topic.def.id) {
+            return Err(ErrorKind::TopicNotFound.because(format!(
+                "topic {name:?} has another id than the request's: it was deleted and made again"
+            )));
+        }
+        Ok(topic.clone())
+    }
+
+    /// Every topic, by name. This does not block.
+    pub fn topics(&self) -> Vec<Arc<Topic>> {
+        self.topics.read().by_name.values().cloned().collect()
+    }
+
+    pub(super) fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
+        self.topics.read().by_id.get(&id).cloned()
+    }
+
+    /// The settings that a topic's partitions run under.
+    pub(super) fn in_force(&self, topic: &TopicDef) -> TopicSettings {
+        let mut settings = topic.settings;
+        settings.paused |= self.settings.retention.paused;
+        settings
+    }
+
+    /// Makes a decision about one topic durable, and carries it out.
+    pub(super) fn decide(
+        &self,
+        decide: impl FnOnce(&Catalog, &mut Changes) -> Result<TopicDef>,
+    ) -> Result<Option<Arc<Topic>>> {
+        let mut reconciler = self.reconciler.lock();
+        if reconciler.is_behind {
+            self.reconcile(&mut reconciler)?;
+        }
+        let decided = self.catalog.update(decide)?.sync();
+        reconciler.is_behind |= decided.is_err();
+        Ok(self.carry_out(&decided?, &mut reconciler))
+    }
+
+    /// Carries out what is left over from earlier.
+    pub(super) fn catch_up(&self) -> Result<()> {
+        let mut reconciler = self.reconciler.lock();
+        if reconciler.is_behind { self.reconcile(&mut reconciler) } else { Ok(()) }
+    }
+
+    pub(super) fn open_topics(&self) -> Result<()> {
+        self.reconcile(&mut self.reconciler.lock())
+    }
+
+    fn reconcile(&self, reconciler: &mut Reconciler) -> Result<()> {
+        let all = self.catalog.read(|catalog| Ok(catalog.topics().cloned().collect::<Vec<_>>()))?;
+        let mut all = all.sync()?;
+        reconciler.is_behind = false;
+        // A deleted topic gives up its name before a new one takes it.
+        all.sort_by_key(|topic| !topic.is_deleted());
+        all.iter().for_each(|topic| drop(self.carry_out(topic, reconciler)));
+        Ok(())
+    }
+
+    /// Returns the topic unless it is deleted.
+    fn carry_out(&self, def: &TopicDef, reconciler: &mut Reconciler) -> Option<Arc<Topic>> {
+        if !def.is_deleted() {
+            return Some(self.serve_topic(def));
+        }
+        if let Err(error) = self.destroy_topic(def) {
+            tracing::warn!(topic = def.name(), %error, "a deleted topic is not cleared away yet");
+            reconciler.is_behind = true;
+        }
+        None
+    }
+
+    fn serve_topic(&self, def: &TopicDef) -> Arc<Topic> {
+        let settings = self.in_force(def);
+        let mut slots = self.topic_by_id(def.id).map(|old| old.slots.clone()).unwrap_or_default();
+        slots.iter().for_each(|slot| slot.with(|partition| partition.configure(settings)));
+        for partition in slots.len() as u32..def.partitions() {
+            let name = format!("partition {partition} of topic {:?}", def.name());
+            slots.push(self.storage.open_slot(LogId { topic: def.id, partition }, name, settings));
+        }
+        let topic = Arc::new(Topic { def: def.clone(), slots, turn: AtomicU32::new(0) });
+        let mut topics = self.topics.write();
+        topics.by_name.insert(def.name().to_owned(), topic.clone());
+        topics.by_id.insert(def.id, topic.clone());
+        topic
+    }
+
+    fn destroy_topic(&self, def: &TopicDef) -> Result<()> {
+        {
+            let mut topics = self.topics.write();
+            if topics.by_id.remove(&def.id).is_some() {
+                topics.by_name.remove(def.name());
+            }
+        }
+        let why = ErrorKind::TopicNotFound.because(format!("topic {:?} was deleted", def.name()));
+        let logs = (0..def.partitions()).map(|partition| LogId { topic: def.id, partition });
+        self.storage.destroy(&logs.collect::<Vec<_>>(), &why)?;
+        self.sweep_bookmarks(|log, _| log.topic == def.id)?;
+        let forget = |catalog: &Catalog, changes: &mut Changes| {
+            catalog.finish_delete(def.id, changes);
+            Ok(())
+        };
+        self.catalog.update(forget)?.sync()
+    }
+}

@@ -1,0 +1,120 @@
+//! Which topics there are, and their settings.
+//!
+//! | Record's key   | Record's value                                    |
+//! |----------------|---------------------------------------------------|
+//! | 1, topic UUID  | A [`Definition`], or null once all of it has gone |
+//!
+//! Deleting takes two records. The first frees the name and is the decision; the second follows
+//! when the files and bookmarks have been removed. So only a record ever causes data to be deleted.
+
+mod topic;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use prost::Message;
+use tidelog_config::Settings;
+use tidelog_protocol::{ErrorKind, Result};
+use uuid::Uuid;
+
+pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
+
+use crate::partition::{Changes, Replay, Unreadable};
+use topic::Definition;
+
+const KIND_TOPIC: u8 = 1;
+
+#[derive(Default)]
+pub struct Catalog {
+    topics: BTreeMap<Uuid, Arc<TopicDef>>,
+    /// Of the topics that are not being deleted.
+    names: BTreeMap<String, Uuid>,
+    partitions: usize,
+}
+
+impl Catalog {
+    /// All topics, with those that are being deleted.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<TopicDef>> {
+        self.topics.values()
+    }
+
+    pub fn topic(&self, name: &str) -> Result<&Arc<TopicDef>> {
+        let id = self.names.get(name);
+        id.map(|id| &self.topics[id]).ok_or_else(|| topic_not_found(name, self.names.keys()))
+    }
+
+    pub fn create(
+        &self,
+        new: NewTopic,
+        id: Uuid,
+        broker: &Settings,
+        changes: &mut Changes,
+    ) -> Result<TopicDef> {
+        let topic = TopicDef::new(new, id, &broker.topic)?;
+        if self.names.contains_key(topic.name()) {
+            return Err(ErrorKind::TopicExists.because(format!("topic {:?} exists", topic.name())));
+        }
+        self.check_room(topic.partitions(), broker)?;
+        changes.put(&key(id), topic.definition());
+        Ok(topic)
+    }
+
+    pub fn alter(
+        &self,
+        name: &str,
+        alteration: &Alteration,
+        broker: &Settings,
+        changes: &mut Changes,
+    ) -> Result<TopicDef> {
+        let old = self.topic(name)?;
+        let new = old.altered(alteration)?;
+        self.check_room(new.partitions() - old.partitions(), broker)?;
+        changes.put(&key(new.id), new.definition());
+        Ok(new)
+    }
+
+    pub fn begin_delete(&self, name: &str, changes: &mut Changes) -> Result<TopicDef> {
+        let topic = self.topic(name)?.doomed();
+        changes.put(&key(topic.id), topic.definition());
+        Ok(topic)
+    }
+
+    pub fn finish_delete(&self, id: Uuid, changes: &mut Changes) {
+        assert!(self.topics[&id].is_deleted(), "only a deleted topic is forgotten");
+        changes.delete(&key(id));
+    }
+
+    fn check_room(&self, more: u32, broker: &Settings) -> Result<()> {
+        let (used, limit) = (self.partitions, broker.limits.partitions);
+        if more > 0 && used + more as usize > limit {
+            return Err(ErrorKind::LimitReached.because(format!(
+                "cannot add {more} partitions: the broker has {used}, and limits.partitions is {limit}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Replay for Catalog {
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
+        let [KIND_TOPIC, id @ ..] = key else { return Err(Unreadable::because("an unknown key")) };
+        let id = Uuid::from_slice(id).map_err(Unreadable::because)?;
+        if let Some(old) = self.topics.remove(&id).filter(|old| !old.is_deleted()) {
+            self.partitions -= old.partitions() as usize;
+            self.names.remove(old.name());
+        }
+        let Some(value) = value else { return Ok(()) };
+        let definition = Definition::decode(value).map_err(Unreadable::because)?;
+        let topic = TopicDef::resolve(id, definition).map_err(Unreadable::because)?;
+        if !topic.is_deleted() {
+            self.partitions += topic.partitions() as usize;
+            self.names.insert(topic.name().to_owned(), id);
+        }
+        self.topics.insert(id, Arc::new(topic));
+        Ok(())
+    }
+}
+
+fn key(id: Uuid) -> Vec<u8> {
+    [&[KIND_TOPIC][..], id.as_bytes()].concat()
+}

@@ -1,0 +1,175 @@
+//! The `Admin` service.
+
+use tidelog_proto::v1::admin_server::Admin;
+use tidelog_proto::v1::*;
+use tidelog_protocol::ErrorKind;
+use tonic::Request;
+
+use super::{Reply, Service, reply};
+use crate::broker::Broker;
+use crate::catalog::{Alteration, NewTopic, TopicDef};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[tonic::async_trait]
+impl Admin for Service {
+    async fn get_info(&self, _: Request<GetInfoRequest>) -> Reply<GetInfoResponse> {
+        let limits = &self.broker.settings.limits;
+        reply(Ok(GetInfoResponse {
+            version: VERSION.to_owned(),
+            max_batch_bytes: limits.batch_bytes,
+            max_request_bytes: limits.request_bytes,
+            max_decompressed_bytes: limits.decompressed_bytes,
+        }))
+    }
+
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        self.call(|broker| Ok(encode_status(broker))).await
+    }
+
+    async fn create_topic(
+        &self,
+        request: Request<CreateTopicRequest>,
+    ) -> Reply<CreateTopicResponse> {
+        let CreateTopicRequest { name, partitions, settings, if_not_exists } = request.into_inner();
+        self.call(move |broker| {
+            let new = NewTopic { name, partitions, settings };
+            let (topic, created) = broker.create_topic(new, if_not_exists)?;
+            Ok(CreateTopicResponse { topic: Some(encode_topic(broker, &topic.def)), created })
+        })
+        .await
+    }
+
+    async fn list_topics(&self, _: Request<ListTopicsRequest>) -> Reply<ListTopicsResponse> {
+        self.call(|broker| {
+            let topics = broker.topics().into_iter().map(|topic| encode_topic(broker, &topic.def));
+            Ok(ListTopicsResponse { topics: topics.collect() })
+        })
+        .await
+    }
+
+    async fn get_topic(&self, request: Request<GetTopicRequest>) -> Reply<GetTopicResponse> {
+        let topic = self.broker.topic(&request.get_ref().name, "");
+        reply(topic.map(|it| GetTopicResponse { topic: Some(encode_topic(&self.broker, &it.def)) }))
+    }
+
+    async fn describe_topic(
+        &self,
+        request: Request<DescribeTopicRequest>,
+    ) -> Reply<DescribeTopicResponse> {
+        self.call(move |broker| {
+            let topic = broker.topic(&request.get_ref().name, "")?;
+            let partitions = (0..).zip(broker.holdings(&topic)).map(|(partition, holdings)| {
+                let error = holdings.clone().err().map(Into::into);
+                let holdings = holdings.unwrap_or_default();
+                PartitionState {
+                    partition,
+                    start_offset: holdings.start.0,
+                    end_offset: holdings.end.0,
+                    records: holdings.records,
+                    bytes: holdings.bytes,
+                    segments: holdings.segments,
+                    error,
+                }
+            });
+            let topic = Some(encode_topic(broker, &topic.def));
+            Ok(DescribeTopicResponse { topic, partitions: partitions.collect() })
+        })
+        .await
+    }
+
+    async fn alter_topic(&self, request: Request<AlterTopicRequest>) -> Reply<AlterTopicResponse> {
+        let AlterTopicRequest { name, partitions, set, unset, dry_run } = request.into_inner();
+        self.call(move |broker| {
+            let altered =
+                broker.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run)?;
+            let topic = Some(encode_topic(broker, &altered.def));
+            Ok(AlterTopicResponse { topic, records_removed: altered.records_removed })
+        })
+        .await
+    }
+
+    async fn delete_topic(
+        &self,
+        request: Request<DeleteTopicRequest>,
+    ) -> Reply<DeleteTopicResponse> {
+        self.call(move |broker| {
+            broker.delete_topic(&request.get_ref().name).map(|()| DeleteTopicResponse {})
+        })
+        .await
+    }
+
+    async fn trim_topic(&self, request: Request<TrimTopicRequest>) -> Reply<TrimTopicResponse> {
+        let TrimTopicRequest { name, partitions, before, dry_run } = request.into_inner();
+        self.call(move |broker| {
+            let topic = broker.topic(&name, "")?;
+            let before = before.filter(|position| position.at.is_some()).ok_or_else(|| {
+                ErrorKind::InvalidArgument.because("a trim needs `before`, the new start")
+            })?;
+            let trimmed = broker.trim(&topic, &partitions, before.into(), dry_run)?;
+            let partitions = trimmed.into_iter().map(|it| Trimmed {
+                partition: it.partition,
+                old_start_offset: it.old_start.0,
+                start_offset: it.start.0,
+                records: it.records,
+            });
+            Ok(TrimTopicResponse { partitions: partitions.collect() })
+        })
+        .await
+    }
+
+    async fn compact_topic(
+        &self,
+        request: Request<CompactTopicRequest>,
+    ) -> Reply<CompactTopicResponse> {
+        self.call(move |broker| {
+            let [before, after] = broker.compact(&*broker.topic(&request.get_ref().name, "")?)?;
+            Ok(CompactTopicResponse {
+                records_before: before.records,
+                records_after: after.records,
+                bytes_before: before.bytes,
+                bytes_after: after.bytes,
+            })
+        })
+        .await
+    }
+}
+
+fn encode_topic(broker: &Broker, topic: &TopicDef) -> Topic {
+    Topic {
+        name: topic.name().to_owned(),
+        id: topic.id.to_string(),
+        partitions: topic.partitions(),
+        settings: topic.settings.to_map(),
+        overridden: topic.overridden().cloned().collect(),
+        max_batch_bytes: broker.max_batch_bytes(topic),
+        compacted: topic.settings.compact,
+    }
+}
+
+fn encode_status(broker: &Broker) -> GetStatusResponse {
+    let status = broker.status();
+    let outages = status.outages.into_iter().map(|outage| Outage {
+        topic: outage.topic,
+        partition: outage.partition,
+        error: Some(outage.why.into()),
+    });
+    GetStatusResponse {
+        version: VERSION.to_owned(),
+        uptime_ms: status.uptime.as_millis() as u64,
+        data_dir: broker.settings.data.dir.to_string_lossy().into_owned(),
+        free_bytes: status.free_bytes,
+        stored_bytes: status.stored_bytes,
+        topics: status.topics as u64,
+        partitions: status.partitions as u64,
+        groups: status.groups as u64,
+        outages: outages.collect(),
+        worst_lag: status.worst_lag.map(|(group, placed, progress)| Lag {
+            group,
+            topic: placed.topic.def.name().to_owned(),
+            partition: placed.partition,
+            lag: progress.lag,
+            lag_ms: progress.age.as_millis() as u64,
+        }),
+    }
+}

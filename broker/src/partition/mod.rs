@@ -1,0 +1,299 @@
+//! A log in service: what may be written, what may be read, and what a failure does to both.
+//!
+//! ```text
+//! start  ≤  committed  ≤  written
+//! ```
+//!
+//! Readers see up to the committed end, which is the durable end on a `sync` topic and the written
+//! end on an `async` one.
+//!
+//! | Condition | After                          | Reads | Writes | Until                          |
+//! |-----------|--------------------------------|-------|--------|--------------------------------|
+//! | Serving   |                                | Yes   | Yes    |                                |
+//! | Failed    | A failed sync                  | Yes   | No     | It is recovered in a new epoch |
+//! | Unopened  | A failed recovery at start-up  | No    | No     | It is recovered in a new epoch |
+//! | Closed    | Damage, deletion or shutdown   | No    | No     | A restart                      |
+
+mod replay;
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{Error, ErrorKind, Offset, Result, Timestamp};
+
+pub use replay::{Changes, Replay, Unreadable};
+
+use crate::disk;
+use crate::log::{AppendError, Cleaning, Log, LogState, Segment, Swap, SyncJob, View};
+
+pub struct Partition {
+    /// What messages call it, such as `partition 0 of topic "orders"`.
+    name: String,
+    settings: TopicSettings,
+    condition: Condition,
+    committed: Offset,
+}
+
+enum Condition {
+    Serving(Log),
+    Failed(Log, Error),
+    Unopened(Error),
+    Closed(Error),
+}
+
+/// What those who wait for a partition need to know of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Watermarks {
+    /// 0 if the partition cannot be read.
+    pub epoch: u64,
+    pub committed: Offset,
+    pub durable: Offset,
+    pub written: Offset,
+    /// Whether it takes writes, and so whether `durable` can still rise in this epoch.
+    pub serving: bool,
+}
+
+/// Where a batch was stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Appended {
+    pub base_offset: Offset,
+    pub count: u32,
+    pub append_time: Timestamp,
+    pub epoch: u64,
+}
+
+impl Appended {
+    pub fn end(&self) -> Offset {
+        self.base_offset + self.count.into()
+    }
+}
+
+impl Partition {
+    pub fn new(name: String, settings: TopicSettings, log: disk::Result<Log>) -> Partition {
+        let unopened = Condition::Unopened(ErrorKind::Unavailable.because("not open yet"));
+        let mut partition = Partition { name, settings, condition: unopened, committed: Offset(0) };
+        partition.recovered(log);
+        partition
+    }
+
+    pub fn settings(&self) -> &TopicSettings {
+        &self.settings
+    }
+
+    pub fn configure(&mut self, settings: TopicSettings) {
+        self.settings = settings;
+        self.commit();
+    }
+
+    pub fn watermarks(&self) -> Watermarks {
+        self.log().map_or_else(
+            |_| Watermarks::default(),
+            |log| Watermarks {
+                epoch: log.epoch(),
+                committed: self.committed,
+                durable: log.durable_end(),
+                written: log.written_end(),
+                serving: self.outage().is_none(),
+            },
+        )
+    }
+
+    /// Why it takes no writes.
+    pub fn outage(&self) -> Option<&Error> {
+        match &self.condition {
+            Condition::Serving(_) => None,
+            Condition::Failed(_, why) | Condition::Unopened(why) | Condition::Closed(why) => {
+                Some(why)
+            }
+        }
+    }
+
+    /// The log, if it can be read.
+    pub fn log(&self) -> Result<&Log> {
+        match &self.condition {
+            Condition::Serving(log) | Condition::Failed(log, _) => Ok(log),
+            Condition::Unopened(why) | Condition::Closed(why) => Err(why.clone()),
+        }
+    }
+
+    fn readable(&mut self) -> Option<&mut Log> {
+        match &mut self.condition {
+            Condition::Serving(log) | Condition::Failed(log, _) => Some(log),
+            _ => None,
+        }
+    }
+
+    fn serving(&mut self) -> Result<&mut Log> {
+        match &mut self.condition {
+            Condition::Serving(log) => Ok(log),
+            Condition::Failed(_, why) | Condition::Unopened(why) | Condition::Closed(why) => {
+                Err(why.clone())
+            }
+        }
+    }
+
+    /// The committed records.
+    pub fn view(&self) -> Result<View> {
+        Ok(self.log()?.view(self.committed))
+    }
+
+    /// Writes `batch`. After an error, nothing of it is stored.
+    pub fn append(&mut self, batch: &mut Batch, now: Timestamp) -> Result<Appended> {
+        let settings = self.settings;
+        match self.serving()?.append(batch, now, &settings) {
+            Ok(stamp) => {
+                self.commit();
+                Ok(Appended {
+                    base_offset: batch.header.base_offset,
+                    count: batch.header.count,
+                    append_time: stamp.append_time,
+                    epoch: stamp.epoch,
+                })
+            }
+            Err(AppendError::Refused(cause)) => Err(self.report(&cause)),
+            Err(AppendError::Broken(cause)) => Err(self.fail(&cause)),
+        }
+    }
+
+    pub fn begin_sync(&mut self) -> Result<Option<SyncJob>> {
+        Ok(self.serving()?.begin_sync())
+    }
+
+    pub fn finish_sync(&mut self, job: SyncJob, outcome: disk::Result<()>) -> Result<()> {
+        let log = self.serving()?;
+        match outcome {
+            Ok(()) => log.finish_sync(job),
+            Err(cause) => return Err(self.fail(&cause)),
+        }
+        self.commit();
+        Ok(())
+    }
+
+    fn commit(&mut self) {
+        if let Condition::Serving(log) = &self.condition {
+            let end = if self.settings.sync { log.durable_end() } else { log.written_end() };
+            self.committed = self.committed.max(end);
+        }
+    }
+
+    /// Ends the active segment, and returns the segments whose indexes are still to be saved.
+    pub fn seal(&mut self) -> Vec<Segment> {
+        let Ok(log) = self.serving() else { return Vec::new() };
+        log.seal();
+        log.take_unsaved_indexes()
+    }
+
+    /// Applies the TTL and the size cap, and returns the same as [`Partition::seal`].
+    pub fn enforce_retention(&mut self, now: Timestamp) -> Vec<Segment> {
+        let settings = self.settings;
+        let Ok(log) = self.serving() else { return Vec::new() };
+        log.enforce_retention(now, &settings);
+        log.take_unsaved_indexes()
+    }
+
+    /// Takes note that a view from `epoch` found everything below `start` to have expired.
+    pub fn expire(&mut self, start: Offset, epoch: u64) {
+        if let Some(log) = self.readable().filter(|log| log.epoch() == epoch) {
+            log.expire(start);
+        }
+    }
+
+    /// Moves the start with the next checkpoint, to an offset that was read in `epoch`.
+    pub fn trim(&mut self, start: Offset, epoch: u64) -> Result<()> {
+        let log = self.serving()?;
+        let start = log.pull_back(start, epoch);
+        log.trim(start);
+        Ok(())
+    }
+
+    /// What the checkpoint should say, if that may have changed.
+    pub fn changed_state(&mut self) -> Option<LogState> {
+        self.readable().filter(|log| log.needs_checkpoint()).map(Log::durable_state)
+    }
+
+    /// See [`Log::checkpointed`].
+    #[must_use]
+    pub fn checkpointed(&mut self, state: &LogState) -> Vec<Segment> {
+        self.readable().map(|log| log.checkpointed(state)).unwrap_or_default()
+    }
+
+    /// See [`Log::plan_cleaning`].
+    pub fn plan_cleaning(
+        &mut self,
+        now: Timestamp,
+        forced_to: Option<Offset>,
+    ) -> Result<Option<Cleaning>> {
+        let settings = self.settings;
+        Ok(self.serving()?.plan_cleaning(now, &settings, forced_to))
+    }
+
+    /// Takes in a swap, or gives it back if its cleaning is out of date.
+    pub fn install(&mut self, cleaning: &Cleaning, swap: Swap) -> Result<(), Swap> {
+        match &mut self.condition {
+            Condition::Serving(log) if cleaning.suits(&self.settings) => log.install(swap),
+            _ => Err(swap),
+        }
+    }
+
+    pub fn needs_recovery(&self) -> bool {
+        matches!(self.condition, Condition::Failed(..) | Condition::Unopened(_))
+    }
+
+    /// Takes in the outcome of opening the log afresh.
+    pub fn recovered(&mut self, log: disk::Result<Log>) {
+        match (log, &self.condition) {
+            (_, Condition::Serving(_) | Condition::Closed(_)) => {}
+            (Ok(log), _) => {
+                self.committed = log.durable_end();
+                self.condition = Condition::Serving(log);
+            }
+            (Err(cause), _) => {
+                let why = self.report(&cause);
+                if let Condition::Failed(_, old) | Condition::Unopened(old) = &mut self.condition
+                    && *old != why
+                {
+                    tracing::error!("{why}; it takes no writes until that passes");
+                    *old = why;
+                }
+            }
+        }
+    }
+
+    /// What to tell a caller for whom one of the partition's files failed. Damage closes it.
+    pub fn report(&mut self, cause: &disk::Error) -> Error {
+        let name = &self.name;
+        if cause.is_damage() {
+            let why = ErrorKind::Corrupt.because(format!("{name} is out of service: {cause}"));
+            tracing::error!("{why}");
+            self.close(why.clone());
+            return why;
+        }
+        let kind = if cause.is_disk_full() { ErrorKind::DiskFull } else { ErrorKind::Unavailable };
+        kind.because(format!("{name} is not available: {cause}"))
+    }
+
+    /// Like [`Partition::report`], for a view from `epoch`. Recovery may since have removed files
+    /// that the view counted on, which is no damage.
+    pub fn report_read(&mut self, cause: &disk::Error, epoch: u64) -> Error {
+        match self.log().map(Log::epoch) {
+            Err(why) => why,
+            Ok(current) if current == epoch && !self.needs_recovery() => self.report(cause),
+            Ok(_) => ErrorKind::Unavailable.because(format!("{} is being recovered", self.name)),
+        }
+    }
+
+    fn fail(&mut self, cause: &disk::Error) -> Error {
+        let why = self.report(cause);
+        tracing::error!("{why}; it takes no writes until it has been recovered");
+        let placeholder = Condition::Unopened(why.clone());
+        self.condition = match std::mem::replace(&mut self.condition, placeholder) {
+            Condition::Serving(log) => Condition::Failed(log, why.clone()),
+            other => other,
+        };
+        why
+    }
+
+    /// From now on, everything fails with `why`.
+    pub fn close(&mut self, why: Error) {
+        self.condition = Condition::Closed(why);
+    }
+}

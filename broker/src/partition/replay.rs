@@ -1,0 +1,47 @@
+//! State that is kept as the records of a compacted log.
+//!
+//! A handler looks at the state and returns [`Changes`]. The state changes only when those are
+//! replayed, which is the same step whether they were just appended or read back at start-up.
+
+use prost::Message;
+use tidelog_protocol::Timestamp;
+use tidelog_protocol::batch::{Batch, Builder};
+
+/// Compaction leaves only each key's last record, so the state must not depend on earlier ones.
+pub trait Replay: Default {
+    /// Sets or, with no value, deletes what `key` names.
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable>;
+}
+
+/// A record that passed its checksum and still makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("it holds a record that this version cannot read ({0})")]
+pub struct Unreadable(String);
+
+impl Unreadable {
+    pub fn because(reason: impl ToString) -> Unreadable {
+        Unreadable(reason.to_string())
+    }
+}
+
+/// Records that are stored together or not at all.
+#[derive(Default)]
+pub struct Changes(Builder);
+
+impl Changes {
+    pub fn put(&mut self, key: &[u8], value: &impl Message) {
+        self.0.push(Timestamp(0), Some(key), Some(&value.encode_to_vec()), std::iter::empty());
+    }
+
+    pub fn delete(&mut self, key: &[u8]) {
+        self.0.push(Timestamp(0), Some(key), None, std::iter::empty());
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.count() as usize
+    }
+
+    pub fn into_batch(self) -> Option<Batch> {
+        (self.0.count() > 0).then(|| self.0.into_batch())
+    }
+}

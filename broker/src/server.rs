@@ -1,0 +1,124 @@
+//! Wiring: starting the broker with its listeners and chores, and stopping it in order.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tidelog_config::{SettingError, Settings};
+use tidelog_protocol::Error;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::broker::{Broker, CHORES, Chore, OpenError, Spawn};
+use crate::disk::{Env, raise_open_file_limit};
+use crate::grpc;
+
+/// Connections that may wait to be accepted.
+const BACKLOG: u32 = 4096;
+
+/// A broker that has recovered its data and holds its ports.
+pub struct Server {
+    broker: Arc<Broker>,
+    grpc: TcpListener,
+    grpc_address: SocketAddr,
+}
+
+/// Why the broker did not start.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StartError(#[from] Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Setting(SettingError),
+    #[error("cannot listen on {address}: {cause}; choose another address with --grpc")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot find the data folder: {0}")]
+    Folder(io::Error),
+    #[error(transparent)]
+    Open(OpenError),
+}
+
+/// Why a stop was not clean. The next start recovers as it would from a crash.
+#[derive(Debug, thiserror::Error)]
+#[error("the broker did not stop cleanly: {0}")]
+pub struct StopError(Error);
+
+impl Server {
+    /// Binds the listeners and recovers the data folder. Connections wait until
+    /// [`Server::run_until`].
+    pub async fn start(mut settings: Settings) -> Result<Server, StartError> {
+        settings.validate().map_err(Cause::Setting)?;
+        settings.data.dir = std::path::absolute(&settings.data.dir).map_err(Cause::Folder)?;
+        // As many files again may wait for a sync, and the other half is for connections.
+        settings.limits.open_files = settings.limits.open_files.min(raise_open_file_limit() / 4);
+
+        let address = settings.grpc.listen;
+        let (grpc, grpc_address) =
+            bind(address).map_err(|cause| Cause::Listen { address, cause })?;
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(version, data_dir = %settings.data.dir.display(), "starting");
+        let runtime = Handle::current();
+        let spawn: Spawn = Box::new(move |job| drop(runtime.spawn_blocking(job)));
+        let opened = tokio::task::spawn_blocking(|| Broker::open(Env::real(), settings, spawn));
+        let broker = opened.await.expect("recovery does not panic").map_err(Cause::Open)?;
+        Ok(Server { broker: Arc::new(broker), grpc, grpc_address })
+    }
+
+    /// Where gRPC is served, with the real port if port 0 was asked for.
+    pub fn grpc_address(&self) -> SocketAddr {
+        self.grpc_address
+    }
+
+    /// Serves until `stop` ends. Then it lets the calls in progress finish, for as long as
+    /// `shutdown.timeout` allows, and syncs everything.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
+        let Server { broker, grpc, grpc_address } = self;
+        let stopping = CancellationToken::new();
+        let mut chores = JoinSet::new();
+        for chore in CHORES {
+            chores.spawn(repeat(chore, broker.clone(), stopping.clone()));
+        }
+        let mut listeners = JoinSet::new();
+        listeners.spawn(grpc::serve(broker.clone(), grpc, stopping.clone()));
+        tracing::info!(grpc = %grpc_address, "listening");
+
+        stop.await;
+        stopping.cancel();
+        broker.begin_stop();
+        let drained = tokio::time::timeout(broker.settings.shutdown.timeout, listeners.join_all());
+        if drained.await.is_err() {
+            tracing::warn!("some connections were still open after shutdown.timeout");
+        }
+        chores.join_all().await;
+        broker.run(Broker::close).await.map_err(StopError)?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // Without this, a restart has to wait for the last run's connections to time out.
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
+}
+
+/// A failure that goes on is logged once.
+async fn repeat(chore: &'static Chore, broker: Arc<Broker>, stopping: CancellationToken) {
+    let mut last = Ok(());
+    while stopping.run_until_cancelled(tokio::time::sleep(chore.interval)).await.is_some() {
+        let outcome = broker.run(chore.run).await;
+        match &outcome {
+            _ if outcome == last => {}
+            Ok(()) => tracing::info!("{} works again", chore.name),
+            Err(error) => tracing::error!(%error, "{} failed, and will be tried again", chore.name),
+        }
+        last = outcome;
+    }
+}
