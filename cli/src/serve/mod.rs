@@ -1,8 +1,68 @@
-//! `tidelog serve`.
+//! `tidelog serve`: the process around the broker library. It reads the settings, starts the log,
+//! and turns SIGTERM or Ctrl-C into a clean stop.
+
+mod logging;
+
+use std::io;
+
+use anyhow::{Context, Result};
+use tidelog_broker::Server;
+use tidelog_config::{LogFormat, Settings};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Sources;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  tidelog serve
+  tidelog serve --data-dir /var/lib/tidelog --set topic.retention.ms=1d
+  tidelog serve --config tidelog.toml --grpc 0.0.0.0:7470 --allow-anonymous")]
+pub struct Args {
+    #[command(flatten)]
+    sources: Sources,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("`tidelog serve` is not built yet")
+pub fn run(args: Args) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let stop = runtime.block_on(async { stop_signal() }).context("cannot listen for signals")?;
+
+    let (settings, warnings) = args.sources.load()?;
+    logging::start(&settings.log);
+    logging::abort_on_panic();
+    for warning in warnings {
+        tracing::warn!("{warning}");
+    }
+
+    let format = settings.log.format;
+    let outcome = runtime.block_on(serve(settings, stop));
+    // Everything is synced, so a read that is stuck on a slow disk need not be waited for.
+    runtime.shutdown_background();
+    match outcome {
+        // A collector of JSON would drop a plain last line, which is the one that matters.
+        Err(error) if format == LogFormat::Json => {
+            tracing::error!("{error}");
+            std::process::exit(1)
+        }
+        outcome => outcome,
+    }
+}
+
+async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result<()> {
+    let server = Server::start(settings).await?;
+    Ok(server.run_until(stop).await?)
+}
+
+/// Catches the signals from now on, so one that arrives during start-up stops the broker as soon
+/// as it has recovered. Repeats are ignored: supervisors send them, and draining has a deadline.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        let signal = tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        };
+        tracing::info!(signal, "asked to stop");
+    })
 }
