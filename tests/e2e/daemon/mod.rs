@@ -1,1 +1,5 @@
 //! Starting, configuring and stopping the broker.
+
+mod config;
+mod shutdown;
+mod startup;
