@@ -125,12 +125,7 @@ impl World {
                 self.start_limit = self.start_limit.max(capped);
                 self.entitle_expiry();
             }
-            Op::Expire => {
-                let start = rig.view().start_under_ttl(rig.now(), &rig.machine.settings)?;
-                rig.log.expire(start);
-                let (records, live) = (rig.try_records()?, self.entitle_expiry());
-                assert!(records.iter().all(|record| record.offset >= live.0), "expired, yet read");
-            }
+            Op::Expire => self.expire()?,
             Op::Trim(share) => {
                 let View { start, end, .. } = rig.view();
                 let offset = start + end.since(start) * u64::from(share) / 255;
@@ -226,6 +221,19 @@ impl World {
         };
         self.pending.cleaning.take_if(|_| !goes_on);
         goes_on
+    }
+
+    fn expire(&mut self) -> Result<()> {
+        let live = self.entitle_expiry();
+        let rig = self.rig.as_mut().unwrap();
+        let mut records = rig.try_records()?;
+        records.retain(|record| record.offset >= live.0);
+        let start = rig.view().start_under_ttl(rig.now(), &rig.machine.settings)?;
+        rig.log.expire(start);
+        // The start may also pass a gap that compaction left.
+        self.start_limit = self.start_limit.max(start);
+        assert_eq!(rig.try_records()?, records);
+        Ok(())
     }
 
     /// Lets the start pass what has expired, and returns the first offset that has not.
