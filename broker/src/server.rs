@@ -51,7 +51,7 @@ impl Server {
     /// Binds the listeners and recovers the data folder. Connections wait until
     /// [`Server::run_until`].
     pub async fn start(mut settings: Settings) -> Result<Server, StartError> {
-        settings.validate().map_err(Cause::Setting)?;
+        settings.validate().and(settings.check_exposure()).map_err(Cause::Setting)?;
         settings.data.dir = std::path::absolute(&settings.data.dir).map_err(Cause::Folder)?;
         // As many files again may wait for a sync, and the other half is for connections.
         settings.limits.open_files = settings.limits.open_files.min(raise_open_file_limit() / 4);

@@ -83,7 +83,8 @@ pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         }
         Some(strsim::osa_distance(&wrong, &name)).filter(|&edits| edits <= most_edits)
     };
-    known.into_iter().filter_map(|name| Some((score(name)?, name))).min().map(|(_, name)| name)
+    let ranked = known.into_iter().filter_map(|name| Some((score(name)?, name.len(), name)));
+    ranked.min().map(|(.., name)| name)
 }
 
 /// Whether one name is the other with something dotted in front, as `retention.ms` is to both
@@ -99,7 +100,7 @@ mod tests {
 
     #[test]
     fn nearest_forgives_slips_case_and_a_missing_section() {
-        let known = ["data.dir", "grpc.listen", "topic.retention.ms", "retention.paused"];
+        let known = ["data.dir", "grpc.listen", "topic.retention.ms", "topic.delete.retention.ms"];
         for (wrong, right) in [
             ("data.dri", "data.dir"),
             ("data-dir", "data.dir"),

@@ -63,6 +63,18 @@ impl Settings {
         )
     }
 
+    /// Checks that no listener is open to other machines unless that was asked for.
+    pub fn check_exposure(&self) -> Result<(), SettingError> {
+        let address = self.grpc.listen;
+        if address.ip().to_canonical().is_loopback() || self.auth.allow_anonymous {
+            return Ok(());
+        }
+        Err(SettingError::new(format!(
+            "grpc.listen is {address}, which other machines can reach; listen on loopback, \
+             or let anyone in with --allow-anonymous (auth.allow_anonymous)"
+        )))
+    }
+
     /// Every setting, section by section, with the topic settings last.
     pub fn list(&self) -> Vec<Setting> {
         let own = settings::TABLE.iter().map(|entry| Setting {

@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 use super::{Sources, load_and_warn};
@@ -23,13 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let settings = load_and_warn(&args.sources)?;
-    let address = settings.grpc.listen;
-    ensure!(
-        address.ip().to_canonical().is_loopback() || settings.auth.allow_anonymous,
-        "grpc.listen is {address}, which other machines can reach; listen on loopback, \
-         or let anyone in with --allow-anonymous (auth.allow_anonymous)"
-    );
+    load_and_warn(&args.sources)?.check_exposure()?;
     if args.json {
         writeln!(io::stdout(), "{}", json!({ "valid": true }))?;
     } else {
