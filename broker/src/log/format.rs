@@ -56,7 +56,7 @@ pub struct FileHeader {
 impl FileHeader {
     pub fn encode(&self) -> [u8; FILE_HEADER_LEN] {
         let mut bytes = [0; FILE_HEADER_LEN];
-        let (mut out, checksum) = bytes.split_last_chunk_mut::<4>().expect("long enough");
+        let (out, checksum) = bytes.split_last_chunk_mut::<4>().expect("long enough");
         let fields = &mut &mut *out;
         fields.put_slice(MAGIC);
         fields.put_u32_le(VERSION);
