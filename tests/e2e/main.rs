@@ -6,3 +6,4 @@ mod daemon;
 mod grpc;
 mod harness;
 mod produce;
+mod readme;

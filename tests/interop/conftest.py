@@ -35,7 +35,8 @@ class Broker:
     def start(self):
         with self._log.open("w") as log:
             self._process = subprocess.Popen(self._command, cwd=self._folder, env={}, stderr=log)
-        channel = grpc.insecure_channel(self._address(), [("grpc.enable_http_proxy", 0)])
+        self.address = self._address()
+        channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
         channel = grpc.intercept_channel(channel, Deadline())
         self.admin = admin_pb2_grpc.AdminStub(channel)
         self.groups = groups_pb2_grpc.GroupsStub(channel)
