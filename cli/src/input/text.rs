@@ -45,12 +45,43 @@ impl<'a> Text<'a> {
 
     /// Hands on the records so far and then waits for more lines. Returns false at the end.
     pub fn extend(&mut self, out: &mut Output) -> Result<bool> {
+        let has_grown = self.extend_while_readable(out)?;
+        if !has_grown {
+            self.raise_failure(out)?;
+        }
+        Ok(has_grown)
+    }
+
+    /// As [`Text::extend`], but what cannot be read counts as the end, and its error is kept.
+    pub fn extend_while_readable(&mut self, out: &mut Output) -> Result<bool> {
         out.flush()?;
-        let next = self.failure.take().map_or_else(|| self.blocks.next(), Err);
-        let block = next.inspect_err(|_| out.line += count_lines(&self.window))?;
-        let Some(block) = block else { return Ok(false) };
-        self.failure = self.decoder.append(block, &mut self.window, out).err();
-        Ok(true)
+        if self.has_failed() {
+            return Ok(false);
+        }
+        match self.blocks.next() {
+            Ok(Some(block)) => {
+                self.failure = self.decoder.append(block, &mut self.window, out).err();
+                return Ok(true);
+            }
+            Ok(None) => {}
+            Err(error) => self.failure = Some(error),
+        }
+        Ok(false)
+    }
+
+    /// Whether the window ends at something that cannot be read.
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Fails if the window ends at something that cannot be read. `out.line` stays at the first
+    /// line that has made no record, which is where the user must resume.
+    pub fn raise_failure(&mut self, out: &Output) -> Result<()> {
+        let Some(failure) = self.failure.take() else { return Ok(()) };
+        Err(match count_lines(&self.window) {
+            0 => failure,
+            lines => failure.context(format!("further on, in line {}", out.line + lines)),
+        })
     }
 
     /// Calls `each` with every line that is not blank, without its line end.

@@ -37,7 +37,9 @@ pub fn detect(
 
     let mut tables: Vec<_> = samples.iter().filter(|it| it.is_table(is_told)).collect();
     tables.sort_by_key(|sample| Reverse(sample.score()));
-    if tables.is_empty() && !is_told && !is_final && samples.iter().any(Sample::may_become_table) {
+    // A title with a comma in it passes for a table, until a header with semicolons follows.
+    let is_in_doubt = tables.first().is_none_or(|best| !best.splits_last_row());
+    if is_in_doubt && !is_told && !is_final && samples.iter().any(Sample::may_become_table) {
         return Ok(None);
     }
     let sample = tables.first().copied().unwrap_or(&samples[0]);
@@ -107,6 +109,10 @@ impl Sample {
         let split = self.body().iter().filter(|it| it.row.len() > 1).count();
         self.rows.first().is_some_and(|first| first.row.len() > 1)
             || (!starts_with_header && split >= 2 && split * 2 > self.body().len())
+    }
+
+    fn splits_last_row(&self) -> bool {
+        self.rows.last().is_some_and(|last| last.row.len() > 1)
     }
 
     /// Whether the last row could be a header under titles.

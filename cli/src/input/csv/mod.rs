@@ -12,25 +12,16 @@ use anyhow::{Result, bail, ensure};
 use super::chunk::Output;
 use super::text::{Text, count_lines};
 use super::{MAX_LINE_BYTES, Options, excerpt};
+use layout::Layout;
 pub use number::Mark;
 use split::Row;
 use table::Table;
 
 pub fn read(mut text: Text, options: &Options, out: &mut Output) -> Result<()> {
     let Some(delimiter) = skip_to_header(&mut text, options, out)? else { return Ok(()) };
-    let (mut row, mut table) = (Row::default(), None::<Table>);
+    let mut rows = Rows::new(delimiter, options);
     loop {
-        let mut used = 0;
-        while row.read(&text.window()[used..], delimiter)? {
-            check_size(row.bytes)?;
-            match &mut table {
-                _ if row.is_blank() => {}
-                Some(table) => table.push(&row, out)?,
-                None => table = Some(Table::new(row.clone(), delimiter, options, out)?),
-            }
-            used += row.bytes;
-            out.line += row.lines;
-        }
+        let used = rows.push_all(text.window(), out)?;
         text.consume(used);
         check_size(text.window().len())?;
         if !text.extend(out)? {
@@ -47,6 +38,37 @@ pub fn read(mut text: Text, options: &Options, out: &mut Output) -> Result<()> {
     Ok(())
 }
 
+/// Takes the first row for the header, and makes a record of each later one.
+struct Rows<'a> {
+    delimiter: u8,
+    options: &'a Options,
+    row: Row,
+    table: Option<Table<'a>>,
+}
+
+impl<'a> Rows<'a> {
+    fn new(delimiter: u8, options: &'a Options) -> Rows<'a> {
+        Rows { delimiter, options, row: Row::default(), table: None }
+    }
+
+    /// Reads the rows of `text` that are whole, and returns how many bytes they took.
+    fn push_all(&mut self, text: &str, out: &mut Output) -> Result<usize> {
+        let Rows { delimiter, options, row, table } = self;
+        let mut used = 0;
+        while row.read(&text[used..], *delimiter)? {
+            check_size(row.bytes)?;
+            match table {
+                _ if row.is_blank() => {}
+                Some(table) => table.push(row, out)?,
+                None => *table = Some(Table::new(row.clone(), *delimiter, options, out)?),
+            }
+            used += row.bytes;
+            out.line += row.lines;
+        }
+        Ok(used)
+    }
+}
+
 pub fn can_delimit(byte: u8) -> bool {
     byte.is_ascii() && !b"\"\r\n".contains(&byte)
 }
@@ -55,7 +77,7 @@ pub fn can_delimit(byte: u8) -> bool {
 fn skip_to_header(text: &mut Text, options: &Options, out: &mut Output) -> Result<Option<u8>> {
     let mut delimiter = options.delimiter;
     loop {
-        let at_end = !text.extend(out)?;
+        let at_end = !text.extend_while_readable(out)?;
         let mut used = 0;
         for line in text.window().split_inclusive('\n') {
             let announced = announced_delimiter(line);
@@ -72,15 +94,32 @@ fn skip_to_header(text: &mut Text, options: &Options, out: &mut Output) -> Resul
             if !at_end {
                 continue;
             }
+            text.raise_failure(out)?;
             ensure!(options.header_line.is_none(), "the input ends before its --header-line");
             return Ok(None);
         }
-        if let Some(layout) = layout::detect(text.window(), delimiter, options, at_end)? {
+        let layout = layout::detect(text.window(), delimiter, options, at_end);
+        // Where unreadable text has cut the evidence short, a layout that does not work out is
+        // only a symptom.
+        if at_end
+            && text.has_failed()
+            && !matches!(&layout, Ok(Some(layout)) if fits(text.window(), layout, options))
+        {
+            text.raise_failure(out)?;
+        }
+        if let Some(layout) = layout? {
             skip_titles(text, layout.header, out);
             return Ok(Some(layout.delimiter));
         }
         check_size(text.window().len())?;
     }
+}
+
+/// Whether every row of `text` can be read in this layout.
+fn fits(text: &str, layout: &Layout, options: &Options) -> bool {
+    let mut discard = |_| Ok(());
+    let mut rows = Rows::new(layout.delimiter, options);
+    rows.push_all(&text[layout.header..], &mut Output::new(&mut discard)).is_ok()
 }
 
 fn skip_titles(text: &mut Text, bytes: usize, out: &mut Output) {

@@ -1,6 +1,7 @@
 //! Decides which cells are numbers. No digit is ever changed: a number that JSON can hold keeps
 //! its text, and one in a local notation only loses its thousands separators and gets a point.
 
+use std::borrow::Cow;
 use std::net::Ipv4Addr;
 
 use anyhow::{Result, bail};
@@ -43,8 +44,8 @@ impl Notation {
     /// Notes the marks that a row's cells show.
     pub fn learn<'a>(&mut self, cells: impl Iterator<Item = &'a str>) {
         let Notation::Open { point, comma } = self else { return };
-        for cell in cells {
-            match (Local::parse(cell, Mark::Point), Local::parse(cell, Mark::Comma)) {
+        for cell in cells.map(in_ascii) {
+            match (Local::parse(&cell, Mark::Point), Local::parse(&cell, Mark::Comma)) {
                 (Some(_), None) => *point = true,
                 (None, Some(_)) => *comma = true,
                 _ => {}
@@ -54,6 +55,7 @@ impl Notation {
 
     /// Appends `cell` to `json` and returns true if it is a number.
     pub fn append(&self, cell: &str, json: &mut Vec<u8>) -> Result<bool> {
+        let cell = &*in_ascii(cell);
         let local = match *self {
             Notation::Plain => None,
             Notation::Given(mark) => Local::parse(cell, mark),
@@ -80,9 +82,29 @@ impl Notation {
     }
 }
 
+/// `cell` with ASCII for a typeset minus sign and for full-width forms, if it starts with a
+/// sign or a digit of that kind.
+fn in_ascii(cell: &str) -> Cow<'_, str> {
+    const FULL_WIDTH_SHIFT: u32 = '０' as u32 - '0' as u32;
+    if !cell
+        .strip_prefix('-')
+        .unwrap_or(cell)
+        .starts_with(|c| matches!(c, '−' | '－' | '０'..='９'))
+    {
+        return cell.into();
+    }
+    let narrow = |c| match c {
+        '−' => '-',
+        '！'..='～' => char::from((c as u32 - FULL_WIDTH_SHIFT) as u8),
+        _ => c,
+    };
+    cell.chars().map(narrow).collect()
+}
+
 /// The mark with which `cell` would be a number.
 pub fn mark_of(cell: &str) -> Option<Mark> {
-    [Mark::Point, Mark::Comma].into_iter().find(|&mark| Local::parse(cell, mark).is_some())
+    let cell = in_ascii(cell);
+    [Mark::Point, Mark::Comma].into_iter().find(|&mark| Local::parse(&cell, mark).is_some())
 }
 
 /// Whether `cell` is a number in JSON's grammar that readers of JSON can hold. A code such as
@@ -115,7 +137,7 @@ struct Local<'a> {
 impl<'a> Local<'a> {
     fn parse(cell: &'a str, mark: Mark) -> Option<Local<'a>> {
         let (mark, separator) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
-        let unsigned = cell.strip_prefix(['-', '−']).unwrap_or(cell);
+        let unsigned = cell.strip_prefix('-').unwrap_or(cell);
         if !unsigned.starts_with(|c: char| c.is_ascii_digit()) {
             return None;
         }
@@ -160,6 +182,13 @@ fn is_fraction(text: &str) -> bool {
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
     is_digits(digits) && is_digits(exponent) && exponent.len() <= 2
+}
+
+/// Whether `cell` is a negative number as accountants write it, `(5)` or `5-`. It may as well be
+/// a footnote or a range, so it is not read as one.
+pub fn is_accounting_negative(cell: &str) -> bool {
+    let bracketed = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    bracketed.or(cell.strip_suffix('-')).and_then(mark_of).is_some()
 }
 
 pub fn is_digits(text: &str) -> bool {

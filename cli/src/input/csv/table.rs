@@ -151,25 +151,32 @@ impl Column {
     }
 
     fn watch(&mut self, cell: &str, out: &mut Output) {
+        let advice = || advice(cell).filter(|_| self.number.is_none());
         let (line, shown) = match (&self.seen, self.number.is_some()) {
             (Seen::Both, _) | (Seen::Numbers, true) | (Seen::Text { .. }, false) => return,
             (Seen::Nothing, true) => return self.seen = Seen::Numbers,
             (Seen::Text { line, shown }, true) => (*line, shown.clone()),
             // Codes such as 007 are meant to stay text.
             (_, false) if number::is_digits(cell) => return,
-            (Seen::Nothing, false) if number::mark_of(cell).is_none() => {
+            (Seen::Nothing, false) if advice().is_none() => {
                 return self.seen = Seen::Text { line: out.line, shown: excerpt(cell) };
             }
             (_, false) => (out.line, excerpt(cell)),
         };
-        let why = match number::mark_of(cell).filter(|_| self.number.is_none()) {
-            Some(Mark::Point) => "; to read it as a number, give --decimal point",
-            Some(Mark::Comma) => "; to read it as a number, give --decimal comma",
-            None => ", though the column also holds numbers",
-        };
+        let why = advice().unwrap_or(", though the column also holds numbers");
         let name = excerpt(&self.name);
         out.warn_about(line, format_args!("{shown} in column {name} is kept as text{why}"));
         self.seen = Seen::Both;
+    }
+}
+
+/// How to make a number of a cell that is text, but looks like one.
+fn advice(cell: &str) -> Option<&'static str> {
+    match number::mark_of(cell) {
+        Some(Mark::Point) => Some("; to read it as a number, give --decimal point"),
+        Some(Mark::Comma) => Some("; to read it as a number, give --decimal comma"),
+        None => number::is_accounting_negative(cell)
+            .then_some("; if it is a negative number, write it with a minus sign in front"),
     }
 }
 

@@ -143,6 +143,24 @@ fn numbers_keep_their_text_and_codes_stay_text() {
 }
 
 #[test]
+fn a_typeset_minus_and_full_width_digits_are_numbers() {
+    let typed = ["−1", "−0.50", "１５４５", "－３９．０２", "-７", "００７", "１番"];
+    let read = ["-1", "-0.50", "1545", "-39.02", "-7", "\"００７\"", "\"１番\""];
+    for delimiter in [',', ';'] {
+        assert_eq!(cells("", delimiter, &typed), read);
+    }
+    assert_eq!(cells("", ';', &["−１，５", "−1.234"]), ["-1.5", "-1234"]);
+}
+
+#[test]
+fn an_accountants_negative_stays_text_with_a_warning() {
+    for cell in ["(1)", "1.50-"] {
+        assert_eq!(cells("", ',', &[cell]), [format!("\"{cell}\"")]);
+        read("", format!("a,b\nx,{cell}\n")).assert_warned(&["line 2", cell, "minus sign"]);
+    }
+}
+
+#[test]
 fn between_semicolons_the_numbers_show_their_decimal_mark() {
     let comma = ["-12,50", "1.234", "1,234", "1.234.567,8", "1\u{a0}234", "1 234,5", "1,5E-07"];
     let plain = ["-12.50", "1234", "1.234", "1234567.8", "1234", "1234.5", "1.5E-07"];
@@ -228,6 +246,14 @@ fn a_malformed_row_stops_the_reading_on_its_line() {
 #[test]
 fn rows_before_unreadable_text_are_delivered_even_if_the_layout_was_in_doubt() {
     read("", b"note\n\xc3\xa9\na; b\n\xe9\n").assert_stopped(4, 2, &["encoding"]);
+}
+
+#[test]
+fn unreadable_text_is_blamed_rather_than_the_layout_that_it_hides() {
+    let under_titles = b"Caf\xc3\xa9\nJanuary\nid,name\n1,\xe9\n";
+    read("", under_titles).assert_stopped(1, 0, &["in line 4", "encoding"]);
+    read("--key-field id", b"Caf\xc3\xa9\nid,\xe9\n").assert_stopped(1, 0, &["line 2", "encoding"]);
+    read("--header-line 3", b"\xc3\xa9\n\xe9\n").assert_stopped(2, 0, &["encoding"]);
 }
 
 #[test]
