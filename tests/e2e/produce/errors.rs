@@ -1,0 +1,103 @@
+//! An error names its line, and the records before that line are exactly those that were stored.
+
+use serde_json::json;
+
+use super::{Topic, assert_says};
+use crate::harness::{Broker, eventually};
+
+#[test]
+fn bad_input_names_its_line_and_how_many_records_were_stored() {
+    let broker = Broker::start();
+    for (file, flags, input, cause) in [
+        ("key.txt", "-K :", "a:1\nb:2\nc\nd:4\n", "has no \":\""),
+        ("syntax.jsonl", "", "1\n2\n{oops\n4\n", "not one JSON value"),
+        ("field.jsonl", "--key-field id", "{\"id\":1}\n{\"id\":2}\n{}\n{\"id\":4}\n", "no field"),
+        ("shape.txt", "--format records", "{\"value\":\"\"}\n{\"value\":\"\"}\n{}\n", "\"value\""),
+    ] {
+        let topic = Topic::create(&broker, file, "-p 2");
+        let message = topic.produce_file(file, flags, input).failure(1);
+        assert_says(&message, &[&format!("{file}, line 3: "), cause, "stored 2 records"]);
+        assert_eq!(topic.records().len(), 2, "{file}");
+    }
+}
+
+#[test]
+fn an_error_deep_in_a_file_counts_titles_and_leaves_every_earlier_row_stored() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1");
+    let rows: String = (0..30_000).map(|n| format!("{n},2013-01-05\n")).collect();
+    let input = format!("Orders\n\nid,at\n{rows}0,01/05/2013\n{rows}");
+    let message = topic.produce_file("in.csv", "--key-field id --time-field at", input).failure(1);
+    assert_says(&message, &["line 30004: \"01/05/2013\"", "year first"]);
+    assert_says(&message.replace(',', ""), &["stored 30000 records"]);
+    let keys: String = (0..30_000).map(|n| format!("{n}\n")).collect();
+    assert!(topic.command("consume", "-e -f %k\\n").run().success() == keys);
+}
+
+#[test]
+fn a_compacted_topic_refuses_a_record_without_a_key() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1 --compact");
+    let message = topic.produce("--format csv --key-field id", "id,n\na,1\n,2\nc,3\n").failure(1);
+    assert_says(&message, &["line 3: topic \"t\" is compacted", "needs a key", "stored 1 record"]);
+    assert_eq!(topic.column("key"), json!(["a"]));
+}
+
+#[test]
+fn a_record_over_the_topics_limit_stops_the_input_at_its_line() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1 -c max.message.bytes=1KiB");
+    let message = topic.produce("", format!("a\n{}\nb\n", "x".repeat(2000))).failure(1);
+    assert_says(&message, &["line 2: ", "at most 1024", "stored 1 record"]);
+    assert_eq!(topic.column("value"), json!(["a"]));
+}
+
+#[test]
+fn a_record_over_the_brokers_limit_stops_the_input_at_its_line() {
+    let broker = Broker::start_with(&["limits.batch_bytes=4KiB"]);
+    let topic = Topic::create(&broker, "t", "-p 1");
+    let message = topic.produce("", format!("a\n{}\nb\n", "x".repeat(5000))).failure(1);
+    assert_says(&message, &["line 2: ", "at most 4096", "stored 1 record"]);
+    assert_eq!(topic.column("value"), json!(["a"]));
+}
+
+#[test]
+fn a_missing_topic_or_partition_is_reported_before_any_input_comes() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "orders", "-p 2");
+    for (args, cause) in [
+        (&["produce", "ordres"][..], "topic \"ordres\" does not exist; did you mean \"orders\"?"),
+        (&["produce", "orders", "-p", "2"], "has no partition 2"),
+    ] {
+        let mut produce = broker.command(args).spawn();
+        eventually("it exits with its input open", || produce.has_exited());
+        assert_says(&produce.wait().failure(1), &[cause]);
+    }
+    let message = topic.produce("--format records", r#"{"partition":2,"value":""}"#).failure(1);
+    assert_says(&message, &["line 1: ", "has no partition 2", "stored 0 records"]);
+}
+
+#[test]
+fn a_missing_file_or_a_folder_is_named() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1");
+    let fail = |flags| topic.command("produce", flags).run().failure(1);
+    assert_says(&fail("--file nowhere.csv"), &["cannot open nowhere.csv", "No such file"]);
+    assert_says(&fail("--file data"), &["data is a folder"]);
+}
+
+#[test]
+fn flags_that_cannot_be_obeyed_are_wrong_usage_and_store_nothing() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1");
+    for (flags, hint) in [
+        ("-k a -K :", "cannot be used with"),
+        ("--key-field id", "--format jsonl or --format csv"),
+        ("-H nameless", "KEY=VALUE"),
+        ("-z brotli", "zstd"),
+        ("--acks 2", "all"),
+    ] {
+        assert_says(&topic.produce(flags, "a:b\n").failure(2), &[hint]);
+    }
+    assert_eq!(topic.column("value"), json!([]));
+}
