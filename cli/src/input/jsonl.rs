@@ -10,7 +10,7 @@ use super::chunk::Output;
 use super::event_time::EventTimes;
 use super::lines::Separator;
 use super::text::Text;
-use super::{Options, Record, excerpt, json_path, suggest_field};
+use super::{EXCERPT_CHARS, Options, Record, excerpt, json_path, suggest_field};
 use crate::record_json::{self, Parsed};
 
 pub fn read(text: Text, options: &Options, out: &mut Output) -> Result<()> {
@@ -64,7 +64,13 @@ const UNPACK: &str = "for a record from each item, pipe it through `jq -c '.[]'`
 
 fn not_json(line: &str, error: &serde_json::Error) -> anyhow::Error {
     // serde_json counts lines too, but it is given one at a time.
-    let why = error.to_string().replace(" at line 1 column ", " at column ");
+    let mut why = error.to_string().replace(" at line 1 column ", " at column ");
+    // The excerpt of a long line may stop short of the fault.
+    if line.len() > EXCERPT_CHARS && error.is_syntax() {
+        const LEAD_BYTES: usize = 20;
+        let start = line.floor_char_boundary(error.column().saturating_sub(LEAD_BYTES));
+        why += &format!(", near {}", excerpt(&line[start..]));
+    }
     let fix = match line.trim() {
         "[" => UNPACK,
         "{" => "put each value on one line, as `jq -c .` does",

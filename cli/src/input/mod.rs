@@ -43,6 +43,8 @@ use text::Text;
 const MAX_LINE_BYTES: usize = 16 << 20;
 /// The longest line of `records`, where JSON's escapes can take six bytes for one.
 const MAX_RECORD_LINE_BYTES: usize = 128 << 20;
+/// How much of the input a message quotes.
+const EXCERPT_CHARS: usize = 60;
 
 /// Why reading stopped. Every record that begins on an earlier line has been delivered.
 #[derive(Debug, thiserror::Error)]
@@ -88,8 +90,7 @@ fn read_into(input: impl Read, format: Format, options: &Options, out: &mut Outp
 
 /// A piece of the input as a message shows it: quoted, escaped and short.
 fn excerpt(text: &str) -> String {
-    const MAX_CHARS: usize = 60;
-    match text.char_indices().nth(MAX_CHARS) {
+    match text.char_indices().nth(EXCERPT_CHARS) {
         Some((cut, _)) => format!("\"{}...\"", crate::escape::line(&text[..cut])),
         None => format!("\"{}\"", crate::escape::line(text)),
     }

@@ -188,6 +188,13 @@ fn a_line_that_is_not_json_is_an_error_with_or_without_a_field() {
 }
 
 #[test]
+fn a_fault_far_into_a_long_line_is_quoted() {
+    for end in ["\"a\":NaN}", "\"a\":1,}", "\"a\":1}x"] {
+        read(JSONL, format!("{{\"b\":\"{}\",{end}", "é".repeat(100))).assert_stopped(1, 0, &[end]);
+    }
+}
+
+#[test]
 fn a_json_document_is_told_how_to_become_lines() {
     read(JSONL, "[\n{\"a\":1}\n]\n").assert_stopped(1, 0, &["jq -c '.[]'"]);
     read(JSONL, "{\n\"a\":1\n}\n").assert_stopped(1, 0, &["jq -c ."]);
