@@ -44,7 +44,9 @@ impl Broker {
             return Ok(Altered { def, records_removed });
         }
         // The count has moved each start past what has expired. Once that is durable, a longer TTL
-        // cannot bring any of it back.
+        // cannot bring any of it back. The checkpoint takes no start that is past the durable end.
+        let mut serving = topic.slots.iter().filter(|slot| slot.watermarks().serving);
+        serving.try_for_each(|slot| slot.sync())?;
         self.storage.checkpoint(&topic.slots)?;
         let topic =
             self.decide(|catalog, changes| catalog.alter(name, change, &self.settings, changes));

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidelog_protocol::{ErrorKind, Offset, Position, Result, Timestamp};
+use tidelog_protocol::{ErrorKind, Offset, Result, Timestamp};
 use uuid::Uuid;
 
 use super::fetch::out_of_range;
 use super::storage::Slot;
-use super::{Broker, Held, Topic};
+use super::{Broker, Held, Start, Topic};
 use crate::group::{self, Bookmark, Bookmarks};
 use crate::log::LogId;
 
@@ -43,7 +43,7 @@ pub struct Progress {
 
 #[derive(Clone, Copy, Debug)]
 pub enum SeekTo {
-    Position(Position),
+    Position(Start),
     /// This many offsets on from the bookmark, or from the start if there is none.
     Shift(i64),
 }
@@ -176,7 +176,7 @@ impl Broker {
         let (start, end) = (snapshot.view.start, snapshot.view.end);
         let old = stored.map(|old| slot.pull_back(Offset(old.offset), old.epoch)).transpose()?;
         let new = match to {
-            SeekTo::Position(position) => snapshot.resolve(position, 0)?,
+            SeekTo::Position(to) => snapshot.resolve(to.position, to.epoch)?,
             SeekTo::Shift(by) => {
                 Offset(old.unwrap_or(start).0.saturating_add_signed(by)).clamp(start, end)
             }

@@ -1,10 +1,10 @@
 //! Counting a topic's records, and removing them on request.
 
-use tidelog_protocol::{ErrorKind, Offset, Position, Result};
+use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::fetch::out_of_range;
 use super::storage::Slot;
-use super::{Broker, Topic};
+use super::{Broker, Start, Topic};
 
 /// What a partition holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,16 +49,16 @@ impl Broker {
         })
     }
 
-    /// Deletes the records before `position` in these partitions, or in all.
+    /// Deletes the records before a position in these partitions, or in all.
     pub fn trim(
         &self,
         topic: &Topic,
         partitions: &[u32],
-        position: Position,
+        before: Start,
         dry_run: bool,
     ) -> Result<Vec<Trimmed>> {
         let slots = topic.select(partitions)?;
-        let plan = slots.iter().map(|slot| self.plan_trim(topic, slot, position));
+        let plan = slots.iter().map(|slot| self.plan_trim(topic, slot, before));
         let plan = plan.collect::<Result<Vec<_>>>()?;
         if dry_run {
             return Ok(plan);
@@ -76,10 +76,10 @@ impl Broker {
         Ok(plan)
     }
 
-    fn plan_trim(&self, topic: &Topic, slot: &Slot, position: Position) -> Result<Trimmed> {
+    fn plan_trim(&self, topic: &Topic, slot: &Slot, before: Start) -> Result<Trimmed> {
         let snapshot = slot.snapshot(self.now())?;
         let (partition, old_start) = (slot.id.partition, snapshot.view.start);
-        let start = snapshot.resolve(position, 0)?.max(old_start);
+        let start = snapshot.resolve(before.position, before.epoch)?.max(old_start);
         if start > snapshot.view.end {
             return Err(out_of_range(topic, partition, start, &snapshot));
         }

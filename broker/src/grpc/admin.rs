@@ -5,6 +5,7 @@ use tidelog_proto::v1::*;
 use tidelog_protocol::ErrorKind;
 use tonic::Request;
 
+use super::fetch::decode_from;
 use super::{Reply, Service, reply};
 use crate::broker::Broker;
 use crate::catalog::{Alteration, NewTopic, TopicDef};
@@ -106,7 +107,7 @@ impl Admin for Service {
             let before = before.filter(|position| position.at.is_some()).ok_or_else(|| {
                 ErrorKind::InvalidArgument.because("a trim needs `before`, the new start")
             })?;
-            let trimmed = broker.trim(&topic, &partitions, before.into(), dry_run)?;
+            let trimmed = broker.trim(&topic, &partitions, decode_from(Some(before)), dry_run)?;
             let partitions = trimmed.into_iter().map(|it| Trimmed {
                 partition: it.partition,
                 old_start_offset: it.old_start.0,

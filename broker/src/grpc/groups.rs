@@ -7,6 +7,7 @@ use tidelog_proto::v1::*;
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tonic::Request;
 
+use super::fetch::decode_from;
 use super::{Reply, Service};
 use crate::broker::{Broker, NewBookmark, Placed, SeekTo};
 
@@ -75,7 +76,7 @@ impl Groups for Service {
         let SeekRequest { group, topic, partitions, to, dry_run } = request.into_inner();
         self.call(move |broker| {
             let to = match to {
-                Some(seek_request::To::Position(position)) => SeekTo::Position(position.into()),
+                Some(seek_request::To::Position(to)) => SeekTo::Position(decode_from(Some(to))),
                 Some(seek_request::To::Shift(by)) => SeekTo::Shift(by),
                 None => {
                     return Err(

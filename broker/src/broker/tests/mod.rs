@@ -1,1 +1,197 @@
-//! The whole broker on a simulated machine.
+//! The whole broker on the simulated machine. Nothing happens in the background: a test runs the
+//! syncs and the chores when it wants them.
+
+mod admin;
+mod durability;
+mod faults;
+mod retention;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tidelog_config::Settings;
+use tidelog_protocol::batch::Builder;
+use tidelog_protocol::{ErrorKind, Offset, Position, Result};
+
+use super::{Broker, CHORES, Held, NewBookmark, OpenError, Start, Topic};
+use crate::catalog::{Alteration, NewTopic};
+use crate::disk::sim::Sim;
+use crate::partition::Appended;
+
+type Pairs<'a> = &'a [(&'a str, &'a str)];
+type Job = Box<dyn FnOnce() + Send>;
+
+const ASYNC: Pairs = &[("durability", "async")];
+const MINUTE: Duration = Duration::from_secs(60);
+const NOTHING: [&str; 0] = [];
+
+struct Rig {
+    sim: Sim,
+    settings: Settings,
+    jobs: Arc<Mutex<Vec<Job>>>,
+    broker: Option<Broker>,
+}
+
+impl std::ops::Deref for Rig {
+    type Target = Broker;
+
+    fn deref(&self) -> &Broker {
+        self.broker.as_ref().expect("the broker runs")
+    }
+}
+
+impl Rig {
+    fn new(seed: u64) -> Rig {
+        Rig::with(seed, &[])
+    }
+
+    fn with(seed: u64, pairs: Pairs) -> Rig {
+        let mut settings = Settings::default();
+        settings.data.dir = "/data".into();
+        pairs.iter().for_each(|(key, value)| settings.set(key, value).unwrap());
+        let mut rig = Rig { sim: Sim::new(seed), settings, jobs: Arc::default(), broker: None };
+        rig.start().unwrap();
+        rig
+    }
+
+    fn start(&mut self) -> Result<(), OpenError> {
+        let jobs = self.jobs.clone();
+        let spawn = Box::new(move |job| jobs.lock().push(job));
+        self.broker = Some(Broker::open(self.sim.env(), self.settings.clone(), spawn)?);
+        Ok(())
+    }
+
+    /// Ends the process. The disk is halted first, so that no destructor can tidy up.
+    fn kill(&mut self) {
+        self.sim.halt();
+        self.jobs.lock().clear();
+        self.broker = None;
+        self.sim.restart();
+    }
+
+    fn stop(&mut self) {
+        self.close().unwrap();
+        self.kill();
+    }
+
+    /// Cuts the power, and starts again.
+    fn cut_power(&mut self) {
+        self.kill();
+        self.sim.cut_power();
+        self.start().unwrap();
+    }
+
+    fn run_syncs(&self) {
+        let jobs = std::mem::take(&mut *self.jobs.lock());
+        jobs.into_iter().for_each(|job| job());
+    }
+
+    /// Runs each chore once, with the syncs that it asks for.
+    fn run_chores(&self) {
+        for chore in CHORES {
+            (chore.run)(self).unwrap_or_else(|error| panic!("{}: {error}", chore.name));
+            self.run_syncs();
+        }
+    }
+
+    fn try_create(&self, name: &str, partitions: u32, settings: Pairs) -> Result<Arc<Topic>> {
+        let new =
+            NewTopic { name: name.into(), partitions: Some(partitions), settings: map(settings) };
+        Ok(self.create_topic(new, false)?.0)
+    }
+
+    fn create(&self, name: &str, partitions: u32, settings: Pairs) -> Arc<Topic> {
+        self.try_create(name, partitions, settings).unwrap()
+    }
+
+    /// Returns how many records the change removes.
+    fn alter(&self, name: &str, partitions: Option<u32>, set: Pairs) -> Result<u64> {
+        let change = Alteration { partitions, set: map(set), unset: Vec::new() };
+        Ok(self.alter_topic(name, &change, false)?.records_removed)
+    }
+
+    fn get(&self, name: &str) -> Arc<Topic> {
+        self.topic(name, "").unwrap()
+    }
+
+    /// Writes one record, without waiting for its acknowledgement.
+    fn write(&self, name: &str, partition: u32, value: &str) -> Result<Held<Appended>> {
+        let (topic, mut builder) = (self.topic(name, "")?, Builder::default());
+        builder.push(self.now(), None, Some(value.as_bytes()), std::iter::empty());
+        self.append(&topic, self.check(&topic, partition, builder.into_batch())?, true)
+    }
+
+    fn produce(&self, name: &str, partition: u32, value: &str) -> Appended {
+        self.write(name, partition, value).unwrap().sync().unwrap()
+    }
+
+    fn try_values(&self, name: &str, partition: u32) -> Result<Vec<String>> {
+        let (topic, mut from, mut values) = (self.topic(name, "")?, Start::default(), Vec::new());
+        loop {
+            let fetched = self.fetch(&topic, partition, from, 1 << 20)?;
+            for entry in &fetched.entries {
+                self.find_record(entry, |_, record| {
+                    values.push(String::from_utf8(record.value?.to_vec()).unwrap());
+                    None::<()>
+                })?;
+            }
+            if fetched.next == fetched.end {
+                return Ok(values);
+            }
+            from = at(fetched.next.0, fetched.epoch);
+        }
+    }
+
+    fn values(&self, name: &str, partition: u32) -> Vec<String> {
+        self.try_values(name, partition).unwrap()
+    }
+
+    /// Commits a bookmark in partition 0.
+    fn mark(&self, group: &str, name: &str, offset: u64) -> Result<()> {
+        let (topic, offset) = (self.topic(name, "")?, Offset(offset));
+        let bookmark = NewBookmark { topic, partition: 0, offset, epoch: 0, metadata: "".into() };
+        self.commit(group, vec![bookmark])?.sync()
+    }
+
+    fn marks(&self, group: &str) -> Vec<u64> {
+        let placed = self.bookmarks(group).unwrap().sync().unwrap();
+        placed.iter().map(|placed| placed.bookmark.offset).collect()
+    }
+
+    fn group_names(&self) -> Vec<String> {
+        self.list_groups().unwrap().sync().unwrap().into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// The segment files whose paths contain `part`.
+    fn segments(&self, part: impl ToString) -> Vec<PathBuf> {
+        let mut files = self.sim.files(&part.to_string());
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+        files
+    }
+
+    /// Flips a bit in the first segment whose path contains `part`, where it holds `text`.
+    fn damage(&self, part: impl ToString, text: &str) -> PathBuf {
+        let path = self.segments(part).remove(0);
+        self.sim.tamper(&path, |bytes| {
+            let at = bytes.windows(text.len()).position(|it| it == text.as_bytes()).unwrap();
+            bytes[at] ^= 1;
+        });
+        path
+    }
+}
+
+fn map(pairs: Pairs) -> BTreeMap<String, String> {
+    pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+}
+
+fn at(offset: u64, epoch: u64) -> Start {
+    Start { position: Position::Offset(Offset(offset)), epoch }
+}
+
+#[track_caller]
+fn kind<T>(result: Result<T>) -> ErrorKind {
+    result.map(drop).unwrap_err().kind()
+}

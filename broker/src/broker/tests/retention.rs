@@ -1,0 +1,109 @@
+//! What goes by itself: expired records and bookmarks, and the past of the broker's own logs.
+
+use super::*;
+
+const TTL: (&str, &str) = ("retention.ms", "10m");
+
+#[test]
+fn a_longer_ttl_revives_nothing_even_across_a_crash() {
+    for durability in ["sync", "async"] {
+        for longer in [("retention.ms", "1d"), ("retention.paused", "true")] {
+            for seed in 0..10 {
+                let mut rig = Rig::new(seed);
+                rig.create("t", 1, &[TTL, ("durability", durability)]);
+                rig.produce("t", 0, "expired");
+                rig.sim.advance(MINUTE);
+                rig.produce("t", 0, "live");
+                rig.sim.advance(9 * MINUTE);
+                assert_eq!(rig.alter("t", None, &[longer]), Ok(0));
+                assert_eq!(rig.values("t", 0), ["live"]);
+                rig.storage.flush();
+                rig.run_syncs();
+                rig.cut_power();
+                assert_eq!(rig.values("t", 0), ["live"], "{durability}, {longer:?}, seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_shorter_ttl_tells_what_it_removes() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    rig.produce("t", 0, "old");
+    rig.sim.advance(10 * MINUTE);
+    rig.produce("t", 0, "new");
+    let change = Alteration { set: map(&[TTL]), ..Alteration::default() };
+    assert_eq!(rig.alter_topic("t", &change, true).unwrap().records_removed, 1);
+    assert_eq!(rig.values("t", 0), ["old", "new"]);
+    assert_eq!(rig.alter("t", None, &[TTL]), Ok(1));
+    assert_eq!(rig.values("t", 0), ["new"]);
+}
+
+#[test]
+fn a_paused_topic_keeps_its_records_until_it_is_resumed() {
+    let rig = Rig::new(0);
+    let id = rig.create("t", 1, &[TTL, ("retention.paused", "true")]).def.id;
+    rig.produce("t", 0, "a");
+    rig.sim.advance(60 * MINUTE);
+    rig.run_chores();
+    assert_eq!(rig.values("t", 0), ["a"]);
+    assert_eq!(rig.alter("t", None, &[("retention.paused", "false")]), Ok(1));
+    rig.run_chores();
+    assert_eq!((rig.values("t", 0), rig.segments(id)), (vec![], vec![]));
+}
+
+#[test]
+fn a_paused_broker_keeps_every_topics_records() {
+    let mut rig = Rig::with(0, &[("retention.paused", "true")]);
+    rig.create("t", 1, &[TTL]);
+    rig.produce("t", 0, "a");
+    rig.sim.advance(60 * MINUTE);
+    rig.run_chores();
+    assert_eq!(rig.values("t", 0), ["a"]);
+    rig.settings.retention.paused = false;
+    rig.cut_power();
+    assert_eq!(rig.values("t", 0), NOTHING);
+}
+
+#[test]
+fn a_bookmark_expires_only_under_a_ttl_counted_from_its_last_commit() {
+    for (ttl, left) in [("none", &["busy", "idle"][..]), ("10m", &["busy"])] {
+        let mut rig = Rig::with(0, &[("groups.bookmark_ttl", ttl)]);
+        rig.create("t", 1, &[]);
+        rig.mark("idle", "t", 0).unwrap();
+        for _ in 0..2 {
+            rig.mark("busy", "t", 0).unwrap();
+            rig.sim.advance(5 * MINUTE);
+            rig.run_chores();
+        }
+        rig.cut_power();
+        assert_eq!(rig.group_names(), left);
+    }
+}
+
+#[test]
+fn the_brokers_own_logs_compact_themselves() {
+    let mut rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    for round in 1..=100 {
+        rig.produce("t", 0, "a");
+        rig.mark("g", "t", round).unwrap();
+        rig.create("passing", 1, &[]);
+        rig.mark("passing", "passing", 0).unwrap();
+        rig.delete_topic("passing").unwrap();
+    }
+    let sizes = |rig: &Rig| {
+        let size = |path: &PathBuf| rig.sim.env().disk.open(path).unwrap().size().unwrap();
+        ["catalog", "bookmarks"].map(|log| rig.segments(log).iter().map(size).sum::<u64>())
+    };
+    let before = sizes(&rig);
+    rig.sim.advance(60 * MINUTE);
+    rig.run_chores();
+    let after = sizes(&rig);
+    assert!(after[0] < before[0] / 2 && after[1] < before[1] / 2, "{before:?} became {after:?}");
+
+    rig.cut_power();
+    assert_eq!(Vec::from_iter(rig.topics().iter().map(|topic| topic.def.name())), ["t"]);
+    assert_eq!((rig.group_names(), rig.marks("g")), (vec!["g".into()], vec![100]));
+}
