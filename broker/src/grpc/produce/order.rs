@@ -30,6 +30,8 @@ impl Order {
             let overlaps =
                 partition.is_none() || refused.contains(&None) || refused.contains(&partition);
             if overlaps && !request.resume {
+                // It is now a refused request too, and may touch partitions that the first did not.
+                self.count += usize::from(refused.insert(partition));
                 return Err(ErrorKind::EarlierBatchRefused.because(format!(
                     "an earlier request for topic {topic:?} was refused, and this one may not \
                      overtake it; set `resume` to go on"
