@@ -39,7 +39,6 @@ use uuid::Uuid;
 pub use append::{AppendError, SyncJob};
 pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Swap};
-pub use format::Stamp;
 pub use scan::Entry;
 pub use segment::Segment;
 pub use store::Store;

@@ -37,6 +37,9 @@ pub struct Load {
     /// The size at which a batch is full [default: about 1MiB]
     #[arg(long, value_name = "BYTES", value_parser = size)]
     pub batch_bytes: Option<usize>,
+    /// How much the producer may hold unanswered [default: 64MiB]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    pub buffer_bytes: Option<usize>,
 }
 
 fn size(text: &str) -> Result<usize> {
@@ -55,6 +58,9 @@ impl Load {
         let mut builder = client.producer_builder().stop_on_failure(true);
         if let Some(bytes) = self.batch_bytes {
             builder = builder.batch_bytes(bytes);
+        }
+        if let Some(bytes) = self.buffer_bytes {
+            builder = builder.buffer_bytes(bytes);
         }
         builder.acks(self.acks).compression(self.compression).build()
     }
