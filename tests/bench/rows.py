@@ -1,5 +1,6 @@
 """What is measured. A row measures Tidelog and then its yardstick, once each."""
 
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -55,9 +56,19 @@ def throughput(run: Run, records: int, size: int) -> Figure:
     return Figure(value, (run.server_cpu / gigabytes, run.client_cpu / gigabytes))
 
 
+def warm_pages(plan: Plan) -> None:
+    """Fills the page cache and frees it again. A virtual machine hands idle pages back to its host,
+    and whichever side had to fetch them again would run at half its speed."""
+    block = bytes(1 << 20)
+    with tempfile.TemporaryFile(dir=plan.folder) as file:
+        for _ in range(plan.burst_bytes * 3 // 2 // len(block)):
+            file.write(block)
+
+
 def produce(plan: Plan, durability: str, records: int, size: int) -> Figure:
     with tidelog(plan.binary, plan.folder) as broker:
         broker.create_topic(durability)
+        warm_pages(plan)
         return throughput(broker.bench("produce", records, size), records, size)
 
 
@@ -70,6 +81,7 @@ def consume(plan: Plan, records: int, size: int) -> Figure:
 
 
 def raw_burst(plan: Plan, mode: str, records: int) -> Figure:
+    warm_pages(plan)
     run = probe(plan.probe, plan.folder, mode, records, records * LARGE)
     return throughput(run, records, LARGE)
 

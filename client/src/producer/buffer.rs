@@ -31,7 +31,8 @@ pub(super) enum Push {
     /// `wake` says that the driver has something new to do.
     Accepted { delivery: Delivery, wake: bool },
     /// The record's batch was full and has been closed: wake the driver and try again.
-    BatchFull,
+    /// `is_ahead` says that the batch before it has not left either.
+    BatchFull { is_ahead: bool },
     /// Wake the driver, and try again when a batch has been settled.
     BufferFull,
     /// Look the topic up and try again.
@@ -125,9 +126,10 @@ impl Buffer {
         let wake = match self.queue(id).open_batch() {
             Some(batch) if batch.builder.size() + bytes <= batch_bytes => false,
             Some(_) => {
+                let is_ahead = self.queue(id).has_full_batch();
                 self.queue(id).close();
                 self.changed.push_back(id);
-                return Push::BatchFull;
+                return Push::BatchFull { is_ahead };
             }
             None => self.open(id, bytes, now()),
         };

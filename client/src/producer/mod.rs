@@ -16,7 +16,7 @@ mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -33,6 +33,9 @@ use options::Options;
 
 /// More than a request needs besides its batch.
 const ENVELOPE_BYTES: u64 = 512;
+/// A sender that is ahead of the broker waits this long for an answer before it fills another batch.
+/// Batches then leave while they are in the CPU's cache, and the buffer is left for real delays.
+const MAX_PAUSE: Duration = Duration::from_millis(5);
 
 /// Sends records to any number of topics, in batches, and in order within each partition.
 ///
@@ -84,8 +87,8 @@ impl Producer {
         Producer { shared, refresher }
     }
 
-    /// Adds `record` to its partition's batch, and returns its future result. It waits only for
-    /// room in the buffer, and to look up a topic on first use. If it fails or is cancelled, the
+    /// Adds `record` to its partition's batch, and returns its future result. It waits only when
+    /// it is ahead of the broker, and to look up a topic on first use. If it fails or is cancelled, the
     /// record has not been taken.
     ///
     /// # Errors
@@ -105,7 +108,12 @@ impl Producer {
                     }
                     return Ok(delivery);
                 }
-                Push::BatchFull => {
+                Push::BatchFull { is_ahead: true } => {
+                    let settled = shared.settled.notified();
+                    shared.work.notify_one();
+                    let _ = Box::pin(tokio::time::timeout(MAX_PAUSE, settled)).await;
+                }
+                Push::BatchFull { is_ahead: false } => {
                     shared.work.notify_one();
                     // A sender that never has to wait would keep the driver off this thread.
                     tokio::task::yield_now().await;

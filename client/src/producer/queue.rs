@@ -72,6 +72,10 @@ impl Queue {
         self.open.is_none() && self.full.is_empty() && self.in_flight.is_empty()
     }
 
+    pub fn has_full_batch(&self) -> bool {
+        !self.full.is_empty()
+    }
+
     /// The size of the last batch, which is the best guess at that of the next.
     pub fn last_batch_bytes(&self) -> usize {
         self.last_batch_bytes

@@ -31,7 +31,7 @@ fn large() -> NewRecord<'static> {
 
 fn offer(buffer: &mut Buffer, record: NewRecord) -> Push {
     match buffer.push(&record, Timestamp(0), Instant::now) {
-        Push::BatchFull => offer(buffer, record),
+        Push::BatchFull { .. } => offer(buffer, record),
         push => push,
     }
 }
