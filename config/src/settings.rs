@@ -62,9 +62,9 @@ settings! {
 
     /// Memory budgets, in bytes.
     memory: MemorySettings {
-        /// For requests being received or handled.
+        /// For requests being checked and written.
         requests: u64 = 96 * MIB, Size(KIB..=1024 * GIB);
-        /// For replies being read or sent.
+        /// For replies being read from the log.
         replies: u64 = 32 * MIB, Size(KIB..=1024 * GIB);
         /// For batches being decompressed.
         decompression: u64 = 128 * MIB, Size(KIB..=1024 * GIB);

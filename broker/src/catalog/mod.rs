@@ -52,7 +52,10 @@ impl Catalog {
     ) -> Result<TopicDef> {
         let topic = TopicDef::new(new, id, &broker.topic)?;
         if self.names.contains_key(topic.name()) {
-            return Err(ErrorKind::TopicExists.because(format!("topic {:?} exists", topic.name())));
+            return Err(ErrorKind::TopicExists.because(format!(
+                "topic {:?} exists; alter it, or choose another name",
+                topic.name()
+            )));
         }
         self.check_room(topic.partitions(), broker)?;
         changes.put(&key(id), topic.definition());

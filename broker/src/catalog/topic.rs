@@ -156,7 +156,7 @@ pub fn topic_not_found<'a>(name: &str, known: impl Iterator<Item = &'a String>) 
     }
     let advice = match nearest(name, known.take(MAX_SUGGESTIONS_TRIED).map(String::as_str)) {
         Some(other) => format!("did you mean {other:?}?"),
-        None => format!("create it with `tidelog topic create {name}`"),
+        None => "see `tidelog topic list`, or make it with `tidelog topic create`".to_owned(),
     };
     ErrorKind::TopicNotFound.because(format!("topic {name:?} does not exist; {advice}"))
 }

@@ -36,6 +36,14 @@ impl Format {
     }
 }
 
+/// The extension of a table or an archive whose "lines" would be meaningless.
+fn binary_extension(path: &Path) -> Option<&'static str> {
+    let known = ["xlsx", "xls", "ods", "parquet", "avro", "zip", "7z", "tar", "xz", "bz2", "zst"];
+    known
+        .into_iter()
+        .find(|known| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(known)))
+}
+
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.to_possible_value().expect("no format is hidden").get_name())
@@ -96,6 +104,12 @@ impl Options {
     /// not suit it, since ignoring the flag would store other records than were asked for.
     pub fn format(&self, file: Option<&Path>) -> Result<Format> {
         use Format::*;
+        if let (None, Some(extension)) = (self.format, file.and_then(binary_extension)) {
+            return Err(usage(format!(
+                "a .{extension} file is not text; unpack it or save it as CSV, or store its bytes \
+                 with --format lines"
+            )));
+        }
         let format = self.format.or_else(|| Format::of(file?)).unwrap_or(Lines);
         let flags: [(&str, bool, &[Format]); 8] = [
             ("-K", self.key_separator.is_some(), &[Lines, Jsonl]),

@@ -83,6 +83,8 @@ fn parse_time(text: &str) -> Result<Timestamp, String> {
     let millis = match digits(text).and_then(|number| i64::try_from(number).ok()) {
         // This is what `date +%s` prints. As milliseconds, it would be a day early in 1970.
         Some(seconds) if text.len() == 10 => Some(seconds * 1000),
+        // A date without its dashes would be in 1970 too, and microseconds would be far ahead.
+        Some(_) if text.len() > 13 || (text.len() == 8 && time::parse_date(text).is_some()) => None,
         Some(millis) => Some(millis),
         None => time::parse_date(text),
     };

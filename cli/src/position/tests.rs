@@ -82,6 +82,8 @@ fn a_mistake_is_explained() {
         ("2013-01-05", "did you mean @2013-01-05?"),
         ("-1h", "did you mean @-1h?"),
         ("@-5", "unit"),
+        ("@20130125", "a time is"),
+        ("@1357380000000000", "a time is"),
         ("@yesterday", "a time is"),
         ("@2013-01-05T10:75", "a time is"),
         ("@2013-01-05T10:00:75", "a time is"),

@@ -1,13 +1,15 @@
 //! `tidelog topic alter`. A dry run tells what the change would cost before it is made.
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::ArgGroup;
 use serde::Serialize;
 use tidelog_client::{Admin, AlteredTopic, Topic, TopicChange};
+use tidelog_config::units::format_duration;
 
-use super::settings::{POLICY, SettingFlags};
+use super::settings::{POLICY, SettingFlags, TTL, UNLIMITED};
 use super::summary::Summary;
 use crate::confirm::Confirm;
 use crate::connection::Connection;
@@ -47,7 +49,10 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     let change = args.change_to(&before)?;
     if !args.confirm.is_given() {
         let preview = admin.alter_topic(&args.name, change.clone().dry_run(true)).await?;
-        let costs = costs(&admin, &before, &preview).await?;
+        let mut costs = costs(&admin, &before, &preview).await?;
+        if !args.settings.name_a_ttl() && !args.unset.iter().any(|key| key == TTL) {
+            costs.extend(awakened_ttl(&before, &preview.topic));
+        }
         if !costs.is_empty() {
             args.confirm.ask(&costs.join(", and "))?;
         }
@@ -97,6 +102,17 @@ async fn costs(admin: &Admin, before: &Topic, preview: &AlteredTopic) -> Result<
         ));
     }
     Ok(costs)
+}
+
+/// A policy that gains `delete` puts in force a TTL that the topic did not show.
+fn awakened_ttl(before: &Topic, after: &Topic) -> Option<String> {
+    let millis =
+        after.settings.get(TTL)?.parse().ok().filter(|_| before.settings[TTL] == UNLIMITED)?;
+    Some(format!(
+        "give topic {:?} a TTL of {} where it had none (--ttl none keeps its records)",
+        after.name,
+        format_duration(Duration::from_millis(millis))
+    ))
 }
 
 #[derive(Serialize)]

@@ -38,7 +38,7 @@ fn parse_ttl(text: &str) -> Result<Ttl, String> {
     }
     match units::parse_duration(text) {
         Ok(Duration::ZERO) => {
-            Err("nothing could be read; to keep records for ever, give none".into())
+            Err("records would expire as they arrive; to keep records for ever, give none".into())
         }
         Ok(ttl) => Ok(Ttl(Some(ttl))),
         Err(error) => Err(error.to_string()),
@@ -90,6 +90,11 @@ impl SettingFlags {
         Ok(settings)
     }
 
+    /// Whether the flags say what the TTL should be.
+    pub fn name_a_ttl(&self) -> bool {
+        self.ttl.is_some() || self.config.iter().any(|(key, _)| key == TTL)
+    }
+
     /// Warns of each limit given with `-c` that the topic's policy leaves without effect.
     pub fn warn_of_idle_limits(&self, topic: &Topic) {
         if topic.settings.get(POLICY).is_none_or(|policy| includes(policy, "delete")) {
@@ -97,8 +102,11 @@ impl SettingFlags {
         }
         for (key, value) in &self.config {
             if [TTL, SIZE_CAP].contains(&key.as_str()) && ![UNLIMITED, "none"].contains(&&**value) {
+                let without_ttl =
+                    if key == SIZE_CAP { "; with --ttl none, that adds no TTL" } else { "" };
                 exit::note(format_args!(
-                    "warning: {key} has no effect until the topic has {POLICY}=compact,delete"
+                    "warning: {key} has no effect until the topic has \
+                     {POLICY}=compact,delete{without_ttl}"
                 ));
             }
         }

@@ -163,3 +163,12 @@ fn compact_returns_when_each_key_has_one_value() {
     assert_eq!(broker.json("topic compact t")["records_after"], 10);
     assert_eq!(broker.ok(r"consume t -e -f %o\n"), lines(10..20));
 }
+
+#[test]
+fn a_policy_does_not_bring_a_ttl_unasked() {
+    let broker = Broker::start();
+    broker.ok("topic create t --compact");
+    broker.fails("topic alter t -c cleanup.policy=compact,delete", 1, "a TTL of 7d");
+    let altered = broker.json("topic alter t -c cleanup.policy=compact,delete --ttl none");
+    assert_eq!(policy_and_ttl(&altered), ["compact,delete", "-1"]);
+}

@@ -101,3 +101,12 @@ fn flags_that_cannot_be_obeyed_are_wrong_usage_and_store_nothing() {
     }
     assert_eq!(topic.column("value"), json!([]));
 }
+
+#[test]
+fn a_spreadsheet_is_not_stored_as_lines_unless_that_is_asked_for() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1");
+    assert_says(&topic.produce_file("Book.XLSX", "", "PK\x03\x04").failure(2), &["save it as CSV"]);
+    assert_eq!(topic.column("value"), json!([]));
+    topic.produce_file("Book.XLSX", "--format lines", "PK\x03\x04").success();
+}
