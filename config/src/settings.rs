@@ -54,6 +54,10 @@ settings! {
         partitions: usize = 100_000, Number(1..=10_000_000_usize);
         /// The most consumer groups.
         groups: usize = 100_000, Number(1..=10_000_000_usize);
+        /// The most members of one group.
+        group_members: usize = 10_000, Number(1..=1_000_000_usize);
+        /// The most idempotent producers that are remembered, counted once for each partition.
+        producers: usize = 1_000_000, Number(1..=100_000_000_usize);
         /// The most connections at a time.
         connections: usize = 10_000, Number(1..=1_000_000_usize);
         /// The most segment files kept open. It is lowered to fit the process's limit.
@@ -82,6 +86,12 @@ settings! {
     groups: GroupSettings {
         /// How long a bookmark outlives its last commit, if not for ever.
         bookmark_ttl: Option<Duration> = None, OrNone(Time(MILLISECOND..=CENTURY));
+    }
+
+    /// Idempotent producers.
+    producers: ProducerSettings {
+        /// How long a partition remembers a producer that has stopped writing to it.
+        ttl: Duration = DAY, Time(SECOND..=CENTURY);
     }
 
     /// Stopping the broker.

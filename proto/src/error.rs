@@ -27,6 +27,13 @@ const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = &[
     (ErrorKind::Unavailable, ErrorCode::Unavailable, Code::Unavailable),
     (ErrorKind::Corrupt, ErrorCode::Corrupt, Code::DataLoss),
     (ErrorKind::OutcomeUnknown, ErrorCode::OutcomeUnknown, Code::Unknown),
+    (ErrorKind::OutOfSequence, ErrorCode::OutOfSequence, Code::FailedPrecondition),
+    (ErrorKind::ProducerFenced, ErrorCode::ProducerFenced, Code::FailedPrecondition),
+    (ErrorKind::UnknownProducer, ErrorCode::UnknownProducer, Code::FailedPrecondition),
+    (ErrorKind::MemberEvicted, ErrorCode::MemberEvicted, Code::FailedPrecondition),
+    (ErrorKind::MemberReplaced, ErrorCode::MemberReplaced, Code::FailedPrecondition),
+    (ErrorKind::PartitionLost, ErrorCode::PartitionLost, Code::FailedPrecondition),
+    (ErrorKind::GroupActive, ErrorCode::GroupActive, Code::FailedPrecondition),
 ];
 
 fn encode_kind(kind: ErrorKind) -> (ErrorCode, Code, Option<Detail>) {

@@ -69,6 +69,22 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// A power cut cost an `async` topic records that it had acknowledged.
     RecordsLost,
+    /// The batch does not follow on from its producer's last one in the partition.
+    OutOfSequence,
+    /// The producer's id has since been used with a later epoch.
+    ProducerFenced,
+    /// The broker did not give out this producer id.
+    UnknownProducer,
+    /// The group no longer has this member, which has lost its partitions and may join again.
+    MemberEvicted,
+    /// Another member has joined with the same static id, and has taken this one's place.
+    MemberReplaced,
+    /// The member no longer holds the partition, so it may not commit there.
+    PartitionLost,
+    /// The group has members, and only they may change its bookmarks.
+    GroupActive,
+    /// A consumer dropped a record without marking it done, so its bookmark could not move.
+    RecordNotDone,
     /// A fault in Tidelog, or a kind that this version does not know.
     Internal,
 }

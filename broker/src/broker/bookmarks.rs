@@ -1,16 +1,16 @@
 //! Groups' bookmarks, by topic name: committing, reading, moving and deleting them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tidelog_protocol::{ErrorKind, Offset, Result, Timestamp};
 use uuid::Uuid;
 
 use super::fetch::out_of_range;
+use super::lag::pulled_back;
 use super::storage::Slot;
 use super::{Broker, Held, Start, Topic};
-use crate::group::{self, Bookmark, Bookmarks};
+use crate::group::{self, Bookmark, Bookmarks, Committer, Group};
 use crate::log::LogId;
 
 /// A bookmark to commit.
@@ -21,6 +21,8 @@ pub struct NewBookmark {
     /// 0 for the present one.
     pub epoch: u64,
     pub metadata: String,
+    /// In a member's commit, the lease under which it read.
+    pub lease: u64,
 }
 
 /// A bookmark with the partition that it is in.
@@ -30,15 +32,13 @@ pub struct Placed {
     pub bookmark: Bookmark,
 }
 
-/// How far a bookmark is behind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
-    pub start: Offset,
-    pub end: Offset,
-    /// The records left to read.
-    pub lag: u64,
-    /// How long ago the oldest of them was appended.
-    pub age: Duration,
+pub struct Seek<'a> {
+    /// All if there are none.
+    pub partitions: &'a [u32],
+    pub to: SeekTo,
+    pub dry_run: bool,
+    /// Whether to overrule the group's members.
+    pub force: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,103 +55,73 @@ pub struct Move {
 }
 
 impl Broker {
-    pub fn commit(&self, group: &str, new: Vec<NewBookmark>) -> Result<Held<()>> {
-        let mut bookmarks = Bookmarks::new();
-        for NewBookmark { topic, partition, offset, epoch, metadata } in new {
+    /// Stores bookmarks for a member of the group, or for someone who is none.
+    pub fn commit(
+        &self,
+        group: &str,
+        member: Option<&str>,
+        new: Vec<NewBookmark>,
+    ) -> Result<Held<()>> {
+        let (mut bookmarks, mut leases) = (Bookmarks::new(), BTreeMap::new());
+        for NewBookmark { topic, partition, offset, epoch, metadata, lease } in new {
             let slot = topic.slot(partition)?;
-            let marks = slot.watermarks();
-            let offset = slot.pull_back(offset, epoch)?;
-            if offset > marks.written || marks.epoch == 0 {
+            let bookmark =
+                Bookmark { offset: offset.0, epoch, metadata, commit_time: self.now().0 };
+            let (bookmark, marks) = (pulled_back(slot, bookmark), slot.watermarks());
+            // A place that was read before its partition went out of service is taken on trust, so
+            // that it does not keep the others from being committed.
+            let offset = Offset(bookmark.offset);
+            let is_sound = if marks.epoch == 0 { epoch != 0 } else { offset <= marks.written };
+            if !is_sound {
                 return Err(out_of_range(&topic, partition, offset, &slot.snapshot(self.now())?));
             }
-            let (epoch, commit_time) = (marks.epoch, self.now().0);
-            bookmarks.insert(slot.id, Bookmark { offset: offset.0, epoch, metadata, commit_time });
+            bookmarks.insert(slot.id, bookmark);
+            leases.insert(slot.id, lease);
         }
-        self.store_bookmarks(group, &bookmarks)
+        let committer =
+            member.map_or(Committer::Outsider, |id| Committer::Member { id, leases: &leases });
+        self.store_bookmarks(group, committer, &bookmarks)
     }
 
-    fn store_bookmarks(&self, group: &str, bookmarks: &Bookmarks) -> Result<Held<()>> {
-        self.groups.update(|groups, changes| {
+    fn store_bookmarks(
+        &self,
+        group: &str,
+        committer: Committer,
+        bookmarks: &Bookmarks,
+    ) -> Result<Held<()>> {
+        self.coordinate(|groups, turn| {
             // A topic leaves service before its bookmarks are swept, so none can slip in after that.
-            if bookmarks.keys().any(|log| self.topic_by_id(log.topic).is_none()) {
+            if bookmarks.keys().any(|log| turn.topics.name_of(log.topic).is_none()) {
                 return Err(ErrorKind::TopicNotFound.because("a bookmark's topic was just deleted"));
             }
-            groups.commit(group, bookmarks, self.settings.limits.groups, changes)
+            groups.commit(group, committer, bookmarks, turn)
         })
     }
 
     /// The group's bookmarks, by topic name and partition. One that does not exist has none.
     pub fn bookmarks(&self, group: &str) -> Result<Held<Vec<Placed>>> {
-        group::check_name(group)?;
-        let stored =
-            self.groups.read(|groups| Ok(groups.get(group).cloned().unwrap_or_default()))?;
-        Ok(stored.map(|bookmarks| self.place(bookmarks)))
-    }
-
-    /// Finds each bookmark's topic, and pulls it back if a power cut took what it points to.
-    pub(super) fn place(&self, bookmarks: Bookmarks) -> Vec<Placed> {
-        let place = |(log, mut bookmark): (LogId, Bookmark)| {
+        let place = |(log, bookmark): (LogId, Bookmark)| {
             let topic = self.topic_by_id(log.topic)?;
-            let slot = topic.slot(log.partition).ok()?;
-            let epoch = slot.watermarks().epoch;
-            if let Ok(offset) = slot.pull_back(Offset(bookmark.offset), bookmark.epoch) {
-                (bookmark.offset, bookmark.epoch) = (offset.0, epoch.max(bookmark.epoch));
-            }
+            let bookmark = pulled_back(topic.slot(log.partition).ok()?, bookmark);
             Some(Placed { topic, partition: log.partition, bookmark })
         };
-        let mut placed: Vec<_> = bookmarks.into_iter().filter_map(place).collect();
-        placed.sort_by(|a, b| a.topic.def.name().cmp(b.topic.def.name()));
-        placed
+        Ok(self.stored_bookmarks(group)?.map(|bookmarks| {
+            let mut placed: Vec<_> = bookmarks.into_iter().filter_map(place).collect();
+            placed.sort_by(|a, b| a.topic.def.name().cmp(b.topic.def.name()));
+            placed
+        }))
     }
 
-    /// Each group's name, with those of the topics that it has bookmarks on.
-    pub fn list_groups(&self) -> Result<Held<Vec<(String, BTreeSet<String>)>>> {
-        let names = |bookmarks: &Bookmarks| {
-            let ids: BTreeSet<Uuid> = bookmarks.keys().map(|log| log.topic).collect();
-            let topics = ids.into_iter().filter_map(|id| self.topic_by_id(id));
-            topics.map(|topic| topic.def.name().to_owned()).collect()
-        };
-        self.groups.read(|groups| {
-            Ok(groups.iter().map(|(name, its)| (name.clone(), names(its))).collect())
-        })
-    }
-
-    pub fn describe_group(&self, group: &str) -> Result<Vec<(Result<Progress>, Placed)>> {
-        let bookmarks = self.groups.read(|groups| groups.existing(group).cloned())?.sync()?;
-        Ok(self
-            .place(bookmarks)
-            .into_iter()
-            .map(|placed| (self.progress(&placed), placed))
-            .collect())
-    }
-
-    pub(super) fn progress(&self, placed: &Placed) -> Result<Progress> {
-        let now = self.now();
-        placed.topic.slot(placed.partition)?.snapshot(now)?.read(|view| {
-            let from = Offset(placed.bookmark.offset).max(view.start);
-            let oldest = view.next_append_time(from)?;
-            Ok(Progress {
-                start: view.start,
-                end: view.end,
-                lag: view.count(from..view.end)?,
-                age: oldest.map_or(Duration::ZERO, |appended| now.since(appended)),
-            })
-        })
-    }
-
-    /// Moves the group's bookmarks in these partitions, or in all.
-    pub fn seek(
-        &self,
-        group: &str,
-        topic: &Topic,
-        partitions: &[u32],
-        to: SeekTo,
-        dry_run: bool,
-    ) -> Result<Vec<Move>> {
+    fn stored_bookmarks(&self, group: &str) -> Result<Held<Bookmarks>> {
         group::check_name(group)?;
-        let stored =
-            self.groups.read(|groups| Ok(groups.get(group).cloned().unwrap_or_default()))?;
-        let stored = stored.sync()?;
+        self.groups
+            .read(|groups| Ok(groups.get(group).map(|it| it.bookmarks.clone()).unwrap_or_default()))
+    }
+
+    /// Moves the group's bookmarks on one topic.
+    pub fn seek(&self, group: &str, topic: &Topic, seek: Seek) -> Result<Vec<Move>> {
+        let Seek { partitions, to, dry_run, force } = seek;
+        let stored = self.stored_bookmarks(group)?.sync()?;
         let (mut moves, mut bookmarks) = (Vec::new(), Bookmarks::new());
         for slot in topic.select(partitions)? {
             let (moved, bookmark) = self.plan_move(topic, &slot, stored.get(&slot.id), to)?;
@@ -159,8 +129,9 @@ impl Broker {
             bookmarks.insert(slot.id, bookmark);
         }
         if !dry_run {
-            self.store_bookmarks(group, &bookmarks)?.sync()?;
-            tracing::info!(group, topic = topic.def.name(), ?to, "moved bookmarks");
+            let committer = if force { Committer::Forced } else { Committer::Outsider };
+            self.store_bookmarks(group, committer, &bookmarks)?.sync()?;
+            tracing::info!(group, topic = topic.def.name(), ?to, force, "moved bookmarks");
         }
         Ok(moves)
     }
@@ -206,11 +177,16 @@ impl Broker {
     pub(super) fn expire_bookmarks(&self) -> Result<()> {
         let Some(ttl) = self.settings.groups.bookmark_ttl else { return Ok(()) };
         let cutoff = self.now().minus(ttl);
-        self.sweep_bookmarks(|_, bookmark| Timestamp(bookmark.commit_time) <= cutoff)
+        self.sweep_bookmarks(|group, _, bookmark| {
+            group.members.is_empty() && Timestamp(bookmark.commit_time) <= cutoff
+        })
     }
 
     /// Durably deletes every bookmark that is `doomed`.
-    pub(super) fn sweep_bookmarks(&self, doomed: impl Fn(LogId, &Bookmark) -> bool) -> Result<()> {
+    pub(super) fn sweep_bookmarks(
+        &self,
+        doomed: impl Fn(&Group, LogId, &Bookmark) -> bool,
+    ) -> Result<()> {
         while self.groups.update(|groups, changes| Ok(groups.sweep(&doomed, changes)))?.sync()? {}
         Ok(())
     }

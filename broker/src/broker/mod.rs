@@ -7,7 +7,10 @@
 mod admin;
 mod bookmarks;
 mod fetch;
+mod lag;
+mod members;
 mod produce;
+mod producer_ids;
 mod records;
 mod status;
 mod storage;
@@ -24,8 +27,10 @@ use parking_lot::{Mutex, RwLock};
 use tidelog_config::Settings;
 use tidelog_protocol::{Error, Timestamp};
 
-pub use bookmarks::{NewBookmark, Placed, Progress, SeekTo};
+pub use bookmarks::{NewBookmark, Seek, SeekTo};
 pub use fetch::{Fetched, Start};
+pub use lag::{Progress, Standing};
+pub use members::{Assignment, Caller, Grant, News};
 pub use storage::{Held, Spawn, stopping};
 pub use topics::Topic;
 pub use upkeep::{CHORES, Chore};
@@ -34,6 +39,8 @@ use crate::catalog::Catalog;
 use crate::disk::{self, Env};
 use crate::group::Groups;
 use crate::log::LogId;
+use members::Coordination;
+use producer_ids::ProducerIds;
 use storage::{StateLog, Storage};
 use topics::{Reconciler, Topics};
 
@@ -41,7 +48,9 @@ pub struct Broker {
     pub settings: Settings,
     storage: Arc<Storage>,
     catalog: StateLog<Catalog>,
+    producer_ids: ProducerIds,
     groups: StateLog<Groups>,
+    coordination: Mutex<Coordination>,
     /// The topics in service, which follow the durable part of the catalog.
     topics: RwLock<Topics>,
     /// Held from a decision in the catalog until it has been carried out.
@@ -70,10 +79,13 @@ impl Broker {
             catalog: StateLog::open(&storage, LogId::CATALOG),
             groups: StateLog::open(&storage, LogId::BOOKMARKS),
             storage,
+            producer_ids: ProducerIds::default(),
+            coordination: Mutex::default(),
             topics: RwLock::default(),
             reconciler: Mutex::default(),
             started,
         };
+        broker.load_producer_ids()?;
         broker.open_topics()?;
         Ok(broker)
     }

@@ -3,7 +3,7 @@
 //! The two are separate steps, so that a request for several partitions can be refused whole.
 
 use tidelog_config::units::format_size;
-use tidelog_protocol::batch::{Batch, Producer};
+use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{ErrorKind, Result};
 
 use super::{Broker, Held, Topic};
@@ -26,9 +26,9 @@ impl Broker {
         topic.slot(partition)?;
         self.check_size(&topic.def, batch.header.batch_len() as u64)?;
         let header = batch.header;
-        if header.producer.id != Producer::NONE.id || header.is_transactional() {
-            return Err(ErrorKind::InvalidBatch
-                .because("the batch has a producer id that this broker did not give out"));
+        self.check_producer(header.producer)?;
+        if header.is_transactional() {
+            return Err(ErrorKind::InvalidBatch.because("the batch is part of a transaction"));
         }
         let limit = self.settings.limits.decompressed_bytes as usize;
         let contents =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tidelog_protocol::Error;
 
-use super::{Broker, Placed, Progress};
+use super::{Broker, Progress, Standing};
 
 pub struct Status {
     pub uptime: Duration,
@@ -14,8 +14,8 @@ pub struct Status {
     pub partitions: usize,
     pub groups: usize,
     pub outages: Vec<Outage>,
-    /// The group, bookmark and progress whose oldest unread record is oldest.
-    pub worst_lag: Option<(String, Placed, Progress)>,
+    /// The group, partition and progress whose oldest unread record is oldest.
+    pub worst_lag: Option<(String, Standing, Progress)>,
 }
 
 /// A partition that takes no writes.
@@ -43,13 +43,11 @@ impl Broker {
             outages: Vec::new(),
             worst_lag: None,
         };
-        for (group, bookmarks) in groups {
-            for placed in self.place(bookmarks) {
-                let Ok(progress @ Progress { lag: 1.., .. }) = self.progress(&placed) else {
-                    continue;
-                };
+        for (name, group) in groups {
+            for standing in self.standings(&group) {
+                let Ok(progress @ Progress { lag: 1.., .. }) = standing.progress else { continue };
                 if status.worst_lag.as_ref().is_none_or(|(.., worst)| progress.age > worst.age) {
-                    status.worst_lag = Some((group.clone(), placed, progress));
+                    status.worst_lag = Some((name.clone(), standing, progress));
                 }
             }
         }

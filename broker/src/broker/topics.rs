@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::Broker;
 use super::storage::Slot;
 use crate::catalog::{Catalog, TopicDef, topic_not_found};
+use crate::group::TopicList;
 use crate::log::LogId;
 use crate::partition::Changes;
 
@@ -28,6 +29,8 @@ pub struct Topic {
 pub(super) struct Topics {
     by_name: BTreeMap<String, Arc<Topic>>,
     by_id: BTreeMap<Uuid, Arc<Topic>>,
+    /// Counts the changes.
+    version: u64,
 }
 
 #[derive(Default)]
@@ -98,7 +101,16 @@ impl Broker {
         self.topics.read().by_name.values().cloned().collect()
     }
 
-    pub(super) fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
+    pub(super) fn refresh_topic_list(&self, list: &mut TopicList) {
+        let topics = self.topics.read();
+        if list.version != topics.version {
+            let all = topics.by_id.values().map(|topic| &topic.def);
+            let all = all.map(|def| (def.name().to_owned(), def.id, def.partitions()));
+            *list = TopicList::new(topics.version, all);
+        }
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
         self.topics.read().by_id.get(&id).cloned()
     }
 
@@ -167,6 +179,7 @@ impl Broker {
         let mut topics = self.topics.write();
         topics.by_name.insert(def.name().to_owned(), topic.clone());
         topics.by_id.insert(def.id, topic.clone());
+        topics.version += 1;
         topic
     }
 
@@ -175,12 +188,13 @@ impl Broker {
             let mut topics = self.topics.write();
             if topics.by_id.remove(&def.id).is_some() {
                 topics.by_name.remove(def.name());
+                topics.version += 1;
             }
         }
         let why = ErrorKind::TopicNotFound.because(format!("topic {:?} was deleted", def.name()));
         let logs = (0..def.partitions()).map(|partition| LogId { topic: def.id, partition });
         self.storage.destroy(&logs.collect::<Vec<_>>(), &why)?;
-        self.sweep_bookmarks(|log, _| log.topic == def.id)?;
+        self.sweep_bookmarks(|_, log, _| log.topic == def.id)?;
         let forget = |catalog: &Catalog, changes: &mut Changes| {
             catalog.finish_delete(def.id, changes);
             Ok(())

@@ -14,23 +14,38 @@ pub struct Chore {
     pub run: fn(&Broker) -> Result<()>,
 }
 
+/// A write is noticed within one interval, and its sync starts at the sixth run after that: within
+/// a second. Waiting lets a burst finish before the disk competes with it for the CPU.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(125);
+const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
+const QUARTER_OF_A_SECOND: Duration = Duration::from_millis(250);
 const HALF_A_SECOND: Duration = Duration::from_millis(500);
 const SECOND: Duration = Duration::from_secs(1);
 
 pub const CHORES: &[Chore] = &[
-    Chore { name: "syncing", interval: HALF_A_SECOND, run: flush },
+    Chore { name: "syncing", interval: FLUSH_INTERVAL, run: flush },
     Chore { name: "retention", interval: HALF_A_SECOND, run: |broker| broker.storage.maintain() },
     Chore { name: "compaction", interval: SECOND, run: clean },
     Chore { name: "changing topics", interval: SECOND, run: Broker::catch_up },
     Chore { name: "bookmark expiry", interval: SECOND, run: Broker::expire_bookmarks },
+    Chore { name: "tending groups", interval: QUARTER_OF_A_SECOND, run: Broker::tend_groups },
+    Chore { name: "producer expiry", interval: Duration::from_secs(10), run: forget_producers },
 ];
 
 fn flush(broker: &Broker) -> Result<()> {
-    broker.storage.flush();
+    broker.storage.flush(FLUSH_PATIENCE);
     Ok(())
 }
 
 fn clean(broker: &Broker) -> Result<()> {
     broker.storage.clean();
+    Ok(())
+}
+
+fn forget_producers(broker: &Broker) -> Result<()> {
+    let cutoff = broker.now().minus(broker.settings.producers.ttl);
+    for slot in broker.storage.slots() {
+        slot.with(|partition| partition.forget_producers(cutoff));
+    }
     Ok(())
 }

@@ -1,12 +1,14 @@
-//! Which topics there are, and their settings.
+//! Which topics there are, their settings, and which producer ids have been used.
 //!
 //! | Record's key   | Record's value                                    |
 //! |----------------|---------------------------------------------------|
 //! | 1, topic UUID  | A [`Definition`], or null once all of it has gone |
+//! | 2              | The producer ids that have been set aside         |
 //!
 //! Deleting takes two records. The first frees the name and is the decision; the second follows
 //! when the files and bookmarks have been removed. So only a record ever causes data to be deleted.
 
+mod producer_ids;
 mod topic;
 
 use std::collections::BTreeMap;
@@ -20,9 +22,11 @@ use uuid::Uuid;
 pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
 
 use crate::partition::{Changes, Replay, Unreadable};
+use producer_ids::Reserved;
 use topic::Definition;
 
 const KIND_TOPIC: u8 = 1;
+const KIND_PRODUCER_IDS: u8 = 2;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -30,6 +34,7 @@ pub struct Catalog {
     /// Of the topics that are not being deleted.
     names: BTreeMap<String, Uuid>,
     partitions: usize,
+    producer_ids: Option<Reserved>,
 }
 
 impl Catalog {
@@ -100,6 +105,11 @@ impl Catalog {
 
 impl Replay for Catalog {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
+        if key == [KIND_PRODUCER_IDS] {
+            self.producer_ids =
+                value.map(Reserved::decode).transpose().map_err(Unreadable::because)?;
+            return Ok(());
+        }
         let [KIND_TOPIC, id @ ..] = key else { return Err(Unreadable::because("an unknown key")) };
         let id = Uuid::from_slice(id).map_err(Unreadable::because)?;
         if let Some(old) = self.topics.remove(&id).filter(|old| !old.is_deleted()) {

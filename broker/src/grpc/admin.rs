@@ -165,10 +165,10 @@ fn encode_status(broker: &Broker) -> GetStatusResponse {
         partitions: status.partitions as u64,
         groups: status.groups as u64,
         outages: outages.collect(),
-        worst_lag: status.worst_lag.map(|(group, placed, progress)| Lag {
+        worst_lag: status.worst_lag.map(|(group, standing, progress)| Lag {
             group,
-            topic: placed.topic.def.name().to_owned(),
-            partition: placed.partition,
+            topic: standing.topic.def.name().to_owned(),
+            partition: standing.partition,
             lag: progress.lag,
             lag_ms: progress.age.as_millis() as u64,
         }),

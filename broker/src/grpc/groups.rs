@@ -8,16 +8,36 @@ use tidelog_protocol::{ErrorKind, Offset, Result};
 use tonic::Request;
 
 use super::fetch::decode_from;
-use super::{Reply, Service};
-use crate::broker::{Broker, NewBookmark, Placed, SeekTo};
+use super::{Reply, Service, members, reply};
+use crate::broker::{self, Broker, NewBookmark, Seek, SeekTo, Standing};
+use crate::group;
+use crate::log::LogId;
 
 #[tonic::async_trait]
 impl Groups for Service {
+    async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinResponse> {
+        let peer = request.remote_addr();
+        self.call_held(move |broker| members::join(broker, request.into_inner(), peer)).await
+    }
+
+    async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
+        reply(members::heartbeat(self, request.into_inner()).await)
+    }
+
+    async fn leave(&self, request: Request<LeaveRequest>) -> Reply<LeaveResponse> {
+        let LeaveRequest { group, member_id, keep_place } = request.into_inner();
+        self.call_held(move |it| {
+            Ok(it.leave(&group, &member_id, keep_place)?.map(|()| LeaveResponse {}))
+        })
+        .await
+    }
+
     async fn commit(&self, request: Request<CommitRequest>) -> Reply<CommitResponse> {
-        let CommitRequest { group, bookmarks } = request.into_inner();
+        let CommitRequest { group, bookmarks, member_id } = request.into_inner();
         self.call_held(move |broker| {
             let bookmarks = bookmarks.into_iter().map(|bookmark| decode_bookmark(broker, bookmark));
-            let held = broker.commit(&group, bookmarks.collect::<Result<_>>()?)?;
+            let member = Some(&*member_id).filter(|id| !id.is_empty());
+            let held = broker.commit(&group, member, bookmarks.collect::<Result<_>>()?)?;
             Ok(held.map(|()| CommitResponse {}))
         })
         .await
@@ -31,20 +51,27 @@ impl Groups for Service {
         self.call_held(move |broker| {
             let ids = topics.iter().map(|name| Ok(broker.topic(name, "")?.def.id));
             let ids = ids.collect::<Result<BTreeSet<_>>>()?;
-            let is_wanted = |placed: &Placed| ids.is_empty() || ids.contains(&placed.topic.def.id);
-            Ok(broker.bookmarks(&group)?.map(|all| GetBookmarksResponse {
-                bookmarks: all.into_iter().filter(is_wanted).map(encode_bookmark).collect(),
+            Ok(broker.bookmarks(&group)?.map(|mut all| {
+                all.retain(|placed| ids.is_empty() || ids.contains(&placed.topic.def.id));
+                let all =
+                    all.into_iter().map(|it| encode_bookmark(&it.topic, it.partition, it.bookmark));
+                GetBookmarksResponse { bookmarks: all.collect() }
             }))
         })
         .await
     }
 
     async fn list_groups(&self, _: Request<ListGroupsRequest>) -> Reply<ListGroupsResponse> {
-        let summary = |(name, topics)| GroupSummary { name, topics: Vec::from_iter(topics) };
         self.call_held(move |broker| {
-            let groups = broker.list_groups()?;
-            Ok(groups
-                .map(|all| ListGroupsResponse { groups: all.into_iter().map(summary).collect() }))
+            Ok(broker.list_groups()?.map(|all| {
+                let summaries = all.into_iter().map(|group| GroupSummary {
+                    name: group.name,
+                    topics: Vec::from_iter(group.topics),
+                    state: encode_state(group.state).into(),
+                    members: group.members as u32,
+                });
+                ListGroupsResponse { groups: summaries.collect() }
+            }))
         })
         .await
     }
@@ -55,25 +82,19 @@ impl Groups for Service {
     ) -> Reply<DescribeGroupResponse> {
         let name = request.into_inner().group;
         self.call(move |broker| {
-            let progress = broker.describe_group(&name)?.into_iter().map(|(progress, placed)| {
-                let error = progress.clone().err().map(Into::into);
-                let progress = progress.unwrap_or_default();
-                Progress {
-                    bookmark: Some(encode_bookmark(placed)),
-                    start_offset: progress.start.0,
-                    end_offset: progress.end.0,
-                    lag: progress.lag,
-                    lag_ms: progress.age.as_millis() as u64,
-                    error,
-                }
-            });
-            Ok(DescribeGroupResponse { progress: progress.collect(), name })
+            let group = broker.group(&name)?;
+            Ok(DescribeGroupResponse {
+                name,
+                progress: broker.standings(&group).into_iter().map(encode_standing).collect(),
+                state: encode_state(group.state()).into(),
+                members: group.members.into_iter().map(|it| encode_member(broker, it)).collect(),
+            })
         })
         .await
     }
 
     async fn seek(&self, request: Request<SeekRequest>) -> Reply<SeekResponse> {
-        let SeekRequest { group, topic, partitions, to, dry_run } = request.into_inner();
+        let SeekRequest { group, topic, partitions, to, dry_run, force } = request.into_inner();
         self.call(move |broker| {
             let to = match to {
                 Some(seek_request::To::Position(to)) => SeekTo::Position(decode_from(Some(to))),
@@ -84,8 +105,8 @@ impl Groups for Service {
                     );
                 }
             };
-            let moves =
-                broker.seek(&group, &*broker.topic(&topic, "")?, &partitions, to, dry_run)?;
+            let seek = Seek { partitions: &partitions, to, dry_run, force };
+            let moves = broker.seek(&group, &*broker.topic(&topic, "")?, seek)?;
             let moves = moves.into_iter().map(|it| Move {
                 partition: it.partition,
                 old_offset: it.old.map(|old| old.0),
@@ -117,10 +138,15 @@ fn decode_bookmark(broker: &Broker, bookmark: Bookmark) -> Result<NewBookmark> {
         offset: Offset(bookmark.offset),
         epoch: bookmark.epoch,
         metadata: bookmark.metadata,
+        lease: bookmark.lease,
     })
 }
 
-fn encode_bookmark(Placed { topic, partition, bookmark }: Placed) -> Bookmark {
+pub fn encode_bookmark(
+    topic: &broker::Topic,
+    partition: u32,
+    bookmark: group::Bookmark,
+) -> Bookmark {
     Bookmark {
         topic: topic.def.name().to_owned(),
         partition,
@@ -129,5 +155,54 @@ fn encode_bookmark(Placed { topic, partition, bookmark }: Placed) -> Bookmark {
         metadata: bookmark.metadata,
         commit_time: bookmark.commit_time,
         topic_id: topic.def.id.to_string(),
+        lease: 0,
+    }
+}
+
+fn encode_state(state: group::GroupState) -> GroupState {
+    match state {
+        group::GroupState::Empty => GroupState::Empty,
+        group::GroupState::Stable => GroupState::Stable,
+        group::GroupState::Rebalancing => GroupState::Rebalancing,
+    }
+}
+
+fn encode_standing(
+    Standing { topic, partition, bookmark, member, progress }: Standing,
+) -> Progress {
+    let error = progress.clone().err().map(Into::into);
+    let progress = progress.unwrap_or_default();
+    Progress {
+        uncommitted: bookmark.is_none(),
+        bookmark: Some(encode_bookmark(&topic, partition, bookmark.unwrap_or_default())),
+        start_offset: progress.start.0,
+        end_offset: progress.end.0,
+        lag: progress.lag,
+        lag_ms: progress.age.as_millis() as u64,
+        expires_in_ms: progress.expires_in.map(|left| left.as_millis() as u64),
+        member_id: member.unwrap_or_default(),
+        error,
+    }
+}
+
+fn encode_member(broker: &Broker, (id, member): (String, group::Member)) -> Member {
+    let name = |(log, _): (LogId, u64)| {
+        let topic = broker.topic_by_id(log.topic)?.def.name().to_owned();
+        Some(TopicPartition { topic, partition: log.partition })
+    };
+    let partitions = member.assigned().filter_map(name).collect();
+    let finishing = member.finishing().filter_map(name).collect();
+    let group::Profile { subscription, static_id, client_name, address, .. } = member.profile;
+    let group::Subscription { topics, patterns } = subscription;
+    Member {
+        id,
+        static_id,
+        client_name,
+        address,
+        topics,
+        patterns,
+        partitions,
+        finishing,
+        away: member.away,
     }
 }

@@ -3,8 +3,8 @@
 use futures_util::stream::BoxStream;
 use tidelog_proto::v1::log_server::Log;
 use tidelog_proto::v1::{
-    FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse, PartitionOffset,
-    ProduceRequest, ProduceResponse, SubscribeRequest,
+    FetchRequest, FetchResponse, InitProducerRequest, InitProducerResponse, ListOffsetsRequest,
+    ListOffsetsResponse, PartitionOffset, ProduceRequest, ProduceResponse, SubscribeRequest,
 };
 use tonic::{Request, Response, Status, Streaming};
 
@@ -23,6 +23,11 @@ impl Log for Service {
         requests: Request<Streaming<ProduceRequest>>,
     ) -> Reply<Self::ProduceStreamStream> {
         Ok(Response::new(Box::pin(produce::stream(self.clone(), requests.into_inner()))))
+    }
+
+    async fn init_producer(&self, _: Request<InitProducerRequest>) -> Reply<InitProducerResponse> {
+        self.call(|broker| Ok(InitProducerResponse { producer_id: broker.new_producer_id()? }))
+            .await
     }
 
     async fn fetch(&self, request: Request<FetchRequest>) -> Reply<FetchResponse> {

@@ -6,6 +6,7 @@ mod connection;
 mod fetch;
 mod groups;
 mod log;
+mod members;
 mod produce;
 mod subscription;
 

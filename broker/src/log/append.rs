@@ -11,6 +11,7 @@ use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
 
 use super::format::{Head, Stamp};
+use super::producers::Roll;
 use super::retention::SegmentLimits;
 use super::store::Unsynced;
 use super::summary::Summary;
@@ -48,6 +49,7 @@ pub struct SyncJob {
     folders: Vec<PathBuf>,
     tip: Tip,
     last_segment: Summary,
+    producers: Roll,
 }
 
 impl SyncJob {
@@ -106,6 +108,7 @@ impl Log {
             self.writer.writeback_from = active.len;
         }
         self.epochs.observe(stamp.epoch, batch.header.base_offset);
+        self.producers.observe(&head);
         self.written.advance(&head);
         Ok(stamp)
     }
@@ -162,6 +165,7 @@ impl Log {
             folders,
             tip: self.written,
             last_segment: **last.expect("what is not durable is in a segment"),
+            producers: self.producers.begin_sync(),
         })
     }
 
@@ -173,6 +177,7 @@ impl Log {
             files.iter().take(job.files.len()).take_while(|each| each.bytes() == 0).count();
         files.drain(..finished);
         self.writer.active_is_unsynced &= !files.is_empty();
+        self.producers.finish_sync(job.producers);
         self.durable = job.tip;
         self.durable_part = Some(job.last_segment);
         self.changed = true;

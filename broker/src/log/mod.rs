@@ -19,6 +19,7 @@ mod cleaner;
 mod epochs;
 mod format;
 mod index;
+mod producers;
 mod recovery;
 mod retention;
 mod scan;
@@ -39,6 +40,7 @@ use uuid::Uuid;
 pub use append::{AppendError, SyncJob};
 pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Swap};
+pub use producers::{Producers, Stored, Trail};
 pub use scan::Entry;
 pub use segment::Segment;
 pub use store::Store;
@@ -91,6 +93,7 @@ pub struct Log {
     id: LogId,
     epoch: u64,
     epochs: Epochs,
+    producers: Producers,
 
     sealed: Arc<Vec<Segment>>,
     /// Made by the first append after the last was sealed, so a log that is empty has no file.
@@ -145,14 +148,25 @@ impl Log {
         self.sealed.iter().chain(self.active.iter().filter(|active| !active.is_empty()))
     }
 
+    /// The idempotent producers, as of the written end.
+    pub fn producers(&self) -> &Producers {
+        &self.producers
+    }
+
+    /// Forgets the producers that have not written since `cutoff`.
+    pub fn forget_producers(&mut self, cutoff: Timestamp) {
+        self.changed |= self.producers.forget_silent(cutoff, self.durable.end);
+    }
+
     pub fn needs_checkpoint(&self) -> bool {
         self.changed
     }
 
-    /// What a checkpoint may say of this log: only what a power cut cannot take back.
+    /// What a checkpoint may say of this log: only what a power cut cannot take back. Each state
+    /// builds on the one before, so none may be kept from the checkpoint.
     pub fn durable_state(&mut self) -> LogState {
         self.changed = false;
-        let end = self.durable.end;
+        let (end, producers) = (self.durable.end, self.producers.take_changes());
         let start = self.start.max(self.next_start).min(end);
         let durable_part = |segment: &Segment| match self.durable_part {
             _ if segment.end <= end => Some(**segment),
@@ -167,6 +181,7 @@ impl Log {
             tip: self.durable,
             cleaned_to: self.cleaned_to,
             epochs: self.epochs.between(start, end),
+            producers,
             segments: self.segments().filter(is_needed).filter_map(durable_part).collect(),
         }
     }

@@ -25,7 +25,7 @@ use tidelog_protocol::Offset;
 use super::format::{FILE_HEADER_LEN, FileHeader};
 use super::scan::{BULK_READ, Scanner};
 use super::summary::Summary;
-use super::{Log, LogId, LogState, Segment, Store};
+use super::{Log, LogId, LogState, Producers, Segment, Store};
 use crate::disk::{self, Disk, Error, File, Result, UNFINISHED};
 
 /// A file that may hold entries past the checkpoint.
@@ -45,6 +45,7 @@ struct Recovery<'a> {
     folder: PathBuf,
     /// Grows as the tail is replayed.
     state: LogState,
+    producers: Producers,
     tail: Vec<TailFile>,
     /// The rest of the folder's files, with their sizes.
     others: BTreeMap<String, u64>,
@@ -53,19 +54,28 @@ struct Recovery<'a> {
 impl Log {
     /// Opens the log that the checkpoint describes as `checkpoint`, to be written in `epoch`.
     /// Everything that it then holds is durable.
-    pub fn open(store: &Arc<Store>, id: LogId, checkpoint: LogState, epoch: u64) -> Result<Log> {
+    pub fn open(
+        store: &Arc<Store>,
+        id: LogId,
+        mut checkpoint: LogState,
+        epoch: u64,
+    ) -> Result<Log> {
         let (disk, folder) = (&*store.env.disk, store.folder(id));
         let others = disk.list(&folder)?.into_iter().collect();
         let checkpointed = checkpoint.tip;
-        let mut recovery =
-            Recovery { disk, id, folder, state: checkpoint, tail: Vec::new(), others };
+        let producers = Producers::new(store, std::mem::take(&mut checkpoint.producers));
+        let (state, tail) = (checkpoint, Vec::new());
+        let mut recovery = Recovery { disk, id, folder, state, producers, tail, others };
         recovery.find_tail()?;
         recovery.replay_tail()?;
         let leftovers = recovery.find_leftovers()?;
         recovery.settle_tail()?;
         leftovers.iter().try_for_each(|path| disk.remove(path))?;
 
-        let LogState { start, tip, cleaned_to, epochs, segments } = recovery.state;
+        let Recovery { state, mut producers, .. } = recovery;
+        let replayed = producers.begin_sync();
+        producers.finish_sync(replayed);
+        let LogState { start, tip, cleaned_to, epochs, segments, .. } = state;
         let has_expired_segment = segments.first().is_some_and(|first| first.end <= start);
         let sealed = segments.into_iter().map(|summary| Segment::existing(store, id, summary));
         Ok(Log {
@@ -73,6 +83,7 @@ impl Log {
             id,
             epoch,
             epochs,
+            producers,
             sealed: Arc::new(sealed.collect()),
             active: None,
             writer: Default::default(),
@@ -178,6 +189,7 @@ impl Recovery<'_> {
             }
             scanner.take(head)?;
             epochs.observe(head.stamp.epoch, tip.end);
+            self.producers.observe(&head);
             tip.advance(&head);
             summary.absorb(&head);
             segments.pop_if(|last| last.base == summary.base);

@@ -4,8 +4,8 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use bytes::Bytes;
 use lru::LruCache;
@@ -28,6 +28,8 @@ pub struct Store {
     next_key: AtomicU64,
     unsynced_bytes: AtomicU64,
     unsynced_files: AtomicU64,
+    /// How many producers the logs remember between them.
+    pub(super) producers: Arc<AtomicUsize>,
 }
 
 impl Store {
@@ -41,6 +43,7 @@ impl Store {
             next_key: AtomicU64::new(0),
             unsynced_bytes: AtomicU64::new(0),
             unsynced_files: AtomicU64::new(0),
+            producers: Arc::default(),
         })
     }
 

@@ -15,6 +15,7 @@
 //! | Closed    | Damage, deletion or shutdown   | No    | No     | A restart                      |
 
 mod replay;
+mod sequence;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
@@ -23,7 +24,7 @@ use tidelog_protocol::{Error, ErrorKind, Offset, Result, Timestamp};
 pub use replay::{Changes, Replay, Unreadable};
 
 use crate::disk;
-use crate::log::{AppendError, Cleaning, Log, LogState, Segment, Swap, SyncJob, View};
+use crate::log::{AppendError, Cleaning, Log, LogState, Segment, Stored, Swap, SyncJob, View};
 
 pub struct Partition {
     /// What messages call it, such as `partition 0 of topic "orders"`.
@@ -136,10 +137,20 @@ impl Partition {
         Ok(self.log()?.view(self.committed))
     }
 
-    /// Writes `batch`. After an error, nothing of it is stored.
-    pub fn append(&mut self, batch: &mut Batch, now: Timestamp) -> Result<Appended> {
-        let settings = self.settings;
-        match self.serving()?.append(batch, now, &settings) {
+    /// Writes `batch`, unless it repeats one that is stored. After an error, nothing of it is. A new
+    /// producer is refused if all partitions together remember `max_producers`.
+    pub fn append(
+        &mut self,
+        batch: &mut Batch,
+        now: Timestamp,
+        max_producers: usize,
+    ) -> Result<Appended> {
+        let (settings, log) = (self.settings, self.serving()?);
+        if let Some(original) = sequence::check(log.producers(), &batch.header, max_producers)? {
+            let Stored { base_offset, count, append_time, .. } = original;
+            return Ok(Appended { base_offset, count, append_time, epoch: log.epoch() });
+        }
+        match log.append(batch, now, &settings) {
             Ok(stamp) => {
                 self.commit();
                 Ok(Appended {
@@ -188,6 +199,13 @@ impl Partition {
         let Ok(log) = self.serving() else { return Vec::new() };
         log.enforce_retention(now, &settings);
         log.take_unsaved_indexes()
+    }
+
+    /// Forgets the producers that have not written since `cutoff`.
+    pub fn forget_producers(&mut self, cutoff: Timestamp) {
+        if let Ok(log) = self.serving() {
+            log.forget_producers(cutoff);
+        }
     }
 
     /// Takes note that a view from `epoch` found everything below `start` to have expired.

@@ -4,8 +4,8 @@
 //! replayed, which is the same step whether they were just appended or read back at start-up.
 
 use prost::Message;
-use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::{Batch, Builder};
+use tidelog_protocol::{Offset, Timestamp};
 
 /// Compaction leaves only each key's last record, so the state must not depend on earlier ones.
 pub trait Replay: Default {
@@ -26,22 +26,40 @@ impl Unreadable {
 
 /// Records that are stored together or not at all.
 #[derive(Default)]
-pub struct Changes(Builder);
+pub struct Changes {
+    records: Builder,
+    at: Offset,
+}
 
 impl Changes {
+    /// Changes to a log that ends at this offset.
+    pub fn at(end: Offset) -> Changes {
+        Changes { records: Builder::default(), at: end }
+    }
+
+    /// A number above 0, and above that of any changes which the log has stored before.
+    pub fn version(&self) -> u64 {
+        self.at.0 + 1
+    }
+
     pub fn put(&mut self, key: &[u8], value: &impl Message) {
-        self.0.push(Timestamp(0), Some(key), Some(&value.encode_to_vec()), std::iter::empty());
+        self.records.push(
+            Timestamp(0),
+            Some(key),
+            Some(&value.encode_to_vec()),
+            std::iter::empty(),
+        );
     }
 
     pub fn delete(&mut self, key: &[u8]) {
-        self.0.push(Timestamp(0), Some(key), None, std::iter::empty());
+        self.records.push(Timestamp(0), Some(key), None, std::iter::empty());
     }
 
     pub fn len(&self) -> usize {
-        self.0.count() as usize
+        self.records.count() as usize
     }
 
     pub fn into_batch(self) -> Option<Batch> {
-        (self.0.count() > 0).then(|| self.0.into_batch())
+        (self.records.count() > 0).then(|| self.records.into_batch())
     }
 }

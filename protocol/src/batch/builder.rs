@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Batch, HEADER_LEN, Header, Producer};
-use crate::{Compression, Offset, Timestamp, varint};
+use crate::{Compression, Offset, Result, Timestamp, varint};
 
 /// A record's header as a [`Builder`] takes it: a name, and a value or null.
 pub type NewHeader<'a> = (&'a str, Option<&'a [u8]>);
@@ -82,25 +82,12 @@ impl Builder {
         self.max_event_time = self.max_event_time.max(event_time);
     }
 
-    /// The finished batch's bytes. Records that the codec would not shrink stay uncompressed, so
-    /// the result is never larger than [`Builder::size`].
+    /// Compresses the records. Those that the codec would not shrink stay as they are, so the
+    /// result is never larger than [`Builder::size`].
     ///
     /// # Panics
     /// If there are no records.
-    pub fn finish(self, compression: Compression, producer: Producer) -> Bytes {
-        self.seal(compression, producer).1
-    }
-
-    /// The finished batch, uncompressed and from no producer.
-    ///
-    /// # Panics
-    /// If there are no records.
-    pub fn into_batch(self) -> Batch {
-        let (header, bytes) = self.seal(Compression::None, Producer::NONE);
-        Batch { header, body: bytes.slice(HEADER_LEN..) }
-    }
-
-    fn seal(self, mut compression: Compression, producer: Producer) -> (Header, Bytes) {
+    pub fn pack(self, mut compression: Compression) -> Packed {
         assert!(self.count > 0, "a new batch holds at least one record");
         let mut buffer = self.buffer;
         if compression != Compression::None {
@@ -112,22 +99,63 @@ impl Builder {
                 compression = Compression::None;
             }
         }
-        let mut header = Header {
+        let header = Header {
             base_offset: Offset(0),
             epoch: -1,
             compression,
             span: self.count,
             count: self.count,
             max_event_time: self.max_event_time,
-            producer,
+            producer: Producer::NONE,
             base_time: self.base_time,
             flags: 0,
             len: 0,
             checksum: 0,
         };
+        Packed { header, buffer }
+    }
+
+    /// [`Builder::pack`] and then [`Packed::finish`].
+    pub fn finish(self, compression: Compression, producer: Producer) -> Bytes {
+        self.pack(compression).finish(producer)
+    }
+
+    /// The finished batch, uncompressed and from no producer.
+    ///
+    /// # Panics
+    /// If there are no records.
+    pub fn into_batch(self) -> Batch {
+        let Packed { header, buffer } = self.pack(Compression::None);
+        Batch::new(header, Bytes::from(buffer).slice(HEADER_LEN..))
+    }
+}
+
+/// A batch that lacks only its producer, and so its checksum.
+#[derive(Debug)]
+pub struct Packed {
+    header: Header,
+    /// Room for the header, and then the records.
+    buffer: Vec<u8>,
+}
+
+impl Packed {
+    /// Takes a finished batch apart again, so that it can be given another producer.
+    pub fn reopen(bytes: Bytes) -> Result<Packed> {
+        Ok(Packed { header: Header::parse(&bytes)?, buffer: bytes.into() })
+    }
+
+    /// How many records it holds.
+    pub fn count(&self) -> u32 {
+        self.header.count
+    }
+
+    /// The batch's bytes.
+    pub fn finish(self, producer: Producer) -> Bytes {
+        let Packed { mut header, mut buffer } = self;
+        header.producer = producer;
         header.seal(&buffer[HEADER_LEN..]);
         buffer[..HEADER_LEN].copy_from_slice(&header.encode());
-        (header, buffer.into())
+        buffer.into()
     }
 }
 

@@ -74,6 +74,12 @@ pub struct Producer {
 impl Producer {
     /// What a producer without an id sends.
     pub const NONE: Producer = Producer { id: -1, epoch: -1, sequence: -1 };
+
+    /// The same producer, `records` further on. Sequences wrap from 2³¹−1 to 0.
+    #[must_use]
+    pub fn after(self, records: u32) -> Producer {
+        Producer { sequence: self.sequence.wrapping_add_unsigned(records) & i32::MAX, ..self }
+    }
 }
 
 impl Header {

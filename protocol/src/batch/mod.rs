@@ -12,7 +12,7 @@ mod tests;
 
 use bytes::Bytes;
 
-pub use builder::{Builder, NewHeader};
+pub use builder::{Builder, NewHeader, Packed};
 pub use header::{HEADER_LEN, Header, Producer};
 pub use record::{Headers, Record, Records};
 

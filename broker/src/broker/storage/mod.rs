@@ -11,6 +11,7 @@ mod syncer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tidelog_config::{Settings, TopicSettings};
@@ -34,9 +35,11 @@ pub struct Storage {
     slots: RwLock<BTreeMap<LogId, Arc<Slot>>>,
     keeper: Mutex<Keeper>,
     syncer: Syncer,
+    dirty_since: Mutex<BTreeMap<LogId, Duration>>,
     cleaner: Cleaner,
     max_unsynced_bytes: u64,
     max_unsynced_files: u64,
+    max_producers: usize,
     stopping: AtomicBool,
 }
 
@@ -64,9 +67,11 @@ impl Storage {
             slots: RwLock::default(),
             keeper: Mutex::new(Keeper { checkpoints, pending: BTreeMap::new(), lock: Some(lock) }),
             syncer: Syncer::new(spawn),
+            dirty_since: Mutex::default(),
             cleaner: Cleaner::new(settings.memory.compaction as usize),
             max_unsynced_bytes: settings.data.max_unsynced,
             max_unsynced_files: files as u64,
+            max_producers: settings.limits.producers,
             stopping: AtomicBool::new(false),
         }))
     }
@@ -94,7 +99,8 @@ impl Storage {
         batch: &mut Batch,
         sync: bool,
     ) -> Result<Held<Appended>> {
-        let appended = slot.with(|partition| partition.append(batch, self.now()))?;
+        let appended =
+            slot.with(|partition| partition.append(batch, self.now(), self.max_producers))?;
         // Producers who outrun the disk do its waiting, which is what slows them to its pace.
         if self.store.unsynced_bytes() > self.max_unsynced_bytes
             || self.store.unsynced_files() > self.max_unsynced_files
@@ -112,12 +118,20 @@ impl Storage {
         self.syncer.request(slot);
     }
 
-    /// Starts a sync of every partition that needs one.
-    pub fn flush(&self) {
-        for slot in self.slots() {
+    /// Starts a sync of each partition that was found to need one at least `patience` ago.
+    pub fn flush(&self, patience: Duration) {
+        let (now, mut dirty_since) = (self.store.env.clock.elapsed(), self.dirty_since.lock());
+        let before = std::mem::take(&mut *dirty_since);
+        for slot in self.slots.read().values() {
             let marks = slot.watermarks();
-            if marks.serving && marks.written > marks.durable {
-                self.request_sync(&slot);
+            if !marks.serving || marks.written == marks.durable {
+                continue;
+            }
+            let since = before.get(&slot.id).copied().unwrap_or(now);
+            if now - since >= patience {
+                self.request_sync(slot);
+            } else {
+                dirty_since.insert(slot.id, since);
             }
         }
     }
@@ -183,7 +197,7 @@ impl Storage {
         self.begin_stop();
         let _no_cleaning = self.cleaner.wait();
         let slots = self.slots();
-        self.flush();
+        self.flush(Duration::ZERO);
         let mut outcome = Ok(());
         for slot in slots.iter().filter(|slot| slot.watermarks().serving) {
             slot.with(Partition::seal).iter().for_each(Segment::save_index);

@@ -162,6 +162,11 @@ impl<T> Held<T> {
         Held { value, gate: None }
     }
 
+    /// The result, for deciding whether to wait for it.
+    pub fn peek(&self) -> &T {
+        &self.value
+    }
+
     /// Gives up waiting, for a caller who asked for no promise.
     pub fn waive(self) -> Held<T> {
         Held::free(self.value)

@@ -59,14 +59,14 @@ impl<S: Replay> StateLog<S> {
     /// Lets `decide` look at the state and say how it changes. If that fails, nothing does.
     pub fn update<T>(&self, decide: impl FnOnce(&S, &mut Changes) -> Result<T>) -> Result<Held<T>> {
         let mut mirror = self.current()?;
-        let mut changes = Changes::default();
+        let mut changes = Changes::at(mirror.end);
         let value = decide(&mirror.state, &mut changes)?;
         if let Some(mut batch) = changes.into_batch() {
             let appended = self.slot.with(|partition| {
                 if partition.watermarks().epoch != mirror.epoch {
                     return Err(ErrorKind::Unavailable.because("a log was just recovered"));
                 }
-                partition.append(&mut batch, self.storage.now())
+                partition.append(&mut batch, self.storage.now(), 0)
             })?;
             apply(&mut mirror.state, &batch).expect("what was just encoded can be decoded");
             mirror.end = appended.end();

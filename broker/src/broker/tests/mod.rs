@@ -152,8 +152,9 @@ impl Rig {
     /// Commits a bookmark in partition 0.
     fn mark(&self, group: &str, name: &str, offset: u64) -> Result<()> {
         let (topic, offset) = (self.topic(name, "")?, Offset(offset));
-        let bookmark = NewBookmark { topic, partition: 0, offset, epoch: 0, metadata: "".into() };
-        self.commit(group, vec![bookmark])?.sync()
+        let bookmark =
+            NewBookmark { topic, partition: 0, offset, epoch: 0, metadata: "".into(), lease: 0 };
+        self.commit(group, None, vec![bookmark])?.sync()
     }
 
     fn marks(&self, group: &str) -> Vec<u64> {
@@ -162,7 +163,7 @@ impl Rig {
     }
 
     fn group_names(&self) -> Vec<String> {
-        self.list_groups().unwrap().sync().unwrap().into_iter().map(|(name, _)| name).collect()
+        self.list_groups().unwrap().sync().unwrap().into_iter().map(|group| group.name).collect()
     }
 
     /// The segment files whose paths contain `part`.

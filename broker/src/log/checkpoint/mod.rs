@@ -98,9 +98,13 @@ impl Checkpoints {
     ) -> Result<()> {
         let mut records = self.run_record();
         for (log, state) in changes {
-            let previous = self.logs.remove(&log).unwrap_or_default();
-            push_log(&mut records, log, state.map(|state| state.encode(&previous)));
-            self.logs.extend(state.map(|state| (log, state.clone())));
+            let mut known = self.logs.remove(&log).unwrap_or_default();
+            let record = state.map(|state| state.encode(&known));
+            if let Some(record) = &record {
+                known.apply(record).expect("what was just encoded can be decoded");
+                self.logs.insert(log, known);
+            }
+            push_log(&mut records, log, record);
         }
         match self.file.take() {
             Some(mut file) if file.len < 4 * file.snapshot_len + SLACK_BYTES => {

@@ -6,6 +6,9 @@
 //! kept u32             how many segments to keep from the front of the log's previous record
 //! segment count u32    (salt u32  flags u32  base u64  end u64  length u64  records u64
 //!                       first append i64  last append i64  max event time i64  tombstones since i64)*
+//! forgotten below i64  no producer with this id or a higher one has been forgotten
+//! producer count u32   (id i64  epoch i16  batch count u8, which is 0 to forget it
+//!                       (sequence i32  records u32  base offset u64  append time i64)*)*
 //! ```
 
 use bytes::{Buf, BufMut, TryGetError};
@@ -14,6 +17,7 @@ use tidelog_protocol::{Offset, Timestamp};
 use crate::log::Tip;
 use crate::log::epochs::Epochs;
 use crate::log::format::Salt;
+use crate::log::producers::{Roll, Stored, Trail};
 use crate::log::summary::Summary;
 
 const FLAG_REWRITTEN: u32 = 1;
@@ -27,6 +31,8 @@ pub struct LogState {
     pub(in crate::log) cleaned_to: Offset,
     pub(in crate::log) epochs: Epochs,
     pub(in crate::log) segments: Vec<Summary>,
+    /// From the checkpoint, all of them. On the way to it, only those that have changed.
+    pub(in crate::log) producers: Roll,
 }
 
 impl LogState {
@@ -47,6 +53,7 @@ impl LogState {
         out.put_u32_le(kept as u32);
         out.put_u32_le((self.segments.len() - kept) as u32);
         self.segments[kept..].iter().for_each(|segment| put_summary(&mut out, segment));
+        put_producers(&mut out, &self.producers);
         out
     }
 
@@ -68,8 +75,46 @@ impl LogState {
         for _ in 0..record.try_get_u32_le()? {
             self.segments.push(get_summary(record)?);
         }
-        Ok(())
+        apply_producers(&mut self.producers, record)
     }
+}
+
+fn put_producers(out: &mut Vec<u8>, producers: &Roll) {
+    out.put_i64_le(producers.forgotten_below);
+    out.put_u32_le(producers.trails.len() as u32);
+    for (id, trail) in &producers.trails {
+        out.put_i64_le(*id);
+        out.put_i16_le(trail.epoch);
+        out.put_u8(trail.batches.len() as u8);
+        for batch in &trail.batches {
+            out.put_i32_le(batch.sequence);
+            out.put_u32_le(batch.count);
+            out.put_u64_le(batch.base_offset.0);
+            out.put_i64_le(batch.append_time.0);
+        }
+    }
+}
+
+fn apply_producers(producers: &mut Roll, record: &mut &[u8]) -> Result<(), TryGetError> {
+    producers.forgotten_below = record.try_get_i64_le()?;
+    for _ in 0..record.try_get_u32_le()? {
+        let (id, epoch) = (record.try_get_i64_le()?, record.try_get_i16_le()?);
+        let mut batches = Vec::new();
+        for _ in 0..record.try_get_u8()? {
+            batches.push(Stored {
+                sequence: record.try_get_i32_le()?,
+                count: record.try_get_u32_le()?,
+                base_offset: get_offset(record)?,
+                append_time: get_time(record)?,
+            });
+        }
+        if batches.is_empty() {
+            producers.trails.remove(&id);
+        } else {
+            producers.trails.insert(id, Trail { epoch, batches });
+        }
+    }
+    Ok(())
 }
 
 fn put_summary(out: &mut Vec<u8>, segment: &Summary) {

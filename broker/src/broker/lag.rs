@@ -1,0 +1,114 @@
+//! Looking at groups: their members, and how far they are behind.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_protocol::{Offset, Result};
+
+use super::storage::Slot;
+use super::{Broker, Held, Topic};
+use crate::group::{Bookmark, Group, GroupState};
+use crate::log::LogId;
+
+pub struct GroupSummary {
+    pub name: String,
+    pub state: GroupState,
+    pub members: usize,
+    pub topics: BTreeSet<String>,
+}
+
+/// A group in one partition.
+pub struct Standing {
+    pub topic: Arc<Topic>,
+    pub partition: u32,
+    pub bookmark: Option<Bookmark>,
+    /// The id of the member that holds the partition.
+    pub member: Option<String>,
+    pub progress: Result<Progress>,
+}
+
+/// How far a reader is behind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub start: Offset,
+    pub end: Offset,
+    /// The records left to read.
+    pub lag: u64,
+    /// How long ago the oldest of them was appended.
+    pub age: Duration,
+    /// How long until the TTL takes it.
+    pub expires_in: Option<Duration>,
+}
+
+impl Broker {
+    pub fn list_groups(&self) -> Result<Held<Vec<GroupSummary>>> {
+        let summary = |(name, group): (&String, &Group)| GroupSummary {
+            name: name.clone(),
+            state: group.state(),
+            members: group.members.len(),
+            topics: self.topics_of(group).iter().map(|topic| topic.def.name().to_owned()).collect(),
+        };
+        self.groups.read(|groups| Ok(groups.iter().map(summary).collect()))
+    }
+
+    pub fn group(&self, name: &str) -> Result<Group> {
+        self.groups.read(|groups| groups.existing(name).cloned())?.sync()
+    }
+
+    /// The group's standing in every partition of its topics, by topic name and partition.
+    pub fn standings(&self, group: &Group) -> Vec<Standing> {
+        let leases =
+            group.members.iter().flat_map(|(id, it)| it.leases.keys().map(move |log| (log, id)));
+        let holders: BTreeMap<&LogId, &String> = leases.collect();
+        let mut standings = Vec::new();
+        for topic in self.topics_of(group) {
+            standings.extend(topic.slots.iter().map(|slot| {
+                let bookmark =
+                    group.bookmarks.get(&slot.id).map(|it| pulled_back(slot, it.clone()));
+                let offset = Offset(bookmark.as_ref().map_or(0, |it| it.offset));
+                Standing {
+                    topic: topic.clone(),
+                    partition: slot.id.partition,
+                    bookmark,
+                    member: holders.get(&slot.id).map(|id| (*id).clone()),
+                    progress: self.progress(&topic, slot, offset),
+                }
+            }));
+        }
+        standings
+    }
+
+    fn topics_of(&self, group: &Group) -> Vec<Arc<Topic>> {
+        let mut topics: Vec<_> =
+            group.topics().into_iter().filter_map(|id| self.topic_by_id(id)).collect();
+        topics.sort_by(|a, b| a.def.name().cmp(b.def.name()));
+        topics
+    }
+
+    fn progress(&self, topic: &Topic, slot: &Slot, offset: Offset) -> Result<Progress> {
+        let (now, settings) = (self.now(), self.in_force(&topic.def));
+        slot.snapshot(now)?.read(|view| {
+            let from = offset.max(view.start);
+            let age = view.next_append_time(from)?.map(|appended| now.since(appended));
+            let ttl = settings.ttl.filter(|_| !settings.paused);
+            Ok(Progress {
+                start: view.start,
+                end: view.end,
+                lag: view.count(from..view.end)?,
+                age: age.unwrap_or_default(),
+                expires_in: ttl.zip(age).map(|(ttl, age)| ttl.saturating_sub(age)),
+            })
+        })
+    }
+}
+
+/// The bookmark in the partition's present epoch, which moves it back if a power cut took what it
+/// points to.
+pub(super) fn pulled_back(slot: &Slot, mut bookmark: Bookmark) -> Bookmark {
+    let epoch = slot.watermarks().epoch;
+    if let Ok(offset) = slot.pull_back(Offset(bookmark.offset), bookmark.epoch) {
+        (bookmark.offset, bookmark.epoch) = (offset.0, epoch.max(bookmark.epoch));
+    }
+    bookmark
+}

@@ -1,0 +1,146 @@
+//! Runs the group coordinator: gives it the time and the topics, and wakes those who wait for news.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_protocol::Result;
+use tokio::sync::oneshot;
+
+use super::{Broker, Held, Topic};
+use crate::group::{Bookmark, Groups, Heartbeat, Profile, Sessions, TopicList, Turn};
+use crate::log::LogId;
+
+/// The part of the coordinator's state that is not stored. It is locked inside the groups' log.
+#[derive(Default)]
+pub(super) struct Coordination {
+    sessions: Sessions,
+    topics: TopicList,
+    /// At most one for each member, by group and id. Dropping one ends its wait.
+    waiting: BTreeMap<(String, String), oneshot::Sender<()>>,
+}
+
+/// Who a member says it is, and what it knows.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub group: String,
+    pub id: String,
+    pub static_id: String,
+    /// The latest version of its assignment that it has acted on.
+    pub version: u64,
+}
+
+pub enum News {
+    Changed(Assignment),
+    /// `change` ends when that may no longer be so. Nobody should wait longer than `max_wait`.
+    Unchanged {
+        change: oneshot::Receiver<()>,
+        max_wait: Duration,
+    },
+}
+
+pub struct Assignment {
+    pub version: u64,
+    pub grants: Vec<Grant>,
+    pub expects_more: bool,
+}
+
+pub struct Grant {
+    pub topic: Arc<Topic>,
+    pub partition: u32,
+    pub lease: u64,
+    pub bookmark: Option<Bookmark>,
+}
+
+impl Broker {
+    /// Lets the coordinator take one step, and stores what it decides.
+    pub(super) fn coordinate<T>(
+        &self,
+        step: impl FnOnce(&Groups, &mut Turn) -> Result<T>,
+    ) -> Result<Held<T>> {
+        self.groups.update(|groups, changes| {
+            let Coordination { sessions, topics, waiting } = &mut *self.coordination.lock();
+            self.refresh_topic_list(topics);
+            let (now, limits) = (self.storage.store.env.clock.elapsed(), &self.settings.limits);
+            let mut turn = Turn { now, topics, limits, sessions, changes, woken: Vec::new() };
+            let value = step(groups, &mut turn)?;
+            turn.woken.iter().for_each(|member| drop(waiting.remove(member)));
+            Ok(value)
+        })
+    }
+
+    pub fn join(&self, group: &str, id: &str, profile: Profile) -> Result<Held<Assignment>> {
+        // Reading the assignment waits for the same sync.
+        drop(self.coordinate(|groups, turn| groups.join(group, id, profile, turn))?);
+        self.groups.read(|groups| self.assignment(groups, group, id))
+    }
+
+    /// `finishing` names the revoked partitions that the member has not given up yet.
+    pub fn heartbeat(
+        &self,
+        caller: &Caller,
+        finishing: &BTreeSet<(&str, u32)>,
+    ) -> Result<Held<News>> {
+        let Caller { group, id, static_id, version } = caller;
+        let beaten = self.coordinate(|groups, turn| {
+            groups.check_not_replaced(group, id, static_id)?;
+            let topics = turn.topics;
+            let is_finishing = &|log: LogId| {
+                topics
+                    .name_of(log.topic)
+                    .is_some_and(|name| finishing.contains(&(name, log.partition)))
+            };
+            groups.heartbeat(group, id, Heartbeat { version: *version, is_finishing }, turn)
+        });
+        drop(beaten?);
+        let news = self.groups.read(|groups| {
+            if let Some(assignment) = self.newer(groups, caller)? {
+                return Ok(News::Changed(assignment));
+            }
+            let max_wait = groups.member(group, id)?.profile.session_timeout() / 3;
+            let (changed, change) = oneshot::channel();
+            self.coordination.lock().waiting.insert((group.clone(), id.clone()), changed);
+            Ok(News::Unchanged { change, max_wait })
+        })?;
+        // What the member knows already is durable, so a slow disk need not cost it its session.
+        Ok(if matches!(news.peek(), News::Unchanged { .. }) { news.waive() } else { news })
+    }
+
+    /// The member's assignment, if that has changed. Asking is no sign of life.
+    pub fn newer_assignment(&self, caller: &Caller) -> Result<Held<Option<Assignment>>> {
+        self.groups.read(|groups| self.newer(groups, caller))
+    }
+
+    fn newer(&self, groups: &Groups, caller: &Caller) -> Result<Option<Assignment>> {
+        let Caller { group, id, static_id, version } = caller;
+        groups.check_not_replaced(group, id, static_id)?;
+        let has_changed = groups.member(group, id)?.version != *version;
+        has_changed.then(|| self.assignment(groups, group, id)).transpose()
+    }
+
+    fn assignment(&self, groups: &Groups, group: &str, id: &str) -> Result<Assignment> {
+        let (member, bookmarks) = (groups.member(group, id)?, &groups.existing(group)?.bookmarks);
+        let grants = member.assigned().filter_map(|(log, lease)| {
+            let (topic, bookmark) = (self.topic_by_id(log.topic)?, bookmarks.get(&log).cloned());
+            Some(Grant { topic, partition: log.partition, lease, bookmark })
+        });
+        let (version, expects_more) = (member.version, member.expects_more());
+        Ok(Assignment { version, grants: grants.collect(), expects_more })
+    }
+
+    pub fn leave(&self, group: &str, id: &str, keep_place: bool) -> Result<Held<()>> {
+        self.coordinate(|groups, turn| {
+            groups.leave(group, id, keep_place, turn);
+            Ok(())
+        })
+    }
+
+    /// Evicts silent members, and shares out new partitions.
+    pub(super) fn tend_groups(&self) -> Result<()> {
+        let ticked = self.coordinate(|groups, turn| {
+            groups.tick(turn);
+            Ok(())
+        });
+        ticked.map(drop)
+    }
+}

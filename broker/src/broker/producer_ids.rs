@@ -1,0 +1,56 @@
+//! Giving out producer ids, from blocks that the catalog has durably set aside.
+
+use std::ops::Range;
+
+use parking_lot::{Mutex, RwLock};
+use tidelog_protocol::batch::Producer;
+use tidelog_protocol::{ErrorKind, Result};
+
+use super::Broker;
+
+#[derive(Default)]
+pub(super) struct ProducerIds {
+    /// What is left of this run's latest block.
+    unused: Mutex<Range<i64>>,
+    /// Every id that has been given out lies here.
+    reserved: RwLock<Range<i64>>,
+}
+
+impl Broker {
+    pub(super) fn load_producer_ids(&self) -> Result<()> {
+        let reserved = self.catalog.read(|catalog| Ok(catalog.producer_ids()))?.sync()?;
+        *self.producer_ids.reserved.write() = reserved;
+        Ok(())
+    }
+
+    /// An id that no producer has had.
+    pub fn new_producer_id(&self) -> Result<i64> {
+        let mut unused = self.producer_ids.unused.lock();
+        if unused.is_empty() {
+            let seed = self.storage.store.env.random.bits() as u64;
+            let block =
+                self.catalog.update(|it, changes| Ok(it.reserve_producer_ids(seed, changes)));
+            let block = block?.sync()?;
+            self.load_producer_ids()?;
+            *unused = block;
+        }
+        Ok(unused.next().expect("a block is not empty"))
+    }
+
+    pub(super) fn check_producer(&self, producer: Producer) -> Result<()> {
+        let Producer { id, epoch, sequence } = producer;
+        if id == Producer::NONE.id {
+            return Ok(());
+        }
+        if !self.producer_ids.reserved.read().contains(&id) {
+            return Err(ErrorKind::UnknownProducer.because(format!(
+                "this broker did not give out the producer id {id}; ask for one"
+            )));
+        }
+        if epoch < 0 || sequence < 0 {
+            return Err(ErrorKind::InvalidBatch
+                .because("the batch has a producer id, but a negative epoch or sequence"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,1 @@
+//! The coordinator, with model members.
