@@ -12,7 +12,9 @@ async fn main() -> Result<()> {
     let so_far = Source::topic("orders").until(Position::End);
     let mut consumer = client.consumer().subscribe(so_far).group("billing").build().await?;
     while let Some(record) = consumer.next().await {
-        println!("{}", String::from_utf8_lossy(record?.value().unwrap_or_default()));
+        let record = record?;
+        println!("{}", String::from_utf8_lossy(record.value().unwrap_or_default()));
+        record.done();
     }
-    consumer.commit().await
+    consumer.close().await
 }

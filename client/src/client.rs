@@ -1,15 +1,22 @@
 //! The handle from which everything else comes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidelog_proto::v1;
 
 use crate::transport::Transport;
 use crate::{Admin, BrokerInfo, ConsumerBuilder, Producer, ProducerBuilder, Result};
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
 /// A connection to a broker. Clones are cheap and share it, and it is made again if it breaks.
 #[derive(Clone, Debug)]
-pub struct Client(Arc<Inner>);
+pub struct Client {
+    inner: Arc<Inner>,
+    timeout: Duration,
+}
 
 #[derive(Debug)]
 struct Inner {
@@ -25,7 +32,25 @@ impl Client {
     pub async fn connect(address: impl AsRef<str>) -> Result<Client> {
         let transport = Transport::new(address.as_ref())?;
         let info = transport.first_call(transport.admin().get_info(v1::GetInfoRequest {})).await?;
-        Ok(Client(Arc::new(Inner { transport, info: BrokerInfo::from_wire(info) })))
+        let inner = Arc::new(Inner { transport, info: BrokerInfo::from_wire(info) });
+        Ok(Client { inner, timeout: DEFAULT_TIMEOUT })
+    }
+
+    /// A client on the same connection whose calls take at most this long, with the time that they
+    /// wait for a broker that is away. The default is a minute.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Client {
+        Client { inner: Arc::clone(&self.inner), timeout: timeout.min(MAX_TIMEOUT) }
+    }
+
+    /// A client whose calls share a connection with no others.
+    pub(crate) fn on_own_connection(&self) -> Client {
+        let inner = Inner { transport: self.transport().another(), info: self.info().clone() };
+        Client { inner: Arc::new(inner), timeout: self.timeout }
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout
     }
 
     /// The address that was given to [`Client::connect`].
@@ -35,7 +60,7 @@ impl Client {
 
     /// The broker's version and limits, as they were on connecting.
     pub fn info(&self) -> &BrokerInfo {
-        &self.0.info
+        &self.inner.info
     }
 
     /// Manages topics and groups.
@@ -62,6 +87,6 @@ impl Client {
     }
 
     pub(crate) fn transport(&self) -> &Transport {
-        &self.0.transport
+        &self.inner.transport
     }
 }

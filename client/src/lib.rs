@@ -27,6 +27,8 @@
 //! [`retry`](Error::retry) tells a definite failure from an unknown outcome.
 
 mod admin;
+mod backoff;
+mod call;
 mod client;
 mod consumer;
 mod offload;
@@ -35,7 +37,7 @@ mod transport;
 
 pub use admin::*;
 pub use client::Client;
-pub use consumer::{Consumer, ConsumerBuilder, Missed, Record, Reset, Source};
+pub use consumer::{Commits, Consumer, ConsumerBuilder, Event, Missed, Record, Reset, Source};
 pub use producer::{Acks, Delivered, Delivery, NewRecord, Producer, ProducerBuilder, Tally};
 pub use tidelog_protocol::{
     Compression, Error, ErrorKind, Offset, Position, Result, Retry, Timestamp,

@@ -26,10 +26,14 @@ const WINDOW_BYTES: u32 = 16 << 20;
 const MAX_REPLY_BYTES: usize = 1 << 30;
 
 /// Whether a call changes anything, which decides what a lost reply means.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Reads,
+    /// Making it twice is the same as making it once.
+    Overwrites,
     Writes,
+    /// It writes, and takes as long as its data makes it.
+    WritesSlowly,
 }
 
 /// The way to one broker.
@@ -53,6 +57,12 @@ impl Transport {
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT);
         Ok(Transport { address: address.to_owned(), shared: endpoint.connect_lazy(), endpoint })
+    }
+
+    /// Another way to the same broker.
+    pub(crate) fn another(&self) -> Transport {
+        let (address, endpoint) = (self.address.clone(), self.endpoint.clone());
+        Transport { address, shared: endpoint.connect_lazy(), endpoint }
     }
 
     pub(crate) fn address(&self) -> &str {
@@ -119,7 +129,16 @@ impl Transport {
             (Code::OutOfRange, _) => ErrorKind::InvalidArgument
                 .because(format!("the request is too large for the broker at {address}: {cause}")),
             (_, Effect::Reads) => self.disconnected(cause),
-            (_, Effect::Writes) => self.outcome_unknown(cause),
+            _ => self.outcome_unknown(cause),
+        }
+    }
+
+    pub(crate) fn timed_out(&self, effect: Effect, after: Duration) -> Error {
+        let message = format!("the broker at {} did not answer in {after:?}", self.address);
+        match effect {
+            Effect::Reads => ErrorKind::Unavailable.because(message),
+            _ => ErrorKind::OutcomeUnknown
+                .because(format!("{message}, so the write may or may not be stored")),
         }
     }
 

@@ -8,7 +8,7 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::required;
-use crate::transport::Effect;
+use crate::call::call;
 use crate::{Admin, Error, ErrorKind, Result};
 
 /// A broker's version and limits.
@@ -93,7 +93,7 @@ pub struct Lag {
 impl Admin {
     /// Succeeds if the broker says, through gRPC's standard health check, that it is serving.
     pub async fn health(&self) -> Result<()> {
-        let transport = self.transport();
+        let transport = self.client.transport();
         let request = HealthCheckRequest { service: String::new() };
         let mut health = HealthClient::new(transport.channel());
         if transport.first_call(health.check(request)).await?.status() == ServingStatus::Serving {
@@ -107,8 +107,8 @@ impl Admin {
 
     /// Tells how the broker is doing.
     pub async fn status(&self) -> Result<BrokerStatus> {
-        let (transport, request) = (self.transport(), v1::GetStatusRequest {});
-        let status = transport.call(Effect::Reads, transport.admin().get_status(request)).await?;
+        let request = v1::GetStatusRequest {};
+        let status = call!(self.client, Reads, admin.get_status(request)).await?;
         let outages = status.outages.into_iter().map(|outage| {
             let error = required(outage.error, "reason for an outage")?.into();
             Ok(Outage { topic: outage.topic, partition: outage.partition, error })

@@ -1,13 +1,10 @@
-//! Groups and their bookmarks.
-
-use std::time::Duration;
+//! Groups' bookmarks.
 
 use tidelog_proto::v1;
 use tidelog_proto::v1::seek_request::To;
 
-use super::required;
-use crate::transport::Effect;
-use crate::{Admin, Error, Offset, Position, Result, Timestamp, Topic};
+use crate::call::call;
+use crate::{Admin, Offset, Position, Result, Timestamp};
 
 /// A group's place in one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +25,8 @@ pub struct Bookmark {
     pub commit_time: Timestamp,
     /// Unless this is empty, a commit is refused if the topic no longer has this id.
     pub topic_id: String,
+    /// The lease under which a member read the record that this came from, or else 0.
+    pub(crate) lease: u64,
 }
 
 impl Bookmark {
@@ -41,6 +40,7 @@ impl Bookmark {
             metadata: String::new(),
             commit_time: Timestamp(0),
             topic_id: String::new(),
+            lease: 0,
         }
     }
 
@@ -50,65 +50,17 @@ impl Bookmark {
         Bookmark { metadata: metadata.into(), ..self }
     }
 
-    pub(crate) fn in_epoch(topic: &Topic, partition: u32, offset: Offset, epoch: u64) -> Bookmark {
-        Bookmark {
-            epoch,
-            topic_id: topic.id.clone(),
-            ..Bookmark::new(&topic.name, partition, offset)
-        }
+    pub(crate) fn from_wire(bookmark: v1::Bookmark) -> Bookmark {
+        let v1::Bookmark { topic, partition, epoch, metadata, topic_id, lease, .. } = bookmark;
+        let (offset, commit_time) = (Offset(bookmark.offset), Timestamp(bookmark.commit_time));
+        Bookmark { topic, partition, offset, epoch, metadata, commit_time, topic_id, lease }
     }
 
-    fn from_wire(bookmark: v1::Bookmark) -> Bookmark {
-        let v1::Bookmark { topic, partition, offset, epoch, metadata, commit_time, topic_id } =
-            bookmark;
-        let (offset, commit_time) = (Offset(offset), Timestamp(commit_time));
-        Bookmark { topic, partition, offset, epoch, metadata, commit_time, topic_id }
+    pub(crate) fn into_wire(self) -> v1::Bookmark {
+        let Bookmark { topic, partition, epoch, metadata, topic_id, lease, .. } = self;
+        let offset = self.offset.0;
+        v1::Bookmark { topic, partition, offset, epoch, metadata, commit_time: 0, topic_id, lease }
     }
-
-    fn into_wire(self) -> v1::Bookmark {
-        let Bookmark {
-            topic, partition, offset: Offset(offset), epoch, metadata, topic_id, ..
-        } = self;
-        v1::Bookmark { topic, partition, offset, epoch, metadata, commit_time: 0, topic_id }
-    }
-}
-
-/// A group in a list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GroupSummary {
-    /// The group's name.
-    pub name: String,
-    /// The topics on which it has bookmarks, by name.
-    pub topics: Vec<String>,
-}
-
-/// A group's progress.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GroupDescription {
-    /// The group's name.
-    pub name: String,
-    /// An item for each bookmark, by topic name and partition.
-    pub progress: Vec<Progress>,
-}
-
-/// How far a bookmark is behind.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The bookmark.
-    pub bookmark: Bookmark,
-    /// The partition's oldest retained offset.
-    pub start_offset: Offset,
-    /// The end of what can be read.
-    pub end_offset: Offset,
-    /// How many records are left to read. Those that expired or were compacted away do not count.
-    pub lag: u64,
-    /// How long ago the oldest unread record was appended, or zero if there is none.
-    pub lag_time: Duration,
-    /// Why the figures are missing, if the partition is out of service.
-    pub error: Option<Error>,
 }
 
 /// A move of a group's bookmarks on one topic.
@@ -135,6 +87,12 @@ impl Seek {
         self
     }
 
+    /// Moves them even though the group has members, who then begin again at the new position.
+    pub fn force(mut self, force: bool) -> Seek {
+        self.0.force = force;
+        self
+    }
+
     /// Reports the move without making it.
     pub fn dry_run(mut self, dry_run: bool) -> Seek {
         self.0.dry_run = dry_run;
@@ -155,60 +113,31 @@ pub struct Move {
 }
 
 impl Admin {
-    /// Stores bookmarks, all or none. The group's others stay as they are.
+    /// Stores bookmarks, all or none. The group's others stay as they are. It is refused while
+    /// the group has members.
     pub async fn commit(
         &self,
         group: &str,
         bookmarks: impl IntoIterator<Item = Bookmark>,
     ) -> Result<()> {
-        let transport = self.transport();
         let bookmarks = bookmarks.into_iter().map(Bookmark::into_wire).collect();
-        let request = v1::CommitRequest { group: group.into(), bookmarks };
-        transport.call(Effect::Writes, transport.groups().commit(request)).await.map(drop)
+        let request =
+            v1::CommitRequest { group: group.into(), bookmarks, member_id: String::new() };
+        call!(self.client, Overwrites, groups.commit(request)).await.map(drop)
     }
 
     /// Reads a group's bookmarks on `topics`, or on all if that is empty. A group that does not
     /// exist has none.
     pub async fn bookmarks(&self, group: &str, topics: &[&str]) -> Result<Vec<Bookmark>> {
-        let transport = self.transport();
         let request = v1::GetBookmarksRequest { group: group.into(), topics: owned(topics) };
-        let reply =
-            transport.call(Effect::Reads, transport.groups().get_bookmarks(request)).await?;
+        let reply = call!(self.client, Reads, groups.get_bookmarks(request)).await?;
         Ok(reply.bookmarks.into_iter().map(Bookmark::from_wire).collect())
-    }
-
-    /// Lists the groups, by name.
-    pub async fn list_groups(&self) -> Result<Vec<GroupSummary>> {
-        let (transport, request) = (self.transport(), v1::ListGroupsRequest {});
-        let reply = transport.call(Effect::Reads, transport.groups().list_groups(request)).await?;
-        let summary = |v1::GroupSummary { name, topics }| GroupSummary { name, topics };
-        Ok(reply.groups.into_iter().map(summary).collect())
-    }
-
-    /// Reads a group's bookmarks, with how far each is behind.
-    pub async fn describe_group(&self, group: &str) -> Result<GroupDescription> {
-        let transport = self.transport();
-        let request = v1::DescribeGroupRequest { group: group.into() };
-        let reply =
-            transport.call(Effect::Reads, transport.groups().describe_group(request)).await?;
-        let progress = reply.progress.into_iter().map(|progress| {
-            Ok(Progress {
-                bookmark: Bookmark::from_wire(required(progress.bookmark, "bookmark")?),
-                start_offset: Offset(progress.start_offset),
-                end_offset: Offset(progress.end_offset),
-                lag: progress.lag,
-                lag_time: Duration::from_millis(progress.lag_ms),
-                error: progress.error.map(Error::from),
-            })
-        });
-        Ok(GroupDescription { name: reply.name, progress: progress.collect::<Result<_>>()? })
     }
 
     /// Moves a group's bookmarks on one topic. It makes the group if there is none.
     pub async fn seek_group(&self, group: &str, topic: &str, seek: Seek) -> Result<Vec<Move>> {
-        let transport = self.transport();
         let request = v1::SeekRequest { group: group.into(), topic: topic.into(), ..seek.0 };
-        let reply = transport.call(Effect::Writes, transport.groups().seek(request)).await?;
+        let reply = call!(self.client, Writes, groups.seek(request)).await?;
         let moves = reply.moves.into_iter().map(|moved| Move {
             partition: moved.partition,
             old_offset: moved.old_offset.map(Offset),
@@ -220,10 +149,8 @@ impl Admin {
     /// Deletes a group's bookmarks on `topics`, or the whole group if that is empty, and tells how
     /// many there were.
     pub async fn delete_group(&self, group: &str, topics: &[&str]) -> Result<u64> {
-        let transport = self.transport();
         let request = v1::DeleteGroupRequest { group: group.into(), topics: owned(topics) };
-        let reply =
-            transport.call(Effect::Writes, transport.groups().delete_group(request)).await?;
+        let reply = call!(self.client, Writes, groups.delete_group(request)).await?;
         Ok(reply.bookmarks)
     }
 }

@@ -1,22 +1,26 @@
-//! Managing topics and groups, and looking at the broker. Each method is one call, and is not
-//! retried. The types mirror the wire's, so that no generated type is part of the public API.
+//! Managing topics and groups, and looking at the broker. The types mirror the wire's, so that no
+//! generated type is part of the public API.
 
 mod broker;
 mod group;
 mod offsets;
+mod progress;
 mod topic;
 
 pub use broker::{BrokerInfo, BrokerStatus, Lag, Outage};
-pub use group::{Bookmark, GroupDescription, GroupSummary, Move, Progress, Seek};
+pub use group::{Bookmark, Move, Seek};
 pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};
+pub use progress::{GroupDescription, GroupState, GroupSummary, Member, Progress, TopicPartition};
 pub use topic::{
     AlteredTopic, CreatedTopic, NewTopic, PartitionState, Topic, TopicChange, TopicDescription,
 };
 
-use crate::transport::Transport;
 use crate::{Client, ErrorKind, Result};
 
 /// Manages topics and groups. Every change is on disk when its method returns.
+///
+/// A call waits for a broker that is away, until the [client's timeout](Client::with_timeout). A
+/// change whose answer was lost fails with [`OutcomeUnknown`](ErrorKind::OutcomeUnknown).
 ///
 /// ```no_run
 /// # async fn example(client: tidelog_client::Client) -> tidelog_client::Result<()> {
@@ -38,13 +42,9 @@ impl Admin {
     pub(crate) fn new(client: Client) -> Admin {
         Admin { client }
     }
-
-    fn transport(&self) -> &Transport {
-        self.client.transport()
-    }
 }
 
 /// Unwraps a field that the API promises, but that protobuf cannot make required.
-fn required<T>(field: Option<T>, name: &str) -> Result<T> {
+pub(crate) fn required<T>(field: Option<T>, name: &str) -> Result<T> {
     field.ok_or_else(|| ErrorKind::Internal.because(format!("the broker's reply has no {name}")))
 }

@@ -2,7 +2,7 @@
 
 use tidelog_proto::v1;
 
-use crate::transport::Effect;
+use crate::call::call;
 use crate::{Admin, Offset, Position, Result};
 
 /// Where a position lies in one partition.
@@ -91,13 +91,12 @@ impl Admin {
         partitions: &[u32],
         position: v1::Position,
     ) -> Result<Vec<PartitionOffset>> {
-        let transport = self.transport();
         let request = v1::ListOffsetsRequest {
             topic: topic.into(),
             partitions: partitions.into(),
             position: Some(position),
         };
-        let reply = transport.call(Effect::Reads, transport.log().list_offsets(request)).await?;
+        let reply = call!(self.client, Reads, log.list_offsets(request)).await?;
         let offsets = reply.offsets.into_iter().map(|found| PartitionOffset {
             partition: found.partition,
             offset: Offset(found.offset),
@@ -110,9 +109,8 @@ impl Admin {
 
     /// Deletes the records before a position, and tells the effect on each partition.
     pub async fn trim_topic(&self, name: &str, trim: Trim) -> Result<Vec<Trimmed>> {
-        let transport = self.transport();
         let request = v1::TrimTopicRequest { name: name.into(), ..trim.0 };
-        let reply = transport.call(Effect::Writes, transport.admin().trim_topic(request)).await?;
+        let reply = call!(self.client, Writes, admin.trim_topic(request)).await?;
         let partitions = reply.partitions.into_iter().map(|trimmed| Trimmed {
             partition: trimmed.partition,
             old_start_offset: Offset(trimmed.old_start_offset),
@@ -124,10 +122,9 @@ impl Admin {
 
     /// Compacts a topic up to its present end, and returns when that is done.
     pub async fn compact_topic(&self, name: &str) -> Result<Compaction> {
-        let transport = self.transport();
         let request = v1::CompactTopicRequest { name: name.into() };
         let v1::CompactTopicResponse { records_before, records_after, bytes_before, bytes_after } =
-            transport.call(Effect::Writes, transport.admin().compact_topic(request)).await?;
+            call!(self.client, WritesSlowly, admin.compact_topic(request)).await?;
         Ok(Compaction { records_before, records_after, bytes_before, bytes_after })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tidelog_proto::v1;
 
 use super::required;
-use crate::transport::Effect;
+use crate::call::call;
 use crate::{Admin, Error, ErrorKind, Offset, Result};
 
 /// A topic and its settings.
@@ -184,31 +184,29 @@ pub struct PartitionState {
 impl Admin {
     /// Makes a topic.
     pub async fn create_topic(&self, topic: impl Into<NewTopic>) -> Result<CreatedTopic> {
-        let (transport, request) = (self.transport(), topic.into().0);
-        let reply = transport.call(Effect::Writes, transport.admin().create_topic(request)).await?;
+        let request = topic.into().0;
+        let reply = call!(self.client, Writes, admin.create_topic(request)).await?;
         Ok(CreatedTopic { topic: Topic::from_wire(reply.topic)?, created: reply.created })
     }
 
     /// Lists the topics, by name.
     pub async fn list_topics(&self) -> Result<Vec<Topic>> {
-        let (transport, request) = (self.transport(), v1::ListTopicsRequest {});
-        let reply = transport.call(Effect::Reads, transport.admin().list_topics(request)).await?;
+        let request = v1::ListTopicsRequest {};
+        let reply = call!(self.client, Reads, admin.list_topics(request)).await?;
         reply.topics.into_iter().map(Some).map(Topic::from_wire).collect()
     }
 
     /// Tells a topic's settings. It is cheaper than [`Admin::describe_topic`].
     pub async fn topic(&self, name: &str) -> Result<Topic> {
-        let (transport, request) = (self.transport(), v1::GetTopicRequest { name: name.into() });
-        let reply = transport.call(Effect::Reads, transport.admin().get_topic(request)).await?;
+        let request = v1::GetTopicRequest { name: name.into() };
+        let reply = call!(self.client, Reads, admin.get_topic(request)).await?;
         Topic::from_wire(reply.topic)
     }
 
     /// Tells a topic's settings, and what each partition holds.
     pub async fn describe_topic(&self, name: &str) -> Result<TopicDescription> {
-        let transport = self.transport();
         let request = v1::DescribeTopicRequest { name: name.into() };
-        let reply =
-            transport.call(Effect::Reads, transport.admin().describe_topic(request)).await?;
+        let reply = call!(self.client, Reads, admin.describe_topic(request)).await?;
         let partitions = reply.partitions.into_iter().map(|state| PartitionState {
             partition: state.partition,
             start_offset: Offset(state.start_offset),
@@ -224,16 +222,15 @@ impl Admin {
 
     /// Changes a topic's settings and adds partitions.
     pub async fn alter_topic(&self, name: &str, change: TopicChange) -> Result<AlteredTopic> {
-        let transport = self.transport();
         let request = v1::AlterTopicRequest { name: name.into(), ..change.0 };
-        let reply = transport.call(Effect::Writes, transport.admin().alter_topic(request)).await?;
+        let reply = call!(self.client, Writes, admin.alter_topic(request)).await?;
         let topic = Topic::from_wire(reply.topic)?;
         Ok(AlteredTopic { topic, records_removed: reply.records_removed })
     }
 
     /// Deletes a topic, with its records and every group's bookmarks on it.
     pub async fn delete_topic(&self, name: &str) -> Result<()> {
-        let (transport, request) = (self.transport(), v1::DeleteTopicRequest { name: name.into() });
-        transport.call(Effect::Writes, transport.admin().delete_topic(request)).await.map(drop)
+        let request = v1::DeleteTopicRequest { name: name.into() };
+        call!(self.client, Writes, admin.delete_topic(request)).await.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 //! time is passed in.
 //!
 //! The place moves only as records are handed to the application, never as they are prefetched.
-//! So it is at once what to commit and where to resume.
+//! So it is where to resume, and the most that may be committed.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,17 +10,40 @@ use std::time::{Duration, Instant};
 
 use tidelog_proto::v1;
 
-use crate::{Bookmark, Error, ErrorKind, Missed, Offset, Position, Reset, Retry, Topic};
+use super::claim::Claim;
+use crate::backoff::Backoff;
+use crate::{Bookmark, Error, ErrorKind, Missed, Offset, Position, Record, Reset, Retry, Topic};
+
+/// Names a topic, and not one that was made again under its name.
+#[derive(Debug)]
+pub(super) struct TopicRef {
+    pub name: String,
+    pub id: String,
+}
+
+impl TopicRef {
+    pub fn of(topic: &Topic) -> Arc<TopicRef> {
+        Arc::new(TopicRef { name: topic.name.clone(), id: topic.id.clone() })
+    }
+
+    pub fn bookmark(&self, partition: u32, Place { offset, epoch }: Place) -> Bookmark {
+        Bookmark {
+            epoch,
+            topic_id: self.id.clone(),
+            ..Bookmark::new(&self.name, partition, offset)
+        }
+    }
+}
 
 /// The next offset to read, and the epoch that it came with, or 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
     pub offset: Offset,
     pub epoch: u64,
 }
 
 /// The offset before which reading ends.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Bound {
     pub offset: Offset,
     /// The partition has been this long, so only a power cut can have made it shorter.
@@ -32,6 +55,7 @@ pub(super) enum State {
     Following,
     /// The partition is unavailable, and will be asked for again.
     Waiting,
+    Paused,
     /// It has reached its bound or failed. Only a seek starts it again.
     Stopped,
 }
@@ -48,33 +72,42 @@ impl Tag {
 
 #[derive(Debug)]
 pub(super) struct Cursor {
-    pub topic: Arc<Topic>,
+    pub topic: Arc<TopicRef>,
     pub partition: u32,
     /// Unknown while it is "the start", which moves, and which the broker resolves as it reads.
-    pub place: Option<Place>,
-    pub committed: Option<Place>,
+    place: Option<Place>,
+    /// Is told of every move, if the partition is read for a group.
+    pub claim: Option<Arc<Claim>>,
     pub bound: Option<Bound>,
     pub state: State,
     tag: Tag,
     /// Where to go instead of `place`, which has expired.
     reset_to: Option<Position>,
-    unavailable_since: Option<Instant>,
+    outage: Backoff,
 }
 
 impl Cursor {
-    /// A cursor at the start, which is number `index` of its consumer.
-    pub fn new(index: usize, topic: Arc<Topic>, partition: u32) -> Cursor {
+    /// A cursor at the start, whose tags come after `tag`.
+    pub fn new(tag: Tag, topic: Arc<TopicRef>, partition: u32) -> Cursor {
         Cursor {
             topic,
             partition,
             place: None,
-            committed: None,
+            claim: None,
             bound: None,
             state: State::Following,
-            tag: Tag(index as u64),
+            tag,
             reset_to: None,
-            unavailable_since: None,
+            outage: Backoff::default(),
         }
+    }
+
+    pub fn tag(&self) -> Tag {
+        self.tag
+    }
+
+    pub fn place(&self) -> Option<Place> {
+        self.place
     }
 
     /// Whether a reply with this tag is still wanted.
@@ -96,8 +129,8 @@ impl Cursor {
     }
 
     /// Stops reading, and gives the request that says so.
-    pub fn unfollow(&mut self) -> v1::Cursor {
-        self.state = State::Stopped;
+    pub fn unfollow(&mut self, state: State) -> v1::Cursor {
+        self.state = state;
         self.name()
     }
 
@@ -106,9 +139,11 @@ impl Cursor {
         v1::Cursor { topic, topic_id, partition: self.partition, from: None, tag: 0 }
     }
 
-    pub fn seek(&mut self, place: Option<Place>) -> v1::Cursor {
-        (self.place, self.reset_to, self.unavailable_since) = (place, None, None);
-        self.follow()
+    /// Jumps, and gives the request to read from there unless it is paused.
+    pub fn seek(&mut self, place: Option<Place>) -> Option<v1::Cursor> {
+        (self.place, self.reset_to, self.outage) = (place, None, Backoff::default());
+        self.claim.iter().for_each(|claim| claim.jumped(place));
+        (self.state != State::Paused).then(|| self.follow())
     }
 
     /// Moves to where `reply` begins. Tells the offsets to yield from it, and any that were missed.
@@ -126,17 +161,26 @@ impl Cursor {
             offsets: within(from).since(place.offset),
         });
         let wanted = from..within(Offset(reply.next_offset)).max(from);
-        self.place = Some(Place { offset: from, epoch: reply.epoch });
-        self.unavailable_since = None;
+        self.move_to(Some(Place { offset: from, epoch: reply.epoch }));
+        self.outage = Backoff::default();
         (wanted, missed.filter(|missed| missed.offsets > 0))
     }
 
-    /// Moves on within the reply that was begun.
+    /// Moves past a record of the reply that was begun.
     #[inline]
-    pub fn advance(&mut self, next: Offset) {
+    pub fn yielded(&mut self, record: &Record) {
         if let Some(place) = &mut self.place {
-            place.offset = next;
+            place.offset = record.offset() + 1;
         }
+        if let Some((claim, ticket)) = record.ticket() {
+            claim.yielded(ticket);
+        }
+    }
+
+    /// Moves without a record.
+    pub fn move_to(&mut self, place: Option<Place>) {
+        self.place = place;
+        self.claim.iter().for_each(|claim| claim.moved(place));
     }
 
     pub fn is_at_bound(&self) -> bool {
@@ -164,12 +208,10 @@ impl Cursor {
                 }
             }
             // There is no such place, and a commit that named it would be refused as a whole.
-            ErrorKind::OffsetOutOfRange { .. } | ErrorKind::TopicNotFound => self.place = None,
-            _ if error.retry() == Retry::Safe
-                && now - *self.unavailable_since.get_or_insert(now) < patience =>
-            {
+            ErrorKind::OffsetOutOfRange { .. } | ErrorKind::TopicNotFound => self.move_to(None),
+            _ if error.retry() == Retry::Safe => {
                 self.state = State::Waiting;
-                return Ok(None);
+                return if self.outage.is_overdue(patience, now) { Err(error) } else { Ok(None) };
             }
             _ => {}
         }
@@ -178,7 +220,7 @@ impl Cursor {
     }
 
     pub fn bookmark(&self) -> Option<Bookmark> {
-        let Place { offset, epoch } = self.place?;
-        Some(Bookmark::in_epoch(&self.topic, self.partition, offset, epoch))
+        let lease = self.claim.as_ref().map_or(0, |claim| claim.lease);
+        Some(Bookmark { lease, ..self.topic.bookmark(self.partition, self.place?) })
     }
 }

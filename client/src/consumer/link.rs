@@ -63,7 +63,8 @@ impl Link {
         Link { requests, replies, release_at_bytes: part_bytes, held_bytes: 0 }
     }
 
-    pub fn follow(&self, follow: Vec<v1::Cursor>) {
+    pub fn follow(&self, follow: impl IntoIterator<Item = v1::Cursor>) {
+        let follow = Vec::from_iter(follow);
         if !follow.is_empty() {
             self.send(v1::SubscribeRequest { follow, ..Default::default() });
         }

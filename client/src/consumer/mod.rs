@@ -1,42 +1,37 @@
-//! Reading records.
-//!
-//! A [`Link`] brings replies, a [`Reply`] turns one into records, and a cursor for each partition
-//! keeps the place. All state lives in the [`Consumer`] and changes only while it is polled, which
-//! is what makes reading safe to cancel.
+//! Reading records, alone or as a member of a group.
 
+mod claim;
 mod cursor;
 mod cursors;
+mod driver;
+mod group;
 mod link;
 mod options;
-mod outage;
+mod plan;
+mod reader;
 mod record;
 mod reply;
+mod source;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
 
-use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
-use tidelog_proto::v1;
 
-pub use options::{ConsumerBuilder, Missed, Reset, Source};
+pub use options::{Commits, ConsumerBuilder, Missed, Reset};
 pub use record::Record;
+pub use source::Source;
 
-use crate::{Admin, Bookmark, Client, Error, ErrorKind, Offset, Position, Result, Retry, Topic};
-use cursor::{Cursor, Place, State, Tag};
-use cursors::Cursors;
-use link::Link;
-use options::Options;
-use outage::Outage;
-use reply::Reply;
-
-/// A batch may grow to this size even if the broker's limit has been lowered since it was stored.
-const MIN_UNPACK_LIMIT: u32 = 128 << 20;
+use crate::{Bookmark, ErrorKind, Offset, Position, Result, TopicPartition};
+use claim::Claim;
+use cursor::{Cursor, State};
+use driver::Driver;
+use group::Group;
 
 /// A [`Stream`] of records, in offset order within each partition.
 ///
@@ -45,210 +40,186 @@ const MIN_UNPACK_LIMIT: u32 = 128 << 20;
 /// let client = tidelog_client::Client::connect("127.0.0.1:7470").await?;
 /// let mut consumer = client.consumer().subscribe("orders").group("billing").build().await?;
 /// while let Some(record) = consumer.next().await {
-///     println!("{:?}", record?.value());
-///     consumer.commit().await?;
+///     let record = record?;
+///     println!("{:?}", record.value());
+///     record.done();
 /// }
-/// # Ok(()) }
+/// consumer.close().await
+/// # }
 /// ```
 ///
 /// It connects again by itself, and resumes where it stood. An error in a partition stops only that
 /// partition, until [`Consumer::seek`] moves it. The stream ends when every partition has stopped
-/// or reached the end of its [`Source`].
-pub struct Consumer {
-    client: Client,
-    options: Options,
-    cursors: Cursors,
-    /// How many cursors have not stopped.
-    live: usize,
-    link: Link,
-    outage: Outage,
-    /// The reply whose records are being yielded, and its cursor.
-    current: Option<(usize, Reply)>,
-    /// Yields, at each refresh, the topics that are followed as a whole.
-    refreshes: BoxStream<'static, Vec<Topic>>,
+/// or reached the end of its [`Source`]. A group's member ends only if its sources do.
+///
+/// Every method is safe to cancel. A dropped consumer still commits and leaves its group, but only
+/// [`Consumer::close`] waits for that.
+pub struct Consumer(Driver);
+
+/// A record, or a change in the partitions that a group's member reads.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A record.
+    Record(Record),
+    /// These partitions are read from now on, from the group's bookmarks.
+    Assigned(Vec<TopicPartition>),
+    /// These partitions yield no more records. The member keeps them, and can commit there, until
+    /// it asks for the next event and the records that it still holds are done.
+    Revoked(Vec<TopicPartition>),
+    /// These partitions have been taken away, or their bookmarks moved, and it is too late to
+    /// commit. Whatever was not committed is read again.
+    Lost(Vec<TopicPartition>),
 }
 
 impl Consumer {
-    async fn start(client: Client, options: Options) -> Result<Consumer> {
-        if options.sources.is_empty() {
-            return Err(ErrorKind::InvalidArgument
-                .because("the consumer has nothing to read; subscribe it to a topic"));
-        }
-        let (admin, mut cursors, mut whole) = (client.admin(), Cursors::default(), Vec::new());
-        for source in &options.sources {
-            let topic = Arc::new(admin.topic(&source.topic).await?);
-            cursors.add_source(&admin, &topic, source, options.group.as_deref()).await?;
-            if source.partitions.is_empty() && source.until.is_none() {
-                whole.push(topic);
-            }
-        }
-        let follow = cursors.iter_mut().map(Cursor::follow).collect();
-        Ok(Consumer {
-            link: Link::open(&client, follow, options.prefetch_bytes, Duration::ZERO),
-            refreshes: refreshes(admin, whole, options.refresh_interval),
-            live: cursors.len(),
-            outage: Outage::default(),
-            current: None,
-            cursors,
-            client,
-            options,
-        })
-    }
-
-    /// The next record, or `None` at the end. Cancelling it loses nothing.
+    /// The next record, or `None` at the end.
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Record>> {
         StreamExt::next(self).await
     }
 
+    /// Like [`Consumer::next`], but it also tells when partitions come and go.
+    pub async fn next_event(&mut self) -> Option<Result<Event>> {
+        poll_fn(|cx| self.0.poll_event(cx)).await
+    }
+
+    /// The partitions that it reads, as of the last poll, in order.
+    pub fn assignment(&self) -> Vec<TopicPartition> {
+        let name = |cursor: &Cursor| TopicPartition {
+            topic: cursor.topic.name.clone(),
+            partition: cursor.partition,
+        };
+        let mut names: Vec<_> = self.0.reader.cursors.iter().map(name).collect();
+        names.sort();
+        names
+    }
+
     /// The offset from which the next record of a partition will be yielded. It is `None` for a
     /// partition that is not read, or that begins at its start and has not been heard from yet.
     pub fn position(&self, topic: &str, partition: u32) -> Option<Offset> {
-        Some(self.cursors[self.cursors.find(topic, partition)?].place?.offset)
+        let cursors = &self.0.reader.cursors;
+        Some(cursors[cursors.find(topic, partition)?].place()?.offset)
     }
 
     /// Moves one of the partitions that are read, even one that has stopped. No record that was
-    /// prefetched from the old position is yielded.
+    /// prefetched from the old position is yielded, and none from before has to be marked done.
     pub async fn seek(
         &mut self,
         topic: &str,
         partition: u32,
         to: impl Into<Position>,
     ) -> Result<()> {
-        let index = self.cursors.find(topic, partition).ok_or_else(|| {
-            ErrorKind::InvalidArgument.because(format!(
-                "cannot seek in partition {partition} of topic {topic:?}, which is not subscribed to"
-            ))
-        })?;
-        let places = cursors::places(&self.client.admin(), topic, &[partition], to.into()).await?;
-        self.current.take_if(|(current, _)| *current == index);
-        let cursor = &mut self.cursors[index];
-        self.live += usize::from(cursor.state == State::Stopped);
-        self.link.follow(vec![cursor.seek(places.get(&partition).copied())]);
+        let index = self.index_of("seek in", topic, partition)?;
+        let places = plan::places(&self.0.client.admin(), topic, &[partition], to.into()).await?;
+        self.0.reader.seek(index, places.get(&partition).copied());
         Ok(())
+    }
+
+    /// Yields no more of a partition until [`Consumer::resume`], and frees its share of the
+    /// prefetch. A member must still be polled. A pause ends when the partition is taken away.
+    pub fn pause(&mut self, topic: &str, partition: u32) -> Result<()> {
+        let index = self.index_of("pause", topic, partition)?;
+        self.0.reader.halt(index, State::Paused);
+        Ok(())
+    }
+
+    /// Goes on with a partition where it was paused.
+    pub fn resume(&mut self, topic: &str, partition: u32) -> Result<()> {
+        let index = self.index_of("resume", topic, partition)?;
+        self.0.reader.resume(index);
+        Ok(())
+    }
+
+    fn index_of(&self, verb: &str, topic: &str, partition: u32) -> Result<usize> {
+        self.0.reader.cursors.find(topic, partition).ok_or_else(|| {
+            ErrorKind::InvalidArgument.because(format!(
+                "cannot {verb} partition {partition} of topic {topic:?}, which the consumer does \
+                 not read"
+            ))
+        })
     }
 
     /// A bookmark for each partition whose [`position`](Consumer::position) is known. They can be
     /// committed later, once the records yielded so far have been dealt with.
     pub fn bookmarks(&self) -> Vec<Bookmark> {
-        self.cursors.iter().filter_map(Cursor::bookmark).collect()
+        self.0.reader.cursors.iter().filter_map(Cursor::bookmark).collect()
     }
 
-    /// Moves the group's bookmarks past everything yielded so far. It leaves alone the partitions
-    /// that have not moved since their last commit.
+    /// Commits now: what is done, or with other [`Commits`] than the default, everything yielded.
+    ///
+    /// # Errors
+    /// [`PartitionLost`](ErrorKind::PartitionLost) or [`MemberEvicted`](ErrorKind::MemberEvicted),
+    /// if it is too late. The consumer can go on.
     pub async fn commit(&mut self) -> Result<()> {
-        let moved = self.cursors.iter().filter(|cursor| cursor.place != cursor.committed);
-        let bookmarks: Vec<_> = moved.filter_map(Cursor::bookmark).collect();
-        self.commit_bookmarks(bookmarks).await
+        let (group, claims) = (self.group()?, self.claims().cloned().collect());
+        match group.commits() {
+            Commits::WhenDone => group.commit_progress().await,
+            Commits::Manual => group.commit_floors(claims).await,
+            Commits::BeforeYielding => Ok(()),
+        }
     }
 
-    /// Commits these bookmarks for the group, all or none. They usually come from
+    /// With [`Commits::Manual`], commits these bookmarks, all or none. They usually come from
     /// [`Record::bookmark`] or [`Consumer::bookmarks`].
     pub async fn commit_bookmarks(
         &mut self,
         bookmarks: impl IntoIterator<Item = Bookmark>,
     ) -> Result<()> {
-        let Some(group) = &self.options.group else {
-            return Err(ErrorKind::InvalidArgument
-                .because("cannot commit without a group; give the consumer one"));
-        };
-        let bookmarks: Vec<_> = bookmarks.into_iter().collect();
-        if bookmarks.is_empty() {
-            return Ok(());
+        let group = self.group()?;
+        if group.commits() != Commits::Manual {
+            return Err(ErrorKind::InvalidArgument.because(
+                "the consumer commits by itself; choose `Commits::Manual` to give it bookmarks",
+            ));
         }
-        let mut places = Vec::new();
-        for &Bookmark { ref topic, partition, offset, epoch, .. } in &bookmarks {
-            if let Some(index) = self.cursors.find(topic, partition) {
-                // If the call fails or is cancelled, what the broker holds is unknown.
-                self.cursors[index].committed = None;
-                places.push((index, Place { offset, epoch }));
-            }
-        }
-        self.client.admin().commit(group, bookmarks).await?;
-        for (index, place) in places {
-            self.cursors[index].committed = Some(place);
-        }
-        Ok(())
+        let entries = bookmarks.into_iter().map(|bookmark| {
+            let claim = self.claim_for(&bookmark)?;
+            Ok((Arc::clone(claim), Bookmark { lease: claim.lease, ..bookmark }))
+        });
+        let entries = entries.collect::<Result<_>>()?;
+        group.commit_bookmarks(entries).await
     }
 
-    /// Deals with whatever comes next between two replies.
-    fn poll_link(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if let Poll::Ready(Some(topics)) = self.refreshes.poll_next_unpin(cx) {
-            self.refresh(topics);
-            return Poll::Ready(Ok(()));
-        }
-        Poll::Ready(match ready!(self.link.poll_reply(cx)) {
-            Ok(reply) => self.receive(reply),
-            Err(error) => self.reconnect(error),
+    fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
+        self.0
+            .reader
+            .cursors
+            .iter()
+            .filter_map(|cursor| cursor.claim.as_ref())
+            .chain(&self.0.revoked)
+    }
+
+    fn claim_for(
+        &self,
+        Bookmark { topic, partition, lease, .. }: &Bookmark,
+    ) -> Result<&Arc<Claim>> {
+        let cursors = &self.0.reader.cursors;
+        let is_it =
+            |claim: &&Arc<Claim>| claim.partition == *partition && claim.topic.name == *topic;
+        let read = cursors.find(topic, *partition).and_then(|index| cursors[index].claim.as_ref());
+        let claim = read.or_else(|| self.0.revoked.iter().find(is_it));
+        claim.filter(|claim| *lease == 0 || *lease == claim.lease).ok_or_else(|| {
+            ErrorKind::PartitionLost.because(format!(
+                "cannot commit in partition {partition} of topic {topic:?}: the consumer does not \
+                 read it, or has lost it since the bookmark was made"
+            ))
         })
     }
 
-    fn receive(&mut self, mut reply: v1::FetchResponse) -> Result<()> {
-        self.outage = Outage::default();
-        let (tag, Options { reset, reconnect_timeout, .. }) = (Tag(reply.tag), &self.options);
-        if tag.index() >= self.cursors.len() || !self.cursors[tag.index()].expects(tag) {
-            return Ok(());
-        }
-        let cursor = &mut self.cursors[tag.index()];
-        if let Some(error) = reply.error.take() {
-            let again = cursor.refused(error.into(), *reset, *reconnect_timeout, Instant::now());
-            self.live -= usize::from(again.is_err());
-            self.link.follow(Vec::from_iter(again?));
-            return Ok(());
-        }
-        let (wanted, missed) = cursor.begin(&reply);
-        missed.into_iter().for_each(&mut self.options.on_missed);
-        let limit = u32::try_from(self.client.info().max_decompressed_bytes).unwrap_or(u32::MAX);
-        let reply = Reply::new(reply, cursor.topic.clone(), wanted, limit.max(MIN_UNPACK_LIMIT));
-        self.current = Some((tag.index(), reply));
-        Ok(())
+    fn group(&self) -> Result<&Group> {
+        self.0.group.as_ref().ok_or_else(|| {
+            ErrorKind::InvalidArgument
+                .because("cannot commit without a group; give the consumer one")
+        })
     }
 
-    fn reconnect(&mut self, error: Error) -> Result<()> {
-        let live = self.cursors.iter_mut().filter(|cursor| cursor.state != State::Stopped);
-        let (follow, delay) = (live.map(Cursor::follow).collect(), self.outage.next_delay());
-        self.link = Link::open(&self.client, follow, self.options.prefetch_bytes, delay);
-        let is_overdue = self.outage.is_overdue(self.options.reconnect_timeout, Instant::now());
-        if is_overdue || error.retry() != Retry::Safe { Err(error) } else { Ok(()) }
-    }
-
-    /// Follows the partitions that have been added, and asks again for those that were unavailable.
-    fn refresh(&mut self, topics: Vec<Topic>) {
-        let waiting = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Waiting);
-        let mut follow: Vec<_> = waiting.map(Cursor::follow).collect();
-        for topic in topics.into_iter().map(Arc::new) {
-            for partition in 0..topic.partitions {
-                if let Some(cursor) = self.cursors.add(&topic, partition) {
-                    follow.push(cursor.follow());
-                    self.live += 1;
-                }
-            }
+    /// Commits, unless [`Commits::Manual`] was chosen, and leaves the group, so that its partitions
+    /// move at once. It does not wait for records that are not done: they are read again.
+    pub async fn close(self) -> Result<()> {
+        match self.0.group {
+            Some(group) => group.close().await,
+            None => Ok(()),
         }
-        self.link.follow(follow);
-    }
-
-    fn stop(&mut self, index: usize) {
-        self.link.unfollow(self.cursors[index].unfollow());
-        self.live -= 1;
-    }
-
-    /// Leaves the current reply, which has been read to its end or to a batch that is bad.
-    fn leave_reply(&mut self, outcome: Result<()>) -> Result<()> {
-        let (index, reply) = self.current.take().expect("a reply is being read");
-        if let Err(cause) = outcome {
-            self.stop(index);
-            let Cursor { topic, partition, .. } = &self.cursors[index];
-            let offset = self.position(&topic.name, *partition).unwrap_or_default();
-            return Err(cause.kind().because(format!(
-                "cannot read offset {offset} in partition {partition} of topic {:?}: {cause}",
-                topic.name
-            )));
-        }
-        self.cursors[index].advance(reply.end());
-        if self.cursors[index].is_at_bound() {
-            self.stop(index);
-        }
-        Ok(())
     }
 }
 
@@ -256,19 +227,12 @@ impl Stream for Consumer {
     type Item = Result<Record>;
 
     #[inline]
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let this = self.get_mut();
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            match &mut this.current {
-                Some((index, reply)) => match ready!(reply.poll_next(cx)) {
-                    Ok(Some(record)) => {
-                        this.cursors[*index].advance(record.offset() + 1);
-                        return Poll::Ready(Some(Ok(record)));
-                    }
-                    end => this.leave_reply(end.map(drop))?,
-                },
-                None if this.live == 0 => return Poll::Ready(None),
-                None => ready!(this.poll_link(cx))?,
+            match ready!(self.0.poll_event(cx)?) {
+                Some(Event::Record(record)) => return Poll::Ready(Some(Ok(record))),
+                Some(_) => {}
+                None => return Poll::Ready(None),
             }
         }
     }
@@ -276,26 +240,6 @@ impl Stream for Consumer {
 
 impl fmt::Debug for Consumer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Consumer")
-            .field("group", &self.options.group)
-            .field("cursors", &self.cursors)
-            .finish_non_exhaustive()
+        f.debug_struct("Consumer").field("cursors", &self.0.reader.cursors).finish_non_exhaustive()
     }
-}
-
-fn refreshes(
-    admin: Admin,
-    known: Vec<Arc<Topic>>,
-    every: Duration,
-) -> BoxStream<'static, Vec<Topic>> {
-    let round = move |(admin, known): (Admin, Vec<Arc<Topic>>)| async move {
-        tokio::time::sleep(every).await;
-        let mut topics = Vec::new();
-        for old in &known {
-            // If the topic or the broker has gone, the subscription says so.
-            topics.extend(admin.topic(&old.name).await.ok().filter(|new| new.id == old.id));
-        }
-        Some((topics, (admin, known)))
-    };
-    stream::unfold((admin, known), round).boxed()
 }

@@ -1,59 +1,28 @@
-//! What a consumer reads, and how.
+//! How a consumer reads, and how it deals with its group.
 
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Client, Consumer, Offset, Position, Result};
+use super::driver::Driver;
+use crate::{Client, Consumer, ErrorKind, Offset, Result, Source};
 
-/// A topic or some of its partitions, with where to begin and end. A plain name converts to one
-/// that follows the whole topic. For a different range in each partition, give several.
-///
-/// ```
-/// use tidelog_client::{Offset, Position, Source};
-///
-/// let all_there_is = Source::topic("orders").until(Position::End);
-/// let ten = Source::topic("orders").partitions([3]).start_at(Offset(10)).until(Offset(20));
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Source {
-    pub(super) topic: String,
-    pub(super) partitions: Vec<u32>,
-    pub(super) from: Option<Position>,
-    pub(super) until: Option<Position>,
-}
+/// Keeps every interval far from overflowing a clock.
+const MAX_INTERVAL: Duration = Duration::from_secs(365 * 86_400);
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
-impl Source {
-    /// Every partition of a topic. Unless it has an end, that includes partitions that are added
-    /// later, each from its start.
-    pub fn topic(name: impl Into<String>) -> Source {
-        Source { topic: name.into(), partitions: Vec::new(), from: None, until: None }
-    }
-
-    /// Only these partitions, if any are given.
-    pub fn partitions(mut self, partitions: impl IntoIterator<Item = u32>) -> Source {
-        self.partitions.extend(partitions);
-        self.partitions.sort_unstable();
-        self.partitions.dedup();
-        self
-    }
-
-    /// Begins here. The default is the group's bookmark if there is one, and else the start.
-    pub fn start_at(self, position: impl Into<Position>) -> Source {
-        Source { from: Some(position.into()), ..self }
-    }
-
-    /// Ends before this position, as it lies when the consumer is built. An offset past the end is
-    /// waited for.
-    pub fn until(self, position: impl Into<Position>) -> Source {
-        Source { until: Some(position.into()), ..self }
-    }
-}
-
-impl From<&str> for Source {
-    fn from(name: &str) -> Source {
-        Source::topic(name)
-    }
+/// When a consumer moves its group's bookmarks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Commits {
+    /// At least once: in the background, and only past an unbroken run of records that have been
+    /// marked [`done`](crate::Record::done), in any order and on any task.
+    #[default]
+    WhenDone,
+    /// Only when [`Consumer::commit`] or [`Consumer::commit_bookmarks`] is called.
+    Manual,
+    /// At most once: before records are yielded, a reply at a time. A crash loses the rest of the
+    /// reply, and a close or a handover loses nothing.
+    BeforeYielding,
 }
 
 /// What a consumer does when the records at its position have expired or been trimmed.
@@ -86,12 +55,51 @@ pub struct Missed {
 
 pub(super) struct Options {
     pub sources: Vec<Source>,
+    pub patterns: Vec<String>,
     pub group: Option<String>,
+    pub grouping: GroupOptions,
+    pub reading: ReadOptions,
+}
+
+pub(super) struct ReadOptions {
     pub reset: Reset,
     pub on_missed: Box<dyn FnMut(Missed) + Send>,
     pub prefetch_bytes: u64,
     pub refresh_interval: Duration,
     pub reconnect_timeout: Duration,
+}
+
+#[derive(Debug)]
+pub(super) struct GroupOptions {
+    pub standalone: bool,
+    pub commits: Commits,
+    pub commit_interval: Duration,
+    pub static_id: String,
+    pub client_name: String,
+    pub session_timeout: Duration,
+    pub stuck_timeout: Duration,
+    pub reconnect_timeout: Duration,
+}
+
+impl Options {
+    pub fn joins(&self) -> bool {
+        self.group.is_some() && !self.grouping.standalone
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let problem = if self.sources.is_empty() && self.patterns.is_empty() {
+            "the consumer has nothing to read; subscribe it to a topic"
+        } else if !self.joins() && !self.patterns.is_empty() {
+            "only a group's member can subscribe to a pattern; give the consumer a group"
+        } else if !self.joins() && !self.grouping.static_id.is_empty() {
+            "only a group's member has a static id; give the consumer a group"
+        } else if self.joins() && self.sources.iter().any(|source| !source.partitions.is_empty()) {
+            "a group chooses its members' partitions; subscribe to whole topics, or be `standalone`"
+        } else {
+            return Ok(());
+        };
+        Err(ErrorKind::InvalidArgument.because(problem))
+    }
 }
 
 /// Makes a [`Consumer`]. It comes from [`Client::consumer`].
@@ -103,16 +111,25 @@ pub struct ConsumerBuilder {
 
 impl ConsumerBuilder {
     pub(crate) fn new(client: Client) -> Self {
-        let options = Options {
-            sources: Vec::new(),
-            group: None,
+        let reading = ReadOptions {
             reset: Reset::Fail,
             on_missed: Box::new(drop),
             prefetch_bytes: 8 << 20,
             refresh_interval: Duration::from_secs(5),
-            reconnect_timeout: Duration::from_secs(60),
+            reconnect_timeout: Duration::MAX,
         };
-        ConsumerBuilder { client, options }
+        let grouping = GroupOptions {
+            standalone: false,
+            commits: Commits::WhenDone,
+            commit_interval: Duration::from_secs(1),
+            static_id: String::new(),
+            client_name: format!("pid {}", std::process::id()),
+            session_timeout: Duration::from_secs(10),
+            stuck_timeout: Duration::from_secs(300),
+            reconnect_timeout: reading.reconnect_timeout,
+        };
+        let (sources, patterns, group) = Default::default();
+        ConsumerBuilder { client, options: Options { sources, patterns, group, grouping, reading } }
     }
 
     /// Adds a topic's name or a [`Source`] to what is read. No partition may be given twice.
@@ -121,48 +138,102 @@ impl ConsumerBuilder {
         self
     }
 
-    /// The group whose bookmarks say where to begin, and to which [`Consumer::commit`] writes.
-    /// Consumers of one group do not share out the partitions: each reads all that it is given.
+    /// For a group's member, adds every topic whose whole name matches a regular expression, now or
+    /// later.
+    pub fn subscribe_pattern(mut self, pattern: impl Into<String>) -> Self {
+        self.options.patterns.push(pattern.into());
+        self
+    }
+
+    /// Joins a group, whose members share out the partitions and begin at its bookmarks.
     pub fn group(mut self, name: impl Into<String>) -> Self {
         self.options.group = Some(name.into());
         self
     }
 
+    /// Uses the group's bookmarks without joining it, and reads all that it is given. Its commits
+    /// are refused while the group has members.
+    pub fn standalone(mut self, standalone: bool) -> Self {
+        self.options.grouping.standalone = standalone;
+        self
+    }
+
+    /// When to commit. The default is [`Commits::WhenDone`].
+    pub fn commits(mut self, commits: Commits) -> Self {
+        self.options.grouping.commits = commits;
+        self
+    }
+
+    /// How often what is done is committed. The default is a second.
+    pub fn commit_interval(mut self, interval: Duration) -> Self {
+        self.options.grouping.commit_interval = interval.clamp(MIN_INTERVAL, MAX_INTERVAL);
+        self
+    }
+
+    /// A name that this copy of the application keeps over restarts. If it is back within the
+    /// session timeout, it gets the same partitions, and no other member notices.
+    pub fn static_id(mut self, id: impl Into<String>) -> Self {
+        self.options.grouping.static_id = id.into();
+        self
+    }
+
+    /// What `tidelog group describe` calls this member. The default has its process id.
+    pub fn client_name(mut self, name: impl Into<String>) -> Self {
+        self.options.grouping.client_name = name.into();
+        self
+    }
+
+    /// How long the group waits for a member that has crashed or is cut off: 10 seconds by default,
+    /// and from 100 ms to an hour. Heartbeats are sent in the background.
+    pub fn session_timeout(mut self, timeout: Duration) -> Self {
+        self.options.grouping.session_timeout = timeout.min(MAX_INTERVAL);
+        self
+    }
+
+    /// A member that is not polled for this long, or leaves one record not done, gives its
+    /// partitions to the others, and joins again when it is next polled. The default is 5 minutes.
+    pub fn stuck_timeout(mut self, timeout: Duration) -> Self {
+        self.options.grouping.stuck_timeout = timeout.clamp(MIN_INTERVAL, MAX_INTERVAL);
+        self
+    }
+
     /// What to do when a position has expired. The default is [`Reset::Fail`].
     pub fn reset(mut self, policy: Reset) -> Self {
-        self.options.reset = policy;
+        self.options.reading.reset = policy;
         self
     }
 
     /// Has `tell` called for each reset, before any record from after it is yielded.
     pub fn on_missed(mut self, tell: impl FnMut(Missed) + Send + 'static) -> Self {
-        self.options.on_missed = Box::new(tell);
+        self.options.reading.on_missed = Box::new(tell);
         self
     }
 
     /// How far the broker may run ahead of the application, over all partitions. The default is
     /// 8 MiB. The last reply can overshoot it.
     pub fn prefetch_bytes(mut self, bytes: u64) -> Self {
-        self.options.prefetch_bytes = bytes.max(1);
+        self.options.reading.prefetch_bytes = bytes.max(1);
         self
     }
 
-    /// How often to look for added partitions. The default is 5 seconds.
+    /// How often to ask again for a partition that is unavailable, and outside a group to look for
+    /// added partitions. The default is 5 seconds.
     pub fn refresh_interval(mut self, interval: Duration) -> Self {
-        self.options.refresh_interval = interval;
+        self.options.reading.refresh_interval = interval.clamp(MIN_INTERVAL, MAX_INTERVAL);
         self
     }
 
-    /// How long the broker or a partition may be unavailable before the consumer yields an error.
-    /// The default is a minute.
+    /// Yields [`Unavailable`](ErrorKind::Unavailable) each time the broker or a partition has been
+    /// away this long, and goes on trying. By default the consumer waits in silence.
     pub fn reconnect_timeout(mut self, timeout: Duration) -> Self {
-        self.options.reconnect_timeout = timeout;
+        self.options.reading.reconnect_timeout = timeout;
+        self.options.grouping.reconnect_timeout = timeout;
         self
     }
 
-    /// Looks up the topics and bookmarks, and fixes where each partition begins and ends.
+    /// Looks up the topics, fixes where each partition begins and ends, and joins the group.
     pub async fn build(self) -> Result<Consumer> {
-        Consumer::start(self.client, self.options).await
+        Driver::start(self.client, self.options).await.map(super::Consumer)
     }
 }
 

@@ -7,17 +7,27 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tidelog_protocol::batch;
 
-use crate::{Bookmark, Offset, Timestamp, Topic};
+use super::claim::{Claim, Ticket};
+use super::cursor::{Place, TopicRef};
+use crate::{Bookmark, Offset, Timestamp};
 
 /// What the records of one batch have in common.
 #[derive(Debug)]
 pub(super) struct Origin {
-    pub topic: Arc<Topic>,
+    pub topic: Arc<TopicRef>,
     pub partition: u32,
     pub epoch: u64,
     pub append_time: Timestamp,
     /// The records, decompressed. They are under 4 GiB.
     pub bytes: Bytes,
+    /// The claim that it was read under, and its number there.
+    pub claim: Option<(Arc<Claim>, u64)>,
+}
+
+impl Drop for Origin {
+    fn drop(&mut self) {
+        self.claim.iter().for_each(|(claim, batch)| claim.batch_dropped(*batch));
+    }
 }
 
 /// A record that was read. It borrows from its batch, so it is cheap to clone, but keeps the whole
@@ -123,10 +133,30 @@ impl Record {
         batch::Headers::from_encoded(&self.origin.bytes[self.headers.range()])
     }
 
+    /// Says that the record has been handled, so that with [`Commits::WhenDone`] the group's
+    /// bookmark may pass it. It can be called on any task, in any order, and more than once.
+    ///
+    /// [`Commits::WhenDone`]: crate::Commits::WhenDone
+    #[inline]
+    pub fn done(&self) {
+        if let Some((claim, ticket)) = self.ticket() {
+            claim.done(ticket);
+        }
+    }
+
+    #[inline]
+    pub(super) fn ticket(&self) -> Option<(&Claim, Ticket)> {
+        let (claim, batch) = self.origin.claim.as_ref()?;
+        let place = Place { offset: self.offset, epoch: self.origin.epoch };
+        Some((claim, Ticket { batch: *batch, place }))
+    }
+
     /// The bookmark that says that this record, and all before it in its partition, are handled.
     pub fn bookmark(&self) -> Bookmark {
-        let Origin { topic, partition, epoch, .. } = &*self.origin;
-        Bookmark::in_epoch(topic, *partition, self.offset + 1, *epoch)
+        let Origin { topic, partition, epoch, claim, .. } = &*self.origin;
+        let lease = claim.as_ref().map_or(0, |(claim, _)| claim.lease);
+        let place = Place { offset: self.offset + 1, epoch: *epoch };
+        Bookmark { lease, ..topic.bookmark(*partition, place) }
     }
 }
 

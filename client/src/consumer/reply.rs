@@ -10,14 +10,17 @@ use futures_util::future::BoxFuture;
 use tidelog_proto::v1;
 use tidelog_protocol::batch::{Batch, Records};
 
+use super::claim::Claim;
+use super::cursor::{Cursor, Place, TopicRef};
 use super::record::{Origin, Record};
-use crate::{Compression, ErrorKind, Offset, Result, Timestamp, Topic, offload};
+use crate::{Compression, ErrorKind, Offset, Result, Timestamp, offload};
 
 /// The most that a small batch is decompressed to in place, before it is handed to a thread.
 const IN_PLACE_BYTES: usize = 16 * offload::SMALL_BYTES;
 
 pub(super) struct Reply {
-    topic: Arc<Topic>,
+    topic: Arc<TopicRef>,
+    claim: Option<Arc<Claim>>,
     partition: u32,
     epoch: u64,
     /// A batch can begin before these offsets and end after them.
@@ -36,12 +39,13 @@ enum Stage {
 impl Reply {
     pub fn new(
         reply: v1::FetchResponse,
-        topic: Arc<Topic>,
+        cursor: &Cursor,
         wanted: Range<Offset>,
         unpack_limit: u32,
     ) -> Reply {
         Reply {
-            topic,
+            topic: Arc::clone(&cursor.topic),
+            claim: cursor.claim.clone(),
             partition: reply.partition,
             epoch: reply.epoch,
             wanted,
@@ -52,8 +56,13 @@ impl Reply {
     }
 
     /// Where the reader stands once it has had every record.
-    pub fn end(&self) -> Offset {
-        self.wanted.end
+    pub fn end(&self) -> Place {
+        Place { offset: self.wanted.end, epoch: self.epoch }
+    }
+
+    /// Whether any batch is still to be opened.
+    pub fn has_batches(&self) -> bool {
+        self.batches.len() > 0
     }
 
     #[inline]
@@ -102,6 +111,7 @@ impl Reply {
             epoch: self.epoch,
             append_time,
             bytes: records.bytes().clone(),
+            claim: self.claim.as_ref().map(|claim| (Arc::clone(claim), claim.open_batch())),
         };
         Stage::Reading(records, Arc::new(origin))
     }

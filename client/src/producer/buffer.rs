@@ -233,12 +233,6 @@ impl Buffer {
         }
     }
 
-    /// Fails every batch that has not left.
-    pub fn fail_waiting(&mut self, error: Error) {
-        self.withdraw_all(&error);
-        self.report(error);
-    }
-
     /// Fails every batch and every later record, because nothing will send them.
     pub fn abandon(&mut self) {
         let reason = "the producer's runtime has shut down";
@@ -293,7 +287,7 @@ impl Buffer {
     }
 }
 
-fn held_back(cause: &Error) -> Error {
+pub(super) fn held_back(cause: &Error) -> Error {
     ErrorKind::EarlierBatchRefused
         .because(format!("the record was not sent, because an earlier one failed: {cause}"))
 }

@@ -1,12 +1,16 @@
 //! Writing records.
 //!
-//! Senders encode records into a shared [`Buffer`], which holds all the logic and does no I/O. One
-//! task, the [`Driver`], carries its batches to the broker, and another keeps its topics fresh.
+//! Senders encode records into a shared [`Buffer`], whose batches then wait in an outbox until they
+//! are stored or given up. Those two hold the logic and do no I/O. One task, the [`Driver`], carries
+//! batches to the broker, and another keeps the topics fresh.
 
 mod buffer;
 mod delivery;
 mod driver;
+mod lane;
+mod link;
 mod options;
+mod outbox;
 mod queue;
 mod record;
 mod route;
@@ -51,9 +55,12 @@ const MAX_PAUSE: Duration = Duration::from_millis(5);
 /// # }
 /// ```
 ///
-/// Tasks can share it in an `Arc`. No record is sent twice: when a batch fails, so do those that
-/// were waiting behind it for the same partition, and later records start afresh. A dropped
-/// producer goes on sending what it holds, but only [`Producer::close`] waits for that.
+/// It rides out a lost connection or a restart of the broker by sending batches again, and the
+/// broker stores each once. If it has to give a batch up, those waiting behind it for the same
+/// partition fail too, and later records start afresh.
+///
+/// Tasks can share it in an `Arc`. A dropped producer goes on sending what it holds, but only
+/// [`Producer::close`] waits for that.
 #[derive(Debug)]
 pub struct Producer {
     shared: Arc<Shared>,
@@ -75,7 +82,7 @@ struct Shared {
 impl Producer {
     fn start(client: Client, options: Options) -> Producer {
         let shared = Arc::new(Shared {
-            client,
+            client: client.with_timeout(options.delivery_timeout),
             options,
             buffer: Mutex::new(Buffer::new(options)),
             work: Notify::new(),

@@ -24,6 +24,8 @@ pub(super) struct Options {
     pub buffer_bytes: usize,
     pub refresh_interval: Duration,
     pub stop_on_failure: bool,
+    pub idempotent: bool,
+    pub delivery_timeout: Duration,
 }
 
 impl Default for Options {
@@ -37,6 +39,8 @@ impl Default for Options {
             buffer_bytes: 64 << 20,
             refresh_interval: Duration::from_secs(5),
             stop_on_failure: false,
+            idempotent: true,
+            delivery_timeout: Duration::from_secs(120),
         }
     }
 }
@@ -96,6 +100,21 @@ impl ProducerBuilder {
     /// later `send`. No partition then holds a record that was sent after one that it lacks.
     pub fn stop_on_failure(mut self, stop: bool) -> Self {
         self.options.stop_on_failure = stop;
+        self
+    }
+
+    /// Whether batches are numbered, so that one whose answer was lost can be sent again without
+    /// being stored twice. They are by default. Otherwise such a batch fails with
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+    pub fn idempotent(mut self, idempotent: bool) -> Self {
+        self.options.idempotent = idempotent;
+        self
+    }
+
+    /// How long a batch is tried for, from when it is first ready to be sent: 2 minutes by default,
+    /// and at most 12 hours, since the broker forgets a silent producer after a day.
+    pub fn delivery_timeout(mut self, timeout: Duration) -> Self {
+        self.options.delivery_timeout = timeout.min(Duration::from_secs(12 * 3600));
         self
     }
 

@@ -1,7 +1,8 @@
 //! Finds out whether acknowledged records have survived a crash of the broker.
 //!
 //! A power cut can cost an `async` topic its last records. The broker starts a new epoch after any
-//! crash, so the first acknowledgement from a new epoch is the moment to ask what is left of the old.
+//! crash, so an acknowledgement from a new epoch is the moment to ask what is left of the old. So is
+//! a batch that turns out to be out of sequence.
 
 use std::collections::HashMap;
 
@@ -22,26 +23,30 @@ struct Mark {
 }
 
 impl Survival {
-    /// Notes that `request` was stored, and fails if earlier records of its partition are gone.
+    /// Notes the answer to `request`, and fails if earlier records of its partition are gone.
     pub async fn check(
         &mut self,
         client: &Client,
         queue: QueueId,
-        request: v1::ProduceRequest,
-        appended: &v1::Appended,
+        request: &v1::ProduceRequest,
+        answer: &Result<v1::Appended>,
     ) -> Result<()> {
         let v1::ProduceRequest { topic, topic_id, .. } = request;
-        let end = Offset(appended.base_offset) + u64::from(appended.count);
-        let new = Mark { topic_id, epoch: appended.epoch, end };
-        let old = self.0.remove(&queue);
-        let old = old.filter(|old| old.epoch != new.epoch && old.topic_id == new.topic_id);
-        self.0.insert(queue, new);
-        let Some(old) = old else { return Ok(()) };
+        let old = match answer {
+            Ok(v1::Appended { base_offset, count, epoch, .. }) => {
+                let end = Offset(*base_offset) + u64::from(*count);
+                let new = Mark { topic_id: topic_id.clone(), epoch: *epoch, end };
+                self.0.insert(queue, new).filter(|old| old.epoch != *epoch)
+            }
+            Err(error) if error.kind() == ErrorKind::OutOfSequence => self.0.remove(&queue),
+            Err(_) => None,
+        };
+        let Some(old) = old.filter(|old| old.topic_id == *topic_id) else { return Ok(()) };
 
         let partition = queue.partition;
         let position = v1::Position { epoch: old.epoch, ..Position::Offset(old.end).into() };
         let found =
-            client.admin().resolve(&topic, &[partition], position).await.map_err(|cause| {
+            client.admin().resolve(topic, &[partition], position).await.map_err(|cause| {
                 ErrorKind::OutcomeUnknown.because(format!(
                 "the broker has crashed, and whether partition {partition} of topic {topic:?} kept \
                  every acknowledged record is unknown: {cause}"

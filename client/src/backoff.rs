@@ -1,19 +1,19 @@
-//! When to connect again, and when to say that it is not working.
+//! When to try again, and when to say that it is not working.
 
 use std::time::{Duration, Instant};
 
 const FIRST_DELAY: Duration = Duration::from_millis(20);
 const MAX_DELAY: Duration = Duration::from_secs(1);
 
-/// A run of failures with no reply in between. The default is none.
+/// A run of failures with no success in between. The default is none.
 #[derive(Debug, Default)]
-pub(super) struct Outage {
+pub(crate) struct Backoff {
     unreported_since: Option<Instant>,
     delay: Duration,
 }
 
-impl Outage {
-    /// How long to wait before the next attempt. Jitter keeps many consumers out of step.
+impl Backoff {
+    /// How long to wait before the next attempt. Jitter keeps many clients out of step.
     pub fn next_delay(&mut self) -> Duration {
         self.delay = (self.delay * 2).clamp(FIRST_DELAY, MAX_DELAY);
         self.delay.mul_f64(0.5 + fastrand::f64() / 2.0)
@@ -35,17 +35,17 @@ mod tests {
 
     #[test]
     fn a_long_outage_is_reported_once_for_each_timeout() {
-        let (mut outage, start) = (Outage::default(), Instant::now());
+        let (mut backoff, start) = (Backoff::default(), Instant::now());
         let patience = Duration::from_secs(10);
         let reported =
-            (0..25).filter(|&s| outage.is_overdue(patience, start + Duration::from_secs(s)));
+            (0..25).filter(|&s| backoff.is_overdue(patience, start + Duration::from_secs(s)));
         assert_eq!(reported.collect::<Vec<_>>(), [10, 20]);
     }
 
     #[test]
     fn delays_grow_up_to_a_limit() {
-        let mut outage = Outage::default();
-        let delays: Vec<_> = (0..100).map(|_| outage.next_delay()).collect();
+        let mut backoff = Backoff::default();
+        let delays: Vec<_> = (0..100).map(|_| backoff.next_delay()).collect();
         assert!(delays[0] <= FIRST_DELAY);
         assert!(delays[10..].iter().all(|delay| (MAX_DELAY / 2..=MAX_DELAY).contains(delay)));
     }

@@ -1,0 +1,222 @@
+//! A consumer's dealings with its group. They go on in a task and on a connection of their own, so
+//! a slow application keeps its place, and its bookmarks keep moving.
+//!
+//! The task keeps a [`Roster`] of claims, and leaves [`News`] there for the consumer.
+
+mod commit;
+mod member;
+mod roster;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::task::Context;
+use std::time::{Duration, Instant};
+
+use futures_util::task::AtomicWaker;
+use parking_lot::Mutex;
+use tidelog_proto::v1;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+
+pub(super) use commit::is_told_otherwise;
+pub(super) use roster::News;
+
+use super::claim::{Claim, Holder};
+use super::cursor::{Place, TopicRef};
+use super::options::GroupOptions;
+use crate::{Bookmark, Client, Commits, ErrorKind, Result, Retry};
+use roster::Roster;
+
+/// How long the last commit and the leaving wait for a broker that is away.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The consumer's end. Dropping it makes the task commit and leave.
+#[derive(Debug)]
+pub(super) struct Group {
+    shared: Arc<Shared>,
+    close: oneshot::Sender<()>,
+    task: JoinHandle<Result<()>>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    client: Client,
+    name: String,
+    options: GroupOptions,
+    roster: Mutex<Roster>,
+    /// Set when the consumer should look at the roster.
+    attention: AtomicBool,
+    consumer: AtomicWaker,
+    /// Rises whenever the consumer is polled.
+    polls: AtomicU64,
+    /// Told when the consumer has looked at the roster.
+    looked: Notify,
+    /// Told when a revoked claim may have finished.
+    finished: Arc<Notify>,
+    /// Told when one has been committed, and can be given up.
+    released: Notify,
+    /// Held through a commit, so that an older one cannot overtake a newer.
+    committing: tokio::sync::Mutex<()>,
+}
+
+/// What the consumer finds when it looks at the roster.
+pub(super) struct Look {
+    pub news: Option<News>,
+    /// Whether the broker may have given the partitions to others by now.
+    pub is_in_doubt: bool,
+    pub expects_more: bool,
+}
+
+impl Group {
+    /// Starts the task. With a subscription, it first joins the group.
+    pub async fn start(
+        client: &Client,
+        name: String,
+        options: GroupOptions,
+        subscription: Option<v1::JoinRequest>,
+    ) -> Result<Group> {
+        let shared = Arc::new(Shared {
+            client: client.on_own_connection(),
+            name,
+            options,
+            roster: Mutex::default(),
+            attention: AtomicBool::new(true),
+            consumer: AtomicWaker::new(),
+            polls: AtomicU64::new(0),
+            looked: Notify::new(),
+            finished: Arc::default(),
+            released: Notify::new(),
+            committing: Default::default(),
+        });
+        let (close, closing) = oneshot::channel();
+        let (joined, has_joined) = oneshot::channel();
+        let task = tokio::spawn(Arc::clone(&shared).run(subscription, joined, closing));
+        // If this future is dropped while it waits, so is `group`, and the task leaves.
+        let group = Group { shared, close, task };
+        has_joined.await.unwrap_or(Ok(())).map(|()| group)
+    }
+
+    pub fn commits(&self) -> Commits {
+        self.shared.options.commits
+    }
+
+    /// Counts a poll, and tells whether the consumer should [look](Group::look).
+    #[inline]
+    pub fn polled(&self) -> bool {
+        let Shared { polls, attention, .. } = &*self.shared;
+        polls.store(polls.load(Relaxed) + 1, Relaxed);
+        attention.load(Acquire)
+    }
+
+    /// Has the consumer woken when it should look, and tells whether that is now.
+    pub fn watch(&self, cx: &Context<'_>) -> bool {
+        self.shared.consumer.register(cx.waker());
+        self.shared.attention.load(Acquire)
+    }
+
+    pub fn look(&self) -> Look {
+        let mut roster = self.shared.roster.lock();
+        let news = roster.news.pop_front();
+        if self.shared.attention.swap(news.is_some(), Release) {
+            self.shared.looked.notify_waiters();
+        }
+        Look {
+            news,
+            is_in_doubt: roster.is_in_doubt(Instant::now()),
+            expects_more: roster.expects_more,
+        }
+    }
+
+    /// A claim for a consumer that has not joined.
+    pub fn claim(
+        &self,
+        topic: &Arc<TopicRef>,
+        partition: u32,
+        committed: Option<Place>,
+    ) -> Arc<Claim> {
+        let claim = Claim::new(Arc::clone(topic), partition, 0, self.shared.holder(""), committed);
+        self.shared.roster.lock().add(Arc::clone(&claim));
+        claim
+    }
+
+    /// Commits the floors of these claims, all or none.
+    pub async fn commit_floors(&self, claims: Vec<Arc<Claim>>) -> Result<()> {
+        let _turn = self.shared.committing.lock().await;
+        self.shared.store(&self.shared.client, &commit::floors(claims)).await
+    }
+
+    /// Commits the floor of every claim that the broker will take.
+    pub async fn commit_progress(&self) -> Result<()> {
+        let claims = self.shared.roster.lock().claims();
+        self.shared.commit(&self.shared.client, claims).await
+    }
+
+    /// Commits bookmarks, all or none, each under its claim.
+    pub fn commit_bookmarks(
+        &self,
+        bookmarks: Vec<(Arc<Claim>, Bookmark)>,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        let shared = Arc::clone(&self.shared);
+        async move {
+            let _turn = shared.committing.lock().await;
+            shared.store(&shared.client, &bookmarks).await
+        }
+    }
+
+    pub async fn close(self) -> Result<()> {
+        drop(self.close);
+        self.task.await.unwrap_or_else(|_| {
+            Err(ErrorKind::OutcomeUnknown.because("the consumer's runtime has shut down"))
+        })
+    }
+}
+
+impl Shared {
+    async fn run(
+        self: Arc<Self>,
+        subscription: Option<v1::JoinRequest>,
+        joined: oneshot::Sender<Result<()>>,
+        closing: oneshot::Receiver<()>,
+    ) -> Result<()> {
+        let membership = async {
+            match subscription {
+                Some(subscription) => self.stay_in_group(subscription, joined).await,
+                None => drop(joined),
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            _ = closing => {}
+            () = membership => {}
+            () = self.keep_committing() => {}
+        }
+        let client = self.client.with_timeout(self.client.timeout().min(CLOSE_TIMEOUT));
+        let claims = self.roster.lock().claims();
+        let committed = match self.options.commits {
+            Commits::Manual => Ok(()),
+            _ => self.commit(&client, claims).await,
+        };
+        // If this fails, the session's timeout does the same a little later.
+        let is_away = committed.as_ref().is_err_and(|it| it.retry() != Retry::Never);
+        if !is_away {
+            let _ = self.leave(&client, true).await;
+        }
+        committed
+    }
+
+    fn holder(&self, member_id: &str) -> Holder {
+        let awaits_done = self.options.commits == Commits::WhenDone;
+        Holder { member_id: member_id.into(), awaits_done, finished: Arc::clone(&self.finished) }
+    }
+
+    /// Changes the roster, and has the consumer look at it.
+    fn tell<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {
+        let mut roster = self.roster.lock();
+        let result = change(&mut roster);
+        self.attention.store(true, Release);
+        drop(roster);
+        self.consumer.wake();
+        result
+    }
+}

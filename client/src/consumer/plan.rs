@@ -1,0 +1,137 @@
+//! What a consumer looks up before it reads: its topics, and where each partition begins and ends.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+
+use super::cursor::{Bound, Place, TopicRef};
+use crate::{Admin, ErrorKind, PartitionOffset, Position, Progress, Result, Retry, Source, Topic};
+
+/// How often a member that has reached its ends asks whether the others have reached theirs.
+const GROUP_POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A source, with its positions resolved.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub topic: Arc<TopicRef>,
+    pub partitions: Vec<u32>,
+    /// `None` if the source does not say where to begin.
+    pub starts: Option<HashMap<u32, Place>>,
+    /// `None` if it has no end.
+    pub bounds: Option<HashMap<u32, Bound>>,
+    /// Whether partitions that are added later belong to it.
+    pub grows: bool,
+}
+
+impl Plan {
+    pub async fn of(admin: &Admin, source: &Source) -> Result<Plan> {
+        let topic = admin.topic(&source.topic).await?;
+        let partitions = match source.partitions.last() {
+            None => (0..topic.partitions).collect(),
+            Some(&last) if last >= topic.partitions => return Err(topic.no_such_partition(last)),
+            Some(_) => source.partitions.clone(),
+        };
+        let (mut starts, mut bounds) = (None, None);
+        if let Some(from) = source.from {
+            starts = Some(places(admin, &topic.name, &partitions, from).await?);
+        }
+        if let Some(until) = source.until {
+            let bound = |PartitionOffset { partition, offset, end_offset, .. }| {
+                (partition, Bound { offset, existed: offset <= end_offset })
+            };
+            let found = admin.list_offsets(&topic.name, &partitions, until).await?;
+            bounds = Some(found.into_iter().map(bound).collect());
+        }
+        let grows = source.partitions.is_empty() && source.until.is_none();
+        Ok(Plan { topic: TopicRef::of(&topic), partitions, starts, bounds, grows })
+    }
+
+    pub fn start(&self, partition: u32) -> Option<Place> {
+        self.starts.as_ref()?.get(&partition).copied()
+    }
+
+    /// A partition that was added after the plan was made holds nothing from before its end.
+    pub fn bound(&self, partition: u32) -> Option<Bound> {
+        Some(self.bounds.as_ref()?.get(&partition).copied().unwrap_or_default())
+    }
+}
+
+/// Where `position` lies now in each of `partitions`. One that is left out begins at its start,
+/// since an offset for that could expire before it is read.
+pub(super) async fn places(
+    admin: &Admin,
+    topic: &str,
+    partitions: &[u32],
+    position: Position,
+) -> Result<HashMap<u32, Place>> {
+    if position == Position::Start {
+        return Ok(HashMap::new());
+    }
+    let is_exact = matches!(position, Position::Offset(_) | Position::End);
+    let found = admin.list_offsets(topic, partitions, position).await?.into_iter();
+    Ok(found
+        .filter(|found| is_exact || found.offset > found.start_offset)
+        .map(|PartitionOffset { partition, offset, epoch, .. }| {
+            (partition, Place { offset, epoch })
+        })
+        .collect())
+}
+
+pub(super) async fn bookmarks(
+    admin: &Admin,
+    group: &str,
+    topic: &str,
+) -> Result<HashMap<u32, Place>> {
+    let bookmarks = admin.bookmarks(group, &[topic]).await?.into_iter();
+    Ok(bookmarks.map(|at| (at.partition, Place { offset: at.offset, epoch: at.epoch })).collect())
+}
+
+/// Yields the present state of the `known` topics at each interval.
+pub(super) fn refreshes(
+    admin: Admin,
+    known: Vec<Arc<TopicRef>>,
+    every: Duration,
+) -> BoxStream<'static, Vec<Topic>> {
+    let round = move |(admin, known): (Admin, Vec<Arc<TopicRef>>)| async move {
+        tokio::time::sleep(every).await;
+        let mut topics = Vec::new();
+        for old in &known {
+            // If the topic or the broker has gone, the subscription says so.
+            topics.extend(admin.topic(&old.name).await.ok().filter(|new| new.id == old.id));
+        }
+        Some((topics, (admin, known)))
+    };
+    stream::unfold((admin, known), round).boxed()
+}
+
+/// Ends when the group's bookmarks have reached `bounds`, or have nothing left to read before them.
+pub(super) async fn group_reaches(
+    admin: Admin,
+    group: String,
+    bounds: BTreeMap<(String, u32), Bound>,
+) -> Result<()> {
+    let is_short = |progress: &Progress| {
+        let at = progress.bookmark.as_ref().map(|it| it.offset).unwrap_or_default();
+        let bound = bounds.get(&(progress.topic.clone(), progress.partition));
+        bound.is_some_and(|bound| {
+            at.max(progress.start_offset) < bound.offset
+                && progress.error.is_none()
+                && (progress.lag > 0 || !bound.existed)
+        })
+    };
+    while !bounds.is_empty() {
+        match admin.describe_group(&group).await {
+            Ok(description) if !description.progress.iter().any(is_short) => break,
+            Err(error)
+                if error.retry() == Retry::Never && error.kind() != ErrorKind::GroupNotFound =>
+            {
+                return Err(error);
+            }
+            _ => tokio::time::sleep(GROUP_POLL_INTERVAL).await,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! Reading a changing set of partitions: a [`Link`] brings replies, a [`Reply`] turns one into
+//! records, and a cursor for each partition keeps the place.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use tidelog_proto::v1;
+
+use super::claim::Claim;
+use super::cursor::{Bound, Cursor, Place, State, Tag, TopicRef};
+use super::cursors::Cursors;
+use super::link::Link;
+use super::options::ReadOptions;
+use super::record::Record;
+use super::reply::Reply;
+use crate::backoff::Backoff;
+use crate::{Client, Error, Result, Retry};
+
+/// A batch may grow to this size even if the broker's limit has been lowered since it was stored.
+const MIN_UNPACK_LIMIT: u32 = 128 << 20;
+
+pub(super) struct Reader {
+    client: Client,
+    options: ReadOptions,
+    pub cursors: Cursors,
+    link: Link,
+    backoff: Backoff,
+    /// The reply whose records are being yielded, and its cursor.
+    current: Option<(usize, Reply)>,
+}
+
+/// A failure, and the topic in which it happened, if it is one partition's.
+pub(super) struct Failure(pub Error, pub Option<Arc<TopicRef>>);
+
+impl Reader {
+    pub fn new(client: Client, options: ReadOptions) -> Reader {
+        let link = Link::open(&client, Vec::new(), options.prefetch_bytes, Duration::ZERO);
+        let (cursors, backoff) = Default::default();
+        Reader { client, options, cursors, link, backoff, current: None }
+    }
+
+    /// Begins to read a partition, and tells whether it was not being read yet.
+    pub fn add(
+        &mut self,
+        topic: &Arc<TopicRef>,
+        partition: u32,
+        place: Option<Place>,
+        bound: Option<Bound>,
+        claim: Option<Arc<Claim>>,
+    ) -> bool {
+        let Some(cursor) = self.cursors.add(topic, partition) else { return false };
+        (cursor.bound, cursor.claim) = (bound, claim);
+        self.link.follow(cursor.seek(place));
+        true
+    }
+
+    /// Stops reading under `claim`. Nothing more of its partition is yielded.
+    pub fn remove(&mut self, claim: &Claim) {
+        if let Some(index) = self.cursors.find(&claim.topic.name, claim.partition) {
+            self.discard_reply(index);
+            self.link.unfollow(self.cursors.remove(index).unfollow(State::Stopped));
+        }
+    }
+
+    pub fn seek(&mut self, index: usize, place: Option<Place>) {
+        self.discard_reply(index);
+        self.link.follow(self.cursors[index].seek(place));
+    }
+
+    /// Stops a cursor that is live, for as long as `state` says.
+    pub fn halt(&mut self, index: usize, state: State) {
+        self.discard_reply(index);
+        if self.cursors[index].state != State::Stopped {
+            self.link.unfollow(self.cursors[index].unfollow(state));
+        }
+    }
+
+    pub fn resume(&mut self, index: usize) {
+        if self.cursors[index].state == State::Paused {
+            self.link.follow(Some(self.cursors[index].follow()));
+        }
+    }
+
+    /// Asks again for the partitions that were unavailable.
+    pub fn retry_waiting(&mut self) {
+        let waiting = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Waiting);
+        self.link.follow(waiting.map(Cursor::follow));
+    }
+
+    fn discard_reply(&mut self, index: usize) {
+        self.current.take_if(|(current, _)| *current == index);
+    }
+
+    /// Whether every partition has stopped or reached its end.
+    pub fn has_ended(&self) -> bool {
+        self.cursors.iter().all(|cursor| cursor.state == State::Stopped)
+    }
+
+    /// The cursor of the reply that is being read, and where that ends, if it has any batches.
+    pub fn reply_end(&self) -> Option<(usize, Place)> {
+        let (index, reply) = self.current.as_ref().filter(|(_, reply)| reply.has_batches())?;
+        Some((*index, reply.end()))
+    }
+
+    /// The next record of the current reply, or `None` if there is no more.
+    #[inline]
+    pub fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Record>>> {
+        let Some((index, reply)) = &mut self.current else { return Poll::Ready(Ok(None)) };
+        Poll::Ready(match ready!(reply.poll_next(cx)) {
+            Ok(Some(record)) => {
+                self.cursors[*index].yielded(&record);
+                Ok(Some(record))
+            }
+            end => self.leave_reply(end.map(drop)).map(|()| None),
+        })
+    }
+
+    /// Leaves the current reply, which has been read to its end or to a batch that is bad.
+    fn leave_reply(&mut self, outcome: Result<()>) -> Result<()> {
+        let (index, reply) = self.current.take().expect("a reply is being read");
+        if let Err(cause) = outcome {
+            self.halt(index, State::Stopped);
+            let cursor = &self.cursors[index];
+            let (offset, partition) = (cursor.place().unwrap_or_default().offset, cursor.partition);
+            return Err(cause.kind().because(format!(
+                "cannot read offset {offset} in partition {partition} of topic {:?}: {cause}",
+                cursor.topic.name
+            )));
+        }
+        self.cursors[index].move_to(Some(reply.end()));
+        if self.cursors[index].is_at_bound() {
+            self.halt(index, State::Stopped);
+        }
+        Ok(())
+    }
+
+    /// Takes the link's next reply. The last must have been read to its end.
+    pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        Poll::Ready(match ready!(self.link.poll_reply(cx)) {
+            Ok(reply) => self.receive(reply),
+            Err(error) => self.reconnect(error).map_err(|error| Failure(error, None)),
+        })
+    }
+
+    fn receive(&mut self, mut reply: v1::FetchResponse) -> Result<(), Failure> {
+        self.backoff = Backoff::default();
+        let Some(index) = self.cursors.expecting(Tag(reply.tag)) else { return Ok(()) };
+        let (cursor, options) = (&mut self.cursors[index], &mut self.options);
+        if let Some(error) = reply.error.take() {
+            let again = cursor.refused(
+                error.into(),
+                options.reset,
+                options.reconnect_timeout,
+                Instant::now(),
+            );
+            self.link.follow(again.map_err(|error| Failure(error, Some(cursor.topic.clone())))?);
+            return Ok(());
+        }
+        let (wanted, missed) = cursor.begin(&reply);
+        missed.into_iter().for_each(&mut options.on_missed);
+        let limit = u32::try_from(self.client.info().max_decompressed_bytes).unwrap_or(u32::MAX);
+        self.current =
+            Some((index, Reply::new(reply, cursor, wanted, limit.max(MIN_UNPACK_LIMIT))));
+        Ok(())
+    }
+
+    fn reconnect(&mut self, error: Error) -> Result<()> {
+        let is_live =
+            |cursor: &&mut Cursor| matches!(cursor.state, State::Following | State::Waiting);
+        let follow = self.cursors.iter_mut().filter(is_live).map(Cursor::follow).collect();
+        let delay = self.backoff.next_delay();
+        self.link = Link::open(&self.client, follow, self.options.prefetch_bytes, delay);
+        let is_overdue = self.backoff.is_overdue(self.options.reconnect_timeout, Instant::now());
+        if is_overdue || error.retry() != Retry::Safe { Err(error) } else { Ok(()) }
+    }
+}
