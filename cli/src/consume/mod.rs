@@ -1,26 +1,25 @@
 //! `tidelog consume`.
 //!
 //! A [`Session`] takes records from the broker, renders them in a [`Format`] into an `Output`, and
-//! has a [`Committer`] store the bookmarks of those that were written.
+//! marks those that were written as done, which is what lets a group's bookmarks pass them.
 
-mod commit;
 mod format;
 mod output;
 mod session;
 mod signals;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
-use tidelog_client::{Admin, Missed, Offset, Position, Reset, Source};
+use tidelog_client::{Admin, Commits, ConsumerBuilder, Missed, Offset, Position, Reset, Source};
 
 use crate::connection::Connection;
 use crate::exit;
 use crate::position::{Clock, Range};
 use crate::report::human;
-use commit::Committer;
 use format::{Format, FormatFlags};
-use session::Session;
+use session::{OUTAGE_NOTICE, Session};
 
 #[derive(clap::Args)]
 #[command(after_help = r"Examples:
@@ -28,17 +27,30 @@ use session::Session;
   tidelog consume orders -o -10 -e              # the last ten of each partition
   tidelog consume orders -o @-1h:end -f '%k\t%v\n'
   tidelog consume orders -g billing -n 100      # the group's next hundred
+  tidelog consume 'orders-.*' -r -g audit       # every such topic, now or later
   tidelog consume orders -e --json > orders.jsonl")]
 pub struct Args {
     /// The topics
     #[arg(required = true, value_name = "TOPIC")]
     topics: Vec<String>,
-    /// Start at this group's bookmarks, and move them past what is printed
+    /// Join this group: share the partitions with its other members, start at its bookmarks, and
+    /// move them past what is printed
     #[arg(short, long, conflicts_with = "offset")]
     group: Option<String>,
-    /// Leave the group's bookmarks where they are
+    /// Read everything from the group's bookmarks, without joining it or moving them
     #[arg(long, requires = "group")]
     peek: bool,
+    /// Take each TOPIC as a regular expression for whole names
+    #[arg(short, long, requires = "group", conflicts_with_all = ["peek", "exit"])]
+    regex: bool,
+    /// Keep this member's partitions for a run with the same ID that follows within the session
+    /// timeout
+    #[arg(long, value_name = "ID", requires = "group", conflicts_with = "peek")]
+    static_id: Option<String>,
+    /// How long the group waits for this member if it crashes [default: 10s]
+    #[arg(long, value_name = "DURATION", requires = "group", conflicts_with = "peek",
+          value_parser = tidelog_config::units::parse_duration)]
+    session_timeout: Option<Duration>,
     /// Only these partitions, such as 0,1
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     partitions: Vec<u32>,
@@ -62,27 +74,41 @@ pub struct Args {
 }
 
 pub async fn run(mut args: Args) -> Result<()> {
-    let commits = args.group.is_some() && !args.peek;
-    if commits && !args.partitions.is_empty() {
+    if args.group.is_some() && !args.peek && !args.partitions.is_empty() {
         return Err(exit::usage("a group reads whole topics; drop -p, or add --peek"));
     }
     args.topics.sort();
     args.topics.dedup();
     let client = args.connection.connect().await?;
-    let mut consumer = client.consumer().reset(Reset::ToStart).on_missed(warn_of);
-    if let Some(group) = &args.group {
-        consumer = consumer.group(group);
-    }
+    let consumer = client.consumer().reset(Reset::ToStart).on_missed(warn_of);
+    let mut consumer = args.in_group(consumer.reconnect_timeout(OUTAGE_NOTICE));
     for topic in &args.topics {
+        if args.regex {
+            consumer = consumer.subscribe_pattern(topic);
+            continue;
+        }
         for source in args.sources(&client.admin(), topic).await? {
             consumer = consumer.subscribe(source);
         }
     }
-    let (format, committer) = (Format::for_stdout(args.format), commits.then(Committer::default));
-    Session::new(consumer.build().await?, format, committer, args.count)?.run().await
+    let has_end =
+        args.exit || args.count.is_some() || args.offset.is_some_and(|it| it.until.is_some());
+    let format = Format::for_stdout(args.format);
+    Session::new(consumer.build().await?, format, args.count, has_end)?.run().await
 }
 
 impl Args {
+    fn in_group(&self, consumer: ConsumerBuilder) -> ConsumerBuilder {
+        let Some(group) = &self.group else { return consumer };
+        if self.peek {
+            return consumer.group(group).standalone(true).commits(Commits::Manual);
+        }
+        let name = format!("tidelog consume, pid {}", std::process::id());
+        let member = consumer.group(group).client_name(name);
+        let member = member.static_id(self.static_id.clone().unwrap_or_default());
+        self.session_timeout.into_iter().fold(member, ConsumerBuilder::session_timeout)
+    }
+
     async fn sources(&self, admin: &Admin, topic: &str) -> Result<Vec<Source>> {
         let mut source = Source::topic(topic);
         if let Some(range) = self.offset {

@@ -1,30 +1,34 @@
-//! The loop that reads, prints and commits.
+//! The loop that reads and prints.
 //!
 //! It fills the output with the records that are at hand and then drains it, so a busy topic is
 //! written in large pieces and nothing lingers on a quiet one. No step waits long for the reader,
-//! so signals and commits are seen to even while a pipe is stalled.
+//! so signals are seen to even while a pipe is stalled.
 
 use std::future::poll_fn;
 use std::task::{self, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use tidelog_client::{Consumer, Error, ErrorKind, Record};
 use tokio::time::MissedTickBehavior;
 
-use super::commit::{Backlog, Committer};
 use super::format::Format;
 use super::output::Output;
 use super::signals;
 use crate::exit;
 use crate::report::human;
 
-/// How often to commit, and to look whether the reader is still there.
+/// How often to look whether the reader is still there.
 const TICK: Duration = Duration::from_secs(1);
 /// A record in the output keeps its batch in memory, however little of it is printed. Filling
 /// pauses at this many bytes of values.
 const MAX_HELD_BYTES: usize = 1 << 20;
+
+/// How often to say that the broker is away.
+pub const OUTAGE_NOTICE: Duration = Duration::from_secs(10);
+/// How long a command that should end waits for it. One that follows waits for ever.
+const MAX_OUTAGE: Duration = Duration::from_secs(120);
 
 const CANNOT_WRITE: &str = "cannot write to standard output";
 
@@ -32,7 +36,9 @@ pub struct Session {
     consumer: Consumer,
     format: Format,
     output: Output<Record>,
-    committer: Option<Committer>,
+    has_end: bool,
+    /// When the broker was first and last said to be away.
+    outage: Option<(Instant, Instant)>,
     /// How many more records to read. It drops to 0 when there are no more.
     wanted: u64,
     /// Why reading ended early.
@@ -44,15 +50,16 @@ impl Session {
     pub fn new(
         consumer: Consumer,
         format: Format,
-        committer: Option<Committer>,
         count: Option<u64>,
+        has_end: bool,
     ) -> Result<Session> {
         let (output, wanted) = (Output::stdout().context(CANNOT_WRITE)?, count.unwrap_or(u64::MAX));
         Ok(Session {
             consumer,
             format,
             output,
-            committer,
+            has_end,
+            outage: None,
             wanted,
             failure: None,
             failed_partitions: 0,
@@ -62,13 +69,13 @@ impl Session {
     /// However printing ends, what was printed is committed.
     pub async fn run(mut self) -> Result<()> {
         let printed = self.print().await;
-        let backlog = self.backlog();
-        if let Some(committer) = self.committer {
-            let committed = committer.finish(&mut self.consumer, backlog).await;
-            if let (Err(_), Some(failure)) = (&committed, &self.failure) {
-                exit::note(format_args!("error: {failure}"));
+        let closed = self.consumer.close().await;
+        match (closed, &self.failure) {
+            (Err(error), None) => {
+                return Err(error).context("cannot commit, so the group may see records again");
             }
-            committed?;
+            (Err(error), Some(_)) => exit::note(format_args!("error: cannot commit: {error}")),
+            (Ok(()), _) => {}
         }
         self.failure.map_or(Ok(()), Err)?;
         let failed = self.failed_partitions;
@@ -84,7 +91,7 @@ impl Session {
             tokio::select! {
                 biased;
                 _ = &mut stop => return self.drain(),
-                _ = ticks.tick() => self.tick().await?,
+                _ = ticks.tick() => self.output.check_reader().context(CANNOT_WRITE)?,
                 () = poll_fn(|cx| self.poll_fill(cx)) => self.drain()?,
             }
         }
@@ -122,29 +129,22 @@ impl Session {
         if let OffsetOutOfRange { .. } | Corrupt | InvalidBatch = error.kind() {
             exit::note(format_args!("error: {error}"));
             self.failed_partitions += 1;
+        } else if error.kind() == Unavailable && !self.has_waited_enough() {
+            exit::note(format_args!("warning: still trying: {error}"));
         } else {
             (self.failure, self.wanted) = (Some(error), 0);
         }
     }
 
+    fn has_waited_enough(&mut self) -> bool {
+        let now = Instant::now();
+        let ongoing = self.outage.filter(|(_, last)| now - *last < 2 * OUTAGE_NOTICE);
+        let first = ongoing.map_or(now, |(first, _)| first);
+        self.outage = Some((first, now));
+        self.has_end && now - first + OUTAGE_NOTICE >= MAX_OUTAGE
+    }
+
     fn drain(&mut self) -> Result<()> {
-        let outcome = match &mut self.committer {
-            Some(committer) => self.output.drain(|record| committer.printed(record)),
-            None => self.output.drain(drop),
-        };
-        outcome.context(CANNOT_WRITE)
-    }
-
-    async fn tick(&mut self) -> Result<()> {
-        self.output.check_reader().context(CANNOT_WRITE)?;
-        let backlog = self.backlog();
-        match &mut self.committer {
-            Some(committer) => committer.commit(&mut self.consumer, backlog).await,
-            None => Ok(()),
-        }
-    }
-
-    fn backlog(&self) -> Backlog {
-        if self.output.is_empty() { Backlog::None } else { Backlog::Some }
+        self.output.drain(|record| record.done()).context(CANNOT_WRITE)
     }
 }

@@ -30,8 +30,8 @@ pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> R
     let mut failures = Failures::default();
     let (mut doomed, mut bookmarks) = (Vec::new(), 0);
     for name in &args.groups {
-        if let Some(found) = failures.check(admin.describe_group(name).await) {
-            bookmarks += found.progress.len() as u64;
+        if let Some(found) = failures.check(super::bookmarks_to_delete(&admin, name).await) {
+            bookmarks += found;
             doomed.push(name.as_str());
         }
     }

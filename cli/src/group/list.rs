@@ -18,7 +18,12 @@ pub struct Args {}
 
 pub async fn run(connection: &Connection, printer: Printer) -> Result<()> {
     let groups = connection.connect().await?.admin().list_groups().await?;
-    let group = |GroupSummary { name, topics, .. }| Group { name, topics };
+    let group = |GroupSummary { name, state, members, topics, .. }| Group {
+        name,
+        state: state.as_str(),
+        members,
+        topics,
+    };
     printer.print(&Groups(groups.into_iter().map(group).collect()))
 }
 
@@ -28,14 +33,16 @@ struct Groups(Vec<Group>);
 #[derive(Serialize)]
 struct Group {
     name: String,
+    state: &'static str,
+    members: u32,
     topics: Vec<String>,
 }
 
 impl fmt::Display for Groups {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::with_header(&["NAME", "TOPICS"]);
+        let mut table = Table::with_header(&["NAME", "STATE", "MEMBERS", "TOPICS"]);
         for group in &self.0 {
-            table.row(&[&group.name, &group.topics.join(",")]);
+            table.row(&[&group.name, &group.state, &group.members, &group.topics.join(",")]);
         }
         table.fmt(f)
     }

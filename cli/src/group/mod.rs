@@ -7,6 +7,7 @@ mod reset;
 mod seek;
 
 use anyhow::Result;
+use tidelog_client::Admin;
 
 use crate::connection::Connection;
 use crate::report::Printer;
@@ -29,7 +30,7 @@ pub struct Args {
 enum Verb {
     /// List the groups
     List(list::Args),
-    /// Print a group's bookmarks and how far each is behind
+    /// Print a group's members, and how far it is behind in each partition
     Describe(describe::Args),
     /// Delete groups
     Delete(delete::Args),
@@ -47,4 +48,10 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
         Verb::Reset(args) => reset::run(args, &connection, printer).await,
         Verb::Seek(args) => seek::run(args, &connection, printer).await,
     }
+}
+
+/// How many bookmarks a group has, for a question about deleting them.
+async fn bookmarks_to_delete(admin: &Admin, group: &str) -> tidelog_client::Result<u64> {
+    let progress = admin.describe_group(group).await?.progress;
+    Ok(progress.iter().filter(|partition| partition.bookmark.is_some()).count() as u64)
 }

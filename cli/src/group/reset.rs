@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
     let (admin, name) = (connection.connect().await?.admin(), &args.group);
-    let bookmarks = admin.describe_group(name).await?.progress.len() as u64;
+    let bookmarks = super::bookmarks_to_delete(&admin, name).await?;
     args.confirm.ask(&format!(
         "delete {} of group {name:?}, so that it reads from the start again",
         human::count(bookmarks, "bookmark")

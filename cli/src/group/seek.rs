@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
-use tidelog_client::{Move, Seek};
+use tidelog_client::{ErrorKind, Move, Seek};
 
 use crate::connection::Connection;
 use crate::exit;
@@ -15,8 +15,8 @@ use crate::report::{Printer, Table, optional};
 #[command(after_help = "\
 Examples:
   tidelog group seek billing orders --to @-1h --dry-run
-  tidelog group seek billing orders --to +1 -p 3     # skip one record
-  tidelog group seek audit orders --to end           # a new group that ignores the past")]
+  tidelog group seek billing orders --to +1 -p 3 --force   # skip a record that crashes its members
+  tidelog group seek audit orders --to end                 # a new group that ignores the past")]
 pub struct Args {
     /// The group, which is made if it does not exist
     group: String,
@@ -35,6 +35,9 @@ pub struct Args {
     /// Print the move, and do not make it
     #[arg(long)]
     dry_run: bool,
+    /// Move them even though the group has members, who then go on from the new position
+    #[arg(long)]
+    force: bool,
 }
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
@@ -44,7 +47,16 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         Destination::Forward(count) => Seek::by(count),
     };
     let seek = seek.partitions(args.partitions.iter().copied()).dry_run(*dry_run);
-    let moves = connection.connect().await?.admin().seek_group(group, topic, seek).await?;
+    let admin = connection.connect().await?.admin();
+    let moves =
+        admin.seek_group(group, topic, seek.force(args.force)).await.map_err(
+            |error| match error.kind() {
+                ErrorKind::GroupActive => {
+                    anyhow!("{error}; stop them, or overrule them with --force")
+                }
+                _ => error.into(),
+            },
+        )?;
     if *dry_run {
         exit::note("this is a dry run; no bookmark has moved");
     }
