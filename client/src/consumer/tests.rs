@@ -2,22 +2,21 @@
 
 use std::future::poll_fn;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tidelog_proto::v1;
 use tidelog_protocol::batch::{Builder, Producer};
 
-use super::cursor::{Bound, Cursor, Place, State, Tag};
+use super::cursor::{Bound, Cursor, Place, State, Tag, TopicRef};
 use super::reply::Reply;
 use crate::{Compression, ErrorKind, Offset, Position, Record, Reset, Result, Timestamp, Topic};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn cursor_at(offset: u64) -> Cursor {
-    let mut cursor = Cursor::new(3, Arc::new(Topic::example(1)), 0);
-    cursor.place = Some(Place { offset: Offset(offset), epoch: 1 });
+    let mut cursor = Cursor::new(Tag(3), TopicRef::of(&Topic::example(1)), 0);
+    cursor.move_to(Some(Place { offset: Offset(offset), epoch: 1 }));
     cursor
 }
 
@@ -40,21 +39,23 @@ fn out_of_range(requested: u64) -> ErrorKind {
     ErrorKind::OffsetOutOfRange { requested: Offset(requested), start: Offset(50), end: Offset(90) }
 }
 
-#[test]
-fn a_cursor_resumes_after_the_last_record_yielded_in_the_epoch_of_its_reply() {
-    let mut cursor = cursor_at(10);
-    cursor.begin(&reply(10..20));
-    cursor.advance(Offset(13));
-    let resume = v1::Position { epoch: 2, ..Position::Offset(Offset(13)).into() };
+#[tokio::test]
+async fn a_cursor_resumes_after_the_last_record_yielded_in_the_epoch_of_its_reply() {
+    let mut cursor = cursor_at(0);
+    cursor.begin(&reply(0..10));
+    for record in read(batch(b"tide", Compression::None), 0..3, 1000).await.unwrap() {
+        cursor.yielded(&record);
+    }
+    let resume = v1::Position { epoch: 2, ..Position::Offset(Offset(3)).into() };
     assert_eq!(cursor.follow().from, Some(resume));
     let bookmark = cursor.bookmark().unwrap();
-    assert_eq!((bookmark.offset, bookmark.epoch, &*bookmark.topic_id), (Offset(13), 2, "id"));
+    assert_eq!((bookmark.offset, bookmark.epoch, &*bookmark.topic_id), (Offset(3), 2, "id"));
 }
 
 #[test]
 fn replies_from_before_a_seek_are_not_expected() {
     let mut cursor = cursor_at(10);
-    let (before, after) = (Tag(cursor.follow().tag), Tag(cursor.seek(None).tag));
+    let (before, after) = (Tag(cursor.follow().tag), Tag(cursor.seek(None).unwrap().tag));
     assert_eq!((before.index(), after.index()), (3, 3));
     assert_eq!((cursor.expects(before), cursor.expects(after)), (false, true));
 }
@@ -93,12 +94,12 @@ fn an_offset_past_the_end_is_never_reset_nor_committed() {
 }
 
 #[test]
-fn an_unavailable_partition_is_waited_for_but_not_for_ever() {
+fn an_unavailable_partition_is_waited_for_and_a_long_wait_is_reported() {
     let (mut cursor, start) = (cursor_at(10), Instant::now());
-    for (now, state) in [(start, State::Waiting), (start + PATIENCE, State::Stopped)] {
+    for (now, is_reported) in [(start, false), (start + PATIENCE, true)] {
         let outcome =
             cursor.refused(ErrorKind::Unavailable.because("no"), Reset::Fail, PATIENCE, now);
-        assert_eq!((outcome.is_err(), cursor.state), (state == State::Stopped, state));
+        assert_eq!((outcome.is_err(), cursor.state), (is_reported, State::Waiting));
     }
 }
 
@@ -114,8 +115,9 @@ fn batch(value: &[u8], compression: Compression) -> Bytes {
 
 async fn read(data: Bytes, wanted: Range<u64>, limit: u32) -> Result<Vec<Record>> {
     let batches = vec![v1::Batch { data, append_time: 77 }];
-    let (topic, wanted) = (Arc::new(Topic::example(1)), Offset(wanted.start)..Offset(wanted.end));
-    let mut reply = Reply::new(v1::FetchResponse { batches, ..reply(0..10) }, topic, wanted, limit);
+    let (cursor, wanted) = (cursor_at(0), Offset(wanted.start)..Offset(wanted.end));
+    let mut reply =
+        Reply::new(v1::FetchResponse { batches, ..reply(0..10) }, &cursor, wanted, limit);
     let mut records = Vec::new();
     while let Some(record) = poll_fn(|cx| reply.poll_next(cx)).await? {
         records.push(record);

@@ -295,7 +295,6 @@ fn the_tally_agrees_with_the_deliveries_whatever_happens() {
                     }
                 }
                 0..75 => in_flight.extend(depart(buffer)),
-                75 => buffer.fail_waiting(ErrorKind::Unavailable.because("no broker")),
                 roll if !in_flight.is_empty() => {
                     let (queue, batch) = in_flight.remove(0);
                     assert!(batch.builder.size() <= LIMIT_BYTES, "seed {seed}");

@@ -49,7 +49,7 @@ async fn a_group_is_committed_described_moved_and_deleted() {
 
     assert_eq!(admin.list_groups().await.unwrap()[0].topics, [TOPIC]);
     let progress = &admin.describe_group("g").await.unwrap().progress[0];
-    assert_eq!((progress.lag, &*progress.bookmark.metadata), (7, "note"));
+    assert_eq!((progress.lag, &*progress.bookmark.as_ref().unwrap().metadata), (7, "note"));
     let status = admin.status().await.unwrap();
     assert_eq!((status.topics, status.groups, status.worst_lag.unwrap().lag), (1, 1, 7));
     assert_eq!(status.version, client.info().version);

@@ -3,11 +3,15 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tidelog_client::{
-    Compression, ErrorKind, NewRecord, Offset, Position, Reset, Source, Timestamp, TopicChange,
-    Trim,
+    Client, Commits, Compression, ConsumerBuilder, ErrorKind, NewRecord, Offset, Position, Reset,
+    Source, Timestamp, TopicChange, Trim,
 };
 
 use super::{TOPIC, all, drain, in_time, next, number, numbers, read, start, store, topic};
+
+fn standalone(client: &Client) -> ConsumerBuilder {
+    client.consumer().group("g").standalone(true).commits(Commits::Manual)
+}
 
 #[tokio::test]
 async fn each_partition_is_read_over_its_own_range() {
@@ -74,7 +78,7 @@ async fn a_range_that_ends_in_a_compaction_gap_ends() {
 async fn a_group_resumes_after_what_was_yielded_and_not_what_was_prefetched() {
     let (_broker, client) = start(topic(1)).await;
     store(&client, 0, 0..100).await;
-    let member = async || client.consumer().subscribe(all()).group("g").build().await.unwrap();
+    let member = async || standalone(&client).subscribe(all()).build().await.unwrap();
 
     let mut consumer = member().await;
     for _ in 0..10 {
@@ -99,7 +103,7 @@ async fn a_commit_is_refused_without_a_group_and_for_a_topic_made_again() {
     let mut alone = client.consumer().subscribe(TOPIC).build().await.unwrap();
     assert_eq!(alone.commit().await.unwrap_err().kind(), ErrorKind::InvalidArgument);
 
-    let mut consumer = client.consumer().subscribe(TOPIC).group("g").build().await.unwrap();
+    let mut consumer = standalone(&client).subscribe(TOPIC).build().await.unwrap();
     next(&mut consumer).await.unwrap();
     client.admin().delete_topic(TOPIC).await.unwrap();
     client.admin().create_topic(TOPIC).await.unwrap();

@@ -48,9 +48,9 @@ async fn deliver(producer: &Producer, value: &str) -> Result<Offset> {
 }
 
 #[tokio::test]
-async fn a_batch_in_flight_has_an_unknown_outcome_and_is_not_sent_again() {
+async fn without_idempotence_a_batch_in_flight_has_an_unknown_outcome_and_is_not_sent_again() {
     let (mut broker, client) = start(topic(1)).await;
-    let producer = client.producer();
+    let producer = client.producer_builder().idempotent(false).build();
     deliver(&producer, "0").await.unwrap();
 
     freeze(&mut broker);
@@ -60,14 +60,13 @@ async fn a_batch_in_flight_has_an_unknown_outcome_and_is_not_sent_again() {
     broker.kill();
     assert_eq!(in_time(in_flight).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
     assert_eq!(in_time(behind).await.unwrap_err().retry(), Retry::Safe);
-    assert_eq!(deliver(&producer, "3").await.unwrap_err().kind(), ErrorKind::Unavailable);
     assert_eq!(producer.flush().await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
 
     restart(&mut broker, &client).await;
     deliver(&producer, "4").await.unwrap();
     producer.flush().await.expect("a new epoch alone is no loss");
     let tally = producer.tally();
-    assert_eq!((tally.stored, tally.unknown, tally.failed, tally.pending), (2, 1, 2, 0));
+    assert_eq!((tally.stored, tally.unknown, tally.failed, tally.pending), (2, 1, 1, 0));
     assert_eq!(numbers(&read(&client, all()).await), [0, 4]);
 }
 
