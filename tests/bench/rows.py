@@ -1,19 +1,28 @@
-"""What is measured. A row measures Tidelog and then its yardstick, once each."""
+"""What is measured. A row measures Tidelog and then its yardstick, once each.
+
+Rows that read different figures from one measurement share it through `cache`, once a round.
+"""
 
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
-from servers import Run, probe, redis, tidelog
+from servers import BenchError, Run, probe, redis, tidelog
 
 LARGE = 1024
 SMALL = 100
 ACKS_PER_SECOND = 500
 # Long enough for a server to finish starting, or to sync what it was sent.
 SETTLE_SECONDS = 2
+# A handover may take this many idle round trips, and the syncs of the last commit and the leave.
+HANDOVER_ROUND_TRIPS = 20
+HANDOVER_SYNCS = 2
+MEMBERS_PER_GROUP = 10
+# An idle member sends one heartbeat in this time, which is a third of its session.
+HEARTBEAT_SECONDS = 10 / 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,9 @@ class Plan:
     redis_records: int
     acks: int
     stored_bytes: int
+    handovers: int
+    groups: int
+    round: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,11 +77,11 @@ def warm_pages(plan: Plan) -> None:
             file.write(block)
 
 
-def produce(plan: Plan, durability: str, records: int, size: int) -> Figure:
+def produce(plan: Plan, durability: str, records: int, size: int, *flags: str) -> Figure:
     with tidelog(plan.binary, plan.folder) as broker:
         broker.create_topic(durability)
         warm_pages(plan)
-        return throughput(broker.bench("produce", records, size), records, size)
+        return throughput(broker.bench("produce", records, size, *flags), records, size)
 
 
 def consume(plan: Plan, records: int, size: int) -> Figure:
@@ -138,6 +150,66 @@ def memory_growth(plan: Plan) -> Pair:
         return after(9), early
 
 
+@cache
+def handover(plan: Plan) -> dict[str, Pair]:
+    with tidelog(plan.binary, plan.folder) as broker:
+        broker.create_topic("async", partitions=4)
+        report = broker.report("handover", "--handovers", plan.handovers)
+    synced, unsynced = (
+        probe(plan.probe, plan.folder, mode, plan.handovers, plan.handovers, ACKS_PER_SECOND).p50_us
+        for mode in ("ack-sync", "ack")
+    )
+    sync = max(synced - unsynced, 0)
+    budget = HANDOVER_ROUND_TRIPS * report["round_trip"]["p50_us"] + HANDOVER_SYNCS * sync
+    during, calm = report["unmoved_during"], report["unmoved_calm"]
+    if not calm["samples"]:
+        raise BenchError("no record was read between handovers; use a larger --scale")
+    return {
+        "time": (Figure(report["p50_us"]), Figure(budget)),
+        "unmoved": (Figure(during["p99_us"]), Figure(calm["p99_us"])),
+    }
+
+
+@cache
+def many_groups(plan: Plan) -> dict[str, Pair]:
+    members = ("--members", MEMBERS_PER_GROUP)
+    with tidelog(plan.binary, plan.folder) as broker:
+        server, empty = broker.server, broker.server.memory_mib("RssAnon")
+        with broker.holding_groups("--groups", plan.groups, *members) as report:
+            # The last commits come within a second.
+            time.sleep(SETTLE_SECONDS)
+            before = server.cpu_seconds()
+            time.sleep(HEARTBEAT_SECONDS)
+            busy = (server.cpu_seconds() - before) / HEARTBEAT_SECONDS
+            memory = server.memory_mib("RssAnon")
+    with tidelog(plan.binary, plan.folder) as broker:
+        fewer = broker.report("groups", "--groups", max(plan.groups // 10, 1), *members)
+    return {
+        "time": (Figure(report["seconds"] * 1e3), Figure(fewer["seconds"] * 1e3)),
+        "memory": (Figure(memory), Figure(empty)),
+        "cpu": (Figure(busy * 1e3), Figure(1e3)),
+    }
+
+
+@cache
+def idempotence(plan: Plan) -> dict[str, Pair]:
+    """The two take turns to go first."""
+    run = partial(produce, plan, "async", plan.small_records, SMALL)
+    if plan.round % 2:
+        off, on = run("--no-idempotence"), run()
+    else:
+        on, off = run(), run("--no-idempotence")
+
+    def nanoseconds_per_record(figure: Figure) -> Figure:
+        return Figure(sum(figure.cpu or ()) * SMALL)
+
+    return {"rate": (on, off), "cpu": (nanoseconds_per_record(on), nanoseconds_per_record(off))}
+
+
+def part(measure: Callable[[Plan], dict[str, Pair]], name: str) -> Callable[[Plan], Pair]:
+    return lambda plan: measure(plan)[name]
+
+
 ROWS = {
     "produce-1k-async": Row(
         "Produce 1 KiB, `async`", "Socket to file", "MB/s", partial(produce_large, "async", "write")
@@ -166,5 +238,41 @@ ROWS = {
     "idle-memory": Row("Idle resident memory", "Redis", "MiB", idle_memory),
     "memory-growth": Row(
         "Anonymous memory after {stored}", "Itself after a tenth of that", "MiB", memory_growth
+    ),
+    "handover": Row(
+        "Handover p50 after a clean leave",
+        f"{HANDOVER_ROUND_TRIPS} idle round trips and {HANDOVER_SYNCS} fdatasyncs",
+        "µs",
+        part(handover, "time"),
+    ),
+    "handover-unmoved": Row(
+        "Unmoved partitions' p99 during handovers",
+        "Itself between them",
+        "µs",
+        part(handover, "unmoved"),
+    ),
+    "groups": Row(
+        "{members} members in {groups} groups settle and read",
+        "Itself with a tenth of the groups",
+        "ms",
+        part(many_groups, "time"),
+    ),
+    "groups-memory": Row(
+        "Anonymous memory with {members} members",
+        "Itself with none",
+        "MiB",
+        part(many_groups, "memory"),
+    ),
+    "groups-cpu": Row(
+        "CPU with {members} idle members", "One core", "ms/s", part(many_groups, "cpu")
+    ),
+    "idempotence": Row(
+        "Produce 100 B, idempotent", "Itself without", "k/s", part(idempotence, "rate")
+    ),
+    "idempotence-cpu": Row(
+        "CPU per record of broker and client, idempotent",
+        "Itself without",
+        "ns",
+        part(idempotence, "cpu"),
     ),
 }

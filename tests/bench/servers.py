@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 START_SECONDS = 60
 # The shell's own settings must not tune the broker, or aim the client at another one.
@@ -65,9 +66,8 @@ class Server:
         return int(dict(line.split(":", 1) for line in lines)[field].split()[0]) / 1024
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        user, system = fields[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        # The clock that clock_getcpuclockid(3) names. /proc counts only in hundredths of a second.
+        return time.clock_gettime(~self.pid << 3 | 2)
 
     def drive(self, *command: object) -> tuple[str, float, float]:
         """Runs a client, and returns its output, the server's CPU seconds and its own."""
@@ -102,15 +102,16 @@ def serving(parent: Path, command: Sequence[str | Path], ready: str) -> Iterator
 
 
 class Tidelog:
-    """A broker with default settings, and one topic of one partition."""
+    """A broker with default settings, and one topic."""
 
     def __init__(self, binary: Path, server: Server) -> None:
         self.server = server
         self._binary = binary
         self._target = ("trial", "--broker", json.loads(server.ready_line)["grpc"])
 
-    def create_topic(self, durability: str) -> None:
-        output_of(self._binary, "topic", "create", *self._target, "-c", f"durability={durability}")
+    def create_topic(self, durability: str, partitions: int = 1) -> None:
+        settings = ("-p", partitions, "-c", f"durability={durability}")
+        output_of(self._binary, "topic", "create", *self._target, *settings)
 
     def bench(self, verb: str, records: int, size: int, *flags: object) -> Run:
         """Runs `tidelog bench`, which itself fails unless every record was stored or read."""
@@ -118,6 +119,24 @@ class Tidelog:
         output, *cpu = self.server.drive(self._binary, "bench", verb, *self._target, *load)
         report = json.loads(output)
         return Run(report["records_per_second"], cpu[0], cpu[1], report["p50_us"])
+
+    def report(self, verb: str, *flags: object) -> Any:
+        return json.loads(output_of(self._binary, "bench", verb, *self._target, *flags, "--json"))
+
+    @contextmanager
+    def holding_groups(self, *flags: object) -> Iterator[Any]:
+        """Gives the report of `tidelog bench groups`, while its members stay connected."""
+        command = (self._binary, "bench", "groups", *self._target, *flags, "--hold", "--json")
+        words, pipe = [str(word) for word in command], subprocess.PIPE
+        with subprocess.Popen(
+            words, env=ENVIRONMENT, stdin=pipe, stdout=pipe, stderr=pipe, text=True
+        ) as process:
+            assert process.stdout
+            if line := process.stdout.readline():
+                yield json.loads(line)
+            _, errors = process.communicate()
+        if process.returncode != 0:
+            raise BenchError(f"{' '.join(words)} exited with {process.returncode}:\n{errors}")
 
 
 @contextmanager

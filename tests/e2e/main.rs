@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, real files and real sockets, linked as one test program.
 
+mod bench;
 mod cli;
 mod client;
 mod daemon;

@@ -1,19 +1,19 @@
 //! `tidelog bench latency`: from the moment that a record was due to be sent to the moment that a
-//! consumer has it. A header gives each record's run and number, and so its place in the schedule.
+//! consumer has it. A record's stamp gives its place in the schedule.
 
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use tidelog_client::{Client, Consumer, NewRecord, Position, Record, Source};
+use tidelog_client::{Client, Consumer, NewRecord, Position, Source};
 
 use super::load::Load;
 use super::pace::Pace;
 use super::report::{Latencies, Report};
+use super::stamp::{HEADER, Run};
 
 const DEFAULT_RECORDS: u64 = 10_000;
 const DEFAULT_RATE: NonZeroU64 = NonZeroU64::new(1000).unwrap();
-const HEADER: &str = "bench";
 /// Lets the consumer connect before the first record is due.
 const HEAD_START: Duration = Duration::from_millis(100);
 /// How long the consumer may still take once everything is stored.
@@ -26,12 +26,12 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
     let source = Source::topic(&load.topic).start_at(Position::End);
     let consumer = client.consumer().subscribe(source).build().await?;
 
-    let (run, start) = (fastrand::u64(..), Instant::now() + HEAD_START);
+    let (run, start) = (Run::random(), Instant::now() + HEAD_START);
     let mut pace = Pace::new(start, load.rate.unwrap_or(DEFAULT_RATE));
     let reader = tokio::spawn(read(consumer, run, records, pace));
     for index in 0..records {
-        let stamp = [run.to_be_bytes(), index.to_be_bytes()];
-        let headers = [(HEADER, Some(stamp.as_flattened()))];
+        let stamp = run.stamp(index);
+        let headers = [(HEADER, Some(&stamp[..]))];
         pace.wait(index);
         producer.send(NewRecord::new(&load.topic).headers(&headers).value(values.take())).await?;
     }
@@ -46,23 +46,17 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
 /// Times the records of `run`, and tells when the last one came.
 async fn read(
     mut consumer: Consumer,
-    run: u64,
+    run: Run,
     mut left: u64,
     pace: Pace,
 ) -> Result<(Latencies, Instant)> {
     let mut latencies = Latencies::default();
     while left > 0 {
         let record = consumer.next().await.context("the topic can no longer be read")??;
-        if let Some(index) = index_in_run(&record, run) {
+        if let Some(index) = run.index_of(&record) {
             latencies.add(pace.due(index).elapsed());
             left -= 1;
         }
     }
     Ok((latencies, Instant::now()))
-}
-
-fn index_in_run(record: &Record, run: u64) -> Option<u64> {
-    let (_, stamp) = record.headers().find(|&(name, _)| name == HEADER)?;
-    let index = stamp?.strip_prefix(&run.to_be_bytes())?;
-    Some(u64::from_be_bytes(index.try_into().ok()?))
 }

@@ -40,6 +40,9 @@ pub struct Load {
     /// How much the producer may hold unanswered [default: 64MiB]
     #[arg(long, value_name = "BYTES", value_parser = size)]
     pub buffer_bytes: Option<usize>,
+    /// Do not number the batches, to see what idempotence costs
+    #[arg(long)]
+    pub no_idempotence: bool,
 }
 
 fn size(text: &str) -> Result<usize> {
@@ -55,7 +58,8 @@ fn acks() -> impl TypedValueParser<Value = Acks> {
 
 impl Load {
     pub fn producer(&self, client: &Client) -> Producer {
-        let mut builder = client.producer_builder().stop_on_failure(true);
+        let mut builder =
+            client.producer_builder().stop_on_failure(true).idempotent(!self.no_idempotence);
         if let Some(bytes) = self.batch_bytes {
             builder = builder.batch_bytes(bytes);
         }

@@ -3,11 +3,15 @@
 //! A figure is printed only if every record was stored or read. Byte rates count values alone.
 
 mod consume;
+mod groups;
+mod handover;
 mod latency;
 mod load;
 mod pace;
 mod produce;
 mod report;
+mod stamp;
+mod trial;
 
 use anyhow::Result;
 use tidelog_client::{Client, NewTopic};
@@ -52,35 +56,64 @@ Example:
 Example:
   tidelog bench latency trial --rate 5000 --records 50000")]
     Latency(Load),
+    /// Have a member leave its group; the percentiles are until another reads its partitions
+    #[command(after_help = "\
+It also times the partitions that stay, during handovers and between them, and an idle round trip.
+
+Example:
+  tidelog bench handover moves --handovers 500 --json")]
+    Handover(handover::Args),
+    /// Fill many groups, which each read every record once; the percentiles are of joining
+    #[command(after_help = "\
+Each member has two connections, which count against the broker's limits.connections.
+
+Example:
+  tidelog bench groups crowd --groups 100 --members 10")]
+    Groups(groups::Args),
 }
 
 pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
-    let (Verb::Produce(load) | Verb::Consume(load) | Verb::Latency(load)) = &verb;
     let client = connection.connect().await?;
-    let created = make_if_missing(&client, &load.topic).await?;
-    let report = match &verb {
-        Verb::Produce(_) => produce::run(&client, load).await?,
-        Verb::Latency(_) => latency::run(&client, load).await?,
-        Verb::Consume(_) => {
-            if created {
+    match &verb {
+        Verb::Produce(load) => {
+            make_if_missing(&client, NewTopic::new(&load.topic)).await?;
+            printer.print(&produce::run(&client, load).await?)
+        }
+        Verb::Consume(load) => {
+            if make_if_missing(&client, NewTopic::new(&load.topic)).await? {
                 let filled = produce::run(&client, &Load { rate: None, ..load.clone() }).await?;
                 exit::note(format_args!(
                     "filled it with {}",
                     human::count(filled.records, "record")
                 ));
             }
-            consume::run(&client, load).await?
+            printer.print(&consume::run(&client, load).await?)
         }
-    };
-    printer.print(&report)
+        Verb::Latency(load) => {
+            make_if_missing(&client, NewTopic::new(&load.topic)).await?;
+            printer.print(&latency::run(&client, load).await?)
+        }
+        Verb::Handover(args) => {
+            let topic = NewTopic::new(&args.topic).partitions(handover::PARTITIONS);
+            make_if_missing(&client, topic).await?;
+            printer.print(&handover::run(&client, args).await?)
+        }
+        Verb::Groups(args) => {
+            args.make_room()?;
+            let topic = NewTopic::new(&args.topic).partitions(args.partitions());
+            make_if_missing(&client, topic).await?;
+            groups::run(&client, args, printer).await
+        }
+    }
 }
 
-async fn make_if_missing(client: &Client, name: &str) -> Result<bool> {
-    let made = client.admin().create_topic(NewTopic::new(name).if_not_exists(true)).await?;
+async fn make_if_missing(client: &Client, topic: NewTopic) -> Result<bool> {
+    let made = client.admin().create_topic(topic.if_not_exists(true)).await?;
     if made.created {
         let durability = made.topic.settings.get("durability").map_or("", String::as_str);
         exit::note(format_args!(
-            "created topic {name:?} with {} and durability={durability}",
+            "created topic {:?} with {} and durability={durability}",
+            made.topic.name,
             human::count(made.topic.partitions, "partition")
         ));
     }

@@ -26,6 +26,32 @@ impl Latencies {
     pub fn pad_to(&mut self, total: u64) {
         self.0.saturating_record_n(0, total - self.0.len());
     }
+
+    pub fn percentiles(&self) -> Percentiles {
+        Percentiles {
+            samples: self.0.len(),
+            p50_us: self.0.value_at_quantile(0.5),
+            p99_us: self.0.value_at_quantile(0.99),
+            p999_us: self.0.value_at_quantile(0.999),
+            max_us: self.0.max(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Percentiles {
+    samples: u64,
+    p50_us: u64,
+    p99_us: u64,
+    p999_us: u64,
+    max_us: u64,
+}
+
+impl fmt::Display for Percentiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Percentiles { p50_us, p99_us, p999_us, max_us, .. } = self;
+        write!(f, "p50 {p50_us}µs, p99 {p99_us}µs, p99.9 {p999_us}µs, max {max_us}µs")
+    }
 }
 
 #[derive(Serialize)]
@@ -34,10 +60,8 @@ pub struct Report {
     seconds: f64,
     records_per_second: f64,
     bytes_per_second: f64,
-    p50_us: u64,
-    p99_us: u64,
-    p999_us: u64,
-    max_us: u64,
+    #[serde(flatten)]
+    latency: Percentiles,
     /// What the percentiles are of.
     #[serde(skip)]
     measured: &'static str,
@@ -49,7 +73,7 @@ impl Report {
         bytes: u64,
         elapsed: Duration,
         measured: &'static str,
-        Latencies(latencies): Latencies,
+        latencies: Latencies,
     ) -> Report {
         let seconds = elapsed.as_secs_f64();
         Report {
@@ -57,30 +81,28 @@ impl Report {
             seconds,
             records_per_second: records as f64 / seconds,
             bytes_per_second: bytes as f64 / seconds,
-            p50_us: latencies.value_at_quantile(0.5),
-            p99_us: latencies.value_at_quantile(0.99),
-            p999_us: latencies.value_at_quantile(0.999),
-            max_us: latencies.max(),
+            latency: latencies.percentiles(),
             measured,
         }
     }
-}
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report {
-            records, seconds, records_per_second, p50_us, p99_us, p999_us, max_us, ..
-        } = self;
-        let megabytes = self.bytes_per_second / 1e6;
-        let latency = format!("p50 {p50_us}µs, p99 {p99_us}µs, p99.9 {p999_us}µs, max {max_us}µs");
-        Table::default()
+    pub fn table(&self) -> Table {
+        let Report { records, seconds, records_per_second, .. } = self;
+        let (megabytes, mut table) = (self.bytes_per_second / 1e6, Table::default());
+        table
             .row(&[&"records", &format!("{records} in {seconds:.3}s")])
             .row(&[
                 &"throughput",
                 &format!("{records_per_second:.0} records/s, {megabytes:.1} MB/s"),
             ])
-            .row(&[&self.measured, &latency])
-            .fmt(f)
+            .row(&[&self.measured, &self.latency]);
+        table
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table().fmt(f)
     }
 }
 
@@ -95,6 +117,7 @@ mod tests {
         latencies.pad_to(1000);
         let report = Report::new(1000, 5000, Duration::from_millis(500), "wait", latencies);
         assert_eq!((report.records_per_second, report.bytes_per_second), (2000.0, 10_000.0));
-        assert_eq!([report.p50_us, report.p99_us, report.p999_us, report.max_us], [0, 90, 99, 100]);
+        let Percentiles { p50_us, p99_us, p999_us, max_us, .. } = report.latency;
+        assert_eq!([p50_us, p99_us, p999_us, max_us], [0, 90, 99, 100]);
     }
 }

@@ -1,0 +1,199 @@
+//! `tidelog bench handover`: from one member's `close` to the first record of its partitions that
+//! the other yields, under steady traffic.
+//!
+//! One member stays throughout. Another joins, reads and leaves, again and again. It leaves one
+//! record not done, so that the time does not include a wait for the next one to be sent.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use tidelog_client::{Client, Consumer};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+
+use super::pace::Pace;
+use super::report::{Latencies, Percentiles, Report};
+use super::trial::{Group, Trial, VALUE_BYTES, in_time, next_record};
+
+pub const PARTITIONS: u32 = 4;
+const ROUND_TRIPS: u32 = 1000;
+/// How long both members read undisturbed before each handover.
+const CALM: Duration = Duration::from_millis(5);
+/// The time after that, in which its last records arrive before the handover can delay them.
+const MARGIN: Duration = Duration::from_millis(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The topic, which is made with 4 partitions if it is missing; records sent to it stay there
+    pub topic: String,
+    /// How many times a member leaves
+    #[arg(long, value_name = "N", default_value = "200")]
+    handovers: NonZeroU32,
+    /// Records a second, over all partitions
+    #[arg(long, value_name = "N", default_value = "2000")]
+    rate: NonZeroU64,
+}
+
+#[derive(Serialize)]
+pub struct Handovers {
+    #[serde(flatten)]
+    report: Report,
+    handovers: u64,
+    /// The call of `close` alone.
+    close: Percentiles,
+    /// From due to read, on the partitions that stay, while the others move and while none does.
+    unmoved_during: Percentiles,
+    unmoved_calm: Percentiles,
+    /// A health check, before there is any traffic.
+    round_trip: Percentiles,
+}
+
+#[derive(Default)]
+struct Timings {
+    handover: Latencies,
+    close: Latencies,
+    unmoved_during: Latencies,
+    unmoved_calm: Latencies,
+}
+
+/// A record that the member who stays has yielded.
+struct Arrival {
+    partition: u32,
+    due: Instant,
+    read: Instant,
+}
+
+pub async fn run(client: &Client, args: &Args) -> Result<Handovers> {
+    let (topic, trial) = (&args.topic, Trial::new(client, &args.topic).await?);
+    ensure!(
+        trial.partitions > 1,
+        "topic {topic:?} has 1 partition, which two members cannot share; name a new topic"
+    );
+    let round_trip = tokio::spawn(time_round_trips(client.clone())).await??;
+    let (producer, group) = (trial.producer(), trial.group(0).await?);
+    let survivor = group.join().await?;
+
+    let start = Instant::now();
+    let mut pace = Pace::new(start, args.rate);
+    let (arrived, arrivals) = mpsc::unbounded_channel();
+    let staying = tokio::spawn(stay(Arc::clone(&group), survivor, pace, arrived));
+    let visitor = Visitor { group: Arc::clone(&group), partitions: trial.partitions, arrivals };
+    let visiting = tokio::spawn(visitor.visit(args.handovers.get()));
+    let mut records = 0;
+    while !visiting.is_finished() {
+        pace.wait(records);
+        trial.send(&producer, records).await?;
+        records += 1;
+    }
+    producer.close().await?;
+    let elapsed = start.elapsed();
+    // If the survivor has failed, that is why the visitor has.
+    staying.await??;
+    let timings = visiting.await??;
+    group.delete().await?;
+
+    Ok(Handovers {
+        handovers: args.handovers.get().into(),
+        report: Report::new(records, records * VALUE_BYTES, elapsed, "handover", timings.handover),
+        close: timings.close.percentiles(),
+        unmoved_during: timings.unmoved_during.percentiles(),
+        unmoved_calm: timings.unmoved_calm.percentiles(),
+        round_trip: round_trip.percentiles(),
+    })
+}
+
+async fn time_round_trips(client: Client) -> Result<Latencies> {
+    let (admin, mut latencies) = (client.admin(), Latencies::default());
+    for _ in 0..ROUND_TRIPS {
+        let asked = Instant::now();
+        admin.health().await?;
+        latencies.add(asked.elapsed());
+    }
+    Ok(latencies)
+}
+
+/// Reads for as long as anyone listens.
+async fn stay(
+    group: Arc<Group>,
+    mut member: Consumer,
+    pace: Pace,
+    arrived: UnboundedSender<Arrival>,
+) -> Result<()> {
+    loop {
+        let (partition, index) = tokio::select! {
+            handled = group.handle_next(&mut member) => handled?,
+            () = arrived.closed() => return Ok(member.close().await?),
+        };
+        let _ = arrived.send(Arrival { partition, due: pace.due(index), read: Instant::now() });
+    }
+}
+
+struct Visitor {
+    group: Arc<Group>,
+    partitions: u32,
+    arrivals: UnboundedReceiver<Arrival>,
+}
+
+impl Visitor {
+    async fn visit(mut self, times: u32) -> Result<Timings> {
+        let mut timings = Timings::default();
+        for _ in 0..times {
+            in_time("a handover", self.join_and_leave(&mut timings)).await?;
+        }
+        Ok(timings)
+    }
+
+    async fn join_and_leave(&mut self, timings: &mut Timings) -> Result<()> {
+        let (mut member, mut moved) = (self.group.join().await?, BTreeSet::new());
+        while moved.len() < self.partitions as usize / 2 {
+            moved.insert(self.group.handle_next(&mut member).await?.0);
+        }
+        let calm = Instant::now();
+        while calm.elapsed() < CALM + MARGIN {
+            self.group.handle_next(&mut member).await?;
+        }
+        let _not_done = next_record(&mut member).await?;
+        moved.extend(member.assignment().iter().map(|it| it.partition));
+
+        let closing = Instant::now();
+        member.close().await?;
+        timings.close.add(closing.elapsed());
+
+        // Going on until every partition has caught up counts each record that was held back.
+        let (mut taken_over, mut behind) = (None, BTreeSet::from_iter(0..self.partitions));
+        while !behind.is_empty() {
+            let Arrival { partition, due, read } =
+                self.arrivals.recv().await.context("the other member has stopped")?;
+            if moved.contains(&partition) {
+                if read >= closing && taken_over.is_none() {
+                    timings.handover.add(read - closing);
+                    taken_over = Some(read);
+                }
+            } else if due >= closing {
+                timings.unmoved_during.add(read - due);
+            } else if (calm..calm + CALM).contains(&due) {
+                timings.unmoved_calm.add(read - due);
+            }
+            if taken_over.is_some_and(|taken_over| due >= taken_over) {
+                behind.remove(&partition);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Handovers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.report
+            .table()
+            .row(&[&"close", &self.close])
+            .row(&[&"unmoved, during", &self.unmoved_during])
+            .row(&[&"unmoved, calm", &self.unmoved_calm])
+            .row(&[&"idle round trip", &self.round_trip])
+            .fmt(f)
+    }
+}
