@@ -15,6 +15,8 @@ use crate::log::LogId;
 #[derive(Default)]
 pub(super) struct Coordination {
     sessions: Sessions,
+    /// The epoch of the groups' log that `sessions` goes with.
+    epoch: u64,
     topics: TopicList,
     /// At most one for each member, by group and id. Dropping one ends its wait.
     waiting: BTreeMap<(String, String), oneshot::Sender<()>>,
@@ -59,7 +61,12 @@ impl Broker {
         step: impl FnOnce(&Groups, &mut Turn) -> Result<T>,
     ) -> Result<Held<T>> {
         self.groups.update(|groups, changes| {
-            let Coordination { sessions, topics, waiting } = &mut *self.coordination.lock();
+            let Coordination { sessions, epoch, topics, waiting } = &mut *self.coordination.lock();
+            // A recovery is like a restart: nobody could be heard, and changes may have been lost.
+            let present = self.groups.epoch();
+            if std::mem::replace(epoch, present) != present {
+                *sessions = Sessions::default();
+            }
             self.refresh_topic_list(topics);
             let (now, limits) = (self.storage.store.env.clock.elapsed(), &self.settings.limits);
             let mut turn = Turn { now, topics, limits, sessions, changes, woken: Vec::new() };
@@ -137,6 +144,10 @@ impl Broker {
 
     /// Evicts silent members, and shares out new partitions.
     pub(super) fn tend_groups(&self) -> Result<()> {
+        // The outage was logged when it began, and the status shows it.
+        if self.groups.outage().is_some() {
+            return Ok(());
+        }
         let ticked = self.coordinate(|groups, turn| {
             groups.tick(turn);
             Ok(())

@@ -52,6 +52,11 @@ impl<S: Replay> StateLog<S> {
         self.slot.with(|partition| partition.outage().cloned())
     }
 
+    /// Changes when the log is recovered.
+    pub fn epoch(&self) -> u64 {
+        self.slot.watermarks().epoch
+    }
+
     pub fn read<T>(&self, read: impl FnOnce(&S) -> Result<T>) -> Result<Held<T>> {
         self.update(|state, _| read(state))
     }

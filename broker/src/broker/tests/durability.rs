@@ -5,7 +5,7 @@ use std::pin::pin;
 use futures_util::FutureExt;
 
 use super::*;
-use crate::broker::SeekTo;
+use crate::broker::{Seek, SeekTo};
 
 #[test]
 fn whatever_was_acknowledged_survives_a_power_cut() {
@@ -56,8 +56,7 @@ fn a_sync_record_is_neither_acknowledged_nor_read_before_its_sync() {
 fn a_bookmark_is_neither_acknowledged_nor_read_before_its_sync() {
     let rig = Rig::new(0);
     let topic = rig.create("t", 1, &[]);
-    let new = NewBookmark { topic, partition: 0, offset: Offset(0), epoch: 0, metadata: "".into() };
-    let mut committed = pin!(rig.commit("g", vec![new]).unwrap().durable());
+    let mut committed = pin!(rig.commit("g", None, vec![bookmark(topic, 0)]).unwrap().durable());
     let mut read = pin!(rig.bookmarks("g").unwrap().map(|placed| placed.len()).durable());
     assert_eq!((committed.as_mut().now_or_never(), read.as_mut().now_or_never()), (None, None));
     rig.run_syncs();
@@ -72,9 +71,54 @@ fn an_async_record_is_read_at_once_and_synced_by_the_chores() {
         assert!(rig.write("t", 0, "a").unwrap().durable().now_or_never().unwrap().is_ok());
         assert_eq!(rig.values("t", 0), ["a"]);
         rig.run_chores();
+        rig.sim.advance(SECOND);
+        rig.run_chores();
         rig.cut_power();
         assert_eq!(rig.values("t", 0), ["a"], "seed {seed}");
     }
+}
+
+#[test]
+fn an_async_sync_starts_within_a_second_of_each_write_though_more_keep_coming() {
+    let rig = Rig::new(0);
+    let topic = rig.create("t", 1, ASYNC);
+    let syncing = CHORES.iter().find(|chore| chore.name == "syncing").unwrap();
+    let runs_in_a_second = SECOND.div_duration_f64(syncing.interval) as u64;
+    for run in 1..=40_u64 {
+        // Just after a run is the worst time for a write.
+        rig.produce("t", 0, "a");
+        rig.sim.advance(syncing.interval);
+        (syncing.run)(&rig).unwrap();
+        rig.run_syncs();
+        let unsynced = run - topic.slots[0].watermarks().durable.0;
+        assert!(unsynced < runs_in_a_second, "{unsynced} writes wait after run {run}");
+    }
+}
+
+#[test]
+fn a_slow_disk_holds_acknowledgements_until_one_sync_covers_them_all() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    rig.run_syncs();
+    let mut waiting = ["a", "b", "c"].map(|it| Box::pin(rig.write("t", 0, it).unwrap().durable()));
+    rig.sim.advance(MINUTE);
+    assert!(waiting.iter_mut().all(|it| it.now_or_never().is_none()));
+    assert_eq!(rig.jobs.lock().len(), 1);
+    rig.run_syncs();
+    assert_eq!(waiting.map(|it| it.now_or_never().unwrap().unwrap().base_offset.0), [0, 1, 2]);
+}
+
+#[test]
+fn past_max_unsynced_a_producer_does_the_disks_waiting() {
+    let rig = Rig::with(0, &[("data.max_unsynced", "1MiB")]);
+    let topic = rig.create("t", 1, ASYNC);
+    let value = "x".repeat(300 << 10);
+    // No background sync is run, so only the append itself can have synced.
+    let durable_after_a_write = |_| {
+        drop(rig.write("t", 0, &value).unwrap());
+        topic.slots[0].watermarks().durable.0
+    };
+    assert_eq!(Vec::from_iter((0..8).map(durable_after_a_write)), [0, 0, 0, 4, 4, 4, 4, 8]);
 }
 
 #[test]
@@ -96,7 +140,7 @@ fn after_a_loss() -> (Rig, u64) {
         let mut rig = Rig::new(seed);
         rig.create("t", 1, ASYNC);
         let epoch = rig.produce("t", 0, "synced").epoch;
-        rig.run_chores();
+        rig.flush();
         rig.produce("t", 0, "lost");
         rig.produce("t", 0, "lost");
         rig.mark("g", "t", 3).unwrap();
@@ -121,16 +165,17 @@ fn positions_and_bookmarks_are_pulled_back_to_where_a_loss_begins() {
         rig.run_chores();
         rig.cut_power();
     }
-    let (topic, offset) = (rig.get("t"), Offset(3));
-    let late = NewBookmark { topic, partition: 0, offset, epoch, metadata: "".into() };
-    rig.commit("late", vec![late]).unwrap().sync().unwrap();
+    let late = NewBookmark { epoch, ..bookmark(rig.get("t"), 3) };
+    rig.commit("late", None, vec![late]).unwrap().sync().unwrap();
     assert_eq!(rig.marks("late"), [1]);
 }
 
 #[test]
 fn a_trim_or_seek_to_a_lost_offset_passes_no_record_written_since() {
     let (rig, epoch) = after_a_loss();
-    rig.seek("other", &rig.get("t"), &[], SeekTo::Position(at(3, epoch)), false).unwrap();
+    let to = SeekTo::Position(at(3, epoch));
+    let seek = Seek { partitions: &[], to, dry_run: false, force: false };
+    rig.seek("other", &rig.get("t"), seek).unwrap();
     assert_eq!(rig.marks("other"), [1]);
     rig.trim(&rig.get("t"), &[], at(3, epoch), false).unwrap();
     assert_eq!(rig.values("t", 0), ["x", "y", "z"]);

@@ -4,6 +4,8 @@
 mod admin;
 mod durability;
 mod faults;
+mod groups;
+mod idempotence;
 mod retention;
 
 use std::collections::BTreeMap;
@@ -25,6 +27,7 @@ type Pairs<'a> = &'a [(&'a str, &'a str)];
 type Job = Box<dyn FnOnce() + Send>;
 
 const ASYNC: Pairs = &[("durability", "async")];
+const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 const NOTHING: [&str; 0] = [];
 
@@ -89,6 +92,12 @@ impl Rig {
         jobs.into_iter().for_each(|job| job());
     }
 
+    /// Syncs whatever has been written.
+    fn flush(&self) {
+        self.storage.flush(Duration::ZERO);
+        self.run_syncs();
+    }
+
     /// Runs each chore once, with the syncs that it asks for.
     fn run_chores(&self) {
         for chore in CHORES {
@@ -151,10 +160,7 @@ impl Rig {
 
     /// Commits a bookmark in partition 0.
     fn mark(&self, group: &str, name: &str, offset: u64) -> Result<()> {
-        let (topic, offset) = (self.topic(name, "")?, Offset(offset));
-        let bookmark =
-            NewBookmark { topic, partition: 0, offset, epoch: 0, metadata: "".into(), lease: 0 };
-        self.commit(group, None, vec![bookmark])?.sync()
+        self.commit(group, None, vec![bookmark(self.topic(name, "")?, offset)])?.sync()
     }
 
     fn marks(&self, group: &str) -> Vec<u64> {
@@ -186,6 +192,12 @@ impl Rig {
 
 fn map(pairs: Pairs) -> BTreeMap<String, String> {
     pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+}
+
+/// A bookmark in partition 0.
+fn bookmark(topic: Arc<Topic>, offset: u64) -> NewBookmark {
+    let offset = Offset(offset);
+    NewBookmark { topic, partition: 0, offset, epoch: 0, metadata: "".into(), lease: 0 }
 }
 
 fn at(offset: u64, epoch: u64) -> Start {

@@ -17,8 +17,7 @@ fn a_longer_ttl_revives_nothing_even_across_a_crash() {
                 rig.sim.advance(9 * MINUTE);
                 assert_eq!(rig.alter("t", None, &[longer]), Ok(0));
                 assert_eq!(rig.values("t", 0), ["live"]);
-                rig.storage.flush();
-                rig.run_syncs();
+                rig.flush();
                 rig.cut_power();
                 assert_eq!(rig.values("t", 0), ["live"], "{durability}, {longer:?}, seed {seed}");
             }

@@ -1,0 +1,207 @@
+//! Members over the groups' log, and lag.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+
+use futures_util::FutureExt;
+
+use super::*;
+use crate::broker::{Assignment, Caller, News, Progress};
+use crate::disk::sim::Fault;
+use crate::group::{Profile, Subscription};
+
+fn reader() -> Profile {
+    Profile {
+        subscription: Subscription { topics: vec!["t".into()], patterns: Vec::new() },
+        session_timeout_ms: 10_000,
+        release_timeout_ms: 10_000,
+        ..Profile::default()
+    }
+}
+
+impl Rig {
+    fn enter(&self, id: &str) -> Assignment {
+        self.join("g", id, reader()).unwrap().sync().unwrap()
+    }
+
+    fn beat(&self, id: &str, version: u64) -> Result<Held<News>> {
+        let caller = Caller { group: "g".into(), id: id.into(), version, ..Caller::default() };
+        self.heartbeat(&caller, &BTreeSet::new())
+    }
+
+    /// The assignment that a heartbeat is answered with, if it is a new one.
+    fn news(&self, id: &str, version: u64) -> Option<Assignment> {
+        match self.beat(id, version).unwrap().sync().unwrap() {
+            News::Changed(assignment) => Some(assignment),
+            News::Unchanged { .. } => None,
+        }
+    }
+
+    fn progress_of_g(&self) -> Progress {
+        self.standings(&self.group("g").unwrap()).remove(0).progress.unwrap()
+    }
+
+    fn lag(&self) -> (u64, Duration) {
+        let Progress { lag, age, .. } = self.progress_of_g();
+        (lag, age)
+    }
+
+    fn put(&self, key: &str, value: Option<&str>) {
+        let (topic, mut builder) = (self.get("t"), Builder::default());
+        builder.push(
+            self.now(),
+            Some(key.as_bytes()),
+            value.map(str::as_bytes),
+            std::iter::empty(),
+        );
+        let checked = self.check(&topic, 0, builder.into_batch()).unwrap();
+        self.append(&topic, checked, true).unwrap().sync().unwrap();
+    }
+}
+
+#[test]
+fn members_and_a_handover_under_way_survive_power_cuts_and_compaction() {
+    for seed in 0..10 {
+        let mut rig = Rig::new(seed);
+        rig.create("t", 2, &[]);
+        let (a, b) = (rig.enter("a"), rig.enter("b"));
+        assert!(a.grants.len() == 2 && b.grants.is_empty() && b.expects_more);
+        let before = rig.group("g").unwrap().members;
+        rig.cut_power();
+        rig.sim.advance(120 * MINUTE);
+        (0..2).for_each(|_| rig.run_chores());
+        rig.cut_power();
+        assert_eq!(rig.group("g").unwrap().members, before, "seed {seed}");
+
+        let marks = a.grants.iter().map(|it| NewBookmark {
+            partition: it.partition,
+            lease: it.lease,
+            metadata: "from a".into(),
+            ..bookmark(rig.get("t"), 0)
+        });
+        rig.commit("g", Some("a"), marks.collect()).unwrap().sync().unwrap();
+        rig.news("a", rig.news("a", a.version).unwrap().version);
+        rig.cut_power();
+        let [grant] = &rig.news("b", b.version).unwrap().grants[..] else { panic!("not one") };
+        assert!(grant.lease > b.version);
+        assert_eq!(grant.bookmark.as_ref().unwrap().metadata, "from a");
+    }
+}
+
+#[test]
+fn an_assignment_waits_for_its_sync_and_a_plain_heartbeat_does_not() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    let (a, b) = (rig.enter("a"), rig.enter("b"));
+    let mut joined = pin!(rig.join("g", "c", reader()).unwrap().durable());
+    let answer = rig.beat("b", b.version).unwrap().durable().now_or_never();
+    let Some(Ok(News::Unchanged { mut change, .. })) = answer else { panic!("it waited") };
+    assert!((&mut change).now_or_never().is_none());
+
+    drop(rig.leave("g", "a", false).unwrap());
+    assert!(change.now_or_never().is_some());
+    let mut told = pin!(rig.beat("b", b.version).unwrap().durable());
+    assert!(joined.as_mut().now_or_never().is_none() && told.as_mut().now_or_never().is_none());
+    rig.run_syncs();
+    assert!(matches!(joined.now_or_never(), Some(Ok(_))));
+    assert!(matches!(told.now_or_never(), Some(Ok(News::Changed(new))) if new.grants.len() == 1));
+    assert_eq!(kind(rig.beat("a", a.version)), ErrorKind::MemberEvicted);
+}
+
+#[test]
+fn the_chores_evict_a_silent_member_and_its_bookmarks_expire_only_then() {
+    let rig = Rig::with(0, &[("groups.bookmark_ttl", "1s")]);
+    rig.create("t", 1, &[]);
+    rig.mark("g", "t", 0).unwrap();
+    rig.enter("a");
+    rig.sim.advance(10 * SECOND);
+    rig.run_chores();
+    assert_eq!((rig.group("g").unwrap().members.len(), rig.marks("g")), (1, vec![0]));
+    rig.sim.advance(SECOND);
+    (0..2).for_each(|_| rig.run_chores());
+    assert_eq!(rig.group_names(), NOTHING);
+}
+
+#[test]
+fn new_partitions_are_shared_out_again_if_a_failed_fsync_lost_that() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    let version = rig.enter("a").version;
+    rig.alter("t", Some(2), &[]).unwrap();
+    rig.run_syncs();
+    let (path, mut synced) = (rig.segments("bookmarks").remove(0), 0);
+    rig.sim.tamper(&path, |bytes| synced = bytes.len());
+
+    (0..2).for_each(|_| rig.tend_groups().unwrap());
+    rig.sim.inject(0, Fault::Fail(std::io::ErrorKind::Other));
+    rig.run_syncs();
+    // The system drops the pages that it could not write.
+    rig.sim.tamper(&path, |bytes| bytes.truncate(synced));
+    assert_eq!(kind(rig.beat("a", version)), ErrorKind::Unavailable);
+    rig.run_chores();
+    assert_eq!(rig.news("a", version).map(|it| it.grants.len()), Some(2));
+}
+
+#[test]
+fn time_in_which_the_groups_log_was_out_of_service_evicts_nobody() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    let version = rig.enter("a").version;
+    rig.sim.inject(1, Fault::Fail(std::io::ErrorKind::Other));
+    assert_eq!(kind(rig.mark("other", "t", 0)), ErrorKind::OutcomeUnknown);
+    rig.sim.advance(MINUTE);
+    assert_eq!(kind(rig.beat("a", version)), ErrorKind::Unavailable);
+    rig.run_chores();
+    assert!(rig.news("a", version).is_none());
+}
+
+#[test]
+fn lag_counts_from_the_oldest_unread_record_that_is_left() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[("retention.ms", "10m")]);
+    for value in ["a", "b", "c"] {
+        rig.produce("t", 0, value);
+        rig.sim.advance(MINUTE);
+    }
+    rig.mark("g", "t", 1).unwrap();
+    assert_eq!((rig.lag(), rig.progress_of_g().expires_in), ((2, 2 * MINUTE), Some(8 * MINUTE)));
+    rig.sim.advance(8 * MINUTE);
+    assert_eq!((rig.lag(), rig.progress_of_g().expires_in), ((1, 9 * MINUTE), Some(MINUTE)));
+    rig.alter("t", None, &[("retention.paused", "true")]).unwrap();
+    assert_eq!((rig.lag(), rig.progress_of_g().expires_in), ((1, 9 * MINUTE), None));
+}
+
+#[test]
+fn lag_is_zero_once_all_that_was_unread_has_expired() {
+    for read in [0, 2] {
+        let rig = Rig::new(0);
+        rig.create("t", 1, &[("retention.ms", "1m")]);
+        (0..2).for_each(|_| rig.put("k", Some("v")));
+        rig.mark("g", "t", read).unwrap();
+        rig.sim.advance(2 * MINUTE);
+        for _ in 0..2 {
+            assert_eq!((rig.lag(), rig.progress_of_g().expires_in), ((0, Duration::ZERO), None));
+            rig.run_chores();
+        }
+    }
+}
+
+#[test]
+fn lag_is_zero_past_the_last_record_that_compaction_left() {
+    let rig = Rig::new(0);
+    let topic = rig.create("t", 1, &[("cleanup.policy", "compact"), ("delete.retention.ms", "1s")]);
+    for (key, value) in [("a", Some("1")), ("a", Some("2")), ("b", Some("3")), ("b", None)] {
+        rig.put(key, value);
+        rig.sim.advance(MINUTE);
+    }
+    for _ in 0..2 {
+        rig.compact(&topic).unwrap();
+        rig.sim.advance(MINUTE);
+    }
+    assert_eq!(rig.values("t", 0), ["2"]);
+    for (offset, lag) in [(0, (1, 5 * MINUTE)), (2, (0, Duration::ZERO)), (4, (0, Duration::ZERO))]
+    {
+        rig.mark("g", "t", offset).unwrap();
+        assert_eq!(rig.lag(), lag, "at {offset}");
+    }
+}
