@@ -195,3 +195,6 @@ impl Claim {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

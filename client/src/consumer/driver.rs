@@ -4,15 +4,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use tidelog_proto::v1;
+use tokio::task::coop::unconstrained;
 
 use super::claim::Claim;
-use super::cursor::{State, TopicRef};
-use super::group::{Group, News, is_told_otherwise};
+use super::cursor::{Bound, State, TopicRef};
+use super::group::{Group, News, is_told_otherwise, outcome_of};
 use super::options::Options;
 use super::plan::{self, Plan};
 use super::reader::{Failure, Reader};
@@ -28,6 +30,8 @@ pub(super) struct Driver {
     membership: Option<Membership>,
     /// Whether to look at the group before yielding anything more.
     must_look: bool,
+    /// The end of a member's session, as of the last look.
+    valid_until: Option<Instant>,
     /// The commit that the current reply's records wait for, and their cursor.
     gate: Option<(usize, BoxFuture<'static, Result<()>>)>,
     /// Yields, at each refresh, the topics whose new partitions it has to find by itself.
@@ -64,6 +68,7 @@ impl Driver {
             revoked: Vec::new(),
             membership: None,
             must_look: false,
+            valid_until: None,
             gate: None,
         };
         let has_end = patterns.is_empty() && plans.iter().all(|plan| plan.bounds.is_some());
@@ -115,7 +120,8 @@ impl Driver {
     pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
         loop {
             let has_news = self.group.as_ref().is_some_and(Group::polled);
-            let step = if has_news || self.must_look { self.look() } else { self.poll_read(cx) };
+            let must_look = has_news || self.must_look || self.is_in_doubt();
+            let step = if must_look { self.look() } else { self.poll_read(cx) };
             match step {
                 Poll::Ready(Ok(Step::Yield(event))) => return Poll::Ready(Some(Ok(event))),
                 Poll::Ready(Ok(Step::End)) => return Poll::Ready(None),
@@ -127,18 +133,25 @@ impl Driver {
         }
     }
 
+    /// Whether the broker may have given the partitions to others by now. Only the clock can tell,
+    /// since the group's task may have been frozen or blocked along with the application.
+    #[inline]
+    fn is_in_doubt(&self) -> bool {
+        self.valid_until.is_some_and(|until| until <= Instant::now())
+    }
+
     /// Takes one piece of the group's news. It is pending while the session is in doubt.
     #[cold]
     fn look(&mut self) -> Poll<Result<Step>> {
         self.revoked.drain(..).for_each(|claim| claim.let_go());
         let look = self.group.as_ref().expect("only a group is looked at").look();
-        self.must_look = look.news.is_some() || look.is_in_doubt;
+        (self.must_look, self.valid_until) = (look.news.is_some(), look.valid_until);
         if let Some(membership) = &mut self.membership {
             membership.expects_more = look.expects_more;
         }
         let names = |claims: &[Arc<Claim>]| claims.iter().map(|claim| claim.name()).collect();
         let event = match look.news {
-            None if look.is_in_doubt => return Poll::Pending,
+            None if self.is_in_doubt() => return Poll::Pending,
             None => return Poll::Ready(Ok(Step::Again)),
             Some(News::Trouble(error)) => return Poll::Ready(Err(error)),
             Some(News::Ended(error)) => {
@@ -164,9 +177,14 @@ impl Driver {
     }
 
     fn take_up(&mut self, claim: &Arc<Claim>) {
-        let plan = self.membership.as_ref().and_then(|it| it.plans.get(&claim.topic.id));
+        let membership = self.membership.as_ref().expect("only a member is assigned partitions");
+        let plan = membership.plans.get(&claim.topic.id);
         let place = claim.committed().or_else(|| plan?.start(claim.partition));
-        let bound = plan.and_then(|plan| plan.bound(claim.partition));
+        let bound = match plan {
+            Some(plan) => plan.bound(claim.partition),
+            // A topic that was made again holds nothing from before the end.
+            None => membership.has_end.then(Bound::default),
+        };
         self.reader.add(&claim.topic, claim.partition, place, bound, Some(Arc::clone(claim)));
     }
 
@@ -217,8 +235,6 @@ impl Driver {
                         .is_some_and(|it| !it.plans.contains_key(&topic.id)) => {}
             Err(Failure(error, _)) => return Poll::Ready(Err(error)),
         }
-        // The process may have been frozen while the reply waited, and its session with it.
-        self.must_look = self.membership.is_some();
         Poll::Ready(Ok(Step::Again))
     }
 
@@ -228,11 +244,15 @@ impl Driver {
         if let (Some(group), Some((index, end))) = (group, self.reader.reply_end()) {
             let claim = self.reader.cursors[index].claim.clone().expect("it is read for a group");
             let bookmark = claim.bookmark(end);
-            // A task of its own, since a commit that is not polled would hold up all others.
-            let commit = tokio::spawn(group.commit_bookmarks(vec![(claim, bookmark)]));
-            let lost = |_| Err(ErrorKind::Unavailable.because("the runtime has shut down"));
-            self.gate =
-                Some((index, commit.map(move |joined| joined.unwrap_or_else(lost)).boxed()));
+            let mut commit = group.commit_bookmarks(vec![(claim, bookmark)]).boxed();
+            // The first poll takes its place in line, ahead of the commit of a close or a handover,
+            // which gives back what was not yielded. Then it needs a task, since a commit that is
+            // not polled would hold up all others.
+            let commit = match unconstrained(&mut commit).now_or_never() {
+                Some(outcome) => std::future::ready(outcome).boxed(),
+                None => outcome_of(tokio::spawn(commit)).boxed(),
+            };
+            self.gate = Some((index, commit));
         }
     }
 

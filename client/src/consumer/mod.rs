@@ -147,6 +147,7 @@ impl Consumer {
     }
 
     /// Commits now: what is done, or with other [`Commits`] than the default, everything yielded.
+    /// A commit that is cancelled may still be made, but never after a later one.
     ///
     /// # Errors
     /// [`PartitionLost`](ErrorKind::PartitionLost) or [`MemberEvicted`](ErrorKind::MemberEvicted),

@@ -1,5 +1,6 @@
 //! How a consumer reads, and how it deals with its group.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -87,6 +88,7 @@ impl Options {
     }
 
     pub fn check(&self) -> Result<()> {
+        let topics: HashSet<_> = self.sources.iter().map(|source| &source.topic).collect();
         let problem = if self.sources.is_empty() && self.patterns.is_empty() {
             "the consumer has nothing to read; subscribe it to a topic"
         } else if !self.joins() && !self.patterns.is_empty() {
@@ -95,6 +97,8 @@ impl Options {
             "only a group's member has a static id; give the consumer a group"
         } else if self.joins() && self.sources.iter().any(|source| !source.partitions.is_empty()) {
             "a group chooses its members' partitions; subscribe to whole topics, or be `standalone`"
+        } else if self.joins() && topics.len() < self.sources.len() {
+            "a group's member subscribes to each topic once"
         } else {
             return Ok(());
         };

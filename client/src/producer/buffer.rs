@@ -25,6 +25,13 @@ pub(super) struct QueueId {
     pub partition: u32,
 }
 
+#[cfg(test)]
+impl QueueId {
+    pub fn example(partition: u32) -> QueueId {
+        QueueId { route: 0, partition }
+    }
+}
+
 /// What came of offering a record. Only `Accepted` has taken it.
 #[derive(Debug)]
 pub(super) enum Push {

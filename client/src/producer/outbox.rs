@@ -209,3 +209,6 @@ impl Outbox {
         self.lanes.get_mut(&queue).expect("a lane is never removed")
     }
 }
+
+#[cfg(test)]
+mod tests;

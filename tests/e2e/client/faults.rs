@@ -5,9 +5,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
-use tidelog_client::{Client, ErrorKind, NewRecord, Offset, Producer, Result, Retry};
+use tidelog_client::{Client, ErrorKind, NewRecord, Offset, Retry};
 
-use super::{TOPIC, all, drain, in_time, next, number, numbers, read, start, store, topic};
+use super::{
+    TOPIC, all, deliver, drain, in_time, next, number, numbers, read, start, store, topic,
+};
 use crate::harness::{Broker, eventually_async};
 
 /// Returns once the broker has stopped running.
@@ -40,11 +42,6 @@ async fn cut_power_after(broker: &mut Broker, client: &Client, work: impl Future
 async fn restart(broker: &mut Broker, client: &Client) {
     broker.restart();
     eventually_async("the client is back", async || client.admin().health().await.is_ok()).await;
-}
-
-async fn deliver(producer: &Producer, value: &str) -> Result<Offset> {
-    let delivery = producer.send(NewRecord::new(TOPIC).value(value)).await?;
-    Ok(in_time(delivery).await?.offset)
 }
 
 #[tokio::test]

@@ -4,11 +4,17 @@ mod admin;
 mod bench;
 mod consumer;
 mod faults;
+mod flow;
+mod group;
 mod producer;
+mod proxy;
+mod retries;
 
 use std::ops::Range;
 
-use tidelog_client::{Client, Consumer, NewRecord, NewTopic, Position, Record, Result, Source};
+use tidelog_client::{
+    Client, Consumer, NewRecord, NewTopic, Offset, Position, Producer, Record, Result, Source,
+};
 
 use crate::harness::{Broker, DEADLINE};
 
@@ -28,6 +34,25 @@ async fn start(topic: NewTopic) -> (Broker, Client) {
 
 async fn in_time<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(DEADLINE, work).await.expect("it ends before the deadline")
+}
+
+/// Drops `work` unless it ends within this many turns of the runtime.
+async fn cancel_after<T>(turns: u32, work: impl Future<Output = T>) -> Option<T> {
+    let patience = async {
+        for _ in 0..turns {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        biased;
+        outcome = work => Some(outcome),
+        () = patience => None,
+    }
+}
+
+async fn deliver(producer: &Producer, value: &str) -> Result<Offset> {
+    let delivery = producer.send(NewRecord::new(TOPIC).value(value)).await?;
+    Ok(in_time(delivery).await?.offset)
 }
 
 /// Stores each number, as text, in one partition.

@@ -65,12 +65,22 @@ impl Shared {
         }
     }
 
-    /// Commits the floors of `claims`. One that is refused does not keep the others from being
-    /// stored, and is not tried again until it has moved.
+    /// A bookmark for every claim whose floor has moved.
+    pub(super) fn progress(&self) -> Vec<Entry> {
+        let claims = self.roster.lock().claims();
+        floors(claims)
+    }
+
+    /// Commits the floors of `claims`, as they are when its turn comes.
     pub(super) async fn commit(&self, client: &Client, claims: Vec<Arc<Claim>>) -> Result<()> {
-        let _turn = self.committing.lock().await;
-        let entries = floors(claims);
-        let (mut parts, mut outcome) = (vec![&entries[..]], Ok(()));
+        let _turn = self.turn.lock().await;
+        self.store_each(client, &floors(claims)).await
+    }
+
+    /// An entry that is refused does not keep the others from being stored, and is not tried again
+    /// until its floor has moved. The caller holds the turn.
+    pub(super) async fn store_each(&self, client: &Client, entries: &[Entry]) -> Result<()> {
+        let (mut parts, mut outcome) = (vec![entries], Ok(()));
         while let Some(part) = parts.pop() {
             let Err(error) = self.store(client, part).await else { continue };
             let may_be_one =

@@ -89,6 +89,7 @@ impl Shared {
             release_timeout_ms: millis(release_timeout.min(MAX_RELEASE_TIMEOUT)),
             ..subscription.clone()
         };
+        let _turn = self.turn.lock().await;
         self.roster.lock().holder = Some(self.holder(id));
         let sent = Instant::now();
         let reply = call!(self.client, Overwrites, groups.join(request)).await?;
@@ -173,11 +174,9 @@ impl Shared {
         let interval = (patience / 4).min(MAX_WATCH_INTERVAL);
         let (mut polls, mut idle_since) = (None, Instant::now());
         loop {
-            // This wakes a consumer that is waiting for records, which then counts a poll. It also
-            // makes the consumer notice when its session has run out.
-            let valid_until = self.tell(|roster| roster.valid_until);
-            let left = valid_until.and_then(|until| until.checked_duration_since(Instant::now()));
-            sleep(left.map_or(interval, |left| left.min(interval))).await;
+            // This wakes a consumer that is waiting for records, which then counts a poll.
+            self.tell(|_| ());
+            sleep(interval).await;
 
             let now = Instant::now();
             if polls.replace(self.polls.load(Relaxed)) != polls {

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use tidelog_proto::v1;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 pub(super) use commit::is_told_otherwise;
 pub(super) use roster::News;
@@ -25,6 +26,7 @@ pub(super) use roster::News;
 use super::claim::{Claim, Holder};
 use super::cursor::{Place, TopicRef};
 use super::options::GroupOptions;
+use crate::transport::Effect;
 use crate::{Bookmark, Client, Commits, ErrorKind, Result, Retry};
 use roster::Roster;
 
@@ -56,15 +58,16 @@ struct Shared {
     finished: Arc<Notify>,
     /// Told when one has been committed, and can be given up.
     released: Notify,
-    /// Held through a commit, so that an older one cannot overtake a newer.
-    committing: tokio::sync::Mutex<()>,
+    /// Held until a commit or a join is answered. The broker may take up calls in any order, so
+    /// one that was given up halfway could otherwise undo a later commit, or a leaving.
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// What the consumer finds when it looks at the roster.
 pub(super) struct Look {
     pub news: Option<News>,
-    /// Whether the broker may have given the partitions to others by now.
-    pub is_in_doubt: bool,
+    /// When the broker may give the partitions to others, unless it is heard from again.
+    pub valid_until: Option<Instant>,
     pub expects_more: bool,
 }
 
@@ -87,7 +90,7 @@ impl Group {
             looked: Notify::new(),
             finished: Arc::default(),
             released: Notify::new(),
-            committing: Default::default(),
+            turn: Arc::default(),
         });
         let (close, closing) = oneshot::channel();
         let (joined, has_joined) = oneshot::channel();
@@ -121,11 +124,7 @@ impl Group {
         if self.shared.attention.swap(news.is_some(), Release) {
             self.shared.looked.notify_waiters();
         }
-        Look {
-            news,
-            is_in_doubt: roster.is_in_doubt(Instant::now()),
-            expects_more: roster.expects_more,
-        }
+        Look { news, valid_until: roster.valid_until, expects_more: roster.expects_more }
     }
 
     /// A claim for a consumer that has not joined.
@@ -142,14 +141,12 @@ impl Group {
 
     /// Commits the floors of these claims, all or none.
     pub async fn commit_floors(&self, claims: Vec<Arc<Claim>>) -> Result<()> {
-        let _turn = self.shared.committing.lock().await;
-        self.shared.store(&self.shared.client, &commit::floors(claims)).await
+        self.in_turn(async |it| it.store(&it.client, &commit::floors(claims)).await).await
     }
 
     /// Commits the floor of every claim that the broker will take.
     pub async fn commit_progress(&self) -> Result<()> {
-        let claims = self.shared.roster.lock().claims();
-        self.shared.commit(&self.shared.client, claims).await
+        self.in_turn(async |it| it.store_each(&it.client, &it.progress()).await).await
     }
 
     /// Commits bookmarks, all or none, each under its claim.
@@ -157,19 +154,33 @@ impl Group {
         &self,
         bookmarks: Vec<(Arc<Claim>, Bookmark)>,
     ) -> impl Future<Output = Result<()>> + use<> {
+        self.in_turn(move |it| async move { it.store(&it.client, &bookmarks).await })
+    }
+
+    /// Waits for the turn, and then makes `commit` on a task, so that cancelling cannot cut it short.
+    fn in_turn<C, F>(&self, commit: C) -> impl Future<Output = Result<()>> + use<C, F>
+    where
+        C: FnOnce(Arc<Shared>) -> F,
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
         let shared = Arc::clone(&self.shared);
         async move {
-            let _turn = shared.committing.lock().await;
-            shared.store(&shared.client, &bookmarks).await
+            let turn = Arc::clone(&shared.turn).lock_owned().await;
+            let commit = commit(shared);
+            outcome_of(tokio::spawn(async move { (commit.await, turn).0 })).await
         }
     }
 
     pub async fn close(self) -> Result<()> {
         drop(self.close);
-        self.task.await.unwrap_or_else(|_| {
-            Err(ErrorKind::OutcomeUnknown.because("the consumer's runtime has shut down"))
-        })
+        outcome_of(self.task).await
     }
+}
+
+pub(super) async fn outcome_of(task: JoinHandle<Result<()>>) -> Result<()> {
+    task.await.unwrap_or_else(|_| {
+        Err(ErrorKind::OutcomeUnknown.because("the consumer's runtime has shut down"))
+    })
 }
 
 impl Shared {
@@ -184,18 +195,29 @@ impl Shared {
                 Some(subscription) => self.stay_in_group(subscription, joined).await,
                 None => drop(joined),
             }
-            std::future::pending().await
         };
-        tokio::select! {
-            _ = closing => {}
-            () = membership => {}
-            () = self.keep_committing() => {}
-        }
-        let client = self.client.with_timeout(self.client.timeout().min(CLOSE_TIMEOUT));
-        let claims = self.roster.lock().claims();
-        let committed = match self.options.commits {
-            Commits::Manual => Ok(()),
-            _ => self.commit(&client, claims).await,
+        let patience = self.client.timeout().min(CLOSE_TIMEOUT);
+        let turn = {
+            let work = async { tokio::join!(membership, self.keep_committing()) };
+            let closed = async {
+                let _ = closing.await;
+                timeout(patience, self.turn.lock()).await
+            };
+            tokio::select! {
+                biased;
+                turn = closed => turn,
+                _ = work => unreachable!("committing never ends"),
+            }
+        };
+        let client = self.client.with_timeout(patience);
+        let entries = match self.options.commits {
+            Commits::Manual => Vec::new(),
+            _ => self.progress(),
+        };
+        let committed = match turn {
+            Ok(_) => self.store_each(&client, &entries).await,
+            Err(_) if entries.is_empty() => return Ok(()),
+            Err(_) => Err(client.transport().timed_out(Effect::Overwrites, patience)),
         };
         // If this fails, the session's timeout does the same a little later.
         let is_away = committed.as_ref().is_err_and(|it| it.retry() != Retry::Never);

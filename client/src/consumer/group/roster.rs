@@ -46,10 +46,6 @@ impl Roster {
         self.reading.insert((claim.topic.id.clone(), claim.partition), claim);
     }
 
-    pub fn is_in_doubt(&self, now: Instant) -> bool {
-        self.valid_until.is_some_and(|until| until <= now)
-    }
-
     pub fn assign(&mut self, assignment: v1::Assignment) {
         let holder = self.holder.clone().expect("only a member is assigned partitions");
         let mut before = std::mem::take(&mut self.reading);
@@ -99,3 +95,6 @@ impl Roster {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
