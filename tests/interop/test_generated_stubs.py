@@ -109,6 +109,53 @@ def test_a_group_resumes_at_its_bookmark_after_a_kill(broker):
     assert values(broker.log.Fetch(fetch_request(offset=found.offset))) == [b"c"]
 
 
+def test_members_join_hand_over_a_partition_commit_and_leave(broker):
+    create(broker, partitions=2)
+    for partition in (0, 1):
+        broker.log.Produce(produce_request(b"a", b"b", partition=partition))
+
+    def join(member):
+        request = groups_pb2.JoinRequest(
+            group="g", member_id=member, topics=[TOPIC], session_timeout_ms=600_000
+        )
+        return broker.groups.Join(request).assignment
+
+    def heartbeat(member, assignment, **fields):
+        return groups_pb2.HeartbeatRequest(
+            group="g", member_id=member, version=assignment.version, **fields
+        )
+
+    def commit(member, held, offset):
+        bookmark = groups_pb2.Bookmark(
+            topic=held.topic, partition=held.partition, offset=offset, lease=held.lease
+        )
+        return groups_pb2.CommitRequest(group="g", member_id=member, bookmarks=[bookmark])
+
+    alone, newcomer = join("ann"), join("bob")
+    assert (len(alone.leases), len(newcomer.leases), newcomer.expects_more) == (2, 0, True)
+    waiting = broker.groups.Heartbeat.future(heartbeat("bob", newcomer, max_wait_ms=100_000))
+
+    shared = broker.groups.Heartbeat(heartbeat("ann", alone)).assignment
+    [revoked] = [held for held in alone.leases if held not in shared.leases]
+    finishing = [groups_pb2.TopicPartition(topic=TOPIC, partition=revoked.partition)]
+    reply = broker.groups.Heartbeat(heartbeat("ann", shared, finishing=finishing))
+    assert not reply.HasField("assignment")
+    broker.groups.Commit(commit("ann", revoked, 1))
+    shared = broker.groups.Heartbeat(heartbeat("ann", shared)).assignment
+
+    newcomer = waiting.result().assignment
+    [granted] = newcomer.leases
+    assert (granted.partition, granted.bookmark.offset) == (revoked.partition, 1)
+    _, error = refusal(broker.groups.Commit, commit("ann", revoked, 2))
+    assert error.code == common.ERROR_CODE_PARTITION_LOST
+
+    broker.groups.Leave(groups_pb2.LeaveRequest(group="g", member_id="ann"))
+    assert len(broker.groups.Heartbeat(heartbeat("bob", newcomer)).assignment.leases) == 2
+    status, error = refusal(broker.groups.Heartbeat, heartbeat("ann", shared))
+    assert status == grpc.StatusCode.FAILED_PRECONDITION
+    assert error.code == common.ERROR_CODE_MEMBER_EVICTED
+
+
 def test_an_offset_out_of_range_comes_with_its_facts(broker):
     create(broker)
     broker.log.Produce(produce_request(b"a", b"b"))

@@ -11,7 +11,7 @@ mod signals;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tidelog_client::{Admin, Commits, ConsumerBuilder, Missed, Offset, Position, Reset, Source};
 
 use crate::connection::Connection;
@@ -94,7 +94,9 @@ pub async fn run(mut args: Args) -> Result<()> {
     let has_end =
         args.exit || args.count.is_some() || args.offset.is_some_and(|it| it.until.is_some());
     let format = Format::for_stdout(args.format);
-    Session::new(consumer.build().await?, format, args.count, has_end)?.run().await
+    // Before joining, so that no signal can end a member without its leaving.
+    let stop = signals::stop_requested().context("cannot listen for signals")?;
+    Session::new(consumer.build().await?, format, args.count, has_end)?.run(stop).await
 }
 
 impl Args {

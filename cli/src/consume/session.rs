@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use tidelog_client::{Consumer, Error, ErrorKind, Record};
+use tokio::sync::oneshot;
 use tokio::time::MissedTickBehavior;
 
 use super::format::Format;
 use super::output::Output;
-use super::signals;
 use crate::exit;
 use crate::report::human;
 
@@ -67,8 +67,8 @@ impl Session {
     }
 
     /// However printing ends, what was printed is committed.
-    pub async fn run(mut self) -> Result<()> {
-        let printed = self.print().await;
+    pub async fn run(mut self, stop: oneshot::Receiver<()>) -> Result<()> {
+        let printed = self.print(stop).await;
         let closed = self.consumer.close().await;
         match (closed, &self.failure) {
             (Err(error), None) => {
@@ -83,8 +83,7 @@ impl Session {
         printed
     }
 
-    async fn print(&mut self) -> Result<()> {
-        let mut stop = signals::stop_requested().context("cannot listen for signals")?;
+    async fn print(&mut self, mut stop: oneshot::Receiver<()>) -> Result<()> {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while self.wanted > 0 || !self.output.is_empty() {

@@ -82,7 +82,7 @@ fn nothing_is_committed_when_the_output_cannot_be_written() {
 #[test]
 fn a_follower_commits_without_being_stopped() {
     let broker = broker_with_digits(2);
-    let mut following = broker.sh("consume t -g g").spawn();
+    let mut following = broker.sh("consume t -g g --session-timeout 2s").spawn();
     eventually("the records are committed", || broker.committed("g") == [10, 10]);
     following.stop_with(Signal::KILL);
     assert_eq!(broker.ok("consume t -g g -e"), "");

@@ -22,6 +22,7 @@ fn health_tries_once_unless_told_to_wait() {
 fn status_names_the_group_that_is_furthest_behind() {
     let broker = broker_with_digits(2);
     assert_eq!(broker.json("status")["worst_lag"], Value::Null);
+    broker.ok("group seek slow t --to end");
     broker.ok("group seek slow t --to 3 -p 1");
 
     let status = broker.json("status");

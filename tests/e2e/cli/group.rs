@@ -18,8 +18,9 @@ fn describe_shows_each_bookmark_and_its_lag() {
     assert_eq!(column(offsets, "end_offset"), [10, 10]);
     assert_eq!(column(offsets, "lag"), [6, 0]);
     assert_eq!(column(offsets, "lag_ms")[1], 0);
-    assert!(has_row(&broker.ok("group describe g"), "t 1 10 10 0 0s"));
-    assert_eq!(broker.json("group list"), json!([{"name": "g", "topics": ["t"]}]));
+    assert!(has_row(&broker.ok("group describe g"), "t 1 10 10 0 0s -"));
+    let listed = json!([{"name": "g", "state": "empty", "members": 0, "topics": ["t"]}]);
+    assert_eq!(broker.json("group list"), listed);
     broker.fails("group describe other", 1, "other");
 }
 

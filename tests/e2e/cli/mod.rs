@@ -4,6 +4,7 @@ mod commits;
 mod consume;
 mod general;
 mod group;
+mod members;
 mod terminal;
 mod topic;
 
@@ -64,7 +65,8 @@ trait Shell {
     fn committed(&self, group: &str) -> Vec<u64> {
         let output = self.sh("group describe --json").arg(group).run();
         if output.status.success() {
-            column(&output.json()["offsets"], "committed")
+            let rows = output.json()["offsets"].take();
+            rows.as_array().unwrap().iter().filter_map(|row| row["committed"].as_u64()).collect()
         } else {
             vec![]
         }

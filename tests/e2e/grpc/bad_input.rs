@@ -32,7 +32,7 @@ async fn a_malformed_or_misdirected_write_stores_nothing() {
         (write_batch(flipped), InvalidBatch),
         (write_batch(good.slice(..good.len() - 1)), InvalidBatch),
         (write_batch(good.repeat(2)), InvalidBatch),
-        (write_batch(foreign), InvalidBatch),
+        (write_batch(foreign), UnknownProducer),
         (write(1, &["a"]), PartitionNotFound),
         (ProduceRequest { topic: "missing".into(), ..write(0, &["a"]) }, TopicNotFound),
         (ProduceRequest { topic_id: "other".into(), ..write(0, &["a"]) }, TopicNotFound),

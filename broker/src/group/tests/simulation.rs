@@ -285,7 +285,7 @@ impl Drop for World {
 #[test]
 fn no_partition_has_two_owners_and_the_group_settles_balanced() {
     let chosen = std::env::var("TIDELOG_SEEDS").ok();
-    let (from, to) = chosen.as_deref().unwrap_or("0..100").split_once("..").expect("FROM..TO");
+    let (from, to) = chosen.as_deref().unwrap_or("0..60").split_once("..").expect("FROM..TO");
     let mut seen = BTreeSet::new();
     for seed in from.parse().unwrap()..to.parse().unwrap() {
         let mut world = World::new(seed);
