@@ -12,8 +12,14 @@ services:
     environment:
       # Anyone who can connect may do anything, so the port is published on loopback only.
       TIDELOG_AUTH_ALLOW_ANONYMOUS: "true"
+      # Kafka clients on the host come in through 19092 and are told to use localhost:9092. Those in
+      # other containers use tidelog:9092.
+      TIDELOG_KAFKA_LISTEN: "0.0.0.0:19092"
+      TIDELOG_KAFKA_ADVERTISED: "localhost:9092"
+      TIDELOG_KAFKA_DIRECT: "0.0.0.0:9092"
     ports:
       - "127.0.0.1:7470:7470"
+      - "127.0.0.1:9092:19092"
     volumes:
       - data:/var/lib/tidelog
     restart: unless-stopped

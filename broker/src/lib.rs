@@ -12,6 +12,9 @@
 mod server;
 
 mod grpc;
+mod kafka;
+
+mod net;
 
 mod broker;
 

@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::broker::{Broker, CHORES, Chore, OpenError, Spawn};
 use crate::disk::{Env, raise_open_file_limit};
-use crate::grpc;
+use crate::net::Shared;
+use crate::{grpc, kafka};
 
 /// Connections that may wait to be accepted.
 const BACKLOG: u32 = 4096;
@@ -23,6 +24,8 @@ pub struct Server {
     broker: Arc<Broker>,
     grpc: TcpListener,
     grpc_address: SocketAddr,
+    kafka: Vec<kafka::Listener>,
+    kafka_address: Option<SocketAddr>,
 }
 
 /// Why the broker did not start.
@@ -34,8 +37,8 @@ pub struct StartError(#[from] Cause);
 enum Cause {
     #[error(transparent)]
     Setting(SettingError),
-    #[error("cannot listen on {address}: {cause}; choose another address with --grpc")]
-    Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot listen on {address}: {cause}; choose another address with {with}")]
+    Listen { with: &'static str, address: SocketAddr, cause: io::Error },
     #[error("cannot find the data folder: {0}")]
     Folder(io::Error),
     #[error(transparent)]
@@ -56,16 +59,34 @@ impl Server {
         // As many files again may wait for a sync, and the other half is for connections.
         settings.limits.open_files = settings.limits.open_files.min(raise_open_file_limit() / 4);
 
-        let address = settings.grpc.listen;
-        let (grpc, grpc_address) =
-            bind(address).map_err(|cause| Cause::Listen { address, cause })?;
+        let (grpc, grpc_address) = bind(settings.grpc.listen, "--grpc")?;
+        let kafka =
+            settings.kafka.listen.map(|it| bind(it, "--kafka, or give it off")).transpose()?;
+        let direct = settings.kafka.direct.map(|it| bind(it, "kafka.direct")).transpose()?;
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, data_dir = %settings.data.dir.display(), "starting");
         let runtime = Handle::current();
         let spawn: Spawn = Box::new(move |job| drop(runtime.spawn_blocking(job)));
         let opened = tokio::task::spawn_blocking(|| Broker::open(Env::real(), settings, spawn));
         let broker = opened.await.expect("recovery does not panic").map_err(Cause::Open)?;
-        Ok(Server { broker: Arc::new(broker), grpc, grpc_address })
+        let broker = Arc::new(broker);
+
+        let kafka_address = kafka.as_ref().map(|(_, address)| *address);
+        let mut listeners = Vec::new();
+        for (socket, advertised) in
+            [(kafka, broker.settings.kafka.advertised.clone()), (direct, None)]
+        {
+            let Some((socket, _)) = socket else { continue };
+            let cluster =
+                broker.run(Broker::cluster_id).await.map_err(|it| Cause::Open(it.into()))?;
+            listeners.push(kafka::Listener { socket, advertised, cluster });
+        }
+        Ok(Server { broker, grpc, grpc_address, kafka: listeners, kafka_address })
+    }
+
+    /// Where Kafka clients are served, unless that is off.
+    pub fn kafka_address(&self) -> Option<SocketAddr> {
+        self.kafka_address
     }
 
     /// Where gRPC is served, with the real port if port 0 was asked for.
@@ -76,15 +97,20 @@ impl Server {
     /// Serves until `stop` ends. Then it lets the calls in progress finish, for as long as
     /// `shutdown.timeout` allows, and syncs everything.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
-        let Server { broker, grpc, grpc_address } = self;
+        let Server { broker, grpc, grpc_address, kafka, kafka_address } = self;
         let stopping = CancellationToken::new();
         let mut chores = JoinSet::new();
         for chore in CHORES {
             chores.spawn(repeat(chore, broker.clone(), stopping.clone()));
         }
         let mut listeners = JoinSet::new();
-        listeners.spawn(grpc::serve(broker.clone(), grpc, stopping.clone()));
-        tracing::info!(grpc = %grpc_address, "listening");
+        let shared = Shared::new(broker.clone(), stopping.clone());
+        for listener in kafka {
+            listeners.spawn(listener.serve(shared.clone()));
+        }
+        listeners.spawn(grpc::serve(shared, grpc));
+        let kafka = kafka_address.map(tracing::field::display);
+        tracing::info!(grpc = %grpc_address, kafka, "listening");
 
         stop.await;
         stopping.cancel();
@@ -100,7 +126,11 @@ impl Server {
     }
 }
 
-fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+fn bind(address: SocketAddr, with: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
+    listen(address).map_err(|cause| Cause::Listen { with, address, cause })
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // Without this, a restart has to wait for the last run's connections to time out.
     socket.set_reuseaddr(true)?;

@@ -65,14 +65,21 @@ impl Settings {
 
     /// Checks that no listener is open to other machines unless that was asked for.
     pub fn check_exposure(&self) -> Result<(), SettingError> {
-        let address = self.grpc.listen;
-        if address.ip().to_canonical().is_loopback() || self.auth.allow_anonymous {
-            return Ok(());
+        let listeners = [
+            ("grpc.listen", Some(self.grpc.listen)),
+            ("kafka.listen", self.kafka.listen),
+            ("kafka.direct", self.kafka.direct),
+        ];
+        let exposed = listeners.into_iter().find_map(|(key, address)| {
+            Some((key, address.filter(|it| !it.ip().to_canonical().is_loopback())?))
+        });
+        match exposed {
+            Some((key, address)) if !self.auth.allow_anonymous => Err(SettingError::new(format!(
+                "{key} is {address}, which other machines can reach; listen on loopback, \
+                 or let anyone in with --allow-anonymous (auth.allow_anonymous)"
+            ))),
+            _ => Ok(()),
         }
-        Err(SettingError::new(format!(
-            "grpc.listen is {address}, which other machines can reach; listen on loopback, \
-             or let anyone in with --allow-anonymous (auth.allow_anonymous)"
-        )))
     }
 
     /// Every setting, section by section, with the topic settings last.

@@ -1,7 +1,7 @@
 //! The kinds of value that a setting can take: how each is read, checked and printed.
 
 use std::fmt::Display;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -178,6 +178,48 @@ impl Kind<SocketAddr> for Address {
 
     fn print(&self, address: &SocketAddr) -> String {
         address.to_string()
+    }
+}
+
+/// A name or an address for others to connect to.
+pub(crate) struct HostAndPort;
+
+impl Kind<(String, u16)> for HostAndPort {
+    fn parse(&self, text: &str) -> Result<(String, u16), String> {
+        let parts = text.rsplit_once(':').and_then(|(host, port)| {
+            let host = host.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(host);
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_:".contains(c);
+            let is_host = (1..=253).contains(&host.len()) && host.chars().all(is_plain);
+            Some((is_host.then(|| host.to_owned())?, port.parse().ok().filter(|port| *port > 0)?))
+        });
+        match parts {
+            None => Err("expected a host and a port, such as broker.example.com:9092".to_owned()),
+            Some((host, _)) if host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) => {
+                Err("no client can connect to that; give a name or an address of this machine"
+                    .into())
+            }
+            Some(parts) => Ok(parts),
+        }
+    }
+
+    fn print(&self, (host, port): &(String, u16)) -> String {
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
+}
+
+/// Something that can be turned off.
+pub(crate) struct OrOff<K>(pub K);
+
+impl<T, K: Kind<T>> Kind<Option<T>> for OrOff<K> {
+    fn parse(&self, text: &str) -> Result<Option<T>, String> {
+        if text.eq_ignore_ascii_case("off") {
+            return Ok(None);
+        }
+        self.0.parse(text).map(Some).map_err(|reason| format!("{reason}; or \"off\""))
+    }
+
+    fn print(&self, value: &Option<T>) -> String {
+        value.as_ref().map_or_else(|| "off".to_owned(), |value| self.0.print(value))
     }
 }
 

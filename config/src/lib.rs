@@ -17,4 +17,4 @@ pub mod units;
 pub use error::{SettingError, nearest};
 pub use keys::Setting;
 pub use settings::*;
-pub use topic::TopicSettings;
+pub use topic::{INERT, TopicSettings};

@@ -28,6 +28,22 @@ settings! {
         idle_timeout: Duration = 60 * SECOND, Time(100 * MILLISECOND..=DAY);
     }
 
+    /// The Kafka listener.
+    kafka: KafkaSettings {
+        /// Its address, unless it is off. Port 0 takes any free port.
+        listen: Option<SocketAddr> = Some((Ipv4Addr::LOCALHOST, 9092).into()), OrOff(Address);
+        /// The host and port that its clients are told to use, if not those they connected to.
+        advertised: Option<(String, u16)> = None, OrOff(HostAndPort);
+        /// A second address, whose clients are always told the one they connected to.
+        direct: Option<SocketAddr> = None, OrOff(Address);
+        /// Whether a topic is made when a client asks for that.
+        auto_create_topics: bool = true, Switch;
+        /// Whether a replication factor above 1 is accepted, although one copy is stored.
+        accept_replication: bool = false, Switch;
+        /// A peer that sends nothing for this long is closed.
+        idle_timeout: Duration = 600 * SECOND, Time(100 * MILLISECOND..=DAY);
+    }
+
     /// Who may connect.
     auth: AuthSettings {
         /// Whether to listen beyond loopback, although anyone who connects may do anything.

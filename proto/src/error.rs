@@ -34,6 +34,7 @@ const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = &[
     (ErrorKind::MemberReplaced, ErrorCode::MemberReplaced, Code::FailedPrecondition),
     (ErrorKind::PartitionLost, ErrorCode::PartitionLost, Code::FailedPrecondition),
     (ErrorKind::GroupActive, ErrorCode::GroupActive, Code::FailedPrecondition),
+    (ErrorKind::WrongProtocol, ErrorCode::WrongProtocol, Code::FailedPrecondition),
 ];
 
 fn encode_kind(kind: ErrorKind) -> (ErrorCode, Code, Option<Detail>) {

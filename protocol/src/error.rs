@@ -83,6 +83,12 @@ pub enum ErrorKind {
     PartitionLost,
     /// The group has members, and only they may change its bookmarks.
     GroupActive,
+    /// The group's members use another protocol than this one.
+    WrongProtocol,
+    /// A member of a classic Kafka group named a generation that is over.
+    StaleGeneration,
+    /// A classic Kafka group is between generations.
+    Rebalancing,
     /// A consumer dropped a record without marking it done, so its bookmark could not move.
     RecordNotDone,
     /// A fault in Tidelog, or a kind that this version does not know.

@@ -141,7 +141,8 @@ class Tidelog:
 
 @contextmanager
 def tidelog(binary: Path, parent: Path) -> Iterator[Tidelog]:
-    command: list[str | Path] = [binary, "serve", "--grpc=localhost:0", "--set=log.format=json"]
+    command: list[str | Path] = [binary, "serve", "--grpc=localhost:0", "--kafka=localhost:0"]
+    command.append("--set=log.format=json")
     with serving(parent, command, ready='"grpc":') as server:
         yield Tidelog(binary, server)
 

@@ -28,7 +28,8 @@ class Broker:
     """A `tidelog serve`, and the generated stubs of its three services."""
 
     def __init__(self, binary, folder):
-        self._command = [binary, "serve", "--grpc=localhost:0", "--set=log.format=json"]
+        self._command = [binary, "serve", "--grpc=localhost:0", "--kafka=localhost:0"]
+        self._command.append("--set=log.format=json")
         self._folder = folder
         self._log = folder / "log.jsonl"
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tidelog_protocol::{ErrorKind, Result};
+use uuid::Uuid;
 
 use super::{Broker, Topic};
 use crate::catalog::{Alteration, NewTopic, TopicDef};
@@ -18,8 +19,7 @@ pub struct Altered {
 impl Broker {
     /// Returns the topic, and whether this call made it.
     pub fn create_topic(&self, new: NewTopic, if_not_exists: bool) -> Result<(Arc<Topic>, bool)> {
-        let bits = self.storage.store.env.random.bits();
-        let id = uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid();
+        let id = self.new_uuid();
         let name = new.name.clone();
         match self.decide(|catalog, changes| catalog.create(new, id, &self.settings, changes)) {
             Ok(topic) => {
@@ -32,6 +32,14 @@ impl Broker {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// What [`Broker::create_topic`] would make, without making it.
+    pub fn preview_topic(&self, new: NewTopic) -> Result<TopicDef> {
+        let scratch = &mut Changes::default();
+        self.catalog
+            .read(|catalog| catalog.create(new, Uuid::nil(), &self.settings, scratch))?
+            .sync()
     }
 
     pub fn alter_topic(&self, name: &str, change: &Alteration, dry_run: bool) -> Result<Altered> {

@@ -83,6 +83,47 @@ impl Broker {
         self.store_bookmarks(group, committer, &bookmarks)
     }
 
+    /// Commits as Kafka does: any offset goes, and none deletes the bookmark.
+    pub fn commit_unchecked(
+        &self,
+        group: &str,
+        committer: Committer,
+        new: Vec<(LogId, Option<Bookmark>)>,
+    ) -> Result<Held<()>> {
+        let (mut bookmarks, mut erased) = (Bookmarks::new(), Vec::new());
+        for (log, bookmark) in new {
+            let Some(topic) = self.topic_by_id(log.topic) else { continue };
+            let slot = topic.slot(log.partition)?;
+            let Some(mut bookmark) = bookmark else {
+                erased.push(log);
+                continue;
+            };
+            // An epoch that this log has not reached comes from another cluster.
+            bookmark.epoch = bookmark.epoch.min(slot.watermarks().epoch);
+            bookmarks
+                .insert(log, Bookmark { commit_time: self.now().0, ..pulled_back(slot, bookmark) });
+        }
+        self.coordinate(|groups, turn| {
+            bookmarks.retain(|log, _| turn.topics.name_of(log.topic).is_some());
+            groups.commit(group, committer, &bookmarks, turn)?;
+            groups.erase(group, erased.iter(), turn.changes);
+            Ok(())
+        })
+    }
+
+    /// Deletes bookmarks, except on topics that the group's members read. Returns those topics.
+    pub fn erase_bookmarks(&self, name: &str, logs: &[LogId]) -> Result<Held<BTreeSet<Uuid>>> {
+        self.groups.update(|groups, changes| {
+            let group = groups.existing(name)?;
+            if group.classic.charter.protocol_type != "consumer" && group.members.is_empty() {
+                groups.check_empty(name)?;
+            }
+            let read = self.topics_read_by(group);
+            groups.erase(name, logs.iter().filter(|log| !read.contains(&log.topic)), changes);
+            Ok(read)
+        })
+    }
+
     fn store_bookmarks(
         &self,
         group: &str,
@@ -168,9 +209,9 @@ impl Broker {
     pub fn delete_bookmarks(&self, group: &str, topics: &[Arc<Topic>]) -> Result<Held<usize>> {
         let ids: BTreeSet<Uuid> = topics.iter().map(|topic| topic.def.id).collect();
         self.groups.update(|groups, changes| {
-            groups.delete(group, |id| ids.is_empty() || ids.contains(&id), changes)?;
-            tracing::info!(group, bookmarks = changes.len(), "deleting bookmarks");
-            Ok(changes.len())
+            let bookmarks = groups.delete(group, &ids, changes)?;
+            tracing::info!(group, bookmarks, "deleting bookmarks");
+            Ok(bookmarks)
         })
     }
 
@@ -178,7 +219,7 @@ impl Broker {
         let Some(ttl) = self.settings.groups.bookmark_ttl else { return Ok(()) };
         let cutoff = self.now().minus(ttl);
         self.sweep_bookmarks(|group, _, bookmark| {
-            group.members.is_empty() && Timestamp(bookmark.commit_time) <= cutoff
+            group.size() == 0 && Timestamp(bookmark.commit_time) <= cutoff
         })
     }
 

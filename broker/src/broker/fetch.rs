@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tidelog_protocol::batch::Record;
-use tidelog_protocol::{Error, ErrorKind, Offset, Position, Result};
+use tidelog_protocol::{Error, ErrorKind, Offset, Position, Result, Timestamp};
 
 use super::storage::Snapshot;
 use super::{Broker, Topic};
@@ -24,6 +24,7 @@ pub struct Fetched {
     pub from: Offset,
     /// Where to read next.
     pub next: Offset,
+    pub start: Offset,
     pub end: Offset,
     pub epoch: u64,
 }
@@ -48,13 +49,41 @@ impl Broker {
     ) -> Result<Fetched> {
         let snapshot = topic.slot(partition)?.snapshot(self.now())?;
         let from = snapshot.resolve(from.position, from.epoch)?;
-        // An offset that is written but not committed yet is one to wait at.
-        if from < snapshot.view.start || from > snapshot.written {
-            return Err(out_of_range(topic, partition, from, &snapshot));
-        }
-        let (entries, end) = (snapshot.read(|view| view.read(from, max_bytes))?, snapshot.view.end);
-        let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
-        Ok(Fetched { entries, from, next, end, epoch: snapshot.epoch })
+        read(topic, partition, &snapshot, from, max_bytes)
+    }
+
+    /// Like [`Broker::fetch`], but records that have expired read as a gap while their segment is
+    /// there. A client that has to ask for the start first could otherwise never catch it. If
+    /// `max_bytes` is 0, nothing is read.
+    pub fn fetch_over_expiry(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: Offset,
+        max_bytes: u64,
+    ) -> Result<Fetched> {
+        let snapshot = topic.slot(partition)?.snapshot(self.now())?;
+        let from = if from >= snapshot.trimmed_to { from.max(snapshot.view.start) } else { from };
+        read(topic, partition, &snapshot, from, max_bytes)
+    }
+
+    /// The first record whose event time is `time` or later, or else the first with the largest
+    /// event time, with its event time.
+    pub fn find_by_time(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        time: Option<Timestamp>,
+    ) -> Result<Option<(Offset, Timestamp)>> {
+        let snapshot = topic.slot(partition)?.snapshot(self.now())?;
+        let time =
+            snapshot.read(|view| time.map_or_else(|| view.max_event_time(), |it| Ok(Some(it))))?;
+        let Some(time) = time else { return Ok(None) };
+        let offset = snapshot.resolve(Position::EventTime(time), 0)?;
+        let Some(entry) = snapshot.read(|view| view.read(offset, 1))?.pop() else {
+            return Ok(None);
+        };
+        self.find_record(&entry, |_, it| (it.offset == offset).then_some((offset, it.event_time)))
     }
 
     /// Calls `visit` with each record of `entry` and the buffer that it lies in, until it returns
@@ -82,6 +111,26 @@ impl Broker {
         });
         located.collect()
     }
+}
+
+fn read(
+    topic: &Topic,
+    partition: u32,
+    snapshot: &Snapshot,
+    from: Offset,
+    max_bytes: u64,
+) -> Result<Fetched> {
+    let (start, end, epoch) = (snapshot.view.start, snapshot.view.end, snapshot.epoch);
+    // An offset that is written but not committed yet is one to wait at.
+    if from < start || from > snapshot.written {
+        return Err(out_of_range(topic, partition, from, snapshot));
+    }
+    if max_bytes == 0 {
+        return Ok(Fetched { entries: Vec::new(), from, next: from, start, end, epoch });
+    }
+    let entries = snapshot.read(|view| view.read(from, max_bytes))?;
+    let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
+    Ok(Fetched { entries, from, next, start, end, epoch })
 }
 
 pub(super) fn out_of_range(

@@ -46,10 +46,17 @@ impl Broker {
         let summary = |(name, group): (&String, &Group)| GroupSummary {
             name: name.clone(),
             state: group.state(),
-            members: group.members.len(),
+            members: group.size(),
             topics: self.topics_of(group).iter().map(|topic| topic.def.name().to_owned()).collect(),
         };
         self.groups.read(|groups| Ok(groups.iter().map(summary).collect()))
+    }
+
+    /// What `look` makes of each group.
+    pub fn survey_groups<T>(&self, look: impl Fn(&str, &Group) -> T) -> Result<Vec<T>> {
+        self.groups
+            .read(|groups| Ok(groups.iter().map(|(name, it)| look(name, it)).collect()))?
+            .sync()
     }
 
     pub fn group(&self, name: &str) -> Result<Group> {
@@ -58,9 +65,11 @@ impl Broker {
 
     /// The group's standing in every partition of its topics, by topic name and partition.
     pub fn standings(&self, group: &Group) -> Vec<Standing> {
-        let leases =
-            group.members.iter().flat_map(|(id, it)| it.leases.keys().map(move |log| (log, id)));
-        let holders: BTreeMap<&LogId, &String> = leases.collect();
+        let roster = self.roster(group);
+        let held = roster
+            .iter()
+            .flat_map(|it| it.partitions.iter().chain(&it.finishing).map(|log| (log, &it.id)));
+        let holders: BTreeMap<&LogId, &String> = held.collect();
         let mut standings = Vec::new();
         for topic in self.topics_of(group) {
             standings.extend(topic.slots.iter().map(|slot| {
@@ -77,13 +86,6 @@ impl Broker {
             }));
         }
         standings
-    }
-
-    fn topics_of(&self, group: &Group) -> Vec<Arc<Topic>> {
-        let mut topics: Vec<_> =
-            group.topics().into_iter().filter_map(|id| self.topic_by_id(id)).collect();
-        topics.sort_by(|a, b| a.def.name().cmp(b.def.name()));
-        topics
     }
 
     fn progress(&self, topic: &Topic, slot: &Slot, offset: Offset) -> Result<Progress> {

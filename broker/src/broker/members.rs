@@ -18,8 +18,8 @@ pub(super) struct Coordination {
     /// The epoch of the groups' log that `sessions` goes with.
     epoch: u64,
     topics: TopicList,
-    /// At most one for each member, by group and id. Dropping one ends its wait.
-    waiting: BTreeMap<(String, String), oneshot::Sender<()>>,
+    /// One for each call that waits, by group and member id. Dropping one ends its wait.
+    waiting: BTreeMap<(String, String), Vec<oneshot::Sender<()>>>,
 }
 
 /// Who a member says it is, and what it knows.
@@ -105,12 +105,20 @@ impl Broker {
                 return Ok(News::Changed(assignment));
             }
             let max_wait = groups.member(group, id)?.profile.session_timeout() / 3;
-            let (changed, change) = oneshot::channel();
-            self.coordination.lock().waiting.insert((group.clone(), id.clone()), changed);
-            Ok(News::Unchanged { change, max_wait })
+            Ok(News::Unchanged { change: self.await_news(group, id), max_wait })
         })?;
         // What the member knows already is durable, so a slow disk need not cost it its session.
         Ok(if matches!(news.peek(), News::Unchanged { .. }) { news.waive() } else { news })
+    }
+
+    /// Ends when the coordinator next has news for the member. Call it while reading the groups.
+    pub(super) fn await_news(&self, group: &str, id: &str) -> oneshot::Receiver<()> {
+        let (changed, change) = oneshot::channel();
+        let mut coordination = self.coordination.lock();
+        let waiting = coordination.waiting.entry((group.to_owned(), id.to_owned())).or_default();
+        waiting.retain(|earlier| !earlier.is_closed());
+        waiting.push(changed);
+        change
     }
 
     /// The member's assignment, if that has changed. Asking is no sign of life.

@@ -7,11 +7,13 @@
 mod admin;
 mod bookmarks;
 mod fetch;
+mod kafka_groups;
 mod lag;
 mod members;
 mod produce;
 mod producer_ids;
 mod records;
+mod roster;
 mod status;
 mod storage;
 #[cfg(test)]
@@ -26,11 +28,14 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use tidelog_config::Settings;
 use tidelog_protocol::{Error, Timestamp};
+use uuid::Uuid;
 
 pub use bookmarks::{NewBookmark, Seek, SeekTo};
 pub use fetch::{Fetched, Start};
+pub use kafka_groups::Awaited;
 pub use lag::{Progress, Standing};
 pub use members::{Assignment, Caller, Grant, News};
+pub use roster::Listed;
 pub use storage::{Held, Spawn, stopping};
 pub use topics::Topic;
 pub use upkeep::{CHORES, Chore};
@@ -106,6 +111,22 @@ impl Broker {
 
     pub fn now(&self) -> Timestamp {
         self.storage.now()
+    }
+
+    fn new_uuid(&self) -> Uuid {
+        let bits = self.storage.store.env.random.bits();
+        uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid()
+    }
+
+    /// The id that tells this data folder from any other. The first call makes it.
+    pub fn cluster_id(&self) -> Result<Uuid, Error> {
+        self.catalog
+            .update(|catalog, changes| Ok(catalog.cluster_id(self.new_uuid(), changes)))?
+            .sync()
+    }
+
+    pub fn free_bytes(&self) -> u64 {
+        self.storage.space.measure()
     }
 
     /// Makes long work, such as a compaction, give up.

@@ -56,6 +56,17 @@ impl Topic {
         self.slot(partition).map(drop)
     }
 
+    /// The partition's epoch, or 0 if it cannot be read. This does not block.
+    pub fn epoch(&self, partition: u32) -> Result<u64> {
+        Ok(self.slot(partition)?.watermarks().epoch)
+    }
+
+    /// The offset after the last one that was written in `epoch` or before.
+    pub fn end_of_epoch(&self, partition: u32, epoch: u64) -> Result<Offset> {
+        let slot = self.slot(partition)?;
+        slot.pull_back(slot.watermarks().written, epoch)
+    }
+
     /// A partition for records that may go anywhere.
     pub fn next_in_turn(&self) -> u32 {
         self.turn.fetch_add(1, Ordering::Relaxed) % self.def.partitions()
@@ -108,6 +119,10 @@ impl Broker {
             let all = all.map(|def| (def.name().to_owned(), def.id, def.partitions()));
             *list = TopicList::new(topics.version, all);
         }
+    }
+
+    pub fn topic_named(&self, name: &str) -> Option<Arc<Topic>> {
+        self.topics.read().by_name.get(name).cloned()
     }
 
     pub fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {

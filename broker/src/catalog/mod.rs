@@ -4,6 +4,7 @@
 //! |----------------|---------------------------------------------------|
 //! | 1, topic UUID  | A [`Definition`], or null once all of it has gone |
 //! | 2              | The producer ids that have been set aside         |
+//! | 3              | The UUID by which Kafka clients know this folder  |
 //!
 //! Deleting takes two records. The first frees the name and is the decision; the second follows
 //! when the files and bookmarks have been removed. So only a record ever causes data to be deleted.
@@ -27,6 +28,7 @@ use topic::Definition;
 
 const KIND_TOPIC: u8 = 1;
 const KIND_PRODUCER_IDS: u8 = 2;
+const KIND_CLUSTER_ID: u8 = 3;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -35,6 +37,7 @@ pub struct Catalog {
     names: BTreeMap<String, Uuid>,
     partitions: usize,
     producer_ids: Option<Reserved>,
+    cluster_id: Option<Uuid>,
 }
 
 impl Catalog {
@@ -92,6 +95,14 @@ impl Catalog {
         changes.delete(&key(id));
     }
 
+    /// The cluster's id, which becomes `new` if it has none yet.
+    pub fn cluster_id(&self, new: Uuid, changes: &mut Changes) -> Uuid {
+        self.cluster_id.unwrap_or_else(|| {
+            changes.put(&[KIND_CLUSTER_ID], &new.as_bytes().to_vec());
+            new
+        })
+    }
+
     fn check_room(&self, more: u32, broker: &Settings) -> Result<()> {
         let (used, limit) = (self.partitions, broker.limits.partitions);
         if more > 0 && used + more as usize > limit {
@@ -108,6 +119,12 @@ impl Replay for Catalog {
         if key == [KIND_PRODUCER_IDS] {
             self.producer_ids =
                 value.map(Reserved::decode).transpose().map_err(Unreadable::because)?;
+            return Ok(());
+        }
+        if key == [KIND_CLUSTER_ID] {
+            let bytes =
+                Vec::<u8>::decode(value.unwrap_or_default()).map_err(Unreadable::because)?;
+            self.cluster_id = Some(Uuid::from_slice(&bytes).map_err(Unreadable::because)?);
             return Ok(());
         }
         let [KIND_TOPIC, id @ ..] = key else { return Err(Unreadable::because("an unknown key")) };

@@ -111,6 +111,13 @@ impl TopicDef {
         self.definition.partitions
     }
 
+    /// Every setting in force, and any of Kafka's that were set although they change nothing.
+    pub fn all_settings(&self) -> BTreeMap<String, String> {
+        let mut all = self.definition.overrides.clone();
+        all.extend(self.settings.to_map());
+        all
+    }
+
     /// The names of the settings that were set on this topic.
     pub fn overridden(&self) -> impl Iterator<Item = &String> {
         self.definition.overrides.keys()

@@ -1,10 +1,11 @@
 //! Storing and deleting bookmarks, and who may.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
+use super::classic::Identity;
 use super::draft::Draft;
 use super::{Group, Groups, Key, Turn};
 use crate::log::LogId;
@@ -36,6 +37,8 @@ pub type Bookmarks = BTreeMap<LogId, Bookmark>;
 pub enum Committer<'a> {
     /// A member, with the lease under which it read each partition.
     Member { id: &'a str, leases: &'a BTreeMap<LogId, u64> },
+    /// A member that speaks either of Kafka's protocols. Its generation may be an epoch.
+    Kafka(&'a Identity),
     /// Someone who may not while the group has members.
     Outsider,
     /// An operator who overrules the members. They begin again from the new bookmarks.
@@ -51,16 +54,16 @@ impl Groups {
         turn: &mut Turn,
     ) -> Result<()> {
         self.check_room(name, turn.limits.groups)?;
-        let mut lengths = bookmarks.values().map(|bookmark| bookmark.metadata.len());
-        if let Some(len) = lengths.find(|len| *len > MAX_METADATA_LEN) {
-            return Err(ErrorKind::InvalidArgument.because(format!(
-                "a bookmark's metadata has at most {MAX_METADATA_LEN} bytes, not {len}"
-            )));
-        }
+        bookmarks.values().try_for_each(|bookmark| check_metadata(&bookmark.metadata))?;
         match committer {
             Committer::Member { id, leases } => self.check_leases(name, id, leases, turn)?,
+            Committer::Kafka(who) if self.get(name).is_some_and(|it| !it.members.is_empty()) => {
+                self.check_polled_commit(name, &who.id, who.generation, bookmarks.keys())?;
+            }
+            Committer::Kafka(who) => self.check_classic_commit(who, turn)?,
             Committer::Outsider => self.check_empty(name)?,
             Committer::Forced => {
+                self.dissolve_classic(name, turn);
                 let mut draft = Draft::of(self, name, turn);
                 draft.renew_leases(|log| bookmarks.contains_key(log));
                 draft.record();
@@ -93,13 +96,12 @@ impl Groups {
 
     /// Refuses a group that has members, and says who they are.
     pub fn check_empty(&self, name: &str) -> Result<()> {
-        let Some(Group { members, .. }) = self.get(name).filter(|it| !it.members.is_empty()) else {
-            return Ok(());
-        };
-        let named = members.iter().take(MAX_MEMBERS_NAMED);
-        let mut names: Vec<_> = named.map(|(id, member)| member.profile.describe(id)).collect();
-        if members.len() > names.len() {
-            names.push(format!("and {} more", members.len() - names.len()));
+        let Some(group) = self.get(name).filter(|it| it.size() > 0) else { return Ok(()) };
+        let native = group.members.iter().map(|(id, member)| member.profile.describe(id));
+        let classic = group.classic.members.iter().map(|(id, peer)| peer.profile().describe(id));
+        let mut names: Vec<_> = native.chain(classic).take(MAX_MEMBERS_NAMED).collect();
+        if group.size() > names.len() {
+            names.push(format!("and {} more", group.size() - names.len()));
         }
         Err(ErrorKind::GroupActive.because(format!(
             "group {name:?} has members, and only they may change its bookmarks: {}",
@@ -107,17 +109,34 @@ impl Groups {
         )))
     }
 
-    /// Deletes the group's bookmarks on the topics that are `chosen`.
+    /// Deletes the group's bookmarks on these topics, or else the group, and tells how many.
     pub fn delete(
         &self,
         name: &str,
-        chosen: impl Fn(Uuid) -> bool,
+        topics: &BTreeSet<Uuid>,
         changes: &mut Changes,
-    ) -> Result<()> {
-        let logs = self.existing(name)?.bookmarks.keys().filter(|log| chosen(log.topic));
+    ) -> Result<usize> {
+        let logs = self.existing(name)?.bookmarks.keys();
         self.check_empty(name)?;
-        logs.for_each(|log| changes.delete(&Key::Bookmark(*log).encode(name)));
-        Ok(())
+        let logs: Vec<_> =
+            logs.filter(|log| topics.is_empty() || topics.contains(&log.topic)).collect();
+        self.erase(name, logs.iter().copied(), changes);
+        if topics.is_empty() {
+            self.forget_classic(name, changes);
+        }
+        Ok(logs.len())
+    }
+
+    /// Deletes these bookmarks, whoever the group's members are.
+    pub fn erase<'a>(
+        &self,
+        name: &str,
+        logs: impl Iterator<Item = &'a LogId>,
+        changes: &mut Changes,
+    ) {
+        let stored =
+            logs.filter(|log| self.get(name).is_some_and(|it| it.bookmarks.contains_key(log)));
+        stored.for_each(|log| changes.delete(&Key::Bookmark(*log).encode(name)));
     }
 
     /// Deletes bookmarks that are `doomed`, in any group, and tells whether there may be more.
@@ -135,5 +154,14 @@ impl Groups {
             }
         }
         false
+    }
+}
+
+pub fn check_metadata(metadata: &str) -> Result<()> {
+    match metadata.len() {
+        0..=MAX_METADATA_LEN => Ok(()),
+        len => Err(ErrorKind::InvalidArgument.because(format!(
+            "a bookmark's metadata has at most {MAX_METADATA_LEN} bytes, not {len}"
+        ))),
     }
 }

@@ -72,7 +72,13 @@ impl<'a, 't> Draft<'a, 't> {
     }
 
     /// Gives the `chosen` partitions new leases, so that commits under the old ones are refused.
+    /// A member that knows nothing of leases is evicted instead.
     pub fn renew_leases(&mut self, chosen: impl Fn(&LogId) -> bool) {
+        let is_deaf =
+            |_: &String, it: &mut Member| it.profile.polls && it.leases.keys().any(&chosen);
+        if self.members.extract_if(.., is_deaf).count() > 0 {
+            self.rebalance();
+        }
         let leases = self.members.values_mut().flat_map(|member| &mut member.leases);
         leases.filter(|(log, _)| chosen(log)).for_each(|(_, lease)| lease.id = self.version);
     }

@@ -31,6 +31,9 @@ pub struct Profile {
     pub session_timeout_ms: u32,
     #[prost(uint32, tag = "6")]
     pub release_timeout_ms: u32,
+    /// Whether it speaks Kafka's consumer protocol, and so knows nothing of leases.
+    #[prost(bool, tag = "7")]
+    pub polls: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,6 +61,10 @@ pub struct Lease {
 
 impl Profile {
     pub(super) fn check(&self) -> Result<()> {
+        if !self.polls && self.subscription == Subscription::default() {
+            return Err(ErrorKind::InvalidArgument
+                .because("a member must subscribe to a topic or a pattern"));
+        }
         self.subscription.check()?;
         for (what, text) in
             [("a static id", &self.static_id), ("a client's name", &self.client_name)]

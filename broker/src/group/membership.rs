@@ -44,9 +44,38 @@ impl Groups {
 
     /// Adds a member, or changes the profile of one that is there.
     pub fn join(&self, name: &str, id: &str, profile: Profile, turn: &mut Turn) -> Result<()> {
+        self.admit(name, id, profile, false, turn)
+    }
+
+    /// Adds a member that holds nothing, even if one with its id is there.
+    pub(super) fn join_afresh(
+        &self,
+        name: &str,
+        id: &str,
+        profile: Profile,
+        turn: &mut Turn,
+    ) -> Result<()> {
+        self.admit(name, id, profile, true, turn)
+    }
+
+    fn admit(
+        &self,
+        name: &str,
+        id: &str,
+        profile: Profile,
+        afresh: bool,
+        turn: &mut Turn,
+    ) -> Result<()> {
         self.check_room(name, turn.limits.groups)?;
         check_label("a member's id", id)?;
         profile.check()?;
+        if self.get(name).is_some_and(|group| !group.classic.members.is_empty()) {
+            return Err(ErrorKind::WrongProtocol.because(format!(
+                "cannot join group {name:?}: its members use Kafka's classic protocol; it can \
+                 change once they have all left"
+            )));
+        }
+        self.forget_classic(name, turn.changes);
         let max_members = turn.limits.group_members;
 
         let mut draft = Draft::of(self, name, turn);
@@ -64,6 +93,9 @@ impl Groups {
             )));
         }
         let member = match known {
+            Some(Member { target, .. }) if afresh => {
+                Member { profile, joined_in: version, target, ..Member::default() }
+            }
             Some(known) if known.away => return Err(evicted(name, "it has left")),
             Some(known) => Member { profile, ..known },
             None => {
@@ -122,9 +154,13 @@ impl Groups {
 
     /// Evicts the members that are silent, and takes in changes to the topics.
     pub fn tick(&self, turn: &mut Turn) {
-        turn.sessions.prune(self);
+        turn.sessions.prune(self, turn.now);
         let (now, topics_version) = (turn.now, Some(turn.topics.version));
         for name in &self.active {
+            if self.all[name].members.is_empty() {
+                self.tick_classic(name, turn);
+                continue;
+            }
             let sessions = turn.sessions.of(name);
             let members = self.all[name].members.iter();
             let silent =

@@ -4,15 +4,19 @@
 //! |--------------------------------------------------|-------------------------|
 //! | 1, topic UUID, partition u32 (big-endian), group | A [`Bookmark`], or null |
 //! | 2, the group's length u8, group, member id       | A [`Member`], or null   |
+//! | 3, group                                         | A classic group's charter, or null |
+//! | 4, the group's length u8, group, member id       | A member of a classic group, or null |
 //!
-//! Both are in one log, so a commit is checked against its member's leases in the same step that
+//! All are in one log, so a commit is checked against its member's leases in the same step that
 //! stores it.
 
 mod assignor;
 mod bookmarks;
+pub mod classic;
 mod draft;
 mod member;
 mod membership;
+mod polled;
 mod sessions;
 mod subscription;
 #[cfg(test)]
@@ -26,17 +30,21 @@ use tidelog_config::nearest;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
-pub use bookmarks::{Bookmark, Bookmarks, Committer};
+pub use bookmarks::{Bookmark, Bookmarks, Committer, check_metadata};
 pub use member::{Member, Profile};
 pub use membership::{Heartbeat, Turn};
+pub use polled::Poll;
 pub use sessions::Sessions;
 pub use subscription::{Subscription, TopicList};
 
 use crate::log::LogId;
 use crate::partition::{Replay, Unreadable};
+use classic::{Charter, Classic, Peer, Phase};
 
 const KIND_BOOKMARK: u8 = 1;
 const KIND_MEMBER: u8 = 2;
+const KIND_CHARTER: u8 = 3;
+const KIND_PEER: u8 = 4;
 const MAX_NAME_LEN: usize = 255;
 /// How many names a wrong one is compared with, so that a mistake stays cheap.
 const MAX_SUGGESTIONS_TRIED: usize = 10_000;
@@ -44,7 +52,7 @@ const MAX_SUGGESTIONS_TRIED: usize = 10_000;
 #[derive(Default)]
 pub struct Groups {
     all: BTreeMap<String, Group>,
-    /// Those that have members.
+    /// Those that time can change: all but the ones that are only bookmarks.
     active: BTreeSet<String>,
 }
 
@@ -53,6 +61,8 @@ pub struct Group {
     pub bookmarks: Bookmarks,
     /// By id.
     pub members: BTreeMap<String, Member>,
+    /// It has members only while `members` is empty.
+    pub classic: Classic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,17 +75,18 @@ pub enum GroupState {
 
 impl Group {
     pub fn state(&self) -> GroupState {
-        match self.members.values().any(|member| member.finishing().next().is_some()) {
-            _ if self.members.is_empty() => GroupState::Empty,
-            true => GroupState::Rebalancing,
-            false => GroupState::Stable,
+        let is_moving = self.members.values().any(|member| member.finishing().next().is_some());
+        match self.classic.charter.phase() {
+            _ if self.size() == 0 => GroupState::Empty,
+            Phase::Joining | Phase::Syncing => GroupState::Rebalancing,
+            _ if is_moving => GroupState::Rebalancing,
+            _ => GroupState::Stable,
         }
     }
 
-    /// The topics that it reads or has bookmarks on.
-    pub fn topics(&self) -> BTreeSet<Uuid> {
-        let assigned = self.members.values().flat_map(|member| &member.target);
-        self.bookmarks.keys().chain(assigned).map(|log| log.topic).collect()
+    /// How many members it has.
+    pub fn size(&self) -> usize {
+        self.members.len() + self.classic.members.len()
     }
 }
 
@@ -123,14 +134,25 @@ impl Replay for Groups {
             (Key::Member(id), None) => drop(group.members.remove(id)),
             (Key::Member(id), Some(value)) => {
                 group.members.insert(id.to_owned(), Member::decode(value)?);
-                self.active.insert(name.to_owned());
+            }
+            (Key::Charter, value) => {
+                group.classic.charter =
+                    Charter::decode(value.unwrap_or_default()).map_err(Unreadable::because)?;
+            }
+            (Key::Peer(id), None) => drop(group.classic.members.remove(id)),
+            (Key::Peer(id), Some(value)) => {
+                let peer = Peer::decode(value).map_err(Unreadable::because)?;
+                group.classic.members.insert(id.to_owned(), peer);
             }
         }
-        if group.members.is_empty() {
+        let is_bare = group.size() == 0 && group.bookmarks.is_empty();
+        if is_bare && group.classic == Classic::default() {
+            self.all.remove(name);
             self.active.remove(name);
-            if group.bookmarks.is_empty() {
-                self.all.remove(name);
-            }
+        } else if is_bare || group.size() > 0 {
+            self.active.insert(name.to_owned());
+        } else {
+            self.active.remove(name);
         }
         Ok(())
     }
@@ -140,6 +162,8 @@ impl Replay for Groups {
 enum Key<'a> {
     Bookmark(LogId),
     Member(&'a str),
+    Charter,
+    Peer(&'a str),
 }
 
 impl Key<'_> {
@@ -150,6 +174,8 @@ impl Key<'_> {
                 [&[KIND_BOOKMARK][..], topic.as_bytes(), &partition.to_be_bytes(), group].concat()
             }
             Key::Member(id) => [&[KIND_MEMBER, group.len() as u8], group, id.as_bytes()].concat(),
+            Key::Charter => [&[KIND_CHARTER], group].concat(),
+            Key::Peer(id) => [&[KIND_PEER, group.len() as u8], group, id.as_bytes()].concat(),
         }
     }
 
@@ -160,10 +186,11 @@ impl Key<'_> {
                 let partition = key.try_get_u32().ok()?;
                 Some((str::from_utf8(key).ok()?, Key::Bookmark(LogId { topic, partition })))
             }
-            KIND_MEMBER => {
+            KIND_CHARTER => Some((str::from_utf8(key).ok()?, Key::Charter)),
+            kind @ (KIND_MEMBER | KIND_PEER) => {
                 let len = key.try_get_u8().ok()?;
                 let (group, id) = str::from_utf8(key).ok()?.split_at_checked(len.into())?;
-                Some((group, Key::Member(id)))
+                Some((group, if kind == KIND_PEER { Key::Peer(id) } else { Key::Member(id) }))
             }
             _ => None,
         }

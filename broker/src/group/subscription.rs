@@ -50,18 +50,14 @@ impl TopicList {
 }
 
 impl Subscription {
-    pub(super) fn check(&self) -> Result<()> {
-        let problem = match (self.topics.len(), self.patterns.len()) {
-            (0, 0) => "a member must subscribe to a topic or a pattern".to_owned(),
-            (topics, patterns) if topics > MAX_TOPICS || patterns > MAX_PATTERNS => format!(
+    pub fn check(&self) -> Result<()> {
+        if self.topics.len() > MAX_TOPICS || self.patterns.len() > MAX_PATTERNS {
+            return Err(ErrorKind::InvalidArgument.because(format!(
                 "a member subscribes to at most {MAX_TOPICS} topics and {MAX_PATTERNS} patterns"
-            ),
-            _ => {
-                self.topics.iter().try_for_each(|name| check_name(name))?;
-                return self.patterns.iter().try_for_each(|pattern| compile(pattern).map(drop));
-            }
-        };
-        Err(ErrorKind::InvalidArgument.because(problem))
+            )));
+        }
+        self.topics.iter().try_for_each(|name| check_name(name))?;
+        self.patterns.iter().try_for_each(|pattern| compile(pattern).map(drop))
     }
 
     pub(super) fn resolve(&self, list: &TopicList) -> Sizes {

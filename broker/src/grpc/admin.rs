@@ -141,7 +141,7 @@ fn encode_topic(broker: &Broker, topic: &TopicDef) -> Topic {
         name: topic.name().to_owned(),
         id: topic.id.to_string(),
         partitions: topic.partitions(),
-        settings: topic.settings.to_map(),
+        settings: topic.all_settings(),
         overridden: topic.overridden().cloned().collect(),
         max_batch_bytes: broker.max_batch_bytes(topic),
         compacted: topic.settings.compact,

@@ -9,7 +9,7 @@ use tonic::Request;
 
 use super::fetch::decode_from;
 use super::{Reply, Service, members, reply};
-use crate::broker::{self, Broker, NewBookmark, Seek, SeekTo, Standing};
+use crate::broker::{self, Broker, Listed, NewBookmark, Seek, SeekTo, Standing};
 use crate::group;
 use crate::log::LogId;
 
@@ -87,7 +87,11 @@ impl Groups for Service {
                 name,
                 progress: broker.standings(&group).into_iter().map(encode_standing).collect(),
                 state: encode_state(group.state()).into(),
-                members: group.members.into_iter().map(|it| encode_member(broker, it)).collect(),
+                members: broker
+                    .roster(&group)
+                    .into_iter()
+                    .map(|it| encode_member(broker, it))
+                    .collect(),
             })
         })
         .await
@@ -185,17 +189,17 @@ fn encode_standing(
     }
 }
 
-fn encode_member(broker: &Broker, (id, member): (String, group::Member)) -> Member {
-    let name = |(log, _): (LogId, u64)| {
+fn encode_member(broker: &Broker, member: Listed) -> Member {
+    let name = |log: LogId| {
         let topic = broker.topic_by_id(log.topic)?.def.name().to_owned();
         Some(TopicPartition { topic, partition: log.partition })
     };
-    let partitions = member.assigned().filter_map(name).collect();
-    let finishing = member.finishing().filter_map(name).collect();
+    let partitions = member.partitions.into_iter().filter_map(name).collect();
+    let finishing = member.finishing.into_iter().filter_map(name).collect();
     let group::Profile { subscription, static_id, client_name, address, .. } = member.profile;
     let group::Subscription { topics, patterns } = subscription;
     Member {
-        id,
+        id: member.id,
         static_id,
         client_name,
         address,

@@ -1,8 +1,6 @@
 //! The gRPC listener: it decodes, calls the broker, and encodes.
 
 mod admin;
-mod budget;
-mod connection;
 mod fetch;
 mod groups;
 mod log;
@@ -10,22 +8,22 @@ mod members;
 mod produce;
 mod subscription;
 
-use std::sync::Arc;
+use std::convert::Infallible;
 
+use futures_util::StreamExt;
 use tidelog_proto::v1::admin_server::AdminServer;
 use tidelog_proto::v1::groups_server::GroupsServer;
 use tidelog_proto::v1::log_server::LogServer;
 use tidelog_proto::{DESCRIPTORS, to_status};
 use tidelog_protocol::Result;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 use tonic::server::NamedService;
 use tonic::transport::Server;
 use tonic::{Response, Status};
 use tonic_health::ServingStatus;
 
 use crate::broker::{Broker, Held};
-use budget::Budget;
+use crate::net::Shared as Service;
 
 /// Large frames and windows make HTTP/2 about three times as fast as its defaults do.
 const FRAME_BYTES: u32 = 1 << 20;
@@ -33,16 +31,6 @@ const WINDOW_BYTES: u32 = 16 << 20;
 const STREAMS_PER_CONNECTION: u32 = 1024;
 
 type Reply<T> = Result<Response<T>, Status>;
-
-/// What all the services share.
-#[derive(Clone)]
-struct Service {
-    broker: Arc<Broker>,
-    requests: Budget,
-    replies: Budget,
-    /// Once this is cancelled, streams end and nobody waits for records.
-    stop: CancellationToken,
-}
 
 impl Service {
     /// Answers a unary call from a thread that may block.
@@ -67,14 +55,9 @@ fn reply<T>(result: Result<T>) -> Reply<T> {
 }
 
 /// Serves until `stop` is cancelled and the calls in progress have ended.
-pub async fn serve(broker: Arc<Broker>, listener: TcpListener, stop: CancellationToken) {
+pub async fn serve(service: Service, listener: TcpListener) {
+    let (broker, stop) = (service.broker.clone(), service.stop.clone());
     let settings = &broker.settings;
-    let service = Service {
-        broker: broker.clone(),
-        requests: Budget::new(settings.memory.requests),
-        replies: Budget::new(settings.memory.replies),
-        stop: stop.clone(),
-    };
     let (mut health, health_service) = tonic_health::server::health_reporter();
     let names = [
         "",
@@ -100,6 +83,7 @@ pub async fn serve(broker: Arc<Broker>, listener: TcpListener, stop: Cancellatio
     };
 
     let (max_request, idle) = (settings.limits.request_bytes as usize, settings.grpc.idle_timeout);
+    let incoming = service.accept(listener, idle).map(Ok::<_, Infallible>);
     let served = Server::builder()
         .max_frame_size(FRAME_BYTES)
         .initial_stream_window_size(WINDOW_BYTES)
@@ -113,9 +97,6 @@ pub async fn serve(broker: Arc<Broker>, listener: TcpListener, stop: Cancellatio
         .add_service(LogServer::new(service.clone()).max_decoding_message_size(max_request))
         .add_service(GroupsServer::new(service.clone()).max_decoding_message_size(max_request))
         .add_service(AdminServer::new(service).max_decoding_message_size(max_request))
-        .serve_with_incoming_shutdown(
-            connection::accept(listener, settings.limits.connections, idle),
-            stopped,
-        );
+        .serve_with_incoming_shutdown(incoming, stopped);
     served.await.expect("neither accepting nor routing can fail");
 }

@@ -76,6 +76,9 @@ impl Log {
             synced: self.durable.entries,
             cleaned_at: None,
         };
+        if settings.overrides_times {
+            batch.override_times(stamp.append_time);
+        }
         batch.header.base_offset = self.written.end;
         batch.header.epoch = i32::try_from(self.epoch).unwrap_or(i32::MAX);
         let head = Head::of(stamp, batch);

@@ -129,6 +129,11 @@ impl Log {
         self.durable.end
     }
 
+    /// Where the log would start if records expired only a segment at a time.
+    pub fn trimmed_to(&self) -> Offset {
+        self.next_start.min(self.start)
+    }
+
     /// Where a reader stands who had reached `offset` in `epoch`.
     pub fn pull_back(&self, offset: Offset, epoch: u64) -> Offset {
         if epoch >= self.epoch {

@@ -100,6 +100,25 @@ impl View {
         Ok(self.end)
     }
 
+    /// The largest event time of any record.
+    pub fn max_event_time(&self) -> Result<Option<Timestamp>> {
+        let (wanted, mut max) = (self.start..self.end, None);
+        for segment in self.segments(wanted.clone()) {
+            if wanted.start <= segment.base && segment.end <= wanted.end && !segment.rewritten {
+                max = max.max(Some(segment.max_event_time));
+                continue;
+            }
+            let mut scanner = scan_from(segment, wanted.start)?;
+            while let Some(head) = scanner.find(|head| Some(head.batch.max_event_time) > max)? {
+                self.open(&mut scanner, head, |record| {
+                    max = max.max(wanted.contains(&record.offset).then_some(record.event_time));
+                    None::<()>
+                })?;
+            }
+        }
+        Ok(max)
+    }
+
     /// When the first record at `from` or later was appended.
     pub fn next_append_time(&self, from: Offset) -> Result<Option<Timestamp>> {
         for segment in self.segments(from..self.end) {

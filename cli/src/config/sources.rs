@@ -22,6 +22,10 @@ pub struct Sources {
     #[arg(long, value_name = "ADDR")]
     grpc: Option<String>,
 
+    /// The address to listen on for Kafka clients, or off [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "ADDR|off")]
+    kafka: Option<String>,
+
     /// Any setting that `tidelog config print` lists; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
@@ -44,6 +48,7 @@ impl Sources {
         let named = [
             ("--data-dir", "data.dir", self.data_dir.as_deref()),
             ("--grpc", "grpc.listen", self.grpc.as_deref()),
+            ("--kafka", "kafka.listen", self.kafka.as_deref()),
             ("--allow-anonymous", "auth.allow_anonymous", self.allow_anonymous.then_some("true")),
         ];
         for (flag, key, value) in general.chain(named) {

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::SettingError;
+use crate::error::quote;
 use crate::kind::*;
 use crate::table::{Entry, entry, topic_settings};
 use crate::units::{GIB, KIB, MIB, format_duration};
 
+mod inert;
 #[cfg(test)]
 mod tests;
+
+pub use inert::INERT;
 
 topic_settings! {
     /// Whether an acknowledgement follows the fsync.
@@ -26,6 +30,9 @@ topic_settings! {
     "segment.ms" => segment_age: Duration = 7 * DAY, Millis(MILLISECOND..=CENTURY);
     /// The largest batch. The broker's own limit applies too.
     "max.message.bytes" => max_batch_bytes: u64 = 16 * MIB, Size(1..=GIB);
+    /// Whether a record's event time is replaced by its append time.
+    "message.timestamp.type" => overrides_times: bool = false,
+        OneOf(&[("CreateTime", false), ("LogAppendTime", true)]);
     /// How long a tombstone stays after its first compaction.
     "delete.retention.ms" => tombstone_grace: Duration = DAY, Millis(Duration::ZERO..=CENTURY);
     /// How long a new record is safe from background compaction.
@@ -76,12 +83,17 @@ fn print_policy(settings: &TopicSettings) -> String {
 impl TopicSettings {
     /// Checks that there is a topic setting of this name.
     pub fn check_key(key: &str) -> Result<(), SettingError> {
-        entry_for(key).map(drop)
+        if INERT.iter().any(|(name, _)| *name == key) { Ok(()) } else { entry_for(key).map(drop) }
     }
 
     /// Checks one setting, which may have units, and returns its value in Kafka's form: plain
     /// milliseconds or bytes, and -1 for none.
     pub fn canonical(key: &str, value: &str) -> Result<String, SettingError> {
+        if let Some(checked) = inert::check(key, value) {
+            let refusal =
+                |why| SettingError::new(format!("{key} cannot be {}: {why}", quote(value)));
+            return checked.map(|()| value.to_owned()).map_err(refusal);
+        }
         Ok((entry_for(key)?.plain)(&TopicSettings::given([(key, value)])?))
     }
 
@@ -112,7 +124,9 @@ impl TopicSettings {
     ) -> Result<TopicSettings, SettingError> {
         let mut settings = TopicSettings::default();
         let mut has_segment_age = false;
-        for (key, value) in pairs {
+        for (key, value) in
+            pairs.into_iter().filter(|(key, value)| inert::check(key, value).is_none())
+        {
             entry_for(key)?.set(&mut settings, value)?;
             has_segment_age |= key == "segment.ms";
         }

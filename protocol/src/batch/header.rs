@@ -188,6 +188,11 @@ impl Header {
         self.flags & CONTROL != 0
     }
 
+    pub(super) fn override_times(&mut self, time: Timestamp) {
+        self.flags |= BROKER_TIME;
+        self.max_event_time = time;
+    }
+
     pub(super) fn has_broker_flags(&self) -> bool {
         self.flags & (BROKER_TIME | DELETE_HORIZON) != 0
     }

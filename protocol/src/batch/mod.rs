@@ -92,6 +92,12 @@ impl Batch {
         Ok(Contents { first_keyless })
     }
 
+    /// Makes `time` the event time of every record, as Kafka's `LogAppendTime` does.
+    pub fn override_times(&mut self, time: Timestamp) {
+        self.header.override_times(time);
+        self.header.seal(&self.body);
+    }
+
     /// This batch with only the records that `keep` accepts, each byte for byte at its offset.
     /// The batch spans the same offsets as before, even if no record is left.
     pub fn retain(

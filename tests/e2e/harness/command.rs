@@ -20,7 +20,8 @@ pub fn tidelog(args: &[&str]) -> Command {
             inner.env_remove(name);
         }
     }
-    inner.args(args);
+    // Tests run side by side, so none may take the usual port.
+    inner.env("TIDELOG_KAFKA_LISTEN", "off").args(args);
     Command { inner, stdin: None }
 }
 

@@ -54,12 +54,13 @@ impl Slot {
 
     /// What can be read at `now`. Nothing in it has expired.
     pub fn snapshot(&self, now: Timestamp) -> Result<Snapshot<'_>> {
-        let (view, marks, settings) = {
+        let (view, marks, settings, trimmed_to) = {
             let partition = self.partition.lock();
-            (partition.view()?, partition.watermarks(), *partition.settings())
+            let trimmed_to = partition.log()?.trimmed_to();
+            (partition.view()?, partition.watermarks(), *partition.settings(), trimmed_to)
         };
         let mut snapshot =
-            Snapshot { slot: self, view, epoch: marks.epoch, written: marks.written };
+            Snapshot { slot: self, view, epoch: marks.epoch, written: marks.written, trimmed_to };
         let start = snapshot.read(|view| view.start_under_ttl(now, &settings))?;
         if start > snapshot.view.start {
             snapshot.view.start = start;
@@ -102,6 +103,8 @@ pub struct Snapshot<'a> {
     pub view: View,
     pub epoch: u64,
     pub written: Offset,
+    /// From here to the view's start, records have expired but their segment has not gone.
+    pub trimmed_to: Offset,
 }
 
 impl Snapshot<'_> {

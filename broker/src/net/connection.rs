@@ -1,7 +1,7 @@
 //! Accepting connections, up to a limit, and closing those that have gone silent.
 
-use std::convert::Infallible;
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -14,20 +14,24 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, Sleep, sleep};
 use tonic::transport::server::{Connected, TcpConnectInfo};
 
+use super::Shared;
+
 /// Accepting fails again at once while, say, the process is out of descriptors.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-pub fn accept(
-    listener: TcpListener,
-    limit: usize,
-    idle_timeout: Duration,
-) -> impl Stream<Item = Result<Connection, Infallible>> {
-    let places = Arc::new(Semaphore::new(limit));
-    let acceptor = Acceptor { listener, limit, places, idle_timeout, warned: None };
-    futures_util::stream::unfold(acceptor, async |mut acceptor| {
-        Some((Ok(acceptor.next().await), acceptor))
-    })
+impl Shared {
+    pub fn accept(
+        &self,
+        listener: TcpListener,
+        idle_timeout: Duration,
+    ) -> impl Stream<Item = Connection> + use<> {
+        let (limit, places) = (self.broker.settings.limits.connections, self.places.clone());
+        let acceptor = Acceptor { listener, limit, places, idle_timeout, warned: None };
+        futures_util::stream::unfold(acceptor, async |mut acceptor| {
+            Some((acceptor.next().await, acceptor))
+        })
+    }
 }
 
 struct Acceptor {
@@ -77,6 +81,18 @@ pub struct Connection {
     timeout: Duration,
     heard: Instant,
     timer: Pin<Box<Sleep>>,
+}
+
+impl Connection {
+    /// Its own address and its peer's.
+    pub fn addresses(&self) -> io::Result<(SocketAddr, SocketAddr)> {
+        Ok((self.stream.local_addr()?, self.stream.peer_addr()?))
+    }
+
+    /// Starts the timeout afresh, for a peer that has been waiting for an answer.
+    pub fn excuse_silence(&mut self) {
+        self.heard = Instant::now();
+    }
 }
 
 impl AsyncRead for Connection {

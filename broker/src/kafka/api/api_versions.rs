@@ -1,0 +1,34 @@
+//! ApiVersions 0 to 4. Produce is listed from version 0, although 3 is the first that is served,
+//! because librdkafka would otherwise stop compressing.
+
+use kafka_protocol::messages::api_versions_response::ApiVersion;
+
+use super::APIS;
+use super::prelude::*;
+
+impl Api for ApiVersionsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=4;
+    const FIELDS: &[Field] = &[TEXT.since(3), TEXT.since(3)];
+
+    async fn answer(self, _: Call) -> ApiVersionsResponse {
+        versions()
+    }
+}
+
+fn versions() -> ApiVersionsResponse {
+    let served = APIS.iter().map(|api| {
+        let first = if api.key == ApiKey::Produce as i16 { 0 } else { *api.versions.start() };
+        ApiVersion::default()
+            .with_api_key(api.key)
+            .with_min_version(first)
+            .with_max_version(*api.versions.end())
+    });
+    ApiVersionsResponse::default().with_api_keys(served.collect())
+}
+
+/// The answer to a version that is too new. It goes out as version 0, which every client can read.
+pub fn versions_refusal() -> ApiVersionsResponse {
+    let mut refusal = versions().with_error_code(Code::UnsupportedVersion.code());
+    refusal.api_keys.retain(|api| api.api_key == ApiKey::ApiVersions as i16);
+    refusal
+}

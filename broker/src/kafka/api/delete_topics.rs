@@ -1,0 +1,35 @@
+//! DeleteTopics 1 to 6.
+
+use super::prelude::*;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use uuid::Uuid;
+
+impl Api for DeleteTopicsRequest {
+    const SERVED: RangeInclusive<i16> = 1..=6;
+    const FIELDS: &[Field] = &[each(&[TEXT, UUID]).since(6), TEXTS.until(5), I32];
+
+    async fn answer(self, call: Call) -> DeleteTopicsResponse {
+        let by_name = self.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
+        let wanted =
+            by_name.chain(self.topics.into_iter().map(|it| (it.name, it.topic_id))).collect();
+        call.blocking(move |call| {
+            let results = once_each(wanted, Clone::clone).map(|((name, id), is_alone)| {
+                let topic = is_alone
+                    .and_then(|()| call.topic(name.as_ref().map_or("", |it| it.as_str()), id));
+                let deleted = topic.and_then(|topic| {
+                    Ok(call.broker.delete_topic(topic.def.name()).map(|()| topic)?)
+                });
+                let Refusal { code, message } = Refusal::in_outcome(&deleted);
+                let (name, id) =
+                    deleted.map_or((name, id), |topic| (Some(name_of(&topic)), topic.def.id));
+                DeletableTopicResult::default()
+                    .with_name(name)
+                    .with_topic_id(id)
+                    .with_error_code(code)
+                    .with_error_message(message)
+            });
+            DeleteTopicsResponse::default().with_responses(results.collect())
+        })
+        .await
+    }
+}

@@ -1,0 +1,30 @@
+//! DescribeCluster 0 to 2, for brokers.
+
+use super::prelude::*;
+use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+
+const BROKERS: i8 = 1;
+
+impl Api for DescribeClusterRequest {
+    const SERVED: RangeInclusive<i16> = 0..=2;
+    const FIELDS: &[Field] = &[BOOL, I8.since(1), BOOL.since(2)];
+
+    async fn answer(self, call: Call) -> DescribeClusterResponse {
+        let response = DescribeClusterResponse::default();
+        if self.endpoint_type != BROKERS {
+            return response
+                .with_error_code(Code::MismatchedEndpointType.code())
+                .with_error_message(Some(text(
+                    "this is a broker, and there is no separate controller",
+                )));
+        }
+        let node = DescribeClusterBroker::default()
+            .with_broker_id(NODE)
+            .with_host(call.host.clone())
+            .with_port(call.port);
+        response
+            .with_cluster_id(call.cluster_id.clone())
+            .with_controller_id(NODE)
+            .with_brokers(vec![node])
+    }
+}

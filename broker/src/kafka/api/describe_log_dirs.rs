@@ -1,0 +1,49 @@
+//! DescribeLogDirs 1 to 4. The one folder's total size is left unknown.
+
+use super::prelude::*;
+use kafka_protocol::messages::describe_log_dirs_response::{
+    DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
+};
+
+impl Api for DescribeLogDirsRequest {
+    const SERVED: RangeInclusive<i16> = 1..=4;
+    const FIELDS: &[Field] = &[each(&[TEXT, I32S])];
+
+    async fn answer(self, call: Call) -> DescribeLogDirsResponse {
+        call.blocking(move |call| {
+            let topics = match self.topics {
+                None => call
+                    .broker
+                    .topics()
+                    .iter()
+                    .map(|topic| describe(call, topic, |_| true))
+                    .collect(),
+                Some(wanted) => distinct(wanted, |it| it.topic.clone())
+                    .filter_map(|it| {
+                        Some(describe(call, &*call.broker.topic_named(&it.topic)?, |index| {
+                            it.partitions.contains(&index)
+                        }))
+                    })
+                    .collect(),
+            };
+            let folder = DescribeLogDirsResult::default()
+                .with_log_dir(text(call.broker.settings.data.dir.to_string_lossy()))
+                .with_usable_bytes(call.broker.free_bytes() as i64)
+                .with_topics(topics);
+            DescribeLogDirsResponse::default().with_results(vec![folder])
+        })
+        .await
+    }
+}
+
+fn describe(call: &Call, topic: &Topic, is_wanted: impl Fn(i32) -> bool) -> DescribeLogDirsTopic {
+    let wanted = (0..).zip(call.broker.holdings(topic)).filter(|(index, _)| is_wanted(*index));
+    let partitions = wanted.filter_map(|(index, holdings)| {
+        Some(
+            DescribeLogDirsPartition::default()
+                .with_partition_index(index)
+                .with_partition_size(holdings.ok()?.bytes as i64),
+        )
+    });
+    DescribeLogDirsTopic::default().with_name(name_of(topic)).with_partitions(partitions.collect())
+}

@@ -1,0 +1,173 @@
+//! Fetch 4 to 18. There are no fetch sessions, so every request names all its partitions. A reply
+//! has at most 16 MiB. After one that was full, the next begins with the partitions left out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use kafka_protocol::messages::fetch_request::FetchPartition;
+use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+use tidelog_protocol::Offset;
+use tokio::time::{Instant, sleep_until};
+
+use super::prelude::*;
+use crate::broker::Fetched;
+
+const MAX_BYTES: i32 = 16 << 20;
+const MAX_WAIT: Duration = Duration::from_secs(300);
+const READ_COMMITTED: i8 = 1;
+
+/// A partition that was asked for.
+type Wanted = (Result<Arc<Topic>, Refusal>, FetchPartition);
+type Outcome = Result<Fetched, Refusal>;
+
+impl Api for FetchRequest {
+    const SERVED: RangeInclusive<i16> = 4..=18;
+    const FIELDS: &[Field] = &[
+        I32.until(14),
+        I32,
+        I32,
+        I32,
+        I8,
+        I32.since(7),
+        I32.since(7),
+        each(&[
+            TEXT.until(12),
+            UUID.since(13),
+            each(&[
+                I32,
+                I32.since(9),
+                I64,
+                I32.since(12),
+                I64.since(5),
+                I32,
+                tag(0, 16),
+                tag(1, 8),
+            ]),
+        ]),
+        each(&[TEXT.until(12), UUID.since(13), I32S]).since(7),
+        TEXT.since(11),
+    ];
+
+    async fn answer(self, call: Call) -> FetchResponse {
+        if self.session_id != 0 && self.session_epoch > 0 {
+            return FetchResponse::default().with_error_code(Code::FetchSessionIdNotFound.code());
+        }
+        let wanted = self.topics.iter().flat_map(|it| {
+            let topic = call.topic(&it.topic, it.topic_id);
+            it.partitions.iter().map(move |partition| (topic.clone(), partition.clone()))
+        });
+        let mut outcomes = poll(&call, &self, wanted.collect()).await.into_iter();
+        let topics = self.topics.into_iter().map(|topic| {
+            let partitions = topic.partitions.iter().zip(&mut outcomes);
+            let partitions =
+                partitions.map(|(it, outcome)| encode(it.partition, outcome, self.isolation_level));
+            FetchableTopicResponse::default()
+                .with_partitions(partitions.collect())
+                .with_topic(topic.topic)
+                .with_topic_id(topic.topic_id)
+        });
+        FetchResponse::default().with_responses(topics.collect())
+    }
+}
+
+/// Reads until there is enough to return, or the time is up.
+async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec<Outcome> {
+    let deadline =
+        Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
+    let max_bytes = request.max_bytes.clamp(1, MAX_BYTES) as u64;
+    let most: u64 = wanted.iter().map(|(_, it)| it.partition_max_bytes.max(0) as u64).sum();
+    loop {
+        let (share, again) = (call.replies.take(max_bytes.min(most)).await, wanted.clone());
+        let outcomes = call.blocking(move |call| read_all(call, &again, max_bytes)).await;
+        drop(share);
+        let bytes: u64 = outcomes.iter().flatten().map(size).sum();
+        // Waiting cannot add to what a partition with more to give has given.
+        let is_final = |it: &Outcome| it.as_ref().map_or(true, |it| it.next < it.end);
+        if wanted.is_empty()
+            || bytes >= request.min_bytes.max(0) as u64
+            || outcomes.iter().any(is_final)
+        {
+            return outcomes;
+        }
+        let changes =
+            wanted.iter().zip(outcomes.iter().flatten()).filter_map(|((topic, it), read)| {
+                topic.as_ref().ok()?.readable_past(it.partition as u32, read.next, read.epoch).ok()
+            });
+        let mut changes: FuturesUnordered<_> = changes.collect();
+        tokio::select! {
+            biased;
+            () = sleep_until(deadline) => return outcomes,
+            () = call.stop.cancelled() => return outcomes,
+            _ = changes.next() => {}
+        }
+    }
+}
+
+fn read_all(call: &Call, wanted: &[Wanted], max_bytes: u64) -> Vec<Outcome> {
+    let id = |(topic, it): &Wanted| {
+        Some(LogId { topic: topic.as_ref().ok()?.def.id, partition: it.partition as u32 })
+    };
+    let mut starved = call.starved.lock();
+    let first = starved
+        .take()
+        .and_then(|log| wanted.iter().position(|it| id(it) == Some(log)))
+        .unwrap_or(0);
+    let (mut outcomes, mut used) = (Vec::with_capacity(wanted.len()), 0);
+    for each in wanted[first..].iter().chain(&wanted[..first]) {
+        let own_limit = each.1.partition_max_bytes.max(0) as u64;
+        let room = own_limit.min(max_bytes.saturating_sub(used));
+        // The reply's first batch goes whatever its size, so that the client can move on.
+        let mut outcome = read(call, each, if used == 0 { room.max(1) } else { room });
+        if let Ok(fetched) = &mut outcome {
+            if used > 0 && size(fetched) > room {
+                (fetched.entries, fetched.next) = (Vec::new(), fetched.from);
+            }
+            if fetched.entries.is_empty() && fetched.next < fetched.end {
+                *starved = starved.or(id(each));
+            }
+            used += size(fetched);
+        }
+        outcomes.push(outcome);
+    }
+    outcomes.rotate_right(first);
+    outcomes
+}
+
+fn read(call: &Call, (topic, wanted): &Wanted, max_bytes: u64) -> Outcome {
+    let topic = topic.as_ref().map_err(Refusal::clone)?;
+    let partition = partition_of(topic, wanted.partition)?;
+    leader_epoch(topic, partition, wanted.current_leader_epoch)?;
+    let from =
+        u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
+    Ok(call.broker.fetch_over_expiry(topic, partition, Offset(from), max_bytes)?)
+}
+
+fn size(fetched: &Fetched) -> u64 {
+    fetched.entries.iter().map(|entry| entry.bytes.len() as u64).sum()
+}
+
+fn encode(index: i32, outcome: Outcome, isolation_level: i8) -> PartitionData {
+    let data =
+        PartitionData::default().with_partition_index(index).with_records(Some(Bytes::new()));
+    let Fetched { entries, start, end, .. } = match outcome {
+        Ok(fetched) => fetched,
+        Err(refusal) => {
+            return data
+                .with_error_code(refusal.code)
+                .with_high_watermark(-1)
+                .with_aborted_transactions(None);
+        }
+    };
+    let records = match &entries[..] {
+        [only] => only.bytes.clone(),
+        all => all.iter().map(|entry| &entry.bytes[..]).collect::<Vec<_>>().concat().into(),
+    };
+    data.with_records(Some(records))
+        .with_high_watermark(end.0 as i64)
+        .with_last_stable_offset(end.0 as i64)
+        .with_log_start_offset(start.0 as i64)
+        .with_aborted_transactions((isolation_level == READ_COMMITTED).then(Vec::new))
+}

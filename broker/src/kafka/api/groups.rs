@@ -1,0 +1,68 @@
+//! What the APIs about groups have in common.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::protocol::StrBytes;
+use tidelog_protocol::Result;
+
+use crate::broker::{Awaited, Broker, Held};
+use crate::group::classic::{Identity, Phase};
+use crate::group::{self, Group, GroupState};
+use crate::kafka::call::{Call, or_empty};
+use crate::kafka::error::Refusal;
+
+pub fn identity(group: &str, id: &str, static_id: &Option<StrBytes>, generation: i32) -> Identity {
+    Identity {
+        group: group.to_owned(),
+        id: id.to_owned(),
+        static_id: or_empty(static_id),
+        generation,
+    }
+}
+
+pub fn check_group(name: &str) -> Result<(), Refusal> {
+    group::check_name(name).map_err(|error| Refusal::because(Code::InvalidGroupId, error))
+}
+
+/// Has the coordinator do `work` for a group, and waits until the result is durable.
+pub async fn coordinated<T: Send + 'static>(
+    call: &Call,
+    group: &str,
+    work: impl FnOnce(&Broker) -> Result<Held<T>> + Send + 'static,
+) -> Result<T, Refusal> {
+    check_group(group)?;
+    let held = call.broker.run(work).await.map_err(Refusal::of_group)?;
+    held.durable().await.map_err(Refusal::of_group)
+}
+
+/// Asks until the coordinator has an answer for the member. The group's own timeouts bound that.
+pub async fn awaited<T: Send + 'static>(
+    call: &Call,
+    who: &Identity,
+    ask: fn(&Broker, &Identity) -> Result<Held<Awaited<T>>>,
+) -> Result<T, Refusal> {
+    loop {
+        let asker = who.clone();
+        let news = match coordinated(call, &who.group, move |broker| ask(broker, &asker)).await? {
+            Ok(answer) => return Ok(answer),
+            Err(news) => news,
+        };
+        if call.stop.run_until_cancelled(news).await.is_none() {
+            return Err(Refusal::of(Code::CoordinatorNotAvailable));
+        }
+    }
+}
+
+/// Kafka's name for the group's state.
+pub fn state_of(group: &Group) -> &'static str {
+    match (group.state(), group.classic.charter.phase()) {
+        (GroupState::Empty, _) => "Empty",
+        (GroupState::Stable, _) => "Stable",
+        (GroupState::Rebalancing, Phase::Joining) => "PreparingRebalance",
+        (GroupState::Rebalancing, Phase::Syncing) => "CompletingRebalance",
+        (GroupState::Rebalancing, _) => "Reconciling",
+    }
+}
+
+pub fn protocol_type_of(group: &Group) -> &str {
+    if group.members.is_empty() { &group.classic.charter.protocol_type } else { "consumer" }
+}

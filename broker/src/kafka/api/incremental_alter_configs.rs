@@ -1,0 +1,79 @@
+//! IncrementalAlterConfigs 0 and 1, for topics.
+
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
+use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+
+use super::prelude::*;
+use crate::catalog::Alteration;
+use crate::kafka::settings;
+
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+impl Api for IncrementalAlterConfigsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=1;
+    const FIELDS: &[Field] = &[each(&[I8, TEXT, each(&[TEXT, I8, TEXT])]), BOOL];
+
+    async fn answer(self, call: Call) -> IncrementalAlterConfigsResponse {
+        call.blocking(move |call| {
+            let resources =
+                once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
+            let results = resources.map(|(it, is_alone)| {
+                let Refusal { code, message } = Refusal::in_outcome(
+                    &is_alone.and_then(|()| alter(call, &it, self.validate_only)),
+                );
+                AlterConfigsResourceResponse::default()
+                    .with_error_code(code)
+                    .with_error_message(message)
+                    .with_resource_type(it.resource_type)
+                    .with_resource_name(it.resource_name)
+            });
+            IncrementalAlterConfigsResponse::default().with_responses(results.collect())
+        })
+        .await
+    }
+}
+
+fn alter(call: &Call, resource: &AlterConfigsResource, validate_only: bool) -> Result<(), Refusal> {
+    settings::check_is_topic(resource.resource_type)?;
+    let (topic, _) = call.partition(&resource.resource_name, 0)?;
+    let mut change = Alteration::default();
+    for config in &resource.configs {
+        match config.config_operation {
+            SET => settings::add(&mut change.set, &config.name, &config.value)?,
+            DELETE => change.unset.push(config.name.to_string()),
+            APPEND | SUBTRACT => settings::add(
+                &mut change.set,
+                &config.name,
+                &Some(text(edit_list(&topic, config)?)),
+            )?,
+            other => {
+                return Err(Refusal::because(
+                    Code::InvalidRequest,
+                    format!("there is no operation {other}"),
+                ));
+            }
+        }
+    }
+    Ok(call.broker.alter_topic(topic.def.name(), &change, validate_only).map(drop)?)
+}
+
+fn edit_list(topic: &Topic, config: &AlterableConfig) -> Result<String, Refusal> {
+    let key = &*config.name;
+    if key != "cleanup.policy" && !key.ends_with(".replicas") || key == "min.insync.replicas" {
+        return Err(Refusal::because(Code::InvalidConfig, format!("{key:?} is not a list")));
+    }
+    let (old, given) =
+        (topic.def.all_settings().remove(key).unwrap_or_default(), or_empty(&config.value));
+    let given: Vec<_> = given.split(',').map(str::trim).collect();
+    let mut items: Vec<_> =
+        old.split(',').filter(|it| !it.is_empty() && !given.contains(it)).collect();
+    if config.config_operation == APPEND {
+        items.extend(given);
+    }
+    Ok(items.join(","))
+}

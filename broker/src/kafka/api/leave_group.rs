@@ -1,0 +1,43 @@
+//! LeaveGroup 0 to 5.
+
+use super::prelude::*;
+use kafka_protocol::messages::leave_group_response::MemberResponse;
+
+const FIRST_WITH_MEMBERS: i16 = 3;
+
+impl Api for LeaveGroupRequest {
+    const SERVED: RangeInclusive<i16> = 0..=5;
+    const FIELDS: &[Field] = &[TEXT, TEXT.until(2), each(&[TEXT, TEXT, TEXT.since(5)]).since(3)];
+
+    async fn answer(self, call: Call) -> LeaveGroupResponse {
+        let group = self.group_id.to_string();
+        let leavers: Vec<_> = match call.version {
+            ..FIRST_WITH_MEMBERS => vec![identity(&group, &self.member_id, &None, -1)],
+            _ => self
+                .members
+                .iter()
+                .map(|it| identity(&group, &it.member_id, &it.group_instance_id, -1))
+                .collect(),
+        };
+        let response = LeaveGroupResponse::default();
+        let outcomes =
+            match coordinated(&call, &self.group_id, move |it| it.leave_classic(&group, &leavers))
+                .await
+            {
+                Ok(outcomes) => outcomes,
+                Err(refusal) => return response.with_error_code(refusal.code),
+            };
+        let mut codes =
+            outcomes.into_iter().map(|it| Refusal::in_outcome(&it.map_err(Refusal::of_group)).code);
+        if call.version < FIRST_WITH_MEMBERS {
+            return response.with_error_code(codes.next().expect("one member left"));
+        }
+        let members = self.members.into_iter().zip(codes).map(|(it, code)| {
+            MemberResponse::default()
+                .with_member_id(it.member_id)
+                .with_group_instance_id(it.group_instance_id)
+                .with_error_code(code)
+        });
+        response.with_members(members.collect())
+    }
+}

@@ -1,0 +1,38 @@
+//! ListGroups 0 to 5. A group without members is `classic`, whatever they were.
+
+use super::prelude::*;
+use kafka_protocol::messages::list_groups_response::ListedGroup;
+use kafka_protocol::protocol::StrBytes;
+
+impl Api for ListGroupsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=5;
+    const FIELDS: &[Field] = &[TEXTS.since(4), TEXTS.since(5)];
+
+    async fn answer(self, call: Call) -> ListGroupsResponse {
+        let all = call.blocking(|call| {
+            call.broker.survey_groups(|name, group| {
+                ListedGroup::default()
+                    .with_group_id(GroupId(text(name)))
+                    .with_protocol_type(text(protocol_type_of(group)))
+                    .with_group_state(text(state_of(group)))
+                    .with_group_type(text(if group.members.is_empty() {
+                        "classic"
+                    } else {
+                        "consumer"
+                    }))
+            })
+        });
+        let all = all.await.map_err(Refusal::of_group);
+        let response =
+            ListGroupsResponse::default().with_error_code(Refusal::in_outcome(&all).code);
+        let passes = |filter: &[StrBytes], value: &str| {
+            filter.is_empty() || filter.iter().any(|it| it.eq_ignore_ascii_case(value))
+        };
+        let mut groups = all.unwrap_or_default();
+        groups.retain(|it| {
+            passes(&self.states_filter, &it.group_state)
+                && passes(&self.types_filter, &it.group_type)
+        });
+        response.with_groups(groups)
+    }
+}

@@ -1,0 +1,48 @@
+//! OffsetDelete 0.
+
+use super::prelude::*;
+use kafka_protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+
+impl Api for OffsetDeleteRequest {
+    const SERVED: RangeInclusive<i16> = 0..=0;
+    const FIELDS: &[Field] = &[TEXT, each(&[TEXT, each(&[I32])])];
+
+    async fn answer(self, call: Call) -> OffsetDeleteResponse {
+        let find = |name: &str, index| {
+            call.partition(name, index)
+                .map(|(topic, partition)| LogId { topic: topic.def.id, partition })
+        };
+        let all = self.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|it| find(&topic.name, it.partition_index))
+        });
+        let (logs, group): (Vec<_>, _) = (all.flatten().collect(), self.group_id.to_string());
+        let still_read =
+            match coordinated(&call, &self.group_id, move |it| it.erase_bookmarks(&group, &logs))
+                .await
+            {
+                Ok(topics) => topics,
+                Err(refusal) => {
+                    return OffsetDeleteResponse::default().with_error_code(refusal.code);
+                }
+            };
+        let topics = self.topics.into_iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|it| {
+                let code = match find(&topic.name, it.partition_index) {
+                    Ok(log) if still_read.contains(&log.topic) => {
+                        Code::GroupSubscribedToTopic.code()
+                    }
+                    outcome => Refusal::in_outcome(&outcome).code,
+                };
+                OffsetDeleteResponsePartition::default()
+                    .with_partition_index(it.partition_index)
+                    .with_error_code(code)
+            });
+            OffsetDeleteResponseTopic::default()
+                .with_partitions(partitions.collect())
+                .with_name(topic.name)
+        });
+        OffsetDeleteResponse::default().with_topics(topics.collect())
+    }
+}

@@ -1,0 +1,91 @@
+//! OffsetFetch 1 to 9. A bookmark comes with its partition's present epoch, and has been pulled back
+//! if a power cut took what it pointed to. The member's id and epoch are not checked.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::offset_fetch_response::*;
+
+use super::prelude::*;
+use crate::group::Bookmark;
+
+const TOPICS: Field = each(&[TEXT, I32S]);
+const FIRST_WITH_GROUPS: i16 = 8;
+
+type Wanted = Option<Vec<(TopicName, Vec<i32>)>>;
+
+impl Api for OffsetFetchRequest {
+    const SERVED: RangeInclusive<i16> = 1..=9;
+    const FIELDS: &[Field] = &[
+        TEXT.until(7),
+        TOPICS.until(7),
+        each(&[TEXT, TEXT.since(9), I32.since(9), TOPICS]).since(8),
+        BOOL.since(7),
+    ];
+
+    async fn answer(self, call: Call) -> OffsetFetchResponse {
+        let mut response = OffsetFetchResponse::default();
+        if call.version < FIRST_WITH_GROUPS {
+            let wanted = self
+                .topics
+                .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
+            let group = fetch(&call, self.group_id, wanted).await;
+            return response
+                .with_error_code(group.error_code)
+                .with_topics(group.topics.into_iter().map(in_old_form).collect());
+        }
+        for group in distinct(self.groups, |it| it.group_id.clone()) {
+            let wanted = group
+                .topics
+                .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
+            response.groups.push(fetch(&call, group.group_id, wanted).await);
+        }
+        response
+    }
+}
+
+async fn fetch(call: &Call, group: GroupId, wanted: Wanted) -> OffsetFetchResponseGroup {
+    let name = group.to_string();
+    let found = coordinated(call, &group, move |broker| broker.bookmarks(&name)).await;
+    let code = Refusal::in_outcome(&found).code;
+    let mut stored = BTreeMap::<TopicName, BTreeMap<i32, Bookmark>>::new();
+    for placed in found.unwrap_or_default() {
+        stored
+            .entry(name_of(&placed.topic))
+            .or_default()
+            .insert(placed.partition as i32, placed.bookmark);
+    }
+    let all =
+        || stored.iter().map(|(name, its)| (name.clone(), its.keys().copied().collect())).collect();
+    let topics = wanted.unwrap_or_else(all).into_iter().map(|(name, partitions)| {
+        let partitions = distinct(partitions, |index| *index).map(|index| {
+            let none = OffsetFetchResponsePartitions::default()
+                .with_partition_index(index)
+                .with_committed_offset(-1)
+                .with_error_code(code);
+            match stored.get(&name).and_then(|its| its.get(&index)) {
+                None => none,
+                Some(it) => none
+                    .with_committed_offset(it.offset as i64)
+                    .with_committed_leader_epoch(wire_epoch(it.epoch))
+                    .with_metadata(Some(text(&it.metadata))),
+            }
+        });
+        OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(name)
+    });
+    OffsetFetchResponseGroup::default()
+        .with_group_id(group)
+        .with_error_code(code)
+        .with_topics(topics.collect())
+}
+
+fn in_old_form(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|it| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(it.partition_index)
+            .with_committed_offset(it.committed_offset)
+            .with_committed_leader_epoch(it.committed_leader_epoch)
+            .with_metadata(it.metadata)
+            .with_error_code(it.error_code)
+    });
+    OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+}

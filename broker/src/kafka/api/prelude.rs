@@ -1,0 +1,15 @@
+//! What nearly every API's file uses.
+
+pub use std::ops::RangeInclusive;
+
+pub use kafka_protocol::ResponseError as Code;
+pub use kafka_protocol::messages::*;
+
+pub use super::groups::*;
+pub use super::lists::*;
+pub use crate::broker::{Broker, Held, Topic};
+pub use crate::kafka::call::*;
+pub use crate::kafka::dispatch::Api;
+pub use crate::kafka::error::Refusal;
+pub use crate::kafka::shape::*;
+pub use crate::log::LogId;

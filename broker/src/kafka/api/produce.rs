@@ -1,0 +1,144 @@
+//! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, the timeout is not
+//! used, and the reply's log start offset is left unknown.
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::stream::FuturesOrdered;
+use kafka_protocol::messages::produce_request::PartitionProduceData;
+use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
+use tidelog_protocol::Compression;
+use tidelog_protocol::batch::{Batch, Header};
+
+use super::prelude::*;
+use crate::broker::Held;
+use crate::kafka::dispatch::{Incoming, Reply, decode, encode};
+use crate::partition::Appended;
+
+const MAGIC_AT: usize = 16;
+const FIRST_WITH_ZSTD: i16 = 7;
+
+impl Api for ProduceRequest {
+    const SERVED: RangeInclusive<i16> = 3..=13;
+    const FIELDS: &[Field] =
+        &[TEXT, I16, I32, each(&[TEXT.until(12), UUID.since(13), each(&[I32, BLOB])])];
+
+    async fn answer(self, call: Call) -> ProduceResponse {
+        acknowledge(call.blocking(|call| write(call, self)).await).await
+    }
+}
+
+/// A topic's part of the reply, and what became of each of its partitions' batches.
+struct Written {
+    reply: TopicProduceResponse,
+    overrides_times: bool,
+    batches: Vec<(i32, Result<Held<Appended>, Refusal>)>,
+}
+
+/// Writes requests in one trip to a blocking thread, and queues the replies, which wait for syncs.
+pub async fn write_all(
+    requests: Vec<Incoming>,
+    replies: &mut FuturesOrdered<Reply>,
+) -> Result<(), String> {
+    let first = requests[0].call.clone();
+    let share = first.requests.take(requests.iter().map(|it| it.body.len() as u64).sum()).await;
+    let written = first.blocking(|_| {
+        let mut written = Vec::new();
+        for Incoming { call, body, .. } in requests {
+            match decode::<ProduceRequest>(call.version, body) {
+                Ok(request) => written.push(reply(request.acks, write(&call, request), call)),
+                Err(why) => return (written, Err(why)),
+            }
+        }
+        (written, Ok(()))
+    });
+    let (written, outcome) = written.await;
+    drop(share);
+    replies.extend(written);
+    outcome
+}
+
+fn reply(acks: i16, written: Vec<Written>, call: Call) -> Reply {
+    async move {
+        let response = acknowledge(written).await;
+        if acks != 0 {
+            return encode(&call, &response);
+        }
+        // Closing the connection is the only way to tell such a client of a failure.
+        let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
+        match partitions.find(|it| it.error_code != 0) {
+            None => Ok(Bytes::new()),
+            Some(failed) => Err(format!(
+                "its produce with acks=0 failed with code {} {}",
+                failed.error_code,
+                or_empty(&failed.error_message)
+            )),
+        }
+    }
+    .boxed()
+}
+
+fn write(call: &Call, request: ProduceRequest) -> Vec<Written> {
+    let topics = request.topic_data.into_iter().map(|data| {
+        let topic = match request.acks {
+            -1..=1 => call.topic(&data.name, data.topic_id),
+            _ => Err(Refusal::of(Code::InvalidRequiredAcks)),
+        };
+        let append = |PartitionProduceData { index, records, .. }| {
+            let topic = topic.as_ref().map_err(Refusal::clone)?;
+            let (partition, batch) =
+                (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
+            Ok(call.broker.append(
+                topic,
+                call.broker.check(topic, partition, batch)?,
+                request.acks != 0,
+            )?)
+        };
+        Written {
+            batches: data.partition_data.into_iter().map(|it| (it.index, append(it))).collect(),
+            overrides_times: topic.is_ok_and(|topic| topic.def.settings.overrides_times),
+            reply: TopicProduceResponse::default()
+                .with_name(data.name)
+                .with_topic_id(data.topic_id),
+        }
+    });
+    topics.collect()
+}
+
+fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
+    let header = Header::parse(&records).inspect_err(|error| {
+        if records.get(MAGIC_AT).is_some_and(|magic| *magic < 2) {
+            tracing::warn!("refused records in a format from before Kafka 0.11: {error}");
+        }
+    })?;
+    if header.batch_len() < records.len() {
+        return Err(Refusal::because(
+            Code::InvalidRecord,
+            "a request has one batch for each partition",
+        ));
+    }
+    if header.compression == Compression::Zstd && version < FIRST_WITH_ZSTD {
+        return Err(Refusal::of(Code::UnsupportedCompressionType));
+    }
+    Batch::parse(records).map_err(|error| Refusal::because(Code::CorruptMessage, error))
+}
+
+async fn acknowledge(written: Vec<Written>) -> ProduceResponse {
+    let mut response = ProduceResponse::default();
+    for Written { mut reply, overrides_times, batches } in written {
+        for (index, held) in batches {
+            let stored = async { Ok::<_, Refusal>(held?.durable().await?) }.await;
+            let Refusal { code, message } = Refusal::in_outcome(&stored);
+            let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);
+            reply.partition_responses.push(
+                PartitionProduceResponse::default()
+                    .with_index(index)
+                    .with_error_code(code)
+                    .with_error_message(message)
+                    .with_base_offset(stored.map_or(-1, |it| it.base_offset.0 as i64))
+                    .with_log_append_time_ms(time.unwrap_or(-1)),
+            );
+        }
+        response.responses.push(reply);
+    }
+    response
+}

@@ -1,0 +1,145 @@
+//! What a handler knows besides its request.
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{BrokerId, TopicName};
+use kafka_protocol::protocol::StrBytes;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::error::Refusal;
+use crate::broker::Topic;
+use crate::log::LogId;
+use crate::net::Shared;
+
+/// The id of the only node.
+pub const NODE: BrokerId = BrokerId(1);
+
+/// One connection. It dereferences to what all listeners share.
+pub struct Session {
+    shared: Shared,
+    /// Where the client is told to find this broker.
+    pub host: StrBytes,
+    pub port: i32,
+    pub cluster_id: StrBytes,
+    pub peer: SocketAddr,
+    /// The first partition that the last fetch had no room for.
+    pub starved: Mutex<Option<LogId>>,
+}
+
+impl Session {
+    pub fn new(
+        shared: Shared,
+        (host, port): (String, u16),
+        peer: SocketAddr,
+        cluster: Uuid,
+    ) -> Arc<Session> {
+        let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
+        let (host, port, starved) = (host.into(), port.into(), Mutex::default());
+        Arc::new(Session { shared, host, port, cluster_id, peer, starved })
+    }
+}
+
+impl Deref for Session {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+/// One request. It dereferences to its connection.
+#[derive(Clone)]
+pub struct Call {
+    pub session: Arc<Session>,
+    pub version: i16,
+    pub correlation_id: i32,
+    pub client_id: StrBytes,
+}
+
+impl Deref for Call {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Call {
+    /// Runs `work` on a thread that may block.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Call) -> T + Send + 'static,
+    ) -> T {
+        let call = self.clone();
+        self.broker.run(move |_| work(&call)).await
+    }
+
+    /// The topic with this id, or with this name if the id is nil.
+    pub fn topic(&self, name: &str, id: Uuid) -> Result<Arc<Topic>, Refusal> {
+        let topic =
+            if id.is_nil() { self.broker.topic_named(name) } else { self.broker.topic_by_id(id) };
+        topic.ok_or(match id.is_nil() {
+            true => Refusal::of(ResponseError::UnknownTopicOrPartition),
+            false => Refusal::of(ResponseError::UnknownTopicId),
+        })
+    }
+
+    /// The topic with this name, if it has this partition.
+    pub fn partition(&self, name: &str, index: i32) -> Result<(Arc<Topic>, u32), Refusal> {
+        let topic = self.topic(name, Uuid::nil())?;
+        let partition = partition_of(&topic, index)?;
+        Ok((topic, partition))
+    }
+
+    /// The client's id, cut to what a member's name may be.
+    pub fn client_name(&self) -> String {
+        self.client_id.chars().filter(|it| !it.is_control()).take(63).collect()
+    }
+
+    pub fn address(&self) -> String {
+        self.peer.ip().to_canonical().to_string()
+    }
+}
+
+pub fn partition_of(topic: &Topic, index: i32) -> Result<u32, Refusal> {
+    let partition = u32::try_from(index).ok().filter(|it| *it < topic.def.partitions());
+    partition.ok_or(Refusal::of(ResponseError::UnknownTopicOrPartition))
+}
+
+/// The partition's leader epoch, if that is the one that the client has `assumed`, or it gave none.
+pub fn leader_epoch(topic: &Topic, partition: u32, assumed: i32) -> Result<i32, Refusal> {
+    match wire_epoch(topic.epoch(partition)?) {
+        -1 => Err(Refusal::of(ResponseError::KafkaStorageError)),
+        epoch if assumed < 0 || assumed == epoch => Ok(epoch),
+        epoch if assumed < epoch => Err(Refusal::of(ResponseError::FencedLeaderEpoch)),
+        _ => Err(Refusal::of(ResponseError::UnknownLeaderEpoch)),
+    }
+}
+
+/// Kafka writes an unknown epoch as -1, and the broker as 0.
+pub fn wire_epoch(epoch: u64) -> i32 {
+    if epoch == 0 { -1 } else { i32::try_from(epoch).unwrap_or(i32::MAX) }
+}
+
+pub fn text(text: impl Into<String>) -> StrBytes {
+    StrBytes::from_string(text.into())
+}
+
+/// Kafka writes as null what the broker keeps as an empty string.
+pub fn nullable(given: &str) -> Option<StrBytes> {
+    (!given.is_empty()).then(|| text(given))
+}
+
+pub fn or_empty(given: &Option<StrBytes>) -> String {
+    given.as_deref().unwrap_or_default().to_owned()
+}
+
+pub fn name_of(topic: &Topic) -> TopicName {
+    TopicName(text(topic.def.name()))
+}

@@ -1,0 +1,115 @@
+//! One client's connection. Requests take effect in order, and are answered in order.
+//!
+//! Produce requests are written without waiting for the syncs of those before them. Any other
+//! request waits until all before it are answered, and holds up those behind it, as in Kafka.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesOrdered;
+use kafka_protocol::messages::ApiKey;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::api::write_all;
+use super::call::Session;
+use super::dispatch::{Incoming, Reply};
+use super::frame::Frames;
+use crate::net::Connection;
+
+/// With this many produce requests unanswered, no more are read.
+const MAX_UNANSWERED: usize = 1024;
+
+struct Conversation {
+    socket: Connection,
+    session: Arc<Session>,
+    frames: Frames,
+    unanswered: FuturesOrdered<Reply>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Ending {
+    /// The peer has gone, which is no news.
+    #[error(transparent)]
+    Broken(#[from] io::Error),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<String> for Ending {
+    fn from(why: String) -> Ending {
+        Ending::Refused(why)
+    }
+}
+
+pub async fn serve(socket: Connection, session: Arc<Session>) {
+    let frames = Frames::new(session.broker.settings.limits.request_bytes as usize);
+    let peer = session.peer;
+    let mut conversation =
+        Conversation { socket, session, frames, unanswered: FuturesOrdered::new() };
+    let outcome = conversation.run().await;
+    match outcome.and(conversation.drain().await) {
+        Ok(()) => {}
+        Err(Ending::Broken(error)) => tracing::debug!(%peer, %error, "a Kafka connection broke"),
+        Err(Ending::Refused(why)) => tracing::warn!(%peer, "closed a Kafka connection: {why}"),
+    }
+}
+
+impl Conversation {
+    async fn run(&mut self) -> Result<(), Ending> {
+        loop {
+            self.take_requests().await?;
+            tokio::select! {
+                biased;
+                () = self.session.stop.cancelled() => return Ok(()),
+                Some(reply) = self.unanswered.next() => self.send(reply?).await?,
+                read = self.socket.read_buf(&mut self.frames.buffer),
+                    if self.unanswered.len() < MAX_UNANSWERED =>
+                {
+                    if read? == 0 {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Acts on every request that has arrived whole.
+    async fn take_requests(&mut self) -> Result<(), Ending> {
+        let mut produces = Vec::new();
+        loop {
+            let frame = self.frames.next();
+            let next =
+                frame.and_then(|it| it.map(|it| Incoming::new(&self.session, it)).transpose());
+            match next {
+                Ok(Some(request)) if request.key == ApiKey::Produce as i16 => {
+                    produces.push(request)
+                }
+                other => {
+                    if !produces.is_empty() {
+                        write_all(std::mem::take(&mut produces), &mut self.unanswered).await?;
+                    }
+                    let Some(request) = other? else { return Ok(()) };
+                    self.unanswered.push_back(request.start()?);
+                    self.drain().await?;
+                }
+            }
+        }
+    }
+
+    async fn drain(&mut self) -> Result<(), Ending> {
+        while let Some(reply) = self.unanswered.next().await {
+            self.send(reply?).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, reply: Bytes) -> io::Result<()> {
+        let patience = self.session.broker.settings.kafka.idle_timeout;
+        timeout(patience, self.socket.write_all(&reply)).await??;
+        self.socket.excuse_silence();
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! From a request's bytes to its handler, and from the answer to bytes. An error here means that
+//! the connection has to be closed, since the client could not read any reply.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use kafka_protocol::messages::{ApiKey, ResponseHeader};
+use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
+
+use super::api::{self, APIS};
+use super::call::{Call, Session};
+use super::shape::{Field, Walk};
+
+/// A request that is served.
+pub trait Api: Request<Response: Send> + Send + 'static {
+    const SERVED: RangeInclusive<i16>;
+    const FIELDS: &'static [Field];
+
+    fn answer(self, call: Call) -> impl Future<Output = Self::Response> + Send;
+}
+
+/// A whole reply, or no bytes if the request wants none.
+pub type Reply = BoxFuture<'static, Result<Bytes, String>>;
+
+/// An API in the table of those that are served.
+pub struct Entry {
+    pub key: i16,
+    pub versions: RangeInclusive<i16>,
+    start: fn(Call, Bytes) -> Result<Reply, String>,
+}
+
+impl Entry {
+    pub const fn of<A: Api>() -> Entry {
+        Entry { key: A::KEY, versions: A::SERVED, start: start::<A> }
+    }
+}
+
+/// A request whose header has been read up to its tags.
+pub struct Incoming {
+    pub key: i16,
+    pub call: Call,
+    pub body: Bytes,
+}
+
+impl Incoming {
+    /// `frame` is long enough for the fixed part of a header.
+    pub fn new(session: &Arc<Session>, mut frame: Bytes) -> Result<Incoming, String> {
+        let (key, version, correlation_id) = (frame.get_i16(), frame.get_i16(), frame.get_i32());
+        let len = frame.get_i16().max(0) as usize;
+        if len > frame.len() {
+            return Err("a request's client id is longer than the request".to_owned());
+        }
+        let client_id = StrBytes::from(String::from_utf8_lossy(&frame.split_to(len)).into_owned());
+        let call = Call { session: session.clone(), version, correlation_id, client_id };
+        Ok(Incoming { key, call, body: frame })
+    }
+
+    /// Decodes the request. Nothing more happens until the reply is awaited.
+    pub fn start(self) -> Result<Reply, String> {
+        let Incoming { key, call, body } = self;
+        match APIS.iter().find(|api| api.key == key) {
+            Some(api)
+                if key == ApiKey::ApiVersions as i16 && !api.versions.contains(&call.version) =>
+            {
+                let reply = encode(&Call { version: 0, ..call }, &api::versions_refusal());
+                Ok(std::future::ready(reply).boxed())
+            }
+            Some(api) => (api.start)(call, body),
+            None => Err(format!("it sent {}, which is not served", name(key))),
+        }
+    }
+}
+
+fn start<A: Api>(call: Call, body: Bytes) -> Result<Reply, String> {
+    let request = decode::<A>(call.version, body)?;
+    Ok(async move { encode(&call, &request.answer(call.clone()).await) }.boxed())
+}
+
+pub fn decode<A: Api>(version: i16, mut body: Bytes) -> Result<A, String> {
+    if !A::SERVED.contains(&version) {
+        let (name, first, last) = (name(A::KEY), *A::SERVED.start(), *A::SERVED.end());
+        let advice =
+            if version < first { "; the client or its message format is too old" } else { "" };
+        return Err(format!(
+            "it sent {name} version {version}, but {first} to {last} are served{advice}"
+        ));
+    }
+    let malformed =
+        |why: &dyn std::fmt::Display| format!("its {} request is malformed: {why}", name(A::KEY));
+    let mut walk = Walk::new(&body, version, A::header_version(version) >= 2);
+    // The header ends in tags if the body does.
+    walk.structure(&[]).map_err(|why| malformed(&why))?;
+    let tags_len = body.len() - walk.rest.len();
+    walk.structure(A::FIELDS).map_err(|why| malformed(&why))?;
+    body.advance(tags_len);
+    A::decode(&mut body, version).map_err(|why| malformed(&why))
+}
+
+pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Bytes, String> {
+    let header = ResponseHeader::default().with_correlation_id(call.correlation_id);
+    let header_version = R::header_version(call.version);
+    let encoded = header.compute_size(header_version).and_then(|header_len| {
+        let len = header_len + response.compute_size(call.version)?;
+        let mut bytes = BytesMut::with_capacity(4 + len);
+        bytes.put_i32(len.try_into()?);
+        header.encode(&mut bytes, header_version)?;
+        response.encode(&mut bytes, call.version)?;
+        Ok(bytes.freeze())
+    });
+    encoded.map_err(|why| format!("its reply could not be encoded: {why}"))
+}
+
+fn name(key: i16) -> String {
+    ApiKey::try_from(key)
+        .map_or_else(|_| format!("the unknown API {key}"), |key| format!("{key:?}"))
+}

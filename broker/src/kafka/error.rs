@@ -1,0 +1,90 @@
+//! The one place where the broker's errors become Kafka's codes.
+//!
+//! None becomes `UNKNOWN_SERVER_ERROR`, on which clients guess.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::protocol::StrBytes;
+use tidelog_protocol::{Error, ErrorKind};
+
+use super::call::text;
+
+/// A string in the older versions of the protocol has a 15-bit length.
+const MAX_MESSAGE_CHARS: usize = 2000;
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub code: i16,
+    pub message: Option<StrBytes>,
+}
+
+impl Refusal {
+    /// What a reply says when all went well.
+    pub const NONE: Refusal = Refusal { code: 0, message: None };
+
+    pub fn of(code: Code) -> Refusal {
+        Refusal { code: code.code(), message: None }
+    }
+
+    pub fn because(code: Code, message: impl ToString) -> Refusal {
+        let message: String = message.to_string().chars().take(MAX_MESSAGE_CHARS).collect();
+        Refusal { code: code.code(), message: Some(text(message)) }
+    }
+
+    /// The code and message for an outcome.
+    pub fn in_outcome<T>(outcome: &Result<T, Refusal>) -> Refusal {
+        outcome.as_ref().err().cloned().unwrap_or(Refusal::NONE)
+    }
+
+    /// For a call to the group coordinator.
+    pub fn of_group(error: Error) -> Refusal {
+        let code = match error.kind() {
+            ErrorKind::InvalidArgument => Code::InvalidRequest,
+            ErrorKind::InvalidSetting => Code::InvalidSessionTimeout,
+            ErrorKind::TooLarge { .. } => Code::InvalidRequest,
+            ErrorKind::GroupNotFound => Code::GroupIdNotFound,
+            ErrorKind::LimitReached => Code::GroupMaxSizeReached,
+            ErrorKind::MemberEvicted => Code::UnknownMemberId,
+            ErrorKind::MemberReplaced => Code::FencedInstanceId,
+            ErrorKind::PartitionLost => Code::StaleMemberEpoch,
+            ErrorKind::GroupActive => Code::NonEmptyGroup,
+            ErrorKind::WrongProtocol => Code::InconsistentGroupProtocol,
+            ErrorKind::StaleGeneration => Code::IllegalGeneration,
+            ErrorKind::Rebalancing => Code::RebalanceInProgress,
+            // Every call to it may be repeated.
+            _ => Code::CoordinatorNotAvailable,
+        };
+        Refusal::because(code, error)
+    }
+
+    /// This with another code, if it has the code `from`.
+    pub fn recode(self, from: Code, to: Code) -> Refusal {
+        Refusal { code: if self.code == from.code() { to.code() } else { self.code }, ..self }
+    }
+}
+
+/// For a call about topics or records.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        let code = match error.kind() {
+            ErrorKind::InvalidArgument => Code::InvalidRequest,
+            ErrorKind::InvalidSetting => Code::InvalidConfig,
+            ErrorKind::InvalidBatch | ErrorKind::InvalidRecord => Code::InvalidRecord,
+            ErrorKind::TooLarge { .. } => Code::MessageTooLarge,
+            ErrorKind::TopicNotFound | ErrorKind::PartitionNotFound => {
+                Code::UnknownTopicOrPartition
+            }
+            ErrorKind::TopicExists => Code::TopicAlreadyExists,
+            ErrorKind::OffsetOutOfRange { .. } => Code::OffsetOutOfRange,
+            ErrorKind::LimitReached => Code::PolicyViolation,
+            ErrorKind::OutOfSequence => Code::OutOfOrderSequenceNumber,
+            ErrorKind::ProducerFenced => Code::InvalidProducerEpoch,
+            ErrorKind::UnknownProducer => Code::UnknownProducerId,
+            ErrorKind::DiskFull | ErrorKind::Unavailable | ErrorKind::Corrupt => {
+                Code::KafkaStorageError
+            }
+            // Clients take this one to mean that the write may have happened.
+            _ => Code::RequestTimedOut,
+        };
+        Refusal::because(code, error)
+    }
+}

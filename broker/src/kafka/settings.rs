@@ -1,0 +1,77 @@
+//! Topic settings as Kafka's clients give and expect them.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+use tidelog_config::INERT;
+
+use super::error::Refusal;
+use crate::catalog::TopicDef;
+
+/// The kinds of resource that have settings.
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+
+/// Where a value comes from.
+pub const SET_ON_TOPIC: i8 = 1;
+pub const SET_ON_BROKER: i8 = 4;
+const DEFAULT: i8 = 5;
+
+/// The longest duration that a setting takes.
+const CENTURY_MS: u64 = 36_500 * 86_400_000;
+
+/// Each setting's name, value and source.
+pub fn describe(topic: &TopicDef) -> impl Iterator<Item = (String, String, i8)> {
+    let mut all: BTreeMap<_, _> =
+        INERT.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    all.extend(topic.all_settings());
+    if topic.settings.max_compaction_lag.is_none() {
+        // Kafka would refuse -1 here.
+        all.insert("max.compaction.lag.ms".into(), i64::MAX.to_string());
+    }
+    all.into_iter().map(|(key, value)| {
+        let source = if topic.overridden().any(|it| *it == key) { SET_ON_TOPIC } else { DEFAULT };
+        (key, value, source)
+    })
+}
+
+/// Adds a setting to `settings`, moved to the nearest value that the broker takes.
+pub fn add(
+    settings: &mut BTreeMap<String, String>,
+    key: &str,
+    value: &Option<StrBytes>,
+) -> Result<(), Refusal> {
+    let Some(value) = value.as_deref().map(str::trim) else {
+        return Err(Refusal::because(
+            ResponseError::InvalidConfig,
+            format!("{key:?} cannot be null"),
+        ));
+    };
+    let is_inert = INERT.iter().any(|(name, _)| *name == key);
+    let value = match (key, value.parse::<u64>()) {
+        // Kafka's users empty a topic this way.
+        ("retention.ms" | "retention.bytes", Ok(0)) => "1".to_owned(),
+        ("retention.ms" | "max.compaction.lag.ms", Ok(CENTURY_MS..)) => "-1".to_owned(),
+        (_, Ok(CENTURY_MS..)) if key.ends_with(".ms") && !is_inert => CENTURY_MS.to_string(),
+        ("max.message.bytes", Ok(bytes)) => bytes.min(1 << 30).to_string(),
+        _ => value.to_owned(),
+    };
+    match settings.insert(key.to_owned(), value) {
+        None => Ok(()),
+        Some(_) => {
+            Err(Refusal::because(ResponseError::InvalidRequest, format!("{key:?} is given twice")))
+        }
+    }
+}
+
+/// Refuses to change anything but a topic.
+pub fn check_is_topic(resource_type: i8) -> Result<(), Refusal> {
+    if resource_type == TOPIC {
+        return Ok(());
+    }
+    Err(Refusal::because(
+        ResponseError::InvalidRequest,
+        "only a topic's settings can be changed; the broker's are fixed when it starts",
+    ))
+}
