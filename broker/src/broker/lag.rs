@@ -59,6 +59,11 @@ impl Broker {
             .sync()
     }
 
+    /// Like [`Broker::group`], without the cost of guessing which name was meant.
+    pub fn find_group(&self, name: &str) -> Result<Option<Group>> {
+        self.groups.read(|groups| Ok(groups.get(name).cloned()))?.sync()
+    }
+
     pub fn group(&self, name: &str) -> Result<Group> {
         self.groups.read(|groups| groups.existing(name).cloned())?.sync()
     }

@@ -95,6 +95,9 @@ pub fn decode<A: Api>(version: i16, mut body: Bytes) -> Result<A, String> {
     walk.structure(&[]).map_err(|why| malformed(&why))?;
     let tags_len = body.len() - walk.rest.len();
     walk.structure(A::FIELDS).map_err(|why| malformed(&why))?;
+    // A tagged structure could otherwise lead the decoder into bytes that have not been walked.
+    let walked = body.len() - walk.rest.len();
+    body.truncate(walked);
     body.advance(tags_len);
     A::decode(&mut body, version).map_err(|why| malformed(&why))
 }

@@ -101,6 +101,12 @@ impl Groups {
             return Err(ErrorKind::InvalidSetting
                 .because(format!("a session timeout is {SESSION_TIMEOUTS_MS:?} ms")));
         }
+        let names = peer.protocols.iter().map(|it| ("a protocol's name", &*it.name));
+        let labels =
+            names.chain([("a protocol type", protocol_type), ("a static id", &who.static_id)]);
+        labels
+            .filter(|(_, text)| !text.is_empty())
+            .try_for_each(|(what, text)| check_label(what, text))?;
         let bytes: usize = peer.protocols.iter().map(|it| it.name.len() + it.metadata.len()).sum();
         if peer.protocols.len() > MAX_PROTOCOLS || bytes > MAX_METADATA_BYTES {
             return Err(ErrorKind::TooLarge {

@@ -212,7 +212,10 @@ fn only_a_forced_seek_overrules_members_and_only_where_it_moves_them() {
     let [(moved, old), (other, kept)] = Vec::from_iter(it.leases("alice"))[..] else { panic!() };
     let refusal = it.commit_as(Committer::Outsider, moved).unwrap_err();
     assert!(refusal.kind() == GroupActive && refusal.to_string().contains("alice"), "{refusal}");
-    assert_eq!(kind(it.turn(|all, turn| all.delete(GROUP, &Default::default(), turn.changes))), GroupActive);
+    assert_eq!(
+        kind(it.turn(|all, turn| all.delete(GROUP, &Default::default(), turn.changes))),
+        GroupActive
+    );
 
     it.commit_as(Committer::Forced, moved).unwrap();
     assert_eq!(it.woken, ["alice"]);

@@ -32,8 +32,7 @@ impl Api for ConsumerGroupDescribeRequest {
 }
 
 fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
-    check_group(name)?;
-    let group = call.broker.group(name).map_err(Refusal::of_group)?;
+    let group = find_group(call, name)?;
     let Some(epoch) = group.members.values().map(Member::epoch).max() else {
         return Err(Refusal::because(
             Code::GroupIdNotFound,

@@ -12,6 +12,9 @@ use super::prelude::*;
 use crate::catalog::{NewTopic, TopicDef, check_name};
 use crate::kafka::settings;
 
+/// In one request, as in Kafka.
+const MAX_TOPICS: usize = 10_000;
+
 impl Api for CreateTopicsRequest {
     const SERVED: RangeInclusive<i16> = 2..=7;
     const FIELDS: &[Field] =
@@ -19,8 +22,18 @@ impl Api for CreateTopicsRequest {
 
     async fn answer(self, call: Call) -> CreateTopicsResponse {
         call.blocking(move |call| {
+            let is_modest = match self.topics.len() {
+                0..=MAX_TOPICS => Ok(()),
+                _ => Err(Refusal::because(
+                    Code::PolicyViolation,
+                    format!("a request makes at most {MAX_TOPICS} topics"),
+                )),
+            };
             let topics = once_each(self.topics, |it| it.name.clone()).map(|(wanted, is_alone)| {
-                let created = is_alone.and_then(|()| create(call, &wanted, self.validate_only));
+                let created = is_modest
+                    .clone()
+                    .and(is_alone)
+                    .and_then(|()| create(call, &wanted, self.validate_only));
                 let Refusal { code, message } = Refusal::in_outcome(&created);
                 let result = created
                     .map_or_else(|_| CreatableTopicResult::default(), |topic| encode(&topic));

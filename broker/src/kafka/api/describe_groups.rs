@@ -40,8 +40,7 @@ impl Api for DescribeGroupsRequest {
 }
 
 fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
-    check_group(name)?;
-    let group = call.broker.group(name).map_err(Refusal::of_group)?;
+    let group = find_group(call, name)?;
     let Classic { charter, members: peers } = &group.classic;
     let is_stable = charter.phase() == Phase::Stable;
     let members = call.broker.roster(&group).into_iter().map(|listed| {

@@ -49,6 +49,7 @@ impl Api for FetchRequest {
         ]),
         each(&[TEXT.until(12), UUID.since(13), I32S]).since(7),
         TEXT.since(11),
+        tag(1, 13),
     ];
 
     async fn answer(self, call: Call) -> FetchResponse {
@@ -115,14 +116,19 @@ fn read_all(call: &Call, wanted: &[Wanted], max_bytes: u64) -> Vec<Outcome> {
         .take()
         .and_then(|log| wanted.iter().position(|it| id(it) == Some(log)))
         .unwrap_or(0);
+    let mut total_limit = max_bytes;
     let (mut outcomes, mut used) = (Vec::with_capacity(wanted.len()), 0);
     for each in wanted[first..].iter().chain(&wanted[..first]) {
         let own_limit = each.1.partition_max_bytes.max(0) as u64;
-        let room = own_limit.min(max_bytes.saturating_sub(used));
+        let room = own_limit.min(total_limit.saturating_sub(used));
         // The reply's first batch goes whatever its size, so that the client can move on.
         let mut outcome = read(call, each, if used == 0 { room.max(1) } else { room });
         if let Ok(fetched) = &mut outcome {
             if used > 0 && size(fetched) > room {
+                // The reply is as good as full, so nothing more is read only to be dropped.
+                if size(fetched) <= own_limit {
+                    total_limit = used;
+                }
                 (fetched.entries, fetched.next) = (Vec::new(), fetched.from);
             }
             if fetched.entries.is_empty() && fetched.next < fetched.end {

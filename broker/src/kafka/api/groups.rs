@@ -23,6 +23,13 @@ pub fn check_group(name: &str) -> Result<(), Refusal> {
     group::check_name(name).map_err(|error| Refusal::because(Code::InvalidGroupId, error))
 }
 
+pub fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
+    check_group(name)?;
+    let group = call.broker.find_group(name).map_err(Refusal::of_group)?;
+    // Kafka's tools go by these words.
+    group.ok_or_else(|| Refusal::because(Code::GroupIdNotFound, format!("Group {name} not found.")))
+}
+
 /// Has the coordinator do `work` for a group, and waits until the result is durable.
 pub async fn coordinated<T: Send + 'static>(
     call: &Call,

@@ -42,7 +42,7 @@ impl Api for OffsetCommitRequest {
             self.generation_id_or_member_epoch,
         );
         let outcome = coordinated(&call, &self.group_id, move |broker| {
-            let is_outsider = who.generation < 0 && who.id.is_empty();
+            let is_outsider = who.generation < 0;
             let committer = if is_outsider { Committer::Outsider } else { Committer::Kafka(&who) };
             broker.commit_unchecked(&who.group, committer, bookmarks)
         });

@@ -56,7 +56,7 @@ async fn fetch(call: &Call, group: GroupId, wanted: Wanted) -> OffsetFetchRespon
     }
     let all =
         || stored.iter().map(|(name, its)| (name.clone(), its.keys().copied().collect())).collect();
-    let topics = wanted.unwrap_or_else(all).into_iter().map(|(name, partitions)| {
+    let topics = merged(wanted.unwrap_or_else(all)).map(|(name, partitions)| {
         let partitions = distinct(partitions, |index| *index).map(|index| {
             let none = OffsetFetchResponsePartitions::default()
                 .with_partition_index(index)
@@ -76,6 +76,13 @@ async fn fetch(call: &Call, group: GroupId, wanted: Wanted) -> OffsetFetchRespon
         .with_group_id(group)
         .with_error_code(code)
         .with_topics(topics.collect())
+}
+
+/// Each topic once, so that a short request cannot ask for one long bookmark many times.
+fn merged(wanted: Vec<(TopicName, Vec<i32>)>) -> impl Iterator<Item = (TopicName, Vec<i32>)> {
+    let mut partitions = BTreeMap::<_, Vec<_>>::new();
+    wanted.iter().for_each(|(name, its)| partitions.entry(name.clone()).or_default().extend(its));
+    wanted.into_iter().filter_map(move |(name, _)| partitions.remove_entry(&name))
 }
 
 fn in_old_form(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
