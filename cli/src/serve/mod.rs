@@ -2,6 +2,7 @@
 //! and turns SIGTERM or Ctrl-C into a clean stop.
 
 mod logging;
+mod runtime;
 
 use std::io;
 
@@ -24,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let runtime = runtime::start().context("cannot start the async runtime")?;
     let stop = runtime.block_on(async { stop_signal() }).context("cannot listen for signals")?;
 
     let (settings, warnings) = args.sources.load()?;
