@@ -97,7 +97,10 @@ impl Groups {
     /// Refuses a group that has members, and says who they are.
     pub fn check_empty(&self, name: &str) -> Result<()> {
         let Some(group) = self.get(name).filter(|it| it.size() > 0) else { return Ok(()) };
-        let native = group.members.iter().map(|(id, member)| member.profile.describe(id));
+        let native = group.members.iter().map(|(id, member)| {
+            let away = ", which has closed, and keeps its place until its session times out";
+            member.profile.describe(id) + if member.away { away } else { "" }
+        });
         let classic = group.classic.members.iter().map(|(id, peer)| peer.profile().describe(id));
         let mut names: Vec<_> = native.chain(classic).take(MAX_MEMBERS_NAMED).collect();
         if group.size() > names.len() {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use prost::Message;
+use tidelog_config::units::format_duration;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
@@ -78,9 +79,10 @@ impl Profile {
             ("release", self.release_timeout_ms, RELEASE_TIMEOUTS_MS),
         ] {
             if !range.contains(&ms) {
-                let (least, most) = range.into_inner();
+                let [least, most, given] = [*range.start(), *range.end(), ms]
+                    .map(|ms| format_duration(Duration::from_millis(ms.into())));
                 return Err(ErrorKind::InvalidArgument
-                    .because(format!("a {what} timeout is {least} to {most} ms, not {ms}")));
+                    .because(format!("a {what} timeout is {least} to {most}, not {given}")));
             }
         }
         Ok(())

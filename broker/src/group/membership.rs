@@ -192,9 +192,9 @@ impl Groups {
         match members.find(|other| !static_id.is_empty() && other.static_id == static_id) {
             None => Ok(()),
             Some(other) => Err(ErrorKind::MemberReplaced.because(format!(
-                "a member at {} has joined group {name:?} with the same static id, {static_id:?}; \
-                 give each copy its own",
-                other.address
+                "another member has joined group {name:?} with the same static id: {}; give each \
+                 copy its own",
+                other.describe(static_id)
             ))),
         }
     }

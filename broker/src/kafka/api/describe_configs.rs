@@ -1,11 +1,10 @@
 //! DescribeConfigs 1 to 4. The broker shows the few of Kafka's settings that clients go by, read-only.
-//! A setting is its own only synonym, and has neither a type nor documentation.
+//! A setting is its own only synonym, and has no documentation.
 
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
 };
-use tidelog_config::Settings;
 
 use super::prelude::*;
 use crate::catalog::check_name;
@@ -47,7 +46,7 @@ fn describe(
                 .map_err(|error| Refusal::because(Code::InvalidTopicException, error))?;
             settings::describe(&call.partition(name, 0)?.0.def).collect()
         }
-        BROKER if name == NODE.0.to_string() => of_broker(&call.broker.settings).collect(),
+        BROKER if name == NODE.0.to_string() => of_broker(call).collect(),
         BROKER if !name.is_empty() => {
             return Err(Refusal::because(
                 Code::InvalidRequest,
@@ -61,6 +60,7 @@ fn describe(
     let wanted =
         all.into_iter().filter(|(key, ..)| keys.is_empty() || keys.iter().any(|it| **it == **key));
     let configs = wanted.map(|(key, value, source)| {
+        let kind = settings::type_of(&key, &value);
         let (key, value) = (text(key), Some(text(value)));
         let itself = || {
             DescribeConfigsSynonym::default()
@@ -74,15 +74,20 @@ fn describe(
             .with_value(value)
             .with_read_only(resource.resource_type == BROKER)
             .with_config_source(source)
+            .with_config_type(kind)
             .with_documentation(None)
     });
     Ok(configs.collect())
 }
 
-fn of_broker(settings: &Settings) -> impl Iterator<Item = (String, String, i8)> {
+fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
+    let settings = &call.broker.settings;
     let pairs = settings.topic.defaults.iter().map(|(key, value)| (&**key, &**value));
     let of_topics = tidelog_config::TopicSettings::resolve(pairs).unwrap_or_default().to_map();
+    let host =
+        if call.host.contains(':') { format!("[{}]", call.host) } else { call.host.to_string() };
     let all = [
+        ("advertised.listeners", format!("PLAINTEXT://{host}:{}", call.port)),
         ("auto.create.topics.enable", settings.kafka.auto_create_topics.to_string()),
         ("broker.id", NODE.0.to_string()),
         ("default.replication.factor", "1".to_owned()),

@@ -64,7 +64,7 @@ fn alter(call: &Call, resource: &AlterConfigsResource, validate_only: bool) -> R
 
 fn edit_list(topic: &Topic, config: &AlterableConfig) -> Result<String, Refusal> {
     let key = &*config.name;
-    if key != "cleanup.policy" && !key.ends_with(".replicas") || key == "min.insync.replicas" {
+    if !settings::is_list(key) {
         return Err(Refusal::because(Code::InvalidConfig, format!("{key:?} is not a list")));
     }
     let (old, given) =
