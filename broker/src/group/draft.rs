@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::assignor::{Claimant, assign};
 use super::member::Lease;
-use super::{Groups, Key, Member, Turn};
+use super::{Groups, Key, Member, Turn, ranges};
 use crate::log::LogId;
 
 type Members = BTreeMap<String, Member>;
@@ -46,7 +46,14 @@ impl<'a, 't> Draft<'a, 't> {
             target: &member.target,
             leases: &member.leases,
         });
-        let targets = assign(&claimants.collect::<Vec<_>>());
+        let targets = match ranges::are_wanted(self.members.values()) {
+            true => ranges::assign(
+                self.members
+                    .values()
+                    .map(|it| (&*it.profile.static_id, &resolved[&it.profile.subscription])),
+            ),
+            false => assign(&claimants.collect::<Vec<_>>()),
+        };
         for (member, target) in self.members.values_mut().zip(targets) {
             member.target = target;
             member.leases.retain(|log, _| topics.name_of(log.topic).is_some());

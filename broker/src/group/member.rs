@@ -35,6 +35,9 @@ pub struct Profile {
     /// Whether it speaks Kafka's consumer protocol, and so knows nothing of leases.
     #[prost(bool, tag = "7")]
     pub polls: bool,
+    /// Whether it asked for Kafka's `range` assignor, which is used when most members have.
+    #[prost(bool, tag = "8")]
+    pub wants_ranges: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

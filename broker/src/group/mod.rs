@@ -17,6 +17,7 @@ mod draft;
 mod member;
 mod membership;
 mod polled;
+mod ranges;
 mod sessions;
 mod subscription;
 #[cfg(test)]
@@ -82,6 +83,10 @@ impl Group {
             _ if is_moving => GroupState::Rebalancing,
             _ => GroupState::Stable,
         }
+    }
+
+    pub fn is_assigned_in_ranges(&self) -> bool {
+        ranges::are_wanted(self.members.values())
     }
 
     /// How many members it has.

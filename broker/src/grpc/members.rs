@@ -29,7 +29,7 @@ pub fn join(
         address: peer.map(|peer| peer.ip().to_string()).unwrap_or_default(),
         session_timeout_ms: or_default(request.session_timeout_ms, DEFAULT_SESSION_TIMEOUT_MS),
         release_timeout_ms: or_default(request.release_timeout_ms, DEFAULT_RELEASE_TIMEOUT_MS),
-        polls: false,
+        ..Profile::default()
     };
     let assignment = broker.join(&request.group, &request.member_id, profile)?;
     Ok(assignment.map(|assignment| JoinResponse { assignment: Some(encode(assignment)) }))

@@ -29,6 +29,9 @@ enum Kind {
         number: u32,
         len: usize,
     },
+    TextTag {
+        number: u32,
+    },
 }
 
 const fn field(kind: Kind) -> Field {
@@ -58,6 +61,10 @@ pub const fn optional(fields: &'static [Field]) -> Field {
 
 pub const fn tag(number: u32, len: usize) -> Field {
     field(Kind::Tag { number, len })
+}
+
+pub const fn text_tag(number: u32) -> Field {
+    field(Kind::TextTag { number })
 }
 
 impl Field {
@@ -94,7 +101,15 @@ impl<'a> Walk<'a> {
         let tags = if self.is_flexible { self.varint()? as usize } else { 0 };
         for _ in 0..self.admit(tags)? {
             let (given, size) = (self.varint()?, self.varint()? as usize);
-            let is_wrong = |it: &Field| matches!(it.kind, Kind::Tag { number, len } if number == given && len != size);
+            let payload = self.rest.get(..size).ok_or(CUT_SHORT)?;
+            let is_wrong = |it: &Field| match it.kind {
+                Kind::Tag { number, len } => number == given && len != size,
+                Kind::TextTag { number } if number == given => {
+                    let mut inner = Walk::new(payload, version, true);
+                    inner.field(&TEXT).is_err() || !inner.rest.is_empty()
+                }
+                _ => false,
+            };
             if fields.iter().any(is_wrong) {
                 return Err("a tagged field has the wrong size");
             }
@@ -115,7 +130,7 @@ impl<'a> Walk<'a> {
                 -1 => Ok(()),
                 _ => Err("a structure is neither there nor null"),
             },
-            Kind::Tag { .. } => Ok(()),
+            Kind::Tag { .. } | Kind::TextTag { .. } => Ok(()),
         }
     }
 

@@ -5,7 +5,6 @@ use kafka_protocol::messages::consumer_group_describe_response::{
     self as wire, Assignment, DescribedGroup, TopicPartitions,
 };
 
-use super::consumer_group_heartbeat::ASSIGNOR;
 use super::prelude::*;
 use crate::group::Member;
 
@@ -43,7 +42,7 @@ fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
         .with_group_state(text(state_of(&group)))
         .with_group_epoch(epoch)
         .with_assignment_epoch(epoch)
-        .with_assignor_name(text(ASSIGNOR))
+        .with_assignor_name(text(assignor_of(&group)))
         .with_members(group.members.iter().map(|(id, it)| member(call, id, it)).collect()))
 }
 

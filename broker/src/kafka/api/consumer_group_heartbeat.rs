@@ -1,12 +1,11 @@
-//! ConsumerGroupHeartbeat 0 and 1 (KIP-848). The only assignor is `uniform`, and a group that has
-//! classic members is not converted.
+//! ConsumerGroupHeartbeat 0 and 1 (KIP-848). A member chooses its assignor only on joining, and a
+//! group that has classic members is not converted.
 
 use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 
 use super::prelude::*;
 use crate::group::{Member, Poll, Profile, Subscription};
 
-pub const ASSIGNOR: &str = "uniform";
 /// Kafka's default.
 const SESSION_TIMEOUT_MS: u32 = 45_000;
 const INTERVAL_MS: i32 = 1000;
@@ -36,10 +35,12 @@ async fn beat(
     call: &Call,
     request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
-    if let Some(other) = request.server_assignor.as_deref().filter(|name| *name != ASSIGNOR) {
+    if let Some(other) =
+        request.server_assignor.as_deref().filter(|name| ![UNIFORM, RANGE].contains(name))
+    {
         return Err(Refusal::because(
             Code::UnsupportedAssignor,
-            format!("the only assignor is {ASSIGNOR}, not {other:?}"),
+            format!("the assignors are {UNIFORM} and {RANGE}, not {other:?}"),
         ));
     }
     let patterns = request.subscribed_topic_regex.iter().map(ToString::to_string).collect();
@@ -87,6 +88,7 @@ fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Poll {
             session_timeout_ms: SESSION_TIMEOUT_MS,
             release_timeout_ms: request.rebalance_timeout_ms.clamp(100, 86_400_000) as u32,
             polls: true,
+            wants_ranges: request.server_assignor.as_deref() == Some(RANGE),
         },
         topics: request
             .subscribed_topic_names

@@ -6,7 +6,6 @@ use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::protocol::Encodable;
 
-use super::consumer_group_heartbeat::ASSIGNOR;
 use super::prelude::*;
 use crate::broker::Listed;
 use crate::group::classic::{Classic, Phase};
@@ -63,7 +62,7 @@ fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
     let protocol = match group.members.is_empty() {
         true if is_stable => &charter.protocol,
         true => "",
-        false => ASSIGNOR,
+        false => assignor_of(&group),
     };
     let state = state_of(&group).replace("Reconciling", "CompletingRebalance");
     Ok(DescribedGroup::default()

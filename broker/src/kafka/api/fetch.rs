@@ -49,6 +49,7 @@ impl Api for FetchRequest {
         ]),
         each(&[TEXT.until(12), UUID.since(13), I32S]).since(7),
         TEXT.since(11),
+        text_tag(0),
         tag(1, 13),
     ];
 

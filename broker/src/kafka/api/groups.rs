@@ -10,6 +10,10 @@ use crate::group::{self, Group, GroupState};
 use crate::kafka::call::{Call, or_empty};
 use crate::kafka::error::Refusal;
 
+/// The names of the assignors that the broker has.
+pub const UNIFORM: &str = "uniform";
+pub const RANGE: &str = "range";
+
 pub fn identity(group: &str, id: &str, static_id: &Option<StrBytes>, generation: i32) -> Identity {
     Identity {
         group: group.to_owned(),
@@ -72,4 +76,8 @@ pub fn state_of(group: &Group) -> &'static str {
 
 pub fn protocol_type_of(group: &Group) -> &str {
     if group.members.is_empty() { &group.classic.charter.protocol_type } else { "consumer" }
+}
+
+pub fn assignor_of(group: &Group) -> &'static str {
+    if group.is_assigned_in_ranges() { RANGE } else { UNIFORM }
 }
