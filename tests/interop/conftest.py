@@ -1,15 +1,19 @@
-"""A real broker for each test, in a folder and on a port of its own."""
+"""A real broker for each test, in a folder and on ports of its own, and clients aimed at it."""
 
 import json
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import grpc
 import pytest
 from tidelog.v1 import admin_pb2_grpc, groups_pb2_grpc, log_pb2_grpc
 
-# Generous: it ends a hang, and asserts nothing about speed.
-DEADLINE_SECONDS = 120
+pytest.register_assert_rewrite("processes")
+
+from driver import Client, Driver  # noqa: E402
+from processes import DEADLINE_SECONDS, JVM, output  # noqa: E402
 
 
 class Deadline(
@@ -25,18 +29,18 @@ class Deadline(
 
 
 class Broker:
-    """A `tidelog serve`, and the generated stubs of its three services."""
+    """A `tidelog serve`, its command line, and the generated stubs of its three services."""
 
-    def __init__(self, binary, folder):
-        self._command = [binary, "serve", "--grpc=localhost:0", "--kafka=localhost:0"]
-        self._command.append("--set=log.format=json")
+    def __init__(self, binary, folder, flags=("--kafka=localhost:0",)):
+        self._binary = binary
+        self._command = [binary, "serve", "--grpc=localhost:0", "--set=log.format=json", *flags]
         self._folder = folder
         self._log = folder / "log.jsonl"
 
     def start(self):
         with self._log.open("w") as log:
             self._process = subprocess.Popen(self._command, cwd=self._folder, env={}, stderr=log)
-        self.address = self._address()
+        self.address, self.kafka = self._address("grpc"), self._address("kafka")
         channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
         channel = grpc.intercept_channel(channel, Deadline())
         self.admin = admin_pb2_grpc.AdminStub(channel)
@@ -49,19 +53,41 @@ class Broker:
         # pytest shows this only if the test fails.
         print(self._log.read_text())
 
-    def _address(self):
+    def cli(self, *arguments, stdin=""):
+        command = [self._binary, *map(str, arguments)]
+        return output(command, stdin, env={"TIDELOG_BROKER": self.address})
+
+    def json(self, *arguments):
+        return json.loads(self.cli(*arguments, "--json"))
+
+    def write(self, topic, records, *flags):
+        lines = "".join(json.dumps(record) + "\n" for record in records)
+        self.cli("produce", topic, "--format=records", *flags, stdin=lines)
+
+    def read(self, topic):
+        """The topic's records, with the fields that Kafka's clients see too."""
+        fields = ("offset", "event_time", "key", "value", "headers")
+        records = map(json.loads, self.cli("consume", topic, "-e", "--json").splitlines())
+        return [{field: record[field] for field in fields} for record in records]
+
+    def bookmarks(self, group):
+        offsets = self.json("group", "describe", group)["offsets"]
+        return {it["partition"]: it["committed"] for it in offsets if it["committed"] is not None}
+
+    def _address(self, listener):
         deadline = time.monotonic() + DEADLINE_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
             *whole_lines, _ = self._log.read_text().split("\n")
             for event in map(json.loads, whole_lines):
-                if "grpc" in event:
-                    return event["grpc"]
+                if listener in event:
+                    return event[listener]
             time.sleep(0.01)
         pytest.fail("the broker did not start")
 
 
 def pytest_addoption(parser):
     parser.addoption("--binary", help="the absolute path of the tidelog binary")
+    parser.addoption("--clients", help="the folder in which `run` has built the Kafka clients")
 
 
 @pytest.fixture
@@ -70,3 +96,46 @@ def broker(request, tmp_path):
     request.addfinalizer(broker.kill)
     broker.start()
     return broker
+
+
+@pytest.fixture(scope="session")
+def java(pytestconfig):
+    """The command for a main class, of Kafka's or from java/."""
+    built = Path(pytestconfig.getoption("clients"))
+    return lambda main, jars="kafka": [*JVM, "-cp", f"{built}/classes:{built}/{jars}/*", main]
+
+
+@pytest.fixture(scope="session")
+def driver_commands(pytestconfig, java):
+    go = Path(pytestconfig.getoption("clients")) / "go"
+    python = Path(__file__).parent / "python"
+    return {
+        "java": java("Driver"),
+        "java-2.1": java("Driver", jars="old-kafka"),
+        "confluent-kafka": [sys.executable, python / "confluent_driver.py"],
+        "kafka-python": [sys.executable, python / "kafka_python_driver.py"],
+        "franz-go": [go, "franz-go"],
+        "sarama": [go, "sarama"],
+        "sarama-2.1": [go, "sarama", "2.1.0"],
+    }
+
+
+@pytest.fixture(scope="session")
+def idle_drivers():
+    """Drivers are kept from test to test, since a JVM is slow to start."""
+    drivers = {}
+    yield drivers
+    for driver in drivers.values():
+        driver.kill()
+
+
+@pytest.fixture
+def client(request, broker, driver_commands, idle_drivers):
+    library = request.param
+    driver = idle_drivers.pop(library, None) or Driver(driver_commands[library.name])
+    client = Client(library, driver, broker.kafka)
+    yield client
+    if driver.is_busy or client.members:
+        driver.kill()
+    else:
+        idle_drivers[library] = driver

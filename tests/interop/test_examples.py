@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import DEADLINE_SECONDS
+from processes import DEADLINE_SECONDS
 from tidelog.v1 import admin_pb2, common_pb2, log_pb2
 
 ORDERS = ["a scone", "the bill", "two teas"]

@@ -1,0 +1,133 @@
+"""Every Kafka client library behind one interface, so that one test serves them all.
+
+A driver is a small program around one library. It reads a JSON object a line, with `op`, `broker`
+and the fields below, and answers each with `{"ok": RESULT}` or `{"error": TEXT, "code": NUMBER}`,
+where the number is Kafka's error code. A record is as in `tidelog consume --json`. Operations on
+records use partition 0.
+
+| op                | Fields                                 | Result                            |
+|-------------------|----------------------------------------|-----------------------------------|
+| produce           | topic, codec, records                  | Their offsets                     |
+| read              | topic, offset                          | The records from there to the end |
+| join              | member, group, topic, protocol, static |                                   |
+| history           | member                                 | assigned, revoked, values         |
+| leave             | member                                 |                                   |
+| create_topic      | topic, partitions, settings            |                                   |
+| list_topics       |                                        | Their names                       |
+| count_partitions  | topic                                  | The count                         |
+| add_partitions    | topic, partitions (the new count)      |                                   |
+| describe_settings | topic                                  | Values by name                    |
+| alter_settings    | topic, settings                        |                                   |
+| offset_at         | topic, time                            | The first offset from that time   |
+| delete_records    | topic, offset                          |                                   |
+| delete_topic      | topic                                  |                                   |
+| list_groups       |                                        | Their names                       |
+| describe_group    | group                                  | Partitions by client id           |
+| group_offsets     | group, topic                           | Offsets by partition              |
+| delete_group      | group                                  |                                   |
+
+A member runs in the background with its name as its client id, and as its instance id if it is
+static. It commits whatever it reads. Its history lists all that it has been given, lost and read.
+"""
+
+import json
+import select
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+from processes import DEADLINE_SECONDS
+
+CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
+
+# The two kinds of rebalance in the classic protocol, and the protocol of KIP-848.
+EAGER, COOPERATIVE, CONSUMER = "eager", "cooperative", "consumer"
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    protocols: tuple[str, ...]
+    has_static_members: bool = True
+    has_admin: bool = True
+    sends_null_headers: bool = True
+
+    def __str__(self):
+        return self.name
+
+
+LIBRARIES = [
+    Library("java", (EAGER, COOPERATIVE, CONSUMER)),
+    Library("java-2.1", (EAGER,), has_static_members=False, has_admin=False),
+    Library("confluent-kafka", (EAGER, COOPERATIVE, CONSUMER)),
+    Library("kafka-python", (EAGER, COOPERATIVE), sends_null_headers=False),
+    Library("franz-go", (EAGER, COOPERATIVE, CONSUMER)),
+    Library("sarama", (EAGER, COOPERATIVE)),
+    Library("sarama-2.1", (EAGER,), has_static_members=False),
+]
+
+
+def each_library(wanted=lambda library: True):
+    """Runs a test with the `client` of each library."""
+    return pytest.mark.parametrize(
+        "client", list(filter(wanted, LIBRARIES)), indirect=True, ids=str
+    )
+
+
+def each_protocol(wanted=lambda library: True):
+    """Runs a test with the `client` of each library, and each `protocol` that it has."""
+    cases = [(it, protocol) for it in LIBRARIES if wanted(it) for protocol in it.protocols]
+    return pytest.mark.parametrize(("client", "protocol"), cases, indirect=["client"], ids=str)
+
+
+class ClientError(Exception):
+    def __init__(self, error, code):
+        super().__init__(f"{error} (code {code})")
+        self.code = code
+
+
+class Driver:
+    """A driver's process. What it logs goes to the test's standard error."""
+
+    def __init__(self, command):
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.is_busy = False
+
+    def call(self, request):
+        self.is_busy = True
+        self._process.stdin.write(json.dumps(request).encode() + b"\n")
+        self._process.stdin.flush()
+        ready, _, _ = select.select([self._process.stdout], [], [], DEADLINE_SECONDS)
+        assert ready, f"{request['op']} did not return"
+        line = self._process.stdout.readline()
+        assert line, f"the driver died in {request['op']}"
+        self.is_busy = False
+        reply = json.loads(line)
+        if "error" in reply:
+            raise ClientError(**reply)
+        return reply["ok"]
+
+    def kill(self):
+        self._process.kill()
+        self._process.communicate()
+
+
+class Client:
+    """A driver aimed at one broker: `client.read(topic="t", offset=0)`."""
+
+    def __init__(self, library, driver, address):
+        self.library = library
+        self._driver = driver
+        self._address = address
+        self.members = set()
+
+    def __getattr__(self, op):
+        return lambda **fields: self._driver.call({"op": op, "broker": self._address, **fields})
+
+    def join(self, member, **fields):
+        self.members.add(member)
+        self.__getattr__("join")(member=member, **{"static": False, **fields})
+
+    def leave(self, member):
+        self.__getattr__("leave")(member=member)
+        self.members.remove(member)

@@ -1,0 +1,94 @@
+import com.fasterxml.jackson.databind.JsonNode;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.AlterConfigOp;
+import org.apache.kafka.clients.admin.ConfigEntry;
+import org.apache.kafka.clients.admin.GroupListing;
+import org.apache.kafka.clients.admin.NewPartitions;
+import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.admin.OffsetSpec;
+import org.apache.kafka.clients.admin.RecordsToDelete;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.config.ConfigResource;
+
+/** The operations of the admin client. */
+final class Administration {
+    private Administration() {}
+
+    static Object perform(JsonNode request) throws Exception {
+        try (Admin admin = Admin.create(Driver.settings(request))) {
+            boolean isOnGroups = request.path("op").asText().contains("group");
+            return isOnGroups ? onGroups(admin, request) : onTopics(admin, request);
+        }
+    }
+
+    private static Object onTopics(Admin admin, JsonNode request) throws Exception {
+        String topic = request.path("topic").asText();
+        int partitions = request.path("partitions").asInt();
+        var first = new TopicPartition(topic, 0);
+        var resource = new ConfigResource(ConfigResource.Type.TOPIC, topic);
+        var settings = new HashMap<String, String>();
+        for (var setting : request.path("settings").properties()) {
+            settings.put(setting.getKey(), setting.getValue().asText());
+        }
+        switch (request.path("op").asText()) {
+            case "create_topic":
+                var created = new NewTopic(topic, partitions, (short) 1).configs(settings);
+                return admin.createTopics(List.of(created)).all().get();
+            case "list_topics":
+                return admin.listTopics().names().get();
+            case "count_partitions":
+                var described = admin.describeTopics(List.of(topic)).allTopicNames().get();
+                return described.get(topic).partitions().size();
+            case "add_partitions":
+                var total = NewPartitions.increaseTo(partitions);
+                return admin.createPartitions(Map.of(topic, total)).all().get();
+            case "describe_settings":
+                var config = admin.describeConfigs(List.of(resource)).all().get().get(resource);
+                config.entries().forEach(it -> settings.put(it.name(), it.value()));
+                return settings;
+            case "alter_settings":
+                var changes = new ArrayList<AlterConfigOp>();
+                var set = AlterConfigOp.OpType.SET;
+                settings.forEach((k, v) -> changes.add(new AlterConfigOp(new ConfigEntry(k, v), set)));
+                return admin.incrementalAlterConfigs(Map.of(resource, changes)).all().get();
+            case "offset_at":
+                var time = OffsetSpec.forTimestamp(request.path("time").asLong());
+                return admin.listOffsets(Map.of(first, time)).partitionResult(first).get().offset();
+            case "delete_records":
+                var before = RecordsToDelete.beforeOffset(request.path("offset").asLong());
+                return admin.deleteRecords(Map.of(first, before)).all().get();
+            case "delete_topic":
+                return admin.deleteTopics(List.of(topic)).all().get();
+            default:
+                throw new IllegalArgumentException(request.toString());
+        }
+    }
+
+    private static Object onGroups(Admin admin, JsonNode request) throws Exception {
+        String group = request.path("group").asText();
+        var found = new HashMap<Object, Object>();
+        switch (request.path("op").asText()) {
+            case "list_groups":
+                return admin.listGroups().all().get().stream().map(GroupListing::groupId).toList();
+            case "describe_group":
+                var described = admin.describeConsumerGroups(List.of(group)).all().get().get(group);
+                for (var member : described.members()) {
+                    var held = member.assignment().topicPartitions().stream();
+                    found.put(member.clientId(), held.map(TopicPartition::partition).toList());
+                }
+                return found;
+            case "group_offsets":
+                var offsets = admin.listConsumerGroupOffsets(group).partitionsToOffsetAndMetadata();
+                offsets.get().forEach((at, it) -> found.put(at.partition(), it.offset()));
+                return found;
+            case "delete_group":
+                return admin.deleteConsumerGroups(List.of(group)).all().get();
+            default:
+                throw new IllegalArgumentException(request.toString());
+        }
+    }
+}
