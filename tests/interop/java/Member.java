@@ -9,6 +9,7 @@ import java.util.concurrent.FutureTask;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.RebalanceInProgressException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 
 /** A group's member, which polls and commits on a thread of its own. */
@@ -60,13 +61,24 @@ final class Member implements ConsumerRebalanceListener {
         var text = new StringDeserializer();
         try (var consumer = new KafkaConsumer<>(settings(request), text, text)) {
             consumer.subscribe(List.of(request.path("topic").asText()), this);
+            boolean isCommitted = true;
             while (!leaving) {
                 var records = consumer.poll(Duration.ofMillis(50));
                 records.forEach(it -> values.add(it.value()));
-                if (!records.isEmpty()) {
-                    consumer.commitSync();
+                if (!records.isEmpty() || !isCommitted) {
+                    isCommitted = commit(consumer);
                 }
             }
+        }
+    }
+
+    /** A cooperative member reads on during a rebalance, but cannot commit until it is over. */
+    private static boolean commit(KafkaConsumer<String, String> consumer) {
+        try {
+            consumer.commitSync();
+            return true;
+        } catch (RebalanceInProgressException e) {
+            return false;
         }
     }
 

@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import kafka.errors
 from kafka import (
@@ -84,10 +84,14 @@ def consume(request, member):
         heartbeat_interval_ms=100,
     ) as consumer:
         consumer.subscribe([request.topic], listener=Listener(member))
+        committed = 0
         while not member.leaving.is_set():
-            if records := poll(consumer):
-                member.values += [to_text(it.value) for it in records]
-                consumer.commit()
+            member.values += [to_text(it.value) for it in poll(consumer)]
+            if committed < len(member.values):
+                # A cooperative member reads on during a rebalance, but cannot commit until after.
+                with suppress(kafka.errors.RebalanceInProgressError):
+                    consumer.commit()
+                    committed = len(member.values)
 
 
 def check(outcome):
