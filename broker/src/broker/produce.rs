@@ -22,11 +22,25 @@ impl Broker {
         topic.settings.max_batch_bytes.min(self.settings.limits.batch_bytes)
     }
 
-    pub fn check(&self, topic: &Topic, partition: u32, mut batch: Batch) -> Result<Checked> {
+    pub fn check(&self, topic: &Topic, partition: u32, batch: Batch) -> Result<Checked> {
+        self.check_producer_id(batch.header.producer.id)?;
+        self.check_from_any_producer(topic, partition, batch)
+    }
+
+    /// Like [`Broker::check`], for a client that would not know to ask for another producer id.
+    pub fn check_from_any_producer(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        mut batch: Batch,
+    ) -> Result<Checked> {
         topic.slot(partition)?;
         self.check_size(&topic.def, batch.header.batch_len() as u64)?;
         let header = batch.header;
-        self.check_producer(header.producer)?;
+        if header.producer.id >= 0 && (header.producer.epoch < 0 || header.producer.sequence < 0) {
+            return Err(ErrorKind::InvalidBatch
+                .because("the batch has a producer id, but a negative epoch or sequence"));
+        }
         if header.is_transactional() {
             return Err(ErrorKind::InvalidBatch.because("the batch is part of a transaction"));
         }

@@ -37,20 +37,11 @@ impl Broker {
         Ok(unused.next().expect("a block is not empty"))
     }
 
-    pub(super) fn check_producer(&self, producer: Producer) -> Result<()> {
-        let Producer { id, epoch, sequence } = producer;
-        if id == Producer::NONE.id {
+    pub(super) fn check_producer_id(&self, id: i64) -> Result<()> {
+        if id == Producer::NONE.id || self.producer_ids.reserved.read().contains(&id) {
             return Ok(());
         }
-        if !self.producer_ids.reserved.read().contains(&id) {
-            return Err(ErrorKind::UnknownProducer.because(format!(
-                "this broker did not give out the producer id {id}; ask for one"
-            )));
-        }
-        if epoch < 0 || sequence < 0 {
-            return Err(ErrorKind::InvalidBatch
-                .because("the batch has a producer id, but a negative epoch or sequence"));
-        }
-        Ok(())
+        Err(ErrorKind::UnknownProducer
+            .because(format!("this broker did not give out the producer id {id}; ask for one")))
     }
 }

@@ -56,9 +56,22 @@ impl Topic {
         self.slot(partition).map(drop)
     }
 
-    /// The partition's epoch, or 0 if it cannot be read. This does not block.
+    /// The partition's epoch, or why it cannot be read.
     pub fn epoch(&self, partition: u32) -> Result<u64> {
-        Ok(self.slot(partition)?.watermarks().epoch)
+        let slot = self.slot(partition)?;
+        match slot.watermarks().epoch {
+            0 => slot.with(|partition| Ok(partition.log()?.epoch())),
+            epoch => Ok(epoch),
+        }
+    }
+
+    /// Where the partition was last known to start.
+    pub fn start(&self, partition: u32) -> Result<Offset> {
+        Ok(self.slot(partition)?.watermarks().start)
+    }
+
+    pub fn knows_producer(&self, partition: u32, id: i64) -> Result<bool> {
+        self.slot(partition)?.with(|partition| Ok(partition.log()?.producers().trail(id).is_some()))
     }
 
     /// The offset after the last one that was written in `epoch` or before.

@@ -115,7 +115,6 @@ pub fn partition_of(topic: &Topic, index: i32) -> Result<u32, Refusal> {
 /// The partition's leader epoch, if that is the one that the client has `assumed`, or it gave none.
 pub fn leader_epoch(topic: &Topic, partition: u32, assumed: i32) -> Result<i32, Refusal> {
     match wire_epoch(topic.epoch(partition)?) {
-        -1 => Err(Refusal::of(ResponseError::KafkaStorageError)),
         epoch if assumed < 0 || assumed == epoch => Ok(epoch),
         epoch if assumed < epoch => Err(Refusal::of(ResponseError::FencedLeaderEpoch)),
         _ => Err(Refusal::of(ResponseError::UnknownLeaderEpoch)),

@@ -64,7 +64,7 @@ impl Conversation {
             tokio::select! {
                 biased;
                 () = self.session.stop.cancelled() => return Ok(()),
-                Some(reply) = self.unanswered.next() => self.send(reply?).await?,
+                Some(reply) = self.unanswered.next() => self.send(reply).await?,
                 read = self.socket.read_buf(&mut self.frames.buffer),
                     if self.unanswered.len() < MAX_UNANSWERED =>
                 {
@@ -101,15 +101,18 @@ impl Conversation {
 
     async fn drain(&mut self) -> Result<(), Ending> {
         while let Some(reply) = self.unanswered.next().await {
-            self.send(reply?).await?;
+            self.send(reply).await?;
         }
         Ok(())
     }
 
-    async fn send(&mut self, reply: Bytes) -> io::Result<()> {
+    /// After a reply that fails, no later one may be sent.
+    async fn send(&mut self, reply: Result<Bytes, String>) -> Result<(), Ending> {
+        let later = std::mem::take(&mut self.unanswered);
         let patience = self.session.broker.settings.kafka.idle_timeout;
-        timeout(patience, self.socket.write_all(&reply)).await??;
+        timeout(patience, self.socket.write_all(&reply?)).await.map_err(io::Error::from)??;
         self.socket.excuse_silence();
+        self.unanswered = later;
         Ok(())
     }
 }

@@ -121,6 +121,10 @@ impl Log {
         self.epoch
     }
 
+    pub fn start(&self) -> Offset {
+        self.start
+    }
+
     pub fn written_end(&self) -> Offset {
         self.written.end
     }

@@ -112,7 +112,7 @@ impl Producers {
         let is_old = |last: &Stored| last.append_time <= cutoff && last.base_offset < durable_end;
         let mut any = false;
         for (id, _) in trails.extract_if(.., |_, trail| trail.batches.last().is_some_and(is_old)) {
-            *forgotten_below = (*forgotten_below).max(id + 1);
+            *forgotten_below = (*forgotten_below).max(id.saturating_add(1));
             self.changes.insert(id, Trail::default());
             self.in_all_logs.fetch_sub(1, Relaxed);
             any = true;

@@ -46,6 +46,8 @@ enum Condition {
 pub struct Watermarks {
     /// 0 if the partition cannot be read.
     pub epoch: u64,
+    /// Records after it may have expired without anyone having looked.
+    pub start: Offset,
     pub committed: Offset,
     pub durable: Offset,
     pub written: Offset,
@@ -90,6 +92,7 @@ impl Partition {
             |_| Watermarks::default(),
             |log| Watermarks {
                 epoch: log.epoch(),
+                start: log.start(),
                 committed: self.committed,
                 durable: log.durable_end(),
                 written: log.written_end(),

@@ -15,6 +15,7 @@ impl Api for ConsumerGroupDescribeRequest {
     const FIELDS: &[Field] = &[TEXTS, BOOL];
 
     async fn answer(self, call: Call) -> ConsumerGroupDescribeResponse {
+        let operations = if_asked(self.include_authorized_operations, ON_GROUP);
         call.blocking(move |call| {
             let groups = distinct(self.group_ids, Clone::clone).map(|id| {
                 let refused = |it: Refusal| {
@@ -22,7 +23,10 @@ impl Api for ConsumerGroupDescribeRequest {
                         .with_error_code(it.code)
                         .with_error_message(it.message)
                 };
-                describe(call, &id).unwrap_or_else(refused).with_group_id(id)
+                describe(call, &id)
+                    .map(|it| it.with_authorized_operations(operations))
+                    .unwrap_or_else(refused)
+                    .with_group_id(id)
             });
             ConsumerGroupDescribeResponse::default().with_groups(groups.collect())
         })

@@ -14,8 +14,11 @@ impl Api for DeleteTopicsRequest {
             by_name.chain(self.topics.into_iter().map(|it| (it.name, it.topic_id))).collect();
         call.blocking(move |call| {
             let results = once_each(wanted, Clone::clone).map(|((name, id), is_alone)| {
-                let topic = is_alone
-                    .and_then(|()| call.topic(name.as_ref().map_or("", |it| it.as_str()), id));
+                let topic = is_alone.and_then(|()| match (&name, id.is_nil()) {
+                    (Some(name), true) => call.topic(name, id),
+                    (None, false) => call.topic("", id),
+                    _ => Err(Refusal::because(Code::InvalidRequest, "give a name or an id")),
+                });
                 let deleted = topic.and_then(|topic| {
                     Ok(call.broker.delete_topic(topic.def.name()).map(|()| topic)?)
                 });

@@ -25,6 +25,10 @@ impl Api for DescribeClusterRequest {
         response
             .with_cluster_id(call.cluster_id.clone())
             .with_controller_id(NODE)
+            .with_cluster_authorized_operations(if_asked(
+                self.include_cluster_authorized_operations,
+                ON_CLUSTER,
+            ))
             .with_brokers(vec![node])
     }
 }

@@ -18,18 +18,21 @@ impl Api for DescribeGroupsRequest {
     const FIELDS: &[Field] = &[TEXTS, BOOL.since(3)];
 
     async fn answer(self, call: Call) -> DescribeGroupsResponse {
+        let operations = if_asked(self.include_authorized_operations, ON_GROUP);
         call.blocking(move |call| {
             let groups = distinct(self.groups, Clone::clone).map(|id| {
-                let described = describe(call, &id).unwrap_or_else(|refusal| {
-                    let dead = DescribedGroup::default().with_group_state(text("Dead"));
-                    match call.version {
-                        FIRST_WITH_NOT_FOUND.. => {
-                            dead.with_error_code(refusal.code).with_error_message(refusal.message)
+                let described = describe(call, &id)
+                    .map(|it| it.with_authorized_operations(operations))
+                    .unwrap_or_else(|refusal| {
+                        let dead = DescribedGroup::default().with_group_state(text("Dead"));
+                        match call.version {
+                            FIRST_WITH_NOT_FOUND.. => dead
+                                .with_error_code(refusal.code)
+                                .with_error_message(refusal.message),
+                            _ if refusal.code == Code::GroupIdNotFound.code() => dead,
+                            _ => dead.with_error_code(refusal.code),
                         }
-                        _ if refusal.code == Code::GroupIdNotFound.code() => dead,
-                        _ => dead.with_error_code(refusal.code),
-                    }
-                });
+                    });
                 described.with_group_id(id)
             });
             DescribeGroupsResponse::default().with_groups(groups.collect())

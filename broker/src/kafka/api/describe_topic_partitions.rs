@@ -31,7 +31,9 @@ fn page(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPa
     let mut room = request.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
     let mut response = DescribeTopicPartitionsResponse::default();
     for name in names.split_off(&cursor.topic_name) {
-        let described = Described::default().with_name(Some(name.clone()));
+        let described = Described::default()
+            .with_topic_authorized_operations(ON_TOPIC)
+            .with_name(Some(name.clone()));
         let Ok((topic, _)) = call.partition(&name, 0) else {
             let code = if check_name(&name).is_ok() {
                 Code::UnknownTopicOrPartition

@@ -64,8 +64,13 @@ impl Api for FetchRequest {
         let mut outcomes = poll(&call, &self, wanted.collect()).await.into_iter();
         let topics = self.topics.into_iter().map(|topic| {
             let partitions = topic.partitions.iter().zip(&mut outcomes);
-            let partitions =
-                partitions.map(|(it, outcome)| encode(it.partition, outcome, self.isolation_level));
+            let partitions = partitions.map(|(it, outcome)| {
+                encode(
+                    it.partition,
+                    outcome.map_err(|it| gone(it, call.version)),
+                    self.isolation_level,
+                )
+            });
             FetchableTopicResponse::default()
                 .with_partitions(partitions.collect())
                 .with_topic(topic.topic)
@@ -150,6 +155,19 @@ fn read(call: &Call, (topic, wanted): &Wanted, max_bytes: u64) -> Outcome {
     let from =
         u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
     Ok(call.broker.fetch_over_expiry(topic, partition, Offset(from), max_bytes)?)
+}
+
+/// From this version on, a topic is named by its id.
+const FIRST_WITH_IDS: i16 = 13;
+
+/// Says in the terms of the request that its topic was deleted while it waited.
+fn gone(refusal: Refusal, version: i16) -> Refusal {
+    match refusal.message {
+        Some(_) if version >= FIRST_WITH_IDS => {
+            refusal.recode(Code::UnknownTopicOrPartition, Code::UnknownTopicId)
+        }
+        _ => refusal,
+    }
 }
 
 fn size(fetched: &Fetched) -> u64 {

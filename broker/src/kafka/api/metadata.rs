@@ -28,11 +28,20 @@ impl Api for MetadataRequest {
             .with_node_id(NODE)
             .with_host(call.host.clone())
             .with_port(call.port);
+        let mut topics: Vec<MetadataResponseTopic> = topics.await;
+        for topic in topics.iter_mut().filter(|topic| topic.error_code == 0) {
+            topic.topic_authorized_operations =
+                if_asked(self.include_topic_authorized_operations, ON_TOPIC);
+        }
         MetadataResponse::default()
+            .with_cluster_authorized_operations(if_asked(
+                self.include_cluster_authorized_operations,
+                ON_CLUSTER,
+            ))
             .with_brokers(vec![node])
             .with_cluster_id(Some(call.cluster_id.clone()))
             .with_controller_id(NODE)
-            .with_topics(topics.await)
+            .with_topics(topics)
     }
 }
 

@@ -30,6 +30,7 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+mod operations;
 mod prelude;
 mod produce;
 mod sync_group;

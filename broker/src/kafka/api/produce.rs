@@ -1,13 +1,15 @@
-//! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, the timeout is not
-//! used, and the reply's log start offset is left unknown.
+//! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, and the timeout is
+//! not used. A producer that is new to a partition must begin at sequence 0.
+
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::stream::FuturesOrdered;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
-use tidelog_protocol::Compression;
 use tidelog_protocol::batch::{Batch, Header};
+use tidelog_protocol::{Compression, ErrorKind};
 
 use super::prelude::*;
 use crate::broker::Held;
@@ -30,7 +32,7 @@ impl Api for ProduceRequest {
 /// A topic's part of the reply, and what became of each of its partitions' batches.
 struct Written {
     reply: TopicProduceResponse,
-    overrides_times: bool,
+    topic: Option<Arc<Topic>>,
     batches: Vec<(i32, Result<Held<Appended>, Refusal>)>,
 }
 
@@ -83,25 +85,40 @@ fn write(call: &Call, request: ProduceRequest) -> Vec<Written> {
             -1..=1 => call.topic(&data.name, data.topic_id),
             _ => Err(Refusal::of(Code::InvalidRequiredAcks)),
         };
-        let append = |PartitionProduceData { index, records, .. }| {
+        let store = |PartitionProduceData { index, records, .. }| {
             let topic = topic.as_ref().map_err(Refusal::clone)?;
             let (partition, batch) =
                 (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
-            Ok(call.broker.append(
-                topic,
-                call.broker.check(topic, partition, batch)?,
-                request.acks != 0,
-            )?)
+            append(call, topic, partition, batch, request.acks != 0)
         };
         Written {
-            batches: data.partition_data.into_iter().map(|it| (it.index, append(it))).collect(),
-            overrides_times: topic.is_ok_and(|topic| topic.def.settings.overrides_times),
+            batches: data.partition_data.into_iter().map(|it| (it.index, store(it))).collect(),
+            topic: topic.ok(),
             reply: TopicProduceResponse::default()
                 .with_name(data.name)
                 .with_topic_id(data.topic_id),
         }
     });
     topics.collect()
+}
+
+fn append(
+    call: &Call,
+    topic: &Topic,
+    partition: u32,
+    batch: Batch,
+    acknowledge: bool,
+) -> Result<Held<Appended>, Refusal> {
+    let producer = batch.header.producer.id;
+    let checked = call.broker.check_from_any_producer(topic, partition, batch)?;
+    call.broker.append(topic, checked, acknowledge).or_else(|error| {
+        // On this code, clients start their numbering again, as they must for a topic that was made
+        // again. On the other, some give up for good.
+        if error.kind() == ErrorKind::OutOfSequence && !topic.knows_producer(partition, producer)? {
+            return Err(Refusal::because(Code::UnknownProducerId, error));
+        }
+        Err(error.into())
+    })
 }
 
 fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
@@ -124,17 +141,20 @@ fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
 
 async fn acknowledge(written: Vec<Written>) -> ProduceResponse {
     let mut response = ProduceResponse::default();
-    for Written { mut reply, overrides_times, batches } in written {
+    for Written { mut reply, topic, batches } in written {
+        let overrides_times = topic.as_ref().is_some_and(|it| it.def.settings.overrides_times);
         for (index, held) in batches {
             let stored = async { Ok::<_, Refusal>(held?.durable().await?) }.await;
             let Refusal { code, message } = Refusal::in_outcome(&stored);
             let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);
+            let start = topic.as_ref().and_then(|topic| topic.start(index as u32).ok());
             reply.partition_responses.push(
                 PartitionProduceResponse::default()
                     .with_index(index)
                     .with_error_code(code)
                     .with_error_message(message)
                     .with_base_offset(stored.map_or(-1, |it| it.base_offset.0 as i64))
+                    .with_log_start_offset(start.map_or(-1, |start| start.0 as i64))
                     .with_log_append_time_ms(time.unwrap_or(-1)),
             );
         }
