@@ -92,6 +92,7 @@ impl Conversation {
                         write_all(std::mem::take(&mut produces), &mut self.unanswered).await?;
                     }
                     let Some(request) = other? else { return Ok(()) };
+                    self.drain().await?;
                     self.unanswered.push_back(request.start()?);
                     self.drain().await?;
                 }
