@@ -6,5 +6,6 @@ mod client;
 mod daemon;
 mod grpc;
 mod harness;
+mod kafka;
 mod produce;
 mod readme;

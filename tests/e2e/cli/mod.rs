@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::harness::{Broker, Command, Output, eventually};
 
 /// Shorthand for commands whose arguments have no spaces in them.
-trait Shell {
+pub trait Shell {
     fn sh(&self, line: &str) -> Command;
 
     #[track_caller]

@@ -41,6 +41,11 @@ impl Broker {
         self.address
     }
 
+    /// Where its latest process serves Kafka clients, if `kafka.listen` was set.
+    pub fn kafka_address(&self) -> Option<SocketAddr> {
+        self.runs.last()?.logged_address("kafka")
+    }
+
     /// Its address in the form that `tonic` connects to.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
@@ -121,11 +126,15 @@ impl Running {
     pub fn listening_address(&mut self) -> SocketAddr {
         eventually("the broker listens", || {
             let has_exited = self.has_exited();
-            let address = self.stderr().lines().find_map(|line| {
-                serde_json::from_str::<Value>(line).ok()?["grpc"].as_str()?.parse().ok()
-            });
+            let address = self.logged_address("grpc");
             assert!(address.is_some() || !has_exited, "the broker exited before it listened");
             address
+        })
+    }
+
+    fn logged_address(&self, listener: &str) -> Option<SocketAddr> {
+        self.stderr().lines().find_map(|line| {
+            serde_json::from_str::<Value>(line).ok()?[listener].as_str()?.parse().ok()
         })
     }
 }

@@ -1,0 +1,166 @@
+//! Reading batches: limits, waiting, and what has gone from the log.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::*;
+
+#[test]
+fn a_fetch_begins_with_the_batch_that_holds_the_offset() {
+    let (_broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[]);
+    client.produce(&topic, batch(&["a", "b"])).unwrap();
+    client.produce(&topic, batch(&["c", "d"])).unwrap();
+    assert_eq!(offsets_in(&client.fetch(&topic, 1)), [0, 1, 2, 3]);
+    assert_eq!(offsets_in(&client.fetch(&topic, 3)), [2, 3]);
+    for outside in [-1, 5] {
+        assert_eq!(outcome(client.fetch(&topic, outside).error_code), Err(Code::OffsetOutOfRange));
+    }
+}
+
+#[test]
+fn a_first_batch_over_the_limits_is_returned_all_the_same() {
+    let (_broker, mut client) = start(&[]);
+    let topic = client.create("t", 3, &[]);
+    for partition in [1, 1, 2] {
+        client.ask(&topic.produce(partition, batch(&[&"x".repeat(5000)])));
+    }
+    for (in_all, in_each) in [(10, 1 << 20), (1 << 20, 10), (0, 0)] {
+        let mut request = topic.fetch([(0, 0), (1, 0), (2, 0)]).with_max_bytes(in_all);
+        request.topics[0].partitions.iter_mut().for_each(|it| it.partition_max_bytes = in_each);
+        let partitions = only(client.ask(&request).responses).partitions;
+        let counts = partitions.iter().map(|it| batches_in(it).len());
+        assert_eq!(counts.sum::<usize>(), 1, "with limits of {in_all} and {in_each}");
+    }
+}
+
+#[test]
+fn a_fetch_over_500_partitions_keeps_to_its_limit_and_starves_none() {
+    const LIMIT: usize = 50_000;
+    let (_broker, mut client) = start(&[]);
+    let (topic, one) = (client.create("t", 500, &[("durability", "async")]), batch(&[&"x".repeat(900)]));
+    let mut fill = topic.produce(0, one.clone());
+    let data = &mut fill.topic_data[0].partition_data;
+    *data = (0..500).map(|index| data[0].clone().with_index(index)).collect();
+    let stored = only(client.ask(&fill).responses).partition_responses;
+    assert!(stored.iter().all(|it| it.error_code == 0));
+
+    // The offsets never move, as if every partition always had more.
+    let request = topic.fetch((0..500).map(|index| (index, 0))).with_max_bytes(LIMIT as i32);
+    let mut served = BTreeSet::new();
+    for _ in 0..500_usize.div_ceil(LIMIT / one.len() - 1) {
+        let partitions = only(client.ask(&request).responses).partitions;
+        assert!(partitions.iter().map(|it| it.partition_index).eq(0..500));
+        let sizes = partitions.iter().map(|it| it.records.as_ref().unwrap().len());
+        assert!(sizes.sum::<usize>() <= LIMIT);
+        let full = partitions.iter().filter(|it| !batches_in(it).is_empty());
+        served.extend(full.map(|it| it.partition_index));
+    }
+    assert_eq!(served.len(), 500);
+}
+
+#[test]
+fn a_fetch_with_too_little_waits_for_max_wait_and_its_records_are_never_null() {
+    let (_broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[]);
+    client.produce(&topic, batch(&["a"])).unwrap();
+    for (offset, min_bytes, count) in [(1, 1, 0), (0, 10_000, 1)] {
+        let request = topic.fetch([(0, offset)]).with_min_bytes(min_bytes).with_max_wait_ms(200);
+        let began = Instant::now();
+        assert_eq!(batches_in(&fetched(client.ask(&request))).len(), count);
+        assert!(began.elapsed() >= Duration::from_millis(200));
+    }
+    assert_eq!(client.fetch(&Topic::missing(), 0).records, Some(Bytes::new()));
+}
+
+#[test]
+fn a_waiting_fetch_ends_when_it_has_min_bytes() {
+    let (broker, mut client) = start(&[]);
+    let (topic, mut reader) = (client.create("t", 2, &[]), Client::of(&broker));
+    let request = topic.fetch([(1, 0), (0, 0)]).with_min_bytes(1000).with_max_wait_ms(FOR_EVER_MS);
+    let pending = reader.send(&request);
+    client.produce(&topic, batch(&["small"])).unwrap();
+    client.produce(&topic, batch(&[&"x".repeat(1000)])).unwrap();
+    assert_eq!(offsets_in(&only(reader.receive(pending).responses).partitions[1]), [0, 1]);
+}
+
+#[test]
+fn a_waiting_fetch_ends_when_its_topic_is_deleted() {
+    let (broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[]);
+    let pending = client.send_in(12, &topic.fetch([(0, 0)]).with_max_wait_ms(FOR_EVER_MS));
+    broker.ok("topic delete t --yes");
+    let code = fetched(client.receive(pending)).error_code;
+    assert_eq!(outcome(code), Err(Code::UnknownTopicOrPartition));
+}
+
+#[test]
+fn only_a_read_committed_fetch_has_a_list_of_aborted_transactions() {
+    let (_broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[]);
+    client.produce(&topic, batch(&["a"])).unwrap();
+    for (level, list) in [(0, None), (1, Some(Vec::new()))] {
+        let data = fetched(client.ask(&topic.fetch([(0, 0)]).with_isolation_level(level)));
+        assert_eq!((data.aborted_transactions, data.last_stable_offset), (list, 1));
+    }
+}
+
+#[test]
+fn a_client_that_asks_for_a_fetch_session_is_told_that_it_has_none() {
+    let (_broker, mut client) = start(&[]);
+    let request = client.create("t", 1, &[]).fetch([(0, 0)]).with_session_epoch(0);
+    let reply = client.ask(&request);
+    assert_eq!((reply.error_code, reply.session_id, reply.responses.len()), (0, 0, 1));
+    let reply = client.ask(&request.with_session_id(9).with_session_epoch(1));
+    assert_eq!(outcome(reply.error_code), Err(Code::FetchSessionIdNotFound));
+}
+
+#[test]
+fn a_consumer_reaches_the_end_although_the_last_batch_is_compacted_away() {
+    let (broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[("cleanup.policy", "compact"), ("delete.retention.ms", "0")]);
+    for keys in [&["kept", "gone"][..], &["-gone"]] {
+        client.produce(&topic, keyed(Compression::None, keys)).unwrap();
+    }
+    eventually("the tombstone goes", || {
+        broker.ok("topic compact t");
+        offsets_in(&client.fetch(&topic, 0)) == [0]
+    });
+    for from in 0..3 {
+        let last = batches_in(&client.fetch(&topic, from)).pop().expect("a batch moves it on");
+        assert_eq!(last.header.end_offset().0, 3, "from {from}");
+    }
+}
+
+#[test]
+fn expired_records_read_as_a_gap_while_their_segment_is_there() {
+    let (_broker, mut client) = start(&[]);
+    let mut names = (0..).map(|attempt| format!("t{attempt}"));
+    // A busy machine can miss the second in which only the first record has expired.
+    eventually("a fetch passes over an expired record", || {
+        let topic = client.create(&names.next().unwrap(), 1, &[("retention.ms", "1500")]);
+        client.produce(&topic, batch(&["old"])).unwrap();
+        client.ask(&topic.fetch([(0, 1)]).with_max_wait_ms(1000));
+        client.produce(&topic, batch(&["new"])).unwrap();
+        eventually("the first expires", || client.look_up(&topic, EARLIEST).0 > 0);
+        let data = client.fetch(&topic, 0);
+        assert!(data.error_code != 0 || !offsets_in(&data).contains(&0), "it was served");
+        data.error_code == 0 && offsets_in(&data) == [1] && data.log_start_offset == 1
+    });
+}
+
+#[test]
+fn trimmed_records_are_out_of_range_even_after_a_restart() {
+    let (mut broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[]);
+    (0..3).for_each(|offset| assert_eq!(client.produce(&topic, batch(&["v"])), Ok(offset)));
+    assert_eq!(client.trim(&topic, 2), Ok(2));
+    for _ in 0..2 {
+        assert_eq!(outcome(client.fetch(&topic, 1).error_code), Err(Code::OffsetOutOfRange));
+        let data = client.fetch(&topic, 2);
+        assert_eq!((offsets_in(&data), data.log_start_offset), (vec![2], 2));
+        assert_eq!(client.look_up(&topic, EARLIEST).0, 2);
+        broker.restart();
+        client = Client::of(&broker);
+    }
+}
