@@ -145,6 +145,35 @@ mod tests {
     }
 
     #[test]
+    fn an_advertised_address_is_one_that_a_client_could_connect_to() {
+        let mut settings = Settings::default();
+        for (given, host) in [("kafka-1.example:19092", "kafka-1.example"), ("[::1]:19092", "::1")]
+        {
+            settings.set("kafka.advertised", given).unwrap();
+            assert_eq!(settings.kafka.advertised, Some((host.to_owned(), 19092)));
+            assert!(settings.list().iter().any(|it| it.value == given));
+        }
+        for wrong in ["0.0.0.0:9092", "[::]:9092", "host", "host:0", ":9092", "PLAINTEXT://host:1"]
+        {
+            assert!(settings.set("kafka.advertised", wrong).is_err(), "{wrong}");
+        }
+        settings.set("kafka.advertised", "off").unwrap();
+        assert_eq!(settings.kafka.advertised, None);
+    }
+
+    #[test]
+    fn no_listener_is_open_to_other_machines_unless_that_is_allowed() {
+        for key in ["grpc.listen", "kafka.listen", "kafka.direct"] {
+            let mut settings = Settings::default();
+            settings.set(key, "0.0.0.0:9").unwrap();
+            let error = settings.check_exposure().unwrap_err().to_string();
+            assert!(error.starts_with(key) && error.contains("--allow-anonymous"), "{error}");
+            settings.auth.allow_anonymous = true;
+            assert_eq!(settings.check_exposure(), Ok(()));
+        }
+    }
+
+    #[test]
     fn localhost_is_the_loopback_address() {
         let mut settings = Settings::default();
         settings.set("grpc.listen", "localhost:9").unwrap();

@@ -3,6 +3,9 @@
 //! The decoder reserves memory for whatever count an array announces. So each API states the
 //! [`Field`]s of its request, and a request is decoded only if its bytes bear out every count.
 
+#[cfg(test)]
+mod tests;
+
 use bytes::Buf;
 
 /// Over all of a request's arrays and tags. Each takes about a hundred bytes once decoded.

@@ -40,6 +40,23 @@ fn a_wrong_setting_is_told_what_would_be_right() {
 }
 
 #[test]
+fn an_inert_setting_is_checked_and_kept_but_changes_nothing() {
+    for (key, default) in INERT {
+        assert_eq!(TopicSettings::canonical(key, default).as_deref(), Ok(*default));
+        assert!(!TopicSettings::default().to_map().contains_key(*key), "{key} is a real setting");
+    }
+    assert_eq!(resolve(&[("min.insync.replicas", "2")]), TopicSettings::default());
+    for (key, value, advice) in [
+        ("min.insync.replicas", "two", "a whole number"),
+        ("preallocate", "1", "true or false"),
+        ("compression.type", "a\nb", "a short line"),
+    ] {
+        let error = TopicSettings::canonical(key, value).unwrap_err().to_string();
+        assert!(error.contains(key) && error.contains(advice), "{error}");
+    }
+}
+
+#[test]
 fn later_pairs_win() {
     assert_eq!(resolve(&[]), TopicSettings::default());
     assert_eq!(resolve(&[("retention.ms", "1h"), ("retention.ms", "1d")]).ttl, Some(DAY));

@@ -20,15 +20,17 @@ pub fn alter(topic: &str, operation: i8, key: &str, value: &str) -> IncrementalA
     let resource = incremental::AlterConfigsResource::default()
         .with_resource_type(TOPIC)
         .with_resource_name(text(topic));
-    IncrementalAlterConfigsRequest::default().with_resources(vec![resource.with_configs(vec![config])])
+    IncrementalAlterConfigsRequest::default()
+        .with_resources(vec![resource.with_configs(vec![config])])
 }
 
 pub fn replace(topic: &str, settings: &[(&str, &str)]) -> AlterConfigsRequest {
     let configs = settings.iter().map(|(key, value)| {
         whole::AlterableConfig::default().with_name(text(key)).with_value(Some(text(value)))
     });
-    let resource =
-        whole::AlterConfigsResource::default().with_resource_type(TOPIC).with_resource_name(text(topic));
+    let resource = whole::AlterConfigsResource::default()
+        .with_resource_type(TOPIC)
+        .with_resource_name(text(topic));
     AlterConfigsRequest::default().with_resources(vec![resource.with_configs(configs.collect())])
 }
 
@@ -82,7 +84,10 @@ fn validate_only_changes_nothing() {
     client.create("t", 1, &[("retention.ms", "5000")]);
     let request = alter("t", SET, "retention.ms", "1").with_validate_only(true);
     assert_eq!(only(client.ask(&request).responses).error_code, 0);
-    assert_eq!(only(client.ask(&replace("t", &[]).with_validate_only(true)).responses).error_code, 0);
+    assert_eq!(
+        only(client.ask(&replace("t", &[]).with_validate_only(true)).responses).error_code,
+        0
+    );
     assert_eq!(client.setting("t", "retention.ms"), "5000");
 }
 
@@ -144,14 +149,16 @@ fn replacing_the_settings_resets_those_left_out_but_not_the_durability() {
     let (_broker, mut client) = start(&[]);
     client.create("t", 1, &[("retention.ms", "5000"), ("durability", "async")]);
     client.ask(&replace("t", &[("retention.bytes", "1000000")]));
-    let values = ["retention.ms", "retention.bytes", "durability"].map(|it| client.setting("t", it));
+    let values =
+        ["retention.ms", "retention.bytes", "durability"].map(|it| client.setting("t", it));
     assert_eq!(values, ["604800000", "1000000", "async"]);
 }
 
 #[test]
 fn settings_that_mean_nothing_on_one_node_are_kept_and_do_nothing() {
     let (mut broker, mut client) = start(&[]);
-    let inert = [("min.insync.replicas", "2"), ("compression.type", "zstd"), ("preallocate", "true")];
+    let inert =
+        [("min.insync.replicas", "2"), ("compression.type", "zstd"), ("preallocate", "true")];
     let topic = client.create("t", 1, &inert);
     broker.restart();
     let mut client = Client::of(&broker);
@@ -212,19 +219,23 @@ fn pages_of_partitions_cover_each_once() {
     sizes.iter().for_each(|(name, size)| drop(client.create(name, *size, &[])));
     let all = sizes.iter().flat_map(|(name, size)| (0..*size).map(move |it| format!("{name}{it}")));
     for limit in 1..=9 {
-        let mut request = DescribeTopicPartitionsRequest::default().with_response_partition_limit(limit);
+        let mut request =
+            DescribeTopicPartitionsRequest::default().with_response_partition_limit(limit);
         let mut seen = Vec::new();
         loop {
             let (page, before) = (client.ask(&request), seen.len());
             for topic in page.topics {
                 let name = topic.name.unwrap().0;
-                seen.extend(topic.partitions.iter().map(|it| format!("{name}{}", it.partition_index)));
+                seen.extend(
+                    topic.partitions.iter().map(|it| format!("{name}{}", it.partition_index)),
+                );
             }
             assert!((1..=limit as usize).contains(&(seen.len() - before)));
             let Some(next) = page.next_cursor else { break };
             let cursor = describe_topic_partitions_request::Cursor::default();
-            request.cursor =
-                Some(cursor.with_topic_name(next.topic_name).with_partition_index(next.partition_index));
+            request.cursor = Some(
+                cursor.with_topic_name(next.topic_name).with_partition_index(next.partition_index),
+            );
         }
         assert_eq!(seen, Vec::from_iter(all.clone()), "in pages of {limit}");
     }

@@ -14,7 +14,10 @@ fn assert_refused(inputs: &[(&[u8], &str)]) {
         client.write(input);
         client.assert_closed();
         let line = eventually("the closing is logged", || {
-            broker.log()[logged..].split_inclusive('\n').find(|it| it.contains(&peer) && it.ends_with('\n')).map(str::to_owned)
+            broker.log()[logged..]
+                .split_inclusive('\n')
+                .find(|it| it.contains(&peer) && it.ends_with('\n'))
+                .map(str::to_owned)
         });
         assert!(line.contains(words), "no {words:?} in {line}");
         assert_eq!(bystander.produce(&topic, batch(&["v"])), Ok(offset));
@@ -31,7 +34,10 @@ fn old_message_set() -> Bytes {
 fn a_count_or_length_that_the_frame_cannot_hold_is_refused() {
     let metadata = |version, body: &[u8]| frame_of::<MetadataRequest>(1, version, body);
     assert_refused(&[
-        (&metadata(1, &i32::MAX.to_be_bytes()), "Metadata request is malformed: it announces more items"),
+        (
+            &metadata(1, &i32::MAX.to_be_bytes()),
+            "Metadata request is malformed: it announces more items",
+        ),
         (&metadata(9, &[0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0, 0]), "more items"),
         (&metadata(9, &[0xff; 9]), "a length is too large"),
         (&metadata(1, &(-2_i32).to_be_bytes()), "a length is negative"),
@@ -139,7 +145,10 @@ fn half_a_request_holds_up_nobody_and_is_never_acted_on() {
 #[test]
 fn a_name_that_older_versions_could_not_repeat_is_kept_out_of_a_group() {
     let (_broker, mut client) = start(&[]);
-    let (long, member) = (text::<StrBytes>(&"x".repeat(40_000)), join_group("g").with_group_instance_id(Some(text("i"))));
+    let (long, member) = (
+        text::<StrBytes>(&"x".repeat(40_000)),
+        join_group("g").with_group_instance_id(Some(text("i"))),
+    );
     let mut long_protocol = member.clone();
     long_protocol.protocols[0].name = long.clone();
     for request in [

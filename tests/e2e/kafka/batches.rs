@@ -8,8 +8,13 @@ use super::*;
 /// Long enough, and dull enough, for every codec to shrink it.
 const PADDING: [u8; 200] = [b'.'; 200];
 
-pub const CODECS: [Compression; 5] =
-    [Compression::None, Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
+pub const CODECS: [Compression; 5] = [
+    Compression::None,
+    Compression::Gzip,
+    Compression::Snappy,
+    Compression::Lz4,
+    Compression::Zstd,
+];
 
 /// Records without keys.
 pub fn batch(values: &[&str]) -> Bytes {
@@ -37,7 +42,8 @@ pub fn timed(codec: Compression, times: &[i64]) -> Bytes {
 pub fn keyed(codec: Compression, keys: &[&str]) -> Bytes {
     let mut builder = Builder::default();
     for key in keys {
-        let (key, value) = key.strip_prefix('-').map_or((*key, Some(&PADDING[..])), |it| (it, None));
+        let (key, value) =
+            key.strip_prefix('-').map_or((*key, Some(&PADDING[..])), |it| (it, None));
         builder.push(Timestamp(1000), Some(key.as_bytes()), value, [].into_iter());
     }
     compressed(builder, codec)

@@ -41,9 +41,14 @@ fn records_written_on_either_wire_read_back_the_same_on_the_other() {
     assert_eq!(Vec::from_iter(native.iter().map(|it| pick(it, fields))), expected);
 
     broker.put("copy", native);
-    let mut read = |topic| records_in(&client.fetch(topic, 0), |it| {
-        format!("{:?}", (it.offset, it.event_time, it.key, it.value, Vec::from_iter(it.headers)))
-    });
+    let mut read = |topic| {
+        records_in(&client.fetch(topic, 0), |it| {
+            format!(
+                "{:?}",
+                (it.offset, it.event_time, it.key, it.value, Vec::from_iter(it.headers))
+            )
+        })
+    };
     assert_eq!(read(&copy), read(&topic));
 }
 
@@ -96,7 +101,8 @@ fn a_seek_is_refused_while_kafka_members_read_and_with_force_overrules_them() {
         broker.fails(&format!("group seek {group} t --to 5"), 1, client::CLIENT_ID);
         broker.ok(&format!("group seek {group} t --to 5 --force"));
     }
-    let refusals = [classic.commit(9), classic.beat(), consumer.commit(9), consumer.beat().map(drop)];
+    let refusals =
+        [classic.commit(9), classic.beat(), consumer.commit(9), consumer.beat().map(drop)];
     assert_eq!(refusals, [Err(Code::UnknownMemberId); 4]);
     assert_eq!(["classic", "consumer"].map(|it| client.bookmark(it).committed_offset), [5, 5]);
 }
@@ -148,6 +154,8 @@ fn a_native_member_and_one_of_the_consumer_protocol_share_a_group() {
     let native = broker.sh("consume t -g g -f %p\\n").spawn();
     eventually("one partition is revoked", || consumer.beat().unwrap().len() == 1);
     let kept = only(consumer.acknowledge().unwrap());
-    eventually("the native member reads the other", || native.stdout() == format!("{}\n", 1 - kept));
+    eventually("the native member reads the other", || {
+        native.stdout() == format!("{}\n", 1 - kept)
+    });
     assert_eq!(client.group("g").members.len(), 2);
 }

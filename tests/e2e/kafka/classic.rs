@@ -13,7 +13,10 @@ fn pair(broker: &Broker, first: JoinGroupRequest, second: JoinGroupRequest) -> (
     eventually("the leader hears of it", || leader.beat() == Err(Code::RebalanceInProgress));
     let (led, followed) = (leader.join(), follower.finish_join(joining));
     assert_eq!((led.generation_id, led.leader, led.members.len()), (2, leader.id(), 2));
-    assert_eq!((followed.generation_id, followed.leader, followed.members), (2, leader.id(), vec![]));
+    assert_eq!(
+        (followed.generation_id, followed.leader, followed.members),
+        (2, leader.id(), vec![])
+    );
 
     let syncing = follower.client.send(&follower.sync_request(&[]));
     assert_eq!(leader.sync(&[(leader.id(), &[0]), (follower.id(), &[1])]), Ok(assignment(&[0])));
@@ -60,7 +63,10 @@ fn a_static_member_that_restarts_gets_its_partitions_back_with_no_rebalance() {
 
     let mut leader = Classic::new(&broker, with_static_id("a"));
     let joined = leader.join();
-    assert_eq!((joined.generation_id, joined.leader, joined.skip_assignment), (2, leader.id(), true));
+    assert_eq!(
+        (joined.generation_id, joined.leader, joined.skip_assignment),
+        (2, leader.id(), true)
+    );
     assert_eq!(leader.sync(&[]), Ok(assignment(&[0])));
 
     // A client that cannot be told to skip the assigning is told that it is not the leader.

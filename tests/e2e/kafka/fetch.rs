@@ -38,7 +38,8 @@ fn a_first_batch_over_the_limits_is_returned_all_the_same() {
 fn a_fetch_over_500_partitions_keeps_to_its_limit_and_starves_none() {
     const LIMIT: usize = 50_000;
     let (_broker, mut client) = start(&[]);
-    let (topic, one) = (client.create("t", 500, &[("durability", "async")]), batch(&[&"x".repeat(900)]));
+    let (topic, one) =
+        (client.create("t", 500, &[("durability", "async")]), batch(&[&"x".repeat(900)]));
     let mut fill = topic.produce(0, one.clone());
     let data = &mut fill.topic_data[0].partition_data;
     *data = (0..500).map(|index| data[0].clone().with_index(index)).collect();
@@ -118,7 +119,8 @@ fn a_client_that_asks_for_a_fetch_session_is_told_that_it_has_none() {
 #[test]
 fn a_consumer_reaches_the_end_although_the_last_batch_is_compacted_away() {
     let (broker, mut client) = start(&[]);
-    let topic = client.create("t", 1, &[("cleanup.policy", "compact"), ("delete.retention.ms", "0")]);
+    let topic =
+        client.create("t", 1, &[("cleanup.policy", "compact"), ("delete.retention.ms", "0")]);
     for keys in [&["kept", "gone"][..], &["-gone"]] {
         client.produce(&topic, keyed(Compression::None, keys)).unwrap();
     }

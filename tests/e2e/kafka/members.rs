@@ -144,7 +144,8 @@ impl Classic {
     pub fn finish_join(&mut self, pending: Pending<JoinGroupRequest>) -> JoinGroupResponse {
         let joined = self.client.receive(pending);
         assert_eq!(outcome(joined.error_code), Ok(()));
-        (self.request.member_id, self.generation) = (joined.member_id.clone(), joined.generation_id);
+        (self.request.member_id, self.generation) =
+            (joined.member_id.clone(), joined.generation_id);
         joined
     }
 

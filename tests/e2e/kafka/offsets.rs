@@ -86,9 +86,11 @@ fn a_crash_begins_a_leader_epoch_and_the_old_one_has_an_end() {
         let end = only(only(client.ask(&topic.end_of_epoch(asked)).topics).partitions);
         assert_eq!((end.leader_epoch, end.end_offset), answer);
     }
-    for (assumed, expected) in
-        [(old, Err(Code::FencedLeaderEpoch)), (new, Ok(())), (new + 1, Err(Code::UnknownLeaderEpoch))]
-    {
+    for (assumed, expected) in [
+        (old, Err(Code::FencedLeaderEpoch)),
+        (new, Ok(())),
+        (new + 1, Err(Code::UnknownLeaderEpoch)),
+    ] {
         let (mut fetch, mut list) = (topic.fetch([(0, 0)]), topic.list_offsets(LATEST));
         fetch.topics[0].partitions[0].current_leader_epoch = assumed;
         list.topics[0].partitions[0].current_leader_epoch = assumed;

@@ -86,7 +86,11 @@ fn each_failed_produce_has_its_own_code_and_stores_nothing() {
         (topic.produce(0, stranger), Code::UnknownProducerId),
     ] {
         let refused = produced(client.ask(&request));
-        assert_eq!((outcome(refused.error_code), refused.base_offset), (Err(code), -1), "{request:?}");
+        assert_eq!(
+            (outcome(refused.error_code), refused.base_offset),
+            (Err(code), -1),
+            "{request:?}"
+        );
     }
     let too_early = client.ask_in(6, &topic.produce(0, timed(Compression::Zstd, &[1])));
     assert_eq!(outcome(produced(too_early).error_code), Err(Code::UnsupportedCompressionType));
@@ -97,7 +101,8 @@ fn each_failed_produce_has_its_own_code_and_stores_nothing() {
 fn a_retry_of_a_stored_batch_gets_its_first_offset_and_is_not_stored_again() {
     let (mut broker, mut client) = start(&[]);
     let (topic, producer) = (client.create("t", 1, &[]), new_producer(&mut client));
-    let (first, second) = (batch_from(producer, &["a", "b"]), batch_from(producer.after(2), &["c"]));
+    let (first, second) =
+        (batch_from(producer, &["a", "b"]), batch_from(producer.after(2), &["c"]));
     for _ in 0..2 {
         assert_eq!(client.produce(&topic, first.clone()), Ok(0));
         assert_eq!(client.produce(&topic, second.clone()), Ok(2));
@@ -131,7 +136,8 @@ fn a_producer_whose_state_has_expired_is_accepted_at_any_sequence() {
 #[test]
 fn pipelined_requests_take_effect_and_are_answered_in_order() {
     let (_broker, mut client) = start(&[]);
-    let (slow, quick) = (client.create("s", 1, &[]), client.create("q", 1, &[("durability", "async")]));
+    let (slow, quick) =
+        (client.create("s", 1, &[]), client.create("q", 1, &[("durability", "async")]));
     let mut burst = Vec::new();
     for round in 0..50 {
         for (step, topic) in [&slow, &Topic::missing(), &quick].into_iter().enumerate() {

@@ -136,7 +136,8 @@ impl Client {
 
     #[track_caller]
     pub fn configs(&mut self, topic: &str) -> DescribeConfigsResult {
-        let request = DescribeConfigsRequest::default().with_resources(vec![resource(TOPIC, topic)]);
+        let request =
+            DescribeConfigsRequest::default().with_resources(vec![resource(TOPIC, topic)]);
         only(self.ask(&request).results)
     }
 

@@ -41,11 +41,6 @@ impl Coordinator {
     }
 }
 
-#[track_caller]
-fn kind(result: Result<()>) -> ErrorKind {
-    result.unwrap_err().kind()
-}
-
 fn with_static_id(id: &str) -> Profile {
     Profile { static_id: id.into(), ..reader_of(&[".*"]) }
 }

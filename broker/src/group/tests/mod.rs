@@ -1,8 +1,10 @@
 //! The coordinator by itself, with a map for its log and a clock that the test moves.
 
 mod assignor;
+mod classic;
 mod membership;
 mod model;
+mod polled;
 mod simulation;
 
 use std::time::Duration;
@@ -54,7 +56,7 @@ impl Coordinator {
         (0..size).map(|partition| LogId { topic, partition }).collect()
     }
 
-    fn turn(&mut self, step: impl FnOnce(&Groups, &mut Turn) -> Result<()>) -> Result<()> {
+    fn turn<T>(&mut self, step: impl FnOnce(&Groups, &mut Turn) -> Result<T>) -> Result<T> {
         let topics = self.topics.iter().map(|(name, (id, size))| (name.clone(), *id, *size));
         let mut changes = Changes::at(tidelog_protocol::Offset(self.end));
         let mut turn = Turn {
@@ -65,9 +67,9 @@ impl Coordinator {
             changes: &mut changes,
             woken: Vec::new(),
         };
-        step(&self.groups, &mut turn)?;
+        let value = step(&self.groups, &mut turn)?;
         self.woken = turn.woken.into_iter().map(|(_, id)| id).collect();
-        let Some(batch) = changes.into_batch() else { return Ok(()) };
+        let Some(batch) = changes.into_batch() else { return Ok(value) };
         for record in batch.unpack(usize::MAX).unwrap().iter().map(Result::unwrap) {
             let key = record.key.unwrap();
             self.groups.apply(key, record.value).unwrap();
@@ -78,7 +80,7 @@ impl Coordinator {
             self.end += 1;
         }
         self.assert_exclusive();
-        Ok(())
+        Ok(value)
     }
 
     fn restart(&mut self) {
@@ -87,6 +89,7 @@ impl Coordinator {
         self.stored.iter().for_each(|(key, value)| self.groups.apply(key, Some(value)).unwrap());
         let after = self.group();
         assert_eq!((after.members, after.bookmarks), (before.members, before.bookmarks));
+        assert_eq!(after.classic, before.classic);
     }
 
     fn join(&mut self, id: &str, profile: Profile) -> Result<()> {
@@ -143,6 +146,11 @@ impl Coordinator {
             assert!(member.target.iter().all(|log| targeted.insert(log)), "two targets have one");
         }
     }
+}
+
+#[track_caller]
+fn kind<T>(result: Result<T>) -> ErrorKind {
+    result.map(drop).unwrap_err().kind()
 }
 
 /// A member with a session timeout of 1 s and a release timeout of 5 s. A name with a `*` in it is

@@ -13,7 +13,9 @@ const GOOD_THEN_MISSING: &[Result<(), Code>] = &[Ok(()), Err(Code::UnknownTopicO
 
 pub fn create_topics_makes_a_topic(it: &mut Scene) {
     let on = |node, index| {
-        CreatableReplicaAssignment::default().with_partition_index(index).with_broker_ids(vec![node])
+        CreatableReplicaAssignment::default()
+            .with_partition_index(index)
+            .with_broker_ids(vec![node])
     };
     let good = new_topic(&it.name(), -1, &[("retention.ms", "5000")]);
     let topics = [
@@ -46,7 +48,8 @@ pub fn delete_topics_removes_a_topic(it: &mut Scene) {
 pub fn create_partitions_grows_a_topic(it: &mut Scene) {
     let count = i32::from(it.version) + 3;
     let here = CreatePartitionsAssignment::default().with_broker_ids(vec![NODE]);
-    let grow = CreatePartitionsTopic::default().with_count(count).with_assignments(Some(vec![here]));
+    let grow =
+        CreatePartitionsTopic::default().with_count(count).with_assignments(Some(vec![here]));
     let topics = ["t", "missing"].map(|name| grow.clone().with_name(text(name)));
     let request = CreatePartitionsRequest::default().with_topics(topics.into());
     assert_outcomes(it.ask(&request).results.iter().map(|it| it.error_code), GOOD_THEN_MISSING);
@@ -68,18 +71,22 @@ pub fn describe_configs_shows_settings(it: &mut Scene) {
     let wanted = |kind, name, keys: &[&str]| {
         resource(kind, name).with_configuration_keys(Some(keys.iter().map(|it| text(it)).collect()))
     };
-    let request = DescribeConfigsRequest::default().with_include_synonyms(true).with_resources(vec![
-        wanted(TOPIC, "t", &["cleanup.policy", "segment.bytes"]),
-        resource(TOPIC, "missing"),
-        wanted(BROKER, "1", &["num.partitions"]),
-    ]);
+    let request =
+        DescribeConfigsRequest::default().with_include_synonyms(true).with_resources(vec![
+            wanted(TOPIC, "t", &["cleanup.policy", "segment.bytes"]),
+            resource(TOPIC, "missing"),
+            wanted(BROKER, "1", &["num.partitions"]),
+        ]);
     let results = it.ask(&request).results;
     assert_outcomes(results[..2].iter().map(|result| result.error_code), GOOD_THEN_MISSING);
     let configs = results.iter().flat_map(|result| &result.configs);
     let shown = configs.map(|it| (&*it.name, it.value.as_deref().unwrap(), it.config_source));
     // The sources are the default, the topic, and the broker's own settings.
-    let expected =
-        [("cleanup.policy", "delete", 5), ("segment.bytes", "1048576", 1), ("num.partitions", "1", 4)];
+    let expected = [
+        ("cleanup.policy", "delete", 5),
+        ("segment.bytes", "1048576", 1),
+        ("num.partitions", "1", 4),
+    ];
     assert_eq!(Vec::from_iter(shown), expected);
 }
 
@@ -122,8 +129,9 @@ pub fn describe_topic_partitions_follows_a_cursor(it: &mut Scene) {
 }
 
 pub fn describe_log_dirs_shows_sizes(it: &mut Scene) {
-    let topics = ["t", "missing"]
-        .map(|name| DescribableLogDirTopic::default().with_topic(text(name)).with_partitions(vec![0, 9]));
+    let topics = ["t", "missing"].map(|name| {
+        DescribableLogDirTopic::default().with_topic(text(name)).with_partitions(vec![0, 9])
+    });
     let request = DescribeLogDirsRequest::default();
     let folder = only(it.ask(&request.clone().with_topics(Some(topics.into()))).results);
     assert_eq!(folder.log_dir.as_str(), it.broker.data_dir().to_str().unwrap());

@@ -35,7 +35,8 @@ pub fn offset_commit_stores_a_bookmark(it: &mut Scene) {
         .with_generation_id_or_member_epoch(member.generation);
     let partitions = &mut request.topics[0].partitions;
     let wordy = partitions[0].clone().with_committed_metadata(Some(text(&"x".repeat(4097))));
-    partitions.extend([wordy.with_partition_index(1), partitions[0].clone().with_partition_index(2)]);
+    partitions
+        .extend([wordy.with_partition_index(1), partitions[0].clone().with_partition_index(2)]);
     let codes = only(it.ask(&request).topics).partitions.into_iter().map(|it| it.error_code);
     let expected = [Ok(()), Err(Code::OffsetMetadataTooLarge), Err(Code::UnknownTopicOrPartition)];
     assert_outcomes(codes, &expected);
@@ -82,11 +83,17 @@ pub fn join_group_begins_a_generation(it: &mut Scene) {
         request.member_id = invitation.member_id;
     }
     let joined = it.ask(&request);
-    assert_eq!((joined.error_code, joined.generation_id, &joined.leader), (0, 1, &joined.member_id));
+    assert_eq!(
+        (joined.error_code, joined.generation_id, &joined.leader),
+        (0, 1, &joined.member_id)
+    );
     assert_eq!(joined.protocol_name, Some(text("range")));
     assert_eq!(joined.protocol_type, it.since(7, text("consumer")));
     let member = only(joined.members);
-    assert_eq!((member.metadata, &member.group_instance_id), (subscription(), &request.group_instance_id));
+    assert_eq!(
+        (member.metadata, &member.group_instance_id),
+        (subscription(), &request.group_instance_id)
+    );
 
     let failing = [
         join_group(&it.name()).with_member_id(text("stranger")),
@@ -119,7 +126,8 @@ pub fn sync_group_hands_out_an_assignment(it: &mut Scene) {
 
 pub fn heartbeat_checks_the_generation(it: &mut Scene) {
     let request = Classic::alone(&it.broker, newcomer(it, 3)).heartbeat_request();
-    let codes = [request.clone(), request.with_generation_id(9)].map(|each| it.ask(&each).error_code);
+    let codes =
+        [request.clone(), request.with_generation_id(9)].map(|each| it.ask(&each).error_code);
     assert_outcomes(codes, &[Ok(()), Err(Code::IllegalGeneration)]);
 }
 
@@ -151,7 +159,8 @@ pub fn consumer_group_heartbeat_assigns(it: &mut Scene) {
     let given = only(joined.assignment.unwrap().topic_partitions);
     assert_eq!((given.topic_id, &given.partitions[..]), (it.topic.id, &[0, 1][..]));
 
-    let owned = TopicPartitions::default().with_topic_id(given.topic_id).with_partitions(given.partitions);
+    let owned =
+        TopicPartitions::default().with_topic_id(given.topic_id).with_partitions(given.partitions);
     let next = first
         .with_member_id(joined.member_id.unwrap())
         .with_member_epoch(joined.member_epoch)
@@ -179,7 +188,11 @@ pub fn consumer_group_describe_shows_members(it: &mut Scene) {
 
 pub fn describe_groups_shows_both_protocols(it: &mut Scene) {
     Classic::alone(&it.broker, newcomer(it, 0));
-    Consumer::join(&it.broker, first_heartbeat("consumer", "a").with_instance_id(Some(text("static")))).unwrap();
+    Consumer::join(
+        &it.broker,
+        first_heartbeat("consumer", "a").with_instance_id(Some(text("static"))),
+    )
+    .unwrap();
     let names = vec![text(&it.name()), text("consumer"), text("missing")];
     let groups = it.ask(&DescribeGroupsRequest::default().with_groups(names)).groups;
     let missing = it.since(6, Code::GroupIdNotFound).map_or(Ok(()), Err);
@@ -212,7 +225,8 @@ pub fn list_groups_filters(it: &mut Scene) {
 
 pub fn delete_groups_removes_a_group(it: &mut Scene) {
     it.client.commit(&offset_commit("g", 1)).unwrap();
-    let request = DeleteGroupsRequest::default().with_groups_names(vec![text("g"), text("missing")]);
+    let request =
+        DeleteGroupsRequest::default().with_groups_names(vec![text("g"), text("missing")]);
     let codes = it.ask(&request).results.into_iter().map(|result| result.error_code);
     assert_outcomes(codes, &[Ok(()), Err(Code::GroupIdNotFound)]);
     assert_eq!(it.client.bookmark("g").committed_offset, -1);

@@ -28,7 +28,10 @@ pub fn metadata_describes_the_node_and_topics(it: &mut Scene) {
     assert_eq!(reply.topics[0].topic_id, it.since(10, it.topic.id).unwrap_or_default());
     let partition = &reply.topics[0].partitions[1];
     assert_eq!((partition.partition_index, partition.leader_id), (1, NODE));
-    assert_eq!((&partition.isr_nodes[..], partition.leader_epoch >= 0), (&[NODE][..], it.version >= 7));
+    assert_eq!(
+        (&partition.isr_nodes[..], partition.leader_epoch >= 0),
+        (&[NODE][..], it.version >= 7)
+    );
 
     // An empty list means all topics in version 0, and none later.
     assert_eq!(it.ask(&metadata(&[])).topics.len(), usize::from(it.version == 0));
@@ -53,11 +56,15 @@ pub fn produce_stores_a_batch(it: &mut Scene) {
     let results = Vec::from_iter(topics.into_iter().map(|topic| only(topic.partition_responses)));
     let codes = results.iter().map(|result| result.error_code);
     assert_outcomes(codes, &[Ok(()), unknown(it), Err(Code::InvalidRecord)]);
-    assert_eq!((results[0].base_offset, results[2].error_message.is_some()), (end, it.version >= 8));
+    assert_eq!(
+        (results[0].base_offset, results[2].error_message.is_some()),
+        (end, it.version >= 8)
+    );
 }
 
 pub fn fetch_returns_records(it: &mut Scene) {
-    let mut request = it.topic.fetch([(0, 0), (1, 9)]).with_isolation_level(1).with_rack_id(text("r"));
+    let mut request =
+        it.topic.fetch([(0, 0), (1, 9)]).with_isolation_level(1).with_rack_id(text("r"));
     request.topics.extend(Topic::missing().fetch([(0, 0)]).topics);
     let forgotten = ForgottenTopic::default().with_topic(text("old")).with_partitions(vec![3, 4]);
     request.forgotten_topics_data.extend(it.since(7, forgotten));

@@ -1,0 +1,120 @@
+//! Members that fall silent or hold up a rebalance, in each phase.
+
+use super::*;
+
+#[test]
+fn a_silent_member_of_a_stable_group_is_evicted() {
+    for silent in ["b", "s#1"] {
+        let mut it = Table::stable(&["a", silent]);
+        it.pass(1000, &["a"]);
+        assert_eq!(it.phase(), Phase::Stable);
+        it.pass(100, &["a"]);
+        assert_eq!((kind(it.beat(silent)), kind(it.beat("a"))), (MemberEvicted, Rebalancing));
+    }
+}
+
+#[test]
+fn a_commit_is_a_sign_of_life() {
+    let mut it = Table::stable(&["a"]);
+    for _ in 0..3 {
+        it.pass(900, &[]);
+        assert_eq!(it.commit("a"), Ok(()));
+    }
+}
+
+#[test]
+fn a_rebalance_waits_for_a_silent_member_only_for_its_session() {
+    let mut it = Table::stable(&["a", "b"]);
+    it.enter("c").unwrap();
+    it.rejoin("b").unwrap();
+    it.pass(1000, &[]);
+    assert_eq!(it.phase(), Phase::Joining);
+    it.pass(100, &[]);
+    assert_eq!(it.told(&it.charter().leader), Some(vec!["b".into(), "c".into()]));
+}
+
+#[test]
+fn a_rebalance_waits_for_a_living_member_for_the_longest_rebalance_timeout() {
+    let mut it = Table::stable(&["a"]);
+    it.join("b", true, "consumer", Peer { rebalance_timeout_ms: 8000, ..offering(&["range"]) })
+        .unwrap();
+    it.pass(8000, &["a"]);
+    assert_eq!(it.told("b"), None);
+    it.pass(100, &["a"]);
+    assert_eq!((it.told("b"), kind(it.beat("a"))), (Some(vec!["b".into()]), MemberEvicted));
+
+    // The time that it spent waiting is not held against it.
+    it.pass(1000, &[]);
+    assert_eq!(it.sync("b"), Ok(Some("b".into())));
+}
+
+#[test]
+fn a_group_that_nobody_joins_again_empties() {
+    let mut it = Table::stable(&["a", "b"]);
+    it.leave("b").unwrap();
+    it.pass(5100, &["a"]);
+    assert_eq!((it.phase(), it.ids()), (Phase::Empty, vec![]));
+}
+
+#[test]
+fn a_leader_that_sends_no_assignments_is_evicted_and_its_followers_are_not() {
+    for (ms, living) in [(1000, &[][..]), (5000, &["a"])] {
+        let mut it = Table::syncing(&["a", "b"]);
+        it.pass(ms, living);
+        assert_eq!(it.phase(), Phase::Syncing);
+        it.pass(100, living);
+        assert_eq!(it.coordinator.woken, ["a", "b"]);
+        it.pass(900, &[]);
+        assert_eq!((it.ids(), kind(it.sync("b"))), (vec!["b".to_owned()], Rebalancing));
+    }
+}
+
+#[test]
+fn a_followers_session_begins_again_when_a_slow_leader_has_assigned() {
+    let mut it = Table::syncing(&["a", "b"]);
+    it.pass(4000, &["a"]);
+    it.sync("a").unwrap();
+    it.pass(1000, &["a"]);
+    assert_eq!(it.ids(), ["a", "b"]);
+    it.pass(100, &["a"]);
+    assert_eq!(it.ids(), ["a"]);
+}
+
+#[test]
+fn a_restart_gives_every_member_a_whole_session() {
+    let mut it = Table::stable(&["a"]);
+    it.pass(900, &[]);
+    it.coordinator.restart();
+    it.pass(1000, &[]);
+    assert_eq!(it.ids(), ["a"]);
+    it.pass(100, &[]);
+    assert_eq!(it.phase(), Phase::Empty);
+}
+
+#[test]
+fn an_invitation_holds_up_nobody_and_lasts_a_minute() {
+    let mut it = Table::stable(&["a"]);
+    for id in ["b", "late"] {
+        it.coordinator.turn(|_, turn| turn.sessions.invite(GROUP, id, turn.now)).unwrap();
+    }
+    it.pass(59_900, &["a"]);
+    assert_eq!((it.phase(), it.rejoin("b")), (Phase::Stable, Ok(Entered::Plainly)));
+    it.pass(100, &["a"]);
+    assert_eq!(kind(it.rejoin("late")), MemberEvicted);
+}
+
+#[test]
+fn an_empty_group_is_forgotten_after_ten_minutes_unless_it_has_bookmarks() {
+    for has_bookmark in [false, true] {
+        let mut it = Table::stable(&["a"]);
+        if has_bookmark {
+            it.commit("a").unwrap();
+        }
+        it.leave("a").unwrap();
+        [0, 600_000].into_iter().for_each(|ms| it.coordinator.tick_after(ms));
+        assert!(it.coordinator.groups.get(GROUP).is_some());
+        it.coordinator.tick_after(1);
+        assert_eq!(it.coordinator.groups.get(GROUP).is_some(), has_bookmark);
+        assert_eq!(it.coordinator.stored.is_empty(), !has_bookmark);
+    }
+}

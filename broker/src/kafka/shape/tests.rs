@@ -1,0 +1,178 @@
+//! The walk against the decoder that it guards, on requests made up from each API's fields.
+
+use bytes::{BufMut, Bytes};
+use fastrand::Rng;
+use kafka_protocol::messages::*;
+
+use super::*;
+use crate::kafka::api::APIS;
+use crate::kafka::dispatch::{Api, decode};
+
+const SEEDS: u64 = 300;
+/// More than any item takes once decoded. None takes less than a byte on the wire.
+const MEMORY_PER_BYTE: u64 = 512;
+/// For an error, which may carry a backtrace.
+const MEMORY_FOR_ANY: u64 = 64 << 10;
+
+/// Calls a generic function with the request of each API that is served.
+macro_rules! for_each_api {
+    ($check:ident) => {
+        for_each_api!($check: ApiVersionsRequest MetadataRequest ProduceRequest FetchRequest
+            ListOffsetsRequest OffsetForLeaderEpochRequest InitProducerIdRequest
+            FindCoordinatorRequest OffsetCommitRequest OffsetFetchRequest OffsetDeleteRequest
+            JoinGroupRequest SyncGroupRequest HeartbeatRequest LeaveGroupRequest
+            ConsumerGroupHeartbeatRequest ConsumerGroupDescribeRequest DescribeGroupsRequest
+            ListGroupsRequest DeleteGroupsRequest CreateTopicsRequest DeleteTopicsRequest
+            CreatePartitionsRequest DeleteRecordsRequest DescribeConfigsRequest AlterConfigsRequest
+            IncrementalAlterConfigsRequest DescribeClusterRequest DescribeTopicPartitionsRequest
+            DescribeLogDirsRequest)
+    };
+    ($check:ident: $($request:ident)*) => {{
+        let checked = [$(<$request as kafka_protocol::protocol::Request>::KEY),*];
+        assert!(APIS.iter().all(|api| checked.contains(&api.key)), "an API is missing here");
+        $(<$request as Api>::SERVED.for_each($check::<$request>);)*
+    }};
+}
+
+/// Writes the tags that end a request's header, and then its body.
+struct Writer {
+    bytes: Vec<u8>,
+    random: Rng,
+    version: i16,
+    is_flexible: bool,
+    first_tag: u8,
+}
+
+impl Writer {
+    /// Its structures have tags from `first_tag` on. The decoder knows some of the lowest.
+    fn request<A: Api>(version: i16, seed: u64, first_tag: u8) -> Writer {
+        let (random, is_flexible) = (Rng::with_seed(seed), A::header_version(version) >= 2);
+        let bytes = Vec::from_iter(is_flexible.then_some(0));
+        let mut writer = Writer { bytes, random, version, is_flexible, first_tag };
+        writer.structure(A::FIELDS);
+        writer
+    }
+
+    fn structure(&mut self, fields: &[Field]) {
+        let version = self.version;
+        let present = fields.iter().filter(|it| (it.first..=it.last).contains(&version));
+        present.for_each(|field| self.field(field));
+        if self.is_flexible {
+            let count = self.random.u8(..5).saturating_sub(2);
+            self.bytes.push(count);
+            for number in self.first_tag..self.first_tag + count {
+                let size = self.random.choice([0, 1, 8, 13, 16]).unwrap();
+                self.bytes.extend([number, size]);
+                self.fill(size.into());
+            }
+        }
+    }
+
+    fn field(&mut self, field: &Field) {
+        match field.kind {
+            Kind::Fixed(len) => self.fill(len),
+            Kind::Text => (0..self.length(2)).for_each(|_| self.fill(1)),
+            Kind::Blob => (0..self.length(4)).for_each(|_| self.fill(1)),
+            Kind::Values(item) => (0..self.length(4)).for_each(|_| self.field(item)),
+            Kind::Structs(fields) => (0..self.length(4)).for_each(|_| self.structure(fields)),
+            Kind::Optional(_) if self.random.bool() => self.bytes.put_i8(-1),
+            Kind::Optional(fields) => {
+                self.bytes.push(1);
+                self.structure(fields);
+            }
+            _ => {}
+        }
+    }
+
+    /// With bytes that suit a number, a switch or text alike.
+    fn fill(&mut self, len: usize) {
+        self.bytes.extend((0..len).map(|_| self.random.u8(..2)));
+    }
+
+    fn length(&mut self, width: usize) -> u8 {
+        let length = self.random.u8(..4);
+        match self.is_flexible {
+            true => self.bytes.push(length + 1),
+            false => self.bytes.put_uint(length.into(), width),
+        }
+        length
+    }
+
+    /// Writes something like a large count or a null over, between or instead of the bytes.
+    fn mutate(&mut self) {
+        let junk: [&[u8]; 8] = [
+            &[],
+            &[self.random.u8(..)],
+            &[0],
+            &[0xff; 4],
+            &[0xff, 0x7f],
+            &[0xff, 0xff, 0x03],
+            &[0, 0, 0x7f, 0x7f],
+            &[0, 0x0f, 0, 0],
+        ];
+        let (junk, at) =
+            (self.random.choice(junk).unwrap(), self.random.usize(..=self.bytes.len()));
+        let replaced = self.random.choice([0, 1, junk.len(), junk.len()]).unwrap();
+        self.bytes.splice(at..self.bytes.len().min(at + replaced), junk.iter().copied());
+    }
+}
+
+#[test]
+fn each_api_states_just_the_fields_that_its_decoder_reads() {
+    fn check<A: Api>(version: i16) {
+        for seed in 0..SEEDS / 10 {
+            let Writer { bytes, is_flexible, .. } = Writer::request::<A>(version, seed, 100);
+            let case = format!("API {} version {version} seed {seed}", A::KEY);
+            let mut again = Vec::from_iter(is_flexible.then_some(0));
+            let request = decode::<A>(version, Bytes::from(bytes.clone())).expect(&case);
+            request.encode(&mut again, version).expect(&case);
+            assert_eq!(again, bytes, "{case}");
+        }
+    }
+    for_each_api!(check);
+}
+
+#[test]
+fn a_mutated_request_never_takes_memory_out_of_proportion_to_its_size() {
+    fn check<A: Api>(version: i16) {
+        let mut decoded = 0;
+        for seed in 0..SEEDS {
+            let mut writer =
+                Writer::request::<A>(version, seed, if seed % 2 == 0 { 0 } else { 100 });
+            (0..=seed % 3).for_each(|_| writer.mutate());
+            let bytes = Bytes::from(writer.bytes);
+            let memory = allocation_counter::measure(|| {
+                decoded += u64::from(decode::<A>(version, bytes.clone()).is_ok());
+            });
+            assert!(
+                memory.bytes_max <= MEMORY_FOR_ANY + MEMORY_PER_BYTE * bytes.len() as u64,
+                "API {} version {version} seed {seed}: {memory:?} for {bytes:?}",
+                A::KEY
+            );
+        }
+        assert!(decoded > 0, "no case of API {} version {version} was decoded", A::KEY);
+    }
+    for_each_api!(check);
+}
+
+#[test]
+fn items_cannot_hide_from_the_limit_inside_a_tag() {
+    fn varint(value: usize) -> [u8; 3] {
+        [value as u8 | 0x80, (value >> 7) as u8 | 0x80, (value >> 14) as u8]
+    }
+    let tagged = |number, payload: &[u8]| [&[number][..], &varint(payload.len()), payload].concat();
+    let mut replica_state = [&[0; 12][..], &varint(MAX_ITEMS + 1)].concat();
+    (0..=MAX_ITEMS).for_each(|number| replica_state.extend(varint(number).into_iter().chain([0])));
+    let replica_state = tagged(1, &replica_state);
+    let after_a_null_cluster_id = tagged(0, &[&[0][..], &replica_state].concat());
+
+    // The header's tags, six numbers, two empty arrays and an empty rack.
+    let fetch = [&[0; 22][..], &[1; 3]].concat();
+    let decodes = |tags: &[&[u8]]| {
+        let body = [&fetch, &[tags.len() as u8][..], &tags.concat()].concat();
+        decode::<FetchRequest>(15, body.into()).is_ok()
+    };
+    assert!(decodes(&[&tagged(0, b"\x03id"), &tagged(1, &[0; 13])]));
+    assert!(!decodes(&[&replica_state]));
+    assert!(!decodes(&[&after_a_null_cluster_id, &tagged(9, &[])]));
+}
