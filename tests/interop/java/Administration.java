@@ -52,8 +52,10 @@ final class Administration {
                 return settings;
             case "alter_settings":
                 var changes = new ArrayList<AlterConfigOp>();
-                var set = AlterConfigOp.OpType.SET;
-                settings.forEach((k, v) -> changes.add(new AlterConfigOp(new ConfigEntry(k, v), set)));
+                for (var setting : settings.entrySet()) {
+                    var entry = new ConfigEntry(setting.getKey(), setting.getValue());
+                    changes.add(new AlterConfigOp(entry, AlterConfigOp.OpType.SET));
+                }
                 return admin.incrementalAlterConfigs(Map.of(resource, changes)).all().get();
             case "offset_at":
                 var time = OffsetSpec.forTimestamp(request.path("time").asLong());

@@ -20,10 +20,10 @@ public final class FirstUse {
         var in = new StringDeserializer();
         try (var producer = new KafkaProducer<>(producing, out, out);
                 var consumer = new KafkaConsumer<>(consuming, in, in)) {
-            // By default a new group starts at the end, so it sees only what is sent once it has joined.
-            ConsumerRecords<String, String> records;
             producer.send(new ProducerRecord<>("greetings", "too early")).get();
             consumer.subscribe(List.of("greetings"));
+            // By default a new group starts at the end, so it sees only what is sent later.
+            ConsumerRecords<String, String> records;
             while ((records = consumer.poll(Duration.ofMillis(200))).isEmpty()) {
                 producer.send(new ProducerRecord<>("greetings", "hello")).get();
             }
