@@ -39,7 +39,9 @@ pub fn describe(topic: &TopicDef) -> impl Iterator<Item = (String, String, i8)> 
 /// Kafka's number for the type of a setting. The broker checks no value against it.
 pub fn type_of(key: &str, value: &str) -> i8 {
     let [boolean, string, int, long, double, list] = [1, 2, 3, 5, 6, 7];
-    let is_long = [".ms", "retention.bytes", "flush.messages"].iter().any(|end| key.ends_with(end));
+    let is_long = [".ms", "retention.bytes", "lag.bytes", "flush.messages"]
+        .iter()
+        .any(|end| key.ends_with(end));
     match value {
         _ if is_list(key) => list,
         _ if is_long => long,
