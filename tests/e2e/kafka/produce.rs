@@ -72,7 +72,7 @@ fn each_failed_produce_has_its_own_code_and_stores_nothing() {
     *damaged.last_mut().unwrap() ^= 1;
     let miscounted = altered(good.clone(), |it| (it.header.count, it.header.span) = (2, 2));
     let not_gzip = altered(good.clone(), |it| it.header.compression = Compression::Gzip);
-    let stranger = batch_from(Producer { id: 12345, epoch: 0, sequence: 0 }, &["v"]);
+    let stranger = batch_from(Producer { id: 12345, epoch: 0, sequence: 5 }, &["v"]);
     for (request, code) in [
         (topic.produce(1, good.clone()), Code::UnknownTopicOrPartition),
         (topic.produce(-1, good.clone()), Code::UnknownTopicOrPartition),
@@ -111,6 +111,14 @@ fn a_retry_of_a_stored_batch_gets_its_first_offset_and_is_not_stored_again() {
     let mut client = Client::of(&broker);
     assert_eq!(client.produce(&topic, second), Ok(2));
     assert_eq!(values_in(&client.fetch(&topic, 0)), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_producer_id_from_another_cluster_is_accepted_and_its_retries_are_known() {
+    let (_broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[]);
+    let sent = batch_from(Producer { id: 12345, epoch: 0, sequence: 0 }, &["v"]);
+    assert_eq!([client.produce(&topic, sent.clone()), client.produce(&topic, sent)], [Ok(0); 2]);
 }
 
 #[test]
