@@ -59,7 +59,8 @@ def new_consumer(request, **settings):
 
 
 def poll(consumer):
-    return [record for records in consumer.poll(timeout_ms=50).values() for record in records]
+    # The library drops a join that completes between two polls, so a poll must outlast a rebalance.
+    return [record for records in consumer.poll(timeout_ms=1000).values() for record in records]
 
 
 def read(request):
@@ -83,6 +84,8 @@ def consume(request, member):
         auto_offset_reset="earliest",
         heartbeat_interval_ms=100,
     ) as consumer:
+        # Otherwise the leader may assign before it knows the partitions, and rebalance again.
+        consumer.partitions_for_topic(request.topic)
         consumer.subscribe([request.topic], listener=Listener(member))
         committed = 0
         while not member.leaving.is_set():

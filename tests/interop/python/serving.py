@@ -1,5 +1,6 @@
 """What the Python libraries' drivers share: the protocol that driver.py describes, and members."""
 
+import gc
 import json
 import sys
 import threading
@@ -79,4 +80,6 @@ def serve(library):
         except Exception as error:
             traceback.print_exc()
             reply = {"error": repr(error), "code": library.code(error)}
+        # An admin client that an exception refers to would go on calling a broker that is gone.
+        gc.collect()
         print(json.dumps(reply), flush=True)
