@@ -21,35 +21,4 @@
       <version>${kafka.version}</version>
     </dependency>
   </dependencies>
-  <profiles>
-    <!-- Adds Connect and MirrorMaker, in the newest version that has all of their jars. -->
-    <profile>
-      <id>connect</id>
-      <properties>
-        <kafka.version>4.3.1</kafka.version>
-      </properties>
-      <dependencies>
-        <dependency>
-          <groupId>org.apache.kafka</groupId>
-          <artifactId>connect-runtime</artifactId>
-          <version>${kafka.version}</version>
-        </dependency>
-        <dependency>
-          <groupId>org.apache.kafka</groupId>
-          <artifactId>connect-file</artifactId>
-          <version>${kafka.version}</version>
-        </dependency>
-        <dependency>
-          <groupId>org.apache.kafka</groupId>
-          <artifactId>connect-json</artifactId>
-          <version>${kafka.version}</version>
-        </dependency>
-        <dependency>
-          <groupId>org.apache.kafka</groupId>
-          <artifactId>connect-mirror</artifactId>
-          <version>${kafka.version}</version>
-        </dependency>
-      </dependencies>
-    </profile>
-  </profiles>
 </project>
