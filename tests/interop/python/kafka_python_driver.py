@@ -84,9 +84,9 @@ def consume(request, member):
         auto_offset_reset="earliest",
         heartbeat_interval_ms=100,
     ) as consumer:
-        # Otherwise the leader may assign before it knows the partitions, and rebalance again.
-        consumer.partitions_for_topic(request.topic)
         consumer.subscribe([request.topic], listener=Listener(member))
+        # This waits for metadata. If that arrived after the first join, it would cause another.
+        consumer.topics()
         committed = 0
         while not member.leaving.is_set():
             member.values += [to_text(it.value) for it in poll(consumer)]
