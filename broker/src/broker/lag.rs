@@ -43,20 +43,17 @@ pub struct Progress {
 
 impl Broker {
     pub fn list_groups(&self) -> Result<Held<Vec<GroupSummary>>> {
-        let summary = |(name, group): (&String, &Group)| GroupSummary {
-            name: name.clone(),
+        self.survey_groups(|name, group| GroupSummary {
+            name: name.to_owned(),
             state: group.state(),
             members: group.size(),
             topics: self.topics_of(group).iter().map(|topic| topic.def.name().to_owned()).collect(),
-        };
-        self.groups.read(|groups| Ok(groups.iter().map(summary).collect()))
+        })
     }
 
     /// What `look` makes of each group.
-    pub fn survey_groups<T>(&self, look: impl Fn(&str, &Group) -> T) -> Result<Vec<T>> {
-        self.groups
-            .read(|groups| Ok(groups.iter().map(|(name, it)| look(name, it)).collect()))?
-            .sync()
+    pub fn survey_groups<T>(&self, look: impl Fn(&str, &Group) -> T) -> Result<Held<Vec<T>>> {
+        self.groups.read(|groups| Ok(groups.iter().map(|(name, it)| look(name, it)).collect()))
     }
 
     /// Like [`Broker::group`], without the cost of guessing which name was meant.

@@ -28,9 +28,7 @@ pub struct Outage {
 impl Broker {
     /// It tells what it can, whatever is out of service.
     pub fn status(&self) -> Status {
-        let all = self.groups.read(|groups| {
-            Ok(groups.iter().map(|(name, its)| (name.clone(), its.clone())).collect::<Vec<_>>())
-        });
+        let all = self.survey_groups(|name, group| (name.to_owned(), group.clone()));
         let groups = all.and_then(|all| all.sync()).unwrap_or_default();
         let topics = self.topics();
         let mut status = Status {

@@ -20,7 +20,7 @@ use tidelog_config::Settings;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
-pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
+pub use topic::{Alteration, NewTopic, TopicDef, check_name, suggest, topic_not_found};
 
 use crate::partition::{Changes, Replay, Unreadable};
 use producer_ids::Reserved;

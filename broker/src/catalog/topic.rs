@@ -161,9 +161,14 @@ pub fn topic_not_found<'a>(name: &str, known: impl Iterator<Item = &'a String>) 
     if let Err(error) = check_name(name) {
         return error;
     }
-    let advice = match nearest(name, known.take(MAX_SUGGESTIONS_TRIED).map(String::as_str)) {
+    let advice = match suggest(name, known) {
         Some(other) => format!("did you mean {other:?}?"),
         None => "see `tidelog topic list`, or make it with `tidelog topic create`".to_owned(),
     };
     ErrorKind::TopicNotFound.because(format!("topic {name:?} does not exist; {advice}"))
+}
+
+/// The `known` name that was probably meant.
+pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a String>) -> Option<&'a str> {
+    nearest(wrong, known.take(MAX_SUGGESTIONS_TRIED).map(String::as_str))
 }

@@ -27,7 +27,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Buf;
 use prost::Message;
-use tidelog_config::nearest;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
@@ -38,6 +37,7 @@ pub use polled::Poll;
 pub use sessions::Sessions;
 pub use subscription::{Subscription, TopicList};
 
+use crate::catalog::suggest;
 use crate::log::LogId;
 use crate::partition::{Replay, Unreadable};
 use classic::{Charter, Classic, Peer, Phase};
@@ -47,8 +47,6 @@ const KIND_MEMBER: u8 = 2;
 const KIND_CHARTER: u8 = 3;
 const KIND_PEER: u8 = 4;
 const MAX_NAME_LEN: usize = 255;
-/// How many names a wrong one is compared with, so that a mistake stays cheap.
-const MAX_SUGGESTIONS_TRIED: usize = 10_000;
 
 #[derive(Default)]
 pub struct Groups {
@@ -107,8 +105,8 @@ impl Groups {
     pub fn existing(&self, group: &str) -> Result<&Group> {
         check_name(group)?;
         self.get(group).ok_or_else(|| {
-            let known = self.all.keys().take(MAX_SUGGESTIONS_TRIED).map(String::as_str);
-            let advice = nearest(group, known).map(|other| format!("; did you mean {other:?}?"));
+            let advice =
+                suggest(group, self.all.keys()).map(|other| format!("; did you mean {other:?}?"));
             let advice = advice.unwrap_or_default();
             ErrorKind::GroupNotFound.because(format!("group {group:?} does not exist{advice}"))
         })

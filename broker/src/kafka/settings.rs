@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 use tidelog_config::INERT;
+use uuid::Uuid;
 
+use super::call::Call;
 use super::error::Refusal;
-use crate::catalog::TopicDef;
+use crate::catalog::{Alteration, TopicDef};
 
 /// The kinds of resource that have settings.
 pub const TOPIC: i8 = 2;
@@ -85,13 +87,19 @@ pub fn add(
     }
 }
 
-/// Refuses to change anything but a topic.
-pub fn check_is_topic(resource_type: i8) -> Result<(), Refusal> {
-    if resource_type == TOPIC {
-        return Ok(());
+/// Makes the change that `plan` works out for a resource, which must be a topic.
+pub fn alter(
+    call: &Call,
+    (resource_type, name): (i8, &str),
+    validate_only: bool,
+    plan: impl FnOnce(&TopicDef) -> Result<Alteration, Refusal>,
+) -> Result<(), Refusal> {
+    if resource_type != TOPIC {
+        return Err(Refusal::because(
+            ResponseError::InvalidRequest,
+            "only a topic's settings can be changed; the broker's are fixed when it starts",
+        ));
     }
-    Err(Refusal::because(
-        ResponseError::InvalidRequest,
-        "only a topic's settings can be changed; the broker's are fixed when it starts",
-    ))
+    let change = plan(&call.topic(name, Uuid::nil())?.def)?;
+    Ok(call.broker.alter_topic(name, &change, validate_only).map(drop)?)
 }

@@ -5,7 +5,7 @@ use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 
 use super::prelude::*;
-use crate::catalog::Alteration;
+use crate::catalog::{Alteration, TopicDef};
 use crate::kafka::settings;
 
 const NOT_KAFKAS: [&str; 2] = ["durability", "retention.paused"];
@@ -19,9 +19,11 @@ impl Api for AlterConfigsRequest {
             let resources =
                 once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
             let results = resources.map(|(it, is_alone)| {
-                let Refusal { code, message } = Refusal::in_outcome(
-                    &is_alone.and_then(|()| alter(call, &it, self.validate_only)),
-                );
+                let resource = (it.resource_type, &*it.resource_name);
+                let outcome = is_alone.and_then(|()| {
+                    settings::alter(call, resource, self.validate_only, |topic| plan(topic, &it))
+                });
+                let Refusal { code, message } = Refusal::in_outcome(&outcome);
                 AlterConfigsResourceResponse::default()
                     .with_error_code(code)
                     .with_error_message(message)
@@ -34,13 +36,11 @@ impl Api for AlterConfigsRequest {
     }
 }
 
-fn alter(call: &Call, resource: &AlterConfigsResource, validate_only: bool) -> Result<(), Refusal> {
-    settings::check_is_topic(resource.resource_type)?;
-    let (topic, _) = call.partition(&resource.resource_name, 0)?;
+fn plan(topic: &TopicDef, resource: &AlterConfigsResource) -> Result<Alteration, Refusal> {
     let mut change = Alteration::default();
     let mut given = resource.configs.iter().filter(|it| it.value.is_some());
     given.try_for_each(|it| settings::add(&mut change.set, &it.name, &it.value))?;
-    let left_out = topic.def.overridden().filter(|key| !change.set.contains_key(*key));
+    let left_out = topic.overridden().filter(|key| !change.set.contains_key(*key));
     change.unset = left_out.filter(|key| !NOT_KAFKAS.contains(&key.as_str())).cloned().collect();
-    Ok(call.broker.alter_topic(topic.def.name(), &change, validate_only).map(drop)?)
+    Ok(change)
 }

@@ -6,7 +6,7 @@ use kafka_protocol::messages::incremental_alter_configs_request::{
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 
 use super::prelude::*;
-use crate::catalog::Alteration;
+use crate::catalog::{Alteration, TopicDef};
 use crate::kafka::settings;
 
 const SET: i8 = 0;
@@ -23,9 +23,11 @@ impl Api for IncrementalAlterConfigsRequest {
             let resources =
                 once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
             let results = resources.map(|(it, is_alone)| {
-                let Refusal { code, message } = Refusal::in_outcome(
-                    &is_alone.and_then(|()| alter(call, &it, self.validate_only)),
-                );
+                let resource = (it.resource_type, &*it.resource_name);
+                let outcome = is_alone.and_then(|()| {
+                    settings::alter(call, resource, self.validate_only, |topic| plan(topic, &it))
+                });
+                let Refusal { code, message } = Refusal::in_outcome(&outcome);
                 AlterConfigsResourceResponse::default()
                     .with_error_code(code)
                     .with_error_message(message)
@@ -38,9 +40,7 @@ impl Api for IncrementalAlterConfigsRequest {
     }
 }
 
-fn alter(call: &Call, resource: &AlterConfigsResource, validate_only: bool) -> Result<(), Refusal> {
-    settings::check_is_topic(resource.resource_type)?;
-    let (topic, _) = call.partition(&resource.resource_name, 0)?;
+fn plan(topic: &TopicDef, resource: &AlterConfigsResource) -> Result<Alteration, Refusal> {
     let mut change = Alteration::default();
     for config in &resource.configs {
         match config.config_operation {
@@ -49,7 +49,7 @@ fn alter(call: &Call, resource: &AlterConfigsResource, validate_only: bool) -> R
             APPEND | SUBTRACT => settings::add(
                 &mut change.set,
                 &config.name,
-                &Some(text(edit_list(&topic, config)?)),
+                &Some(text(edit_list(topic, config)?)),
             )?,
             other => {
                 return Err(Refusal::because(
@@ -59,16 +59,16 @@ fn alter(call: &Call, resource: &AlterConfigsResource, validate_only: bool) -> R
             }
         }
     }
-    Ok(call.broker.alter_topic(topic.def.name(), &change, validate_only).map(drop)?)
+    Ok(change)
 }
 
-fn edit_list(topic: &Topic, config: &AlterableConfig) -> Result<String, Refusal> {
+fn edit_list(topic: &TopicDef, config: &AlterableConfig) -> Result<String, Refusal> {
     let key = &*config.name;
     if !settings::is_list(key) {
         return Err(Refusal::because(Code::InvalidConfig, format!("{key:?} is not a list")));
     }
     let (old, given) =
-        (topic.def.all_settings().remove(key).unwrap_or_default(), or_empty(&config.value));
+        (topic.all_settings().remove(key).unwrap_or_default(), or_empty(&config.value));
     let given: Vec<_> = given.split(',').map(str::trim).collect();
     let mut items: Vec<_> =
         old.split(',').filter(|it| !it.is_empty() && !given.contains(it)).collect();

@@ -10,17 +10,19 @@ impl Api for ListGroupsRequest {
 
     async fn answer(self, call: Call) -> ListGroupsResponse {
         let all = call.blocking(|call| {
-            call.broker.survey_groups(|name, group| {
-                ListedGroup::default()
-                    .with_group_id(GroupId(text(name)))
-                    .with_protocol_type(text(protocol_type_of(group)))
-                    .with_group_state(text(state_of(group)))
-                    .with_group_type(text(if group.members.is_empty() {
-                        "classic"
-                    } else {
-                        "consumer"
-                    }))
-            })
+            call.broker
+                .survey_groups(|name, group| {
+                    ListedGroup::default()
+                        .with_group_id(GroupId(text(name)))
+                        .with_protocol_type(text(protocol_type_of(group)))
+                        .with_group_state(text(state_of(group)))
+                        .with_group_type(text(if group.members.is_empty() {
+                            "classic"
+                        } else {
+                            "consumer"
+                        }))
+                })?
+                .sync()
         });
         let all = all.await.map_err(Refusal::of_group);
         let response =
