@@ -19,6 +19,7 @@ mod net;
 mod broker;
 
 mod group;
+mod txn;
 
 mod catalog;
 

@@ -22,6 +22,7 @@ mod serve;
 mod status;
 mod time;
 mod topic;
+mod txn;
 
 use std::process::ExitCode;
 
@@ -67,6 +68,8 @@ enum Command {
     Consume(consume::Args),
     /// Inspect, move and delete consumer groups' bookmarks
     Group(group::Args),
+    /// Inspect and abort transactions
+    Txn(txn::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
     /// Print a shell's completion script
@@ -89,6 +92,7 @@ fn run(command: Command) -> Result<()> {
         Command::Status(args) => with_runtime(status::run(args)),
         Command::Topic(args) => with_runtime(topic::run(args)),
         Command::Group(args) => with_runtime(group::run(args)),
+        Command::Txn(args) => with_runtime(txn::run(args)),
         Command::Produce(args) => with_runtime(produce::run(args)),
         Command::Consume(args) => with_runtime(consume::run(args)),
         Command::Bench(args) => with_runtime(bench::run(args)),

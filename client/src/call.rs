@@ -29,7 +29,7 @@ impl Client {
                 Err(_) => transport.timed_out(effect, self.timeout()),
             };
             let may_help = match error.kind() {
-                ErrorKind::Unavailable => true,
+                ErrorKind::Unavailable | ErrorKind::TransactionPending => true,
                 ErrorKind::OutcomeUnknown => matches!(effect, Effect::Reads | Effect::Overwrites),
                 _ => false,
             };
@@ -45,7 +45,8 @@ impl Client {
 
 /// What `error` means after an earlier attempt that may have succeeded.
 pub(crate) fn in_doubt(error: Error) -> Error {
-    if error.retry() == Retry::MayDuplicate {
+    // In an aborted transaction, no attempt counts.
+    if error.retry() == Retry::MayDuplicate || error.kind() == ErrorKind::TransactionAborted {
         return error;
     }
     ErrorKind::OutcomeUnknown

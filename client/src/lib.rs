@@ -1,7 +1,7 @@
 //! The async client of the Tidelog message broker. It runs on tokio.
 //!
 //! A [`Client`] gives a [`Producer`] that writes records, a [`Consumer`] that reads them, and an
-//! [`Admin`] that manages topics and groups.
+//! [`Admin`] that manages topics and groups. A [`TransactionalProducer`] writes all or nothing.
 //!
 //! ```no_run
 //! use tidelog_client::{Client, NewRecord};
@@ -33,6 +33,7 @@ mod client;
 mod consumer;
 mod offload;
 mod producer;
+mod transaction;
 mod transport;
 
 pub use admin::*;
@@ -40,5 +41,6 @@ pub use client::Client;
 pub use consumer::{Commits, Consumer, ConsumerBuilder, Event, Missed, Record, Reset, Source};
 pub use producer::{Acks, Delivered, Delivery, NewRecord, Producer, ProducerBuilder, Tally};
 pub use tidelog_protocol::{
-    Compression, Error, ErrorKind, Offset, Position, Result, Retry, Timestamp,
+    Compression, Error, ErrorKind, Isolation, Offset, Position, Result, Retry, Timestamp,
 };
+pub use transaction::{Transaction, TransactionalProducer};

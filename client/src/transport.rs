@@ -7,6 +7,7 @@ use std::time::Duration;
 use tidelog_proto::v1::admin_client::AdminClient;
 use tidelog_proto::v1::groups_client::GroupsClient;
 use tidelog_proto::v1::log_client::LogClient;
+use tidelog_proto::v1::transactions_client::TransactionsClient;
 use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Code, ConnectError, Status};
 
@@ -79,6 +80,10 @@ impl Transport {
 
     pub(crate) fn groups(&self) -> GroupsClient<Channel> {
         GroupsClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub(crate) fn transactions(&self) -> TransactionsClient<Channel> {
+        TransactionsClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
     pub(crate) fn log(&self) -> LogClient<Channel> {

@@ -1,7 +1,7 @@
 //! The broker's settings by name: setting one, listing them all, and checking them together.
 
 use crate::table::Entry;
-use crate::units::format_size;
+use crate::units::{format_duration, format_size};
 use crate::{SettingError, Settings, TopicSettings, settings, topic};
 
 /// In front of a topic setting's name, this makes it the default for new topics.
@@ -56,6 +56,11 @@ impl Settings {
         for (inner, outer) in sizes {
             SettingError::unless_ordered(inner, outer, format_size)?;
         }
+        SettingError::unless_ordered(
+            ("transactions.timeout", self.transactions.timeout),
+            ("transactions.max_timeout", self.transactions.max_timeout),
+            format_duration,
+        )?;
         SettingError::unless_ordered(
             ("topic.partitions", topic.partitions as usize),
             ("limits.partitions", limits.partitions),

@@ -74,6 +74,8 @@ settings! {
         group_members: usize = 10_000, Number(1..=1_000_000_usize);
         /// The most idempotent producers that are remembered, counted once for each partition.
         producers: usize = 1_000_000, Number(1..=100_000_000_usize);
+        /// The most transactional ids.
+        transactional_ids: usize = 100_000, Number(1..=10_000_000_usize);
         /// The most connections at a time.
         connections: usize = 10_000, Number(1..=1_000_000_usize);
         /// The most segment files kept open. It is lowered to fit the process's limit.
@@ -108,6 +110,16 @@ settings! {
     producers: ProducerSettings {
         /// How long a partition remembers a producer that has stopped writing to it.
         ttl: Duration = DAY, Time(SECOND..=CENTURY);
+    }
+
+    /// Transactions.
+    transactions: TransactionSettings {
+        /// How long one may stay open, unless its producer asks for another time.
+        timeout: Duration = 60 * SECOND, Time(MILLISECOND..=7 * DAY);
+        /// The longest that a producer may ask for.
+        max_timeout: Duration = 900 * SECOND, Time(MILLISECOND..=7 * DAY);
+        /// How long a transactional id outlives its last use.
+        id_ttl: Duration = 7 * DAY, Time(SECOND..=CENTURY);
     }
 
     /// Stopping the broker.

@@ -35,6 +35,10 @@ const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = &[
     (ErrorKind::PartitionLost, ErrorCode::PartitionLost, Code::FailedPrecondition),
     (ErrorKind::GroupActive, ErrorCode::GroupActive, Code::FailedPrecondition),
     (ErrorKind::WrongProtocol, ErrorCode::WrongProtocol, Code::FailedPrecondition),
+    (ErrorKind::TransactionAborted, ErrorCode::TransactionAborted, Code::Aborted),
+    (ErrorKind::WrongTransactionState, ErrorCode::WrongTransactionState, Code::FailedPrecondition),
+    (ErrorKind::TransactionPending, ErrorCode::TransactionPending, Code::Unavailable),
+    (ErrorKind::TransactionNotFound, ErrorCode::TransactionNotFound, Code::NotFound),
 ];
 
 fn encode_kind(kind: ErrorKind) -> (ErrorCode, Code, Option<Detail>) {

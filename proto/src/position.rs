@@ -1,6 +1,6 @@
 //! Positions on the wire.
 
-use tidelog_protocol::{Offset, Position, Timestamp};
+use tidelog_protocol::{Isolation, Offset, Position, Timestamp};
 
 use crate::v1::position::At;
 use crate::v1::{self, Edge};
@@ -29,6 +29,24 @@ impl From<v1::Position> for Position {
             Some(At::BeforeEnd(count)) => Position::BeforeEnd(count),
             Some(At::EventTime(time)) => Position::EventTime(Timestamp(time)),
             Some(At::AppendTime(time)) => Position::AppendTime(Timestamp(time)),
+        }
+    }
+}
+
+impl From<Isolation> for v1::Isolation {
+    fn from(isolation: Isolation) -> v1::Isolation {
+        match isolation {
+            Isolation::Committed => v1::Isolation::Committed,
+            Isolation::Uncommitted => v1::Isolation::Uncommitted,
+        }
+    }
+}
+
+impl From<v1::Isolation> for Isolation {
+    fn from(isolation: v1::Isolation) -> Isolation {
+        match isolation {
+            v1::Isolation::Committed => Isolation::Committed,
+            v1::Isolation::Uncommitted => Isolation::Uncommitted,
         }
     }
 }

@@ -71,9 +71,9 @@ pub enum ErrorKind {
     RecordsLost,
     /// The batch does not follow on from its producer's last one in the partition.
     OutOfSequence,
-    /// The producer's id has since been used with a later epoch.
+    /// A later producer has taken this one's id, or the transaction that it named is over.
     ProducerFenced,
-    /// The broker did not give out this producer id.
+    /// The broker did not give out this producer id, or has forgotten its transactional id.
     UnknownProducer,
     /// The group no longer has this member, which has lost its partitions and may join again.
     MemberEvicted,
@@ -91,6 +91,14 @@ pub enum ErrorKind {
     Rebalancing,
     /// A consumer dropped a record without marking it done, so its bookmark could not move.
     RecordNotDone,
+    /// The transaction was aborted, such as for taking too long. The producer can begin another.
+    TransactionAborted,
+    /// The call does not suit the state that the transaction is in.
+    WrongTransactionState,
+    /// It has to wait for the outcome of a transaction to be carried out.
+    TransactionPending,
+    /// There is no such transactional id.
+    TransactionNotFound,
     /// A fault in Tidelog, or a kind that this version does not know.
     Internal,
 }
@@ -124,7 +132,7 @@ impl Error {
     pub fn retry(&self) -> Retry {
         use ErrorKind::*;
         match self.kind() {
-            EarlierBatchRefused | DiskFull | Unavailable => Retry::Safe,
+            EarlierBatchRefused | DiskFull | Unavailable | TransactionPending => Retry::Safe,
             OutcomeUnknown | Internal => Retry::MayDuplicate,
             _ => Retry::Never,
         }

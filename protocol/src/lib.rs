@@ -6,11 +6,13 @@
 pub mod batch;
 mod compression;
 mod error;
+mod isolation;
 mod partitioner;
 mod position;
 mod varint;
 
 pub use compression::Compression;
 pub use error::{Error, ErrorKind, Result, Retry};
+pub use isolation::Isolation;
 pub use partitioner::partition_for_key;
 pub use position::{Offset, Position, Timestamp};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidelog_protocol::{ErrorKind, Result};
+use tidelog_protocol::{ErrorKind, Isolation, Result};
 use uuid::Uuid;
 
 use super::{Broker, Topic};
@@ -68,7 +68,7 @@ impl Broker {
         let (settings, now) = (self.in_force(new), self.now());
         let readable = topic.slots.iter().filter(|slot| slot.watermarks().epoch != 0);
         let removed = readable.map(|slot| {
-            slot.snapshot(now)?.read(|view| {
+            slot.snapshot_for(Isolation::Uncommitted, now)?.read(|view| {
                 let start = view.start_under_ttl(now, &settings)?;
                 view.count(view.start..start.max(view.start_under_cap(&settings)))
             })

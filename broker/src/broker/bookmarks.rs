@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::fetch::out_of_range;
 use super::lag::pulled_back;
 use super::storage::Slot;
-use super::{Broker, Held, Start, Topic};
+use super::{Broker, Held, Start, Topic, Writer};
 use crate::group::{self, Bookmark, Bookmarks, Committer, Group};
 use crate::log::LogId;
 
@@ -61,12 +61,18 @@ impl Broker {
         group: &str,
         member: Option<&str>,
         new: Vec<NewBookmark>,
+        writer: Option<&Writer>,
     ) -> Result<Held<()>> {
         let (mut bookmarks, mut leases) = (Bookmarks::new(), BTreeMap::new());
         for NewBookmark { topic, partition, offset, epoch, metadata, lease } in new {
             let slot = topic.slot(partition)?;
-            let bookmark =
-                Bookmark { offset: offset.0, epoch, metadata, commit_time: self.now().0 };
+            let bookmark = Bookmark {
+                offset: offset.0,
+                epoch,
+                metadata,
+                commit_time: self.now().0,
+                version: 0,
+            };
             let (bookmark, marks) = (pulled_back(slot, bookmark), slot.watermarks());
             // A place that was read before its partition went out of service is taken on trust, so
             // that it does not keep the others from being committed.
@@ -80,22 +86,39 @@ impl Broker {
         }
         let committer =
             member.map_or(Committer::Outsider, |id| Committer::Member { id, leases: &leases });
-        self.store_bookmarks(group, committer, &bookmarks)
+        self.in_transaction(writer, |producer| {
+            self.store_bookmarks(producer, group, committer, &bookmarks)
+        })
     }
 
-    /// Commits as Kafka does: any offset goes, and none deletes the bookmark.
+    /// Calls `store` with the id of the producer whose transaction the bookmarks wait for, if any.
+    fn in_transaction(
+        &self,
+        writer: Option<&Writer>,
+        store: impl FnOnce(Option<i64>) -> Result<Held<()>>,
+    ) -> Result<Held<()>> {
+        match writer {
+            Some(writer) => {
+                self.within(writer, &[LogId::BOOKMARKS], || store(Some(writer.claim.producer_id)))
+            }
+            None => store(None),
+        }
+    }
+
+    /// Commits as Kafka does: any offset goes, and outside a transaction none deletes the bookmark.
     pub fn commit_unchecked(
         &self,
         group: &str,
         committer: Committer,
         new: Vec<(LogId, Option<Bookmark>)>,
+        writer: Option<&Writer>,
     ) -> Result<Held<()>> {
-        let (mut bookmarks, mut erased) = (Bookmarks::new(), Vec::new());
+        let (mut bookmarks, mut erased) = (Bookmarks::new(), BTreeSet::new());
         for (log, bookmark) in new {
             let Some(topic) = self.topic_by_id(log.topic) else { continue };
             let slot = topic.slot(log.partition)?;
             let Some(mut bookmark) = bookmark else {
-                erased.push(log);
+                erased.extend(writer.is_none().then_some(log));
                 continue;
             };
             // An epoch that this log has not reached comes from another cluster.
@@ -103,11 +126,15 @@ impl Broker {
             bookmarks
                 .insert(log, Bookmark { commit_time: self.now().0, ..pulled_back(slot, bookmark) });
         }
-        self.coordinate(|groups, turn| {
-            bookmarks.retain(|log, _| turn.topics.name_of(log.topic).is_some());
-            groups.commit(group, committer, &bookmarks, turn)?;
-            groups.erase(group, erased.iter(), turn.changes);
-            Ok(())
+        self.in_transaction(writer, |producer| {
+            self.coordinate(|groups, turn| {
+                bookmarks.retain(|log, _| turn.topics.name_of(log.topic).is_some());
+                groups.commit(producer, group, committer, &bookmarks, turn)?;
+                if !erased.is_empty() {
+                    groups.erase(group, |log| erased.contains(log), turn.changes);
+                }
+                Ok(())
+            })
         })
     }
 
@@ -119,13 +146,16 @@ impl Broker {
                 groups.check_empty(name)?;
             }
             let read = self.topics_read_by(group);
-            groups.erase(name, logs.iter().filter(|log| !read.contains(&log.topic)), changes);
+            let unread: BTreeSet<_> =
+                logs.iter().filter(|log| !read.contains(&log.topic)).collect();
+            groups.erase(name, |log| unread.contains(log), changes);
             Ok(read)
         })
     }
 
     fn store_bookmarks(
         &self,
+        producer: Option<i64>,
         group: &str,
         committer: Committer,
         bookmarks: &Bookmarks,
@@ -135,22 +165,31 @@ impl Broker {
             if bookmarks.keys().any(|log| turn.topics.name_of(log.topic).is_none()) {
                 return Err(ErrorKind::TopicNotFound.because("a bookmark's topic was just deleted"));
             }
-            groups.commit(group, committer, bookmarks, turn)
+            groups.commit(producer, group, committer, bookmarks, turn)
         })
     }
 
     /// The group's bookmarks, by topic name and partition. One that does not exist has none.
     pub fn bookmarks(&self, group: &str) -> Result<Held<Vec<Placed>>> {
+        Ok(self.stored_bookmarks(group)?.map(|bookmarks| self.place(bookmarks)))
+    }
+
+    /// The partitions whose bookmarks a transaction may yet move. Those that are read after this call,
+    /// and are not among them, are stable.
+    pub fn unstable_bookmarks(&self, group: &str) -> Result<BTreeSet<LogId>> {
+        self.groups
+            .peek(|groups| Ok(groups.get(group).map(|it| it.unstable(None)).unwrap_or_default()))
+    }
+
+    pub(super) fn place(&self, bookmarks: Bookmarks) -> Vec<Placed> {
         let place = |(log, bookmark): (LogId, Bookmark)| {
             let topic = self.topic_by_id(log.topic)?;
             let bookmark = pulled_back(topic.slot(log.partition).ok()?, bookmark);
             Some(Placed { topic, partition: log.partition, bookmark })
         };
-        Ok(self.stored_bookmarks(group)?.map(|bookmarks| {
-            let mut placed: Vec<_> = bookmarks.into_iter().filter_map(place).collect();
-            placed.sort_by(|a, b| a.topic.def.name().cmp(b.topic.def.name()));
-            placed
-        }))
+        let mut placed: Vec<_> = bookmarks.into_iter().filter_map(place).collect();
+        placed.sort_by(|a, b| a.topic.def.name().cmp(b.topic.def.name()));
+        placed
     }
 
     fn stored_bookmarks(&self, group: &str) -> Result<Held<Bookmarks>> {
@@ -171,7 +210,7 @@ impl Broker {
         }
         if !dry_run {
             let committer = if force { Committer::Forced } else { Committer::Outsider };
-            self.store_bookmarks(group, committer, &bookmarks)?.sync()?;
+            self.store_bookmarks(None, group, committer, &bookmarks)?.sync()?;
             tracing::info!(group, topic = topic.def.name(), ?to, force, "moved bookmarks");
         }
         Ok(moves)
@@ -201,6 +240,7 @@ impl Broker {
             epoch: snapshot.epoch,
             metadata: String::new(),
             commit_time: self.now().0,
+            version: 0,
         };
         Ok((Move { partition, old, new }, bookmark))
     }

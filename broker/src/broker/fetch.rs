@@ -2,31 +2,46 @@
 
 use bytes::Bytes;
 use tidelog_protocol::batch::Record;
-use tidelog_protocol::{Error, ErrorKind, Offset, Position, Result, Timestamp};
+use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Timestamp};
 
 use super::storage::Snapshot;
 use super::{Broker, Topic};
-use crate::log::Entry;
+use crate::log::{Aborts, Entry, View};
 
-/// Where a read begins.
+/// Where a read begins, and what it sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Start {
     pub position: Position,
     /// The epoch in which an offset was learnt, or 0 for the present one.
     pub epoch: u64,
+    pub isolation: Isolation,
 }
 
 /// The outcome of a read.
 #[derive(Debug)]
 pub struct Fetched {
-    /// The first may begin before `from`.
+    /// The first may begin before `from`. Markers and aborted batches are among them.
     pub entries: Vec<Entry>,
+    /// Empty for an uncommitted read.
+    pub aborts: Aborts,
     pub from: Offset,
     /// Where to read next.
     pub next: Offset,
     pub start: Offset,
+    /// One of the next two, as the isolation has it.
     pub end: Offset,
+    pub stable: Offset,
+    pub committed: Offset,
     pub epoch: u64,
+}
+
+impl Fetched {
+    /// The entries that hold records for this reader.
+    pub fn visible(&self) -> impl Iterator<Item = &Entry> {
+        self.entries
+            .iter()
+            .filter(|it| it.head.stamp.marker.is_none() && !self.aborts.cover(&it.head.batch))
+    }
 }
 
 /// Where a position lies in one partition.
@@ -47,7 +62,7 @@ impl Broker {
         from: Start,
         max_bytes: u64,
     ) -> Result<Fetched> {
-        let snapshot = topic.slot(partition)?.snapshot(self.now())?;
+        let snapshot = topic.slot(partition)?.snapshot_for(from.isolation, self.now())?;
         let from = snapshot.resolve(from.position, from.epoch)?;
         read(topic, partition, &snapshot, from, max_bytes)
     }
@@ -60,9 +75,10 @@ impl Broker {
         topic: &Topic,
         partition: u32,
         from: Offset,
+        isolation: Isolation,
         max_bytes: u64,
     ) -> Result<Fetched> {
-        let snapshot = topic.slot(partition)?.snapshot(self.now())?;
+        let snapshot = topic.slot(partition)?.snapshot_for(isolation, self.now())?;
         let from = if from >= snapshot.trimmed_to { from.max(snapshot.view.start) } else { from };
         read(topic, partition, &snapshot, from, max_bytes)
     }
@@ -74,8 +90,9 @@ impl Broker {
         topic: &Topic,
         partition: u32,
         time: Option<Timestamp>,
+        isolation: Isolation,
     ) -> Result<Option<(Offset, Timestamp)>> {
-        let snapshot = topic.slot(partition)?.snapshot(self.now())?;
+        let snapshot = topic.slot(partition)?.snapshot_for(isolation, self.now())?;
         let time =
             snapshot.read(|view| time.map_or_else(|| view.max_event_time(), |it| Ok(Some(it))))?;
         let Some(time) = time else { return Ok(None) };
@@ -100,7 +117,7 @@ impl Broker {
     pub fn locate(&self, topic: &Topic, partitions: &[u32], from: Start) -> Result<Vec<Located>> {
         let slots = topic.select(partitions)?;
         let located = slots.iter().map(|slot| {
-            let snapshot = slot.snapshot(self.now())?;
+            let snapshot = slot.snapshot_for(from.isolation, self.now())?;
             Ok(Located {
                 partition: slot.id.partition,
                 offset: snapshot.resolve(from.position, from.epoch)?,
@@ -120,17 +137,24 @@ fn read(
     from: Offset,
     max_bytes: u64,
 ) -> Result<Fetched> {
-    let (start, end, epoch) = (snapshot.view.start, snapshot.view.end, snapshot.epoch);
+    let &Snapshot { view: View { start, end, .. }, stable, committed, epoch, .. } = snapshot;
     // An offset that is written but not committed yet is one to wait at.
     if from < start || from > snapshot.written {
         return Err(out_of_range(topic, partition, from, snapshot));
     }
+    let (entries, aborts) = Default::default();
+    let nothing =
+        Fetched { entries, aborts, from, next: from, start, end, stable, committed, epoch };
     if max_bytes == 0 {
-        return Ok(Fetched { entries: Vec::new(), from, next: from, start, end, epoch });
+        return Ok(nothing);
     }
-    let entries = snapshot.read(|view| view.read(from, max_bytes))?;
-    let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
-    Ok(Fetched { entries, from, next, start, end, epoch })
+    snapshot.read(|view| {
+        let entries = view.read(from, max_bytes)?;
+        let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
+        let may_be_aborted = entries.iter().any(|entry| entry.head.batch.is_transactional());
+        let aborts = if may_be_aborted { view.aborts(from..next)? } else { Aborts::default() };
+        Ok(Fetched { entries, aborts, next, ..nothing })
+    })
 }
 
 pub(super) fn out_of_range(
@@ -142,6 +166,9 @@ pub(super) fn out_of_range(
     let (name, start, end) = (topic.def.name(), of.view.start, of.view.end);
     let why = match requested < start {
         true => format!("has expired or was trimmed: the partition now starts at {start}"),
+        false if end < of.committed => {
+            format!("is past {end}, where an open transaction begins; see `tidelog topic describe`")
+        }
         false => format!("is past the end, which is {end}"),
     };
     ErrorKind::OffsetOutOfRange { requested, start, end }

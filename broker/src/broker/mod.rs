@@ -19,6 +19,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod transactions;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -35,15 +36,18 @@ pub use fetch::{Fetched, Start};
 pub use kafka_groups::Awaited;
 pub use lag::{Progress, Standing};
 pub use members::{Assignment, Caller, Grant, News};
+
 pub use roster::Listed;
 pub use storage::{Held, Spawn, stopping};
 pub use topics::Topic;
+pub use transactions::{TransactionStatus, Writer};
 pub use upkeep::{CHORES, Chore};
 
 use crate::catalog::Catalog;
 use crate::disk::{self, Env};
 use crate::group::Groups;
 use crate::log::LogId;
+use crate::txn::{Deadlines, Transactions};
 use members::Coordination;
 use producer_ids::ProducerIds;
 use storage::{StateLog, Storage};
@@ -56,6 +60,8 @@ pub struct Broker {
     producer_ids: ProducerIds,
     groups: StateLog<Groups>,
     coordination: Mutex<Coordination>,
+    transactions: StateLog<Transactions>,
+    deadlines: Mutex<Deadlines>,
     /// The topics in service, which follow the durable part of the catalog.
     topics: RwLock<Topics>,
     /// Held from a decision in the catalog until it has been carried out.
@@ -83,6 +89,8 @@ impl Broker {
             settings,
             catalog: StateLog::open(&storage, LogId::CATALOG),
             groups: StateLog::open(&storage, LogId::BOOKMARKS),
+            transactions: StateLog::open(&storage, LogId::TRANSACTIONS),
+            deadlines: Mutex::default(),
             storage,
             producer_ids: ProducerIds::default(),
             coordination: Mutex::default(),
@@ -92,6 +100,8 @@ impl Broker {
         };
         broker.load_producer_ids()?;
         broker.open_topics()?;
+        // A partition that is out of service must not stop the start, and the chore reports it.
+        let _ = broker.tend_transactions();
         Ok(broker)
     }
 

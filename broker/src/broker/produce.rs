@@ -3,17 +3,42 @@
 //! The two are separate steps, so that a request for several partitions can be refused whole.
 
 use tidelog_config::units::format_size;
-use tidelog_protocol::batch::Batch;
+use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{ErrorKind, Result};
 
 use super::{Broker, Held, Topic};
 use crate::catalog::TopicDef;
 use crate::partition::Appended;
+use crate::txn::Claim;
 
 /// A batch that suits its topic.
 pub struct Checked {
     partition: u32,
     batch: Batch,
+}
+
+impl Checked {
+    /// Puts a batch that the broker has encoded in a transaction.
+    #[must_use]
+    pub fn in_transaction(self, claim: &Claim) -> Checked {
+        Checked { batch: self.batch.in_transaction(claim.producer_id, claim.epoch), ..self }
+    }
+}
+
+fn check_producer(header: &Header, claim: Option<&Claim>) -> Result<()> {
+    let producer = header.producer;
+    let problem = match (claim, header.is_transactional()) {
+        _ if producer.id >= 0 && (producer.epoch < 0 || producer.sequence < 0) => {
+            "has a producer id, but a negative epoch or sequence"
+        }
+        (None, true) => "is part of a transaction, but its request names none",
+        (Some(_), false) => "is not marked as transactional, but its request names a transaction",
+        (Some(claim), _) if (claim.producer_id, claim.epoch) != (producer.id, producer.epoch) => {
+            "names another producer id or epoch than its request's transaction"
+        }
+        _ => return Ok(()),
+    };
+    Err(ErrorKind::InvalidBatch.because(format!("the batch {problem}")))
 }
 
 impl Broker {
@@ -22,9 +47,16 @@ impl Broker {
         topic.settings.max_batch_bytes.min(self.settings.limits.batch_bytes)
     }
 
-    pub fn check(&self, topic: &Topic, partition: u32, batch: Batch) -> Result<Checked> {
+    /// `claim` is the transaction that its request names.
+    pub fn check(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        batch: Batch,
+        claim: Option<&Claim>,
+    ) -> Result<Checked> {
         self.check_producer_id(batch.header.producer.id)?;
-        self.check_from_any_producer(topic, partition, batch)
+        self.check_from_any_producer(topic, partition, batch, claim)
     }
 
     /// Like [`Broker::check`], for a client that would not know to ask for another producer id.
@@ -33,17 +65,12 @@ impl Broker {
         topic: &Topic,
         partition: u32,
         mut batch: Batch,
+        claim: Option<&Claim>,
     ) -> Result<Checked> {
         topic.slot(partition)?;
         self.check_size(&topic.def, batch.header.batch_len() as u64)?;
         let header = batch.header;
-        if header.producer.id >= 0 && (header.producer.epoch < 0 || header.producer.sequence < 0) {
-            return Err(ErrorKind::InvalidBatch
-                .because("the batch has a producer id, but a negative epoch or sequence"));
-        }
-        if header.is_transactional() {
-            return Err(ErrorKind::InvalidBatch.because("the batch is part of a transaction"));
-        }
+        check_producer(&header, claim)?;
         let limit = self.settings.limits.decompressed_bytes as usize;
         let contents =
             self.storage.store.unpacker.run(&header, limit, |limit| batch.validate(limit))?;
@@ -73,7 +100,8 @@ impl Broker {
     }
 
     /// Writes the batch. With `acknowledge`, the result is held until it is as durable as the
-    /// topic promises.
+    /// topic promises. One in a transaction is always held until it is synced, and its partition must
+    /// have been [admitted](Broker::admit).
     pub fn append(
         &self,
         topic: &Topic,
@@ -83,7 +111,9 @@ impl Broker {
         let Checked { partition, mut batch } = checked;
         let slot = topic.slot(partition)?;
         self.storage.space.claim(batch.header.batch_len() as u64)?;
-        let held = self.storage.append(slot, &mut batch, topic.def.settings.sync)?;
-        Ok(if acknowledge { held } else { held.waive() })
+        let is_transactional = batch.header.is_transactional();
+        let held =
+            self.storage.append(slot, &mut batch, topic.def.settings.sync || is_transactional)?;
+        Ok(if acknowledge || is_transactional { held } else { held.waive() })
     }
 }

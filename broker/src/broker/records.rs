@@ -7,10 +7,14 @@ use super::storage::Slot;
 use super::{Broker, Start, Topic};
 
 /// What a partition holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holdings {
     pub start: Offset,
+    pub stable: Offset,
     pub end: Offset,
+    /// The transactional id that keeps the stable end short of the other.
+    pub held_by: Option<String>,
+    /// How many a committed read returns.
     pub records: u64,
     pub bytes: u64,
     pub segments: u64,
@@ -38,10 +42,17 @@ impl Broker {
     }
 
     fn holdings_of(&self, slot: &Slot) -> Result<Holdings> {
-        slot.snapshot(self.now())?.read(|view| {
+        let snapshot = slot.snapshot(self.now())?;
+        let oldest = slot.with(|partition| partition.log().ok()?.producers().unsettled().next());
+        let holder = oldest
+            .filter(|_| snapshot.stable < snapshot.committed)
+            .and_then(|(_, producer_id)| self.transaction_of(producer_id));
+        snapshot.read(|view| {
             Ok(Holdings {
                 start: view.start,
-                end: view.end,
+                stable: view.end,
+                end: snapshot.committed,
+                held_by: holder.map(|(id, _)| id),
                 records: view.count(view.start..view.end)?,
                 bytes: view.segment_sizes().sum(),
                 segments: view.segment_sizes().count() as u64,

@@ -59,6 +59,7 @@ impl Broker {
         };
         note("(catalog)", 0, self.catalog.outage());
         note("(bookmarks)", 0, self.groups.outage());
+        note("(transactions)", 0, self.transactions.outage());
         for topic in &topics {
             for slot in &topic.slots {
                 let (view, why) =

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use tidelog_config::TopicSettings;
-use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_protocol::{ErrorKind, Isolation, Offset, Result};
 use uuid::Uuid;
 
 use super::Broker;
@@ -50,6 +50,10 @@ impl Topic {
             ErrorKind::PartitionNotFound
                 .because(format!("topic {name:?} has no partition {partition}; {has}"))
         })
+    }
+
+    pub fn log(&self, partition: u32) -> LogId {
+        LogId { topic: self.def.id, partition }
     }
 
     pub fn check_partition(&self, partition: u32) -> Result<()> {
@@ -100,8 +104,9 @@ impl Topic {
         partition: u32,
         offset: Offset,
         epoch: u64,
+        isolation: Isolation,
     ) -> Result<impl Future<Output = ()> + use<>> {
-        Ok(self.slot(partition)?.readable_past(offset, epoch))
+        Ok(self.slot(partition)?.readable_past(offset, epoch, isolation))
     }
 }
 

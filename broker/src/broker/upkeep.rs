@@ -29,6 +29,11 @@ pub const CHORES: &[Chore] = &[
     Chore { name: "changing topics", interval: SECOND, run: Broker::catch_up },
     Chore { name: "bookmark expiry", interval: SECOND, run: Broker::expire_bookmarks },
     Chore { name: "tending groups", interval: QUARTER_OF_A_SECOND, run: Broker::tend_groups },
+    Chore {
+        name: "ending transactions",
+        interval: QUARTER_OF_A_SECOND,
+        run: Broker::tend_transactions,
+    },
     Chore { name: "producer expiry", interval: Duration::from_secs(10), run: forget_producers },
 ];
 
@@ -47,5 +52,5 @@ fn forget_producers(broker: &Broker) -> Result<()> {
     for slot in broker.storage.slots() {
         slot.with(|partition| partition.forget_producers(cutoff));
     }
-    Ok(())
+    broker.forget_transactional_ids()
 }

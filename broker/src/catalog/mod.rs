@@ -9,6 +9,7 @@
 //! Deleting takes two records. The first frees the name and is the decision; the second follows
 //! when the files and bookmarks have been removed. So only a record ever causes data to be deleted.
 
+mod names;
 mod producer_ids;
 mod topic;
 
@@ -20,7 +21,8 @@ use tidelog_config::Settings;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
-pub use topic::{Alteration, NewTopic, TopicDef, check_name, suggest, topic_not_found};
+pub use names::{check_label, compile_pattern, not_found};
+pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
 
 use crate::partition::{Changes, Replay, Unreadable};
 use producer_ids::Reserved;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use tidelog_config::{NewTopicSettings, SettingError, TopicSettings, nearest};
+use tidelog_config::{NewTopicSettings, SettingError, TopicSettings};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
+use super::names::suggest;
+
 const MAX_NAME_LEN: usize = 249;
-/// How many names a wrong one is compared with, so that a mistake stays cheap.
-const MAX_SUGGESTIONS_TRIED: usize = 10_000;
 
 /// A topic as the catalog stores it.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -166,9 +166,4 @@ pub fn topic_not_found<'a>(name: &str, known: impl Iterator<Item = &'a String>) 
         None => "see `tidelog topic list`, or make it with `tidelog topic create`".to_owned(),
     };
     ErrorKind::TopicNotFound.because(format!("topic {name:?} does not exist; {advice}"))
-}
-
-/// The `known` name that was probably meant.
-pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a String>) -> Option<&'a str> {
-    nearest(wrong, known.take(MAX_SUGGESTIONS_TRIED).map(String::as_str))
 }

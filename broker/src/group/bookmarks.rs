@@ -29,6 +29,9 @@ pub struct Bookmark {
     pub metadata: String,
     #[prost(int64, tag = "4")]
     pub commit_time: i64,
+    /// Orders the commits, so that a transaction which ends late does not undo a later one.
+    #[prost(uint64, tag = "5")]
+    pub version: u64,
 }
 
 pub type Bookmarks = BTreeMap<LogId, Bookmark>;
@@ -39,6 +42,8 @@ pub enum Committer<'a> {
     Member { id: &'a str, leases: &'a BTreeMap<LogId, u64> },
     /// A member that speaks either of Kafka's protocols. Its generation may be an epoch.
     Kafka(&'a Identity),
+    /// An old Kafka producer, which does not say for which member it commits.
+    Unnamed,
     /// Someone who may not while the group has members.
     Outsider,
     /// An operator who overrules the members. They begin again from the new bookmarks.
@@ -46,8 +51,10 @@ pub enum Committer<'a> {
 }
 
 impl Groups {
+    /// With a producer's id, the bookmarks wait for the outcome of its transaction.
     pub fn commit(
         &self,
+        transaction: Option<i64>,
         name: &str,
         committer: Committer,
         bookmarks: &Bookmarks,
@@ -60,7 +67,12 @@ impl Groups {
             Committer::Kafka(who) if self.get(name).is_some_and(|it| !it.members.is_empty()) => {
                 self.check_polled_commit(name, &who.id, who.generation, bookmarks.keys())?;
             }
-            Committer::Kafka(who) => self.check_classic_commit(who, turn)?,
+            Committer::Kafka(who) => match self.check_classic_commit(who, turn) {
+                // Whoever gets the partitions next waits for the outcome.
+                Err(why) if transaction.is_some() && why.kind() == ErrorKind::Rebalancing => {}
+                checked => checked?,
+            },
+            Committer::Unnamed => {}
             Committer::Outsider => self.check_empty(name)?,
             Committer::Forced => {
                 self.dissolve_classic(name, turn);
@@ -70,7 +82,9 @@ impl Groups {
             }
         }
         for (log, bookmark) in bookmarks {
-            turn.changes.put(&Key::Bookmark(*log).encode(name), bookmark);
+            let key = transaction.map_or(Key::Bookmark(*log), |id| Key::Pending(id, *log));
+            let version = turn.changes.version();
+            turn.changes.put(&key.encode(name), &Bookmark { version, ..bookmark.clone() });
         }
         Ok(())
     }
@@ -119,27 +133,21 @@ impl Groups {
         topics: &BTreeSet<Uuid>,
         changes: &mut Changes,
     ) -> Result<usize> {
-        let logs = self.existing(name)?.bookmarks.keys();
+        let group = self.existing(name)?;
         self.check_empty(name)?;
-        let logs: Vec<_> =
-            logs.filter(|log| topics.is_empty() || topics.contains(&log.topic)).collect();
-        self.erase(name, logs.iter().copied(), changes);
+        let is_chosen = |log: &LogId| topics.is_empty() || topics.contains(&log.topic);
+        self.erase(name, is_chosen, changes);
         if topics.is_empty() {
             self.forget_classic(name, changes);
         }
-        Ok(logs.len())
+        Ok(group.bookmarks.keys().filter(|log| is_chosen(log)).count())
     }
 
-    /// Deletes these bookmarks, whoever the group's members are.
-    pub fn erase<'a>(
-        &self,
-        name: &str,
-        logs: impl Iterator<Item = &'a LogId>,
-        changes: &mut Changes,
-    ) {
-        let stored =
-            logs.filter(|log| self.get(name).is_some_and(|it| it.bookmarks.contains_key(log)));
-        stored.for_each(|log| changes.delete(&Key::Bookmark(*log).encode(name)));
+    /// Deletes the `chosen` bookmarks, pending ones too, whoever the group's members are.
+    pub fn erase(&self, name: &str, chosen: impl Fn(&LogId) -> bool, changes: &mut Changes) {
+        let all = self.get(name).into_iter().flat_map(Group::all_bookmarks);
+        all.filter(|(_, log, _)| chosen(log))
+            .for_each(|(key, ..)| changes.delete(&key.encode(name)));
     }
 
     /// Deletes bookmarks that are `doomed`, in any group, and tells whether there may be more.
@@ -149,14 +157,23 @@ impl Groups {
         changes: &mut Changes,
     ) -> bool {
         for (name, group) in self.iter() {
-            for (log, _) in group.bookmarks.iter().filter(|(log, it)| doomed(group, **log, it)) {
-                changes.delete(&Key::Bookmark(*log).encode(name));
+            for (key, ..) in group.all_bookmarks().filter(|(_, log, it)| doomed(group, *log, it)) {
+                changes.delete(&key.encode(name));
                 if changes.len() >= MAX_SWEPT {
                     return true;
                 }
             }
         }
         false
+    }
+}
+
+impl Group {
+    fn all_bookmarks(&self) -> impl Iterator<Item = (Key<'_>, LogId, &Bookmark)> {
+        let stored = self.bookmarks.iter().map(|(log, it)| (Key::Bookmark(*log), *log, it));
+        stored.chain(self.pending.iter().flat_map(|(producer, bookmarks)| {
+            bookmarks.iter().map(|(log, it)| (Key::Pending(*producer, *log), *log, it))
+        }))
     }
 }
 

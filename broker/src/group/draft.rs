@@ -24,13 +24,23 @@ pub(super) struct Draft<'a, 't> {
     pub members: Members,
     /// The version of every member that this draft changes.
     pub version: u64,
+    /// The partitions whose bookmarks a transaction may yet move.
+    pub unstable: BTreeSet<LogId>,
     turn: &'a mut Turn<'t>,
 }
 
 impl<'a, 't> Draft<'a, 't> {
     pub fn of(groups: &'a Groups, name: &'a str, turn: &'a mut Turn<'t>) -> Draft<'a, 't> {
         let stored = groups.get(name).map_or(&NO_MEMBERS, |group| &group.members);
-        Draft { name, stored, members: stored.clone(), version: turn.changes.version(), turn }
+        let unstable = groups.get(name).map(|group| group.unstable(None)).unwrap_or_default();
+        Draft {
+            name,
+            stored,
+            unstable,
+            members: stored.clone(),
+            version: turn.changes.version(),
+            turn,
+        }
     }
 
     /// Shares the partitions out again, and then takes the steps that this allows.
@@ -72,9 +82,13 @@ impl<'a, 't> Draft<'a, 't> {
             leases.retain(|_, lease| !*away || lease.revoked_in.is_none());
             held.extend(leases.keys().copied());
         }
-        for Member { target, leases, .. } in self.members.values_mut() {
+        for Member { target, leases, profile, .. } in self.members.values_mut() {
+            // One who polls asks for the bookmark separately, and can wait then.
+            let is_free = |log: &&LogId| {
+                !held.contains(log) && (profile.polls || !self.unstable.contains(log))
+            };
             let lease = Lease { id: self.version, revoked_in: None };
-            leases.extend(target.iter().filter(|log| !held.contains(log)).map(|log| (*log, lease)));
+            leases.extend(target.iter().filter(is_free).map(|log| (*log, lease)));
         }
     }
 
@@ -92,7 +106,7 @@ impl<'a, 't> Draft<'a, 't> {
 
     /// Adds the differences to the turn's changes, and tells whether there were any.
     pub fn record(self) -> bool {
-        let Draft { name, stored, members, version, turn } = self;
+        let Draft { name, stored, members, version, turn, .. } = self;
         let before = turn.woken.len();
         for id in stored.keys().filter(|id| !members.contains_key(*id)) {
             turn.changes.delete(&Key::Member(id).encode(name));

@@ -6,6 +6,7 @@
 //! | 2, the group's length u8, group, member id       | A [`Member`], or null   |
 //! | 3, group                                         | A classic group's charter, or null |
 //! | 4, the group's length u8, group, member id       | A member of a classic group, or null |
+//! | 5, producer id i64, and on as for 1              | A [`Bookmark`] that waits for a transaction, or null |
 //!
 //! All are in one log, so a commit is checked against its member's leases in the same step that
 //! stores it.
@@ -16,6 +17,7 @@ pub mod classic;
 mod draft;
 mod member;
 mod membership;
+mod pending;
 mod polled;
 mod ranges;
 mod sessions;
@@ -28,7 +30,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Buf;
 use prost::Message;
 use tidelog_protocol::{ErrorKind, Result};
-use uuid::Uuid;
 
 pub use bookmarks::{Bookmark, Bookmarks, Committer, check_metadata};
 pub use member::{Member, Profile};
@@ -37,7 +38,7 @@ pub use polled::Poll;
 pub use sessions::Sessions;
 pub use subscription::{Subscription, TopicList};
 
-use crate::catalog::suggest;
+use crate::catalog::{check_label, not_found};
 use crate::log::LogId;
 use crate::partition::{Replay, Unreadable};
 use classic::{Charter, Classic, Peer, Phase};
@@ -46,18 +47,22 @@ const KIND_BOOKMARK: u8 = 1;
 const KIND_MEMBER: u8 = 2;
 const KIND_CHARTER: u8 = 3;
 const KIND_PEER: u8 = 4;
-const MAX_NAME_LEN: usize = 255;
+const KIND_PENDING: u8 = 5;
 
 #[derive(Default)]
 pub struct Groups {
     all: BTreeMap<String, Group>,
     /// Those that time can change: all but the ones that are only bookmarks.
     active: BTreeSet<String>,
+    /// The groups in which each producer has bookmarks pending.
+    awaiting: BTreeSet<(i64, String)>,
 }
 
 #[derive(Clone, Default)]
 pub struct Group {
     pub bookmarks: Bookmarks,
+    /// Those that count once a transaction commits, by its producer's id.
+    pub pending: BTreeMap<i64, Bookmarks>,
     /// By id.
     pub members: BTreeMap<String, Member>,
     /// It has members only while `members` is empty.
@@ -104,12 +109,8 @@ impl Groups {
 
     pub fn existing(&self, group: &str) -> Result<&Group> {
         check_name(group)?;
-        self.get(group).ok_or_else(|| {
-            let advice =
-                suggest(group, self.all.keys()).map(|other| format!("; did you mean {other:?}?"));
-            let advice = advice.unwrap_or_default();
-            ErrorKind::GroupNotFound.because(format!("group {group:?} does not exist{advice}"))
-        })
+        self.get(group)
+            .ok_or_else(|| not_found(ErrorKind::GroupNotFound, "group", group, self.all.keys()))
     }
 
     /// Checks that the group exists or may be made.
@@ -134,6 +135,19 @@ impl Replay for Groups {
             (Key::Bookmark(log), Some(value)) => {
                 group.bookmarks.insert(log, Bookmark::decode(value).map_err(Unreadable::because)?);
             }
+            (Key::Pending(producer, log), None) => {
+                let pending = group.pending.entry(producer).or_default();
+                pending.remove(&log);
+                if pending.is_empty() {
+                    group.pending.remove(&producer);
+                    self.awaiting.remove(&(producer, name.to_owned()));
+                }
+            }
+            (Key::Pending(producer, log), Some(value)) => {
+                let bookmark = Bookmark::decode(value).map_err(Unreadable::because)?;
+                group.pending.entry(producer).or_default().insert(log, bookmark);
+                self.awaiting.insert((producer, name.to_owned()));
+            }
             (Key::Member(id), None) => drop(group.members.remove(id)),
             (Key::Member(id), Some(value)) => {
                 group.members.insert(id.to_owned(), Member::decode(value)?);
@@ -148,7 +162,7 @@ impl Replay for Groups {
                 group.classic.members.insert(id.to_owned(), peer);
             }
         }
-        let is_bare = group.size() == 0 && group.bookmarks.is_empty();
+        let is_bare = group.size() == 0 && group.bookmarks.is_empty() && group.pending.is_empty();
         if is_bare && group.classic == Classic::default() {
             self.all.remove(name);
             self.active.remove(name);
@@ -164,6 +178,7 @@ impl Replay for Groups {
 /// What a record is about, within its group.
 enum Key<'a> {
     Bookmark(LogId),
+    Pending(i64, LogId),
     Member(&'a str),
     Charter,
     Peer(&'a str),
@@ -173,8 +188,9 @@ impl Key<'_> {
     fn encode(&self, group: &str) -> Vec<u8> {
         let group = group.as_bytes();
         match self {
-            Key::Bookmark(LogId { topic, partition }) => {
-                [&[KIND_BOOKMARK][..], topic.as_bytes(), &partition.to_be_bytes(), group].concat()
+            Key::Bookmark(log) => [&[KIND_BOOKMARK][..], &log.to_bytes(), group].concat(),
+            Key::Pending(producer, log) => {
+                [&[KIND_PENDING][..], &producer.to_be_bytes(), &log.to_bytes(), group].concat()
             }
             Key::Member(id) => [&[KIND_MEMBER, group.len() as u8], group, id.as_bytes()].concat(),
             Key::Charter => [&[KIND_CHARTER], group].concat(),
@@ -185,9 +201,12 @@ impl Key<'_> {
     fn parse(mut key: &[u8]) -> Option<(&str, Key<'_>)> {
         match key.try_get_u8().ok()? {
             KIND_BOOKMARK => {
-                let topic = Uuid::from_u128(key.try_get_u128().ok()?);
-                let partition = key.try_get_u32().ok()?;
-                Some((str::from_utf8(key).ok()?, Key::Bookmark(LogId { topic, partition })))
+                let log = LogId::take_from(&mut key)?;
+                Some((str::from_utf8(key).ok()?, Key::Bookmark(log)))
+            }
+            KIND_PENDING => {
+                let (producer, log) = (key.try_get_i64().ok()?, LogId::take_from(&mut key)?);
+                Some((str::from_utf8(key).ok()?, Key::Pending(producer, log)))
             }
             KIND_CHARTER => Some((str::from_utf8(key).ok()?, Key::Charter)),
             kind @ (KIND_MEMBER | KIND_PEER) => {
@@ -202,16 +221,4 @@ impl Key<'_> {
 
 pub fn check_name(group: &str) -> Result<()> {
     check_label("a group's name", group)
-}
-
-fn check_label(what: &str, text: &str) -> Result<()> {
-    let message = match text.len() {
-        0 => format!("{what} cannot be empty"),
-        len if len > MAX_NAME_LEN => format!("{what} has at most {MAX_NAME_LEN} bytes, not {len}"),
-        _ if text.contains(char::is_control) => {
-            format!("{text:?} cannot be {what}: it has a control character")
-        }
-        _ => return Ok(()),
-    };
-    Err(ErrorKind::InvalidArgument.because(message))
 }

@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use regex_lite::{Regex, RegexBuilder};
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
-use crate::catalog::check_name;
+use crate::catalog::{check_name, compile_pattern};
 
 const MAX_TOPICS: usize = 10_000;
 const MAX_PATTERNS: usize = 16;
-const MAX_PATTERN_LEN: usize = 1024;
-/// Matching takes time in proportion to this and to the length of the name, whatever the pattern.
-const MAX_COMPILED_BYTES: usize = 64 << 10;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, prost::Message)]
 pub struct Subscription {
@@ -57,30 +53,16 @@ impl Subscription {
             )));
         }
         self.topics.iter().try_for_each(|name| check_name(name))?;
-        self.patterns.iter().try_for_each(|pattern| compile(pattern).map(drop))
+        self.patterns.iter().try_for_each(|pattern| compile_pattern(pattern).map(drop))
     }
 
     pub(super) fn resolve(&self, list: &TopicList) -> Sizes {
         let named = self.topics.iter().filter_map(|name| list.by_name.get(name));
         let mut sizes: Sizes = named.copied().collect();
-        for pattern in self.patterns.iter().filter_map(|pattern| compile(pattern).ok()) {
+        for pattern in self.patterns.iter().filter_map(|pattern| compile_pattern(pattern).ok()) {
             let matching = list.by_name.iter().filter(|(name, _)| pattern.is_match(name));
             sizes.extend(matching.map(|(_, topic)| *topic));
         }
         sizes
     }
-}
-
-/// The expression that matches whole names.
-fn compile(pattern: &str) -> Result<Regex> {
-    if pattern.len() > MAX_PATTERN_LEN {
-        return Err(ErrorKind::InvalidArgument
-            .because(format!("a pattern has at most {MAX_PATTERN_LEN} bytes")));
-    }
-    let build = |text: &str| RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build();
-    // Alone first, so that a stray bracket cannot pair up with those put around it.
-    build(pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|cause| {
-        ErrorKind::InvalidArgument
-            .because(format!("{pattern:?} is not a regular expression: {cause}"))
-    })
 }

@@ -70,6 +70,8 @@ impl Admin for Service {
                     records: holdings.records,
                     bytes: holdings.bytes,
                     segments: holdings.segments,
+                    stable_offset: holdings.stable.0,
+                    held_by: holdings.held_by.unwrap_or_default(),
                     error,
                 }
             });

@@ -54,34 +54,39 @@ impl Cursor {
         };
         match shape.format {
             Format::Records => unpack(broker, &fetched, shape.max_bytes, &mut response)?,
-            Format::Batches => response.batches.extend(fetched.entries.into_iter().map(|entry| {
-                v1::Batch { data: entry.bytes, append_time: entry.head.stamp.append_time.0 }
+            Format::Batches => response.batches.extend(fetched.visible().map(|entry| v1::Batch {
+                data: entry.bytes.clone(),
+                append_time: entry.head.stamp.append_time.0,
             })),
         }
         let position = Position::Offset(Offset(response.next_offset));
-        self.from = Start { position, epoch: response.epoch };
+        self.from = Start { position, epoch: response.epoch, ..self.from };
         Ok(response)
     }
 
     /// Ends when there is more to read after `last`, which this cursor returned.
     pub fn readable_after(&self, last: &FetchResponse) -> impl Future<Output = ()> + use<> {
-        let readable =
-            self.topic.readable_past(self.partition, Offset(last.next_offset), last.epoch);
+        let readable = self.topic.readable_past(
+            self.partition,
+            Offset(last.next_offset),
+            last.epoch,
+            self.from.isolation,
+        );
         readable.expect("the partition has been read")
     }
 }
 
 pub fn decode_from(position: Option<v1::Position>) -> Start {
     let position = position.unwrap_or_default();
-    Start { epoch: position.epoch, position: position.into() }
+    Start { epoch: position.epoch, position: position.into(), ..Start::default() }
 }
 
 pub async fn long_poll(service: &Service, request: FetchRequest) -> Result<FetchResponse> {
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.into()).min(MAX_WAIT);
     let shape = Shape::new(request.format(), request.max_bytes);
     let topic = service.broker.topic(&request.topic, &request.topic_id)?;
-    let mut cursor =
-        Cursor { topic, partition: request.partition, from: decode_from(request.from) };
+    let from = Start { isolation: request.isolation().into(), ..decode_from(request.from) };
+    let mut cursor = Cursor { topic, partition: request.partition, from };
     loop {
         let share = service.replies.take(shape.max_bytes).await;
         let response;
@@ -108,7 +113,7 @@ fn unpack(
     into: &mut FetchResponse,
 ) -> Result<()> {
     let mut bytes = 0;
-    for entry in &fetched.entries {
+    for entry in fetched.visible() {
         let left_over = broker.find_record(entry, |buffer, record| {
             if record.offset < fetched.from {
                 return None;

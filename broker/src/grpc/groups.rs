@@ -8,6 +8,7 @@ use tidelog_protocol::{ErrorKind, Offset, Result};
 use tonic::Request;
 
 use super::fetch::decode_from;
+use super::transactions::decode_writer;
 use super::{Reply, Service, members, reply};
 use crate::broker::{self, Broker, Listed, NewBookmark, Seek, SeekTo, Standing};
 use crate::group;
@@ -33,11 +34,17 @@ impl Groups for Service {
     }
 
     async fn commit(&self, request: Request<CommitRequest>) -> Reply<CommitResponse> {
-        let CommitRequest { group, bookmarks, member_id } = request.into_inner();
+        let CommitRequest { group, bookmarks, member_id, transaction } = request.into_inner();
         self.call_held(move |broker| {
             let bookmarks = bookmarks.into_iter().map(|bookmark| decode_bookmark(broker, bookmark));
             let member = Some(&*member_id).filter(|id| !id.is_empty());
-            let held = broker.commit(&group, member, bookmarks.collect::<Result<_>>()?)?;
+            let writer = decode_writer(transaction.as_ref())?;
+            let held = broker.commit(
+                &group,
+                member,
+                bookmarks.collect::<Result<_>>()?,
+                writer.as_ref(),
+            )?;
             Ok(held.map(|()| CommitResponse {}))
         })
         .await
@@ -47,12 +54,15 @@ impl Groups for Service {
         &self,
         request: Request<GetBookmarksRequest>,
     ) -> Reply<GetBookmarksResponse> {
-        let GetBookmarksRequest { group, topics } = request.into_inner();
+        let GetBookmarksRequest { group, topics, stable } = request.into_inner();
         self.call_held(move |broker| {
             let ids = topics.iter().map(|name| Ok(broker.topic(name, "")?.def.id));
             let ids = ids.collect::<Result<BTreeSet<_>>>()?;
-            Ok(broker.bookmarks(&group)?.map(|mut all| {
-                all.retain(|placed| ids.is_empty() || ids.contains(&placed.topic.def.id));
+            let is_wanted = |topic| ids.is_empty() || ids.contains(&topic);
+if stable && broker.unstable_bookmarks(&group)?.iter().any(|log| is_wanted(log.topic)) {
+return Err(ErrorKind::TransactionPending.because(format!("a transaction may yet move the bookmarks of group {group:?}; see `tidelog txn list`")));
+}
+Ok(broker.bookmarks(&group)?.map(|mut all| { all.retain(|placed| is_wanted(placed.topic.def.id));
                 let all =
                     all.into_iter().map(|it| encode_bookmark(&it.topic, it.partition, it.bookmark));
                 GetBookmarksResponse { bookmarks: all.collect() }

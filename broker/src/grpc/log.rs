@@ -9,6 +9,7 @@ use tidelog_proto::v1::{
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Reply, Service, fetch, produce, reply, subscription};
+use crate::broker::Start;
 
 #[tonic::async_trait]
 impl Log for Service {
@@ -47,10 +48,12 @@ impl Log for Service {
         &self,
         request: Request<ListOffsetsRequest>,
     ) -> Reply<ListOffsetsResponse> {
-        let ListOffsetsRequest { topic, partitions, position } = request.into_inner();
+        let isolation = request.get_ref().isolation().into();
+        let ListOffsetsRequest { topic, partitions, position, .. } = request.into_inner();
         self.call(move |broker| {
             let topic = broker.topic(&topic, "")?;
-            let located = broker.locate(&topic, &partitions, fetch::decode_from(position))?;
+            let from = Start { isolation, ..fetch::decode_from(position) };
+            let located = broker.locate(&topic, &partitions, from)?;
             let offsets = located.into_iter().map(|it| PartitionOffset {
                 partition: it.partition,
                 offset: it.offset.0,

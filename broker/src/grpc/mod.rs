@@ -7,6 +7,7 @@ mod log;
 mod members;
 mod produce;
 mod subscription;
+mod transactions;
 
 use std::convert::Infallible;
 
@@ -14,6 +15,7 @@ use futures_util::StreamExt;
 use tidelog_proto::v1::admin_server::AdminServer;
 use tidelog_proto::v1::groups_server::GroupsServer;
 use tidelog_proto::v1::log_server::LogServer;
+use tidelog_proto::v1::transactions_server::TransactionsServer;
 use tidelog_proto::{DESCRIPTORS, to_status};
 use tidelog_protocol::Result;
 use tokio::net::TcpListener;
@@ -63,6 +65,7 @@ pub async fn serve(service: Service, listener: TcpListener) {
         "",
         LogServer::<Service>::NAME,
         GroupsServer::<Service>::NAME,
+        TransactionsServer::<Service>::NAME,
         AdminServer::<Service>::NAME,
     ];
     for name in names {
@@ -96,6 +99,9 @@ pub async fn serve(service: Service, listener: TcpListener) {
         .add_service(reflection().build_v1alpha().expect("the descriptors are well formed"))
         .add_service(LogServer::new(service.clone()).max_decoding_message_size(max_request))
         .add_service(GroupsServer::new(service.clone()).max_decoding_message_size(max_request))
+        .add_service(
+            TransactionsServer::new(service.clone()).max_decoding_message_size(max_request),
+        )
         .add_service(AdminServer::new(service).max_decoding_message_size(max_request))
         .serve_with_incoming_shutdown(incoming, stopped);
     served.await.expect("neither accepting nor routing can fail");

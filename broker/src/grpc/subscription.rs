@@ -11,14 +11,14 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use prost::Message;
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{self, FetchResponse, SubscribeRequest};
-use tidelog_protocol::{Error, Result};
+use tidelog_protocol::{Error, Isolation, Result};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 use super::Service;
 use super::fetch::{Cursor, Shape, decode_from};
-use crate::broker::{Broker, stopping};
+use crate::broker::{Broker, Start, stopping};
 
 /// The most partitions read in one trip to a blocking thread. A trip also ends at a reply's size.
 const MAX_ROUND: usize = 64;
@@ -31,6 +31,7 @@ struct Subscription {
     service: Service,
     replies: Replies,
     shape: Shape,
+    isolation: Isolation,
     /// How much more the client will take, if it has said.
     window: Option<i64>,
     followed: BTreeMap<Key, Followed>,
@@ -85,6 +86,7 @@ async fn run(
         service,
         replies,
         shape: Shape::new(first.format(), first.max_bytes),
+        isolation: first.isolation().into(),
         window,
         followed: BTreeMap::new(),
         ready: VecDeque::new(),
@@ -124,7 +126,8 @@ impl Subscription {
             let key = (name, partition);
             match topic.and_then(|topic| topic.check_partition(partition).map(|()| topic)) {
                 Ok(topic) => {
-                    let cursor = Cursor { topic, partition, from: decode_from(from) };
+                    let from = Start { isolation: self.isolation, ..decode_from(from) };
+                    let cursor = Cursor { topic, partition, from };
                     let followed = Followed { cursor, tag, is_answered: false, waiter: None };
                     if self.followed.insert(key.clone(), followed).is_none() {
                         self.ready.push_back(key);

@@ -50,10 +50,36 @@ impl Refusal {
             ErrorKind::WrongProtocol => Code::InconsistentGroupProtocol,
             ErrorKind::StaleGeneration => Code::IllegalGeneration,
             ErrorKind::Rebalancing => Code::RebalanceInProgress,
-            // Every call to it may be repeated.
+            // Bookmarks can be part of a transaction.
+            _ => return Refusal::of_transaction(error),
+        };
+        Refusal::because(code, error)
+    }
+
+    /// For a call to the transaction coordinator.
+    pub fn of_transaction(error: Error) -> Refusal {
+        let code = match error.kind() {
+            ErrorKind::InvalidArgument => Code::InvalidRequest,
+            ErrorKind::InvalidSetting => Code::InvalidTransactionTimeout,
+            ErrorKind::LimitReached => Code::PolicyViolation,
+            ErrorKind::ProducerFenced | ErrorKind::TransactionAborted => Code::ProducerFenced,
+            ErrorKind::UnknownProducer => Code::InvalidProducerIdMapping,
+            ErrorKind::WrongTransactionState => Code::InvalidTxnState,
+            ErrorKind::TransactionPending => Code::ConcurrentTransactions,
+            ErrorKind::TransactionNotFound => Code::TransactionalIdNotFound,
+            // Every call to a coordinator may be repeated.
             _ => Code::CoordinatorNotAvailable,
         };
         Refusal::because(code, error)
+    }
+
+    /// This as it is said in a version from before `PRODUCER_FENCED`.
+    pub fn fenced_since(self, first: i16, version: i16) -> Refusal {
+        if version >= first {
+            self
+        } else {
+            self.recode(Code::ProducerFenced, Code::InvalidProducerEpoch)
+        }
     }
 
     /// This with another code, if it has the code `from`.
@@ -77,7 +103,10 @@ impl From<Error> for Refusal {
             ErrorKind::OffsetOutOfRange { .. } => Code::OffsetOutOfRange,
             ErrorKind::LimitReached => Code::PolicyViolation,
             ErrorKind::OutOfSequence => Code::OutOfOrderSequenceNumber,
-            ErrorKind::ProducerFenced => Code::InvalidProducerEpoch,
+            ErrorKind::ProducerFenced | ErrorKind::TransactionAborted => Code::InvalidProducerEpoch,
+            ErrorKind::WrongTransactionState => Code::InvalidTxnState,
+            // Every version of every client sends again on this one.
+            ErrorKind::TransactionPending => Code::NotEnoughReplicas,
             ErrorKind::UnknownProducer => Code::UnknownProducerId,
             ErrorKind::DiskFull | ErrorKind::Unavailable | ErrorKind::Corrupt => {
                 Code::KafkaStorageError

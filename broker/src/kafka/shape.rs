@@ -50,6 +50,7 @@ pub const UUID: Field = field(Kind::Fixed(16));
 pub const TEXT: Field = field(Kind::Text);
 pub const BLOB: Field = field(Kind::Blob);
 pub const I32S: Field = field(Kind::Values(&I32));
+pub const I64S: Field = field(Kind::Values(&I64));
 pub const TEXTS: Field = field(Kind::Values(&TEXT));
 
 /// An array of structures.

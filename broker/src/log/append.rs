@@ -10,7 +10,7 @@ use tidelog_config::TopicSettings;
 use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
 
-use super::format::{Head, Stamp};
+use super::format::{Head, Marker, Stamp};
 use super::producers::Roll;
 use super::retention::SegmentLimits;
 use super::store::Unsynced;
@@ -27,6 +27,15 @@ pub enum AppendError {
     Refused(Error),
     /// Nothing was stored, but the file could not be put back: the log must be recovered.
     Broken(Error),
+}
+
+/// What became of a producer's transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub producer_id: i64,
+    /// The producer's from now on.
+    pub epoch: i16,
+    pub commits: bool,
 }
 
 /// What the next sync has to cover.
@@ -69,7 +78,33 @@ impl Log {
         now: Timestamp,
         settings: &TopicSettings,
     ) -> Result<Stamp, AppendError> {
+        self.write(batch, None, now, settings)
+    }
+
+    /// Writes the marker that ends a producer's transaction, if it has one open here.
+    pub fn end_transaction(
+        &mut self,
+        outcome: Outcome,
+        now: Timestamp,
+        settings: &TopicSettings,
+    ) -> Result<(), AppendError> {
+        let Outcome { producer_id, epoch, commits } = outcome;
+        let Some(first) = self.producers.trail(producer_id).and_then(|it| it.open_since) else {
+            return Ok(());
+        };
+        let batch = &mut Batch::marker(producer_id, epoch, commits, now);
+        self.write(batch, Some(Marker { commits, first }), now, settings).map(drop)
+    }
+
+    fn write(
+        &mut self,
+        batch: &mut Batch,
+        marker: Option<Marker>,
+        now: Timestamp,
+        settings: &TopicSettings,
+    ) -> Result<Stamp, AppendError> {
         let stamp = Stamp {
+            marker,
             append_time: now.max(self.written.append_time),
             epoch: self.epoch,
             index: self.written.entries,
@@ -106,7 +141,7 @@ impl Log {
         active.push(&head);
 
         let waiting = active.len - self.writer.writeback_from;
-        if settings.sync && waiting >= WRITEBACK_BYTES {
+        if (settings.sync || batch.header.is_transactional()) && waiting >= WRITEBACK_BYTES {
             unsynced.file.start_writeback(self.writer.writeback_from, waiting);
             self.writer.writeback_from = active.len;
         }
@@ -180,7 +215,7 @@ impl Log {
             files.iter().take(job.files.len()).take_while(|each| each.bytes() == 0).count();
         files.drain(..finished);
         self.writer.active_is_unsynced &= !files.is_empty();
-        self.producers.finish_sync(job.producers);
+        self.producers.finish_sync(job.producers, job.tip.end);
         self.durable = job.tip;
         self.durable_part = Some(job.last_segment);
         self.changed = true;

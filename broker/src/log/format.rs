@@ -3,7 +3,7 @@
 //! ```text
 //! file header                          entry
 //!  0  magic        "TIDELOG\0"          0  checksum     u32
-//!  8  version      u32                  4  kind         u8    1: a batch
+//!  8  version      u32                  4  kind         u8    see below
 //! 12  partition    u32                  5  flags        u8    1: `cleaned at` is set
 //! 16  topic        UUID                 6  zero         u16
 //! 32  base offset  u64                  8  length       u32   of the batch
@@ -16,6 +16,9 @@
 //!                                      56  cleaned at   i64
 //!                                      64  the batch
 //! ```
+//!
+//! The kind is 1 for records, 2 for a commit marker and 3 for an abort marker. In a marker, the base
+//! offset is that of its transaction's first batch.
 //!
 //! An entry's checksum covers the file's salt, the entry's position, the rest of its header and the
 //! batch's header, whose own checksum covers the records. The salt is random and never leaves the
@@ -39,7 +42,9 @@ pub const HEAD_LEN: usize = ENTRY_HEADER_LEN + batch::HEADER_LEN;
 const MAGIC: &[u8; 8] = b"TIDELOG\0";
 const VERSION: u32 = 1;
 const SALT_AT: usize = 40;
-const KIND_BATCH: u8 = 1;
+const KIND_RECORDS: u8 = 1;
+const KIND_COMMIT: u8 = 2;
+const KIND_ABORT: u8 = 3;
 const FLAG_CLEANED: u8 = 1;
 
 /// Makes one file's checksums unlike any other's.
@@ -104,8 +109,18 @@ pub struct Stamp {
     pub index: u64,
     /// Entries with a lower index than this were durable before this one was written.
     pub synced: u64,
-    /// When compaction first kept a tombstone of this batch, which starts its grace period.
+    /// When compaction first kept a tombstone of this batch, or found this marker's records gone,
+    /// which starts its grace period.
     pub cleaned_at: Option<Timestamp>,
+    pub marker: Option<Marker>,
+}
+
+/// The end of a transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Marker {
+    pub commits: bool,
+    /// Where the transaction began.
+    pub first: Offset,
 }
 
 /// An entry without its records.
@@ -120,6 +135,11 @@ impl Head {
         Head { stamp, batch: batch.header }
     }
 
+    /// How many records it holds for readers.
+    pub fn records(&self) -> u64 {
+        if self.stamp.marker.is_some() { 0 } else { self.batch.count.into() }
+    }
+
     pub fn entry_len(&self) -> u64 {
         (ENTRY_HEADER_LEN + self.batch.batch_len()) as u64
     }
@@ -128,10 +148,16 @@ impl Head {
         let Head { stamp, batch } = self;
         let mut bytes = [0; HEAD_LEN];
         let mut out = &mut bytes[4..];
-        out.put_slice(&[KIND_BATCH, stamp.cleaned_at.map_or(0, |_| FLAG_CLEANED), 0, 0]);
+        let (kind, offset) = match stamp.marker {
+            None => (KIND_RECORDS, batch.base_offset),
+            Some(Marker { commits, first }) => {
+                (if commits { KIND_COMMIT } else { KIND_ABORT }, first)
+            }
+        };
+        out.put_slice(&[kind, stamp.cleaned_at.map_or(0, |_| FLAG_CLEANED), 0, 0]);
         out.put_u32_le(batch.batch_len() as u32);
         out.put_u32_le(batch.span);
-        out.put_u64_le(batch.base_offset.0);
+        out.put_u64_le(offset.0);
         out.put_i64_le(stamp.append_time.0);
         out.put_u64_le(stamp.epoch);
         out.put_u64_le(stamp.index);
@@ -148,13 +174,15 @@ impl Head {
         let mut fields = bytes.get(..HEAD_LEN)?;
         let stored = fields.get_u32_le();
         // The cheap test comes first, since recovery tries every position of a torn tail.
-        let &[KIND_BATCH, flags, 0, 0] = &fields[..4] else { return None };
+        let &[kind @ KIND_RECORDS..=KIND_ABORT, flags, 0, 0] = &fields[..4] else { return None };
         if checksum(salt, position, fields) != stored {
             return None;
         }
-        // The length, the span and the base offset are those of the batch's own header.
-        fields.advance(20);
+        // The length and the span are those of the batch's own header.
+        fields.advance(12);
+        let marker = Marker { commits: kind == KIND_COMMIT, first: Offset(fields.get_u64_le()) };
         let stamp = Stamp {
+            marker: (kind != KIND_RECORDS).then_some(marker),
             append_time: Timestamp(fields.get_i64_le()),
             epoch: fields.get_u64_le(),
             index: fields.get_u64_le(),

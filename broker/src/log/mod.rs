@@ -13,9 +13,11 @@
 //! The checkpoint says which files make up the log. A file is deleted only after a checkpoint
 //! without it is durable, which makes expiry, trim and compaction atomic.
 
+mod aborts;
 mod append;
 mod checkpoint;
 mod cleaner;
+mod count;
 mod epochs;
 mod format;
 mod index;
@@ -34,10 +36,12 @@ mod view;
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Buf;
 use tidelog_protocol::{Offset, Timestamp};
 use uuid::Uuid;
 
-pub use append::{AppendError, SyncJob};
+pub use aborts::Aborts;
+pub use append::{AppendError, Outcome, SyncJob};
 pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Swap};
 pub use producers::{Producers, Stored, Trail};
@@ -61,6 +65,20 @@ impl LogId {
     const CHECKPOINTS: LogId = LogId::internal(0);
     pub const CATALOG: LogId = LogId::internal(1);
     pub const BOOKMARKS: LogId = LogId::internal(2);
+    pub const TRANSACTIONS: LogId = LogId::internal(3);
+
+    /// As it stands in a record's key.
+    pub fn to_bytes(self) -> Vec<u8> {
+        [&self.topic.as_bytes()[..], &self.partition.to_be_bytes()].concat()
+    }
+
+    /// Reads what [`LogId::to_bytes`] wrote from the front of `key`.
+    pub fn take_from(key: &mut &[u8]) -> Option<LogId> {
+        Some(LogId {
+            topic: Uuid::from_u128(key.try_get_u128().ok()?),
+            partition: key.try_get_u32().ok()?,
+        })
+    }
 
     /// No topic has the nil UUID.
     const fn internal(partition: u32) -> LogId {
@@ -74,6 +92,7 @@ impl fmt::Display for LogId {
         match *self {
             LogId::CATALOG => f.write_str("catalog"),
             LogId::BOOKMARKS => f.write_str("bookmarks"),
+            LogId::TRANSACTIONS => f.write_str("transactions"),
             LogId { topic, partition } => write!(f, "{topic}-{partition}"),
         }
     }
@@ -131,6 +150,13 @@ impl Log {
 
     pub fn durable_end(&self) -> Offset {
         self.durable.end
+    }
+
+    /// Where a committed read ends, if any other ends at `end`. An open transaction can outlive its
+    /// first records.
+    pub fn stable_end(&self, end: Offset) -> Offset {
+        let first = self.producers.unsettled().next().map_or(end, |(first, _)| first);
+        first.min(end).max(self.start)
     }
 
     /// Where the log would start if records expired only a segment at a time.

@@ -1,4 +1,5 @@
-//! The last batches of each idempotent producer in a log, by which a repeat is recognised.
+//! What a log knows of each idempotent producer: its last batches, by which a repeat is recognised,
+//! and where its open transaction began.
 //!
 //! The checkpoint holds them as of its durable end, and recovery adds those of the tail. So they
 //! outlive the batches themselves, whether those expire or are compacted away.
@@ -26,14 +27,26 @@ pub struct Stored {
     pub append_time: Timestamp,
 }
 
-/// A producer's latest epoch, and its last batches in that epoch, oldest first.
+/// What one producer has left in the log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Trail {
     pub epoch: i16,
+    /// Its last numbered batches in that epoch, oldest first.
     pub batches: Vec<Stored>,
+    pub open_since: Option<Offset>,
+    /// The end of its last entry, and when that was appended.
+    pub end: Offset,
+    pub last_append: Timestamp,
 }
 
-/// Producers by id. In a roll of changes, an empty trail says to forget one.
+/// A transaction that committed readers may not pass.
+struct Hold {
+    producer_id: i64,
+    /// The end of its marker, which is not durable yet.
+    ended_at: Option<Offset>,
+}
+
+/// Producers by id. In a roll of changes, the default trail says to forget one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Roll {
     pub trails: BTreeMap<i64, Trail>,
@@ -43,6 +56,8 @@ pub struct Roll {
 
 pub struct Producers {
     written: Roll,
+    /// By first offset.
+    holds: BTreeMap<Offset, Hold>,
     /// Those that have written since the last sync began.
     unsynced: BTreeSet<i64>,
     /// The durable changes that the checkpoint has not been given yet.
@@ -54,11 +69,29 @@ impl Producers {
     pub(super) fn new(store: &Store, written: Roll) -> Producers {
         store.producers.fetch_add(written.trails.len(), Relaxed);
         let (unsynced, changes) = Default::default();
-        Producers { written, unsynced, changes, in_all_logs: store.producers.clone() }
+        let holds = written.trails.iter().filter_map(|(&producer_id, trail)| {
+            Some((trail.open_since?, Hold { producer_id, ended_at: None }))
+        });
+        Producers {
+            holds: holds.collect(),
+            written,
+            unsynced,
+            changes,
+            in_all_logs: store.producers.clone(),
+        }
     }
 
     pub fn trail(&self, id: i64) -> Option<&Trail> {
         self.written.trails.get(&id)
+    }
+
+    pub fn trails(&self) -> impl Iterator<Item = (i64, &Trail)> {
+        self.written.trails.iter().map(|(id, trail)| (*id, trail))
+    }
+
+    /// The first offset and the producer of each transaction without a durable marker, in order.
+    pub fn unsettled(&self) -> impl Iterator<Item = (Offset, i64)> {
+        self.holds.iter().map(|(first, hold)| (*first, hold.producer_id))
     }
 
     /// Whether a producer that has no trail may once have had one.
@@ -78,13 +111,23 @@ impl Producers {
             self.in_all_logs.fetch_add(1, Relaxed);
             Trail::default()
         });
-        if std::mem::replace(&mut trail.epoch, epoch) != epoch {
+        if epoch > trail.epoch {
+            trail.epoch = epoch;
             trail.batches.clear();
-        } else if trail.batches.len() == REMEMBERED_BATCHES {
-            trail.batches.remove(0);
         }
         let (base_offset, append_time) = (batch.base_offset, stamp.append_time);
-        trail.batches.push(Stored { sequence, count: batch.span, base_offset, append_time });
+        (trail.end, trail.last_append) = (batch.end_offset(), append_time);
+        if sequence >= 0 {
+            if trail.batches.len() == REMEMBERED_BATCHES {
+                trail.batches.remove(0);
+            }
+            trail.batches.push(Stored { sequence, count: batch.span, base_offset, append_time });
+        }
+        if batch.is_transactional() {
+            let first = *trail.open_since.get_or_insert(base_offset);
+            let ended_at = trail.open_since.take_if(|_| stamp.marker.is_some()).map(|_| trail.end);
+            self.holds.insert(first, Hold { producer_id: id, ended_at });
+        }
         self.unsynced.insert(id);
     }
 
@@ -97,7 +140,8 @@ impl Producers {
         }
     }
 
-    pub(super) fn finish_sync(&mut self, synced: Roll) {
+    pub(super) fn finish_sync(&mut self, synced: Roll, durable_end: Offset) {
+        self.holds.retain(|_, hold| hold.ended_at.is_none_or(|end| end > durable_end));
         self.changes.extend(synced.trails);
     }
 
@@ -106,12 +150,15 @@ impl Producers {
         Roll { trails, forgotten_below: self.written.forgotten_below }
     }
 
-    /// Tells whether any was forgotten. One whose last batch is not durable yet stays.
+    /// Tells whether any was forgotten. One stays while it has a transaction open, or its last
+    /// entry is not durable.
     pub(super) fn forget_silent(&mut self, cutoff: Timestamp, durable_end: Offset) -> bool {
         let Roll { trails, forgotten_below } = &mut self.written;
-        let is_old = |last: &Stored| last.append_time <= cutoff && last.base_offset < durable_end;
+        let is_old = |_: &i64, it: &mut Trail| {
+            it.last_append <= cutoff && it.end <= durable_end && it.open_since.is_none()
+        };
         let mut any = false;
-        for (id, _) in trails.extract_if(.., |_, trail| trail.batches.last().is_some_and(is_old)) {
+        for (id, _) in trails.extract_if(.., is_old) {
             *forgotten_below = (*forgotten_below).max(id.saturating_add(1));
             self.changes.insert(id, Trail::default());
             self.in_all_logs.fetch_sub(1, Relaxed);

@@ -74,7 +74,7 @@ impl Log {
 
         let Recovery { state, mut producers, .. } = recovery;
         let replayed = producers.begin_sync();
-        producers.finish_sync(replayed);
+        producers.finish_sync(replayed, state.tip.end);
         let LogState { start, tip, cleaned_to, epochs, segments, .. } = state;
         let has_expired_segment = segments.first().is_some_and(|first| first.end <= start);
         let sealed = segments.into_iter().map(|summary| Segment::existing(store, id, summary));

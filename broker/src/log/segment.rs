@@ -14,8 +14,9 @@ use parking_lot::{Mutex, RwLock};
 use tidelog_protocol::Offset;
 
 use super::LogId;
+use super::aborts::Aborted;
 use super::format::{FILE_HEADER_LEN, FileHeader, Head};
-use super::index::{self, Point};
+use super::index::{self, Index, Point};
 use super::scan::Scanner;
 use super::store::{CacheKey, Store};
 use super::summary::Summary;
@@ -34,7 +35,7 @@ struct Shared {
     header: FileHeader,
     path: PathBuf,
     /// The index while it grows, and after that until it is saved.
-    unsaved_index: RwLock<Option<Vec<u8>>>,
+    unsaved_index: RwLock<Option<Index<Vec<u8>>>>,
     /// Keeps readers from all rebuilding a lost index at once.
     loading_index: Mutex<()>,
     retired: AtomicBool,
@@ -74,7 +75,7 @@ impl Segment {
         let segment =
             Segment::existing(store, log, Summary::new(base, store.new_salt(), rewritten));
         let Shared { key, header, path, unsaved_index, .. } = &*segment.shared;
-        *unsaved_index.write() = Some(Vec::new());
+        *unsaved_index.write() = Some(Index::default());
         let file = store.files.get_or_load(*key, || store.env.disk.create(path))?;
         segment.retire();
         file.write(0, &[&header.encode()])?;
@@ -96,8 +97,8 @@ impl Segment {
 
     /// Takes note of an entry that was written at the end.
     pub fn push(&mut self, head: &Head) {
-        if let Some(points) = &mut *self.shared.unsaved_index.write() {
-            index::offer(points, self.summary.point_for(head));
+        if let Some(index) = &mut *self.shared.unsaved_index.write() {
+            index.push(&self.summary, head);
         }
         self.summary.absorb(head);
     }
@@ -133,32 +134,50 @@ impl Segment {
 
     /// Where to start scanning for a target, given which points are `not_past` it.
     pub fn seek(&self, not_past: impl Fn(&Point) -> bool) -> Result<u64> {
-        // The index may have grown since this clone was taken.
-        let not_past = |point: &Point| point.position < self.len && not_past(point);
-        if let Some(points) = &*self.shared.unsaved_index.read() {
-            return Ok(index::seek(points, not_past));
-        }
+        Ok(self.last_point(not_past)?.map_or(self.entries().start, |point| point.position))
+    }
+
+    pub fn last_point(&self, not_past: impl Fn(&Point) -> bool) -> Result<Option<Point>> {
         if self.len <= index::INTERVAL {
-            return Ok(self.entries().start);
+            return Ok(None);
         }
-        Ok(index::seek(&self.saved_index()?, not_past))
+        // The index may have grown since this clone was taken.
+        self.with_index(|index| index.seek(|point| point.position < self.len && not_past(point)))
+    }
+
+    /// Adds the transactions that it aborts, and that overlap `offsets`, to `found`.
+    pub fn find_aborts(&self, offsets: &Range<Offset>, found: &mut Vec<Aborted>) -> Result<()> {
+        let last_marker = offsets.end + self.longest_abort;
+        if self.longest_abort == 0 || self.base >= last_marker {
+            return Ok(());
+        }
+        self.with_index(|index| {
+            let near = index.aborts_from(offsets.start).take_while(|it| it.marker < last_marker);
+            found.extend(near.filter(|it| it.first < offsets.end));
+        })
     }
 
     /// Moves a sealed segment's index from memory to its file.
     pub fn save_index(&self) {
-        let points = self.shared.unsaved_index.read().clone();
-        if let Some(points) = points {
-            if self.len > index::INTERVAL {
-                self.write_index(&points);
-            }
-            *self.shared.unsaved_index.write() = None;
+        let is_needed = self.len > index::INTERVAL || self.longest_abort > 0;
+        let unsaved = self.shared.unsaved_index.read().clone();
+        if let Some(index) = unsaved.filter(|_| is_needed) {
+            self.write_index(&index.encode(self.salt, self.len));
         }
+        *self.shared.unsaved_index.write() = None;
     }
 
-    fn saved_index(&self) -> Result<Bytes> {
+    fn with_index<T>(&self, look: impl FnOnce(Index<&[u8]>) -> T) -> Result<T> {
+        if let Some(index) = &*self.shared.unsaved_index.read() {
+            return Ok(look(index.borrowed()));
+        }
+        Ok(look(self.saved_index()?.borrowed()))
+    }
+
+    fn saved_index(&self) -> Result<Index<Bytes>> {
         let Shared { store, key, loading_index, .. } = &*self.shared;
-        if let Some(points) = store.indexes.get(*key) {
-            return Ok(points);
+        if let Some(index) = store.indexes.get(*key) {
+            return Ok(index);
         }
         let _loading = loading_index.lock();
         store.indexes.get_or_load(*key, || {
@@ -169,28 +188,30 @@ impl Segment {
         })
     }
 
-    fn map_index(&self) -> Option<Bytes> {
+    fn map_index(&self) -> Option<Index<Bytes>> {
         let file = self.shared.store.env.disk.map(&self.shared.index_path()).ok()?;
-        index::parse(file, self.salt, self.len)
+        Index::parse(file, self.salt, self.len)
     }
 
-    fn rebuild_index(&self) -> Result<Bytes> {
-        let mut points = Vec::new();
+    fn rebuild_index(&self) -> Result<Index<Bytes>> {
+        let mut index = Index::default();
         let mut so_far = Summary::new(self.base, self.salt, self.rewritten);
         self.scan_heads(self.entries().start)?.find(|head| {
-            index::offer(&mut points, so_far.point_for(head));
+            index.push(&so_far, head);
             so_far.absorb(head);
             false
         })?;
-        self.write_index(&points);
-        Ok(self.map_index().unwrap_or_else(|| points.into()))
+        let file = index.encode(self.salt, self.len);
+        self.write_index(&file);
+        let index = self.map_index().or_else(|| Index::parse(file, self.salt, self.len));
+        Ok(index.expect("what was just encoded can be decoded"))
     }
 
     /// An index is checked before it is used, so it needs no sync and its loss no error.
-    fn write_index(&self, points: &[u8]) {
-        let parts = [points, &index::trailer(points, self.salt, self.len)];
+    fn write_index(&self, bytes: &[u8]) {
         let disk = &self.shared.store.env.disk;
-        if let Err(error) = disk.replace(&self.shared.index_path(), |file| file.write(0, &parts)) {
+        if let Err(error) = disk.replace(&self.shared.index_path(), |file| file.write(0, &[bytes]))
+        {
             tracing::debug!(%error, "an index was not saved, and will be rebuilt when needed");
         }
     }

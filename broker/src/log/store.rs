@@ -13,10 +13,11 @@ use parking_lot::Mutex;
 
 use super::LogId;
 use super::format::Salt;
+use super::index::Index;
 use super::unpack::Unpacker;
 use crate::disk::{Env, File, Result};
 
-/// Each is at most 4 MiB, and mapped unless it could not be saved.
+/// Each is mapped, unless it could not be saved.
 const CACHED_INDEXES: usize = 1024;
 
 pub struct Store {
@@ -24,7 +25,7 @@ pub struct Store {
     pub unpacker: Unpacker,
     root: PathBuf,
     pub(super) files: Cache<Arc<dyn File>>,
-    pub(super) indexes: Cache<Bytes>,
+    pub(super) indexes: Cache<Index<Bytes>>,
     next_key: AtomicU64,
     unsynced_bytes: AtomicU64,
     unsynced_files: AtomicU64,

@@ -2,8 +2,8 @@
 
 use tidelog_protocol::{Offset, Timestamp};
 
+use super::aborts::Aborted;
 use super::format::{FILE_HEADER_LEN, Head, Salt};
-use super::index::Point;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Summary {
@@ -14,12 +14,15 @@ pub struct Summary {
     pub end: Offset,
     /// The size of the file.
     pub len: u64,
+    /// Markers are not counted, here or in the event time.
     pub records: u64,
     pub first_append: Timestamp,
     pub last_append: Timestamp,
     pub max_event_time: Timestamp,
     /// The earliest time at which one of its tombstones began its grace period.
     pub tombstones_since: Option<Timestamp>,
+    /// The most offsets between one of its abort markers and the start of that transaction.
+    pub longest_abort: u64,
 }
 
 impl Summary {
@@ -38,6 +41,7 @@ impl Summary {
             last_append: Timestamp::MIN,
             max_event_time: Timestamp::MIN,
             tombstones_since: None,
+            longest_abort: 0,
         }
     }
 
@@ -63,16 +67,6 @@ impl Summary {
         (rewritten || salt.is_empty()).then_some((Offset(base.parse().ok()?), rewritten))
     }
 
-    /// The index point of `head`, if it is the next entry.
-    pub fn point_for(&self, head: &Head) -> Point {
-        Point {
-            position: self.len,
-            offset: head.batch.base_offset,
-            append_time: head.stamp.append_time,
-            earlier_max_event_time: self.max_event_time,
-        }
-    }
-
     /// Counts in `head` as the next entry.
     pub fn absorb(&mut self, head: &Head) {
         let Head { stamp, batch } = head;
@@ -81,9 +75,14 @@ impl Summary {
         }
         self.end = batch.end_offset();
         self.len += head.entry_len();
-        self.records += u64::from(batch.count);
+        self.records += head.records();
         self.last_append = stamp.append_time;
-        self.max_event_time = self.max_event_time.max(batch.max_event_time);
+        if stamp.marker.is_none() {
+            self.max_event_time = self.max_event_time.max(batch.max_event_time);
+        }
+        if let Some(Aborted { first, marker, .. }) = Aborted::by(head) {
+            self.longest_abort = self.longest_abort.max(marker.since(first));
+        }
         self.tombstones_since = self.tombstones_since.into_iter().chain(stamp.cleaned_at).min();
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Record;
-use tidelog_protocol::{Offset, Timestamp};
+use tidelog_protocol::{Isolation, Offset, Timestamp};
 
+use super::aborts::Aborts;
 use super::format::Head;
 use super::index::{INTERVAL, Point};
 use super::retention::{expiry_cutoff, start_under_cap};
@@ -21,6 +22,8 @@ pub struct View {
     active: Option<Segment>,
     pub start: Offset,
     pub end: Offset,
+    /// Whether aborted records count. [`View::read`] returns them either way.
+    pub isolation: Isolation,
 }
 
 impl View {
@@ -30,7 +33,48 @@ impl View {
         active: Option<Segment>,
         offsets: Range<Offset>,
     ) -> View {
-        View { store, sealed, active, start: offsets.start, end: offsets.end }
+        View {
+            store,
+            sealed,
+            active,
+            start: offsets.start,
+            end: offsets.end,
+            isolation: Isolation::Uncommitted,
+        }
+    }
+
+    /// The part of it that a committed read sees, given the log's stable end.
+    pub fn committed(self, stable: Offset) -> View {
+        View { end: stable.clamp(self.start, self.end), isolation: Isolation::Committed, ..self }
+    }
+
+    /// The transactions whose records among `offsets` do not count.
+    pub fn aborts(&self, offsets: Range<Offset>) -> Result<Aborts> {
+        let mut found = Vec::new();
+        if self.isolation == Isolation::Committed {
+            for segment in self.segments(offsets.start..Offset(u64::MAX)) {
+                segment.find_aborts(&offsets, &mut found)?;
+            }
+        }
+        Ok(Aborts::new(found))
+    }
+
+    /// Skips to the first entry that is `wanted` and whose records count, and returns its head.
+    pub(super) fn find(
+        &self,
+        scanner: &mut Scanner,
+        wanted: impl Fn(&Head) -> bool,
+    ) -> Result<Option<Head>> {
+        while let Some(head @ Head { batch, .. }) =
+            scanner.find(|head| head.records() > 0 && wanted(head))?
+        {
+            let offsets = batch.base_offset..batch.end_offset();
+            if !batch.is_transactional() || !self.aborts(offsets)?.cover(&batch) {
+                return Ok(Some(head));
+            }
+            scanner.skip(&head);
+        }
+        Ok(None)
     }
 
     /// The size of each segment.
@@ -87,7 +131,7 @@ impl View {
             let may_hold = |head: &Head| {
                 head.batch.max_event_time >= time && head.batch.end_offset() > self.start
             };
-            while let Some(head) = scanner.find(may_hold)? {
+            while let Some(head) = self.find(&mut scanner, may_hold)? {
                 let is_it =
                     |record: &Record| record.offset >= self.start && record.event_time >= time;
                 let found = self
@@ -104,12 +148,18 @@ impl View {
     pub fn max_event_time(&self) -> Result<Option<Timestamp>> {
         let (wanted, mut max) = (self.start..self.end, None);
         for segment in self.segments(wanted.clone()) {
-            if wanted.start <= segment.base && segment.end <= wanted.end && !segment.rewritten {
-                max = max.max(Some(segment.max_event_time));
+            let is_whole = wanted.start <= segment.base && segment.end <= wanted.end;
+            if is_whole
+                && !segment.rewritten
+                && self.aborts(segment.base..segment.end)?.iter().next().is_none()
+            {
+                max = max.max((segment.records > 0).then_some(segment.max_event_time));
                 continue;
             }
             let mut scanner = scan_from(segment, wanted.start)?;
-            while let Some(head) = scanner.find(|head| Some(head.batch.max_event_time) > max)? {
+            while let Some(head) =
+                self.find(&mut scanner, |head| Some(head.batch.max_event_time) > max)?
+            {
                 self.open(&mut scanner, head, |record| {
                     max = max.max(wanted.contains(&record.offset).then_some(record.event_time));
                     None::<()>
@@ -117,39 +167,6 @@ impl View {
             }
         }
         Ok(max)
-    }
-
-    /// When the first record at `from` or later was appended.
-    pub fn next_append_time(&self, from: Offset) -> Result<Option<Timestamp>> {
-        for segment in self.segments(from..self.end) {
-            let mut scanner = scan_from(segment, from)?;
-            while let Some(head) = scanner.find(|head| head.batch.end_offset() > from)? {
-                if self.count_in(&mut scanner, head, &(from..self.end))? > 0 {
-                    return Ok(Some(head.stamp.append_time));
-                }
-            }
-        }
-        Ok(None)
-    }
-
-    /// How many records have these offsets. Only compaction makes that differ from their number.
-    pub fn count(&self, offsets: Range<Offset>) -> Result<u64> {
-        let offsets = offsets.start.max(self.start)..offsets.end.min(self.end);
-        let mut count = 0;
-        for segment in self.segments(offsets.clone()) {
-            match count_without_reading(segment.base..segment.end, segment.records, &offsets) {
-                Some(records) => count += records,
-                None => {
-                    let mut scanner = scan_from(segment, offsets.start)?;
-                    while let Some(head) =
-                        scanner.peek()?.filter(|head| head.batch.base_offset < offsets.end)
-                    {
-                        count += self.count_in(&mut scanner, head, &offsets)?;
-                    }
-                }
-            }
-        }
-        Ok(count)
     }
 
     /// The first offset that has not expired by `now`.
@@ -170,30 +187,15 @@ impl View {
     }
 
     /// The segments that overlap `offsets`.
-    fn segments(&self, offsets: Range<Offset>) -> impl Iterator<Item = &Segment> {
+    pub(super) fn segments(&self, offsets: Range<Offset>) -> impl Iterator<Item = &Segment> {
         let first = self.sealed.partition_point(|segment| segment.end <= offsets.start);
         let active = self.active.iter().filter(move |active| active.end > offsets.start);
         let overlaps = move |segment: &&Segment| segment.base.max(offsets.start) < offsets.end;
         self.sealed[first..].iter().chain(active).take_while(overlaps)
     }
 
-    /// Counts the records of the scanner's next entry that have these offsets, and moves past it.
-    fn count_in(&self, scanner: &mut Scanner, head: Head, offsets: &Range<Offset>) -> Result<u64> {
-        let spanned = head.batch.base_offset..head.batch.end_offset();
-        if let Some(count) = count_without_reading(spanned, head.batch.count.into(), offsets) {
-            scanner.skip(&head);
-            return Ok(count);
-        }
-        let mut count = 0;
-        self.open(scanner, head, |record| {
-            count += u64::from(offsets.contains(&record.offset));
-            None::<()>
-        })?;
-        Ok(count)
-    }
-
     /// [`Entry::find_record`] on the scanner's next entry.
-    fn open<T>(
+    pub(super) fn open<T>(
         &self,
         scanner: &mut Scanner,
         head: Head,
@@ -206,21 +208,9 @@ impl View {
     }
 }
 
-fn scan_from(segment: &Segment, offset: Offset) -> Result<Scanner> {
+pub(super) fn scan_from(segment: &Segment, offset: Offset) -> Result<Scanner> {
     if offset <= segment.base {
         return segment.scan_heads(segment.entries().start);
     }
     segment.scan_heads(segment.seek(|point| point.offset <= offset)?)
-}
-
-/// How many of `records`, which lie somewhere in `spanned`, are `wanted`, if that can be told.
-fn count_without_reading(
-    spanned: Range<Offset>,
-    records: u64,
-    wanted: &Range<Offset>,
-) -> Option<u64> {
-    let span = spanned.end.since(spanned.start);
-    let overlap = spanned.end.min(wanted.end).since(spanned.start.max(wanted.start));
-    (overlap == 0 || overlap == span || records == 0 || records == span)
-        .then_some(overlap.min(records))
 }

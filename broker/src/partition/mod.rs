@@ -1,11 +1,12 @@
 //! A log in service: what may be written, what may be read, and what a failure does to both.
 //!
 //! ```text
-//! start  ≤  committed  ≤  written
+//! start  ≤  stable  ≤  committed  ≤  written
 //! ```
 //!
 //! Readers see up to the committed end, which is the durable end on a `sync` topic and the written
-//! end on an `async` one.
+//! end on an `async` one. Committed reads stop at the stable end, where the oldest open
+//! transaction begins.
 //!
 //! | Condition | After                          | Reads | Writes | Until                          |
 //! |-----------|--------------------------------|-------|--------|--------------------------------|
@@ -16,10 +17,13 @@
 
 mod replay;
 mod sequence;
+mod transactions;
+
+use std::collections::BTreeMap;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
-use tidelog_protocol::{Error, ErrorKind, Offset, Result, Timestamp};
+use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Result, Timestamp};
 
 pub use replay::{Changes, Replay, Unreadable};
 
@@ -32,6 +36,8 @@ pub struct Partition {
     settings: TopicSettings,
     condition: Condition,
     committed: Offset,
+    /// The producers that may write in a transaction, each with its epoch.
+    admitted: BTreeMap<i64, i16>,
 }
 
 enum Condition {
@@ -48,11 +54,22 @@ pub struct Watermarks {
     pub epoch: u64,
     /// Records after it may have expired without anyone having looked.
     pub start: Offset,
+    pub stable: Offset,
     pub committed: Offset,
     pub durable: Offset,
     pub written: Offset,
     /// Whether it takes writes, and so whether `durable` can still rise in this epoch.
     pub serving: bool,
+}
+
+impl Watermarks {
+    /// The end of what a reader can see.
+    pub fn end(&self, isolation: Isolation) -> Offset {
+        match isolation {
+            Isolation::Committed => self.stable,
+            Isolation::Uncommitted => self.committed,
+        }
+    }
 }
 
 /// Where a batch was stored.
@@ -73,7 +90,13 @@ impl Appended {
 impl Partition {
     pub fn new(name: String, settings: TopicSettings, log: disk::Result<Log>) -> Partition {
         let unopened = Condition::Unopened(ErrorKind::Unavailable.because("not open yet"));
-        let mut partition = Partition { name, settings, condition: unopened, committed: Offset(0) };
+        let mut partition = Partition {
+            name,
+            settings,
+            condition: unopened,
+            committed: Offset(0),
+            admitted: BTreeMap::new(),
+        };
         partition.recovered(log);
         partition
     }
@@ -93,6 +116,7 @@ impl Partition {
             |log| Watermarks {
                 epoch: log.epoch(),
                 start: log.start(),
+                stable: log.stable_end(self.committed),
                 committed: self.committed,
                 durable: log.durable_end(),
                 written: log.written_end(),
@@ -148,20 +172,30 @@ impl Partition {
         now: Timestamp,
         max_producers: usize,
     ) -> Result<Appended> {
-        let (settings, log) = (self.settings, self.serving()?);
+        self.check_admission(&batch.header)?;
+        let log = self.serving()?;
         if let Some(original) = sequence::check(log.producers(), &batch.header, max_producers)? {
             let Stored { base_offset, count, append_time, .. } = original;
             return Ok(Appended { base_offset, count, append_time, epoch: log.epoch() });
         }
-        match log.append(batch, now, &settings) {
-            Ok(stamp) => {
+        let stamp = self.write(|log, settings| log.append(batch, now, settings))?;
+        Ok(Appended {
+            base_offset: batch.header.base_offset,
+            count: batch.header.count,
+            append_time: stamp.append_time,
+            epoch: stamp.epoch,
+        })
+    }
+
+    fn write<T>(
+        &mut self,
+        write: impl FnOnce(&mut Log, &TopicSettings) -> Result<T, AppendError>,
+    ) -> Result<T> {
+        let settings = self.settings;
+        match write(self.serving()?, &settings) {
+            Ok(value) => {
                 self.commit();
-                Ok(Appended {
-                    base_offset: batch.header.base_offset,
-                    count: batch.header.count,
-                    append_time: stamp.append_time,
-                    epoch: stamp.epoch,
-                })
+                Ok(value)
             }
             Err(AppendError::Refused(cause)) => Err(self.report(&cause)),
             Err(AppendError::Broken(cause)) => Err(self.fail(&cause)),

@@ -9,7 +9,7 @@
 //! | Yes                              | Same   | Follows the last      | Next      |
 //! | Yes                              | Same   | One of the last five  | A repeat  |
 //!
-//! Anything else is out of sequence.
+//! Anything else is out of sequence, except that a batch which the broker encoded has no number.
 
 use tidelog_protocol::batch::{Header, Producer};
 use tidelog_protocol::{ErrorKind, Result};
@@ -44,11 +44,12 @@ pub fn check(
             if let Some(original) = batches.iter().find(is_same) {
                 return Ok(Some(*original));
             }
-            let last = batches.last().expect("a trail has a batch");
-            Producer { id, epoch, sequence: last.sequence }.after(last.count).sequence
+            let next =
+                |last: &Stored| Producer { id, epoch, sequence: last.sequence }.after(last.count);
+            batches.last().map_or(0, |last| next(last).sequence)
         }
     };
-    if sequence != expected {
+    if sequence >= 0 && sequence != expected {
         return Err(ErrorKind::OutOfSequence.because(format!(
             "producer {id} sent sequence {sequence}, but the partition expects {expected}"
         )));

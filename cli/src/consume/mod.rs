@@ -12,7 +12,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tidelog_client::{Admin, Commits, ConsumerBuilder, Missed, Offset, Position, Reset, Source};
+use tidelog_client::{
+    Admin, Commits, ConsumerBuilder, Isolation, Missed, Offset, Position, Reset, Source,
+};
 
 use crate::connection::Connection;
 use crate::exit;
@@ -67,6 +69,10 @@ pub struct Args {
     /// End at the topic's present end, instead of following it
     #[arg(short, long)]
     exit: bool,
+    /// Also print the records of open and aborted transactions
+    #[arg(long)]
+    uncommitted: bool,
+
     #[command(flatten)]
     format: FormatFlags,
     #[command(flatten)]
@@ -80,7 +86,8 @@ pub async fn run(mut args: Args) -> Result<()> {
     args.topics.sort();
     args.topics.dedup();
     let client = args.connection.connect().await?;
-    let consumer = client.consumer().reset(Reset::ToStart).on_missed(warn_of);
+    let consumer =
+        client.consumer().isolation(args.isolation()).reset(Reset::ToStart).on_missed(warn_of);
     let mut consumer = args.in_group(consumer.reconnect_timeout(OUTAGE_NOTICE));
     for topic in &args.topics {
         if args.regex {
@@ -100,6 +107,10 @@ pub async fn run(mut args: Args) -> Result<()> {
 }
 
 impl Args {
+    fn isolation(&self) -> Isolation {
+        if self.uncommitted { Isolation::Uncommitted } else { Isolation::Committed }
+    }
+
     fn in_group(&self, consumer: ConsumerBuilder) -> ConsumerBuilder {
         let Some(group) = &self.group else { return consumer };
         if self.peek {
@@ -121,7 +132,13 @@ impl Args {
             // Only a plain offset can lie past the end, and then -e comes first.
             Some(Position::Offset(until)) if self.exit => {
                 let mut bounds = BTreeMap::<Offset, Vec<u32>>::new();
-                for end in admin.list_offsets(topic, &self.partitions, Position::End).await? {
+                let ends = admin.list_offsets_with(
+                    topic,
+                    &self.partitions,
+                    Position::End,
+                    self.isolation(),
+                );
+                for end in ends.await? {
                     bounds.entry(end.offset.min(until)).or_default().push(end.partition);
                 }
                 let bounded =

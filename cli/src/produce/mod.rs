@@ -1,8 +1,11 @@
 //! `tidelog produce`: one thread reads and parses the input, while another sends its records.
 //!
 //! However it ends, it waits for the broker's answers and says how many records were stored. At an
-//! error in the input, those are exactly the records before that line.
+//! error in the input, those are exactly the records before that line, unless `--atomic` makes
+//! them all or none.
 
+mod atomic;
+mod plain;
 mod progress;
 mod session;
 mod template;
@@ -23,6 +26,7 @@ use template::Template;
 Examples:
   echo hello | tidelog produce greetings
   tidelog produce flights --file samples/flights.csv --key-field tailnum --time-field scheduled
+  tidelog produce orders --file orders.jsonl --atomic
   echo alice: | tidelog produce users -K : -Z
   tidelog consume orders --json -e | tidelog produce orders-copy --format records")]
 pub struct Args {
@@ -42,6 +46,9 @@ pub struct Args {
     #[arg(long, default_value = "all")]
     #[arg(value_parser = PossibleValuesParser::new(["0", "1", "all"]).map(acks))]
     acks: Acks,
+
+    #[command(flatten)]
+    atomic: atomic::Options,
 
     #[command(flatten)]
     template: Template,
@@ -74,6 +81,8 @@ pub async fn run(args: Args) -> Result<()> {
     }
 
     let builder = client.producer_builder().acks(args.acks).compression(args.compression);
-    let producer = builder.stop_on_failure(true).build();
-    session::run(source, format, &args, &producer).await
+    match args.atomic.is_on() {
+        true => atomic::run(source, format, &args, builder).await,
+        false => plain::run(source, format, &args, builder).await,
+    }
 }

@@ -1,19 +1,18 @@
-//! Carries records from the reading thread to the producer, and accounts for them at the end.
+//! Carries records from the reading thread to the producer.
 
 use std::io;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
-use tidelog_client::{Producer, Tally};
+use tidelog_client::{Delivery, NewRecord, Tally};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::Args;
 use super::progress::Progress;
-use crate::exit;
+
 use crate::input::{self, Chunk, Format, Source};
-use crate::report::human;
 
 /// How far reading may run ahead of sending, in chunks of about 1 MiB or one line.
 const CHUNKS_AHEAD: usize = 2;
@@ -25,21 +24,34 @@ const DEBOUNCE: Duration = Duration::from_millis(500);
 /// What the reading thread sends. Its last message is the end, or an error.
 type Message = Result<Option<Chunk>, input::Error>;
 
-enum Ending {
-    InputEnded,
-    Interrupted,
+/// A producer or a transaction.
+pub trait Sink {
+    async fn send(&self, record: NewRecord<'_>) -> tidelog_client::Result<Delivery>;
+    async fn flush(&self) -> tidelog_client::Result<()>;
+    fn tally(&self) -> Tally;
 }
 
-struct Session<'a> {
+pub enum Ending {
+    InputEnded,
+    Interrupted { last_line: u64 },
+}
+
+struct Session<'a, S> {
     args: &'a Args,
-    producer: &'a Producer,
+    producer: &'a S,
     progress: Progress,
     /// The line on which the last record that the producer took begins.
     last_line: u64,
 }
 
-pub async fn run(source: Source, format: Format, args: &Args, producer: &Producer) -> Result<()> {
-    let (name, is_file) = (source.name.clone(), source.size.is_some());
+/// Sends the input and waits for the answers. The inner error is at a line, before which every
+/// record has been acknowledged.
+pub async fn run(
+    source: Source,
+    format: Format,
+    args: &Args,
+    producer: &impl Sink,
+) -> Result<Result<Ending>> {
     let (stop, impatience) = (Signals::listen()?, Signals::listen()?);
     let mut session = Session { args, producer, progress: Progress::start(&source), last_line: 0 };
     let messages = session.start_reading(source, format)?;
@@ -48,42 +60,13 @@ pub async fn run(source: Source, format: Format, args: &Args, producer: &Produce
         let ending = session.forward(messages, stop).await;
         producer.flush().await.map(|()| ending).map_err(anyhow::Error::from)
     };
-    let outcome = tokio::select! {
+    tokio::select! {
         outcome = work => outcome,
         () = impatience.run_out() => Err(anyhow!("gave up waiting for the broker to answer")),
-    };
-    let last_line = session.last_line;
-    drop(session);
-
-    let (topic, tally) = (&args.topic, producer.tally());
-    let stored = format!("stored {} in topic {topic:?}", human::count(tally.stored, "record"));
-    match outcome {
-        Err(error) => bail!("{error:#}\n{stored}{}", not_stored(tally)),
-        Ok(Err(error)) => bail!("{name}, {error:#}\n{stored} before that line, and none after it"),
-        Ok(Ok(Ending::InputEnded)) => exit::note(stored),
-        // Ctrl-C is how a live pipe ends, but a file is left half done.
-        Ok(Ok(Ending::Interrupted)) if !is_file => {
-            exit::note(format_args!("interrupted; {stored}"))
-        }
-        Ok(Ok(Ending::Interrupted)) => {
-            bail!(
-                "interrupted after line {last_line} of {name}\n{stored}, and none after that line"
-            )
-        }
     }
-    Ok(())
 }
 
-/// What became of the other records that had been read when the broker failed.
-fn not_stored(tally: Tally) -> String {
-    let mut text = String::new();
-    if tally.unknown + tally.pending > 0 {
-        text += &format!("; {} more may have been stored", tally.unknown + tally.pending);
-    }
-    text + "; the rest of the input was not"
-}
-
-impl Session<'_> {
+impl<S: Sink> Session<'_, S> {
     /// The thread is never joined, since nothing can wake it from a read of a silent pipe.
     fn start_reading(&self, source: Source, format: Format) -> Result<mpsc::Receiver<Message>> {
         let (sender, messages) = mpsc::channel(CHUNKS_AHEAD);
@@ -116,7 +99,7 @@ impl Session<'_> {
                 message = messages.recv() => match message.transpose()? {
                     Some(Some(chunk)) => self.send(&chunk).await?,
                     Some(None) => return Ok(Ending::InputEnded),
-                    None if is_stopping => return Ok(Ending::Interrupted),
+                    None if is_stopping => return Ok(Ending::Interrupted { last_line: self.last_line }),
                     None => panic!("the reading thread has died"),
                 },
                 // While the input pauses, a refusal must not go unnoticed.
@@ -147,10 +130,10 @@ impl Session<'_> {
 }
 
 /// Ctrl-C and SIGTERM. Every listener hears every signal.
-struct Signals([Signal; 2]);
+pub struct Signals([Signal; 2]);
 
 impl Signals {
-    fn listen() -> Result<Signals> {
+    pub fn listen() -> Result<Signals> {
         let listen = || Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
         listen().map(Signals).map_err(|error: io::Error| anyhow!("cannot catch signals: {error}"))
     }
@@ -164,7 +147,7 @@ impl Signals {
     }
 
     /// Completes at a second signal, or [`GRACE`] after the first.
-    async fn run_out(mut self) {
+    pub async fn run_out(mut self) {
         self.next().await;
         tokio::time::sleep(DEBOUNCE).await;
         while self.next().now_or_never().is_some() {}

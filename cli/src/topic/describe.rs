@@ -48,6 +48,8 @@ struct Partition {
     partition: u32,
     start_offset: Option<u64>,
     end_offset: Option<u64>,
+    stable_offset: Option<u64>,
+    held_by: Option<String>,
     records: Option<u64>,
     bytes: Option<u64>,
     segments: Option<u64>,
@@ -62,6 +64,8 @@ impl From<&PartitionState> for Partition {
             partition: state.partition,
             start_offset: known(state.start_offset.0),
             end_offset: known(state.end_offset.0),
+            stable_offset: known(state.stable_offset.0),
+            held_by: state.held_by.clone(),
             records: known(state.records),
             bytes: known(state.bytes),
             segments: known(state.segments),
@@ -87,6 +91,21 @@ impl fmt::Display for Description {
         if self.partitions.len() > 1 {
             table.row(&[&"total", &"", &"", &self.records, &human::bytes(self.bytes)]);
         }
-        write!(f, "{}\n{table}", self.topic)
+        write!(f, "{}\n{table}", self.topic)?;
+        let mut held =
+            self.partitions.iter().filter(|it| it.stable_offset < it.end_offset).peekable();
+        if held.peek().is_some() {
+            let mut table =
+                Table::with_header(&["PARTITION", "READABLE TO", "HELD BY TRANSACTION"]);
+            for it in held {
+                table.row(&[
+                    &it.partition,
+                    &optional(it.stable_offset),
+                    &optional(it.held_by.as_ref()),
+                ]);
+            }
+            write!(f, "\n{table}")?;
+        }
+        Ok(())
     }
 }

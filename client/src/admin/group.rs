@@ -121,15 +121,25 @@ impl Admin {
         bookmarks: impl IntoIterator<Item = Bookmark>,
     ) -> Result<()> {
         let bookmarks = bookmarks.into_iter().map(Bookmark::into_wire).collect();
-        let request =
-            v1::CommitRequest { group: group.into(), bookmarks, member_id: String::new() };
+        let request = v1::CommitRequest { group: group.into(), bookmarks, ..Default::default() };
         call!(self.client, Overwrites, groups.commit(request)).await.map(drop)
     }
 
     /// Reads a group's bookmarks on `topics`, or on all if that is empty. A group that does not
     /// exist has none.
     pub async fn bookmarks(&self, group: &str, topics: &[&str]) -> Result<Vec<Bookmark>> {
-        let request = v1::GetBookmarksRequest { group: group.into(), topics: owned(topics) };
+        self.read_bookmarks(group, topics, false).await
+    }
+
+    /// With `stable`, it waits for the transactions that may yet move them.
+    pub(crate) async fn read_bookmarks(
+        &self,
+        group: &str,
+        topics: &[&str],
+        stable: bool,
+    ) -> Result<Vec<Bookmark>> {
+        let request =
+            v1::GetBookmarksRequest { group: group.into(), topics: owned(topics), stable };
         let reply = call!(self.client, Reads, groups.get_bookmarks(request)).await?;
         Ok(reply.bookmarks.into_iter().map(Bookmark::from_wire).collect())
     }

@@ -6,6 +6,7 @@ mod group;
 mod offsets;
 mod progress;
 mod topic;
+mod transaction;
 
 pub use broker::{BrokerInfo, BrokerStatus, Lag, Outage};
 pub use group::{Bookmark, Move, Seek};
@@ -14,6 +15,8 @@ pub use progress::{GroupDescription, GroupState, GroupSummary, Member, Progress,
 pub use topic::{
     AlteredTopic, CreatedTopic, NewTopic, PartitionState, Topic, TopicChange, TopicDescription,
 };
+
+pub use transaction::{PendingBookmark, TransactionState, TransactionStatus};
 
 use crate::{Client, ErrorKind, Result};
 

@@ -3,7 +3,7 @@
 use tidelog_proto::v1;
 
 use crate::call::call;
-use crate::{Admin, Offset, Position, Result};
+use crate::{Admin, Isolation, Offset, Position, Result};
 
 /// Where a position lies in one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +81,18 @@ impl Admin {
         partitions: &[u32],
         position: Position,
     ) -> Result<Vec<PartitionOffset>> {
-        self.resolve(topic, partitions, position.into()).await
+        self.list_offsets_with(topic, partitions, position, Isolation::Committed).await
+    }
+
+    /// As [`Admin::list_offsets`], for a reader who may not be a committed one.
+    pub async fn list_offsets_with(
+        &self,
+        topic: &str,
+        partitions: &[u32],
+        position: Position,
+        isolation: Isolation,
+    ) -> Result<Vec<PartitionOffset>> {
+        self.resolve(topic, partitions, position.into(), isolation).await
     }
 
     /// As [`Admin::list_offsets`], for a position that may carry an epoch.
@@ -90,11 +101,13 @@ impl Admin {
         topic: &str,
         partitions: &[u32],
         position: v1::Position,
+        isolation: Isolation,
     ) -> Result<Vec<PartitionOffset>> {
         let request = v1::ListOffsetsRequest {
             topic: topic.into(),
             partitions: partitions.into(),
             position: Some(position),
+            isolation: v1::Isolation::from(isolation).into(),
         };
         let reply = call!(self.client, Reads, log.list_offsets(request)).await?;
         let offsets = reply.offsets.into_iter().map(|found| PartitionOffset {

@@ -169,9 +169,13 @@ pub struct PartitionState {
     pub partition: u32,
     /// The oldest retained offset.
     pub start_offset: Offset,
-    /// The end of what can be read.
+    /// The end of what can be read, open transactions included.
     pub end_offset: Offset,
-    /// How many records can be read. Compaction makes it less than the end minus the start.
+    /// Where committed reads end: the start of the oldest open transaction, or else the end.
+    pub stable_offset: Offset,
+    /// The transactional id of the transaction that holds them there, if one does.
+    pub held_by: Option<String>,
+    /// How many records a committed read returns.
     pub records: u64,
     /// The size of its segments.
     pub bytes: u64,
@@ -211,6 +215,8 @@ impl Admin {
             partition: state.partition,
             start_offset: Offset(state.start_offset),
             end_offset: Offset(state.end_offset),
+            stable_offset: Offset(state.stable_offset),
+            held_by: Some(state.held_by).filter(|id| !id.is_empty()),
             records: state.records,
             bytes: state.bytes,
             segments: state.segments,

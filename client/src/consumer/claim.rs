@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::cursor::{Place, TopicRef};
-use crate::{Bookmark, Offset, TopicPartition};
+use crate::{Bookmark, Commits, Offset, TopicPartition};
 
 #[derive(Debug)]
 pub(super) struct Claim {
@@ -33,8 +33,7 @@ pub(super) struct Claim {
 pub(super) struct Holder {
     /// Empty for a consumer that has not joined.
     pub member_id: Arc<str>,
-    /// Whether a record counts only once it is marked done.
-    pub awaits_done: bool,
+    pub commits: Commits,
     /// Told when a claim that was let go has no open record left.
     pub finished: Arc<Notify>,
 }
@@ -55,6 +54,8 @@ struct Ledger {
     open: VecDeque<Ticket>,
     /// The first record that was dropped without being done. The floor never passes it.
     abandoned: Option<Ticket>,
+    /// The first record that was yielded since the last transaction ended.
+    unsettled: Option<Place>,
     /// What the broker is known to hold.
     committed: Option<Place>,
     is_let_go: bool,
@@ -75,7 +76,7 @@ impl Ledger {
     }
 
     fn is_finished(&self) -> bool {
-        self.is_let_go && self.open.is_empty()
+        self.is_let_go && self.open.is_empty() && self.unsettled.is_none()
     }
 }
 
@@ -110,8 +111,10 @@ impl Claim {
     pub fn yielded(&self, ticket: Ticket) {
         let mut ledger = self.ledger.lock();
         ledger.next = Some(Place { offset: ticket.place.offset + 1, ..ticket.place });
-        if self.holder.awaits_done {
-            ledger.open.push_back(ticket);
+        match self.holder.commits {
+            Commits::WhenDone => ledger.open.push_back(ticket),
+            Commits::InTransaction => _ = ledger.unsettled.get_or_insert(ticket.place),
+            _ => {}
         }
     }
 
@@ -153,12 +156,32 @@ impl Claim {
     }
 
     #[inline]
-    fn close(&self, change: impl FnOnce(&mut Ledger)) {
+    fn close<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
         let mut ledger = self.ledger.lock();
-        change(&mut ledger);
+        let result = change(&mut ledger);
         if ledger.is_finished() {
             self.holder.finished.notify_one();
         }
+        result
+    }
+
+    /// Whether it has yielded a record that no transaction has settled.
+    pub fn is_unsettled(&self) -> bool {
+        self.ledger.lock().unsettled.is_some()
+    }
+
+    /// Takes note that a transaction has committed the bookmark at `place`.
+    pub fn settle(&self, place: Place) {
+        self.close(|ledger| (ledger.committed, ledger.unsettled) = (Some(place), None));
+    }
+
+    /// Takes back what is unsettled, and tells where the reader has to go for it.
+    pub fn rewind(&self) -> Option<Place> {
+        self.close(|ledger| ledger.unsettled.take().inspect(|first| ledger.next = Some(*first)))
+    }
+
+    pub fn next(&self) -> Option<Place> {
+        self.ledger.lock().next
     }
 
     /// Whether nothing more will be done under this claim.

@@ -56,7 +56,7 @@ impl Driver {
         let Options { sources, patterns, group: name, grouping, reading } = options;
         let (admin, mut plans) = (client.admin(), Vec::new());
         for source in &sources {
-            plans.push(Plan::of(&admin, source).await?);
+            plans.push(Plan::of(&admin, source, reading.isolation).await?);
         }
         let growing =
             plans.iter().filter(|plan| plan.grows && !joins).map(|plan| plan.topic.clone());
@@ -97,8 +97,11 @@ impl Driver {
 
     /// Reads all of a plan's partitions, for a consumer that shares with nobody.
     async fn read_whole(&mut self, plan: &Plan, group: Option<&str>) -> Result<()> {
+        let stable = self.group.as_ref().is_some_and(|it| it.commits() == Commits::InTransaction);
         let bookmarks = match group {
-            Some(group) => plan::bookmarks(&self.client.admin(), group, &plan.topic.name).await?,
+            Some(group) => {
+                plan::bookmarks(&self.client.admin(), group, &plan.topic.name, stable).await?
+            }
             None => Default::default(),
         };
         for &partition in &plan.partitions {
@@ -140,23 +143,29 @@ impl Driver {
         self.valid_until.is_some_and(|until| until <= Instant::now())
     }
 
-    /// Takes one piece of the group's news. It is pending while the session is in doubt.
+    /// Takes one piece of the group's news. It is pending while the session is in doubt, or a
+    /// transaction is being committed.
     #[cold]
     fn look(&mut self) -> Poll<Result<Step>> {
         self.revoked.drain(..).for_each(|claim| claim.let_go());
         let look = self.group.as_ref().expect("only a group is looked at").look();
-        (self.must_look, self.valid_until) = (look.news.is_some(), look.valid_until);
+        (self.must_look, self.valid_until) =
+            (look.news.is_some() || look.is_held, look.valid_until);
         if let Some(membership) = &mut self.membership {
             membership.expects_more = look.expects_more;
         }
         let names = |claims: &[Arc<Claim>]| claims.iter().map(|claim| claim.name()).collect();
         let event = match look.news {
-            None if self.is_in_doubt() => return Poll::Pending,
+            None if look.is_held || self.is_in_doubt() => return Poll::Pending,
             None => return Poll::Ready(Ok(Step::Again)),
             Some(News::Trouble(error)) => return Poll::Ready(Err(error)),
             Some(News::Ended(error)) => {
                 self.membership.iter_mut().for_each(|membership| membership.is_over = true);
                 return Poll::Ready(Err(error));
+            }
+            Some(News::Rewound(places)) => {
+                places.iter().for_each(|(claim, place)| self.reader.rewind(claim, *place));
+                return Poll::Ready(Ok(Step::Again));
             }
             Some(News::Assigned(claims)) => {
                 claims.iter().for_each(|claim| self.take_up(claim));
@@ -265,7 +274,7 @@ impl Driver {
             return Poll::Pending;
         }
         // Two such members would each wait for the other to commit, which they do after the end.
-        if self.group.as_ref().is_some_and(|group| group.commits() == Commits::Manual) {
+        if self.group.as_ref().is_some_and(|group| group.commits().are_explicit()) {
             return Poll::Ready(Ok(()));
         }
         let others = membership.others.get_or_insert_with(|| {

@@ -12,6 +12,7 @@ use tidelog_proto::v1;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
+use super::options::ReadOptions;
 use crate::transport::Effect;
 use crate::{Client, Result};
 
@@ -33,15 +34,17 @@ impl Link {
     pub fn open(
         client: &Client,
         follow: Vec<v1::Cursor>,
-        window_bytes: u64,
+        options: &ReadOptions,
         delay: Duration,
     ) -> Link {
+        let window_bytes = options.prefetch_bytes;
         let part_bytes = window_bytes.div_ceil(WINDOW_PARTS);
         let first = v1::SubscribeRequest {
             follow,
             format: v1::Format::Batches.into(),
             max_bytes: part_bytes.min(MAX_REPLY_BYTES) as u32,
             window_bytes,
+            isolation: v1::Isolation::from(options.isolation).into(),
             ..Default::default()
         };
         let (requests, later) = mpsc::unbounded_channel();

@@ -23,6 +23,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::{Stream, StreamExt};
 
+pub(crate) use group::{HeldInputs, Inputs};
 pub use options::{Commits, ConsumerBuilder, Missed, Reset};
 pub use record::Record;
 pub use source::Source;
@@ -111,7 +112,8 @@ impl Consumer {
         to: impl Into<Position>,
     ) -> Result<()> {
         let index = self.index_of("seek in", topic, partition)?;
-        let places = plan::places(&self.0.client.admin(), topic, &[partition], to.into()).await?;
+        let (admin, isolation) = (self.0.client.admin(), self.0.reader.options.isolation);
+        let places = plan::places(&admin, topic, &[partition], to.into(), isolation).await?;
         self.0.reader.seek(index, places.get(&partition).copied());
         Ok(())
     }
@@ -158,6 +160,8 @@ impl Consumer {
             Commits::WhenDone => group.commit_progress().await,
             Commits::Manual => group.commit_floors(claims).await,
             Commits::BeforeYielding => Ok(()),
+            Commits::InTransaction => Err(ErrorKind::InvalidArgument
+                .because("the consumer's bookmarks move only when a transaction commits")),
         }
     }
 
@@ -207,6 +211,14 @@ impl Consumer {
         })
     }
 
+    pub(crate) fn inputs(&self) -> Result<Inputs> {
+        let group = self.0.group.as_ref().filter(|it| it.commits() == Commits::InTransaction);
+        group.map(Group::inputs).ok_or_else(|| {
+            ErrorKind::InvalidArgument
+                .because("a transaction's consumer needs a group, and `Commits::InTransaction`")
+        })
+    }
+
     fn group(&self) -> Result<&Group> {
         self.0.group.as_ref().ok_or_else(|| {
             ErrorKind::InvalidArgument
@@ -214,7 +226,7 @@ impl Consumer {
         })
     }
 
-    /// Commits, unless [`Commits::Manual`] was chosen, and leaves the group, so that its partitions
+    /// Commits, unless that is left to you or to transactions, and leaves the group, so that its partitions
     /// move at once. It does not wait for records that are not done: they are read again.
     pub async fn close(self) -> Result<()> {
         match self.0.group {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::driver::Driver;
-use crate::{Client, Consumer, ErrorKind, Offset, Result, Source};
+use crate::{Client, Consumer, ErrorKind, Isolation, Offset, Result, Source};
 
 /// Keeps every interval far from overflowing a clock.
 const MAX_INTERVAL: Duration = Duration::from_secs(365 * 86_400);
@@ -24,6 +24,16 @@ pub enum Commits {
     /// At most once: before records are yielded, a reply at a time. A crash loses the rest of the
     /// reply, and a close or a handover loses nothing.
     BeforeYielding,
+    /// Exactly once: with each transaction that is [begun with](crate::TransactionalProducer::begin_with)
+    /// this consumer. A revoked partition is kept until what was yielded from it has been committed.
+    InTransaction,
+}
+
+impl Commits {
+    /// Whether bookmarks move only when the application says so.
+    pub(super) fn are_explicit(self) -> bool {
+        matches!(self, Commits::Manual | Commits::InTransaction)
+    }
 }
 
 /// What a consumer does when the records at its position have expired or been trimmed.
@@ -63,6 +73,7 @@ pub(super) struct Options {
 }
 
 pub(super) struct ReadOptions {
+    pub isolation: Isolation,
     pub reset: Reset,
     pub on_missed: Box<dyn FnMut(Missed) + Send>,
     pub prefetch_bytes: u64,
@@ -116,6 +127,7 @@ pub struct ConsumerBuilder {
 impl ConsumerBuilder {
     pub(crate) fn new(client: Client) -> Self {
         let reading = ReadOptions {
+            isolation: Isolation::Committed,
             reset: Reset::Fail,
             on_missed: Box::new(drop),
             prefetch_bytes: 8 << 20,
@@ -198,6 +210,13 @@ impl ConsumerBuilder {
     /// partitions to the others, and joins again when it is next polled. The default is 5 minutes.
     pub fn stuck_timeout(mut self, timeout: Duration) -> Self {
         self.options.grouping.stuck_timeout = timeout.clamp(MIN_INTERVAL, MAX_INTERVAL);
+        self
+    }
+
+    /// What is seen of transactions. The default is [`Isolation::Committed`], with which the end of a
+    /// partition is where its oldest open transaction begins.
+    pub fn isolation(mut self, isolation: Isolation) -> Self {
+        self.options.reading.isolation = isolation;
         self
     }
 

@@ -8,7 +8,9 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 
 use super::cursor::{Bound, Place, TopicRef};
-use crate::{Admin, ErrorKind, PartitionOffset, Position, Progress, Result, Retry, Source, Topic};
+use crate::{
+    Admin, ErrorKind, Isolation, PartitionOffset, Position, Progress, Result, Retry, Source, Topic,
+};
 
 /// How often a member that has reached its ends asks whether the others have reached theirs.
 const GROUP_POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -27,7 +29,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub async fn of(admin: &Admin, source: &Source) -> Result<Plan> {
+    pub async fn of(admin: &Admin, source: &Source, isolation: Isolation) -> Result<Plan> {
         let topic = admin.topic(&source.topic).await?;
         let partitions = match source.partitions.last() {
             None => (0..topic.partitions).collect(),
@@ -36,13 +38,13 @@ impl Plan {
         };
         let (mut starts, mut bounds) = (None, None);
         if let Some(from) = source.from {
-            starts = Some(places(admin, &topic.name, &partitions, from).await?);
+            starts = Some(places(admin, &topic.name, &partitions, from, isolation).await?);
         }
         if let Some(until) = source.until {
             let bound = |PartitionOffset { partition, offset, end_offset, .. }| {
                 (partition, Bound { offset, existed: offset <= end_offset })
             };
-            let found = admin.list_offsets(&topic.name, &partitions, until).await?;
+            let found = admin.resolve(&topic.name, &partitions, until.into(), isolation).await?;
             bounds = Some(found.into_iter().map(bound).collect());
         }
         let grows = source.partitions.is_empty() && source.until.is_none();
@@ -66,12 +68,13 @@ pub(super) async fn places(
     topic: &str,
     partitions: &[u32],
     position: Position,
+    isolation: Isolation,
 ) -> Result<HashMap<u32, Place>> {
     if position == Position::Start {
         return Ok(HashMap::new());
     }
     let is_exact = matches!(position, Position::Offset(_) | Position::End);
-    let found = admin.list_offsets(topic, partitions, position).await?.into_iter();
+    let found = admin.resolve(topic, partitions, position.into(), isolation).await?.into_iter();
     Ok(found
         .filter(|found| is_exact || found.offset > found.start_offset)
         .map(|PartitionOffset { partition, offset, epoch, .. }| {
@@ -84,8 +87,9 @@ pub(super) async fn bookmarks(
     admin: &Admin,
     group: &str,
     topic: &str,
+    stable: bool,
 ) -> Result<HashMap<u32, Place>> {
-    let bookmarks = admin.bookmarks(group, &[topic]).await?.into_iter();
+    let bookmarks = admin.read_bookmarks(group, &[topic], stable).await?.into_iter();
     Ok(bookmarks.map(|at| (at.partition, Place { offset: at.offset, epoch: at.epoch })).collect())
 }
 

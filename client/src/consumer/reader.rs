@@ -22,7 +22,7 @@ const MIN_UNPACK_LIMIT: u32 = 128 << 20;
 
 pub(super) struct Reader {
     client: Client,
-    options: ReadOptions,
+    pub options: ReadOptions,
     pub cursors: Cursors,
     link: Link,
     backoff: Backoff,
@@ -35,7 +35,7 @@ pub(super) struct Failure(pub Error, pub Option<Arc<TopicRef>>);
 
 impl Reader {
     pub fn new(client: Client, options: ReadOptions) -> Reader {
-        let link = Link::open(&client, Vec::new(), options.prefetch_bytes, Duration::ZERO);
+        let link = Link::open(&client, Vec::new(), &options, Duration::ZERO);
         let (cursors, backoff) = Default::default();
         Reader { client, options, cursors, link, backoff, current: None }
     }
@@ -66,6 +66,17 @@ impl Reader {
     pub fn seek(&mut self, index: usize, place: Option<Place>) {
         self.discard_reply(index);
         self.link.follow(self.cursors[index].seek(place));
+    }
+
+    /// Goes back to `place`, if the partition is still read under `claim`.
+    pub fn rewind(&mut self, claim: &Arc<Claim>, place: Place) {
+        let is_under = |index: &usize| {
+            self.cursors[*index].claim.as_ref().is_some_and(|it| Arc::ptr_eq(it, claim))
+        };
+        if let Some(index) = self.cursors.find(&claim.topic.name, claim.partition).filter(is_under)
+        {
+            self.seek(index, Some(place));
+        }
     }
 
     /// Stops a cursor that is live, for as long as `state` says.
@@ -170,7 +181,7 @@ impl Reader {
             |cursor: &&mut Cursor| matches!(cursor.state, State::Following | State::Waiting);
         let follow = self.cursors.iter_mut().filter(is_live).map(Cursor::follow).collect();
         let delay = self.backoff.next_delay();
-        self.link = Link::open(&self.client, follow, self.options.prefetch_bytes, delay);
+        self.link = Link::open(&self.client, follow, &self.options, delay);
         let is_overdue = self.backoff.is_overdue(self.options.reconnect_timeout, Instant::now());
         if is_overdue || error.retry() != Retry::Safe { Err(error) } else { Ok(()) }
     }

@@ -91,9 +91,7 @@ impl Reply {
     fn open(&self, stored: v1::Batch) -> Result<Stage> {
         let (batch, limit) = (Batch::parse(stored.data)?, self.unpack_limit);
         let append_time = Timestamp(stored.append_time);
-        if batch.header.is_control() {
-            return Ok(Stage::Between);
-        }
+
         if batch.header.compression == Compression::None || batch.body.len() <= offload::SMALL_BYTES
         {
             match batch.unpack(limit.min(IN_PLACE_BYTES)) {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use tidelog_proto::v1;
 use tidelog_protocol::batch::{Builder, HEADER_LEN};
 
 use super::delivery::Outcome;
@@ -76,6 +77,9 @@ pub(super) struct Buffer {
     /// The first failure that no flush has reported. Flushes that overlap share it.
     failure: Arc<OnceLock<Error>>,
     stopped: Option<Error>,
+    is_abandoned: bool,
+    /// The one that all of its records are in.
+    pub transaction: Option<v1::Transaction>,
 }
 
 impl Buffer {
@@ -89,6 +93,15 @@ impl Buffer {
 
     pub fn is_empty(&self) -> bool {
         self.unsettled.is_empty()
+    }
+
+    /// Forgets how the last transaction went, and puts the next records in this one.
+    pub fn enter(&mut self, transaction: v1::Transaction) {
+        assert!(self.is_empty(), "the last transaction's records have been answered");
+        (self.transaction, self.tally) = (Some(transaction), Tally::default());
+        if !self.is_abandoned {
+            (self.failure, self.stopped) = Default::default();
+        }
     }
 
     /// Takes note of `topic`, whose batches may be at most `limit_bytes` long. `wanted` says that
@@ -250,6 +263,7 @@ impl Buffer {
         }
         self.failure.get_or_init(|| unsent.clone());
         self.stopped.get_or_insert(unsent);
+        self.is_abandoned = true;
     }
 
     fn withdraw_all(&mut self, error: &Error) {

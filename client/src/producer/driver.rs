@@ -57,11 +57,15 @@ pub(super) struct Driver {
 
 impl Driver {
     pub fn new(shared: Arc<Shared>) -> Driver {
-        let Options { idempotent, delivery_timeout, .. } = shared.options;
+        let Options { idempotent, is_transactional, delivery_timeout, .. } = shared.options;
+        let outbox = match is_transactional {
+            true => Outbox::transactional(delivery_timeout),
+            false => Outbox::new(idempotent, delivery_timeout),
+        };
         Driver {
             shared,
             packing: FuturesOrdered::new(),
-            outbox: Outbox::new(idempotent, delivery_timeout),
+            outbox,
             connection: Connection::None,
             backoff: Backoff::default(),
             outage: None,
@@ -95,7 +99,8 @@ impl Driver {
         while self.packing.len() < MAX_PACKING
             && let Some((queue, departure)) = buffer.take()
         {
-            self.packing.push_back(pack(queue, departure, self.shared.options).boxed());
+            let (options, transaction) = (self.shared.options, buffer.transaction.clone());
+            self.packing.push_back(pack(queue, departure, options, transaction).boxed());
         }
         next_ripe
     }
@@ -236,7 +241,12 @@ async fn open(
     Ok((transport.first_call(Link::open(transport.channel())).await?, id))
 }
 
-async fn pack(queue: QueueId, departure: Departure, options: Options) -> (QueueId, Parcel) {
+async fn pack(
+    queue: QueueId,
+    departure: Departure,
+    options: Options,
+    transaction: Option<v1::Transaction>,
+) -> (QueueId, Parcel) {
     let Departure { topic, builder, resume } = departure;
     let is_slow = options.compression != Compression::None && builder.size() > offload::SMALL_BYTES;
     let pack = move || builder.pack(options.compression);
@@ -250,6 +260,7 @@ async fn pack(queue: QueueId, departure: Departure, options: Options) -> (QueueI
         acks: acks.into(),
         resume,
         topic_id: topic.id.clone(),
+        transaction,
         ..Default::default()
     };
     (queue, Parcel { request, batch: if is_slow { offload::run(pack).await } else { pack() } })

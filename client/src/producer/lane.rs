@@ -5,7 +5,7 @@
 //! | Stored                          | It is settled, and the rest go on                        |
 //! | Refused for now                 | They are sent again as they are                          |
 //! | Unknown                         | The same if they are numbered, and else they fail        |
-//! | Out of sequence, or unknown id  | They are numbered afresh, and sent again                 |
+//! | Out of sequence, or unknown id  | They are numbered afresh, or in a transaction fail       |
 //! | Any other, or its time is over  | They fail                                                |
 
 use std::collections::VecDeque;
@@ -38,14 +38,21 @@ struct Flight {
     in_doubt: bool,
 }
 
+/// The topic and the transaction that sequence numbers count in, and the next of them.
+#[derive(Debug)]
+struct Numbering {
+    topic_id: String,
+    transaction: Option<u64>,
+    next: Producer,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Lane {
     flights: VecDeque<Flight>,
     /// How many have been sent in the present attempt, and how many of those are answered.
     sent: usize,
     answered: usize,
-    /// The topic that the numbers count in, and the next of them.
-    numbering: Option<(String, Producer)>,
+    numbering: Option<Numbering>,
     /// Why the last attempt failed, until one succeeds.
     trouble: Option<Error>,
     is_resting: bool,
@@ -79,7 +86,8 @@ impl Lane {
         Ok(())
     }
 
-    /// The next batch to send. Numbering, if it has to begin, begins with `first`.
+    /// The next batch to send. Numbering, if it has to begin, begins with `first` unless the batch
+    /// is in a transaction.
     pub fn next_request(&mut self, first: Producer) -> Option<v1::ProduceRequest> {
         if self.is_resting || self.answered > 0 {
             return None;
@@ -87,8 +95,21 @@ impl Lane {
         let Flight { request, unnumbered, .. } = self.flights.get_mut(self.sent)?;
         if let Some(batch) = unnumbered.take() {
             // A topic that was made again knows nothing of what its namesake was sent.
-            self.numbering.take_if(|(topic_id, _)| *topic_id != request.topic_id);
-            let (_, next) = self.numbering.get_or_insert_with(|| (request.topic_id.clone(), first));
+            let transaction = request.transaction.as_ref().map(|it| it.number);
+            self.numbering
+                .take_if(|it| it.topic_id != request.topic_id || it.transaction != transaction);
+            let (batch, first) = match &request.transaction {
+                Some(it) => (
+                    batch.in_transaction(),
+                    Producer { id: it.producer_id, epoch: it.producer_epoch as i16, sequence: 0 },
+                ),
+                None => (batch, first),
+            };
+            let Numbering { next, .. } = self.numbering.get_or_insert_with(|| Numbering {
+                topic_id: request.topic_id.clone(),
+                transaction,
+                next: first,
+            });
             let own = *next;
             if own != Producer::NONE {
                 *next = own.after(batch.count());
@@ -125,10 +146,11 @@ impl Lane {
         }
 
         let Some(Err(cause)) = self.flights[0].answer.clone() else { unreachable!("it failed") };
-        let id = self.numbering.as_ref().map_or(Producer::NONE.id, |(_, next)| next.id);
+        let id = self.numbering.as_ref().map_or(Producer::NONE.id, |it| it.next.id);
+        let may_renumber = self.flights[0].request.transaction.is_none();
         let verdict = match (cause.kind(), cause.retry()) {
             _ if self.is_due(now) => Verdict::GaveUp,
-            (why @ (ErrorKind::OutOfSequence | ErrorKind::UnknownProducer), _) => {
+            (why @ (ErrorKind::OutOfSequence | ErrorKind::UnknownProducer), _) if may_renumber => {
                 Verdict::Renumber(why, id)
             }
             (_, Retry::Safe) => Verdict::Retry,

@@ -23,6 +23,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
+use tidelog_proto::v1;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
@@ -30,7 +31,7 @@ pub use delivery::{Delivered, Delivery, Tally};
 pub use options::{Acks, ProducerBuilder};
 pub use record::NewRecord;
 
-use crate::{Client, Result};
+use crate::{Client, Error, Result};
 use buffer::{Buffer, Push};
 use driver::Driver;
 use options::Options;
@@ -170,6 +171,21 @@ impl Producer {
     /// Flushes, and lets go of the connection.
     pub async fn close(self) -> Result<()> {
         self.flush().await
+    }
+
+    /// Its calls wait for as long as its batches do.
+    pub(crate) fn client(&self) -> &Client {
+        &self.shared.client
+    }
+
+    /// Starts afresh in `transaction`. No record may be pending.
+    pub(crate) fn enter(&self, transaction: v1::Transaction) {
+        self.shared.buffer.lock().enter(transaction);
+    }
+
+    /// Fails the records that have not left yet.
+    pub(crate) fn withdraw(&self, why: Error) {
+        self.shared.settle(|buffer| buffer.report(why));
     }
 }
 

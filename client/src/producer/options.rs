@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Client, Compression, Producer};
+use crate::{Client, Compression, Producer, Result, TransactionalProducer};
 
 /// What an acknowledgement waits for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub(super) struct Options {
     pub stop_on_failure: bool,
     pub idempotent: bool,
     pub delivery_timeout: Duration,
+    pub transaction_timeout: Option<Duration>,
+    pub is_transactional: bool,
 }
 
 impl Default for Options {
@@ -41,6 +43,8 @@ impl Default for Options {
             stop_on_failure: false,
             idempotent: true,
             delivery_timeout: Duration::from_secs(120),
+            transaction_timeout: None,
+            is_transactional: false,
         }
     }
 }
@@ -116,6 +120,25 @@ impl ProducerBuilder {
     pub fn delivery_timeout(mut self, timeout: Duration) -> Self {
         self.options.delivery_timeout = timeout.min(Duration::from_secs(12 * 3600));
         self
+    }
+
+    /// How long a transaction may stay open before the broker aborts it. By default that is the
+    /// broker's choice, which is a minute unless set otherwise.
+    pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
+        self.options.transaction_timeout = Some(timeout);
+        self
+    }
+
+    /// Takes a transactional id, and starts a producer that writes only in transactions. Any earlier
+    /// producer with this id is shut out, and its open transaction is aborted. So give each running
+    /// copy of an application its own id, and keep it over restarts.
+    ///
+    /// [`acks`](Self::acks), [`idempotent`](Self::idempotent) and
+    /// [`stop_on_failure`](Self::stop_on_failure) do not apply.
+    pub async fn transactional(self, id: impl Into<String>) -> Result<TransactionalProducer> {
+        let options = Options { is_transactional: true, stop_on_failure: true, ..self.options };
+        let producer = Producer::start(self.client, options);
+        TransactionalProducer::acquire(producer, id.into(), options.transaction_timeout).await
     }
 
     /// Starts the producer.

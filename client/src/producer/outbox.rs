@@ -41,6 +41,8 @@ pub(super) struct Outbox {
 enum Identity {
     /// The producer is not idempotent.
     Anonymous,
+    /// Each batch's transaction tells.
+    Transactional,
     Wanted,
     /// A lane that starts afresh takes the next epoch, which shuts out what it sent before.
     Known {
@@ -63,6 +65,10 @@ impl Outbox {
             next_deadline: None,
             settled: VecDeque::new(),
         }
+    }
+
+    pub fn transactional(timeout: Duration) -> Outbox {
+        Outbox { identity: Identity::Transactional, ..Outbox::new(true, timeout) }
     }
 
     /// Nothing is sent until [`Outbox::identify`] has been called.
@@ -93,7 +99,7 @@ impl Outbox {
     pub fn next_request(&mut self) -> Option<v1::ProduceRequest> {
         while let Some(&queue) = self.ready.front() {
             let first = match self.identity {
-                Identity::Anonymous => Producer::NONE,
+                Identity::Anonymous | Identity::Transactional => Producer::NONE,
                 Identity::Wanted => return None,
                 Identity::Known { id, epoch } => Producer { id, epoch, sequence: 0 },
             };

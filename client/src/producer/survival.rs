@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use tidelog_proto::v1;
 
 use super::buffer::QueueId;
-use crate::{Client, ErrorKind, Offset, Position, Result};
+use crate::{Client, ErrorKind, Isolation, Offset, Position, Result};
 
 #[derive(Debug, Default)]
 pub(super) struct Survival(HashMap<QueueId, Mark>);
@@ -45,8 +45,11 @@ impl Survival {
 
         let partition = queue.partition;
         let position = v1::Position { epoch: old.epoch, ..Position::Offset(old.end).into() };
-        let found =
-            client.admin().resolve(topic, &[partition], position).await.map_err(|cause| {
+        let found = client
+            .admin()
+            .resolve(topic, &[partition], position, Isolation::Uncommitted)
+            .await
+            .map_err(|cause| {
                 ErrorKind::OutcomeUnknown.because(format!(
                 "the broker has crashed, and whether partition {partition} of topic {topic:?} kept \
                  every acknowledged record is unknown: {cause}"

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::header::{CONTROL, TRANSACTIONAL};
 use super::{Batch, HEADER_LEN, Header, Producer};
 use crate::{Compression, Offset, Result, Timestamp, varint};
 
@@ -125,8 +126,29 @@ impl Builder {
     /// # Panics
     /// If there are no records.
     pub fn into_batch(self) -> Batch {
-        let Packed { header, buffer } = self.pack(Compression::None);
-        Batch::new(header, Bytes::from(buffer).slice(HEADER_LEN..))
+        self.pack(Compression::None).into_batch(Producer::NONE)
+    }
+}
+
+impl Batch {
+    /// This batch as part of a producer's transaction, with no sequence number.
+    #[must_use]
+    pub fn in_transaction(self, producer_id: i64, epoch: i16) -> Batch {
+        let (flags, producer) =
+            (self.header.flags | TRANSACTIONAL, Producer::unnumbered(producer_id, epoch));
+        Batch::new(Header { flags, producer, ..self.header }, self.body)
+    }
+
+    /// The control batch that ends a producer's transaction in one partition.
+    pub fn marker(producer_id: i64, epoch: i16, commits: bool, time: Timestamp) -> Batch {
+        // Both begin with a 16-bit version. The key then has the outcome, and the value the epoch
+        // of the coordinator, of which there is only one.
+        let (key, value) = ([0, 0, 0, commits.into()], [0; 6]);
+        let mut builder = Builder::default();
+        builder.push(time, Some(&key), Some(&value), std::iter::empty());
+        let mut packed = builder.pack(Compression::None);
+        packed.header.flags |= TRANSACTIONAL | CONTROL;
+        packed.into_batch(Producer::unnumbered(producer_id, epoch))
     }
 }
 
@@ -147,6 +169,17 @@ impl Packed {
     /// How many records it holds.
     pub fn count(&self) -> u32 {
         self.header.count
+    }
+
+    /// Makes it part of its producer's transaction.
+    #[must_use]
+    pub fn in_transaction(mut self) -> Packed {
+        self.header.flags |= TRANSACTIONAL;
+        self
+    }
+
+    fn into_batch(self, producer: Producer) -> Batch {
+        Batch::new(Header { producer, ..self.header }, Bytes::from(self.buffer).slice(HEADER_LEN..))
     }
 
     /// The batch's bytes.

@@ -33,8 +33,8 @@ const UNCOUNTED_LEN: u32 = 12;
 
 const CODEC_BITS: u16 = 0b111;
 const BROKER_TIME: u16 = 1 << 3;
-const TRANSACTIONAL: u16 = 1 << 4;
-const CONTROL: u16 = 1 << 5;
+pub(super) const TRANSACTIONAL: u16 = 1 << 4;
+pub(super) const CONTROL: u16 = 1 << 5;
 const DELETE_HORIZON: u16 = 1 << 6;
 
 /// A batch's header.
@@ -74,6 +74,11 @@ pub struct Producer {
 impl Producer {
     /// What a producer without an id sends.
     pub const NONE: Producer = Producer { id: -1, epoch: -1, sequence: -1 };
+
+    /// What the broker puts in a batch that it writes for a producer.
+    pub(super) fn unnumbered(id: i64, epoch: i16) -> Producer {
+        Producer { id, epoch, ..Producer::NONE }
+    }
 
     /// The same producer, `records` further on. Sequences wrap from 2³¹−1 to 0.
     #[must_use]

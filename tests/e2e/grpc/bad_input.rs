@@ -118,7 +118,7 @@ async fn an_offset_out_of_range_comes_with_the_range() {
     let mut groups = groups_client::GroupsClient::new(api.channel.clone());
     let bookmark = |offset| Bookmark { topic: TOPIC.into(), offset, ..Default::default() };
     let bookmarks = vec![bookmark(2), bookmark(4)];
-    let commit = CommitRequest { group: "g".into(), bookmarks, member_id: String::new() };
+    let commit = CommitRequest { group: "g".into(), bookmarks, ..Default::default() };
     assert_eq!(refusal(groups.commit(commit).await), outside(4));
     assert_eq!(groups.list_groups(ListGroupsRequest {}).await.unwrap().into_inner().groups, []);
     assert_eq!(values(&api.records(0).await), ["b", "c"]);

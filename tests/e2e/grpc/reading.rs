@@ -57,8 +57,12 @@ async fn offsets_are_found_by_either_time_and_from_either_end() {
         (At::BeforeEnd(1), 3),
         (At::BeforeEnd(u64::MAX), 0),
     ] {
-        let request =
-            ListOffsetsRequest { topic: TOPIC.into(), partitions: vec![], position: position(at) };
+        let request = ListOffsetsRequest {
+            topic: TOPIC.into(),
+            partitions: vec![],
+            position: position(at),
+            ..Default::default()
+        };
         let found = api.log().list_offsets(request).await.unwrap().into_inner().offsets;
         assert_eq!((found[0].offset, found[0].end_offset), (expected, 4), "{at:?}");
         let reply = api.fetch(FetchRequest { from: position(at), ..read(0, 0) }).await;

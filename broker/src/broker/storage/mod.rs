@@ -23,7 +23,7 @@ pub use state_log::StateLog;
 pub use syncer::Spawn;
 
 use crate::disk::{self, Env, Lock};
-use crate::log::{Checkpoints, Log, LogId, LogState, Segment, Store};
+use crate::log::{Checkpoints, Log, LogId, LogState, Outcome, Segment, Store};
 use crate::partition::{Appended, Partition};
 use cleaner::Cleaner;
 use space::Space;
@@ -112,6 +112,20 @@ impl Storage {
         }
         self.request_sync(slot);
         Ok(slot.hold(appended, appended.end(), appended.epoch))
+    }
+
+    /// Writes a marker if one is due. The result is held until it is durable.
+    pub fn end_transaction(&self, slot: &Arc<Slot>, outcome: Outcome) -> Result<Held<()>> {
+        let (end, marks) = slot.with(|partition| {
+            Result::<_>::Ok((
+                partition.end_transaction(outcome, self.now())?,
+                partition.watermarks(),
+            ))
+        })?;
+        if marks.durable < end {
+            self.request_sync(slot);
+        }
+        Ok(slot.hold((), end, marks.epoch))
     }
 
     pub fn request_sync(&self, slot: &Arc<Slot>) {

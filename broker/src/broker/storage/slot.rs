@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use tidelog_protocol::{Error, ErrorKind, Offset, Position, Result, Timestamp};
+use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Timestamp};
 use tokio::sync::watch;
 
 use crate::disk;
@@ -52,19 +52,35 @@ impl Slot {
         self.syncing.lock()
     }
 
-    /// What can be read at `now`. Nothing in it has expired.
+    /// What a committed read can return at `now`.
     pub fn snapshot(&self, now: Timestamp) -> Result<Snapshot<'_>> {
+        self.snapshot_for(Isolation::Committed, now)
+    }
+
+    /// What can be read at `now`. Nothing in it has expired.
+    pub fn snapshot_for(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {
         let (view, marks, settings, trimmed_to) = {
             let partition = self.partition.lock();
             let trimmed_to = partition.log()?.trimmed_to();
             (partition.view()?, partition.watermarks(), *partition.settings(), trimmed_to)
         };
-        let mut snapshot =
-            Snapshot { slot: self, view, epoch: marks.epoch, written: marks.written, trimmed_to };
+        let mut snapshot = Snapshot {
+            slot: self,
+            committed: view.end,
+            view,
+            epoch: marks.epoch,
+            stable: marks.stable,
+            written: marks.written,
+            trimmed_to,
+        };
         let start = snapshot.read(|view| view.start_under_ttl(now, &settings))?;
         if start > snapshot.view.start {
             snapshot.view.start = start;
             self.with(|partition| partition.expire(start, marks.epoch));
+        }
+        snapshot.stable = snapshot.stable.max(start);
+        if isolation == Isolation::Committed {
+            snapshot.view = snapshot.view.committed(snapshot.stable);
         }
         Ok(snapshot)
     }
@@ -78,11 +94,17 @@ impl Slot {
     }
 
     /// Ends when a reader who has reached `offset` in `epoch` should read again.
-    pub fn readable_past(&self, offset: Offset, epoch: u64) -> impl Future<Output = ()> + use<> {
+    pub fn readable_past(
+        &self,
+        offset: Offset,
+        epoch: u64,
+        isolation: Isolation,
+    ) -> impl Future<Output = ()> + use<> {
         let mut watermarks = self.watermarks.subscribe();
         async move {
             // An error means that the partition has gone, which the next read reports.
-            let _ = watermarks.wait_for(|now| now.committed > offset || now.epoch != epoch).await;
+            let _ =
+                watermarks.wait_for(|now| now.end(isolation) > offset || now.epoch != epoch).await;
         }
     }
 
@@ -102,6 +124,8 @@ pub struct Snapshot<'a> {
     slot: &'a Slot,
     pub view: View,
     pub epoch: u64,
+    pub stable: Offset,
+    pub committed: Offset,
     pub written: Offset,
     /// From here to the view's start, records have expired but their segment has not gone.
     pub trimmed_to: Offset,

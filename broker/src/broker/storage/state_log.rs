@@ -61,6 +61,15 @@ impl<S: Replay> StateLog<S> {
         self.update(|state, _| read(state))
     }
 
+    /// Like [`StateLog::read`], for what need not be durable.
+    pub fn peek<T>(&self, read: impl FnOnce(&S) -> Result<T>) -> Result<T> {
+        read(&self.current()?.state)
+    }
+
+    pub fn slot(&self) -> &Arc<Slot> {
+        &self.slot
+    }
+
     /// Lets `decide` look at the state and say how it changes. If that fails, nothing does.
     pub fn update<T>(&self, decide: impl FnOnce(&S, &mut Changes) -> Result<T>) -> Result<Held<T>> {
         let mut mirror = self.current()?;

@@ -40,7 +40,7 @@ fn a_sync_record_is_neither_acknowledged_nor_read_before_its_sync() {
     let rig = Rig::new(0);
     let topic = rig.create("t", 1, &[]);
     let epoch = rig.fetch(&topic, 0, Start::default(), 1).unwrap().epoch;
-    let mut readable = pin!(topic.readable_past(0, Offset(0), epoch).unwrap());
+    let mut readable = pin!(topic.readable_past(0, Offset(0), epoch, Default::default()).unwrap());
     let mut acknowledged = pin!(rig.write("t", 0, "a").unwrap().durable());
     assert_eq!(acknowledged.as_mut().now_or_never(), None);
     assert_eq!(readable.as_mut().now_or_never(), None);
@@ -56,7 +56,8 @@ fn a_sync_record_is_neither_acknowledged_nor_read_before_its_sync() {
 fn a_bookmark_is_neither_acknowledged_nor_read_before_its_sync() {
     let rig = Rig::new(0);
     let topic = rig.create("t", 1, &[]);
-    let mut committed = pin!(rig.commit("g", None, vec![bookmark(topic, 0)]).unwrap().durable());
+    let mut committed =
+        pin!(rig.commit("g", None, vec![bookmark(topic, 0)], None).unwrap().durable());
     let mut read = pin!(rig.bookmarks("g").unwrap().map(|placed| placed.len()).durable());
     assert_eq!((committed.as_mut().now_or_never(), read.as_mut().now_or_never()), (None, None));
     rig.run_syncs();
@@ -166,7 +167,7 @@ fn positions_and_bookmarks_are_pulled_back_to_where_a_loss_begins() {
         rig.cut_power();
     }
     let late = NewBookmark { epoch, ..bookmark(rig.get("t"), 3) };
-    rig.commit("late", None, vec![late]).unwrap().sync().unwrap();
+    rig.commit("late", None, vec![late], None).unwrap().sync().unwrap();
     assert_eq!(rig.marks("late"), [1]);
 }
 

@@ -54,7 +54,7 @@ impl Rig {
             value.map(str::as_bytes),
             std::iter::empty(),
         );
-        let checked = self.check(&topic, 0, builder.into_batch()).unwrap();
+        let checked = self.check(&topic, 0, builder.into_batch(), None).unwrap();
         self.append(&topic, checked, true).unwrap().sync().unwrap();
     }
 }
@@ -79,7 +79,7 @@ fn members_and_a_handover_under_way_survive_power_cuts_and_compaction() {
             metadata: "from a".into(),
             ..bookmark(rig.get("t"), 0)
         });
-        rig.commit("g", Some("a"), marks.collect()).unwrap().sync().unwrap();
+        rig.commit("g", Some("a"), marks.collect(), None).unwrap().sync().unwrap();
         rig.news("a", rig.news("a", a.version).unwrap().version);
         rig.cut_power();
         let [grant] = &rig.news("b", b.version).unwrap().grants[..] else { panic!("not one") };

@@ -21,7 +21,7 @@ impl Rig {
             builder.push(self.now(), Some(b"key"), Some(value.as_bytes()), std::iter::empty());
         }
         let batch = Batch::parse(builder.finish(Compression::None, producer))?;
-        self.append(&topic, self.check(&topic, partition, batch)?, true)
+        self.append(&topic, self.check(&topic, partition, batch, None)?, true)
     }
 
     /// The offset that a batch for partition 0 is acknowledged with.

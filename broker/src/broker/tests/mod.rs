@@ -130,7 +130,7 @@ impl Rig {
     fn write(&self, name: &str, partition: u32, value: &str) -> Result<Held<Appended>> {
         let (topic, mut builder) = (self.topic(name, "")?, Builder::default());
         builder.push(self.now(), None, Some(value.as_bytes()), std::iter::empty());
-        self.append(&topic, self.check(&topic, partition, builder.into_batch())?, true)
+        self.append(&topic, self.check(&topic, partition, builder.into_batch(), None)?, true)
     }
 
     fn produce(&self, name: &str, partition: u32, value: &str) -> Appended {
@@ -160,7 +160,7 @@ impl Rig {
 
     /// Commits a bookmark in partition 0.
     fn mark(&self, group: &str, name: &str, offset: u64) -> Result<()> {
-        self.commit(group, None, vec![bookmark(self.topic(name, "")?, offset)])?.sync()
+        self.commit(group, None, vec![bookmark(self.topic(name, "")?, offset)], None)?.sync()
     }
 
     fn marks(&self, group: &str) -> Vec<u64> {
@@ -201,7 +201,7 @@ fn bookmark(topic: Arc<Topic>, offset: u64) -> NewBookmark {
 }
 
 fn at(offset: u64, epoch: u64) -> Start {
-    Start { position: Position::Offset(Offset(offset)), epoch }
+    Start { position: Position::Offset(Offset(offset)), epoch, ..Start::default() }
 }
 
 #[track_caller]

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use tidelog_config::{LimitSettings, Settings};
 
+use uuid::Uuid;
+
 use super::*;
 use crate::partition::Changes;
 
@@ -120,7 +122,7 @@ impl Coordinator {
 
     fn commit_as(&mut self, committer: Committer, log: LogId) -> Result<()> {
         let bookmarks = Bookmarks::from([(log, Bookmark::default())]);
-        self.turn(|groups, turn| groups.commit(GROUP, committer, &bookmarks, turn))
+        self.turn(|groups, turn| groups.commit(None, GROUP, committer, &bookmarks, turn))
     }
 
     fn commit(&mut self, id: &str, log: LogId, lease: u64) -> Result<()> {

@@ -21,7 +21,7 @@ use tonic::{Status, Streaming};
 use super::Service;
 use crate::broker::{Broker, stopping};
 use order::Order;
-use request::{Written, write};
+use request::{Written, admit_together, write};
 
 /// Requests that have arrived together are written in one trip to a blocking thread.
 const MAX_RUN_REQUESTS: usize = 256;
@@ -120,6 +120,7 @@ async fn write_run(
 ) -> Order {
     let share = service.requests.take(size_of_run(&run) as u64).await;
     let write_in_order = move |broker: &Broker| {
+        admit_together(broker, &run);
         let in_order = |request| order.keep(request, |request| write(broker, request));
         (run.into_iter().map(in_order).collect::<Vec<_>>(), order)
     };

@@ -7,6 +7,7 @@ use tidelog_protocol::batch::{Batch, Builder};
 use tidelog_protocol::{ErrorKind, Result, Timestamp, partition_for_key};
 
 use crate::broker::{Broker, Held, Topic};
+use crate::grpc::transactions::decode_writer;
 use crate::partition::Appended;
 
 /// A request whose batches have all been written.
@@ -37,12 +38,36 @@ impl Written {
     }
 }
 
+/// Spares requests that have arrived together a sync each for the partitions that they add to their
+/// transaction. Whatever goes wrong here does again when each is written.
+pub fn admit_together(broker: &Broker, requests: &[ProduceRequest]) {
+    for run in requests.chunk_by(|a, b| a.transaction == b.transaction).filter(|run| run.len() > 1)
+    {
+        if let Ok(Some(writer)) = decode_writer(run[0].transaction.as_ref()) {
+            let logs =
+                run.iter().filter_map(|it| Some(broker.topic_named(&it.topic)?.log(it.partition?)));
+            let _ = broker.admit(&writer, logs);
+        }
+    }
+}
+
 pub fn write(broker: &Broker, request: ProduceRequest) -> Result<Written> {
     let topic = broker.topic(&request.topic, &request.topic_id)?;
     let acknowledge = request.acks() != Acks::None;
+    let writer = decode_writer(request.transaction.as_ref())?;
+    let (claim, is_plain) = (writer.as_ref().map(|it| &it.claim), request.batch.is_empty());
     let mut checked = Vec::new();
     for (target, batch) in batches(broker, &topic, request)? {
-        checked.push((broker.check(&topic, target.partition, batch)?, target));
+        let batch = match claim {
+            Some(claim) if is_plain => {
+                broker.check(&topic, target.partition, batch, None)?.in_transaction(claim)
+            }
+            _ => broker.check(&topic, target.partition, batch, claim)?,
+        };
+        checked.push((batch, target));
+    }
+    if let Some(writer) = &writer {
+        broker.admit(writer, checked.iter().map(|(_, target)| topic.log(target.partition)))?;
     }
     let mut written = Vec::with_capacity(checked.len());
     for (batch, target) in checked {

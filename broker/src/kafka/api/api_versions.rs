@@ -1,7 +1,9 @@
 //! ApiVersions 0 to 4. Produce is listed from version 0, although 3 is the first that is served,
-//! because librdkafka would otherwise stop compressing.
+//! because librdkafka would otherwise stop compressing. The one feature tells clients to use KIP-890.
 
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 
 use super::APIS;
 use super::prelude::*;
@@ -11,7 +13,19 @@ impl Api for ApiVersionsRequest {
     const FIELDS: &[Field] = &[TEXT.since(3), TEXT.since(3)];
 
     async fn answer(self, _: Call) -> ApiVersionsResponse {
+        let (name, level) = (text("transaction.version"), 2);
+        let supported = SupportedFeatureKey::default()
+            .with_name(name.clone())
+            .with_min_version(level)
+            .with_max_version(level);
+        let finalized = FinalizedFeatureKey::default()
+            .with_name(name)
+            .with_min_version_level(level)
+            .with_max_version_level(level);
         versions()
+            .with_supported_features(vec![supported])
+            .with_finalized_features_epoch(0)
+            .with_finalized_features(vec![finalized])
     }
 }
 

@@ -1,4 +1,5 @@
-//! DeleteRecords 0 to 2. As in Kafka, a topic whose policy lacks `delete` is refused.
+//! DeleteRecords 0 to 2. As in Kafka, a topic whose policy lacks `delete` is refused. Unlike there, nothing
+//! is deleted past the start of an open transaction.
 
 use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
 use kafka_protocol::messages::delete_records_response::{
@@ -41,5 +42,6 @@ fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Result<Offs
         offset @ 0.. => Position::Offset(Offset(offset as u64)),
         _ => return Err(Refusal::of(Code::OffsetOutOfRange)),
     };
-    Ok(call.broker.trim(&topic, &[partition], Start { position, epoch: 0 }, false)?[0].start)
+    Ok(call.broker.trim(&topic, &[partition], Start { position, ..Start::default() }, false)?[0]
+        .start)
 }

@@ -8,8 +8,10 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::fetch_request::FetchPartition;
-use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
-use tidelog_protocol::Offset;
+use kafka_protocol::messages::fetch_response::{
+    AbortedTransaction, FetchableTopicResponse, PartitionData,
+};
+use tidelog_protocol::{Isolation, Offset};
 use tokio::time::{Instant, sleep_until};
 
 use super::prelude::*;
@@ -17,7 +19,6 @@ use crate::broker::Fetched;
 
 const MAX_BYTES: i32 = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(300);
-const READ_COMMITTED: i8 = 1;
 
 /// A partition that was asked for.
 type Wanted = (Result<Arc<Topic>, Refusal>, FetchPartition);
@@ -68,7 +69,7 @@ impl Api for FetchRequest {
                 encode(
                     it.partition,
                     outcome.map_err(|it| gone(it, call.version)),
-                    self.isolation_level,
+                    isolation(self.isolation_level),
                 )
             });
             FetchableTopicResponse::default()
@@ -85,10 +86,12 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
     let deadline =
         Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
     let max_bytes = request.max_bytes.clamp(1, MAX_BYTES) as u64;
+    let isolation = isolation(request.isolation_level);
     let most: u64 = wanted.iter().map(|(_, it)| it.partition_max_bytes.max(0) as u64).sum();
     loop {
         let (share, again) = (call.replies.take(max_bytes.min(most)).await, wanted.clone());
-        let outcomes = call.blocking(move |call| read_all(call, &again, max_bytes)).await;
+        let outcomes =
+            call.blocking(move |call| read_all(call, &again, isolation, max_bytes)).await;
         drop(share);
         let bytes: u64 = outcomes.iter().flatten().map(size).sum();
         // Waiting cannot add to what a partition with more to give has given.
@@ -101,7 +104,11 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
         }
         let changes =
             wanted.iter().zip(outcomes.iter().flatten()).filter_map(|((topic, it), read)| {
-                topic.as_ref().ok()?.readable_past(it.partition as u32, read.next, read.epoch).ok()
+                topic
+                    .as_ref()
+                    .ok()?
+                    .readable_past(it.partition as u32, read.next, read.epoch, isolation)
+                    .ok()
             });
         let mut changes: FuturesUnordered<_> = changes.collect();
         tokio::select! {
@@ -113,10 +120,8 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
     }
 }
 
-fn read_all(call: &Call, wanted: &[Wanted], max_bytes: u64) -> Vec<Outcome> {
-    let id = |(topic, it): &Wanted| {
-        Some(LogId { topic: topic.as_ref().ok()?.def.id, partition: it.partition as u32 })
-    };
+fn read_all(call: &Call, wanted: &[Wanted], isolation: Isolation, max_bytes: u64) -> Vec<Outcome> {
+    let id = |(topic, it): &Wanted| Some(topic.as_ref().ok()?.log(it.partition as u32));
     let mut starved = call.starved.lock();
     let first = starved
         .take()
@@ -128,14 +133,15 @@ fn read_all(call: &Call, wanted: &[Wanted], max_bytes: u64) -> Vec<Outcome> {
         let own_limit = each.1.partition_max_bytes.max(0) as u64;
         let room = own_limit.min(total_limit.saturating_sub(used));
         // The reply's first batch goes whatever its size, so that the client can move on.
-        let mut outcome = read(call, each, if used == 0 { room.max(1) } else { room });
+        let mut outcome = read(call, each, isolation, if used == 0 { room.max(1) } else { room });
         if let Ok(fetched) = &mut outcome {
             if used > 0 && size(fetched) > room {
                 // The reply is as good as full, so nothing more is read only to be dropped.
                 if size(fetched) <= own_limit {
                     total_limit = used;
                 }
-                (fetched.entries, fetched.next) = (Vec::new(), fetched.from);
+                (fetched.entries, fetched.aborts) = Default::default();
+                fetched.next = fetched.from;
             }
             if fetched.entries.is_empty() && fetched.next < fetched.end {
                 *starved = starved.or(id(each));
@@ -148,13 +154,13 @@ fn read_all(call: &Call, wanted: &[Wanted], max_bytes: u64) -> Vec<Outcome> {
     outcomes
 }
 
-fn read(call: &Call, (topic, wanted): &Wanted, max_bytes: u64) -> Outcome {
+fn read(call: &Call, (topic, wanted): &Wanted, isolation: Isolation, max_bytes: u64) -> Outcome {
     let topic = topic.as_ref().map_err(Refusal::clone)?;
     let partition = partition_of(topic, wanted.partition)?;
     leader_epoch(topic, partition, wanted.current_leader_epoch)?;
     let from =
         u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
-    Ok(call.broker.fetch_over_expiry(topic, partition, Offset(from), max_bytes)?)
+    Ok(call.broker.fetch_over_expiry(topic, partition, Offset(from), isolation, max_bytes)?)
 }
 
 /// From this version on, a topic is named by its id.
@@ -174,10 +180,10 @@ fn size(fetched: &Fetched) -> u64 {
     fetched.entries.iter().map(|entry| entry.bytes.len() as u64).sum()
 }
 
-fn encode(index: i32, outcome: Outcome, isolation_level: i8) -> PartitionData {
+fn encode(index: i32, outcome: Outcome, isolation: Isolation) -> PartitionData {
     let data =
         PartitionData::default().with_partition_index(index).with_records(Some(Bytes::new()));
-    let Fetched { entries, start, end, .. } = match outcome {
+    let Fetched { entries, aborts, start, stable, committed, .. } = match outcome {
         Ok(fetched) => fetched,
         Err(refusal) => {
             return data
@@ -190,9 +196,18 @@ fn encode(index: i32, outcome: Outcome, isolation_level: i8) -> PartitionData {
         [only] => only.bytes.clone(),
         all => all.iter().map(|entry| &entry.bytes[..]).collect::<Vec<_>>().concat().into(),
     };
+    let mut aborted: Vec<_> = aborts
+        .iter()
+        .map(|it| {
+            AbortedTransaction::default()
+                .with_producer_id(ProducerId(it.producer_id))
+                .with_first_offset(it.first.0 as i64)
+        })
+        .collect();
+    aborted.sort_by_key(|it| it.first_offset);
     data.with_records(Some(records))
-        .with_high_watermark(end.0 as i64)
-        .with_last_stable_offset(end.0 as i64)
+        .with_high_watermark(committed.0 as i64)
+        .with_last_stable_offset(stable.0 as i64)
         .with_log_start_offset(start.0 as i64)
-        .with_aborted_transactions((isolation_level == READ_COMMITTED).then(Vec::new))
+        .with_aborted_transactions((isolation == Isolation::Committed).then_some(aborted))
 }

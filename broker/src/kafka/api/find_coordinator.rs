@@ -1,9 +1,10 @@
-//! FindCoordinator 0 to 6, for groups.
+//! FindCoordinator 0 to 6, for groups and transactions.
 
 use super::prelude::*;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 
 const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
 
 impl Api for FindCoordinatorRequest {
     const SERVED: RangeInclusive<i16> = 0..=6;
@@ -11,14 +12,14 @@ impl Api for FindCoordinatorRequest {
 
     async fn answer(self, call: Call) -> FindCoordinatorResponse {
         let found = match self.key_type {
-            GROUP => Coordinator::default()
+            GROUP | TRANSACTION => Coordinator::default()
                 .with_node_id(NODE)
                 .with_host(call.host.clone())
                 .with_port(call.port)
                 .with_error_message(None),
             _ => Coordinator::default()
                 .with_error_code(Code::InvalidRequest.code())
-                .with_error_message(Some(text("Tidelog has neither transactions nor share groups")))
+                .with_error_message(Some(text("Tidelog has no share groups")))
                 .with_node_id(BrokerId(-1))
                 .with_port(-1),
         };

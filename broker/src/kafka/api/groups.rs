@@ -6,9 +6,10 @@ use tidelog_protocol::Result;
 
 use crate::broker::{Awaited, Broker, Held};
 use crate::group::classic::{Identity, Phase};
-use crate::group::{self, Group, GroupState};
+use crate::group::{self, Bookmark, Group, GroupState};
 use crate::kafka::call::{Call, or_empty};
 use crate::kafka::error::Refusal;
+use crate::log::LogId;
 
 /// The names of the assignors that the broker has.
 pub const UNIFORM: &str = "uniform";
@@ -21,6 +22,22 @@ pub fn identity(group: &str, id: &str, static_id: &Option<StrBytes>, generation:
         static_id: or_empty(static_id),
         generation,
     }
+}
+
+/// A negative offset makes no bookmark.
+pub fn decode_bookmark(
+    call: &Call,
+    topic: &str,
+    index: i32,
+    offset: i64,
+    epoch: i32,
+    metadata: &Option<StrBytes>,
+) -> Result<(LogId, Option<Bookmark>), Refusal> {
+    let (topic, partition) = call.partition(topic, index)?;
+    let (metadata, epoch) = (or_empty(metadata), epoch.max(0) as u64);
+    group::check_metadata(&metadata).map_err(|_| Refusal::of(Code::OffsetMetadataTooLarge))?;
+    let bookmark = |offset| Bookmark { offset, epoch, metadata, ..Bookmark::default() };
+    Ok((topic.log(partition), u64::try_from(offset).ok().map(bookmark)))
 }
 
 pub fn check_group(name: &str) -> Result<(), Refusal> {

@@ -1,22 +1,37 @@
-//! InitProducerId 0 to 5, without a transactional id.
+//! InitProducerId 0 to 5. A transaction that was left open is aborted within the call, where Kafka
+//! has the client ask again. A producer whose transaction timed out can get its next epoch here.
+
+use std::time::Duration;
 
 use super::prelude::*;
+
+const FIRST_WITH_FENCED: i16 = 4;
 
 impl Api for InitProducerIdRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
     const FIELDS: &[Field] = &[TEXT, I32, I64.since(3), I16.since(3)];
 
     async fn answer(self, call: Call) -> InitProducerIdResponse {
-        let id = match self.transactional_id {
-            Some(_) => Err(Refusal::of(Code::InvalidRequest)),
-            None => {
-                call.blocking(|call| call.broker.new_producer_id()).await.map_err(Refusal::of_group)
-            }
-        };
         let response = InitProducerIdResponse::default();
-        match id {
-            Ok(id) => response.with_producer_id(ProducerId(id)),
-            Err(refusal) => response.with_error_code(refusal.code).with_producer_epoch(-1),
+        match call.blocking(move |call| init(&call.broker, self)).await {
+            Ok((id, epoch)) => response.with_producer_id(ProducerId(id)).with_producer_epoch(epoch),
+            Err(refusal) => response
+                .with_error_code(refusal.fenced_since(FIRST_WITH_FENCED, call.version).code)
+                .with_producer_epoch(-1),
         }
     }
+}
+
+fn init(broker: &Broker, request: InitProducerIdRequest) -> Result<(i64, i16), Refusal> {
+    let InitProducerIdRequest { transactional_id, producer_id, producer_epoch, .. } = request;
+    if (producer_id.0 < 0) != (producer_epoch < 0) {
+        return Err(Refusal::of(Code::InvalidRequest));
+    }
+    let Some(id) = transactional_id else {
+        return Ok((broker.new_producer_id().map_err(Refusal::of_transaction)?, 0));
+    };
+    let own = (producer_id.0 >= 0).then(|| claim(&id, producer_id, producer_epoch));
+    let timeout = Duration::from_millis(request.transaction_timeout_ms.max(0) as u64);
+    let holder = broker.acquire_id(&id, timeout, own.as_ref()).map_err(Refusal::of_transaction)?;
+    Ok((holder.producer_id, holder.epoch()))
 }

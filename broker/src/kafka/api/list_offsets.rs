@@ -4,7 +4,7 @@ use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
-use tidelog_protocol::Timestamp;
+use tidelog_protocol::{Isolation, Timestamp};
 
 use super::prelude::*;
 use crate::broker::Start;
@@ -25,7 +25,7 @@ impl Api for ListOffsetsRequest {
                 let partitions = topic.partitions.iter().map(|wanted| {
                     let none = ListOffsetsPartitionResponse::default()
                         .with_partition_index(wanted.partition_index);
-                    match find(call, &topic.name, wanted) {
+                    match find(call, &topic.name, wanted, isolation(self.isolation_level)) {
                         Ok(Some((offset, time, epoch))) => none
                             .with_offset(offset as i64)
                             .with_timestamp(time)
@@ -49,12 +49,17 @@ fn find(
     call: &Call,
     name: &str,
     wanted: &ListOffsetsPartition,
+    isolation: Isolation,
 ) -> Result<Option<(u64, i64, i32)>, Refusal> {
     let (topic, partition) = call.partition(name, wanted.partition_index)?;
     let epoch = leader_epoch(&topic, partition, wanted.current_leader_epoch)?;
     let time = match wanted.timestamp {
         edge @ (LATEST | EARLIEST | EARLIEST_LOCAL) => {
-            let found = &call.broker.locate(&topic, &[partition], Start::default())?[0];
+            let found = &call.broker.locate(
+                &topic,
+                &[partition],
+                Start { isolation, ..Start::default() },
+            )?[0];
             return Ok(Some((if edge == LATEST { found.end.0 } else { found.start.0 }, -1, epoch)));
         }
         MAX_TIMESTAMP => None,
@@ -64,6 +69,6 @@ fn find(
     };
     Ok(call
         .broker
-        .find_by_time(&topic, partition, time)?
+        .find_by_time(&topic, partition, time, isolation)?
         .map(|(offset, time)| (offset.0, time.0, epoch)))
 }

@@ -1,5 +1,7 @@
 //! One file for each API that is served, headed by its versions and how it differs from Kafka.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod alter_configs;
 mod api_versions;
 mod consumer_group_describe;
@@ -13,7 +15,10 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_topic_partitions;
+mod describe_transactions;
+mod end_txn;
 mod fetch;
 mod find_coordinator;
 mod groups;
@@ -24,6 +29,7 @@ mod join_group;
 mod leave_group;
 mod list_groups;
 mod list_offsets;
+mod list_transactions;
 mod lists;
 mod metadata;
 mod offset_commit;
@@ -34,6 +40,9 @@ mod operations;
 mod prelude;
 mod produce;
 mod sync_group;
+mod transactions;
+mod txn_offset_commit;
+mod write_txn_markers;
 
 use kafka_protocol::messages::*;
 
@@ -74,4 +83,12 @@ pub static APIS: &[Entry] = &[
     Entry::of::<DescribeClusterRequest>(),
     Entry::of::<DescribeTopicPartitionsRequest>(),
     Entry::of::<DescribeLogDirsRequest>(),
+    Entry::of::<AddPartitionsToTxnRequest>(),
+    Entry::of::<AddOffsetsToTxnRequest>(),
+    Entry::of::<TxnOffsetCommitRequest>(),
+    Entry::of::<EndTxnRequest>(),
+    Entry::of::<ListTransactionsRequest>(),
+    Entry::of::<DescribeTransactionsRequest>(),
+    Entry::of::<DescribeProducersRequest>(),
+    Entry::of::<WriteTxnMarkersRequest>(),
 ];

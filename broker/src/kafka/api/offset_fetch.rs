@@ -28,7 +28,7 @@ impl Api for OffsetFetchRequest {
             let wanted = self
                 .topics
                 .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            let group = fetch(&call, self.group_id, wanted).await;
+            let group = fetch(&call, self.group_id, wanted, self.require_stable).await;
             return response
                 .with_error_code(group.error_code)
                 .with_topics(group.topics.into_iter().map(in_old_form).collect());
@@ -37,18 +37,31 @@ impl Api for OffsetFetchRequest {
             let wanted = group
                 .topics
                 .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            response.groups.push(fetch(&call, group.group_id, wanted).await);
+            response.groups.push(fetch(&call, group.group_id, wanted, self.require_stable).await);
         }
         response
     }
 }
 
-async fn fetch(call: &Call, group: GroupId, wanted: Wanted) -> OffsetFetchResponseGroup {
+async fn fetch(
+    call: &Call,
+    group: GroupId,
+    wanted: Wanted,
+    stable: bool,
+) -> OffsetFetchResponseGroup {
     let name = group.to_string();
-    let found = coordinated(call, &group, move |broker| broker.bookmarks(&name)).await;
+    let found = coordinated(call, &group, move |broker| {
+        let unstable = if stable { broker.unstable_bookmarks(&name)? } else { Default::default() };
+        Ok(broker.bookmarks(&name)?.map(|bookmarks| (bookmarks, unstable)))
+    });
+    let found = found.await;
     let code = Refusal::in_outcome(&found).code;
+    let (bookmarks, unstable) = found.unwrap_or_default();
+    let is_unstable = |name: &str, index| {
+        call.partition(name, index).is_ok_and(|(topic, at)| unstable.contains(&topic.log(at)))
+    };
     let mut stored = BTreeMap::<TopicName, BTreeMap<i32, Bookmark>>::new();
-    for placed in found.unwrap_or_default() {
+    for placed in bookmarks {
         stored
             .entry(name_of(&placed.topic))
             .or_default()
@@ -63,6 +76,9 @@ async fn fetch(call: &Call, group: GroupId, wanted: Wanted) -> OffsetFetchRespon
                 .with_committed_offset(-1)
                 .with_error_code(code);
             match stored.get(&name).and_then(|its| its.get(&index)) {
+                _ if !unstable.is_empty() && is_unstable(&name, index) => {
+                    none.with_error_code(Code::UnstableOffsetCommit.code())
+                }
                 None => none,
                 Some(it) => none
                     .with_committed_offset(it.offset as i64)

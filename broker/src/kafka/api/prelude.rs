@@ -8,6 +8,7 @@ pub use kafka_protocol::messages::*;
 pub use super::groups::*;
 pub use super::lists::*;
 pub use super::operations::*;
+pub use super::transactions::*;
 pub use crate::broker::{Broker, Held, Topic};
 pub use crate::kafka::call::*;
 pub use crate::kafka::dispatch::Api;

@@ -1,5 +1,6 @@
 //! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, and the timeout is
-//! not used. A producer that is new to a partition must begin at sequence 0.
+//! not used. A producer that is new to a partition must begin at sequence 0. From version 12 on, a write
+//! adds its partition to the transaction (KIP-890).
 
 use std::sync::Arc;
 
@@ -12,12 +13,13 @@ use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{Compression, ErrorKind};
 
 use super::prelude::*;
-use crate::broker::Held;
+use crate::broker::{Held, Writer};
 use crate::kafka::dispatch::{Incoming, Reply, decode, encode};
 use crate::partition::Appended;
 
 const MAGIC_AT: usize = 16;
 const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_TO_ENLIST: i16 = 12;
 
 impl Api for ProduceRequest {
     const SERVED: RangeInclusive<i16> = 3..=13;
@@ -80,6 +82,8 @@ fn reply(acks: i16, written: Vec<Written>, call: Call) -> Reply {
 }
 
 fn write(call: &Call, request: ProduceRequest) -> Vec<Written> {
+    let id = request.transactional_id.as_ref();
+    admit_together(call, &request);
     let topics = request.topic_data.into_iter().map(|data| {
         let topic = match request.acks {
             -1..=1 => call.topic(&data.name, data.topic_id),
@@ -89,7 +93,7 @@ fn write(call: &Call, request: ProduceRequest) -> Vec<Written> {
             let topic = topic.as_ref().map_err(Refusal::clone)?;
             let (partition, batch) =
                 (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
-            append(call, topic, partition, batch, request.acks != 0)
+            append(call, topic, partition, batch, id, request.acks != 0)
         };
         Written {
             batches: data.partition_data.into_iter().map(|it| (it.index, store(it))).collect(),
@@ -102,15 +106,49 @@ fn write(call: &Call, request: ProduceRequest) -> Vec<Written> {
     topics.collect()
 }
 
+fn writer_of(call: &Call, id: Option<&TransactionalId>, batch: &Header) -> Option<Writer> {
+    let claim = claim(
+        id.filter(|_| batch.is_transactional())?,
+        ProducerId(batch.producer.id),
+        batch.producer.epoch,
+    );
+    Some(Writer { claim, enlists: call.version >= FIRST_TO_ENLIST })
+}
+
+/// Spares the partitions that a request adds to its transaction a sync each. Whatever goes wrong here
+/// does again when each is written.
+fn admit_together(call: &Call, request: &ProduceRequest) -> Option<()> {
+    let first = request.topic_data.first()?.partition_data.first()?.records.as_ref()?;
+    let writer =
+        writer_of(call, Some(request.transactional_id.as_ref()?), &Header::parse(first).ok()?)?;
+    let logs = request.topic_data.iter().flat_map(|data| {
+        let topic = call.topic(&data.name, data.topic_id).ok();
+        data.partition_data.iter().filter_map(move |it| Some(topic.as_ref()?.log(it.index as u32)))
+    });
+    call.broker.admit(&writer, logs).ok()
+}
+
 fn append(
     call: &Call,
     topic: &Topic,
     partition: u32,
     batch: Batch,
+    id: Option<&TransactionalId>,
     acknowledge: bool,
 ) -> Result<Held<Appended>, Refusal> {
     let producer = batch.header.producer.id;
-    let checked = call.broker.check_from_any_producer(topic, partition, batch)?;
+    let writer = writer_of(call, id, &batch.header);
+    if batch.header.is_transactional() && !batch.header.is_control() && writer.is_none() {
+        return Err(Refusal::of(Code::TransactionalIdAuthorizationFailed));
+    }
+    let claim = writer.as_ref().map(|it| &it.claim);
+    let checked = call.broker.check_from_any_producer(topic, partition, batch, claim)?;
+    if let Some(writer) = writer {
+        let admitted = call.broker.admit(&writer, [topic.log(partition)]);
+        admitted.map_err(|it| {
+            Refusal::from(it).recode(Code::UnknownProducerId, Code::InvalidProducerIdMapping)
+        })?;
+    }
     call.broker.append(topic, checked, acknowledge).or_else(|error| {
         // On this code, clients start their numbering again, as they must for a topic that was made
         // again. On the other, some give up for good.

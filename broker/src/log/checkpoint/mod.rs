@@ -18,7 +18,6 @@ use std::sync::Arc;
 use bytes::{Buf, TryGetError};
 use tidelog_protocol::batch::{Builder, Record};
 use tidelog_protocol::{Offset, Timestamp};
-use uuid::Uuid;
 
 pub use state::LogState;
 
@@ -199,8 +198,8 @@ impl Checkpoints {
             (self.epoch, self.stopped) = (value.try_get_u64_le()?, value.try_get_u8()? == 1);
             return Ok(());
         }
-        let log =
-            LogId { topic: Uuid::from_u128(key.try_get_u128()?), partition: key.try_get_u32_le()? };
+        let log = LogId::take_from(&mut key)
+            .ok_or(TryGetError { requested: 20, available: key.len() })?;
         match record.value {
             Some(value) => self.logs.entry(log).or_default().apply(value)?,
             None => drop(self.logs.remove(&log)),
@@ -210,14 +209,19 @@ impl Checkpoints {
 }
 
 fn push_log(records: &mut Builder, log: LogId, value: Option<Vec<u8>>) {
-    let key = [&log.topic.as_bytes()[..], &log.partition.to_le_bytes()].concat();
-    records.push(Timestamp(0), Some(&key), value.as_deref(), std::iter::empty());
+    records.push(Timestamp(0), Some(&log.to_bytes()), value.as_deref(), std::iter::empty());
 }
 
 /// Each entry is synced before the next is written, so each vouches for all before it.
 fn encode_entry(records: Builder, salt: Salt, position: u64, index: u64) -> Vec<u8> {
     let batch = records.into_batch();
-    let stamp =
-        Stamp { append_time: Timestamp(0), epoch: 0, index, synced: index, cleaned_at: None };
+    let stamp = Stamp {
+        append_time: Timestamp(0),
+        epoch: 0,
+        index,
+        synced: index,
+        cleaned_at: None,
+        marker: None,
+    };
     [&Head::of(stamp, &batch).encode(salt, position)[..], &batch.body].concat()
 }

@@ -5,9 +5,11 @@
 //! epoch count u32      (epoch u64  first offset u64)*
 //! kept u32             how many segments to keep from the front of the log's previous record
 //! segment count u32    (salt u32  flags u32  base u64  end u64  length u64  records u64
-//!                       first append i64  last append i64  max event time i64  tombstones since i64)*
+//!                       first append i64  last append i64  max event time i64  tombstones since i64
+//!                       longest abort u64)*
 //! forgotten below i64  no producer with this id or a higher one has been forgotten
-//! producer count u32   (id i64  epoch i16  batch count u8, which is 0 to forget it
+//! producer count u32   (id i64  epoch i16  end u64, which is 0 to forget it  last append i64
+//!                       open since u64, or all ones  batch count u8
 //!                       (sequence i32  records u32  base offset u64  append time i64)*)*
 //! ```
 
@@ -22,6 +24,7 @@ use crate::log::summary::Summary;
 
 const FLAG_REWRITTEN: u32 = 1;
 const FLAG_TOMBSTONES: u32 = 2;
+const NOT_OPEN: Offset = Offset(u64::MAX);
 
 /// The durable part of a log. The default is that of a log which has never been written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -85,6 +88,9 @@ fn put_producers(out: &mut Vec<u8>, producers: &Roll) {
     for (id, trail) in &producers.trails {
         out.put_i64_le(*id);
         out.put_i16_le(trail.epoch);
+        out.put_u64_le(trail.end.0);
+        out.put_i64_le(trail.last_append.0);
+        out.put_u64_le(trail.open_since.unwrap_or(NOT_OPEN).0);
         out.put_u8(trail.batches.len() as u8);
         for batch in &trail.batches {
             out.put_i32_le(batch.sequence);
@@ -99,6 +105,8 @@ fn apply_producers(producers: &mut Roll, record: &mut &[u8]) -> Result<(), TryGe
     producers.forgotten_below = record.try_get_i64_le()?;
     for _ in 0..record.try_get_u32_le()? {
         let (id, epoch) = (record.try_get_i64_le()?, record.try_get_i16_le()?);
+        let (end, last_append) = (get_offset(record)?, get_time(record)?);
+        let open_since = Some(get_offset(record)?).filter(|first| *first != NOT_OPEN);
         let mut batches = Vec::new();
         for _ in 0..record.try_get_u8()? {
             batches.push(Stored {
@@ -108,10 +116,10 @@ fn apply_producers(producers: &mut Roll, record: &mut &[u8]) -> Result<(), TryGe
                 append_time: get_time(record)?,
             });
         }
-        if batches.is_empty() {
+        if end == Offset(0) {
             producers.trails.remove(&id);
         } else {
-            producers.trails.insert(id, Trail { epoch, batches });
+            producers.trails.insert(id, Trail { epoch, batches, open_since, end, last_append });
         }
     }
     Ok(())
@@ -129,6 +137,7 @@ fn put_summary(out: &mut Vec<u8>, segment: &Summary) {
     out.put_i64_le(segment.last_append.0);
     out.put_i64_le(segment.max_event_time.0);
     out.put_i64_le(segment.tombstones_since.unwrap_or_default().0);
+    out.put_u64_le(segment.longest_abort);
 }
 
 fn get_summary(record: &mut &[u8]) -> Result<Summary, TryGetError> {
@@ -144,6 +153,7 @@ fn get_summary(record: &mut &[u8]) -> Result<Summary, TryGetError> {
         last_append: get_time(record)?,
         max_event_time: get_time(record)?,
         tombstones_since: Some(get_time(record)?).filter(|_| flags & FLAG_TOMBSTONES != 0),
+        longest_abort: record.try_get_u64_le()?,
     })
 }
 

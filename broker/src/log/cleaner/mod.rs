@@ -7,12 +7,15 @@
 //! A tombstone is stamped by the first cleaning that reaches it, by when every older record of its
 //! key is gone, and is dropped by a later one when its grace period is over. The log's last batch
 //! stays even if it is empty, so that a reader still gets to the end.
+//!
+//! Nothing past the stable end is compacted. Aborted records are dropped without entering the map,
+//! and a marker is treated like a tombstone once its transaction has no record left.
 
 mod key_map;
 mod output;
 mod plan;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -20,11 +23,11 @@ use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::{Batch, Record};
 use tidelog_protocol::{Offset, Timestamp};
 
-use super::format::Stamp;
+use super::format::{Head, Stamp};
 use super::retention::SegmentLimits;
 use super::scan::{BULK_READ, Entry};
 use super::unpack::STORED_LIMIT;
-use super::{LogId, Segment, Store};
+use super::{Aborts, LogId, Segment, Store, View};
 use crate::disk::Result;
 use key_map::KeyMap;
 use output::Output;
@@ -40,14 +43,18 @@ pub struct Cleaning {
     start: Offset,
     expired_at: Option<Timestamp>,
     log_end: Offset,
-    /// `None` if the pass only drops what has expired.
-    dirty_from: Option<Offset>,
+    /// The stable records whose keys are still to be mapped. `None` if the pass only drops what has
+    /// expired.
+    dirty: Option<View>,
     keys: Option<Keys>,
+    /// The producers from whose present transaction a record has been kept.
+    unmarked: BTreeSet<i64>,
 }
 
-/// The latest offsets of the keys from `dirty_from` up to `end`.
+/// The latest offsets of the keys in the dirty part, up to `end`.
 struct Keys {
     map: KeyMap,
+    aborts: Aborts,
     end: Offset,
 }
 
@@ -68,8 +75,8 @@ impl Cleaning {
     /// Rewrites the next segments, with a key map of at most `memory` bytes. Returns `None` when
     /// the pass is over, or as soon as `stop` is set.
     pub fn next_swap(&mut self, memory: usize, stop: &AtomicBool) -> Result<Option<Swap>> {
-        if let (Some(from), None) = (self.dirty_from, &self.keys) {
-            let keys = self.map_keys(from, memory, stop)?;
+        if let Some(dirty) = self.dirty.take() {
+            let keys = self.map_keys(&dirty, memory, stop)?;
             self.inputs.retain(|segment| segment.base < keys.end);
             self.keys = Some(keys);
         }
@@ -100,26 +107,36 @@ impl Cleaning {
         Ok(Some(Swap { old, new: output.finish()?, start: self.start, cleaned_to }))
     }
 
-    fn map_keys(&self, from: Offset, memory: usize, stop: &AtomicBool) -> Result<Keys> {
+    fn map_keys(&self, view: &View, memory: usize, stop: &AtomicBool) -> Result<Keys> {
+        let from = view.start;
+        let end = self.inputs.back().map_or(from, |last| last.end.min(view.end));
+        let aborts = view.aborts(from..end)?;
+        let counts = |head: &Head| {
+            let batch = &head.batch;
+            batch.end_offset() > from
+                && batch.base_offset < end
+                && head.records() > 0
+                && !aborts.cover(batch)
+        };
         let dirty = || self.inputs.iter().filter(|segment| segment.end > from);
         let records = dirty().map(|segment| segment.records).sum();
         let mut map = KeyMap::new(records, memory, self.store.env.random.bits());
         for segment in dirty() {
             let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
-            while let Some(head) = scanner.find(|head| head.batch.end_offset() > from)? {
+            while let Some(head) = scanner.find(counts)? {
                 if stop.load(Ordering::Relaxed) {
-                    return Ok(Keys { map, end: from });
+                    return Ok(Keys { map, aborts, end: from });
                 }
                 let full_at = scanner.take(head)?.find_record(&self.store, |_, record| {
                     let key = record.key.filter(|_| record.offset >= from)?;
                     (!map.insert(key, record.offset)).then_some(record.offset)
                 });
                 if let Some(end) = full_at.map_err(|why| scanner.corrupt(why))? {
-                    return Ok(Keys { map, end });
+                    return Ok(Keys { map, aborts, end });
                 }
             }
         }
-        Ok(Keys { map, end: self.inputs.back().map_or(from, |last| last.end) })
+        Ok(Keys { map, aborts, end })
     }
 
     /// What is left of an entry, if anything.
@@ -137,6 +154,15 @@ impl Cleaning {
 
         let grace = self.settings.tombstone_grace;
         let grace_is_over = stamp.cleaned_at.is_some_and(|since| self.now.since(since) >= grace);
+        let is_last = header.end_offset() == self.log_end;
+        if stamp.marker.is_some() {
+            let is_needed = self.unmarked.remove(&header.producer.id) || is_last;
+            stamp.cleaned_at = stamp.cleaned_at.or(Some(self.now)).filter(|_| !is_needed);
+            return Ok((is_needed || !grace_is_over).then(|| (stamp, entry.batch())));
+        }
+        if keys.aborts.cover(&header) {
+            return Ok(None);
+        }
         let mut has_tombstone = false;
         let mut keep = |record: &Record| {
             // A record from before the topic was compacted may have no key. Nothing replaces it.
@@ -153,7 +179,9 @@ impl Cleaning {
         let is_mapped = header.end_offset() <= keys.end;
         stamp.cleaned_at =
             stamp.cleaned_at.or(is_mapped.then_some(self.now)).filter(|_| has_tombstone);
-        let is_last = header.end_offset() == self.log_end;
+        if header.is_transactional() && batch.header.count > 0 {
+            self.unmarked.insert(header.producer.id);
+        }
         Ok((batch.header.count > 0 || is_last).then_some((stamp, batch)))
     }
 }

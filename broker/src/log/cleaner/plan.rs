@@ -23,10 +23,17 @@ impl Log {
             &self.sealed[..self.sealed.partition_point(|each| each.end <= self.durable.end)];
         let old_enough =
             |each: &Segment| now.since(each.last_append) >= settings.min_compaction_lag;
-        let cleanable = &durable[..durable.partition_point(old_enough)];
+        let stable = self.stable_end(self.durable.end);
+        let cleanable =
+            &durable[..durable.partition_point(|it| old_enough(it) && it.base < stable)];
+        let dirty = || {
+            let mut view = self.view(self.durable.end).committed(stable);
+            view.start = view.start.max(self.cleaned_to);
+            view
+        };
 
         let (inputs, compact) =
-            if settings.compact && self.is_due(cleanable, now, settings, forced_to) {
+            if settings.compact && self.is_due(cleanable, stable, now, settings, forced_to) {
                 (cleanable, true)
             } else if forced_to.is_none() && self.is_overdue(now, settings) {
                 (durable.get(..1)?, false)
@@ -42,14 +49,16 @@ impl Log {
             start: self.start,
             expired_at: expiry_cutoff(now, settings),
             log_end: self.durable.end,
-            dirty_from: compact.then_some(self.cleaned_to.max(self.start)),
+            dirty: compact.then(dirty),
             keys: None,
+            unmarked: Default::default(),
         })
     }
 
     fn is_due(
         &self,
         cleanable: &[Segment],
+        stable: Offset,
         now: Timestamp,
         settings: &TopicSettings,
         forced_to: Option<Offset>,
@@ -57,15 +66,16 @@ impl Log {
         let dirty_from = self.cleaned_to.max(self.start);
         let dirty = &cleanable[cleanable.partition_point(|each| each.end <= dirty_from)..];
         let bytes = |segments: &[Segment]| segments.iter().map(|each| each.len).sum::<u64>() as f64;
-        let has_dirt = dirty.first().is_some_and(|oldest| match forced_to {
-            Some(end) => dirty_from < end,
-            None => {
-                bytes(dirty) >= settings.min_dirty_ratio * bytes(cleanable)
-                    || settings
-                        .max_compaction_lag
-                        .is_some_and(|lag| now.since(oldest.first_append) >= lag)
-            }
-        });
+        let has_dirt =
+            dirty.first().filter(|_| dirty_from < stable).is_some_and(|oldest| match forced_to {
+                Some(end) => dirty_from < end,
+                None => {
+                    bytes(dirty) >= settings.min_dirty_ratio * bytes(cleanable)
+                        || settings
+                            .max_compaction_lag
+                            .is_some_and(|lag| now.since(oldest.first_append) >= lag)
+                }
+            });
         let mut tombstones = cleanable.iter().filter_map(|each| each.tombstones_since);
         has_dirt || tombstones.any(|since| now.since(since) >= settings.tombstone_grace)
     }

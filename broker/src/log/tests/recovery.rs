@@ -95,7 +95,14 @@ fn payload_that_looks_like_an_entry_is_not_taken_for_one() {
     let path = &rig.machine.segments()[0];
     let sound = rig.machine.contents(path);
     // A copy of a real entry, and a made-up one which says that everything was synced.
-    let stamp = Stamp { append_time: rig.now(), epoch: 1, index: 1, synced: 9, cleaned_at: None };
+    let stamp = Stamp {
+        append_time: rig.now(),
+        epoch: 1,
+        index: 1,
+        synced: 9,
+        cleaned_at: None,
+        marker: None,
+    };
     let head = Head::of(stamp, &batch_of(&[record(None, None)], Compression::None));
     let lookalike = head.encode(Salt(0), sound.len() as u64);
     rig.put("b", [&sound[FILE_HEADER_LEN..], &lookalike, &[0; 50]].concat());

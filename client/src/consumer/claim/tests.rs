@@ -12,7 +12,8 @@ fn place(offset: u64) -> Place {
 }
 
 fn claim_at(committed: u64, awaits_done: bool) -> Arc<Claim> {
-    let holder = Holder { member_id: "m".into(), awaits_done, finished: Arc::default() };
+    let commits = if awaits_done { Commits::WhenDone } else { Commits::Manual };
+    let holder = Holder { member_id: "m".into(), commits, finished: Arc::default() };
     Claim::new(TopicRef::of(&Topic::example(1)), 0, 7, holder, Some(place(committed)))
 }
 

@@ -39,7 +39,7 @@ impl Shared {
             };
             finished.retain(|claim| claim.is_finished());
             let outcome = match mode {
-                Commits::Manual => Ok(()),
+                _ if mode.are_explicit() => Ok(()),
                 _ => self.commit(&self.client, if is_due { all } else { finished.clone() }).await,
             };
             if is_due {
@@ -107,6 +107,7 @@ impl Shared {
             group: self.name.clone(),
             bookmarks: entries.iter().map(|(_, bookmark)| bookmark.clone().into_wire()).collect(),
             member_id: first.holder.member_id.to_string(),
+            transaction: None,
         };
         // If the call fails or is cancelled, what the broker holds is unknown.
         entries.iter().for_each(|(claim, _)| claim.set_committed(None));

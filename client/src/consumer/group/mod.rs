@@ -4,6 +4,7 @@
 //! The task keeps a [`Roster`] of claims, and leaves [`News`] there for the consumer.
 
 mod commit;
+mod inputs;
 mod member;
 mod roster;
 
@@ -21,6 +22,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 pub(super) use commit::is_told_otherwise;
+pub(crate) use inputs::{HeldInputs, Inputs};
 pub(super) use roster::News;
 
 use super::claim::{Claim, Holder};
@@ -69,6 +71,8 @@ pub(super) struct Look {
     /// When the broker may give the partitions to others, unless it is heard from again.
     pub valid_until: Option<Instant>,
     pub expects_more: bool,
+    /// Whether a transaction is being committed, so that no record may be yielded.
+    pub is_held: bool,
 }
 
 impl Group {
@@ -120,11 +124,16 @@ impl Group {
 
     pub fn look(&self) -> Look {
         let mut roster = self.shared.roster.lock();
-        let news = roster.news.pop_front();
+        let news = roster.doubt.clone().map(News::Ended).or_else(|| roster.news.pop_front());
         if self.shared.attention.swap(news.is_some(), Release) {
             self.shared.looked.notify_waiters();
         }
-        Look { news, valid_until: roster.valid_until, expects_more: roster.expects_more }
+        Look {
+            news,
+            valid_until: roster.valid_until,
+            expects_more: roster.expects_more,
+            is_held: roster.is_held,
+        }
     }
 
     /// A claim for a consumer that has not joined.
@@ -210,10 +219,8 @@ impl Shared {
             }
         };
         let client = self.client.with_timeout(patience);
-        let entries = match self.options.commits {
-            Commits::Manual => Vec::new(),
-            _ => self.progress(),
-        };
+        let entries =
+            if self.options.commits.are_explicit() { Vec::new() } else { self.progress() };
         let committed = match turn {
             Ok(_) => self.store_each(&client, &entries).await,
             Err(_) if entries.is_empty() => return Ok(()),
@@ -228,8 +235,11 @@ impl Shared {
     }
 
     fn holder(&self, member_id: &str) -> Holder {
-        let awaits_done = self.options.commits == Commits::WhenDone;
-        Holder { member_id: member_id.into(), awaits_done, finished: Arc::clone(&self.finished) }
+        Holder {
+            member_id: member_id.into(),
+            commits: self.options.commits,
+            finished: Arc::clone(&self.finished),
+        }
     }
 
     /// Changes the roster, and has the consumer look at it.

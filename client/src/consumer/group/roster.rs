@@ -17,6 +17,8 @@ pub(in crate::consumer) enum News {
     Assigned(Vec<Arc<Claim>>),
     Revoked(Vec<Arc<Claim>>),
     Lost(Vec<Arc<Claim>>),
+    /// A transaction was aborted, so these have to be read again from there.
+    Rewound(Vec<(Arc<Claim>, Place)>),
     Trouble(Error),
     /// The consumer is out of the group for good.
     Ended(Error),
@@ -35,6 +37,12 @@ pub(super) struct Roster {
     reading: BTreeMap<(String, u32), Arc<Claim>>,
     /// Revoked, and not given up yet.
     pub finishing: Vec<Arc<Claim>>,
+    /// Lost since the last transaction ended. The next cannot commit what they have yielded.
+    pub forfeited: Vec<Arc<Claim>>,
+    /// Whether a transaction is being committed.
+    pub is_held: bool,
+    /// Why it cannot be told whether one was, which leaves no place to read on from.
+    pub doubt: Option<Error>,
 }
 
 impl Roster {
@@ -68,6 +76,7 @@ impl Roster {
         }
         let revoked: Vec<_> = before.into_values().collect();
         self.finishing.extend(revoked.iter().cloned());
+        self.forfeit(&lost);
         self.announce(News::Lost, lost);
         self.announce(News::Revoked, revoked);
         self.announce(News::Assigned, assigned);
@@ -76,10 +85,19 @@ impl Roster {
 
     /// Drops every claim, because the membership is over.
     pub fn lose_all(&mut self) {
+        self.forfeit(&self.claims());
         let lost = std::mem::take(&mut self.reading).into_values().collect();
         self.announce(News::Lost, lost);
         self.finishing.clear();
         (self.valid_until, self.expects_more) = (None, true);
+    }
+
+    fn forfeit(&mut self, claims: &[Arc<Claim>]) {
+        if !claims.is_empty() {
+            // The newest are kept in any case, since the consumer may be yielding from one just now.
+            self.forfeited.retain(|claim| claim.is_unsettled());
+            self.forfeited.extend_from_slice(claims);
+        }
     }
 
     fn announce(&mut self, news: fn(Vec<Arc<Claim>>) -> News, claims: Vec<Arc<Claim>>) {

@@ -2,7 +2,11 @@ use super::*;
 use crate::ErrorKind;
 
 fn roster() -> Roster {
-    let holder = Holder { member_id: "m".into(), awaits_done: true, finished: Arc::default() };
+    let holder = Holder {
+        member_id: "m".into(),
+        commits: crate::Commits::WhenDone,
+        finished: Arc::default(),
+    };
     Roster { holder: Some(holder), ..Roster::default() }
 }
 
@@ -24,6 +28,7 @@ fn news(roster: &mut Roster) -> Vec<String> {
         News::Assigned(claims) => format!("assigned {:?}", partitions(&claims)),
         News::Revoked(claims) => format!("revoked {:?}", partitions(&claims)),
         News::Lost(claims) => format!("lost {:?}", partitions(&claims)),
+        News::Rewound(places) => format!("rewound {}", places.len()),
         News::Trouble(error) | News::Ended(error) => error.to_string(),
     };
     roster.news.drain(..).map(text).collect()

@@ -1,0 +1,162 @@
+//! Deciding a transaction's outcome, and writing its markers.
+
+use std::sync::Arc;
+
+use tidelog_protocol::{ErrorKind, Offset, Result};
+
+use crate::broker::storage::Slot;
+use crate::broker::{Broker, Held};
+use crate::log::{LogId, Outcome};
+use crate::txn::{Cause, Claim, Dialect, Holder, Phase, Transaction, Transactions, Turn};
+
+impl Broker {
+    /// Returns once the outcome is durable. Readers see it by then, unless a partition is out of
+    /// service.
+    pub fn end_transaction(
+        &self,
+        claim: &Claim,
+        commits: bool,
+        dialect: Dialect,
+    ) -> Result<Holder> {
+        self.conclude(&claim.id, |transactions, turn| {
+            transactions.end(claim, commits, dialect, turn)
+        })
+    }
+
+    /// Aborts the transaction that was `seen` to be open.
+    pub fn abort_transaction(&self, id: &str, seen: &Holder, cause: Cause) -> Result<()> {
+        self.conclude(id, |transactions, turn| transactions.abort(id, seen, cause, turn))?;
+        tracing::warn!(id, number = seen.number, ?cause, "aborted a transaction");
+        Ok(())
+    }
+
+    /// Takes a step that may end the id's open transaction, and carries out the outcome.
+    pub(super) fn conclude(
+        &self,
+        id: &str,
+        step: impl Fn(&Transactions, &mut Turn) -> Result<Holder>,
+    ) -> Result<Holder> {
+        let decide = |unsynced: &mut Vec<Arc<Slot>>| {
+            self.transact(|transactions, turn| {
+                let holder = step(transactions, turn)?;
+                let open = transactions.get(id).filter(|it| it.holder.phase() == Phase::Open);
+                if let Some(open) = open.filter(|_| holder.phase().is_ending()) {
+                    self.shut_out(open, holder.phase() == Phase::Committing, unsynced)?;
+                }
+                Ok(holder)
+            })
+        };
+        let (mut unsynced, mut more) = Default::default();
+        let mut decided = decide(&mut unsynced);
+        if !unsynced.is_empty() {
+            unsynced.iter().try_for_each(|slot| slot.sync())?;
+            decided = decide(&mut more);
+        }
+        let holder = decided?.sync()?;
+        // The decision stands whatever happens here, and a chore goes on with the rest.
+        let _ = self.finish_transaction(id, &holder);
+        Ok(holder)
+    }
+
+    /// Closes the transaction's partitions to it. A commit fails while any write is `unsynced`,
+    /// which happens only to a client that has not waited for its replies.
+    fn shut_out(
+        &self,
+        open: &Transaction,
+        commits: bool,
+        unsynced: &mut Vec<Arc<Slot>>,
+    ) -> Result<()> {
+        let producer_id = open.holder.producer_id;
+        let slots = open.logs.iter().filter_map(|log| self.slot(*log));
+        let mut ends: Vec<_> =
+            slots.map(|slot| (slot.with(|it| it.shut_out(producer_id)), slot)).collect();
+        if !commits {
+            return Ok(());
+        }
+        if open.logs.contains(&LogId::BOOKMARKS) {
+            let latest = self.groups.peek(|groups| {
+                let pending = groups.pending(producer_id).flat_map(|(_, its)| its.values());
+                Ok(pending.map(|bookmark| bookmark.version).max())
+            })?;
+            ends.extend(latest.map(|version| (Offset(version), self.groups.slot().clone())));
+        }
+        ends.retain(|(end, slot)| slot.watermarks().durable < *end);
+        unsynced.extend(ends.into_iter().map(|(_, slot)| slot));
+        match unsynced.is_empty() {
+            true => Ok(()),
+            false => Err(ErrorKind::TransactionPending
+                .because("cannot commit a transaction while it is still being written")),
+        }
+    }
+
+    /// Marks every log of a transaction that was `decided` durably. One that fails does not keep
+    /// the others from being marked. It can be repeated, and by several threads at once.
+    fn finish_transaction(&self, id: &str, decided: &Holder) -> Result<()> {
+        let Some(outcome) = decided.outcome().filter(|_| decided.phase().is_ending()) else {
+            return Ok(());
+        };
+        let logs =
+            self.transactions.peek(|all| Ok(all.still(id, decided).map(|it| it.logs.clone())))?;
+        let mark = |log| {
+            self.transactions.peek(|all| match all.still(id, decided) {
+                Some(_) => self.mark(log, outcome),
+                None => Ok(Held::free(())),
+            })
+        };
+        let marked: Vec<_> = logs.into_iter().flatten().map(mark).collect();
+        let synced: Vec<_> = marked.into_iter().map(|held| held?.sync()).collect();
+        synced.into_iter().collect::<Result<()>>()?;
+        // If this record is lost, the markers are found to be there, and it is written again.
+        let completed = self.transact(|transactions, turn| {
+            transactions.complete(id, decided, turn);
+            Ok(())
+        });
+        completed.map(drop)
+    }
+
+    fn mark(&self, log: LogId, outcome: Outcome) -> Result<Held<()>> {
+        if log == LogId::BOOKMARKS {
+            return self.coordinate(|groups, turn| {
+                groups.settle(outcome.producer_id, outcome.commits, turn);
+                Ok(())
+            });
+        }
+        self.slot(log)
+            .map_or(Ok(Held::free(())), |slot| self.storage.end_transaction(&slot, outcome))
+    }
+
+    /// Aborts the transactions that have timed out, and finishes those that were cut short.
+    pub(in crate::broker) fn tend_transactions(&self) -> Result<()> {
+        // The outage was logged when it began, and the status shows it.
+        if self.transactions.outage().is_some() {
+            return Ok(());
+        }
+        let due = self.transactions.read(|all| {
+            let overdue =
+                self.deadlines.lock().overdue(all, self.storage.store.env.clock.elapsed());
+            let ending = all.active().filter(|(_, it)| it.holder.phase().is_ending());
+            Ok((overdue, ending.map(|(id, it)| (id.clone(), it.holder)).collect::<Vec<_>>()))
+        });
+        let (overdue, ending) = due?.sync()?;
+        let aborted = overdue.iter().map(|(id, open)| {
+            match self.abort_transaction(id, open, Cause::Timeout) {
+                // Its producer got there first.
+                Err(error) if error.kind() == ErrorKind::WrongTransactionState => Ok(()),
+                outcome => outcome,
+            }
+        });
+        let finished = ending.iter().map(|(id, decided)| self.finish_transaction(id, decided));
+        aborted.chain(finished).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    pub(in crate::broker) fn forget_transactional_ids(&self) -> Result<()> {
+        if self.transactions.outage().is_some() {
+            return Ok(());
+        }
+        let forgotten = self.transact(|transactions, turn| {
+            transactions.forget_unused(turn);
+            Ok(())
+        });
+        forgotten.map(drop)
+    }
+}

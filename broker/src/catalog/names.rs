@@ -1,0 +1,56 @@
+//! The names that users give to groups, members and transactional producers, and patterns for names.
+
+use regex_lite::{Regex, RegexBuilder};
+use tidelog_config::nearest;
+use tidelog_protocol::{Error, ErrorKind, Result};
+
+const MAX_PATTERN_LEN: usize = 1024;
+/// Matching takes time in proportion to this and to the length of the name, whatever the pattern.
+const MAX_COMPILED_BYTES: usize = 64 << 10;
+const MAX_LABEL_LEN: usize = 255;
+/// Keeps a mistyped name cheap on a broker that knows very many.
+const MAX_SUGGESTIONS_TRIED: usize = 10_000;
+
+pub fn check_label(what: &str, text: &str) -> Result<()> {
+    let message = match text.len() {
+        0 => format!("{what} cannot be empty"),
+        len if len > MAX_LABEL_LEN => {
+            format!("{what} has at most {MAX_LABEL_LEN} bytes, not {len}")
+        }
+        _ if text.contains(char::is_control) => {
+            format!("{text:?} cannot be {what}: it has a control character")
+        }
+        _ => return Ok(()),
+    };
+    Err(ErrorKind::InvalidArgument.because(message))
+}
+
+/// The `known` name that was probably meant.
+pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a String>) -> Option<&'a str> {
+    nearest(wrong, known.take(MAX_SUGGESTIONS_TRIED).map(String::as_str))
+}
+
+/// Says that no `noun` has this name, and which of the `known` was probably meant.
+pub fn not_found<'a>(
+    kind: ErrorKind,
+    noun: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a String>,
+) -> Error {
+    let advice = suggest(name, known).map(|other| format!("; did you mean {other:?}?"));
+    kind.because(format!("{noun} {name:?} does not exist{}", advice.unwrap_or_default()))
+}
+
+/// The expression that matches whole names.
+pub fn compile_pattern(pattern: &str) -> Result<Regex> {
+    if pattern.len() > MAX_PATTERN_LEN {
+        return Err(ErrorKind::InvalidArgument
+            .because(format!("a pattern has at most {MAX_PATTERN_LEN} bytes")));
+    }
+    let build = |text: &str| RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build();
+    // Alone first, so that a stray bracket cannot pair up with those put around it.
+    build(pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|cause| {
+        ErrorKind::InvalidArgument
+            .because(format!("{pattern:?} is not a regular expression: {cause}"))
+    })
+}

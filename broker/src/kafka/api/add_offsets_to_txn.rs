@@ -1,0 +1,17 @@
+//! AddOffsetsToTxn 0 to 4. All groups share one log, so the group's name makes no difference.
+
+use super::prelude::*;
+
+const FIRST_WITH_FENCED: i16 = 2;
+
+impl Api for AddOffsetsToTxnRequest {
+    const SERVED: RangeInclusive<i16> = 0..=4;
+    const FIELDS: &[Field] = &[TEXT, I64, I16, TEXT];
+
+    async fn answer(self, call: Call) -> AddOffsetsToTxnResponse {
+        let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
+        let outcome = transacted(&call, move |it| it.enlist(&claim, &[LogId::BOOKMARKS])).await;
+        let refusal = Refusal::in_outcome(&outcome).fenced_since(FIRST_WITH_FENCED, call.version);
+        AddOffsetsToTxnResponse::default().with_error_code(refusal.code)
+    }
+}

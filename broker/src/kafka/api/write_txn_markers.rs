@@ -1,0 +1,58 @@
+//! WriteTxnMarkers 1, which an operator's tool sends to abort a transaction in one partition. Here
+//! that aborts all of it, since anything less would break it in two. A commit is refused.
+
+use kafka_protocol::messages::write_txn_markers_request::WritableTxnMarker;
+use kafka_protocol::messages::write_txn_markers_response::{
+    WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
+};
+
+use super::prelude::*;
+use crate::txn::Cause;
+
+impl Api for WriteTxnMarkersRequest {
+    const SERVED: RangeInclusive<i16> = 1..=1;
+    const FIELDS: &[Field] = &[each(&[I64, I16, BOOL, each(&[TEXT, I32S]), I32])];
+
+    async fn answer(self, call: Call) -> WriteTxnMarkersResponse {
+        call.blocking(move |call| {
+            let results = self.markers.into_iter().map(|marker| {
+                let code = Refusal::in_outcome(&abort(call, &marker)).code;
+                let topics = marker.topics.into_iter().map(|topic| {
+                    let partitions = topic.partition_indexes.into_iter().map(|index| {
+                        WritableTxnMarkerPartitionResult::default()
+                            .with_partition_index(index)
+                            .with_error_code(code)
+                    });
+                    WritableTxnMarkerTopicResult::default()
+                        .with_partitions(partitions.collect())
+                        .with_name(topic.name)
+                });
+                WritableTxnMarkerResult::default()
+                    .with_producer_id(marker.producer_id)
+                    .with_topics(topics.collect())
+            });
+            WriteTxnMarkersResponse::default().with_markers(results.collect())
+        })
+        .await
+    }
+}
+
+fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
+    for topic in &marker.topics {
+        topic
+            .partition_indexes
+            .iter()
+            .try_for_each(|it| call.partition(&topic.name, *it).map(drop))?;
+    }
+    match call.broker.transaction_of(marker.producer_id.0) {
+        _ if marker.transaction_result => Err(Refusal::of(Code::InvalidRequest)),
+        None => Err(Refusal::of(Code::InvalidTxnState)),
+        Some((_, open)) if open.epoch() != marker.producer_epoch => {
+            Err(Refusal::of(Code::InvalidProducerEpoch))
+        }
+        Some((id, open)) => call
+            .broker
+            .abort_transaction(&id, &open, Cause::Operator)
+            .map_err(Refusal::of_transaction),
+    }
+}

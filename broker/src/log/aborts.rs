@@ -1,0 +1,64 @@
+//! The transactions that were aborted in some stretch of a log.
+//!
+//! An abort marker says where its transaction began, and always outlives that transaction's records.
+//! So the segments' indexes are all it takes to find them, and none is kept in memory for good.
+
+use std::ops::Range;
+
+use tidelog_protocol::Offset;
+use tidelog_protocol::batch::Header;
+
+use super::format::{Head, Marker};
+
+/// One producer's transactional batches between two offsets are void.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Aborted {
+    pub producer_id: i64,
+    pub first: Offset,
+    pub marker: Offset,
+}
+
+impl Aborted {
+    /// The transaction that `head` aborts, if it is such a marker.
+    pub fn by(Head { stamp, batch }: &Head) -> Option<Aborted> {
+        let Marker { first, .. } = stamp.marker.filter(|marker| !marker.commits)?;
+        Some(Aborted { producer_id: batch.producer.id, first, marker: batch.base_offset })
+    }
+}
+
+/// By producer, and then by offset.
+#[derive(Clone, Debug, Default)]
+pub struct Aborts(Vec<Aborted>);
+
+impl Aborts {
+    pub fn new(mut all: Vec<Aborted>) -> Aborts {
+        all.sort_unstable();
+        Aborts(all)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Aborted> {
+        self.0.iter()
+    }
+
+    /// Whether the batch holds records of one of these transactions.
+    pub fn cover(&self, batch: &Header) -> bool {
+        let (id, offset) = (batch.producer.id, batch.base_offset);
+        let begun = self.0.partition_point(|it| (it.producer_id, it.first) <= (id, offset));
+        self.0[..begun].last().is_some_and(|it| it.producer_id == id && offset < it.marker)
+    }
+
+    /// The stretches of `within` in which their records lie, in order and apart.
+    pub fn stretches(&self, within: &Range<Offset>) -> Vec<Range<Offset>> {
+        let clip = |it: &Aborted| it.first.max(within.start)..it.marker.min(within.end);
+        let mut stretches: Vec<_> = self.0.iter().map(clip).filter(|it| !it.is_empty()).collect();
+        stretches.sort_unstable_by_key(|it| it.start);
+        stretches.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        stretches
+    }
+}

@@ -1,0 +1,61 @@
+//! Producing outside a transaction, where a failure leaves the records before it stored.
+
+use anyhow::{Result, bail};
+use tidelog_client::{Delivery, NewRecord, Producer, ProducerBuilder, Tally};
+
+use super::Args;
+use super::session::{self, Ending, Sink};
+use crate::exit;
+use crate::input::{Format, Source};
+use crate::report::human;
+
+impl Sink for Producer {
+    async fn send(&self, record: NewRecord<'_>) -> tidelog_client::Result<Delivery> {
+        self.send(record).await
+    }
+
+    async fn flush(&self) -> tidelog_client::Result<()> {
+        self.flush().await
+    }
+
+    fn tally(&self) -> Tally {
+        self.tally()
+    }
+}
+
+pub async fn run(
+    source: Source,
+    format: Format,
+    args: &Args,
+    builder: ProducerBuilder,
+) -> Result<()> {
+    let (name, is_file) = (source.name.clone(), source.size.is_some());
+    let producer = builder.stop_on_failure(true).build();
+    let outcome = session::run(source, format, args, &producer).await;
+    let (topic, tally) = (&args.topic, producer.tally());
+    let stored = format!("stored {} in topic {topic:?}", human::count(tally.stored, "record"));
+    match outcome {
+        Err(error) => bail!("{error:#}\n{stored}{}", not_stored(tally)),
+        Ok(Err(error)) => bail!("{name}, {error:#}\n{stored} before that line, and none after it"),
+        Ok(Ok(Ending::InputEnded)) => exit::note(stored),
+        // Ctrl-C is how a live pipe ends, but a file is left half done.
+        Ok(Ok(Ending::Interrupted { .. })) if !is_file => {
+            exit::note(format_args!("interrupted; {stored}"))
+        }
+        Ok(Ok(Ending::Interrupted { last_line })) => {
+            bail!(
+                "interrupted after line {last_line} of {name}\n{stored}, and none after that line"
+            )
+        }
+    }
+    Ok(())
+}
+
+/// What became of the other records that had been read when the broker failed.
+fn not_stored(tally: Tally) -> String {
+    let mut text = String::new();
+    if tally.unknown + tally.pending > 0 {
+        text += &format!("; {} more may have been stored", tally.unknown + tally.pending);
+    }
+    text + "; the rest of the input was not"
+}

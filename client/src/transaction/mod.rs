@@ -1,0 +1,187 @@
+//! Transactions: the public types. [`ending`] does the work of committing and aborting.
+
+mod ending;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_proto::v1;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::admin::required;
+use crate::call::call;
+use crate::consumer::Inputs;
+use crate::{Consumer, Delivery, ErrorKind, NewRecord, Producer, Result, Tally};
+use ending::{Standing, doomed_by};
+
+/// A producer that writes in transactions, one after another. It comes from
+/// [`ProducerBuilder::transactional`](crate::ProducerBuilder::transactional).
+///
+/// ```no_run
+/// # async fn example(client: tidelog_client::Client) -> tidelog_client::Result<()> {
+/// use tidelog_client::NewRecord;
+///
+/// let mut producer = client.producer_builder().transactional("teller-1").await?;
+/// let transaction = producer.begin().await?;
+/// transaction.send(NewRecord::new("debits").key("alice").value("5")).await?;
+/// transaction.send(NewRecord::new("credits").key("bob").value("5")).await?;
+/// transaction.commit().await?;
+/// producer.close().await
+/// # }
+/// ```
+///
+/// It rides out a lost connection or a restart of the broker, even in the middle of a transaction.
+///
+/// | An error of kind | Means |
+/// |---|---|
+/// | [`TransactionAborted`](ErrorKind::TransactionAborted) | None of it counts. Begin another, and do the work again |
+/// | [`ProducerFenced`](ErrorKind::ProducerFenced), [`UnknownProducer`](ErrorKind::UnknownProducer) | None of it counts, and this producer has lost its id. Stop |
+/// | [`OutcomeUnknown`](ErrorKind::OutcomeUnknown), from a commit | All or none of it counts. Start a new producer and consumer |
+/// | Any other, from a commit | None of it counts, and doing it again would fail in the same way |
+#[derive(Debug)]
+pub struct TransactionalProducer {
+    producer: Arc<Producer>,
+    standing: Standing,
+    /// A commit or an abort runs as a task, so that dropping its future cannot cut it short.
+    ending: Option<JoinHandle<(Standing, Result<()>)>>,
+    runtime: Handle,
+}
+
+/// Records and bookmarks that count all together or not at all. Dropping it aborts it.
+#[derive(Debug)]
+#[must_use = "a transaction that is dropped is aborted"]
+pub struct Transaction<'a> {
+    owner: &'a mut TransactionalProducer,
+    /// `None` once it is being ended.
+    name: Option<v1::Transaction>,
+    inputs: Option<Inputs>,
+}
+
+impl TransactionalProducer {
+    pub(crate) async fn acquire(
+        producer: Producer,
+        id: String,
+        timeout: Option<Duration>,
+    ) -> Result<TransactionalProducer> {
+        let millis = |it: Duration| u32::try_from(it.as_millis()).unwrap_or(u32::MAX).max(1);
+        let request = v1::AcquireIdRequest { id, timeout_ms: timeout.map_or(0, millis) };
+        let reply = call!(producer.client(), Overwrites, transactions.acquire_id(request)).await?;
+        let standing = Standing::Ready(required(reply.next, "transaction")?);
+        let (producer, runtime) = (Arc::new(producer), Handle::current());
+        Ok(TransactionalProducer { producer, standing, ending: None, runtime })
+    }
+
+    /// Begins a transaction. This waits only if the last one is still being ended, and the timeout
+    /// counts from its first write.
+    pub async fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.open(None).await
+    }
+
+    /// Begins a transaction that also moves the bookmarks of a consumer with
+    /// [`Commits::InTransaction`](crate::Commits::InTransaction), which makes the work exactly once.
+    ///
+    /// The commit covers every record that the consumer has yielded by then, those from before this
+    /// call included. If the transaction does not commit, the consumer yields them all again, so
+    /// let go of any that you still hold.
+    pub fn begin_with<'a>(
+        &'a mut self,
+        consumer: &Consumer,
+    ) -> impl Future<Output = Result<Transaction<'a>>> + use<'a> {
+        // A future that held on to the consumer could not be sent to another thread.
+        let inputs = consumer.inputs();
+        async { self.open(Some(inputs?)).await }
+    }
+
+    async fn open(&mut self, inputs: Option<Inputs>) -> Result<Transaction<'_>> {
+        let name = self.next().await.inspect_err(|_| inputs.iter().for_each(Inputs::aborted))?;
+        self.producer.enter(name.clone());
+        self.standing = Standing::Unfinished(name.clone());
+        Ok(Transaction { owner: self, name: Some(name), inputs })
+    }
+
+    /// Waits for the commit or abort that is under way, if any.
+    async fn ended(&mut self) -> Result<()> {
+        let Some(task) = &mut self.ending else { return Ok(()) };
+        let ended = task.await.unwrap_or_else(|_| {
+            let why = ErrorKind::OutcomeUnknown.because("the producer's runtime has shut down");
+            (Standing::Broken(why.clone()), Err(why))
+        });
+        (self.ending, self.standing) = (None, ended.0);
+        ended.1
+    }
+
+    /// The next transaction, once the last is out of the way.
+    async fn next(&mut self) -> Result<v1::Transaction> {
+        // Whoever cared how it went has waited for it, and the standing tells the rest.
+        let _ = self.ended().await;
+        loop {
+            match self.standing.clone() {
+                Standing::Ready(next) => return Ok(next),
+                Standing::Broken(why) => return Err(why),
+                Standing::Unfinished(last) => {
+                    self.start(ending::abort(Arc::clone(&self.producer), last));
+                    self.ended().await?;
+                }
+            }
+        }
+    }
+
+    fn start(&mut self, ending: impl Future<Output = (Standing, Result<()>)> + Send + 'static) {
+        self.ending = Some(self.runtime.spawn(ending));
+    }
+
+    /// Waits until a dropped transaction has been aborted, and has the broker forget the id.
+    pub async fn close(mut self) -> Result<()> {
+        let request = v1::ReleaseIdRequest { next: Some(self.next().await?) };
+        call!(self.producer.client(), Overwrites, transactions.release_id(request)).await.map(drop)
+    }
+}
+
+impl Transaction<'_> {
+    /// Like [`Producer::send`]. Once any record that it has taken fails, it takes no more, and the
+    /// transaction cannot commit.
+    pub async fn send(&self, record: NewRecord<'_>) -> Result<Delivery> {
+        self.owner.producer.send(record).await.map_err(doomed_by)
+    }
+
+    /// Waits until every record sent so far is durable. Committed readers still see none.
+    pub async fn flush(&self) -> Result<()> {
+        self.owner.producer.flush().await.map_err(doomed_by)
+    }
+
+    /// What has become of its records so far.
+    pub fn tally(&self) -> Tally {
+        self.owner.producer.tally()
+    }
+
+    /// Commits, and returns once that is durable. If this fails for any reason but
+    /// [`OutcomeUnknown`](ErrorKind::OutcomeUnknown), none of the transaction counts. Once its future
+    /// has been polled, dropping that does not stop the commit.
+    pub async fn commit(mut self) -> Result<()> {
+        let name = self.name.take().expect("only `self` can end it");
+        let inputs = self.inputs.take().map(Inputs::hold);
+        self.owner.start(ending::commit(Arc::clone(&self.owner.producer), name, inputs));
+        self.owner.ended().await
+    }
+
+    /// Aborts, and returns once the broker has let readers go on. Even if this fails, none of the
+    /// transaction counts.
+    pub async fn abort(mut self) -> Result<()> {
+        self.start_abort();
+        self.owner.ended().await
+    }
+
+    fn start_abort(&mut self) {
+        if let Some(name) = self.name.take() {
+            self.inputs.iter().for_each(Inputs::aborted);
+            self.owner.start(ending::abort(Arc::clone(&self.owner.producer), name));
+        }
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.start_abort();
+    }
+}
