@@ -80,6 +80,12 @@ pub trait File: Send + Sync {
     fn sync(&self) -> Result<()>;
     /// Asks for a range to be written out now, so that the next sync has less to wait for.
     fn start_writeback(&self, position: u64, len: u64);
+
+    /// Takes `len` bytes of the disk for a file that is never read.
+    fn allocate(&self, len: u64) -> Result<()>;
+
+    /// Asks for a range to be dropped from the cache, so that the next read comes from the disk.
+    fn evict(&self, position: u64, len: u64);
 }
 
 impl dyn Disk + '_ {

@@ -35,6 +35,15 @@ pub fn start_writeback(file: &File, position: u64, len: u64) {
 #[cfg(not(target_os = "linux"))]
 pub fn start_writeback(_: &File, _: u64, _: u64) {}
 
+#[cfg(target_os = "linux")]
+pub fn evict(file: &File, position: u64, len: u64) {
+    // It is only advice.
+    let _ = rustix::fs::fadvise(file, position, len.try_into().ok(), rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn evict(_: &File, _: u64, _: u64) {}
+
 /// Lets the process open as many files as the system allows it, and returns how many that is.
 pub fn raise_open_file_limit() -> usize {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);

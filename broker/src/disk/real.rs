@@ -183,4 +183,14 @@ impl File for RealFile {
     fn start_writeback(&self, position: u64, len: u64) {
         os::start_writeback(&self.file, position, len);
     }
+
+    fn allocate(&self, len: u64) -> Result<()> {
+        let allocated =
+            rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), 0, len);
+        naming("allocate", &self.path, allocated.map_err(Into::into))
+    }
+
+    fn evict(&self, position: u64, len: u64) {
+        os::evict(&self.file, position, len);
+    }
 }

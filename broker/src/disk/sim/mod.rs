@@ -365,4 +365,10 @@ impl File for SimFile {
     }
 
     fn start_writeback(&self, _: u64, _: u64) {}
+
+    fn allocate(&self, _: u64) -> Result<()> {
+        self.state()?.count_change(&self.path)
+    }
+
+    fn evict(&self, _: u64, _: u64) {}
 }
