@@ -49,3 +49,34 @@ fn held_members_stay_after_the_figures_are_printed() {
     running.wait().success();
     assert!(groups(&broker).is_empty());
 }
+
+/// The run must leave `records` for committed readers, and no transactional id.
+#[track_caller]
+fn assert_committed(broker: &Broker, records: usize) {
+    let read = broker.run(&["consume", "trial", "-e", "--json"]).success();
+    assert_eq!(read.lines().count(), records);
+    assert_eq!(broker.run(&["txn", "list", "--json"]).json(), serde_json::json!([]));
+}
+
+#[test]
+fn produce_with_a_commit_interval_commits_every_record() {
+    let broker = Broker::start();
+    broker.run(&["topic", "create", "trial", "-p", "3"]).success();
+    let output =
+        bench(&broker, "produce trial --records 40 --rate 400 --commit-interval 1ms --json");
+    assert_eq!(output.stderr, "", "markers are not taken for other producers' records");
+    assert_eq!(output.json()["records"], 40);
+    assert_committed(&broker, 40);
+    bench(&broker, "produce trial --commit-interval 1s --no-idempotence").failure(2);
+}
+
+#[test]
+fn commit_times_whole_transactions_and_their_commits_alone() {
+    let broker = Broker::start();
+    let report = bench(&broker, "commit trial --records 20 --size 10 --json").json();
+    assert_eq!([&report["records"], &report["samples"]], [20, 20]);
+    let micros = |field: &str| report[field].as_u64().unwrap();
+    assert!((1..=micros("p50_us")).contains(&micros("commit_p50_us")), "{report}");
+    assert!(micros("commit_p99_us") <= micros("p99_us"), "{report}");
+    assert_committed(&broker, 20);
+}

@@ -36,7 +36,7 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
         producer.send(NewRecord::new(&load.topic).headers(&headers).value(values.take())).await?;
     }
     producer.close().await?;
-    load.check_stored(client, before, records).await?;
+    load.check_stored(client, before, records, 0).await?;
     let (latencies, end) = tokio::time::timeout(READ_TIMEOUT, reader)
         .await
         .context("every record was stored, but not every record could be read")???;

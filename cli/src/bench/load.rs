@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tidelog_client::{Acks, Client, Compression, Position, Producer};
+use tidelog_client::{Acks, Client, Compression, Position, Producer, ProducerBuilder};
 
 use crate::exit;
 use crate::report::human;
@@ -45,7 +45,7 @@ pub struct Load {
     pub no_idempotence: bool,
 }
 
-fn size(text: &str) -> Result<usize> {
+pub fn size(text: &str) -> Result<usize> {
     let bytes = tidelog_config::units::parse_size(text)?;
     ensure!(bytes <= MAX_BYTES, "the most is {}", human::bytes(MAX_BYTES));
     Ok(bytes as usize)
@@ -58,6 +58,10 @@ fn acks() -> impl TypedValueParser<Value = Acks> {
 
 impl Load {
     pub fn producer(&self, client: &Client) -> Producer {
+        self.producer_builder(client).build()
+    }
+
+    pub fn producer_builder(&self, client: &Client) -> ProducerBuilder {
         let mut builder =
             client.producer_builder().stop_on_failure(true).idempotent(!self.no_idempotence);
         if let Some(bytes) = self.batch_bytes {
@@ -66,28 +70,39 @@ impl Load {
         if let Some(bytes) = self.buffer_bytes {
             builder = builder.buffer_bytes(bytes);
         }
-        builder.acks(self.acks).compression(self.compression).build()
+        builder.acks(self.acks).compression(self.compression)
     }
 
     pub fn values(&self) -> Values {
-        let mut pool = vec![0; self.batch_bytes.unwrap_or(0).max(1 << 20) + self.size];
-        fastrand::fill(&mut pool);
-        Values { pool, size: self.size, start: 0 }
+        Values::new(self.size, self.batch_bytes)
     }
 
     /// How many offsets the topic's partitions have used between them.
     pub async fn offsets_used(&self, client: &Client) -> Result<u64> {
-        let ends = client.admin().list_offsets(&self.topic, &[], Position::End).await?;
-        Ok(ends.iter().map(|end| end.offset.0).sum())
+        Ok(self.ends(client).await?.iter().sum())
     }
 
-    /// Checks that the topic has grown by `records` since it had used `before` offsets.
-    pub async fn check_stored(&self, client: &Client, before: u64, records: u64) -> Result<()> {
+    async fn ends(&self, client: &Client) -> Result<Vec<u64>> {
+        let ends = client.admin().list_offsets(&self.topic, &[], Position::End).await?;
+        Ok(ends.iter().map(|end| end.offset.0).collect())
+    }
+
+    /// Checks that the topic has grown by `records` since it had used `before` offsets. Each of
+    /// the `commits` takes an offset too, in every partition that it wrote to.
+    pub async fn check_stored(
+        &self,
+        client: &Client,
+        before: u64,
+        records: u64,
+        commits: u64,
+    ) -> Result<()> {
         let (topic, started) = (&self.topic, Instant::now());
         loop {
-            let stored = self.offsets_used(client).await?.saturating_sub(before);
-            if stored > records {
-                let others = human::count(stored - records, "other record");
+            let ends = self.ends(client).await?;
+            let stored = ends.iter().sum::<u64>().saturating_sub(before + commits);
+            let most = records + commits * ends.len().saturating_sub(1) as u64;
+            if stored > most {
+                let others = human::count(stored - most, "other record");
                 exit::note(format_args!("warning: topic {topic:?} also got {others} meanwhile"));
             }
             if stored >= records {
@@ -110,6 +125,12 @@ pub struct Values {
 }
 
 impl Values {
+    pub fn new(size: usize, batch_bytes: Option<usize>) -> Values {
+        let mut pool = vec![0; batch_bytes.unwrap_or(0).max(1 << 20) + size];
+        fastrand::fill(&mut pool);
+        Values { pool, size, start: 0 }
+    }
+
     #[inline]
     pub fn take(&mut self) -> &[u8] {
         if self.start + self.size > self.pool.len() {

@@ -2,6 +2,7 @@
 //!
 //! A figure is printed only if every record was stored or read. Byte rates count values alone.
 
+mod commit;
 mod consume;
 mod groups;
 mod handover;
@@ -42,8 +43,16 @@ enum Verb {
     #[command(after_help = "\
 Examples:
   tidelog bench produce trial --records 10000000 --size 100
-  tidelog bench produce trial --size 1KiB --acks 0 -z lz4 --json")]
-    Produce(Load),
+  tidelog bench produce trial --size 1KiB --acks 0 -z lz4 --json
+  tidelog bench produce trial --commit-interval 100ms")]
+    Produce(produce::Args),
+    /// Commit transactions of one record, one after another; the percentiles are from begin to commit
+    #[command(after_help = "\
+It also times the commit alone, which starts once the record is acknowledged.
+
+Example:
+  tidelog bench commit trial --records 5000 --json")]
+    Commit(commit::Args),
     /// Read a topic from its start; the percentiles are the wait for each record
     #[command(after_help = "\
 A missing topic is made and filled first. Only that uses --size, --acks, -z and --batch-bytes.
@@ -75,13 +84,18 @@ Example:
 pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
     let client = connection.connect().await?;
     match &verb {
-        Verb::Produce(load) => {
+        Verb::Produce(produce::Args { load, commit_interval }) => {
             make_if_missing(&client, NewTopic::new(&load.topic)).await?;
-            printer.print(&produce::run(&client, load).await?)
+            printer.print(&produce::run(&client, load, *commit_interval).await?)
+        }
+        Verb::Commit(args) => {
+            make_if_missing(&client, NewTopic::new(&args.topic)).await?;
+            printer.print(&commit::run(&client, args).await?)
         }
         Verb::Consume(load) => {
             if make_if_missing(&client, NewTopic::new(&load.topic)).await? {
-                let filled = produce::run(&client, &Load { rate: None, ..load.clone() }).await?;
+                let filled =
+                    produce::run(&client, &Load { rate: None, ..load.clone() }, None).await?;
                 exit::note(format_args!(
                     "filled it with {}",
                     human::count(filled.records, "record")

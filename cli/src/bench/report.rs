@@ -41,8 +41,8 @@ impl Latencies {
 #[derive(Serialize)]
 pub struct Percentiles {
     samples: u64,
-    p50_us: u64,
-    p99_us: u64,
+    pub p50_us: u64,
+    pub p99_us: u64,
     p999_us: u64,
     max_us: u64,
 }

@@ -25,7 +25,9 @@ macro_rules! for_each_api {
             ListGroupsRequest DeleteGroupsRequest CreateTopicsRequest DeleteTopicsRequest
             CreatePartitionsRequest DeleteRecordsRequest DescribeConfigsRequest AlterConfigsRequest
             IncrementalAlterConfigsRequest DescribeClusterRequest DescribeTopicPartitionsRequest
-            DescribeLogDirsRequest)
+            DescribeLogDirsRequest AddPartitionsToTxnRequest AddOffsetsToTxnRequest
+            TxnOffsetCommitRequest EndTxnRequest ListTransactionsRequest DescribeTransactionsRequest
+            DescribeProducersRequest WriteTxnMarkersRequest)
     };
     ($check:ident: $($request:ident)*) => {{
         let checked = [$(<$request as kafka_protocol::protocol::Request>::KEY),*];

@@ -1,0 +1,77 @@
+//! `tidelog bench commit`: transactions of one record each, with only one under way at a time.
+
+use std::fmt;
+use std::num::NonZeroU64;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use serde::{Serialize, Serializer};
+use tidelog_client::{Client, NewRecord, TransactionalProducer};
+
+use super::load::{self, Values};
+use super::report::{Latencies, Percentiles, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The topic, which is made if it is missing; records sent to it stay there
+    pub topic: String,
+    /// How many transactions
+    #[arg(long, value_name = "N", default_value = "1000")]
+    records: NonZeroU64,
+    /// The size of each value, such as 100 or 1KiB
+    #[arg(long, value_name = "BYTES", default_value = "100", value_parser = load::size)]
+    size: usize,
+}
+
+#[derive(Serialize)]
+pub struct Commits {
+    #[serde(flatten)]
+    whole: Report,
+    #[serde(flatten, serialize_with = "prefixed")]
+    commit: Percentiles,
+}
+
+/// A transactional id that no other run has.
+pub fn fresh_id() -> String {
+    format!("bench-{:016x}", fastrand::u64(..))
+}
+
+pub async fn run(client: &Client, args: &Args) -> Result<Commits> {
+    let mut producer = client.producer_builder().transactional(fresh_id()).await?;
+    let measured = measure(&mut producer, args).await;
+    let closed = producer.close().await;
+    measured.and_then(|measured| Ok(closed.map(|()| measured)?))
+}
+
+async fn measure(producer: &mut TransactionalProducer, args: &Args) -> Result<Commits> {
+    let (records, mut values) = (args.records.get(), Values::new(args.size, None));
+    let (mut whole, mut commit) = (Latencies::default(), Latencies::default());
+    let start = Instant::now();
+    for done in 0..records {
+        let transact = async {
+            let began = Instant::now();
+            let transaction = producer.begin().await?;
+            transaction.send(NewRecord::new(&args.topic).value(values.take())).await?;
+            transaction.flush().await?;
+            let acknowledged = Instant::now();
+            transaction.commit().await.map(|()| (began, acknowledged, Instant::now()))
+        };
+        let (began, acknowledged, committed) =
+            transact.await.with_context(|| format!("stopped after {done} of {records} commits"))?;
+        whole.add(committed - began);
+        commit.add(committed - acknowledged);
+    }
+    let bytes = records * args.size as u64;
+    let whole = Report::new(records, bytes, start.elapsed(), "transaction", whole);
+    Ok(Commits { whole, commit: commit.percentiles() })
+}
+
+fn prefixed<S: Serializer>(commit: &Percentiles, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map([("commit_p50_us", commit.p50_us), ("commit_p99_us", commit.p99_us)])
+}
+
+impl fmt::Display for Commits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.whole.table().row(&[&"commit alone", &self.commit]).fmt(f)
+    }
+}
