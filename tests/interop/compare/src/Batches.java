@@ -19,6 +19,7 @@ import org.xerial.snappy.Snappy;
  * key, size, headers         of every record; a size of -1 makes a tombstone
  * codec                      a codec's name, or raw-snappy for snappy with no xerial framing
  * producer, epoch, sequence  for an idempotent batch
+ * transactional              true for one that is in a transaction
  * magic                      the format's version
  * set                        fields of the header to overwrite, by the names in FIELDS
  * cut                        how many bytes to leave off the end
@@ -55,7 +56,7 @@ final class Batches {
                         magic, 0, compression, TimestampType.CREATE_TIME,
                         json.path("producer").asLong(-1),
                         (short) json.path("epoch").asInt(json.has("producer") ? 0 : -1),
-                        json.path("sequence").asInt(-1), -1, false, records(json))
+                        json.path("sequence").asInt(-1), -1, json.path("transactional").asBoolean(), records(json))
                 .buffer());
         if (magic < 2) {
             return bytes;
@@ -109,12 +110,17 @@ final class Batches {
             List<String> each = new ArrayList<>();
             for (var record : batch) {
                 offsets.add(record.offset());
+                if (batch.isControlBatch()) {
+                    each.add(ControlRecordType.parse(record.key()) + " with " + record.valueSize() + " bytes");
+                    continue;
+                }
                 each.add("%s %s=%s %s".formatted(
                         Replies.time(record.timestamp()), text(record.key()), text(record.value()),
                         Arrays.toString(record.headers())));
             }
             batches.put("[" + batch.baseOffset() + "-" + batch.lastOffset() + "]", new TreeMap<>(Map.of(
                     "isValid", "" + batch.isValid(),
+                    "isTransactional", "" + batch.isTransactional(),
                     "codec", batch.compressionType().name,
                     "timestampType", batch.timestampType().name,
                     "maxTimestamp", Replies.time(batch.maxTimestamp()),

@@ -97,6 +97,11 @@ final class Peer implements AutoCloseable {
             ask("FindCoordinator", 3, "{key: 'any'}");
             return ((OffsetFetchResponseData) ask("OffsetFetch", 7, "{groupId: 'any'}")).errorCode() == 0;
         });
+        await("the transaction coordinator", () -> {
+            ask("FindCoordinator", 3, "{key: 'any', keyType: 1}");
+            String request = "{transactionalId: 'compare-any', transactionTimeoutMs: 60000}";
+            return ((InitProducerIdResponseData) ask("InitProducerId", 4, request)).errorCode() == 0;
+        });
         return (ApiVersionsResponseData) ask("ApiVersions", 0, "{}");
     }
 

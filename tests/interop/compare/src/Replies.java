@@ -25,6 +25,7 @@ record Replies(Map<String, String> names) {
     private static final Set<String> ONLY_IF_POSITIVE = Set.of("memberEpoch", "sessionId");
     private static final List<String> NAMING = List.of(
             "name", "topic", "topicName", "topicId", "resourceName", "groupId", "memberId", "key",
+            "transactionalId", "firstOffset",
             "partitionIndex", "partition", "index", "apiKey");
     private static final Pattern NOTHING = Pattern.compile("|null|-1|" + Uuid.ZERO_UUID);
 
@@ -66,8 +67,8 @@ record Replies(Map<String, String> names) {
                     .filter(NOTHING.asMatchPredicate().negate())
                     .findFirst()
                     .orElse("");
-            // Other cases' topics and groups, and Kafka's own, depend on what ran before.
-            if (masks && (name.startsWith(PREFIX) || name.equals("__consumer_offsets"))) {
+            // Other cases' topics, groups and ids, and Kafka's own topics, depend on what ran before.
+            if (masks && (name.startsWith(PREFIX) || name.startsWith("__"))) {
                 continue;
             }
             while (named.containsKey("[" + name + "]")) {

@@ -58,7 +58,7 @@ record Requests(short version, Function<String, Uuid> topicIds) {
             case "byte" -> Byte.valueOf(json.asText());
             case "short" -> Short.valueOf(json.asText());
             case "int", "Integer" -> Integer.valueOf(json.asText());
-            case "long" -> Long.valueOf(json.asText());
+            case "long", "Long" -> Long.valueOf(json.asText());
             case "String" -> json.has("length") ? "x".repeat(json.get("length").asInt()) : json.asText();
             case "Uuid" -> topicIds.apply(json.asText());
             case "byte[]" -> bytes(json);
