@@ -8,9 +8,9 @@ from pathlib import Path
 
 import grpc
 import pytest
-from tidelog.v1 import admin_pb2_grpc, groups_pb2_grpc, log_pb2_grpc
+from tidelog.v1 import admin_pb2_grpc, groups_pb2_grpc, log_pb2_grpc, transactions_pb2_grpc
 
-pytest.register_assert_rewrite("processes")
+pytest.register_assert_rewrite("bank", "processes")
 
 from driver import Client, Driver  # noqa: E402
 from processes import DEADLINE_SECONDS, JVM, output  # noqa: E402
@@ -29,23 +29,33 @@ class Deadline(
 
 
 class Broker:
-    """A `tidelog serve`, its command line, and the generated stubs of its three services."""
+    """A `tidelog serve`, its command line, and the generated stubs of its services."""
 
     def __init__(self, binary, folder, flags=("--kafka=localhost:0",)):
         self._binary = binary
-        self._command = [binary, "serve", "--grpc=localhost:0", "--set=log.format=json", *flags]
+        self._listeners = ("--grpc=localhost:0", *flags)
         self._folder = folder
         self._log = folder / "log.jsonl"
 
     def start(self):
+        command = [self._binary, "serve", "--set=log.format=json", *self._listeners]
         with self._log.open("w") as log:
-            self._process = subprocess.Popen(self._command, cwd=self._folder, env={}, stderr=log)
+            self._process = subprocess.Popen(command, cwd=self._folder, env={}, stderr=log)
         self.address, self.kafka = self._address("grpc"), self._address("kafka")
-        channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
+        # A pool of its own, or after a restart it would inherit the last channel's back-off.
+        options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        channel = grpc.insecure_channel(self.address, options)
         channel = grpc.intercept_channel(channel, Deadline())
         self.admin = admin_pb2_grpc.AdminStub(channel)
         self.groups = groups_pb2_grpc.GroupsStub(channel)
         self.log = log_pb2_grpc.LogStub(channel)
+        self.transactions = transactions_pb2_grpc.TransactionsStub(channel)
+
+    def restart(self):
+        """Kills it, and starts it where its clients will find it again."""
+        self.kill()
+        self._listeners = (f"--grpc={self.address}", f"--kafka={self.kafka}")
+        self.start()
 
     def kill(self):
         self._process.kill()
@@ -70,6 +80,9 @@ class Broker:
         records = map(json.loads, self.cli("consume", topic, "-e", "--json").splitlines())
         return [{field: record[field] for field in fields} for record in records]
 
+    def values(self, topic, *flags):
+        return self.cli("consume", topic, "-e", *flags).splitlines()
+
     def bookmarks(self, group):
         offsets = self.json("group", "describe", group)["offsets"]
         return {it["partition"]: it["committed"] for it in offsets if it["committed"] is not None}
@@ -88,6 +101,7 @@ class Broker:
 def pytest_addoption(parser):
     parser.addoption("--binary", help="the absolute path of the tidelog binary")
     parser.addoption("--clients", help="the folder in which `run` has built the Kafka clients")
+    parser.addoption("--kills", type=int, default=6, help="how many kills a bank must survive")
 
 
 @pytest.fixture
@@ -135,7 +149,7 @@ def client(request, broker, driver_commands, idle_drivers):
     driver = idle_drivers.pop(library, None) or Driver(driver_commands[library.name])
     client = Client(library, driver, broker.kafka)
     yield client
-    if driver.is_busy or client.members:
+    if driver.is_busy or client.members or client.producers:
         driver.kill()
     else:
         idle_drivers[library] = driver

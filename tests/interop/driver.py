@@ -8,7 +8,13 @@ records use partition 0.
 | op                | Fields                                 | Result                            |
 |-------------------|----------------------------------------|-----------------------------------|
 | produce           | topic, codec, records                  | Their offsets                     |
-| read              | topic, offset                          | The records from there to the end |
+| read              | topic, offset, committed               | The records from there to the end |
+| txn_init          | producer, id, timeout (in ms)          |                                   |
+| txn_begin         | producer                               |                                   |
+| txn_send          | producer, topic, value                 |                                   |
+| txn_end           | producer, commit                       |                                   |
+| txn_close         | producer                               |                                   |
+| relay             | id, timeout, group, topic, to, commit  | The value that it read            |
 | join              | member, group, topic, protocol, static |                                   |
 | history           | member                                 | assigned, revoked, values         |
 | leave             | member                                 |                                   |
@@ -28,6 +34,10 @@ records use partition 0.
 
 A member runs in the background with its name as its client id, and as its instance id if it is
 static. It commits whatever it reads. Its history lists all that it has been given, lost and read.
+
+`txn_send` waits for its acknowledgement. `relay` joins a group, reads one record, and ends a
+transaction that both copies its value and moves the group's bookmark. `read` needs a record at the
+very end, and not a transaction's marker.
 """
 
 import json
@@ -43,6 +53,9 @@ CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 # The two kinds of rebalance in the classic protocol, and the protocol of KIP-848.
 EAGER, COOPERATIVE, CONSUMER = "eager", "cooperative", "consumer"
 
+# No test lasts as long as a transaction with this timeout.
+LONG_TIMEOUT_MS = 600_000
+
 
 @dataclass(frozen=True)
 class Library:
@@ -51,6 +64,7 @@ class Library:
     has_static_members: bool = True
     has_admin: bool = True
     sends_null_headers: bool = True
+    tells_stable_offset: bool = True
 
     def __str__(self):
         return self.name
@@ -62,8 +76,8 @@ LIBRARIES = [
     Library("confluent-kafka", (EAGER, COOPERATIVE, CONSUMER)),
     Library("kafka-python", (EAGER, COOPERATIVE), sends_null_headers=False),
     Library("franz-go", (EAGER, COOPERATIVE, CONSUMER)),
-    Library("sarama", (EAGER, COOPERATIVE)),
-    Library("sarama-2.1", (EAGER,), has_static_members=False),
+    Library("sarama", (EAGER, COOPERATIVE), tells_stable_offset=False),
+    Library("sarama-2.1", (EAGER,), has_static_members=False, tells_stable_offset=False),
 ]
 
 
@@ -120,9 +134,21 @@ class Client:
         self._driver = driver
         self._address = address
         self.members = set()
+        self.producers = set()
 
     def __getattr__(self, op):
         return lambda **fields: self._driver.call({"op": op, "broker": self._address, **fields})
+
+    def read(self, committed=False, **fields):
+        return self.__getattr__("read")(committed=committed, **fields)
+
+    def txn_init(self, producer, id, timeout=LONG_TIMEOUT_MS):
+        self.producers.add(producer)
+        self.__getattr__("txn_init")(producer=producer, id=id, timeout=timeout)
+
+    def txn_close(self, producer):
+        self.__getattr__("txn_close")(producer=producer)
+        self.producers.remove(producer)
 
     def join(self, member, **fields):
         self.members.add(member)

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from bank import run_bank
 from processes import DEADLINE_SECONDS
 from tidelog.v1 import admin_pb2, common_pb2, log_pb2
 
@@ -78,3 +79,7 @@ def test_copies_of_the_service_share_the_orders_and_stop_without_repeating_one(
     second.terminate()
     assert second.wait(DEADLINE_SECONDS) == 0
     assert sorted(first_orders() + second_orders()) == list(range(total))
+
+
+def test_the_pipeline_posts_each_transfer_once_through_kills(broker, example, pytestconfig):
+    run_bank(broker, example("pipeline"), pytestconfig.getoption("kills"))

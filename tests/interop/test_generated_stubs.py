@@ -2,7 +2,7 @@
 
 import grpc
 import pytest
-from tidelog.v1 import admin_pb2, groups_pb2, log_pb2
+from tidelog.v1 import admin_pb2, groups_pb2, log_pb2, transactions_pb2
 from tidelog.v1 import common_pb2 as common
 
 TOPIC = "orders"
@@ -154,6 +154,37 @@ def test_members_join_hand_over_a_partition_commit_and_leave(broker):
     status, error = refusal(broker.groups.Heartbeat, heartbeat("ann", shared))
     assert status == grpc.StatusCode.FAILED_PRECONDITION
     assert error.code == common.ERROR_CODE_MEMBER_EVICTED
+
+
+def test_a_transaction_moves_records_and_a_bookmark_together_or_not_at_all(broker):
+    create(broker)
+
+    def write(transaction, value):
+        broker.log.Produce(produce_request(value, transaction=transaction))
+        bookmarks = [groups_pb2.Bookmark(topic=TOPIC, offset=1, metadata=value)]
+        request = groups_pb2.CommitRequest(group="g", bookmarks=bookmarks, transaction=transaction)
+        broker.groups.Commit(request)
+
+    def ending(transaction, commit):
+        return transactions_pb2.EndTransactionRequest(transaction=transaction, commit=commit)
+
+    def visible():
+        found = broker.groups.GetBookmarks(groups_pb2.GetBookmarksRequest(group="g")).bookmarks
+        return values(broker.log.Fetch(fetch_request())), [it.metadata for it in found]
+
+    first = broker.transactions.AcquireId(transactions_pb2.AcquireIdRequest(id="teller")).next
+    write(first, b"dropped")
+    second = broker.transactions.EndTransaction(ending(first, commit=False)).next
+    write(second, b"kept")
+    _, error = refusal(broker.transactions.EndTransaction, ending(first, commit=True))
+    assert error.code == common.ERROR_CODE_PRODUCER_FENCED
+
+    broker.restart()
+    assert visible() == ([], [])
+    broker.transactions.EndTransaction(ending(second, commit=True))
+    assert visible() == ([b"kept"], ["kept"])
+    everything = fetch_request(isolation=common.ISOLATION_UNCOMMITTED)
+    assert values(broker.log.Fetch(everything)) == [b"dropped", b"kept"]
 
 
 def test_an_offset_out_of_range_comes_with_its_facts(broker):

@@ -17,6 +17,7 @@ MAIN_CLASSES = {
     "console-consumer": "consumer.ConsoleConsumer",
     "get-offsets": "GetOffsetShell",
     "log-dirs": "LogDirsCommand",
+    "transactions": "TransactionsCommand",
 }
 
 
@@ -138,3 +139,29 @@ def test_the_offsets_and_log_dirs_tools_agree_with_the_command_line(broker, kafk
     [stored] = node["logDirs"][0]["partitions"]
     [described] = broker.json("topic", "describe", "tides")["partitions"]
     assert (stored["partition"], stored["size"]) == ("tides-0", described["bytes"])
+
+
+@each_library(lambda library: library.name == "java")
+def test_the_transactions_tool_finds_and_aborts_what_holds_readers_back(broker, client, kafka):
+    def rows(line):
+        header, *lines = (it.split() for it in kafka(f"transactions {line}").splitlines())
+        return [dict(zip(header, it, strict=True)) for it in lines]
+
+    broker.cli("topic", "create", "tides")
+    client.txn_init("ann", id="teller")
+    client.txn_begin(producer="ann")
+    client.txn_send(producer="ann", topic="tides", value="stuck")
+    broker.cli("produce", "tides", stdin="behind\n")
+
+    [listed] = rows("list")
+    assert (listed["TransactionalId"], listed["TransactionState"]) == ("teller", "Ongoing")
+    [described] = rows("describe --transactional-id teller")
+    assert described["TopicPartitions"] == "tides-0"
+    producers = rows("describe-producers --topic tides --partition 0")
+    starts = {it["ProducerId"]: it["CurrentTransactionStartOffset"] for it in producers}
+    assert starts[listed["ProducerId"]] == "0"
+    assert rows("find-hanging --broker-id 1 --max-transaction-timeout 0") == []
+
+    kafka("transactions abort --topic tides --partition 0 --start-offset 0")
+    assert broker.values("tides") == ["behind"]
+    client.txn_close("ann")

@@ -58,7 +58,11 @@ func (f franz) produce(req request) ([]int64, error) {
 
 func (f franz) read(req request) ([]record, error) {
 	from := map[string]map[int32]kgo.Offset{req.Topic: {0: kgo.NewOffset().At(req.Offset)}}
-	client, err := f.connect(req, kgo.ConsumePartitions(from))
+	level := kgo.ReadUncommitted()
+	if req.Committed {
+		level = kgo.ReadCommitted()
+	}
+	client, err := f.connect(req, kgo.ConsumePartitions(from), kgo.FetchIsolationLevel(level))
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +82,7 @@ func (f franz) read(req request) ([]record, error) {
 				}
 				key, value := toText(it.Key), toText(it.Value)
 				records = append(records, record{it.Offset, it.Timestamp.UnixMilli(), key, value, headers})
-				atEnd = it.Offset+1 == fetched.HighWatermark
+				atEnd = it.Offset+1 == fetched.HighWatermark || req.Committed && it.Offset+1 == fetched.LastStableOffset
 			}
 		})
 	}

@@ -13,13 +13,14 @@ import (
 )
 
 type request struct {
-	Op, Broker, Topic, Codec string
-	Group, Member, Protocol  string
-	Static                   bool
-	Partitions               int32
-	Offset, Time             int64
-	Settings                 map[string]*string
-	Records                  []record
+	Op, Broker, Topic, Codec  string
+	Group, Member, Protocol   string
+	Producer, ID, To, Value   string
+	Static, Committed, Commit bool
+	Partitions                int32
+	Offset, Time, Timeout     int64
+	Settings                  map[string]*string
+	Records                   []record
 }
 
 type record struct {
@@ -40,12 +41,25 @@ type library interface {
 	read(request) ([]record, error)
 	// consume acts as a member until the context is cancelled.
 	consume(context.Context, request, *member) error
+	transactional(request) (producer, error)
+	relay(request) (string, error)
 	administer(request) (any, error)
 	// code gives Kafka's number for an error.
 	code(error) int16
 }
 
-var members = map[string]*member{}
+// producer holds a transactional id.
+type producer interface {
+	begin() error
+	send(topic string, value []byte) error
+	end(commit bool) error
+	close()
+}
+
+var (
+	members   = map[string]*member{}
+	producers = map[string]producer{}
+)
 
 func main() {
 	lib := choose(os.Args[1:])
@@ -88,6 +102,21 @@ func perform(lib library, req request) (any, error) {
 		return members[req.Member].history()
 	case "leave":
 		return nil, members[req.Member].leave()
+	case "txn_init":
+		made, err := lib.transactional(req)
+		producers[req.Producer] = made
+		return nil, err
+	case "txn_begin":
+		return nil, producers[req.Producer].begin()
+	case "txn_send":
+		return nil, producers[req.Producer].send(req.Topic, []byte(req.Value))
+	case "txn_end":
+		return nil, producers[req.Producer].end(req.Commit)
+	case "txn_close":
+		producers[req.Producer].close()
+		return nil, nil
+	case "relay":
+		return lib.relay(req)
 	default:
 		return lib.administer(req)
 	}

@@ -76,7 +76,11 @@ func (s saramaAt) produce(req request) ([]int64, error) {
 }
 
 func (s saramaAt) read(req request) ([]record, error) {
-	consumer, err := sarama.NewConsumer([]string{req.Broker}, s.config())
+	config := s.config()
+	if req.Committed {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
+	consumer, err := sarama.NewConsumer([]string{req.Broker}, config)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import org.apache.kafka.clients.admin.AbortTransactionSpec;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
@@ -20,8 +21,11 @@ final class Administration {
 
     static Object perform(JsonNode request) throws Exception {
         try (Admin admin = Admin.create(Driver.settings(request))) {
-            boolean isOnGroups = request.path("op").asText().contains("group");
-            return isOnGroups ? onGroups(admin, request) : onTopics(admin, request);
+            String op = request.path("op").asText();
+            if (op.contains("transaction") || op.contains("producer")) {
+                return onTransactions(admin, request);
+            }
+            return op.contains("group") ? onGroups(admin, request) : onTopics(admin, request);
         }
     }
 
@@ -89,6 +93,43 @@ final class Administration {
                 return found;
             case "delete_group":
                 return admin.deleteConsumerGroups(List.of(group)).all().get();
+            default:
+                throw new IllegalArgumentException(request.toString());
+        }
+    }
+
+    /** These are this driver's own: the tests try no other library's. */
+    private static Object onTransactions(Admin admin, JsonNode request) throws Exception {
+        String id = request.path("id").asText();
+        var first = new TopicPartition(request.path("topic").asText(), 0);
+        var found = new HashMap<Object, Object>();
+        switch (request.path("op").asText()) {
+            case "list_transactions":
+                for (var listed : admin.listTransactions().all().get()) {
+                    found.put(listed.transactionalId(), listed.state().toString());
+                }
+                return found;
+            case "describe_transaction":
+                var described = admin.describeTransactions(List.of(id)).description(id).get();
+                var partitions = described.topicPartitions().stream().map(Object::toString);
+                return Map.of(
+                        "producer_id", described.producerId(),
+                        "epoch", described.producerEpoch(),
+                        "timeout", described.transactionTimeoutMs(),
+                        "partitions", partitions.sorted().toList());
+            case "describe_producers":
+                var producers = admin.describeProducers(List.of(first)).partitionResult(first);
+                for (var it : producers.get().activeProducers()) {
+                    found.put(it.producerId(), it.currentTransactionStartOffset().orElse(-1));
+                }
+                return found;
+            case "abort_transaction":
+                long producerId = request.path("producer_id").asLong();
+                short epoch = request.path("epoch").shortValue();
+                var open = new AbortTransactionSpec(first, producerId, epoch, 0);
+                return admin.abortTransaction(open).all().get();
+            case "fence_producer":
+                return admin.fenceProducers(List.of(id)).all().get();
             default:
                 throw new IllegalArgumentException(request.toString());
         }

@@ -7,7 +7,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.concurrent.ExecutionException;
+import org.apache.kafka.common.errors.ApiException;
 import org.apache.kafka.common.protocol.Errors;
 
 /** Apache Kafka's Java client, behind the protocol that driver.py describes. */
@@ -31,7 +31,10 @@ public final class Driver {
             return Collections.singletonMap("ok", perform(request));
         } catch (Exception e) {
             e.printStackTrace();
-            Throwable cause = e instanceof ExecutionException ? e.getCause() : e;
+            Throwable cause = e;
+            while (!(cause instanceof ApiException) && cause.getCause() != null) {
+                cause = cause.getCause();
+            }
             return Map.of("error", cause.toString(), "code", Errors.forException(cause).code());
         }
     }
@@ -51,6 +54,11 @@ public final class Driver {
             case "leave":
                 MEMBERS.remove(member).leave();
                 return null;
+            case "txn_init", "txn_begin", "txn_send", "txn_end", "txn_close":
+                Transactions.perform(request);
+                return null;
+            case "relay":
+                return Transactions.relay(request);
             default:
                 return Administration.perform(request);
         }

@@ -42,6 +42,9 @@ final class Records {
         var settings = Driver.settings(request);
         settings.put("enable.auto.commit", false);
         settings.put("fetch.max.wait.ms", 50);
+        if (request.path("committed").asBoolean()) {
+            settings.put("isolation.level", "read_committed");
+        }
         var text = new StringDeserializer();
         var partition = new TopicPartition(request.path("topic").asText(), 0);
         var records = JsonNodeFactory.instance.arrayNode();

@@ -20,7 +20,7 @@ from confluent_kafka.admin import (
     NewTopic,
     OffsetSpec,
 )
-from serving import as_json, headers_of, serve, to_bytes, to_text
+from serving import as_json, end_transaction, headers_of, serve, to_bytes, to_text
 
 CLASSIC = {"heartbeat.interval.ms": 100}
 PROTOCOLS = {
@@ -67,7 +67,9 @@ def new_consumer(request, group, settings):
 
 def read(request):
     records = []
-    with new_consumer(request, "unused", {"enable.partition.eof": True}) as consumer:
+    level = "read_committed" if request.committed else "read_uncommitted"
+    settings = {"enable.partition.eof": True, "isolation.level": level}
+    with new_consumer(request, "unused", settings) as consumer:
         consumer.assign([TopicPartition(request.topic, 0, request.offset)])
         while (it := consumer.poll()).error() != KafkaError._PARTITION_EOF:
             _, time = checked(it).timestamp()
@@ -90,6 +92,37 @@ def consume(request, member):
             if (message := consumer.poll(0.05)) is not None:
                 member.values.append(to_text(checked(message).value()))
                 consumer.commit(message, asynchronous=False)
+
+
+def transactional(request):
+    settings = {"transactional.id": request.id, "transaction.timeout.ms": request.timeout}
+    producer = Producer({"bootstrap.servers": request.broker, **settings})
+    # Otherwise it looks for its coordinator before it has connected, and then waits to try again.
+    producer.list_topics()
+    producer.init_transactions()
+    return producer
+
+
+def send(producer, topic, value):
+    delivered = []
+    producer.produce(topic, value, on_delivery=lambda _, message: delivered.append(message))
+    producer.flush()
+    checked(delivered[0])
+
+
+def relay(request):
+    with (
+        closing(transactional(request)) as producer,
+        new_consumer(request, request.group, {"auto.offset.reset": "earliest"}) as consumer,
+    ):
+        consumer.subscribe([request.topic])
+        message = checked(consumer.poll())
+        producer.begin_transaction()
+        send(producer, request.to, message.value())
+        bookmark = TopicPartition(request.topic, 0, message.offset() + 1)
+        producer.send_offsets_to_transaction([bookmark], consumer.consumer_group_metadata())
+        end_transaction(producer, request)
+        return message.value()
 
 
 def only(futures):

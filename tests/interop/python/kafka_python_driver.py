@@ -11,12 +11,13 @@ from kafka import (
     KafkaAdminClient,
     KafkaConsumer,
     KafkaProducer,
+    OffsetAndMetadata,
     TopicPartition,
 )
 from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
-from serving import as_json, headers_of, serve, to_bytes, to_text
+from serving import as_json, end_transaction, headers_of, serve, to_bytes, to_text
 
 ASSIGNORS = {"eager": RangePartitionAssignor, "cooperative": CooperativeStickyAssignor}
 
@@ -65,7 +66,8 @@ def poll(consumer):
 
 def read(request):
     partition, records = TopicPartition(request.topic, 0), []
-    with new_consumer(request) as consumer:
+    level = "read_committed" if request.committed else "read_uncommitted"
+    with new_consumer(request, isolation_level=level) as consumer:
         consumer.assign([partition])
         consumer.seek(partition, request.offset)
         end = consumer.end_offsets([partition])[partition]
@@ -95,6 +97,34 @@ def consume(request, member):
                 with suppress(kafka.errors.RebalanceInProgressError):
                     consumer.commit()
                     committed = len(member.values)
+
+
+def transactional(request):
+    settings = {"transactional_id": request.id, "transaction_timeout_ms": request.timeout}
+    producer = KafkaProducer(bootstrap_servers=request.broker, **settings)
+    producer.init_transactions()
+    return producer
+
+
+def send(producer, topic, value):
+    producer.send(topic, value).get()
+
+
+def relay(request):
+    with (
+        closing(transactional(request)) as producer,
+        new_consumer(request, group_id=request.group, auto_offset_reset="earliest") as consumer,
+    ):
+        consumer.subscribe([request.topic])
+        consumer.topics()
+        while not (records := poll(consumer)):
+            pass
+        producer.begin_transaction()
+        send(producer, request.to, records[0].value)
+        bookmarks = {TopicPartition(request.topic, 0): OffsetAndMetadata(records[0].offset + 1)}
+        producer.send_offsets_to_transaction(bookmarks, consumer.group_metadata())
+        end_transaction(producer, request)
+        return records[0].value
 
 
 def check(outcome):

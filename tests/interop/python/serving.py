@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
 
@@ -29,6 +30,13 @@ def as_json(offset, event_time, key, value, headers):
         "value": to_text(value),
         "headers": [{"key": name, "value": to_text(data)} for name, data in headers or []],
     }
+
+
+def end_transaction(producer, request):
+    if request.commit:
+        producer.commit_transaction()
+    else:
+        producer.abort_transaction()
 
 
 class Member:
@@ -56,8 +64,8 @@ class Member:
 
 
 def serve(library):
-    """Answers requests with `produce`, `read`, `consume`, `administer` and `code` of a module."""
-    members = {}
+    """Answers requests with the functions of a library's module."""
+    members, producers = {}, {}
 
     def perform(request):
         match request.op:
@@ -71,6 +79,20 @@ def serve(library):
                 return members[request.member].history()
             case "leave":
                 members.pop(request.member).leave()
+            case "txn_init":
+                producers[request.producer] = library.transactional(request)
+            case "txn_begin":
+                producers[request.producer].begin_transaction()
+            case "txn_send":
+                library.send(producers[request.producer], request.topic, to_bytes(request.value))
+            case "txn_end":
+                end_transaction(producers[request.producer], request)
+            case "txn_close":
+                # librdkafka reports here, once more, that a producer was fenced.
+                with suppress(Exception):
+                    producers.pop(request.producer).close()
+            case "relay":
+                return to_text(library.relay(request))
             case _:
                 return library.administer(request)
 
