@@ -13,6 +13,8 @@ mod members;
 mod offsets;
 mod produce;
 mod requests;
+mod transactions;
+mod transactor;
 mod versions;
 
 use bytes::Bytes;
@@ -29,6 +31,7 @@ use batches::*;
 use client::Client;
 use members::*;
 use requests::*;
+use transactor::*;
 
 const NODE: BrokerId = BrokerId(1);
 

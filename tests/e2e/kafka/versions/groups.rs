@@ -23,8 +23,8 @@ pub fn find_coordinator_names_the_node(it: &mut Scene) {
         assert_eq!(&*found.key, "g");
         (found.error_code, found.node_id, found.port)
     };
-    assert_eq!(find(0), (0, NODE, port));
-    assert!(matches!(find(1), (1.., BrokerId(-1), -1)), "transactions have a coordinator");
+    assert_eq!([find(0), find(1)], [(0, NODE, port); 2]);
+    assert!(matches!(find(2), (1.., BrokerId(-1), -1)), "share groups have a coordinator");
 }
 
 pub fn offset_commit_stores_a_bookmark(it: &mut Scene) {

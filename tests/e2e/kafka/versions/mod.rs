@@ -6,6 +6,7 @@
 mod admin;
 mod groups;
 mod records;
+mod transactions;
 
 use std::collections::BTreeSet;
 
@@ -100,6 +101,14 @@ checks! {
     DescribeCluster => admin::describe_cluster_names_the_node,
     DescribeTopicPartitions => admin::describe_topic_partitions_follows_a_cursor,
     DescribeLogDirs => admin::describe_log_dirs_shows_sizes,
+    AddPartitionsToTxn => transactions::add_partitions_to_txn_adds_all_or_none,
+    AddOffsetsToTxn => transactions::add_offsets_to_txn_opens_a_transaction,
+    TxnOffsetCommit => transactions::txn_offset_commit_stores_a_bookmark_with_the_commit,
+    EndTxn => transactions::end_txn_commits_and_may_be_repeated,
+    ListTransactions => transactions::list_transactions_filters,
+    DescribeTransactions => transactions::describe_transactions_names_the_partitions,
+    DescribeProducers => transactions::describe_producers_shows_where_a_transaction_begins,
+    WriteTxnMarkers => transactions::write_txn_markers_aborts_and_never_commits,
 }
 
 #[test]

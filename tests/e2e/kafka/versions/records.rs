@@ -105,6 +105,15 @@ pub fn init_producer_id_gives_new_ids(it: &mut Scene) {
     let (first, second) = (it.ask(&request), it.ask(&request));
     assert_eq!((first.error_code, first.producer_epoch), (0, 0));
     assert!(first.producer_id.0 >= 0 && first.producer_id != second.producer_id);
-    let refused = it.ask(&request.with_transactional_id(Some(text("txn"))));
-    assert!(refused.error_code > 0 && refused.producer_id.0 == -1, "{refused:?}");
+
+    let request = init_producer_id(&it.name());
+    let (first, second) = (it.ask(&request), it.ask(&request));
+    assert_eq!((second.producer_id, second.producer_epoch), (first.producer_id, 1));
+    if it.version >= 3 {
+        let zombie = request.clone().with_producer_id(first.producer_id).with_producer_epoch(0);
+        let fenced = it.since(4, Code::ProducerFenced).unwrap_or(Code::InvalidProducerEpoch);
+        assert_outcomes([it.ask(&zombie).error_code], &[Err(fenced)]);
+    }
+    let refused = it.ask(&request.with_transaction_timeout_ms(FOR_EVER_MS));
+    assert_outcomes([refused.error_code], &[Err(Code::InvalidTransactionTimeout)]);
 }
