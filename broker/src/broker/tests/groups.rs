@@ -20,7 +20,7 @@ fn reader() -> Profile {
 }
 
 impl Rig {
-    fn enter(&self, id: &str) -> Assignment {
+    pub(super) fn enter(&self, id: &str) -> Assignment {
         self.join("g", id, reader()).unwrap().sync().unwrap()
     }
 
@@ -30,7 +30,7 @@ impl Rig {
     }
 
     /// The assignment that a heartbeat is answered with, if it is a new one.
-    fn news(&self, id: &str, version: u64) -> Option<Assignment> {
+    pub(super) fn news(&self, id: &str, version: u64) -> Option<Assignment> {
         match self.beat(id, version).unwrap().sync().unwrap() {
             News::Changed(assignment) => Some(assignment),
             News::Unchanged { .. } => None,
@@ -41,7 +41,7 @@ impl Rig {
         self.standings(&self.group("g").unwrap()).remove(0).progress.unwrap()
     }
 
-    fn lag(&self) -> (u64, Duration) {
+    pub(super) fn lag(&self) -> (u64, Duration) {
         let Progress { lag, age, .. } = self.progress_of_g();
         (lag, age)
     }

@@ -7,6 +7,7 @@ mod faults;
 mod groups;
 mod idempotence;
 mod retention;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -141,7 +142,7 @@ impl Rig {
         let (topic, mut from, mut values) = (self.topic(name, "")?, Start::default(), Vec::new());
         loop {
             let fetched = self.fetch(&topic, partition, from, 1 << 20)?;
-            for entry in &fetched.entries {
+            for entry in fetched.visible() {
                 self.find_record(entry, |_, record| {
                     values.push(String::from_utf8(record.value?.to_vec()).unwrap());
                     None::<()>

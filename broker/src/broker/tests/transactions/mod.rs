@@ -1,0 +1,84 @@
+//! Transactions: all or nothing, whatever fails and whoever comes late.
+
+mod bookmarks;
+mod crashes;
+mod ending;
+mod reading;
+
+use tidelog_protocol::Isolation;
+
+use super::*;
+use crate::broker::Writer;
+use crate::txn::{Claim, Dialect, Phase};
+
+const COMMIT: bool = true;
+const ABORT: bool = false;
+
+impl Rig {
+    /// Takes an id, with a timeout of a minute.
+    fn take(&self, id: &str) -> Claim {
+        self.acquire_id(id, MINUTE, None).unwrap().claim(id)
+    }
+
+    /// Writes one record, in a transaction if there is a claim. Its key is what comes before `=`.
+    fn write_in(
+        &self,
+        claim: Option<&Claim>,
+        name: &str,
+        partition: u32,
+        value: &str,
+    ) -> Result<Held<Appended>> {
+        let (topic, mut builder) = (self.topic(name, "")?, Builder::default());
+        let key = value.split('=').next().map(str::as_bytes);
+        builder.push(self.now(), key, Some(value.as_bytes()), std::iter::empty());
+        let mut checked = self.check(&topic, partition, builder.into_batch(), None)?;
+        if let Some(claim) = claim {
+            self.admit(&writer(claim), [topic.log(partition)])?;
+            checked = checked.in_transaction(claim);
+        }
+        self.append(&topic, checked, true)
+    }
+
+    /// Stores a record in partition 0 of topic `t`.
+    fn add<'a>(&self, claim: impl Into<Option<&'a Claim>>, value: &str) {
+        self.write_in(claim.into(), "t", 0, value).unwrap().sync().unwrap();
+    }
+
+    /// Gives group `g` a pending bookmark in partition 0 of topic `t`.
+    fn mark_in(&self, claim: &Claim, offset: u64) -> Result<Held<()>> {
+        self.commit("g", None, vec![bookmark(self.get("t"), offset)], Some(&writer(claim)))
+    }
+
+    /// Returns the claim to the next transaction.
+    fn finish(&self, claim: &Claim, commits: bool) -> Result<Claim> {
+        Ok(self.end_transaction(claim, commits, Dialect::Native)?.claim(&claim.id))
+    }
+
+    fn phase(&self, id: &str) -> Phase {
+        self.describe_transaction(id).unwrap().holder.phase()
+    }
+
+    /// What a committed reader gets from partition 0 of topic `t`.
+    fn seen(&self) -> Vec<String> {
+        self.values("t", 0)
+    }
+
+    /// Lets time pass, with the chores watching.
+    fn idle_for(&self, time: Duration) {
+        self.run_chores();
+        self.sim.advance(time);
+        self.run_chores();
+    }
+}
+
+fn writer(claim: &Claim) -> Writer {
+    Writer { claim: claim.clone(), enlists: true }
+}
+
+/// A broker with the topic `t`, and the first transaction of the id `teller`.
+fn rig_with(topic: Pairs) -> (Rig, Claim) {
+    let rig = Rig::new(0);
+    rig.create("t", 2, topic);
+    let claim = rig.take("teller");
+    (rig, claim)
+}
