@@ -7,5 +7,6 @@ mod daemon;
 mod grpc;
 mod harness;
 mod kafka;
+mod pipeline;
 mod produce;
 mod readme;

@@ -7,6 +7,7 @@ mod group;
 mod members;
 mod terminal;
 mod topic;
+mod txn;
 
 use std::io::{self, PipeReader};
 use std::ops::Range;

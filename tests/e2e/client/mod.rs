@@ -9,6 +9,7 @@ mod group;
 mod producer;
 mod proxy;
 mod retries;
+mod transactions;
 
 use std::ops::Range;
 

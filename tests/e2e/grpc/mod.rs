@@ -6,6 +6,7 @@ mod produce;
 mod reading;
 mod retention;
 mod subscription;
+mod transactions;
 
 use bytes::Bytes;
 use tidelog_proto::from_status;

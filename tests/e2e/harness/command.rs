@@ -12,17 +12,18 @@ use tempfile::TempDir;
 
 use super::eventually;
 
-/// `tidelog ARGS`, with none of the developer's own `TIDELOG_*` variables.
+/// `tidelog ARGS`, with none of the developer's own `TIDELOG_*` variables. `E2E_BINARY` can give
+/// the absolute path of another build.
 pub fn tidelog(args: &[&str]) -> Command {
-    let mut inner = process::Command::new(env!("CARGO_BIN_EXE_tidelog"));
+    let binary = std::env::var_os("E2E_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidelog").into());
+    let mut command = Command::of(binary, args);
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"TIDELOG_") {
-            inner.env_remove(name);
+            command.inner.env_remove(name);
         }
     }
     // Tests run side by side, so none may take the usual port.
-    inner.env("TIDELOG_KAFKA_LISTEN", "off").args(args);
-    Command { inner, stdin: None }
+    command.env("TIDELOG_KAFKA_LISTEN", "off")
 }
 
 /// A command that has not started.
@@ -33,6 +34,12 @@ pub struct Command {
 }
 
 impl Command {
+    pub fn of(program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+        let mut inner = process::Command::new(program);
+        inner.args(args);
+        Command { inner, stdin: None }
+    }
+
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Command {
         self.inner.arg(arg);
         self
@@ -73,7 +80,8 @@ impl Command {
         self.inner.stdout(File::create(path("stdout")).unwrap());
         self.inner.stderr(File::create(path("stderr")).unwrap());
         let args: Vec<_> = self.inner.get_args().map(OsStr::to_string_lossy).collect();
-        let name = format!("`tidelog {}`", args.join(" "));
+        let program = Path::new(self.inner.get_program()).file_name().unwrap_or_default();
+        let name = format!("`{} {}`", program.display(), args.join(" "));
         Running { child: self.inner.spawn().unwrap(), name, files }
     }
 

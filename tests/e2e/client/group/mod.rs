@@ -3,6 +3,7 @@
 mod commits;
 mod faults;
 mod sharing;
+mod transactions;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
