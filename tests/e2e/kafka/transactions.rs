@@ -143,3 +143,24 @@ fn a_grpc_transaction_is_read_and_fenced_from_kafka() {
     assert_eq!(markers_in(&data), [(1, true), (3, false)]);
     assert_eq!(aborted_in(&data), [(successor.producer_id, 2)]);
 }
+
+#[test]
+fn a_member_from_before_a_rebalance_cannot_add_its_bookmark() {
+    let (broker, mut client, _) = start_with_topic();
+    let mut member = Classic::alone(&broker, join_group("g"));
+    let mut producer = Transactor::init(&mut client, "teller");
+    let mut commit = |member: &Classic, generation, offset| {
+        let request = producer.offset_commit(offset).with_member_id(member.id());
+        let topics = client.ask(&request.with_generation_id(generation)).topics;
+        outcome(only(only(topics).partitions).error_code)
+    };
+    let earlier = member.generation;
+    member.join();
+    member.sync(&[(member.id(), &[0])]).unwrap();
+    assert_eq!(commit(&member, member.generation, 1), Ok(()));
+    assert_eq!(commit(&member, earlier, 2), Err(Code::IllegalGeneration));
+    member.leave();
+    assert_eq!(commit(&member, member.generation, 3), Err(Code::UnknownMemberId));
+    producer.end(&mut client, true).unwrap();
+    assert_eq!(client.bookmark("g").committed_offset, 1);
+}

@@ -168,3 +168,29 @@ fn an_open_transaction_outlasts_a_long_outage_and_then_commits() {
         scene.check(true);
     }
 }
+
+#[test]
+fn a_damaged_partition_gets_its_marker_once_it_is_back_and_delays_no_other() {
+    let (mut rig, claim) = rig_with(&[]);
+    rig.add(&claim, "precious");
+    rig.write_in(Some(&claim), "t", 1, "sound").unwrap().sync().unwrap();
+    let folder = format!("{}-0", rig.get("t").def.id);
+    rig.stop();
+    rig.damage(&folder, "precious");
+    rig.start().unwrap();
+    let read = Start { isolation: Isolation::Uncommitted, ..Start::default() };
+    assert_eq!(kind(rig.fetch(&rig.get("t"), 0, read, 1)), ErrorKind::Corrupt);
+
+    let next = rig.finish(&claim, COMMIT).unwrap();
+    assert_eq!(
+        (rig.values("t", 1), rig.phase("teller")),
+        (vec!["sound".into()], Phase::Committing)
+    );
+    assert_eq!(kind(rig.write_in(Some(&next), "t", 1, "early")), ErrorKind::TransactionPending);
+
+    rig.kill();
+    rig.damage(&folder, "qrecious");
+    rig.start().unwrap();
+    rig.run_chores();
+    assert_eq!((rig.seen(), rig.phase("teller")), (vec!["precious".into()], Phase::Committed));
+}
