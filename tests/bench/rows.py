@@ -5,12 +5,14 @@ Rows that read different figures from one measurement share it through `cache`, 
 
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
-from servers import BenchError, Run, probe, redis, tidelog
+from servers import BenchError, Run, java_commits, kafka, probe, redis, tidelog
 
 LARGE = 1024
 SMALL = 100
@@ -23,6 +25,9 @@ HANDOVER_SYNCS = 2
 MEMBERS_PER_GROUP = 10
 # An idle member sends one heartbeat in this time, which is a third of its session.
 HEARTBEAT_SECONDS = 10 / 3
+COMMIT_INTERVAL = "100ms"
+# A JVM's warm-up, in turns.
+WARM_UP_TURNS = 6
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Plan:
     stored_bytes: int
     handovers: int
     groups: int
+    turn_ms: int
+    rounds: int
     round: int = 0
 
 
@@ -77,9 +84,11 @@ def warm_pages(plan: Plan) -> None:
             file.write(block)
 
 
-def produce(plan: Plan, durability: str, records: int, size: int, *flags: str) -> Figure:
+def produce(
+    plan: Plan, durability: str, records: int, size: int, *flags: str, partitions: int = 1
+) -> Figure:
     with tidelog(plan.binary, plan.folder) as broker:
-        broker.create_topic(durability)
+        broker.create_topic(durability, partitions)
         warm_pages(plan)
         return throughput(broker.bench("produce", records, size, *flags), records, size)
 
@@ -191,23 +200,85 @@ def many_groups(plan: Plan) -> dict[str, Pair]:
     }
 
 
-@cache
-def idempotence(plan: Plan) -> dict[str, Pair]:
+def with_and_without(
+    plan: Plan, size: int, run_with: Callable[[], Figure], run_without: Callable[[], Figure]
+) -> dict[str, Pair]:
     """The two take turns to go first."""
-    run = partial(produce, plan, "async", plan.small_records, SMALL)
     if plan.round % 2:
-        off, on = run("--no-idempotence"), run()
+        off, on = run_without(), run_with()
     else:
-        on, off = run(), run("--no-idempotence")
+        on, off = run_with(), run_without()
 
     def nanoseconds_per_record(figure: Figure) -> Figure:
-        return Figure(sum(figure.cpu or ()) * SMALL)
+        return Figure(sum(figure.cpu or ()) * size)
 
     return {"rate": (on, off), "cpu": (nanoseconds_per_record(on), nanoseconds_per_record(off))}
 
 
+@cache
+def idempotence(plan: Plan) -> dict[str, Pair]:
+    run = partial(produce, plan, "async", plan.small_records, SMALL)
+    return with_and_without(plan, SMALL, run, partial(run, "--no-idempotence"))
+
+
+@cache
+def transactions(size: int, partitions: int, plan: Plan) -> dict[str, Pair]:
+    records = plan.burst_bytes // LARGE if size == LARGE else plan.small_records
+    run = partial(produce, plan, "sync", records, size, partitions=partitions)
+    return with_and_without(plan, size, partial(run, "--commit-interval", COMMIT_INTERVAL), run)
+
+
+@cache
+def commit_rounds(plan: Plan) -> list[dict[str, Any]]:
+    """Every round's reports at once, on the same servers, since a JVM is slow to warm up."""
+    with (
+        tidelog(plan.binary, plan.folder) as broker,
+        kafka(plan.folder) as default,
+        # This is flush.messages for every topic, the log of transactions included.
+        kafka(plan.folder, "log.flush.interval.messages=1") as flushing,
+    ):
+        broker.create_topic("sync")
+        sides = {"java": broker.kafka_address, "kafka": default.address, "flush": flushing.address}
+        times = (WARM_UP_TURNS * plan.turn_ms, plan.turn_ms, plan.rounds)
+        turns = iter(java_commits(plan.folder, SMALL, *times, *sides.values()))
+        rounds = [{side: next(turns) for side in sides} for _ in range(plan.rounds)]
+        for reports in rounds:
+            reports["native"] = broker.report("commit", "--records", plan.acks // 2)
+    return rounds
+
+
+def commits(ours: str, theirs: str, field: str, plan: Plan) -> Pair:
+    reports = commit_rounds(replace(plan, round=0))[max(plan.round, 0)]
+    return Figure(reports[ours][field]), Figure(reports[theirs][field])
+
+
 def part(measure: Callable[[Plan], dict[str, Pair]], name: str) -> Callable[[Plan], Pair]:
     return lambda plan: measure(plan)[name]
+
+
+def transaction_rows() -> Iterator[tuple[str, Row]]:
+    sizes = [(LARGE, "1k", "1 KiB", "MB/s"), (SMALL, "100", "100 B", "k/s")]
+    for (size, short, words, unit), partitions in product(sizes, (1, 6)):
+        name, measure = f"txn-{short}-p{partitions}", partial(transactions, size, partitions)
+        load = f"{words} to {partitions} partition{'s' * (partitions > 1)}"
+        work = f"{load}, `sync`, a commit every {COMMIT_INTERVAL}"
+        yield name, Row(f"Produce {work}", "Itself without", unit, part(measure, "rate"))
+        cost = Row(f"CPU per record of {work}", "Itself without", "ns", part(measure, "cpu"))
+        yield f"{name}-cpu", cost
+
+
+def commit_rows() -> Iterator[tuple[str, Row]]:
+    pairs = [
+        ("java", "Java client", "kafka", "Kafka, which does not fsync"),
+        ("java", "Java client", "flush", "Kafka with `flush.messages=1`"),
+        ("native", "bundled client", "java", "Itself with the Java client"),
+    ]
+    spans = [("whole", "", "Begin to commit"), ("alone", "commit_", "Commit alone")]
+    for (span, prefix, words), rank, pair in product(spans, ("p50", "p99"), pairs):
+        ours, client, theirs, yardstick = pair
+        measure = partial(commits, ours, theirs, f"{prefix}{rank}_us")
+        row = Row(f"{words} {rank}, {client}", yardstick, "µs", measure)
+        yield f"commit-{span}-{rank}-{ours}-{theirs}", row
 
 
 ROWS = {
@@ -275,4 +346,6 @@ ROWS = {
         "ns",
         part(idempotence, "cpu"),
     ),
+    **dict(transaction_rows()),
+    **dict(commit_rows()),
 }

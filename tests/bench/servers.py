@@ -11,8 +11,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +107,7 @@ class Tidelog:
 
     def __init__(self, binary: Path, server: Server) -> None:
         self.server = server
+        self.kafka_address: str = json.loads(server.ready_line)["kafka"]
         self._binary = binary
         self._target = ("trial", "--broker", json.loads(server.ready_line)["grpc"])
 
@@ -147,6 +149,66 @@ def tidelog(binary: Path, parent: Path) -> Iterator[Tidelog]:
         yield Tidelog(binary, server)
 
 
+def free_ports(count: int) -> list[int]:
+    """For servers that cannot choose their own. If one is taken meanwhile, they fail to start."""
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+@dataclass(frozen=True)
+class Kafka:
+    """Apache Kafka on one node. It makes a topic of one partition on first use."""
+
+    address: str
+    server: Server
+
+
+@cache
+def kafka_jars(parent: Path) -> str:
+    """Fetches the dependencies in pom.xml, and gives their class path."""
+    pom, folder = Path(__file__).with_name("pom.xml"), parent / "jars"
+    goal = ("dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+    output_of("mvn", "--quiet", "--batch-mode", "--file", pom, *goal)
+    return f"{folder}/*"
+
+
+@contextmanager
+def kafka(parent: Path, *settings: str) -> Iterator[Kafka]:
+    """Starts it with `NAME=VALUE` settings, and otherwise its defaults, but for replication."""
+    address, controller = (f"127.0.0.1:{port}" for port in free_ports(2))
+    # The heap and the collector are those of Kafka's own start script.
+    java = ["java", "-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
+    java += ["-cp", kafka_jars(parent)]
+    with fresh_folder(parent) as folder:
+        lines = [
+            "process.roles=broker,controller",
+            "node.id=1",
+            f"listeners=PLAINTEXT://{address},CONTROLLER://{controller}",
+            "controller.listener.names=CONTROLLER",
+            f"controller.quorum.voters=1@{controller}",
+            f"log.dirs={folder}/data",
+            "offsets.topic.replication.factor=1",
+            "transaction.state.log.replication.factor=1",
+            "transaction.state.log.min.isr=1",
+            *settings,
+        ]
+        file = folder / "kafka.properties"
+        file.write_text("\n".join(lines))
+        cluster = ("--cluster-id", "YmVuY2htYXJrLWNsdXN0ZQ", "--config", file)
+        output_of(*java, "kafka.tools.StorageTool", "format", *cluster)
+        command = [*java, "-Dorg.apache.logging.log4j.level=INFO", "kafka.Kafka", str(file)]
+        with serving(folder, command, ready="Kafka Server started") as server:
+            yield Kafka(address, server)
+
+
+def java_commits(parent: Path, *arguments: object) -> list[Any]:
+    """Runs Commits.java, and gives the report of each turn."""
+    source = Path(__file__).with_name("Commits.java")
+    output = output_of("java", "-XX:+UseSerialGC", "-cp", kafka_jars(parent), source, *arguments)
+    return [json.loads(line) for line in output.splitlines()]
+
+
 class Redis:
     """Redis with one stream. Like an `async` topic, it writes before it replies, with no fsync."""
 
@@ -180,9 +242,7 @@ class Redis:
 
 @contextmanager
 def redis(parent: Path) -> Iterator[Redis]:
-    # To Redis, port 0 means no port at all. If this one is taken meanwhile, it fails to start.
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        port = placeholder.getsockname()[1]
+    [port] = free_ports(1)
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     command += ["--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", "0"]
     with serving(parent, command, ready="Ready to accept connections") as server:

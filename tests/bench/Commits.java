@@ -1,0 +1,66 @@
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
+
+/**
+ * What `tidelog bench commit` does, with Kafka's Java client: one-record transactions, one after
+ * another. The brokers take turns, and each turn prints a line of JSON with that command's fields.
+ *
+ * <p>Arguments: the value's size, the milliseconds of each broker's warm-up and of a turn, the
+ * number of rounds, and the brokers' addresses.
+ */
+public final class Commits {
+    private Commits() {}
+
+    public static void main(String[] args) throws Exception {
+        var record = new ProducerRecord<byte[], byte[]>("trial", new byte[Integer.parseInt(args[0])]);
+        var producers = List.of(args).subList(4, args.length).stream().map(Commits::connect).toList();
+        for (var producer : producers) {
+            measure(producer, record, Long.parseLong(args[1]));
+        }
+        for (int round = 0; round < Integer.parseInt(args[3]); round++) {
+            for (var producer : producers) {
+                System.out.println(measure(producer, record, Long.parseLong(args[2])));
+            }
+        }
+        producers.forEach(KafkaProducer::close);
+    }
+
+    private static KafkaProducer<byte[], byte[]> connect(String address) {
+        Map<String, Object> settings =
+                Map.of("bootstrap.servers", address, "transactional.id", "trial", "linger.ms", 0);
+        var bytes = new ByteArraySerializer();
+        var producer = new KafkaProducer<>(settings, bytes, bytes);
+        producer.initTransactions();
+        return producer;
+    }
+
+    private static String measure(
+            KafkaProducer<byte[], byte[]> producer, ProducerRecord<byte[], byte[]> record, long millis)
+            throws Exception {
+        List<Long> whole = new ArrayList<>();
+        List<Long> commit = new ArrayList<>();
+        long deadline = System.nanoTime() + millis * 1_000_000;
+        do {
+            long began = System.nanoTime();
+            producer.beginTransaction();
+            producer.send(record).get();
+            long acknowledged = System.nanoTime();
+            producer.commitTransaction();
+            long committed = System.nanoTime();
+            whole.add(committed - began);
+            commit.add(committed - acknowledged);
+        } while (System.nanoTime() < deadline);
+        return String.format(
+                "{\"records\": %s, \"p50_us\": %s, \"p99_us\": %s, \"commit_p50_us\": %s, \"commit_p99_us\": %s}",
+                whole.size(), micros(whole, 50), micros(whole, 99), micros(commit, 50), micros(commit, 99));
+    }
+
+    private static double micros(List<Long> nanos, int percentile) {
+        nanos.sort(null);
+        return nanos.get(nanos.size() * percentile / 100) / 1e3;
+    }
+}
