@@ -3,6 +3,7 @@
 #
 # An example's topics and groups have $name in their names, which is new on each run. When the
 # script ends, well or badly, its services are stopped and those topics and groups are deleted.
+# One that starts a broker of its own sets $has_own_broker first.
 set -euo pipefail
 export LC_ALL=C
 
@@ -35,7 +36,7 @@ for tool in tidelog java mvn python3 curl jq; do
     command -v "$tool" > /dev/null || fail "$tool is not on the PATH"
 done
 [[ -f $flights ]] || fail "$flights is not a file"
-tidelog health > /dev/null
+[[ -v has_own_broker ]] || tidelog health > /dev/null
 
 rm -rf "$work"
 mkdir -p "$work"
@@ -66,6 +67,7 @@ clean_up() {
     local status=$? noun
     while ((${#services[@]})); do stop_last; done
     for noun in group topic; do
+        [[ -v has_own_broker ]] && break
         tidelog "$noun" list --json | jq -r --arg name "$name" '.[].name | select(contains($name))' |
             xargs -r tidelog "$noun" delete --yes > /dev/null || status=1
     done
@@ -126,3 +128,17 @@ check_counts() {
     diff "$work/expected" "$work/counted" || fail "the counts differ from the file's"
     say "OK: the counts match the file's, and sum to $total"
 }
+
+# Checks that a committed reader of $name-counts sees each origin counted 1, 2, 3 and so on.
+check_exactly_once() {
+    local written
+    tidelog consume "$name-counts" -e -f '%k %v\n' | awk '$2 != ++count[$1] { exit 1 }' ||
+        fail "a count was skipped or repeated"
+    written=$(tidelog consume "$name-counts" -e --uncommitted | wc -l)
+    check_counts
+    say "OK: no count was skipped or repeated, and $((written - total)) aborted ones are hidden"
+}
+
+# The pause after each flight, in microseconds, that makes one thread take 20 seconds over them all.
+# shellcheck disable=SC2034 # Used by the caller.
+pause=$((20000000 / total))

@@ -16,7 +16,11 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 /**
  * Counts flights by origin, and writes each running count to a topic, keyed by the origin.
  *
- * <p>Arguments: the broker's Kafka address, the topic of flights, and the topic for the counts.
+ * <p>The job fails once on purpose and goes back to its last checkpoint, yet a committed reader
+ * sees each count exactly once.
+ *
+ * <p>Arguments: the broker's Kafka address, the topic of flights, the topic for the counts, and the
+ * microseconds to pause after each flight.
  */
 public final class CountByOrigin {
     private static final ObjectMapper JSON = new ObjectMapper();
@@ -29,6 +33,7 @@ public final class CountByOrigin {
                 StreamExecutionEnvironment.createLocalEnvironment(2, localCluster());
         env.enableCheckpointing(1000);
         env.fromSource(flights(servers, args[1]), WatermarkStrategy.noWatermarks(), "flights")
+                .filter(new FailOnce(Long.parseLong(args[3])))
                 .map(flight -> Tuple2.of(JSON.readTree(flight).get("origin").asText(), 1L))
                 .returns(Types.TUPLE(Types.STRING, Types.LONG))
                 .keyBy(count -> count.f0, Types.STRING)
@@ -57,8 +62,10 @@ public final class CountByOrigin {
         return KafkaSink.<Tuple2<String, Long>>builder()
                 .setBootstrapServers(servers)
                 .setRecordSerializer(serializer)
-                // EXACTLY_ONCE needs transactions. A count that is written twice does no harm.
-                .setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE)
+                .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
+                .setTransactionalIdPrefix(topic)
+                // Flink asks for an hour. By default Tidelog allows 15 minutes, as Kafka does.
+                .setProperty("transaction.timeout.ms", "900000")
                 .build();
     }
 
@@ -71,8 +78,9 @@ public final class CountByOrigin {
         config.setString("jobmanager.bind-host", "127.0.0.1");
         config.setString("taskmanager.bind-host", "127.0.0.1");
         config.setString("rest.bind-address", "127.0.0.1");
-        // A failure ends the job, where a real one would start again from its last checkpoint.
-        config.setString("restart-strategy.type", "none");
+        // Any failure but the planned one ends the job.
+        config.setString("restart-strategy.type", "fixed-delay");
+        config.setString("restart-strategy.fixed-delay.attempts", "1");
         return config;
     }
 }
