@@ -1,6 +1,7 @@
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.FutureTask;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
@@ -13,13 +14,17 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
  * number of rounds, and the brokers' addresses.
  */
 public final class Commits {
+    /** One alone spends too long waiting to give a JVM's compiler much to go on. */
+    private static final int WARMING_PRODUCERS = 16;
+
     private Commits() {}
 
     public static void main(String[] args) throws Exception {
         var record = new ProducerRecord<byte[], byte[]>("trial", new byte[Integer.parseInt(args[0])]);
-        var producers = List.of(args).subList(4, args.length).stream().map(Commits::connect).toList();
-        for (var producer : producers) {
-            measure(producer, record, Long.parseLong(args[1]));
+        var producers = new ArrayList<KafkaProducer<byte[], byte[]>>();
+        for (String address : List.of(args).subList(4, args.length)) {
+            warmUp(address, record, Long.parseLong(args[1]));
+            producers.add(connect(address, "trial"));
         }
         for (int round = 0; round < Integer.parseInt(args[3]); round++) {
             for (var producer : producers) {
@@ -29,9 +34,27 @@ public final class Commits {
         producers.forEach(KafkaProducer::close);
     }
 
-    private static KafkaProducer<byte[], byte[]> connect(String address) {
+    private static void warmUp(String address, ProducerRecord<byte[], byte[]> record, long millis)
+            throws Exception {
+        var tasks = new ArrayList<FutureTask<String>>();
+        for (int index = 0; index < WARMING_PRODUCERS; index++) {
+            String id = "warm-up-" + index;
+            var task = new FutureTask<>(() -> {
+                try (var producer = connect(address, id)) {
+                    return measure(producer, record, millis);
+                }
+            });
+            new Thread(task).start();
+            tasks.add(task);
+        }
+        for (var task : tasks) {
+            task.get();
+        }
+    }
+
+    private static KafkaProducer<byte[], byte[]> connect(String address, String id) {
         Map<String, Object> settings =
-                Map.of("bootstrap.servers", address, "transactional.id", "trial", "linger.ms", 0);
+                Map.of("bootstrap.servers", address, "transactional.id", id, "linger.ms", 0);
         var bytes = new ByteArraySerializer();
         var producer = new KafkaProducer<>(settings, bytes, bytes);
         producer.initTransactions();

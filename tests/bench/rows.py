@@ -27,7 +27,7 @@ MEMBERS_PER_GROUP = 10
 HEARTBEAT_SECONDS = 10 / 3
 COMMIT_INTERVAL = "100ms"
 # A JVM's warm-up, in turns.
-WARM_UP_TURNS = 6
+WARM_UP_TURNS = 5
 
 
 @dataclass(frozen=True)
@@ -243,7 +243,7 @@ def commit_rounds(plan: Plan) -> list[dict[str, Any]]:
         turns = iter(java_commits(plan.folder, SMALL, *times, *sides.values()))
         rounds = [{side: next(turns) for side in sides} for _ in range(plan.rounds)]
         for reports in rounds:
-            reports["native"] = broker.report("commit", "--records", plan.acks // 2)
+            reports["native"] = broker.report("commit", "--records", max(plan.acks // 4, 1))
     return rounds
 
 
