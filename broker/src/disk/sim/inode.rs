@@ -3,18 +3,33 @@
 use std::collections::BTreeSet;
 
 /// Smaller than any real sector, so that small test data tears in many places.
-const SECTOR: usize = 128;
+pub const SECTOR: usize = 128;
 
 #[derive(Default)]
 pub struct Inode {
     cached: Vec<u8>,
     durable: Vec<u8>,
     dirty_sectors: BTreeSet<usize>,
+    /// The size that it was given without any bytes, which therefore takes no memory.
+    allocated: u64,
 }
 
 impl Inode {
     pub fn bytes(&self) -> &[u8] {
         &self.cached
+    }
+
+    pub fn size(&self) -> u64 {
+        self.allocated.max(self.cached.len() as u64)
+    }
+
+    /// How much of the disk it takes.
+    pub fn space(&self) -> u64 {
+        self.size().next_multiple_of(SECTOR as u64)
+    }
+
+    pub fn allocate(&mut self, len: u64) {
+        self.allocated = self.allocated.max(len);
     }
 
     pub fn write(&mut self, position: usize, bytes: &[u8]) {
@@ -25,7 +40,11 @@ impl Inode {
     }
 
     pub fn truncate(&mut self, len: usize) {
-        self.cached.resize(len, 0);
+        if self.allocated > 0 {
+            self.allocated = len as u64;
+        } else {
+            self.cached.resize(len, 0);
+        }
     }
 
     pub fn sync(&mut self) {
@@ -45,7 +64,7 @@ impl Inode {
             _ => new,
         };
         self.write_out(len, || rng.f64() < survival);
-        self.cached = self.durable.clone();
+        self.cached.clone_from(&self.durable);
     }
 
     pub fn tamper(&mut self, change: impl FnOnce(&mut Vec<u8>)) {

@@ -1,23 +1,30 @@
-//! A machine in memory, for tests: its disk can fail and lose power, its clock moves only when
-//! told to, and its seed decides everything else.
+//! A machine in memory, for tests: its disk can fail, fill up and lose power, its clock moves only
+//! when told to, and its seed decides everything else.
 //!
 //! A power cut keeps what was synced. Of the rest, each sector and each change to a folder
 //! survives or not on its own, and a file may have grown without its new bytes.
 
+mod file;
 mod inode;
+mod names;
+mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tidelog_protocol::Timestamp;
 
-use super::{Clock, Disk, Env, Error, File, Lock, Random, Result, parent};
-use inode::Inode;
+use super::{Clock, Env, Error, Random, Result};
+use file::SimFile;
+use inode::{Inode, SECTOR};
+use names::{Names, Node, Relink};
+
+/// A disk with this much room never fills, so nobody counts what it holds.
+pub const PLENTY: u64 = 1 << 40;
 
 /// What happens to an operation that changes the disk.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,61 +35,58 @@ pub enum Fault {
     Halt,
 }
 
+/// How many operations have failed, other than by a halt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Struck {
+    pub changes: u64,
+    /// Those of the changes that were syncs of a file.
+    pub syncs: u64,
+    pub reads: u64,
+    pub for_want_of_space: u64,
+}
+
 #[derive(Clone)]
 pub struct Sim(Arc<Mutex<State>>);
 
-/// A file's contents, or `None` for a folder.
-type Node = Option<Arc<Mutex<Inode>>>;
-type Names = BTreeMap<PathBuf, Node>;
-
-/// A change to one folder, which is made whole or not at all.
-struct Relink {
-    remove: Option<PathBuf>,
-    add: Option<(PathBuf, Node)>,
-}
+type Meanwhile = Box<dyn FnOnce(&Path) + Send>;
 
 struct State {
     names: Names,
     durable_names: Names,
     unsynced: Vec<Relink>,
+    handles: Vec<Weak<SimFile>>,
     /// The fault to come, after this many more changes.
     fault: Option<(u64, Fault)>,
+    /// The next read to fail comes after this many more.
+    read_fault: Option<u64>,
+    struck: Struck,
+    meanwhile: Option<Meanwhile>,
     halted: bool,
     /// Files opened before the last restart belong to a dead process.
     boot: u64,
     lock: Weak<()>,
-    free_bytes: u64,
+    capacity: Option<u64>,
     bytes_read: u64,
     now: Timestamp,
     elapsed: Duration,
     rng: fastrand::Rng,
 }
 
-impl Relink {
-    fn folder(&self) -> &Path {
-        parent(self.remove.as_ref().or(self.add.as_ref().map(|add| &add.0)).expect("not empty"))
-    }
-
-    fn apply(&self, names: &mut Names) {
-        if let Some(path) = &self.remove {
-            names.retain(|name, _| !name.starts_with(path));
-        }
-        names.extend(self.add.clone());
-    }
-}
-
 impl Sim {
     pub fn new(seed: u64) -> Sim {
-        let root = Names::from([(PathBuf::from("/"), None)]);
         Sim(Arc::new(Mutex::new(State {
-            names: root.clone(),
-            durable_names: root,
+            names: Names::root(),
+            durable_names: Names::root(),
             unsynced: Vec::new(),
+            handles: Vec::new(),
             fault: None,
+            read_fault: None,
+            struck: Struck::default(),
+            meanwhile: None,
             halted: false,
             boot: 0,
             lock: Weak::new(),
-            free_bytes: 1 << 40,
+            capacity: None,
             bytes_read: 0,
             now: Timestamp(1_700_000_000_000),
             elapsed: Duration::ZERO,
@@ -96,9 +100,13 @@ impl Sim {
     }
 
     pub fn advance(&self, by: Duration) {
-        let mut state = self.0.lock();
-        state.now.0 += by.as_millis() as i64;
-        state.elapsed += by;
+        self.leap(by);
+        self.0.lock().elapsed += by;
+    }
+
+    /// Sets the time of day ahead, as a correction would.
+    pub fn leap(&self, by: Duration) {
+        self.0.lock().now.0 += by.as_millis() as i64;
     }
 
     /// Sets the time of day back, as a correction would.
@@ -111,9 +119,33 @@ impl Sim {
         self.0.lock().fault = Some((changes, fault));
     }
 
-    /// Withdraws the fault to come, and tells whether there was one.
+    /// Lets `reads` more operations that change nothing succeed, such as opening, reading and
+    /// listing, and fails the next with `EMFILE` or `EIO`.
+    pub fn inject_into_reads(&self, reads: u64) {
+        self.0.lock().read_fault = Some(reads);
+    }
+
+    /// Withdraws the faults to come, and tells whether there was one.
     pub fn withdraw_fault(&self) -> bool {
-        self.0.lock().fault.take().is_some()
+        let mut state = self.0.lock();
+        state.fault.take().is_some() | state.read_fault.take().is_some()
+    }
+
+    pub fn struck(&self) -> Struck {
+        self.0.lock().struck
+    }
+
+    /// Runs `task`. While its first sync of a file waits for the disk, `meanwhile` gets that file's
+    /// path, and does what another thread could. The sync covers none of that.
+    pub fn interleave<T>(
+        &self,
+        task: impl FnOnce() -> T,
+        meanwhile: impl FnOnce(&Path) + Send + 'static,
+    ) -> T {
+        self.0.lock().meanwhile = Some(Box::new(meanwhile));
+        let result = task();
+        let _unused = self.0.lock().meanwhile.take();
+        result
     }
 
     pub fn halt(&self) {
@@ -128,6 +160,7 @@ impl Sim {
     pub fn restart(&self) {
         let mut state = self.0.lock();
         (state.halted, state.lock) = (false, Weak::new());
+        state.handles.clear();
         state.boot += 1;
     }
 
@@ -138,21 +171,21 @@ impl Sim {
         let survival = state.rng.choice([0.0, 0.5, 0.95]).expect("not empty");
         for relink in std::mem::take(&mut state.unsynced) {
             if state.rng.f64() < survival {
-                relink.apply(&mut state.durable_names);
+                state.durable_names.apply(&relink);
             }
         }
-        state.names.clear();
-        for (path, node) in &state.durable_names {
-            if path.parent().is_none_or(|folder| state.names.contains_key(folder)) {
-                node.iter().for_each(|inode| inode.lock().cut_power(&mut state.rng, survival));
-                state.names.insert(path.clone(), node.clone());
-            }
+        state.durable_names.drop_orphans();
+        for inode in state.durable_names.iter().flat_map(|(_, node)| node) {
+            inode.lock().cut_power(&mut state.rng, survival);
         }
-        state.durable_names = state.names.clone();
+        state.names = state.durable_names.clone();
     }
 
+    /// Has someone else fill or empty the disk until this much is free. From then on files take
+    /// from that, and give back to it once they are removed and closed.
     pub fn set_free_bytes(&self, bytes: u64) {
-        self.0.lock().free_bytes = bytes;
+        let mut state = self.0.lock();
+        state.capacity = (bytes < PLENTY).then(|| state.used_bytes() + bytes);
     }
 
     pub fn bytes_read(&self) -> u64 {
@@ -162,8 +195,8 @@ impl Sim {
     /// The paths of the files whose names contain `part`.
     pub fn files(&self, part: &str) -> Vec<PathBuf> {
         let state = self.0.lock();
-        let files = state.names.iter().filter(|(_, node)| node.is_some()).map(|(path, _)| path);
-        files.filter(|path| path.to_string_lossy().contains(part)).cloned().collect()
+        let files = state.names.iter().filter(|(path, node)| node.is_some() && path.contains(part));
+        files.map(|(path, _)| path.into()).collect()
     }
 
     /// Changes a file behind the broker's back.
@@ -171,20 +204,14 @@ impl Sim {
         self.0.lock().inode(path).expect("the file exists").lock().tamper(change);
     }
 
-    fn reading(&self, path: &Path) -> Result<MutexGuard<'_, State>> {
-        let state = self.0.lock();
-        if state.halted { Err(Error::io("use", path, ErrorKind::Other)) } else { Ok(state) }
-    }
-
-    fn changing(&self, path: &Path) -> Result<MutexGuard<'_, State>> {
-        let mut state = self.reading(path)?;
-        state.count_change(path)?;
-        Ok(state)
-    }
-
-    fn handle(&self, state: &State, path: &Path) -> Result<Arc<dyn File>> {
-        let (sim, inode, boot) = (self.clone(), state.inode(path)?, state.boot);
-        Ok(Arc::new(SimFile { sim, path: path.to_owned(), inode, boot }))
+    /// A checksum of every file's name and contents.
+    pub fn digest(&self) -> u32 {
+        let mut digest = crc32fast::Hasher::new();
+        for (path, node) in self.0.lock().names.iter() {
+            digest.update(path.as_bytes());
+            node.iter().for_each(|inode| digest.update(inode.lock().bytes()));
+        }
+        digest.finalize()
     }
 }
 
@@ -192,7 +219,10 @@ impl State {
     fn count_change(&mut self, path: &Path) -> Result<()> {
         let kind = match self.fault.take() {
             None => return Ok(()),
-            Some((0, Fault::Fail(kind))) => kind,
+            Some((0, Fault::Fail(kind))) => {
+                self.struck.changes += 1;
+                kind
+            }
             Some((0, Fault::Halt)) => {
                 self.halted = true;
                 ErrorKind::Other
@@ -205,6 +235,38 @@ impl State {
         Err(Error::io("change", path, kind))
     }
 
+    fn count_read(&mut self, path: &Path) -> Result<()> {
+        let Some(reads) = self.read_fault else { return Ok(()) };
+        self.read_fault = reads.checked_sub(1);
+        if reads > 0 {
+            return Ok(());
+        }
+        self.struck.reads += 1;
+        let code = if self.rng.bool() { libc::EMFILE } else { libc::EIO };
+        Err(Error::io("read", path, std::io::Error::from_raw_os_error(code)))
+    }
+
+    fn need(&mut self, path: &Path, bytes: u64) -> Result<()> {
+        if bytes == 0 || bytes <= self.free_bytes() {
+            return Ok(());
+        }
+        self.struck.for_want_of_space += 1;
+        Err(Error::io("grow", path, ErrorKind::StorageFull))
+    }
+
+    fn free_bytes(&self) -> u64 {
+        self.capacity.map_or(PLENTY, |capacity| capacity.saturating_sub(self.used_bytes()))
+    }
+
+    fn used_bytes(&self) -> u64 {
+        let folders = self.names.iter().filter(|(_, node)| node.is_none()).count();
+        let named = self.names.iter().filter_map(|(_, node)| node.clone());
+        let open = self.handles.iter().filter_map(|file| Some(file.upgrade()?.inode.clone()));
+        let mut seen = BTreeSet::new();
+        let files = named.chain(open).filter(|inode| seen.insert(Arc::as_ptr(inode)));
+        files.map(|inode| inode.lock().space()).sum::<u64>() + (folders * SECTOR) as u64
+    }
+
     fn node(&self, path: &Path) -> Result<&Node> {
         self.names.get(path).ok_or_else(|| Error::io("find", path, ErrorKind::NotFound))
     }
@@ -214,10 +276,9 @@ impl State {
     }
 
     fn relink(&mut self, remove: Option<&Path>, add: Option<(&Path, Node)>) -> Result<()> {
-        let add = add.map(|(path, node)| (path.to_owned(), node));
-        let relink = Relink { remove: remove.map(Path::to_owned), add };
+        let relink = Relink::new(remove, add);
         self.node(relink.folder())?;
-        relink.apply(&mut self.names);
+        self.names.apply(&relink);
         self.unsynced.push(relink);
         Ok(())
     }
@@ -237,138 +298,4 @@ impl Random for Sim {
     fn bits(&self) -> u128 {
         self.0.lock().rng.u128(..)
     }
-}
-
-impl Disk for Sim {
-    fn create(&self, path: &Path) -> Result<Arc<dyn File>> {
-        let mut state = self.changing(path)?;
-        state.relink(None, Some((path, Some(Arc::default()))))?;
-        self.handle(&state, path)
-    }
-
-    fn open(&self, path: &Path) -> Result<Arc<dyn File>> {
-        self.handle(&*self.reading(path)?, path)
-    }
-
-    fn map(&self, path: &Path) -> Result<Bytes> {
-        self.open(path)?.read(0, usize::MAX)
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        let mut state = self.changing(from)?;
-        let node = state.node(from)?.clone();
-        state.relink(Some(from), Some((to, node)))
-    }
-
-    fn remove(&self, path: &Path) -> Result<()> {
-        let mut state = self.changing(path)?;
-        if state.names.contains_key(path) { state.relink(Some(path), None) } else { Ok(()) }
-    }
-
-    fn create_folder(&self, path: &Path) -> Result<()> {
-        let mut state = self.changing(path)?;
-        if state.names.contains_key(path) { Ok(()) } else { state.relink(None, Some((path, None))) }
-    }
-
-    fn sync_folder(&self, path: &Path) -> Result<()> {
-        let state = &mut *self.changing(path)?;
-        state.node(path)?;
-        for relink in state.unsynced.extract_if(.., |relink| relink.folder() == path) {
-            relink.apply(&mut state.durable_names);
-        }
-        Ok(())
-    }
-
-    fn list(&self, path: &Path) -> Result<Vec<(String, u64)>> {
-        let state = self.reading(path)?;
-        let items = state.names.iter().filter(|(name, _)| name.parent() == Some(path));
-        let items = items.map(|(name, node)| {
-            let name = name.file_name().expect("not the root").to_string_lossy().into_owned();
-            (name, node.as_ref().map_or(0, |inode| inode.lock().bytes().len() as u64))
-        });
-        Ok(items.collect())
-    }
-
-    fn free_bytes(&self, path: &Path) -> Result<u64> {
-        Ok(self.reading(path)?.free_bytes)
-    }
-
-    fn try_lock(&self, path: &Path) -> Result<Option<Lock>> {
-        let mut state = self.reading(path)?;
-        if state.lock.strong_count() > 0 {
-            return Ok(None);
-        }
-        let lock = Arc::new(());
-        state.lock = Arc::downgrade(&lock);
-        Ok(Some(Box::new(lock)))
-    }
-}
-
-struct SimFile {
-    sim: Sim,
-    path: PathBuf,
-    inode: Arc<Mutex<Inode>>,
-    boot: u64,
-}
-
-impl SimFile {
-    fn state(&self) -> Result<MutexGuard<'_, State>> {
-        let state = self.sim.reading(&self.path)?;
-        assert_eq!(state.boot, self.boot, "{:?} is used by a process that has died", self.path);
-        Ok(state)
-    }
-}
-
-impl File for SimFile {
-    fn path(&self) -> &Path {
-        &self.path
-    }
-
-    fn size(&self) -> Result<u64> {
-        self.state().map(|_| self.inode.lock().bytes().len() as u64)
-    }
-
-    fn read(&self, position: u64, len: usize) -> Result<Bytes> {
-        let mut state = self.state()?;
-        let inode = self.inode.lock();
-        let rest = inode.bytes().get(position as usize..).unwrap_or_default();
-        state.bytes_read += len.min(rest.len()) as u64;
-        Ok(Bytes::copy_from_slice(&rest[..len.min(rest.len())]))
-    }
-
-    fn write(&self, position: u64, parts: &[&[u8]]) -> Result<()> {
-        let mut state = self.state()?;
-        let mut bytes = parts.concat();
-        let result = state.count_change(&self.path);
-        if result.is_err() {
-            bytes.truncate(state.rng.usize(..bytes.len().max(1)));
-        }
-        self.inode.lock().write(position as usize, &bytes);
-        result
-    }
-
-    fn truncate(&self, len: u64) -> Result<()> {
-        self.state()?.count_change(&self.path)?;
-        self.inode.lock().truncate(len as usize);
-        Ok(())
-    }
-
-    fn sync(&self) -> Result<()> {
-        let mut state = self.state()?;
-        let result = state.count_change(&self.path);
-        match result {
-            Ok(()) => self.inode.lock().sync(),
-            Err(_) if state.halted => {}
-            Err(_) => self.inode.lock().fail_sync(),
-        }
-        result
-    }
-
-    fn start_writeback(&self, _: u64, _: u64) {}
-
-    fn allocate(&self, _: u64) -> Result<()> {
-        self.state()?.count_change(&self.path)
-    }
-
-    fn evict(&self, _: u64, _: u64) {}
 }
