@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tidelog_config::{SettingError, Settings};
 use tidelog_protocol::Error;
 use tokio::net::{TcpListener, TcpSocket};
@@ -108,11 +109,18 @@ impl Server {
         for listener in kafka {
             listeners.spawn(listener.serve(shared.clone()));
         }
+        let police = stopping.clone().run_until_cancelled_owned(shared.clone().police());
+        chores.spawn(police.map(drop));
         listeners.spawn(grpc::serve(shared, grpc));
         let kafka = kafka_address.map(tracing::field::display);
         tracing::info!(grpc = %grpc_address, kafka, "listening");
 
-        stop.await;
+        // Only a panic ends one of them early, and the rest must not go on without it.
+        tokio::select! {
+        () = stop => {}
+        Some(Err(failed)) = chores.join_next() => std::panic::resume_unwind(failed.into_panic()),
+        Some(Err(failed)) = listeners.join_next() => std::panic::resume_unwind(failed.into_panic()),
+        }
         stopping.cancel();
         broker.begin_stop();
         let drained = tokio::time::timeout(broker.settings.shutdown.timeout, listeners.join_all());

@@ -82,16 +82,18 @@ settings! {
         open_files: usize = 4_096, Number(1..=1_000_000_usize);
     }
 
-    /// Memory budgets, in bytes.
+    /// Memory budgets.
     memory: MemorySettings {
-        /// For requests being checked and written.
+        /// For requests, from their first byte until they are written.
         requests: u64 = 96 * MIB, Size(KIB..=1024 * GIB);
-        /// For replies being read from the log.
+        /// For replies, from being read until they are sent.
         replies: u64 = 32 * MIB, Size(KIB..=1024 * GIB);
         /// For batches being decompressed.
         decompression: u64 = 128 * MIB, Size(KIB..=1024 * GIB);
         /// For compaction's map of keys.
         compaction: u64 = 64 * MIB, Size(KIB..=1024 * GIB);
+        /// While others wait for memory, a peer that holds some and is stuck this long is closed.
+        patience: Duration = SECOND, Time(10 * MILLISECOND..=DAY);
     }
 
     /// Expiry, over all topics.

@@ -17,6 +17,20 @@ pub struct Start {
     pub isolation: Isolation,
 }
 
+/// How much a read may return.
+pub struct Room<'a> {
+    /// The first batch is returned even if it is larger, unless this is 0.
+    pub max_bytes: u64,
+    /// Is asked before memory is used. If it refuses, nothing may be returned although there is more.
+    pub may_use: Box<dyn FnMut(u64) -> bool + 'a>,
+}
+
+impl From<u64> for Room<'_> {
+    fn from(max_bytes: u64) -> Self {
+        Room { max_bytes, may_use: Box::new(|_| true) }
+    }
+}
+
 /// The outcome of a read.
 #[derive(Debug)]
 pub struct Fetched {
@@ -54,33 +68,32 @@ pub struct Located {
 }
 
 impl Broker {
-    /// Reads about `max_bytes` of what is committed now, and at least one batch if there is one.
-    pub fn fetch(
+    /// Reads what is there now.
+    pub fn fetch<'a>(
         &self,
         topic: &Topic,
         partition: u32,
         from: Start,
-        max_bytes: u64,
+        room: impl Into<Room<'a>>,
     ) -> Result<Fetched> {
         let snapshot = topic.slot(partition)?.snapshot_for(from.isolation, self.now())?;
         let from = snapshot.resolve(from.position, from.epoch)?;
-        read(topic, partition, &snapshot, from, max_bytes)
+        read(topic, partition, &snapshot, from, room.into())
     }
 
     /// Like [`Broker::fetch`], but records that have expired read as a gap while their segment is
-    /// there. A client that has to ask for the start first could otherwise never catch it. If
-    /// `max_bytes` is 0, nothing is read.
+    /// there. A client that has to ask for the start first could otherwise never catch it.
     pub fn fetch_over_expiry(
         &self,
         topic: &Topic,
         partition: u32,
         from: Offset,
         isolation: Isolation,
-        max_bytes: u64,
+        room: Room,
     ) -> Result<Fetched> {
         let snapshot = topic.slot(partition)?.snapshot_for(isolation, self.now())?;
         let from = if from >= snapshot.trimmed_to { from.max(snapshot.view.start) } else { from };
-        read(topic, partition, &snapshot, from, max_bytes)
+        read(topic, partition, &snapshot, from, room)
     }
 
     /// The first record whose event time is `time` or later, or else the first with the largest
@@ -135,7 +148,7 @@ fn read(
     partition: u32,
     snapshot: &Snapshot,
     from: Offset,
-    max_bytes: u64,
+    Room { max_bytes, mut may_use }: Room,
 ) -> Result<Fetched> {
     let &Snapshot { view: View { start, end, .. }, stable, committed, epoch, .. } = snapshot;
     // An offset that is written but not committed yet is one to wait at.
@@ -149,7 +162,9 @@ fn read(
         return Ok(nothing);
     }
     snapshot.read(|view| {
-        let entries = view.read(from, max_bytes)?;
+        let Some(entries) = view.read_if(from, max_bytes, &mut may_use)? else {
+            return Ok(nothing);
+        };
         let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
         let may_be_aborted = entries.iter().any(|entry| entry.head.batch.is_transactional());
         let aborts = if may_be_aborted { view.aborts(from..next)? } else { Aborts::default() };

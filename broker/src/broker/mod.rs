@@ -32,7 +32,7 @@ use tidelog_protocol::{Error, Timestamp};
 use uuid::Uuid;
 
 pub use bookmarks::{NewBookmark, Seek, SeekTo};
-pub use fetch::{Fetched, Start};
+pub use fetch::{Fetched, Room, Start};
 pub use kafka_groups::Awaited;
 pub use lag::{Progress, Standing};
 pub use members::{Assignment, Caller, Grant, News};

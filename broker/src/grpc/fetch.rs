@@ -5,17 +5,35 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, message};
+use tidelog_proto::to_status;
 use tidelog_proto::v1::{self, FetchRequest, FetchResponse, Format};
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Offset, Position, Result, Timestamp};
 use tokio::time::{Instant, sleep_until};
+use tonic::Status;
 
 use super::Service;
-use crate::broker::{Broker, Fetched, Start, Topic};
+use super::wire::{Inbound, Outbound, Packet};
+use crate::broker::{Broker, Fetched, Room, Start, Topic};
+use crate::log::Entry;
+use crate::net::Purse;
 
 const DEFAULT_BYTES: u32 = 1 << 20;
 const MAX_BYTES: u32 = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(300);
+
+/// The numbers of `FetchResponse.records`, `FetchResponse.batches` and `Batch.data`.
+const RECORDS_FIELD: u32 = 3;
+const BATCHES_FIELD: u32 = 4;
+const DATA_FIELD: u32 = 1;
+
+/// A reply, whose records or batches are encoded already.
+#[derive(Default)]
+pub struct Page {
+    pub head: FetchResponse,
+    pub records: Packet,
+}
 
 /// The form and size of replies.
 #[derive(Clone, Copy)]
@@ -41,9 +59,11 @@ pub struct Cursor {
 
 impl Cursor {
     /// Reads what is there now, and moves past it.
-    pub fn read(&mut self, broker: &Broker, shape: Shape) -> Result<FetchResponse> {
-        let fetched = broker.fetch(&self.topic, self.partition, self.from, shape.max_bytes)?;
-        let mut response = FetchResponse {
+    pub fn read(&mut self, broker: &Broker, shape: Shape, purse: &mut Purse) -> Result<Page> {
+        let room =
+            Room { max_bytes: shape.max_bytes, may_use: Box::new(|bytes| purse.spend(bytes)) };
+        let fetched = broker.fetch(&self.topic, self.partition, self.from, room)?;
+        let head = FetchResponse {
             topic: self.topic.def.name().to_owned(),
             partition: self.partition,
             from_offset: fetched.from.0,
@@ -52,16 +72,14 @@ impl Cursor {
             end_offset: fetched.end.0,
             ..FetchResponse::default()
         };
+        let mut page = Page { head, records: Packet::default() };
         match shape.format {
-            Format::Records => unpack(broker, &fetched, shape.max_bytes, &mut response)?,
-            Format::Batches => response.batches.extend(fetched.visible().map(|entry| v1::Batch {
-                data: entry.bytes.clone(),
-                append_time: entry.head.stamp.append_time.0,
-            })),
+            Format::Records => unpack(broker, &fetched, shape.max_bytes, purse, &mut page)?,
+            Format::Batches => fetched.visible().for_each(|it| push_batch(it, &mut page.records)),
         }
-        let position = Position::Offset(Offset(response.next_offset));
-        self.from = Start { position, epoch: response.epoch, ..self.from };
-        Ok(response)
+        let position = Position::Offset(Offset(page.head.next_offset));
+        self.from = Start { position, epoch: page.head.epoch, ..self.from };
+        Ok(page)
     }
 
     /// Ends when there is more to read after `last`, which this cursor returned.
@@ -81,28 +99,53 @@ pub fn decode_from(position: Option<v1::Position>) -> Start {
     Start { epoch: position.epoch, position: position.into(), ..Start::default() }
 }
 
-pub async fn long_poll(service: &Service, request: FetchRequest) -> Result<FetchResponse> {
+pub async fn long_poll(
+    service: &Service,
+    mut inbound: Inbound,
+    outbound: &Outbound,
+) -> Result<(), Status> {
+    let (request, _shares): (FetchRequest, _) = inbound.only().await?.decode(&inbound.peer).await?;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.into()).min(MAX_WAIT);
     let shape = Shape::new(request.format(), request.max_bytes);
-    let topic = service.broker.topic(&request.topic, &request.topic_id)?;
+    let topic = service.broker.topic(&request.topic, &request.topic_id).map_err(to_status)?;
     let from = Start { isolation: request.isolation().into(), ..decode_from(request.from) };
     let mut cursor = Cursor { topic, partition: request.partition, from };
-    loop {
-        let share = service.replies.take(shape.max_bytes).await;
-        let response;
-        (response, cursor) = service.broker.run(move |it| (cursor.read(it, shape), cursor)).await;
-        drop(share);
-        let response = response?;
-        if response.next_offset > response.from_offset {
-            return Ok(response);
+    let mut lacked = 0;
+    let (page, share) = loop {
+        let mut purse = Purse::open(&outbound.account, lacked).await;
+        let page;
+        (page, cursor, purse) =
+            service.broker.run(move |it| (cursor.read(it, shape, &mut purse), cursor, purse)).await;
+        lacked = purse.lacked();
+        let (page, share) = (page.map_err(to_status)?, purse.into_share());
+        if page.head.next_offset > page.head.from_offset {
+            break (page, share);
         }
-        tokio::select! {
+        if lacked == 0 {
+            tokio::select! {
             biased;
-            () = cursor.readable_after(&response) => {}
-            () = sleep_until(deadline) => return Ok(response),
-            () = service.stop.cancelled() => return Ok(response),
+            () = cursor.readable_after(&page.head) => {}
+            () = sleep_until(deadline) => break (page, share),
+            () = service.stop.cancelled() => break (page, share),
+            }
         }
-    }
+    };
+    let mut packet = Packet::default();
+    packet.push_message(&page.head, page.records);
+    outbound.send(packet, share);
+    Ok(())
+}
+
+/// The batch goes last in its message, and so need not be copied.
+fn push_batch(Entry { head, bytes }: &Entry, into: &mut Packet) {
+    let rest = v1::Batch { append_time: head.stamp.append_time.0, data: Bytes::new() };
+    let (out, len) = (&mut into.tail, bytes.len() as u64);
+    encode_key(BATCHES_FIELD, WireType::LengthDelimited, out);
+    encode_varint((rest.encoded_len() + 1 + encoded_len_varint(len)) as u64 + len, out);
+    rest.encode(out).expect("a vector grows");
+    encode_key(DATA_FIELD, WireType::LengthDelimited, out);
+    encode_varint(len, out);
+    into.push(bytes.clone());
 }
 
 /// Fills in plain records. Batches grow when they are decompressed, so some may be left over.
@@ -110,32 +153,33 @@ fn unpack(
     broker: &Broker,
     fetched: &Fetched,
     max_bytes: u64,
-    into: &mut FetchResponse,
+    purse: &mut Purse,
+    page: &mut Page,
 ) -> Result<()> {
-    let mut bytes = 0;
+    let (out, mut paid) = (&mut page.records.tail, 0);
     for entry in fetched.visible() {
         let left_over = broker.find_record(entry, |buffer, record| {
             if record.offset < fetched.from {
                 return None;
             }
             let plain = plain_record(buffer, record, entry.head.stamp.append_time);
-            bytes += plain.encoded_len() as u64 + RECORD_FRAMING;
-            if bytes > max_bytes && !into.records.is_empty() {
+            let len = (out.len() + message::encoded_len(RECORDS_FIELD, &plain)) as u64;
+            // Memory is asked for in growing steps, as the vector does.
+            let more = if len > paid { (len - paid).max(paid) } else { 0 };
+            if (len > max_bytes && !out.is_empty()) || !purse.spend(more) {
                 return Some(record.offset);
             }
-            into.records.push(plain);
+            paid += more;
+            message::encode(RECORDS_FIELD, &plain, out);
             None
         })?;
         if let Some(next) = left_over {
-            into.next_offset = next.0;
+            page.head.next_offset = next.0;
             break;
         }
     }
     Ok(())
 }
-
-/// A field's tag and the usual length.
-const RECORD_FRAMING: u64 = 3;
 
 fn plain_record(buffer: &Bytes, record: Record, append_time: Timestamp) -> v1::Record {
     let share = |bytes: Option<&[u8]>| bytes.map(|bytes| buffer.slice_ref(bytes));

@@ -17,7 +17,7 @@ use crate::log::LogId;
 #[tonic::async_trait]
 impl Groups for Service {
     async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinResponse> {
-        let peer = request.remote_addr();
+        let peer = request.extensions().get().copied();
         self.call_held(move |broker| members::join(broker, request.into_inner(), peer)).await
     }
 

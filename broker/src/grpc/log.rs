@@ -1,47 +1,20 @@
-//! The `Log` service.
+//! The calls of the `Log` service that carry no records.
 
-use futures_util::stream::BoxStream;
 use tidelog_proto::v1::log_server::Log;
 use tidelog_proto::v1::{
-    FetchRequest, FetchResponse, InitProducerRequest, InitProducerResponse, ListOffsetsRequest,
-    ListOffsetsResponse, PartitionOffset, ProduceRequest, ProduceResponse, SubscribeRequest,
+    InitProducerRequest, InitProducerResponse, ListOffsetsRequest, ListOffsetsResponse,
+    PartitionOffset,
 };
-use tonic::{Request, Response, Status, Streaming};
+use tonic::Request;
 
-use super::{Reply, Service, fetch, produce, reply, subscription};
+use super::{Reply, Service, fetch};
 use crate::broker::Start;
 
 #[tonic::async_trait]
 impl Log for Service {
-    async fn produce(&self, request: Request<ProduceRequest>) -> Reply<ProduceResponse> {
-        reply(produce::unary(self, request.into_inner()).await)
-    }
-
-    type ProduceStreamStream = BoxStream<'static, Result<ProduceResponse, Status>>;
-
-    async fn produce_stream(
-        &self,
-        requests: Request<Streaming<ProduceRequest>>,
-    ) -> Reply<Self::ProduceStreamStream> {
-        Ok(Response::new(Box::pin(produce::stream(self.clone(), requests.into_inner()))))
-    }
-
     async fn init_producer(&self, _: Request<InitProducerRequest>) -> Reply<InitProducerResponse> {
         self.call(|broker| Ok(InitProducerResponse { producer_id: broker.new_producer_id()? }))
             .await
-    }
-
-    async fn fetch(&self, request: Request<FetchRequest>) -> Reply<FetchResponse> {
-        reply(fetch::long_poll(self, request.into_inner()).await)
-    }
-
-    type SubscribeStream = BoxStream<'static, Result<FetchResponse, Status>>;
-
-    async fn subscribe(
-        &self,
-        requests: Request<Streaming<SubscribeRequest>>,
-    ) -> Reply<Self::SubscribeStream> {
-        Ok(Response::new(Box::pin(subscription::start(self.clone(), requests.into_inner()))))
     }
 
     async fn list_offsets(

@@ -7,29 +7,32 @@ use std::collections::{BTreeMap, VecDeque};
 
 use futures_util::future::{AbortHandle, Abortable, BoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, Stream, StreamExt};
+use futures_util::{FutureExt, StreamExt};
 use prost::Message;
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{self, FetchResponse, SubscribeRequest};
 use tidelog_protocol::{Error, Isolation, Result};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use super::Service;
-use super::fetch::{Cursor, Shape, decode_from};
+use super::fetch::{Cursor, Page, Shape, decode_from};
+use super::wire::{Inbound, Outbound, Packet};
 use crate::broker::{Broker, Start, stopping};
+use crate::net::{Purse, Share};
 
 /// The most partitions read in one trip to a blocking thread. A trip also ends at a reply's size.
 const MAX_ROUND: usize = 64;
 
 /// A topic's name and a partition.
 type Key = (String, u32);
-type Replies = mpsc::Sender<Result<FetchResponse, Status>>;
 
-struct Subscription {
-    service: Service,
-    replies: Replies,
+struct Subscription<'a> {
+    service: &'a Service,
+    outbound: &'a Outbound,
+    /// The replies that are about to be sent.
+    packet: Packet,
+    /// What the last round could not get of memory.
+    lacked: u64,
     shape: Shape,
     isolation: Isolation,
     /// How much more the client will take, if it has said.
@@ -54,37 +57,21 @@ impl Drop for Followed {
     }
 }
 
-pub fn start(
-    service: Service,
-    requests: Streaming<SubscribeRequest>,
-) -> impl Stream<Item = Result<FetchResponse, Status>> {
-    let (replies, stream) = mpsc::channel(1);
-    tokio::spawn(async move {
-        let stop = service.stop.clone();
-        let status = tokio::select! {
-            () = replies.closed() => return,
-            () = stop.cancelled() => to_status(stopping()),
-            outcome = run(service, requests, replies.clone()) => match outcome {
-                Ok(()) => return,
-                Err(status) => status,
-            },
-        };
-        // If this fails, the client has gone.
-        let _ = replies.send(Err(status)).await;
-    });
-    ReceiverStream::new(stream)
+pub async fn run(service: &Service, inbound: Inbound, outbound: &Outbound) -> Result<(), Status> {
+    outbound.open();
+    let outcome = service.stop.run_until_cancelled(push(service, inbound, outbound)).await;
+    outcome.unwrap_or_else(|| Err(to_status(stopping())))
 }
 
-async fn run(
-    service: Service,
-    mut requests: Streaming<SubscribeRequest>,
-    replies: Replies,
-) -> Result<(), Status> {
-    let Some(first) = requests.message().await? else { return Ok(()) };
+async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> Result<(), Status> {
+    let Some(first) = inbound.next().await? else { return Ok(()) };
+    let (first, shares): (SubscribeRequest, _) = first.decode(&inbound.peer).await?;
     let window = i64::try_from(first.window_bytes).ok().filter(|bytes| *bytes > 0);
     let mut this = Subscription {
         service,
-        replies,
+        outbound,
+        packet: Packet::default(),
+        lacked: 0,
         shape: Shape::new(first.format(), first.max_bytes),
         isolation: first.isolation().into(),
         window,
@@ -92,26 +79,29 @@ async fn run(
         ready: VecDeque::new(),
         waiting: FuturesUnordered::new(),
     };
-    this.change(first).await;
+    this.change(first, shares).await;
     let mut is_open = true;
     while is_open || !this.followed.is_empty() {
         let may_read = !this.ready.is_empty() && this.window.is_none_or(|room| room > 0);
         tokio::select! {
             biased;
-            request = requests.message(), if is_open => match request? {
-                Some(request) => this.change(request).await,
+            request = inbound.next(), if is_open => match request? {
+                Some(request) => {
+                    let (request, shares) = request.decode(&inbound.peer).await?;
+                    this.change(request, shares).await;
+                }
                 // Nothing can be released any more.
                 None => (is_open, this.window) = (false, None),
             },
             Some(woken) = this.waiting.next() => woken.into_iter().for_each(|key| this.wake(key)),
-            () = std::future::ready(()), if may_read => this.read_round().await,
+            () = outbound.ready(), if may_read => this.read_round().await,
         }
     }
     Ok(())
 }
 
-impl Subscription {
-    async fn change(&mut self, request: SubscribeRequest) {
+impl Subscription<'_> {
+    async fn change(&mut self, request: SubscribeRequest, _shares: [Share; 2]) {
         if let Some(room) = &mut self.window {
             *room = room.saturating_add_unsigned(request.release_bytes);
         }
@@ -133,7 +123,12 @@ impl Subscription {
                         self.ready.push_back(key);
                     }
                 }
-                Err(error) => self.send(refusal(key, error), tag).await,
+                Err(error) => {
+                    self.outbound.ready().await;
+                    self.add(refusal(key, error), tag);
+                    self.outbound
+                        .send(std::mem::take(&mut self.packet), self.outbound.account.charge(0));
+                }
             }
         }
     }
@@ -148,70 +143,73 @@ impl Subscription {
         let round = self.ready.iter().take(MAX_ROUND).map(|key| self.followed[key].cursor.clone());
         let (round, shape): (Vec<_>, _) = (round.collect(), self.shape);
         let room = self.window.map_or(shape.max_bytes, |room| shape.max_bytes.min(room as u64));
-        let share = self.service.replies.take(shape.max_bytes).await;
-        let outcomes =
-            self.service.broker.run(move |it| read_in_turn(it, round, shape, room)).await;
-        drop(share);
-
+        let mut purse = Purse::open(&self.outbound.account, self.lacked).await;
+        let read = move |it: &Broker| (read_in_turn(it, round, shape, room, &mut purse), purse);
+        let (outcomes, purse) = self.service.broker.run(read).await;
+        self.lacked = purse.lacked();
         for (cursor, outcome) in outcomes {
             let key = self.ready.pop_front().expect("the round came from the front of the queue");
             let followed = self.followed.get_mut(&key).expect("what is in the queue is followed");
             let tag = followed.tag;
-            let response = match outcome {
-                Ok(response) => response,
+            let page = match outcome {
+                Ok(page) => page,
                 Err(error) => {
                     self.followed.remove(&key);
-                    self.send(refusal(key, error), tag).await;
+                    self.add(refusal(key, error), tag);
                     continue;
                 }
             };
             let has_moved = cursor.from != followed.cursor.from;
             let is_news = !std::mem::replace(&mut followed.is_answered, true) || has_moved;
             followed.cursor = cursor;
-            if response.next_offset < response.end_offset {
+            if page.head.next_offset < page.head.end_offset {
                 self.ready.push_back(key);
             } else {
-                let readable = followed.cursor.readable_after(&response).map(|()| key);
+                let readable = followed.cursor.readable_after(&page.head).map(|()| key);
                 let (waiter, handle) = abortable(readable.boxed());
                 followed.waiter = Some(handle);
                 self.waiting.push(waiter);
             }
             if is_news {
-                self.send(response, tag).await;
+                self.add(page, tag);
             }
         }
+        self.outbound.send(std::mem::take(&mut self.packet), purse.into_share());
     }
 
-    async fn send(&mut self, mut response: FetchResponse, tag: u64) {
-        response.tag = tag;
-        response.cost_bytes = response.encoded_len() as u64;
+    fn add(&mut self, Page { mut head, records }: Page, tag: u64) {
+        head.tag = tag;
+        head.cost_bytes = (head.encoded_len() + records.len()) as u64;
         if let Some(room) = &mut self.window {
-            *room = room.saturating_sub_unsigned(response.cost_bytes);
+            *room = room.saturating_sub_unsigned(head.cost_bytes);
         }
-        // If this fails, the client has gone, and the task is about to be dropped.
-        let _ = self.replies.send(Ok(response)).await;
+        self.packet.push_message(&head, records);
     }
 }
 
-/// Reads from the front of `round` until the replies fill `room`.
+/// Reads from the front of `round` until the replies fill `room`, or memory runs short.
 fn read_in_turn(
     broker: &Broker,
     round: Vec<Cursor>,
     shape: Shape,
     room: u64,
-) -> Vec<(Cursor, Result<FetchResponse>)> {
+    purse: &mut Purse,
+) -> Vec<(Cursor, Result<Page>)> {
     let (mut outcomes, mut bytes) = (Vec::new(), 0);
     for mut cursor in round {
-        let outcome = cursor.read(broker, shape);
-        bytes += outcome.as_ref().map_or(0, Message::encoded_len) as u64;
+        let outcome = cursor.read(broker, shape, purse);
+        bytes +=
+            outcome.as_ref().map_or(0, |page| page.head.encoded_len() + page.records.len()) as u64;
         outcomes.push((cursor, outcome));
-        if bytes >= room {
+        if bytes >= room || purse.lacked() > 0 {
             break;
         }
     }
     outcomes
 }
 
-fn refusal((topic, partition): Key, error: Error) -> FetchResponse {
-    FetchResponse { topic, partition, error: Some(error.into()), ..FetchResponse::default() }
+fn refusal((topic, partition): Key, error: Error) -> Page {
+    let head =
+        FetchResponse { topic, partition, error: Some(error.into()), ..FetchResponse::default() };
+    Page { head, ..Page::default() }
 }

@@ -1,6 +1,5 @@
 //! What a handler knows besides its request.
 
-use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -15,7 +14,7 @@ use uuid::Uuid;
 use super::error::Refusal;
 use crate::broker::Topic;
 use crate::log::LogId;
-use crate::net::Shared;
+use crate::net::{Peer, Share, Shared};
 
 /// The id of the only node.
 pub const NODE: BrokerId = BrokerId(1);
@@ -27,21 +26,24 @@ pub struct Session {
     pub host: StrBytes,
     pub port: i32,
     pub cluster_id: StrBytes,
-    pub peer: SocketAddr,
+    pub peer: Arc<Peer>,
     /// The first partition that the last fetch had no room for.
     pub starved: Mutex<Option<LogId>>,
+    /// Pays for the next reply. A fetch leaves here what it has read with.
+    pub reply: Mutex<Share>,
 }
 
 impl Session {
     pub fn new(
         shared: Shared,
         (host, port): (String, u16),
-        peer: SocketAddr,
+        peer: Arc<Peer>,
         cluster: Uuid,
     ) -> Arc<Session> {
         let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
         let (host, port, starved) = (host.into(), port.into(), Mutex::default());
-        Arc::new(Session { shared, host, port, cluster_id, peer, starved })
+        let reply = Mutex::new(peer.replies.charge(0));
+        Arc::new(Session { shared, host, port, cluster_id, peer, starved, reply })
     }
 }
 
@@ -103,7 +105,7 @@ impl Call {
     }
 
     pub fn address(&self) -> String {
-        self.peer.ip().to_canonical().to_string()
+        self.peer.standing.address.ip().to_canonical().to_string()
     }
 }
 

@@ -3,19 +3,20 @@
 //! Produce requests are written without waiting for the syncs of those before them. Any other
 //! request waits until all before it are answered, and holds up those behind it, as in Kafka.
 
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::messages::{ApiKey, ProduceRequest};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::api::write_all;
 use super::call::Session;
-use super::dispatch::{Incoming, Reply};
+use super::dispatch::{Incoming, Reply, walk};
 use super::frame::Frames;
 use crate::net::Connection;
 
@@ -45,16 +46,24 @@ impl From<String> for Ending {
 }
 
 pub async fn serve(socket: Connection, session: Arc<Session>) {
-    let frames = Frames::new(session.broker.settings.limits.request_bytes as usize);
-    let peer = session.peer;
+    let frames =
+        Frames::new(&session.peer.requests, session.broker.settings.limits.request_bytes as usize);
+    let standing = session.peer.standing.clone();
+    let peer = standing.address;
     let mut conversation =
         Conversation { socket, session, frames, unanswered: FuturesOrdered::new() };
-    let outcome = conversation.run().await;
-    match outcome.and(conversation.drain().await) {
+    let whole = async { conversation.run().await.and(conversation.drain().await) };
+    match standing.closed.run_until_cancelled(whole).await.unwrap_or(Ok(())) {
         Ok(()) => {}
         Err(Ending::Broken(error)) => tracing::debug!(%peer, %error, "a Kafka connection broke"),
         Err(Ending::Refused(why)) => tracing::warn!(%peer, "closed a Kafka connection: {why}"),
     }
+}
+
+async fn read(socket: &mut Connection, frames: &mut Frames) -> io::Result<usize> {
+    poll_fn(|context| socket.peer.requests.poll_covered(context, || false)).await;
+    let lookahead = socket.peer.lookahead();
+    socket.read_buf(&mut frames.room(lookahead)).await
 }
 
 impl Conversation {
@@ -65,7 +74,7 @@ impl Conversation {
                 biased;
                 () = self.session.stop.cancelled() => return Ok(()),
                 Some(reply) = self.unanswered.next() => self.send(reply).await?,
-                read = self.socket.read_buf(&mut self.frames.buffer),
+                read = read(&mut self.socket, &mut self.frames),
                     if self.unanswered.len() < MAX_UNANSWERED =>
                 {
                     if read? == 0 {
@@ -89,7 +98,7 @@ impl Conversation {
                 }
                 other => {
                     if !produces.is_empty() {
-                        write_all(std::mem::take(&mut produces), &mut self.unanswered).await?;
+                        self.produce(std::mem::take(&mut produces)).await?;
                     }
                     let Some(request) = other? else { return Ok(()) };
                     self.drain().await?;
@@ -98,6 +107,24 @@ impl Conversation {
                 }
             }
         }
+    }
+
+    /// Writes the requests up to the first that is malformed.
+    async fn produce(&mut self, requests: Vec<Incoming>) -> Result<(), Ending> {
+        let mut walked = Vec::with_capacity(requests.len());
+        let outcome =
+            requests.into_iter().try_for_each(|Incoming { call, body, share, .. }| {
+                walk::<ProduceRequest>(call.version, body).map(|it| walked.push((call, it, share)))
+            });
+        let (peer, bytes) =
+            (self.session.peer.clone(), walked.iter().map(|(_, it, _)| it.decoded_bytes).sum());
+        let mut decoded = peer.decoded.charge(0);
+        if !decoded.try_grow(bytes) {
+            // The replies that it has not sent hold some of what it would wait for.
+            self.drain().await?;
+            decoded = peer.decoded.take(bytes).await;
+        }
+        Ok(write_all(&self.session, walked, decoded, &mut self.unanswered).await.and(outcome)?)
     }
 
     async fn drain(&mut self) -> Result<(), Ending> {
@@ -111,7 +138,10 @@ impl Conversation {
     async fn send(&mut self, reply: Result<Bytes, String>) -> Result<(), Ending> {
         let later = std::mem::take(&mut self.unanswered);
         let patience = self.session.broker.settings.kafka.idle_timeout;
-        timeout(patience, self.socket.write_all(&reply?)).await.map_err(io::Error::from)??;
+        let (reply, mut share) = (reply?, self.session.reply.lock().split(u64::MAX));
+        share.resize(reply.len() as u64);
+        self.session.peer.replies.try_cover();
+        timeout(patience, self.socket.write_all(&reply)).await.map_err(io::Error::from)??;
         self.socket.excuse_silence();
         self.unanswered = later;
         Ok(())

@@ -13,6 +13,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 use super::api::{self, APIS};
 use super::call::{Call, Session};
 use super::shape::{Field, Walk};
+use crate::net::{ITEM_BYTES, REQUEST_BYTES, Share};
 
 /// A request that is served.
 pub trait Api: Request<Response: Send> + Send + 'static {
@@ -29,7 +30,7 @@ pub type Reply = BoxFuture<'static, Result<Bytes, String>>;
 pub struct Entry {
     pub key: i16,
     pub versions: RangeInclusive<i16>,
-    start: fn(Call, Bytes) -> Result<Reply, String>,
+    start: fn(Incoming) -> Result<Reply, String>,
 }
 
 impl Entry {
@@ -43,11 +44,23 @@ pub struct Incoming {
     pub key: i16,
     pub call: Call,
     pub body: Bytes,
+    pub share: Share,
+}
+
+/// A request whose bytes bear out every count in them.
+pub struct Walked {
+    version: i16,
+    body: Bytes,
+    /// About what it takes once it is decoded.
+    pub decoded_bytes: u64,
 }
 
 impl Incoming {
     /// `frame` is long enough for the fixed part of a header.
-    pub fn new(session: &Arc<Session>, mut frame: Bytes) -> Result<Incoming, String> {
+    pub fn new(
+        session: &Arc<Session>,
+        (mut frame, share): (Bytes, Share),
+    ) -> Result<Incoming, String> {
         let (key, version, correlation_id) = (frame.get_i16(), frame.get_i16(), frame.get_i32());
         let len = frame.get_i16().max(0) as usize;
         if len > frame.len() {
@@ -55,31 +68,36 @@ impl Incoming {
         }
         let client_id = StrBytes::from(String::from_utf8_lossy(&frame.split_to(len)).into_owned());
         let call = Call { session: session.clone(), version, correlation_id, client_id };
-        Ok(Incoming { key, call, body: frame })
+        session.peer.standing.has_asked();
+        Ok(Incoming { key, call, body: frame, share })
     }
 
-    /// Decodes the request. Nothing more happens until the reply is awaited.
+    /// Checks the request. Nothing more happens until the reply is awaited.
     pub fn start(self) -> Result<Reply, String> {
-        let Incoming { key, call, body } = self;
+        let (key, call) = (self.key, &self.call);
         match APIS.iter().find(|api| api.key == key) {
             Some(api)
                 if key == ApiKey::ApiVersions as i16 && !api.versions.contains(&call.version) =>
             {
-                let reply = encode(&Call { version: 0, ..call }, &api::versions_refusal());
+                let reply = encode(&Call { version: 0, ..call.clone() }, &api::versions_refusal());
                 Ok(std::future::ready(reply).boxed())
             }
-            Some(api) => (api.start)(call, body),
+            Some(api) => (api.start)(self),
             None => Err(format!("it sent {}, which is not served", name(key))),
         }
     }
 }
 
-fn start<A: Api>(call: Call, body: Bytes) -> Result<Reply, String> {
-    let request = decode::<A>(call.version, body)?;
-    Ok(async move { encode(&call, &request.answer(call.clone()).await) }.boxed())
+fn start<A: Api>(Incoming { call, body, share, .. }: Incoming) -> Result<Reply, String> {
+    let walked = walk::<A>(call.version, body)?;
+    let reply = async move {
+        let _shares = (share, call.peer.decoded.take(walked.decoded_bytes).await);
+        encode(&call, &walked.decode::<A>()?.answer(call.clone()).await)
+    };
+    Ok(reply.boxed())
 }
 
-pub fn decode<A: Api>(version: i16, mut body: Bytes) -> Result<A, String> {
+pub fn walk<A: Api>(version: i16, mut body: Bytes) -> Result<Walked, String> {
     if !A::SERVED.contains(&version) {
         let (name, first, last) = (name(A::KEY), *A::SERVED.start(), *A::SERVED.end());
         let advice =
@@ -88,18 +106,32 @@ pub fn decode<A: Api>(version: i16, mut body: Bytes) -> Result<A, String> {
             "it sent {name} version {version}, but {first} to {last} are served{advice}"
         ));
     }
-    let malformed =
-        |why: &dyn std::fmt::Display| format!("its {} request is malformed: {why}", name(A::KEY));
     let mut walk = Walk::new(&body, version, A::header_version(version) >= 2);
     // The header ends in tags if the body does.
-    walk.structure(&[]).map_err(|why| malformed(&why))?;
+    walk.structure(&[]).map_err(malformed::<A>)?;
     let tags_len = body.len() - walk.rest.len();
-    walk.structure(A::FIELDS).map_err(|why| malformed(&why))?;
+    walk.structure(A::FIELDS).map_err(malformed::<A>)?;
     // A tagged structure could otherwise lead the decoder into bytes that have not been walked.
     let walked = body.len() - walk.rest.len();
+    let decoded_bytes = REQUEST_BYTES + walk.items() as u64 * ITEM_BYTES;
     body.truncate(walked);
     body.advance(tags_len);
-    A::decode(&mut body, version).map_err(|why| malformed(&why))
+    Ok(Walked { version, body, decoded_bytes })
+}
+
+impl Walked {
+    pub fn decode<A: Api>(mut self) -> Result<A, String> {
+        A::decode(&mut self.body, self.version).map_err(|why| malformed::<A>(&why.to_string()))
+    }
+}
+
+#[cfg(test)]
+pub fn decode<A: Api>(version: i16, body: Bytes) -> Result<A, String> {
+    walk::<A>(version, body)?.decode()
+}
+
+fn malformed<A: Api>(why: &str) -> String {
+    format!("its {} request is malformed: {why}", name(A::KEY))
 }
 
 pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Bytes, String> {

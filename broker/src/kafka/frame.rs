@@ -1,30 +1,58 @@
-//! Cuts a connection's bytes into requests, each a 32-bit length and that many bytes.
+//! Cuts a connection's bytes into requests, each a 32-bit length and that many bytes. A request
+//! is charged as soon as its length is known, and gets its memory only once that is covered.
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::buf::Limit;
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+use crate::net::{Account, REQUEST_BYTES, Share};
 
 /// An API key, a version, a correlation id and the length of a client id.
 const MIN_REQUEST_BYTES: usize = 10;
-const READ_BYTES: usize = 16 << 10;
-/// A length that has only been announced gets at most this much memory.
-const MAX_TRUSTED_BYTES: usize = 2 << 20;
+/// What a connection keeps while it waits for a request.
+const IDLE_BYTES: usize = 4 << 10;
 
 pub struct Frames {
-    pub buffer: BytesMut,
+    buffer: BytesMut,
+    /// Whether the buffer lies in memory that was made for a large request.
+    is_large: bool,
+    /// For the request that has begun.
+    share: Share,
     max_bytes: usize,
     is_first: bool,
 }
 
 impl Frames {
-    pub fn new(max_bytes: usize) -> Frames {
-        Frames { buffer: BytesMut::new(), max_bytes, is_first: true }
+    pub fn new(account: &Account, max_bytes: usize) -> Frames {
+        Frames {
+            buffer: BytesMut::new(),
+            is_large: false,
+            share: account.charge(0),
+            max_bytes,
+            is_first: true,
+        }
     }
 
-    /// The next request if all of it has arrived. Otherwise the buffer has room for more.
-    pub fn next(&mut self) -> Result<Option<Bytes>, String> {
-        let Some(prefix) = self.buffer.first_chunk::<4>() else {
-            self.buffer.reserve(READ_BYTES);
-            return Ok(None);
+    /// Where to read to: the rest of the request that has begun, and `lookahead` bytes more.
+    pub fn room(&mut self, lookahead: usize) -> Limit<&mut BytesMut> {
+        let Some(prefix) = self.buffer.first_chunk() else {
+            if std::mem::take(&mut self.is_large) {
+                self.buffer = BytesMut::from(&self.buffer[..]);
+            }
+            self.buffer.reserve(IDLE_BYTES / 2);
+            return (&mut self.buffer).limit(IDLE_BYTES);
         };
+        let missing = (4 + u32::from_be_bytes(*prefix) as usize).saturating_sub(self.buffer.len());
+        if self.buffer.capacity() - self.buffer.len() < missing {
+            let mut larger = BytesMut::with_capacity(self.buffer.len() + missing + lookahead);
+            larger.extend_from_slice(&self.buffer);
+            (self.buffer, self.is_large) = (larger, true);
+        }
+        (&mut self.buffer).limit(missing + lookahead)
+    }
+
+    /// The next request, if all of it has arrived.
+    pub fn next(&mut self) -> Result<Option<(Bytes, Share)>, String> {
+        let Some(prefix) = self.buffer.first_chunk::<4>() else { return Ok(None) };
         if let Some(stranger) = other_protocol(prefix).filter(|_| self.is_first) {
             return Err(stranger.to_owned());
         }
@@ -35,13 +63,13 @@ impl Frames {
                 self.max_bytes
             ));
         }
-        if let missing @ 1.. = (4 + len).saturating_sub(self.buffer.len()) {
-            self.buffer.reserve(missing.min(MAX_TRUSTED_BYTES.max(self.buffer.len())));
+        self.share.resize(len as u64 + REQUEST_BYTES);
+        if self.buffer.len() < 4 + len {
             return Ok(None);
         }
         self.is_first = false;
         self.buffer.advance(4);
-        Ok(Some(self.buffer.split_to(len).freeze()))
+        Ok(Some((self.buffer.split_to(len).freeze(), self.share.split(u64::MAX))))
     }
 }
 

@@ -12,14 +12,11 @@ mod frame;
 mod settings;
 mod shape;
 
-use std::pin::pin;
-
-use futures_util::StreamExt;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+
 use uuid::Uuid;
 
-use crate::net::Shared;
+use crate::net::{Connection, Shared};
 use call::Session;
 
 pub struct Listener {
@@ -32,20 +29,25 @@ pub struct Listener {
 impl Listener {
     /// Serves until the broker stops, and the requests in progress are answered.
     pub async fn serve(self, shared: Shared) {
-        let mut connections = JoinSet::new();
-        {
-            let mut incoming =
-                pin!(shared.accept(self.socket, shared.broker.settings.kafka.idle_timeout));
-            while let Some(Some(socket)) = shared.stop.run_until_cancelled(incoming.next()).await {
-                while connections.try_join_next().is_some() {}
-                // This fails only for a peer that has gone already.
-                let Ok((own, peer)) = socket.addresses() else { continue };
+        let Listener { socket, advertised, cluster } = self;
+        let converse = |socket: Connection| {
+            // This fails only for a peer that has gone already.
+            let session = socket.local_address().map(|own| {
                 let own = (own.ip().to_canonical().to_string(), own.port());
-                let node = self.advertised.clone().unwrap_or(own);
-                let session = Session::new(shared.clone(), node, peer, self.cluster);
-                connections.spawn(connection::serve(socket, session));
+                Session::new(
+                    shared.clone(),
+                    advertised.clone().unwrap_or(own),
+                    socket.peer.clone(),
+                    cluster,
+                )
+            });
+            async {
+                if let Ok(session) = session {
+                    connection::serve(socket, session).await;
+                }
             }
-        }
-        connections.join_all().await;
+        };
+        let idle_timeout = shared.broker.settings.kafka.idle_timeout;
+        shared.accept(socket, idle_timeout, converse).await.join_all().await;
     }
 }

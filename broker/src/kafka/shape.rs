@@ -8,8 +8,7 @@ mod tests;
 
 use bytes::Buf;
 
-/// Over all of a request's arrays and tags. Each takes about a hundred bytes once decoded.
-const MAX_ITEMS: usize = 500_000;
+use crate::net::MAX_ITEMS;
 
 #[derive(Clone, Copy)]
 pub struct Field {
@@ -96,6 +95,11 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(bytes: &'a [u8], version: i16, is_flexible: bool) -> Walk<'a> {
         Walk { rest: bytes, version, is_flexible, items_left: MAX_ITEMS }
+    }
+
+    /// How many it has passed, over all arrays and tags.
+    pub fn items(&self) -> usize {
+        MAX_ITEMS - self.items_left
     }
 
     pub fn structure(&mut self, fields: &[Field]) -> Outcome {

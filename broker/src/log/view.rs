@@ -85,7 +85,20 @@ impl View {
     /// The entries from the one that holds `from`, or from the next if it lies in a gap. They come
     /// from one segment and fill at most `max_bytes`, except that the first comes whatever its size.
     pub fn read(&self, from: Offset, max_bytes: u64) -> Result<Vec<Entry>> {
-        let Some(segment) = self.segments(from..self.end).next() else { return Ok(Vec::new()) };
+        Ok(self.read_if(from, max_bytes, &mut |_| true)?.expect("nothing was refused"))
+    }
+
+    /// Like [`View::read`], but it first asks whether it `may_use` that many bytes, and then whether
+    /// it may use enough for one entry.
+    pub fn read_if(
+        &self,
+        from: Offset,
+        max_bytes: u64,
+        may_use: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<Option<Vec<Entry>>> {
+        let Some(segment) = self.segments(from..self.end).next() else {
+            return Ok(Some(Vec::new()));
+        };
         let mut scanner = scan_from(segment, from)?;
         let Some(first) = scanner.find(|head| head.batch.end_offset() > from)? else {
             return Err(scanner.corrupt("it ends before its last entry"));
@@ -98,9 +111,11 @@ impl View {
                 .seek(|point| point.position <= position + max_bytes)?
                 .saturating_sub(position);
         }
-        let mut entries = scanner.take_within(len.max(first.entry_len()))?;
+        let choices = [len.max(first.entry_len()), first.entry_len()];
+        let Some(len) = choices.into_iter().find(|len| may_use(*len)) else { return Ok(None) };
+        let mut entries = scanner.take_within(len)?;
         entries.truncate(entries.partition_point(|entry| entry.head.batch.base_offset < self.end));
-        Ok(entries)
+        Ok(Some(entries))
     }
 
     /// The first record that was appended at `time` or later, or else the end.

@@ -7,30 +7,42 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures_util::Stream;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep};
-use tonic::transport::server::{Connected, TcpConnectInfo};
 
-use super::Shared;
+use super::{Peer, Pools, Shared, WARNING_INTERVAL};
 
 /// Accepting fails again at once while, say, the process is out of descriptors.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Shared {
-    pub fn accept(
+    /// Has `serve` take each connection until the broker stops, and returns those that are left.
+    pub async fn accept<F: Future<Output = ()> + Send + 'static>(
         &self,
         listener: TcpListener,
         idle_timeout: Duration,
-    ) -> impl Stream<Item = Connection> + use<> {
+        serve: impl Fn(Connection) -> F,
+    ) -> JoinSet<()> {
         let (limit, places) = (self.broker.settings.limits.connections, self.places.clone());
-        let acceptor = Acceptor { listener, limit, places, idle_timeout, warned: None };
-        futures_util::stream::unfold(acceptor, async |mut acceptor| {
-            Some((acceptor.next().await, acceptor))
-        })
+        let mut acceptor = Acceptor {
+            listener,
+            limit,
+            places,
+            pools: self.pools.clone(),
+            idle_timeout,
+            warned: None,
+        };
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+            () = self.stop.cancelled() => return connections,
+            connection = acceptor.next() => drop(connections.spawn(serve(connection))),
+            Some(_) = connections.join_next() => {}
+            }
+        }
     }
 }
 
@@ -38,6 +50,7 @@ struct Acceptor {
     listener: TcpListener,
     limit: usize,
     places: Arc<Semaphore>,
+    pools: Arc<Pools>,
     idle_timeout: Duration,
     warned: Option<Instant>,
 }
@@ -46,12 +59,13 @@ impl Acceptor {
     async fn next(&mut self) -> Connection {
         loop {
             match (self.listener.accept().await, self.places.clone().try_acquire_owned()) {
-                (Ok((stream, _)), Ok(place)) => {
+                (Ok((stream, address)), Ok(place)) => {
                     // Only a connection that is already dead can refuse this.
                     let _ = stream.set_nodelay(true);
                     let (timeout, heard) = (self.idle_timeout, Instant::now());
                     let timer = Box::pin(sleep(timeout));
-                    return Connection { stream, _place: place, timeout, heard, timer };
+                    let peer = Peer::new(&self.pools, address);
+                    return Connection { stream, peer, _place: place, timeout, heard, timer };
                 }
                 (Ok((_, peer)), Err(_)) => {
                     let limit = self.limit;
@@ -77,6 +91,7 @@ impl Acceptor {
 /// pings, so that takes only the dead, and those who never finish the handshake.
 pub struct Connection {
     stream: TcpStream,
+    pub peer: Arc<Peer>,
     _place: OwnedSemaphorePermit,
     timeout: Duration,
     heard: Instant,
@@ -84,9 +99,15 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Its own address and its peer's.
-    pub fn addresses(&self) -> io::Result<(SocketAddr, SocketAddr)> {
-        Ok((self.stream.local_addr()?, self.stream.peer_addr()?))
+    pub fn local_address(&self) -> io::Result<SocketAddr> {
+        self.stream.local_addr()
+    }
+
+    fn wrote(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if let Poll::Ready(Ok(bytes)) = result {
+            self.peer.replies.moved(bytes as u64);
+        }
+        result
     }
 
     /// Starts the timeout afresh, for a peer that has been waiting for an answer.
@@ -101,7 +122,9 @@ impl AsyncRead for Connection {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         if let Poll::Ready(result) = Pin::new(&mut self.stream).poll_read(context, buffer) {
+            self.peer.requests.moved((buffer.filled().len() - before) as u64);
             self.heard = Instant::now();
             return Poll::Ready(result);
         }
@@ -122,7 +145,8 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        let result = Pin::new(&mut self.stream).poll_write(context, bytes);
+        self.wrote(result)
     }
 
     fn poll_write_vectored(
@@ -130,7 +154,8 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+        let result = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        self.wrote(result)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -143,13 +168,5 @@ impl AsyncWrite for Connection {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(context)
-    }
-}
-
-impl Connected for Connection {
-    type ConnectInfo = TcpConnectInfo;
-
-    fn connect_info(&self) -> TcpConnectInfo {
-        self.stream.connect_info()
     }
 }

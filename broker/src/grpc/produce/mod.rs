@@ -5,130 +5,146 @@
 mod order;
 mod request;
 
-use std::pin::Pin;
-
-use futures_util::future::maybe_done;
-use futures_util::stream::Peekable;
-use futures_util::{FutureExt, Stream, StreamExt};
-use prost::Message;
+use bytes::Buf;
+use futures_util::FutureExt;
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{ProduceRequest, ProduceResponse};
 use tidelog_protocol::Result;
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use super::Service;
+use super::wire::{Inbound, Message, Outbound, Packet};
 use crate::broker::{Broker, stopping};
+use crate::net::{Peer, REQUEST_BYTES, Share};
 use order::Order;
 use request::{Written, admit_together, write};
 
 /// Requests that have arrived together are written in one trip to a blocking thread.
 const MAX_RUN_REQUESTS: usize = 256;
-const MAX_RUN_BYTES: usize = 512 << 10;
+const MAX_RUN_BYTES: u64 = 512 << 10;
 /// With this many replies unsent, a stream's requests are no longer read.
 const MAX_UNANSWERED: usize = 4096;
 
-pub async fn unary(service: &Service, request: ProduceRequest) -> Result<ProduceResponse> {
-    let share = service.requests.take(request.encoded_len() as u64).await;
-    let written = service.broker.run(move |broker| write(broker, request)).await;
-    drop(share);
-    written?.acknowledged().await
-}
+/// What became of a request, and the memory that it keeps until it is answered.
+type Outcome = (Result<Written>, Share);
 
-pub fn stream(
-    service: Service,
-    requests: Streaming<ProduceRequest>,
-) -> impl Stream<Item = Result<ProduceResponse, Status>> {
-    let (outcomes, unanswered) = mpsc::channel(MAX_UNANSWERED);
-    tokio::spawn(async move {
-        if let Err(status) = write_all(service, requests, &outcomes).await {
-            // If this fails, the client has gone.
-            let _ = outcomes.send(Err(status)).await;
-        }
-    });
-    ReceiverStream::new(unanswered).then(async |outcome: Outcome| {
-        let response = match outcome? {
-            Ok(written) => written.acknowledged().await,
-            Err(error) => Err(error),
-        };
-        Ok(response.unwrap_or_else(|error| ProduceResponse {
-            appended: Vec::new(),
-            error: Some(error.into()),
-        }))
-    })
-}
+/// Requests, and why the stream ends after them, if it does.
+type Run = (Vec<Message>, Option<Result<(), Status>>);
 
-/// What became of a request, or why the stream ends.
-type Outcome = Result<Result<Written>, Status>;
-
-async fn write_all(
-    service: Service,
-    requests: Streaming<ProduceRequest>,
-    outcomes: &mpsc::Sender<Outcome>,
+pub async fn unary(
+    service: &Service,
+    mut inbound: Inbound,
+    outbound: &Outbound,
 ) -> Result<(), Status> {
-    let mut requests = std::pin::pin!(requests.peekable());
-    let mut receive = async || {
-        tokio::select! {
-            biased;
-            () = service.stop.cancelled() => Err(to_status(stopping())),
-            () = outcomes.closed() => Ok(Vec::new()),
-            run = receive_run(requests.as_mut()) => run,
-        }
-    };
-    let (mut order, mut run) = (Order::default(), receive().await?);
-    while !run.is_empty() {
-        // The next run is received and decoded while this one is written.
-        let mut receiving = std::pin::pin!(maybe_done(receive()));
-        let mut writing = std::pin::pin!(write_run(&service, run, order, outcomes));
-        order = tokio::select! {
-            biased;
-            order = &mut writing => order,
-            () = &mut receiving => writing.await,
-        };
-        order.check_size().map_err(to_status)?;
-        receiving.as_mut().await;
-        run = receiving.take_output().expect("it has been awaited")?;
-    }
+    let (run, peer) = (vec![inbound.only().await?], &inbound.peer);
+    let (mut outcomes, _, decoded) = write_run(service, peer, run, Order::default()).await;
+    decoded?;
+    let response = acknowledged(peer, outcomes.pop().expect("it was decoded")).await;
+    outbound.send_message(&response.map_err(to_status)?);
     Ok(())
 }
 
-/// Waits for a request, and adds those that have arrived with it. Empty at the end of the stream.
-async fn receive_run(
-    mut requests: Pin<&mut Peekable<Streaming<ProduceRequest>>>,
-) -> Result<Vec<ProduceRequest>, Status> {
-    let mut run = Vec::from_iter(requests.next().await.transpose()?);
-    let mut bytes = size_of_run(&run);
-    while run.len() < MAX_RUN_REQUESTS && bytes < MAX_RUN_BYTES {
-        let ready = requests.as_mut().next_if(Result::is_ok).now_or_never();
-        let Some(Some(Ok(request))) = ready else { break };
-        bytes += request.encoded_len();
-        run.push(request);
+pub async fn stream(
+    service: &Service,
+    inbound: Inbound,
+    outbound: &Outbound,
+) -> Result<(), Status> {
+    let (peer, (outcomes, unanswered)) = (inbound.peer.clone(), mpsc::channel(MAX_UNANSWERED));
+    outbound.open();
+    tokio::join!(write_all(service, inbound, outcomes), answer_all(&peer, unanswered, outbound)).0
+}
+
+async fn write_all(
+    service: &Service,
+    mut inbound: Inbound,
+    outcomes: mpsc::Sender<Outcome>,
+) -> Result<(), Status> {
+    let (peer, mut order) = (inbound.peer.clone(), Order::default());
+    loop {
+        let received = service.stop.run_until_cancelled(receive_run(&mut inbound)).await;
+        let (run, end) = received.ok_or_else(|| to_status(stopping()))?;
+        let (written, decoded);
+        (written, order, decoded) = write_run(service, &peer, run, order).await;
+        for outcome in written {
+            // Replies are taken for as long as this goes on.
+            let _ = outcomes.send(outcome).await;
+        }
+        decoded.and(order.check_size().map_err(to_status))?;
+        if let Some(end) = end {
+            return end;
+        }
     }
-    Ok(run)
 }
 
-fn size_of_run(run: &[ProduceRequest]) -> usize {
-    run.iter().map(Message::encoded_len).sum()
+/// Waits for a request, and adds those that have arrived with it.
+async fn receive_run(inbound: &mut Inbound) -> Run {
+    let (mut run, mut bytes, mut next) = (Vec::new(), 0, Some(inbound.next().await));
+    while let Some(received) = next {
+        let Ok(Some(message)) = received else { return (run, Some(received.map(drop))) };
+        bytes += message.body.remaining() as u64 + message.decoded_bytes;
+        run.push(message);
+        let has_room = run.len() < MAX_RUN_REQUESTS && bytes < MAX_RUN_BYTES;
+        next = has_room.then(|| inbound.next().now_or_never()).flatten();
+    }
+    (run, None)
 }
 
+/// Writes the requests up to the first that cannot be decoded.
 async fn write_run(
     service: &Service,
-    run: Vec<ProduceRequest>,
+    peer: &Peer,
+    run: Vec<Message>,
     mut order: Order,
-    outcomes: &mpsc::Sender<Outcome>,
-) -> Order {
-    let share = service.requests.take(size_of_run(&run) as u64).await;
-    let write_in_order = move |broker: &Broker| {
-        admit_together(broker, &run);
-        let in_order = |request| order.keep(request, |request| write(broker, request));
-        (run.into_iter().map(in_order).collect::<Vec<_>>(), order)
+) -> (Vec<Outcome>, Order, Result<(), Status>) {
+    let busy = peer.requests.busy();
+    let decoded = peer.decoded.take(run.iter().map(|it| it.decoded_bytes).sum()).await;
+    let held = (decoded, busy, peer.decoded.busy());
+    let work = move |broker: &Broker| {
+        let (_held, mut requests, mut shares) = (held, Vec::<ProduceRequest>::new(), Vec::new());
+        let decoded = run.into_iter().try_for_each(|Message { body, share, .. }| {
+            shares.push(share);
+            body.decode().map(|request| requests.push(request))
+        });
+        admit_together(broker, &requests);
+        let outcomes = requests.into_iter().zip(shares).map(|(request, mut share)| {
+            let reply_bytes = REQUEST_BYTES + (request.records.len() * size_of::<u32>()) as u64;
+            let written = order.keep(request, |request| write(broker, request));
+            share.resize(reply_bytes);
+            (written, share)
+        });
+        (outcomes.collect(), order, decoded)
     };
-    let (written, order) = service.broker.run(write_in_order).await;
-    drop(share);
-    for outcome in written {
-        // If this fails, the client has gone, and nothing more is received.
-        let _ = outcomes.send(Ok(outcome)).await;
+    service.broker.run(work).await
+}
+
+async fn acknowledged(peer: &Peer, (written, _share): Outcome) -> Result<ProduceResponse> {
+    let _busy = peer.requests.busy();
+    written?.acknowledged().await
+}
+
+/// Replies that are ready together leave together.
+async fn answer_all(peer: &Peer, mut unanswered: mpsc::Receiver<Outcome>, outbound: &Outbound) {
+    let (mut outcomes, mut packet) = (Vec::new(), Packet::default());
+    let flush = async |packet: &mut Packet| {
+        if packet.len() > 0 {
+            outbound.ready().await;
+            outbound.send(std::mem::take(packet), outbound.account.charge(0));
+        }
+    };
+    while unanswered.recv_many(&mut outcomes, MAX_RUN_REQUESTS).await > 0 {
+        for outcome in outcomes.drain(..) {
+            let mut answer = std::pin::pin!(acknowledged(peer, outcome));
+            let response = match answer.as_mut().now_or_never() {
+                Some(response) => response,
+                None => tokio::join!(answer, flush(&mut packet)).0,
+            };
+            let refusal = |error: tidelog_protocol::Error| ProduceResponse {
+                appended: Vec::new(),
+                error: Some(error.into()),
+            };
+            packet.push_message(&response.unwrap_or_else(refusal), Packet::default());
+        }
+        flush(&mut packet).await;
     }
-    order
 }

@@ -15,7 +15,8 @@ use tidelog_protocol::{Isolation, Offset};
 use tokio::time::{Instant, sleep_until};
 
 use super::prelude::*;
-use crate::broker::Fetched;
+use crate::broker::{Fetched, Room};
+use crate::net::Purse;
 
 const MAX_BYTES: i32 = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -87,13 +88,19 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
         Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
     let max_bytes = request.max_bytes.clamp(1, MAX_BYTES) as u64;
     let isolation = isolation(request.isolation_level);
-    let most: u64 = wanted.iter().map(|(_, it)| it.partition_max_bytes.max(0) as u64).sum();
+    let mut lacked = 0;
     loop {
-        let (share, again) = (call.replies.take(max_bytes.min(most)).await, wanted.clone());
-        let outcomes =
-            call.blocking(move |call| read_all(call, &again, isolation, max_bytes)).await;
-        drop(share);
+        call.reply.lock().resize(0);
+        let (mut purse, again) = (Purse::open(&call.peer.replies, lacked).await, wanted.clone());
+        let read =
+            move |call: &Call| (read_all(call, &again, isolation, max_bytes, &mut purse), purse);
+        let (outcomes, purse) = call.blocking(read).await;
+        lacked = purse.lacked();
+        *call.reply.lock() = purse.into_share();
         let bytes: u64 = outcomes.iter().flatten().map(size).sum();
+        if bytes == 0 && lacked > 0 {
+            continue;
+        }
         // Waiting cannot add to what a partition with more to give has given.
         let is_final = |it: &Outcome| it.as_ref().map_or(true, |it| it.next < it.end);
         if wanted.is_empty()
@@ -120,7 +127,13 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
     }
 }
 
-fn read_all(call: &Call, wanted: &[Wanted], isolation: Isolation, max_bytes: u64) -> Vec<Outcome> {
+fn read_all(
+    call: &Call,
+    wanted: &[Wanted],
+    isolation: Isolation,
+    max_bytes: u64,
+    purse: &mut Purse,
+) -> Vec<Outcome> {
     let id = |(topic, it): &Wanted| Some(topic.as_ref().ok()?.log(it.partition as u32));
     let mut starved = call.starved.lock();
     let first = starved
@@ -133,7 +146,16 @@ fn read_all(call: &Call, wanted: &[Wanted], isolation: Isolation, max_bytes: u64
         let own_limit = each.1.partition_max_bytes.max(0) as u64;
         let room = own_limit.min(total_limit.saturating_sub(used));
         // The reply's first batch goes whatever its size, so that the client can move on.
-        let mut outcome = read(call, each, isolation, if used == 0 { room.max(1) } else { room });
+        let max_bytes = if purse.lacked() > 0 {
+            0
+        } else if used == 0 {
+            room.max(1)
+        } else {
+            room
+        };
+        // What is read is copied into the reply.
+        let may_use = Box::new(|bytes| purse.spend(2 * bytes));
+        let mut outcome = read(call, each, isolation, Room { max_bytes, may_use });
         if let Ok(fetched) = &mut outcome {
             if used > 0 && size(fetched) > room {
                 // The reply is as good as full, so nothing more is read only to be dropped.
@@ -154,13 +176,13 @@ fn read_all(call: &Call, wanted: &[Wanted], isolation: Isolation, max_bytes: u64
     outcomes
 }
 
-fn read(call: &Call, (topic, wanted): &Wanted, isolation: Isolation, max_bytes: u64) -> Outcome {
+fn read(call: &Call, (topic, wanted): &Wanted, isolation: Isolation, room: Room) -> Outcome {
     let topic = topic.as_ref().map_err(Refusal::clone)?;
     let partition = partition_of(topic, wanted.partition)?;
     leader_epoch(topic, partition, wanted.current_leader_epoch)?;
     let from =
         u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
-    Ok(call.broker.fetch_over_expiry(topic, partition, Offset(from), isolation, max_bytes)?)
+    Ok(call.broker.fetch_over_expiry(topic, partition, Offset(from), isolation, room)?)
 }
 
 /// From this version on, a topic is named by its id.

@@ -14,7 +14,8 @@ use tidelog_protocol::{Compression, ErrorKind};
 
 use super::prelude::*;
 use crate::broker::{Held, Writer};
-use crate::kafka::dispatch::{Incoming, Reply, decode, encode};
+use crate::kafka::dispatch::{Reply, Walked, encode};
+use crate::net::Share;
 use crate::partition::Appended;
 
 const MAGIC_AT: usize = 16;
@@ -40,29 +41,30 @@ struct Written {
 
 /// Writes requests in one trip to a blocking thread, and queues the replies, which wait for syncs.
 pub async fn write_all(
-    requests: Vec<Incoming>,
+    session: &Session,
+    requests: Vec<(Call, Walked, Share)>,
+    mut decoded: Share,
     replies: &mut FuturesOrdered<Reply>,
 ) -> Result<(), String> {
-    let first = requests[0].call.clone();
-    let share = first.requests.take(requests.iter().map(|it| it.body.len() as u64).sum()).await;
-    let written = first.blocking(|_| {
+    let _busy = (session.peer.requests.busy(), session.peer.decoded.busy());
+    let written = session.broker.run(move |_| {
         let mut written = Vec::new();
-        for Incoming { call, body, .. } in requests {
-            match decode::<ProduceRequest>(call.version, body) {
-                Ok(request) => written.push(reply(request.acks, write(&call, request), call)),
-                Err(why) => return (written, Err(why)),
-            }
-        }
-        (written, Ok(()))
+        let outcome = requests.into_iter().try_for_each(|(call, walked, _share)| {
+            let share = decoded.split(walked.decoded_bytes);
+            let request: ProduceRequest = walked.decode()?;
+            written.push(reply(request.acks, write(&call, request), call, share));
+            Ok(())
+        });
+        (written, outcome)
     });
     let (written, outcome) = written.await;
-    drop(share);
     replies.extend(written);
     outcome
 }
 
-fn reply(acks: i16, written: Vec<Written>, call: Call) -> Reply {
+fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share) -> Reply {
     async move {
+        let _held = (share, call.peer.decoded.busy());
         let response = acknowledge(written).await;
         if acks != 0 {
             return encode(&call, &response);

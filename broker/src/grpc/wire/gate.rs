@@ -1,0 +1,96 @@
+//! A socket that is read only while what it has announced is covered.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, BufMut, BytesMut};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_util::io::poll_read_buf;
+
+use super::meter::{Ledger, Meter};
+use crate::net::Connection;
+
+pub struct Gate {
+    socket: Connection,
+    meter: Meter,
+    /// The start of a frame that is not paid for. On seeing it, `h2` would make room for the rest.
+    withheld: BytesMut,
+}
+
+impl Gate {
+    pub fn new(socket: Connection, ledger: Ledger) -> Gate {
+        Gate { socket, meter: Meter::new(ledger), withheld: BytesMut::new() }
+    }
+}
+
+impl AsyncRead for Gate {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Gate { socket, meter, withheld } = self.get_mut();
+        let before = buffer.filled().len();
+        while buffer.filled().len() == before && buffer.remaining() > 0 {
+            ready!(socket.peer.requests.poll_covered(context, || meter.is_tangled()));
+            if let missing @ 1.. = meter.missing_of_header() {
+                let len =
+                    ready!(poll_read_buf(Pin::new(socket), context, &mut withheld.limit(missing)))?;
+                if len == 0 {
+                    break;
+                }
+                meter.follow(&withheld[withheld.len() - len..]);
+            } else if !withheld.is_empty() {
+                buffer.put((&mut *withheld).take(buffer.remaining()));
+                if withheld.is_empty() {
+                    *withheld = BytesMut::new();
+                }
+            } else {
+                let limit = meter.announced() + socket.peer.lookahead();
+                if ready!(poll_read_buf(Pin::new(socket), context, &mut buffer.limit(limit)))? == 0
+                {
+                    break;
+                }
+                let unfinished = meter.follow(&buffer.filled()[before..]);
+                if let Some(at) = unfinished
+                    .filter(|_| meter.missing_of_header() > 0 || !socket.peer.requests.try_cover())
+                {
+                    withheld.extend_from_slice(&buffer.filled()[before + at..]);
+                    buffer.set_filled(before + at);
+                }
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Gate {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.socket.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(context)
+    }
+}

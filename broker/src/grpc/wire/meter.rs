@@ -1,0 +1,232 @@
+//! Follows the HTTP/2 frames and gRPC messages in a connection's bytes, and charges each as soon as
+//! its length is known. It only measures: finding fault with them is left to `h2`.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::PREFIX_LEN;
+use crate::net::{Account, REQUEST_BYTES, Share};
+
+const PREFACE_LEN: usize = 24;
+const HEADER_LEN: usize = 9;
+const DATA: u8 = 0;
+const HEADERS: u8 = 1;
+const PADDED: u8 = 8;
+/// About what a call takes before it has any message.
+const CALL_BYTES: u64 = 4 << 10;
+
+/// What a message of this length is charged.
+pub fn cost(len: u64) -> u64 {
+    len + REQUEST_BYTES
+}
+
+/// What each stream has announced and its call has not taken over yet.
+#[derive(Clone)]
+pub struct Ledger(Arc<Mutex<Streams>>);
+
+struct Streams {
+    account: Account,
+    max_message: u64,
+    open: BTreeMap<u32, Stream>,
+    last_opened: u32,
+    last_accepted: u32,
+}
+
+struct Stream {
+    share: Share,
+    prefix: Vec<u8>,
+    /// What is missing of the message.
+    missing: u64,
+    /// It has announced too much. Its call is about to fail, and until then it pays as it goes.
+    is_refused: bool,
+}
+
+/// One call's page of the ledger. Dropping it frees whatever is left there.
+pub struct Entry {
+    ledger: Ledger,
+    id: u32,
+    pub max_message: u64,
+}
+
+pub struct Meter {
+    ledger: Ledger,
+    header: Vec<u8>,
+    frame: Frame,
+    /// For the part of the frame that no message accounts for.
+    loose: Share,
+}
+
+#[derive(Default)]
+struct Frame {
+    len: usize,
+    missing: usize,
+    /// If it holds a call's data.
+    stream: Option<u32>,
+    /// `None` until the byte that tells has come.
+    padding: Option<usize>,
+    /// Whether a message has ended inside it, and so cannot be acted on until the frame has.
+    holds_an_end: bool,
+}
+
+impl Ledger {
+    pub fn new(account: Account, max_message: u64) -> Ledger {
+        let open = BTreeMap::new();
+        Ledger(Arc::new(Mutex::new(Streams {
+            account,
+            max_message,
+            open,
+            last_opened: 0,
+            last_accepted: 0,
+        })))
+    }
+
+    /// Streams are accepted in order, so any that was passed over has been turned away.
+    pub fn accept(&self, id: u32) -> Entry {
+        let streams = &mut *self.0.lock();
+        let passed = std::mem::replace(&mut streams.last_accepted, id) + 1..id;
+        streams
+            .open
+            .extract_if(passed.start..passed.end.max(passed.start), |_, _| true)
+            .for_each(drop);
+        Entry { ledger: self.clone(), id, max_message: streams.max_message }
+    }
+}
+
+impl Entry {
+    /// Takes over the charge for a message that has arrived.
+    pub fn take(&self, len: u64) -> Share {
+        let streams = &mut *self.ledger.0.lock();
+        match streams.open.get_mut(&self.id) {
+            Some(stream) => stream.share.split(cost(len)),
+            None => streams.account.charge(cost(len)),
+        }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.ledger.0.lock().open.remove(&self.id);
+    }
+}
+
+impl Stream {
+    /// Tells whether a message ended in `data`.
+    fn follow(&mut self, mut data: &[u8], max_message: u64) -> bool {
+        let mut has_ended = false;
+        while !data.is_empty() && !self.is_refused {
+            if self.missing > 0 {
+                let len = data.len().min(self.missing as usize);
+                (data, self.missing) = (&data[len..], self.missing - len as u64);
+            } else {
+                self.prefix.extend(
+                    data.split_off(..data.len().min(PREFIX_LEN - self.prefix.len()))
+                        .expect("in range"),
+                );
+                let [_, a, b, c, d] = self.prefix[..] else { break };
+                let len = u32::from_be_bytes([a, b, c, d]).into();
+                self.prefix.clear();
+                self.is_refused = len > max_message;
+                if !self.is_refused {
+                    self.missing = len;
+                    self.share.resize(self.share.bytes() + cost(len));
+                }
+            }
+            has_ended |= self.missing == 0;
+        }
+        self.share.resize(self.share.bytes() + data.len() as u64);
+        has_ended
+    }
+}
+
+impl Meter {
+    pub fn new(ledger: Ledger) -> Meter {
+        let loose = ledger.0.lock().account.charge(0);
+        let preface = Frame { missing: PREFACE_LEN, ..Frame::default() };
+        Meter { ledger, header: Vec::new(), frame: preface, loose }
+    }
+
+    /// How many bytes are still to come of a header that has begun.
+    pub fn missing_of_header(&self) -> usize {
+        (HEADER_LEN - self.header.len()) % HEADER_LEN
+    }
+
+    /// How many of the next bytes have been charged already.
+    pub fn announced(&self) -> usize {
+        self.frame.missing.max(self.missing_of_message(&self.ledger.0.lock()) as usize)
+    }
+
+    /// Whether a message that has been charged has to wait for another.
+    pub fn is_tangled(&self) -> bool {
+        let streams = self.ledger.0.lock();
+        let missing = self.missing_of_message(&streams);
+        (self.frame.missing > 0 && self.frame.holds_an_end)
+            || (1..self.frame.missing as u64).contains(&missing)
+            || streams.open.values().filter(|stream| stream.missing > 0).nth(1).is_some()
+    }
+
+    fn missing_of_message(&self, streams: &Streams) -> u64 {
+        self.frame.stream.and_then(|id| streams.open.get(&id)).map_or(0, |stream| stream.missing)
+    }
+
+    /// Follows the connection's next bytes. If they end inside a frame that began among them, it
+    /// tells where.
+    pub fn follow(&mut self, bytes: &[u8]) -> Option<usize> {
+        let ledger = self.ledger.clone();
+        let (streams, mut rest, mut began_at) = (&mut *ledger.0.lock(), bytes, None);
+        while !rest.is_empty() {
+            if self.frame.missing > 0 {
+                let payload =
+                    rest.split_off(..rest.len().min(self.frame.missing)).expect("in range");
+                self.frame.follow(payload, streams);
+                continue;
+            }
+            if self.header.is_empty() {
+                began_at = Some(bytes.len() - rest.len());
+            }
+            self.header.extend(
+                rest.split_off(..rest.len().min(HEADER_LEN - self.header.len())).expect("in range"),
+            );
+            if let Ok(header) = self.header[..].try_into() {
+                self.frame = Frame::begin(header, streams);
+                self.header.clear();
+            }
+        }
+        let Frame { len, missing, stream, .. } = self.frame;
+        self.loose.resize(match stream.and_then(|id| streams.open.get(&id)) {
+            _ if missing == 0 => 0,
+            Some(stream) => (missing as u64).saturating_sub(stream.missing),
+            None => len as u64,
+        });
+        began_at.filter(|_| missing > 0 || !self.header.is_empty())
+    }
+}
+
+impl Frame {
+    fn begin([a, b, c, kind, flags, id @ ..]: [u8; HEADER_LEN], streams: &mut Streams) -> Frame {
+        let len = u32::from_be_bytes([0, a, b, c]) as usize;
+        let id = u32::from_be_bytes(id) & (u32::MAX >> 1);
+        if kind == HEADERS && id > streams.last_opened {
+            streams.last_opened = id;
+            let share = streams.account.charge(CALL_BYTES);
+            streams
+                .open
+                .insert(id, Stream { share, prefix: Vec::new(), missing: 0, is_refused: false });
+        }
+        let (stream, padding) = ((kind == DATA).then_some(id), (flags & PADDED == 0).then_some(0));
+        Frame { len, missing: len, stream, padding, holds_an_end: false }
+    }
+
+    fn follow(&mut self, payload: &[u8], streams: &mut Streams) {
+        self.missing -= payload.len();
+        let Some(stream) = self.stream.and_then(|id| streams.open.get_mut(&id)) else { return };
+        let data = if self.padding.is_none() { &payload[1..] } else { payload };
+        let padding = *self.padding.get_or_insert(payload[0].into());
+        let len = (data.len() + self.missing).saturating_sub(padding).min(data.len());
+        self.holds_an_end |= stream.follow(&data[..len], streams.max_message);
+    }
+}

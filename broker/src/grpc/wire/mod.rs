@@ -1,0 +1,134 @@
+//! gRPC over HTTP/2, with every byte in flight charged to its connection.
+//!
+//! A general server cannot bound that: it reserves whatever length a peer announces, keeps each
+//! stream's largest buffer for good, and copies every message once each way. So calls are framed
+//! here, on the `h2` crate. Those that carry no records are then handed to tonic.
+
+mod gate;
+mod inbound;
+mod meter;
+mod outbound;
+mod relay;
+mod shape;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use h2::server::{Builder, SendResponse};
+use h2::{Ping, PingPong, RecvStream};
+use http::request::Parts;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tonic::Status;
+
+pub use inbound::{Inbound, Message};
+pub use outbound::{Outbound, Packet};
+pub use relay::relay;
+
+use crate::net::{Connection, Peer, Shared};
+use gate::Gate;
+use meter::Ledger;
+
+/// Large frames and windows make HTTP/2 about three times as fast as its defaults do.
+const FRAME_BYTES: u32 = 1 << 20;
+const WINDOW_BYTES: u32 = 16 << 20;
+/// A stream reads its next reply once less than this waits to be sent.
+const SEND_BUFFER_BYTES: usize = 3 << 19;
+const STREAMS_PER_CONNECTION: u32 = 1024;
+const HEADER_BYTES: u32 = 16 << 10;
+/// A message begins with a byte that says whether it is compressed, and its length.
+const PREFIX_LEN: usize = 5;
+
+pub trait Handler: Clone + Send + Sync + 'static {
+    /// Answers one call. It is dropped if the client gives up.
+    fn answer(
+        &self,
+        head: Parts,
+        inbound: Inbound,
+        outbound: &Outbound,
+    ) -> impl Future<Output = Result<(), Status>> + Send;
+}
+
+/// Serves one connection until it ends, or until the broker stops and its calls are answered.
+pub async fn serve(socket: Connection, shared: Shared, handler: impl Handler) {
+    let peer = socket.peer.clone();
+    let served = peer.standing.closed.run_until_cancelled(converse(socket, &shared, handler)).await;
+    if let Some(Err(error)) = served {
+        tracing::debug!(peer = %peer.standing.address, %error, "a gRPC connection broke");
+    }
+}
+
+async fn converse(
+    socket: Connection,
+    shared: &Shared,
+    handler: impl Handler,
+) -> Result<(), h2::Error> {
+    let (settings, peer) = (&shared.broker.settings, socket.peer.clone());
+    let ledger = Ledger::new(peer.requests.clone(), settings.limits.request_bytes);
+    let handshake = Builder::new()
+        .max_frame_size(FRAME_BYTES)
+        .initial_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(2 * WINDOW_BYTES)
+        .max_send_buffer_size(SEND_BUFFER_BYTES)
+        .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        .max_header_list_size(HEADER_BYTES)
+        .handshake::<_, Bytes>(Gate::new(socket, ledger.clone()));
+    let Some(connection) = shared.stop.run_until_cancelled(Box::pin(handshake)).await else {
+        return Ok(());
+    };
+    let mut connection = connection?;
+    let pings = connection.ping_pong().expect("it has not been taken");
+    let mut alive = std::pin::pin!(keep_alive(pings, settings.grpc.idle_timeout));
+    let mut stop = std::pin::pin!(shared.stop.cancelled());
+    let (mut calls, mut is_stopping) = (JoinSet::new(), false);
+    loop {
+        tokio::select! {
+            accepted = connection.accept() => {
+                let Some((request, respond)) = accepted.transpose()? else { return Ok(()) };
+                let (head, body) = request.into_parts();
+                let (inbound, outbound) = open(&peer, &ledger, &head, body, respond);
+
+                calls.spawn(call(handler.clone(), head, inbound, outbound));
+            }
+            Some(_) = calls.join_next() => {}
+            () = &mut stop, if !is_stopping => {
+                is_stopping = true;
+                connection.graceful_shutdown();
+            }
+            () = &mut alive => return Ok(()),
+        }
+    }
+}
+
+fn open(
+    peer: &Arc<Peer>,
+    ledger: &Ledger,
+    head: &Parts,
+    body: RecvStream,
+    respond: SendResponse<Bytes>,
+) -> (Inbound, Outbound) {
+    let entry = ledger.accept(body.stream_id().as_u32());
+    (
+        Inbound::new(peer.clone(), entry, head.uri.path(), body),
+        Outbound::new(peer.replies.clone(), respond),
+    )
+}
+
+async fn call(handler: impl Handler, head: Parts, inbound: Inbound, outbound: Outbound) {
+    tokio::select! {
+        biased;
+        outcome = handler.answer(head, inbound, &outbound) => outbound.finish(outcome),
+        () = outbound.abandoned() => {}
+    }
+}
+
+/// Ends when the peer has stopped answering pings.
+async fn keep_alive(mut pings: PingPong, patience: Duration) {
+    loop {
+        sleep(patience / 3).await;
+        if timeout(patience, pings.ping(Ping::opaque())).await.is_err() {
+            return;
+        }
+    }
+}

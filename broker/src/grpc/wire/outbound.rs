@@ -1,0 +1,167 @@
+//! A call's replies. Their memory stays charged until the socket has taken them.
+
+use std::future::poll_fn;
+use std::task::{Poll, ready};
+
+use bytes::{BufMut, Bytes};
+use h2::SendStream;
+use h2::server::SendResponse;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Response};
+use parking_lot::Mutex;
+use tonic::Status;
+use tonic::metadata::GRPC_CONTENT_TYPE;
+
+use crate::net::{Account, Share};
+
+/// Copying this much costs less than a frame of its own.
+const COPIED_BYTES: usize = 32 << 10;
+
+pub struct Outbound {
+    pub account: Account,
+    sender: Mutex<Sender>,
+}
+
+enum Sender {
+    Unopened(SendResponse<Bytes>),
+    Open(SendStream<Bytes>),
+    Ended,
+}
+
+/// Encoded bytes, among which large ones are shared and not copied.
+#[derive(Default)]
+pub struct Packet {
+    parts: Vec<Bytes>,
+    /// Goes after the parts.
+    pub tail: Vec<u8>,
+}
+
+struct Charged(Bytes, #[expect(dead_code, reason = "it is only dropped")] Share);
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Packet {
+    pub fn len(&self) -> usize {
+        self.parts.iter().map(Bytes::len).sum::<usize>() + self.tail.len()
+    }
+
+    pub fn push(&mut self, bytes: Bytes) {
+        if bytes.len() <= COPIED_BYTES {
+            return self.tail.extend_from_slice(&bytes);
+        }
+        let before = Some(std::mem::take(&mut self.tail)).filter(|tail| !tail.is_empty());
+        self.parts.extend(before.map(Bytes::from).into_iter().chain([bytes]));
+    }
+
+    /// Adds a message, of which `more` holds further fields that are encoded already.
+    pub fn push_message(&mut self, message: &impl prost::Message, more: Packet) {
+        self.tail.put_u8(0);
+        self.tail.put_u32((message.encoded_len() + more.len()) as u32);
+        message.encode(&mut self.tail).expect("a vector grows");
+        more.into_parts().into_iter().for_each(|part| self.push(part));
+    }
+
+    fn into_parts(mut self) -> Vec<Bytes> {
+        self.parts.extend((!self.tail.is_empty()).then(|| self.tail.into()));
+        self.parts
+    }
+}
+
+impl Outbound {
+    pub(super) fn new(account: Account, respond: SendResponse<Bytes>) -> Outbound {
+        Outbound { account, sender: Mutex::new(Sender::Unopened(respond)) }
+    }
+
+    /// Sends the response's head, unless that has gone already.
+    pub fn open(&self) {
+        self.open_with(grpc_response(), false);
+    }
+
+    pub(super) fn open_with(&self, head: Response<()>, is_all: bool) {
+        let mut sender = self.sender.lock();
+        if let Sender::Unopened(respond) = &mut *sender {
+            *sender = respond
+                .send_response(head, is_all)
+                .ok()
+                .filter(|_| !is_all)
+                .map_or(Sender::Ended, Sender::Open);
+        }
+    }
+
+    /// Waits until the client can take more. For one that has gone, it never ends.
+    pub async fn ready(&self) {
+        poll_fn(|context| {
+            let Sender::Open(stream) = &mut *self.sender.lock() else { return Poll::Pending };
+            if stream.capacity() == 0 {
+                stream.reserve_capacity(1);
+            }
+            while stream.capacity() == 0 {
+                let Some(Ok(_)) = ready!(stream.poll_capacity(context)) else {
+                    return Poll::Pending;
+                };
+            }
+            // What stays reserved is kept from the connection's other streams.
+            stream.reserve_capacity(0);
+            Poll::Ready(())
+        })
+        .await
+    }
+
+    /// Sends `packet`, which `share` has paid for, or will.
+    pub fn send(&self, packet: Packet, mut share: Share) {
+        share.resize(share.bytes().max(packet.len() as u64));
+        self.account.try_cover();
+        let mut parts = packet.into_parts();
+        let last = parts.pop().map(|last| Bytes::from_owner(Charged(last, share)));
+        self.open();
+        if let Sender::Open(stream) = &mut *self.sender.lock() {
+            // If this fails, the client has gone, and the call is about to be dropped.
+            let _ =
+                parts.into_iter().chain(last).try_for_each(|part| stream.send_data(part, false));
+        }
+    }
+
+    pub fn send_message(&self, message: &impl prost::Message) {
+        let mut packet = Packet::default();
+        packet.push_message(message, Packet::default());
+        self.send(packet, self.account.charge(0));
+    }
+
+    pub(super) fn finish(&self, outcome: Result<(), Status>) {
+        let status = outcome.err().unwrap_or_else(|| Status::ok(""));
+        if matches!(*self.sender.lock(), Sender::Unopened(_)) {
+            return self.open_with(status.into_http(), true);
+        }
+        let mut trailers = HeaderMap::new();
+        status.add_header(&mut trailers).expect("a status is encoded for headers");
+        self.finish_with(trailers);
+    }
+
+    pub(super) fn finish_with(&self, trailers: HeaderMap) {
+        if let Sender::Open(mut stream) = std::mem::replace(&mut *self.sender.lock(), Sender::Ended)
+        {
+            // If this fails, the client has gone.
+            let _ = stream.send_trailers(trailers);
+        }
+    }
+
+    /// Ends when the client no longer wants an answer.
+    pub(super) async fn abandoned(&self) {
+        poll_fn(|context| match &mut *self.sender.lock() {
+            Sender::Unopened(respond) => respond.poll_reset(context).map(drop),
+            Sender::Open(stream) => stream.poll_reset(context).map(drop),
+            Sender::Ended => Poll::Ready(()),
+        })
+        .await
+    }
+}
+
+fn grpc_response() -> Response<()> {
+    let mut response = Response::new(());
+    response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
+    response
+}

@@ -1,0 +1,67 @@
+//! Hands a call to tonic's generated services, a whole message at a time.
+
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, Bytes};
+use futures_util::{Stream, TryStreamExt, stream};
+use http::Request;
+use http::request::Parts;
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use parking_lot::Mutex;
+use tonic::Status;
+use tonic::service::Routes;
+use tower::ServiceExt;
+
+use super::{Inbound, Message, Outbound, Packet};
+use crate::net::Share;
+
+pub async fn relay(
+    routes: Routes,
+    mut head: Parts,
+    inbound: Inbound,
+    outbound: &Outbound,
+) -> Result<(), Status> {
+    // A peer that does not read its replies gets no more until they are covered.
+    drop(outbound.account.take(0).await);
+    head.extensions.insert(inbound.peer.standing.address);
+    let latest = Arc::default();
+    let body = StreamBody::new(messages(inbound, Arc::clone(&latest)).map_ok(Frame::data));
+    let Ok(response) = routes.oneshot(Request::from_parts(head, body)).await;
+    let (head, mut body) = response.into_parts();
+    let is_all = head.headers.contains_key(Status::GRPC_STATUS);
+    outbound.open_with(http::Response::from_parts(head, ()), is_all);
+    while !is_all && let Some(frame) = body.frame().await {
+        match frame?.into_data() {
+            Ok(data) => {
+                let mut packet = Packet::default();
+                packet.push(data);
+                let share = outbound.account.charge(packet.len() as u64);
+                outbound.ready().await;
+                outbound.send(packet, share);
+            }
+            Err(last) => outbound.finish_with(last.into_trailers().unwrap_or_default()),
+        }
+    }
+    Ok(())
+}
+
+/// The `latest` request stays charged until the next comes, or the call ends.
+fn messages(
+    inbound: Inbound,
+    latest: Arc<Mutex<Vec<Share>>>,
+) -> impl Stream<Item = Result<Bytes, Status>> {
+    let each = stream::try_unfold((inbound, latest), async |(mut inbound, latest)| {
+        let Some(Message { body, decoded_bytes, share }) = inbound.next().await? else {
+            return Ok::<_, Status>(None);
+        };
+        latest.lock().clear();
+        let decoded = inbound.peer.decoded.take(decoded_bytes).await;
+        latest.lock().extend([share, decoded]);
+        let mut prefix = vec![0];
+        prefix.put_u32(body.remaining() as u32);
+        let pieces = std::iter::once(prefix.into()).chain(body.into_iter());
+        Ok(Some((stream::iter(pieces.map(Ok)), (inbound, latest))))
+    });
+    each.try_flatten()
+}

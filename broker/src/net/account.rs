@@ -1,0 +1,212 @@
+//! What one connection holds of one [`Pool`].
+//!
+//! Memory is charged before it is used, which never fails. The connection then waits until the
+//! account is covered, by its own small allowance or by the pool.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::task::{Context, Poll};
+
+use futures_util::task::AtomicWaker;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Standing;
+use super::pool::Pool;
+
+/// This much needs no grant, so small requests never wait for large ones.
+pub const ALLOWANCE: u64 = 16 << 10;
+/// A holder is stuck unless it moves this part of what it holds within each `memory.patience`.
+const STRIDES: u64 = 16;
+
+#[derive(Clone)]
+pub struct Account(Arc<Books>);
+
+pub(super) struct Books {
+    pub id: u64,
+    pub peer: Arc<Standing>,
+    pool: Arc<Pool>,
+    charged: AtomicU64,
+    /// These two change only under the pool's lock.
+    pub granted: AtomicU64,
+    pub in_line: [AtomicBool; 4],
+    waker: AtomicWaker,
+    /// Keeps the calls of one connection from asking for more together than can ever be granted.
+    turn: tokio::sync::Mutex<()>,
+    busy: AtomicU32,
+    moved_bytes: AtomicU64,
+    pub has_moved: AtomicBool,
+    last_moved: Mutex<Option<Instant>>,
+}
+
+/// Bytes that stay charged until it is dropped.
+pub struct Share {
+    account: Account,
+    bytes: u64,
+}
+
+/// While it lives, the account waits for the broker, and so its peer is not to blame.
+pub struct Busy(Account);
+
+impl Books {
+    pub fn deficit(&self) -> u64 {
+        self.charged.load(SeqCst).saturating_sub(ALLOWANCE + self.granted.load(SeqCst))
+    }
+
+    /// What has been granted and is not needed.
+    pub fn surplus(&self) -> u64 {
+        self.granted
+            .load(SeqCst)
+            .saturating_sub(self.charged.load(SeqCst).saturating_sub(ALLOWANCE))
+    }
+
+    pub fn wake(&self) {
+        self.waker.wake();
+    }
+
+    /// The last call at which it was found to have got on.
+    pub fn last_moved(&self, now: Instant) -> Instant {
+        let mut last = self.last_moved.lock();
+        last.take_if(|_| self.has_moved.swap(false, Relaxed) || self.busy.load(Relaxed) > 0);
+        *last.get_or_insert(now)
+    }
+}
+
+impl Account {
+    pub(super) fn new(pool: &Arc<Pool>, peer: &Arc<Standing>) -> Account {
+        let (charged, granted, in_line, waker, turn, busy, moved_bytes, has_moved, last_moved) =
+            Default::default();
+        let (id, pool, peer) = (pool.new_id(), pool.clone(), peer.clone());
+        Account(Arc::new(Books {
+            id,
+            peer,
+            pool,
+            charged,
+            granted,
+            in_line,
+            waker,
+            turn,
+            busy,
+            moved_bytes,
+            has_moved,
+            last_moved,
+        }))
+    }
+
+    pub fn charge(&self, bytes: u64) -> Share {
+        let mut share = Share { account: self.clone(), bytes: 0 };
+        share.resize(bytes);
+        share
+    }
+
+    /// Whether the account is covered, or could be without waiting.
+    pub fn try_cover(&self) -> bool {
+        self.0.deficit() == 0 || self.0.pool.cover(&self.0, false, false)
+    }
+
+    /// Only one task may wait here. It `is_tangled` if what it holds cannot be let go until it has more.
+    pub fn poll_covered(
+        &self,
+        context: &Context<'_>,
+        is_tangled: impl FnOnce() -> bool,
+    ) -> Poll<()> {
+        if self.0.deficit() == 0 {
+            return Poll::Ready(());
+        }
+        self.0.waker.register(context.waker());
+        if self.0.pool.cover(&self.0, is_tangled(), true) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Charges `bytes`, and waits until the account is covered.
+    pub async fn take(&self, bytes: u64) -> Share {
+        let _turn = self.0.turn.lock().await;
+        let share = self.charge(bytes);
+        poll_fn(|context| self.poll_covered(context, || false)).await;
+        share
+    }
+
+    /// Whether others wait for the pool.
+    pub fn is_tight(&self) -> bool {
+        self.0.pool.is_tight()
+    }
+
+    pub fn busy(&self) -> Busy {
+        self.0.busy.fetch_add(1, Relaxed);
+        Busy(self.clone())
+    }
+
+    /// Takes note that the peer has sent or taken `bytes`.
+    pub fn moved(&self, bytes: u64) {
+        let Books { granted, moved_bytes, has_moved, .. } = &*self.0;
+        let granted = granted.load(Relaxed);
+        if granted > 0 && moved_bytes.fetch_add(bytes, Relaxed) + bytes >= granted / STRIDES {
+            moved_bytes.store(0, Relaxed);
+            has_moved.store(true, Relaxed);
+        }
+    }
+}
+
+impl Share {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn resize(&mut self, bytes: u64) {
+        let (books, old) = (&self.account.0, std::mem::replace(&mut self.bytes, bytes));
+        if bytes >= old {
+            books.charged.fetch_add(bytes - old, SeqCst);
+            return;
+        }
+        if books.charged.fetch_sub(old - bytes, SeqCst) > ALLOWANCE {
+            self.account.moved(old - bytes);
+            books.pool.give_back(books, old - bytes);
+            books.wake();
+        }
+    }
+
+    /// Grows by `bytes`, if they can be had without waiting.
+    pub fn try_grow(&mut self, bytes: u64) -> bool {
+        self.resize(self.bytes + bytes);
+        let is_covered = self.account.try_cover();
+        if !is_covered {
+            // They were not granted, unless that has happened just now.
+            self.bytes -= bytes;
+            self.account.0.charged.fetch_sub(bytes, SeqCst);
+            self.account.0.pool.give_back(&self.account.0, 0);
+            self.account.0.wake();
+        }
+        is_covered
+    }
+
+    /// Makes up to `bytes` of it a share of their own.
+    pub fn split(&mut self, bytes: u64) -> Share {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        Share { account: self.account.clone(), bytes }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.0.busy.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+impl Account {
+    pub fn unlimited() -> Account {
+        Account::new(&Pool::new("", u64::MAX / 2, 0), &Standing::new(([127, 0, 0, 1], 1).into()))
+    }
+
+    pub fn charged(&self) -> u64 {
+        self.0.charged.load(SeqCst)
+    }
+}

@@ -1,0 +1,196 @@
+//! A fixed amount of memory, which connections [draw on](super::Account) in turn.
+//!
+//! | Rule | Why |
+//! |---|---|
+//! | Those who have never finished a request get only half, and come last | A flood of half requests leaves the rest alone |
+//! | One connection at a time may overdraw | A request may be larger than the pool, and one that is tangled up with another must not wait for itself |
+//! | While some wait, holders that are stuck are closed, the largest first | Nobody can keep memory by being slow |
+
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tidelog_config::units::format_duration;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::account::Books;
+
+pub struct Pool {
+    /// The setting that sizes it.
+    name: &'static str,
+    total: u64,
+    max_overdraft: u64,
+    state: Mutex<State>,
+    /// Whether anyone waits.
+    is_tight: AtomicBool,
+    became_tight: Notify,
+    next_id: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    /// All that is granted, but for the overdraft.
+    used: u64,
+    /// Whose it is, and how large.
+    overdraft: Option<(u64, u64)>,
+    holders: BTreeMap<u64, Arc<Books>>,
+    /// By [`Line`].
+    lines: [VecDeque<Arc<Books>>; 4],
+}
+
+/// In the order in which they are served.
+#[derive(Clone, Copy)]
+enum Line {
+    Known,
+    KnownToOverdraw,
+    Stranger,
+    StrangerToOverdraw,
+}
+
+use Line::*;
+
+impl Pool {
+    pub fn new(name: &'static str, total: u64, max_overdraft: u64) -> Arc<Pool> {
+        let (state, is_tight, became_tight, next_id) = Default::default();
+        Arc::new(Pool { name, total, max_overdraft, state, is_tight, became_tight, next_id })
+    }
+
+    pub fn is_tight(&self) -> bool {
+        self.is_tight.load(Relaxed)
+    }
+
+    pub(super) fn new_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Relaxed)
+    }
+
+    /// Grants what `books` lack, unless that would be out of turn. With `wait`, it is then put in line.
+    pub(super) fn cover(&self, books: &Arc<Books>, is_tangled: bool, wait: bool) -> bool {
+        let state = &mut *self.state.lock();
+        let is_large = books.deficit() > self.total / 2;
+        let [plain, overdrawing] = match books.peer.is_known() {
+            true => [Known, KnownToOverdraw],
+            false => [Stranger, StrangerToOverdraw],
+        };
+        let lines = [(!is_large).then_some(plain), (is_large || is_tangled).then_some(overdrawing)];
+        for line in lines.into_iter().flatten() {
+            if state.lines[line as usize].is_empty() && self.grant(state, books, line) {
+                return true;
+            }
+        }
+        for line in lines.into_iter().flatten().filter(|_| wait) {
+            if !books.in_line[line as usize].swap(true, Relaxed) {
+                state.lines[line as usize].push_back(books.clone());
+            }
+            if !self.is_tight.swap(true, Relaxed) {
+                self.became_tight.notify_one();
+            }
+        }
+        books.deficit() == 0
+    }
+
+    fn grant(&self, state: &mut State, books: &Arc<Books>, line: Line) -> bool {
+        let deficit = books.deficit();
+        let overdrawn =
+            state.overdraft.map_or(Some(0), |(id, bytes)| (id == books.id).then_some(bytes));
+        match (line, overdrawn) {
+            _ if deficit == 0 => return true,
+            (Known, _) if state.used + deficit <= self.total => state.used += deficit,
+            (Stranger, _) if state.used + deficit <= self.total / 2 => state.used += deficit,
+            (KnownToOverdraw | StrangerToOverdraw, Some(bytes))
+                if bytes == 0 || bytes + deficit <= self.max_overdraft =>
+            {
+                state.overdraft = Some((books.id, bytes + deficit));
+            }
+            _ => return false,
+        }
+        if books.granted.fetch_add(deficit, SeqCst) == 0 {
+            state.holders.insert(books.id, books.clone());
+        }
+        books.has_moved.store(true, Relaxed);
+        true
+    }
+
+    /// Takes back what `books` no longer need, and passes it on. One who waits for more does not get
+    /// to keep the `freed` bytes, or it could go on for ever ahead of the line.
+    pub(super) fn give_back(&self, books: &Books, freed: u64) {
+        let state = &mut *self.state.lock();
+        let is_in_line = books.in_line.iter().any(|it| it.load(Relaxed));
+        let forfeited = if is_in_line { freed.min(books.granted.load(SeqCst)) } else { 0 };
+        let mut bytes = books.surplus().max(forfeited);
+        if books.granted.fetch_sub(bytes, SeqCst) == bytes {
+            state.holders.remove(&books.id);
+        }
+        if let Some((id, overdrawn)) = state.overdraft.filter(|(id, _)| *id == books.id) {
+            state.overdraft = (overdrawn > bytes).then(|| (id, overdrawn - bytes));
+            bytes = bytes.saturating_sub(overdrawn);
+        }
+        state.used -= bytes;
+        self.serve(state);
+    }
+
+    fn serve(&self, state: &mut State) {
+        for line in [Known, KnownToOverdraw, Stranger, StrangerToOverdraw] {
+            while let Some(first) = state.lines[line as usize].front().cloned() {
+                // One who has come to need more than its line can give joins another.
+                let has_outgrown =
+                    matches!(line, Known | Stranger) && first.deficit() > self.total / 2;
+                if !has_outgrown && !self.grant(state, &first, line) {
+                    break;
+                }
+                state.lines[line as usize].pop_front();
+                first.in_line[line as usize].store(false, Relaxed);
+                first.wake();
+            }
+        }
+        self.is_tight.store(state.lines.iter().any(|line| !line.is_empty()), Relaxed);
+    }
+
+    /// Closes stuck holders whenever others have to wait. It never ends.
+    pub async fn police(&self, patience: Duration) {
+        let mut warned: Option<Instant> = None;
+        loop {
+            while self.is_tight() {
+                // The first look only starts each holder's clock.
+                let closed = self.close_stuck(patience, Instant::now());
+                if let Some(first) = closed.first()
+                    && warned.is_none_or(|last| last.elapsed() >= super::WARNING_INTERVAL)
+                {
+                    warned = Some(Instant::now());
+                    tracing::warn!(
+                        peer = %first.peer.address,
+                        connections = closed.len(),
+                        "closed connections that were stuck for {} while others waited for {}",
+                        format_duration(patience),
+                        self.name
+                    );
+                }
+                sleep(patience / 4).await;
+            }
+            self.became_tight.notified().await;
+        }
+    }
+
+    fn close_stuck(&self, patience: Duration, now: Instant) -> Vec<Arc<Books>> {
+        let state = &mut *self.state.lock();
+        self.serve(state);
+        let mut wanted: u64 = state.lines.iter().flatten().map(|books| books.deficit()).sum();
+        let stuck = state.holders.values().filter(|books| now - books.last_moved(now) >= patience);
+        let mut stuck: Vec<_> = stuck.cloned().collect();
+        stuck.sort_by_key(|books| Reverse(books.granted.load(SeqCst)));
+        stuck.retain(|books| {
+            let is_needed = wanted > 0;
+            wanted = wanted.saturating_sub(books.granted.load(SeqCst));
+            is_needed
+        });
+        stuck.iter().for_each(|books| books.peer.closed.cancel());
+        stuck
+    }
+}

@@ -1,0 +1,133 @@
+use std::pin::pin;
+
+use futures_util::FutureExt;
+
+use super::*;
+use crate::net::account::ALLOWANCE;
+use crate::net::{Account, Share, Standing};
+
+const TOTAL: u64 = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(1);
+
+fn pool() -> Arc<Pool> {
+    Pool::new("memory.test", TOTAL, TOTAL)
+}
+
+fn account(pool: &Arc<Pool>, is_known: bool) -> (Account, Arc<Standing>) {
+    let standing = Standing::new(([127, 0, 0, 1], 1).into());
+    if is_known {
+        standing.has_asked();
+    }
+    (Account::new(pool, &standing), standing)
+}
+
+/// Takes `bytes` of the pool, if that needs no wait.
+fn take(account: &Account, bytes: u64) -> Option<Share> {
+    account.take(ALLOWANCE + bytes).now_or_never()
+}
+
+/// Two holders of half each.
+fn fill(pool: &Arc<Pool>) -> [(Share, Account, Arc<Standing>); 2] {
+    [(); 2]
+        .map(|()| account(pool, true))
+        .map(|(it, peer)| (take(&it, TOTAL / 2).unwrap(), it, peer))
+}
+
+#[test]
+fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
+    let pool = pool();
+    let [first, second] = fill(&pool);
+    let [small, early, late] = [(); 3].map(|()| account(&pool, true).0);
+    let mut early = pin!(early.take(ALLOWANCE + TOTAL / 2));
+    let mut late = pin!(late.take(ALLOWANCE + 1));
+    assert!(early.as_mut().now_or_never().is_none() && late.as_mut().now_or_never().is_none());
+    assert!(take(&small, 0).is_some());
+
+    drop(first);
+    assert!(late.as_mut().now_or_never().is_none());
+    let _early = early.now_or_never().unwrap();
+    drop(second);
+    assert!(late.now_or_never().is_some() && !pool.is_tight());
+}
+
+#[test]
+fn strangers_get_only_half() {
+    let pool = pool();
+    let _held = take(&account(&pool, false).0, TOTAL / 2).unwrap();
+    assert!(take(&account(&pool, false).0, 1).is_none());
+    assert!(take(&account(&pool, true).0, TOTAL / 2).is_some());
+}
+
+#[test]
+fn one_at_a_time_may_have_more_than_there_is() {
+    let pool = pool();
+    let huge = take(&account(&pool, true).0, 3 * TOTAL).unwrap();
+    let _others = fill(&pool);
+    let next = account(&pool, true).0;
+    let mut next = pin!(next.take(3 * TOTAL));
+    assert!(next.as_mut().now_or_never().is_none());
+    drop(huge);
+    assert!(next.now_or_never().is_some());
+}
+
+#[test]
+fn a_tangled_holder_does_not_wait_for_itself() {
+    let pool = pool();
+    let [(_share, holder, _), _other] = fill(&pool);
+    let (_more, context) =
+        (holder.charge(1000), std::task::Context::from_waker(std::task::Waker::noop()));
+    assert!(holder.poll_covered(&context, || false).is_pending());
+    assert!(holder.poll_covered(&context, || true).is_ready());
+}
+
+#[test]
+fn nothing_stays_granted_whatever_the_order() {
+    for seed in 0..200 {
+        let (pool, mut random) = (pool(), fastrand::Rng::with_seed(seed));
+        let accounts = [true, true, false].map(|is_known| account(&pool, is_known).0);
+        let (mut shares, context) =
+            (Vec::<Share>::new(), std::task::Context::from_waker(std::task::Waker::noop()));
+        for _ in 0..100 {
+            let (account, bytes) =
+                (&accounts[random.usize(..3)], random.u64(..TOTAL) >> random.u8(..8));
+            match (random.u8(..5), random.usize(..shares.len().max(1))) {
+                (0, _) => shares.push(account.charge(bytes)),
+                (1, _) => _ = account.poll_covered(&context, || random.bool()),
+                (_, _) if shares.is_empty() => {}
+                (2, at) => _ = shares[at].try_grow(bytes),
+                (3, at) => shares[at].resize(bytes),
+                (_, at) => drop(shares.swap_remove(at)),
+            }
+            assert!(pool.state.lock().used <= TOTAL, "seed {seed}");
+        }
+        drop(shares);
+        let state = pool.state.lock();
+        assert_eq!((state.used, state.overdraft, state.holders.len()), (0, None, 0), "seed {seed}");
+        assert!(!pool.is_tight(), "seed {seed}");
+    }
+}
+
+#[test]
+fn only_a_holder_that_is_stuck_while_another_waits_is_closed() {
+    let pool = pool();
+    let holders = [(); 4].map(|()| account(&pool, true));
+    let _shares = holders.each_ref().map(|(it, _)| take(it, TOTAL / 4).unwrap());
+    let [_stuck, (trickling, _), (moving, _), (busy, _)] = &holders;
+    let _busy = busy.busy();
+    let mut now = Instant::now();
+    let mut run = || {
+        for _ in 0..6 {
+            trickling.moved(10);
+            moving.moved(TOTAL / 8);
+            now += PATIENCE / 2;
+            pool.close_stuck(PATIENCE, now);
+        }
+        holders.each_ref().map(|(_, peer)| peer.closed.is_cancelled())
+    };
+    assert_eq!(run(), [false; 4]);
+
+    let waiter = account(&pool, true).0;
+    let mut waiting = pin!(waiter.take(ALLOWANCE + TOTAL / 2));
+    assert!(waiting.as_mut().now_or_never().is_none());
+    assert_eq!(run(), [true, true, false, false]);
+}
