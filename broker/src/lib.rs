@@ -9,6 +9,9 @@
 //! ```
 
 // Each line uses only the lines below it.
+#[cfg(test)]
+mod simulation;
+
 mod server;
 
 mod grpc;

@@ -1,0 +1,141 @@
+//! Readers who follow a partition, and the audit that reads everything back.
+
+use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Timestamp};
+
+use super::model::Seen;
+use super::plan::pick;
+use super::tally::Event;
+use super::world::{World, note};
+use crate::broker::{Fetched, Start};
+use crate::disk::Clock;
+use crate::log::LogId;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Reader {
+    log: LogId,
+    next: Start,
+}
+
+/// All that a partition shows to one isolation.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Scan {
+    pub records: Vec<Seen>,
+    pub end: u64,
+    /// Whether no open transaction holds the end back.
+    pub is_settled: bool,
+}
+
+impl Reader {
+    fn new(log: LogId, isolation: Isolation) -> Reader {
+        Reader { log, next: Start { isolation, ..Start::default() } }
+    }
+}
+
+impl World {
+    pub fn read(&mut self) {
+        let index = self.rng.usize(..self.readers.len());
+        let isolation = pick(&mut self.rng, &[Isolation::Committed, Isolation::Uncommitted]);
+        let reader = self.readers[index].filter(|it| self.model.ledgers.contains_key(&it.log));
+        let Some(mut reader) = reader.or_else(|| Some(Reader::new(self.any_log()?, isolation)))
+        else {
+            return;
+        };
+        let max_bytes = pick(&mut self.rng, &[1, 500, 1 << 20, 1 << 20]);
+        self.fetch(&mut reader, max_bytes);
+        self.readers[index] = Some(reader);
+    }
+
+    /// Reads on from where `reader` is, and has the model judge that.
+    fn fetch(&mut self, reader: &mut Reader, max_bytes: u64) -> Option<(Fetched, Vec<Seen>)> {
+        let Reader { log, next: Start { position, epoch, isolation } } = *reader;
+        let topic = self.topic_of(log)?;
+        let result = self.broker().fetch(&topic, log.partition, reader.next, max_bytes);
+        let kind = result.as_ref().err().map(|error| error.kind());
+        if let Some(ErrorKind::OffsetOutOfRange { requested, start, .. }) = kind {
+            assert!(requested < start, "2: {reader:?} is past the end");
+            self.ledger(log).show_start(start.0);
+            *reader = Reader::new(log, isolation);
+            return None;
+        }
+        let fetched = self.answer(&reader, result, &[]).done()?;
+        let Fetched { from, next, start, stable, committed, .. } = fetched;
+        note!(self, "    {from}..{next} of {start}..{stable}..{committed}");
+        let ledger = self.model.ledgers.get_mut(&log).expect("its topic is in service");
+        if let Position::Offset(offset) = position {
+            ledger.check_pull_back(offset.0, epoch, from.0);
+            self.tally.add(Event::ReadersPulledBack, from < offset);
+        } else {
+            assert_eq!(from, start, "7: a reader of {log} did not begin at its start");
+        }
+        let seen = ledger.read(&fetched, isolation, self.sim.now(), &mut self.model.transactions);
+        self.tally.add(Event::RecordsRead, seen.len() as u64);
+        reader.next = Start { position: Position::Offset(next), epoch: fetched.epoch, isolation };
+        Some((fetched, seen))
+    }
+
+    pub fn scan(&mut self, log: LogId, isolation: Isolation) -> Option<Scan> {
+        let (mut reader, mut records) = (Reader::new(log, isolation), Vec::new());
+        loop {
+            let (fetched, seen) = self.fetch(&mut reader, 1 << 20)?;
+            records.extend(seen);
+            if fetched.next == fetched.end {
+                let is_settled = fetched.stable == fetched.committed;
+                return Some(Scan { records, end: fetched.end.0, is_settled });
+            }
+        }
+    }
+
+    /// Reads back every partition and bookmark, and returns what each committed reader got.
+    pub fn audit(&mut self) -> Vec<Option<Scan>> {
+        let logs: Vec<_> = self.model.ledgers.keys().copied().collect();
+        let scans = logs.into_iter().map(|log| self.audit_partition(log)).collect();
+        self.audit_bookmarks();
+        scans
+    }
+
+    fn audit_partition(&mut self, log: LogId) -> Option<Scan> {
+        let scan = self.scan(log, Isolation::Committed)?;
+        self.model.ledgers[&log].check_deletions(&scan.records, scan.end, &self.model.transactions);
+        if !scan.is_settled {
+            self.scan(log, Isolation::Uncommitted)?;
+        }
+        self.check_searches(log, &scan)?;
+        Some(scan)
+    }
+
+    /// Checks that what the indexes and summaries answer agrees with a `scan`.
+    fn check_searches(&mut self, log: LogId, scan: &Scan) -> Option<()> {
+        let (broker, topic) = (self.broker(), self.topic_of(log)?);
+        let holdings = broker.holdings(&topic).swap_remove(log.partition as usize);
+        let count = self.answer("counting", holdings, &[]).done()?.records;
+        assert_eq!(count, scan.records.len() as u64, "10: {log} miscounts its records");
+
+        let Seen { offset, event_time, append_time } = *self.rng.choice(&scan.records)?;
+        let first_from = |is_reached: &dyn Fn(&Seen) -> bool| {
+            scan.records.iter().find(|it| is_reached(it)).map(|it| it.offset)
+        };
+        let just_after = |time: Timestamp| Timestamp(time.0 + 1);
+        for (position, expected) in [
+            (Position::EventTime(event_time), first_from(&|it| it.event_time >= event_time)),
+            (Position::AppendTime(append_time), first_from(&|it| it.append_time >= append_time)),
+            (
+                Position::AppendTime(just_after(append_time)),
+                first_from(&|it| it.append_time > append_time),
+            ),
+        ] {
+            let located =
+                broker.locate(&topic, &[log.partition], Start { position, ..Start::default() });
+            let found = self.answer(position, located, &[]).done()?[0].offset.0;
+            assert_eq!(first_from(&|it| it.offset >= found), expected, "10: {position:?} in {log}");
+        }
+        let (position, epoch) = (Position::Offset(Offset(offset)), self.ledger(log).epoch);
+        let mut reader = Reader { log, next: Start { position, epoch, ..Start::default() } };
+        let (_, seen) = self.fetch(&mut reader, 1)?;
+        assert_eq!(
+            seen.first().map(|it| it.offset),
+            Some(offset),
+            "10: a read in {log} went astray"
+        );
+        Some(())
+    }
+}

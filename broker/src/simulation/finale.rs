@@ -1,0 +1,163 @@
+//! How every run ends: the faults stop and everything has to work again. Then the power is cut once
+//! more, the indexes are deleted, and last of all a file is damaged.
+
+use std::time::Duration;
+
+use tidelog_protocol::Isolation;
+use tidelog_protocol::batch::Producer;
+
+use super::audit::Scan;
+use super::machine::is_damage;
+use super::tally::Event;
+use super::transactors::LONGEST_TIMEOUT;
+use super::world::{TOPICS, World, note};
+use crate::broker::CHORES;
+use crate::disk::sim::PLENTY;
+use crate::disk::{Clock, Disk};
+use crate::log::LogId;
+use crate::txn::{Claim, Phase};
+
+const COMPACTION_LAG: Duration = Duration::from_secs(1);
+
+impl World {
+    pub fn finale(&mut self) {
+        self.heal();
+        self.check_progress();
+        self.cut_power();
+        self.start().expect("10: the broker does not start");
+        let before = self.audit_whole();
+        self.stop();
+        self.delete_indexes();
+        self.start().expect("10: the broker does not start without indexes");
+        assert_eq!(
+            self.audit_whole(),
+            before,
+            "10: a stop or the loss of indexes changed a result"
+        );
+        self.stop();
+        self.damage_a_file();
+
+        let struck = self.sim.struck();
+        self.tally.add(Event::FailedChanges, struck.changes);
+        self.tally.add(Event::FailedSyncs, struck.syncs);
+        self.tally.add(Event::FailedReads, struck.reads);
+        self.tally.add(Event::WritesToAFullDisk, struck.for_want_of_space);
+        self.kill();
+    }
+
+    /// Stops the faults, and gives the broker time to get over them.
+    fn heal(&mut self) {
+        note!(self, "the faults stop");
+        self.sim.withdraw_fault();
+        self.sim.set_free_bytes(PLENTY);
+        self.plan.lost_answers = 0.0;
+        // One round recovers the logs and the next finds the open transactions, which then time out.
+        self.run_everything(Duration::ZERO);
+        self.run_everything(Duration::ZERO);
+        self.audit();
+        self.is_troubled = false;
+        let is_active = |world: &World| {
+            let all = world.broker().list_transactions().and_then(|held| held.sync());
+            let is_active = |phase: Phase| phase == Phase::Open || phase.is_ending();
+            all.expect("11: transactions stay out of service")
+                .iter()
+                .any(|it| is_active(it.1.phase()))
+        };
+        if is_active(self) {
+            self.run_everything(LONGEST_TIMEOUT);
+        }
+        assert!(!is_active(self), "11: a transaction hangs");
+        assert!(self.awaited.is_empty(), "11: a request is never answered");
+        let outage = self.broker().status().outages.pop().map(|outage| outage.why);
+        assert_eq!(outage, None, "11: a log stays out of service");
+    }
+
+    fn run_everything(&mut self, pause: Duration) {
+        self.sim.advance(pause);
+        self.observe();
+        for chore in CHORES {
+            self.run_chore(chore);
+            self.run_syncs();
+            self.observe();
+        }
+    }
+
+    /// With the disk no longer an excuse, any error but a client's own fails the run.
+    fn check_progress(&mut self) {
+        for name in TOPICS {
+            if self.broker().topic_named(name).is_none() {
+                self.create(name);
+            }
+        }
+        let logs: Vec<_> = self.model.ledgers.keys().copied().collect();
+        let serials = self.write_everywhere(&logs);
+        self.commit_as_outsider();
+        self.run_syncs();
+        self.observe();
+        assert!(self.awaited.is_empty(), "11: a request is never answered");
+        assert!(serials.iter().all(|it| self.acknowledged.contains(it)), "11: a write failed");
+        // Even on request, compaction spares what is younger than its topic's lag.
+        self.sim.advance(self.latest.since(self.sim.now()) + COMPACTION_LAG);
+        self.observe();
+        for name in TOPICS {
+            if !self.compact_topic(name) {
+                continue;
+            }
+            let id = self.broker().topic_named(name).expect("it was compacted").def.id;
+            for log in logs.iter().filter(|log| log.topic == id) {
+                let scan = self.scan(*log, Isolation::Committed).expect("11: a read failed");
+                self.ledger(*log).check_compacted(&scan.records);
+            }
+        }
+    }
+
+    /// Writes to each partition, alone and in a transaction, and returns the batches' serials.
+    fn write_everywhere(&mut self, logs: &[LogId]) -> Vec<u64> {
+        let txn = self.acquire("shared", None).expect("11: an id cannot be taken").txn;
+        let Claim { producer_id: id, epoch, .. } = self.model.transactions[txn].claim;
+        let mut serials = Vec::new();
+        for &log in logs {
+            let within = self.new_batch(log, Producer { id, epoch, sequence: 0 }, Some(txn));
+            let alone = self.new_batch(log, Producer::NONE, None);
+            self.send_in_transaction(&within);
+            self.send(&alone);
+            serials.extend([within.serial, alone.serial]);
+        }
+        self.send_end(txn, true).done().expect("11: a transaction cannot commit");
+        serials
+    }
+
+    /// An audit in which nothing may fail or be held back.
+    fn audit_whole(&mut self) -> Vec<Option<Scan>> {
+        let scans = self.audit();
+        assert!(scans.iter().flatten().all(|scan| scan.is_settled), "11: a transaction hangs");
+        scans
+    }
+
+    /// The broker has to serve everything still, or else report the damage.
+    fn damage_a_file(&mut self) {
+        let mut files = self.sim.files("/logs/");
+        files.extend(self.sim.files("/checkpoint"));
+        let path = self.rng.choice(files).expect("there is a checkpoint");
+        let (how, at) = (self.rng.u8(..8), self.rng.usize(..));
+        note!(self, "damaging {path:?} in way {how}");
+        match how {
+            0 => self.sim.remove(&path).expect("the faults have stopped"),
+            1 if !path.ends_with("checkpoint") => {
+                self.sim.tamper(&path, |bytes| bytes.truncate(at % bytes.len().max(1)));
+            }
+            _ => self.sim.tamper(&path, |bytes| {
+                let index = at / 8 % bytes.len().max(1);
+                bytes.get_mut(index).into_iter().for_each(|byte| *byte ^= 1 << (at % 8));
+            }),
+        }
+        (self.is_damaged, self.is_troubled) = (true, true);
+        self.tally.count(Event::DamagedFiles);
+        match self.start() {
+            Ok(()) => drop(self.audit()),
+            Err(error) => {
+                assert!(is_damage(&error), "9: damage passes for something else: {error}")
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Bookmarks, committed by a group's members, by outsiders and in transactions. A member that is
+//! not heard from goes on as if it still had its partitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tidelog_protocol::ErrorKind::{self, *};
+use tidelog_protocol::Offset;
+
+use super::model::{Mark, TxnId};
+use super::plan::pick;
+use super::tally::Event;
+use super::world::{Answer, Promise, TOPICS, World, note};
+use crate::broker::{Assignment, Caller, NewBookmark, News};
+use crate::disk::Clock;
+use crate::group::{Profile, Subscription};
+use crate::log::LogId;
+
+/// The group that has members, and one that never has.
+const TEAM: &str = "team";
+const SOLO: &str = "solo";
+const STALE: [ErrorKind; 2] = [MemberEvicted, PartitionLost];
+
+pub struct Member {
+    caller: Caller,
+    timeout: Duration,
+    /// When it sent the last heartbeat that was answered.
+    heard: Duration,
+    leases: BTreeMap<LogId, u64>,
+    /// Every lease that it has had, which it tries to use now and then.
+    old_leases: Vec<(LogId, u64)>,
+}
+
+/// A member's id, and the lease under which it has read.
+type Right = (String, u64);
+
+impl World {
+    pub fn commit_as_outsider(&mut self) {
+        let Some(log) = self.any_log() else { return };
+        let serial = self.next_serial();
+        self.commit(log, serial, None, None);
+    }
+
+    pub fn commit_in_transaction(&mut self, txn: TxnId, serial: u64) -> Answer<()> {
+        let index = self.rng.usize(..self.members.len());
+        match self.any_right(index) {
+            Some((log, right)) => self.commit(log, serial, Some(right), Some(txn)),
+            None => match self.any_log() {
+                Some(log) => self.commit(log, serial, None, Some(txn)),
+                None => Answer::Refused(TopicNotFound),
+            },
+        }
+    }
+
+    fn any_right(&mut self, index: usize) -> Option<(LogId, Right)> {
+        let member = self.members[index].as_ref()?;
+        let (log, lease) = match self.rng.u8(..4) {
+            0 => *self.rng.choice(&member.old_leases)?,
+            _ => self.rng.choice(&member.leases).map(|(log, lease)| (*log, *lease))?,
+        };
+        Some((log, (member.caller.id.clone(), lease)))
+    }
+
+    fn commit(
+        &mut self,
+        log: LogId,
+        serial: u64,
+        right: Option<Right>,
+        txn: Option<TxnId>,
+    ) -> Answer<()> {
+        let (broker, group) = (self.broker(), if right.is_some() { TEAM } else { SOLO });
+        let Some(topic) = self.topic_of(log).filter(|_| self.ledger(log).epoch > 0) else {
+            return Answer::Refused(TopicNotFound);
+        };
+        let (end, epoch) = (self.ledger(log).shown_end, self.ledger(log).epoch);
+        let offset = Offset(end.saturating_sub(self.rng.u64(..3)));
+        let (member, lease) = right.as_ref().map(|(id, lease)| (id.as_str(), *lease)).unzip();
+        let (partition, metadata, lease) = (log.partition, serial.to_string(), lease.unwrap_or(0));
+        let new = vec![NewBookmark { topic, partition, offset, epoch, metadata, lease }];
+        note!(self, "    bookmark {serial} at {offset} in {log}, by {right:?} in {txn:?}");
+        let answer = match txn {
+            None => self.answer("committing", broker.commit(group, member, new, None), &STALE),
+            Some(txn) => self.writer(txn, LogId::BOOKMARKS).and_then(|writer| {
+                let result = broker.commit(group, member, new, Some(&writer));
+                self.answer_to(txn, "committing a bookmark", result, &STALE)
+            }),
+        };
+        match answer.refusal() {
+            Some(kind) => self.tally.add(Event::StaleMembersRefused, STALE.contains(&kind)),
+            None => {
+                let mark = Mark { serial, place: Some((offset.0, epoch)), txn };
+                self.model.bookmarks.push(group, log, mark);
+            }
+        }
+        answer.map(|held| {
+            let latest = self.model.leases.get(&log).copied().unwrap_or(0);
+            assert!(member.is_none() || lease >= latest, "7: {right:?} wrote after lease {latest}");
+            txn.inspect(|txn| self.model.transactions.accept(*txn));
+            self.tally.add(Event::BookmarksInTransactions, txn.is_some());
+            self.wait_for(held, Promise::Bookmark { serial });
+        })
+    }
+
+    pub fn delete_bookmarks(&mut self) {
+        let (serial, result) = (self.next_serial(), self.broker().delete_bookmarks(SOLO, &[]));
+        let answer = self.answer("deleting bookmarks", result, &[GroupNotFound]);
+        for log in self.model.ledgers.keys().filter(|_| answer.refusal().is_none()) {
+            self.model.bookmarks.push(SOLO, *log, Mark { serial, place: None, txn: None });
+        }
+        answer.map(|held| self.wait_for(held, Promise::Bookmark { serial }));
+    }
+
+    /// Reads every bookmark back.
+    pub fn audit_bookmarks(&mut self) {
+        for group in [SOLO, TEAM] {
+            let broker = self.broker();
+            let read = broker
+                .unstable_bookmarks(group)
+                .and_then(|unstable| Ok((unstable, broker.bookmarks(group)?.sync()?)));
+            let Some((unstable, all)) = self.answer("reading bookmarks", read, &[]).done() else {
+                continue;
+            };
+            for (&log, ledger) in &self.model.ledgers {
+                let found = all.iter().find(|it| it.topic.log(it.partition) == log);
+                let (bookmark, is_stable) =
+                    (found.map(|it| &it.bookmark), !unstable.contains(&log));
+                let transactions = &mut self.model.transactions;
+                let mark =
+                    self.model.bookmarks.read((group, log), bookmark, is_stable, transactions);
+                // Only a partition that can be read can tell where its epochs ended.
+                let found = found.filter(|it| it.topic.epoch(it.partition).is_ok());
+                if let Some(((offset, epoch), found)) = mark.and_then(|it| it.place).zip(found) {
+                    ledger.check_pull_back(offset, epoch, found.bookmark.offset);
+                }
+            }
+        }
+    }
+
+    pub fn act_as_member(&mut self) {
+        let index = self.rng.usize(..self.members.len());
+        match self.rng.u8(..20) {
+            _ if self.members[index].is_none() => self.join(index),
+            0 => self.leave(index),
+            1..10 => self.heartbeat(index),
+            _ => {
+                let Some((log, right)) = self.any_right(index) else { return };
+                let serial = self.next_serial();
+                self.commit(log, serial, Some(right), None);
+            }
+        }
+    }
+
+    fn join(&mut self, index: usize) {
+        let (id, timeout_ms) = (self.next_serial().to_string(), pick(&mut self.rng, &[500, 5000]));
+        let profile = Profile {
+            subscription: Subscription { topics: TOPICS.map(Into::into).into(), patterns: vec![] },
+            session_timeout_ms: timeout_ms,
+            release_timeout_ms: timeout_ms,
+            ..Profile::default()
+        };
+        let result = self.broker().join(TEAM, &id, profile).and_then(|held| held.sync());
+        let Some(assignment) = self.answer(("joining", &id), result, &[]).done() else { return };
+        self.members[index] = Some(Member {
+            caller: Caller { group: TEAM.into(), id, ..Caller::default() },
+            timeout: Duration::from_millis(timeout_ms.into()),
+            heard: self.sim.elapsed(),
+            leases: BTreeMap::new(),
+            old_leases: Vec::new(),
+        });
+        self.take_up(index, assignment);
+    }
+
+    fn heartbeat(&mut self, index: usize) {
+        let caller = self.members[index].as_ref().expect("it has joined").caller.clone();
+        let result = self.broker().heartbeat(&caller, &BTreeSet::new()).and_then(|it| it.sync());
+        match self.answer(("heartbeat", &caller.id), result, &[MemberEvicted]) {
+            Answer::Done(news) if !self.chance(self.plan.lost_answers) => {
+                self.members[index].as_mut().expect("it has joined").heard = self.sim.elapsed();
+                if let News::Changed(assignment) = news {
+                    self.take_up(index, assignment);
+                }
+            }
+            Answer::Refused(MemberEvicted) if self.rng.bool() => self.members[index] = None,
+            _ => {}
+        }
+    }
+
+    /// Has a member act on an assignment, none of which another member may still be reading.
+    fn take_up(&mut self, index: usize, assignment: Assignment) {
+        let mut member = self.members[index].take().expect("it has joined");
+        let leases = assignment.grants.iter().map(|it| (it.topic.log(it.partition), it.lease));
+        (member.caller.version, member.leases) = (assignment.version, leases.collect());
+        note!(self, "    it has {:?}", member.leases);
+        let now = self.sim.elapsed();
+        for (&log, &lease) in &member.leases {
+            let mut awake = self.members.iter().flatten().filter(|it| now - it.heard <= it.timeout);
+            assert!(!awake.any(|it| it.leases.contains_key(&log)), "7: {log} has two owners");
+            let before = self.model.leases.insert(log, lease);
+            assert!(before <= Some(lease), "7: {log} went back from lease {before:?} to {lease}");
+            member.old_leases.push((log, lease));
+        }
+        self.members[index] = Some(member);
+    }
+
+    fn leave(&mut self, index: usize) {
+        let member = self.members[index].take().expect("it has joined");
+        let result = self.broker().leave(TEAM, &member.caller.id, false);
+        self.answer(("leaving", &member.caller.id), result, &[]);
+    }
+}

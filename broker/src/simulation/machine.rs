@@ -1,0 +1,297 @@
+//! Taking steps, and those of them that are no client's: syncs, chores, time, faults and crashes.
+
+use std::collections::VecDeque;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::plan::{Step, pick};
+use super::tally::Event;
+use super::world::{World, note};
+use crate::broker::{Broker, CHORES, Chore, OpenError};
+use crate::disk::Disk;
+use crate::disk::sim::{Fault, PLENTY};
+
+/// The lock is let go of while the broker works in the background, so that others can step in.
+pub type Shared = Arc<Mutex<World>>;
+/// The syncs that the broker has asked for.
+pub type Jobs = Arc<Mutex<VecDeque<Box<dyn FnOnce() + Send>>>>;
+
+const CLEANING: &str = "compaction";
+/// The chores that hold no lock of a partition's or a coordinator's while they wait for the disk.
+const INTERRUPTIBLE_CHORES: [&str; 2] = ["retention", CLEANING];
+/// The steps that wait for no sync, and so can be taken during one.
+const DURING_A_SYNC: [Step; 3] = [Step::Produce, Step::Produce, Step::Read];
+/// A cleaning holds up nothing but other cleanings while it syncs its new segments.
+const DURING_A_CLEANING: [Step; 8] = [
+    Step::Produce,
+    Step::Transact,
+    Step::Read,
+    Step::AlterTopic,
+    Step::DeleteTopic,
+    Step::Trim,
+    Step::Wait,
+    Step::Chore,
+];
+
+/// Takes the seed's next step, and starts the broker again if that was the end of it.
+pub fn step(shared: &Shared) {
+    let mut guard = shared.lock();
+    let world = &mut *guard;
+    let step = world.plan.next_step(&mut world.rng);
+    let step =
+        if world.model.ledgers.is_empty() && world.rng.bool() { Step::CreateTopic } else { step };
+    world.stalled_for = world.stalled_for.saturating_sub(1);
+    note!(world, "{step:?}");
+    drop(guard);
+    match step {
+        Step::Sync => sync(shared),
+        Step::Chore => chore(shared),
+        _ => shared.lock().take(step),
+    }
+    let mut world = shared.lock();
+    world.observe();
+    if world.sim.is_halted() {
+        world.tally.count(Event::CrashesInsideAnOperation);
+        world.crash();
+        world.boot();
+    }
+}
+
+fn sync(shared: &Shared) {
+    let world = shared.lock();
+    let job = if world.stalled_for == 0 { world.jobs.lock().pop_front() } else { None };
+    drop(world);
+    job.into_iter().for_each(|job| interleave(shared, false, job));
+}
+
+fn chore(shared: &Shared) {
+    let (broker, chore) = {
+        let mut world = shared.lock();
+        (world.broker(), &CHORES[world.rng.usize(..CHORES.len())])
+    };
+    if !INTERRUPTIBLE_CHORES.contains(&chore.name) {
+        return shared.lock().run_chore(chore);
+    }
+    let result = interleave(shared, chore.name == CLEANING, || (chore.run)(&broker));
+    shared.lock().answer(chore.name, result, &[]);
+}
+
+/// Runs `task`, and perhaps some other steps while it waits for the disk.
+fn interleave<T>(shared: &Shared, is_cleaning: bool, task: impl FnOnce() -> T) -> T {
+    let (sim, shared) = (shared.lock().sim.clone(), shared.clone());
+    sim.interleave(task, move |path: &Path| {
+        let world = &mut *shared.lock();
+        let (steps, event) = match is_cleaning && path.extension().is_some_and(|it| it == "log") {
+            true => (&DURING_A_CLEANING[..], Event::StepsDuringACleaning),
+            false if world.plan.has_backpressure => return,
+            false => (&DURING_A_SYNC[..], Event::StepsDuringASync),
+        };
+        for _ in 0..world.rng.u8(..4) {
+            world.observe();
+            let step = pick(&mut world.rng, steps);
+            if world.plan.includes(step) && !world.sim.is_halted() {
+                note!(world, "  meanwhile, {step:?}");
+                world.tally.count(event);
+                world.take(step);
+            }
+        }
+        world.observe();
+    })
+}
+
+impl World {
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Produce => self.produce(),
+            Step::ProduceIdempotently => self.produce_idempotently(),
+            Step::Transact => self.transact(),
+            Step::DeliverLate => self.deliver_late(),
+            Step::AbortAsOperator => self.abort_as_operator(),
+            Step::Read => self.read(),
+            Step::CommitBookmark => self.commit_as_outsider(),
+            Step::ReadBookmarks => self.audit_bookmarks(),
+            Step::DeleteBookmarks => self.delete_bookmarks(),
+            Step::ActAsMember => self.act_as_member(),
+            Step::CreateTopic => self.create_topic(),
+            Step::AlterTopic => self.alter_topic(),
+            Step::DeleteTopic => self.delete_topic(),
+            Step::Trim => self.trim(),
+            Step::Compact => self.compact(),
+            Step::Sync => self.run_syncs(),
+            Step::Chore => {
+                let others = CHORES.iter().filter(|chore| chore.name != CLEANING);
+                let chore = self.rng.choice(others.collect::<Vec<_>>());
+                self.run_chore(chore.expect("there are several"));
+            }
+            Step::Wait => {
+                let longest = pick(&mut self.rng, &[100, 1000, 1000, 5000]);
+                self.sim.advance(Duration::from_millis(self.rng.u64(..longest)));
+            }
+            Step::Stall => {
+                self.stalled_for = self.rng.u32(10..100);
+                self.tally.count(Event::Stalls);
+            }
+            Step::JumpClock => self.jump_clock(),
+            Step::FailChange | Step::FailRead | Step::FillDisk => self.trouble_disk(step, 8),
+            Step::CrashSoon => self.sim.inject(self.rng.u64(..20), Fault::Halt),
+            Step::Crash => {
+                self.crash();
+                self.boot();
+            }
+            Step::Stop => {
+                self.stop();
+                self.boot();
+            }
+        }
+    }
+
+    pub fn run_syncs(&mut self) {
+        let jobs = std::mem::take(&mut *self.jobs.lock());
+        jobs.into_iter().for_each(|job| job());
+    }
+
+    pub fn run_chore(&mut self, chore: &Chore) {
+        let result = (chore.run)(&self.broker());
+        self.answer(chore.name, result, &[]);
+    }
+
+    fn jump_clock(&mut self) {
+        let by = Duration::from_secs(pick(&mut self.rng, &[1, 10, 3600]));
+        self.tally.count(Event::ClockJumps);
+        if self.rng.bool() {
+            return self.sim.leap(by);
+        }
+        note!(self, "    back by {by:?}");
+        self.sim.rewind(by);
+        self.model.ledgers.values_mut().for_each(|ledger| ledger.clock_was_set_back());
+    }
+
+    /// Makes the disk fail within so many operations, or changes how much of it is free.
+    fn trouble_disk(&mut self, how: Step, within: u64) {
+        self.is_troubled = true;
+        let after = self.rng.u64(..within);
+        match how {
+            Step::FailChange => {
+                let kind = pick(&mut self.rng, &[ErrorKind::Other, ErrorKind::StorageFull]);
+                self.sim.inject(after, Fault::Fail(kind));
+            }
+            Step::FailRead => self.sim.inject_into_reads(after),
+            _ => {
+                let room = self.plan.settings.data.reserve + self.rng.u64(..16 << 10);
+                let free = pick(&mut self.rng, &[0, room / 64, room, room, PLENTY, PLENTY]);
+                note!(self, "    {free} bytes are free");
+                self.sim.set_free_bytes(free);
+            }
+        }
+    }
+
+    /// Ends the process. The disk is halted first, so that no destructor can tidy up.
+    pub fn kill(&mut self) {
+        self.sim.halt();
+        self.tally.add(Event::AcknowledgementsCutOff, self.awaited.len() as u64);
+        self.awaited.clear();
+        self.jobs.lock().clear();
+        self.broker = None;
+        self.sessions.iter_mut().flatten().for_each(|session| session.disconnect());
+        self.sim.restart();
+    }
+
+    pub fn cut_power(&mut self) {
+        self.kill();
+        self.sim.cut_power();
+        note!(self, "power cut, which leaves {:08x}", self.sim.digest());
+        self.model.ledgers.values_mut().for_each(|ledger| ledger.power_was_cut());
+        self.tally.count(Event::PowerCuts);
+    }
+
+    fn crash(&mut self) {
+        if self.chance(self.plan.power_cuts) {
+            return self.cut_power();
+        }
+        self.kill();
+        note!(self, "kill -9, which leaves {:08x}", self.sim.digest());
+        self.tally.count(Event::Kills);
+    }
+
+    /// Stops the broker as an operator would, and then perhaps the power.
+    pub fn stop(&mut self) {
+        let result = self.broker().close();
+        if self.answer("stopping", result, &[]).done().is_some() {
+            self.tally.count(Event::CleanStops);
+            if !self.is_troubled {
+                self.model.ledgers.values_mut().for_each(|ledger| ledger.promise(ledger.end));
+            }
+        }
+        if self.rng.bool() { self.cut_power() } else { self.kill() }
+    }
+
+    pub fn delete_indexes(&mut self) {
+        for index in self.sim.files(".index") {
+            self.tally.add(Event::IndexesDeleted, self.sim.remove(&index).is_ok());
+        }
+    }
+
+    /// Starts the broker, as often as it takes, and reads everything back.
+    pub fn boot(&mut self) {
+        loop {
+            self.sim.withdraw_fault();
+            if self.chance(0.1) {
+                self.delete_indexes();
+            }
+            if self.chance(self.plan.troubled_recoveries) {
+                match pick(&mut self.rng, &[Step::Crash, Step::FailChange, Step::FailRead]) {
+                    how if how != Step::Crash && self.plan.includes(how) => {
+                        self.trouble_disk(how, 30)
+                    }
+                    _ => self.sim.inject(self.rng.u64(..30), Fault::Halt),
+                }
+            }
+            let struck = self.sim.struck();
+            let outcome = self.start();
+            // Some clients write before anyone reads, and some crashes come before either.
+            if outcome.is_ok() && !self.sim.is_halted() && self.chance(0.8) {
+                self.audit();
+            }
+            match outcome {
+                _ if self.sim.is_halted() => self.tally.count(Event::CrashesInsideARecovery),
+                Ok(()) => return,
+                Err(error) => {
+                    assert!(self.sim.struck() != struck, "10: the broker does not start: {error}");
+                    if self.sim.struck().for_want_of_space > struck.for_want_of_space {
+                        self.sim.set_free_bytes(PLENTY);
+                    }
+                }
+            }
+            self.crash();
+        }
+    }
+
+    /// Tries once to start the broker.
+    pub fn start(&mut self) -> Result<(), OpenError> {
+        let jobs = self.jobs.clone();
+        let spawn = Box::new(move |job| jobs.lock().push_back(job));
+        let opened = Broker::open(self.sim.env(), self.plan.settings.clone(), spawn);
+        note!(self, "starting: {:?}", opened.as_ref().map(drop).map_err(ToString::to_string));
+        if let Err(error) = &opened {
+            assert!(self.is_damaged || !is_damage(error), "9: nothing is damaged, but: {error}");
+        }
+        self.broker = Some(Arc::new(opened?));
+        self.is_starting = true;
+        self.observe();
+        self.is_starting = false;
+        self.model.catalog.dismiss_doubts();
+        Ok(())
+    }
+}
+
+pub fn is_damage(error: &OpenError) -> bool {
+    match error {
+        OpenError::Disk(error) => error.is_damage(),
+        OpenError::Catalog(error) => error.kind() == tidelog_protocol::ErrorKind::Corrupt,
+        OpenError::InUse(_) => false,
+    }
+}

@@ -1,0 +1,239 @@
+//! One partition: which batch each offset names, how much must survive, and how much may go.
+//!
+//! Offsets that no batch takes are transaction markers. Nothing is ever removed from the front, so
+//! the ledger also knows what has expired or was compacted away.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::Timestamp;
+
+use super::{Sent, Transactions};
+use crate::log::LogId;
+
+/// The most that an entry and its file add to a batch, and the most that a marker takes with them.
+const FRAMING_BYTES: u64 = 128;
+const MARKER_BYTES: u64 = FRAMING_BYTES + 80;
+
+pub struct Ledger {
+    pub log: LogId,
+    pub settings: TopicSettings,
+    pub(super) was_ever_compacted: bool,
+    pub(super) batches: Vec<Placed>,
+    /// 0 until the partition has been seen in service.
+    pub epoch: u64,
+    /// Each earlier epoch, with the offset at which it ended.
+    endings: Vec<(u64, u64)>,
+    /// Whether the power has been cut since the partition was last seen.
+    lost_power: bool,
+
+    pub end: u64,
+    /// The furthest end that a reader has been shown.
+    pub shown_end: u64,
+    /// Everything below this must survive a power cut.
+    durable_to: u64,
+    /// Where it last became a `sync` topic.
+    sync_from: u64,
+
+    /// The furthest that trims, the TTL and the cap can have moved the start.
+    pub max_start: u64,
+    /// The furthest start that a reader has been shown.
+    shown_start: u64,
+    trimmed_to: u64,
+    /// Whether the clock has gone back since that start was first shown.
+    clock_went_back: bool,
+    /// Whether the partition has been recovered since a reader last saw its start.
+    was_recovered: bool,
+
+    /// Below these offsets, each of these producers was seen to have been forgotten.
+    pub(super) forgotten: BTreeMap<i64, u64>,
+}
+
+pub(super) struct Placed {
+    pub base: u64,
+    pub sent: Arc<Sent>,
+    pub epoch: u64,
+    /// The clock when it was written. Its append time is no earlier.
+    pub written_at: Timestamp,
+    pub append_time: Option<Timestamp>,
+}
+
+impl Placed {
+    pub fn end(&self) -> u64 {
+        self.base + u64::from(self.sent.count())
+    }
+
+    pub fn earliest_append_time(&self) -> Timestamp {
+        self.append_time.unwrap_or(self.written_at)
+    }
+}
+
+impl Ledger {
+    pub fn new(log: LogId, settings: TopicSettings) -> Ledger {
+        Ledger {
+            log,
+            settings,
+            was_ever_compacted: settings.compact,
+            batches: Vec::new(),
+            epoch: 0,
+            endings: Vec::new(),
+            lost_power: false,
+            end: 0,
+            shown_end: 0,
+            durable_to: 0,
+            sync_from: 0,
+            max_start: 0,
+            shown_start: 0,
+            trimmed_to: 0,
+            clock_went_back: false,
+            was_recovered: false,
+            forgotten: BTreeMap::new(),
+        }
+    }
+
+    pub fn configure(&mut self, settings: TopicSettings) {
+        if !self.settings.sync {
+            self.sync_from = self.end;
+        }
+        self.was_ever_compacted |= settings.compact;
+        self.settings = settings;
+    }
+
+    pub fn power_was_cut(&mut self) {
+        self.lost_power = true;
+    }
+
+    pub fn clock_was_set_back(&mut self) {
+        self.clock_went_back = true;
+    }
+
+    /// The partition was recovered in `epoch`, and says that the one before ended at `cut`. Returns
+    /// how many batches that cost it.
+    pub fn begin_epoch(&mut self, epoch: u64, cut: u64, transactions: &mut Transactions) -> u64 {
+        let Ledger { log, end, durable_to, .. } = *self;
+        assert!(epoch > self.epoch, "2: {log} went back from epoch {} to {epoch}", self.epoch);
+        assert!(cut >= durable_to, "1: {log} was durable to {durable_to}, but now ends at {cut}");
+        assert!(
+            cut >= end || self.lost_power,
+            "2: {log} fell from {end} to {cut} with the power on"
+        );
+        let lost = self.batches.split_off(self.batches.partition_point(|it| it.base < cut));
+        let is_whole = self.batches.last().is_none_or(|last| last.end() <= cut);
+        assert!(is_whole, "2: {log} now ends at {cut}, inside a batch");
+        lost.iter().for_each(|placed| transactions.lose(&placed.sent));
+
+        self.endings.push((self.epoch, cut));
+        (self.epoch, self.end, self.durable_to, self.was_recovered) = (epoch, cut, cut, true);
+        let Ledger { shown_end, sync_from, max_start, shown_start, forgotten, .. } = self;
+        for offset in [shown_end, sync_from, max_start, shown_start] {
+            *offset = cut.min(*offset);
+        }
+        forgotten.values_mut().for_each(|offset| *offset = cut.min(*offset));
+        lost.len() as u64
+    }
+
+    /// The partition says that it has been written up to `end`.
+    pub fn ends_at(&mut self, end: u64) {
+        assert!(end >= self.end, "2: {} fell from {} to {end} in one epoch", self.log, self.end);
+        (self.end, self.lost_power) = (end, false);
+    }
+
+    /// Where a reader stands who had reached `offset` in `epoch`.
+    pub fn pull_back(&self, offset: u64, epoch: u64) -> u64 {
+        let later = self.endings.iter().filter(|(ended, _)| *ended >= epoch);
+        later.map(|(_, cut)| *cut).fold(offset, u64::min)
+    }
+
+    /// Checks where the broker has pulled such a reader back to. Among offsets that are gone, any
+    /// is as good as another.
+    pub fn check_pull_back(&self, offset: u64, epoch: u64, actual: u64) {
+        let expected = self.pull_back(offset, epoch);
+        assert!(
+            (expected..=expected.max(self.max_start.min(offset))).contains(&actual),
+            "2: offset {offset} of epoch {epoch} in {} is now {expected}, not {actual}",
+            self.log
+        );
+    }
+
+    pub(super) fn push(&mut self, sent: &Arc<Sent>, now: Timestamp, time: Option<Timestamp>) {
+        let (base, sent, epoch) = (self.end, sent.clone(), self.epoch);
+        self.end += u64::from(sent.count());
+        self.batches.push(Placed { base, sent, epoch, written_at: now, append_time: time });
+    }
+
+    /// Someone has been told that everything below `end` is durable.
+    pub fn promise(&mut self, end: u64) {
+        self.durable_to = self.durable_to.max(end);
+    }
+
+    /// A trim to `start` may have taken effect, and has if it `is_acknowledged`.
+    pub fn trim(&mut self, start: u64, is_acknowledged: bool) {
+        self.max_start = self.max_start.max(start);
+        if is_acknowledged {
+            self.trimmed_to = self.trimmed_to.max(start);
+            self.shown_start = self.shown_start.max(start);
+            self.promise(start);
+        }
+    }
+
+    /// Lets go of what the TTL and the size cap allow at `now`.
+    pub fn age(&mut self, now: Timestamp) {
+        if self.settings.paused {
+            return;
+        }
+        let kept = &self.batches[self.batches.partition_point(|it| it.end() <= self.max_start)..];
+        if let Some(ttl) = self.settings.ttl {
+            let alive = kept.iter().find(|it| it.earliest_append_time() > now.minus(ttl));
+            self.max_start = self.max_start.max(alive.map_or(self.end, |it| it.base));
+        }
+        if let Some(cap) = self.settings.max_bytes {
+            // A batch may go if those after it, with their markers, can fill the cap.
+            let (mut bytes, mut next) = (FRAMING_BYTES, self.end);
+            for placed in kept.iter().rev() {
+                bytes += (next - placed.end()) * MARKER_BYTES;
+                if bytes >= cap {
+                    self.max_start = self.max_start.max(next);
+                    break;
+                }
+                (bytes, next) = (bytes + placed.sent.size + FRAMING_BYTES, placed.base);
+            }
+        }
+    }
+
+    /// A reader has been shown this start.
+    pub fn show_start(&mut self, start: u64) {
+        let Ledger { log, max_start, .. } = *self;
+        let skipped = &self.batches[self.batches.partition_point(|it| it.end() <= max_start)..];
+        assert!(
+            start <= self.end && skipped.first().is_none_or(|it| start <= it.base.max(max_start)),
+            "1: {log} starts at {start}, but nothing let it pass {max_start}"
+        );
+        // Expiry is not synced, so a recovery works it out again, by the clock as it then is.
+        if std::mem::take(&mut self.was_recovered) && self.clock_went_back {
+            self.shown_start = self.trimmed_to;
+        }
+        assert!(start >= self.shown_start, "3: {log} started at {}, now {start}", self.shown_start);
+        self.clock_went_back &= start == self.shown_start;
+        self.shown_start = start;
+    }
+
+    /// A reader has been shown this committed end.
+    pub(super) fn show_end(&mut self, end: u64) {
+        let Ledger { log, shown_end, .. } = *self;
+        assert!(end <= self.end, "3: {log} is committed to {end}, but written to {}", self.end);
+        assert!(end >= shown_end, "2: {log} was committed to {shown_end}, and now to {end}");
+        self.shown_end = end;
+        if self.settings.sync && end > self.sync_from {
+            self.promise(end);
+        }
+    }
+
+    /// A write was acknowledged, so readers must see this far.
+    pub fn acknowledge(&mut self, end: u64, is_durable: bool) {
+        self.shown_end = self.shown_end.max(end);
+        if is_durable {
+            self.promise(end);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Every transaction so far. Each has one outcome, which every reply, read, marker and bookmark
+//! must agree on, and that outcome needs a cause.
+
+use std::ops::{Index, IndexMut};
+use std::time::Duration;
+
+use super::Sent;
+use crate::txn::{Claim, Dialect};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TxnId(usize);
+
+#[derive(Default)]
+pub struct Transactions {
+    all: Vec<Txn>,
+    elapsed: Duration,
+}
+
+pub struct Txn {
+    pub claim: Claim,
+    pub dialect: Dialect,
+    timeout: Duration,
+    first_used: Option<Duration>,
+    commit_was_asked: bool,
+    /// Whether its producer, a successor or an operator has asked for an abort.
+    abort_was_asked: bool,
+    /// Whether a batch has been lost since the commit was asked for.
+    is_incomplete: bool,
+    /// Whether it is known to have ended, one way or the other.
+    is_over: bool,
+    pub commits: Option<bool>,
+}
+
+impl Index<TxnId> for Transactions {
+    type Output = Txn;
+
+    fn index(&self, id: TxnId) -> &Txn {
+        &self.all[id.0]
+    }
+}
+
+impl IndexMut<TxnId> for Transactions {
+    fn index_mut(&mut self, id: TxnId) -> &mut Txn {
+        &mut self.all[id.0]
+    }
+}
+
+impl Transactions {
+    pub fn set_elapsed(&mut self, elapsed: Duration) {
+        self.elapsed = elapsed;
+    }
+
+    /// A producer has been told that `claim` is the id's next transaction, so all others are over.
+    pub fn begin(&mut self, claim: Claim, dialect: Dialect, timeout: Duration) -> TxnId {
+        for old in self.all.iter_mut().filter(|it| !it.is_over && it.claim.id == claim.id) {
+            old.is_over = true;
+            old.commits = (!old.commit_was_asked).then_some(false);
+        }
+        self.all.push(Txn {
+            claim,
+            dialect,
+            timeout,
+            first_used: None,
+            commit_was_asked: false,
+            abort_was_asked: false,
+            is_incomplete: false,
+            is_over: false,
+            commits: None,
+        });
+        TxnId(self.all.len() - 1)
+    }
+
+    /// A request that may open the transaction is on its way.
+    pub fn touch(&mut self, id: TxnId) {
+        self.all[id.0].first_used.get_or_insert(self.elapsed);
+    }
+
+    /// The broker has taken a batch or a bookmark.
+    pub fn accept(&self, id: TxnId) {
+        assert!(!self[id].is_over, "7: {id:?} is over, but could still write");
+    }
+
+    /// A power cut has taken this batch.
+    pub fn lose(&mut self, sent: &Sent) {
+        let Some(id) = sent.txn else { return };
+        let txn = &mut self[id];
+        txn.is_incomplete |= txn.commit_was_asked;
+        assert!(txn.commits != Some(true), "6: {id:?} committed, and has lost a batch");
+    }
+
+    pub fn ask_to_end(&mut self, id: TxnId, commits: bool) {
+        let txn = &mut self[id];
+        *if commits { &mut txn.commit_was_asked } else { &mut txn.abort_was_asked } = true;
+    }
+
+    /// Someone asks for whichever transaction is open under this transactional id to be aborted.
+    pub fn ask_to_abort_any(&mut self, name: &str) {
+        let open = self.all.iter_mut().filter(|it| !it.is_over && it.claim.id == name);
+        open.for_each(|txn| txn.abort_was_asked = true);
+    }
+
+    fn may_abort(&self, id: TxnId) -> bool {
+        let Txn { abort_was_asked, first_used, timeout, .. } = self[id];
+        abort_was_asked || first_used.is_some_and(|since| self.elapsed - since >= timeout)
+    }
+
+    /// The `evidence` shows the transaction's outcome.
+    pub fn learn(&mut self, id: TxnId, commits: bool, evidence: &str) {
+        let (txn, outcome) = (&self[id], if commits { "committed" } else { "aborted" });
+        let problem = match txn.commits {
+            Some(known) if known != commits => "it had the other outcome",
+            Some(_) => return,
+            None if commits && !txn.commit_was_asked => "nobody asked for that",
+            None if commits && txn.is_incomplete => "it has lost a batch",
+            None if !commits && !self.may_abort(id) => "nothing caused that",
+            None => {
+                (self[id].commits, self[id].is_over) = (Some(commits), true);
+                return;
+            }
+        };
+        panic!("6: {evidence} shows that {id:?} {outcome}, but {problem}");
+    }
+
+    /// The broker says that the transaction's claim is out of date.
+    pub fn fenced(&self, id: TxnId) {
+        let has_cause = self[id].is_over || self[id].commit_was_asked || self.may_abort(id);
+        assert!(has_cause, "6: {id:?} was fenced, but nothing caused that");
+    }
+
+    /// Whether something written in this transaction, or in none, is known to count.
+    pub fn counts(&self, id: Option<TxnId>) -> bool {
+        id.is_none_or(|id| self[id].commits == Some(true))
+    }
+
+    pub fn may_count(&self, id: Option<TxnId>) -> bool {
+        id.is_none_or(|id| self[id].commits.unwrap_or(self[id].commit_was_asked))
+    }
+}

@@ -1,0 +1,241 @@
+//! Transactional producers in each dialect. Two of them share an id, and so make zombies of each
+//! other. Their requests are repeated, and delivered long after they were sent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_protocol::ErrorKind::{self, *};
+use tidelog_protocol::Result;
+
+use super::model::{Sent, TxnId};
+use super::plan::{Step, pick};
+use super::producers::Idempotent;
+use super::tally::Event;
+use super::world::{Answer, World, is_passing, note};
+use crate::broker::Writer;
+use crate::log::LogId;
+use crate::txn::{Cause, Claim, Dialect, Holder, Phase};
+
+/// One for each session.
+const IDS: [&str; 3] = ["shared", "shared", "private"];
+pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// What a producer may be told when its transaction has been ended under it.
+pub const ENDED: [ErrorKind; 3] = [ProducerFenced, TransactionAborted, UnknownProducer];
+
+/// A producer that holds, or believes that it holds, a transactional id.
+pub struct Session {
+    pub txn: TxnId,
+    producer: Idempotent,
+    /// The serials of the transaction's bookmarks.
+    bookmarks: Vec<u64>,
+    is_open: bool,
+    /// Whether it has asked to commit, or else to abort.
+    ending: Option<bool>,
+    /// Whether all of the transaction's requests went to the broker that runs now.
+    is_connected: bool,
+}
+
+#[derive(Clone)]
+pub enum Request {
+    Write(Arc<Sent>),
+    End(TxnId, bool),
+}
+
+impl Session {
+    fn new(txn: TxnId, producer: Idempotent) -> Session {
+        let (bookmarks, ending) = Default::default();
+        Session { txn, producer, bookmarks, is_open: false, ending, is_connected: true }
+    }
+
+    pub fn disconnect(&mut self) {
+        self.is_connected = false;
+    }
+
+    fn is_acknowledged(&mut self, world: &World) -> bool {
+        self.producer.unacknowledged(world).is_empty()
+            && self.bookmarks.iter().all(|serial| world.acknowledged.contains(serial))
+    }
+}
+
+impl World {
+    pub fn transact(&mut self) {
+        let index = self.rng.usize(..IDS.len());
+        self.sessions[index] = match self.sessions[index].take() {
+            // A rival that came back at once would let no transaction last.
+            None if index == 1 && self.chance(0.8) => None,
+            None => self.acquire(IDS[index], None),
+            Some(session) if self.chance(0.02) => self.acquire(IDS[index], Some(session.txn)),
+            Some(session) if session.ending.is_some() || self.chance(0.25) => self.end(session),
+            Some(session) => self.write(session),
+        };
+    }
+
+    /// Takes the id, or a new epoch for one who shows the claim of an `own` transaction.
+    pub fn acquire(&mut self, id: &str, own: Option<TxnId>) -> Option<Session> {
+        let dialect = pick(&mut self.rng, &[Dialect::Native, Dialect::Kafka, Dialect::OldKafka]);
+        let timeout = pick(&mut self.rng, &[Duration::from_secs(1), LONGEST_TIMEOUT]);
+        self.model.transactions.ask_to_abort_any(id);
+        let own = own.map(|txn| &self.model.transactions[txn].claim);
+        let result = self.broker().acquire_id(id, timeout, own);
+        let expected = if own.is_some() { &[ProducerFenced][..] } else { &[] };
+        let holder = self.answer(("acquiring", id), result, expected).done()?;
+        let producer = Idempotent::new(holder.producer_id, holder.epoch());
+        Some(Session::new(self.begin(id, &holder, dialect), producer))
+    }
+
+    fn begin(&mut self, id: &str, holder: &Holder, dialect: Dialect) -> TxnId {
+        let number = Some(holder.number).filter(|_| dialect == Dialect::Native);
+        let claim = Claim { number, ..holder.claim(id) };
+        let txn = self.model.transactions.begin(claim, dialect, holder.timeout());
+        note!(self, "    {txn:?} is {:?} in {dialect:?}", self.model.transactions[txn].claim);
+        txn
+    }
+
+    /// Adds a batch or a bookmark to the transaction.
+    pub fn write(&mut self, mut session: Session) -> Option<Session> {
+        let answer = if self.chance(0.2) {
+            let serial = self.next_serial();
+            let answer = self.commit_in_transaction(session.txn, serial);
+            session.bookmarks.extend(matches!(answer, Answer::Done(())).then_some(serial));
+            answer.refusal().is_none_or(|kind| !ENDED.contains(&kind)).then_some(answer)?
+        } else {
+            let Some(sent) = session.producer.next_batch(self, Some(session.txn)) else {
+                return Some(session);
+            };
+            if self.hold_back(session.txn, Request::Write(sent.clone())) {
+                return Some(session);
+            }
+            let answer = self.send_in_transaction(&sent);
+            session.producer.survives(&sent, &answer).then_some(answer)?
+        };
+        session.is_open |= answer.done().is_some();
+        Some(session)
+    }
+
+    /// Asks for the transaction to be ended, or asks again, and goes on to the next.
+    fn end(&mut self, mut session: Session) -> Option<Session> {
+        let (txn, is_acknowledged) = (session.txn, session.is_acknowledged(self));
+        let dialect = self.model.transactions[txn].dialect;
+        // A commit may follow its writes down the same connection without waiting for their answers.
+        let may_commit = is_acknowledged || session.is_connected;
+        let commits = session.ending.unwrap_or_else(|| may_commit && self.chance(0.75));
+        let would_wait = commits && !is_acknowledged && session.ending.is_none() && self.rng.bool();
+        if would_wait || (!session.is_open && dialect != Dialect::Native) {
+            return Some(session);
+        }
+        if commits && !may_commit {
+            return None;
+        }
+        session.ending = Some(commits);
+        // If the transaction commits, then so does each bookmark that the broker took.
+        session
+            .bookmarks
+            .iter()
+            .filter(|_| commits)
+            .for_each(|it| self.model.bookmarks.promise(*it));
+        if is_acknowledged && self.hold_back(txn, Request::End(txn, commits)) {
+            return Some(session);
+        }
+        let holder = match self.send_end(txn, commits) {
+            Answer::Done(holder) if !self.chance(self.plan.lost_answers) => holder,
+            Answer::Refused(kind) if !is_passing(kind) => return None,
+            _ => return Some(session),
+        };
+        let event = if commits { Event::CommittedTransactions } else { Event::AbortedTransactions };
+        self.tally.count(event);
+        let producer = match dialect {
+            // Its sequences go on, so it cannot leave a batch out.
+            Dialect::OldKafka => is_acknowledged.then_some(session.producer)?,
+            _ => Idempotent::new(holder.producer_id, holder.epoch()),
+        };
+        let id = self.model.transactions[txn].claim.id.clone();
+        Some(Session::new(self.begin(&id, &holder, dialect), producer))
+    }
+
+    /// Perhaps keeps a copy of `request` for later, and tells whether that is the only one. In the
+    /// old dialect, nothing can tell a late request from one for the next transaction.
+    fn hold_back(&mut self, txn: TxnId, request: Request) -> bool {
+        let is_safe = self.model.transactions[txn].dialect != Dialect::OldKafka;
+        let is_kept = is_safe && self.plan.includes(Step::DeliverLate) && self.chance(0.25);
+        self.late.extend(is_kept.then_some(request));
+        is_kept && self.chance(0.3)
+    }
+
+    pub fn deliver_late(&mut self) {
+        // The latest are the likeliest to be mistaken for the present transaction's.
+        let Some(index) = self.rng.choice(self.late.len().saturating_sub(4)..self.late.len())
+        else {
+            return;
+        };
+        self.tally.count(Event::LateRequests);
+        match self.late.remove(index) {
+            Request::Write(sent) => drop(self.send_in_transaction(&sent)),
+            Request::End(txn, commits) => drop(self.send_end(txn, commits)),
+        }
+    }
+
+    pub fn abort_as_operator(&mut self) {
+        let broker = self.broker();
+        let all = broker.list_transactions().and_then(|held| held.sync());
+        let mut all = self.answer("listing transactions", all, &[]).done().unwrap_or_default();
+        all.retain(|(_, holder)| holder.phase() == Phase::Open);
+        let Some((id, seen)) = self.rng.choice(all) else { return };
+        self.model.transactions.ask_to_abort_any(&id);
+        let result = broker.abort_transaction(&id, &seen, Cause::Operator);
+        let is_done = self.answer(("aborting", &id), result, &[]).done().is_some();
+        self.tally.add(Event::OperatorAborts, is_done);
+    }
+
+    /// Does what the transaction's dialect calls for before a write to `log`.
+    pub fn writer(&mut self, txn: TxnId, log: LogId) -> Answer<Writer> {
+        self.model.transactions.touch(txn);
+        let claim = self.model.transactions[txn].claim.clone();
+        if self.model.transactions[txn].dialect != Dialect::OldKafka {
+            return Answer::Done(Writer { claim, enlists: true });
+        }
+        let result = self.broker().enlist(&claim, &[log]).and_then(|held| held.sync());
+        self.answer_to(txn, "enlisting", result, &[]).map(|_| Writer { claim, enlists: false })
+    }
+
+    pub fn send_in_transaction(&mut self, sent: &Arc<Sent>) -> Answer<()> {
+        let txn = sent.txn.expect("it is a transaction's");
+        let admitted = self.writer(txn, sent.log).and_then(|writer| {
+            let result = self.broker().admit(&writer, [sent.log]);
+            self.answer_to(txn, "admitting", result, &[])
+        });
+        admitted.and_then(|()| self.send(sent))
+    }
+
+    pub fn send_end(&mut self, txn: TxnId, commits: bool) -> Answer<Holder> {
+        self.model.transactions.ask_to_end(txn, commits);
+        let (broker, it) = (self.broker(), &self.model.transactions[txn]);
+        let result = broker.end_transaction(&it.claim, commits, it.dialect);
+        let call = if commits { "committing" } else { "aborting" };
+        self.answer_to(txn, call, result, &[WrongTransactionState]).map(|holder| {
+            self.model.transactions.learn(txn, commits, "the answer");
+            holder
+        })
+    }
+
+    /// Like [`World::answer`], for a call in a transaction.
+    pub fn answer_to<T>(
+        &mut self,
+        txn: TxnId,
+        call: &str,
+        result: Result<T>,
+        expected: &[ErrorKind],
+    ) -> Answer<T> {
+        let answer = self.answer((call, txn), result, &[&ENDED, expected].concat());
+        let may_be_forgotten = self.plan.settings.transactions.id_ttl <= LONGEST_TIMEOUT;
+        match answer.refusal() {
+            Some(TransactionAborted) => self.model.transactions.learn(txn, false, "an error"),
+            Some(UnknownProducer) if may_be_forgotten => {}
+            Some(ProducerFenced | UnknownProducer | WrongTransactionState) => {
+                self.model.transactions.fenced(txn);
+                self.tally.count(Event::FencedRequests);
+            }
+            _ => {}
+        }
+        answer
+    }
+}
