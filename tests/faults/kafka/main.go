@@ -20,7 +20,7 @@ import (
 var (
 	broker   = flag.String("broker", "", "the broker's address")
 	pause    = flag.Duration("pause", time.Second, "how long a worker rests between steps")
-	patience = flag.Duration("patience", time.Minute, "how long a record is tried for")
+	patience = flag.Duration("patience", time.Minute, "roughly how long a record is tried for")
 	visits   = flag.Bool("visits", false, "also have clients come and go")
 	floods   = flag.Int("floods", 0, "run only this many producers, which flood the broker")
 	rate     = flag.Int("rate", 1<<20, "the bytes that each of those offers in a second")
@@ -59,12 +59,14 @@ func main() {
 	}
 }
 
-// options has the client try again soon, so that little of a run is spent in waiting.
+// backoff is short, so that little of a run is spent in waiting.
+const backoff = 50 * time.Millisecond
+
 func options(more ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
 		kgo.SeedBrokers(*broker),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
-		kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return backoff }),
+		kgo.MetadataMinAge(backoff),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),

@@ -27,7 +27,8 @@ const (
 var always = context.Background()
 
 func (w worker) write(running context.Context, topic string) {
-	client := connect(kgo.RecordDeliveryTimeout(*patience))
+	// With a limit on time in place of tries, the client would not tell why a record was refused.
+	client := connect(kgo.RecordRetries(int(*patience / (4 * backoff))))
 	defer client.Close()
 	for number := 0; rest(running); {
 		for range recordsPerStep {

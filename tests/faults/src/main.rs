@@ -16,6 +16,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use clap::{Parser, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use rig::Site;
@@ -36,7 +37,8 @@ struct Options {
     /// of them for 10 seconds
     #[arg(long)]
     full: bool,
-    /// How long the soak lasts [default: half a minute]
+    /// How long the soak lasts. From 6 minutes on, its last third may exceed its middle one by only
+    /// 10%, or by 2 MiB of memory, 8 descriptors and 1 MiB of disk [default: half a minute]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..100_000))]
     minutes: Option<u64>,
     #[arg(long, hide = true)]
@@ -69,7 +71,7 @@ async fn run_all(options: &Options) -> Result<ExitCode> {
     for scenario in if chosen.is_empty() { Scenario::value_variants() } else { chosen } {
         let name = scenario.to_possible_value().context("a scenario has no name")?;
         let name = name.get_name();
-        let folder = tempfile::tempdir_in(&options.scratch)?;
+        let folder = TempDir::with_prefix_in(format!("{name}-"), &options.scratch)?;
         let site = Site {
             folder: folder.path().to_owned(),
             binary: options.binary.clone(),

@@ -120,10 +120,14 @@ impl Broker {
     }
 
     /// The resident memory that no file backs.
-    pub fn anonymous_bytes(&self) -> Result<u64> {
+    pub fn anonymous_bytes(&mut self) -> Result<u64> {
+        self.ensure_alive()?;
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_pid()))?;
         let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-        let kib = line.context("the broker has died")?.trim_end_matches("kB").trim();
+        let kib = line
+            .context("the broker is dying, perhaps for want of memory")?
+            .trim_end_matches("kB")
+            .trim();
         Ok(kib.parse::<u64>()? << 10)
     }
 

@@ -78,9 +78,7 @@ struct Peaks {
 
 impl Peaks {
     fn sample(&mut self, broker: &mut Broker) -> Result<()> {
-        broker.ensure_alive()?;
-        let anonymous_bytes = broker.anonymous_bytes()?;
-        self.anonymous_bytes = self.anonymous_bytes.max(anonymous_bytes);
+        self.anonymous_bytes = self.anonymous_bytes.max(broker.anonymous_bytes()?);
         self.descriptors = self.descriptors.max(broker.descriptors()?);
         Ok(())
     }
