@@ -40,7 +40,7 @@ func main() {
 		}
 	} else {
 		for _, topic := range []string{"plain", "async", "compacted"} {
-			workers.Go(func() { worker("kafka-" + topic).write(running, topic) })
+			workers.Go(func() { worker("kafka-"+topic).write(running, topic) })
 		}
 		workers.Go(func() { worker("kafka-copier").copy(running) })
 		workers.Go(func() { worker("kafka-bookmarker").bookmark(running) })

@@ -97,7 +97,8 @@ fn sound() -> Run {
 
 #[test]
 fn a_sound_run_shows_nothing() {
-    sound().read(TWO).copied(&[0, 1], 2).found(0).bookmarked(1, Done).found(1).shows(&[]);
+    sound().read(TWO).found(0).bookmarked(1, Done).found(1).shows(&[]);
+    sound().copied(&[0, 1], 2).shows(&[]);
 }
 
 #[test]
