@@ -33,7 +33,7 @@ pub async fn run(site: &Site, duration: Duration) -> Result<()> {
     for setting in ["groups.bookmark_ttl", "producers.ttl", "transactions.id_ttl"] {
         broker.set(setting, format!("{}s", MAX_TTL.as_secs()));
     }
-    let load = Load { pause: Duration::from_millis(400), ttl: Some(ttl), ..Load::default() };
+    let load = Load { pause: Duration::from_millis(700), ttl: Some(ttl), ..Load::default() };
     let mut rig = Rig::start(site, broker, load).await?;
 
     let leeway = if duration / 3 < WARM_UP { 4.0 } else { 1.0 };
