@@ -12,6 +12,7 @@
 #[cfg(test)]
 mod simulation;
 
+pub mod offline;
 mod server;
 
 mod grpc;

@@ -14,6 +14,7 @@ mod exit;
 mod group;
 mod health;
 mod input;
+mod log;
 mod position;
 mod produce;
 mod record_json;
@@ -70,6 +71,8 @@ enum Command {
     Group(group::Args),
     /// Inspect and abort transactions
     Txn(txn::Args),
+    /// Inspect, verify and repair a stopped broker's data folder
+    Log(log::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
     /// Print a shell's completion script
@@ -87,6 +90,7 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Serve(args) => serve::run(args),
         Command::Config(args) => config::run(args),
+        Command::Log(args) => log::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Health(args) => with_runtime(health::run(args)),
         Command::Status(args) => with_runtime(status::run(args)),

@@ -9,6 +9,7 @@ use tidelog_client::BrokerStatus;
 
 use crate::connection::Connection;
 use crate::report::{self, Printer, Table, human};
+use crate::txn;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -33,12 +34,14 @@ struct Status {
     uptime_ms: u64,
     data_dir: String,
     free_bytes: u64,
+    disk: &'static str,
     stored_bytes: u64,
     topics: u64,
     partitions: u64,
     groups: u64,
     out_of_service: Vec<Outage>,
     worst_lag: Option<Lag>,
+    oldest_transaction: Option<txn::Summary>,
 }
 
 #[derive(Serialize)]
@@ -69,7 +72,9 @@ impl From<BrokerStatus> for Status {
             uptime_ms: report::millis(status.uptime),
             data_dir: status.data_dir,
             free_bytes: status.free_bytes,
+            disk: status.disk.as_str(),
             stored_bytes: status.stored_bytes,
+            oldest_transaction: status.oldest_transaction.as_ref().map(Into::into),
             topics: status.topics,
             partitions: status.partitions,
             groups: status.groups,
@@ -88,17 +93,25 @@ impl From<BrokerStatus> for Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let worst_lag = self.worst_lag.as_ref().map_or("none".to_owned(), Lag::to_string);
+        let warning = match self.disk {
+            "low" => " (running low)",
+            "full" => " (full: records are refused)",
+            _ => "",
+        };
+        let oldest =
+            self.oldest_transaction.as_ref().map_or("none".to_owned(), txn::Summary::to_string);
         Table::default()
             .row(&[&"Version", &self.version])
             .row(&[&"Uptime", &human::duration(Duration::from_millis(self.uptime_ms))])
             .row(&[&"Data folder", &self.data_dir])
             .row(&[&"Stored", &human::bytes(self.stored_bytes)])
-            .row(&[&"Free disk", &human::bytes(self.free_bytes)])
+            .row(&[&"Free disk", &(human::bytes(self.free_bytes) + warning)])
             .row(&[&"Topics", &self.topics])
             .row(&[&"Partitions", &self.partitions])
             .row(&[&"Out of service", &self.out_of_service.len()])
             .row(&[&"Groups", &self.groups])
             .row(&[&"Worst lag", &worst_lag])
+            .row(&[&"Oldest open txn", &oldest])
             .fmt(f)?;
         if self.out_of_service.is_empty() {
             return Ok(());

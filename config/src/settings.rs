@@ -16,6 +16,8 @@ settings! {
         dir: PathBuf = "./tidelog-data".into(), Folder;
         /// Bytes of free disk that records may not use, so that a full disk can still be managed.
         reserve: u64 = 128 * MIB, Size(0..=EXBIBYTE);
+        /// With less free disk than this, the broker warns.
+        warn_free: u64 = 2 * GIB, Size(0..=EXBIBYTE);
         /// Bytes written but not yet synced, past which producers wait.
         max_unsynced: u64 = 2 * GIB, Size(KIB..=EXBIBYTE);
     }
@@ -100,6 +102,14 @@ settings! {
     retention: RetentionSettings {
         /// Whether all expiry is suspended.
         paused: bool = false, Switch;
+    }
+
+    /// Reading stored records again, to find damage before a reader does.
+    scrub: ScrubSettings {
+        /// The pause between one pass and the next, unless there are none.
+        interval: Option<Duration> = Some(DAY), OrNone(Time(MILLISECOND..=CENTURY));
+        /// The most bytes that it reads in a second.
+        rate: u64 = 8 * MIB, Size(KIB..=1024 * GIB);
     }
 
     /// Consumer groups.

@@ -5,6 +5,7 @@
 //! a thread is a [`Held`] result or new records.
 
 mod admin;
+mod adopt;
 mod bookmarks;
 mod fetch;
 mod kafka_groups;
@@ -38,7 +39,7 @@ pub use lag::{Progress, Standing};
 pub use members::{Assignment, Caller, Grant, News};
 
 pub use roster::Listed;
-pub use storage::{Held, Spawn, stopping};
+pub use storage::{DiskState, Held, Spawn, stopping};
 pub use topics::Topic;
 pub use transactions::{TransactionStatus, Writer};
 pub use upkeep::{CHORES, Chore};
@@ -73,8 +74,8 @@ pub struct Broker {
 pub enum OpenError {
     #[error("the data folder {0:?} is in use by another process")]
     InUse(PathBuf),
-    #[error(transparent)]
-    Disk(#[from] disk::Error),
+    #[error("{}", .cause.with_remedy(.root))]
+    Disk { cause: disk::Error, root: PathBuf },
     #[error(transparent)]
     Catalog(#[from] Error),
 }
@@ -83,7 +84,9 @@ impl Broker {
     /// Opens the data folder and recovers what it holds. Syncs are run through `spawn`.
     pub fn open(env: Env, settings: Settings, spawn: Spawn) -> Result<Broker, OpenError> {
         let started = env.clock.elapsed();
-        let storage = Storage::open(env, &settings, spawn)?;
+        let root = settings.data.dir.clone();
+        let storage = Storage::open(env, &settings, spawn)
+            .map_err(|cause| OpenError::Disk { cause, root })?;
         let storage = Arc::new(storage.ok_or_else(|| OpenError::InUse(settings.data.dir.clone()))?);
         let broker = Broker {
             settings,
@@ -101,7 +104,7 @@ impl Broker {
         broker.load_producer_ids()?;
         broker.open_topics()?;
         // A partition that is out of service must not stop the start, and the chore reports it.
-        let _ = broker.tend_transactions();
+        let _ = broker.tend_transactions().and(broker.abort_orphans());
         Ok(broker)
     }
 

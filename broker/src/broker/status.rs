@@ -4,16 +4,20 @@ use std::time::Duration;
 
 use tidelog_protocol::Error;
 
-use super::{Broker, Progress, Standing};
+use super::{Broker, DiskState, Progress, Standing};
+use crate::txn::Holder;
 
 pub struct Status {
     pub uptime: Duration,
     pub free_bytes: u64,
+    pub disk: DiskState,
     pub stored_bytes: u64,
     pub topics: usize,
     pub partitions: usize,
     pub groups: usize,
     pub outages: Vec<Outage>,
+    /// The id whose transaction has held readers back for longest.
+    pub oldest_transaction: Option<(String, Holder)>,
     /// The group, partition and progress whose oldest unread record is oldest.
     pub worst_lag: Option<(String, Standing, Progress)>,
 }
@@ -34,6 +38,8 @@ impl Broker {
         let mut status = Status {
             uptime: self.storage.store.env.clock.elapsed() - self.started,
             free_bytes: self.storage.space.measure(),
+            disk: self.storage.space.state(),
+            oldest_transaction: self.oldest_transaction(),
             stored_bytes: 0,
             topics: topics.len(),
             partitions: topics.iter().map(|topic| topic.slots.len()).sum(),

@@ -26,6 +26,7 @@ pub const CHORES: &[Chore] = &[
     Chore { name: "syncing", interval: FLUSH_INTERVAL, run: flush },
     Chore { name: "retention", interval: HALF_A_SECOND, run: |broker| broker.storage.maintain() },
     Chore { name: "compaction", interval: SECOND, run: clean },
+    Chore { name: "scrubbing", interval: SECOND, run: |it| it.storage.scrub(&it.settings.scrub) },
     Chore { name: "changing topics", interval: SECOND, run: Broker::catch_up },
     Chore { name: "bookmark expiry", interval: SECOND, run: Broker::expire_bookmarks },
     Chore { name: "tending groups", interval: QUARTER_OF_A_SECOND, run: Broker::tend_groups },
@@ -52,5 +53,5 @@ fn forget_producers(broker: &Broker) -> Result<()> {
     for slot in broker.storage.slots() {
         slot.with(|partition| partition.forget_producers(cutoff));
     }
-    broker.forget_transactional_ids()
+    broker.abort_orphans().and(broker.forget_transactional_ids())
 }

@@ -48,6 +48,10 @@ impl Catalog {
         self.topics.values()
     }
 
+    pub fn get(&self, id: Uuid) -> Option<&Arc<TopicDef>> {
+        self.topics.get(&id)
+    }
+
     pub fn topic(&self, name: &str) -> Result<&Arc<TopicDef>> {
         let id = self.names.get(name);
         id.map(|id| &self.topics[id]).ok_or_else(|| topic_not_found(name, self.names.keys()))

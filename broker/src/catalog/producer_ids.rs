@@ -24,6 +24,13 @@ impl Catalog {
         self.producer_ids.map_or(0..0, |Reserved { first, end }| first..end)
     }
 
+    /// Passes over more ids than records that have been lost can have set aside.
+    pub fn skip_producer_ids(&self, changes: &mut Changes) {
+        if let Some(old) = self.producer_ids {
+            changes.put(&[KIND_PRODUCER_IDS], &Reserved { end: old.end + (1 << 40), ..old });
+        }
+    }
+
     /// Sets aside the next block. The very first begins at a place that `seed` picks.
     pub fn reserve_producer_ids(&self, seed: u64, changes: &mut Changes) -> Range<i64> {
         let first = (seed >> 2) as i64;

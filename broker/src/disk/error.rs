@@ -16,6 +16,9 @@ pub enum Error {
     /// The file was there, and is not.
     #[error("{path:?} is missing")]
     Missing { path: PathBuf },
+    /// An earlier run found damage, and wrote down what.
+    #[error("{0}")]
+    Quarantined(String),
     #[error("{path:?} has format version {version}, which only a newer Tidelog can read")]
     NewerFormat { path: PathBuf, version: u32 },
 }
@@ -32,6 +35,17 @@ impl Error {
     /// Whether trying again is pointless until someone has mended the files.
     pub fn is_damage(&self) -> bool {
         !matches!(self, Error::Io { .. })
+    }
+
+    /// The error, and what to do about it in the data folder at `root`.
+    pub fn with_remedy(&self, root: &Path) -> String {
+        match self {
+            Error::Io { .. } | Error::NewerFormat { .. } => self.to_string(),
+            _ => format!(
+                "{self}; with the broker stopped, run `tidelog log repair --data-dir {}`",
+                root.display()
+            ),
+        }
     }
 
     pub fn is_not_found(&self) -> bool {

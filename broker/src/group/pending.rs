@@ -18,6 +18,11 @@ impl Group {
 }
 
 impl Groups {
+    /// The producers that have bookmarks pending, once for each group.
+    pub fn awaited(&self) -> impl Iterator<Item = i64> {
+        self.awaiting.iter().map(|(producer, _)| *producer)
+    }
+
     /// The bookmarks that wait for this producer, by group.
     pub fn pending(&self, producer: i64) -> impl Iterator<Item = (&String, &Bookmarks)> {
         let from = self.awaiting.range((producer, String::new())..);

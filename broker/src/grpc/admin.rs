@@ -6,8 +6,9 @@ use tidelog_protocol::ErrorKind;
 use tonic::Request;
 
 use super::fetch::decode_from;
+use super::transactions::encode_holder;
 use super::{Reply, Service, reply};
-use crate::broker::Broker;
+use crate::broker::{self, Broker};
 use crate::catalog::{Alteration, NewTopic, TopicDef};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -167,6 +168,13 @@ fn encode_status(broker: &Broker) -> GetStatusResponse {
         partitions: status.partitions as u64,
         groups: status.groups as u64,
         outages: outages.collect(),
+        disk: match status.disk {
+            broker::DiskState::Ok => DiskState::Ok,
+            broker::DiskState::Low => DiskState::Low,
+            broker::DiskState::Full => DiskState::Full,
+        }
+        .into(),
+        oldest_transaction: status.oldest_transaction.map(|(id, it)| encode_holder(id, it)),
         worst_lag: status.worst_lag.map(|(group, standing, progress)| Lag {
             group,
             topic: standing.topic.def.name().to_owned(),

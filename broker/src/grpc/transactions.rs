@@ -111,7 +111,7 @@ fn encode_next(holder: Holder, id: String) -> Option<Transaction> {
     Some(Transaction { id, number, producer_id, producer_epoch: holder.epoch().into() })
 }
 
-fn encode_holder(id: String, holder: Holder) -> TransactionStatus {
+pub fn encode_holder(id: String, holder: Holder) -> TransactionStatus {
     let state = match holder.phase() {
         Phase::Idle => TransactionState::Idle,
         Phase::Open => TransactionState::Open,

@@ -18,10 +18,9 @@ impl View {
         for segment in self.segments(offsets.clone()) {
             count += self.count_below(segment, offsets.end)?;
             count -= self.count_below(segment, offsets.start)?;
-        }
-        let aborts = self.aborts(offsets.clone())?;
-        for stretch in aborts.stretches(&offsets) {
-            for segment in self.segments(stretch.clone()) {
+            let part = offsets.start.max(segment.base)..offsets.end.min(segment.end);
+            let aborts = self.aborts(part.clone())?;
+            for stretch in aborts.stretches(&part) {
                 let scanner = scan_from(segment, stretch.start)?;
                 count -= self.count_on(scanner, &stretch, |head| aborts.cover(&head.batch))?;
             }

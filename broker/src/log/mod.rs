@@ -23,6 +23,7 @@ mod format;
 mod index;
 mod producers;
 mod recovery;
+mod repair;
 mod retention;
 mod scan;
 mod segment;
@@ -44,15 +45,21 @@ pub use aborts::Aborts;
 pub use append::{AppendError, Outcome, SyncJob};
 pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Swap};
+pub use format::Head;
 pub use producers::{Producers, Stored, Trail};
+pub use repair::Audit;
 pub use scan::Entry;
 pub use segment::Segment;
 pub use store::Store;
 pub use view::View;
 
+use crate::disk;
 use append::Writer;
 use epochs::Epochs;
-use summary::Summary;
+pub use summary::Summary;
+
+/// The file whose presence keeps a log out of service.
+const QUARANTINE: &str = "damaged";
 
 /// Names a log for ever: a topic made again under an old name has another UUID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,6 +85,21 @@ impl LogId {
             topic: Uuid::from_u128(key.try_get_u128().ok()?),
             partition: key.try_get_u32().ok()?,
         })
+    }
+
+    /// The log whose folder has this name.
+    pub fn named(folder: &str) -> Option<LogId> {
+        let of_topic = || {
+            let (topic, partition) = folder.rsplit_once('-')?;
+            Some(LogId { topic: topic.parse().ok()?, partition: partition.parse().ok()? })
+        };
+        let known =
+            [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS].into_iter().chain(of_topic());
+        { known }.find(|id| id.to_string() == folder)
+    }
+
+    pub fn is_internal(self) -> bool {
+        self.topic.is_nil()
     }
 
     /// No topic has the nil UUID.
@@ -128,6 +150,8 @@ pub struct Log {
     next_start: Offset,
     /// Below this, no key has two records.
     cleaned_to: Offset,
+    /// The start below which the cleaner last cut the oldest segment.
+    cut_to: Offset,
     /// Segments that the cleaner replaced, and that a checkpoint may still list.
     replaced: Vec<Segment>,
     unsaved_indexes: Vec<Segment>,
@@ -193,6 +217,16 @@ impl Log {
         self.changed |= self.producers.forget_silent(cutoff, self.durable.end);
     }
 
+    /// Keeps the log out of service over restarts, which would not read the damaged part. The
+    /// broker's own logs need no such mark, since every start reads them whole.
+    pub fn quarantine(&self, cause: &disk::Error) -> disk::Result<()> {
+        if self.id.is_internal() || matches!(cause, disk::Error::NewerFormat { .. }) {
+            return Ok(());
+        }
+        let path = self.store.folder(self.id).join(QUARANTINE);
+        self.store.env.disk.replace_atomically(&path, &[cause.to_string().as_bytes()]).map(drop)
+    }
+
     pub fn needs_checkpoint(&self) -> bool {
         self.changed
     }
@@ -214,6 +248,7 @@ impl Log {
         LogState {
             start,
             tip: self.durable,
+            may_grow: self.active.is_some() || self.written != self.durable,
             cleaned_to: self.cleaned_to,
             epochs: self.epochs.between(start, end),
             producers,

@@ -145,6 +145,11 @@ impl Producers {
         self.changes.extend(synced.trails);
     }
 
+    /// All of it, where a checkpoint would take only the changes.
+    pub(super) fn roll(&self) -> Roll {
+        self.written.clone()
+    }
+
     pub(super) fn take_changes(&mut self) -> Roll {
         let trails = std::mem::take(&mut self.changes);
         Roll { trails, forgotten_below: self.written.forgotten_below }

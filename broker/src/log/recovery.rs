@@ -25,7 +25,7 @@ use tidelog_protocol::Offset;
 use super::format::{FILE_HEADER_LEN, FileHeader};
 use super::scan::{BULK_READ, Scanner};
 use super::summary::Summary;
-use super::{Log, LogId, LogState, Producers, Segment, Store};
+use super::{Log, LogId, LogState, Producers, QUARANTINE, Segment, Store};
 use crate::disk::{self, Disk, Error, File, Result, UNFINISHED};
 
 /// A file that may hold entries past the checkpoint.
@@ -61,7 +61,10 @@ impl Log {
         epoch: u64,
     ) -> Result<Log> {
         let (disk, folder) = (&*store.env.disk, store.folder(id));
-        let others = disk.list(&folder)?.into_iter().collect();
+        let others: BTreeMap<_, _> = disk.list(&folder)?.into_iter().collect();
+        if others.contains_key(QUARANTINE) {
+            return Err(quarantined(disk, &folder)?);
+        }
         let checkpointed = checkpoint.tip;
         let producers = Producers::new(store, std::mem::take(&mut checkpoint.producers));
         let (state, tail) = (checkpoint, Vec::new());
@@ -75,7 +78,7 @@ impl Log {
         let Recovery { state, mut producers, .. } = recovery;
         let replayed = producers.begin_sync();
         producers.finish_sync(replayed, state.tip.end);
-        let LogState { start, tip, cleaned_to, epochs, segments, .. } = state;
+        let LogState { start, tip, cleaned_to, may_grow, epochs, segments, .. } = state;
         let has_expired_segment = segments.first().is_some_and(|first| first.end <= start);
         let sealed = segments.into_iter().map(|summary| Segment::existing(store, id, summary));
         Ok(Log {
@@ -95,7 +98,11 @@ impl Log {
             cleaned_to,
             replaced: Vec::new(),
             unsaved_indexes: Vec::new(),
-            changed: tip != checkpointed || !leftovers.is_empty() || has_expired_segment,
+            cut_to: Offset(0),
+            changed: may_grow
+                || tip != checkpointed
+                || !leftovers.is_empty()
+                || has_expired_segment,
         })
     }
 }
@@ -233,7 +240,7 @@ impl Recovery<'_> {
                 self.disk.remove(path)?;
             } else if *sound == 0 {
                 // Unlike a copy, this needs no free space.
-                let aside = place_aside(self.disk, path, 0)?;
+                let aside = place_aside(self.disk, path, 0, "torn")?;
                 self.disk.rename(path, &aside)?;
                 report_tear(path, *len, &aside);
             } else {
@@ -255,6 +262,12 @@ impl Recovery<'_> {
     }
 }
 
+/// What the run that found damage wrote down.
+pub(super) fn quarantined(disk: &dyn Disk, folder: &Path) -> Result<Error> {
+    let text = disk.open(&folder.join(QUARANTINE))?.read(0, 4096)?;
+    Ok(Error::Quarantined(String::from_utf8_lossy(&text).replace(char::is_control, " ")))
+}
+
 /// Whether any entry in `file` from `position` on says that the entry with `index` was durable.
 pub(super) fn was_synced(file: &Arc<dyn File>, position: u64, index: u64) -> Result<bool> {
     let range = position..file.size()?;
@@ -273,19 +286,30 @@ pub(super) fn set_aside(
     file: &dyn File,
     torn: std::ops::Range<u64>,
 ) -> Result<()> {
-    let aside = place_aside(disk, file.path(), torn.start)?;
-    disk.replace(&aside, |to| copy(file, torn.clone(), to, 0).and_then(|()| to.sync()))?;
-    disk.sync_folder(disk::parent(&aside))?;
+    let aside = copy_aside(disk, file, torn.clone(), "torn")?;
     report_tear(file.path(), torn.end - torn.start, &aside);
     Ok(())
 }
 
-/// A name for the tail of `path` from `position` on, which no earlier tear has taken.
-fn place_aside(disk: &dyn Disk, path: &Path, position: u64) -> Result<PathBuf> {
-    let mut tear = 0;
+/// Durably copies part of a file to one whose name says `why`, and returns that.
+pub(super) fn copy_aside(
+    disk: &dyn Disk,
+    file: &dyn File,
+    part: std::ops::Range<u64>,
+    why: &str,
+) -> Result<PathBuf> {
+    let aside = place_aside(disk, file.path(), part.start, why)?;
+    disk.replace(&aside, |to| copy(file, part, to, 0).and_then(|()| to.sync()))?;
+    disk.sync_folder(disk::parent(&aside))?;
+    Ok(aside)
+}
+
+/// A name for what `path` holds from `position` on, which nothing earlier has taken.
+fn place_aside(disk: &dyn Disk, path: &Path, position: u64, why: &str) -> Result<PathBuf> {
+    let mut turn = 0;
     loop {
-        tear += 1;
-        let aside = path.with_added_extension(format!("torn-{position}-{tear}"));
+        turn += 1;
+        let aside = path.with_added_extension(format!("{why}-{position}-{turn}"));
         match disk.open(&aside) {
             Ok(_) => {}
             Err(error) if error.is_not_found() => return Ok(aside),

@@ -17,6 +17,8 @@ use super::summary::Summary;
 const MIN_SPAN: Duration = Duration::from_secs(2);
 /// A segment that is this late for deletion has its expired part cut out by the cleaner.
 const OVERDUE: Duration = Duration::from_secs(3);
+/// A smaller segment is not worth rewriting for its trimmed part, unless the disk is full.
+const MIN_BYTES_TO_CUT: u64 = 1 << 20;
 const SEGMENTS_PER_CAP: u64 = 8;
 const MIN_BYTES_UNDER_CAP: u64 = 4 << 10;
 
@@ -76,6 +78,9 @@ impl Log {
                 self.seal();
             }
         }
+        if self.sealed.is_empty() && self.is_cut_due() {
+            self.seal();
+        }
         let expired = self.sealed.iter().take_while(|segment| is_expired(segment)).last();
         let expired = expired.map(|segment| segment.end);
         let capped = start_under_cap(self.segments().map(|segment| &**segment), settings);
@@ -103,6 +108,18 @@ impl Log {
             self.start = offset;
             self.changed = true;
         }
+    }
+
+    /// Whether the oldest segment should be rewritten without its trimmed part.
+    pub(super) fn is_cut_due(&self) -> bool {
+        let start = self.trimmed_to();
+        let Some(oldest) =
+            self.segments().next().filter(|it| it.base.max(self.cut_to) < start && start < it.end)
+        else {
+            return false;
+        };
+        let is_mostly_trimmed = start.since(oldest.base) >= oldest.end.since(start);
+        self.store.is_full() || (is_mostly_trimmed && oldest.len >= MIN_BYTES_TO_CUT)
     }
 
     /// Whether the oldest segment holds long-expired records and is not about to go whole, which

@@ -128,15 +128,26 @@ impl Scanner {
 
     /// Whether a `wanted` head lies at any position, however damaged the bytes before it are.
     pub fn search(mut self, wanted: impl Fn(&Head) -> bool) -> Result<bool> {
+        while let Some(head) = self.find_sound()? {
+            if wanted(&head) {
+                return Ok(true);
+            }
+            self.skip(&head);
+        }
+        Ok(false)
+    }
+
+    /// Moves a byte at a time to the next sound head, or else to the end.
+    pub fn find_sound(&mut self) -> Result<Option<Head>> {
         while self.position() + HEAD_LEN as u64 <= self.range.end {
             let at = self.fill(HEAD_LEN)?;
             match Head::parse(&self.buffer[at..], self.salt, self.position()) {
-                Some(head) if wanted(&head) => return Ok(true),
-                Some(head) => self.skip(&head),
                 None => self.range.start += 1,
+                head => return Ok(head),
             }
         }
-        Ok(false)
+        self.range.start = self.range.end;
+        Ok(None)
     }
 
     /// Makes the buffer hold the next `len` bytes, and returns where in it they begin.

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use bytes::Bytes;
 use lru::LruCache;
@@ -23,12 +23,13 @@ const CACHED_INDEXES: usize = 1024;
 pub struct Store {
     pub env: Env,
     pub unpacker: Unpacker,
-    root: PathBuf,
+    root: Arc<Path>,
     pub(super) files: Cache<Arc<dyn File>>,
     pub(super) indexes: Cache<Index<Bytes>>,
     next_key: AtomicU64,
     unsynced_bytes: AtomicU64,
     unsynced_files: AtomicU64,
+    is_full: AtomicBool,
     /// How many producers the logs remember between them.
     pub(super) producers: Arc<AtomicUsize>,
 }
@@ -38,18 +39,19 @@ impl Store {
         Arc::new(Store {
             env,
             unpacker: Unpacker::new(unpack_bytes),
-            root: root.to_owned(),
+            root: root.into(),
             files: Cache::new(cached_files),
             indexes: Cache::new(CACHED_INDEXES),
             next_key: AtomicU64::new(0),
             unsynced_bytes: AtomicU64::new(0),
             unsynced_files: AtomicU64::new(0),
+            is_full: AtomicBool::new(false),
             producers: Arc::default(),
         })
     }
 
     /// The data folder.
-    pub fn root(&self) -> &Path {
+    pub fn root(&self) -> &Arc<Path> {
         &self.root
     }
 
@@ -70,6 +72,16 @@ impl Store {
     /// How many files wait for a sync, and are held open until then.
     pub fn unsynced_files(&self) -> u64 {
         self.unsynced_files.load(Relaxed)
+    }
+
+    /// Whether records are being refused for want of disk, so that any space is worth the work.
+    pub fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
+    }
+
+    /// Tells whether that is a change.
+    pub fn set_full(&self, is_full: bool) -> bool {
+        self.is_full() != is_full && self.is_full.swap(is_full, Relaxed) != is_full
     }
 
     pub(super) fn new_salt(&self) -> Salt {

@@ -118,6 +118,21 @@ impl View {
         Ok(Some(entries))
     }
 
+    /// Checks about `max_bytes` from `from` on, as the disk has them and not as they are cached. Returns
+    /// where to go on, and how many bytes that was.
+    pub fn scrub(&self, from: Offset, max_bytes: u64) -> Result<(Offset, u64)> {
+        let Some(segment) = self.segments(from..self.end).next() else { return Ok((self.end, 0)) };
+        // The active segment is what tail readers need.
+        let is_cold = self.active.as_ref().is_none_or(|active| !active.is(segment));
+        let (file, position) = (segment.file()?, segment.seek(|point| point.offset <= from)?);
+        let evict = |len| is_cold.then(|| file.evict(position, len + INTERVAL));
+        evict(max_bytes);
+        let entries = self.read(from, max_bytes)?;
+        let bytes = entries.iter().map(|entry| entry.head.entry_len()).sum();
+        evict(bytes);
+        Ok((entries.last().map_or(self.end, |last| last.head.batch.end_offset()), bytes))
+    }
+
     /// The first record that was appended at `time` or later, or else the end.
     pub fn find_append_time(&self, time: Timestamp) -> Result<Offset> {
         let mut segments = self.segments(self.start..self.end);

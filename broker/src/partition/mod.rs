@@ -13,19 +13,21 @@
 //! | Serving   |                                | Yes   | Yes    |                                |
 //! | Failed    | A failed sync                  | Yes   | No     | It is recovered in a new epoch |
 //! | Unopened  | A failed recovery at start-up  | No    | No     | It is recovered in a new epoch |
-//! | Closed    | Damage, deletion or shutdown   | No    | No     | A restart                      |
+//! | Closed    | Damage, deletion or shutdown   | No    | No     | A repair, for damage           |
 
 mod replay;
 mod sequence;
 mod transactions;
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Result, Timestamp};
 
-pub use replay::{Changes, Replay, Unreadable};
+pub use replay::{Changes, Replay, Unreadable, apply_batch};
 
 use crate::disk;
 use crate::log::{AppendError, Cleaning, Log, LogState, Segment, Stored, Swap, SyncJob, View};
@@ -33,6 +35,8 @@ use crate::log::{AppendError, Cleaning, Log, LogState, Segment, Stored, Swap, Sy
 pub struct Partition {
     /// What messages call it, such as `partition 0 of topic "orders"`.
     name: String,
+    /// The data folder, for the command that mends it.
+    root: Arc<Path>,
     settings: TopicSettings,
     condition: Condition,
     committed: Offset,
@@ -88,10 +92,16 @@ impl Appended {
 }
 
 impl Partition {
-    pub fn new(name: String, settings: TopicSettings, log: disk::Result<Log>) -> Partition {
+    pub fn new(
+        name: String,
+        root: Arc<Path>,
+        settings: TopicSettings,
+        log: disk::Result<Log>,
+    ) -> Partition {
         let unopened = Condition::Unopened(ErrorKind::Unavailable.because("not open yet"));
         let mut partition = Partition {
             name,
+            root,
             settings,
             condition: unopened,
             committed: Offset(0),
@@ -317,8 +327,12 @@ impl Partition {
     pub fn report(&mut self, cause: &disk::Error) -> Error {
         let name = &self.name;
         if cause.is_damage() {
-            let why = ErrorKind::Corrupt.because(format!("{name} is out of service: {cause}"));
+            let why = ErrorKind::Corrupt
+                .because(format!("{name} is out of service: {}", cause.with_remedy(&self.root)));
             tracing::error!("{why}");
+            if let Ok(Err(error)) = self.log().map(|log| log.quarantine(cause)) {
+                tracing::warn!(%error, "a restart will serve it again until the damage is next read");
+            }
             self.close(why.clone());
             return why;
         }

@@ -13,6 +13,15 @@ pub trait Replay: Default {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable>;
 }
 
+/// Applies every record of `batch`.
+pub fn apply_batch(state: &mut impl Replay, batch: &Batch) -> Result<(), Unreadable> {
+    for record in batch.unpack(usize::MAX).map_err(Unreadable::because)?.iter() {
+        let record = record.map_err(Unreadable::because)?;
+        state.apply(record.key.unwrap_or_default(), record.value)?;
+    }
+    Ok(())
+}
+
 /// A record that passed its checksum and still makes no sense.
 #[derive(Debug, thiserror::Error)]
 #[error("it holds a record that this version cannot read ({0})")]

@@ -290,7 +290,7 @@ impl World {
 
 pub fn is_damage(error: &OpenError) -> bool {
     match error {
-        OpenError::Disk(error) => error.is_damage(),
+        OpenError::Disk { cause, .. } => cause.is_damage(),
         OpenError::Catalog(error) => error.kind() == tidelog_protocol::ErrorKind::Corrupt,
         OpenError::InUse(_) => false,
     }

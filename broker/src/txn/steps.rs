@@ -96,7 +96,10 @@ impl Transactions {
     ) -> Result<Holder> {
         check_id(id)?;
         let timeout_ms = turn.check_timeout(timeout)?;
-        let Some(&Transaction { holder, .. }) = self.get(id) else {
+        // A repair can leave the notes of its logs without a holder.
+        let Some(&Transaction { holder, .. }) =
+            self.get(id).filter(|it| it.holder != Holder::default())
+        else {
             self.check_room(id, turn.settings.limits.transactional_ids)?;
             // No number of an id's can pass the log's version, so none is ever used again.
             let (producer_id, number) = ((turn.new_producer_id)()?, turn.changes.version());

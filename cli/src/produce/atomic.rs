@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 #[group(id = "transaction")]
 pub struct Options {
     /// Store the whole input or none of it, in one transaction
-    #[arg(long)]
+    #[arg(long, conflicts_with = "acks")]
     atomic: bool,
 
     /// How long that may take [default: the broker's transactions.timeout]

@@ -33,7 +33,12 @@ pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> R
         if let Some(found) = failures.check(admin.describe_topic(name).await) {
             uncounted +=
                 found.partitions.iter().filter(|state| state.error.is_some()).count() as u64;
-            doomed.push(Topic { name, records: found.partitions.iter().map(|p| p.records).sum() });
+            // What lies behind an open transaction is not counted, but is lost too.
+            let records = found
+                .partitions
+                .iter()
+                .map(|it| it.records + it.end_offset.since(it.stable_offset));
+            doomed.push(Topic { name, records: records.sum() });
         }
     }
     if !doomed.is_empty() && failures.check(args.confirm.ask(&effect(&doomed, uncounted))).is_none()

@@ -95,8 +95,7 @@ impl fmt::Display for Description {
         let mut held =
             self.partitions.iter().filter(|it| it.stable_offset < it.end_offset).peekable();
         if held.peek().is_some() {
-            let mut table =
-                Table::with_header(&["PARTITION", "READABLE TO", "HELD BY TRANSACTION"]);
+            let mut table = Table::with_header(&["PARTITION", "READABLE-TO", "HELD-BY-TXN"]);
             for it in held {
                 table.row(&[
                     &it.partition,

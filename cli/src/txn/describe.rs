@@ -84,7 +84,7 @@ impl fmt::Display for Description {
         }
         if !bookmarks.is_empty() {
             let mut table =
-                Table::with_header(&["GROUP", "TOPIC", "PARTITION", "PENDING BOOKMARK"]);
+                Table::with_header(&["GROUP", "TOPIC", "PARTITION", "PENDING-BOOKMARK"]);
             for it in bookmarks {
                 table.row(&[&it.group, &it.topic, &it.partition, &it.offset]);
             }

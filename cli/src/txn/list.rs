@@ -31,7 +31,7 @@ struct Transactions(Vec<Summary>);
 
 impl fmt::Display for Transactions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::with_header(&["ID", "NUMBER", "STATE", "OPEN FOR", "TIMEOUT"]);
+        let mut table = Table::with_header(&["ID", "NUMBER", "STATE", "OPEN-FOR", "TIMEOUT"]);
         for it in &self.0 {
             let (open, timeout) = (optional(it.open_ms.map(duration)), duration(it.timeout_ms));
             table.row(&[&it.id, &it.number, &it.state, &open, &timeout]);

@@ -48,11 +48,12 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
 }
 
 #[derive(Serialize)]
-struct Summary {
+pub struct Summary {
     id: String,
     number: u64,
     state: &'static str,
-    producer_id: i64,
+    /// As text, since it is too large for a double.
+    producer_id: String,
     producer_epoch: i32,
     timeout_ms: u64,
     start_time: Option<i64>,
@@ -67,12 +68,24 @@ impl From<&TransactionStatus> for Summary {
             id: status.id.clone(),
             number: status.number,
             state: status.state.as_str(),
-            producer_id: status.producer_id,
+            producer_id: status.producer_id.to_string(),
             producer_epoch: status.producer_epoch,
             timeout_ms: millis(status.timeout),
             start_time: status.start_time.map(|time| time.0),
             open_ms: since.map(|since| millis(Timestamp::from(SystemTime::now()).since(since))),
         }
+    }
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{}: {:?}, which is {}",
+            duration(self.open_ms.unwrap_or_default()),
+            self.id,
+            self.state
+        )
     }
 }
 

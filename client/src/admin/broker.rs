@@ -9,7 +9,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use super::required;
 use crate::call::call;
-use crate::{Admin, Error, ErrorKind, Result};
+use crate::{Admin, Error, ErrorKind, Result, TransactionStatus};
 
 /// A broker's version and limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +60,33 @@ pub struct BrokerStatus {
     pub outages: Vec<Outage>,
     /// The bookmark whose oldest unread record is oldest, if any is behind.
     pub worst_lag: Option<Lag>,
+    /// Whether the disk is filling up.
+    pub disk: DiskState,
+    /// The transaction that has held readers back for longest, if any does.
+    pub oldest_transaction: Option<TransactionStatus>,
+}
+
+/// How much room the broker's disk has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DiskState {
+    /// At least `data.warn_free`.
+    Ok,
+    /// Less than that.
+    Low,
+    /// Records are being refused.
+    Full,
+}
+
+impl DiskState {
+    /// Its name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            DiskState::Ok => "ok",
+            DiskState::Low => "low",
+            DiskState::Full => "full",
+        }
+    }
 }
 
 /// A partition that is out of service.
@@ -114,6 +141,15 @@ impl Admin {
             Ok(Outage { topic: outage.topic, partition: outage.partition, error })
         });
         Ok(BrokerStatus {
+            disk: match v1::DiskState::try_from(status.disk) {
+                Ok(v1::DiskState::Ok) => DiskState::Ok,
+                Ok(v1::DiskState::Full) => DiskState::Full,
+                _ => DiskState::Low,
+            },
+            oldest_transaction: status
+                .oldest_transaction
+                .map(TransactionStatus::from_wire)
+                .transpose()?,
             version: status.version,
             uptime: Duration::from_millis(status.uptime_ms),
             data_dir: status.data_dir,

@@ -8,7 +8,7 @@ mod progress;
 mod topic;
 mod transaction;
 
-pub use broker::{BrokerInfo, BrokerStatus, Lag, Outage};
+pub use broker::{BrokerInfo, BrokerStatus, DiskState, Lag, Outage};
 pub use group::{Bookmark, Move, Seek};
 pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};
 pub use progress::{GroupDescription, GroupState, GroupSummary, Member, Progress, TopicPartition};

@@ -90,7 +90,7 @@ impl TransactionState {
 }
 
 impl TransactionStatus {
-    fn from_wire(status: v1::TransactionStatus) -> Result<TransactionStatus> {
+    pub(super) fn from_wire(status: v1::TransactionStatus) -> Result<TransactionStatus> {
         let partitions = status
             .partitions
             .into_iter()

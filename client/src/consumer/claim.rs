@@ -127,6 +127,7 @@ impl Claim {
     pub fn jumped(&self, next: Option<Place>) {
         let mut ledger = self.ledger.lock();
         (ledger.next, ledger.abandoned) = (next, None);
+
         ledger.open.clear();
     }
 
@@ -175,9 +176,11 @@ impl Claim {
         self.close(|ledger| (ledger.committed, ledger.unsettled) = (Some(place), None));
     }
 
-    /// Takes back what is unsettled, and tells where the reader has to go for it.
-    pub fn rewind(&self) -> Option<Place> {
-        self.close(|ledger| ledger.unsettled.take().inspect(|first| ledger.next = Some(*first)))
+    /// Takes back what is unsettled, and tells whether there was any.
+    pub fn rewind(&self) -> bool {
+        self.close(|ledger| {
+            ledger.unsettled.take().inspect(|first| ledger.next = Some(*first)).is_some()
+        })
     }
 
     pub fn next(&self) -> Option<Place> {

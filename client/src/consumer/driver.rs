@@ -150,12 +150,13 @@ impl Driver {
         self.revoked.drain(..).for_each(|claim| claim.let_go());
         let look = self.group.as_ref().expect("only a group is looked at").look();
         (self.must_look, self.valid_until) =
-            (look.news.is_some() || look.is_held, look.valid_until);
+            (look.news.is_some() || look.is_held || look.is_lost, look.valid_until);
         if let Some(membership) = &mut self.membership {
             membership.expects_more = look.expects_more;
         }
         let names = |claims: &[Arc<Claim>]| claims.iter().map(|claim| claim.name()).collect();
         let event = match look.news {
+            None if look.is_lost => return Poll::Ready(Ok(Step::End)),
             None if look.is_held || self.is_in_doubt() => return Poll::Pending,
             None => return Poll::Ready(Ok(Step::Again)),
             Some(News::Trouble(error)) => return Poll::Ready(Err(error)),
@@ -163,8 +164,8 @@ impl Driver {
                 self.membership.iter_mut().for_each(|membership| membership.is_over = true);
                 return Poll::Ready(Err(error));
             }
-            Some(News::Rewound(places)) => {
-                places.iter().for_each(|(claim, place)| self.reader.rewind(claim, *place));
+            Some(News::Rewound(claims)) => {
+                claims.iter().for_each(|claim| self.reader.rewind(claim));
                 return Poll::Ready(Ok(Step::Again));
             }
             Some(News::Assigned(claims)) => {

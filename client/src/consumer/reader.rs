@@ -68,14 +68,14 @@ impl Reader {
         self.link.follow(self.cursors[index].seek(place));
     }
 
-    /// Goes back to `place`, if the partition is still read under `claim`.
-    pub fn rewind(&mut self, claim: &Arc<Claim>, place: Place) {
+    /// Goes to where `claim` stands, if the partition is still read under it.
+    pub fn rewind(&mut self, claim: &Arc<Claim>) {
         let is_under = |index: &usize| {
             self.cursors[*index].claim.as_ref().is_some_and(|it| Arc::ptr_eq(it, claim))
         };
         if let Some(index) = self.cursors.find(&claim.topic.name, claim.partition).filter(is_under)
         {
-            self.seek(index, Some(place));
+            self.seek(index, claim.next());
         }
     }
 

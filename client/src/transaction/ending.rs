@@ -42,7 +42,7 @@ pub(super) async fn commit(
             (Standing::Broken(doubt.clone()), Err(doubt))
         }
         Err(cause) => {
-            inputs.into_iter().for_each(HeldInputs::aborted);
+            drop(inputs);
             match abort(producer, name).await {
                 broken @ (Standing::Broken(_), _) => broken,
                 (standing, _) => (standing, Err(doomed_by(cause))),

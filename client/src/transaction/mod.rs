@@ -82,7 +82,7 @@ impl TransactionalProducer {
     /// [`Commits::InTransaction`](crate::Commits::InTransaction), which makes the work exactly once.
     ///
     /// The commit covers every record that the consumer has yielded by then, those from before this
-    /// call included. If the transaction does not commit, the consumer yields them all again, so
+    /// call included. If the transaction does not commit, or this call is cancelled, the consumer yields them all again, so
     /// let go of any that you still hold.
     pub fn begin_with<'a>(
         &'a mut self,
@@ -94,7 +94,7 @@ impl TransactionalProducer {
     }
 
     async fn open(&mut self, inputs: Option<Inputs>) -> Result<Transaction<'_>> {
-        let name = self.next().await.inspect_err(|_| inputs.iter().for_each(Inputs::aborted))?;
+        let name = self.next().await?;
         self.producer.enter(name.clone());
         self.standing = Standing::Unfinished(name.clone());
         Ok(Transaction { owner: self, name: Some(name), inputs })
@@ -139,10 +139,15 @@ impl TransactionalProducer {
 }
 
 impl Transaction<'_> {
-    /// Like [`Producer::send`]. Once any record that it has taken fails, it takes no more, and the
+    /// Like [`Producer::send`]. Once any record is refused or fails, it takes no more, and the
     /// transaction cannot commit.
     pub async fn send(&self, record: NewRecord<'_>) -> Result<Delivery> {
-        self.owner.producer.send(record).await.map_err(doomed_by)
+        let producer = &self.owner.producer;
+        producer
+            .send(record)
+            .await
+            .inspect_err(|why| producer.withdraw(why.clone()))
+            .map_err(doomed_by)
     }
 
     /// Waits until every record sent so far is durable. Committed readers still see none.
@@ -174,7 +179,7 @@ impl Transaction<'_> {
 
     fn start_abort(&mut self) {
         if let Some(name) = self.name.take() {
-            self.inputs.iter().for_each(Inputs::aborted);
+            self.inputs = None;
             self.owner.start(ending::abort(Arc::clone(&self.owner.producer), name));
         }
     }

@@ -139,6 +139,16 @@ impl Batch {
         Batch::new(Header { flags, producer, ..self.header }, self.body)
     }
 
+    /// A batch without records, which takes a reader past `span` offsets.
+    pub fn gap(span: u32) -> Batch {
+        let mut builder = Builder::default();
+        builder.push(Timestamp(-1), None, None, std::iter::empty());
+        Batch::new(
+            Header { span, count: 0, ..builder.pack(Compression::None).header },
+            Bytes::new(),
+        )
+    }
+
     /// The control batch that ends a producer's transaction in one partition.
     pub fn marker(producer_id: i64, epoch: i16, commits: bool, time: Timestamp) -> Batch {
         // Both begin with a 16-bit version. The key then has the outcome, and the value the epoch

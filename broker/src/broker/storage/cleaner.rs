@@ -41,8 +41,11 @@ impl Storage {
             if !slot.watermarks().serving || retry_at.lock().contains_key(&slot.id) {
                 continue;
             }
-            match self.clean_once(&slot, None) {
-                Ok(_) => {}
+            // On a full disk, any garbage is worth a pass, and no active segment will fill up.
+            let is_urgent = self.store.is_full() && slot.with(|it| it.settings().compact);
+            let cleaned = self.clean_once(&slot, None);
+            match cleaned.and_then(|_| if is_urgent { self.compact(&slot) } else { Ok(()) }) {
+                Ok(()) => {}
                 Err(_) if self.stopping.load(Ordering::Relaxed) => return,
                 Err(error) => {
                     tracing::warn!(%error, "a cleaning failed, and will be tried again");
@@ -72,6 +75,7 @@ impl Storage {
     }
 
     fn run_cleaning(&self, slot: &Arc<Slot>, mut cleaning: Cleaning, epoch: u64) -> Result<()> {
+        cleaning.room = self.space.measure();
         let report = |cause| slot.with(|partition| partition.report_read(&cause, epoch));
         while let Some(swap) =
             cleaning.next_swap(self.cleaner.memory, &self.stopping).map_err(report)?

@@ -3,6 +3,7 @@
 //! Locks are taken in this order: a slot's sync, the checkpoint, a slot's partition.
 
 mod cleaner;
+mod scrubber;
 mod slot;
 mod space;
 mod state_log;
@@ -19,6 +20,7 @@ use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 pub use slot::{Held, Slot, Snapshot};
+pub use space::DiskState;
 pub use state_log::StateLog;
 pub use syncer::Spawn;
 
@@ -26,6 +28,7 @@ use crate::disk::{self, Env, Lock};
 use crate::log::{Checkpoints, Log, LogId, LogState, Outcome, Segment, Store};
 use crate::partition::{Appended, Partition};
 use cleaner::Cleaner;
+use scrubber::Scrubber;
 use space::Space;
 use syncer::Syncer;
 
@@ -37,6 +40,7 @@ pub struct Storage {
     syncer: Syncer,
     dirty_since: Mutex<BTreeMap<LogId, Duration>>,
     cleaner: Cleaner,
+    scrubber: Mutex<Scrubber>,
     max_unsynced_bytes: u64,
     max_unsynced_files: u64,
     max_producers: usize,
@@ -60,9 +64,13 @@ impl Storage {
         let Some(lock) = env.disk.try_lock(&root.join("lock"))? else { return Ok(None) };
         let (files, unpack_bytes) = (settings.limits.open_files, settings.memory.decompression);
         let store = Store::new(env, root, files, unpack_bytes as usize);
-        let checkpoints = Checkpoints::open(&store)?;
+        let space = Space::new(&store, &settings.data);
+        let checkpoints = Checkpoints::load(&store)?;
+        space.free_ballast_if_needed();
+        let checkpoints = checkpoints.begin_run()?;
         Ok(Some(Storage {
-            space: Space::new(&store, settings.data.reserve),
+            space,
+            scrubber: Mutex::default(),
             store,
             slots: RwLock::default(),
             keeper: Mutex::new(Keeper { checkpoints, pending: BTreeMap::new(), lock: Some(lock) }),
@@ -87,7 +95,15 @@ impl Storage {
     /// Recovers a log and puts it in service. One that cannot be recovered is out of service.
     pub fn open_slot(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Slot> {
         let keeper = self.keeper.lock();
-        let slot = Slot::new(id, Partition::new(name, settings, keeper.open_log(&self.store, id)));
+        let slot = Slot::new(
+            id,
+            Partition::new(
+                name,
+                self.store.root().clone(),
+                settings,
+                keeper.open_log(&self.store, id),
+            ),
+        );
         self.slots.write().insert(id, slot.clone());
         slot
     }
@@ -152,7 +168,7 @@ impl Storage {
 
     /// Recovers what has failed, applies retention, and writes a checkpoint if anything changed.
     pub fn maintain(&self) -> Result<()> {
-        self.space.measure();
+        self.space.tend();
         let (slots, now) = (self.slots(), self.now());
         let mut failed = Vec::new();
         for slot in &slots {
@@ -237,6 +253,11 @@ impl Storage {
 impl Keeper {
     fn open_log(&self, store: &Arc<Store>, id: LogId) -> disk::Result<Log> {
         Log::open(store, id, self.checkpoints.state(id), self.checkpoints.epoch())
+    }
+
+    fn rewrite(&mut self) -> Result<()> {
+        self.lock.as_ref().ok_or_else(stopping)?;
+        self.checkpoints.rewrite().map_err(checkpoint_failed)
     }
 
     /// Returns segments whose files go when they are dropped.

@@ -1,32 +1,83 @@
 //! Keeps records out of the last of the disk, so that a full one can still be managed.
+//!
+//! The reserve is no help when something else fills the disk. So a part of it is also held as a
+//! file, which is deleted when next to nothing is left.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tidelog_config::units::format_size;
+use parking_lot::Mutex;
+use tidelog_config::DataSettings;
+use tidelog_config::units::{MIB, format_size};
 use tidelog_protocol::{ErrorKind, Result};
 
 use crate::log::Store;
 
+const MAX_BALLAST: u64 = 16 * MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskState {
+    Ok,
+    Low,
+    Full,
+}
+
 pub struct Space {
     store: Arc<Store>,
     reserve: u64,
+    warn_free: u64,
     /// What was free when last measured, less what has been claimed since.
     free: AtomicU64,
+    /// The size of the last batch that was refused.
+    refused: AtomicU64,
+    watch: Mutex<Watch>,
+}
+
+struct Watch {
+    /// `None` while that is not known.
+    has_ballast: Option<bool>,
+    /// The next warning comes with less than this free.
+    warn_below: u64,
 }
 
 impl Space {
-    pub fn new(store: &Arc<Store>, reserve: u64) -> Space {
-        Space { store: store.clone(), reserve, free: AtomicU64::new(0) }
+    pub fn new(
+        store: &Arc<Store>,
+        &DataSettings { reserve, warn_free, .. }: &DataSettings,
+    ) -> Space {
+        let watch = Mutex::new(Watch { has_ballast: None, warn_below: warn_free });
+        Space {
+            store: store.clone(),
+            reserve,
+            warn_free,
+            free: AtomicU64::new(0),
+            refused: AtomicU64::new(0),
+            watch,
+        }
     }
 
     /// How many bytes are free. Where the system cannot tell, the estimate stands.
     pub fn measure(&self) -> u64 {
         if let Ok(free) = self.store.env.disk.free_bytes(self.store.root()) {
             self.free.store(free, Relaxed);
+            let is_full = free <= self.reserve.saturating_add(self.refused.load(Relaxed));
+            match (self.store.set_full(is_full), is_full) {
+                (false, _) => {}
+                (true, true) => tracing::error!(free, "the disk is full, so records are refused"),
+                (true, false) => tracing::info!(free, "the disk has room again"),
+            }
         }
         self.free.load(Relaxed)
+    }
+
+    pub fn state(&self) -> DiskState {
+        match self.measure() {
+            _ if self.store.is_full() => DiskState::Full,
+            free if free < self.warn_free => DiskState::Low,
+            _ => DiskState::Ok,
+        }
     }
 
     /// Takes `bytes` off the estimate, unless that would eat into the reserve.
@@ -36,6 +87,7 @@ impl Space {
         if try_claim() {
             return Ok(());
         }
+        self.refused.store(bytes.saturating_sub(1), Relaxed);
         let free = self.measure();
         if try_claim() {
             return Ok(());
@@ -45,5 +97,49 @@ impl Space {
              writes resume when there is room",
             format_size(self.reserve)
         )))
+    }
+
+    /// Warns of a filling disk, and takes or gives up the ballast.
+    pub fn tend(&self) {
+        self.free_ballast_if_needed();
+        let (free, mut watch) = (self.measure(), self.watch.lock());
+        if free < watch.warn_below {
+            tracing::warn!(free, reserve = self.reserve, "the disk is filling up");
+            watch.warn_below = free / 2;
+        } else if free / 2 >= self.warn_free {
+            watch.warn_below = self.warn_free;
+        }
+        let (disk, bytes) = (&self.store.env.disk, self.ballast_bytes());
+        if watch.has_ballast != Some(true)
+            && bytes > 0
+            && free >= self.reserve.saturating_add(2 * bytes)
+        {
+            // Nothing but a restart on a full disk depends on it, so a failure is only tried once.
+            let made = disk.create(&self.ballast()).and_then(|file| file.allocate(bytes));
+            made.unwrap_or_else(|error| tracing::warn!(%error, "no disk is held in reserve"));
+            watch.has_ballast = Some(true);
+        }
+    }
+
+    pub fn free_ballast_if_needed(&self) {
+        let mut watch = self.watch.lock();
+        if watch.has_ballast != Some(false)
+            && self
+                .store
+                .env
+                .disk
+                .free_bytes(self.store.root())
+                .is_ok_and(|free| free < self.ballast_bytes())
+        {
+            watch.has_ballast = self.store.env.disk.remove(&self.ballast()).ok().map(|()| false);
+        }
+    }
+
+    fn ballast_bytes(&self) -> u64 {
+        (self.reserve / 8).min(MAX_BALLAST)
+    }
+
+    fn ballast(&self) -> PathBuf {
+        self.store.root().join("ballast")
     }
 }

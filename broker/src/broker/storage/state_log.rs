@@ -10,12 +10,12 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tidelog_config::TopicSettings;
 use tidelog_config::units::MIB;
-use tidelog_protocol::batch::Batch;
+
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 
 use super::{Held, Slot, Storage};
 use crate::log::LogId;
-use crate::partition::{Changes, Replay, Unreadable};
+use crate::partition::{Changes, Replay, apply_batch};
 
 pub struct StateLog<S> {
     storage: Arc<Storage>,
@@ -82,7 +82,7 @@ impl<S: Replay> StateLog<S> {
                 }
                 partition.append(&mut batch, self.storage.now(), 0)
             })?;
-            apply(&mut mirror.state, &batch).expect("what was just encoded can be decoded");
+            apply_batch(&mut mirror.state, &batch).expect("what was just encoded can be decoded");
             mirror.end = appended.end();
             self.storage.request_sync(&self.slot);
         }
@@ -113,7 +113,9 @@ impl<S: Replay> StateLog<S> {
                 return Ok(Mirror { state, end: snapshot.view.end, epoch: snapshot.epoch });
             };
             next = last.head.batch.end_offset();
-            if let Err(cause) = entries.iter().try_for_each(|it| apply(&mut state, &it.batch())) {
+            if let Err(cause) =
+                entries.iter().try_for_each(|it| apply_batch(&mut state, &it.batch()))
+            {
                 let folder = self.storage.store.folder(self.slot.id);
                 let why = ErrorKind::Corrupt.because(format!("cannot use {folder:?}: {cause}"));
                 self.slot.with(|partition| partition.close(why.clone()));
@@ -121,12 +123,4 @@ impl<S: Replay> StateLog<S> {
             }
         }
     }
-}
-
-fn apply(state: &mut impl Replay, batch: &Batch) -> Result<(), Unreadable> {
-    for record in batch.unpack(usize::MAX).map_err(Unreadable::because)?.iter() {
-        let record = record.map_err(Unreadable::because)?;
-        state.apply(record.key.unwrap_or_default(), record.value)?;
-    }
-    Ok(())
 }

@@ -1,10 +1,7 @@
 //! Deciding a transaction's outcome, and writing its markers.
 
-use std::sync::Arc;
-
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
-use crate::broker::storage::Slot;
 use crate::broker::{Broker, Held};
 use crate::log::{LogId, Outcome};
 use crate::txn::{Cause, Claim, Dialect, Holder, Phase, Transaction, Transactions, Turn};
@@ -36,36 +33,26 @@ impl Broker {
         id: &str,
         step: impl Fn(&Transactions, &mut Turn) -> Result<Holder>,
     ) -> Result<Holder> {
-        let decide = |unsynced: &mut Vec<Arc<Slot>>| {
-            self.transact(|transactions, turn| {
-                let holder = step(transactions, turn)?;
-                let open = transactions.get(id).filter(|it| it.holder.phase() == Phase::Open);
-                if let Some(open) = open.filter(|_| holder.phase().is_ending()) {
-                    self.shut_out(open, holder.phase() == Phase::Committing, unsynced)?;
-                }
-                Ok(holder)
-            })
-        };
-        let (mut unsynced, mut more) = Default::default();
-        let mut decided = decide(&mut unsynced);
-        if !unsynced.is_empty() {
-            unsynced.iter().try_for_each(|slot| slot.sync())?;
-            decided = decide(&mut more);
-        }
-        let holder = decided?.sync()?;
+        // A refusal too is told only once the state that it rests on is durable.
+        let decided = self.transact(|transactions, turn| {
+            let holder = step(transactions, turn);
+            let open = transactions.get(id).filter(|it| it.holder.phase() == Phase::Open);
+            if let (Some(open), Ok(holder)) = (open, &holder)
+                && holder.phase().is_ending()
+            {
+                self.shut_out(open, holder.phase() == Phase::Committing)?;
+            }
+            Ok(holder)
+        });
+        let holder = decided?.sync()??;
         // The decision stands whatever happens here, and a chore goes on with the rest.
         let _ = self.finish_transaction(id, &holder);
         Ok(holder)
     }
 
-    /// Closes the transaction's partitions to it. A commit fails while any write is `unsynced`,
+    /// Closes the transaction's partitions to it. A commit fails while any write is not durable,
     /// which happens only to a client that has not waited for its replies.
-    fn shut_out(
-        &self,
-        open: &Transaction,
-        commits: bool,
-        unsynced: &mut Vec<Arc<Slot>>,
-    ) -> Result<()> {
+    fn shut_out(&self, open: &Transaction, commits: bool) -> Result<()> {
         let producer_id = open.holder.producer_id;
         let slots = open.logs.iter().filter_map(|log| self.slot(*log));
         let mut ends: Vec<_> =
@@ -80,9 +67,7 @@ impl Broker {
             })?;
             ends.extend(latest.map(|version| (Offset(version), self.groups.slot().clone())));
         }
-        ends.retain(|(end, slot)| slot.watermarks().durable < *end);
-        unsynced.extend(ends.into_iter().map(|(_, slot)| slot));
-        match unsynced.is_empty() {
+        match ends.iter().all(|(end, slot)| *end <= slot.watermarks().durable) {
             true => Ok(()),
             false => Err(ErrorKind::TransactionPending
                 .because("cannot commit a transaction while it is still being written")),
@@ -114,7 +99,7 @@ impl Broker {
         completed.map(drop)
     }
 
-    fn mark(&self, log: LogId, outcome: Outcome) -> Result<Held<()>> {
+    pub(super) fn mark(&self, log: LogId, outcome: Outcome) -> Result<Held<()>> {
         if log == LogId::BOOKMARKS {
             return self.coordinate(|groups, turn| {
                 groups.settle(outcome.producer_id, outcome.commits, turn);

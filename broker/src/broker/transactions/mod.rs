@@ -11,6 +11,7 @@
 //! locked, so none of these can come late. That lock is taken before those of logs and groups.
 
 mod ending;
+mod orphans;
 mod survey;
 
 use std::sync::Arc;
@@ -83,11 +84,14 @@ impl Broker {
         logs: &[LogId],
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let enlisted = match writer.enlists {
-            true => self.enlist(&writer.claim, logs),
-            false => self.transactions.read(|it| it.check_enlisted(&writer.claim, logs)),
-        };
-        let durable = enlisted?.sync()?.claim(&writer.claim.id);
+        // A refusal too is told only once the state that it rests on is durable.
+        let enlisted = self.transact(|transactions, turn| {
+            Ok(match writer.enlists {
+                true => transactions.enlist(&writer.claim, logs, turn),
+                false => transactions.check_enlisted(&writer.claim, logs),
+            })
+        });
+        let durable = enlisted?.sync()??.claim(&writer.claim.id);
         self.transactions.peek(|transactions| {
             transactions.check_enlisted(&durable, logs)?;
             work()

@@ -55,6 +55,14 @@ impl Broker {
         found.ok().flatten()
     }
 
+    pub(in crate::broker) fn oldest_transaction(&self) -> Option<(String, Holder)> {
+        let found = self.transactions.peek(|all| {
+            let found = all.active().min_by_key(|(_, it)| it.holder.started_at);
+            Ok(found.map(|(id, it)| (id.clone(), it.holder)))
+        });
+        found.ok().flatten()
+    }
+
     /// The producers that a partition remembers, by id.
     pub fn producers(&self, topic: &Topic, partition: u32) -> Result<Vec<(i64, Trail)>> {
         topic.slot(partition)?.with(|it| {

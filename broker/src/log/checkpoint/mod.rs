@@ -9,27 +9,30 @@
 //! | topic UUID, partition u32 | A [`LogState`], or null to forget the log               |
 //! | empty                     | The epoch u64, and a byte: 1 if the broker has stopped  |
 
+mod salvage;
 mod state;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::{Buf, TryGetError};
-use tidelog_protocol::batch::{Builder, Record};
+use tidelog_protocol::batch::{Batch, Builder, Record};
 use tidelog_protocol::{Offset, Timestamp};
 
 pub use state::LogState;
 
 use super::format::{FILE_HEADER_LEN, FileHeader, Head, Salt, Stamp};
 use super::recovery::{set_aside, was_synced};
-use super::scan::{BULK_READ, Scanner};
+use super::scan::{BULK_READ, Entry, Scanner};
 use super::{LogId, Store};
 use crate::disk::{Error, File, Result};
 
 /// The file may grow to four times its snapshot, and this much more.
 const SLACK_BYTES: u64 = 1 << 20;
-/// A snapshot has its contents, and then an entry which says that they were synced.
+/// A snapshot is written twice. The second says that the first was synced, and either is enough for
+/// a repair.
 const SNAPSHOT_ENTRIES: u64 = 2;
 
 pub struct Checkpoints {
@@ -39,6 +42,8 @@ pub struct Checkpoints {
     stopped: bool,
     /// `None` if the file may not hold all of the above.
     file: Option<Appender>,
+    /// An unfinished write that is still to be set aside.
+    torn: Option<(Arc<dyn File>, Range<u64>)>,
 }
 
 struct Appender {
@@ -50,31 +55,53 @@ struct Appender {
 }
 
 impl Checkpoints {
-    /// Reads the checkpoint, or makes one in a folder that has no logs. Unless the last run ended
-    /// with [`Checkpoints::close`], a new epoch begins.
+    #[cfg(test)]
     pub fn open(store: &Arc<Store>) -> Result<Checkpoints> {
-        let disk = &store.env.disk;
-        let mut this = Checkpoints {
-            store: store.clone(),
-            logs: BTreeMap::new(),
-            epoch: 0,
-            stopped: false,
-            file: None,
-        };
+        Checkpoints::load(store)?.begin_run()
+    }
+
+    /// Unless the last run ended with [`Checkpoints::close`], a new epoch begins.
+    pub fn begin_run(mut self) -> Result<Checkpoints> {
+        if self.epoch > 0 && !self.stopped {
+            tracing::warn!("the last run did not stop cleanly; recovering");
+        }
+        self.epoch += u64::from(!self.stopped);
+        self.stopped = false;
+        self.rewrite()?;
+        Ok(self)
+    }
+
+    /// Reads the checkpoint, and changes nothing. A folder that has no logs needs none.
+    pub fn load(store: &Arc<Store>) -> Result<Checkpoints> {
+        let (disk, mut this) = (&store.env.disk, Checkpoints::empty(store));
         match disk.open(&this.path()) {
             Ok(file) => this.replay(file)?,
             Err(error) if !error.is_not_found() => return Err(error),
             Err(_) if disk.list(&store.logs_folder())?.is_empty() => {}
             Err(_) => return Err(Error::Missing { path: this.path() }),
         }
-        if this.epoch > 0 && !this.stopped {
-            tracing::warn!("the last run did not stop cleanly; recovering");
-        }
-        this.epoch += u64::from(!this.stopped);
-        this.stopped = false;
-        disk.create_folder(&store.logs_folder())?;
-        this.write_snapshot()?;
         Ok(this)
+    }
+
+    fn empty(store: &Arc<Store>) -> Checkpoints {
+        let (logs, epoch, stopped, file, torn) = Default::default();
+        Checkpoints { store: store.clone(), logs, epoch, stopped, file, torn }
+    }
+
+    /// Replaces the file with a snapshot.
+    pub fn rewrite(&mut self) -> Result<()> {
+        let disk = &*self.store.env.disk;
+        self.file = None;
+        if let Some((file, torn)) = self.torn.take() {
+            set_aside(disk, &*file, torn)?;
+        }
+        disk.create_folder(&self.store.logs_folder())?;
+        self.write_snapshot()
+    }
+
+    /// The logs that have ever been written.
+    pub fn logs(&self) -> impl Iterator<Item = LogId> {
+        self.logs.keys().copied()
     }
 
     pub fn epoch(&self) -> u64 {
@@ -107,7 +134,7 @@ impl Checkpoints {
         }
         match self.file.take() {
             Some(mut file) if file.len < 4 * file.snapshot_len + SLACK_BYTES => {
-                let entry = encode_entry(records, file.salt, file.len, file.entries);
+                let entry = encode_entry(&records.into_batch(), file.salt, file.len, file.entries);
                 file.file.write(file.len, &[&entry])?;
                 file.file.sync()?;
                 file.len += entry.len() as u64;
@@ -150,8 +177,9 @@ impl Checkpoints {
         }
         let mut bytes =
             FileHeader { log: LogId::CHECKPOINTS, base_offset: Offset(0), salt }.encode().to_vec();
-        for (index, records) in (0..SNAPSHOT_ENTRIES).zip([records, self.run_record()]) {
-            bytes.extend(encode_entry(records, salt, bytes.len() as u64, index));
+        let records = records.into_batch();
+        for index in 0..SNAPSHOT_ENTRIES {
+            bytes.extend(encode_entry(&records, salt, bytes.len() as u64, index));
         }
         let file = self.store.env.disk.replace_atomically(&self.path(), &[&bytes])?;
         let len = bytes.len() as u64;
@@ -177,18 +205,21 @@ impl Checkpoints {
                 Err(Error::Corrupt { position, .. })
                     if entries >= SNAPSHOT_ENTRIES && !was_synced(&file, position, entries)? =>
                 {
-                    return set_aside(&*self.store.env.disk, &*file, position..len);
+                    self.torn = Some((file, position..len));
+                    return Ok(());
                 }
                 Err(error) => return Err(error),
             };
-            let records =
-                entry.batch().unpack(usize::MAX).map_err(|error| scanner.corrupt(error))?;
-            for record in records.iter() {
-                let record = record.map_err(|error| scanner.corrupt(error))?;
-                self.apply(record).map_err(|error| scanner.corrupt(error))?;
-            }
+            self.apply_entry(&entry).map_err(|why| scanner.corrupt(why))?;
             entries += 1;
         }
+    }
+
+    fn apply_entry(&mut self, entry: &Entry) -> Result<(), Box<dyn std::error::Error>> {
+        for record in entry.batch().unpack(usize::MAX)?.iter() {
+            self.apply(record?)?;
+        }
+        Ok(())
     }
 
     fn apply(&mut self, record: Record) -> Result<(), TryGetError> {
@@ -213,8 +244,7 @@ fn push_log(records: &mut Builder, log: LogId, value: Option<Vec<u8>>) {
 }
 
 /// Each entry is synced before the next is written, so each vouches for all before it.
-fn encode_entry(records: Builder, salt: Salt, position: u64, index: u64) -> Vec<u8> {
-    let batch = records.into_batch();
+fn encode_entry(batch: &Batch, salt: Salt, position: u64, index: u64) -> Vec<u8> {
     let stamp = Stamp {
         append_time: Timestamp(0),
         epoch: 0,
@@ -223,5 +253,5 @@ fn encode_entry(records: Builder, salt: Salt, position: u64, index: u64) -> Vec<
         cleaned_at: None,
         marker: None,
     };
-    [&Head::of(stamp, &batch).encode(salt, position)[..], &batch.body].concat()
+    [&Head::of(stamp, batch).encode(salt, position)[..], &batch.body].concat()
 }

@@ -1,7 +1,7 @@
 //! What the checkpoint says of one log, and its bytes. Numbers are little-endian.
 //!
 //! ```text
-//! start u64  end u64  entries u64  append time i64  cleaned to u64
+//! start u64  end u64  entries u64  append time i64  cleaned to u64  may grow u8
 //! epoch count u32      (epoch u64  first offset u64)*
 //! kept u32             how many segments to keep from the front of the log's previous record
 //! segment count u32    (salt u32  flags u32  base u64  end u64  length u64  records u64
@@ -32,6 +32,8 @@ pub struct LogState {
     pub(in crate::log) start: Offset,
     pub(in crate::log) tip: Tip,
     pub(in crate::log) cleaned_to: Offset,
+    /// Whether the last segment's file may hold entries past the tip.
+    pub(in crate::log) may_grow: bool,
     pub(in crate::log) epochs: Epochs,
     pub(in crate::log) segments: Vec<Summary>,
     /// From the checkpoint, all of them. On the way to it, only those that have changed.
@@ -39,6 +41,14 @@ pub struct LogState {
 }
 
 impl LogState {
+    pub fn offsets(&self) -> std::ops::Range<Offset> {
+        self.start..self.tip.end
+    }
+
+    pub fn segments(&self) -> &[Summary] {
+        &self.segments
+    }
+
     /// The record that turns `previous` into this. A busy log's is small, however long the log.
     pub(super) fn encode(&self, previous: &LogState) -> Vec<u8> {
         let mut out = Vec::new();
@@ -47,6 +57,7 @@ impl LogState {
         out.put_u64_le(self.tip.entries);
         out.put_i64_le(self.tip.append_time.0);
         out.put_u64_le(self.cleaned_to.0);
+        out.put_u8(self.may_grow.into());
         out.put_u32_le(self.epochs.0.len() as u32);
         for (epoch, first) in &self.epochs.0 {
             out.put_u64_le(*epoch);
@@ -70,6 +81,7 @@ impl LogState {
             append_time: get_time(record)?,
         };
         self.cleaned_to = get_offset(record)?;
+        self.may_grow = record.try_get_u8()? != 0;
         self.epochs.0.clear();
         for _ in 0..record.try_get_u32_le()? {
             self.epochs.0.push((record.try_get_u64_le()?, get_offset(record)?));

@@ -12,7 +12,7 @@
 //! and a marker is treated like a tombstone once its transaction has no record left.
 
 mod key_map;
-mod output;
+pub(super) mod output;
 mod plan;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -49,6 +49,8 @@ pub struct Cleaning {
     keys: Option<Keys>,
     /// The producers from whose present transaction a record has been kept.
     unmarked: BTreeSet<i64>,
+    /// How much disk it may expect to find free.
+    pub room: u64,
 }
 
 /// The latest offsets of the keys in the dirty part, up to `end`.
@@ -83,28 +85,50 @@ impl Cleaning {
         let limits = SegmentLimits::of(&self.settings);
         let mut old: Vec<_> = self.inputs.pop_front().into_iter().collect();
         let Some(mut bytes) = old.first().map(|first| first.len) else { return Ok(None) };
-        while let Some(next) = self.inputs.pop_front_if(|next| bytes + next.len <= limits.bytes) {
+        while let Some(next) =
+            self.inputs.pop_front_if(|next| bytes + next.len <= limits.bytes.min(self.room))
+        {
             bytes += next.len;
             old.push(next);
         }
 
-        let mut output = Output::new(&self.store, self.log, limits);
-        for segment in &old {
-            let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
-            while let Some(entry) = scanner.next_entry()? {
-                if stop.load(Ordering::Relaxed) {
-                    return Ok(None);
-                }
-                if let Some((stamp, batch)) =
-                    self.clean(&entry).map_err(|why| scanner.corrupt(why))?
-                {
-                    output.push(stamp, &batch)?;
+        let new = if bytes > self.room && self.would_keep(&old[0])? {
+            old.clone()
+        } else {
+            let mut output = Output::new(&self.store, self.log, limits);
+            for segment in &old {
+                let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
+                while let Some(entry) = scanner.next_entry()? {
+                    if stop.load(Ordering::Relaxed) {
+                        return Ok(None);
+                    }
+                    if let Some((stamp, batch)) =
+                        self.clean(&entry).map_err(|why| scanner.corrupt(why))?
+                    {
+                        output.push(stamp, &batch)?;
+                    }
                 }
             }
-        }
+            output.finish()?
+        };
         let keys = self.keys.as_ref().filter(|_| self.inputs.is_empty());
         let cleaned_to = keys.map(|keys| keys.end).unwrap_or_default();
-        Ok(Some(Swap { old, new: output.finish()?, start: self.start, cleaned_to }))
+        Ok(Some(Swap { old, new, start: self.start, cleaned_to }))
+    }
+
+    /// Whether cleaning would leave the segment as it is. On a full disk, a needless copy of it would
+    /// fail, and keep the pass from the garbage behind it.
+    fn would_keep(&mut self, segment: &Segment) -> Result<bool> {
+        let (unmarked, mut scanner) =
+            (self.unmarked.clone(), segment.scan(segment.entries(), BULK_READ)?);
+        while let Some(entry) = scanner.next_entry()? {
+            let left = self.clean(&entry).map_err(|why| scanner.corrupt(why))?;
+            if left.is_none_or(|(stamp, batch)| Head::of(stamp, &batch) != entry.head) {
+                self.unmarked = unmarked;
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn map_keys(&self, view: &View, memory: usize, stop: &AtomicBool) -> Result<Keys> {

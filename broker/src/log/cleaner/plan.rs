@@ -35,7 +35,7 @@ impl Log {
         let (inputs, compact) =
             if settings.compact && self.is_due(cleanable, stable, now, settings, forced_to) {
                 (cleanable, true)
-            } else if forced_to.is_none() && self.is_overdue(now, settings) {
+            } else if forced_to.is_none() && (self.is_overdue(now, settings) || self.is_cut_due()) {
                 (durable.get(..1)?, false)
             } else {
                 return None;
@@ -52,6 +52,7 @@ impl Log {
             dirty: compact.then(dirty),
             keys: None,
             unmarked: Default::default(),
+            room: u64::MAX,
         })
     }
 
@@ -88,8 +89,12 @@ impl Log {
         };
         // Segments go only from the front, so the others are still there too.
         swap.new.iter().for_each(Segment::keep);
+        let kept = swap.new.first().cloned();
         let old = Arc::make_mut(&mut self.sealed).splice(first..first + swap.old.len(), swap.new);
-        self.replaced.extend(old);
+        self.replaced.extend(old.filter(|old| kept.as_ref().is_none_or(|kept| !kept.is(old))));
+        if first == 0 {
+            self.cut_to = swap.start;
+        }
         self.cleaned_to = self.cleaned_to.max(swap.cleaned_to);
         self.start = self.start.max(swap.start);
         self.changed = true;

@@ -10,6 +10,7 @@ use crate::consumer::claim::Claim;
 use crate::consumer::cursor::Place;
 use crate::{Error, ErrorKind, Result};
 
+/// Dropping it takes back whatever the consumer has yielded and no transaction has settled.
 #[derive(Debug)]
 pub(crate) struct Inputs(Arc<Shared>);
 
@@ -34,14 +35,15 @@ impl Inputs {
         });
         HeldInputs { inputs: self, places }
     }
+}
 
-    pub fn aborted(&self) {
+impl Drop for Inputs {
+    fn drop(&mut self) {
         self.0.tell(|roster| {
             let claims = roster.claims().into_iter().chain(roster.forfeited.drain(..));
-            let places: Vec<_> =
-                claims.filter_map(|claim| claim.rewind().map(|it| (claim, it))).collect();
-            if !places.is_empty() {
-                roster.news.push_front(News::Rewound(places));
+            let rewound: Vec<_> = claims.filter(|claim| claim.rewind()).collect();
+            if !rewound.is_empty() {
+                roster.news.push_front(News::Rewound(rewound));
             }
             roster.is_held = false;
         });
@@ -77,14 +79,12 @@ impl HeldInputs {
 
     pub fn committed(self) {
         self.places.iter().flatten().for_each(|(claim, place)| claim.settle(*place));
-        self.inputs.0.tell(|roster| roster.is_held = false);
-    }
-
-    pub fn aborted(self) {
-        self.inputs.aborted();
     }
 
     pub fn in_doubt(self, why: Error) {
-        self.inputs.0.tell(|roster| roster.doubt = Some(why));
+        self.inputs.0.tell(|roster| {
+            roster.news.push_front(News::Ended(why.clone()));
+            roster.doubt = Some(why);
+        });
     }
 }

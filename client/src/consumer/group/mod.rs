@@ -73,6 +73,8 @@ pub(super) struct Look {
     pub expects_more: bool,
     /// Whether a transaction is being committed, so that no record may be yielded.
     pub is_held: bool,
+    /// Whether one may or may not have been, so that no record may ever be.
+    pub is_lost: bool,
 }
 
 impl Group {
@@ -124,7 +126,7 @@ impl Group {
 
     pub fn look(&self) -> Look {
         let mut roster = self.shared.roster.lock();
-        let news = roster.doubt.clone().map(News::Ended).or_else(|| roster.news.pop_front());
+        let news = roster.news.pop_front();
         if self.shared.attention.swap(news.is_some(), Release) {
             self.shared.looked.notify_waiters();
         }
@@ -133,6 +135,7 @@ impl Group {
             valid_until: roster.valid_until,
             expects_more: roster.expects_more,
             is_held: roster.is_held,
+            is_lost: roster.doubt.is_some(),
         }
     }
 

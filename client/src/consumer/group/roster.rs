@@ -17,8 +17,8 @@ pub(in crate::consumer) enum News {
     Assigned(Vec<Arc<Claim>>),
     Revoked(Vec<Arc<Claim>>),
     Lost(Vec<Arc<Claim>>),
-    /// A transaction was aborted, so these have to be read again from there.
-    Rewound(Vec<(Arc<Claim>, Place)>),
+    /// A transaction was aborted, so these have gone back, and the reader has to follow.
+    Rewound(Vec<Arc<Claim>>),
     Trouble(Error),
     /// The consumer is out of the group for good.
     Ended(Error),

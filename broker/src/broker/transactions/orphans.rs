@@ -1,0 +1,48 @@
+//! Aborts transactions that the coordinator does not know of. Only a repair of its log, or a copy of
+//! that from another time, can leave one, and it would hold readers back for ever.
+
+use tidelog_protocol::Result;
+
+use crate::broker::Broker;
+use crate::log::{LogId, Outcome};
+use crate::txn::Transactions;
+
+impl Broker {
+    pub(in crate::broker) fn abort_orphans(&self) -> Result<()> {
+        if self.transactions.outage().is_some() {
+            return Ok(());
+        }
+        let slots = self.storage.slots().into_iter().filter(|slot| slot.watermarks().serving);
+        let held = slots.filter(|slot| {
+            slot.watermarks().stable < slot.watermarks().committed || slot.id == LogId::BOOKMARKS
+        });
+        held.map(|slot| slot.id)
+            .try_for_each(|log| self.transactions.peek(|all| self.abort_in(log, all)))
+    }
+
+    fn abort_in(&self, log: LogId, all: &Transactions) -> Result<()> {
+        let mut open = self.open_in(log)?;
+        for (_, known) in all.active().filter(|(_, it)| it.logs.contains(&log)) {
+            open.retain(|(producer_id, _)| *producer_id != known.holder.writer());
+        }
+        open.into_iter().try_for_each(|(producer_id, epoch)| {
+            tracing::warn!(%log, producer_id, "aborting a transaction that has no record");
+            self.mark(log, Outcome { producer_id, epoch, commits: false }).map(drop)
+        })
+    }
+
+    /// The producers that have a transaction open in `log`, with their epochs.
+    fn open_in(&self, log: LogId) -> Result<Vec<(i64, i16)>> {
+        if log == LogId::BOOKMARKS {
+            return self.groups.peek(|groups| Ok(groups.awaited().map(|id| (id, 0)).collect()));
+        }
+        let Some(slot) = self.slot(log) else { return Ok(Vec::new()) };
+        slot.with(|partition| {
+            let producers = partition.log()?.producers();
+            let open = producers.unsettled().filter_map(|(_, id)| {
+                producers.trail(id).filter(|it| it.open_since.is_some()).map(|it| (id, it.epoch))
+            });
+            Ok(open.collect())
+        })
+    }
+}

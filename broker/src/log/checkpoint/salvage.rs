@@ -1,0 +1,66 @@
+//! Getting what can be had from a damaged checkpoint, and writing a repaired one.
+
+use std::sync::Arc;
+
+use super::{Checkpoints, LogState, SNAPSHOT_ENTRIES};
+use crate::disk::{Error, File, Result};
+use crate::log::format::{FILE_HEADER_LEN, FileHeader, Salt};
+use crate::log::recovery::copy_aside;
+use crate::log::scan::{BULK_READ, Scanner};
+use crate::log::{LogId, Store};
+
+impl Checkpoints {
+    /// Applies every sound entry, and tells whether nothing is lost for want of the others.
+    pub fn salvage(store: &Arc<Store>) -> Result<(Checkpoints, bool)> {
+        let mut this = Checkpoints::empty(store);
+        let file = match store.env.disk.open(&this.path()) {
+            Err(error) if error.is_not_found() => return Ok((this, false)),
+            file => file?,
+        };
+        let head = file.read(0, FILE_HEADER_LEN)?;
+        let is_foreign =
+            FileHeader::parse(file.path(), &head).is_ok_and(|it| it.log != LogId::CHECKPOINTS);
+        let mut is_whole = false;
+        for salt in FileHeader::possible_salts(&head).into_iter().filter(|_| !is_foreign) {
+            is_whole |= this.apply_sound(&file, salt)?;
+        }
+        Ok((this, is_whole))
+    }
+
+    fn apply_sound(&mut self, file: &Arc<dyn File>, salt: Salt) -> Result<bool> {
+        let mut scanner =
+            Scanner::new(file.clone(), salt, FILE_HEADER_LEN as u64..file.size()?, BULK_READ);
+        let mut applied = Vec::new();
+        while let Some(head) = scanner.find_sound()? {
+            match scanner.take(head) {
+                Ok(entry) => {
+                    applied.extend(self.apply_entry(&entry).ok().map(|()| head.stamp.index))
+                }
+                Err(Error::Corrupt { .. }) => scanner.skip(&head),
+                Err(error) => return Err(error),
+            }
+        }
+        // Without the second copy, nothing shows that the file was not cut short.
+        let (snapshots, later) =
+            applied.split_at(applied.partition_point(|it| *it < SNAPSHOT_ENTRIES));
+        let is_unbroken = later.iter().copied().eq((SNAPSHOT_ENTRIES..).take(later.len()));
+        Ok(!snapshots.is_empty() && is_unbroken && applied.last() >= Some(&(SNAPSHOT_ENTRIES - 1)))
+    }
+
+    /// Copies the file, if there is one, before a repair replaces it.
+    pub fn keep_damaged(&self) -> Result<Option<std::path::PathBuf>> {
+        let disk = &*self.store.env.disk;
+        match disk.open(&self.path()) {
+            Ok(file) => copy_aside(disk, &*file, 0..file.size()?, "damaged").map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Puts `state` in place of all that is known of a log, as of the next [`Checkpoints::rewrite`].
+    /// The next run begins a new epoch.
+    pub fn overrule(&mut self, log: LogId, state: LogState) {
+        (self.epoch, self.stopped) = (self.epoch.max(state.epochs.last()), false);
+        self.logs.insert(log, state);
+    }
+}

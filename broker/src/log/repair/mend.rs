@@ -1,0 +1,105 @@
+//! Carries out what an audit has planned. Until the checkpoint is written, it only adds files.
+
+use std::ops::Range;
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::batch::Batch;
+
+use super::{Audit, Gap, Step};
+use crate::disk::Result;
+use crate::log::cleaner::output::Output;
+use crate::log::format::{Marker, Stamp};
+use crate::log::recovery::copy_aside;
+use crate::log::retention::SegmentLimits;
+use crate::log::scan::{BULK_READ, Scanner};
+use crate::log::{Log, LogState, Outcome, QUARANTINE, Segment};
+
+/// The most offsets that one batch can span.
+const MAX_SPAN: u64 = i32::MAX as u64;
+
+impl Audit {
+    /// Sets the damaged bytes aside and writes new segments. Returns what the checkpoint has to say.
+    pub fn mend(&mut self) -> Result<LogState> {
+        let disk = &*self.store.env.disk;
+        disk.create_folders(&self.store.folder(self.id))?;
+        for finding in &mut self.findings {
+            if let Some((source, bytes)) =
+                finding.bytes.clone().filter(|(_, bytes)| !bytes.is_empty())
+            {
+                let file = disk.open(&self.sources[source].path)?;
+                finding.kept_in = Some(copy_aside(disk, &*file, bytes, "damaged")?);
+            }
+        }
+        let mut state = LogState { may_grow: false, ..self.state.clone() };
+        let is_new = |step: &Step| !matches!(step, Step::Keep(_));
+        for run in self.steps.chunk_by(|a, b| is_new(a) && is_new(b)) {
+            if let [Step::Keep(summary)] = run {
+                state.segments.push(*summary);
+                continue;
+            }
+            let written = self.write(run)?;
+            written.iter().for_each(Segment::keep);
+            state.segments.extend(written.iter().map(|segment| **segment));
+        }
+        Ok(state)
+    }
+
+    fn write(&self, steps: &[Step]) -> Result<Vec<Segment>> {
+        let mut output =
+            Output::new(&self.store, self.id, SegmentLimits::of(&TopicSettings::default()));
+        for step in steps {
+            match step {
+                Step::Keep(_) => unreachable!("a file that is kept is not written"),
+                Step::Copy(source, bytes) => self.copy(*source, bytes.clone(), &mut output)?,
+                Step::Gap(gap) => fill(gap, &mut output)?,
+            }
+        }
+        output.finish()
+    }
+
+    fn copy(&self, source: usize, bytes: Range<u64>, output: &mut Output) -> Result<()> {
+        let source = &self.sources[source];
+        let file = self.store.env.disk.open(&source.path)?;
+        let salt = source.identify(self.id, &file)?.salt.expect("it had sound entries");
+        let mut scanner = Scanner::new(file, salt, bytes, BULK_READ);
+        while let Some(entry) = scanner.next_entry()? {
+            output.push(entry.head.stamp, &entry.batch())?;
+        }
+        Ok(())
+    }
+
+    /// Once the checkpoint says `state`, lets the log back into service and clears away the files
+    /// that were replaced.
+    pub fn release(&self, state: LogState) -> Result<()> {
+        let (disk, folder) = (&self.store.env.disk, self.store.folder(self.id));
+        disk.remove(&folder.join(QUARANTINE))?;
+        // Any other file is one that recovery knows what to do with.
+        for source in self.sources.iter().filter(|it| it.base >= state.tip.end && it.rewritten) {
+            disk.remove(&source.path)?;
+        }
+        let epoch = state.epochs.last();
+        Log::open(&self.store, self.id, state, epoch)?;
+        disk.sync_folder(&folder)
+    }
+}
+
+fn fill(Gap { offsets, stamp, markers, .. }: &Gap, output: &mut Output) -> Result<()> {
+    let mut next = offsets.start;
+    let mut push = |mut batch: Batch, marker| {
+        batch.header.base_offset = next;
+        batch.header.epoch = i32::try_from(stamp.epoch).unwrap_or(i32::MAX);
+        next = batch.header.end_offset();
+        output.push(Stamp { marker, ..*stamp }, &batch)
+    };
+    let mut empty = offsets.end.since(offsets.start) - markers.len() as u64;
+    while let span @ 1.. = empty.min(MAX_SPAN) {
+        push(Batch::gap(span as u32), None)?;
+        empty -= span;
+    }
+    markers.iter().try_for_each(|&(Outcome { producer_id, epoch, commits }, first)| {
+        push(
+            Batch::marker(producer_id, epoch, commits, stamp.append_time),
+            Some(Marker { commits, first }),
+        )
+    })
+}

@@ -1,0 +1,106 @@
+//! Checking every byte of a log that is not open, and rebuilding it from what is sound.
+//!
+//! An [`Audit`] only reads. It yields findings, and the steps by which [`Audit::mend`] writes new
+//! segments in place of the damaged ones. The checkpoint that lists those makes the repair atomic.
+//!
+//! | Damaged                                      | Becomes                                           |
+//! |----------------------------------------------|---------------------------------------------------|
+//! | A file's header                              | A new one. Nothing is lost                        |
+//! | Entries, or a whole segment                  | An empty batch that spans their offsets           |
+//! | A marker whose header is sound               | The same marker                                   |
+//! | Any other marker                             | A commit if its segment had no abort, else an abort |
+//! | The end of a log that may have grown further | A gap of 2³¹ offsets, so that none is used twice  |
+//! | A tail that a crash has torn                 | No finding: it is left to recovery                |
+
+mod markers;
+mod mend;
+mod sources;
+mod walk;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tidelog_protocol::Offset;
+
+use super::format::Stamp;
+use super::{Entry, LogId, LogState, Outcome, Store, Summary};
+use crate::disk::{Error, Result};
+use sources::Source;
+
+pub struct Audit {
+    pub findings: Vec<Finding>,
+    /// The producers whose transactions lost their markers and are taken as aborted, each with the
+    /// offsets among which that transaction's records lie.
+    pub presumed_aborted: Vec<(i64, Range<Offset>)>,
+    /// How many bytes of entries are sound.
+    pub sound_bytes: u64,
+    store: Arc<Store>,
+    id: LogId,
+    /// What the checkpoint will say, but for the segments.
+    state: LogState,
+    sources: Vec<Source>,
+    steps: Vec<Step>,
+}
+
+/// One piece of damage.
+pub struct Finding {
+    pub cause: Error,
+    /// The offsets that cannot be read because of it.
+    pub lost: Range<Offset>,
+    /// Whether the end of `lost` is only an upper bound.
+    pub is_open_ended: bool,
+    /// Where a repair has put the damaged bytes.
+    pub kept_in: Option<PathBuf>,
+    /// Which source they are in, and where.
+    bytes: Option<(usize, Range<u64>)>,
+}
+
+enum Step {
+    /// A file that is sound as it is.
+    Keep(Summary),
+    /// Sound entries of a source.
+    Copy(usize, Range<u64>),
+    Gap(Gap),
+}
+
+struct Gap {
+    offsets: Range<Offset>,
+    stamp: Stamp,
+    may_have_held_aborts: bool,
+    /// They take its last offsets. Each has the first offset of its transaction.
+    markers: Vec<(Outcome, Offset)>,
+}
+
+impl Audit {
+    /// Reads the log that the checkpoint describes as `state`, and shows each sound entry to `visit`.
+    /// Unless the checkpoint `is_whole`, only its start and end are believed.
+    pub fn of(
+        store: &Arc<Store>,
+        id: LogId,
+        state: LogState,
+        is_whole: bool,
+        visit: &mut dyn FnMut(&Entry),
+    ) -> Result<Audit> {
+        let (findings, presumed_aborted, sound_bytes, sources, steps) = Default::default();
+        let mut audit = Audit {
+            findings,
+            presumed_aborted,
+            sound_bytes,
+            store: store.clone(),
+            id,
+            state,
+            sources,
+            steps,
+        };
+        audit.find_sources(is_whole)?;
+        walk::run(&mut audit, is_whole, visit)?;
+        Ok(audit)
+    }
+}
+
+impl Finding {
+    fn new(cause: Error, bytes: Option<(usize, Range<u64>)>) -> Finding {
+        Finding { cause, lost: Offset(0)..Offset(0), is_open_ended: false, kept_in: None, bytes }
+    }
+}

@@ -1,0 +1,226 @@
+//! What is told of a folder.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use tidelog_protocol::{Compression, Offset, Timestamp};
+
+use crate::disk;
+use crate::log::{Audit, Head, LogId, LogState};
+
+/// Names a log.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct LogName {
+    /// Its topic's name, or a name such as `(catalog)` for one of the broker's own logs, or the
+    /// topic's id if the catalog does not know it.
+    pub topic: String,
+    /// Its partition, which is 0 for the broker's own.
+    pub partition: u32,
+    pub(super) id: LogId,
+}
+
+/// A log, as the checkpoint has it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LogInfo {
+    /// Which one.
+    pub name: LogName,
+    /// Its folder's name.
+    pub folder: String,
+    /// From its start to its end.
+    pub offsets: Range<Offset>,
+    /// In order.
+    pub segments: Vec<SegmentInfo>,
+}
+
+/// One file of a log.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SegmentInfo {
+    /// Its name.
+    pub file: String,
+    /// From its first offset to past its last.
+    pub offsets: Range<Offset>,
+    /// How many records it holds, aborted and expired ones included.
+    pub records: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// When its first entry was appended.
+    pub first_append: Timestamp,
+    /// When its last was.
+    pub last_append: Timestamp,
+}
+
+/// One stored batch.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EntryInfo {
+    /// The offsets that it spans.
+    pub offsets: Range<Offset>,
+    /// What it holds.
+    pub kind: EntryKind,
+    /// How many records.
+    pub records: u64,
+    /// Its size in the file.
+    pub bytes: u64,
+    /// How the records are compressed.
+    pub compression: Compression,
+    /// When it was appended.
+    pub append_time: Timestamp,
+    /// The partition's epoch then.
+    pub epoch: u64,
+    /// Its producer's id, if it has one.
+    pub producer_id: Option<i64>,
+}
+
+/// What an entry holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EntryKind {
+    /// Records outside any transaction.
+    Records,
+    /// Records in a transaction.
+    Transactional,
+    /// The marker of a commit.
+    Commit,
+    /// The marker of an abort.
+    Abort,
+}
+
+/// What was found, and by a repair mended.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many logs were read.
+    pub logs: u64,
+    /// How many bytes of their entries are sound.
+    pub sound_bytes: u64,
+    /// All that is not.
+    pub damage: Vec<Damage>,
+    /// The transactions whose outcome was lost with it.
+    pub presumed_aborted: Vec<PresumedAbort>,
+    /// The topics that a repair has made or grown, for logs that the catalog had lost.
+    pub adopted: Vec<String>,
+}
+
+/// One piece of damage.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The log, unless it is in the checkpoint.
+    pub log: Option<LogName>,
+    /// The file, the position and what is wrong there.
+    pub cause: String,
+    /// The offsets that are gone. It may be empty.
+    pub lost: Range<Offset>,
+    /// Whether the log's true end is unknown, so that `lost` goes far past it.
+    pub is_open_ended: bool,
+    /// Where a repair has put the damaged bytes.
+    pub kept_in: Option<PathBuf>,
+}
+
+/// A transaction whose marker is lost. Its records stay, but only an uncommitted read returns them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PresumedAbort {
+    /// The log.
+    pub log: LogName,
+    /// Its producer's id.
+    pub producer_id: i64,
+    /// The offsets among which its records lie.
+    pub offsets: Range<Offset>,
+}
+
+impl LogName {
+    pub(super) fn new(id: LogId, topic: Option<&str>) -> LogName {
+        let (topic, partition) = match topic {
+            _ if id.is_internal() => (format!("({id})"), 0),
+            Some(name) => (name.to_owned(), id.partition),
+            None => (id.topic.to_string(), id.partition),
+        };
+        LogName { topic, partition, id }
+    }
+}
+
+impl LogInfo {
+    pub(super) fn new(name: LogName, state: &LogState) -> LogInfo {
+        let segments = state.segments().iter().map(|it| SegmentInfo {
+            file: it.file_name(),
+            offsets: it.base..it.end,
+            records: it.records,
+            bytes: it.len,
+            first_append: it.first_append,
+            last_append: it.last_append,
+        });
+        LogInfo {
+            folder: name.id.to_string(),
+            name,
+            offsets: state.offsets(),
+            segments: segments.collect(),
+        }
+    }
+}
+
+impl EntryInfo {
+    pub(super) fn new(head @ Head { stamp, batch }: &Head) -> EntryInfo {
+        EntryInfo {
+            offsets: batch.base_offset..batch.end_offset(),
+            kind: match stamp.marker {
+                Some(marker) if marker.commits => EntryKind::Commit,
+                Some(_) => EntryKind::Abort,
+                None if batch.is_transactional() => EntryKind::Transactional,
+                None => EntryKind::Records,
+            },
+            records: head.records(),
+            bytes: head.entry_len(),
+            compression: batch.compression,
+            append_time: stamp.append_time,
+            epoch: stamp.epoch,
+            producer_id: Some(batch.producer.id).filter(|id| *id >= 0),
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn new(in_checkpoint: Option<&disk::Error>) -> Report {
+        let damage = in_checkpoint.map(|cause| Damage {
+            log: None,
+            cause: cause.to_string(),
+            lost: Offset(0)..Offset(0),
+            is_open_ended: false,
+            kept_in: None,
+        });
+        Report { damage: Vec::from_iter(damage), ..Report::default() }
+    }
+
+    pub(super) fn add(&mut self, log: LogName, audit: &Audit) {
+        self.logs += 1;
+        self.sound_bytes += audit.sound_bytes;
+        // The note that a broker left says nothing new, unless the damage has gone since.
+        let is_news = |cause: &disk::Error| {
+            audit.findings.len() == 1 || !matches!(cause, disk::Error::Quarantined(_))
+        };
+        self.damage.extend(audit.findings.iter().filter(|it| is_news(&it.cause)).map(|it| {
+            Damage {
+                log: Some(log.clone()),
+                cause: match &it.cause {
+                    disk::Error::Quarantined(earlier) => {
+                        format!("it is sound now, but was taken out of service because {earlier}")
+                    }
+                    cause => cause.to_string(),
+                },
+                lost: it.lost.clone(),
+                is_open_ended: it.is_open_ended,
+                kept_in: it.kept_in.clone(),
+            }
+        }));
+        self.presumed_aborted.extend(audit.presumed_aborted.iter().map(
+            |(producer_id, offsets)| PresumedAbort {
+                log: log.clone(),
+                producer_id: *producer_id,
+                offsets: offsets.clone(),
+            },
+        ));
+    }
+}

@@ -1,0 +1,1 @@
+//! Repairs on the simulated disk.

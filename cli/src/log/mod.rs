@@ -1,0 +1,55 @@
+//! `tidelog log`. It works on the files, so the broker has to be stopped.
+
+mod findings;
+mod inspect;
+mod repair;
+mod verify;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tidelog_broker::offline::Folder;
+
+use crate::report::Printer;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tidelog log verify --data-dir /var/lib/tidelog
+  tidelog log inspect --data-dir /var/lib/tidelog orders -p 0")]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+
+    /// The data folder
+    #[arg(
+        long,
+        global = true,
+        value_name = "DIR",
+        env = "TIDELOG_DATA_DIR",
+        default_value = "./tidelog-data"
+    )]
+    data_dir: PathBuf,
+
+    #[command(flatten)]
+    printer: Printer,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// List the logs, or one topic's segments or entries
+    Inspect(inspect::Args),
+    /// Read every byte, and say what is damaged and what a repair would lose
+    Verify(verify::Args),
+    /// Set damaged bytes aside, and make every log usable again
+    Repair(repair::Args),
+}
+
+pub fn run(Args { verb, data_dir, printer }: Args) -> Result<()> {
+    let folder = Folder::open(&data_dir)?;
+    match verb {
+        Verb::Inspect(args) => inspect::run(args, &folder, printer),
+        Verb::Verify(_) => verify::run(&folder, &data_dir, printer),
+        Verb::Repair(_) => repair::run(folder, printer),
+    }
+}

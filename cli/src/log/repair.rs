@@ -1,0 +1,19 @@
+//! `tidelog log repair`. It does not ask, since it removes nothing that could still be read.
+
+use anyhow::{Context, Result};
+use tidelog_broker::offline::Folder;
+
+use super::findings::Findings;
+use crate::report::Printer;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tidelog log repair --data-dir /var/lib/tidelog
+  tidelog log repair --json | jq '.damage[].lost'")]
+pub struct Args {}
+
+pub fn run(folder: Folder, printer: Printer) -> Result<()> {
+    let report = folder.repair().context("the repair did not finish, and can be run again")?;
+    printer.print(&Findings::new(&report, true))
+}
