@@ -130,9 +130,6 @@ impl Transport {
         match (status.code(), effect) {
             (Code::Unimplemented, _) => ErrorKind::InvalidArgument
                 .because(format!("the broker at {address} does not know this call; upgrade it")),
-            // This is how gRPC itself turns away a message that is over the broker's limit.
-            (Code::OutOfRange, _) => ErrorKind::InvalidArgument
-                .because(format!("the request is too large for the broker at {address}: {cause}")),
             (_, Effect::Reads) => self.disconnected(cause),
             _ => self.outcome_unknown(cause),
         }

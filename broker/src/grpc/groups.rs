@@ -59,10 +59,12 @@ impl Groups for Service {
             let ids = topics.iter().map(|name| Ok(broker.topic(name, "")?.def.id));
             let ids = ids.collect::<Result<BTreeSet<_>>>()?;
             let is_wanted = |topic| ids.is_empty() || ids.contains(&topic);
-if stable && broker.unstable_bookmarks(&group)?.iter().any(|log| is_wanted(log.topic)) {
-return Err(ErrorKind::TransactionPending.because(format!("a transaction may yet move the bookmarks of group {group:?}; see `tidelog txn list`")));
-}
-Ok(broker.bookmarks(&group)?.map(|mut all| { all.retain(|placed| is_wanted(placed.topic.def.id));
+            if stable && broker.unstable_bookmarks(&group)?.iter().any(|log| is_wanted(log.topic)) {
+                let why = format!("a transaction may yet move the bookmarks of group {group:?}");
+                return Err(ErrorKind::TransactionPending.because(why));
+            }
+            Ok(broker.bookmarks(&group)?.map(|mut all| {
+                all.retain(|placed| is_wanted(placed.topic.def.id));
                 let all =
                     all.into_iter().map(|it| encode_bookmark(&it.topic, it.partition, it.bookmark));
                 GetBookmarksResponse { bookmarks: all.collect() }

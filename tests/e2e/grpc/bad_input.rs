@@ -59,8 +59,8 @@ async fn a_batch_is_limited_as_sent_and_once_decompressed() {
         let ErrorKind::TooLarge { size, limit } = kind else { panic!("{kind:?}") };
         assert!(limit == expected && size > limit, "{kind:?}");
     }
-    let status = api.log().produce(write(0, &[&huge])).await.unwrap_err();
-    assert_eq!(status.code(), tonic::Code::OutOfRange, "{status:?}");
+    let kind = refusal(api.log().produce(write(0, &[&huge])).await);
+    assert!(matches!(kind, ErrorKind::TooLarge { limit, .. } if limit == 2 << 20), "{kind:?}");
     api.assert_unchanged().await;
 }
 

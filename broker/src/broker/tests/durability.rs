@@ -163,6 +163,7 @@ fn positions_and_bookmarks_are_pulled_back_to_where_a_loss_begins() {
         let from = |start| rig.fetch(&rig.get("t"), 0, start, 1).unwrap().from.0;
         assert_eq!([at(3, epoch), at(0, epoch), at(3, 0)].map(from), [1, 0, 3]);
         assert_eq!(rig.marks("g"), [1]);
+        rig.flush();
         rig.run_chores();
         rig.cut_power();
     }

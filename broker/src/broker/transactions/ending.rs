@@ -1,7 +1,10 @@
 //! Deciding a transaction's outcome, and writing its markers.
 
+use std::sync::Arc;
+
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
+use crate::broker::storage::Slot;
 use crate::broker::{Broker, Held};
 use crate::log::{LogId, Outcome};
 use crate::txn::{Cause, Claim, Dialect, Holder, Phase, Transaction, Transactions, Turn};
@@ -34,25 +37,38 @@ impl Broker {
         step: impl Fn(&Transactions, &mut Turn) -> Result<Holder>,
     ) -> Result<Holder> {
         // A refusal too is told only once the state that it rests on is durable.
-        let decided = self.transact(|transactions, turn| {
-            let holder = step(transactions, turn);
-            let open = transactions.get(id).filter(|it| it.holder.phase() == Phase::Open);
-            if let (Some(open), Ok(holder)) = (open, &holder)
-                && holder.phase().is_ending()
-            {
-                self.shut_out(open, holder.phase() == Phase::Committing)?;
-            }
-            Ok(holder)
-        });
+        let decide = |unsynced: &mut Vec<Arc<Slot>>| {
+            self.transact(|transactions, turn| {
+                let holder = step(transactions, turn);
+                let open = transactions.get(id).filter(|it| it.holder.phase() == Phase::Open);
+                if let (Some(open), Ok(holder)) = (open, &holder)
+                    && holder.phase().is_ending()
+                {
+                    self.shut_out(open, holder.phase() == Phase::Committing, unsynced)?;
+                }
+                Ok(holder)
+            })
+        };
+        let mut unsynced = Vec::new();
+        let mut decided = decide(&mut unsynced);
+        if !unsynced.is_empty() {
+            unsynced.drain(..).try_for_each(|slot| slot.sync())?;
+            decided = decide(&mut unsynced);
+        }
         let holder = decided?.sync()??;
         // The decision stands whatever happens here, and a chore goes on with the rest.
         let _ = self.finish_transaction(id, &holder);
         Ok(holder)
     }
 
-    /// Closes the transaction's partitions to it. A commit fails while any write is not durable,
+    /// Closes the transaction's partitions to it. A commit fails while any write is `unsynced`,
     /// which happens only to a client that has not waited for its replies.
-    fn shut_out(&self, open: &Transaction, commits: bool) -> Result<()> {
+    fn shut_out(
+        &self,
+        open: &Transaction,
+        commits: bool,
+        unsynced: &mut Vec<Arc<Slot>>,
+    ) -> Result<()> {
         let producer_id = open.holder.producer_id;
         let slots = open.logs.iter().filter_map(|log| self.slot(*log));
         let mut ends: Vec<_> =
@@ -67,7 +83,9 @@ impl Broker {
             })?;
             ends.extend(latest.map(|version| (Offset(version), self.groups.slot().clone())));
         }
-        match ends.iter().all(|(end, slot)| *end <= slot.watermarks().durable) {
+        ends.retain(|(end, slot)| slot.watermarks().durable < *end);
+        unsynced.extend(ends.into_iter().map(|(_, slot)| slot));
+        match unsynced.is_empty() {
             true => Ok(()),
             false => Err(ErrorKind::TransactionPending
                 .because("cannot commit a transaction while it is still being written")),

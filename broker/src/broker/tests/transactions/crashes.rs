@@ -190,6 +190,10 @@ fn a_damaged_partition_gets_its_marker_once_it_is_back_and_delays_no_other() {
 
     rig.kill();
     rig.damage(&folder, "qrecious");
+    crate::offline::Folder::open_on(rig.sim.env(), &rig.settings.data.dir)
+        .unwrap()
+        .repair()
+        .unwrap();
     rig.start().unwrap();
     rig.run_chores();
     assert_eq!((rig.seen(), rig.phase("teller")), (vec!["precious".into()], Phase::Committed));
