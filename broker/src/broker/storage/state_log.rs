@@ -34,7 +34,7 @@ struct Mirror<S> {
 fn settings() -> TopicSettings {
     let mut settings = TopicSettings::resolve([("cleanup.policy", "compact")]).expect("valid");
     // Small segments keep what a start has to replay close to the size of the state.
-    settings.segment_bytes = 8 * MIB;
+    settings.segment_bytes = MIB;
     // A replay reads a snapshot, so no reader can be between a value and its tombstone.
     settings.tombstone_grace = Duration::ZERO;
     settings
