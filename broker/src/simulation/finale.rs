@@ -17,12 +17,19 @@ use crate::disk::{Clock, Disk};
 use crate::log::LogId;
 use crate::txn::{Claim, Phase};
 
-const COMPACTION_LAG: Duration = Duration::from_secs(1);
+const SECOND: Duration = Duration::from_secs(1);
+const COMPACTION_LAG: Duration = SECOND;
 
 impl World {
     pub fn finale(&mut self) {
         self.heal();
         self.check_progress();
+        if self.rng.bool() {
+            // Even an `async` topic is synced within a second.
+            self.run_everything(Duration::ZERO);
+            self.run_everything(SECOND);
+            self.model.ledgers.values_mut().for_each(|ledger| ledger.promise(ledger.end));
+        }
         self.cut_power();
         self.start().expect("10: the broker does not start");
         let before = self.audit_whole();

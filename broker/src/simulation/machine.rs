@@ -137,6 +137,7 @@ impl World {
             }
             Step::JumpClock => self.jump_clock(),
             Step::FailChange | Step::FailRead | Step::FillDisk => self.trouble_disk(step, 8),
+            Step::EvictPages => self.evict_pages(),
             Step::CrashSoon => self.sim.inject(self.rng.u64(..20), Fault::Halt),
             Step::Crash => {
                 self.crash();
@@ -186,6 +187,14 @@ impl World {
                 note!(self, "    {free} bytes are free");
                 self.sim.set_free_bytes(free);
             }
+        }
+    }
+
+    fn evict_pages(&mut self) {
+        if self.sim.evict() {
+            self.model.ledgers.values_mut().for_each(|ledger| ledger.pages_were_lost());
+            self.sessions.iter_mut().flatten().for_each(|session| session.disconnect());
+            self.tally.count(Event::UnwrittenPagesEvicted);
         }
     }
 

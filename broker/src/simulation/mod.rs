@@ -7,7 +7,7 @@
 //! | Invariant | |
 //! |----|---|
 //! | 1  | What was acknowledged as durable, or read from a `sync` topic, survives |
-//! | 2  | An offset names one record. Only a power cut takes an unsynced tail, and begins an epoch |
+//! | 2  | An offset names one record. Only an unsynced tail can be lost, and that begins an epoch |
 //! | 3  | Start ≤ stable ≤ committed ≤ written, and the start never falls |
 //! | 4  | A definite error wrote nothing |
 //! | 5  | A repeated batch is stored once, and answered with its first offsets |

@@ -20,6 +20,7 @@ events! {
     AcknowledgementsCutOff,
     FailedChanges,
     FailedSyncs,
+    UnwrittenPagesEvicted,
     FailedReads,
     WritesToAFullDisk,
     RecoveriesWithoutARestart,

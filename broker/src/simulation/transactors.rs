@@ -31,7 +31,7 @@ pub struct Session {
     is_open: bool,
     /// Whether it has asked to commit, or else to abort.
     ending: Option<bool>,
-    /// Whether all of the transaction's requests went to the broker that runs now.
+    /// Whether the broker that runs now got all of the transaction's requests, and has lost none.
     is_connected: bool,
 }
 

@@ -10,6 +10,7 @@ pub struct Inode {
     cached: Vec<u8>,
     durable: Vec<u8>,
     dirty_sectors: BTreeSet<usize>,
+    has_failed: bool,
     /// The size that it was given without any bytes, which therefore takes no memory.
     allocated: u64,
 }
@@ -54,6 +55,25 @@ impl Inode {
     /// As on Linux, the pages stay readable but count as clean, so no later sync writes them.
     pub fn fail_sync(&mut self) {
         self.dirty_sectors.clear();
+        self.has_failed = true;
+    }
+
+    /// Drops the clean pages, which differ from the disk only after a failed sync. Tells whether any
+    /// did.
+    pub fn evict(&mut self) -> bool {
+        if !self.has_failed {
+            return false;
+        }
+        let mut is_changed = false;
+        for (index, sector) in self.cached.chunks_mut(SECTOR).enumerate() {
+            let stored = self.durable.iter().skip(index * SECTOR).chain(std::iter::repeat(&0));
+            if !self.dirty_sectors.contains(&index) {
+                for (cached, stored) in sector.iter_mut().zip(stored) {
+                    is_changed |= std::mem::replace(cached, *stored) != *stored;
+                }
+            }
+        }
+        is_changed
     }
 
     pub fn cut_power(&mut self, rng: &mut fastrand::Rng, survival: f64) {

@@ -181,6 +181,14 @@ impl Sim {
         state.names = state.durable_names.clone();
     }
 
+    /// Drops the page cache's clean pages, as memory pressure would. What a failed sync did not write
+    /// is then gone. Tells whether there was any such.
+    pub fn evict(&self) -> bool {
+        let state = self.0.lock();
+        let files = state.names.iter().flat_map(|(_, node)| node);
+        files.filter(|inode| inode.lock().evict()).count() > 0
+    }
+
     /// Has someone else fill or empty the disk until this much is free. From then on files take
     /// from that, and give back to it once they are removed and closed.
     pub fn set_free_bytes(&self, bytes: u64) {

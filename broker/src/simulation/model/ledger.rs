@@ -27,6 +27,8 @@ pub struct Ledger {
     endings: Vec<(u64, u64)>,
     /// Whether the power has been cut since the partition was last seen.
     lost_power: bool,
+    /// Whether something that a sync failed to write has left the cache in this epoch.
+    lost_pages: bool,
 
     pub end: u64,
     /// The furthest end that a reader has been shown.
@@ -79,6 +81,7 @@ impl Ledger {
             epoch: 0,
             endings: Vec::new(),
             lost_power: false,
+            lost_pages: false,
             end: 0,
             shown_end: 0,
             durable_to: 0,
@@ -104,6 +107,10 @@ impl Ledger {
         self.lost_power = true;
     }
 
+    pub fn pages_were_lost(&mut self) {
+        self.lost_pages = true;
+    }
+
     pub fn clock_was_set_back(&mut self) {
         self.clock_went_back = true;
     }
@@ -114,10 +121,8 @@ impl Ledger {
         let Ledger { log, end, durable_to, .. } = *self;
         assert!(epoch > self.epoch, "2: {log} went back from epoch {} to {epoch}", self.epoch);
         assert!(cut >= durable_to, "1: {log} was durable to {durable_to}, but now ends at {cut}");
-        assert!(
-            cut >= end || self.lost_power,
-            "2: {log} fell from {end} to {cut} with the power on"
-        );
+        let may_lose = std::mem::take(&mut self.lost_pages) || self.lost_power;
+        assert!(cut >= end || may_lose, "2: {log} fell from {end} to {cut} for no reason");
         let lost = self.batches.split_off(self.batches.partition_point(|it| it.base < cut));
         let is_whole = self.batches.last().is_none_or(|last| last.end() <= cut);
         assert!(is_whole, "2: {log} now ends at {cut}, inside a batch");
