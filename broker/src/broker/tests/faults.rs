@@ -42,6 +42,24 @@ fn a_failed_fsync_is_never_acknowledged_and_the_partition_recovers() {
 }
 
 #[test]
+fn longer_ttl_waits_for_a_recovery_and_brings_nothing_back() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[("durability", "async"), ("retention.ms", "1m")]);
+    rig.produce("t", 0, "expired");
+    rig.sim.inject(0, Fault::Fail(Other));
+    rig.flush();
+    rig.sim.advance(MINUTE);
+    assert_eq!(rig.values("t", 0), NOTHING);
+
+    let longer = &[("retention.ms", "1h")];
+    assert_eq!(kind(rig.alter("t", None, longer)), ErrorKind::Unavailable);
+    rig.alter("t", None, &[("retention.ms", "1s")]).expect("space can still be freed");
+    rig.run_chores();
+    rig.alter("t", None, longer).unwrap();
+    assert_eq!(rig.values("t", 0), NOTHING);
+}
+
+#[test]
 fn bookmarks_work_again_after_a_failed_fsync() {
     let mut rig = Rig::new(0);
     rig.create("t", 1, &[]);
