@@ -53,7 +53,7 @@ impl World {
         let kind = result.as_ref().err().map(|error| error.kind());
         if let Some(ErrorKind::OffsetOutOfRange { requested, start, .. }) = kind {
             assert!(requested < start, "2: {reader:?} is past the end");
-            self.ledger(log).show_start(start.0);
+            self.model.ledgers.get_mut(&log)?.show_start(start.0, &mut self.model.transactions);
             *reader = Reader::new(log, isolation);
             return None;
         }

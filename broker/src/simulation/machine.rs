@@ -168,7 +168,7 @@ impl World {
         }
         note!(self, "    back by {by:?}");
         self.sim.rewind(by);
-        self.model.ledgers.values_mut().for_each(|ledger| ledger.clock_was_set_back());
+        self.model.ledgers.values_mut().for_each(|ledger| ledger.doubt_expiry());
     }
 
     /// Makes the disk fail within so many operations, or changes how much of it is free.

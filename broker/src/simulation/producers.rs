@@ -16,16 +16,17 @@ const MAX_IN_FLIGHT: usize = 5;
 
 /// A producer that numbers its batches, and sends them again until they are acknowledged.
 pub struct Idempotent {
-    id: i64,
-    epoch: i16,
-    next_sequences: BTreeMap<LogId, i32>,
+    /// How it marks its first batch in a partition, and its next in each.
+    first: Producer,
+    next: BTreeMap<LogId, Producer>,
     /// From the oldest that is not acknowledged on.
     in_flight: Vec<Arc<Sent>>,
 }
 
 impl Idempotent {
     pub fn new(id: i64, epoch: i16) -> Idempotent {
-        Idempotent { id, epoch, next_sequences: BTreeMap::new(), in_flight: Vec::new() }
+        let first = Producer { id, epoch, sequence: 0 };
+        Idempotent { first, next: BTreeMap::new(), in_flight: Vec::new() }
     }
 
     /// Its batches that are still to be acknowledged. Those for deleted topics are given up.
@@ -48,15 +49,15 @@ impl Idempotent {
         let log = world.any_log()?;
         // Only a partition that has forgotten producers lets one leap to just short of the wrap.
         let cutoff = world.silence_cutoff();
-        let is_unknown = world.topic_of(log)?.knows_producer(log.partition, self.id) == Ok(false);
+        let is_unknown =
+            world.topic_of(log)?.knows_producer(log.partition, self.first.id) == Ok(false);
         let may_leap = txn.is_none() && is_unknown && world.ledger(log).may_have_forgotten(cutoff);
-        let sequence = self.next_sequences.entry(log).or_default();
+        let next = self.next.entry(log).or_insert(self.first);
         if may_leap && !self.in_flight.iter().any(|sent| sent.log == log) {
-            *sequence = i32::MAX - world.rng.i32(0..3);
+            (next.epoch, next.sequence) = (next.epoch + 1, i32::MAX - world.rng.i32(0..3));
         }
-        let producer = Producer { id: self.id, epoch: self.epoch, sequence: *sequence };
-        let sent = world.new_batch(log, producer, txn);
-        *sequence = sequence.wrapping_add(sent.count() as i32) & i32::MAX;
+        let sent = world.new_batch(log, *next, txn);
+        next.sequence = next.sequence.wrapping_add(sent.count() as i32) & i32::MAX;
         self.in_flight.push(sent.clone());
         Some(sent)
     }

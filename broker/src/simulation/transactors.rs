@@ -128,11 +128,9 @@ impl World {
         }
         session.ending = Some(commits);
         // If the transaction commits, then so does each bookmark that the broker took.
-        session
-            .bookmarks
-            .iter()
-            .filter(|_| commits)
-            .for_each(|it| self.model.bookmarks.promise(*it));
+        if commits {
+            self.model.bookmarks.require(&session.bookmarks);
+        }
         if is_acknowledged && self.hold_back(txn, Request::End(txn, commits)) {
             return Some(session);
         }

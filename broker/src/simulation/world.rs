@@ -231,6 +231,9 @@ impl World {
                     let ledger = self.model.ledgers.entry(log);
                     ledger.or_insert_with(|| Ledger::new(log, settings)).configure(settings);
                 }
+                if self.model.catalog.is_in_doubt(name) {
+                    self.ledger(log).doubt_expiry();
+                }
                 self.observe_partition(topic, log);
                 self.ledger(log).age(now);
             }

@@ -12,6 +12,8 @@ pub struct Bookmarks {
     all: BTreeMap<(&'static str, LogId), Vec<Mark>>,
     /// The serials of those that a crash may no longer take.
     durable: BTreeSet<u64>,
+    /// The serials of those without which their transactions may not commit.
+    required: BTreeSet<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,10 +30,13 @@ impl Bookmarks {
         self.all.entry((group, log)).or_default().push(mark);
     }
 
-    /// Someone has been told that the marks with this serial are durable, or that they will be if
-    /// their transaction commits.
+    /// Someone has been told that the marks with this serial are durable.
     pub fn promise(&mut self, serial: u64) {
         self.durable.insert(serial);
+    }
+
+    pub fn require(&mut self, serials: &[u64]) {
+        self.required.extend(serials);
     }
 
     /// Checks a durable read, and returns the mark that it `found`. Unless the bookmark `is_stable`,
@@ -52,10 +57,13 @@ impl Bookmarks {
                 return Some(*mark);
             }
             match mark.txn {
+                Some(_) if !is_stable => {}
+                Some(txn) if self.durable.contains(&mark.serial) => {
+                    transactions.learn(txn, false, "a bookmark's absence");
+                }
+                Some(txn) if self.required.contains(&mark.serial) => transactions.lose(txn),
                 _ if !self.durable.contains(&mark.serial) => {}
-                None => panic!("1: {group:?} has bookmark {serial:?} in {log}, not {mark:?}"),
-                Some(txn) if is_stable => transactions.learn(txn, false, "a bookmark's absence"),
-                Some(_) => {}
+                _ => panic!("1: {group:?} has bookmark {serial:?} in {log}, not {mark:?}"),
             }
         }
         assert!(

@@ -36,6 +36,10 @@ impl Catalog {
         self.doubtful.push((name, change));
     }
 
+    pub fn is_in_doubt(&self, name: &str) -> bool {
+        self.doubtful.iter().any(|(other, _)| *other == name)
+    }
+
     /// Whatever is not in service by now was never stored.
     pub fn dismiss_doubts(&mut self) {
         self.doubtful.clear();

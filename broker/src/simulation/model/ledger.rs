@@ -43,8 +43,9 @@ pub struct Ledger {
     /// The furthest start that a reader has been shown.
     shown_start: u64,
     trimmed_to: u64,
-    /// Whether the clock has gone back since that start was first shown.
-    clock_went_back: bool,
+    /// Whether, since that start was first shown, the clock has gone back or the settings have
+    /// changed with no acknowledgement.
+    expiry_is_in_doubt: bool,
     /// Whether the partition has been recovered since a reader last saw its start.
     was_recovered: bool,
 
@@ -89,7 +90,7 @@ impl Ledger {
             max_start: 0,
             shown_start: 0,
             trimmed_to: 0,
-            clock_went_back: false,
+            expiry_is_in_doubt: false,
             was_recovered: false,
             forgotten: BTreeMap::new(),
         }
@@ -111,8 +112,8 @@ impl Ledger {
         self.lost_pages = true;
     }
 
-    pub fn clock_was_set_back(&mut self) {
-        self.clock_went_back = true;
+    pub fn doubt_expiry(&mut self) {
+        self.expiry_is_in_doubt = true;
     }
 
     /// The partition was recovered in `epoch`, and says that the one before ended at `cut`. Returns
@@ -126,7 +127,7 @@ impl Ledger {
         let lost = self.batches.split_off(self.batches.partition_point(|it| it.base < cut));
         let is_whole = self.batches.last().is_none_or(|last| last.end() <= cut);
         assert!(is_whole, "2: {log} now ends at {cut}, inside a batch");
-        lost.iter().for_each(|placed| transactions.lose(&placed.sent));
+        lost.iter().filter_map(|it| it.sent.txn).for_each(|txn| transactions.lose(txn));
 
         self.endings.push((self.epoch, cut));
         (self.epoch, self.end, self.durable_to, self.was_recovered) = (epoch, cut, cut, true);
@@ -207,19 +208,18 @@ impl Ledger {
     }
 
     /// A reader has been shown this start.
-    pub fn show_start(&mut self, start: u64) {
-        let Ledger { log, max_start, .. } = *self;
-        let skipped = &self.batches[self.batches.partition_point(|it| it.end() <= max_start)..];
-        assert!(
-            start <= self.end && skipped.first().is_none_or(|it| start <= it.base.max(max_start)),
-            "1: {log} starts at {start}, but nothing let it pass {max_start}"
-        );
-        // Expiry is not synced, so a recovery works it out again, by the clock as it then is.
-        if std::mem::take(&mut self.was_recovered) && self.clock_went_back {
+    pub fn show_start(&mut self, start: u64, transactions: &mut Transactions) {
+        let log = self.log;
+        assert!(start <= self.end, "3: {log} starts at {start}, past its end");
+        // Expiry moves it on to the next record, over any gap.
+        self.excuse(self.max_start..start, transactions);
+        self.max_start = self.max_start.max(start);
+        // Expiry is not synced, so a recovery works it out again, by the clock and TTL of then.
+        if std::mem::take(&mut self.was_recovered) && self.expiry_is_in_doubt {
             self.shown_start = self.trimmed_to;
         }
         assert!(start >= self.shown_start, "3: {log} started at {}, now {start}", self.shown_start);
-        self.clock_went_back &= start == self.shown_start;
+        self.expiry_is_in_doubt &= start == self.shown_start;
         self.shown_start = start;
     }
 

@@ -29,6 +29,8 @@ impl Ledger {
         transactions: &mut Transactions,
     ) -> Vec<Seen> {
         self.check_bounds(fetched, isolation);
+        self.show_start(fetched.start.0, transactions);
+        self.show_end(fetched.committed.0);
         let (log, Fetched { from, next, aborts, .. }) = (self.log, fetched);
         let expired_at =
             self.settings.ttl.filter(|_| !self.settings.paused).map(|it| now.minus(it));
@@ -67,7 +69,7 @@ impl Ledger {
         seen
     }
 
-    fn check_bounds(&mut self, fetched: &Fetched, isolation: Isolation) {
+    fn check_bounds(&self, fetched: &Fetched, isolation: Isolation) {
         let Fetched { from, next, start, end, stable, committed, epoch, .. } = *fetched;
         let expected_end = if isolation == Isolation::Committed { stable } else { committed };
         let is_ordered = start <= stable && stable <= committed && end == expected_end;
@@ -75,8 +77,6 @@ impl Ledger {
         let is_within = start <= from && next <= end.max(from) && (next > from || from >= end);
         assert!(is_within, "7: {} served {from}..{next} out of {start}..{end}", self.log);
         assert_eq!(epoch, self.epoch, "2: {} was read in another epoch", self.log);
-        self.show_start(start.0);
-        self.show_end(committed.0);
     }
 
     fn at(&self, offset: u64) -> Option<&Placed> {
@@ -123,10 +123,10 @@ impl Ledger {
     }
 
     /// Checks that compaction may have dropped the records at `offsets`.
-    fn excuse(&self, offsets: Range<u64>, transactions: &mut Transactions) {
+    pub(super) fn excuse(&self, offsets: Range<u64>, transactions: &mut Transactions) {
         let log = self.log;
         for (offset, content, placed) in self.records(offsets) {
-            assert!(self.was_ever_compacted, "7: {log} skipped offset {offset}");
+            assert!(self.was_ever_compacted, "1: {log} has lost or skipped offset {offset}");
             let replaces = |(_, later, its): (u64, &Content, &Placed)| {
                 later.key == content.key && transactions.may_count(its.sent.txn)
             };

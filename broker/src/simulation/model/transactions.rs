@@ -4,7 +4,6 @@
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use super::Sent;
 use crate::txn::{Claim, Dialect};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +23,7 @@ pub struct Txn {
     commit_was_asked: bool,
     /// Whether its producer, a successor or an operator has asked for an abort.
     abort_was_asked: bool,
-    /// Whether a batch has been lost since the commit was asked for.
+    /// Whether a write has been lost since the commit was asked for.
     is_incomplete: bool,
     /// Whether it is known to have ended, one way or the other.
     is_over: bool,
@@ -80,12 +79,11 @@ impl Transactions {
         assert!(!self[id].is_over, "7: {id:?} is over, but could still write");
     }
 
-    /// A power cut has taken this batch.
-    pub fn lose(&mut self, sent: &Sent) {
-        let Some(id) = sent.txn else { return };
+    /// One of its batches or bookmarks is gone.
+    pub fn lose(&mut self, id: TxnId) {
         let txn = &mut self[id];
         txn.is_incomplete |= txn.commit_was_asked;
-        assert!(txn.commits != Some(true), "6: {id:?} committed, and has lost a batch");
+        assert!(txn.commits != Some(true), "6: {id:?} committed, and has lost a write");
     }
 
     pub fn ask_to_end(&mut self, id: TxnId, commits: bool) {
@@ -111,7 +109,7 @@ impl Transactions {
             Some(known) if known != commits => "it had the other outcome",
             Some(_) => return,
             None if commits && !txn.commit_was_asked => "nobody asked for that",
-            None if commits && txn.is_incomplete => "it has lost a batch",
+            None if commits && txn.is_incomplete => "it has lost a write",
             None if !commits && !self.may_abort(id) => "nothing caused that",
             None => {
                 (self[id].commits, self[id].is_over) = (Some(commits), true);
