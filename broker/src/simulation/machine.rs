@@ -85,7 +85,9 @@ fn interleave<T>(shared: &Shared, is_cleaning: bool, task: impl FnOnce() -> T) -
     let (sim, shared) = (shared.lock().sim.clone(), shared.clone());
     sim.interleave(task, move |path: &Path| {
         let world = &mut *shared.lock();
-        let (steps, event) = match is_cleaning && path.extension().is_some_and(|it| it == "log") {
+        // Only a segment that the cleaner wrote has its salt in its name.
+        let is_rewrite = path.file_name().is_some_and(|it| it.as_encoded_bytes().contains(&b'-'));
+        let (steps, event) = match is_cleaning && is_rewrite {
             true => (&DURING_A_CLEANING[..], Event::StepsDuringACleaning),
             false if world.plan.has_backpressure => return,
             false => (&DURING_A_SYNC[..], Event::StepsDuringASync),
@@ -183,7 +185,7 @@ impl World {
             Step::FailRead => self.sim.inject_into_reads(after),
             _ => {
                 let room = self.plan.settings.data.reserve + self.rng.u64(..16 << 10);
-                let free = pick(&mut self.rng, &[0, room / 64, room, room, PLENTY, PLENTY]);
+                let free = pick(&mut self.rng, &[0, room % 1024, room, room, PLENTY, PLENTY]);
                 note!(self, "    {free} bytes are free");
                 self.sim.set_free_bytes(free);
             }
@@ -217,7 +219,7 @@ impl World {
         self.tally.count(Event::PowerCuts);
     }
 
-    fn crash(&mut self) {
+    pub fn crash(&mut self) {
         if self.chance(self.plan.power_cuts) {
             return self.cut_power();
         }
