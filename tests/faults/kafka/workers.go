@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// These are as in src/workload/mod.rs.
+// These are as in src/workload.
 const (
 	partitions     = 2
 	keys           = 200
@@ -21,6 +21,7 @@ const (
 	maxValueBytes  = 1000
 	bookmarkGroups = 8
 	maxCopies      = 200
+	abortEvery     = 4
 )
 
 // Work that has begun is finished even after a stop, so that its outcome is known.
@@ -80,12 +81,12 @@ func (w worker) copy(running context.Context) {
 			kgo.InstanceID(string(w)),
 			kgo.ConsumeTopics("plain"),
 		)...))
-		for rest(running) {
+		for count := 1; rest(running); count++ {
 			fetches := session.PollRecords(running, maxCopies)
 			if running.Err() != nil || w.failed(fetches.Err()) {
 				break
 			}
-			if w.failed(w.transact(session, fetches.Records(), &number)) {
+			if w.failed(w.transact(session, fetches.Records(), &number, count%abortEvery != 0)) {
 				break
 			}
 		}
@@ -93,7 +94,9 @@ func (w worker) copy(running context.Context) {
 	}
 }
 
-func (w worker) transact(session *kgo.GroupTransactSession, inputs []*kgo.Record, number *int) error {
+func (w worker) transact(
+	session *kgo.GroupTransactSession, inputs []*kgo.Record, number *int, commit bool,
+) error {
 	if err := session.Begin(); err != nil {
 		return err
 	}
@@ -114,7 +117,7 @@ func (w worker) transact(session *kgo.GroupTransactSession, inputs []*kgo.Record
 		writes = append(writes, written(result.Record, result.Err))
 	}
 
-	commit := !w.failed(results.FirstErr()) && rand.N(4) > 0
+	commit = !w.failed(results.FirstErr()) && commit
 	committed, err := session.End(always, kgo.TransactionEndTry(commit))
 	outcome := refused
 	if commit && err != nil {

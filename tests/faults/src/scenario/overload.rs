@@ -1,6 +1,7 @@
 //! Everything at once, on both wires, against a broker with capped memory and a slow disk. The
 //! broker has to live, and the well-behaved workload has to keep getting on.
 
+use std::future::pending;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -127,11 +128,11 @@ async fn besiege(
     let seconds = start.elapsed().as_secs();
     let floods = rig.client.admin().describe_topic("flood").await?.partitions;
     let taken = floods.iter().map(|it| it.end_offset.0).sum::<u64>() * FILLER.len() as u64;
-    println!(
-        "  {seconds} s of {half_requests} half requests (closed {} times) and {stuck_consumers} \
-         stuck consumers",
-        counts.closed.load(Relaxed)
-    );
+    let closed = counts.closed.load(Relaxed);
+    println!("  {seconds} s of {half_requests} half requests, which were closed {closed} times");
+    let [kafka, grpc] = counts.stuck.each_ref().map(|count| count.load(Relaxed));
+    println!("  {stuck_consumers} stuck consumers, sent records: {grpc} on grpc, {kafka} on kafka");
+    ensure!(grpc > 0 && kafka > 0, "the consumers had no records to get stuck on");
     let (speed, taken_speed) = (DISK_SPEED / MIB, taken / MIB / seconds);
     println!("  {} MiB/s offered to a disk of {speed}, and {taken_speed} taken", 10 * speed);
     ensure!(taken > 0, "the flood never reached the disk");
@@ -143,6 +144,8 @@ struct Counts {
     /// The peers that have connected at least once.
     connected: AtomicUsize,
     closed: AtomicUsize,
+    /// The consumers that were sent records, on Kafka's wire and on gRPC.
+    stuck: [AtomicUsize; 2],
 }
 
 /// Starts all of the crowd but the Kafka floods. Every other peer is on gRPC.
@@ -162,10 +165,12 @@ async fn gather(
         crowd.spawn(async move {
             let socket = peers::connect(address).await?;
             counts.connected.fetch_add(1, Relaxed);
-            match is_grpc {
+            let stuck = match is_grpc {
                 true => peers::stuck_grpc_consumer(socket, "backlog").await,
                 false => peers::stuck_kafka_consumer(socket, "backlog").await,
-            }
+            };
+            counts.stuck[usize::from(is_grpc)].fetch_add(stuck.is_ok().into(), Relaxed);
+            pending().await
         });
     }
     let sizes = SIZES.iter().flat_map(|&(bytes, share)| [bytes].repeat(share)).cycle();

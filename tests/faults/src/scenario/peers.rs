@@ -1,9 +1,8 @@
 //! Clients that misbehave as no library would, and so speak each wire for themselves.
 
-use std::future::pending;
 use std::net::SocketAddr;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 use bytes::{BufMut, Bytes};
 use h2::client::{Connection, ResponseFuture};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
@@ -21,6 +20,8 @@ const SOCKET_BUFFER_BYTES: u32 = 32 << 10;
 const WINDOW_BYTES: u32 = 1 << 30;
 const FETCH_BYTES: i32 = 16 << 20;
 const PIPELINED_FETCHES: usize = 8;
+/// With an empty client id.
+const KAFKA_HEADER_BYTES: u32 = 10;
 
 pub async fn connect(address: SocketAddr) -> Result<TcpStream> {
     let socket = TcpSocket::new_v4()?;
@@ -45,11 +46,15 @@ pub async fn half_grpc_request(socket: TcpStream, bytes: u32) -> Result<()> {
     for piece in filler(bytes / 2) {
         call.body.send_data(piece, false)?;
     }
-    call.answered().await
+    drive(&mut call.connection, &mut call.response).await??;
+    Ok(())
 }
 
-/// Asks for all of `topic` several times over, and never reads.
-pub async fn stuck_kafka_consumer(mut socket: TcpStream, topic: &'static str) -> Result<()> {
+/// Keeps a connection open, and never reads from it again.
+pub type Stuck = Box<dyn Send>;
+
+/// Asks for all of `topic` several times over, and reads only until records begin to come.
+pub async fn stuck_kafka_consumer(mut socket: TcpStream, topic: &'static str) -> Result<Stuck> {
     let partition = FetchPartition::default().with_partition_max_bytes(FETCH_BYTES);
     let topic = FetchTopic::default().with_topic(TopicName(topic.into()));
     let fetch = FetchRequest::default().with_topics(vec![topic.with_partitions(vec![partition])]);
@@ -57,11 +62,12 @@ pub async fn stuck_kafka_consumer(mut socket: TcpStream, topic: &'static str) ->
     fetch.with_max_bytes(FETCH_BYTES).encode(&mut body, 4)?;
     let head = kafka_head(ApiKey::Fetch, 4, KAFKA_HEADER_BYTES + body.len() as u32)?;
     socket.write_all(&[head, body].concat().repeat(PIPELINED_FETCHES)).await?;
-    pending().await
+    ensure!(socket.read_u32().await? as usize > FILLER.len(), "the reply has no records");
+    Ok(Box::new(socket))
 }
 
-/// Subscribes to `topic` with windows that hold all of it, and reads no more once it is answered.
-pub async fn stuck_grpc_consumer(socket: TcpStream, topic: &'static str) -> Result<()> {
+/// Subscribes to `topic` with windows that hold all of it, and does the same.
+pub async fn stuck_grpc_consumer(socket: TcpStream, topic: &'static str) -> Result<Stuck> {
     let request = v1::SubscribeRequest {
         follow: vec![v1::Cursor { topic: topic.to_owned(), ..Default::default() }],
         format: v1::Format::Batches.into(),
@@ -69,12 +75,13 @@ pub async fn stuck_grpc_consumer(socket: TcpStream, topic: &'static str) -> Resu
     };
     let mut call = Call::open(socket, "Subscribe", request.encoded_len() as u32).await?;
     call.body.send_data(request.encode_to_vec().into(), false)?;
-    call.answered().await?;
-    pending().await
+    let mut reply = drive(&mut call.connection, &mut call.response).await??.into_body();
+    let mut bytes = 0;
+    while bytes < SOCKET_BUFFER_BYTES as usize {
+        bytes += drive(&mut call.connection, reply.data()).await?.context("the call ended")??.len();
+    }
+    Ok(Box::new((call, reply)))
 }
-
-/// With an empty client id.
-const KAFKA_HEADER_BYTES: u32 = 10;
 
 /// The length and the header of a request that has `bytes`, counting that header.
 fn kafka_head(api: ApiKey, version: i16, bytes: u32) -> Result<Vec<u8>> {
@@ -89,13 +96,11 @@ fn filler(bytes: u32) -> impl Iterator<Item = Bytes> {
     left.map(|left| Bytes::from_static(&FILLER[..left.min(FILLER.len())]))
 }
 
-/// A gRPC call whose socket is read and written only during [`Call::answered`].
+/// A gRPC call whose socket is read and written only during [`drive`].
 struct Call {
     connection: Connection<TcpStream>,
     body: h2::SendStream<Bytes>,
     response: ResponseFuture,
-    /// Dropping the reply's body would cancel the call.
-    reply: Option<http::Response<h2::RecvStream>>,
 }
 
 impl Call {
@@ -110,14 +115,14 @@ impl Call {
         let mut prefix = vec![0];
         prefix.put_u32(bytes);
         body.send_data(prefix.into(), false)?;
-        Ok(Call { connection, body, response, reply: None })
+        Ok(Call { connection, body, response })
     }
+}
 
-    async fn answered(&mut self) -> Result<()> {
-        tokio::select! {
-            closed = &mut self.connection => closed?,
-            reply = &mut self.response => self.reply = Some(reply?),
-        }
-        Ok(())
+/// Serves `connection` until `awaited` is ready.
+async fn drive<F: Future>(connection: &mut Connection<TcpStream>, awaited: F) -> Result<F::Output> {
+    tokio::select! {
+        output = awaited => Ok(output),
+        _ = connection => bail!("the connection was closed"),
     }
 }

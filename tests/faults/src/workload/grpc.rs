@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tidelog_client::{
     Admin, Bookmark, Client, Commits, Delivered, Error, NewRecord, Offset, Result, Retry,
-    TransactionalProducer,
+    Transaction,
 };
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -19,6 +19,7 @@ const KEYS: u32 = 200;
 const RECORDS_PER_STEP: usize = 2;
 const MAX_VALUE_BYTES: usize = 1000;
 const MAX_COPIES: usize = 200;
+const ABORT_EVERY: u64 = 4;
 
 #[derive(Clone)]
 pub struct Worker {
@@ -112,6 +113,7 @@ impl Worker {
         let member = self.client.consumer().group(&self.name).static_id(&self.name);
         let mut consumer =
             member.subscribe("plain").commits(Commits::InTransaction).build().await?;
+        let mut count = 0;
         while self.rest().await {
             let mut inputs = Vec::new();
             while inputs.len() < MAX_COPIES
@@ -120,21 +122,22 @@ impl Worker {
                 inputs.push(input?);
             }
             if !inputs.is_empty() {
-                self.transact(&mut producer, &mut consumer, &inputs, number).await?;
+                count += 1;
+                let transaction = producer.begin_with(&consumer).await?;
+                self.transact(transaction, &inputs, number, count % ABORT_EVERY != 0).await?;
             }
         }
         Ok(())
     }
 
-    /// Copies `inputs` in one transaction. A quarter are aborted once their records are stored.
+    /// Copies `inputs` in a transaction, and ends it once the copies are stored.
     async fn transact(
         &self,
-        producer: &mut TransactionalProducer,
-        consumer: &mut tidelog_client::Consumer,
+        transaction: Transaction<'_>,
         inputs: &[tidelog_client::Record],
         number: &mut u64,
+        commit: bool,
     ) -> Result<()> {
-        let transaction = producer.begin_with(consumer).await?;
         let mut sent = Vec::new();
         for input in inputs {
             *number += 1;
@@ -151,7 +154,7 @@ impl Worker {
             writes.push(written(copy, async { delivery?.await }.await));
         }
 
-        let commit = writes.iter().all(|write| write.offset.is_some()) && fastrand::u8(..4) > 0;
+        let commit = commit && writes.iter().all(|write| write.offset.is_some());
         let ended = if commit { transaction.commit().await } else { transaction.abort().await };
         let outcome = if commit { self.outcome(&ended) } else { Outcome::Refused };
         self.tell(Fact::Transacted { writes, outcome });
