@@ -73,15 +73,15 @@ impl Rig {
     }
 
     /// Waits until `awaited` names nothing more, and fails if the broker dies meanwhile.
-    pub async fn until(
+    pub async fn until<Names: IntoIterator<Item = String>>(
         &mut self,
         what: &str,
-        mut awaited: impl AsyncFnMut(&mut Rig) -> Result<Vec<String>>,
+        mut awaited: impl AsyncFnMut(&mut Rig) -> Result<Names>,
     ) -> Result<()> {
         let start = Instant::now();
         loop {
             self.broker.ensure_alive()?;
-            let names = awaited(self).await?;
+            let names = Vec::from_iter(awaited(self).await?);
             if names.is_empty() {
                 return Ok(());
             }

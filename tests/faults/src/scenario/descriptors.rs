@@ -12,6 +12,7 @@ use crate::rig::{Broker, Rig, Site, in_time};
 use crate::workload::Load;
 
 const LIMIT: u32 = 160;
+const EMFILE: &str = "Too many open files";
 /// Long enough for segments to roll, and for records to be given up.
 const SPELL: Duration = Duration::from_secs(2);
 
@@ -47,9 +48,7 @@ pub async fn run(site: &Site) -> Result<()> {
     let none = Rlimit { current: Some(0), maximum: Some(LIMIT.into()) };
     let before = prlimit(Some(rig.broker.pid()), Resource::Nofile, none)?;
     rig.until("the broker to log", async |rig| {
-        let missing = Some("Too many open files")
-            .filter(|it| !rig.broker.log().is_ok_and(|log| log.contains(it)));
-        Ok(missing.into_iter().map(String::from).collect())
+        Ok((!rig.broker.log()?.contains(EMFILE)).then(|| EMFILE.to_owned()))
     })
     .await?;
     sleep(SPELL).await;

@@ -7,19 +7,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use tidelog_client::{
-    Bookmark, Client, ErrorKind, NewRecord, NewTopic, Offset, Position, Source, Trim,
+    Bookmark, Client, ErrorKind, NewRecord, NewTopic, Offset, Position, Source, TopicChange, Trim,
 };
 
 use super::{FILLER, MIB, stock};
 use crate::rig::{Broker, Disk, Rig, Site, in_time};
 use crate::workload::Load;
 
-const DISK_BYTES: u64 = 80 * MIB;
+const DISK_BYTES: u64 = 128 * MIB;
 const RESERVE_BYTES: u64 = 16 * MIB;
 /// The size of the topic that has to give way. It is all in one active segment.
-const SPARE_BYTES: u64 = 16 * MIB;
+const SPARE_BYTES: u64 = 8 * MIB;
 const SPARE_RECORDS: u64 = SPARE_BYTES / FILLER.len() as u64;
-const PATIENCE: Duration = Duration::from_secs(1);
+/// What is left above the reserve for records to fill.
+const ROOM_BYTES: u64 = 2 * MIB;
+const LAG: &str = "min.compaction.lag.ms";
+const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug)]
 enum Cause {
@@ -40,7 +43,8 @@ pub async fn run(site: &Site) -> Result<()> {
     let disk = Disk::tmpfs(site, DISK_BYTES)?;
     let mut broker = Broker::new(site, disk.path());
     broker.set("data.reserve", RESERVE_BYTES);
-    let mut rig = Rig::start(site, broker, Load { patience: PATIENCE, ..Load::default() }).await?;
+    let load = Load { pause: Duration::from_millis(50), patience: PATIENCE, ..Load::default() };
+    let mut rig = Rig::start(site, broker, load).await?;
     for cause in [Cause::Records, Cause::OtherFile] {
         for remedy in [Remedy::Trim, Remedy::Compact, Remedy::Delete] {
             let round = round(&mut rig, &disk, cause, remedy).await;
@@ -55,16 +59,26 @@ async fn round(rig: &mut Rig, disk: &Disk, cause: Cause, remedy: Remedy) -> Resu
     let (client, other_file) = (rig.client.clone(), disk.path().join("other"));
     let admin = client.admin();
     let policy = if remedy == Remedy::Compact { "compact" } else { "delete" };
-    admin.create_topic(NewTopic::new("spare").set("cleanup.policy", policy)).await?;
+    // The lag keeps the broker from making room before it is asked to.
+    let spare = NewTopic::new("spare").set(LAG, "1h");
+    admin.create_topic(spare.set("cleanup.policy", policy)).await?;
     admin.create_topic("bulk").await?;
     in_time("stocking a topic", stock(&client, "spare", SPARE_BYTES)).await?;
 
-    if let Cause::OtherFile = cause {
-        fill_with_file(&other_file)?;
-    }
-    in_time("filling the disk", fill_with_records(&client)).await?;
+    let other_bytes = match cause {
+        Cause::Records => {
+            DISK_BYTES.saturating_sub(disk.used_bytes()? + RESERVE_BYTES + ROOM_BYTES)
+        }
+        Cause::OtherFile => u64::MAX,
+    };
+    write_up_to(other_bytes, &other_file)?;
     let full = Instant::now();
-    rig.until("refusals", async |rig| Ok(rig.workload.unrefused_since(full))).await?;
+    // The workload's own compaction frees a little now and then, which has to be taken again.
+    rig.until("refusals", async |rig| {
+        in_time("filling the disk", fill_with_records(&client)).await?;
+        Ok(rig.workload.unrefused_since(full))
+    })
+    .await?;
     in_time("using a full disk", read_and_bookmark(&client, Offset(1))).await?;
     // The other remedies have to work without the help of a restart.
     if remedy == Remedy::Delete {
@@ -74,11 +88,21 @@ async fn round(rig: &mut Rig, disk: &Disk, cause: Cause, remedy: Remedy) -> Resu
     }
 
     in_time("making room", make_room(&client, remedy)).await?;
-    if let Cause::OtherFile = cause {
-        fs::remove_file(other_file)?;
+    if remedy != Remedy::Delete {
+        rig.until("the topic to shrink", async |_| {
+            let bytes = admin.describe_topic("spare").await?.partitions[0].bytes;
+            Ok((bytes > SPARE_BYTES * 3 / 4).then(|| format!("it has {bytes} bytes")))
+        })
+        .await?;
     }
+    if let Cause::OtherFile = cause {
+        // It has taken the reserve too, which is more than any remedy frees.
+        File::create(&other_file)?;
+    }
+    in_time("using the room", stock(&client, "bulk", SPARE_BYTES / 8)).await?;
     rig.progress().await.context("writes did not resume")?;
 
+    fs::remove_file(other_file)?;
     admin.delete_topic("bulk").await?;
     if remedy != Remedy::Delete {
         let expected = if remedy == Remedy::Trim { SPARE_RECORDS / 2 } else { 1 };
@@ -88,22 +112,23 @@ async fn round(rig: &mut Rig, disk: &Disk, cause: Cause, remedy: Remedy) -> Resu
     Ok(())
 }
 
-fn fill_with_file(path: &Path) -> Result<()> {
+/// Makes a file of this size, or of whatever fits.
+fn write_up_to(bytes: u64, path: &Path) -> Result<()> {
     let mut file = File::create(path)?;
-    loop {
+    for _ in 0..bytes / FILLER.len() as u64 {
         match file.write_all(&FILLER) {
-            Err(error) if error.kind() == io::ErrorKind::StorageFull => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => break,
             written => written?,
         }
     }
+    Ok(())
 }
 
 /// Writes until a record is refused by name.
 async fn fill_with_records(client: &Client) -> Result<()> {
-    let producer = client.producer_builder().delivery_timeout(PATIENCE / 4).build();
-    let value = FILLER.repeat(4);
+    let producer = client.producer_builder().delivery_timeout(PATIENCE / 2).build();
     loop {
-        match async { producer.send(NewRecord::new("bulk").value(&value)).await?.await }.await {
+        match async { producer.send(NewRecord::new("bulk").value(&FILLER)).await?.await }.await {
             Ok(_) => {}
             Err(error) => match error.kind() {
                 ErrorKind::DiskFull => return Ok(()),
@@ -139,7 +164,10 @@ async fn make_room(client: &Client, remedy: Remedy) -> Result<()> {
     let (admin, middle) = (client.admin(), Offset(SPARE_RECORDS / 2));
     match remedy {
         Remedy::Trim => drop(admin.trim_topic("spare", Trim::before(middle)).await?),
-        Remedy::Compact => drop(admin.compact_topic("spare").await?),
+        Remedy::Compact => {
+            admin.alter_topic("spare", TopicChange::new().unset(LAG)).await?;
+            admin.compact_topic("spare").await?;
+        }
         Remedy::Delete => admin.delete_topic("spare").await?,
     }
     Ok(())

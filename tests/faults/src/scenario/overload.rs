@@ -107,7 +107,7 @@ async fn besiege(
     rig.until("connections", async |rig| {
         peaks.sample(&mut rig.broker)?;
         let missing = half_requests + stuck_consumers - counts.connected.load(Relaxed);
-        Ok(Vec::from_iter((missing > 0).then(|| format!("{missing} more"))))
+        Ok((missing > 0).then(|| format!("{missing} more")))
     })
     .await?;
 
