@@ -14,9 +14,11 @@ use super::{FILLER, MIB, stock};
 use crate::rig::{Broker, Disk, Rig, Site, in_time};
 use crate::workload::Load;
 
-const DISK_BYTES: u64 = 128 * MIB;
-const RESERVE_BYTES: u64 = 16 * MIB;
-/// The size of the topic that has to give way. It is all in one active segment.
+const DISK_BYTES: u64 = 256 * MIB;
+/// The default.
+const RESERVE_BYTES: u64 = 128 * MIB;
+/// The size of the topic that has to give way. It is all in one active segment. What is kept of it
+/// has to be copied, so that must fit in the ballast, which is all that another file leaves.
 const SPARE_BYTES: u64 = 8 * MIB;
 const SPARE_RECORDS: u64 = SPARE_BYTES / FILLER.len() as u64;
 /// What is left above the reserve for records to fill.
@@ -65,6 +67,9 @@ async fn round(rig: &mut Rig, disk: &Disk, cause: Cause, remedy: Remedy) -> Resu
     admin.create_topic("bulk").await?;
     in_time("stocking a topic", stock(&client, "spare", SPARE_BYTES)).await?;
 
+    let ballast = disk.path().join("data/ballast");
+    let is_held = || ballast.metadata().is_ok_and(|it| it.len() > 0);
+    rig.until("the ballast", async |_| Ok((!is_held()).then(|| format!("{ballast:?}")))).await?;
     let other_bytes = match cause {
         Cause::Records => {
             DISK_BYTES.saturating_sub(disk.used_bytes()? + RESERVE_BYTES + ROOM_BYTES)
