@@ -8,6 +8,7 @@ use tidelog_protocol::batch::Producer;
 
 use super::audit::Scan;
 use super::machine::is_damage;
+use super::plan::AMPLE_RESERVE;
 use super::tally::Event;
 use super::transactors::LONGEST_TIMEOUT;
 use super::world::{TOPICS, World, note};
@@ -23,6 +24,9 @@ const COMPACTION_LAG: Duration = SECOND;
 impl World {
     pub fn finale(&mut self) {
         self.heal();
+        if self.plan.settings.data.reserve == AMPLE_RESERVE && self.rng.bool() {
+            self.check_full_disk();
+        }
         self.check_progress();
         if self.rng.bool() {
             // Even an `async` topic is synced within a second.
@@ -87,6 +91,35 @@ impl World {
             self.run_syncs();
             self.observe();
         }
+    }
+
+    /// Something else takes the last byte of the disk. Records are refused, and all else works.
+    fn check_full_disk(&mut self) {
+        // A ballast that could not be made is tried again only by the next start.
+        self.stop();
+        self.start().expect("10: the broker does not start");
+        self.run_everything(Duration::ZERO);
+        note!(self, "the disk is full");
+        self.sim.set_free_bytes(0);
+        if self.rng.bool() {
+            self.crash();
+            self.start().expect("11: the broker does not start on a full disk");
+        }
+        self.run_everything(SECOND);
+        self.audit();
+        self.commit_as_outsider();
+        self.trim();
+        self.delete_topic();
+        self.run_everything(SECOND);
+        self.is_troubled = true;
+        if let Some(log) = self.any_log() {
+            let sent = self.new_batch(log, Producer::NONE, None);
+            let is_refused = self.send(&sent).refusal().is_some();
+            assert!(is_refused, "11: a record has eaten into the reserve");
+        }
+        self.is_troubled = false;
+        self.sim.set_free_bytes(PLENTY);
+        self.tally.count(Event::FullDisksManaged);
     }
 
     /// With the disk no longer an excuse, any error but a client's own fails the run.

@@ -39,6 +39,9 @@ pub enum Step {
     Stop,
 }
 
+/// Enough for everything but records to go on when something else has filled the disk.
+pub const AMPLE_RESERVE: u64 = 4 << 20;
+
 /// Each step's usual weight, and whether a seed may leave it out.
 const MIX: &[(Step, u32, bool)] = &[
     (Step::Produce, 40, true),
@@ -96,7 +99,7 @@ impl Plan {
         let weights = MIX.iter().map(&mut weigh).collect();
         let (mut settings, has_backpressure) = (Settings::default(), rng.u8(..4) == 0);
         settings.data.dir = "/data".into();
-        settings.data.reserve = pick(rng, &[0, 4 << 10, 64 << 10]);
+        settings.data.reserve = pick(rng, &[0, 4 << 10, AMPLE_RESERVE]);
         settings.limits.open_files = if has_backpressure { rng.usize(1..8) } else { 512 };
         if has_backpressure {
             settings.data.max_unsynced = pick(rng, &[1 << 10, 1 << 20]);

@@ -1,11 +1,11 @@
 //! Runs seeds, each on one thread, and tells how to replay one that fails.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::panic::catch_unwind;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -13,28 +13,43 @@ use super::machine::{self, Shared};
 use super::tally::{Event, Tally};
 use super::world::{History, World};
 
+/// If no seed ends for this long, those that are still running have deadlocked.
+const PATIENCE: Duration = Duration::from_secs(120);
+
 /// Runs the seeds on every core, and panics with the lowest that fails.
 pub fn run_all(seeds: Range<u64>) -> Tally {
-    let (next, end) = (AtomicU64::new(seeds.start), AtomicU64::new(seeds.end));
-    let total = Mutex::new(Tally::default());
-    let work = || {
-        while let Some(seed) = Some(next.fetch_add(1, Relaxed)).filter(|it| *it < end.load(Relaxed))
-        {
-            match catch_unwind(|| run(seed, None)) {
-                Ok(world) => total.lock().merge(&world.lock().tally),
-                Err(_) => _ = end.fetch_min(seed, Relaxed),
+    let (report, reports) = mpsc::channel();
+    let left = Arc::new(Mutex::new(seeds));
+    for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+        let (report, left) = (report.clone(), left.clone());
+        thread::spawn(move || {
+            for seed in std::iter::from_fn(|| left.lock().next()) {
+                let _ = report.send((seed, None));
+                let tally = catch_unwind(|| std::mem::take(&mut run(seed, None).lock().tally));
+                if tally.is_err() {
+                    *left.lock() = 0..0;
+                }
+                let _ = report.send((seed, tally.ok()));
             }
+        });
+    }
+    drop(report);
+
+    let (mut total, mut unfinished) = (Tally::default(), BTreeSet::new());
+    while let Ok((seed, tally)) = reports.recv_timeout(PATIENCE) {
+        unfinished.insert(seed);
+        if let Some(tally) = tally {
+            unfinished.remove(&seed);
+            total.merge(&tally);
         }
-    };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
-    let seed = end.into_inner();
-    assert!(
-        seed == seeds.end,
-        "seed {seed} failed. Replay it with:\n\
-         SIMULATION_SEEDS={seed} cargo test --workspace --lib simulation::invariants"
-    );
-    total.into_inner()
+    }
+    match unfinished.first() {
+        None => total,
+        Some(seed) => panic!(
+            "seed {seed} failed. Replay it with:\n\
+             SIMULATION_SEEDS={seed} cargo test --workspace --lib simulation::invariants -- --nocapture"
+        ),
+    }
 }
 
 /// Runs one seed, and returns a digest of all that was asked, answered and stored.

@@ -23,6 +23,7 @@ events! {
     UnwrittenPagesEvicted,
     FailedReads,
     WritesToAFullDisk,
+    FullDisksManaged,
     RecoveriesWithoutARestart,
     ClockJumps,
     Stalls,
