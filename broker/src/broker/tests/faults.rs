@@ -60,6 +60,25 @@ fn longer_ttl_waits_for_a_recovery_and_brings_nothing_back() {
 }
 
 #[test]
+fn epoch_that_could_not_be_recorded_is_not_used() {
+    for (seed, changes) in (0..5).flat_map(|seed| (0..6).map(move |changes| (seed, changes))) {
+        let mut rig = Rig::new(seed);
+        rig.create("failed", 1, ASYNC);
+        rig.produce("failed", 0, "x");
+        rig.sim.inject(0, Fault::Fail(Other));
+        rig.flush();
+        rig.sim.inject(changes, Fault::Fail(Other));
+        let _ = rig.storage.maintain();
+        rig.sim.withdraw_fault();
+
+        rig.create("new", 1, ASYNC);
+        let epoch = rig.produce("new", 0, "unsynced").epoch;
+        rig.cut_power();
+        assert!(rig.produce("new", 0, "y").epoch > epoch, "seed {seed}, change {changes}");
+    }
+}
+
+#[test]
 fn bookmarks_work_again_after_a_failed_fsync() {
     let mut rig = Rig::new(0);
     rig.create("t", 1, &[]);

@@ -149,7 +149,8 @@ impl Checkpoints {
     /// Begins a new epoch durably, for a log that is recovered while the broker runs.
     pub fn begin_epoch(&mut self) -> Result<u64> {
         self.epoch += 1;
-        self.write([]).map(|()| self.epoch)
+        // No log may open in an epoch that is not durable, since the next start could use it again.
+        self.write([]).map(|()| self.epoch).inspect_err(|_| self.epoch -= 1)
     }
 
     /// Records that nothing was left unsynced, so that the next run goes on in the same epoch.
