@@ -39,8 +39,8 @@ pub enum Step {
     Stop,
 }
 
-/// Enough for everything but records to go on when something else has filled the disk.
-pub const AMPLE_RESERVE: u64 = 4 << 20;
+/// The default, with which all but records go on when something else has filled the disk.
+pub const AMPLE_RESERVE: u64 = 128 << 20;
 
 /// Each step's usual weight, and whether a seed may leave it out.
 const MIX: &[(Step, u32, bool)] = &[
