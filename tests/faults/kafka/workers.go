@@ -81,6 +81,9 @@ func (w worker) copy(running context.Context) {
 			kgo.InstanceID(string(w)),
 			kgo.ConsumeTopics("plain"),
 		)...))
+		// This aborts what the last session left open, whose bookmarks the group would wait for.
+		_, _, err := session.Client().ProducerID(always)
+		w.failed(err)
 		for count := 1; rest(running); count++ {
 			fetches := session.PollRecords(running, maxCopies)
 			if running.Err() != nil || w.failed(fetches.Err()) {

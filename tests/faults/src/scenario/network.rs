@@ -40,5 +40,6 @@ pub async fn run(site: &Site, count: u32) -> Result<()> {
         rig.progress().await.with_context(|| format!("after fault {number}, {weather:?}"))?;
     }
     println!("  {count} faults");
+    rig.workload.print_worst_stalls();
     rig.finish().await
 }

@@ -15,7 +15,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{FILLER, MIB, peers, stock};
 use crate::rig::{Addresses, Broker, Cgroup, Disk, Process, Rig, Site, in_time};
-use crate::workload::{Load, WIRES};
+use crate::workload::Load;
 
 const MEMORY_BYTES: u64 = 512 * MIB;
 /// In bytes a second.
@@ -65,9 +65,7 @@ pub async fn run(site: &Site, scale: Scale) -> Result<()> {
     outcome?;
 
     rig.progress().await?;
-    for wire in WIRES {
-        println!("  worst stalls on {wire}: {}", rig.workload.worst_stalls(wire));
-    }
+    rig.workload.print_worst_stalls();
     rig.finish().await
 }
 

@@ -30,6 +30,8 @@ pub async fn run(site: &Site, duration: Duration) -> Result<()> {
     let disk = Disk::ext4(site, 1024 * MIB)?;
     let ttl = MAX_TTL.min(duration / 3);
     let mut broker = Broker::new(site, disk.path());
+    // A large ballast would widen the margin for disk use.
+    broker.set("data.reserve", MIB);
     for setting in ["groups.bookmark_ttl", "producers.ttl", "transactions.id_ttl"] {
         broker.set(setting, format!("{}s", MAX_TTL.as_secs()));
     }

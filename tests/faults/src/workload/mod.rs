@@ -29,7 +29,7 @@ use crate::rig::{Process, Site};
 use grpc::Worker;
 use recorder::{Recorder, Standing};
 
-pub const WIRES: [&str; 2] = ["grpc", "kafka"];
+const WIRES: [&str; 2] = ["grpc", "kafka"];
 const TOPICS: [&str; 5] = ["plain", "async", "compacted", "grpc-copies", "kafka-copies"];
 const PARTITIONS: u32 = 2;
 const BOOKMARK_GROUPS: u64 = 8;
@@ -113,8 +113,14 @@ impl Workload {
         self.lagging(&["plain"], |it| it.refused > Some(then))
     }
 
-    /// The longest that each of a wire's workers has gone without progress.
-    pub fn worst_stalls(&self, wire: &str) -> String {
+    /// Prints the longest that each worker has gone without progress, which for a copier is a commit.
+    pub fn print_worst_stalls(&self) {
+        for wire in WIRES {
+            println!("  worst stalls on {wire}: {}", self.worst_stalls(wire));
+        }
+    }
+
+    fn worst_stalls(&self, wire: &str) -> String {
         let mut recorder = self.lead.recorder.lock();
         let tell = |job| {
             let stall = recorder.standing(&format!("{wire}-{job}")).worst_stall;
