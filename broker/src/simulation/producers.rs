@@ -141,6 +141,7 @@ impl World {
         if end.is_ok_and(|end| end.0 > ledger.end) {
             assert!(answer.refusal().is_none(), "4: batch {serial} was refused, but stored");
             ledger.stored(sent, told, now, cutoff);
+            txn.inspect(|txn| self.model.transactions.store(*txn, serial));
             let wraps = producer.sequence.checked_add(sent.count() as i32).is_none();
             self.tally.add(Event::SequenceWraps, wraps);
         } else if let Some(told) = told {

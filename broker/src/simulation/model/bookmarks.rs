@@ -61,7 +61,9 @@ impl Bookmarks {
                 Some(txn) if self.durable.contains(&mark.serial) => {
                     transactions.learn(txn, false, "a bookmark's absence");
                 }
-                Some(txn) if self.required.contains(&mark.serial) => transactions.lose(txn),
+                Some(txn) if self.required.contains(&mark.serial) => {
+                    transactions.lose(txn, mark.serial)
+                }
                 _ if !self.durable.contains(&mark.serial) => {}
                 _ => panic!("1: {group:?} has bookmark {serial:?} in {log}, not {mark:?}"),
             }

@@ -127,7 +127,9 @@ impl Ledger {
         let lost = self.batches.split_off(self.batches.partition_point(|it| it.base < cut));
         let is_whole = self.batches.last().is_none_or(|last| last.end() <= cut);
         assert!(is_whole, "2: {log} now ends at {cut}, inside a batch");
-        lost.iter().filter_map(|it| it.sent.txn).for_each(|txn| transactions.lose(txn));
+        for Placed { sent, .. } in &lost {
+            sent.txn.inspect(|txn| transactions.lose(*txn, sent.serial));
+        }
 
         self.endings.push((self.epoch, cut));
         (self.epoch, self.end, self.durable_to, self.was_recovered) = (epoch, cut, cut, true);

@@ -1,6 +1,7 @@
 //! Every transaction so far. Each has one outcome, which every reply, read, marker and bookmark
 //! must agree on, and that outcome needs a cause.
 
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
@@ -23,8 +24,8 @@ pub struct Txn {
     commit_was_asked: bool,
     /// Whether its producer, a successor or an operator has asked for an abort.
     abort_was_asked: bool,
-    /// Whether a write has been lost since the commit was asked for.
-    is_incomplete: bool,
+    /// The serials of the writes that have been lost since the commit was asked for.
+    missing: BTreeSet<u64>,
     /// Whether it is known to have ended, one way or the other.
     is_over: bool,
     pub commits: Option<bool>,
@@ -62,7 +63,7 @@ impl Transactions {
             first_used: None,
             commit_was_asked: false,
             abort_was_asked: false,
-            is_incomplete: false,
+            missing: BTreeSet::new(),
             is_over: false,
             commits: None,
         });
@@ -80,10 +81,15 @@ impl Transactions {
     }
 
     /// One of its batches or bookmarks is gone.
-    pub fn lose(&mut self, id: TxnId) {
+    pub fn lose(&mut self, id: TxnId, serial: u64) {
         let txn = &mut self[id];
-        txn.is_incomplete |= txn.commit_was_asked;
+        txn.missing.extend(txn.commit_was_asked.then_some(serial));
         assert!(txn.commits != Some(true), "6: {id:?} committed, and has lost a write");
+    }
+
+    /// A batch has been stored, perhaps from a late copy of one that was lost.
+    pub fn store(&mut self, id: TxnId, serial: u64) {
+        self[id].missing.remove(&serial);
     }
 
     pub fn ask_to_end(&mut self, id: TxnId, commits: bool) {
@@ -109,7 +115,7 @@ impl Transactions {
             Some(known) if known != commits => "it had the other outcome",
             Some(_) => return,
             None if commits && !txn.commit_was_asked => "nobody asked for that",
-            None if commits && txn.is_incomplete => "it has lost a write",
+            None if commits && !txn.missing.is_empty() => "it has lost a write",
             None if !commits && !self.may_abort(id) => "nothing caused that",
             None => {
                 (self[id].commits, self[id].is_over) = (Some(commits), true);
