@@ -244,7 +244,10 @@ impl World {
     fn observe_partition(&mut self, topic: &Topic, log: LogId) {
         let epoch = match topic.epoch(log.partition) {
             Ok(epoch) => epoch,
-            error => return drop(self.answer("looking at a partition", error, &[])),
+            error => {
+                self.answer("looking at a partition", error, &[]);
+                return;
+            }
         };
         let end_of = |epoch| topic.end_of_epoch(log.partition, epoch).expect("it can be read").0;
         let ledger = self.model.ledgers.get_mut(&log).expect("its topic is in service");
