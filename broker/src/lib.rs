@@ -33,4 +33,16 @@ mod log;
 
 mod disk;
 
+#[cfg(test)]
+#[path = "../../tests/fuzz/seeded.rs"]
+mod seeded;
+
+/// The targets of `tests/fuzz`.
+#[cfg(fuzzing)]
+pub mod fuzz {
+    pub use crate::grpc::fuzz as grpc;
+    pub use crate::kafka::fuzz as kafka;
+    pub use crate::offline::fuzz as storage;
+}
+
 pub use server::{Server, StartError, StopError};

@@ -113,4 +113,9 @@ fn with_runtime(command: impl Future<Output = Result<()>>) -> Result<()> {
 }
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
+#[path = "../../tests/fuzz/seeded.rs"]
+mod seeded;
+#[cfg(test)]
 mod tests;

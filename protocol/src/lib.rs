@@ -9,6 +9,9 @@ mod error;
 mod isolation;
 mod partitioner;
 mod position;
+#[cfg(test)]
+#[path = "../../tests/fuzz/seeded.rs"]
+mod seeded;
 mod varint;
 
 pub use compression::Compression;

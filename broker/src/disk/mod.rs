@@ -6,7 +6,8 @@
 mod error;
 mod os;
 mod real;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code))]
 pub mod sim;
 #[cfg(test)]
 mod tests;

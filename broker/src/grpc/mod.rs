@@ -10,6 +10,9 @@ mod subscription;
 mod transactions;
 mod wire;
 
+#[cfg(fuzzing)]
+pub use wire::fuzz;
+
 use futures_util::FutureExt;
 use tidelog_proto::v1::admin_server::AdminServer;
 use tidelog_proto::v1::groups_server::GroupsServer;

@@ -55,18 +55,33 @@ pub struct Walked {
     pub decoded_bytes: u64,
 }
 
-impl Incoming {
+/// A request's header, up to its tags.
+pub struct Header {
+    pub key: i16,
+    pub version: i16,
+    correlation_id: i32,
+    client_id: StrBytes,
+}
+
+impl Header {
     /// `frame` is long enough for the fixed part of a header.
-    pub fn new(
-        session: &Arc<Session>,
-        (mut frame, share): (Bytes, Share),
-    ) -> Result<Incoming, String> {
+    pub fn take(frame: &mut Bytes) -> Result<Header, String> {
         let (key, version, correlation_id) = (frame.get_i16(), frame.get_i16(), frame.get_i32());
         let len = frame.get_i16().max(0) as usize;
         if len > frame.len() {
             return Err("a request's client id is longer than the request".to_owned());
         }
         let client_id = StrBytes::from(String::from_utf8_lossy(&frame.split_to(len)).into_owned());
+        Ok(Header { key, version, correlation_id, client_id })
+    }
+}
+
+impl Incoming {
+    pub fn new(
+        session: &Arc<Session>,
+        (mut frame, share): (Bytes, Share),
+    ) -> Result<Incoming, String> {
+        let Header { key, version, correlation_id, client_id } = Header::take(&mut frame)?;
         let call = Call { session: session.clone(), version, correlation_id, client_id };
         session.peer.standing.has_asked();
         Ok(Incoming { key, call, body: frame, share })
@@ -125,7 +140,7 @@ impl Walked {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub fn decode<A: Api>(version: i16, body: Bytes) -> Result<A, String> {
     walk::<A>(version, body)?.decode()
 }

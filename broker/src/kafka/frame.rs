@@ -7,7 +7,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use crate::net::{Account, REQUEST_BYTES, Share};
 
 /// An API key, a version, a correlation id and the length of a client id.
-const MIN_REQUEST_BYTES: usize = 10;
+pub const MIN_REQUEST_BYTES: usize = 10;
 /// What a connection keeps while it waits for a request.
 const IDLE_BYTES: usize = 4 << 10;
 

@@ -9,6 +9,8 @@ mod connection;
 mod dispatch;
 mod error;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod settings;
 mod shape;
 

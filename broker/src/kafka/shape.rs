@@ -5,6 +5,8 @@
 
 #[cfg(test)]
 mod tests;
+#[cfg(any(test, fuzzing))]
+pub mod writer;
 
 use bytes::Buf;
 

@@ -193,7 +193,7 @@ impl Head {
     }
 }
 
-fn checksum(salt: Salt, position: u64, fields: &[u8]) -> u32 {
+pub(super) fn checksum(salt: Salt, position: u64, fields: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(salt.0);
     hasher.update(&position.to_le_bytes());
     hasher.update(fields);

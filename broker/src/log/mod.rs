@@ -20,6 +20,8 @@ mod cleaner;
 mod count;
 mod epochs;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod index;
 mod producers;
 mod recovery;

@@ -200,7 +200,7 @@ impl Drop for Busy {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Account {
     pub fn unlimited() -> Account {
         Account::new(&Pool::new("", u64::MAX / 2, 0), &Standing::new(([127, 0, 0, 1], 1).into()))

@@ -1,5 +1,8 @@
 //! Looking into a data folder that no broker has open, and repairing it.
 
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod report;
 #[cfg(test)]
 mod tests;

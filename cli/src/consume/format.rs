@@ -49,7 +49,7 @@ impl Format {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Template(Vec<Piece>);
+pub struct Template(Vec<Piece>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Piece {

@@ -3,7 +3,7 @@
 //! A [`Session`] takes records from the broker, renders them in a [`Format`] into an `Output`, and
 //! marks those that were written as done, which is what lets a group's bookmarks pass them.
 
-mod format;
+pub mod format;
 mod output;
 mod session;
 mod signals;

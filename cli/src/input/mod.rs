@@ -22,8 +22,8 @@ mod jsonl;
 mod lines;
 mod options;
 mod source;
-#[cfg(test)]
-mod testing;
+#[cfg(any(test, fuzzing))]
+pub mod testing;
 #[cfg(test)]
 mod tests;
 mod text;

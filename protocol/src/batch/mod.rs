@@ -5,6 +5,9 @@
 //! one, [`Batch::parse`] checks its checksum, and [`Batch::unpack`] gives access to its records.
 
 mod builder;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod header;
 mod record;
 #[cfg(test)]

@@ -7,6 +7,7 @@
 mod file;
 mod inode;
 mod names;
+#[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;

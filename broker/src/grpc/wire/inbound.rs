@@ -163,6 +163,14 @@ impl Pieces {
     }
 }
 
+#[cfg(any(test, fuzzing))]
+impl FromIterator<Bytes> for Pieces {
+    fn from_iter<I: IntoIterator<Item = Bytes>>(pieces: I) -> Pieces {
+        let pieces = VecDeque::from_iter(pieces);
+        Pieces { len: pieces.iter().map(Bytes::len).sum(), pieces }
+    }
+}
+
 impl Buf for Pieces {
     #[inline]
     fn remaining(&self) -> usize {

@@ -12,11 +12,11 @@ use parking_lot::Mutex;
 use super::PREFIX_LEN;
 use crate::net::{Account, REQUEST_BYTES, Share};
 
-const PREFACE_LEN: usize = 24;
-const HEADER_LEN: usize = 9;
-const DATA: u8 = 0;
-const HEADERS: u8 = 1;
-const PADDED: u8 = 8;
+pub const PREFACE_LEN: usize = 24;
+pub const HEADER_LEN: usize = 9;
+pub const DATA: u8 = 0;
+pub const HEADERS: u8 = 1;
+pub const PADDED: u8 = 8;
 /// About what a call takes before it has any message.
 const CALL_BYTES: u64 = 4 << 10;
 

@@ -4,6 +4,8 @@
 //! stream's largest buffer for good, and copies every message once each way. So calls are framed
 //! here, on the `h2` crate. Those that carry no records are then handed to tonic.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gate;
 mod inbound;
 mod meter;

@@ -1,9 +1,9 @@
 //! The walk against the decoder that it guards, on requests made up from each API's fields.
 
-use bytes::{BufMut, Bytes};
-use fastrand::Rng;
+use bytes::Bytes;
 use kafka_protocol::messages::*;
 
+use super::writer::{Writer, for_each_api};
 use super::*;
 use crate::kafka::api::APIS;
 use crate::kafka::dispatch::{Api, decode};
@@ -14,92 +14,7 @@ const MEMORY_PER_BYTE: u64 = 512;
 /// For an error, which may carry a backtrace.
 const MEMORY_FOR_ANY: u64 = 64 << 10;
 
-/// Calls a generic function with the request of each API that is served.
-macro_rules! for_each_api {
-    ($check:ident) => {
-        for_each_api!($check: ApiVersionsRequest MetadataRequest ProduceRequest FetchRequest
-            ListOffsetsRequest OffsetForLeaderEpochRequest InitProducerIdRequest
-            FindCoordinatorRequest OffsetCommitRequest OffsetFetchRequest OffsetDeleteRequest
-            JoinGroupRequest SyncGroupRequest HeartbeatRequest LeaveGroupRequest
-            ConsumerGroupHeartbeatRequest ConsumerGroupDescribeRequest DescribeGroupsRequest
-            ListGroupsRequest DeleteGroupsRequest CreateTopicsRequest DeleteTopicsRequest
-            CreatePartitionsRequest DeleteRecordsRequest DescribeConfigsRequest AlterConfigsRequest
-            IncrementalAlterConfigsRequest DescribeClusterRequest DescribeTopicPartitionsRequest
-            DescribeLogDirsRequest AddPartitionsToTxnRequest AddOffsetsToTxnRequest
-            TxnOffsetCommitRequest EndTxnRequest ListTransactionsRequest DescribeTransactionsRequest
-            DescribeProducersRequest WriteTxnMarkersRequest)
-    };
-    ($check:ident: $($request:ident)*) => {{
-        let checked = [$(<$request as kafka_protocol::protocol::Request>::KEY),*];
-        assert!(APIS.iter().all(|api| checked.contains(&api.key)), "an API is missing here");
-        $(<$request as Api>::SERVED.for_each($check::<$request>);)*
-    }};
-}
-
-/// Writes the tags that end a request's header, and then its body.
-struct Writer {
-    bytes: Vec<u8>,
-    random: Rng,
-    version: i16,
-    is_flexible: bool,
-    first_tag: u8,
-}
-
 impl Writer {
-    /// Its structures have tags from `first_tag` on. The decoder knows some of the lowest.
-    fn request<A: Api>(version: i16, seed: u64, first_tag: u8) -> Writer {
-        let (random, is_flexible) = (Rng::with_seed(seed), A::header_version(version) >= 2);
-        let bytes = Vec::from_iter(is_flexible.then_some(0));
-        let mut writer = Writer { bytes, random, version, is_flexible, first_tag };
-        writer.structure(A::FIELDS);
-        writer
-    }
-
-    fn structure(&mut self, fields: &[Field]) {
-        let version = self.version;
-        let present = fields.iter().filter(|it| (it.first..=it.last).contains(&version));
-        present.for_each(|field| self.field(field));
-        if self.is_flexible {
-            let count = self.random.u8(..5).saturating_sub(2);
-            self.bytes.push(count);
-            for number in self.first_tag..self.first_tag + count {
-                let size = self.random.choice([0, 1, 8, 13, 16]).unwrap();
-                self.bytes.extend([number, size]);
-                self.fill(size.into());
-            }
-        }
-    }
-
-    fn field(&mut self, field: &Field) {
-        match field.kind {
-            Kind::Fixed(len) => self.fill(len),
-            Kind::Text => (0..self.length(2)).for_each(|_| self.fill(1)),
-            Kind::Blob => (0..self.length(4)).for_each(|_| self.fill(1)),
-            Kind::Values(item) => (0..self.length(4)).for_each(|_| self.field(item)),
-            Kind::Structs(fields) => (0..self.length(4)).for_each(|_| self.structure(fields)),
-            Kind::Optional(_) if self.random.bool() => self.bytes.put_i8(-1),
-            Kind::Optional(fields) => {
-                self.bytes.push(1);
-                self.structure(fields);
-            }
-            _ => {}
-        }
-    }
-
-    /// With bytes that suit a number, a switch or text alike.
-    fn fill(&mut self, len: usize) {
-        self.bytes.extend((0..len).map(|_| self.random.u8(..2)));
-    }
-
-    fn length(&mut self, width: usize) -> u8 {
-        let length = self.random.u8(..4);
-        match self.is_flexible {
-            true => self.bytes.push(length + 1),
-            false => self.bytes.put_uint(length.into(), width),
-        }
-        length
-    }
-
     /// Writes something like a large count or a null over, between or instead of the bytes.
     fn mutate(&mut self) {
         let junk: [&[u8]; 8] = [

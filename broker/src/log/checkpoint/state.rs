@@ -50,7 +50,7 @@ impl LogState {
     }
 
     /// The record that turns `previous` into this. A busy log's is small, however long the log.
-    pub(super) fn encode(&self, previous: &LogState) -> Vec<u8> {
+    pub(in crate::log) fn encode(&self, previous: &LogState) -> Vec<u8> {
         let mut out = Vec::new();
         out.put_u64_le(self.start.0);
         out.put_u64_le(self.tip.end.0);
@@ -72,7 +72,7 @@ impl LogState {
     }
 
     /// Applies a record that [`LogState::encode`] made.
-    pub(super) fn apply(&mut self, mut record: &[u8]) -> Result<(), TryGetError> {
+    pub(in crate::log) fn apply(&mut self, mut record: &[u8]) -> Result<(), TryGetError> {
         let record = &mut record;
         self.start = get_offset(record)?;
         self.tip = Tip {

@@ -1,19 +1,7 @@
 use super::*;
+use crate::grpc::wire::fuzz::{frame, message};
 
 const MAX_MESSAGE: u64 = 5000;
-
-fn frame(kind: u8, id: u32, payload: &[u8], padding: Option<u8>) -> Vec<u8> {
-    let payload = match padding {
-        Some(len) => [&[len], payload, &vec![0xff; len.into()]].concat(),
-        None => payload.to_vec(),
-    };
-    let (len, flags) = ((payload.len() as u32).to_be_bytes(), padding.map_or(0, |_| PADDED));
-    [&len[1..], &[kind, flags], &id.to_be_bytes(), &payload].concat()
-}
-
-fn message(len: u64) -> Vec<u8> {
-    [&[0][..], &(len as u32).to_be_bytes(), &vec![0xff; len as usize]].concat()
-}
 
 /// A meter that has followed the preface, and the opening of these streams.
 fn opened(ids: &[u32]) -> (Meter, Account) {

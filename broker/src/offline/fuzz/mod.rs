@@ -1,0 +1,151 @@
+//! The fuzz target for what is stored. An input's first byte says what the rest is: edits to the
+//! files of a small data folder, or something for one of the decoders behind the checksums.
+
+mod sample;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use bytes::{Buf, BufMut};
+use fastrand::Rng;
+
+use super::Folder;
+use crate::catalog::Catalog;
+use crate::disk::Disk;
+use crate::disk::sim::Sim;
+use crate::group::Groups;
+use crate::log::{self, LogId};
+use crate::partition::Replay;
+use crate::txn::Transactions;
+use sample::{ROOT, Sample};
+
+const STOPPED_FOLDER: u8 = 0;
+const KILLED_FOLDER: u8 = 1;
+const HEAD: u8 = 2;
+const INDEX: u8 = 3;
+const CHECKPOINT: u8 = 4;
+const CATALOG: u8 = 5;
+const GROUPS: u8 = 6;
+const TRANSACTIONS: u8 = 7;
+
+/// Which file, what to do, where (two bytes), and with what.
+const EDIT_LEN: usize = 5;
+const MAX_EDITS: usize = 8;
+/// In place of a value's length.
+const TOMBSTONE: u16 = u16::MAX;
+
+/// All that the sample holds, as inputs for the decoders.
+static STORED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let (folder, mut inputs) = (open(&Sample::write(true).sim), Vec::new());
+    for id in folder.ids().unwrap() {
+        let own = [(LogId::CATALOG, CATALOG), (LogId::BOOKMARKS, GROUPS), (LogId::TRANSACTIONS, TRANSACTIONS)];
+        let mut records = own.iter().find(|(own, _)| *own == id).map(|(_, kind)| vec![*kind]);
+        let audit = folder.audit(id, &mut |entry| {
+            inputs.push([vec![HEAD], log::fuzz::head(&entry.head)].concat());
+            let Some(out) = &mut records else { return };
+            for record in entry.batch().unpack(usize::MAX).unwrap().iter().map(Result::unwrap) {
+                for field in [record.key, record.value] {
+                    out.put_u16(field.map_or(TOMBSTONE, |it| it.len() as u16));
+                    out.put_slice(field.unwrap_or_default());
+                }
+            }
+            inputs.push(out.clone());
+        });
+        assert!(audit.unwrap().findings.is_empty());
+        inputs.push([vec![CHECKPOINT], log::fuzz::state(&folder.checkpoints.state(id))].concat());
+    }
+    inputs
+});
+
+/// A valid input. Any edits are.
+pub fn generate(random: &mut Rng) -> Vec<u8> {
+    let (kind, len, end) = match random.u8(..8) {
+        kind @ (STOPPED_FOLDER | KILLED_FOLDER) => (kind, EDIT_LEN * random.usize(1..3), &[][..]),
+        INDEX => (INDEX, 128, &[2, 0, 0, 0][..]),
+        _ => return random.choice(&*STORED).unwrap().clone(),
+    };
+    [&[kind], &Vec::from_iter((0..len).map(|_| random.u8(..)))[..], end].concat()
+}
+
+/// Tells whether it was accepted.
+pub fn check(input: &[u8]) -> bool {
+    let Some((kind, rest)) = input.split_first() else { return false };
+    match *kind {
+        STOPPED_FOLDER | KILLED_FOLDER => {
+            check_folder(*kind == STOPPED_FOLDER, rest.as_chunks().0);
+            true
+        }
+        HEAD => log::fuzz::check_head(rest),
+        INDEX => log::fuzz::check_index(rest),
+        CHECKPOINT => log::fuzz::check_state(rest),
+        CATALOG => replay::<Catalog>(rest).is_some(),
+        GROUPS => replay::<Groups>(rest).is_some(),
+        TRANSACTIONS => replay::<Transactions>(rest).is_some(),
+        _ => false,
+    }
+}
+
+/// Nothing wrong is served before a repair or after it, and nothing is out of service after it.
+fn check_folder(is_stopped: bool, edits: &[[u8; EDIT_LEN]]) {
+    let sample = Sample::write(is_stopped);
+    edits.iter().take(MAX_EDITS).for_each(|it| edit(&sample.sim, *it));
+    // A crash, or a second edit, could make the folder into an older one that is sound.
+    let must_notice = is_stopped && edits.len() <= 1;
+    if let Ok(is_whole) = sample.serve() {
+        assert!(is_whole || !must_notice, "something is gone, and there was no error");
+    }
+
+    let found = open(&sample.sim).verify().unwrap().damage;
+    assert_eq!(open(&sample.sim).repair().unwrap().damage.len(), found.len());
+    let left = open(&sample.sim).verify().unwrap().damage;
+    assert!(left.is_empty(), "a repair has left {left:?}");
+    let is_whole = sample.serve().unwrap();
+    assert!(is_whole || !must_notice || !found.is_empty(), "verify has missed a loss");
+}
+
+fn open(sim: &Sim) -> Folder {
+    Folder::open_on(sim.env(), Path::new(ROOT)).unwrap()
+}
+
+fn edit(sim: &Sim, [file, action, high, low, with]: [u8; EDIT_LEN]) {
+    let files = sim.files("");
+    let pick = |number: u8| &files[usize::from(number) % files.len()];
+    if action % 16 == 0 {
+        return sim.remove(pick(file)).unwrap();
+    }
+    let mut other = Vec::new();
+    sim.tamper(pick(with), |bytes| other.clone_from(bytes));
+    sim.tamper(pick(file), |bytes| {
+        let at = usize::from(u16::from_be_bytes([high, low])) % (bytes.len() + 1);
+        let run = at..bytes.len().min(at + usize::from(with));
+        match action % 16 {
+            1 => *bytes = other,
+            2 => bytes.extend(other),
+            3 | 4 => bytes.truncate(at),
+            5 => drop(bytes.drain(run)),
+            6 => drop(bytes.splice(at..at, bytes[run].to_vec())),
+            7 | 8 => bytes[run].fill(0),
+            _ => bytes.get_mut(at).into_iter().for_each(|byte| *byte ^= with),
+        }
+    });
+}
+
+/// Applies records, each a key and a value with their lengths. None may make it panic.
+fn replay<S: Replay>(mut records: &[u8]) -> Option<S> {
+    fn field<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+        match input.try_get_u16().ok()? {
+            TOMBSTONE => Some(None),
+            len => input.split_off(..usize::from(len)).map(Some),
+        }
+    }
+    let mut state = S::default();
+    while !records.is_empty() {
+        state.apply(field(&mut records)?.unwrap_or_default(), field(&mut records)?).ok()?;
+    }
+    Some(state)
+}
+
+#[test]
+fn a_mutated_folder_serves_nothing_wrong_and_can_be_repaired() {
+    crate::seeded::run(100, generate, check);
+}

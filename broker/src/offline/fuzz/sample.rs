@@ -1,0 +1,121 @@
+//! A small data folder with a file of every kind, and a broker's reading of it.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_config::Settings;
+use tidelog_protocol::batch::Builder;
+use tidelog_protocol::{Offset, Position};
+
+use crate::broker::{Broker, NewBookmark, OpenError, Start, Topic, Writer};
+use crate::catalog::NewTopic;
+use crate::disk::sim::Sim;
+use crate::group::{Profile, Subscription};
+use crate::txn::{Claim, Dialect};
+
+pub const ROOT: &str = "/data";
+const BOOKMARK: u64 = 2;
+
+pub struct Sample {
+    pub sim: Sim,
+    topic: uuid::Uuid,
+    /// The values that a committed reader may see, by offset.
+    values: BTreeMap<Offset, Vec<u8>>,
+}
+
+impl Sample {
+    /// It is the same each time. Its broker is stopped, or else killed.
+    pub fn write(is_stopped: bool) -> Sample {
+        let mut sample = Sample { sim: Sim::new(0), topic: Default::default(), values: [].into() };
+        let broker = sample.start().unwrap();
+        let settings = [("segment.bytes".into(), "20KiB".into())].into();
+        let new = NewTopic { name: "t".into(), partitions: Some(1), settings };
+        let topic = broker.create_topic(new, false).unwrap().0;
+        sample.topic = topic.log(0).topic;
+
+        let mut claim = broker.acquire_id("id", Duration::from_secs(60), None).unwrap().claim("id");
+        // The long values fill a segment, and give its index a point.
+        for (commits, len) in [(false, 17 << 10), (true, 4 << 10), (false, 10)] {
+            sample.values.extend([append(&broker, &topic, None, len)]);
+            let record = append(&broker, &topic, Some(&claim), 20);
+            sample.values.extend(commits.then_some(record));
+            claim = broker.end_transaction(&claim, commits, Dialect::Native).unwrap().claim("id");
+        }
+        let (offset, metadata) = (Offset(BOOKMARK), "".into());
+        let mark = NewBookmark { topic, partition: 0, offset, epoch: 0, metadata, lease: 0 };
+        broker.commit("g", None, vec![mark], None).unwrap().sync().unwrap();
+        let profile = Profile {
+            subscription: Subscription { topics: vec!["t".into()], patterns: Vec::new() },
+            session_timeout_ms: 10_000,
+            release_timeout_ms: 10_000,
+            ..Profile::default()
+        };
+        broker.join("g", "member", profile).unwrap().sync().unwrap();
+        if is_stopped {
+            broker.close().unwrap();
+        }
+        sample.kill(broker);
+        sample
+    }
+
+    fn start(&self) -> Result<Broker, OpenError> {
+        let mut settings = Settings::default();
+        settings.data.dir = ROOT.into();
+        Broker::open(self.sim.env(), settings, Box::new(drop))
+    }
+
+    fn kill(&self, broker: Broker) {
+        self.sim.halt();
+        drop(broker);
+        self.sim.restart();
+    }
+
+    /// Starts a broker and reads everything, which must be what was written. Tells whether that
+    /// was all of it.
+    pub fn serve(&self) -> Result<bool, Box<dyn Error>> {
+        let broker = self.start()?;
+        let is_whole = self.read(&broker);
+        self.kill(broker);
+        is_whole
+    }
+
+    fn read(&self, broker: &Broker) -> Result<bool, Box<dyn Error>> {
+        let Some(topic) = broker.topic_by_id(self.topic) else { return Ok(false) };
+        let (mut from, mut served) = (Start::default(), Vec::new());
+        loop {
+            let fetched = broker.fetch(&topic, 0, from, 1 << 10)?;
+            for entry in fetched.visible() {
+                broker.find_record(entry, |_, record| {
+                    let written = self.values.get(&record.offset).map(Vec::as_slice);
+                    assert!(record.value == written, "offset {} is wrong", record.offset);
+                    served.push(record.offset);
+                    None::<()>
+                })?;
+            }
+            if fetched.next == fetched.end {
+                break;
+            }
+            assert!(fetched.next > fetched.from, "a reader never gets past {}", fetched.from);
+            from.position = Position::Offset(fetched.next);
+        }
+        assert!(served.is_sorted_by(|a, b| a < b), "{served:?}");
+        let groups = broker.list_groups()?.sync()?;
+        let marks = if groups.is_empty() { Vec::new() } else { broker.bookmarks("g")?.sync()? };
+        assert!(marks.iter().all(|placed| placed.bookmark.offset == BOOKMARK));
+        Ok(served.len() == self.values.len() && marks.len() == 1)
+    }
+}
+
+fn append(broker: &Broker, topic: &Arc<Topic>, claim: Option<&Claim>, len: usize) -> (Offset, Vec<u8>) {
+    let (value, mut builder) = (vec![len as u8 + 1; len], Builder::default());
+    builder.push(broker.now(), None, Some(&value), std::iter::empty());
+    let mut checked = broker.check(topic, 0, builder.into_batch(), None).unwrap();
+    if let Some(claim) = claim {
+        broker.admit(&Writer { claim: claim.clone(), enlists: true }, [topic.log(0)]).unwrap();
+        checked = checked.in_transaction(claim);
+    }
+    let end = broker.append(topic, checked, true).unwrap().sync().unwrap().end();
+    (Offset(end.0 - 1), value)
+}

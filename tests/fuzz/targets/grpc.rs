@@ -1,0 +1,6 @@
+#![no_main]
+
+#[macro_use]
+mod harness;
+
+fuzz!(tidelog_broker::fuzz::grpc);
