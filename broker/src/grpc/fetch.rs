@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, message};
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{self, FetchRequest, FetchResponse, Format};
-use tidelog_protocol::batch::Record;
+use tidelog_protocol::batch::{Headers, NewHeader, Record};
 use tidelog_protocol::{Offset, Position, Result, Timestamp};
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
@@ -27,6 +27,10 @@ const MAX_WAIT: Duration = Duration::from_secs(300);
 const RECORDS_FIELD: u32 = 3;
 const BATCHES_FIELD: u32 = 4;
 const DATA_FIELD: u32 = 1;
+/// Those of `Record.headers`, `Header.key` and `Header.value`.
+const HEADERS_FIELD: u32 = 3;
+const KEY_FIELD: u32 = 1;
+const VALUE_FIELD: u32 = 2;
 
 /// A reply, whose records or batches are encoded already.
 #[derive(Default)]
@@ -139,12 +143,9 @@ pub async fn long_poll(
 /// The batch goes last in its message, and so need not be copied.
 fn push_batch(Entry { head, bytes }: &Entry, into: &mut Packet) {
     let rest = v1::Batch { append_time: head.stamp.append_time.0, data: Bytes::new() };
-    let (out, len) = (&mut into.tail, bytes.len() as u64);
-    encode_key(BATCHES_FIELD, WireType::LengthDelimited, out);
-    encode_varint((rest.encoded_len() + 1 + encoded_len_varint(len)) as u64 + len, out);
-    rest.encode(out).expect("a vector grows");
-    encode_key(DATA_FIELD, WireType::LengthDelimited, out);
-    encode_varint(len, out);
+    open_field(BATCHES_FIELD, rest.encoded_len() + field_len(bytes.len()), &mut into.tail);
+    rest.encode(&mut into.tail).expect("a vector grows");
+    open_field(DATA_FIELD, bytes.len(), &mut into.tail);
     into.push(bytes.clone());
 }
 
@@ -162,15 +163,15 @@ fn unpack(
             if record.offset < fetched.from {
                 return None;
             }
-            let plain = plain_record(buffer, record, entry.head.stamp.append_time);
-            let len = (out.len() + message::encoded_len(RECORDS_FIELD, &plain)) as u64;
+            let plain = Plain::new(buffer, record, entry.head.stamp.append_time);
+            let len = (out.len() + field_len(plain.len)) as u64;
             // Memory is asked for in growing steps, as the vector does.
             let more = if len > paid { (len - paid).max(paid) } else { 0 };
             if (len > max_bytes && !out.is_empty()) || !purse.spend(more) {
                 return Some(record.offset);
             }
             paid += more;
-            message::encode(RECORDS_FIELD, &plain, out);
+            plain.encode(out);
             None
         })?;
         if let Some(next) = left_over {
@@ -181,15 +182,83 @@ fn unpack(
     Ok(())
 }
 
-fn plain_record(buffer: &Bytes, record: Record, append_time: Timestamp) -> v1::Record {
-    let share = |bytes: Option<&[u8]>| bytes.map(|bytes| buffer.slice_ref(bytes));
-    let header = |(key, value): (&str, _)| v1::Header { key: key.to_owned(), value: share(value) };
-    v1::Record {
-        key: share(record.key),
-        value: share(record.value),
-        headers: record.headers.map(header).collect(),
-        event_time: Some(record.event_time.0),
-        offset: record.offset.0,
-        append_time: append_time.0,
+/// A record on its way into a reply. Its headers go there straight from the batch, since two bytes of
+/// each would be over fifty in a list.
+struct Plain<'a> {
+    rest: v1::Record,
+    headers: Headers<'a>,
+    len: usize,
+}
+
+impl<'a> Plain<'a> {
+    fn new(buffer: &Bytes, record: Record<'a>, append_time: Timestamp) -> Plain<'a> {
+        let share = |bytes: Option<&[u8]>| bytes.map(|bytes| buffer.slice_ref(bytes));
+        let rest = v1::Record {
+            key: share(record.key),
+            value: share(record.value),
+            headers: Vec::new(),
+            event_time: Some(record.event_time.0),
+            offset: record.offset.0,
+            append_time: append_time.0,
+        };
+        let headers: usize = record.headers.map(|header| field_len(header_len(header))).sum();
+        Plain { len: rest.encoded_len() + headers, rest, headers: record.headers }
+    }
+
+    fn encode(self, out: &mut Vec<u8>) {
+        out.reserve(field_len(self.len));
+        open_field(RECORDS_FIELD, self.len, out);
+        self.rest.encode(out).expect("a vector grows");
+        for header in self.headers {
+            open_field(HEADERS_FIELD, header_len(header), out);
+            for (number, bytes) in header_fields(header) {
+                open_field(number, bytes.len(), out);
+                out.extend_from_slice(bytes);
+            }
+        }
+    }
+}
+
+fn header_fields((key, value): NewHeader<'_>) -> impl Iterator<Item = (u32, &[u8])> {
+    let key = (!key.is_empty()).then_some((KEY_FIELD, key.as_bytes()));
+    key.into_iter().chain(value.map(|value| (VALUE_FIELD, value)))
+}
+
+fn header_len(header: NewHeader) -> usize {
+    header_fields(header).map(|(_, bytes)| field_len(bytes.len())).sum()
+}
+
+/// The size of a field that holds `len` bytes, and has a number below 16.
+fn field_len(len: usize) -> usize {
+    1 + encoded_len_varint(len as u64) + len
+}
+
+fn open_field(number: u32, len: usize, out: &mut Vec<u8>) {
+    encode_key(number, WireType::LengthDelimited, out);
+    encode_varint(len as u64, out);
+}
+
+#[cfg(test)]
+mod tests {
+    use tidelog_protocol::batch::Builder;
+
+    use super::*;
+
+    #[test]
+    fn a_record_of_many_headers_takes_no_more_memory_than_its_reply() {
+        let headers =
+            [("", None), ("k", None), ("", Some(&b""[..])), ("k", Some(b"v"))].repeat(999);
+        let mut builder = Builder::default();
+        builder.push(Timestamp(7), None, Some(b"value"), headers.iter().copied());
+        let (records, mut out) = (builder.into_batch().unpack(0).unwrap(), Vec::new());
+        let record = records.iter().next().unwrap().unwrap();
+        let memory = allocation_counter::measure(|| {
+            Plain::new(records.bytes(), record, Timestamp(8)).encode(&mut out);
+        });
+        assert!(memory.bytes_max <= out.len() as u64 + 100, "{memory:?}");
+
+        let plain = FetchResponse::decode(&out[..]).unwrap().records.remove(0);
+        assert_eq!((plain.value(), plain.append_time), (&b"value"[..], 8));
+        assert!(plain.headers.iter().map(|it| (&*it.key, it.value.as_deref())).eq(headers));
     }
 }

@@ -66,6 +66,16 @@ async fn read(socket: &mut Connection, frames: &mut Frames) -> io::Result<usize>
     socket.read_buf(&mut frames.room(lookahead)).await
 }
 
+/// The reply to the oldest produce request. Only while this is awaited is the disk to blame for what
+/// the connection holds, and not while its peer fails to read.
+async fn synced(
+    session: &Session,
+    unanswered: &mut FuturesOrdered<Reply>,
+) -> Option<Result<Bytes, String>> {
+    let _busy = session.peer.busy();
+    unanswered.next().await
+}
+
 impl Conversation {
     async fn run(&mut self) -> Result<(), Ending> {
         loop {
@@ -73,7 +83,7 @@ impl Conversation {
             tokio::select! {
                 biased;
                 () = self.session.stop.cancelled() => return Ok(()),
-                Some(reply) = self.unanswered.next() => self.send(reply).await?,
+                Some(reply) = synced(&self.session, &mut self.unanswered) => self.send(reply).await?,
                 read = read(&mut self.socket, &mut self.frames),
                     if self.unanswered.len() < MAX_UNANSWERED =>
                 {
@@ -102,8 +112,8 @@ impl Conversation {
                     }
                     let Some(request) = other? else { return Ok(()) };
                     self.drain().await?;
-                    self.unanswered.push_back(request.start()?);
-                    self.drain().await?;
+                    let reply = request.start()?.await;
+                    self.send(reply).await?;
                 }
             }
         }
@@ -122,13 +132,13 @@ impl Conversation {
         if !decoded.try_grow(bytes) {
             // The replies that it has not sent hold some of what it would wait for.
             self.drain().await?;
-            decoded = peer.decoded.take(bytes).await;
+            decoded = peer.take_decoded(bytes).await;
         }
         Ok(write_all(&self.session, walked, decoded, &mut self.unanswered).await.and(outcome)?)
     }
 
     async fn drain(&mut self) -> Result<(), Ending> {
-        while let Some(reply) = self.unanswered.next().await {
+        while let Some(reply) = synced(&self.session, &mut self.unanswered).await {
             self.send(reply).await?;
         }
         Ok(())
@@ -140,7 +150,7 @@ impl Conversation {
         let patience = self.session.broker.settings.kafka.idle_timeout;
         let (reply, mut share) = (reply?, self.session.reply.lock().split(u64::MAX));
         share.resize(reply.len() as u64);
-        self.session.peer.replies.try_cover();
+        self.session.peer.replies.owe();
         timeout(patience, self.socket.write_all(&reply)).await.map_err(io::Error::from)??;
         self.socket.excuse_silence();
         self.unanswered = later;

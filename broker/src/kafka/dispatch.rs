@@ -106,7 +106,7 @@ impl Incoming {
 fn start<A: Api>(Incoming { call, body, share, .. }: Incoming) -> Result<Reply, String> {
     let walked = walk::<A>(call.version, body)?;
     let reply = async move {
-        let _shares = (share, call.peer.decoded.take(walked.decoded_bytes).await);
+        let _shares = (share, call.peer.take_decoded(walked.decoded_bytes).await);
         encode(&call, &walked.decode::<A>()?.answer(call.clone()).await)
     };
     Ok(reply.boxed())

@@ -84,7 +84,9 @@ fn check_connection(wire: &[u8], read_len: usize) -> bool {
             Ok(Some((request, share))) => {
                 let framed = [&(request.len() as u32).to_be_bytes()[..], &request].concat();
                 uncut = uncut.strip_prefix(&framed[..]).expect("it is what was sent");
-                assert!(request.len() <= MAX_REQUEST_BYTES && share.bytes() >= request.len() as u64);
+                assert!(
+                    request.len() <= MAX_REQUEST_BYTES && share.bytes() >= request.len() as u64
+                );
                 is_understood &= check_request(request);
             }
             Ok(None) if !unread.is_empty() => {
@@ -133,11 +135,13 @@ fn check_metadata(bytes: &[u8]) -> bool {
     peer.protocols[0].metadata = peer.assignment.clone();
 
     let name = |name: &String| [&(name.len() as u16).to_be_bytes(), name.as_bytes()].concat();
-    let list = |items: Vec<Vec<u8>>| [&(items.len() as u32).to_be_bytes()[..], &items.concat()].concat();
+    let list =
+        |items: Vec<Vec<u8>>| [&(items.len() as u32).to_be_bytes()[..], &items.concat()].concat();
     let numbers = |all: &[u32]| list(all.iter().map(|it| it.to_be_bytes().to_vec()).collect());
     let topics = Vec::from_iter(group.subscription(&peer).iter().map(name));
     let assigned = group.assignment(&peer);
-    let assigned = Vec::from_iter(assigned.iter().map(|(it, all)| [name(it), numbers(all)].concat()));
+    let assigned =
+        Vec::from_iter(assigned.iter().map(|(it, all)| [name(it), numbers(all)].concat()));
     let is_understood = !topics.is_empty() && !assigned.is_empty();
     for items in [topics, assigned] {
         assert!(items.is_empty() || bytes[2..].starts_with(&list(items)));

@@ -4,9 +4,9 @@
 use bytes::{BufMut, Bytes};
 use tidelog_protocol::Offset;
 
+use super::LogState;
 use super::format::{self, HEAD_LEN, Head, Salt};
 use super::index::Index;
-use super::LogState;
 
 const SALT: Salt = Salt(7);
 

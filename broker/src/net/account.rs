@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -45,6 +46,15 @@ pub(super) struct Books {
 pub struct Share {
     account: Account,
     bytes: u64,
+}
+
+/// Bytes that keep a share charged.
+struct Charged(Bytes, #[expect(dead_code, reason = "it is only dropped")] Share);
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 /// While it lives, the account waits for the broker, and so its peer is not to blame.
@@ -104,6 +114,13 @@ impl Account {
     /// Whether the account is covered, or could be without waiting.
     pub fn try_cover(&self) -> bool {
         self.0.deficit() == 0 || self.0.pool.cover(&self.0, false, false)
+    }
+
+    /// Has the account covered in its turn, for memory that is in use already and so cannot wait.
+    pub fn owe(&self) {
+        if self.0.deficit() > 0 {
+            self.0.pool.cover(&self.0, false, true);
+        }
     }
 
     /// Only one task may wait here. It `is_tangled` if what it holds cannot be let go until it has more.
@@ -178,6 +195,11 @@ impl Share {
             self.account.0.wake();
         }
         is_covered
+    }
+
+    /// Keeps it charged for as long as `bytes` are in use.
+    pub fn tie_to(self, bytes: Bytes) -> Bytes {
+        Bytes::from_owner(Charged(bytes, self))
     }
 
     /// Makes up to `bytes` of it a share of their own.

@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-pub use account::{Account, Share};
+pub use account::{Account, Busy, Share};
 pub use connection::Connection;
 pub use purse::Purse;
 
@@ -94,6 +94,17 @@ impl Peer {
             replies: Account::new(&pools.replies, &standing),
             standing,
         })
+    }
+
+    /// Clears its requests of blame while they wait for the disk.
+    pub fn busy(&self) -> [Busy; 2] {
+        [self.requests.busy(), self.decoded.busy()]
+    }
+
+    /// Waits for the memory to decode requests in, which is no fault of theirs.
+    pub async fn take_decoded(&self, bytes: u64) -> Share {
+        let _busy = self.requests.busy();
+        self.decoded.take(bytes).await
     }
 
     /// How far to read past what has been announced, and so is charged already.

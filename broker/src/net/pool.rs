@@ -5,6 +5,7 @@
 //! | Those who have never finished a request get only half, and come last | A flood of half requests leaves the rest alone |
 //! | One connection at a time may overdraw | A request may be larger than the pool, and one that is tangled up with another must not wait for itself |
 //! | While some wait, holders that are stuck are closed, the largest first | Nobody can keep memory by being slow |
+//! | The smallest of them may keep a quarter | Those are clients with long polls open, and nobody in line needs their part |
 
 #[cfg(test)]
 mod tests;
@@ -57,6 +58,12 @@ enum Line {
 
 use Line::*;
 
+impl State {
+    fn overdrawer(&self) -> Option<u64> {
+        self.overdraft.map(|(id, _)| id)
+    }
+}
+
 impl Pool {
     pub fn new(name: &'static str, total: u64, max_overdraft: u64) -> Arc<Pool> {
         let (state, is_tight, became_tight, next_id) = Default::default();
@@ -71,17 +78,31 @@ impl Pool {
         self.next_id.fetch_add(1, Relaxed)
     }
 
+    /// What stuck holders may keep.
+    fn spared(&self) -> u64 {
+        self.total / 4
+    }
+
+    /// Whether `books` lack so much that they might wait for ever for the pool to have it.
+    fn is_large(&self, books: &Books) -> bool {
+        books.deficit() > self.total / 2 - if books.peer.is_known() { 0 } else { self.spared() }
+    }
+
     /// Grants what `books` lack, unless that would be out of turn. With `wait`, it is then put in line.
     pub(super) fn cover(&self, books: &Arc<Books>, is_tangled: bool, wait: bool) -> bool {
         let state = &mut *self.state.lock();
-        let is_large = books.deficit() > self.total / 2;
+        let is_large = self.is_large(books);
         let [plain, overdrawing] = match books.peer.is_known() {
             true => [Known, KnownToOverdraw],
             false => [Stranger, StrangerToOverdraw],
         };
         let lines = [(!is_large).then_some(plain), (is_large || is_tangled).then_some(overdrawing)];
         for line in lines.into_iter().flatten() {
-            if state.lines[line as usize].is_empty() && self.grant(state, books, line) {
+            // Those in line for the overdraft wait for its owner, who must not wait for them.
+            let owns = matches!(line, KnownToOverdraw | StrangerToOverdraw)
+                && is_tangled
+                && state.overdrawer() == Some(books.id);
+            if (owns || state.lines[line as usize].is_empty()) && self.grant(state, books, line) {
                 return true;
             }
         }
@@ -137,11 +158,15 @@ impl Pool {
     }
 
     fn serve(&self, state: &mut State) {
+        // A small debt that lasts, such as a long poll's, must not keep the overdraft from others.
+        let fits = |&mut (_, bytes): &mut (u64, u64)| state.used + bytes <= self.total / 2;
+        if let Some((_, bytes)) = state.overdraft.take_if(fits) {
+            state.used += bytes;
+        }
         for line in [Known, KnownToOverdraw, Stranger, StrangerToOverdraw] {
             while let Some(first) = state.lines[line as usize].front().cloned() {
                 // One who has come to need more than its line can give joins another.
-                let has_outgrown =
-                    matches!(line, Known | Stranger) && first.deficit() > self.total / 2;
+                let has_outgrown = matches!(line, Known | Stranger) && self.is_large(&first);
                 if !has_outgrown && !self.grant(state, &first, line) {
                     break;
                 }
@@ -182,13 +207,23 @@ impl Pool {
         let state = &mut *self.state.lock();
         self.serve(state);
         let mut wanted: u64 = state.lines.iter().flatten().map(|books| books.deficit()).sum();
+        let lines = [KnownToOverdraw as usize, StrangerToOverdraw as usize];
+        let is_overdraft_wanted = lines.iter().any(|line| !state.lines[*line].is_empty());
         let stuck = state.holders.values().filter(|books| now - books.last_moved(now) >= patience);
         let mut stuck: Vec<_> = stuck.cloned().collect();
+        let overdrawer = state.overdrawer();
+        if overdrawer.is_some_and(|id| stuck.iter().all(|books| books.id != id)) {
+            // The overdraft's owner gets on, so those who need it next have only to wait.
+            stuck.retain(|books| !lines.iter().any(|line| books.in_line[*line].load(Relaxed)));
+        }
         stuck.sort_by_key(|books| Reverse(books.granted.load(SeqCst)));
+        let mut kept: u64 = stuck.iter().map(|books| books.granted.load(SeqCst)).sum();
         stuck.retain(|books| {
-            let is_needed = wanted > 0;
-            wanted = wanted.saturating_sub(books.granted.load(SeqCst));
-            is_needed
+            let is_in_the_way = (wanted > 0 && kept > self.spared())
+                || (overdrawer == Some(books.id) && is_overdraft_wanted);
+            let granted = books.granted.load(SeqCst);
+            (wanted, kept) = (wanted.saturating_sub(granted), kept - granted);
+            is_in_the_way
         });
         stuck.iter().for_each(|books| books.peer.closed.cancel());
         stuck

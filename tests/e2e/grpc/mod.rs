@@ -1,6 +1,7 @@
 //! The gRPC API, through nothing but its generated stubs.
 
 mod bad_input;
+mod limits;
 mod listener;
 mod produce;
 mod reading;

@@ -22,3 +22,9 @@ mod wait;
 pub use broker::Broker;
 pub use command::{Command, Output, Running, tidelog};
 pub use wait::{DEADLINE, eventually, eventually_async};
+
+/// Settings under which a few requests or replies fill their pools.
+pub const TINY_POOLS: [&str; 3] =
+    ["limits.batch_bytes=512KiB", "memory.requests=512KiB", "memory.replies=512KiB"];
+/// What the broker logs when it closes a peer for the memory that it holds.
+pub const CLOSED_AS_STUCK: &str = "closed connections that were stuck";

@@ -8,6 +8,7 @@ mod classic;
 mod client;
 mod consumer;
 mod fetch;
+mod limits;
 mod listener;
 mod members;
 mod offsets;

@@ -97,9 +97,7 @@ async fn write_run(
     run: Vec<Message>,
     mut order: Order,
 ) -> (Vec<Outcome>, Order, Result<(), Status>) {
-    let busy = peer.requests.busy();
-    let decoded = peer.decoded.take(run.iter().map(|it| it.decoded_bytes).sum()).await;
-    let held = (decoded, busy, peer.decoded.busy());
+    let held = (peer.take_decoded(run.iter().map(|it| it.decoded_bytes).sum()).await, peer.busy());
     let work = move |broker: &Broker| {
         let (_held, mut requests, mut shares) = (held, Vec::<ProduceRequest>::new(), Vec::new());
         let decoded = run.into_iter().try_for_each(|Message { body, share, .. }| {

@@ -72,7 +72,8 @@ fn describe(name: &str) -> &'static DescriptorProto {
 pub fn generate(random: &mut Rng) -> Vec<u8> {
     if random.u8(..4) > 0 {
         let method = random.usize(..METHODS.len());
-        return [vec![method as u8, random.u8(..)], fill(&METHODS[method].request, random)].concat();
+        return [vec![method as u8, random.u8(..)], fill(&METHODS[method].request, random)]
+            .concat();
     }
     let mut input = vec![FRAMES, random.u8(..)];
     for id in [1, 3] {
@@ -166,12 +167,14 @@ fn check_frames(wire: &[u8], piece_len: usize) -> bool {
     assert_eq!(measure(piece_len), whole);
 
     let (mut rest, mut open, mut data_bytes) = (wire, BTreeSet::new(), 0);
-    while let Some((&[a, b, c, kind, flags, id @ ..], after)) = rest.split_first_chunk::<HEADER_LEN>()
+    while let Some((&[a, b, c, kind, flags, id @ ..], after)) =
+        rest.split_first_chunk::<HEADER_LEN>()
         && let Some((payload, after)) =
             after.split_at_checked(u32::from_be_bytes([0, a, b, c]) as usize)
     {
         let id = u32::from_be_bytes(id) & (u32::MAX >> 1);
-        let padding = payload.first().filter(|_| flags & PADDED != 0).map_or(0, |it| 1 + *it as usize);
+        let padding =
+            payload.first().filter(|_| flags & PADDED != 0).map_or(0, |it| 1 + *it as usize);
         match kind {
             HEADERS if id > *open.last().unwrap_or(&0) => _ = open.insert(id),
             DATA if open.contains(&id) => data_bytes += payload.len().saturating_sub(padding),

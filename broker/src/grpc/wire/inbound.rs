@@ -10,13 +10,13 @@ use tidelog_proto::to_status;
 use tidelog_protocol::ErrorKind;
 use tonic::Status;
 
-use super::PREFIX_LEN;
 use super::meter::Entry;
 use super::shape::Shape;
+use super::{FRAME_BYTES, PREFIX_LEN};
 use crate::net::{ITEM_BYTES, Peer, Share};
 
-/// Pieces smaller than this are joined, so that no peer can make their list outweigh them.
-const SMALL_PIECE: usize = 1 << 10;
+/// Pieces smaller than this are joined, since each could keep a buffer of a whole frame alive.
+const SMALL_PIECE: usize = FRAME_BYTES as usize / 16;
 
 pub struct Inbound {
     pub peer: Arc<Peer>,
@@ -77,6 +77,12 @@ impl Inbound {
                     decoded_bytes: items.map_err(to_status)? as u64 * ITEM_BYTES,
                     share,
                 }));
+            }
+            // Most messages come in one piece, so the first is copied only once it has to wait.
+            if self.len < SMALL_PIECE && !self.pieces.is_empty() {
+                let mut waiting = self.split(self.len);
+                self.len = waiting.remaining();
+                self.joined.put(&mut waiting);
             }
             match self.stream.data().await {
                 Some(Ok(piece)) => self.push(piece),
@@ -147,7 +153,7 @@ impl Message {
         self,
         peer: &Peer,
     ) -> Result<(T, [Share; 2]), Status> {
-        let decoded = peer.decoded.take(self.decoded_bytes).await;
+        let decoded = peer.take_decoded(self.decoded_bytes).await;
         Ok((self.body.decode()?, [self.share, decoded]))
     }
 }

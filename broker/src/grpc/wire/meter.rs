@@ -160,13 +160,13 @@ impl Meter {
         self.frame.missing.max(self.missing_of_message(&self.ledger.0.lock()) as usize)
     }
 
-    /// Whether a message that has been charged has to wait for another.
+    /// Whether a message that has been charged has to wait for anything else.
     pub fn is_tangled(&self) -> bool {
         let streams = self.ledger.0.lock();
         let missing = self.missing_of_message(&streams);
         (self.frame.missing > 0 && self.frame.holds_an_end)
             || (1..self.frame.missing as u64).contains(&missing)
-            || streams.open.values().filter(|stream| stream.missing > 0).nth(1).is_some()
+            || streams.open.iter().any(|(id, it)| it.missing > 0 && Some(*id) != self.frame.stream)
     }
 
     fn missing_of_message(&self, streams: &Streams) -> u64 {

@@ -36,14 +36,6 @@ pub struct Packet {
     pub tail: Vec<u8>,
 }
 
-struct Charged(Bytes, #[expect(dead_code, reason = "it is only dropped")] Share);
-
-impl AsRef<[u8]> for Charged {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
 impl Packet {
     pub fn len(&self) -> usize {
         self.parts.iter().map(Bytes::len).sum::<usize>() + self.tail.len()
@@ -114,9 +106,9 @@ impl Outbound {
     /// Sends `packet`, which `share` has paid for, or will.
     pub fn send(&self, packet: Packet, mut share: Share) {
         share.resize(share.bytes().max(packet.len() as u64));
-        self.account.try_cover();
+        self.account.owe();
         let mut parts = packet.into_parts();
-        let last = parts.pop().map(|last| Bytes::from_owner(Charged(last, share)));
+        let last = parts.pop().map(|last| share.tie_to(last));
         self.open();
         if let Sender::Open(stream) = &mut *self.sender.lock() {
             // If this fails, the client has gone, and the call is about to be dropped.

@@ -37,6 +37,7 @@ pub async fn relay(
                 let mut packet = Packet::default();
                 packet.push(data);
                 let share = outbound.account.charge(packet.len() as u64);
+                outbound.account.owe();
                 outbound.ready().await;
                 outbound.send(packet, share);
             }
@@ -56,7 +57,7 @@ fn messages(
             return Ok::<_, Status>(None);
         };
         latest.lock().clear();
-        let decoded = inbound.peer.decoded.take(decoded_bytes).await;
+        let decoded = inbound.peer.take_decoded(decoded_bytes).await;
         latest.lock().extend([share, decoded]);
         let mut prefix = vec![0];
         prefix.put_u32(body.remaining() as u32);

@@ -46,7 +46,7 @@ pub async fn write_all(
     mut decoded: Share,
     replies: &mut FuturesOrdered<Reply>,
 ) -> Result<(), String> {
-    let _busy = (session.peer.requests.busy(), session.peer.decoded.busy());
+    let _busy = session.peer.busy();
     let written = session.broker.run(move |_| {
         let mut written = Vec::new();
         let outcome = requests.into_iter().try_for_each(|(call, walked, _share)| {
@@ -64,10 +64,10 @@ pub async fn write_all(
 
 fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share) -> Reply {
     async move {
-        let _held = (share, call.peer.decoded.busy());
         let response = acknowledge(written).await;
         if acks != 0 {
-            return encode(&call, &response);
+            // It may have to wait for those before it.
+            return encode(&call, &response).map(|reply| share.tie_to(reply));
         }
         // Closing the connection is the only way to tell such a client of a failure.
         let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);

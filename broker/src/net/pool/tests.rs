@@ -53,7 +53,7 @@ fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
 #[test]
 fn strangers_get_only_half() {
     let pool = pool();
-    let _held = take(&account(&pool, false).0, TOTAL / 2).unwrap();
+    let _held = [(); 2].map(|()| take(&account(&pool, false).0, TOTAL / 4).unwrap());
     assert!(take(&account(&pool, false).0, 1).is_none());
     assert!(take(&account(&pool, true).0, TOTAL / 2).is_some());
 }
@@ -111,7 +111,8 @@ fn nothing_stays_granted_whatever_the_order() {
 fn only_a_holder_that_is_stuck_while_another_waits_is_closed() {
     let pool = pool();
     let holders = [(); 4].map(|()| account(&pool, true));
-    let _shares = holders.each_ref().map(|(it, _)| take(it, TOTAL / 4).unwrap());
+    let _shares = [(0, 3), (1, 3), (2, 1), (3, 1)]
+        .map(|(at, eighths)| take(&holders[at].0, eighths * TOTAL / 8).unwrap());
     let [_stuck, (trickling, _), (moving, _), (busy, _)] = &holders;
     let _busy = busy.busy();
     let mut now = Instant::now();
@@ -130,4 +131,75 @@ fn only_a_holder_that_is_stuck_while_another_waits_is_closed() {
     let mut waiting = pin!(waiter.take(ALLOWANCE + TOTAL / 2));
     assert!(waiting.as_mut().now_or_never().is_none());
     assert_eq!(run(), [true, true, false, false]);
+}
+
+/// Lets enough time pass for any holder but `moving` to be found stuck.
+fn police(pool: &Pool, moving: &[&Account]) {
+    let start = Instant::now();
+    for step in 0..6 {
+        moving.iter().for_each(|account| account.moved(TOTAL));
+        pool.close_stuck(PATIENCE, start + step * PATIENCE / 2);
+    }
+}
+
+fn cover_tangled(account: &Account) -> bool {
+    account
+        .poll_covered(&std::task::Context::from_waker(std::task::Waker::noop()), || true)
+        .is_ready()
+}
+
+#[test]
+fn an_idle_holder_of_little_is_not_closed_for_the_sake_of_others() {
+    let pool = pool();
+    let [(idle, peer), (moving, _), (waiter, _)] = [(); 3].map(|()| account(&pool, true));
+    let _shares = [take(&idle, TOTAL / 8).unwrap(), take(&moving, TOTAL / 2).unwrap()];
+    let mut waiting = pin!(waiter.take(ALLOWANCE + TOTAL / 2));
+    assert!(waiting.as_mut().now_or_never().is_none());
+    police(&pool, &[&moving]);
+    assert!(!peer.closed.is_cancelled());
+}
+
+#[test]
+fn a_stranger_does_not_wait_for_an_idle_holder_that_is_spared() {
+    let pool = pool();
+    let _idle = take(&account(&pool, true).0, TOTAL / 4).unwrap();
+    assert!(take(&account(&pool, false).0, TOTAL / 2).is_some());
+}
+
+#[test]
+fn tangled_holders_take_turns_and_neither_is_closed() {
+    let pool = pool();
+    let [(_first, owner, _), (_second, next, peer)] = fill(&pool);
+    let (mut overdrawn, _wanted) = (owner.charge(1000), next.charge(1000));
+    assert!(cover_tangled(&owner) && !cover_tangled(&next));
+    overdrawn.resize(2000);
+    assert!(cover_tangled(&owner));
+    police(&pool, &[&owner]);
+    assert!(!peer.closed.is_cancelled());
+    drop(overdrawn);
+    assert!(cover_tangled(&next));
+}
+
+#[test]
+fn a_small_debt_that_lasts_does_not_keep_the_overdraft() {
+    let pool = pool();
+    let (others, idle) = (fill(&pool), account(&pool, true).0);
+    let _debt = idle.charge(ALLOWANCE + 1000);
+    assert!(cover_tangled(&idle));
+    drop(others);
+    assert!(take(&account(&pool, true).0, 3 * TOTAL).is_some());
+}
+
+#[test]
+fn memory_that_is_in_use_without_a_grant_holds_others_back_and_is_policed() {
+    let pool = pool();
+    let ([first, (_second, moving, _)], (debtor, peer)) = (fill(&pool), account(&pool, true));
+    let _reply = debtor.charge(ALLOWANCE + TOTAL / 2);
+    debtor.owe();
+    drop(first);
+    let waiter = account(&pool, true).0;
+    let mut waiting = pin!(waiter.take(ALLOWANCE + 1));
+    assert!(waiting.as_mut().now_or_never().is_none());
+    police(&pool, &[&moving]);
+    assert!(peer.closed.is_cancelled());
 }

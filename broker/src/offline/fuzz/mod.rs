@@ -38,7 +38,11 @@ const TOMBSTONE: u16 = u16::MAX;
 static STORED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let (folder, mut inputs) = (open(&Sample::write(true).sim), Vec::new());
     for id in folder.ids().unwrap() {
-        let own = [(LogId::CATALOG, CATALOG), (LogId::BOOKMARKS, GROUPS), (LogId::TRANSACTIONS, TRANSACTIONS)];
+        let own = [
+            (LogId::CATALOG, CATALOG),
+            (LogId::BOOKMARKS, GROUPS),
+            (LogId::TRANSACTIONS, TRANSACTIONS),
+        ];
         let mut records = own.iter().find(|(own, _)| *own == id).map(|(_, kind)| vec![*kind]);
         let audit = folder.audit(id, &mut |entry| {
             inputs.push([vec![HEAD], log::fuzz::head(&entry.head)].concat());

@@ -108,7 +108,12 @@ impl Sample {
     }
 }
 
-fn append(broker: &Broker, topic: &Arc<Topic>, claim: Option<&Claim>, len: usize) -> (Offset, Vec<u8>) {
+fn append(
+    broker: &Broker,
+    topic: &Arc<Topic>,
+    claim: Option<&Claim>,
+    len: usize,
+) -> (Offset, Vec<u8>) {
     let (value, mut builder) = (vec![len as u8 + 1; len], Builder::default());
     builder.push(broker.now(), None, Some(&value), std::iter::empty());
     let mut checked = broker.check(topic, 0, builder.into_batch(), None).unwrap();

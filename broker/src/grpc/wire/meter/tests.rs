@@ -73,3 +73,13 @@ fn only_messages_that_depend_on_each_other_are_tangled() {
         assert_eq!(meter.is_tangled(), is_tangled);
     }
 }
+
+#[test]
+fn half_a_message_is_tangled_with_the_head_of_any_other_streams_frame() {
+    for kind in [HEADERS, DATA] {
+        let (mut meter, _) = opened(&[1, 3]);
+        meter.follow(&frame(DATA, 1, &message(100)[..50], None));
+        meter.follow(&frame(kind, 3, &message(100), None)[..HEADER_LEN]);
+        assert!(meter.is_tangled());
+    }
+}
