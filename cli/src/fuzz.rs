@@ -15,7 +15,8 @@ const ARGUMENT: u8 = 1;
 const CONFIG: u8 = 2;
 
 const CSV: &str = "id,at,note\r\n1,2013-01-05 10:00,\"a \"\"b\"\"\nç\"\r\n2.5e3,1357380000,\r\n";
-const JSON: &str = "{\"id\":\"é\\u00e9\",\"a\":{\"at\":\"2013-01-05\"}}\n{\"id\":7,\"a\":{\"at\":1357380000.5}}\n";
+const JSON: &str =
+    "{\"id\":\"é\\u00e9\",\"a\":{\"at\":\"2013-01-05\"}}\n{\"id\":7,\"a\":{\"at\":1357380000.5}}\n";
 
 /// Flags, and a file that suits them.
 const FILES: [(&str, &str); 11] = [
@@ -73,7 +74,10 @@ pub fn check(input: &[u8]) -> bool {
         [ARGUMENT, variant, ref bytes @ ..] => {
             let text = String::from_utf8_lossy(bytes);
             assert!(!escape::line(&text).contains(char::is_control));
-            check_position(&text) | check_units(&text) | check_setting(variant.into(), &text) | check_template(&text)
+            check_position(&text)
+                | check_units(&text)
+                | check_setting(variant.into(), &text)
+                | check_template(&text)
         }
         [CONFIG, _, ref bytes @ ..] => check_config(bytes),
         _ => false,
@@ -88,7 +92,8 @@ fn check_file(variant: usize, bytes: &[u8]) -> bool {
     for outcome in [&file, &pipe] {
         assert!(outcome.lines.is_sorted_by(|a, b| a < b), "{outcome:?}");
         if let Some(error) = &outcome.error {
-            let line = error.strip_prefix("line ").and_then(|it| it.split(':').next()?.parse().ok());
+            let line =
+                error.strip_prefix("line ").and_then(|it| it.split(':').next()?.parse().ok());
             assert!(outcome.lines.last().copied() < line, "{outcome:?}");
         }
         if flags.contains("jsonl") || flags.contains("csv") {
@@ -141,7 +146,9 @@ fn check_setting(variant: usize, text: &str) -> bool {
 
 /// Any text can be printed, once it is escaped.
 fn check_template(text: &str) -> bool {
-    assert!(format!("%v{}", text.replace('%', "%%").replace('\\', r"\\")).parse::<Template>().is_ok());
+    assert!(
+        format!("%v{}", text.replace('%', "%%").replace('\\', r"\\")).parse::<Template>().is_ok()
+    );
     text.parse::<Template>().is_ok()
 }
 

@@ -37,7 +37,9 @@ pub fn check(input: &[u8]) -> bool {
         return false;
     };
     assert_eq!(all.len(), header.count as usize);
-    assert!(all.iter().all(|(offset, ..)| (header.base_offset..header.end_offset()).contains(offset)));
+    assert!(
+        all.iter().all(|(offset, ..)| (header.base_offset..header.end_offset()).contains(offset))
+    );
     if is_valid {
         assert!(all.is_sorted_by(|a, b| a.0 + 1 == b.0));
         assert_eq!(all.iter().map(|(_, time, _)| *time).max(), Some(batch.header.max_event_time));
