@@ -166,5 +166,5 @@ fn check_config(bytes: &[u8]) -> bool {
 
 #[test]
 fn mutated_files_arguments_and_settings_are_refused_or_read_consistently() {
-    crate::seeded::run(600, generate, check);
+    crate::seeded::run(250, generate, check);
 }

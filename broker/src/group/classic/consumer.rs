@@ -31,10 +31,21 @@ impl Classic {
 }
 
 fn take_list<T>(input: &mut &[u8], item: impl Fn(&mut &[u8]) -> Option<T>) -> Option<Vec<T>> {
-    (0..input.try_get_i32().ok()?).map(|_| item(input)).collect()
+    (0..input.try_get_u32().ok()?).map(|_| item(input)).collect()
 }
 
 fn take_name(input: &mut &[u8]) -> Option<String> {
     let len = input.try_get_u16().ok()?;
     String::from_utf8(input.split_off(..usize::from(len))?.to_vec()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_negative_count_is_malformed_and_not_an_empty_list() {
+        assert_eq!(take_list(&mut &b"\0\0\0\0"[..], take_name), Some(Vec::new()));
+        assert_eq!(take_list(&mut &b"\xff\xff\xff\xe7"[..], take_name), None);
+    }
 }
