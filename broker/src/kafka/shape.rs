@@ -111,6 +111,8 @@ impl<'a> Walk<'a> {
         let tags = if self.is_flexible { self.varint()? as usize } else { 0 };
         for _ in 0..self.admit(tags)? {
             let (given, size) = (self.varint()?, self.varint()? as usize);
+            // The decoder would make it negative.
+            i32::try_from(given).map_err(|_| "a tag's number is too large")?;
             let payload = self.rest.get(..size).ok_or(CUT_SHORT)?;
             let is_wrong = |it: &Field| match it.kind {
                 Kind::Tag { number, len } => number == given && len != size,

@@ -93,3 +93,11 @@ fn items_cannot_hide_from_the_limit_inside_a_tag() {
     assert!(!decodes(&[&replica_state]));
     assert!(!decodes(&[&after_a_null_cluster_id, &tagged(9, &[])]));
 }
+
+#[test]
+fn a_tags_number_has_31_bits() {
+    for (last_byte, is_valid) in [(0x07, true), (0x08, false)] {
+        let tags = [1, 0x80, 0x80, 0x80, 0x80, last_byte, 0];
+        assert_eq!(Walk::new(&tags, 0, true).structure(&[]).is_ok(), is_valid);
+    }
+}

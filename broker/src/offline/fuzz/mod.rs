@@ -113,6 +113,9 @@ fn open(sim: &Sim) -> Folder {
 
 fn edit(sim: &Sim, [file, action, high, low, with]: [u8; EDIT_LEN]) {
     let files = sim.files("");
+    if files.is_empty() {
+        return;
+    }
     let pick = |number: u8| &files[usize::from(number) % files.len()];
     if action % 16 == 0 {
         return sim.remove(pick(file)).unwrap();
