@@ -83,8 +83,9 @@ async fn over_half_a_million_plain_records_are_refused() {
 async fn large_calls_at_once_all_finish_on_one_channel_and_on_many() {
     let api = tiny(PATIENT, 1).await;
     for channels in [1, 4, 16] {
-        let logs = Vec::from_iter((0..channels).map(|_| LogClient::new(channel(&api.broker))));
-        let calls = logs.iter().cycle().take(16).cloned().map(async |mut log| {
+        let channels = Vec::from_iter((0..channels).map(|_| channel(&api.broker)));
+        let calls = channels.iter().cycle().take(16).map(async |channel| {
+            let mut log = LogClient::new(channel.clone());
             let offset = log.produce(large(0)).await.unwrap().get_ref().appended[0].base_offset;
             // The batch is larger than the fetch asks for.
             let reply = log.fetch(FetchRequest { max_bytes: 1000, ..read(0, offset) }).await;

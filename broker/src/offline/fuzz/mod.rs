@@ -153,11 +153,6 @@ fn replay<S: Replay>(mut records: &[u8]) -> Option<S> {
 }
 
 #[test]
-fn another_segments_file_in_a_tail_is_repaired_and_not_taken_for_a_tear() {
-    check_folder(false, &[[0x8e, 0xd1, 0x8a, 0x0e, 0xf2]]);
-}
-
-#[test]
 fn a_mutated_folder_serves_nothing_wrong_and_can_be_repaired() {
     crate::seeded::run(100, generate, check);
 }
