@@ -62,6 +62,8 @@ pub use summary::Summary;
 
 /// The file whose presence keeps a log out of service.
 const QUARANTINE: &str = "damaged";
+/// The same, while a repair is under way. It names the segment files that the repair began with.
+const REPAIRING: &str = "repairing";
 
 /// Names a log for ever: a topic made again under an old name has another UUID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -25,7 +25,7 @@ use tidelog_protocol::Offset;
 use super::format::{FILE_HEADER_LEN, FileHeader};
 use super::scan::{BULK_READ, Scanner};
 use super::summary::Summary;
-use super::{Log, LogId, LogState, Producers, QUARANTINE, Segment, Store};
+use super::{Log, LogId, LogState, Producers, QUARANTINE, REPAIRING, Segment, Store};
 use crate::disk::{self, Disk, Error, File, Result, UNFINISHED};
 
 /// A file that may hold entries past the checkpoint.
@@ -62,8 +62,8 @@ impl Log {
     ) -> Result<Log> {
         let (disk, folder) = (&*store.env.disk, store.folder(id));
         let others: BTreeMap<_, _> = disk.list(&folder)?.into_iter().collect();
-        if others.contains_key(QUARANTINE) {
-            return Err(quarantined(disk, &folder)?);
+        if let Some(cause) = quarantined(disk, &folder, &others)? {
+            return Err(cause);
         }
         let checkpointed = checkpoint.tip;
         let producers = Producers::new(store, std::mem::take(&mut checkpoint.producers));
@@ -262,10 +262,21 @@ impl Recovery<'_> {
     }
 }
 
-/// What the run that found damage wrote down.
-pub(super) fn quarantined(disk: &dyn Disk, folder: &Path) -> Result<Error> {
-    let text = disk.open(&folder.join(QUARANTINE))?.read(0, 4096)?;
-    Ok(Error::Quarantined(String::from_utf8_lossy(&text).replace(char::is_control, " ")))
+/// Why the log whose folder holds these `files` waits for a repair, if it does.
+pub(super) fn quarantined(
+    disk: &dyn Disk,
+    folder: &Path,
+    files: &BTreeMap<String, u64>,
+) -> Result<Option<Error>> {
+    let why = if files.contains_key(REPAIRING) {
+        format!("a repair of {folder:?} was cut short")
+    } else if files.contains_key(QUARANTINE) {
+        let text = disk.open(&folder.join(QUARANTINE))?.read(0, 4096)?;
+        String::from_utf8_lossy(&text).replace(char::is_control, " ")
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Error::Quarantined(why)))
 }
 
 /// Whether any entry in `file` from `position` on says that the entry with `index` was durable.

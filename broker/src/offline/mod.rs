@@ -4,8 +4,6 @@
 #[doc(hidden)]
 pub mod fuzz;
 mod report;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -95,8 +93,23 @@ impl Folder {
     fn ids(&self) -> disk::Result<BTreeSet<LogId>> {
         let folders = self.store.env.disk.list(&self.store.logs_folder())?;
         let found = folders.iter().filter_map(|(name, _)| LogId::named(name));
+        // A checkpoint that is not whole may have lost the news that a log was deleted.
+        let is_believed = |id: &LogId| self.is_whole || self.is_known(*id);
         let is_deleted = |id: &LogId| self.catalog.get(id.topic).is_some_and(|it| it.is_deleted());
-        Ok(found.chain(self.checkpoints.logs()).filter(|id| !is_deleted(id)).collect())
+        let listed = self.checkpoints.logs().filter(is_believed);
+        Ok(found.chain(listed).filter(|id| !is_deleted(id)).collect())
+    }
+
+    fn is_known(&self, id: LogId) -> bool {
+        id.is_internal()
+            || self.catalog.get(id.topic).is_some_and(|it| id.partition < it.partitions())
+    }
+
+    fn add_to(&self, report: &mut Report, id: LogId, audit: &Audit) {
+        report.add(self.name(id), audit);
+        if !self.is_known(id) {
+            report.add_unknown(self.name(id), &self.store.folder(id));
+        }
     }
 
     fn audit(&self, id: LogId, visit: &mut dyn FnMut(&Entry)) -> disk::Result<Audit> {
@@ -126,7 +139,7 @@ impl Folder {
     pub fn verify(&self) -> Result<Report, Error> {
         let mut report = Report::new(self.damage.as_ref());
         for id in self.ids()? {
-            report.add(self.name(id), &self.audit(id, &mut |_| {})?);
+            self.add_to(&mut report, id, &self.audit(id, &mut |_| {})?);
         }
         Ok(report)
     }
@@ -136,38 +149,39 @@ impl Folder {
     pub fn repair(mut self) -> Result<Report, Error> {
         // All is read first, so that a file from a newer version stops it before any change.
         let (mut report, mut audits) = (Report::new(self.damage.as_ref()), Vec::new());
-        for id in self.ids()? {
+        let ids = self.ids()?;
+        for &id in &ids {
             match self.audit(id, &mut |_| {})? {
                 sound if sound.findings.is_empty() && self.is_whole => {
-                    report.add(self.name(id), &sound)
+                    self.add_to(&mut report, id, &sound);
                 }
                 damaged => audits.push((id, damaged)),
             }
         }
-        if audits.is_empty() && self.damage.is_none() {
-            return Ok(report);
-        }
         if self.damage.is_some() {
             report.damage[0].kept_in = self.checkpoints.keep_damaged()?;
+            self.checkpoints.retain(|id| ids.contains(id));
         }
         for (id, audit) in &mut audits {
             self.checkpoints.overrule(*id, audit.mend()?);
         }
-        self.checkpoints.rewrite()?;
-        let mut has_lost_topics = false;
+        if self.damage.is_some() || !audits.is_empty() {
+            self.checkpoints.rewrite()?;
+        }
+        let mut has_lost_records = ids.iter().any(|id| !self.is_known(*id));
         for (id, audit) in &audits {
             audit.release(self.checkpoints.state(*id))?;
-            report.add(self.name(*id), audit);
-            has_lost_topics |=
-                *id == LogId::CATALOG && audit.findings.iter().any(|it| !it.lost.is_empty());
+            self.add_to(&mut report, *id, audit);
+            has_lost_records |= *id == LogId::CATALOG && !audit.findings.is_empty();
         }
-        if has_lost_topics {
-            report.adopted = self.adopt().map_err(|why| Error(Cause::Open(why)))?;
+        if has_lost_records {
+            report.adopted = self.adopt(ids).map_err(|why| Error(Cause::Open(why)))?;
         }
         Ok(report)
     }
 
-    fn adopt(self) -> Result<Vec<String>, OpenError> {
+    /// Makes up for what the catalog may have lost.
+    fn adopt(self, logs: BTreeSet<LogId>) -> Result<Vec<String>, OpenError> {
         let mut settings = Settings::default();
         (settings.data.dir, settings.limits.partitions) =
             (self.store.root().to_path_buf(), usize::MAX);
@@ -175,7 +189,7 @@ impl Folder {
         drop(self.lock);
         // Whatever is waited for is synced by the one who waits.
         let broker = Broker::open(self.store.env.clone(), settings, Box::new(drop))?;
-        let adopted = broker.adopt(self.checkpoints.logs())?;
+        let adopted = broker.adopt(logs.into_iter())?;
         broker.close()?;
         Ok(adopted)
     }

@@ -1,7 +1,7 @@
 //! What is told of a folder.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tidelog_protocol::{Compression, Offset, Timestamp};
 
@@ -182,16 +182,21 @@ impl EntryInfo {
     }
 }
 
+impl Damage {
+    fn without_loss(log: Option<LogName>, cause: String) -> Damage {
+        Damage { log, cause, lost: Offset(0)..Offset(0), is_open_ended: false, kept_in: None }
+    }
+}
+
 impl Report {
     pub(super) fn new(in_checkpoint: Option<&disk::Error>) -> Report {
-        let damage = in_checkpoint.map(|cause| Damage {
-            log: None,
-            cause: cause.to_string(),
-            lost: Offset(0)..Offset(0),
-            is_open_ended: false,
-            kept_in: None,
-        });
+        let damage = in_checkpoint.map(|cause| Damage::without_loss(None, cause.to_string()));
         Report { damage: Vec::from_iter(damage), ..Report::default() }
+    }
+
+    pub(super) fn add_unknown(&mut self, log: LogName, folder: &Path) {
+        let cause = format!("the catalog does not know {folder:?}");
+        self.damage.push(Damage::without_loss(Some(log), cause));
     }
 
     pub(super) fn add(&mut self, log: LogName, audit: &Audit) {

@@ -6,7 +6,10 @@ mod durability;
 mod faults;
 mod groups;
 mod idempotence;
+mod repair;
 mod retention;
+mod scrub;
+mod space;
 mod transactions;
 
 use std::collections::BTreeMap;

@@ -57,6 +57,11 @@ impl Checkpoints {
         }
     }
 
+    /// Forgets every other log, as of the next [`Checkpoints::rewrite`].
+    pub fn retain(&mut self, is_kept: impl Fn(&LogId) -> bool) {
+        self.logs.retain(|log, _| is_kept(log));
+    }
+
     /// Puts `state` in place of all that is known of a log, as of the next [`Checkpoints::rewrite`].
     /// The next run begins a new epoch.
     pub fn overrule(&mut self, log: LogId, state: LogState) {

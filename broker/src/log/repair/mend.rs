@@ -8,11 +8,11 @@ use tidelog_protocol::batch::Batch;
 use super::{Audit, Gap, Step};
 use crate::disk::Result;
 use crate::log::cleaner::output::Output;
-use crate::log::format::{Marker, Stamp};
-use crate::log::recovery::copy_aside;
+use crate::log::format::{Marker, Salt, Stamp};
+use crate::log::recovery::{copy_aside, set_aside};
 use crate::log::retention::SegmentLimits;
 use crate::log::scan::{BULK_READ, Scanner};
-use crate::log::{Log, LogState, Outcome, QUARANTINE, Segment};
+use crate::log::{Log, LogState, Outcome, QUARANTINE, REPAIRING, Segment};
 
 /// The most offsets that one batch can span.
 const MAX_SPAN: u64 = i32::MAX as u64;
@@ -21,7 +21,18 @@ impl Audit {
     /// Sets the damaged bytes aside and writes new segments. Returns what the checkpoint has to say.
     pub fn mend(&mut self) -> Result<LogState> {
         let disk = &*self.store.env.disk;
-        disk.create_folders(&self.store.folder(self.id))?;
+        let folder = self.store.folder(self.id);
+        disk.create_folders(&folder)?;
+        let names = self.sources.iter().filter_map(|it| it.path.file_name()?.to_str());
+        let names = Vec::from_iter(names).join("\n");
+        disk.replace_atomically(&folder.join(REPAIRING), &[names.as_bytes()])?;
+        // Recovery sees to a file that is torn from its start, but would delete one that is replaced.
+        if let Some((source, from)) = self.tear
+            && self.sources[source].base < self.state.tip.end
+        {
+            let file = disk.open(&self.sources[source].path)?;
+            set_aside(disk, &*file, from..file.size()?)?;
+        }
         for finding in &mut self.findings {
             if let Some((source, bytes)) =
                 finding.bytes.clone().filter(|(_, bytes)| !bytes.is_empty())
@@ -50,17 +61,23 @@ impl Audit {
         for step in steps {
             match step {
                 Step::Keep(_) => unreachable!("a file that is kept is not written"),
-                Step::Copy(source, bytes) => self.copy(*source, bytes.clone(), &mut output)?,
+                Step::Copy(source, salt, bytes) => {
+                    self.copy(*source, *salt, bytes.clone(), &mut output)?
+                }
                 Step::Gap(gap) => fill(gap, &mut output)?,
             }
         }
         output.finish()
     }
 
-    fn copy(&self, source: usize, bytes: Range<u64>, output: &mut Output) -> Result<()> {
-        let source = &self.sources[source];
-        let file = self.store.env.disk.open(&source.path)?;
-        let salt = source.identify(self.id, &file)?.salt.expect("it had sound entries");
+    fn copy(
+        &self,
+        source: usize,
+        salt: Salt,
+        bytes: Range<u64>,
+        output: &mut Output,
+    ) -> Result<()> {
+        let file = self.store.env.disk.open(&self.sources[source].path)?;
         let mut scanner = Scanner::new(file, salt, bytes, BULK_READ);
         while let Some(entry) = scanner.next_entry()? {
             output.push(entry.head.stamp, &entry.batch())?;
@@ -72,11 +89,14 @@ impl Audit {
     /// that were replaced.
     pub fn release(&self, state: LogState) -> Result<()> {
         let (disk, folder) = (&self.store.env.disk, self.store.folder(self.id));
-        disk.remove(&folder.join(QUARANTINE))?;
         // Any other file is one that recovery knows what to do with.
         for source in self.sources.iter().filter(|it| it.base >= state.tip.end && it.rewritten) {
             disk.remove(&source.path)?;
         }
+        disk.remove(&folder.join(QUARANTINE))?;
+        disk.sync_folder(&folder)?;
+        disk.remove(&folder.join(REPAIRING))?;
+        disk.sync_folder(&folder)?;
         let epoch = state.epochs.last();
         Log::open(&self.store, self.id, state, epoch)?;
         disk.sync_folder(&folder)

@@ -9,9 +9,11 @@
 //! | Entries, or a whole segment                  | An empty batch that spans their offsets           |
 //! | A marker whose header is sound               | The same marker                                   |
 //! | Any other marker                             | A commit if its segment had no abort, else an abort |
+//! | What may have been a marker, in the tail     | An abort of each transaction that seems open      |
 //! | The end of a log that may have grown further | A gap of 2³¹ offsets, so that none is used twice  |
 //! | A tail that a crash has torn                 | No finding: it is left to recovery                |
 
+mod breach;
 mod markers;
 mod mend;
 mod sources;
@@ -23,7 +25,7 @@ use std::sync::Arc;
 
 use tidelog_protocol::Offset;
 
-use super::format::Stamp;
+use super::format::{Salt, Stamp};
 use super::{Entry, LogId, LogState, Outcome, Store, Summary};
 use crate::disk::{Error, Result};
 use sources::Source;
@@ -41,6 +43,8 @@ pub struct Audit {
     state: LogState,
     sources: Vec<Source>,
     steps: Vec<Step>,
+    /// Where a crash has torn the tail: in which source, and from which byte.
+    tear: Option<(usize, u64)>,
 }
 
 /// One piece of damage.
@@ -60,16 +64,24 @@ enum Step {
     /// A file that is sound as it is.
     Keep(Summary),
     /// Sound entries of a source.
-    Copy(usize, Range<u64>),
+    Copy(usize, Salt, Range<u64>),
     Gap(Gap),
 }
 
 struct Gap {
     offsets: Range<Offset>,
     stamp: Stamp,
-    may_have_held_aborts: bool,
+    held: Held,
     /// They take its last offsets. Each has the first offset of its transaction.
     markers: Vec<(Outcome, Offset)>,
+}
+
+/// The most that the lost entries may have been.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Held {
+    Records,
+    Commits,
+    Aborts,
 }
 
 impl Audit {
@@ -82,7 +94,7 @@ impl Audit {
         is_whole: bool,
         visit: &mut dyn FnMut(&Entry),
     ) -> Result<Audit> {
-        let (findings, presumed_aborted, sound_bytes, sources, steps) = Default::default();
+        let (findings, presumed_aborted, sound_bytes, sources, steps, tear) = Default::default();
         let mut audit = Audit {
             findings,
             presumed_aborted,
@@ -92,6 +104,7 @@ impl Audit {
             state,
             sources,
             steps,
+            tear,
         };
         audit.find_sources(is_whole)?;
         walk::run(&mut audit, is_whole, visit)?;

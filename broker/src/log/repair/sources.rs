@@ -1,6 +1,6 @@
 //! Which of a folder's files an audit reads, and in what order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::{Audit, Finding};
 use crate::disk::{Error, File, Result};
 use crate::log::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Head, Salt};
 use crate::log::recovery::quarantined;
-use crate::log::{LogId, QUARANTINE, Summary};
+use crate::log::{LogId, REPAIRING, Summary};
 
 #[derive(Clone)]
 pub struct Source {
@@ -23,23 +23,31 @@ pub struct Source {
 }
 
 /// What a file's header says.
-pub struct Identity {
-    /// `None` if no entry in the file can be this segment's.
-    pub salt: Option<Salt>,
-    pub damage: Option<Error>,
+pub enum Identity {
+    Sound(Salt),
+    /// With the likeliest salt, if there is any.
+    Damaged(Error, Option<Salt>),
+    Foreign(Error),
 }
 
 impl Audit {
     pub(super) fn find_sources(&mut self, is_whole: bool) -> Result<()> {
         let (disk, folder) = (&*self.store.env.disk, self.store.folder(self.id));
         let mut files: BTreeMap<_, _> = disk.list(&folder)?.into_iter().collect();
-        if files.contains_key(QUARANTINE) {
-            self.findings.push(Finding::new(quarantined(disk, &folder)?, None));
-        }
+        self.findings.extend(quarantined(disk, &folder, &files)?.map(|it| Finding::new(it, None)));
         for listed in std::mem::take(&mut self.state.segments).into_iter().filter(|_| is_whole) {
             let (name, Summary { base, rewritten, .. }) = (listed.file_name(), listed);
             let (path, len) = (folder.join(&name), files.remove(&name));
             self.sources.push(Source { path, base, rewritten, len, listed: Some(listed) });
+        }
+        if files.contains_key(REPAIRING) {
+            // What that repair wrote may be unfinished, and its gaps would pass for sound entries.
+            let names = disk.map(&folder.join(REPAIRING))?;
+            let names: BTreeSet<_> = names.split(|byte| *byte == b'\n').collect();
+            files.retain(|name, _| {
+                names.contains(name.as_bytes())
+                    || Summary::parse_file_name(name).is_some_and(|(_, rewritten)| !rewritten)
+            });
         }
         let unlisted = files.into_iter().filter_map(|(name, len)| {
             let (base, rewritten) = Summary::parse_file_name(&name)?;
@@ -59,6 +67,9 @@ impl Audit {
             |it: &Source| it.base >= end || (takes_all && (!is_whole || it.base >= first));
         self.sources.extend(unlisted.into_iter().filter(is_wanted));
         self.sources.sort_by_key(|it| (it.base, it.listed.is_none(), it.rewritten));
+        if let Some(first) = self.sources.first().filter(|_| !is_whole) {
+            self.state.start = start.max(first.base);
+        }
         Ok(())
     }
 }
@@ -71,12 +82,11 @@ impl Source {
             Ok(FileHeader { log: its, base_offset, salt })
                 if (its, base_offset) == (log, self.base) && listed.is_none_or(|it| it == salt) =>
             {
-                Identity { salt: Some(salt), damage: None }
+                Identity::Sound(salt)
             }
-            Ok(_) => Identity {
-                salt: None,
-                damage: Some(Error::corrupt(&self.path, 0, "it is another segment's file")),
-            },
+            Ok(_) => {
+                Identity::Foreign(Error::corrupt(&self.path, 0, "it is another segment's file"))
+            }
             Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
             Err(damage) => {
                 let (salts, first) = (FileHeader::possible_salts(&bytes), FILE_HEADER_LEN);
@@ -84,10 +94,8 @@ impl Source {
                     Head::parse(bytes.get(first..).unwrap_or_default(), **salt, first as u64)
                         .is_some()
                 };
-                Identity {
-                    salt: listed.or(salts.iter().find(fits).or(salts.first()).copied()),
-                    damage: Some(damage),
-                }
+                let likeliest = salts.iter().find(fits).or(salts.first()).copied();
+                Identity::Damaged(damage, listed.or(likeliest))
             }
         })
     }

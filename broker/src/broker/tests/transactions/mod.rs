@@ -16,12 +16,12 @@ const ABORT: bool = false;
 
 impl Rig {
     /// Takes an id, with a timeout of a minute.
-    fn take(&self, id: &str) -> Claim {
+    pub(super) fn take(&self, id: &str) -> Claim {
         self.acquire_id(id, MINUTE, None).unwrap().claim(id)
     }
 
     /// Writes one record, in a transaction if there is a claim. Its key is what comes before `=`.
-    fn write_in(
+    pub(super) fn write_in(
         &self,
         claim: Option<&Claim>,
         name: &str,
@@ -50,7 +50,7 @@ impl Rig {
     }
 
     /// Returns the claim to the next transaction.
-    fn finish(&self, claim: &Claim, commits: bool) -> Result<Claim> {
+    pub(super) fn finish(&self, claim: &Claim, commits: bool) -> Result<Claim> {
         Ok(self.end_transaction(claim, commits, Dialect::Native)?.claim(&claim.id))
     }
 

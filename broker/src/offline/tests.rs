@@ -1,1 +1,0 @@
-//! Repairs on the simulated disk.
