@@ -4,6 +4,7 @@ mod bench;
 mod cli;
 mod client;
 mod daemon;
+mod fixture;
 mod grpc;
 mod harness;
 mod kafka;

@@ -97,3 +97,20 @@ fn an_error_does_not_echo_control_characters() {
         assert!(!output.stderr.contains(['\x1b', '\x07', '\u{9b}']), "{:?}", output.stderr);
     }
 }
+
+#[test]
+fn the_status_tells_whether_the_disk_is_low_or_full() {
+    let mut broker = Broker::start();
+    for (settings, state, words) in [
+        (["data.reserve=0", "data.warn_free=0"], "ok", "Free disk"),
+        (["data.reserve=0", "data.warn_free=1000000GiB"], "low", "(running low)"),
+        (["data.reserve=1000000GiB", "data.warn_free=0"], "full", "records are refused"),
+    ] {
+        broker.restart_with(&settings);
+        assert_eq!(broker.json("status")["disk"], state);
+        assert!(broker.ok("status").contains(words));
+        if state == "low" {
+            eventually("it warns", || broker.log().contains("the disk is filling up"));
+        }
+    }
+}

@@ -4,6 +4,7 @@ mod commits;
 mod consume;
 mod general;
 mod group;
+mod log;
 mod members;
 mod terminal;
 mod topic;

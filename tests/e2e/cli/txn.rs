@@ -111,3 +111,13 @@ fn reading_and_compacting_stop_at_an_open_transaction_which_describe_names() {
     assert_eq!(broker.ok("consume t -e"), "new\nopen\nbehind\n");
     assert!(!broker.ok("topic describe t").contains("HELD BY"));
 }
+
+#[test]
+fn the_status_names_the_oldest_open_transaction() {
+    let broker = broker_with("t");
+    assert_eq!(broker.json("status").get("oldest_transaction"), Some(&Value::Null));
+    let _loader = loading(&broker);
+    let oldest = &broker.json("status")["oldest_transaction"];
+    assert!(oldest["id"] == "loader" && oldest["producer_id"].is_string(), "{oldest}");
+    assert!(broker.ok("status").contains("\"loader\", which is open"));
+}

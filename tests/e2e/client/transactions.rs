@@ -155,3 +155,15 @@ async fn a_commit_goes_on_when_its_future_is_dropped() {
     opened(&mut producer, 2).await.commit().await.unwrap();
     assert_eq!(committed(&client).await, [1, 2]);
 }
+
+#[tokio::test]
+async fn a_refused_send_fails_the_commit() {
+    let (_broker, client) = start(topic(1)).await;
+    let mut producer = teller(&client).await;
+    let transaction = opened(&mut producer, 1).await;
+    let refusal = transaction.send(NewRecord::new("missing").value("2")).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::TopicNotFound);
+    assert_eq!(in_time(transaction.commit()).await.unwrap_err().kind(), refusal.kind());
+    opened(&mut producer, 3).await.commit().await.unwrap();
+    assert_eq!(committed(&client).await, [3]);
+}

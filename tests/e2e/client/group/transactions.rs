@@ -1,11 +1,13 @@
 //! Consumers whose bookmarks move with a transaction.
 
-use tidelog_client::{Client, Commits, Consumer, ConsumerBuilder, ErrorKind};
+use std::time::Duration;
+
+use tidelog_client::{Client, Commits, Consumer, ConsumerBuilder, ErrorKind, Offset};
 
 use super::{BRIEF, Worker, bookmark, member, members};
 use crate::client::proxy::Proxy;
-use crate::client::transactions::{teller, write};
-use crate::client::{all, in_time, next, number, numbers, read, start, store, topic};
+use crate::client::transactions::{ID, teller, write};
+use crate::client::{TOPIC, all, in_time, next, number, numbers, read, start, store, topic};
 use crate::harness::eventually_async;
 
 fn transactional(client: &Client) -> ConsumerBuilder {
@@ -105,4 +107,44 @@ async fn losing_a_partition_aborts_the_transaction_that_read_from_it() {
     store(&client, 0, 1..2).await;
     heir.reads(1).await;
     assert_eq!(numbers(&read(&client, all()).await), [0, 1]);
+}
+
+#[tokio::test]
+async fn a_cancelled_begin_rewinds_the_consumer() {
+    let (_broker, client) = start(topic(1)).await;
+    store(&client, 0, 0..4).await;
+    let mut producer = teller(&client).await;
+    let mut consumer = transactional(&client).build().await.unwrap();
+    assert_eq!(take(&mut consumer, 2).await, [0, 1]);
+    drop(producer.begin_with(&consumer));
+    assert_eq!(take(&mut consumer, 2).await, [0, 1]);
+}
+
+#[tokio::test]
+async fn a_seek_after_an_abort_is_not_undone() {
+    let (_broker, client) = start(topic(1)).await;
+    store(&client, 0, 0..6).await;
+    let mut producer = teller(&client).await;
+    let mut consumer = transactional(&client).build().await.unwrap();
+    take(&mut consumer, 2).await;
+    producer.begin_with(&consumer).await.unwrap().abort().await.unwrap();
+    consumer.seek(TOPIC, 0, Offset(4)).await.unwrap();
+    assert_eq!(take(&mut consumer, 2).await, [4, 5]);
+}
+
+#[tokio::test]
+async fn after_a_commit_in_doubt_the_consumer_says_so_once_and_ends() {
+    let (broker, client) = start(topic(1)).await;
+    store(&client, 0, 0..2).await;
+    let (proxy, proxied) = Proxy::start(&broker).await;
+    let builder = proxied.producer_builder().delivery_timeout(Duration::from_secs(5));
+    let mut producer = builder.transactional(ID).await.unwrap();
+    let mut consumer = transactional(&client).build().await.unwrap();
+    // It has read nothing, so the commit stores no bookmark, and the lost reply is the decision's.
+    let transaction = producer.begin_with(&consumer).await.unwrap();
+    write(&transaction, 9).await.unwrap();
+    proxy.lose_replies();
+    assert_eq!(in_time(transaction.commit()).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    assert_eq!(next(&mut consumer).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    assert!(in_time(consumer.next()).await.is_none());
 }

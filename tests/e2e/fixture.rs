@@ -1,0 +1,183 @@
+//! The data folder in `tests/fixtures/format-1`, which every later version has to open whole.
+//!
+//! `expected.jsonl` beside it has commands, and what the broker that wrote it answered.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tidelog_proto::v1::groups_client::GroupsClient;
+use tidelog_proto::v1::log_client::LogClient;
+use tidelog_proto::v1::transactions_client::TransactionsClient;
+use tidelog_proto::v1::*;
+
+use crate::cli::Shell;
+use crate::harness::{Broker, eventually};
+
+const QUESTIONS: &[&str] = &[
+    "topic list",
+    "consume orders -p 0 -e",
+    "consume orders -p 1 -e",
+    "consume clicks -e",
+    "consume users -e",
+    "consume ledger -e",
+    "consume ledger -e --uncommitted",
+    "topic describe orders",
+    "topic describe ledger",
+    "group describe billing",
+    "group describe audit",
+    "txn describe teller",
+];
+
+/// Fields that depend on when the question is asked.
+const PASSING: &[&str] = &["lag_ms", "open_ms", "expires_in_ms", "away", "address"];
+
+fn fixture() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/format-1")
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() { copy(&from, &to) } else { fs::copy(from, to).map(drop).unwrap() }
+    }
+}
+
+fn ask(broker: &Broker, command: &str) -> Value {
+    broker.sh(command).arg("--json").run().json_lines().into()
+}
+
+/// Whether `actual` has all that is `expected`. Later versions may add fields.
+fn includes(actual: &Value, expected: &Value) -> bool {
+    match (actual, expected) {
+        (Value::Object(_), Value::Object(fields)) => fields
+            .iter()
+            .all(|(name, value)| PASSING.contains(&&**name) || includes(&actual[name], value)),
+        (Value::Array(actual), Value::Array(expected)) => {
+            actual.len() == expected.len()
+                && actual.iter().zip(expected).all(|(a, b)| includes(a, b))
+        }
+        _ => actual == expected,
+    }
+}
+
+#[tokio::test]
+async fn a_folder_in_format_1_is_opened_whole() {
+    let mut broker = Broker::start();
+    broker.terminate();
+    fs::remove_dir_all(broker.data_dir()).unwrap();
+    copy(&fixture().join("data"), &broker.data_dir());
+    broker.ok("log verify --data-dir data");
+    broker.restart();
+
+    let expected = fs::read_to_string(fixture().join("expected.jsonl")).unwrap();
+    assert_eq!(expected.lines().count(), QUESTIONS.len());
+    for line in expected.lines() {
+        let [command, answer]: [Value; 2] = serde_json::from_str(line).unwrap();
+        let actual = ask(&broker, command.as_str().unwrap());
+        assert!(includes(&actual, &answer), "{command} gives\n{actual}\nand not\n{answer}");
+    }
+
+    // The open transaction can still commit, and its bookmark with it.
+    let teller = broker.json("txn describe teller");
+    let transaction = Some(Transaction {
+        id: "teller".into(),
+        producer_id: teller["producer_id"].as_str().unwrap().parse().unwrap(),
+        number: teller["number"].as_u64().unwrap(),
+        producer_epoch: teller["producer_epoch"].as_i64().unwrap().try_into().unwrap(),
+    });
+    let mut transactions = TransactionsClient::connect(broker.url()).await.unwrap();
+    transactions
+        .end_transaction(EndTransactionRequest { transaction, commit: true })
+        .await
+        .unwrap();
+    assert_eq!(broker.ok("consume ledger -e"), "committed\nopen\nbehind\n");
+    assert_eq!(broker.committed("billing")[0], 4);
+    broker.terminate();
+    broker.ok("log verify --data-dir data");
+}
+
+/// Writes a record in a transaction of the id `teller`, and leaves that open.
+async fn begin(broker: &Broker, value: &'static str) -> Option<Transaction> {
+    let mut transactions = TransactionsClient::connect(broker.url()).await.unwrap();
+    let request = AcquireIdRequest { id: "teller".into(), timeout_ms: 900_000 };
+    let transaction = transactions.acquire_id(request).await.unwrap().into_inner().next;
+    let request = ProduceRequest {
+        topic: "ledger".into(),
+        records: vec![Record { value: Some(value.into()), ..Record::default() }],
+        transaction: transaction.clone(),
+        ..ProduceRequest::default()
+    };
+    LogClient::connect(broker.url()).await.unwrap().produce(request).await.unwrap();
+    transaction
+}
+
+/// The command line's producer is an idempotent one.
+fn write_topics(broker: &Broker) {
+    let produce = |line: &str, input: &str| drop(broker.sh(line).stdin(input).run().success());
+    for codec in ["none", "lz4", "zstd", "snappy", "gzip"] {
+        produce(&format!("produce orders -p 0 -z {codec}"), &format!("{}\n", codec.repeat(40)));
+    }
+    let headers = json!([{"key": "source", "value": "web"}, {"key": "flag", "value": null}]);
+    broker.put(
+        "orders",
+        [
+            json!({"partition": 0, "key": "alice", "value": "tea", "headers": headers}),
+            json!({"partition": 0, "key": null, "value": null, "event_time": 1000}),
+            json!({"partition": 0, "key": "", "value_base64": "/wA="}),
+        ],
+    );
+    broker.put_numbers("orders", 1, 0..6);
+    broker.ok("topic trim orders -p 1 --before 4 --yes");
+    produce("produce clicks", "home\ncart\n");
+    produce("produce users -K : -Z", "alice:1\nbob:1\nalice:2\ncarol:1\nbob:\n");
+    broker.ok("topic compact users");
+}
+
+#[tokio::test]
+#[ignore = "writes the fixture, which is done once for each format"]
+async fn write_the_fixture() {
+    assert!(!fixture().exists(), "a fixture is never written again");
+    let mut broker = Broker::start_with(&["data.reserve=0"]);
+    for topic in [
+        "orders -p 2 --ttl none",
+        "clicks -p 1 --ttl none -c durability=async",
+        "users -p 1 --compact -c delete.retention.ms=36500d",
+        "ledger -p 1 --ttl none",
+    ] {
+        broker.ok(&format!("topic create {topic}"));
+    }
+    broker.sh("produce ledger --atomic").stdin("committed\n").run().success();
+    begin(&broker, "aborted").await;
+    broker.ok("txn abort teller");
+    // A sealed segment with an abort has an index.
+    broker.terminate();
+    broker.restart();
+    write_topics(&broker);
+    broker.ok("group seek billing orders -p 0 --to 2");
+    let member = broker.sh("consume clicks -g audit --static-id one --session-timeout 10m").spawn();
+    eventually("the member has committed", || broker.committed("audit") == [2]);
+    drop(member);
+
+    // Whatever comes after this copy of the checkpoint is a tail.
+    let checkpoint = fs::read(broker.data_dir().join("checkpoint")).unwrap();
+    let request = CommitRequest {
+        group: "billing".into(),
+        bookmarks: vec![Bookmark { topic: "orders".into(), offset: 4, ..Bookmark::default() }],
+        transaction: begin(&broker, "open").await,
+        ..CommitRequest::default()
+    };
+    GroupsClient::connect(broker.url()).await.unwrap().commit(request).await.unwrap();
+    broker.sh("produce ledger").stdin("behind\n").run().success();
+    broker.put_numbers("orders", 0, 0..2);
+
+    let answers = QUESTIONS.iter().map(|it| format!("{}\n", json!([it, ask(&broker, it)])));
+    let answers: String = answers.collect();
+    broker.kill();
+    fs::write(broker.data_dir().join("checkpoint"), checkpoint).unwrap();
+    broker.ok("log verify --data-dir data");
+    fs::remove_file(broker.data_dir().join("lock")).unwrap();
+    copy(&broker.data_dir(), &fixture().join("data"));
+    fs::write(fixture().join("expected.jsonl"), answers).unwrap();
+}
