@@ -20,6 +20,8 @@ settings! {
         warn_free: u64 = 2 * GIB, Size(0..=EXBIBYTE);
         /// Bytes written but not yet synced, past which producers wait.
         max_unsynced: u64 = 2 * GIB, Size(KIB..=EXBIBYTE);
+        /// The size of the journal, through which small appends share their syncs. 0 turns it off.
+        journal_bytes: u64 = 16 * MIB, Size(0..=GIB);
     }
 
     /// The gRPC listener.

@@ -24,6 +24,11 @@ const SECOND: Duration = Duration::from_secs(1);
 
 pub const CHORES: &[Chore] = &[
     Chore { name: "syncing", interval: FLUSH_INTERVAL, run: flush },
+    Chore {
+        name: "journalling",
+        interval: FLUSH_INTERVAL,
+        run: |it| it.storage.turn_journal(SECOND),
+    },
     Chore { name: "retention", interval: HALF_A_SECOND, run: |broker| broker.storage.maintain() },
     Chore { name: "compaction", interval: SECOND, run: clean },
     Chore { name: "scrubbing", interval: SECOND, run: |it| it.storage.scrub(&it.settings.scrub) },

@@ -11,6 +11,7 @@ use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
 
 use super::format::{Head, Marker, Stamp};
+use super::journal::Backlog;
 use super::producers::Roll;
 use super::retention::SegmentLimits;
 use super::store::Unsynced;
@@ -48,6 +49,8 @@ pub(super) struct Writer {
     /// Whether a sync of this log has covered the name of the log's own folder.
     folder_is_durable: bool,
     writeback_from: u64,
+    /// The latest entries, if they are few and small and someone waits for them.
+    pub backlog: Option<Backlog>,
 }
 
 /// A sync that has begun. A log has one at a time.
@@ -129,19 +132,23 @@ impl Log {
         let active = self.active.as_mut().expect("it was just opened");
         let unsynced = self.writer.files.last_mut().expect("it was just opened");
         let position = active.len;
-        if let Err(error) =
-            unsynced.file.write(position, &[&head.encode(active.salt, position), &batch.body])
-        {
+        let entry = [&head.encode(active.salt, position)[..], &batch.body];
+        if let Err(error) = unsynced.file.write(position, &entry) {
             return Err(match unsynced.file.truncate(position) {
                 Ok(()) => AppendError::Refused(error),
                 Err(_) => AppendError::Broken(error),
             });
         }
         unsynced.wrote(head.entry_len());
+        let is_awaited = settings.sync || batch.header.is_transactional();
+        let earlier = self.writer.backlog.take();
+        if is_awaited {
+            self.writer.backlog = Backlog::extend(earlier, active, entry);
+        }
         active.push(&head);
 
         let waiting = active.len - self.writer.writeback_from;
-        if (settings.sync || batch.header.is_transactional()) && waiting >= WRITEBACK_BYTES {
+        if is_awaited && waiting >= WRITEBACK_BYTES {
             unsynced.file.start_writeback(self.writer.writeback_from, waiting);
             self.writer.writeback_from = active.len;
         }
@@ -217,6 +224,7 @@ impl Log {
         self.writer.active_is_unsynced &= !files.is_empty();
         self.producers.finish_sync(job.producers, job.tip.end);
         self.durable = job.tip;
+        self.writer.backlog.take_if(|_| self.written == self.durable);
         self.durable_part = Some(job.last_segment);
         self.changed = true;
     }

@@ -39,7 +39,7 @@ const ENTRY_HEADER_LEN: usize = 64;
 /// An entry's header and its batch's, which are written, read and checked as one.
 pub const HEAD_LEN: usize = ENTRY_HEADER_LEN + batch::HEADER_LEN;
 
-const MAGIC: &[u8; 8] = b"TIDELOG\0";
+pub const MAGIC: &[u8; 8] = b"TIDELOG\0";
 const VERSION: u32 = 1;
 const SALT_AT: usize = 40;
 const KIND_RECORDS: u8 = 1;
@@ -198,4 +198,18 @@ pub(super) fn checksum(salt: Salt, position: u64, fields: &[u8]) -> u32 {
     hasher.update(&position.to_le_bytes());
     hasher.update(fields);
     hasher.finalize()
+}
+
+/// An entry of a file in which each is synced before the next is written, and so vouches for all
+/// before it.
+pub fn encode_entry(batch: &Batch, salt: Salt, position: u64, index: u64) -> Vec<u8> {
+    let stamp = Stamp {
+        append_time: Timestamp(0),
+        epoch: 0,
+        index,
+        synced: index,
+        cleaned_at: None,
+        marker: None,
+    };
+    [&Head::of(stamp, batch).encode(salt, position)[..], &batch.body].concat()
 }

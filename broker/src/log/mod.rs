@@ -7,6 +7,7 @@
 //! |------------|--------------------------|-----------------------|
 //! | Reading    | [`Log::view`]            |                       |
 //! | Syncing    | [`Log::begin_sync`]      | [`Log::finish_sync`]  |
+//! | Journal    | [`Log::begin_journal`]   | [`Log::journalled`]   |
 //! | Checkpoint | [`Log::durable_state`]   | [`Log::checkpointed`] |
 //! | Cleaning   | [`Log::plan_cleaning`]   | [`Log::install`]      |
 //!
@@ -23,6 +24,7 @@ mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod index;
+pub mod journal;
 mod producers;
 mod recovery;
 mod repair;
@@ -74,6 +76,7 @@ pub struct LogId {
 
 impl LogId {
     const CHECKPOINTS: LogId = LogId::internal(0);
+    const JOURNAL: LogId = LogId::internal(u32::MAX);
     pub const CATALOG: LogId = LogId::internal(1);
     pub const BOOKMARKS: LogId = LogId::internal(2);
     pub const TRANSACTIONS: LogId = LogId::internal(3);
@@ -145,7 +148,10 @@ pub struct Log {
     active: Option<Segment>,
     writer: Writer,
     written: Tip,
+    /// How far its own files are synced.
     durable: Tip,
+    /// The end of what the journal has made durable.
+    journalled: Offset,
     /// How much of its segment the last sync covered.
     durable_part: Option<Summary>,
 
@@ -176,8 +182,9 @@ impl Log {
         self.written.end
     }
 
+    /// The end of what a power cut cannot take.
     pub fn durable_end(&self) -> Offset {
-        self.durable.end
+        self.durable.end.max(self.journalled)
     }
 
     /// Where a committed read ends, if any other ends at `end`. An open transaction can outlive its

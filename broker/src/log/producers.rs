@@ -140,8 +140,13 @@ impl Producers {
         }
     }
 
-    pub(super) fn finish_sync(&mut self, synced: Roll, durable_end: Offset) {
+    /// Lets readers past the transactions whose markers are now durable.
+    pub(super) fn release(&mut self, durable_end: Offset) {
         self.holds.retain(|_, hold| hold.ended_at.is_none_or(|end| end > durable_end));
+    }
+
+    pub(super) fn finish_sync(&mut self, synced: Roll, durable_end: Offset) {
+        self.release(durable_end);
         self.changes.extend(synced.trails);
     }
 

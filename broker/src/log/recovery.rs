@@ -92,6 +92,7 @@ impl Log {
             writer: Default::default(),
             written: tip,
             durable: tip,
+            journalled: tip.end,
             durable_part: None,
             start,
             next_start: start,

@@ -142,7 +142,11 @@ impl Scanner {
         while self.position() + HEAD_LEN as u64 <= self.range.end {
             let at = self.fill(HEAD_LEN)?;
             match Head::parse(&self.buffer[at..], self.salt, self.position()) {
-                None => self.range.start += 1,
+                // A head's fifth byte is never zero, and much of a journal is.
+                None => {
+                    self.range.start +=
+                        1 + self.buffer[at + 5..].iter().take_while(|it| **it == 0).count() as u64
+                }
                 head => return Ok(head),
             }
         }

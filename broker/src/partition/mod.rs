@@ -30,6 +30,7 @@ use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Result, Timestamp};
 pub use replay::{Changes, Replay, Unreadable, apply_batch};
 
 use crate::disk;
+use crate::log::journal::Backlog;
 use crate::log::{AppendError, Cleaning, Log, LogState, Segment, Stored, Swap, SyncJob, View};
 
 pub struct Partition {
@@ -64,6 +65,8 @@ pub struct Watermarks {
     pub written: Offset,
     /// Whether it takes writes, and so whether `durable` can still rise in this epoch.
     pub serving: bool,
+    /// Whether the journal could make it durable up to `written`.
+    pub can_journal: bool,
 }
 
 impl Watermarks {
@@ -131,6 +134,7 @@ impl Partition {
                 durable: log.durable_end(),
                 written: log.written_end(),
                 serving: self.outage().is_none(),
+                can_journal: log.can_journal(),
             },
         )
     }
@@ -224,6 +228,16 @@ impl Partition {
         }
         self.commit();
         Ok(())
+    }
+
+    /// See [`Log::begin_journal`].
+    pub fn begin_journal(&mut self, room: u64) -> Option<(Backlog, Offset)> {
+        self.serving().ok()?.begin_journal(room)
+    }
+
+    pub fn journalled(&mut self, end: Offset) {
+        self.serving().into_iter().for_each(|log| log.journalled(end));
+        self.commit();
     }
 
     fn commit(&mut self) {

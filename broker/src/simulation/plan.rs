@@ -100,6 +100,7 @@ impl Plan {
         let (mut settings, has_backpressure) = (Settings::default(), rng.u8(..4) == 0);
         settings.data.dir = "/data".into();
         settings.data.reserve = pick(rng, &[0, 4 << 10, AMPLE_RESERVE]);
+        settings.data.journal_bytes = pick(rng, &[0, 2 << 10, 16 << 10, 16 << 10]);
         settings.limits.open_files = if has_backpressure { rng.usize(1..8) } else { 512 };
         if has_backpressure {
             settings.data.max_unsynced = pick(rng, &[1 << 10, 1 << 20]);

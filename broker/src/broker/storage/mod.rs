@@ -1,8 +1,9 @@
 //! The data folder as a whole: its lock, all of its partitions, and their shared checkpoint.
 //!
-//! Locks are taken in this order: a slot's sync, the checkpoint, a slot's partition.
+//! Locks are taken in this order: a slot's sync, the checkpoint, the journal, a slot's partition.
 
 mod cleaner;
+mod journal;
 mod scrubber;
 mod slot;
 mod space;
@@ -25,6 +26,7 @@ pub use state_log::StateLog;
 pub use syncer::Spawn;
 
 use crate::disk::{self, Env, Lock};
+use crate::log::journal::Remains;
 use crate::log::{Checkpoints, Log, LogId, LogState, Outcome, Segment, Store};
 use crate::partition::{Appended, Partition};
 use cleaner::Cleaner;
@@ -37,7 +39,8 @@ pub struct Storage {
     pub space: Space,
     slots: RwLock<BTreeMap<LogId, Arc<Slot>>>,
     keeper: Mutex<Keeper>,
-    syncer: Syncer,
+    syncer: Arc<Syncer>,
+    journal_bytes: u64,
     dirty_since: Mutex<BTreeMap<LogId, Duration>>,
     cleaner: Cleaner,
     scrubber: Mutex<Scrubber>,
@@ -66,7 +69,12 @@ impl Storage {
         let store = Store::new(env, root, files, unpack_bytes as usize);
         let space = Space::new(&store, &settings.data);
         let checkpoints = Checkpoints::load(&store)?;
+        let mut journal = Remains::find(&store)?;
+        journal.damage.take().map_or(Ok(()), Err)?;
         space.free_ballast_if_needed();
+        journal.redo()?;
+        drop(journal);
+        Remains::remove(&store)?;
         let checkpoints = checkpoints.begin_run()?;
         Ok(Some(Storage {
             space,
@@ -75,6 +83,7 @@ impl Storage {
             slots: RwLock::default(),
             keeper: Mutex::new(Keeper { checkpoints, pending: BTreeMap::new(), lock: Some(lock) }),
             syncer: Syncer::new(spawn),
+            journal_bytes: settings.data.journal_bytes,
             dirty_since: Mutex::default(),
             cleaner: Cleaner::new(settings.memory.compaction as usize),
             max_unsynced_bytes: settings.data.max_unsynced,
@@ -95,15 +104,8 @@ impl Storage {
     /// Recovers a log and puts it in service. One that cannot be recovered is out of service.
     pub fn open_slot(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Slot> {
         let keeper = self.keeper.lock();
-        let slot = Slot::new(
-            id,
-            Partition::new(
-                name,
-                self.store.root().clone(),
-                settings,
-                keeper.open_log(&self.store, id),
-            ),
-        );
+        let (root, log) = (self.store.root().clone(), keeper.open_log(&self.store, id));
+        let slot = Slot::new(id, Partition::new(name, root, settings, log), &self.syncer);
         self.slots.write().insert(id, slot.clone());
         slot
     }
@@ -121,6 +123,8 @@ impl Storage {
         if self.store.unsynced_bytes() > self.max_unsynced_bytes
             || self.store.unsynced_files() > self.max_unsynced_files
         {
+            // The watermarks tell how it went.
+            let _ = slot.sync();
             return slot.hold(appended, appended.end(), appended.epoch).sync().map(Held::free);
         }
         if !sync {
@@ -159,7 +163,7 @@ impl Storage {
             }
             let since = before.get(&slot.id).copied().unwrap_or(now);
             if now - since >= patience {
-                self.request_sync(slot);
+                self.syncer.request_own(slot);
             } else {
                 dirty_since.insert(slot.id, since);
             }
@@ -195,7 +199,8 @@ impl Storage {
         if slot.with(|partition| partition.needs_recovery()) {
             keeper.write(std::slice::from_ref(slot), [])?;
             keeper.checkpoints.begin_epoch().map_err(checkpoint_failed)?;
-            let log = keeper.open_log(&self.store, slot.id);
+            let redone = self.syncer.journal.redo(slot.id);
+            let log = redone.and_then(|()| keeper.open_log(&self.store, slot.id));
             log.iter().for_each(|_| tracing::info!(log = %slot.id, "recovered"));
             slot.with(|partition| partition.recovered(log));
         }
@@ -226,6 +231,7 @@ impl Storage {
     pub fn close(&self) -> Result<()> {
         self.begin_stop();
         let _no_cleaning = self.cleaner.wait();
+        self.syncer.journal.close();
         let slots = self.slots();
         self.flush(Duration::ZERO);
         let mut outcome = Ok(());
@@ -244,7 +250,10 @@ impl Storage {
                 partition.close(stopping());
             });
         }
-        let closed = if is_clean { keeper.checkpoints.close() } else { Ok(()) };
+        let closed = match is_clean {
+            true => Remains::remove(&self.store).and_then(|()| keeper.checkpoints.close()),
+            false => Ok(()),
+        };
         keeper.lock = None;
         outcome.and(written).and(closed.map_err(checkpoint_failed))
     }

@@ -1,11 +1,12 @@
 //! A partition that threads share, and that tasks can wait for without taking its lock.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Timestamp};
 use tokio::sync::watch;
 
+use super::syncer::Syncer;
 use crate::disk;
 use crate::log::{LogId, View};
 use crate::partition::{Partition, Watermarks};
@@ -16,12 +17,19 @@ pub struct Slot {
     /// Held through a sync or a recovery, and taken before any other lock.
     syncing: Mutex<()>,
     watermarks: watch::Sender<Watermarks>,
+    syncer: Weak<Syncer>,
 }
 
 impl Slot {
-    pub(super) fn new(id: LogId, partition: Partition) -> Arc<Slot> {
+    pub(super) fn new(id: LogId, partition: Partition, syncer: &Arc<Syncer>) -> Arc<Slot> {
         let watermarks = watch::Sender::new(partition.watermarks());
-        Arc::new(Slot { id, partition: Mutex::new(partition), syncing: Mutex::new(()), watermarks })
+        Arc::new(Slot {
+            id,
+            partition: Mutex::new(partition),
+            syncing: Mutex::new(()),
+            watermarks,
+            syncer: Arc::downgrade(syncer),
+        })
     }
 
     /// Works on the partition, and then wakes those who wait for what has changed. The lock is
@@ -40,7 +48,7 @@ impl Slot {
         *self.watermarks.borrow()
     }
 
-    /// Makes durable all that was written before the call.
+    /// Makes all that was written before the call durable in its own files.
     pub fn sync(&self) -> Result<()> {
         let _turn = self.syncing.lock();
         let Some(job) = self.with(Partition::begin_sync)? else { return Ok(()) };
@@ -217,8 +225,11 @@ impl<T> Held<T> {
     pub fn sync(self) -> Result<T> {
         if let Some(gate) = self.gate {
             if gate.verdict(&gate.slot.watermarks()).is_none() {
-                // The watermarks tell how it went.
-                let _ = gate.slot.sync();
+                gate.slot
+                    .syncer
+                    .upgrade()
+                    .ok_or_else(unknown_outcome)?
+                    .settle(&gate.slot, gate.end);
             }
             gate.verdict(&gate.slot.watermarks()).expect("a sync succeeds or ends the service")?;
         }

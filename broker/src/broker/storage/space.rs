@@ -72,6 +72,10 @@ impl Space {
         self.free.load(Relaxed)
     }
 
+    pub fn reserve(&self) -> u64 {
+        self.reserve
+    }
+
     pub fn state(&self) -> DiskState {
         match self.measure() {
             _ if self.store.is_full() => DiskState::Full,

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tidelog_protocol::Offset;
 
 use super::Slot;
+use super::journal::Journal;
 use crate::log::LogId;
 
 /// Syncs that run together share the file system's journal commits, but more than this gain little.
@@ -15,7 +17,8 @@ const MAX_WORKERS: usize = 32;
 pub type Spawn = Box<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 
 pub struct Syncer {
-    queue: Arc<Mutex<Queue>>,
+    queue: Mutex<Queue>,
+    pub journal: Journal,
     spawn: Spawn,
 }
 
@@ -26,15 +29,53 @@ struct Queue {
     /// For each partition that waits or is being synced, whether a sync is still to begin.
     wanted: BTreeMap<LogId, bool>,
     workers: usize,
+    /// Whether a thread is seeing to the journal.
+    is_journalling: bool,
 }
 
 impl Syncer {
-    pub fn new(spawn: Spawn) -> Syncer {
-        Syncer { queue: Arc::default(), spawn }
+    pub fn new(spawn: Spawn) -> Arc<Syncer> {
+        Arc::new(Syncer { queue: Mutex::default(), journal: Journal::default(), spawn })
     }
 
-    /// Sees to it that a sync of `slot` begins after this call.
-    pub fn request(&self, slot: &Arc<Slot>) {
+    /// Sees to it that what `slot` has written becomes durable.
+    pub fn request(self: &Arc<Self>, slot: &Arc<Slot>) {
+        if !self.journal.offer(slot) {
+            return self.request_own(slot);
+        }
+        if !std::mem::replace(&mut self.queue.lock().is_journalling, true) {
+            let this = self.clone();
+            (self.spawn)(Box::new(move || this.keep_journalling()));
+        }
+    }
+
+    /// The same, on this thread. The slot's watermarks tell how it went.
+    pub fn settle(self: &Arc<Self>, slot: &Arc<Slot>, end: Offset) {
+        if self.journal.offer(slot) {
+            self.write_journal();
+        }
+        if slot.watermarks().durable < end {
+            let _ = slot.sync();
+        }
+    }
+
+    fn write_journal(self: &Arc<Self>) {
+        self.journal.write().iter().for_each(|slot| self.request_own(slot));
+    }
+
+    fn keep_journalling(self: &Arc<Self>) {
+        loop {
+            self.write_journal();
+            let mut queue = self.queue.lock();
+            queue.is_journalling = self.journal.has_waiting();
+            if !queue.is_journalling {
+                return;
+            }
+        }
+    }
+
+    /// Sees to it that a sync of the slot's own files begins after this call.
+    pub fn request_own(self: &Arc<Self>, slot: &Arc<Slot>) {
         let mut queue = self.queue.lock();
         if queue.wanted.insert(slot.id, true).is_some() {
             return;
@@ -43,8 +84,8 @@ impl Syncer {
         if queue.workers < MAX_WORKERS {
             queue.workers += 1;
             drop(queue);
-            let queue = self.queue.clone();
-            (self.spawn)(Box::new(move || work(&queue)));
+            let this = self.clone();
+            (self.spawn)(Box::new(move || work(&this.queue)));
         }
     }
 }

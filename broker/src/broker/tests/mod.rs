@@ -7,6 +7,7 @@ mod faults;
 mod groups;
 mod idempotence;
 mod repair;
+mod journal;
 mod retention;
 mod scrub;
 mod space;
@@ -58,6 +59,7 @@ impl Rig {
     fn with(seed: u64, pairs: Pairs) -> Rig {
         let mut settings = Settings::default();
         settings.data.dir = "/data".into();
+        settings.data.journal_bytes = 16 << 10;
         pairs.iter().for_each(|(key, value)| settings.set(key, value).unwrap());
         let mut rig = Rig { sim: Sim::new(seed), settings, jobs: Arc::default(), broker: None };
         rig.start().unwrap();

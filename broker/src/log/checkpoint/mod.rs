@@ -18,12 +18,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::{Buf, TryGetError};
-use tidelog_protocol::batch::{Batch, Builder, Record};
+use tidelog_protocol::batch::{Builder, Record};
 use tidelog_protocol::{Offset, Timestamp};
 
 pub use state::LogState;
 
-use super::format::{FILE_HEADER_LEN, FileHeader, Head, Salt, Stamp};
+use super::format::{FILE_HEADER_LEN, FileHeader, Salt, encode_entry};
 use super::recovery::{set_aside, was_synced};
 use super::scan::{BULK_READ, Entry, Scanner};
 use super::{LogId, Store};
@@ -242,17 +242,4 @@ impl Checkpoints {
 
 fn push_log(records: &mut Builder, log: LogId, value: Option<Vec<u8>>) {
     records.push(Timestamp(0), Some(&log.to_bytes()), value.as_deref(), std::iter::empty());
-}
-
-/// Each entry is synced before the next is written, so each vouches for all before it.
-fn encode_entry(batch: &Batch, salt: Salt, position: u64, index: u64) -> Vec<u8> {
-    let stamp = Stamp {
-        append_time: Timestamp(0),
-        epoch: 0,
-        index,
-        synced: index,
-        cleaned_at: None,
-        marker: None,
-    };
-    [&Head::of(stamp, batch).encode(salt, position)[..], &batch.body].concat()
 }

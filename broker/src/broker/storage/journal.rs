@@ -1,0 +1,175 @@
+//! Runs the journal. Whoever needs it next writes for all who wait, so they share one sync.
+//!
+//! It is made when a small append first wants it. Until then, and whenever it is full or has failed,
+//! each partition is synced by itself, which is slower and just as safe.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tidelog_protocol::{ErrorKind, Result};
+
+use super::{Slot, Storage};
+use crate::disk;
+use crate::log::LogId;
+use crate::log::journal::Lap;
+
+/// The most that one write holds.
+const MAX_WRITE_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Journal {
+    waiting: Mutex<BTreeMap<LogId, Arc<Slot>>>,
+    /// Taken after a slot's sync and the checkpoint, and before any partition.
+    laps: Mutex<Laps>,
+    /// When the last turn began. It is held through each.
+    turned_at: Mutex<Duration>,
+    is_wanted: AtomicBool,
+    is_ready: AtomicBool,
+}
+
+#[derive(Default)]
+struct Laps {
+    /// By the number of their files. One that is missing is being wiped, or has to be made.
+    both: [Option<Lap>; 2],
+    /// The one that is written. The other is either empty or waits to be wiped.
+    active: usize,
+}
+
+impl Laps {
+    /// Goes over to the other lap, if that is empty.
+    fn switch(&mut self) -> bool {
+        let is_free = self.both[1 - self.active].as_ref().is_some_and(|lap| lap.logs().is_empty());
+        self.active ^= usize::from(is_free);
+        is_free
+    }
+
+    fn room(&self) -> u64 {
+        self.both[self.active].as_ref().map_or(0, Lap::room)
+    }
+}
+
+impl Journal {
+    /// Has the next [`Journal::write`] take `slot`, if it can.
+    pub fn offer(&self, slot: &Arc<Slot>) -> bool {
+        if !slot.watermarks().can_journal {
+            return false;
+        }
+        if !self.is_ready.load(Relaxed) {
+            self.is_wanted.store(true, Relaxed);
+            return false;
+        }
+        self.waiting.lock().insert(slot.id, slot.clone());
+        true
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.lock().is_empty()
+    }
+
+    /// Makes those that were offered durable, and returns any that it could not.
+    #[must_use]
+    pub fn write(&self) -> Vec<Arc<Slot>> {
+        let laps = &mut *self.laps.lock();
+        let (mut backlogs, mut left) = (Vec::new(), Vec::new());
+        let mut room = laps.room().min(MAX_WRITE_BYTES);
+        for slot in std::mem::take(&mut *self.waiting.lock()).into_values() {
+            match slot.with(|partition| partition.begin_journal(room)) {
+                Some((backlog, end)) => {
+                    room -= backlog.cost();
+                    backlogs.push((slot, backlog, end));
+                }
+                None => left.push(slot),
+            }
+        }
+        if let Some(lap) = laps.both[laps.active].as_mut().filter(|_| !backlogs.is_empty()) {
+            let outcome = lap.write(backlogs.iter().map(|(slot, backlog, _)| (slot.id, backlog)));
+            if let Err(error) = &outcome {
+                tracing::warn!(%error, "the journal is passed over for now");
+            }
+            for (slot, _, end) in backlogs {
+                match outcome {
+                    Ok(()) => slot.with(|partition| partition.journalled(end)),
+                    Err(_) => left.push(slot),
+                }
+            }
+        }
+        left.retain(|slot| slot.watermarks().durable < slot.watermarks().written);
+        if left.iter().any(|slot| slot.watermarks().can_journal) || laps.room() == 0 {
+            laps.switch();
+        }
+        left
+    }
+
+    /// Makes what it holds of `log` durable in the segments. The log must not be taking writes.
+    pub fn redo(&self, log: LogId) -> disk::Result<()> {
+        self.laps.lock().both.iter().flatten().try_for_each(|lap| lap.redo(log))
+    }
+
+    /// Gives up its files. Nothing may be written any more.
+    pub fn close(&self) {
+        let _no_turn = self.turned_at.lock();
+        self.is_ready.store(false, Relaxed);
+        *self.laps.lock() = Laps::default();
+    }
+}
+
+impl Storage {
+    /// Syncs the partitions of a lap that is full or `patience` old, and makes it ready for another.
+    pub fn turn_journal(&self, patience: Duration) -> Result<()> {
+        let (journal, mut turned_at) = (&self.syncer.journal, self.syncer.journal.turned_at.lock());
+        let now = self.store.env.clock.elapsed();
+        if self.journal_bytes == 0
+            || !journal.is_wanted.load(Relaxed)
+            || self.stopping.load(Relaxed)
+        {
+            return Ok(());
+        }
+        let failed =
+            |cause| ErrorKind::Unavailable.because(format!("the journal cannot be used: {cause}"));
+        let (number, logs) = {
+            let laps = &mut *journal.laps.lock();
+            let is_used = laps.both[laps.active].as_ref().is_some_and(|lap| !lap.logs().is_empty());
+            // With no other lap to go over to, it still has to be wiped in time.
+            let other = &laps.both[1 - laps.active];
+            if is_used
+                && now - *turned_at >= patience
+                && other.as_ref().is_none_or(|it| it.logs().is_empty())
+            {
+                laps.active ^= 1;
+            }
+            (1 - laps.active, laps.both[1 - laps.active].as_ref().map(|lap| lap.logs().clone()))
+        };
+        let lap = match logs {
+            Some(logs) if logs.is_empty() => return Ok(()),
+            Some(logs) => {
+                *turned_at = now;
+                let slots: Vec<_> =
+                    logs.iter().filter_map(|log| self.slots.read().get(log).cloned()).collect();
+                slots.iter().for_each(|slot| self.syncer.request_own(slot));
+                let unsynced = slots.iter().filter(|slot| slot.sync().is_err());
+                unsynced
+                    .map(|slot| slot.id)
+                    .try_for_each(|log| journal.redo(log))
+                    .map_err(failed)?;
+                let used = journal.laps.lock().both[number].take();
+                used.expect("only a turn takes a lap").wipe()
+            }
+            None if self.space.measure() < self.space.reserve() + self.journal_bytes => {
+                return Ok(());
+            }
+            None => Lap::create(&self.store, number, self.journal_bytes / 2),
+        };
+        let laps = &mut *journal.laps.lock();
+        laps.both[number] = Some(lap.map_err(failed)?);
+        if laps.room() == 0 {
+            laps.switch();
+        }
+        journal.is_ready.store(true, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Small appends that share one sync.
+
+use std::io::ErrorKind::Other;
+
+use futures_util::FutureExt;
+
+use super::*;
+use crate::disk::Disk;
+use crate::disk::sim::Fault;
+
+const PARTITIONS: u32 = 8;
+
+/// Every partition of `t` has a file, and both laps are ready.
+fn rig_with(seed: u64) -> Rig {
+    let rig = Rig::new(seed);
+    rig.create("t", PARTITIONS, &[]);
+    for _ in 0..2 {
+        (0..PARTITIONS).for_each(|partition| _ = rig.produce("t", partition, "early"));
+    }
+    (0..2).for_each(|_| rig.run_chores());
+    rig
+}
+
+impl Rig {
+    /// Acknowledges a write to each partition, and tells whether two changes to the disk did that.
+    fn share_one_sync(&self, value: &str) -> bool {
+        let held: Vec<_> = (0..PARTITIONS).map(|at| self.write("t", at, value).unwrap()).collect();
+        self.sim.inject(2, Fault::Fail(Other));
+        self.run_syncs();
+        let is_shared = self.sim.withdraw_fault();
+        is_shared
+            && held.into_iter().all(|it| it.durable().now_or_never().is_some_and(|it| it.is_ok()))
+    }
+
+    fn journal_holds(&self, text: &str) -> bool {
+        let holds = |path: &PathBuf| {
+            self.sim.map(path).unwrap().windows(text.len()).any(|it| it == text.as_bytes())
+        };
+        self.sim.files("journal-").iter().any(holds)
+    }
+}
+
+#[test]
+fn one_write_and_one_sync_acknowledge_many_partitions_and_survive_a_power_cut() {
+    for seed in 0..20 {
+        let mut rig = rig_with(seed);
+        assert!(rig.share_one_sync("shared"));
+        rig.cut_power();
+        (0..PARTITIONS)
+            .for_each(|at| assert_eq!(rig.values("t", at), ["early", "early", "shared"]));
+    }
+}
+
+#[test]
+fn a_small_append_behind_a_large_one_is_not_acknowledged_without_it() {
+    for seed in 0..20 {
+        let (mut rig, large) = (rig_with(seed), "x".repeat(100_000));
+        drop(rig.write("t", 0, &large).unwrap());
+        rig.produce("t", 0, "small");
+        rig.cut_power();
+        assert_eq!(rig.values("t", 0)[2..], [&large, "small"]);
+    }
+}
+
+#[test]
+fn laps_are_used_again_only_once_their_segments_are_synced() {
+    for seed in 0..10 {
+        let mut rig = rig_with(seed);
+        for round in 0..60 {
+            (0..PARTITIONS).for_each(|at| _ = rig.produce("t", at, "again"));
+            if round % 7 == 0 {
+                rig.storage.turn_journal(Duration::ZERO).unwrap();
+            }
+        }
+        rig.cut_power();
+        (0..PARTITIONS).for_each(|at| assert_eq!(rig.values("t", at).len(), 62));
+    }
+}
+
+#[test]
+fn a_replay_brings_back_neither_a_deleted_topic_nor_a_trimmed_record() {
+    let mut rig = rig_with(0);
+    let doomed = rig.create("doomed", 1, &[]).def.id;
+    (0..2).for_each(|_| _ = rig.produce("doomed", 0, "secret"));
+    rig.produce("t", 0, "trimmed");
+    assert!(rig.journal_holds("secret") && rig.journal_holds("trimmed"));
+    rig.delete_topic("doomed").unwrap();
+    rig.trim(&rig.get("t"), &[0], at(3, 0), false).unwrap();
+    rig.cut_power();
+    assert_eq!((rig.values("t", 0), rig.segments(doomed)), (vec![], vec![]));
+}
+
+#[test]
+fn no_record_stays_in_it_for_long_and_a_clean_stop_leaves_none() {
+    let mut rig = rig_with(0);
+    assert!(rig.share_one_sync("secret") && rig.journal_holds("secret"));
+    rig.sim.advance(SECOND);
+    rig.run_chores();
+    assert!(!rig.journal_holds("secret"));
+    rig.stop();
+    assert_eq!(rig.sim.files("journal-"), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn a_failed_sync_of_the_journal_costs_nothing_but_its_sharing() {
+    let mut rig = rig_with(0);
+    let held = rig.write("t", 0, "kept").unwrap();
+    rig.sim.inject(1, Fault::Fail(Other));
+    held.sync().unwrap();
+    rig.run_syncs();
+    assert!(rig.share_one_sync("later"));
+    rig.cut_power();
+    assert_eq!(rig.values("t", 0)[2..], ["kept", "later"]);
+}
+
+#[test]
+fn damage_to_what_it_has_acknowledged_stops_the_start() {
+    let mut rig = rig_with(0);
+    assert!(rig.share_one_sync("first") && rig.share_one_sync("second"));
+    rig.kill();
+    for path in rig.sim.files("journal-") {
+        rig.sim.tamper(&path, |bytes| {
+            bytes
+                .windows(5)
+                .position(|it| it == b"first")
+                .into_iter()
+                .for_each(|at| bytes[at] ^= 1);
+        });
+    }
+    let error = rig.start().unwrap_err().to_string();
+    assert!(error.contains("journal-") && error.contains("tidelog log repair"), "{error}");
+}

@@ -1,0 +1,91 @@
+//! What a log gives to the journal.
+//!
+//! The journal only ever extends what is durable. So a log that has written anything larger, or has
+//! begun a file whose name could still be lost, has to be synced itself.
+
+use bytes::{Buf, BufMut};
+use tidelog_protocol::batch::Builder;
+use tidelog_protocol::{Offset, Timestamp};
+
+use crate::log::format::Salt;
+use crate::log::{Log, LogId, Summary};
+
+/// More than this is better written once, and synced where it is.
+const MAX_BYTES: usize = 64 << 10;
+const KEY_LEN: usize = 40;
+
+/// Entries that lie next to each other in a segment.
+pub struct Backlog {
+    place: Place,
+    /// The offset of the first.
+    first: Offset,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub base: Offset,
+    pub salt: Salt,
+    pub position: u64,
+}
+
+impl Place {
+    pub fn parse(mut key: &[u8]) -> Option<(LogId, Place)> {
+        let (log, base) = (LogId::take_from(&mut key)?, Offset(key.try_get_u64().ok()?));
+        Some((
+            log,
+            Place { base, salt: Salt(key.try_get_u32().ok()?), position: key.try_get_u64().ok()? },
+        ))
+    }
+}
+
+impl Backlog {
+    /// Adds the entry that follows `segment`.
+    pub(in crate::log) fn extend(
+        earlier: Option<Backlog>,
+        segment: &Summary,
+        entry: [&[u8]; 2],
+    ) -> Option<Backlog> {
+        let room = MAX_BYTES.checked_sub(entry[0].len() + entry[1].len())?;
+        let earlier = earlier.filter(|it| it.place.base == segment.base && it.bytes.len() <= room);
+        let place = Place { base: segment.base, salt: segment.salt, position: segment.len };
+        let mut backlog =
+            earlier.unwrap_or(Backlog { place, first: segment.end, bytes: Vec::new() });
+        backlog.bytes.reserve(MAX_BYTES - room);
+        entry.iter().for_each(|part| backlog.bytes.extend_from_slice(part));
+        Some(backlog)
+    }
+
+    /// The most that it takes of the journal.
+    pub fn cost(&self) -> u64 {
+        (self.bytes.len() + KEY_LEN + Builder::MAX_RECORD_OVERHEAD) as u64
+    }
+
+    pub(super) fn push_to(&self, records: &mut Builder, log: LogId) {
+        let mut key = log.to_bytes();
+        key.put_u64(self.place.base.0);
+        key.put_u32(self.place.salt.0);
+        key.put_u64(self.place.position);
+        records.push(Timestamp(0), Some(&key), Some(&self.bytes), std::iter::empty());
+    }
+}
+
+impl Log {
+    /// Whether the journal could make all that has been written durable.
+    pub fn can_journal(&self) -> bool {
+        let backlog = self.writer.backlog.as_ref();
+        backlog.is_some_and(|it| it.first <= self.durable_end() && it.place.base < self.durable.end)
+    }
+
+    /// What would do that, if it costs at most `room`, and the end that it would make durable.
+    pub fn begin_journal(&mut self, room: u64) -> Option<(Backlog, Offset)> {
+        let can_journal = self.can_journal();
+        let backlog = self.writer.backlog.take_if(|it| can_journal && it.cost() <= room)?;
+        Some((backlog, self.written.end))
+    }
+
+    pub fn journalled(&mut self, end: Offset) {
+        self.journalled = end;
+        self.producers.release(end);
+    }
+}
