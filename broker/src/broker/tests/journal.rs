@@ -130,3 +130,14 @@ fn damage_to_what_it_has_acknowledged_stops_the_start() {
     let error = rig.start().unwrap_err().to_string();
     assert!(error.contains("journal-") && error.contains("tidelog log repair"), "{error}");
 }
+
+#[test]
+fn either_copy_of_the_salt_is_enough() {
+    for at in 40..48 {
+        let mut rig = rig_with(at as u64);
+        assert!(rig.share_one_sync("first") && rig.share_one_sync("second"));
+        rig.sim.files("journal-").iter().for_each(|path| rig.sim.tamper(path, |it| it[at] ^= 1));
+        rig.cut_power();
+        assert_eq!(rig.values("t", 0)[2..], ["first", "second"]);
+    }
+}

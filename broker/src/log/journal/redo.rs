@@ -58,15 +58,18 @@ impl Remains {
             Err(_) if head.starts_with(MAGIC) => {}
             Err(damage) => self.damage = Some(damage),
         }
-        for salt in FileHeader::possible_salts(&head) {
-            let mut scanner =
-                Scanner::new(file.clone(), salt, FILE_HEADER_LEN as u64..file.size()?, BULK_READ);
-            let (entries, position) = read_sound(&mut scanner, &mut self.writes)?;
-            if was_synced(&file, position, entries)? {
-                self.damage =
-                    Some(Error::corrupt(file.path(), position, "an entry fails its checksum"));
-                read_on(scanner, &mut self.writes)?;
-            }
+        let (range, mut furthest) =
+            (FILE_HEADER_LEN as u64..file.size()?, (0, FILE_HEADER_LEN as u64));
+        let salts = FileHeader::possible_salts(&head);
+        let scan = |salt: &Salt| Scanner::new(file.clone(), *salt, range.clone(), BULK_READ);
+        for mut scanner in salts.iter().map(scan) {
+            furthest = furthest.max(read_sound(&mut scanner, &mut self.writes)?);
+        }
+        let (entries, position) = furthest;
+        if was_synced(&file, position, entries)? {
+            self.damage =
+                Some(Error::corrupt(file.path(), position, "an entry fails its checksum"));
+            salts.iter().map(scan).try_for_each(|scanner| read_on(scanner, &mut self.writes))?;
         }
         self.files.push(file);
         Ok(())
