@@ -91,6 +91,14 @@ impl FileHeader {
         Ok(FileHeader { log: LogId { topic, partition }, base_offset, salt })
     }
 
+    /// Whether a damaged header has either this one's log and base offset, or its checksum.
+    pub fn resembles(&self, bytes: &[u8]) -> bool {
+        let own = self.encode();
+        [12..SALT_AT, FILE_HEADER_LEN - 4..FILE_HEADER_LEN]
+            .into_iter()
+            .any(|part| bytes.get(part.clone()) == Some(&own[part]))
+    }
+
     /// What the salt may be, going by a header that may be damaged. With two copies, one flipped
     /// bit cannot hide the entries that would show the file to have been synced.
     pub fn possible_salts(bytes: &[u8]) -> Vec<Salt> {

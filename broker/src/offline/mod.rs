@@ -18,6 +18,7 @@ pub use report::{
 use crate::broker::{Broker, OpenError};
 use crate::catalog::Catalog;
 use crate::disk::{self, Env, Lock};
+use crate::log::journal::Remains;
 use crate::log::{Audit, Checkpoints, Entry, LogId, Store};
 use crate::partition::apply_batch;
 
@@ -53,6 +54,7 @@ pub struct Folder {
     /// What is wrong with the checkpoint, and whether all that it said is known none the less.
     damage: Option<disk::Error>,
     is_whole: bool,
+    journal: Remains,
     /// As much of it as can be read.
     catalog: Catalog,
     lock: Lock,
@@ -81,13 +83,26 @@ impl Folder {
             }
             Err(error) => return Err(error.into()),
         };
-        let mut folder =
-            Folder { store, checkpoints, damage, is_whole, catalog: Catalog::default(), lock };
+        let journal = Remains::find(&store)?;
+        let mut folder = Folder {
+            store,
+            checkpoints,
+            damage,
+            is_whole,
+            journal,
+            catalog: Catalog::default(),
+            lock,
+        };
+        folder.read_catalog()?;
+        Ok(folder)
+    }
+
+    fn read_catalog(&mut self) -> disk::Result<()> {
         let mut catalog = Catalog::default();
         // A record that makes no sense costs only a name here.
-        folder.audit(LogId::CATALOG, &mut |entry| _ = apply_batch(&mut catalog, &entry.batch()))?;
-        folder.catalog = catalog;
-        Ok(folder)
+        self.audit(LogId::CATALOG, &mut |entry| _ = apply_batch(&mut catalog, &entry.batch()))?;
+        self.catalog = catalog;
+        Ok(())
     }
 
     fn ids(&self) -> disk::Result<BTreeSet<LogId>> {
@@ -105,6 +120,10 @@ impl Folder {
             || self.catalog.get(id.topic).is_some_and(|it| id.partition < it.partitions())
     }
 
+    fn new_report(&self) -> Report {
+        Report::new(self.damage.iter().chain(&self.journal.damage))
+    }
+
     fn add_to(&self, report: &mut Report, id: LogId, audit: &Audit) {
         report.add(self.name(id), audit);
         if !self.is_known(id) {
@@ -113,7 +132,14 @@ impl Folder {
     }
 
     fn audit(&self, id: LogId, visit: &mut dyn FnMut(&Entry)) -> disk::Result<Audit> {
-        Audit::of(&self.store, id, self.checkpoints.state(id), self.is_whole, visit)
+        Audit::of(
+            &self.store,
+            id,
+            self.checkpoints.state(id),
+            self.is_whole,
+            self.journal.damage.is_some(),
+            visit,
+        )
     }
 
     fn name(&self, id: LogId) -> LogName {
@@ -137,7 +163,7 @@ impl Folder {
 
     /// Reads every byte of every log.
     pub fn verify(&self) -> Result<Report, Error> {
-        let mut report = Report::new(self.damage.as_ref());
+        let mut report = self.new_report();
         for id in self.ids()? {
             self.add_to(&mut report, id, &self.audit(id, &mut |_| {})?);
         }
@@ -147,8 +173,11 @@ impl Folder {
     /// Makes every log usable again, with all of its sound entries. If it is cut short, it can be run
     /// again.
     pub fn repair(mut self) -> Result<Report, Error> {
-        // All is read first, so that a file from a newer version stops it before any change.
-        let (mut report, mut audits) = (Report::new(self.damage.as_ref()), Vec::new());
+        // This only does what the next start would. All is read before any other change, so that a
+        // file from a newer version stops the repair.
+        self.journal.redo()?;
+        self.read_catalog()?;
+        let (mut report, mut audits) = (self.new_report(), Vec::new());
         let ids = self.ids()?;
         for &id in &ids {
             match self.audit(id, &mut |_| {})? {
@@ -174,6 +203,11 @@ impl Folder {
             self.add_to(&mut report, *id, audit);
             has_lost_records |= *id == LogId::CATALOG && !audit.findings.is_empty();
         }
+        if self.journal.damage.is_some() {
+            report.damage[usize::from(self.damage.is_some())].kept_in =
+                self.journal.keep_damaged()?.pop();
+        }
+        Remains::remove(&self.store)?;
         if has_lost_records {
             report.adopted = self.adopt(ids).map_err(|why| Error(Cause::Open(why)))?;
         }

@@ -108,7 +108,7 @@ pub struct Report {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Damage {
-    /// The log, unless it is in the checkpoint.
+    /// The log, unless it is in the checkpoint or the journal.
     pub log: Option<LogName>,
     /// The file, the position and what is wrong there.
     pub cause: String,
@@ -189,8 +189,8 @@ impl Damage {
 }
 
 impl Report {
-    pub(super) fn new(in_checkpoint: Option<&disk::Error>) -> Report {
-        let damage = in_checkpoint.map(|cause| Damage::without_loss(None, cause.to_string()));
+    pub(super) fn new<'a>(in_no_log: impl Iterator<Item = &'a disk::Error>) -> Report {
+        let damage = in_no_log.map(|cause| Damage::without_loss(None, cause.to_string()));
         Report { damage: Vec::from_iter(damage), ..Report::default() }
     }
 

@@ -21,7 +21,7 @@ pub struct Findings {
 
 #[derive(Serialize)]
 struct Damage {
-    /// `None` for the checkpoint.
+    /// `None` for the checkpoint and the journal.
     topic: Option<String>,
     partition: Option<u32>,
     cause: String,
@@ -113,7 +113,7 @@ impl fmt::Display for Findings {
         for Damage { topic, partition, cause, lost, open_ended, kept_in } in &self.damage {
             match topic.as_ref().zip(*partition) {
                 Some((topic, partition)) => writeln!(f, "{topic} partition {partition}: {cause}")?,
-                None => writeln!(f, "checkpoint: {cause}")?,
+                None => writeln!(f, "{cause}")?,
             }
             match lost {
                 Some(Offsets { first, last }) if *open_ended => {

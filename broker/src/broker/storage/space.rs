@@ -62,7 +62,9 @@ impl Space {
     pub fn measure(&self) -> u64 {
         if let Ok(free) = self.store.env.disk.free_bytes(self.store.root()) {
             self.free.store(free, Relaxed);
-            let is_full = free <= self.reserve.saturating_add(self.refused.load(Relaxed));
+            // Without a margin, each small batch that still fits would end the state, and begin it again.
+            let margin = if self.store.is_full() { self.ballast_bytes() / 16 } else { 0 };
+            let is_full = free <= self.reserve.saturating_add(self.refused.load(Relaxed) + margin);
             match (self.store.set_full(is_full), is_full) {
                 (false, _) => {}
                 (true, true) => tracing::error!(free, "the disk is full, so records are refused"),

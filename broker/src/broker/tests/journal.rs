@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use super::*;
 use crate::disk::Disk;
 use crate::disk::sim::Fault;
+use crate::offline::Folder;
 
 const PARTITIONS: u32 = 8;
 
@@ -114,7 +115,7 @@ fn a_failed_sync_of_the_journal_costs_nothing_but_its_sharing() {
 }
 
 #[test]
-fn damage_to_what_it_has_acknowledged_stops_the_start() {
+fn damage_to_what_it_has_acknowledged_stops_the_start_until_a_repair() {
     let mut rig = rig_with(0);
     assert!(rig.share_one_sync("first") && rig.share_one_sync("second"));
     rig.kill();
@@ -129,6 +130,12 @@ fn damage_to_what_it_has_acknowledged_stops_the_start() {
     }
     let error = rig.start().unwrap_err().to_string();
     assert!(error.contains("journal-") && error.contains("tidelog log repair"), "{error}");
+
+    let report = Folder::open_on(rig.sim.env(), &rig.settings.data.dir).unwrap().repair().unwrap();
+    assert_eq!(report.damage.iter().filter(|it| it.is_open_ended).count(), PARTITIONS as usize + 1);
+    rig.start().unwrap();
+    assert_eq!(rig.values("t", 0)[2..], ["first", "second"]);
+    assert!(rig.produce("t", 0, "later").base_offset > Offset(1 << 31));
 }
 
 #[test]

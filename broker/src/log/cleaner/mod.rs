@@ -16,6 +16,7 @@ pub(super) mod output;
 mod plan;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -28,7 +29,7 @@ use super::retention::SegmentLimits;
 use super::scan::{BULK_READ, Entry};
 use super::unpack::STORED_LIMIT;
 use super::{Aborts, LogId, Segment, Store, View};
-use crate::disk::Result;
+use crate::disk::{Error, Result};
 use key_map::KeyMap;
 use output::Output;
 
@@ -92,7 +93,7 @@ impl Cleaning {
             old.push(next);
         }
 
-        let new = if bytes > self.room && self.would_keep(&old[0])? {
+        let new = if bytes > self.room && self.rehearse(&old[0])? {
             old.clone()
         } else {
             let mut output = Output::new(&self.store, self.log, limits);
@@ -116,19 +117,29 @@ impl Cleaning {
         Ok(Some(Swap { old, new, start: self.start, cleaned_to }))
     }
 
-    /// Whether cleaning would leave the segment as it is. On a full disk, a needless copy of it would
-    /// fail, and keep the pass from the garbage behind it.
-    fn would_keep(&mut self, segment: &Segment) -> Result<bool> {
+    /// For a disk that is nearly full: tells whether cleaning would leave the segment as it is, and
+    /// fails if what it would leave cannot fit. Trying would take the last of the disk in vain.
+    fn rehearse(&mut self, segment: &Segment) -> Result<bool> {
         let (unmarked, mut scanner) =
             (self.unmarked.clone(), segment.scan(segment.entries(), BULK_READ)?);
+        let (mut is_same, mut bytes) = (true, 0);
         while let Some(entry) = scanner.next_entry()? {
             let left = self.clean(&entry).map_err(|why| scanner.corrupt(why))?;
-            if left.is_none_or(|(stamp, batch)| Head::of(stamp, &batch) != entry.head) {
-                self.unmarked = unmarked;
-                return Ok(false);
+            let left = left.map(|(stamp, batch)| Head::of(stamp, &batch));
+            is_same &= left == Some(entry.head);
+            bytes += left.map_or(0, |head| head.entry_len());
+        }
+        if !is_same {
+            self.unmarked = unmarked;
+            if bytes > self.room {
+                let why = format!(
+                    "the {bytes} bytes that would stay need as many free; trim further, or delete a topic"
+                );
+                let cause = io::Error::new(io::ErrorKind::StorageFull, why);
+                return Err(Error::io("rewrite", segment.file()?.path(), cause));
             }
         }
-        Ok(true)
+        Ok(is_same)
     }
 
     fn map_keys(&self, view: &View, memory: usize, stop: &AtomicBool) -> Result<Keys> {

@@ -85,6 +85,14 @@ impl Walk<'_> {
             let finding = finding(&format!("its files end before offset {vouched}"));
             self.widen(finding, self.is_whole.then_some(vouched), Held::Aborts, true);
         }
+        if self.audit.has_lost_journal && (self.audit.state.may_grow || self.next > vouched) {
+            self.widen(
+                finding("the damaged journal may have held more of it"),
+                None,
+                Held::Aborts,
+                true,
+            );
+        }
         let mut end = self.next.max(vouched);
         if let Some(Breach { finding, limit: None, is_loss: true, .. }) = self.breach {
             self.audit.findings[finding].is_open_ended = true;

@@ -45,6 +45,8 @@ pub struct Audit {
     steps: Vec<Step>,
     /// Where a crash has torn the tail: in which source, and from which byte.
     tear: Option<(usize, u64)>,
+    /// Whether the journal is damaged, so that a log which was being written may have gone further.
+    has_lost_journal: bool,
 }
 
 /// One piece of damage.
@@ -92,6 +94,7 @@ impl Audit {
         id: LogId,
         state: LogState,
         is_whole: bool,
+        has_lost_journal: bool,
         visit: &mut dyn FnMut(&Entry),
     ) -> Result<Audit> {
         let (findings, presumed_aborted, sound_bytes, sources, steps, tear) = Default::default();
@@ -105,6 +108,7 @@ impl Audit {
             sources,
             steps,
             tear,
+            has_lost_journal,
         };
         audit.find_sources(is_whole)?;
         walk::run(&mut audit, is_whole, visit)?;

@@ -95,7 +95,11 @@ impl Source {
                         .is_some()
                 };
                 let likeliest = salts.iter().find(fits).or(salts.first()).copied();
-                Identity::Damaged(damage, listed.or(likeliest))
+                // With no checkpoint to name its salt, only what is left of the header shows whose it is.
+                let is_ours = |salt: &Salt| {
+                    FileHeader { log, base_offset: self.base, salt: *salt }.resembles(&bytes)
+                };
+                Identity::Damaged(damage, listed.or(likeliest.filter(is_ours)))
             }
         })
     }

@@ -17,7 +17,7 @@ use crate::group::Groups;
 use crate::log::{self, LogId};
 use crate::partition::Replay;
 use crate::txn::Transactions;
-use sample::{ROOT, Sample};
+use sample::{Ending, ROOT, Sample};
 
 const STOPPED_FOLDER: u8 = 0;
 const KILLED_FOLDER: u8 = 1;
@@ -27,6 +27,7 @@ const CHECKPOINT: u8 = 4;
 const CATALOG: u8 = 5;
 const GROUPS: u8 = 6;
 const TRANSACTIONS: u8 = 7;
+const JOURNALLED_FOLDER: u8 = 8;
 
 /// Which file, what to do, where (two bytes), and with what.
 const EDIT_LEN: usize = 5;
@@ -36,7 +37,7 @@ const TOMBSTONE: u16 = u16::MAX;
 
 /// All that the sample holds, as inputs for the decoders.
 static STORED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
-    let (folder, mut inputs) = (open(&Sample::write(true).sim), Vec::new());
+    let (folder, mut inputs) = (open(&Sample::write(Ending::Stopped).sim), Vec::new());
     for id in folder.ids().unwrap() {
         let own = [
             (LogId::CATALOG, CATALOG),
@@ -63,8 +64,10 @@ static STORED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 
 /// A valid input. Any edits are.
 pub fn generate(random: &mut Rng) -> Vec<u8> {
-    let (kind, len, end) = match random.u8(..8) {
-        kind @ (STOPPED_FOLDER | KILLED_FOLDER) => (kind, EDIT_LEN * random.usize(1..3), &[][..]),
+    let (kind, len, end) = match random.u8(..9) {
+        kind @ (STOPPED_FOLDER | KILLED_FOLDER | JOURNALLED_FOLDER) => {
+            (kind, EDIT_LEN * random.usize(1..3), &[][..])
+        }
         INDEX => (INDEX, 128, &[2, 0, 0, 0][..]),
         _ => return random.choice(&*STORED).unwrap().clone(),
     };
@@ -75,10 +78,9 @@ pub fn generate(random: &mut Rng) -> Vec<u8> {
 pub fn check(input: &[u8]) -> bool {
     let Some((kind, rest)) = input.split_first() else { return false };
     match *kind {
-        STOPPED_FOLDER | KILLED_FOLDER => {
-            check_folder(*kind == STOPPED_FOLDER, rest.as_chunks().0);
-            true
-        }
+        STOPPED_FOLDER => check_folder(Ending::Stopped, rest),
+        KILLED_FOLDER => check_folder(Ending::Killed, rest),
+        JOURNALLED_FOLDER => check_folder(Ending::KilledWithAJournal, rest),
         HEAD => log::fuzz::check_head(rest),
         INDEX => log::fuzz::check_index(rest),
         CHECKPOINT => log::fuzz::check_state(rest),
@@ -90,21 +92,25 @@ pub fn check(input: &[u8]) -> bool {
 }
 
 /// Nothing wrong is served before a repair or after it, and nothing is out of service after it.
-fn check_folder(is_stopped: bool, edits: &[[u8; EDIT_LEN]]) {
-    let sample = Sample::write(is_stopped);
+fn check_folder(ending: Ending, edits: &[u8]) -> bool {
+    let (sample, (edits, _)) = (Sample::write(ending), edits.as_chunks());
     edits.iter().take(MAX_EDITS).for_each(|it| edit(&sample.sim, *it));
     // A crash, or a second edit, could make the folder into an older one that is sound.
-    let must_notice = is_stopped && edits.len() <= 1;
+    let must_notice = ending == Ending::Stopped && edits.len() <= 1;
     if let Ok(is_whole) = sample.serve() {
         assert!(is_whole || !must_notice, "something is gone, and there was no error");
     }
 
     let found = open(&sample.sim).verify().unwrap().damage;
-    assert_eq!(open(&sample.sim).repair().unwrap().damage.len(), found.len());
+    let has_journal = !sample.sim.files("journal-").is_empty();
+    let repaired = open(&sample.sim).repair().unwrap().damage;
+    // A repair first replays the journal, which can make up for some of the damage.
+    assert!(has_journal || repaired.len() == found.len());
     let left = open(&sample.sim).verify().unwrap().damage;
     assert!(left.is_empty(), "a repair has left {left:?}");
     let is_whole = sample.serve().unwrap();
     assert!(is_whole || !must_notice || !found.is_empty(), "verify has missed a loss");
+    true
 }
 
 fn open(sim: &Sim) -> Folder {
@@ -155,4 +161,19 @@ fn replay<S: Replay>(mut records: &[u8]) -> Option<S> {
 #[test]
 fn a_mutated_folder_serves_nothing_wrong_and_can_be_repaired() {
     crate::seeded::run(100, generate, check);
+}
+
+#[test]
+fn another_segments_file_in_a_tail_is_repaired_and_not_taken_for_a_tear() {
+    check_folder(Ending::Killed, &[0x8e, 0xd1, 0x8a, 0x0e, 0xf2]);
+}
+
+#[test]
+fn another_logs_file_is_not_taken_in_for_having_a_damaged_header() {
+    check_folder(Ending::Killed, b"/data2logs/f9557a218-0/\xb2+\xdc4,8@\xdeM\xee");
+}
+
+#[test]
+fn the_sample_with_a_journal_has_one() {
+    assert!(!Sample::write(Ending::KilledWithAJournal).sim.files("journal-").is_empty());
 }

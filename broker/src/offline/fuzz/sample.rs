@@ -9,7 +9,7 @@ use tidelog_config::Settings;
 use tidelog_protocol::batch::Builder;
 use tidelog_protocol::{Offset, Position};
 
-use crate::broker::{Broker, NewBookmark, OpenError, Start, Topic, Writer};
+use crate::broker::{Broker, CHORES, NewBookmark, OpenError, Start, Topic, Writer};
 use crate::catalog::NewTopic;
 use crate::disk::sim::Sim;
 use crate::group::{Profile, Subscription};
@@ -25,9 +25,17 @@ pub struct Sample {
     values: BTreeMap<Offset, Vec<u8>>,
 }
 
+/// How the sample's broker has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Stopped,
+    Killed,
+    KilledWithAJournal,
+}
+
 impl Sample {
-    /// It is the same each time. Its broker is stopped, or else killed.
-    pub fn write(is_stopped: bool) -> Sample {
+    /// It is the same each time.
+    pub fn write(ending: Ending) -> Sample {
         let mut sample = Sample { sim: Sim::new(0), topic: Default::default(), values: [].into() };
         let broker = sample.start().unwrap();
         let settings = [("segment.bytes".into(), "20KiB".into())].into();
@@ -39,6 +47,10 @@ impl Sample {
         // The long values fill a segment, and give its index a point.
         for (commits, len) in [(false, 17 << 10), (true, 4 << 10), (false, 10)] {
             sample.values.extend([append(&broker, &topic, None, len)]);
+            if ending == Ending::KilledWithAJournal {
+                let journalling = CHORES.iter().find(|chore| chore.name == "journalling").unwrap();
+                (journalling.run)(&broker).unwrap();
+            }
             let record = append(&broker, &topic, Some(&claim), 20);
             sample.values.extend(commits.then_some(record));
             claim = broker.end_transaction(&claim, commits, Dialect::Native).unwrap().claim("id");
@@ -53,7 +65,7 @@ impl Sample {
             ..Profile::default()
         };
         broker.join("g", "member", profile).unwrap().sync().unwrap();
-        if is_stopped {
+        if ending == Ending::Stopped {
             broker.close().unwrap();
         }
         sample.kill(broker);
@@ -63,6 +75,7 @@ impl Sample {
     fn start(&self) -> Result<Broker, OpenError> {
         let mut settings = Settings::default();
         settings.data.dir = ROOT.into();
+        settings.data.journal_bytes = 8 << 10;
         Broker::open(self.sim.env(), settings, Box::new(drop))
     }
 
