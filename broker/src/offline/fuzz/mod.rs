@@ -174,6 +174,13 @@ fn another_logs_file_is_not_taken_in_for_having_a_damaged_header() {
 }
 
 #[test]
+fn a_bookmark_goes_back_with_a_log_whose_unlisted_segments_are_gone() {
+    let edits = b"\x96\xee\xd0\x50\xeb\x32\xff\xff\xff\xff\xff\xff\xff\xff\x25\xff\xff\xff\x94\x71\
+                  \xdc\xd4\x85\xe4\x5b\xf5\x80\xf7\xaa\x80\x21\x20\xdd\xf6\xdf\x6f\x66\xb1\x01\x69";
+    check_folder(Ending::KilledWithAJournal, edits);
+}
+
+#[test]
 fn the_sample_with_a_journal_has_one() {
     assert!(!Sample::write(Ending::KilledWithAJournal).sim.files("journal-").is_empty());
 }

@@ -116,7 +116,11 @@ impl Sample {
         assert!(served.is_sorted_by(|a, b| a < b), "{served:?}");
         let groups = broker.list_groups()?.sync()?;
         let marks = if groups.is_empty() { Vec::new() } else { broker.bookmarks("g")?.sync()? };
-        assert!(marks.iter().all(|placed| placed.bookmark.offset == BOOKMARK));
+        for offset in marks.iter().map(|placed| placed.bookmark.offset) {
+            // It goes back only as far as the log's end has.
+            let is_pulled_back = offset < BOOKMARK && served.iter().all(|it| it.0 < offset);
+            assert!(offset == BOOKMARK || is_pulled_back, "a bookmark at {offset} for {served:?}");
+        }
         Ok(served.len() == self.values.len() && marks.len() == 1)
     }
 }
