@@ -132,6 +132,8 @@ impl World {
         let logs: Vec<_> = self.model.ledgers.keys().copied().collect();
         let serials = self.write_everywhere(&logs);
         self.commit_as_outsider();
+        // The second round is for the logs that the journal had no room for.
+        self.run_syncs();
         self.run_syncs();
         self.observe();
         assert!(self.awaited.is_empty(), "11: a request is never answered");
