@@ -199,15 +199,26 @@ impl View {
         Ok(max)
     }
 
-    /// The first offset that has not expired by `now`.
+    /// The end of the last expired entry. It stops short of a gap after that, as retention and the
+    /// cleaner do, so whichever of them comes first after a crash arrives at the same start.
     pub fn start_under_ttl(&self, now: Timestamp, settings: &TopicSettings) -> Result<Offset> {
-        let oldest = self.segments(self.start..self.end).next();
-        match expiry_cutoff(now, settings) {
-            Some(cutoff) if oldest.is_some_and(|oldest| oldest.first_append <= cutoff) => {
-                self.find_append_time(Timestamp(cutoff.0 + 1))
+        let Some(cutoff) = expiry_cutoff(now, settings) else { return Ok(self.start) };
+        let touched =
+            self.segments(self.start..self.end).take_while(|it| it.first_append <= cutoff);
+        let mut start = self.start;
+        match touched.last() {
+            None => {}
+            Some(segment) if segment.last_append <= cutoff => start = segment.end,
+            Some(segment) => {
+                let position = segment.seek(|point| point.append_time <= cutoff)?;
+                segment.scan_heads(position)?.find(|head| {
+                    let is_alive = head.stamp.append_time > cutoff;
+                    start = if is_alive { start } else { head.batch.end_offset() };
+                    is_alive
+                })?;
             }
-            _ => Ok(self.start),
         }
+        Ok(start.clamp(self.start, self.end))
     }
 
     /// The first offset that the size cap lets stay.

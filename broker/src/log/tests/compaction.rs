@@ -29,6 +29,19 @@ fn each_keys_latest_record_stays_as_it_was() {
 }
 
 #[test]
+fn expiry_stops_short_of_a_gap_so_that_a_crash_cannot_lower_the_start() {
+    let mut rig = Rig::new(with!(compacted(), ttl = Some(100 * SECOND)));
+    rig.put("a", "1");
+    rig.sim().advance(SECOND);
+    rig.put("b", "1");
+    rig.put("b", "2");
+    compact(&mut rig);
+    assert_eq!(rig.offsets(), [0, 2]);
+    rig.sim().advance(99 * SECOND);
+    assert_eq!(rig.view().start_under_ttl(rig.now(), &rig.machine.settings).unwrap(), Offset(1));
+}
+
+#[test]
 fn tombstones_grace_starts_at_its_first_cleaning_and_outlasts_a_restart() {
     let mut rig = Rig::new(compacted());
     rig.put("a", "1");

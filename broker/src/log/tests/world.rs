@@ -230,8 +230,6 @@ impl World {
         records.retain(|record| record.offset >= live.0);
         let start = rig.view().start_under_ttl(rig.now(), &rig.machine.settings)?;
         rig.log.expire(start);
-        // The start may also pass a gap that compaction left.
-        self.start_limit = self.start_limit.max(start);
         assert_eq!(rig.try_records()?, records);
         Ok(())
     }
