@@ -43,9 +43,9 @@ pub struct Ledger {
     /// The furthest start that a reader has been shown.
     shown_start: u64,
     trimmed_to: u64,
-    /// Whether, since that start was first shown, the clock has gone back or the settings have
-    /// changed with no acknowledgement.
-    expiry_is_in_doubt: bool,
+    /// How far expiry may have come when the clock last went back, or the settings changed with no
+    /// acknowledgement. A start that is shown past this rests on neither.
+    doubtful_expiry: Option<u64>,
     /// Whether the partition has been recovered since a reader last saw its start.
     was_recovered: bool,
 
@@ -90,7 +90,7 @@ impl Ledger {
             max_start: 0,
             shown_start: 0,
             trimmed_to: 0,
-            expiry_is_in_doubt: false,
+            doubtful_expiry: None,
             was_recovered: false,
             forgotten: BTreeMap::new(),
         }
@@ -113,7 +113,7 @@ impl Ledger {
     }
 
     pub fn doubt_expiry(&mut self) {
-        self.expiry_is_in_doubt = true;
+        self.doubtful_expiry = Some(self.max_start);
     }
 
     /// The partition was recovered in `epoch`, and says that the one before ended at `cut`. Returns
@@ -217,11 +217,11 @@ impl Ledger {
         self.excuse(self.max_start..start, transactions);
         self.max_start = self.max_start.max(start);
         // Expiry is not synced, so a recovery works it out again, by the clock and TTL of then.
-        if std::mem::take(&mut self.was_recovered) && self.expiry_is_in_doubt {
+        if std::mem::take(&mut self.was_recovered) && self.doubtful_expiry.is_some() {
             self.shown_start = self.trimmed_to;
         }
         assert!(start >= self.shown_start, "3: {log} started at {}, now {start}", self.shown_start);
-        self.expiry_is_in_doubt &= start == self.shown_start;
+        self.doubtful_expiry.take_if(|end| start > *end);
         self.shown_start = start;
     }
 
