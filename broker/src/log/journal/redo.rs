@@ -42,17 +42,26 @@ impl Remains {
         for number in 0..2 {
             match store.env.disk.open(&path(store, number)) {
                 Err(error) if error.is_not_found() => {}
-                file => remains.read(file?)?,
+                file => remains.take_in(file?)?,
             }
         }
         Ok(remains)
     }
 
-    fn read(&mut self, file: Arc<dyn File>) -> Result<()> {
+    fn take_in(&mut self, file: Arc<dyn File>) -> Result<()> {
+        match self.read(&file) {
+            Err(damage @ Error::Corrupt { .. }) => self.damage = Some(damage),
+            outcome => outcome?,
+        }
+        self.files.push(file);
+        Ok(())
+    }
+
+    fn read(&mut self, file: &Arc<dyn File>) -> Result<()> {
         let head = file.read(0, FILE_HEADER_LEN)?;
         match FileHeader::parse(file.path(), &head) {
             Ok(header) if header.log == LogId::JOURNAL => {}
-            Ok(_) => self.damage = Some(Error::corrupt(file.path(), 0, "it is not a journal")),
+            Ok(_) => return Err(Error::corrupt(file.path(), 0, "it is not a journal")),
             Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
             // Either copy of the salt will do, and a wipe that was cut short has left nothing to find.
             Err(_) if head.starts_with(MAGIC) => {}
@@ -66,12 +75,11 @@ impl Remains {
             furthest = furthest.max(read_sound(&mut scanner, &mut self.writes)?);
         }
         let (entries, position) = furthest;
-        if was_synced(&file, position, entries)? {
+        if was_synced(file, position, entries)? {
             self.damage =
                 Some(Error::corrupt(file.path(), position, "an entry fails its checksum"));
             salts.iter().map(scan).try_for_each(|scanner| read_on(scanner, &mut self.writes))?;
         }
-        self.files.push(file);
         Ok(())
     }
 

@@ -181,6 +181,17 @@ fn a_bookmark_goes_back_with_a_log_whose_unlisted_segments_are_gone() {
 }
 
 #[test]
+fn any_other_file_in_place_of_the_journal_can_be_repaired_even_with_a_damaged_header() {
+    let files = Sample::write(Ending::KilledWithAJournal).sim.files("");
+    let journal = files.iter().position(|path| path.ends_with("journal-0")).unwrap() as u8;
+    for other in 0..files.len() as u8 {
+        let (replace, flip) = ([journal, 1, 0, 0, other], [journal, 15, 0, 20, 1]);
+        check_folder(Ending::KilledWithAJournal, &replace);
+        check_folder(Ending::KilledWithAJournal, &[replace, flip].concat());
+    }
+}
+
+#[test]
 fn the_sample_with_a_journal_has_one() {
     assert!(!Sample::write(Ending::KilledWithAJournal).sim.files("journal-").is_empty());
 }
