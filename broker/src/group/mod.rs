@@ -56,6 +56,8 @@ pub struct Groups {
     active: BTreeSet<String>,
     /// The groups in which each producer has bookmarks pending.
     awaiting: BTreeSet<(i64, String)>,
+    /// The latest version among the pending bookmarks that are gone.
+    last_dropped: u64,
 }
 
 #[derive(Clone, Default)]
@@ -137,7 +139,8 @@ impl Replay for Groups {
             }
             (Key::Pending(producer, log), None) => {
                 let pending = group.pending.entry(producer).or_default();
-                pending.remove(&log);
+                let dropped = pending.remove(&log).map_or(0, |bookmark| bookmark.version);
+                self.last_dropped = self.last_dropped.max(dropped);
                 if pending.is_empty() {
                     group.pending.remove(&producer);
                     self.awaiting.remove(&(producer, name.to_owned()));

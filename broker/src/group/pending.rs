@@ -30,6 +30,13 @@ impl Groups {
             .map(move |(_, name)| (name, &self.all[name].pending[&producer]))
     }
 
+    /// The version that must be durable before this producer commits. It covers deleted bookmarks
+    /// too, or a crash could take both them and their deletion, and leave the commit.
+    pub fn version_to_sync(&self, producer: i64) -> u64 {
+        let pending = self.pending(producer).flat_map(|(_, its)| its.values());
+        pending.map(|bookmark| bookmark.version).fold(self.last_dropped, u64::max)
+    }
+
     /// Makes the producer's pending bookmarks count, or drops them. It can be repeated.
     pub fn settle(&self, producer: i64, commits: bool, turn: &mut Turn) {
         for (name, pending) in self.pending(producer) {

@@ -222,6 +222,7 @@ impl World {
         let topics = TOPICS.map(|name| broker.topic_named(name));
         let is_served = |id| topics.iter().flatten().any(|topic| topic.def.id == id);
         self.model.ledgers.retain(|log, _| is_served(log.topic));
+        self.model.transactions.keep_only(|log| is_served(log.topic));
         for (name, topic) in TOPICS.into_iter().zip(&topics) {
             let has_changed = self.model.catalog.observe(name, topic.as_ref().map(|it| &it.def));
             let Some(topic) = topic else { continue };

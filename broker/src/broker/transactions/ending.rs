@@ -77,11 +77,8 @@ impl Broker {
             return Ok(());
         }
         if open.logs.contains(&LogId::BOOKMARKS) {
-            let latest = self.groups.peek(|groups| {
-                let pending = groups.pending(producer_id).flat_map(|(_, its)| its.values());
-                Ok(pending.map(|bookmark| bookmark.version).max())
-            })?;
-            ends.extend(latest.map(|version| (Offset(version), self.groups.slot().clone())));
+            let version = self.groups.peek(|groups| Ok(groups.version_to_sync(producer_id)))?;
+            ends.push((Offset(version), self.groups.slot().clone()));
         }
         ends.retain(|(end, slot)| slot.watermarks().durable < *end);
         unsynced.extend(ends.into_iter().map(|(_, slot)| slot));

@@ -62,7 +62,7 @@ impl Bookmarks {
                     transactions.learn(txn, false, "a bookmark's absence");
                 }
                 Some(txn) if self.required.contains(&mark.serial) => {
-                    transactions.lose(txn, mark.serial)
+                    transactions.lose(txn, mark.serial, log)
                 }
                 _ if !self.durable.contains(&mark.serial) => {}
                 _ => panic!("1: {group:?} has bookmark {serial:?} in {log}, not {mark:?}"),

@@ -128,7 +128,7 @@ impl Ledger {
         let is_whole = self.batches.last().is_none_or(|last| last.end() <= cut);
         assert!(is_whole, "2: {log} now ends at {cut}, inside a batch");
         for Placed { sent, .. } in &lost {
-            sent.txn.inspect(|txn| transactions.lose(*txn, sent.serial));
+            sent.txn.inspect(|txn| transactions.lose(*txn, sent.serial, log));
         }
 
         self.endings.push((self.epoch, cut));

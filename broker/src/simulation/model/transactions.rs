@@ -1,10 +1,11 @@
 //! Every transaction so far. Each has one outcome, which every reply, read, marker and bookmark
 //! must agree on, and that outcome needs a cause.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
+use crate::log::LogId;
 use crate::txn::{Claim, Dialect};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +26,7 @@ pub struct Txn {
     /// Whether its producer, a successor or an operator has asked for an abort.
     abort_was_asked: bool,
     /// The serials of the writes that have been lost since the commit was asked for.
-    missing: BTreeSet<u64>,
+    missing: BTreeMap<u64, LogId>,
     /// Whether it is known to have ended, one way or the other.
     is_over: bool,
     pub commits: Option<bool>,
@@ -63,7 +64,7 @@ impl Transactions {
             first_used: None,
             commit_was_asked: false,
             abort_was_asked: false,
-            missing: BTreeSet::new(),
+            missing: BTreeMap::new(),
             is_over: false,
             commits: None,
         });
@@ -81,10 +82,15 @@ impl Transactions {
     }
 
     /// One of its batches or bookmarks is gone.
-    pub fn lose(&mut self, id: TxnId, serial: u64) {
+    pub fn lose(&mut self, id: TxnId, serial: u64, log: LogId) {
         let txn = &mut self[id];
-        txn.missing.extend(txn.commit_was_asked.then_some(serial));
+        txn.missing.extend(txn.commit_was_asked.then_some((serial, log)));
         assert!(txn.commits != Some(true), "6: {id:?} committed, and has lost a write");
+    }
+
+    /// A transaction commits without the topics that have been deleted.
+    pub fn keep_only(&mut self, is_served: impl Fn(LogId) -> bool) {
+        self.all.iter_mut().for_each(|txn| txn.missing.retain(|_, log| is_served(*log)));
     }
 
     /// A batch has been stored, perhaps from a late copy of one that was lost.

@@ -198,3 +198,21 @@ fn a_damaged_partition_gets_its_marker_once_it_is_back_and_delays_no_other() {
     rig.run_chores();
     assert_eq!((rig.seen(), rig.phase("teller")), (vec!["precious".into()], Phase::Committed));
 }
+
+#[test]
+fn a_commit_does_not_outlive_both_its_unsynced_bookmark_and_the_deletion_of_that() {
+    for seed in [1, 3, 5, 7] {
+        let cut = |step| {
+            let mut scene = Scene::new(seed, COMMIT);
+            drop(scene.rig.delete_bookmarks("g", &[]).unwrap());
+            scene.end_with(Fault::Halt, step)?;
+            scene.rig.cut_power();
+            scene.rig.run_chores();
+            let is_committed = scene.rig.phase("teller") == Phase::Committed;
+            let is_left_behind = !scene.rig.group_names().is_empty() && scene.rig.marks("g") == [0];
+            assert!(!(is_committed && is_left_behind), "{}", scene.case);
+            Some(())
+        };
+        assert!((0..).map_while(cut).count() > LOGS.len(), "the markers were not reached");
+    }
+}
