@@ -93,6 +93,7 @@ impl Audit {
         for source in self.sources.iter().filter(|it| it.base >= state.tip.end && it.rewritten) {
             disk.remove(&source.path)?;
         }
+        self.strays.iter().try_for_each(|path| disk.remove(path))?;
         disk.remove(&folder.join(QUARANTINE))?;
         disk.sync_folder(&folder)?;
         disk.remove(&folder.join(REPAIRING))?;

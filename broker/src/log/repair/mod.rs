@@ -45,6 +45,8 @@ pub struct Audit {
     steps: Vec<Step>,
     /// Where a crash has torn the tail: in which source, and from which byte.
     tear: Option<(usize, u64)>,
+    /// Foreign files past the tear.
+    strays: Vec<PathBuf>,
     /// Whether the journal is damaged, so that a log which was being written may have gone further.
     has_lost_journal: bool,
 }
@@ -108,6 +110,7 @@ impl Audit {
             sources,
             steps,
             tear,
+            strays: Vec::new(),
             has_lost_journal,
         };
         audit.find_sources(is_whole)?;

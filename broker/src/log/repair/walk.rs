@@ -7,7 +7,7 @@ use tidelog_protocol::Offset;
 use super::breach::Breach;
 use super::markers::Unmarked;
 use super::sources::{Identity, Source};
-use super::{Audit, Step};
+use super::{Audit, Finding, Step};
 use crate::disk::{Error, Result};
 use crate::log::format::{FILE_HEADER_LEN, Head, Salt, Stamp};
 use crate::log::recovery::was_synced;
@@ -39,8 +39,9 @@ pub fn run(audit: &mut Audit, is_whole: bool, visit: &mut dyn FnMut(&Entry)) -> 
     let mut walk =
         Walk { audit, is_whole, vouched, next, stamp, breach, unmarked, producers, visit };
     for at in 0..walk.audit.sources.len() {
-        if walk.audit.tear.is_none() {
-            walk.source(at)?;
+        match walk.audit.tear {
+            None => walk.source(at)?,
+            Some(_) => walk.source_past_tear(at)?,
         }
     }
     walk.audit.state.tip.end = walk.reach_end();
@@ -98,6 +99,18 @@ impl Walk<'_> {
         {
             self.audit.steps.pop();
             self.audit.steps.push(Step::Keep(kept));
+        }
+        Ok(())
+    }
+
+    /// Nothing there is part of the log, but recovery would not take a foreign file for torn.
+    fn source_past_tear(&mut self, at: usize) -> Result<()> {
+        let source = &self.audit.sources[at];
+        let Some(len) = source.len else { return Ok(()) };
+        let file = self.audit.store.env.disk.open(&source.path)?;
+        if let Identity::Foreign(cause) = source.identify(self.audit.id, &file)? {
+            self.audit.findings.push(Finding::new(cause, Some((at, 0..len))));
+            self.audit.strays.push(source.path.clone());
         }
         Ok(())
     }

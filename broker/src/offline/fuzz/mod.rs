@@ -192,6 +192,11 @@ fn any_other_file_in_place_of_the_journal_can_be_repaired_even_with_a_damaged_he
 }
 
 #[test]
+fn a_foreign_file_past_a_tear_is_set_aside() {
+    check_folder(Ending::Killed, &[249, 85, 122, 39, 199, 10, 1, 116, 16, 1]);
+}
+
+#[test]
 fn the_sample_with_a_journal_has_one() {
     assert!(!Sample::write(Ending::KilledWithAJournal).sim.files("journal-").is_empty());
 }
