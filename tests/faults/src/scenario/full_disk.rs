@@ -67,9 +67,12 @@ async fn round(rig: &mut Rig, disk: &Disk, cause: Cause, remedy: Remedy) -> Resu
     admin.create_topic("bulk").await?;
     in_time("stocking a topic", stock(&client, "spare", SPARE_BYTES)).await?;
 
-    let ballast = disk.path().join("data/ballast");
-    let is_held = || ballast.metadata().is_ok_and(|it| it.len() > 0);
-    rig.until("the ballast", async |_| Ok((!is_held()).then(|| format!("{ballast:?}")))).await?;
+    // One that is made after the room has been measured would take more than a remedy frees.
+    for name in ["ballast", "journal-0", "journal-1"] {
+        let path = disk.path().join("data").join(name);
+        let is_made = || path.metadata().is_ok_and(|it| it.len() > 0);
+        rig.until(name, async |_| Ok((!is_made()).then(|| format!("{path:?}")))).await?;
+    }
     let other_bytes = match cause {
         Cause::Records => {
             DISK_BYTES.saturating_sub(disk.used_bytes()? + RESERVE_BYTES + ROOM_BYTES)
