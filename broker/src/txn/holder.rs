@@ -106,6 +106,11 @@ impl Holder {
         self.outcome().map_or(self.producer_id, |outcome| outcome.producer_id)
     }
 
+    /// Whether writes in `epoch` belong to a later transaction than the one that was decided.
+    pub fn is_followed_by(&self, epoch: i16) -> bool {
+        i32::from(epoch) > self.earlier_epoch
+    }
+
     /// What its markers say, once it is decided.
     pub fn outcome(&self) -> Option<Outcome> {
         let producer_id = self.earlier_producer_id;

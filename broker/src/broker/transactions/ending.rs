@@ -99,6 +99,7 @@ impl Broker {
             self.transactions.peek(|all| Ok(all.still(id, decided).map(|it| it.logs.clone())))?;
         let mark = |log| {
             self.transactions.peek(|all| match all.still(id, decided) {
+                Some(_) if outcome.commits && self.has_moved_on(log, decided) => Ok(Held::free(())),
                 Some(_) => self.mark(log, outcome),
                 None => Ok(Held::free(())),
             })
@@ -112,6 +113,18 @@ impl Broker {
             Ok(())
         });
         completed.map(drop)
+    }
+
+    /// Whether what the producer has open in `log` began after the decision. That means damage has
+    /// taken the id's later records, and the transaction is left to be aborted for having none.
+    fn has_moved_on(&self, log: LogId, decided: &Holder) -> bool {
+        self.slot(log).is_some_and(|slot| {
+            slot.with(|partition| {
+                let trail =
+                    partition.log().ok().and_then(|it| it.producers().trail(decided.writer()));
+                trail.is_some_and(|it| it.open_since.is_some() && decided.is_followed_by(it.epoch))
+            })
+        })
     }
 
     pub(super) fn mark(&self, log: LogId, outcome: Outcome) -> Result<Held<()>> {

@@ -197,6 +197,11 @@ fn a_foreign_file_past_a_tear_is_set_aside() {
 }
 
 #[test]
+fn an_old_decision_does_not_commit_a_later_transaction_whose_records_are_lost() {
+    check_folder(Ending::Killed, &[70, 252, 215, 150, 154, 215, 70, 252, 150, 154]);
+}
+
+#[test]
 fn the_sample_with_a_journal_has_one() {
     assert!(!Sample::write(Ending::KilledWithAJournal).sim.files("journal-").is_empty());
 }
