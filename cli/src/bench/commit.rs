@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use serde::{Serialize, Serializer};
 use tidelog_client::{Client, NewRecord, TransactionalProducer};
 
-use super::load::{self, Values};
+use super::load;
 use super::report::{Latencies, Percentiles, Report};
+use super::values::Values;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,14 +45,14 @@ pub async fn run(client: &Client, args: &Args) -> Result<Commits> {
 }
 
 async fn measure(producer: &mut TransactionalProducer, args: &Args) -> Result<Commits> {
-    let (records, mut values) = (args.records.get(), Values::new(args.size, None));
+    let (records, mut values) = (args.records.get(), Values::random(args.size, None));
     let (mut whole, mut commit) = (Latencies::default(), Latencies::default());
     let start = Instant::now();
     for done in 0..records {
         let transact = async {
             let began = Instant::now();
             let transaction = producer.begin().await?;
-            transaction.send(NewRecord::new(&args.topic).value(values.take())).await?;
+            transaction.send(values.fill(NewRecord::new(&args.topic))).await?;
             transaction.flush().await?;
             let acknowledged = Instant::now();
             transaction.commit().await.map(|()| (began, acknowledged, Instant::now()))
@@ -61,8 +62,8 @@ async fn measure(producer: &mut TransactionalProducer, args: &Args) -> Result<Co
         whole.add(committed - began);
         commit.add(committed - acknowledged);
     }
-    let bytes = records * args.size as u64;
-    let whole = Report::new(records, bytes, start.elapsed(), "transaction", whole);
+
+    let whole = Report::new(records, values.bytes, start.elapsed(), "transaction", whole);
     Ok(Commits { whole, commit: commit.percentiles() })
 }
 

@@ -1,17 +1,28 @@
 //! `tidelog bench consume`. The time runs from subscribing to the last record.
 
+use std::num::{NonZeroU16, NonZeroU64};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use futures_util::FutureExt;
-use tidelog_client::{Client, Position, Source};
+use futures_util::future::try_join_all;
+use tidelog_client::{Client, Consumer, Position, Source};
 
 use super::load::Load;
 use super::pace::Pace;
 use super::report::{Latencies, Report};
 use crate::report::human;
 
-pub async fn run(client: &Client, load: &Load) -> Result<Report> {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub load: Load,
+    /// Have this many consumers each read the records, and report their total
+    #[arg(long, value_name = "N", conflicts_with = "rate")]
+    consumers: Option<NonZeroU16>,
+}
+
+pub async fn run(client: &Client, Args { load, consumers }: &Args) -> Result<Report> {
     let topic = &load.topic;
     let partitions = client.admin().describe_topic(topic).await?.partitions;
     let held = partitions.into_iter().map(|state| state.error.map_or(Ok(state.records), Err));
@@ -22,11 +33,35 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
         "topic {topic:?} holds {}, which is too few; run `tidelog bench produce {topic}` first",
         human::count(held, "record")
     );
-    let source = Source::topic(topic).until(Position::End);
-    let mut consumer = client.consumer().subscribe(source).build().await?;
+    let count = consumers.map_or(1, NonZeroU16::get);
+    let subscribe =
+        |_| client.consumer().subscribe(Source::topic(topic).until(Position::End)).build();
+    let mut consumers = try_join_all((0..count).map(subscribe)).await?;
 
-    let (start, mut waits, mut bytes) = (Instant::now(), Latencies::default(), 0);
-    let mut pace = load.rate.map(|rate| Pace::new(start, rate));
+    let start = Instant::now();
+    let read = |consumer| read(consumer, topic.clone(), records, load.rate);
+    let own = read(consumers.pop().expect("there is at least one"));
+    let others = try_join_all(consumers.into_iter().map(|it| tokio::spawn(read(it))));
+    let (mut bytes, mut waits) = own.await?;
+    for outcome in others.await? {
+        let (more_bytes, more_waits) = outcome?;
+        bytes += more_bytes;
+        waits.absorb(&more_waits);
+    }
+    let (elapsed, total) = (start.elapsed(), records * u64::from(count));
+    waits.pad_to(total);
+    Ok(Report::new(total, bytes, elapsed, "waited", waits))
+}
+
+/// Returns the size of the values, and the waits for those that were not there yet.
+async fn read(
+    mut consumer: Consumer,
+    topic: String,
+    records: u64,
+    rate: Option<NonZeroU64>,
+) -> Result<(u64, Latencies)> {
+    let (mut waits, mut bytes) = (Latencies::default(), 0);
+    let mut pace = rate.map(|rate| Pace::new(Instant::now(), rate));
     for index in 0..records {
         if let Some(pace) = &mut pace {
             pace.wait(index);
@@ -45,7 +80,5 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
         };
         bytes += record?.value().map_or(0, <[u8]>::len) as u64;
     }
-    let elapsed = start.elapsed();
-    waits.pad_to(records);
-    Ok(Report::new(records, bytes, elapsed, "waited", waits))
+    Ok((bytes, waits))
 }

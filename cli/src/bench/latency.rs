@@ -22,7 +22,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 pub async fn run(client: &Client, load: &Load) -> Result<Report> {
     let records = load.records.map_or(DEFAULT_RECORDS, NonZeroU64::get);
     let before = load.offsets_used(client).await?;
-    let (producer, mut values) = (load.producer(client), load.values());
+    let (producer, mut values) = (load.producer(client), load.values()?);
     let source = Source::topic(&load.topic).start_at(Position::End);
     let consumer = client.consumer().subscribe(source).build().await?;
 
@@ -33,14 +33,14 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
         let stamp = run.stamp(index);
         let headers = [(HEADER, Some(&stamp[..]))];
         pace.wait(index);
-        producer.send(NewRecord::new(&load.topic).headers(&headers).value(values.take())).await?;
+        producer.send(values.fill(NewRecord::new(&load.topic).headers(&headers))).await?;
     }
     producer.close().await?;
     load.check_stored(client, before, records, 0).await?;
     let (latencies, end) = tokio::time::timeout(READ_TIMEOUT, reader)
         .await
         .context("every record was stored, but not every record could be read")???;
-    Ok(Report::new(records, records * load.size as u64, end - start, "end to end", latencies))
+    Ok(Report::new(records, values.bytes, end - start, "end to end", latencies))
 }
 
 /// Times the records of `run`, and tells when the last one came.

@@ -1,17 +1,19 @@
 //! The flags that describe a run, and the records that it sends.
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tidelog_client::{Acks, Client, Compression, Position, Producer, ProducerBuilder};
 
+use super::values::Values;
 use crate::exit;
 use crate::report::human;
 
-/// The largest `--size` and `--batch-bytes`, which bounds the pool of random bytes.
-const MAX_BYTES: u64 = 128 << 20;
+/// The largest `--size`, `--batch-bytes` and file of values, which bounds the pool of values.
+pub const MAX_BYTES: u64 = 128 << 20;
 /// How long acknowledged records may take to become readable, as they do with `--acks 0`.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -25,6 +27,12 @@ pub struct Load {
     /// The size of each value, such as 100 or 1KiB
     #[arg(long, value_name = "BYTES", default_value = "100", value_parser = size)]
     pub size: usize,
+    /// Take the values from this file's lines, in turn, and not at random
+    #[arg(long, value_name = "FILE", conflicts_with = "size")]
+    pub values: Option<PathBuf>,
+    /// Give the records this many different keys, in turn [default: no keys]
+    #[arg(long, value_name = "N")]
+    pub keys: Option<NonZeroU64>,
     /// Records a second [default: no limit, but 1000 for latency]
     #[arg(long, value_name = "N")]
     pub rate: Option<NonZeroU64>,
@@ -73,8 +81,12 @@ impl Load {
         builder.acks(self.acks).compression(self.compression)
     }
 
-    pub fn values(&self) -> Values {
-        Values::new(self.size, self.batch_bytes)
+    pub fn values(&self) -> Result<Values> {
+        let values = match &self.values {
+            Some(path) => Values::lines_of(path)?,
+            None => Values::random(self.size, self.batch_bytes),
+        };
+        Ok(values.with_keys(self.keys, 0))
     }
 
     /// How many offsets the topic's partitions have used between them.
@@ -114,29 +126,5 @@ impl Load {
             );
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-    }
-}
-
-/// Random values, cut in turn from a pool that is larger than a batch, so no codec finds a repeat.
-pub struct Values {
-    pool: Vec<u8>,
-    size: usize,
-    start: usize,
-}
-
-impl Values {
-    pub fn new(size: usize, batch_bytes: Option<usize>) -> Values {
-        let mut pool = vec![0; batch_bytes.unwrap_or(0).max(1 << 20) + size];
-        fastrand::fill(&mut pool);
-        Values { pool, size, start: 0 }
-    }
-
-    #[inline]
-    pub fn take(&mut self) -> &[u8] {
-        if self.start + self.size > self.pool.len() {
-            self.start = 0;
-        }
-        self.start += self.size;
-        &self.pool[self.start - self.size..self.start]
     }
 }

@@ -4,6 +4,7 @@
 
 mod commit;
 mod consume;
+mod feed;
 mod groups;
 mod handover;
 mod latency;
@@ -13,6 +14,7 @@ mod produce;
 mod report;
 mod stamp;
 mod trial;
+mod values;
 
 use anyhow::Result;
 use tidelog_client::{Client, NewTopic};
@@ -44,6 +46,7 @@ enum Verb {
 Examples:
   tidelog bench produce trial --records 10000000 --size 100
   tidelog bench produce trial --size 1KiB --acks 0 -z lz4 --json
+  tidelog bench produce trial --producers 64 --one-at-a-time
   tidelog bench produce trial --commit-interval 100ms")]
     Produce(produce::Args),
     /// Commit transactions of one record, one after another; the percentiles are from begin to commit
@@ -55,11 +58,11 @@ Example:
     Commit(commit::Args),
     /// Read a topic from its start; the percentiles are the wait for each record
     #[command(after_help = "\
-A missing topic is made and filled first. Only that uses --size, --acks, -z and --batch-bytes.
+A missing topic is made and filled first. Only that uses the flags that describe records and batches.
 
 Example:
   tidelog bench consume trial --records 1000000")]
-    Consume(Load),
+    Consume(consume::Args),
     /// Send at a fixed rate; the percentiles are from when a record was due to when it is read
     #[command(after_help = "\
 Example:
@@ -84,24 +87,28 @@ Example:
 pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
     let client = connection.connect().await?;
     match &verb {
-        Verb::Produce(produce::Args { load, commit_interval }) => {
+        Verb::Produce(produce::Args { load, manner }) => {
             make_if_missing(&client, NewTopic::new(&load.topic)).await?;
-            printer.print(&produce::run(&client, load, *commit_interval).await?)
+            printer.print(&produce::run(&client, load, manner).await?)
         }
         Verb::Commit(args) => {
             make_if_missing(&client, NewTopic::new(&args.topic)).await?;
             printer.print(&commit::run(&client, args).await?)
         }
-        Verb::Consume(load) => {
+        Verb::Consume(args @ consume::Args { load, .. }) => {
             if make_if_missing(&client, NewTopic::new(&load.topic)).await? {
-                let filled =
-                    produce::run(&client, &Load { rate: None, ..load.clone() }, None).await?;
+                let filled = produce::run(
+                    &client,
+                    &Load { rate: None, ..load.clone() },
+                    &Default::default(),
+                )
+                .await?;
                 exit::note(format_args!(
                     "filled it with {}",
                     human::count(filled.records, "record")
                 ));
             }
-            printer.print(&consume::run(&client, load).await?)
+            printer.print(&consume::run(&client, args).await?)
         }
         Verb::Latency(load) => {
             make_if_missing(&client, NewTopic::new(&load.topic)).await?;

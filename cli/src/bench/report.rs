@@ -22,6 +22,10 @@ impl Latencies {
         self.0.saturating_record(latency.as_micros().try_into().unwrap_or(u64::MAX));
     }
 
+    pub fn absorb(&mut self, other: &Latencies) {
+        self.0.add(&other.0).expect("all have the same bounds");
+    }
+
     /// Adds zeros until there are `total` measurements.
     pub fn pad_to(&mut self, total: u64) {
         self.0.saturating_record_n(0, total - self.0.len());
@@ -31,6 +35,7 @@ impl Latencies {
         Percentiles {
             samples: self.0.len(),
             p50_us: self.0.value_at_quantile(0.5),
+            p90_us: self.0.value_at_quantile(0.9),
             p99_us: self.0.value_at_quantile(0.99),
             p999_us: self.0.value_at_quantile(0.999),
             max_us: self.0.max(),
@@ -42,6 +47,7 @@ impl Latencies {
 pub struct Percentiles {
     samples: u64,
     pub p50_us: u64,
+    p90_us: u64,
     pub p99_us: u64,
     p999_us: u64,
     max_us: u64,

@@ -66,3 +66,27 @@ fn a_run_that_fails_prints_no_figure() {
         bench(&broker, &format!("produce trial {wrong}")).failure(2);
     }
 }
+
+#[test]
+fn many_producers_share_the_records_and_many_consumers_each_read_them_all() {
+    let broker = Broker::start();
+    broker.run(&["topic", "create", "trial", "-p", "3"]).success();
+    let produce = "produce trial --records 60 --producers 6 --one-at-a-time --json";
+    check(&bench(&broker, produce).json(), 60.0, 100.0);
+    assert_eq!(partition(&broker, "trial")["end_offset"], 20);
+    check(&bench(&broker, "produce trial --records 2 --producers 5 --json").json(), 2.0, 100.0);
+    check(&bench(&broker, "consume trial --consumers 4 --json").json(), 4.0 * 62.0, 100.0);
+}
+
+#[test]
+fn keys_and_the_lines_of_a_file_come_round_again() {
+    let (broker, file) = (Broker::start(), tempfile::NamedTempFile::new().unwrap());
+    let produce =
+        format!("produce trial --records 6 --keys 2 --values {} --json", file.path().display());
+    assert!(bench(&broker, &produce).failure(1).contains("it is empty"));
+    std::fs::write(&file, "a\r\nbb\nccc").unwrap();
+    check(&bench(&broker, &produce).json(), 6.0, 2.0);
+    broker.run(&["topic", "alter", "trial", "-c", "cleanup.policy=compact", "--yes"]).success();
+    broker.run(&["topic", "compact", "trial"]).success();
+    assert_eq!(broker.run(&["consume", "trial", "-e"]).success(), "bb\nccc\n");
+}
