@@ -8,47 +8,30 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /**
  * What `tidelog bench commit` does, with Kafka's Java client: one-record transactions, one after
- * another. The brokers take turns, and each turn prints a line of JSON with that command's fields.
+ * another. Each producer prints a line of JSON with that command's fields.
  *
- * <p>Arguments: the value's size, the milliseconds of each broker's warm-up and of a turn, the
- * number of rounds, and the brokers' addresses.
+ * <p>Arguments: the broker's address, the topic, the number of producers, the value's size, and the
+ * milliseconds to go on for. The first transaction of each producer is not timed.
  */
 public final class Commits {
-    /** One alone spends too long waiting to give a JVM's compiler much to go on. */
-    private static final int WARMING_PRODUCERS = 16;
-
     private Commits() {}
 
     public static void main(String[] args) throws Exception {
-        var record = new ProducerRecord<byte[], byte[]>("trial", new byte[Integer.parseInt(args[0])]);
-        var producers = new ArrayList<KafkaProducer<byte[], byte[]>>();
-        for (String address : List.of(args).subList(4, args.length)) {
-            warmUp(address, record, Long.parseLong(args[1]));
-            producers.add(connect(address, "trial"));
-        }
-        for (int round = 0; round < Integer.parseInt(args[3]); round++) {
-            for (var producer : producers) {
-                System.out.println(measure(producer, record, Long.parseLong(args[2])));
-            }
-        }
-        producers.forEach(KafkaProducer::close);
-    }
-
-    private static void warmUp(String address, ProducerRecord<byte[], byte[]> record, long millis)
-            throws Exception {
+        var record = new ProducerRecord<byte[], byte[]>(args[1], new byte[Integer.parseInt(args[3])]);
         var tasks = new ArrayList<FutureTask<String>>();
-        for (int index = 0; index < WARMING_PRODUCERS; index++) {
-            String id = "warm-up-" + index;
+        for (int index = 0; index < Integer.parseInt(args[2]); index++) {
+            String id = "trial-" + index;
             var task = new FutureTask<>(() -> {
-                try (var producer = connect(address, id)) {
-                    return measure(producer, record, millis);
+                try (var producer = connect(args[0], id)) {
+                    measure(producer, record, 0);
+                    return measure(producer, record, Long.parseLong(args[4]));
                 }
             });
             new Thread(task).start();
             tasks.add(task);
         }
         for (var task : tasks) {
-            task.get();
+            System.out.println(task.get());
         }
     }
 

@@ -1,0 +1,29 @@
+"""What is measured, in two suites. Each module describes the families of one subject."""
+
+from model import Family, Plan
+from rows import cli, disk, flights, footprint, groups, scaling, tail, throughput, transactions
+
+
+def suites(plan: Plan) -> dict[str, list[Family]]:
+    return {
+        "targets": [
+            throughput.family(plan),
+            disk.sustained(plan),
+            disk.waiters(plan),
+            disk.acknowledgements(plan),
+            tail.family(plan),
+            footprint.idle(plan),
+            footprint.start(),
+            scaling.width(plan),
+            scaling.depth(plan),
+            flights.family(plan),
+            cli.family(plan),
+        ],
+        "extras": [
+            footprint.growth(plan),
+            groups.handovers(plan),
+            groups.many_groups(plan),
+            transactions.overheads(plan),
+            transactions.commits(plan),
+        ],
+    }

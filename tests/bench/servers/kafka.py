@@ -1,0 +1,83 @@
+"""Apache Kafka on one node."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from loads import write_lines
+from process import LOOPBACK, BenchError, Server, free_ports, fresh_folder, output_of, serving
+from servers.java import Endpoint, JavaClients, java_command
+
+# Kafka's own start script, but for regions that hold a whole batch, as its documentation suggests.
+JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:G1HeapRegionSize=16m")
+TUNING = (
+    # These let the kernel size the socket buffers, as it does for Tidelog.
+    "socket.send.buffer.bytes=-1",
+    "socket.receive.buffer.bytes=-1",
+    f"message.max.bytes={16 << 20}",
+    "group.initial.rebalance.delay.ms=0",
+    # A deleted topic's files go at once.
+    "log.initial.task.delay.ms=0",
+    "log.segment.delete.delay.ms=100",
+)
+METHOD = (
+    "Kafka is one KRaft node with a 1 GB G1 heap in 16 MB regions, socket buffers that the kernel "
+    "sizes, and no rebalance delay. Its JVM and that of its clients last for all rounds, and are "
+    "warmed up with the same work first. Each run has a fresh topic."
+)
+DELETE_SECONDS = 90
+TOPIC_NUMBERS = count()
+
+
+@dataclass(frozen=True)
+class Kafka:
+    address: str
+    server: Server
+    data: Path
+
+    @contextmanager
+    def fresh_topic(
+        self, clients: JavaClients, *settings: str, partitions: int = 1
+    ) -> Iterator[Endpoint]:
+        """A topic whose files are gone from the disk by the time that this ends."""
+        at = Endpoint(self.address, self.server, f"trial{next(TOPIC_NUMBERS)}", partitions)
+        clients.topic(at, "create", partitions, *settings)
+        yield at
+        clients.topic(at, "delete")
+        deadline = time.monotonic() + DELETE_SECONDS
+        while any(self.data.glob(f"{at.topic}-*")):
+            if time.monotonic() > deadline:
+                raise BenchError(f"Kafka did not delete the files of {at.topic}")
+            time.sleep(0.05)
+        os.sync()
+
+    def stored_bytes(self, topic: str) -> int:
+        return sum(file.stat().st_size for file in self.data.glob(f"{topic}-*/*.log"))
+
+
+@contextmanager
+def kafka(parent: Path, *settings: str) -> Iterator[Kafka]:
+    """Starts it with further `NAME=VALUE` settings. Its start time leaves out the formatting."""
+    address, controller = (f"{LOOPBACK}:{port}" for port in free_ports(2))
+    with fresh_folder(parent) as folder:
+        lines = [
+            "process.roles=broker,controller",
+            "node.id=1",
+            f"listeners=PLAINTEXT://{address},CONTROLLER://{controller}",
+            "controller.listener.names=CONTROLLER",
+            f"controller.quorum.voters=1@{controller}",
+            "log.dirs=data",
+            "offsets.topic.replication.factor=1",
+            "transaction.state.log.replication.factor=1",
+            "transaction.state.log.min.isr=1",
+        ]
+        file = write_lines(folder / "kafka.properties", [*lines, *TUNING, *settings])
+        cluster = ("--cluster-id", "YmVuY2htYXJrLWNsdXN0ZQ", "--config", file)
+        output_of(*java_command("kafka.tools.StorageTool", "format", *cluster), cwd=folder)
+        command = java_command(*JVM, "-Dorg.apache.logging.log4j.level=INFO", "kafka.Kafka", file)
+        with serving(folder, command, ready="Kafka Server started") as server:
+            yield Kafka(address, server, folder / "data")

@@ -1,0 +1,66 @@
+"""A Tidelog broker with default settings, and the command line that drives it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from loads import TOPIC, Size
+from model import Round
+from process import LOOPBACK, Run, Server, expect, fresh_folder, output_of, serving
+
+
+class Tidelog:
+    server: Server
+    kafka_address: str
+
+    def __init__(self, binary: Path, folder: Path, life: ExitStack) -> None:
+        self.folder = folder
+        self._binary = binary
+        self._life = life
+        self._start()
+
+    def _start(self) -> None:
+        listen = (f"--grpc={LOOPBACK}:0", f"--kafka={LOOPBACK}:0")
+        command = (self._binary, "serve", *listen, "--set=log.format=json")
+        self.server = self._life.enter_context(serving(self.folder, command, ready='"grpc":'))
+        addresses = json.loads(self.server.ready_line)
+        self._address, self.kafka_address = addresses["grpc"], addresses["kafka"]
+
+    def kill_and_restart(self) -> None:
+        self._life.close()
+        self._start()
+
+    def command(self, *words: object) -> tuple[object, ...]:
+        return (self._binary, *words, "--broker", self._address)
+
+    def ask(self, *words: object) -> Any:
+        return json.loads(output_of(*self.command(*words, "--json")))
+
+    def create_topic(self, durability: str, partitions: int = 1, topic: str = TOPIC) -> None:
+        self.ask("topic", "create", topic, "-p", partitions, "-c", f"durability={durability}")
+
+    def describe(self) -> Any:
+        return self.ask("topic", "describe", TOPIC)
+
+    def expect_stored(self, records: int) -> None:
+        expect("records in Tidelog", self.describe()["records"], records)
+
+    def bench(self, verb: str, *flags: object) -> Run:
+        """Runs `tidelog bench`, which itself fails unless every record was stored or read."""
+        output, *cpu = self.server.drive(*self.command("bench", verb, TOPIC, *flags, "--json"))
+        report = json.loads(output)
+        return Run(report["records"], report["seconds"], *cpu)
+
+    def produce(self, records: int, size: Size, *flags: object) -> Run:
+        return self.bench("produce", "--records", records, "--size", size.bytes, *flags)
+
+    def consume(self, records: int, *flags: object) -> Run:
+        return self.bench("consume", "--records", records, *flags)
+
+
+@contextmanager
+def tidelog(round: Round) -> Iterator[Tidelog]:
+    with fresh_folder(round.folder) as folder, ExitStack() as life:
+        yield Tidelog(round.plan.binary, folder, life)
