@@ -31,9 +31,9 @@ def announce(what: str) -> None:
     print(f"installing {what} in {TOOLS}", file=sys.stderr)
 
 
-def version_of(program: Path, flag: str = "--version") -> str:
-    found = re.search(r"\d+(\.\d+)+", output_of(program, flag))
-    return found[0] if found else "0"
+def version_of(program: Path, flag: str = "--version", after: str = "") -> str:
+    found = re.search(after + r"(\d+(\.\d+)+)", output_of(program, flag))
+    return found[1] if found else "0"
 
 
 def from_conda_forge(program: str, package: str) -> Path:
@@ -140,7 +140,7 @@ def redis() -> Tool:
 @cache
 def kcat() -> Tool:
     program = from_conda_forge("kcat", "kafkacat")
-    return Tool(program, f"kcat {version_of(program, '-V')}")
+    return Tool(program, f"kcat on librdkafka {version_of(program, '-V', after='librdkafka ')}")
 
 
 @cache
