@@ -31,6 +31,7 @@ mod backoff;
 mod call;
 mod client;
 mod consumer;
+mod duplex;
 mod offload;
 mod producer;
 mod transaction;

@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::fmt::Display;
 use std::time::Duration;
 
+use tidelog_proto::framing::{FRAME_BYTES, WINDOW_BYTES};
 use tidelog_proto::v1::admin_client::AdminClient;
 use tidelog_proto::v1::groups_client::GroupsClient;
 use tidelog_proto::v1::log_client::LogClient;
@@ -19,12 +20,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A connection whose ping goes unanswered this long is broken.
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
-// HTTP/2's defaults, 16 KiB frames and 64 KiB windows, cost three quarters of the throughput.
-const FRAME_BYTES: u32 = 1 << 20;
-const WINDOW_BYTES: u32 = 16 << 20;
 /// The largest reply. It is far above the default limit on a batch, since a log can hold batches
 /// from a time when that limit was higher.
-const MAX_REPLY_BYTES: usize = 1 << 30;
+pub(crate) const MAX_REPLY_BYTES: usize = 1 << 30;
 
 /// Whether a call changes anything, which decides what a lost reply means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,10 +88,9 @@ impl Transport {
         LogClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
-    /// The log service on a connection of its own, so that a stream that is busy or held back
-    /// delays no other call.
-    pub(crate) fn dedicated_log(&self) -> LogClient<Channel> {
-        LogClient::new(self.endpoint.connect_lazy()).max_decoding_message_size(MAX_REPLY_BYTES)
+    /// A connection of its own, so that a stream that is busy or held back delays no other call.
+    pub(crate) fn dedicated_channel(&self) -> Channel {
+        self.endpoint.connect_lazy()
     }
 
     /// Awaits a unary call.

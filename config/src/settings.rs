@@ -94,6 +94,8 @@ settings! {
         replies: u64 = 32 * MIB, Size(KIB..=1024 * GIB);
         /// For batches being decompressed.
         decompression: u64 = 128 * MIB, Size(KIB..=1024 * GIB);
+        /// For the newest batches of partitions whose readers keep up.
+        tail: u64 = 16 * MIB, Size(0..=1024 * GIB);
         /// For compaction's map of keys.
         compaction: u64 = 64 * MIB, Size(KIB..=1024 * GIB);
         /// While others wait for memory, a peer that holds some and is stuck this long is closed.
@@ -104,6 +106,12 @@ settings! {
     retention: RetentionSettings {
         /// Whether all expiry is suspended.
         paused: bool = false, Switch;
+    }
+
+    /// Rewriting segments without the records that are no longer needed.
+    compaction: CompactionSettings {
+        /// The most bytes that it reads in a second, unless the disk is full.
+        rate: u64 = 128 * MIB, Size(KIB..=1024 * GIB);
     }
 
     /// Reading stored records again, to find damage before a reader does.

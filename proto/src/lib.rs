@@ -2,6 +2,8 @@
 //! messages are mapped to the types of `tidelog-protocol`.
 
 mod error;
+#[doc(hidden)]
+pub mod framing;
 mod position;
 
 pub use error::{from_status, to_status};

@@ -21,14 +21,26 @@ pub fn put(out: &mut Vec<u8>, value: i64) {
 }
 
 /// Takes a number from the front of `input`, unless it is cut short or too long.
-#[inline]
+#[inline(always)]
 pub fn take(input: &mut &[u8]) -> Option<i64> {
+    // Nearly all lengths and deltas fit in two bytes.
+    let (value, rest) = match **input {
+        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => take_long(input)?,
+    };
+    *input = rest;
+    Some((value >> 1) as i64 ^ -((value & 1) as i64))
+}
+
+#[inline]
+fn take_long(mut input: &[u8]) -> Option<(u64, &[u8])> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *input.split_off_first()?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return Some((value >> 1) as i64 ^ -((value & 1) as i64));
+            return Some((value, input));
         }
     }
     None

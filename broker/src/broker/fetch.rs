@@ -7,6 +7,7 @@ use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Ti
 use super::storage::Snapshot;
 use super::{Broker, Topic};
 use crate::log::{Aborts, Entry, View};
+use crate::partition::Watermarks;
 
 /// Where a read begins, and what it sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +29,18 @@ pub struct Room<'a> {
 impl From<u64> for Room<'_> {
     fn from(max_bytes: u64) -> Self {
         Room { max_bytes, may_use: Box::new(|_| true) }
+    }
+}
+
+impl Room<'_> {
+    /// As many of `entries` as there is memory for, if there is for any.
+    fn take(&mut self, mut entries: Vec<Entry>) -> Option<Vec<Entry>> {
+        let sizes = || entries.iter().map(|entry| entry.head.entry_len());
+        let count = [entries.len(), 1]
+            .into_iter()
+            .find(|count| (self.may_use)(sizes().take(*count).sum()))?;
+        entries.truncate(count);
+        Some(entries)
     }
 }
 
@@ -78,7 +91,38 @@ impl Broker {
     ) -> Result<Fetched> {
         let snapshot = topic.slot(partition)?.snapshot_for(from.isolation, self.now())?;
         let from = snapshot.resolve(from.position, from.epoch)?;
-        read(topic, partition, &snapshot, from, room.into())
+        self.read(topic, partition, &snapshot, from, room.into())
+    }
+
+    /// Like [`Broker::fetch`], for a reader who keeps up: it does not block, and gives `None` if it
+    /// would have to. Records below `from` may have expired without `start` showing it.
+    pub fn fetch_from_memory(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: Start,
+        mut room: Room,
+    ) -> Option<Fetched> {
+        let (slot, isolation) = (topic.slot(partition).ok()?, from.isolation);
+        let marks @ Watermarks { epoch, start, stable, committed, .. } = slot.watermarks();
+        let is_current = epoch != 0 && [0, epoch].contains(&from.epoch);
+        let from = match from.position {
+            Position::Offset(it) if is_current && (start..=marks.written).contains(&it) => it,
+            _ => return None,
+        };
+        let (end, mut entries) = (marks.end(isolation), Vec::new());
+        if from < end && room.max_bytes > 0 {
+            let found = slot.tail.read(from..end, epoch, self.now(), room.max_bytes)?;
+            // Only the index tells which transactions were aborted.
+            if isolation == Isolation::Committed && any_in_transaction(&found) {
+                return None;
+            }
+            entries = room.take(found).unwrap_or_default();
+        }
+        let next = entries.last().map_or(from, |last| last.head.batch.end_offset());
+        slot.tail.note_reader(next, end);
+        let aborts = Aborts::default();
+        Some(Fetched { entries, aborts, from, next, start, end, stable, committed, epoch })
     }
 
     /// Like [`Broker::fetch`], but records that have expired read as a gap while their segment is
@@ -93,7 +137,7 @@ impl Broker {
     ) -> Result<Fetched> {
         let snapshot = topic.slot(partition)?.snapshot_for(isolation, self.now())?;
         let from = if from >= snapshot.trimmed_to { from.max(snapshot.view.start) } else { from };
-        read(topic, partition, &snapshot, from, room)
+        self.read(topic, partition, &snapshot, from, room)
     }
 
     /// The first record whose event time is `time` or later, or else the first with the largest
@@ -141,35 +185,47 @@ impl Broker {
         });
         located.collect()
     }
+
+    fn read(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        snapshot: &Snapshot,
+        from: Offset,
+        mut room: Room,
+    ) -> Result<Fetched> {
+        let &Snapshot { view: View { start, end, .. }, stable, committed, epoch, .. } = snapshot;
+        // An offset that is written but not committed yet is one to wait at.
+        if from < start || from > snapshot.written {
+            return Err(out_of_range(topic, partition, from, snapshot));
+        }
+        let (entries, aborts) = Default::default();
+        let nothing =
+            Fetched { entries, aborts, from, next: from, start, end, stable, committed, epoch };
+        if room.max_bytes == 0 {
+            return Ok(nothing);
+        }
+        let tail = &topic.slot(partition)?.tail;
+        snapshot.read(|view| {
+            let entries = match tail.read(from..end, epoch, self.now(), room.max_bytes) {
+                Some(found) => room.take(found),
+                None => view.read_if(from, room.max_bytes, &mut room.may_use)?,
+            };
+            let Some(entries) = entries else { return Ok(nothing) };
+            let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
+            tail.note_reader(next, end);
+            let aborts = if any_in_transaction(&entries) {
+                view.aborts(from..next)?
+            } else {
+                Aborts::default()
+            };
+            Ok(Fetched { entries, aborts, next, ..nothing })
+        })
+    }
 }
 
-fn read(
-    topic: &Topic,
-    partition: u32,
-    snapshot: &Snapshot,
-    from: Offset,
-    Room { max_bytes, mut may_use }: Room,
-) -> Result<Fetched> {
-    let &Snapshot { view: View { start, end, .. }, stable, committed, epoch, .. } = snapshot;
-    // An offset that is written but not committed yet is one to wait at.
-    if from < start || from > snapshot.written {
-        return Err(out_of_range(topic, partition, from, snapshot));
-    }
-    let (entries, aborts) = Default::default();
-    let nothing =
-        Fetched { entries, aborts, from, next: from, start, end, stable, committed, epoch };
-    if max_bytes == 0 {
-        return Ok(nothing);
-    }
-    snapshot.read(|view| {
-        let Some(entries) = view.read_if(from, max_bytes, &mut may_use)? else {
-            return Ok(nothing);
-        };
-        let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
-        let may_be_aborted = entries.iter().any(|entry| entry.head.batch.is_transactional());
-        let aborts = if may_be_aborted { view.aborts(from..next)? } else { Aborts::default() };
-        Ok(Fetched { entries, aborts, next, ..nothing })
-    })
+fn any_in_transaction(entries: &[Entry]) -> bool {
+    entries.iter().any(|entry| entry.head.batch.is_transactional())
 }
 
 pub(super) fn out_of_range(

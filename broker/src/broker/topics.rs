@@ -60,6 +60,10 @@ impl Topic {
         self.slot(partition).map(drop)
     }
 
+    pub fn is_serving(&self, partition: u32) -> bool {
+        self.slots.get(partition as usize).is_some_and(|slot| slot.watermarks().serving)
+    }
+
     /// The partition's epoch, or why it cannot be read.
     pub fn epoch(&self, partition: u32) -> Result<u64> {
         let slot = self.slot(partition)?;

@@ -38,6 +38,8 @@ pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
     /// The time since some fixed moment, which only goes forward.
     fn elapsed(&self) -> Duration;
+    /// Lets other work have the machine for about this long.
+    fn pause(&self, time: Duration);
 }
 
 pub trait Random: Send + Sync {

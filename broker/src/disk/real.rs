@@ -34,6 +34,10 @@ impl Clock for Machine {
     fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
+
+    fn pause(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
 }
 
 impl Random for Machine {

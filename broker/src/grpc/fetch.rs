@@ -14,10 +14,10 @@ use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
 use super::Service;
-use super::wire::{Inbound, Outbound, Packet};
+use super::wire::{Inbound, Outbound};
 use crate::broker::{Broker, Fetched, Room, Start, Topic};
 use crate::log::Entry;
-use crate::net::Purse;
+use crate::net::{Packet, Purse};
 
 const DEFAULT_BYTES: u32 = 1 << 20;
 const MAX_BYTES: u32 = 16 << 20;
@@ -51,6 +51,10 @@ impl Shape {
         let max_bytes = if max_bytes == 0 { DEFAULT_BYTES } else { max_bytes.min(MAX_BYTES) };
         Shape { format, max_bytes: max_bytes.into() }
     }
+
+    fn room(self, purse: &mut Purse) -> Room<'_> {
+        Room { max_bytes: self.max_bytes, may_use: Box::new(|bytes| purse.spend(bytes)) }
+    }
 }
 
 /// A reader's place in one partition.
@@ -64,9 +68,29 @@ pub struct Cursor {
 impl Cursor {
     /// Reads what is there now, and moves past it.
     pub fn read(&mut self, broker: &Broker, shape: Shape, purse: &mut Purse) -> Result<Page> {
-        let room =
-            Room { max_bytes: shape.max_bytes, may_use: Box::new(|bytes| purse.spend(bytes)) };
-        let fetched = broker.fetch(&self.topic, self.partition, self.from, room)?;
+        let fetched = broker.fetch(&self.topic, self.partition, self.from, shape.room(purse))?;
+        self.pass(&fetched, broker, shape, purse)
+    }
+
+    /// The same without blocking, if that can be done. Plain records may have to be decompressed.
+    pub fn read_from_memory(
+        &mut self,
+        broker: &Broker,
+        shape: Shape,
+        purse: &mut Purse,
+    ) -> Option<Result<Page>> {
+        let room = (shape.format == Format::Batches).then(|| shape.room(purse))?;
+        let fetched = broker.fetch_from_memory(&self.topic, self.partition, self.from, room)?;
+        Some(self.pass(&fetched, broker, shape, purse))
+    }
+
+    fn pass(
+        &mut self,
+        fetched: &Fetched,
+        broker: &Broker,
+        shape: Shape,
+        purse: &mut Purse,
+    ) -> Result<Page> {
         let head = FetchResponse {
             topic: self.topic.def.name().to_owned(),
             partition: self.partition,
@@ -78,7 +102,7 @@ impl Cursor {
         };
         let mut page = Page { head, records: Packet::default() };
         match shape.format {
-            Format::Records => unpack(broker, &fetched, shape.max_bytes, purse, &mut page)?,
+            Format::Records => unpack(broker, fetched, shape.max_bytes, purse, &mut page)?,
             Format::Batches => fetched.visible().for_each(|it| push_batch(it, &mut page.records)),
         }
         let position = Position::Offset(Offset(page.head.next_offset));
@@ -146,7 +170,7 @@ fn push_batch(Entry { head, bytes }: &Entry, into: &mut Packet) {
     open_field(BATCHES_FIELD, rest.encoded_len() + field_len(bytes.len()), &mut into.tail);
     rest.encode(&mut into.tail).expect("a vector grows");
     open_field(DATA_FIELD, bytes.len(), &mut into.tail);
-    into.push(bytes.clone());
+    into.push_frame(bytes.clone());
 }
 
 /// Fills in plain records. Batches grow when they are decompressed, so some may be left over.

@@ -16,9 +16,9 @@ use tonic::Status;
 
 use super::Service;
 use super::fetch::{Cursor, Page, Shape, decode_from};
-use super::wire::{Inbound, Outbound, Packet};
+use super::wire::{Inbound, Outbound};
 use crate::broker::{Broker, Start, stopping};
-use crate::net::{Purse, Share};
+use crate::net::{Packet, Purse, Share};
 
 /// The most partitions read in one trip to a blocking thread. A trip also ends at a reply's size.
 const MAX_ROUND: usize = 64;
@@ -139,13 +139,29 @@ impl Subscription<'_> {
         }
     }
 
-    async fn read_round(&mut self) {
+    /// Reads from the front of the queue, and on a blocking thread only if that is not in memory.
+    async fn read(&mut self, mut purse: Purse) -> (Vec<(Cursor, Result<Page>)>, Purse) {
         let round = self.ready.iter().take(MAX_ROUND).map(|key| self.followed[key].cursor.clone());
-        let (round, shape): (Vec<_>, _) = (round.collect(), self.shape);
+        let (broker, shape) = (&self.service.broker, self.shape);
         let room = self.window.map_or(shape.max_bytes, |room| shape.max_bytes.min(room as u64));
-        let mut purse = Purse::open(&self.outbound.account, self.lacked).await;
-        let read = move |it: &Broker| (read_in_turn(it, round, shape, room, &mut purse), purse);
-        let (outcomes, purse) = self.service.broker.run(read).await;
+        let outcomes = read_in_turn(round.clone(), room, &mut purse, |cursor, purse| {
+            cursor.read_from_memory(broker, shape, purse)
+        });
+        if !outcomes.is_empty() {
+            return (outcomes, purse);
+        }
+        let round: Vec<_> = round.collect();
+        let read = move |broker: &Broker| {
+            let read =
+                |cursor: &mut Cursor, purse: &mut Purse| Some(cursor.read(broker, shape, purse));
+            (read_in_turn(round, room, &mut purse, read), purse)
+        };
+        broker.run(read).await
+    }
+
+    async fn read_round(&mut self) {
+        let purse = Purse::open(&self.outbound.account, self.lacked).await;
+        let (outcomes, purse) = self.read(purse).await;
         self.lacked = purse.lacked();
         for (cursor, outcome) in outcomes {
             let key = self.ready.pop_front().expect("the round came from the front of the queue");
@@ -187,17 +203,16 @@ impl Subscription<'_> {
     }
 }
 
-/// Reads from the front of `round` until the replies fill `room`, or memory runs short.
+/// Reads from the front of `round` until the replies fill `room`, memory runs short, or `read` declines.
 fn read_in_turn(
-    broker: &Broker,
-    round: Vec<Cursor>,
-    shape: Shape,
+    round: impl IntoIterator<Item = Cursor>,
     room: u64,
     purse: &mut Purse,
+    read: impl Fn(&mut Cursor, &mut Purse) -> Option<Result<Page>>,
 ) -> Vec<(Cursor, Result<Page>)> {
     let (mut outcomes, mut bytes) = (Vec::new(), 0);
     for mut cursor in round {
-        let outcome = cursor.read(broker, shape, purse);
+        let Some(outcome) = read(&mut cursor, purse) else { break };
         bytes +=
             outcome.as_ref().map_or(0, |page| page.head.encoded_len() + page.records.len()) as u64;
         outcomes.push((cursor, outcome));

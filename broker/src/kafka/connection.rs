@@ -7,10 +7,10 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use kafka_protocol::messages::{ApiKey, ProduceRequest};
+use tidelog_proto::framing::Pieces;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
@@ -18,7 +18,7 @@ use super::api::write_all;
 use super::call::Session;
 use super::dispatch::{Incoming, Reply, walk};
 use super::frame::Frames;
-use crate::net::Connection;
+use crate::net::{Connection, Packet};
 
 /// With this many produce requests unanswered, no more are read.
 const MAX_UNANSWERED: usize = 1024;
@@ -71,7 +71,7 @@ async fn read(socket: &mut Connection, frames: &mut Frames) -> io::Result<usize>
 async fn synced(
     session: &Session,
     unanswered: &mut FuturesOrdered<Reply>,
-) -> Option<Result<Bytes, String>> {
+) -> Option<Result<Packet, String>> {
     let _busy = session.peer.busy();
     unanswered.next().await
 }
@@ -145,13 +145,16 @@ impl Conversation {
     }
 
     /// After a reply that fails, no later one may be sent.
-    async fn send(&mut self, reply: Result<Bytes, String>) -> Result<(), Ending> {
+    async fn send(&mut self, reply: Result<Packet, String>) -> Result<(), Ending> {
         let later = std::mem::take(&mut self.unanswered);
         let patience = self.session.broker.settings.kafka.idle_timeout;
         let (reply, mut share) = (reply?, self.session.reply.lock().split(u64::MAX));
         share.resize(reply.len() as u64);
         self.session.peer.replies.owe();
-        timeout(patience, self.socket.write_all(&reply)).await.map_err(io::Error::from)??;
+        let mut pieces = Pieces::from_iter(reply.into_parts());
+        timeout(patience, self.socket.write_all_buf(&mut pieces))
+            .await
+            .map_err(io::Error::from)??;
         self.socket.excuse_silence();
         self.unanswered = later;
         Ok(())

@@ -13,18 +13,29 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 use super::api::{self, APIS};
 use super::call::{Call, Session};
 use super::shape::{Field, Walk};
-use crate::net::{ITEM_BYTES, REQUEST_BYTES, Share};
+use crate::net::{ITEM_BYTES, Packet, REQUEST_BYTES, Share};
 
 /// A request that is served.
 pub trait Api: Request<Response: Send> + Send + 'static {
     const SERVED: RangeInclusive<i16>;
     const FIELDS: &'static [Field];
 
-    fn answer(self, call: Call) -> impl Future<Output = Self::Response> + Send;
+    fn answer(self, call: Call) -> impl Future<Output = impl Answer> + Send;
+}
+
+/// A reply that has still to be encoded.
+pub trait Answer {
+    fn encode(self, call: &Call) -> Result<Packet, String>;
+}
+
+impl<R: Encodable + HeaderVersion> Answer for R {
+    fn encode(self, call: &Call) -> Result<Packet, String> {
+        encode(call, &self).map(Packet::from)
+    }
 }
 
 /// A whole reply, or no bytes if the request wants none.
-pub type Reply = BoxFuture<'static, Result<Bytes, String>>;
+pub type Reply = BoxFuture<'static, Result<Packet, String>>;
 
 /// An API in the table of those that are served.
 pub struct Entry {
@@ -95,7 +106,7 @@ impl Incoming {
                 if key == ApiKey::ApiVersions as i16 && !api.versions.contains(&call.version) =>
             {
                 let reply = encode(&Call { version: 0, ..call.clone() }, &api::versions_refusal());
-                Ok(std::future::ready(reply).boxed())
+                Ok(std::future::ready(reply.map(Packet::from)).boxed())
             }
             Some(api) => (api.start)(self),
             None => Err(format!("it sent {}, which is not served", name(key))),
@@ -107,7 +118,7 @@ fn start<A: Api>(Incoming { call, body, share, .. }: Incoming) -> Result<Reply, 
     let walked = walk::<A>(call.version, body)?;
     let reply = async move {
         let _shares = (share, call.peer.take_decoded(walked.decoded_bytes).await);
-        encode(&call, &walked.decode::<A>()?.answer(call.clone()).await)
+        walked.decode::<A>()?.answer(call.clone()).await.encode(&call)
     };
     Ok(reply.boxed())
 }
@@ -160,7 +171,11 @@ pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result
         response.encode(&mut bytes, call.version)?;
         Ok(bytes.freeze())
     });
-    encoded.map_err(|why| format!("its reply could not be encoded: {why}"))
+    encoded.map_err(unencodable)
+}
+
+pub fn unencodable(why: impl std::fmt::Display) -> String {
+    format!("its reply could not be encoded: {why}")
 }
 
 fn name(key: i16) -> String {

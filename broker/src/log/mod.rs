@@ -52,6 +52,7 @@ pub use cleaner::{Cleaning, Swap};
 pub use format::Head;
 pub use producers::{Producers, Stored, Trail};
 pub use repair::Audit;
+pub use retention::expiry_cutoff;
 pub use scan::Entry;
 pub use segment::Segment;
 pub use store::Store;

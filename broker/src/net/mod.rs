@@ -2,6 +2,7 @@
 
 mod account;
 mod connection;
+mod packet;
 mod pool;
 mod purse;
 
@@ -16,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use account::{Account, Busy, Share};
 pub use connection::Connection;
+pub use packet::Packet;
 pub use purse::Purse;
 
 use crate::broker::Broker;

@@ -30,6 +30,11 @@ impl Purse {
         true
     }
 
+    /// Starts afresh, once what it was spent on has been dropped.
+    pub fn refund(&mut self) {
+        (self.spent, self.lacked) = (0, 0);
+    }
+
     /// How much it would have had to hold to refuse nothing, or 0 if it has not.
     pub fn lacked(&self) -> u64 {
         self.lacked

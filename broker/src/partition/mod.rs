@@ -17,6 +17,7 @@
 
 mod replay;
 mod sequence;
+mod tail;
 mod transactions;
 
 use std::collections::BTreeMap;
@@ -28,10 +29,13 @@ use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Result, Timestamp};
 
 pub use replay::{Changes, Replay, Unreadable, apply_batch};
+pub use tail::{Tail, TailBudget};
 
 use crate::disk;
 use crate::log::journal::Backlog;
-use crate::log::{AppendError, Cleaning, Log, LogState, Segment, Stored, Swap, SyncJob, View};
+use crate::log::{
+    AppendError, Cleaning, Head, Log, LogState, Segment, Stored, Swap, SyncJob, View,
+};
 
 pub struct Partition {
     /// What messages call it, such as `partition 0 of topic "orders"`.
@@ -43,6 +47,7 @@ pub struct Partition {
     committed: Offset,
     /// The producers that may write in a transaction, each with its epoch.
     admitted: BTreeMap<i64, i16>,
+    pub tail: Arc<Tail>,
 }
 
 enum Condition {
@@ -100,6 +105,7 @@ impl Partition {
         root: Arc<Path>,
         settings: TopicSettings,
         log: disk::Result<Log>,
+        tail_budget: &Arc<TailBudget>,
     ) -> Partition {
         let unopened = Condition::Unopened(ErrorKind::Unavailable.because("not open yet"));
         let mut partition = Partition {
@@ -109,6 +115,7 @@ impl Partition {
             condition: unopened,
             committed: Offset(0),
             admitted: BTreeMap::new(),
+            tail: Tail::new(tail_budget, settings),
         };
         partition.recovered(log);
         partition
@@ -120,6 +127,7 @@ impl Partition {
 
     pub fn configure(&mut self, settings: TopicSettings) {
         self.settings = settings;
+        self.tail.configure(settings);
         self.commit();
     }
 
@@ -193,6 +201,7 @@ impl Partition {
             return Ok(Appended { base_offset, count, append_time, epoch: log.epoch() });
         }
         let stamp = self.write(|log, settings| log.append(batch, now, settings))?;
+        self.tail.push(Head::of(stamp, batch), batch);
         Ok(Appended {
             base_offset: batch.header.base_offset,
             count: batch.header.count,
@@ -256,6 +265,7 @@ impl Partition {
 
     /// Applies the TTL and the size cap, and returns the same as [`Partition::seal`].
     pub fn enforce_retention(&mut self, now: Timestamp) -> Vec<Segment> {
+        self.tail.age();
         let settings = self.settings;
         let Ok(log) = self.serving() else { return Vec::new() };
         log.enforce_retention(now, &settings);
@@ -307,6 +317,7 @@ impl Partition {
 
     /// Takes in a swap, or gives it back if its cleaning is out of date.
     pub fn install(&mut self, cleaning: &Cleaning, swap: Swap) -> Result<(), Swap> {
+        self.tail.clear();
         match &mut self.condition {
             Condition::Serving(log) if cleaning.suits(&self.settings) => log.install(swap),
             _ => Err(swap),
@@ -322,6 +333,7 @@ impl Partition {
         match (log, &self.condition) {
             (_, Condition::Serving(_) | Condition::Closed(_)) => {}
             (Ok(log), _) => {
+                self.tail.clear();
                 self.committed = log.durable_end();
                 self.condition = Condition::Serving(log);
             }
@@ -377,6 +389,7 @@ impl Partition {
 
     /// From now on, everything fails with `why`.
     pub fn close(&mut self, why: Error) {
+        self.tail.clear();
         self.condition = Condition::Closed(why);
     }
 }

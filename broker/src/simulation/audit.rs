@@ -49,7 +49,13 @@ impl World {
     fn fetch(&mut self, reader: &mut Reader, max_bytes: u64) -> Option<(Fetched, Vec<Seen>)> {
         let Reader { log, next: Start { position, epoch, isolation } } = *reader;
         let topic = self.topic_of(log)?;
-        let result = self.broker().fetch(&topic, log.partition, reader.next, max_bytes);
+        let (broker, from) = (self.broker(), reader.next);
+        let at_once = broker.fetch_from_memory(&topic, log.partition, from, max_bytes.into());
+        let at_once = at_once.filter(|it| !it.entries.is_empty());
+        let is_from_memory = at_once.is_some();
+        let result =
+            at_once.map_or_else(|| broker.fetch(&topic, log.partition, from, max_bytes), Ok);
+        self.tally.add(Event::ReadsFromMemory, is_from_memory);
         let kind = result.as_ref().err().map(|error| error.kind());
         if let Some(ErrorKind::OffsetOutOfRange { requested, start, .. }) = kind {
             assert!(requested < start, "2: {reader:?} is past the end");

@@ -107,6 +107,7 @@ impl Plan {
         }
         // Room for as few as three keys.
         settings.memory.compaction = pick(rng, &[96, 1 << 10, 1 << 20]);
+        settings.memory.tail = pick(rng, &[0, 4 << 10, 1 << 20]);
         if rng.u8(..3) == 0 {
             settings.producers.ttl = Duration::from_secs(1);
             settings.transactions.id_ttl = Duration::from_secs(pick(rng, &[5, 1 << 20]));

@@ -34,6 +34,7 @@ events! {
     RepeatedBatches,
     SequenceWraps,
     RecordsRead,
+    ReadsFromMemory,
     ReadersPulledBack,
     CommittedTransactions,
     AbortedTransactions,

@@ -18,7 +18,7 @@ use super::group::{Group, News, is_told_otherwise, outcome_of};
 use super::options::Options;
 use super::plan::{self, Plan};
 use super::reader::{Failure, Reader};
-use crate::{Client, Commits, ErrorKind, Event, Result, Topic};
+use crate::{Client, Commits, ErrorKind, Event, Record, Result, Topic};
 
 pub(super) struct Driver {
     pub client: Client,
@@ -119,12 +119,24 @@ impl Driver {
         Ok(())
     }
 
-    #[inline]
+    /// The next record, if nothing stands before it. Nearly every poll ends here.
+    #[inline(always)]
+    pub fn record_at_hand(&mut self) -> Option<Record> {
+        if self.gate.is_some() || self.should_look() {
+            return None;
+        }
+        self.reader.record_at_hand()
+    }
+
+    #[inline(always)]
+    fn should_look(&self) -> bool {
+        self.group.as_ref().is_some_and(Group::polled) || self.must_look || self.is_in_doubt()
+    }
+
+    #[inline(never)]
     pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
         loop {
-            let has_news = self.group.as_ref().is_some_and(Group::polled);
-            let must_look = has_news || self.must_look || self.is_in_doubt();
-            let step = if must_look { self.look() } else { self.poll_read(cx) };
+            let step = if self.should_look() { self.look() } else { self.poll_read(cx) };
             match step {
                 Poll::Ready(Ok(Step::Yield(event))) => return Poll::Ready(Some(Ok(event))),
                 Poll::Ready(Ok(Step::End)) => return Poll::Ready(None),
@@ -204,7 +216,6 @@ impl Driver {
         self.reader.remove(claim);
     }
 
-    #[inline]
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Result<Step>> {
         if self.gate.is_some() {
             ready!(self.poll_gate(cx))?;

@@ -9,20 +9,20 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use tidelog_proto::v1;
-use tokio::sync::mpsc::{self, UnboundedSender};
-use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::options::ReadOptions;
+use crate::duplex::{self, Requests};
 use crate::transport::Effect;
 use crate::{Client, Result};
 
+const PATH: &str = "/tidelog.v1.Log/Subscribe";
 /// The window holds at least this many replies, and is given back in as many parts.
 const WINDOW_PARTS: u64 = 4;
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 
 pub(super) struct Link {
-    /// Each request answers a reply or a call of the application, which bounds this channel.
-    requests: UnboundedSender<v1::SubscribeRequest>,
+    /// Each request answers a reply or a call of the application, which bounds these.
+    requests: Requests,
     replies: BoxStream<'static, Result<v1::FetchResponse>>,
     release_at_bytes: u64,
     /// The cost of the replies that were handed out and are not released yet.
@@ -47,16 +47,17 @@ impl Link {
             isolation: v1::Isolation::from(options.isolation).into(),
             ..Default::default()
         };
-        let (requests, later) = mpsc::unbounded_channel();
-        let outgoing = stream::iter([first]).chain(UnboundedReceiverStream::new(later));
+        let (requests, call) = duplex::prepare();
+        requests.send(&first);
         let client = client.clone();
         let replies = stream::once(async move {
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }
             let transport = client.transport();
-            let replies =
-                transport.first_call(transport.dedicated_log().subscribe(outgoing)).await?;
+            let mut replies =
+                transport.first_call(call.begin(transport.dedicated_channel(), PATH)).await?;
+            let replies = stream::poll_fn(move |cx| replies.poll_next(cx));
             let ended = Err(transport.disconnected("it ended the stream"));
             let replies =
                 replies.map_err(move |status| client.transport().error(Effect::Reads, &status));
@@ -69,17 +70,12 @@ impl Link {
     pub fn follow(&self, follow: impl IntoIterator<Item = v1::Cursor>) {
         let follow = Vec::from_iter(follow);
         if !follow.is_empty() {
-            self.send(v1::SubscribeRequest { follow, ..Default::default() });
+            self.requests.send(&v1::SubscribeRequest { follow, ..Default::default() });
         }
     }
 
     pub fn unfollow(&self, cursor: v1::Cursor) {
-        self.send(v1::SubscribeRequest { unfollow: vec![cursor], ..Default::default() });
-    }
-
-    fn send(&self, request: v1::SubscribeRequest) {
-        // If the call has ended, the replies are about to say why.
-        let _ = self.requests.send(request);
+        self.requests.send(&v1::SubscribeRequest { unfollow: vec![cursor], ..Default::default() });
     }
 
     /// The next reply. Asking for it says that the earlier ones are done with. After an error, the
@@ -87,7 +83,7 @@ impl Link {
     pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<v1::FetchResponse>> {
         if self.held_bytes >= self.release_at_bytes {
             let release_bytes = std::mem::take(&mut self.held_bytes);
-            self.send(v1::SubscribeRequest { release_bytes, ..Default::default() });
+            self.requests.send(&v1::SubscribeRequest { release_bytes, ..Default::default() });
             // The connection may need this very thread to send that before the window runs dry.
             cx.waker().wake_by_ref();
             return Poll::Pending;

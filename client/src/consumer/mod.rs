@@ -82,7 +82,10 @@ impl Consumer {
 
     /// Like [`Consumer::next`], but it also tells when partitions come and go.
     pub async fn next_event(&mut self) -> Option<Result<Event>> {
-        poll_fn(|cx| self.0.poll_event(cx)).await
+        match self.0.record_at_hand() {
+            Some(record) => Some(Ok(Event::Record(record))),
+            None => poll_fn(|cx| self.0.poll_event(cx)).await,
+        }
     }
 
     /// The partitions that it reads, as of the last poll, in order.
@@ -241,6 +244,9 @@ impl Stream for Consumer {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if let Some(record) = self.0.record_at_hand() {
+            return Poll::Ready(Some(Ok(record)));
+        }
         loop {
             match ready!(self.0.poll_event(cx)?) {
                 Some(Event::Record(record)) => return Poll::Ready(Some(Ok(record))),

@@ -114,8 +114,14 @@ impl Reader {
         Some((*index, reply.end()))
     }
 
+    /// See [`Reply::next_at_hand`].
+    #[inline(always)]
+    pub fn record_at_hand(&mut self) -> Option<Record> {
+        let (index, reply) = self.current.as_mut()?;
+        reply.next_at_hand().inspect(|record| self.cursors[*index].yielded(record))
+    }
+
     /// The next record of the current reply, or `None` if there is no more.
-    #[inline]
     pub fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Record>>> {
         let Some((index, reply)) = &mut self.current else { return Poll::Ready(Ok(None)) };
         Poll::Ready(match ready!(reply.poll_next(cx)) {

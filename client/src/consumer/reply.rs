@@ -65,7 +65,14 @@ impl Reply {
         self.batches.len() > 0
     }
 
-    #[inline]
+    /// The next record, if it lies in the batch that is open. All else is left to `poll_next`.
+    #[inline(always)]
+    pub fn next_at_hand(&mut self) -> Option<Record> {
+        let Stage::Reading(records, origin) = &mut self.stage else { return None };
+        let record = records.advance_if_sound().filter(|it| self.wanted.contains(&it.offset))?;
+        Some(Record::new(origin, &record))
+    }
+
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Record>>> {
         loop {
             match &mut self.stage {

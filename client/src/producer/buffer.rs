@@ -99,6 +99,7 @@ impl Buffer {
     pub fn enter(&mut self, transaction: v1::Transaction) {
         assert!(self.is_empty(), "the last transaction's records have been answered");
         (self.transaction, self.tally) = (Some(transaction), Tally::default());
+        self.routes.iter_mut().for_each(Route::next_transaction);
         if !self.is_abandoned {
             (self.failure, self.stopped) = Default::default();
         }
@@ -148,6 +149,7 @@ impl Buffer {
             Some(_) => {
                 let is_ahead = self.queue(id).has_full_batch();
                 self.queue(id).close();
+                self.routes[index].mark_filled(id.partition);
                 self.changed.push_back(id);
                 return Push::BatchFull { is_ahead };
             }
@@ -223,7 +225,8 @@ impl Buffer {
         while let Some(id) = self.changed.pop_front() {
             if let Some(departure) = self.queue(id).depart(ripe_before) {
                 self.changed.push_back(id);
-                return Some((id, departure));
+                let likely = self.routes[id.route].take_likely();
+                return Some((id, Departure { likely, ..departure }));
             }
         }
         None
@@ -288,6 +291,14 @@ impl Buffer {
         self.used_bytes -= ticket.charged_bytes;
         self.unsettled.remove(&ticket.id);
         ticket.outcome.set(result);
+    }
+
+    /// Lets every batch leave without waiting for those before it, since no more records will come.
+    pub fn close_all(&mut self) {
+        for &(id, _) in self.unsettled.values() {
+            self.routes[id.route].queues[id.partition as usize].close();
+            self.changed.push_back(id);
+        }
     }
 
     pub fn begin_flush(&mut self) -> Flush {

@@ -214,7 +214,7 @@ impl Connection {
                 Ok((link, id)) => News::Opened(Box::new(link), id),
                 Err(error) => News::NotOpened(error),
             },
-            Connection::Open(link) => match link.replies.message().await {
+            Connection::Open(link) => match link.reply().await.transpose() {
                 Ok(Some(reply)) => News::Answer(reply),
                 Ok(None) => News::Broke("it ended the stream".to_owned()),
                 Err(status) => News::Broke(root_cause(&status)),
@@ -247,7 +247,7 @@ async fn pack(
     options: Options,
     transaction: Option<v1::Transaction>,
 ) -> (QueueId, Parcel) {
-    let Departure { topic, builder, resume } = departure;
+    let Departure { topic, builder, resume, likely } = departure;
     let is_slow = options.compression != Compression::None && builder.size() > offload::SMALL_BYTES;
     let pack = move || builder.pack(options.compression);
     let acks = match options.acks {
@@ -261,6 +261,7 @@ async fn pack(
         resume,
         topic_id: topic.id.clone(),
         transaction,
+        likely_partitions: likely,
         ..Default::default()
     };
     (queue, Parcel { request, batch: if is_slow { offload::run(pack).await } else { pack() } })

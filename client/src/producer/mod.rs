@@ -170,7 +170,7 @@ impl Producer {
 
     /// Flushes, and lets go of the connection.
     pub async fn close(self) -> Result<()> {
-        self.flush().await
+        self.flush_last().await
     }
 
     /// Its calls wait for as long as its batches do.
@@ -181,6 +181,12 @@ impl Producer {
     /// Starts afresh in `transaction`. No record may be pending.
     pub(crate) fn enter(&self, transaction: v1::Transaction) {
         self.shared.buffer.lock().enter(transaction);
+    }
+
+    /// Like [`Producer::flush`], for when no more records will come.
+    pub(crate) async fn flush_last(&self) -> Result<()> {
+        self.shared.buffer.lock().close_all();
+        self.flush().await
     }
 
     /// Fails the records that have not left yet.

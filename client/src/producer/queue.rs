@@ -48,6 +48,8 @@ pub(super) struct Departure {
     pub builder: Builder,
     /// Whether it is the first after a failure.
     pub resume: bool,
+    /// Partitions that its transaction is likely to write to.
+    pub likely: Vec<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -106,7 +108,12 @@ impl Queue {
         }
         let Batch { ticket, topic, builder } = self.full.pop_front()?;
         self.in_flight.push_back(ticket);
-        Some(Departure { topic, builder, resume: std::mem::take(&mut self.interrupted) })
+        Some(Departure {
+            topic,
+            builder,
+            resume: std::mem::take(&mut self.interrupted),
+            likely: Vec::new(),
+        })
     }
 
     /// Removes the oldest batch in flight, which has been answered.

@@ -1,5 +1,6 @@
 //! What a producer knows of one topic: which records it takes, and the partition for each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tidelog_protocol::batch::{Builder, HEADER_LEN};
@@ -10,6 +11,9 @@ use crate::{ErrorKind, NewRecord, Result, Timestamp, Topic};
 
 /// After this many refreshes without a batch, a topic is looked up only when it is next used.
 const MAX_IDLE_REFRESHES: u32 = 60;
+
+/// The most partitions that a transaction announces ahead of its writes.
+const MAX_LIKELY: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Route {
@@ -24,6 +28,9 @@ pub(super) struct Route {
     sticky: u32,
     sticky_bytes: usize,
     idle_refreshes: u32,
+    /// The partitions that have filled a batch in this transaction, and those that did in the last.
+    filled: BTreeSet<u32>,
+    likely: Vec<u32>,
 }
 
 impl Route {
@@ -37,6 +44,8 @@ impl Route {
             sticky,
             sticky_bytes: 0,
             idle_refreshes: 0,
+            filled: BTreeSet::new(),
+            likely: Vec::new(),
         }
     }
 
@@ -62,6 +71,20 @@ impl Route {
 
     pub fn mark_stale(&mut self) {
         self.idle_refreshes = MAX_IDLE_REFRESHES;
+    }
+
+    pub fn mark_filled(&mut self, partition: u32) {
+        self.filled.extend((self.filled.len() < MAX_LIKELY).then_some(partition));
+    }
+
+    /// Expects the next transaction to write where the last one wrote much.
+    pub fn next_transaction(&mut self) {
+        self.likely = std::mem::take(&mut self.filled).into_iter().collect();
+    }
+
+    /// The partitions that are expected and have not been announced.
+    pub fn take_likely(&mut self) -> Vec<u32> {
+        std::mem::take(&mut self.likely)
     }
 
     pub fn mark_used(&mut self) {

@@ -64,7 +64,7 @@ async fn write_all(
         let request = v1::CommitRequest { transaction: Some(name.clone()), ..request };
         call!(producer.client(), Overwrites, groups.commit(request)).await.map(drop)
     };
-    tokio::try_join!(producer.flush(), store).map(|_| has_any)
+    tokio::try_join!(producer.flush_last(), store).map(|_| has_any)
 }
 
 pub(super) async fn abort(

@@ -203,6 +203,7 @@ impl Header {
     }
 
     /// The event time of a record that gives its own as `delta`.
+    #[inline]
     pub(super) fn event_time(&self, delta: i64) -> Timestamp {
         if self.flags & BROKER_TIME == 0 {
             Timestamp(self.base_time.0.wrapping_add(delta))

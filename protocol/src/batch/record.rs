@@ -88,19 +88,32 @@ impl Records {
     pub fn advance(&mut self) -> Option<Result<Record<'_>>> {
         self.cursor.advance(&self.header, &self.bytes)
     }
+
+    /// Like [`Records::advance`], but it stays where it is if that would give no record.
+    #[inline(always)]
+    pub fn advance_if_sound(&mut self) -> Option<Record<'_>> {
+        self.cursor.step(&self.header, &self.bytes)
+    }
 }
 
 impl Cursor {
     #[inline]
     fn advance<'a>(&mut self, header: &Header, bytes: &'a [u8]) -> Option<Result<Record<'a>>> {
-        let rest = &bytes[self.position..];
-        if self.index == header.count {
-            return (!rest.is_empty()).then(|| self.fail(header, bytes));
+        if let Some(record) = self.step(header, bytes) {
+            return Some(Ok(record));
         }
-        let Some(record) = parse(header, rest) else { return Some(self.fail(header, bytes)) };
+        (self.index < header.count || self.position < bytes.len()).then(|| self.fail(header, bytes))
+    }
+
+    #[inline(always)]
+    fn step<'a>(&mut self, header: &Header, bytes: &'a [u8]) -> Option<Record<'a>> {
+        if self.index == header.count {
+            return None;
+        }
+        let record = parse(header, &bytes[self.position..])?;
         self.position += record.encoded.len();
         self.index += 1;
-        Some(Ok(record))
+        Some(record)
     }
 
     #[cold]

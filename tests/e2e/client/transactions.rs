@@ -167,3 +167,24 @@ async fn a_refused_send_fails_the_commit() {
     opened(&mut producer, 3).await.commit().await.unwrap();
     assert_eq!(committed(&client).await, [3]);
 }
+
+#[tokio::test]
+async fn a_transaction_announces_the_partitions_that_the_last_one_filled_and_may_leave_them_empty()
+{
+    let (_broker, client) = start(topic(3)).await;
+    let mut producer = client.producer_builder().batch_bytes(1).transactional(ID).await.unwrap();
+    let transaction = producer.begin().await.unwrap();
+    // With no pause between them, the second record finds the batch of the first.
+    for _ in 0..2 {
+        transaction.send(NewRecord::new(TOPIC).partition(2).value("1")).await.unwrap();
+    }
+    transaction.commit().await.unwrap();
+
+    let transaction = opened(&mut producer, 2).await;
+    let described = client.admin().describe_transaction(ID).await.unwrap();
+    assert_eq!(described.partitions.iter().map(|it| it.partition).collect::<Vec<_>>(), [0, 2]);
+    transaction.commit().await.unwrap();
+    let mut numbers = committed(&client).await;
+    numbers.sort();
+    assert_eq!(numbers, [1, 1, 2]);
+}

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use tidelog_config::Settings;
 use tidelog_protocol::{Offset, Result};
 
 use super::{Slot, Storage, stopping};
@@ -15,15 +16,21 @@ use crate::partition::Partition;
 /// How long a partition whose cleaning failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
+/// A shorter pause would cost more than it gives, and a longer one would hold up a stop.
+const MIN_PAUSE: Duration = Duration::from_millis(2);
+const MAX_PAUSE: Duration = Duration::from_millis(100);
+
 pub struct Cleaner {
     memory: usize,
+    rate: u64,
     turn: Mutex<()>,
     retry_at: Mutex<BTreeMap<LogId, Duration>>,
 }
 
 impl Cleaner {
-    pub fn new(memory: usize) -> Cleaner {
-        Cleaner { memory, turn: Mutex::new(()), retry_at: Mutex::default() }
+    pub fn new(settings: &Settings) -> Cleaner {
+        let (memory, rate) = (settings.memory.compaction as usize, settings.compaction.rate);
+        Cleaner { memory, rate, turn: Mutex::new(()), retry_at: Mutex::default() }
     }
 
     /// Waits for the cleaning in progress, and keeps the next from starting.
@@ -74,11 +81,33 @@ impl Storage {
         }
     }
 
+    /// Holds a cleaning to its rate unless the disk is full, and tells whether it should go on.
+    fn throttle(&self) -> impl FnMut(u64) -> bool {
+        let (clock, rate) = (&self.store.env.clock, self.cleaner.rate as f64);
+        let (mut since, mut owed) = (clock.elapsed(), Duration::ZERO);
+        move |bytes| {
+            owed += Duration::from_secs_f64(bytes as f64 / rate);
+            if owed >= MIN_PAUSE {
+                let mut left = std::mem::take(&mut owed).saturating_sub(clock.elapsed() - since);
+                while !left.is_zero()
+                    && !self.store.is_full()
+                    && !self.stopping.load(Ordering::Relaxed)
+                {
+                    clock.pause(left.min(MAX_PAUSE));
+                    left = left.saturating_sub(MAX_PAUSE);
+                }
+                since = clock.elapsed();
+            }
+            !self.stopping.load(Ordering::Relaxed)
+        }
+    }
+
     fn run_cleaning(&self, slot: &Arc<Slot>, mut cleaning: Cleaning, epoch: u64) -> Result<()> {
         cleaning.room = self.space.measure();
         let report = |cause| slot.with(|partition| partition.report_read(&cause, epoch));
+        let mut go_on = self.throttle();
         while let Some(swap) =
-            cleaning.next_swap(self.cleaner.memory, &self.stopping).map_err(report)?
+            cleaning.next_swap(self.cleaner.memory, &mut go_on).map_err(report)?
         {
             if slot.with(|partition| partition.install(&cleaning, swap)).is_err() {
                 break;

@@ -10,7 +10,7 @@ mod space;
 mod state_log;
 mod syncer;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub use syncer::Spawn;
 use crate::disk::{self, Env, Lock};
 use crate::log::journal::Remains;
 use crate::log::{Checkpoints, Log, LogId, LogState, Outcome, Segment, Store};
-use crate::partition::{Appended, Partition};
+use crate::partition::{Appended, Partition, TailBudget};
 use cleaner::Cleaner;
 use scrubber::Scrubber;
 use space::Space;
@@ -37,11 +37,13 @@ use syncer::Syncer;
 pub struct Storage {
     pub store: Arc<Store>,
     pub space: Space,
+    pub tail_budget: Arc<TailBudget>,
     slots: RwLock<BTreeMap<LogId, Arc<Slot>>>,
     keeper: Mutex<Keeper>,
     syncer: Arc<Syncer>,
     journal_bytes: u64,
-    dirty_since: Mutex<BTreeMap<LogId, Duration>>,
+    /// Partitions with writes that nobody waits for, each since when, oldest first.
+    dirty: Mutex<VecDeque<(Duration, Arc<Slot>)>>,
     cleaner: Cleaner,
     scrubber: Mutex<Scrubber>,
     max_unsynced_bytes: u64,
@@ -78,14 +80,15 @@ impl Storage {
         let checkpoints = checkpoints.begin_run()?;
         Ok(Some(Storage {
             space,
+            tail_budget: TailBudget::new(settings.memory.tail),
             scrubber: Mutex::default(),
             store,
             slots: RwLock::default(),
             keeper: Mutex::new(Keeper { checkpoints, pending: BTreeMap::new(), lock: Some(lock) }),
             syncer: Syncer::new(spawn),
             journal_bytes: settings.data.journal_bytes,
-            dirty_since: Mutex::default(),
-            cleaner: Cleaner::new(settings.memory.compaction as usize),
+            dirty: Mutex::default(),
+            cleaner: Cleaner::new(settings),
             max_unsynced_bytes: settings.data.max_unsynced,
             max_unsynced_files: files as u64,
             max_producers: settings.limits.producers,
@@ -105,7 +108,11 @@ impl Storage {
     pub fn open_slot(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Slot> {
         let keeper = self.keeper.lock();
         let (root, log) = (self.store.root().clone(), keeper.open_log(&self.store, id));
-        let slot = Slot::new(id, Partition::new(name, root, settings, log), &self.syncer);
+        let slot = Slot::new(
+            id,
+            Partition::new(name, root, settings, log, &self.tail_budget),
+            &self.syncer,
+        );
         self.slots.write().insert(id, slot.clone());
         slot
     }
@@ -128,6 +135,9 @@ impl Storage {
             return slot.hold(appended, appended.end(), appended.epoch).sync().map(Held::free);
         }
         if !sync {
+            if !slot.is_dirty.swap(true, Ordering::SeqCst) {
+                self.dirty.lock().push_back((self.store.env.clock.elapsed(), slot.clone()));
+            }
             return Ok(Held::free(appended));
         }
         self.request_sync(slot);
@@ -152,21 +162,13 @@ impl Storage {
         self.syncer.request(slot);
     }
 
-    /// Starts a sync of each partition that was found to need one at least `patience` ago.
+    /// Starts a sync of each partition that has needed one for `patience`.
     pub fn flush(&self, patience: Duration) {
-        let (now, mut dirty_since) = (self.store.env.clock.elapsed(), self.dirty_since.lock());
-        let before = std::mem::take(&mut *dirty_since);
-        for slot in self.slots.read().values() {
-            let marks = slot.watermarks();
-            if !marks.serving || marks.written == marks.durable {
-                continue;
-            }
-            let since = before.get(&slot.id).copied().unwrap_or(now);
-            if now - since >= patience {
-                self.syncer.request_own(slot);
-            } else {
-                dirty_since.insert(slot.id, since);
-            }
+        let now = self.store.env.clock.elapsed();
+        let is_due = |(since, _): &mut (Duration, _)| now >= *since + patience;
+        while let Some((_, slot)) = { self.dirty.lock().pop_front_if(is_due) } {
+            slot.is_dirty.store(false, Ordering::SeqCst);
+            self.syncer.request_own(&slot);
         }
     }
 

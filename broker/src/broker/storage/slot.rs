@@ -1,5 +1,6 @@
 //! A partition that threads share, and that tasks can wait for without taking its lock.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -9,10 +10,13 @@ use tokio::sync::watch;
 use super::syncer::Syncer;
 use crate::disk;
 use crate::log::{LogId, View};
-use crate::partition::{Partition, Watermarks};
+use crate::partition::{Partition, Tail, Watermarks};
 
 pub struct Slot {
     pub id: LogId,
+    pub tail: Arc<Tail>,
+    /// Whether it is listed as having writes for which no sync has been asked.
+    pub(super) is_dirty: AtomicBool,
     partition: Mutex<Partition>,
     /// Held through a sync or a recovery, and taken before any other lock.
     syncing: Mutex<()>,
@@ -25,6 +29,8 @@ impl Slot {
         let watermarks = watch::Sender::new(partition.watermarks());
         Arc::new(Slot {
             id,
+            tail: partition.tail.clone(),
+            is_dirty: AtomicBool::new(false),
             partition: Mutex::new(partition),
             syncing: Mutex::new(()),
             watermarks,

@@ -11,6 +11,7 @@ mod repair;
 mod retention;
 mod scrub;
 mod space;
+mod tail;
 mod transactions;
 
 use std::collections::BTreeMap;

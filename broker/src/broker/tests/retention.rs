@@ -106,3 +106,14 @@ fn the_brokers_own_logs_compact_themselves() {
     assert_eq!(Vec::from_iter(rig.topics().iter().map(|topic| topic.def.name())), ["t"]);
     assert_eq!((rig.group_names(), rig.marks("g")), (vec!["g".into()], vec![100]));
 }
+
+#[test]
+fn compaction_keeps_to_its_rate() {
+    let rig = Rig::with(0, &[("compaction.rate", "10KiB")]);
+    let topic = rig.create("t", 1, &[("cleanup.policy", "compact")]);
+    let value = format!("k={}", "x".repeat(10 << 10));
+    (0..5).for_each(|_| _ = rig.write_in(None, "t", 0, &value).unwrap().sync().unwrap());
+    rig.storage.compact(topic.slot(0).unwrap()).unwrap();
+    // Each record is read once for its key, and once to be kept or dropped.
+    assert_eq!((rig.values("t", 0).len(), rig.sim.paused().as_secs()), (1, 10));
+}

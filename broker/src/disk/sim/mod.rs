@@ -70,6 +70,7 @@ struct State {
     bytes_read: u64,
     now: Timestamp,
     elapsed: Duration,
+    paused: Duration,
     rng: fastrand::Rng,
 }
 
@@ -91,6 +92,7 @@ impl Sim {
             bytes_read: 0,
             now: Timestamp(1_700_000_000_000),
             elapsed: Duration::ZERO,
+            paused: Duration::ZERO,
             rng: fastrand::Rng::with_seed(seed),
         })))
     }
@@ -197,6 +199,11 @@ impl Sim {
         state.capacity = (bytes < PLENTY).then(|| state.used_bytes() + bytes);
     }
 
+    /// How long it has been asked to pause for.
+    pub fn paused(&self) -> Duration {
+        self.0.lock().paused
+    }
+
     pub fn bytes_read(&self) -> u64 {
         self.0.lock().bytes_read
     }
@@ -300,6 +307,11 @@ impl Clock for Sim {
 
     fn elapsed(&self) -> Duration {
         self.0.lock().elapsed
+    }
+
+    /// Only a test moves the time.
+    fn pause(&self, time: Duration) {
+        self.0.lock().paused += time;
     }
 }
 

@@ -14,9 +14,9 @@ use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::Service;
-use super::wire::{Inbound, Message, Outbound, Packet};
+use super::wire::{Inbound, Message, Outbound, decode};
 use crate::broker::{Broker, stopping};
-use crate::net::{Peer, REQUEST_BYTES, Share};
+use crate::net::{Packet, Peer, REQUEST_BYTES, Share};
 use order::Order;
 use request::{Written, admit_together, write};
 
@@ -102,7 +102,7 @@ async fn write_run(
         let (_held, mut requests, mut shares) = (held, Vec::<ProduceRequest>::new(), Vec::new());
         let decoded = run.into_iter().try_for_each(|Message { body, share, .. }| {
             shares.push(share);
-            body.decode().map(|request| requests.push(request))
+            decode(body).map(|request| requests.push(request))
         });
         admit_together(broker, &requests);
         let outcomes = requests.into_iter().zip(shares).map(|(request, mut share)| {

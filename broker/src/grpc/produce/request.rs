@@ -1,6 +1,6 @@
 //! One produce request: from its records to batches, and from their offsets to its reply.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tidelog_proto::v1::{self, Acks, ProduceRequest, ProduceResponse};
 use tidelog_protocol::batch::{Batch, Builder};
@@ -51,11 +51,12 @@ pub fn admit_together(broker: &Broker, requests: &[ProduceRequest]) {
     }
 }
 
-pub fn write(broker: &Broker, request: ProduceRequest) -> Result<Written> {
+pub fn write(broker: &Broker, mut request: ProduceRequest) -> Result<Written> {
     let topic = broker.topic(&request.topic, &request.topic_id)?;
     let acknowledge = request.acks() != Acks::None;
     let writer = decode_writer(request.transaction.as_ref())?;
     let (claim, is_plain) = (writer.as_ref().map(|it| &it.claim), request.batch.is_empty());
+    let likely = std::mem::take(&mut request.likely_partitions);
     let mut checked = Vec::new();
     for (target, batch) in batches(broker, &topic, request)? {
         let batch = match claim {
@@ -67,7 +68,11 @@ pub fn write(broker: &Broker, request: ProduceRequest) -> Result<Written> {
         checked.push((batch, target));
     }
     if let Some(writer) = &writer {
-        broker.admit(writer, checked.iter().map(|(_, target)| topic.log(target.partition)))?;
+        let own = checked.iter().map(|(_, target)| target.partition);
+        // One that is out of service would keep the transaction from ending.
+        let likely = likely.into_iter().filter(|it| topic.is_serving(*it));
+        let partitions: BTreeSet<_> = own.chain(likely).collect();
+        broker.admit(writer, partitions.into_iter().map(|it| topic.log(it)))?;
     }
     let mut written = Vec::with_capacity(checked.len());
     for (batch, target) in checked {

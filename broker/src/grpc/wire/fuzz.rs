@@ -12,10 +12,10 @@ use prost_types::field_descriptor_proto::{Label, Type};
 use prost_types::{DescriptorProto, FileDescriptorSet};
 use tidelog_proto::v1::*;
 
-use super::inbound::Pieces;
 use super::meter::{DATA, HEADER_LEN, HEADERS, Ledger, Meter, PADDED, PREFACE_LEN};
 use super::shape::Shape;
 use crate::net::{Account, ITEM_BYTES};
+use tidelog_proto::framing::Pieces;
 
 /// Any lower first byte names a method.
 const FRAMES: u8 = 128;
@@ -145,7 +145,7 @@ fn check_request<T: Message + Default + PartialEq>(shape: Shape, bytes: Bytes, l
     // A list that doubles holds its old and its new memory for a moment.
     let allowed = 3 * items as u64 * ITEM_BYTES + 3 * bytes.len() as u64 + SLACK_BYTES;
     assert!(used <= allowed, "decoding {items} items took {used} bytes");
-    assert!(pieces.decode::<T>().ok() == decoded);
+    assert!(super::decode::<T>(pieces).ok() == decoded);
     decoded.is_some()
 }
 

@@ -20,27 +20,23 @@ use bytes::Bytes;
 use h2::server::{Builder, SendResponse};
 use h2::{Ping, PingPong, RecvStream};
 use http::request::Parts;
+use tidelog_proto::framing::{FRAME_BYTES, PREFIX_LEN, WINDOW_BYTES};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 
-pub use inbound::{Inbound, Message};
-pub use outbound::{Outbound, Packet};
+pub use inbound::{Inbound, Message, decode};
+pub use outbound::Outbound;
 pub use relay::relay;
 
 use crate::net::{Connection, Peer, Shared};
 use gate::Gate;
 use meter::Ledger;
 
-/// Large frames and windows make HTTP/2 about three times as fast as its defaults do.
-const FRAME_BYTES: u32 = 1 << 20;
-const WINDOW_BYTES: u32 = 16 << 20;
 /// A stream reads its next reply once less than this waits to be sent.
 const SEND_BUFFER_BYTES: usize = 3 << 19;
 const STREAMS_PER_CONNECTION: u32 = 1024;
 const HEADER_BYTES: u32 = 16 << 10;
-/// A message begins with a byte that says whether it is compressed, and its length.
-const PREFIX_LEN: usize = 5;
 
 pub trait Handler: Clone + Send + Sync + 'static {
     /// Answers one call. It is dropped if the client gives up.

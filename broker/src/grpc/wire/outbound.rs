@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tonic::Status;
 use tonic::metadata::GRPC_CONTENT_TYPE;
 
-use crate::net::{Account, Share};
+use crate::net::{Account, Packet, Share};
 
 /// Copying this much costs less than a frame of its own.
 const COPIED_BYTES: usize = 32 << 10;
@@ -28,38 +28,18 @@ enum Sender {
     Ended,
 }
 
-/// Encoded bytes, among which large ones are shared and not copied.
-#[derive(Default)]
-pub struct Packet {
-    parts: Vec<Bytes>,
-    /// Goes after the parts.
-    pub tail: Vec<u8>,
-}
-
 impl Packet {
-    pub fn len(&self) -> usize {
-        self.parts.iter().map(Bytes::len).sum::<usize>() + self.tail.len()
+    /// Adds bytes that get an HTTP/2 frame of their own, if they are worth it.
+    pub fn push_frame(&mut self, bytes: Bytes) {
+        self.push_unless_under(bytes, COPIED_BYTES);
     }
 
-    pub fn push(&mut self, bytes: Bytes) {
-        if bytes.len() <= COPIED_BYTES {
-            return self.tail.extend_from_slice(&bytes);
-        }
-        let before = Some(std::mem::take(&mut self.tail)).filter(|tail| !tail.is_empty());
-        self.parts.extend(before.map(Bytes::from).into_iter().chain([bytes]));
-    }
-
-    /// Adds a message, of which `more` holds further fields that are encoded already.
+    /// Adds a gRPC message, of which `more` holds further fields that are encoded already.
     pub fn push_message(&mut self, message: &impl prost::Message, more: Packet) {
         self.tail.put_u8(0);
         self.tail.put_u32((message.encoded_len() + more.len()) as u32);
         message.encode(&mut self.tail).expect("a vector grows");
-        more.into_parts().into_iter().for_each(|part| self.push(part));
-    }
-
-    fn into_parts(mut self) -> Vec<Bytes> {
-        self.parts.extend((!self.tail.is_empty()).then(|| self.tail.into()));
-        self.parts
+        more.into_parts().into_iter().for_each(|part| self.push_frame(part));
     }
 }
 

@@ -13,8 +13,8 @@ use tonic::Status;
 use tonic::service::Routes;
 use tower::ServiceExt;
 
-use super::{Inbound, Message, Outbound, Packet};
-use crate::net::Share;
+use super::{Inbound, Message, Outbound};
+use crate::net::{Packet, Share};
 
 pub async fn relay(
     routes: Routes,
@@ -34,8 +34,7 @@ pub async fn relay(
     while !is_all && let Some(frame) = body.frame().await {
         match frame?.into_data() {
             Ok(data) => {
-                let mut packet = Packet::default();
-                packet.push(data);
+                let packet = Packet::from(data);
                 let share = outbound.account.charge(packet.len() as u64);
                 outbound.account.owe();
                 outbound.ready().await;
@@ -61,7 +60,7 @@ fn messages(
         latest.lock().extend([share, decoded]);
         let mut prefix = vec![0];
         prefix.put_u32(body.remaining() as u32);
-        let pieces = std::iter::once(prefix.into()).chain(body.into_iter());
+        let pieces = std::iter::once(prefix.into()).chain(body);
         Ok(Some((stream::iter(pieces.map(Ok)), (inbound, latest))))
     });
     each.try_flatten()

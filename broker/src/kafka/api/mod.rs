@@ -1,5 +1,7 @@
 //! One file for each API that is served, headed by its versions and how it differs from Kafka.
 
+#![allow(refining_impl_trait, reason = "naming its response makes a handler easier to read")]
+
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;

@@ -15,7 +15,7 @@ use tidelog_protocol::{Compression, ErrorKind};
 use super::prelude::*;
 use crate::broker::{Held, Writer};
 use crate::kafka::dispatch::{Reply, Walked, encode};
-use crate::net::Share;
+use crate::net::{Packet, Share};
 use crate::partition::Appended;
 
 const MAGIC_AT: usize = 16;
@@ -67,12 +67,12 @@ fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share) -> Reply {
         let response = acknowledge(written).await;
         if acks != 0 {
             // It may have to wait for those before it.
-            return encode(&call, &response).map(|reply| share.tie_to(reply));
+            return encode(&call, &response).map(|reply| share.tie_to(reply).into());
         }
         // Closing the connection is the only way to tell such a client of a failure.
         let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
         match partitions.find(|it| it.error_code != 0) {
-            None => Ok(Bytes::new()),
+            None => Ok(Packet::default()),
             Some(failed) => Err(format!(
                 "its produce with acks=0 failed with code {} {}",
                 failed.error_code,

@@ -18,7 +18,6 @@ mod plan;
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::{Batch, Record};
@@ -76,10 +75,14 @@ impl Cleaning {
     }
 
     /// Rewrites the next segments, with a key map of at most `memory` bytes. Returns `None` when
-    /// the pass is over, or as soon as `stop` is set.
-    pub fn next_swap(&mut self, memory: usize, stop: &AtomicBool) -> Result<Option<Swap>> {
+    /// the pass is over, or as soon as `go_on` says no, which is told the size of each entry read.
+    pub fn next_swap(
+        &mut self,
+        memory: usize,
+        go_on: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<Option<Swap>> {
         if let Some(dirty) = self.dirty.take() {
-            let keys = self.map_keys(&dirty, memory, stop)?;
+            let keys = self.map_keys(&dirty, memory, go_on)?;
             self.inputs.retain(|segment| segment.base < keys.end);
             self.keys = Some(keys);
         }
@@ -100,7 +103,7 @@ impl Cleaning {
             for segment in &old {
                 let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
                 while let Some(entry) = scanner.next_entry()? {
-                    if stop.load(Ordering::Relaxed) {
+                    if !go_on(entry.head.entry_len()) {
                         return Ok(None);
                     }
                     if let Some((stamp, batch)) =
@@ -142,7 +145,12 @@ impl Cleaning {
         Ok(is_same)
     }
 
-    fn map_keys(&self, view: &View, memory: usize, stop: &AtomicBool) -> Result<Keys> {
+    fn map_keys(
+        &self,
+        view: &View,
+        memory: usize,
+        go_on: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<Keys> {
         let from = view.start;
         let end = self.inputs.back().map_or(from, |last| last.end.min(view.end));
         let aborts = view.aborts(from..end)?;
@@ -159,7 +167,7 @@ impl Cleaning {
         for segment in dirty() {
             let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
             while let Some(head) = scanner.find(counts)? {
-                if stop.load(Ordering::Relaxed) {
+                if !go_on(head.entry_len()) {
                     return Ok(Keys { map, aborts, end: from });
                 }
                 let full_at = scanner.take(head)?.find_record(&self.store, |_, record| {

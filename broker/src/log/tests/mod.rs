@@ -21,7 +21,6 @@ mod world;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tidelog_config::TopicSettings;
@@ -36,7 +35,6 @@ use crate::disk::{Clock, Disk, Error, Result};
 const ID: LogId = LogId { topic: Uuid::from_u128(7), partition: 0 };
 const SECOND: Duration = Duration::from_secs(1);
 const AMPLE_MEMORY: usize = 1 << 20;
-static NEVER_STOP: AtomicBool = AtomicBool::new(false);
 
 /// Everything about a record that the log must preserve.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -212,7 +210,7 @@ impl Rig {
     /// Runs the cleaning that is due, and tells whether there was one.
     fn clean(&mut self, memory: usize) -> bool {
         let Some(mut cleaning) = self.plan() else { return false };
-        while let Some(swap) = cleaning.next_swap(memory, &NEVER_STOP).unwrap() {
+        while let Some(swap) = cleaning.next_swap(memory, &mut |_| true).unwrap() {
             assert!(self.log.install(swap).is_ok());
         }
         true

@@ -212,7 +212,7 @@ impl World {
             }
             (Some(_), Some(swap)) => rig.log.install(swap).is_ok(),
             (Some(cleaning), None) => {
-                match cleaning.next_swap(memory, &NEVER_STOP) {
+                match cleaning.next_swap(memory, &mut |_| true) {
                     Ok(swap) => self.pending.swap = swap,
                     Err(error) => assert!(!error.is_damage(), "{error}"),
                 }

@@ -1,22 +1,22 @@
 //! Fetch 4 to 18. There are no fetch sessions, so every request names all its partitions. A reply
 //! has at most 16 MiB. After one that was full, the next begins with the partitions left out.
 
+mod reply;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::fetch_request::FetchPartition;
-use kafka_protocol::messages::fetch_response::{
-    AbortedTransaction, FetchableTopicResponse, PartitionData,
-};
-use tidelog_protocol::{Isolation, Offset};
+use kafka_protocol::messages::fetch_response::FetchableTopicResponse;
+use tidelog_protocol::{Isolation, Offset, Position};
 use tokio::time::{Instant, sleep_until};
 
 use super::prelude::*;
-use crate::broker::{Fetched, Room};
+use crate::broker::{Fetched, Room, Start};
 use crate::net::Purse;
+use reply::{FetchReply, Part};
 
 const MAX_BYTES: i32 = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -24,6 +24,15 @@ const MAX_WAIT: Duration = Duration::from_secs(300);
 /// A partition that was asked for.
 type Wanted = (Result<Arc<Topic>, Refusal>, FetchPartition);
 type Outcome = Result<Fetched, Refusal>;
+
+/// How one pass over a request's partitions reads.
+#[derive(Clone, Copy)]
+struct Pass {
+    isolation: Isolation,
+    max_bytes: u64,
+    /// If not, the pass is given up at the first partition that memory cannot answer for.
+    may_block: bool,
+}
 
 impl Api for FetchRequest {
     const SERVED: RangeInclusive<i16> = 4..=18;
@@ -55,9 +64,11 @@ impl Api for FetchRequest {
         tag(1, 13),
     ];
 
-    async fn answer(self, call: Call) -> FetchResponse {
+    async fn answer(self, call: Call) -> FetchReply {
         if self.session_id != 0 && self.session_epoch > 0 {
-            return FetchResponse::default().with_error_code(Code::FetchSessionIdNotFound.code());
+            let head =
+                FetchResponse::default().with_error_code(Code::FetchSessionIdNotFound.code());
+            return FetchReply { head, topics: Vec::new() };
         }
         let wanted = self.topics.iter().flat_map(|it| {
             let topic = call.topic(&it.topic, it.topic_id);
@@ -67,18 +78,21 @@ impl Api for FetchRequest {
         let topics = self.topics.into_iter().map(|topic| {
             let partitions = topic.partitions.iter().zip(&mut outcomes);
             let partitions = partitions.map(|(it, outcome)| {
-                encode(
+                Part::new(
                     it.partition,
                     outcome.map_err(|it| gone(it, call.version)),
                     isolation(self.isolation_level),
                 )
             });
-            FetchableTopicResponse::default()
-                .with_partitions(partitions.collect())
-                .with_topic(topic.topic)
-                .with_topic_id(topic.topic_id)
+            let parts = partitions.collect();
+            (
+                FetchableTopicResponse::default()
+                    .with_topic(topic.topic)
+                    .with_topic_id(topic.topic_id),
+                parts,
+            )
         });
-        FetchResponse::default().with_responses(topics.collect())
+        FetchReply { topics: topics.collect(), ..FetchReply::default() }
     }
 }
 
@@ -91,10 +105,8 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
     let mut lacked = 0;
     loop {
         call.reply.lock().resize(0);
-        let (mut purse, again) = (Purse::open(&call.peer.replies, lacked).await, wanted.clone());
-        let read =
-            move |call: &Call| (read_all(call, &again, isolation, max_bytes, &mut purse), purse);
-        let (outcomes, purse) = call.blocking(read).await;
+        let pass = Pass { isolation, max_bytes, may_block: false };
+        let (outcomes, purse) = read_somehow(call, &wanted, pass, lacked).await;
         lacked = purse.lacked();
         *call.reply.lock() = purse.into_share();
         let bytes: u64 = outcomes.iter().flatten().map(size).sum();
@@ -127,20 +139,31 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
     }
 }
 
-fn read_all(
+/// Goes to a blocking thread only if it has to.
+async fn read_somehow(
     call: &Call,
-    wanted: &[Wanted],
-    isolation: Isolation,
-    max_bytes: u64,
-    purse: &mut Purse,
-) -> Vec<Outcome> {
+    wanted: &Arc<[Wanted]>,
+    pass: Pass,
+    lacked: u64,
+) -> (Vec<Outcome>, Purse) {
+    let mut purse = Purse::open(&call.peer.replies, lacked).await;
+    if let Some(outcomes) = read_all(call, wanted, pass, &mut purse) {
+        return (outcomes, purse);
+    }
+    purse.refund();
+    let (wanted, pass) = (wanted.clone(), Pass { may_block: true, ..pass });
+    let read = move |call: &Call| {
+        (read_all(call, &wanted, pass, &mut purse).expect("it may block"), purse)
+    };
+    call.blocking(read).await
+}
+
+fn read_all(call: &Call, wanted: &[Wanted], pass: Pass, purse: &mut Purse) -> Option<Vec<Outcome>> {
     let id = |(topic, it): &Wanted| Some(topic.as_ref().ok()?.log(it.partition as u32));
-    let mut starved = call.starved.lock();
-    let first = starved
-        .take()
-        .and_then(|log| wanted.iter().position(|it| id(it) == Some(log)))
-        .unwrap_or(0);
-    let mut total_limit = max_bytes;
+    let (last_starved, mut starved) = (*call.starved.lock(), None);
+    let first =
+        last_starved.and_then(|log| wanted.iter().position(|it| id(it) == Some(log))).unwrap_or(0);
+    let mut total_limit = pass.max_bytes;
     let (mut outcomes, mut used) = (Vec::with_capacity(wanted.len()), 0);
     for each in wanted[first..].iter().chain(&wanted[..first]) {
         let own_limit = each.1.partition_max_bytes.max(0) as u64;
@@ -153,9 +176,8 @@ fn read_all(
         } else {
             room
         };
-        // What is read is copied into the reply.
-        let may_use = Box::new(|bytes| purse.spend(2 * bytes));
-        let mut outcome = read(call, each, isolation, Room { max_bytes, may_use });
+        let may_use = Box::new(|bytes| purse.spend(bytes));
+        let mut outcome = read(call, each, pass, Room { max_bytes, may_use }).transpose()?;
         if let Ok(fetched) = &mut outcome {
             if used > 0 && size(fetched) > room {
                 // The reply is as good as full, so nothing more is read only to be dropped.
@@ -166,23 +188,39 @@ fn read_all(
                 fetched.next = fetched.from;
             }
             if fetched.entries.is_empty() && fetched.next < fetched.end {
-                *starved = starved.or(id(each));
+                starved = starved.or(id(each));
             }
             used += size(fetched);
         }
         outcomes.push(outcome);
     }
     outcomes.rotate_right(first);
-    outcomes
+    *call.starved.lock() = starved;
+    Some(outcomes)
 }
 
-fn read(call: &Call, (topic, wanted): &Wanted, isolation: Isolation, room: Room) -> Outcome {
+fn read(
+    call: &Call,
+    (topic, wanted): &Wanted,
+    Pass { isolation, may_block, .. }: Pass,
+    room: Room,
+) -> Result<Option<Fetched>, Refusal> {
     let topic = topic.as_ref().map_err(Refusal::clone)?;
     let partition = partition_of(topic, wanted.partition)?;
     leader_epoch(topic, partition, wanted.current_leader_epoch)?;
     let from =
         u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
-    Ok(call.broker.fetch_over_expiry(topic, partition, Offset(from), isolation, room)?)
+    if may_block {
+        return Ok(Some(call.broker.fetch_over_expiry(
+            topic,
+            partition,
+            Offset(from),
+            isolation,
+            room,
+        )?));
+    }
+    let from = Start { position: Position::Offset(Offset(from)), epoch: 0, isolation };
+    Ok(call.broker.fetch_from_memory(topic, partition, from, room))
 }
 
 /// From this version on, a topic is named by its id.
@@ -200,36 +238,4 @@ fn gone(refusal: Refusal, version: i16) -> Refusal {
 
 fn size(fetched: &Fetched) -> u64 {
     fetched.entries.iter().map(|entry| entry.bytes.len() as u64).sum()
-}
-
-fn encode(index: i32, outcome: Outcome, isolation: Isolation) -> PartitionData {
-    let data =
-        PartitionData::default().with_partition_index(index).with_records(Some(Bytes::new()));
-    let Fetched { entries, aborts, start, stable, committed, .. } = match outcome {
-        Ok(fetched) => fetched,
-        Err(refusal) => {
-            return data
-                .with_error_code(refusal.code)
-                .with_high_watermark(-1)
-                .with_aborted_transactions(None);
-        }
-    };
-    let records = match &entries[..] {
-        [only] => only.bytes.clone(),
-        all => all.iter().map(|entry| &entry.bytes[..]).collect::<Vec<_>>().concat().into(),
-    };
-    let mut aborted: Vec<_> = aborts
-        .iter()
-        .map(|it| {
-            AbortedTransaction::default()
-                .with_producer_id(ProducerId(it.producer_id))
-                .with_first_offset(it.first.0 as i64)
-        })
-        .collect();
-    aborted.sort_by_key(|it| it.first_offset);
-    data.with_records(Some(records))
-        .with_high_watermark(committed.0 as i64)
-        .with_last_stable_offset(stable.0 as i64)
-        .with_log_start_offset(start.0 as i64)
-        .with_aborted_transactions((isolation == Isolation::Committed).then_some(aborted))
 }
