@@ -110,8 +110,8 @@ settings! {
 
     /// Rewriting segments without the records that are no longer needed.
     compaction: CompactionSettings {
-        /// The most bytes that it reads in a second, unless the disk is full.
-        rate: u64 = 128 * MIB, Size(KIB..=1024 * GIB);
+        /// The most bytes that it reads and writes in a second, unless the disk is full.
+        rate: u64 = 256 * MIB, Size(KIB..=1024 * GIB);
     }
 
     /// Reading stored records again, to find damage before a reader does.

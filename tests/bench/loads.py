@@ -3,6 +3,7 @@
 import base64
 import os
 import tempfile
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from process import Run
 
 TOPIC = "trial"
 BURST_BYTES = 1 << 30
+SETTLE_MS = 3000
 # Long enough for a server to finish starting, or to sync what it was sent.
 SETTLE_SECONDS = 2
 
@@ -56,6 +58,12 @@ def warm_pages(round: Round) -> None:
     with tempfile.TemporaryFile(dir=round.folder) as file:
         for _ in range(round.plan.scaled(BURST_BYTES * 1.5) // len(block)):
             file.write(block)
+
+
+def settle_pages(round: Round) -> None:
+    """Waits until the pages that were last freed have gone back to the host, which can stall the
+    disk for 0.3 s. With `warm_pages`, that would hit only those runs that last about two seconds."""
+    time.sleep(round.plan.scaled(SETTLE_MS) / 1000)
 
 
 def random_text(size: int) -> str:

@@ -6,6 +6,7 @@ use tidelog_config::units::format_size;
 use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{ErrorKind, Result};
 
+use super::storage::Haste;
 use super::{Broker, Held, Topic};
 use crate::catalog::TopicDef;
 use crate::partition::Appended;
@@ -15,9 +16,16 @@ use crate::txn::Claim;
 pub struct Checked {
     partition: u32,
     batch: Batch,
+    is_alone: bool,
 }
 
 impl Checked {
+    /// Says whether its thread has nothing else to write, and so has time for a short sync.
+    #[must_use]
+    pub fn alone(self, is_alone: bool) -> Checked {
+        Checked { is_alone, ..self }
+    }
+
     /// Puts a batch that the broker has encoded in a transaction.
     #[must_use]
     pub fn in_transaction(self, claim: &Claim) -> Checked {
@@ -81,7 +89,7 @@ impl Broker {
                 topic.def.name()
             )));
         }
-        Ok(Checked { partition, batch })
+        Ok(Checked { partition, batch, is_alone: false })
     }
 
     fn check_size(&self, topic: &TopicDef, size: u64) -> Result<()> {
@@ -108,12 +116,17 @@ impl Broker {
         checked: Checked,
         acknowledge: bool,
     ) -> Result<Held<Appended>> {
-        let Checked { partition, mut batch } = checked;
+        let Checked { partition, mut batch, is_alone } = checked;
         let slot = topic.slot(partition)?;
         self.storage.space.claim(batch.header.batch_len() as u64)?;
         let is_transactional = batch.header.is_transactional();
-        let held =
-            self.storage.append(slot, &mut batch, topic.def.settings.sync || is_transactional)?;
-        Ok(if acknowledge || is_transactional { held } else { held.waive() })
+        let is_awaited = acknowledge || is_transactional;
+        let haste = match topic.def.settings.sync || is_transactional {
+            false => Haste::Later,
+            true if is_alone && is_awaited => Haste::Here,
+            true => Haste::Soon,
+        };
+        let held = self.storage.append(slot, &mut batch, haste)?;
+        Ok(if is_awaited { held } else { held.waive() })
     }
 }

@@ -31,6 +31,8 @@ pub const CHORES: &[Chore] = &[
     },
     Chore { name: "retention", interval: HALF_A_SECOND, run: |broker| broker.storage.maintain() },
     Chore { name: "compaction", interval: SECOND, run: clean },
+    Chore { name: "freeing disk", interval: QUARTER_OF_A_SECOND, run: reap },
+    Chore { name: "closing files", interval: Duration::from_secs(5), run: close_files },
     Chore { name: "scrubbing", interval: SECOND, run: |it| it.storage.scrub(&it.settings.scrub) },
     Chore { name: "changing topics", interval: SECOND, run: Broker::catch_up },
     Chore { name: "bookmark expiry", interval: SECOND, run: Broker::expire_bookmarks },
@@ -53,10 +55,20 @@ fn clean(broker: &Broker) -> Result<()> {
     Ok(())
 }
 
+fn reap(broker: &Broker) -> Result<()> {
+    broker.storage.reap();
+    Ok(())
+}
+
+fn close_files(broker: &Broker) -> Result<()> {
+    broker.storage.store.close_unused();
+    Ok(())
+}
+
 fn forget_producers(broker: &Broker) -> Result<()> {
     let cutoff = broker.now().minus(broker.settings.producers.ttl);
     for slot in broker.storage.slots() {
-        slot.with(|partition| partition.forget_producers(cutoff));
+        slot.tend(|partition| partition.forget_producers(cutoff));
     }
     broker.abort_orphans().and(broker.forget_transactional_ids())
 }

@@ -4,6 +4,7 @@
 
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, IoSlice};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -196,5 +197,16 @@ impl File for RealFile {
 
     fn evict(&self, position: u64, len: u64) {
         os::evict(&self.file, position, len);
+    }
+
+    fn release(&self, len: u64) -> bool {
+        // Somebody may have linked to it, for a copy of the folder.
+        let left = self
+            .file
+            .metadata()
+            .ok()
+            .filter(|it| it.nlink() == 0)
+            .and_then(|it| it.len().checked_sub(len));
+        left.is_some_and(|left| self.file.set_len(left).is_ok())
     }
 }

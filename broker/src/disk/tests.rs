@@ -69,3 +69,16 @@ fn bare_name_lies_in_the_current_folder() {
     assert_eq!(parent(Path::new("data")), Path::new("."));
     assert_eq!(parent(Path::new("/")), Path::new("/"));
 }
+
+#[test]
+fn a_file_is_released_only_once_its_last_name_has_gone() {
+    let (disk, folder) = real();
+    let [path, link] = ["file", "link"].map(|name| folder.path().join(name));
+    let file = disk.replace_atomically(&path, &[b"0123456789"]).unwrap();
+    std::fs::hard_link(&path, &link).unwrap();
+    disk.remove(&path).unwrap();
+    assert_eq!((file.release(4), file.size().unwrap()), (false, 10));
+    disk.remove(&link).unwrap();
+    assert_eq!([4, 4, 4].map(|len| file.release(len)), [true, true, false]);
+    assert_eq!(file.size().unwrap(), 2);
+}

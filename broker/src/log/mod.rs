@@ -26,6 +26,7 @@ pub mod fuzz;
 mod index;
 pub mod journal;
 mod producers;
+mod reaper;
 mod recovery;
 mod repair;
 mod retention;

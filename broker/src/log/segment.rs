@@ -225,11 +225,14 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.store.files.forget(self.key);
+        let open = self.store.files.forget(self.key);
         self.store.indexes.forget(self.key);
         if *self.retired.get_mut() {
             let disk = &self.store.env.disk;
-            if let Err(error) = disk.remove(&self.path).and(disk.remove(&self.index_path())) {
+            let file = open.or_else(|| disk.open(&self.path).ok());
+            let removed = disk.remove(&self.path).and(disk.remove(&self.index_path()));
+            file.into_iter().for_each(|file| self.store.bury(file));
+            if let Err(error) = removed {
                 tracing::warn!(%error, "a segment that is no longer needed stays until a restart");
             }
         }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::LogId;
 use super::format::Salt;
 use super::index::Index;
+use super::reaper::Reaper;
 use super::unpack::Unpacker;
 use crate::disk::{Env, File, Result};
 
@@ -26,6 +27,7 @@ pub struct Store {
     root: Arc<Path>,
     pub(super) files: Cache<Arc<dyn File>>,
     pub(super) indexes: Cache<Index<Bytes>>,
+    pub(super) reaper: Reaper,
     next_key: AtomicU64,
     unsynced_bytes: AtomicU64,
     unsynced_files: AtomicU64,
@@ -42,6 +44,7 @@ impl Store {
             root: root.into(),
             files: Cache::new(cached_files),
             indexes: Cache::new(CACHED_INDEXES),
+            reaper: Reaper::default(),
             next_key: AtomicU64::new(0),
             unsynced_bytes: AtomicU64::new(0),
             unsynced_files: AtomicU64::new(0),
@@ -82,6 +85,12 @@ impl Store {
     /// Tells whether that is a change.
     pub fn set_full(&self, is_full: bool) -> bool {
         self.is_full() != is_full && self.is_full.swap(is_full, Relaxed) != is_full
+    }
+
+    /// Closes the files, and unmaps the indexes, that nobody has used since the last call.
+    pub fn close_unused(&self) {
+        self.files.drop_unused();
+        self.indexes.drop_unused();
     }
 
     pub(super) fn new_salt(&self) -> Salt {
@@ -134,7 +143,13 @@ impl Drop for Unsynced {
 pub(super) struct CacheKey(u64);
 
 /// Keeps the most recently used. Nothing is opened or closed while its lock is held.
-pub(super) struct Cache<T>(Mutex<LruCache<CacheKey, T>>);
+pub(super) struct Cache<T>(Mutex<LruCache<CacheKey, Cached<T>>>);
+
+struct Cached<T> {
+    value: T,
+    /// Since [`Cache::drop_unused`].
+    was_used: bool,
+}
 
 impl<T: Clone> Cache<T> {
     fn new(capacity: usize) -> Cache<T> {
@@ -142,7 +157,10 @@ impl<T: Clone> Cache<T> {
     }
 
     pub fn get(&self, key: CacheKey) -> Option<T> {
-        self.0.lock().get(&key).cloned()
+        let mut all = self.0.lock();
+        let cached = all.get_mut(&key)?;
+        cached.was_used = true;
+        Some(cached.value.clone())
     }
 
     pub fn get_or_load(&self, key: CacheKey, load: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -150,11 +168,35 @@ impl<T: Clone> Cache<T> {
             return Ok(value);
         }
         let value = load()?;
-        let _evicted = self.0.lock().push(key, value.clone());
+        let _evicted = self.0.lock().push(key, Cached { value: value.clone(), was_used: true });
         Ok(value)
     }
 
-    pub fn forget(&self, key: CacheKey) {
-        let _evicted = self.0.lock().pop(&key);
+    pub fn forget(&self, key: CacheKey) -> Option<T> {
+        self.0.lock().pop(&key).map(|cached| cached.value)
+    }
+
+    fn drop_unused(&self) {
+        let (mut unused, mut all) = (Vec::new(), self.0.lock());
+        while all.peek_lru().is_some_and(|(_, it)| !it.was_used) {
+            unused.push(all.pop_lru());
+        }
+        all.iter_mut().for_each(|(_, it)| it.was_used = false);
+        drop(all);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_went_unused_from_one_sweep_to_the_next_is_dropped() {
+        let (cache, [idle, busy]) = (Cache::new(10), [0, 1].map(CacheKey));
+        [idle, busy].into_iter().for_each(|key| cache.get_or_load(key, || Ok(())).unwrap());
+        cache.drop_unused();
+        assert_eq!(cache.get(busy), Some(()));
+        cache.drop_unused();
+        assert_eq!([cache.get(idle), cache.get(busy)], [None, Some(())]);
     }
 }

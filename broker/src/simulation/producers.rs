@@ -127,7 +127,8 @@ impl World {
         }
         let claim = txn.map(|txn| &self.model.transactions[txn].claim);
         let checked = broker.check(&topic, log.partition, sent.batch(), claim);
-        let result = checked.and_then(|checked| broker.append(&topic, checked, true));
+        let result =
+            checked.and_then(|checked| broker.append(&topic, checked.alone(serial % 4 == 0), true));
         let told = result.as_ref().ok().map(|held| *held.peek());
         note!(self, "    batch {serial} of {producer:?} in {txn:?} for {log}: {told:?}");
         let mut expected = vec![ErrorKind::OutOfSequence];

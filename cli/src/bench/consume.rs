@@ -1,10 +1,12 @@
 //! `tidelog bench consume`. The time runs from subscribing to the last record.
 
+use std::future::poll_fn;
 use std::num::{NonZeroU16, NonZeroU64};
+use std::task::Poll;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use futures_util::FutureExt;
+use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use tidelog_client::{Client, Consumer, Position, Source};
 
@@ -61,24 +63,31 @@ async fn read(
     rate: Option<NonZeroU64>,
 ) -> Result<(u64, Latencies)> {
     let (mut waits, mut bytes) = (Latencies::default(), 0);
-    let mut pace = rate.map(|rate| Pace::new(Instant::now(), rate));
-    for index in 0..records {
-        if let Some(pace) = &mut pace {
-            pace.wait(index);
+    let (mut pace, mut read, mut asked) =
+        (rate.map(|rate| Pace::new(Instant::now(), rate)), 0, None);
+    let reading = poll_fn(|cx| {
+        while read < records {
+            if let Some(pace) = &mut pace {
+                pace.wait(read);
+            }
+            // Nearly every record is there already, and costs no look at the clock.
+            let Poll::Ready(next) = consumer.poll_next_unpin(cx) else {
+                asked.get_or_insert_with(Instant::now);
+                return Poll::Pending;
+            };
+            let Some(record) = next.transpose()? else { break };
+            if let Some(asked) = asked.take() {
+                waits.add(asked.elapsed());
+            }
+            bytes += record.value().map_or(0, <[u8]>::len) as u64;
+            read += 1;
         }
-        // Nearly every record is there already, and costs no look at the clock.
-        let mut next = consumer.next().now_or_never();
-        if next.is_none() {
-            let asked = Instant::now();
-            next = Some(consumer.next().await);
-            waits.add(asked.elapsed());
-        }
-        let Some(record) = next.flatten() else {
-            anyhow::bail!(
-                "topic {topic:?} ended after {index} of {records} records; did some expire?"
-            );
-        };
-        bytes += record?.value().map_or(0, <[u8]>::len) as u64;
-    }
+        Poll::Ready(anyhow::Ok(()))
+    });
+    reading.await?;
+    ensure!(
+        read == records,
+        "topic {topic:?} ended after {read} of {records} records; did some expire?"
+    );
     Ok((bytes, waits))
 }

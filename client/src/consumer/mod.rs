@@ -21,7 +21,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use futures_util::{Stream, StreamExt};
+use futures_util::Stream;
 
 pub(crate) use group::{HeldInputs, Inputs};
 pub use options::{Commits, ConsumerBuilder, Missed, Reset};
@@ -77,7 +77,10 @@ impl Consumer {
     /// The next record, or `None` at the end.
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Record>> {
-        StreamExt::next(self).await
+        match self.0.record_at_hand() {
+            Some(record) => Some(Ok(record)),
+            None => poll_fn(|cx| self.poll_past_events(cx)).await,
+        }
     }
 
     /// Like [`Consumer::next`], but it also tells when partitions come and go.
@@ -134,6 +137,17 @@ impl Consumer {
         let index = self.index_of("resume", topic, partition)?;
         self.0.reader.resume(index);
         Ok(())
+    }
+
+    #[inline(never)]
+    fn poll_past_events(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
+        loop {
+            match ready!(self.0.poll_event(cx)?) {
+                Some(Event::Record(record)) => return Poll::Ready(Some(Ok(record))),
+                Some(_) => {}
+                None => return Poll::Ready(None),
+            }
+        }
     }
 
     fn index_of(&self, verb: &str, topic: &str, partition: u32) -> Result<usize> {
@@ -242,18 +256,12 @@ impl Consumer {
 impl Stream for Consumer {
     type Item = Result<Record>;
 
-    #[inline]
+    #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         if let Some(record) = self.0.record_at_hand() {
             return Poll::Ready(Some(Ok(record)));
         }
-        loop {
-            match ready!(self.0.poll_event(cx)?) {
-                Some(Event::Record(record)) => return Poll::Ready(Some(Ok(record))),
-                Some(_) => {}
-                None => return Poll::Ready(None),
-            }
-        }
+        self.poll_past_events(cx)
     }
 }
 

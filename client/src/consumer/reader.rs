@@ -118,7 +118,9 @@ impl Reader {
     #[inline(always)]
     pub fn record_at_hand(&mut self) -> Option<Record> {
         let (index, reply) = self.current.as_mut()?;
-        reply.next_at_hand().inspect(|record| self.cursors[*index].yielded(record))
+        let record = reply.next_at_hand()?;
+        self.cursors[*index].yielded(&record);
+        Some(record)
     }
 
     /// The next record of the current reply, or `None` if there is no more.

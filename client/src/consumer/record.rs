@@ -37,41 +37,43 @@ pub struct Record {
     origin: Arc<Origin>,
     offset: Offset,
     event_time: Timestamp,
-    key: Option<Span>,
-    value: Option<Span>,
+    key: Span,
+    value: Span,
     headers: Span,
 }
 
-/// A part of [`Origin::bytes`].
-#[derive(Clone, Copy)]
-struct Span {
-    start: u32,
-    len: u32,
-}
+/// A part of [`Origin::bytes`], or null. It is one word, so that a record moves in registers: one
+/// that is written in halves and then read whole stalls the CPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Span(u64);
 
 impl Span {
+    const NULL: Span = Span(u64::MAX);
+
     #[inline]
-    fn range(self) -> Range<usize> {
-        self.start as usize..self.start as usize + self.len as usize
+    fn of(part: Option<&[u8]>, whole: &[u8]) -> Span {
+        let start = |part: &[u8]| (part.as_ptr().addr() - whole.as_ptr().addr()) as u64;
+        part.map_or(Span::NULL, |part| Span(start(part) << 32 | part.len() as u64))
+    }
+
+    #[inline]
+    fn range(self) -> Option<Range<usize>> {
+        let (start, len) = ((self.0 >> 32) as usize, self.0 as u32 as usize);
+        (self != Span::NULL).then(|| start..start + len)
     }
 }
 
 impl Record {
     /// Takes a `record` that borrows from the bytes of `origin`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(origin: &Arc<Origin>, record: &batch::Record) -> Record {
-        let base = origin.bytes.as_ptr().addr();
-        let span = |part: &[u8]| Span {
-            start: (part.as_ptr().addr() - base) as u32,
-            len: part.len() as u32,
-        };
         Record {
             origin: Arc::clone(origin),
             offset: record.offset,
             event_time: record.event_time,
-            key: record.key.map(span),
-            value: record.value.map(span),
-            headers: span(record.headers.encoded()),
+            key: Span::of(record.key, &origin.bytes),
+            value: Span::of(record.value, &origin.bytes),
+            headers: Span::of(Some(record.headers.encoded()), &origin.bytes),
         }
     }
 
@@ -108,29 +110,29 @@ impl Record {
     /// The key, or null.
     #[inline]
     pub fn key(&self) -> Option<&[u8]> {
-        self.key.map(|span| &self.origin.bytes[span.range()])
+        self.key.range().map(|range| &self.origin.bytes[range])
     }
 
     /// The value, or null.
     #[inline]
     pub fn value(&self) -> Option<&[u8]> {
-        self.value.map(|span| &self.origin.bytes[span.range()])
+        self.value.range().map(|range| &self.origin.bytes[range])
     }
 
     /// The key as a handle on the batch, without a copy.
     pub fn key_bytes(&self) -> Option<Bytes> {
-        self.key.map(|span| self.origin.bytes.slice(span.range()))
+        self.key.range().map(|range| self.origin.bytes.slice(range))
     }
 
     /// The value as a handle on the batch, without a copy.
     pub fn value_bytes(&self) -> Option<Bytes> {
-        self.value.map(|span| self.origin.bytes.slice(span.range()))
+        self.value.range().map(|range| self.origin.bytes.slice(range))
     }
 
     /// The headers in order, each a name and a value or null.
     #[inline]
     pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> + Clone {
-        batch::Headers::from_encoded(&self.origin.bytes[self.headers.range()])
+        batch::Headers::from_encoded(&self.origin.bytes[self.headers.range().unwrap_or_default()])
     }
 
     /// Says that the record has been handled, so that with [`Commits::WhenDone`] the group's

@@ -69,8 +69,8 @@ impl Reply {
     #[inline(always)]
     pub fn next_at_hand(&mut self) -> Option<Record> {
         let Stage::Reading(records, origin) = &mut self.stage else { return None };
-        let record = records.advance_if_sound().filter(|it| self.wanted.contains(&it.offset))?;
-        Some(Record::new(origin, &record))
+        let record = records.advance_if_sound()?;
+        if self.wanted.contains(&record.offset) { Some(Record::new(origin, &record)) } else { None }
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Record>>> {

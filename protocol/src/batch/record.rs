@@ -143,7 +143,10 @@ fn parse<'a>(header: &Header, input: &'a [u8]) -> Option<Record<'a>> {
     for _ in 0..header_count {
         unchecked.next()?;
     }
-    unchecked.0.is_empty().then(|| Record {
+    if !unchecked.0.is_empty() {
+        return None;
+    }
+    Some(Record {
         offset: header.base_offset + u64::from(delta),
         event_time,
         key,

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from functools import cache, partial
 
 import install
-from loads import BURST_BYTES, LARGE, SMALL, Size, random_lines, warm_pages
+from loads import BURST_BYTES, LARGE, SMALL, Size, random_lines, settle_pages, warm_pages
 from model import Family, Figure, Plan, Round, Row, Target, lasting, part
 from rows.exchange import Exchange, tidelog_endpoint, with_bundled_client, with_kafka_tools
 from servers import java, kafka, nats, redis
@@ -98,7 +98,7 @@ def at_half_load(fresh_topic: FreshTopic, size: Size, round: Round) -> Figure:
     rate = int(most / 2)
     records = max(rate * round.plan.scaled(HALF_LOAD_MS) // 1000, 1000)
     with fresh_topic(round) as at:
-        warm_pages(round)
+        settle_pages(round)
         percentiles = clients.latency_ms(at, records, random_lines(round, size), rate)
     return Figure(percentiles["99"], percentiles=percentiles)
 

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 import install
-from loads import BURST_BYTES, LARGE, SMALL, TOPIC, Size, warm_pages
+from loads import BURST_BYTES, LARGE, SMALL, TOPIC, Size, settle_pages, warm_pages
 from model import Family, Figure, Plan, Round, Row, lasting, part
 from rows.exchange import tidelog_endpoint
 from servers import java, kafka
@@ -33,7 +33,7 @@ class Load:
 def produce(load: Load, round: Round) -> dict[str, Figure]:
     with tidelog(round) as broker:
         broker.create_topic(load.durability, load.partitions)
-        warm_pages(round)
+        (settle_pages if load.durability == "sync" else warm_pages)(round)
         run = broker.produce(load.size.burst(round.plan), load.size, *load.flags)
     nanoseconds = (run.server_cpu + run.client_cpu) / run.records * 1e9
     return {"rate": load.size.throughput(run), "cpu": Figure(nanoseconds)}

@@ -9,20 +9,23 @@ use parking_lot::{Mutex, MutexGuard};
 use tidelog_config::Settings;
 use tidelog_protocol::{Offset, Result};
 
-use super::{Slot, Storage, stopping};
+use super::{Rota, Slot, Storage, stopping};
 use crate::log::{Cleaning, LogId, Segment};
 use crate::partition::Partition;
 
 /// How long a partition whose cleaning failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
-/// A shorter pause would cost more than it gives, and a longer one would hold up a stop.
-const MIN_PAUSE: Duration = Duration::from_millis(2);
+/// A cleaning pauses after this much work, so that whoever needs its core does not wait long.
+const MAX_WORK: Duration = Duration::from_micros(200);
+const MIN_PAUSE: Duration = Duration::from_micros(20);
+/// A longer one would hold up a stop.
 const MAX_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Cleaner {
     memory: usize,
     rate: u64,
+    rota: Rota,
     turn: Mutex<()>,
     retry_at: Mutex<BTreeMap<LogId, Duration>>,
 }
@@ -30,7 +33,13 @@ pub struct Cleaner {
 impl Cleaner {
     pub fn new(settings: &Settings) -> Cleaner {
         let (memory, rate) = (settings.memory.compaction as usize, settings.compaction.rate);
-        Cleaner { memory, rate, turn: Mutex::new(()), retry_at: Mutex::default() }
+        Cleaner {
+            memory,
+            rate,
+            rota: Rota::new(2),
+            turn: Mutex::new(()),
+            retry_at: Mutex::default(),
+        }
     }
 
     /// Waits for the cleaning in progress, and keeps the next from starting.
@@ -44,7 +53,7 @@ impl Storage {
     pub fn clean(&self) {
         let (clock, retry_at) = (&self.store.env.clock, &self.cleaner.retry_at);
         retry_at.lock().retain(|_, at| *at > clock.elapsed());
-        for slot in self.slots() {
+        for slot in self.cleaner.rota.next(self, |_| false) {
             if !slot.watermarks().serving || retry_at.lock().contains_key(&slot.id) {
                 continue;
             }
@@ -75,7 +84,7 @@ impl Storage {
     fn clean_once(&self, slot: &Arc<Slot>, forced_to: Option<Offset>) -> Result<bool> {
         let _turn = self.cleaner.wait();
         let epoch = slot.watermarks().epoch;
-        match slot.with(|partition| partition.plan_cleaning(self.now(), forced_to))? {
+        match slot.tend(|partition| partition.plan_cleaning(self.now(), forced_to))? {
             Some(cleaning) => self.run_cleaning(slot, cleaning, epoch).map(|()| true),
             None => Ok(false),
         }
@@ -87,8 +96,9 @@ impl Storage {
         let (mut since, mut owed) = (clock.elapsed(), Duration::ZERO);
         move |bytes| {
             owed += Duration::from_secs_f64(bytes as f64 / rate);
-            if owed >= MIN_PAUSE {
-                let mut left = std::mem::take(&mut owed).saturating_sub(clock.elapsed() - since);
+            let worked = clock.elapsed() - since;
+            if worked.max(owed) >= MAX_WORK {
+                let mut left = std::mem::take(&mut owed).saturating_sub(worked).max(MIN_PAUSE);
                 while !left.is_zero()
                     && !self.store.is_full()
                     && !self.stopping.load(Ordering::Relaxed)

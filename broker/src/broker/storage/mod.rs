@@ -4,6 +4,7 @@
 
 mod cleaner;
 mod journal;
+mod rota;
 mod scrubber;
 mod slot;
 mod space;
@@ -30,6 +31,7 @@ use crate::log::journal::Remains;
 use crate::log::{Checkpoints, Log, LogId, LogState, Outcome, Segment, Store};
 use crate::partition::{Appended, Partition, TailBudget};
 use cleaner::Cleaner;
+use rota::Rota;
 use scrubber::Scrubber;
 use space::Space;
 use syncer::Syncer;
@@ -44,12 +46,23 @@ pub struct Storage {
     journal_bytes: u64,
     /// Partitions with writes that nobody waits for, each since when, oldest first.
     dirty: Mutex<VecDeque<(Duration, Arc<Slot>)>>,
+    rota: Rota,
     cleaner: Cleaner,
     scrubber: Mutex<Scrubber>,
     max_unsynced_bytes: u64,
     max_unsynced_files: u64,
     max_producers: usize,
     stopping: AtomicBool,
+}
+
+/// When a write is synced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Haste {
+    /// Within a second.
+    Later,
+    Soon,
+    /// Soon, and on the writer's own thread if that is quicker.
+    Here,
 }
 
 /// The right to write the checkpoint.
@@ -88,6 +101,7 @@ impl Storage {
             syncer: Syncer::new(spawn),
             journal_bytes: settings.data.journal_bytes,
             dirty: Mutex::default(),
+            rota: Rota::new(4),
             cleaner: Cleaner::new(settings),
             max_unsynced_bytes: settings.data.max_unsynced,
             max_unsynced_files: files as u64,
@@ -117,12 +131,12 @@ impl Storage {
         slot
     }
 
-    /// Writes `batch`. With `sync`, the result is held until it is durable.
+    /// Writes `batch`. If it is to be synced soon, the result is held until it is durable.
     pub fn append(
         &self,
         slot: &Arc<Slot>,
         batch: &mut Batch,
-        sync: bool,
+        sync: Haste,
     ) -> Result<Held<Appended>> {
         let appended =
             slot.with(|partition| partition.append(batch, self.now(), self.max_producers))?;
@@ -134,13 +148,17 @@ impl Storage {
             let _ = slot.sync();
             return slot.hold(appended, appended.end(), appended.epoch).sync().map(Held::free);
         }
-        if !sync {
+        if sync == Haste::Later {
             if !slot.is_dirty.swap(true, Ordering::SeqCst) {
                 self.dirty.lock().push_back((self.store.env.clock.elapsed(), slot.clone()));
             }
             return Ok(Held::free(appended));
         }
-        self.request_sync(slot);
+        if sync == Haste::Here {
+            self.syncer.lead(slot)
+        } else {
+            self.syncer.request(slot)
+        }
         Ok(slot.hold(appended, appended.end(), appended.epoch))
     }
 
@@ -175,17 +193,30 @@ impl Storage {
     /// Recovers what has failed, applies retention, and writes a checkpoint if anything changed.
     pub fn maintain(&self) -> Result<()> {
         self.space.tend();
-        let (slots, now) = (self.slots(), self.now());
-        let mut failed = Vec::new();
+        let is_stirred = |slot: &Slot| {
+            slot.is_stirred.load(Ordering::Relaxed)
+                && slot.is_stirred.swap(false, Ordering::Relaxed)
+        };
+        let (slots, now) = (self.rota.next(self, is_stirred), self.now());
+        let (mut failed, mut changed) = (Vec::new(), Vec::new());
         for slot in &slots {
-            let sealed = slot.with(|partition| {
+            let sealed = slot.tend(|partition| {
+                let sealed = partition.enforce_retention(now);
                 failed.extend(partition.needs_recovery().then_some(slot));
-                partition.enforce_retention(now)
+                if partition.needs_recovery() || partition.log().is_ok_and(Log::needs_checkpoint) {
+                    changed.push(slot.clone());
+                }
+                sealed
             });
             sealed.iter().for_each(Segment::save_index);
         }
         failed.into_iter().try_for_each(|slot| self.recover(slot))?;
-        self.checkpoint(&slots)
+        self.checkpoint(&changed)
+    }
+
+    /// Frees the space of the segments that have been deleted.
+    pub fn reap(&self) {
+        self.store.reap(|| self.store.is_full() || self.stopping.load(Ordering::Relaxed));
     }
 
     /// Records the durable state of `slots`, and deletes the files that they no longer need.

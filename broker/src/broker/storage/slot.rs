@@ -1,6 +1,6 @@
 //! A partition that threads share, and that tasks can wait for without taking its lock.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -17,6 +17,8 @@ pub struct Slot {
     pub tail: Arc<Tail>,
     /// Whether it is listed as having writes for which no sync has been asked.
     pub(super) is_dirty: AtomicBool,
+    /// Whether anything but a chore has worked on it since the chores last looked.
+    pub(super) is_stirred: AtomicBool,
     partition: Mutex<Partition>,
     /// Held through a sync or a recovery, and taken before any other lock.
     syncing: Mutex<()>,
@@ -31,6 +33,7 @@ impl Slot {
             id,
             tail: partition.tail.clone(),
             is_dirty: AtomicBool::new(false),
+            is_stirred: AtomicBool::new(true),
             partition: Mutex::new(partition),
             syncing: Mutex::new(()),
             watermarks,
@@ -41,6 +44,14 @@ impl Slot {
     /// Works on the partition, and then wakes those who wait for what has changed. The lock is
     /// held through writes, so this is not for a tokio worker.
     pub fn with<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
+        self.tend(|partition| {
+            self.is_stirred.store(true, Ordering::Relaxed);
+            work(partition)
+        })
+    }
+
+    /// The same for a chore, whose look leaves an idle partition idle.
+    pub fn tend<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         let mut partition = self.partition.lock();
         let result = work(&mut partition);
         let now = partition.watermarks();

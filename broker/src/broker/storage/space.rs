@@ -94,6 +94,7 @@ impl Space {
             return Ok(());
         }
         self.refused.store(bytes.saturating_sub(1), Relaxed);
+        self.store.reap(|| true);
         let free = self.measure();
         if try_claim() {
             return Ok(());

@@ -40,13 +40,26 @@ impl Syncer {
 
     /// Sees to it that what `slot` has written becomes durable.
     pub fn request(self: &Arc<Self>, slot: &Arc<Slot>) {
+        if self.offer(slot) {
+            self.journal_elsewhere();
+        }
+    }
+
+    /// The same, for a thread with nothing else to do. If the journal is idle, this thread writes it,
+    /// which saves waking another.
+    pub fn lead(self: &Arc<Self>, slot: &Arc<Slot>) {
+        if self.offer(slot) && self.journal_once() {
+            self.journal_elsewhere();
+        }
+    }
+
+    /// Tells whether it is now up to the caller to see to the journal.
+    fn offer(self: &Arc<Self>, slot: &Arc<Slot>) -> bool {
         if !self.journal.offer(slot) {
-            return self.request_own(slot);
+            self.request_own(slot);
+            return false;
         }
-        if !std::mem::replace(&mut self.queue.lock().is_journalling, true) {
-            let this = self.clone();
-            (self.spawn)(Box::new(move || this.keep_journalling()));
-        }
+        !std::mem::replace(&mut self.queue.lock().is_journalling, true)
     }
 
     /// The same, on this thread. The slot's watermarks tell how it went.
@@ -63,15 +76,17 @@ impl Syncer {
         self.journal.write().iter().for_each(|slot| self.request_own(slot));
     }
 
-    fn keep_journalling(self: &Arc<Self>) {
-        loop {
-            self.write_journal();
-            let mut queue = self.queue.lock();
-            queue.is_journalling = self.journal.has_waiting();
-            if !queue.is_journalling {
-                return;
-            }
-        }
+    /// Tells whether more have come to wait meanwhile, and so the caller has to go on.
+    fn journal_once(self: &Arc<Self>) -> bool {
+        self.write_journal();
+        let mut queue = self.queue.lock();
+        queue.is_journalling = self.journal.has_waiting();
+        queue.is_journalling
+    }
+
+    fn journal_elsewhere(self: &Arc<Self>) {
+        let this = self.clone();
+        (self.spawn)(Box::new(move || while this.journal_once() {}));
     }
 
     /// Sees to it that a sync of the slot's own files begins after this call.

@@ -5,18 +5,19 @@ use std::io::ErrorKind::{Other, StorageFull};
 use tidelog_protocol::Retry;
 
 use super::*;
+use crate::catalog::TopicDef;
 use crate::disk::sim::Fault;
 
 /// Gives each disk operation of `change` each fault in turn, on a topic "t" with two records in
 /// each of two partitions and a bookmark. `is_made` asserts that it finds the state before or the
 /// state after, and tells which.
-fn interrupt(change: impl Fn(&Rig) -> Result<()>, is_made: impl Fn(&Rig, &Topic) -> bool) {
+fn interrupt(change: impl Fn(&Rig) -> Result<()>, is_made: impl Fn(&Rig, &TopicDef) -> bool) {
     for fault in [Fault::Halt, Fault::Fail(Other), Fault::Fail(StorageFull)] {
         for seed in 0..6 {
             for step in 0.. {
                 println!("{fault:?}, seed {seed}, step {step}");
                 let mut rig = Rig::new(seed * 1000 + step);
-                let old = rig.create("t", 2, &[]);
+                let old = rig.create("t", 2, &[]).def.clone();
                 for (partition, value) in [(0, "a"), (0, "b"), (1, "a"), (1, "b")] {
                     rig.produce("t", partition, value);
                 }
@@ -99,7 +100,7 @@ fn an_interrupted_delete_leaves_everything_or_is_finished() {
                 return false;
             }
             let folders = rig.sim.env().disk.list(&rig.storage.store.logs_folder()).unwrap();
-            assert!(!folders.iter().any(|(name, _)| name.contains(&old.def.id.to_string())));
+            assert!(!folders.iter().any(|(name, _)| name.contains(&old.id.to_string())));
             assert_eq!(rig.group_names(), NOTHING);
             true
         },

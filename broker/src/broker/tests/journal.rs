@@ -148,3 +148,24 @@ fn either_copy_of_the_salt_is_enough() {
         assert_eq!(rig.values("t", 0)[2..], ["first", "second"]);
     }
 }
+
+#[test]
+fn a_lone_append_writes_the_journal_itself_unless_another_thread_is_about_to() {
+    let mut rig = rig_with(0);
+    let append_alone = |value: &str| {
+        let (topic, mut builder) = (rig.get("t"), Builder::default());
+        builder.push(rig.now(), None, Some(value.as_bytes()), std::iter::empty());
+        let checked = rig.check(&topic, 0, builder.into_batch(), None).unwrap();
+        rig.append(&topic, checked.alone(true), true).unwrap().durable().boxed()
+    };
+    assert!(append_alone("first").now_or_never().unwrap().is_ok());
+    assert!(rig.jobs.lock().is_empty());
+
+    drop(rig.write("t", 1, "other").unwrap());
+    let mut second = append_alone("second");
+    assert!((&mut second).now_or_never().is_none());
+    rig.run_syncs();
+    assert!(second.now_or_never().unwrap().is_ok());
+    rig.cut_power();
+    assert_eq!(rig.values("t", 0), ["early", "early", "first", "second"]);
+}

@@ -117,3 +117,17 @@ fn compaction_keeps_to_its_rate() {
     // Each record is read once for its key, and once to be kept or dropped.
     assert_eq!((rig.values("t", 0).len(), rig.sim.paused().as_secs()), (1, 10));
 }
+
+#[test]
+fn among_thousands_of_idle_partitions_each_expires_within_four_rounds() {
+    let rig = Rig::new(0);
+    let topic = rig.create("t", 5000, &[("retention.ms", "1m")]);
+    (0..8).for_each(|partition| _ = rig.produce("t", partition, "old"));
+    (0..2).for_each(|_| rig.storage.maintain().unwrap());
+    rig.sim.advance(2 * MINUTE);
+    let left = [(); 4].map(|()| {
+        rig.storage.maintain().unwrap();
+        rig.segments(topic.def.id).len()
+    });
+    assert_eq!(left, [6, 4, 2, 0]);
+}

@@ -193,4 +193,8 @@ impl File for SimFile {
     }
 
     fn evict(&self, _: u64, _: u64) {}
+
+    fn release(&self, _: u64) -> bool {
+        false
+    }
 }

@@ -51,7 +51,8 @@ pub fn admit_together(broker: &Broker, requests: &[ProduceRequest]) {
     }
 }
 
-pub fn write(broker: &Broker, mut request: ProduceRequest) -> Result<Written> {
+/// It `is_alone` if no other request has arrived with it.
+pub fn write(broker: &Broker, mut request: ProduceRequest, is_alone: bool) -> Result<Written> {
     let topic = broker.topic(&request.topic, &request.topic_id)?;
     let acknowledge = request.acks() != Acks::None;
     let writer = decode_writer(request.transaction.as_ref())?;
@@ -75,8 +76,9 @@ pub fn write(broker: &Broker, mut request: ProduceRequest) -> Result<Written> {
         broker.admit(writer, partitions.into_iter().map(|it| topic.log(it)))?;
     }
     let mut written = Vec::with_capacity(checked.len());
+    let is_alone = is_alone && checked.len() == 1;
     for (batch, target) in checked {
-        match broker.append(&topic, batch, acknowledge) {
+        match broker.append(&topic, batch.alone(is_alone), acknowledge) {
             Ok(held) => written.push((target, held)),
             Err(error) if written.is_empty() => return Err(error),
             Err(error) => {

@@ -28,7 +28,7 @@ impl Api for ProduceRequest {
         &[TEXT, I16, I32, each(&[TEXT.until(12), UUID.since(13), each(&[I32, BLOB])])];
 
     async fn answer(self, call: Call) -> ProduceResponse {
-        acknowledge(call.blocking(|call| write(call, self)).await).await
+        acknowledge(call.blocking(|call| write(call, self, true)).await).await
     }
 }
 
@@ -48,11 +48,11 @@ pub async fn write_all(
 ) -> Result<(), String> {
     let _busy = session.peer.busy();
     let written = session.broker.run(move |_| {
-        let mut written = Vec::new();
+        let (mut written, is_alone) = (Vec::new(), requests.len() == 1);
         let outcome = requests.into_iter().try_for_each(|(call, walked, _share)| {
             let share = decoded.split(walked.decoded_bytes);
             let request: ProduceRequest = walked.decode()?;
-            written.push(reply(request.acks, write(&call, request), call, share));
+            written.push(reply(request.acks, write(&call, request, is_alone), call, share));
             Ok(())
         });
         (written, outcome)
@@ -83,7 +83,10 @@ fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share) -> Reply {
     .boxed()
 }
 
-fn write(call: &Call, request: ProduceRequest) -> Vec<Written> {
+/// It `is_alone` if no other request has arrived with it.
+fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
+    let is_alone =
+        is_alone && matches!(&request.topic_data[..], [only] if only.partition_data.len() == 1);
     let id = request.transactional_id.as_ref();
     admit_together(call, &request);
     let topics = request.topic_data.into_iter().map(|data| {
@@ -95,7 +98,7 @@ fn write(call: &Call, request: ProduceRequest) -> Vec<Written> {
             let topic = topic.as_ref().map_err(Refusal::clone)?;
             let (partition, batch) =
                 (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
-            append(call, topic, partition, batch, id, request.acks != 0)
+            append(call, topic, partition, batch, id, request.acks != 0, is_alone)
         };
         Written {
             batches: data.partition_data.into_iter().map(|it| (it.index, store(it))).collect(),
@@ -137,6 +140,7 @@ fn append(
     batch: Batch,
     id: Option<&TransactionalId>,
     acknowledge: bool,
+    is_alone: bool,
 ) -> Result<Held<Appended>, Refusal> {
     let producer = batch.header.producer.id;
     let writer = writer_of(call, id, &batch.header);
@@ -151,7 +155,7 @@ fn append(
             Refusal::from(it).recode(Code::UnknownProducerId, Code::InvalidProducerIdMapping)
         })?;
     }
-    call.broker.append(topic, checked, acknowledge).or_else(|error| {
+    call.broker.append(topic, checked.alone(is_alone), acknowledge).or_else(|error| {
         // On this code, clients start their numbering again, as they must for a topic that was made
         // again. On the other, some give up for good.
         if error.kind() == ErrorKind::OutOfSequence && !topic.knows_producer(partition, producer)? {

@@ -32,6 +32,9 @@ use crate::disk::{Error, Result};
 use key_map::KeyMap;
 use output::Output;
 
+/// How many records make a step, within a batch that is large.
+const STEP_RECORDS: u64 = 256;
+
 /// One pass over a log. It holds no lock, and a log has one at a time.
 pub struct Cleaning {
     store: Arc<Store>,
@@ -75,7 +78,8 @@ impl Cleaning {
     }
 
     /// Rewrites the next segments, with a key map of at most `memory` bytes. Returns `None` when
-    /// the pass is over, or as soon as `go_on` says no, which is told the size of each entry read.
+    /// the pass is over, or as soon as `go_on` says no, which is called between small steps,
+    /// with the bytes that each has read or written.
     pub fn next_swap(
         &mut self,
         memory: usize,
@@ -107,9 +111,12 @@ impl Cleaning {
                         return Ok(None);
                     }
                     if let Some((stamp, batch)) =
-                        self.clean(&entry).map_err(|why| scanner.corrupt(why))?
+                        self.clean(&entry, go_on).map_err(|why| scanner.corrupt(why))?
                     {
                         output.push(stamp, &batch)?;
+                    }
+                    while let written @ 1.. = output.write_some()? {
+                        go_on(written);
                     }
                 }
             }
@@ -127,7 +134,7 @@ impl Cleaning {
             (self.unmarked.clone(), segment.scan(segment.entries(), BULK_READ)?);
         let (mut is_same, mut bytes) = (true, 0);
         while let Some(entry) = scanner.next_entry()? {
-            let left = self.clean(&entry).map_err(|why| scanner.corrupt(why))?;
+            let left = self.clean(&entry, &mut |_| true).map_err(|why| scanner.corrupt(why))?;
             let left = left.map(|(stamp, batch)| Head::of(stamp, &batch));
             is_same &= left == Some(entry.head);
             bytes += left.map_or(0, |head| head.entry_len());
@@ -171,6 +178,7 @@ impl Cleaning {
                     return Ok(Keys { map, aborts, end: from });
                 }
                 let full_at = scanner.take(head)?.find_record(&self.store, |_, record| {
+                    between_steps(&record, go_on);
                     let key = record.key.filter(|_| record.offset >= from)?;
                     (!map.insert(key, record.offset)).then_some(record.offset)
                 });
@@ -183,7 +191,11 @@ impl Cleaning {
     }
 
     /// What is left of an entry, if anything.
-    fn clean(&mut self, entry: &Entry) -> tidelog_protocol::Result<Option<(Stamp, Batch)>> {
+    fn clean(
+        &mut self,
+        entry: &Entry,
+        go_on: &mut dyn FnMut(u64) -> bool,
+    ) -> tidelog_protocol::Result<Option<(Stamp, Batch)>> {
         let (mut stamp, header) = (entry.head.stamp, entry.head.batch);
         if self.expired_at.is_some_and(|cutoff| stamp.append_time <= cutoff) {
             self.start = self.start.max(header.end_offset());
@@ -208,6 +220,7 @@ impl Cleaning {
         }
         let mut has_tombstone = false;
         let mut keep = |record: &Record| {
+            between_steps(record, go_on);
             // A record from before the topic was compacted may have no key. Nothing replaces it.
             let Some(key) = record.key else { return true };
             let is_tombstone = record.value.is_none();
@@ -226,5 +239,12 @@ impl Cleaning {
             self.unmarked.insert(header.producer.id);
         }
         Ok((batch.header.count > 0 || is_last).then_some((stamp, batch)))
+    }
+}
+
+/// A batch is finished whatever `go_on` says.
+fn between_steps(record: &Record, go_on: &mut dyn FnMut(u64) -> bool) {
+    if record.offset.0.is_multiple_of(STEP_RECORDS) {
+        go_on(0);
     }
 }

@@ -10,6 +10,9 @@ use crate::log::retention::SegmentLimits;
 use crate::log::scan::BULK_READ;
 use crate::log::{LogId, Segment, Store};
 
+/// A producer's sync may have to wait for this much to reach the disk.
+const STEP_BYTES: usize = 128 << 10;
+
 /// If it is dropped unfinished, its files go with it.
 pub struct Output {
     store: Arc<Store>,
@@ -17,8 +20,9 @@ pub struct Output {
     limits: SegmentLimits,
     finished: Vec<Segment>,
     open: Option<(Segment, Arc<dyn File>)>,
-    /// The end of the open segment, not written yet.
+    /// The end of the open segment, of which the last `unwritten` bytes are not in its file yet.
     buffer: Vec<u8>,
+    unwritten: usize,
 }
 
 impl Output {
@@ -30,6 +34,7 @@ impl Output {
             finished: Vec::new(),
             open: None,
             buffer: Vec::new(),
+            unwritten: 0,
         }
     }
 
@@ -37,6 +42,12 @@ impl Output {
         let head = Head::of(stamp, batch);
         if self.open.as_ref().is_some_and(|(segment, _)| !self.limits.fit(segment, &head)) {
             self.finish_segment()?;
+        }
+        if self.unwritten >= BULK_READ {
+            self.write(self.unwritten)?;
+        }
+        if self.unwritten < self.buffer.len() {
+            self.buffer.drain(..self.buffer.len() - self.unwritten);
         }
         let (segment, _) = match &mut self.open {
             Some(open) => open,
@@ -47,7 +58,14 @@ impl Output {
         self.buffer.extend_from_slice(&head.encode(segment.salt, segment.len));
         self.buffer.extend_from_slice(&batch.body);
         segment.push(&head);
-        if self.buffer.len() >= BULK_READ { self.flush() } else { Ok(()) }
+        self.unwritten = self.buffer.len();
+        Ok(())
+    }
+
+    /// Writes one step of what has been pushed, if there is that much, and tells how many bytes.
+    pub fn write_some(&mut self) -> Result<u64> {
+        let len = if self.unwritten >= STEP_BYTES { STEP_BYTES } else { 0 };
+        self.write(len).map(|()| len as u64)
     }
 
     /// The segments, durable and ready for a checkpoint to list.
@@ -57,19 +75,20 @@ impl Output {
         Ok(self.finished)
     }
 
-    fn flush(&mut self) -> Result<()> {
-        if let Some((segment, file)) = &self.open {
-            let len = self.buffer.len() as u64;
-            file.write(segment.len - len, &[&self.buffer])?;
+    fn write(&mut self, len: usize) -> Result<()> {
+        if let Some((segment, file)) = self.open.as_ref().filter(|_| len > 0) {
+            let (position, from) =
+                (segment.len - self.unwritten as u64, self.buffer.len() - self.unwritten);
+            file.write(position, &[&self.buffer[from..from + len]])?;
             // One long sync at the end would hold up the syncs that producers are waiting for.
-            file.start_writeback(segment.len - len, len);
-            self.buffer.clear();
+            file.start_writeback(position, len as u64);
+            self.unwritten -= len;
         }
         Ok(())
     }
 
     fn finish_segment(&mut self) -> Result<()> {
-        self.flush()?;
+        self.write(self.unwritten)?;
         if let Some((segment, file)) = self.open.take() {
             file.sync()?;
             segment.save_index();

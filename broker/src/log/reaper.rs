@@ -1,0 +1,78 @@
+//! Gives deleted segments' space back a little at a time.
+//!
+//! Freeing a whole segment at once can hold up every sync on its disk for a tenth of a second. So a
+//! large file is kept open past the loss of its name, and shortened in steps. A crash frees it whole.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Store;
+use crate::disk::File;
+
+const STEP_BYTES: u64 = 1 << 20;
+/// Past either of these, a file goes at once, so that deleting always keeps up with writing.
+const MAX_WAITING_BYTES: u64 = 1 << 30;
+const MAX_WAITING_FILES: usize = 16;
+/// After each step, the disk is left to others for as long as that took, up to this.
+const MAX_PAUSE: Duration = Duration::from_millis(5);
+
+/// Files without a name, each with its size.
+#[derive(Default)]
+pub(super) struct Reaper(Mutex<VecDeque<(Arc<dyn File>, u64)>>);
+
+impl Store {
+    /// Takes over the file of a segment that is being deleted, if that is worth it.
+    pub(super) fn bury(&self, file: Arc<dyn File>) {
+        let size = file.size().unwrap_or(0);
+        let mut waiting = self.reaper.0.lock();
+        let bytes = size + waiting.iter().map(|(_, size)| size).sum::<u64>();
+        let has_room = bytes <= MAX_WAITING_BYTES && waiting.len() < MAX_WAITING_FILES;
+        // A sync or a scan may still have it.
+        if size > 4 * STEP_BYTES && has_room && !self.is_full() && Arc::strong_count(&file) == 1 {
+            waiting.push_back((file, size));
+        }
+    }
+
+    /// Frees all that waits, and without pausing once it `is_urgent`.
+    pub fn reap(&self, is_urgent: impl Fn() -> bool) {
+        let clock = &self.env.clock;
+        while let Some((file, _)) = { self.reaper.0.lock().pop_front() } {
+            let mut began = clock.elapsed();
+            while !is_urgent() && file.release(STEP_BYTES) {
+                clock.pause((clock.elapsed() - began).min(MAX_PAUSE));
+                began = clock.elapsed();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+    use crate::disk::Env;
+
+    #[test]
+    fn a_large_file_shrinks_in_steps_unless_somebody_still_has_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, path) = (Store::new(Env::real(), folder.path(), 1, 1), folder.path().join("f"));
+        for (is_shared, expected) in [(false, &[5, 4, 3, 2, 1, 0][..]), (true, &[])] {
+            let file = store.env.disk.create(&path).unwrap();
+            file.truncate(5 * STEP_BYTES).unwrap();
+            let (witness, _other) =
+                (store.env.disk.open(&path).unwrap(), is_shared.then(|| file.clone()));
+            store.env.disk.remove(&path).unwrap();
+            store.bury(file);
+            let sizes = RefCell::new(Vec::new());
+            store.reap(|| {
+                sizes.borrow_mut().push(witness.size().unwrap() / STEP_BYTES);
+                false
+            });
+            assert_eq!(sizes.into_inner(), expected);
+        }
+    }
+}
