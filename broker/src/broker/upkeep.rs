@@ -14,7 +14,7 @@ pub struct Chore {
     pub run: fn(&Broker) -> Result<()>,
 }
 
-/// A write is noticed within one interval, and its sync starts at the sixth run after that: within
+/// A sync starts at the first run after its oldest write has waited for the patience, and so within
 /// a second. Waiting lets a burst finish before the disk competes with it for the CPU.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(125);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
@@ -68,7 +68,7 @@ fn close_files(broker: &Broker) -> Result<()> {
 fn forget_producers(broker: &Broker) -> Result<()> {
     let cutoff = broker.now().minus(broker.settings.producers.ttl);
     for slot in broker.storage.slots() {
-        slot.tend(|partition| partition.forget_producers(cutoff));
+        slot.visit(|partition| partition.forget_producers(cutoff));
     }
     broker.abort_orphans().and(broker.forget_transactional_ids())
 }

@@ -90,8 +90,8 @@ pub trait File: Send + Sync {
     /// Asks for a range to be dropped from the cache, so that the next read comes from the disk.
     fn evict(&self, position: u64, len: u64);
 
-    /// Gives the disk back the last `len` bytes of a file that has no name any more, and tells
-    /// whether there are more to give.
+    /// Gives the disk back the last `len` bytes of a file that nobody else has, by name or open,
+    /// and tells whether there are more to give.
     fn release(&self, len: u64) -> bool;
 }
 

@@ -51,3 +51,23 @@ pub fn raise_open_file_limit() -> usize {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }
+
+/// Whether no other descriptor, in any process, has the file open. If that cannot be told, it is no.
+#[cfg(target_os = "linux")]
+pub fn is_only_descriptor(file: &File) -> bool {
+    use std::os::fd::AsRawFd;
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: the descriptor is open for as long as `file` is borrowed, and no memory is passed.
+    let set =
+        |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) } == 0;
+    // Only such a descriptor gets a write lease. Breaking one sends a signal, which by default would
+    // end the process, so one that is ignored takes its place.
+    set(F_SETSIG, libc::SIGURG)
+        && set(libc::F_SETLEASE, libc::F_WRLCK)
+        && set(libc::F_SETLEASE, libc::F_UNLCK)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn is_only_descriptor(_: &File) -> bool {
+    false
+}

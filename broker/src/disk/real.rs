@@ -200,13 +200,15 @@ impl File for RealFile {
     }
 
     fn release(&self, len: u64) -> bool {
-        // Somebody may have linked to it, for a copy of the folder.
+        // Somebody who copies the folder may have a link to it, or be reading it.
         let left = self
             .file
             .metadata()
             .ok()
             .filter(|it| it.nlink() == 0)
             .and_then(|it| it.len().checked_sub(len));
-        left.is_some_and(|left| self.file.set_len(left).is_ok())
+        left.is_some_and(|left| {
+            os::is_only_descriptor(&self.file) && self.file.set_len(left).is_ok()
+        })
     }
 }

@@ -71,14 +71,17 @@ fn bare_name_lies_in_the_current_folder() {
 }
 
 #[test]
-fn a_file_is_released_only_once_its_last_name_has_gone() {
+fn a_file_is_released_only_once_nobody_else_has_a_name_or_a_descriptor_for_it() {
     let (disk, folder) = real();
     let [path, link] = ["file", "link"].map(|name| folder.path().join(name));
     let file = disk.replace_atomically(&path, &[b"0123456789"]).unwrap();
     std::fs::hard_link(&path, &link).unwrap();
     disk.remove(&path).unwrap();
     assert_eq!((file.release(4), file.size().unwrap()), (false, 10));
+    let reader = std::fs::File::open(&link).unwrap();
     disk.remove(&link).unwrap();
+    assert_eq!((file.release(4), file.size().unwrap()), (false, 10));
+    drop(reader);
     assert_eq!([4, 4, 4].map(|len| file.release(len)), [true, true, false]);
     assert_eq!(file.size().unwrap(), 2);
 }

@@ -149,7 +149,8 @@ impl Conversation {
         let later = std::mem::take(&mut self.unanswered);
         let patience = self.session.broker.settings.kafka.idle_timeout;
         let (reply, mut share) = (reply?, self.session.reply.lock().split(u64::MAX));
-        share.resize(reply.len() as u64);
+        // A small part of a fetch can keep the whole buffer that it was read into.
+        share.resize(share.bytes().max(reply.len() as u64));
         self.session.peer.replies.owe();
         let mut pieces = Pieces::from_iter(reply.into_parts());
         timeout(patience, self.socket.write_all_buf(&mut pieces))

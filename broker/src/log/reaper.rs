@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Store;
-use crate::disk::File;
+use crate::disk::{File, parent};
 
 const STEP_BYTES: u64 = 1 << 20;
 /// Past either of these, a file goes at once, so that deleting always keeps up with writing.
@@ -40,6 +40,10 @@ impl Store {
     pub fn reap(&self, is_urgent: impl Fn() -> bool) {
         let clock = &self.env.clock;
         while let Some((file, _)) = { self.reaper.0.lock().pop_front() } {
+            // A power cut must not bring the name back for a file that has been shortened.
+            if is_urgent() || self.env.disk.sync_folder(parent(file.path())).is_err() {
+                continue;
+            }
             let mut began = clock.elapsed();
             while !is_urgent() && file.release(STEP_BYTES) {
                 clock.pause((clock.elapsed() - began).min(MAX_PAUSE));
@@ -60,16 +64,15 @@ mod tests {
     fn a_large_file_shrinks_in_steps_unless_somebody_still_has_it() {
         let folder = tempfile::tempdir().unwrap();
         let (store, path) = (Store::new(Env::real(), folder.path(), 1, 1), folder.path().join("f"));
-        for (is_shared, expected) in [(false, &[5, 4, 3, 2, 1, 0][..]), (true, &[])] {
+        for (is_shared, expected) in [(false, &[5, 5, 4, 3, 2, 1, 0][..]), (true, &[])] {
             let file = store.env.disk.create(&path).unwrap();
             file.truncate(5 * STEP_BYTES).unwrap();
-            let (witness, _other) =
-                (store.env.disk.open(&path).unwrap(), is_shared.then(|| file.clone()));
+            let (witness, _other) = (Arc::downgrade(&file), is_shared.then(|| file.clone()));
             store.env.disk.remove(&path).unwrap();
             store.bury(file);
             let sizes = RefCell::new(Vec::new());
             store.reap(|| {
-                sizes.borrow_mut().push(witness.size().unwrap() / STEP_BYTES);
+                sizes.borrow_mut().push(witness.upgrade().unwrap().size().unwrap() / STEP_BYTES);
                 false
             });
             assert_eq!(sizes.into_inner(), expected);

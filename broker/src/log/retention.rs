@@ -110,8 +110,13 @@ impl Log {
         }
     }
 
+    /// Whether the oldest segment should be rewritten without its dead part.
+    pub fn needs_cut(&self, now: Timestamp, settings: &TopicSettings) -> bool {
+        self.is_overdue(now, settings) || self.is_cut_due()
+    }
+
     /// Whether the oldest segment should be rewritten without its trimmed part.
-    pub(super) fn is_cut_due(&self) -> bool {
+    fn is_cut_due(&self) -> bool {
         let start = self.trimmed_to();
         let Some(oldest) =
             self.segments().next().filter(|it| it.base.max(self.cut_to) < start && start < it.end)
@@ -124,7 +129,7 @@ impl Log {
 
     /// Whether the oldest segment holds long-expired records and is not about to go whole, which
     /// happens when the TTL has been shortened.
-    pub(super) fn is_overdue(&self, now: Timestamp, settings: &TopicSettings) -> bool {
+    fn is_overdue(&self, now: Timestamp, settings: &TopicSettings) -> bool {
         let (Some(cutoff), Some(oldest)) = (expiry_cutoff(now, settings), self.sealed.first())
         else {
             return false;

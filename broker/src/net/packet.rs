@@ -20,11 +20,11 @@ impl Packet {
     }
 
     pub fn push(&mut self, bytes: Bytes) {
-        self.push_unless_under(bytes, COPIED_BYTES);
+        self.push_copying_up_to(bytes, COPIED_BYTES);
     }
 
     /// Copies `bytes` if they are at most `copied_bytes`.
-    pub fn push_unless_under(&mut self, bytes: Bytes, copied_bytes: usize) {
+    pub fn push_copying_up_to(&mut self, bytes: Bytes, copied_bytes: usize) {
         if bytes.len() <= copied_bytes {
             return self.tail.extend_from_slice(&bytes);
         }
@@ -58,7 +58,7 @@ impl Packet {
 impl From<Bytes> for Packet {
     fn from(bytes: Bytes) -> Packet {
         let mut packet = Packet::default();
-        packet.push_unless_under(bytes, 0);
+        packet.push_copying_up_to(bytes, 0);
         packet
     }
 }

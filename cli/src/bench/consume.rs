@@ -1,7 +1,7 @@
 //! `tidelog bench consume`. The time runs from subscribing to the last record.
 
 use std::future::poll_fn;
-use std::num::{NonZeroU16, NonZeroU64};
+use std::num::NonZeroU64;
 use std::task::Poll;
 use std::time::Instant;
 
@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use tidelog_client::{Client, Consumer, Position, Source};
 
-use super::load::Load;
+use super::load::{Load, clients};
 use super::pace::Pace;
 use super::report::{Latencies, Report};
 use crate::report::human;
@@ -20,8 +20,8 @@ pub struct Args {
     #[command(flatten)]
     pub load: Load,
     /// Have this many consumers each read the records, and report their total
-    #[arg(long, value_name = "N", conflicts_with = "rate")]
-    consumers: Option<NonZeroU16>,
+    #[arg(long, value_name = "N", conflicts_with = "rate", value_parser = clients())]
+    consumers: Option<u16>,
 }
 
 pub async fn run(client: &Client, Args { load, consumers }: &Args) -> Result<Report> {
@@ -35,7 +35,7 @@ pub async fn run(client: &Client, Args { load, consumers }: &Args) -> Result<Rep
         "topic {topic:?} holds {}, which is too few; run `tidelog bench produce {topic}` first",
         human::count(held, "record")
     );
-    let count = consumers.map_or(1, NonZeroU16::get);
+    let count = consumers.unwrap_or(1);
     let subscribe =
         |_| client.consumer().subscribe(Source::topic(topic).until(Position::End)).build();
     let mut consumers = try_join_all((0..count).map(subscribe)).await?;

@@ -30,7 +30,7 @@ pub struct Load {
     /// Take the values from this file's lines, in turn, and not at random
     #[arg(long, value_name = "FILE", conflicts_with = "size")]
     pub values: Option<PathBuf>,
-    /// Give the records this many different keys, in turn [default: no keys]
+    /// Give the records this many different keys of 8 binary bytes, in turn [default: no keys]
     #[arg(long, value_name = "N")]
     pub keys: Option<NonZeroU64>,
     /// Records a second [default: no limit, but 1000 for latency]
@@ -57,6 +57,11 @@ pub fn size(text: &str) -> Result<usize> {
     let bytes = tidelog_config::units::parse_size(text)?;
     ensure!(bytes <= MAX_BYTES, "the most is {}", human::bytes(MAX_BYTES));
     Ok(bytes as usize)
+}
+
+/// A number of producers or consumers.
+pub fn clients() -> impl TypedValueParser<Value = u16> {
+    clap::value_parser!(u16).range(1..=5000)
 }
 
 fn acks() -> impl TypedValueParser<Value = Acks> {

@@ -85,6 +85,13 @@ Example:
 }
 
 pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
+    if let Verb::Produce(produce::Args { load, .. })
+    | Verb::Consume(consume::Args { load, .. })
+    | Verb::Latency(load) = &verb
+    {
+        // A file that cannot be read must not leave a topic behind.
+        load.values.iter().try_for_each(|_| load.values().map(drop))?;
+    }
     let client = connection.connect().await?;
     match &verb {
         Verb::Produce(produce::Args { load, manner }) => {

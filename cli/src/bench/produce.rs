@@ -1,6 +1,6 @@
 //! `tidelog bench produce`. The time runs from the first send to the last acknowledgement or commit.
 
-use std::num::{NonZeroU16, NonZeroU64};
+use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,7 +9,7 @@ use tidelog_client::Client;
 
 use super::commit::fresh_id;
 use super::feed::{Fed, Feed};
-use super::load::Load;
+use super::load::{Load, clients};
 use super::report::{Latencies, Report};
 
 const DEFAULT_RECORDS: u64 = 1_000_000;
@@ -24,9 +24,9 @@ pub struct Args {
 
 #[derive(Default, clap::Args)]
 pub struct Manner {
-    /// Share the records among this many producers, each with a connection and a partition
-    #[arg(long, value_name = "N", conflicts_with_all = ["rate", "commit_interval"])]
-    producers: Option<NonZeroU16>,
+    /// Share the records among this many producers, each with its own connection, and without --keys its own partition
+    #[arg(long, value_name = "N", conflicts_with_all = ["rate", "commit_interval"], value_parser = clients())]
+    producers: Option<u16>,
     /// Wait for each record's acknowledgement before sending the next
     #[arg(long)]
     one_at_a_time: bool,
@@ -41,7 +41,7 @@ pub async fn run(client: &Client, load: &Load, manner: &Manner) -> Result<Report
     let before = load.offsets_used(client).await?;
     let feed = Feed::new(load, records, manner.one_at_a_time)?;
     let fed = match (manner.producers, manner.commit_interval) {
-        (Some(count), _) => share(client, load, feed, count.get().into()).await?,
+        (Some(count), _) => share(client, load, feed, count.into()).await?,
         (None, None) => vec![feed.plainly(load.producer(client)).await?],
         (None, Some(interval)) => {
             let mut producer = load.producer_builder(client).transactional(fresh_id()).await?;

@@ -13,6 +13,8 @@ from servers.redis import redis
 from servers.tidelog import tidelog
 
 PARTITIONS = 10_000
+# The broker closes a file that has gone unused for this long.
+FILES_CLOSE_MS = 10_500
 IDLE_SECONDS = 3
 STORED_BYTES = 10e9
 
@@ -50,6 +52,7 @@ def many_partitions(round: Round) -> dict[str, Figure]:
         filled = sum(each["records"] == 1 for each in broker.describe()["partitions"])
         expect("partitions that hold a record", filled, partitions)
         settle(broker.server)
+        time.sleep(round.plan.scaled(FILES_CLOSE_MS) / 1000)
         return at_rest(broker.server)
 
 

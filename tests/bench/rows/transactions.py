@@ -8,7 +8,7 @@ from typing import Any
 
 import install
 from loads import BURST_BYTES, LARGE, SMALL, TOPIC, Size, settle_pages, warm_pages
-from model import Family, Figure, Plan, Round, Row, lasting, part
+from model import Family, Figure, Plan, Round, Row, Target, lasting, part
 from rows.exchange import tidelog_endpoint
 from servers import java, kafka
 from servers.tidelog import tidelog
@@ -45,7 +45,8 @@ def with_and_without(name: str, words: str, on: Load, off: Load) -> Iterator[Row
         ("cpu", "-cpu", f"CPU per record of {words}", "ns"),
     ]:
         ours, theirs = part(partial(produce, on), figure), part(partial(produce, off), figure)
-        yield Row(name + suffix, work, "Itself without", unit, ours, theirs)
+        target = Target("≥", 0.9) if figure == "rate" else None
+        yield Row(name + suffix, work, "Itself without", unit, ours, theirs, target)
 
 
 def overheads(plan: Plan) -> Family:

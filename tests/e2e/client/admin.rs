@@ -62,3 +62,19 @@ async fn a_group_is_committed_described_moved_and_deleted() {
     assert_eq!(admin.delete_group("g", &[]).await.unwrap(), 1);
     assert_eq!(admin.describe_group("g").await.unwrap_err().kind(), ErrorKind::GroupNotFound);
 }
+
+#[tokio::test]
+async fn a_slow_compaction_ends_with_its_topic_and_lets_the_next_one_run() {
+    let broker = crate::harness::Broker::start_with(&["compaction.rate=1KiB"]);
+    let admin = Client::connect(broker.address().to_string()).await.unwrap().admin();
+    for (name, records) in [("large", "10000"), ("small", "2")] {
+        broker.run(&["topic", "create", name, "--compact"]).success();
+        broker.run(&["bench", "produce", name, "--records", records, "--keys", "1"]).success();
+    }
+    // At that rate it would take over half an hour.
+    let mut slow = std::pin::pin!(admin.compact_topic("large"));
+    assert!(tokio::time::timeout(std::time::Duration::from_millis(500), &mut slow).await.is_err());
+    admin.delete_topic("large").await.unwrap();
+    assert_eq!(in_time(slow).await.unwrap_err().kind(), ErrorKind::TopicNotFound);
+    in_time(admin.compact_topic("small")).await.unwrap();
+}

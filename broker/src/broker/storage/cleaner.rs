@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tidelog_config::Settings;
 use tidelog_protocol::{Offset, Result};
 
+use super::throttle::Throttle;
 use super::{Rota, Slot, Storage, stopping};
 use crate::log::{Cleaning, LogId, Segment};
 use crate::partition::Partition;
@@ -16,15 +17,12 @@ use crate::partition::Partition;
 /// How long a partition whose cleaning failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
-/// A cleaning pauses after this much work, so that whoever needs its core does not wait long.
-const MAX_WORK: Duration = Duration::from_micros(200);
-const MIN_PAUSE: Duration = Duration::from_micros(20);
-/// A longer one would hold up a stop.
-const MAX_PAUSE: Duration = Duration::from_millis(100);
+/// The most rounds that an idle partition waits. The time in which expired bytes go allows for it.
+const MAX_IDLE_ROUNDS: usize = 2;
 
 pub struct Cleaner {
     memory: usize,
-    rate: u64,
+    pub throttle: Throttle,
     rota: Rota,
     turn: Mutex<()>,
     retry_at: Mutex<BTreeMap<LogId, Duration>>,
@@ -32,11 +30,12 @@ pub struct Cleaner {
 
 impl Cleaner {
     pub fn new(settings: &Settings) -> Cleaner {
-        let (memory, rate) = (settings.memory.compaction as usize, settings.compaction.rate);
+        let (memory, throttle) =
+            (settings.memory.compaction as usize, Throttle::new(settings.compaction.rate));
         Cleaner {
             memory,
-            rate,
-            rota: Rota::new(2),
+            throttle,
+            rota: Rota::new(MAX_IDLE_ROUNDS),
             turn: Mutex::new(()),
             retry_at: Mutex::default(),
         }
@@ -84,38 +83,16 @@ impl Storage {
     fn clean_once(&self, slot: &Arc<Slot>, forced_to: Option<Offset>) -> Result<bool> {
         let _turn = self.cleaner.wait();
         let epoch = slot.watermarks().epoch;
-        match slot.tend(|partition| partition.plan_cleaning(self.now(), forced_to))? {
+        match slot.visit(|partition| partition.plan_cleaning(self.now(), forced_to))? {
             Some(cleaning) => self.run_cleaning(slot, cleaning, epoch).map(|()| true),
             None => Ok(false),
-        }
-    }
-
-    /// Holds a cleaning to its rate unless the disk is full, and tells whether it should go on.
-    fn throttle(&self) -> impl FnMut(u64) -> bool {
-        let (clock, rate) = (&self.store.env.clock, self.cleaner.rate as f64);
-        let (mut since, mut owed) = (clock.elapsed(), Duration::ZERO);
-        move |bytes| {
-            owed += Duration::from_secs_f64(bytes as f64 / rate);
-            let worked = clock.elapsed() - since;
-            if worked.max(owed) >= MAX_WORK {
-                let mut left = std::mem::take(&mut owed).saturating_sub(worked).max(MIN_PAUSE);
-                while !left.is_zero()
-                    && !self.store.is_full()
-                    && !self.stopping.load(Ordering::Relaxed)
-                {
-                    clock.pause(left.min(MAX_PAUSE));
-                    left = left.saturating_sub(MAX_PAUSE);
-                }
-                since = clock.elapsed();
-            }
-            !self.stopping.load(Ordering::Relaxed)
         }
     }
 
     fn run_cleaning(&self, slot: &Arc<Slot>, mut cleaning: Cleaning, epoch: u64) -> Result<()> {
         cleaning.room = self.space.measure();
         let report = |cause| slot.with(|partition| partition.report_read(&cause, epoch));
-        let mut go_on = self.throttle();
+        let mut go_on = self.pace_for(slot, epoch);
         while let Some(swap) =
             cleaning.next_swap(self.cleaner.memory, &mut go_on).map_err(report)?
         {

@@ -10,6 +10,7 @@ mod slot;
 mod space;
 mod state_log;
 mod syncer;
+mod throttle;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -35,6 +36,10 @@ use rota::Rota;
 use scrubber::Scrubber;
 use space::Space;
 use syncer::Syncer;
+
+/// The most rounds of retention that an idle partition waits. The time in which expired bytes go
+/// allows for it.
+const MAX_IDLE_ROUNDS: usize = 4;
 
 pub struct Storage {
     pub store: Arc<Store>,
@@ -101,7 +106,7 @@ impl Storage {
             syncer: Syncer::new(spawn),
             journal_bytes: settings.data.journal_bytes,
             dirty: Mutex::default(),
-            rota: Rota::new(4),
+            rota: Rota::new(MAX_IDLE_ROUNDS),
             cleaner: Cleaner::new(settings),
             max_unsynced_bytes: settings.data.max_unsynced,
             max_unsynced_files: files as u64,
@@ -136,7 +141,7 @@ impl Storage {
         &self,
         slot: &Arc<Slot>,
         batch: &mut Batch,
-        sync: Haste,
+        haste: Haste,
     ) -> Result<Held<Appended>> {
         let appended =
             slot.with(|partition| partition.append(batch, self.now(), self.max_producers))?;
@@ -148,13 +153,13 @@ impl Storage {
             let _ = slot.sync();
             return slot.hold(appended, appended.end(), appended.epoch).sync().map(Held::free);
         }
-        if sync == Haste::Later {
+        if haste == Haste::Later {
             if !slot.is_dirty.swap(true, Ordering::SeqCst) {
                 self.dirty.lock().push_back((self.store.env.clock.elapsed(), slot.clone()));
             }
             return Ok(Held::free(appended));
         }
-        if sync == Haste::Here {
+        if haste == Haste::Here {
             self.syncer.lead(slot)
         } else {
             self.syncer.request(slot)
@@ -200,8 +205,11 @@ impl Storage {
         let (slots, now) = (self.rota.next(self, is_stirred), self.now());
         let (mut failed, mut changed) = (Vec::new(), Vec::new());
         for slot in &slots {
-            let sealed = slot.tend(|partition| {
+            let sealed = slot.visit(|partition| {
                 let sealed = partition.enforce_retention(now);
+                if partition.log().is_ok_and(|log| log.needs_cut(now, partition.settings())) {
+                    self.cleaner.throttle.hurry(self.store.env.clock.elapsed());
+                }
                 failed.extend(partition.needs_recovery().then_some(slot));
                 if partition.needs_recovery() || partition.log().is_ok_and(Log::needs_checkpoint) {
                     changed.push(slot.clone());

@@ -44,14 +44,14 @@ impl Slot {
     /// Works on the partition, and then wakes those who wait for what has changed. The lock is
     /// held through writes, so this is not for a tokio worker.
     pub fn with<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
-        self.tend(|partition| {
+        self.visit(|partition| {
             self.is_stirred.store(true, Ordering::Relaxed);
             work(partition)
         })
     }
 
     /// The same for a chore, whose look leaves an idle partition idle.
-    pub fn tend<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
+    pub fn visit<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         let mut partition = self.partition.lock();
         let result = work(&mut partition);
         let now = partition.watermarks();

@@ -16,6 +16,7 @@ use tidelog_protocol::{ErrorKind, Result};
 use crate::log::Store;
 
 const MAX_BALLAST: u64 = 16 * MIB;
+const MIN_BETWEEN_MEASURES: u64 = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiskState {
@@ -32,6 +33,8 @@ pub struct Space {
     free: AtomicU64,
     /// The size of the last batch that was refused.
     refused: AtomicU64,
+    /// What has been claimed since it was last measured.
+    claimed: AtomicU64,
     watch: Mutex<Watch>,
 }
 
@@ -54,6 +57,7 @@ impl Space {
             warn_free,
             free: AtomicU64::new(0),
             refused: AtomicU64::new(0),
+            claimed: AtomicU64::new(0),
             watch,
         }
     }
@@ -62,6 +66,7 @@ impl Space {
     pub fn measure(&self) -> u64 {
         if let Ok(free) = self.store.env.disk.free_bytes(self.store.root()) {
             self.free.store(free, Relaxed);
+            self.claimed.store(0, Relaxed);
             // Without a margin, each small batch that still fits would end the state, and begin it again.
             let margin = if self.store.is_full() { self.ballast_bytes() / 16 } else { 0 };
             let is_full = free <= self.reserve.saturating_add(self.refused.load(Relaxed) + margin);
@@ -88,6 +93,10 @@ impl Space {
 
     /// Takes `bytes` off the estimate, unless that would eat into the reserve.
     pub fn claim(&self, bytes: u64) -> Result<()> {
+        // Another program may be filling the disk too.
+        if self.claimed.fetch_add(bytes, Relaxed) > self.ballast_bytes().max(MIN_BETWEEN_MEASURES) {
+            self.measure();
+        }
         let take = |free: u64| free.checked_sub(bytes).filter(|left| *left >= self.reserve);
         let try_claim = || self.free.fetch_update(Relaxed, Relaxed, take).is_ok();
         if try_claim() {

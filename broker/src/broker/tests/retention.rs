@@ -131,3 +131,18 @@ fn among_thousands_of_idle_partitions_each_expires_within_four_rounds() {
     });
     assert_eq!(left, [6, 4, 2, 0]);
 }
+
+#[test]
+fn the_rate_gives_way_to_expired_bytes_that_wait_in_another_topic() {
+    let rig = Rig::with(0, &[("compaction.rate", "1KiB")]);
+    let compacted = rig.create("c", 1, &[("cleanup.policy", "compact")]);
+    (0..5).for_each(|_| _ = rig.write_in(None, "c", 0, "k=v").unwrap().sync().unwrap());
+    rig.create("t", 1, &[]);
+    rig.produce("t", 0, "old");
+    rig.sim.advance(10 * MINUTE);
+    rig.produce("t", 0, "new");
+    rig.alter("t", None, &[("retention.ms", "1m")]).unwrap();
+    rig.storage.maintain().unwrap();
+    rig.storage.compact(compacted.slot(0).unwrap()).unwrap();
+    assert_eq!((rig.values("c", 0).len(), rig.sim.paused()), (1, Duration::ZERO));
+}

@@ -91,3 +91,14 @@ fn compaction_passes_over_a_clean_segment_that_it_has_no_room_to_copy() {
     rig.fill(|n| n % 10);
     rig.assert_takes_writes_again(110);
 }
+
+#[test]
+fn records_take_little_of_the_reserve_when_another_program_fills_the_disk_between_chores() {
+    let rig = Rig::with(0, SMALL);
+    rig.create("t", 1, &[]);
+    rig.run_chores();
+    rig.sim.set_free_bytes(64 * KIB);
+    let value = "x".repeat(1024);
+    while rig.write("t", 0, &value).and_then(Held::sync).is_ok() {}
+    assert!(rig.free_bytes() > 40 * KIB, "{} bytes are free", rig.free_bytes());
+}

@@ -8,6 +8,7 @@ use tidelog_protocol::{ErrorKind, Result, Timestamp, partition_for_key};
 
 use crate::broker::{Broker, Held, Topic};
 use crate::grpc::transactions::decode_writer;
+use crate::log::LogId;
 use crate::partition::Appended;
 
 /// A request whose batches have all been written.
@@ -44,11 +45,23 @@ pub fn admit_together(broker: &Broker, requests: &[ProduceRequest]) {
     for run in requests.chunk_by(|a, b| a.transaction == b.transaction).filter(|run| run.len() > 1)
     {
         if let Ok(Some(writer)) = decode_writer(run[0].transaction.as_ref()) {
-            let logs =
-                run.iter().filter_map(|it| Some(broker.topic_named(&it.topic)?.log(it.partition?)));
-            let _ = broker.admit(&writer, logs);
+            let logs = run.iter().filter_map(|it| {
+                let topic = broker.topic_named(&it.topic)?;
+                Some(logs_to_admit(&topic, it.partition, &it.likely_partitions))
+            });
+            let _ = broker.admit(&writer, logs.flatten().collect::<BTreeSet<_>>());
         }
     }
+}
+
+fn logs_to_admit(
+    topic: &Topic,
+    own: impl IntoIterator<Item = u32>,
+    likely: &[u32],
+) -> BTreeSet<LogId> {
+    // One that is out of service would keep the transaction from ending.
+    let likely = likely.iter().copied().filter(|it| topic.is_serving(*it));
+    own.into_iter().chain(likely).map(|it| topic.log(it)).collect()
 }
 
 /// It `is_alone` if no other request has arrived with it.
@@ -70,10 +83,7 @@ pub fn write(broker: &Broker, mut request: ProduceRequest, is_alone: bool) -> Re
     }
     if let Some(writer) = &writer {
         let own = checked.iter().map(|(_, target)| target.partition);
-        // One that is out of service would keep the transaction from ending.
-        let likely = likely.into_iter().filter(|it| topic.is_serving(*it));
-        let partitions: BTreeSet<_> = own.chain(likely).collect();
-        broker.admit(writer, partitions.into_iter().map(|it| topic.log(it)))?;
+        broker.admit(writer, logs_to_admit(&topic, own, &likely))?;
     }
     let mut written = Vec::with_capacity(checked.len());
     let is_alone = is_alone && checked.len() == 1;

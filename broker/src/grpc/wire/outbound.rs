@@ -31,7 +31,7 @@ enum Sender {
 impl Packet {
     /// Adds bytes that get an HTTP/2 frame of their own, if they are worth it.
     pub fn push_frame(&mut self, bytes: Bytes) {
-        self.push_unless_under(bytes, COPIED_BYTES);
+        self.push_copying_up_to(bytes, COPIED_BYTES);
     }
 
     /// Adds a gRPC message, of which `more` holds further fields that are encoded already.

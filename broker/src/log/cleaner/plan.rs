@@ -35,7 +35,7 @@ impl Log {
         let (inputs, compact) =
             if settings.compact && self.is_due(cleanable, stable, now, settings, forced_to) {
                 (cleanable, true)
-            } else if forced_to.is_none() && (self.is_overdue(now, settings) || self.is_cut_due()) {
+            } else if forced_to.is_none() && self.needs_cut(now, settings) {
                 (durable.get(..1)?, false)
             } else {
                 return None;

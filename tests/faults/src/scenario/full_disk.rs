@@ -80,10 +80,6 @@ async fn round(rig: &mut Rig, disk: &Disk, cause: Cause, remedy: Remedy) -> Resu
         Cause::OtherFile => u64::MAX,
     };
     write_up_to(other_bytes, &other_file)?;
-    if let Cause::Records = cause {
-        // This has the broker measure the disk. Until it does, records can go past the room.
-        admin.status().await?;
-    }
     let full = Instant::now();
     // The workload's own compaction frees a little now and then, which has to be taken again.
     rig.until("refusals", async |rig| {

@@ -106,7 +106,7 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
     loop {
         call.reply.lock().resize(0);
         let pass = Pass { isolation, max_bytes, may_block: false };
-        let (outcomes, purse) = read_somehow(call, &wanted, pass, lacked).await;
+        let (outcomes, purse) = read_from_memory_or_disk(call, &wanted, pass, lacked).await;
         lacked = purse.lacked();
         *call.reply.lock() = purse.into_share();
         let bytes: u64 = outcomes.iter().flatten().map(size).sum();
@@ -140,7 +140,7 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
 }
 
 /// Goes to a blocking thread only if it has to.
-async fn read_somehow(
+async fn read_from_memory_or_disk(
     call: &Call,
     wanted: &Arc<[Wanted]>,
     pass: Pass,
@@ -207,6 +207,9 @@ fn read(
 ) -> Result<Option<Fetched>, Refusal> {
     let topic = topic.as_ref().map_err(Refusal::clone)?;
     let partition = partition_of(topic, wanted.partition)?;
+    if !may_block && !topic.is_serving(partition) {
+        return Ok(None);
+    }
     leader_epoch(topic, partition, wanted.current_leader_epoch)?;
     let from =
         u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
