@@ -23,10 +23,10 @@ impl Purse {
     pub fn spend(&mut self, bytes: u64) -> bool {
         let missing = (self.spent + bytes).saturating_sub(self.share.bytes());
         if missing > 0 && !self.share.try_grow(missing) {
-            self.lacked = self.lacked.max(self.spent + bytes);
+            self.lacked = self.spent + bytes;
             return false;
         }
-        self.spent += bytes;
+        (self.spent, self.lacked) = (self.spent + bytes, 0);
         true
     }
 
@@ -35,7 +35,8 @@ impl Purse {
         (self.spent, self.lacked) = (0, 0);
     }
 
-    /// How much it would have had to hold to refuse nothing, or 0 if it has not.
+    /// How much it would have had to hold to grant the last thing asked, or 0 if it did. So a reader
+    /// who can do with less does not go to the back of the line for more.
     pub fn lacked(&self) -> u64 {
         self.lacked
     }
@@ -43,5 +44,26 @@ impl Purse {
     pub fn into_share(mut self) -> Share {
         self.share.resize(self.spent);
         self.share
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::net::{Pool, Standing};
+
+    #[test]
+    fn a_reader_waits_only_for_the_least_that_it_can_do_with() {
+        let pool = Pool::new("", 1 << 20, 0);
+        let account = || Account::new(&pool, &Standing::new(([127, 0, 0, 1], 1).into()));
+        // Half of the pool is all that strangers get.
+        let _held = [0, 1].map(|_| account().take(1 << 18).now_or_never().unwrap());
+        let mut purse = Purse::open(&account(), 0).now_or_never().unwrap();
+        assert!(!purse.spend(200_000) && !purse.spend(100_000));
+        assert_eq!(purse.lacked(), 100_000);
+        assert!(purse.spend(1000));
+        assert_eq!(purse.lacked(), 0);
     }
 }
