@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
-from loads import LARGE, SMALL, TOPIC, amount
+from loads import LARGE, SMALL, TOPIC, amount, settle_pages
 from model import Family, Figure, Plan, Round, Row, Target, lasting, part
 from process import BenchError, expect, finish, running
 from servers.tidelog import Tidelog, tidelog
@@ -57,6 +57,7 @@ def window_seconds(plan: Plan) -> float:
 
 @cache
 def undisturbed(round: Round) -> dict[str, Figure]:
+    settle_pages(round)
     with tidelog(round) as broker, tailing(broker, window_seconds(round.plan)) as latencies:
         return latencies()
 
@@ -76,6 +77,7 @@ def replay(round: Round) -> dict[str, Figure]:
         broker.create_topic("async")
         broker.produce(records, LARGE)
         evict_segments(broker)
+        settle_pages(round)
         before = broker.server.bytes_read_from_disk()
         with tailing(broker, window_seconds(round.plan)) as latencies:
             run = broker.consume(records, "--rate", int(REPLAY_BYTES_PER_SECOND / LARGE.bytes))
@@ -101,6 +103,7 @@ def compact_once(round: Round, window: float) -> dict[str, Figure]:
         # The memory that filling it took is not the compaction's.
         broker.kill_and_restart()
         broker.expect_stored(records)
+        settle_pages(round)
         before = peak = broker.server.memory_mib("RssAnon")
         with tailing(broker, window) as latencies:
             began = time.monotonic()
