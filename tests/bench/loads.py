@@ -62,7 +62,7 @@ def warm_pages(round: Round) -> None:
 
 def settle_pages(round: Round) -> None:
     """Waits until the pages that were last freed have gone back to the host, which can stall the
-    disk for 0.3 s. With `warm_pages`, that would hit only those runs that last about two seconds."""
+    disk for 0.3 s. With `warm_pages`, that would hit only the runs that last two seconds."""
     time.sleep(round.plan.scaled(SETTLE_MS) / 1000)
 
 

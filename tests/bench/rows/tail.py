@@ -34,7 +34,8 @@ def tailing(broker: Tidelog, seconds: float) -> Iterator[Callable[[], dict[str, 
     records = max(int(seconds * RATE), 10)
     for topic in DURABILITIES:
         broker.create_topic(topic, topic=topic)
-        broker.ask("bench", "produce", topic, "--records", 1)
+        # The first small appends have the broker make its journal, which is no part of this.
+        broker.ask("bench", "produce", topic, "--records", min(records, 700), "--rate", RATE)
     load = ("--records", records, "--size", SMALL.bytes, "--rate", RATE, "--json")
     with ExitStack() as stack:
         readers = {
