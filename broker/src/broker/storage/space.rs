@@ -16,7 +16,9 @@ use tidelog_protocol::{ErrorKind, Result};
 use crate::log::Store;
 
 const MAX_BALLAST: u64 = 16 * MIB;
+/// How much is written before the disk is measured again, which costs one cheap system call.
 const MIN_BETWEEN_MEASURES: u64 = 16 << 10;
+const MAX_BETWEEN_MEASURES: u64 = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiskState {
@@ -94,7 +96,9 @@ impl Space {
     /// Takes `bytes` off the estimate, unless that would eat into the reserve.
     pub fn claim(&self, bytes: u64) -> Result<()> {
         // Another program may be filling the disk too.
-        if self.claimed.fetch_add(bytes, Relaxed) > self.ballast_bytes().max(MIN_BETWEEN_MEASURES) {
+        if self.claimed.fetch_add(bytes, Relaxed)
+            > self.ballast_bytes().clamp(MIN_BETWEEN_MEASURES, MAX_BETWEEN_MEASURES)
+        {
             self.measure();
         }
         let take = |free: u64| free.checked_sub(bytes).filter(|left| *left >= self.reserve);
