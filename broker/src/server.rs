@@ -8,11 +8,11 @@ use futures_util::FutureExt;
 use tidelog_config::{SettingError, Settings};
 use tidelog_protocol::Error;
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::runtime::Handle;
+
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::broker::{Broker, CHORES, Chore, OpenError, Spawn};
+use crate::broker::{Broker, CHORES, Chore, OpenError, Spawn, lanes};
 use crate::disk::{Env, raise_open_file_limit};
 use crate::net::Shared;
 use crate::{grpc, kafka};
@@ -66,9 +66,9 @@ impl Server {
         let direct = settings.kafka.direct.map(|it| bind(it, "kafka.direct")).transpose()?;
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, data_dir = %settings.data.dir.display(), "starting");
-        let runtime = Handle::current();
-        let spawn: Spawn = Box::new(move |job| drop(runtime.spawn_blocking(job)));
-        let opened = tokio::task::spawn_blocking(|| Broker::open(Env::real(), settings, spawn));
+
+        let spawn: Spawn = Box::new(|job| drop(lanes::spawn(job)));
+        let opened = lanes::spawn(|| Broker::open(Env::real(), settings, spawn));
         let broker = opened.await.expect("recovery does not panic").map_err(Cause::Open)?;
         let broker = Arc::new(broker);
 

@@ -10,6 +10,7 @@ mod bookmarks;
 mod fetch;
 mod kafka_groups;
 mod lag;
+pub mod lanes;
 mod members;
 mod produce;
 mod producer_ids;
@@ -114,12 +115,9 @@ impl Broker {
         work: impl FnOnce(&Broker) -> T + Send + 'static,
     ) -> T {
         let broker = self.clone();
-        match tokio::task::spawn_blocking(move || work(&broker)).await {
-            Ok(value) => value,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            // The runtime is shutting down, and is about to drop this task.
-            Err(_) => std::future::pending().await,
-        }
+        lanes::spawn(move || work(&broker))
+            .await
+            .unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()))
     }
 
     pub fn now(&self) -> Timestamp {

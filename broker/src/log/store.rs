@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use bytes::Bytes;
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 
 use super::LogId;
 use super::format::Salt;
@@ -142,8 +142,9 @@ impl Drop for Unsynced {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct CacheKey(u64);
 
-/// Keeps the most recently used. Nothing is opened or closed while its lock is held.
-pub(super) struct Cache<T>(Mutex<LruCache<CacheKey, Cached<T>>>);
+/// Keeps the most recently used, counting only the first use after each sweep, so that every other one
+/// shares the lock. Nothing is opened or closed while that is held.
+pub(super) struct Cache<T>(RwLock<LruCache<CacheKey, Cached<T>>>);
 
 struct Cached<T> {
     value: T,
@@ -153,11 +154,14 @@ struct Cached<T> {
 
 impl<T: Clone> Cache<T> {
     fn new(capacity: usize) -> Cache<T> {
-        Cache(Mutex::new(LruCache::new(NonZeroUsize::new(capacity).unwrap_or(NonZeroUsize::MIN))))
+        Cache(RwLock::new(LruCache::new(NonZeroUsize::new(capacity).unwrap_or(NonZeroUsize::MIN))))
     }
 
     pub fn get(&self, key: CacheKey) -> Option<T> {
-        let mut all = self.0.lock();
+        if let Cached { value, was_used: true } = self.0.read().peek(&key)? {
+            return Some(value.clone());
+        }
+        let mut all = self.0.write();
         let cached = all.get_mut(&key)?;
         cached.was_used = true;
         Some(cached.value.clone())
@@ -168,16 +172,16 @@ impl<T: Clone> Cache<T> {
             return Ok(value);
         }
         let value = load()?;
-        let _evicted = self.0.lock().push(key, Cached { value: value.clone(), was_used: true });
+        let _evicted = self.0.write().push(key, Cached { value: value.clone(), was_used: true });
         Ok(value)
     }
 
     pub fn forget(&self, key: CacheKey) -> Option<T> {
-        self.0.lock().pop(&key).map(|cached| cached.value)
+        self.0.write().pop(&key).map(|cached| cached.value)
     }
 
     fn drop_unused(&self) {
-        let (mut unused, mut all) = (Vec::new(), self.0.lock());
+        let (mut unused, mut all) = (Vec::new(), self.0.write());
         while all.peek_lru().is_some_and(|(_, it)| !it.was_used) {
             unused.push(all.pop_lru());
         }

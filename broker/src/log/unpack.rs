@@ -2,7 +2,10 @@
 //!
 //! A batch does not say how large it is once decompressed. So work first gets a small share, which
 //! suits nearly all batches and lets many go at once, and starts again with its whole limit if that
-//! was too little. Those who wait are served in order.
+//! was too little. Those who wait are served in order, and while none does, no lock is taken.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::{Condvar, Mutex};
 use tidelog_protocol::batch::Header;
@@ -15,20 +18,22 @@ const SMALL_SHARE: usize = 4 << 20;
 
 pub struct Unpacker {
     total: usize,
+    in_use: AtomicUsize,
+    waiting: AtomicUsize,
     queue: Mutex<Queue>,
     changed: Condvar,
 }
 
 #[derive(Default)]
 struct Queue {
-    in_use: usize,
     tickets_issued: u64,
     tickets_served: u64,
 }
 
 impl Unpacker {
     pub(super) fn new(total: usize) -> Unpacker {
-        Unpacker { total, queue: Mutex::default(), changed: Condvar::new() }
+        let (in_use, waiting, queue, changed) = Default::default();
+        Unpacker { total, in_use, waiting, queue, changed }
     }
 
     /// Runs `work`, which unpacks the batch with this header to at most the size that it is given.
@@ -52,20 +57,56 @@ impl Unpacker {
 
     fn with_share<T>(&self, bytes: usize, work: impl FnOnce(usize) -> T) -> T {
         let share = bytes.min(self.total);
+        if self.waiting.load(SeqCst) > 0 || !self.try_take(share) {
+            self.wait_for(share);
+        }
+        let result = work(bytes);
+        self.in_use.fetch_sub(share, SeqCst);
+        if self.waiting.load(SeqCst) > 0 {
+            // Whoever has just looked in vain is asleep by the time that this has the lock.
+            let _queue = self.queue.lock();
+            self.changed.notify_all();
+        }
+        result
+    }
+
+    fn try_take(&self, share: usize) -> bool {
+        let add = |in_use| Some(in_use + share).filter(|it| *it <= self.total);
+        self.in_use.fetch_update(SeqCst, SeqCst, add).is_ok()
+    }
+
+    fn wait_for(&self, share: usize) {
         let mut queue = self.queue.lock();
+        self.waiting.fetch_add(1, SeqCst);
         let ticket = queue.tickets_issued;
         queue.tickets_issued += 1;
-        while queue.tickets_served != ticket || queue.in_use + share > self.total {
+        while queue.tickets_served != ticket || !self.try_take(share) {
             self.changed.wait(&mut queue);
         }
         queue.tickets_served += 1;
-        queue.in_use += share;
-        drop(queue);
+        self.waiting.fetch_sub(1, SeqCst);
         self.changed.notify_all();
+    }
+}
 
-        let result = work(bytes);
-        self.queue.lock().in_use -= share;
-        self.changed.notify_all();
-        result
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_never_have_more_than_the_budget_and_all_get_their_turn() {
+        let (unpacker, held) = (Unpacker::new(10), AtomicUsize::new(0));
+        let work = |bytes| {
+            assert!(held.fetch_add(bytes, SeqCst) + bytes <= 10);
+            std::thread::yield_now();
+            held.fetch_sub(bytes, SeqCst);
+        };
+        std::thread::scope(|scope| {
+            for bytes in [1, 4, 5, 10] {
+                let unpacker = &unpacker;
+                scope.spawn(move || (0..2000).for_each(|_| unpacker.with_share(bytes, work)));
+            }
+        });
+        assert_eq!(unpacker.in_use.load(SeqCst), 0);
     }
 }

@@ -30,15 +30,17 @@ pub(super) struct Books {
     pub peer: Arc<Standing>,
     pool: Arc<Pool>,
     charged: AtomicU64,
-    /// These two change only under the pool's lock.
+    /// It changes only with the pool locked, and under `granting` if that lock is shared.
     pub granted: AtomicU64,
+    pub granting: Mutex<()>,
+    pub is_enrolled: AtomicBool,
     pub in_line: [AtomicBool; 4],
     waker: AtomicWaker,
     /// Keeps the calls of one connection from asking for more together than can ever be granted.
     turn: tokio::sync::Mutex<()>,
     busy: AtomicU32,
     moved_bytes: AtomicU64,
-    pub has_moved: AtomicBool,
+    has_moved: AtomicBool,
     last_moved: Mutex<Option<Instant>>,
 }
 
@@ -72,6 +74,11 @@ impl Books {
             .saturating_sub(self.charged.load(SeqCst).saturating_sub(ALLOWANCE))
     }
 
+    pub fn receive(&self, bytes: u64) {
+        self.granted.fetch_add(bytes, SeqCst);
+        self.has_moved.store(true, Relaxed);
+    }
+
     pub fn wake(&self) {
         self.waker.wake();
     }
@@ -88,6 +95,7 @@ impl Account {
     pub(super) fn new(pool: &Arc<Pool>, peer: &Arc<Standing>) -> Account {
         let (charged, granted, in_line, waker, turn, busy, moved_bytes, has_moved, last_moved) =
             Default::default();
+        let (granting, is_enrolled) = Default::default();
         let (id, pool, peer) = (pool.new_id(), pool.clone(), peer.clone());
         Account(Arc::new(Books {
             id,
@@ -95,6 +103,8 @@ impl Account {
             pool,
             charged,
             granted,
+            granting,
+            is_enrolled,
             in_line,
             waker,
             turn,

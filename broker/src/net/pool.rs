@@ -6,18 +6,20 @@
 //! | One connection at a time may overdraw | A request may be larger than the pool, and one that is tangled up with another must not wait for itself |
 //! | While some wait, holders that are stuck are closed, the largest first | Nobody can keep memory by being slow |
 //! | The smallest of them may keep a quarter | Those are clients with long polls open, and nobody in line needs their part |
+//!
+//! While nobody waits or overdraws, none of that matters. Grants then share the lock, and only count.
 
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use tidelog_config::units::format_duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -29,7 +31,9 @@ pub struct Pool {
     name: &'static str,
     total: u64,
     max_overdraft: u64,
-    state: Mutex<State>,
+    /// All that is granted, but for the overdraft.
+    used: AtomicU64,
+    state: RwLock<State>,
     /// Whether anyone waits.
     is_tight: AtomicBool,
     became_tight: Notify,
@@ -38,11 +42,10 @@ pub struct Pool {
 
 #[derive(Default)]
 struct State {
-    /// All that is granted, but for the overdraft.
-    used: u64,
     /// Whose it is, and how large.
     overdraft: Option<(u64, u64)>,
-    holders: BTreeMap<u64, Arc<Books>>,
+    /// Those that have ever been granted anything.
+    customers: Vec<Weak<Books>>,
     /// By [`Line`].
     lines: [VecDeque<Arc<Books>>; 4],
 }
@@ -62,12 +65,30 @@ impl State {
     fn overdrawer(&self) -> Option<u64> {
         self.overdraft.map(|(id, _)| id)
     }
+
+    fn is_calm(&self) -> bool {
+        self.overdraft.is_none() && self.lines.iter().all(VecDeque::is_empty)
+    }
+
+    fn enrol(&mut self, books: &Arc<Books>) {
+        if !books.is_enrolled.swap(true, Relaxed) {
+            if self.customers.len() == self.customers.capacity() {
+                self.customers.retain(|it| it.strong_count() > 0);
+                self.customers.reserve(self.customers.len());
+            }
+            self.customers.push(Arc::downgrade(books));
+        }
+    }
+
+    fn holders(&self) -> impl Iterator<Item = Arc<Books>> {
+        self.customers.iter().filter_map(Weak::upgrade).filter(|it| it.granted.load(SeqCst) > 0)
+    }
 }
 
 impl Pool {
     pub fn new(name: &'static str, total: u64, max_overdraft: u64) -> Arc<Pool> {
-        let (state, is_tight, became_tight, next_id) = Default::default();
-        Arc::new(Pool { name, total, max_overdraft, state, is_tight, became_tight, next_id })
+        let (used, state, is_tight, became_tight, next_id) = Default::default();
+        Arc::new(Pool { name, total, max_overdraft, used, state, is_tight, became_tight, next_id })
     }
 
     pub fn is_tight(&self) -> bool {
@@ -88,9 +109,40 @@ impl Pool {
         books.deficit() > self.total / 2 - if books.peer.is_known() { 0 } else { self.spared() }
     }
 
+    /// Counts `bytes` as used, unless more than `limit` would be.
+    fn take(&self, bytes: u64, limit: u64) -> bool {
+        let add = |used| Some(used + bytes).filter(|used| *used <= limit);
+        self.used.fetch_update(SeqCst, SeqCst, add).is_ok()
+    }
+
+    fn cover_calmly(&self, books: &Books) -> bool {
+        let (state, _own) = (self.state.read(), books.granting.lock());
+        let is_plain = books.is_enrolled.load(Relaxed) && books.peer.is_known();
+        let deficit = books.deficit();
+        let is_taken =
+            is_plain && state.is_calm() && !self.is_large(books) && self.take(deficit, self.total);
+        if is_taken {
+            books.receive(deficit);
+        }
+        is_taken
+    }
+
+    fn give_back_calmly(&self, books: &Books) -> bool {
+        let (state, _own) = (self.state.read(), books.granting.lock());
+        if state.is_calm() {
+            let bytes = books.surplus();
+            books.granted.fetch_sub(bytes, SeqCst);
+            self.used.fetch_sub(bytes, SeqCst);
+        }
+        state.is_calm()
+    }
+
     /// Grants what `books` lack, unless that would be out of turn. With `wait`, it is then put in line.
     pub(super) fn cover(&self, books: &Arc<Books>, is_tangled: bool, wait: bool) -> bool {
-        let state = &mut *self.state.lock();
+        if self.cover_calmly(books) {
+            return true;
+        }
+        let state = &mut *self.state.write();
         let is_large = self.is_large(books);
         let [plain, overdrawing] = match books.peer.is_known() {
             true => [Known, KnownToOverdraw],
@@ -123,8 +175,8 @@ impl Pool {
             state.overdraft.map_or(Some(0), |(id, bytes)| (id == books.id).then_some(bytes));
         match (line, overdrawn) {
             _ if deficit == 0 => return true,
-            (Known, _) if state.used + deficit <= self.total => state.used += deficit,
-            (Stranger, _) if state.used + deficit <= self.total / 2 => state.used += deficit,
+            (Known, _) if self.take(deficit, self.total) => {}
+            (Stranger, _) if self.take(deficit, self.total / 2) => {}
             (KnownToOverdraw | StrangerToOverdraw, Some(bytes))
                 if bytes == 0 || bytes + deficit <= self.max_overdraft =>
             {
@@ -132,37 +184,33 @@ impl Pool {
             }
             _ => return false,
         }
-        if books.granted.fetch_add(deficit, SeqCst) == 0 {
-            state.holders.insert(books.id, books.clone());
-        }
-        books.has_moved.store(true, Relaxed);
+        state.enrol(books);
+        books.receive(deficit);
         true
     }
 
     /// Takes back what `books` no longer need, and passes it on. One who waits for more does not get
     /// to keep the `freed` bytes, or it could go on for ever ahead of the line.
     pub(super) fn give_back(&self, books: &Books, freed: u64) {
-        let state = &mut *self.state.lock();
+        if self.give_back_calmly(books) {
+            return;
+        }
+        let state = &mut *self.state.write();
         let is_in_line = books.in_line.iter().any(|it| it.load(Relaxed));
         let forfeited = if is_in_line { freed.min(books.granted.load(SeqCst)) } else { 0 };
         let mut bytes = books.surplus().max(forfeited);
-        if books.granted.fetch_sub(bytes, SeqCst) == bytes {
-            state.holders.remove(&books.id);
-        }
+        books.granted.fetch_sub(bytes, SeqCst);
         if let Some((id, overdrawn)) = state.overdraft.filter(|(id, _)| *id == books.id) {
             state.overdraft = (overdrawn > bytes).then(|| (id, overdrawn - bytes));
             bytes = bytes.saturating_sub(overdrawn);
         }
-        state.used -= bytes;
+        self.used.fetch_sub(bytes, SeqCst);
         self.serve(state);
     }
 
     fn serve(&self, state: &mut State) {
         // A small debt that lasts, such as a long poll's, must not keep the overdraft from others.
-        let fits = |&mut (_, bytes): &mut (u64, u64)| state.used + bytes <= self.total / 2;
-        if let Some((_, bytes)) = state.overdraft.take_if(fits) {
-            state.used += bytes;
-        }
+        state.overdraft.take_if(|(_, bytes)| self.take(*bytes, self.total / 2));
         for line in [Known, KnownToOverdraw, Stranger, StrangerToOverdraw] {
             while let Some(first) = state.lines[line as usize].front().cloned() {
                 // One who has come to need more than its line can give joins another.
@@ -204,13 +252,13 @@ impl Pool {
     }
 
     fn close_stuck(&self, patience: Duration, now: Instant) -> Vec<Arc<Books>> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state.write();
         self.serve(state);
         let mut wanted: u64 = state.lines.iter().flatten().map(|books| books.deficit()).sum();
         let lines = [KnownToOverdraw as usize, StrangerToOverdraw as usize];
         let is_overdraft_wanted = lines.iter().any(|line| !state.lines[*line].is_empty());
-        let stuck = state.holders.values().filter(|books| now - books.last_moved(now) >= patience);
-        let mut stuck: Vec<_> = stuck.cloned().collect();
+        let mut stuck: Vec<_> =
+            state.holders().filter(|books| now - books.last_moved(now) >= patience).collect();
         let overdrawer = state.overdrawer();
         if overdrawer.is_some_and(|id| stuck.iter().all(|books| books.id != id)) {
             // The overdraft's owner gets on, so those who need it next have only to wait.

@@ -6,17 +6,10 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 
-/// Chores wake the blocking threads in turn, so under tokio's ten seconds a burst's threads would
-/// never end, and each would keep its heap.
-const BLOCKING_KEEP_ALIVE: Duration = Duration::from_millis(500);
 const COLLECT_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn start() -> io::Result<Runtime> {
-    Builder::new_multi_thread()
-        .enable_all()
-        .thread_keep_alive(BLOCKING_KEEP_ALIVE)
-        .on_thread_park(return_free_memory)
-        .build()
+    Builder::new_multi_thread().enable_all().on_thread_park(return_free_memory).build()
 }
 
 /// The allocator gives memory back only while it is being used, and only that of its own thread.

@@ -3,13 +3,12 @@
 //! It is made when a small append first wants it. Until then, and whenever it is full or has failed,
 //! each partition is synced by itself, which is slower and just as safe.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
 use tidelog_protocol::{ErrorKind, Result};
 
@@ -23,7 +22,8 @@ const MAX_WRITE_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct Journal {
-    waiting: Mutex<BTreeMap<LogId, Arc<Slot>>>,
+    /// It holds each partition at most once.
+    waiting: SegQueue<Arc<Slot>>,
     /// Taken after a slot's sync and the checkpoint, and before any partition.
     laps: Mutex<Laps>,
     /// When the last turn began. It is held through each.
@@ -63,12 +63,14 @@ impl Journal {
             self.is_wanted.store(true, Relaxed);
             return false;
         }
-        self.waiting.lock().insert(slot.id, slot.clone());
+        if !slot.is_offered.swap(true, SeqCst) {
+            self.waiting.push(slot.clone());
+        }
         true
     }
 
     pub fn has_waiting(&self) -> bool {
-        !self.waiting.lock().is_empty()
+        !self.waiting.is_empty()
     }
 
     /// Makes those that were offered durable, and returns any that it could not.
@@ -77,7 +79,9 @@ impl Journal {
         let laps = &mut *self.laps.lock();
         let (mut backlogs, mut left) = (Vec::new(), Vec::new());
         let mut room = laps.room().min(MAX_WRITE_BYTES);
-        for slot in std::mem::take(&mut *self.waiting.lock()).into_values() {
+        // Those who are offered again meanwhile come after these, and are left for the next write.
+        for slot in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
+            slot.is_offered.store(false, SeqCst);
             match slot.with(|partition| partition.begin_journal(room)) {
                 Some((backlog, end)) => {
                     room -= backlog.cost();

@@ -1,6 +1,6 @@
 //! A partition that threads share, and that tasks can wait for without taking its lock.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -19,6 +19,10 @@ pub struct Slot {
     pub(super) is_dirty: AtomicBool,
     /// Whether anything but a chore has worked on it since the chores last looked.
     pub(super) is_stirred: AtomicBool,
+    /// How many requests for a sync of its own have not been answered by one.
+    pub(super) syncs_asked: AtomicU64,
+    /// Whether it waits for the journal's next write.
+    pub(super) is_offered: AtomicBool,
     partition: Mutex<Partition>,
     /// Held through a sync or a recovery, and taken before any other lock.
     syncing: Mutex<()>,
@@ -34,6 +38,8 @@ impl Slot {
             tail: partition.tail.clone(),
             is_dirty: AtomicBool::new(false),
             is_stirred: AtomicBool::new(true),
+            syncs_asked: AtomicU64::new(0),
+            is_offered: AtomicBool::new(false),
             partition: Mutex::new(partition),
             syncing: Mutex::new(()),
             watermarks,

@@ -1,14 +1,15 @@
 //! Runs syncs in the background. Appends that arrive during a partition's sync share its next one.
+//! Asking for a sync takes no lock.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
-use parking_lot::Mutex;
+use crossbeam_queue::SegQueue;
 use tidelog_protocol::Offset;
 
 use super::Slot;
 use super::journal::Journal;
-use crate::log::LogId;
 
 /// Syncs that run together share the file system's journal commits, but more than this gain little.
 const MAX_WORKERS: usize = 32;
@@ -17,25 +18,35 @@ const MAX_WORKERS: usize = 32;
 pub type Spawn = Box<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 
 pub struct Syncer {
-    queue: Mutex<Queue>,
+    /// It holds each partition at most once, and none that is being synced.
+    waiting: SegQueue<Arc<Slot>>,
+    workers: Crew<MAX_WORKERS>,
     pub journal: Journal,
+    journalist: Crew<1>,
     spawn: Spawn,
 }
 
-/// It holds each partition at most once.
+/// Counts the threads that serve a queue. One who adds to the queue and then fails to join can be
+/// sure that somebody will see it, because each looks once more after leaving.
 #[derive(Default)]
-struct Queue {
-    waiting: VecDeque<Arc<Slot>>,
-    /// For each partition that waits or is being synced, whether a sync is still to begin.
-    wanted: BTreeMap<LogId, bool>,
-    workers: usize,
-    /// Whether a thread is seeing to the journal.
-    is_journalling: bool,
+struct Crew<const MAX: usize>(AtomicUsize);
+
+impl<const MAX: usize> Crew<MAX> {
+    fn join(&self) -> bool {
+        self.0.fetch_update(SeqCst, SeqCst, |count| (count < MAX).then_some(count + 1)).is_ok()
+    }
+
+    /// Leaves, and tells whether it has had to join again.
+    fn stays(&self, has_work: impl FnOnce() -> bool) -> bool {
+        self.0.fetch_sub(1, SeqCst);
+        has_work() && self.join()
+    }
 }
 
 impl Syncer {
     pub fn new(spawn: Spawn) -> Arc<Syncer> {
-        Arc::new(Syncer { queue: Mutex::default(), journal: Journal::default(), spawn })
+        let (waiting, workers, journal, journalist) = Default::default();
+        Arc::new(Syncer { waiting, workers, journal, journalist, spawn })
     }
 
     /// Sees to it that what `slot` has written becomes durable.
@@ -59,7 +70,7 @@ impl Syncer {
             self.request_own(slot);
             return false;
         }
-        !std::mem::replace(&mut self.queue.lock().is_journalling, true)
+        self.journalist.join()
     }
 
     /// The same, on this thread. The slot's watermarks tell how it went.
@@ -79,9 +90,7 @@ impl Syncer {
     /// Tells whether more have come to wait meanwhile, and so the caller has to go on.
     fn journal_once(self: &Arc<Self>) -> bool {
         self.write_journal();
-        let mut queue = self.queue.lock();
-        queue.is_journalling = self.journal.has_waiting();
-        queue.is_journalling
+        self.journalist.stays(|| self.journal.has_waiting())
     }
 
     fn journal_elsewhere(self: &Arc<Self>) {
@@ -91,33 +100,25 @@ impl Syncer {
 
     /// Sees to it that a sync of the slot's own files begins after this call.
     pub fn request_own(self: &Arc<Self>, slot: &Arc<Slot>) {
-        let mut queue = self.queue.lock();
-        if queue.wanted.insert(slot.id, true).is_some() {
+        if slot.syncs_asked.fetch_add(1, SeqCst) > 0 {
             return;
         }
-        queue.waiting.push_back(slot.clone());
-        if queue.workers < MAX_WORKERS {
-            queue.workers += 1;
-            drop(queue);
+        self.waiting.push(slot.clone());
+        if self.workers.join() {
             let this = self.clone();
-            (self.spawn)(Box::new(move || work(&this.queue)));
+            (self.spawn)(Box::new(move || while this.sync_all() {}));
         }
     }
-}
 
-fn work(shared: &Mutex<Queue>) {
-    let mut queue = shared.lock();
-    while let Some(slot) = queue.waiting.pop_front() {
-        queue.wanted.insert(slot.id, false);
-        drop(queue);
-        // The partition logs a failure, and its watermarks tell those who wait.
-        let _ = slot.sync();
-        queue = shared.lock();
-        if queue.wanted[&slot.id] {
-            queue.waiting.push_back(slot);
-        } else {
-            queue.wanted.remove(&slot.id);
+    fn sync_all(&self) -> bool {
+        while let Some(slot) = self.waiting.pop() {
+            let asked = slot.syncs_asked.load(SeqCst);
+            // The partition logs a failure, and its watermarks tell those who wait.
+            let _ = slot.sync();
+            if slot.syncs_asked.fetch_sub(asked, SeqCst) > asked {
+                self.waiting.push(slot);
+            }
         }
+        self.workers.stays(|| !self.waiting.is_empty())
     }
-    queue.workers -= 1;
 }

@@ -98,11 +98,15 @@ fn nothing_stays_granted_whatever_the_order() {
                 (3, at) => shares[at].resize(bytes),
                 (_, at) => drop(shares.swap_remove(at)),
             }
-            assert!(pool.state.lock().used <= TOTAL, "seed {seed}");
+            assert!(pool.used.load(SeqCst) <= TOTAL, "seed {seed}");
         }
         drop(shares);
-        let state = pool.state.lock();
-        assert_eq!((state.used, state.overdraft, state.holders.len()), (0, None, 0), "seed {seed}");
+        let state = pool.state.read();
+        assert_eq!(
+            (pool.used.load(SeqCst), state.overdraft, state.holders().count()),
+            (0, None, 0),
+            "seed {seed}"
+        );
         assert!(!pool.is_tight(), "seed {seed}");
     }
 }
@@ -202,4 +206,21 @@ fn memory_that_is_in_use_without_a_grant_holds_others_back_and_is_policed() {
     assert!(waiting.as_mut().now_or_never().is_none());
     police(&pool, &[&moving]);
     assert!(peer.closed.is_cancelled());
+}
+
+#[test]
+fn a_calm_pool_serves_threads_at_once_and_loses_count_of_nothing() {
+    let pool = pool();
+    let accounts = [(); 2].map(|()| account(&pool, true).0);
+    accounts.iter().for_each(|it| drop(take(it, 1)));
+    // Whoever wanted the lock to itself would now wait for ever.
+    let state = pool.state.read();
+    std::thread::scope(|scope| {
+        for account in accounts.iter().chain(&accounts) {
+            scope.spawn(|| {
+                (0..20_000).for_each(|_| assert!(account.charge(0).try_grow(TOTAL / 16)))
+            });
+        }
+    });
+    assert_eq!((pool.used.load(SeqCst), state.holders().count()), (0, 0));
 }
