@@ -1,0 +1,87 @@
+// Starts the console: finds out who the user is, and shows the page that the address names.
+
+import { api, brokerEvents, isAbort, isUnauthenticated } from "./lib/api.js";
+import { h } from "./lib/dom.js";
+import { sleep } from "./lib/poll.js";
+import { currentRoute } from "./lib/routes.js";
+import { groupPage } from "./pages/groups/group.js";
+import { forgetLag } from "./pages/groups/lag.js";
+import { groupsPage } from "./pages/groups/list.js";
+import { loginPage } from "./pages/login.js";
+import { overviewPage } from "./pages/overview.js";
+import { topicsPage } from "./pages/topics/list.js";
+import { topicPage } from "./pages/topics/topic.js";
+import { closeDialogs } from "./ui/dialog.js";
+import { emptyState, errorState } from "./ui/parts.js";
+import { createShell } from "./ui/shell.js";
+import { applyTheme } from "./ui/theme.js";
+/** @import { Session, View } from "./lib/types.js" */
+
+const RETRY_MS = 2000;
+
+/** @type {ReturnType<typeof createShell> | undefined} */
+let shell;
+let page = new AbortController();
+
+function leavePage() {
+  page.abort();
+  page = new AbortController();
+  closeDialogs();
+}
+
+/** @param {string[]} path @param {View} view */
+function render([section, name, tab], view) {
+  if (!section) return overviewPage(view);
+  if (section === "topics") return name ? topicPage(view, name, tab) : topicsPage(view);
+  if (section === "groups") return name ? groupPage(view, name) : groupsPage(view);
+  document.title = "No such page · Tidelog";
+  const home = h("a", { href: "#/", class: "button" }, "Go to the overview");
+  view.root.append(emptyState("search", "No such page", "Nothing is at this address.", home));
+}
+
+function showRoute() {
+  if (!shell) return;
+  leavePage();
+  const { path, query } = currentRoute();
+  const root = h("div", { class: "page" });
+  shell.show(path[0] ?? "", root);
+  render(path, { root, query, signal: page.signal });
+}
+
+/** @param {Session} session */
+function enter(session) {
+  shell = createShell(session, showLogin);
+  document.body.replaceChildren(shell.element);
+  showRoute();
+}
+
+function showLogin() {
+  leavePage();
+  forgetLag();
+  shell = undefined;
+  loginPage(enter);
+}
+
+async function start() {
+  for (;;) {
+    try {
+      return enter(await api.session());
+    } catch (error) {
+      if (isUnauthenticated(error)) return showLogin();
+      document.body.replaceChildren(h("main", { class: "alone" }, errorState(error)));
+      await sleep(RETRY_MS, page.signal);
+    }
+  }
+}
+
+applyTheme();
+addEventListener("hashchange", () => {
+  showRoute();
+  shell?.focusPage();
+});
+// Leaving a page aborts whatever it was waiting for, which is no failure.
+addEventListener("unhandledrejection", (event) => isAbort(event.reason) && event.preventDefault());
+brokerEvents.addEventListener("unauthenticated", () => shell && showLogin());
+brokerEvents.addEventListener("reachable", () => shell?.setReachable(true));
+brokerEvents.addEventListener("unreachable", () => shell?.setReachable(false));
+start();

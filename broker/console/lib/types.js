@@ -1,0 +1,57 @@
+// The shapes of the HTTP API that the console uses. /v1/openapi.yaml is the contract.
+
+/**
+ * What a page is given. `signal` aborts when the user leaves it.
+ * @typedef {{ root: HTMLElement, query: URLSearchParams, signal: AbortSignal }} View
+ */
+
+/** @typedef {{ code: string, message: string }} Failure */
+/** @typedef {{ user: string | null, admin: boolean }} Session */
+/** @typedef {Record<string, string>} Settings */
+
+/**
+ * @typedef {{ appended_records: number, appended_bytes: number, fetched_records: number,
+ *   fetched_bytes: number }} Traffic
+ * @typedef {Traffic & { time: number, free_bytes: number, stored_bytes: number, connections: number }} Sample
+ * @typedef {{ topic: string, partition: number, error: Failure }} Outage
+ * @typedef {{ version: string, uptime_ms: number, disk: "ok" | "low" | "full", free_bytes: number,
+ *   stored_bytes: number, topics: number, partitions: number, groups: number, outages: Outage[],
+ *   worst_lag: { group: string, topic: string, partition: number, lag: number, lag_ms: number } | null,
+ *   oldest_transaction?: { id: string, start_time: number | null } | null }} Status
+ */
+
+/**
+ * @typedef {{ name: string, id: string, partition_count: number, bytes: number, settings: Settings,
+ *   overridden: string[], traffic: Traffic }} Topic
+ * @typedef {{ partition: number, start_offset: number, stable_offset: number, end_offset: number,
+ *   records: number, bytes: number, segments: number, held_by?: string, error?: Failure }} Partition
+ * @typedef {Topic & { partitions: Partition[] }} TopicDescription
+ * @typedef {{ partitions?: number, set?: Settings, unset?: string[] }} Alteration
+ * @typedef {{ settings: Settings, partition_count: number, records_removed: number }} Altered
+ */
+
+/**
+ * @typedef {{ key: string, value?: string | null, value_base64?: string }} Header
+ * @typedef {{ topic: string, partition: number, offset: number, event_time: number, append_time: number,
+ *   key: string | null, key_base64?: string, value: string | null, value_base64?: string,
+ *   headers: Header[] }} LogRecord
+ * @typedef {{ partition: number, from: number, to: number }} Missed
+ * @typedef {{ records: LogRecord[], cursor: string, missed: Missed[], at_end: boolean }} Page
+ */
+
+/**
+ * @typedef {"empty" | "stable" | "rebalancing"} GroupState
+ * @typedef {{ name: string, state: GroupState, members: number, topics: string[], lag?: number,
+ *   lag_ms?: number }} GroupSummary
+ * @typedef {{ id: string, static_id?: string, client_name: string, address: string,
+ *   partitions: { topic: string, partition: number }[] }} Member
+ * @typedef {{ topic: string, partition: number, committed: number | null, start_offset: number,
+ *   end_offset: number, lag: number, lag_ms: number, expires_in_ms?: number | null, member: string | null,
+ *   error?: Failure }} GroupOffset
+ * @typedef {{ name: string, state: GroupState, members: Member[], offsets: GroupOffset[] }} Group
+ * @typedef {{ partition: number, old_offset: number | null, new_offset: number }} Move
+ */
+
+/** @typedef {[time: number, value: number]} Point */
+
+export {};

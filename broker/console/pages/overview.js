@@ -1,0 +1,139 @@
+// How the broker is doing: what needs attention, its totals, and charts of the last hour.
+
+import { api, codeOf } from "../lib/api.js";
+import { fill, h, name, patch } from "../lib/dom.js";
+import { bytes, compact, count, duration, plural, timestamp } from "../lib/format.js";
+import { Chart } from "../ui/chart.js";
+import { segmented } from "../ui/form.js";
+import { live } from "../ui/live.js";
+import { badge, errorState, link, muted, notice, pageHeader, stat } from "../ui/parts.js";
+import { Table } from "../ui/table.js";
+import { createTopicButton } from "./topics/create.js";
+/** @import { Outage, Point, Sample, Status, Traffic, View } from "../lib/types.js" */
+
+/** @type {Record<string, number>} */
+const RANGES = { "5m": 300_000, "15m": 900_000, "1h": 3_600_000 };
+const MAX_POINTS = 300;
+const LONG_TRANSACTION_MS = 60_000;
+
+let range = "5m";
+
+/** Per second. A total that falls means that the broker restarted. @param {Sample[]} samples @param {keyof Traffic} total */
+const rates = (samples, total) =>
+  samples.slice(1).map((sample, index) => {
+    const before = samples[index];
+    const rate = (1000 * Math.max(0, sample[total] - before[total])) / Math.max(1, sample.time - before.time);
+    return /** @type {Point} */ ([sample.time, rate]);
+  });
+
+/** @param {Sample[]} samples @param {keyof Sample} gauge @returns {Point[]} */
+const levels = (samples, gauge) => samples.map((sample) => [sample.time, sample[gauge]]);
+
+function createCharts() {
+  const names = ["In", "Out"];
+  const records = new Chart({ title: "Records a second", names, format: compact });
+  const traffic = new Chart({ title: "Throughput", names, format: (it) => `${bytes(it)}/s`, scale: "bytes" });
+  const stored = new Chart({ title: "Disk used", names: ["Stored"], format: bytes, scale: "bytes" });
+  const free = new Chart({ title: "Disk free", names: ["Free"], format: bytes, scale: "bytes" });
+  return {
+    element: h("div", { class: "charts" }, [records, traffic, stored, free].map((chart) => chart.element)),
+    /** @param {Sample[]} all */
+    draw(all) {
+      const recent = all.filter(({ time }) => time >= all[all.length - 1].time - RANGES[range]);
+      const stride = Math.ceil(recent.length / MAX_POINTS);
+      const samples = recent.filter((_, index) => (recent.length - 1 - index) % stride === 0);
+      records.update(rates(samples, "appended_records"), rates(samples, "fetched_records"));
+      traffic.update(rates(samples, "appended_bytes"), rates(samples, "fetched_bytes"));
+      stored.update(levels(samples, "stored_bytes"));
+      free.update(levels(samples, "free_bytes"));
+    },
+  };
+}
+
+/** @param {Status} status */
+function health({ disk, outages }) {
+  if (disk === "full") return badge("bad", "Disk full");
+  if (outages.length) return badge("bad", `${plural(outages.length, "partition")} out of service`);
+  return disk === "low" ? badge("warn", "Disk low") : badge("good", "Healthy");
+}
+
+/** @param {Status} status */
+function warnings({ disk, free_bytes, oldest_transaction: open }) {
+  return [
+    disk === "full" && notice("bad", "The disk is full, so new records are refused. Delete or trim a topic, or add space."),
+    disk === "low" && notice("warn", `The disk is running low: ${bytes(free_bytes)} is free.`),
+    open?.start_time && Date.now() - open.start_time > LONG_TRANSACTION_MS
+      ? notice("warn", "The transaction ", name(open.id), ` has held readers back since ${timestamp(open.start_time)} UTC.`)
+      : null,
+  ];
+}
+
+/** @param {Status} status @param {Sample | undefined} latest */
+function totals(status, latest) {
+  const worst = status.worst_lag;
+  return [
+    stat("Topics", count(status.topics), plural(status.partitions, "partition")),
+    stat("Groups", count(status.groups), latest && plural(latest.connections, "connection")),
+    stat("Stored", bytes(status.stored_bytes), `${bytes(status.free_bytes)} free`),
+    worst?.lag
+      ? stat("Worst lag", duration(worst.lag_ms), [link("groups", worst.group), ` · ${plural(worst.lag, "record")}`])
+      : stat("Worst lag", "None", "No group is behind"),
+    stat("Uptime", duration(status.uptime_ms), `Version ${status.version}`),
+  ];
+}
+
+/** @returns {Table<Outage>} */
+const outageTable = () =>
+  new Table({
+    label: "Partitions out of service",
+    columns: [
+      { title: "Topic", cell: (it) => link("topics", it.topic) },
+      { title: "Partition", cell: (it) => String(it.partition), numeric: true },
+      { title: "Why", cell: (it) => it.error.message },
+    ],
+  });
+
+/** @param {View} view */
+export function overviewPage({ root, signal }) {
+  /** @type {Sample[]} */
+  let samples = [];
+  const state = h("span");
+  const alerts = h("div", { class: "slot" });
+  const stats = h("dl", { class: "stats" });
+  const outages = outageTable();
+  const charts = createCharts();
+  const chartsSlot = h("div", {}, charts.element);
+  const welcome = h("div", { class: "card welcome" },
+    h("div", {}, h("h2", {}, "There are no topics yet"), muted("Make one here, or let a Kafka client make it.")),
+    createTopicButton());
+
+  async function updateHistory() {
+    try {
+      const fresh = await api.history(samples.at(-1)?.time, signal);
+      samples = [...samples, ...fresh.samples].filter(({ time }, _, all) => time >= all[all.length - 1].time - RANGES["1h"]);
+      charts.draw(samples);
+    } catch (error) {
+      if (codeOf(error) !== "permission_denied") throw error;
+      fill(chartsSlot, errorState(error));
+    }
+  }
+
+  async function update() {
+    const [status] = await Promise.all([api.status(signal), updateHistory()]);
+    patch(state, health(status));
+    patch(alerts, warnings(status));
+    patch(stats, totals(status, samples.at(-1)));
+    outages.update(status.outages);
+    outages.element.hidden = status.outages.length === 0;
+    welcome.hidden = status.topics > 0;
+  }
+
+  const ranges = segmented("Time range", Object.keys(RANGES), range, (choice) => {
+    range = choice;
+    charts.draw(samples);
+  });
+  root.append(
+    pageHeader("Overview", { actions: [state, ranges] }),
+    live(signal, update, alerts, outages.element, welcome, stats, chartsSlot).element,
+  );
+}

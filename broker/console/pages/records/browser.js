@@ -1,0 +1,240 @@
+// The record browser: chooses what to read, and puts the list beside the record that is open.
+
+import { api, messageOf } from "../../lib/api.js";
+import { fill, h, patch } from "../../lib/dom.js";
+import { plural, sum } from "../../lib/format.js";
+import { parsePartitions } from "../../lib/partitions.js";
+import { weightOf } from "../../lib/payload.js";
+import { remember } from "../../lib/routes.js";
+import { field, input } from "../../ui/form.js";
+import { icon } from "../../ui/icons.js";
+import { badge, button, emptyState, errorState, loadingState, muted, notice } from "../../ui/parts.js";
+import { positionPicker } from "../../ui/position.js";
+import { recordDetail } from "./detail.js";
+import { RecordList } from "./list.js";
+import { openReaders, PAGE_RECORDS, readForward, readNewest } from "./read.js";
+import { Tail } from "./tail.js";
+/** @import { LogRecord, Partition, View } from "../../lib/types.js" */
+
+const STARTS = { end: "Newest", start: "Oldest", offset: "An offset", event: "An event time", append: "An append time" };
+/** The list holds no more than these, and drops from the end that the user is moving away from. */
+const MAX_RECORDS = 1000;
+const MAX_TAIL_RECORDS = 100;
+const MAX_WEIGHT = 64 << 20;
+
+/** The first records, as many as fit. @param {LogRecord[]} records @param {number} limit */
+function bounded(records, limit) {
+  let weight = 0;
+  return records.slice(0, limit).filter((record, index) => (weight += weightOf(record)) <= MAX_WEIGHT || index === 0);
+}
+
+/** @param {Partition} partition */
+const hasRecords = ({ start_offset, end_offset }) => end_offset > start_offset;
+
+export class RecordBrowser {
+  /** @type {LogRecord[]} */
+  #records = [];
+  /** @type {(() => Promise<void>) | undefined} */
+  #readMore;
+  #following = false;
+  /** How many records the tail has taken in while an open record held the list still. */
+  #held = 0;
+  #reading = new AbortController();
+  #topic;
+  #from;
+  #partitions;
+  #list = new RecordList((record) => this.#open(record));
+  #filter = input({ type: "search", placeholder: "Key, value or header", oninput: () => this.#draw() });
+  #tailButton = button("", () => (this.#following ? this.#pause() : this.#restart(true)));
+  #more = button("Load more", () => this.#run(async () => this.#readMore?.()), { kind: "small" });
+  #notes = h("div", { class: "slot records-notes" });
+  #state = h("div");
+  #summary = h("div", { class: "actions" });
+  #detail = h("div", { class: "slot detail-slot" });
+
+  /** @param {View} view @param {string} topic */
+  constructor({ query, signal }, topic) {
+    this.#topic = topic;
+    this.#from = positionPicker("Start from", STARTS, { kind: query.get("from"), text: query.get("at") });
+    this.#partitions = input({ value: query.get("partitions") ?? "", placeholder: "All, or 1,4-7", class: "partitions" });
+    this.#from.kind.addEventListener("change", () => this.#from.text.required || this.#restart(false));
+    signal.addEventListener("abort", () => this.#reading.abort());
+
+    const onsubmit = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      this.#restart(this.#following && this.#from.kind.value === "end");
+    };
+    const onkeydown = (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && this.#list.close();
+    this.element = h("section", { class: "card", "aria-label": "Records", onkeydown },
+      h("div", { class: "toolbar" },
+        h("form", { onsubmit },
+          this.#from.fields, field("Partitions", this.#partitions), h("button", { class: "button" }, "Read")),
+        h("div", { class: "toolbar-end" }, field("Filter loaded records", this.#filter), this.#tailButton)),
+      this.#notes,
+      h("div", { class: "records" }, h("div", { class: "records-main" }, this.#list.element, this.#state), this.#detail),
+      h("div", { class: "records-foot" }, this.#summary, this.#more));
+    this.#restart(query.has("live"));
+  }
+
+  /** Reads again, if that could show a record that was just produced. */
+  showNews() {
+    if (!this.#following && (this.#from.kind.value === "end" || this.#records.length === 0)) this.#restart(false);
+  }
+
+  /** Starts reading anew. @param {boolean} following */
+  #restart(following) {
+    if (following) this.#from.reset("end");
+    this.#showFollowing(following);
+    this.#reading.abort();
+    this.#reading = new AbortController();
+    this.#records = [];
+    this.#readMore = undefined;
+    this.#list.close();
+    this.#draw();
+    fill(this.#notes);
+    fill(this.#summary);
+    fill(this.#state, loadingState());
+    this.#run((signal) => this.#read(signal));
+  }
+
+  /** @param {boolean} following */
+  #showFollowing(following) {
+    this.#following = following;
+    this.#tailButton.ariaPressed = String(following);
+    fill(this.#tailButton, icon(following ? "pause" : "play"), "Live tail");
+    const from = this.#from.kind.value;
+    remember({
+      from: from === "end" ? "" : from,
+      at: this.#from.text.value,
+      partitions: this.#partitions.value,
+      live: following ? "1" : "",
+    });
+  }
+
+  /** Stops the tail, and leaves its records where they are. */
+  #pause() {
+    this.#reading.abort();
+    this.#showFollowing(false);
+    this.#draw();
+  }
+
+  /** @param {(signal: AbortSignal) => Promise<void>} work */
+  async #run(work) {
+    const { signal } = this.#reading;
+    try {
+      await work(signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      this.#showFollowing(false);
+      this.#draw();
+      if (this.#records.length === 0) fill(this.#state, errorState(error));
+      else fill(this.#notes, notice("bad", messageOf(error)));
+    }
+  }
+
+  /** As they are now, less those that are out of service. @param {AbortSignal} signal */
+  async #chosenPartitions(signal) {
+    const { partitions: all } = await api.topic(this.#topic, signal);
+    return parsePartitions(this.#partitions.value, all.length).map((it) => all[it]).filter((it) => !it.error);
+  }
+
+  /** @param {AbortSignal} signal */
+  async #read(signal) {
+    const { position, time } = this.#from.read();
+    const chosen = await this.#chosenPartitions(signal);
+    const filled = chosen.filter(hasRecords);
+    if (this.#following) return this.#follow(chosen, signal);
+    if (position === "end") return this.#readNewest(filled, PAGE_RECORDS, signal);
+    if (time || !/^\d/.test(position)) return this.#readForward(openReaders(this.#topic, filled, position, time), signal);
+
+    // The broker refuses an offset that a partition lacks, so each is read from the nearest that it has.
+    const reaching = filled.filter((it) => it.end_offset > Number(position));
+    await this.#readForward([
+      ...openReaders(this.#topic, reaching.filter((it) => it.start_offset <= Number(position)), position),
+      ...openReaders(this.#topic, reaching.filter((it) => it.start_offset > Number(position)), "start"),
+    ], signal);
+    if (chosen.length === 1 && this.#records[0]?.offset === Number(position)) this.#list.open(this.#records[0]);
+  }
+
+  /** @param {Partition[]} partitions @param {number} wanted @param {AbortSignal} signal */
+  async #readNewest(partitions, wanted, signal) {
+    const { records, more, depth, partial, cutShort } = await readNewest(this.#topic, partitions, wanted, signal);
+    const grew = records.length > this.#records.length;
+    this.#records = records;
+    const next = () => this.#readNewest(partitions, wanted + PAGE_RECORDS, signal);
+    this.#readMore = more && grew && wanted < MAX_RECORDS && !this.#following ? next : undefined;
+    fill(this.#notes, cutShort
+      ? notice("warn", "There was too much to read, so these may not be the newest. Choose a partition and an offset.")
+      : partial && notice("info", `These are the newest of each partition's last ${plural(depth, "offset")}.`));
+    this.#draw();
+  }
+
+  /** @param {ReturnType<typeof openReaders>} readers @param {AbortSignal} signal */
+  async #readForward(readers, signal) {
+    const again = () => this.#readForward(readers, signal);
+    this.#readMore = undefined;
+    try {
+      const page = await readForward(readers, signal);
+      this.#records = bounded([...this.#records, ...page].reverse(), MAX_RECORDS).reverse();
+    } finally {
+      if (!signal.aborted && readers.some((it) => !it.atEnd)) this.#readMore = again;
+    }
+    this.#draw();
+  }
+
+  /** @param {Partition[]} partitions @param {AbortSignal} signal */
+  async #follow(partitions, signal) {
+    const tail = new Tail(this.#topic, partitions, signal);
+    await tail.open();
+    // The newest are read only now, so that no record falls between them and the tail.
+    await this.#readNewest((await this.#chosenPartitions(signal)).filter(hasRecords), PAGE_RECORDS, signal);
+    fill(this.#notes);
+    await tail.follow(this.#records, (records) => {
+      const matching = records.filter((record) => this.#matches(record));
+      this.#records = bounded([...matching, ...this.#records], MAX_TAIL_RECORDS);
+      patch(this.#notes, tail.skipped && notice("info", "Records came faster than they can be shown, so some were skipped."));
+      this.#held += matching.length;
+      if (this.#list.isOpen) this.#summarize();
+      else this.#draw();
+    });
+  }
+
+  /** @param {LogRecord | undefined} record */
+  #open(record) {
+    fill(this.#detail, record && recordDetail(record, () => this.#list.close()));
+    if (!record && this.#following) this.#draw();
+  }
+
+  /** @param {LogRecord} record */
+  #matches({ key, value, headers }) {
+    const wanted = this.#filter.value.toLowerCase();
+    const texts = () => [key, value, ...headers.flatMap((it) => [it.key, it.value])];
+    return !wanted || texts().some((text) => text?.toLowerCase().includes(wanted));
+  }
+
+  #draw() {
+    const shown = this.#records.filter((record) => this.#matches(record));
+    this.#held = 0;
+    this.#list.show(shown);
+    this.#more.hidden = !this.#readMore;
+    patch(this.#state, shown.length === 0 && this.#emptyState());
+    this.#summarize();
+  }
+
+  #emptyState() {
+    if (this.#following) return emptyState("overview", "Waiting for records", "They appear here as they arrive.");
+    if (this.#records.length) return emptyState("search", "Nothing matches", "The filter looks only at the loaded records.");
+    if (this.#from.text.required) return emptyState("search", "No records from there on", "Try an earlier place.");
+    return emptyState("topics", "No records", "Produce one, or start the live tail and wait for some.");
+  }
+
+  #summarize() {
+    const total = this.#records.length;
+    const matching = sum(this.#records, (record) => Number(this.#matches(record)));
+    const order = this.#from.kind.value === "end" ? "newest first" : "oldest first";
+    patch(this.#summary,
+      this.#following && badge("good", "Live"),
+      total > 0 && muted(`${matching < total ? `${matching} of ` : ""}${plural(total, "record")}, ${order}`),
+      this.#held > 0 && muted(`· ${plural(this.#held, "new record")} held back while one is open`));
+  }
+}

@@ -1,0 +1,48 @@
+// Makes a topic. What is left empty takes the broker's default.
+
+import { api } from "../../lib/api.js";
+import { h, name } from "../../lib/dom.js";
+import { href } from "../../lib/routes.js";
+import { openDialog } from "../../ui/dialog.js";
+import { field, input, select, textarea } from "../../ui/form.js";
+import { button } from "../../ui/parts.js";
+import { toast } from "../../ui/toast.js";
+
+/** @param {string} text */
+function parseSettings(text) {
+  return text.split("\n").filter((line) => line.trim()).map((line) => {
+    const [key, ...value] = line.split("=");
+    if (value.length === 0) throw new Error(`A setting is written as name=value, which "${line}" is not.`);
+    return [key.trim(), value.join("=").trim()];
+  });
+}
+
+function createTopic() {
+  const topic = input({ required: true });
+  const partitions = input({ type: "number", min: 1, placeholder: "Default" });
+  const policy = select({ "": "Default", "delete": "Delete", "compact": "Compact", "compact,delete": "Compact and delete" });
+  const ttl = input({ placeholder: "Default" });
+  const more = textarea({ rows: 2, placeholder: "segment.bytes=64MiB" });
+  openDialog({
+    title: "Create a topic",
+    action: "Create",
+    body: [
+      field("Name", topic, "Letters, digits, dots, dashes and underscores."),
+      h("div", { class: "row" },
+        field("Partitions", partitions), field("Cleanup", policy), field("Retention", ttl, "Such as 12h, 7d or none.")),
+      field("Other settings", more, "One on each line."),
+    ],
+    async submit() {
+      const given = [["cleanup.policy", policy.value], ["retention.ms", ttl.value.trim()]].filter(([, value]) => value);
+      const made = await api.createTopic({
+        name: topic.value.trim(),
+        partitions: partitions.value ? partitions.valueAsNumber : undefined,
+        settings: Object.fromEntries([...given, ...parseSettings(more.value)]),
+      });
+      toast("Created ", name(made.name));
+      location.hash = href(["topics", made.name]);
+    },
+  });
+}
+
+export const createTopicButton = () => button("Create topic", createTopic, { icon: "plus", kind: "primary" });

@@ -1,0 +1,89 @@
+// One topic: its totals, and a tab each for its records, partitions, groups and settings.
+
+import { api } from "../../lib/api.js";
+import { h, name, patch } from "../../lib/dom.js";
+import { bytes, compact, count, plural, sum } from "../../lib/format.js";
+import { href } from "../../lib/routes.js";
+import { confirmDeletion } from "../../ui/dialog.js";
+import { live } from "../../ui/live.js";
+import { button, notice, pageHeader, stat } from "../../ui/parts.js";
+import { toast } from "../../ui/toast.js";
+import { groupList } from "../groups/list.js";
+import { RecordBrowser } from "../records/browser.js";
+import { produceDialog } from "../records/produce.js";
+import { retention } from "./describe.js";
+import { partitionsTab } from "./partitions.js";
+import { RateMeter } from "./rates.js";
+import { settingsTab } from "./settings.js";
+/** @import { TopicDescription, View } from "../../lib/types.js" */
+
+/** @typedef {{ element: HTMLElement, update?: (topic: TopicDescription) => void }} Tab */
+
+const TABS = { records: "Records", partitions: "Partitions", groups: "Groups", settings: "Settings" };
+
+/** @param {TopicDescription} topic */
+function deleteTopic(topic) {
+  const records = plural(sum(topic.partitions, (it) => it.records), "record");
+  const loss = `This deletes ${records} (${bytes(topic.bytes)}), and every group's bookmarks on the topic.`;
+  confirmDeletion("topic", topic.name, loss, async () => {
+    await api.deleteTopic(topic.name);
+    toast("Deleted ", name(topic.name));
+    location.hash = href(["topics"]);
+  });
+}
+
+/** @param {TopicDescription} topic @param {RateMeter} meter */
+function totals(topic, meter) {
+  const rate = meter.of(topic);
+  return [
+    stat("Records", count(sum(topic.partitions, (it) => it.records))),
+    stat("Size", bytes(topic.bytes)),
+    stat("Partitions", count(topic.partition_count)),
+    stat("Retention", retention(topic)),
+    stat("In and out a second", rate ? `${compact(rate.appended)} · ${compact(rate.fetched)}` : "–"),
+  ];
+}
+
+/** @param {View} view @param {string} topicName @param {string} [wanted] */
+export function topicPage(view, topicName, wanted) {
+  const current = wanted && Object.hasOwn(TABS, wanted) ? wanted : "records";
+  /** @type {TopicDescription} */
+  let topic;
+  const meter = new RateMeter();
+  const stats = h("dl", { class: "stats" });
+  const alerts = h("div", { class: "slot" });
+  const refresh = () => body.refresh();
+
+  /** @returns {Tab} */
+  function openTab() {
+    if (current === "partitions") return partitionsTab(refresh);
+    if (current === "settings") return settingsTab(refresh);
+    if (current === "groups") return groupList(view.signal, topicName);
+    return new RecordBrowser(view, topicName);
+  }
+  const tab = openTab();
+
+  function onProduced() {
+    refresh();
+    if (tab instanceof RecordBrowser) tab.showNews();
+  }
+  const actions = h("div", { class: "actions", hidden: true },
+    button("Delete", () => deleteTopic(topic), { icon: "trash" }),
+    button("Produce", () => produceDialog(topic, onProduced), { icon: "plus", kind: "primary" }));
+
+  async function update() {
+    topic = await api.topic(topicName, view.signal);
+    meter.sample([topic]);
+    patch(stats, totals(topic, meter));
+    const down = topic.partitions.filter((it) => it.error);
+    const why = down[0]?.error?.message;
+    patch(alerts, why && notice("bad", `${plural(down.length, "partition")} out of service: ${why}`));
+    actions.hidden = false;
+    tab.update?.(topic);
+  }
+
+  const tabs = h("nav", { class: "tabs", "aria-label": "Topic" }, Object.entries(TABS).map(([id, label]) =>
+    h("a", { href: href(["topics", topicName, id]), "aria-current": id === current && "page" }, label)));
+  const body = live(view.signal, update, alerts, stats, tabs, tab.element);
+  view.root.append(pageHeader(topicName, { parent: "Topics", actions }), body.element);
+}

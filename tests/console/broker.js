@@ -1,0 +1,79 @@
+// A real broker on free ports, with a data folder of its own.
+
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+
+const { TIDELOG_BINARY, PATH } = process.env;
+
+export class Broker {
+  #folder = mkdtempSync(join(tmpdir(), "tidelog-console-"));
+  #process;
+  #headers = {};
+
+  async start(...settings) {
+    const flags = ["log.format=json", "data.warn_free=128MiB", ...settings].flatMap((it) => ["--set", it]);
+    const listeners = ["--grpc", "127.0.0.1:0", "--kafka", "off", "--http", "127.0.0.1:0"];
+    this.#process = spawn(TIDELOG_BINARY, ["serve", "--data-dir", this.#folder, ...listeners, ...flags], {
+      env: { PATH },
+      stdio: ["ignore", "ignore", "pipe"],
+    });
+    const log = [];
+    const { grpc, http } = await new Promise((resolve, reject) => {
+      this.#process.on("error", reject).on("close", () => reject(new Error(`the broker stopped:\n${log.join("\n")}`)));
+      createInterface(this.#process.stderr).on("line", (line) => {
+        log.push(line);
+        const event = line.startsWith("{") ? JSON.parse(line) : {};
+        if (event.grpc && event.http) resolve(event);
+      });
+    });
+    this.grpc = grpc;
+    this.url = `http://${http}/`;
+    return this;
+  }
+
+  async stop() {
+    if (this.#process.kill("SIGKILL")) await once(this.#process, "close");
+    rmSync(this.#folder, { recursive: true, force: true });
+  }
+
+  /** Calls the HTTP API, and throws if that fails. */
+  async call(method, path, body) {
+    const headers = { ...this.#headers, "Content-Type": "application/json" };
+    const response = await fetch(`${this.url}v1/${path}`, { method, headers, body: body && JSON.stringify(body) });
+    const answer = await response.json();
+    if (!response.ok) throw new Error(`${method} ${path}: ${answer.error.code}: ${answer.error.message}`);
+    return answer;
+  }
+
+  async createTopic(name, partitions = 1, records = [], settings = {}) {
+    await this.call("POST", "topics", { name, partitions, settings });
+    if (records.length > 0) await this.produce(name, records);
+  }
+
+  produce(topic, records) {
+    return this.call("POST", `topics/${topic}/records`, { records });
+  }
+
+  commit(group, bookmarks) {
+    return this.call("POST", `groups/${encodeURIComponent(group)}/bookmarks`, { bookmarks });
+  }
+
+  /** From now on a login is needed, and calls are made as this user. */
+  async createAdmin(name, password) {
+    await this.call("POST", "users", { name, password, admin: true });
+    this.#headers = { Authorization: `Basic ${btoa(`${name}:${password}`)}` };
+  }
+
+  /** Runs the command line against this broker. */
+  run(...words) {
+    return execFileSync(TIDELOG_BINARY, [...words, "--broker", this.grpc], { env: { PATH }, encoding: "utf8" });
+  }
+}
+
+/** Records whose values are `record 0`, `record 1` and so on. */
+export const numbered = (count, more = () => ({})) =>
+  Array.from({ length: count }, (_, index) => ({ value: `record ${index}`, ...more(index) }));

@@ -1,0 +1,48 @@
+// Gives each test a broker and a page of its own, and fails it on any of the page's problems.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { Broker } from "./broker.js";
+import { launch, newPage } from "./browser.js";
+
+const PATIENCE_MS = 30_000;
+
+let browser;
+after(() => browser?.close());
+
+export function scenario(name, body, { settings = [], ...pageOptions } = {}) {
+  test(name, async (t) => {
+    browser ??= await launch();
+    const broker = new Broker();
+    t.after(() => broker.stop());
+    await broker.start(...settings);
+    const { page, problems } = await newPage(browser, broker, pageOptions);
+    try {
+      await body({
+        broker,
+        page,
+        visit: (route) => page.goto(`${broker.url}#/${route}`),
+        press: (name) => page.getByRole("button", { name, exact: true }).last().click(),
+        field: (label) => page.getByLabel(label, { exact: true }).last(),
+        see: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),
+        column: (table, index) => page.locator(`table[aria-label="${table}"] td:nth-child(${index})`).allTextContents(),
+      });
+    } finally {
+      await page.context().close();
+      assert.deepEqual(problems, []);
+    }
+  });
+}
+
+/** Waits until `read` gives `expected`. */
+export async function eventually(read, expected) {
+  for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(50)) {
+    try {
+      return assert.deepEqual(await read(), expected);
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+    }
+  }
+}
