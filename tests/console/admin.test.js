@@ -176,3 +176,16 @@ scenario("the theme follows the system until one is chosen, and a phone's width 
   await see("record 0");
   assert.equal(await isDark(), false);
 }, { colorScheme: "dark", viewport: { width: 390, height: 800 } });
+
+scenario("the console works behind a path prefix", async ({ broker, page, see }) => {
+  await broker.createTopic("proxied", 1, numbered(1));
+  const strays = [];
+  await page.route("**", (route) => {
+    const url = route.request().url();
+    if (!url.includes("/prefix/")) strays.push(url);
+    return route.fallback({ url: url.replace("/prefix/", "/") });
+  });
+  await page.goto(`${broker.url}prefix/#/topics/proxied`);
+  await see("record 0");
+  assert.deepEqual(strays, []);
+});

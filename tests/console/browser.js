@@ -14,8 +14,8 @@ async function serveFromDisk(context, broker) {
   const own = await fetch(broker.url);
   const isAboutBody = (name) => /^(content-(type|length|encoding)|etag)$/.test(name);
   const headers = Object.fromEntries([...own.headers].filter(([name]) => !isAboutBody(name)));
-  await context.route(({ pathname }) => pathname === "/" || pathname.startsWith("/console/"), (route) => {
-    const file = new URL(route.request().url()).pathname.replace(/^\/(console\/)?/, "") || "index.html";
+  await context.route(({ pathname }) => !pathname.includes("/v1/"), (route) => {
+    const file = new URL(route.request().url()).pathname.split("/console/")[1] ?? "index.html";
     return route.fulfill({ path: join(CONSOLE_DIR, file), headers });
   });
 }

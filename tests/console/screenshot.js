@@ -13,7 +13,7 @@ try {
   const { page, problems } = await newPage(browser, broker, { viewport: { width: 1440, height: 860 } });
   await page.goto(`${broker.url}#/topics/flights`);
   await page.locator(".record-list tbody tr").nth(2).click();
-  await page.getByText("0 · 0").waitFor();
+  await page.getByText("0/s", { exact: true }).nth(1).waitFor();
   await page.screenshot({ path: "docs/console.png" });
   assert.deepEqual(problems, []);
 } finally {

@@ -36,7 +36,7 @@ function createCharts() {
   const stored = new Chart({ title: "Disk used", names: ["Stored"], format: bytes, scale: "bytes" });
   const free = new Chart({ title: "Disk free", names: ["Free"], format: bytes, scale: "bytes" });
   return {
-    element: h("div", { class: "charts" }, [records, traffic, stored, free].map((chart) => chart.element)),
+    element: h("div", { class: "charts tall" }, [records, traffic, stored, free].map((chart) => chart.element)),
     /** @param {Sample[]} all */
     draw(all) {
       const recent = all.filter(({ time }) => time >= all[all.length - 1].time - RANGES[range]);

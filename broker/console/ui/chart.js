@@ -22,7 +22,8 @@ function line(points, from, to, top, colour) {
   const path = points.map(([, value], index) => `${xs[index]} ${(HEIGHT * (1 - value / top)).toFixed(1)}`).join("L");
   return svg("g", { class: `series-${colour}` }, points.length > 0 && [
     svg("path", { class: "area", d: `M${xs[0]} ${HEIGHT}L${path}V${HEIGHT}z` }),
-    svg("path", { class: "line", d: `M${path}h0` }),
+    svg("path", { class: "line", d: `M${path}` }),
+    svg("path", { class: "line tip", d: `M${path.split("L").at(-1)}h0` }),
   ]);
 }
 

@@ -108,6 +108,7 @@ export function groupPage({ root, signal }, groupName) {
   }
 
   const charts = h("div", { class: "charts" }, records.element, age.element);
-  const body = live(signal, update, alerts, stats, charts, offsets.element, members.element);
+  const note = h("p", { class: "footnote" }, "This browser samples the lag while the group or the list of groups is in sight.");
+  const body = live(signal, update, alerts, stats, charts, note, offsets.element, members.element);
   root.append(pageHeader(groupName, { parent: "Groups", actions }), body.element);
 }

@@ -14,7 +14,7 @@ import { recordDetail } from "./detail.js";
 import { RecordList } from "./list.js";
 import { openReaders, PAGE_RECORDS, readForward, readNewest } from "./read.js";
 import { Tail } from "./tail.js";
-/** @import { LogRecord, Partition, View } from "../../lib/types.js" */
+/** @import { LogRecord, Partition, Topic, View } from "../../lib/types.js" */
 
 const STARTS = { end: "Newest", start: "Oldest", offset: "An offset", event: "An event time", append: "An append time" };
 /** The list holds no more than these, and drops from the end that the user is moving away from. */
@@ -40,6 +40,8 @@ export class RecordBrowser {
   /** How many records the tail has taken in while an open record held the list still. */
   #held = 0;
   #reading = new AbortController();
+  #partitionCount = Infinity;
+  #pageSignal;
   #topic;
   #from;
   #partitions;
@@ -54,6 +56,7 @@ export class RecordBrowser {
 
   /** @param {View} view @param {string} topic */
   constructor({ query, signal }, topic) {
+    this.#pageSignal = signal;
     this.#topic = topic;
     this.#from = positionPicker("Start from", STARTS, { kind: query.get("from"), text: query.get("at") });
     this.#partitions = input({ value: query.get("partitions") ?? "", placeholder: "All, or 1,4-7", class: "partitions" });
@@ -76,6 +79,12 @@ export class RecordBrowser {
     this.#restart(query.has("live"));
   }
 
+  /** A tail takes in the partitions that are added while it runs. @param {Topic} topic */
+  update({ partition_count }) {
+    if (this.#following && partition_count > this.#partitionCount) this.#restart(true);
+    this.#partitionCount = partition_count;
+  }
+
   /** Reads again, if that could show a record that was just produced. */
   showNews() {
     if (!this.#following && (this.#from.kind.value === "end" || this.#records.length === 0)) this.#restart(false);
@@ -83,6 +92,7 @@ export class RecordBrowser {
 
   /** Starts reading anew. @param {boolean} following */
   #restart(following) {
+    if (this.#pageSignal.aborted) return;
     if (following) this.#from.reset("end");
     this.#showFollowing(following);
     this.#reading.abort();

@@ -1,22 +1,34 @@
 // Everything about one record.
 
-import { h, name } from "../../lib/dom.js";
+import { fill, h, name } from "../../lib/dom.js";
 import { plural, timestamp } from "../../lib/format.js";
 import { keyOf, valueOf } from "../../lib/payload.js";
 import { recordHref } from "../../lib/routes.js";
 import { head } from "../../lib/text.js";
-import { iconButton, muted } from "../../ui/parts.js";
-import { copy, payloadView, preview } from "./views.js";
+import { button, iconButton, muted } from "../../ui/parts.js";
+import { copy, isLong, payloadView, preview } from "./views.js";
 /** @import { Header, LogRecord } from "../../lib/types.js" */
 
 const MAX_HEADERS = 200;
 const MAX_HEADER_NAME = 200;
 
-/** @param {Header[]} headers */
-function headerList(headers) {
+/** @param {Header} header @param {string} file */
+function headerValue(header, file) {
+  const value = valueOf(header);
+  const expand = () => {
+    fill(cell, payloadView("Header", value, "null", `${file}.header`));
+    cell.querySelector("pre")?.focus();
+  };
+  /** @type {HTMLElement} */
+  const cell = h("dd", {}, preview(value, "null"), isLong(value) && button("Show all", expand, { kind: "small" }));
+  return cell;
+}
+
+/** @param {Header[]} headers @param {string} file */
+function headerList(headers, file) {
   const rows = headers.slice(0, MAX_HEADERS).flatMap((header) => [
     h("dt", {}, name(head(header.key, MAX_HEADER_NAME))),
-    h("dd", {}, preview(valueOf(header), "null")),
+    headerValue(header, file),
   ]);
   return h("section", { class: "payload", "aria-label": "Headers" },
     h("div", { class: "payload-head" }, h("h3", {}, "Headers")),
@@ -39,5 +51,5 @@ export function recordDetail(record, onClose) {
       h("dt", {}, "Append time"), h("dd", {}, `${timestamp(record.append_time)} UTC`)),
     payloadView("Key", keyOf(record), "null", `${file}.key`),
     payloadView("Value", valueOf(record), "tombstone", `${file}.value`),
-    record.headers.length > 0 && headerList(record.headers));
+    record.headers.length > 0 && headerList(record.headers, file));
 }

@@ -26,14 +26,18 @@ const coloured = (tokens) =>
 export function preview(data, absent) {
   if (!data) return absent === "tombstone" ? badge("warn", absent) : h("span", { class: "absent" }, absent);
   if (data.text === undefined) {
-    const cut = sizeOf(data) > PREVIEW_BYTES && "…";
-    return [badge("plain", "binary"), muted(toHex(bytesOf(data, PREVIEW_BYTES).subarray(0, PREVIEW_BYTES)), cut)];
+    const hex = toHex(bytesOf(data, PREVIEW_BYTES).subarray(0, PREVIEW_BYTES));
+    return [badge("plain", "binary"), muted(hex, isLong(data) && "…")];
   }
   if (data.text === "") return h("span", { class: "absent" }, "empty");
   const text = head(data.text, PREVIEW_CHARACTERS);
   const content = /^\s*(\{\s*"|\[)/.test(text) ? coloured(tokenize(text)) : marked(text);
-  return h("bdi", {}, content, text.length < data.text.length && "…");
+  return h("bdi", {}, content, isLong(data) && "…");
 }
+
+/** Whether `preview` leaves some of it out. @param {Payload | null} data */
+export const isLong = (data) =>
+  data?.text === undefined ? sizeOf(data) > PREVIEW_BYTES : data.text.length > PREVIEW_CHARACTERS;
 
 /** @param {Uint8Array} data */
 function hexDump(data) {

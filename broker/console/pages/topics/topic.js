@@ -40,7 +40,8 @@ function totals(topic, meter) {
     stat("Size", bytes(topic.bytes)),
     stat("Partitions", count(topic.partition_count)),
     stat("Retention", retention(topic)),
-    stat("In and out a second", rate ? `${compact(rate.appended)} · ${compact(rate.fetched)}` : "–"),
+    stat("Records in", rate ? `${compact(rate.appended)}/s` : "–"),
+    stat("Records out", rate ? `${compact(rate.fetched)}/s` : "–"),
   ];
 }
 
