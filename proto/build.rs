@@ -5,8 +5,8 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=tidelog");
-    let files =
-        ["admin", "groups", "log", "transactions"].map(|name| format!("tidelog/v1/{name}.proto"));
+    let files = ["accounts", "admin", "groups", "log", "transactions"]
+        .map(|name| format!("tidelog/v1/{name}.proto"));
     let mut compiler = protox::Compiler::new(["."])?;
     compiler.include_imports(true).include_source_info(true).open_files(files)?;
 

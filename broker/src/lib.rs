@@ -15,13 +15,19 @@ mod simulation;
 pub mod offline;
 mod server;
 
+mod first_admin;
+
 mod grpc;
+mod http;
 mod kafka;
 
 mod net;
 
+mod access;
+
 mod broker;
 
+mod auth;
 mod group;
 mod txn;
 
@@ -32,6 +38,7 @@ mod partition;
 mod log;
 
 mod disk;
+mod meters;
 
 #[cfg(test)]
 #[path = "../../tests/fuzz/seeded.rs"]

@@ -1,28 +1,35 @@
 //! Wiring: starting the broker with its listeners and chores, and stopping it in order.
 
+use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tidelog_config::{SettingError, Settings};
 use tidelog_protocol::Error;
 use tokio::net::{TcpListener, TcpSocket};
-
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::broker::{Broker, CHORES, Chore, OpenError, Spawn, lanes};
+use crate::access::Guard;
+use crate::broker::{Broker, CHORES, OpenError, Spawn, lanes};
 use crate::disk::{Env, raise_open_file_limit};
-use crate::net::Shared;
-use crate::{grpc, kafka};
+use crate::log::LogId;
+use crate::net::{Certificates, Shared, TlsError};
+use crate::{first_admin, grpc, http, kafka};
 
+const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 /// Connections that may wait to be accepted.
 const BACKLOG: u32 = 4096;
 
 /// A broker that has recovered its data and holds its ports.
 pub struct Server {
     broker: Arc<Broker>,
+    guard: Arc<Guard>,
+    certificates: Option<Arc<Certificates>>,
+    http: Option<(TcpListener, SocketAddr)>,
     grpc: TcpListener,
     grpc_address: SocketAddr,
     kafka: Vec<kafka::Listener>,
@@ -44,6 +51,12 @@ enum Cause {
     Folder(io::Error),
     #[error(transparent)]
     Open(OpenError),
+    #[error(transparent)]
+    Tls(TlsError),
+    #[error("cannot make the first admin: {0}")]
+    Admin(Error),
+    #[error(transparent)]
+    Audit(io::Error),
 }
 
 /// Why a stop was not clean. The next start recovers as it would from a crash.
@@ -52,10 +65,25 @@ enum Cause {
 pub struct StopError(Error);
 
 impl Server {
+    /// Checks what can be told without the data folder's lock or the ports: the settings, and the
+    /// files that they name.
+    pub fn check(settings: &Settings) -> Result<(), StartError> {
+        settings.validate().map_err(Cause::Setting)?;
+        Certificates::load(&settings.tls).map_err(Cause::Tls)?;
+        let may_have_users =
+            settings.data.dir.join("logs").join(LogId::ACCOUNTS.to_string()).exists();
+        if !may_have_users && first_admin::password(&settings.auth).map_err(Cause::Admin)?.is_none()
+        {
+            settings.check_exposure().map_err(Cause::Setting)?;
+        }
+        Ok(())
+    }
+
     /// Binds the listeners and recovers the data folder. Connections wait until
     /// [`Server::run_until`].
     pub async fn start(mut settings: Settings) -> Result<Server, StartError> {
-        settings.validate().and(settings.check_exposure()).map_err(Cause::Setting)?;
+        Server::check(&settings)?;
+        let certificates = Certificates::load(&settings.tls).map_err(Cause::Tls)?.map(Arc::new);
         settings.data.dir = std::path::absolute(&settings.data.dir).map_err(Cause::Folder)?;
         // As many files again may wait for a sync, and the other half is for connections.
         settings.limits.open_files = settings.limits.open_files.min(raise_open_file_limit() / 4);
@@ -64,13 +92,11 @@ impl Server {
         let kafka =
             settings.kafka.listen.map(|it| bind(it, "--kafka, or give it off")).transpose()?;
         let direct = settings.kafka.direct.map(|it| bind(it, "kafka.direct")).transpose()?;
+        let http = settings.http.listen.map(|it| bind(it, "--http, or give it off")).transpose()?;
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, data_dir = %settings.data.dir.display(), "starting");
 
-        let spawn: Spawn = Box::new(|job| drop(lanes::spawn(job)));
-        let opened = lanes::spawn(|| Broker::open(Env::real(), settings, spawn));
-        let broker = opened.await.expect("recovery does not panic").map_err(Cause::Open)?;
-        let broker = Arc::new(broker);
+        let (broker, guard) = lanes::run(|| open(settings)).await?;
 
         let kafka_address = kafka.as_ref().map(|(_, address)| *address);
         let mut listeners = Vec::new();
@@ -78,16 +104,32 @@ impl Server {
             [(kafka, broker.settings.kafka.advertised.clone()), (direct, None)]
         {
             let Some((socket, _)) = socket else { continue };
-            let cluster =
-                broker.run(Broker::cluster_id).await.map_err(|it| Cause::Open(it.into()))?;
+            let broker = broker.clone();
+            let cluster = lanes::run(move || broker.cluster_id())
+                .await
+                .map_err(|it| Cause::Open(it.into()))?;
             listeners.push(kafka::Listener { socket, advertised, cluster });
         }
-        Ok(Server { broker, grpc, grpc_address, kafka: listeners, kafka_address })
+        Ok(Server {
+            broker,
+            guard,
+            certificates,
+            http,
+            grpc,
+            grpc_address,
+            kafka: listeners,
+            kafka_address,
+        })
     }
 
     /// Where Kafka clients are served, unless that is off.
     pub fn kafka_address(&self) -> Option<SocketAddr> {
         self.kafka_address
+    }
+
+    /// Where HTTP is served, unless that is off.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http.as_ref().map(|(_, address)| *address)
     }
 
     /// Where gRPC is served, with the real port if port 0 was asked for.
@@ -98,14 +140,35 @@ impl Server {
     /// Serves until `stop` ends. Then it lets the calls in progress finish, for as long as
     /// `shutdown.timeout` allows, and syncs everything.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
-        let Server { broker, grpc, grpc_address, kafka, kafka_address } = self;
+        let Server { broker, guard, certificates, http, grpc, grpc_address, kafka, kafka_address } =
+            self;
         let stopping = CancellationToken::new();
         let mut chores = JoinSet::new();
         for chore in CHORES {
-            chores.spawn(repeat(chore, broker.clone(), stopping.clone()));
+            let broker = broker.clone();
+            chores.spawn(repeat(
+                chore.name,
+                chore.interval,
+                move || (chore.run)(&broker),
+                stopping.clone(),
+            ));
+        }
+        if let Some(certificates) = certificates.clone() {
+            let reload = move || certificates.reload();
+            chores.spawn(repeat(
+                "reloading TLS certificates",
+                TLS_RELOAD_INTERVAL,
+                reload,
+                stopping.clone(),
+            ));
         }
         let mut listeners = JoinSet::new();
-        let shared = Shared::new(broker.clone(), stopping.clone());
+        let (tls, logins) = (certificates.is_some(), !guard.is_open());
+        let shared = Shared::new(guard.clone(), certificates, stopping.clone());
+        let http = http.map(|(socket, address)| {
+            listeners.spawn(http::serve(shared.clone(), socket));
+            tracing::field::display(address)
+        });
         for listener in kafka {
             listeners.spawn(listener.serve(shared.clone()));
         }
@@ -113,7 +176,7 @@ impl Server {
         chores.spawn(police.map(drop));
         listeners.spawn(grpc::serve(shared, grpc));
         let kafka = kafka_address.map(tracing::field::display);
-        tracing::info!(grpc = %grpc_address, kafka, "listening");
+        tracing::info!(grpc = %grpc_address, kafka, http, tls, logins, "listening");
 
         // Only a panic ends one of them early, and the rest must not go on without it.
         tokio::select! {
@@ -128,10 +191,32 @@ impl Server {
             tracing::warn!("some connections were still open after shutdown.timeout");
         }
         chores.join_all().await;
-        broker.run(Broker::close).await.map_err(StopError)?;
+        lanes::run(move || {
+            guard.flush_audit();
+            broker.close()
+        })
+        .await
+        .map_err(StopError)?;
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<Guard>), Cause> {
+    let spawn: Spawn = Box::new(|job| drop(lanes::spawn(job)));
+    let broker = Arc::new(Broker::open(Env::real(), settings, spawn).map_err(Cause::Open)?);
+    let guard = Guard::new(broker.clone()).map_err(Cause::Audit)?;
+    first_admin::create(&broker, &guard).map_err(Cause::Admin)?;
+    if guard.is_open() {
+        broker.settings.check_exposure().map_err(Cause::Setting)?;
+    }
+    for (key, address, _) in broker.settings.exposed().filter(|(.., tls)| !tls && !guard.is_open())
+    {
+        tracing::warn!(
+            "{key} is {address} without TLS, so passwords and records can be read on their way"
+        );
+    }
+    Ok((broker, guard))
 }
 
 fn bind(address: SocketAddr, with: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
@@ -148,14 +233,19 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 /// A failure that goes on is logged once.
-async fn repeat(chore: &'static Chore, broker: Arc<Broker>, stopping: CancellationToken) {
+async fn repeat<E: Display + PartialEq + Send + 'static>(
+    name: &str,
+    interval: Duration,
+    work: impl FnOnce() -> Result<(), E> + Clone + Send + 'static,
+    stopping: CancellationToken,
+) {
     let mut last = Ok(());
-    while stopping.run_until_cancelled(tokio::time::sleep(chore.interval)).await.is_some() {
-        let outcome = broker.run(chore.run).await;
+    while stopping.run_until_cancelled(tokio::time::sleep(interval)).await.is_some() {
+        let outcome = lanes::run(work.clone()).await;
         match &outcome {
             _ if outcome == last => {}
-            Ok(()) => tracing::info!("{} works again", chore.name),
-            Err(error) => tracing::error!(%error, "{} failed, and will be tried again", chore.name),
+            Ok(()) => tracing::info!("{name} works again"),
+            Err(error) => tracing::error!(%error, "{name} failed, and will be tried again"),
         }
         last = outcome;
     }

@@ -31,13 +31,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     match args.wait.filter(|wait| !wait.is_zero()) {
         Some(wait) => wait_for(&args.connection, wait).await?,
-        None => check(&args.connection).await?,
+        None => args.connection.health().await?,
     }
     args.printer.print(&Health { broker: &args.connection.broker, serving: true })
-}
-
-async fn check(connection: &Connection) -> Result<()> {
-    Ok(connection.connect().await?.admin().health().await?)
 }
 
 async fn wait_for(connection: &Connection, wait: Duration) -> Result<()> {
@@ -45,7 +41,7 @@ async fn wait_for(connection: &Connection, wait: Duration) -> Result<()> {
     let mut last_error = anyhow!("no answer from a broker at {}", connection.broker);
     let attempts = async {
         loop {
-            match check(connection).await {
+            match connection.health().await {
                 Err(error) if error.downcast_ref().is_some_and(may_pass) => last_error = error,
                 outcome => return outcome,
             }

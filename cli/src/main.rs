@@ -3,6 +3,8 @@
 //! Data goes to standard output, and everything else to standard error. A command returns its
 //! failure, and [`exit`] alone turns that into a message and an exit status.
 
+mod acl;
+mod backup;
 mod bench;
 mod completions;
 mod config;
@@ -21,14 +23,17 @@ mod record_json;
 mod report;
 mod serve;
 mod status;
-mod time;
+
+mod token;
 mod topic;
 mod txn;
+mod user;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
+use tidelog_config::time;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -71,6 +76,16 @@ enum Command {
     Group(group::Args),
     /// Inspect and abort transactions
     Txn(txn::Args),
+    /// Make, change and delete users
+    User(user::Args),
+    /// Make and revoke tokens, which log in without a password
+    Token(token::Args),
+    /// Say what users may do
+    Acl(acl::Args),
+    /// Copy a running broker's data to a folder, or bring that copy up to date
+    Backup(backup::take::Args),
+    /// Verify a backup, and make a data folder of it
+    Restore(backup::restore::Args),
     /// Inspect, verify and repair a stopped broker's data folder
     Log(log::Args),
     /// Measure a broker's throughput and latency
@@ -91,12 +106,17 @@ fn run(command: Command) -> Result<()> {
         Command::Serve(args) => serve::run(args),
         Command::Config(args) => config::run(args),
         Command::Log(args) => log::run(args),
+        Command::Restore(args) => backup::restore::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Health(args) => with_runtime(health::run(args)),
         Command::Status(args) => with_runtime(status::run(args)),
         Command::Topic(args) => with_runtime(topic::run(args)),
         Command::Group(args) => with_runtime(group::run(args)),
         Command::Txn(args) => with_runtime(txn::run(args)),
+        Command::User(args) => with_runtime(user::run(args)),
+        Command::Token(args) => with_runtime(token::run(args)),
+        Command::Acl(args) => with_runtime(acl::run(args)),
+        Command::Backup(args) => with_runtime(backup::take::run(args)),
         Command::Produce(args) => with_runtime(produce::run(args)),
         Command::Consume(args) => with_runtime(consume::run(args)),
         Command::Bench(args) => with_runtime(bench::run(args)),

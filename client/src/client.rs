@@ -6,7 +6,7 @@ use std::time::Duration;
 use tidelog_proto::v1;
 
 use crate::transport::Transport;
-use crate::{Admin, BrokerInfo, ConsumerBuilder, Producer, ProducerBuilder, Result};
+use crate::{Admin, BrokerInfo, ClientBuilder, ConsumerBuilder, Producer, ProducerBuilder, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
@@ -30,7 +30,15 @@ impl Client {
     /// # Errors
     /// [`Unavailable`](crate::ErrorKind::Unavailable), within five seconds, if no broker answers.
     pub async fn connect(address: impl AsRef<str>) -> Result<Client> {
-        let transport = Transport::new(address.as_ref())?;
+        Client::builder(address).connect().await
+    }
+
+    /// Prepares a connection with TLS or a login.
+    pub fn builder(address: impl AsRef<str>) -> ClientBuilder {
+        ClientBuilder::new(address.as_ref())
+    }
+
+    pub(crate) async fn over(transport: Transport) -> Result<Client> {
         let info = transport.first_call(transport.admin().get_info(v1::GetInfoRequest {})).await?;
         let inner = Arc::new(Inner { transport, info: BrokerInfo::from_wire(info) });
         Ok(Client { inner, timeout: DEFAULT_TIMEOUT })

@@ -14,10 +14,11 @@ use tidelog_proto::framing::{PREFIX_LEN, Unframer};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::body::Body;
-use tonic::transport::Channel;
+
 use tonic::{Code, Response, Status};
 use tower::ServiceExt;
 
+use crate::channel::Channel;
 use crate::transport::MAX_REPLY_BYTES;
 
 /// Copying this much costs less than a frame of its own.

@@ -28,7 +28,9 @@
 
 mod admin;
 mod backoff;
+mod builder;
 mod call;
+mod channel;
 mod client;
 mod consumer;
 mod duplex;
@@ -38,10 +40,12 @@ mod transaction;
 mod transport;
 
 pub use admin::*;
+pub use builder::{ClientBuilder, Tls};
 pub use client::Client;
 pub use consumer::{Commits, Consumer, ConsumerBuilder, Event, Missed, Record, Reset, Source};
 pub use producer::{Acks, Delivered, Delivery, NewRecord, Producer, ProducerBuilder, Tally};
 pub use tidelog_protocol::{
-    Compression, Error, ErrorKind, Isolation, Offset, Position, Result, Retry, Timestamp,
+    Compression, Error, ErrorKind, Isolation, Offset, Position, Resource, Result, Retry, Right,
+    Rule, Timestamp,
 };
 pub use transaction::{Transaction, TransactionalProducer};

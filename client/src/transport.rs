@@ -4,18 +4,26 @@ use std::error::Error as _;
 use std::fmt::Display;
 use std::time::Duration;
 
+use http::HeaderValue;
 use tidelog_proto::framing::{FRAME_BYTES, WINDOW_BYTES};
+use tidelog_proto::v1::accounts_client::AccountsClient;
 use tidelog_proto::v1::admin_client::AdminClient;
 use tidelog_proto::v1::groups_client::GroupsClient;
 use tidelog_proto::v1::log_client::LogClient;
 use tidelog_proto::v1::transactions_client::TransactionsClient;
-use tonic::transport::{Channel, Endpoint, Uri};
+use tonic::transport::{ClientTlsConfig, Endpoint, Uri};
 use tonic::{Code, ConnectError, Status};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 
+use crate::channel::Channel;
 use crate::{Error, ErrorKind, Result};
 
 /// How long a broker has to accept a connection and give its first answer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The same, where that answer may have to wait behind failed logins.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that has been silent this long is pinged.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A connection whose ping goes unanswered this long is broken.
@@ -40,14 +48,22 @@ pub(crate) enum Effect {
 pub(crate) struct Transport {
     address: String,
     endpoint: Endpoint,
+    authorization: Option<HeaderValue>,
     /// Carries the unary calls, and connects again by itself.
     shared: Channel,
 }
 
 impl Transport {
     /// Checks the form of `address`. The first call connects.
-    pub(crate) fn new(address: &str) -> Result<Transport> {
-        let endpoint = Endpoint::from(parse(address)?)
+    pub(crate) fn new(
+        address: &str,
+        tls: Option<ClientTlsConfig>,
+        authorization: Option<HeaderValue>,
+    ) -> Result<Transport> {
+        let uri = parse(if tls.is_some() { "https" } else { "http" }, address)?;
+        // A certificate names an IPv6 address without its brackets.
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let mut endpoint = Endpoint::from(uri)
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_nodelay(true)
             .max_frame_size(FRAME_BYTES)
@@ -55,13 +71,40 @@ impl Transport {
             .initial_connection_window_size(WINDOW_BYTES)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT);
-        Ok(Transport { address: address.to_owned(), shared: endpoint.connect_lazy(), endpoint })
+        if let Some(tls) = tls {
+            endpoint = endpoint
+                .tls_config(tls.domain_name(host).timeout(CONNECT_TIMEOUT))
+                .map_err(|error| {
+                    let cause = std::iter::successors(error.source(), |&it| it.source()).last();
+                    ErrorKind::InvalidArgument
+                        .because(format!("cannot use TLS: {}", cause.unwrap_or(&error)))
+                })?;
+        }
+        let shared = Channel::new(&endpoint, authorization.clone());
+        Ok(Transport { address: address.to_owned(), endpoint, authorization, shared })
     }
 
     /// Another way to the same broker.
     pub(crate) fn another(&self) -> Transport {
         let (address, endpoint) = (self.address.clone(), self.endpoint.clone());
-        Transport { address, shared: endpoint.connect_lazy(), endpoint }
+        Transport {
+            address,
+            endpoint,
+            authorization: self.authorization.clone(),
+            shared: self.dedicated_channel(),
+        }
+    }
+
+    pub(crate) async fn health(&self) -> Result<()> {
+        let (mut health, request) =
+            (HealthClient::new(self.channel()), HealthCheckRequest::default());
+        if self.first_call(health.check(request)).await?.status() == ServingStatus::Serving {
+            return Ok(());
+        }
+        Err(ErrorKind::Unavailable.because(format!(
+            "the broker at {} is not serving: it is starting or shutting down",
+            self.address
+        )))
     }
 
     pub(crate) fn address(&self) -> &str {
@@ -74,6 +117,10 @@ impl Transport {
 
     pub(crate) fn admin(&self) -> AdminClient<Channel> {
         AdminClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub(crate) fn accounts(&self) -> AccountsClient<Channel> {
+        AccountsClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
     pub(crate) fn groups(&self) -> GroupsClient<Channel> {
@@ -90,7 +137,7 @@ impl Transport {
 
     /// A connection of its own, so that a stream that is busy or held back delays no other call.
     pub(crate) fn dedicated_channel(&self) -> Channel {
-        self.endpoint.connect_lazy()
+        Channel::new(&self.endpoint, self.authorization.clone())
     }
 
     /// Awaits a unary call.
@@ -107,11 +154,12 @@ impl Transport {
         &self,
         call: impl Future<Output = Result<tonic::Response<T>, Status>>,
     ) -> Result<T> {
-        match tokio::time::timeout(CONNECT_TIMEOUT, call).await {
+        let patience = if self.authorization.is_some() { LOGIN_TIMEOUT } else { CONNECT_TIMEOUT };
+        match tokio::time::timeout(patience, call).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
             Ok(Err(status)) => Err(tidelog_proto::from_status(&status)
                 .unwrap_or_else(|| self.unreachable(root_cause(&status)))),
-            Err(_) => Err(self.unreachable(format_args!("no answer in {CONNECT_TIMEOUT:?}"))),
+            Err(_) => Err(self.unreachable(format_args!("no answer in {patience:?}"))),
         }
     }
 
@@ -157,16 +205,26 @@ impl Transport {
     }
 
     fn unreachable(&self, cause: impl Display) -> Error {
-        ErrorKind::Unavailable.because(format!(
-            "cannot reach a broker at {}: {cause}; check that one is running and that this is its \
-             gRPC address",
-            self.address
-        ))
+        let (cause, has_tls) =
+            (cause.to_string(), self.endpoint.uri().scheme_str() == Some("https"));
+        let advice = match has_tls {
+            true if cause.contains("invalid peer certificate") => {
+                "its certificate has to be for that host, and from an authority that is trusted"
+            }
+            true => {
+                "check that one is running, that this is its gRPC address, that it uses TLS, and whether it wants a client certificate"
+            }
+            false => {
+                "check that one is running and that this is its gRPC address, and whether it uses TLS"
+            }
+        };
+        ErrorKind::Unavailable
+            .because(format!("cannot reach a broker at {}: {cause}; {advice}", self.address))
     }
 }
 
-fn parse(address: &str) -> Result<Uri> {
-    let uri = format!("http://{address}").parse::<Uri>().ok().filter(|uri| {
+fn parse(scheme: &str, address: &str) -> Result<Uri> {
+    let uri = format!("{scheme}://{address}").parse::<Uri>().ok().filter(|uri| {
         let (Some(host), Some(port)) = (uri.host(), uri.port()) else { return false };
         !host.is_empty() && address == format!("{host}:{}", port.as_str())
     });
@@ -197,10 +255,10 @@ mod tests {
     #[test]
     fn an_address_is_a_host_and_a_port_and_nothing_else() {
         for good in ["127.0.0.1:7470", "localhost:1", "[::1]:7470"] {
-            assert!(parse(good).is_ok(), "{good}");
+            assert!(parse("http", good).is_ok(), "{good}");
         }
         for bad in ["", "host", ":7470", "host:", "host:99999", "http://host:1", "a:1/b", "u@a:1"] {
-            assert_eq!(parse(bad).unwrap_err().kind(), ErrorKind::InvalidArgument, "{bad}");
+            assert_eq!(parse("http", bad).unwrap_err().kind(), ErrorKind::InvalidArgument, "{bad}");
         }
     }
 }

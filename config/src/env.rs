@@ -4,13 +4,14 @@ use std::ffi::OsString;
 
 use crate::error::quote;
 use crate::keys::keys;
-use crate::{SettingError, Settings, nearest};
+use crate::{Secret, SettingError, Settings, nearest};
 
 const PREFIX: &str = "TIDELOG_";
 
 /// The command line's variables, which often share a shell or a container with the broker's.
 const NOT_SETTINGS: &[&str] =
     &["BROKER", "CONFIG", "USER", "PASSWORD", "TOKEN", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY"];
+const ADMIN_PASSWORD: &str = "AUTH_ADMIN_PASSWORD";
 
 /// A setting's variable, without the prefix.
 fn variable_of(key: &str) -> String {
@@ -38,6 +39,9 @@ impl Settings {
                 value
                     .and_then(|value| self.set(&keys[index], value))
                     .map_err(|error| SettingError::new(format!("{variable}: {error}")))?;
+            } else if name == ADMIN_PASSWORD {
+                let not_text = |_| SettingError::new(format!("{variable} is not UTF-8"));
+                self.auth.admin_password = Some(Secret(value.into_string().map_err(not_text)?));
             } else if !NOT_SETTINGS.contains(&name) {
                 let hint = nearest(name, known.iter().map(String::as_str))
                     .map(|near| format!("; did you mean {PREFIX}{near}?"))

@@ -1,5 +1,7 @@
 //! The broker's settings by name: setting one, listing them all, and checking them together.
 
+use std::net::SocketAddr;
+
 use crate::table::Entry;
 use crate::units::{format_duration, format_size};
 use crate::{SettingError, Settings, TopicSettings, settings, topic};
@@ -40,6 +42,7 @@ impl Settings {
     /// Checks that no setting contradicts another.
     pub fn validate(&self) -> Result<(), SettingError> {
         let Settings { limits, memory, topic, .. } = self;
+        self.check_tls()?;
         let batch = ("limits.batch_bytes", limits.batch_bytes);
         let decompressed = ("limits.decompressed_bytes", limits.decompressed_bytes);
         let mut sizes = vec![
@@ -68,21 +71,49 @@ impl Settings {
         )
     }
 
-    /// Checks that no listener is open to other machines unless that was asked for.
-    pub fn check_exposure(&self) -> Result<(), SettingError> {
+    fn check_tls(&self) -> Result<(), SettingError> {
+        let tls = &self.tls;
+        let cert = ("tls.cert_file", tls.cert_file.is_some());
+        let key = ("tls.key_file", tls.key_file.is_some());
+        let ca = ("tls.client_ca_file", tls.client_ca_file.is_some());
+        let required = ("tls.require_client_cert", tls.require_client_cert);
+        for pair in [(cert, key), (key, cert), (ca, cert), (required, ca)] {
+            if let ((given, true), (missing, false)) = pair {
+                return Err(SettingError::new(format!(
+                    "{given} is set, so {missing} is needed too"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The listeners that other machines can reach: each one's setting, its address, and whether
+    /// it uses TLS.
+    pub fn exposed(&self) -> impl Iterator<Item = (&'static str, SocketAddr, bool)> {
         let listeners = [
-            ("grpc.listen", Some(self.grpc.listen)),
-            ("kafka.listen", self.kafka.listen),
-            ("kafka.direct", self.kafka.direct),
+            ("grpc.listen", Some(self.grpc.listen), self.grpc.tls),
+            ("kafka.listen", self.kafka.listen, self.kafka.tls),
+            ("kafka.direct", self.kafka.direct, self.kafka.tls),
+            ("http.listen", self.http.listen, self.http.tls),
         ];
-        let exposed = listeners.into_iter().find_map(|(key, address)| {
-            Some((key, address.filter(|it| !it.ip().to_canonical().is_loopback())?))
-        });
-        match exposed {
-            Some((key, address)) if !self.auth.allow_anonymous => Err(SettingError::new(format!(
-                "{key} is {address}, which other machines can reach; listen on loopback, \
-                 or let anyone in with --allow-anonymous (auth.allow_anonymous)"
-            ))),
+        listeners.into_iter().filter_map(|(key, address, tls)| {
+            let address = address.filter(|it| !it.ip().to_canonical().is_loopback())?;
+            Some((key, address, tls && self.tls.cert_file.is_some()))
+        })
+    }
+
+    /// Checks, for a broker that has no user, that no listener is open to other machines unless
+    /// that was asked for.
+    pub fn check_exposure(&self) -> Result<(), SettingError> {
+        match self.exposed().next() {
+            Some((key, address, _)) if !self.auth.allow_anonymous => {
+                Err(SettingError::new(format!(
+                    "{key} is {address}, which other machines can reach, and the broker has no user; \
+                 listen on loopback, give a first admin's password in TIDELOG_AUTH_ADMIN_PASSWORD \
+                 or auth.admin_password_file, or let anyone in with --allow-anonymous \
+                 (auth.allow_anonymous)"
+                )))
+            }
             _ => Ok(()),
         }
     }
@@ -168,13 +199,27 @@ mod tests {
 
     #[test]
     fn no_listener_is_open_to_other_machines_unless_that_is_allowed() {
-        for key in ["grpc.listen", "kafka.listen", "kafka.direct"] {
+        for key in ["grpc.listen", "kafka.listen", "kafka.direct", "http.listen"] {
             let mut settings = Settings::default();
             settings.set(key, "0.0.0.0:9").unwrap();
             let error = settings.check_exposure().unwrap_err().to_string();
             assert!(error.starts_with(key) && error.contains("--allow-anonymous"), "{error}");
             settings.auth.allow_anonymous = true;
             assert_eq!(settings.check_exposure(), Ok(()));
+        }
+    }
+
+    #[test]
+    fn half_of_tls_is_refused() {
+        for (key, value, missing) in [
+            ("tls.cert_file", "a", "tls.key_file"),
+            ("tls.key_file", "a", "tls.cert_file"),
+            ("tls.client_ca_file", "a", "tls.cert_file"),
+            ("tls.require_client_cert", "true", "tls.client_ca_file"),
+        ] {
+            let mut settings = Settings::default();
+            settings.set(key, value).unwrap();
+            assert!(settings.validate().unwrap_err().to_string().contains(missing), "{key}");
         }
     }
 

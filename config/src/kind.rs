@@ -223,13 +223,51 @@ impl<T, K: Kind<T>> Kind<Option<T>> for OrOff<K> {
     }
 }
 
-/// A folder's path. The forms that would put data where nobody meant it are refused.
-pub(crate) struct Folder;
+/// Any text but none.
+pub(crate) struct Text;
 
-impl Kind<PathBuf> for Folder {
+impl Kind<String> for Text {
+    fn parse(&self, text: &str) -> Result<String, String> {
+        if text.is_empty() { Err("it cannot be empty".to_owned()) } else { Ok(text.to_owned()) }
+    }
+
+    fn print(&self, text: &String) -> String {
+        text.clone()
+    }
+}
+
+/// Names of hosts, with commas between them or as a TOML list.
+pub(crate) struct Hosts;
+
+impl Kind<Vec<String>> for Hosts {
+    fn parse(&self, text: &str) -> Result<Vec<String>, String> {
+        let hosts = text.split(',').map(|it| it.trim_matches([' ', '"', '\'', '[', ']']));
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
+        let parse = |host: &str| match !host.is_empty() && host.chars().all(is_plain) {
+            true => Ok(host.to_ascii_lowercase()),
+            false => {
+                Err("expected names without a scheme or a port, such as a.example,b.example"
+                    .to_owned())
+            }
+        };
+        hosts.map(parse).collect()
+    }
+
+    fn print(&self, hosts: &Vec<String>) -> String {
+        hosts.join(",")
+    }
+}
+
+/// A path, and what to say if there is none. The forms that nobody can have meant are refused.
+pub(crate) struct Path(&'static str);
+
+pub(crate) const FOLDER: Path = Path("expected one folder's path");
+pub(crate) const FILE: Path = Path("expected one file's path");
+
+impl Kind<PathBuf> for Path {
     fn parse(&self, text: &str) -> Result<PathBuf, String> {
         let reason = if text.is_empty() || (text.starts_with('[') && text.ends_with(']')) {
-            "expected one folder's path"
+            self.0
         } else if text == "~" || text.starts_with("~/") {
             "only a shell knows what ~ means; give the whole path"
         } else if text.contains(char::is_control) {

@@ -9,12 +9,19 @@ mod error;
 mod file;
 mod keys;
 mod kind;
+#[doc(hidden)]
+pub mod position;
+mod saved;
 mod settings;
 mod table;
+#[doc(hidden)]
+pub mod time;
 mod topic;
 pub mod units;
 
 pub use error::{SettingError, nearest};
 pub use keys::Setting;
+#[doc(hidden)]
+pub use saved::{password_in, text_in};
 pub use settings::*;
 pub use topic::{INERT, TopicSettings};

@@ -13,7 +13,7 @@ settings! {
     /// Where records are kept.
     data: DataSettings {
         /// The data folder.
-        dir: PathBuf = "./tidelog-data".into(), Folder;
+        dir: PathBuf = "./tidelog-data".into(), FOLDER;
         /// Bytes of free disk that records may not use, so that a full disk can still be managed.
         reserve: u64 = 128 * MIB, Size(0..=EXBIBYTE);
         /// With less free disk than this, the broker warns.
@@ -30,6 +30,8 @@ settings! {
         listen: SocketAddr = (Ipv4Addr::LOCALHOST, 7470).into(), Address;
         /// A peer that sends nothing and answers no ping for this long is closed.
         idle_timeout: Duration = 60 * SECOND, Time(100 * MILLISECOND..=DAY);
+        /// Whether it uses TLS, once `tls.cert_file` is set.
+        tls: bool = true, Switch;
     }
 
     /// The Kafka listener.
@@ -46,12 +48,63 @@ settings! {
         accept_replication: bool = false, Switch;
         /// A peer that sends nothing for this long is closed.
         idle_timeout: Duration = 600 * SECOND, Time(100 * MILLISECOND..=DAY);
+        /// Whether it uses TLS, once `tls.cert_file` is set.
+        tls: bool = true, Switch;
+    }
+
+    /// The HTTP listener, with the console and the metrics.
+    http: HttpSettings {
+        /// Its address, unless it is off. Port 0 takes any free port.
+        listen: Option<SocketAddr> = Some((Ipv4Addr::LOCALHOST, 7480).into()), OrOff(Address);
+        /// Other names under which browsers reach it, as through a proxy.
+        hosts: Option<Vec<String>> = None, OrOff(Hosts);
+        /// A peer that leaves a request unfinished, or takes no reply, for this long is closed.
+        idle_timeout: Duration = 60 * SECOND, Time(100 * MILLISECOND..=DAY);
+        /// Whether it uses TLS, once `tls.cert_file` is set.
+        tls: bool = true, Switch;
+    }
+
+    /// TLS. The files are PEM, and are read again whenever they change.
+    tls: TlsSettings {
+        /// The broker's certificate, followed by any intermediate ones.
+        cert_file: Option<PathBuf> = None, OrOff(FILE);
+        /// Its private key.
+        key_file: Option<PathBuf> = None, OrOff(FILE);
+        /// The authorities whose client certificates log a user in.
+        client_ca_file: Option<PathBuf> = None, OrOff(FILE);
+        /// Whether a client without such a certificate is refused.
+        require_client_cert: bool = false, Switch;
     }
 
     /// Who may connect.
     auth: AuthSettings {
-        /// Whether to listen beyond loopback, although anyone who connects may do anything.
+        /// Whether to listen beyond loopback with no user, so that anyone may do anything.
         allow_anonymous: bool = false, Switch;
+        /// The name of the admin whom a broker without users makes, if it is given a password.
+        admin: String = "admin".to_owned(), Text;
+        /// A file that holds that password.
+        admin_password_file: Option<PathBuf> = None, OrOff(FILE);
+        /// How long a new connection has for its TLS handshake, and then for logging in.
+        login_timeout: Duration = 10 * SECOND, Time(100 * MILLISECOND..=DAY);
+    } + {
+        /// That password, from `TIDELOG_AUTH_ADMIN_PASSWORD`. No file or flag can give it.
+        admin_password: Option<Secret>
+    }
+
+    /// The record of logins, refusals and changes.
+    audit: AuditSettings {
+        /// Its file, unless it is off. A relative path begins in the data folder.
+        file: Option<PathBuf> = Some("audit.jsonl".into()), OrOff(FILE);
+        /// At this size it is renamed, in place of the one before, and a new one begins.
+        max_bytes: u64 = 16 * MIB, Size(KIB..=1024 * GIB);
+    }
+
+    /// Metrics for Prometheus.
+    metrics: MetricsSettings {
+        /// The most topics that have series of their own.
+        max_topics: usize = 1_000, Number(0..=1_000_000_usize);
+        /// The most pairs of a group and a topic that have series of their own.
+        max_lags: usize = 1_000, Number(0..=1_000_000_usize);
     }
 
     /// The broker's own messages.
@@ -157,6 +210,16 @@ settings! {
     } + {
         /// The topic settings that were given as `topic.NAME`, by name, in canonical form.
         defaults: BTreeMap<String, String>
+    }
+}
+
+/// Text that is never printed.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(pub String);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secret")
     }
 }
 

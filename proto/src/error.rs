@@ -39,6 +39,11 @@ const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = &[
     (ErrorKind::WrongTransactionState, ErrorCode::WrongTransactionState, Code::FailedPrecondition),
     (ErrorKind::TransactionPending, ErrorCode::TransactionPending, Code::Unavailable),
     (ErrorKind::TransactionNotFound, ErrorCode::TransactionNotFound, Code::NotFound),
+    (ErrorKind::Unauthenticated, ErrorCode::Unauthenticated, Code::Unauthenticated),
+    (ErrorKind::UserExists, ErrorCode::UserExists, Code::AlreadyExists),
+    (ErrorKind::UserNotFound, ErrorCode::UserNotFound, Code::NotFound),
+    (ErrorKind::TokenNotFound, ErrorCode::TokenNotFound, Code::NotFound),
+    (ErrorKind::RuleNotFound, ErrorCode::RuleNotFound, Code::NotFound),
 ];
 
 fn encode_kind(kind: ErrorKind) -> (ErrorCode, Code, Option<Detail>) {
@@ -50,6 +55,10 @@ fn encode_kind(kind: ErrorKind) -> (ErrorCode, Code, Option<Detail>) {
         ErrorKind::OffsetOutOfRange { requested, start, end } => {
             let facts = v1::OffsetOutOfRange { requested: requested.0, start: start.0, end: end.0 };
             (ErrorCode::OffsetOutOfRange, Code::OutOfRange, Some(Detail::OffsetOutOfRange(facts)))
+        }
+        ErrorKind::PermissionDenied { on } => {
+            let facts = Detail::DeniedOn(v1::Resource::from(on).into());
+            (ErrorCode::PermissionDenied, Code::PermissionDenied, Some(facts))
         }
         plain => match PLAIN_KINDS.iter().find(|row| row.0 == plain) {
             Some(&(_, ours, grpc)) => (ours, grpc, None),
@@ -80,6 +89,9 @@ impl From<v1::Error> for Error {
                 requested: Offset(facts.requested),
                 start: Offset(facts.start),
                 end: Offset(facts.end),
+            },
+            Some(Detail::DeniedOn(on)) => ErrorKind::PermissionDenied {
+                on: v1::Resource::try_from(on).unwrap_or_default().into(),
             },
             None => match PLAIN_KINDS.iter().find(|row| row.1 == error.code()) {
                 Some(row) => row.0,
@@ -125,10 +137,13 @@ mod tests {
         let with_facts = [
             ErrorKind::TooLarge { size: 2, limit: 1 },
             ErrorKind::OffsetOutOfRange { requested: Offset(1), start: Offset(2), end: Offset(3) },
+            ErrorKind::PermissionDenied { on: tidelog_protocol::Resource::Group },
             ErrorKind::Internal,
         ];
         for kind in PLAIN_KINDS.iter().map(|row| row.0).chain(with_facts) {
             let error = kind.because("the reason");
+            let code = v1::Error::from(error.clone()).code().as_str_name().to_lowercase();
+            assert_eq!(code, format!("error_code_{}", kind.name()));
             assert_eq!(from_status(&to_status(error.clone())), Some(error));
         }
     }

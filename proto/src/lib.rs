@@ -1,6 +1,7 @@
 //! Tidelog's gRPC API: the code generated from the `.proto` files, and the one place where its
 //! messages are mapped to the types of `tidelog-protocol`.
 
+mod access;
 mod error;
 #[doc(hidden)]
 pub mod framing;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::Offset;
+use crate::{Offset, Resource};
 
 /// The result of anything that Tidelog can refuse.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -99,6 +99,21 @@ pub enum ErrorKind {
     TransactionPending,
     /// There is no such transactional id.
     TransactionNotFound,
+    /// The broker needs a login, and there was none, or it was wrong, or it no longer holds.
+    Unauthenticated,
+    /// The user lacks a right. That says nothing of whether the thing exists.
+    PermissionDenied {
+        /// The kind of thing that the right is missing on.
+        on: Resource,
+    },
+    /// A user of that name exists.
+    UserExists,
+    /// There is no such user.
+    UserNotFound,
+    /// There is no such token.
+    TokenNotFound,
+    /// There is no such rule.
+    RuleNotFound,
     /// A fault in Tidelog, or a kind that this version does not know.
     Internal,
 }
@@ -116,6 +131,16 @@ pub enum Retry {
 }
 
 impl ErrorKind {
+    /// Its name as JSON and metrics have it, such as `topic_not_found`.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars().take_while(char::is_ascii_alphabetic) {
+            name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+
     /// An error of this kind. The message says what failed, why, and what to do next.
     pub fn because(self, message: impl Into<String>) -> Error {
         Error(Arc::new(Inner { kind: self, message: message.into() }))

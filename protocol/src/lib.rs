@@ -3,10 +3,14 @@
 //!
 //! Applications use `tidelog-client`, which re-exports the part of this crate that they need.
 
+mod access;
 pub mod batch;
 mod compression;
 mod error;
 mod isolation;
+#[cfg(feature = "json")]
+#[doc(hidden)]
+pub mod json;
 mod partitioner;
 mod position;
 #[cfg(test)]
@@ -14,6 +18,7 @@ mod position;
 mod seeded;
 mod varint;
 
+pub use access::{Resource, Right, Rule};
 pub use compression::Compression;
 pub use error::{Error, ErrorKind, Result, Retry};
 pub use isolation::Isolation;

@@ -38,7 +38,8 @@ class Broker:
         self._log = folder / "log.jsonl"
 
     def start(self):
-        command = [self._binary, "serve", "--set=log.format=json", *self._listeners]
+        command = [self._binary, "serve", "--set=log.format=json", "--http=off"]
+        command += self._listeners
         with self._log.open("w") as log:
             self._process = subprocess.Popen(command, cwd=self._folder, env={}, stderr=log)
         self.address, self.kafka = self._address("grpc"), self._address("kafka")

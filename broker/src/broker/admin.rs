@@ -53,7 +53,7 @@ impl Broker {
         let scratch = &mut Changes::default();
         let def = self.catalog.read(|catalog| catalog.alter(name, change, &self.settings, scratch));
         let def = def?.sync()?;
-        let records_removed = self.records_removed_under(&topic, &def)?;
+        let records_removed = self.records_removed_under(&topic, &self.in_force(&def))?;
         if dry_run {
             return Ok(Altered { def, records_removed });
         }
@@ -74,13 +74,13 @@ impl Broker {
     }
 
     /// Partitions that cannot be read count as none, so that they do not keep the rest unaltered.
-    fn records_removed_under(&self, topic: &Topic, new: &TopicDef) -> Result<u64> {
-        let (settings, now) = (self.in_force(new), self.now());
+    pub fn records_removed_under(&self, topic: &Topic, settings: &TopicSettings) -> Result<u64> {
+        let now = self.now();
         let readable = topic.slots.iter().filter(|slot| slot.watermarks().epoch != 0);
         let removed = readable.map(|slot| {
             slot.snapshot_for(Isolation::Uncommitted, now)?.read(|view| {
-                let start = view.start_under_ttl(now, &settings)?;
-                view.count(view.start..start.max(view.start_under_cap(&settings)))
+                let start = view.start_under_ttl(now, settings)?;
+                view.count(view.start..start.max(view.start_under_cap(settings)))
             })
         });
         removed.sum()

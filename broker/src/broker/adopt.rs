@@ -11,11 +11,7 @@ use crate::log::LogId;
 impl Broker {
     /// Returns the names of the topics that it has made or grown.
     pub fn adopt(&self, logs: impl Iterator<Item = LogId>) -> Result<Vec<String>> {
-        let skip = self.catalog.update(|catalog, changes| {
-            catalog.skip_producer_ids(changes);
-            Ok(())
-        });
-        skip?.sync()?;
+        self.skip_producer_ids()?;
         let sizes: BTreeMap<_, _> = logs
             .filter(|log| !log.is_internal())
             .map(|log| (log.topic, log.partition + 1))

@@ -65,15 +65,16 @@ impl Broker {
         self.groups.read(|groups| groups.existing(name).cloned())?.sync()
     }
 
-    /// The group's standing in every partition of its topics, by topic name and partition.
-    pub fn standings(&self, group: &Group) -> Vec<Standing> {
+    /// The group's standing in every partition of those of its topics that are shown, by topic name and
+    /// partition.
+    pub fn standings(&self, group: &Group, is_shown: impl Fn(&Topic) -> bool) -> Vec<Standing> {
         let roster = self.roster(group);
         let held = roster
             .iter()
             .flat_map(|it| it.partitions.iter().chain(&it.finishing).map(|log| (log, &it.id)));
         let holders: BTreeMap<&LogId, &String> = held.collect();
         let mut standings = Vec::new();
-        for topic in self.topics_of(group) {
+        for topic in self.topics_of(group).into_iter().filter(|it| is_shown(it)) {
             standings.extend(topic.slots.iter().map(|slot| {
                 let bookmark =
                     group.bookmarks.get(&slot.id).map(|it| pulled_back(slot, it.clone()));

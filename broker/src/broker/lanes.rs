@@ -38,3 +38,8 @@ pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Jo
     thread_local!(static LANE: usize = THREADS_SEEN.fetch_add(1, Relaxed) % LANES.len());
     LANES[LANE.with(|it| *it)].spawn_blocking(work)
 }
+
+/// Runs `work` to its end, even if the future is dropped.
+pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    spawn(work).await.unwrap_or_else(|failed| std::panic::resume_unwind(failed.into_panic()))
+}

@@ -1,17 +1,20 @@
-//! The one API that listeners call. It checks limits, routes to partitions and coordinators, and
-//! carries out what the coordinators have decided.
+//! All that the broker can do, for anyone. It checks limits, routes to partitions and coordinators,
+//! and carries out what the coordinators have decided. Listeners reach it only through `access`.
 //!
-//! Its methods block, so a task calls them through [`Broker::run`]. What a task waits for without
+//! Its methods block, so a task calls them through [`lanes::run`]. What a task waits for without
 //! a thread is a [`Held`] result or new records.
 
+mod accounts;
 mod admin;
 mod adopt;
 mod bookmarks;
 mod fetch;
+mod history;
 mod kafka_groups;
 mod lag;
 pub mod lanes;
 mod members;
+mod plain;
 mod produce;
 mod producer_ids;
 mod records;
@@ -33,23 +36,33 @@ use tidelog_config::Settings;
 use tidelog_protocol::{Error, Timestamp};
 use uuid::Uuid;
 
-pub use bookmarks::{NewBookmark, Seek, SeekTo};
-pub use fetch::{Fetched, Room, Start};
+pub use admin::Altered;
+pub use bookmarks::{Move, NewBookmark, Placed, Seek, SeekTo};
+pub use fetch::{Fetched, Located, Room, Start};
+pub use history::Sample;
 pub use kafka_groups::Awaited;
-pub use lag::{Progress, Standing};
+pub use lag::{GroupSummary, Progress, Standing};
 pub use members::{Assignment, Caller, Grant, News};
-
+pub use plain::{Spread, Target};
+pub use produce::Checked;
+pub use records::{Holdings, Totals, Trimmed};
 pub use roster::Listed;
+pub use status::Status;
 pub use storage::{DiskState, Held, Spawn, stopping};
 pub use topics::Topic;
 pub use transactions::{TransactionStatus, Writer};
-pub use upkeep::{CHORES, Chore};
+pub use upkeep::CHORES;
+#[cfg(test)]
+pub use upkeep::Chore;
 
 use crate::catalog::Catalog;
 use crate::disk::{self, Env};
 use crate::group::Groups;
-use crate::log::LogId;
+use crate::log::{ImageFile, LogId};
+use crate::meters::Meters;
 use crate::txn::{Deadlines, Transactions};
+use accounts::Registry;
+use history::History;
 use members::Coordination;
 use producer_ids::ProducerIds;
 use storage::{StateLog, Storage};
@@ -68,6 +81,8 @@ pub struct Broker {
     topics: RwLock<Topics>,
     /// Held from a decision in the catalog until it has been carried out.
     reconciler: Mutex<Reconciler>,
+    accounts: Registry,
+    history: Mutex<History>,
     started: Duration,
 }
 
@@ -95,6 +110,8 @@ impl Broker {
             groups: StateLog::open(&storage, LogId::BOOKMARKS),
             transactions: StateLog::open(&storage, LogId::TRANSACTIONS),
             deadlines: Mutex::default(),
+            accounts: Registry::open(&storage),
+            history: Mutex::default(),
             storage,
             producer_ids: ProducerIds::default(),
             coordination: Mutex::default(),
@@ -102,6 +119,7 @@ impl Broker {
             reconciler: Mutex::default(),
             started,
         };
+        broker.publish_accounts()?;
         broker.load_producer_ids()?;
         broker.open_topics()?;
         // A partition that is out of service must not stop the start, and the chore reports it.
@@ -109,23 +127,26 @@ impl Broker {
         Ok(broker)
     }
 
-    /// Calls `work` on a thread that may block. It runs to its end even if the future is dropped.
-    pub async fn run<T: Send + 'static>(
-        self: &Arc<Broker>,
-        work: impl FnOnce(&Broker) -> T + Send + 'static,
-    ) -> T {
-        let broker = self.clone();
-        lanes::spawn(move || work(&broker))
-            .await
-            .unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()))
-    }
-
     pub fn now(&self) -> Timestamp {
         self.storage.now()
     }
 
+    pub fn env(&self) -> &Env {
+        &self.storage.store.env
+    }
+
+    pub fn meters(&self) -> &Arc<Meters> {
+        &self.storage.store.meters
+    }
+
+    /// The files of the data folder at this instant, which is between two changes of topics.
+    pub fn image(&self) -> Result<Vec<ImageFile>, Error> {
+        let _no_changes = self.reconciler.lock();
+        self.storage.image()
+    }
+
     fn new_uuid(&self) -> Uuid {
-        let bits = self.storage.store.env.random.bits();
+        let bits = self.env().random.bits();
         uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid()
     }
 

@@ -20,6 +20,10 @@ pub struct Checked {
 }
 
 impl Checked {
+    pub fn header(&self) -> &Header {
+        &self.batch.header
+    }
+
     /// Says whether its thread has nothing else to write, and so has time for a short sync.
     #[must_use]
     pub fn alone(self, is_alone: bool) -> Checked {

@@ -37,6 +37,15 @@ impl Broker {
         Ok(unused.next().expect("a block is not empty"))
     }
 
+    /// Passes over the ids that may have been given out without the catalog knowing.
+    pub fn skip_producer_ids(&self) -> Result<()> {
+        let skip = self.catalog.update(|catalog, changes| {
+            catalog.skip_producer_ids(changes);
+            Ok(())
+        });
+        skip?.sync()
+    }
+
     pub(super) fn check_producer_id(&self, id: i64) -> Result<()> {
         if id == Producer::NONE.id || self.producer_ids.reserved.read().contains(&id) {
             return Ok(());

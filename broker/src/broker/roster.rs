@@ -35,7 +35,7 @@ impl Broker {
             Listed {
                 id: id.clone(),
                 profile: Profile {
-                    subscription: Subscription { topics, patterns: Vec::new() },
+                    subscription: Subscription { topics, ..Subscription::default() },
                     ..peer.profile()
                 },
                 partitions: group

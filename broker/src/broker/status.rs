@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use tidelog_protocol::Error;
+use tidelog_protocol::{Error, Resource};
 
-use super::{Broker, DiskState, Progress, Standing};
+use super::{Broker, DiskState, Progress, Standing, Topic};
 use crate::txn::Holder;
 
 pub struct Status {
@@ -30,25 +30,59 @@ pub struct Outage {
 }
 
 impl Broker {
-    /// It tells what it can, whatever is out of service.
+    /// Those of the broker's own logs that are out of service.
+    pub fn own_outages(&self) -> Vec<Outage> {
+        let all = [
+            ("(catalog)", self.catalog.outage()),
+            ("(bookmarks)", self.groups.outage()),
+            ("(transactions)", self.transactions.outage()),
+            ("(accounts)", self.accounts.outage()),
+        ];
+        let outage = |(name, why): (&str, Option<_>)| {
+            Some(Outage { topic: name.to_owned(), partition: 0, why: why? })
+        };
+        all.into_iter().filter_map(outage).collect()
+    }
+
+    #[cfg(test)]
     pub fn status(&self) -> Status {
+        self.survey(|_, _| true, |_, _| {})
+    }
+
+    /// How many bytes wait for a sync.
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.storage.store.unsynced_bytes()
+    }
+
+    /// It tells what it can, whatever is out of service, of what `is_shown`. Each group's standings
+    /// go to `visit` on the way.
+    pub fn survey(
+        &self,
+        is_shown: impl Fn(Resource, &str) -> bool,
+        mut visit: impl FnMut(&str, &[Standing]),
+    ) -> Status {
         let all = self.survey_groups(|name, group| (name.to_owned(), group.clone()));
-        let groups = all.and_then(|all| all.sync()).unwrap_or_default();
-        let topics = self.topics();
+        let mut groups = all.and_then(|all| all.sync()).unwrap_or_default();
+        groups.retain(|(name, _)| is_shown(Resource::Group, name));
+        let is_topic_shown = |topic: &Topic| is_shown(Resource::Topic, topic.def.name());
+        let mut topics = self.topics();
+        topics.retain(|topic| is_topic_shown(topic));
         let mut status = Status {
             uptime: self.storage.store.env.clock.elapsed() - self.started,
             free_bytes: self.storage.space.measure(),
             disk: self.storage.space.state(),
-            oldest_transaction: self.oldest_transaction(),
+            oldest_transaction: self.oldest_transaction(|id| is_shown(Resource::Transaction, id)),
             stored_bytes: 0,
             topics: topics.len(),
             partitions: topics.iter().map(|topic| topic.slots.len()).sum(),
             groups: groups.len(),
-            outages: Vec::new(),
+            outages: self.own_outages(),
             worst_lag: None,
         };
         for (name, group) in groups {
-            for standing in self.standings(&group) {
+            let standings = self.standings(&group, is_topic_shown);
+            visit(&name, &standings);
+            for standing in standings {
                 let Ok(progress @ Progress { lag: 1.., .. }) = standing.progress else { continue };
                 if status.worst_lag.as_ref().is_none_or(|(.., worst)| progress.age > worst.age) {
                     status.worst_lag = Some((name.clone(), standing, progress));
@@ -56,22 +90,16 @@ impl Broker {
             }
         }
 
-        let mut note = |topic: &str, partition, why: Option<Error>| {
-            status.outages.extend(why.map(|why| Outage {
-                topic: topic.to_owned(),
-                partition,
-                why,
-            }));
-        };
-        note("(catalog)", 0, self.catalog.outage());
-        note("(bookmarks)", 0, self.groups.outage());
-        note("(transactions)", 0, self.transactions.outage());
         for topic in &topics {
             for slot in &topic.slots {
-                let (view, why) =
-                    slot.with(|partition| (partition.view(), partition.outage().cloned()));
-                status.stored_bytes += view.map_or(0, |view| view.segment_sizes().sum());
-                note(topic.def.name(), slot.id.partition, why);
+                let (bytes, why) = slot.visit(|it| (it.stored_bytes(), it.outage().cloned()));
+                status.stored_bytes += bytes;
+                let partition = slot.id.partition;
+                status.outages.extend(why.map(|why| Outage {
+                    topic: topic.def.name().to_owned(),
+                    partition,
+                    why,
+                }));
             }
         }
         status

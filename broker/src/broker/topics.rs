@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use tidelog_config::TopicSettings;
-use tidelog_protocol::{ErrorKind, Isolation, Offset, Result};
+use tidelog_protocol::{ErrorKind, Isolation, Offset, Resource, Result, Right};
 use uuid::Uuid;
 
 use super::Broker;
@@ -16,12 +16,15 @@ use super::storage::Slot;
 use crate::catalog::{Catalog, TopicDef, topic_not_found};
 use crate::group::TopicList;
 use crate::log::LogId;
+use crate::meters::Traffic;
 use crate::partition::Changes;
 
 /// A topic at one moment. Altering it makes another, with the same partitions and perhaps more.
 pub struct Topic {
     pub def: TopicDef,
     pub(super) slots: Vec<Arc<Slot>>,
+    /// Since the broker started.
+    pub traffic: Arc<Traffic>,
     turn: AtomicU32,
 }
 
@@ -56,6 +59,11 @@ impl Topic {
         LogId { topic: self.def.id, partition }
     }
 
+    /// The size of its segments. This blocks.
+    pub fn stored_bytes(&self) -> u64 {
+        self.slots.iter().map(|slot| slot.stored_bytes()).sum()
+    }
+
     pub fn check_partition(&self, partition: u32) -> Result<()> {
         self.slot(partition).map(drop)
     }
@@ -88,6 +96,13 @@ impl Topic {
         slot.pull_back(slot.watermarks().written, epoch)
     }
 
+    /// The logs that a write to `own` adds to its transaction, with those that are `likely` to follow.
+    pub fn logs_to_admit(&self, own: impl IntoIterator<Item = u32>, likely: &[u32]) -> Vec<LogId> {
+        // One that is out of service would keep the transaction from ending.
+        let likely = likely.iter().copied().filter(|it| self.is_serving(*it));
+        own.into_iter().chain(likely).map(|it| self.log(it)).collect()
+    }
+
     /// A partition for records that may go anywhere.
     pub fn next_in_turn(&self) -> u32 {
         self.turn.fetch_add(1, Ordering::Relaxed) % self.def.partitions()
@@ -100,6 +115,18 @@ impl Topic {
         }
         let unique: BTreeSet<_> = partitions.iter().collect();
         unique.into_iter().map(|partition| self.slot(*partition).cloned()).collect()
+    }
+
+    /// Whether a reader who has reached `offset` in `epoch` has nothing to read for now.
+    pub fn ends_at(
+        &self,
+        partition: u32,
+        offset: Offset,
+        epoch: u64,
+        isolation: Isolation,
+    ) -> bool {
+        let marks = self.slot(partition).map(|slot| slot.watermarks());
+        marks.is_ok_and(|it| it.epoch == epoch && it.end(isolation) <= offset)
     }
 
     /// Ends when a reader who has reached `offset` in `epoch` should read again.
@@ -135,11 +162,16 @@ impl Broker {
     }
 
     pub(super) fn refresh_topic_list(&self, list: &mut TopicList) {
+        let (accounts, accounts_version) = self.accounts.published();
         let topics = self.topics.read();
-        if list.version != topics.version {
+        let version = topics.version + accounts_version;
+        if list.version != version {
             let all = topics.by_id.values().map(|topic| &topic.def);
             let all = all.map(|def| (def.name().to_owned(), def.id, def.partitions()));
-            *list = TopicList::new(topics.version, all);
+            *list = TopicList::new(version, all).guarded_by(move |user, topic| {
+                let allows = |user| accounts.allows(user, Right::Read, Resource::Topic, topic);
+                accounts.is_open() || accounts.user(user).is_some_and(allows)
+            });
         }
     }
 
@@ -206,13 +238,14 @@ impl Broker {
 
     fn serve_topic(&self, def: &TopicDef) -> Arc<Topic> {
         let settings = self.in_force(def);
-        let mut slots = self.topic_by_id(def.id).map(|old| old.slots.clone()).unwrap_or_default();
+        let old = self.topic_by_id(def.id).map(|old| (old.slots.clone(), old.traffic.clone()));
+        let (mut slots, traffic) = old.unwrap_or_default();
         slots.iter().for_each(|slot| slot.with(|partition| partition.configure(settings)));
         for partition in slots.len() as u32..def.partitions() {
             let name = format!("partition {partition} of topic {:?}", def.name());
             slots.push(self.storage.open_slot(LogId { topic: def.id, partition }, name, settings));
         }
-        let topic = Arc::new(Topic { def: def.clone(), slots, turn: AtomicU32::new(0) });
+        let topic = Arc::new(Topic { def: def.clone(), slots, traffic, turn: AtomicU32::new(0) });
         let mut topics = self.topics.write();
         topics.by_name.insert(def.name().to_owned(), topic.clone());
         topics.by_id.insert(def.id, topic.clone());

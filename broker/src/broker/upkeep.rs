@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidelog_protocol::Result;
 
-use super::Broker;
+use super::{Broker, history};
 
 pub struct Chore {
     pub name: &'static str,
@@ -35,6 +35,12 @@ pub const CHORES: &[Chore] = &[
     Chore { name: "closing files", interval: Duration::from_secs(5), run: close_files },
     Chore { name: "scrubbing", interval: SECOND, run: |it| it.storage.scrub(&it.settings.scrub) },
     Chore { name: "changing topics", interval: SECOND, run: Broker::catch_up },
+    Chore {
+        name: "reloading accounts",
+        interval: Duration::from_secs(5),
+        run: Broker::publish_accounts,
+    },
+    Chore { name: "sampling", interval: history::INTERVAL, run: Broker::take_sample },
     Chore { name: "bookmark expiry", interval: SECOND, run: Broker::expire_bookmarks },
     Chore { name: "tending groups", interval: QUARTER_OF_A_SECOND, run: Broker::tend_groups },
     Chore {

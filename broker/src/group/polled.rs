@@ -19,7 +19,7 @@ pub struct Poll {
     pub group: String,
     pub id: String,
     pub epoch: i32,
-    /// Its subscription counts for nothing, and the rest only on joining.
+    /// Of its subscription only the user counts, and the rest only on joining.
     pub profile: Profile,
     pub topics: Option<Vec<String>>,
     pub pattern: Option<String>,
@@ -119,12 +119,13 @@ impl Groups {
 }
 
 impl Poll {
-    fn subscription(&self, Subscription { topics, patterns }: Subscription) -> Subscription {
+    fn subscription(&self, Subscription { topics, patterns, .. }: Subscription) -> Subscription {
         let as_list =
             |pattern: &String| Vec::from_iter((!pattern.is_empty()).then(|| pattern.clone()));
         let mut topics = self.topics.clone().unwrap_or(topics);
         topics.sort();
-        Subscription { topics, patterns: self.pattern.as_ref().map_or(patterns, as_list) }
+        let patterns = self.pattern.as_ref().map_or(patterns, as_list);
+        Subscription { topics, patterns, user: self.profile.subscription.user.clone() }
     }
 }
 

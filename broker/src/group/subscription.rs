@@ -16,6 +16,9 @@ pub struct Subscription {
     pub topics: Vec<String>,
     #[prost(string, repeated, tag = "2")]
     pub patterns: Vec<String>,
+    /// Who subscribes. The patterns match only topics that this user may read.
+    #[prost(string, tag = "3")]
+    pub user: String,
 }
 
 /// Topics, each with its number of partitions.
@@ -28,7 +31,11 @@ pub struct TopicList {
     pub version: u64,
     by_name: BTreeMap<String, (Uuid, u32)>,
     names: BTreeMap<Uuid, String>,
+    may_read: Option<MayRead>,
 }
+
+/// Whether a user may read a topic.
+type MayRead = Box<dyn Fn(&str, &str) -> bool + Send>;
 
 impl TopicList {
     pub fn new(version: u64, topics: impl IntoIterator<Item = (String, Uuid, u32)>) -> TopicList {
@@ -38,6 +45,10 @@ impl TopicList {
             list.by_name.insert(name, (id, partitions));
         }
         list
+    }
+
+    pub fn guarded_by(self, may_read: impl Fn(&str, &str) -> bool + Send + 'static) -> TopicList {
+        TopicList { may_read: Some(Box::new(may_read)), ..self }
     }
 
     pub fn name_of(&self, id: Uuid) -> Option<&str> {
@@ -59,8 +70,10 @@ impl Subscription {
     pub(super) fn resolve(&self, list: &TopicList) -> Sizes {
         let named = self.topics.iter().filter_map(|name| list.by_name.get(name));
         let mut sizes: Sizes = named.copied().collect();
+        let may_read = |name| list.may_read.as_ref().is_none_or(|it| it(&self.user, name));
         for pattern in self.patterns.iter().filter_map(|pattern| compile_pattern(pattern).ok()) {
-            let matching = list.by_name.iter().filter(|(name, _)| pattern.is_match(name));
+            let matching =
+                list.by_name.iter().filter(|(name, _)| pattern.is_match(name) && may_read(name));
             sizes.extend(matching.map(|(_, topic)| *topic));
         }
         sizes

@@ -2,13 +2,14 @@
 
 use tidelog_proto::v1::admin_server::Admin;
 use tidelog_proto::v1::*;
-use tidelog_protocol::ErrorKind;
+use tidelog_protocol::{ErrorKind, Result};
 use tonic::Request;
 
 use super::fetch::decode_from;
 use super::transactions::encode_holder;
 use super::{Reply, Service, reply};
-use crate::broker::{self, Broker};
+use crate::access::Access;
+use crate::broker;
 use crate::catalog::{Alteration, NewTopic, TopicDef};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -16,7 +17,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[tonic::async_trait]
 impl Admin for Service {
     async fn get_info(&self, _: Request<GetInfoRequest>) -> Reply<GetInfoResponse> {
-        let limits = &self.broker.settings.limits;
+        let limits = &self.broker.settings().limits;
         reply(Ok(GetInfoResponse {
             version: VERSION.to_owned(),
             max_batch_bytes: limits.batch_bytes,
@@ -26,7 +27,7 @@ impl Admin for Service {
     }
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
-        self.call(|broker| Ok(encode_status(broker))).await
+        self.call(encode_status).await
     }
 
     async fn create_topic(
@@ -139,7 +140,7 @@ impl Admin for Service {
     }
 }
 
-fn encode_topic(broker: &Broker, topic: &TopicDef) -> Topic {
+fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
     Topic {
         name: topic.name().to_owned(),
         id: topic.id.to_string(),
@@ -151,17 +152,18 @@ fn encode_topic(broker: &Broker, topic: &TopicDef) -> Topic {
     }
 }
 
-fn encode_status(broker: &Broker) -> GetStatusResponse {
-    let status = broker.status();
+fn encode_status(broker: &Access) -> Result<GetStatusResponse> {
+    let status = broker.status(|_, _| {})?;
+    let data_dir = broker.is_admin().then(|| broker.settings().data.dir.to_string_lossy());
     let outages = status.outages.into_iter().map(|outage| Outage {
         topic: outage.topic,
         partition: outage.partition,
         error: Some(outage.why.into()),
     });
-    GetStatusResponse {
+    Ok(GetStatusResponse {
         version: VERSION.to_owned(),
         uptime_ms: status.uptime.as_millis() as u64,
-        data_dir: broker.settings.data.dir.to_string_lossy().into_owned(),
+        data_dir: data_dir.unwrap_or_default().into_owned(),
         free_bytes: status.free_bytes,
         stored_bytes: status.stored_bytes,
         topics: status.topics as u64,
@@ -182,5 +184,5 @@ fn encode_status(broker: &Broker) -> GetStatusResponse {
             lag: progress.lag,
             lag_ms: progress.age.as_millis() as u64,
         }),
-    }
+    })
 }

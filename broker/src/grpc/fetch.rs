@@ -15,7 +15,8 @@ use tonic::Status;
 
 use super::Service;
 use super::wire::{Inbound, Outbound};
-use crate::broker::{Broker, Fetched, Room, Start, Topic};
+use crate::access::{Access, Direction};
+use crate::broker::{Fetched, Room, Start, Topic};
 use crate::log::Entry;
 use crate::net::{Packet, Purse};
 
@@ -67,7 +68,7 @@ pub struct Cursor {
 
 impl Cursor {
     /// Reads what is there now, and moves past it.
-    pub fn read(&mut self, broker: &Broker, shape: Shape, purse: &mut Purse) -> Result<Page> {
+    pub fn read(&mut self, broker: &Access, shape: Shape, purse: &mut Purse) -> Result<Page> {
         let fetched = broker.fetch(&self.topic, self.partition, self.from, shape.room(purse))?;
         self.pass(&fetched, broker, shape, purse)
     }
@@ -75,7 +76,7 @@ impl Cursor {
     /// The same without blocking, if that can be done. Plain records may have to be decompressed.
     pub fn read_from_memory(
         &mut self,
-        broker: &Broker,
+        broker: &Access,
         shape: Shape,
         purse: &mut Purse,
     ) -> Option<Result<Page>> {
@@ -87,7 +88,7 @@ impl Cursor {
     fn pass(
         &mut self,
         fetched: &Fetched,
-        broker: &Broker,
+        broker: &Access,
         shape: Shape,
         purse: &mut Purse,
     ) -> Result<Page> {
@@ -105,6 +106,13 @@ impl Cursor {
             Format::Records => unpack(broker, fetched, shape.max_bytes, purse, &mut page)?,
             Format::Batches => fetched.visible().for_each(|it| push_batch(it, &mut page.records)),
         }
+        let sent =
+            fetched.visible().filter(|it| it.head.batch.base_offset.0 < page.head.next_offset);
+        let records = sent
+            .map(|it| it.head.records())
+            .sum::<u64>()
+            .min(page.head.next_offset - fetched.from.0);
+        broker.note_sent(&self.topic, records, page.records.len() as u64);
         let position = Position::Offset(Offset(page.head.next_offset));
         self.from = Start { position, epoch: page.head.epoch, ..self.from };
         Ok(page)
@@ -140,6 +148,8 @@ pub async fn long_poll(
     let mut cursor = Cursor { topic, partition: request.partition, from };
     let mut lacked = 0;
     let (page, share) = loop {
+        let rights_changed = service.broker.rights_changed();
+        service.stop.run_until_cancelled(service.broker.pace(Direction::Fetch)).await;
         let mut purse = Purse::open(&outbound.account, lacked).await;
         let page;
         (page, cursor, purse) =
@@ -151,11 +161,12 @@ pub async fn long_poll(
         }
         if lacked == 0 {
             tokio::select! {
-            biased;
-            () = cursor.readable_after(&page.head) => {}
+                        biased;
+                        () = cursor.readable_after(&page.head) => {}
+                        () = rights_changed => {}
             () = sleep_until(deadline) => break (page, share),
-            () = service.stop.cancelled() => break (page, share),
-            }
+                        () = service.stop.cancelled() => break (page, share),
+                        }
         }
     };
     let mut packet = Packet::default();
@@ -175,7 +186,7 @@ fn push_batch(Entry { head, bytes }: &Entry, into: &mut Packet) {
 
 /// Fills in plain records. Batches grow when they are decompressed, so some may be left over.
 fn unpack(
-    broker: &Broker,
+    broker: &Access,
     fetched: &Fetched,
     max_bytes: u64,
     purse: &mut Purse,

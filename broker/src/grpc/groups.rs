@@ -10,15 +10,15 @@ use tonic::Request;
 use super::fetch::decode_from;
 use super::transactions::decode_writer;
 use super::{Reply, Service, members, reply};
-use crate::broker::{self, Broker, Listed, NewBookmark, Seek, SeekTo, Standing};
+use crate::access::Access;
+use crate::broker::{self, Listed, NewBookmark, Seek, SeekTo, Standing};
 use crate::group;
 use crate::log::LogId;
 
 #[tonic::async_trait]
 impl Groups for Service {
     async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinResponse> {
-        let peer = request.extensions().get().copied();
-        self.call_held(move |broker| members::join(broker, request.into_inner(), peer)).await
+        self.call_held(move |broker| members::join(broker, request.into_inner())).await
     }
 
     async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
@@ -147,7 +147,7 @@ impl Groups for Service {
     }
 }
 
-fn decode_bookmark(broker: &Broker, bookmark: Bookmark) -> Result<NewBookmark> {
+fn decode_bookmark(broker: &Access, bookmark: Bookmark) -> Result<NewBookmark> {
     Ok(NewBookmark {
         topic: broker.topic(&bookmark.topic, &bookmark.topic_id)?,
         partition: bookmark.partition,
@@ -201,7 +201,7 @@ fn encode_standing(
     }
 }
 
-fn encode_member(broker: &Broker, member: Listed) -> Member {
+fn encode_member(broker: &Access, member: Listed) -> Member {
     let name = |log: LogId| {
         let topic = broker.topic_by_id(log.topic)?.def.name().to_owned();
         Some(TopicPartition { topic, partition: log.partition })
@@ -209,7 +209,7 @@ fn encode_member(broker: &Broker, member: Listed) -> Member {
     let partitions = member.partitions.into_iter().filter_map(name).collect();
     let finishing = member.finishing.into_iter().filter_map(name).collect();
     let group::Profile { subscription, static_id, client_name, address, .. } = member.profile;
-    let group::Subscription { topics, patterns } = subscription;
+    let group::Subscription { topics, patterns, .. } = subscription;
     Member {
         id: member.id,
         static_id,

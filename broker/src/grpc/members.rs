@@ -1,6 +1,5 @@
 //! Joining a group and staying in it.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,23 +9,24 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Service;
 use super::groups::encode_bookmark;
-use crate::broker::{Assignment, Broker, Caller, Grant, Held, News, stopping};
+use crate::access::Access;
+use crate::broker::{Assignment, Caller, Grant, Held, News, stopping};
 use crate::group::{Profile, Subscription};
 
 const DEFAULT_SESSION_TIMEOUT_MS: u32 = 10_000;
 const DEFAULT_RELEASE_TIMEOUT_MS: u32 = 300_000;
 
-pub fn join(
-    broker: &Broker,
-    request: JoinRequest,
-    peer: Option<SocketAddr>,
-) -> Result<Held<JoinResponse>> {
+pub fn join(broker: &Access, request: JoinRequest) -> Result<Held<JoinResponse>> {
     let or_default = |ms, default| if ms == 0 { default } else { ms };
     let profile = Profile {
-        subscription: Subscription { topics: request.topics, patterns: request.patterns },
+        subscription: Subscription {
+            topics: request.topics,
+            patterns: request.patterns,
+            user: String::new(),
+        },
         static_id: request.static_id,
         client_name: request.client_name,
-        address: peer.map(|peer| peer.ip().to_string()).unwrap_or_default(),
+        address: broker.address().ip().to_string(),
         session_timeout_ms: or_default(request.session_timeout_ms, DEFAULT_SESSION_TIMEOUT_MS),
         release_timeout_ms: or_default(request.release_timeout_ms, DEFAULT_RELEASE_TIMEOUT_MS),
         ..Profile::default()
@@ -41,7 +41,7 @@ pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<H
     let (caller, began) = (Arc::new(Caller { group, id, static_id, version }), Instant::now());
     let beat = {
         let caller = caller.clone();
-        move |broker: &Broker| {
+        move |broker: &Access| {
             broker.heartbeat(
                 &caller,
                 &finishing.iter().map(|it| (&*it.topic, it.partition)).collect(),

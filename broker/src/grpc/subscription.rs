@@ -11,13 +11,14 @@ use futures_util::{FutureExt, StreamExt};
 use prost::Message;
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{self, FetchResponse, SubscribeRequest};
-use tidelog_protocol::{Error, Isolation, Result};
+use tidelog_protocol::{Error, Isolation, Resource, Result, Right};
 use tonic::Status;
 
 use super::Service;
 use super::fetch::{Cursor, Page, Shape, decode_from};
 use super::wire::{Inbound, Outbound};
-use crate::broker::{Broker, Start, stopping};
+use crate::access::{Access, Direction};
+use crate::broker::{Start, stopping};
 use crate::net::{Packet, Purse, Share};
 
 /// The most partitions read in one trip to a blocking thread. A trip also ends at a reply's size.
@@ -79,6 +80,7 @@ async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> R
         ready: VecDeque::new(),
         waiting: FuturesUnordered::new(),
     };
+    let mut rights_changed = Box::pin(service.broker.rights_changed());
     this.change(first, shares).await;
     let mut is_open = true;
     while is_open || !this.followed.is_empty() {
@@ -94,13 +96,30 @@ async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> R
                 None => (is_open, this.window) = (false, None),
             },
             Some(woken) = this.waiting.next() => woken.into_iter().for_each(|key| this.wake(key)),
-            () = outbound.ready(), if may_read => this.read_round().await,
+            () = &mut rights_changed => {
+                rights_changed = Box::pin(service.broker.rights_changed());
+                this.check_rights();
+            }
+            () = may_send(service, outbound), if may_read => this.read_round().await,
         }
     }
     Ok(())
 }
 
+async fn may_send(service: &Service, outbound: &Outbound) {
+    outbound.ready().await;
+    service.broker.pace(Direction::Fetch).await;
+}
+
 impl Subscription<'_> {
+    /// Has each partition that may no longer be read find that out now, and not with its next record.
+    fn check_rights(&mut self) {
+        let is_lost =
+            |(topic, _): &&Key| !self.service.broker.may(Right::Read, Resource::Topic, topic);
+        let lost: Vec<_> = self.followed.keys().filter(is_lost).cloned().collect();
+        lost.into_iter().for_each(|key| self.wake(key));
+    }
+
     async fn change(&mut self, request: SubscribeRequest, _shares: [Share; 2]) {
         if let Some(room) = &mut self.window {
             *room = room.saturating_add_unsigned(request.release_bytes);
@@ -134,7 +153,10 @@ impl Subscription<'_> {
     }
 
     fn wake(&mut self, key: Key) {
-        if self.followed.get_mut(&key).and_then(|followed| followed.waiter.take()).is_some() {
+        if let Some(waiter) =
+            self.followed.get_mut(&key).and_then(|followed| followed.waiter.take())
+        {
+            waiter.abort();
             self.ready.push_back(key);
         }
     }
@@ -151,7 +173,7 @@ impl Subscription<'_> {
             return (outcomes, purse);
         }
         let round: Vec<_> = round.collect();
-        let read = move |broker: &Broker| {
+        let read = move |broker: &Access| {
             let read =
                 |cursor: &mut Cursor, purse: &mut Purse| Some(cursor.read(broker, shape, purse));
             (read_in_turn(round, room, &mut purse, read), purse)

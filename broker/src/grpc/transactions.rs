@@ -10,7 +10,7 @@ use tonic::Request;
 use super::groups::encode_bookmark;
 use super::{Reply, Service};
 use crate::broker::{self, Writer};
-use crate::txn::{Cause, Claim, Dialect, Holder, Phase};
+use crate::txn::{Claim, Dialect, Holder, Phase};
 
 #[tonic::async_trait]
 impl Transactions for Service {
@@ -18,7 +18,7 @@ impl Transactions for Service {
         let AcquireIdRequest { id, timeout_ms } = request.into_inner();
         self.call(move |broker| {
             let timeout = match timeout_ms {
-                0 => broker.settings.transactions.timeout,
+                0 => broker.settings().transactions.timeout,
                 given => Duration::from_millis(given.into()),
             };
             Ok(AcquireIdResponse { next: encode_next(broker.acquire_id(&id, timeout, None)?, id) })
@@ -77,8 +77,7 @@ impl Transactions for Service {
     ) -> Reply<AbortTransactionResponse> {
         let id = request.into_inner().id;
         self.call(move |broker| {
-            let status = broker.describe_transaction(&id)?;
-            broker.abort_transaction(&id, &status.holder, Cause::Operator)?;
+            let status = broker.abort_open_transaction(&id)?;
             Ok(AbortTransactionResponse { transaction: Some(encode_status(status, id)) })
         })
         .await

@@ -9,12 +9,15 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
+use tidelog_protocol::{Resource, Right};
 use uuid::Uuid;
 
 use super::error::Refusal;
+use super::sasl::Login;
+use crate::access::{Access, Direction};
 use crate::broker::Topic;
 use crate::log::LogId;
-use crate::net::{Peer, Share, Shared};
+use crate::net::{Greeting, Peer, Share, Shared};
 
 /// The id of the only node.
 pub const NODE: BrokerId = BrokerId(1);
@@ -27,6 +30,7 @@ pub struct Session {
     pub port: i32,
     pub cluster_id: StrBytes,
     pub peer: Arc<Peer>,
+    pub login: Login,
     /// The first partition that the last fetch had no room for.
     pub starved: Mutex<Option<LogId>>,
     /// Pays for the next reply. A fetch leaves here what it has read with.
@@ -34,16 +38,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(
+    pub async fn new(
         shared: Shared,
         (host, port): (String, u16),
         peer: Arc<Peer>,
         cluster: Uuid,
+        greeting: Greeting,
     ) -> Arc<Session> {
         let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
         let (host, port, starved) = (host.into(), port.into(), Mutex::default());
         let reply = Mutex::new(peer.replies.charge(0));
-        Arc::new(Session { shared, host, port, cluster_id, peer, starved, reply })
+        let login = Login::new(greeting).await;
+        Arc::new(Session { shared, host, port, cluster_id, peer, login, starved, reply })
     }
 }
 
@@ -59,6 +65,8 @@ impl Deref for Session {
 #[derive(Clone)]
 pub struct Call {
     pub session: Arc<Session>,
+    /// As whoever had logged in when the request came.
+    pub broker: Access,
     pub version: i16,
     pub correlation_id: i32,
     pub client_id: StrBytes,
@@ -84,6 +92,9 @@ impl Call {
 
     /// The topic with this id, or with this name if the id is nil.
     pub fn topic(&self, name: &str, id: Uuid) -> Result<Arc<Topic>, Refusal> {
+        if id.is_nil() {
+            self.broker.require(Right::Describe, Resource::Topic, name)?;
+        }
         let topic =
             if id.is_nil() { self.broker.topic_named(name) } else { self.broker.topic_by_id(id) };
         topic.ok_or(match id.is_nil() {
@@ -97,6 +108,11 @@ impl Call {
         let topic = self.topic(name, Uuid::nil())?;
         let partition = partition_of(&topic, index)?;
         Ok((topic, partition))
+    }
+
+    /// For how long the client should hold off.
+    pub fn throttle_ms(&self, direction: Direction) -> i32 {
+        self.broker.debt(direction).as_millis().try_into().unwrap_or(i32::MAX)
     }
 
     /// The client's id, cut to what a member's name may be.

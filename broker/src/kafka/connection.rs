@@ -18,10 +18,13 @@ use super::api::write_all;
 use super::call::Session;
 use super::dispatch::{Incoming, Reply, walk};
 use super::frame::Frames;
+use crate::access::Direction;
 use crate::net::{Connection, Packet};
 
 /// With this many produce requests unanswered, no more are read.
 const MAX_UNANSWERED: usize = 1024;
+/// The largest request of a peer that has yet to log in.
+const MAX_STRANGERS_BYTES: usize = 8 << 10;
 
 struct Conversation {
     socket: Connection,
@@ -47,7 +50,7 @@ impl From<String> for Ending {
 
 pub async fn serve(socket: Connection, session: Arc<Session>) {
     let frames =
-        Frames::new(&session.peer.requests, session.broker.settings.limits.request_bytes as usize);
+        Frames::new(&session.peer.requests, session.settings().limits.request_bytes as usize);
     let standing = session.peer.standing.clone();
     let peer = standing.address;
     let mut conversation =
@@ -80,6 +83,11 @@ impl Conversation {
     async fn run(&mut self) -> Result<(), Ending> {
         loop {
             self.take_requests().await?;
+            if self.session.peer.standing.is_barred()
+                && self.frames.announced() > MAX_STRANGERS_BYTES
+            {
+                return Err("it began a large request without logging in".to_owned().into());
+            }
             tokio::select! {
                 biased;
                 () = self.session.stop.cancelled() => return Ok(()),
@@ -114,6 +122,7 @@ impl Conversation {
                     self.drain().await?;
                     let reply = request.start()?.await;
                     self.send(reply).await?;
+                    self.session.login.check()?;
                 }
             }
         }
@@ -121,6 +130,13 @@ impl Conversation {
 
     /// Writes the requests up to the first that is malformed.
     async fn produce(&mut self, requests: Vec<Incoming>) -> Result<(), Ending> {
+        let caller = &requests[0].call.broker;
+        if !caller.debt(Direction::Produce).is_zero() {
+            // The replies tell the client how long to hold off.
+            self.drain().await?;
+            self.session.stop.run_until_cancelled(caller.pace(Direction::Produce)).await;
+            self.socket.excuse_silence();
+        }
         let mut walked = Vec::with_capacity(requests.len());
         let outcome =
             requests.into_iter().try_for_each(|Incoming { call, body, share, .. }| {
@@ -147,15 +163,17 @@ impl Conversation {
     /// After a reply that fails, no later one may be sent.
     async fn send(&mut self, reply: Result<Packet, String>) -> Result<(), Ending> {
         let later = std::mem::take(&mut self.unanswered);
-        let patience = self.session.broker.settings.kafka.idle_timeout;
+        let patience = self.session.settings().kafka.idle_timeout;
         let (reply, mut share) = (reply?, self.session.reply.lock().split(u64::MAX));
         // A small part of a fetch can keep the whole buffer that it was read into.
         share.resize(share.bytes().max(reply.len() as u64));
         self.session.peer.replies.owe();
         let mut pieces = Pieces::from_iter(reply.into_parts());
-        timeout(patience, self.socket.write_all_buf(&mut pieces))
-            .await
-            .map_err(io::Error::from)??;
+        let written = async {
+            self.socket.write_all_buf(&mut pieces).await?;
+            self.socket.flush().await
+        };
+        timeout(patience, written).await.map_err(io::Error::from)??;
         self.socket.excuse_silence();
         self.unanswered = later;
         Ok(())

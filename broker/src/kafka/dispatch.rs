@@ -10,9 +10,12 @@ use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 
+use tokio::time::Instant;
+
 use super::api::{self, APIS};
 use super::call::{Call, Session};
 use super::shape::{Field, Walk};
+use crate::meters::{Listener, Work};
 use crate::net::{ITEM_BYTES, Packet, REQUEST_BYTES, Share};
 
 /// A request that is served.
@@ -93,7 +96,13 @@ impl Incoming {
         (mut frame, share): (Bytes, Share),
     ) -> Result<Incoming, String> {
         let Header { key, version, correlation_id, client_id } = Header::take(&mut frame)?;
-        let call = Call { session: session.clone(), version, correlation_id, client_id };
+        let call = Call {
+            session: session.clone(),
+            broker: session.login.caller_of(key)?,
+            version,
+            correlation_id,
+            client_id,
+        };
         session.peer.standing.has_asked();
         Ok(Incoming { key, call, body: frame, share })
     }
@@ -117,10 +126,34 @@ impl Incoming {
 fn start<A: Api>(Incoming { call, body, share, .. }: Incoming) -> Result<Reply, String> {
     let walked = walk::<A>(call.version, body)?;
     let reply = async move {
+        let began = Instant::now();
         let _shares = (share, call.peer.take_decoded(walked.decoded_bytes).await);
-        walked.decode::<A>()?.answer(call.clone()).await.encode(&call)
+        let reply = walked.decode::<A>()?.answer(call.clone()).await.encode(&call);
+        call.time(Listener::Kafka, work_of(A::KEY), began);
+        reply
     };
     Ok(reply.boxed())
+}
+
+fn work_of(key: i16) -> Work {
+    use ApiKey::*;
+    match ApiKey::try_from(key) {
+        Ok(Produce) => Work::Produce,
+        Ok(Fetch) => Work::Fetch,
+        Ok(
+            JoinGroup
+            | SyncGroup
+            | Heartbeat
+            | LeaveGroup
+            | ConsumerGroupHeartbeat
+            | OffsetCommit
+            | OffsetFetch,
+        ) => Work::Group,
+        Ok(InitProducerId | AddPartitionsToTxn | AddOffsetsToTxn | TxnOffsetCommit | EndTxn) => {
+            Work::Transaction
+        }
+        _ => Work::Admin,
+    }
 }
 
 pub fn walk<A: Api>(version: i16, mut body: Bytes) -> Result<Walked, String> {
@@ -178,7 +211,7 @@ pub fn unencodable(why: impl std::fmt::Display) -> String {
     format!("its reply could not be encoded: {why}")
 }
 
-fn name(key: i16) -> String {
+pub fn name(key: i16) -> String {
     ApiKey::try_from(key)
         .map_or_else(|_| format!("the unknown API {key}"), |key| format!("{key:?}"))
 }

@@ -4,7 +4,7 @@
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
-use tidelog_protocol::{Error, ErrorKind};
+use tidelog_protocol::{Error, ErrorKind, Resource};
 
 use super::call::text;
 
@@ -67,6 +67,7 @@ impl Refusal {
             ErrorKind::WrongTransactionState => Code::InvalidTxnState,
             ErrorKind::TransactionPending => Code::ConcurrentTransactions,
             ErrorKind::TransactionNotFound => Code::TransactionalIdNotFound,
+            ErrorKind::PermissionDenied { .. } | ErrorKind::Unauthenticated => return error.into(),
             // Every call to a coordinator may be repeated.
             _ => Code::CoordinatorNotAvailable,
         };
@@ -108,6 +109,15 @@ impl From<Error> for Refusal {
             // Every version of every client sends again on this one.
             ErrorKind::TransactionPending => Code::NotEnoughReplicas,
             ErrorKind::UnknownProducer => Code::UnknownProducerId,
+            ErrorKind::PermissionDenied { on: Resource::Topic } => Code::TopicAuthorizationFailed,
+            ErrorKind::PermissionDenied { on: Resource::Group } => Code::GroupAuthorizationFailed,
+            ErrorKind::PermissionDenied { on: Resource::Transaction } => {
+                Code::TransactionalIdAuthorizationFailed
+            }
+            ErrorKind::PermissionDenied { .. } | ErrorKind::Unauthenticated => {
+                Code::ClusterAuthorizationFailed
+            }
+            ErrorKind::UserNotFound | ErrorKind::RuleNotFound => Code::ResourceNotFound,
             ErrorKind::DiskFull | ErrorKind::Unavailable | ErrorKind::Corrupt => {
                 Code::KafkaStorageError
             }

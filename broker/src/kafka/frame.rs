@@ -50,6 +50,11 @@ impl Frames {
         (&mut self.buffer).limit(missing + lookahead)
     }
 
+    /// How long the request that has begun says it is.
+    pub fn announced(&self) -> usize {
+        self.buffer.first_chunk().map_or(0, |prefix| u32::from_be_bytes(*prefix) as usize)
+    }
+
     /// The next request, if all of it has arrived.
     pub fn next(&mut self) -> Result<Option<(Bytes, Share)>, String> {
         let Some(prefix) = self.buffer.first_chunk::<4>() else { return Ok(None) };

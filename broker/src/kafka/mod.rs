@@ -11,6 +11,7 @@ mod error;
 mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod sasl;
 mod settings;
 mod shape;
 
@@ -18,7 +19,8 @@ use tokio::net::TcpListener;
 
 use uuid::Uuid;
 
-use crate::net::{Connection, Shared};
+use crate::meters;
+use crate::net::{Connection, Greeting, Patience, Shared};
 use call::Session;
 
 pub struct Listener {
@@ -32,24 +34,16 @@ impl Listener {
     /// Serves until the broker stops, and the requests in progress are answered.
     pub async fn serve(self, shared: Shared) {
         let Listener { socket, advertised, cluster } = self;
-        let converse = |socket: Connection| {
+        let (own, patience) =
+            (shared.clone(), Patience::Reading(shared.settings().kafka.idle_timeout));
+        let converse = move |socket: Connection, greeting: Greeting| async move {
             // This fails only for a peer that has gone already.
-            let session = socket.local_address().map(|own| {
-                let own = (own.ip().to_canonical().to_string(), own.port());
-                Session::new(
-                    shared.clone(),
-                    advertised.clone().unwrap_or(own),
-                    socket.peer.clone(),
-                    cluster,
-                )
-            });
-            async {
-                if let Ok(session) = session {
-                    connection::serve(socket, session).await;
-                }
-            }
+            let Ok(local) = socket.local_address() else { return };
+            let address =
+                advertised.unwrap_or((local.ip().to_canonical().to_string(), local.port()));
+            let session = Session::new(own, address, socket.peer.clone(), cluster, greeting).await;
+            connection::serve(socket, session).await;
         };
-        let idle_timeout = shared.broker.settings.kafka.idle_timeout;
-        shared.accept(socket, idle_timeout, converse).await.join_all().await;
+        shared.accept(socket, meters::Listener::Kafka, patience, converse).await.join_all().await;
     }
 }

@@ -16,8 +16,8 @@ use super::producers::Roll;
 use super::retention::SegmentLimits;
 use super::store::Unsynced;
 use super::summary::Summary;
-use super::{Log, Segment, Tip};
-use crate::disk::{self, Disk, Error, File, Result};
+use super::{Log, Segment, Store, Tip};
+use crate::disk::{self, Error, File, Result};
 
 /// On a `sync` topic, writing out begins after this much, while the last sync is still waiting.
 const WRITEBACK_BYTES: u64 = 1 << 20;
@@ -55,7 +55,7 @@ pub(super) struct Writer {
 
 /// A sync that has begun. A log has one at a time.
 pub struct SyncJob {
-    disk: Arc<dyn Disk>,
+    store: Arc<Store>,
     /// Each with the number of unsynced bytes that it had.
     files: Vec<(Arc<dyn File>, u64)>,
     folders: Vec<PathBuf>,
@@ -68,8 +68,11 @@ impl SyncJob {
     /// Waits for the disk. After an error the log must be recovered, since a second try could
     /// succeed without having written anything.
     pub fn run(&self) -> Result<()> {
-        self.files.iter().try_for_each(|(file, _)| file.sync())?;
-        self.folders.iter().try_for_each(|folder| self.disk.sync_folder(folder))
+        let store = &self.store;
+        self.files
+            .iter()
+            .try_for_each(|(file, _)| store.sync(&**file, &store.meters.segment_syncs))?;
+        self.folders.iter().try_for_each(|folder| store.env.disk.sync_folder(folder))
     }
 }
 
@@ -205,7 +208,7 @@ impl Log {
         }
         let last = self.active.iter().chain(self.sealed.last()).find(|last| !last.is_empty());
         Some(SyncJob {
-            disk: self.store.env.disk.clone(),
+            store: self.store.clone(),
             files: self.writer.files.iter().map(|each| (each.file.clone(), each.bytes())).collect(),
             folders,
             tip: self.written,

@@ -23,6 +23,7 @@ mod epochs;
 mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod image;
 mod index;
 pub mod journal;
 mod producers;
@@ -51,6 +52,7 @@ pub use append::{AppendError, Outcome, SyncJob};
 pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Swap};
 pub use format::Head;
+pub use image::ImageFile;
 pub use producers::{Producers, Stored, Trail};
 pub use repair::Audit;
 pub use retention::expiry_cutoff;
@@ -82,6 +84,7 @@ impl LogId {
     pub const CATALOG: LogId = LogId::internal(1);
     pub const BOOKMARKS: LogId = LogId::internal(2);
     pub const TRANSACTIONS: LogId = LogId::internal(3);
+    pub const ACCOUNTS: LogId = LogId::internal(4);
 
     /// As it stands in a record's key.
     pub fn to_bytes(self) -> Vec<u8> {
@@ -102,8 +105,9 @@ impl LogId {
             let (topic, partition) = folder.rsplit_once('-')?;
             Some(LogId { topic: topic.parse().ok()?, partition: partition.parse().ok()? })
         };
-        let known =
-            [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS].into_iter().chain(of_topic());
+        let known = [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS, LogId::ACCOUNTS]
+            .into_iter()
+            .chain(of_topic());
         { known }.find(|id| id.to_string() == folder)
     }
 
@@ -124,6 +128,7 @@ impl fmt::Display for LogId {
             LogId::CATALOG => f.write_str("catalog"),
             LogId::BOOKMARKS => f.write_str("bookmarks"),
             LogId::TRANSACTIONS => f.write_str("transactions"),
+            LogId::ACCOUNTS => f.write_str("accounts"),
             LogId { topic, partition } => write!(f, "{topic}-{partition}"),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tidelog_protocol::batch::{self, Batch, Record};
 
-use super::format::{HEAD_LEN, Head, Salt};
+use super::format::{FILE_HEADER_LEN, HEAD_LEN, Head, Salt};
 use super::store::Store;
 use super::unpack::STORED_LIMIT;
 use crate::disk::{Error, File, Result};
@@ -124,6 +124,16 @@ impl Scanner {
             }
         }
         Ok(entries)
+    }
+
+    /// The same entries as they lie in the file. At its very start, the header comes with them.
+    pub fn take_verbatim(mut self, len: u64) -> Result<Bytes> {
+        let start = self.position();
+        self.fill(len as usize)?;
+        let whole = self.buffer.clone();
+        self.range.start = start.max(FILE_HEADER_LEN as u64);
+        self.take_within(start + len - self.position())?;
+        Ok(whole.slice(..(self.position() - start) as usize))
     }
 
     /// Whether a `wanted` head lies at any position, however damaged the bytes before it are.

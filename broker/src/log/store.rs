@@ -17,12 +17,14 @@ use super::index::Index;
 use super::reaper::Reaper;
 use super::unpack::Unpacker;
 use crate::disk::{Env, File, Result};
+use crate::meters::{Histogram, Meters};
 
 /// Each is mapped, unless it could not be saved.
 const CACHED_INDEXES: usize = 1024;
 
 pub struct Store {
     pub env: Env,
+    pub meters: Arc<Meters>,
     pub unpacker: Unpacker,
     root: Arc<Path>,
     pub(super) files: Cache<Arc<dyn File>>,
@@ -40,6 +42,7 @@ impl Store {
     pub fn new(env: Env, root: &Path, cached_files: usize, unpack_bytes: usize) -> Arc<Store> {
         Arc::new(Store {
             env,
+            meters: Arc::default(),
             unpacker: Unpacker::new(unpack_bytes),
             root: root.into(),
             files: Cache::new(cached_files),
@@ -91,6 +94,13 @@ impl Store {
     pub fn close_unused(&self) {
         self.files.drop_unused();
         self.indexes.drop_unused();
+    }
+
+    /// Syncs a file, and adds the time that took to `times`.
+    pub(super) fn sync(&self, file: &dyn File, times: &Histogram) -> Result<()> {
+        let (began, outcome) = (self.env.clock.elapsed(), file.sync());
+        times.observe(self.env.clock.elapsed() - began);
+        outcome
     }
 
     pub(super) fn new_salt(&self) -> Salt {

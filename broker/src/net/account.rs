@@ -42,6 +42,7 @@ pub(super) struct Books {
     moved_bytes: AtomicU64,
     has_moved: AtomicBool,
     last_moved: Mutex<Option<Instant>>,
+    waiting_since: Mutex<Option<Instant>>,
 }
 
 /// Bytes that stay charged until it is dropped.
@@ -95,7 +96,7 @@ impl Account {
     pub(super) fn new(pool: &Arc<Pool>, peer: &Arc<Standing>) -> Account {
         let (charged, granted, in_line, waker, turn, busy, moved_bytes, has_moved, last_moved) =
             Default::default();
-        let (granting, is_enrolled) = Default::default();
+        let (granting, is_enrolled, waiting_since) = Default::default();
         let (id, pool, peer) = (pool.new_id(), pool.clone(), peer.clone());
         Account(Arc::new(Books {
             id,
@@ -112,6 +113,7 @@ impl Account {
             moved_bytes,
             has_moved,
             last_moved,
+            waiting_since,
         }))
     }
 
@@ -139,11 +141,22 @@ impl Account {
         context: &Context<'_>,
         is_tangled: impl FnOnce() -> bool,
     ) -> Poll<()> {
-        if self.0.deficit() == 0 {
+        let Books { pool, waker, waiting_since, peer, .. } = &*self.0;
+        let is_covered = self.0.deficit() == 0 || {
+            waker.register(context.waker());
+            pool.cover(&self.0, is_tangled(), true)
+        };
+        let mut since = waiting_since.lock();
+        if is_covered {
+            since.take().iter().for_each(|since| pool.meters.memory_waits.add(since.elapsed()));
             return Poll::Ready(());
         }
-        self.0.waker.register(context.waker());
-        if self.0.pool.cover(&self.0, is_tangled(), true) { Poll::Ready(()) } else { Poll::Pending }
+        *since = since.or_else(|| (!peer.is_barred()).then(Instant::now));
+        Poll::Pending
+    }
+
+    pub(super) fn wake(&self) {
+        self.0.wake();
     }
 
     /// Charges `bytes`, and waits until the account is covered.
@@ -235,7 +248,10 @@ impl Drop for Busy {
 #[cfg(any(test, fuzzing))]
 impl Account {
     pub fn unlimited() -> Account {
-        Account::new(&Pool::new("", u64::MAX / 2, 0), &Standing::new(([127, 0, 0, 1], 1).into()))
+        Account::new(
+            &Pool::new("", u64::MAX / 2, 0, Arc::default()),
+            &Standing::new(([127, 0, 0, 1], 1).into()),
+        )
     }
 
     pub fn charged(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Accepting connections, up to a limit, and closing those that have gone silent.
+//! A socket, with or without TLS, that fails once its peer has kept it waiting for too long.
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -7,112 +7,110 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinSet;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
+use tokio_rustls::server::TlsStream;
 
-use super::{Peer, Pools, Shared, WARNING_INTERVAL};
+use super::Peer;
+use super::acceptor::Place;
 
-/// Accepting fails again at once while, say, the process is out of descriptors.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
-
-impl Shared {
-    /// Has `serve` take each connection until the broker stops, and returns those that are left.
-    pub async fn accept<F: Future<Output = ()> + Send + 'static>(
-        &self,
-        listener: TcpListener,
-        idle_timeout: Duration,
-        serve: impl Fn(Connection) -> F,
-    ) -> JoinSet<()> {
-        let (limit, places) = (self.broker.settings.limits.connections, self.places.clone());
-        let mut acceptor = Acceptor {
-            listener,
-            limit,
-            places,
-            pools: self.pools.clone(),
-            idle_timeout,
-            warned: None,
-        };
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-            () = self.stop.cancelled() => return connections,
-            connection = acceptor.next() => drop(connections.spawn(serve(connection))),
-            Some(_) = connections.join_next() => {}
-            }
-        }
-    }
+#[derive(Clone, Copy)]
+pub enum Patience {
+    /// For a peer that sends nothing. A live one answers pings, so that takes only the dead, and
+    /// those who never finish the handshake.
+    Reading(Duration),
+    /// For a peer that takes nothing, where silence is usual.
+    Writing(Duration),
 }
 
-struct Acceptor {
-    listener: TcpListener,
-    limit: usize,
-    places: Arc<Semaphore>,
-    pools: Arc<Pools>,
-    idle_timeout: Duration,
-    warned: Option<Instant>,
+pub(super) enum Stream {
+    Plain(TcpStream),
+    Tls(Box<TlsStream<BufReader<TcpStream>>>),
 }
 
-impl Acceptor {
-    async fn next(&mut self) -> Connection {
-        loop {
-            match (self.listener.accept().await, self.places.clone().try_acquire_owned()) {
-                (Ok((stream, address)), Ok(place)) => {
-                    // Only a connection that is already dead can refuse this.
-                    let _ = stream.set_nodelay(true);
-                    let (timeout, heard) = (self.idle_timeout, Instant::now());
-                    let timer = Box::pin(sleep(timeout));
-                    let peer = Peer::new(&self.pools, address);
-                    return Connection { stream, peer, _place: place, timeout, heard, timer };
-                }
-                (Ok((_, peer)), Err(_)) => {
-                    let limit = self.limit;
-                    self.warn(format!("refused {peer}, because limits.connections is {limit}"));
-                }
-                (Err(error), _) => {
-                    self.warn(format!("cannot accept a connection: {error}"));
-                    sleep(PAUSE_AFTER_ERROR).await;
-                }
-            }
-        }
-    }
+trait Duplex: AsyncRead + AsyncWrite + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 
-    fn warn(&mut self, message: String) {
-        if self.warned.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-            self.warned = Some(Instant::now());
-            tracing::warn!("{message}");
-        }
-    }
-}
-
-/// A socket whose reads fail once the peer has sent nothing for too long. A live peer answers
-/// pings, so that takes only the dead, and those who never finish the handshake.
 pub struct Connection {
-    stream: TcpStream,
+    stream: Stream,
     pub peer: Arc<Peer>,
-    _place: OwnedSemaphorePermit,
-    timeout: Duration,
-    heard: Instant,
+    _place: Place,
+    patience: Patience,
+    /// Since when it has been kept waiting.
+    since: Option<Instant>,
     timer: Pin<Box<Sleep>>,
 }
 
 impl Connection {
-    pub fn local_address(&self) -> io::Result<SocketAddr> {
-        self.stream.local_addr()
+    pub(super) fn new(
+        stream: Stream,
+        peer: Arc<Peer>,
+        _place: Place,
+        patience: Patience,
+    ) -> Connection {
+        Connection {
+            stream,
+            peer,
+            _place,
+            patience,
+            since: None,
+            timer: Box::pin(sleep(Duration::ZERO)),
+        }
     }
 
-    fn wrote(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if let Poll::Ready(Ok(bytes)) = result {
-            self.peer.replies.moved(bytes as u64);
+    pub fn local_address(&self) -> io::Result<SocketAddr> {
+        match &self.stream {
+            Stream::Plain(stream) => stream.local_addr(),
+            Stream::Tls(stream) => stream.get_ref().0.get_ref().local_addr(),
         }
-        result
     }
 
     /// Starts the timeout afresh, for a peer that has been waiting for an answer.
     pub fn excuse_silence(&mut self) {
-        self.heard = Instant::now();
+        self.since = None;
+    }
+
+    fn stream(&mut self) -> Pin<&mut dyn Duplex> {
+        Pin::new(match &mut self.stream {
+            Stream::Plain(stream) => stream,
+            Stream::Tls(stream) => &mut **stream,
+        })
+    }
+
+    /// Passes `outcome` on, unless it has been pending for `timeout`.
+    fn within<T>(
+        &mut self,
+        timeout: Duration,
+        context: &mut Context<'_>,
+        outcome: Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if outcome.is_ready() {
+            self.since = None;
+            return outcome;
+        }
+        let deadline = *self.since.get_or_insert_with(Instant::now) + timeout;
+        loop {
+            ready!(self.timer.as_mut().poll(context));
+            if deadline <= self.timer.deadline() {
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
+            self.timer.as_mut().reset(deadline);
+        }
+    }
+
+    fn wrote(
+        &mut self,
+        context: &mut Context<'_>,
+        outcome: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if let Poll::Ready(Ok(bytes)) = outcome {
+            self.peer.replies.moved(bytes as u64);
+        }
+        match self.patience {
+            Patience::Writing(timeout) => self.within(timeout, context, outcome),
+            Patience::Reading(_) => outcome,
+        }
     }
 }
 
@@ -123,18 +121,17 @@ impl AsyncRead for Connection {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        if let Poll::Ready(result) = Pin::new(&mut self.stream).poll_read(context, buffer) {
-            self.peer.requests.moved((buffer.filled().len() - before) as u64);
-            self.heard = Instant::now();
-            return Poll::Ready(result);
-        }
-        loop {
-            ready!(self.timer.as_mut().poll(context));
-            let deadline = self.heard + self.timeout;
-            if deadline <= self.timer.deadline() {
-                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        let outcome = match self.stream().poll_read(context, buffer) {
+            // Few clients end TLS properly, and each protocol here can tell a message that is cut short.
+            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Poll::Ready(Ok(()))
             }
-            self.timer.as_mut().reset(deadline);
+            outcome => outcome,
+        };
+        self.peer.requests.moved((buffer.filled().len() - before) as u64);
+        match self.patience {
+            Patience::Reading(timeout) => self.within(timeout, context, outcome),
+            Patience::Writing(_) => outcome,
         }
     }
 }
@@ -145,8 +142,8 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.wrote(result)
+        let outcome = self.stream().poll_write(context, bytes);
+        self.wrote(context, outcome)
     }
 
     fn poll_write_vectored(
@@ -154,19 +151,22 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        self.wrote(result)
+        let outcome = self.stream().poll_write_vectored(context, slices);
+        self.wrote(context, outcome)
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
+        true
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        match self.stream().poll_flush(context) {
+            Poll::Pending => self.wrote(context, Poll::Pending).map_ok(drop),
+            flushed => flushed,
+        }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        self.stream().poll_shutdown(context)
     }
 }

@@ -1,26 +1,34 @@
 //! What all listeners share: connections and memory, each up to one limit for the whole broker.
 
+mod acceptor;
 mod account;
 mod connection;
+mod greeting;
 mod packet;
 mod pool;
 mod purse;
+mod tls;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+use tidelog_config::Settings;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use account::{Account, Busy, Share};
-pub use connection::Connection;
+pub use connection::{Connection, Patience};
+pub use greeting::Greeting;
 pub use packet::Packet;
 pub use purse::Purse;
+pub use tls::{Certificates, TlsError};
 
-use crate::broker::Broker;
+use crate::access::Guard;
+use crate::meters::{Listener, Meters, Work};
 use pool::Pool;
 
 /// The most items in a request, over all of its lists.
@@ -34,7 +42,8 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Shared {
-    pub broker: Arc<Broker>,
+    pub guard: Arc<Guard>,
+    pub certificates: Option<Arc<Certificates>>,
     /// Once this is cancelled, streams end and nobody waits for records.
     pub stop: CancellationToken,
     places: Arc<Semaphore>,
@@ -61,41 +70,67 @@ pub struct Standing {
     /// Cancelled when the connection has to go.
     pub closed: CancellationToken,
     is_known: AtomicBool,
+    /// Whether it has yet to log in, and so gets no memory beyond its allowance.
+    is_barred: AtomicBool,
 }
 
 impl Shared {
-    pub fn new(broker: Arc<Broker>, stop: CancellationToken) -> Shared {
-        let (memory, limits) = (&broker.settings.memory, &broker.settings.limits);
+    pub fn new(
+        guard: Arc<Guard>,
+        certificates: Option<Arc<Certificates>>,
+        stop: CancellationToken,
+    ) -> Shared {
+        let Settings { memory, limits, .. } = guard.settings();
+        let pool =
+            |name, total, overdraft| Pool::new(name, total, overdraft, guard.meters().clone());
         let pools = Pools {
-            requests: Pool::new("memory.requests", memory.requests, limits.request_bytes),
-            decoded: Pool::new("memory.requests", memory.requests / 3, 0),
-            replies: Pool::new("memory.replies", memory.replies, 0),
+            requests: pool("memory.requests", memory.requests, limits.request_bytes),
+            decoded: pool("memory.requests", memory.requests / 3, 0),
+            replies: pool("memory.replies", memory.replies, 0),
         };
-        Shared {
-            pools: Arc::new(pools),
-            places: Arc::new(Semaphore::new(limits.connections)),
-            broker,
-            stop,
-        }
+        let (pools, places) = (Arc::new(pools), Arc::new(Semaphore::new(limits.connections)));
+        Shared { pools, places, guard, certificates, stop }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.guard.settings()
+    }
+
+    pub fn meters(&self) -> &Meters {
+        self.guard.meters()
+    }
+
+    /// Takes note of a request that has been answered.
+    pub fn time(&self, listener: Listener, work: Work, began: Instant) {
+        self.meters().of(listener).requests(work).observe(began.elapsed());
     }
 
     /// Closes the peers that hold memory and do not get on, while others wait. It never ends.
     pub async fn police(self) {
         let (Pools { requests, decoded, replies }, patience) =
-            (&*self.pools, self.broker.settings.memory.patience);
+            (&*self.pools, self.settings().memory.patience);
         tokio::join!(requests.police(patience), decoded.police(patience), replies.police(patience));
     }
 }
 
 impl Peer {
-    fn new(pools: &Pools, address: SocketAddr) -> Arc<Peer> {
+    fn new(pools: &Pools, address: SocketAddr, is_barred: bool) -> Arc<Peer> {
         let standing = Standing::new(address);
+        standing.is_barred.store(is_barred, SeqCst);
         Arc::new(Peer {
             requests: Account::new(&pools.requests, &standing),
             decoded: Account::new(&pools.decoded, &standing),
             replies: Account::new(&pools.replies, &standing),
             standing,
         })
+    }
+
+    /// Takes note that it has logged in.
+    pub fn admit(&self) {
+        if self.standing.is_barred() {
+            self.standing.is_barred.store(false, SeqCst);
+            [&self.requests, &self.decoded, &self.replies].into_iter().for_each(Account::wake);
+        }
     }
 
     /// Clears its requests of blame while they wait for the disk.
@@ -111,7 +146,11 @@ impl Peer {
 
     /// How far to read past what has been announced, and so is charged already.
     pub fn lookahead(&self) -> usize {
-        if self.requests.is_tight() { 4 << 10 } else { 64 << 10 }
+        match self.standing.is_barred() {
+            true => 512,
+            false if self.requests.is_tight() => 4 << 10,
+            false => 64 << 10,
+        }
     }
 }
 
@@ -121,12 +160,17 @@ impl Standing {
             address,
             closed: CancellationToken::new(),
             is_known: AtomicBool::new(false),
+            is_barred: AtomicBool::new(false),
         })
     }
 
     /// Takes note that the peer has sent a whole request.
     pub fn has_asked(&self) {
         self.is_known.store(true, Relaxed);
+    }
+
+    pub fn is_barred(&self) -> bool {
+        self.is_barred.load(SeqCst)
     }
 
     fn is_known(&self) -> bool {

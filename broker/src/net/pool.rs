@@ -3,6 +3,7 @@
 //! | Rule | Why |
 //! |---|---|
 //! | Those who have never finished a request get only half, and come last | A flood of half requests leaves the rest alone |
+//! | Those who have yet to log in get nothing | Anyone can connect |
 //! | One connection at a time may overdraw | A request may be larger than the pool, and one that is tangled up with another must not wait for itself |
 //! | While some wait, holders that are stuck are closed, the largest first | Nobody can keep memory by being slow |
 //! | The smallest of them may keep a quarter | Those are clients with long polls open, and nobody in line needs their part |
@@ -25,6 +26,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::account::Books;
+use crate::meters::Meters;
 
 pub struct Pool {
     /// The setting that sizes it.
@@ -38,6 +40,7 @@ pub struct Pool {
     is_tight: AtomicBool,
     became_tight: Notify,
     next_id: AtomicU64,
+    pub(super) meters: Arc<Meters>,
 }
 
 #[derive(Default)]
@@ -86,9 +89,24 @@ impl State {
 }
 
 impl Pool {
-    pub fn new(name: &'static str, total: u64, max_overdraft: u64) -> Arc<Pool> {
+    pub fn new(
+        name: &'static str,
+        total: u64,
+        max_overdraft: u64,
+        meters: Arc<Meters>,
+    ) -> Arc<Pool> {
         let (used, state, is_tight, became_tight, next_id) = Default::default();
-        Arc::new(Pool { name, total, max_overdraft, used, state, is_tight, became_tight, next_id })
+        Arc::new(Pool {
+            name,
+            total,
+            max_overdraft,
+            used,
+            state,
+            is_tight,
+            became_tight,
+            next_id,
+            meters,
+        })
     }
 
     pub fn is_tight(&self) -> bool {
@@ -139,6 +157,9 @@ impl Pool {
 
     /// Grants what `books` lack, unless that would be out of turn. With `wait`, it is then put in line.
     pub(super) fn cover(&self, books: &Arc<Books>, is_tangled: bool, wait: bool) -> bool {
+        if books.peer.is_barred() {
+            return books.deficit() == 0;
+        }
         if self.cover_calmly(books) {
             return true;
         }

@@ -56,7 +56,7 @@ mod tests {
 
     #[test]
     fn a_reader_waits_only_for_the_least_that_it_can_do_with() {
-        let pool = Pool::new("", 1 << 20, 0);
+        let pool = Pool::new("", 1 << 20, 0, Default::default());
         let account = || Account::new(&pool, &Standing::new(([127, 0, 0, 1], 1).into()));
         // Half of the pool is all that strangers get.
         let _held = [0, 1].map(|_| account().take(1 << 18).now_or_never().unwrap());

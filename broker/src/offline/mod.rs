@@ -4,18 +4,19 @@
 #[doc(hidden)]
 pub mod fuzz;
 mod report;
+mod service;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use tidelog_config::Settings;
-
 pub use report::{
     Damage, EntryInfo, EntryKind, LogInfo, LogName, PresumedAbort, Report, SegmentInfo,
 };
 
-use crate::broker::{Broker, OpenError};
+pub use service::Expiring;
+
+use crate::broker::OpenError;
 use crate::catalog::Catalog;
 use crate::disk::{self, Env, Lock};
 use crate::log::journal::Remains;
@@ -209,22 +210,8 @@ impl Folder {
         }
         Remains::remove(&self.store)?;
         if has_lost_records {
-            report.adopted = self.adopt(ids).map_err(|why| Error(Cause::Open(why)))?;
+            report.adopted = self.with_broker(|broker| broker.adopt(ids.into_iter()))?;
         }
         Ok(report)
-    }
-
-    /// Makes up for what the catalog may have lost.
-    fn adopt(self, logs: BTreeSet<LogId>) -> Result<Vec<String>, OpenError> {
-        let mut settings = Settings::default();
-        (settings.data.dir, settings.limits.partitions) =
-            (self.store.root().to_path_buf(), usize::MAX);
-        settings.retention.paused = true;
-        drop(self.lock);
-        // Whatever is waited for is synced by the one who waits.
-        let broker = Broker::open(self.store.env.clone(), settings, Box::new(drop))?;
-        let adopted = broker.adopt(logs.into_iter())?;
-        broker.close()?;
-        Ok(adopted)
     }
 }

@@ -186,6 +186,10 @@ impl Partition {
         Ok(self.log()?.view(self.committed))
     }
 
+    pub fn stored_bytes(&self) -> u64 {
+        self.view().map_or(0, |view| view.segment_sizes().sum())
+    }
+
     /// Writes `batch`, unless it repeats one that is stored. After an error, nothing of it is. A new
     /// producer is refused if all partitions together remember `max_producers`.
     pub fn append(

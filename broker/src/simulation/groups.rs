@@ -153,7 +153,10 @@ impl World {
     fn join(&mut self, index: usize) {
         let (id, timeout_ms) = (self.next_serial().to_string(), pick(&mut self.rng, &[500, 5000]));
         let profile = Profile {
-            subscription: Subscription { topics: TOPICS.map(Into::into).into(), patterns: vec![] },
+            subscription: Subscription {
+                topics: TOPICS.map(Into::into).into(),
+                ..Subscription::default()
+            },
             session_timeout_ms: timeout_ms,
             release_timeout_ms: timeout_ms,
             ..Profile::default()

@@ -1,4 +1,4 @@
-//! `tidelog config check`. It touches neither the data folder nor the port, so it is safe beside a
+//! `tidelog config check`. It opens neither the data folder nor a port, so it is safe beside a
 //! running broker.
 
 use std::io::{self, Write};
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    load_and_warn(&args.sources)?.check_exposure()?;
+    tidelog_broker::Server::check(&load_and_warn(&args.sources)?)?;
     if args.json {
         writeln!(io::stdout(), "{}", json!({ "valid": true }))?;
     } else {

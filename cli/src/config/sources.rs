@@ -26,11 +26,15 @@ pub struct Sources {
     #[arg(long, value_name = "ADDR|off")]
     kafka: Option<String>,
 
+    /// The address for the HTTP API, the console and metrics, or off [default: 127.0.0.1:7480]
+    #[arg(long, value_name = "ADDR|off")]
+    http: Option<String>,
+
     /// Any setting that `tidelog config print` lists; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
 
-    /// Listen beyond loopback, although anyone who connects may read, write and delete everything
+    /// Listen beyond loopback with no user, although anyone who connects may read, write and delete everything
     #[arg(long)]
     allow_anonymous: bool,
 }
@@ -49,6 +53,7 @@ impl Sources {
             ("--data-dir", "data.dir", self.data_dir.as_deref()),
             ("--grpc", "grpc.listen", self.grpc.as_deref()),
             ("--kafka", "kafka.listen", self.kafka.as_deref()),
+            ("--http", "http.listen", self.http.as_deref()),
             ("--allow-anonymous", "auth.allow_anonymous", self.allow_anonymous.then_some("true")),
         ];
         for (flag, key, value) in general.chain(named) {

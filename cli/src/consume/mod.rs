@@ -125,9 +125,10 @@ impl Args {
     async fn sources(&self, admin: &Admin, topic: &str) -> Result<Vec<Source>> {
         let mut source = Source::topic(topic);
         if let Some(range) = self.offset {
-            source = source.start_at(range.from.on(self.time));
+            source = source.start_at(range.from.on(self.time.position()));
         }
-        let until = self.offset.and_then(|range| range.until).map(|place| place.on(self.time));
+        let until =
+            self.offset.and_then(|range| range.until).map(|place| place.on(self.time.position()));
         match until.or(self.exit.then_some(Position::End)) {
             // Only a plain offset can lie past the end, and then -e comes first.
             Some(Position::Offset(until)) if self.exit => {

@@ -43,7 +43,7 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
     let Args { group, topic, dry_run, .. } = &args;
     let seek = match args.to {
-        Destination::At(place) => Seek::to(place.on(args.time)),
+        Destination::At(place) => Seek::to(place.on(args.time.position())),
         Destination::Forward(count) => Seek::by(count),
     };
     let seek = seek.partitions(args.partitions.iter().copied()).dry_run(*dry_run);

@@ -32,6 +32,12 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// Epoch milliseconds in RFC 3339, to the second.
+pub fn time(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis)
+        .map_or_else(|_| millis.to_string(), |it| format!("{it:.0}"))
+}
+
 /// Such as `1 record` or `12 records`.
 pub fn count(count: impl Into<u64>, noun: &str) -> String {
     match count.into() {

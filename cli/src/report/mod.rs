@@ -54,3 +54,50 @@ pub fn write_stdout(bytes: &[u8]) -> Result<()> {
 pub fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
+
+/// A report of one thing that was done: `fields` as JSON, or else a sentence.
+#[derive(Serialize)]
+pub struct Done<T> {
+    #[serde(flatten)]
+    pub fields: T,
+    #[serde(skip)]
+    pub text: String,
+}
+
+impl<T> Display for Done<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(f, "{}", self.text)
+    }
+}
+
+/// A report of several things: an array as JSON, or else a table with a row for each.
+pub struct Listing<T> {
+    items: Vec<T>,
+    table: Table,
+}
+
+impl<T> Listing<T> {
+    pub fn new<const N: usize>(
+        items: impl IntoIterator<Item = T>,
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Listing<T> {
+        let (items, mut table) = (Vec::from_iter(items), Table::with_header(&header));
+        for item in &items {
+            table.row(&row(item).each_ref().map(|cell| cell as &dyn Display));
+        }
+        Listing { items, table }
+    }
+}
+
+impl<T: Serialize> Serialize for Listing<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.items.serialize(serializer)
+    }
+}
+
+impl<T> Display for Listing<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.table.fmt(f)
+    }
+}

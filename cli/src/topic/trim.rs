@@ -39,7 +39,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
     let (admin, name) = (connection.connect().await?.admin(), &args.name);
-    let trim = Trim::before(args.before.on(args.time)).partitions(args.partitions);
+    let trim = Trim::before(args.before.on(args.time.position())).partitions(args.partitions);
     let preview = args.dry_run || !args.confirm.is_given();
     let mut trimmed = admin.trim_topic(name, trim.dry_run(preview)).await?;
     let records = |trimmed: &[Trimmed]| human::count(total(trimmed), "record");

@@ -3,13 +3,10 @@
 use std::time::Duration;
 
 use tidelog_proto::v1;
-use tonic_health::pb::HealthCheckRequest;
-use tonic_health::pb::health_check_response::ServingStatus;
-use tonic_health::pb::health_client::HealthClient;
 
 use super::required;
 use crate::call::call;
-use crate::{Admin, Error, ErrorKind, Result, TransactionStatus};
+use crate::{Admin, Error, Result, TransactionStatus};
 
 /// A broker's version and limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +41,7 @@ pub struct BrokerStatus {
     pub version: String,
     /// How long it has been running.
     pub uptime: Duration,
-    /// The data folder's absolute path, on the broker's machine.
+    /// The data folder's absolute path, on the broker's machine. Only an admin is told.
     pub data_dir: String,
     /// Free space on the data folder's file system.
     pub free_bytes: u64,
@@ -120,16 +117,7 @@ pub struct Lag {
 impl Admin {
     /// Succeeds if the broker says, through gRPC's standard health check, that it is serving.
     pub async fn health(&self) -> Result<()> {
-        let transport = self.client.transport();
-        let request = HealthCheckRequest { service: String::new() };
-        let mut health = HealthClient::new(transport.channel());
-        if transport.first_call(health.check(request)).await?.status() == ServingStatus::Serving {
-            return Ok(());
-        }
-        Err(ErrorKind::Unavailable.because(format!(
-            "the broker at {} is not serving: it is starting or shutting down",
-            transport.address()
-        )))
+        self.client.transport().health().await
     }
 
     /// Tells how the broker is doing.

@@ -1,6 +1,8 @@
 //! Managing topics and groups, and looking at the broker. The types mirror the wire's, so that no
 //! generated type is part of the public API.
 
+mod accounts;
+mod backup;
 mod broker;
 mod group;
 mod offsets;
@@ -8,6 +10,8 @@ mod progress;
 mod topic;
 mod transaction;
 
+pub use accounts::{NewToken, NewUser, Token, User, UserChange};
+pub use backup::{Backup, BackupChunk, BackupFile};
 pub use broker::{BrokerInfo, BrokerStatus, DiskState, Lag, Outage};
 pub use group::{Bookmark, Move, Seek};
 pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};

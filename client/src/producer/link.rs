@@ -4,9 +4,10 @@ use std::future::poll_fn;
 
 use prost::encoding::{WireType, encode_key, encode_varint};
 use tidelog_proto::v1;
-use tonic::transport::Channel;
+
 use tonic::{Response, Status};
 
+use crate::channel::Channel;
 use crate::duplex::{self, Replies, Requests};
 
 const PATH: &str = "/tidelog.v1.Log/ProduceStream";

@@ -22,7 +22,7 @@ class Tidelog:
         self._start()
 
     def _start(self) -> None:
-        listen = (f"--grpc={LOOPBACK}:0", f"--kafka={LOOPBACK}:0")
+        listen = (f"--grpc={LOOPBACK}:0", f"--kafka={LOOPBACK}:0", f"--http={LOOPBACK}:0")
         command = (self._binary, "serve", *listen, "--set=log.format=json")
         self.server = self._life.enter_context(serving(self.folder, command, ready='"grpc":'))
         addresses = json.loads(self.server.ready_line)

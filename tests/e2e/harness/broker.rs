@@ -46,6 +46,11 @@ impl Broker {
         self.runs.last()?.logged_address("kafka")
     }
 
+    /// Where its latest process serves HTTP, if `http.listen` was set.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.runs.last()?.logged_address("http")
+    }
+
     /// Its address in the form that `tonic` connects to.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)

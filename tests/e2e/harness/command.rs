@@ -23,7 +23,7 @@ pub fn tidelog(args: &[&str]) -> Command {
         }
     }
     // Tests run side by side, so none may take the usual port.
-    command.env("TIDELOG_KAFKA_LISTEN", "off")
+    command.env("TIDELOG_KAFKA_LISTEN", "off").env("TIDELOG_HTTP_LISTEN", "off")
 }
 
 /// A command that has not started.

@@ -84,7 +84,14 @@ impl Storage {
         let _turn = self.cleaner.wait();
         let epoch = slot.watermarks().epoch;
         match slot.visit(|partition| partition.plan_cleaning(self.now(), forced_to))? {
-            Some(cleaning) => self.run_cleaning(slot, cleaning, epoch).map(|()| true),
+            Some(cleaning) => {
+                let (meters, clock) = (&self.store.meters, &self.store.env.clock);
+                let (began, outcome) = (clock.elapsed(), self.run_cleaning(slot, cleaning, epoch));
+                meters.compaction_time.add(clock.elapsed() - began);
+                if outcome.is_ok() { &meters.compactions } else { &meters.failed_compactions }
+                    .add(1);
+                outcome.map(|()| true)
+            }
             None => Ok(false),
         }
     }
@@ -96,9 +103,14 @@ impl Storage {
         while let Some(swap) =
             cleaning.next_swap(self.cleaner.memory, &mut go_on).map_err(report)?
         {
-            if slot.with(|partition| partition.install(&cleaning, swap)).is_err() {
-                break;
-            }
+            let installed = slot.with(|partition| {
+                let before = partition.stored_bytes();
+                partition
+                    .install(&cleaning, swap)
+                    .map(|()| before.saturating_sub(partition.stored_bytes()))
+            });
+            let Ok(freed) = installed else { break };
+            self.store.meters.compacted_bytes.add(freed);
             self.checkpoint(std::slice::from_ref(slot))?;
         }
         if self.stopping.load(Ordering::Relaxed) { Err(stopping()) } else { Ok(()) }

@@ -29,7 +29,7 @@ pub use syncer::Spawn;
 
 use crate::disk::{self, Env, Lock};
 use crate::log::journal::Remains;
-use crate::log::{Checkpoints, Log, LogId, LogState, Outcome, Segment, Store};
+use crate::log::{Checkpoints, ImageFile, Log, LogId, LogState, Outcome, Segment, Store};
 use crate::partition::{Appended, Partition, TailBudget};
 use cleaner::Cleaner;
 use rota::Rota;
@@ -40,6 +40,10 @@ use syncer::Syncer;
 /// The most rounds of retention that an idle partition waits. The time in which expired bytes go
 /// allows for it.
 const MAX_IDLE_ROUNDS: usize = 4;
+
+/// The broker goes on to later epochs after a backup. A restored one has to be later still, so that
+/// its readers are pulled back to what it has.
+const EPOCHS_SKIPPED_BY_RESTORE: u64 = 1000;
 
 pub struct Storage {
     pub store: Arc<Store>,
@@ -150,7 +154,9 @@ impl Storage {
             || self.store.unsynced_files() > self.max_unsynced_files
         {
             // The watermarks tell how it went.
+            let began = self.store.env.clock.elapsed();
             let _ = slot.sync();
+            self.store.meters.disk_waits.add(self.store.env.clock.elapsed() - began);
             return slot.hold(appended, appended.end(), appended.epoch).sync().map(Held::free);
         }
         if haste == Haste::Later {
@@ -261,6 +267,20 @@ impl Storage {
         logs.iter().try_for_each(|log| disk.remove(&self.store.folder(*log))).map_err(failed)?;
         disk.sync_folder(&self.store.logs_folder()).map_err(failed)?;
         self.keeper.lock().write(&[], logs.iter().copied()).map(drop)
+    }
+
+    /// The whole folder at one instant, for which every partition is held. Nobody else ever holds two.
+    pub fn image(&self) -> Result<Vec<ImageFile>> {
+        let slots = self.slots();
+        let frozen: Vec<_> = slots.iter().map(|slot| slot.freeze()).collect();
+        let mut images = Vec::new();
+        for partition in &frozen {
+            partition.outage().cloned().map_or(Ok(()), Err)?;
+            images.extend(partition.log()?.image());
+        }
+        drop(frozen);
+        let epoch = self.keeper.lock().checkpoints.epoch() + EPOCHS_SKIPPED_BY_RESTORE;
+        Ok(ImageFile::all(&self.store, images, epoch))
     }
 
     /// Makes long work give up.

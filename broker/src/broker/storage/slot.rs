@@ -67,6 +67,11 @@ impl Slot {
         result
     }
 
+    /// The size of its segments.
+    pub fn stored_bytes(&self) -> u64 {
+        self.partition.lock().stored_bytes()
+    }
+
     pub fn watermarks(&self) -> Watermarks {
         *self.watermarks.borrow()
     }
@@ -77,6 +82,11 @@ impl Slot {
         let Some(job) = self.with(Partition::begin_sync)? else { return Ok(()) };
         let outcome = job.run();
         self.with(|partition| partition.finish_sync(job, outcome))
+    }
+
+    /// Keeps everybody else out of the partition.
+    pub(super) fn freeze(&self) -> MutexGuard<'_, Partition> {
+        self.partition.lock()
     }
 
     pub(super) fn hold_syncs(&self) -> MutexGuard<'_, ()> {

@@ -12,7 +12,7 @@ use crate::group::{Profile, Subscription};
 
 fn reader() -> Profile {
     Profile {
-        subscription: Subscription { topics: vec!["t".into()], patterns: Vec::new() },
+        subscription: Subscription { topics: vec!["t".into()], ..Subscription::default() },
         session_timeout_ms: 10_000,
         release_timeout_ms: 10_000,
         ..Profile::default()
@@ -38,7 +38,7 @@ impl Rig {
     }
 
     fn progress_of_g(&self) -> Progress {
-        self.standings(&self.group("g").unwrap()).remove(0).progress.unwrap()
+        self.standings(&self.group("g").unwrap(), |_| true).remove(0).progress.unwrap()
     }
 
     pub(super) fn lag(&self) -> (u64, Duration) {

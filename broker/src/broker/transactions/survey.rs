@@ -55,9 +55,15 @@ impl Broker {
         found.ok().flatten()
     }
 
-    pub(in crate::broker) fn oldest_transaction(&self) -> Option<(String, Holder)> {
+    pub(in crate::broker) fn oldest_transaction(
+        &self,
+        is_shown: impl Fn(&str) -> bool,
+    ) -> Option<(String, Holder)> {
         let found = self.transactions.peek(|all| {
-            let found = all.active().min_by_key(|(_, it)| it.holder.started_at);
+            let found = all
+                .active()
+                .filter(|(id, _)| is_shown(id))
+                .min_by_key(|(_, it)| it.holder.started_at);
             Ok(found.map(|(id, it)| (id.clone(), it.holder)))
         });
         found.ok().flatten()

@@ -128,7 +128,7 @@ fn after_a_restart_each_member_gets_a_whole_timeout() {
         assert_eq!((it.loads(), it.woken.len()), (vec![2, 2], 0));
     }
     it.tick_after(1);
-    assert_eq!(it.loads(), []);
+    assert_eq!(it.loads(), [0_usize; 0]);
 }
 
 #[test]

@@ -160,7 +160,7 @@ fn kind<T>(result: Result<T>) -> ErrorKind {
 fn reader_of(names: &[&str]) -> Profile {
     let (patterns, topics) = names.iter().map(|it| it.to_string()).partition(|it| it.contains('*'));
     Profile {
-        subscription: Subscription { topics, patterns },
+        subscription: Subscription { topics, patterns, user: String::new() },
         session_timeout_ms: 1000,
         release_timeout_ms: 5000,
         ..Profile::default()

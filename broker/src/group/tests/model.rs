@@ -77,7 +77,7 @@ impl Model {
 
     /// The simulation's only patterns are a prefix and `.*`.
     pub fn subscribes_to(&self, topic: &str) -> bool {
-        let Subscription { topics, patterns } = &self.profile.subscription;
+        let Subscription { topics, patterns, .. } = &self.profile.subscription;
         topics.iter().any(|name| name == topic)
             || patterns.iter().any(|pattern| topic.starts_with(pattern.trim_end_matches(".*")))
     }

@@ -11,14 +11,17 @@ use tidelog_proto::to_status;
 use tidelog_proto::v1::{ProduceRequest, ProduceResponse};
 use tidelog_protocol::Result;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tonic::Status;
 
 use super::Service;
 use super::wire::{Inbound, Message, Outbound, decode};
-use crate::broker::{Broker, stopping};
+use crate::access::{Access, Direction, Written};
+use crate::broker::stopping;
+use crate::meters::{Listener, Work};
 use crate::net::{Packet, Peer, REQUEST_BYTES, Share};
 use order::Order;
-use request::{Written, admit_together, write};
+use request::{acknowledge, admit_together, write};
 
 /// Requests that have arrived together are written in one trip to a blocking thread.
 const MAX_RUN_REQUESTS: usize = 256;
@@ -26,8 +29,9 @@ const MAX_RUN_BYTES: u64 = 512 << 10;
 /// With this many replies unsent, a stream's requests are no longer read.
 const MAX_UNANSWERED: usize = 4096;
 
-/// What became of a request, and the memory that it keeps until it is answered.
-type Outcome = (Result<Written>, Share);
+/// What became of a request, the memory that it keeps until it is answered, and when it was
+/// taken up.
+type Outcome = (Result<Written>, Share, Instant);
 
 /// Requests, and why the stream ends after them, if it does.
 type Run = (Vec<Message>, Option<Result<(), Status>>);
@@ -37,10 +41,11 @@ pub async fn unary(
     mut inbound: Inbound,
     outbound: &Outbound,
 ) -> Result<(), Status> {
+    service.stop.run_until_cancelled(service.broker.pace(Direction::Produce)).await;
     let (run, peer) = (vec![inbound.only().await?], &inbound.peer);
     let (mut outcomes, _, decoded) = write_run(service, peer, run, Order::default()).await;
     decoded?;
-    let response = acknowledged(peer, outcomes.pop().expect("it was decoded")).await;
+    let response = acknowledged(service, peer, outcomes.pop().expect("it was decoded")).await;
     outbound.send_message(&response.map_err(to_status)?);
     Ok(())
 }
@@ -52,7 +57,11 @@ pub async fn stream(
 ) -> Result<(), Status> {
     let (peer, (outcomes, unanswered)) = (inbound.peer.clone(), mpsc::channel(MAX_UNANSWERED));
     outbound.open();
-    tokio::join!(write_all(service, inbound, outcomes), answer_all(&peer, unanswered, outbound)).0
+    tokio::join!(
+        write_all(service, inbound, outcomes),
+        answer_all(service, &peer, unanswered, outbound)
+    )
+    .0
 }
 
 async fn write_all(
@@ -62,7 +71,11 @@ async fn write_all(
 ) -> Result<(), Status> {
     let (peer, mut order) = (inbound.peer.clone(), Order::default());
     loop {
-        let received = service.stop.run_until_cancelled(receive_run(&mut inbound)).await;
+        let paced = async {
+            service.broker.pace(Direction::Produce).await;
+            receive_run(&mut inbound).await
+        };
+        let received = service.stop.run_until_cancelled(paced).await;
         let (run, end) = received.ok_or_else(|| to_status(stopping()))?;
         let (written, decoded);
         (written, order, decoded) = write_run(service, &peer, run, order).await;
@@ -97,8 +110,9 @@ async fn write_run(
     run: Vec<Message>,
     mut order: Order,
 ) -> (Vec<Outcome>, Order, Result<(), Status>) {
+    let began = Instant::now();
     let held = (peer.take_decoded(run.iter().map(|it| it.decoded_bytes).sum()).await, peer.busy());
-    let work = move |broker: &Broker| {
+    let work = move |broker: &Access| {
         let (_held, mut requests, mut shares) = (held, Vec::<ProduceRequest>::new(), Vec::new());
         let decoded = run.into_iter().try_for_each(|Message { body, share, .. }| {
             shares.push(share);
@@ -110,20 +124,31 @@ async fn write_run(
             let reply_bytes = REQUEST_BYTES + (request.records.len() * size_of::<u32>()) as u64;
             let written = order.keep(request, |request| write(broker, request, is_alone));
             share.resize(reply_bytes);
-            (written, share)
+            (written, share, began)
         });
         (outcomes.collect(), order, decoded)
     };
     service.broker.run(work).await
 }
 
-async fn acknowledged(peer: &Peer, (written, _share): Outcome) -> Result<ProduceResponse> {
+async fn acknowledged(
+    service: &Service,
+    peer: &Peer,
+    (written, _share, began): Outcome,
+) -> Result<ProduceResponse> {
     let _busy = peer.requests.busy();
-    written?.acknowledged().await
+    let response = acknowledge(written?).await;
+    service.time(Listener::Grpc, Work::Produce, began);
+    response
 }
 
 /// Replies that are ready together leave together.
-async fn answer_all(peer: &Peer, mut unanswered: mpsc::Receiver<Outcome>, outbound: &Outbound) {
+async fn answer_all(
+    service: &Service,
+    peer: &Peer,
+    mut unanswered: mpsc::Receiver<Outcome>,
+    outbound: &Outbound,
+) {
     let (mut outcomes, mut packet) = (Vec::new(), Packet::default());
     let flush = async |packet: &mut Packet| {
         if packet.len() > 0 {
@@ -133,7 +158,7 @@ async fn answer_all(peer: &Peer, mut unanswered: mpsc::Receiver<Outcome>, outbou
     };
     while unanswered.recv_many(&mut outcomes, MAX_RUN_REQUESTS).await > 0 {
         for outcome in outcomes.drain(..) {
-            let mut answer = std::pin::pin!(acknowledged(peer, outcome));
+            let mut answer = std::pin::pin!(acknowledged(service, peer, outcome));
             let response = match answer.as_mut().now_or_never() {
                 Some(response) => response,
                 None => tokio::join!(answer, flush(&mut packet)).0,

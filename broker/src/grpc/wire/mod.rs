@@ -37,6 +37,9 @@ use meter::Ledger;
 const SEND_BUFFER_BYTES: usize = 3 << 19;
 const STREAMS_PER_CONNECTION: u32 = 1024;
 const HEADER_BYTES: u32 = 16 << 10;
+/// How many calls a peer gets answered without logging in, before it is asked to go. At twice this
+/// many it is closed.
+const STRANGERS_CALLS: usize = 32;
 
 pub trait Handler: Clone + Send + Sync + 'static {
     /// Answers one call. It is dropped if the client gives up.
@@ -62,7 +65,7 @@ async fn converse(
     shared: &Shared,
     handler: impl Handler,
 ) -> Result<(), h2::Error> {
-    let (settings, peer) = (&shared.broker.settings, socket.peer.clone());
+    let (settings, peer) = (shared.settings(), socket.peer.clone());
     let ledger = Ledger::new(peer.requests.clone(), settings.limits.request_bytes);
     let handshake = Builder::new()
         .max_frame_size(FRAME_BYTES)
@@ -79,22 +82,33 @@ async fn converse(
     let pings = connection.ping_pong().expect("it has not been taken");
     let mut alive = std::pin::pin!(keep_alive(pings, settings.grpc.idle_timeout));
     let mut stop = std::pin::pin!(shared.stop.cancelled());
-    let (mut calls, mut is_stopping) = (JoinSet::new(), false);
+    // A stranger is asked to go well before it is closed, so that no health check is cut off.
+    let mut welcome = std::pin::pin!(sleep(settings.auth.login_timeout / 2));
+    let (mut calls, mut answered, mut is_stopping) = (JoinSet::new(), 0, false);
     loop {
-        tokio::select! {
+        let must_stop = tokio::select! {
             accepted = connection.accept() => {
                 let Some((request, respond)) = accepted.transpose()? else { return Ok(()) };
                 let (head, body) = request.into_parts();
                 let (inbound, outbound) = open(&peer, &ledger, &head, body, respond);
 
                 calls.spawn(call(handler.clone(), head, inbound, outbound));
+                false
             }
-            Some(_) = calls.join_next() => {}
-            () = &mut stop, if !is_stopping => {
-                is_stopping = true;
-                connection.graceful_shutdown();
+            Some(_) = calls.join_next() => {
+                answered += 1;
+                if peer.standing.is_barred() && answered >= 2 * STRANGERS_CALLS {
+                    return Ok(());
+                }
+                // Nothing more can be read from a stranger who has announced too much.
+                peer.standing.is_barred() && (answered >= STRANGERS_CALLS || !peer.requests.try_cover())
             }
+            () = &mut welcome, if !is_stopping && peer.standing.is_barred() => peer.standing.is_barred(),
+            () = &mut stop, if !is_stopping => true,
             () = &mut alive => return Ok(()),
+        };
+        if must_stop && !std::mem::replace(&mut is_stopping, true) {
+            connection.graceful_shutdown();
         }
     }
 }

@@ -1,36 +1,37 @@
 //! Hands a call to tonic's generated services, a whole message at a time.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use futures_util::{Stream, TryStreamExt, stream};
-use http::Request;
 use http::request::Parts;
+use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use parking_lot::Mutex;
 use tonic::Status;
-use tonic::service::Routes;
-use tower::ServiceExt;
+use tonic::body::Body;
+use tower::{Service, ServiceExt};
 
 use super::{Inbound, Message, Outbound};
 use crate::net::{Packet, Share};
 
 pub async fn relay(
-    routes: Routes,
-    mut head: Parts,
+    service: impl Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+    head: Parts,
     inbound: Inbound,
     outbound: &Outbound,
 ) -> Result<(), Status> {
     // A peer that does not read its replies gets no more until they are covered.
     drop(outbound.account.take(0).await);
-    head.extensions.insert(inbound.peer.standing.address);
+
     let latest = Arc::default();
     let body = StreamBody::new(messages(inbound, Arc::clone(&latest)).map_ok(Frame::data));
-    let Ok(response) = routes.oneshot(Request::from_parts(head, body)).await;
+    let Ok(response) = service.oneshot(Request::from_parts(head, Body::new(body))).await;
     let (head, mut body) = response.into_parts();
     let is_all = head.headers.contains_key(Status::GRPC_STATUS);
-    outbound.open_with(http::Response::from_parts(head, ()), is_all);
+    outbound.open_with(Response::from_parts(head, ()), is_all);
     while !is_all && let Some(frame) = body.frame().await {
         match frame?.into_data() {
             Ok(data) => {

@@ -1,4 +1,5 @@
-//! AddOffsetsToTxn 0 to 4. All groups share one log, so the group's name makes no difference.
+//! AddOffsetsToTxn 0 to 4. All groups share one log, so the group's name only has to be one that
+//! the caller may commit to.
 
 use super::prelude::*;
 
@@ -10,7 +11,11 @@ impl Api for AddOffsetsToTxnRequest {
 
     async fn answer(self, call: Call) -> AddOffsetsToTxnResponse {
         let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
-        let outcome = transacted(&call, move |it| it.enlist(&claim, &[LogId::BOOKMARKS])).await;
+        let outcome = transacted(&call, move |broker| {
+            broker.require(Right::Write, Resource::Group, &self.group_id)?;
+            broker.enlist(&claim, &[LogId::BOOKMARKS])
+        })
+        .await;
         let refusal = Refusal::in_outcome(&outcome).fenced_since(FIRST_WITH_FENCED, call.version);
         AddOffsetsToTxnResponse::default().with_error_code(refusal.code)
     }

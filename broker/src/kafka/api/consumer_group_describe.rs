@@ -15,7 +15,7 @@ impl Api for ConsumerGroupDescribeRequest {
     const FIELDS: &[Field] = &[TEXTS, BOOL];
 
     async fn answer(self, call: Call) -> ConsumerGroupDescribeResponse {
-        let operations = if_asked(self.include_authorized_operations, ON_GROUP);
+        let asked = self.include_authorized_operations;
         call.blocking(move |call| {
             let groups = distinct(self.group_ids, Clone::clone).map(|id| {
                 let refused = |it: Refusal| {
@@ -24,7 +24,14 @@ impl Api for ConsumerGroupDescribeRequest {
                         .with_error_message(it.message)
                 };
                 describe(call, &id)
-                    .map(|it| it.with_authorized_operations(operations))
+                    .map(|it| {
+                        it.with_authorized_operations(operations(
+                            asked,
+                            &call.broker,
+                            Resource::Group,
+                            &id,
+                        ))
+                    })
                     .unwrap_or_else(refused)
                     .with_group_id(id)
             });

@@ -44,14 +44,14 @@ async fn beat(
         ));
     }
     let patterns = request.subscribed_topic_regex.iter().map(ToString::to_string).collect();
-    let checked = Subscription { topics: Vec::new(), patterns }.check();
+    let checked = Subscription { patterns, ..Subscription::default() }.check();
     checked.map_err(|error| Refusal::because(Code::InvalidRegularExpression, error))?;
 
     let (group, epoch) = (request.group_id.clone(), request.member_epoch);
     let poll = decode(call, request);
     let response = ConsumerGroupHeartbeatResponse::default().with_member_id(Some(text(&poll.id)));
     let wants_all = poll.owned.is_some();
-    let Some(member) = coordinated(call, &group, move |broker| broker.poll_group(&poll)).await?
+    let Some(member) = coordinated(call, &group, move |broker| broker.poll_group(poll)).await?
     else {
         return Ok(response.with_member_epoch(epoch));
     };

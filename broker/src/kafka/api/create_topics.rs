@@ -62,7 +62,7 @@ fn create(call: &Call, wanted: &CreatableTopic, validate_only: bool) -> Result<T
     let factor = wanted.replication_factor;
     let problem = match factor {
         -1 | 1 => None,
-        2.. if call.broker.settings.kafka.accept_replication => None,
+        2.. if call.broker.settings().kafka.accept_replication => None,
         2.. => Some(
             "Tidelog is one node and stores one copy; ask for 1, or set kafka.accept_replication=true to have more accepted",
         ),

@@ -25,9 +25,11 @@ impl Api for DescribeClusterRequest {
         response
             .with_cluster_id(call.cluster_id.clone())
             .with_controller_id(NODE)
-            .with_cluster_authorized_operations(if_asked(
+            .with_cluster_authorized_operations(operations(
                 self.include_cluster_authorized_operations,
-                ON_CLUSTER,
+                &call.broker,
+                Resource::Broker,
+                "",
             ))
             .with_brokers(vec![node])
     }

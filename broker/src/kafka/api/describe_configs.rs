@@ -9,6 +9,7 @@ use kafka_protocol::messages::describe_configs_response::{
 use super::prelude::*;
 use crate::catalog::check_name;
 use crate::kafka::settings::{self, BROKER, SET_ON_BROKER, TOPIC};
+use crate::meters::Listener;
 
 impl Api for DescribeConfigsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
@@ -81,13 +82,19 @@ fn describe(
 }
 
 fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
-    let settings = &call.broker.settings;
+    let settings = call.settings();
     let pairs = settings.topic.defaults.iter().map(|(key, value)| (&**key, &**value));
     let of_topics = tidelog_config::TopicSettings::resolve(pairs).unwrap_or_default().to_map();
     let host =
         if call.host.contains(':') { format!("[{}]", call.host) } else { call.host.to_string() };
+    let protocol = match (call.guard.is_open(), call.uses_tls(Listener::Kafka)) {
+        (true, false) => "PLAINTEXT",
+        (true, true) => "SSL",
+        (false, false) => "SASL_PLAINTEXT",
+        (false, true) => "SASL_SSL",
+    };
     let all = [
-        ("advertised.listeners", format!("PLAINTEXT://{host}:{}", call.port)),
+        ("advertised.listeners", format!("{protocol}://{host}:{}", call.port)),
         ("auto.create.topics.enable", settings.kafka.auto_create_topics.to_string()),
         ("broker.id", NODE.0.to_string()),
         ("default.replication.factor", "1".to_owned()),

@@ -18,11 +18,18 @@ impl Api for DescribeGroupsRequest {
     const FIELDS: &[Field] = &[TEXTS, BOOL.since(3)];
 
     async fn answer(self, call: Call) -> DescribeGroupsResponse {
-        let operations = if_asked(self.include_authorized_operations, ON_GROUP);
+        let asked = self.include_authorized_operations;
         call.blocking(move |call| {
             let groups = distinct(self.groups, Clone::clone).map(|id| {
                 let described = describe(call, &id)
-                    .map(|it| it.with_authorized_operations(operations))
+                    .map(|it| {
+                        it.with_authorized_operations(operations(
+                            asked,
+                            &call.broker,
+                            Resource::Group,
+                            &id,
+                        ))
+                    })
                     .unwrap_or_else(|refusal| {
                         let dead = DescribedGroup::default().with_group_state(text("Dead"));
                         match call.version {

@@ -5,12 +5,19 @@ use kafka_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
 
+const FIRST_WITH_ERROR: i16 = 3;
+
 impl Api for DescribeLogDirsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
     const FIELDS: &[Field] = &[each(&[TEXT, I32S])];
 
     async fn answer(self, call: Call) -> DescribeLogDirsResponse {
         call.blocking(move |call| {
+            if let Err(error) = call.broker.require_admin() {
+                return DescribeLogDirsResponse::default().with_error_code(
+                    if call.version >= FIRST_WITH_ERROR { Refusal::from(error).code } else { 0 },
+                );
+            }
             let topics = match self.topics {
                 None => call
                     .broker
@@ -27,7 +34,7 @@ impl Api for DescribeLogDirsRequest {
                     .collect(),
             };
             let folder = DescribeLogDirsResult::default()
-                .with_log_dir(text(call.broker.settings.data.dir.to_string_lossy()))
+                .with_log_dir(text(call.broker.settings().data.dir.to_string_lossy()))
                 .with_usable_bytes(call.broker.free_bytes() as i64)
                 .with_topics(topics);
             DescribeLogDirsResponse::default().with_results(vec![folder])

@@ -32,16 +32,21 @@ fn page(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPa
     let mut response = DescribeTopicPartitionsResponse::default();
     for name in names.split_off(&cursor.topic_name) {
         let described = Described::default()
-            .with_topic_authorized_operations(ON_TOPIC)
+            .with_topic_authorized_operations(operations(
+                true,
+                &call.broker,
+                Resource::Topic,
+                &name,
+            ))
             .with_name(Some(name.clone()));
-        let Ok((topic, _)) = call.partition(&name, 0) else {
-            let code = if check_name(&name).is_ok() {
-                Code::UnknownTopicOrPartition
-            } else {
-                Code::InvalidTopicException
-            };
-            response.topics.push(described.with_error_code(code.code()));
-            continue;
+        let topic = match call.partition(&name, 0) {
+            Ok((topic, _)) => topic,
+            Err(refusal) => {
+                let code =
+                    check_name(&name).map_or(Code::InvalidTopicException.code(), |()| refusal.code);
+                response.topics.push(described.with_error_code(code));
+                continue;
+            }
         };
         let count = topic.def.partitions();
         let first = if name == cursor.topic_name {

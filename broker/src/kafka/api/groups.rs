@@ -2,9 +2,10 @@
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
-use tidelog_protocol::Result;
+use tidelog_protocol::{Resource, Result, Right};
 
-use crate::broker::{Awaited, Broker, Held};
+use crate::access::Access;
+use crate::broker::{Awaited, Held};
 use crate::group::classic::{Identity, Phase};
 use crate::group::{self, Bookmark, Group, GroupState};
 use crate::kafka::call::{Call, or_empty};
@@ -34,6 +35,7 @@ pub fn decode_bookmark(
     metadata: &Option<StrBytes>,
 ) -> Result<(LogId, Option<Bookmark>), Refusal> {
     let (topic, partition) = call.partition(topic, index)?;
+    call.broker.require(Right::Read, Resource::Topic, topic.def.name())?;
     let (metadata, epoch) = (or_empty(metadata), epoch.max(0) as u64);
     group::check_metadata(&metadata).map_err(|_| Refusal::of(Code::OffsetMetadataTooLarge))?;
     let bookmark = |offset| Bookmark { offset, epoch, metadata, ..Bookmark::default() };
@@ -55,7 +57,7 @@ pub fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
 pub async fn coordinated<T: Send + 'static>(
     call: &Call,
     group: &str,
-    work: impl FnOnce(&Broker) -> Result<Held<T>> + Send + 'static,
+    work: impl FnOnce(&Access) -> Result<Held<T>> + Send + 'static,
 ) -> Result<T, Refusal> {
     check_group(group)?;
     let held = call.broker.run(work).await.map_err(Refusal::of_group)?;
@@ -66,7 +68,7 @@ pub async fn coordinated<T: Send + 'static>(
 pub async fn awaited<T: Send + 'static>(
     call: &Call,
     who: &Identity,
-    ask: fn(&Broker, &Identity) -> Result<Held<Awaited<T>>>,
+    ask: fn(&Access, &Identity) -> Result<Held<Awaited<T>>>,
 ) -> Result<T, Refusal> {
     loop {
         let asker = who.clone();

@@ -22,7 +22,7 @@ impl Api for InitProducerIdRequest {
     }
 }
 
-fn init(broker: &Broker, request: InitProducerIdRequest) -> Result<(i64, i16), Refusal> {
+fn init(broker: &Access, request: InitProducerIdRequest) -> Result<(i64, i16), Refusal> {
     let InitProducerIdRequest { transactional_id, producer_id, producer_epoch, .. } = request;
     if (producer_id.0 < 0) != (producer_epoch < 0) {
         return Err(Refusal::of(Code::InvalidRequest));

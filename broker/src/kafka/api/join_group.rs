@@ -59,7 +59,7 @@ async fn join(
     let entered =
         coordinated(call, &who.group, move |it| it.join_classic(&joiner, is_new, &kind, peer))
             .await?;
-    let Joined { mut charter, mut members } = awaited(call, &who, Broker::joined).await?;
+    let Joined { mut charter, mut members } = awaited(call, &who, Access::joined).await?;
 
     // A leader that has only restarted must not assign again, since nobody would hear of it.
     let mut skip_assignment = false;

@@ -21,7 +21,7 @@ impl Api for ListTransactionsRequest {
         let unknown = self.state_filters.iter().filter(|name| !is_known(name)).cloned();
         let response =
             ListTransactionsResponse::default().with_unknown_state_filters(unknown.collect());
-        let all = transacted(&call, Broker::list_transactions).await;
+        let all = transacted(&call, Access::list_transactions).await;
         match call.blocking(move |call| choose(call, &self, all?)).await {
             Ok(states) => response.with_transaction_states(states),
             Err(refusal) => response.with_error_code(refusal.code),

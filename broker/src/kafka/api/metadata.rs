@@ -16,7 +16,7 @@ impl Api for MetadataRequest {
 
     async fn answer(self, call: Call) -> MetadataResponse {
         let may_create =
-            self.allow_auto_topic_creation && call.broker.settings.kafka.auto_create_topics;
+            self.allow_auto_topic_creation && call.broker.settings().kafka.auto_create_topics;
         let wanted = self.topics.filter(|topics| call.version > 0 || !topics.is_empty());
         let topics = call.blocking(move |call| match wanted {
             None => call.broker.topics().iter().map(|topic| describe(topic)).collect(),
@@ -30,13 +30,20 @@ impl Api for MetadataRequest {
             .with_port(call.port);
         let mut topics: Vec<MetadataResponseTopic> = topics.await;
         for topic in topics.iter_mut().filter(|topic| topic.error_code == 0) {
-            topic.topic_authorized_operations =
-                if_asked(self.include_topic_authorized_operations, ON_TOPIC);
+            let name = topic.name.as_ref().map_or("", |name| name.as_str());
+            topic.topic_authorized_operations = operations(
+                self.include_topic_authorized_operations,
+                &call.broker,
+                Resource::Topic,
+                name,
+            );
         }
         MetadataResponse::default()
-            .with_cluster_authorized_operations(if_asked(
+            .with_cluster_authorized_operations(operations(
                 self.include_cluster_authorized_operations,
-                ON_CLUSTER,
+                &call.broker,
+                Resource::Broker,
+                "",
             ))
             .with_brokers(vec![node])
             .with_cluster_id(Some(call.cluster_id.clone()))

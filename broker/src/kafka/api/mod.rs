@@ -2,17 +2,22 @@
 
 #![allow(refining_impl_trait, reason = "naming its response makes a handler easier to read")]
 
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -20,6 +25,7 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
@@ -41,6 +47,8 @@ mod offset_for_leader_epoch;
 mod operations;
 mod prelude;
 mod produce;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod sync_group;
 mod transactions;
 mod txn_offset_commit;
@@ -93,4 +101,11 @@ pub static APIS: &[Entry] = &[
     Entry::of::<DescribeTransactionsRequest>(),
     Entry::of::<DescribeProducersRequest>(),
     Entry::of::<WriteTxnMarkersRequest>(),
+    Entry::of::<SaslHandshakeRequest>(),
+    Entry::of::<SaslAuthenticateRequest>(),
+    Entry::of::<DescribeAclsRequest>(),
+    Entry::of::<CreateAclsRequest>(),
+    Entry::of::<DeleteAclsRequest>(),
+    Entry::of::<DescribeUserScramCredentialsRequest>(),
+    Entry::of::<AlterUserScramCredentialsRequest>(),
 ];

@@ -70,6 +70,10 @@ async fn fetch(
     let all =
         || stored.iter().map(|(name, its)| (name.clone(), its.keys().copied().collect())).collect();
     let topics = merged(wanted.unwrap_or_else(all)).map(|(name, partitions)| {
+        let code = match call.broker.require(Right::Describe, Resource::Topic, &name) {
+            Err(error) if code == 0 => Refusal::from(error).code,
+            _ => code,
+        };
         let partitions = distinct(partitions, |index| *index).map(|index| {
             let none = OffsetFetchResponsePartitions::default()
                 .with_partition_index(index)

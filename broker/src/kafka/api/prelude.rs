@@ -4,12 +4,14 @@ pub use std::ops::RangeInclusive;
 
 pub use kafka_protocol::ResponseError as Code;
 pub use kafka_protocol::messages::*;
+pub use tidelog_protocol::{Resource, Right};
 
 pub use super::groups::*;
 pub use super::lists::*;
 pub use super::operations::*;
 pub use super::transactions::*;
-pub use crate::broker::{Broker, Held, Topic};
+pub use crate::access::Access;
+pub use crate::broker::{Held, Topic};
 pub use crate::kafka::call::*;
 pub use crate::kafka::dispatch::Api;
 pub use crate::kafka::error::Refusal;

@@ -11,10 +11,13 @@ use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{Compression, ErrorKind};
+use tokio::time::Instant;
 
 use super::prelude::*;
-use crate::broker::{Held, Writer};
+use crate::access::Direction;
+use crate::broker::{Held, Writer, lanes};
 use crate::kafka::dispatch::{Reply, Walked, encode};
+use crate::meters::{Listener, Work};
 use crate::net::{Packet, Share};
 use crate::partition::Appended;
 
@@ -46,13 +49,13 @@ pub async fn write_all(
     mut decoded: Share,
     replies: &mut FuturesOrdered<Reply>,
 ) -> Result<(), String> {
-    let _busy = session.peer.busy();
-    let written = session.broker.run(move |_| {
+    let (_busy, began) = (session.peer.busy(), Instant::now());
+    let written = lanes::run(move || {
         let (mut written, is_alone) = (Vec::new(), requests.len() == 1);
         let outcome = requests.into_iter().try_for_each(|(call, walked, _share)| {
             let share = decoded.split(walked.decoded_bytes);
             let request: ProduceRequest = walked.decode()?;
-            written.push(reply(request.acks, write(&call, request, is_alone), call, share));
+            written.push(reply(request.acks, write(&call, request, is_alone), call, share, began));
             Ok(())
         });
         (written, outcome)
@@ -62,9 +65,11 @@ pub async fn write_all(
     outcome
 }
 
-fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share) -> Reply {
+fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share, began: Instant) -> Reply {
     async move {
-        let response = acknowledge(written).await;
+        let response =
+            acknowledge(written).await.with_throttle_time_ms(call.throttle_ms(Direction::Produce));
+        call.time(Listener::Kafka, Work::Produce, began);
         if acks != 0 {
             // It may have to wait for those before it.
             return encode(&call, &response).map(|reply| share.tie_to(reply).into());

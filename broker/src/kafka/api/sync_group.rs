@@ -27,7 +27,7 @@ async fn sync(call: &Call, request: SyncGroupRequest) -> Result<SyncGroupRespons
     let (sender, assignments) = (who.clone(), assignments.collect());
     coordinated(call, &who.group, move |it| it.sync_classic(&sender, assignments).map(Held::free))
         .await?;
-    let Synced { charter, assignment } = awaited(call, &who, Broker::synced).await?;
+    let Synced { charter, assignment } = awaited(call, &who, Access::synced).await?;
     let (kind, protocol) = (Some(text(charter.protocol_type)), Some(text(charter.protocol)));
     if request.protocol_type.or(kind.clone()) != kind
         || request.protocol_name.or(protocol.clone()) != protocol

@@ -3,7 +3,8 @@
 use kafka_protocol::messages::ProducerId;
 use tidelog_protocol::Isolation;
 
-use crate::broker::{Broker, Held};
+use crate::access::Access;
+use crate::broker::Held;
 use crate::kafka::call::Call;
 use crate::kafka::error::Refusal;
 use crate::txn::{Claim, Phase};
@@ -15,7 +16,7 @@ pub fn claim(id: &str, producer_id: ProducerId, epoch: i16) -> Claim {
 /// Has the coordinator do `work`, and waits until the result is durable.
 pub async fn transacted<T: Send + 'static>(
     call: &Call,
-    work: impl FnOnce(&Broker) -> tidelog_protocol::Result<Held<T>> + Send + 'static,
+    work: impl FnOnce(&Access) -> tidelog_protocol::Result<Held<T>> + Send + 'static,
 ) -> Result<T, Refusal> {
     let held = call.broker.run(work).await.map_err(Refusal::of_transaction)?;
     held.durable().await.map_err(Refusal::of_transaction)

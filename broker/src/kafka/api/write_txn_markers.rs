@@ -7,7 +7,6 @@ use kafka_protocol::messages::write_txn_markers_response::{
 };
 
 use super::prelude::*;
-use crate::txn::Cause;
 
 impl Api for WriteTxnMarkersRequest {
     const SERVED: RangeInclusive<i16> = 1..=1;
@@ -38,21 +37,21 @@ impl Api for WriteTxnMarkersRequest {
 }
 
 fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
+    let open = call.broker.transaction_of(marker.producer_id.0)?;
     for topic in &marker.topics {
         topic
             .partition_indexes
             .iter()
             .try_for_each(|it| call.partition(&topic.name, *it).map(drop))?;
     }
-    match call.broker.transaction_of(marker.producer_id.0) {
+    match open {
         _ if marker.transaction_result => Err(Refusal::of(Code::InvalidRequest)),
         None => Err(Refusal::of(Code::InvalidTxnState)),
         Some((_, open)) if open.epoch() != marker.producer_epoch => {
             Err(Refusal::of(Code::InvalidProducerEpoch))
         }
-        Some((id, open)) => call
-            .broker
-            .abort_transaction(&id, &open, Cause::Operator)
-            .map_err(Refusal::of_transaction),
+        Some((id, open)) => {
+            call.broker.abort_transaction(&id, &open).map_err(Refusal::of_transaction)
+        }
     }
 }

@@ -19,7 +19,9 @@ macro_rules! for_each_api {
             IncrementalAlterConfigsRequest DescribeClusterRequest DescribeTopicPartitionsRequest
             DescribeLogDirsRequest AddPartitionsToTxnRequest AddOffsetsToTxnRequest
             TxnOffsetCommitRequest EndTxnRequest ListTransactionsRequest DescribeTransactionsRequest
-            DescribeProducersRequest WriteTxnMarkersRequest)
+            DescribeProducersRequest WriteTxnMarkersRequest SaslHandshakeRequest
+            SaslAuthenticateRequest DescribeAclsRequest CreateAclsRequest DeleteAclsRequest
+            DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest)
     };
     ($check:ident: $($request:ident)*) => {{
         let checked = [$(<$request as kafka_protocol::protocol::Request>::KEY),*];

@@ -88,6 +88,11 @@ impl Checkpoints {
         Checkpoints { store: store.clone(), logs, epoch, stopped, file, torn }
     }
 
+    /// What a run in `epoch` would have left that crashed with these logs.
+    pub(super) fn of(store: &Arc<Store>, logs: Vec<(LogId, LogState)>, epoch: u64) -> Checkpoints {
+        Checkpoints { logs: logs.into_iter().collect(), epoch, ..Checkpoints::empty(store) }
+    }
+
     /// Replaces the file with a snapshot.
     pub fn rewrite(&mut self) -> Result<()> {
         let disk = &*self.store.env.disk;
@@ -170,7 +175,8 @@ impl Checkpoints {
         records
     }
 
-    fn write_snapshot(&mut self) -> Result<()> {
+    /// A whole file, and its salt.
+    pub(super) fn snapshot(&self) -> (Salt, Vec<u8>) {
         let salt = self.store.new_salt();
         let mut records = self.run_record();
         for (log, state) in &self.logs {
@@ -182,6 +188,11 @@ impl Checkpoints {
         for index in 0..SNAPSHOT_ENTRIES {
             bytes.extend(encode_entry(&records, salt, bytes.len() as u64, index));
         }
+        (salt, bytes)
+    }
+
+    fn write_snapshot(&mut self) -> Result<()> {
+        let (salt, bytes) = self.snapshot();
         let file = self.store.env.disk.replace_atomically(&self.path(), &[&bytes])?;
         let len = bytes.len() as u64;
         self.file =

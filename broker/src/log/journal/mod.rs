@@ -97,7 +97,7 @@ impl Lap {
         let position = self.len;
         (self.len, self.is_broken) = (position + entry.len() as u64, true);
         self.file.write(position, &[&entry])?;
-        self.file.sync()?;
+        self.store.sync(&*self.file, &self.store.meters.journal_syncs)?;
         (self.entries, self.is_broken) = (self.entries + 1, false);
         Ok(())
     }

@@ -10,7 +10,7 @@ const TOTAL: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 fn pool() -> Arc<Pool> {
-    Pool::new("memory.test", TOTAL, TOTAL)
+    Pool::new("memory.test", TOTAL, TOTAL, Arc::default())
 }
 
 fn account(pool: &Arc<Pool>, is_known: bool) -> (Account, Arc<Standing>) {
@@ -223,4 +223,11 @@ fn a_calm_pool_serves_threads_at_once_and_loses_count_of_nothing() {
         }
     });
     assert_eq!((pool.used.load(SeqCst), state.holders().count()), (0, 0));
+}
+
+#[test]
+fn one_who_has_yet_to_log_in_gets_only_its_allowance() {
+    let (account, standing) = account(&pool(), true);
+    standing.is_barred.store(true, SeqCst);
+    assert!(take(&account, 0).is_some() && take(&account, 1).is_none());
 }

@@ -59,7 +59,7 @@ impl Sample {
         let mark = NewBookmark { topic, partition: 0, offset, epoch: 0, metadata, lease: 0 };
         broker.commit("g", None, vec![mark], None).unwrap().sync().unwrap();
         let profile = Profile {
-            subscription: Subscription { topics: vec!["t".into()], patterns: Vec::new() },
+            subscription: Subscription { topics: vec!["t".into()], ..Subscription::default() },
             session_timeout_ms: 10_000,
             release_timeout_ms: 10_000,
             ..Profile::default()

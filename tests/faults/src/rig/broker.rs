@@ -44,6 +44,7 @@ impl Broker {
         broker.set("data.dir", folder.join("data").display());
         broker.set("grpc.listen", "127.0.0.1:0");
         broker.set("kafka.listen", "127.0.0.1:0");
+        broker.set("http.listen", "off");
         broker.set("log.format", "json");
         broker
     }

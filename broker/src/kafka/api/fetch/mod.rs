@@ -11,9 +11,10 @@ use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::FetchableTopicResponse;
 use tidelog_protocol::{Isolation, Offset, Position};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::prelude::*;
+use crate::access::Direction;
 use crate::broker::{Fetched, Room, Start};
 use crate::net::Purse;
 use reply::{FetchReply, Part};
@@ -74,7 +75,18 @@ impl Api for FetchRequest {
             let topic = call.topic(&it.topic, it.topic_id);
             it.partitions.iter().map(move |partition| (topic.clone(), partition.clone()))
         });
-        let mut outcomes = poll(&call, &self, wanted.collect()).await.into_iter();
+        let wanted: Arc<[Wanted]> = wanted.collect();
+        let outcomes = poll(&call, &self, wanted.clone()).await;
+        for ((topic, _), outcome) in wanted.iter().zip(&outcomes) {
+            if let (Ok(topic), Ok(fetched)) = (topic, outcome) {
+                call.broker.note_sent(
+                    topic,
+                    fetched.visible().map(|it| it.head.records()).sum(),
+                    size(fetched),
+                );
+            }
+        }
+        let mut outcomes = outcomes.into_iter();
         let topics = self.topics.into_iter().map(|topic| {
             let partitions = topic.partitions.iter().zip(&mut outcomes);
             let partitions = partitions.map(|(it, outcome)| {
@@ -92,7 +104,9 @@ impl Api for FetchRequest {
                 parts,
             )
         });
-        FetchReply { topics: topics.collect(), ..FetchReply::default() }
+        let head =
+            FetchResponse::default().with_throttle_time_ms(call.throttle_ms(Direction::Fetch));
+        FetchReply { head, topics: topics.collect() }
     }
 }
 
@@ -100,10 +114,20 @@ impl Api for FetchRequest {
 async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec<Outcome> {
     let deadline =
         Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
-    let max_bytes = request.max_bytes.clamp(1, MAX_BYTES) as u64;
+    // A client that is over its quota gets nothing until that has passed.
+    let paced = call
+        .stop
+        .run_until_cancelled(timeout_at(deadline, call.broker.pace(Direction::Fetch)))
+        .await;
+    let max_bytes = if paced.is_some_and(|it| it.is_ok()) {
+        request.max_bytes.clamp(1, MAX_BYTES) as u64
+    } else {
+        0
+    };
     let isolation = isolation(request.isolation_level);
     let mut lacked = 0;
     loop {
+        let rights_changed = call.broker.rights_changed();
         call.reply.lock().resize(0);
         let pass = Pass { isolation, max_bytes, may_block: false };
         let (outcomes, purse) = read_from_memory_or_disk(call, &wanted, pass, lacked).await;
@@ -135,6 +159,7 @@ async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec
             () = sleep_until(deadline) => return outcomes,
             () = call.stop.cancelled() => return outcomes,
             _ = changes.next() => {}
+            () = rights_changed => {}
         }
     }
 }
@@ -169,7 +194,7 @@ fn read_all(call: &Call, wanted: &[Wanted], pass: Pass, purse: &mut Purse) -> Op
         let own_limit = each.1.partition_max_bytes.max(0) as u64;
         let room = own_limit.min(total_limit.saturating_sub(used));
         // The reply's first batch goes whatever its size, so that the client can move on.
-        let max_bytes = if purse.lacked() > 0 {
+        let max_bytes = if purse.lacked() > 0 || pass.max_bytes == 0 {
             0
         } else if used == 0 {
             room.max(1)

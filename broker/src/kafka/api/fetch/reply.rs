@@ -22,7 +22,6 @@ use crate::net::Packet;
 /// From this version on, lengths are varints, and each structure ends with its number of tags.
 const FIRST_FLEXIBLE: i16 = 12;
 
-#[derive(Default)]
 pub struct FetchReply {
     pub head: FetchResponse,
     pub topics: Vec<(FetchableTopicResponse, Vec<Part>)>,

@@ -45,9 +45,9 @@ fn a_relative_time_counts_back_from_now() {
 #[test]
 fn the_clock_applies_only_to_times() {
     let time = Timestamp(5);
-    assert_eq!(Place::Time(time).on(Clock::Event), Position::EventTime(time));
-    assert_eq!(Place::Time(time).on(Clock::Append), Position::AppendTime(time));
-    assert_eq!(END.on(Clock::Append), Position::End);
+    assert_eq!(Place::Time(time).on(Position::EventTime), Position::EventTime(time));
+    assert_eq!(Place::Time(time).on(Position::AppendTime), Position::AppendTime(time));
+    assert_eq!(END.on(Position::AppendTime), Position::End);
 }
 
 #[test]

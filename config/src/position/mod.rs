@@ -10,21 +10,11 @@
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use tidelog_client::{Offset, Position, Timestamp};
-use tidelog_config::units;
+use tidelog_protocol::{Offset, Position, Timestamp};
 
-use crate::time;
+use crate::{time, units};
 
-/// Which of a record's two times a position means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Clock {
-    /// When the event happened, as its producer said
-    Event,
-    /// When the broker stored the record
-    Append,
-}
-
-/// A position as it was written, before `--time` has given it a clock.
+/// A position as it was written, before it has been given a clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Fixed(Position),
@@ -32,11 +22,11 @@ pub enum Place {
 }
 
 impl Place {
-    pub fn on(self, clock: Clock) -> Position {
-        match (self, clock) {
-            (Place::Fixed(position), _) => position,
-            (Place::Time(time), Clock::Event) => Position::EventTime(time),
-            (Place::Time(time), Clock::Append) => Position::AppendTime(time),
+    /// `clock` makes a position of a time.
+    pub fn on(self, clock: fn(Timestamp) -> Position) -> Position {
+        match self {
+            Place::Fixed(position) => position,
+            Place::Time(time) => clock(time),
         }
     }
 }

@@ -1,0 +1,256 @@
+//! The one API that listeners call: the broker, as one caller may use it.
+//!
+//! A listener never holds the [`Broker`], so no call can miss its check. Each goes by the accounts as
+//! they are at that moment, which is how a change reaches streams that are open. A refusal is the same
+//! whether or not the thing exists, and lists leave out what the caller may not see.
+
+mod accounts;
+mod attempts;
+mod audit;
+mod groups;
+mod login;
+mod overview;
+mod quota;
+mod records;
+mod sessions;
+mod topics;
+mod transactions;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tidelog_config::Settings;
+use tidelog_protocol::{Error, ErrorKind, Resource, Result, Right, Timestamp};
+use tokio::sync::Semaphore;
+
+pub use accounts::encode_rule;
+pub use login::Credentials;
+pub use overview::Backup;
+pub use quota::Direction;
+pub use records::{Writing, Written};
+pub use sessions::SESSION_LIFETIME;
+
+use crate::auth::{Accounts, User};
+use crate::broker::Broker;
+
+use crate::meters::{Listener, Meters};
+use attempts::Attempts;
+use audit::Audit;
+use login::Login;
+use quota::Quotas;
+use sessions::Sessions;
+
+/// What all callers share.
+pub struct Guard {
+    broker: Arc<Broker>,
+    audit: Arc<Audit>,
+    attempts: Attempts,
+    quotas: Quotas,
+    sessions: Sessions,
+    /// Salts the stand-ins for users who do not exist.
+    decoy_key: [u8; 16],
+    backups: Arc<Semaphore>,
+}
+
+/// Clones are cheap.
+#[derive(Clone)]
+pub struct Access(Arc<Visitor>);
+
+struct Visitor {
+    guard: Arc<Guard>,
+    origin: Origin,
+    login: Option<Login>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub listener: Listener,
+    pub address: SocketAddr,
+}
+
+impl Guard {
+    pub fn new(broker: Arc<Broker>) -> std::io::Result<Arc<Guard>> {
+        Ok(Arc::new(Guard {
+            audit: Audit::open(&broker)?,
+            attempts: Attempts::new(),
+            quotas: Quotas::default(),
+            sessions: Sessions::new(),
+            decoy_key: broker.env().random.bits().to_le_bytes(),
+            backups: Arc::new(Semaphore::new(1)),
+            broker,
+        }))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.broker.settings
+    }
+
+    pub fn meters(&self) -> &Arc<Meters> {
+        self.broker.meters()
+    }
+
+    /// Whether it has no user, so that anyone may do anything.
+    pub fn is_open(&self) -> bool {
+        self.broker.with_accounts(Accounts::is_open)
+    }
+
+    /// Somebody who has not logged in.
+    pub fn stranger(self: &Arc<Guard>, origin: Origin) -> Access {
+        Access(Arc::new(Visitor { guard: self.clone(), origin, login: None }))
+    }
+}
+
+impl Access {
+    fn guard(&self) -> &Guard {
+        &self.0.guard
+    }
+
+    fn broker(&self) -> &Broker {
+        &self.guard().broker
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.guard().settings()
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.broker().now()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.0.origin.address
+    }
+
+    pub fn user_name(&self) -> Option<&str> {
+        self.0.login.as_ref().map(|login| &*login.user)
+    }
+
+    /// Calls `work` on a thread that may block. It runs to its end even if the future is dropped.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Access) -> T + Send + 'static,
+    ) -> T {
+        let this = self.clone();
+        crate::broker::lanes::run(move || work(&this)).await
+    }
+
+    /// Ends at the first change to the accounts after this call.
+    pub fn rights_changed(&self) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.broker().watch_accounts();
+        async move { drop(changes.changed().await) }
+    }
+
+    /// Gives `look` the caller's user, or none on an open broker.
+    fn with_user<T>(&self, look: impl FnOnce(&Accounts, Option<&User>) -> T) -> Result<T> {
+        self.broker().with_accounts(|accounts| {
+            let user = match &self.0.login {
+                _ if accounts.is_open() => None,
+                Some(login) => Some(login.user_in(accounts, || self.now())?),
+                None => return Err(login::needed()),
+            };
+            Ok(look(accounts, user))
+        })
+    }
+
+    /// Fails unless the caller has a login that holds, or needs none.
+    pub fn check_login(&self) -> Result<()> {
+        self.with_user(|_, _| ())
+    }
+
+    fn allows(&self, right: Right, resource: Resource, name: &str) -> Result<bool> {
+        self.with_user(|accounts, user| {
+            user.is_none_or(|it| accounts.allows(it, right, resource, name))
+        })
+    }
+
+    /// Only asks, so it leaves no trace.
+    pub fn may(&self, right: Right, resource: Resource, name: &str) -> bool {
+        self.allows(right, resource, name) == Ok(true)
+    }
+
+    fn sees(&self, resource: Resource, name: &str) -> bool {
+        self.may(Right::Describe, resource, name)
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.may(Right::Admin, Resource::Broker, "")
+    }
+
+    /// The check behind every call.
+    pub fn require(&self, right: Right, resource: Resource, name: &str) -> Result<()> {
+        if self.screen(self.allows(right, resource, name))? {
+            return Ok(());
+        }
+        let user = self.user_name().unwrap_or_default();
+        let (right, noun, name) = (right.as_str(), resource.as_str(), audit::clip(name));
+        let why = match resource {
+            Resource::Broker => format!("only an admin may do that, and user {user:?} is none"),
+            _ if right == Right::Describe.as_str() => format!(
+                "user {user:?} has no right on {noun} {name:?}, if there is one; an admin can \
+                 grant one with `tidelog acl grant`"
+            ),
+            _ => format!(
+                "user {user:?} lacks the right `{right}` on {noun} {name:?}; an admin can grant \
+                 it with `tidelog acl grant`"
+            ),
+        };
+        self.audit_refusal(right, noun, name);
+        self.screen(Err(ErrorKind::PermissionDenied { on: resource }.because(why)))
+    }
+
+    pub fn require_admin(&self) -> Result<()> {
+        self.require(Right::Admin, Resource::Broker, "")
+    }
+
+    /// Counts a failure, and keeps it from suggesting a name that the caller may not see.
+    fn screen<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| {
+            self.guard().meters().count_error(error.kind());
+            self.without_secret_suggestion(&error).unwrap_or(error)
+        })
+    }
+
+    fn without_secret_suggestion(&self, error: &Error) -> Option<Error> {
+        let resource = match error.kind() {
+            ErrorKind::TopicNotFound => Resource::Topic,
+            ErrorKind::GroupNotFound => Resource::Group,
+            ErrorKind::TransactionNotFound => Resource::Transaction,
+            _ => return None,
+        };
+        let message = error.to_string();
+        // Advice of any kind goes, or its lack would tell that there is such a name.
+        let (subject, advice) = message.split_once(" does not exist; ")?;
+        let name = advice.strip_prefix("did you mean \"").and_then(|it| it.strip_suffix("\"?"));
+        let is_seen = name.is_some_and(|name| !name.contains('\\') && self.sees(resource, name));
+        (!is_seen && !self.is_admin())
+            .then(|| error.kind().because(format!("{subject} does not exist")))
+    }
+
+    /// Makes a change whose right has been checked, and writes it in the audit log. This blocks.
+    fn change<T>(
+        &self,
+        event: &str,
+        details: Value,
+        change: impl FnOnce(&Broker) -> Result<T>,
+    ) -> Result<T> {
+        let outcome = self.screen(change(self.broker()));
+        self.audit_change(event, details, outcome.as_ref().err());
+        outcome
+    }
+
+    /// The same, unless it is only a trial.
+    fn change_unless<T>(
+        &self,
+        dry_run: bool,
+        event: &str,
+        details: Value,
+        change: impl FnOnce(&Broker) -> Result<T>,
+    ) -> Result<T> {
+        if dry_run {
+            self.screen(change(self.broker()))
+        } else {
+            self.change(event, details, change)
+        }
+    }
+}

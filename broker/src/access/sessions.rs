@@ -1,0 +1,56 @@
+//! Logins that a browser keeps as a cookie. They live only in memory.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use tidelog_protocol::{ErrorKind, Result};
+
+use super::Access;
+use super::login::Login;
+use crate::auth::Hash;
+
+pub const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+/// Past this many, the one that has gone unused for longest is forgotten.
+const MAX_SESSIONS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
+
+/// By a hash of the cookie, so that the time of a look-up tells nothing of any.
+pub struct Sessions(Mutex<LruCache<Vec<u8>, Login>>);
+
+impl Sessions {
+    pub fn new() -> Sessions {
+        Sessions(Mutex::new(LruCache::sparse(MAX_SESSIONS)))
+    }
+}
+
+fn key(cookie: &str) -> Vec<u8> {
+    Hash::Sha256.sign(cookie.as_bytes(), b"session")
+}
+
+impl Access {
+    /// The cookie that stands for this login, if it is one.
+    pub fn begin_session(&self) -> Option<String> {
+        let (cookie, end) =
+            (self.nonce() + &self.nonce(), self.now().0 + SESSION_LIFETIME.as_millis() as i64);
+        let login = Login { until: Some(Arc::new(AtomicI64::new(end))), ..self.0.login.clone()? };
+        self.guard().sessions.0.lock().put(key(&cookie), login);
+        Some(cookie)
+    }
+
+    pub fn resume_session(&self, cookie: &str) -> Result<Access> {
+        let login = self.guard().sessions.0.lock().get(&key(cookie)).cloned();
+        if login.is_none() && !self.guard().is_open() {
+            return Err(ErrorKind::Unauthenticated.because("the session is over; log in again"));
+        }
+        Ok(self.with_login(login))
+    }
+
+    pub fn end_session(&self, cookie: &str) {
+        let login = self.guard().sessions.0.lock().pop(&key(cookie));
+        login.and_then(|it| it.until).iter().for_each(|end| end.store(i64::MIN, Relaxed));
+    }
+}

@@ -1,0 +1,176 @@
+//! Who can log in, and what each may do. A broker that has no user is *open*: anyone may do anything.
+//!
+//! | Record's key                                  | Record's value       |
+//! |-----------------------------------------------|----------------------|
+//! | 1, name                                       | A [`User`], or null  |
+//! | 2, id                                         | A [`Token`], or null |
+//! | 3, user, 0, right, 0, resource, 0, pattern    | Empty, or null       |
+//!
+//! A copy shares nearly everything, so each change can be published as a new one.
+
+mod rules;
+mod secret;
+#[cfg(test)]
+mod tests;
+mod token;
+mod user;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use prost::Message;
+use tidelog_protocol::{ErrorKind, Resource, Result, Right, Rule};
+
+pub use secret::{Hash, Verifier, is_same};
+pub use token::{NewToken, Token, id_in};
+pub use user::{User, UserChange};
+
+use crate::catalog::not_found;
+use crate::partition::{Changes, Replay, Unreadable};
+use rules::{Rules, check_rule};
+
+const KIND_USER: u8 = 1;
+const KIND_TOKEN: u8 = 2;
+const KIND_RULE: u8 = 3;
+
+const MAX_RULES: usize = 100_000;
+
+#[derive(Clone, Default)]
+pub struct Accounts {
+    users: BTreeMap<Arc<str>, Arc<User>>,
+    tokens: BTreeMap<Arc<str>, Arc<Token>>,
+    /// By user, for those who have any.
+    rules: BTreeMap<Arc<str>, Arc<Rules>>,
+    rule_count: usize,
+}
+
+impl Accounts {
+    pub fn is_open(&self) -> bool {
+        self.users.is_empty()
+    }
+
+    pub fn user(&self, name: &str) -> Option<&User> {
+        self.users.get(name).map(Arc::as_ref)
+    }
+
+    pub fn existing(&self, name: &str) -> Result<&User> {
+        let known = self.users().map(|it| &it.name);
+        self.user(name).ok_or_else(|| not_found(ErrorKind::UserNotFound, "user", name, known))
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = &User> {
+        self.users.values().map(Arc::as_ref)
+    }
+
+    pub fn token(&self, id: &str) -> Option<&Token> {
+        self.tokens.get(id).map(Arc::as_ref)
+    }
+
+    pub fn tokens(&self) -> impl Iterator<Item = &Token> {
+        self.tokens.values().map(Arc::as_ref)
+    }
+
+    pub fn rules_of(&self, user: &str) -> Vec<Rule> {
+        self.rules.get(user).map(|rules| rules.list(user)).unwrap_or_default()
+    }
+
+    pub fn allows(&self, user: &User, right: Right, resource: Resource, name: &str) -> bool {
+        user.is_admin
+            || self.rules.get(&*user.name).is_some_and(|it| it.allow(right, resource, name))
+    }
+
+    fn has(&self, rule: &Rule) -> bool {
+        self.rules.get(&*rule.user).is_some_and(|rules| rules.has(rule))
+    }
+
+    pub fn grant(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
+        check_rule(&rule)?;
+        self.existing(&rule.user)?;
+        if self.rule_count >= MAX_RULES && !self.has(&rule) {
+            return Err(
+                ErrorKind::LimitReached.because(format!("a broker has at most {MAX_RULES} rules"))
+            );
+        }
+        changes.put(&Key::Rule(rule).encode(), &());
+        Ok(())
+    }
+
+    pub fn revoke(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
+        check_rule(&rule)?;
+        if !self.has(&rule) {
+            return Err(ErrorKind::RuleNotFound.because(format!(
+                "there is no rule {rule}; one is revoked just as `tidelog acl list` shows it"
+            )));
+        }
+        changes.delete(&Key::Rule(rule).encode());
+        Ok(())
+    }
+}
+
+impl Replay for Accounts {
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
+        match Key::parse(key).ok_or_else(|| Unreadable::because("an unknown key"))? {
+            Key::User(name) => replace(&mut self.users, name, value),
+            Key::Token(id) => replace(&mut self.tokens, id, value),
+            Key::Rule(rule) => {
+                self.rule_count -= usize::from(self.has(&rule));
+                self.rule_count += usize::from(value.is_some());
+                let rules = Arc::make_mut(self.rules.entry(rule.user.as_str().into()).or_default());
+                rules.set(&rule, value.is_some());
+                if rules.is_empty() {
+                    self.rules.remove(&*rule.user);
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+fn replace<T: Message + Default>(
+    all: &mut BTreeMap<Arc<str>, Arc<T>>,
+    key: &str,
+    value: Option<&[u8]>,
+) -> Result<(), Unreadable> {
+    match value {
+        Some(value) => {
+            all.insert(key.into(), Arc::new(T::decode(value).map_err(Unreadable::because)?))
+        }
+        None => all.remove(key),
+    };
+    Ok(())
+}
+
+enum Key<'a> {
+    User(&'a str),
+    Token(&'a str),
+    Rule(Rule),
+}
+
+impl Key<'_> {
+    fn encode(&self) -> Vec<u8> {
+        let (kind, text) = match self {
+            Key::User(name) => (KIND_USER, name.to_string()),
+            Key::Token(id) => (KIND_TOKEN, id.to_string()),
+            Key::Rule(Rule { user, right, resource, pattern, .. }) => {
+                (KIND_RULE, [user, right.as_str(), resource.as_str(), pattern].join("\0"))
+            }
+        };
+        [&[kind], text.as_bytes()].concat()
+    }
+
+    fn parse(key: &[u8]) -> Option<Key<'_>> {
+        let (kind, text) = key.split_first()?;
+        let parts: Vec<_> = str::from_utf8(text).ok()?.split('\0').collect();
+        match (*kind, &parts[..]) {
+            (KIND_USER, [name]) => Some(Key::User(name)),
+            (KIND_TOKEN, [id]) => Some(Key::Token(id)),
+            (KIND_RULE, [user, right, resource, pattern]) => Some(Key::Rule(Rule::new(
+                *user,
+                right.parse().ok()?,
+                resource.parse().ok()?,
+                *pattern,
+            ))),
+            _ => None,
+        }
+    }
+}

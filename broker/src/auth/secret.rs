@@ -1,0 +1,189 @@
+//! Salted hashes of passwords and tokens. Nothing that is kept here lets anyone log in, and every
+//! comparison takes the same time wherever the difference lies.
+//!
+//! A password is kept as SCRAM's two keys (RFC 5802), which serve a plain login too.
+
+use std::num::NonZeroU32;
+use std::ops::RangeInclusive;
+
+use ring::{digest, hmac, pbkdf2};
+use subtle::ConstantTimeEq;
+use tidelog_protocol::{ErrorKind, Result};
+
+/// What Kafka allows, and so what its clients can be counted on to take. New passwords get the most.
+const ITERATIONS: RangeInclusive<u32> = 4096..=16384;
+const MAX_PASSWORD_BYTES: usize = 1024;
+const MAX_SALT_BYTES: usize = 256;
+
+/// The numbers are Kafka's, and are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
+#[repr(i32)]
+pub enum Hash {
+    Sha256 = 1,
+    Sha512 = 2,
+}
+
+impl Hash {
+    pub const ALL: [Hash; 2] = [Hash::Sha256, Hash::Sha512];
+
+    fn hmac(self) -> hmac::Algorithm {
+        match self {
+            Hash::Sha256 => hmac::HMAC_SHA256,
+            Hash::Sha512 => hmac::HMAC_SHA512,
+        }
+    }
+
+    fn len(self) -> usize {
+        self.hmac().digest_algorithm().output_len()
+    }
+
+    fn digest(self, bytes: &[u8]) -> Vec<u8> {
+        digest::digest(self.hmac().digest_algorithm(), bytes).as_ref().to_vec()
+    }
+
+    pub fn sign(self, key: &[u8], bytes: &[u8]) -> Vec<u8> {
+        hmac::sign(&hmac::Key::new(self.hmac(), key), bytes).as_ref().to_vec()
+    }
+
+    fn stretch(self, password: &str, salt: &[u8], iterations: u32) -> Vec<u8> {
+        let algorithm = match self {
+            Hash::Sha256 => pbkdf2::PBKDF2_HMAC_SHA256,
+            Hash::Sha512 => pbkdf2::PBKDF2_HMAC_SHA512,
+        };
+        let (mut salted, iterations) = (vec![0; self.len()], NonZeroU32::new(iterations));
+        pbkdf2::derive(
+            algorithm,
+            iterations.unwrap_or(NonZeroU32::MIN),
+            salt,
+            password.as_bytes(),
+            &mut salted,
+        );
+        salted
+    }
+
+    fn stored_key(self, salted: &[u8]) -> Vec<u8> {
+        self.digest(&self.sign(salted, b"Client Key"))
+    }
+}
+
+pub fn is_same(a: &[u8], b: &[u8]) -> bool {
+    a.ct_eq(b).into()
+}
+
+/// What checks one password with one hash.
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub struct Verifier {
+    #[prost(enumeration = "Hash", tag = "1")]
+    hash: i32,
+    #[prost(bytes, tag = "2")]
+    pub salt: Vec<u8>,
+    #[prost(uint32, tag = "3")]
+    pub iterations: u32,
+    #[prost(bytes, tag = "4")]
+    stored_key: Vec<u8>,
+    #[prost(bytes, tag = "5")]
+    server_key: Vec<u8>,
+}
+
+impl Verifier {
+    /// One for each hash. It takes several milliseconds.
+    pub fn of_password(password: &str, mut random: impl FnMut() -> u128) -> Result<Vec<Verifier>> {
+        let problem = match password.len() {
+            0 => "cannot be empty".to_owned(),
+            len if len > MAX_PASSWORD_BYTES => format!("has at most {MAX_PASSWORD_BYTES} bytes"),
+            _ if password.contains(char::is_control) => {
+                "cannot have a line end or another control character".to_owned()
+            }
+            _ => {
+                let make = |hash: Hash| {
+                    let (salt, iterations) = (random().to_le_bytes(), *ITERATIONS.end());
+                    Verifier::of_salted(
+                        hash,
+                        &salt,
+                        iterations,
+                        &hash.stretch(password, &salt, iterations),
+                    )
+                };
+                return Hash::ALL.into_iter().map(make).collect();
+            }
+        };
+        Err(ErrorKind::InvalidArgument.because(format!("a password {problem}")))
+    }
+
+    /// From a password that a client has salted itself.
+    pub fn of_salted(hash: Hash, salt: &[u8], iterations: u32, salted: &[u8]) -> Result<Verifier> {
+        let problem = if !ITERATIONS.contains(&iterations) {
+            format!("the iterations must be from {} to {}", ITERATIONS.start(), ITERATIONS.end())
+        } else if !(1..=MAX_SALT_BYTES).contains(&salt.len()) {
+            format!("a salt has from 1 to {MAX_SALT_BYTES} bytes")
+        } else if salted.len() != hash.len() {
+            format!("the salted password must have {} bytes", hash.len())
+        } else {
+            let (stored_key, server_key) =
+                (hash.stored_key(salted), hash.sign(salted, b"Server Key"));
+            return Ok(Verifier {
+                hash: hash.into(),
+                salt: salt.to_vec(),
+                iterations,
+                stored_key,
+                server_key,
+            });
+        };
+        Err(ErrorKind::InvalidArgument.because(problem))
+    }
+
+    /// Stands in for a user who has none, so that a login tells nothing of who exists. It accepts
+    /// nothing, after as much work as any other.
+    pub fn decoy(hash: Hash, user: &str, key: &[u8]) -> Verifier {
+        let mut salt = hash.sign(key, user.as_bytes());
+        salt.truncate(size_of::<u128>());
+        Verifier { hash: hash.into(), salt, iterations: *ITERATIONS.end(), ..Verifier::default() }
+    }
+
+    pub fn accepts(&self, password: &str) -> bool {
+        let salted = self.hash().stretch(password, &self.salt, self.iterations);
+        is_same(&self.hash().stored_key(&salted), &self.stored_key)
+    }
+
+    /// The server's signature of a SCRAM exchange, if the client's proof of it is right.
+    pub fn countersign(&self, exchange: &[u8], proof: &[u8]) -> Option<Vec<u8>> {
+        let (hash, signature) = (self.hash(), self.hash().sign(&self.stored_key, exchange));
+        let client_key: Vec<_> = proof.iter().zip(&signature).map(|(a, b)| a ^ b).collect();
+        let is_right = is_same(&hash.digest(&client_key), &self.stored_key);
+        (is_right && proof.len() == hash.len()).then(|| hash.sign(&self.server_key, exchange))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    use super::*;
+
+    /// The example in section 3 of RFC 7677.
+    #[test]
+    fn the_standard_exchange_is_accepted_and_no_other() {
+        let decode = |text| BASE64_STANDARD.decode(text).unwrap();
+        let (salt, nonce) =
+            ("W22ZaJ0SNY7soEsUEjb6gQ==", "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0");
+        let salted = Hash::Sha256.stretch("pencil", &decode(salt), 4096);
+        let verifier = Verifier::of_salted(Hash::Sha256, &decode(salt), 4096, &salted).unwrap();
+        let exchange =
+            format!("n=user,r=rOprNGfwEbeRWgbNEkqO,r={nonce},s={salt},i=4096,c=biws,r={nonce}");
+        let proof = decode("dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=");
+        let signature = decode("6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
+        assert_eq!(verifier.countersign(exchange.as_bytes(), &proof), Some(signature));
+        assert_eq!(verifier.countersign(b"another", &proof), None);
+        for wrong in [&[][..], &proof[..31], &[&proof[..], &[0]].concat()] {
+            assert_eq!(verifier.countersign(exchange.as_bytes(), wrong), None);
+        }
+        assert!(verifier.accepts("pencil") && !verifier.accepts("Pencil"));
+    }
+
+    #[test]
+    fn a_decoy_accepts_nothing() {
+        let decoy = Verifier::decoy(Hash::Sha256, "nobody", b"key");
+        assert!(!decoy.accepts("") && decoy.countersign(b"", &[0; 32]).is_none());
+    }
+}

@@ -1,0 +1,39 @@
+//! Reading a page of records, with a long poll.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use tidelog_config::units::parse_duration;
+use tidelog_protocol::Result;
+use tokio::time::Instant;
+
+use super::reader::Reader;
+use super::reading::Reading;
+use super::reply::{Reply, encoded, invalid};
+use super::request::{Caller, Name, Query};
+use super::sheet::Format;
+
+const MAX_WAIT: Duration = Duration::from_secs(300);
+
+fn within<T: PartialOrd + std::fmt::Display>(
+    name: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<T> {
+    let outside = || invalid(format!("`{name}` must be from {} to {}", range.start(), range.end()));
+    Some(value).filter(|it| range.contains(it)).ok_or_else(outside)
+}
+
+pub async fn page(caller: Caller, Name(topic): Name, Query(query): Query<Reading>) -> Reply {
+    let format = Format {
+        as_events: false,
+        max_records: within("limit", query.limit.unwrap_or(100), 1..=10_000)?,
+        max_bytes: within("max_bytes", query.max_bytes.unwrap_or(1 << 20), 1..=16 << 20)?,
+    };
+    let wait = query.wait.as_deref().map(parse_duration).transpose();
+    let wait = wait.map_err(|why| invalid(format!("`wait` cannot be used: {why}")))?;
+    let deadline = Instant::now() + wait.unwrap_or_default().min(MAX_WAIT);
+    let mut reader = Reader::open(&caller, topic, query).await?;
+    let sheet = reader.next(&caller, format, deadline).await?;
+    Ok(encoded(sheet.into_page(&reader.cursor, false)))
+}

@@ -1,0 +1,914 @@
+openapi: 3.1.0
+info:
+  title: Tidelog
+  version: "1"
+  description: |
+    Administer a Tidelog broker, and produce and consume, with JSON. Times are milliseconds since 1970.
+    Later versions add fields and error codes, and remove none. A request with an unknown field is refused.
+  license: { name: Apache-2.0, identifier: Apache-2.0 }
+servers:
+  - url: http://127.0.0.1:7480
+security: [{}, { password: [] }, { token: [] }, { session: [] }]
+
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the process answers
+      security: []
+      responses:
+        "200": { description: It does. }
+  /readyz:
+    get:
+      operationId: readiness
+      summary: Whether the broker takes requests
+      security: []
+      responses:
+        "200": { description: It does. }
+        "503": { description: "It is stopping, or one of its own logs is out of service." }
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Metrics for Prometheus, with those of the topics and groups that the caller may see
+      responses:
+        "200": { description: The metrics. }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This file
+      security: []
+      responses:
+        "200": { description: The file. }
+
+  /v1/session:
+    get:
+      operationId: whoAmI
+      summary: Who the caller is
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: logIn
+      summary: Exchange a password for a cookie, which lasts 12 hours or until the broker restarts
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [user, password]
+              properties: { user: { type: string }, password: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: logOut
+      summary: End the cookie's session
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/status:
+    get:
+      operationId: status
+      summary: How the broker is doing
+      responses:
+        "200":
+          description: It counts only the topics and groups that the caller may see.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/history:
+    get:
+      operationId: history
+      summary: The broker's totals every two seconds, for the last hour at most
+      parameters:
+        - { name: after, in: query, description: Only later samples., schema: { type: integer } }
+      responses:
+        "200":
+          description: Oldest first. Records and bytes count from the broker's start.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [samples]
+                properties:
+                  samples:
+                    type: array
+                    items:
+                      allOf:
+                        - $ref: "#/components/schemas/Traffic"
+                        - type: object
+                          required: [time, free_bytes, stored_bytes, connections]
+                          properties:
+                            time: { type: integer }
+                            free_bytes: { type: integer }
+                            stored_bytes: { type: integer, description: Measured every ten seconds. }
+                            connections: { type: integer }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/topics:
+    get:
+      operationId: listTopics
+      summary: List the topics, by name
+      responses:
+        "200":
+          description: The topics.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [topics]
+                properties: { topics: { type: array, items: { $ref: "#/components/schemas/Topic" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: createTopic
+      summary: Make a topic
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: { type: string }
+                partitions: { type: integer, minimum: 1 }
+                settings: { $ref: "#/components/schemas/NewSettings" }
+                if_not_exists: { type: boolean }
+      responses:
+        "201":
+          description: It was made.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Topic" } } }
+        "200":
+          description: It was there already.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Topic" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/topics/{topic}:
+    parameters: [{ $ref: "#/components/parameters/Topic" }]
+    get:
+      operationId: describeTopic
+      summary: A topic's settings, and what each partition holds
+      responses:
+        "200":
+          description: The topic.
+          content: { application/json: { schema: { $ref: "#/components/schemas/TopicDescription" } } }
+        default: { $ref: "#/components/responses/Error" }
+    patch:
+      operationId: alterTopic
+      summary: Change settings, and add partitions
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                partitions: { type: integer, description: The new total. }
+                set: { $ref: "#/components/schemas/NewSettings" }
+                unset: { type: array, items: { type: string } }
+                dry_run: { type: boolean }
+      responses:
+        "200":
+          description: The topic as it is now, or would be.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [settings, partition_count, records_removed]
+                properties:
+                  settings: { $ref: "#/components/schemas/Settings" }
+                  partition_count: { type: integer }
+                  records_removed: { type: integer, description: What its TTL or size cap takes at once. }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: deleteTopic
+      summary: Delete a topic, with its records and every bookmark on it
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/topics/{topic}/trim:
+    parameters: [{ $ref: "#/components/parameters/Topic" }]
+    post:
+      operationId: trimTopic
+      summary: Delete the records before a position
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [before]
+              properties:
+                before: { $ref: "#/components/schemas/Position" }
+                time: { enum: [event, append], default: append }
+                partitions: { $ref: "#/components/schemas/Partitions" }
+                dry_run: { type: boolean }
+      responses:
+        "200":
+          description: What went, or would.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [partitions]
+                properties:
+                  partitions:
+                    type: array
+                    items:
+                      type: object
+                      required: [partition, old_start_offset, start_offset, records]
+                      additionalProperties: { type: integer }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/topics/{topic}/compact:
+    parameters: [{ $ref: "#/components/parameters/Topic" }]
+    post:
+      operationId: compactTopic
+      summary: Compact up to the present end, and answer when that is done
+      responses:
+        "200":
+          description: What that did.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [records_before, records_after, bytes_before, bytes_after]
+                additionalProperties: { type: integer }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/topics/{topic}/records:
+    parameters: [{ $ref: "#/components/parameters/Topic" }]
+    post:
+      operationId: produce
+      summary: Append records, and answer once they are as durable as the topic promises
+      parameters:
+        - { name: key, in: query, description: The key of a body that is one value., schema: { type: string } }
+        - { name: partition, in: query, description: For the records that name none., schema: { type: integer } }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - $ref: "#/components/schemas/NewRecord"
+                - { type: array, items: { $ref: "#/components/schemas/NewRecord" } }
+                - type: object
+                  required: [records]
+                  properties: { records: { type: array, items: { $ref: "#/components/schemas/NewRecord" } } }
+          application/x-ndjson:
+            schema: { type: string, description: A `NewRecord` on each line. }
+          "*/*":
+            schema: { description: The body is one record's value. }
+      responses:
+        "200":
+          description: Where each record went, in the order in which they were given.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Produced" } } }
+        default: { $ref: "#/components/responses/Error" }
+    get:
+      operationId: fetch
+      summary: Read a page of records, or wait for one
+      parameters:
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/Time"
+        - $ref: "#/components/parameters/Partition"
+        - $ref: "#/components/parameters/Group"
+        - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Uncommitted"
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 100 } }
+        - name: max_bytes
+          in: query
+          description: Of the page's records as JSON. The first comes whatever its size.
+          schema: { type: integer, minimum: 1, maximum: 16777216, default: 1048576 }
+        - name: wait
+          in: query
+          description: How long to wait if there is no record, such as `30s`. At most five minutes are waited.
+          schema: { type: string, default: 0s }
+      responses:
+        "200":
+          description: The page.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Page" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/topics/{topic}/events:
+    parameters: [{ $ref: "#/components/parameters/Topic" }]
+    get:
+      operationId: follow
+      summary: Follow a topic as server-sent events
+      parameters:
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/Time"
+        - $ref: "#/components/parameters/Partition"
+        - $ref: "#/components/parameters/Group"
+        - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Uncommitted"
+        - { name: Last-Event-ID, in: header, description: A cursor. It beats the query., schema: { type: string } }
+      responses:
+        "200":
+          description: |
+            Each event's id is the cursor after it. An event without a name holds a `Record`. `position` is the
+            first, and holds `{}`. `missed` holds a `Missed`. `failure` holds an `Error`, and is the last.
+          content: { text/event-stream: {} }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/topics/{topic}/socket:
+    parameters: [{ $ref: "#/components/parameters/Topic" }]
+    get:
+      operationId: connect
+      summary: Follow a topic and produce to it over a WebSocket
+      parameters:
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/Time"
+        - $ref: "#/components/parameters/Partition"
+        - $ref: "#/components/parameters/Group"
+        - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Uncommitted"
+        - { name: read, in: query, description: Whether to send records., schema: { type: boolean, default: true } }
+      responses:
+        "101":
+          description: |
+            Messages are JSON objects with a `type`. The broker sends `records`, which is a `Page`; the first comes at
+            once. The client may send `{"type": "produce", "records": [...]}`, and with `group` also
+            `{"type": "commit", "cursor": "..."}`. They are answered in order by `produced`, `committed` or `error`,
+            with the `id` that the request had. An `error` without a request ends the socket.
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/groups:
+    get:
+      operationId: listGroups
+      summary: List the groups, by name
+      responses:
+        "200":
+          description: The groups.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [groups]
+                properties:
+                  groups:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, state, members, topics]
+                      properties:
+                        name: { type: string }
+                        state: { $ref: "#/components/schemas/GroupState" }
+                        members: { type: integer }
+                        topics: { type: array, items: { type: string } }
+                        lag: { type: integer, description: "In all its partitions, if `lag` was asked for." }
+                        lag_ms: { type: integer, description: "The worst, if `lag` was asked for." }
+        default: { $ref: "#/components/responses/Error" }
+      parameters:
+        - { name: lag, in: query, description: Whether to work out each group's lag., schema: { type: boolean } }
+  /v1/groups/{group}:
+    parameters: [{ $ref: "#/components/parameters/GroupName" }]
+    get:
+      operationId: describeGroup
+      summary: A group's members, and how far it is behind
+      responses:
+        "200":
+          description: The group.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Group" } } }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: deleteGroup
+      summary: Delete the bookmarks of a group that has no members
+      parameters:
+        - { name: topic, in: query, description: Only those on this topic., schema: { type: string } }
+      responses:
+        "200":
+          description: How many there were.
+          content:
+            application/json:
+              schema: { type: object, required: [bookmarks], properties: { bookmarks: { type: integer } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/groups/{group}/bookmarks:
+    parameters: [{ $ref: "#/components/parameters/GroupName" }]
+    get:
+      operationId: getBookmarks
+      summary: A group's bookmarks. One that does not exist has none
+      responses:
+        "200":
+          description: By topic and partition.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [bookmarks]
+                properties: { bookmarks: { type: array, items: { $ref: "#/components/schemas/Bookmark" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: commit
+      summary: Store bookmarks for a group that has no members
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                cursor: { type: string, description: From a page or an event. }
+                bookmarks: { type: array, items: { $ref: "#/components/schemas/Bookmark" } }
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/groups/{group}/seek:
+    parameters: [{ $ref: "#/components/parameters/GroupName" }]
+    post:
+      operationId: seek
+      summary: Move a group's bookmarks on a topic
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [topic, to]
+              properties:
+                topic: { type: string }
+                to: { $ref: "#/components/schemas/Position", description: "`+1` is one past the bookmark." }
+                time: { enum: [event, append], default: event }
+                partitions: { $ref: "#/components/schemas/Partitions" }
+                dry_run: { type: boolean }
+                force: { type: boolean, description: Overrule the group's members. }
+      responses:
+        "200":
+          description: The moves.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [moves]
+                properties:
+                  moves:
+                    type: array
+                    items:
+                      type: object
+                      required: [partition, old_offset, new_offset]
+                      additionalProperties: { type: [integer, "null"] }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/transactions:
+    get:
+      operationId: listTransactions
+      summary: List the transactional ids, each with its latest transaction
+      responses:
+        "200":
+          description: By id.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [transactions]
+                properties: { transactions: { type: array, items: { $ref: "#/components/schemas/Transaction" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/transactions/{id}:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    get:
+      operationId: describeTransaction
+      summary: An id's latest transaction, with its partitions
+      responses:
+        "200": { $ref: "#/components/responses/Transaction" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/transactions/{id}/abort:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    post:
+      operationId: abortTransaction
+      summary: Abort an id's open transaction
+      responses:
+        "200": { $ref: "#/components/responses/Transaction" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/users:
+    get:
+      operationId: listUsers
+      summary: List the users. Only an admin sees others
+      responses:
+        "200":
+          description: By name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [users]
+                properties: { users: { type: array, items: { $ref: "#/components/schemas/User" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: createUser
+      summary: Make a user. The first must be an admin, and from then on a login is needed
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: { type: string }
+                password: { type: string, description: "Without one, the user needs a token or a certificate." }
+                admin: { type: boolean }
+      responses:
+        "201": { $ref: "#/components/responses/User" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/users/{user}:
+    parameters: [{ name: user, in: path, required: true, schema: { type: string } }]
+    patch:
+      operationId: alterUser
+      summary: Change a user's password, quotas or role
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                password: { type: string }
+                admin: { type: boolean }
+                produce_rate: { type: integer, minimum: 0, description: Bytes a second. 0 lifts the quota. }
+                fetch_rate: { type: integer, minimum: 0, description: Bytes a second. 0 lifts the quota. }
+      responses:
+        "200": { $ref: "#/components/responses/User" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: deleteUser
+      summary: Delete a user, with its rules and tokens
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      summary: List the tokens. Only an admin sees those of others
+      responses:
+        "200":
+          description: By id.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tokens]
+                properties: { tokens: { type: array, items: { $ref: "#/components/schemas/Token" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: createToken
+      summary: Make a token that has a user's rights
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [user]
+              properties:
+                user: { type: string }
+                note: { type: string }
+                ttl: { type: string, description: "Such as `90d`. Without one, it lasts until it is revoked." }
+      responses:
+        "201":
+          description: This is the only time that `token` is shown.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Token" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/tokens/{id}:
+    parameters: [{ $ref: "#/components/parameters/Id" }]
+    delete:
+      operationId: revokeToken
+      summary: Revoke a token
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/acls:
+    get:
+      operationId: listRules
+      summary: List the rules. Only an admin sees those of others
+      responses:
+        "200":
+          description: By user.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [rules]
+                properties: { rules: { type: array, items: { $ref: "#/components/schemas/Rule" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: grant
+      summary: Add a rule, unless it is there
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Rule" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: revoke
+      summary: Remove a rule
+      parameters:
+        - { name: user, in: query, required: true, schema: { type: string } }
+        - { name: right, in: query, required: true, schema: { $ref: "#/components/schemas/Right" } }
+        - { name: resource, in: query, required: true, schema: { $ref: "#/components/schemas/Resource" } }
+        - { name: pattern, in: query, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+
+components:
+  securitySchemes:
+    password: { type: http, scheme: basic }
+    token: { type: http, scheme: bearer }
+    session: { type: apiKey, in: cookie, name: tidelog_session }
+
+  parameters:
+    Topic: { name: topic, in: path, required: true, schema: { type: string } }
+    GroupName: { name: group, in: path, required: true, schema: { type: string } }
+    Id: { name: id, in: path, required: true, schema: { type: string } }
+    From:
+      name: from
+      in: query
+      description: Where to begin in each partition that has no bookmark.
+      schema: { type: string, default: start, examples: [end, "47", "-3", "@2013-01-05T10:00:00Z", "@-1h"] }
+    Time:
+      name: time
+      in: query
+      description: Which of a record's times `from` means.
+      schema: { enum: [event, append], default: event }
+    Partition:
+      name: partition
+      in: query
+      description: Such as `0` or `1,4-7`; by default all. One reader takes at most 1,000.
+      schema: { type: string }
+    Group:
+      name: group
+      in: query
+      description: Begin at this group's bookmarks. Reading neither joins the group nor commits.
+      schema: { type: string }
+    Cursor:
+      name: cursor
+      in: query
+      description: Go on from an earlier page or event. It beats `from`, `partition` and the group's bookmarks.
+      schema: { type: string }
+    Uncommitted:
+      name: uncommitted
+      in: query
+      description: Also read the records of open and aborted transactions.
+      schema: { type: boolean }
+
+  responses:
+    Done:
+      description: It is done, and on disk.
+      content: { application/json: { schema: { type: object } } }
+    Error:
+      description: It failed.
+      content:
+        application/json:
+          schema: { type: object, required: [error], properties: { error: { $ref: "#/components/schemas/Error" } } }
+    Session:
+      description: The caller.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [user, admin]
+            properties:
+              user: { type: [string, "null"], description: Null on a broker that has no users. }
+              admin: { type: boolean }
+    Transaction:
+      description: The transaction.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Transaction" } } }
+    User:
+      description: The user.
+      content: { application/json: { schema: { $ref: "#/components/schemas/User" } } }
+
+  schemas:
+    Error:
+      type: object
+      required: [code, message, retry]
+      properties:
+        code: { type: string, examples: [topic_not_found, unauthenticated, permission_denied, group_active] }
+        message: { type: string, description: For a person. }
+        retry: { enum: [never, safe, may_duplicate] }
+        requested: { type: integer, description: With `offset_out_of_range`. }
+        start: { type: integer, description: With `offset_out_of_range`. }
+        end: { type: integer, description: With `offset_out_of_range`. }
+        size: { type: integer, description: With `too_large`. }
+        limit: { type: integer, description: With `too_large`. }
+    Position:
+      type: [string, integer]
+      description: "`start`, `end`, an offset, a count before the end such as `-3`, or a time such as `@-1h`."
+    Partitions: { type: array, items: { type: integer }, description: By default all. }
+    Settings: { type: object, additionalProperties: { type: string }, description: "As Kafka writes them: no units, and -1 for none." }
+    NewSettings:
+      type: object
+      additionalProperties: { type: [string, number, boolean] }
+      examples: [{ retention.ms: 1h, cleanup.policy: compact }]
+    Traffic:
+      type: object
+      description: Since the broker started.
+      required: [appended_records, appended_bytes, fetched_records, fetched_bytes]
+      properties:
+        appended_records: { type: integer }
+        appended_bytes: { type: integer }
+        fetched_records: { type: integer }
+        fetched_bytes: { type: integer }
+
+    Status:
+      type: object
+      required: [version, uptime_ms, disk, free_bytes, stored_bytes, topics, partitions, groups, outages, worst_lag]
+      properties:
+        version: { type: string }
+        uptime_ms: { type: integer }
+        disk: { enum: [ok, low, full] }
+        free_bytes: { type: integer }
+        stored_bytes: { type: integer }
+        topics: { type: integer }
+        partitions: { type: integer }
+        groups: { type: integer }
+        outages:
+          type: array
+          items:
+            type: object
+            required: [topic, partition, error]
+            properties:
+              topic: { type: string }
+              partition: { type: integer }
+              error: { $ref: "#/components/schemas/Error" }
+        worst_lag:
+          type: [object, "null"]
+          required: [group, topic, partition, lag, lag_ms]
+          properties: { group: { type: string }, topic: { type: string } }
+          additionalProperties: { type: integer }
+        oldest_transaction:
+          oneOf: [{ $ref: "#/components/schemas/Transaction" }, { type: "null" }]
+
+    Topic:
+      type: object
+      required: [name, id, partition_count, bytes, settings, overridden, traffic]
+      properties:
+        name: { type: string }
+        id: { type: string, format: uuid }
+        partition_count: { type: integer }
+        bytes: { type: integer }
+        settings: { $ref: "#/components/schemas/Settings" }
+        overridden: { type: array, items: { type: string }, description: The settings that were given. }
+        traffic: { $ref: "#/components/schemas/Traffic" }
+    TopicDescription:
+      allOf:
+        - $ref: "#/components/schemas/Topic"
+        - type: object
+          required: [partitions]
+          properties:
+            partitions:
+              type: array
+              items:
+                type: object
+                required: [partition, start_offset, stable_offset, end_offset, records, bytes, segments]
+                properties:
+                  held_by: { type: string, description: The id whose open transaction holds readers back. }
+                  error: { $ref: "#/components/schemas/Error", description: Why it is out of service. }
+                additionalProperties: { type: integer }
+
+    Header:
+      type: object
+      required: [key]
+      properties:
+        key: { type: string }
+        value: { type: [string, "null"] }
+        value_base64: { type: string }
+    Record:
+      type: object
+      description: Bytes that are not UTF-8 go in `key_base64` or `value_base64`, and the plain field is then null.
+      required: [topic, partition, offset, event_time, append_time, key, value, headers]
+      properties:
+        topic: { type: string }
+        partition: { type: integer }
+        offset: { type: integer }
+        event_time: { type: integer }
+        append_time: { type: integer }
+        key: { type: [string, "null"] }
+        key_base64: { type: string }
+        value: { type: [string, "null"] }
+        value_base64: { type: string }
+        headers: { type: array, items: { $ref: "#/components/schemas/Header" } }
+    NewRecord:
+      type: object
+      description: It needs a `value` or a `value_base64`. A `Record` will do, and keeps its partition.
+      properties:
+        key: { description: "A string is stored as its text, null is no key, and other JSON is stored as written." }
+        key_base64: { type: string }
+        value: { description: The same. Null is a tombstone. }
+        value_base64: { type: string }
+        headers: { type: array, items: { $ref: "#/components/schemas/Header" } }
+        partition: { type: integer }
+        event_time: { type: integer }
+    Produced:
+      type: object
+      required: [records]
+      properties:
+        records:
+          type: array
+          items: { type: object, required: [partition, offset, append_time], additionalProperties: { type: integer } }
+    Missed:
+      type: object
+      description: Offsets that expired or were trimmed before they were read. `to` is where reading goes on.
+      required: [partition, from, to]
+      additionalProperties: { type: integer }
+    Page:
+      type: object
+      required: [records, cursor, missed, at_end]
+      properties:
+        records:
+          type: array
+          description: In order within each partition. The partitions take turns.
+          items: { $ref: "#/components/schemas/Record" }
+        cursor: { type: string, description: Where to go on. }
+        missed: { type: array, items: { $ref: "#/components/schemas/Missed" } }
+        at_end: { type: boolean, description: Whether there was nothing more to read. }
+
+    GroupState: { enum: [empty, stable, rebalancing] }
+    Bookmark:
+      type: object
+      required: [topic, partition, offset]
+      properties:
+        topic: { type: string }
+        partition: { type: integer }
+        offset: { type: integer, description: The next to read. }
+        metadata: { type: string }
+        commit_time: { type: integer, readOnly: true }
+    TopicPartition:
+      type: object
+      required: [topic, partition]
+      properties: { topic: { type: string }, partition: { type: integer } }
+    Group:
+      type: object
+      required: [name, state, members, offsets]
+      properties:
+        name: { type: string }
+        state: { $ref: "#/components/schemas/GroupState" }
+        members:
+          type: array
+          items:
+            type: object
+            required: [id, client_name, address, partitions]
+            properties:
+              id: { type: string }
+              static_id: { type: string }
+              client_name: { type: string }
+              address: { type: string }
+              partitions: { type: array, items: { $ref: "#/components/schemas/TopicPartition" } }
+        offsets:
+          type: array
+          items:
+            type: object
+            required: [topic, partition, committed, start_offset, end_offset, lag, lag_ms, member]
+            properties:
+              topic: { type: string }
+              partition: { type: integer }
+              committed: { type: [integer, "null"] }
+              start_offset: { type: integer }
+              end_offset: { type: integer }
+              lag: { type: integer, description: The records left to read. }
+              lag_ms: { type: integer, description: The age of the oldest of them. }
+              expires_in_ms: { type: [integer, "null"], description: How long until the TTL takes it. }
+              member: { type: [string, "null"] }
+              error: { $ref: "#/components/schemas/Error" }
+    Transaction:
+      type: object
+      required: [id, number, state, producer_id, timeout_ms, start_time]
+      properties:
+        id: { type: string }
+        number: { type: integer }
+        state: { enum: [idle, open, committing, aborting, committed, aborted] }
+        producer_id: { type: string, description: "A number, which is too large for a double." }
+        producer_epoch: { type: integer }
+        timeout_ms: { type: integer }
+        start_time: { type: [integer, "null"] }
+        partitions: { type: array, items: { $ref: "#/components/schemas/TopicPartition" } }
+
+    User:
+      type: object
+      required: [name, admin, has_password, produce_rate, fetch_rate]
+      properties:
+        name: { type: string }
+        admin: { type: boolean }
+        has_password: { type: boolean }
+        produce_rate: { type: [integer, "null"] }
+        fetch_rate: { type: [integer, "null"] }
+    Token:
+      type: object
+      required: [id, user, note, create_time, expire_time]
+      properties:
+        id: { type: string }
+        user: { type: string }
+        note: { type: string }
+        create_time: { type: integer }
+        expire_time: { type: [integer, "null"] }
+        token: { type: string }
+    Right: { enum: [read, write, admin, describe, create, delete, alter, describe-configs, alter-configs] }
+    Resource: { enum: [topic, group, txn] }
+    Rule:
+      type: object
+      required: [user, right, resource, pattern]
+      properties:
+        user: { type: string }
+        right: { $ref: "#/components/schemas/Right" }
+        resource: { $ref: "#/components/schemas/Resource" }
+        pattern: { type: string, description: "A name, or a prefix and then `*`." }

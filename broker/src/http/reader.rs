@@ -1,0 +1,234 @@
+//! Reads a topic's partitions in turn, for pages, event streams and sockets alike.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tidelog_protocol::batch::Record;
+use tidelog_protocol::json::Shown;
+use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Resource, Result, Right};
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::cursor::{Cursor, Place};
+use super::reading::{Reading, begin, check_count};
+use super::request::Caller;
+use super::sheet::{Format, Missed, Sheet};
+use crate::access::{Access, Direction};
+use crate::broker::{Fetched, Room, Start, Topic};
+use crate::net::Purse;
+
+/// A sheet is shared among at most this many partitions at a time, since a few records cost a whole batch.
+const SHARES: usize = 16;
+const READ_BYTES: u64 = 256 << 10;
+/// Having read this much, a sheet ends with what it has.
+const MAX_READ_BYTES: u64 = 32 << 20;
+/// How often a reader who waits looks for new partitions.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Reader {
+    topic: Arc<Topic>,
+    isolation: Isolation,
+    pub cursor: Cursor,
+}
+
+impl Reader {
+    pub async fn open(caller: &Caller, topic: String, query: Reading) -> Result<Reader> {
+        caller
+            .broker
+            .run(move |broker| {
+                broker.require(Right::Read, Resource::Topic, &topic)?;
+                let isolation =
+                    if query.uncommitted { Isolation::Uncommitted } else { Isolation::Committed };
+                let topic = broker.topic(&topic, "")?;
+                let cursor = match &query.cursor {
+                    Some(text) => Cursor::parse(text)?,
+                    None => begin(broker, &topic, isolation, &query)?,
+                };
+                if cursor.topic != topic.def.id {
+                    return Err(ErrorKind::TopicNotFound.because(
+                        "the cursor is of another topic, or of one that was deleted and made again",
+                    ));
+                }
+                Ok(Reader { topic, isolation, cursor })
+            })
+            .await
+    }
+
+    /// What there is to read, or else nothing at the deadline or when the broker stops. It is safe to cancel.
+    pub async fn next(
+        &mut self,
+        caller: &Caller,
+        format: Format,
+        deadline: Instant,
+    ) -> Result<Sheet> {
+        let mut lacked = 0;
+        loop {
+            let rights_changed = caller.broker.rights_changed();
+            let paced = caller.stop.run_until_cancelled(caller.broker.pace(Direction::Fetch)).await;
+            let (mut purse, mut this) =
+                (Purse::open(&caller.front.peer.replies, lacked).await, self.clone());
+            let read = move |it: &Access| {
+                this.read(it, format, &mut purse).map(|sheet| (sheet, purse.lacked(), this))
+            };
+            let sheet;
+            (sheet, lacked, *self) = caller.broker.run(read).await?;
+            if !sheet.is_empty() || paced.is_none() || (lacked == 0 && Instant::now() >= deadline) {
+                return Ok(sheet);
+            }
+            if sheet.is_at_end {
+                let places = self.cursor.places.iter();
+                let waits = places.map(|it| {
+                    self.topic.readable_past(it.partition, it.offset, it.epoch, self.isolation)
+                });
+                let mut waits: FuturesUnordered<_> = waits.collect::<Result<_>>()?;
+                tokio::select! {
+                    _ = timeout_at(Instant::now() + RECHECK_INTERVAL, waits.next()) => {}
+                    () = rights_changed => {}
+                    () = sleep_until(deadline) => return Ok(sheet),
+                    () = caller.stop.cancelled() => return Ok(sheet),
+                }
+            }
+        }
+    }
+
+    fn read(&mut self, broker: &Access, format: Format, purse: &mut Purse) -> Result<Sheet> {
+        self.refresh(broker)?;
+        let (mut sheet, count) = (Sheet::new(format), self.cursor.places.len());
+        let share = format.max_records.div_ceil(count.min(SHARES) as u32);
+        let (mut at_end, mut read_bytes) = (0, 0);
+        while at_end < count && sheet.records < format.max_records && read_bytes < MAX_READ_BYTES {
+            let up_to = format.max_records.min(sheet.records + share);
+            let turn = match self.take_turn(broker, up_to, &mut sheet, purse) {
+                Ok(turn) => turn,
+                Err(error) if sheet.is_empty() => return Err(error),
+                // It comes again with the next read.
+                Err(_) => break,
+            };
+            if turn.has_moved || turn.is_at_end {
+                self.cursor.places.rotate_left(1);
+            }
+            (at_end, read_bytes) =
+                (if turn.is_at_end { at_end + 1 } else { 0 }, read_bytes + turn.read_bytes);
+            if turn.is_full {
+                break;
+            }
+            // The batches have been dropped.
+            purse.refund();
+            purse.spend(sheet.bytes.len() as u64);
+        }
+        sheet.is_at_end =
+            at_end == count
+                || self.cursor.places.iter().all(|it| {
+                    self.topic.ends_at(it.partition, it.offset, it.epoch, self.isolation)
+                });
+        if sheet.records > 0 {
+            broker.note_sent(&self.topic, sheet.records.into(), sheet.bytes.len() as u64);
+        }
+        Ok(sheet)
+    }
+
+    fn refresh(&mut self, broker: &Access) -> Result<()> {
+        self.topic = broker.topic(self.topic.def.name(), &self.cursor.topic.to_string())?;
+        let Cursor { is_whole, places, .. } = &mut self.cursor;
+        let added: Vec<_> = (places.len() as u32..self.topic.def.partitions()).collect();
+        if *is_whole && !added.is_empty() {
+            check_count(places.len() + added.len())?;
+            let starts = broker.locate(&self.topic, &added, Start::default())?;
+            places.extend(starts.iter().map(|it| Place {
+                partition: it.partition,
+                offset: it.offset,
+                epoch: it.epoch,
+            }));
+        }
+        Ok(())
+    }
+
+    /// Reads the first partition until the sheet has `up_to` records.
+    fn take_turn(
+        &mut self,
+        broker: &Access,
+        up_to: u32,
+        sheet: &mut Sheet,
+        purse: &mut Purse,
+    ) -> Result<Turn> {
+        let before @ Place { partition, offset, epoch } = self.cursor.places[0];
+        let from = Start { position: Position::Offset(offset), epoch, isolation: self.isolation };
+        let room = Room { max_bytes: READ_BYTES, may_use: Box::new(|bytes| purse.spend(bytes)) };
+        let fetched = match broker.fetch(&self.topic, partition, from, room) {
+            Ok(fetched) => fetched,
+            Err(error) => {
+                let ErrorKind::OffsetOutOfRange { requested, start, .. } = error.kind() else {
+                    return Err(error);
+                };
+                if requested >= start {
+                    return Err(error);
+                }
+                self.cursor.places[0].offset = start;
+                sheet.miss(Missed { partition, from: requested.0, to: start.0 }, &self.cursor);
+                return Ok(Turn { has_moved: true, ..Turn::default() });
+            }
+        };
+        self.cursor.places[0].epoch = fetched.epoch;
+        let left_over = self.copy(broker, &fetched, up_to, sheet, purse)?;
+        let offset = left_over.unwrap_or(fetched.next);
+        self.cursor.places[0].offset = offset;
+        Ok(Turn {
+            has_moved: self.cursor.places[0] != before,
+            is_at_end: offset >= fetched.end,
+            is_full: purse.lacked() > 0 || (left_over.is_some() && sheet.records < up_to),
+            read_bytes: fetched.entries.iter().map(|it| it.head.entry_len()).sum(),
+        })
+    }
+
+    /// Returns the offset of the first record that it has left out.
+    fn copy(
+        &mut self,
+        broker: &Access,
+        fetched: &Fetched,
+        up_to: u32,
+        sheet: &mut Sheet,
+        purse: &mut Purse,
+    ) -> Result<Option<Offset>> {
+        let (topic, cursor) = (self.topic.def.name(), &mut self.cursor);
+        for entry in fetched.visible() {
+            let left_over = broker.find_record(entry, |_, record| {
+                let Record { offset, event_time, key, value, headers, .. } = record;
+                if offset < fetched.from {
+                    return None;
+                }
+                let (partition, append_time) =
+                    (cursor.places[0].partition, entry.head.stamp.append_time);
+                let shown = Shown {
+                    topic,
+                    partition,
+                    offset,
+                    event_time,
+                    append_time,
+                    key,
+                    value,
+                    headers,
+                };
+                cursor.places[0].offset = offset + 1;
+                let is_taken =
+                    sheet.records < up_to && sheet.push(&shown, cursor, |bytes| purse.spend(bytes));
+                (!is_taken).then_some(offset)
+            })?;
+            if left_over.is_some() {
+                return Ok(left_over);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What came of one partition's turn.
+#[derive(Default)]
+struct Turn {
+    has_moved: bool,
+    is_at_end: bool,
+    /// Whether the sheet can take no more.
+    is_full: bool,
+    read_bytes: u64,
+}

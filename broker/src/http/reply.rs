@@ -1,0 +1,86 @@
+//! Replies as JSON, and the one place where the broker's errors become HTTP's.
+
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tidelog_protocol::{Error, ErrorKind, Retry};
+
+pub type Reply = Result<Response, Failure>;
+
+pub struct Failure(StatusCode, Error);
+
+pub fn json(body: impl Serialize) -> Response {
+    encoded(serde_json::to_vec(&body).expect("every key is text"))
+}
+
+pub fn encoded(mut json: Vec<u8>) -> Response {
+    json.push(b'\n');
+    ([(CONTENT_TYPE, "application/json")], json).into_response()
+}
+
+pub fn created(body: impl Serialize) -> Response {
+    (StatusCode::CREATED, json(body)).into_response()
+}
+
+pub fn done((): ()) -> Response {
+    json(json!({}))
+}
+
+pub fn invalid(why: impl ToString) -> Error {
+    ErrorKind::InvalidArgument.because(why.to_string())
+}
+
+pub fn encode_error(error: &Error) -> Value {
+    let retry = match error.retry() {
+        Retry::Never => "never",
+        Retry::Safe => "safe",
+        _ => "may_duplicate",
+    };
+    let mut fields =
+        json!({ "code": error.kind().name(), "message": error.to_string(), "retry": retry });
+    let facts = match error.kind() {
+        ErrorKind::TooLarge { size, limit } => vec![("size", size), ("limit", limit)],
+        ErrorKind::OffsetOutOfRange { requested, start, end } => {
+            vec![("requested", requested.0), ("start", start.0), ("end", end.0)]
+        }
+        _ => Vec::new(),
+    };
+    facts.into_iter().for_each(|(name, fact)| fields[name] = fact.into());
+    fields
+}
+
+impl Failure {
+    pub fn unrouted(status: StatusCode, why: &str) -> Failure {
+        Failure(status, invalid(format!("{why}; see /v1/openapi.yaml")))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        use ErrorKind::*;
+        let status = match error.kind() {
+            InvalidArgument | InvalidSetting | InvalidBatch | InvalidRecord => {
+                StatusCode::BAD_REQUEST
+            }
+            Unauthenticated => StatusCode::UNAUTHORIZED,
+            PermissionDenied { .. } => StatusCode::FORBIDDEN,
+            TopicNotFound | PartitionNotFound | GroupNotFound | TransactionNotFound
+            | UserNotFound | TokenNotFound | RuleNotFound => StatusCode::NOT_FOUND,
+            TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            OffsetOutOfRange { .. } => StatusCode::RANGE_NOT_SATISFIABLE,
+            Unavailable | TransactionPending => StatusCode::SERVICE_UNAVAILABLE,
+            DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            Corrupt | OutcomeUnknown | Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::CONFLICT,
+        };
+        Failure(status, error)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, json(json!({ "error": encode_error(&self.1) }))).into_response()
+    }
+}

@@ -1,0 +1,168 @@
+//! Following a topic and producing to it over a WebSocket. Requests are carried out one at a time.
+
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
+use futures_util::stream::{BoxStream, unfold};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tidelog_protocol::{Error, ErrorKind, Result};
+use tokio::time::{Instant, interval_at};
+
+use super::events::HEARTBEAT;
+use super::groups::Commit;
+use super::new_records::{Form, Options};
+use super::produce::store;
+use super::reader::Reader;
+use super::reading::Reading;
+use super::reply::{Reply, encode_error, invalid};
+use super::request::{Caller, Name, Query};
+use super::sheet::Format;
+use crate::access::Direction;
+use crate::broker::stopping;
+
+/// The library buffers a message before it can be charged, so these two bound that memory.
+pub const MAX_SOCKETS: usize = 1000;
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const READ_BUFFER_BYTES: usize = 8 << 10;
+const MAX_ID_BYTES: usize = 256;
+const FORMAT: Format = Format { as_events: false, max_records: 1000, max_bytes: 256 << 10 };
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request<'a> {
+    r#type: String,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    records: Option<&'a RawValue>,
+    cursor: Option<String>,
+}
+
+struct Conversation {
+    caller: Caller,
+    topic: String,
+    group: Option<String>,
+}
+
+pub async fn connect(
+    caller: Caller,
+    Name(topic): Name,
+    Query(query): Query<Reading>,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Reply {
+    caller.broker.topic(&topic, "")?;
+    let group = query.group.clone();
+    let pages = match query.read {
+        Some(false) => stream::pending().boxed(),
+        _ => pages(caller.clone(), Reader::open(&caller, topic.clone(), query).await?),
+    };
+    let upgrade = upgrade.map_err(|why| invalid(format!("this path is for a WebSocket: {why}")))?;
+    let place = caller.front.site.sockets.clone().try_acquire_owned().map_err(|_| {
+        ErrorKind::Unavailable
+            .because(format!("the broker has {MAX_SOCKETS} WebSockets, which is the most"))
+    })?;
+    let upgrade = upgrade
+        .max_message_size(MAX_MESSAGE_BYTES)
+        .max_frame_size(MAX_MESSAGE_BYTES)
+        .read_buffer_size(READ_BUFFER_BYTES);
+    Ok(upgrade.on_upgrade(async move |socket| {
+        let (_place, closed) = (place, caller.front.peer.standing.closed.clone());
+        closed.run_until_cancelled(Conversation { caller, topic, group }.run(socket, pages)).await;
+    }))
+}
+
+/// The first comes at once, so that the client has a cursor.
+fn pages(caller: Caller, reader: Reader) -> BoxStream<'static, Result<Vec<u8>>> {
+    let pages = unfold((caller, reader, true), async |(caller, mut reader, is_first)| {
+        let page = loop {
+            let deadline = if is_first { Instant::now() } else { Instant::now() + HEARTBEAT };
+            match reader.next(&caller, FORMAT, deadline).await {
+                _ if caller.stop.is_cancelled() => break Err(stopping()),
+                Ok(sheet) if sheet.is_empty() && !is_first => {}
+                outcome => break outcome.map(|sheet| sheet.into_page(&reader.cursor, true)),
+            }
+        };
+        Some((page, (caller, reader, false)))
+    });
+    pages.boxed()
+}
+
+fn refusal(error: &Error) -> Value {
+    json!({ "type": "error", "error": encode_error(error) })
+}
+
+impl Conversation {
+    async fn run(self, mut socket: WebSocket, mut pages: BoxStream<'static, Result<Vec<u8>>>) {
+        let (caller, mut heartbeat) =
+            (&self.caller, interval_at(Instant::now() + HEARTBEAT, HEARTBEAT));
+        let error = loop {
+            let text = tokio::select! {
+                () = caller.stop.cancelled() => break stopping(),
+                Some(page) = pages.next() => match page {
+                    Ok(page) => String::from_utf8(page).expect("JSON is text"),
+                    Err(error) => break error,
+                },
+                message = socket.recv() => match message {
+                    Some(Ok(Message::Text(text))) => self.answer(&text).await.to_string(),
+                    Some(Ok(Message::Binary(_))) => break invalid("a message is JSON, sent as text"),
+                    Some(Ok(_)) => continue,
+                    Some(Err(why)) => break invalid(why),
+                    None => return,
+                },
+                _ = heartbeat.tick() => match caller.broker.check_login() {
+                    Err(error) => break error,
+                    Ok(()) if socket.send(Message::Ping(Default::default())).await.is_ok() => continue,
+                    Ok(()) => return,
+                },
+            };
+            let _share = caller.front.peer.replies.charge(text.len() as u64);
+            caller.front.peer.replies.owe();
+            if socket.send(text.into()).await.is_err() {
+                return;
+            }
+        };
+        let code = if caller.stop.is_cancelled() { close_code::AWAY } else { close_code::POLICY };
+        // If these fail, the client has gone.
+        let _ = socket.send(refusal(&error).to_string().into()).await;
+        let _ = socket
+            .send(Message::Close(Some(CloseFrame { code, reason: error.kind().name().into() })))
+            .await;
+    }
+
+    async fn answer(&self, text: &str) -> Value {
+        let request = serde_json::from_str::<Request>(text)
+            .map_err(|why| invalid(format!("the message cannot be used: {why}")));
+        let id =
+            request.as_ref().ok().and_then(|it| it.id).filter(|id| id.get().len() <= MAX_ID_BYTES);
+        let id = json!(id);
+        let mut reply =
+            async { self.carry_out(request?).await }.await.unwrap_or_else(|error| refusal(&error));
+        reply["id"] = id;
+        reply
+    }
+
+    async fn carry_out(&self, request: Request<'_>) -> Result<Value> {
+        let caller = &self.caller;
+        match (request.r#type.as_str(), request.records, request.cursor, self.group.clone()) {
+            ("produce", Some(records), None, _) => {
+                caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
+                let bytes = records.get().as_bytes().to_vec();
+                let mut reply = json!(
+                    store(caller, self.topic.clone(), bytes, Form::Json, Options::default())
+                        .await?
+                );
+                reply["type"] = "produced".into();
+                Ok(reply)
+            }
+            ("commit", None, Some(cursor), Some(group)) => Commit::at(cursor)
+                .store(&caller.broker, group)
+                .await
+                .map(|()| json!({ "type": "committed" })),
+            _ => Err(invalid(
+                "a message's `type` is `produce`, with `records`; or `commit`, with a `cursor` and a `group` in the query",
+            )),
+        }
+    }
+}

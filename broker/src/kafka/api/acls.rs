@@ -1,0 +1,116 @@
+//! Rules as Kafka's ACLs. Each allows one user something from any host. One that would say anything
+//! else is refused, and never stored as more or less than was meant.
+
+use kafka_protocol::protocol::StrBytes;
+use tidelog_protocol::Rule;
+
+use super::prelude::*;
+
+const ANY: i8 = 1;
+const MATCH: i8 = 2;
+const LITERAL: i8 = 3;
+const PREFIXED: i8 = 4;
+const ALLOW: i8 = 3;
+const ANY_HOST: &str = "*";
+const USER: &str = "User:";
+
+const RESOURCES: [(Resource, i8); 3] =
+    [(Resource::Topic, 2), (Resource::Group, 3), (Resource::Transaction, 5)];
+
+/// An ACL, or with `ANY` and `None` a filter for some.
+pub struct Acl {
+    pub resource_type: i8,
+    pub name: Option<StrBytes>,
+    pub pattern_type: i8,
+    pub principal: Option<StrBytes>,
+    pub host: Option<StrBytes>,
+    pub operation: i8,
+    pub permission: i8,
+}
+
+fn number_of<T: PartialEq>(table: &[(T, i8)], wanted: T) -> i8 {
+    table.iter().find(|row| row.0 == wanted).map_or(0, |row| row.1)
+}
+
+impl Acl {
+    pub fn of(Rule { user, right, resource, pattern, .. }: &Rule) -> Acl {
+        let prefix = pattern.strip_suffix('*').filter(|it| !it.is_empty());
+        Acl {
+            resource_type: number_of(&RESOURCES, *resource),
+            name: Some(text(prefix.unwrap_or(pattern))),
+            pattern_type: if prefix.is_some() { PREFIXED } else { LITERAL },
+            principal: Some(text(format!("{USER}{user}"))),
+            host: Some(text(ANY_HOST)),
+            operation: number_of::<Right>(&OPERATIONS, *right),
+            permission: ALLOW,
+        }
+    }
+
+    pub fn to_rule(&self) -> Result<Rule, Refusal> {
+        let refuse = |why| Refusal::because(Code::InvalidRequest, why);
+        if self.permission != ALLOW {
+            return Err(refuse(
+                "Tidelog denies whatever no rule allows, and has no rules that deny",
+            ));
+        }
+        if self.host.as_deref() != Some(ANY_HOST) {
+            return Err(refuse("a rule holds for every host; give *"));
+        }
+        let resource = RESOURCES.iter().find(|row| row.1 == self.resource_type);
+        let resource = resource.ok_or_else(|| refuse("a rule is for a topic, a group or a transactional id; only admins manage the broker, and every user may write idempotently"))?;
+        let right = OPERATIONS.iter().find(|row| row.1 == self.operation);
+        let right = right.ok_or_else(|| refuse("Tidelog has no such operation"))?;
+        let user = self.principal.as_deref().and_then(|it| it.strip_prefix(USER));
+        let user = user
+            .filter(|it| *it != "*")
+            .ok_or_else(|| refuse("a principal is User: and one user's name"))?;
+        let pattern = match (self.pattern_type, or_empty(&self.name)) {
+            (LITERAL, name) if name == "*" || !name.contains('*') => name,
+            (PREFIXED, prefix) if !prefix.is_empty() => prefix + "*",
+            _ => return Err(refuse("a pattern is a literal name, a prefix, or the literal *")),
+        };
+        Ok(Rule::new(user, right.0, resource.0, pattern))
+    }
+
+    /// Whether this filter takes in `rule`.
+    pub fn matches(&self, rule: &Rule) -> bool {
+        let other = Acl::of(rule);
+        let number = |wanted, its| wanted == ANY || wanted == its;
+        let words = |wanted: &Option<StrBytes>, its| wanted.is_none() || *wanted == its;
+        let is_named = match (self.pattern_type, &self.name, rule.pattern.strip_suffix('*')) {
+            (MATCH, Some(name), Some(prefix)) => name.starts_with(prefix),
+            (MATCH, ..) => words(&self.name, other.name),
+            _ => number(self.pattern_type, other.pattern_type) && words(&self.name, other.name),
+        };
+        is_named
+            && number(self.resource_type, other.resource_type)
+            && number(self.operation, other.operation)
+            && number(self.permission, other.permission)
+            && words(&self.principal, other.principal)
+            && words(&self.host, other.host)
+    }
+}
+
+/// The filter in a request, or in a part of one.
+macro_rules! filter_in {
+    ($it:expr) => {
+        Acl {
+            resource_type: $it.resource_type_filter,
+            name: $it.resource_name_filter,
+            pattern_type: $it.pattern_type_filter,
+            principal: $it.principal_filter,
+            host: $it.host_filter,
+            operation: $it.operation,
+            permission: $it.permission_type,
+        }
+    };
+}
+pub(super) use filter_in;
+
+/// An ACL's fields, and a filter's.
+pub const ACL: &[Field] = &[I8, TEXT, I8, TEXT, TEXT, I8, I8];
+
+pub fn matching(broker: &Access, filter: &Acl) -> Result<Vec<Rule>, Refusal> {
+    broker.require_admin()?;
+    Ok(broker.rules()?.into_iter().filter(|rule| filter.matches(rule)).collect())
+}

@@ -1,0 +1,47 @@
+//! DeleteAcls 1 to 3. A rule that several filters take in is reported under the first.
+
+use kafka_protocol::messages::delete_acls_response::{
+    DeleteAclsFilterResult, DeleteAclsMatchingAcl,
+};
+use tidelog_protocol::Rule;
+
+use super::acls::{ACL, Acl, filter_in, matching};
+use super::prelude::*;
+
+impl Api for DeleteAclsRequest {
+    const SERVED: RangeInclusive<i16> = 1..=3;
+    const FIELDS: &[Field] = &[each(ACL)];
+
+    async fn answer(self, call: Call) -> DeleteAclsResponse {
+        call.blocking(move |call| {
+            let results = self.filters.into_iter().map(|filter| {
+                let rules = matching(&call.broker, &filter_in!(filter));
+                let Refusal { code, message } = Refusal::in_outcome(&rules);
+                DeleteAclsFilterResult::default()
+                    .with_error_code(code)
+                    .with_error_message(message)
+                    .with_matching_acls(
+                        rules.into_iter().flatten().map(|it| delete(call, it)).collect(),
+                    )
+            });
+            DeleteAclsResponse::default().with_filter_results(results.collect())
+        })
+        .await
+    }
+}
+
+fn delete(call: &Call, rule: Rule) -> DeleteAclsMatchingAcl {
+    let acl = Acl::of(&rule);
+    let Refusal { code, message } =
+        Refusal::in_outcome(&call.broker.revoke(rule).map_err(Into::into));
+    DeleteAclsMatchingAcl::default()
+        .with_error_code(code)
+        .with_error_message(message)
+        .with_resource_type(acl.resource_type)
+        .with_resource_name(acl.name.unwrap_or_default())
+        .with_pattern_type(acl.pattern_type)
+        .with_principal(acl.principal.unwrap_or_default())
+        .with_host(acl.host.unwrap_or_default())
+        .with_operation(acl.operation)
+        .with_permission_type(acl.permission)
+}

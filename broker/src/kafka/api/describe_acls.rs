@@ -1,0 +1,44 @@
+//! DescribeAcls 1 to 3.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
+
+use super::acls::{ACL, Acl, filter_in, matching};
+use super::prelude::*;
+
+impl Api for DescribeAclsRequest {
+    const SERVED: RangeInclusive<i16> = 1..=3;
+    const FIELDS: &[Field] = ACL;
+
+    async fn answer(self, call: Call) -> DescribeAclsResponse {
+        call.blocking(move |call| {
+            let rules = matching(&call.broker, &filter_in!(self));
+            let mut by_resource = BTreeMap::<_, Vec<_>>::new();
+            for acl in rules.iter().flatten().map(Acl::of) {
+                let entry = AclDescription::default()
+                    .with_principal(acl.principal.unwrap_or_default())
+                    .with_host(acl.host.unwrap_or_default())
+                    .with_operation(acl.operation)
+                    .with_permission_type(acl.permission);
+                by_resource
+                    .entry((acl.resource_type, acl.name, acl.pattern_type))
+                    .or_default()
+                    .push(entry);
+            }
+            let resources = by_resource.into_iter().map(|((kind, name, pattern_type), acls)| {
+                DescribeAclsResource::default()
+                    .with_resource_type(kind)
+                    .with_resource_name(name.unwrap_or_default())
+                    .with_pattern_type(pattern_type)
+                    .with_acls(acls)
+            });
+            let Refusal { code, message } = Refusal::in_outcome(&rules);
+            DescribeAclsResponse::default()
+                .with_error_code(code)
+                .with_error_message(message)
+                .with_resources(resources.collect())
+        })
+        .await
+    }
+}

@@ -1,0 +1,17 @@
+//! SaslAuthenticate 0 to 2. A login has no set lifetime: it ends when its password or user does.
+
+use super::prelude::*;
+
+impl Api for SaslAuthenticateRequest {
+    const SERVED: RangeInclusive<i16> = 0..=2;
+    const FIELDS: &[Field] = &[BLOB];
+
+    async fn answer(self, call: Call) -> SaslAuthenticateResponse {
+        let outcome = call.login.step(&self.auth_bytes).await;
+        let Refusal { code, message } = Refusal::in_outcome(&outcome);
+        SaslAuthenticateResponse::default()
+            .with_error_code(code)
+            .with_error_message(message)
+            .with_auth_bytes(outcome.unwrap_or_default().into())
+    }
+}

@@ -1,0 +1,89 @@
+//! A log as it was at one instant, for a backup: what a crash then would have left, had nothing
+//! been lost. Its files stay on the disk for as long as it lives.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::format::FILE_HEADER_LEN;
+use super::{Checkpoints, Log, LogId, LogState, Segment, Store};
+use crate::disk::Result;
+
+pub struct Image {
+    id: LogId,
+    state: LogState,
+    segments: Vec<Segment>,
+}
+
+/// Two with the same path and version differ only in how far they go.
+pub struct ImageFile {
+    /// In the data folder.
+    pub path: String,
+    pub version: u32,
+    pub len: u64,
+    source: Source,
+}
+
+enum Source {
+    Segment(Segment),
+    Memory(Bytes),
+}
+
+impl Log {
+    /// `None` if it has never been written.
+    pub fn image(&self) -> Option<Image> {
+        let (start, tip) = (self.start, self.written);
+        let segments: Vec<_> = self.segments().filter(|it| it.end > start).cloned().collect();
+        let state = LogState {
+            start,
+            tip,
+            may_grow: false,
+            cleaned_to: self.cleaned_to,
+            epochs: self.epochs.between(start, tip.end),
+            producers: self.producers.roll(),
+            segments: segments.iter().map(|segment| **segment).collect(),
+        };
+        (tip.entries > 0).then_some(Image { id: self.id, state, segments })
+    }
+}
+
+impl ImageFile {
+    /// The files of a data folder that has these logs, and last ran in `epoch`.
+    pub fn all(store: &Arc<Store>, images: Vec<Image>, epoch: u64) -> Vec<ImageFile> {
+        let (mut files, mut states) = (Vec::new(), Vec::new());
+        for Image { id, state, segments } in images {
+            states.push((id, state));
+            files.extend(segments.into_iter().map(|segment| ImageFile {
+                path: format!("logs/{id}/{}", segment.file_name()),
+                version: segment.salt.0,
+                len: segment.len,
+                source: Source::Segment(segment),
+            }));
+        }
+        let (salt, bytes) = Checkpoints::of(store, states, epoch).snapshot();
+        let (path, len) = ("checkpoint".to_owned(), bytes.len() as u64);
+        files.push(ImageFile { path, version: salt.0, len, source: Source::Memory(bytes.into()) });
+        files
+    }
+
+    /// How much to read at `position`, which is 0 or where an earlier read ended: `max_bytes`, or
+    /// as much as an entry needs.
+    pub fn plan_read(&self, position: u64, max_bytes: u64) -> Result<u64> {
+        let least = match &self.source {
+            Source::Segment(segment) => {
+                let first = position.max(FILE_HEADER_LEN as u64);
+                first - position + segment.scan_heads(first)?.peek()?.map_or(0, |it| it.entry_len())
+            }
+            Source::Memory(_) => 0,
+        };
+        Ok(max_bytes.max(least).min(self.len - position))
+    }
+
+    /// The whole entries among the bytes that were planned, with their checksums verified.
+    pub fn read(&self, position: u64, len: u64) -> Result<Bytes> {
+        match &self.source {
+            Source::Segment(segment) => segment.scan(position..segment.len, 0)?.take_verbatim(len),
+            Source::Memory(bytes) => Ok(bytes.slice(position as usize..(position + len) as usize)),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! `tidelog acl list`.
+
+use anyhow::Result;
+
+use super::Summary;
+use crate::connection::Connection;
+use crate::report::{Listing, Printer};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tidelog acl list
+  tidelog acl list billing --json")]
+pub struct Args {
+    /// Only the rules of this user
+    #[arg(value_name = "USER")]
+    holder: Option<String>,
+}
+
+pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+    let mut rules = connection.connect().await?.admin().list_rules().await?;
+    rules.retain(|rule| args.holder.as_ref().is_none_or(|user| rule.user == *user));
+    let header = ["USER", "RIGHT", "RESOURCE", "PATTERN"];
+    printer.print(&Listing::new(rules.into_iter().map(Summary::from), header, |it| {
+        [&it.user, it.right, it.resource, &it.pattern].map(str::to_owned)
+    }))
+}

@@ -1,0 +1,23 @@
+//! `tidelog acl revoke`.
+
+use anyhow::Result;
+use tidelog_client::Rule;
+
+use super::{Summary, Wanted};
+use crate::connection::Connection;
+use crate::report::{Done, Printer};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tidelog acl revoke billing read --topic 'orders-*'")]
+pub struct Args {
+    #[command(flatten)]
+    rule: Wanted,
+}
+
+pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+    let rule = Rule::from(args.rule);
+    connection.connect().await?.admin().revoke(rule.clone()).await?;
+    printer.print(&Done { text: format!("revoked {rule}"), fields: Summary::from(rule) })
+}

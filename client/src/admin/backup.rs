@@ -1,0 +1,91 @@
+//! The files of a broker's data folder at one instant. `tidelog backup` keeps them in a folder.
+
+use bytes::Bytes;
+use tidelog_proto::v1;
+use tonic::Streaming;
+
+use super::required;
+use crate::call::call;
+use crate::transport::Effect;
+use crate::{Admin, Client, Result, Timestamp};
+
+/// A file of a backup. Two with the same path and version differ only in how far they go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BackupFile {
+    /// Its place in a data folder, with `/` between the names.
+    pub path: String,
+    /// Tells it from other files that have had that path.
+    pub version: u32,
+    /// Its size.
+    pub bytes: u64,
+}
+
+impl BackupFile {
+    /// One that an earlier backup has listed.
+    pub fn new(path: impl Into<String>, version: u32, bytes: u64) -> BackupFile {
+        BackupFile { path: path.into(), version, bytes }
+    }
+}
+
+/// A backup that is being sent. The broker keeps its files until it is dropped.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Backup {
+    /// Tells this broker's data from any other's.
+    pub cluster_id: String,
+    /// The instant.
+    pub time: Timestamp,
+    /// All of its files.
+    pub files: Vec<BackupFile>,
+    client: Client,
+    chunks: Streaming<v1::BackupResponse>,
+}
+
+/// Bytes of a backup that the caller lacks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BackupChunk {
+    /// An index into [`Backup::files`].
+    pub file: usize,
+    /// Where in that file they belong.
+    pub position: u64,
+    /// The bytes.
+    pub data: Bytes,
+}
+
+impl Backup {
+    /// The next chunk, in order, or `None` after the last.
+    pub async fn next(&mut self) -> Result<Option<BackupChunk>> {
+        let chunk = self.chunks.message().await;
+        let chunk =
+            chunk.map_err(|status| self.client.transport().error(Effect::Reads, &status))?;
+        Ok(chunk.map(|it| BackupChunk {
+            file: it.file as usize,
+            position: it.position,
+            data: it.data,
+        }))
+    }
+}
+
+impl Admin {
+    /// Begins a backup, for a caller who has these files of earlier ones.
+    pub async fn backup(&self, held: &[BackupFile]) -> Result<Backup> {
+        let held = held.iter().cloned().map(|BackupFile { path, version, bytes }| v1::BackupFile {
+            path,
+            version,
+            bytes,
+        });
+        let (client, request) =
+            (self.client.on_own_connection(), v1::BackupRequest { held: held.collect() });
+        let mut chunks = call!(client, Reads, admin.backup(request)).await?;
+        let plan = chunks
+            .message()
+            .await
+            .map_err(|status| client.transport().error(Effect::Reads, &status))?;
+        let v1::BackupResponse { cluster_id, time, files, .. } = required(plan, "plan")?;
+        let files =
+            files.into_iter().map(|it| BackupFile::new(it.path, it.version, it.bytes)).collect();
+        Ok(Backup { cluster_id, time: Timestamp(time), files, client, chunks })
+    }
+}
