@@ -1,6 +1,6 @@
 // A real broker on free ports, with a data folder of its own.
 
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -22,7 +22,7 @@ export class Broker {
       stdio: ["ignore", "ignore", "pipe"],
     });
     const log = [];
-    const { grpc, http } = await new Promise((resolve, reject) => {
+    const { http } = await new Promise((resolve, reject) => {
       this.#process.on("error", reject).on("close", () => reject(new Error(`the broker stopped:\n${log.join("\n")}`)));
       createInterface(this.#process.stderr).on("line", (line) => {
         log.push(line);
@@ -30,7 +30,6 @@ export class Broker {
         if (event.grpc && event.http) resolve(event);
       });
     });
-    this.grpc = grpc;
     this.url = `http://${http}/`;
     return this;
   }
@@ -66,11 +65,6 @@ export class Broker {
   async createAdmin(name, password) {
     await this.call("POST", "users", { name, password, admin: true });
     this.#headers = { Authorization: `Basic ${btoa(`${name}:${password}`)}` };
-  }
-
-  /** Runs the command line against this broker. */
-  run(...words) {
-    return execFileSync(TIDELOG_BINARY, [...words, "--broker", this.grpc], { env: { PATH }, encoding: "utf8" });
   }
 }
 

@@ -43,7 +43,7 @@ scenario("a value is shown unaltered as JSON, text and hex", async ({ broker, pa
   await valueView(page).getByLabel("Text").check();
   assert.equal(await shownValue(page), value);
   await valueView(page).getByLabel("Hex").check();
-  assert.match(await shownValue(page), /^00000 {2}7b 22 69 64 22 3a 39 .* \{"id":9007199254\n00010 /);
+  assert.match(await shownValue(page), /^00000 {2}7b 22 69 64 22 3a 39 30 {2}\{"id":90\n00008 /);
 });
 
 scenario("null, empty, binary and hidden content can be told apart", async ({ broker, visit, column }) => {
@@ -53,7 +53,7 @@ scenario("null, empty, binary and hidden content can be told apart", async ({ br
     { key_base64: "/wA=", value: "a\u202eb\u0000c\u001b" },
   ]);
   await visit("topics/odd?from=start");
-  await eventually(() => column("Records", KEY), ["null", "empty", "binaryff 00"]);
+  await eventually(() => column("Records", KEY), ["null", "empty", "hex ff 00"]);
   assert.deepEqual(await column("Records", VALUE), ["empty", "tombstone", "a‹U+202E›b␀c␛"]);
 });
 

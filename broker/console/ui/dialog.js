@@ -54,7 +54,8 @@ export function openDialog({ title, body, action, danger, submit }) {
     show();
   }
 
-  // A held Enter must not confirm a review that nobody has read.
+  // Neither a double click nor a held Enter may confirm a review that nobody has read.
+  go.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
   const onkeydown = (/** @type {KeyboardEvent} */ event) =>
     event.key === "Enter" && event.repeat && !(event.target instanceof HTMLTextAreaElement) && event.preventDefault();
 

@@ -30,7 +30,7 @@ function account({ user, admin }, onLogOut) {
   return [
     h("button", { type: "button", class: "nav-item", onclick: logOut },
       icon("exit"), h("span", { class: "wide-only" }, "Log out")),
-    h("p", { class: "account wide-only" }, h("strong", {}, name(user)), admin && " · admin"),
+    h("p", { class: "account wide-only" }, h("strong", {}, name(user)), admin && h("span", {}, " · admin")),
   ];
 }
 

@@ -212,6 +212,9 @@ export class RecordBrowser {
   /** @param {LogRecord | undefined} record */
   #open(record) {
     fill(this.#detail, record && recordDetail(record, () => this.#list.close()));
+    this.#detail.scrollTop = 0;
+    // On a narrow screen the record is below the list.
+    if (record && matchMedia("(max-width: 960px)").matches) this.#list.element.scrollIntoView();
     if (!record && this.#following) this.#draw();
   }
 

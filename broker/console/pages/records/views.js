@@ -15,7 +15,8 @@ const PREVIEW_CHARACTERS = 200;
 const PREVIEW_BYTES = 32;
 /** In characters, or bytes for hex. More than the last has to be downloaded. */
 const LIMITS = [16 << 10, 64 << 10, 256 << 10];
-const HEX_ROW_BYTES = 16;
+/** Whether the open record has room for 16 bytes a row. */
+const wide = matchMedia("(min-width: 1440px), (600px <= width <= 960px)");
 
 /** @param {Token[]} tokens */
 const coloured = (tokens) =>
@@ -27,7 +28,7 @@ export function preview(data, absent) {
   if (!data) return absent === "tombstone" ? badge("warn", absent) : h("span", { class: "absent" }, absent);
   if (data.text === undefined) {
     const hex = toHex(bytesOf(data, PREVIEW_BYTES).subarray(0, PREVIEW_BYTES));
-    return [badge("plain", "binary"), muted(hex, isLong(data) && "…")];
+    return [h("span", { class: "absent" }, "hex"), " ", hex, isLong(data) && "…"];
   }
   if (data.text === "") return h("span", { class: "absent" }, "empty");
   const text = head(data.text, PREVIEW_CHARACTERS);
@@ -41,11 +42,12 @@ export const isLong = (data) =>
 
 /** @param {Uint8Array} data */
 function hexDump(data) {
+  const rowBytes = wide.matches ? 16 : 8;
   const lines = [];
-  for (let at = 0; at < data.length; at += HEX_ROW_BYTES) {
-    const row = data.subarray(at, at + HEX_ROW_BYTES);
+  for (let at = 0; at < data.length; at += rowBytes) {
+    const row = data.subarray(at, at + rowBytes);
     const letters = String.fromCharCode(...row.map((byte) => (byte >= 0x20 && byte < 0x7f ? byte : 0x2e)));
-    lines.push(`${at.toString(16).padStart(5, "0")}  ${toHex(row).padEnd(3 * HEX_ROW_BYTES)} ${letters}`);
+    lines.push(`${at.toString(16).padStart(5, "0")}  ${toHex(row).padEnd(3 * rowBytes)} ${letters}`);
   }
   return lines.join("\n");
 }
