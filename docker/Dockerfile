@@ -24,14 +24,15 @@ COPY --from=build /out/tidelog /usr/local/bin/tidelog
 COPY --from=build --chown=65532:65532 /out/data /var/lib/tidelog
 
 # A published port reaches only a listener beyond loopback, which the broker refuses until whoever
-# runs the image allows anonymous access.
+# runs the image gives a first admin's password or allows anonymous access.
 ENV TIDELOG_DATA_DIR=/var/lib/tidelog \
     TIDELOG_GRPC_LISTEN=0.0.0.0:7470 \
-    TIDELOG_KAFKA_LISTEN=0.0.0.0:9092
+    TIDELOG_KAFKA_LISTEN=0.0.0.0:9092 \
+    TIDELOG_HTTP_LISTEN=0.0.0.0:7480
 # Numeric, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 VOLUME /var/lib/tidelog
-EXPOSE 7470 9092
+EXPOSE 7470 7480 9092
 HEALTHCHECK --interval=5s --timeout=5s --start-period=1m CMD ["tidelog", "health"]
 ENTRYPOINT ["tidelog"]
 CMD ["serve"]
