@@ -10,10 +10,12 @@ import grpc
 import pytest
 from tidelog.v1 import admin_pb2_grpc, groups_pb2_grpc, log_pb2_grpc, transactions_pb2_grpc
 
-pytest.register_assert_rewrite("bank", "processes")
+pytest.register_assert_rewrite("bank", "processes", "web")
 
-from driver import Client, Driver  # noqa: E402
+from certificates import Authority  # noqa: E402
+from driver import ADMIN, PASSWORD, Client, Driver  # noqa: E402
 from processes import DEADLINE_SECONDS, JVM, output  # noqa: E402
+from web import Api  # noqa: E402
 
 
 class Deadline(
@@ -33,16 +35,19 @@ class Broker:
 
     def __init__(self, binary, folder, flags=("--kafka=localhost:0",)):
         self._binary = binary
-        self._listeners = ("--grpc=localhost:0", *flags)
+        self._listeners = ("--grpc=localhost:0", "--http=127.0.0.1:0", *flags)
+        self._environment = {}
+        self._cli_environment = {}
         self._folder = folder
         self._log = folder / "log.jsonl"
 
     def start(self):
-        command = [self._binary, "serve", "--set=log.format=json", "--http=off"]
-        command += self._listeners
+        command = [self._binary, "serve", "--set=log.format=json", *self._listeners]
         with self._log.open("w") as log:
-            self._process = subprocess.Popen(command, cwd=self._folder, env={}, stderr=log)
-        self.address, self.kafka = self._address("grpc"), self._address("kafka")
+            self._process = subprocess.Popen(
+                command, cwd=self._folder, env=self._environment, stderr=log
+            )
+        self.address, self.kafka, self.http = map(self._address, ("grpc", "kafka", "http"))
         # A pool of its own, or after a restart it would inherit the last channel's back-off.
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
         channel = grpc.insecure_channel(self.address, options)
@@ -55,7 +60,7 @@ class Broker:
     def restart(self):
         """Kills it, and starts it where its clients will find it again."""
         self.kill()
-        self._listeners = (f"--grpc={self.address}", f"--kafka={self.kafka}")
+        self._listeners = (f"--grpc={self.address}", f"--kafka={self.kafka}", f"--http={self.http}")
         self.start()
 
     def kill(self):
@@ -66,7 +71,7 @@ class Broker:
 
     def cli(self, *arguments, stdin=""):
         command = [self._binary, *map(str, arguments)]
-        return output(command, stdin, env={"TIDELOG_BROKER": self.address})
+        return output(command, stdin, env={"TIDELOG_BROKER": self.address, **self._cli_environment})
 
     def json(self, *arguments):
         return json.loads(self.cli(*arguments, "--json"))
@@ -99,6 +104,39 @@ class Broker:
         pytest.fail("the broker did not start")
 
 
+class SecureBroker(Broker):
+    """One with TLS and an admin, as whom its command line logs in. Its stubs do not."""
+
+    def __init__(self, binary, folder, authority):
+        super().__init__(binary, folder)
+        self.ca = str(authority.certificate)
+        identity = authority.issue("broker")
+        self._environment = {
+            "TIDELOG_AUTH_ADMIN_PASSWORD": PASSWORD,
+            "TIDELOG_TLS_CERT_FILE": identity,
+            "TIDELOG_TLS_KEY_FILE": identity,
+            "TIDELOG_TLS_CLIENT_CA_FILE": self.ca,
+        }
+        self._cli_environment = {
+            "TIDELOG_TLS_CA": self.ca,
+            "TIDELOG_USER": ADMIN,
+            "TIDELOG_PASSWORD": PASSWORD,
+        }
+
+    def add_user(self, name, *rules):
+        """Makes a user who has PASSWORD, and rules such as "read --topic orders"."""
+        self.cli("user", "create", name, "--password-stdin", stdin=PASSWORD)
+        self.grant(name, *rules)
+
+    def grant(self, user, *rules):
+        for rule in rules:
+            self.cli("acl", "grant", user, *rule.split())
+
+    def login(self, user, mechanism="SCRAM-SHA-512", password=PASSWORD):
+        """A driver's `login` field."""
+        return {"ca": self.ca, "mechanism": mechanism, "user": user, "password": password}
+
+
 def pytest_addoption(parser):
     parser.addoption("--binary", help="the absolute path of the tidelog binary")
     parser.addoption("--clients", help="the folder in which `run` has built the Kafka clients")
@@ -111,6 +149,26 @@ def broker(request, tmp_path):
     request.addfinalizer(broker.kill)
     broker.start()
     return broker
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture
+def secure_broker(request, tmp_path_factory, authority):
+    folder = tmp_path_factory.mktemp("secure")
+    broker = SecureBroker(request.config.getoption("binary"), folder, authority)
+    request.addfinalizer(broker.kill)
+    broker.start()
+    return broker
+
+
+@pytest.fixture
+def api(broker):
+    with Api(f"http://{broker.http}") as api:
+        yield api
 
 
 @pytest.fixture(scope="session")

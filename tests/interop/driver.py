@@ -32,6 +32,9 @@ records use partition 0.
 | group_offsets     | group, topic                           | Offsets by partition              |
 | delete_group      | group                                  |                                   |
 
+With a `login`, the client uses TLS and trusts the PEM file `ca`. It logs in with `mechanism`,
+`user` and `password`, or else with `identity`, a PEM file that holds a key and its certificate.
+
 A member runs in the background with its name as its client id, and as its instance id if it is
 static. It commits whatever it reads. Its history lists all that it has been given, lost and read.
 
@@ -53,6 +56,8 @@ CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 # The two kinds of rebalance in the classic protocol, and the protocol of KIP-848.
 EAGER, COOPERATIVE, CONSUMER = "eager", "cooperative", "consumer"
 
+ADMIN, PASSWORD = "admin", "spring tide, neap=tide"
+
 # No test lasts as long as a transaction with this timeout.
 LONG_TIMEOUT_MS = 600_000
 
@@ -65,6 +70,7 @@ class Library:
     has_admin: bool = True
     sends_null_headers: bool = True
     tells_stable_offset: bool = True
+    reads_pem: bool = True
 
     def __str__(self):
         return self.name
@@ -72,7 +78,7 @@ class Library:
 
 LIBRARIES = [
     Library("java", (EAGER, COOPERATIVE, CONSUMER)),
-    Library("java-2.1", (EAGER,), has_static_members=False, has_admin=False),
+    Library("java-2.1", (EAGER,), has_static_members=False, has_admin=False, reads_pem=False),
     Library("confluent-kafka", (EAGER, COOPERATIVE, CONSUMER)),
     Library("kafka-python", (EAGER, COOPERATIVE), sends_null_headers=False),
     Library("franz-go", (EAGER, COOPERATIVE, CONSUMER)),
@@ -133,11 +139,13 @@ class Client:
         self.library = library
         self._driver = driver
         self._address = address
+        self.login = None
         self.members = set()
         self.producers = set()
 
     def __getattr__(self, op):
-        return lambda **fields: self._driver.call({"op": op, "broker": self._address, **fields})
+        common = {"op": op, "broker": self._address, "login": self.login}
+        return lambda **fields: self._driver.call(common | fields)
 
     def read(self, committed=False, **fields):
         return self.__getattr__("read")(committed=committed, **fields)

@@ -14,6 +14,7 @@ type franz struct{}
 
 func (franz) connect(req request, options ...kgo.Opt) (*kgo.Client, error) {
 	logger := kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)
+	options = append(options, req.Login.franzOptions()...)
 	return kgo.NewClient(append(options, kgo.SeedBrokers(req.Broker), kgo.WithLogger(logger))...)
 }
 

@@ -37,6 +37,7 @@ func (p franzProducer) end(commit bool) error {
 
 func (franz) relay(req request) (string, error) {
 	options := []kgo.Opt{kgo.SeedBrokers(req.Broker), kgo.ConsumerGroup(req.Group), kgo.ConsumeTopics(req.Topic)}
+	options = append(options, req.Login.franzOptions()...)
 	session, err := kgo.NewGroupTransactSession(append(options, franzTransactional(req)...)...)
 	if err != nil {
 		return "", err

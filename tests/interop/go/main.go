@@ -21,6 +21,7 @@ type request struct {
 	Offset, Time, Timeout     int64
 	Settings                  map[string]*string
 	Records                   []record
+	Login                     *login
 }
 
 type record struct {

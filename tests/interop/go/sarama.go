@@ -25,15 +25,24 @@ func newSarama(args []string) saramaAt {
 	return saramaAt{version}
 }
 
-func (s saramaAt) config() *sarama.Config {
+func (s saramaAt) config(req request) *sarama.Config {
 	config := sarama.NewConfig()
 	config.Version = s.version
 	config.Consumer.Return.Errors = true
 	config.Consumer.MaxWaitTime = 100 * time.Millisecond
+	req.Login.configureSarama(config)
 	return config
 }
 
 func (saramaAt) code(err error) int16 {
+	// This one is wrapped in a way that errors.As does not see through.
+	if errors.Is(err, sarama.ErrSASLAuthenticationFailed) {
+		return int16(sarama.ErrSASLAuthenticationFailed)
+	}
+	var failed sarama.ProducerErrors
+	if errors.As(err, &failed) {
+		err = failed[0]
+	}
 	refusal := sarama.ErrUnknown
 	errors.As(err, &refusal)
 	return int16(refusal)
@@ -47,7 +56,7 @@ func encoder(text *string) sarama.Encoder {
 }
 
 func (s saramaAt) produce(req request) ([]int64, error) {
-	config := s.config()
+	config := s.config(req)
 	config.Producer.Return.Successes = true
 	if err := config.Producer.Compression.UnmarshalText([]byte(req.Codec)); err != nil {
 		return nil, err
@@ -76,7 +85,7 @@ func (s saramaAt) produce(req request) ([]int64, error) {
 }
 
 func (s saramaAt) read(req request) ([]record, error) {
-	config := s.config()
+	config := s.config(req)
 	if req.Committed {
 		config.Consumer.IsolationLevel = sarama.ReadCommitted
 	}
@@ -111,7 +120,7 @@ func (s saramaAt) read(req request) ([]record, error) {
 }
 
 func (s saramaAt) consume(ctx context.Context, req request, m *member) error {
-	config := s.config()
+	config := s.config(req)
 	config.ClientID = req.Member
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.Offsets.AutoCommit.Enable = false

@@ -9,7 +9,7 @@ import (
 )
 
 func (s saramaAt) administer(req request) (any, error) {
-	client, err := sarama.NewClient([]string{req.Broker}, s.config())
+	client, err := sarama.NewClient([]string{req.Broker}, s.config(req))
 	if err != nil {
 		return nil, err
 	}

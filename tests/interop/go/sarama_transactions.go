@@ -11,7 +11,7 @@ import (
 type saramaProducer struct{ sarama.SyncProducer }
 
 func (s saramaAt) newProducer(req request) (saramaProducer, error) {
-	config := s.config()
+	config := s.config(req)
 	config.Net.MaxOpenRequests = 1
 	config.Producer.Idempotent = true
 	config.Producer.RequiredAcks = sarama.WaitForAll
@@ -45,7 +45,7 @@ func (s saramaAt) relay(req request) (string, error) {
 		return "", err
 	}
 	defer writer.close()
-	config := s.config()
+	config := s.config(req)
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.Offsets.AutoCommit.Enable = false
 	group, err := sarama.NewConsumerGroup([]string{req.Broker}, req.Group, config)

@@ -59,6 +59,8 @@ public final class Driver {
                 return null;
             case "relay":
                 return Transactions.relay(request);
+            case "tool":
+                return Tool.run(request);
             default:
                 return Administration.perform(request);
         }
@@ -66,6 +68,32 @@ public final class Driver {
 
     /** The settings that every client starts from. */
     static Map<String, Object> settings(JsonNode request) {
-        return new HashMap<>(Map.of("bootstrap.servers", request.path("broker").asText()));
+        Map<String, Object> settings = security(request.path("login"));
+        settings.put("bootstrap.servers", request.path("broker").asText());
+        return settings;
+    }
+
+    static Map<String, Object> security(JsonNode login) {
+        var settings = new HashMap<String, Object>();
+        if (!login.isObject()) {
+            return settings;
+        }
+        settings.put("ssl.truststore.type", "PEM");
+        settings.put("ssl.truststore.location", login.path("ca").asText());
+        if (login.has("identity")) {
+            settings.put("security.protocol", "SSL");
+            settings.put("ssl.keystore.type", "PEM");
+            settings.put("ssl.keystore.location", login.path("identity").asText());
+            return settings;
+        }
+        String mechanism = login.path("mechanism").asText();
+        String module = mechanism.equals("PLAIN") ? "plain.Plain" : "scram.Scram";
+        settings.put("security.protocol", "SASL_SSL");
+        settings.put("sasl.mechanism", mechanism);
+        settings.put(
+                "sasl.jaas.config",
+                "org.apache.kafka.common.security.%sLoginModule required username=%s password=%s;"
+                        .formatted(module, login.path("user"), login.path("password")));
+        return settings;
     }
 }

@@ -40,9 +40,34 @@ def checked(message):
     return message
 
 
+def stop_if_refused(error):
+    """The library itself would try to log in for ever."""
+    if error.code() == KafkaError._AUTHENTICATION:
+        raise KafkaException(error)
+
+
+def connection(request):
+    settings = {"bootstrap.servers": request.broker}
+    if not (login := request.login):
+        return settings
+    settings |= {"ssl.ca.location": login["ca"], "error_cb": stop_if_refused}
+    if "identity" in login:
+        return settings | {
+            "security.protocol": "SSL",
+            "ssl.certificate.location": login["identity"],
+            "ssl.key.location": login["identity"],
+        }
+    return settings | {
+        "security.protocol": "SASL_SSL",
+        "sasl.mechanism": login["mechanism"],
+        "sasl.username": login["user"],
+        "sasl.password": login["password"],
+    }
+
+
 def produce(request):
     settings = {"compression.type": request.codec, "enable.idempotence": True}
-    producer = Producer({"bootstrap.servers": request.broker, **settings})
+    producer = Producer(connection(request) | settings)
     delivered = []
     for record in request.records:
         producer.produce(
@@ -53,15 +78,15 @@ def produce(request):
             timestamp=record["event_time"],
             on_delivery=lambda _, message: delivered.append(message),
         )
-    producer.flush()
+    # A flush without a timeout would wait on after a refused login.
+    while producer.flush(0.05):
+        producer.poll(0)
     return [checked(message).offset() for message in delivered]
 
 
 def new_consumer(request, group, settings):
     common = {"enable.auto.commit": False, "fetch.wait.max.ms": 50, "check.crcs": True}
-    consumer = Consumer(
-        {"bootstrap.servers": request.broker, "group.id": group} | common | settings
-    )
+    consumer = Consumer(connection(request) | {"group.id": group} | common | settings)
     return closing(consumer)
 
 
@@ -96,7 +121,7 @@ def consume(request, member):
 
 def transactional(request):
     settings = {"transactional.id": request.id, "transaction.timeout.ms": request.timeout}
-    producer = Producer({"bootstrap.servers": request.broker, **settings})
+    producer = Producer(connection(request) | settings)
     # Otherwise it looks for its coordinator before it has connected, and then waits to try again.
     producer.list_topics()
     producer.init_transactions()
@@ -131,7 +156,7 @@ def only(futures):
 
 
 def administer(request):
-    admin = AdminClient({"bootstrap.servers": request.broker})
+    admin = AdminClient(connection(request))
     return (on_groups if "group" in request.op else on_topics)(admin, request)
 
 

@@ -37,9 +37,24 @@ def code(error):
     return getattr(error, "errno", -1)
 
 
+def connection(request):
+    settings = {"bootstrap_servers": request.broker}
+    if not (login := request.login):
+        return settings
+    settings["ssl_cafile"] = login["ca"]
+    if "identity" in login:
+        return settings | {"security_protocol": "SSL", "ssl_certfile": login["identity"]}
+    return settings | {
+        "security_protocol": "SASL_SSL",
+        "sasl_mechanism": login["mechanism"],
+        "sasl_plain_username": login["user"],
+        "sasl_plain_password": login["password"],
+    }
+
+
 def produce(request):
     codec = None if request.codec == "none" else request.codec
-    producer = KafkaProducer(bootstrap_servers=request.broker, compression_type=codec)
+    producer = KafkaProducer(**connection(request), compression_type=codec)
     with closing(producer):
         pending = [
             producer.send(
@@ -56,7 +71,7 @@ def produce(request):
 
 def new_consumer(request, **settings):
     settings |= {"enable_auto_commit": False, "fetch_max_wait_ms": 50}
-    return closing(KafkaConsumer(bootstrap_servers=request.broker, **settings))
+    return closing(KafkaConsumer(**connection(request), **settings))
 
 
 def poll(consumer):
@@ -101,7 +116,7 @@ def consume(request, member):
 
 def transactional(request):
     settings = {"transactional_id": request.id, "transaction_timeout_ms": request.timeout}
-    producer = KafkaProducer(bootstrap_servers=request.broker, **settings)
+    producer = KafkaProducer(**connection(request), **settings)
     producer.init_transactions()
     return producer
 
@@ -134,7 +149,7 @@ def check(outcome):
 
 
 def administer(request):
-    with closing(KafkaAdminClient(bootstrap_servers=request.broker)) as admin:
+    with closing(KafkaAdminClient(**connection(request))) as admin:
         return (on_groups if "group" in request.op else on_topics)(admin, request)
 
 
