@@ -115,7 +115,8 @@ def tour_transactions(api, client):
     assert "teller" in [
         it.get("held_by") for it in api.ok("GET", "/v1/topics/orders")["partitions"]
     ]
-    assert api.ok("POST", "/v1/transactions/teller/abort")["state"] == "aborted"
+    assert api.ok("POST", "/v1/transactions/teller/abort")["id"] == "teller"
+    assert api.ok("GET", "/v1/transactions/teller")["state"] == "aborted"
     client.txn_close("ann")
 
 
