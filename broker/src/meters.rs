@@ -1,8 +1,8 @@
 //! What the broker counts and times about itself. Nothing that happens for each batch takes a lock.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -67,6 +67,8 @@ pub struct Meters {
     /// By the name of their kind.
     pub errors: Mutex<BTreeMap<String, u64>>,
     pub lost_audit_events: Counter,
+    /// In milliseconds since the epoch: the cut of the latest backup that was sent whole.
+    pub last_backup: AtomicI64,
 }
 
 #[derive(Default)]

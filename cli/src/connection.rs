@@ -76,7 +76,8 @@ impl Connection {
     /// Tries once. An address that is not `HOST:PORT` is wrong usage.
     pub async fn connect(&self) -> Result<Client> {
         let token = secret("TIDELOG_TOKEN")?;
-        let builder = match (self.user.as_deref().filter(|it| !it.is_empty()), &token) {
+        let user = self.user.as_deref().filter(|it| !it.is_empty());
+        let builder = match (user, &token) {
             (Some(user), _) if let Some(password) = secret("TIDELOG_PASSWORD")? => {
                 self.builder()?.password(user, &password)
             }
@@ -85,7 +86,7 @@ impl Connection {
             (None, None) => self.builder()?,
         };
         builder.connect().await.map_err(|error| match error.kind() {
-            ErrorKind::Unauthenticated if self.user.is_none() && token.is_none() => {
+            ErrorKind::Unauthenticated if user.is_none() && token.is_none() => {
                 anyhow!("the broker needs a login: give --user with TIDELOG_PASSWORD, or TIDELOG_TOKEN, or a client certificate that names a user")
             }
             _ => explain(error),

@@ -119,6 +119,12 @@ groups:
         annotations:
           summary: "A transaction has held readers of {{ $labels.instance }} back for over 5 minutes."
 
+      - alert: TidelogBackupsStopped
+        expr: time() - (max_over_time(tidelog_last_backup_timestamp_seconds[7d]) > 0) > 2 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The latest backup of {{ $labels.instance }} is over two days old."
+
   - name: tidelog-security
     rules:
       - alert: TidelogCertificateExpiring

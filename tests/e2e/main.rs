@@ -1,5 +1,7 @@
 //! End-to-end tests: the real binary, real files and real sockets, linked as one test program.
 
+mod access;
+mod backup;
 mod bench;
 mod cli;
 mod client;
@@ -7,6 +9,7 @@ mod daemon;
 mod fixture;
 mod grpc;
 mod harness;
+mod http;
 mod kafka;
 mod pipeline;
 mod produce;

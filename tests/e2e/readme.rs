@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::Broker;
+use crate::harness::{Broker, binary};
 
 /// Each command of the `console` block, with what it prints.
 fn transcript(readme: &str) -> Vec<(&str, String)> {
@@ -29,7 +29,7 @@ fn the_quick_start_prints_what_it_shows() {
     let broker = Broker::start();
     let release = broker.folder().join("target/release");
     std::fs::create_dir_all(&release).unwrap();
-    symlink(env!("CARGO_BIN_EXE_tidelog"), release.join("tidelog")).unwrap();
+    symlink(binary(), release.join("tidelog")).unwrap();
     symlink(root.join("samples"), broker.folder().join("samples")).unwrap();
 
     let script: String =

@@ -31,6 +31,8 @@ struct Bucket {
     /// Bytes that time has not paid for yet. A second's worth is allowed.
     owed: f64,
     as_of: Option<Instant>,
+    /// What it was owed at.
+    rate: f64,
 }
 
 impl Quotas {
@@ -47,7 +49,10 @@ impl Bucket {
     /// Tells how long the user then has to wait.
     fn spend(&mut self, bytes: u64, rate: u64, now: Instant) -> Duration {
         let (rate, passed) = (rate as f64, now - self.as_of.replace(now).unwrap_or(now));
-        self.owed = (self.owed - passed.as_secs_f64() * rate).max(0.0) + bytes as f64;
+        self.owed = (self.owed - passed.as_secs_f64() * self.rate).max(0.0);
+        // Bytes that moved under a higher quota take no longer to pay for under a lower one.
+        self.owed = self.owed * (rate / self.rate).min(1.0) + bytes as f64;
+        self.rate = rate;
         Duration::from_secs_f64((self.owed / rate - 1.0).max(0.0))
     }
 }
@@ -95,5 +100,12 @@ mod tests {
             [spend(1000, 0), spend(2500, 0), spend(0, 2), spend(3000, 60)],
             [0, 2500, 500, 2000]
         );
+    }
+
+    #[test]
+    fn a_new_quota_never_makes_an_old_debt_longer() {
+        let (mut bucket, now) = (Bucket::default(), Instant::now());
+        let mut spend = |bytes, rate| bucket.spend(bytes, rate, now).as_millis();
+        assert_eq!([spend(4096, 1024), spend(0, 1), spend(0, 2)], [3000, 3000, 1000]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tidelog_proto::to_status;
@@ -48,6 +49,7 @@ pub async fn send(
                 position += send_chunk(service, &backup, file, position, outbound).await?;
             }
         }
+        service.meters().last_backup.fetch_max(backup.time.0, Relaxed);
         Ok(())
     };
     let outcome = service.stop.run_until_cancelled(sending).await;

@@ -21,6 +21,7 @@ mod routes;
 mod session;
 mod sheet;
 mod socket;
+mod strict;
 mod topics;
 mod transactions;
 

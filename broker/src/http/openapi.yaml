@@ -251,7 +251,7 @@ paths:
         content:
           application/json:
             schema:
-              oneOf:
+              anyOf:
                 - $ref: "#/components/schemas/NewRecord"
                 - { type: array, items: { $ref: "#/components/schemas/NewRecord" } }
                 - type: object

@@ -2,7 +2,8 @@
 //!
 //! A page can make a browser send a request anywhere, but the browser then names the page's `Origin`.
 //! A page can also have its own name resolve to this machine, but that name is then the `Host`. The
-//! second matters only where being on this machine is all the login that there is.
+//! second matters only where reaching the broker is all the login that there is. That is not only on
+//! loopback, since a container that listens everywhere may be published on its host's loopback.
 
 use std::net::IpAddr;
 
@@ -22,12 +23,11 @@ pub fn check(headers: &HeaderMap, settings: &Settings, is_open: bool) -> Result<
     let refuse =
         |why: String| Err(ErrorKind::PermissionDenied { on: Resource::Broker }.because(why));
 
-    let is_local = settings.http.listen.is_some_and(|it| it.ip().to_canonical().is_loopback());
-    if let Some(host) = host.as_ref().filter(|_| is_open && is_local)
-        && !name_in(host).is_some_and(|name| is_loopback(&name) || is_listed(&name))
+    if let Some(host) = host.as_ref().filter(|_| is_open)
+        && !name_in(host).is_some_and(|name| needs_no_lookup(&name) || is_listed(&name))
     {
         return refuse(format!(
-            "a broker without users answers only as localhost, not as {host:?}; make a user, or add the name to http.hosts"
+            "a broker without users answers only as localhost or an address, not as {host:?}; make a user, or add the name to http.hosts"
         ));
     }
     let Some(origin) = origin else { return Ok(()) };
@@ -42,9 +42,8 @@ pub fn check(headers: &HeaderMap, settings: &Settings, is_open: bool) -> Result<
     ))
 }
 
-fn is_loopback(name: &str) -> bool {
-    let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
-    name == "localhost" || address.is_ok_and(|it| it.to_canonical().is_loopback())
+fn needs_no_lookup(name: &str) -> bool {
+    name == "localhost" || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }
 
 #[cfg(test)]
@@ -55,9 +54,11 @@ mod tests {
     fn only_the_brokers_own_names_and_pages_get_in() {
         let mut settings = Settings::default();
         settings.set("http.hosts", "Proxy.example").unwrap();
+        settings.set("http.listen", "0.0.0.0:7480").unwrap();
         for (host, origin, when_open, with_users) in [
             ("127.0.0.1:7480", None, true, true),
             ("[::1]:1", None, true, true),
+            ("192.0.2.1:7480", None, true, true),
             ("LOCALHOST:9", Some("http://localhost:9"), true, true),
             ("proxy.example", Some("https://proxy.example"), true, true),
             ("127.0.0.1:7480", Some("https://proxy.example:8443"), true, true),

@@ -139,7 +139,7 @@ impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
 
 /// Text as editors save it: UTF-8, or UTF-16 with its byte order mark.
 pub fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    tidelog_config::text_in(bytes).ok_or_else(|| invalid("the body is not UTF-8"))
+    tidelog_config::text_in(bytes).ok_or_else(|| invalid("the body is not UTF-8, or whole UTF-16"))
 }
 
 /// Each part is paid for before it is kept. `whose` says where the limit comes from.

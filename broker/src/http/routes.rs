@@ -1,11 +1,11 @@
 //! Every route. A handler needs a login if it takes a [`Caller`](super::request::Caller), which is its
 //! only way to the broker.
 
-use axum::Router;
-use axum::routing::{delete, get, patch, post};
+use axum::{Router, routing};
 use http::StatusCode;
 
 use super::reply::Failure;
+use super::strict::{delete, get, patch, post};
 use super::{
     accounts, console, events, fetch, groups, metrics, overview, produce, session, socket, topics,
     transactions,
@@ -13,37 +13,47 @@ use super::{
 
 pub fn all() -> Router {
     Router::new()
-        .route("/", get(console::index))
-        .route("/console/{*path}", get(console::file))
-        .route("/healthz", get(overview::health))
-        .route("/readyz", get(overview::readiness))
-        .route("/metrics", get(metrics::scrape))
-        .route("/v1/openapi.yaml", get(console::openapi))
-        .route("/v1/session", get(session::show).post(session::begin).delete(session::end))
+        .route("/", routing::get(console::index))
+        .route("/console/{*path}", routing::get(console::file))
+        .route("/healthz", routing::get(overview::health))
+        .route("/readyz", routing::get(overview::readiness))
+        .route("/metrics", routing::get(metrics::scrape))
+        .route("/v1/openapi.yaml", routing::get(console::openapi))
+        .route("/v1/session", get(session::show))
+        .route("/v1/session", post(session::begin))
+        .route("/v1/session", delete(session::end))
         .route("/v1/status", get(overview::status))
         .route("/v1/history", get(overview::history))
-        .route("/v1/topics", get(topics::list).post(topics::create))
-        .route(
-            "/v1/topics/{topic}",
-            get(topics::describe).patch(topics::alter).delete(topics::delete),
-        )
+        .route("/v1/topics", get(topics::list))
+        .route("/v1/topics", post(topics::create))
+        .route("/v1/topics/{topic}", get(topics::describe))
+        .route("/v1/topics/{topic}", patch(topics::alter))
+        .route("/v1/topics/{topic}", delete(topics::delete))
         .route("/v1/topics/{topic}/trim", post(topics::trim))
         .route("/v1/topics/{topic}/compact", post(topics::compact))
-        .route("/v1/topics/{topic}/records", get(fetch::page).post(produce::append))
+        .route("/v1/topics/{topic}/records", get(fetch::page))
+        .route("/v1/topics/{topic}/records", post(produce::append))
         .route("/v1/topics/{topic}/events", get(events::follow))
         .route("/v1/topics/{topic}/socket", get(socket::connect))
         .route("/v1/groups", get(groups::list))
-        .route("/v1/groups/{group}", get(groups::describe).delete(groups::delete))
-        .route("/v1/groups/{group}/bookmarks", get(groups::bookmarks).post(groups::commit))
+        .route("/v1/groups/{group}", get(groups::describe))
+        .route("/v1/groups/{group}", delete(groups::delete))
+        .route("/v1/groups/{group}/bookmarks", get(groups::bookmarks))
+        .route("/v1/groups/{group}/bookmarks", post(groups::commit))
         .route("/v1/groups/{group}/seek", post(groups::seek))
         .route("/v1/transactions", get(transactions::list))
         .route("/v1/transactions/{id}", get(transactions::describe))
         .route("/v1/transactions/{id}/abort", post(transactions::abort))
-        .route("/v1/users", get(accounts::users).post(accounts::create_user))
-        .route("/v1/users/{user}", patch(accounts::alter_user).delete(accounts::delete_user))
-        .route("/v1/tokens", get(accounts::tokens).post(accounts::create_token))
+        .route("/v1/users", get(accounts::users))
+        .route("/v1/users", post(accounts::create_user))
+        .route("/v1/users/{user}", patch(accounts::alter_user))
+        .route("/v1/users/{user}", delete(accounts::delete_user))
+        .route("/v1/tokens", get(accounts::tokens))
+        .route("/v1/tokens", post(accounts::create_token))
         .route("/v1/tokens/{id}", delete(accounts::revoke_token))
-        .route("/v1/acls", get(accounts::rules).post(accounts::grant).delete(accounts::revoke))
+        .route("/v1/acls", get(accounts::rules))
+        .route("/v1/acls", post(accounts::grant))
+        .route("/v1/acls", delete(accounts::revoke))
         .fallback(async || not_found())
         .method_not_allowed_fallback(async || {
             Failure::unrouted(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method")

@@ -17,6 +17,8 @@ pub struct Broker {
     folder: TempDir,
     address: SocketAddr,
     settings: Vec<String>,
+    /// Of the commands that are pointed at it.
+    variables: Vec<(String, String)>,
 }
 
 impl Broker {
@@ -31,7 +33,13 @@ impl Broker {
     pub fn start_with(settings: &[&str]) -> Broker {
         let folder = TempDir::new().unwrap();
         let address = (own_loopback_ip(), 0).into();
-        let mut broker = Broker { runs: Vec::new(), folder, address, settings: Vec::new() };
+        let mut broker = Broker {
+            runs: Vec::new(),
+            folder,
+            address,
+            settings: Vec::new(),
+            variables: Vec::new(),
+        };
         broker.restart_with(settings);
         broker
     }
@@ -77,7 +85,15 @@ impl Broker {
 
     /// `tidelog ARGS`, pointed at this broker.
     pub fn command(&self, args: &[&str]) -> Command {
-        tidelog(args).env("TIDELOG_BROKER", self.address.to_string()).current_dir(self.folder())
+        let command = tidelog(args)
+            .env("TIDELOG_BROKER", self.address.to_string())
+            .current_dir(self.folder());
+        self.variables.iter().fold(command, |command, (name, value)| command.env(name, value))
+    }
+
+    /// Gives its later commands this variable.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables.push((name.to_owned(), value.to_owned()));
     }
 
     /// Runs `tidelog ARGS` against this broker, with no input.

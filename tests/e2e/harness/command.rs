@@ -12,11 +12,14 @@ use tempfile::TempDir;
 
 use super::eventually;
 
-/// `tidelog ARGS`, with none of the developer's own `TIDELOG_*` variables. `E2E_BINARY` can give
-/// the absolute path of another build.
+/// `E2E_BINARY` can give the absolute path of another build.
+pub fn binary() -> std::ffi::OsString {
+    std::env::var_os("E2E_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidelog").into())
+}
+
+/// `tidelog ARGS`, with none of the developer's own `TIDELOG_*` variables.
 pub fn tidelog(args: &[&str]) -> Command {
-    let binary = std::env::var_os("E2E_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidelog").into());
-    let mut command = Command::of(binary, args);
+    let mut command = Command::of(binary(), args);
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"TIDELOG_") {
             command.inner.env_remove(name);

@@ -17,10 +17,12 @@
 
 mod broker;
 mod command;
+mod http;
 mod wait;
 
 pub use broker::Broker;
-pub use command::{Command, Output, Running, tidelog};
+pub use command::{Command, Output, Running, binary, tidelog};
+pub use http::{Answer, Http};
 pub use wait::{DEADLINE, eventually, eventually_async};
 
 /// Settings under which a few requests or replies fill their pools.
@@ -28,3 +30,8 @@ pub const TINY_POOLS: [&str; 3] =
     ["limits.batch_bytes=512KiB", "memory.requests=512KiB", "memory.replies=512KiB"];
 /// What the broker logs when it closes a peer for the memory that it holds.
 pub const CLOSED_AS_STUCK: &str = "closed connections that were stuck";
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, words: &str) {
+    assert!(text.as_ref().contains(words), "no {words:?} in {:?}", text.as_ref());
+}

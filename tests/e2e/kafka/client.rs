@@ -95,6 +95,25 @@ impl Client {
         response
     }
 
+    /// Whether it closes the connection instead of replying.
+    pub fn is_closed(&self) -> bool {
+        matches!(
+            self.socket.peek(&mut [0]).map_err(|it| it.kind()),
+            Ok(0) | Err(ErrorKind::ConnectionReset)
+        )
+    }
+
+    /// Logs in with PLAIN.
+    #[track_caller]
+    pub fn log_in(&mut self, user: &str, password: &str) -> Result<(), Code> {
+        outcome(
+            self.ask(&SaslHandshakeRequest::default().with_mechanism(text("PLAIN"))).error_code,
+        )?;
+        let request = SaslAuthenticateRequest::default()
+            .with_auth_bytes(format!("\0{user}\0{password}").into());
+        outcome(self.ask(&request).error_code)
+    }
+
     /// Waits for the broker to close the connection, with nothing more said.
     #[track_caller]
     pub fn assert_closed(&mut self) {

@@ -1,5 +1,6 @@
 //! The Kafka listener, request by request. Real clients are tried in `tests/interop`.
 
+mod access;
 mod admin;
 mod bad_input;
 mod batches;
@@ -14,6 +15,7 @@ mod members;
 mod offsets;
 mod produce;
 mod requests;
+mod sasl;
 mod transactions;
 mod transactor;
 mod versions;

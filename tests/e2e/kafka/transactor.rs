@@ -31,6 +31,28 @@ impl Transactor {
         Transactor { id: text(id), producer_id, epoch, sequence: 0 }
     }
 
+    /// One that has taken its id in some other way.
+    pub fn of(id: &str, producer_id: i64, epoch: i16) -> Transactor {
+        Transactor { id: text(id), producer_id: ProducerId(producer_id), epoch, sequence: 0 }
+    }
+
+    fn batch(&self, key: Option<&str>, value: &str) -> Bytes {
+        let mut builder = Builder::default();
+        builder.push(
+            Timestamp(1000),
+            key.map(str::as_bytes),
+            Some(value.as_bytes()),
+            [].into_iter(),
+        );
+        let producer =
+            Producer { id: self.producer_id.0, epoch: self.epoch, sequence: self.sequence };
+        builder.pack(Compression::None).in_transaction().finish(producer)
+    }
+
+    pub fn keyed_batch(&self) -> Bytes {
+        self.batch(Some("k"), "v")
+    }
+
     pub fn add_partitions(&self, topic: &str, partitions: &[i32]) -> AddPartitionsToTxnRequest {
         let topic = AddPartitionsToTxnTopic::default().with_name(text(topic));
         AddPartitionsToTxnRequest::default()
@@ -77,11 +99,7 @@ impl Transactor {
         topic: &Topic,
         value: &str,
     ) -> Result<i64, Code> {
-        let mut builder = Builder::default();
-        builder.push(Timestamp(1000), None, Some(value.as_bytes()), [].into_iter());
-        let producer =
-            Producer { id: self.producer_id.0, epoch: self.epoch, sequence: self.sequence };
-        let batch = builder.pack(Compression::None).in_transaction().finish(producer);
+        let batch = self.batch(None, value);
         let request = topic.produce(0, batch).with_transactional_id(Some(self.id.clone()));
         let stored = produced(client.ask_in(version, &request));
         outcome(stored.error_code)?;

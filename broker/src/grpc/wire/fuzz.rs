@@ -52,7 +52,9 @@ static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
                 SeekRequest DeleteGroupRequest ProduceRequest InitProducerRequest FetchRequest
                 SubscribeRequest ListOffsetsRequest AcquireIdRequest EndTransactionRequest
                 ReleaseIdRequest ListTransactionsRequest DescribeTransactionRequest
-                AbortTransactionRequest);
+                AbortTransactionRequest BackupRequest CreateUserRequest ListUsersRequest
+                AlterUserRequest DeleteUserRequest CreateTokenRequest ListTokensRequest
+                RevokeTokenRequest GrantRequest ListRulesRequest RevokeRequest);
             let path = format!("/tidelog.v1.{}/{}", service.name(), method.name());
             methods.push(Method { path, request, check });
         }

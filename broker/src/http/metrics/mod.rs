@@ -4,6 +4,7 @@
 mod family;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::response::IntoResponse;
@@ -173,6 +174,11 @@ fn add_work(all: &mut Families, meters: &Meters) {
     ] {
         family.add([("cause", cause)], time.seconds());
     }
+    all.gauge(
+        "last_backup_timestamp_seconds",
+        "When the latest backup that was sent whole began, or 0 for none since the start",
+    )
+    .only(meters.last_backup.load(Relaxed) as f64 / 1e3);
     let family = all.counter("compactions", "Passes of the cleaner");
     family.add([("outcome", "ok")], meters.compactions.get() as f64);
     family.add([("outcome", "failed")], meters.failed_compactions.get() as f64);

@@ -3,6 +3,7 @@
 //! The requests have something in every array, so that each API's statement of its fields is put to
 //! use. A reply that set a field which its version lacks would close the connection.
 
+mod accounts;
 mod admin;
 mod groups;
 mod records;
@@ -109,6 +110,13 @@ checks! {
     DescribeTransactions => transactions::describe_transactions_names_the_partitions,
     DescribeProducers => transactions::describe_producers_shows_where_a_transaction_begins,
     WriteTxnMarkers => transactions::write_txn_markers_aborts_and_never_commits,
+    SaslHandshake => accounts::sasl_handshake_lists_the_mechanisms,
+    SaslAuthenticate => accounts::sasl_authenticate_checks_the_password,
+    CreateAcls => accounts::create_acls_refuses_what_no_rule_can_say,
+    DescribeAcls => accounts::describe_acls_filters,
+    DeleteAcls => accounts::delete_acls_removes_what_matches,
+    DescribeUserScramCredentials => accounts::describe_credentials_lists_the_mechanisms,
+    AlterUserScramCredentials => accounts::alter_credentials_makes_and_removes_a_user,
 }
 
 #[test]

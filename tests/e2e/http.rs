@@ -1,0 +1,161 @@
+//! Producing and reading over HTTP. Other people's clients try all of it in `tests/interop`.
+
+use serde_json::{Value, json};
+
+use crate::cli::Shell;
+use crate::harness::{Broker, Http, TINY_POOLS, assert_has};
+
+const RECORDS: &str = "/v1/topics/t/records";
+
+fn start(partitions: u32, settings: &[&str]) -> (Broker, Http) {
+    let broker = Broker::start_with(&[&["http.listen=localhost:0"], settings].concat());
+    broker.ok(&format!("topic create t -p {partitions}"));
+    let http = Http::of(&broker).with("content-type", "application/json");
+    (broker, http)
+}
+
+fn values(page: &Value) -> Vec<&str> {
+    page["records"].as_array().unwrap().iter().map(|it| it["value"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_page_holds_what_the_command_line_prints_and_can_be_produced_again() {
+    let (broker, http) = start(1, &[]);
+    let records = r#"[{"key": 7, "value": {"a": 1.50}, "event_time": 5}, {"key": "", "value": null},
+        {"key_base64": "/w==", "value": "\u0000é", "headers": [{"key": "h", "value": null}, {"key": "h", "value_base64": "/g=="}]}]"#;
+    assert_eq!(http.post(RECORDS, records).json()["records"][2]["offset"], 2);
+    let page = http.get(RECORDS).json();
+    assert_eq!(page["records"], json!(broker.try_sh("consume t -e --json").json_lines()));
+    assert_eq!(
+        (&page["records"][0]["key"], &page["records"][0]["value"]),
+        (&json!("7"), &json!(r#"{"a": 1.50}"#))
+    );
+    http.post(RECORDS, &page["records"]).json();
+    let shown = |range| broker.try_sh(&format!("consume t -o {range} -f %k|%v|%h|%d")).stdout;
+    assert_eq!(shown("0:3"), shown("3:6"));
+}
+
+#[test]
+fn a_request_with_one_bad_record_stores_none_and_names_it() {
+    let (broker, http) = start(2, &["limits.batch_bytes=1KiB"]);
+    for (bad, status, words) in [
+        (r#"{"valeu": 1}"#, 400, "record 1 cannot be used: unknown field `valeu`"),
+        (r#"{"key": 1}"#, 400, "it has no `value`"),
+        (r#"{"value_base64": "?"}"#, 400, "not base64"),
+        ("[]", 400, "a record is an object"),
+        (r#"{"value": 1, "partition": 2}"#, 404, "no partition 2"),
+        ("{", 400, "not JSON"),
+    ] {
+        let message = http
+            .post(RECORDS, format!(r#"[{{"value": 1, "partition": 0}}, {bad}]"#))
+            .failure(status);
+        assert!(message.contains(words), "{message}");
+    }
+    assert!(
+        http.with("content-length", "2000")
+            .post(RECORDS, "")
+            .failure(413)
+            .contains("limits.batch_bytes")
+    );
+    assert_eq!(broker.ok("consume t -e"), "");
+}
+
+#[test]
+fn cursors_lead_through_every_record_once_whatever_the_limits() {
+    let (broker, http) = start(5, &TINY_POOLS);
+    let padding = "\u{1}".repeat(3000);
+    for partition in [0, 1, 3, 4, 0, 3] {
+        broker.put("t", (0..40).map(|_| json!({ "partition": partition, "value": padding })));
+    }
+    for limits in ["limit=1", "limit=7", "max_bytes=1", "limit=10000&max_bytes=16000000"] {
+        let (mut next, mut page) = ([0; 5], http.get(&format!("{RECORDS}?{limits}")).json());
+        loop {
+            for record in page["records"].as_array().unwrap() {
+                let next = &mut next[record["partition"].as_u64().unwrap() as usize];
+                assert_eq!(record["offset"], std::mem::replace(next, *next + 1), "{limits}");
+            }
+            if page["at_end"] == true {
+                break;
+            }
+            page = http
+                .get(&format!("{RECORDS}?{limits}&cursor={}", page["cursor"].as_str().unwrap()))
+                .json();
+        }
+        assert_eq!(next, [80, 40, 0, 80, 40], "{limits}");
+    }
+}
+
+#[test]
+fn a_long_poll_ends_with_a_record_even_in_a_new_partition() {
+    let (broker, http) = start(1, &[]);
+    let cursor = http.get(RECORDS).json()["cursor"].as_str().unwrap().to_owned();
+    let poll =
+        std::thread::spawn(move || http.get(&format!("{RECORDS}?wait=5m&cursor={cursor}")).json());
+    broker.ok("topic alter t -p 2");
+    broker.put_numbers("t", 1, 7..8);
+    assert_eq!(values(&poll.join().unwrap()), ["7"]);
+}
+
+#[test]
+fn a_group_goes_on_from_the_cursor_that_it_commits_and_is_told_what_it_missed() {
+    let (broker, http) = start(1, &[]);
+    broker.put_numbers("t", 0, 0..6);
+    let page = http.get(&format!("{RECORDS}?group=a/b&limit=2")).json();
+    http.post("/v1/groups/a%2Fb/bookmarks", json!({ "cursor": page["cursor"] })).json();
+    assert_eq!(broker.committed("a/b"), [2]);
+    broker.ok("topic trim t --before 4 --yes");
+    let page = http.get(&format!("{RECORDS}?group=a/b")).json();
+    assert_eq!(
+        (values(&page), &page["missed"]),
+        (vec!["4", "5"], &json!([{ "partition": 0, "from": 2, "to": 4 }]))
+    );
+
+    broker.ok("topic delete t --yes");
+    broker.ok("topic create t");
+    assert!(
+        http.get(&format!("{RECORDS}?cursor={}", page["cursor"].as_str().unwrap()))
+            .failure(404)
+            .contains("made again")
+    );
+}
+
+#[test]
+fn events_resume_after_any_of_them_and_end_when_the_broker_stops() {
+    let (mut broker, http) = start(2, &[]);
+    (0..2).for_each(|partition| broker.put_numbers("t", partition, 0..3));
+    let read = |http: &Http, count| {
+        let mut stream = http.get("/v1/topics/t/events");
+        let events: Vec<_> = (0..=count).map(|_| stream.event().unwrap()).collect();
+        (stream, events)
+    };
+    let places = |events: &[(String, String, Value)]| {
+        let mut all = Vec::from_iter(
+            events.iter().map(|(.., it)| (it["partition"].as_u64(), it["offset"].as_u64())),
+        );
+        all.sort();
+        all
+    };
+    let (mut stream, all) = read(&http, 6);
+    for (index, (_, id, _)) in all.iter().enumerate() {
+        let (_, rest) = read(&http.with("last-event-id", id), 6 - index);
+        assert_eq!(places(&rest[1..]), places(&all[index + 1..]));
+    }
+    broker.terminate();
+    assert_eq!(stream.event(), None);
+    assert!(!broker.log().contains("still open"));
+}
+
+#[test]
+fn what_a_route_would_ignore_is_refused() {
+    let (broker, http) = start(1, &[]);
+    assert_has(http.send("DELETE", "/v1/topics/t?dry_run=true", "").failure(400), "takes no query");
+    assert_has(
+        http.send("DELETE", "/v1/topics/t", r#"{"dry_run": true}"#).failure(400),
+        "takes no body",
+    );
+    assert_has(
+        http.post("/v1/topics/t/trim?dry_run=true", r#"{"before": "end"}"#).failure(400),
+        "takes no query",
+    );
+    broker.ok("topic describe t");
+}
