@@ -128,6 +128,11 @@ def nats_cli() -> Tool:
 
 
 @cache
+def openssl() -> Tool:
+    return Tool(from_conda_forge("openssl", "openssl"))
+
+
+@cache
 def redis() -> Tool:
     """The folder with redis-server, redis-cli and redis-benchmark."""
     server = from_conda_forge("redis-server", "redis-server")

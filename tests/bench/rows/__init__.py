@@ -1,7 +1,18 @@
 """What is measured, in two suites. Each module describes the families of one subject."""
 
 from model import Family, Plan
-from rows import cli, disk, flights, footprint, groups, scaling, tail, throughput, transactions
+from rows import (
+    cli,
+    disk,
+    flights,
+    footprint,
+    groups,
+    scaling,
+    security,
+    tail,
+    throughput,
+    transactions,
+)
 
 
 def suites(plan: Plan) -> dict[str, list[Family]]:
@@ -25,5 +36,6 @@ def suites(plan: Plan) -> dict[str, list[Family]]:
             groups.many_groups(plan),
             transactions.overheads(plan),
             transactions.commits(plan),
+            security.family(plan),
         ],
     }

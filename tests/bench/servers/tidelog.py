@@ -15,18 +15,22 @@ class Tidelog:
     server: Server
     kafka_address: str
 
-    def __init__(self, binary: Path, folder: Path, life: ExitStack) -> None:
+    def __init__(self, binary: Path, folder: Path, life: ExitStack, *settings: str) -> None:
         self.folder = folder
+        # The variables with which its commands connect.
+        self.login: dict[str, str] = {}
+        self._flags = [f"--set={it}" for it in ("log.format=json", *settings)]
         self._binary = binary
         self._life = life
         self._start()
 
     def _start(self) -> None:
         listen = (f"--grpc={LOOPBACK}:0", f"--kafka={LOOPBACK}:0", f"--http={LOOPBACK}:0")
-        command = (self._binary, "serve", *listen, "--set=log.format=json")
+        command = (self._binary, "serve", *listen, *self._flags)
         self.server = self._life.enter_context(serving(self.folder, command, ready='"grpc":'))
         addresses = json.loads(self.server.ready_line)
         self._address, self.kafka_address = addresses["grpc"], addresses["kafka"]
+        self.http_address = addresses.get("http")
 
     def kill_and_restart(self) -> None:
         self._life.close()
@@ -36,7 +40,7 @@ class Tidelog:
         return (self._binary, *words, "--broker", self._address)
 
     def ask(self, *words: object) -> Any:
-        return json.loads(output_of(*self.command(*words, "--json")))
+        return json.loads(output_of(*self.command(*words, "--json"), env=self.login))
 
     def create_topic(self, durability: str, partitions: int = 1, topic: str = TOPIC) -> None:
         self.ask("topic", "create", topic, "-p", partitions, "-c", f"durability={durability}")
@@ -49,7 +53,8 @@ class Tidelog:
 
     def bench(self, verb: str, *flags: object) -> Run:
         """Runs `tidelog bench`, which itself fails unless every record was stored or read."""
-        output, *cpu = self.server.drive(*self.command("bench", verb, TOPIC, *flags, "--json"))
+        command = self.command("bench", verb, TOPIC, *flags, "--json")
+        output, *cpu = self.server.drive(*command, env=self.login)
         report = json.loads(output)
         return Run(report["records"], report["seconds"], *cpu)
 

@@ -30,7 +30,7 @@ struct Options {
     /// The scenarios to run [default: all]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
-    /// How often power, kill and network strike
+    /// How often power, kill and network strike, and how many backups are taken
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
     cuts: u32,
     /// Overload with 5,000 half requests and 200 stuck consumers for a minute, and not with a fifth

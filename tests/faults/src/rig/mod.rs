@@ -97,12 +97,12 @@ impl Rig {
     }
 
     /// With the faults over, sees that everything works, and checks the history.
-    pub async fn finish(mut self) -> Result<()> {
+    pub async fn finish(&mut self) -> Result<()> {
         self.progress().await?;
         self.workload.stop()?;
         self.until("the writers to stop", async |rig| Ok(rig.workload.running())).await?;
         self.until("transactions to end", async |rig| rig.workload.held_back().await).await?;
-        let log = in_time("reading the log", self.workload.read_log()).await?;
+        let log = in_time("reading the log", self.workload.read_log(&self.client)).await?;
         let caught_up = self.until("the readers", async |rig| Ok(rig.workload.behind(&log))).await;
         // The audit reads the log again, as compaction may have overtaken a reader meanwhile.
         in_time("the audit", self.workload.audit()).await?;

@@ -1,5 +1,6 @@
 //! The faults. Each scenario also makes sure that its fault has really struck.
 
+mod backup;
 mod crash;
 mod descriptors;
 mod full_disk;
@@ -33,6 +34,8 @@ pub enum Scenario {
     Descriptors,
     /// Cuts, tears and stalls connections
     Network,
+    /// Takes backups under load, and checks what each restores to
+    Backup,
     /// Half requests, stuck consumers and ten times the disk's speed, in 512 MiB of memory
     Overload,
     /// A light load with compaction, a TTL and clients that come and go. Memory, descriptors and
@@ -48,6 +51,7 @@ impl Scenario {
             Scenario::FullDisk => full_disk::run(site).await,
             Scenario::Descriptors => descriptors::run(site).await,
             Scenario::Network => network::run(site, options.cuts).await,
+            Scenario::Backup => backup::run(site, options.cuts).await,
             Scenario::Overload if options.full => overload::run(site, overload::FULL).await,
             Scenario::Overload => overload::run(site, overload::SHORT).await,
             Scenario::Soak => {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, bail};
-use tidelog_client::{Offset, Position, Reset, Source};
+use tidelog_client::{Client, Offset, Position, Reset, Source};
 
 use super::grpc::{decode, find_bookmark};
 use super::{BOOKMARK_GROUPS, PARTITIONS, TOPICS, WIRES, Workload};
 use crate::check::{Copier, Log, Partition, Promise, check};
-use crate::history::{Fact, Record};
+use crate::history::{Event, Fact, Record};
 
 const READERS: [&str; 2] = ["grpc-reader", "kafka-reader"];
 const CASES_SHOWN: usize = 3;
@@ -35,7 +35,7 @@ impl Workload {
         })
     }
 
-    pub async fn read_log(&self) -> Result<Log> {
+    pub async fn read_log(&self, client: &Client) -> Result<Log> {
         let mut log = Log { partitions: Vec::new(), copiers: Vec::new() };
         for topic in TOPICS {
             let promise = match topic {
@@ -44,7 +44,7 @@ impl Workload {
                 _ => Promise::Everything,
             };
             for number in 0..PARTITIONS {
-                let mut records = self.read_partition(topic, number).await?;
+                let mut records = read_partition(client, topic, number).await?;
                 if self.lead.load.ttl.is_some() && promise == Promise::Everything {
                     records.extend(self.expired(topic, number).await?);
                 }
@@ -52,8 +52,7 @@ impl Workload {
             }
         }
         for wire in WIRES {
-            let bookmarks =
-                self.lead.client.admin().bookmarks(&format!("{wire}-copier"), &[]).await?;
+            let bookmarks = client.admin().bookmarks(&format!("{wire}-copier"), &[]).await?;
             for partition in 0..PARTITIONS {
                 let bookmark = bookmarks.iter().find(|it| it.partition == partition);
                 let bookmark = bookmark.map_or(0, |it| it.offset.0);
@@ -62,16 +61,6 @@ impl Workload {
             }
         }
         Ok(log)
-    }
-
-    async fn read_partition(&self, topic: &str, number: u32) -> Result<BTreeMap<u64, Record>> {
-        let source = Source::topic(topic).partitions([number]).until(Position::End);
-        let builder = self.lead.client.consumer().subscribe(source).reset(Reset::ToStart);
-        let (mut consumer, mut records) = (builder.build().await?, BTreeMap::new());
-        while let Some(read) = consumer.next().await.transpose()? {
-            records.insert(read.offset().0, decode(&read));
-        }
-        Ok(records)
     }
 
     /// What one reader saw of the records that have expired, which stands in for them.
@@ -90,11 +79,9 @@ impl Workload {
 
     /// Fails if the history shows an anomaly. The writers have stopped, and the readers caught up.
     pub async fn audit(&self) -> Result<()> {
-        let log = self.read_log().await?;
-        for wire in WIRES {
-            for group in (0..BOOKMARK_GROUPS).map(|number| format!("{wire}-bookmarker-{number}")) {
-                self.lead.tell(find_bookmark(&self.lead.client.admin(), &group).await?);
-            }
+        let log = self.read_log(&self.lead.client).await?;
+        for found in find_bookmarks(&self.lead.client).await? {
+            self.lead.tell(found);
         }
 
         let recorder = self.lead.recorder.lock();
@@ -110,14 +97,42 @@ impl Workload {
             });
             println!("  the async topic lost {} of those records, as it may", lost.count());
         }
-        let findings = check(&recorder.history, &READERS, &log);
-        for (anomaly, cases) in &findings {
-            let shown = cases[..cases.len().min(CASES_SHOWN)].join("; ");
-            println!("  {anomaly:?}, {} times: {shown}", cases.len());
-        }
-        if !findings.is_empty() {
-            bail!("the history has anomalies");
-        }
-        Ok(())
+        judge(&recorder.history, &READERS, &log)
     }
+}
+
+pub(super) fn judge(history: &[Event], readers: &[&str], log: &Log) -> Result<()> {
+    let findings = check(history, readers, log);
+    for (anomaly, cases) in &findings {
+        let shown = cases[..cases.len().min(CASES_SHOWN)].join("; ");
+        println!("  {anomaly:?}, {} times: {shown}", cases.len());
+    }
+    if !findings.is_empty() {
+        bail!("the history has anomalies");
+    }
+    Ok(())
+}
+
+pub(super) async fn find_bookmarks(client: &Client) -> Result<Vec<Fact>> {
+    let mut found = Vec::new();
+    for wire in WIRES {
+        for group in (0..BOOKMARK_GROUPS).map(|number| format!("{wire}-bookmarker-{number}")) {
+            found.push(find_bookmark(&client.admin(), &group).await?);
+        }
+    }
+    Ok(found)
+}
+
+async fn read_partition(
+    client: &Client,
+    topic: &str,
+    number: u32,
+) -> Result<BTreeMap<u64, Record>> {
+    let source = Source::topic(topic).partitions([number]).until(Position::End);
+    let builder = client.consumer().subscribe(source).reset(Reset::ToStart);
+    let (mut consumer, mut records) = (builder.build().await?, BTreeMap::new());
+    while let Some(read) = consumer.next().await.transpose()? {
+        records.insert(read.offset().0, decode(&read));
+    }
+    Ok(records)
 }

@@ -13,6 +13,7 @@
 mod audit;
 mod grpc;
 mod recorder;
+mod restored;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
