@@ -1,6 +1,7 @@
 //! The data folder in `tests/fixtures/format-1`, which every later version has to open whole.
 //!
-//! `expected.jsonl` beside it has commands, and what the broker that wrote it answered.
+//! `expected.jsonl` beside it has commands, and what the broker that wrote it answered. `backup-1` is a
+//! backup of a broker with users.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use tidelog_proto::v1::log_client::LogClient;
 use tidelog_proto::v1::transactions_client::TransactionsClient;
 use tidelog_proto::v1::*;
 
+use crate::access::{locked, password_of};
 use crate::cli::Shell;
 use crate::harness::{Broker, eventually};
 
@@ -96,6 +98,37 @@ async fn a_folder_in_format_1_is_opened_whole() {
     assert_eq!(broker.committed("billing")[0], 4);
     broker.terminate();
     broker.ok("log verify --data-dir data");
+}
+
+#[test]
+fn a_backup_in_format_1_is_restored_with_its_accounts() {
+    let (mut broker, saved) = (Broker::start(), fixture().with_file_name("backup-1"));
+    broker.terminate();
+    fs::remove_dir_all(broker.data_dir()).unwrap();
+    copy(&saved.join("backup"), &broker.folder().join("backup"));
+    broker.ok("restore --from backup --data-dir data");
+    broker.restart();
+
+    let token = fs::read_to_string(saved.join("token")).unwrap();
+    let as_ann = |line| broker.sh(line).env("TIDELOG_TOKEN", token.trim()).run();
+    assert_eq!(as_ann("consume orders -e").success(), "tea\n");
+    as_ann("topic create other").failure(1);
+    broker.set_variable("TIDELOG_USER", "root");
+    broker.set_variable("TIDELOG_PASSWORD", &password_of("root"));
+    assert_eq!(broker.json("user list")[0]["fetch_rate"], 1 << 20);
+}
+
+#[test]
+#[ignore = "writes the fixture, which is done once for each format"]
+fn write_the_backup() {
+    let (broker, saved) = (locked(&[]), fixture().with_file_name("backup-1"));
+    fs::create_dir(&saved).expect("a fixture is never written again");
+    broker.ok("topic create orders -p 1 --ttl none");
+    broker.sh("produce orders").stdin("tea\n").run().success();
+    broker.ok("acl grant ann read --topic ord*");
+    broker.ok("user alter ann --fetch-rate 1MiB");
+    fs::write(saved.join("token"), broker.ok("token create ann")).unwrap();
+    broker.sh("backup --to").arg(saved.join("backup")).run().success();
 }
 
 /// Writes a record in a transaction of the id `teller`, and leaves that open.

@@ -3,12 +3,20 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from loads import TOPIC, Size
 from model import Round
 from process import LOOPBACK, Run, Server, expect, fresh_folder, output_of, serving
+
+
+@cache
+def listeners(binary: Path) -> list[str]:
+    """A baseline may have fewer."""
+    flags = output_of(binary, "serve", "--help")
+    return [name for name in ("grpc", "kafka", "http") if f"--{name} " in flags]
 
 
 class Tidelog:
@@ -25,7 +33,7 @@ class Tidelog:
         self._start()
 
     def _start(self) -> None:
-        listen = (f"--grpc={LOOPBACK}:0", f"--kafka={LOOPBACK}:0", f"--http={LOOPBACK}:0")
+        listen = (f"--{name}={LOOPBACK}:0" for name in listeners(self._binary))
         command = (self._binary, "serve", *listen, *self._flags)
         self.server = self._life.enter_context(serving(self.folder, command, ready='"grpc":'))
         addresses = json.loads(self.server.ready_line)

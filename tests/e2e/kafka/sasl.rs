@@ -16,7 +16,8 @@ fn say(client: &mut Client, message: &str) -> SaslAuthenticateResponse {
 #[test]
 fn a_login_that_fails_or_comes_out_of_turn_is_told_why_and_closed() {
     let broker = locked(&[]);
-    let attempts: [(fn(&mut Client) -> Result<(), Code>, Code); 4] = [
+    type Attempt = fn(&mut Client) -> Result<(), Code>;
+    let attempts: [(Attempt, Code); 4] = [
         (|it| it.log_in("ann", "wrong"), Code::SaslAuthenticationFailed),
         (|it| it.log_in("nobody", "wrong"), Code::SaslAuthenticationFailed),
         (|it| outcome(say(it, "\0ann\0ann's secret").error_code), Code::IllegalSaslState),
