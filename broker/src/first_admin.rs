@@ -36,9 +36,21 @@ pub fn password(settings: &AuthSettings) -> Result<Option<String>> {
 
 pub fn create(broker: &Broker, guard: &Guard) -> Result<()> {
     let settings = &broker.settings.auth;
+    if !guard.is_open()
+        && (settings.admin_password.is_some() || settings.admin_password_file.is_some())
+    {
+        tracing::info!(
+            "the first admin's password is not used, since there are users; `tidelog user passwd --data-dir` resets one"
+        );
+    }
     let Some(password) = guard.is_open().then(|| password(settings)).transpose()?.flatten() else {
         return Ok(());
     };
+    if password.trim() != password {
+        tracing::warn!(
+            "the first admin's password begins or ends with a space, which is part of it"
+        );
+    }
     let (user, verifiers) = (&settings.admin, broker.hash_password(&password)?);
     broker.change_accounts(|it, changes| it.create_user(user, true, verifiers, changes))?;
     guard.audit_own("user.create", json!({ "user": user, "admin": true }));

@@ -203,6 +203,14 @@ impl Server {
 }
 
 fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<Guard>), Cause> {
+    // Either would otherwise pass for a new folder, and the broker would be empty and open.
+    let root = &settings.data.dir;
+    if root.join("backup.json").exists() {
+        return Err(Cause::Open(OpenError::Backup(root.clone())));
+    }
+    if root.join("restoring.tmp").exists() && !root.join("checkpoint").exists() {
+        return Err(Cause::Open(OpenError::Restoring(root.clone())));
+    }
     let spawn: Spawn = Box::new(|job| drop(lanes::spawn(job)));
     let broker = Arc::new(Broker::open(Env::real(), settings, spawn).map_err(Cause::Open)?);
     let guard = Guard::new(broker.clone()).map_err(Cause::Audit)?;

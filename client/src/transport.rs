@@ -208,6 +208,9 @@ impl Transport {
         let (cause, has_tls) =
             (cause.to_string(), self.endpoint.uri().scheme_str() == Some("https"));
         let advice = match has_tls {
+            true if cause.contains("CaUsedAsEndEntity") => {
+                "its certificate is an authority's; make one with basicConstraints=CA:FALSE"
+            }
             true if cause.contains("invalid peer certificate") => {
                 "its certificate has to be for that host, and from an authority that is trusted"
             }

@@ -1,6 +1,7 @@
 //! `tidelog backup` and `tidelog restore`. Backups under load are checked in `tests/faults`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -76,7 +77,7 @@ fn a_restored_broker_is_as_it_was_at_the_last_backup() {
     restore(&mut broker, &[]);
     assert!(look(&broker) == before);
     broker.put_numbers("t", 0, 20..21);
-    broker.ok("backup --to copy");
+    broker.ok("backup --to copy --replace");
     restore(&mut broker, &[]);
     assert_eq!(broker.ok("consume t -p 0 -o -2 -e"), "9\n20\n");
 }
@@ -192,4 +193,32 @@ fn nothing_that_is_there_is_overwritten() {
     let manifest = broker.folder().join("copy/backup.json");
     fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replace("logs/", "../")).unwrap();
     broker.fails("restore --from copy --data-dir new", 1, "no file of a data folder has the path");
+}
+
+#[test]
+fn a_restored_broker_replaces_its_backup_only_when_told_to() {
+    let mut broker = Broker::start();
+    broker.ok("backup --to copy");
+    restore(&mut broker, &[]);
+    broker.fails("backup --to copy", 1, "give --replace");
+    broker.ok("backup --to copy --replace");
+    broker.ok("backup --to copy");
+}
+
+#[test]
+fn no_broker_starts_on_a_backup_or_on_half_a_restore() {
+    let broker = Broker::start();
+    broker.ok("backup --to copy");
+    fs::create_dir_all(broker.folder().join("half/restoring.tmp")).unwrap();
+    for (folder, words) in [("copy", "is a backup"), ("half", "has not finished")] {
+        let serve = format!("serve --data-dir {folder} --grpc localhost:0 --kafka off --http off");
+        broker.fails(&serve, 1, words);
+    }
+    broker.ok("restore --from copy --data-dir half");
+}
+
+#[test]
+fn only_its_owner_can_enter_a_data_folder() {
+    let broker = Broker::start();
+    assert_eq!(fs::metadata(broker.data_dir().join("logs")).unwrap().mode() & 0o777, 0o700);
 }

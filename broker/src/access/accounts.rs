@@ -1,10 +1,13 @@
 //! Managing users, tokens and rules. That is for admins, but a user sees its own part, and can change
 //! its own password and tokens unless a token is all that it has shown.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 use tidelog_protocol::{Result, Rule};
 
 use super::Access;
+use super::audit::clip;
 use super::login::Proof;
 use crate::auth::{Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in};
 use crate::partition::Changes;
@@ -108,17 +111,15 @@ impl Access {
         })
     }
 
-    /// Sets or removes a user's password for one hash, as Kafka does.
-    pub fn set_verifier(&self, name: &str, hash: Hash, verifier: Option<Verifier>) -> Result<()> {
-        let details = json!({ "user": name, "hash": format!("{hash:?}"), "new_password": verifier.is_some() });
+    /// Sets or removes a user's password for each of some hashes, as Kafka does.
+    pub fn set_verifiers(&self, name: &str, new: BTreeMap<Hash, Option<Verifier>>) -> Result<()> {
+        let hashes = Vec::from_iter(new.keys().map(|it| format!("{it:?}")));
+        let details = json!({ "user": name, "hashes": hashes, "new_password": new.values().any(Option::is_some) });
         self.manage(
             || self.require_admin(),
             "user.alter",
             details,
-            |it, changes| match verifier {
-                Some(verifier) => it.set_verifier(name, verifier, changes),
-                None => it.remove_verifier(name, hash, changes),
-            },
+            |it, changes| it.set_verifiers(name, new, changes),
         )
     }
 
@@ -137,7 +138,7 @@ impl Access {
     pub fn create_token(&self, new: NewToken) -> Result<(Token, String)> {
         let (user, random) = (new.user.clone(), || self.broker().env().random.bits());
         let id = format!("{:016x}", random() as u64);
-        let details = json!({ "user": user, "id": id, "note": new.note });
+        let details = json!({ "user": user, "id": id, "note": clip(&new.note) });
         self.manage(
             || self.require_self_or_admin(&user),
             "token.create",

@@ -1,7 +1,8 @@
 //! The audit log: a line of JSON for each login, refusal and change. It never holds a secret.
 //!
 //! A change's line is synced before the change is answered. The others are written in the background,
-//! and one that repeats is written once a minute, so that a busy client cannot push the rest out.
+//! and one that repeats is written once a minute, and a user has only so many failures
+//! written, so that a busy client cannot push the rest out.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -23,6 +24,8 @@ use crate::meters::Meters;
 
 const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+/// For each user and interval.
+const MAX_FAILURES: u32 = 100;
 const MAX_WAITING_LINES: usize = 4096;
 /// More than any valid name or setting has.
 const MAX_TEXT_BYTES: usize = 256;
@@ -34,6 +37,8 @@ pub struct Audit {
     meters: Arc<Meters>,
     waiting: Mutex<Vec<String>>,
     recent: Mutex<LruCache<String, Instant>>,
+    /// By user: when its interval began, and how many it has had since.
+    failures: Mutex<LruCache<String, (Instant, u32)>>,
     /// Whether the last write failed. It is held through each.
     is_failing: Mutex<bool>,
 }
@@ -64,7 +69,8 @@ impl Audit {
         let (waiting, is_failing) = Default::default();
         let (max_bytes, recent) =
             (settings.audit.max_bytes, Mutex::new(LruCache::sparse(REMEMBERED)));
-        Ok(Arc::new(Audit { path, max_bytes, meters, waiting, recent, is_failing }))
+        let failures = Mutex::new(LruCache::sparse(REMEMBERED));
+        Ok(Arc::new(Audit { path, max_bytes, meters, waiting, recent, failures, is_failing }))
     }
 
     /// Whether nothing has been written under `key` of late.
@@ -75,6 +81,17 @@ impl Audit {
             recent.put(key, Instant::now());
         }
         is_news
+    }
+
+    /// Tells how many that makes in this interval.
+    fn count_failure(&self, user: &str) -> u32 {
+        let mut failures = self.failures.lock();
+        let (began, count) = failures.get_or_insert_mut(user.to_owned(), || (Instant::now(), 0));
+        if began.elapsed() >= REPEAT_INTERVAL {
+            (*began, *count) = (Instant::now(), 0);
+        }
+        *count = count.saturating_add(1);
+        *count
     }
 
     fn write_later(self: &Arc<Audit>, line: String) {
@@ -166,6 +183,16 @@ fn abridged(details: Value) -> Value {
 }
 
 impl Access {
+    /// Whether the caller has failed too often for this failure to be written.
+    fn is_muted(&self) -> bool {
+        let (guard, Some(user)) = (self.guard(), self.user_name()) else { return false };
+        let count = guard.audit.count_failure(user);
+        if count == MAX_FAILURES + 1 {
+            self.audit_soon("muted", "failed", Some(user), json!({}), false);
+        }
+        count > MAX_FAILURES
+    }
+
     fn audit_soon(
         &self,
         event: &str,
@@ -176,7 +203,10 @@ impl Access {
     ) {
         let (guard, origin) = (self.guard(), self.0.origin);
         let key = || format!("{} {:?} {user:?} {details}", origin.address.ip(), origin.listener);
-        if guard.audit.path.is_some() && (!may_skip || guard.audit.is_news(key())) {
+        if guard.audit.path.is_some()
+            && (!may_skip || guard.audit.is_news(key()))
+            && !(outcome == "denied" && self.is_muted())
+        {
             guard.audit.write_later(guard.line(event, outcome, user, Some(origin), details));
         }
     }
@@ -198,6 +228,9 @@ impl Access {
 
     pub(super) fn audit_change(&self, event: &str, mut details: Value, error: Option<&Error>) {
         if let Some(error) = error {
+            if self.is_muted() {
+                return;
+            }
             details["error"] = error.kind().name().into();
         }
         let (guard, outcome) = (self.guard(), if error.is_some() { "failed" } else { "ok" });

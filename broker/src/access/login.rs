@@ -158,7 +158,7 @@ impl Access {
 
     /// Those worth trying, of which there is at least one, and their version.
     fn verifiers(&self, name: &str, hash: Option<Hash>) -> (Vec<Verifier>, u64) {
-        let decoy = Verifier::decoy(hash.unwrap_or(Hash::Sha256), name, &self.guard().decoy_key);
+        let decoy = self.broker().with_accounts(|it| it.decoy(hash.unwrap_or(Hash::Sha256), name));
         let real = self.broker().with_accounts(|accounts| {
             let user = accounts.user(name)?;
             let verifiers = match hash {

@@ -48,8 +48,6 @@ pub struct Guard {
     attempts: Attempts,
     quotas: Quotas,
     sessions: Sessions,
-    /// Salts the stand-ins for users who do not exist.
-    decoy_key: [u8; 16],
     backups: Arc<Semaphore>,
 }
 
@@ -76,7 +74,7 @@ impl Guard {
             attempts: Attempts::new(),
             quotas: Quotas::default(),
             sessions: Sessions::new(),
-            decoy_key: broker.env().random.bits().to_le_bytes(),
+
             backups: Arc::new(Semaphore::new(1)),
             broker,
         }))

@@ -1,5 +1,7 @@
 //! The broker as a whole: its status, its meters and backups.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde_json::json;
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 use tokio::sync::OwnedSemaphorePermit;
@@ -41,6 +43,14 @@ impl Access {
 
     pub fn unsynced_bytes(&self) -> u64 {
         self.broker().unsynced_bytes()
+    }
+
+    /// Records how the sending of the backup that was cut at `time` has ended. This blocks.
+    pub fn note_backup(&self, time: Timestamp, outcome: &Result<()>) {
+        match outcome {
+            Ok(()) => drop(self.guard().meters().last_backup.fetch_max(time.0, Relaxed)),
+            Err(error) => self.audit_change("backup", json!({}), Some(error)),
+        }
     }
 
     pub fn back_up(&self) -> Result<Backup> {

@@ -62,6 +62,14 @@ impl Accounts {
         self.users.values().map(Arc::as_ref)
     }
 
+    /// What `name` is checked against if it has no password. Its salt outlasts a restart, as a real one
+    /// does, since it comes from a secret of the first admin's.
+    pub fn decoy(&self, hash: Hash, name: &str) -> Verifier {
+        let admins = self.users().filter(|it| it.is_admin);
+        let secret = admins.flat_map(|it| &it.verifiers).next();
+        secret.unwrap_or(&Verifier::default()).decoy(hash, name)
+    }
+
     pub fn token(&self, id: &str) -> Option<&Token> {
         self.tokens.get(id).map(Arc::as_ref)
     }

@@ -39,10 +39,14 @@ pub fn check_rule(Rule { resource, pattern, .. }: &Rule) -> Result<()> {
     }
 }
 
+/// No pattern is longer, while a name that is asked about can be as long as a request.
+const MAX_PREFIX_BYTES: usize = 255;
+
 impl Rules {
     pub fn allow(&self, wanted: Right, resource: Resource, name: &str) -> bool {
         let Some(Patterns { names, prefixes }) = self.0.get(&resource) else { return false };
-        let starts = (0..=name.len()).filter_map(|len| prefixes.get(name.get(..len)?));
+        let starts =
+            (0..=name.len().min(MAX_PREFIX_BYTES)).filter_map(|len| prefixes.get(name.get(..len)?));
         let mut held = names.get(name).into_iter().chain(starts).flatten();
         held.any(|held| covers(*held, resource, wanted))
     }

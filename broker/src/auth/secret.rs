@@ -135,8 +135,9 @@ impl Verifier {
 
     /// Stands in for a user who has none, so that a login tells nothing of who exists. It accepts
     /// nothing, after as much work as any other.
-    pub fn decoy(hash: Hash, user: &str, key: &[u8]) -> Verifier {
-        let mut salt = hash.sign(key, user.as_bytes());
+    pub(super) fn decoy(&self, hash: Hash, user: &str) -> Verifier {
+        // A key of its own, so that a salt is no signature that the real key would make.
+        let mut salt = hash.sign(&hash.sign(&self.server_key, b"Decoy Key"), user.as_bytes());
         salt.truncate(size_of::<u128>());
         Verifier { hash: hash.into(), salt, iterations: *ITERATIONS.end(), ..Verifier::default() }
     }
@@ -183,7 +184,7 @@ mod tests {
 
     #[test]
     fn a_decoy_accepts_nothing() {
-        let decoy = Verifier::decoy(Hash::Sha256, "nobody", b"key");
+        let decoy = Verifier::default().decoy(Hash::Sha256, "nobody");
         assert!(!decoy.accepts("") && decoy.countersign(b"", &[0; 32]).is_none());
     }
 }

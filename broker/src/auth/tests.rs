@@ -106,8 +106,9 @@ fn there_is_always_an_admin_with_a_password() {
     let role = |is_admin| UserChange { is_admin: Some(is_admin), ..UserChange::default() };
     assert!(rig.change(|it, changes| it.delete_user("root", changes)).is_err());
     assert!(rig.change(|it, changes| it.alter_user("root", None, role(false), changes)).is_err());
-    let removed = Hash::ALL
-        .map(|hash| rig.change(|it, changes| it.remove_verifier("root", hash, changes)).is_ok());
+    let removed = Hash::ALL.map(|hash| {
+        rig.change(|it, changes| it.set_verifiers("root", [(hash, None)].into(), changes)).is_ok()
+    });
     assert_eq!(removed, [true, false]);
     rig.change(|it, changes| it.alter_user("ann", None, role(true), changes)).unwrap();
     rig.change(|it, changes| it.delete_user("root", changes)).unwrap();
@@ -130,11 +131,23 @@ fn a_user_who_is_made_again_inherits_nothing() {
 fn one_hash_replaces_a_whole_password_but_not_another_that_came_alone() {
     let mut rig = Rig::new();
     let counts = Hash::ALL.map(|hash| {
-        rig.change(|it, changes| it.set_verifier("ann", password([hash]).remove(0), changes))
-            .unwrap();
+        rig.change(|it, changes| {
+            it.set_verifiers("ann", [(hash, password([hash]).pop())].into(), changes)
+        })
+        .unwrap();
         rig.accounts.user("ann").unwrap().verifiers.len()
     });
     assert_eq!(counts, [1, 2]);
+}
+
+#[test]
+fn one_hash_is_swapped_for_another_in_one_step() {
+    let mut rig = Rig::new();
+    let new = [(Hash::Sha256, password([Hash::Sha256]).pop()), (Hash::Sha512, None)];
+    rig.change(|it, changes| it.set_verifiers("ann", new.clone().into(), changes)).unwrap();
+    let before = rig.accounts.user("ann").unwrap().password_version;
+    rig.change(|it, changes| it.set_verifiers("ann", new.into(), changes)).unwrap_err();
+    assert_eq!(rig.accounts.user("ann").unwrap().password_version, before);
 }
 
 #[test]

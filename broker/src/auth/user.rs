@@ -1,5 +1,7 @@
 //! Users, and the changes that can be made to them. There is always an admin, once there is anyone.
 
+use std::collections::BTreeMap;
+
 use tidelog_protocol::{ErrorKind, Result};
 
 use super::{Accounts, Hash, Key, Verifier};
@@ -94,32 +96,27 @@ impl Accounts {
         self.store(user, changes)
     }
 
-    /// Makes the user if need be. A password that was set whole is replaced whole.
-    pub fn set_verifier(
+    /// Sets or removes the password for each of some hashes. A password that was set whole is replaced
+    /// whole. The user is made if need be, and goes with its last password if nothing else is left of it.
+    pub fn set_verifiers(
         &self,
         name: &str,
-        verifier: Verifier,
+        new: BTreeMap<Hash, Option<Verifier>>,
         changes: &mut Changes,
     ) -> Result<()> {
-        let new = || User { name: name.to_owned(), ..User::default() };
-        let mut user = self.user(name).map_or_else(new, User::clone);
-        user.verifiers.retain(|it| user.are_separate && it.hash() != verifier.hash());
-        user.verifiers.push(verifier);
+        let fresh = || User { name: name.to_owned(), ..User::default() };
+        let mut user = self.user(name).map_or_else(fresh, User::clone);
+        if new.iter().any(|(hash, it)| it.is_none() && user.verifier(*hash).is_none()) {
+            return Err(
+                ErrorKind::UserNotFound.because(format!("user {name:?} has no such credential"))
+            );
+        }
+        if new.values().any(Option::is_some) && !std::mem::replace(&mut user.are_separate, true) {
+            user.verifiers.clear();
+        }
+        user.verifiers.retain(|it| !new.contains_key(&it.hash()));
+        user.verifiers.extend(new.into_values().flatten());
         user.verifiers.sort_by_key(Verifier::hash);
-        self.store(
-            User { are_separate: true, password_version: changes.version(), ..user },
-            changes,
-        )
-        .map(drop)
-    }
-
-    /// A user of whom nothing else is left goes with it.
-    pub fn remove_verifier(&self, name: &str, hash: Hash, changes: &mut Changes) -> Result<()> {
-        let unknown =
-            || ErrorKind::UserNotFound.because(format!("user {name:?} has no such credential"));
-        let mut user =
-            self.user(name).filter(|it| it.verifier(hash).is_some()).ok_or_else(unknown)?.clone();
-        user.verifiers.retain(|it| it.hash() != hash);
         let has_more = user.is_admin
             || self.rules.contains_key(name)
             || self.tokens().any(|it| it.user == name);

@@ -90,6 +90,10 @@ pub struct Broker {
 pub enum OpenError {
     #[error("the data folder {0:?} is in use by another process")]
     InUse(PathBuf),
+    #[error("{0:?} is a backup, and no data folder; make one of it with `tidelog restore`")]
+    Backup(PathBuf),
+    #[error("a restore into {0:?} has not finished; run `tidelog restore` again")]
+    Restoring(PathBuf),
     #[error("{}", .cause.with_remedy(.root))]
     Disk { cause: disk::Error, root: PathBuf },
     #[error(transparent)]
@@ -154,6 +158,12 @@ impl Broker {
     pub fn cluster_id(&self) -> Result<Uuid, Error> {
         self.catalog
             .update(|catalog, changes| Ok(catalog.cluster_id(self.new_uuid(), changes)))?
+            .sync()
+    }
+
+    pub fn renew_cluster_id(&self) -> Result<Uuid, Error> {
+        self.catalog
+            .update(|_, changes| Ok(Catalog::new_cluster_id(self.new_uuid(), changes)))?
             .sync()
     }
 

@@ -103,10 +103,12 @@ impl Catalog {
 
     /// The cluster's id, which becomes `new` if it has none yet.
     pub fn cluster_id(&self, new: Uuid, changes: &mut Changes) -> Uuid {
-        self.cluster_id.unwrap_or_else(|| {
-            changes.put(&[KIND_CLUSTER_ID], &new.as_bytes().to_vec());
-            new
-        })
+        self.cluster_id.unwrap_or_else(|| Catalog::new_cluster_id(new, changes))
+    }
+
+    pub fn new_cluster_id(new: Uuid, changes: &mut Changes) -> Uuid {
+        changes.put(&[KIND_CLUSTER_ID], &new.as_bytes().to_vec());
+        new
     }
 
     fn check_room(&self, more: u32, broker: &Settings) -> Result<()> {

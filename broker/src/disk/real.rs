@@ -4,6 +4,7 @@
 
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, IoSlice};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -103,7 +104,8 @@ impl Disk for Machine {
     }
 
     fn create_folder(&self, path: &Path) -> Result<()> {
-        match fs::create_dir(path) {
+        // It will hold every record, and the hashes of passwords.
+        match fs::DirBuilder::new().mode(0o700).create(path) {
             Err(_) if path.is_dir() => Ok(()),
             result => naming("create the folder", path, result),
         }

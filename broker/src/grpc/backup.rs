@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::time::Duration;
 
 use tidelog_proto::to_status;
@@ -49,13 +49,18 @@ pub async fn send(
                 position += send_chunk(service, &backup, file, position, outbound).await?;
             }
         }
-        service.meters().last_backup.fetch_max(backup.time.0, Relaxed);
+
         Ok(())
     };
     let outcome = service.stop.run_until_cancelled(sending).await;
-    // Letting go of a segment can delete it.
-    service.broker.run(move |_| drop(backup)).await;
-    outcome.unwrap_or_else(|| Err(stopping())).map_err(to_status)
+    let outcome = outcome.unwrap_or_else(|| Err(stopping()));
+    let finish = move |broker: &Access| {
+        broker.note_backup(backup.time, &outcome);
+        // Letting go of a segment can delete it.
+        drop(backup);
+        outcome
+    };
+    service.broker.run(finish).await.map_err(to_status)
 }
 
 /// How much of each file the caller has.

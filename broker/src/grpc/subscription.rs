@@ -98,6 +98,7 @@ async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> R
             Some(woken) = this.waiting.next() => woken.into_iter().for_each(|key| this.wake(key)),
             () = &mut rights_changed => {
                 rights_changed = Box::pin(service.broker.rights_changed());
+                service.broker.check_login().map_err(to_status)?;
                 this.check_rights();
             }
             () = may_send(service, outbound), if may_read => this.read_round().await,

@@ -56,7 +56,8 @@ struct NewRecord<'a> {
     #[serde(borrow)]
     headers: Option<&'a RawValue>,
     partition: Option<u32>,
-    event_time: Option<i64>,
+    #[serde(borrow)]
+    event_time: Option<&'a RawValue>,
     // What a record that was fetched has besides.
     #[serde(default, rename = "topic")]
     _topic: IgnoredAny,
@@ -110,7 +111,14 @@ fn bytes_of<'a>(
 /// What is wrong with a part of the body, whose lines are not the body's.
 fn without_place(error: serde_json::Error) -> String {
     let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(&*message, |(why, _)| why).to_owned()
+    match message.rsplit_once(" at line ").map_or(&*message, |(why, _)| why) {
+        "expected value" => "it is not JSON",
+        "trailing characters" => {
+            "more follows the record; `curl -d` drops line ends, and `--data-binary` keeps them"
+        }
+        why => why,
+    }
+    .to_owned()
 }
 
 struct Sink {
@@ -150,8 +158,11 @@ impl Sink {
     }
 
     fn take_json(&mut self, text: &str) -> Result<(), String> {
-        let whole: &RawValue =
-            serde_json::from_str(text).map_err(|why| format!("the body is not JSON: {why}"))?;
+        let whole: &RawValue = serde_json::from_str(text).map_err(|why| {
+            format!(
+                "the body is not JSON: {why}; for a record on each line, send application/x-ndjson"
+            )
+        })?;
         let is_object = whole.get().starts_with('{');
         match serde_json::from_str::<Envelope>(whole.get()).ok().filter(|_| is_object) {
             None if !whole.get().starts_with('[') => self.take(whole.get()).map_err(|why| {
@@ -183,11 +194,16 @@ impl Sink {
             .into_iter()
             .map(|it| Ok((it.key, bytes_of("value", it.value, it.value_base64)?)));
         let headers = headers.collect::<Result<Vec<_>, String>>()?;
+        let event_time = record
+            .event_time
+            .map(|it| it.get().parse())
+            .transpose()
+            .map_err(|_| "its `event_time` is not a whole number of milliseconds since 1970")?;
         let key = bytes_of("key", record.key, record.key_base64)?;
         let value = bytes_of("value", record.value, record.value_base64)?;
         self.spread.push(
             record.partition.or(self.options.partition),
-            record.event_time.map_or(self.now, Timestamp),
+            event_time.map_or(self.now, Timestamp),
             [key.as_deref(), value.as_deref()],
             headers.iter().map(|(key, value)| (key.as_str(), value.as_deref())),
         );

@@ -38,7 +38,7 @@ pub async fn append(
     let kind = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
     let form = match kind.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
         "application/json" => Form::Json,
-        "application/x-ndjson" | "application/jsonl" => Form::Lines,
+        "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Form::Lines,
         _ => Form::Value,
     };
     caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;

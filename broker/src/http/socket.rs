@@ -98,24 +98,28 @@ impl Conversation {
         let (caller, mut heartbeat) =
             (&self.caller, interval_at(Instant::now() + HEARTBEAT, HEARTBEAT));
         let error = loop {
+            let rights_changed = caller.broker.rights_changed();
+            if let Err(error) = caller.broker.check_login() {
+                break error;
+            }
             let text = tokio::select! {
-                () = caller.stop.cancelled() => break stopping(),
-                Some(page) = pages.next() => match page {
-                    Ok(page) => String::from_utf8(page).expect("JSON is text"),
-                    Err(error) => break error,
-                },
-                message = socket.recv() => match message {
-                    Some(Ok(Message::Text(text))) => self.answer(&text).await.to_string(),
-                    Some(Ok(Message::Binary(_))) => break invalid("a message is JSON, sent as text"),
-                    Some(Ok(_)) => continue,
-                    Some(Err(why)) => break invalid(why),
-                    None => return,
-                },
-                _ = heartbeat.tick() => match caller.broker.check_login() {
-                    Err(error) => break error,
-                    Ok(()) if socket.send(Message::Ping(Default::default())).await.is_ok() => continue,
-                    Ok(()) => return,
-                },
+                            () = rights_changed => continue,
+                            () = caller.stop.cancelled() => break stopping(),
+                            Some(page) = pages.next() => match page {
+                                Ok(page) => String::from_utf8(page).expect("JSON is text"),
+                                Err(error) => break error,
+                            },
+                            message = socket.recv() => match message {
+                                Some(Ok(Message::Text(text))) => self.answer(&text).await.to_string(),
+                                Some(Ok(Message::Binary(_))) => break invalid("a message is JSON, sent as text"),
+                                Some(Ok(_)) => continue,
+                                Some(Err(why)) => break invalid(why),
+                                None => return,
+                            },
+                            _ = heartbeat.tick() => match socket.send(Message::Ping(Default::default())).await {
+                                Ok(()) => continue,
+                                Err(_) => return,
+                            },
             };
             let _share = caller.front.peer.replies.charge(text.len() as u64);
             caller.front.peer.replies.owe();

@@ -68,6 +68,8 @@ impl Folder {
         self.with_broker(|broker| {
             // The broker that was backed up has gone on to give out more.
             broker.skip_producer_ids()?;
+            // Its backups must not pass for those of that broker, which may be newer.
+            broker.renew_cluster_id()?;
             let mut all = Vec::new();
             for topic in broker.topics() {
                 let records = broker.records_removed_under(&topic, &topic.def.settings)?;

@@ -108,7 +108,10 @@ fn stage_copy(shelf: &Shelf, manifest: &Manifest, stage: &Path) -> Result<Vec<Ex
     let damage = copy.verify()?.damage;
     if let Some(first) = damage.first() {
         let cause = first.cause.replace(&*std::path::absolute(stage)?.to_string_lossy(), "files");
-        bail!("{DAMAGED}: {cause} ({} in all)", human::count(damage.len() as u64, "place"));
+        bail!(
+            "{DAMAGED}: {cause} ({} in all); `tidelog backup --full` copies it afresh",
+            human::count(damage.len() as u64, "place")
+        );
     }
     Ok(copy
         .finish_restore()?

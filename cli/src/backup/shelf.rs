@@ -61,7 +61,8 @@ impl Manifest {
             format: u32,
         }
         let text = tidelog_config::text_in(bytes).context("it is not text")?;
-        let Head { format } = serde_json::from_str(&text)?;
+        let Head { format } = serde_json::from_str(&text)
+            .context("it is damaged; delete it, and take the backup again with --full")?;
         ensure!(format == FORMAT, "it has format {format}, which a later version wrote; upgrade");
         let Manifest { cluster_id, time, files, .. } = serde_json::from_str(&text)?;
         Manifest::new(cluster_id, time, files)

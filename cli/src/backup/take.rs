@@ -27,6 +27,9 @@ pub struct Args {
     /// Copy every file again, as after `restore --dry-run` has found damage
     #[arg(long)]
     full: bool,
+    /// Replace a backup of other data, such as the one that this broker was restored from
+    #[arg(long)]
+    replace: bool,
     #[command(flatten)]
     printer: Printer,
     #[command(flatten)]
@@ -36,15 +39,16 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let admin = args.connection.connect().await?.admin();
     let mut shelf = Shelf::for_writing(&args.to)?;
-    let held = if args.full { Vec::new() } else { shelf.held()? };
+    let held = if args.full || args.replace { Vec::new() } else { shelf.held()? };
     let mut backup = admin
         .backup(&Vec::from_iter(
             held.iter().map(|it| BackupFile::new(&it.path, it.version, it.bytes)),
         ))
         .await?;
     ensure!(
-        shelf.manifest.as_ref().is_none_or(|last| last.cluster_id == backup.cluster_id),
-        "{:?} holds a backup of other data, which this one would replace; choose another folder",
+        args.replace
+            || shelf.manifest.as_ref().is_none_or(|last| last.cluster_id == backup.cluster_id),
+        "{:?} holds a backup of other data, or from before a restore, which this one would replace; choose another folder, or give --replace",
         args.to
     );
     let files = backup.files.iter().map(|it| Item {
@@ -94,10 +98,17 @@ async fn copy(
             fs::rename(&place, &path).with_context(failed)?;
             folder::sync(path.parent().expect("it is in a folder"))?;
         }
+        // The last backup still needs the rest of a file that the broker now has less of.
+        let keeps_rest = position == 0
+            && listed.contains(&place)
+            && place.metadata().is_ok_and(|it| it.len() > item.bytes);
+        if keeps_rest {
+            fs::copy(&place, &path).with_context(failed)?;
+        }
         let file = File::options()
             .create(true)
             .write(true)
-            .truncate(position == 0)
+            .truncate(position == 0 && !keeps_rest)
             .open(&path)
             .with_context(failed)?;
         while position < item.bytes {
@@ -108,7 +119,7 @@ async fn copy(
             position += data.len() as u64;
             progress.inc(data.len() as u64);
         }
-        file.set_len(item.bytes)
+        if keeps_rest { Ok(()) } else { file.set_len(item.bytes) }
             .and_then(|()| file.sync_all())
             .and_then(|()| fs::rename(&path, &place))
             .with_context(failed)?;

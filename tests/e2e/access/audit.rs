@@ -51,3 +51,21 @@ fn it_takes_two_files_at_most() {
     let [old, new] = ["audit.jsonl.1", "audit.jsonl"].map(|file| events(&broker, file).len());
     assert!((5..10).contains(&old) && (1..=old).contains(&new), "{old} and {new}");
 }
+
+#[test]
+fn a_users_failures_cannot_push_other_lines_out() {
+    let broker = locked(&[]);
+    let token = broker.ok("token create ann");
+    let http = Http::of(&broker).with("authorization", &format!("Bearer {}", token.trim()));
+    for number in 0..150 {
+        http.get(&format!("/v1/topics/t{number}")).failure(403);
+        http.send("DELETE", "/v1/tokens/none", "").failure(404);
+    }
+    broker.ok("topic create t");
+    let events = events(&broker, "audit.jsonl");
+    assert_eq!(
+        events.iter().filter(|it| it.ends_with("denied ann") || it.ends_with("failed ann")).count(),
+        101
+    );
+    assert_eq!(events[events.len() - 2..], ["muted failed ann", "topic.create ok root"]);
+}

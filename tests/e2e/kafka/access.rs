@@ -134,6 +134,7 @@ fn operations() -> Vec<Operation<'static>> {
 
         op(&[ADMIN], |_| CreateAclsRequest::default().with_creations(vec![acl_of_bob()])),
         op(&[ADMIN], |_| any_acl()),
+        op(&[ADMIN], |_| DescribeClientQuotasRequest::default()),
         op(&[ADMIN], |_| DeleteAclsRequest::default().with_filters(vec![Default::default()])),
         op(&[ADMIN], |_| DescribeUserScramCredentialsRequest::default()),
         op(&[ADMIN], |_| AlterUserScramCredentialsRequest::default().with_upsertions(vec![credential("new")])),

@@ -57,8 +57,5 @@ fn alter(broker: &Access, user: &str, changes: Vec<Change>) -> Result<(), Refusa
             ));
         }
     }
-    checked
-        .into_iter()
-        .try_for_each(|(hash, it)| broker.set_verifier(user, hash, it))
-        .map_err(unacceptable)
+    broker.set_verifiers(user, checked).map_err(unacceptable)
 }

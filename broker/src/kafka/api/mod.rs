@@ -18,6 +18,7 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -106,6 +107,7 @@ pub static APIS: &[Entry] = &[
     Entry::of::<DescribeAclsRequest>(),
     Entry::of::<CreateAclsRequest>(),
     Entry::of::<DeleteAclsRequest>(),
+    Entry::of::<DescribeClientQuotasRequest>(),
     Entry::of::<DescribeUserScramCredentialsRequest>(),
     Entry::of::<AlterUserScramCredentialsRequest>(),
 ];

@@ -21,7 +21,8 @@ macro_rules! for_each_api {
             TxnOffsetCommitRequest EndTxnRequest ListTransactionsRequest DescribeTransactionsRequest
             DescribeProducersRequest WriteTxnMarkersRequest SaslHandshakeRequest
             SaslAuthenticateRequest DescribeAclsRequest CreateAclsRequest DeleteAclsRequest
-            DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest)
+            DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest
+            DescribeClientQuotasRequest)
     };
     ($check:ident: $($request:ident)*) => {{
         let checked = [$(<$request as kafka_protocol::protocol::Request>::KEY),*];

@@ -2,6 +2,7 @@
 
 use kafka_protocol::messages::alter_user_scram_credentials_request::ScramCredentialDeletion;
 use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
+use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
 use kafka_protocol::messages::describe_user_scram_credentials_request::UserName;
 
 use super::*;
@@ -154,4 +155,23 @@ pub fn alter_credentials_makes_and_removes_a_user(it: &mut Scene) {
         0
     );
     assert!(!it.broker.ok("user list").contains("new"));
+}
+
+pub fn describe_quotas_lists_the_users_that_have_any(it: &mut Scene) {
+    lock(it);
+    it.broker.ok("user alter bob --fetch-rate 1KiB");
+    for (kind, name, count) in
+        [("user", None, 1), ("user", Some("bob"), 1), ("user", Some("ann"), 0), ("ip", None, 0)]
+    {
+        let wanted = ComponentData::default()
+            .with_entity_type(text(kind))
+            .with_match_type(if name.is_some() { 0 } else { 2 })
+            .with_match(name.map(text));
+        let found = it
+            .ask(&DescribeClientQuotasRequest::default().with_components(vec![wanted]))
+            .entries
+            .unwrap();
+        let values = found.iter().flat_map(|it| &it.values).map(|it| (&*it.key, it.value));
+        assert_eq!(Vec::from_iter(values), [("consumer_byte_rate", 1024.0)][..count]);
+    }
 }

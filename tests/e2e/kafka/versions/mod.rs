@@ -115,6 +115,7 @@ checks! {
     CreateAcls => accounts::create_acls_refuses_what_no_rule_can_say,
     DescribeAcls => accounts::describe_acls_filters,
     DeleteAcls => accounts::delete_acls_removes_what_matches,
+    DescribeClientQuotas => accounts::describe_quotas_lists_the_users_that_have_any,
     DescribeUserScramCredentials => accounts::describe_credentials_lists_the_mechanisms,
     AlterUserScramCredentials => accounts::alter_credentials_makes_and_removes_a_user,
 }
