@@ -1,5 +1,6 @@
 //! One user's rules, arranged for asking what they allow. Whatever none allows is denied.
 
+use std::ops::Bound;
 use std::collections::BTreeMap;
 
 use tidelog_protocol::{ErrorKind, Resource, Result, Right, Rule};
@@ -39,15 +40,26 @@ pub fn check_rule(Rule { resource, pattern, .. }: &Rule) -> Result<()> {
     }
 }
 
-/// No pattern is longer, while a name that is asked about can be as long as a request.
-const MAX_PREFIX_BYTES: usize = 255;
+/// The entries whose keys `name` begins with, the longest first. It takes a search or two for each,
+/// however long the name and however many the keys.
+fn starts_of<'a, T>(name: &'a str, all: &'a BTreeMap<String, T>) -> impl Iterator<Item = &'a T> {
+let mut below = Bound::Included(name);
+std::iter::from_fn(move || loop {
+let (key, value) = all.range::<str, _>((Bound::Unbounded, below)).next_back()?;
+let shared = key.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
+if shared == key.len() {
+below = Bound::Excluded(key);
+return Some(value);
+}
+below = Bound::Included(&name[..name.floor_char_boundary(shared)]);
+})
+}
 
 impl Rules {
     pub fn allow(&self, wanted: Right, resource: Resource, name: &str) -> bool {
         let Some(Patterns { names, prefixes }) = self.0.get(&resource) else { return false };
-        let starts =
-            (0..=name.len().min(MAX_PREFIX_BYTES)).filter_map(|len| prefixes.get(name.get(..len)?));
-        let mut held = names.get(name).into_iter().chain(starts).flatten();
+        let starts = starts_of(name, prefixes);
+let mut held = names.get(name).into_iter().chain(starts).flatten();
         held.any(|held| covers(*held, resource, wanted))
     }
 
@@ -92,4 +104,18 @@ impl Rules {
         rules.sort();
         rules
     }
+}
+
+#[cfg(test)]
+mod tests {
+use super::*;
+
+proptest::proptest! {
+    #[test]
+    fn every_prefix_is_found(name in "[aéè]{0,4}", keys in proptest::collection::vec("[aéè]{0,4}", 0..30)) {
+        let all = BTreeMap::from_iter(keys.into_iter().map(|it| (it.clone(), it)));
+        let expected = all.values().rev().filter(|it| name.starts_with(*it));
+        assert!(starts_of(&name, &all).eq(expected));
+    }
+}
 }

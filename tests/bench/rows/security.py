@@ -36,7 +36,7 @@ LOADS: dict[str, tuple[Size, tuple[str, ...]]] = {
 
 def call(broker: Tidelog, path: str, body: Any = None) -> bytes:
     request = Request(f"http://{broker.http_address}{path}", body and json.dumps(body).encode())
-    request.add_header("Authorization", f"Bearer {broker.login['TIDELOG_TOKEN']}")
+    request.add_header("Authorization", f"Bearer {broker.login.get('TIDELOG_TOKEN', '')}")
     with build_opener(ProxyHandler({})).open(request) as reply:
         return bytes(reply.read())
 
@@ -86,12 +86,12 @@ def brokers(round: Round) -> Iterator[dict[str, Tidelog]]:
 
 
 @contextmanager
-def scraped(broker: Tidelog) -> Iterator[None]:
+def polled(broker: Tidelog, path: str) -> Iterator[None]:
     done = Event()
 
     def scrape() -> None:
         while not done.wait(SCRAPE_SECONDS):
-            call(broker, "/metrics")
+            call(broker, path)
 
     with ThreadPoolExecutor() as pool:
         scraper = pool.submit(scrape)
@@ -104,9 +104,14 @@ def scraped(broker: Tidelog) -> Iterator[None]:
 
 def turn(side: str, load: str, round: Round) -> dict[str, Run]:
     broker, (size, flags) = brokers(round)[side], LOADS[load]
-    records = round.plan.scaled(TURN_BYTES / size.bytes / (4 if flags else 1))
+    records = round.plan.scaled(TURN_BYTES / size.bytes / (8 if flags else 1))
     broker.create_topic("async")
-    with scraped(broker) if side == "locked" else ExitStack():
+    # The poller shares the cores, so every side has one.
+    with (
+        polled(broker, "/metrics")
+        if side == "locked"
+        else polled(brokers(round)["open"], "/healthz")
+    ):
         runs = {
             "produce": broker.produce(records, size, *flags),
             "consume": broker.consume(records),
@@ -158,9 +163,10 @@ def family(plan: Plan) -> Family:
     method = [
         f"In a round, each broker has {plan.scaled(TURNS)} turns in a random order, and its figure "
         f"is the median. A turn fills an `async` topic with {amount(plan.scaled(TURN_BYTES))}, or "
-        "a quarter of that in small batches, and reads it back.",
+        "an eighth of that in small batches, and reads it back.",
         f"With rules, the client has a token of a user with {RULES:,} prefix rules, and `/metrics` "
-        f"is scraped every {SCRAPE_SECONDS} s. The counters cannot be turned off, so only a "
+        f"is scraped every {SCRAPE_SECONDS} s; in the other turns the same program makes a health "
+        "check. The counters cannot be turned off, so only a "
         "baseline without them shows their cost. TLS is 1.3.",
     ]
     return Family("security", "Access control, metrics and TLS", method, rows, 2 * TURN_BYTES)
