@@ -21,6 +21,7 @@ mod grpc;
 mod http;
 mod kafka;
 
+mod filter;
 mod net;
 
 mod access;

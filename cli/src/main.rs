@@ -13,6 +13,7 @@ mod connection;
 mod consume;
 mod escape;
 mod exit;
+mod get;
 mod group;
 mod health;
 mod input;
@@ -72,6 +73,8 @@ enum Command {
     Produce(produce::Args),
     /// Print the records of topics
     Consume(consume::Args),
+    /// Print a key's latest value in a compacted topic
+    Get(get::Args),
     /// Inspect, move and delete consumer groups' bookmarks
     Group(group::Args),
     /// Inspect and abort transactions
@@ -119,6 +122,7 @@ fn run(command: Command) -> Result<()> {
         Command::Backup(args) => with_runtime(backup::take::run(args)),
         Command::Produce(args) => with_runtime(produce::run(args)),
         Command::Consume(args) => with_runtime(consume::run(args)),
+        Command::Get(args) => with_runtime(get::run(args)),
         Command::Bench(args) => with_runtime(bench::run(args)),
     }
 }

@@ -159,3 +159,39 @@ fn what_a_route_would_ignore_is_refused() {
     );
     broker.ok("topic describe t");
 }
+
+#[test]
+fn a_filter_picks_records_for_pages_and_events_and_moves_the_cursor_past_the_rest() {
+    let (broker, http) = start(1, &[]);
+    broker.put_numbers("t", 0, 0..10);
+    let first = http.get(&format!("{RECORDS}?filter=value%254==1&limit=2")).json();
+    let rest = http
+        .get(&format!("{RECORDS}?filter=value%254==0&cursor={}", first["cursor"].as_str().unwrap()))
+        .json();
+    assert_eq!(
+        (values(&first), values(&rest), &rest["at_end"]),
+        (vec!["1", "5"], vec![], &json!(true))
+    );
+    assert_has(http.get(&format!("{RECORDS}?filter=vlaue==1")).failure(400), "character 1 ");
+
+    let mut events = http.get("/v1/topics/t/events?filter=key=='7'");
+    assert_eq!([events.event(), events.event()][1].as_ref().unwrap().2["value"], "7");
+}
+
+#[test]
+fn a_key_is_looked_up_as_text_or_as_base64() {
+    let (broker, http) = start(2, &[]);
+    assert_has(http.get("/v1/topics/t/latest?key=k").failure(400), "not compacted");
+    broker.ok("topic alter t -c cleanup.policy=compact --yes");
+    http.post(RECORDS, json!([{ "key": "a/b", "value": "1" }, { "key": "a/b", "value": "2" }]))
+        .json();
+    for query in ["key=a/b", "key_base64=YS9i"] {
+        assert_eq!(
+            http.get(&format!("/v1/topics/t/latest?{query}")).json(),
+            broker.json("get t a/b")
+        );
+    }
+    assert_eq!(broker.ok("get t a/b"), "2\n");
+    http.get("/v1/topics/t/latest?key=a").failure(404);
+    http.get("/v1/topics/t/latest").failure(400);
+}

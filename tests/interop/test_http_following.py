@@ -129,6 +129,19 @@ def test_one_socket_produces_while_another_follows_commits_and_resumes(broker, a
         assert values(reader.records(1)[0]) == ["30"]
 
 
+def test_a_sockets_filter_changes_while_it_is_open(api):
+    api.create("orders")
+    api.produce("orders", [{"value": it} for it in range(4)])
+    with api.socket("orders", filter="value == 3") as socket:
+        assert values(socket.records(1)[0]) == ["3"]
+        socket.send("filter", id=1, filter="value > 5")
+        assert socket.receive() == {"type": "filtered", "id": 1}
+        socket.send("filter", id=2, filter="value >")
+        assert "character 8" in socket.receive()["error"]["message"]
+        api.produce("orders", [{"value": it} for it in (3, 5, 6)])
+        assert values(socket.records(1)[0]) == ["6"]
+
+
 def test_a_bad_request_leaves_a_socket_open_and_a_huge_one_ends_it(api):
     api.create("orders")
     cursor = api.page("orders")["cursor"]

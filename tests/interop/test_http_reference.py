@@ -83,6 +83,7 @@ def tour_topics(api, client):
     api.create("prices", settings={"cleanup.policy": "compact"})
     api.produce("prices", {"records": [{"key": "tea", "value": it} for it in (2, 3)]})
     assert api.ok("POST", "/v1/topics/prices/compact")["records_after"] == 1
+    assert api.ok("GET", "/v1/topics/prices/latest?key=tea")["value"] == "3"
     api.ok("DELETE", "/v1/topics/prices")
     assert [it["name"] for it in api.ok("GET", "/v1/topics")["topics"]] == ["orders"]
 

@@ -8,7 +8,7 @@ use tidelog_protocol::{ErrorKind, Isolation, Offset, Resource, Result, Right, Ti
 
 use super::{Access, Direction};
 use crate::broker::{Checked, Fetched, Held, Located, Room, Start, Target, Topic, Writer};
-use crate::log::{Entry, LogId, Trail};
+use crate::log::{Entry, Found, LogId, Trail};
 use crate::partition::Appended;
 use crate::txn::Claim;
 
@@ -152,6 +152,18 @@ impl Access {
             }
             self.spend(Direction::Fetch, bytes);
         }
+    }
+
+    /// A filter's reader pays for what was read, and not only for what it was sent.
+    pub fn note_sifted(&self, read_bytes: u64, sent_bytes: u64) {
+        self.spend(Direction::Fetch, read_bytes.saturating_sub(sent_bytes));
+    }
+
+    pub fn latest(&self, topic: &Topic, key: &[u8]) -> Result<Option<(u32, Found)>> {
+        self.require_on(Right::Read, topic)?;
+        let found = self.screen(self.broker().latest(topic, key))?;
+        found.iter().for_each(|(_, it)| self.note_sent(topic, 1, (key.len() + it.len()) as u64));
+        Ok(found)
     }
 
     pub fn fetch(&self, topic: &Topic, partition: u32, from: Start, room: Room) -> Result<Fetched> {

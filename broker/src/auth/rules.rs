@@ -1,7 +1,7 @@
 //! One user's rules, arranged for asking what they allow. Whatever none allows is denied.
 
-use std::ops::Bound;
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use tidelog_protocol::{ErrorKind, Resource, Result, Right, Rule};
 
@@ -43,23 +43,25 @@ pub fn check_rule(Rule { resource, pattern, .. }: &Rule) -> Result<()> {
 /// The entries whose keys `name` begins with, the longest first. It takes a search or two for each,
 /// however long the name and however many the keys.
 fn starts_of<'a, T>(name: &'a str, all: &'a BTreeMap<String, T>) -> impl Iterator<Item = &'a T> {
-let mut below = Bound::Included(name);
-std::iter::from_fn(move || loop {
-let (key, value) = all.range::<str, _>((Bound::Unbounded, below)).next_back()?;
-let shared = key.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
-if shared == key.len() {
-below = Bound::Excluded(key);
-return Some(value);
-}
-below = Bound::Included(&name[..name.floor_char_boundary(shared)]);
-})
+    let mut below = Bound::Included(name);
+    std::iter::from_fn(move || {
+        loop {
+            let (key, value) = all.range::<str, _>((Bound::Unbounded, below)).next_back()?;
+            let shared = key.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
+            if shared == key.len() {
+                below = Bound::Excluded(key);
+                return Some(value);
+            }
+            below = Bound::Included(&name[..name.floor_char_boundary(shared)]);
+        }
+    })
 }
 
 impl Rules {
     pub fn allow(&self, wanted: Right, resource: Resource, name: &str) -> bool {
         let Some(Patterns { names, prefixes }) = self.0.get(&resource) else { return false };
         let starts = starts_of(name, prefixes);
-let mut held = names.get(name).into_iter().chain(starts).flatten();
+        let mut held = names.get(name).into_iter().chain(starts).flatten();
         held.any(|held| covers(*held, resource, wanted))
     }
 
@@ -108,14 +110,14 @@ let mut held = names.get(name).into_iter().chain(starts).flatten();
 
 #[cfg(test)]
 mod tests {
-use super::*;
+    use super::*;
 
-proptest::proptest! {
-    #[test]
-    fn every_prefix_is_found(name in "[aéè]{0,4}", keys in proptest::collection::vec("[aéè]{0,4}", 0..30)) {
-        let all = BTreeMap::from_iter(keys.into_iter().map(|it| (it.clone(), it)));
-        let expected = all.values().rev().filter(|it| name.starts_with(*it));
-        assert!(starts_of(&name, &all).eq(expected));
+    proptest::proptest! {
+        #[test]
+        fn every_prefix_is_found(name in "[aéè]{0,4}", keys in proptest::collection::vec("[aéè]{0,4}", 0..30)) {
+            let all = BTreeMap::from_iter(keys.into_iter().map(|it| (it.clone(), it)));
+            let expected = all.values().rev().filter(|it| name.starts_with(*it));
+            assert!(starts_of(&name, &all).eq(expected));
+        }
     }
-}
 }

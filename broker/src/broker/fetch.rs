@@ -63,6 +63,15 @@ pub struct Fetched {
 }
 
 impl Fetched {
+    /// The stored size of the entries that a reader has got to the end of, if it stands at `offset`.
+    pub fn bytes_before(&self, offset: Offset) -> u64 {
+        self.entries
+            .iter()
+            .filter(|it| it.head.batch.end_offset() <= offset)
+            .map(|it| it.head.entry_len())
+            .sum()
+    }
+
     /// The entries that hold records for this reader.
     pub fn visible(&self) -> impl Iterator<Item = &Entry> {
         self.entries

@@ -11,6 +11,7 @@ mod bookmarks;
 mod fetch;
 mod history;
 mod kafka_groups;
+mod keys;
 mod lag;
 pub mod lanes;
 mod members;

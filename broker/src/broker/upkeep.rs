@@ -31,6 +31,7 @@ pub const CHORES: &[Chore] = &[
     },
     Chore { name: "retention", interval: HALF_A_SECOND, run: |broker| broker.storage.maintain() },
     Chore { name: "compaction", interval: SECOND, run: clean },
+    Chore { name: "indexing keys", interval: SECOND, run: Broker::index_keys },
     Chore { name: "freeing disk", interval: QUARTER_OF_A_SECOND, run: reap },
     Chore { name: "closing files", interval: Duration::from_secs(5), run: close_files },
     Chore { name: "scrubbing", interval: SECOND, run: |it| it.storage.scrub(&it.settings.scrub) },

@@ -1,20 +1,59 @@
-//! The calls of the `Log` service that carry no records.
+//! The calls of the `Log` service that carry no more than one record.
 
 use tidelog_proto::v1::log_server::Log;
 use tidelog_proto::v1::{
-    InitProducerRequest, InitProducerResponse, ListOffsetsRequest, ListOffsetsResponse,
-    PartitionOffset,
+    CheckFilterRequest, CheckFilterResponse, GetRequest, GetResponse, Header, InitProducerRequest,
+    InitProducerResponse, ListOffsetsRequest, ListOffsetsResponse, PartitionOffset, Record,
 };
+use tidelog_protocol::batch::Headers;
 use tonic::Request;
 
 use super::{Reply, Service, fetch};
+use crate::access::Direction;
 use crate::broker::Start;
+use crate::filter::Filter;
 
 #[tonic::async_trait]
 impl Log for Service {
     async fn init_producer(&self, _: Request<InitProducerRequest>) -> Reply<InitProducerResponse> {
         self.call(|broker| Ok(InitProducerResponse { producer_id: broker.new_producer_id()? }))
             .await
+    }
+
+    async fn check_filter(
+        &self,
+        request: Request<CheckFilterRequest>,
+    ) -> Reply<CheckFilterResponse> {
+        self.call(move |broker| {
+            broker.check_login()?;
+            Filter::parse(&request.get_ref().filter).map(|_| CheckFilterResponse {})
+        })
+        .await
+    }
+
+    async fn get(&self, request: Request<GetRequest>) -> Reply<GetResponse> {
+        let GetRequest { topic, key } = request.into_inner();
+        self.stop.run_until_cancelled(self.broker.pace(Direction::Fetch)).await;
+        self.call(move |broker| {
+            let topic = broker.topic(&topic, "")?;
+            let nothing =
+                GetResponse { topic_id: topic.def.id.to_string(), ..GetResponse::default() };
+            let Some((partition, found)) = broker.latest(&topic, &key)? else { return Ok(nothing) };
+            let headers = Headers::from_encoded(&found.headers).map(|(key, value)| Header {
+                key: key.to_owned(),
+                value: value.map(|it| found.headers.slice_ref(it)),
+            });
+            let record = Record {
+                key: Some(key),
+                headers: headers.collect(),
+                value: found.value,
+                event_time: Some(found.event_time.0),
+                offset: found.offset.0,
+                append_time: found.append_time.0,
+            };
+            Ok(GetResponse { record: Some(record), partition, ..nothing })
+        })
+        .await
     }
 
     async fn list_offsets(

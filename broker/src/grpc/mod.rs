@@ -8,6 +8,7 @@ mod groups;
 mod log;
 mod members;
 mod produce;
+mod records;
 mod subscription;
 mod transactions;
 mod wire;
@@ -133,6 +134,7 @@ impl Handler for Arc<Router> {
             (LOG, "Fetch") => {
                 (Some(Work::Fetch), fetch::long_poll(&service, inbound, outbound).boxed())
             }
+            (LOG, "Get") => (Some(Work::Fetch), generated!(LogServer)),
             (LOG, _) => (Some(Work::Admin), generated!(LogServer)),
             (GROUPS, _) => (Some(Work::Group), generated!(GroupsServer)),
             (TRANSACTIONS, _) => (Some(Work::Transaction), generated!(TransactionsServer)),

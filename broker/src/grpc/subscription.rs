@@ -19,6 +19,7 @@ use super::fetch::{Cursor, Page, Shape, decode_from};
 use super::wire::{Inbound, Outbound};
 use crate::access::{Access, Direction};
 use crate::broker::{Start, stopping};
+use crate::filter::Filter;
 use crate::net::{Packet, Purse, Share};
 
 /// The most partitions read in one trip to a blocking thread. A trip also ends at a reply's size.
@@ -81,7 +82,7 @@ async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> R
         waiting: FuturesUnordered::new(),
     };
     let mut rights_changed = Box::pin(service.broker.rights_changed());
-    this.change(first, shares).await;
+    this.change(first, shares).await.map_err(to_status)?;
     let mut is_open = true;
     while is_open || !this.followed.is_empty() {
         let may_read = !this.ready.is_empty() && this.window.is_none_or(|room| room > 0);
@@ -90,7 +91,7 @@ async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> R
             request = inbound.next(), if is_open => match request? {
                 Some(request) => {
                     let (request, shares) = request.decode(&inbound.peer).await?;
-                    this.change(request, shares).await;
+                    this.change(request, shares).await.map_err(to_status)?;
                 }
                 // Nothing can be released any more.
                 None => (is_open, this.window) = (false, None),
@@ -121,7 +122,10 @@ impl Subscription<'_> {
         lost.into_iter().for_each(|key| self.wake(key));
     }
 
-    async fn change(&mut self, request: SubscribeRequest, _shares: [Share; 2]) {
+    async fn change(&mut self, request: SubscribeRequest, _shares: [Share; 2]) -> Result<()> {
+        if let Some(text) = &request.filter {
+            self.shape.filter = Filter::parse(text)?;
+        }
         if let Some(room) = &mut self.window {
             *room = room.saturating_add_unsigned(request.release_bytes);
         }
@@ -151,6 +155,7 @@ impl Subscription<'_> {
                 }
             }
         }
+        Ok(())
     }
 
     fn wake(&mut self, key: Key) {
@@ -165,18 +170,20 @@ impl Subscription<'_> {
     /// Reads from the front of the queue, and on a blocking thread only if that is not in memory.
     async fn read(&mut self, mut purse: Purse) -> (Vec<(Cursor, Result<Page>)>, Purse) {
         let round = self.ready.iter().take(MAX_ROUND).map(|key| self.followed[key].cursor.clone());
-        let (broker, shape) = (&self.service.broker, self.shape);
+        let (broker, shape) = (&self.service.broker, self.shape.clone());
         let room = self.window.map_or(shape.max_bytes, |room| shape.max_bytes.min(room as u64));
         let outcomes = read_in_turn(round.clone(), room, &mut purse, |cursor, purse| {
-            cursor.read_from_memory(broker, shape, purse)
+            cursor.read_from_memory(broker, &shape, purse)
         });
         if !outcomes.is_empty() {
             return (outcomes, purse);
         }
-        let round: Vec<_> = round.collect();
+        // A filter can take long over little, and requests wait meanwhile.
+        let round: Vec<_> =
+            round.take(if shape.filter.picks_all() { MAX_ROUND } else { 1 }).collect();
         let read = move |broker: &Access| {
             let read =
-                |cursor: &mut Cursor, purse: &mut Purse| Some(cursor.read(broker, shape, purse));
+                |cursor: &mut Cursor, purse: &mut Purse| Some(cursor.read(broker, &shape, purse));
             (read_in_turn(round, room, &mut purse, read), purse)
         };
         broker.run(read).await

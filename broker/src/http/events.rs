@@ -36,7 +36,17 @@ pub async fn follow(
     let rest = stream::unfold(Some((caller, reader)), async |state| {
         // At a stop it simply ends, so that a browser comes back by itself.
         let (caller, mut reader) = state.filter(|(caller, _)| !caller.stop.is_cancelled())?;
+        let before = reader.cursor.encode();
         match reader.next(&caller, FORMAT, Instant::now() + HEARTBEAT).await {
+            // Otherwise whoever came back would have all that a filter has passed over read again.
+            Ok(mut sheet)
+                if sheet.is_empty()
+                    && !reader.filter.picks_all()
+                    && reader.cursor.encode() != before =>
+            {
+                push_event(&mut sheet.bytes, "position", &reader.cursor, json!({}));
+                Some((sheet.bytes, Some((caller, reader))))
+            }
             Ok(sheet) if sheet.is_empty() => Some((b":\n\n".to_vec(), Some((caller, reader)))),
             Ok(sheet) => Some((sheet.bytes, Some((caller, reader)))),
             Err(error) => {

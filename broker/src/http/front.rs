@@ -107,7 +107,7 @@ fn work_of<B>(request: &Request<B>) -> Option<Work> {
     let parts: Vec<_> = request.uri().path().strip_prefix("/v1/")?.splitn(3, '/').collect();
     match parts[..] {
         ["topics", _, "records"] if request.method() == Method::POST => Some(Work::Produce),
-        ["topics", _, "records"] => Some(Work::Fetch),
+        ["topics", _, "records" | "latest"] => Some(Work::Fetch),
         ["topics", _, "events" | "socket"] => None,
         ["groups", ..] => Some(Work::Group),
         ["transactions", ..] => Some(Work::Transaction),

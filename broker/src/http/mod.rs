@@ -8,6 +8,7 @@ mod events;
 mod fetch;
 mod front;
 mod groups;
+mod latest;
 mod metrics;
 mod new_records;
 mod origin;

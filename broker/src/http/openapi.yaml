@@ -276,6 +276,7 @@ paths:
         - $ref: "#/components/parameters/Group"
         - $ref: "#/components/parameters/Cursor"
         - $ref: "#/components/parameters/Uncommitted"
+        - $ref: "#/components/parameters/Filter"
         - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 100 } }
         - name: max_bytes
           in: query
@@ -290,6 +291,21 @@ paths:
           description: The page.
           content: { application/json: { schema: { $ref: "#/components/schemas/Page" } } }
         default: { $ref: "#/components/responses/Error" }
+  /v1/topics/{topic}/latest:
+    parameters: [{ $ref: "#/components/parameters/Topic" }]
+    get:
+      operationId: latest
+      summary: Look up a key in a compacted topic
+      description: A key with no value gives 404 and the code `not_found`.
+      parameters:
+        - { name: key, in: query, schema: { type: string } }
+        - { name: key_base64, in: query, description: In place of `key`., schema: { type: string } }
+      responses:
+        "200":
+          description: The key's latest committed record.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Record" } } }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/topics/{topic}/events:
     parameters: [{ $ref: "#/components/parameters/Topic" }]
     get:
@@ -302,6 +318,7 @@ paths:
         - $ref: "#/components/parameters/Group"
         - $ref: "#/components/parameters/Cursor"
         - $ref: "#/components/parameters/Uncommitted"
+        - $ref: "#/components/parameters/Filter"
         - { name: Last-Event-ID, in: header, description: A cursor. It beats the query., schema: { type: string } }
       responses:
         "200":
@@ -322,6 +339,7 @@ paths:
         - $ref: "#/components/parameters/Group"
         - $ref: "#/components/parameters/Cursor"
         - $ref: "#/components/parameters/Uncommitted"
+        - $ref: "#/components/parameters/Filter"
         - { name: read, in: query, description: Whether to send records., schema: { type: boolean, default: true } }
       responses:
         "101":
@@ -646,6 +664,11 @@ components:
       in: query
       description: Go on from an earlier page or event. It beats `from`, `partition` and the group's bookmarks.
       schema: { type: string }
+    Filter:
+      name: filter
+      in: query
+      description: Only the records that this subset of CEL picks, such as `value.delay > 60`. The cursor moves past the rest.
+      schema: { type: string, maxLength: 4096 }
     Uncommitted:
       name: uncommitted
       in: query

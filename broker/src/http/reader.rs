@@ -16,6 +16,7 @@ use super::request::Caller;
 use super::sheet::{Format, Missed, Sheet};
 use crate::access::{Access, Direction};
 use crate::broker::{Fetched, Room, Start, Topic};
+use crate::filter::{Filter, Shift};
 use crate::net::Purse;
 
 /// A sheet is shared among at most this many partitions at a time, since a few records cost a whole batch.
@@ -31,6 +32,7 @@ pub struct Reader {
     topic: Arc<Topic>,
     isolation: Isolation,
     pub cursor: Cursor,
+    pub filter: Filter,
 }
 
 impl Reader {
@@ -51,7 +53,7 @@ impl Reader {
                         "the cursor is of another topic, or of one that was deleted and made again",
                     ));
                 }
-                Ok(Reader { topic, isolation, cursor })
+                Ok(Reader { topic, isolation, cursor, filter: Filter::parse(&query.filter)? })
             })
             .await
     }
@@ -97,10 +99,11 @@ impl Reader {
         self.refresh(broker)?;
         let (mut sheet, count) = (Sheet::new(format), self.cursor.places.len());
         let share = format.max_records.div_ceil(count.min(SHARES) as u32);
-        let (mut at_end, mut read_bytes) = (0, 0);
+        let (mut at_end, mut read_bytes, filter) = (0, 0, self.filter.clone());
+        let mut shift = Shift::new(&filter);
         while at_end < count && sheet.records < format.max_records && read_bytes < MAX_READ_BYTES {
             let up_to = format.max_records.min(sheet.records + share);
-            let turn = match self.take_turn(broker, up_to, &mut sheet, purse) {
+            let turn = match self.take_turn(broker, up_to, &mut sheet, purse, &mut shift) {
                 Ok(turn) => turn,
                 Err(error) if sheet.is_empty() => return Err(error),
                 // It comes again with the next read.
@@ -111,7 +114,7 @@ impl Reader {
             }
             (at_end, read_bytes) =
                 (if turn.is_at_end { at_end + 1 } else { 0 }, read_bytes + turn.read_bytes);
-            if turn.is_full {
+            if turn.is_full || shift.is_over() {
                 break;
             }
             // The batches have been dropped.
@@ -152,6 +155,7 @@ impl Reader {
         up_to: u32,
         sheet: &mut Sheet,
         purse: &mut Purse,
+        shift: &mut Shift,
     ) -> Result<Turn> {
         let before @ Place { partition, offset, epoch } = self.cursor.places[0];
         let from = Start { position: Position::Offset(offset), epoch, isolation: self.isolation };
@@ -171,9 +175,13 @@ impl Reader {
             }
         };
         self.cursor.places[0].epoch = fetched.epoch;
-        let left_over = self.copy(broker, &fetched, up_to, sheet, purse)?;
+        let sent = sheet.bytes.len();
+        let left_over = self.copy(broker, &fetched, up_to, sheet, purse, shift)?;
         let offset = left_over.unwrap_or(fetched.next);
         self.cursor.places[0].offset = offset;
+        if !self.filter.picks_all() {
+            broker.note_sifted(fetched.bytes_before(offset), (sheet.bytes.len() - sent) as u64);
+        }
         Ok(Turn {
             has_moved: self.cursor.places[0] != before,
             is_at_end: offset >= fetched.end,
@@ -190,6 +198,7 @@ impl Reader {
         up_to: u32,
         sheet: &mut Sheet,
         purse: &mut Purse,
+        shift: &mut Shift,
     ) -> Result<Option<Offset>> {
         let (topic, cursor) = (self.topic.def.name(), &mut self.cursor);
         for entry in fetched.visible() {
@@ -200,6 +209,10 @@ impl Reader {
                 }
                 let (partition, append_time) =
                     (cursor.places[0].partition, entry.head.stamp.append_time);
+                match shift.picks(&record, append_time) {
+                    Some(true) => {}
+                    verdict => return verdict.is_none().then_some(offset),
+                }
                 let shown = Shown {
                     topic,
                     partition,

@@ -22,6 +22,7 @@ pub struct Reading {
     pub group: Option<String>,
     pub cursor: Option<String>,
     pub uncommitted: bool,
+    pub filter: String,
     pub limit: Option<u32>,
     pub max_bytes: Option<usize>,
     pub wait: Option<String>,

@@ -7,8 +7,8 @@ use http::StatusCode;
 use super::reply::Failure;
 use super::strict::{delete, get, patch, post};
 use super::{
-    accounts, console, events, fetch, groups, metrics, overview, produce, session, socket, topics,
-    transactions,
+    accounts, console, events, fetch, groups, latest, metrics, overview, produce, session, socket,
+    topics, transactions,
 };
 
 pub fn all() -> Router {
@@ -33,6 +33,7 @@ pub fn all() -> Router {
         .route("/v1/topics/{topic}/compact", post(topics::compact))
         .route("/v1/topics/{topic}/records", get(fetch::page))
         .route("/v1/topics/{topic}/records", post(produce::append))
+        .route("/v1/topics/{topic}/latest", get(latest::show))
         .route("/v1/topics/{topic}/events", get(events::follow))
         .route("/v1/topics/{topic}/socket", get(socket::connect))
         .route("/v1/groups", get(groups::list))

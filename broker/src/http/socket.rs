@@ -2,8 +2,7 @@
 
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
-use futures_util::stream::{BoxStream, unfold};
-use futures_util::{StreamExt, stream};
+use futures_util::future::OptionFuture;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -21,6 +20,7 @@ use super::request::{Caller, Name, Query};
 use super::sheet::Format;
 use crate::access::Direction;
 use crate::broker::stopping;
+use crate::filter::Filter;
 
 /// The library buffers a message before it can be charged, so these two bound that memory.
 pub const MAX_SOCKETS: usize = 1000;
@@ -38,6 +38,7 @@ struct Request<'a> {
     #[serde(borrow)]
     records: Option<&'a RawValue>,
     cursor: Option<String>,
+    filter: Option<String>,
 }
 
 struct Conversation {
@@ -55,8 +56,11 @@ pub async fn connect(
     caller.broker.topic(&topic, "")?;
     let group = query.group.clone();
     let pages = match query.read {
-        Some(false) => stream::pending().boxed(),
-        _ => pages(caller.clone(), Reader::open(&caller, topic.clone(), query).await?),
+        Some(false) => None,
+        _ => {
+            let reader = Reader::open(&caller, topic.clone(), query).await?;
+            Some(Pages { reader, told: None, due: Instant::now() })
+        }
     };
     let upgrade = upgrade.map_err(|why| invalid(format!("this path is for a WebSocket: {why}")))?;
     let place = caller.front.site.sockets.clone().try_acquire_owned().map_err(|_| {
@@ -73,20 +77,31 @@ pub async fn connect(
     }))
 }
 
-/// The first comes at once, so that the client has a cursor.
-fn pages(caller: Caller, reader: Reader) -> BoxStream<'static, Result<Vec<u8>>> {
-    let pages = unfold((caller, reader, true), async |(caller, mut reader, is_first)| {
-        let page = loop {
-            let deadline = if is_first { Instant::now() } else { Instant::now() + HEARTBEAT };
-            match reader.next(&caller, FORMAT, deadline).await {
-                _ if caller.stop.is_cancelled() => break Err(stopping()),
-                Ok(sheet) if sheet.is_empty() && !is_first => {}
-                outcome => break outcome.map(|sheet| sheet.into_page(&reader.cursor, true)),
+/// The pages of a socket that reads.
+struct Pages {
+    reader: Reader,
+    /// The cursor that the client was last sent. The first page comes at once, so that it has one.
+    told: Option<String>,
+    /// When it is told of a cursor that has moved with no records.
+    due: Instant,
+}
+
+impl Pages {
+    /// It is safe to cancel.
+    async fn next(&mut self, caller: &Caller) -> Result<Vec<u8>> {
+        loop {
+            let sheet = self.reader.next(caller, FORMAT, self.due).await?;
+            if caller.stop.is_cancelled() {
+                return Err(stopping());
             }
-        };
-        Some((page, (caller, reader, false)))
-    });
-    pages.boxed()
+            self.due = Instant::now() + HEARTBEAT;
+            let cursor = self.reader.cursor.encode();
+            let has_moved = |told: String| told != cursor && !self.reader.filter.picks_all();
+            if self.told.replace(cursor.clone()).is_none_or(has_moved) || !sheet.is_empty() {
+                return Ok(sheet.into_page(&self.reader.cursor, true));
+            }
+        }
+    }
 }
 
 fn refusal(error: &Error) -> Value {
@@ -94,7 +109,7 @@ fn refusal(error: &Error) -> Value {
 }
 
 impl Conversation {
-    async fn run(self, mut socket: WebSocket, mut pages: BoxStream<'static, Result<Vec<u8>>>) {
+    async fn run(self, mut socket: WebSocket, mut pages: Option<Pages>) {
         let (caller, mut heartbeat) =
             (&self.caller, interval_at(Instant::now() + HEARTBEAT, HEARTBEAT));
         let error = loop {
@@ -105,12 +120,12 @@ impl Conversation {
             let text = tokio::select! {
                             () = rights_changed => continue,
                             () = caller.stop.cancelled() => break stopping(),
-                            Some(page) = pages.next() => match page {
+                            Some(page) = OptionFuture::from(pages.as_mut().map(|it| it.next(caller))) => match page {
                                 Ok(page) => String::from_utf8(page).expect("JSON is text"),
                                 Err(error) => break error,
                             },
                             message = socket.recv() => match message {
-                                Some(Ok(Message::Text(text))) => self.answer(&text).await.to_string(),
+                                Some(Ok(Message::Text(text))) => self.answer(&text, &mut pages).await.to_string(),
                                 Some(Ok(Message::Binary(_))) => break invalid("a message is JSON, sent as text"),
                                 Some(Ok(_)) => continue,
                                 Some(Err(why)) => break invalid(why),
@@ -135,22 +150,28 @@ impl Conversation {
             .await;
     }
 
-    async fn answer(&self, text: &str) -> Value {
+    async fn answer(&self, text: &str, pages: &mut Option<Pages>) -> Value {
         let request = serde_json::from_str::<Request>(text)
             .map_err(|why| invalid(format!("the message cannot be used: {why}")));
         let id =
             request.as_ref().ok().and_then(|it| it.id).filter(|id| id.get().len() <= MAX_ID_BYTES);
         let id = json!(id);
-        let mut reply =
-            async { self.carry_out(request?).await }.await.unwrap_or_else(|error| refusal(&error));
+        let mut reply = async { self.carry_out(request?, pages).await }
+            .await
+            .unwrap_or_else(|error| refusal(&error));
         reply["id"] = id;
         reply
     }
 
-    async fn carry_out(&self, request: Request<'_>) -> Result<Value> {
+    async fn carry_out(&self, request: Request<'_>, pages: &mut Option<Pages>) -> Result<Value> {
         let caller = &self.caller;
-        match (request.r#type.as_str(), request.records, request.cursor, self.group.clone()) {
-            ("produce", Some(records), None, _) => {
+        let Request { r#type, records, cursor, filter, .. } = request;
+        match (r#type.as_str(), records, cursor, filter) {
+            ("filter", None, None, Some(text)) if let Some(pages) = pages => {
+                pages.reader.filter = Filter::parse(&text)?;
+                Ok(json!({ "type": "filtered" }))
+            }
+            ("produce", Some(records), None, None) => {
                 caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
                 let bytes = records.get().as_bytes().to_vec();
                 let mut reply = json!(
@@ -160,12 +181,14 @@ impl Conversation {
                 reply["type"] = "produced".into();
                 Ok(reply)
             }
-            ("commit", None, Some(cursor), Some(group)) => Commit::at(cursor)
-                .store(&caller.broker, group)
-                .await
-                .map(|()| json!({ "type": "committed" })),
+            ("commit", None, Some(cursor), None) if let Some(group) = self.group.clone() => {
+                Commit::at(cursor)
+                    .store(&caller.broker, group)
+                    .await
+                    .map(|()| json!({ "type": "committed" }))
+            }
             _ => Err(invalid(
-                "a message's `type` is `produce`, with `records`; or `commit`, with a `cursor` and a `group` in the query",
+                "a message's `type` is `produce`, with `records`; `filter`, with a `filter`, on a socket that reads; or `commit`, with a `cursor` and a `group` in the query",
             )),
         }
     }

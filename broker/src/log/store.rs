@@ -66,6 +66,11 @@ impl Store {
         self.root.join("logs")
     }
 
+    /// The folder that holds every key index's folder.
+    pub fn keys_folder(&self) -> PathBuf {
+        self.root.join("keys")
+    }
+
     pub fn folder(&self, log: LogId) -> PathBuf {
         self.logs_folder().join(log.to_string())
     }

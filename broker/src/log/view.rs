@@ -235,6 +235,19 @@ impl View {
         self.sealed[first..].iter().chain(active).take_while(overlaps)
     }
 
+    /// [`Entry::find_record`] on an entry that it has returned.
+    pub(super) fn find_in<T>(
+        &self,
+        entry: &Entry,
+        mut visit: impl FnMut(Record) -> Option<T>,
+    ) -> Result<Option<T>> {
+        entry.find_record(&self.store, |_, record| visit(record)).map_err(|error| {
+            let offsets = entry.head.batch.base_offset..entry.head.batch.end_offset();
+            let segment = self.segments(offsets.clone()).next().expect("it came from one");
+            scan_from(segment, offsets.start).map_or_else(|cause| cause, |it| it.corrupt(error))
+        })
+    }
+
     /// [`Entry::find_record`] on the scanner's next entry.
     pub(super) fn open<T>(
         &self,

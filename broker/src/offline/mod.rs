@@ -192,6 +192,11 @@ impl Folder {
             report.damage[0].kept_in = self.checkpoints.keep_damaged()?;
             self.checkpoints.retain(|id| ids.contains(id));
         }
+        if !audits.is_empty() || self.damage.is_some() {
+            // A key whose latest record is lost has an earlier one again.
+            self.store.env.disk.remove(&self.store.keys_folder())?;
+            self.store.env.disk.sync_folder(self.store.root())?;
+        }
         for (id, audit) in &mut audits {
             self.checkpoints.overrule(*id, audit.mend()?);
         }

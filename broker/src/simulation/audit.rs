@@ -1,5 +1,8 @@
 //! Readers who follow a partition, and the audit that reads everything back.
 
+use std::collections::BTreeMap;
+
+use tidelog_protocol::batch::Record;
 use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Timestamp};
 
 use super::model::Seen;
@@ -106,7 +109,51 @@ impl World {
             self.scan(log, Isolation::Uncommitted)?;
         }
         self.check_searches(log, &scan)?;
+        self.check_keys(log)?;
         Some(scan)
+    }
+
+    /// Checks that looking up each key of the topic agrees with reading all of it.
+    fn check_keys(&mut self, log: LogId) -> Option<()> {
+        let (broker, topic) = (self.broker(), self.topic_of(log)?);
+        if !topic.def.settings.compact || log.partition > 0 {
+            return Some(());
+        }
+        let mut last = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for partition in 0..topic.def.partitions() {
+            let mut reader = Reader::new(LogId { partition, ..log }, Isolation::Committed);
+            loop {
+                let (fetched, _) = self.fetch(&mut reader, 1 << 20)?;
+                for entry in fetched.visible() {
+                    let note = |_: &_, it: Record| {
+                        if let Some(key) = it.key.filter(|_| it.offset >= fetched.from) {
+                            let facts = (
+                                entry.head.stamp.append_time,
+                                it.value.map(|_| (partition, it.offset)),
+                            );
+                            last.entry(key.to_vec()).or_default().insert(partition, facts);
+                        }
+                        None::<()>
+                    };
+                    broker.find_record(entry, note).expect("it has just been read");
+                }
+                if fetched.next == fetched.end {
+                    break;
+                }
+            }
+        }
+        for (key, records) in last {
+            let found = self.answer("a look-up", broker.latest(&topic, &key), &[]).done()?;
+            let (found, time) = (
+                found.map(|(partition, it)| (partition, it.offset)),
+                records.values().map(|it| it.0).max()?,
+            );
+            assert!(
+                records.values().any(|it| *it == (time, found)),
+                "10: {key:?} is at {records:?}, not {found:?}"
+            );
+        }
+        Some(())
     }
 
     /// Checks that what the indexes and summaries answer agrees with a `scan`.

@@ -5,6 +5,8 @@
 mod commit;
 mod consume;
 mod feed;
+mod filter;
+mod get;
 mod groups;
 mod handover;
 mod latency;
@@ -82,6 +84,16 @@ Each member has two connections, which count against the broker's limits.connect
 Example:
   tidelog bench groups crowd --groups 100 --members 10")]
     Groups(groups::Args),
+    /// Read the records in which a field is above a number; the percentiles are the wait for each
+    #[command(after_help = "\
+Example:
+  tidelog bench filter flights --field delay --above 180 --in-client")]
+    Filter(filter::Args),
+    /// Look up random keys, one after another; the percentiles are of a look-up
+    #[command(after_help = "\
+Example:
+  tidelog bench get table --keys 1000000")]
+    Get(get::Args),
 }
 
 pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
@@ -126,6 +138,8 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
             make_if_missing(&client, topic).await?;
             printer.print(&handover::run(&client, args).await?)
         }
+        Verb::Filter(args) => printer.print(&filter::run(&client, args).await?),
+        Verb::Get(args) => printer.print(&get::run(&client, args).await?),
         Verb::Groups(args) => {
             args.make_room()?;
             let topic = NewTopic::new(&args.topic).partitions(args.partitions());

@@ -30,6 +30,7 @@ use session::{OUTAGE_NOTICE, Session};
   tidelog consume orders -o @-1h:end -f '%k\t%v\n'
   tidelog consume orders -g billing -n 100      # the group's next hundred
   tidelog consume 'orders-.*' -r -g audit       # every such topic, now or later
+  tidelog consume orders --filter 'value.total > 100'
   tidelog consume orders -e --json > orders.jsonl")]
 pub struct Args {
     /// The topics
@@ -69,6 +70,10 @@ pub struct Args {
     /// End at the topic's present end, instead of following it
     #[arg(short, long)]
     exit: bool,
+    /// Only the records that this CEL expression picks, over key, value (as JSON), text, headers,
+    /// event_time and append_time
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    filter: Option<String>,
     /// Also print the records of open and aborted transactions
     #[arg(long)]
     uncommitted: bool,
@@ -88,6 +93,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     let client = args.connection.connect().await?;
     let consumer =
         client.consumer().isolation(args.isolation()).reset(Reset::ToStart).on_missed(warn_of);
+    let consumer = consumer.filter(args.filter.clone().unwrap_or_default());
     let mut consumer = args.in_group(consumer.reconnect_timeout(OUTAGE_NOTICE));
     for topic in &args.topics {
         if args.regex {

@@ -15,6 +15,7 @@ use tokio::task::coop::unconstrained;
 use super::claim::Claim;
 use super::cursor::{Bound, State, TopicRef};
 use super::group::{Group, News, is_told_otherwise, outcome_of};
+use super::link::check_filter;
 use super::options::Options;
 use super::plan::{self, Plan};
 use super::reader::{Failure, Reader};
@@ -52,6 +53,7 @@ struct Membership {
 impl Driver {
     pub async fn start(client: Client, options: Options) -> Result<Driver> {
         options.check()?;
+        check_filter(&client, &options.reading.filter).await?;
         let joins = options.joins();
         let Options { sources, patterns, group: name, grouping, reading } = options;
         let (admin, mut plans) = (client.admin(), Vec::new());

@@ -11,6 +11,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tidelog_proto::v1;
 
 use super::options::ReadOptions;
+use crate::call::call;
 use crate::duplex::{self, Requests};
 use crate::transport::Effect;
 use crate::{Client, Result};
@@ -19,6 +20,15 @@ const PATH: &str = "/tidelog.v1.Log/Subscribe";
 /// The window holds at least this many replies, and is given back in as many parts.
 const WINDOW_PARTS: u64 = 4;
 const MAX_REPLY_BYTES: u64 = 1 << 20;
+
+/// A wrong filter would end every call that it was sent on.
+pub(super) async fn check_filter(client: &Client, filter: &str) -> Result<()> {
+    if filter.is_empty() {
+        return Ok(());
+    }
+    let request = v1::CheckFilterRequest { filter: filter.into() };
+    call!(client, Reads, log.check_filter(request)).await.map(drop)
+}
 
 pub(super) struct Link {
     /// Each request answers a reply or a call of the application, which bounds these.
@@ -45,6 +55,7 @@ impl Link {
             max_bytes: part_bytes.min(MAX_REPLY_BYTES) as u32,
             window_bytes,
             isolation: v1::Isolation::from(options.isolation).into(),
+            filter: Some(options.filter.clone()),
             ..Default::default()
         };
         let (requests, call) = duplex::prepare();
@@ -72,6 +83,15 @@ impl Link {
         if !follow.is_empty() {
             self.requests.send(&v1::SubscribeRequest { follow, ..Default::default() });
         }
+    }
+
+    /// The partitions go on from `follow`, which leaves no reply of the old filter wanted.
+    pub fn filter(&self, filter: &str, follow: Vec<v1::Cursor>) {
+        self.requests.send(&v1::SubscribeRequest {
+            filter: Some(filter.into()),
+            follow,
+            ..Default::default()
+        });
     }
 
     pub fn unfollow(&self, cursor: v1::Cursor) {

@@ -5,6 +5,7 @@ mod cursor;
 mod cursors;
 mod driver;
 mod group;
+mod latest;
 mod link;
 mod options;
 mod plan;
@@ -121,6 +122,16 @@ impl Consumer {
         let (admin, isolation) = (self.0.client.admin(), self.0.reader.options.isolation);
         let places = plan::places(&admin, topic, &[partition], to.into(), isolation).await?;
         self.0.reader.seek(index, places.get(&partition).copied());
+        Ok(())
+    }
+
+    /// Changes the [filter](ConsumerBuilder::filter), or with `""` removes it. The new one judges every
+    /// record from each [`position`](Consumer::position) on, whatever had been prefetched. A position has
+    /// passed what the old one skipped while the consumer was polled. After an error, the old one stays.
+    pub async fn set_filter(&mut self, expression: impl Into<String>) -> Result<()> {
+        let (expression, client) = (expression.into(), self.0.client.clone());
+        link::check_filter(&client, &expression).await?;
+        self.0.reader.set_filter(expression);
         Ok(())
     }
 

@@ -74,6 +74,7 @@ pub(super) struct Options {
 
 pub(super) struct ReadOptions {
     pub isolation: Isolation,
+    pub filter: String,
     pub reset: Reset,
     pub on_missed: Box<dyn FnMut(Missed) + Send>,
     pub prefetch_bytes: u64,
@@ -128,6 +129,7 @@ impl ConsumerBuilder {
     pub(crate) fn new(client: Client) -> Self {
         let reading = ReadOptions {
             isolation: Isolation::Committed,
+            filter: String::new(),
             reset: Reset::Fail,
             on_missed: Box::new(drop),
             prefetch_bytes: 8 << 20,
@@ -158,6 +160,13 @@ impl ConsumerBuilder {
     /// later.
     pub fn subscribe_pattern(mut self, pattern: impl Into<String>) -> Self {
         self.options.patterns.push(pattern.into());
+        self
+    }
+
+    /// Has the broker send only the records that an expression picks, such as `value.delay > 60`. It is a
+    /// subset of CEL over `key`, `value`, `headers` and the times. Bookmarks move past the other records.
+    pub fn filter(mut self, expression: impl Into<String>) -> Self {
+        self.options.reading.filter = expression.into();
         self
     }
 

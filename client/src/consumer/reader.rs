@@ -93,6 +93,14 @@ impl Reader {
         }
     }
 
+    /// Drops what has been prefetched, and reads on from each place under `filter`.
+    pub fn set_filter(&mut self, filter: String) {
+        self.current = None;
+        let live = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Following);
+        self.link.filter(&filter, live.map(Cursor::follow).collect());
+        self.options.filter = filter;
+    }
+
     /// Asks again for the partitions that were unavailable.
     pub fn retry_waiting(&mut self) {
         let waiting = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Waiting);

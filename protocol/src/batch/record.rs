@@ -27,6 +27,13 @@ pub struct Record<'a> {
     pub(super) encoded: &'a [u8],
 }
 
+impl<'a> Record<'a> {
+    /// Its bytes in the batch, which mean the same in any batch with that one's header.
+    pub fn encoded(&self) -> &'a [u8] {
+        self.encoded
+    }
+}
+
 /// A record's headers, in order: each a name, and a value or null.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Headers<'a>(&'a [u8]);

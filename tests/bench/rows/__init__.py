@@ -7,6 +7,7 @@ from rows import (
     flights,
     footprint,
     groups,
+    queries,
     scaling,
     security,
     tail,
@@ -37,5 +38,6 @@ def suites(plan: Plan) -> dict[str, list[Family]]:
             transactions.overheads(plan),
             transactions.commits(plan),
             security.family(plan),
+            queries.family(plan),
         ],
     }

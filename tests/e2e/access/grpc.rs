@@ -101,6 +101,8 @@ fn operations() -> impl IntoIterator<Item = Operation<'static>> {
         Log.init_producer(m!(InitProducerRequest)) => [];
         Log.fetch(m!(FetchRequest topic: "t")) => [READ];
         Log.subscribe(once(m!(SubscribeRequest follow: [m!(Cursor topic: "t")]))).then(|it| it.error) => [READ];
+        Log.check_filter(m!(CheckFilterRequest)) => [];
+        Log.get(m!(GetRequest topic: "t", key: "k")) => [READ];
         Log.list_offsets(m!(ListOffsetsRequest topic: "t")) => [SEE];
 
         Admin.get_info(m!(GetInfoRequest)) => [];

@@ -23,6 +23,7 @@ const TABLE: &[(&str, &str, &[Need])] = &[
     ("POST /v1/topics/{topic}/compact", "", &[ALTER]),
     ("POST /v1/topics/{topic}/records?key=k", "v", &[WRITE]),
     ("GET /v1/topics/{topic}/records", "", &[READ]),
+("GET /v1/topics/{topic}/latest?key=k", "", &[READ]),
     ("GET /v1/topics/{topic}/records?group=g", "", &[READ, SEE_GROUP]),
     ("GET /v1/topics/{topic}/events", "", &[READ]),
     ("GET /v1/topics/{topic}/socket", "", &[READ]),

@@ -2,7 +2,9 @@
 
 mod commits;
 mod consume;
+mod filter;
 mod general;
+mod get;
 mod group;
 mod log;
 mod members;

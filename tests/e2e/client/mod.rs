@@ -4,6 +4,7 @@ mod admin;
 mod bench;
 mod consumer;
 mod faults;
+mod filter;
 mod flow;
 mod group;
 mod producer;

@@ -4,6 +4,7 @@
 
 mod cleaner;
 mod journal;
+mod keys;
 mod rota;
 mod scrubber;
 mod slot;

@@ -7,6 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Timestamp};
 use tokio::sync::watch;
 
+use super::keys::Keys;
 use super::syncer::Syncer;
 use crate::disk;
 use crate::log::{LogId, View};
@@ -15,6 +16,7 @@ use crate::partition::{Partition, Tail, Watermarks};
 pub struct Slot {
     pub id: LogId,
     pub tail: Arc<Tail>,
+    pub(super) keys: Keys,
     /// Whether it is listed as having writes for which no sync has been asked.
     pub(super) is_dirty: AtomicBool,
     /// Whether anything but a chore has worked on it since the chores last looked.
@@ -36,6 +38,7 @@ impl Slot {
         Arc::new(Slot {
             id,
             tail: partition.tail.clone(),
+            keys: Keys::default(),
             is_dirty: AtomicBool::new(false),
             is_stirred: AtomicBool::new(true),
             syncs_asked: AtomicU64::new(0),

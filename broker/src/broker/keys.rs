@@ -1,0 +1,35 @@
+//! Looking up a key in a compacted topic.
+
+use tidelog_protocol::{ErrorKind, Result, partition_for_key};
+
+use super::{Broker, Topic};
+use crate::log::Found;
+
+impl Broker {
+    /// The key's latest committed record and its partition, unless that is a tombstone.
+    ///
+    /// Clients send a key to different partitions, and so does one client once the topic has grown. So all
+    /// are asked. Of two records from the same millisecond, the one where the key now belongs wins.
+    pub fn latest(&self, topic: &Topic, key: &[u8]) -> Result<Option<(u32, Found)>> {
+        if !topic.def.settings.compact {
+            return Err(ErrorKind::InvalidArgument.because(format!(
+                "topic {:?} is not compacted, so its keys have no index; read it with a filter on `key`, or add compact to its cleanup.policy",
+                topic.def.name()
+            )));
+        }
+        let home = partition_for_key(key, topic.def.partitions());
+        let rank = |(partition, it): &(u32, Found)| (it.append_time, *partition == home);
+        let mut latest = None;
+        for slot in &topic.slots {
+            let found = self.storage.latest(slot, key)?.map(|it| (slot.id.partition, it));
+            latest = latest.into_iter().chain(found).max_by_key(rank);
+        }
+        Ok(latest.filter(|(_, it)| it.value.is_some()))
+    }
+
+    pub(super) fn index_keys(&self) -> Result<()> {
+        let topics = self.topics();
+        let compacted = topics.iter().filter(|it| it.def.settings.compact);
+        self.storage.index_keys(&Vec::from_iter(compacted.flat_map(|it| &it.slots).map(|it| &**it)))
+    }
+}

@@ -1,0 +1,205 @@
+//! Finds a key's latest record in a partition, and keeps the index that makes that quick.
+//!
+//! The index is a cache: losing it changes how long a look-up takes, never its answer. It is a few
+//! [files](KeyRun) for stretches that follow one another, each over twice the size of the next. A chore
+//! adds to them, and a look-up reads whatever the log has past the last. Compaction moves no offset, so
+//! it leaves them as they are.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::{Mutex, RwLock};
+use tidelog_protocol::{ErrorKind, Offset, Result};
+
+use super::{Slot, Snapshot, Storage};
+use crate::disk::{self, Disk};
+use crate::log::{Found, KeyRun, PAIRS_IN_BLOCK, Scope};
+
+/// So little is read sooner than it is looked up.
+const MAX_UNINDEXED_BYTES: u64 = 16 << 10;
+
+#[derive(Default)]
+pub struct Keys {
+    /// `None` until the folder has been read. After that only the chore changes it.
+    runs: RwLock<Option<Vec<KeyRun>>>,
+    /// The log's start, stable end and epoch when the chore last had nothing to do.
+    settled: Mutex<Option<(Offset, Offset, u64)>>,
+    is_damaged: AtomicBool,
+}
+
+impl Keys {
+    fn load(&self, disk: &dyn Disk, folder: &Path) {
+        if self.runs.read().is_none() {
+            self.runs.write().get_or_insert_with(|| read_folder(disk, folder));
+        }
+    }
+
+    fn condemn(&self, slot: &Slot, error: &disk::Error) {
+        if !self.is_damaged.swap(true, Relaxed) {
+            tracing::warn!(log = %slot.id, %error, "a key index is made again");
+        }
+    }
+
+    /// Leaves the first `count` files, and then `new`.
+    fn replace(&self, disk: &dyn Disk, count: usize, new: Option<KeyRun>) -> disk::Result<()> {
+        let mut runs = self.runs.write();
+        let runs = runs.get_or_insert_default();
+        let old: Vec<_> = runs.splice(count.min(runs.len()).., new).collect();
+        old.iter().try_for_each(|it| disk.remove(&it.path))
+    }
+}
+
+/// The files that follow one another from offset 0. Others are left over from a crash, and go.
+fn read_folder(disk: &dyn Disk, folder: &Path) -> Vec<KeyRun> {
+    let mut runs: Vec<KeyRun> = Vec::new();
+    for (name, _) in disk.list(folder).unwrap_or_default() {
+        let follows = |it: &KeyRun| {
+            it.scope.offsets.start == end_of(&runs)
+                && runs.iter().all(|other| other.scope.secret == it.scope.secret)
+        };
+        match KeyRun::open(disk, folder.join(&name))
+            .ok()
+            .filter(|it| name.ends_with(".keys") && follows(it))
+        {
+            Some(run) => runs.push(run),
+            None => drop(disk.remove(&folder.join(name))),
+        }
+    }
+    runs
+}
+
+fn end_of(runs: &[KeyRun]) -> Offset {
+    runs.last().map_or(Offset(0), |it| it.scope.offsets.end)
+}
+
+/// Those before the first that has records which a crash has taken since.
+fn sound<'a>(runs: &'a [KeyRun], slot: &Slot, snapshot: &Snapshot) -> &'a [KeyRun] {
+    let holds = |KeyRun { scope: Scope { offsets, epoch, .. }, .. }: &&KeyRun| {
+        offsets.end <= snapshot.view.end
+            && *epoch <= snapshot.epoch
+            && slot.pull_back(offsets.end, *epoch) == Ok(offsets.end)
+    };
+    &runs[..runs.iter().take_while(holds).count()]
+}
+
+impl Storage {
+    fn keys_folder(&self, slot: &Slot) -> PathBuf {
+        self.store.keys_folder().join(slot.id.to_string())
+    }
+
+    /// The last committed record with this key that has not expired. It may be a tombstone.
+    pub fn latest(&self, slot: &Slot, key: &[u8]) -> Result<Option<Found>> {
+        let disk = &*self.store.env.disk;
+        slot.keys.load(disk, &self.keys_folder(slot));
+        let (snapshot, indexed) = {
+            let runs = slot.keys.runs.read();
+            let snapshot = slot.snapshot(self.now())?;
+            let runs = sound(runs.as_deref().unwrap_or_default(), slot, &snapshot);
+            let found = runs.iter().rev().find_map(|it| it.find(disk, key).transpose());
+            (snapshot, found.transpose().map(|it| (end_of(runs), it)))
+        };
+        let (end, offset) = indexed.unwrap_or_else(|error| {
+            slot.keys.condemn(slot, &error);
+            Default::default()
+        });
+        snapshot.read(|view| match (view.last_with_key(end..view.end, key)?, offset) {
+            // If that record has gone, then so have all earlier ones with its key.
+            (None, Some(offset)) => view.last_with_key(offset..offset + 1, key),
+            (found, _) => Ok(found),
+        })
+    }
+
+    /// Brings the indexes of `slots` up to date in turns, and removes every other.
+    pub fn index_keys(&self, slots: &[&Slot]) -> Result<()> {
+        let (disk, root) = (&*self.store.env.disk, self.store.keys_folder());
+        let mut others = BTreeMap::from_iter(disk.list(&root).map_err(failed)?);
+        if !others.is_empty() {
+            slots.iter().for_each(|slot| _ = others.remove(&slot.id.to_string()));
+        }
+        let mut outcome =
+            others.keys().try_for_each(|name| disk.remove(&root.join(name))).map_err(failed);
+        // A busy partition always has more, so this stops at the ends that they have now.
+        let mut behind = Vec::from_iter(slots.iter().map(|slot| (*slot, slot.watermarks())));
+        behind.retain(|(slot, it)| {
+            it.serving
+                && (slot.keys.is_damaged.load(Relaxed)
+                    || *slot.keys.settled.lock() != Some((it.start, it.stable, it.epoch)))
+        });
+        while !behind.is_empty() && !self.stopping.load(Relaxed) {
+            behind.retain(|(slot, marks)| {
+                *slot.keys.settled.lock() = Some((marks.start, marks.stable, marks.epoch));
+                let reached = self.take_turn(slot).unwrap_or_else(|error| {
+                    *slot.keys.settled.lock() = None;
+                    // A full disk has been told of already.
+                    if error.kind() != ErrorKind::DiskFull {
+                        outcome = Err(error);
+                    }
+                    None
+                });
+                reached.is_some_and(|it| it < marks.stable)
+            });
+        }
+        outcome
+    }
+
+    /// Adds one file if that is worth it, and tells where the index then ends.
+    fn take_turn(&self, slot: &Slot) -> Result<Option<Offset>> {
+        let (disk, folder) = (&*self.store.env.disk, self.keys_folder(slot));
+        slot.keys.load(disk, &folder);
+        let (mut runs, snapshot) =
+            (slot.keys.runs.read().clone().unwrap_or_default(), slot.snapshot(self.now())?);
+        // Keys that have been deleted stay in it, so one that is mostly those is made again.
+        let is_bloated = runs.iter().map(|it| it.pairs).sum::<u64>()
+            > 3 * snapshot.view.most_records() + PAIRS_IN_BLOCK;
+        let is_damaged = slot.keys.is_damaged.swap(false, Relaxed);
+        runs.truncate(if is_bloated || is_damaged {
+            0
+        } else {
+            sound(&runs, slot, &snapshot).len()
+        });
+        slot.keys.replace(disk, runs.len(), None).map_err(failed)?;
+        if snapshot.read(|view| view.has_at_most(end_of(&runs), MAX_UNINDEXED_BYTES))? {
+            return Ok(None);
+        }
+        self.space.claim(KeyRun::len_of(0))?;
+        let secret =
+            runs.first().map_or_else(|| self.store.env.random.bits(), |it| it.scope.secret);
+        let mut scope =
+            Scope { offsets: end_of(&runs)..end_of(&runs), epoch: snapshot.epoch, secret };
+        let pairs = snapshot.read(|view| view.gather_keys(&mut scope))?;
+        self.space.claim(KeyRun::len_of(pairs.len() as u64))?;
+        let (start, end) = (snapshot.view.start, scope.offsets.end);
+        drop(snapshot);
+        [&self.store.keys_folder(), &folder]
+            .into_iter()
+            .try_for_each(|it| disk.create_folder(it))
+            .map_err(failed)?;
+        let mut new =
+            KeyRun::write(disk, &folder, scope, pairs.into_iter().map(Ok)).map_err(failed)?;
+        loop {
+            slot.keys.replace(disk, runs.len(), Some(new.clone())).map_err(failed)?;
+            let Some(older) =
+                runs.pop_if(|older| older.pairs <= 2 * new.pairs && !self.stopping.load(Relaxed))
+            else {
+                break;
+            };
+            self.space.claim(KeyRun::len_of(older.pairs + new.pairs))?;
+            match older.merge(&new, disk, start) {
+                Ok(merged) => new = merged,
+                Err(error) if error.is_damage() || error.is_not_found() => {
+                    slot.keys.condemn(slot, &error);
+                    break;
+                }
+                Err(error) => return Err(failed(error)),
+            }
+        }
+        Ok(Some(end))
+    }
+}
+
+fn failed(cause: disk::Error) -> tidelog_protocol::Error {
+    ErrorKind::Unavailable
+        .because(format!("look-ups by key are slower until their index can be written: {cause}"))
+}

@@ -1,0 +1,48 @@
+//! Looking up a key. It goes in the query, since a browser would not leave `..` in a path.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::StatusCode;
+use serde::Deserialize;
+use tidelog_protocol::batch::Headers;
+use tidelog_protocol::json::Shown;
+
+use super::reply::{Failure, Reply, encoded, invalid};
+use super::request::{Caller, Name, Query};
+use crate::access::{Access, Direction};
+use crate::log::Found;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wanted {
+    key: Option<String>,
+    key_base64: Option<String>,
+}
+
+pub async fn show(caller: Caller, Name(name): Name, Query(wanted): Query<Wanted>) -> Reply {
+    let key = match (wanted.key, wanted.key_base64) {
+        (Some(key), None) => key.into_bytes(),
+        (None, Some(text)) => BASE64_STANDARD
+            .decode(text)
+            .map_err(|_| invalid("`key_base64` is not base64; in a query, + is written %2B"))?,
+        _ => return Err(invalid("give either `key` or `key_base64` in the query").into()),
+    };
+    caller.stop.run_until_cancelled(caller.broker.pace(Direction::Fetch)).await;
+    let find = move |broker: &Access| {
+        let found = broker.latest(&*broker.topic(&name, "")?, &key)?;
+        tidelog_protocol::Result::<_>::Ok(
+            found.map(|(partition, it)| encode(&name, partition, &key, &it)),
+        )
+    };
+    let missing = || Failure::unrouted(StatusCode::NOT_FOUND, "the key has no value");
+    caller.broker.run(find).await?.map(encoded).ok_or_else(missing)
+}
+
+fn encode(topic: &str, partition: u32, key: &[u8], found: &Found) -> Vec<u8> {
+    let Found { offset, event_time, append_time, .. } = *found;
+    let (key, value, headers) =
+        (Some(key), found.value.as_deref(), Headers::from_encoded(&found.headers));
+    let mut json = Vec::new();
+    Shown { topic, partition, offset, event_time, append_time, key, value, headers }
+        .write(&mut json);
+    json
+}

@@ -1,0 +1,115 @@
+//! Reading the keys of a log's committed records.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use bytes::Bytes;
+use tidelog_protocol::batch::Record;
+use tidelog_protocol::{Offset, Timestamp};
+
+use super::View;
+use super::key_run::{Pair, Scope};
+use crate::disk::Result;
+
+/// These bound the memory that gathering takes, to 8 MiB and one read, and its time.
+const MAX_GATHERED: usize = 1 << 18;
+const MAX_READS: usize = 256;
+const READ_BYTES: u64 = 256 << 10;
+
+/// A record, which keeps nothing else of its batch in memory.
+#[derive(Debug, PartialEq)]
+pub struct Found {
+    pub offset: Offset,
+    pub event_time: Timestamp,
+    pub append_time: Timestamp,
+    pub value: Option<Bytes>,
+    /// As they are encoded in a batch.
+    pub headers: Bytes,
+}
+
+impl Found {
+    /// The size of its value and headers.
+    pub fn len(&self) -> usize {
+        self.value.as_ref().map_or(0, Bytes::len) + self.headers.len()
+    }
+}
+
+impl View {
+    /// Shows `visit` the records among `offsets` that one read brings, until it declines one. Returns
+    /// where to go on.
+    fn visit_some(
+        &self,
+        offsets: Range<Offset>,
+        mut visit: impl FnMut(&Record, Timestamp) -> bool,
+    ) -> Result<Offset> {
+        let from = offsets.start.max(self.start);
+        let entries = self.read(from, if offsets.end == from + 1 { 1 } else { READ_BYTES })?;
+        let next = entries.last().map_or(self.end, |it| it.head.batch.end_offset());
+        let is_plain = entries.iter().all(|it| !it.head.batch.is_transactional());
+        let aborts = if is_plain { Default::default() } else { self.aborts(from..next)? };
+        for entry in
+            entries.iter().filter(|it| it.head.records() > 0 && !aborts.cover(&it.head.batch))
+        {
+            let declined = self.find_in(entry, |record| {
+                let is_wanted = (from..offsets.end).contains(&record.offset);
+                (is_wanted && !visit(&record, entry.head.stamp.append_time))
+                    .then_some(record.offset)
+            })?;
+            if let Some(offset) = declined {
+                return Ok(offset);
+            }
+        }
+        Ok(next)
+    }
+
+    pub fn last_with_key(&self, mut offsets: Range<Offset>, key: &[u8]) -> Result<Option<Found>> {
+        let mut last = None;
+        while offsets.start.max(self.start) < offsets.end.min(self.end) {
+            offsets.start = self.visit_some(offsets.clone(), |record, append_time| {
+                let &Record { offset, event_time, value, headers, .. } = record;
+                if record.key == Some(key) {
+                    let (value, headers) = (
+                        value.map(Bytes::copy_from_slice),
+                        Bytes::copy_from_slice(headers.encoded()),
+                    );
+                    last = Some(Found { offset, event_time, append_time, value, headers });
+                }
+                true
+            })?;
+        }
+        Ok(last)
+    }
+
+    /// Widens `scope` by some records, and returns the last offset of each of their keys, by hash.
+    pub fn gather_keys(&self, scope: &mut Scope) -> Result<Vec<Pair>> {
+        let (mut pairs, mut reads) = (Vec::new(), 0..MAX_READS);
+        while scope.offsets.end < self.end && pairs.len() < MAX_GATHERED && reads.next().is_some() {
+            scope.offsets.end = self.visit_some(scope.offsets.end..self.end, |record, _| {
+                let has_room = pairs.len() < MAX_GATHERED;
+                pairs.extend(
+                    record.key.filter(|_| has_room).map(|key| (scope.hash(key), record.offset)),
+                );
+                has_room
+            })?;
+        }
+        pairs.sort_unstable_by_key(|&(hash, offset)| (hash, Reverse(offset)));
+        pairs.dedup_by_key(|pair| pair.0);
+        Ok(pairs)
+    }
+
+    /// Whether one read of `bytes` brings all that there is from `from` on.
+    pub fn has_at_most(&self, from: Offset, bytes: u64) -> Result<bool> {
+        let mut is_within = true;
+        let entries = self.read_if(from.max(self.start), bytes, &mut |len| {
+            is_within &= len <= bytes;
+            is_within
+        })?;
+        Ok(entries
+            .is_some_and(|all| all.last().is_none_or(|it| it.head.batch.end_offset() >= self.end)))
+    }
+
+    /// How many records its segments have, which takes in some that do not count.
+    pub fn most_records(&self) -> u64 {
+        self.segments(self.start..self.end).map(|it| it.records).sum()
+    }
+}
