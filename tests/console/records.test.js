@@ -97,7 +97,8 @@ scenario("reading starts at either end, an offset or a time", async ({ broker, p
   await page.reload();
   await eventually(offsets, [10, "240", "249"]);
 
-  await field("Filter loaded records").fill("record 245");
+  await field("Filter").fill('text.endsWith("5")');
+  await field("Filter").press("Enter");
   await eventually(offsets, [1, "245", "245"]);
   await field("Partitions").fill("3");
   await press("Read");

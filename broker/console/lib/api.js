@@ -106,6 +106,8 @@ export const api = {
 
   /** @type {(topic: string, query: Query, signal: AbortSignal) => Promise<T.Page>} */
   records: (topic, query, signal) => request("GET", ["topics", topic, "records"], { query, signal }),
+  /** @type {(topic: string, query: Query, signal: AbortSignal) => Promise<T.LogRecord>} */
+  latest: (topic, query, signal) => request("GET", ["topics", topic, "latest"], { query, signal }),
   /** @type {(topic: string, record: object) => Promise<{ records: { partition: number, offset: number }[] }>} */
   produce: (topic, record) => request("POST", ["topics", topic, "records"], { body: { records: [record] } }),
 

@@ -5,6 +5,7 @@ import { most, sum } from "../../lib/format.js";
 import { formatPartitions } from "../../lib/partitions.js";
 import { weightOf } from "../../lib/payload.js";
 /** @import { LogRecord, Partition } from "../../lib/types.js" */
+/** @typedef {{ topic: string, filter?: string }} Source */
 
 export const PAGE_RECORDS = 100;
 const READER_PARTITIONS = 1000;
@@ -17,9 +18,9 @@ export class Reader {
   /** @type {Record<string, string | undefined>} */
   #place = {};
 
-  /** @param {string} topic @param {number[]} partitions @param {string} from @param {string} [time] */
-  constructor(topic, partitions, from, time) {
-    this.topic = topic;
+  /** @param {Source} source @param {number[]} partitions @param {string} from @param {string} [time] */
+  constructor(source, partitions, from, time) {
+    this.source = source;
     this.partitions = partitions;
     this.atEnd = false;
     this.moveTo(from, time);
@@ -32,18 +33,20 @@ export class Reader {
 
   /** @param {{ limit: number, max_bytes?: number, wait?: string }} limits @param {AbortSignal} signal */
   async read(limits, signal) {
-    const page = await api.records(this.topic, { ...this.#place, ...limits }, signal);
+    // A cursor does not hold the filter.
+    const { topic, filter } = this.source;
+    const page = await api.records(topic, { ...this.#place, ...limits, filter }, signal);
     this.#place = { cursor: page.cursor };
     this.atEnd = page.at_end;
     return page.records;
   }
 }
 
-/** @param {string} topic @param {Partition[]} partitions @param {string} from @param {string} [time] */
-export function openReaders(topic, partitions, from, time) {
+/** @param {Source} source @param {Partition[]} partitions @param {string} from @param {string} [time] */
+export function openReaders(source, partitions, from, time) {
   const numbers = partitions.map((it) => it.partition);
   return Array.from({ length: Math.ceil(numbers.length / READER_PARTITIONS) }, (_, index) =>
-    new Reader(topic, numbers.slice(index * READER_PARTITIONS, (index + 1) * READER_PARTITIONS), from, time));
+    new Reader(source, numbers.slice(index * READER_PARTITIONS, (index + 1) * READER_PARTITIONS), from, time));
 }
 
 /**
@@ -66,28 +69,31 @@ export function oldestFirst(records) {
   return ranked.sort((a, b) => a.rank[0] - b.rank[0] || a.rank[1] - b.rank[1]).map((it) => it.record);
 }
 
-/** The next page of those readers that have more. @param {Reader[]} readers @param {AbortSignal} signal */
+/**
+ * The next page of those readers that have more. With a filter, that can take any number of requests.
+ * @param {Reader[]} readers @param {AbortSignal} signal
+ */
 export async function readForward(readers, signal) {
   /** @type {LogRecord[]} */
   const records = [];
   for (const reader of readers.filter((it) => !it.atEnd)) {
     do records.push(...(await reader.read({ limit: PAGE_RECORDS - records.length, max_bytes: 4 << 20 }, signal)));
     while (records.length === 0 && !reader.atEnd);
-    if (records.length >= PAGE_RECORDS || !reader.atEnd) break;
+    // Matches are handed over at once, so that stopping a search loses none.
+    if (records.length >= (reader.source.filter ? 1 : PAGE_RECORDS) || !reader.atEnd) break;
   }
   return oldestFirst(records);
 }
 
 /**
- * The newest `keep` records among the last `depth` offsets of each partition.
- * @param {string} topic @param {Partition[]} partitions @param {number} depth @param {number} keep
- * @param {AbortSignal} signal
+ * The newest `keep` records of readers that begin `depth` offsets from the end of each partition.
+ * @param {Reader[]} readers @param {number} depth @param {number} keep @param {AbortSignal} signal
  */
-async function survey(topic, partitions, depth, keep, signal) {
+export async function survey(readers, depth, keep, signal) {
   /** @type {LogRecord[]} */
   let records = [];
   let weight = 0;
-  for (const reader of openReaders(topic, partitions, `-${depth}`)) {
+  for (const reader of readers) {
     // A busy partition never ends, so this also stops at what there can have been to begin with.
     for (let left = depth * reader.partitions.length; left > 0 && !reader.atEnd; ) {
       if (weight > SURVEY_BYTES) return { records, cutShort: true };
@@ -114,7 +120,7 @@ export async function readNewest(topic, partitions, wanted, signal) {
   const expected = Math.min(wanted, sum(partitions, (it) => Math.min(it.records, target)));
   // Compaction and transactions leave offsets without records, so it may take a longer look.
   for (let depth = target; ; depth *= 4) {
-    const { records, cutShort } = await survey(topic, partitions, depth, wanted, signal);
+    const { records, cutShort } = await survey(openReaders({ topic }, partitions, `-${depth}`), depth, wanted, signal);
     if (cutShort || depth >= longest || records.length >= expected) {
       const more = records.length < sum(partitions, (it) => it.records) && (depth < longest || records.length === wanted);
       return { records: records.reverse(), more, depth, partial: depth < wanted && depth < longest, cutShort };

@@ -5,7 +5,7 @@ import { codeOf } from "../../lib/api.js";
 import { sleep, untilVisible } from "../../lib/poll.js";
 import { oldestFirst, openReaders, PAGE_RECORDS } from "./read.js";
 /** @import { LogRecord, Partition } from "../../lib/types.js" */
-/** @import { Reader } from "./read.js" */
+/** @import { Reader, Source } from "./read.js" */
 
 const PAUSE_MS = 250;
 const RETRY_MS = 2000;
@@ -23,9 +23,9 @@ export class Tail {
   /** Whether it has ever jumped over records. */
   skipped = false;
 
-  /** @param {string} topic @param {Partition[]} partitions @param {AbortSignal} signal */
-  constructor(topic, partitions, signal) {
-    this.#readers = openReaders(topic, partitions, "end");
+  /** @param {Source} source @param {Partition[]} partitions @param {AbortSignal} signal */
+  constructor(source, partitions, signal) {
+    this.#readers = openReaders(source, partitions, "end");
     this.#next = new Map(partitions.map((it) => [it.partition, it.stable_offset]));
     this.#signal = signal;
   }
@@ -45,13 +45,16 @@ export class Tail {
     for (;;) {
       await untilVisible(this.#signal);
       try {
+        let isSifting = false;
         // A browser has only six connections to a host, so several readers take turns and do not wait.
         for (const reader of this.#readers) {
           const records = this.#keepNews(await reader.read({ ...LIMITS, wait: several ? "0s" : "15s" }, this.#signal));
-          this.#keepUp(reader);
+          // A filtered page also ends when the broker has searched for long enough, which is no flood.
+          if (reader.source.filter && !reader.atEnd && records.length < PAGE_RECORDS) isSifting = true;
+          else this.#keepUp(reader);
           if (records.length > 0) onRecords(oldestFirst(records).reverse());
         }
-        await sleep(several ? 4 * PAUSE_MS : PAUSE_MS, this.#signal);
+        if (!isSifting) await sleep(several ? 4 * PAUSE_MS : PAUSE_MS, this.#signal);
       } catch (error) {
         if (!["unreachable", "unavailable"].includes(codeOf(error))) throw error;
         await sleep(RETRY_MS, this.#signal);
