@@ -6,6 +6,7 @@ from itertools import islice
 
 import pytest
 from driver import each_library
+from processes import DEADLINE_SECONDS
 from web import values
 from websockets import ConnectionClosed
 
@@ -140,6 +141,18 @@ def test_a_sockets_filter_changes_while_it_is_open(api):
         assert "character 8" in socket.receive()["error"]["message"]
         api.produce("orders", [{"value": it} for it in (3, 5, 6)])
         assert values(socket.records(1)[0]) == ["6"]
+
+
+def test_a_slow_filter_gets_through_while_its_client_keeps_talking(api):
+    api.create("orders")
+    api.produce("orders", [{"value": f"{it:0100}"} for it in range(20_000)])
+    with api.socket("orders", filter='text.matches("0{20}19999")') as socket:
+        deadline, records = time.monotonic() + DEADLINE_SECONDS, None
+        while not records:
+            assert time.monotonic() < deadline
+            socket.send("nothing", id=1)
+            records = socket.receive().get("records")
+        assert [it["offset"] for it in records] == [19_999]
 
 
 def test_a_bad_request_leaves_a_socket_open_and_a_huge_one_ends_it(api):

@@ -10,6 +10,9 @@ use tidelog_protocol::batch::Record;
 use super::value::Value;
 use super::{Expr, Function, Join, Operator, json};
 
+/// A pattern can take a thousand steps for each byte.
+const MAX_MATCHED_BYTES: usize = 64 << 10;
+
 struct Subject<'a> {
     record: &'a Record<'a>,
     append_time: Timestamp,
@@ -46,9 +49,7 @@ impl<'a> Subject<'a> {
                 self.is_json.then(|| value.map_or(Some(Value::Null), json::value))??
             }
             Expr::Header(name) => Value::of_bytes(headers.filter(|(it, _)| it == name).last()?.1),
-            Expr::Field(of, name) => {
-                json::value(json::field(self.container(of, b'{')?, name.as_bytes())?)?
-            }
+            Expr::Field(of, name) => json::value(name.find(self.container(of, b'{')?)?)?,
             Expr::Item(of, index) => {
                 json::value(json::parts(self.container(of, b'[')?).nth(*index)?.1)?
             }
@@ -77,9 +78,10 @@ impl<'a> Subject<'a> {
                 Value::Bool(list.iter().any(|it| value.equals(it) == Some(true)))
             }
             Expr::Call(function, expr) => call(*function, &self.value(expr)?)?,
-            Expr::Matches(expr, pattern) => {
-                Value::Bool(pattern.is_match(self.value(expr)?.text()?))
-            }
+            Expr::Matches(expr, pattern) => Value::Bool(
+                pattern
+                    .is_match(self.value(expr)?.text().filter(|it| it.len() <= MAX_MATCHED_BYTES)?),
+            ),
         })
     }
 

@@ -5,8 +5,9 @@
 
 use std::borrow::Cow;
 
-use memchr::memchr2;
-use serde::de::IgnoredAny;
+use memchr::memmem::Finder;
+use memchr::{memchr2, memchr3};
+use serde::de::{Deserializer, IgnoredAny, Visitor};
 
 use super::value::Value;
 
@@ -24,6 +25,32 @@ pub fn value(text: &[u8]) -> Option<Value<'_>> {
         b'f' => Some(Value::Bool(false)),
         b'n' => Some(Value::Null),
         _ => Value::of_number(str::from_utf8(&text[..word_len(text)]).ok()?),
+    }
+}
+
+/// The name of a field that is looked for in many objects.
+pub struct Name {
+    text: String,
+    /// It in quotes, if it begins with what cannot follow a closing quote.
+    quoted: Option<Box<Finder<'static>>>,
+}
+
+impl Name {
+    pub fn new(text: String) -> Name {
+        let is_plain = text.starts_with(char::is_alphanumeric) && !text.contains(['"', '\\']);
+        let quoted = is_plain.then(|| Finder::new(&format!("\"{text}\"")).into_owned().into());
+        Name { text, quoted }
+    }
+
+    /// As [`field`]. Where nothing before it is nested or escaped, a search finds it with no parsing.
+    pub fn find<'a>(&self, object: &'a [u8]) -> Option<&'a [u8]> {
+        let search = |quoted: &Finder| {
+            let at = quoted.find(object)?;
+            let (before, after) = (object.get(1..at)?, &object[at + quoted.needle().len()..]);
+            let is_flat = memchr3(b'{', b'}', b'\\', before).is_none();
+            after.trim_ascii_start().strip_prefix(b":").filter(|_| is_flat)
+        };
+        self.quoted.as_deref().and_then(search).or_else(|| field(object, self.text.as_bytes()))
     }
 }
 
@@ -59,10 +86,28 @@ pub fn parts(container: &[u8]) -> impl Iterator<Item = (Option<Cow<'_, [u8]>>, &
 fn string(text: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
     let (len, has_escapes) = string_len(text)?;
     let found = match has_escapes {
-        true => serde_json::from_slice::<String>(&text[..len]).ok()?.into_bytes().into(),
+        true => serde_json::Deserializer::from_slice(&text[..len])
+            .deserialize_bytes(Unescaped)
+            .ok()?
+            .into(),
         false => text[1..len - 1].into(),
     };
     Some((found, &text[len..]))
+}
+
+/// Takes a string as bytes, which can hold half of a surrogate pair, as JSON can.
+struct Unescaped;
+
+impl Visitor<'_> for Unescaped {
+    type Value = Vec<u8>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
+        Ok(bytes.to_vec())
+    }
 }
 
 /// With its quotes, and whether it has any escapes.

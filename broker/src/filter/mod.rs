@@ -40,7 +40,7 @@ enum Expr {
     EventTime,
     AppendTime,
     Header(String),
-    Field(Box<Expr>, String),
+    Field(Box<Expr>, json::Name),
     Item(Box<Expr>, usize),
     Has(Box<Expr>),
     Not(Box<Expr>),

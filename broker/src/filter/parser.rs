@@ -5,6 +5,7 @@
 
 use regex_lite::RegexBuilder;
 
+use super::json::Name;
 use super::lexer::{Token, tokens};
 use super::value::Value;
 use super::{Expr, Function, Join, Mistake, Operator, eval};
@@ -12,7 +13,8 @@ use super::{Expr, Function, Join, Mistake, Operator, eval};
 /// These bound the stack, and how often a record is gone through.
 const MAX_DEPTH: usize = 24;
 const MAX_STEPS: usize = 200;
-const MAX_PATTERN_BYTES: usize = 8 << 10;
+const MAX_PATTERNS: usize = 4;
+const MAX_PATTERN_BYTES: usize = 32 << 10;
 
 const LEVELS: [&[(&str, Operator)]; 3] = [
     &[
@@ -51,10 +53,11 @@ struct Parser<'a> {
     tokens: Vec<(usize, Token<'a>)>,
     depth: usize,
     steps: usize,
+    patterns: usize,
 }
 
 pub fn parse(text: &str) -> Parsed<Expr> {
-    let mut parser = Parser { tokens: tokens(text)?, depth: 0, steps: 0 };
+    let mut parser = Parser { tokens: tokens(text)?, depth: 0, steps: 0, patterns: 0 };
     parser.tokens.reverse();
     let whole = parser.nested()?;
     if parser.tokens.len() > 1 {
@@ -285,7 +288,7 @@ impl<'a> Parser<'a> {
             Expr::Constant(Value::Int(index)) if let Ok(index) = index.try_into() => {
                 Expr::Item(of, index)
             }
-            _ => Expr::Field(of, index.into_text()?),
+            _ => Expr::Field(of, Name::new(index.into_text()?)),
         };
         Ok(Term { at, kind: Kind::Any, expr })
     }
@@ -299,7 +302,7 @@ impl<'a> Parser<'a> {
             return Ok(Term {
                 at,
                 kind: Kind::Any,
-                expr: Expr::Field(of.of_kind(Kind::Any)?.into(), name.to_owned()),
+                expr: Expr::Field(of.of_kind(Kind::Any)?.into(), Name::new(name.to_owned())),
             });
         }
         match name {
@@ -307,7 +310,11 @@ impl<'a> Parser<'a> {
             "endsWith" => of.combine(Operator::EndsWith, self.nested_until(")")?),
             "contains" => of.combine(Operator::Contains, self.nested_until(")")?),
             "size" => self.expect(")").and_then(|()| of.call(at, Function::Size)),
+            "matches" if self.patterns == MAX_PATTERNS => {
+                wrong(name_at, format!("a filter has at most {MAX_PATTERNS} patterns"))
+            }
             "matches" => {
+                self.patterns += 1;
                 let (pattern_at, pattern) = (self.at(), self.nested_until(")")?.into_text()?);
                 let pattern = RegexBuilder::new(&pattern).size_limit(MAX_PATTERN_BYTES).build();
                 let pattern = pattern.or_else(|why| {

@@ -35,6 +35,7 @@ fn every_part_of_a_record_can_be_asked_about() {
         "value.tags[2][0] == 3 && 'a' in value.tags && 2.0 in value.tags && 'lead' in value.crew",
         "value.gate == null && null != value.delay && has(value.gate) && !has(value.crew.none.more)",
         r"key.startsWith('N1') && key.endsWith('28') && key.matches(r'^N\d+$') && key > 'M'",
+        "!key.matches('^[a-z0-9]{1,128}$')",
         "text.contains('\\x4aFK') && value.origin != 7",
         "int(headers.try) == 12 && double(headers['try']) > 11.5 && int(value.rate) == 1",
         "'flag' in headers && headers.flag == null && !has(headers.other)",
@@ -75,8 +76,27 @@ fn what_is_missing_or_null_or_not_json_is_unknown() {
         assert_eq!(truth("value.delay == 75 || key != ''", text), Some(true));
         assert_eq!(truth("value.delay == 75 && key == ''", text), Some(false));
     }
+    assert_eq!(
+        [1 << 16, 1 << 17].map(|len| truth("text.matches('a')", &"a".repeat(len))),
+        [Some(true), None]
+    );
     assert!(picks_value("value == null && text == null && !has(value.a)", None));
     assert!(!picks_value("value.a == 1", Some(b"{\"a\": 1, \"b\": \"\xff\"}")));
+}
+
+#[test]
+fn a_name_elsewhere_in_the_text_is_not_taken_for_the_field() {
+    for text in [
+        r#"{"x": {"b": {"a": 2}, "a": 1}}"#,
+        r#"{"x": {"b": [{"a": 2}], "a" : 1}}"#,
+        r#"{"x": {"b": "a", "a": 1}}"#,
+        r#"{"x": {"\ud83d": "\ud83d", "a": 1}}"#,
+        r#"{"x": {"b\"a": 2, "a": 1}}"#,
+        r#"{"x": {"\u0061": 1, "a": 2}}"#,
+    ] {
+        assert_eq!(truth("value.x.a == 1", text), Some(true), "{text}");
+    }
+    assert_eq!(truth("has(value.x.a)", r#"{"x": {"b": 1}, "a": 1}"#), Some(false));
 }
 
 #[test]
@@ -100,6 +120,7 @@ fn a_mistake_is_told_with_its_place() {
         ("value.tags.exists(t, t > 1)", 12, "the methods are"),
         ("key.matches('(')", 13, "pattern cannot be used"),
         ("key.matches('(a{100}){100}')", 13, "size limit"),
+        (&["key.matches('')"; 5].join("||"), 73, "at most 4 patterns"),
         (&"(".repeat(4000), 25, "nests at most"),
         (&"!".repeat(4000), 25, "nests at most"),
         (&format!("value{}", ".a".repeat(2000)), 406, "at most 200"),
@@ -114,7 +135,7 @@ fn a_mistake_is_told_with_its_place() {
 }
 
 fn any_json() -> impl Strategy<Value = serde_json::Value> {
-    let text = || "[a\"\\\\{\\]é,: ]{0,30}";
+    let text = || "[ab]|[a\"\\\\{\\]é,: ]{0,30}";
     let leaf = prop_oneof![
         Just(json!(null)),
         any::<bool>().prop_map(Into::into),

@@ -5,6 +5,7 @@ use tidelog_proto::v1::{
     CheckFilterRequest, CheckFilterResponse, GetRequest, GetResponse, Header, InitProducerRequest,
     InitProducerResponse, ListOffsetsRequest, ListOffsetsResponse, PartitionOffset, Record,
 };
+use tidelog_protocol::ErrorKind;
 use tidelog_protocol::batch::Headers;
 use tonic::Request;
 
@@ -12,6 +13,9 @@ use super::{Reply, Service, fetch};
 use crate::access::Direction;
 use crate::broker::Start;
 use crate::filter::Filter;
+
+/// Each takes over fifty bytes in a reply that is being made, and may take two in its batch.
+const MAX_HEADERS: usize = 10_000;
 
 #[tonic::async_trait]
 impl Log for Service {
@@ -39,7 +43,10 @@ impl Log for Service {
             let nothing =
                 GetResponse { topic_id: topic.def.id.to_string(), ..GetResponse::default() };
             let Some((partition, found)) = broker.latest(&topic, &key)? else { return Ok(nothing) };
-            let headers = Headers::from_encoded(&found.headers).map(|(key, value)| Header {
+            if Headers::from_encoded(&found.headers).nth(MAX_HEADERS).is_some() {
+return Err(ErrorKind::LimitReached.because(format!("the record has over {MAX_HEADERS} headers; fetch offset {} of partition {partition}", found.offset)));
+}
+let headers = Headers::from_encoded(&found.headers).map(|(key, value)| Header {
                 key: key.to_owned(),
                 value: value.map(|it| found.headers.slice_ref(it)),
             });

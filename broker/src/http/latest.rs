@@ -1,12 +1,12 @@
 //! Looking up a key. It goes in the query, since a browser would not leave `..` in a path.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::StatusCode;
+
 use serde::Deserialize;
 use tidelog_protocol::batch::Headers;
 use tidelog_protocol::json::Shown;
 
-use super::reply::{Failure, Reply, encoded, invalid};
+use super::reply::{Reply, encoded, invalid, nothing};
 use super::request::{Caller, Name, Query};
 use crate::access::{Access, Direction};
 use crate::log::Found;
@@ -33,8 +33,7 @@ pub async fn show(caller: Caller, Name(name): Name, Query(wanted): Query<Wanted>
             found.map(|(partition, it)| encode(&name, partition, &key, &it)),
         )
     };
-    let missing = || Failure::unrouted(StatusCode::NOT_FOUND, "the key has no value");
-    caller.broker.run(find).await?.map(encoded).ok_or_else(missing)
+    Ok(caller.broker.run(find).await?.map_or_else(|| nothing("the key has no value"), encoded))
 }
 
 fn encode(topic: &str, partition: u32, key: &[u8], found: &Found) -> Vec<u8> {

@@ -51,6 +51,12 @@ pub fn encode_error(error: &Error) -> Value {
     fields
 }
 
+/// For an answer of none, which gRPC has no error for.
+pub fn nothing(why: &str) -> Response {
+    let error = json!({ "code": "not_found", "message": why, "retry": "never" });
+    (StatusCode::NOT_FOUND, json(json!({ "error": error }))).into_response()
+}
+
 impl Failure {
     pub fn unrouted(status: StatusCode, why: &str) -> Failure {
         Failure(status, invalid(format!("{why}; see /v1/openapi.yaml")))

@@ -2,7 +2,7 @@
 
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
-use futures_util::future::OptionFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use super::reader::Reader;
 use super::reading::Reading;
 use super::reply::{Reply, encode_error, invalid};
 use super::request::{Caller, Name, Query};
-use super::sheet::Format;
+use super::sheet::{Format, Sheet};
 use crate::access::Direction;
 use crate::broker::stopping;
 use crate::filter::Filter;
@@ -59,7 +59,7 @@ pub async fn connect(
         Some(false) => None,
         _ => {
             let reader = Reader::open(&caller, topic.clone(), query).await?;
-            Some(Pages { reader, told: None, due: Instant::now() })
+            Some(Pages { reader, reading: None, is_first: true })
         }
     };
     let upgrade = upgrade.map_err(|why| invalid(format!("this path is for a WebSocket: {why}")))?;
@@ -79,25 +79,33 @@ pub async fn connect(
 
 /// The pages of a socket that reads.
 struct Pages {
+    /// As of the last page, which is where a new filter begins.
     reader: Reader,
-    /// The cursor that the client was last sent. The first page comes at once, so that it has one.
-    told: Option<String>,
-    /// When it is told of a cursor that has moved with no records.
-    due: Instant,
+    /// It outlives a turn of the conversation, or a client who kept talking would get no pages.
+    reading: Option<BoxFuture<'static, (Reader, Result<Sheet>)>>,
+    /// The first page comes at once, so that the client has a cursor.
+    is_first: bool,
 }
 
 impl Pages {
     /// It is safe to cancel.
     async fn next(&mut self, caller: &Caller) -> Result<Vec<u8>> {
         loop {
-            let sheet = self.reader.next(caller, FORMAT, self.due).await?;
-            if caller.stop.is_cancelled() {
-                return Err(stopping());
-            }
-            self.due = Instant::now() + HEARTBEAT;
-            let cursor = self.reader.cursor.encode();
-            let has_moved = |told: String| told != cursor && !self.reader.filter.picks_all();
-            if self.told.replace(cursor.clone()).is_none_or(has_moved) || !sheet.is_empty() {
+            let reading = self.reading.get_or_insert_with(|| {
+                let (mut reader, caller) = (self.reader.clone(), caller.clone());
+                let deadline =
+                    if self.is_first { Instant::now() } else { Instant::now() + HEARTBEAT };
+                Box::pin(async move {
+                    let sheet = reader.next(&caller, FORMAT, deadline).await;
+                    (reader, sheet)
+                })
+            });
+            let (reader, sheet) = reading.await;
+            let has_skipped =
+                !reader.filter.picks_all() && reader.cursor.encode() != self.reader.cursor.encode();
+            (self.reader, self.reading) = (reader, None);
+            let sheet = if caller.stop.is_cancelled() { Err(stopping()) } else { sheet }?;
+            if std::mem::take(&mut self.is_first) || has_skipped || !sheet.is_empty() {
                 return Ok(sheet.into_page(&self.reader.cursor, true));
             }
         }
@@ -168,7 +176,7 @@ impl Conversation {
         let Request { r#type, records, cursor, filter, .. } = request;
         match (r#type.as_str(), records, cursor, filter) {
             ("filter", None, None, Some(text)) if let Some(pages) = pages => {
-                pages.reader.filter = Filter::parse(&text)?;
+                (pages.reader.filter, pages.reading) = (Filter::parse(&text)?, None);
                 Ok(json!({ "type": "filtered" }))
             }
             ("produce", Some(records), None, None) => {

@@ -12,7 +12,7 @@ use super::key_run::{Pair, Scope};
 use crate::disk::Result;
 
 /// These bound the memory that gathering takes, to 8 MiB and one read, and its time.
-const MAX_GATHERED: usize = 1 << 18;
+pub const MAX_GATHERED: usize = 1 << 18;
 const MAX_READS: usize = 256;
 const READ_BYTES: u64 = 256 << 10;
 

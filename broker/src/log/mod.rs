@@ -56,7 +56,7 @@ pub use cleaner::{Cleaning, Swap};
 pub use format::Head;
 pub use image::ImageFile;
 pub use key_run::{KeyRun, PAIRS_IN_BLOCK, Scope};
-pub use keys::Found;
+pub use keys::{Found, MAX_GATHERED};
 pub use producers::{Producers, Stored, Trail};
 pub use repair::Audit;
 pub use retention::expiry_cutoff;

@@ -1,6 +1,6 @@
 // Asks a compacted topic for a key's latest record.
 
-import { api, codeOf, messageOf } from "../../lib/api.js";
+import { api, codeOf } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { hexToBase64 } from "../../lib/payload.js";
 import { field, input, select } from "../../ui/form.js";
@@ -18,7 +18,7 @@ export function lookUpForm(topic, onLookUp) {
     try {
       return await api.latest(topic, query, signal);
     } catch (error) {
-      if (codeOf(error) !== "not_found" && !messageOf(error).startsWith("the key has no value")) throw error;
+      if (codeOf(error) !== "not_found") throw error;
       return undefined;
     }
   }

@@ -15,7 +15,7 @@ use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::{Slot, Snapshot, Storage};
 use crate::disk::{self, Disk};
-use crate::log::{Found, KeyRun, PAIRS_IN_BLOCK, Scope};
+use crate::log::{Found, KeyRun, MAX_GATHERED, PAIRS_IN_BLOCK, Scope};
 
 /// So little is read sooner than it is looked up.
 const MAX_UNINDEXED_BYTES: u64 = 16 << 10;
@@ -132,16 +132,18 @@ impl Storage {
                 *slot.keys.settled.lock() = Some((marks.start, marks.stable, marks.epoch));
                 let reached = self.take_turn(slot).unwrap_or_else(|error| {
                     *slot.keys.settled.lock() = None;
-                    // A full disk has been told of already.
-                    if error.kind() != ErrorKind::DiskFull {
-                        outcome = Err(error);
-                    }
+                    outcome = Err(error);
                     None
                 });
                 reached.is_some_and(|it| it < marks.stable)
             });
         }
         outcome
+    }
+
+    /// It is no claim, since a refusal of that would have the disk count as full.
+    fn has_room_for(&self, pairs: u64) -> bool {
+        self.space.measure() >= self.space.reserve().saturating_add(KeyRun::len_of(pairs))
     }
 
     /// Adds one file if that is worth it, and tells where the index then ends.
@@ -163,13 +165,16 @@ impl Storage {
         if snapshot.read(|view| view.has_at_most(end_of(&runs), MAX_UNINDEXED_BYTES))? {
             return Ok(None);
         }
-        self.space.claim(KeyRun::len_of(0))?;
+        if !self.has_room_for(MAX_GATHERED as u64) {
+            *slot.keys.settled.lock() = None;
+            return Ok(None);
+        }
         let secret =
             runs.first().map_or_else(|| self.store.env.random.bits(), |it| it.scope.secret);
         let mut scope =
             Scope { offsets: end_of(&runs)..end_of(&runs), epoch: snapshot.epoch, secret };
         let pairs = snapshot.read(|view| view.gather_keys(&mut scope))?;
-        self.space.claim(KeyRun::len_of(pairs.len() as u64))?;
+
         let (start, end) = (snapshot.view.start, scope.offsets.end);
         drop(snapshot);
         [&self.store.keys_folder(), &folder]
@@ -185,7 +190,9 @@ impl Storage {
             else {
                 break;
             };
-            self.space.claim(KeyRun::len_of(older.pairs + new.pairs))?;
+            if !self.has_room_for(older.pairs + new.pairs) {
+                break;
+            }
             match older.merge(&new, disk, start) {
                 Ok(merged) => new = merged,
                 Err(error) if error.is_damage() || error.is_not_found() => {
