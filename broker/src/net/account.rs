@@ -30,6 +30,8 @@ pub(super) struct Books {
     pub peer: Arc<Standing>,
     pool: Arc<Pool>,
     charged: AtomicU64,
+    /// The part of that which is only asked for, and not in use yet.
+    pub asked: AtomicU64,
     /// It changes only with the pool locked, and under `granting` if that lock is shared.
     pub granted: AtomicU64,
     pub granting: Mutex<()>,
@@ -63,6 +65,15 @@ impl AsRef<[u8]> for Charged {
 /// While it lives, the account waits for the broker, and so its peer is not to blame.
 pub struct Busy(Account);
 
+/// While it lives, the account's newest share is not in use.
+pub(super) struct Asking<'a>(&'a Books);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.asked.store(0, SeqCst);
+    }
+}
+
 impl Books {
     pub fn deficit(&self) -> u64 {
         self.charged.load(SeqCst).saturating_sub(ALLOWANCE + self.granted.load(SeqCst))
@@ -73,6 +84,12 @@ impl Books {
         self.granted
             .load(SeqCst)
             .saturating_sub(self.charged.load(SeqCst).saturating_sub(ALLOWANCE))
+    }
+
+    /// The same, if what is only asked for is not needed either.
+    pub fn unused(&self) -> u64 {
+        let in_use = self.charged.load(SeqCst).saturating_sub(self.asked.load(SeqCst));
+        self.granted.load(SeqCst).saturating_sub(in_use.saturating_sub(ALLOWANCE))
     }
 
     pub fn receive(&self, bytes: u64) {
@@ -96,13 +113,14 @@ impl Account {
     pub(super) fn new(pool: &Arc<Pool>, peer: &Arc<Standing>) -> Account {
         let (charged, granted, in_line, waker, turn, busy, moved_bytes, has_moved, last_moved) =
             Default::default();
-        let (granting, is_enrolled, waiting_since) = Default::default();
+        let (asked, granting, is_enrolled, waiting_since) = Default::default();
         let (id, pool, peer) = (pool.new_id(), pool.clone(), peer.clone());
         Account(Arc::new(Books {
             id,
             peer,
             pool,
             charged,
+            asked,
             granted,
             granting,
             is_enrolled,
@@ -162,9 +180,15 @@ impl Account {
     /// Charges `bytes`, and waits until the account is covered.
     pub async fn take(&self, bytes: u64) -> Share {
         let _turn = self.0.turn.lock().await;
-        let share = self.charge(bytes);
+        let (share, _asking) = self.ask(bytes);
         poll_fn(|context| self.poll_covered(context, || false)).await;
         share
+    }
+
+    pub(super) fn ask(&self, bytes: u64) -> (Share, Asking<'_>) {
+        let share = self.charge(bytes);
+        self.0.asked.store(bytes, SeqCst);
+        (share, Asking(&self.0))
     }
 
     /// Whether others wait for the pool.

@@ -187,6 +187,11 @@ impl Pool {
                 self.became_tight.notify_one();
             }
         }
+        // What it freed just before it got in line has gone towards its wish. It would otherwise keep that
+        // part of the overdraft, behind those who wait for it.
+        if wait && is_large && state.overdrawer() == Some(books.id) {
+            self.reclaim(state, books, books.unused());
+        }
         books.deficit() == 0
     }
 
@@ -219,7 +224,10 @@ impl Pool {
         let state = &mut *self.state.write();
         let is_in_line = books.in_line.iter().any(|it| it.load(Relaxed));
         let forfeited = if is_in_line { freed.min(books.granted.load(SeqCst)) } else { 0 };
-        let mut bytes = books.surplus().max(forfeited);
+        self.reclaim(state, books, books.surplus().max(forfeited));
+    }
+
+    fn reclaim(&self, state: &mut State, books: &Books, mut bytes: u64) {
         books.granted.fetch_sub(bytes, SeqCst);
         if let Some((id, overdrawn)) = state.overdraft.filter(|(id, _)| *id == books.id) {
             state.overdraft = (overdrawn > bytes).then(|| (id, overdrawn - bytes));

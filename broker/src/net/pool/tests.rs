@@ -231,3 +231,23 @@ fn one_who_has_yet_to_log_in_gets_only_its_allowance() {
     standing.is_barred.store(true, SeqCst);
     assert!(take(&account, 0).is_some() && take(&account, 1).is_none());
 }
+
+#[test]
+fn nobody_waits_for_the_overdraft_while_holding_it_unused() {
+    let pool = Pool::new("", 1 << 19, 0, Default::default());
+    let [first, second] = [(); 2].map(|()| {
+        let peer = Standing::new(([127, 0, 0, 1], 1).into());
+        peer.has_asked();
+        Account::new(&pool, &peer)
+    });
+    let held = first.take(400 << 10).now_or_never().unwrap();
+    let mut next = Box::pin(second.take(400 << 10));
+    assert!((&mut next).now_or_never().is_none());
+    // Another thread lets go between the charge and its joining the line.
+    let _asked = first.ask(800 << 10);
+    drop(held);
+    let context = std::task::Context::from_waker(std::task::Waker::noop());
+    assert!(first.poll_covered(&context, || false).is_pending());
+    drop(next.now_or_never().expect("its turn has come"));
+    assert!(first.poll_covered(&context, || false).is_ready());
+}
