@@ -194,11 +194,15 @@ impl Sink {
             .into_iter()
             .map(|it| Ok((it.key, bytes_of("value", it.value, it.value_base64)?)));
         let headers = headers.collect::<Result<Vec<_>, String>>()?;
+        let wrong_time = |given: &str| {
+            format!(
+                "its `event_time`, {given:.40}, is not a whole number of milliseconds since 1970"
+            )
+        };
         let event_time = record
             .event_time
-            .map(|it| it.get().parse())
-            .transpose()
-            .map_err(|_| "its `event_time` is not a whole number of milliseconds since 1970")?;
+            .map(|it| it.get().parse().map_err(|_| wrong_time(it.get())))
+            .transpose()?;
         let key = bytes_of("key", record.key, record.key_base64)?;
         let value = bytes_of("value", record.value, record.value_base64)?;
         self.spread.push(
