@@ -29,6 +29,17 @@ pub struct Keys {
     is_damaged: AtomicBool,
 }
 
+/// How a partition's turn ended.
+#[derive(PartialEq)]
+enum Turn {
+    /// The index has all that it needs of what the chore set out to add.
+    Settled,
+    /// A file was added, and there is more.
+    Behind,
+    /// The disk has no room for a file, so the next round tries again.
+    NoRoom,
+}
+
 impl Keys {
     fn load(&self, disk: &dyn Disk, folder: &Path) {
         if self.runs.read().is_none() {
@@ -129,13 +140,13 @@ impl Storage {
         });
         while !behind.is_empty() && !self.stopping.load(Relaxed) {
             behind.retain(|(slot, marks)| {
-                *slot.keys.settled.lock() = Some((marks.start, marks.stable, marks.epoch));
-                let reached = self.take_turn(slot).unwrap_or_else(|error| {
-                    *slot.keys.settled.lock() = None;
-                    outcome = Err(error);
-                    None
-                });
-                reached.is_some_and(|it| it < marks.stable)
+                let turn = self.take_turn(slot, marks.stable);
+                *slot.keys.settled.lock() = matches!(turn, Ok(Turn::Settled)).then_some((
+                    marks.start,
+                    marks.stable,
+                    marks.epoch,
+                ));
+                turn.map_err(|error| outcome = Err(error)).is_ok_and(|it| it == Turn::Behind)
             });
         }
         outcome
@@ -146,63 +157,78 @@ impl Storage {
         self.space.measure() >= self.space.reserve().saturating_add(KeyRun::len_of(pairs))
     }
 
-    /// Adds one file if that is worth it, and tells where the index then ends.
-    fn take_turn(&self, slot: &Slot) -> Result<Option<Offset>> {
-        let (disk, folder) = (&*self.store.env.disk, self.keys_folder(slot));
-        slot.keys.load(disk, &folder);
-        let (mut runs, snapshot) =
-            (slot.keys.runs.read().clone().unwrap_or_default(), slot.snapshot(self.now())?);
+    /// Adds one file if that is worth it, on the way to `goal`.
+    fn take_turn(&self, slot: &Slot, goal: Offset) -> Result<Turn> {
+        slot.keys.load(&*self.store.env.disk, &self.keys_folder(slot));
+        let snapshot = slot.snapshot(self.now())?;
+        let runs = self.prune_runs(slot, &snapshot).map_err(failed)?;
+        if snapshot.read(|view| view.has_at_most(end_of(&runs), MAX_UNINDEXED_BYTES))? {
+            return Ok(Turn::Settled);
+        }
+        if !self.has_room_for(MAX_GATHERED as u64) {
+            return Ok(Turn::NoRoom);
+        }
+        let start = snapshot.view.start;
+        let new = self.gather_run(slot, snapshot, &runs)?;
+        let end = new.scope.offsets.end;
+        self.merge_runs(slot, runs, new, start).map_err(failed)?;
+        Ok(if end < goal { Turn::Behind } else { Turn::Settled })
+    }
+
+    /// Removes the files that are of no more use, and returns the rest.
+    fn prune_runs(&self, slot: &Slot, snapshot: &Snapshot) -> disk::Result<Vec<KeyRun>> {
+        let mut runs = slot.keys.runs.read().clone().unwrap_or_default();
         // Keys that have been deleted stay in it, so one that is mostly those is made again.
         let is_bloated = runs.iter().map(|it| it.pairs).sum::<u64>()
             > 3 * snapshot.view.most_records() + PAIRS_IN_BLOCK;
         let is_damaged = slot.keys.is_damaged.swap(false, Relaxed);
-        runs.truncate(if is_bloated || is_damaged {
-            0
-        } else {
-            sound(&runs, slot, &snapshot).len()
-        });
-        slot.keys.replace(disk, runs.len(), None).map_err(failed)?;
-        if snapshot.read(|view| view.has_at_most(end_of(&runs), MAX_UNINDEXED_BYTES))? {
-            return Ok(None);
-        }
-        if !self.has_room_for(MAX_GATHERED as u64) {
-            *slot.keys.settled.lock() = None;
-            return Ok(None);
-        }
+        let kept = if is_bloated || is_damaged { 0 } else { sound(&runs, slot, snapshot).len() };
+        runs.truncate(kept);
+        slot.keys.replace(&*self.store.env.disk, kept, None)?;
+        Ok(runs)
+    }
+
+    /// Writes a file for some of the records that follow `runs`.
+    fn gather_run(&self, slot: &Slot, snapshot: Snapshot, runs: &[KeyRun]) -> Result<KeyRun> {
+        let (disk, folder) = (&*self.store.env.disk, self.keys_folder(slot));
         let secret =
             runs.first().map_or_else(|| self.store.env.random.bits(), |it| it.scope.secret);
         let mut scope =
-            Scope { offsets: end_of(&runs)..end_of(&runs), epoch: snapshot.epoch, secret };
+            Scope { offsets: end_of(runs)..end_of(runs), epoch: snapshot.epoch, secret };
         let pairs = snapshot.read(|view| view.gather_keys(&mut scope))?;
-
-        let (start, end) = (snapshot.view.start, scope.offsets.end);
+        // It would keep deleted segments on the disk.
         drop(snapshot);
-        [&self.store.keys_folder(), &folder]
-            .into_iter()
-            .try_for_each(|it| disk.create_folder(it))
-            .map_err(failed)?;
-        let mut new =
-            KeyRun::write(disk, &folder, scope, pairs.into_iter().map(Ok)).map_err(failed)?;
-        loop {
-            slot.keys.replace(disk, runs.len(), Some(new.clone())).map_err(failed)?;
-            let Some(older) =
-                runs.pop_if(|older| older.pairs <= 2 * new.pairs && !self.stopping.load(Relaxed))
-            else {
-                break;
-            };
-            if !self.has_room_for(older.pairs + new.pairs) {
-                break;
-            }
-            match older.merge(&new, disk, start) {
-                Ok(merged) => new = merged,
+        disk.create_folder(&self.store.keys_folder()).map_err(failed)?;
+        disk.create_folder(&folder).map_err(failed)?;
+        KeyRun::write(disk, &folder, scope, pairs.into_iter().map(Ok)).map_err(failed)
+    }
+
+    /// Puts `new` in service after `runs`, and merges until each file is over twice the size of the
+    /// next. A merge leaves out the offsets below `start`.
+    fn merge_runs(
+        &self,
+        slot: &Slot,
+        mut runs: Vec<KeyRun>,
+        mut new: KeyRun,
+        start: Offset,
+    ) -> disk::Result<()> {
+        let disk = &*self.store.env.disk;
+        slot.keys.replace(disk, runs.len(), Some(new.clone()))?;
+        while let Some(older) = runs.pop()
+            && older.pairs <= 2 * new.pairs
+            && !self.stopping.load(Relaxed)
+            && self.has_room_for(older.pairs + new.pairs)
+        {
+            new = match older.merge(&new, disk, start) {
                 Err(error) if error.is_damage() || error.is_not_found() => {
                     slot.keys.condemn(slot, &error);
                     break;
                 }
-                Err(error) => return Err(failed(error)),
-            }
+                merged => merged?,
+            };
+            slot.keys.replace(disk, runs.len(), Some(new.clone()))?;
         }
-        Ok(Some(end))
+        Ok(())
     }
 }
 
