@@ -149,8 +149,9 @@ impl KeyRun {
         Ok(pairs.take(left as usize).collect())
     }
 
-    pub fn find(&self, disk: &dyn Disk, key: &[u8]) -> Result<Option<Offset>> {
-        let (file, hash) = (disk.open(&self.path)?, self.scope.hash(key));
+    /// The offset for a key with this [hash](Scope::hash).
+    pub fn find(&self, disk: &dyn Disk, hash: u128) -> Result<Option<Offset>> {
+        let file = disk.open(&self.path)?;
         let (mut blocks, mut hashes) = (self.blocks(), 0..u128::MAX);
         while !blocks.is_empty() {
             let share = (hash - hashes.start) as f64 / (hashes.end - hashes.start) as f64;
@@ -233,7 +234,7 @@ mod tests {
                     Some(key).filter(|it| (150..count).contains(it))
                 };
                 assert_eq!(
-                    merged.find(disk, &u64::to_le_bytes(key)).unwrap(),
+                    merged.find(disk, merged.scope.hash(&u64::to_le_bytes(key))).unwrap(),
                     expected.map(Offset)
                 );
             }

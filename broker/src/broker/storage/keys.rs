@@ -85,6 +85,12 @@ fn end_of(runs: &[KeyRun]) -> Offset {
     runs.last().map_or(Offset(0), |it| it.scope.offsets.end)
 }
 
+/// The last offset that `runs` have for `key`. They share a secret, so one hash serves them all.
+fn find(disk: &dyn Disk, runs: &[KeyRun], key: &[u8]) -> disk::Result<Option<Offset>> {
+    let Some(hash) = runs.first().map(|it| it.scope.hash(key)) else { return Ok(None) };
+    runs.iter().rev().find_map(|it| it.find(disk, hash).transpose()).transpose()
+}
+
 /// Those before the first that has records which a crash has taken since.
 fn sound<'a>(runs: &'a [KeyRun], slot: &Slot, snapshot: &Snapshot) -> &'a [KeyRun] {
     let holds = |KeyRun { scope: Scope { offsets, epoch, .. }, .. }: &&KeyRun| {
@@ -108,8 +114,7 @@ impl Storage {
             let runs = slot.keys.runs.read();
             let snapshot = slot.snapshot(self.now())?;
             let runs = sound(runs.as_deref().unwrap_or_default(), slot, &snapshot);
-            let found = runs.iter().rev().find_map(|it| it.find(disk, key).transpose());
-            (snapshot, found.transpose().map(|it| (end_of(runs), it)))
+            (snapshot, find(disk, runs, key).map(|it| (end_of(runs), it)))
         };
         let (end, offset) = indexed.unwrap_or_else(|error| {
             slot.keys.condemn(slot, &error);
