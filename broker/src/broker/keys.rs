@@ -28,8 +28,14 @@ impl Broker {
     }
 
     pub(super) fn index_keys(&self) -> Result<()> {
-        let topics = self.topics();
-        let compacted = topics.iter().filter(|it| it.def.settings.compact);
-        self.storage.index_keys(&Vec::from_iter(compacted.flat_map(|it| &it.slots).map(|it| &**it)))
+        let (topics, version) = self.compacted_topics();
+        let slots = || topics.iter().flat_map(|it| &it.slots).map(|it| &**it);
+        // Only a change of topics leaves an index without its partition.
+        let mut swept = Ok(());
+        if *self.keys_swept_at.lock() != Some(version) {
+            swept = self.storage.sweep_keys(slots());
+            *self.keys_swept_at.lock() = swept.is_ok().then_some(version);
+        }
+        self.storage.index_keys(slots()).and(swept)
     }
 }

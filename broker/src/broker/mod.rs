@@ -82,6 +82,8 @@ pub struct Broker {
     topics: RwLock<Topics>,
     /// Held from a decision in the catalog until it has been carried out.
     reconciler: Mutex<Reconciler>,
+    /// The version of `topics` for which stray key indexes have been removed.
+    keys_swept_at: Mutex<Option<u64>>,
     accounts: Registry,
     history: Mutex<History>,
     started: Duration,
@@ -122,6 +124,7 @@ impl Broker {
             coordination: Mutex::default(),
             topics: RwLock::default(),
             reconciler: Mutex::default(),
+            keys_swept_at: Mutex::default(),
             started,
         };
         broker.publish_accounts()?;

@@ -161,6 +161,13 @@ impl Broker {
         self.topics.read().by_name.values().cloned().collect()
     }
 
+    /// The compacted topics, and a number that rises with each change to any topic.
+    pub(super) fn compacted_topics(&self) -> (Vec<Arc<Topic>>, u64) {
+        let topics = self.topics.read();
+        let compacted = topics.by_name.values().filter(|it| it.def.settings.compact);
+        (compacted.cloned().collect(), topics.version)
+    }
+
     pub(super) fn refresh_topic_list(&self, list: &mut TopicList) {
         let (accounts, accounts_version) = self.accounts.published();
         let topics = self.topics.read();

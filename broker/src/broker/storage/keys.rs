@@ -7,30 +7,29 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::{Slot, Snapshot, Storage};
 use crate::disk::{self, Disk};
 use crate::log::{Found, KeyRun, MAX_GATHERED, PAIRS_IN_BLOCK, Scope};
+use crate::partition::Watermarks;
 
 /// So little is read sooner than it is looked up.
 const MAX_UNINDEXED_BYTES: u64 = 16 << 10;
 
-#[derive(Default)]
 pub struct Keys {
     /// `None` until the folder has been read. After that only the chore changes it.
     runs: RwLock<Option<Vec<KeyRun>>>,
-    /// The log's start, stable end and epoch when the chore last had nothing to do.
-    settled: Mutex<Option<(Offset, Offset, u64)>>,
+    /// How many reasons for a turn have come up, and have not been settled by one.
+    unsettled: AtomicU64,
     is_damaged: AtomicBool,
 }
 
 /// How a partition's turn ended.
-#[derive(PartialEq)]
 enum Turn {
     /// The index has all that it needs of what the chore set out to add.
     Settled,
@@ -41,6 +40,17 @@ enum Turn {
 }
 
 impl Keys {
+    pub fn new() -> Keys {
+        Keys { runs: RwLock::default(), unsettled: AtomicU64::new(1), is_damaged: false.into() }
+    }
+
+    /// Takes note of watermarks that have just been published.
+    pub fn notice(&self, old: &Watermarks, new: &Watermarks) {
+        if (old.start, old.stable, old.epoch) != (new.start, new.stable, new.epoch) {
+            self.unsettled.fetch_add(1, Release);
+        }
+    }
+
     fn load(&self, disk: &dyn Disk, folder: &Path) {
         if self.runs.read().is_none() {
             self.runs.write().get_or_insert_with(|| read_folder(disk, folder));
@@ -51,6 +61,7 @@ impl Keys {
         if !self.is_damaged.swap(true, Relaxed) {
             tracing::warn!(log = %slot.id, %error, "a key index is made again");
         }
+        self.unsettled.fetch_add(1, Release);
     }
 
     /// Leaves the first `count` files, and then `new`.
@@ -127,32 +138,34 @@ impl Storage {
         })
     }
 
-    /// Brings the indexes of `slots` up to date in turns, and removes every other.
-    pub fn index_keys(&self, slots: &[&Slot]) -> Result<()> {
+    /// Removes every index but those of `slots`.
+    pub fn sweep_keys<'a>(&self, slots: impl Iterator<Item = &'a Slot>) -> Result<()> {
         let (disk, root) = (&*self.store.env.disk, self.store.keys_folder());
         let mut others = BTreeMap::from_iter(disk.list(&root).map_err(failed)?);
         if !others.is_empty() {
-            slots.iter().for_each(|slot| _ = others.remove(&slot.id.to_string()));
+            slots.for_each(|slot| _ = others.remove(&slot.id.to_string()));
         }
-        let mut outcome =
-            others.keys().try_for_each(|name| disk.remove(&root.join(name))).map_err(failed);
+        others.keys().try_for_each(|name| disk.remove(&root.join(name))).map_err(failed)
+    }
+
+    /// Brings the indexes of `slots` up to date in turns. An idle one costs no lock and no I/O.
+    pub fn index_keys<'a>(&self, slots: impl Iterator<Item = &'a Slot>) -> Result<()> {
         // A busy partition always has more, so this stops at the ends that they have now.
-        let mut behind = Vec::from_iter(slots.iter().map(|slot| (*slot, slot.watermarks())));
-        behind.retain(|(slot, it)| {
-            it.serving
-                && (slot.keys.is_damaged.load(Relaxed)
-                    || *slot.keys.settled.lock() != Some((it.start, it.stable, it.epoch)))
-        });
+        let mut behind = Vec::from_iter(slots.filter_map(|slot| {
+            let reasons = slot.keys.unsettled.load(Acquire);
+            let marks = (reasons > 0).then(|| slot.watermarks()).filter(|it| it.serving)?;
+            Some((slot, reasons, marks.stable))
+        }));
+        let mut outcome = Ok(());
         while !behind.is_empty() && !self.stopping.load(Relaxed) {
-            behind.retain(|(slot, marks)| {
-                let turn = self.take_turn(slot, marks.stable);
-                *slot.keys.settled.lock() = matches!(turn, Ok(Turn::Settled)).then_some((
-                    marks.start,
-                    marks.stable,
-                    marks.epoch,
-                ));
-                turn.map_err(|error| outcome = Err(error)).is_ok_and(|it| it == Turn::Behind)
-            });
+            for (slot, reasons, goal) in std::mem::take(&mut behind) {
+                match self.take_turn(slot, goal) {
+                    Ok(Turn::Settled) => _ = slot.keys.unsettled.fetch_sub(reasons, Relaxed),
+                    Ok(Turn::Behind) => behind.push((slot, reasons, goal)),
+                    Ok(Turn::NoRoom) => {}
+                    Err(error) => outcome = Err(error),
+                }
+            }
         }
         outcome
     }

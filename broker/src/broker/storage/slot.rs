@@ -38,7 +38,7 @@ impl Slot {
         Arc::new(Slot {
             id,
             tail: partition.tail.clone(),
-            keys: Keys::default(),
+            keys: Keys::new(),
             is_dirty: AtomicBool::new(false),
             is_stirred: AtomicBool::new(true),
             syncs_asked: AtomicU64::new(0),
@@ -65,7 +65,8 @@ impl Slot {
         let result = work(&mut partition);
         let now = partition.watermarks();
         if now != self.watermarks() {
-            self.watermarks.send_replace(now);
+            let before = self.watermarks.send_replace(now);
+            self.keys.notice(&before, &now);
         }
         result
     }

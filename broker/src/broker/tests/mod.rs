@@ -7,6 +7,7 @@ mod faults;
 mod groups;
 mod idempotence;
 mod journal;
+mod keys;
 mod repair;
 mod retention;
 mod scrub;
