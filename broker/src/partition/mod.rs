@@ -309,6 +309,11 @@ impl Partition {
         self.readable().map(|log| log.checkpointed(state)).unwrap_or_default()
     }
 
+    /// See [`Log::earliest_cleaning`].
+    pub fn earliest_cleaning(&self) -> Option<Timestamp> {
+        self.log().ok()?.earliest_cleaning(&self.settings)
+    }
+
     /// See [`Log::plan_cleaning`].
     pub fn plan_cleaning(
         &mut self,

@@ -53,6 +53,9 @@ impl Storage {
         let (clock, retry_at) = (&self.store.env.clock, &self.cleaner.retry_at);
         retry_at.lock().retain(|_, at| *at > clock.elapsed());
         for slot in self.cleaner.rota.next(self, |_| false) {
+            if !slot.may_need_cleaning(self.now()) && !self.store.is_full() {
+                continue;
+            }
             if !slot.watermarks().serving || retry_at.lock().contains_key(&slot.id) {
                 continue;
             }

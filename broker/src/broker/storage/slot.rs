@@ -1,6 +1,6 @@
 //! A partition that threads share, and that tasks can wait for without taking its lock.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -25,6 +25,8 @@ pub struct Slot {
     pub(super) syncs_asked: AtomicU64,
     /// Whether it waits for the journal's next write.
     pub(super) is_offered: AtomicBool,
+    /// A copy of [`Partition::earliest_cleaning`].
+    earliest_cleaning: AtomicI64,
     partition: Mutex<Partition>,
     /// Held through a sync or a recovery, and taken before any other lock.
     syncing: Mutex<()>,
@@ -43,6 +45,7 @@ impl Slot {
             is_stirred: AtomicBool::new(true),
             syncs_asked: AtomicU64::new(0),
             is_offered: AtomicBool::new(false),
+            earliest_cleaning: AtomicI64::new(earliest_cleaning(&partition)),
             partition: Mutex::new(partition),
             syncing: Mutex::new(()),
             watermarks,
@@ -63,12 +66,18 @@ impl Slot {
     pub fn visit<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         let mut partition = self.partition.lock();
         let result = work(&mut partition);
+        self.earliest_cleaning.store(earliest_cleaning(&partition), Ordering::Relaxed);
         let now = partition.watermarks();
         if now != self.watermarks() {
             let before = self.watermarks.send_replace(now);
             self.keys.notice(&before, &now);
         }
         result
+    }
+
+    /// Whether a cleaning can be due at `now`. This takes no lock.
+    pub(super) fn may_need_cleaning(&self, now: Timestamp) -> bool {
+        self.earliest_cleaning.load(Ordering::Relaxed) <= now.0
     }
 
     /// The size of its segments.
@@ -162,6 +171,10 @@ impl Slot {
     ) -> Held<T> {
         Held { value, gate: Some(Gate { slot: self.clone(), end, epoch }) }
     }
+}
+
+fn earliest_cleaning(partition: &Partition) -> i64 {
+    partition.earliest_cleaning().map_or(i64::MAX, |it| it.0)
 }
 
 /// A partition's committed records at one moment.

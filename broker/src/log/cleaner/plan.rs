@@ -10,6 +10,17 @@ use crate::log::retention::expiry_cutoff;
 use crate::log::{Log, Segment};
 
 impl Log {
+    /// No cleaning is due before this time, or at all without one, for as long as the log and
+    /// `settings` stay as they are.
+    pub fn earliest_cleaning(&self, settings: &TopicSettings) -> Option<Timestamp> {
+        let oldest = self.sealed.first()?;
+        if settings.compact || oldest.base < self.trimmed_to() {
+            return Some(Timestamp::MIN);
+        }
+        let ttl = i64::try_from(settings.ttl?.as_millis()).ok()?;
+        oldest.first_append.0.checked_add(ttl).map(Timestamp)
+    }
+
     /// The cleaning that is due, if any. With `forced_to`, one is due for as long as anything below
     /// that offset can be compacted, however little.
     pub fn plan_cleaning(
@@ -40,6 +51,10 @@ impl Log {
             } else {
                 return None;
             };
+        debug_assert!(
+            self.earliest_cleaning(settings).is_some_and(|it| it <= now),
+            "the cleaner would pass it over"
+        );
         Some(Cleaning {
             store: self.store.clone(),
             log: self.id,
