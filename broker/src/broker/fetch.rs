@@ -74,9 +74,7 @@ impl Fetched {
 
     /// The entries that hold records for this reader.
     pub fn visible(&self) -> impl Iterator<Item = &Entry> {
-        self.entries
-            .iter()
-            .filter(|it| it.head.stamp.marker.is_none() && !self.aborts.cover(&it.head.batch))
+        self.aborts.visible(&self.entries)
     }
 }
 
@@ -123,7 +121,9 @@ impl Broker {
         if from < end && room.max_bytes > 0 {
             let found = slot.tail.read(from..end, epoch, self.now(), room.max_bytes)?;
             // Only the index tells which transactions were aborted.
-            if isolation == Isolation::Committed && any_in_transaction(&found) {
+            if isolation == Isolation::Committed
+                && found.iter().any(|it| it.head.batch.is_transactional())
+            {
                 return None;
             }
             entries = room.take(found).unwrap_or_default();
@@ -223,18 +223,10 @@ impl Broker {
             let Some(entries) = entries else { return Ok(nothing) };
             let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
             tail.note_reader(next, end);
-            let aborts = if any_in_transaction(&entries) {
-                view.aborts(from..next)?
-            } else {
-                Aborts::default()
-            };
+            let aborts = view.aborts_among(&entries, from..next)?;
             Ok(Fetched { entries, aborts, next, ..nothing })
         })
     }
-}
-
-fn any_in_transaction(entries: &[Entry]) -> bool {
-    entries.iter().any(|entry| entry.head.batch.is_transactional())
 }
 
 pub(super) fn out_of_range(

@@ -9,6 +9,7 @@ use tidelog_protocol::Offset;
 use tidelog_protocol::batch::Header;
 
 use super::format::{Head, Marker};
+use super::scan::Entry;
 
 /// One producer's transactional batches between two offsets are void.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +46,11 @@ impl Aborts {
         let (id, offset) = (batch.producer.id, batch.base_offset);
         let begun = self.0.partition_point(|it| (it.producer_id, it.first) <= (id, offset));
         self.0[..begun].last().is_some_and(|it| it.producer_id == id && offset < it.marker)
+    }
+
+    /// Those of `entries` that are neither markers nor part of these transactions.
+    pub fn visible<'a>(&'a self, entries: &'a [Entry]) -> impl Iterator<Item = &'a Entry> {
+        entries.iter().filter(|it| it.head.stamp.marker.is_none() && !self.cover(&it.head.batch))
     }
 
     /// The stretches of `within` in which their records lie, in order and apart.

@@ -45,11 +45,7 @@ impl View {
         let from = offsets.start.max(self.start);
         let entries = self.read(from, if offsets.end == from + 1 { 1 } else { READ_BYTES })?;
         let next = entries.last().map_or(self.end, |it| it.head.batch.end_offset());
-        let is_plain = entries.iter().all(|it| !it.head.batch.is_transactional());
-        let aborts = if is_plain { Default::default() } else { self.aborts(from..next)? };
-        for entry in
-            entries.iter().filter(|it| it.head.records() > 0 && !aborts.cover(&it.head.batch))
-        {
+        for entry in self.aborts_among(&entries, from..next)?.visible(&entries) {
             let declined = self.find_in(entry, |record| {
                 let is_wanted = (from..offsets.end).contains(&record.offset);
                 (is_wanted && !visit(&record, entry.head.stamp.append_time))

@@ -59,6 +59,12 @@ impl View {
         Ok(Aborts::new(found))
     }
 
+    /// The same for `entries`, which were read at `offsets`. Plain batches need no index.
+    pub fn aborts_among(&self, entries: &[Entry], offsets: Range<Offset>) -> Result<Aborts> {
+        let is_plain = entries.iter().all(|it| !it.head.batch.is_transactional());
+        if is_plain { Ok(Aborts::default()) } else { self.aborts(offsets) }
+    }
+
     /// Skips to the first entry that is `wanted` and whose records count, and returns its head.
     pub(super) fn find(
         &self,
