@@ -82,16 +82,27 @@ impl World {
         Some((fetched, seen))
     }
 
-    pub fn scan(&mut self, log: LogId, isolation: Isolation) -> Option<Scan> {
-        let (mut reader, mut records) = (Reader::new(log, isolation), Vec::new());
+    /// Shows `visit` each read from the start of `log` to its end, and returns the last.
+    fn read_through(
+        &mut self,
+        log: LogId,
+        isolation: Isolation,
+        mut visit: impl FnMut(&Fetched, Vec<Seen>),
+    ) -> Option<Fetched> {
+        let mut reader = Reader::new(log, isolation);
         loop {
             let (fetched, seen) = self.fetch(&mut reader, 1 << 20)?;
-            records.extend(seen);
+            visit(&fetched, seen);
             if fetched.next == fetched.end {
-                let is_settled = fetched.stable == fetched.committed;
-                return Some(Scan { records, end: fetched.end.0, is_settled });
+                return Some(fetched);
             }
         }
+    }
+
+    pub fn scan(&mut self, log: LogId, isolation: Isolation) -> Option<Scan> {
+        let mut records = Vec::new();
+        let last = self.read_through(log, isolation, |_, seen| records.extend(seen))?;
+        Some(Scan { records, end: last.end.0, is_settled: last.stable == last.committed })
     }
 
     /// Reads back every partition and bookmark, and returns what each committed reader got.
@@ -121,9 +132,7 @@ impl World {
         }
         let mut last = BTreeMap::<_, BTreeMap<_, _>>::new();
         for partition in 0..topic.def.partitions() {
-            let mut reader = Reader::new(LogId { partition, ..log }, Isolation::Committed);
-            loop {
-                let (fetched, _) = self.fetch(&mut reader, 1 << 20)?;
+            self.read_through(LogId { partition, ..log }, Isolation::Committed, |fetched, _| {
                 for entry in fetched.visible() {
                     let note = |_: &_, it: Record| {
                         if let Some(key) = it.key.filter(|_| it.offset >= fetched.from) {
@@ -137,10 +146,7 @@ impl World {
                     };
                     broker.find_record(entry, note).expect("it has just been read");
                 }
-                if fetched.next == fetched.end {
-                    break;
-                }
-            }
+            })?;
         }
         for (key, records) in last {
             let found = self.answer("a look-up", broker.latest(&topic, &key), &[]).done()?;
