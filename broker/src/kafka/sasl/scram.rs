@@ -85,7 +85,86 @@ impl Exchange {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use ring::{digest, pbkdf2};
+    use tidelog_config::Settings;
+
     use super::*;
+    use crate::access::{Guard, Origin};
+    use crate::broker::Broker;
+    use crate::disk::sim::Sim;
+    use crate::meters::Listener;
+
+    /// Starts a broker whose only user is `root`, with the password `right`.
+    fn stranger(sim: &Sim) -> Access {
+        let mut settings = Settings::default();
+        (settings.data.dir, settings.audit.file) = ("/data".into(), None);
+        let broker = Broker::open(sim.env(), settings, Box::new(drop)).unwrap();
+        if broker.with_accounts(|it| it.is_open()) {
+            let verifiers = broker.hash_password("right").unwrap();
+            broker
+                .change_accounts(|it, changes| it.create_user("root", true, verifiers, changes))
+                .unwrap();
+        }
+        let origin = Origin { listener: Listener::Kafka, address: ([127, 0, 0, 1], 0).into() };
+        Guard::new(Arc::new(broker)).unwrap().stranger(origin)
+    }
+
+    /// Returns the challenge's salt and iterations too.
+    fn begin(stranger: &Access, hash: Hash, user: &str) -> (Exchange, (Vec<u8>, u32)) {
+        let (exchange, challenge) =
+            Exchange::begin(stranger, hash, &format!("n,,n={user},r=x")).unwrap();
+        let (salt, iterations) = challenge.split_once(",s=").unwrap().1.split_once(",i=").unwrap();
+        (exchange, (BASE64_STANDARD.decode(salt).unwrap(), iterations.parse().unwrap()))
+    }
+
+    /// Answers the challenge as a client does.
+    async fn log_in(stranger: &Access, hash: Hash, user: &str, password: &str) -> Result<()> {
+        let (exchange, (salt, iterations)) = begin(stranger, hash, user);
+        let (stretch, digest) = match hash {
+            Hash::Sha256 => (pbkdf2::PBKDF2_HMAC_SHA256, &digest::SHA256),
+            Hash::Sha512 => (pbkdf2::PBKDF2_HMAC_SHA512, &digest::SHA512),
+        };
+        let (mut salted, iterations) =
+            (vec![0; digest.output_len()], iterations.try_into().unwrap());
+        pbkdf2::derive(stretch, iterations, &salt, password.as_bytes(), &mut salted);
+        let (key, signed) =
+            (hash.sign(&salted, b"Client Key"), format!("c=biws,r={}", exchange.nonce));
+        let all = format!("{},{signed}", exchange.so_far);
+        let signature = hash.sign(digest::digest(digest, &key).as_ref(), all.as_bytes());
+        let proof = Vec::from_iter(key.iter().zip(signature).map(|(a, b)| a ^ b));
+        let message = format!("{signed},p={}", BASE64_STANDARD.encode(proof));
+        exchange.finish(stranger, &message).await.map(drop)
+    }
+
+    #[test]
+    fn an_unknown_user_gets_a_salt_of_its_own_that_outlasts_a_restart() {
+        for hash in Hash::ALL {
+            let sim = Sim::new(0);
+            let before = stranger(&sim);
+            let [real, decoy, again, other] =
+                ["root", "ann", "ann", "bob"].map(|user| begin(&before, hash, user).1);
+            assert_eq!(decoy, again);
+            assert_eq!((decoy.0.len(), decoy.1), (real.0.len(), real.1));
+            assert!(decoy != real && decoy != other);
+            assert_ne!(begin(&stranger(&Sim::new(1)), hash, "ann").1, decoy, "it can be foretold");
+            drop(before);
+            sim.restart();
+            assert_eq!(begin(&stranger(&sim), hash, "ann").1, decoy);
+        }
+    }
+
+    #[tokio::test]
+    async fn an_unknown_user_fails_only_at_the_proof_and_as_a_wrong_password_does() {
+        let stranger = stranger(&Sim::new(0));
+        for hash in Hash::ALL {
+            log_in(&stranger, hash, "root", "right").await.unwrap();
+            let wrong = log_in(&stranger, hash, "root", "wrong").await.unwrap_err();
+            assert_eq!(wrong.kind(), ErrorKind::Unauthenticated);
+            assert_eq!(log_in(&stranger, hash, "ann", "right").await, Err(wrong));
+        }
+    }
 
     #[test]
     fn an_opening_names_one_user_and_a_nonce() {
