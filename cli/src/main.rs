@@ -23,12 +23,14 @@ mod produce;
 mod record_json;
 mod report;
 mod serve;
+mod signals;
 mod status;
 
 mod token;
 mod topic;
 mod txn;
 mod user;
+mod window;
 
 use std::process::ExitCode;
 
@@ -75,6 +77,8 @@ enum Command {
     Consume(consume::Args),
     /// Print a key's latest value in a compacted topic
     Get(get::Args),
+    /// Count and aggregate a topic's records in windows of time
+    Window(Box<window::Args>),
     /// Inspect, move and delete consumer groups' bookmarks
     Group(group::Args),
     /// Inspect and abort transactions
@@ -123,6 +127,7 @@ fn run(command: Command) -> Result<()> {
         Command::Produce(args) => with_runtime(produce::run(args)),
         Command::Consume(args) => with_runtime(consume::run(args)),
         Command::Get(args) => with_runtime(get::run(args)),
+        Command::Window(args) => with_runtime(window::run(*args)),
         Command::Bench(args) => with_runtime(bench::run(args)),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A [`Client`] gives a [`Producer`] that writes records, a [`Consumer`] that reads them, and an
 //! [`Admin`] that manages topics and groups. A [`TransactionalProducer`] writes all or nothing.
+//! The [`stream`] module computes on topics: windows, joins and tables.
 //!
 //! ```no_run
 //! use tidelog_client::{Client, NewRecord};
@@ -36,6 +37,7 @@ mod consumer;
 mod duplex;
 mod offload;
 mod producer;
+pub mod stream;
 mod transaction;
 mod transport;
 

@@ -91,6 +91,12 @@ pub enum ErrorKind {
     Rebalancing,
     /// A consumer dropped a record without marking it done, so its bookmark could not move.
     RecordNotDone,
+    /// A stream job or a table met a record that it could not decode.
+    Undecodable,
+    /// A stream job's stored state was made with other settings, or has lost its bookmarks.
+    StateMismatch,
+    /// A stream job's own code failed, or its values could not be encoded or kept on disk.
+    JobFailed,
     /// The transaction was aborted, such as for taking too long. The producer can begin another.
     TransactionAborted,
     /// The call does not suit the state that the transaction is in.

@@ -6,7 +6,6 @@
 pub mod format;
 mod output;
 mod session;
-mod signals;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,9 +16,9 @@ use tidelog_client::{
 };
 
 use crate::connection::Connection;
-use crate::exit;
 use crate::position::{Clock, Range};
 use crate::report::human;
+use crate::{exit, signals};
 use format::{Format, FormatFlags};
 use session::{OUTAGE_NOTICE, Session};
 

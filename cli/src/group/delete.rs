@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::belongings::{Belongings, in_words};
 use crate::confirm::Confirm;
 use crate::connection::Connection;
 use crate::exit::Failures;
@@ -28,22 +29,25 @@ pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> R
     args.groups.dedup();
     let admin = connection.connect().await?.admin();
     let mut failures = Failures::default();
-    let (mut doomed, mut bookmarks) = (Vec::new(), 0);
+    let mut doomed = Vec::new();
     for name in &args.groups {
-        if let Some(found) = failures.check(super::bookmarks_to_delete(&admin, name).await) {
-            bookmarks += found;
-            doomed.push(name.as_str());
-        }
+        doomed.extend(failures.check(Belongings::of(&admin, name).await).map(|it| (&**name, it)));
     }
-    let (names, bookmarks) = (human::names("group", &doomed), human::count(bookmarks, "bookmark"));
-    let effect = format!("delete {names}, with {bookmarks}");
+    let names = human::names("group", &Vec::from_iter(doomed.iter().map(|(name, _)| *name)));
+    let topics = Vec::from_iter(doomed.iter().flat_map(|(_, it)| it.topics.clone()));
+    let bookmarks = doomed.iter().map(|(_, it)| it.bookmarks).sum();
+    let effect = format!("delete {names}, with {}", in_words(bookmarks, &topics));
     if !doomed.is_empty() && failures.check(args.confirm.ask(&effect)).is_none() {
         return failures.finish();
     }
     let mut deleted = Vec::new();
-    for name in doomed {
-        let bookmarks = failures.check(admin.delete_group(name, &[]).await);
-        deleted.extend(bookmarks.map(|bookmarks| Group { name, bookmarks }));
+    for (name, found) in doomed {
+        let gone = failures.check(found.delete(&admin, name).await);
+        deleted.extend(gone.map(|Belongings { bookmarks, topics }| Group {
+            name,
+            bookmarks,
+            topics,
+        }));
     }
     printer.print(&Deleted(deleted))?;
     failures.finish()
@@ -56,12 +60,13 @@ struct Deleted<'a>(Vec<Group<'a>>);
 struct Group<'a> {
     name: &'a str,
     bookmarks: u64,
+    topics: Vec<String>,
 }
 
 impl fmt::Display for Deleted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|Group { name, bookmarks }| {
-            writeln!(f, "deleted group {name:?}, with {}", human::count(*bookmarks, "bookmark"))
+        self.0.iter().try_for_each(|Group { name, bookmarks, topics }| {
+            writeln!(f, "deleted group {name:?}, with {}", in_words(*bookmarks, topics))
         })
     }
 }

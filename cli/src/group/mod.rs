@@ -1,5 +1,6 @@
 //! `tidelog group`.
 
+mod belongings;
 mod delete;
 mod describe;
 mod list;
@@ -7,7 +8,6 @@ mod reset;
 mod seek;
 
 use anyhow::Result;
-use tidelog_client::Admin;
 
 use crate::connection::Connection;
 use crate::report::Printer;
@@ -34,7 +34,7 @@ enum Verb {
     Describe(describe::Args),
     /// Delete groups
     Delete(delete::Args),
-    /// Delete a group's bookmarks, so that it reads from the start again
+    /// Delete a group's bookmarks and any stream job's state, so that it reads from the start again
     Reset(reset::Args),
     /// Move a group's bookmarks on one topic
     Seek(seek::Args),
@@ -48,10 +48,4 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
         Verb::Reset(args) => reset::run(args, &connection, printer).await,
         Verb::Seek(args) => seek::run(args, &connection, printer).await,
     }
-}
-
-/// How many bookmarks a group has, for a question about deleting them.
-async fn bookmarks_to_delete(admin: &Admin, group: &str) -> tidelog_client::Result<u64> {
-    let progress = admin.describe_group(group).await?.progress;
-    Ok(progress.iter().filter(|partition| partition.bookmark.is_some()).count() as u64)
 }

@@ -5,9 +5,10 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::belongings::{Belongings, in_words};
 use crate::confirm::Confirm;
 use crate::connection::Connection;
-use crate::report::{Printer, human};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -22,23 +23,25 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
     let (admin, name) = (connection.connect().await?.admin(), &args.group);
-    let bookmarks = super::bookmarks_to_delete(&admin, name).await?;
+    let found = Belongings::of(&admin, name).await?;
     args.confirm.ask(&format!(
         "delete {} of group {name:?}, so that it reads from the start again",
-        human::count(bookmarks, "bookmark")
+        in_words(found.bookmarks, &found.topics)
     ))?;
-    printer.print(&Reset { name, bookmarks: admin.delete_group(name, &[]).await? })
+    let Belongings { bookmarks, topics } = found.delete(&admin, name).await?;
+    printer.print(&Reset { name, bookmarks, topics })
 }
 
 #[derive(Serialize)]
 struct Reset<'a> {
     name: &'a str,
     bookmarks: u64,
+    topics: Vec<String>,
 }
 
 impl fmt::Display for Reset<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, bookmarks) = (self.name, human::count(self.bookmarks, "bookmark"));
-        writeln!(f, "deleted {bookmarks}; group {name:?} will read from the start")
+        let (name, deleted) = (self.name, in_words(self.bookmarks, &self.topics));
+        writeln!(f, "deleted {deleted}; group {name:?} will read from the start")
     }
 }

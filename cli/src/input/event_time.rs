@@ -3,9 +3,10 @@
 //! A number is seconds or milliseconds by its size. One that is more likely something else, such
 //! as `20240105` or a spreadsheet's count of days, is refused until `--time-unit` says what it is.
 
+use std::fmt::Arguments;
+
 use anyhow::{Context, Result, bail, ensure};
 
-use super::chunk::Output;
 use super::excerpt;
 use crate::time;
 
@@ -39,13 +40,13 @@ impl<'a> EventTimes<'a> {
     }
 
     /// The time that `text` gives, in epoch milliseconds. An empty field or null is `None`.
-    pub fn read(&mut self, text: Option<&str>, out: &mut Output) -> Result<i64> {
+    pub fn read(&mut self, text: Option<&str>, warn: impl FnOnce(Arguments)) -> Result<i64> {
         let field = self.field;
         let text = text.map(str::trim).filter(|text| !text.is_empty()).with_context(|| {
             format!("the time field {} is empty; fill it in, or remove the line", excerpt(field))
         })?;
         let millis = match Number::parse(text) {
-            Some(number) => self.count(number, out),
+            Some(number) => self.count(number, warn),
             None => date(text).context(
                 "is not a time; write the year first, as in 2013-01-05T10:00:00Z, 2013-01-05 \
                  10:00 or 2013-01-05, or give all the digits of epoch seconds or milliseconds",
@@ -54,8 +55,8 @@ impl<'a> EventTimes<'a> {
         millis.or_else(|why| bail!("{} in the field {} {why}", excerpt(text), excerpt(field)))
     }
 
-    fn count(&mut self, number: Number, out: &mut Output) -> Result<i64> {
-        let unit = self.unit.map_or_else(|| self.guess_unit(&number, out), Ok)?;
+    fn count(&mut self, number: Number, warn: impl FnOnce(Arguments)) -> Result<i64> {
+        let unit = self.unit.map_or_else(|| self.guess_unit(&number, warn), Ok)?;
         let thousandths = i128::from(number.whole) * 1000 + i128::from(number.thousandths);
         let millis = thousandths.div_euclid(match unit {
             Unit::S => 1,
@@ -68,7 +69,7 @@ impl<'a> EventTimes<'a> {
             .context("lies past the year 9999; check --time-unit")
     }
 
-    fn guess_unit(&mut self, number: &Number, out: &mut Output) -> Result<Unit> {
+    fn guess_unit(&mut self, number: &Number, warn: impl FnOnce(Arguments)) -> Result<Unit> {
         let whole = number.whole;
         ensure!(
             whole.unsigned_abs() < MAX_MILLIS,
@@ -82,7 +83,7 @@ impl<'a> EventTimes<'a> {
                  dates as 2013-01-05, or give --time-unit s"
             );
             self.counts_from_zero = true;
-            out.warn(format_args!(
+            warn(format_args!(
                 "the time {whole} is read as seconds since 1970; for another unit, give --time-unit"
             ));
         }

@@ -21,6 +21,15 @@ pub fn find<'a>(json: &'a str, path: &str) -> serde_json::Result<Option<&'a RawV
     }
 }
 
+/// A string without its quotes, or any other value as it is written.
+pub fn unquoted(json: &str) -> serde_json::Result<Cow<'_, str>> {
+    Ok(match json {
+        _ if !json.starts_with('"') => json.into(),
+        _ if !json.contains('\\') => json[1..json.len() - 1].into(),
+        _ => Cow::Owned(serde_json::from_str(json)?),
+    })
+}
+
 /// Walks a value in place and yields what lies at `path`. Of repeated names the last counts.
 #[derive(Clone, Copy)]
 struct Search<'p> {

@@ -36,7 +36,9 @@ pub fn read(text: Text, options: &Options, out: &mut Output) -> Result<()> {
             serde_json::from_str::<IgnoredAny>(json).map_err(|error| not_json(json, &error))?;
         }
         let event_time = match &mut times {
-            Some((path, times)) => Some(times.read(field(json, path)?.as_deref(), out)?),
+            Some((path, times)) => {
+                Some(times.read(field(json, path)?.as_deref(), |it| out.warn(it))?)
+            }
             None => None,
         };
         count += 1;
@@ -89,13 +91,9 @@ fn field<'a>(json: &'a str, path: &str) -> Result<Option<Cow<'a, str>>> {
     let Some(raw) = found.map_err(|error| not_json(json, &error))? else {
         bail!("{} has no field {}; {}", excerpt(json), excerpt(path), advice(json, path));
     };
-    Ok(match raw.get() {
-        "null" => None,
-        text if !text.starts_with('"') => Some(text.into()),
-        text if !text.contains('\\') => Some(text[1..text.len() - 1].into()),
-        text => Some(Cow::Owned(serde_json::from_str(text).ok().with_context(|| {
-            format!("the field {} holds half of a surrogate pair; mend the line", excerpt(path))
-        })?)),
+    let text = Some(raw.get()).filter(|json| *json != "null").map(json_path::unquoted);
+    text.transpose().ok().with_context(|| {
+        format!("the field {} holds half of a surrogate pair; mend the line", excerpt(path))
     })
 }
 

@@ -16,8 +16,8 @@ mod blocks;
 mod chunk;
 mod csv;
 mod encoding;
-mod event_time;
-mod json_path;
+pub mod event_time;
+pub mod json_path;
 mod jsonl;
 mod lines;
 mod options;
@@ -89,7 +89,7 @@ fn read_into(input: impl Read, format: Format, options: &Options, out: &mut Outp
 }
 
 /// A piece of the input as a message shows it: quoted, escaped and short.
-fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(EXCERPT_CHARS) {
         Some((cut, _)) => format!("\"{}...\"", crate::escape::line(&text[..cut])),
         None => format!("\"{}\"", crate::escape::line(text)),

@@ -10,7 +10,7 @@
 //! longer than the number of records that the application holds.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -25,6 +25,8 @@ pub(super) struct Claim {
     pub partition: u32,
     pub lease: u64,
     pub holder: Holder,
+    /// The metadata of the bookmark that a member began at.
+    pub inherited: OnceLock<String>,
     ledger: Mutex<Ledger>,
 }
 
@@ -89,7 +91,7 @@ impl Claim {
         committed: Option<Place>,
     ) -> Arc<Claim> {
         let ledger = Mutex::new(Ledger { next: committed, committed, ..Ledger::default() });
-        Arc::new(Claim { topic, partition, lease, holder, ledger })
+        Arc::new(Claim { topic, partition, lease, holder, inherited: OnceLock::new(), ledger })
     }
 
     pub fn name(&self) -> TopicPartition {

@@ -121,6 +121,14 @@ impl Driver {
         Ok(())
     }
 
+    pub fn let_go(&mut self) {
+        self.revoked.drain(..).for_each(|claim| claim.let_go());
+    }
+
+    pub fn expects_more(&self) -> bool {
+        self.must_look || self.membership.as_ref().is_some_and(|it| it.expects_more)
+    }
+
     /// The next record, if nothing stands before it. Nearly every poll ends here.
     #[inline(always)]
     pub fn record_at_hand(&mut self) -> Option<Record> {
@@ -161,7 +169,7 @@ impl Driver {
     /// transaction is being committed.
     #[cold]
     fn look(&mut self) -> Poll<Result<Step>> {
-        self.revoked.drain(..).for_each(|claim| claim.let_go());
+        self.let_go();
         let look = self.group.as_ref().expect("only a group is looked at").look();
         (self.must_look, self.valid_until) =
             (look.news.is_some() || look.is_held || look.is_lost, look.valid_until);

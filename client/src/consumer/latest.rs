@@ -19,9 +19,14 @@ impl Client {
             v1::GetRequest { topic: topic.into(), key: Bytes::copy_from_slice(key.as_ref()) };
         let v1::GetResponse { record, partition, topic_id } =
             call!(self, Reads, log.get(request)).await?;
-        let Some(plain) = record else { return Ok(None) };
+        let topic = TopicRef { name: topic.into(), id: topic_id };
+        record.map(|plain| Record::alone(topic, partition, &plain)).transpose()
+    }
+}
 
-        // A record borrows from a batch, so it gets one of its own.
+impl Record {
+    /// A record borrows from a batch, so this one gets a batch of its own.
+    fn alone(topic: TopicRef, partition: u32, plain: &v1::Record) -> Result<Record> {
         let mut builder = Builder::default();
         let headers = plain.headers.iter().map(|it| (&*it.key, it.value.as_deref()));
         builder.push(
@@ -34,13 +39,18 @@ impl Client {
         batch.header.base_offset = Offset(plain.offset);
         let records = batch.unpack(0)?;
         let origin = Arc::new(Origin {
-            topic: Arc::new(TopicRef { name: topic.into(), id: topic_id }),
+            topic: Arc::new(topic),
             partition,
             epoch: 0,
             append_time: Timestamp(plain.append_time),
             bytes: records.bytes().clone(),
             claim: None,
         });
-        Ok(records.iter().next().transpose()?.map(|record| Record::new(&origin, &record)))
+        Ok(Record::new(&origin, &records.iter().next().expect("one was pushed")?))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn example(topic: &str, partition: u32, plain: &v1::Record) -> Record {
+        Record::alone(TopicRef { name: topic.into(), id: String::new() }, partition, plain).unwrap()
     }
 }

@@ -22,7 +22,7 @@ const WINDOW_PARTS: u64 = 4;
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 
 /// A wrong filter would end every call that it was sent on.
-pub(super) async fn check_filter(client: &Client, filter: &str) -> Result<()> {
+pub(crate) async fn check_filter(client: &Client, filter: &str) -> Result<()> {
     if filter.is_empty() {
         return Ok(());
     }

@@ -5,6 +5,7 @@ mod cursor;
 mod cursors;
 mod driver;
 mod group;
+mod holding;
 mod latest;
 mod link;
 mod options;
@@ -25,6 +26,8 @@ use std::task::{Context, Poll, ready};
 use futures_util::Stream;
 
 pub(crate) use group::{HeldInputs, Inputs};
+pub(crate) use holding::Holding;
+pub(crate) use link::check_filter;
 pub use options::{Commits, ConsumerBuilder, Missed, Reset};
 pub use record::Record;
 pub use source::Source;

@@ -14,10 +14,10 @@ use crate::Position;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Source {
-    pub(super) topic: String,
-    pub(super) partitions: Vec<u32>,
+    pub(crate) topic: String,
+    pub(crate) partitions: Vec<u32>,
     pub(super) from: Option<Position>,
-    pub(super) until: Option<Position>,
+    pub(crate) until: Option<Position>,
 }
 
 impl Source {

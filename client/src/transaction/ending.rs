@@ -22,8 +22,10 @@ pub(super) async fn commit(
     producer: Arc<Producer>,
     name: v1::Transaction,
     inputs: Option<HeldInputs>,
+    bookmarks: Option<v1::CommitRequest>,
 ) -> (Standing, Result<()>) {
-    let decided = match write_all(&producer, &name, inputs.as_ref()).await {
+    let bookmarks = inputs.as_ref().map_or(Ok(bookmarks), HeldInputs::request);
+    let decided = match async { write_all(&producer, &name, bookmarks?).await }.await {
         Ok(true) => end(&producer, &name, true).await,
         Ok(false) => Ok(name.clone()),
         Err(cause) => Err(doomed_by(cause)),
@@ -55,9 +57,8 @@ pub(super) async fn commit(
 async fn write_all(
     producer: &Producer,
     name: &v1::Transaction,
-    inputs: Option<&HeldInputs>,
+    bookmarks: Option<v1::CommitRequest>,
 ) -> Result<bool> {
-    let bookmarks = inputs.map(HeldInputs::request).transpose()?.flatten();
     let has_any = bookmarks.is_some() || producer.tally() != Tally::default();
     let store = async {
         let Some(request) = bookmarks else { return Ok(()) };

@@ -163,10 +163,15 @@ impl Transaction<'_> {
     /// Commits, and returns once that is durable. If this fails for any reason but
     /// [`OutcomeUnknown`](ErrorKind::OutcomeUnknown), none of the transaction counts. Once its future
     /// has been polled, dropping that does not stop the commit.
-    pub async fn commit(mut self) -> Result<()> {
+    pub async fn commit(self) -> Result<()> {
+        self.commit_with(None).await
+    }
+
+    /// Commits with these bookmarks, if it was begun with no consumer.
+    pub(crate) async fn commit_with(mut self, bookmarks: Option<v1::CommitRequest>) -> Result<()> {
         let name = self.name.take().expect("only `self` can end it");
         let inputs = self.inputs.take().map(Inputs::hold);
-        self.owner.start(ending::commit(Arc::clone(&self.owner.producer), name, inputs));
+        self.owner.start(ending::commit(Arc::clone(&self.owner.producer), name, inputs, bookmarks));
         self.owner.ended().await
     }
 

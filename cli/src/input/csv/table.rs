@@ -79,7 +79,7 @@ impl<'a> Table<'a> {
             None => Some(row.cell(index)).filter(|cell| !cell.is_empty()),
         };
         let event_time = match &mut self.time_column {
-            Some((index, times)) => Some(times.read(text(*index), out)?),
+            Some((index, times)) => Some(times.read(text(*index), |it| out.warn(it))?),
             None => None,
         };
         let key = self.key_column.and_then(text).map(str::as_bytes);

@@ -66,9 +66,11 @@ impl Roster {
                     lost.extend(overruled);
                     let shared = assigned.last().map(|last| &last.topic).filter(|it| it.id == id);
                     let topic = shared.cloned().unwrap_or_else(|| Arc::new(TopicRef { name, id }));
-                    let place =
-                        bookmark.map(|it| Place { offset: Offset(it.offset), epoch: it.epoch });
+                    let place = bookmark
+                        .as_ref()
+                        .map(|it| Place { offset: Offset(it.offset), epoch: it.epoch });
                     let claim = Claim::new(topic, partition, lease, holder.clone(), place);
+                    claim.inherited.get_or_init(|| bookmark.unwrap_or_default().metadata);
                     assigned.push(Arc::clone(&claim));
                     self.add(claim);
                 }

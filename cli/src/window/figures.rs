@@ -1,0 +1,121 @@
+//! The figures that are asked of each window: one aggregate for them all, and a column for each.
+
+use serde_json::{Value, json};
+use tidelog_client::stream::aggregate::{self, Aggregate};
+
+use super::sample::Sample;
+
+/// The largest float below which every whole number is exact.
+const MAX_WHOLE: f64 = (1_u64 << 53) as f64;
+
+#[derive(Clone, clap::Args)]
+pub struct Figures {
+    /// Add up this field of the JSON value. Each such flag may be repeated
+    #[arg(long, value_name = "FIELD")]
+    sum: Vec<String>,
+    /// Its smallest value
+    #[arg(long, value_name = "FIELD")]
+    min: Vec<String>,
+    /// Its largest value
+    #[arg(long, value_name = "FIELD")]
+    max: Vec<String>,
+    /// Its mean
+    #[arg(long, value_name = "FIELD")]
+    mean: Vec<String>,
+    /// Its median, within 1%
+    #[arg(long, value_name = "FIELD")]
+    p50: Vec<String>,
+    /// Its 99th percentile, within 1%
+    #[arg(long, value_name = "FIELD")]
+    p99: Vec<String>,
+    /// About how many different values it has
+    #[arg(long, value_name = "FIELD")]
+    distinct: Vec<String>,
+    /// Its most frequent values
+    #[arg(long, value_name = "FIELD")]
+    top: Vec<String>,
+    /// How many of those to give
+    #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=128))]
+    top_k: u16,
+}
+
+type Number = Option<f64>;
+type Numbers = (Vec<f64>, Vec<Number>, Vec<Number>, Vec<Number>, Vec<[Number; 1]>);
+/// The count, and the figures of each kind.
+pub type Results = (u64, Numbers, Vec<u64>, Vec<Vec<(String, u64)>>);
+
+impl Figures {
+    /// Each figure's flag and field, in the order of the columns.
+    pub fn flags(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let kinds = [
+            ("sum", &self.sum),
+            ("min", &self.min),
+            ("max", &self.max),
+            ("mean", &self.mean),
+            ("p50", &self.p50),
+            ("p99", &self.p99),
+            ("distinct", &self.distinct),
+            ("top", &self.top),
+        ];
+        kinds
+            .into_iter()
+            .flat_map(|(flag, fields)| fields.iter().map(move |field| (flag, &**field)))
+    }
+
+    /// The fields that are read as numbers, each once.
+    pub fn numbers(&self) -> Vec<String> {
+        sorted([&self.sum, &self.min, &self.max, &self.mean, &self.p50, &self.p99])
+    }
+
+    /// The fields that are read as text, each once.
+    pub fn texts(&self) -> Vec<String> {
+        sorted([&self.distinct, &self.top])
+    }
+
+    pub fn aggregate(&self) -> impl Aggregate<Sample, Output = Results> + use<> {
+        let (numbers, texts, k) = (self.numbers(), self.texts(), self.top_k.into());
+        let number = |field: &String| {
+            let at = numbers.binary_search(field).expect("it is one of them");
+            move |sample: &Sample| sample.numbers[at]
+        };
+        let text = |field: &String| {
+            let at = texts.binary_search(field).expect("it is one of them");
+            move |sample: &Sample| sample.texts[at].clone()
+        };
+        let ranks =
+            self.p50.iter().map(|it| (50.0, it)).chain(self.p99.iter().map(|it| (99.0, it)));
+        let of_numbers = (
+            Vec::from_iter(self.sum.iter().map(number).map(aggregate::sum)),
+            Vec::from_iter(self.min.iter().map(number).map(aggregate::min)),
+            Vec::from_iter(self.max.iter().map(number).map(aggregate::max)),
+            Vec::from_iter(self.mean.iter().map(number).map(aggregate::mean)),
+            Vec::from_iter(ranks.map(|(rank, it)| aggregate::percentiles([rank], number(it)))),
+        );
+        let distinct = Vec::from_iter(self.distinct.iter().map(text).map(aggregate::distinct));
+        let top = Vec::from_iter(self.top.iter().map(|it| aggregate::top(k, text(it))));
+        (aggregate::count(), of_numbers, distinct, top)
+    }
+}
+
+/// The count, and then a value for each of [`Figures::flags`].
+pub fn values((count, numbers, distinct, top): Results) -> impl Iterator<Item = Value> {
+    let (sums, mins, maxes, means, ranks) = numbers;
+    let numbers = sums.into_iter().map(Some).chain(mins).chain(maxes).chain(means);
+    let numbers = numbers.chain(ranks.into_iter().flatten()).map(|number| match number {
+        Some(whole) if whole.fract() == 0.0 && whole.abs() <= MAX_WHOLE => json!(whole as i64),
+        number => json!(number),
+    });
+    let ranking = |top: Vec<_>| {
+        Value::from_iter(
+            top.into_iter().map(|(value, count)| json!({"value": value, "count": count})),
+        )
+    };
+    let rest = distinct.into_iter().map(Value::from).chain(top.into_iter().map(ranking));
+    [count.into()].into_iter().chain(numbers).chain(rest)
+}
+
+fn sorted<const N: usize>(lists: [&Vec<String>; N]) -> Vec<String> {
+    std::collections::BTreeSet::from_iter(lists.into_iter().flatten().cloned())
+        .into_iter()
+        .collect()
+}

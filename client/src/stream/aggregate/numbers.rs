@@ -1,0 +1,114 @@
+//! Sums, means and extremes. Each is exact, and so the same in whatever order its numbers come.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Aggregate, Fold};
+
+/// A sum without rounding: floats that share no bit positions, from the smallest up. This is the
+/// expansion of Shewchuk's "Adaptive Precision Floating-Point Arithmetic". Ordinary numbers need one or two.
+#[derive(Default, Serialize, Deserialize)]
+struct Exact(Vec<f64>);
+
+/// The rounded sum, and what the rounding lost.
+fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let from_b = sum - a;
+    (sum, (a - (sum - from_b)) + (b - from_b))
+}
+
+impl Exact {
+    fn add(&mut self, mut carry: f64) {
+        self.0.retain_mut(|part| {
+            (carry, *part) = two_sum(carry, *part);
+            *part != 0.0 && part.is_finite()
+        });
+        self.0.push(carry);
+    }
+
+    fn merge(&mut self, other: Exact) {
+        other.0.into_iter().for_each(|part| self.add(part));
+    }
+
+    /// The nearest float.
+    fn round(&self) -> f64 {
+        let (mut parts, mut sum) = (self.0.iter().rev(), 0.0);
+        while let Some(&part) = parts.next() {
+            let lost;
+            (sum, lost) = two_sum(sum, part);
+            if lost != 0.0 && lost.is_finite() {
+                // If that was a tie, the smaller parts say which way it should have gone.
+                let leans_on = parts.next().is_some_and(|next| next.signum() == lost.signum());
+                let other = sum + 2.0 * lost;
+                return if leans_on && other - sum == 2.0 * lost { other } else { sum };
+            }
+        }
+        sum
+    }
+}
+
+/// The sum, rounded only once. It is 0 for no numbers.
+pub fn sum<T, N: Into<Option<f64>>>(
+    number: impl Fn(&T) -> N + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = f64> {
+    Fold {
+        name: "sum",
+        start: Exact::default,
+        add: move |sum: &mut Exact, it: &T| {
+            number(it).into().into_iter().for_each(|it| sum.add(it))
+        },
+        merge: Exact::merge,
+        finish: Exact::round,
+    }
+}
+
+/// The mean.
+pub fn mean<T, N: Into<Option<f64>>>(
+    number: impl Fn(&T) -> N + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = Option<f64>> {
+    Fold {
+        name: "mean",
+        start: <(u64, Exact)>::default,
+        add: move |(count, sum): &mut (u64, Exact), record: &T| {
+            if let Some(number) = number(record).into() {
+                *count += 1;
+                sum.add(number);
+            }
+        },
+        merge: |(count, sum): &mut (u64, Exact), other: (u64, Exact)| {
+            *count += other.0;
+            sum.merge(other.1);
+        },
+        finish: |(count, sum): &(u64, Exact)| (*count > 0).then(|| sum.round() / *count as f64),
+    }
+}
+
+/// The smallest number.
+pub fn min<T, N: Into<Option<f64>>>(
+    number: impl Fn(&T) -> N + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = Option<f64>> {
+    extreme("min", f64::min, number)
+}
+
+/// The largest number.
+pub fn max<T, N: Into<Option<f64>>>(
+    number: impl Fn(&T) -> N + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = Option<f64>> {
+    extreme("max", f64::max, number)
+}
+
+fn extreme<T, N: Into<Option<f64>>>(
+    name: &'static str,
+    pick: fn(f64, f64) -> f64,
+    number: impl Fn(&T) -> N + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = Option<f64>> {
+    let merge = move |best: &mut Option<f64>, other: Option<f64>| {
+        *best = best.iter().copied().chain(other).reduce(pick);
+    };
+    Fold {
+        name,
+        start: || None,
+        add: move |best: &mut Option<f64>, record: &T| merge(best, number(record).into()),
+        merge,
+        finish: |best: &Option<f64>| *best,
+    }
+}

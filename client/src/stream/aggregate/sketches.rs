@@ -1,0 +1,166 @@
+//! Estimates in bounded memory, from Apache DataSketches. Each is stored in a format that other
+//! implementations share, and that so will not change under a job's state.
+
+use datasketches::ddsketch::{DdSketch, StoreKind};
+use datasketches::frequencies::{ErrorType, FrequentItemsSketch};
+use datasketches::hash::value::raw_bytes;
+use datasketches::hll::{HllSketch, HllType, HllUnion};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_bytes::ByteBuf;
+
+use super::{Aggregate, Fold};
+
+const HLL_BITS: u8 = 14;
+const RELATIVE_ERROR: f64 = 0.01;
+/// Percentiles keep this many numbers as they are.
+const FEW: usize = 128;
+/// The slots of a top-k sketch, of which three quarters are used.
+const MIN_SLOTS: usize = 1024;
+const MAX_SLOTS: usize = 1 << 16;
+
+/// Gives a sketch `serde`, by way of its own format.
+macro_rules! stored {
+    ($name:ident($sketch:ty), $write:expr, $read:expr) => {
+        struct $name($sketch);
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                let bytes: Result<_, datasketches::error::Error> = $write(&self.0);
+                to.serialize_bytes(&bytes.map_err(ser::Error::custom)?)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                $read(&ByteBuf::deserialize(from)?).map($name).map_err(de::Error::custom)
+            }
+        }
+    };
+}
+
+stored!(Distinct(HllSketch), |it: &HllSketch| Ok(it.serialize()), HllSketch::deserialize);
+stored!(Buckets(DdSketch), DdSketch::serialize_compat, |bytes: &[u8]| {
+    DdSketch::deserialize_compat(bytes, StoreKind::default())
+});
+stored!(
+    Frequent(FrequentItemsSketch<String>),
+    |it: &FrequentItemsSketch<String>| Ok(it.serialize()),
+    FrequentItemsSketch::deserialize
+);
+
+/// How many different texts there are, by HyperLogLog in at most 16 KiB. It is all but exact
+/// up to a thousand, and beyond that has a standard error of 0.8%.
+pub fn distinct<T, V: ToString>(
+    text: impl Fn(&T) -> Option<V> + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = u64> {
+    Fold {
+        name: "distinct",
+        start: || Distinct(HllSketch::new(HLL_BITS, HllType::Hll6).expect("the size is allowed")),
+        add: move |seen: &mut Distinct, record: &T| {
+            if let Some(text) = text(record) {
+                seen.0.update(raw_bytes::from_string(text.to_string()));
+            }
+        },
+        merge: |seen: &mut Distinct, other: Distinct| {
+            let mut both = HllUnion::new(HLL_BITS).expect("the size is allowed");
+            both.update(&seen.0);
+            both.update(&other.0);
+            seen.0 = both.to_sketch(HllType::Hll6);
+        },
+        // The other estimate depends on the order of the records.
+        finish: |seen: &Distinct| seen.0.composite_estimate().round() as u64,
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Spread {
+    Few(Vec<f64>),
+    Many(Box<Buckets>),
+}
+
+impl Spread {
+    fn add(&mut self, number: f64) {
+        match self {
+            _ if !number.is_finite() => {}
+            Spread::Few(few) if few.len() < FEW => few.push(number),
+            Spread::Few(few) => {
+                let mut sketch = DdSketch::new(RELATIVE_ERROR).expect("the error is allowed");
+                few.iter().chain([&number]).for_each(|it| sketch.update(*it));
+                *self = Spread::Many(Box::new(Buckets(sketch)));
+            }
+            Spread::Many(many) => many.0.update(number),
+        }
+    }
+
+    fn merge(&mut self, mut other: Spread) {
+        if matches!(self, Spread::Few(_)) {
+            std::mem::swap(self, &mut other);
+        }
+        match (self, other) {
+            (this, Spread::Few(few)) => few.into_iter().for_each(|it| this.add(it)),
+            (Spread::Many(this), Spread::Many(other)) => {
+                this.0.merge(&other.0).expect("they have the same accuracy");
+            }
+            (Spread::Few(_), Spread::Many(_)) => unreachable!("they were swapped"),
+        }
+    }
+
+    fn at(&self, rank: f64) -> Option<f64> {
+        match self {
+            Spread::Few(few) => {
+                let index = (rank * few.len().checked_sub(1)? as f64) as usize;
+                Some(*few.clone().select_nth_unstable_by(index, f64::total_cmp).1)
+            }
+            Spread::Many(many) => many.0.quantile(rank).ok()?,
+        }
+    }
+}
+
+/// The numbers at these `percents`, such as `[50.0, 99.0]`. Of `n` numbers in order, that is the one at
+/// `percent / 100 * (n - 1)`, rounded down and counted from 0. It is exact up to 128 numbers, and beyond that
+/// within 1% of the true one, by DDSketch in at most 32 KiB.
+///
+/// # Panics
+/// If a percent is not from 0 to 100.
+pub fn percentiles<T, N: Into<Option<f64>>, const COUNT: usize>(
+    percents: [f64; COUNT],
+    number: impl Fn(&T) -> N + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = [Option<f64>; COUNT]> {
+    assert!(percents.iter().all(|it| (0.0..=100.0).contains(it)), "percents go from 0 to 100");
+    Fold {
+        name: "percentiles",
+        start: || Spread::Few(Vec::new()),
+        add: move |spread: &mut Spread, record: &T| {
+            number(record).into().into_iter().for_each(|it| spread.add(it));
+        },
+        merge: Spread::merge,
+        finish: move |spread: &Spread| percents.map(|percent| spread.at(percent / 100.0)),
+    }
+}
+
+/// The `k` most frequent texts with their counts, the most frequent first.
+///
+/// It keeps 768 texts, or six for each of `k` up to 49,152, and is exact until there are more. After that a
+/// count can be too low by 0.35% of all records, and by how much depends on their order.
+pub fn top<T, V: ToString>(
+    k: usize,
+    text: impl Fn(&T) -> Option<V> + Send + Sync + 'static,
+) -> impl Aggregate<T, Output = Vec<(String, u64)>> {
+    let slots = k.saturating_mul(8).clamp(MIN_SLOTS, MAX_SLOTS).next_power_of_two();
+    Fold {
+        name: "top",
+        start: move || Frequent(FrequentItemsSketch::new(slots).expect("it is a power of two")),
+        add: move |seen: &mut Frequent, record: &T| {
+            text(record).into_iter().for_each(|text| seen.0.update(text.to_string()));
+        },
+        merge: |seen: &mut Frequent, other: Frequent| seen.0.merge(&other.0),
+        finish: move |seen: &Frequent| {
+            let rows = seen.0.frequent_items(ErrorType::NoFalseNegatives);
+            let mut top =
+                Vec::from_iter(rows.iter().map(|it| (it.item().clone(), it.lower_bound())));
+            top.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+            top.truncate(k);
+            top
+        },
+    }
+}

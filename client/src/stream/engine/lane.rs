@@ -1,0 +1,115 @@
+//! The watermark of one partition of an input.
+
+use serde::{Deserialize, Serialize};
+
+use super::Outbox;
+use crate::Record;
+use crate::stream::Time;
+use crate::stream::time::{DAWN, END, millis};
+
+/// An event time that is further than this past its append time is taken for a wrong clock.
+const MAX_AHEAD: i64 = 3_600_000;
+/// How far append time is kept behind what the job's own clock says that it must be by now.
+const DRIFT: i64 = 1000;
+
+/// What a lane leaves in its bookmark's metadata, as JSON, for whoever reads the partition next.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Note {
+    /// The largest time of any record.
+    latest: Option<i64>,
+    /// When the job last read a record here, or began to listen.
+    heard_at: i64,
+}
+
+#[derive(Debug)]
+pub struct Lane {
+    time: Option<Time>,
+    lateness: i64,
+    note: Note,
+    watermark: i64,
+    is_idle: bool,
+    /// The job's clock, as of the record in hand.
+    pub now: i64,
+    /// Whether it is known where it reads. Until then it has no bookmark to commit anything under.
+    pub is_placed: bool,
+    announced: Option<(i64, bool)>,
+}
+
+impl Lane {
+    /// Takes up the `note` of an earlier lane. Anything else starts afresh.
+    pub fn new(time: Option<Time>, note: &str, now: i64) -> Lane {
+        let note = serde_json::from_str(note).unwrap_or(Note { latest: None, heard_at: now });
+        let lateness = if let Some(Time::Event { lateness }) = time { millis(lateness) } else { 0 };
+        let watermark = time.and(note.latest).map_or(DAWN, |it| it.saturating_sub(lateness));
+        let (is_idle, is_placed, announced) = (false, false, None);
+        Lane { time, lateness, note, watermark, is_idle, now, is_placed, announced }
+    }
+
+    pub fn note(&self) -> String {
+        serde_json::to_string(&self.note).expect("numbers are JSON")
+    }
+
+    /// Stamps a record with its time and the watermark so far, and then moves the watermark.
+    #[inline]
+    pub fn admit(&mut self, record: &Record, event_time: i64, outbox: &mut Outbox) {
+        let time = match self.time {
+            None | Some(Time::Event { .. }) => event_time,
+            Some(Time::Append) => record.append_time().0,
+            Some(Time::Processing) => self.now.max(self.watermark),
+        };
+        (outbox.stamp.time, outbox.stamp.mark) = (time, self.watermark);
+        (self.note.heard_at, self.is_idle) = (self.now, false);
+        let is_ahead = time > record.append_time().0.saturating_add(MAX_AHEAD);
+        match self.time {
+            None => {}
+            Some(Time::Event { .. }) if is_ahead => outbox.delivery.counts.ahead += 1,
+            Some(_) => {
+                self.note.latest = self.note.latest.max(Some(time));
+                self.watermark = self.watermark.max(time.saturating_sub(self.lateness));
+            }
+        }
+    }
+
+    /// Moves processing time, which passes without records.
+    pub fn tick(&mut self, now: i64) {
+        if self.time == Some(Time::Processing) {
+            self.watermark = self.watermark.max(now);
+        }
+    }
+
+    /// Whether it would change anything to know that nothing is left to read.
+    pub fn is_quiet(&self, now: i64, idle_after: i64) -> bool {
+        let silence = now.saturating_sub(self.note.heard_at);
+        match self.time {
+            _ if self.watermark == END => false,
+            None | Some(Time::Processing) => false,
+            Some(Time::Append) if self.note.latest.is_some() => silence > DRIFT.min(idle_after),
+            Some(_) => silence >= idle_after && !self.is_idle,
+        }
+    }
+
+    /// Takes note that it has read all that the partition held at the time `then`.
+    pub fn caught_up(&mut self, then: i64, idle_after: i64) {
+        let silence = then.saturating_sub(self.note.heard_at);
+        self.is_idle |= silence >= idle_after;
+        if let (Some(Time::Append), Some(latest)) = (self.time, self.note.latest) {
+            // The broker's clock has run for as long as ours since then, whatever each of them says.
+            self.watermark = self.watermark.max(latest.saturating_add(silence - DRIFT));
+        }
+    }
+
+    /// Counts silence from now, since the job could not have heard anything until now.
+    pub fn listen_afresh(&mut self, now: i64) {
+        self.note.heard_at = now;
+    }
+
+    pub fn finish(&mut self) {
+        (self.watermark, self.is_idle) = (END, false);
+    }
+
+    /// Its watermark and whether it is idle, if either is new.
+    pub fn news(&mut self) -> Option<(i64, bool)> {
+        let news = (self.watermark, self.is_idle);
+        (self.is_placed && self.announced.replace(news) != Some(news)).then_some(news)
+    }
+}

@@ -1,0 +1,116 @@
+//! What a job reads, and how a record becomes a value with a time.
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+
+use super::engine::{Graph, InputNode, Lane, Link, Outbox};
+use super::{Failure, Message, Time, codec};
+use crate::{Record, Result, Source, Timestamp};
+
+type Decode<T> = Box<dyn Fn(&Record) -> Result<T, Failure> + Send + Sync>;
+type TimeOf<T> = Box<dyn Fn(&T) -> Timestamp + Send + Sync>;
+
+/// What a job does with a record that it cannot decode.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Undecodable {
+    /// Fails with [`Undecodable`](crate::ErrorKind::Undecodable). No bookmark passes the record.
+    #[default]
+    Stop,
+    /// Counts it, and goes on.
+    Skip,
+    /// Copies it to this topic, with the reason in the header `tidelog.error`, and goes on.
+    SendTo(String),
+}
+
+/// A topic as a stream of `T`. Its [`Source`] says where it begins and ends.
+#[must_use]
+pub struct Input<T> {
+    source: Source,
+    decode: Decode<T>,
+    time: Option<Time>,
+    time_of: Option<TimeOf<T>>,
+    undecodable: Undecodable,
+}
+
+impl<T: 'static> Input<T> {
+    /// Each record's value as JSON. A tombstone is `null`.
+    pub fn json(source: impl Into<Source>) -> Input<T>
+    where
+        T: DeserializeOwned,
+    {
+        Input::with(source, |record| Ok(codec::json(record)?))
+    }
+
+    /// Whatever `decode` makes of each record.
+    pub fn with(
+        source: impl Into<Source>,
+        decode: impl Fn(&Record) -> Result<T, Failure> + Send + Sync + 'static,
+    ) -> Input<T> {
+        let (time, time_of, undecodable) = Default::default();
+        Input { source: source.into(), decode: Box::new(decode), time, time_of, undecodable }
+    }
+
+    /// The clock that its windows go by. Without one, records have their event time but there is
+    /// no watermark, so a window of time or a join is refused.
+    pub fn time(self, time: Time) -> Input<T> {
+        Input { time: Some(time), ..self }
+    }
+
+    /// Takes the event time from the value, instead of from the record.
+    pub fn event_time(self, time: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Input<T> {
+        Input { time_of: Some(Box::new(time)), ..self }
+    }
+
+    /// What to do with a record that cannot be decoded. The default is to stop.
+    pub fn undecodable(self, policy: Undecodable) -> Input<T> {
+        Input { undecodable: policy, ..self }
+    }
+
+    pub(super) fn add_to(self, graph: &mut Graph, link: Link<T>) {
+        let Input { source, decode, time, time_of, undecodable } = self;
+        if graph.inputs.iter().any(|other| other.source.topic == source.topic) {
+            graph.refuse(format!(
+                "the job reads {:?} twice; read it once, and `fork`",
+                source.topic
+            ));
+        }
+        let stops = undecodable == Undecodable::Stop;
+        let rejects = match undecodable {
+            Undecodable::SendTo(topic) => Some(graph.add_output(topic, false)),
+            _ => None,
+        };
+        let ingest =
+            move |record: &Record, lane: &mut Lane, outbox: &mut Outbox| match decode(record) {
+                Ok(value) => {
+                    let event_time = time_of.as_ref().map_or(record.event_time(), |of| of(&value));
+                    lane.admit(record, event_time.0, outbox);
+                    link.pass(value, outbox)
+                }
+                Err(why) if stops => Err(codec::undecodable(record, why)),
+                Err(why) => {
+                    reject(record, &why, rejects, outbox);
+                    Ok(())
+                }
+            };
+        graph.inputs.push(InputNode { source, time, ingest: Box::new(ingest) });
+    }
+}
+
+#[cold]
+fn reject(record: &Record, why: &Failure, output: Option<usize>, outbox: &mut Outbox) {
+    let error = codec::undecodable(record, why);
+    if let Some(output) = output {
+        let reason = Some(error.to_string().into_bytes());
+        outbox.write(output, Message::from(record).header("tidelog.error", reason));
+    }
+    outbox.delivery.counts.undecodable += 1;
+    outbox.delivery.undecodable.get_or_insert(error);
+}
+
+impl<T> fmt::Debug for Input<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").field("source", &self.source).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,172 @@
+//! A job, and how it is run.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::engine::{Graph, Node};
+use super::run::{self, Options};
+use super::{Input, Stream, Summary};
+use crate::{Client, Error, ErrorKind, Reset, Result};
+
+const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
+
+/// Inputs, steps and outputs, and the options that they run with. The [module](super) has an example.
+#[derive(Default)]
+#[must_use]
+pub struct Job {
+    graph: Arc<Mutex<Graph>>,
+    options: Options,
+}
+
+impl Job {
+    /// A job that reads nothing yet.
+    pub fn new() -> Job {
+        Job::default()
+    }
+
+    /// Adds an input.
+    pub fn read<T: 'static>(&self, input: Input<T>) -> Stream<T> {
+        let mut graph = self.graph.lock();
+        let (stream, link) = Stream::fed_by(&self.graph, vec![Node::Input(graph.inputs.len())]);
+        input.add_to(&mut graph, link);
+        stream
+    }
+
+    /// Runs it in a group, exactly once. Copies with the same group share the work, and a later run goes on where
+    /// this one ends. The name begins those of the job's own topics, so it must be fit for a topic.
+    pub fn group(mut self, name: impl Into<String>) -> Job {
+        self.options.group = Some(name.into());
+        self
+    }
+
+    /// A name that this copy keeps over restarts. After a crash it then goes on at once, without waiting for its
+    /// session and its transaction to time out.
+    pub fn static_id(mut self, id: impl Into<String>) -> Job {
+        self.options.static_id = Some(id.into());
+        self
+    }
+
+    /// Over how many shards each step spreads its keys, and so how many copies can share it. It counts
+    /// at the group's first run. The default is the most partitions that an input has.
+    pub fn shards(mut self, count: u32) -> Job {
+        self.options.shards = Some(count.max(1));
+        self
+    }
+
+    /// Any text that says what the job's own functions do. State that was made under another is refused,
+    /// as it is under other windows. Change it when a change to the code outdates the state.
+    pub fn revision(mut self, text: impl Into<String>) -> Job {
+        self.options.revision = text.into();
+        self
+    }
+
+    /// Has the broker send only those records of the inputs that [a filter](crate::ConsumerBuilder::filter)
+    /// picks. The others move no watermark.
+    pub fn filter(mut self, expression: impl Into<String>) -> Job {
+        self.options.filter = expression.into();
+        self
+    }
+
+    /// What to do when records of an input expire before they are read. The default is to fail.
+    pub fn reset(mut self, policy: Reset) -> Job {
+        self.options.reset = policy;
+        self
+    }
+
+    /// How often it commits. The default is 100 ms. In a group, each step adds about this much delay.
+    pub fn commit_interval(mut self, interval: Duration) -> Job {
+        self.options.commit_interval = interval.clamp(Duration::from_millis(1), MAX_INTERVAL);
+        self
+    }
+
+    /// How long a partition is silent, with nothing left to read, before it stops holding back the
+    /// watermark. The default is 30 seconds.
+    pub fn idle_after(mut self, silence: Duration) -> Job {
+        self.options.idle_after = silence;
+        self
+    }
+
+    /// How long the group waits for a copy that has crashed or is cut off. The default is 10 seconds.
+    pub fn session_timeout(mut self, timeout: Duration) -> Job {
+        self.options.session_timeout = timeout;
+        self
+    }
+
+    /// How long one commit may take, and so how long a copy that crashes in one holds back readers. The default is 10
+    /// seconds.
+    pub fn transaction_timeout(mut self, timeout: Duration) -> Job {
+        self.options.transaction_timeout = timeout;
+        self
+    }
+
+    /// How many entries this copy keeps in memory: open windows, keys of a running aggregate or with open sessions, and
+    /// chunks of a join's records. With more it fails, unless it has a folder for them. The default is 5 million.
+    pub fn max_entries(mut self, count: usize) -> Job {
+        self.options.max_entries = count;
+        self
+    }
+
+    /// Moves the state to files in this folder whenever it passes [`max_entries`](Job::max_entries). They have no names,
+    /// and go when the job ends.
+    #[cfg(feature = "disk-state")]
+    pub fn state_dir(mut self, folder: impl Into<std::path::PathBuf>) -> Job {
+        self.options.state_dir = Some(folder.into());
+        self
+    }
+
+    /// Has `tell` called after each commit, with the totals so far.
+    pub fn on_commit(mut self, tell: impl FnMut(&Summary) + Send + 'static) -> Job {
+        self.options.on_commit = Mutex::new(Box::new(tell));
+        self
+    }
+
+    /// Has `tell` called with trouble that the job goes on after: a broker that is away, a commit that failed,
+    /// records that expired, and the first undecodable record of each commit.
+    pub fn on_trouble(mut self, tell: impl FnMut(&Error) + Send + 'static) -> Job {
+        self.options.on_trouble = Mutex::new(Box::new(tell));
+        self
+    }
+
+    /// Runs until it fails, or every input has reached the end that its [`Source`](crate::Source) gives it. Without a
+    /// group, that closes every window. In one, open windows stay open for the next run.
+    ///
+    /// The job's functions run in this future, one at a time. Dropping it loses nothing that was committed.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument) for a mistake in the job,
+    /// [`StateMismatch`](ErrorKind::StateMismatch), [`Undecodable`](ErrorKind::Undecodable),
+    /// [`JobFailed`](ErrorKind::JobFailed), and whatever the broker refuses for good.
+    pub async fn run(self, client: &Client) -> Result<Summary> {
+        self.run_until(client, std::future::pending()).await
+    }
+
+    /// Like [`Job::run`], but once `stop` completes it commits, leaves its group and returns. Open windows stay open.
+    pub async fn run_until(
+        self,
+        client: &Client,
+        stop: impl Future<Output = ()> + Send,
+    ) -> Result<Summary> {
+        let (graph, options) = self.into_parts()?;
+        run::run(client, graph, options, stop).await
+    }
+
+    pub(super) fn into_parts(self) -> Result<(Arc<Graph>, Options)> {
+        let mut graph = std::mem::take(&mut *self.graph.lock());
+        if graph.inputs.is_empty() {
+            graph.refuse("the job has nothing to read; give it an input");
+        }
+        match graph.mistake.take() {
+            Some(mistake) => Err(ErrorKind::InvalidArgument.because(mistake)),
+            None => Ok((Arc::new(graph), self.options)),
+        }
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("group", &self.options.group).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,59 @@
+//! The bookmarks that a session has committed, and the parcels that those make needless.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::Plan;
+use crate::stream::engine::Node;
+use crate::{Bookmark, Offset, Trim};
+
+/// How often the parcels that have been read are deleted.
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Ledger {
+    /// Each offset and its metadata, by node and partition.
+    committed: HashMap<(Node, u32), (Offset, String)>,
+    /// The shards whose bookmarks have moved since the last trim.
+    untrimmed: HashMap<(usize, u32), Offset>,
+    trimmed_at: Instant,
+}
+
+impl Ledger {
+    pub fn new() -> Ledger {
+        Ledger { committed: HashMap::new(), untrimmed: HashMap::new(), trimmed_at: Instant::now() }
+    }
+
+    /// Notes the bookmarks of the next commit, and tells whether any is new.
+    pub fn enter(&mut self, plan: &Plan, bookmarks: &[Bookmark]) -> bool {
+        let entry = |it: &Bookmark| {
+            ((plan.node(&it.topic), it.partition), (it.offset, it.metadata.clone()))
+        };
+        let old = std::mem::replace(&mut self.committed, bookmarks.iter().map(entry).collect());
+        let mut has_news = false;
+        for (place, new) in self.committed.iter().filter(|(place, new)| old.get(place) != Some(new))
+        {
+            has_news = true;
+            if let (Node::Step(step), shard) = *place {
+                self.untrimmed.insert((step, shard), new.0);
+            }
+        }
+        has_news
+    }
+
+    pub fn is_trim_due(&self) -> bool {
+        self.trimmed_at.elapsed() >= TRIM_INTERVAL
+    }
+
+    /// Deletes the parcels before the bookmarks, which must have been committed. A failure costs only disk.
+    pub async fn trim(&mut self, plan: &Plan) {
+        let admin = plan.client.with_timeout(TRIM_INTERVAL).admin();
+        let trim = |((step, shard), offset): ((usize, u32), Offset)| {
+            admin.trim_topic(&plan.steps[step].shuffle, Trim::before(offset).partitions([shard]))
+        };
+        let trims = Vec::from_iter(self.untrimmed.drain().map(trim));
+        if let Err(error) = futures_util::future::try_join_all(trims).await {
+            plan.options.trouble(&error);
+        }
+        self.trimmed_at = Instant::now();
+    }
+}

@@ -1,0 +1,133 @@
+//! What is settled once for a whole run: the topics, their partitions, and where the inputs end.
+
+use std::sync::Arc;
+
+use super::Options;
+use super::topics::{self, StepTopics};
+use crate::stream::engine::{Graph, Layout, Node, PARCEL_KEY, Target};
+use crate::{Client, ErrorKind, NewTopic, PartitionOffset, Result};
+
+/// A commit is made early once it holds this much.
+const COMMIT_BYTES: usize = 16 << 20;
+/// Without a group nothing is synced, so it is better to keep parcels in the CPU's cache.
+const LOCAL_COMMIT_BYTES: usize = 1 << 20;
+/// With a step's name and the suffix, this fits a topic's.
+const MAX_GROUP_NAME: usize = 160;
+
+pub struct Plan {
+    pub client: Client,
+    pub graph: Arc<Graph>,
+    pub options: Options,
+    pub layout: Layout,
+    /// Empty without a group.
+    pub steps: Vec<StepTopics>,
+    /// Where each input ends, if they all do.
+    pub ends: Option<Vec<Vec<PartitionOffset>>>,
+    /// The same in each session, so that each aborts what the last one left open.
+    pub transactional_id: String,
+}
+
+impl Plan {
+    pub async fn make(client: &Client, graph: Arc<Graph>, options: Options) -> Result<Plan> {
+        check_names(&graph, &options)?;
+        crate::consumer::check_filter(client, &options.filter).await?;
+        let (admin, mut partitions, mut ends) = (client.admin(), Vec::new(), Some(Vec::new()));
+        for source in graph.inputs.iter().map(|input| &input.source) {
+            let until = source.until.unwrap_or(crate::Position::End);
+            let found = admin.list_offsets(&source.topic, &source.partitions, until).await?;
+            partitions.push(Vec::from_iter(found.iter().map(|it| it.partition)));
+            ends = ends.filter(|_| source.until.is_some()).map(|ends| [ends, vec![found]].concat());
+        }
+        let widest = partitions.iter().map(Vec::len).max().unwrap_or(1) as u32;
+        let shards = options.shards.unwrap_or(widest);
+        check_outputs(client, &graph, shards).await?;
+
+        let mut steps = Vec::new();
+        if let Some(group) = &options.group {
+            for (index, step) in graph.steps.iter().enumerate() {
+                let mut settings = graph.settings(index);
+                if !options.revision.is_empty() {
+                    settings = format!("{settings}, {}", options.revision);
+                }
+                steps.push(StepTopics::open(client, group, &step.name, shards, &settings).await?);
+            }
+        }
+        let is_shared = options.group.is_some();
+        let layout = Layout {
+            partitions,
+            shards: (0..graph.steps.len())
+                .map(|at| steps.get(at).map_or(1, |it| it.shards))
+                .collect(),
+            is_shared,
+            commit_bytes: if is_shared { COMMIT_BYTES } else { LOCAL_COMMIT_BYTES },
+            max_entries: options.max_entries,
+            state_dir: options.state_dir.clone(),
+        };
+        let copy = options.static_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let transactional_id = format!("{}.{copy}", options.group.as_deref().unwrap_or_default());
+        Ok(Plan { client: client.clone(), graph, options, layout, steps, ends, transactional_id })
+    }
+
+    pub fn group(&self) -> &str {
+        self.options.group.as_deref().unwrap_or_default()
+    }
+
+    /// What the records of a topic that the job reads are for.
+    #[inline]
+    pub fn node(&self, topic: &str) -> Node {
+        let input =
+            self.graph.inputs.iter().position(|it| it.source.topic == topic).map(Node::Input);
+        let step = || self.steps.iter().position(|it| it.shuffle == topic).map(Node::Step);
+        input.or_else(step).expect("the job subscribes to nothing else")
+    }
+
+    /// A target's topic, and its partition unless the key picks that.
+    pub fn address(&self, target: Target) -> (&str, Option<u32>) {
+        match target {
+            Target::Output(output) => (&self.graph.outputs[output].topic, None),
+            Target::Shuffle { step, shard } => (&self.steps[step].shuffle, Some(shard)),
+            Target::State { step, shard } => (&self.steps[step].state, Some(shard)),
+        }
+    }
+
+    /// A consumer has one filter for all its topics, and parcels must pass it.
+    pub fn filter(&self) -> String {
+        let filter = &self.options.filter;
+        if filter.is_empty() || self.steps.is_empty() {
+            return filter.clone();
+        }
+        format!("key == \"{PARCEL_KEY}\" || ({filter}\n)")
+    }
+}
+
+fn check_names(graph: &Graph, options: &Options) -> Result<()> {
+    let fits = |group: &str| {
+        (1..=MAX_GROUP_NAME).contains(&group.len())
+            && group.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+    };
+    let mistake = match &options.group {
+        None if options.static_id.is_some() => "only a job in a group has a static id".into(),
+        Some(group) if !graph.steps.is_empty() && !fits(group) => format!(
+            "a job's topics are named after its group, so {group:?} will not do; use up to {MAX_GROUP_NAME} \
+             ASCII letters, digits, '.', '_' and '-'"
+        ),
+        _ => return Ok(()),
+    };
+    Err(ErrorKind::InvalidArgument.because(mistake))
+}
+
+async fn check_outputs(client: &Client, graph: &Graph, partitions: u32) -> Result<()> {
+    for output in &graph.outputs {
+        let name = &output.topic;
+        if output.is_table {
+            let table = NewTopic::new(name).partitions(partitions).set("cleanup.policy", "compact");
+            topics::make(client, table.if_not_exists(true), name).await?;
+        }
+        if !client.admin().topic(name).await?.compacted && output.is_table {
+            return Err(ErrorKind::InvalidArgument.because(format!(
+                "topic {name:?} is not compacted, so it cannot hold a table; name a new one"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Takes up the partitions that a copy is given: a lane from its bookmark, and a shard from its changelog.
+
+use super::Plan;
+use super::topics::SETTINGS_KEY;
+use crate::consumer::Holding;
+use crate::stream::engine::{Engine, Node};
+use crate::{Consumer, Isolation, Position, Result, Source, TopicPartition};
+
+/// The metadata of a shard's bookmark. It tells that the changelog goes with it.
+pub const HAS_STATE: &str = "state";
+/// How many entries are restored between looks at the limit on memory.
+const BETWEEN_CHECKS: u64 = 4096;
+
+/// Nothing in the engine may be waiting for a commit.
+pub async fn take_up(
+    plan: &Plan,
+    engine: &mut Engine,
+    member: &mut Consumer,
+    assigned: &[TopicPartition],
+) -> Result<()> {
+    let mut shards = vec![Vec::new(); plan.steps.len()];
+    for Holding { bookmark, inherited, .. } in member.holdings() {
+        let (topic, partition) = (&bookmark.topic, bookmark.partition);
+        if !assigned.iter().any(|it| it.partition == partition && it.topic == *topic) {
+            continue;
+        }
+        match plan.node(topic) {
+            Node::Step(step) => shards[step].push((partition, inherited == HAS_STATE)),
+            Node::Input(input) => {
+                let lane = engine.open_lane(input, partition, &inherited);
+                // A run with an end may be over too soon to see any silence, so it counts that of earlier runs.
+                if plan.ends.is_none() {
+                    lane.listen_afresh(super::now());
+                }
+            }
+        }
+    }
+    for (step, shards) in shards.iter().enumerate().filter(|(_, shards)| !shards.is_empty()) {
+        let partitions = Vec::from_iter(shards.iter().map(|(shard, _)| *shard));
+        partitions.iter().for_each(|shard| engine.open_shard(step, *shard));
+        replay(plan, engine, member, step, &partitions).await?;
+        for &(shard, has_bookmark) in shards {
+            let why = match (engine.shard(step, shard).is_new(), has_bookmark) {
+                (true, true) => "it has been deleted, but the group's bookmarks have not",
+                (false, false) => "the group's bookmarks have been deleted or moved without it",
+                _ => continue,
+            };
+            return Err(plan.steps[step].unusable(plan.group(), why));
+        }
+    }
+    Ok(())
+}
+
+async fn replay(
+    plan: &Plan,
+    engine: &mut Engine,
+    member: &mut Consumer,
+    step: usize,
+    shards: &[u32],
+) -> Result<()> {
+    let (topics, admin) = (&plan.steps[step], plan.client.admin());
+    // A committed reader's end could lie before a transaction that has committed and lacks only its marker.
+    let ends =
+        admin.list_offsets_with(&topics.state, shards, Position::End, Isolation::Uncommitted);
+    let source = |end: crate::PartitionOffset| {
+        Source::topic(&topics.state).partitions([end.partition]).until(end.offset)
+    };
+    let sources = ends.await?.into_iter().map(source);
+    let mut changelog =
+        sources.fold(plan.client.consumer(), |it, source| it.subscribe(source)).build().await?;
+    let mut restored = 0;
+    while let Some(record) = changelog.next().await {
+        let record = record?;
+        member.keep_alive();
+        match record.key().unwrap_or_default() {
+            // Two copies with different settings may both have found none.
+            SETTINGS_KEY => topics.check(plan.group(), record.value())?,
+            key => engine.shard(step, record.partition()).restore(key, record.value())?,
+        }
+        restored += 1;
+        if restored % BETWEEN_CHECKS == 0 {
+            engine.make_room()?;
+        }
+    }
+    engine.make_room()
+}

@@ -1,0 +1,265 @@
+//! One spell of reading and committing, with one consumer, one producer and one engine.
+
+use std::pin::{Pin, pin};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use futures_util::future::FusedFuture;
+use tokio::time::Instant;
+
+use super::ledger::Ledger;
+use super::restore::{self, HAS_STATE};
+use super::silence::{OUTAGE, Silence};
+use super::writer::Writer;
+use super::{Plan, finish, now};
+use crate::consumer::Holding;
+use crate::stream::Summary;
+use crate::stream::engine::{Engine, Node};
+use crate::{
+    Bookmark, Commits, Consumer, ErrorKind, Event, Missed, Record, Result, TopicPartition,
+};
+
+/// How long the broker is away before the job says so, or gives up if it has an end.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How often a copy that has reached its ends commits, and asks whether the others have too.
+const LAST_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Why reading paused for a commit.
+enum Pause {
+    Due,
+    Assigned(Vec<TopicPartition>),
+    Revoked(Vec<TopicPartition>),
+    Ended,
+    Stopped,
+}
+
+pub struct Session<'a> {
+    plan: &'a Plan,
+    consumer: Consumer,
+    /// It is emptied at each commit, before which a partition resets at most once for each reply.
+    missed: mpsc::Receiver<Missed>,
+    writer: Writer,
+    engine: Engine,
+    silence: Silence,
+    ledger: Ledger,
+    /// Whether all that it has been given of the inputs has been read to its end.
+    is_at_end: bool,
+}
+
+impl<'a> Session<'a> {
+    pub async fn start(plan: &'a Plan) -> Result<Session<'a>> {
+        // Taking the transactional id first ends whatever the last session left open.
+        let (writer, options) = (Writer::start(plan).await?, &plan.options);
+        let (tell, missed) = mpsc::channel();
+        let mut consumer = plan.client.consumer().filter(plan.filter()).reconnect_timeout(PATIENCE);
+        consumer = consumer.reset(options.reset).on_missed(move |it| drop(tell.send(it)));
+        let inputs = plan.graph.inputs.iter().map(|input| input.source.clone());
+        for source in inputs.chain(plan.steps.iter().map(|step| step.shuffle.as_str().into())) {
+            consumer = consumer.subscribe(source);
+        }
+        if let Some(group) = &options.group {
+            consumer = consumer
+                .group(group)
+                .commits(Commits::Manual)
+                .session_timeout(options.session_timeout);
+            consumer = consumer.static_id(options.static_id.clone().unwrap_or_default());
+        }
+        Ok(Session {
+            plan,
+            consumer: consumer.build().await?,
+            missed,
+            writer,
+            engine: Engine::new(Arc::clone(&plan.graph), plan.layout.clone(), now()),
+            silence: Silence::default(),
+            ledger: Ledger::new(),
+            is_at_end: false,
+        })
+    }
+
+    pub async fn run(
+        mut self,
+        stop: Pin<&mut impl FusedFuture<Output = ()>>,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let outcome = self.work(stop, summary).await;
+        if outcome.is_ok() {
+            self.ledger.trim(self.plan).await;
+            // Whatever these fail to release, a timeout releases later.
+            let _ = tokio::time::timeout(OUTAGE, self.writer.close()).await;
+        }
+        let _ = self.consumer.close().await;
+        outcome
+    }
+
+    async fn work(
+        &mut self,
+        mut stop: Pin<&mut impl FusedFuture<Output = ()>>,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        loop {
+            let pause = self.read(stop.as_mut()).await?;
+            if let Pause::Assigned(assigned) = &pause {
+                // The new partitions have nothing to commit yet, and restoring needs the rest saved.
+                self.commit(assigned, summary).await?;
+                restore::take_up(self.plan, &mut self.engine, &mut self.consumer, assigned).await?;
+                continue;
+            }
+            self.survey(matches!(pause, Pause::Ended)).await;
+            self.commit(&[], summary).await?;
+            match pause {
+                Pause::Stopped | Pause::Ended => return Ok(()),
+                Pause::Revoked(revoked) => {
+                    revoked.iter().for_each(|it| {
+                        self.engine.release(self.plan.node(&it.topic), it.partition)
+                    });
+                    self.consumer.let_go();
+                }
+                _ if self.has_finished().await? => return Ok(()),
+                _ if self.ledger.is_trim_due() => self.ledger.trim(self.plan).await,
+                _ => {}
+            }
+        }
+    }
+
+    async fn read(&mut self, mut stop: Pin<&mut impl FusedFuture<Output = ()>>) -> Result<Pause> {
+        let interval = self.plan.options.commit_interval;
+        let due =
+            Instant::now() + if self.is_at_end { interval.min(LAST_INTERVAL) } else { interval };
+        let mut timer = pin!(tokio::time::sleep_until(due));
+        loop {
+            self.engine.set_clock(now());
+            while !self.engine.is_full()
+                && let Some(record) = self.consumer.at_hand()
+            {
+                self.take(&record)?;
+            }
+            let is_due = self.engine.is_full() || Instant::now() >= due;
+            let event = tokio::select! {
+                biased;
+                () = &mut stop => return Ok(Pause::Stopped),
+                () = std::future::ready(()), if is_due => return Ok(Pause::Due),
+                event = self.consumer.next_event() => event,
+                () = &mut timer => return Ok(Pause::Due),
+            };
+            self.engine.set_clock(now());
+            match event {
+                None => return Ok(Pause::Ended),
+                Some(Ok(Event::Record(record))) => self.take(&record)?,
+                Some(Ok(Event::Assigned(partitions))) => return Ok(Pause::Assigned(partitions)),
+                Some(Ok(Event::Revoked(partitions))) => return Ok(Pause::Revoked(partitions)),
+                Some(Ok(Event::Lost(lost))) => {
+                    let why = format!(
+                        "this copy has lost {}, and begins again at the bookmarks",
+                        lost[0]
+                    );
+                    return Err(ErrorKind::PartitionLost.because(why));
+                }
+                Some(Err(error))
+                    if error.kind() == ErrorKind::Unavailable && self.plan.ends.is_none() =>
+                {
+                    self.plan.options.trouble(&error);
+                }
+                Some(Err(error)) => return Err(error),
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, record: &Record) -> Result<()> {
+        self.engine.take(self.plan.node(record.topic()), record)
+    }
+
+    /// Tells each lane what the consumer and the clock know of its partition.
+    async fn survey(&mut self, has_ended: bool) {
+        let (holdings, now) = (self.consumer.holdings(), self.engine.set_clock(now()));
+        let is_alone = self.plan.options.group.is_none();
+        self.is_at_end = self.plan.ends.is_some() && !self.consumer.expects_more();
+        for holding in &holdings {
+            let Node::Input(input) = self.plan.node(&holding.bookmark.topic) else { continue };
+            let lane = self.engine.open_lane(input, holding.bookmark.partition, "");
+            lane.is_placed = holding.is_placed || is_alone;
+            self.is_at_end &= holding.has_ended;
+            if is_alone && (has_ended || holding.has_ended) {
+                lane.finish();
+            }
+        }
+        if !self.plan.graph.steps.is_empty()
+            && (self.is_at_end || self.silence.is_due(self.plan, now))
+        {
+            self.silence.watch(self.plan, &mut self.engine, &holdings, now).await;
+        }
+    }
+
+    /// Commits all that is done or due, in as many transactions as that takes.
+    async fn commit(&mut self, unopened: &[TopicPartition], summary: &mut Summary) -> Result<()> {
+        self.report_missed()?;
+        loop {
+            let (delivery, is_all) = self.engine.prepare()?;
+            let bookmarks = self.bookmarks(unopened);
+            if self.ledger.enter(self.plan, &bookmarks) || !delivery.messages.is_empty() {
+                // Every partition is named, so that a copy that has lost any of them commits nothing.
+                let request = (!bookmarks.is_empty())
+                    .then(|| self.consumer.commit_request(self.plan.group(), bookmarks));
+                let began = Instant::now();
+                self.writer.write(self.plan, &delivery.messages, request).await?;
+                if began.elapsed() > OUTAGE {
+                    self.silence.forget(&mut self.engine);
+                }
+            }
+            delivery.undecodable.iter().for_each(|error| self.plan.options.trouble(error));
+            *summary += delivery.counts;
+            self.plan.options.on_commit.lock()(summary);
+            if is_all {
+                return Ok(());
+            }
+            self.consumer.keep_alive();
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn bookmarks(&mut self, unopened: &[TopicPartition]) -> Vec<Bookmark> {
+        if self.plan.options.group.is_none() {
+            return Vec::new();
+        }
+        let annotate = |Holding { bookmark, is_placed, .. }| {
+            let (topic, partition) = (&bookmark.topic, bookmark.partition);
+            let note = match self.plan.node(topic) {
+                _ if unopened.iter().any(|it| it.partition == partition && it.topic == *topic) => {
+                    return None;
+                }
+                Node::Step(_) => HAS_STATE.into(),
+                Node::Input(_) if !is_placed => return None,
+                Node::Input(input) => self.engine.open_lane(input, partition, "").note(),
+            };
+            Some(bookmark.with_metadata(note))
+        };
+        self.consumer.holdings().into_iter().filter_map(annotate).collect()
+    }
+
+    fn report_missed(&mut self) -> Result<()> {
+        for Missed { topic, partition, from, offsets } in self.missed.try_iter() {
+            let what = format!("{offsets} offsets in partition {partition} of topic {topic:?}");
+            if let Node::Step(step) = self.plan.node(&topic) {
+                return Err(self.plan.steps[step]
+                    .unusable(self.plan.group(), format!("{what} were deleted unread")));
+            }
+            let (start, end) = (from + offsets, from + offsets);
+            let why = format!(
+                "missed {what}, which expired or were trimmed; going on from offset {start}"
+            );
+            self.plan
+                .options
+                .trouble(&ErrorKind::OffsetOutOfRange { requested: from, start, end }.because(why));
+        }
+        Ok(())
+    }
+
+    async fn has_finished(&mut self) -> Result<bool> {
+        match &self.plan.ends {
+            Some(ends) if self.is_at_end && self.plan.options.group.is_some() => {
+                finish::has_finished(self.plan, ends).await
+            }
+            _ => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Writes what an engine has made: in a transaction with the bookmarks, or without a group, plainly.
+//!
+//! A transaction is begun only when all of it is ready. It is thus open for milliseconds, however slow the job.
+
+use tidelog_proto::v1;
+
+use super::Plan;
+use crate::stream::Message;
+use crate::stream::engine::Target;
+use crate::{
+    Compression, NewRecord, Producer, Result, Timestamp, Transaction, TransactionalProducer,
+};
+
+pub enum Writer {
+    Plain(Producer),
+    Atomic(TransactionalProducer),
+}
+
+impl Writer {
+    pub async fn start(plan: &Plan) -> Result<Writer> {
+        let builder = plan.client.producer_builder().compression(Compression::Lz4);
+        if plan.options.group.is_none() {
+            return Ok(Writer::Plain(builder.stop_on_failure(true).build()));
+        }
+        // Nothing counts before the commit, which sends whatever lingers.
+        let builder = builder.linger(plan.options.transaction_timeout);
+        let builder = builder.transaction_timeout(plan.options.transaction_timeout);
+        builder.transactional(&plan.transactional_id).await.map(Writer::Atomic)
+    }
+
+    pub async fn write(
+        &mut self,
+        plan: &Plan,
+        messages: &[(Target, Message)],
+        bookmarks: Option<v1::CommitRequest>,
+    ) -> Result<()> {
+        match self {
+            Writer::Plain(producer) => {
+                Outlet::Plain(producer).send(plan, messages).await?;
+                producer.flush().await
+            }
+            Writer::Atomic(producer) => {
+                let transaction = producer.begin().await?;
+                Outlet::Atomic(&transaction).send(plan, messages).await?;
+                transaction.commit_with(bookmarks).await
+            }
+        }
+    }
+
+    pub async fn close(self) -> Result<()> {
+        match self {
+            Writer::Plain(producer) => producer.close().await,
+            Writer::Atomic(producer) => producer.close().await,
+        }
+    }
+}
+
+enum Outlet<'a> {
+    Plain(&'a Producer),
+    Atomic(&'a Transaction<'a>),
+}
+
+impl Outlet<'_> {
+    async fn send(self, plan: &Plan, messages: &[(Target, Message)]) -> Result<()> {
+        let (mut headers, now) = (Vec::new(), super::now());
+        for (target, message) in messages {
+            let (topic, partition) = plan.address(*target);
+            headers.clear();
+            headers.extend(
+                message
+                    .headers
+                    .iter()
+                    .map(|(name, value)| (&**name, value.as_ref().map(|it| &it[..]))),
+            );
+            let (key, value) = (message.key.as_deref(), message.value.as_deref());
+            let event_time = Some(Timestamp(message.event_time.unwrap_or(now)));
+            let record = NewRecord { topic, key, value, headers: &headers, event_time, partition };
+            match self {
+                Outlet::Plain(producer) => producer.send(record).await?,
+                Outlet::Atomic(transaction) => transaction.send(record).await?,
+            };
+        }
+        Ok(())
+    }
+}

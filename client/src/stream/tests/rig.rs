@@ -1,0 +1,186 @@
+//! An engine in a group, with what the broker would hold for it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tidelog_proto::v1;
+
+use crate::Record;
+use crate::stream::engine::{Engine, Graph, Lane, Layout, Node, Target};
+use crate::stream::{Job, Message, Summary};
+
+/// Later than any event time in these tests but those that are meant to be ahead.
+pub const TODAY: i64 = 1_000_000_000;
+
+struct Partition {
+    node: Node,
+    number: u32,
+    records: Vec<v1::Record>,
+    read: usize,
+    bookmark: usize,
+    note: String,
+    /// A shard's changelog, compacted.
+    state: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+pub struct Rig {
+    graph: Arc<Graph>,
+    pub layout: Layout,
+    pub engine: Engine,
+    partitions: Vec<Partition>,
+    outputs: Vec<(usize, Message)>,
+    pub summary: Summary,
+    pub now: i64,
+}
+
+impl Rig {
+    /// Every input has this many partitions, and every step two shards.
+    pub fn new(job: Job, partitions: u32) -> Rig {
+        let (graph, _) = job.into_parts().unwrap();
+        let layout = Layout {
+            partitions: vec![(0..partitions).collect(); graph.inputs.len()],
+            shards: vec![2; graph.steps.len()],
+            is_shared: true,
+            commit_bytes: 1 << 20,
+            max_entries: usize::MAX,
+            state_dir: None,
+        };
+        let inputs = (0..graph.inputs.len()).map(|at| (Node::Input(at), partitions));
+        let nodes = inputs.chain((0..graph.steps.len()).map(|at| (Node::Step(at), 2)));
+        let partitions = nodes.flat_map(|(node, count)| {
+            (0..count).map(move |number| {
+                let (records, read, bookmark, note, state) = Default::default();
+                Partition { node, number, records, read, bookmark, note, state }
+            })
+        });
+        let (partitions, (outputs, summary)) = (partitions.collect(), Default::default());
+        let engine = Engine::new(Arc::clone(&graph), layout.clone(), TODAY);
+        let mut rig = Rig { graph, layout, engine, partitions, outputs, summary, now: TODAY };
+        rig.crash();
+        rig
+    }
+
+    /// Forgets all that is not committed, and begins again from the bookmarks and changelogs.
+    pub fn crash(&mut self) {
+        self.engine = Engine::new(Arc::clone(&self.graph), self.layout.clone(), self.now);
+        for partition in &mut self.partitions {
+            partition.read = partition.bookmark;
+            let number = partition.number;
+            match partition.node {
+                Node::Input(at) => {
+                    self.engine.open_lane(at, number, &partition.note).is_placed = true
+                }
+                Node::Step(step) => {
+                    self.engine.open_shard(step, number);
+                    for (key, value) in &partition.state {
+                        self.engine.shard(step, number).restore(key, Some(value)).unwrap();
+                        self.engine.make_room().unwrap();
+                    }
+                }
+            }
+        }
+    }
+
+    fn partition(&mut self, node: Node, number: u32) -> &mut Partition {
+        self.partitions.iter_mut().find(|it| (it.node, it.number) == (node, number)).unwrap()
+    }
+
+    pub fn lane(&mut self, input: usize, partition: u32) -> &mut Lane {
+        self.engine.open_lane(input, partition, "")
+    }
+
+    /// Stores a record with an event time and an append time, without reading it.
+    pub fn append(
+        &mut self,
+        (input, partition): (usize, u32),
+        times: (i64, i64),
+        value: impl Serialize,
+    ) {
+        let value = Some(serde_json::to_vec(&value).unwrap().into());
+        let record = v1::Record {
+            value,
+            event_time: Some(times.0),
+            append_time: times.1,
+            ..Default::default()
+        };
+        self.partition(Node::Input(input), partition).records.push(record);
+    }
+
+    /// Stores an event whose number is its time, and deals with it to the end.
+    pub fn send(&mut self, place: (usize, u32), key: &str, time: i64) {
+        self.append(place, (time, TODAY), (key, time));
+        self.settle();
+    }
+
+    /// Reads a record of the `choice`th partition that has any left, and tells whether one had.
+    pub fn read(&mut self, choice: usize) -> bool {
+        let mut unread =
+            Vec::from_iter(self.partitions.iter_mut().filter(|it| it.read < it.records.len()));
+        let Some(choice) = choice.checked_rem(unread.len()) else { return false };
+        let partition = &mut unread[choice];
+        let record = Record::example("topic", partition.number, &partition.records[partition.read]);
+        partition.read += 1;
+        self.engine.set_clock(self.now);
+        self.engine.take(partition.node, &record).unwrap();
+        true
+    }
+
+    /// Makes one commit, and tells whether nothing more is due.
+    pub fn commit(&mut self) -> bool {
+        self.engine.set_clock(self.now);
+        let (delivery, is_all) = self.engine.prepare().unwrap();
+        self.summary += delivery.counts;
+        for partition in &mut self.partitions {
+            partition.bookmark = partition.read;
+            if let Node::Input(input) = partition.node {
+                partition.note = self.engine.open_lane(input, partition.number, "").note();
+            }
+        }
+        for (target, message) in delivery.messages {
+            match target {
+                Target::Output(output) => self.outputs.push((output, message)),
+                Target::Shuffle { step, shard } => {
+                    let (key, value) = (message.key.map(Into::into), message.value.map(Into::into));
+                    let record = v1::Record { key, value, ..Default::default() };
+                    self.partition(Node::Step(step), shard).records.push(record);
+                }
+                Target::State { step, shard } => {
+                    let (state, key) =
+                        (&mut self.partition(Node::Step(step), shard).state, message.key.unwrap());
+                    match message.value {
+                        Some(value) => drop(state.insert(key, value)),
+                        None => drop(state.remove(&key)),
+                    }
+                }
+            }
+        }
+        is_all
+    }
+
+    /// Reads and commits until nothing is left.
+    pub fn settle(&mut self) {
+        while !self.commit() || self.read(0) {
+            while self.read(0) {}
+        }
+    }
+
+    /// Ends the inputs, which closes everything.
+    pub fn finish(&mut self) {
+        self.settle();
+        self.engine.lanes().for_each(|(.., lane)| lane.finish());
+        self.settle();
+    }
+
+    /// Takes what has been written to a topic.
+    pub fn take<T: DeserializeOwned>(&mut self, topic: &str) -> Vec<T> {
+        let written = self.outputs.extract_if(.., |(at, _)| self.graph.outputs[*at].topic == topic);
+        written.map(|(_, it)| serde_json::from_slice(&it.value.unwrap()).unwrap()).collect()
+    }
+
+    /// How many entries the changelogs hold, besides each shard's header.
+    pub fn entries(&self) -> usize {
+        self.partitions.iter().map(|it| it.state.len().saturating_sub(1)).sum()
+    }
+}
