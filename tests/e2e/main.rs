@@ -14,3 +14,4 @@ mod kafka;
 mod pipeline;
 mod produce;
 mod readme;
+mod stream;

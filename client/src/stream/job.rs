@@ -147,7 +147,7 @@ impl Job {
     pub async fn run_until(
         self,
         client: &Client,
-        stop: impl Future<Output = ()> + Send,
+        stop: impl Future<Output = ()>,
     ) -> Result<Summary> {
         let (graph, options) = self.into_parts()?;
         run::run(client, graph, options, stop).await

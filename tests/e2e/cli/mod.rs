@@ -100,7 +100,7 @@ fn column(rows: &Value, field: &str) -> Vec<u64> {
 }
 
 /// Whether some line of `table` has just these words.
-fn has_row(table: &str, words: &str) -> bool {
+pub fn has_row(table: &str, words: &str) -> bool {
     table.lines().any(|line| line.split_whitespace().eq(words.split(' ')))
 }
 

@@ -8,7 +8,7 @@ mod filter;
 mod flow;
 mod group;
 mod producer;
-mod proxy;
+pub mod proxy;
 mod retries;
 mod transactions;
 

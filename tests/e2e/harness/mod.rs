@@ -35,3 +35,8 @@ pub const CLOSED_AS_STUCK: &str = "closed connections that were stuck";
 pub fn assert_has(text: impl AsRef<str>, words: &str) {
     assert!(text.as_ref().contains(words), "no {words:?} in {:?}", text.as_ref());
 }
+
+/// A number from the environment, by which a test is made longer or repeated.
+pub fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect(name))
+}

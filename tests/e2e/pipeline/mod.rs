@@ -15,7 +15,7 @@ use fastrand::Rng;
 use rustix::process::Signal;
 use tidelog_client::{Client, Isolation, NewRecord, NewTopic, Position, Record, Source};
 
-use crate::harness::{Broker, Running, eventually_async};
+use crate::harness::{Broker, Running, eventually_async, setting};
 
 const TRANSFERS: &str = "transfers";
 const DEBITS: &str = "debits";
@@ -138,10 +138,6 @@ impl Bank {
         self.assert_flows().await;
         self.tellers[index].signal(Signal::CONT);
     }
-}
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| text.parse().expect(name))
 }
 
 #[tokio::test(flavor = "multi_thread")]

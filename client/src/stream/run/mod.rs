@@ -33,7 +33,7 @@ pub async fn run(
     client: &Client,
     graph: Arc<Graph>,
     options: Options,
-    stop: impl Future<Output = ()> + Send,
+    stop: impl Future<Output = ()>,
 ) -> Result<Summary> {
     let (mut stop, mut summary) = (pin!(stop.fuse()), Summary::default());
     let plan = tokio::select! {
