@@ -1,6 +1,9 @@
 """The Rust client's examples, run as programs."""
 
+import csv
 import itertools
+import json
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -11,6 +14,7 @@ from processes import DEADLINE_SECONDS
 from tidelog.v1 import admin_pb2, common_pb2, log_pb2
 
 ORDERS = ["a scone", "the bill", "two teas"]
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 @pytest.fixture
@@ -83,3 +87,47 @@ def test_copies_of_the_service_share_the_orders_and_stop_without_repeating_one(
 
 def test_the_pipeline_posts_each_transfer_once_through_kills(broker, example, pytestconfig):
     run_bank(broker, example("pipeline"), pytestconfig.getoption("kills"))
+
+
+def test_flights_are_windowed_and_joined(broker, example, monkeypatch):
+    monkeypatch.chdir(SAMPLES.parent)
+    commands = (SAMPLES / "README.md").read_text().split("```sh\n")[1].split("```")[0]
+    for command in commands.splitlines():
+        broker.cli(*command.split()[1:])
+    flights = list(csv.DictReader((SAMPLES / "flights.csv").read_text().splitlines()))
+
+    *hours, summary = lines(example("delays"))
+    counted = sum(int(line.split()[2].removeprefix("flights=")) for line in hours)
+    assert summary == f"{200 - counted} of 200 flights came too late to count"
+    assert "EWR 10:00 flights=2 mean_delay=-1.0 p90_delay=-4.0 most_to=IAH" in hours
+
+    rows = lines(example("weather"))
+    assert len(rows) == len(flights)
+    assert "United Air Lines Inc. 1545 from EWR: 39.02 F" in rows
+
+
+def test_fraud_alerts_follow_the_rules_as_they_change(broker, example, request):
+    process = subprocess.Popen(example("fraud"))
+    request.addfinalizer(process.wait)
+    request.addfinalizer(process.kill)
+    repeat_until(lambda: "fraud-alerts" in broker.cli("topic", "list"), lambda: None)
+
+    def pay(card, *countries):
+        payments = [json.dumps({"card": card, "amount": 900, "country": it}) for it in countries]
+        broker.cli("produce", "payments", stdin="\n".join(payments))
+
+    def alerts():
+        return [
+            json.loads(line) for line in broker.cli("consume", "fraud-alerts", "-e").splitlines()
+        ]
+
+    broker.cli("produce", "fraud-rules", "-k", "large", stdin='{"max_amount": 500}')
+    repeat_until(alerts, lambda: pay("1", "FR"))
+    assert alerts()[0] == {"card": "1", "rule": "large", "reason": "a payment of 900"}
+
+    broker.cli("produce", "fraud-rules", "-k", "spree", stdin='{"max_countries": 1}')
+    pay("2", "FR", "NO", "FR")
+    spree = {"card": "2", "rule": "spree", "reason": "3 payments in 2 countries"}
+    repeat_until(lambda: spree in alerts(), lambda: time.sleep(0.2))
+    process.send_signal(signal.SIGINT)
+    assert process.wait(DEADLINE_SECONDS) == 0
