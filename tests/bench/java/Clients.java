@@ -35,6 +35,8 @@ public final class Clients {
             case "wait" -> Waiters.main(args);
             case "commit" -> Commits.main(args);
             case "topic" -> Topics.main(args);
+            case "events" -> Events.main(args);
+            case "window" -> WindowedCount.main(args);
             case "collect" -> System.gc();
             default -> throw new IllegalArgumentException("there is no command " + command);
         }

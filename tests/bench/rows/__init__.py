@@ -10,6 +10,7 @@ from rows import (
     queries,
     scaling,
     security,
+    streams,
     tail,
     throughput,
     transactions,
@@ -39,5 +40,6 @@ def suites(plan: Plan) -> dict[str, list[Family]]:
             transactions.commits(plan),
             security.family(plan),
             queries.family(plan),
+            streams.family(plan),
         ],
     }

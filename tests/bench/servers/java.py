@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,16 @@ class Endpoint:
     server: Server
     topic: str
     partitions: int = 1
+
+
+@dataclass(frozen=True)
+class Events:
+    """The input of a windowed count, which java/Events.java makes up."""
+
+    count: int
+    keys: int
+    per_window: int
+    start_ms: int
 
 
 def java_command(*words: object) -> tuple[object, ...]:
@@ -86,6 +96,21 @@ class JavaClients:
     def commit(self, at: Endpoint, size: int, millis: int, producers: int = 1) -> Any:
         return json.loads(self._call("commit", at.address, at.topic, producers, size, millis)[-1])
 
+    def load_events(self, at: Endpoint, events: Events, size: int) -> int:
+        """Gives the number of records, with the one in each partition that closes its windows."""
+        self._call("events", at.address, at.topic, *astuple(events), "load", at.partitions, size)
+        records = events.count + at.partitions
+        self._expect_stored(at, records)
+        return records
+
+    def count_in_windows(self, at: Endpoint, records: int, output: str, state: Path) -> Run:
+        lines, *cpu = self._drive(at, "window", at.address, at.topic, records, output, state)
+        [report] = [json.loads(line) for line in lines if line.startswith("{")]
+        return Run(records, report["seconds"], *cpu)
+
+    def check_counts(self, at: Endpoint, events: Events) -> None:
+        self._call("events", at.address, at.topic, *astuple(events), "check")
+
     def _produce(
         self, at: Endpoint, records: int, values: Path, settings: tuple[str, ...], *flags: object
     ) -> tuple[re.Match[str], float, float]:
@@ -122,7 +147,8 @@ class JavaClients:
 
 
 @contextmanager
-def java_clients() -> Iterator[JavaClients]:
-    command = java_command(*JVM, "Clients")
+def java_clients(*flags: str) -> Iterator[JavaClients]:
+    """Further flags for the JVM override the usual ones."""
+    command = java_command(*JVM, *flags, "Clients")
     with running(*command, stderr=subprocess.STDOUT, encoding="utf-8") as process:
         yield JavaClients(process)
