@@ -99,7 +99,7 @@ def test_flights_are_windowed_and_joined(broker, example, monkeypatch):
     *hours, summary = lines(example("delays"))
     counted = sum(int(line.split()[2].removeprefix("flights=")) for line in hours)
     assert summary == f"{200 - counted} of 200 flights came too late to count"
-    assert "EWR 10:00 flights=2 mean_delay=-1.0 p90_delay=-4.0 most_to=IAH" in hours
+    assert "EWR 10:00 flights=2 mean_delay=-1.0 p90_delay=2.0 most_to=IAH" in hours
 
     rows = lines(example("weather"))
     assert len(rows) == len(flights)

@@ -68,7 +68,7 @@ fn figures_are_named_after_their_fields() {
     let output = broker.sh(line).arg("-e").arg("--json").run();
     let oslo = json!({
         "start": 1357034400000_i64, "end": 1357038000000_i64, "key": "Oslo", "count": 3, "sum_n": 3.5, "sum_typo": 0,
-        "min_n": 0.5, "max_n": 3, "mean_n": 1.75, "p50_n": 0.5, "p99_n": 0.5, "distinct_who": 2,
+        "min_n": 0.5, "max_n": 3, "mean_n": 1.75, "p50_n": 0.5, "p99_n": 3, "distinct_who": 2,
         "top_who": [{"value": "y", "count": 2}, {"value": "x", "count": 1}],
     });
     let found = output.json_lines();
@@ -81,7 +81,7 @@ fn figures_are_named_after_their_fields() {
     assert!(
         has_row(
             &table,
-            "2013-01-01T10:00:00Z 2013-01-01T11:00:00Z Oslo 3 3.5 0 0.5 3 1.75 0.5 0.5 2 y=2,x=1"
+            "2013-01-01T10:00:00Z 2013-01-01T11:00:00Z Oslo 3 3.5 0 0.5 3 1.75 0.5 3 2 y=2,x=1"
         ),
         "{table}"
     );

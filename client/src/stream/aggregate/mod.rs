@@ -110,12 +110,16 @@ pub fn fold<T, S: Data + Clone + Default>(
     Fold { name: "fold", start: S::default, add, merge, finish: S::clone }
 }
 
+fn list(names: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(", ")
+}
+
 impl<T, A: Aggregate<T>> Aggregate<T> for Vec<A> {
     type State = Vec<A::State>;
     type Output = Vec<A::Output>;
 
     fn name(&self) -> String {
-        format!("[{}]", Vec::from_iter(self.iter().map(A::name)).join(", "))
+        list(self.iter().map(A::name))
     }
 
     fn start(&self) -> Self::State {
@@ -143,7 +147,7 @@ macro_rules! tuple {
             type Output = ($($part::Output,)+);
 
             fn name(&self) -> String {
-                format!("({})", [$(self.$at.name()),+].join(", "))
+                list([$(self.$at.name()),+])
             }
 
             fn start(&self) -> Self::State {

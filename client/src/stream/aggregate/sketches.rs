@@ -1,7 +1,7 @@
 //! Estimates in bounded memory, from Apache DataSketches. Each is stored in a format that other
 //! implementations share, and that so will not change under a job's state.
 
-use datasketches::ddsketch::{DdSketch, StoreKind};
+use datasketches::ddsketch::{DdSketch, DdSketchBuilder, StoreKind};
 use datasketches::frequencies::{ErrorType, FrequentItemsSketch};
 use datasketches::hash::value::raw_bytes;
 use datasketches::hll::{HllSketch, HllType, HllUnion};
@@ -11,7 +11,10 @@ use serde_bytes::ByteBuf;
 use super::{Aggregate, Fold};
 
 const HLL_BITS: u8 = 14;
-const RELATIVE_ERROR: f64 = 0.01;
+/// Half of what is promised, which leaves room to round the estimate of a whole number.
+const RELATIVE_ERROR: f64 = 0.005;
+/// Enough for 17 orders of magnitude on each side of zero. Beyond that, the smallest share a bucket.
+const BUCKETS: StoreKind = StoreKind::CollapsingLowestDense { max_num_bins: 4096 };
 /// Percentiles keep this many numbers as they are.
 const FEW: usize = 128;
 /// The slots of a top-k sketch, of which three quarters are used.
@@ -40,7 +43,7 @@ macro_rules! stored {
 
 stored!(Distinct(HllSketch), |it: &HllSketch| Ok(it.serialize()), HllSketch::deserialize);
 stored!(Buckets(DdSketch), DdSketch::serialize_compat, |bytes: &[u8]| {
-    DdSketch::deserialize_compat(bytes, StoreKind::default())
+    DdSketch::deserialize_compat(bytes, BUCKETS)
 });
 stored!(
     Frequent(FrequentItemsSketch<String>),
@@ -75,7 +78,8 @@ pub fn distinct<T, V: ToString>(
 #[derive(Serialize, Deserialize)]
 enum Spread {
     Few(Vec<f64>),
-    Many(Box<Buckets>),
+    /// With whether they are all whole.
+    Many(Box<Buckets>, bool),
 }
 
 impl Spread {
@@ -84,11 +88,16 @@ impl Spread {
             _ if !number.is_finite() => {}
             Spread::Few(few) if few.len() < FEW => few.push(number),
             Spread::Few(few) => {
-                let mut sketch = DdSketch::new(RELATIVE_ERROR).expect("the error is allowed");
-                few.iter().chain([&number]).for_each(|it| sketch.update(*it));
-                *self = Spread::Many(Box::new(Buckets(sketch)));
+                let (few, sketch) =
+                    (std::mem::take(few), DdSketchBuilder::new(RELATIVE_ERROR).store(BUCKETS));
+                *self =
+                    Spread::Many(Box::new(Buckets(sketch.build().expect("it is allowed"))), true);
+                few.into_iter().chain([number]).for_each(|it| self.add(it));
             }
-            Spread::Many(many) => many.0.update(number),
+            Spread::Many(many, are_whole) => {
+                many.0.update(number);
+                *are_whole &= number.fract() == 0.0;
+            }
         }
     }
 
@@ -98,27 +107,34 @@ impl Spread {
         }
         match (self, other) {
             (this, Spread::Few(few)) => few.into_iter().for_each(|it| this.add(it)),
-            (Spread::Many(this), Spread::Many(other)) => {
+            (Spread::Many(this, are_whole), Spread::Many(other, are_others_whole)) => {
                 this.0.merge(&other.0).expect("they have the same accuracy");
+                *are_whole &= are_others_whole;
             }
-            (Spread::Few(_), Spread::Many(_)) => unreachable!("they were swapped"),
+            (Spread::Few(_), Spread::Many(..)) => unreachable!("they were swapped"),
         }
     }
 
-    fn at(&self, rank: f64) -> Option<f64> {
+    fn at(&self, percent: f64) -> Option<f64> {
+        let index = |count: f64| ((percent * count / 100.0).ceil() - 1.0).max(0.0);
         match self {
+            Spread::Few(few) if few.is_empty() => None,
             Spread::Few(few) => {
-                let index = (rank * few.len().checked_sub(1)? as f64) as usize;
+                let index = index(few.len() as f64) as usize;
                 Some(*few.clone().select_nth_unstable_by(index, f64::total_cmp).1)
             }
-            Spread::Many(many) => many.0.quantile(rank).ok()?,
+            Spread::Many(many, are_whole) => {
+                // The sketch takes the number at `rank * (count - 1)`, rounded down.
+                let count = many.0.total_weight() as f64;
+                let rank = ((index(count) + 0.5) / (count - 1.0)).min(1.0);
+                many.0.quantile(rank).ok()?.map(|it| if *are_whole { it.round() } else { it })
+            }
         }
     }
 }
 
-/// The numbers at these `percents`, such as `[50.0, 99.0]`. Of `n` numbers in order, that is the one at
-/// `percent / 100 * (n - 1)`, rounded down and counted from 0. It is exact up to 128 numbers, and beyond that
-/// within 1% of the true one, by DDSketch in at most 32 KiB.
+/// The numbers at these `percents`, such as `[50.0, 99.0]`. Each is the smallest number that at least so many
+/// percent do not exceed. It is exact up to 128 numbers, and beyond that within 1% of the true one, by DDSketch in at most 64 KiB.
 ///
 /// # Panics
 /// If a percent is not from 0 to 100.
@@ -134,7 +150,7 @@ pub fn percentiles<T, N: Into<Option<f64>>, const COUNT: usize>(
             number(record).into().into_iter().for_each(|it| spread.add(it));
         },
         merge: Spread::merge,
-        finish: move |spread: &Spread| percents.map(|percent| spread.at(percent / 100.0)),
+        finish: move |spread: &Spread| percents.map(|percent| spread.at(percent)),
     }
 }
 

@@ -76,6 +76,9 @@ fn percentiles_are_exact_for_few_and_near_for_many() {
     let percentiles = percentiles([0.0, 50.0, 99.0, 100.0], |it: &u32| f64::from(*it) - 20.0);
     let few = Vec::from_iter(0..101);
     assert_eq!(in_any_order(&percentiles, &few), [-20.0, 30.0, 79.0, 80.0].map(Some));
+    assert_eq!(in_any_order(&percentiles, &[30, 40]), [10.0, 10.0, 20.0, 20.0].map(Some));
+    let small_and_whole = Vec::from_iter((0..1000).map(|it| it % 100));
+    assert_eq!(in_any_order(&percentiles, &small_and_whole), [-20.0, 29.0, 78.0, 79.0].map(Some));
     for last in [200, 50_000] {
         let many = Vec::from_iter(0..=last);
         for (found, rank) in

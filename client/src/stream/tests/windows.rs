@@ -191,7 +191,7 @@ fn settings_keep_their_words() {
         [graph.settings(0), graph.settings(1)],
         [
             "left join from 1500ms before to 0ms after, from topic a by event time, lateness 30m and topic b by append time",
-            "(count, [count]) in sliding windows of 2h every 30s, from step pairs"
+            "count, count in sliding windows of 2h every 30s, from step pairs"
         ]
     );
 }
