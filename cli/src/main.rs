@@ -18,6 +18,7 @@ mod group;
 mod health;
 mod input;
 mod log;
+mod pipe;
 mod position;
 mod produce;
 mod record_json;

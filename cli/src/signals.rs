@@ -33,7 +33,9 @@ pub fn stop_requested() -> io::Result<oneshot::Receiver<()>> {
             interrupt.recv().await
         };
         let _ = tokio::time::timeout(GRACE, impatience).await;
-        exit::note("error: gave up on a clean end; a group may print its last records again");
+        exit::note(
+            "error: gave up on a clean end; is the broker away? A group may read its last records again",
+        );
         std::process::exit(1);
     });
     Ok(requested)

@@ -86,6 +86,20 @@ pub enum Position {
     AppendTime(Timestamp),
 }
 
+/// As the command line has it, with the clock in words if that is append time.
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Position::Start => f.write_str("start"),
+            Position::End => f.write_str("end"),
+            Position::Offset(offset) => write!(f, "{offset}"),
+            Position::BeforeEnd(count) => write!(f, "-{count}"),
+            Position::EventTime(time) => write!(f, "@{time}"),
+            Position::AppendTime(time) => write!(f, "@{time} by append time"),
+        }
+    }
+}
+
 impl From<Offset> for Position {
     fn from(offset: Offset) -> Position {
         Position::Offset(offset)

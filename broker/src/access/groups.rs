@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::Access;
 use crate::broker::{
     Assignment, Awaited, Broker, Caller, GroupSummary, Held, Listed, Move, NewBookmark, News,
-    Placed, Seek, Standing, Topic, Writer,
+    Placed, Seek, SeekTo, Standing, Topic, Writer,
 };
 use crate::group::classic::{Entered, Identity, Joined, Peer, Synced};
 use crate::group::{Bookmark, Committer, Group, Member, Poll, Profile};
@@ -168,7 +168,11 @@ impl Access {
     pub fn seek(&self, group: &str, topic: &Topic, seek: Seek) -> Result<Vec<Move>> {
         self.require(if seek.force { Right::Admin } else { Right::Write }, Resource::Group, group)?;
         self.require_on(Right::Read, topic)?;
-        let (name, to) = (topic.def.name(), format!("{:?}", seek.to));
+        let to = match seek.to {
+            SeekTo::Position(start) => start.position.to_string(),
+            SeekTo::Shift(offsets) => format!("by {offsets:+}"),
+        };
+        let name = topic.def.name();
         let details = json!({ "group": group, "topic": name, "partitions": seek.partitions, "to": to, "force": seek.force });
         self.change_unless(seek.dry_run, "group.seek", details, |it| it.seek(group, topic, seek))
     }

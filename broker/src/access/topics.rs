@@ -95,7 +95,7 @@ impl Access {
         dry_run: bool,
     ) -> Result<Vec<Trimmed>> {
         self.require_on(Right::Delete, topic)?;
-        let position = format!("{:?}", before.position);
+        let position = before.position.to_string();
         let details =
             json!({ "topic": topic.def.name(), "partitions": partitions, "before": position });
         self.change_unless(dry_run, "topic.trim", details, |it| {

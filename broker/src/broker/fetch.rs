@@ -85,6 +85,8 @@ pub struct Located {
     pub start: Offset,
     pub end: Offset,
     pub epoch: u64,
+    /// The time, if nothing had been written past `end` by then.
+    pub complete_at: Option<Timestamp>,
 }
 
 impl Broker {
@@ -183,13 +185,15 @@ impl Broker {
     pub fn locate(&self, topic: &Topic, partitions: &[u32], from: Start) -> Result<Vec<Located>> {
         let slots = topic.select(partitions)?;
         let located = slots.iter().map(|slot| {
-            let snapshot = slot.snapshot_for(from.isolation, self.now())?;
+            let now = self.now();
+            let snapshot = slot.snapshot_for(from.isolation, now)?;
             Ok(Located {
                 partition: slot.id.partition,
                 offset: snapshot.resolve(from.position, from.epoch)?,
                 start: snapshot.view.start,
                 end: snapshot.view.end,
                 epoch: snapshot.epoch,
+                complete_at: (snapshot.written == snapshot.view.end).then_some(now),
             })
         });
         located.collect()

@@ -14,6 +14,7 @@ use super::{Expr, Function, Join, Operator, json};
 const MAX_MATCHED_BYTES: usize = 64 << 10;
 
 struct Subject<'a> {
+    topic: &'a str,
     record: &'a Record<'a>,
     append_time: Timestamp,
     /// Whether the value is taken for JSON, and whether that has been relied on.
@@ -23,8 +24,8 @@ struct Subject<'a> {
 
 /// The value is first taken for JSON unchecked. Not knowing it could make nothing true that is not, so
 /// only a record that would be picked has to be checked.
-pub fn picks(expr: &Expr, record: &Record, append_time: Timestamp) -> bool {
-    let subject = Subject { record, append_time, is_json: true, was_read: Cell::new(false) };
+pub fn picks(expr: &Expr, topic: &str, record: &Record, append_time: Timestamp) -> bool {
+    let subject = Subject { topic, record, append_time, is_json: true, was_read: Cell::new(false) };
     subject.truth(expr) == Some(true)
         && (!subject.was_read.get()
             || record.value.is_none_or(json::is_valid)
@@ -40,6 +41,7 @@ impl<'a> Subject<'a> {
         let Record { key, value, headers, event_time, .. } = *self.record;
         Some(match expr {
             Expr::Constant(value) => value.borrowed(),
+            Expr::Topic => Value::of_bytes(Some(self.topic.as_bytes())),
             Expr::Key => Value::of_bytes(key),
             Expr::Text => Value::of_bytes(value),
             Expr::EventTime => Value::Int(event_time.0.into()),

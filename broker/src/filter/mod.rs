@@ -34,6 +34,7 @@ pub struct Filter(Option<Arc<Expr>>);
 
 enum Expr {
     Constant(Value<'static>),
+    Topic,
     Key,
     Value,
     Text,
@@ -112,8 +113,8 @@ impl Filter {
         self.0.is_none()
     }
 
-    fn picks(&self, record: &Record, append_time: Timestamp) -> bool {
-        self.0.as_ref().is_none_or(|expr| eval::picks(expr, record, append_time))
+    fn picks(&self, topic: &str, record: &Record, append_time: Timestamp) -> bool {
+        self.0.as_ref().is_none_or(|expr| eval::picks(expr, topic, record, append_time))
     }
 }
 
@@ -121,6 +122,7 @@ impl Filter {
 /// right, is thus noticed however costly its filter is.
 pub struct Shift<'a> {
     filter: &'a Filter,
+    topic: &'a str,
     ends: Instant,
     /// Since the clock was last read.
     bytes: usize,
@@ -130,8 +132,8 @@ impl<'a> Shift<'a> {
     const LENGTH: Duration = Duration::from_millis(100);
     const BYTES_UNTIMED: usize = 16 << 10;
 
-    pub fn new(filter: &'a Filter) -> Shift<'a> {
-        Shift { filter, ends: Instant::now() + Shift::LENGTH, bytes: 0 }
+    pub fn new(filter: &'a Filter, topic: &'a str) -> Shift<'a> {
+        Shift { filter, topic, ends: Instant::now() + Shift::LENGTH, bytes: 0 }
     }
 
     pub fn is_over(&self) -> bool {
@@ -148,6 +150,6 @@ impl<'a> Shift<'a> {
             self.bytes = 0;
         }
         self.bytes += record.encoded().len();
-        Some(self.filter.picks(record, append_time))
+        Some(self.filter.picks(self.topic, record, append_time))
     }
 }

@@ -346,6 +346,7 @@ impl<'a> Parser<'a> {
         self.step()?;
         let (kind, expr) = match name {
             _ if self.take("(") => return self.function(at, name),
+            "topic" => (Kind::Text, Expr::Topic),
             "key" => (Kind::Text, Expr::Key),
             "value" => (Kind::Any, Expr::Value),
             "text" => (Kind::Text, Expr::Text),
@@ -364,7 +365,7 @@ impl<'a> Parser<'a> {
                 return wrong(
                     at,
                     format!(
-                        "the names are key, value, text, headers, event_time and append_time; a field is written value.{name}, and a string \"{name}\""
+                        "the names are key, value, text, headers, topic, event_time and append_time; a field is written value.{name}, and a string \"{name}\""
                     ),
                 );
             }

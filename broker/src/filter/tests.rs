@@ -12,7 +12,7 @@ fn picks_value(filter: &str, value: Option<&[u8]>) -> bool {
     let headers = [("try", Some(&b"1"[..])), ("try", Some(b"12")), ("flag", None)];
     builder.push(Timestamp(1_357_380_000_000), Some(b"N14228"), value, headers.into_iter());
     let records = builder.into_batch().unpack(0).unwrap();
-    filter.picks(&records.iter().next().unwrap().unwrap(), Timestamp(1_357_383_600_000))
+    filter.picks("flights", &records.iter().next().unwrap().unwrap(), Timestamp(1_357_383_600_000))
 }
 
 /// `None` if it is unknown.
@@ -35,6 +35,7 @@ fn every_part_of_a_record_can_be_asked_about() {
         "value.tags[2][0] == 3 && 'a' in value.tags && 2.0 in value.tags && 'lead' in value.crew",
         "value.gate == null && null != value.delay && has(value.gate) && !has(value.crew.none.more)",
         r"key.startsWith('N1') && key.endsWith('28') && key.matches(r'^N\d+$') && key > 'M'",
+        "topic == 'flights'",
         "!key.matches('^[a-z0-9]{1,128}$')",
         "text.contains('\\x4aFK') && value.origin != 7",
         "int(headers.try) == 12 && double(headers['try']) > 11.5 && int(value.rate) == 1",

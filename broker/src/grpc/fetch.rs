@@ -83,8 +83,9 @@ impl Cursor {
         shape: &Shape,
         purse: &mut Purse,
     ) -> Result<Page> {
+        let filter = (&shape.filter, self.topic.def.name());
         let Load { packet, records, next, .. } =
-            Load::of(broker, fetched, shape.format, &shape.filter, shape.max_bytes, purse)?;
+            Load::of(broker, fetched, shape.format, filter, shape.max_bytes, purse)?;
         broker.note_sent(&self.topic, records, packet.len() as u64);
         if !shape.filter.picks_all() {
             broker.note_sifted(fetched.bytes_before(next), packet.len() as u64);

@@ -79,6 +79,7 @@ let headers = Headers::from_encoded(&found.headers).map(|(key, value)| Header {
                 start_offset: it.start.0,
                 end_offset: it.end.0,
                 epoch: it.epoch,
+                complete_at: it.complete_at.map(|time| time.0),
             });
             Ok(ListOffsetsResponse { offsets: offsets.collect() })
         })

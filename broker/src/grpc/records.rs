@@ -39,7 +39,7 @@ impl<'a> Load<'a> {
         broker: &Access,
         fetched: &Fetched,
         format: Format,
-        filter: &Filter,
+        (filter, topic): (&Filter, &str),
         max_bytes: u64,
         purse: &'a mut Purse,
     ) -> Result<Load<'a>> {
@@ -56,7 +56,7 @@ impl<'a> Load<'a> {
             load.records = load.records.min(fetched.next.since(fetched.from));
             return Ok(load);
         }
-        let mut shift = Shift::new(filter);
+        let mut shift = Shift::new(filter, topic);
         for entry in fetched.visible() {
             let (append_time, before, mut picked) =
                 (entry.head.stamp.append_time, load.records, Vec::new());

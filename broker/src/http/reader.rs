@@ -100,7 +100,8 @@ impl Reader {
         let (mut sheet, count) = (Sheet::new(format), self.cursor.places.len());
         let share = format.max_records.div_ceil(count.min(SHARES) as u32);
         let (mut at_end, mut read_bytes, filter) = (0, 0, self.filter.clone());
-        let mut shift = Shift::new(&filter);
+        let topic = Arc::clone(&self.topic);
+        let mut shift = Shift::new(&filter, topic.def.name());
         while at_end < count && sheet.records < format.max_records && read_bytes < MAX_READ_BYTES {
             let up_to = format.max_records.min(sheet.records + share);
             let turn = match self.take_turn(broker, up_to, &mut sheet, purse, &mut shift) {

@@ -70,7 +70,7 @@ pub struct Args {
     #[arg(short, long)]
     exit: bool,
     /// Only the records that this CEL expression picks, over key, value (as JSON), text, headers,
-    /// event_time and append_time
+    /// topic, event_time and append_time
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     filter: Option<String>,
     /// Also print the records of open and aborted transactions

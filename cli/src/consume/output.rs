@@ -10,9 +10,10 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::event::Timespec;
 use rustix::pipe::PIPE_BUF;
+
+use crate::pipe;
 
 /// The buffer is full at this many bytes or records. It can overshoot by one record.
 const MAX_BYTES: usize = 64 << 10;
@@ -71,7 +72,7 @@ impl<Receipt> Output<Receipt> {
                 self.written = 0;
                 return Ok(());
             }
-            if self.can_stall && self.poll(&PATIENCE)?.is_empty() {
+            if self.can_stall && pipe::wait(&self.file, &PATIENCE)?.is_empty() {
                 return Ok(());
             }
             match self.file.write(&self.bytes[self.written..self.end_of_next_write()]) {
@@ -85,11 +86,7 @@ impl<Receipt> Output<Receipt> {
 
     /// Fails as a write would if the reader has gone, for when there is nothing to write.
     pub fn check_reader(&self) -> io::Result<()> {
-        let gone = PollFlags::ERR | PollFlags::HUP;
-        if self.can_stall && self.poll(&Timespec::default())?.intersects(gone) {
-            return Err(ErrorKind::BrokenPipe.into());
-        }
-        Ok(())
+        if self.can_stall { pipe::check_reader(&self.file) } else { Ok(()) }
     }
 
     fn end_of_next_write(&self) -> usize {
@@ -100,15 +97,6 @@ impl<Receipt> Output<Receipt> {
         match self.records.partition_point(|&(end, _)| end <= limit) {
             0 => limit,
             fitting => self.records[fitting - 1].0,
-        }
-    }
-
-    fn poll(&self, timeout: &Timespec) -> io::Result<PollFlags> {
-        let mut watched = [PollFd::new(&self.file, PollFlags::OUT)];
-        match poll(&mut watched, Some(timeout)) {
-            Ok(_) => Ok(watched[0].revents()),
-            Err(Errno::INTR) => Ok(PollFlags::empty()),
-            Err(error) => Err(error.into()),
         }
     }
 }

@@ -76,7 +76,7 @@ pub struct Args {
     offset: Option<Range>,
     /// Only the records that this CEL expression picks
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
-    filter: Option<String>,
+    pub filter: Option<String>,
     /// End at the topic's present end. That closes every window, except in a group
     #[arg(short, long)]
     exit: bool,
@@ -178,7 +178,7 @@ impl Args {
 
     pub fn job(&self) -> Job {
         let job = Job::new().revision(self.revision()).reset(Reset::ToStart).idle_after(self.idle);
-        let job = self.filter.iter().fold(job, Job::filter);
+
         let job = self.group.iter().fold(job, Job::group);
         let job = self.static_id.iter().fold(job, Job::static_id);
         let job = self.session_timeout.into_iter().fold(job, Job::session_timeout);
@@ -195,7 +195,6 @@ impl Args {
             ("by", self.by.as_deref()),
             ("time-field", self.time_field.as_deref()),
             ("time-unit", unit.as_ref().map(|it| it.get_name())),
-            ("filter", self.filter.as_deref()),
         ];
         let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
         let flags =

@@ -1,5 +1,7 @@
 //! The figures that are asked of each window: one aggregate for them all, and a column for each.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use tidelog_client::stream::aggregate::{self, Aggregate};
 
@@ -34,7 +36,7 @@ pub struct Figures {
     /// Its most frequent values
     #[arg(long, value_name = "FIELD")]
     top: Vec<String>,
-    /// How many of those to give
+    /// How many of those to give, up to 128
     #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=128))]
     top_k: u16,
 }
@@ -45,6 +47,15 @@ type Numbers = (Vec<f64>, Vec<Number>, Vec<Number>, Vec<Number>, Vec<[Number; 1]
 pub type Results = (u64, Numbers, Vec<u64>, Vec<Vec<(String, u64)>>);
 
 impl Figures {
+    /// Drops each figure that has been asked for before.
+    pub fn dedup(&mut self) {
+        let Figures { sum, min, max, mean, p50, p99, distinct, top, .. } = self;
+        for fields in [sum, min, max, mean, p50, p99, distinct, top] {
+            let mut seen = BTreeSet::new();
+            fields.retain(|field| seen.insert(field.clone()));
+        }
+    }
+
     /// Each figure's flag and field, in the order of the columns.
     pub fn flags(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let kinds = [
@@ -115,7 +126,5 @@ pub fn values((count, numbers, distinct, top): Results) -> impl Iterator<Item = 
 }
 
 fn sorted<const N: usize>(lists: [&Vec<String>; N]) -> Vec<String> {
-    std::collections::BTreeSet::from_iter(lists.into_iter().flatten().cloned())
-        .into_iter()
-        .collect()
+    BTreeSet::from_iter(lists.into_iter().flatten().cloned()).into_iter().collect()
 }

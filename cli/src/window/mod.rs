@@ -26,15 +26,18 @@ const STEP: &str = "window";
 /// The least time between two lines about late or bad records.
 const NOTE_INTERVAL: Duration = Duration::from_secs(10);
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(mut args: Args) -> Result<()> {
     args.check()?;
+    args.figures.dedup();
     let (sampler, screen) = (Arc::new(Sampler::new(&args)), Screen::new());
-    let unwritable = Arc::new(Notify::new());
+    let (unwritable, prints) = (Arc::new(Notify::new()), args.to.is_none());
     let job = args.job().on_trouble(warner()).on_commit({
         let (screen, unwritable, mut tell) =
             (screen.clone(), Arc::clone(&unwritable), lateness_teller());
         move |summary| {
-            screen.flush().unwrap_or_else(|_| unwritable.notify_one());
+            if prints && screen.flush().and_then(|()| screen.check_reader()).is_err() {
+                unwritable.notify_one();
+            }
             tell(summary);
         }
     });
@@ -57,6 +60,7 @@ pub async fn run(args: Args) -> Result<()> {
 fn describe(job: &Job, args: &Args, sampler: Arc<Sampler>, screen: &Screen) {
     let input = Input::with(args.source(), move |record| Ok(sampler.take(record)?));
     let input = input.event_time(|(time, ..)| *time).undecodable(args.undecodable());
+    let input = args.filter.iter().fold(input, Input::filter);
     let samples = job.read(args.time().into_iter().fold(input, Input::time));
     let grouped = samples.map(|(_, key, sample)| (key, sample)).group_by_key();
     let windows = grouped.window(STEP, args.window(), args.figures.aggregate());

@@ -10,7 +10,7 @@ use tidelog_client::stream::{Failure, Message, Windowed};
 use super::Args;
 use super::figures::{self, Results};
 use super::sample::Key;
-use crate::escape;
+use crate::{escape, pipe};
 
 pub struct Row {
     pub window: Windowed<Key, Results>,
@@ -49,7 +49,10 @@ impl Columns {
         member("end", window.end.into());
         match window.key.map(|key| String::from_utf8(key.into_vec())).transpose() {
             Ok(key) => member("key", key.into()),
-            Err(key) => member("key_base64", BASE64_STANDARD.encode(key.as_bytes()).into()),
+            Err(key) => {
+                member("key", Value::Null);
+                member("key_base64", BASE64_STANDARD.encode(key.as_bytes()).into());
+            }
         }
         self.names
             .iter()
@@ -138,6 +141,11 @@ impl Screen {
 
     pub fn flush(&self) -> io::Result<()> {
         self.with(BufWriter::flush)
+    }
+
+    /// Fails if nobody reads any more, though there is nothing to write.
+    pub fn check_reader(&self) -> io::Result<()> {
+        self.with(|out| pipe::check_reader(out.get_ref()))
     }
 
     fn with(&self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> io::Result<()> {

@@ -19,6 +19,8 @@ pub struct PartitionOffset {
     pub end_offset: Offset,
     /// The epoch that these offsets belong to: see [`Bookmark::epoch`](crate::Bookmark::epoch).
     pub epoch: u64,
+    /// The broker's clock, if nothing had been written past the end by then.
+    pub(crate) complete_at: Option<i64>,
 }
 
 /// Which records to delete.
@@ -116,6 +118,7 @@ impl Admin {
             start_offset: Offset(found.start_offset),
             end_offset: Offset(found.end_offset),
             epoch: found.epoch,
+            complete_at: found.complete_at,
         });
         Ok(offsets.collect())
     }

@@ -4,7 +4,7 @@ use tidelog_proto::v1;
 
 use super::claim::Claim;
 use super::cursor::{Cursor, Place, TopicRef};
-use crate::{Bookmark, Consumer, Record};
+use crate::{Bookmark, Consumer, Error, Record};
 
 /// A partition that is read, or that was revoked at the last poll.
 #[derive(Debug)]
@@ -60,6 +60,11 @@ impl Consumer {
     /// Gives up the revoked partitions now, instead of at the next poll.
     pub(crate) fn let_go(&mut self) {
         self.0.let_go();
+    }
+
+    /// Why it has lost its partitions, if it must not join again.
+    pub(crate) fn fate(&self) -> Option<Error> {
+        self.0.group.as_ref()?.fate()
     }
 
     /// Whether partitions are on their way to this member.

@@ -54,3 +54,9 @@ impl From<&str> for Source {
         Source::topic(name)
     }
 }
+
+impl From<String> for Source {
+    fn from(name: String) -> Source {
+        Source::topic(name)
+    }
+}

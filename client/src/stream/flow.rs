@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::engine::{Graph, Link, Node, Outbox};
 use super::{Failure, Message, Table};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Timestamp};
 
 /// The elements that flow at one point of a [`Job`](super::Job). Each has a time, which it passes on to
 /// whatever is made from it.
@@ -27,6 +27,21 @@ impl<T: 'static> Stream<T> {
     /// Changes each element.
     pub fn map<U: 'static>(self, change: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
         self.then(move |element, next, outbox| next.pass(change(element), outbox))
+    }
+
+    /// Changes each element, or stops the job with [`JobFailed`](ErrorKind::JobFailed).
+    pub fn try_map<U: 'static>(
+        self,
+        change: impl Fn(T) -> Result<U, Failure> + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.then(move |element, next, outbox| next.pass(change(element).map_err(failed)?, outbox))
+    }
+
+    /// Pairs each element with its time.
+    pub fn timed(self) -> Stream<(Timestamp, T)> {
+        self.then(|element, next, outbox| {
+            next.pass((Timestamp(outbox.stamp.time), element), outbox)
+        })
     }
 
     /// Keeps the elements that `picks` is true of.

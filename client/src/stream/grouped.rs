@@ -74,7 +74,7 @@ impl<K: Data, T: Data> Grouped<K, T> {
         let ((closed, to_closed), (early, to_early)) = (self.outlet(), self.outlet());
         let (late, to_late) = self.outlet();
         let (shape, feeders) = (window.shape, self.0.feeders.clone());
-        let settings = format!("{} in {shape}", aggregate.name());
+        let settings = vec![shape.to_string(), aggregate.name()];
         let early_every = window.early_every.map(millis);
         let outlets =
             Outlets { aggregate, closed: to_closed, early: to_early, early_every, late: to_late };
@@ -102,7 +102,7 @@ impl<K: Data, T: Data> Grouped<K, T> {
     /// [`to_table`](Stream::to_table) writes that as a changelog. A key is kept for ever.
     pub fn aggregate<A: Aggregate<T>>(self, step: &str, aggregate: A) -> Stream<(K, A::Output)> {
         let (stream, changes) = self.outlet();
-        let settings = format!("running {}", aggregate.name());
+        let settings = vec!["no windows".into(), aggregate.name()];
         let node = Draft { name: step, settings, feeders: self.0.feeders.clone() };
         let step =
             node.add(&mut self.0.graph.lock(), Running { aggregate, changes, input: PhantomData });
@@ -165,7 +165,7 @@ impl<K: Data, T: Data> Grouped<K, T> {
             late_right: to_right,
         };
         let (before, after) = (Span(within.before), Span(within.after));
-        let settings = format!("{kind} join from {before} before to {after} after");
+        let settings = vec![format!("{kind} join from {before} before to {after} after")];
         let feeders = [&*self.0.feeders, &*right.0.feeders].concat();
 
         require_watermarks(&mut self.0.graph.lock(), step, &feeders);
@@ -203,7 +203,7 @@ impl<Row: 'static, L, R> Joined<Row, L, R> {
 /// A step that lacks its logic.
 struct Draft<'a> {
     name: &'a str,
-    settings: String,
+    settings: Vec<String>,
     feeders: Vec<Node>,
 }
 

@@ -31,6 +31,7 @@ pub struct Input<T> {
     decode: Decode<T>,
     time: Option<Time>,
     time_of: Option<TimeOf<T>>,
+    filter: String,
     undecodable: Undecodable,
 }
 
@@ -48,8 +49,15 @@ impl<T: 'static> Input<T> {
         source: impl Into<Source>,
         decode: impl Fn(&Record) -> Result<T, Failure> + Send + Sync + 'static,
     ) -> Input<T> {
-        let (time, time_of, undecodable) = Default::default();
-        Input { source: source.into(), decode: Box::new(decode), time, time_of, undecodable }
+        let (time, time_of, filter, undecodable) = Default::default();
+        Input {
+            source: source.into(),
+            decode: Box::new(decode),
+            time,
+            time_of,
+            filter,
+            undecodable,
+        }
     }
 
     /// The clock that its windows go by. Without one, records have their event time but there is
@@ -58,9 +66,16 @@ impl<T: 'static> Input<T> {
         Input { time: Some(time), ..self }
     }
 
-    /// Takes the event time from the value, instead of from the record.
+    /// Takes the event time from the value, instead of from the record. A time that may be
+    /// unreadable is best parsed as the value is decoded.
     pub fn event_time(self, time: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Input<T> {
         Input { time_of: Some(Box::new(time)), ..self }
+    }
+
+    /// Has the broker send only the records that [a filter](crate::ConsumerBuilder::filter) picks. The others
+    /// move no watermark.
+    pub fn filter(self, expression: impl Into<String>) -> Input<T> {
+        Input { filter: expression.into().trim().into(), ..self }
     }
 
     /// What to do with a record that cannot be decoded. The default is to stop.
@@ -69,7 +84,7 @@ impl<T: 'static> Input<T> {
     }
 
     pub(super) fn add_to(self, graph: &mut Graph, link: Link<T>) {
-        let Input { source, decode, time, time_of, undecodable } = self;
+        let Input { source, decode, time, time_of, filter, undecodable } = self;
         if graph.inputs.iter().any(|other| other.source.topic == source.topic) {
             graph.refuse(format!(
                 "the job reads {:?} twice; read it once, and `fork`",
@@ -94,7 +109,7 @@ impl<T: 'static> Input<T> {
                     Ok(())
                 }
             };
-        graph.inputs.push(InputNode { source, time, ingest: Box::new(ingest) });
+        graph.inputs.push(InputNode { source, time, filter, ingest: Box::new(ingest) });
     }
 }
 

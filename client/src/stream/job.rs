@@ -63,13 +63,6 @@ impl Job {
         self
     }
 
-    /// Has the broker send only those records of the inputs that [a filter](crate::ConsumerBuilder::filter)
-    /// picks. The others move no watermark.
-    pub fn filter(mut self, expression: impl Into<String>) -> Job {
-        self.options.filter = expression.into();
-        self
-    }
-
     /// What to do when records of an input expire before they are read. The default is to fail.
     pub fn reset(mut self, policy: Reset) -> Job {
         self.options.reset = policy;

@@ -10,10 +10,12 @@ use crate::{Record, Timestamp};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct Message {
+    /// The key, or null.
     #[serde(with = "serde_bytes")]
-    pub(super) key: Option<Vec<u8>>,
+    pub key: Option<Vec<u8>>,
+    /// The value, or null.
     #[serde(with = "serde_bytes")]
-    pub(super) value: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
     pub(super) headers: Vec<(String, Option<ByteBuf>)>,
     pub(super) event_time: Option<i64>,
 }

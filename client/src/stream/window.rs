@@ -108,6 +108,18 @@ pub struct Windowed<K, V> {
     pub value: V,
 }
 
+impl<K, V> Windowed<K, V> {
+    /// A window as a step would give it.
+    pub fn new(start: i64, end: i64, key: K, value: V) -> Windowed<K, V> {
+        Windowed { start, end, key, value }
+    }
+
+    /// The same window with another value.
+    pub fn map<U>(self, change: impl FnOnce(V) -> U) -> Windowed<K, U> {
+        Windowed::new(self.start, self.end, self.key, change(self.value))
+    }
+}
+
 /// How near in time two records must be for a join to pair them. Both bounds are included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Within {

@@ -69,3 +69,18 @@ fn a_users_failures_cannot_push_other_lines_out() {
     );
     assert_eq!(events[events.len() - 2..], ["muted failed ann", "topic.create ok root"]);
 }
+
+#[test]
+fn positions_are_written_as_the_command_line_has_them() {
+    let broker = Broker::start();
+    for line in
+        ["topic create t", "topic trim t --before 0 --yes", "group seek g t --to @2013-01-05"]
+    {
+        broker.ok(line);
+    }
+    let text = fs::read_to_string(broker.data_dir().join("audit.jsonl")).unwrap();
+    assert!(
+        text.contains(r#""before":"0""#) && text.contains(r#""to":"@1357344000000""#),
+        "{text}"
+    );
+}

@@ -105,11 +105,11 @@ pub fn has_row(table: &str, words: &str) -> bool {
 }
 
 /// A command whose streams the test has chosen. Dropping it kills the process.
-struct Process(Child);
+pub struct Process(Child);
 
 impl Process {
     /// Runs `command` into a pipe.
-    fn piped(command: Command) -> (Process, PipeReader) {
+    pub fn piped(command: Command) -> (Process, PipeReader) {
         let (reader, writer) = io::pipe().unwrap();
         (Process::writing_to(command, writer), reader)
     }
@@ -132,7 +132,7 @@ impl Process {
     }
 
     #[track_caller]
-    fn ends_quietly(mut self) {
+    pub fn ends_quietly(mut self) {
         assert_eq!(self.wait(), (Some(0), String::new()));
     }
 }

@@ -54,7 +54,7 @@ fn silence_counts_across_runs_that_are_too_short_to_see_it() {
 }
 
 #[test]
-fn a_filter_lets_the_parcels_pass_and_the_bookmarks_move() {
+fn a_filter_is_for_the_input_alone_and_the_bookmarks_move() {
     let broker = broker_with("in out", 1);
     put(&broker, 0, &[("a", 1), ("b", 2), ("a", 16), ("b", 99)]);
     assert_eq!(run(&broker, " --filter key=='a'"), [count(0, 10, "a", 1)]);
@@ -67,7 +67,11 @@ fn other_settings_are_refused_until_the_group_is_reset() {
     let broker = after_one_run();
     put(&broker, 0, &[("a", 50)]);
     let wider = JOB.replace("10ms", "20ms") + " -e";
-    broker.fails(&wider, 1, "in tumbling windows of 10ms");
+    broker.fails(
+        &wider,
+        1,
+        "it has `tumbling windows of 10ms`, and this job has `tumbling windows of 20ms`;",
+    );
     for other in [JOB.replace("5ms", "6ms"), JOB.replace(" --by key", ""), format!("{JOB} --sum n")]
     {
         broker.fails(&format!("{other} -e"), 1, "`tidelog group reset g`");
@@ -125,4 +129,36 @@ fn two_copies_with_an_end_leave_nothing_unfinished() {
     copies.into_iter().for_each(|mut copy| drop(copy.wait().success()));
     let found = counts(values(&broker, "out"));
     assert!(found.len() == 100 * 10 && found.iter().all(|it| it.3 == 40));
+}
+
+#[test]
+fn a_run_by_a_clock_reaches_its_end() {
+    let broker = broker_with("in out", 2);
+    put(&broker, 0, &[("a", 1)]);
+    for (runs, clock) in [(1, "append"), (2, "processing")] {
+        eventually("a later run closes the window", || {
+            broker.ok(&format!("window in --tumbling 10ms --time {clock} -g {clock} --to out -e"));
+            values(&broker, "out").len() == runs
+        });
+    }
+}
+
+#[test]
+fn a_copy_whose_static_id_is_taken_ends() {
+    let broker = after_one_run();
+    let mut first = broker.sh(&format!("{JOB} --static-id x --session-timeout 2s")).spawn();
+    eventually("it has joined", || broker.json("group describe g")["state"] == "stable");
+    let mut second = broker.sh(&format!("{JOB} --static-id x")).spawn();
+    first.wait().failure(1);
+    put(&broker, 0, &[("a", 25)]);
+    eventually("the second goes on", || values(&broker, "out").len() == 2);
+    second.interrupt().success();
+}
+
+#[test]
+fn the_state_of_an_input_that_was_made_again_is_refused() {
+    let broker = after_one_run();
+    broker.ok("topic delete in --yes");
+    broker.ok("topic create in");
+    broker.fails(&format!("{JOB} -e"), 1, "topic in with the id");
 }

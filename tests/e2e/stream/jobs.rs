@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tidelog_client::stream::aggregate::{count, max};
 use tidelog_client::stream::{Input, Job, Stream, Time, Undecodable, Window, Within};
-use tidelog_client::{Client, ErrorKind, Position, Reset, Source};
+use tidelog_client::{Client, ErrorKind, Offset, Position, Reset, Source};
 
 use super::{broker_with, put, values};
 use crate::cli::Shell;
@@ -160,4 +160,21 @@ async fn records_that_expired_unread_fail_the_job_unless_it_resets() {
     run(Reset::ToStart).await.unwrap();
     assert_eq!(values(&broker, "out"), [3]);
     assert_has(told.try_recv().unwrap(), "missed 2 offsets");
+}
+
+#[tokio::test]
+async fn an_input_with_an_end_does_not_hold_back_one_without() {
+    let broker = broker_with("in old out", 1);
+    let record = |key| json!({"key": key, "event_time": 1, "value": "1"});
+    broker.put("old", ["yes", "no", "yes"].map(record));
+    put(&broker, 0, &[("a", 2), ("a", 50)]);
+    let job = Job::new().group("g");
+    let old = Input::<i64>::json(Source::topic("old").until(Offset(2))).filter("key == 'yes' ");
+    let [old, new] =
+        [old, Input::json("in")].map(|it| job.read(it.time(Time::event(Duration::ZERO))));
+    let windows = old.merge(new).group_by(|_| ()).window("all", Window::tumbling(TEN), count());
+    windows.closed.map(|it| it.value).to_json("out");
+    let closes = eventually_async("a window closes", async || !values(&broker, "out").is_empty());
+    job.run_until(&connect(&broker).await, closes).await.unwrap();
+    assert_eq!(values(&broker, "out"), [2]);
 }

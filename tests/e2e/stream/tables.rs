@@ -91,6 +91,16 @@ async fn what_it_cannot_hold_is_an_error_and_not_a_stale_value() {
     let error = eventually_async("it fails", async || strict.get("a").err()).await;
     assert_eq!(error.kind(), ErrorKind::Undecodable);
     until(&lenient, "").await;
+    set(&broker, 0, "a", Some("2"));
+    eventually_async("it recovers", async || strict.get("a").is_ok()).await;
+    assert_eq!(rows(&open(&client).await), "a=2");
+
+    let fragile =
+        Table::with("t", |it| if it.key() == Some(b"b") { panic!("as meant") } else { Ok(()) });
+    let fragile = fragile.open(&client).await.unwrap();
+    set(&broker, 0, "b", Some("1"));
+    let error = eventually_async("it fails", async || fragile.get("a").err()).await;
+    assert_eq!(error.kind(), ErrorKind::JobFailed);
 
     broker.ok("topic delete t --yes");
     let error = eventually_async("it fails", async || lenient.get("a").err()).await;

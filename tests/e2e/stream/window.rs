@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{broker_with, count, counts, put, values};
-use crate::cli::{Shell, has_row};
+use crate::cli::{Process, Shell, has_row};
 use crate::harness::{Broker, assert_has, eventually};
 
 const TENS: &str = "window in --tumbling 10ms --lateness 5ms --by key";
@@ -64,7 +64,7 @@ fn figures_are_named_after_their_fields() {
 {"at":1357036200000,"n":7}"#,
     );
     let line = "window in --tumbling 1h --lateness 1m --time-field at --by to.city \
-                --sum n --min n --max n --mean n --p50 n --p99 n --distinct who --top who --sum typo";
+                --sum n --min n --max n --mean n --p50 n --p99 n --distinct who --top who --sum typo --sum n";
     let output = broker.sh(line).arg("-e").arg("--json").run();
     let oslo = json!({
         "start": 1357034400000_i64, "end": 1357038000000_i64, "key": "Oslo", "count": 3, "sum_n": 3.5, "sum_typo": 0,
@@ -189,4 +189,12 @@ fn windows_that_do_not_fit_in_memory_go_to_a_folder() {
     let found = counts(windows(&broker, &format!("{line} --state-dir {}", folder.display())));
     assert_eq!(found, Vec::from_iter(keys[..15_000].iter().map(|key| count(0, 10, key, 2))));
     assert_eq!(std::fs::read_dir(folder).unwrap().count(), 0);
+}
+
+#[test]
+fn a_closed_pipe_ends_it_even_with_nothing_to_print() {
+    let broker = broker_with("in", 1);
+    let (process, reader) = Process::piped(broker.sh(TENS));
+    drop(reader);
+    process.ends_quietly();
 }

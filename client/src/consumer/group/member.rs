@@ -45,7 +45,11 @@ impl Shared {
                 end = self.watch() => end,
             };
             let claims = self.roster.lock().claims();
-            self.tell(|roster| roster.lose_all());
+            self.tell(|roster| {
+                roster.fate =
+                    if let End::ForGood(error) = &end { Some(error.clone()) } else { None };
+                roster.lose_all();
+            });
             let brief = self.client.with_timeout(self.options.session_timeout);
             if matches!(end, End::Stuck(_)) && self.options.commits == Commits::WhenDone {
                 // Whatever this fails to save is read again.

@@ -29,7 +29,7 @@ use super::claim::{Claim, Holder};
 use super::cursor::{Place, TopicRef};
 use super::options::GroupOptions;
 use crate::transport::Effect;
-use crate::{Bookmark, Client, Commits, ErrorKind, Result, Retry};
+use crate::{Bookmark, Client, Commits, Error, ErrorKind, Result, Retry};
 use roster::Roster;
 
 /// How long the last commit and the leaving wait for a broker that is away.
@@ -108,6 +108,10 @@ impl Group {
 
     pub fn commits(&self) -> Commits {
         self.shared.options.commits
+    }
+
+    pub fn fate(&self) -> Option<Error> {
+        self.shared.roster.lock().fate.clone()
     }
 
     /// Counts a poll, and tells whether the consumer should [look](Group::look).

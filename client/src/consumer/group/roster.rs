@@ -43,6 +43,8 @@ pub(super) struct Roster {
     pub is_held: bool,
     /// Why it cannot be told whether one was, which leaves no place to read on from.
     pub doubt: Option<Error>,
+    /// Why the consumer is out of the group for good. It is set as its partitions are lost.
+    pub fate: Option<Error>,
 }
 
 impl Roster {

@@ -1,7 +1,7 @@
 //! What a window, or a running aggregate, makes of its records.
 //!
 //! A tuple of aggregates is an aggregate, and so is a `Vec`. Those that take a number or a text from each
-//! record pass over a record that gives `None`.
+//! record pass over a record that gives `None`. Their closures need the type of their argument written out.
 //!
 //! ```
 //! use tidelog_client::stream::aggregate::{Aggregate, count, max};
@@ -17,7 +17,7 @@ mod sketches;
 #[cfg(test)]
 mod tests;
 
-pub use numbers::{max, mean, min, sum};
+pub use numbers::{Number, max, mean, min, sum};
 pub use sketches::{distinct, percentiles, top};
 
 use super::Data;

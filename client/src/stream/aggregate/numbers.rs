@@ -4,6 +4,30 @@ use serde::{Deserialize, Serialize};
 
 use super::{Aggregate, Fold};
 
+/// What an aggregate of numbers takes from a record: a number, or an `Option` of one.
+pub trait Number {
+    /// It as a float, which holds whole numbers exactly up to 2^53.
+    fn value(self) -> Option<f64>;
+}
+
+impl<N: Number> Number for Option<N> {
+    fn value(self) -> Option<f64> {
+        self?.value()
+    }
+}
+
+macro_rules! numbers {
+    ($($kind:ty)+) => {$(
+        impl Number for $kind {
+            fn value(self) -> Option<f64> {
+                Some(self as f64)
+            }
+        }
+    )+};
+}
+
+numbers!(f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
+
 /// A sum without rounding: floats that share no bit positions, from the smallest up. This is the
 /// expansion of Shewchuk's "Adaptive Precision Floating-Point Arithmetic". Ordinary numbers need one or two.
 #[derive(Default, Serialize, Deserialize)]
@@ -47,14 +71,14 @@ impl Exact {
 }
 
 /// The sum, rounded only once. It is 0 for no numbers.
-pub fn sum<T, N: Into<Option<f64>>>(
+pub fn sum<T, N: Number>(
     number: impl Fn(&T) -> N + Send + Sync + 'static,
 ) -> impl Aggregate<T, Output = f64> {
     Fold {
         name: "sum",
         start: Exact::default,
         add: move |sum: &mut Exact, it: &T| {
-            number(it).into().into_iter().for_each(|it| sum.add(it))
+            number(it).value().into_iter().for_each(|it| sum.add(it))
         },
         merge: Exact::merge,
         finish: Exact::round,
@@ -62,14 +86,14 @@ pub fn sum<T, N: Into<Option<f64>>>(
 }
 
 /// The mean.
-pub fn mean<T, N: Into<Option<f64>>>(
+pub fn mean<T, N: Number>(
     number: impl Fn(&T) -> N + Send + Sync + 'static,
 ) -> impl Aggregate<T, Output = Option<f64>> {
     Fold {
         name: "mean",
         start: <(u64, Exact)>::default,
         add: move |(count, sum): &mut (u64, Exact), record: &T| {
-            if let Some(number) = number(record).into() {
+            if let Some(number) = number(record).value() {
                 *count += 1;
                 sum.add(number);
             }
@@ -83,20 +107,20 @@ pub fn mean<T, N: Into<Option<f64>>>(
 }
 
 /// The smallest number.
-pub fn min<T, N: Into<Option<f64>>>(
+pub fn min<T, N: Number>(
     number: impl Fn(&T) -> N + Send + Sync + 'static,
 ) -> impl Aggregate<T, Output = Option<f64>> {
     extreme("min", f64::min, number)
 }
 
 /// The largest number.
-pub fn max<T, N: Into<Option<f64>>>(
+pub fn max<T, N: Number>(
     number: impl Fn(&T) -> N + Send + Sync + 'static,
 ) -> impl Aggregate<T, Output = Option<f64>> {
     extreme("max", f64::max, number)
 }
 
-fn extreme<T, N: Into<Option<f64>>>(
+fn extreme<T, N: Number>(
     name: &'static str,
     pick: fn(f64, f64) -> f64,
     number: impl Fn(&T) -> N + Send + Sync + 'static,
@@ -107,7 +131,7 @@ fn extreme<T, N: Into<Option<f64>>>(
     Fold {
         name,
         start: || None,
-        add: move |best: &mut Option<f64>, record: &T| merge(best, number(record).into()),
+        add: move |best: &mut Option<f64>, record: &T| merge(best, number(record).value()),
         merge,
         finish: |best: &Option<f64>| *best,
     }

@@ -8,13 +8,13 @@ use datasketches::hll::{HllSketch, HllType, HllUnion};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_bytes::ByteBuf;
 
-use super::{Aggregate, Fold};
+use super::{Aggregate, Fold, Number};
 
 const HLL_BITS: u8 = 14;
 /// Half of what is promised, which leaves room to round the estimate of a whole number.
 const RELATIVE_ERROR: f64 = 0.005;
-/// Enough for 17 orders of magnitude on each side of zero. Beyond that, the smallest share a bucket.
-const BUCKETS: StoreKind = StoreKind::CollapsingLowestDense { max_num_bins: 4096 };
+/// Every bucket is kept, since any may hold the answer. There are 230 for each order of magnitude.
+const BUCKETS: StoreKind = StoreKind::Sparse;
 /// Percentiles keep this many numbers as they are.
 const FEW: usize = 128;
 /// The slots of a top-k sketch, of which three quarters are used.
@@ -134,11 +134,12 @@ impl Spread {
 }
 
 /// The numbers at these `percents`, such as `[50.0, 99.0]`. Each is the smallest number that at least so many
-/// percent do not exceed. It is exact up to 128 numbers, and beyond that within 1% of the true one, by DDSketch in at most 64 KiB.
+/// percent do not exceed. It is exact up to 128 numbers, and beyond that within 1% of the true one, by DDSketch. That
+/// takes up to 8 KiB for each order of magnitude that the numbers reach, however many they are.
 ///
 /// # Panics
 /// If a percent is not from 0 to 100.
-pub fn percentiles<T, N: Into<Option<f64>>, const COUNT: usize>(
+pub fn percentiles<T, N: Number, const COUNT: usize>(
     percents: [f64; COUNT],
     number: impl Fn(&T) -> N + Send + Sync + 'static,
 ) -> impl Aggregate<T, Output = [Option<f64>; COUNT]> {
@@ -147,7 +148,7 @@ pub fn percentiles<T, N: Into<Option<f64>>, const COUNT: usize>(
         name: "percentiles",
         start: || Spread::Few(Vec::new()),
         add: move |spread: &mut Spread, record: &T| {
-            number(record).into().into_iter().for_each(|it| spread.add(it));
+            number(record).value().into_iter().for_each(|it| spread.add(it));
         },
         merge: Spread::merge,
         finish: move |spread: &Spread| percents.map(|percent| spread.at(percent)),

@@ -92,6 +92,13 @@ fn percentiles_are_exact_for_few_and_near_for_many() {
 }
 
 #[test]
+fn an_outlier_does_not_move_the_median() {
+    let numbers = Vec::from_iter((1..=199).map(f64::from).chain([f64::MAX, 1e-300]));
+    let [median] = of(&percentiles([50.0], |it: &f64| *it), &numbers, 150);
+    assert!((median.unwrap() - 100.0).abs() <= 1.0, "{median:?}");
+}
+
+#[test]
 fn the_most_frequent_stand_out_from_a_long_tail() {
     let top = top(2, |it: &u32| Some(*it));
     assert_eq!(in_any_order(&top, &[5, 7, 7, 6, 9, 7, 9, 5]), [("7".into(), 3), ("5".into(), 2)]);

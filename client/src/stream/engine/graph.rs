@@ -1,7 +1,9 @@
 //! A job as it was written: inputs and steps, with the functions between them folded into [`Link`]s.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
+use super::watermarks::Feeder;
 use super::{Lane, Outbox, Shard, Watermarks};
 use crate::stream::Time;
 use crate::{Record, Result, Source};
@@ -55,6 +57,7 @@ pub struct InputNode {
     pub source: Source,
     /// `None` is event time with no stated lateness, which has no watermark.
     pub time: Option<Time>,
+    pub filter: String,
     pub ingest: Ingest,
 }
 
@@ -62,7 +65,7 @@ pub struct InputNode {
 pub struct StepNode {
     pub name: String,
     /// What its state depends on, in words.
-    pub settings: String,
+    pub settings: Vec<String>,
     /// They come before it in the graph. A record names its feeder by its index here.
     pub feeders: Vec<Node>,
     pub open: Box<dyn Fn(Watermarks) -> Box<dyn Shard> + Send + Sync>,
@@ -103,6 +106,29 @@ impl Graph {
         })
     }
 
+    /// The inputs behind `node`.
+    fn roots(&self, node: Node) -> BTreeSet<usize> {
+        match node {
+            Node::Input(at) => [at].into(),
+            Node::Step(at) => {
+                self.steps[at].feeders.iter().flat_map(|it| self.roots(*it)).collect()
+            }
+        }
+    }
+
+    pub fn feeders(&self, step: usize) -> Vec<Feeder> {
+        let nodes = &self.steps[step].feeders;
+        let feeder = |node: &Node| match *node {
+            Node::Input(input) => Feeder::Input(input),
+            Node::Step(_) => {
+                let roots = self.roots(*node);
+                let mut others = nodes.iter().filter(|other| *other != node);
+                Feeder::Step { stands_apart: others.all(|it| self.roots(*it).is_disjoint(&roots)) }
+            }
+        };
+        nodes.iter().map(feeder).collect()
+    }
+
     /// The steps that `node` feeds, each with the index that it has there.
     pub fn fed_by(&self, node: Node) -> impl Iterator<Item = (usize, u32)> {
         self.steps.iter().enumerate().flat_map(move |(step, it)| {
@@ -114,16 +140,17 @@ impl Graph {
     }
 
     /// Everything that a step's state depends on. It is stored and compared, so its words must not change.
-    pub fn settings(&self, step: usize) -> String {
+    pub fn settings(&self, step: usize) -> Vec<String> {
         let describe = |node: &Node| match *node {
             Node::Step(at) => format!("step {}", self.steps[at].name),
             Node::Input(at) => {
-                let InputNode { source, time, .. } = &self.inputs[at];
+                let InputNode { source, time, filter, .. } = &self.inputs[at];
                 let time = time.map(|time| format!(" by {time}")).unwrap_or_default();
-                format!("topic {}{time}", source.topic)
+                let filter = if filter.is_empty() { filter } else { &format!(" where {filter}") };
+                format!("topic {}{filter}{time}", source.topic)
             }
         };
         let StepNode { settings, feeders, .. } = &self.steps[step];
-        format!("{settings}, from {}", Vec::from_iter(feeders.iter().map(describe)).join(" and "))
+        settings.iter().cloned().chain(feeders.iter().map(describe)).collect()
     }
 }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Outbox;
+use super::{Outbox, Progress};
 use crate::Record;
 use crate::stream::Time;
 use crate::stream::time::{DAWN, END, millis};
 
 /// An event time that is further than this past its append time is taken for a wrong clock.
 const MAX_AHEAD: i64 = 3_600_000;
-/// How far append time is kept behind what the job's own clock says that it must be by now.
+/// How far append time is kept behind the broker's clock, which an append reads before it takes its place.
 const DRIFT: i64 = 1000;
 
 /// What a lane leaves in its bookmark's metadata, as JSON, for whoever reads the partition next.
@@ -32,7 +32,9 @@ pub struct Lane {
     pub now: i64,
     /// Whether it is known where it reads. Until then it has no bookmark to commit anything under.
     pub is_placed: bool,
-    announced: Option<(i64, bool)>,
+    /// The next offset to read, as of the last commit or so.
+    pub position: u64,
+    announced: Option<Progress>,
 }
 
 impl Lane {
@@ -42,7 +44,7 @@ impl Lane {
         let lateness = if let Some(Time::Event { lateness }) = time { millis(lateness) } else { 0 };
         let watermark = time.and(note.latest).map_or(DAWN, |it| it.saturating_sub(lateness));
         let (is_idle, is_placed, announced) = (false, false, None);
-        Lane { time, lateness, note, watermark, is_idle, now, is_placed, announced }
+        Lane { time, lateness, note, watermark, is_idle, now, is_placed, position: 0, announced }
     }
 
     pub fn note(&self) -> String {
@@ -57,7 +59,10 @@ impl Lane {
             Some(Time::Append) => record.append_time().0,
             Some(Time::Processing) => self.now.max(self.watermark),
         };
-        (outbox.stamp.time, outbox.stamp.mark) = (time, self.watermark);
+        // The other clocks never go back, so a record is its own mark, whenever the watermark last moved.
+        let is_clock = matches!(self.time, Some(Time::Append | Time::Processing));
+        let mark = if is_clock { self.watermark.max(time) } else { self.watermark };
+        (outbox.stamp.time, outbox.stamp.mark) = (time, mark);
         (self.note.heard_at, self.is_idle) = (self.now, false);
         let is_ahead = time > record.append_time().0.saturating_add(MAX_AHEAD);
         match self.time {
@@ -83,19 +88,22 @@ impl Lane {
         match self.time {
             _ if self.watermark == END => false,
             None | Some(Time::Processing) => false,
-            Some(Time::Append) if self.note.latest.is_some() => silence > DRIFT.min(idle_after),
+            Some(Time::Append) => true,
             Some(_) => silence >= idle_after && !self.is_idle,
         }
     }
 
-    /// Takes note that it has read all that the partition held at the time `then`.
-    pub fn caught_up(&mut self, then: i64, idle_after: i64) {
-        let silence = then.saturating_sub(self.note.heard_at);
-        self.is_idle |= silence >= idle_after;
-        if let (Some(Time::Append), Some(latest)) = (self.time, self.note.latest) {
-            // The broker's clock has run for as long as ours since then, whatever each of them says.
-            self.watermark = self.watermark.max(latest.saturating_add(silence - DRIFT));
+    /// Takes note that it has read all that the partition held `then`, when the broker's clock said `complete_at`.
+    pub fn caught_up(&mut self, then: i64, complete_at: Option<i64>, idle_after: i64) {
+        self.is_idle |= then.saturating_sub(self.note.heard_at) >= idle_after;
+        if let (Some(Time::Append), Some(time)) = (self.time, complete_at) {
+            self.watermark = self.watermark.max(time.saturating_sub(DRIFT));
         }
+    }
+
+    /// Stops holding the others back, whatever the partition gets from now on.
+    pub fn retire(&mut self) {
+        (self.is_idle, self.position) = (true, u64::MAX);
     }
 
     /// Counts silence from now, since the job could not have heard anything until now.
@@ -107,9 +115,10 @@ impl Lane {
         (self.watermark, self.is_idle) = (END, false);
     }
 
-    /// Its watermark and whether it is idle, if either is new.
-    pub fn news(&mut self) -> Option<(i64, bool)> {
-        let news = (self.watermark, self.is_idle);
+    /// Its progress, if that is new.
+    pub fn news(&mut self) -> Option<Progress> {
+        let news =
+            Progress { watermark: self.watermark, idle_at: self.is_idle.then_some(self.position) };
         (self.is_placed && self.announced.replace(news) != Some(news)).then_some(news)
     }
 }

@@ -11,8 +11,10 @@
 mod disk;
 mod graph;
 mod lane;
+mod logic;
 mod outbox;
 mod parcel;
+mod queue;
 mod shard;
 mod store;
 mod watermarks;
@@ -23,18 +25,19 @@ use std::sync::Arc;
 
 pub use graph::{Graph, InputNode, Link, Node, StepNode};
 pub use lane::Lane;
-pub use outbox::{Delivery, Outbox, Summary, Target};
+pub use logic::Logic;
+pub use outbox::{Delivery, Outbox, Sizes, Summary, Target};
 pub use parcel::Item;
-pub use shard::{Logic, Shard, ShardOf};
+pub use shard::{Shard, ShardOf};
 pub use store::Store;
-pub use watermarks::Watermarks;
+pub use watermarks::{Ends, Progress, Watermarks};
 
 use super::Message;
 use crate::{ErrorKind, Record, Result};
 use parcel::{Origin, Parcel};
 
-/// The key of every parcel, by which a filter lets it pass.
-pub const PARCEL_KEY: &str = "tidelog.stream.parcel";
+/// The key of every parcel, which tells it from a record that has strayed into its topic.
+const PARCEL_KEY: &str = "tidelog.stream.parcel";
 
 /// How a job is spread out, and how much of it one copy may hold.
 #[derive(Clone, Debug)]
@@ -45,15 +48,14 @@ pub struct Layout {
     pub shards: Vec<u32>,
     /// Whether parcels and state go through the broker.
     pub is_shared: bool,
-    /// A commit is due once this much waits for it.
-    pub commit_bytes: usize,
+    pub sizes: Sizes,
     pub max_entries: usize,
     pub state_dir: Option<PathBuf>,
 }
 
 struct Seat {
     shard: Box<dyn Shard>,
-    announced: Option<(i64, bool)>,
+    announced: Option<Progress>,
 }
 
 pub struct Engine {
@@ -64,8 +66,7 @@ pub struct Engine {
     /// By step and shard.
     seats: Vec<BTreeMap<u32, Seat>>,
     outbox: Outbox,
-    /// What an entry took in the changelog at the last commit, on average.
-    entry_bytes: usize,
+
     now: i64,
 }
 
@@ -74,8 +75,7 @@ impl Engine {
         let mut engine = Engine {
             lanes: graph.inputs.iter().map(|_| BTreeMap::new()).collect(),
             seats: graph.steps.iter().map(|_| BTreeMap::new()).collect(),
-            outbox: Outbox::new(&layout.shards, layout.commit_bytes),
-            entry_bytes: 256,
+            outbox: Outbox::new(&layout),
             graph,
             layout,
             now,
@@ -112,7 +112,8 @@ impl Engine {
             };
             partitions.into_iter().map(move |partition| Origin(feeder, partition))
         });
-        let seat = Seat { shard: (node.open)(Watermarks::expecting(origins)), announced: None };
+        let watermarks = Watermarks::expecting(self.graph.feeders(step), origins);
+        let seat = Seat { shard: (node.open)(watermarks), announced: None };
         self.seats[step].insert(shard, seat);
     }
 
@@ -156,12 +157,11 @@ impl Engine {
         (self.outbox.stamp.node, self.outbox.stamp.partition) = (Node::Step(step), partition);
         let seat =
             self.seats[step].get_mut(&partition).expect("it was opened when it was assigned");
-        let changed = seat.shard.changed();
-        seat.shard.take(parcel, &mut self.outbox)?;
-        if self.layout.is_shared {
-            self.outbox.charge((seat.shard.changed() - changed) * self.entry_bytes);
-        }
-        Ok(())
+        seat.shard.take(parcel, &mut self.outbox)
+    }
+
+    pub fn watermarks(&mut self) -> impl Iterator<Item = &mut Watermarks> {
+        self.seats.iter_mut().flat_map(BTreeMap::values_mut).map(|seat| seat.shard.watermarks())
     }
 
     /// Whether to commit before taking any more.
@@ -227,7 +227,7 @@ impl Engine {
                 seat.shard.save(self.layout.is_shared.then_some(&mut log))?;
             }
         }
-        self.entry_bytes = bytes.checked_div(entries).unwrap_or(self.entry_bytes);
+        self.outbox.entry_bytes = bytes.checked_div(entries).unwrap_or(self.outbox.entry_bytes);
         Ok(())
     }
 

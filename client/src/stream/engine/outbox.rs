@@ -6,13 +6,10 @@ use serde::Serialize;
 use tidelog_protocol::partition_for_key;
 
 use super::parcel::{Item, Mark, Origin, Parcel};
-use super::{Graph, Node};
+use super::{Graph, Layout, Node, Progress};
 use crate::stream::time::DAWN;
 use crate::stream::{Message, codec};
 use crate::{Error, Result};
-
-/// A parcel is sealed once it holds this much.
-const PARCEL_BYTES: usize = 512 << 10;
 
 /// What a run of a job has committed. Other copies, and earlier runs, count for themselves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,6 +35,17 @@ impl AddAssign for Summary {
         self.late += more.late;
         self.written += more.written;
     }
+}
+
+/// The limits of an outbox, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// A parcel is sealed.
+    pub parcel: usize,
+    /// A commit is due.
+    pub full: usize,
+    /// The rest of the parcel in hand is put off until after it.
+    pub overflow: usize,
 }
 
 /// Belongs to the element that is passing through the job's functions.
@@ -78,11 +86,13 @@ pub struct Outbox {
     posts: Vec<Post>,
     scratch: Vec<u8>,
     bytes: usize,
-    limit_bytes: usize,
+    sizes: Sizes,
+    /// What an entry took in the changelog at the last commit, on average.
+    pub entry_bytes: usize,
 }
 
 impl Outbox {
-    pub fn new(shards: &[u32], limit_bytes: usize) -> Outbox {
+    pub fn new(Layout { shards, sizes, .. }: &Layout) -> Outbox {
         let post = |&count: &u32| Post {
             open: (0..count).map(|_| Parcel::default()).collect(),
             sealed: Vec::new(),
@@ -93,18 +103,25 @@ impl Outbox {
             posts: shards.iter().map(post).collect(),
             scratch: Vec::new(),
             bytes: 0,
-            limit_bytes,
+            sizes: *sizes,
+            entry_bytes: 256,
         }
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.bytes >= self.limit_bytes
+        self.bytes >= self.sizes.full
     }
 
-    /// Counts work that has not become a message yet.
-    pub fn charge(&mut self, bytes: usize) {
-        self.bytes += bytes;
+    #[inline]
+    pub fn overflows(&self) -> bool {
+        self.bytes >= self.sizes.overflow
+    }
+
+    /// Counts entries that have changed or gone, and will become messages.
+    #[inline]
+    pub fn charge(&mut self, entries: usize) {
+        self.bytes += entries * self.entry_bytes;
     }
 
     pub fn send(&mut self, target: Target, message: Message) {
@@ -137,16 +154,21 @@ impl Outbox {
         let (Stamp { partition, time, mark, .. }, parcel) = (self.stamp, &mut open[shard as usize]);
         parcel.push(Item { origin: Origin(feeder, partition), time, mark, key, value });
         self.bytes += self.scratch.len() + Parcel::OVERHEAD;
-        if parcel.size() >= PARCEL_BYTES {
+        if parcel.size() >= self.sizes.parcel {
             sealed.push((shard, std::mem::take(parcel)));
         }
         Ok(())
     }
 
     /// Tells every shard that `node` feeds how far one of its partitions has got.
-    pub fn announce(&mut self, graph: &Graph, node: Node, partition: u32, mark: (i64, bool)) {
+    pub fn announce(&mut self, graph: &Graph, node: Node, partition: u32, progress: Progress) {
         for (step, feeder) in graph.fed_by(node) {
-            let mark = Mark { feeder, partition, watermark: mark.0, is_idle: mark.1 };
+            let mark = Mark {
+                feeder,
+                partition,
+                watermark: progress.watermark,
+                idle_at: progress.idle_at,
+            };
             self.posts[step].open.iter_mut().for_each(|parcel| parcel.marks.push(mark));
         }
     }

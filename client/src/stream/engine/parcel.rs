@@ -23,7 +23,7 @@ pub struct Item<'a> {
     pub value: &'a [u8],
 }
 
-/// How far an origin has got.
+/// An origin and its [`Progress`](super::Progress).
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
 pub struct Mark {
     #[prost(uint32, tag = 1)]
@@ -32,8 +32,8 @@ pub struct Mark {
     pub partition: u32,
     #[prost(sint64, tag = 3)]
     pub watermark: i64,
-    #[prost(bool, tag = 4)]
-    pub is_idle: bool,
+    #[prost(uint64, optional, tag = 4)]
+    pub idle_at: Option<u64>,
 }
 
 #[derive(Message)]

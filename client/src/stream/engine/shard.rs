@@ -8,68 +8,32 @@
 //!
 //! | Key | Value, in MessagePack |
 //! |---|---|
-//! | `h` | The watermarks, and how many records have had to wait |
+//! | `h` | The watermarks, and how many records have been queued |
 //! | `e`, id | An entry's deadline, and the entry |
-//! | `w`, feeder, partition, number | A waiting record's mark, and its time, key and value |
+//! | `w`, feeder, partition, number | A waiting record's mark, and the record |
+//! | `b`, zeros, number | Likewise a record of the backlog: the rest of a parcel that brought about too much for one commit |
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_bytes::ByteBuf;
-
 use super::parcel::{Item, Origin, Parcel};
+use super::queue::{Queue, Rank};
 use super::store::{Id, Store};
-use super::{Outbox, Watermarks};
-use crate::stream::time::{DAWN, END};
+use super::{Logic, Outbox, Progress, Watermarks};
+use crate::stream::time::END;
 use crate::stream::{Data, codec};
 use crate::{ErrorKind, Result};
 
 const HEADER: u8 = b'h';
 const ENTRY: u8 = b'e';
 const WAITING: u8 = b'w';
+const BACKLOG: u8 = b'b';
 /// Early results come before their time once this many entries have changed.
 const MAX_UNPREVIEWED: usize = 100_000;
-/// What closing an entry counts for against the size of a commit, whether or not it writes anything.
-const EXPIRY_BYTES: usize = 64;
 
 /// Takes a key of the changelog, and a value or a tombstone.
 pub type Log<'a> = dyn FnMut(Vec<u8>, Option<Vec<u8>>) + 'a;
-
-/// What one kind of step does. It keeps nothing outside its store.
-pub trait Logic: Send + Sync + 'static {
-    type Entry: Data;
-
-    /// Whether what becomes of a record depends on which others have come before it.
-    fn must_wait(&self, _: &Item) -> bool {
-        false
-    }
-
-    fn take(&self, item: Item, store: &mut Store<Self::Entry>, outbox: &mut Outbox) -> Result<()>;
-
-    /// Deals with an entry that has fallen `due`, and removes it or gives it a later deadline.
-    fn expire(
-        &self,
-        id: &[u8],
-        due: i64,
-        store: &mut Store<Self::Entry>,
-        outbox: &mut Outbox,
-    ) -> Result<()>;
-
-    /// How many milliseconds lie between early results, if there are any.
-    fn preview_every(&self) -> Option<i64> {
-        None
-    }
-
-    fn preview(&self, _id: &[u8], _: &Self::Entry, _: &mut Outbox) -> Result<()> {
-        Ok(())
-    }
-
-    /// How far behind the watermark the time of a result that is still to come may be.
-    fn lag(&self) -> i64 {
-        0
-    }
-}
 
 /// A shard of any kind of step.
 pub trait Shard: Send {
@@ -78,8 +42,10 @@ pub trait Shard: Send {
     /// Does what has fallen due, until the outbox is full. Tells whether that was all.
     fn advance(&mut self, now: i64, outbox: &mut Outbox) -> Result<bool>;
 
-    /// The watermark of its results as of the last complete advance, and whether it is idle.
-    fn output(&self) -> (i64, bool);
+    /// The progress of its results, as of the last complete advance.
+    fn output(&self) -> Progress;
+
+    fn watermarks(&mut self) -> &mut Watermarks;
 
     /// Forgets what has changed, after telling it to the log if there is one.
     fn save(&mut self, log: Option<&mut Log>) -> Result<()>;
@@ -89,23 +55,19 @@ pub trait Shard: Send {
     /// Whether it has never been saved.
     fn is_new(&self) -> bool;
 
-    /// How many entries have changed since the last save.
-    fn changed(&self) -> usize;
-
     fn resident(&self) -> usize;
 
     fn spill(&mut self, folder: &Path) -> Result<()>;
 }
 
-type Waiting = (i64, ByteBuf, ByteBuf);
-
 pub struct ShardOf<L: Logic> {
     logic: Arc<L>,
     entries: Store<L::Entry>,
-    waiting: Store<Waiting>,
-    waited: u64,
+    waiting: Queue,
+    backlog: Queue,
+    queued: u64,
     watermarks: Watermarks,
-    output: (i64, bool),
+    output: Progress,
     is_new: bool,
     is_header_changed: bool,
     unpreviewed: BTreeSet<Id>,
@@ -117,10 +79,11 @@ impl<L: Logic> ShardOf<L> {
         ShardOf {
             logic,
             entries: Store::new(),
-            waiting: Store::new(),
-            waited: 0,
+            waiting: Queue(Store::new()),
+            backlog: Queue(Store::new()),
+            queued: 0,
             watermarks,
-            output: (DAWN, false),
+            output: Progress::NONE,
             is_new: true,
             is_header_changed: true,
             unpreviewed: BTreeSet::new(),
@@ -128,28 +91,45 @@ impl<L: Logic> ShardOf<L> {
         }
     }
 
-    fn hold(&mut self, Item { origin, time, mark, key, value }: Item) -> Result<()> {
-        self.waited += 1;
-        let id = u128::from(origin.0) << 96 | u128::from(origin.1) << 64 | u128::from(self.waited);
-        let record = || (time, ByteBuf::from(key), ByteBuf::from(value));
-        self.waiting.edit((&id.to_be_bytes(), mark), record, |_| ())
+    fn number(&mut self) -> u64 {
+        (self.queued, self.is_header_changed) = (self.queued + 1, true);
+        self.queued
     }
 
-    /// Takes the next waiting record or closes the next entry. Tells whether there was either.
-    fn step(&mut self, frontier: (i64, Origin), outbox: &mut Outbox) -> Result<bool> {
-        let next = self.waiting.first_due()?.map(|(mark, id)| (mark, origin_of(&id), id));
-        let next = next.filter(|(mark, origin, _)| (*mark, *origin) <= frontier);
-        let horizon = next.as_ref().map_or(END, |it| it.0).min(self.watermarks.lowest());
-        if let Some((due, id)) = self.entries.first_due()?.filter(|(due, _)| *due <= horizon) {
+    #[inline]
+    fn admit(&mut self, item: Item, outbox: &mut Outbox) -> Result<()> {
+        if !self.logic.must_wait(&item) {
+            return self.apply(item, outbox);
+        }
+        outbox.charge(1);
+        let number = self.number();
+        self.waiting.push((item.mark, item.origin), number, item)
+    }
+
+    #[inline]
+    fn apply(&mut self, item: Item, outbox: &mut Outbox) -> Result<()> {
+        let before = self.entries.changed().len();
+        self.logic.take(item, &mut self.entries, outbox)?;
+        outbox.charge(self.entries.changed().len() - before);
+        Ok(())
+    }
+
+    /// Takes the next queued record or closes the next entry. Tells whether there was either.
+    fn step(&mut self, frontier: Rank, outbox: &mut Outbox) -> Result<bool> {
+        let next = self.waiting.first_rank()?.filter(|rank| *rank <= frontier);
+        let horizon = next.map_or(self.watermarks.lowest(), |(mark, _)| mark);
+        if let Some(record) = self.backlog.pop()? {
+            self.admit(record.item(), outbox)?;
+        } else if let Some((due, id)) = self.entries.first_due()?.filter(|(due, _)| *due <= horizon)
+        {
             self.logic.expire(&id, due, &mut self.entries, outbox)?;
-        } else if let Some((mark, origin, id)) = next {
-            let (time, key, value) = self.waiting.remove(&id)?.expect("it has a deadline");
-            let item = Item { origin, time, mark, key: &key, value: &value };
-            self.logic.take(item, &mut self.entries, outbox)?;
+        } else if next.is_some() {
+            let record = self.waiting.pop()?.expect("it has a rank");
+            self.apply(record.item(), outbox)?;
         } else {
             return Ok(false);
         }
-        outbox.charge(EXPIRY_BYTES);
+        outbox.charge(1);
         Ok(true)
     }
 
@@ -169,11 +149,6 @@ impl<L: Logic> ShardOf<L> {
     }
 }
 
-fn origin_of(id: &[u8]) -> Origin {
-    let id = u128::from_be_bytes(id.try_into().expect("its size was checked"));
-    Origin((id >> 96) as u32, (id >> 64) as u32)
-}
-
 fn save<V: Data>(store: &mut Store<V>, tag: u8, log: &mut Option<&mut Log>) -> Result<()> {
     store.save(|id, entry| {
         if let Some(log) = log {
@@ -185,13 +160,17 @@ fn save<V: Data>(store: &mut Store<V>, tag: u8, log: &mut Option<&mut Log>) -> R
 
 impl<L: Logic> Shard for ShardOf<L> {
     fn take(&mut self, parcel: &Parcel, outbox: &mut Outbox) -> Result<()> {
-        outbox.stamp.mark = self.output.0;
+        outbox.stamp.mark = self.output.watermark;
+        let mut has_backlog = self.backlog.first_rank()?.is_some();
         for mut item in parcel.items() {
             // An origin that was idle can be behind windows that have closed.
             item.mark = item.mark.max(self.watermarks.lowest());
-            match self.logic.must_wait(&item) {
-                true => self.hold(item)?,
-                false => self.logic.take(item, &mut self.entries, outbox)?,
+            has_backlog |= outbox.overflows();
+            if has_backlog {
+                let number = self.number();
+                self.backlog.push((0, Origin(0, 0)), number, item)?;
+            } else {
+                self.admit(item, outbox)?;
             }
         }
         parcel.marks.iter().for_each(|mark| self.watermarks.hear(*mark));
@@ -200,8 +179,10 @@ impl<L: Logic> Shard for ShardOf<L> {
     }
 
     fn advance(&mut self, now: i64, outbox: &mut Outbox) -> Result<bool> {
-        outbox.stamp.mark = self.output.0;
+        outbox.stamp.mark = self.output.watermark;
+        let before = self.watermarks.lowest();
         let frontier = self.watermarks.advance();
+        self.is_header_changed |= self.watermarks.lowest() != before;
         // One step is made in any case, so that a job whose commits are all full still gets on.
         let mut is_done = !self.step(frontier, outbox)?;
         while !is_done && !outbox.is_full() {
@@ -211,13 +192,18 @@ impl<L: Logic> Shard for ShardOf<L> {
         if is_done {
             let lowest = self.watermarks.lowest();
             let lag = if lowest == END { 0 } else { self.logic.lag() };
-            self.output = (lowest.saturating_sub(lag), self.watermarks.is_idle());
+            let idle_at = self.watermarks.is_idle().then_some(0);
+            self.output = Progress { watermark: lowest.saturating_sub(lag), idle_at };
         }
         Ok(is_done)
     }
 
-    fn output(&self) -> (i64, bool) {
+    fn output(&self) -> Progress {
         self.output
+    }
+
+    fn watermarks(&mut self) -> &mut Watermarks {
+        &mut self.watermarks
     }
 
     fn save(&mut self, mut log: Option<&mut Log>) -> Result<()> {
@@ -225,17 +211,18 @@ impl<L: Logic> Shard for ShardOf<L> {
         if std::mem::take(&mut self.is_header_changed)
             && let Some(log) = &mut log
         {
-            log(vec![HEADER], Some(codec::encode(&(&self.watermarks, self.waited))?));
+            log(vec![HEADER], Some(codec::encode(&(&self.watermarks, self.queued))?));
         }
         save(&mut self.entries, ENTRY, &mut log)?;
-        save(&mut self.waiting, WAITING, &mut log)
+        save(&mut self.waiting.0, WAITING, &mut log)?;
+        save(&mut self.backlog.0, BACKLOG, &mut log)
     }
 
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         match (key, value) {
             ([HEADER], Some(value)) => {
                 let watermarks;
-                (watermarks, self.waited) = codec::decode(value)?;
+                (watermarks, self.queued) = codec::decode(value)?;
                 self.watermarks.restore(watermarks);
                 (self.is_new, self.is_header_changed) = (false, false);
                 Ok(())
@@ -243,8 +230,9 @@ impl<L: Logic> Shard for ShardOf<L> {
             ([ENTRY, id @ ..], _) => {
                 self.entries.restore(id, value.map(codec::decode).transpose()?)
             }
-            ([WAITING, id @ ..], _) if id.len() == size_of::<u128>() => {
-                self.waiting.restore(id, value.map(codec::decode).transpose()?)
+            ([tag @ (WAITING | BACKLOG), id @ ..], _) if id.len() == size_of::<u128>() => {
+                let queue = if *tag == WAITING { &mut self.waiting } else { &mut self.backlog };
+                queue.0.restore(id, value.map(codec::decode).transpose()?)
             }
             _ => Err(ErrorKind::StateMismatch.because("it holds a record that no job has written")),
         }
@@ -254,16 +242,13 @@ impl<L: Logic> Shard for ShardOf<L> {
         self.is_new
     }
 
-    fn changed(&self) -> usize {
-        self.entries.changed().len() + self.waiting.changed().len()
-    }
-
     fn resident(&self) -> usize {
-        self.entries.resident() + self.waiting.resident()
+        self.entries.resident() + self.waiting.0.resident() + self.backlog.0.resident()
     }
 
     fn spill(&mut self, folder: &Path) -> Result<()> {
         self.entries.spill(folder)?;
-        self.waiting.spill(folder)
+        self.waiting.0.spill(folder)?;
+        self.backlog.0.spill(folder)
     }
 }

@@ -7,20 +7,25 @@ use super::Plan;
 use crate::stream::engine::Node;
 use crate::{Bookmark, Offset, Trim};
 
-/// How often the parcels that have been read are deleted.
-const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+/// The parcels that have been read are deleted this often, or once there are this many bytes of them.
+/// Each trim is a line in the broker's audit log.
+const TRIM_INTERVAL: Duration = Duration::from_secs(3600);
+const TRIM_BYTES: usize = 256 << 20;
+const TRIM_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Ledger {
     /// Each offset and its metadata, by node and partition.
     committed: HashMap<(Node, u32), (Offset, String)>,
     /// The shards whose bookmarks have moved since the last trim.
     untrimmed: HashMap<(usize, u32), Offset>,
+    pub untrimmed_bytes: usize,
     trimmed_at: Instant,
 }
 
 impl Ledger {
     pub fn new() -> Ledger {
-        Ledger { committed: HashMap::new(), untrimmed: HashMap::new(), trimmed_at: Instant::now() }
+        let (committed, untrimmed, untrimmed_bytes) = Default::default();
+        Ledger { committed, untrimmed, untrimmed_bytes, trimmed_at: Instant::now() }
     }
 
     /// Notes the bookmarks of the next commit, and tells whether any is new.
@@ -41,12 +46,12 @@ impl Ledger {
     }
 
     pub fn is_trim_due(&self) -> bool {
-        self.trimmed_at.elapsed() >= TRIM_INTERVAL
+        self.trimmed_at.elapsed() >= TRIM_INTERVAL || self.untrimmed_bytes >= TRIM_BYTES
     }
 
     /// Deletes the parcels before the bookmarks, which must have been committed. A failure costs only disk.
     pub async fn trim(&mut self, plan: &Plan) {
-        let admin = plan.client.with_timeout(TRIM_INTERVAL).admin();
+        let admin = plan.client.with_timeout(TRIM_TIMEOUT).admin();
         let trim = |((step, shard), offset): ((usize, u32), Offset)| {
             admin.trim_topic(&plan.steps[step].shuffle, Trim::before(offset).partitions([shard]))
         };
@@ -54,6 +59,6 @@ impl Ledger {
         if let Err(error) = futures_util::future::try_join_all(trims).await {
             plan.options.trouble(&error);
         }
-        self.trimmed_at = Instant::now();
+        (self.trimmed_at, self.untrimmed_bytes) = (Instant::now(), 0);
     }
 }

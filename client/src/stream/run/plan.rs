@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use super::Options;
 use super::topics::{self, StepTopics};
-use crate::stream::engine::{Graph, Layout, Node, PARCEL_KEY, Target};
+use crate::stream::engine::{Graph, Layout, Node, Sizes, Target};
 use crate::{Client, ErrorKind, NewTopic, PartitionOffset, Result};
 
 /// A commit is made early once it holds this much.
 const COMMIT_BYTES: usize = 16 << 20;
 /// Without a group nothing is synced, so it is better to keep parcels in the CPU's cache.
 const LOCAL_COMMIT_BYTES: usize = 1 << 20;
+/// A commit that has come to this takes in nothing more.
+const OVERFLOW_BYTES: usize = 2 * COMMIT_BYTES;
+const PARCEL_BYTES: u64 = 512 << 10;
 /// With a step's name and the suffix, this fits a topic's.
 const MAX_GROUP_NAME: usize = 160;
 
@@ -30,7 +33,9 @@ pub struct Plan {
 impl Plan {
     pub async fn make(client: &Client, graph: Arc<Graph>, options: Options) -> Result<Plan> {
         check_names(&graph, &options)?;
-        crate::consumer::check_filter(client, &options.filter).await?;
+        for input in &graph.inputs {
+            crate::consumer::check_filter(client, &input.filter).await?;
+        }
         let (admin, mut partitions, mut ends) = (client.admin(), Vec::new(), Some(Vec::new()));
         for source in graph.inputs.iter().map(|input| &input.source) {
             let until = source.until.unwrap_or(crate::Position::End);
@@ -46,10 +51,14 @@ impl Plan {
         if let Some(group) = &options.group {
             for (index, step) in graph.steps.iter().enumerate() {
                 let mut settings = graph.settings(index);
-                if !options.revision.is_empty() {
-                    settings = format!("{settings}, {}", options.revision);
+                settings.extend(Some(options.revision.clone()).filter(|it| !it.is_empty()));
+                // A topic that is made again begins at another watermark.
+                for node in &step.feeders {
+                    let Node::Input(input) = *node else { continue };
+                    let topic = admin.topic(&graph.inputs[input].source.topic).await?;
+                    settings.push(format!("topic {} with the id {}", topic.name, topic.id));
                 }
-                steps.push(StepTopics::open(client, group, &step.name, shards, &settings).await?);
+                steps.push(StepTopics::open(client, group, &step.name, shards, settings).await?);
             }
         }
         let is_shared = options.group.is_some();
@@ -59,7 +68,12 @@ impl Plan {
                 .map(|at| steps.get(at).map_or(1, |it| it.shards))
                 .collect(),
             is_shared,
-            commit_bytes: if is_shared { COMMIT_BYTES } else { LOCAL_COMMIT_BYTES },
+            sizes: Sizes {
+                parcel: steps.iter().map(|it| it.max_batch_bytes / 2).fold(PARCEL_BYTES, u64::min)
+                    as usize,
+                full: if is_shared { COMMIT_BYTES } else { LOCAL_COMMIT_BYTES },
+                overflow: OVERFLOW_BYTES,
+            },
             max_entries: options.max_entries,
             state_dir: options.state_dir.clone(),
         };
@@ -90,13 +104,12 @@ impl Plan {
         }
     }
 
-    /// A consumer has one filter for all its topics, and parcels must pass it.
+    /// The inputs' filters as one, since a consumer has no more.
     pub fn filter(&self) -> String {
-        let filter = &self.options.filter;
-        if filter.is_empty() || self.steps.is_empty() {
-            return filter.clone();
-        }
-        format!("key == \"{PARCEL_KEY}\" || ({filter}\n)")
+        let filtered = self.graph.inputs.iter().filter(|input| !input.filter.is_empty());
+        let parts =
+            filtered.map(|it| format!("(topic != {:?} || ({}))", it.source.topic, it.filter));
+        Vec::from_iter(parts).join(" && ")
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::ledger::Ledger;
 use super::restore::{self, HAS_STATE};
-use super::silence::{OUTAGE, Silence};
+use super::silence::{self, OUTAGE, Silence};
 use super::writer::Writer;
 use super::{Plan, finish, now};
 use crate::consumer::Holding;
@@ -19,8 +19,9 @@ use crate::{
     Bookmark, Commits, Consumer, ErrorKind, Event, Missed, Record, Result, TopicPartition,
 };
 
-/// How long the broker is away before the job says so, or gives up if it has an end.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long the broker is away before a job says so, and before one with an end gives up.
+const NOTICE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(60);
 /// How often a copy that has reached its ends commits, and asks whether the others have too.
 const LAST_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -51,7 +52,8 @@ impl<'a> Session<'a> {
         // Taking the transactional id first ends whatever the last session left open.
         let (writer, options) = (Writer::start(plan).await?, &plan.options);
         let (tell, missed) = mpsc::channel();
-        let mut consumer = plan.client.consumer().filter(plan.filter()).reconnect_timeout(PATIENCE);
+        let patience = if plan.ends.is_some() { PATIENCE } else { NOTICE };
+        let mut consumer = plan.client.consumer().filter(plan.filter()).reconnect_timeout(patience);
         consumer = consumer.reset(options.reset).on_missed(move |it| drop(tell.send(it)));
         let inputs = plan.graph.inputs.iter().map(|input| input.source.clone());
         for source in inputs.chain(plan.steps.iter().map(|step| step.shuffle.as_str().into())) {
@@ -102,12 +104,14 @@ impl<'a> Session<'a> {
                 // The new partitions have nothing to commit yet, and restoring needs the rest saved.
                 self.commit(assigned, summary).await?;
                 restore::take_up(self.plan, &mut self.engine, &mut self.consumer, assigned).await?;
+                self.is_at_end = false;
                 continue;
             }
             self.survey(matches!(pause, Pause::Ended)).await;
             self.commit(&[], summary).await?;
             match pause {
-                Pause::Stopped | Pause::Ended => return Ok(()),
+                Pause::Stopped => return Ok(()),
+                Pause::Ended if self.plan.options.group.is_none() => return Ok(()),
                 Pause::Revoked(revoked) => {
                     revoked.iter().for_each(|it| {
                         self.engine.release(self.plan.node(&it.topic), it.partition)
@@ -115,6 +119,8 @@ impl<'a> Session<'a> {
                     self.consumer.let_go();
                 }
                 _ if self.has_finished().await? => return Ok(()),
+                // Another copy has work left, which may yet come to this one.
+                Pause::Ended => tokio::time::sleep(LAST_INTERVAL).await,
                 _ if self.ledger.is_trim_due() => self.ledger.trim(self.plan).await,
                 _ => {}
             }
@@ -152,7 +158,10 @@ impl<'a> Session<'a> {
                         "this copy has lost {}, and begins again at the bookmarks",
                         lost[0]
                     );
-                    return Err(ErrorKind::PartitionLost.because(why));
+                    return Err(self
+                        .consumer
+                        .fate()
+                        .unwrap_or(ErrorKind::PartitionLost.because(why)));
                 }
                 Some(Err(error))
                     if error.kind() == ErrorKind::Unavailable && self.plan.ends.is_none() =>
@@ -166,28 +175,40 @@ impl<'a> Session<'a> {
 
     #[inline]
     fn take(&mut self, record: &Record) -> Result<()> {
-        self.engine.take(self.plan.node(record.topic()), record)
+        let node = self.plan.node(record.topic());
+        if let Node::Step(_) = node {
+            self.ledger.untrimmed_bytes += record.value().map_or(0, <[u8]>::len);
+        }
+        self.engine.take(node, record)
     }
 
     /// Tells each lane what the consumer and the clock know of its partition.
     async fn survey(&mut self, has_ended: bool) {
         let (holdings, now) = (self.consumer.holdings(), self.engine.set_clock(now()));
         let is_alone = self.plan.options.group.is_none();
+        let was_at_end = self.is_at_end;
         self.is_at_end = self.plan.ends.is_some() && !self.consumer.expects_more();
         for holding in &holdings {
             let Node::Input(input) = self.plan.node(&holding.bookmark.topic) else { continue };
             let lane = self.engine.open_lane(input, holding.bookmark.partition, "");
-            lane.is_placed = holding.is_placed || is_alone;
+            (lane.is_placed, lane.position) =
+                (holding.is_placed || is_alone, holding.bookmark.offset.0);
             self.is_at_end &= holding.has_ended;
             if is_alone && (has_ended || holding.has_ended) {
                 lane.finish();
+            } else if holding.has_ended && self.plan.ends.is_none() {
+                lane.retire();
             }
         }
-        if !self.plan.graph.steps.is_empty()
-            && (self.is_at_end || self.silence.is_due(self.plan, now))
-        {
+        if self.plan.graph.steps.is_empty() {
+            return;
+        }
+        // At the end the clocks move once more and then stand, or there would always be a further parcel.
+        let is_due = if self.is_at_end { !was_at_end } else { self.silence.is_due(self.plan, now) };
+        if is_due {
             self.silence.watch(self.plan, &mut self.engine, &holdings, now).await;
         }
+        silence::settle_doubts(self.plan, &mut self.engine).await;
     }
 
     /// Commits all that is done or due, in as many transactions as that takes.

@@ -1,14 +1,14 @@
 //! Finds the partitions that are silent. Hearing nothing is not enough, since the broker may be away or the
 //! job behind, so the broker is asked where each ends.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::Plan;
 use crate::consumer::Holding;
-use crate::stream::engine::{Engine, Node};
+use crate::stream::engine::{Ends, Engine, Node};
 use crate::stream::time::millis;
-use crate::{Isolation, Offset, Position};
+use crate::{Isolation, PartitionOffset, Position};
 
 /// How often the clock is looked at, unless partitions fall idle sooner than this.
 const INTERVAL: i64 = 500;
@@ -18,7 +18,7 @@ pub const OUTAGE: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub struct Silence {
     /// By input and partition: where it ended at some time, which the job has yet to reach.
-    ends: HashMap<(usize, u32), (Offset, i64)>,
+    ends: HashMap<(usize, u32), (PartitionOffset, i64)>,
     watched_at: i64,
 }
 
@@ -36,35 +36,27 @@ impl Silence {
     ) {
         self.watched_at = now;
         let idle_after = millis(plan.options.idle_after);
-        let mut quiet = vec![Vec::new(); plan.graph.inputs.len()];
+        let mut quiet = BTreeSet::new();
         for (input, partition, lane) in engine.lanes() {
             lane.tick(now);
             if lane.is_quiet(now, idle_after) && !self.ends.contains_key(&(input, partition)) {
-                quiet[input].push(partition);
+                quiet.insert((input, partition));
             }
         }
-        let admin = plan.client.with_timeout(OUTAGE).admin();
-        for (input, partitions) in quiet.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
-            // Records in an open transaction are no silence.
-            let topic = &plan.graph.inputs[input].source.topic;
-            match admin
-                .list_offsets_with(topic, partitions, Position::End, Isolation::Uncommitted)
-                .await
-            {
-                Ok(ends) => self
-                    .ends
-                    .extend(ends.iter().map(|it| ((input, it.partition), (it.offset, now)))),
-                Err(_) => return self.forget(engine),
-            }
-        }
+        let Some(ends) = look_up(plan, quiet).await else { return self.forget(engine) };
+        self.ends.extend(ends.into_iter().map(|(input, end)| ((input, end.partition), (end, now))));
         for Holding { bookmark, .. } in holdings.iter().filter(|it| it.is_placed) {
             let Node::Input(input) = plan.node(&bookmark.topic) else { continue };
             let place = (input, bookmark.partition);
-            if let Some(&(_, then)) =
-                self.ends.get(&place).filter(|(end, _)| bookmark.offset >= *end)
+            if let Some(&(end, then)) =
+                self.ends.get(&place).filter(|it| bookmark.offset >= it.0.offset)
             {
                 self.ends.remove(&place);
-                engine.open_lane(input, bookmark.partition, "").caught_up(then, idle_after);
+                engine.open_lane(input, end.partition, "").caught_up(
+                    then,
+                    end.complete_at,
+                    idle_after,
+                );
             }
         }
     }
@@ -74,4 +66,33 @@ impl Silence {
         self.ends.clear();
         engine.lanes().for_each(|(.., lane)| lane.listen_afresh(super::now()));
     }
+}
+
+/// Tells the shards where the idle partitions end that their watermarks are about to pass.
+pub async fn settle_doubts(plan: &Plan, engine: &mut Engine) {
+    let doubts = engine.watermarks().flat_map(|it| it.doubts()).collect();
+    let found = look_up(plan, doubts).await.into_iter().flatten();
+    let ends = Ends::from_iter(found.map(|(input, end)| ((input, end.partition), end.offset.0)));
+    engine.watermarks().for_each(|it| it.check(&ends));
+}
+
+/// Where these partitions of these inputs end, unless the broker is away. Records in an open transaction count.
+async fn look_up(
+    plan: &Plan,
+    places: BTreeSet<(usize, u32)>,
+) -> Option<Vec<(usize, PartitionOffset)>> {
+    let (admin, mut ends) = (plan.client.with_timeout(OUTAGE).admin(), Vec::new());
+    for (input, node) in plan.graph.inputs.iter().enumerate() {
+        let partitions = Vec::from_iter(places.range((input, 0)..(input + 1, 0)).map(|it| it.1));
+        if !partitions.is_empty() {
+            let found = admin.list_offsets_with(
+                &node.source.topic,
+                &partitions,
+                Position::End,
+                Isolation::Uncommitted,
+            );
+            ends.extend(found.await.ok()?.into_iter().map(|end| (input, end)));
+        }
+    }
+    Some(ends)
 }

@@ -3,9 +3,9 @@
 //! | Topic | Holds |
 //! |---|---|
 //! | `GROUP.STEP.stream-shuffle` | Parcels on their way to a shard. They are trimmed once read |
-//! | `GROUP.STEP.stream-state` | The changelog, compacted, and under the key `settings` what it was made with |
+//! | `GROUP.STEP.stream-state` | The changelog, compacted, and under the key `settings` what it was made with, as JSON |
 
-use crate::{Admin, Client, Error, ErrorKind, NewRecord, NewTopic, Result};
+use crate::{Admin, Client, Error, ErrorKind, NewRecord, NewTopic, Result, Topic};
 
 const SHUFFLE: &str = ".stream-shuffle";
 const STATE: &str = ".stream-state";
@@ -19,8 +19,9 @@ pub struct StepTopics {
     pub shuffle: String,
     pub state: String,
     pub shards: u32,
+    pub max_batch_bytes: u64,
     /// What the state is made with, in words.
-    settings: String,
+    settings: Vec<String>,
 }
 
 impl StepTopics {
@@ -30,7 +31,7 @@ impl StepTopics {
         group: &str,
         step: &str,
         shards: u32,
-        settings: &str,
+        mut settings: Vec<String>,
     ) -> Result<StepTopics> {
         let (shuffle, state) =
             (format!("{group}.{step}{SHUFFLE}"), format!("{group}.{step}{STATE}"));
@@ -41,13 +42,15 @@ impl StepTopics {
                 .set("retention.bytes", "-1")
                 .set("segment.bytes", SEGMENT)
         };
-        let shards =
-            make(client, new(&state, shards).set("cleanup.policy", "compact"), &state).await?;
-        let found =
-            make(client, new(&shuffle, shards).set("cleanup.policy", "delete"), &shuffle).await?;
-        let settings = format!("{settings} (shards {shards}, format {FORMAT})");
-        let topics = StepTopics { shuffle, state, shards, settings };
-        if found != shards {
+        // A restore must take less time than a tombstone lives, whatever the broker's default is.
+        let changelog =
+            new(&state, shards).set("cleanup.policy", "compact").set("delete.retention.ms", "1d");
+        let shards = make(client, changelog, &state).await?.partitions;
+        let parcels = new(&shuffle, shards).set("cleanup.policy", "delete");
+        let Topic { partitions, max_batch_bytes, .. } = make(client, parcels, &shuffle).await?;
+        settings.extend([format!("{shards} shards"), format!("format {FORMAT}")]);
+        let topics = StepTopics { shuffle, state, shards, max_batch_bytes, settings };
+        if partitions != shards {
             return Err(
                 topics.unusable(group, "it and its shuffle topic differ in their partitions")
             );
@@ -57,7 +60,8 @@ impl StepTopics {
             None => {
                 let (producer, record) =
                     (client.producer(), NewRecord::new(&topics.state).partition(0));
-                producer.send(record.key(SETTINGS_KEY).value(&topics.settings)).await?;
+                let json = serde_json::to_vec(&topics.settings).expect("text is JSON");
+                producer.send(record.key(SETTINGS_KEY).value(&json)).await?;
                 producer.close().await?;
             }
         }
@@ -65,14 +69,22 @@ impl StepTopics {
     }
 
     pub fn check(&self, group: &str, stored: Option<&[u8]>) -> Result<()> {
-        let stored = String::from_utf8_lossy(stored.unwrap_or_default());
+        let stored: Vec<String> =
+            serde_json::from_slice(stored.unwrap_or_default()).unwrap_or_default();
         if stored == self.settings {
             return Ok(());
         }
+        let only = |these: &[String], those: &[String]| {
+            let only = Vec::from_iter(
+                these.iter().filter(|it| !those.contains(it)).map(|it| format!("`{it}`")),
+            );
+            if only.is_empty() { "nothing like it".into() } else { only.join(" and ") }
+        };
         Err(ErrorKind::StateMismatch.because(format!(
-            "the state of group {group:?} was made with other settings: it has {stored}, and this job has {}; \
-             go back to those, use another group, or begin again with `tidelog group reset {group}`",
-            self.settings
+            "the state of group {group:?} was made with other settings: it has {}, and this job has {}; go \
+             back to those, use another group, or begin again with `tidelog group reset {group}`",
+            only(&stored, &self.settings),
+            only(&self.settings, &stored)
         )))
     }
 
@@ -84,13 +96,13 @@ impl StepTopics {
     }
 }
 
-/// Makes a topic unless it is there, and tells its partitions. Once it is, that needs no right to make one.
-pub async fn make(client: &Client, topic: NewTopic, name: &str) -> Result<u32> {
+/// Makes a topic unless it is there. Once it is, that needs no right to make one.
+pub async fn make(client: &Client, topic: NewTopic, name: &str) -> Result<Topic> {
     match client.admin().topic(name).await {
         Err(error) if error.kind() == ErrorKind::TopicNotFound => {
-            Ok(client.admin().create_topic(topic).await?.topic.partitions)
+            Ok(client.admin().create_topic(topic).await?.topic)
         }
-        found => Ok(found?.partitions),
+        found => found,
     }
 }
 

@@ -54,7 +54,9 @@ impl<V: Send + Sync + 'static> Follower<V> {
                     (is_suspect, backoff) = (may_have_missed, Backoff::default())
                 }
                 Err(error) if error.retry() != Retry::Never => {
-                    tokio::time::sleep(backoff.next_delay()).await
+                    // Any but a passing failure may have stopped a partition.
+                    is_suspect |= error.retry() != Retry::Safe;
+                    tokio::time::sleep(backoff.next_delay()).await;
                 }
                 // The topic may have been made again, or have lost records to a power cut.
                 Err(error) if !is_suspect && is_discontinuity(error.kind()) => is_suspect = true,
@@ -78,6 +80,18 @@ impl<V: Send + Sync + 'static> Follower<V> {
         std::mem::swap(&mut *rows.write(), &mut *fresh.rows.write());
         self.reading = Reading { rows, ..fresh };
         Ok(())
+    }
+}
+
+/// The task can also end in a panic of `decode`, or with its runtime. The rows must not pass for current then.
+impl<V> Drop for Follower<V> {
+    fn drop(&mut self) {
+        let mut rows = self.reading.rows.write();
+        if rows.is_ok() {
+            let why =
+                format!("the task that kept the table of topic {:?} has ended", self.spec.topic);
+            *rows = Err(ErrorKind::JobFailed.because(why));
+        }
     }
 }
 
@@ -140,10 +154,11 @@ impl<V> Reading<V> {
     fn apply(&mut self, spec: &TableBuilder<V>, record: &Record) -> Result<()> {
         let expected = self.expected.insert(record.partition(), record.offset() + 1);
         self.has_gap |= expected.unwrap_or_default() != record.offset();
-        let value = match record.value().map(|_| (spec.decode)(record)).transpose() {
-            Err(why) if !spec.skips => return Err(codec::undecodable(record, why)),
-            value => value.unwrap_or(None),
-        };
+        let value = record.value().map(|_| (spec.decode)(record)).transpose();
+        let value =
+            value.or_else(
+                |why| if spec.skips { Ok(None) } else { Err(codec::undecodable(record, why)) },
+            );
         let mut rows = self.rows.write();
         let rows = rows.as_mut().expect("nothing is read after a failure");
         rows.apply(record, value);

@@ -79,22 +79,20 @@ impl<V: Send + Sync + 'static> Table<V> {
     /// A key's value.
     ///
     /// # Errors
-    /// Whatever has stopped the table for good, such as a record that cannot be decoded.
+    /// [`Undecodable`](crate::ErrorKind::Undecodable), for as long as the key's value is. Any other has stopped the table for good.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Arc<V>>> {
-        Ok(self.rows.read().as_ref().map_err(Clone::clone)?.get(key.as_ref()).cloned())
+        self.rows.read().as_ref().map_err(Clone::clone)?.get(key.as_ref())
     }
 
     /// Shows `visit` each key and value, in the order of the keys. The table stands still meanwhile,
     /// so `visit` must not use it.
-    pub fn for_each(&self, mut visit: impl FnMut(&[u8], &V)) -> Result<()> {
-        let rows = self.rows.read();
-        rows.as_ref().map_err(Clone::clone)?.iter().for_each(|(key, value)| visit(key, value));
-        Ok(())
+    pub fn for_each(&self, visit: impl FnMut(&[u8], &V)) -> Result<()> {
+        self.rows.read().as_ref().map_err(Clone::clone)?.for_each(visit)
     }
 }
 
 impl<V: Send + Sync + 'static> TableBuilder<V> {
-    /// Takes a value that cannot be decoded for no value, instead of failing.
+    /// Takes a value that cannot be decoded for no value, instead of failing those who ask for it.
     pub fn skip_undecodable(self, skips: bool) -> Self {
         TableBuilder { skips, ..self }
     }

@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Offset, PartitionOffset, Record, Timestamp};
+use crate::{Offset, PartitionOffset, Record, Result, Timestamp};
 
 /// What a row costs besides its key and value.
 const ROW_BYTES: u64 = 100;
 
 struct Row<V> {
-    value: Option<Arc<V>>,
+    /// A value that cannot be decoded is an error until the key gets another.
+    value: Result<Option<Arc<V>>>,
     /// Its append time and partition, by which it ranks.
     rank: (Timestamp, u32),
     offset: Offset,
@@ -37,26 +38,31 @@ impl<V> Rows<V> {
         self.bytes
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<&Arc<V>> {
-        self.rows.get(key)?.value.as_ref()
+    pub fn get(&self, key: &[u8]) -> Result<Option<Arc<V>>> {
+        self.rows.get(key).map_or(Ok(None), |row| row.value.clone())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &V)> {
-        self.rows.iter().filter_map(|(key, row)| Some((&**key, row.value.as_deref()?)))
+    pub fn for_each(&self, mut visit: impl FnMut(&[u8], &V)) -> Result<()> {
+        for (key, row) in &self.rows {
+            row.value.as_ref().map_err(Clone::clone)?.iter().for_each(|value| visit(key, value));
+        }
+        Ok(())
     }
 
     /// A record without a key, from before the topic was compacted, is no row.
-    pub fn apply(&mut self, record: &Record, value: Option<V>) {
+    pub fn apply(&mut self, record: &Record, value: Result<Option<V>>) {
         let (Some(key), rank) = (record.key(), (record.append_time(), record.partition())) else {
             return;
         };
         if self.rows.get(key).is_some_and(|old| old.rank > rank) {
             return;
         }
-        let stored = record.value().filter(|_| value.is_some()).unwrap_or_default();
+        let is_gone = matches!(value, Ok(None));
+        let stored = record.value().filter(|_| !is_gone).unwrap_or_default();
         let bytes = ROW_BYTES + (key.len() + stored.len()) as u64;
-        self.buried[0].extend(value.is_none().then(|| key.into()));
-        let row = Row { value: value.map(Arc::new), rank, offset: record.offset(), bytes };
+        self.buried[0].extend(is_gone.then(|| key.into()));
+        let row =
+            Row { value: value.map(|it| it.map(Arc::new)), rank, offset: record.offset(), bytes };
         self.bytes += bytes;
         self.bytes -= self.rows.insert(key.into(), row).map_or(0, |old| old.bytes);
     }
@@ -66,7 +72,7 @@ impl<V> Rows<V> {
     pub fn sweep(&mut self, places: &[PartitionOffset]) {
         self.buried.swap(0, 1);
         for key in std::mem::take(&mut self.buried[0]) {
-            if self.get(&key).is_none() {
+            if matches!(self.get(&key), Ok(None)) {
                 self.bytes -= self.rows.remove(&key).map_or(0, |old| old.bytes);
             }
         }

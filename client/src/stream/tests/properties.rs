@@ -68,7 +68,7 @@ fn cases() -> impl Strategy<Value = Case> {
 impl Case {
     fn play(&self, rig: &mut Rig, inputs: usize) {
         if self.has_tiny_commits {
-            rig.layout.commit_bytes = 1;
+            (rig.layout.sizes.full, rig.layout.sizes.overflow) = (1, 100);
         }
         if self.spills {
             (rig.layout.max_entries, rig.layout.state_dir) = (2, Some(std::env::temp_dir()));

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tidelog_proto::v1;
 
 use crate::Record;
-use crate::stream::engine::{Engine, Graph, Lane, Layout, Node, Target};
+use crate::stream::engine::{Ends, Engine, Graph, Lane, Layout, Node, Sizes, Target};
 use crate::stream::{Job, Message, Summary};
 
 /// Later than any event time in these tests but those that are meant to be ahead.
@@ -43,7 +43,7 @@ impl Rig {
             partitions: vec![(0..partitions).collect(); graph.inputs.len()],
             shards: vec![2; graph.steps.len()],
             is_shared: true,
-            commit_bytes: 1 << 20,
+            sizes: Sizes { parcel: 200, full: 1 << 20, overflow: 1 << 21 },
             max_entries: usize::MAX,
             state_dir: None,
         };
@@ -127,9 +127,28 @@ impl Rig {
         true
     }
 
+    /// Reads and commits all but the inputs' partitions with this number, as if their reader had died.
+    pub fn settle_without(&mut self, number: u32) {
+        let is_other = |it: &Partition| it.number != number || matches!(it.node, Node::Step(_));
+        while let Some(choice) = {
+            self.commit();
+            self.partitions.iter().filter(|it| it.read < it.records.len()).position(is_other)
+        } {
+            self.read(choice);
+        }
+    }
+
     /// Makes one commit, and tells whether nothing more is due.
     pub fn commit(&mut self) -> bool {
         self.engine.set_clock(self.now);
+        let mut ends = Ends::new();
+        for Partition { node, number, records, read, .. } in &self.partitions {
+            if let Node::Input(input) = *node {
+                self.engine.open_lane(input, *number, "").position = *read as u64;
+                ends.insert((input, *number), records.len() as u64);
+            }
+        }
+        self.engine.watermarks().for_each(|it| it.check(&ends));
         let (delivery, is_all) = self.engine.prepare().unwrap();
         self.summary += delivery.counts;
         for partition in &mut self.partitions {

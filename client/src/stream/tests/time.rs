@@ -1,7 +1,8 @@
 use super::rig::TODAY;
 use super::windows::{closed, counting};
-use super::{Rig, ms};
-use crate::stream::{Time, Window};
+use super::{Rig, events, ms};
+use crate::stream::aggregate::count;
+use crate::stream::{Job, Time, Window};
 
 const SECOND: i64 = 1000;
 const MINUTE: i64 = 60 * SECOND;
@@ -50,7 +51,7 @@ fn a_record_is_late_by_its_own_partition_and_a_window_closes_on_the_lowest() {
 }
 
 fn fall_silent(rig: &mut Rig, partition: u32, silence: i64) {
-    rig.lane(0, partition).caught_up(TODAY + silence, IDLE);
+    rig.lane(0, partition).caught_up(TODAY + silence, None, IDLE);
     rig.settle();
 }
 
@@ -92,14 +93,50 @@ fn a_time_over_an_hour_ahead_counts_but_moves_no_watermark() {
 }
 
 #[test]
-fn append_time_passes_on_a_quiet_partition_whatever_the_two_clocks_say() {
-    let mut rig = counting(Window::tumbling(ms(5 * SECOND)), Time::Append, 1);
+fn append_time_passes_by_the_clock_of_the_broker() {
+    let mut rig = counting(Window::tumbling(ms(5 * SECOND)), Time::Append, 2);
     rig.append((0, 0), (0, SECOND), ("a", 0));
     rig.settle();
-    fall_silent(&mut rig, 0, 5 * SECOND - 1);
+    for (clock, expected) in [(6 * SECOND - 1, vec![]), (6 * SECOND, vec![(0, 5 * SECOND, 1)])] {
+        (0..2).for_each(|partition| rig.lane(0, partition).caught_up(TODAY, Some(clock), IDLE));
+        rig.settle();
+        assert_eq!(closed(&mut rig), expected);
+    }
+}
+
+#[test]
+fn an_idle_partition_with_unread_records_is_waited_for() {
+    let mut rig = two_partitions();
+    fall_silent(&mut rig, 1, IDLE);
+    for (partition, time) in [(0, 1), (1, 2), (0, 50), (1, 50)] {
+        rig.append((0, partition), (time, TODAY), ("a", time));
+    }
+    rig.settle_without(1);
     assert_eq!(closed(&mut rig), []);
-    fall_silent(&mut rig, 0, 5 * SECOND);
-    assert_eq!(closed(&mut rig), [(0, 5 * SECOND, 1)]);
+    rig.settle();
+    assert_eq!((closed(&mut rig), rig.summary.late), (vec![(0, 10, 2)], 0));
+}
+
+#[test]
+fn silence_does_not_make_the_results_of_a_step_late() {
+    let job = Job::new();
+    let (raw, again) = events(&job, "in", Time::event(ms(0))).fork();
+    let sessions = again.group_by_key().window("sessions", Window::session(ms(100)), count());
+    let both = sessions.closed.map(drop).merge(raw.map(drop));
+    both.group_by(|()| ())
+        .window("all", Window::tumbling(ms(1)), count())
+        .closed
+        .map(|it| it.value)
+        .to_json("counts");
+    let mut rig = Rig::new(job, 1);
+    for (key, time) in [("a", 1), ("b", 2), ("d", 50)] {
+        rig.send((0, 0), key, time);
+    }
+    fall_silent(&mut rig, 0, IDLE);
+    rig.append((0, 0), (500, TODAY), ("a", 0));
+    while !rig.commit() || rig.read(0) {}
+    rig.finish();
+    assert_eq!((rig.take::<u64>("counts").iter().sum::<u64>(), rig.summary.late), (8, 0));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use super::rig::TODAY;
 use super::{Event, Rig, events, ms, sorted};
 use crate::stream::aggregate::{count, sum};
+use crate::stream::engine::Sizes;
 use crate::stream::{Input, Job, Time, Window, Windowed};
 
 /// Counts by key into `closed` and `early`, as `(start, end, count)`, with the late events in `late`.
@@ -115,7 +116,7 @@ fn early_results_come_on_the_timer_for_windows_that_have_changed() {
 fn a_running_aggregate_gives_each_changed_key_once_a_commit() {
     let job = Job::new();
     let totals = job.read(Input::<Event>::json("in")).group_by_key();
-    totals.aggregate("totals", sum(|it: &i64| *it as f64)).to_json("out");
+    totals.aggregate("totals", sum(|it: &i64| *it)).to_json("out");
     let mut rig = Rig::new(job, 1);
     [("a", 1), ("b", 2), ("a", 3)].iter().for_each(|it| rig.append((0, 0), (0, 0), it));
     while rig.read(0) {}
@@ -138,7 +139,7 @@ fn a_running_aggregate_gives_each_changed_key_once_a_commit() {
 #[test]
 fn streams_branch_fork_and_merge() {
     let job = Job::new();
-    let numbers = job.read(Input::<Event>::json("in")).map(|(_, number)| number);
+    let numbers = job.read(Input::<Event>::json("in")).timed().try_map(|(time, _)| Ok(time.0));
     let (even, odd) = numbers.filter(|it| *it != 5).branch(|it| it % 2 == 0);
     let (odd, again) = odd.fork();
     even.flat_map(|it| [it, -it]).merge(again.map(|it| it * 100)).to_json("mixed");
@@ -188,10 +189,10 @@ fn settings_keep_their_words() {
     drop(joined.rows.group_by(|_| ()).window("counts", window, aggregate));
     let (graph, _) = job.into_parts().unwrap();
     assert_eq!(
-        [graph.settings(0), graph.settings(1)],
+        [0, 1].map(|step| graph.settings(step).join("; ")),
         [
-            "left join from 1500ms before to 0ms after, from topic a by event time, lateness 30m and topic b by append time",
-            "count, count in sliding windows of 2h every 30s, from step pairs"
+            "left join from 1500ms before to 0ms after; topic a by event time, lateness 30m; topic b by append time",
+            "sliding windows of 2h every 30s; count, count; step pairs"
         ]
     );
 }
@@ -207,4 +208,18 @@ fn state_past_its_limit_is_an_error_that_says_so() {
     while rig.read(0) {}
     let error = rig.engine.prepare().unwrap_err();
     assert!(error.to_string().contains("more than 2 entries"), "{error}");
+}
+
+#[test]
+fn a_parcel_that_opens_many_windows_is_spread_over_commits() {
+    let mut rig = counting(Window::sliding(ms(100), ms(1)), Time::event(ms(0)), 1);
+    rig.layout.sizes = Sizes { parcel: 1 << 20, full: 10_000, overflow: 20_000 };
+    rig.crash();
+    (0..20).for_each(|key| rig.append((0, 0), (0, TODAY), (key.to_string(), 0)));
+    while rig.read(0) {}
+    rig.commit();
+    while rig.read(0) {}
+    assert!(!rig.commit() && rig.entries() < 20 * 100 / 2, "{} entries", rig.entries());
+    rig.finish();
+    assert_eq!(closed(&mut rig).len(), 20 * 100);
 }
