@@ -34,8 +34,8 @@ const QUESTIONS: &[&str] = &[
 /// Fields that depend on when the question is asked.
 const PASSING: &[&str] = &["lag_ms", "open_ms", "expires_in_ms", "away", "address"];
 
-fn fixture() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/format-1")
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures").join(name)
 }
 
 fn copy(from: &Path, to: &Path) {
@@ -44,6 +44,25 @@ fn copy(from: &Path, to: &Path) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         if from.is_dir() { copy(&from, &to) } else { fs::copy(from, to).map(drop).unwrap() }
     }
+}
+
+/// A broker on a copy of a fixture's data folder.
+pub fn broker_on(name: &str) -> Broker {
+    let mut broker = Broker::start();
+    broker.terminate();
+    fs::remove_dir_all(broker.data_dir()).unwrap();
+    copy(&fixture(name).join("data"), &broker.data_dir());
+    broker.ok("log verify --data-dir data");
+    broker.restart();
+    broker
+}
+
+/// Keeps the data folder of a broker that has stopped.
+pub fn save(broker: &Broker, name: &str) {
+    broker.ok("log verify --data-dir data");
+    fs::remove_file(broker.data_dir().join("lock")).unwrap();
+    fs::create_dir(fixture(name)).expect("a fixture is never written again");
+    copy(&broker.data_dir(), &fixture(name).join("data"));
 }
 
 fn ask(broker: &Broker, command: &str) -> Value {
@@ -66,14 +85,8 @@ fn includes(actual: &Value, expected: &Value) -> bool {
 
 #[tokio::test]
 async fn a_folder_in_format_1_is_opened_whole() {
-    let mut broker = Broker::start();
-    broker.terminate();
-    fs::remove_dir_all(broker.data_dir()).unwrap();
-    copy(&fixture().join("data"), &broker.data_dir());
-    broker.ok("log verify --data-dir data");
-    broker.restart();
-
-    let expected = fs::read_to_string(fixture().join("expected.jsonl")).unwrap();
+    let mut broker = broker_on("format-1");
+    let expected = fs::read_to_string(fixture("format-1").join("expected.jsonl")).unwrap();
     assert_eq!(expected.lines().count(), QUESTIONS.len());
     for line in expected.lines() {
         let [command, answer]: [Value; 2] = serde_json::from_str(line).unwrap();
@@ -102,7 +115,7 @@ async fn a_folder_in_format_1_is_opened_whole() {
 
 #[test]
 fn a_backup_in_format_1_is_restored_with_its_accounts() {
-    let (mut broker, saved) = (Broker::start(), fixture().with_file_name("backup-1"));
+    let (mut broker, saved) = (Broker::start(), fixture("backup-1"));
     broker.terminate();
     fs::remove_dir_all(broker.data_dir()).unwrap();
     copy(&saved.join("backup"), &broker.folder().join("backup"));
@@ -121,7 +134,7 @@ fn a_backup_in_format_1_is_restored_with_its_accounts() {
 #[test]
 #[ignore = "writes the fixture, which is done once for each format"]
 fn write_the_backup() {
-    let (broker, saved) = (locked(&[]), fixture().with_file_name("backup-1"));
+    let (broker, saved) = (locked(&[]), fixture("backup-1"));
     fs::create_dir(&saved).expect("a fixture is never written again");
     broker.ok("topic create orders -p 1 --ttl none");
     broker.sh("produce orders").stdin("tea\n").run().success();
@@ -171,7 +184,6 @@ fn write_topics(broker: &Broker) {
 #[tokio::test]
 #[ignore = "writes the fixture, which is done once for each format"]
 async fn write_the_fixture() {
-    assert!(!fixture().exists(), "a fixture is never written again");
     let mut broker = Broker::start_with(&["data.reserve=0"]);
     for topic in [
         "orders -p 2 --ttl none",
@@ -209,8 +221,6 @@ async fn write_the_fixture() {
     let answers: String = answers.collect();
     broker.kill();
     fs::write(broker.data_dir().join("checkpoint"), checkpoint).unwrap();
-    broker.ok("log verify --data-dir data");
-    fs::remove_file(broker.data_dir().join("lock")).unwrap();
-    copy(&broker.data_dir(), &fixture().join("data"));
-    fs::write(fixture().join("expected.jsonl"), answers).unwrap();
+    save(&broker, "format-1");
+    fs::write(fixture("format-1").join("expected.jsonl"), answers).unwrap();
 }

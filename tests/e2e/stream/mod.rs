@@ -3,6 +3,7 @@
 mod group;
 mod jobs;
 mod kills;
+mod stored;
 mod tables;
 mod window;
 
