@@ -79,6 +79,8 @@ pub(super) struct Cursor {
     /// Is told of every move, if the partition is read for a group.
     pub claim: Option<Arc<Claim>>,
     pub bound: Option<Bound>,
+    /// Where the partition ended, as of the last reply.
+    end: Option<Offset>,
     pub state: State,
     tag: Tag,
     /// Where to go instead of `place`, which has expired.
@@ -95,6 +97,7 @@ impl Cursor {
             place: None,
             claim: None,
             bound: None,
+            end: None,
             state: State::Following,
             tag,
             reset_to: None,
@@ -162,7 +165,7 @@ impl Cursor {
         });
         let wanted = from..within(Offset(reply.next_offset)).max(from);
         self.move_to(Some(Place { offset: from, epoch: reply.epoch }));
-        self.outage = Backoff::default();
+        (self.end, self.outage) = (Some(Offset(reply.end_offset)), Backoff::default());
         (wanted, missed.filter(|missed| missed.offsets > 0))
     }
 
@@ -185,6 +188,16 @@ impl Cursor {
 
     pub fn is_at_bound(&self) -> bool {
         self.place.zip(self.bound).is_some_and(|(place, bound)| place.offset >= bound.offset)
+    }
+
+    /// How many offsets it is known to have before it. Until the first reply, it is taken to have one.
+    pub fn unread(&self) -> u64 {
+        match self.state {
+            State::Following | State::Paused if !self.is_at_bound() => {
+                self.place.zip(self.end).map_or(1, |(place, end)| end.since(place.offset))
+            }
+            _ => 0,
+        }
     }
 
     /// Takes the broker's reason for dropping the partition. Gives the request to make at once, if

@@ -3,7 +3,7 @@
 use tidelog_proto::v1;
 
 use super::claim::Claim;
-use super::cursor::{Cursor, Place, TopicRef};
+use super::cursor::{Cursor, Place, State, TopicRef};
 use crate::{Bookmark, Consumer, Error, Record};
 
 /// A partition that is read, or that was revoked at the last poll.
@@ -13,6 +13,8 @@ pub(crate) struct Holding {
     pub bookmark: Bookmark,
     pub is_placed: bool,
     pub has_ended: bool,
+    /// How many offsets are known to be waiting.
+    pub unread: u64,
     /// The metadata of the bookmark that the partition was assigned with.
     pub inherited: String,
 }
@@ -24,6 +26,7 @@ impl Holding {
             bookmark: Bookmark { lease, ..topic.bookmark(partition, place.unwrap_or_default()) },
             is_placed: place.is_some(),
             has_ended: false,
+            unread: 0,
             inherited: claim.and_then(|claim| claim.inherited.get().cloned()).unwrap_or_default(),
         }
     }
@@ -39,6 +42,7 @@ impl Consumer {
     pub(crate) fn holdings(&self) -> Vec<Holding> {
         let read = |it: &Cursor| Holding {
             has_ended: it.is_at_bound(),
+            unread: it.unread(),
             ..Holding::new(&it.topic, it.partition, it.place(), it.claim.as_deref())
         };
         let revoked = (self.0.revoked.iter())
@@ -54,6 +58,21 @@ impl Consumer {
             bookmarks: of.into_iter().map(Bookmark::into_wire).collect(),
             member_id: member_id.unwrap_or_default(),
             transaction: None,
+        }
+    }
+
+    /// Pauses the partitions that have records waiting and that `must_wait` is true of, and resumes the others.
+    pub(crate) fn pause_only(&mut self, must_wait: impl Fn(&str, u32) -> bool) {
+        let reader = &mut self.0.reader;
+        let changes = reader.cursors.iter().filter(|it| {
+            (it.state == State::Paused)
+                != (it.unread() > 0 && must_wait(&it.topic.name, it.partition))
+        });
+        for index in Vec::from_iter(changes.map(|it| it.tag().index())) {
+            match reader.cursors[index].state {
+                State::Paused => reader.resume(index),
+                _ => reader.halt(index, State::Paused),
+            }
         }
     }
 

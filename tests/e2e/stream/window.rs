@@ -192,6 +192,17 @@ fn windows_that_do_not_fit_in_memory_go_to_a_folder() {
 }
 
 #[test]
+fn a_replay_of_uneven_partitions_stays_within_the_limit() {
+    let broker = broker_with("in", 2);
+    let key = "k".repeat(2000);
+    put(&broker, 0, &Vec::from_iter((0..8000).map(|number| (&*key, number * 10))));
+    put(&broker, 1, &Vec::from_iter((0..8000).map(|number| (&*key, number / 100))));
+    put(&broker, 1, &[(&key, 80_000)]);
+    let found = counts(windows(&broker, &format!("{TENS} --max-entries 4000")));
+    assert_eq!(found.len(), 8001);
+}
+
+#[test]
 fn a_closed_pipe_ends_it_even_with_nothing_to_print() {
     let broker = broker_with("in", 1);
     let (process, reader) = Process::piped(broker.sh(TENS));

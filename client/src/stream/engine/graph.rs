@@ -107,7 +107,7 @@ impl Graph {
     }
 
     /// The inputs behind `node`.
-    fn roots(&self, node: Node) -> BTreeSet<usize> {
+    pub fn roots(&self, node: Node) -> BTreeSet<usize> {
         match node {
             Node::Input(at) => [at].into(),
             Node::Step(at) => {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::pace::Trail;
 use super::{Outbox, Progress};
 use crate::Record;
 use crate::stream::Time;
@@ -33,7 +34,9 @@ pub struct Lane {
     /// Whether it is known where it reads. Until then it has no bookmark to commit anything under.
     pub is_placed: bool,
     /// The next offset to read, as of the last commit or so.
-    pub position: u64,
+    position: u64,
+    is_behind: bool,
+    pub trail: Trail,
     announced: Option<Progress>,
 }
 
@@ -43,8 +46,19 @@ impl Lane {
         let note = serde_json::from_str(note).unwrap_or(Note { latest: None, heard_at: now });
         let lateness = if let Some(Time::Event { lateness }) = time { millis(lateness) } else { 0 };
         let watermark = time.and(note.latest).map_or(DAWN, |it| it.saturating_sub(lateness));
-        let (is_idle, is_placed, announced) = (false, false, None);
-        Lane { time, lateness, note, watermark, is_idle, now, is_placed, position: 0, announced }
+        Lane {
+            time,
+            lateness,
+            note,
+            watermark,
+            is_idle: false,
+            now,
+            is_placed: false,
+            position: 0,
+            is_behind: false,
+            trail: Trail::new(watermark),
+            announced: None,
+        }
     }
 
     pub fn note(&self) -> String {
@@ -73,6 +87,19 @@ impl Lane {
                 self.watermark = self.watermark.max(time.saturating_sub(self.lateness));
             }
         }
+    }
+
+    /// Takes note of the next offset to read, and of whether a record is waiting there.
+    pub fn stand_at(&mut self, position: u64, is_behind: bool) {
+        if std::mem::replace(&mut self.position, position) != position {
+            self.trail.push(self.watermark);
+        }
+        self.is_behind = is_behind && matches!(self.time, Some(Time::Event { .. } | Time::Append));
+    }
+
+    /// Its watermark, if reading on would move that without a wait.
+    pub fn behind(&self) -> Option<i64> {
+        self.is_behind.then_some(self.watermark)
     }
 
     /// Moves processing time, which passes without records.
@@ -117,8 +144,11 @@ impl Lane {
 
     /// Its progress, if that is new.
     pub fn news(&mut self) -> Option<Progress> {
-        let news =
-            Progress { watermark: self.watermark, idle_at: self.is_idle.then_some(self.position) };
+        let news = Progress {
+            watermark: self.watermark,
+            idle_at: self.is_idle.then_some(self.position),
+            is_behind: self.is_behind,
+        };
         (self.is_placed && self.announced.replace(news) != Some(news)).then_some(news)
     }
 }

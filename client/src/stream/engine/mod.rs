@@ -13,6 +13,7 @@ mod graph;
 mod lane;
 mod logic;
 mod outbox;
+mod pace;
 mod parcel;
 mod queue;
 mod shard;
@@ -234,8 +235,7 @@ impl Engine {
     /// Keeps the entries in memory within their limit. Nothing may have changed since the last commit.
     pub fn make_room(&mut self) -> Result<()> {
         let Layout { max_entries, state_dir, .. } = &self.layout;
-        let mut shards = Vec::from_iter(self.seats.iter_mut().flat_map(BTreeMap::values_mut));
-        if shards.iter().map(|seat| seat.shard.resident()).sum::<usize>() <= *max_entries {
+        if self.resident() <= *max_entries {
             return Ok(());
         }
         let folder = state_dir.as_ref().ok_or_else(|| {
@@ -244,6 +244,14 @@ impl Engine {
                  a folder for its state, raise the limit, or run more copies"
             ))
         })?;
-        shards.iter_mut().try_for_each(|seat| seat.shard.spill(folder))
+        self.seats
+            .iter_mut()
+            .flat_map(BTreeMap::values_mut)
+            .try_for_each(|it| it.shard.spill(folder))
+    }
+
+    /// How many entries are in memory.
+    fn resident(&self) -> usize {
+        self.seats.iter().flat_map(BTreeMap::values).map(|seat| seat.shard.resident()).sum()
     }
 }

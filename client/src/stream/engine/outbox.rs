@@ -162,13 +162,9 @@ impl Outbox {
 
     /// Tells every shard that `node` feeds how far one of its partitions has got.
     pub fn announce(&mut self, graph: &Graph, node: Node, partition: u32, progress: Progress) {
+        let Progress { watermark, idle_at, is_behind } = progress;
         for (step, feeder) in graph.fed_by(node) {
-            let mark = Mark {
-                feeder,
-                partition,
-                watermark: progress.watermark,
-                idle_at: progress.idle_at,
-            };
+            let mark = Mark { feeder, partition, watermark, idle_at, is_behind };
             self.posts[step].open.iter_mut().for_each(|parcel| parcel.marks.push(mark));
         }
     }

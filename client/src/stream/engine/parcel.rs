@@ -34,6 +34,8 @@ pub struct Mark {
     pub watermark: i64,
     #[prost(uint64, optional, tag = 4)]
     pub idle_at: Option<u64>,
+    #[prost(bool, tag = 5)]
+    pub is_behind: bool,
 }
 
 #[derive(Message)]

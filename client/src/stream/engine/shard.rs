@@ -193,7 +193,8 @@ impl<L: Logic> Shard for ShardOf<L> {
             let lowest = self.watermarks.lowest();
             let lag = if lowest == END { 0 } else { self.logic.lag() };
             let idle_at = self.watermarks.is_idle().then_some(0);
-            self.output = Progress { watermark: lowest.saturating_sub(lag), idle_at };
+            self.output =
+                Progress { watermark: lowest.saturating_sub(lag), idle_at, is_behind: false };
         }
         Ok(is_done)
     }

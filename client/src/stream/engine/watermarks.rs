@@ -20,10 +20,13 @@ pub struct Progress {
     pub watermark: i64,
     /// If it is idle, the offset that it has read to. A shard has none to tell, and says 0.
     pub idle_at: Option<u64>,
+    /// Whether it is a partition of an input, and has records waiting. Whoever reads it next says so anew.
+    #[serde(skip)]
+    pub is_behind: bool,
 }
 
 impl Progress {
-    pub const NONE: Progress = Progress { watermark: DAWN, idle_at: None };
+    pub const NONE: Progress = Progress { watermark: DAWN, idle_at: None, is_behind: false };
 }
 
 /// What a step's records come from.
@@ -69,9 +72,9 @@ impl Watermarks {
         self.lowest = saved.lowest;
     }
 
-    pub fn hear(&mut self, Mark { feeder, partition, watermark, idle_at }: Mark) {
+    pub fn hear(&mut self, Mark { feeder, partition, watermark, idle_at, is_behind }: Mark) {
         let known = self.origins.entry(Origin(feeder, partition)).or_insert(Progress::NONE);
-        *known = Progress { watermark: known.watermark.max(watermark), idle_at };
+        *known = Progress { watermark: known.watermark.max(watermark), idle_at, is_behind };
     }
 
     #[inline]
@@ -82,6 +85,12 @@ impl Watermarks {
     /// Whether no origin is expected to send anything.
     pub fn is_idle(&self) -> bool {
         self.unfinished().all(|(_, it)| it.idle_at.is_some())
+    }
+
+    /// The partitions that have records waiting, by input, each with its watermark.
+    pub fn behind(&self) -> impl Iterator<Item = ((usize, u32), i64)> {
+        let behind = self.unfinished().filter(|(_, it)| it.is_behind);
+        behind.filter_map(|(origin, it)| Some(((self.input_of(origin)?, origin.1), it.watermark)))
     }
 
     /// The idle partitions that the watermark would pass, by input, if it were sure that they still are.

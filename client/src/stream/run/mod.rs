@@ -11,6 +11,7 @@ mod plan;
 mod restore;
 mod session;
 mod silence;
+mod throttle;
 mod topics;
 mod writer;
 

@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::restore::{self, HAS_STATE};
 use super::silence::{self, OUTAGE, Silence};
 use super::writer::Writer;
-use super::{Plan, finish, now};
+use super::{Plan, finish, now, throttle};
 use crate::consumer::Holding;
 use crate::stream::Summary;
 use crate::stream::engine::{Engine, Node};
@@ -109,6 +109,7 @@ impl<'a> Session<'a> {
             }
             self.survey(matches!(pause, Pause::Ended)).await;
             self.commit(&[], summary).await?;
+            throttle::apply(self.plan, &mut self.engine, &mut self.consumer);
             match pause {
                 Pause::Stopped => return Ok(()),
                 Pause::Ended if self.plan.options.group.is_none() => return Ok(()),
@@ -191,8 +192,8 @@ impl<'a> Session<'a> {
         for holding in &holdings {
             let Node::Input(input) = self.plan.node(&holding.bookmark.topic) else { continue };
             let lane = self.engine.open_lane(input, holding.bookmark.partition, "");
-            (lane.is_placed, lane.position) =
-                (holding.is_placed || is_alone, holding.bookmark.offset.0);
+            lane.is_placed = holding.is_placed || is_alone;
+            lane.stand_at(holding.bookmark.offset.0, holding.unread > 0);
             self.is_at_end &= holding.has_ended;
             if is_alone && (has_ended || holding.has_ended) {
                 lane.finish();

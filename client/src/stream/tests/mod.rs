@@ -1,6 +1,7 @@
 //! Jobs against a broker that is a few vectors, so that the test picks the order, the time and the crashes.
 
 mod joins;
+mod pace;
 mod properties;
 mod rig;
 mod time;

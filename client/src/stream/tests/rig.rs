@@ -116,15 +116,40 @@ impl Rig {
 
     /// Reads a record of the `choice`th partition that has any left, and tells whether one had.
     pub fn read(&mut self, choice: usize) -> bool {
-        let mut unread =
-            Vec::from_iter(self.partitions.iter_mut().filter(|it| it.read < it.records.len()));
-        let Some(choice) = choice.checked_rem(unread.len()) else { return false };
-        let partition = &mut unread[choice];
-        let record = Record::example("topic", partition.number, &partition.records[partition.read]);
+        let unread =
+            self.partitions.iter().enumerate().filter(|(_, it)| it.read < it.records.len());
+        let unread = Vec::from_iter(unread.map(|(at, _)| at));
+        choice.checked_rem(unread.len()).is_some_and(|choice| self.read_from(unread[choice]))
+    }
+
+    fn read_from(&mut self, at: usize) -> bool {
+        let partition = &mut self.partitions[at];
+        let Some(record) = partition.records.get(partition.read) else { return false };
+        let record = Record::example("topic", partition.number, record);
         partition.read += 1;
         self.engine.set_clock(self.now);
         self.engine.take(partition.node, &record).unwrap();
         true
+    }
+
+    /// Reads the next record of each partition that has one and need not wait, and commits. Tells whether any was read.
+    pub fn read_in_turn(&mut self) -> bool {
+        let ahead = self.engine.too_far_ahead();
+        let mut has_read = false;
+        for at in 0..self.partitions.len() {
+            let Partition { node, number, .. } = self.partitions[at];
+            match node {
+                Node::Input(input) if ahead.contains(&(input, number)) => {}
+                Node::Input(_) => has_read |= self.read_from(at),
+                Node::Step(_) => {
+                    while self.read_from(at) {
+                        has_read = true;
+                    }
+                }
+            }
+        }
+        self.commit();
+        has_read
     }
 
     /// Reads and commits all but the inputs' partitions with this number, as if their reader had died.
@@ -144,7 +169,9 @@ impl Rig {
         let mut ends = Ends::new();
         for Partition { node, number, records, read, .. } in &self.partitions {
             if let Node::Input(input) = *node {
-                self.engine.open_lane(input, *number, "").position = *read as u64;
+                self.engine
+                    .open_lane(input, *number, "")
+                    .stand_at(*read as u64, *read < records.len());
                 ends.insert((input, *number), records.len() as u64);
             }
         }
