@@ -43,8 +43,8 @@ pub struct Figures {
 
 type Number = Option<f64>;
 type Numbers = (Vec<f64>, Vec<Number>, Vec<Number>, Vec<Number>, Vec<[Number; 1]>);
-/// The count, and the figures of each kind.
-pub type Results = (u64, Numbers, Vec<u64>, Vec<Vec<(String, u64)>>);
+/// The count, and the figures of each kind if any are asked for.
+pub type Results = (u64, Option<(Numbers, Vec<u64>, Vec<Vec<(String, u64)>>)>);
 
 impl Figures {
     /// Drops each figure that has been asked for before.
@@ -104,13 +104,47 @@ impl Figures {
         );
         let distinct = Vec::from_iter(self.distinct.iter().map(text).map(aggregate::distinct));
         let top = Vec::from_iter(self.top.iter().map(|it| aggregate::top(k, text(it))));
-        (aggregate::count(), of_numbers, distinct, top)
+        (aggregate::count(), Apart(self.flags().next().map(|_| (of_numbers, distinct, top))))
+    }
+}
+
+/// An aggregate that may be absent, and whose state lies apart. A job holds millions of windows in a hash table, whose
+/// empty slots would be as large as the state too.
+struct Apart<A>(Option<A>);
+
+impl<A: Aggregate<Sample>> Aggregate<Sample> for Apart<A> {
+    type State = Option<Box<A::State>>;
+    type Output = Option<A::Output>;
+
+    fn name(&self) -> String {
+        self.0.as_ref().map(A::name).unwrap_or_default()
+    }
+
+    fn start(&self) -> Self::State {
+        self.0.as_ref().map(|it| Box::new(it.start()))
+    }
+
+    #[inline]
+    fn add(&self, state: &mut Self::State, sample: &Sample) {
+        if let (Some(it), Some(state)) = (&self.0, state) {
+            it.add(state, sample);
+        }
+    }
+
+    fn merge(&self, state: &mut Self::State, other: Self::State) {
+        if let (Some(it), Some(state), Some(other)) = (&self.0, state, other) {
+            it.merge(state, *other);
+        }
+    }
+
+    fn finish(&self, state: &Self::State) -> Self::Output {
+        Some(self.0.as_ref()?.finish(state.as_ref()?))
     }
 }
 
 /// The count, and then a value for each of [`Figures::flags`].
-pub fn values((count, numbers, distinct, top): Results) -> impl Iterator<Item = Value> {
-    let (sums, mins, maxes, means, ranks) = numbers;
+pub fn values((count, figures): Results) -> impl Iterator<Item = Value> {
+    let ((sums, mins, maxes, means, ranks), distinct, top) = figures.unwrap_or_default();
     let numbers = sums.into_iter().map(Some).chain(mins).chain(maxes).chain(means);
     let numbers = numbers.chain(ranks.into_iter().flatten()).map(|number| match number {
         Some(whole) if whole.fract() == 0.0 && whole.abs() <= MAX_WHOLE => json!(whole as i64),

@@ -17,8 +17,8 @@ use crate::harness::Broker;
 
 /// The first half has the times before this.
 const HALF: i64 = 200;
-const FLAGS: &str = "--lateness 5ms --by key --sum n --min n --max n --mean n --p50 n --p99 n \
-                     --distinct n --top n --idle 1d -e";
+const FLAGS: &str = "--lateness 5ms --by key --idle 1d -e";
+const FIGURES: &str = "--sum n --min n --max n --mean n --p50 n --p99 n --distinct n --top n";
 
 /// A key, and a number.
 type Event = (String, f64);
@@ -65,8 +65,11 @@ fn job(group: &str) -> Job {
 
 async fn run(broker: &Broker, group: &str) {
     job(group).run(&connect(broker).await).await.unwrap();
-    for (name, windows) in [("sliding", "--sliding 400ms --every 200ms"), ("count", "--count 250")]
-    {
+    for (name, windows) in [
+        ("plain", "--tumbling 400ms"),
+        ("sliding", &format!("--sliding 400ms --every 200ms {FIGURES}")),
+        ("count", &format!("--count 250 {FIGURES}")),
+    ] {
         broker.ok(&format!("window in {windows} {FLAGS} -g {group}-{name} --to {group}"));
     }
 }
@@ -120,5 +123,6 @@ async fn write_the_fixture() {
     job.run_until(&connect(&broker).await, has_read.notified()).await.unwrap();
     assert!(!broker.sh("consume -e old.join.stream-shuffle").run().stdout.is_empty());
     broker.terminate();
+    std::fs::remove_file(broker.data_dir().join("audit.jsonl")).unwrap();
     save(&broker, "jobs-1");
 }
