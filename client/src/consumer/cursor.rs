@@ -190,13 +190,13 @@ impl Cursor {
         self.place.zip(self.bound).is_some_and(|(place, bound)| place.offset >= bound.offset)
     }
 
-    /// How many offsets it is known to have before it. Until the first reply, it is taken to have one.
-    pub fn unread(&self) -> u64 {
+    /// How many offsets it could read without a wait, unless it has yet to hear.
+    pub fn unread(&self) -> Option<u64> {
         match self.state {
             State::Following | State::Paused if !self.is_at_bound() => {
-                self.place.zip(self.end).map_or(1, |(place, end)| end.since(place.offset))
+                Some(self.end?.since(self.place?.offset))
             }
-            _ => 0,
+            _ => Some(0),
         }
     }
 

@@ -13,8 +13,8 @@ pub(crate) struct Holding {
     pub bookmark: Bookmark,
     pub is_placed: bool,
     pub has_ended: bool,
-    /// How many offsets are known to be waiting.
-    pub unread: u64,
+    /// How many offsets are waiting. That is not known before the first reply, or once it is revoked.
+    pub unread: Option<u64>,
     /// The metadata of the bookmark that the partition was assigned with.
     pub inherited: String,
 }
@@ -26,7 +26,7 @@ impl Holding {
             bookmark: Bookmark { lease, ..topic.bookmark(partition, place.unwrap_or_default()) },
             is_placed: place.is_some(),
             has_ended: false,
-            unread: 0,
+            unread: None,
             inherited: claim.and_then(|claim| claim.inherited.get().cloned()).unwrap_or_default(),
         }
     }
@@ -62,11 +62,12 @@ impl Consumer {
     }
 
     /// Pauses the partitions that have records waiting and that `must_wait` is true of, and resumes the others.
-    pub(crate) fn pause_only(&mut self, must_wait: impl Fn(&str, u32) -> bool) {
+    /// Tells whether any is paused.
+    pub(crate) fn pause_only(&mut self, must_wait: impl Fn(&str, u32) -> bool) -> bool {
         let reader = &mut self.0.reader;
         let changes = reader.cursors.iter().filter(|it| {
             (it.state == State::Paused)
-                != (it.unread() > 0 && must_wait(&it.topic.name, it.partition))
+                != (it.unread() > Some(0) && must_wait(&it.topic.name, it.partition))
         });
         for index in Vec::from_iter(changes.map(|it| it.tag().index())) {
             match reader.cursors[index].state {
@@ -74,6 +75,7 @@ impl Consumer {
                 _ => reader.halt(index, State::Paused),
             }
         }
+        reader.cursors.iter().any(|it| it.state == State::Paused)
     }
 
     /// Gives up the revoked partitions now, instead of at the next poll.

@@ -56,7 +56,7 @@ impl Lane {
             is_placed: false,
             position: 0,
             is_behind: false,
-            trail: Trail::new(watermark),
+            trail: Trail::NONE,
             announced: None,
         }
     }
@@ -89,15 +89,19 @@ impl Lane {
         }
     }
 
-    /// Takes note of the next offset to read, and of whether a record is waiting there.
-    pub fn stand_at(&mut self, position: u64, is_behind: bool) {
-        if std::mem::replace(&mut self.position, position) != position {
+    /// Takes note of the next offset to read, and of how many are waiting if that is known. They are a
+    /// backlog if they are more than it has read since the last time.
+    pub fn stand_at(&mut self, position: u64, unread: Option<u64>) {
+        let before = std::mem::replace(&mut self.position, position);
+        if before != position {
             self.trail.push(self.watermark);
         }
-        self.is_behind = is_behind && matches!(self.time, Some(Time::Event { .. } | Time::Append));
+        let read = self.announced.map_or(0, |_| position.saturating_sub(before));
+        self.is_behind = unread.is_none_or(|unread| unread > read)
+            && matches!(self.time, Some(Time::Event { .. } | Time::Append));
     }
 
-    /// Its watermark, if reading on would move that without a wait.
+    /// Its watermark, if it has a backlog.
     pub fn behind(&self) -> Option<i64> {
         self.is_behind.then_some(self.watermark)
     }

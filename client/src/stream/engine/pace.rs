@@ -1,17 +1,18 @@
 //! Keeps the partitions of a replay abreast.
 //!
 //! Partitions are read at about the same bytes a second, so in event time a sparse one runs ahead of a dense one, and
-//! those of a running copy run ahead of a dead one's. None of the windows in between can close. So as memory fills, a
-//! partition is allowed less and less of a lead over those that have records waiting.
+//! those of a running copy run ahead of a dead one's. None of the windows in between can close. So a partition is
+//! allowed only a short lead over those that have a backlog, and less as memory fills.
 //!
-//! That changes only the order of reading. Nobody waits for a partition that has nothing to read, and the one that
-//! is furthest behind waits for nobody.
+//! That changes only the order of reading. Nobody waits for a partition that keeps up with its producers, and
+//! the one that is furthest behind waits for nobody.
 
 use std::collections::HashSet;
 
-use super::{Engine, Node};
+use super::{Engine, Layout, Node};
+use crate::stream::time::DAWN;
 
-/// The most lead that is measured. Another copy's watermark takes a few commits to be heard, which must not look like one.
+/// Another copy's watermark takes a few commits to be heard, which must not look like one.
 const MAX_LEAD: usize = 8;
 
 /// A lane's watermark at the last commits for which it read anything, the latest first. A lead is
@@ -20,9 +21,7 @@ const MAX_LEAD: usize = 8;
 pub struct Trail([i64; MAX_LEAD + 1]);
 
 impl Trail {
-    pub fn new(watermark: i64) -> Trail {
-        Trail([watermark; _])
-    }
+    pub const NONE: Trail = Trail([DAWN; _]);
 
     pub fn push(&mut self, watermark: i64) {
         self.0.rotate_right(1);
@@ -30,21 +29,18 @@ impl Trail {
     }
 }
 
-/// Any lead up to a quarter of the limit, and none from three quarters.
-fn allowed_lead(entries: usize, max_entries: usize) -> Option<usize> {
-    let excess = entries.checked_sub(max_entries / 4)?;
-    Some(MAX_LEAD.saturating_sub(2 * MAX_LEAD * excess / max_entries.max(1)))
-}
-
 impl Engine {
+    /// It shrinks from a quarter of the limit on entries, to nothing at three quarters. A disk has no such limit.
+    fn allowed_lead(&self) -> usize {
+        let Layout { max_entries, state_dir, .. } = &self.layout;
+        let excess = self.resident().saturating_sub(max_entries / 4);
+        let cut = 2 * MAX_LEAD * excess / max_entries.max(&1);
+        if state_dir.is_some() { MAX_LEAD } else { MAX_LEAD.saturating_sub(cut) }
+    }
+
     /// The lanes that should not be read for now, by input and partition.
     pub fn too_far_ahead(&mut self) -> HashSet<(usize, u32)> {
-        let lead = allowed_lead(self.resident(), self.layout.max_entries);
-        // A disk has room for any lead.
-        let Some(lead) = lead.filter(|_| self.layout.state_dir.is_none()) else {
-            return HashSet::new();
-        };
-        let (rears, mut ahead) = (self.rears(), HashSet::new());
+        let (lead, rears, mut ahead) = (self.allowed_lead(), self.rears(), HashSet::new());
         for step in 0..self.seats.len() {
             let inputs = self.graph.roots(Node::Step(step));
             let Some(rear) = inputs.iter().filter_map(|input| rears[*input]).min() else {
@@ -58,7 +54,7 @@ impl Engine {
         ahead
     }
 
-    /// For each input, the lowest watermark of a partition that has records waiting, in any copy.
+    /// For each input, the lowest watermark of a partition that has a backlog, in any copy.
     fn rears(&mut self) -> Vec<Option<i64>> {
         let mut behind = Vec::from_iter(self.watermarks().flat_map(|it| it.behind()));
         behind.retain(|((input, partition), _)| !self.lanes[*input].contains_key(partition));

@@ -20,13 +20,12 @@ pub struct Progress {
     pub watermark: i64,
     /// If it is idle, the offset that it has read to. A shard has none to tell, and says 0.
     pub idle_at: Option<u64>,
-    /// Whether it is a partition of an input, and has records waiting. Whoever reads it next says so anew.
-    #[serde(skip)]
+    /// Whether it is a partition of an input that has, or may have, a backlog.
     pub is_behind: bool,
 }
 
 impl Progress {
-    pub const NONE: Progress = Progress { watermark: DAWN, idle_at: None, is_behind: false };
+    pub const NONE: Progress = Progress { watermark: DAWN, idle_at: None, is_behind: true };
 }
 
 /// What a step's records come from.
@@ -87,7 +86,7 @@ impl Watermarks {
         self.unfinished().all(|(_, it)| it.idle_at.is_some())
     }
 
-    /// The partitions that have records waiting, by input, each with its watermark.
+    /// The partitions that have a backlog, by input, each with its watermark.
     pub fn behind(&self) -> impl Iterator<Item = ((usize, u32), i64)> {
         let behind = self.unfinished().filter(|(_, it)| it.is_behind);
         behind.filter_map(|(origin, it)| Some(((self.input_of(origin)?, origin.1), it.watermark)))

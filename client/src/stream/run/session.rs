@@ -24,6 +24,8 @@ const NOTICE: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How often a copy that has reached its ends commits, and asks whether the others have too.
 const LAST_INTERVAL: Duration = Duration::from_millis(20);
+/// While inputs are paused, records that stop coming for this long have run out, and the next ones get their turn.
+const LULL: Duration = Duration::from_millis(5);
 
 /// Why reading paused for a commit.
 enum Pause {
@@ -45,6 +47,7 @@ pub struct Session<'a> {
     ledger: Ledger,
     /// Whether all that it has been given of the inputs has been read to its end.
     is_at_end: bool,
+    is_throttled: bool,
 }
 
 impl<'a> Session<'a> {
@@ -75,6 +78,7 @@ impl<'a> Session<'a> {
             silence: Silence::default(),
             ledger: Ledger::new(),
             is_at_end: false,
+            is_throttled: false,
         })
     }
 
@@ -109,7 +113,7 @@ impl<'a> Session<'a> {
             }
             self.survey(matches!(pause, Pause::Ended)).await;
             self.commit(&[], summary).await?;
-            throttle::apply(self.plan, &mut self.engine, &mut self.consumer);
+            self.is_throttled = throttle::apply(self.plan, &mut self.engine, &mut self.consumer);
             match pause {
                 Pause::Stopped => return Ok(()),
                 Pause::Ended if self.plan.options.group.is_none() => return Ok(()),
@@ -132,7 +136,7 @@ impl<'a> Session<'a> {
         let interval = self.plan.options.commit_interval;
         let due =
             Instant::now() + if self.is_at_end { interval.min(LAST_INTERVAL) } else { interval };
-        let mut timer = pin!(tokio::time::sleep_until(due));
+        let (mut timer, mut may_run_out) = (pin!(tokio::time::sleep_until(due)), false);
         loop {
             self.engine.set_clock(now());
             while !self.engine.is_full()
@@ -141,6 +145,9 @@ impl<'a> Session<'a> {
                 self.take(&record)?;
             }
             let is_due = self.engine.is_full() || Instant::now() >= due;
+            if may_run_out {
+                timer.as_mut().reset(due.min(Instant::now() + LULL));
+            }
             let event = tokio::select! {
                 biased;
                 () = &mut stop => return Ok(Pause::Stopped),
@@ -151,7 +158,10 @@ impl<'a> Session<'a> {
             self.engine.set_clock(now());
             match event {
                 None => return Ok(Pause::Ended),
-                Some(Ok(Event::Record(record))) => self.take(&record)?,
+                Some(Ok(Event::Record(record))) => {
+                    self.take(&record)?;
+                    may_run_out |= self.is_throttled;
+                }
                 Some(Ok(Event::Assigned(partitions))) => return Ok(Pause::Assigned(partitions)),
                 Some(Ok(Event::Revoked(partitions))) => return Ok(Pause::Revoked(partitions)),
                 Some(Ok(Event::Lost(lost))) => {
@@ -193,7 +203,7 @@ impl<'a> Session<'a> {
             let Node::Input(input) = self.plan.node(&holding.bookmark.topic) else { continue };
             let lane = self.engine.open_lane(input, holding.bookmark.partition, "");
             lane.is_placed = holding.is_placed || is_alone;
-            lane.stand_at(holding.bookmark.offset.0, holding.unread > 0);
+            lane.stand_at(holding.bookmark.offset.0, holding.unread);
             self.is_at_end &= holding.has_ended;
             if is_alone && (has_ended || holding.has_ended) {
                 lane.finish();

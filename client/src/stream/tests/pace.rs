@@ -56,14 +56,35 @@ fn nobody_waits_for_a_partition_that_has_nothing_to_read() {
     }
 }
 
+/// Gives partition 1 to another copy, has partition 0 read on in a backlog, and tells who must wait.
+fn hand_over(rig: &mut Rig) -> Vec<(usize, u32)> {
+    rig.engine.release(Node::Input(0), 1);
+    (0..100).for_each(|read| rig.lane(0, 0).stand_at(read, Some(1000)));
+    Vec::from_iter(rig.engine.too_far_ahead())
+}
+
 #[test]
-fn a_partition_that_another_copy_reads_is_waited_for() {
-    let mut rig = two_partitions();
+fn a_partition_of_another_copy_is_waited_for_however_little_state_this_one_has() {
+    let mut rig = counting(Window::tumbling(ms(1)), Time::event(ms(0)), 2);
     fill(&mut rig, (0, 0), 1);
     fill(&mut rig, (0, 1), 1000);
     (0..100).for_each(|_| assert!(rig.read_in_turn()));
-    rig.engine.release(Node::Input(0), 1);
-    assert_eq!(rig.engine.too_far_ahead(), [(0, 0)].into());
+    assert!(rig.entries() < 12);
+    assert_eq!(hand_over(&mut rig), [(0, 0)]);
+    rig.crash();
+    assert_eq!(hand_over(&mut rig), [(0, 0)]);
+}
+
+#[test]
+fn what_is_left_of_the_last_reply_is_no_backlog() {
+    let mut rig = two_partitions();
+    rig.settle();
+    for (position, unread, is_behind) in
+        [(50, Some(50), false), (60, Some(11), true), (99, None, true)]
+    {
+        rig.lane(0, 0).stand_at(position, unread);
+        assert_eq!(rig.lane(0, 0).behind().is_some(), is_behind);
+    }
 }
 
 #[test]

@@ -171,7 +171,7 @@ impl Rig {
             if let Node::Input(input) = *node {
                 self.engine
                     .open_lane(input, *number, "")
-                    .stand_at(*read as u64, *read < records.len());
+                    .stand_at(*read as u64, Some((records.len() - *read) as u64));
                 ends.insert((input, *number), records.len() as u64);
             }
         }
