@@ -16,7 +16,8 @@ mod position;
 #[cfg(test)]
 #[path = "../../tests/fuzz/seeded.rs"]
 mod seeded;
-mod varint;
+#[doc(hidden)]
+pub mod varint;
 
 pub use access::{Resource, Right, Rule};
 pub use compression::Compression;

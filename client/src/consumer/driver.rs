@@ -132,21 +132,28 @@ impl Driver {
     /// The next record, if nothing stands before it. Nearly every poll ends here.
     #[inline(always)]
     pub fn record_at_hand(&mut self) -> Option<Record> {
-        if self.gate.is_some() || self.should_look() {
+        if self.is_in_doubt() { None } else { self.unchecked_record_at_hand() }
+    }
+
+    /// The same, without a look at the clock to see whether the session may have ended.
+    #[inline(always)]
+    pub fn unchecked_record_at_hand(&mut self) -> Option<Record> {
+        if self.gate.is_some() || self.has_news() {
             return None;
         }
         self.reader.record_at_hand()
     }
 
     #[inline(always)]
-    fn should_look(&self) -> bool {
-        self.group.as_ref().is_some_and(Group::polled) || self.must_look || self.is_in_doubt()
+    fn has_news(&self) -> bool {
+        self.group.as_ref().is_some_and(Group::polled) || self.must_look
     }
 
     #[inline(never)]
     pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
         loop {
-            let step = if self.should_look() { self.look() } else { self.poll_read(cx) };
+            let should_look = self.has_news() || self.is_in_doubt();
+            let step = if should_look { self.look() } else { self.poll_read(cx) };
             match step {
                 Poll::Ready(Ok(Step::Yield(event))) => return Poll::Ready(Some(Ok(event))),
                 Poll::Ready(Ok(Step::End)) => return Poll::Ready(None),

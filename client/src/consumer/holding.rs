@@ -33,10 +33,11 @@ impl Holding {
 }
 
 impl Consumer {
-    /// The next record, if it lies in the batch that is open.
+    /// The next record, if it lies in the batch that is open. The session is checked only between batches,
+    /// since nothing that a job makes counts unless the broker takes its commit.
     #[inline(always)]
     pub(crate) fn at_hand(&mut self) -> Option<Record> {
-        self.0.record_at_hand()
+        self.0.unchecked_record_at_hand()
     }
 
     pub(crate) fn holdings(&self) -> Vec<Holding> {

@@ -5,8 +5,9 @@
 
 use prost::Message;
 use serde::{Deserialize, Serialize};
+use tidelog_protocol::varint;
 
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// One partition of one of a step's feeders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,58 +39,62 @@ pub struct Mark {
     pub is_behind: bool,
 }
 
+/// Its numbers are kept as they are sent, as zigzag varints, so that it is encoded and decoded by a copy.
 #[derive(Message)]
 pub struct Parcel {
+    #[prost(uint32, tag = 1)]
+    records: u32,
     /// Four for each record: its feeder, its partition, and the sizes of its key and its value.
-    #[prost(uint32, repeated, tag = 1)]
-    numbers: Vec<u32>,
+    #[prost(bytes = "vec", tag = 2)]
+    numbers: Vec<u8>,
     /// Two for each record: its time less the last one's, and less its mark. Both wrap.
-    #[prost(sint64, repeated, tag = 2)]
-    times: Vec<i64>,
     #[prost(bytes = "vec", tag = 3)]
+    times: Vec<u8>,
+    #[prost(bytes = "vec", tag = 4)]
     data: Vec<u8>,
-    #[prost(message, repeated, tag = 4)]
+    #[prost(message, repeated, tag = 5)]
     pub marks: Vec<Mark>,
-    #[prost(sint64, tag = 5)]
+    #[prost(sint64, tag = 6)]
     last_time: i64,
 }
 
 impl Parcel {
-    /// The memory that a record takes besides its key and value.
+    /// What a record is taken to cost besides its key and value.
     pub const OVERHEAD: usize = 32;
 
     #[inline]
     pub fn push(&mut self, Item { origin, time, mark, key, value }: Item) {
-        self.numbers.extend([origin.0, origin.1, key.len() as u32, value.len() as u32]);
-        self.times.extend([time.wrapping_sub(self.last_time), time.wrapping_sub(mark)]);
+        for number in [origin.0, origin.1, key.len() as u32, value.len() as u32] {
+            varint::put(&mut self.numbers, number.into());
+        }
+        varint::put(&mut self.times, time.wrapping_sub(self.last_time));
+        varint::put(&mut self.times, time.wrapping_sub(mark));
         self.data.extend_from_slice(key);
         self.data.extend_from_slice(value);
-        self.last_time = time;
+        (self.records, self.last_time) = (self.records + 1, time);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.numbers.is_empty() && self.marks.is_empty()
+        self.records == 0 && self.marks.is_empty()
     }
 
     pub fn size(&self) -> usize {
-        self.data.len() + self.numbers.len() / 4 * Parcel::OVERHEAD
+        self.data.len() + self.records as usize * Parcel::OVERHEAD
     }
 
-    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        let (mut time, mut data) = (0_i64, &*self.data);
-        let columns = self.numbers.as_chunks().0.iter().zip(self.times.as_chunks().0);
-        columns.map(move |(&[feeder, partition, key_len, value_len], &[step, lead])| {
-            let mut take = |len| data.split_off(..len as usize).expect("the sizes were checked");
-            let (key, value) = (take(key_len), take(value_len));
-            time = time.wrapping_add(step);
-            Item {
-                origin: Origin(feeder, partition),
-                time,
-                mark: time.wrapping_sub(lead),
-                key,
-                value,
-            }
-        })
+    pub fn items(&self) -> impl Iterator<Item = Result<Item<'_>>> {
+        let (mut numbers, mut times, mut data) = (&*self.numbers, &*self.times, &*self.data);
+        let mut time = 0_i64;
+        let mut next = move || {
+            let mut number = || u32::try_from(varint::take(&mut numbers)?).ok();
+            let origin = Origin(number()?, number()?);
+            let key = data.split_off(..number()? as usize)?;
+            let value = data.split_off(..number()? as usize)?;
+            time = time.wrapping_add(varint::take(&mut times)?);
+            let mark = time.wrapping_sub(varint::take(&mut times)?);
+            Some(Item { origin, time, mark, key, value })
+        };
+        (0..self.records).map(move |_| next().ok_or_else(foreign))
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -97,16 +102,13 @@ impl Parcel {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Parcel> {
-        Parcel::decode(bytes).ok().filter(Parcel::is_whole).ok_or_else(|| {
-            ErrorKind::StateMismatch.because("it holds a record that no job has written")
-        })
+        Parcel::decode(bytes).map_err(|_| foreign())
     }
+}
 
-    fn is_whole(&self) -> bool {
-        let (rows, rest) = self.numbers.as_chunks::<4>();
-        let size: u64 = rows.iter().map(|row| u64::from(row[2]) + u64::from(row[3])).sum();
-        rest.is_empty() && self.times.len() == 2 * rows.len() && size == self.data.len() as u64
-    }
+#[cold]
+fn foreign() -> Error {
+    ErrorKind::StateMismatch.because("it holds a record that no job has written")
 }
 
 #[cfg(test)]
@@ -130,14 +132,15 @@ mod tests {
 
     #[test]
     fn records_with_extreme_times_arrive_as_they_left() {
-        assert_eq!(Vec::from_iter(Parcel::from_bytes(&bytes()).unwrap().items()), items());
+        let parcel = Parcel::from_bytes(&bytes()).unwrap();
+        assert_eq!(Vec::from_iter(parcel.items().flatten()), items());
     }
 
     #[test]
     fn a_cut_parcel_is_refused_unless_its_records_are_whole() {
         let bytes = bytes();
         for parcel in (1..bytes.len()).filter_map(|len| Parcel::from_bytes(&bytes[..len]).ok()) {
-            assert_eq!(Vec::from_iter(parcel.items()), items());
+            assert!(parcel.items().any(|it| it.is_err()) || parcel.items().flatten().eq(items()));
         }
     }
 }

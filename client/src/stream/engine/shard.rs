@@ -162,7 +162,8 @@ impl<L: Logic> Shard for ShardOf<L> {
     fn take(&mut self, parcel: &Parcel, outbox: &mut Outbox) -> Result<()> {
         outbox.stamp.mark = self.output.watermark;
         let mut has_backlog = self.backlog.first_rank()?.is_some();
-        for mut item in parcel.items() {
+        for item in parcel.items() {
+            let mut item = item?;
             // An origin that was idle can be behind windows that have closed.
             item.mark = item.mark.max(self.watermarks.lowest());
             has_backlog |= outbox.overflows();

@@ -5,16 +5,17 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::disk::Disk;
 use crate::Result;
 use crate::stream::time::NEVER;
 use crate::stream::{Data, codec};
 
-pub type Id = Arc<[u8]>;
+/// Most are short, and a look-up that need not follow a pointer to compare one misses the cache less.
+pub type Id = SmallVec<[u8; 24]>;
 
 struct Entry<V> {
     value: V,
@@ -65,12 +66,12 @@ impl<V: Data> Store<V> {
             Some(entry) if entry.is_changed => entry,
             Some(entry) => {
                 entry.is_changed = true;
-                self.changed.push(id.into());
+                self.changed.push(Id::from_slice(id));
                 entry
             }
             None => {
-                let id = Id::from(id);
-                self.changed.push(Arc::clone(&id));
+                let id = Id::from_slice(id);
+                self.changed.push(id.clone());
                 self.insert(id, Entry { value: make(), due, is_changed: true, is_logged: false })
             }
         };
@@ -119,7 +120,10 @@ impl<V: Data> Store<V> {
             self.disk.as_mut().map(|disk| disk.take(id)).transpose()?;
         }
         if let Some((due, value)) = saved {
-            self.insert(id.into(), Entry { value, due, is_changed: false, is_logged: true });
+            self.insert(
+                Id::from_slice(id),
+                Entry { value, due, is_changed: false, is_logged: true },
+            );
         }
         Ok(())
     }
@@ -148,21 +152,24 @@ impl<V: Data> Store<V> {
             && let Some((due, bytes)) = disk.take(id)?
         {
             let value = codec::decode(&bytes)?;
-            self.insert(id.into(), Entry { value, due, is_changed: false, is_logged: true });
+            self.insert(
+                Id::from_slice(id),
+                Entry { value, due, is_changed: false, is_logged: true },
+            );
         }
         Ok(())
     }
 
     fn insert(&mut self, id: Id, entry: Entry<V>) -> &mut Entry<V> {
         if entry.due != NEVER {
-            self.deadlines.insert((entry.due, Arc::clone(&id)));
+            self.deadlines.insert((entry.due, id.clone()));
         }
         self.entries.entry(id).or_insert(entry)
     }
 
     fn take(&mut self, id: &[u8]) -> Option<(Id, Entry<V>)> {
         let (id, entry) = self.entries.remove_entry(id)?;
-        self.deadlines.remove(&(entry.due, Arc::clone(&id)));
+        self.deadlines.remove(&(entry.due, id.clone()));
         Some((id, entry))
     }
 }
