@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use super::{Engine, Layout, Node};
 use crate::stream::time::DAWN;
 
-/// Another copy's watermark takes a few commits to be heard, which must not look like one.
+/// In commits. Another copy's watermark takes a few to be heard, which must not look like a lead.
 const MAX_LEAD: usize = 8;
 
 /// A lane's watermark at the last commits for which it read anything, the latest first. A lead is
