@@ -9,7 +9,7 @@ use fastrand::Rng;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::broker_with;
+use super::{broker_with, lines};
 use crate::cli::Shell;
 use crate::harness::{Broker, Running, eventually, setting};
 
@@ -38,13 +38,6 @@ fn start(broker: &Broker, index: usize) -> Running {
             .contains(&format!("{name:?}"))
     });
     copy
-}
-
-fn lines(broker: &Broker, flags: &str) -> Vec<String> {
-    let mut lines =
-        Vec::from_iter(broker.ok(&format!("consume -e {flags}")).lines().map(String::from));
-    lines.sort();
-    lines
 }
 
 impl Trial {

@@ -34,6 +34,14 @@ fn values(broker: &Broker, topic: &str) -> Vec<Value> {
     broker.sh("consume -e").arg(topic).run().json_lines()
 }
 
+/// What `consume` prints with these flags, sorted.
+fn lines(broker: &Broker, flags: &str) -> Vec<String> {
+    let mut lines =
+        Vec::from_iter(broker.ok(&format!("consume -e {flags}")).lines().map(String::from));
+    lines.sort();
+    lines
+}
+
 fn counts(windows: Vec<Value>) -> Vec<Count> {
     let count =
         |it: Value| serde_json::from_value(json!([it["start"], it["end"], it["key"], it["count"]]));

@@ -11,6 +11,7 @@ use tidelog_client::{Position, Source};
 use tokio::sync::Notify;
 
 use super::jobs::connect;
+use super::lines;
 use crate::cli::Shell;
 use crate::fixture::{broker_on, save};
 use crate::harness::Broker;
@@ -72,13 +73,6 @@ async fn run(broker: &Broker, group: &str) {
     ] {
         broker.ok(&format!("window in {windows} {FLAGS} -g {group}-{name} --to {group}"));
     }
-}
-
-fn lines(broker: &Broker, topic: &str) -> Vec<String> {
-    let mut lines =
-        Vec::from_iter(broker.ok(&format!("consume -e {topic}")).lines().map(String::from));
-    lines.sort();
-    lines
 }
 
 #[tokio::test]

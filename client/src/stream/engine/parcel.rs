@@ -106,8 +106,9 @@ impl Parcel {
     }
 }
 
+/// The error for a record of a step's topic that makes no sense.
 #[cold]
-fn foreign() -> Error {
+pub fn foreign() -> Error {
     ErrorKind::StateMismatch.because("it holds a record that no job has written")
 }
 

@@ -17,13 +17,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::parcel::{Item, Origin, Parcel};
+use super::parcel::{Item, Origin, Parcel, foreign};
 use super::queue::{Queue, Rank};
 use super::store::{Id, Store};
 use super::{Logic, Outbox, Progress, Watermarks};
+use crate::Result;
 use crate::stream::time::END;
 use crate::stream::{Data, codec};
-use crate::{ErrorKind, Result};
 
 const HEADER: u8 = b'h';
 const ENTRY: u8 = b'e';
@@ -236,7 +236,7 @@ impl<L: Logic> Shard for ShardOf<L> {
                 let queue = if *tag == WAITING { &mut self.waiting } else { &mut self.backlog };
                 queue.0.restore(id, value.map(codec::decode).transpose()?)
             }
-            _ => Err(ErrorKind::StateMismatch.because("it holds a record that no job has written")),
+            _ => Err(foreign()),
         }
     }
 

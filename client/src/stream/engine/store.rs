@@ -120,10 +120,7 @@ impl<V: Data> Store<V> {
             self.disk.as_mut().map(|disk| disk.take(id)).transpose()?;
         }
         if let Some((due, value)) = saved {
-            self.insert(
-                Id::from_slice(id),
-                Entry { value, due, is_changed: false, is_logged: true },
-            );
+            self.insert_saved(id, due, value);
         }
         Ok(())
     }
@@ -152,12 +149,13 @@ impl<V: Data> Store<V> {
             && let Some((due, bytes)) = disk.take(id)?
         {
             let value = codec::decode(&bytes)?;
-            self.insert(
-                Id::from_slice(id),
-                Entry { value, due, is_changed: false, is_logged: true },
-            );
+            self.insert_saved(id, due, value);
         }
         Ok(())
+    }
+
+    fn insert_saved(&mut self, id: &[u8], due: i64, value: V) {
+        self.insert(Id::from_slice(id), Entry { value, due, is_changed: false, is_logged: true });
     }
 
     fn insert(&mut self, id: Id, entry: Entry<V>) -> &mut Entry<V> {
