@@ -82,19 +82,17 @@ impl Parcel {
         self.data.len() + self.records as usize * Parcel::OVERHEAD
     }
 
+    /// Its records. An error among them tells that the columns hold more or less than it counts.
     pub fn items(&self) -> impl Iterator<Item = Result<Item<'_>>> {
-        let (mut numbers, mut times, mut data) = (&*self.numbers, &*self.times, &*self.data);
-        let mut time = 0_i64;
-        let mut next = move || {
-            let mut number = || u32::try_from(varint::take(&mut numbers)?).ok();
-            let origin = Origin(number()?, number()?);
-            let key = data.split_off(..number()? as usize)?;
-            let value = data.split_off(..number()? as usize)?;
-            time = time.wrapping_add(varint::take(&mut times)?);
-            let mark = time.wrapping_sub(varint::take(&mut times)?);
-            Some(Item { origin, time, mark, key, value })
-        };
-        (0..self.records).map(move |_| next().ok_or_else(foreign))
+        let mut rest =
+            Columns { numbers: &self.numbers, times: &self.times, data: &self.data, time: 0 };
+        (0..=self.records).map_while(move |read| {
+            if read < self.records {
+                Some(rest.take().ok_or_else(foreign))
+            } else {
+                (!rest.is_empty()).then(|| Err(foreign()))
+            }
+        })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -103,6 +101,31 @@ impl Parcel {
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Parcel> {
         Parcel::decode(bytes).map_err(|_| foreign())
+    }
+}
+
+/// What is left to read of a parcel.
+struct Columns<'a> {
+    numbers: &'a [u8],
+    times: &'a [u8],
+    data: &'a [u8],
+    time: i64,
+}
+
+impl<'a> Columns<'a> {
+    #[inline]
+    fn take(&mut self) -> Option<Item<'a>> {
+        let mut number = || u32::try_from(varint::take(&mut self.numbers)?).ok();
+        let origin = Origin(number()?, number()?);
+        let key = self.data.split_off(..number()? as usize)?;
+        let value = self.data.split_off(..number()? as usize)?;
+        self.time = self.time.wrapping_add(varint::take(&mut self.times)?);
+        let mark = self.time.wrapping_sub(varint::take(&mut self.times)?);
+        Some(Item { origin, time: self.time, mark, key, value })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.numbers.is_empty() && self.times.is_empty() && self.data.is_empty()
     }
 }
 
@@ -134,7 +157,15 @@ mod tests {
     #[test]
     fn records_with_extreme_times_arrive_as_they_left() {
         let parcel = Parcel::from_bytes(&bytes()).unwrap();
-        assert_eq!(Vec::from_iter(parcel.items().flatten()), items());
+        assert_eq!(Vec::from_iter(parcel.items().map(Result::unwrap)), items());
+    }
+
+    #[test]
+    fn a_parcel_that_holds_more_or_less_than_it_counts_is_refused() {
+        for records in [0, 2, 4] {
+            let parcel = Parcel { records, ..Parcel::from_bytes(&bytes()).unwrap() };
+            assert!(parcel.items().any(|it| it.is_err()), "{records}");
+        }
     }
 
     #[test]
