@@ -17,12 +17,12 @@ pub async fn connect(broker: &Broker) -> Client {
     Client::connect(broker.address().to_string()).await.unwrap()
 }
 
-fn all_of(topic: &str) -> Source {
+pub fn all_of(topic: &str) -> Source {
     Source::topic(topic).until(Position::End)
 }
 
 /// Each record's key, and its value as a number.
-fn events(job: &Job, source: impl Into<Source>) -> Stream<(String, i64)> {
+pub fn events(job: &Job, source: impl Into<Source>) -> Stream<(String, i64)> {
     let input = Input::with(source, |record| {
         let text = |bytes: Option<&[u8]>| String::from_utf8(bytes.unwrap_or_default().into());
         Ok((text(record.key())?, text(record.value())?.parse()?))

@@ -5,6 +5,7 @@ mod jobs;
 mod kills;
 mod stored;
 mod tables;
+mod throttle;
 mod window;
 
 use serde_json::{Value, json};

@@ -10,8 +10,9 @@ use tokio::time::Instant;
 use super::ledger::Ledger;
 use super::restore::{self, HAS_STATE};
 use super::silence::{self, OUTAGE, Silence};
+use super::throttle::Throttle;
 use super::writer::Writer;
-use super::{Plan, finish, now, throttle};
+use super::{Plan, finish, now};
 use crate::consumer::Holding;
 use crate::stream::Summary;
 use crate::stream::engine::{Engine, Node};
@@ -45,9 +46,9 @@ pub struct Session<'a> {
     engine: Engine,
     silence: Silence,
     ledger: Ledger,
+    throttle: Throttle,
     /// Whether all that it has been given of the inputs has been read to its end.
     is_at_end: bool,
-    is_throttled: bool,
 }
 
 impl<'a> Session<'a> {
@@ -77,8 +78,8 @@ impl<'a> Session<'a> {
             engine: Engine::new(Arc::clone(&plan.graph), plan.layout.clone(), now()),
             silence: Silence::default(),
             ledger: Ledger::new(),
+            throttle: Throttle::default(),
             is_at_end: false,
-            is_throttled: false,
         })
     }
 
@@ -108,12 +109,13 @@ impl<'a> Session<'a> {
                 // The new partitions have nothing to commit yet, and restoring needs the rest saved.
                 self.commit(assigned, summary).await?;
                 restore::take_up(self.plan, &mut self.engine, &mut self.consumer, assigned).await?;
+                self.throttle.forget();
                 self.is_at_end = false;
                 continue;
             }
             self.survey(matches!(pause, Pause::Ended)).await;
             self.commit(&[], summary).await?;
-            self.is_throttled = throttle::apply(self.plan, &mut self.engine, &mut self.consumer);
+            self.throttle.apply(self.plan, &mut self.engine, &mut self.consumer);
             match pause {
                 Pause::Stopped => return Ok(()),
                 Pause::Ended if self.plan.options.group.is_none() => return Ok(()),
@@ -160,7 +162,7 @@ impl<'a> Session<'a> {
                 None => return Ok(Pause::Ended),
                 Some(Ok(Event::Record(record))) => {
                     self.take(&record)?;
-                    may_run_out |= self.is_throttled;
+                    may_run_out |= self.throttle.is_pausing();
                 }
                 Some(Ok(Event::Assigned(partitions))) => return Ok(Pause::Assigned(partitions)),
                 Some(Ok(Event::Revoked(partitions))) => return Ok(Pause::Revoked(partitions)),
@@ -187,7 +189,8 @@ impl<'a> Session<'a> {
     #[inline]
     fn take(&mut self, record: &Record) -> Result<()> {
         let node = self.plan.node(record.topic());
-        if let Node::Step(_) = node {
+        if let Node::Step(step) = node {
+            self.throttle.arrived(step, record.partition());
             self.ledger.untrimmed_bytes += record.value().map_or(0, <[u8]>::len);
         }
         self.engine.take(node, record)
@@ -234,6 +237,7 @@ impl<'a> Session<'a> {
                     .then(|| self.consumer.commit_request(self.plan.group(), bookmarks));
                 let began = Instant::now();
                 self.writer.write(self.plan, &delivery.messages, request).await?;
+                self.throttle.sent(&delivery.messages);
                 if began.elapsed() > OUTAGE {
                     self.silence.forget(&mut self.engine);
                 }

@@ -1,0 +1,89 @@
+//! Jobs that can fill their shuffle topics faster than they read them.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tidelog_client::Source;
+use tidelog_client::stream::Job;
+use tidelog_client::stream::aggregate::fold;
+use tokio::sync::oneshot;
+
+use super::jobs::{all_of, connect, events};
+use super::{broker_with, put};
+use crate::cli::Shell;
+use crate::harness::eventually_async;
+
+/// Seven values of this size fill a parcel.
+const SWOLLEN: usize = 75_000;
+
+/// Counts the records that have been read, and have not reached the step yet.
+#[derive(Default)]
+struct Waiting {
+    now: AtomicI64,
+    most: AtomicI64,
+}
+
+/// Counts records by key into the table `totals`, after making each of them large.
+fn swelling_job(source: impl Into<Source>, waiting: &Arc<Waiting>) -> Job {
+    let (job, [before, after]) = (Job::new().group("g"), [waiting, waiting].map(Arc::clone));
+    let swell = move |(key, _)| {
+        before.most.fetch_max(before.now.fetch_add(1, Relaxed) + 1, Relaxed);
+        (key, "x".repeat(SWOLLEN))
+    };
+    let arrive = move |total: &mut u64, _: &String| {
+        after.now.fetch_sub(1, Relaxed);
+        *total += 1;
+    };
+    let swollen = events(&job, source).map(swell).group_by_key();
+    swollen.aggregate("totals", fold(arrive, |_, _| {})).to_table("totals");
+    job
+}
+
+#[tokio::test]
+async fn inputs_wait_for_a_step_that_falls_behind() {
+    let (broker, waiting) = (broker_with("in", 1), Arc::default());
+    put(&broker, 0, &[("a", 1); 2000]);
+    swelling_job(all_of("in"), &waiting).run(&connect(&broker).await).await.unwrap();
+    assert_eq!(broker.ok("get totals a"), "2000\n");
+    // The limit and one more commit are some 100 parcels.
+    let most = waiting.most.load(Relaxed);
+    assert!(most < 1000, "{most} records waited at once");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_copy_does_not_wait_for_parcels_that_another_has_read() {
+    const KEYS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    // Either shard gets at least three keys, and so more parcels from each copy than the limit.
+    const EACH: usize = 200;
+    let (broker, waiting) = (broker_with("in", 2), Arc::default());
+    let client = connect(&broker).await;
+    let start = || {
+        let (job, client) = (swelling_job("in", &waiting), client.clone());
+        let (stop, stopped) = oneshot::channel::<()>();
+        let stopped = async { drop(stopped.await) };
+        (stop, tokio::spawn(async move { job.run_until(&client, stopped).await }))
+    };
+    let add_round = async |round: usize| {
+        (0..2).for_each(|partition| put(&broker, partition, &KEYS.map(|it| (it, 1)).repeat(EACH)));
+        let total = (round * 2 * EACH).to_string();
+        for key in KEYS {
+            eventually_async("the total is right", async || {
+                let found = client.get("totals", key).await.ok().flatten();
+                found.is_some_and(|it| it.value() == Some(total.as_bytes()))
+            })
+            .await;
+        }
+    };
+    let [stays, leaves] = [start(), start()];
+    eventually_async("each has a partition and a shard", async || {
+        let members = client.admin().describe_group("g").await.map_or(Vec::new(), |it| it.members);
+        members.len() == 2 && members.iter().all(|it| it.partitions.len() == 2)
+    })
+    .await;
+    for (round, (stop, copy)) in [(1, leaves), (2, stays)] {
+        add_round(round).await;
+        drop(stop);
+        copy.await.unwrap().unwrap();
+    }
+}
