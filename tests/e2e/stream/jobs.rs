@@ -7,6 +7,7 @@ use tidelog_client::stream::aggregate::{count, max};
 use tidelog_client::stream::{Input, Job, Stream, Time, Undecodable, Window, Within};
 use tidelog_client::{Client, ErrorKind, Offset, Position, Reset, Source};
 
+use super::totals::{KEYS, Running, every_key_reaches};
 use super::{broker_with, put, values};
 use crate::cli::Shell;
 use crate::harness::{Broker, assert_has, eventually_async};
@@ -75,31 +76,19 @@ async fn a_running_aggregate_is_written_back_as_a_table() {
 #[tokio::test(flavor = "multi_thread")]
 async fn state_moves_to_a_second_copy_and_back() {
     let broker = broker_with("in", 4);
-    let (client, keys) = (connect(&broker).await, ["a", "b", "c", "d", "e", "f", "g", "h"]);
+    let client = connect(&broker).await;
     let start = || {
-        let (job, client) = (Job::new().group("g").commit_interval(TEN), client.clone());
+        let job = Job::new().group("g").commit_interval(TEN);
         events(&job, "in").group_by_key().aggregate("totals", count()).to_table("totals");
-        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        (
-            stop,
-            tokio::spawn(
-                async move { job.run_until(&client, async { drop(stopped.await) }).await },
-            ),
-        )
+        Running::start(job, &client)
     };
-    let add_round = async |total: u32| {
-        (0..4).for_each(|partition| put(&broker, partition, &keys.map(|key| (key, 1))));
-        for key in keys {
-            let found = async || Some(client.get("totals", key).await.ok()??.value()?.to_vec());
-            eventually_async("the total is right", async || {
-                found().await == Some(total.to_string().into())
-            })
-            .await;
-        }
+    let add_round = async |total| {
+        (0..4).for_each(|partition| put(&broker, partition, &KEYS.map(|key| (key, 1))));
+        every_key_reaches(&client, total).await;
     };
-    let (stop_first, first) = start();
+    let first = start();
     add_round(4).await;
-    let (stop_second, second) = start();
+    let second = start();
     eventually_async("both have shards", async || {
         let members = client.admin().describe_group("g").await.unwrap().members;
         members.len() == 2
@@ -107,11 +96,9 @@ async fn state_moves_to_a_second_copy_and_back() {
     })
     .await;
     add_round(8).await;
-    drop(stop_second);
-    let second = second.await.unwrap().unwrap();
+    let second = second.stop().await;
     add_round(12).await;
-    drop(stop_first);
-    assert_eq!(first.await.unwrap().unwrap().records + second.records, 96);
+    assert_eq!(first.stop().await.records + second.records, 96);
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod kills;
 mod stored;
 mod tables;
 mod throttle;
+mod totals;
 mod window;
 
 use serde_json::{Value, json};

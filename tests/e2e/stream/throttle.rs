@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use tidelog_client::Source;
 use tidelog_client::stream::Job;
 use tidelog_client::stream::aggregate::fold;
-use tokio::sync::oneshot;
 
 use super::jobs::{all_of, connect, events};
+use super::totals::{KEYS, Running, every_key_reaches};
 use super::{broker_with, put};
 use crate::cli::Shell;
 use crate::harness::eventually_async;
@@ -53,27 +53,14 @@ async fn inputs_wait_for_a_step_that_falls_behind() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_copy_does_not_wait_for_parcels_that_another_has_read() {
-    const KEYS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
     // Either shard gets at least three keys, and so more parcels from each copy than the limit.
     const EACH: usize = 200;
     let (broker, waiting) = (broker_with("in", 2), Arc::default());
     let client = connect(&broker).await;
-    let start = || {
-        let (job, client) = (swelling_job("in", &waiting), client.clone());
-        let (stop, stopped) = oneshot::channel::<()>();
-        let stopped = async { drop(stopped.await) };
-        (stop, tokio::spawn(async move { job.run_until(&client, stopped).await }))
-    };
+    let start = || Running::start(swelling_job("in", &waiting), &client);
     let add_round = async |round: usize| {
         (0..2).for_each(|partition| put(&broker, partition, &KEYS.map(|it| (it, 1)).repeat(EACH)));
-        let total = (round * 2 * EACH).to_string();
-        for key in KEYS {
-            eventually_async("the total is right", async || {
-                let found = client.get("totals", key).await.ok().flatten();
-                found.is_some_and(|it| it.value() == Some(total.as_bytes()))
-            })
-            .await;
-        }
+        every_key_reaches(&client, round * 2 * EACH).await;
     };
     let [stays, leaves] = [start(), start()];
     eventually_async("each has a partition and a shard", async || {
@@ -81,9 +68,8 @@ async fn a_copy_does_not_wait_for_parcels_that_another_has_read() {
         members.len() == 2 && members.iter().all(|it| it.partitions.len() == 2)
     })
     .await;
-    for (round, (stop, copy)) in [(1, leaves), (2, stays)] {
+    for (round, copy) in [(1, leaves), (2, stays)] {
         add_round(round).await;
-        drop(stop);
-        copy.await.unwrap().unwrap();
+        copy.stop().await;
     }
 }
