@@ -1,5 +1,6 @@
 """An HTTP client that holds every reply to openapi.yaml."""
 
+import asyncio
 import json
 import re
 from contextlib import contextmanager
@@ -7,10 +8,11 @@ from pathlib import Path
 
 import httpx
 import yaml
+from anyio.from_thread import start_blocking_portal
 from httpx_sse import EventSource
 from jsonschema import Draft202012Validator
 from processes import DEADLINE_SECONDS
-from websockets.sync.client import connect
+from websockets.asyncio.client import connect
 
 ROOT = Path(__file__).parents[2]
 SPEC_FILE = ROOT / "broker/src/http/openapi.yaml"
@@ -114,9 +116,14 @@ class Api(httpx.Client):
         url = str(request.url).replace("http", "ws", 1)
         headers = {key: it for key, it in self.headers.items() if key == "authorization"}
         options = {"open_timeout": DEADLINE_SECONDS, "proxy": None, "ssl": self._tls}
-        with connect(url, additional_headers=headers, **options) as connection:
+        opening = connect(url, additional_headers=headers, **options)
+        # The library's blocking client uses a TLS socket from two threads, which can lose a reply.
+        with (
+            start_blocking_portal() as portal,
+            portal.wrap_async_context_manager(opening) as connection,
+        ):
             self.called.add(route_of(request))
-            yield Socket(connection)
+            yield Socket(portal, connection)
 
 
 def checked_event(event):
@@ -126,14 +133,16 @@ def checked_event(event):
 
 
 class Socket:
-    def __init__(self, connection):
+    def __init__(self, portal, connection):
+        self.portal = portal
         self.connection = connection
 
     def send(self, type, **fields):
-        self.connection.send(json.dumps({"type": type, **fields}))
+        self.portal.call(self.connection.send, json.dumps({"type": type, **fields}))
 
     def receive(self):
-        message = json.loads(self.connection.recv(DEADLINE_SECONDS))
+        text = self.portal.call(asyncio.wait_for, self.connection.recv(), DEADLINE_SECONDS)
+        message = json.loads(text)
         if message["type"] == "error":
             validate(message["error"], "Error")
         elif schema := {"records": "Page", "produced": "Produced"}.get(message["type"]):
