@@ -177,8 +177,11 @@ settings! {
 
     /// Consumer groups.
     groups: GroupSettings {
-        /// How long a bookmark outlives its last commit, if not for ever.
+        /// How long a bookmark outlives both its last commit and its group's last member, if not
+        /// for ever.
         bookmark_ttl: Option<Duration> = None, OrNone(Time(MILLISECOND..=CENTURY));
+        /// How long an empty classic Kafka group waits for more members before it first rebalances.
+        initial_rebalance_delay: Duration = 3 * SECOND, Time(Duration::ZERO..=DAY);
     }
 
     /// Idempotent producers.
