@@ -21,7 +21,7 @@ use tidelog_config::Settings;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
-pub use names::{check_label, compile_pattern, not_found};
+pub use names::*;
 pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
 
 use crate::partition::{Changes, Replay, Unreadable};
