@@ -35,7 +35,7 @@ impl From<v1::Resource> for Resource {
 }
 
 impl From<Rule> for v1::Rule {
-    fn from(Rule { user, resource, pattern, right, .. }: Rule) -> v1::Rule {
+    fn from(Rule { user, resource, pattern, right, deny, .. }: Rule) -> v1::Rule {
         let right =
             RIGHTS.iter().find(|row| row.0 == right).map_or(v1::Right::Unspecified, |row| row.1);
         v1::Rule {
@@ -43,6 +43,7 @@ impl From<Rule> for v1::Rule {
             right: right.into(),
             resource: v1::Resource::from(resource).into(),
             pattern,
+            deny,
         }
     }
 }
@@ -55,6 +56,6 @@ impl TryFrom<v1::Rule> for Rule {
             || ErrorKind::InvalidArgument.because("the rule names no right that is known");
         let (right, _) = RIGHTS.iter().find(|row| row.1 == rule.right()).ok_or_else(unknown)?;
         let resource = rule.resource().into();
-        Ok(Rule::new(rule.user, *right, resource, rule.pattern))
+        Ok(Rule::new(rule.user, *right, resource, rule.pattern).with_deny(rule.deny))
     }
 }

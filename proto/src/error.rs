@@ -11,6 +11,10 @@ use crate::v1::{self, ErrorCode};
 /// The trailer that holds the error alone, for clients that lack the `google.rpc` messages.
 const TRAILER: &str = "tidelog-error-bin";
 
+/// The longest message in a status. The trailers hold it four times, percent-encoded or in base64,
+/// and gRPC clients take only 8 KiB of trailers by default.
+const MAX_STATUS_MESSAGE_BYTES: usize = 1000;
+
 /// The kinds that carry no facts, with their codes and gRPC's nearest.
 const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = &[
     (ErrorKind::InvalidArgument, ErrorCode::InvalidArgument, Code::InvalidArgument),
@@ -103,10 +107,22 @@ impl From<v1::Error> for Error {
     }
 }
 
+/// Cuts the middle out of a long message, since its end tells what to do.
+fn shorten(message: String) -> String {
+    if message.len() <= MAX_STATUS_MESSAGE_BYTES {
+        return message;
+    }
+    let kept = MAX_STATUS_MESSAGE_BYTES / 2 - "…".len();
+    let head = &message[..message.floor_char_boundary(kept)];
+    let tail = &message[message.ceil_char_boundary(message.len() - kept)..];
+    format!("{head}…{tail}")
+}
+
 /// The status with which a call fails for `error`.
 pub fn to_status(error: Error) -> Status {
     let (_, code, _) = encode_kind(error.kind());
-    let error = v1::Error::from(error);
+    let mut error = v1::Error::from(error);
+    error.message = shorten(error.message);
     let encoded = error.encode_to_vec();
     let mut trailers = MetadataMap::new();
     trailers.insert_bin(TRAILER, MetadataValue::from_bytes(&encoded));
@@ -131,6 +147,17 @@ pub fn from_status(status: &Status) -> Option<Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_message_fits_the_trailers_and_keeps_both_ends() {
+        let message = format!("group {} does not exist", "é".repeat(16_000));
+        let status = to_status(ErrorKind::GroupNotFound.because(message));
+        let told = from_status(&status).unwrap().to_string();
+        assert!(told.starts_with("group é") && told.ends_with("é does not exist"), "{told}");
+        let response = status.into_http::<()>();
+        let size = response.headers().iter().map(|(name, it)| name.as_str().len() + it.len() + 32);
+        assert!(size.sum::<usize>() < 8 << 10);
+    }
 
     #[test]
     fn every_kind_survives_the_wire() {

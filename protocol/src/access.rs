@@ -19,17 +19,17 @@ pub enum Resource {
     Transaction,
 }
 
-/// What a rule allows. Each also lets its user see that the thing exists, and describe it.
+/// What a rule allows or denies. A user who is allowed any right also sees that the thing exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Right {
-    /// Fetch from a topic. Join a group, and move its bookmarks.
+    /// Fetch from a topic, and see its settings. Join a group, and move its bookmarks.
     Read,
     /// Append to a topic. Move a group's bookmarks. Use a transactional id.
     Write,
     /// Everything.
     Admin,
-    /// Only see and describe.
+    /// Only see that the thing exists, with its offsets, members or state.
     Describe,
     /// Make a topic.
     Create,
@@ -37,35 +37,57 @@ pub enum Right {
     Delete,
     /// Add partitions to a topic, and compact it.
     Alter,
-    /// Kafka's name for seeing a topic's settings, which every right allows.
+    /// See a topic's settings.
     DescribeConfigs,
-    /// Change a topic's settings.
+    /// See and change a topic's settings.
     AlterConfigs,
 }
 
-/// Gives a user a right on the things whose names fit a pattern.
+/// Allows or denies a user a right on the things whose names fit a pattern.
+///
+/// A rule that denies wins over every rule that allows. Rules do not apply to admins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Rule {
-    /// The user's name.
+    /// The user's name, or [`Rule::EVERY_USER`].
     pub user: String,
     /// The kind of thing.
     pub resource: Resource,
     /// A name, or a prefix and then `*`.
     pub pattern: String,
-    /// What the user may do.
+    /// What is allowed or denied.
     pub right: Right,
+    /// Whether the rule denies the right.
+    pub deny: bool,
 }
 
 impl Rule {
-    /// Such as `Rule::new("billing", Right::Read, Resource::Topic, "orders-*")`.
+    /// The name that makes a rule apply to every user.
+    pub const EVERY_USER: &str = "*";
+
+    /// A rule that allows, such as `Rule::new("billing", Right::Read, Resource::Topic, "orders-*")`.
     pub fn new(
         user: impl Into<String>,
         right: Right,
         resource: Resource,
         pattern: impl Into<String>,
     ) -> Rule {
-        Rule { user: user.into(), resource, pattern: pattern.into(), right }
+        Rule { user: user.into(), resource, pattern: pattern.into(), right, deny: false }
+    }
+
+    /// A rule that denies. Denying [`Right::Admin`] denies every right.
+    pub fn deny(
+        user: impl Into<String>,
+        right: Right,
+        resource: Resource,
+        pattern: impl Into<String>,
+    ) -> Rule {
+        Rule::new(user, right, resource, pattern).with_deny(true)
+    }
+
+    /// The same rule, as one that denies or as one that allows.
+    pub fn with_deny(self, deny: bool) -> Rule {
+        Rule { deny, ..self }
     }
 }
 
@@ -137,7 +159,9 @@ impl FromStr for Right {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Rule { user, resource, pattern, right } = self;
-        write!(f, "{} on {} {pattern:?} for user {user:?}", right.as_str(), resource.as_str())
+        let Rule { user, resource, pattern, right, deny } = self;
+        let (right, resource) = (right.as_str(), resource.as_str());
+        let prefix = if *deny { "deny " } else { "" };
+        write!(f, "{prefix}{right} on {resource} {pattern:?} for user {user:?}")
     }
 }

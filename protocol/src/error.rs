@@ -1,6 +1,7 @@
 //! The one error type that crosses every wire. Its kind tells a program what to do, and its
 //! message tells a person.
 
+use std::fmt;
 use std::sync::Arc;
 
 use crate::{Offset, Resource};
@@ -10,13 +11,34 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. It is cheap to clone, since one failure can befall many records.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}", .0.message)]
+#[error("{}{}", .0.message, .0.advice)]
 pub struct Error(Arc<Inner>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Inner {
     kind: ErrorKind,
     message: String,
+    advice: Advice,
+    limit: Option<&'static str>,
+    position: Option<usize>,
+}
+
+/// What follows the message. It is kept apart, so that the broker can withhold it from a user.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Advice {
+    None,
+    Text(&'static str),
+    DidYouMean(String),
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Advice::None => Ok(()),
+            Advice::Text(text) => write!(f, "; {text}"),
+            Advice::DidYouMean(name) => write!(f, "; did you mean {name:?}?"),
+        }
+    }
 }
 
 /// The kinds of failure.
@@ -149,7 +171,8 @@ impl ErrorKind {
 
     /// An error of this kind. The message says what failed, why, and what to do next.
     pub fn because(self, message: impl Into<String>) -> Error {
-        Error(Arc::new(Inner { kind: self, message: message.into() }))
+        let (message, advice) = (message.into(), Advice::None);
+        Error(Arc::new(Inner { kind: self, message, advice, limit: None, position: None }))
     }
 }
 
@@ -167,5 +190,61 @@ impl Error {
             OutcomeUnknown | Internal => Retry::MayDuplicate,
             _ => Retry::Never,
         }
+    }
+}
+
+/// Fields that Tidelog's own layers read, so that none has to search a message. They stay in the
+/// process that made the error.
+#[doc(hidden)]
+impl Error {
+    fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Error {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Adds advice that names nothing.
+    pub fn with_advice(self, text: &'static str) -> Error {
+        self.edit(|it| it.advice = Advice::Text(text))
+    }
+
+    /// Replaces the advice with the name that was probably meant, if there is one.
+    pub fn with_suggestion(self, name: Option<&str>) -> Error {
+        match name {
+            Some(name) => self.edit(|it| it.advice = Advice::DidYouMean(name.to_owned())),
+            None => self,
+        }
+    }
+
+    /// The name that was probably meant.
+    pub fn suggestion(&self) -> Option<&str> {
+        match &self.0.advice {
+            Advice::DidYouMean(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Removes the advice or the suggestion.
+    pub fn without_advice(self) -> Error {
+        self.edit(|it| it.advice = Advice::None)
+    }
+
+    /// Records the name of the option whose limit was reached.
+    pub fn with_limit(self, option: &'static str) -> Error {
+        self.edit(|it| it.limit = Some(option))
+    }
+
+    /// The name of the option whose limit was reached.
+    pub fn limit(&self) -> Option<&'static str> {
+        self.0.limit
+    }
+
+    /// Records which character of the caller's text is wrong, counted from 1.
+    pub fn with_position(self, position: usize) -> Error {
+        self.edit(|it| it.position = Some(position))
+    }
+
+    /// Which character of the caller's text is wrong, counted from 1.
+    pub fn position(&self) -> Option<usize> {
+        self.0.position
     }
 }

@@ -12,8 +12,9 @@ use super::login::Proof;
 use crate::auth::{Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in};
 use crate::partition::Changes;
 
-pub fn encode_rule(Rule { user, right, resource, pattern, .. }: &Rule) -> Value {
-    json!({ "user": user, "right": right.as_str(), "resource": resource.as_str(), "pattern": pattern })
+pub fn encode_rule(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> Value {
+    let (right, resource) = (right.as_str(), resource.as_str());
+    json!({ "user": user, "right": right, "resource": resource, "pattern": pattern, "deny": deny })
 }
 
 impl Access {
@@ -49,12 +50,14 @@ impl Access {
         })
     }
 
+    /// An admin sees every rule, and another user sees those that apply to it.
     pub fn rules(&self) -> Result<Vec<Rule>> {
-        let users = self.users()?;
-        Ok(users
-            .iter()
-            .flat_map(|user| self.broker().with_accounts(|it| it.rules_of(&user.name)))
-            .collect())
+        self.with_visible(|accounts, only| {
+            let is_visible =
+                |it: &&str| only.is_none_or(|own| [own, Rule::EVERY_USER].contains(it));
+            let holders = accounts.rule_holders().filter(is_visible);
+            holders.flat_map(|it| accounts.rules_of(it)).collect()
+        })
     }
 
     /// Changes the accounts for a caller who `may`. That is asked again in the same step, or two
@@ -160,12 +163,26 @@ impl Access {
         )
     }
 
+    /// Adds a rule, which allows or denies, for a user who exists.
     pub fn grant(&self, rule: Rule) -> Result<()> {
+        self.store_rule(rule, Accounts::grant)
+    }
+
+    /// Adds a rule for a user who may be made later, as Kafka does.
+    pub fn add_rule(&self, rule: Rule) -> Result<()> {
+        self.store_rule(rule, Accounts::add_rule)
+    }
+
+    fn store_rule(
+        &self,
+        rule: Rule,
+        store: fn(&Accounts, Rule, &mut Changes) -> Result<()>,
+    ) -> Result<()> {
         self.manage(
             || self.require_admin(),
-            "acl.grant",
+            if rule.deny { "acl.deny" } else { "acl.grant" },
             encode_rule(&rule),
-            |it, changes| it.grant(rule, changes),
+            |it, changes| store(it, rule, changes),
         )
     }
 

@@ -19,6 +19,7 @@ mod transactions;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tidelog_config::Settings;
 use tidelog_protocol::{Error, ErrorKind, Resource, Result, Right, Timestamp};
@@ -31,7 +32,7 @@ pub use quota::Direction;
 pub use records::{Writing, Written};
 pub use sessions::SESSION_LIFETIME;
 
-use crate::auth::{Accounts, User};
+use crate::auth::{Accounts, Decision, User};
 use crate::broker::Broker;
 
 use crate::meters::{Listener, Meters};
@@ -49,6 +50,7 @@ pub struct Guard {
     quotas: Quotas,
     sessions: Sessions,
     backups: Arc<Semaphore>,
+    certificate_error: Mutex<Option<String>>,
 }
 
 /// Clones are cheap.
@@ -74,7 +76,7 @@ impl Guard {
             attempts: Attempts::new(),
             quotas: Quotas::default(),
             sessions: Sessions::new(),
-
+            certificate_error: Mutex::default(),
             backups: Arc::new(Semaphore::new(1)),
             broker,
         }))
@@ -156,15 +158,15 @@ impl Access {
         self.with_user(|_, _| ())
     }
 
-    fn allows(&self, right: Right, resource: Resource, name: &str) -> Result<bool> {
+    fn decide(&self, right: Right, resource: Resource, name: &str) -> Result<Decision> {
         self.with_user(|accounts, user| {
-            user.is_none_or(|it| accounts.allows(it, right, resource, name))
+            user.map_or(Decision::Allowed, |it| accounts.decide(it, right, resource, name))
         })
     }
 
     /// Only asks, so it leaves no trace.
     pub fn may(&self, right: Right, resource: Resource, name: &str) -> bool {
-        self.allows(right, resource, name) == Ok(true)
+        self.decide(right, resource, name) == Ok(Decision::Allowed)
     }
 
     fn sees(&self, resource: Resource, name: &str) -> bool {
@@ -177,13 +179,18 @@ impl Access {
 
     /// The check behind every call.
     pub fn require(&self, right: Right, resource: Resource, name: &str) -> Result<()> {
-        if self.screen(self.allows(right, resource, name))? {
+        let decision = self.screen(self.decide(right, resource, name))?;
+        if decision == Decision::Allowed {
             return Ok(());
         }
         let user = self.user_name().unwrap_or_default();
         let (right, noun, name) = (right.as_str(), resource.as_str(), audit::clip(name));
         let why = match resource {
             Resource::Broker => format!("only an admin may do that, and user {user:?} is none"),
+            _ if decision == Decision::Denied => format!(
+                "a rule denies user {user:?} the right `{right}` on {noun} {name:?}; see `tidelog \
+                 acl list`"
+            ),
             _ if right == Right::Describe.as_str() => format!(
                 "user {user:?} has no right on {noun} {name:?}, if there is one; an admin can \
                  grant one with `tidelog acl grant`"
@@ -205,24 +212,22 @@ impl Access {
     fn screen<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| {
             self.guard().meters().count_error(error.kind());
-            self.without_secret_suggestion(&error).unwrap_or(error)
+            self.redact(error)
         })
     }
 
-    fn without_secret_suggestion(&self, error: &Error) -> Option<Error> {
+    fn redact(&self, error: Error) -> Error {
         let resource = match error.kind() {
             ErrorKind::TopicNotFound => Resource::Topic,
             ErrorKind::GroupNotFound => Resource::Group,
             ErrorKind::TransactionNotFound => Resource::Transaction,
-            _ => return None,
+            // Only an admin is told any other kind of name, such as a user's.
+            _ if error.suggestion().is_some() => Resource::Broker,
+            _ => return error,
         };
-        let message = error.to_string();
-        // Advice of any kind goes, or its lack would tell that there is such a name.
-        let (subject, advice) = message.split_once(" does not exist; ")?;
-        let name = advice.strip_prefix("did you mean \"").and_then(|it| it.strip_suffix("\"?"));
-        let is_seen = name.is_some_and(|name| !name.contains('\\') && self.sees(resource, name));
-        (!is_seen && !self.is_admin())
-            .then(|| error.kind().because(format!("{subject} does not exist")))
+        let is_visible = error.suggestion().is_some_and(|name| self.sees(resource, name));
+        // General advice goes too. Otherwise its absence would tell that a hidden name is similar.
+        if is_visible || self.is_admin() { error } else { error.without_advice() }
     }
 
     /// Makes a change whose right has been checked, and writes it in the audit log. This blocks.

@@ -24,6 +24,11 @@ impl Guard {
     pub fn outage(&self) -> Option<Error> {
         self.broker.own_outages().pop().map(|outage| outage.why)
     }
+
+    /// Records what is wrong with the TLS files, or that nothing is.
+    pub fn set_certificate_error(&self, error: Option<String>) {
+        *self.certificate_error.lock() = error;
+    }
 }
 
 impl Access {
@@ -31,6 +36,13 @@ impl Access {
     pub fn status(&self, visit: impl FnMut(&str, &[Standing])) -> Result<Status> {
         self.screen(self.check_login())?;
         Ok(self.broker().survey(|resource, name| self.sees(resource, name), visit))
+    }
+
+    /// What is wrong with the TLS files. Only an admin is told the details, which include a path.
+    pub fn certificate_error(&self) -> Option<String> {
+        let error = self.guard().certificate_error.lock().clone()?;
+        let summary = "the broker cannot use its TLS files; its log says why";
+        Some(if self.is_admin() { error } else { summary.to_owned() })
     }
 
     pub fn history(&self, after: Timestamp) -> Result<Vec<Sample>> {

@@ -5,6 +5,9 @@
 //! | 1, name                                       | A [`User`], or null  |
 //! | 2, id                                         | A [`Token`], or null |
 //! | 3, user, 0, right, 0, resource, 0, pattern    | Empty, or null       |
+//! | 4, and the same, for a rule that denies       | Empty, or null       |
+//!
+//! A rule's user need not exist yet, and can be [`Rule::EVERY_USER`].
 //!
 //! A copy shares nearly everything, so each change can be published as a new one.
 
@@ -21,17 +24,19 @@ use std::sync::Arc;
 use prost::Message;
 use tidelog_protocol::{ErrorKind, Resource, Result, Right, Rule};
 
+pub use rules::Decision;
 pub use secret::{Hash, Verifier, is_same};
 pub use token::{NewToken, Token, id_in};
 pub use user::{User, UserChange};
 
 use crate::catalog::not_found;
 use crate::partition::{Changes, Replay, Unreadable};
-use rules::{Rules, check_rule};
+use rules::{Rules, check_rule, decide};
 
 const KIND_USER: u8 = 1;
 const KIND_TOKEN: u8 = 2;
-const KIND_RULE: u8 = 3;
+const KIND_ALLOW: u8 = 3;
+const KIND_DENY: u8 = 4;
 
 const MAX_RULES: usize = 100_000;
 
@@ -82,18 +87,48 @@ impl Accounts {
         self.rules.get(user).map(|rules| rules.list(user)).unwrap_or_default()
     }
 
+    /// The names that have rules, in order.
+    pub fn rule_holders(&self) -> impl Iterator<Item = &str> {
+        self.rules.keys().map(Arc::as_ref)
+    }
+
+    pub fn decide(&self, user: &User, right: Right, resource: Resource, name: &str) -> Decision {
+        if user.is_admin {
+            return Decision::Allowed;
+        }
+        let rules = [&*user.name, Rule::EVERY_USER].into_iter().filter_map(|it| self.rules.get(it));
+        decide(right, resource, rules.flat_map(|it| it.matching(resource, name)))
+    }
+
     pub fn allows(&self, user: &User, right: Right, resource: Resource, name: &str) -> bool {
-        user.is_admin
-            || self.rules.get(&*user.name).is_some_and(|it| it.allow(right, resource, name))
+        self.decide(user, right, resource, name) == Decision::Allowed
     }
 
     fn has(&self, rule: &Rule) -> bool {
         self.rules.get(&*rule.user).is_some_and(|rules| rules.has(rule))
     }
 
+    /// Adds a rule for a user who exists, so that a mistyped name is noticed.
     pub fn grant(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
         check_rule(&rule)?;
-        self.existing(&rule.user)?;
+        if rule.user != Rule::EVERY_USER {
+            self.existing(&rule.user)?;
+        }
+        self.add_rule(rule, changes)
+    }
+
+    /// Adds a rule for a user who may be made later.
+    pub fn add_rule(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
+        check_rule(&rule)?;
+        if rule.user != Rule::EVERY_USER {
+            user::check_name(&rule.user)?;
+        }
+        if rule.deny && self.is_open() {
+            return Err(ErrorKind::InvalidArgument.because(
+                "a broker without users lets anyone do anything, so no rule can deny; make the \
+                 first with `tidelog user create NAME --admin`",
+            ));
+        }
         if self.rule_count >= MAX_RULES && !self.has(&rule) {
             return Err(
                 ErrorKind::LimitReached.because(format!("a broker has at most {MAX_RULES} rules"))
@@ -159,8 +194,9 @@ impl Key<'_> {
         let (kind, text) = match self {
             Key::User(name) => (KIND_USER, name.to_string()),
             Key::Token(id) => (KIND_TOKEN, id.to_string()),
-            Key::Rule(Rule { user, right, resource, pattern, .. }) => {
-                (KIND_RULE, [user, right.as_str(), resource.as_str(), pattern].join("\0"))
+            Key::Rule(Rule { user, right, resource, pattern, deny, .. }) => {
+                let kind = if *deny { KIND_DENY } else { KIND_ALLOW };
+                (kind, [user, right.as_str(), resource.as_str(), pattern].join("\0"))
             }
         };
         [&[kind], text.as_bytes()].concat()
@@ -172,12 +208,10 @@ impl Key<'_> {
         match (*kind, &parts[..]) {
             (KIND_USER, [name]) => Some(Key::User(name)),
             (KIND_TOKEN, [id]) => Some(Key::Token(id)),
-            (KIND_RULE, [user, right, resource, pattern]) => Some(Key::Rule(Rule::new(
-                *user,
-                right.parse().ok()?,
-                resource.parse().ok()?,
-                *pattern,
-            ))),
+            (KIND_ALLOW | KIND_DENY, [user, right, resource, pattern]) => {
+                let rule = Rule::new(*user, right.parse().ok()?, resource.parse().ok()?, *pattern);
+                Some(Key::Rule(rule.with_deny(*kind == KIND_DENY)))
+            }
             _ => None,
         }
     }

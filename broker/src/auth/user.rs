@@ -47,9 +47,9 @@ impl User {
     }
 }
 
-fn check_name(name: &str) -> Result<()> {
+pub(super) fn check_name(name: &str) -> Result<()> {
     check_label("a user's name", name)?;
-    // The first would end the name in HTTP's logins, and the second is everybody to Kafka's tools.
+    // The first would end the name in HTTP's logins, and the second is every user in a rule.
     if name.contains(':') || name == "*" {
         return Err(ErrorKind::InvalidArgument.because("a user's name has no colon, and is not *"));
     }

@@ -8,14 +8,25 @@ const MAX_PATTERN_LEN: usize = 1024;
 /// Matching takes time in proportion to this and to the length of the name, whatever the pattern.
 const MAX_COMPILED_BYTES: usize = 64 << 10;
 const MAX_LABEL_LEN: usize = 255;
+/// The longest string in Kafka's protocol.
+const MAX_ID_LEN: usize = i16::MAX as usize;
 /// Keeps a mistyped name cheap on a broker that knows very many.
 const MAX_SUGGESTIONS_TRIED: usize = 10_000;
 
 pub fn check_label(what: &str, text: &str) -> Result<()> {
+    check_text(what, text, MAX_LABEL_LEN)
+}
+
+/// Checks a group's name, a member's id or a transactional id.
+pub fn check_id(what: &str, text: &str) -> Result<()> {
+    check_text(what, text, MAX_ID_LEN)
+}
+
+fn check_text(what: &str, text: &str, max_len: usize) -> Result<()> {
     let message = match text.len() {
         0 => format!("{what} cannot be empty"),
-        len if len > MAX_LABEL_LEN => {
-            format!("{what} has at most {MAX_LABEL_LEN} bytes, not {len}")
+        len if len > max_len => {
+            format!("{what} has at most {max_len} bytes, not {len}")
         }
         _ if text.contains(char::is_control) => {
             format!("{text:?} cannot be {what}: it has a control character")
@@ -25,7 +36,8 @@ pub fn check_label(what: &str, text: &str) -> Result<()> {
     Err(ErrorKind::InvalidArgument.because(message))
 }
 
-/// The `known` name that was probably meant.
+/// The `known` name that was probably meant. Put it in an error only with `with_suggestion`, so that
+/// it can be withheld from a user who may not see it.
 pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a String>) -> Option<&'a str> {
     nearest(wrong, known.take(MAX_SUGGESTIONS_TRIED).map(String::as_str))
 }
@@ -37,8 +49,7 @@ pub fn not_found<'a>(
     name: &str,
     known: impl Iterator<Item = &'a String>,
 ) -> Error {
-    let advice = suggest(name, known).map(|other| format!("; did you mean {other:?}?"));
-    kind.because(format!("{noun} {name:?} does not exist{}", advice.unwrap_or_default()))
+    kind.because(format!("{noun} {name:?} does not exist")).with_suggestion(suggest(name, known))
 }
 
 /// The expression that matches whole names.

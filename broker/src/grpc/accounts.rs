@@ -81,6 +81,11 @@ impl Accounts for Service {
         self.call(move |broker| broker.grant(rule.try_into()?).map(|()| GrantResponse {})).await
     }
 
+    async fn deny(&self, request: Request<DenyRequest>) -> Reply<DenyResponse> {
+        let rule = Rule { deny: true, ..request.into_inner().rule.unwrap_or_default() };
+        self.call(move |broker| broker.grant(rule.try_into()?).map(|()| DenyResponse {})).await
+    }
+
     async fn list_rules(&self, _: Request<ListRulesRequest>) -> Reply<ListRulesResponse> {
         self.call(|broker| {
             Ok(ListRulesResponse { rules: broker.rules()?.into_iter().map(Into::into).collect() })

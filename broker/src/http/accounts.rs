@@ -127,11 +127,14 @@ pub struct WrittenRule {
     right: String,
     resource: String,
     pattern: String,
+    #[serde(default)]
+    deny: bool,
 }
 
 impl WrittenRule {
     fn decode(self) -> Result<Rule> {
-        Ok(Rule::new(self.user, self.right.parse()?, self.resource.parse()?, self.pattern))
+        let rule = Rule::new(self.user, self.right.parse()?, self.resource.parse()?, self.pattern);
+        Ok(rule.with_deny(self.deny))
     }
 }
 

@@ -1,5 +1,6 @@
 //! `tidelog acl`.
 
+mod deny;
 mod grant;
 mod list;
 mod revoke;
@@ -16,6 +17,7 @@ use crate::report::Printer;
 Examples:
   tidelog acl grant billing read --topic 'orders-*'
   tidelog acl grant billing read --group billing
+  tidelog acl deny billing admin --topic orders-payroll
   tidelog acl list")]
 pub struct Args {
     #[command(subcommand)]
@@ -32,7 +34,9 @@ pub struct Args {
 enum Verb {
     /// Give a user a right
     Grant(grant::Args),
-    /// Take a right back, which also ends the streams that need it
+    /// Deny a user a right, whatever other rules allow
+    Deny(deny::Args),
+    /// Remove a rule, which also ends the streams that need it
     Revoke(revoke::Args),
     /// List the rules
     List(list::Args),
@@ -41,6 +45,7 @@ enum Verb {
 pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
     match verb {
         Verb::Grant(args) => grant::run(args, &connection, printer).await,
+        Verb::Deny(args) => deny::run(args, &connection, printer).await,
         Verb::Revoke(args) => revoke::run(args, &connection, printer).await,
         Verb::List(args) => list::run(args, &connection, printer).await,
     }
@@ -49,10 +54,10 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
 /// One rule. Flatten this into a command's arguments.
 #[derive(clap::Args)]
 struct Wanted {
-    /// The user
+    /// The user, or '*' for every user
     #[arg(value_name = "USER")]
     holder: String,
-    /// read, write or admin; or one of Kafka's narrower describe, create, delete, alter and alter-configs
+    /// read, write or admin; or one of Kafka's narrower describe, create, delete, alter, describe-configs and alter-configs
     right: Right,
     #[command(flatten)]
     target: Target,
@@ -88,10 +93,11 @@ struct Summary {
     right: &'static str,
     resource: &'static str,
     pattern: String,
+    deny: bool,
 }
 
 impl From<Rule> for Summary {
-    fn from(Rule { user, right, resource, pattern, .. }: Rule) -> Summary {
-        Summary { user, right: right.as_str(), resource: resource.as_str(), pattern }
+    fn from(Rule { user, right, resource, pattern, deny, .. }: Rule) -> Summary {
+        Summary { user, right: right.as_str(), resource: resource.as_str(), pattern, deny }
     }
 }

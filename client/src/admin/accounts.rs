@@ -205,8 +205,18 @@ impl Admin {
         call!(self.client, Writes, accounts.revoke_token(request)).await.map(drop)
     }
 
+    /// Adds a rule that denies, unless it is there. It wins over every rule that allows.
+    pub async fn deny(&self, rule: Rule) -> Result<()> {
+        let request = v1::DenyRequest { rule: Some(rule.into()) };
+        call!(self.client, Overwrites, accounts.deny(request)).await.map(drop)
+    }
+
     /// Adds a rule, unless it is there.
     pub async fn grant(&self, rule: Rule) -> Result<()> {
+        if rule.deny {
+            // A broker that does not know the field would store the rule as one that allows.
+            return self.deny(rule).await;
+        }
         let request = v1::GrantRequest { rule: Some(rule.into()) };
         call!(self.client, Overwrites, accounts.grant(request)).await.map(drop)
     }
@@ -217,7 +227,7 @@ impl Admin {
         reply.rules.into_iter().map(Rule::try_from).collect()
     }
 
-    /// Removes a rule, which has to be just as it was granted.
+    /// Removes a rule, which has to be just as it is listed.
     pub async fn revoke(&self, rule: Rule) -> Result<()> {
         let request = v1::RevokeRequest { rule: Some(rule.into()) };
         call!(self.client, Writes, accounts.revoke(request)).await.map(drop)

@@ -54,7 +54,7 @@ static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
                 ReleaseIdRequest ListTransactionsRequest DescribeTransactionRequest
                 AbortTransactionRequest BackupRequest CreateUserRequest ListUsersRequest
                 AlterUserRequest DeleteUserRequest CreateTokenRequest ListTokensRequest
-                RevokeTokenRequest GrantRequest ListRulesRequest RevokeRequest CheckFilterRequest
+                RevokeTokenRequest GrantRequest DenyRequest ListRulesRequest RevokeRequest CheckFilterRequest
                 GetRequest);
             let path = format!("/tidelog.v1.{}/{}", service.name(), method.name());
             methods.push(Method { path, request, check });

@@ -1,5 +1,5 @@
-//! Rules as Kafka's ACLs. Each allows one user something from any host. One that would say anything
-//! else is refused, and never stored as more or less than was meant.
+//! Rules as Kafka's ACLs. Each allows or denies a user something from any host. One that would say
+//! anything else is refused, and never stored as more or less than was meant.
 
 use kafka_protocol::protocol::StrBytes;
 use tidelog_protocol::Rule;
@@ -10,7 +10,8 @@ const ANY: i8 = 1;
 const MATCH: i8 = 2;
 const LITERAL: i8 = 3;
 const PREFIXED: i8 = 4;
-const ALLOW: i8 = 3;
+const DENY: i8 = 2;
+pub const ALLOW: i8 = 3;
 const ANY_HOST: &str = "*";
 const USER: &str = "User:";
 
@@ -33,7 +34,7 @@ fn number_of<T: PartialEq>(table: &[(T, i8)], wanted: T) -> i8 {
 }
 
 impl Acl {
-    pub fn of(Rule { user, right, resource, pattern, .. }: &Rule) -> Acl {
+    pub fn of(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> Acl {
         let prefix = pattern.strip_suffix('*').filter(|it| !it.is_empty());
         Acl {
             resource_type: number_of(&RESOURCES, *resource),
@@ -42,16 +43,14 @@ impl Acl {
             principal: Some(text(format!("{USER}{user}"))),
             host: Some(text(ANY_HOST)),
             operation: number_of::<Right>(&OPERATIONS, *right),
-            permission: ALLOW,
+            permission: if *deny { DENY } else { ALLOW },
         }
     }
 
     pub fn to_rule(&self) -> Result<Rule, Refusal> {
         let refuse = |why| Refusal::because(Code::InvalidRequest, why);
-        if self.permission != ALLOW {
-            return Err(refuse(
-                "Tidelog denies whatever no rule allows, and has no rules that deny",
-            ));
+        if ![ALLOW, DENY].contains(&self.permission) {
+            return Err(refuse("a rule's permission is ALLOW or DENY"));
         }
         if self.host.as_deref() != Some(ANY_HOST) {
             return Err(refuse("a rule holds for every host; give *"));
@@ -61,15 +60,14 @@ impl Acl {
         let right = OPERATIONS.iter().find(|row| row.1 == self.operation);
         let right = right.ok_or_else(|| refuse("Tidelog has no such operation"))?;
         let user = self.principal.as_deref().and_then(|it| it.strip_prefix(USER));
-        let user = user
-            .filter(|it| *it != "*")
-            .ok_or_else(|| refuse("a principal is User: and one user's name"))?;
+        let user =
+            user.ok_or_else(|| refuse("a principal is User: and a user's name, or User:*"))?;
         let pattern = match (self.pattern_type, or_empty(&self.name)) {
             (LITERAL, name) if name == "*" || !name.contains('*') => name,
             (PREFIXED, prefix) if !prefix.is_empty() => prefix + "*",
             _ => return Err(refuse("a pattern is a literal name, a prefix, or the literal *")),
         };
-        Ok(Rule::new(user, right.0, resource.0, pattern))
+        Ok(Rule::new(user, right.0, resource.0, pattern).with_deny(self.permission == DENY))
     }
 
     /// Whether this filter takes in `rule`.

@@ -1,9 +1,12 @@
-//! CreateAcls 1 to 3. The user has to exist.
+//! CreateAcls 1 to 3. As in Kafka, the user need not exist yet.
+//!
+//! A request's denials are stored first, and if one is refused then nothing is allowed. So a request
+//! never opens what it meant to keep closed, even for a moment.
 
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::create_acls_response::AclCreationResult;
 
-use super::acls::{ACL, Acl};
+use super::acls::{ACL, ALLOW, Acl};
 use super::prelude::*;
 
 impl Api for CreateAclsRequest {
@@ -12,14 +15,35 @@ impl Api for CreateAclsRequest {
 
     async fn answer(self, call: Call) -> CreateAclsResponse {
         call.blocking(move |call| {
-            let results = self.creations.into_iter().map(|wanted| {
-                let Refusal { code, message } = Refusal::in_outcome(&create(&call.broker, wanted));
+            let results = create_all(&call.broker, self.creations).into_iter().map(|outcome| {
+                let Refusal { code, message } = Refusal::in_outcome(&outcome);
                 AclCreationResult::default().with_error_code(code).with_error_message(message)
             });
             CreateAclsResponse::default().with_results(results.collect())
         })
         .await
     }
+}
+
+/// Returns the outcomes in the order of the request.
+fn create_all(broker: &Access, creations: Vec<AclCreation>) -> Vec<Result<(), Refusal>> {
+    let mut outcomes = Vec::from_iter(creations.iter().map(|_| Ok(())));
+    let (allows, denials): (Vec<_>, Vec<_>) =
+        creations.into_iter().enumerate().partition(|(_, it)| it.permission_type == ALLOW);
+    for (index, denial) in denials {
+        outcomes[index] = create(broker, denial);
+    }
+    // Any other caller is told that it lacks the right.
+    let is_blocked = broker.is_admin() && outcomes.iter().any(Result::is_err);
+    for (index, allow) in allows {
+        outcomes[index] = if is_blocked {
+            let why = "it was not stored, because a DENY in the same request was refused";
+            Err(Refusal::because(Code::InvalidRequest, why))
+        } else {
+            create(broker, allow)
+        };
+    }
+    outcomes
 }
 
 fn create(broker: &Access, wanted: AclCreation) -> Result<(), Refusal> {
@@ -33,5 +57,5 @@ fn create(broker: &Access, wanted: AclCreation) -> Result<(), Refusal> {
         operation: wanted.operation,
         permission: wanted.permission_type,
     };
-    Ok(broker.grant(acl.to_rule()?)?)
+    Ok(broker.add_rule(acl.to_rule()?)?)
 }

@@ -1,0 +1,35 @@
+//! `tidelog acl deny`.
+
+use anyhow::Result;
+use tidelog_client::Rule;
+
+use super::{Summary, Wanted};
+use crate::connection::Connection;
+use crate::exit;
+use crate::report::{Done, Printer};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Denying `admin` denies every right, and hides the thing from the user.
+
+Examples:
+  tidelog acl deny billing admin --topic payroll
+  tidelog acl deny '*' write --topic 'archive-*'")]
+pub struct Args {
+    #[command(flatten)]
+    rule: Wanted,
+}
+
+pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+    let rule = Rule::from(args.rule).with_deny(true);
+    let admin = connection.connect().await?.admin();
+    let users = admin.list_users().await?;
+    admin.deny(rule.clone()).await?;
+    if users.iter().any(|it| it.admin && it.name == rule.user) {
+        exit::note(format!(
+            "warning: no rule applies to user {:?} while it is an admin",
+            rule.user
+        ));
+    }
+    printer.print(&Done { text: format!("added the rule {rule}"), fields: Summary::from(rule) })
+}
