@@ -113,6 +113,9 @@ pub enum ErrorKind {
     Rebalancing,
     /// A consumer dropped a record without marking it done, so its bookmark could not move.
     RecordNotDone,
+    /// Compaction has purged tombstones that a consumer had not read, so a copy of the topic that it
+    /// keeps may hold deleted keys. The consumer goes on if it is polled again.
+    TombstonesMissed,
     /// A stream job or a table met a record that it could not decode.
     Undecodable,
     /// A stream job's stored state was made with other settings, or has lost its bookmarks.

@@ -184,24 +184,6 @@ impl Access {
             .then(|| self.broker().fetch_from_memory(topic, partition, from, self.limit(room)))?
     }
 
-    pub fn fetch_over_expiry(
-        &self,
-        topic: &Topic,
-        partition: u32,
-        from: Offset,
-        isolation: Isolation,
-        room: Room,
-    ) -> Result<Fetched> {
-        self.require_on(Right::Read, topic)?;
-        self.screen(self.broker().fetch_over_expiry(
-            topic,
-            partition,
-            from,
-            isolation,
-            self.limit(room),
-        ))
-    }
-
     pub fn find_record<T>(
         &self,
         entry: &Entry,

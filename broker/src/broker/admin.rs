@@ -1,7 +1,6 @@
 //! Creating, altering and deleting topics. Each change is durable before it is seen.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::{ErrorKind, Isolation, Result};
@@ -16,10 +15,6 @@ pub struct Altered {
     pub def: TopicDef,
     /// How many readable records its TTL or size cap removes at once.
     pub records_removed: u64,
-}
-
-fn lifetime(settings: &TopicSettings) -> Duration {
-    settings.ttl.filter(|_| !settings.paused).unwrap_or(Duration::MAX)
 }
 
 impl Broker {
@@ -57,15 +52,7 @@ impl Broker {
         if dry_run {
             return Ok(Altered { def, records_removed });
         }
-        // The count has moved each start past what has expired. Once that is durable, a longer TTL
-        // cannot bring any of it back. The checkpoint takes no start that is past the durable end.
-        // So a longer TTL has to wait for any partition that is being recovered.
-        let is_longer = lifetime(&self.in_force(&def)) > lifetime(&self.in_force(&topic.def));
-        let mut slots = topic.slots.iter().filter(|slot| {
-            slot.watermarks().serving || (is_longer && slot.with(|it| it.needs_recovery()))
-        });
-        slots.try_for_each(|slot| slot.sync())?;
-        self.storage.checkpoint(&topic.slots)?;
+        let _stopped = self.stop_expiry(&topic, &self.in_force(&def))?;
         let topic =
             self.decide(|catalog, changes| catalog.alter(name, change, &self.settings, changes));
         let def = topic?.expect("an altered topic is not deleted").def.clone();

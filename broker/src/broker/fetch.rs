@@ -6,7 +6,7 @@ use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Ti
 
 use super::storage::Snapshot;
 use super::{Broker, Topic};
-use crate::log::{Aborts, Entry, View};
+use crate::log::{Aborts, Compacted, Entry, View};
 use crate::partition::Watermarks;
 
 /// Where a read begins, and what it sees.
@@ -60,6 +60,7 @@ pub struct Fetched {
     pub stable: Offset,
     pub committed: Offset,
     pub epoch: u64,
+    pub compacted: Compacted,
 }
 
 impl Fetched {
@@ -113,7 +114,8 @@ impl Broker {
         mut room: Room,
     ) -> Option<Fetched> {
         let (slot, isolation) = (topic.slot(partition).ok()?, from.isolation);
-        let marks @ Watermarks { epoch, start, stable, committed, .. } = slot.watermarks();
+        let marks @ Watermarks { epoch, start, stable, committed, compacted, .. } =
+            slot.watermarks();
         let is_current = epoch != 0 && [0, epoch].contains(&from.epoch);
         let from = match from.position {
             Position::Offset(it) if is_current && (start..=marks.written).contains(&it) => it,
@@ -121,7 +123,7 @@ impl Broker {
         };
         let (end, mut entries) = (marks.end(isolation), Vec::new());
         if from < end && room.max_bytes > 0 {
-            let found = slot.tail.read(from..end, epoch, self.now(), room.max_bytes)?;
+            let found = slot.tail.read(from..end, epoch, slot.expiry_time(), room.max_bytes)?;
             // Only the index tells which transactions were aborted.
             if isolation == Isolation::Committed
                 && found.iter().any(|it| it.head.batch.is_transactional())
@@ -133,22 +135,18 @@ impl Broker {
         let next = entries.last().map_or(from, |last| last.head.batch.end_offset());
         slot.tail.note_reader(next, end);
         let aborts = Aborts::default();
-        Some(Fetched { entries, aborts, from, next, start, end, stable, committed, epoch })
-    }
-
-    /// Like [`Broker::fetch`], but records that have expired read as a gap while their segment is
-    /// there. A client that has to ask for the start first could otherwise never catch it.
-    pub fn fetch_over_expiry(
-        &self,
-        topic: &Topic,
-        partition: u32,
-        from: Offset,
-        isolation: Isolation,
-        room: Room,
-    ) -> Result<Fetched> {
-        let snapshot = topic.slot(partition)?.snapshot_for(isolation, self.now())?;
-        let from = if from >= snapshot.trimmed_to { from.max(snapshot.view.start) } else { from };
-        self.read(topic, partition, &snapshot, from, room)
+        Some(Fetched {
+            entries,
+            aborts,
+            from,
+            next,
+            start,
+            end,
+            stable,
+            committed,
+            epoch,
+            compacted,
+        })
     }
 
     /// The first record whose event time is `time` or later, or else the first with the largest
@@ -207,20 +205,33 @@ impl Broker {
         from: Offset,
         mut room: Room,
     ) -> Result<Fetched> {
-        let &Snapshot { view: View { start, end, .. }, stable, committed, epoch, .. } = snapshot;
+        let &Snapshot {
+            view: View { start, end, .. }, stable, committed, epoch, compacted, ..
+        } = snapshot;
         // An offset that is written but not committed yet is one to wait at.
         if from < start || from > snapshot.written {
             return Err(out_of_range(topic, partition, from, snapshot));
         }
         let (entries, aborts) = Default::default();
-        let nothing =
-            Fetched { entries, aborts, from, next: from, start, end, stable, committed, epoch };
+        let nothing = Fetched {
+            entries,
+            aborts,
+            from,
+            next: from,
+            start,
+            end,
+            stable,
+            committed,
+            epoch,
+            compacted,
+        };
         if room.max_bytes == 0 {
             return Ok(nothing);
         }
-        let tail = &topic.slot(partition)?.tail;
+        let slot = topic.slot(partition)?;
+        let tail = &slot.tail;
         snapshot.read(|view| {
-            let entries = match tail.read(from..end, epoch, self.now(), room.max_bytes) {
+            let entries = match tail.read(from..end, epoch, slot.expiry_time(), room.max_bytes) {
                 Some(found) => room.take(found),
                 None => view.read_if(from, room.max_bytes, &mut room.may_use)?,
             };

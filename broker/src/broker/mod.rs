@@ -8,6 +8,7 @@ mod accounts;
 mod admin;
 mod adopt;
 mod bookmarks;
+mod expiry;
 mod fetch;
 mod history;
 mod kafka_groups;
@@ -82,6 +83,8 @@ pub struct Broker {
     topics: RwLock<Topics>,
     /// Held from a decision in the catalog until it has been carried out.
     reconciler: Mutex<Reconciler>,
+    /// Held while a topic's expiry stands still for a change of its settings.
+    altering: Mutex<()>,
     /// The version of `topics` for which stray key indexes have been removed.
     keys_swept_at: Mutex<Option<u64>>,
     accounts: Registry,
@@ -124,6 +127,7 @@ impl Broker {
             coordination: Mutex::default(),
             topics: RwLock::default(),
             reconciler: Mutex::default(),
+            altering: Mutex::default(),
             keys_swept_at: Mutex::default(),
             started,
         };
@@ -135,8 +139,15 @@ impl Broker {
         Ok(broker)
     }
 
+    /// The time with which to stamp something new.
     pub fn now(&self) -> Timestamp {
         self.storage.now()
+    }
+
+    /// The time by which to decide that something is old enough to delete. It is earlier than
+    /// [`Broker::now`] while a jump of the system clock is in doubt.
+    pub fn expiry_time(&self) -> Timestamp {
+        self.storage.store.clock.expiry_time()
     }
 
     pub fn env(&self) -> &Env {
@@ -148,7 +159,13 @@ impl Broker {
     }
 
     /// The files of the data folder at this instant, which is between two changes of topics.
+    /// They hold no record that was trimmed before the call.
     pub fn image(&self) -> Result<Vec<ImageFile>, Error> {
+        for slot in self.storage.slots() {
+            // Taking a snapshot moves the start past what has expired.
+            slot.snapshot(self.now())?;
+            self.storage.cut_trimmed(&slot)?;
+        }
         let _no_changes = self.reconciler.lock();
         self.storage.image()
     }

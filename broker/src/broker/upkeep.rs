@@ -73,7 +73,7 @@ fn close_files(broker: &Broker) -> Result<()> {
 }
 
 fn forget_producers(broker: &Broker) -> Result<()> {
-    let cutoff = broker.now().minus(broker.settings.producers.ttl);
+    let cutoff = broker.expiry_time().minus(broker.settings.producers.ttl);
     for slot in broker.storage.slots() {
         slot.visit(|partition| partition.forget_producers(cutoff));
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Instant;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -9,11 +10,12 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
-use tidelog_protocol::{Resource, Right};
+use tidelog_protocol::{Offset, Resource, Right};
 use uuid::Uuid;
 
 use super::error::Refusal;
 use super::sasl::Login;
+use super::starts::{GivenStart, GivenStarts};
 use crate::access::{Access, Direction};
 use crate::broker::Topic;
 use crate::log::LogId;
@@ -31,6 +33,8 @@ pub struct Session {
     pub cluster_id: StrBytes,
     pub peer: Arc<Peer>,
     pub login: Login,
+    /// All connections of a listener share these.
+    starts: Arc<GivenStarts>,
     /// The first partition that the last fetch had no room for.
     pub starved: Mutex<Option<LogId>>,
     /// Pays for the next reply. A fetch leaves here what it has read with.
@@ -44,12 +48,13 @@ impl Session {
         peer: Arc<Peer>,
         cluster: Uuid,
         greeting: Greeting,
+        starts: Arc<GivenStarts>,
     ) -> Arc<Session> {
         let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
         let (host, port, starved) = (host.into(), port.into(), Mutex::default());
         let reply = Mutex::new(peer.replies.charge(0));
         let login = Login::new(greeting).await;
-        Arc::new(Session { shared, host, port, cluster_id, peer, login, starved, reply })
+        Arc::new(Session { shared, host, port, cluster_id, peer, login, starts, starved, reply })
     }
 }
 
@@ -108,6 +113,21 @@ impl Call {
         let topic = self.topic(name, Uuid::nil())?;
         let partition = partition_of(&topic, index)?;
         Ok((topic, partition))
+    }
+
+    /// Takes note that the client is about to be told to begin reading at `offset`.
+    pub fn tell_to_start(&self, topic: &Topic, partition: u32, offset: Offset) {
+        if topic.def.settings.ttl.is_some() {
+            self.starts.remember(self.given_start(topic.log(partition), offset), Instant::now());
+        }
+    }
+
+    pub fn was_told_to_start(&self, log: LogId, offset: Offset) -> bool {
+        self.starts.is_recent(&self.given_start(log, offset), Instant::now())
+    }
+
+    fn given_start(&self, log: LogId, offset: Offset) -> GivenStart {
+        GivenStart::new(self.peer.standing.address.ip(), &self.client_id, log, offset)
     }
 
     /// For how long the client should hold off.

@@ -14,6 +14,9 @@ pub mod fuzz;
 mod sasl;
 mod settings;
 mod shape;
+mod starts;
+
+use std::sync::Arc;
 
 use tokio::net::TcpListener;
 
@@ -36,12 +39,14 @@ impl Listener {
         let Listener { socket, advertised, cluster } = self;
         let (own, patience) =
             (shared.clone(), Patience::Reading(shared.settings().kafka.idle_timeout));
+        let starts = Arc::default();
         let converse = move |socket: Connection, greeting: Greeting| async move {
             // This fails only for a peer that has gone already.
             let Ok(local) = socket.local_address() else { return };
             let address =
                 advertised.unwrap_or((local.ip().to_canonical().to_string(), local.port()));
-            let session = Session::new(own, address, socket.peer.clone(), cluster, greeting).await;
+            let session =
+                Session::new(own, address, socket.peer.clone(), cluster, greeting, starts).await;
             connection::serve(socket, session).await;
         };
         shared.accept(socket, meters::Listener::Kafka, patience, converse).await.join_all().await;

@@ -11,7 +11,7 @@ use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
 
 use super::format::{Head, Marker, Stamp};
-use super::journal::Backlog;
+use super::journal::{Backlog, Membership};
 use super::producers::Roll;
 use super::retention::SegmentLimits;
 use super::store::Unsynced;
@@ -51,6 +51,7 @@ pub(super) struct Writer {
     writeback_from: u64,
     /// The latest entries, if they are few and small and someone waits for them.
     pub backlog: Option<Backlog>,
+    pub membership: Membership,
 }
 
 /// A sync that has begun. A log has one at a time.
@@ -158,6 +159,7 @@ impl Log {
         self.epochs.observe(stamp.epoch, batch.header.base_offset);
         self.producers.observe(&head);
         self.written.advance(&head);
+        self.writer.membership.had_small_append |= self.suits_journal();
         Ok(stamp)
     }
 
@@ -226,7 +228,9 @@ impl Log {
         files.drain(..finished);
         self.writer.active_is_unsynced &= !files.is_empty();
         self.producers.finish_sync(job.producers, job.tip.end);
-        self.durable = job.tip;
+        // Append times may have been corrected while the sync ran.
+        self.durable =
+            Tip { append_time: job.tip.append_time.min(self.written.append_time), ..job.tip };
         self.writer.backlog.take_if(|_| self.written == self.durable);
         self.durable_part = Some(job.last_segment);
         self.changed = true;

@@ -40,7 +40,8 @@ const ENTRY_HEADER_LEN: usize = 64;
 pub const HEAD_LEN: usize = ENTRY_HEADER_LEN + batch::HEADER_LEN;
 
 pub const MAGIC: &[u8; 8] = b"TIDELOG\0";
-const VERSION: u32 = 1;
+/// The version of new files. A segment has the same layout in every version so far.
+const VERSION: u32 = 2;
 const SALT_AT: usize = 40;
 const KIND_RECORDS: u8 = 1;
 const KIND_COMMIT: u8 = 2;
@@ -60,11 +61,15 @@ pub struct FileHeader {
 
 impl FileHeader {
     pub fn encode(&self) -> [u8; FILE_HEADER_LEN] {
+        self.encode_as(VERSION)
+    }
+
+    fn encode_as(&self, version: u32) -> [u8; FILE_HEADER_LEN] {
         let mut bytes = [0; FILE_HEADER_LEN];
         let (out, checksum) = bytes.split_last_chunk_mut::<4>().expect("long enough");
         let fields = &mut &mut *out;
         fields.put_slice(MAGIC);
-        fields.put_u32_le(VERSION);
+        fields.put_u32_le(version);
         fields.put_u32_le(self.log.partition);
         fields.put_u128(self.log.topic.as_u128());
         fields.put_u64_le(self.base_offset.0);
@@ -83,7 +88,7 @@ impl FileHeader {
         });
         let mut fields = sound.ok_or_else(|| Error::corrupt(path, 0, "its header is not sound"))?;
         let version = fields.get_u32_le();
-        if version != VERSION {
+        if version > VERSION {
             return Err(Error::NewerFormat { path: path.to_owned(), version });
         }
         let (partition, topic) = (fields.get_u32_le(), Uuid::from_u128(fields.get_u128()));
@@ -93,10 +98,11 @@ impl FileHeader {
 
     /// Whether a damaged header has either this one's log and base offset, or its checksum.
     pub fn resembles(&self, bytes: &[u8]) -> bool {
-        let own = self.encode();
-        [12..SALT_AT, FILE_HEADER_LEN - 4..FILE_HEADER_LEN]
-            .into_iter()
-            .any(|part| bytes.get(part.clone()) == Some(&own[part]))
+        (1..=VERSION).map(|version| self.encode_as(version)).any(|own| {
+            [12..SALT_AT, FILE_HEADER_LEN - 4..FILE_HEADER_LEN]
+                .into_iter()
+                .any(|part| bytes.get(part.clone()) == Some(&own[part]))
+        })
     }
 
     /// What the salt may be, going by a header that may be damaged. With two copies, one flipped

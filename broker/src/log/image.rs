@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::format::FILE_HEADER_LEN;
+use super::journal::JournalUse;
 use super::{Checkpoints, Log, LogId, LogState, Segment, Store};
 use crate::disk::Result;
 
@@ -38,7 +39,10 @@ impl Log {
             start,
             tip,
             may_grow: false,
-            cleaned_to: self.cleaned_to,
+            compacted: self.compacted,
+            trimmed_to: self.trimmed_to(),
+            cut_to: self.cut_to,
+            journal: JournalUse::Unused,
             epochs: self.epochs.between(start, tip.end),
             producers: self.producers.roll(),
             segments: segments.iter().map(|segment| **segment).collect(),

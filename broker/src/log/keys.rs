@@ -76,6 +76,21 @@ impl View {
         Ok(last)
     }
 
+    /// Shows `visit` the key of each record among `offsets` that is no tombstone.
+    pub fn visit_keys_with_values(
+        &self,
+        mut offsets: Range<Offset>,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        while offsets.start.max(self.start) < offsets.end.min(self.end) {
+            offsets.start = self.visit_some(offsets.clone(), |record, _| {
+                record.key.filter(|_| record.value.is_some()).into_iter().for_each(&mut visit);
+                true
+            })?;
+        }
+        Ok(())
+    }
+
     /// Widens `scope` by some records, and returns the last offset of each of their keys, by hash.
     pub fn gather_keys(&self, scope: &mut Scope) -> Result<Vec<Pair>> {
         let (mut pairs, mut reads) = (Vec::new(), 0..MAX_READS);

@@ -16,8 +16,10 @@
 
 mod aborts;
 mod append;
+mod append_times;
 mod checkpoint;
 mod cleaner;
+mod clock;
 mod count;
 mod epochs;
 mod format;
@@ -39,6 +41,7 @@ mod store;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod trim;
 mod unpack;
 mod view;
 
@@ -52,7 +55,8 @@ use uuid::Uuid;
 pub use aborts::Aborts;
 pub use append::{AppendError, Outcome, SyncJob};
 pub use checkpoint::{Checkpoints, LogState};
-pub use cleaner::{Cleaning, Swap};
+pub use cleaner::{Cleaning, Compacted, Swap};
+pub use clock::GuardedClock;
 pub use format::Head;
 pub use image::ImageFile;
 pub use key_run::{KeyRun, PAIRS_IN_BLOCK, Scope};
@@ -68,6 +72,7 @@ pub use view::View;
 use crate::disk;
 use append::Writer;
 use epochs::Epochs;
+use journal::JournalUse;
 pub use summary::Summary;
 
 /// The file whose presence keeps a log out of service.
@@ -76,7 +81,7 @@ const QUARANTINE: &str = "damaged";
 const REPAIRING: &str = "repairing";
 
 /// Names a log for ever: a topic made again under an old name has another UUID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LogId {
     pub topic: Uuid,
     pub partition: u32,
@@ -169,10 +174,11 @@ pub struct Log {
     start: Offset,
     /// What the start becomes with the next checkpoint.
     next_start: Offset,
-    /// Below this, no key has two records.
-    cleaned_to: Offset,
+    compacted: Compacted,
     /// The start below which the cleaner last cut the oldest segment.
     cut_to: Offset,
+    /// When that was, if it was in this run.
+    last_cut: Option<Timestamp>,
     /// Segments that the cleaner replaced, and that a checkpoint may still list.
     replaced: Vec<Segment>,
     unsaved_indexes: Vec<Segment>,
@@ -205,9 +211,8 @@ impl Log {
         first.min(end).max(self.start)
     }
 
-    /// Where the log would start if records expired only a segment at a time.
-    pub fn trimmed_to(&self) -> Offset {
-        self.next_start.min(self.start)
+    pub fn compacted(&self) -> Compacted {
+        self.compacted
     }
 
     /// Where a reader stands who had reached `offset` in `epoch`.
@@ -259,9 +264,12 @@ impl Log {
         self.changed = false;
         let (end, producers) = (self.durable.end, self.producers.take_changes());
         let start = self.start.max(self.next_start).min(end);
+        let journal = self.next_journal_use();
         let durable_part = |segment: &Segment| match self.durable_part {
             _ if segment.end <= end => Some(**segment),
-            Some(part) if segment.base == part.base => Some(part),
+            Some(part) if segment.base == part.base => {
+                Some(part.no_later_than(segment.last_append))
+            }
             _ => None,
         };
         let is_needed = |segment: &&Segment| {
@@ -271,7 +279,10 @@ impl Log {
             start,
             tip: self.durable,
             may_grow: self.active.is_some() || self.written != self.durable,
-            cleaned_to: self.cleaned_to,
+            compacted: self.compacted,
+            trimmed_to: self.next_start.min(start),
+            cut_to: self.cut_to.min(start),
+            journal,
             epochs: self.epochs.between(start, end),
             producers,
             segments: self.segments().filter(is_needed).filter_map(durable_part).collect(),
@@ -283,6 +294,7 @@ impl Log {
     #[must_use]
     pub fn checkpointed(&mut self, state: &LogState) -> Vec<Segment> {
         self.start = self.start.max(state.start);
+        self.writer.membership.is_granted = state.journal == JournalUse::InUse;
         let is_unlisted = |segment: &Segment| {
             let listed = state.segments.binary_search_by_key(&segment.base, |listed| listed.base);
             !listed.is_ok_and(|at| state.segments[at].salt == segment.salt)

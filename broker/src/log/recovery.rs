@@ -4,6 +4,7 @@
 //!
 //! | Found                                                       | Meaning    | Action             |
 //! |-------------------------------------------------------------|------------|--------------------|
+//! | The journal was lost while the log used it                  | Damage     | Fail               |
 //! | A listed segment is missing or too short                    | Damage     | Fail               |
 //! | A sound file header that names another segment              | Damage     | Fail               |
 //! | Sound entries that follow on from the tip                   | The tail   | Rewrite and sync   |
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use tidelog_protocol::Offset;
 
 use super::format::{FILE_HEADER_LEN, FileHeader};
+use super::journal::JournalUse;
 use super::scan::{BULK_READ, Scanner};
 use super::summary::Summary;
 use super::{Log, LogId, LogState, Producers, QUARANTINE, REPAIRING, Segment, Store};
@@ -65,6 +67,13 @@ impl Log {
         if let Some(cause) = quarantined(disk, &folder, &others)? {
             return Err(cause);
         }
+        if checkpoint.journal == JournalUse::Lost {
+            return Err(Error::Quarantined(format!(
+                "the journal in {:?} was damaged or missing after a crash, and may have held its \
+                 last acknowledged records",
+                store.root()
+            )));
+        }
         let checkpointed = checkpoint.tip;
         let producers = Producers::new(store, std::mem::take(&mut checkpoint.producers));
         let (state, tail) = (checkpoint, Vec::new());
@@ -78,10 +87,12 @@ impl Log {
         let Recovery { state, mut producers, .. } = recovery;
         let replayed = producers.begin_sync();
         producers.finish_sync(replayed, state.tip.end);
-        let LogState { start, tip, cleaned_to, may_grow, epochs, segments, .. } = state;
+        let LogState { start, mut tip, compacted, may_grow, epochs, segments, .. } = state;
+        tip.append_time =
+            segments.last().map_or(tip.append_time, |last| last.last_append.max(tip.append_time));
         let has_expired_segment = segments.first().is_some_and(|first| first.end <= start);
         let sealed = segments.into_iter().map(|summary| Segment::existing(store, id, summary));
-        Ok(Log {
+        let mut log = Log {
             store: store.clone(),
             id,
             epoch,
@@ -95,16 +106,20 @@ impl Log {
             journalled: tip.end,
             durable_part: None,
             start,
-            next_start: start,
-            cleaned_to,
+            next_start: state.trimmed_to,
+            compacted,
             replaced: Vec::new(),
             unsaved_indexes: Vec::new(),
-            cut_to: Offset(0),
+            cut_to: state.cut_to,
+            last_cut: None,
             changed: may_grow
+                || state.journal == JournalUse::InUse
                 || tip != checkpointed
                 || !leftovers.is_empty()
                 || has_expired_segment,
-        })
+        };
+        log.order_append_times();
+        Ok(log)
     }
 }
 

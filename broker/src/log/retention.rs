@@ -1,4 +1,4 @@
-//! Moving a log's start: by the TTL, the size cap and trim.
+//! Moving a log's start: by the TTL and the size cap.
 //!
 //! Space comes back a whole segment at a time, so segments are kept short beside the TTL and small
 //! beside the cap. Readers do not wait for that: each read first moves the start past what has
@@ -17,8 +17,6 @@ use super::summary::Summary;
 const MIN_SPAN: Duration = Duration::from_secs(2);
 /// A segment that is this late for deletion has its expired part cut out by the cleaner.
 const OVERDUE: Duration = Duration::from_secs(3);
-/// A smaller segment is not worth rewriting for its trimmed part, unless the disk is full.
-const MIN_BYTES_TO_CUT: u64 = 1 << 20;
 const SEGMENTS_PER_CAP: u64 = 8;
 const MIN_BYTES_UNDER_CAP: u64 = 4 << 10;
 
@@ -78,27 +76,12 @@ impl Log {
                 self.seal();
             }
         }
-        if self.sealed.is_empty() && self.is_cut_due() {
-            self.seal();
-        }
+        self.seal_for_cut(now);
         let expired = self.sealed.iter().take_while(|segment| is_expired(segment)).last();
         let expired = expired.map(|segment| segment.end);
         let capped = start_under_cap(self.segments().map(|segment| &**segment), settings);
         if let Some(start) = expired.max(capped) {
             self.trim(start);
-        }
-    }
-
-    /// Moves the start up to `offset` with the next checkpoint, so that no reader sees a start
-    /// which a crash could take back.
-    pub fn trim(&mut self, offset: Offset) {
-        assert!(offset <= self.written.end, "the start cannot pass the end");
-        if offset > self.next_start {
-            self.next_start = offset;
-            self.changed = true;
-        }
-        if offset == self.written.end {
-            self.seal();
         }
     }
 
@@ -112,19 +95,7 @@ impl Log {
 
     /// Whether the oldest segment should be rewritten without its dead part.
     pub fn needs_cut(&self, now: Timestamp, settings: &TopicSettings) -> bool {
-        self.is_overdue(now, settings) || self.is_cut_due()
-    }
-
-    /// Whether the oldest segment should be rewritten without its trimmed part.
-    fn is_cut_due(&self) -> bool {
-        let start = self.trimmed_to();
-        let Some(oldest) =
-            self.segments().next().filter(|it| it.base.max(self.cut_to) < start && start < it.end)
-        else {
-            return false;
-        };
-        let is_mostly_trimmed = start.since(oldest.base) >= oldest.end.since(start);
-        self.store.is_full() || (is_mostly_trimmed && oldest.len >= MIN_BYTES_TO_CUT)
+        self.is_overdue(now, settings) || self.is_cut_due(now)
     }
 
     /// Whether the oldest segment holds long-expired records and is not about to go whole, which

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::{self, Batch, Record};
 
 use super::format::{FILE_HEADER_LEN, HEAD_LEN, Head, Salt};
@@ -53,12 +54,20 @@ pub struct Scanner {
     read_ahead: usize,
     buffer: Bytes,
     buffer_at: u64,
+    max_append_time: Timestamp,
 }
 
 impl Scanner {
     /// An entry must begin at the start of `range`.
     pub fn new(file: Arc<dyn File>, salt: Salt, range: Range<u64>, read_ahead: usize) -> Scanner {
-        Scanner { file, salt, range, read_ahead, buffer: Bytes::new(), buffer_at: 0 }
+        let (buffer, max_append_time) = (Bytes::new(), Timestamp(i64::MAX));
+        Scanner { file, salt, range, read_ahead, buffer, buffer_at: 0, max_append_time }
+    }
+
+    /// Has later append times than `limit` read as that.
+    #[must_use]
+    pub fn no_later_than(self, limit: Timestamp) -> Scanner {
+        Scanner { max_append_time: limit, ..self }
     }
 
     pub fn position(&self) -> u64 {
@@ -77,7 +86,9 @@ impl Scanner {
         }
         let at = self.fill(HEAD_LEN)?;
         let head = Head::parse(&self.buffer[at..], self.salt, self.position());
-        head.map(Some).ok_or_else(|| self.corrupt("an entry's header fails its checksum"))
+        let mut head = head.ok_or_else(|| self.corrupt("an entry's header fails its checksum"))?;
+        head.stamp.append_time = head.stamp.append_time.min(self.max_append_time);
+        Ok(Some(head))
     }
 
     pub fn skip(&mut self, head: &Head) {

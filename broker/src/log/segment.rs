@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
-use tidelog_protocol::Offset;
+use tidelog_protocol::{Offset, Timestamp};
 
 use super::LogId;
 use super::aborts::Aborted;
@@ -103,6 +103,11 @@ impl Segment {
         self.summary.absorb(head);
     }
 
+    /// Makes its entries count as appended no later than `limit`. It must be sealed.
+    pub fn lower_append_times(&mut self, limit: Timestamp) {
+        self.summary = self.summary.no_later_than(limit);
+    }
+
     /// The open file, which is checked to be this segment's when it is first opened.
     pub fn file(&self) -> Result<Arc<dyn File>> {
         let Shared { store, key, header, path, .. } = &*self.shared;
@@ -124,7 +129,7 @@ impl Segment {
     }
 
     pub fn scan(&self, range: Range<u64>, read_ahead: usize) -> Result<Scanner> {
-        Ok(Scanner::new(self.file()?, self.salt, range, read_ahead))
+        Ok(Scanner::new(self.file()?, self.salt, range, read_ahead).no_later_than(self.last_append))
     }
 
     /// Scans heads from a position that [`Segment::seek`] gave.
@@ -182,7 +187,8 @@ impl Segment {
         let _loading = loading_index.lock();
         store.indexes.get_or_load(*key, || {
             // This clone may date from before the segment was sealed, but the index is shared.
-            let whole = Summary { len: self.file()?.size()?.max(self.len), ..self.summary };
+            let (len, last_append) = (self.file()?.size()?.max(self.len), Timestamp(i64::MAX));
+            let whole = Summary { len, last_append, ..self.summary };
             let whole = Segment { summary: whole, shared: self.shared.clone() };
             whole.map_index().map_or_else(|| whole.rebuild_index(), Ok)
         })

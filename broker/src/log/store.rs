@@ -1,4 +1,4 @@
-//! What all logs share: the disk, bounded caches of open files and indexes, the memory for
+//! What all logs share: the disk, the clock, bounded caches of open files and indexes, the memory for
 //! decompression, and a count of what is not synced yet.
 
 use std::num::NonZeroUsize;
@@ -12,6 +12,7 @@ use lru::LruCache;
 use parking_lot::RwLock;
 
 use super::LogId;
+use super::clock::GuardedClock;
 use super::format::Salt;
 use super::index::Index;
 use super::reaper::Reaper;
@@ -24,6 +25,7 @@ const CACHED_INDEXES: usize = 1024;
 
 pub struct Store {
     pub env: Env,
+    pub clock: Arc<GuardedClock>,
     pub meters: Arc<Meters>,
     pub unpacker: Unpacker,
     root: Arc<Path>,
@@ -41,6 +43,7 @@ pub struct Store {
 impl Store {
     pub fn new(env: Env, root: &Path, cached_files: usize, unpack_bytes: usize) -> Arc<Store> {
         Arc::new(Store {
+            clock: Arc::new(GuardedClock::new(env.clock.clone())),
             env,
             meters: Arc::default(),
             unpacker: Unpacker::new(unpack_bytes),

@@ -17,6 +17,7 @@ pub struct Summary {
     /// Markers are not counted, here or in the event time.
     pub records: u64,
     pub first_append: Timestamp,
+    /// An entry with a later time counts as appended at this one.
     pub last_append: Timestamp,
     pub max_event_time: Timestamp,
     /// The earliest time at which one of its tombstones began its grace period.
@@ -47,6 +48,14 @@ impl Summary {
 
     pub fn is_empty(&self) -> bool {
         self.end == self.base
+    }
+
+    /// This summary, with its append times lowered to `limit` where they are later.
+    #[must_use]
+    pub fn no_later_than(self, limit: Timestamp) -> Summary {
+        let (first_append, last_append) =
+            (self.first_append.min(limit), self.last_append.min(limit));
+        Summary { first_append, last_append, ..self }
     }
 
     /// The salt is in a rewritten segment's name so that it can lie beside those it replaces.

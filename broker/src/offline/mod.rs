@@ -56,6 +56,8 @@ pub struct Folder {
     damage: Option<disk::Error>,
     is_whole: bool,
     journal: Remains,
+    /// If so, the checkpoint on disk has to be rewritten before the journal is removed.
+    was_journal_in_use: bool,
     /// As much of it as can be read.
     catalog: Catalog,
     lock: Lock,
@@ -77,20 +79,24 @@ impl Folder {
         }
         let in_use = || Error(Cause::InUse(OpenError::InUse(path.to_owned())));
         let lock = disk.try_lock(&root.join("lock"))?.ok_or_else(in_use)?;
-        let ((checkpoints, is_whole), damage) = match Checkpoints::load(&store) {
+        let ((mut checkpoints, is_whole), damage) = match Checkpoints::load(&store) {
             Ok(checkpoints) => ((checkpoints, true), None),
             Err(damage @ (disk::Error::Corrupt { .. } | disk::Error::Missing { .. })) => {
                 (Checkpoints::salvage(&store)?, Some(damage))
             }
             Err(error) => return Err(error.into()),
         };
-        let journal = Remains::find(&store)?;
+        let was_journal_in_use = checkpoints.is_journal_in_use();
+        let journal = Remains::find(&store, was_journal_in_use)?;
+        checkpoints.release_journal(journal.damage.is_some());
+        checkpoints.resume_clock();
         let mut folder = Folder {
             store,
             checkpoints,
             damage,
             is_whole,
             journal,
+            was_journal_in_use,
             catalog: Catalog::default(),
             lock,
         };
@@ -138,7 +144,8 @@ impl Folder {
             id,
             self.checkpoints.state(id),
             self.is_whole,
-            self.journal.damage.is_some(),
+            self.journal.damage.is_some()
+                && !(self.is_whole && self.checkpoints.names_journal_users()),
             visit,
         )
     }
@@ -200,7 +207,7 @@ impl Folder {
         for (id, audit) in &mut audits {
             self.checkpoints.overrule(*id, audit.mend()?);
         }
-        if self.damage.is_some() || !audits.is_empty() {
+        if self.damage.is_some() || !audits.is_empty() || self.was_journal_in_use {
             self.checkpoints.rewrite()?;
         }
         let mut has_lost_records = ids.iter().any(|id| !self.is_known(*id));

@@ -23,6 +23,7 @@ mod transactions;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
@@ -34,7 +35,7 @@ pub use tail::{Tail, TailBudget};
 use crate::disk;
 use crate::log::journal::Backlog;
 use crate::log::{
-    AppendError, Cleaning, Head, Log, LogState, Segment, Stored, Swap, SyncJob, View,
+    AppendError, Cleaning, Compacted, Head, Log, LogState, Segment, Stored, Swap, SyncJob, View,
 };
 
 pub struct Partition {
@@ -72,6 +73,7 @@ pub struct Watermarks {
     pub serving: bool,
     /// Whether the journal could make it durable up to `written`.
     pub can_journal: bool,
+    pub compacted: Compacted,
 }
 
 impl Watermarks {
@@ -143,6 +145,7 @@ impl Partition {
                 written: log.written_end(),
                 serving: self.outage().is_none(),
                 can_journal: log.can_journal(),
+                compacted: log.compacted(),
             },
         )
     }
@@ -204,7 +207,7 @@ impl Partition {
             let Stored { base_offset, count, append_time, .. } = original;
             return Ok(Appended { base_offset, count, append_time, epoch: log.epoch() });
         }
-        let stamp = self.write(|log, settings| log.append(batch, now, settings))?;
+        let stamp = self.write(now, |log, settings| log.append(batch, now, settings))?;
         self.tail.push(Head::of(stamp, batch), batch);
         Ok(Appended {
             base_offset: batch.header.base_offset,
@@ -216,8 +219,10 @@ impl Partition {
 
     fn write<T>(
         &mut self,
+        now: Timestamp,
         write: impl FnOnce(&mut Log, &TopicSettings) -> Result<T, AppendError>,
     ) -> Result<T> {
+        self.correct_append_times(now);
         let settings = self.settings;
         match write(self.serving()?, &settings) {
             Ok(value) => {
@@ -226,6 +231,12 @@ impl Partition {
             }
             Err(AppendError::Refused(cause)) => Err(self.report(&cause)),
             Err(AppendError::Broken(cause)) => Err(self.fail(&cause)),
+        }
+    }
+
+    fn correct_append_times(&mut self, now: Timestamp) {
+        if self.serving().is_ok_and(|log| log.correct_append_times(now)) {
+            self.tail.clear();
         }
     }
 
@@ -246,6 +257,11 @@ impl Partition {
     /// See [`Log::begin_journal`].
     pub fn begin_journal(&mut self, room: u64) -> Option<(Backlog, Offset)> {
         self.serving().ok()?.begin_journal(room)
+    }
+
+    /// See [`Log::review_journal_use`].
+    pub fn review_journal_use(&mut self, elapsed: Duration, is_ready: bool) -> bool {
+        self.serving().is_ok_and(|log| log.review_journal_use(elapsed, is_ready))
     }
 
     pub fn journalled(&mut self, end: Offset) {
@@ -270,6 +286,7 @@ impl Partition {
     /// Applies the TTL and the size cap, and returns the same as [`Partition::seal`].
     pub fn enforce_retention(&mut self, now: Timestamp) -> Vec<Segment> {
         self.tail.age();
+        self.correct_append_times(now);
         let settings = self.settings;
         let Ok(log) = self.serving() else { return Vec::new() };
         log.enforce_retention(now, &settings);
@@ -322,6 +339,11 @@ impl Partition {
     ) -> Result<Option<Cleaning>> {
         let settings = self.settings;
         Ok(self.serving()?.plan_cleaning(now, &settings, forced_to))
+    }
+
+    /// See [`Log::hasten_cut`].
+    pub fn hasten_cut(&mut self, now: Timestamp) -> Result<()> {
+        self.serving().map(|log| log.hasten_cut(now))
     }
 
     /// Takes in a swap, or gives it back if its cleaning is out of date.

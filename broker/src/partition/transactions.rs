@@ -30,7 +30,7 @@ impl Partition {
     /// Writes a marker if the producer has a transaction open here, so it can be repeated. Returns
     /// the offset up to which the partition must be durable for the outcome to be.
     pub fn end_transaction(&mut self, outcome: Outcome, now: Timestamp) -> Result<Offset> {
-        self.write(|log, settings| log.end_transaction(outcome, now, settings))?;
+        self.write(now, |log, settings| log.end_transaction(outcome, now, settings))?;
         Ok(self.shut_out(outcome.producer_id))
     }
 

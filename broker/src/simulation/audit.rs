@@ -10,7 +10,6 @@ use super::plan::pick;
 use super::tally::Event;
 use super::world::{World, note};
 use crate::broker::{Fetched, Start};
-use crate::disk::Clock;
 use crate::log::LogId;
 
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +75,8 @@ impl World {
         } else {
             assert_eq!(from, start, "7: a reader of {log} did not begin at its start");
         }
-        let seen = ledger.read(&fetched, isolation, self.sim.now(), &mut self.model.transactions);
+        let seen =
+            ledger.read(&fetched, isolation, broker.expiry_time(), &mut self.model.transactions);
         self.tally.add(Event::RecordsRead, seen.len() as u64);
         reader.next = Start { position: Position::Offset(next), epoch: fetched.epoch, isolation };
         Some((fetched, seen))

@@ -13,8 +13,8 @@ use super::tally::Event;
 use super::transactors::LONGEST_TIMEOUT;
 use super::world::{TOPICS, World, note};
 use crate::broker::CHORES;
+use crate::disk::Disk;
 use crate::disk::sim::PLENTY;
-use crate::disk::{Clock, Disk};
 use crate::log::LogId;
 use crate::txn::{Claim, Phase};
 
@@ -139,7 +139,7 @@ impl World {
         assert!(self.awaited.is_empty(), "11: a request is never answered");
         assert!(serials.iter().all(|it| self.acknowledged.contains(it)), "11: a write failed");
         // Even on request, compaction spares what is younger than its topic's lag.
-        self.sim.advance(self.latest.since(self.sim.now()) + COMPACTION_LAG);
+        self.sim.advance(self.latest.since(self.broker().expiry_time()) + COMPACTION_LAG);
         self.observe();
         for name in TOPICS {
             if !self.compact_topic(name) {

@@ -12,8 +12,8 @@ use super::plan::{Step, pick};
 use super::tally::Event;
 use super::world::{World, note};
 use crate::broker::{Broker, CHORES, Chore, OpenError};
-use crate::disk::Disk;
 use crate::disk::sim::{Fault, PLENTY};
+use crate::disk::{Clock, Disk};
 
 /// The lock is let go of while the broker works in the background, so that others can step in.
 pub type Shared = Arc<Mutex<World>>;
@@ -21,8 +21,10 @@ pub type Shared = Arc<Mutex<World>>;
 pub type Jobs = Arc<Mutex<VecDeque<Box<dyn FnOnce() + Send>>>>;
 
 const CLEANING: &str = "compaction";
+const JOURNALLING: &str = "journalling";
+const RETENTION: &str = "retention";
 /// The chores that hold no lock of a partition's or a coordinator's while they wait for the disk.
-const INTERRUPTIBLE_CHORES: [&str; 2] = ["retention", CLEANING];
+const INTERRUPTIBLE_CHORES: [&str; 2] = [RETENTION, CLEANING];
 /// The steps that wait for no sync, and so can be taken during one.
 const DURING_A_SYNC: [Step; 3] = [Step::Produce, Step::Produce, Step::Read];
 /// A cleaning holds up nothing but other cleanings while it syncs its new segments.
@@ -73,6 +75,9 @@ fn chore(shared: &Shared) {
         let mut world = shared.lock();
         (world.broker(), &CHORES[world.rng.usize(..CHORES.len())])
     };
+    if chore.name == JOURNALLING {
+        return shared.lock().tend_journal(chore);
+    }
     if !INTERRUPTIBLE_CHORES.contains(&chore.name) {
         return shared.lock().run_chore(chore);
     }
@@ -162,6 +167,23 @@ impl World {
         self.answer(chore.name, result, &[]);
     }
 
+    /// A log uses the journal only once retention has noticed its small appends, the journal has been
+    /// made, and retention has written that in the checkpoint. Chance alone would seldom get there
+    /// between two crashes.
+    fn tend_journal(&mut self, journalling: &Chore) {
+        let retention = CHORES.iter().find(|chore| chore.name == RETENTION).expect("it is a chore");
+        let is_helped =
+            self.broker().settings.data.journal_bytes > 0 && self.sim.files("journal-").is_empty();
+        let chores =
+            if is_helped { &[retention, journalling, retention][..] } else { &[journalling] };
+        for chore in chores {
+            if !self.sim.is_halted() {
+                self.run_chore(chore);
+                self.observe();
+            }
+        }
+    }
+
     fn jump_clock(&mut self) {
         let by = Duration::from_secs(pick(&mut self.rng, &[1, 10, 3600]));
         self.tally.count(Event::ClockJumps);
@@ -170,7 +192,8 @@ impl World {
         }
         note!(self, "    back by {by:?}");
         self.sim.rewind(by);
-        self.model.ledgers.values_mut().for_each(|ledger| ledger.doubt_expiry());
+        let now = self.sim.now();
+        self.model.ledgers.values_mut().for_each(|ledger| ledger.clock_went_back(now));
     }
 
     /// Makes the disk fail within so many operations, or changes how much of it is free.

@@ -68,6 +68,8 @@ pub struct World {
     pub is_damaged: bool,
     /// The furthest that the clock has been.
     pub latest: Timestamp,
+    /// The time that expiry went by when the broker was last observed.
+    expiry_time: Timestamp,
 
     pub awaited: Vec<(BoxFuture<'static, Result<()>>, Promise)>,
     /// The serials of the batches and bookmarks whose clients have had an acknowledgement.
@@ -130,6 +132,7 @@ impl World {
             history,
             serial: 0,
             latest: sim.now(),
+            expiry_time: sim.now(),
             sim,
             broker: None,
             is_starting: false,
@@ -217,7 +220,11 @@ impl World {
     /// Brings the model up to date, as is due after every step. None of this changes the broker.
     pub fn observe(&mut self) {
         let (broker, now) = (self.broker(), self.sim.now());
-        self.latest = self.latest.max(now);
+        self.latest = self.latest.max(broker.now());
+        // A start that doubts the clock goes back to the time of the last checkpoint.
+        if std::mem::replace(&mut self.expiry_time, broker.expiry_time()) > self.expiry_time {
+            self.model.ledgers.values_mut().for_each(|ledger| ledger.doubt_expiry());
+        }
         self.model.transactions.set_elapsed(self.sim.elapsed());
         let topics = TOPICS.map(|name| broker.topic_named(name));
         let is_served = |id| topics.iter().flatten().any(|topic| topic.def.id == id);

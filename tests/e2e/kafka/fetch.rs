@@ -134,20 +134,39 @@ fn a_consumer_reaches_the_end_although_the_last_batch_is_compacted_away() {
     }
 }
 
+/// Makes a topic whose first record is about to expire, a second before the next in its segment.
+fn expiring(client: &mut Client, name: &str) -> Topic {
+    let topic = client.create(name, 1, &[("retention.ms", "2500")]);
+    client.produce(&topic, batch(&["old"])).unwrap();
+    client.ask(&topic.fetch([(0, 1)]).with_max_wait_ms(1500));
+    client.produce(&topic, batch(&["new"])).unwrap();
+    topic
+}
+
 #[test]
-fn expired_records_read_as_a_gap_while_their_segment_is_there() {
+fn a_bookmark_at_an_expired_record_is_out_of_range_while_its_segment_is_there() {
     let (_broker, mut client) = start(&[]);
     let mut names = (0..).map(|attempt| format!("t{attempt}"));
-    // A busy machine can miss the second in which only the first record has expired.
+    // A busy machine can miss the time in which only the first record has expired.
+    eventually("only the first record has expired", || {
+        let topic = expiring(&mut client, &names.next().unwrap());
+        eventually("it expires", || !offsets_in(&client.fetch(&topic, 0)).contains(&0));
+        assert_eq!(outcome(client.fetch(&topic, 0).error_code), Err(Code::OffsetOutOfRange));
+        offsets_in(&client.fetch(&topic, 1)) == [1]
+    });
+}
+
+#[test]
+fn a_start_that_expires_before_its_client_fetches_it_is_served_from_the_new_start() {
+    let (broker, mut client) = start(&[]);
+    let mut names = (0..).map(|attempt| format!("t{attempt}"));
     eventually("a fetch passes over an expired record", || {
-        let topic = client.create(&names.next().unwrap(), 1, &[("retention.ms", "1500")]);
-        client.produce(&topic, batch(&["old"])).unwrap();
-        client.ask(&topic.fetch([(0, 1)]).with_max_wait_ms(1000));
-        client.produce(&topic, batch(&["new"])).unwrap();
-        eventually("the first expires", || client.look_up(&topic, EARLIEST).0 > 0);
-        let data = client.fetch(&topic, 0);
-        assert!(data.error_code != 0 || !offsets_in(&data).contains(&0), "it was served");
-        data.error_code == 0 && offsets_in(&data) == [1] && data.log_start_offset == 1
+        let topic = expiring(&mut client, &names.next().unwrap());
+        let (earliest, _) = client.look_up(&topic, EARLIEST);
+        eventually("it expires", || client.look_up(&topic, EARLIEST).0 > 0);
+        let data = Client::of(&broker).fetch(&topic, earliest);
+        assert!(!offsets_in(&data).contains(&0), "it was served");
+        (earliest, data.error_code, offsets_in(&data), data.log_start_offset) == (0, 0, vec![1], 1)
     });
 }
 

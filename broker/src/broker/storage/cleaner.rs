@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tidelog_config::Settings;
-use tidelog_protocol::{Offset, Result};
+use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::throttle::Throttle;
 use super::{Rota, Slot, Storage, stopping};
-use crate::log::{Cleaning, LogId, Segment};
+use crate::log::{Cleaning, Log, LogId, Segment};
 use crate::partition::Partition;
 
 /// How long a partition whose cleaning failed is left alone.
@@ -19,6 +19,9 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// The most rounds that an idle partition waits. The time in which expired bytes go allows for it.
 const MAX_IDLE_ROUNDS: usize = 2;
+
+/// A cut has to be made again if the topic's settings change while it runs.
+const MAX_CUT_ATTEMPTS: usize = 3;
 
 pub struct Cleaner {
     memory: usize,
@@ -52,8 +55,9 @@ impl Storage {
     pub fn clean(&self) {
         let (clock, retry_at) = (&self.store.env.clock, &self.cleaner.retry_at);
         retry_at.lock().retain(|_, at| *at > clock.elapsed());
+        let now = self.now();
         for slot in self.cleaner.rota.next(self, |_| false) {
-            if !slot.may_need_cleaning(self.now()) && !self.store.is_full() {
+            if !slot.may_need_cleaning(now) && !self.store.is_full() {
                 continue;
             }
             if !slot.watermarks().serving || retry_at.lock().contains_key(&slot.id) {
@@ -82,11 +86,40 @@ impl Storage {
         Ok(())
     }
 
+    /// Takes all that has been trimmed so far out of the partition's segments.
+    pub fn cut_trimmed(&self, slot: &Arc<Slot>) -> Result<()> {
+        let trimmed_to = slot.visit(|partition| partition.log().map(Log::trimmed_to))?;
+        let is_done = || slot.visit(|it| it.log().map(|log| !log.has_uncut_below(trimmed_to)));
+        for _ in 0..MAX_CUT_ATTEMPTS {
+            if is_done()? {
+                return Ok(());
+            }
+            self.cleaner.throttle.hurry(self.store.env.clock.elapsed());
+            self.checkpoint(std::slice::from_ref(slot))?;
+            slot.with(|partition| partition.hasten_cut(slot.expiry_time()))?;
+            slot.sync()?;
+            self.clean_by_plan(slot, |partition| {
+                Ok(partition.log()?.plan_cut(slot.expiry_time(), partition.settings()))
+            })?;
+        }
+        is_done()?.then_some(()).ok_or_else(|| {
+            ErrorKind::Unavailable.because("trimmed records are still being erased; try again")
+        })
+    }
+
     /// Makes a pass if one is due, and tells whether one was.
     fn clean_once(&self, slot: &Arc<Slot>, forced_to: Option<Offset>) -> Result<bool> {
+        self.clean_by_plan(slot, |partition| partition.plan_cleaning(slot.expiry_time(), forced_to))
+    }
+
+    fn clean_by_plan(
+        &self,
+        slot: &Arc<Slot>,
+        plan: impl FnOnce(&mut Partition) -> Result<Option<Cleaning>>,
+    ) -> Result<bool> {
         let _turn = self.cleaner.wait();
         let epoch = slot.watermarks().epoch;
-        match slot.visit(|partition| partition.plan_cleaning(self.now(), forced_to))? {
+        match slot.visit(plan)? {
             Some(cleaning) => {
                 let (meters, clock) = (&self.store.meters, &self.store.env.clock);
                 let (began, outcome) = (clock.elapsed(), self.run_cleaning(slot, cleaning, epoch));
@@ -103,8 +136,9 @@ impl Storage {
         cleaning.room = self.space.measure();
         let report = |cause| slot.with(|partition| partition.report_read(&cause, epoch));
         let mut go_on = self.pace_for(slot, epoch);
+        let spare = |keys: &mut _, time| self.spare_tombstones(slot.id, keys, time);
         while let Some(swap) =
-            cleaning.next_swap(self.cleaner.memory, &mut go_on).map_err(report)?
+            cleaning.next_swap(self.cleaner.memory, &spare, &mut go_on).map_err(report)?
         {
             let installed = slot.with(|partition| {
                 let before = partition.stored_bytes();

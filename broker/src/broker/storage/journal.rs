@@ -12,10 +12,11 @@ use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
 use tidelog_protocol::{ErrorKind, Result};
 
-use super::{Slot, Storage};
+use super::{Slot, Space, Storage};
 use crate::disk;
-use crate::log::LogId;
-use crate::log::journal::Lap;
+use crate::log::journal::{Lap, Remains};
+use crate::log::{Checkpoints, LogId, Store};
+use crate::partition::Partition;
 
 /// The most that one write holds.
 const MAX_WRITE_BYTES: u64 = 4 << 20;
@@ -29,6 +30,7 @@ pub struct Journal {
     /// When the last turn began. It is held through each.
     turned_at: Mutex<Duration>,
     is_wanted: AtomicBool,
+    /// Whether both of its files exist.
     is_ready: AtomicBool,
 }
 
@@ -53,14 +55,44 @@ impl Laps {
     }
 }
 
+/// Writes what the last run's journal holds to the segments. If the journal is damaged or missing,
+/// the logs that used it are marked in `checkpoints` as waiting for a repair.
+pub fn replay(
+    store: &Arc<Store>,
+    checkpoints: &mut Checkpoints,
+    space: &Space,
+) -> disk::Result<()> {
+    let was_in_use = checkpoints.is_journal_in_use();
+    let mut journal = Remains::find(store, was_in_use)?;
+    if let Some(damage) = journal.damage.take_if(|_| !checkpoints.names_journal_users()) {
+        return Err(damage);
+    }
+    space.free_ballast_if_needed();
+    if let Some(damage) = &journal.damage {
+        let kept_in = journal.keep_damaged()?;
+        let cost = match was_in_use {
+            true => "the logs that were using the journal wait for `tidelog log repair`",
+            false => "no log was using the journal, so nothing is lost",
+        };
+        tracing::error!(?kept_in, "{damage}; {cost}");
+    }
+    journal.redo()?;
+    checkpoints.release_journal(journal.damage.is_some());
+    Ok(())
+}
+
 impl Journal {
+    /// Has the next checkpoint let `partition` use the journal, or stop it, and has the journal made
+    /// if it is wanted.
+    pub fn review(&self, partition: &mut Partition, elapsed: Duration) {
+        if partition.review_journal_use(elapsed, self.is_ready.load(Relaxed)) {
+            self.is_wanted.store(true, Relaxed);
+        }
+    }
+
     /// Has the next [`Journal::write`] take `slot`, if it can.
     pub fn offer(&self, slot: &Arc<Slot>) -> bool {
-        if !slot.watermarks().can_journal {
-            return false;
-        }
-        if !self.is_ready.load(Relaxed) {
-            self.is_wanted.store(true, Relaxed);
+        if !slot.watermarks().can_journal || !self.is_ready.load(Relaxed) {
             return false;
         }
         if !slot.is_offered.swap(true, SeqCst) {
@@ -135,6 +167,9 @@ impl Storage {
         }
         let failed =
             |cause| ErrorKind::Unavailable.because(format!("the journal cannot be used: {cause}"));
+        if !journal.is_ready.load(Relaxed) {
+            return self.create_journal().map_err(failed);
+        }
         let (number, logs) = {
             let laps = &mut *journal.laps.lock();
             let is_used = laps.both[laps.active].as_ref().is_some_and(|lap| !lap.logs().is_empty());
@@ -163,9 +198,7 @@ impl Storage {
                 let used = journal.laps.lock().both[number].take();
                 used.expect("only a turn takes a lap").wipe()
             }
-            None if self.space.measure() < self.space.reserve() + self.journal_bytes => {
-                return Ok(());
-            }
+            None if !self.has_room_for_journal() => return Ok(()),
             None => Lap::create(&self.store, number, self.journal_bytes / 2),
         };
         let laps = &mut *journal.laps.lock();
@@ -173,7 +206,21 @@ impl Storage {
         if laps.room() == 0 {
             laps.switch();
         }
-        journal.is_ready.store(true, Relaxed);
         Ok(())
+    }
+
+    /// Makes both files before any log uses either, so that a later start can miss them.
+    fn create_journal(&self) -> disk::Result<()> {
+        if self.has_room_for_journal() {
+            let create = |number| Lap::create(&self.store, number, self.journal_bytes / 2);
+            let both = [Some(create(0)?), Some(create(1)?)];
+            self.syncer.journal.laps.lock().both = both;
+            self.syncer.journal.is_ready.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn has_room_for_journal(&self) -> bool {
+        self.space.measure() >= self.space.reserve() + self.journal_bytes
     }
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::RwLock;
-use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_protocol::{ErrorKind, Isolation, Offset, Result};
 
 use super::{Slot, Snapshot, Storage};
 use crate::disk::{self, Disk};
@@ -27,6 +27,15 @@ pub struct Keys {
     /// How many reasons for a turn have come up, and have not been settled by one.
     unsettled: AtomicU64,
     is_damaged: AtomicBool,
+}
+
+/// What the index knows of some keys.
+pub(super) struct Indexed<'a> {
+    pub snapshot: Snapshot<'a>,
+    /// The records from here on are not in the index.
+    pub end: Offset,
+    /// The last offset of each key before that.
+    pub offsets: Vec<Option<Offset>>,
 }
 
 /// How a partition's turn ended.
@@ -117,21 +126,32 @@ impl Storage {
         self.store.keys_folder().join(slot.id.to_string())
     }
 
+    /// Asks the index for each of `keys`.
+    pub(super) fn look_up<'a, 'k>(
+        &self,
+        slot: &'a Slot,
+        isolation: Isolation,
+        keys: impl ExactSizeIterator<Item = &'k [u8]>,
+    ) -> Result<Indexed<'a>> {
+        let (disk, count) = (&*self.store.env.disk, keys.len());
+        slot.keys.load(disk, &self.keys_folder(slot));
+        let runs = slot.keys.runs.read();
+        let snapshot = slot.snapshot_for(isolation, self.now())?;
+        let runs = sound(runs.as_deref().unwrap_or_default(), slot, &snapshot);
+        Ok(match keys.map(|key| find(disk, runs, key)).collect() {
+            Ok(offsets) => Indexed { snapshot, end: end_of(runs), offsets },
+            Err(error) => {
+                slot.keys.condemn(slot, &error);
+                Indexed { snapshot, end: Offset(0), offsets: vec![None; count] }
+            }
+        })
+    }
+
     /// The last committed record with this key that has not expired. It may be a tombstone.
     pub fn latest(&self, slot: &Slot, key: &[u8]) -> Result<Option<Found>> {
-        let disk = &*self.store.env.disk;
-        slot.keys.load(disk, &self.keys_folder(slot));
-        let (snapshot, indexed) = {
-            let runs = slot.keys.runs.read();
-            let snapshot = slot.snapshot(self.now())?;
-            let runs = sound(runs.as_deref().unwrap_or_default(), slot, &snapshot);
-            (snapshot, find(disk, runs, key).map(|it| (end_of(runs), it)))
-        };
-        let (end, offset) = indexed.unwrap_or_else(|error| {
-            slot.keys.condemn(slot, &error);
-            Default::default()
-        });
-        snapshot.read(|view| match (view.last_with_key(end..view.end, key)?, offset) {
+        let Indexed { snapshot, end, offsets } =
+            self.look_up(slot, Isolation::Committed, [key].into_iter())?;
+        snapshot.read(|view| match (view.last_with_key(end..view.end, key)?, offsets[0]) {
             // If that record has gone, then so have all earlier ones with its key.
             (None, Some(offset)) => view.last_with_key(offset..offset + 1, key),
             (found, _) => Ok(found),

@@ -12,6 +12,7 @@ mod space;
 mod state_log;
 mod syncer;
 mod throttle;
+mod tombstones;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -93,14 +94,11 @@ impl Storage {
         let (files, unpack_bytes) = (settings.limits.open_files, settings.memory.decompression);
         let store = Store::new(env, root, files, unpack_bytes as usize);
         let space = Space::new(&store, &settings.data);
-        let checkpoints = Checkpoints::load(&store)?;
-        let mut journal = Remains::find(&store)?;
-        journal.damage.take().map_or(Ok(()), Err)?;
-        space.free_ballast_if_needed();
-        journal.redo()?;
-        drop(journal);
-        Remains::remove(&store)?;
+        let mut checkpoints = Checkpoints::load(&store)?;
+        journal::replay(&store, &mut checkpoints, &space)?;
         let checkpoints = checkpoints.begin_run()?;
+        Remains::remove(&store)?;
+        store.clock.check();
         Ok(Some(Storage {
             space,
             tail_budget: TailBudget::new(settings.memory.tail),
@@ -120,8 +118,9 @@ impl Storage {
         }))
     }
 
+    /// The time with which to stamp something new.
     pub fn now(&self) -> Timestamp {
-        self.store.env.clock.now()
+        self.store.clock.now()
     }
 
     pub fn slots(&self) -> Vec<Arc<Slot>> {
@@ -135,6 +134,7 @@ impl Storage {
         let slot = Slot::new(
             id,
             Partition::new(name, root, settings, log, &self.tail_budget),
+            &self.store.clock,
             &self.syncer,
         );
         self.slots.write().insert(id, slot.clone());
@@ -204,18 +204,21 @@ impl Storage {
 
     /// Recovers what has failed, applies retention, and writes a checkpoint if anything changed.
     pub fn maintain(&self) -> Result<()> {
+        self.store.clock.check();
         self.space.tend();
         let is_stirred = |slot: &Slot| {
             slot.is_stirred.load(Ordering::Relaxed)
                 && slot.is_stirred.swap(false, Ordering::Relaxed)
         };
-        let (slots, now) = (self.rota.next(self, is_stirred), self.now());
+        let (slots, elapsed) = (self.rota.next(self, is_stirred), self.store.env.clock.elapsed());
         let (mut failed, mut changed) = (Vec::new(), Vec::new());
         for slot in &slots {
             let sealed = slot.visit(|partition| {
+                let now = slot.expiry_time();
                 let sealed = partition.enforce_retention(now);
+                self.syncer.journal.review(partition, elapsed);
                 if partition.log().is_ok_and(|log| log.needs_cut(now, partition.settings())) {
-                    self.cleaner.throttle.hurry(self.store.env.clock.elapsed());
+                    self.cleaner.throttle.hurry(elapsed);
                 }
                 failed.extend(partition.needs_recovery().then_some(slot));
                 if partition.needs_recovery() || partition.log().is_ok_and(Log::needs_checkpoint) {
@@ -300,6 +303,7 @@ impl Storage {
         for slot in slots.iter().filter(|slot| slot.watermarks().serving) {
             slot.with(Partition::seal).iter().for_each(Segment::save_index);
             outcome = outcome.and(slot.sync());
+            slot.with(|partition| self.syncer.journal.review(partition, Duration::MAX));
         }
         let mut keeper = self.keeper.lock();
         let written = keeper.write(&slots, []).map(drop);
@@ -312,7 +316,7 @@ impl Storage {
                 partition.close(stopping());
             });
         }
-        let closed = match is_clean {
+        let closed = match is_clean && !keeper.checkpoints.is_journal_in_use() {
             true => Remains::remove(&self.store).and_then(|()| keeper.checkpoints.close()),
             false => Ok(()),
         };

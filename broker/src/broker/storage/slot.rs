@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::keys::Keys;
 use super::syncer::Syncer;
 use crate::disk;
-use crate::log::{LogId, View};
+use crate::log::{Compacted, GuardedClock, LogId, View};
 use crate::partition::{Partition, Tail, Watermarks};
 
 pub struct Slot {
@@ -27,6 +27,9 @@ pub struct Slot {
     pub(super) is_offered: AtomicBool,
     /// A copy of [`Partition::earliest_cleaning`].
     earliest_cleaning: AtomicI64,
+    clock: Arc<GuardedClock>,
+    /// The time at which expiry stands still, in milliseconds, or `i64::MAX` while it runs.
+    expiry_stopped_at: AtomicI64,
     partition: Mutex<Partition>,
     /// Held through a sync or a recovery, and taken before any other lock.
     syncing: Mutex<()>,
@@ -35,7 +38,12 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(id: LogId, partition: Partition, syncer: &Arc<Syncer>) -> Arc<Slot> {
+    pub(super) fn new(
+        id: LogId,
+        partition: Partition,
+        clock: &Arc<GuardedClock>,
+        syncer: &Arc<Syncer>,
+    ) -> Arc<Slot> {
         let watermarks = watch::Sender::new(partition.watermarks());
         Arc::new(Slot {
             id,
@@ -46,6 +54,8 @@ impl Slot {
             syncs_asked: AtomicU64::new(0),
             is_offered: AtomicBool::new(false),
             earliest_cleaning: AtomicI64::new(earliest_cleaning(&partition)),
+            clock: clock.clone(),
+            expiry_stopped_at: AtomicI64::new(i64::MAX),
             partition: Mutex::new(partition),
             syncing: Mutex::new(()),
             watermarks,
@@ -106,6 +116,27 @@ impl Slot {
         self.syncing.lock()
     }
 
+    /// The time by which its records expire.
+    pub fn expiry_time(&self) -> Timestamp {
+        // The clock is read first, so a caller who misses a stop has an earlier time than that stop.
+        let now = self.clock.expiry_time();
+        now.min(Timestamp(self.expiry_stopped_at.load(Ordering::SeqCst)))
+    }
+
+    /// Moves the start past all that has expired by now, and no further until
+    /// [`Slot::resume_expiry`].
+    pub(in crate::broker) fn stop_expiry(&self) -> Result<()> {
+        self.expiry_stopped_at.store(self.clock.expiry_time().0, Ordering::SeqCst);
+        if self.watermarks().epoch != 0 {
+            self.snapshot_at(Isolation::Uncommitted, self.clock.expiry_time())?;
+        }
+        Ok(())
+    }
+
+    pub(in crate::broker) fn resume_expiry(&self) {
+        self.expiry_stopped_at.store(i64::MAX, Ordering::SeqCst);
+    }
+
     /// What a committed read can return at `now`.
     pub fn snapshot(&self, now: Timestamp) -> Result<Snapshot<'_>> {
         self.snapshot_for(Isolation::Committed, now)
@@ -113,10 +144,13 @@ impl Slot {
 
     /// What can be read at `now`. Nothing in it has expired.
     pub fn snapshot_for(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {
-        let (view, marks, settings, trimmed_to) = {
+        self.snapshot_at(isolation, now.min(self.expiry_time()))
+    }
+
+    fn snapshot_at(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {
+        let (view, marks, settings) = {
             let partition = self.partition.lock();
-            let trimmed_to = partition.log()?.trimmed_to();
-            (partition.view()?, partition.watermarks(), *partition.settings(), trimmed_to)
+            (partition.view()?, partition.watermarks(), *partition.settings())
         };
         let mut snapshot = Snapshot {
             slot: self,
@@ -125,7 +159,7 @@ impl Slot {
             epoch: marks.epoch,
             stable: marks.stable,
             written: marks.written,
-            trimmed_to,
+            compacted: marks.compacted,
         };
         let start = snapshot.read(|view| view.start_under_ttl(now, &settings))?;
         if start > snapshot.view.start {
@@ -185,8 +219,7 @@ pub struct Snapshot<'a> {
     pub stable: Offset,
     pub committed: Offset,
     pub written: Offset,
-    /// From here to the view's start, records have expired but their segment has not gone.
-    pub trimmed_to: Offset,
+    pub compacted: Compacted,
 }
 
 impl Snapshot<'_> {

@@ -82,7 +82,9 @@ fn laps_are_used_again_only_once_their_segments_are_synced() {
 fn a_replay_brings_back_neither_a_deleted_topic_nor_a_trimmed_record() {
     let mut rig = rig_with(0);
     let doomed = rig.create("doomed", 1, &[]).def.id;
-    (0..2).for_each(|_| _ = rig.produce("doomed", 0, "secret"));
+    (0..2).for_each(|_| _ = rig.produce("doomed", 0, "early"));
+    rig.run_chores();
+    rig.produce("doomed", 0, "secret");
     rig.produce("t", 0, "trimmed");
     assert!(rig.journal_holds("secret") && rig.journal_holds("trimmed"));
     rig.delete_topic("doomed").unwrap();
@@ -114,28 +116,83 @@ fn a_failed_sync_of_the_journal_costs_nothing_but_its_sharing() {
     assert_eq!(rig.values("t", 0)[2..], ["kept", "later"]);
 }
 
-#[test]
-fn damage_to_what_it_has_acknowledged_stops_the_start_until_a_repair() {
+/// A crash leaves the last two writes to `t` in the journal. Topic `idle` used it a while before.
+fn crash_with_journal_in_use() -> Rig {
     let mut rig = rig_with(0);
+    rig.create("idle", 1, &[]);
+    for _ in 0..3 {
+        rig.produce("idle", 0, "safe");
+        rig.run_chores();
+    }
+    for _ in 0..2 {
+        rig.sim.advance(SECOND);
+        (0..PARTITIONS).for_each(|partition| _ = rig.produce("t", partition, "early"));
+        rig.run_chores();
+    }
     assert!(rig.share_one_sync("first") && rig.share_one_sync("second"));
     rig.kill();
+    rig.sim.cut_power();
+    rig
+}
+
+/// Asserts that only `t` waits for a repair, and returns what the repair leaves of its last writes.
+fn repair_lost_journal(mut rig: Rig) -> Vec<String> {
+    for _ in 0..2 {
+        rig.start().unwrap();
+        let outages = rig.status().outages;
+        assert_eq!(Vec::from_iter(outages.iter().map(|it| &*it.topic)), ["t"; PARTITIONS as usize]);
+        let error = rig.try_values("t", 0).unwrap_err().to_string();
+        assert!(error.contains("journal") && error.contains("tidelog log repair"), "{error}");
+        assert_eq!(rig.values("idle", 0), ["safe"; 3]);
+        rig.stop();
+    }
+    let report = Folder::open_on(rig.sim.env(), &rig.settings.data.dir).unwrap().repair().unwrap();
+    assert_eq!(report.damage.iter().filter(|it| it.is_open_ended).count(), PARTITIONS as usize);
+    rig.start().unwrap();
+    let values = rig.values("t", 0).split_off(4);
+    assert!(rig.produce("t", 0, "later").base_offset > Offset(1 << 31));
+    assert_eq!(rig.produce("idle", 0, "later").base_offset, Offset(3));
+    values
+}
+
+#[test]
+fn damage_to_it_takes_only_the_partitions_that_used_it_out_of_service() {
+    let rig = crash_with_journal_in_use();
     for path in rig.sim.files("journal-") {
         rig.sim.tamper(&path, |bytes| {
-            bytes
-                .windows(5)
-                .position(|it| it == b"first")
-                .into_iter()
-                .for_each(|at| bytes[at] ^= 1);
+            let at = bytes.windows(5).position(|it| it == b"first");
+            at.into_iter().for_each(|at| bytes[at] ^= 1);
         });
     }
-    let error = rig.start().unwrap_err().to_string();
-    assert!(error.contains("journal-") && error.contains("tidelog log repair"), "{error}");
+    assert!(
+        ["first", "second"]
+            .starts_with(&Vec::from_iter(repair_lost_journal(rig).iter().map(String::as_str)))
+    );
+}
 
+#[test]
+fn files_that_are_deleted_or_cut_after_a_crash_are_missed() {
+    for (name, is_cut) in [("journal-", false), ("journal-0", false), ("journal-", true)] {
+        let rig = crash_with_journal_in_use();
+        for path in rig.sim.files(name) {
+            match is_cut {
+                true => rig.sim.tamper(&path, |bytes| bytes.truncate(64)),
+                false => rig.sim.remove(&path).unwrap(),
+            }
+        }
+        repair_lost_journal(rig);
+    }
+}
+
+#[test]
+fn a_repair_before_any_start_reports_a_missing_journal_too() {
+    let mut rig = crash_with_journal_in_use();
+    rig.sim.files("journal-").iter().for_each(|path| rig.sim.remove(path).unwrap());
     let report = Folder::open_on(rig.sim.env(), &rig.settings.data.dir).unwrap().repair().unwrap();
-    assert_eq!(report.damage.iter().filter(|it| it.is_open_ended).count(), PARTITIONS as usize + 1);
+    assert!(report.damage[0].cause.ends_with("is missing"), "{report:?}");
+    assert_eq!(report.damage.iter().filter(|it| it.is_open_ended).count(), PARTITIONS as usize);
     rig.start().unwrap();
-    assert_eq!(rig.values("t", 0)[2..], ["first", "second"]);
-    assert!(rig.produce("t", 0, "later").base_offset > Offset(1 << 31));
+    assert!(rig.status().outages.is_empty());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! syncs and the chores when it wants them.
 
 mod admin;
+mod clock;
 mod durability;
 mod faults;
 mod groups;
@@ -13,7 +14,9 @@ mod retention;
 mod scrub;
 mod space;
 mod tail;
+mod tombstones;
 mod transactions;
+mod trim;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

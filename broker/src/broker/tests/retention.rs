@@ -146,3 +146,23 @@ fn the_rate_gives_way_to_expired_bytes_that_wait_in_another_topic() {
     rig.storage.compact(compacted.slot(0).unwrap()).unwrap();
     assert_eq!((rig.values("c", 0).len(), rig.sim.paused()), (1, Duration::ZERO));
 }
+
+#[test]
+fn nothing_that_a_reader_saw_expire_while_the_ttl_grew_returns_after_a_crash() {
+    let mut rig = Rig::new(0);
+    let slot = rig.create("t", 1, &[TTL]).slots[0].clone();
+    rig.produce("t", 0, "last moment");
+    rig.run_chores();
+    rig.sim.advance(10 * MINUTE - SECOND);
+    rig.run_chores();
+    // The only sync that the change needs is the catalog's, and a reader comes during it.
+    let (sim, seen) = (rig.sim.clone(), Arc::new(Mutex::new(None)));
+    let seen_meanwhile = seen.clone();
+    let read = move |_: &std::path::Path| {
+        sim.advance(2 * SECOND);
+        *seen_meanwhile.lock() = Some(slot.snapshot(slot.expiry_time()).unwrap().view.start);
+    };
+    rig.sim.interleave(|| rig.alter("t", None, &[("retention.ms", "1d")]), read).unwrap();
+    rig.cut_power();
+    assert_eq!(Some(rig.get("t").start(0).unwrap()), *seen.lock());
+}

@@ -60,15 +60,19 @@ fn find(
                 &[partition],
                 Start { isolation, ..Start::default() },
             )?[0];
-            return Ok(Some((if edge == LATEST { found.end.0 } else { found.start.0 }, -1, epoch)));
+            if edge == LATEST {
+                return Ok(Some((found.end.0, -1, epoch)));
+            }
+            call.tell_to_start(&topic, partition, found.start);
+            return Ok(Some((found.start.0, -1, epoch)));
         }
         MAX_TIMESTAMP => None,
         time @ 0.. => Some(Timestamp(time)),
         // The others ask about tiered storage.
         _ => return Ok(None),
     };
-    Ok(call
-        .broker
-        .find_by_time(&topic, partition, time, isolation)?
-        .map(|(offset, time)| (offset.0, time.0, epoch)))
+    let found = call.broker.find_by_time(&topic, partition, time, isolation)?;
+    // A time from before the start finds the start.
+    found.inspect(|(offset, _)| call.tell_to_start(&topic, partition, *offset));
+    Ok(found.map(|(offset, time)| (offset.0, time.0, epoch)))
 }

@@ -7,8 +7,12 @@
 //! | Record's key              | Record's value                                          |
 //! |---------------------------|---------------------------------------------------------|
 //! | topic UUID, partition u32 | A [`LogState`], or null to forget the log               |
-//! | empty                     | The epoch u64, and a byte: 1 if the broker has stopped  |
+//! | empty                     | The run's record                                        |
+//!
+//! The run's record has the epoch u64, a byte that is 1 if the broker has stopped, and the two times
+//! i64 of a [`SavedClock`]. Format 1 lacks those times.
 
+mod journal;
 mod salvage;
 mod state;
 
@@ -17,12 +21,13 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::{Buf, TryGetError};
+use bytes::{Buf, BufMut, TryGetError};
 use tidelog_protocol::batch::{Builder, Record};
 use tidelog_protocol::{Offset, Timestamp};
 
 pub use state::LogState;
 
+use super::clock::SavedClock;
 use super::format::{FILE_HEADER_LEN, FileHeader, Salt, encode_entry};
 use super::recovery::{set_aside, was_synced};
 use super::scan::{BULK_READ, Entry, Scanner};
@@ -40,6 +45,8 @@ pub struct Checkpoints {
     logs: BTreeMap<LogId, LogState>,
     epoch: u64,
     stopped: bool,
+    /// As it was read. There is none in a new folder, or in one of format 1.
+    saved_clock: Option<SavedClock>,
     /// `None` if the file may not hold all of the above.
     file: Option<Appender>,
     /// An unfinished write that is still to be set aside.
@@ -65,10 +72,23 @@ impl Checkpoints {
         if self.epoch > 0 && !self.stopped {
             tracing::warn!("the last run did not stop cleanly; recovering");
         }
+        self.resume_clock();
         self.epoch += u64::from(!self.stopped);
         self.stopped = false;
         self.rewrite()?;
         Ok(self)
+    }
+
+    /// Has the store's clock go on from the time that the checkpoint was last written with.
+    pub fn resume_clock(&self) {
+        let from_last_append = || {
+            let latest_trusted = self.logs.values().map(|state| state.tip.append_time).max()?;
+            let trusted = latest_trusted.min(self.store.env.clock.now());
+            Some(SavedClock { trusted, latest_trusted })
+        };
+        if let Some(saved) = self.saved_clock.or_else(from_last_append) {
+            self.store.clock.resume(saved);
+        }
     }
 
     /// Reads the checkpoint, and changes nothing. A folder that has no logs needs none.
@@ -84,8 +104,8 @@ impl Checkpoints {
     }
 
     fn empty(store: &Arc<Store>) -> Checkpoints {
-        let (logs, epoch, stopped, file, torn) = Default::default();
-        Checkpoints { store: store.clone(), logs, epoch, stopped, file, torn }
+        let (logs, epoch, stopped, saved_clock, file, torn) = Default::default();
+        Checkpoints { store: store.clone(), logs, epoch, stopped, saved_clock, file, torn }
     }
 
     /// What a run in `epoch` would have left that crashed with these logs.
@@ -170,7 +190,11 @@ impl Checkpoints {
 
     fn run_record(&self) -> Builder {
         let mut records = Builder::default();
-        let value = [&self.epoch.to_le_bytes()[..], &[self.stopped.into()]].concat();
+        let (mut value, clock) = (Vec::new(), self.store.clock.save());
+        value.put_u64_le(self.epoch);
+        value.put_u8(self.stopped.into());
+        value.put_i64_le(clock.trusted.0);
+        value.put_i64_le(clock.latest_trusted.0);
         records.push(Timestamp(0), Some(&[]), Some(&value), std::iter::empty());
         records
     }
@@ -239,6 +263,11 @@ impl Checkpoints {
         if key.is_empty() {
             let mut value = record.value.unwrap_or_default();
             (self.epoch, self.stopped) = (value.try_get_u64_le()?, value.try_get_u8()? == 1);
+            if !value.is_empty() {
+                let trusted = Timestamp(value.try_get_i64_le()?);
+                let latest_trusted = Timestamp(value.try_get_i64_le()?);
+                self.saved_clock = Some(SavedClock { trusted, latest_trusted });
+            }
             return Ok(());
         }
         let log = LogId::take_from(&mut key)

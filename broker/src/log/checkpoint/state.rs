@@ -11,16 +11,20 @@
 //! producer count u32   (id i64  epoch i16  end u64, which is 0 to forget it  last append i64
 //!                       open since u64, or all ones  batch count u8
 //!                       (sequence i32  records u32  base offset u64  append time i64)*)*
+//! trimmed to u64  cut to u64  tombstones purged to u64  tombstones purged at i64  journal u8
 //! ```
+//!
+//! Format 1 lacks the last line.
 
 use bytes::{Buf, BufMut, TryGetError};
 use tidelog_protocol::{Offset, Timestamp};
 
-use crate::log::Tip;
 use crate::log::epochs::Epochs;
 use crate::log::format::Salt;
+use crate::log::journal::JournalUse;
 use crate::log::producers::{Roll, Stored, Trail};
 use crate::log::summary::Summary;
+use crate::log::{Compacted, Tip};
 
 const FLAG_REWRITTEN: u32 = 1;
 const FLAG_TOMBSTONES: u32 = 2;
@@ -31,7 +35,11 @@ const NOT_OPEN: Offset = Offset(u64::MAX);
 pub struct LogState {
     pub(in crate::log) start: Offset,
     pub(in crate::log) tip: Tip,
-    pub(in crate::log) cleaned_to: Offset,
+    pub(in crate::log) compacted: Compacted,
+    /// How far trims have moved the start, and how far the trimmed records have left the disk.
+    pub(in crate::log) trimmed_to: Offset,
+    pub(in crate::log) cut_to: Offset,
+    pub(in crate::log) journal: JournalUse,
     /// Whether the last segment's file may hold entries past the tip.
     pub(in crate::log) may_grow: bool,
     pub(in crate::log) epochs: Epochs,
@@ -56,7 +64,7 @@ impl LogState {
         out.put_u64_le(self.tip.end.0);
         out.put_u64_le(self.tip.entries);
         out.put_i64_le(self.tip.append_time.0);
-        out.put_u64_le(self.cleaned_to.0);
+        out.put_u64_le(self.compacted.cleaned_to.0);
         out.put_u8(self.may_grow.into());
         out.put_u32_le(self.epochs.0.len() as u32);
         for (epoch, first) in &self.epochs.0 {
@@ -68,6 +76,11 @@ impl LogState {
         out.put_u32_le((self.segments.len() - kept) as u32);
         self.segments[kept..].iter().for_each(|segment| put_summary(&mut out, segment));
         put_producers(&mut out, &self.producers);
+        out.put_u64_le(self.trimmed_to.0);
+        out.put_u64_le(self.cut_to.0);
+        out.put_u64_le(self.compacted.purged_to.0);
+        out.put_i64_le(self.compacted.purged_at.0);
+        out.put_u8(self.journal as u8);
         out
     }
 
@@ -80,7 +93,7 @@ impl LogState {
             entries: record.try_get_u64_le()?,
             append_time: get_time(record)?,
         };
-        self.cleaned_to = get_offset(record)?;
+        self.compacted.cleaned_to = get_offset(record)?;
         self.may_grow = record.try_get_u8()? != 0;
         self.epochs.0.clear();
         for _ in 0..record.try_get_u32_le()? {
@@ -90,7 +103,21 @@ impl LogState {
         for _ in 0..record.try_get_u32_le()? {
             self.segments.push(get_summary(record)?);
         }
-        apply_producers(&mut self.producers, record)
+        apply_producers(&mut self.producers, record)?;
+        if record.is_empty() {
+            // Format 1 does not tell a trim from expiry, so all below the start is cut out.
+            self.trimmed_to = self.start;
+            return Ok(());
+        }
+        (self.trimmed_to, self.cut_to) = (get_offset(record)?, get_offset(record)?);
+        self.compacted.purged_to = get_offset(record)?;
+        self.compacted.purged_at = get_time(record)?;
+        self.journal = match record.try_get_u8()? {
+            0 => JournalUse::Unused,
+            1 => JournalUse::InUse,
+            _ => JournalUse::Lost,
+        };
+        Ok(())
     }
 }
 

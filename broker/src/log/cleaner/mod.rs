@@ -5,8 +5,8 @@
 //! drops each record whose key has a later one. Records keep their offsets and their bytes.
 //!
 //! A tombstone is stamped by the first cleaning that reaches it, by when every older record of its
-//! key is gone, and is dropped by a later one when its grace period is over. The log's last batch
-//! stays even if it is empty, so that a reader still gets to the end.
+//! key is gone, and is dropped by a later one when its grace period is over, unless the caller
+//! spares it. The log's last batch stays even if it is empty, so that a reader still gets to the end.
 //!
 //! Nothing past the stable end is compacted. Aborted records are dropped without entering the map,
 //! and a marker is treated like a tombstone once its transaction has no record left.
@@ -18,6 +18,7 @@ mod plan;
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::{Batch, Record};
@@ -34,13 +35,38 @@ use output::Output;
 
 /// How many records make a step, within a batch that is large.
 const STEP_RECORDS: u64 = 256;
+/// A tombstone that has been spared causes no other pass for at least this long.
+const MIN_RESPITE: Duration = Duration::from_secs(3600);
+
+/// Is given the keys of one batch's tombstones whose grace period is over, and the batch's append
+/// time. It takes out the keys whose tombstones have to stay.
+pub type SpareTombstones<'a> = &'a dyn Fn(&mut BTreeSet<Vec<u8>>, Timestamp);
+
+/// How far a log has been compacted. A reader can tell from it whether it has missed a deletion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Compacted {
+    /// Below this, no key has two records.
+    pub cleaned_to: Offset,
+    /// No tombstone from this offset on has been purged.
+    pub purged_to: Offset,
+    /// When a tombstone was last purged.
+    pub purged_at: Timestamp,
+}
+
+/// Pausing a topic's retention keeps its tombstones too.
+fn is_grace_over(since: Timestamp, now: Timestamp, settings: &TopicSettings) -> bool {
+    !settings.paused && since <= now.minus(settings.tombstone_grace)
+}
 
 /// One pass over a log. It holds no lock, and a log has one at a time.
 pub struct Cleaning {
     store: Arc<Store>,
     log: LogId,
     settings: TopicSettings,
+    /// The time by which ages are judged.
     now: Timestamp,
+    /// The time with which tombstones are stamped. It is later than `now` while the clock is in doubt.
+    grace_begins: Timestamp,
     /// The segments that are still to be rewritten.
     inputs: VecDeque<Segment>,
     start: Offset,
@@ -52,6 +78,8 @@ pub struct Cleaning {
     keys: Option<Keys>,
     /// The producers from whose present transaction a record has been kept.
     unmarked: BTreeSet<i64>,
+    /// The offset after the last tombstone that was dropped since the last swap.
+    purged_to: Option<Offset>,
     /// How much disk it may expect to find free.
     pub room: u64,
 }
@@ -69,6 +97,8 @@ pub struct Swap {
     new: Vec<Segment>,
     start: Offset,
     cleaned_to: Offset,
+    purged_to: Option<Offset>,
+    planned_at: Timestamp,
 }
 
 impl Cleaning {
@@ -83,6 +113,7 @@ impl Cleaning {
     pub fn next_swap(
         &mut self,
         memory: usize,
+        spare: SpareTombstones,
         go_on: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Option<Swap>> {
         if let Some(dirty) = self.dirty.take() {
@@ -100,7 +131,7 @@ impl Cleaning {
             old.push(next);
         }
 
-        let new = if bytes > self.room && self.rehearse(&old[0])? {
+        let new = if bytes > self.room && self.rehearse(&old[0], spare)? {
             old.clone()
         } else {
             let mut output = Output::new(&self.store, self.log, limits);
@@ -111,7 +142,7 @@ impl Cleaning {
                         return Ok(None);
                     }
                     if let Some((stamp, batch)) =
-                        self.clean(&entry, go_on).map_err(|why| scanner.corrupt(why))?
+                        self.clean(&entry, spare, go_on).map_err(|why| scanner.corrupt(why))?
                     {
                         output.push(stamp, &batch)?;
                     }
@@ -124,17 +155,19 @@ impl Cleaning {
         };
         let keys = self.keys.as_ref().filter(|_| self.inputs.is_empty());
         let cleaned_to = keys.map(|keys| keys.end).unwrap_or_default();
-        Ok(Some(Swap { old, new, start: self.start, cleaned_to }))
+        let (start, purged_to, planned_at) = (self.start, self.purged_to.take(), self.now);
+        Ok(Some(Swap { old, new, start, cleaned_to, purged_to, planned_at }))
     }
 
     /// For a disk that is nearly full: tells whether cleaning would leave the segment as it is, and
     /// fails if what it would leave cannot fit. Trying would take the last of the disk in vain.
-    fn rehearse(&mut self, segment: &Segment) -> Result<bool> {
+    fn rehearse(&mut self, segment: &Segment, spare: SpareTombstones) -> Result<bool> {
         let (unmarked, mut scanner) =
             (self.unmarked.clone(), segment.scan(segment.entries(), BULK_READ)?);
         let (mut is_same, mut bytes) = (true, 0);
         while let Some(entry) = scanner.next_entry()? {
-            let left = self.clean(&entry, &mut |_| true).map_err(|why| scanner.corrupt(why))?;
+            let left =
+                self.clean(&entry, spare, &mut |_| true).map_err(|why| scanner.corrupt(why))?;
             let left = left.map(|(stamp, batch)| Head::of(stamp, &batch));
             is_same &= left == Some(entry.head);
             bytes += left.map_or(0, |head| head.entry_len());
@@ -194,6 +227,7 @@ impl Cleaning {
     fn clean(
         &mut self,
         entry: &Entry,
+        spare: SpareTombstones,
         go_on: &mut dyn FnMut(u64) -> bool,
     ) -> tidelog_protocol::Result<Option<(Stamp, Batch)>> {
         let (mut stamp, header) = (entry.head.stamp, entry.head.batch);
@@ -203,43 +237,73 @@ impl Cleaning {
         if header.end_offset() <= self.start {
             return Ok(None);
         }
+        // A trim can end inside a batch.
+        let is_untrimmed = |record: &Record| record.offset >= self.start;
         let Some(keys) = self.keys.as_ref().filter(|keys| header.base_offset < keys.end) else {
-            return Ok(Some((stamp, entry.batch())));
+            if header.base_offset >= self.start {
+                return Ok(Some((stamp, entry.batch())));
+            }
+            let retain = |limit| entry.batch().retain(limit, is_untrimmed);
+            return Ok(Some((stamp, self.store.unpacker.run(&header, STORED_LIMIT, retain)?)));
         };
 
-        let grace = self.settings.tombstone_grace;
-        let grace_is_over = stamp.cleaned_at.is_some_and(|since| self.now.since(since) >= grace);
+        let grace_is_over =
+            stamp.cleaned_at.is_some_and(|since| is_grace_over(since, self.now, &self.settings));
         let is_last = header.end_offset() == self.log_end;
         if stamp.marker.is_some() {
             let is_needed = self.unmarked.remove(&header.producer.id) || is_last;
-            stamp.cleaned_at = stamp.cleaned_at.or(Some(self.now)).filter(|_| !is_needed);
+            stamp.cleaned_at = stamp.cleaned_at.or(Some(self.grace_begins)).filter(|_| !is_needed);
             return Ok((is_needed || !grace_is_over).then(|| (stamp, entry.batch())));
         }
         if keys.aborts.cover(&header) {
             return Ok(None);
         }
-        let mut has_tombstone = false;
+        let mut purgeable = BTreeSet::new();
+        if grace_is_over {
+            purgeable = tombstone_keys(entry, &self.store)?;
+            spare(&mut purgeable, stamp.append_time);
+            // Those that stay begin another grace period.
+            let delay = MIN_RESPITE.saturating_sub(self.settings.tombstone_grace);
+            stamp.cleaned_at = Some(Timestamp(self.grace_begins.0 + delay.as_millis() as i64));
+        }
+        let (mut has_tombstone, mut purged_to) = (false, self.purged_to);
         let mut keep = |record: &Record| {
             between_steps(record, go_on);
+            if !is_untrimmed(record) {
+                return false;
+            }
             // A record from before the topic was compacted may have no key. Nothing replaces it.
             let Some(key) = record.key else { return true };
             let is_tombstone = record.value.is_none();
             let is_latest = keys.map.latest(key).is_none_or(|latest| latest <= record.offset);
-            let stays = is_latest && !(is_tombstone && grace_is_over);
-            has_tombstone |= stays && is_tombstone;
-            stays
+            if is_latest && is_tombstone && purgeable.contains(key) {
+                purged_to = Some(record.offset + 1);
+                return false;
+            }
+            has_tombstone |= is_latest && is_tombstone;
+            is_latest
         };
         let retain = |limit| entry.batch().retain(limit, &mut keep);
         let batch = self.store.unpacker.run(&header, STORED_LIMIT, retain)?;
+        self.purged_to = purged_to;
 
         let is_mapped = header.end_offset() <= keys.end;
         stamp.cleaned_at =
-            stamp.cleaned_at.or(is_mapped.then_some(self.now)).filter(|_| has_tombstone);
+            stamp.cleaned_at.or(is_mapped.then_some(self.grace_begins)).filter(|_| has_tombstone);
         if header.is_transactional() && batch.header.count > 0 {
             self.unmarked.insert(header.producer.id);
         }
         Ok((batch.header.count > 0 || is_last).then_some((stamp, batch)))
     }
+}
+
+fn tombstone_keys(entry: &Entry, store: &Store) -> tidelog_protocol::Result<BTreeSet<Vec<u8>>> {
+    let mut keys = BTreeSet::new();
+    entry.find_record(store, |_, record| {
+        keys.extend(record.key.filter(|_| record.value.is_none()).map(<[u8]>::to_vec));
+        None::<()>
+    })?;
+    Ok(keys)
 }
 
 /// A batch is finished whatever `go_on` says.

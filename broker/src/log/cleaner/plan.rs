@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidelog_config::TopicSettings;
 use tidelog_protocol::{Offset, Timestamp};
 
-use super::{Cleaning, Swap};
+use super::{Cleaning, Swap, is_grace_over};
 use crate::log::retention::expiry_cutoff;
 use crate::log::{Log, Segment};
 
@@ -14,7 +14,7 @@ impl Log {
     /// `settings` stay as they are.
     pub fn earliest_cleaning(&self, settings: &TopicSettings) -> Option<Timestamp> {
         let oldest = self.sealed.first()?;
-        if settings.compact || oldest.base < self.trimmed_to() {
+        if settings.compact || self.has_uncut_below(self.trimmed_to()) {
             return Some(Timestamp::MIN);
         }
         let ttl = i64::try_from(settings.ttl?.as_millis()).ok()?;
@@ -37,25 +37,32 @@ impl Log {
         let stable = self.stable_end(self.durable.end);
         let cleanable =
             &durable[..durable.partition_point(|it| old_enough(it) && it.base < stable)];
-        let dirty = || {
-            let mut view = self.view(self.durable.end).committed(stable);
-            view.start = view.start.max(self.cleaned_to);
-            view
-        };
+        if !settings.compact || !self.is_due(cleanable, stable, now, settings, forced_to) {
+            return self.plan_cut(now, settings).filter(|_| forced_to.is_none());
+        }
+        let mut dirty = self.view(self.durable.end).committed(stable);
+        dirty.start = dirty.start.max(self.compacted.cleaned_to);
+        Some(Cleaning { dirty: Some(dirty), ..self.cleaning_of(cleanable, now, settings) })
+    }
 
-        let (inputs, compact) =
-            if settings.compact && self.is_due(cleanable, stable, now, settings, forced_to) {
-                (cleanable, true)
-            } else if forced_to.is_none() && self.needs_cut(now, settings) {
-                (durable.get(..1)?, false)
-            } else {
-                return None;
-            };
+    /// The cleaning that only takes the expired and trimmed records out of the oldest segment, if that
+    /// is due.
+    pub fn plan_cut(&self, now: Timestamp, settings: &TopicSettings) -> Option<Cleaning> {
+        let oldest = self.sealed.get(..1).filter(|oldest| oldest[0].end <= self.durable.end)?;
+        self.needs_cut(now, settings).then(|| self.cleaning_of(oldest, now, settings))
+    }
+
+    fn cleaning_of(
+        &self,
+        inputs: &[Segment],
+        now: Timestamp,
+        settings: &TopicSettings,
+    ) -> Cleaning {
         debug_assert!(
             self.earliest_cleaning(settings).is_some_and(|it| it <= now),
             "the cleaner would pass it over"
         );
-        Some(Cleaning {
+        Cleaning {
             store: self.store.clone(),
             log: self.id,
             settings: *settings,
@@ -64,11 +71,13 @@ impl Log {
             start: self.start,
             expired_at: expiry_cutoff(now, settings),
             log_end: self.durable.end,
-            dirty: compact.then(dirty),
+            dirty: None,
             keys: None,
             unmarked: Default::default(),
+            purged_to: None,
+            grace_begins: now.max(self.store.clock.now()),
             room: u64::MAX,
-        })
+        }
     }
 
     fn is_due(
@@ -79,7 +88,7 @@ impl Log {
         settings: &TopicSettings,
         forced_to: Option<Offset>,
     ) -> bool {
-        let dirty_from = self.cleaned_to.max(self.start);
+        let dirty_from = self.compacted.cleaned_to.max(self.start);
         let dirty = &cleanable[cleanable.partition_point(|each| each.end <= dirty_from)..];
         let bytes = |segments: &[Segment]| segments.iter().map(|each| each.len).sum::<u64>() as f64;
         let has_dirt =
@@ -93,7 +102,7 @@ impl Log {
                 }
             });
         let mut tombstones = cleanable.iter().filter_map(|each| each.tombstones_since);
-        has_dirt || tombstones.any(|since| now.since(since) >= settings.tombstone_grace)
+        has_dirt || tombstones.any(|since| is_grace_over(since, now, settings))
     }
 
     /// Puts a cleaning's segments in place of the old ones, for readers at once and on disk with the
@@ -104,13 +113,21 @@ impl Log {
         };
         // Segments go only from the front, so the others are still there too.
         swap.new.iter().for_each(Segment::keep);
-        let kept = swap.new.first().cloned();
+        let (kept, old_end) = (swap.new.first().cloned(), swap.old[swap.old.len() - 1].end);
         let old = Arc::make_mut(&mut self.sealed).splice(first..first + swap.old.len(), swap.new);
         self.replaced.extend(old.filter(|old| kept.as_ref().is_none_or(|kept| !kept.is(old))));
-        if first == 0 {
-            self.cut_to = swap.start;
+        self.order_append_times();
+        // A later segment may be the one that the start lies in.
+        let cut_to = swap.start.min(old_end);
+        if first == 0 && cut_to > self.cut_to {
+            (self.cut_to, self.last_cut) = (cut_to, Some(swap.planned_at));
         }
-        self.cleaned_to = self.cleaned_to.max(swap.cleaned_to);
+        let compacted = &mut self.compacted;
+        compacted.cleaned_to = compacted.cleaned_to.max(swap.cleaned_to);
+        if let Some(purged_to) = swap.purged_to {
+            compacted.purged_to = compacted.purged_to.max(purged_to);
+            compacted.purged_at = self.store.clock.now();
+        }
         self.start = self.start.max(swap.start);
         self.changed = true;
         Ok(())

@@ -71,8 +71,12 @@ impl Backlog {
 }
 
 impl Log {
-    /// Whether the journal could make all that has been written durable.
+    /// Whether the journal could make all that has been written durable, and may.
     pub fn can_journal(&self) -> bool {
+        self.writer.membership.is_granted && self.suits_journal()
+    }
+
+    pub(in crate::log) fn suits_journal(&self) -> bool {
         let backlog = self.writer.backlog.as_ref();
         backlog.is_some_and(|it| it.first <= self.durable_end() && it.place.base < self.durable.end)
     }

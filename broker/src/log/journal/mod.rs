@@ -10,6 +10,7 @@
 //! | topic UUID, partition u32, base offset u64, salt u32, position u64 | The bytes      |
 
 mod backlog;
+mod membership;
 mod redo;
 
 use std::collections::BTreeSet;
@@ -20,6 +21,8 @@ use tidelog_protocol::Offset;
 use tidelog_protocol::batch::Builder;
 
 pub use backlog::Backlog;
+pub use membership::JournalUse;
+pub(super) use membership::Membership;
 pub use redo::Remains;
 
 use super::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Salt, encode_entry};
@@ -44,8 +47,9 @@ fn path(store: &Store, number: usize) -> PathBuf {
     store.root().join(format!("journal-{number}"))
 }
 
-fn header(salt: Salt) -> [u8; FILE_HEADER_LEN] {
-    FileHeader { log: LogId::JOURNAL, base_offset: Offset(0), salt }.encode()
+/// The file's size stands in place of a base offset, so that a file which has been cut is noticed.
+fn header(salt: Salt, capacity: u64) -> [u8; FILE_HEADER_LEN] {
+    FileHeader { log: LogId::JOURNAL, base_offset: Offset(capacity), salt }.encode()
 }
 
 fn zero(file: &dyn File, end: u64) -> Result<()> {
@@ -59,7 +63,7 @@ impl Lap {
     pub fn create(store: &Arc<Store>, number: usize, capacity: u64) -> Result<Lap> {
         let (disk, path, salt) = (&store.env.disk, path(store, number), store.new_salt());
         disk.replace(&path, |file| {
-            file.write(0, &[&header(salt)])
+            file.write(0, &[&header(salt, capacity)])
                 .and_then(|()| zero(file, capacity))
                 .and_then(|()| file.sync())
         })?;
@@ -107,7 +111,7 @@ impl Lap {
         let Lap { store, file, capacity, len, .. } = self;
         // A new salt comes first, or half-wiped entries would look like damage.
         let salt = store.new_salt();
-        file.write(0, &[&header(salt)])?;
+        file.write(0, &[&header(salt, capacity)])?;
         file.sync()?;
         zero(&*file, len)?;
         file.sync()?;

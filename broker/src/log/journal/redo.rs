@@ -30,17 +30,20 @@ pub struct Remains {
     store: Arc<Store>,
     writes: Writes,
     files: Vec<Arc<dyn File>>,
-    /// If there is any, acknowledged records may be missing from any log.
+    /// If there is any, acknowledged records may be missing from the logs that used the journal.
     pub damage: Option<Error>,
 }
 
 impl Remains {
-    /// Only reads.
-    pub fn find(store: &Arc<Store>) -> Result<Remains> {
+    /// Reads the journal, and changes nothing. A missing file is damage if the journal `was_in_use`.
+    pub fn find(store: &Arc<Store>, was_in_use: bool) -> Result<Remains> {
         let (writes, files, damage) = Default::default();
         let mut remains = Remains { store: store.clone(), writes, files, damage };
         for number in 0..2 {
             match store.env.disk.open(&path(store, number)) {
+                Err(error) if error.is_not_found() && was_in_use => {
+                    remains.damage = Some(Error::Missing { path: path(store, number) });
+                }
                 Err(error) if error.is_not_found() => {}
                 file => remains.take_in(file?)?,
             }
@@ -58,17 +61,21 @@ impl Remains {
     }
 
     fn read(&mut self, file: &Arc<dyn File>) -> Result<()> {
-        let head = file.read(0, FILE_HEADER_LEN)?;
+        let (head, size) = (file.read(0, FILE_HEADER_LEN)?, file.size()?);
         match FileHeader::parse(file.path(), &head) {
-            Ok(header) if header.log == LogId::JOURNAL => {}
-            Ok(_) => return Err(Error::corrupt(file.path(), 0, "it is not a journal")),
+            Ok(header) if header.log != LogId::JOURNAL => {
+                return Err(Error::corrupt(file.path(), 0, "it is not a journal"));
+            }
+            Ok(header) if size < header.base_offset.0 => {
+                self.damage = Some(Error::corrupt(file.path(), size, "it is cut short"));
+            }
+            Ok(_) => {}
             Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
             // Either copy of the salt will do, and a wipe that was cut short has left nothing to find.
-            Err(_) if head.starts_with(MAGIC) => {}
+            Err(_) if head.starts_with(MAGIC) && head.len() == FILE_HEADER_LEN => {}
             Err(damage) => self.damage = Some(damage),
         }
-        let (range, mut furthest) =
-            (FILE_HEADER_LEN as u64..file.size()?, (0, FILE_HEADER_LEN as u64));
+        let (range, mut furthest) = (FILE_HEADER_LEN as u64..size, (0, FILE_HEADER_LEN as u64));
         let salts = FileHeader::possible_salts(&head);
         let scan = |salt: &Salt| Scanner::new(file.clone(), *salt, range.clone(), BULK_READ);
         for mut scanner in salts.iter().map(scan) {
@@ -83,7 +90,7 @@ impl Remains {
         Ok(())
     }
 
-    /// Copies the files before a repair removes them, and tells where to.
+    /// Copies the files before they are removed, and tells where to.
     pub fn keep_damaged(&self) -> Result<Vec<PathBuf>> {
         let disk = &*self.store.env.disk;
         self.files

@@ -8,6 +8,7 @@ use super::walk::Walk;
 use super::{Finding, Gap, Held, Step};
 use crate::disk::Error;
 use crate::log::format::{Head, Stamp};
+use crate::log::journal::JournalUse;
 use crate::log::{Outcome, Tip};
 
 /// More than any partition takes between two checkpoints.
@@ -85,9 +86,12 @@ impl Walk<'_> {
             let finding = finding(&format!("its files end before offset {vouched}"));
             self.widen(finding, self.is_whole.then_some(vouched), Held::Aborts, true);
         }
-        if self.audit.has_lost_journal && (self.audit.state.may_grow || self.next > vouched) {
+        let was_written = self.audit.state.may_grow || self.next > vouched;
+        if self.audit.state.journal == JournalUse::Lost
+            || (self.audit.has_lost_journal && was_written)
+        {
             self.widen(
-                finding("the damaged journal may have held more of it"),
+                finding("the journal that was damaged or missing may have held more of it"),
                 None,
                 Held::Aborts,
                 true,

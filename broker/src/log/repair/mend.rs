@@ -9,6 +9,7 @@ use super::{Audit, Gap, Step};
 use crate::disk::Result;
 use crate::log::cleaner::output::Output;
 use crate::log::format::{Marker, Salt, Stamp};
+use crate::log::journal::JournalUse;
 use crate::log::recovery::{copy_aside, set_aside};
 use crate::log::retention::SegmentLimits;
 use crate::log::scan::{BULK_READ, Scanner};
@@ -41,7 +42,8 @@ impl Audit {
                 finding.kept_in = Some(copy_aside(disk, &*file, bytes, "damaged")?);
             }
         }
-        let mut state = LogState { may_grow: false, ..self.state.clone() };
+        let mut state =
+            LogState { may_grow: false, journal: JournalUse::Unused, ..self.state.clone() };
         let is_new = |step: &Step| !matches!(step, Step::Keep(_));
         for run in self.steps.chunk_by(|a, b| is_new(a) && is_new(b)) {
             if let [Step::Keep(summary)] = run {

@@ -47,7 +47,8 @@ pub struct Audit {
     tear: Option<(usize, u64)>,
     /// Foreign files past the tear.
     strays: Vec<PathBuf>,
-    /// Whether the journal is damaged, so that a log which was being written may have gone further.
+    /// Whether the journal is damaged and the checkpoint does not say which logs used it, so that any
+    /// log which was being written may have gone further.
     has_lost_journal: bool,
 }
 

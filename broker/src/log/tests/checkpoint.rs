@@ -96,7 +96,7 @@ fn forgotten_log_stays_forgotten() {
 #[test]
 fn checkpoint_file_stays_bounded() {
     let mut rig = Rig::new(keeping());
-    let state = LogState { start: Offset(0), cleaned_to: Offset(5), ..LogState::default() };
+    let state = LogState { start: Offset(0), cut_to: Offset(5), ..LogState::default() };
     let logs = || (1..200).map(|partition| (LogId { partition, ..ID }, Some(&state)));
     (0..150).for_each(|_| rig.checkpoints.write(logs()).unwrap());
     assert!(rig.machine.contents(path()).len() < 1_200_000);

@@ -179,7 +179,8 @@ fn swap_of_segments_that_have_gone_is_refused_and_leaves_no_file() {
     let mut rig = Rig::new(compacted());
     rig.put("a", "1");
     rig.roll();
-    let swap = rig.plan().unwrap().next_swap(AMPLE_MEMORY, &mut |_| true).unwrap().unwrap();
+    let swap =
+        rig.plan().unwrap().next_swap(AMPLE_MEMORY, &|_, _| {}, &mut |_| true).unwrap().unwrap();
     rig.log.trim(Offset(1));
     rig.checkpoint();
     assert!(rig.log.install(swap).is_err());
@@ -192,6 +193,8 @@ fn stopped_cleaning_changes_nothing() {
     rig.put("a", "1");
     rig.put("a", "2");
     rig.roll();
-    assert!(rig.plan().unwrap().next_swap(AMPLE_MEMORY, &mut |_| false).unwrap().is_none());
+    assert!(
+        rig.plan().unwrap().next_swap(AMPLE_MEMORY, &|_, _| {}, &mut |_| false).unwrap().is_none()
+    );
     assert_eq!((rig.offsets(), rig.machine.segments().len()), (vec![0, 1], 1));
 }

@@ -122,12 +122,12 @@ fn file_of_a_newer_format_is_refused() {
         for name in ["04.log", "checkpoint"] {
             let machine = stop(filled(ID));
             machine.sim.tamper(&machine.sim.files(name)[0], |bytes| {
-                bytes[8] = 2;
+                bytes[8] = 3;
                 let checksum = crc32fast::hash(&bytes[..60]);
                 bytes[60..64].copy_from_slice(&checksum.to_le_bytes());
             });
             let error = damage_leaves_the_files(&machine);
-            assert!(matches!(error, Error::NewerFormat { version: 2, .. }), "{error}");
+            assert!(matches!(error, Error::NewerFormat { version: 3, .. }), "{error}");
         }
     }
 }

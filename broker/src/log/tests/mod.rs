@@ -210,7 +210,7 @@ impl Rig {
     /// Runs the cleaning that is due, and tells whether there was one.
     fn clean(&mut self, memory: usize) -> bool {
         let Some(mut cleaning) = self.plan() else { return false };
-        while let Some(swap) = cleaning.next_swap(memory, &mut |_| true).unwrap() {
+        while let Some(swap) = cleaning.next_swap(memory, &|_, _| {}, &mut |_| true).unwrap() {
             assert!(self.log.install(swap).is_ok());
         }
         true

@@ -212,7 +212,7 @@ impl World {
             }
             (Some(_), Some(swap)) => rig.log.install(swap).is_ok(),
             (Some(cleaning), None) => {
-                match cleaning.next_swap(memory, &mut |_| true) {
+                match cleaning.next_swap(memory, &|_, _| {}, &mut |_| true) {
                     Ok(swap) => self.pending.swap = swap,
                     Err(error) => assert!(!error.is_damage(), "{error}"),
                 }

@@ -48,8 +48,11 @@ impl Sample {
         for (commits, len) in [(false, 17 << 10), (true, 4 << 10), (false, 10)] {
             sample.values.extend([append(&broker, &topic, None, len)]);
             if ending == Ending::KilledWithAJournal {
-                let journalling = CHORES.iter().find(|chore| chore.name == "journalling").unwrap();
-                (journalling.run)(&broker).unwrap();
+                // The first notices small appends, and the last lets their logs use the journal.
+                for name in ["retention", "journalling", "retention"] {
+                    let chore = CHORES.iter().find(|chore| chore.name == name).unwrap();
+                    (chore.run)(&broker).unwrap();
+                }
             }
             let record = append(&broker, &topic, Some(&claim), 20);
             sample.values.extend(commits.then_some(record));

@@ -48,6 +48,7 @@ pub struct Ledger {
     doubtful_expiry: Option<u64>,
     /// Whether the partition has been recovered since a reader last saw its start.
     was_recovered: bool,
+    has_clock_gone_back: bool,
 
     /// Below these offsets, each of these producers was seen to have been forgotten.
     pub(super) forgotten: BTreeMap<i64, u64>,
@@ -57,9 +58,11 @@ pub(super) struct Placed {
     pub base: u64,
     pub sent: Arc<Sent>,
     pub epoch: u64,
-    /// The clock when it was written. Its append time is no earlier.
+    /// The earliest that the clock has been since it was written. Its append time is no earlier.
     pub written_at: Timestamp,
     pub append_time: Option<Timestamp>,
+    /// Whether its append time may have been ahead of the clock, so that the broker may lower it.
+    pub may_be_corrected: bool,
 }
 
 impl Placed {
@@ -68,7 +71,7 @@ impl Placed {
     }
 
     pub fn earliest_append_time(&self) -> Timestamp {
-        self.append_time.unwrap_or(self.written_at)
+        self.append_time.filter(|_| !self.may_be_corrected).unwrap_or(self.written_at)
     }
 }
 
@@ -92,6 +95,7 @@ impl Ledger {
             trimmed_to: 0,
             doubtful_expiry: None,
             was_recovered: false,
+            has_clock_gone_back: false,
             forgotten: BTreeMap::new(),
         }
     }
@@ -114,6 +118,15 @@ impl Ledger {
 
     pub fn doubt_expiry(&mut self) {
         self.doubtful_expiry = Some(self.max_start);
+    }
+
+    pub fn clock_went_back(&mut self, now: Timestamp) {
+        self.doubt_expiry();
+        self.has_clock_gone_back = true;
+        for placed in self.batches.iter_mut() {
+            placed.may_be_corrected |= placed.append_time.is_none_or(|time| time > now);
+            placed.written_at = placed.written_at.min(now);
+        }
     }
 
     /// The partition was recovered in `epoch`, and says that the one before ended at `cut`. Returns
@@ -167,7 +180,10 @@ impl Ledger {
     pub(super) fn push(&mut self, sent: &Arc<Sent>, now: Timestamp, time: Option<Timestamp>) {
         let (base, sent, epoch) = (self.end, sent.clone(), self.epoch);
         self.end += u64::from(sent.count());
-        self.batches.push(Placed { base, sent, epoch, written_at: now, append_time: time });
+        // A marker that is ahead of the clock holds the next batch there too.
+        let may_be_corrected = self.has_clock_gone_back && time.is_none_or(|time| time > now);
+        let (written_at, append_time) = (now, time);
+        self.batches.push(Placed { base, sent, epoch, written_at, append_time, may_be_corrected });
     }
 
     /// Someone has been told that everything below `end` is durable.

@@ -92,10 +92,14 @@ impl Ledger {
             panic!("4: {log} has a batch at {base} that was refused or lost");
         };
         let placed = &mut self.batches[index];
+        let is_timely = match placed.may_be_corrected {
+            true => append_time >= placed.written_at,
+            false => append_time == *placed.append_time.get_or_insert(append_time),
+        };
         assert!(
             (header.producer, header.span) == (placed.sent.producer, placed.sent.count())
                 && stamp.epoch == placed.epoch
-                && append_time == *placed.append_time.get_or_insert(append_time),
+                && is_timely,
             "2: {log} has {:?} in place of batch {}",
             entry.head,
             placed.sent.serial

@@ -162,7 +162,7 @@ fn a_newer_format_is_refused_and_left_untouched() {
         let mut rig = sample.copy();
         flip(sample.segments("keyed")[0], 64)(&rig);
         rig.sim.tamper(path, |bytes| {
-            bytes[8] = 2;
+            bytes[8] = 3;
             let checksum = crc32fast::hash(&bytes[..60]);
             bytes[60..64].copy_from_slice(&checksum.to_le_bytes());
         });

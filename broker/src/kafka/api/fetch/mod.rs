@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::FetchableTopicResponse;
-use tidelog_protocol::{Isolation, Offset, Position};
+use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::prelude::*;
@@ -238,17 +238,25 @@ fn read(
     leader_epoch(topic, partition, wanted.current_leader_epoch)?;
     let from =
         u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
-    if may_block {
-        return Ok(Some(call.broker.fetch_over_expiry(
-            topic,
-            partition,
-            Offset(from),
-            isolation,
-            room,
-        )?));
+    let offset = Offset(from);
+    let from = Start { position: Position::Offset(offset), epoch: 0, isolation };
+    if !may_block {
+        return Ok(call.broker.fetch_from_memory(topic, partition, from, room));
     }
-    let from = Start { position: Position::Offset(Offset(from)), epoch: 0, isolation };
-    Ok(call.broker.fetch_from_memory(topic, partition, from, room))
+    let Room { max_bytes, mut may_use } = room;
+    let mut fetch = |from| {
+        let room = Room { max_bytes, may_use: Box::new(&mut may_use) };
+        call.broker.fetch(topic, partition, from, room)
+    };
+    let has_expired = |error: &Error| matches!(error.kind(), ErrorKind::OffsetOutOfRange { requested, start, .. } if requested < start);
+    Ok(Some(match fetch(from) {
+        Err(error)
+            if has_expired(&error) && call.was_told_to_start(topic.log(partition), offset) =>
+        {
+            fetch(Start { position: Position::Start, ..from })?
+        }
+        outcome => outcome?,
+    }))
 }
 
 /// From this version on, a topic is named by its id.

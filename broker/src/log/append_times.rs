@@ -1,0 +1,43 @@
+//! Taking back append times that were stamped while the system clock was wrongly ahead.
+//!
+//! Append times rise along a log, and expiry and searches by time rely on that. So a single entry
+//! from next year would hold every later one there too. No file is rewritten to undo this: an entry
+//! counts as appended no later than its segment's summary says, so lowering the summary is enough.
+
+use std::sync::Arc;
+
+use tidelog_protocol::Timestamp;
+
+use super::Log;
+
+impl Log {
+    /// Lowers the append times that the clock has shown to be wrong. Returns true if there were any.
+    pub fn correct_append_times(&mut self, now: Timestamp) -> bool {
+        let last = self.written.append_time;
+        let Some(limit) = (last > now).then(|| self.store.clock.correction_for(last)).flatten()
+        else {
+            return false;
+        };
+        // Later entries go to a new segment, or they would raise this one's summary again.
+        self.seal();
+        self.written.append_time = limit;
+        self.durable.append_time = self.durable.append_time.min(limit);
+        self.order_append_times();
+        self.changed = true;
+        true
+    }
+
+    /// Lowers each sealed segment's times to the first of the segment after it. This also repeats a
+    /// correction that a crash, or a cleaning which began before it, has undone.
+    pub(super) fn order_append_times(&mut self) {
+        let active = self.active.as_ref().filter(|active| !active.is_empty());
+        let mut limit = active.map_or(self.written.append_time, |active| active.first_append);
+        for at in (0..self.sealed.len()).rev() {
+            if self.sealed[at].last_append.max(self.sealed[at].first_append) > limit {
+                Arc::make_mut(&mut self.sealed)[at].lower_append_times(limit);
+                self.changed = true;
+            }
+            limit = self.sealed[at].first_append;
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Which logs may depend on the journal.
+//!
+//! If the journal is damaged or missing after a crash, nothing in it tells whose records it held. So
+//! a log uses the journal only while the checkpoint says that it may, and the checkpoint stops saying
+//! so soon after the log's last small append is synced in its own files.
+
+use std::time::Duration;
+
+use crate::log::{Log, LogId};
+
+/// A log that is written less often than this needs a sync of its own for each write anyway.
+const IDLE_AFTER: Duration = Duration::from_secs(1);
+
+/// What the checkpoint says of one log and the journal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum JournalUse {
+    /// Every acknowledged entry is in the log's own files.
+    #[default]
+    Unused = 0,
+    /// The journal may hold the only synced copy of the log's last entries.
+    InUse = 1,
+    /// The journal was in use, and has been lost. The log waits for a repair.
+    Lost = 2,
+}
+
+#[derive(Default)]
+pub(in crate::log) struct Membership {
+    /// Whether the journal could have taken an append since the last review.
+    pub had_small_append: bool,
+    /// The monotonic time at which the log counts as idle.
+    idle_at: Duration,
+    /// Whether the next checkpoint should let the log use the journal.
+    is_wanted: bool,
+    /// Whether the checkpoint does.
+    pub is_granted: bool,
+}
+
+impl Log {
+    /// Decides what the next checkpoint says of the journal. Returns true if the log has a use for
+    /// the journal, whether or not that `is_ready`.
+    pub fn review_journal_use(&mut self, elapsed: Duration, is_ready: bool) -> bool {
+        let membership = &mut self.writer.membership;
+        if std::mem::take(&mut membership.had_small_append) {
+            membership.idle_at = elapsed.saturating_add(IDLE_AFTER);
+        }
+        // No broker can start without these two, so they must not be lost with the journal.
+        let is_essential = [LogId::CATALOG, LogId::ACCOUNTS].contains(&self.id);
+        let has_use = elapsed < membership.idle_at && !is_essential;
+        let is_wanted = has_use && is_ready;
+        self.changed |= std::mem::replace(&mut membership.is_wanted, is_wanted) != is_wanted;
+        has_use
+    }
+
+    /// What the next checkpoint says. A log stops using the journal before the checkpoint says so.
+    pub(in crate::log) fn next_journal_use(&mut self) -> JournalUse {
+        let membership = &mut self.writer.membership;
+        membership.is_granted &= membership.is_wanted || self.written != self.durable;
+        match membership.is_wanted || membership.is_granted {
+            true => JournalUse::InUse,
+            false => JournalUse::Unused,
+        }
+    }
+}

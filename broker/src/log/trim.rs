@@ -1,0 +1,69 @@
+//! Trimming a log, and getting the trimmed records off the disk.
+//!
+//! A trim moves the start, and the segments below that are deleted whole. The segment in which the
+//! start lies is then rewritten without its trimmed part, which is called a cut.
+
+use std::time::Duration;
+
+use tidelog_protocol::{Offset, Timestamp};
+
+use super::{Log, Segment};
+
+/// A segment up to this size is always cut at once.
+const CHEAP_CUT_BYTES: u64 = 1 << 20;
+/// A log that is trimmed again and again has a large segment cut no more often than this.
+const CUT_INTERVAL: Duration = Duration::from_secs(300);
+
+impl Log {
+    /// Moves the start up to `offset` with the next checkpoint, so that no reader sees a start
+    /// which a crash could take back.
+    pub fn trim(&mut self, offset: Offset) {
+        assert!(offset <= self.written.end, "the start cannot pass the end");
+        if offset > self.next_start {
+            self.next_start = offset;
+            self.changed = true;
+        }
+        if offset == self.written.end {
+            self.seal();
+        }
+    }
+
+    /// Where the log would start if records expired only a segment at a time.
+    pub fn trimmed_to(&self) -> Offset {
+        self.next_start.min(self.start)
+    }
+
+    /// Whether a segment that a backup would take still has records below `offset`.
+    pub fn has_uncut_below(&self, offset: Offset) -> bool {
+        self.uncut_segment(offset).is_some()
+    }
+
+    fn uncut_segment(&self, offset: Offset) -> Option<&Segment> {
+        let oldest = self.segments().find(|segment| segment.end > self.start);
+        oldest.filter(|segment| segment.base.max(self.cut_to) < offset)
+    }
+
+    /// Makes the next cut due at once.
+    pub fn hasten_cut(&mut self, now: Timestamp) {
+        self.last_cut = None;
+        self.seal_for_cut(now);
+    }
+
+    /// The cleaner rewrites only sealed segments.
+    pub(super) fn seal_for_cut(&mut self, now: Timestamp) {
+        if self.sealed.is_empty() && self.is_cut_due(now) {
+            self.seal();
+        }
+    }
+
+    /// Whether the oldest segment should be rewritten without its trimmed part.
+    pub(super) fn is_cut_due(&self, now: Timestamp) -> bool {
+        let start = self.trimmed_to();
+        let Some(oldest) = self.uncut_segment(start) else { return false };
+        let is_mostly_trimmed = start.since(oldest.base) >= oldest.end.since(start);
+        // The clock may have gone back since the last cut.
+        let has_rested =
+            self.last_cut.is_none_or(|last| now.since(last).max(last.since(now)) >= CUT_INTERVAL);
+        has_rested || is_mostly_trimmed || oldest.len <= CHEAP_CUT_BYTES || self.store.is_full()
+    }
+}
