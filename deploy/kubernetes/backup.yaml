@@ -9,7 +9,7 @@ spec:
   # Give it a storageClassName that does not fail together with the broker's disk.
   accessModes: [ReadWriteOnce]
   resources:
-    # Twice the broker's, since the last backup stays until the next is whole.
+    # Room for the broker's data, and for what it has deleted or rewritten in the last seven days.
     requests: {storage: 100Gi}
 ---
 apiVersion: batch/v1
@@ -20,7 +20,7 @@ metadata:
     app.kubernetes.io/name: tidelog
     app.kubernetes.io/component: backup
 spec:
-  # Each run copies what is new, and replaces the backup before it.
+  # Each run copies what is new, and drops the points before the last seven.
   schedule: "17 3 * * *"
   concurrencyPolicy: Forbid
   jobTemplate:

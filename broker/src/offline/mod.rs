@@ -4,6 +4,7 @@
 #[doc(hidden)]
 pub mod fuzz;
 mod report;
+mod restore;
 mod service;
 
 use std::collections::BTreeSet;
@@ -13,8 +14,7 @@ use std::sync::Arc;
 pub use report::{
     Damage, EntryInfo, EntryKind, LogInfo, LogName, PresumedAbort, Report, SegmentInfo,
 };
-
-pub use service::Expiring;
+pub use restore::{PausedTopic, TopicName};
 
 use crate::broker::OpenError;
 use crate::catalog::Catalog;

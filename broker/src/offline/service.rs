@@ -12,16 +12,6 @@ use crate::access::Guard;
 use crate::auth::UserChange;
 use crate::broker::{Broker, OpenError};
 
-/// What a start would take from a topic at once, by its TTL or its size cap.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Expiring {
-    /// The topic's name.
-    pub topic: String,
-    /// How many records.
-    pub records: u64,
-}
-
 impl Folder {
     pub(super) fn with_broker<T>(
         self,
@@ -60,24 +50,6 @@ impl Folder {
                 .iter()
                 .for_each(|guard| guard.audit_own("user.alter", details.clone()));
             Ok(())
-        })
-    }
-
-    /// Readies the files of a backup for their first start, and tells what that would expire.
-    pub fn finish_restore(self) -> Result<Vec<Expiring>, Error> {
-        self.with_broker(|broker| {
-            // The broker that was backed up has gone on to give out more.
-            broker.skip_producer_ids()?;
-            // Its backups must not pass for those of that broker, which may be newer.
-            broker.renew_cluster_id()?;
-            let mut all = Vec::new();
-            for topic in broker.topics() {
-                let records = broker.records_removed_under(&topic, &topic.def.settings)?;
-                all.extend(
-                    (records > 0).then(|| Expiring { topic: topic.def.name().to_owned(), records }),
-                );
-            }
-            Ok(all)
         })
     }
 }

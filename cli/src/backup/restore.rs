@@ -2,16 +2,18 @@
 //! moved into place only if it is whole.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
-use tidelog_broker::offline::Folder;
+use tidelog_broker::offline::{PausedTopic, TopicName};
 
-use super::folder;
-use super::shelf::{Manifest, Shelf};
+use super::manifest::{Manifest, Point};
+use super::stage::{Stage, Staged};
+use super::store::BackupStore;
+use super::{folder, list};
+use crate::position::Place;
 use crate::report::{Printer, Table, human};
 
 const STAGE: &str = "restoring.tmp";
@@ -21,14 +23,26 @@ const LOCK: &str = "lock";
 #[command(after_help = "\
 Examples:
   tidelog restore --from /backups/tidelog --data-dir /var/lib/tidelog
+  tidelog restore --from /backups/tidelog --list
+  tidelog restore --from /backups/tidelog --data-dir /tmp/rescue --topic orders --at 2026-01-05T10:00:00Z
   tidelog restore --from /backups/tidelog --data-dir /tmp/trial --dry-run")]
 pub struct Args {
     /// The backup's folder, which is not changed
     #[arg(long, value_name = "DIR")]
     from: PathBuf,
     /// The data folder to make. It must be new or empty
-    #[arg(long, value_name = "DIR", env = "TIDELOG_DATA_DIR")]
-    data_dir: PathBuf,
+    #[arg(long, value_name = "DIR", env = "TIDELOG_DATA_DIR", required_unless_present = "list")]
+    data_dir: Option<PathBuf>,
+    /// Take the latest point at or before this time, such as 2026-01-05T10:00:00Z or -2d
+    /// [default: the latest that has the topics]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = parse_time)]
+    at: Option<i64>,
+    /// Restore only this topic, with its bookmarks and the users. It may be repeated
+    #[arg(long = "topic", value_name = "NAME")]
+    topics: Vec<String>,
+    /// Print the backup's points and their topics, and restore nothing
+    #[arg(long, conflicts_with_all = ["at", "dry_run"])]
+    list: bool,
     /// Copy and verify everything, and then delete the copy
     #[arg(long)]
     dry_run: bool,
@@ -42,116 +56,121 @@ struct Restored {
     files: u64,
     bytes: u64,
     dry_run: bool,
-    /// What a start would take at once.
+    /// The topics whose expiry is paused, with what resuming it would remove.
     expiring: Vec<Expiring>,
-    #[serde(skip)]
-    data_dir: PathBuf,
 }
 
 #[derive(Serialize)]
 struct Expiring {
     topic: String,
     records: u64,
+    tombstones: bool,
 }
 
-pub fn run(Args { from, data_dir, dry_run, printer }: Args) -> Result<()> {
-    let shelf = Shelf::for_reading(&from)?;
-    let Some(manifest) = &shelf.manifest else {
-        bail!("{from:?} holds no whole backup: it has no backup.json")
-    };
-    let (stage, was_there) = (data_dir.join(STAGE), data_dir.exists());
-    folder::check_unused(&data_dir, &[STAGE, LOCK])?;
-    folder::create(&data_dir)?;
-    let _lock = folder::lock(&data_dir.join(LOCK))?;
-    let _ = fs::remove_dir_all(&stage);
-
-    let restore = || {
-        let expiring = stage_copy(&shelf, manifest, &stage)?;
-        if !dry_run {
-            move_in(&stage, &data_dir)?;
+fn parse_time(text: &str) -> Result<i64, String> {
+    match format!("@{}", text.trim_start_matches('@')).parse() {
+        Ok(Place::Time(time)) => Ok(time.0),
+        _ => {
+            Err("a time is such as 2026-01-05T10:00:00Z, 2026-01-05 for its midnight in UTC, -2d \
+                  for two days ago, or epoch milliseconds"
+                .to_owned())
         }
-        anyhow::Ok(expiring)
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let store = BackupStore::for_reading(&args.from)?;
+    let Some(data_dir) = args.data_dir.as_deref().filter(|_| !args.list) else {
+        return list::run(&store, &args.topics, args.printer);
     };
-    let outcome = restore();
-    // Whatever stays is removed by the next try.
-    let _ = fs::remove_dir_all(&stage);
-    if dry_run || outcome.is_err() {
+    let was_there = data_dir.exists();
+    folder::check_unused(data_dir, &[STAGE, LOCK])?;
+    folder::create(data_dir)?;
+    let _lock = folder::lock(&data_dir.join(LOCK))?;
+    let outcome = restore(&store, data_dir, &args);
+    if args.dry_run || outcome.is_err() {
         let _ = fs::remove_file(data_dir.join(LOCK));
-        let _ = (!was_there).then(|| fs::remove_dir(&data_dir));
+        let _ = (!was_there).then(|| fs::remove_dir(data_dir));
     }
-    let (expiring, time, files) = (outcome?, manifest.time, manifest.files.len() as u64);
-    printer.print(&Restored { time, files, bytes: manifest.bytes(), dry_run, expiring, data_dir })
+    args.printer.print(&outcome?)
 }
 
-fn stage_copy(shelf: &Shelf, manifest: &Manifest, stage: &Path) -> Result<Vec<Expiring>> {
-    const DAMAGED: &str = "the backup is damaged, so nothing was restored";
-    for item in &manifest.files {
-        let (from, to) = (shelf.place_of(item), stage.join(&item.path));
-        folder::create(to.parent().expect("it is in a folder"))?;
-        let source =
-            File::open(&from).with_context(|| format!("{DAMAGED}: cannot read {from:?}"))?;
-        let copy = |mut file: File| {
-            io::copy(&mut source.take(item.bytes), &mut file)
-                .and_then(|len| file.sync_all().map(|()| len))
-        };
-        let len = File::create(&to)
-            .and_then(copy)
-            .with_context(|| format!("cannot copy {from:?} to {to:?}"))?;
-        ensure!(
-            len == item.bytes,
-            "{DAMAGED}: {from:?} has {len} bytes, and should have {}",
-            item.bytes
-        );
+fn restore(store: &BackupStore, data_dir: &Path, args: &Args) -> Result<Restored> {
+    // An earlier restore may have been cut short.
+    let _ = fs::remove_dir_all(data_dir.join(STAGE));
+    let stage = Stage::create(store, data_dir.join(STAGE))?;
+    let (point, left_out) = choose_point(&store.manifest, &stage, args)?;
+    let Staged { files, bytes, paused } = stage.fill(point, &left_out).with_context(|| {
+        format!("nothing was restored from the point of {}", human::exact_time(point.time))
+    })?;
+    if !args.dry_run {
+        stage.move_into(data_dir)?;
     }
-    folder::sync_tree(stage)?;
-    let copy = Folder::open(stage).context(DAMAGED)?;
-    let damage = copy.verify()?.damage;
-    if let Some(first) = damage.first() {
-        let cause = first.cause.replace(&*std::path::absolute(stage)?.to_string_lossy(), "files");
-        bail!(
-            "{DAMAGED}: {cause} ({} in all); `tidelog backup --full` copies it afresh",
-            human::count(damage.len() as u64, "place")
-        );
-    }
-    Ok(copy
-        .finish_restore()?
+    let expiring = paused
         .into_iter()
-        .map(|it| Expiring { topic: it.topic, records: it.records })
-        .collect())
+        .map(|PausedTopic { topic, records, tombstones, .. }| Expiring {
+            topic,
+            records,
+            tombstones,
+        })
+        .collect();
+    Ok(Restored { time: point.time, files, bytes, dry_run: args.dry_run, expiring })
 }
 
-/// No broker starts on logs without a checkpoint, so that goes last.
-fn move_in(stage: &Path, data_dir: &Path) -> Result<()> {
-    for name in ["logs", "checkpoint"] {
-        fs::rename(stage.join(name), data_dir.join(name))
-            .with_context(|| format!("cannot move {name} into {data_dir:?}"))?;
-        folder::sync(data_dir)?;
+/// Returns the point to restore, and those of its topics that were not asked for.
+fn choose_point<'a>(
+    manifest: &'a Manifest,
+    stage: &Stage,
+    Args { at, topics: wanted, .. }: &Args,
+) -> Result<(&'a Point, Vec<TopicName>)> {
+    let candidates = match at {
+        Some(time) => std::slice::from_ref(manifest.point_at(*time)?),
+        None => manifest.points(),
+    };
+    for point in candidates.iter().rev() {
+        if wanted.is_empty() {
+            return Ok((point, Vec::new()));
+        }
+        let mut topics = stage.topics_of(point).with_context(|| {
+            format!("cannot read the point of {}", human::exact_time(point.time))
+        })?;
+        if wanted.iter().all(|name| topics.iter().any(|topic| topic.name == *name)) {
+            topics.retain(|topic| !wanted.contains(&topic.name));
+            return Ok((point, topics));
+        }
     }
-    folder::sync(&data_dir.join(".."))
+    let names = human::names("topic", &Vec::from_iter(wanted.iter().map(String::as_str)));
+    let problem = match candidates {
+        [point] => format!("the point of {} does not have", human::exact_time(point.time)),
+        _ => "no point of the backup has".to_owned(),
+    };
+    bail!("{problem} the {names}; see `tidelog restore --list`")
 }
 
 impl fmt::Display for Restored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (bytes, files, time) =
-            (human::bytes(self.bytes), human::count(self.files, "file"), human::time(self.time));
+        let (bytes, files) = (human::bytes(self.bytes), human::count(self.files, "file"));
         let verb = if self.dry_run { "verified" } else { "verified and restored" };
-        writeln!(f, "{verb} {bytes} in {files}, as of {time}")?;
+        writeln!(f, "{verb} {bytes} in {files}, as of {}", human::exact_time(self.time))?;
         if self.expiring.is_empty() {
-            return writeln!(
-                f,
-                "no record is past its TTL yet; `--set retention.paused=true` keeps it so"
-            );
+            return Ok(());
         }
-        let mut table = Table::with_header(&["TOPIC", "RECORDS"]);
-        self.expiring.iter().for_each(|it| _ = table.row(&[&it.topic, &it.records]));
+        let mut table = Table::with_header(&["TOPIC", "RECORDS", "TOMBSTONES"]);
+        for Expiring { topic, records, tombstones } in &self.expiring {
+            table.row(&[topic, records, &if *tombstones { "yes" } else { "no" }]);
+        }
+        let state = if self.dry_run { "would be" } else { "is" };
         writeln!(
             f,
-            "\nThese records are past their TTL or size cap, and would expire as soon as the broker starts:\n\n{table}"
+            "\nExpiry {state} paused on these topics, which would otherwise lose this much at once:\n\n{table}"
         )?;
         writeln!(
             f,
-            "To keep them, start it with expiry paused, and lengthen their TTLs before the next start:\n"
+            "They grow without limit while it is paused. Once you have read what you need, or have \
+             lengthened\ntheir TTLs, resume it with:\n"
         )?;
-        writeln!(f, "  tidelog serve --data-dir {:?} --set retention.paused=true", self.data_dir)
+        self.expiring.iter().try_for_each(|Expiring { topic, .. }| {
+            writeln!(f, "  tidelog topic alter {topic} -c retention.paused=false")
+        })
     }
 }

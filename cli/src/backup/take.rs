@@ -11,7 +11,8 @@ use serde_json::json;
 use tidelog_client::{Backup, BackupFile};
 
 use super::folder;
-use super::shelf::{Item, Manifest, Shelf};
+use super::manifest::{FileEntry, Point};
+use super::store::BackupStore;
 use crate::connection::Connection;
 use crate::report::{Done, Printer, human};
 
@@ -19,15 +20,20 @@ use crate::report::{Done, Printer, human};
 #[command(after_help = "\
 Examples:
   tidelog backup --to /backups/tidelog
+  tidelog backup --to /backups/tidelog --keep 30
   tidelog backup --to /backups/tidelog -b broker.example.com:7470 --tls --user admin")]
 pub struct Args {
-    /// A folder on this machine. If it has an earlier backup, only what is new is copied, and that one is replaced
+    /// A folder on this machine. If it has earlier points, only what is new is copied
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
+    /// How many points the folder keeps, this one included [default: as last given for the folder, or 7]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    keep: Option<u16>,
     /// Copy every file again, as after `restore --dry-run` has found damage
     #[arg(long)]
     full: bool,
-    /// Replace a backup of other data, such as the one that this broker was restored from
+    /// Take over a backup of other data, such as the one that this broker was restored from. Its
+    /// points stay until newer ones push them out
     #[arg(long)]
     replace: bool,
     #[command(flatten)]
@@ -38,59 +44,66 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let admin = args.connection.connect().await?.admin();
-    let mut shelf = Shelf::for_writing(&args.to)?;
-    let held = if args.full || args.replace { Vec::new() } else { shelf.held()? };
+    let mut store = BackupStore::for_writing(&args.to)?;
+    let held = if args.full || args.replace { Vec::new() } else { store.held()? };
     let mut backup = admin
         .backup(&Vec::from_iter(
             held.iter().map(|it| BackupFile::new(&it.path, it.version, it.bytes)),
         ))
         .await?;
+    let last = store.manifest.points().last();
     ensure!(
-        args.replace
-            || shelf.manifest.as_ref().is_none_or(|last| last.cluster_id == backup.cluster_id),
-        "{:?} holds a backup of other data, or from before a restore, which this one would replace; choose another folder, or give --replace",
+        args.replace || last.is_none_or(|last| last.cluster_id == backup.cluster_id),
+        "{:?} holds a backup of other data, or from before a restore, whose points this broker's \
+         would push out; choose another folder, or give --replace",
         args.to
     );
-    let files = backup.files.iter().map(|it| Item {
+    let files = backup.files.iter().map(|it| FileEntry {
         path: it.path.clone(),
         version: it.version,
         bytes: it.bytes,
     });
-    let manifest = Manifest::new(backup.cluster_id.clone(), backup.time.0, files.collect())?;
-    let copied = copy(&mut backup, &manifest, &held, &shelf).await;
-    let copied = copied.context("the backup was cut short, and any earlier one is as it was")?;
+    let (cluster_id, time) = (backup.cluster_id.clone(), backup.time.0);
+    let point = Point { cluster_id, time, files: files.collect() };
+    point.check_paths()?;
+    let copied = copy(&mut backup, &point, &held, &store).await;
+    let copied =
+        copied.context("the backup was cut short, and any earlier points are as they were")?;
 
-    let (time, files, bytes) = (manifest.time, manifest.files.len() as u64, manifest.bytes());
-    shelf.commit(manifest)?;
+    let (files, bytes) = (point.files.len() as u64, point.bytes());
+    store.commit(point, args.keep)?;
+    let points = store.manifest.points().len() as u64;
     let text = format!(
-        "backed up {} in {}, as of {}; {} had to be copied",
+        "backed up {} in {}, as of {}; {} had to be copied, and the folder has {}",
         human::bytes(bytes),
         human::count(files, "file"),
-        human::time(time),
-        human::bytes(copied)
+        human::exact_time(time),
+        human::bytes(copied),
+        human::count(points, "point")
     );
-    args.printer.print(&Done {
-        fields: json!({ "time": time, "files": files, "bytes": bytes, "copied_bytes": copied }),
-        text,
-    })
+    let fields = json!({
+        "time": time, "files": files, "bytes": bytes, "copied_bytes": copied, "points": points,
+    });
+    args.printer.print(&Done { fields, text })
 }
 
-/// Tells how many bytes that was.
+/// Copies the parts of the point's files that are not `held`. Returns how many bytes that was.
 async fn copy(
     backup: &mut Backup,
-    manifest: &Manifest,
-    held: &[Item],
-    shelf: &Shelf,
+    point: &Point,
+    held: &[FileEntry],
+    store: &BackupStore,
 ) -> Result<u64> {
-    let held: BTreeMap<_, _> = held.iter().map(|it| (shelf.place_of(it), it.bytes)).collect();
-    let start_of = |item| held.get(&shelf.place_of(item)).copied().unwrap_or(0);
-    let total = manifest.files.iter().map(|it| it.bytes.saturating_sub(start_of(it))).sum();
+    let held: BTreeMap<_, _> = held.iter().map(|it| (store.path_of(it), it.bytes)).collect();
+    let start_of = |item| held.get(&store.path_of(item)).copied().unwrap_or(0);
+    let total = point.files.iter().map(|it| it.bytes.saturating_sub(start_of(it))).sum();
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec}");
-    let (progress, listed) = (ProgressBar::new(total).with_style(style?), shelf.listed());
-    for (index, item) in manifest.files.iter().enumerate().filter(|(_, it)| start_of(it) < it.bytes)
-    {
-        let (place, mut position) = (shelf.place_of(item), start_of(item));
-        let in_place = position > 0 && listed.contains(&place);
+    let (progress, listed) = (ProgressBar::new(total).with_style(style?), store.listed());
+    for (index, item) in point.files.iter().enumerate().filter(|(_, it)| start_of(it) < it.bytes) {
+        let (place, mut position) = (store.path_of(item), start_of(item));
+        // Only a listed file is extended where it is, since the manifest says how much of it is sound
+        // if this is cut short.
+        let in_place = position > 0 && listed.contains_key(&place);
         let path = if in_place { place.clone() } else { place.with_added_extension("part") };
         let failed = || format!("cannot write {path:?}");
         folder::create(path.parent().expect("it is in a folder"))?;
@@ -98,9 +111,9 @@ async fn copy(
             fs::rename(&place, &path).with_context(failed)?;
             folder::sync(path.parent().expect("it is in a folder"))?;
         }
-        // The last backup still needs the rest of a file that the broker now has less of.
+        // An earlier point still needs the rest of a file that the broker now has less of.
         let keeps_rest = position == 0
-            && listed.contains(&place)
+            && listed.contains_key(&place)
             && place.metadata().is_ok_and(|it| it.len() > item.bytes);
         if keeps_rest {
             fs::copy(&place, &path).with_context(failed)?;

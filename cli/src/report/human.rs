@@ -38,6 +38,12 @@ pub fn time(millis: i64) -> String {
         .map_or_else(|_| millis.to_string(), |it| format!("{it:.0}"))
 }
 
+/// Epoch milliseconds in RFC 3339, to the millisecond, for a time that may be typed back in.
+pub fn exact_time(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis)
+        .map_or_else(|_| millis.to_string(), |it| format!("{it:.3}"))
+}
+
 /// Such as `1 record` or `12 records`.
 pub fn count(count: impl Into<u64>, noun: &str) -> String {
     match count.into() {

@@ -1,5 +1,8 @@
 //! `tidelog backup` and `tidelog restore`. Backups under load are checked in `tests/faults`.
 
+mod expiry;
+mod points;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -23,12 +26,16 @@ fn segment(broker: &Broker) -> PathBuf {
     files_in(&broker.folder().join(format!("copy/files/logs/{id}-0"))).into_iter().min().unwrap()
 }
 
-/// Replaces its data with the backup.
-fn restore(broker: &mut Broker, settings: &[&str]) -> String {
+/// Replaces its data with the backup's latest point, and returns what `restore` said.
+fn restore(broker: &mut Broker) -> String {
+    restore_with(broker, "")
+}
+
+fn restore_with(broker: &mut Broker, flags: &str) -> String {
     broker.kill();
     fs::remove_dir_all(broker.data_dir()).unwrap();
-    let said = broker.ok("restore --from copy --data-dir data");
-    broker.restart_with(settings);
+    let said = broker.ok(&format!("restore --from copy --data-dir data{flags}"));
+    broker.restart();
     said
 }
 
@@ -61,7 +68,7 @@ fn a_restored_broker_is_as_it_was_at_the_last_backup() {
     ] {
         broker.ok(line);
     }
-    let second = broker.json("backup --to copy");
+    let second = broker.json("backup --to copy --keep 1");
     assert!(
         second["copied_bytes"].as_u64().unwrap() < 20_000
             && second["bytes"].as_u64() < first["bytes"].as_u64(),
@@ -74,11 +81,11 @@ fn a_restored_broker_is_as_it_was_at_the_last_backup() {
     let before = look(&broker);
     broker.put_numbers("t", 0, 10..20);
 
-    restore(&mut broker, &[]);
+    restore(&mut broker);
     assert!(look(&broker) == before);
     broker.put_numbers("t", 0, 20..21);
     broker.ok("backup --to copy --replace");
-    restore(&mut broker, &[]);
+    restore(&mut broker);
     assert_eq!(broker.ok("consume t -p 0 -o -2 -e"), "9\n20\n");
 }
 
@@ -98,25 +105,9 @@ fn a_compacted_topic_and_an_open_transaction_come_back_as_after_a_crash() {
     broker.ok("backup --to copy");
     open.wait().success();
 
-    restore(&mut broker, &[]);
+    restore(&mut broker);
     broker.ok(&format!("txn abort {}", broker.json("txn list --open")[0]["id"].as_str().unwrap()));
     assert_eq!(broker.ok("consume t -e"), "48\n49\n");
-}
-
-#[test]
-fn restore_says_what_would_expire_and_pausing_keeps_it() {
-    let mut broker = Broker::start_with(&["retention.paused=true"]);
-    broker.ok("topic create t --ttl 1ms");
-    broker.ok("topic create kept");
-    ["t", "kept"].into_iter().for_each(|topic| broker.put_numbers(topic, 0, 0..3));
-    broker.ok("backup --to copy");
-    assert_eq!(
-        broker.json("restore --from copy --data-dir trial --dry-run")["expiring"],
-        json!([{ "topic": "t", "records": 3 }])
-    );
-    assert!(!broker.folder().join("trial").exists());
-    assert!(restore(&mut broker, &[]).contains("--set retention.paused=true"));
-    assert_eq!(broker.ok("consume t -e"), "0\n1\n2\n");
 }
 
 #[test]
@@ -173,7 +164,7 @@ fn a_backup_that_fails_half_way_leaves_the_last_one_whole() {
     fs::write(&live, bytes).unwrap();
     broker.fails("backup --to copy", 1, "a batch fails its checksum");
     assert!(fs::metadata(segment(&broker)).unwrap().len() > 1_000_000);
-    restore(&mut broker, &[]);
+    restore(&mut broker);
     assert!(broker.ok(EVERYTHING) == before);
 }
 
@@ -199,7 +190,7 @@ fn nothing_that_is_there_is_overwritten() {
 fn a_restored_broker_replaces_its_backup_only_when_told_to() {
     let mut broker = Broker::start();
     broker.ok("backup --to copy");
-    restore(&mut broker, &[]);
+    restore(&mut broker);
     broker.fails("backup --to copy", 1, "give --replace");
     broker.ok("backup --to copy --replace");
     broker.ok("backup --to copy");

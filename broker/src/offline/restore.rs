@@ -1,0 +1,109 @@
+//! Turns the files of a backup into a data folder that is safe to serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tidelog_protocol::{Result, Timestamp};
+use uuid::Uuid;
+
+use super::{Error, Folder};
+use crate::broker::{Broker, Topic};
+use crate::catalog::Alteration;
+use crate::log::LogId;
+
+/// A topic in a data folder's catalog.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TopicName {
+    /// The topic's name.
+    pub name: String,
+    /// Its id, with which the names of its logs begin.
+    pub id: String,
+}
+
+/// A restored topic whose expiry has been paused, because a start would have taken from it at once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PausedTopic {
+    /// The topic's name.
+    pub topic: String,
+    /// How many records are past its TTL or its size cap.
+    pub records: u64,
+    /// Whether it has tombstones that are past their `delete.retention.ms`.
+    pub tombstones: bool,
+}
+
+impl Folder {
+    /// The topics in the order of their names, or `None` if the catalog or the checkpoint is damaged.
+    pub fn topics(&self) -> Result<Option<Vec<TopicName>>, Error> {
+        if self.damage.is_some() || !self.audit(LogId::CATALOG, &mut |_| {})?.findings.is_empty() {
+            return Ok(None);
+        }
+        let live = self.catalog.topics().filter(|it| !it.is_deleted());
+        let mut topics: Vec<_> = live
+            .map(|it| TopicName { name: it.name().to_owned(), id: it.id.to_string() })
+            .collect();
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Some(topics))
+    }
+
+    /// Makes these topics empty, so that their files, which were not copied, do not count as lost.
+    pub fn forget_records_of(&mut self, topics: &[TopicName]) -> Result<(), Error> {
+        // A damaged checkpoint is left as it is, for `verify` to report.
+        if topics.is_empty() || self.damage.is_some() {
+            return Ok(());
+        }
+        let ids = BTreeSet::from_iter(topics.iter().map(|it| it.id.as_str()));
+        self.checkpoints.retain(|log| !ids.contains(log.topic.to_string().as_str()));
+        Ok(self.checkpoints.rewrite()?)
+    }
+
+    /// Readies the folder for its first start. It deletes the topics that are `left_out`, and pauses
+    /// expiry on each of the others that would lose records or tombstones at once.
+    pub fn finish_restore(self, left_out: &[TopicName]) -> Result<Vec<PausedTopic>, Error> {
+        let tombstones_since = self.oldest_tombstones();
+        self.with_broker(|broker| {
+            // The broker that was backed up has gone on to give out more.
+            broker.skip_producer_ids()?;
+            // Its backups must not pass for those of that broker, which may be newer.
+            broker.renew_cluster_id()?;
+            left_out.iter().try_for_each(|topic| broker.delete_topic(&topic.name))?;
+            let mut paused = Vec::new();
+            for topic in broker.topics() {
+                let since = tombstones_since.get(&topic.def.id).copied();
+                paused.extend(pause_if_expiring(broker, &topic, since)?);
+            }
+            Ok(paused)
+        })
+    }
+
+    /// By topic id, when the oldest tombstone began its grace period.
+    fn oldest_tombstones(&self) -> BTreeMap<Uuid, Timestamp> {
+        let mut oldest = BTreeMap::new();
+        for log in self.checkpoints.logs() {
+            let state = self.checkpoints.state(log);
+            for since in state.segments().iter().filter_map(|it| it.tombstones_since) {
+                let time = oldest.entry(log.topic).or_insert(since);
+                *time = since.min(*time);
+            }
+        }
+        oldest
+    }
+}
+
+fn pause_if_expiring(
+    broker: &Broker,
+    topic: &Topic,
+    tombstones_since: Option<Timestamp>,
+) -> Result<Option<PausedTopic>> {
+    let (name, settings) = (topic.def.name(), &topic.def.settings);
+    let records = broker.records_removed_under(topic, settings)?;
+    // A reader whose restored bookmark lies before a tombstone has had no chance to see it.
+    let is_due = |since| broker.now().since(since) >= settings.tombstone_grace;
+    let tombstones = settings.compact && !settings.paused && tombstones_since.is_some_and(is_due);
+    if records == 0 && !tombstones {
+        return Ok(None);
+    }
+    let set = [("retention.paused".to_owned(), "true".to_owned())].into();
+    broker.alter_topic(name, &Alteration { set, ..Alteration::default() }, false)?;
+    Ok(Some(PausedTopic { topic: name.to_owned(), records, tombstones }))
+}
