@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::BoolishValueParser;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, Command};
 use tidelog_client::{Client, ClientBuilder, Error, ErrorKind, Tls};
 
 use crate::{escape, exit};
@@ -73,6 +75,33 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// The same flags, to be given before the command. Clap hands their values on to the command's own
+    /// flags, which are global and have the same ids. Defaults and variables are left to those.
+    pub fn leading_flags() -> Vec<Arg> {
+        let leading =
+            |flag: &Arg| flag.clone().global(false).required(false).env(None).default_value(None);
+        Connection::augment_args(Command::new("flags")).get_arguments().map(leading).collect()
+    }
+
+    /// Refuses a leading flag before a command that connects to no broker, and so would ignore it.
+    pub fn check_leading_flags(root: &Command, matches: &ArgMatches) -> Result<()> {
+        let command = matches.subcommand_name().and_then(|name| root.find_subcommand(name));
+        let Some(command) = command else { return Ok(()) };
+        for flag in Connection::leading_flags() {
+            let is_given =
+                matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+            let takes_it = |own: &Arg| own.get_id() == flag.get_id() && own.is_global_set();
+            if is_given && !command.get_arguments().any(takes_it) {
+                return Err(exit::usage(format_args!(
+                    "`{}` connects to no broker, so --{} cannot come before it",
+                    command.get_name(),
+                    flag.get_long().unwrap_or_default()
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Tries once. An address that is not `HOST:PORT` is wrong usage.
     pub async fn connect(&self) -> Result<Client> {
         let token = secret("TIDELOG_TOKEN")?;

@@ -36,8 +36,10 @@ mod window;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tidelog_config::time;
+
+use connection::Connection;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -48,12 +50,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
     name = "tidelog",
     version,
     max_term_width = 100,
+    args = Connection::leading_flags(),
     after_help = "\
 Examples:
   tidelog serve
   tidelog topic create orders -p 6
   echo hello | tidelog produce orders
-  tidelog consume orders -e"
+  tidelog consume orders -e
+  tidelog -b broker.example.com:7470 topic list"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -90,9 +94,9 @@ enum Command {
     Token(token::Args),
     /// Say what users may do
     Acl(acl::Args),
-    /// Copy a running broker's data to a folder, or bring that copy up to date
+    /// Copy a running broker's data to a folder, as a new point beside the earlier ones
     Backup(backup::take::Args),
-    /// Verify a backup, and make a data folder of it
+    /// List a backup's points, or verify one and make a data folder of it
     Restore(backup::restore::Args),
     /// Inspect, verify and repair a stopped broker's data folder
     Log(log::Args),
@@ -103,8 +107,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(cli) => exit::conclude(run(cli.command)),
+    let mut root = Cli::command();
+    let matches = root.try_get_matches_from_mut(std::env::args_os());
+    match matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok((cli, matches)) => exit::conclude(
+            Connection::check_leading_flags(&root, &matches).and_then(|()| run(cli.command)),
+        ),
         Err(error) => exit::unparsed(&error),
     }
 }

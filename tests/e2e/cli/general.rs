@@ -114,3 +114,24 @@ fn the_status_tells_whether_the_disk_is_low_or_full() {
         }
     }
 }
+
+#[test]
+fn connection_flags_work_before_the_command_and_beat_the_variables() {
+    let broker = crate::access::locked(&[]);
+    let address = broker.address();
+    broker.ok("topic create t");
+    let run = |line: String| {
+        broker.sh(&line).env("TIDELOG_BROKER", "no address").env("TIDELOG_USER", "nobody").run()
+    };
+    for command in ["topic list", "consume t -e", "status", "user list", "backup --to copy"] {
+        run(format!("-b {address} --user root {command}")).success();
+    }
+    run(format!("--broker={address} topic --user root describe t")).success();
+    run(format!("-b wrong --user root topic list -b {address}")).success();
+    for flag in ["--tls-ca", "--tls-cert"] {
+        broker.fails(&format!("{flag} none.pem topic list"), 1, "none.pem");
+    }
+    broker.fails("--tls-key none.pem topic list", 2, "needs --tls-cert");
+    broker.try_sh("--tls health").failure(1);
+    broker.fails("--tls config print", 2, "`config` connects to no broker, so --tls cannot");
+}
