@@ -10,9 +10,6 @@ use tidelog_protocol::batch::Record;
 use super::value::Value;
 use super::{Expr, Function, Join, Operator, json};
 
-/// A pattern can take a thousand steps for each byte.
-const MAX_MATCHED_BYTES: usize = 64 << 10;
-
 struct Subject<'a> {
     topic: &'a str,
     record: &'a Record<'a>,
@@ -25,14 +22,24 @@ struct Subject<'a> {
 /// The value is first taken for JSON unchecked. Not knowing it could make nothing true that is not, so
 /// only a record that would be picked has to be checked.
 pub fn picks(expr: &Expr, topic: &str, record: &Record, append_time: Timestamp) -> bool {
-    let subject = Subject { topic, record, append_time, is_json: true, was_read: Cell::new(false) };
+    let subject = Subject::new(topic, record, append_time);
     subject.truth(expr) == Some(true)
         && (!subject.was_read.get()
-            || record.value.is_none_or(json::is_valid)
+            || record.value.map(json::without_mark).is_none_or(json::is_valid)
             || Subject { is_json: false, ..subject }.truth(expr) == Some(true))
 }
 
+/// Whether the record has the field or header at `path`, even if that is null.
+pub fn has(path: &Expr, topic: &str, record: &Record, append_time: Timestamp) -> bool {
+    let subject = Subject::new(topic, record, append_time);
+    subject.value(path).is_some()
+}
+
 impl<'a> Subject<'a> {
+    fn new(topic: &'a str, record: &'a Record<'a>, append_time: Timestamp) -> Subject<'a> {
+        Subject { topic, record, append_time, is_json: true, was_read: Cell::new(false) }
+    }
+
     fn truth(&self, expr: &'a Expr) -> Option<bool> {
         if let Value::Bool(it) = self.value(expr)? { Some(it) } else { None }
     }
@@ -48,6 +55,7 @@ impl<'a> Subject<'a> {
             Expr::AppendTime => Value::Int(self.append_time.0.into()),
             Expr::Value => {
                 self.was_read.set(true);
+                let value = value.map(json::without_mark);
                 self.is_json.then(|| value.map_or(Some(Value::Null), json::value))??
             }
             Expr::Header(name) => Value::of_bytes(headers.filter(|(it, _)| it == name).last()?.1),
@@ -80,10 +88,10 @@ impl<'a> Subject<'a> {
                 Value::Bool(list.iter().any(|it| value.equals(it) == Some(true)))
             }
             Expr::Call(function, expr) => call(*function, &self.value(expr)?)?,
-            Expr::Matches(expr, pattern) => Value::Bool(
-                pattern
-                    .is_match(self.value(expr)?.text().filter(|it| it.len() <= MAX_MATCHED_BYTES)?),
-            ),
+            // A byte that is not UTF-8 must not hide a match in the rest of the string.
+            Expr::Matches(expr, pattern) => {
+                Value::Bool(pattern.is_match(&String::from_utf8_lossy(self.value(expr)?.bytes()?)))
+            }
         })
     }
 

@@ -11,6 +11,11 @@ use serde::de::{Deserializer, IgnoredAny, Visitor};
 
 use super::value::Value;
 
+/// Some editors begin a file with a byte order mark, which is no part of the JSON in it.
+pub fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 pub fn is_valid(text: &[u8]) -> bool {
     str::from_utf8(text).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
 }
@@ -29,6 +34,7 @@ pub fn value(text: &[u8]) -> Option<Value<'_>> {
 }
 
 /// The name of a field that is looked for in many objects.
+#[derive(Clone)]
 pub struct Name {
     text: String,
     /// It in quotes, if it begins with what cannot follow a closing quote.
@@ -40,6 +46,10 @@ impl Name {
         let is_plain = text.starts_with(char::is_alphanumeric) && !text.contains(['"', '\\']);
         let quoted = is_plain.then(|| Finder::new(&format!("\"{text}\"")).into_owned().into());
         Name { text, quoted }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
     }
 
     /// As [`field`]. Where nothing before it is nested or escaped, a search finds it with no parsing.

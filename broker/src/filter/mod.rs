@@ -12,6 +12,7 @@ mod eval;
 mod json;
 mod lexer;
 mod parser;
+mod paths;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -24,14 +25,25 @@ use tidelog_protocol::batch::Record;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
 use tokio::time::Instant;
 
+use paths::Path;
 use value::Value;
 
 const MAX_BYTES: usize = 4096;
 
 /// Clones are cheap. The default picks every record.
 #[derive(Clone, Default)]
-pub struct Filter(Option<Arc<Expr>>);
+pub struct Filter {
+    condition: Option<Arc<Condition>>,
+    /// The earliest event time that is picked.
+    not_before: Option<Timestamp>,
+}
 
+struct Condition {
+    expr: Expr,
+    paths: Vec<Path>,
+}
+
+#[derive(Clone)]
 enum Expr {
     Constant(Value<'static>),
     Topic,
@@ -95,26 +107,38 @@ impl Filter {
     pub fn parse(text: &str) -> Result<Filter> {
         let refuse = |why| ErrorKind::InvalidArgument.because(why);
         if text.len() > MAX_BYTES {
-            return Err(refuse(format!("a filter has at most {MAX_BYTES} bytes")));
+            let place = text.char_indices().take_while(|(at, _)| *at < MAX_BYTES).count() + 1;
+            return Err(
+                refuse(format!("a filter has at most {MAX_BYTES} bytes")).with_position(place)
+            );
         }
         if text.trim().is_empty() {
-            return Ok(Filter(None));
+            return Ok(Filter::default());
         }
         let expr = parser::parse(text).map_err(|Mistake(at, why)| {
             let place = text[..at].chars().count() + 1;
             let rest: String = text[at..].chars().take(20).collect();
             let there = if rest.is_empty() { "its end".to_owned() } else { format!("{rest:?}") };
             refuse(format!("the filter is wrong at character {place} ({there}): {why}"))
+                .with_position(place)
         })?;
-        Ok(Filter(Some(Arc::new(expr))))
+        let condition = Condition { paths: paths::of(&expr), expr };
+        Ok(Filter { condition: Some(Arc::new(condition)), not_before: None })
+    }
+
+    /// Also leaves out the records whose event time is before `time`, if there is one.
+    pub fn not_before(self, time: Option<Timestamp>) -> Filter {
+        Filter { not_before: time, ..self }
     }
 
     pub fn picks_all(&self) -> bool {
-        self.0.is_none()
+        self.condition.is_none() && self.not_before.is_none()
     }
 
     fn picks(&self, topic: &str, record: &Record, append_time: Timestamp) -> bool {
-        self.0.as_ref().is_none_or(|expr| eval::picks(expr, topic, record, append_time))
+        self.not_before.is_none_or(|time| time <= record.event_time)
+            && (self.condition.as_ref())
+                .is_none_or(|it| eval::picks(&it.expr, topic, record, append_time))
     }
 }
 
@@ -126,6 +150,9 @@ pub struct Shift<'a> {
     ends: Instant,
     /// Since the clock was last read.
     bytes: usize,
+    /// The filter's paths that no record has had so far.
+    missing: Vec<&'a Path>,
+    has_judged: bool,
 }
 
 impl<'a> Shift<'a> {
@@ -133,7 +160,16 @@ impl<'a> Shift<'a> {
     const BYTES_UNTIMED: usize = 16 << 10;
 
     pub fn new(filter: &'a Filter, topic: &'a str) -> Shift<'a> {
-        Shift { filter, topic, ends: Instant::now() + Shift::LENGTH, bytes: 0 }
+        let missing = filter.condition.iter().flat_map(|it| &it.paths).collect();
+        let ends = Instant::now() + Shift::LENGTH;
+        Shift { filter, topic, ends, bytes: 0, missing, has_judged: false }
+    }
+
+    /// The fields and headers that the filter names and that none of the judged records had. It is
+    /// `None` if no expression has judged a record.
+    pub fn missing_paths(&self) -> Option<Vec<String>> {
+        (self.has_judged && self.filter.condition.is_some())
+            .then(|| self.missing.iter().map(|path| path.name.clone()).collect())
     }
 
     pub fn is_over(&self) -> bool {
@@ -150,6 +186,8 @@ impl<'a> Shift<'a> {
             self.bytes = 0;
         }
         self.bytes += record.encoded().len();
+        self.has_judged = true;
+        self.missing.retain(|path| !eval::has(&path.expr, self.topic, record, append_time));
         Some(self.filter.picks(self.topic, record, append_time))
     }
 }

@@ -77,12 +77,53 @@ fn what_is_missing_or_null_or_not_json_is_unknown() {
         assert_eq!(truth("value.delay == 75 || key != ''", text), Some(true));
         assert_eq!(truth("value.delay == 75 && key == ''", text), Some(false));
     }
-    assert_eq!(
-        [1 << 16, 1 << 17].map(|len| truth("text.matches('a')", &"a".repeat(len))),
-        [Some(true), None]
-    );
     assert!(picks_value("value == null && text == null && !has(value.a)", None));
     assert!(!picks_value("value.a == 1", Some(b"{\"a\": 1, \"b\": \"\xff\"}")));
+}
+
+#[test]
+fn a_pattern_is_matched_whatever_the_length_or_encoding_of_the_string() {
+    let long = format!("{}needle", "a".repeat(1 << 17));
+    assert_eq!(truth("text.matches('ne+dle$')", &long), Some(true));
+    assert_eq!(truth("text.matches('thread')", &long), Some(false));
+    assert!(picks_value("text.matches('^caf. ERROR')", Some(b"caf\xe9 ERROR")));
+}
+
+#[test]
+fn a_byte_order_mark_does_not_hide_the_fields() {
+    assert_eq!(truth("value.a == 1", "\u{feff}{\"a\": 1}"), Some(true));
+}
+
+/// Judges records with these values, and with the event times 0, 1 and so on. Returns which were
+/// picked, and the paths that none had.
+fn judge(filter: &Filter, values: &[&str]) -> (Vec<bool>, Option<Vec<String>>) {
+    let (mut shift, mut picked) = (Shift::new(filter, "t"), Vec::new());
+    for (time, value) in (0..).zip(values) {
+        let mut builder = Builder::default();
+        builder.push(Timestamp(time), None, Some(value.as_bytes()), [("try", None)].into_iter());
+        let records = builder.into_batch().unpack(0).unwrap();
+        picked.extend(shift.picks(&records.iter().next().unwrap().unwrap(), Timestamp(0)));
+    }
+    (picked, shift.missing_paths())
+}
+
+#[test]
+fn the_paths_that_no_record_had_are_named_once_each() {
+    let filter = "false && value.a == null && value.b[1] > 0 && size(value.after.id) > value.after.id \
+                  && has(headers.try) && headers['x-y'].matches('z') && value.b[2] in [1]";
+    let filter = Filter::parse(filter).unwrap();
+    let (_, missing) = judge(&filter, &[r#"{"a": null, "after": {}}"#, "no", r#"{"b": [1, 2]}"#]);
+    assert_eq!(missing.unwrap(), ["value.after.id", r#"headers["x-y"]"#, "value.b[2]"]);
+    assert_eq!(judge(&filter, &[]).1, None);
+}
+
+#[test]
+fn an_earliest_event_time_holds_with_or_without_an_expression() {
+    for (text, expected) in [("", [false, true, true]), ("value == 7", [false, true, false])] {
+        let filter = Filter::parse(text).unwrap().not_before(Some(Timestamp(1)));
+        assert!(!filter.picks_all());
+        assert_eq!(judge(&filter, &["7", "7", "8"]).0, expected);
+    }
 }
 
 #[test]

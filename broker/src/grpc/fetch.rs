@@ -84,7 +84,7 @@ impl Cursor {
         purse: &mut Purse,
     ) -> Result<Page> {
         let filter = (&shape.filter, self.topic.def.name());
-        let Load { packet, records, next, .. } =
+        let Load { packet, records, next, filter_report, .. } =
             Load::of(broker, fetched, shape.format, filter, shape.max_bytes, purse)?;
         broker.note_sent(&self.topic, records, packet.len() as u64);
         if !shape.filter.picks_all() {
@@ -98,6 +98,7 @@ impl Cursor {
             next_offset: next.0,
             epoch: fetched.epoch,
             end_offset: fetched.end.0,
+            filter_report,
             ..FetchResponse::default()
         };
         Ok(Page { head, records: packet })

@@ -29,6 +29,7 @@ pub struct Load<'a> {
     pub records: u64,
     /// Where to read next. Batches grow when they are decompressed, so some may be left over.
     pub next: Offset,
+    pub filter_report: Option<v1::FilterReport>,
     max_bytes: u64,
     purse: &'a mut Purse,
     paid: u64,
@@ -47,6 +48,7 @@ impl<'a> Load<'a> {
             packet: Packet::default(),
             records: 0,
             next: fetched.next,
+            filter_report: None,
             max_bytes,
             purse,
             paid: 0,
@@ -77,6 +79,8 @@ impl<'a> Load<'a> {
                 break;
             }
         }
+        load.filter_report =
+            shift.missing_paths().map(|missing_paths| v1::FilterReport { missing_paths });
         Ok(load)
     }
 
