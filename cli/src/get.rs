@@ -25,9 +25,14 @@ pub struct Args {
 }
 
 pub async fn run(Args { topic, key, format, connection }: Args) -> Result<()> {
-    let record = connection.connect().await?.get(&topic, key.as_encoded_bytes()).await?;
+    let (client, format) = (connection.connect().await?, Format::for_stdout(format));
+    let record = client.get(&topic, key.as_encoded_bytes()).await?;
     let record = record.with_context(|| format!("key {key:?} has no value in topic {topic:?}"))?;
+    let partition_count = match format.is_json() {
+        true => Some(client.admin().topic(&topic).await?.partitions),
+        false => None,
+    };
     let (mut text, mut out) = (Vec::new(), io::stdout());
-    Format::for_stdout(format).render(&record, &mut text);
+    format.render(&record, partition_count, &mut text);
     Ok(out.write_all(&text).and_then(|()| out.flush())?)
 }

@@ -31,13 +31,18 @@ impl Format {
         Format { template, on_terminal: io::stdout().is_terminal() }
     }
 
-    pub fn render(&self, record: &Record, out: &mut Vec<u8>) {
+    pub fn is_json(&self) -> bool {
+        self.template.is_none()
+    }
+
+    /// Only JSON has the `partition_count` of the record's topic.
+    pub fn render(&self, record: &Record, partition_count: Option<u32>, out: &mut Vec<u8>) {
         match &self.template {
             Some(template) if self.on_terminal => template.render(record, out, escape::append),
             Some(template) => template.render(record, out, Vec::extend_from_slice),
             None => {
                 let start = out.len();
-                record_json::write(record, out);
+                record_json::write(record, partition_count, out);
                 if self.on_terminal {
                     let line = out.split_off(start);
                     escape::append_json(out, &String::from_utf8_lossy(&line));

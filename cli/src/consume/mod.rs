@@ -5,6 +5,7 @@
 
 pub mod format;
 mod output;
+mod partition_counts;
 mod session;
 
 use std::collections::BTreeMap;
@@ -57,7 +58,8 @@ pub struct Args {
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     partitions: Vec<u32>,
     /// Where to begin in each partition: start, end, an offset, -N from the end, @TIME or
-    /// @-DURATION; FROM:UNTIL also ends before UNTIL
+    /// @-DURATION; FROM:UNTIL also ends before UNTIL. Event times give exactly the records in
+    /// that range, in whatever order they were stored
     #[arg(short, long, value_name = "POSITION[:POSITION]", allow_hyphen_values = true)]
     offset: Option<Range>,
     /// The clock that an @ position goes by
@@ -93,6 +95,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     let consumer =
         client.consumer().isolation(args.isolation()).reset(Reset::ToStart).on_missed(warn_of);
     let consumer = consumer.filter(args.filter.clone().unwrap_or_default());
+    let consumer = consumer.on_missing_path(warn_of_missing);
     let mut consumer = args.in_group(consumer.reconnect_timeout(OUTAGE_NOTICE));
     for topic in &args.topics {
         if args.regex {
@@ -108,7 +111,8 @@ pub async fn run(mut args: Args) -> Result<()> {
     let format = Format::for_stdout(args.format);
     // Before joining, so that no signal can end a member without its leaving.
     let stop = signals::stop_requested().context("cannot listen for signals")?;
-    Session::new(consumer.build().await?, format, args.count, has_end)?.run(stop).await
+    let consumer = consumer.build().await?;
+    Session::new(consumer, client.admin(), format, args.count, has_end)?.run(stop).await
 }
 
 impl Args {
@@ -165,4 +169,8 @@ fn warn_of(Missed { topic, partition, from, offsets, .. }: Missed) {
         human::count(offsets, "offset"),
         from + offsets
     ));
+}
+
+fn warn_of_missing(path: String) {
+    exit::note(format_args!("warning: no record had the field {path}, which the filter names"));
 }

@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
-use tidelog_client::{Consumer, Error, ErrorKind, Record};
+use tidelog_client::{Admin, Consumer, Error, ErrorKind, Record};
 use tokio::sync::oneshot;
 use tokio::time::MissedTickBehavior;
 
 use super::format::Format;
 use super::output::Output;
+use super::partition_counts::PartitionCounts;
 use crate::exit;
 use crate::report::human;
 
@@ -36,6 +37,9 @@ pub struct Session {
     consumer: Consumer,
     format: Format,
     output: Output<Record>,
+    partition_counts: PartitionCounts,
+    /// A record that cannot be printed until its topic's partitions have been counted.
+    uncounted: Option<Record>,
     has_end: bool,
     /// When the broker was first and last said to be away.
     outage: Option<(Instant, Instant)>,
@@ -49,6 +53,7 @@ pub struct Session {
 impl Session {
     pub fn new(
         consumer: Consumer,
+        admin: Admin,
         format: Format,
         count: Option<u64>,
         has_end: bool,
@@ -58,6 +63,8 @@ impl Session {
             consumer,
             format,
             output,
+            partition_counts: PartitionCounts::new(admin),
+            uncounted: None,
             has_end,
             outage: None,
             wanted,
@@ -87,6 +94,21 @@ impl Session {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while self.wanted > 0 || !self.output.is_empty() {
+            if let Some(record) = self.uncounted.take() {
+                let outcome = tokio::select! {
+                    biased;
+                    _ = &mut stop => return self.drain(),
+                    outcome = self.partition_counts.look_up(record.topic()) => outcome,
+                };
+                match outcome {
+                    Ok(()) => self.push(record),
+                    Err(error) => {
+                        self.fail(error);
+                        self.uncounted = Some(record).filter(|_| self.wanted > 0);
+                    }
+                }
+                continue;
+            }
             tokio::select! {
                 biased;
                 _ = &mut stop => return self.drain(),
@@ -106,12 +128,12 @@ impl Session {
         while self.wanted > 0 && !self.output.is_full() && held_bytes < MAX_HELD_BYTES {
             match self.consumer.poll_next_unpin(cx) {
                 Poll::Ready(Some(Ok(record))) => {
-                    self.wanted -= 1;
+                    if self.format.is_json() && self.partition_counts.must_look_up(&record) {
+                        self.uncounted = Some(record);
+                        break;
+                    }
                     held_bytes += record.value().map_or(0, <[u8]>::len);
-                    self.output.push(|bytes| {
-                        self.format.render(&record, bytes);
-                        record
-                    });
+                    self.push(record);
                 }
                 Poll::Ready(Some(Err(error))) => self.fail(error),
                 Poll::Ready(None) => self.wanted = 0,
@@ -120,6 +142,15 @@ impl Session {
             }
         }
         Poll::Ready(())
+    }
+
+    #[inline]
+    fn push(&mut self, record: Record) {
+        self.wanted -= 1;
+        self.output.push(|bytes| {
+            self.format.render(&record, self.partition_counts.of(&record), bytes);
+            record
+        });
     }
 
     /// Trouble in one partition is told at once, and does not keep the others from being read.

@@ -3,8 +3,8 @@
 use tidelog_client::Record;
 use tidelog_protocol::json::Shown;
 
-/// Appends `record` to `out`, without a line end.
-pub fn write(record: &Record, out: &mut Vec<u8>) {
+/// Appends `record` to `out`, without a line end. `partition_count` is that of its topic.
+pub fn write(record: &Record, partition_count: Option<u32>, out: &mut Vec<u8>) {
     let shown = Shown {
         topic: record.topic(),
         partition: record.partition(),
@@ -16,4 +16,10 @@ pub fn write(record: &Record, out: &mut Vec<u8>) {
         headers: record.headers(),
     };
     shown.write(out);
+    if let Some(count) = partition_count {
+        assert_eq!(out.pop(), Some(b'}'), "a record is written as an object");
+        out.extend_from_slice(br#","partition_count":"#);
+        out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+        out.push(b'}');
+    }
 }

@@ -59,7 +59,7 @@ pub async fn run(mut args: Args) -> Result<()> {
 
 fn describe(job: &Job, args: &Args, sampler: Arc<Sampler>, screen: &Screen) {
     let input = Input::with(args.source(), move |record| Ok(sampler.take(record)?));
-    let input = input.event_time(|(time, ..)| *time).undecodable(args.undecodable());
+    let input = input.optional_event_time(|(time, ..)| *time).undecodable(args.undecodable());
     let input = args.filter.iter().fold(input, Input::filter);
     let samples = job.read(args.time().into_iter().fold(input, Input::time));
     let grouped = samples.map(|(_, key, sample)| (key, sample)).group_by_key();
@@ -84,7 +84,7 @@ fn explain(error: Error) -> anyhow::Error {
         ErrorKind::Undecodable => {
             anyhow!("{error}; to go on past such records, give --skip-bad or --bad-to")
         }
-        ErrorKind::LimitReached if error.to_string().contains("entries") => {
+        ErrorKind::LimitReached if error.limit() == Some("max_entries") => {
             anyhow!("{error} (--state-dir, --max-entries)")
         }
         _ => error.into(),

@@ -67,7 +67,7 @@ impl Sampler {
         }
     }
 
-    pub fn take(&self, record: &Record) -> Result<(Timestamp, Key, Sample)> {
+    pub fn take(&self, record: &Record) -> Result<(Option<Timestamp>, Key, Sample)> {
         let key = match &self.by {
             By::Nothing => None,
             By::Key => record.key().map(ByteBuf::from),
@@ -86,8 +86,12 @@ impl Sampler {
         Ok((self.time(record)?, key, sample))
     }
 
-    fn time(&self, record: &Record) -> Result<Timestamp> {
-        let Some((field, unit)) = &self.time else { return Ok(record.event_time()) };
+    /// Returns `None` for a tombstone, which has no field to take the time from.
+    fn time(&self, record: &Record) -> Result<Option<Timestamp>> {
+        let Some((field, unit)) = &self.time else { return Ok(Some(record.event_time())) };
+        if record.value().is_none() {
+            return Ok(None);
+        }
         let text = field
             .text(record)?
             .with_context(|| format!("it has no time in {}", excerpt(&field.path)))?;
@@ -95,7 +99,7 @@ impl Sampler {
         let time = EventTimes::new(&field.path, *unit).read(Some(&text), |warning| {
             self.warning.call_once(|| exit::note(format_args!("warning: {warning}")));
         });
-        time.map(Timestamp)
+        time.map(|millis| Some(Timestamp(millis)))
     }
 
     /// The fields that no record has had, which may be misspelt.

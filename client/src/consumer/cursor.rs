@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use tidelog_proto::v1;
 
 use super::claim::Claim;
+use super::event_times::EventTimes;
 use crate::backoff::Backoff;
 use crate::{Bookmark, Error, ErrorKind, Missed, Offset, Position, Record, Reset, Retry, Topic};
 
@@ -79,6 +80,7 @@ pub(super) struct Cursor {
     /// Is told of every move, if the partition is read for a group.
     pub claim: Option<Arc<Claim>>,
     pub bound: Option<Bound>,
+    pub event_times: EventTimes,
     /// Where the partition ended, as of the last reply.
     end: Option<Offset>,
     pub state: State,
@@ -97,6 +99,7 @@ impl Cursor {
             place: None,
             claim: None,
             bound: None,
+            event_times: EventTimes::default(),
             end: None,
             state: State::Following,
             tag,

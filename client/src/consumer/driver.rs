@@ -14,6 +14,7 @@ use tokio::task::coop::unconstrained;
 
 use super::claim::Claim;
 use super::cursor::{Bound, State, TopicRef};
+use super::event_times::EventTimes;
 use super::group::{Group, News, is_told_otherwise, outcome_of};
 use super::link::check_filter;
 use super::options::Options;
@@ -37,6 +38,8 @@ pub(super) struct Driver {
     gate: Option<(usize, BoxFuture<'static, Result<()>>)>,
     /// Yields, at each refresh, the topics whose new partitions it has to find by itself.
     refreshes: BoxStream<'static, Vec<Topic>>,
+    /// By topic id, the event times to yield from the partitions that it finds in that way.
+    added_times: BTreeMap<String, EventTimes>,
 }
 
 struct Membership {
@@ -58,12 +61,13 @@ impl Driver {
         let Options { sources, patterns, group: name, grouping, reading } = options;
         let (admin, mut plans) = (client.admin(), Vec::new());
         for source in &sources {
-            plans.push(Plan::of(&admin, source, reading.isolation).await?);
+            plans.push(Plan::of(&admin, source, reading.isolation, name.is_some()).await?);
         }
-        let growing =
-            plans.iter().filter(|plan| plan.grows && !joins).map(|plan| plan.topic.clone());
+        let growing = || plans.iter().filter(|plan| plan.grows && !joins);
+        let topics = growing().map(|plan| plan.topic.clone()).collect();
         let mut driver = Driver {
-            refreshes: plan::refreshes(admin, growing.collect(), reading.refresh_interval),
+            refreshes: plan::refreshes(admin, topics, reading.refresh_interval),
+            added_times: growing().map(|plan| (plan.topic.id.clone(), plan.event_times)).collect(),
             reader: Reader::new(client.clone(), reading),
             client,
             group: None,
@@ -110,8 +114,8 @@ impl Driver {
             let bookmark = bookmarks.get(&partition).copied();
             let claim =
                 self.group.as_ref().map(|group| group.claim(&plan.topic, partition, bookmark));
-            let place = bookmark.or(plan.start(partition));
-            if !self.reader.add(&plan.topic, partition, place, plan.bound(partition), claim) {
+            let (place, bound) = (bookmark.or(plan.start(partition)), plan.bound(partition));
+            if !self.reader.add(&plan.topic, partition, place, bound, plan.event_times, claim) {
                 return Err(ErrorKind::InvalidArgument.because(format!(
                     "partition {partition} of topic {:?} is subscribed to twice",
                     plan.topic.name
@@ -224,7 +228,15 @@ impl Driver {
             // A topic that was made again holds nothing from before the end.
             None => membership.has_end.then(Bound::default),
         };
-        self.reader.add(&claim.topic, claim.partition, place, bound, Some(Arc::clone(claim)));
+        let times = EventTimes::default();
+        self.reader.add(
+            &claim.topic,
+            claim.partition,
+            place,
+            bound,
+            times,
+            Some(Arc::clone(claim)),
+        );
     }
 
     fn put_down(&mut self, claim: &Claim) {
@@ -329,11 +341,12 @@ impl Driver {
         self.reader.retry_waiting();
         for topic in topics {
             let shared = TopicRef::of(topic);
+            let times = self.added_times.get(&topic.id).copied().unwrap_or_default();
             for partition in 0..topic.partitions {
                 if self.reader.cursors.find(&topic.name, partition).is_none() {
                     let claim =
                         self.group.as_ref().map(|group| group.claim(&shared, partition, None));
-                    self.reader.add(&shared, partition, None, None, claim);
+                    self.reader.add(&shared, partition, None, None, times, claim);
                 }
             }
         }

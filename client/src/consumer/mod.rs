@@ -4,10 +4,12 @@ mod claim;
 mod cursor;
 mod cursors;
 mod driver;
+mod event_times;
 mod group;
 mod holding;
 mod latest;
 mod link;
+mod missing_paths;
 mod options;
 mod plan;
 mod reader;
@@ -115,6 +117,7 @@ impl Consumer {
 
     /// Moves one of the partitions that are read, even one that has stopped. No record that was
     /// prefetched from the old position is yielded, and none from before has to be marked done.
+    /// An event time means what it does in [`Source::start_at`].
     pub async fn seek(
         &mut self,
         topic: &str,
@@ -123,7 +126,12 @@ impl Consumer {
     ) -> Result<()> {
         let index = self.index_of("seek in", topic, partition)?;
         let (admin, isolation) = (self.0.client.admin(), self.0.reader.options.isolation);
-        let places = plan::places(&admin, topic, &[partition], to.into(), isolation).await?;
+        let to = to.into();
+        let places = plan::places(&admin, topic, &[partition], to, isolation).await?;
+        if self.0.group.is_none() {
+            let times = &mut self.0.reader.cursors[index].event_times;
+            *times = times.starting_at(to);
+        }
         self.0.reader.seek(index, places.get(&partition).copied());
         Ok(())
     }
@@ -259,7 +267,8 @@ impl Consumer {
 
     /// Commits, unless that is left to you or to transactions, and leaves the group, so that its partitions
     /// move at once. It does not wait for records that are not done: they are read again.
-    pub async fn close(self) -> Result<()> {
+    pub async fn close(mut self) -> Result<()> {
+        self.0.reader.report_missing_paths();
         match self.0.group {
             Some(group) => group.close().await,
             None => Ok(()),

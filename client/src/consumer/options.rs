@@ -75,6 +75,9 @@ pub(super) struct Options {
 pub(super) struct ReadOptions {
     pub isolation: Isolation,
     pub filter: String,
+    pub on_missing_path: Box<dyn FnMut(String) + Send>,
+    /// The topics of which the filter picks every record, so that they need not have its paths.
+    pub unfiltered_topics: Vec<String>,
     pub reset: Reset,
     pub on_missed: Box<dyn FnMut(Missed) + Send>,
     pub prefetch_bytes: u64,
@@ -130,6 +133,8 @@ impl ConsumerBuilder {
         let reading = ReadOptions {
             isolation: Isolation::Committed,
             filter: String::new(),
+            on_missing_path: Box::new(drop),
+            unfiltered_topics: Vec::new(),
             reset: Reset::Fail,
             on_missed: Box::new(drop),
             prefetch_bytes: 8 << 20,
@@ -167,6 +172,18 @@ impl ConsumerBuilder {
     /// subset of CEL over `key`, `value`, `headers` and the times. Bookmarks move past the other records.
     pub fn filter(mut self, expression: impl Into<String>) -> Self {
         self.options.reading.filter = expression.into();
+        self
+    }
+
+    /// Has `tell` called once with each field or header that the filter names and that no record has
+    /// had, such as `value.after.id`. That happens when the consumer has caught up, or is closed.
+    pub fn on_missing_path(mut self, tell: impl FnMut(String) + Send + 'static) -> Self {
+        self.options.reading.on_missing_path = Box::new(tell);
+        self
+    }
+
+    pub(crate) fn unfiltered_topics(mut self, topics: Vec<String>) -> Self {
+        self.options.reading.unfiltered_topics = topics;
         self
     }
 

@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 
 use super::cursor::{Bound, Place, TopicRef};
+use super::event_times::EventTimes;
 use crate::{
     Admin, ErrorKind, Isolation, PartitionOffset, Position, Progress, Result, Retry, Source, Topic,
 };
@@ -24,12 +25,24 @@ pub(super) struct Plan {
     pub starts: Option<HashMap<u32, Place>>,
     /// `None` if it has no end.
     pub bounds: Option<HashMap<u32, Bound>>,
+    pub event_times: EventTimes,
     /// Whether partitions that are added later belong to it.
     pub grows: bool,
 }
 
 impl Plan {
-    pub async fn of(admin: &Admin, source: &Source, isolation: Isolation) -> Result<Plan> {
+    /// In a group an event time only names an offset. A record that was left out for its time would
+    /// be passed by the bookmark, and so be lost to a later run with another range.
+    pub async fn of(
+        admin: &Admin,
+        source: &Source,
+        isolation: Isolation,
+        has_group: bool,
+    ) -> Result<Plan> {
+        let event_times = match has_group {
+            true => EventTimes::default(),
+            false => EventTimes::between(source.from, source.until),
+        };
         let topic = admin.topic(&source.topic).await?;
         let partitions = match source.partitions.last() {
             None => (0..topic.partitions).collect(),
@@ -41,6 +54,7 @@ impl Plan {
             starts = Some(places(admin, &topic.name, &partitions, from, isolation).await?);
         }
         if let Some(until) = source.until {
+            let until = if event_times.has_end() { Position::End } else { until };
             let bound = |PartitionOffset { partition, offset, end_offset, .. }| {
                 (partition, Bound { offset, existed: offset <= end_offset })
             };
@@ -48,7 +62,7 @@ impl Plan {
             bounds = Some(found.into_iter().map(bound).collect());
         }
         let grows = source.partitions.is_empty() && source.until.is_none();
-        Ok(Plan { topic: TopicRef::of(&topic), partitions, starts, bounds, grows })
+        Ok(Plan { topic: TopicRef::of(&topic), partitions, starts, bounds, event_times, grows })
     }
 
     pub fn start(&self, partition: u32) -> Option<Place> {

@@ -10,7 +10,9 @@ use tidelog_proto::v1;
 use super::claim::Claim;
 use super::cursor::{Bound, Cursor, Place, State, Tag, TopicRef};
 use super::cursors::Cursors;
+use super::event_times::EventTimes;
 use super::link::Link;
+use super::missing_paths::MissingPaths;
 use super::options::ReadOptions;
 use super::record::Record;
 use super::reply::Reply;
@@ -28,6 +30,7 @@ pub(super) struct Reader {
     backoff: Backoff,
     /// The reply whose records are being yielded, and its cursor.
     current: Option<(usize, Reply)>,
+    missing_paths: MissingPaths,
 }
 
 /// A failure, and the topic in which it happened, if it is one partition's.
@@ -36,8 +39,8 @@ pub(super) struct Failure(pub Error, pub Option<Arc<TopicRef>>);
 impl Reader {
     pub fn new(client: Client, options: ReadOptions) -> Reader {
         let link = Link::open(&client, Vec::new(), &options, Duration::ZERO);
-        let (cursors, backoff) = Default::default();
-        Reader { client, options, cursors, link, backoff, current: None }
+        let (cursors, backoff, missing_paths) = Default::default();
+        Reader { client, options, cursors, link, backoff, current: None, missing_paths }
     }
 
     /// Begins to read a partition, and tells whether it was not being read yet.
@@ -47,10 +50,11 @@ impl Reader {
         partition: u32,
         place: Option<Place>,
         bound: Option<Bound>,
+        event_times: EventTimes,
         claim: Option<Arc<Claim>>,
     ) -> bool {
         let Some(cursor) = self.cursors.add(topic, partition) else { return false };
-        (cursor.bound, cursor.claim) = (bound, claim);
+        (cursor.bound, cursor.event_times, cursor.claim) = (bound, event_times, claim);
         self.link.follow(cursor.seek(place));
         true
     }
@@ -98,7 +102,12 @@ impl Reader {
         self.current = None;
         let live = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Following);
         self.link.filter(&filter, live.map(Cursor::follow).collect());
-        self.options.filter = filter;
+        (self.options.filter, self.missing_paths) = (filter, MissingPaths::default());
+    }
+
+    /// Tells the application of the filter's paths that no record has had, unless it has been told.
+    pub fn report_missing_paths(&mut self) {
+        self.missing_paths.take().into_iter().for_each(&mut self.options.on_missing_path);
     }
 
     /// Asks again for the partitions that were unavailable.
@@ -159,6 +168,10 @@ impl Reader {
         if self.cursors[index].is_at_bound() {
             self.halt(index, State::Stopped);
         }
+        // A path may be rare, so it is not reported while there are records left to judge.
+        if !self.missing_paths.is_empty() && self.cursors.iter().all(|it| it.unread() == Some(0)) {
+            self.report_missing_paths();
+        }
         Ok(())
     }
 
@@ -183,6 +196,11 @@ impl Reader {
             );
             self.link.follow(again.map_err(|error| Failure(error, Some(cursor.topic.clone())))?);
             return Ok(());
+        }
+        if let Some(report) = reply.filter_report.take()
+            && !options.unfiltered_topics.contains(&reply.topic)
+        {
+            self.missing_paths.note(report);
         }
         let (wanted, missed) = cursor.begin(&reply);
         missed.into_iter().for_each(&mut options.on_missed);

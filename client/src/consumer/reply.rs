@@ -12,6 +12,7 @@ use tidelog_protocol::batch::{Batch, Records};
 
 use super::claim::Claim;
 use super::cursor::{Cursor, Place, TopicRef};
+use super::event_times::EventTimes;
 use super::record::{Origin, Record};
 use crate::{Compression, ErrorKind, Offset, Result, Timestamp, offload};
 
@@ -25,6 +26,7 @@ pub(super) struct Reply {
     epoch: u64,
     /// A batch can begin before these offsets and end after them.
     wanted: Range<Offset>,
+    event_times: EventTimes,
     unpack_limit: usize,
     batches: std::vec::IntoIter<v1::Batch>,
     stage: Stage,
@@ -49,6 +51,7 @@ impl Reply {
             partition: reply.partition,
             epoch: reply.epoch,
             wanted,
+            event_times: cursor.event_times,
             unpack_limit: unpack_limit as usize,
             batches: reply.batches.into_iter(),
             stage: Stage::Between,
@@ -70,7 +73,9 @@ impl Reply {
     pub fn next_at_hand(&mut self) -> Option<Record> {
         let Stage::Reading(records, origin) = &mut self.stage else { return None };
         let record = records.advance_if_sound()?;
-        if self.wanted.contains(&record.offset) { Some(Record::new(origin, &record)) } else { None }
+        let is_wanted =
+            self.wanted.contains(&record.offset) && self.event_times.contains(record.event_time);
+        if is_wanted { Some(Record::new(origin, &record)) } else { None }
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Record>>> {
@@ -79,6 +84,7 @@ impl Reply {
                 Stage::Reading(records, origin) => match records.advance().transpose()? {
                     Some(record) if record.offset < self.wanted.start => {}
                     Some(record) if record.offset >= self.wanted.end => break,
+                    Some(record) if !self.event_times.contains(record.event_time) => {}
                     Some(record) => return Poll::Ready(Ok(Some(Record::new(origin, &record)))),
                     None => self.stage = Stage::Between,
                 },

@@ -37,6 +37,9 @@ impl Source {
 
     /// Begins here, as it lies when the consumer is built, wherever the group has no bookmark. The
     /// default is the start.
+    ///
+    /// With an event time, no record with an earlier one is yielded, however the times are ordered. A
+    /// group's bookmarks must not pass unread records, so in a group the time only picks the first offset.
     pub fn start_at(self, position: impl Into<Position>) -> Source {
         Source { from: Some(position.into()), ..self }
     }
@@ -44,6 +47,9 @@ impl Source {
     /// Ends before this position, as it lies when the consumer is built. An offset past the end is
     /// waited for. A group's member also waits for the other members to commit as far, unless its
     /// commits are manual.
+    ///
+    /// With an event time, it reads to the present end and yields exactly the records with an earlier
+    /// one. In a group it ends at the first record with that time or later, where the next run goes on.
     pub fn until(self, position: impl Into<Position>) -> Source {
         Source { until: Some(position.into()), ..self }
     }

@@ -9,7 +9,7 @@ use super::{Failure, Message, Time, codec};
 use crate::{Record, Result, Source, Timestamp};
 
 type Decode<T> = Box<dyn Fn(&Record) -> Result<T, Failure> + Send + Sync>;
-type TimeOf<T> = Box<dyn Fn(&T) -> Timestamp + Send + Sync>;
+type TimeOf<T> = Box<dyn Fn(&T) -> Option<Timestamp> + Send + Sync>;
 
 /// What a job does with a record that it cannot decode.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,15 +33,18 @@ pub struct Input<T> {
     time_of: Option<TimeOf<T>>,
     filter: String,
     undecodable: Undecodable,
+    /// Whether a tombstone that cannot be decoded is passed over, instead of being undecodable.
+    skips_tombstones: bool,
 }
 
 impl<T: 'static> Input<T> {
-    /// Each record's value as JSON. A tombstone is `null`.
+    /// Each record's value as JSON. A tombstone is `null`, so an `Option` sees it. For a type that
+    /// cannot be `null` it is passed over, and counted in the [`Summary`](super::Summary).
     pub fn json(source: impl Into<Source>) -> Input<T>
     where
         T: DeserializeOwned,
     {
-        Input::with(source, |record| Ok(codec::json(record)?))
+        Input { skips_tombstones: true, ..Input::with(source, |record| Ok(codec::json(record)?)) }
     }
 
     /// Whatever `decode` makes of each record.
@@ -57,6 +60,7 @@ impl<T: 'static> Input<T> {
             time_of,
             filter,
             undecodable,
+            skips_tombstones: false,
         }
     }
 
@@ -69,6 +73,15 @@ impl<T: 'static> Input<T> {
     /// Takes the event time from the value, instead of from the record. A time that may be
     /// unreadable is best parsed as the value is decoded.
     pub fn event_time(self, time: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Input<T> {
+        self.optional_event_time(move |value| Some(time(value)))
+    }
+
+    /// Like [`Input::event_time`], for values that may hold no time, as a tombstone does not. Such a
+    /// value takes its record's event time, and moves no watermark.
+    pub fn optional_event_time(
+        self,
+        time: impl Fn(&T) -> Option<Timestamp> + Send + Sync + 'static,
+    ) -> Input<T> {
         Input { time_of: Some(Box::new(time)), ..self }
     }
 
@@ -84,7 +97,7 @@ impl<T: 'static> Input<T> {
     }
 
     pub(super) fn add_to(self, graph: &mut Graph, link: Link<T>) {
-        let Input { source, decode, time, time_of, filter, undecodable } = self;
+        let Input { source, decode, time, time_of, filter, undecodable, skips_tombstones } = self;
         if graph.inputs.iter().any(|other| other.source.topic == source.topic) {
             graph.refuse(format!(
                 "the job reads {:?} twice; read it once, and `fork`",
@@ -99,9 +112,14 @@ impl<T: 'static> Input<T> {
         let ingest =
             move |record: &Record, lane: &mut Lane, outbox: &mut Outbox| match decode(record) {
                 Ok(value) => {
-                    let event_time = time_of.as_ref().map_or(record.event_time(), |of| of(&value));
-                    lane.admit(record, event_time.0, outbox);
+                    let event_time =
+                        time_of.as_ref().map_or(Some(record.event_time()), |of| of(&value));
+                    lane.admit(record, event_time.map(|time| time.0), outbox);
                     link.pass(value, outbox)
+                }
+                Err(_) if skips_tombstones && record.value().is_none() => {
+                    outbox.delivery.counts.tombstones += 1;
+                    Ok(())
                 }
                 Err(why) if stops => Err(codec::undecodable(record, why)),
                 Err(why) => {

@@ -117,7 +117,7 @@ impl Job {
     }
 
     /// Has `tell` called with trouble that the job goes on after: a broker that is away, a commit that failed,
-    /// records that expired, and the first undecodable record of each commit.
+    /// records that expired, a filter's path that no record had, and the first undecodable record of each commit.
     pub fn on_trouble(mut self, tell: impl FnMut(&Error) + Send + 'static) -> Job {
         self.options.on_trouble = Mutex::new(Box::new(tell));
         self

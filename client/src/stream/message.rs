@@ -18,6 +18,9 @@ pub struct Message {
     pub value: Option<Vec<u8>>,
     pub(super) headers: Vec<(String, Option<ByteBuf>)>,
     pub(super) event_time: Option<i64>,
+    /// Whether the job gave it that time, from the element that it was made of.
+    #[serde(skip)]
+    pub(super) has_inherited_time: bool,
 }
 
 impl Message {
@@ -69,6 +72,7 @@ impl From<&Record> for Message {
                 .map(|(name, value)| (name.into(), value.map(ByteBuf::from)))
                 .collect(),
             event_time: Some(record.event_time().0),
+            has_inherited_time: false,
         }
     }
 }

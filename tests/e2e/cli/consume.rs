@@ -72,7 +72,7 @@ fn a_format_prints_each_field_and_adds_no_line_end() {
 #[test]
 fn json_tells_text_bytes_empty_and_null_apart() {
     let broker = Broker::start();
-    broker.ok("topic create t");
+    broker.ok("topic create t -p 1");
     let records = [
         json!({"key": "é\n", "value": "", "headers": [{"key": "h", "value": null}]}),
         json!({"key": null, "value": null, "headers": []}),
@@ -86,7 +86,7 @@ fn json_tells_text_bytes_empty_and_null_apart() {
     assert_eq!(printed.len(), records.len());
     for (offset, (printed, mut expected)) in printed.iter().zip(records).enumerate() {
         (expected["topic"], expected["partition"]) = (json!("t"), json!(0));
-        expected["offset"] = json!(offset);
+        (expected["offset"], expected["partition_count"]) = (json!(offset), json!(1));
         for time in ["event_time", "append_time"] {
             expected[time] = json!(printed[time].as_i64().unwrap());
         }
@@ -143,4 +143,71 @@ fn expired_offsets_are_counted_in_a_warning_and_reading_goes_on() {
         assert!(output.stderr.starts_with("warning: missed 5 offsets"), "{}", output.stderr);
     }
     assert_eq!(broker.try_sh("consume t -g new -e").stderr, "");
+}
+
+#[test]
+fn json_has_the_partition_count_of_each_records_topic_even_as_that_grows() {
+    let broker = broker_with_digits(2);
+    broker.ok("topic create u -p 1");
+    broker.put_numbers("u", 0, 0..1);
+    for line in ["consume t u -e -p 0", "consume t|u -r -g g -n 21"] {
+        let records = broker.sh(line).arg("--json").run().json_lines();
+        assert!(records.iter().any(|it| it["topic"] == "u"));
+        for record in records {
+            assert_eq!(record["partition_count"], if record["topic"] == "t" { 2 } else { 1 });
+        }
+    }
+    let mut follower = broker.sh("consume u --json -n 2").spawn();
+    eventually("the first record is printed", || follower.stdout().ends_with('\n'));
+    broker.ok("topic alter u -p 3 --yes");
+    broker.put_numbers("u", 2, 1..2);
+    assert_eq!(column(&follower.wait().json_lines().into(), "partition_count"), [1, 3]);
+}
+
+/// A broker whose topic `t` has records with these event times in seconds, which are also their values.
+fn broker_with_times(seconds: &[u64]) -> Broker {
+    let broker = Broker::start();
+    broker.ok("topic create t -p 1");
+    broker.put(
+        "t",
+        seconds.iter().map(|it| json!({"event_time": it * 1000, "value": it.to_string()})),
+    );
+    broker
+}
+
+#[test]
+fn a_range_of_event_times_has_exactly_its_records_however_they_are_ordered() {
+    let broker = broker_with_times(&[1, 9, 4, 2, 6, 5, 3, 8]);
+    for (flags, expected) in [
+        ("-o @3000:@6000", "4 5 3 "),
+        ("-o @5000 -e", "9 6 5 8 "),
+        ("-o :@3000", "1 2 "),
+        ("-o 2:@5000", "4 2 3 "),
+        ("-o @4000:5", "9 4 6 "),
+        ("-o @3000:@6000 -n 2 --filter value!=4", "5 3 "),
+        ("-o @7000:@7000", ""),
+    ] {
+        assert_eq!(
+            broker.ok(&format!("consume t {flags}")).replace('\n', " "),
+            expected,
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn a_record_dated_in_the_future_hides_none_of_an_earlier_hour() {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let hour = now - 5400..now - 5340;
+    let broker = broker_with_times(&Vec::from_iter([now + 1800].into_iter().chain(hour.clone())));
+    assert_eq!(broker.ok("consume t -o @-2h:@-1h"), lines(hour));
+}
+
+#[test]
+fn a_trim_or_a_seek_by_event_time_passes_no_record_of_that_time_or_later() {
+    let broker = broker_with_times(&[1, 9, 2, 6]);
+    broker.ok("group seek g t --to @5000");
+    assert_eq!(broker.ok("consume t -g g -e"), "9\n2\n6\n");
+    broker.ok("topic trim t --before @5000 --time event --yes");
+    assert_eq!(broker.ok("consume t -e"), "9\n2\n6\n");
 }

@@ -54,3 +54,39 @@ fn a_batch_that_grows_past_a_reply_comes_whole_and_once() {
     let picked = broker.ok("consume t -e --filter int(text)%3!=0");
     assert!(picked == String::from_iter((0..8000).filter(|it| it % 3 != 0).map(line)));
 }
+
+const MISSING: &str = "warning: no record had the field value.after.id, which the filter names\n";
+
+#[test]
+fn a_path_that_no_record_has_is_named_in_a_warning() {
+    let broker = broker_with_digits(2);
+    broker.put("t", [json!({"partition": 0, "value": r#"{"payload": {"after": {"id": 7}}}"#})]);
+    for flags in ["-e", "-e -g g", "-o 2:4"] {
+        let output = broker.try_sh(&format!("consume t {flags} --filter value.after.id==7"));
+        assert_eq!((&*output.success(), &*output.stderr), ("", MISSING), "{flags}");
+    }
+    let mut follower = broker.sh("consume t --filter value.after.id==7").spawn();
+    eventually("a follower that has caught up warns", || follower.stderr() == MISSING);
+    broker.put("t", [json!({"partition": 1, "value": r#"{"after": {"id": 7}}"#})]);
+    eventually("it goes on", || follower.stdout().contains("after"));
+    assert_eq!(follower.interrupt().stderr, MISSING);
+}
+
+#[test]
+fn a_path_that_one_record_has_or_that_no_record_was_asked_for_gives_no_warning() {
+    let broker = broker_with_digits(3);
+    broker.put("t", [json!({"partition": 2, "value": r#"{"after": {"id": 8}}"#})]);
+    for flags in ["-e", "-o end -e"] {
+        let output = broker.try_sh(&format!("consume t {flags} --filter value.after.id==7"));
+        assert_eq!((&*output.success(), &*output.stderr), ("", ""), "{flags}");
+    }
+}
+
+#[test]
+fn a_long_string_is_matched() {
+    let broker = Broker::start();
+    let long = format!("{}needle\n", "x".repeat(200_000));
+    broker.ok("topic create t -p 1");
+    broker.sh("produce t").stdin(format!("hay\n{long}")).run().success();
+    assert!(broker.ok("consume t -g g -e --filter text.matches('ne+dle')") == long);
+}

@@ -52,6 +52,55 @@ async fn a_range_of_event_times_is_read() {
     assert_eq!(numbers(&read(&client, all().start_at(from).until(until)).await), [20, 30]);
 }
 
+/// Stores records whose values are their event times.
+async fn store_times(client: &Client, partition: u32, times: &[i64]) {
+    let producer = client.producer();
+    for &time in times {
+        let value = time.to_string();
+        let record = NewRecord::new(TOPIC).partition(partition).event_time(Timestamp(time));
+        producer.send(record.value(&value)).await.unwrap();
+    }
+    in_time(producer.close()).await.unwrap();
+}
+
+fn at(time: i64) -> Position {
+    Position::EventTime(Timestamp(time))
+}
+
+#[tokio::test]
+async fn no_earlier_event_time_is_yielded_after_a_start_or_a_seek_even_from_a_new_partition() {
+    let (_broker, client) = start(topic(1)).await;
+    store_times(&client, 0, &[90, 10, 50, 20]).await;
+    let consumer = client.consumer().refresh_interval(Duration::from_millis(10));
+    let mut consumer =
+        consumer.subscribe(Source::topic(TOPIC).start_at(at(50))).build().await.unwrap();
+    let take = async |consumer: &mut tidelog_client::Consumer, expected: &[u64]| {
+        for &time in expected {
+            assert_eq!(number(&next(consumer).await.unwrap()), time);
+        }
+    };
+    take(&mut consumer, &[90, 50]).await;
+    client.admin().alter_topic(TOPIC, TopicChange::new().partitions(2)).await.unwrap();
+    store_times(&client, 1, &[30, 60]).await;
+    take(&mut consumer, &[60]).await;
+    consumer.seek(TOPIC, 0, at(20)).await.unwrap();
+    take(&mut consumer, &[90, 50, 20]).await;
+    consumer.seek(TOPIC, 0, Position::Start).await.unwrap();
+    take(&mut consumer, &[90, 10]).await;
+}
+
+#[tokio::test]
+async fn a_group_that_reads_up_to_one_event_time_after_another_loses_no_record() {
+    let (_broker, client) = start(topic(1)).await;
+    store_times(&client, 0, &[10, 50, 20, 90]).await;
+    for (until, expected) in [(30, &[10][..]), (100, &[50, 20, 90])] {
+        let source = Source::topic(TOPIC).start_at(at(until - 30)).until(at(until));
+        let mut consumer = standalone(&client).subscribe(source).build().await.unwrap();
+        assert_eq!(numbers(&drain(&mut consumer).await), expected);
+        consumer.commit().await.unwrap();
+    }
+}
+
 #[tokio::test]
 async fn the_end_is_fixed_on_building_and_a_future_bound_is_waited_for() {
     let (_broker, client) = start(topic(1)).await;

@@ -165,3 +165,19 @@ async fn an_input_with_an_end_does_not_hold_back_one_without() {
     job.run_until(&connect(&broker).await, closes).await.unwrap();
     assert_eq!(values(&broker, "out"), [2]);
 }
+
+#[tokio::test]
+async fn a_tombstone_is_passed_over_unless_the_inputs_type_can_be_null() {
+    let broker = broker_with("in plain optional", 1);
+    broker.put(
+        "in",
+        [json!("1"), json!(null), json!("3")].map(|it| json!({"key": "a", "value": it})),
+    );
+    let (client, plain, optional) = (connect(&broker).await, Job::new(), Job::new());
+    plain.read(Input::<u32>::json(all_of("in"))).to_json("plain");
+    optional.read(Input::<Option<u32>>::json(all_of("in"))).map(|it| [it]).to_json("optional");
+    assert_eq!(plain.run(&client).await.unwrap().tombstones, 1);
+    assert_eq!(optional.run(&client).await.unwrap().tombstones, 0);
+    assert_eq!(broker.ok("consume plain -e"), "1\n3\n");
+    assert_eq!(broker.ok("consume optional -e"), "[1]\n[null]\n[3]\n");
+}

@@ -209,3 +209,52 @@ fn a_closed_pipe_ends_it_even_with_nothing_to_print() {
     drop(reader);
     process.ends_quietly();
 }
+
+#[test]
+fn a_tombstone_takes_its_records_event_time_and_makes_no_record_late() {
+    let broker = broker_with("in", 1);
+    let at =
+        |time: i64| json!({"key": "a", "event_time": 0, "value": json!({"ts": time}).to_string()});
+    broker.put("in", [at(1), json!({"key": "a", "event_time": 95, "value": null}), at(2)]);
+    assert_eq!(
+        counts(windows(&broker, &format!("{TENS} --time-field ts --time-unit ms"))),
+        [count(0, 10, "a", 2), count(90, 100, "a", 1)]
+    );
+}
+
+#[test]
+fn a_range_of_event_times_counts_exactly_its_records() {
+    let broker = broker_with("in", 1);
+    put(&broker, 0, &[("a", 95), ("a", 11), ("a", 9), ("a", 20), ("a", 12)]);
+    assert_eq!(counts(windows(&broker, &format!("{TENS} -o @10:@20"))), [count(10, 20, "a", 2)]);
+}
+
+#[test]
+fn a_filters_path_that_no_record_has_is_named() {
+    let broker = with_lines("{\"n\":1}\n");
+    let warnings = |flags: &str| {
+        let output = broker.try_sh(&format!("window in --tumbling 1h --time append -e {flags}"));
+        output.success();
+        output.stderr.matches("no record had the field value.").count()
+    };
+    assert_eq!(warnings("--filter value.m==1"), 1);
+    // The second run reads no record of the input, and so can say nothing about them.
+    for _ in 0..2 {
+        assert_eq!(warnings("--filter value.n==1 -g g --to side"), 0);
+    }
+}
+
+#[test]
+fn a_window_that_ends_further_ahead_than_its_topic_accepts_is_written_with_the_present_time() {
+    let broker = with_lines("one\n");
+    for (topic, limit) in [("strict", "3600000"), ("lax", "-1")] {
+        broker.ok(&format!("topic create {topic} -c message.timestamp.after.max.ms={limit}"));
+        broker.ok(&format!("window in --tumbling 36500d --time append -e --to {topic}"));
+    }
+    let time = |topic, field| broker.json(&format!("consume {topic} -e"))[field].as_i64().unwrap();
+    assert!(
+        (time("in", "event_time")..=time("strict", "append_time"))
+            .contains(&time("strict", "event_time"))
+    );
+    assert_eq!(time("lax", "event_time"), 36_500 * 86_400_000 - 1);
+}

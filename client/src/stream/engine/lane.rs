@@ -66,10 +66,13 @@ impl Lane {
     }
 
     /// Stamps a record with its time and the watermark so far, and then moves the watermark.
+    ///
+    /// Without an `event_time` the record's own is used. That may be of another clock than the times
+    /// in the other records' values, so it must not make those late, and moves no watermark.
     #[inline]
-    pub fn admit(&mut self, record: &Record, event_time: i64, outbox: &mut Outbox) {
+    pub fn admit(&mut self, record: &Record, event_time: Option<i64>, outbox: &mut Outbox) {
         let time = match self.time {
-            None | Some(Time::Event { .. }) => event_time,
+            None | Some(Time::Event { .. }) => event_time.unwrap_or(record.event_time().0),
             Some(Time::Append) => record.append_time().0,
             Some(Time::Processing) => self.now.max(self.watermark),
         };
@@ -81,6 +84,7 @@ impl Lane {
         let is_ahead = time > record.append_time().0.saturating_add(MAX_AHEAD);
         match self.time {
             None => {}
+            Some(Time::Event { .. }) if event_time.is_none() => {}
             Some(Time::Event { .. }) if is_ahead => outbox.delivery.counts.ahead += 1,
             Some(_) => {
                 self.note.latest = self.note.latest.max(Some(time));

@@ -242,7 +242,7 @@ impl Engine {
             ErrorKind::LimitReached.because(format!(
                 "the job's state has more than {max_entries} entries, such as open windows; give it \
                  a folder for its state, raise the limit, or run more copies"
-            ))
+            )).with_limit("max_entries")
         })?;
         self.seats
             .iter_mut()

@@ -19,7 +19,9 @@ pub struct Summary {
     pub records: u64,
     /// Those that could not be decoded, and were skipped or sent to a topic.
     pub undecodable: u64,
-    /// Those whose event time was over an hour past their append time, and so moved no watermark.
+    /// The tombstones that were passed over, because their input's type has no value for them.
+    pub tombstones: u64,
+    /// The records whose event time was over an hour past their append time, and so moved no watermark.
     pub ahead: u64,
     /// The records that came too late for a window or a join.
     pub late: u64,
@@ -31,6 +33,7 @@ impl AddAssign for Summary {
     fn add_assign(&mut self, more: Summary) {
         self.records += more.records;
         self.undecodable += more.undecodable;
+        self.tombstones += more.tombstones;
         self.ahead += more.ahead;
         self.late += more.late;
         self.written += more.written;
@@ -130,6 +133,7 @@ impl Outbox {
     }
 
     pub fn write(&mut self, output: usize, mut message: Message) {
+        message.has_inherited_time = message.event_time.is_none();
         message.event_time.get_or_insert(self.stamp.time);
         self.delivery.counts.written += 1;
         self.send(Target::Output(output), message);

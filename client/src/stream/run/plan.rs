@@ -16,6 +16,8 @@ const OVERFLOW_BYTES: usize = 2 * COMMIT_BYTES;
 const PARCEL_BYTES: u64 = 512 << 10;
 /// With a step's name and the suffix, this fits a topic's.
 const MAX_GROUP_NAME: usize = 160;
+/// How far the broker's clock, by which it judges event times, may be behind the job's.
+const CLOCK_SKEW_MS: i64 = 60_000;
 
 pub struct Plan {
     pub client: Client,
@@ -26,6 +28,8 @@ pub struct Plan {
     pub steps: Vec<StepTopics>,
     /// Where each input ends, if they all do.
     pub ends: Option<Vec<Vec<PartitionOffset>>>,
+    /// For each output, how many milliseconds ahead of the job's clock an event time may be.
+    max_ahead: Vec<i64>,
     /// The same in each session, so that each aborts what the last one left open.
     pub transactional_id: String,
 }
@@ -45,7 +49,7 @@ impl Plan {
         }
         let widest = partitions.iter().map(Vec::len).max().unwrap_or(1) as u32;
         let shards = options.shards.unwrap_or(widest);
-        check_outputs(client, &graph, shards).await?;
+        let max_ahead = check_outputs(client, &graph, shards).await?;
 
         let mut steps = Vec::new();
         if let Some(group) = &options.group {
@@ -79,7 +83,8 @@ impl Plan {
         };
         let copy = options.static_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let transactional_id = format!("{}.{copy}", options.group.as_deref().unwrap_or_default());
-        Ok(Plan { client: client.clone(), graph, options, layout, steps, ends, transactional_id })
+        let client = client.clone();
+        Ok(Plan { client, graph, options, layout, steps, ends, max_ahead, transactional_id })
     }
 
     pub fn group(&self) -> &str {
@@ -104,12 +109,24 @@ impl Plan {
         }
     }
 
+    /// How many milliseconds ahead of the job's clock an event time may be for the target's topic.
+    pub fn max_ahead(&self, target: Target) -> i64 {
+        if let Target::Output(output) = target { self.max_ahead[output] } else { i64::MAX }
+    }
+
     /// The inputs' filters as one, since a consumer has no more.
     pub fn filter(&self) -> String {
         let filtered = self.graph.inputs.iter().filter(|input| !input.filter.is_empty());
         let parts =
             filtered.map(|it| format!("(topic != {:?} || ({}))", it.source.topic, it.filter));
         Vec::from_iter(parts).join(" && ")
+    }
+
+    /// The topics that it reads whole: the inputs without a filter, and the steps' own.
+    pub fn unfiltered_topics(&self) -> Vec<String> {
+        let inputs = self.graph.inputs.iter().filter(|input| input.filter.is_empty());
+        let inputs = inputs.map(|input| input.source.topic.clone());
+        inputs.chain(self.steps.iter().map(|step| step.shuffle.clone())).collect()
     }
 }
 
@@ -129,18 +146,24 @@ fn check_names(graph: &Graph, options: &Options) -> Result<()> {
     Err(ErrorKind::InvalidArgument.because(mistake))
 }
 
-async fn check_outputs(client: &Client, graph: &Graph, partitions: u32) -> Result<()> {
+/// Makes the outputs that are tables. Returns how far ahead each output takes event times.
+async fn check_outputs(client: &Client, graph: &Graph, partitions: u32) -> Result<Vec<i64>> {
+    let mut max_ahead = Vec::new();
     for output in &graph.outputs {
         let name = &output.topic;
         if output.is_table {
             let table = NewTopic::new(name).partitions(partitions).set("cleanup.policy", "compact");
             topics::make(client, table.if_not_exists(true), name).await?;
         }
-        if !client.admin().topic(name).await?.compacted && output.is_table {
+        let topic = client.admin().topic(name).await?;
+        if !topic.compacted && output.is_table {
             return Err(ErrorKind::InvalidArgument.because(format!(
                 "topic {name:?} is not compacted, so it cannot hold a table; name a new one"
             )));
         }
+        let limit = topic.settings.get("message.timestamp.after.max.ms");
+        let limit = limit.and_then(|text| text.parse::<i64>().ok()).filter(|millis| *millis >= 0);
+        max_ahead.push(limit.map_or(i64::MAX, |millis| (millis - CLOCK_SKEW_MS).max(0)));
     }
-    Ok(())
+    Ok(max_ahead)
 }

@@ -42,6 +42,8 @@ pub struct Session<'a> {
     consumer: Consumer,
     /// It is emptied at each commit, before which a partition resets at most once for each reply.
     missed: mpsc::Receiver<Missed>,
+    /// It gets each path of the inputs' filters at most once.
+    missing_paths: mpsc::Receiver<String>,
     writer: Writer,
     engine: Engine,
     silence: Silence,
@@ -59,6 +61,9 @@ impl<'a> Session<'a> {
         let patience = if plan.ends.is_some() { PATIENCE } else { NOTICE };
         let mut consumer = plan.client.consumer().filter(plan.filter()).reconnect_timeout(patience);
         consumer = consumer.reset(options.reset).on_missed(move |it| drop(tell.send(it)));
+        let (tell, missing_paths) = mpsc::channel();
+        consumer = consumer.on_missing_path(move |path| drop(tell.send(path)));
+        consumer = consumer.unfiltered_topics(plan.unfiltered_topics());
         let inputs = plan.graph.inputs.iter().map(|input| input.source.clone());
         for source in inputs.chain(plan.steps.iter().map(|step| step.shuffle.as_str().into())) {
             consumer = consumer.subscribe(source);
@@ -74,6 +79,7 @@ impl<'a> Session<'a> {
             plan,
             consumer: consumer.build().await?,
             missed,
+            missing_paths,
             writer,
             engine: Engine::new(Arc::clone(&plan.graph), plan.layout.clone(), now()),
             silence: Silence::default(),
@@ -95,6 +101,7 @@ impl<'a> Session<'a> {
             let _ = tokio::time::timeout(OUTAGE, self.writer.close()).await;
         }
         let _ = self.consumer.close().await;
+        report_missing_paths(self.plan, &self.missing_paths);
         outcome
     }
 
@@ -228,6 +235,7 @@ impl<'a> Session<'a> {
     /// Commits all that is done or due, in as many transactions as that takes.
     async fn commit(&mut self, unopened: &[TopicPartition], summary: &mut Summary) -> Result<()> {
         self.report_missed()?;
+        report_missing_paths(self.plan, &self.missing_paths);
         loop {
             let (delivery, is_all) = self.engine.prepare()?;
             let bookmarks = self.bookmarks(unopened);
@@ -297,5 +305,12 @@ impl<'a> Session<'a> {
             }
             _ => Ok(false),
         }
+    }
+}
+
+fn report_missing_paths(plan: &Plan, paths: &mpsc::Receiver<String>) {
+    for path in paths.try_iter() {
+        let why = format!("no record had the field {path}, which the filter names");
+        plan.options.trouble(&ErrorKind::InvalidArgument.because(why));
     }
 }

@@ -73,7 +73,11 @@ impl Outlet<'_> {
                     .map(|(name, value)| (&**name, value.as_ref().map(|it| &it[..]))),
             );
             let (key, value) = (message.key.as_deref(), message.value.as_deref());
-            let event_time = Some(Timestamp(message.event_time.unwrap_or(now)));
+            // The result of a window that is still running has a time that its topic may refuse.
+            let is_usable = |time: &i64| {
+                !message.has_inherited_time || time.saturating_sub(now) <= plan.max_ahead(*target)
+            };
+            let event_time = Some(Timestamp(message.event_time.filter(is_usable).unwrap_or(now)));
             let record = NewRecord { topic, key, value, headers: &headers, event_time, partition };
             match self {
                 Outlet::Plain(producer) => producer.send(record).await?,
