@@ -18,11 +18,20 @@ fn variable_of(key: &str) -> String {
     key.replace('.', "_").to_ascii_uppercase()
 }
 
+/// Whether an unknown variable begins like a setting. Kubernetes adds variables of its own for each
+/// service, such as `TIDELOG_KAFKA_PORT` for one named `tidelog-kafka`, and those do not count.
+fn is_meant_as_setting(name: &str, keys: &[String]) -> bool {
+    let Some((first_word, rest)) = name.split_once('_') else { return false };
+    let section = format!("{}.", first_word.to_ascii_lowercase());
+    keys.iter().any(|key| key.starts_with(&section))
+        && !rest.split('_').any(|word| matches!(word, "PORT" | "SERVICE"))
+}
+
 impl Settings {
     /// Sets what the `TIDELOG_*` variables give, and returns a warning for each that is unknown.
     ///
-    /// Those are no error, since Kubernetes adds some of its own for a service named `tidelog`.
-    /// Their values, which may be secrets, are never looked at.
+    /// An unknown name in one of the settings' sections is an error instead, since it was meant as a
+    /// setting. The values of unknown variables, which may be secrets, are never looked at.
     pub fn apply_env(
         &mut self,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
@@ -46,6 +55,10 @@ impl Settings {
                 let hint = nearest(name, known.iter().map(String::as_str))
                     .map(|near| format!("; did you mean {PREFIX}{near}?"))
                     .unwrap_or_default();
+                if is_meant_as_setting(name, &keys) {
+                    let message = format!("{} is not a setting{hint}", quote(&variable));
+                    return Err(SettingError::new(message));
+                }
                 warnings
                     .push(format!("ignoring {}, which is not a setting{hint}", quote(&variable)));
             }
@@ -92,17 +105,24 @@ mod tests {
     }
 
     #[test]
-    fn unknown_variables_only_warn_and_keep_their_values_secret() {
+    fn a_misspelt_setting_is_refused_without_its_value() {
+        let error = load(&[("TIDELOG_TOPIC_RETENSION_MS", "secret")]).unwrap_err().to_string();
+        let advice = "is not a setting; did you mean TIDELOG_TOPIC_RETENTION_MS?";
+        assert_eq!(error, format!("\"TIDELOG_TOPIC_RETENSION_MS\" {advice}"));
+    }
+
+    #[test]
+    fn other_unknown_variables_only_warn_and_keep_their_values_secret() {
         let (settings, warnings) = load(&[
             ("PATH", "/bin"),
             ("TIDELOG_BROKER", "localhost:1"),
             ("TIDELOG_PORT_7470_TCP", "secret"),
-            ("TIDELOG_LOG_LEVL", "debug"),
+            ("TIDELOG_KAFKA_SERVICE_HOST", "secret"),
         ])
         .unwrap();
         assert_eq!(settings, Settings::default());
         let expected = [
-            r#"ignoring "TIDELOG_LOG_LEVL", which is not a setting; did you mean TIDELOG_LOG_LEVEL?"#,
+            r#"ignoring "TIDELOG_KAFKA_SERVICE_HOST", which is not a setting"#,
             r#"ignoring "TIDELOG_PORT_7470_TCP", which is not a setting"#,
         ];
         assert_eq!(warnings, expected);

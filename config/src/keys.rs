@@ -45,16 +45,17 @@ impl Settings {
         self.check_tls()?;
         let batch = ("limits.batch_bytes", limits.batch_bytes);
         let decompressed = ("limits.decompressed_bytes", limits.decompressed_bytes);
-        let mut sizes = vec![
+        let sizes = [
             (batch, ("limits.request_bytes", limits.request_bytes)),
             (batch, decompressed),
             (batch, ("memory.requests", memory.requests)),
             (batch, ("memory.replies", memory.replies)),
             (decompressed, ("memory.decompression", memory.decompression)),
         ];
-        let new_topic = TopicSettings::resolve(self.topic_defaults())?;
-        if topic.defaults.contains_key("max.message.bytes") {
-            sizes.push((("topic.max.message.bytes", new_topic.max_batch_bytes), batch));
+        TopicSettings::resolve(self.topic_defaults())?;
+        for (key, value) in self.topic_defaults() {
+            TopicSettings::check_honoured(key, value, self)
+                .map_err(|error| SettingError::new(format!("{TOPIC_PREFIX}{error}")))?;
         }
         for (inner, outer) in sizes {
             SettingError::unless_ordered(inner, outer, format_size)?;

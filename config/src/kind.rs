@@ -71,12 +71,15 @@ impl Kind<Duration> for Time {
     }
 }
 
-/// A duration, in which a bare number is milliseconds.
+/// A duration, in which a bare number is milliseconds. Kafka's users write very large numbers for
+/// "never", so a bare number past a century counts as one.
 pub(crate) struct Millis(pub RangeInclusive<Duration>);
 
 impl Kind<Duration> for Millis {
     fn parse(&self, text: &str) -> Result<Duration, String> {
-        within(self, &self.0, units::parse_millis(text).map_err(|error| error.to_string())?)
+        let duration = units::parse_millis(text).map_err(|error| error.to_string())?;
+        let is_bare = text.parse::<i64>().is_ok();
+        within(self, &self.0, if is_bare { duration.min(CENTURY) } else { duration })
     }
 
     fn print(&self, duration: &Duration) -> String {

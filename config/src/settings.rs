@@ -44,7 +44,8 @@ settings! {
         direct: Option<SocketAddr> = None, OrOff(Address);
         /// Whether a topic is made when a client asks for that.
         auto_create_topics: bool = true, Switch;
-        /// Whether a replication factor above 1 is accepted, although one copy is stored.
+        /// Whether a replication factor above 1, and topic settings for replicas, are accepted
+        /// although one copy is stored.
         accept_replication: bool = false, Switch;
         /// A peer that sends nothing for this long is closed.
         idle_timeout: Duration = 600 * SECOND, Time(100 * MILLISECOND..=DAY);

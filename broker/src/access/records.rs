@@ -8,6 +8,7 @@ use tidelog_protocol::{ErrorKind, Isolation, Offset, Resource, Result, Right, Ti
 
 use super::{Access, Direction};
 use crate::broker::{Checked, Fetched, Held, Located, Room, Start, Target, Topic, Writer};
+use crate::catalog::Rejection;
 use crate::log::{Entry, Found, LogId, Trail};
 use crate::partition::Appended;
 use crate::txn::Claim;
@@ -55,9 +56,13 @@ impl Access {
         partition: u32,
         batch: Batch,
         claim: Option<&Claim>,
-    ) -> Result<Checked> {
+    ) -> Result<Checked, Rejection> {
         self.require_writing(topic, claim)?;
-        self.screen(self.broker().check_from_any_producer(topic, partition, batch, claim))
+        let target = Target { partition, indexes: Vec::new() };
+        self.broker().check_from_any_producer(topic, &target, batch, claim).or_else(|rejection| {
+            let Rejection { error, records } = rejection;
+            self.screen(Err(error)).map_err(|error| Rejection { error, records })
+        })
     }
 
     pub fn append(
@@ -67,8 +72,8 @@ impl Access {
         acknowledge: bool,
     ) -> Result<Held<Appended>> {
         let (header, meters) = (*checked.header(), self.guard().meters());
+        let bytes = checked.sent_bytes();
         let held = self.screen(self.broker().append(topic, checked, acknowledge))?;
-        let bytes = header.batch_len() as u64;
         for traffic in [&meters.traffic, &topic.traffic] {
             traffic.appended.add(header.count.into(), bytes);
         }
@@ -90,8 +95,7 @@ impl Access {
         let claim = how.writer.map(|it| &it.claim);
         self.require_writing(topic, claim)?;
         let check = |(target, batch): (Target, Batch)| {
-            let check =
-                |claim| self.screen(self.broker().check(topic, target.partition, batch, claim));
+            let check = |claim| self.screen(self.broker().check_for(topic, &target, batch, claim));
             match claim {
                 Some(claim) if how.is_plain => Ok((check(None)?.in_transaction(claim), target)),
                 _ => Ok((check(claim)?, target)),

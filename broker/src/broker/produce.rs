@@ -4,24 +4,30 @@
 
 use tidelog_config::units::format_size;
 use tidelog_protocol::batch::{Batch, Header};
-use tidelog_protocol::{ErrorKind, Result};
+use tidelog_protocol::{Compression, ErrorKind, Result};
 
 use super::storage::Haste;
-use super::{Broker, Held, Topic};
-use crate::catalog::TopicDef;
+use super::{Broker, Held, Target, Topic};
+use crate::catalog::{RecordRules, Rejection, TopicDef};
 use crate::partition::Appended;
 use crate::txn::Claim;
 
-/// A batch that suits its topic.
+/// A batch that suits its topic, in the codec in which it is to be stored.
 pub struct Checked {
     partition: u32,
     batch: Batch,
+    sent_bytes: u64,
     is_alone: bool,
 }
 
 impl Checked {
     pub fn header(&self) -> &Header {
         &self.batch.header
+    }
+
+    /// Its size as its producer sent it.
+    pub fn sent_bytes(&self) -> u64 {
+        self.sent_bytes
     }
 
     /// Says whether its thread has nothing else to write, and so has time for a short sync.
@@ -59,7 +65,7 @@ impl Broker {
         topic.settings.max_batch_bytes.min(self.settings.limits.batch_bytes)
     }
 
-    /// `claim` is the transaction that its request names.
+    #[cfg(any(test, fuzzing))]
     pub fn check(
         &self,
         topic: &Topic,
@@ -67,36 +73,66 @@ impl Broker {
         batch: Batch,
         claim: Option<&Claim>,
     ) -> Result<Checked> {
-        self.check_producer_id(batch.header.producer.id)?;
-        self.check_from_any_producer(topic, partition, batch, claim)
+        self.check_for(topic, &Target { partition, indexes: Vec::new() }, batch, claim)
     }
 
-    /// Like [`Broker::check`], for a client that would not know to ask for another producer id.
+    /// Checks one of a request's batches. `claim` is the transaction that the request names.
+    pub fn check_for(
+        &self,
+        topic: &Topic,
+        target: &Target,
+        batch: Batch,
+        claim: Option<&Claim>,
+    ) -> Result<Checked> {
+        self.check_producer_id(batch.header.producer.id)?;
+        self.check_from_any_producer(topic, target, batch, claim).map_err(|it| it.error)
+    }
+
+    /// Like [`Broker::check_for`], for a client that would not know to ask for another producer id.
     pub fn check_from_any_producer(
         &self,
         topic: &Topic,
-        partition: u32,
+        target: &Target,
         mut batch: Batch,
         claim: Option<&Claim>,
-    ) -> Result<Checked> {
+    ) -> Result<Checked, Rejection> {
+        let (partition, settings) = (target.partition, &topic.def.settings);
         topic.slot(partition)?;
-        self.check_size(&topic.def, batch.header.batch_len() as u64)?;
-        let header = batch.header;
-        check_producer(&header, claim)?;
-        let limit = self.settings.limits.decompressed_bytes as usize;
-        let contents =
-            self.storage.store.unpacker.run(&header, limit, |limit| batch.validate(limit))?;
-        if let Some(index) = contents.first_keyless.filter(|_| topic.def.settings.compact) {
-            return Err(ErrorKind::InvalidRecord.because(format!(
-                "topic {:?} is compacted, so every record needs a key, and record {index} of the \
-                 batch has none",
-                topic.def.name()
-            )));
+        let (sent_codec, sent_bytes) = (batch.header.compression, batch.header.batch_len() as u64);
+        self.check_size(&topic.def, sent_bytes, "")?;
+        check_producer(&batch.header, claim)?;
+
+        let codec = settings.codec.unwrap_or(sent_codec);
+        let mut rules = RecordRules::of(&topic.def, &batch.header, self.now());
+        // Compressing takes memory too, so it counts against the budget for decompression.
+        let mut budgeted = batch.header;
+        if sent_codec == Compression::None {
+            budgeted.compression = codec;
         }
-        Ok(Checked { partition, batch, is_alone: false })
+        let limit = self.settings.limits.decompressed_bytes as usize;
+        let recompressed = self.storage.store.unpacker.run(&budgeted, limit, |limit| {
+            let contents = batch.validate(limit, |index, record| rules.check(index, record))?;
+            if rules.are_broken() || (codec == sent_codec && contents.is_portable) {
+                return Ok(None);
+            }
+            Ok(Some(batch.recompressed(&contents, codec, settings.compression_level(codec))))
+        })?;
+        rules.finish(&target.indexes)?;
+
+        if let Some(recompressed) = recompressed {
+            let size = recompressed.header.batch_len() as u64;
+            match self.check_size(&topic.def, size, " in the topic's codec") {
+                Ok(()) => batch = recompressed,
+                // Records that no codec shrinks grow a little, which must not get them refused.
+                Err(_) if sent_codec == Compression::None => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Checked { partition, batch, sent_bytes, is_alone: false })
     }
 
-    fn check_size(&self, topic: &TopicDef, size: u64) -> Result<()> {
+    /// `form` says in which form the batch has this size, unless it is as sent.
+    fn check_size(&self, topic: &TopicDef, size: u64, form: &str) -> Result<()> {
         let limit = self.max_batch_bytes(topic);
         if size <= limit {
             return Ok(());
@@ -106,7 +142,7 @@ impl Broker {
             false => format!("max.message.bytes of topic {:?}", topic.name()),
         };
         Err(ErrorKind::TooLarge { size, limit }.because(format!(
-            "a batch of {size} bytes is too large: {setting} is {}",
+            "a batch of {size} bytes{form} is too large: {setting} is {}",
             format_size(limit)
         )))
     }
@@ -120,7 +156,7 @@ impl Broker {
         checked: Checked,
         acknowledge: bool,
     ) -> Result<Held<Appended>> {
-        let Checked { partition, mut batch, is_alone } = checked;
+        let Checked { partition, mut batch, is_alone, .. } = checked;
         let slot = topic.slot(partition)?;
         self.storage.space.claim(batch.header.batch_len() as u64)?;
         let is_transactional = batch.header.is_transactional();

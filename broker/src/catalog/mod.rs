@@ -9,11 +9,13 @@
 //! Deleting takes two records. The first frees the name and is the decision; the second follows
 //! when the files and bookmarks have been removed. So only a record ever causes data to be deleted.
 
+mod migration;
 mod names;
 mod producer_ids;
+mod record_rules;
 mod topic;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use prost::Message;
@@ -22,6 +24,7 @@ use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
 pub use names::*;
+pub use record_rules::{BadRecord, RecordFault, RecordRules, Rejection};
 pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
 
 use crate::partition::{Changes, Replay, Unreadable};
@@ -38,6 +41,8 @@ pub struct Catalog {
     /// Of the topics that are not being deleted.
     names: BTreeMap<String, Uuid>,
     partitions: usize,
+    /// The topics whose records were written under an earlier version.
+    outdated: BTreeSet<Uuid>,
     producer_ids: Option<Reserved>,
     cluster_id: Option<Uuid>,
 }
@@ -64,7 +69,7 @@ impl Catalog {
         broker: &Settings,
         changes: &mut Changes,
     ) -> Result<TopicDef> {
-        let topic = TopicDef::new(new, id, &broker.topic)?;
+        let topic = TopicDef::new(new, id, broker)?;
         if self.names.contains_key(topic.name()) {
             return Err(ErrorKind::TopicExists.because(format!(
                 "topic {:?} exists; alter it, or choose another name",
@@ -84,7 +89,7 @@ impl Catalog {
         changes: &mut Changes,
     ) -> Result<TopicDef> {
         let old = self.topic(name)?;
-        let new = old.altered(alteration)?;
+        let new = old.altered(alteration, broker)?;
         self.check_room(new.partitions() - old.partitions(), broker)?;
         changes.put(&key(new.id), new.definition());
         Ok(new)
@@ -141,8 +146,12 @@ impl Replay for Catalog {
             self.partitions -= old.partitions() as usize;
             self.names.remove(old.name());
         }
+        self.outdated.remove(&id);
         let Some(value) = value else { return Ok(()) };
-        let definition = Definition::decode(value).map_err(Unreadable::because)?;
+        let mut definition = Definition::decode(value).map_err(Unreadable::because)?;
+        if migration::upgrade(&mut definition) {
+            self.outdated.insert(id);
+        }
         let topic = TopicDef::resolve(id, definition).map_err(Unreadable::because)?;
         if !topic.is_deleted() {
             self.partitions += topic.partitions() as usize;

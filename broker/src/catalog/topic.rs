@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use tidelog_config::{NewTopicSettings, SettingError, TopicSettings};
+use tidelog_config::{SettingError, Settings, TopicSettings};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
+use super::migration;
 use super::names::suggest;
 
 const MAX_NAME_LEN: usize = 249;
@@ -19,11 +20,17 @@ pub struct Definition {
     partitions: u32,
     /// The broker's defaults when the topic was made. A change to those must not shorten its TTL.
     #[prost(btree_map = "string, string", tag = "3")]
-    defaults: BTreeMap<String, String>,
+    pub(super) defaults: BTreeMap<String, String>,
     #[prost(btree_map = "string, string", tag = "4")]
-    overrides: BTreeMap<String, String>,
+    pub(super) overrides: BTreeMap<String, String>,
     #[prost(bool, tag = "5")]
     deleted: bool,
+    /// Which meaning its settings have. See [`migration`].
+    #[prost(uint32, tag = "6")]
+    pub(super) version: u32,
+    /// The settings that a migration has dropped, until they have been logged.
+    #[prost(btree_map = "string, string", tag = "7")]
+    pub(super) dropped: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,30 +55,37 @@ pub struct Alteration {
     pub unset: Vec<String>,
 }
 
+impl Definition {
+    /// Its settings, of which the later win.
+    fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.defaults.iter().chain(&self.overrides).map(|(key, value)| (&**key, &**value))
+    }
+}
+
 impl TopicDef {
-    pub(super) fn new(new: NewTopic, id: Uuid, broker: &NewTopicSettings) -> Result<TopicDef> {
+    pub(super) fn new(new: NewTopic, id: Uuid, broker: &Settings) -> Result<TopicDef> {
         check_name(&new.name)?;
-        let partitions = new.partitions.unwrap_or(broker.partitions);
+        let partitions = new.partitions.unwrap_or(broker.topic.partitions);
         if partitions == 0 {
             return Err(ErrorKind::InvalidArgument.because("a topic needs at least one partition"));
         }
         let definition = Definition {
             name: new.name,
             partitions,
-            defaults: broker.defaults.clone(),
-            overrides: canonical(&new.settings)?,
-            deleted: false,
+            defaults: broker.topic.defaults.clone(),
+            overrides: accept(&new.settings, &BTreeMap::new(), broker)?,
+            version: migration::VERSION,
+            ..Definition::default()
         };
         TopicDef::resolve(id, definition)
     }
 
     pub(super) fn resolve(id: Uuid, definition: Definition) -> Result<TopicDef> {
-        let pairs = definition.defaults.iter().chain(&definition.overrides);
-        let settings = TopicSettings::resolve(pairs.map(|(key, value)| (&**key, &**value)));
+        let settings = TopicSettings::resolve(definition.pairs());
         Ok(TopicDef { id, settings: settings.map_err(invalid_setting)?, definition })
     }
 
-    pub(super) fn altered(&self, alteration: &Alteration) -> Result<TopicDef> {
+    pub(super) fn altered(&self, alteration: &Alteration, broker: &Settings) -> Result<TopicDef> {
         let mut definition = self.definition.clone();
         definition.partitions = alteration.partitions.unwrap_or(self.partitions());
         if definition.partitions < self.partitions() {
@@ -90,7 +104,7 @@ impl TopicDef {
             }
             definition.overrides.remove(key);
         }
-        definition.overrides.extend(canonical(&alteration.set)?);
+        definition.overrides.extend(accept(&alteration.set, &self.all_settings(), broker)?);
         TopicDef::resolve(self.id, definition)
     }
 
@@ -111,10 +125,24 @@ impl TopicDef {
         self.definition.partitions
     }
 
-    /// Every setting in force, and any of Kafka's that were set although they change nothing.
+    /// Each setting that was given to this topic, as it was given, and the others as they are in
+    /// force. So a topic that only compacts shows no TTL unless it was given one.
     pub fn all_settings(&self) -> BTreeMap<String, String> {
-        let mut all = self.definition.overrides.clone();
-        all.extend(self.settings.to_map());
+        self.overlay(&self.settings)
+    }
+
+    /// Like [`TopicDef::all_settings`], but a default is shown even while it is not in force, as
+    /// Kafka shows it.
+    pub fn configured_settings(&self) -> BTreeMap<String, String> {
+        self.overlay(&TopicSettings::given(self.definition.pairs()).unwrap_or(self.settings))
+    }
+
+    fn overlay(&self, others: &TopicSettings) -> BTreeMap<String, String> {
+        let mut all = others.to_map();
+        for (key, value) in &self.definition.overrides {
+            let value = if value == TopicSettings::ZERO { "0" } else { value.as_str() };
+            all.insert(key.clone(), value.to_owned());
+        }
         all
     }
 
@@ -128,11 +156,22 @@ impl TopicDef {
     }
 }
 
-fn canonical(settings: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+/// Checks the `given` settings, and returns them in canonical form. A value that the topic has at
+/// `present` is always accepted, so that described settings can be written back after the broker's
+/// own have changed.
+fn accept(
+    given: &BTreeMap<String, String>,
+    present: &BTreeMap<String, String>,
+    broker: &Settings,
+) -> Result<BTreeMap<String, String>> {
     let pair = |(key, value): (&String, &String)| {
-        Ok((key.clone(), TopicSettings::canonical(key, value).map_err(invalid_setting)?))
+        let value = TopicSettings::canonical(key, value)?;
+        if present.get(key) != Some(&value) {
+            TopicSettings::check_honoured(key, &value, broker)?;
+        }
+        Ok((key.clone(), value))
     };
-    settings.iter().map(pair).collect()
+    given.iter().map(pair).collect::<Result<_, SettingError>>().map_err(invalid_setting)
 }
 
 fn invalid_setting(error: SettingError) -> Error {
@@ -161,9 +200,8 @@ pub fn topic_not_found<'a>(name: &str, known: impl Iterator<Item = &'a String>) 
     if let Err(error) = check_name(name) {
         return error;
     }
-    let advice = match suggest(name, known) {
-        Some(other) => format!("did you mean {other:?}?"),
-        None => "see `tidelog topic list`, or make it with `tidelog topic create`".to_owned(),
-    };
-    ErrorKind::TopicNotFound.because(format!("topic {name:?} does not exist; {advice}"))
+    ErrorKind::TopicNotFound
+        .because(format!("topic {name:?} does not exist"))
+        .with_advice("see `tidelog topic list`, or make it with `tidelog topic create`")
+        .with_suggestion(suggest(name, known))
 }

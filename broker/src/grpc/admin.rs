@@ -2,7 +2,7 @@
 
 use tidelog_proto::v1::admin_server::Admin;
 use tidelog_proto::v1::*;
-use tidelog_protocol::{ErrorKind, Result};
+use tidelog_protocol::{ErrorKind, Resource, Result, Right};
 use tonic::Request;
 
 use super::fetch::decode_from;
@@ -89,7 +89,12 @@ impl Admin for Service {
             let altered =
                 broker.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run)?;
             let topic = Some(encode_topic(broker, &altered.def));
-            Ok(AlterTopicResponse { topic, records_removed: altered.records_removed })
+            Ok(AlterTopicResponse {
+                topic,
+                records_removed: altered.records_removed,
+                records_compacted: altered.records_compacted,
+                records_unexamined: altered.records_unexamined,
+            })
         })
         .await
     }
@@ -141,12 +146,13 @@ impl Admin for Service {
 }
 
 fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
+    let shown = broker.may(Right::DescribeConfigs, Resource::Topic, topic.name()).then_some(topic);
     Topic {
         name: topic.name().to_owned(),
         id: topic.id.to_string(),
         partitions: topic.partitions(),
-        settings: topic.all_settings(),
-        overridden: topic.overridden().cloned().collect(),
+        settings: shown.map(TopicDef::all_settings).unwrap_or_default(),
+        overridden: shown.into_iter().flat_map(TopicDef::overridden).cloned().collect(),
         max_batch_bytes: broker.max_batch_bytes(topic),
         compacted: topic.settings.compact,
     }
@@ -170,6 +176,7 @@ fn encode_status(broker: &Access) -> Result<GetStatusResponse> {
         partitions: status.partitions as u64,
         groups: status.groups as u64,
         outages: outages.collect(),
+        certificate_error: broker.certificate_error().unwrap_or_default(),
         disk: match status.disk {
             broker::DiskState::Ok => DiskState::Ok,
             broker::DiskState::Low => DiskState::Low,

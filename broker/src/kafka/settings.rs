@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
-use tidelog_config::INERT;
+use tidelog_config::{INERT, TopicSettings};
 use uuid::Uuid;
 
 use super::call::Call;
@@ -20,17 +20,25 @@ pub const SET_ON_TOPIC: i8 = 1;
 pub const SET_ON_BROKER: i8 = 4;
 const DEFAULT: i8 = 5;
 
-/// The longest duration that a setting takes.
-const CENTURY_MS: u64 = 36_500 * 86_400_000;
+/// The settings for which Kafka writes "no limit" as the largest number, and would refuse -1.
+const UNLIMITED_AS_MAX: [&str; 5] = [
+    "flush.messages",
+    "flush.ms",
+    "max.compaction.lag.ms",
+    "message.timestamp.after.max.ms",
+    "message.timestamp.before.max.ms",
+];
 
 /// Each setting's name, value and source.
 pub fn describe(topic: &TopicDef) -> impl Iterator<Item = (String, String, i8)> {
-    let mut all: BTreeMap<_, _> =
-        INERT.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    all.extend(topic.all_settings());
-    if topic.settings.max_compaction_lag.is_none() {
-        // Kafka would refuse -1 here.
-        all.insert("max.compaction.lag.ms".into(), i64::MAX.to_string());
+    let inert = INERT.iter().filter(|it| it.is_current);
+    let mut all: BTreeMap<String, String> =
+        inert.map(|it| (it.key.into(), it.default.into())).collect();
+    all.extend(topic.configured_settings());
+    for key in UNLIMITED_AS_MAX {
+        if let Some(value) = all.get_mut(key).filter(|value| **value == "-1") {
+            *value = i64::MAX.to_string();
+        }
     }
     all.into_iter().map(|(key, value)| {
         let source = if topic.overridden().any(|it| *it == key) { SET_ON_TOPIC } else { DEFAULT };
@@ -58,7 +66,7 @@ pub fn is_list(key: &str) -> bool {
     ["cleanup.policy", ".throttled.replicas", ".listeners"].iter().any(|end| key.ends_with(end))
 }
 
-/// Adds a setting to `settings`, moved to the nearest value that the broker takes.
+/// Adds a setting from a request to `settings`.
 pub fn add(
     settings: &mut BTreeMap<String, String>,
     key: &str,
@@ -70,13 +78,9 @@ pub fn add(
             format!("{key:?} cannot be null"),
         ));
     };
-    let is_inert = INERT.iter().any(|(name, _)| *name == key);
-    let value = match (key, value.parse::<u64>()) {
+    let value = match (key, value) {
         // Kafka's users empty a topic this way.
-        ("retention.ms" | "retention.bytes", Ok(0)) => "1".to_owned(),
-        ("retention.ms" | "max.compaction.lag.ms", Ok(CENTURY_MS..)) => "-1".to_owned(),
-        (_, Ok(CENTURY_MS..)) if key.ends_with(".ms") && !is_inert => CENTURY_MS.to_string(),
-        ("max.message.bytes", Ok(bytes)) => bytes.min(1 << 30).to_string(),
+        ("retention.ms" | "retention.bytes", "0") => TopicSettings::ZERO.to_owned(),
         _ => value.to_owned(),
     };
     match settings.insert(key.to_owned(), value) {

@@ -1,7 +1,6 @@
 //! `tidelog topic alter`. A dry run tells what the change would cost before it is made.
 
 use std::fmt;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::ArgGroup;
@@ -9,7 +8,7 @@ use serde::Serialize;
 use tidelog_client::{Admin, AlteredTopic, Topic, TopicChange};
 use tidelog_config::units::format_duration;
 
-use super::settings::{POLICY, SettingFlags, TTL, UNLIMITED};
+use super::settings::{POLICY, SettingFlags, TTL, ttl_in_force};
 use super::summary::Summary;
 use crate::confirm::Confirm;
 use crate::connection::Connection;
@@ -73,8 +72,9 @@ impl Args {
         if let Some(count) = self.partitions {
             change = change.partitions(count);
         }
-        let stays_compacted = topic.compacted && !self.unset.iter().any(|key| key == POLICY);
-        for (key, value) in self.settings.for_topic(stays_compacted)? {
+        let keeps_policy = !self.unset.iter().any(|key| key == POLICY);
+        let policy = topic.settings.get(POLICY).filter(|_| keeps_policy);
+        for (key, value) in self.settings.for_topic(policy.map(String::as_str))? {
             if self.unset.contains(&key) {
                 return Err(exit::usage(format!("{key} is both set and unset; give one")));
             }
@@ -92,6 +92,19 @@ async fn costs(admin: &Admin, before: &Topic, preview: &AlteredTopic) -> Result<
         let records = human::count(preview.records_removed, "record");
         costs.push(format!("delete {records} from topic {name:?}"));
     }
+    let compacted = human::count(preview.records_compacted, "record");
+    if preview.records_unexamined > 0 {
+        costs.push(format!(
+            "let compaction delete at least {compacted} from topic {name:?}, and any of {} more \
+             that were not examined",
+            preview.records_unexamined
+        ));
+    } else if preview.records_compacted > 0 {
+        costs.push(format!(
+            "let compaction delete {compacted} from topic {name:?}, keeping only the latest for \
+             each key"
+        ));
+    }
     if after.compacted && after.partitions > before.partitions {
         let partitions = admin.describe_topic(name).await?.partitions;
         let records: u64 = partitions.iter().map(|state| state.records).sum();
@@ -104,14 +117,13 @@ async fn costs(admin: &Admin, before: &Topic, preview: &AlteredTopic) -> Result<
     Ok(costs)
 }
 
-/// A policy that gains `delete` puts in force a TTL that the topic did not show.
+/// A policy that gains `delete` puts in force a TTL that had no effect before.
 fn awakened_ttl(before: &Topic, after: &Topic) -> Option<String> {
-    let millis =
-        after.settings.get(TTL)?.parse().ok().filter(|_| before.settings[TTL] == UNLIMITED)?;
+    let ttl = ttl_in_force(&after.settings).filter(|_| ttl_in_force(&before.settings).is_none())?;
     Some(format!(
         "give topic {:?} a TTL of {} where it had none (--ttl none keeps its records)",
         after.name,
-        format_duration(Duration::from_millis(millis))
+        format_duration(ttl)
     ))
 }
 

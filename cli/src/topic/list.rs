@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::settings::{POLICY, TTL};
+use super::settings::POLICY;
 use super::summary::Summary;
 use crate::connection::Connection;
 use crate::report::{Printer, Table};
@@ -29,8 +29,10 @@ impl fmt::Display for Topics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut table = Table::with_header(&["NAME", "PARTITIONS", "TTL", "CLEANUP", "DURABILITY"]);
         for topic in &self.0 {
-            let [ttl, policy, durability] =
-                [TTL, POLICY, "durability"].map(|key| topic.setting(key));
+            let [ttl, policy, durability] = match topic.has_settings() {
+                true => [topic.ttl(), topic.setting(POLICY), topic.setting("durability")],
+                false => ["-"; 3].map(String::from),
+            };
             table.row(&[&topic.name, &topic.partition_count, &ttl, &policy, &durability]);
         }
         table.fmt(f)

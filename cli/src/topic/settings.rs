@@ -16,7 +16,7 @@ pub const POLICY: &str = "cleanup.policy";
 pub const TTL: &str = "retention.ms";
 const SIZE_CAP: &str = "retention.bytes";
 /// How a setting says that there is no limit.
-pub const UNLIMITED: &str = "-1";
+const UNLIMITED: &str = "-1";
 
 /// The flags that `create` and `alter` share.
 #[derive(clap::Args)]
@@ -54,10 +54,22 @@ fn includes(policy: &str, word: &str) -> bool {
     policy.split(',').any(|part| part.trim().eq_ignore_ascii_case(word))
 }
 
+/// Whether a value says that there is no limit, in either of Kafka's ways.
+pub fn is_unlimited(value: &str) -> bool {
+    matches!(value.parse(), Ok(-1 | i64::MAX))
+}
+
+/// The TTL of a topic with these settings, unless it has none or its policy leaves it without effect.
+pub fn ttl_in_force(settings: &BTreeMap<String, String>) -> Option<Duration> {
+    let applies = includes(settings.get(POLICY)?, "delete");
+    let millis = settings.get(TTL).filter(|value| applies && !is_unlimited(value))?;
+    millis.parse().ok().map(Duration::from_millis)
+}
+
 impl SettingFlags {
     /// The settings for a new topic.
     pub fn for_new_topic(&self, compact: bool) -> Result<BTreeMap<String, String>> {
-        let mut settings = self.for_topic(compact)?;
+        let mut settings = self.for_topic(compact.then_some("compact"))?;
         if compact {
             let policy = settings.entry(POLICY.to_owned()).or_insert_with(|| "compact".to_owned());
             if !includes(policy, "compact") {
@@ -67,8 +79,8 @@ impl SettingFlags {
         Ok(settings)
     }
 
-    /// The settings to change on a topic that is, or is not, `compacted`.
-    pub fn for_topic(&self, compacted: bool) -> Result<BTreeMap<String, String>> {
+    /// The settings to change on a topic that has the `present` policy, or else the default one.
+    pub fn for_topic(&self, present: Option<&str>) -> Result<BTreeMap<String, String>> {
         let mut settings: BTreeMap<_, _> = self.config.iter().cloned().collect();
         let Some(Ttl(ttl)) = self.ttl else { return Ok(settings) };
         let millis = ttl.map_or(UNLIMITED.to_owned(), |ttl| ttl.as_millis().to_string());
@@ -82,8 +94,12 @@ impl SettingFlags {
                      a TTL, give {POLICY}=compact,delete"
                 )));
             }
-            None if ttl.is_some() && compacted => {
-                settings.insert(POLICY.to_owned(), "compact,delete".to_owned());
+            None if ttl.is_some() => {
+                if let Some(present) = present.filter(|policy| !includes(policy, "delete")) {
+                    let both = includes(present, "compact");
+                    let policy = if both { "compact,delete" } else { "delete" };
+                    settings.insert(POLICY.to_owned(), policy.to_owned());
+                }
             }
             _ => {}
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tidelog_client::Topic;
 use tidelog_config::units;
 
-use super::settings::UNLIMITED;
+use super::settings::{POLICY, is_unlimited, ttl_in_force};
 use crate::report::Table;
 
 #[derive(Serialize)]
@@ -27,13 +27,24 @@ impl From<Topic> for Summary {
 }
 
 impl Summary {
+    /// Whether the user may see its settings.
+    pub fn has_settings(&self) -> bool {
+        !self.settings.is_empty()
+    }
+
+    /// The TTL that is in force, with its unit.
+    pub fn ttl(&self) -> String {
+        ttl_in_force(&self.settings).map_or_else(|| "none".to_owned(), units::format_duration)
+    }
+
     /// A setting with its unit, in a form that `-c` takes back.
     pub fn setting(&self, key: &str) -> String {
         let value = self.settings.get(key).map_or("", String::as_str);
         match (key.rsplit('.').next(), value.parse()) {
+            (Some("ms" | "bytes" | "messages"), _) if is_unlimited(value) => "none".to_owned(),
+            _ if key == POLICY && value.is_empty() => "none".to_owned(),
             (Some("ms"), Ok(millis)) => units::format_duration(Duration::from_millis(millis)),
             (Some("bytes"), Ok(bytes)) => units::format_size(bytes),
-            (Some("ms" | "bytes"), _) if value == UNLIMITED => "none".to_owned(),
             _ => value.to_owned(),
         }
     }
@@ -44,6 +55,9 @@ impl fmt::Display for Summary {
         let mut identity = Table::default();
         identity.row(&[&"Topic", &self.name]).row(&[&"Id", &self.id]);
         identity.row(&[&"Partitions", &self.partition_count]);
+        if !self.has_settings() {
+            return writeln!(f, "{identity}\nThe settings need the right `describe-configs`.");
+        }
         let mut settings = Table::with_header(&["SETTING", "VALUE", "SOURCE"]);
         for key in self.settings.keys() {
             let source = if self.overridden.contains(key) { "topic" } else { "default" };

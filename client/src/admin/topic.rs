@@ -18,7 +18,9 @@ pub struct Topic {
     pub id: String,
     /// How many partitions it has. They are numbered from 0.
     pub partitions: u32,
-    /// Every setting in force, in Kafka's form: milliseconds, bytes, and -1 for no limit.
+    /// Every setting, in Kafka's form: milliseconds, bytes, and -1 for no limit. One that was set on
+    /// this topic reads as it was given, although the TTL and the size cap apply only while
+    /// `cleanup.policy` includes `delete`. It is empty for a user who lacks the right `describe-configs`.
     pub settings: BTreeMap<String, String>,
     /// The names of the settings that were set on this topic. The rest are defaults.
     pub overridden: Vec<String>,
@@ -149,6 +151,10 @@ pub struct AlteredTopic {
     pub topic: Topic,
     /// How many readable records the new TTL or size cap removes at once.
     pub records_removed: u64,
+    /// In a dry run, how many more compaction will remove because later ones have their keys.
+    pub records_compacted: u64,
+    /// In a dry run on a large topic, how many that count left out. Compaction may remove any of them.
+    pub records_unexamined: u64,
 }
 
 /// A topic and what it holds.
@@ -231,7 +237,12 @@ impl Admin {
         let request = v1::AlterTopicRequest { name: name.into(), ..change.0 };
         let reply = call!(self.client, Writes, admin.alter_topic(request)).await?;
         let topic = Topic::from_wire(reply.topic)?;
-        Ok(AlteredTopic { topic, records_removed: reply.records_removed })
+        Ok(AlteredTopic {
+            topic,
+            records_removed: reply.records_removed,
+            records_compacted: reply.records_compacted,
+            records_unexamined: reply.records_unexamined,
+        })
     }
 
     /// Deletes a topic, with its records and every group's bookmarks on it.

@@ -31,7 +31,7 @@ pub fn check(input: &[u8]) -> bool {
     assert_eq!(Batch::parse(batch.to_bytes()).unwrap().header, batch.header);
     assert_eq!(Batch::parse(Bytes::copy_from_slice(input)).is_ok(), header == batch.header);
 
-    let is_valid = batch.validate(UNPACK_LIMIT).is_ok();
+    let is_valid = batch.validate(UNPACK_LIMIT, |_, _| {}).is_ok();
     let Some(all) = records(&batch) else {
         assert!(!is_valid, "a batch that cannot be read was let in");
         return false;

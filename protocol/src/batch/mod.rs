@@ -19,6 +19,7 @@ pub use builder::{Builder, NewHeader, Packed};
 pub use header::{HEADER_LEN, Header, Producer};
 pub use record::{Headers, Record, Records};
 
+use crate::compression::Decompressed;
 use crate::{Compression, Error, ErrorKind, Result, Timestamp};
 
 fn malformed(reason: impl std::fmt::Display) -> Error {
@@ -35,11 +36,13 @@ pub struct Batch {
     pub body: Bytes,
 }
 
-/// What [`Batch::validate`] learnt from the records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What [`Batch::validate`] found in a batch.
+#[derive(Clone, Debug)]
 pub struct Contents {
-    /// The index of the first record that has no key.
-    pub first_keyless: Option<u32>,
+    /// The records, decompressed.
+    pub records: Bytes,
+    /// Whether they were compressed in a form that every client can read.
+    pub is_portable: bool,
 }
 
 impl Batch {
@@ -58,16 +61,27 @@ impl Batch {
 
     /// Decompresses the records, which may grow to at most `limit` bytes.
     pub fn unpack(&self, limit: usize) -> Result<Records> {
-        let bytes = match self.header.compression {
-            Compression::None => self.body.clone(),
-            codec => codec.decompress(&self.body, limit)?.into(),
-        };
-        Ok(Records::new(self.header, bytes))
+        Ok(Records::new(self.header, self.contents(limit)?.records))
+    }
+
+    fn contents(&self, limit: usize) -> Result<Contents> {
+        Ok(match self.header.compression {
+            Compression::None => Contents { records: self.body.clone(), is_portable: true },
+            codec => {
+                let Decompressed { bytes, is_portable } = codec.decompress(&self.body, limit)?;
+                Contents { records: bytes.into(), is_portable }
+            }
+        })
     }
 
     /// Checks a batch fresh from a producer: it has records, each is well formed, and they are
     /// numbered without gaps. A wrong largest event time, which some clients send, is corrected.
-    pub fn validate(&mut self, unpack_limit: usize) -> Result<Contents> {
+    /// `visit` is given each record with its index.
+    pub fn validate(
+        &mut self,
+        unpack_limit: usize,
+        mut visit: impl FnMut(u32, &Record),
+    ) -> Result<Contents> {
         let header = self.header;
         if header.count == 0 || header.count != header.span {
             let Header { count, span, .. } = header;
@@ -77,22 +91,38 @@ impl Batch {
             return Err(malformed("it has attributes that only a broker may set"));
         }
         let mut max_event_time = Timestamp::MIN;
-        let mut first_keyless = None;
-        for (index, record) in (0..).zip(self.unpack(unpack_limit)?.iter()) {
+        let contents = self.contents(unpack_limit)?;
+        for (index, record) in (0..).zip(Records::new(header, contents.records.clone()).iter()) {
             let record = record?;
             if record.offset != header.base_offset + u64::from(index) {
                 return Err(malformed(format_args!("record {index} is numbered out of turn")));
             }
-            if record.key.is_none() {
-                first_keyless.get_or_insert(index);
-            }
+            visit(index, &record);
             max_event_time = max_event_time.max(record.event_time);
         }
         if max_event_time != header.max_event_time {
             self.header.max_event_time = max_event_time;
             self.header.seal(&self.body);
         }
-        Ok(Contents { first_keyless })
+        Ok(contents)
+    }
+
+    /// This batch with its own `contents` compressed anew, at one of Kafka's levels for the codec or
+    /// at its default. The records, the producer and the sequence stay as they are.
+    #[must_use]
+    pub fn recompressed(
+        &self,
+        contents: &Contents,
+        codec: Compression,
+        level: Option<i32>,
+    ) -> Batch {
+        let header = Header { compression: codec, ..self.header };
+        if codec == Compression::None {
+            return Batch::new(header, contents.records.clone());
+        }
+        let mut body = Vec::new();
+        codec.compress_at(level, &contents.records, &mut body);
+        Batch::new(header, body.into())
     }
 
     /// Makes `time` the event time of every record, as Kafka's `LogAppendTime` does.

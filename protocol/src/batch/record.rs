@@ -34,7 +34,8 @@ impl<'a> Record<'a> {
     }
 }
 
-/// A record's headers, in order: each a name, and a value or null.
+/// A record's headers, in order: each a name, and a value or null. Kafka allows a name that is not
+/// UTF-8, which is given here as the replacement character, U+FFFD.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Headers<'a>(&'a [u8]);
 
@@ -54,7 +55,7 @@ impl<'a> Iterator for Headers<'a> {
     type Item = (&'a str, Option<&'a [u8]>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let name = str::from_utf8(take_nullable(&mut self.0)??).ok()?;
+        let name = str::from_utf8(take_nullable(&mut self.0)??).unwrap_or("\u{fffd}");
         Some((name, take_nullable(&mut self.0)?))
     }
 }
@@ -146,11 +147,12 @@ fn parse<'a>(header: &Header, input: &'a [u8]) -> Option<Record<'a>> {
     let key = take_nullable(&mut fields)?;
     let value = take_nullable(&mut fields)?;
     let header_count = u64::try_from(varint::take(&mut fields)?).ok()?;
-    let mut unchecked = Headers(fields);
+    let mut unchecked = fields;
     for _ in 0..header_count {
-        unchecked.next()?;
+        let _name = take_nullable(&mut unchecked)??;
+        let _value = take_nullable(&mut unchecked)?;
     }
-    if !unchecked.0.is_empty() {
+    if !unchecked.is_empty() {
         return None;
     }
     Some(Record {

@@ -62,7 +62,7 @@ fn numbered(records: Vec<Owned>) -> Vec<(u64, Owned)> {
 }
 
 fn refusal(header: Header, body: Bytes) -> String {
-    let error = Batch::new(header, body).validate(LIMIT).unwrap_err();
+    let error = Batch::new(header, body).validate(LIMIT, |_, _| {}).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidBatch);
     error.to_string()
 }
@@ -72,8 +72,10 @@ proptest! {
     fn records_come_back_as_they_went_in(records in any_records(), codec in any_codec()) {
         let bytes = encode(&records, codec);
         let mut batch = Batch::parse(bytes.clone()).unwrap();
-        let first_keyless = records.iter().position(|record| record.key.is_none());
-        prop_assert_eq!(batch.validate(LIMIT).unwrap().first_keyless, first_keyless.map(|n| n as u32));
+        let mut times = Vec::new();
+        let contents = batch.validate(LIMIT, |_, record| times.push(record.event_time.0)).unwrap();
+        prop_assert!(contents.is_portable);
+        prop_assert_eq!(times, Vec::from_iter(records.iter().map(|record| record.event_time)));
         prop_assert_eq!(batch.to_bytes(), bytes.clone());
         prop_assert_eq!(decode(bytes), numbered(records));
     }
@@ -94,7 +96,7 @@ proptest! {
         let mut body = batch.body.to_vec();
         *at.get_mut(&mut body) = byte;
         let mut batch = Batch::new(batch.header, body.into());
-        if batch.validate(LIMIT).is_ok() {
+        if batch.validate(LIMIT, |_, _| {}).is_ok() {
             prop_assert_eq!(decode(batch.to_bytes()).len(), 5);
         }
     }
@@ -152,6 +154,6 @@ fn a_wrong_largest_time_is_corrected() {
     let good = encode(&sample(3), Compression::Lz4);
     let Batch { header, body } = Batch::parse(good.clone()).unwrap();
     let mut batch = Batch::new(Header { max_event_time: Timestamp(-1), ..header }, body);
-    batch.validate(LIMIT).unwrap();
+    batch.validate(LIMIT, |_, _| {}).unwrap();
     assert_eq!(batch.to_bytes(), good);
 }

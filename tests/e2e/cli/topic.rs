@@ -159,9 +159,39 @@ fn compact_returns_when_each_key_has_one_value() {
     let broker = broker_with_digits(1);
     broker.fails("topic compact t", 1, "cleanup.policy");
     broker.put_numbers("t", 0, 0..10);
-    broker.ok("topic alter t -c cleanup.policy=compact");
+    broker.fails("topic alter t -c cleanup.policy=compact", 1, "compaction delete 10 records");
+    assert_eq!(records(&broker), [20]);
+    broker.ok("topic alter t -c cleanup.policy=compact --yes");
     assert_eq!(broker.json("topic compact t")["records_after"], 10);
     assert_eq!(broker.ok(r"consume t -e -f %o\n"), lines(10..20));
+}
+
+#[test]
+fn compaction_asks_only_if_it_would_newly_remove_records() {
+    let broker = broker_with_digits(2);
+    broker.ok("topic alter t -c cleanup.policy=compact -c min.compaction.lag.ms=1h");
+    broker.put_numbers("t", 1, 0..4);
+    broker.ok("topic alter t -c min.compaction.lag.ms=2h");
+    broker.fails("topic alter t --unset min.compaction.lag.ms", 1, "compaction delete 4 records");
+}
+
+#[test]
+fn a_count_of_more_keys_than_fit_in_memory_says_what_it_left_out() {
+    let broker = Broker::start_with(&["memory.compaction=1KiB"]);
+    broker.ok("topic create t");
+    broker.put_numbers("t", 0, 0..20);
+    broker.put_numbers("t", 0, 0..20);
+    let cost = "at least 16 records from topic \"t\", and any of 8 more";
+    broker.fails("topic alter t -c cleanup.policy=compact", 1, cost);
+}
+
+#[test]
+fn a_ttl_given_to_a_topic_that_keeps_everything_takes_effect() {
+    let broker = Broker::start();
+    broker.ok("topic create t -c cleanup.policy=none -c retention.ms=1h");
+    assert!(has_row(&broker.ok("topic list"), "t 1 none none sync"));
+    broker.fails("topic alter t -c cleanup.policy=delete", 1, "a TTL of 1h");
+    assert_eq!(policy_and_ttl(&broker.json("topic alter t --ttl 1s")), ["delete", "1000"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::*;
 
 #[tokio::test]
 async fn plain_records_come_back_as_records_and_as_a_batch() {
-    let api = Api::start(1, &[]).await;
+    let api = Api::start(1, &[("message.timestamp.after.max.ms", "none")]).await;
     let headers = [Some("a".into()), None].map(|value| Header { key: "via".into(), value });
     let mut sent = vec![
         Record { headers: headers.into(), event_time: Some(-5), ..keyed("k", "v") },

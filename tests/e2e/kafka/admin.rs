@@ -134,7 +134,7 @@ fn settings_are_set_deleted_appended_to_and_subtracted_from() {
     for (operation, key, value, expected) in [
         (SET, "retention.ms", "5000", "5000"),
         (DELETE, "retention.ms", "", "604800000"),
-        (APPEND, "cleanup.policy", "compact", "compact,delete"),
+        (APPEND, "cleanup.policy", "compact", "delete,compact"),
         (SUBTRACT, "cleanup.policy", "delete", "compact"),
     ] {
         assert_eq!(only(client.ask(&alter("t", operation, key, value)).responses).error_code, 0);
@@ -152,20 +152,6 @@ fn replacing_the_settings_resets_those_left_out_but_not_the_durability() {
     let values =
         ["retention.ms", "retention.bytes", "durability"].map(|it| client.setting("t", it));
     assert_eq!(values, ["604800000", "1000000", "async"]);
-}
-
-#[test]
-fn settings_that_mean_nothing_on_one_node_are_kept_and_do_nothing() {
-    let (mut broker, mut client) = start(&[]);
-    let inert =
-        [("min.insync.replicas", "2"), ("compression.type", "zstd"), ("preallocate", "true")];
-    let topic = client.create("t", 1, &inert);
-    broker.restart();
-    let mut client = Client::of(&broker);
-    inert.iter().for_each(|(key, value)| assert_eq!(client.setting("t", key), *value));
-    assert_eq!(client.produce(&topic, batch(&["v"])), Ok(0));
-    assert_eq!(only(batches_in(&client.fetch(&topic, 0))).header.compression, Compression::None);
-    assert!(broker.ok("topic describe t").contains("min.insync.replicas"));
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod offsets;
 mod produce;
 mod requests;
 mod sasl;
+mod settings;
 mod transactions;
 mod transactor;
 mod versions;

@@ -44,7 +44,8 @@ fn a_batch_whose_max_timestamp_is_unset_is_accepted_and_found() {
 fn event_times_that_go_backwards_or_lie_years_ahead_upset_neither_look_ups_nor_expiry() {
     const AHEAD: i64 = 4_000_000_000_000;
     let (broker, mut client) = start(&[]);
-    let topic = client.create("t", 1, &[("retention.ms", "3600000")]);
+    let settings = [("retention.ms", "3600000"), ("message.timestamp.after.max.ms", "-1")];
+    let topic = client.create("t", 1, &settings);
     for times in [&[50, 10][..], &[70, AHEAD, 20], &[AHEAD, 60]] {
         client.produce(&topic, timed(Compression::None, times)).unwrap();
     }

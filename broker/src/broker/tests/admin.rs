@@ -5,8 +5,9 @@ use std::io::ErrorKind::{Other, StorageFull};
 use tidelog_protocol::Retry;
 
 use super::*;
-use crate::catalog::TopicDef;
+use crate::catalog::{Catalog, TopicDef};
 use crate::disk::sim::Fault;
+use crate::partition::Changes;
 
 /// Gives each disk operation of `change` each fault in turn, on a topic "t" with two records in
 /// each of two partitions and a bookmark. `is_made` asserts that it finds the state before or the
@@ -144,4 +145,69 @@ fn at_the_limit_on_groups_only_new_ones_are_refused() {
     rig.mark("first", "t", 0).unwrap();
     assert_eq!(rig.delete_bookmarks("first", &[]).unwrap().sync(), Ok(1));
     rig.mark("second", "t", 0).unwrap();
+}
+
+#[test]
+fn flush_settings_make_an_async_topics_acknowledgements_survive_a_power_cut() {
+    for limit in [("flush.messages", "1"), ("flush.ms", "0")] {
+        for seed in 0..10 {
+            let mut rig = Rig::new(seed);
+            rig.create("t", 1, &[ASYNC[0], limit]);
+            rig.produce("t", 0, "a");
+            rig.cut_power();
+            assert_eq!(rig.values("t", 0), ["a"], "{limit:?}, seed {seed}");
+        }
+    }
+}
+
+/// A topic as the catalog of the first release stored it.
+#[derive(prost::Message)]
+struct VersionZero {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(uint32, tag = "2")]
+    partitions: u32,
+    #[prost(btree_map = "string, string", tag = "4")]
+    overrides: BTreeMap<String, String>,
+}
+
+#[test]
+fn an_old_topic_has_the_same_settings_wherever_its_migration_is_cut_short() {
+    let overrides = map(&[("message.timestamp.before.max.ms", "1"), ("retention.ms", "5000")]);
+    let old = VersionZero { name: "t".into(), partitions: 1, overrides };
+    let is_stored = |rig: &Rig| {
+        rig.catalog.peek(|catalog| Ok(catalog.migrate(&mut Changes::default()) == 0)).unwrap()
+    };
+    let check = |rig: &Rig| {
+        let settings = rig.get("t").def.settings;
+        assert_eq!((settings.max_time_behind, settings.max_time_ahead), (None, None));
+        assert_eq!((settings.ttl, settings.tombstone_grace), (Some(5 * SECOND), 1440 * MINUTE));
+    };
+    for fault in [Fault::Halt, Fault::Fail(Other), Fault::Fail(StorageFull)] {
+        for step in 0.. {
+            println!("{fault:?}, step {step}");
+            let mut rig = Rig::new(step);
+            let store = |_: &Catalog, changes: &mut Changes| {
+                changes.put(&[1; 17], &old);
+                Ok(())
+            };
+            rig.catalog.update(store).unwrap().sync().unwrap();
+            rig.cut_power();
+            check(&rig);
+            assert!(!is_stored(&rig));
+
+            rig.sim.inject(step, fault);
+            rig.migrate_topics();
+            let is_past_the_last = rig.sim.withdraw_fault();
+            rig.cut_power();
+            check(&rig);
+            rig.migrate_topics();
+            rig.cut_power();
+            check(&rig);
+            assert!(is_stored(&rig));
+            if is_past_the_last {
+                break;
+            }
+        }
+    }
 }

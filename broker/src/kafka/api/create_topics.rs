@@ -15,6 +15,22 @@ use crate::kafka::settings;
 /// In one request, as in Kafka.
 const MAX_TOPICS: usize = 10_000;
 
+/// How the client id of MirrorMaker begins under `examples/mirror/mm2.properties`.
+const MIRROR_CLIENT_ID: &str = "tidelog-mirror";
+
+/// What a topic that MirrorMaker makes gets for the settings that it leaves out.
+///
+/// MirrorMaker never copies a value that comes from the source broker's own configuration file. A
+/// setting that is missing could therefore have any value there, and only these are sure to keep
+/// every record that the source keeps.
+const MIRROR_DEFAULTS: [(&str, &str); 5] = [
+    ("cleanup.policy", ""),
+    ("retention.ms", "-1"),
+    ("retention.bytes", "-1"),
+    ("message.timestamp.after.max.ms", "-1"),
+    ("message.timestamp.before.max.ms", "-1"),
+];
+
 impl Api for CreateTopicsRequest {
     const SERVED: RangeInclusive<i16> = 2..=7;
     const FIELDS: &[Field] =
@@ -36,7 +52,7 @@ impl Api for CreateTopicsRequest {
                     .and_then(|()| create(call, &wanted, self.validate_only));
                 let Refusal { code, message } = Refusal::in_outcome(&created);
                 let result = created
-                    .map_or_else(|_| CreatableTopicResult::default(), |topic| encode(&topic));
+                    .map_or_else(|_| CreatableTopicResult::default(), |topic| encode(call, &topic));
                 result.with_name(wanted.name).with_error_code(code).with_error_message(message)
             });
             CreateTopicsResponse::default().with_topics(topics.collect())
@@ -57,6 +73,11 @@ fn create(call: &Call, wanted: &CreatableTopic, validate_only: bool) -> Result<T
         .configs
         .iter()
         .try_for_each(|it| settings::add(&mut new.settings, &it.name, &it.value))?;
+    if call.client_id.starts_with(MIRROR_CLIENT_ID) {
+        for (key, value) in MIRROR_DEFAULTS {
+            new.settings.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        }
+    }
     // Clients that make a topic each time they start count on hearing that it exists.
     let preview = call.broker.preview_topic(new.clone())?;
     let factor = wanted.replication_factor;
@@ -116,15 +137,20 @@ pub fn check_replicas(nodes: &[BrokerId]) -> Result<(), Refusal> {
     Err(Refusal::because(Code::InvalidReplicaAssignment, format!("the only node is {}", NODE.0)))
 }
 
-fn encode(topic: &TopicDef) -> CreatableTopicResult {
+fn encode(call: &Call, topic: &TopicDef) -> CreatableTopicResult {
+    let result = CreatableTopicResult::default().with_topic_id(topic.id);
+    if !call.broker.may(Right::DescribeConfigs, Resource::Topic, topic.name()) {
+        // Older versions have no such field, and say nothing of the settings.
+        let code = if call.version >= 5 { Code::TopicAuthorizationFailed.code() } else { 0 };
+        return result.with_topic_config_error_code(code);
+    }
     let configs = settings::describe(topic).map(|(name, value, source)| {
         CreatableTopicConfigs::default()
             .with_name(text(name))
             .with_value(Some(text(value)))
             .with_config_source(source)
     });
-    CreatableTopicResult::default()
-        .with_topic_id(topic.id)
+    result
         .with_num_partitions(topic.partitions() as i32)
         .with_replication_factor(1)
         .with_configs(Some(configs.collect()))

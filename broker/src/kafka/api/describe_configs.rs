@@ -43,6 +43,7 @@ fn describe(
     let name = &*resource.resource_name;
     let all: Vec<_> = match resource.resource_type {
         TOPIC => {
+            call.broker.require(Right::DescribeConfigs, Resource::Topic, name)?;
             check_name(name)
                 .map_err(|error| Refusal::because(Code::InvalidTopicException, error))?;
             settings::describe(&call.partition(name, 0)?.0.def).collect()
@@ -84,7 +85,7 @@ fn describe(
 fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
     let settings = call.settings();
     let pairs = settings.topic.defaults.iter().map(|(key, value)| (&**key, &**value));
-    let of_topics = tidelog_config::TopicSettings::resolve(pairs).unwrap_or_default().to_map();
+    let of_topics = tidelog_config::TopicSettings::given(pairs).unwrap_or_default().to_map();
     let host =
         if call.host.contains(':') { format!("[{}]", call.host) } else { call.host.to_string() };
     let protocol = match (call.guard.is_open(), call.uses_tls(Listener::Kafka)) {
@@ -97,6 +98,7 @@ fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
         ("advertised.listeners", format!("{protocol}://{host}:{}", call.port)),
         ("auto.create.topics.enable", settings.kafka.auto_create_topics.to_string()),
         ("broker.id", NODE.0.to_string()),
+        ("compression.type", of_topics["compression.type"].clone()),
         ("default.replication.factor", "1".to_owned()),
         ("delete.topic.enable", "true".to_owned()),
         ("log.cleanup.policy", of_topics["cleanup.policy"].clone()),

@@ -70,10 +70,12 @@ fn edit_list(topic: &TopicDef, config: &AlterableConfig) -> Result<String, Refus
     let (old, given) =
         (topic.all_settings().remove(key).unwrap_or_default(), or_empty(&config.value));
     let given: Vec<_> = given.split(',').map(str::trim).collect();
-    let mut items: Vec<_> =
-        old.split(',').filter(|it| !it.is_empty() && !given.contains(it)).collect();
+    let mut items: Vec<_> = old.split(',').filter(|it| !it.is_empty()).collect();
     if config.config_operation == APPEND {
-        items.extend(given);
+        let new = Vec::from_iter(given.into_iter().filter(|it| !items.contains(it)));
+        items.extend(new);
+    } else {
+        items.retain(|it| !given.contains(it));
     }
     Ok(items.join(","))
 }

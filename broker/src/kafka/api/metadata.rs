@@ -1,5 +1,5 @@
 //! Metadata 0 to 13. A topic that is made on request is in the same reply, where Kafka would have
-//! the client ask again.
+//! the client ask again. The names of Kafka's internal topics are never made that way.
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
@@ -8,6 +8,11 @@ use kafka_protocol::messages::metadata_response::{
 
 use super::prelude::*;
 use crate::catalog::{NewTopic, check_name};
+
+/// Tools subscribe to these to read Kafka's own state. An ordinary topic of that name would mislead
+/// them, and anyone could write to it.
+const KAFKAS_INTERNAL_TOPICS: [&str; 4] =
+    ["__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"];
 
 impl Api for MetadataRequest {
     const SERVED: RangeInclusive<i16> = 0..=13;
@@ -54,6 +59,7 @@ impl Api for MetadataRequest {
 
 fn look_up(call: &Call, wanted: MetadataRequestTopic, may_create: bool) -> MetadataResponseTopic {
     let name = wanted.name.as_ref().map_or("", |name| name.as_str());
+    let may_create = may_create && !KAFKAS_INTERNAL_TOPICS.contains(&name);
     let found = match call.topic(name, wanted.topic_id) {
         Err(_) if wanted.topic_id.is_nil() && check_name(name).is_err() => {
             Err(Refusal::of(Code::InvalidTopicException))

@@ -8,7 +8,9 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::stream::FuturesOrdered;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
-use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
 use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{Compression, ErrorKind};
 use tokio::time::Instant;
@@ -16,6 +18,7 @@ use tokio::time::Instant;
 use super::prelude::*;
 use crate::access::Direction;
 use crate::broker::{Held, Writer, lanes};
+use crate::catalog::{BadRecord, RecordFault, Rejection};
 use crate::kafka::dispatch::{Reply, Walked, encode};
 use crate::meters::{Listener, Work};
 use crate::net::{Packet, Share};
@@ -24,6 +27,8 @@ use crate::partition::Appended;
 const MAGIC_AT: usize = 16;
 const FIRST_WITH_ZSTD: i16 = 7;
 const FIRST_TO_ENLIST: i16 = 12;
+/// The most bad records that one reply names, over all of its batches.
+const MAX_NAMED_RECORDS: usize = 10_000;
 
 impl Api for ProduceRequest {
     const SERVED: RangeInclusive<i16> = 3..=13;
@@ -39,7 +44,31 @@ impl Api for ProduceRequest {
 struct Written {
     reply: TopicProduceResponse,
     topic: Option<Arc<Topic>>,
-    batches: Vec<(i32, Result<Held<Appended>, Refusal>)>,
+    batches: Vec<(i32, Result<Held<Appended>, Refused>)>,
+}
+
+/// Why a batch was not stored, and which of its records are to blame, if any are.
+struct Refused {
+    refusal: Refusal,
+    records: Vec<BadRecord>,
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Refused {
+        Refused { refusal, records: Vec::new() }
+    }
+}
+
+impl From<Rejection> for Refused {
+    fn from(Rejection { error, records }: Rejection) -> Refused {
+        let is_mistimed =
+            |it: &BadRecord| matches!(it.fault, RecordFault::Early | RecordFault::Late);
+        let refusal = match records.iter().any(is_mistimed) {
+            true => Refusal::because(Code::InvalidTimestamp, error),
+            false => error.into(),
+        };
+        Refused { refusal, records }
+    }
 }
 
 /// Writes requests in one trip to a blocking thread, and queues the replies, which wait for syncs.
@@ -94,16 +123,23 @@ fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
         is_alone && matches!(&request.topic_data[..], [only] if only.partition_data.len() == 1);
     let id = request.transactional_id.as_ref();
     admit_together(call, &request);
+    let mut names_left = MAX_NAMED_RECORDS;
     let topics = request.topic_data.into_iter().map(|data| {
         let topic = match request.acks {
             -1..=1 => call.topic(&data.name, data.topic_id),
             _ => Err(Refusal::of(Code::InvalidRequiredAcks)),
         };
-        let store = |PartitionProduceData { index, records, .. }| {
+        let mut store = |PartitionProduceData { index, records, .. }| -> Result<_, Refused> {
             let topic = topic.as_ref().map_err(Refusal::clone)?;
             let (partition, batch) =
                 (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
-            append(call, topic, partition, batch, id, request.acks != 0, is_alone)
+            let stored = append(call, topic, partition, batch, id, request.acks != 0, is_alone);
+            stored.map_err(|mut refused| {
+                refused.records.truncate(names_left);
+                refused.records.shrink_to_fit();
+                names_left -= refused.records.len();
+                refused
+            })
         };
         Written {
             batches: data.partition_data.into_iter().map(|it| (it.index, store(it))).collect(),
@@ -146,11 +182,11 @@ fn append(
     id: Option<&TransactionalId>,
     acknowledge: bool,
     is_alone: bool,
-) -> Result<Held<Appended>, Refusal> {
+) -> Result<Held<Appended>, Refused> {
     let producer = batch.header.producer.id;
     let writer = writer_of(call, id, &batch.header);
     if batch.header.is_transactional() && !batch.header.is_control() && writer.is_none() {
-        return Err(Refusal::of(Code::TransactionalIdAuthorizationFailed));
+        return Err(Refusal::of(Code::TransactionalIdAuthorizationFailed).into());
     }
     let claim = writer.as_ref().map(|it| &it.claim);
     let checked = call.broker.check_from_any_producer(topic, partition, batch, claim)?;
@@ -160,14 +196,18 @@ fn append(
             Refusal::from(it).recode(Code::UnknownProducerId, Code::InvalidProducerIdMapping)
         })?;
     }
-    call.broker.append(topic, checked.alone(is_alone), acknowledge).or_else(|error| {
-        // On this code, clients start their numbering again, as they must for a topic that was made
-        // again. On the other, some give up for good.
-        if error.kind() == ErrorKind::OutOfSequence && !topic.knows_producer(partition, producer)? {
-            return Err(Refusal::because(Code::UnknownProducerId, error));
-        }
-        Err(error.into())
-    })
+    let appended =
+        call.broker.append(topic, checked.alone(is_alone), acknowledge).or_else(|error| {
+            // On this code, clients start their numbering again, as they must for a topic that was made
+            // again. On the other, some give up for good.
+            if error.kind() == ErrorKind::OutOfSequence
+                && !topic.knows_producer(partition, producer)?
+            {
+                return Err(Refusal::because(Code::UnknownProducerId, error));
+            }
+            Err(error.into())
+        });
+    Ok(appended?)
 }
 
 fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
@@ -188,12 +228,21 @@ fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
     Batch::parse(records).map_err(|error| Refusal::because(Code::CorruptMessage, error))
 }
 
+fn record_error(BadRecord { index, fault }: BadRecord) -> BatchIndexAndErrorMessage {
+    BatchIndexAndErrorMessage::default()
+        .with_batch_index(index as i32)
+        .with_batch_index_error_message(Some(fault.describe().into()))
+}
+
 async fn acknowledge(written: Vec<Written>) -> ProduceResponse {
     let mut response = ProduceResponse::default();
     for Written { mut reply, topic, batches } in written {
         let overrides_times = topic.as_ref().is_some_and(|it| it.def.settings.overrides_times);
         for (index, held) in batches {
-            let stored = async { Ok::<_, Refusal>(held?.durable().await?) }.await;
+            let (stored, bad_records) = match held {
+                Ok(held) => (held.durable().await.map_err(Refusal::from), Vec::new()),
+                Err(Refused { refusal, records }) => (Err(refusal), records),
+            };
             let Refusal { code, message } = Refusal::in_outcome(&stored);
             let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);
             let start = topic.as_ref().and_then(|topic| topic.start(index as u32).ok());
@@ -202,6 +251,7 @@ async fn acknowledge(written: Vec<Written>) -> ProduceResponse {
                     .with_index(index)
                     .with_error_code(code)
                     .with_error_message(message)
+                    .with_record_errors(bad_records.into_iter().map(record_error).collect())
                     .with_base_offset(stored.map_or(-1, |it| it.base_offset.0 as i64))
                     .with_log_start_offset(start.map_or(-1, |start| start.0 as i64))
                     .with_log_append_time_ms(time.unwrap_or(-1)),
