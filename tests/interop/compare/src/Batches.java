@@ -17,6 +17,8 @@ import org.xerial.snappy.Snappy;
  * <pre>
  * times                      a record for each of these event times
  * key, size, headers         of every record; a size of -1 makes a tombstone
+ * keys                       a key, or null, for each record
+ * binaryHeader               true for a header whose name is not UTF-8
  * codec                      a codec's name, or raw-snappy for snappy with no xerial framing
  * producer, epoch, sequence  for an idempotent batch
  * transactional              true for one that is in a transaction
@@ -61,6 +63,10 @@ final class Batches {
         if (magic < 2) {
             return bytes;
         }
+        if (json.path("binaryHeader").asBoolean()) {
+            // The last record ends with the header's name and the length of its null value.
+            bytes[bytes.length - 2] = (byte) 0xff;
+        }
         if (codec.equals("raw-snappy")) {
             byte[] body = Snappy.compress(Arrays.copyOfRange(bytes, HEADER_SIZE, bytes.length));
             bytes = ByteBuffer.allocate(HEADER_SIZE + body.length).put(bytes, 0, HEADER_SIZE).put(body).array();
@@ -88,8 +94,15 @@ final class Batches {
             byte[] text = pair.get(1).isNull() ? null : pair.get(1).asText().getBytes();
             headers.add(new RecordHeader(pair.get(0).asText(), text));
         }
+        if (json.path("binaryHeader").asBoolean()) {
+            headers.add(new RecordHeader("?", null));
+        }
         List<SimpleRecord> records = new ArrayList<>();
         for (JsonNode time : json.get("times")) {
+            if (json.has("keys")) {
+                JsonNode own = json.get("keys").get(records.size());
+                key = own.isNull() ? null : own.asText().getBytes();
+            }
             records.add(new SimpleRecord(time.asLong(), key, value, headers.toArray(Header[]::new)));
         }
         return records.toArray(SimpleRecord[]::new);
