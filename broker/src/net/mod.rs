@@ -53,6 +53,8 @@ pub struct Shared {
 /// A request draws on them in this order, so none waits for one that waits for it.
 struct Pools {
     requests: Arc<Pool>,
+    /// For gRPC requests that were compressed as a whole.
+    decompressed: Arc<Pool>,
     decoded: Arc<Pool>,
     replies: Arc<Pool>,
 }
@@ -61,6 +63,7 @@ struct Pools {
 pub struct Peer {
     pub standing: Arc<Standing>,
     pub requests: Account,
+    decompressed: Account,
     pub decoded: Account,
     pub replies: Account,
 }
@@ -85,6 +88,7 @@ impl Shared {
             |name, total, overdraft| Pool::new(name, total, overdraft, guard.meters().clone());
         let pools = Pools {
             requests: pool("memory.requests", memory.requests, limits.request_bytes),
+            decompressed: pool("memory.requests", memory.requests / 3, 0),
             decoded: pool("memory.requests", memory.requests / 3, 0),
             replies: pool("memory.replies", memory.replies, 0),
         };
@@ -107,9 +111,14 @@ impl Shared {
 
     /// Closes the peers that hold memory and do not get on, while others wait. It never ends.
     pub async fn police(self) {
-        let (Pools { requests, decoded, replies }, patience) =
+        let (Pools { requests, decompressed, decoded, replies }, patience) =
             (&*self.pools, self.settings().memory.patience);
-        tokio::join!(requests.police(patience), decoded.police(patience), replies.police(patience));
+        tokio::join!(
+            requests.police(patience),
+            decompressed.police(patience),
+            decoded.police(patience),
+            replies.police(patience)
+        );
     }
 }
 
@@ -119,6 +128,7 @@ impl Peer {
         standing.is_barred.store(is_barred, SeqCst);
         Arc::new(Peer {
             requests: Account::new(&pools.requests, &standing),
+            decompressed: Account::new(&pools.decompressed, &standing),
             decoded: Account::new(&pools.decoded, &standing),
             replies: Account::new(&pools.replies, &standing),
             standing,
@@ -129,18 +139,26 @@ impl Peer {
     pub fn admit(&self) {
         if self.standing.is_barred() {
             self.standing.is_barred.store(false, SeqCst);
-            [&self.requests, &self.decoded, &self.replies].into_iter().for_each(Account::wake);
+            [&self.requests, &self.decompressed, &self.decoded, &self.replies]
+                .into_iter()
+                .for_each(Account::wake);
         }
     }
 
     /// Clears its requests of blame while they wait for the disk.
-    pub fn busy(&self) -> [Busy; 2] {
-        [self.requests.busy(), self.decoded.busy()]
+    pub fn busy(&self) -> [Busy; 3] {
+        [self.requests.busy(), self.decompressed.busy(), self.decoded.busy()]
+    }
+
+    /// Waits for the memory to decompress a request in, which is no fault of the request's.
+    pub async fn take_decompressed(&self, bytes: u64) -> Share {
+        let _busy = self.requests.busy();
+        self.decompressed.take(bytes).await
     }
 
     /// Waits for the memory to decode requests in, which is no fault of theirs.
     pub async fn take_decoded(&self, bytes: u64) -> Share {
-        let _busy = self.requests.busy();
+        let _busy = [self.requests.busy(), self.decompressed.busy()];
         self.decoded.take(bytes).await
     }
 

@@ -27,8 +27,7 @@ fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
 
 /// A health check, which needs no login, whose message is announced as 64 MiB.
 fn large_call() -> Vec<u8> {
-    let path = b"/grpc.health.v1.Health/Check";
-    let headers = [&[0x83, 0x86, 0x04, path.len() as u8][..], path].concat();
+    let headers = crate::grpc::call_headers("/grpc.health.v1.Health/Check");
     let opening = [
         &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
         &frame(4, 0, 0, &[]),

@@ -119,8 +119,7 @@ fn begin_call(broker: &Broker, method: &str, len: usize, message: &[u8]) -> TcpS
             .concat()
     };
     let path = format!("/tidelog.v1.Log/{method}");
-    // POST, http, and a literal path.
-    let headers = [&[0x83, 0x86, 0x04, path.len() as u8], path.as_bytes()].concat();
+    let headers = call_headers(&path);
     let data = [&[0][..], &(len as u32).to_be_bytes(), message].concat();
     let ends = u8::from(message.len() == len);
     let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec();

@@ -8,6 +8,7 @@ mod reading;
 mod retention;
 mod subscription;
 mod transactions;
+mod wire;
 
 use bytes::Bytes;
 use tidelog_proto::from_status;
@@ -30,6 +31,13 @@ const TOPIC: &str = "t";
 struct Api {
     broker: Broker,
     channel: Channel,
+}
+
+/// The encoded headers of a call, for tests that write HTTP/2 by hand: POST, http, and literals for
+/// the path and the content type.
+pub fn call_headers(path: &str) -> Vec<u8> {
+    [&[0x83, 0x86, 0x04, path.len() as u8], path.as_bytes(), b"\x0f\x10\x10application/grpc"]
+        .concat()
 }
 
 fn channel(broker: &Broker) -> Channel {

@@ -1,6 +1,10 @@
 // Command driver puts a Go client library behind the protocol that driver.py describes.
 //
 //	driver franz-go | sarama [KAFKA_VERSION]
+//
+// It also tries grpc-go on a long stream:
+//
+//	driver grpc-go BROKER TOPIC COUNT together|send-first
 package main
 
 import (
@@ -63,6 +67,12 @@ var (
 )
 
 func main() {
+	if args := os.Args[1:]; len(args) == 5 && args[0] == "grpc-go" {
+		if err := pipeline(args[1], args[2], args[3], args[4]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	lib := choose(os.Args[1:])
 	input, output := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for {

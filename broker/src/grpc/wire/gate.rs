@@ -33,6 +33,10 @@ impl AsyncRead for Gate {
         let Gate { socket, meter, withheld } = self.get_mut();
         let before = buffer.filled().len();
         while buffer.filled().len() == before && buffer.remaining() > 0 {
+            if meter.is_paused() {
+                // The connection's own task ends the pause, and then polls again.
+                return Poll::Pending;
+            }
             ready!(socket.peer.requests.poll_covered(context, || meter.is_tangled()));
             if let missing @ 1.. = meter.missing_of_header() {
                 let len =

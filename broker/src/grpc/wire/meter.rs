@@ -19,6 +19,13 @@ pub const HEADERS: u8 = 1;
 pub const PADDED: u8 = 8;
 /// About what a call takes before it has any message.
 const CALL_BYTES: u64 = 4 << 10;
+/// How many of a stream's unread messages pay in advance for being served. That is about as many as
+/// a call takes up before it answers any. The others are only bytes in its backlog, and pay for those.
+const MAX_PREPAID: usize = 4096;
+/// `h2` counts the overhead of DATA frames below this size against a budget.
+const SMALL_FRAME_BYTES: usize = 256;
+/// After this many small frames and new calls, reading pauses until `h2` has handed them over.
+const FRAMES_PER_PAUSE: usize = 1024;
 
 /// What a message of this length is charged.
 pub fn cost(len: u64) -> u64 {
@@ -35,6 +42,8 @@ struct Streams {
     open: BTreeMap<u32, Stream>,
     last_opened: u32,
     last_accepted: u32,
+    /// Small DATA frames and new calls since reading last paused.
+    frames_since_pause: usize,
 }
 
 struct Stream {
@@ -44,6 +53,8 @@ struct Stream {
     missing: u64,
     /// It has announced too much. Its call is about to fail, and until then it pays as it goes.
     is_refused: bool,
+    /// How many of its messages have been charged their whole [`cost`].
+    prepaid: usize,
 }
 
 /// One call's page of the ledger. Dropping it frees whatever is left there.
@@ -82,7 +93,18 @@ impl Ledger {
             open,
             last_opened: 0,
             last_accepted: 0,
+            frames_since_pause: 0,
         })))
+    }
+
+    /// Lets reading go on. Returns true if it was paused.
+    pub fn resume(&self) -> bool {
+        let streams = &mut *self.0.lock();
+        let was_paused = streams.frames_since_pause >= FRAMES_PER_PAUSE;
+        if was_paused {
+            streams.frames_since_pause = 0;
+        }
+        was_paused
     }
 
     /// Streams are accepted in order, so any that was passed over has been turned away.
@@ -102,7 +124,11 @@ impl Entry {
     pub fn take(&self, len: u64) -> Share {
         let streams = &mut *self.ledger.0.lock();
         match streams.open.get_mut(&self.id) {
-            Some(stream) => stream.share.split(cost(len)),
+            Some(stream) if stream.prepaid > 0 => {
+                stream.prepaid -= 1;
+                stream.share.split(cost(len))
+            }
+            Some(stream) => stream.share.split(len + PREFIX_LEN as u64),
             None => streams.account.charge(cost(len)),
         }
     }
@@ -133,7 +159,10 @@ impl Stream {
                 self.is_refused = len > max_message;
                 if !self.is_refused {
                     self.missing = len;
-                    self.share.resize(self.share.bytes() + cost(len));
+                    let is_prepaid = self.prepaid < MAX_PREPAID;
+                    self.prepaid += usize::from(is_prepaid);
+                    let charge = if is_prepaid { cost(len) } else { len + PREFIX_LEN as u64 };
+                    self.share.resize(self.share.bytes() + charge);
                 }
             }
             has_ended |= self.missing == 0;
@@ -148,6 +177,11 @@ impl Meter {
         let loose = ledger.0.lock().account.charge(0);
         let preface = Frame { missing: PREFACE_LEN, ..Frame::default() };
         Meter { ledger, header: Vec::new(), frame: preface, loose }
+    }
+
+    /// Whether reading has to wait for [`Ledger::resume`].
+    pub fn is_paused(&self) -> bool {
+        self.ledger.0.lock().frames_since_pause >= FRAMES_PER_PAUSE
     }
 
     /// How many bytes are still to come of a header that has begun.
@@ -213,9 +247,12 @@ impl Frame {
         if kind == HEADERS && id > streams.last_opened {
             streams.last_opened = id;
             let share = streams.account.charge(CALL_BYTES);
-            streams
-                .open
-                .insert(id, Stream { share, prefix: Vec::new(), missing: 0, is_refused: false });
+            let stream =
+                Stream { share, prefix: Vec::new(), missing: 0, is_refused: false, prepaid: 0 };
+            streams.open.insert(id, stream);
+        }
+        if kind == HEADERS || (kind == DATA && len < SMALL_FRAME_BYTES) {
+            streams.frames_since_pause += 1;
         }
         let (stream, padding) = ((kind == DATA).then_some(id), (flags & PADDED == 0).then_some(0));
         Frame { len, missing: len, stream, padding, holds_an_end: false }

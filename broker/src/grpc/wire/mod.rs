@@ -4,21 +4,25 @@
 //! stream's largest buffer for good, and copies every message once each way. So calls are framed
 //! here, on the `h2` crate. Those that carry no records are then handed to tonic.
 
+mod backlog;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod gate;
+mod gzip;
+mod head;
 mod inbound;
 mod meter;
 mod outbound;
 mod relay;
 mod shape;
 
-use std::sync::Arc;
+use std::future::poll_fn;
 use std::time::Duration;
 
 use bytes::Bytes;
-use h2::server::{Builder, SendResponse};
-use h2::{Ping, PingPong, RecvStream};
+use futures_util::FutureExt;
+use h2::server::Builder;
+use h2::{Ping, PingPong};
 use http::request::Parts;
 use tidelog_proto::framing::{FRAME_BYTES, PREFIX_LEN, WINDOW_BYTES};
 use tokio::task::JoinSet;
@@ -29,20 +33,25 @@ pub use inbound::{Inbound, Message, decode};
 pub use outbound::Outbound;
 pub use relay::relay;
 
-use crate::net::{Connection, Peer, Shared};
+use crate::net::{Connection, Shared};
+use backlog::Backlogs;
 use gate::Gate;
+use head::CallOptions;
 use meter::Ledger;
 
 /// A stream reads its next reply once less than this waits to be sent.
 const SEND_BUFFER_BYTES: usize = 3 << 19;
 const STREAMS_PER_CONNECTION: u32 = 1024;
+/// How many calls may be cancelled before they have been taken up. Reading pauses for them to be
+/// taken up, so this is more than one read can hold.
+const MAX_CANCELLED_CALLS: usize = 8192;
 const HEADER_BYTES: u32 = 16 << 10;
 /// How many calls a peer gets answered without logging in, before it is asked to go. At twice this
 /// many it is closed.
 const STRANGERS_CALLS: usize = 32;
 
 pub trait Handler: Clone + Send + Sync + 'static {
-    /// Answers one call. It is dropped if the client gives up.
+    /// Answers one call. It is dropped if the client gives up, or at the call's deadline.
     fn answer(
         &self,
         head: Parts,
@@ -73,6 +82,7 @@ async fn converse(
         .initial_connection_window_size(2 * WINDOW_BYTES)
         .max_send_buffer_size(SEND_BUFFER_BYTES)
         .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        .max_pending_accept_reset_streams(MAX_CANCELLED_CALLS)
         .max_header_list_size(HEADER_BYTES)
         .handshake::<_, Bytes>(Gate::new(socket, ledger.clone()));
     let Some(connection) = shared.stop.run_until_cancelled(Box::pin(handshake)).await else {
@@ -85,14 +95,31 @@ async fn converse(
     // A stranger is asked to go well before it is closed, so that no health check is cut off.
     let mut welcome = std::pin::pin!(sleep(settings.auth.login_timeout / 2));
     let (mut calls, mut answered, mut is_stopping) = (JoinSet::new(), 0, false);
+    let mut backlogs = Backlogs::default();
     loop {
+        let accept = poll_fn(|context| {
+            let accepted = connection.poll_accept(context);
+            if accepted.is_pending() && ledger.resume() {
+                backlogs.collect_frames();
+                context.waker().wake_by_ref();
+            }
+            accepted
+        });
         let must_stop = tokio::select! {
-            accepted = connection.accept() => {
+            accepted = accept => {
                 let Some((request, respond)) = accepted.transpose()? else { return Ok(()) };
-                let (head, body) = request.into_parts();
-                let (inbound, outbound) = open(&peer, &ledger, &head, body, respond);
-
-                calls.spawn(call(handler.clone(), head, inbound, outbound));
+                let (mut head, body) = request.into_parts();
+                let entry = ledger.accept(body.stream_id().as_u32());
+                let outbound = Outbound::new(peer.replies.clone(), respond);
+                match CallOptions::take(&mut head) {
+                    Ok(options) => {
+                        let (path, backlog) = (head.uri.path(), backlogs.add(body));
+                        let inbound = Inbound::new(peer.clone(), entry, path, &options, backlog);
+                        calls.spawn(call(handler.clone(), head, options, inbound, outbound))
+                    }
+                    // It is a task too, so that it counts among the calls that a stranger may make.
+                    Err(why) => calls.spawn(async move { outbound.open_with(why.into_response(), true) }),
+                };
                 false
             }
             Some(_) = calls.join_next() => {
@@ -113,26 +140,30 @@ async fn converse(
     }
 }
 
-fn open(
-    peer: &Arc<Peer>,
-    ledger: &Ledger,
-    head: &Parts,
-    body: RecvStream,
-    respond: SendResponse<Bytes>,
-) -> (Inbound, Outbound) {
-    let entry = ledger.accept(body.stream_id().as_u32());
-    (
-        Inbound::new(peer.clone(), entry, head.uri.path(), body),
-        Outbound::new(peer.replies.clone(), respond),
-    )
-}
-
-async fn call(handler: impl Handler, head: Parts, inbound: Inbound, outbound: Outbound) {
-    tokio::select! {
-        biased;
-        outcome = handler.answer(head, inbound, &outbound) => outbound.finish(outcome),
-        () = outbound.abandoned() => {}
+async fn call(
+    handler: impl Handler,
+    head: Parts,
+    options: CallOptions,
+    inbound: Inbound,
+    outbound: Outbound,
+) {
+    if outbound.abandoned().now_or_never().is_some() {
+        return;
     }
+    let deadline = async {
+        match options.timeout {
+            Some(Duration::ZERO) => {}
+            Some(timeout) => sleep(timeout).await,
+            None => std::future::pending().await,
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        () = deadline => Err(Status::deadline_exceeded("the call's grpc-timeout has passed")),
+        outcome = handler.answer(head, inbound, &outbound) => outcome,
+        () = outbound.abandoned() => return,
+    };
+    outbound.finish(outcome);
 }
 
 /// Ends when the peer has stopped answering pings.

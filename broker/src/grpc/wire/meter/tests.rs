@@ -36,6 +36,18 @@ fn each_message_is_charged_once_however_it_is_framed_and_cut() {
 }
 
 #[test]
+fn a_long_backlog_of_tiny_messages_pays_for_its_bytes_and_pauses_the_reading() {
+    let ((mut meter, account), count) = (opened(&[1]), 3 * MAX_PREPAID as u64);
+    assert!(!meter.is_paused());
+    meter.follow(&frame(DATA, 1, &message(15), None).repeat(count as usize));
+    assert!(meter.is_paused() && meter.ledger.resume() && !meter.is_paused());
+    assert_eq!(account.charged(), CALL_BYTES + MAX_PREPAID as u64 * (cost(15) + 2 * 20));
+    let entry = meter.ledger.accept(1);
+    (0..count).for_each(|_| drop(entry.take(15)));
+    assert_eq!(account.charged(), CALL_BYTES);
+}
+
+#[test]
 fn what_is_only_announced_is_charged_in_full() {
     let whole = frame(DATA, 1, &message(4000), None);
     for (sent, charged) in [(HEADER_LEN - 1, 0), (HEADER_LEN, 4005), (HEADER_LEN + 9, cost(4000))] {

@@ -1,0 +1,125 @@
+//! What a request's head says about its call, as "gRPC over HTTP2" specifies it.
+
+use std::time::Duration;
+
+use http::header::{ALLOW, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderValue, Method, Response, StatusCode};
+use tonic::Status;
+
+const TIMEOUT: &str = "grpc-timeout";
+const ENCODING: &str = "grpc-encoding";
+const MAX_TIMEOUT_DIGITS: usize = 8;
+
+/// How a call wants to be served.
+pub struct CallOptions {
+    pub timeout: Option<Duration>,
+    /// Whether its messages may be compressed with gzip.
+    pub is_gzip: bool,
+}
+
+/// Why a request is not run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rejection {
+    Method,
+    ContentType,
+    Timeout,
+    Encoding,
+}
+
+impl CallOptions {
+    /// Removes the encoding from `head`, since handlers get messages that are decompressed already.
+    pub fn take(head: &mut Parts) -> Result<CallOptions, Rejection> {
+        if head.method != Method::POST {
+            return Err(Rejection::Method);
+        }
+        if !head.headers.get(CONTENT_TYPE).is_some_and(|it| is_grpc(it.as_bytes())) {
+            return Err(Rejection::ContentType);
+        }
+        let is_gzip = match head.headers.remove(ENCODING).as_ref().map(HeaderValue::as_bytes) {
+            None | Some(b"identity") => false,
+            Some(b"gzip") => true,
+            Some(_) => return Err(Rejection::Encoding),
+        };
+        let timeout = head.headers.get(TIMEOUT).map(|it| parse_timeout(it.as_bytes()));
+        let timeout = timeout.map(|it| it.ok_or(Rejection::Timeout)).transpose()?;
+        Ok(CallOptions { timeout, is_gzip })
+    }
+}
+
+impl Rejection {
+    /// What is not gRPC gets an HTTP status too, since its client would take a 200 for success.
+    pub fn into_response(self) -> Response<()> {
+        let (code, status, header) = match self {
+            Rejection::Method => (
+                StatusCode::METHOD_NOT_ALLOWED,
+                Status::internal("this is the gRPC port, and a gRPC call is a POST"),
+                Some((ALLOW.as_str(), "POST")),
+            ),
+            Rejection::ContentType => (
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                Status::invalid_argument("this port takes only the content type application/grpc"),
+                None,
+            ),
+            Rejection::Timeout => (
+                StatusCode::OK,
+                Status::internal("grpc-timeout is up to 8 digits and one of H, M, S, m, u and n"),
+                None,
+            ),
+            Rejection::Encoding => (
+                StatusCode::OK,
+                Status::unimplemented("the only grpc-encoding that is supported is gzip"),
+                Some(("grpc-accept-encoding", "identity,gzip")),
+            ),
+        };
+        let mut response = status.into_http();
+        *response.status_mut() = code;
+        if let Some((name, value)) = header {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
+}
+
+/// Other types that begin the same way, such as gRPC-Web's and `+json`, frame or encode differently.
+fn is_grpc(content_type: &[u8]) -> bool {
+    let essence = content_type.split(|it| *it == b';').next().unwrap_or_default().trim_ascii();
+    ["application/grpc", "application/grpc+proto"]
+        .iter()
+        .any(|it| essence.eq_ignore_ascii_case(it.as_bytes()))
+}
+
+fn parse_timeout(text: &[u8]) -> Option<Duration> {
+    let (unit, digits) = text.split_last()?;
+    if digits.len() > MAX_TIMEOUT_DIGITS || !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let count: u64 = str::from_utf8(digits).ok()?.parse().ok()?;
+    Some(match unit {
+        b'H' => Duration::from_hours(count),
+        b'M' => Duration::from_mins(count),
+        b'S' => Duration::from_secs(count),
+        b'm' => Duration::from_millis(count),
+        b'u' => Duration::from_micros(count),
+        b'n' => Duration::from_nanos(count),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_up_to_eight_digits_and_a_unit() {
+        let nanos = ["2H", "2M", "2S", "2m", "2u", "99999999n"]
+            .map(|it| parse_timeout(it.as_bytes()).unwrap().as_nanos());
+        assert_eq!(
+            nanos,
+            [7_200_000_000_000, 120_000_000_000, 2_000_000_000, 2_000_000, 2_000, 99_999_999]
+        );
+        for wrong in ["", "S", "5", "5s", "+5S", "-5S", "1.5S", "123456789S"] {
+            assert_eq!(parse_timeout(wrong.as_bytes()), None, "{wrong:?}");
+        }
+    }
+}
