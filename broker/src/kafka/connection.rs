@@ -7,6 +7,7 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use kafka_protocol::messages::{ApiKey, ProduceRequest};
@@ -107,6 +108,11 @@ impl Conversation {
     async fn take_requests(&mut self) -> Result<(), Ending> {
         let mut produces = Vec::new();
         loop {
+            if self.session.login.expects_bare_message() {
+                let Some((message, _share)) = self.frames.next_bare()? else { return Ok(()) };
+                self.answer_bare(&message).await?;
+                continue;
+            }
             let frame = self.frames.next();
             let next =
                 frame.and_then(|it| it.map(|it| Incoming::new(&self.session, it)).transpose());
@@ -126,6 +132,15 @@ impl Conversation {
                 }
             }
         }
+    }
+
+    /// Takes one step of a login that began with SaslHandshake 0.
+    async fn answer_bare(&mut self, message: &[u8]) -> Result<(), Ending> {
+        let outcome = self.session.login.step(message).await;
+        self.session.login.check()?;
+        let reply = outcome.unwrap_or_default();
+        let frame = [&(reply.len() as u32).to_be_bytes()[..], reply.as_bytes()].concat();
+        self.send(Ok(Packet::from(Bytes::from(frame)))).await
     }
 
     /// Writes the requests up to the first that is malformed.

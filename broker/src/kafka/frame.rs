@@ -57,12 +57,21 @@ impl Frames {
 
     /// The next request, if all of it has arrived.
     pub fn next(&mut self) -> Result<Option<(Bytes, Share)>, String> {
+        self.next_of_at_least(MIN_REQUEST_BYTES)
+    }
+
+    /// The same for a SASL message outside any request, which has no header.
+    pub fn next_bare(&mut self) -> Result<Option<(Bytes, Share)>, String> {
+        self.next_of_at_least(0)
+    }
+
+    fn next_of_at_least(&mut self, min_bytes: usize) -> Result<Option<(Bytes, Share)>, String> {
         let Some(prefix) = self.buffer.first_chunk::<4>() else { return Ok(None) };
         if let Some(stranger) = other_protocol(prefix).filter(|_| self.is_first) {
             return Err(stranger.to_owned());
         }
         let len = u32::from_be_bytes(*prefix) as usize;
-        if !(MIN_REQUEST_BYTES..=self.max_bytes).contains(&len) {
+        if !(min_bytes..=self.max_bytes).contains(&len) {
             return Err(format!(
                 "it announced a request of {len} bytes, and limits.request_bytes is {}",
                 self.max_bytes

@@ -35,6 +35,19 @@ fn a_login_that_fails_or_comes_out_of_turn_is_told_why_and_closed() {
 }
 
 #[test]
+fn a_bare_login_that_is_wrong_or_too_large_is_closed() {
+    let broker = locked(&["auth.login_timeout=1h"]);
+    let wrong = ["", "\0a\0b", "\0ann\0wrong"].map(|it| client::with_length(it.as_bytes()));
+    for bytes in wrong.into_iter().chain([(1_u32 << 20).to_be_bytes().to_vec()]) {
+        let mut client = Client::of(&broker);
+        let handshake = SaslHandshakeRequest::default().with_mechanism(text("PLAIN"));
+        assert_eq!(outcome(client.ask_in(0, &handshake).error_code), Ok(()));
+        client.write(&bytes);
+        client.assert_closed();
+    }
+}
+
+#[test]
 fn a_challenge_does_not_tell_who_exists_and_is_no_login() {
     let broker = locked(&[]);
     let challenge = |user: &str| {

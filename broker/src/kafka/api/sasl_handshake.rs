@@ -1,20 +1,15 @@
-//! SaslHandshake 1. Version 0 is listed, because librdkafka looks for it, and refused: it sends the
-//! credentials outside of any request, which no client has done since Kafka 1.0.
+//! SaslHandshake 0 and 1. After version 0, the credentials come as bare frames and not as requests.
 
 use super::prelude::*;
-use crate::kafka::sasl::MECHANISMS;
+use crate::kafka::sasl::{Framing, MECHANISMS};
 
 impl Api for SaslHandshakeRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
     const FIELDS: &[Field] = &[TEXT];
 
     async fn answer(self, call: Call) -> SaslHandshakeResponse {
-        let outcome = match call.version {
-            0 => Err(call
-                .login
-                .fail(Code::UnsupportedVersion, "it sent SaslHandshake version 0; have it use 1")),
-            _ => call.login.choose(&self.mechanism),
-        };
+        let framing = if call.version == 0 { Framing::Bare } else { Framing::Requests };
+        let outcome = call.login.choose(&self.mechanism, framing);
         SaslHandshakeResponse::default()
             .with_error_code(Refusal::in_outcome(&outcome).code)
             .with_mechanisms(MECHANISMS.map(|(name, _)| text(name)).into())

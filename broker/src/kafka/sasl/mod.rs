@@ -22,6 +22,16 @@ pub struct Login {
     greeting: Greeting,
     caller: Mutex<Access>,
     stage: Mutex<Stage>,
+    framing: Mutex<Framing>,
+}
+
+/// How the client sends its SASL messages.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    /// In SaslAuthenticate requests.
+    Requests,
+    /// Each after its length alone. There is then no way to tell the client why it has failed.
+    Bare,
 }
 
 enum Stage {
@@ -37,7 +47,14 @@ enum Stage {
 impl Login {
     pub async fn new(greeting: Greeting) -> Login {
         let caller = greeting.identify(None).await.unwrap_or_else(|_| greeting.stranger.clone());
-        Login { greeting, caller: Mutex::new(caller), stage: Mutex::new(Stage::Fresh) }
+        let (stage, framing) = (Mutex::new(Stage::Fresh), Mutex::new(Framing::Requests));
+        Login { greeting, caller: Mutex::new(caller), stage, framing }
+    }
+
+    /// Whether the next frame is a SASL message, and no request.
+    pub fn expects_bare_message(&self) -> bool {
+        *self.framing.lock() == Framing::Bare
+            && matches!(*self.stage.lock(), Stage::Chosen(_) | Stage::Challenged(_))
     }
 
     /// Who sends this request, unless the connection has to be closed for it.
@@ -60,18 +77,19 @@ impl Login {
         }
     }
 
-    pub fn fail(&self, code: Code, why: impl ToString) -> Refusal {
+    fn fail(&self, code: Code, why: impl ToString) -> Refusal {
         *self.stage.lock() = Stage::Failed(why.to_string());
         Refusal::because(code, why)
     }
 
-    pub fn choose(&self, mechanism: &str) -> Result<(), Refusal> {
+    pub fn choose(&self, mechanism: &str, framing: Framing) -> Result<(), Refusal> {
         let Some((_, hash)) = MECHANISMS.iter().find(|(name, _)| *name == mechanism) else {
             return Err(self.fail(
                 Code::UnsupportedSaslMechanism,
                 "it asked for a mechanism other than SCRAM or PLAIN",
             ));
         };
+        *self.framing.lock() = framing;
         let before = std::mem::replace(&mut *self.stage.lock(), Stage::Chosen(*hash));
         match before {
             Stage::Fresh => Ok(()),
