@@ -101,7 +101,7 @@ impl Access {
         };
         may()?;
         let verifiers =
-            self.screen(password.map(|it| self.broker().hash_password(it)).transpose())?;
+            self.screen(password.map(|it| self.broker().hash_new_password(name, it)).transpose())?;
         let details = json!({
             "user": name,
             "new_password": password.is_some(),

@@ -19,6 +19,7 @@ use tidelog_protocol::Error;
 use tokio::time::Instant;
 
 use super::{Access, Guard, Origin};
+use crate::auth::Mismatch;
 use crate::broker::{Broker, lanes};
 use crate::meters::Meters;
 
@@ -211,14 +212,20 @@ impl Access {
         }
     }
 
-    pub(super) fn audit_login(&self, user: &str, method: &str, has_succeeded: bool) {
+    pub(super) fn audit_login(&self, user: &str, method: &str, mismatch: Option<Mismatch>) {
+        let has_succeeded = mismatch.is_none();
         let meters = self.guard().meters().of(self.0.origin.listener);
         if has_succeeded { &meters.logins } else { &meters.failed_logins }.add(1);
         // A name that is no user's may be a password that was typed in the wrong place.
         let user =
             Some(user).filter(|name| self.broker().with_accounts(|it| it.user(name).is_some()));
         let outcome = if has_succeeded { "ok" } else { "failed" };
-        self.audit_soon("login", outcome, user, json!({ "method": method }), has_succeeded);
+        let mut details = json!({ "method": method });
+        if mismatch == Some(Mismatch::Outdated) {
+            details["old_password"] = true.into();
+        }
+        // Only wrong guesses are slowed down, so the others could fill the file if each had a line.
+        self.audit_soon("login", outcome, user, details, mismatch != Some(Mismatch::Wrong));
     }
 
     pub(super) fn audit_refusal(&self, right: &str, resource: &str, name: &str) {

@@ -9,7 +9,7 @@ use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 use super::quota::Buckets;
 use super::{Access, Visitor};
-use crate::auth::{Accounts, Hash, User, Verifier, id_in};
+use crate::auth::{Accounts, Hash, Mismatch, User, Verifier, id_in};
 
 pub enum Credentials {
     Password { user: String, password: String },
@@ -94,7 +94,7 @@ impl Access {
         let buckets = self.guard().quotas.of(user);
         let access =
             self.with_login(Some(Login { user: user.into(), proof, until: None, buckets }));
-        access.audit_login(user, method, true);
+        access.audit_login(user, method, None);
         access
     }
 
@@ -112,7 +112,11 @@ impl Access {
             _ if self.guard().is_open() => Ok(self.with_login(None)),
             Credentials::Password { user, password } => {
                 let (verifiers, version) = self.verifiers(&user, None);
-                let check = move || verifiers.iter().any(|it| it.accepts(&password)).then_some(());
+                let check = move || {
+                    // A success is the least of the outcomes, and then a password that is outdated.
+                    let outcomes = verifiers.iter().map(|it| it.check(&password));
+                    outcomes.min().unwrap_or(Err(Mismatch::Wrong))
+                };
                 self.attempt(&user, "password", check).await?;
                 Ok(self.admit_as(&user, Proof::Password { version }, "password"))
             }
@@ -124,7 +128,7 @@ impl Access {
                     .with_accounts(|it| Some(it.token_with(&text, now)?.user.clone()))
                 {
                     Some(user) => user,
-                    None => self.attempt("", "token", || None).await?,
+                    None => self.attempt("", "token", || Err(Mismatch::Wrong)).await?,
                 };
                 Ok(self.admit_as(&user, Proof::Token { id: id_in(&text).into() }, "token"))
             }
@@ -176,16 +180,17 @@ impl Access {
         &self,
         user: &str,
         method: &'static str,
-        check: impl FnOnce() -> Option<T> + Send + 'static,
+        check: impl FnOnce() -> Result<T, Mismatch> + Send + 'static,
     ) -> Result<T> {
         let user = super::audit::clip(user).to_owned();
         let turn = self.screen(self.guard().attempts.turn(self.address().ip(), &user).await)?;
         // Hanging up must not keep a failure from being counted.
         let checked = self.run(move |this| {
             let outcome = check();
-            this.guard().attempts.note(turn, outcome.is_some());
-            if outcome.is_none() {
-                this.audit_login(&user, method, false);
+            let mismatch = outcome.as_ref().err().copied();
+            this.guard().attempts.note(turn, mismatch);
+            if mismatch.is_some() {
+                this.audit_login(&user, method, mismatch);
             }
             outcome
         });
@@ -194,6 +199,6 @@ impl Access {
             _ if self.guard().is_open() => "the broker has no users; connect without a login",
             _ => "the user or the password is wrong",
         };
-        self.screen(checked.await.ok_or_else(|| ErrorKind::Unauthenticated.because(why)))
+        self.screen(checked.await.map_err(|_| ErrorKind::Unauthenticated.because(why)))
     }
 }

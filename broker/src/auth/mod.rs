@@ -25,7 +25,7 @@ use prost::Message;
 use tidelog_protocol::{ErrorKind, Resource, Result, Right, Rule};
 
 pub use rules::Decision;
-pub use secret::{Hash, Verifier, is_same};
+pub use secret::{Hash, Mismatch, Verifier, is_same};
 pub use token::{NewToken, Token, id_in};
 pub use user::{User, UserChange};
 

@@ -2,6 +2,9 @@
 //! comparison takes the same time wherever the difference lies.
 //!
 //! A password is kept as SCRAM's two keys (RFC 5802), which serve a plain login too.
+//!
+//! A new password keeps the salt of the one that it replaces, and remembers that one's key. A client
+//! that still has the old password is refused, but it can be told from somebody who is guessing.
 
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
@@ -14,6 +17,7 @@ use tidelog_protocol::{ErrorKind, Result};
 const ITERATIONS: RangeInclusive<u32> = 4096..=16384;
 const MAX_PASSWORD_BYTES: usize = 1024;
 const MAX_SALT_BYTES: usize = 256;
+const MAX_FORMER_KEYS: usize = 3;
 
 /// The numbers are Kafka's, and are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
@@ -84,11 +88,26 @@ pub struct Verifier {
     stored_key: Vec<u8>,
     #[prost(bytes, tag = "5")]
     server_key: Vec<u8>,
+    /// The stored keys of earlier passwords that had the same salt, the latest first.
+    #[prost(bytes, repeated, tag = "6")]
+    former_keys: Vec<Vec<u8>>,
+}
+
+/// Why a secret was not accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mismatch {
+    /// It was the user's password before a change.
+    Outdated,
+    Wrong,
 }
 
 impl Verifier {
-    /// One for each hash. It takes several milliseconds.
-    pub fn of_password(password: &str, mut random: impl FnMut() -> u128) -> Result<Vec<Verifier>> {
+    /// One for each hash, to take the place of those that are `replaced`. It takes several milliseconds.
+    pub fn of_password(
+        password: &str,
+        replaced: &[Verifier],
+        mut random: impl FnMut() -> u128,
+    ) -> Result<Vec<Verifier>> {
         let problem = match password.len() {
             0 => "cannot be empty".to_owned(),
             len if len > MAX_PASSWORD_BYTES => format!("has at most {MAX_PASSWORD_BYTES} bytes"),
@@ -97,13 +116,20 @@ impl Verifier {
             }
             _ => {
                 let make = |hash: Hash| {
-                    let (salt, iterations) = (random().to_le_bytes(), *ITERATIONS.end());
-                    Verifier::of_salted(
-                        hash,
-                        &salt,
-                        iterations,
-                        &hash.stretch(password, &salt, iterations),
-                    )
+                    let iterations = *ITERATIONS.end();
+                    let old =
+                        replaced.iter().find(|it| (it.hash(), it.iterations) == (hash, iterations));
+                    let salt =
+                        old.map_or_else(|| random().to_le_bytes().to_vec(), |it| it.salt.clone());
+                    let salted = hash.stretch(password, &salt, iterations);
+                    let former_keys = old
+                        .into_iter()
+                        .flat_map(Verifier::keys)
+                        .take(MAX_FORMER_KEYS)
+                        .cloned()
+                        .collect();
+                    let new = Verifier::of_salted(hash, &salt, iterations, &salted);
+                    new.map(|it| Verifier { former_keys, ..it })
                 };
                 return Hash::ALL.into_iter().map(make).collect();
             }
@@ -128,6 +154,7 @@ impl Verifier {
                 iterations,
                 stored_key,
                 server_key,
+                former_keys: Vec::new(),
             });
         };
         Err(ErrorKind::InvalidArgument.because(problem))
@@ -142,17 +169,36 @@ impl Verifier {
         Verifier { hash: hash.into(), salt, iterations: *ITERATIONS.end(), ..Verifier::default() }
     }
 
-    pub fn accepts(&self, password: &str) -> bool {
+    pub fn check(&self, password: &str) -> Result<(), Mismatch> {
         let salted = self.hash().stretch(password, &self.salt, self.iterations);
-        is_same(&self.hash().stored_key(&salted), &self.stored_key)
+        let stored_key = self.hash().stored_key(&salted);
+        self.compare(|key| is_same(&stored_key, key))
     }
 
     /// The server's signature of a SCRAM exchange, if the client's proof of it is right.
-    pub fn countersign(&self, exchange: &[u8], proof: &[u8]) -> Option<Vec<u8>> {
-        let (hash, signature) = (self.hash(), self.hash().sign(&self.stored_key, exchange));
-        let client_key: Vec<_> = proof.iter().zip(&signature).map(|(a, b)| a ^ b).collect();
-        let is_right = is_same(&hash.digest(&client_key), &self.stored_key);
-        (is_right && proof.len() == hash.len()).then(|| hash.sign(&self.server_key, exchange))
+    pub fn countersign(&self, exchange: &[u8], proof: &[u8]) -> Result<Vec<u8>, Mismatch> {
+        let hash = self.hash();
+        self.compare(|key| {
+            let signature = hash.sign(key, exchange);
+            let client_key: Vec<_> = proof.iter().zip(&signature).map(|(a, b)| a ^ b).collect();
+            is_same(&hash.digest(&client_key), key) && proof.len() == hash.len()
+        })?;
+        Ok(hash.sign(&self.server_key, exchange))
+    }
+
+    /// The present stored key, and then the former ones.
+    fn keys(&self) -> impl Iterator<Item = &Vec<u8>> {
+        std::iter::once(&self.stored_key).chain(&self.former_keys)
+    }
+
+    /// A wrong secret is always tried against as many keys, so that the time tells nothing of the user.
+    fn compare(&self, fits: impl Fn(&[u8]) -> bool) -> Result<(), Mismatch> {
+        let keys = self.keys().chain(std::iter::repeat(&self.stored_key));
+        match keys.take(1 + MAX_FORMER_KEYS).position(|key| fits(key)) {
+            Some(0) => Ok(()),
+            Some(_) => Err(Mismatch::Outdated),
+            None => Err(Mismatch::Wrong),
+        }
     }
 }
 
@@ -174,17 +220,31 @@ mod tests {
             format!("n=user,r=rOprNGfwEbeRWgbNEkqO,r={nonce},s={salt},i=4096,c=biws,r={nonce}");
         let proof = decode("dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=");
         let signature = decode("6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
-        assert_eq!(verifier.countersign(exchange.as_bytes(), &proof), Some(signature));
-        assert_eq!(verifier.countersign(b"another", &proof), None);
+        assert_eq!(verifier.countersign(exchange.as_bytes(), &proof), Ok(signature));
+        assert_eq!(verifier.countersign(b"another", &proof), Err(Mismatch::Wrong));
         for wrong in [&[][..], &proof[..31], &[&proof[..], &[0]].concat()] {
-            assert_eq!(verifier.countersign(exchange.as_bytes(), wrong), None);
+            assert_eq!(verifier.countersign(exchange.as_bytes(), wrong), Err(Mismatch::Wrong));
         }
-        assert!(verifier.accepts("pencil") && !verifier.accepts("Pencil"));
+        assert_eq!(
+            ["pencil", "Pencil"].map(|it| verifier.check(it)),
+            [Ok(()), Err(Mismatch::Wrong)]
+        );
+    }
+
+    #[test]
+    fn the_last_three_passwords_are_refused_as_outdated() {
+        let mut verifiers = Vec::new();
+        for password in ["a", "b", "c", "d", "e"] {
+            verifiers = Verifier::of_password(password, &verifiers, || fastrand::u128(..)).unwrap();
+        }
+        let (outdated, wrong) = (Err(Mismatch::Outdated), Err(Mismatch::Wrong));
+        let outcomes = ["a", "b", "d", "e"].map(|it| verifiers[0].check(it));
+        assert_eq!(outcomes, [wrong, outdated, outdated, Ok(())]);
     }
 
     #[test]
     fn a_decoy_accepts_nothing() {
         let decoy = Verifier::default().decoy(Hash::Sha256, "nobody");
-        assert!(!decoy.accepts("") && decoy.countersign(b"", &[0; 32]).is_none());
+        assert!(decoy.check("").is_err() && decoy.countersign(b"", &[0; 32]).is_err());
     }
 }

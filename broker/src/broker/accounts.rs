@@ -75,6 +75,12 @@ impl Broker {
     }
 
     pub fn hash_password(&self, password: &str) -> Result<Vec<Verifier>> {
-        Verifier::of_password(password, || self.env().random.bits())
+        Verifier::of_password(password, &[], || self.env().random.bits())
+    }
+
+    /// Hashes a password that is to replace the one that `user` has.
+    pub fn hash_new_password(&self, user: &str, password: &str) -> Result<Vec<Verifier>> {
+        let old = self.with_accounts(|it| it.user(user).map(|it| it.verifiers.clone()));
+        Verifier::of_password(password, &old.unwrap_or_default(), || self.env().random.bits())
     }
 }

@@ -91,6 +91,26 @@ fn repeated_failures_are_slowed_down_and_an_unknown_user_fails_alike() {
 }
 
 #[test]
+fn an_old_password_is_refused_and_is_not_taken_for_a_guess() {
+    let mut broker = locked(&[]);
+    broker.sh("user passwd ann --password-stdin").stdin("another").run().success();
+    broker.restart();
+    let wrong = Http::of(&broker).with_password("ann", "wrong").get("/v1/status").failure(401);
+    std::thread::scope(|scope| {
+        // So many guesses at once would be turned away with 503.
+        for _ in 0..50 {
+            let old = http_as(&broker, "ann");
+            let wrong = &wrong;
+            scope.spawn(move || assert_eq!(old.get("/v1/status").failure(401), *wrong));
+        }
+        Http::of(&broker).with_password("ann", "another").get("/v1/status").json();
+    });
+    broker.terminate();
+    let audit = fs::read_to_string(broker.data_dir().join("audit.jsonl")).unwrap();
+    assert_has(audit, r#""old_password":true"#);
+}
+
+#[test]
 fn a_session_ends_with_a_logout_or_a_new_password() {
     let broker = locked(&[]);
     let log_in = || {
