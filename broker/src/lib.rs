@@ -15,6 +15,7 @@ mod simulation;
 pub mod offline;
 mod server;
 
+mod descriptors;
 mod first_admin;
 
 mod grpc;

@@ -18,7 +18,7 @@ use crate::broker::{Broker, CHORES, OpenError, Spawn, lanes};
 use crate::disk::{Env, raise_open_file_limit};
 use crate::log::LogId;
 use crate::net::{Certificates, Shared, TlsError};
-use crate::{first_admin, grpc, http, kafka};
+use crate::{descriptors, first_admin, grpc, http, kafka};
 
 const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 /// Connections that may wait to be accepted.
@@ -85,8 +85,7 @@ impl Server {
         Server::check(&settings)?;
         let certificates = Certificates::load(&settings.tls).map_err(Cause::Tls)?.map(Arc::new);
         settings.data.dir = std::path::absolute(&settings.data.dir).map_err(Cause::Folder)?;
-        // As many files again may wait for a sync, and the other half is for connections.
-        settings.limits.open_files = settings.limits.open_files.min(raise_open_file_limit() / 4);
+        descriptors::fit_limits(&mut settings, raise_open_file_limit());
 
         let (grpc, grpc_address) = bind(settings.grpc.listen, "--grpc")?;
         let kafka =
@@ -137,6 +136,19 @@ impl Server {
         self.grpc_address
     }
 
+    /// Returns a function that has the TLS files read at once. They are read every second anyway.
+    pub fn certificate_reloader(&self) -> impl Fn() + Send + use<> {
+        let (certificates, guard) = (self.certificates.clone(), self.guard.clone());
+        move || {
+            let (Some(certificates), guard) = (certificates.clone(), guard.clone()) else { return };
+            lanes::spawn(move || {
+                if let Err(error) = reload_certificates(&certificates, &guard) {
+                    tracing::error!(%error, "reloading TLS certificates failed");
+                }
+            });
+        }
+    }
+
     /// Serves until `stop` ends. Then it lets the calls in progress finish, for as long as
     /// `shutdown.timeout` allows, and syncs everything.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
@@ -154,7 +166,8 @@ impl Server {
             ));
         }
         if let Some(certificates) = certificates.clone() {
-            let reload = move || certificates.reload();
+            let guard = guard.clone();
+            let reload = move || reload_certificates(&certificates, &guard);
             chores.spawn(repeat(
                 "reloading TLS certificates",
                 TLS_RELOAD_INTERVAL,
@@ -225,6 +238,13 @@ fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<Guard>), Cause> {
         );
     }
     Ok((broker, guard))
+}
+
+/// Keeps the outcome for `status` to show.
+fn reload_certificates(certificates: &Certificates, guard: &Guard) -> Result<(), TlsError> {
+    let outcome = certificates.reload(guard.time_of_day());
+    guard.set_certificate_error(outcome.as_ref().err().map(TlsError::to_string));
+    outcome
 }
 
 fn bind(address: SocketAddr, with: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use http::HeaderValue;
+use rustls::CertificateError;
 use tidelog_proto::framing::{FRAME_BYTES, WINDOW_BYTES};
 use tidelog_proto::v1::accounts_client::AccountsClient;
 use tidelog_proto::v1::admin_client::AdminClient;
@@ -157,9 +158,10 @@ impl Transport {
         let patience = if self.authorization.is_some() { LOGIN_TIMEOUT } else { CONNECT_TIMEOUT };
         match tokio::time::timeout(patience, call).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
-            Ok(Err(status)) => Err(tidelog_proto::from_status(&status)
-                .unwrap_or_else(|| self.unreachable(root_cause(&status)))),
-            Err(_) => Err(self.unreachable(format_args!("no answer in {patience:?}"))),
+            Ok(Err(status)) => Err(tidelog_proto::from_status(&status).unwrap_or_else(|| {
+                self.unreachable(root_cause(&status), certificate_error(&status))
+            })),
+            Err(_) => Err(self.unreachable(format_args!("no answer in {patience:?}"), None)),
         }
     }
 
@@ -170,7 +172,7 @@ impl Transport {
         }
         let (address, cause) = (&self.address, root_cause(status));
         if causes(status).any(|cause| cause.is::<ConnectError>()) {
-            return self.unreachable(cause);
+            return self.unreachable(cause, certificate_error(status));
         }
         match (status.code(), effect) {
             (Code::Unimplemented, _) => ErrorKind::InvalidArgument
@@ -204,20 +206,23 @@ impl Transport {
         ))
     }
 
-    fn unreachable(&self, cause: impl Display) -> Error {
-        let (cause, has_tls) =
-            (cause.to_string(), self.endpoint.uri().scheme_str() == Some("https"));
-        let advice = match has_tls {
-            true if cause.contains("CaUsedAsEndEntity") => {
-                "its certificate is an authority's; make one with basicConstraints=CA:FALSE"
+    fn unreachable(&self, cause: impl Display, certificate: Option<&CertificateError>) -> Error {
+        let has_tls = self.endpoint.uri().scheme_str() == Some("https");
+        let advice = match certificate {
+            // This is how `rustls` reports a certificate that is not fit for a server.
+            Some(CertificateError::Other(_)) => {
+                "if its certificate is an authority's, make one with basicConstraints=CA:FALSE"
             }
-            true if cause.contains("invalid peer certificate") => {
+            Some(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => {
+                "its certificate has to be renewed"
+            }
+            Some(_) => {
                 "its certificate has to be for that host, and from an authority that is trusted"
             }
-            true => {
+            None if has_tls => {
                 "check that one is running, that this is its gRPC address, that it uses TLS, and whether it wants a client certificate"
             }
-            false => {
+            None => {
                 "check that one is running and that this is its gRPC address, and whether it uses TLS"
             }
         };
@@ -240,6 +245,17 @@ fn parse(scheme: &str, address: &str) -> Result<Uri> {
 
 fn causes(status: &Status) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
     std::iter::successors(status.source(), |&cause| cause.source())
+}
+
+/// What was wrong with the broker's certificate, if that is why the call failed.
+fn certificate_error(status: &Status) -> Option<&CertificateError> {
+    causes(status).find_map(|cause| {
+        // An I/O error does not give the error that it wraps as its source.
+        match cause.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref()? {
+            rustls::Error::InvalidCertificate(why) => Some(why),
+            _ => None,
+        }
+    })
 }
 
 /// The innermost reason, since the layers above it say little more than "transport error".

@@ -90,6 +90,11 @@ impl Guard {
         self.broker.meters()
     }
 
+    /// The system's time, which unlike the broker's own can go back.
+    pub fn time_of_day(&self) -> Timestamp {
+        self.broker.env().clock.now()
+    }
+
     /// Whether it has no user, so that anyone may do anything.
     pub fn is_open(&self) -> bool {
         self.broker.with_accounts(Accounts::is_open)

@@ -46,10 +46,23 @@ pub fn evict(_: &File, _: u64, _: u64) {}
 
 /// Lets the process open as many files as the system allows it, and returns how many that is.
 pub fn raise_open_file_limit() -> usize {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    // Where this is refused, the limit that is read back below still holds.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let try_limit = |it| setrlimit(Resource::Nofile, Rlimit { current: Some(it), maximum }).is_ok();
+    highest_limit(current, maximum, try_limit).try_into().unwrap_or(usize::MAX)
+}
+
+/// `None` is no limit. macOS reports no maximum, but refuses more than the kernel allows one process,
+/// so lower limits are tried in turn.
+fn highest_limit(
+    current: Option<u64>,
+    maximum: Option<u64>,
+    try_limit: impl Fn(u64) -> bool,
+) -> u64 {
+    const FIRST_GUESS: u64 = 1 << 22;
+    let Some(current) = current else { return u64::MAX };
+    let first = maximum.map_or(FIRST_GUESS, |it| it.min(FIRST_GUESS));
+    let limits = std::iter::successors(Some(first), |it| Some(it * 3 / 4));
+    limits.take_while(|it| *it > current).find(|it| try_limit(*it)).unwrap_or(current)
 }
 
 /// Whether no other descriptor, in any process, has the file open. If that cannot be told, it is no.
@@ -70,4 +83,19 @@ pub fn is_only_descriptor(file: &File) -> bool {
 #[cfg(not(target_os = "linux"))]
 pub fn is_only_descriptor(_: &File) -> bool {
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_open_file_limit_rises_to_what_the_kernel_takes() {
+        assert_eq!(highest_limit(Some(1024), Some(524_288), |_| true), 524_288);
+        assert_eq!(highest_limit(Some(256), Some(256), |_| true), 256);
+        assert_eq!(highest_limit(Some(256), None, |_| false), 256);
+        assert_eq!(highest_limit(None, None, |_| false), u64::MAX);
+        let on_macos = highest_limit(Some(256), None, |it| it <= 24_576);
+        assert!((18_432..=24_576).contains(&on_macos), "{on_macos}");
+    }
 }

@@ -1,5 +1,5 @@
 //! The broker's certificates, which are replaced whenever their files change. A connection keeps
-//! those that it began with.
+//! those that it began with. Files that no client could connect with never replace the ones in use.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tidelog_config::TlsSettings;
+use tidelog_protocol::Timestamp;
 use tokio_rustls::TlsAcceptor;
+use x509_parser::certificate::Validity;
 use x509_parser::parse_x509_certificate;
 
 use crate::meters::Listener;
@@ -35,8 +37,21 @@ struct Loaded {
     files: Files,
     /// By listener.
     configs: [Arc<ServerConfig>; Listener::ALL.len()],
-    /// In seconds since 1970.
-    expires: i64,
+    /// When the broker's own certificate is valid.
+    validity: Validity,
+}
+
+impl Loaded {
+    fn check_validity(&self, now: Timestamp) -> Result<(), TlsError> {
+        let (Validity { not_before, not_after }, now) = (&self.validity, now.0 / 1000);
+        if now > not_after.timestamp() {
+            return Err(self.files.cert.error(format!("it expired on {not_after}")));
+        }
+        if now < not_before.timestamp() {
+            return Err(self.files.cert.error(format!("it is not valid until {not_before}")));
+        }
+        Ok(())
+    }
 }
 
 #[derive(PartialEq)]
@@ -118,7 +133,7 @@ impl Files {
         };
         let chain = self.cert.certificates()?;
         let (_, own) = parse_x509_certificate(&chain[0]).map_err(|why| self.cert.error(why))?;
-        let expires = own.validity().not_after.timestamp();
+        let validity = own.validity().clone();
         let key = PrivateKeyDer::from_pem_slice(self.key.text())
             .map_err(|_| self.key.error("it holds no unencrypted private key in PEM form"))?;
         let config = ServerConfig::builder_with_provider(provider)
@@ -140,7 +155,7 @@ impl Files {
             };
             Arc::new(config)
         });
-        Ok(Loaded { files: self, configs, expires })
+        Ok(Loaded { files: self, configs, validity })
     }
 }
 
@@ -153,19 +168,22 @@ impl Certificates {
     }
 
     /// Reads the files again. If they have changed and cannot be used, the last good ones stay.
-    pub fn reload(&self) -> Result<(), TlsError> {
+    /// It also fails if the certificate in use is not valid at `now`.
+    pub fn reload(&self, now: Timestamp) -> Result<(), TlsError> {
         if let Some(files) =
             Files::read(&self.settings)?.filter(|it| *it != self.loaded.read().files)
         {
             let loaded = files.load(self.settings.require_client_cert)?;
+            loaded.check_validity(now)?;
             *self.loaded.write() = loaded;
             tracing::info!("loaded new TLS certificates");
         }
-        Ok(())
+        self.loaded.read().check_validity(now)
     }
 
+    /// In seconds since 1970.
     pub fn expires(&self) -> i64 {
-        self.loaded.read().expires
+        self.loaded.read().validity.not_after.timestamp()
     }
 
     pub(super) fn acceptor(&self, listener: Listener) -> TlsAcceptor {

@@ -1,5 +1,5 @@
 //! `tidelog serve`: the process around the broker library. It reads the settings, starts the log,
-//! and turns SIGTERM or Ctrl-C into a clean stop.
+//! turns SIGTERM or Ctrl-C into a clean stop, and turns SIGHUP into a reload of the TLS files.
 
 mod logging;
 mod runtime;
@@ -9,7 +9,7 @@ use std::io;
 use anyhow::{Context, Result};
 use tidelog_broker::Server;
 use tidelog_config::{LogFormat, Settings};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::config::Sources;
 
@@ -26,7 +26,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let runtime = runtime::start().context("cannot start the async runtime")?;
-    let stop = runtime.block_on(async { stop_signal() }).context("cannot listen for signals")?;
+    let signals = async { io::Result::Ok((stop_signal()?, signal(SignalKind::hangup())?)) };
+    let (stop, hangups) = runtime.block_on(signals).context("cannot listen for signals")?;
 
     let (settings, warnings) = args.sources.load()?;
     logging::start(&settings.log);
@@ -36,7 +37,7 @@ pub fn run(args: Args) -> Result<()> {
     }
 
     let format = settings.log.format;
-    let outcome = runtime.block_on(serve(settings, stop));
+    let outcome = runtime.block_on(serve(settings, stop, hangups));
     // Everything is synced, so a read that is stuck on a slow disk need not be waited for.
     runtime.shutdown_background();
     match outcome {
@@ -49,8 +50,19 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result<()> {
+async fn serve(
+    settings: Settings,
+    stop: impl Future<Output = ()>,
+    mut hangups: Signal,
+) -> Result<()> {
     let server = Server::start(settings).await?;
+    let reload_certificates = server.certificate_reloader();
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            tracing::info!(signal = "SIGHUP", "asked to reload TLS certificates");
+            reload_certificates();
+        }
+    });
     Ok(server.run_until(stop).await?)
 }
 

@@ -6,7 +6,10 @@ use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
+};
+use rustix::process::Signal;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use tempfile::TempDir;
 
@@ -37,8 +40,18 @@ impl Authority {
 
     /// Writes `NAME.pem` and `NAME.key`, for these hosts and for the user of that name.
     fn issue(&self, name: &str, hosts: &[&str]) -> [PathBuf; 2] {
+        self.issue_with(name, hosts, |_| {})
+    }
+
+    fn issue_with(
+        &self,
+        name: &str,
+        hosts: &[&str],
+        change: impl Fn(&mut CertificateParams),
+    ) -> [PathBuf; 2] {
         let mut params =
             CertificateParams::new(Vec::from_iter(hosts.iter().map(|it| it.to_string()))).unwrap();
+        change(&mut params);
         params.distinguished_name.push(DnType::CommonName, name);
         let (key, paths) = (
             KeyPair::generate().unwrap(),
@@ -142,6 +155,58 @@ fn new_files_take_over_without_a_restart_and_bad_ones_do_not() {
     assert_eq!(old.reaches(&broker), [false; 3]);
     producer.write("after\n");
     assert_has(producer.wait().stderr, "stored 2 records");
+}
+
+#[test]
+fn a_certificate_that_is_not_valid_now_does_not_replace_a_good_one() {
+    let (authority, mut broker) = (Authority::new(), locked(&[]));
+    authority.secure(&mut broker, &[]);
+    let ip = broker.address().ip().to_string();
+    let issue = |from, until| {
+        authority.issue_with("broker", &["localhost", &ip], |it| {
+            (it.not_before, it.not_after) = (date_time_ymd(from, 1, 1), date_time_ymd(until, 1, 1));
+        })
+    };
+    for (from, until, words) in [(2000, 2001, "it expired on"), (3000, 3001, "not valid until")] {
+        issue(from, until);
+        eventually("the log says why", || broker.log().contains(words));
+        assert_has(broker.ok("status"), words);
+        assert_eq!(authority.reaches(&broker), [true; 3]);
+        let told_to_a_user = as_ann(&broker, "status").run().success();
+        assert!(told_to_a_user.contains("TLS files") && !told_to_a_user.contains("broker.pem"));
+    }
+    authority.issue_for(&broker);
+    eventually("all is well", || broker.json("status")["certificate_error"].is_null());
+
+    // A broker that has no better one starts with it, and says so.
+    issue(2000, 2002);
+    broker.restart();
+    eventually("the log says why", || broker.log().contains("00:00:00 2002"));
+    broker.fails("status", 1, "its certificate has to be renewed");
+}
+
+#[test]
+fn a_client_is_told_that_an_authoritys_certificate_cannot_serve() {
+    let (authority, mut broker) = (Authority::new(), locked(&[]));
+    authority.secure(&mut broker, &[]);
+    authority.issue_with("broker", &[], |it| it.is_ca = IsCa::Ca(BasicConstraints::Unconstrained));
+    broker.restart();
+    broker.fails("status", 1, "basicConstraints=CA:FALSE");
+}
+
+#[test]
+fn sighup_reloads_the_certificates_and_stops_nothing() {
+    let (old, new, mut broker) = (Authority::new(), Authority::new(), locked(&[]));
+    broker.process().signal(Signal::HUP);
+    eventually("it is noticed without TLS too", || broker.log().contains("SIGHUP"));
+    broker.ok("status");
+    old.secure(&mut broker, &[]);
+    for (from, to) in new.issue_for(&broker).iter().zip(["broker.pem", "broker.key"]) {
+        fs::copy(from, old.path(to)).unwrap();
+    }
+    broker.process().signal(Signal::HUP);
+    eventually("the new ones serve", || new.reaches(&broker) == [true; 3]);
+    broker.terminate();
 }
 
 #[test]
