@@ -8,7 +8,7 @@ from processes import eventually
 from samples import record
 
 MAIN_CLASSES = {"acls": "AclCommand", "configs": "ConfigCommand"}
-SASL_AUTHENTICATION_FAILED = 58
+TOPIC_AUTHORIZATION_FAILED, SASL_AUTHENTICATION_FAILED = 29, 58
 
 pytestmark = each_library(lambda library: library.name == "java")
 
@@ -33,7 +33,8 @@ def kafka(broker, client):
 
 
 def rules(broker):
-    return {"{user} {right} {resource} {pattern}".format(**it) for it in broker.json("acl", "list")}
+    form = "{user} {right} {resource} {pattern}"
+    return {"deny " * it["deny"] + form.format(**it) for it in broker.json("acl", "list")}
 
 
 def listed(text):
@@ -44,10 +45,10 @@ def listed(text):
         kind, name, match = re.search(resource, section).groups()
         kind = {"TRANSACTIONAL_ID": "txn"}.get(kind, kind.lower())
         pattern = name + "*" * (match == "PREFIXED")
-        entry = r"principal=User:(\S+), host=\*, operation=(\w+), permissionType=ALLOW"
-        for user, operation in re.findall(entry, section):
+        entry = r"principal=User:(\S+), host=\*, operation=(\w+), permissionType=(\w+)"
+        for user, operation, permission in re.findall(entry, section):
             right = {"ALL": "admin"}.get(operation, operation.lower().replace("_", "-"))
-            found.add(f"{user} {right} {kind} {pattern}")
+            found.add("deny " * (permission == "DENY") + f"{user} {right} {kind} {pattern}")
     return found
 
 
@@ -76,6 +77,36 @@ def test_the_producer_and_consumer_roles_are_enough_for_those_clients(broker, cl
     assert rules(broker) == {it for it in expected if it.startswith("clerk")}
 
 
+def test_a_denial_wins_for_a_user_who_is_made_afterwards(broker, client, kafka):
+    kafka("acls --add --allow-principal User:* --operation All --topic *")
+    kafka("acls --add --deny-principal User:till --operation All --topic payroll")
+    expected = {"* admin topic *", "deny till admin topic payroll"}
+    assert rules(broker) == listed(kafka("acls --list")) == expected
+
+    broker.add_user("till")
+    for topic in ("orders", "payroll"):
+        broker.cli("topic", "create", topic)
+    client.login = broker.login("till")
+    assert client.list_topics() == ["orders"]
+    with pytest.raises(ClientError) as caught:
+        client.produce(topic="payroll", codec="none", records=[record(0, None, "a rise")])
+    assert caught.value.code == TOPIC_AUTHORIZATION_FAILED
+
+    kafka("acls --remove --force --deny-principal User:till --operation All --topic payroll")
+    assert sorted(client.list_topics()) == ["orders", "payroll"]
+
+
+def test_a_writer_needs_a_further_right_to_see_settings(broker, client, kafka):
+    broker.cli("topic", "create", "orders")
+    broker.add_user("till", "write --topic orders")
+    client.login = broker.login("till")
+    with pytest.raises(ClientError) as caught:
+        client.describe_settings(topic="orders")
+    assert caught.value.code == TOPIC_AUTHORIZATION_FAILED
+    kafka("acls --add --allow-principal User:till --operation DescribeConfigs --topic orders")
+    assert "retention.ms" in client.describe_settings(topic="orders")
+
+
 def test_prefixes_and_wildcards_are_listed_matched_and_removed(broker, kafka):
     broker.add_user("clerk", "admin --txn billing-*", "alter-configs --topic *")
     broker.add_user("till", "write --topic orders-eu", "write --topic invoices")
@@ -97,17 +128,15 @@ def test_prefixes_and_wildcards_are_listed_matched_and_removed(broker, kafka):
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        ("--deny-principal User:till --topic orders", "den"),
+        ("--allow-principal User:* --deny-principal User:till --deny-host ::1 --topic a", "host|DENY"),
         ("--allow-principal User:till --allow-host 127.0.0.1 --topic orders", "host"),
-        ("--allow-principal User:* --topic orders", "user"),
         ("--allow-principal User:till --cluster", "only admins"),
-        ("--allow-principal User:nobody --topic orders", "nobody"),
     ],
 )
 def test_an_acl_that_no_rule_can_express_is_refused_with_a_reason(broker, kafka, flags, reason):
     broker.add_user("till")
     printed = kafka(f"acls --add --operation Describe {flags}", succeeds=False)
-    assert re.search(f"Exception: .*{reason}", printed, re.IGNORECASE), printed
+    assert re.search(f"Exception: .*({reason})", printed, re.IGNORECASE), printed
     assert rules(broker) == set()
 
 

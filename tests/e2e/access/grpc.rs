@@ -138,6 +138,7 @@ fn operations() -> impl IntoIterator<Item = Operation<'static>> {
         Accounts.list_tokens(m!(ListTokensRequest)) => [];
         Accounts.revoke_token(m!(RevokeTokenRequest id: &scene.token_id)) => [ADMIN];
         Accounts.grant(m!(GrantRequest rule: Rule::from(rule_of_bob()))) => [ADMIN];
+        Accounts.deny(m!(DenyRequest rule: Rule::from(rule_of_bob()))) => [ADMIN];
         Accounts.list_rules(m!(ListRulesRequest)) => [];
         Accounts.revoke(m!(RevokeRequest rule: Rule::from(rule_of_bob()))) => [ADMIN];
 

@@ -1,5 +1,5 @@
 //! Tries each operation of a listener as a stranger, as a user who lacks one of the rights that it
-//! needs, as a user who has just those, and as an admin. Each listener has a table of its own.
+//! needs or is denied one, as a user who has just those, and as an admin. Each listener has a table of its own.
 
 use std::fmt::Debug;
 
@@ -21,6 +21,7 @@ pub const WRITE: Need = (Right::Write, Resource::Topic);
 pub const CREATE: Need = (Right::Create, Resource::Topic);
 pub const DELETE: Need = (Right::Delete, Resource::Topic);
 pub const ALTER: Need = (Right::Alter, Resource::Topic);
+pub const SEE_SETTINGS: Need = (Right::DescribeConfigs, Resource::Topic);
 pub const CONFIGURE: Need = (Right::AlterConfigs, Resource::Topic);
 pub const SEE_GROUP: Need = (Right::Describe, Resource::Group);
 pub const JOIN: Need = (Right::Read, Resource::Group);
@@ -86,6 +87,7 @@ fn all_but(missing @ (wanted, resource): Need) -> Vec<Rule> {
             || right == Right::Admin
             || wanted == Right::Describe
             || (missing, right) == (COMMIT, Right::Read)
+            || (missing == SEE_SETTINGS && [Right::Read, Right::AlterConfigs].contains(&right))
     };
     let mut rules = Vec::new();
     for &other in Resource::NAMED {
@@ -156,6 +158,12 @@ impl Scene {
                 Verdict::Denied,
                 "{name}, without {need:?}"
             );
+            if need != ADMIN {
+                let everything =
+                    Resource::NAMED.iter().map(|it| Rule::new("ann", Right::Admin, *it, "*"));
+                let rules = everything.chain([rule(need, "").with_deny(true)]).collect();
+                assert_eq!(verdict(Some("ann"), rules), Verdict::Denied, "{name}, denied {need:?}");
+            }
         }
         let expected = verdict(Some("root"), Vec::new());
         assert!(matches!(expected, Verdict::Allowed(_)), "{name}, as an admin: {expected:?}");

@@ -1,6 +1,7 @@
 //! TLS, logins, rules, quotas and the audit log.
 
 mod audit;
+mod deny;
 mod grpc;
 mod hiding;
 mod http;

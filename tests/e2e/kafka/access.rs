@@ -115,7 +115,7 @@ fn operations() -> Vec<Operation<'static>> {
         op(&[DELETE], |_| DeleteTopicsRequest::default().with_topic_names(vec![text("t")])),
         op(&[ALTER], |_| CreatePartitionsRequest::default().with_topics(vec![grow::CreatePartitionsTopic::default().with_name(text("t")).with_count(2)])),
         op(&[DELETE], |_| t().delete_records(1)),
-        op(&[SEE], |_| DescribeConfigsRequest::default().with_resources(vec![resource(TOPIC, "t")])),
+        op(&[SEE_SETTINGS], |_| DescribeConfigsRequest::default().with_resources(vec![resource(TOPIC, "t")])),
         op(&[CONFIGURE], |_| AlterConfigsRequest::default().with_resources(vec![alter::AlterConfigsResource::default().with_resource_type(TOPIC).with_resource_name(text("t"))])),
         op(&[CONFIGURE], |_| IncrementalAlterConfigsRequest::default().with_resources(vec![incremental::AlterConfigsResource::default().with_resource_type(TOPIC).with_resource_name(text("t"))])),
         op(&[], |_| DescribeClusterRequest::default()),

@@ -37,10 +37,7 @@ pub fn sasl_handshake_lists_the_mechanisms(it: &mut Scene) {
     {
         it.client = Client::of(&it.broker);
         let reply = it.ask(&SaslHandshakeRequest::default().with_mechanism(text(mechanism)));
-        assert_eq!(
-            outcome(reply.error_code),
-            if it.version == 0 { Err(Code::UnsupportedVersion) } else { expected }
-        );
+        assert_eq!(outcome(reply.error_code), expected);
         assert_eq!(
             reply.mechanisms,
             ["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"].map(text::<StrBytes>)
@@ -84,9 +81,16 @@ pub fn create_acls_refuses_what_no_rule_can_say(it: &mut Scene) {
     let refused = Err(Code::InvalidRequest);
     assert_outcomes(
         results.iter().map(|it| it.error_code),
-        &[Ok(()), refused, refused, refused, refused, Err(Code::ResourceNotFound)],
+        &[Ok(()), Ok(()), refused, refused, Ok(()), Ok(())],
     );
-    assert_eq!(patterns(it), ["t", "t*", "u*"]);
+    assert_eq!(patterns(it), ["t", "t", "t", "t*", "u*", "t"]);
+
+    // Alone, the ALLOW would open what the DENY was meant to keep closed.
+    let denial = acl_of_bob().with_permission_type(2).with_host(text("10.0.0.1"));
+    let creations = vec![acl_of_bob().with_resource_name(text("*")), denial];
+    let results = it.ask(&CreateAclsRequest::default().with_creations(creations)).results;
+    assert_outcomes(results.iter().map(|it| it.error_code), &[refused, refused]);
+    assert!(!patterns(it).contains(&"*".to_owned()));
 }
 
 pub fn describe_acls_filters(it: &mut Scene) {
