@@ -42,6 +42,7 @@ struct Status {
     out_of_service: Vec<Outage>,
     worst_lag: Option<Lag>,
     oldest_transaction: Option<txn::Summary>,
+    certificate_error: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -75,6 +76,7 @@ impl From<BrokerStatus> for Status {
             disk: status.disk.as_str(),
             stored_bytes: status.stored_bytes,
             oldest_transaction: status.oldest_transaction.as_ref().map(Into::into),
+            certificate_error: status.certificate_error,
             topics: status.topics,
             partitions: status.partitions,
             groups: status.groups,
@@ -113,6 +115,9 @@ impl fmt::Display for Status {
             .row(&[&"Worst lag", &worst_lag])
             .row(&[&"Oldest open txn", &oldest])
             .fmt(f)?;
+        if let Some(error) = &self.certificate_error {
+            write!(f, "\nTLS error: {error}\n")?;
+        }
         if self.out_of_service.is_empty() {
             return Ok(());
         }

@@ -61,6 +61,8 @@ pub struct BrokerStatus {
     pub disk: DiskState,
     /// The transaction that has held readers back for longest, if any does.
     pub oldest_transaction: Option<TransactionStatus>,
+    /// What is wrong with the broker's TLS files, if anything is.
+    pub certificate_error: Option<String>,
 }
 
 /// How much room the broker's disk has.
@@ -138,6 +140,7 @@ impl Admin {
                 .oldest_transaction
                 .map(TransactionStatus::from_wire)
                 .transpose()?,
+            certificate_error: Some(status.certificate_error).filter(|it| !it.is_empty()),
             version: status.version,
             uptime: Duration::from_millis(status.uptime_ms),
             data_dir: status.data_dir,
