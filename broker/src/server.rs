@@ -226,6 +226,8 @@ fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<Guard>), Cause> {
     }
     let spawn: Spawn = Box::new(|job| drop(lanes::spawn(job)));
     let broker = Arc::new(Broker::open(Env::real(), settings, spawn).map_err(Cause::Open)?);
+    broker.migrate_topics();
+    broker.warn_of_unreachable_limits();
     let guard = Guard::new(broker.clone()).map_err(Cause::Audit)?;
     first_admin::create(&broker, &guard).map_err(Cause::Admin)?;
     if guard.is_open() {
