@@ -34,7 +34,7 @@ impl Folder {
     /// Gives a user a new password, which ends no token.
     pub fn reset_password(self, user: &str, password: &str) -> Result<(), Error> {
         self.with_broker(|broker| {
-            let verifiers = broker.hash_password(password)?;
+            let verifiers = broker.hash_new_password(user, password)?;
             broker.change_accounts(|accounts, changes| {
                 if accounts.user(user).is_none() {
                     let admins: Vec<_> =
