@@ -1,13 +1,32 @@
-//! Text as a file or a pipe gives it.
+//! Turns the bytes of a small file into text. Text is UTF-8, or what its byte order mark says.
 
 use std::borrow::Cow;
+use std::io::Read;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// UTF-8, or whatever a byte order mark says.
+/// The text in `bytes`, with U+FFFD in place of bytes that are not valid.
+pub(crate) fn decode_lossy(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    DecodeReaderBytesBuilder::new()
+        .encoding(Some(UTF_8))
+        .bom_override(true)
+        .strip_bom(true)
+        .build(bytes)
+        .read_to_string(&mut text)
+        .expect("reading from memory cannot fail, and the decoder writes only UTF-8");
+    text
+}
+
+/// The text in `bytes`, or `None` if some of them are not valid.
 pub fn text_in(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (encoding, mark_len) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_len..])
+    let text = decode_lossy(bytes);
+    // Valid UTF-8 comes through unchanged, and may contain a U+FFFD of its own.
+    if bytes.ends_with(text.as_bytes()) {
+        return str::from_utf8(&bytes[bytes.len() - text.len()..]).ok().map(Cow::Borrowed);
+    }
+    (!text.contains(char::REPLACEMENT_CHARACTER)).then_some(Cow::Owned(text))
 }
 
 /// The text in `bytes`, without its line ends. An error does not repeat it.
@@ -34,5 +53,13 @@ mod tests {
             assert_eq!(password_in(bytes).as_deref(), Ok("é "));
         }
         assert!(password_in(b"\n").is_err() && password_in(b"\xe9").is_err());
+    }
+
+    #[test]
+    fn invalid_bytes_are_refused_but_a_replacement_character_in_utf8_is_text() {
+        assert_eq!(text_in("a\u{fffd}".as_bytes()).as_deref(), Some("a\u{fffd}"));
+        for bytes in [&b"a\xc3"[..], b"\xef\xbb\xbf\xe9", b"\xff\xfea\0b", b"\xff\xfe\0\xd8a\0"] {
+            assert_eq!(text_in(bytes), None, "{}", bytes.escape_ascii());
+        }
     }
 }

@@ -10,12 +10,12 @@ use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
 use crate::error::quote;
+use crate::saved::decode_lossy;
 use crate::units::{MIB, format_size};
 use crate::{SettingError, Settings};
 
 #[cfg(test)]
 mod tests;
-mod text;
 
 const MAX_FILE_BYTES: u64 = MIB;
 
@@ -32,9 +32,10 @@ impl Settings {
         let bytes = read(path).map_err(|error| {
             SettingError::new(format!("cannot read the config file {name}: {error}"))
         })?;
-        let text = text::decode(&bytes);
+        // Invalid bytes do no harm in a comment. In a value, they are refused below.
+        let text = decode_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
         self.apply_toml(&text).map_err(|Fault { at, message }| {
-            SettingError::new(format!("{name}:{}: {message}", text::line_at(&text, at).0))
+            SettingError::new(format!("{name}:{}: {message}", line_at(&text, at).0))
         })
     }
 
@@ -54,7 +55,7 @@ impl Settings {
             }
             self.set(&key, &value).map_err(|error| fault(error.to_string()))?;
             if let Some(first) = seen.insert(key.clone(), at) {
-                let (line, _) = text::line_at(text, first);
+                let (line, _) = line_at(text, first);
                 return Err(fault(format!("{key} is already set on line {line}; remove one")));
             }
         }
@@ -91,10 +92,18 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// The number and the text of the line that holds byte `at`.
+fn line_at(text: &str, at: usize) -> (usize, &str) {
+    let earlier = text.bytes().take(at).filter(|&byte| byte == b'\n').count();
+    (earlier + 1, text.lines().nth(earlier).unwrap_or_default().trim_ascii())
+}
+
 fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
     let at = error.span().map_or(0, |span| span.start);
-    let (_, line) = text::line_at(text, at);
-    let advice = if line.contains(['“', '”', '„', '‘', '’']) {
+    let (_, line) = line_at(text, at);
+    let advice = if text.contains('\0') {
+        "; the file has zero bytes, so save it as UTF-8"
+    } else if line.contains(['“', '”', '„', '‘', '’']) {
         "; use straight quotes"
     } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
         "; the line has a space that is not a plain one, so type it again"

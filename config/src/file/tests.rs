@@ -53,11 +53,20 @@ fn a_file_reads_the_same_however_it_was_saved() {
         ("stray blanks", CLEAN.replace('\n', " \t\n\n\t").into_bytes()),
         ("UTF-16 LE", utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes)),
         ("UTF-16 BE", utf16(&marked, u16::to_be_bytes)),
-        ("unmarked UTF-16 LE", utf16(CLEAN, u16::to_le_bytes)),
-        ("unmarked UTF-16 BE", utf16(CLEAN, u16::to_be_bytes)),
         ("Windows-1252 in a comment", latin_comment),
     ] {
         assert_eq!(load(bytes), load(CLEAN), "{form}");
+    }
+}
+
+#[test]
+fn utf16_without_a_byte_order_mark_is_refused_with_the_fix() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let error = load(utf16(CLEAN, order)).unwrap_err();
+        assert!(
+            error.starts_with("tidelog.toml:") && error.contains("save it as UTF-8"),
+            "{error}"
+        );
     }
 }
 
