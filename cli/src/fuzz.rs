@@ -19,12 +19,14 @@ const JSON: &str =
     "{\"id\":\"é\\u00e9\",\"a\":{\"at\":\"2013-01-05\"}}\n{\"id\":7,\"a\":{\"at\":1357380000.5}}\n";
 
 /// Flags, and a file that suits them.
-const FILES: [(&str, &str); 11] = [
+const FILES: [(&str, &str); 13] = [
     ("--encoding raw", "one\r\n\ntwo"),
     ("-K :", "key:välue\n:\n"),
     ("--encoding shift_jis", "one\ntwo\n"),
     ("--format jsonl", JSON),
     ("--format jsonl --key-field id --time-field a.at", JSON),
+    ("--format json --key-field id", "[{\"id\": \"a, ]\"},\n {\"id\":\n2}]"),
+    ("--format csv --columns at,n --time-field at --text n", "1/5/2013,NA\n1/25/2013 9:30 PM,1\n"),
     ("--format records", r#"{"key_base64":"/w==","value":null,"headers":[{"key":"h"}]}"#),
     ("--format csv", CSV),
     ("--format csv", "Report\n\nName;Price\nx;1.234,5\ny;-0,5\n"),
@@ -90,20 +92,24 @@ fn check_file(variant: usize, bytes: &[u8]) -> bool {
     let pieces = Vec::from_iter(bytes.chunks(variant / FILES.len() + 1));
     let (file, (pipe, _)) = (read(flags, bytes), read_live(flags, &pieces));
     for outcome in [&file, &pipe] {
-        assert!(outcome.lines.is_sorted_by(|a, b| a < b), "{outcome:?}");
+        // Only `json` can have several records on a line.
+        let precedes = |a: u64, b: u64| a < b || (a == b && flags.contains("json "));
+        assert!(outcome.lines.is_sorted_by(|&a, &b| precedes(a, b)), "{outcome:?}");
         if let Some(error) = &outcome.error {
             let line =
                 error.strip_prefix("line ").and_then(|it| it.split(':').next()?.parse().ok());
-            assert!(outcome.lines.last().copied() < line, "{outcome:?}");
+            let last = outcome.lines.last().copied().unwrap_or(0);
+            assert!(line.is_some_and(|line| precedes(last, line)), "{outcome:?}");
         }
-        if flags.contains("jsonl") || flags.contains("csv") {
+        if flags.contains("json") || flags.contains("csv") {
             let is_json = |value: &Vec<u8>| {
                 str::from_utf8(value).is_ok_and(|it| serde_json::from_str::<IgnoredAny>(it).is_ok())
             };
             assert!(outcome.bytes.iter().all(is_json), "{outcome:?}");
         }
     }
-    // Whatever is detected depends on how much has arrived.
+    assert!(file.error.is_none() || file.bytes.is_empty(), "{file:?}");
+    // A pipe's layout and types depend on how much has arrived.
     if flags == "--encoding raw" {
         assert_eq!((&file.lines, &file.bytes), (&pipe.lines, &pipe.bytes));
     }

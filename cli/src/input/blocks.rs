@@ -9,17 +9,42 @@ use super::source::read_some;
 /// How much one read asks for.
 pub const READ_BYTES: usize = 256 << 10;
 
-/// The bytes that end a line.
+/// The bytes after which a block may end.
 #[derive(Clone, Copy)]
-pub enum LineEnds {
+pub enum Boundary {
     Lf,
     LfOrCr,
+    /// A line end, a comma or a closing bracket, since an array of any size may be on one line.
+    /// No number and no character is cut there.
+    JsonToken,
 }
 
-/// A stream of blocks. Each ends with a line end, except that the last need not.
+impl Boundary {
+    fn first_in(self, bytes: &[u8]) -> Option<usize> {
+        match self {
+            Boundary::Lf => memchr::memchr(b'\n', bytes),
+            Boundary::LfOrCr => memchr::memchr2(b'\n', b'\r', bytes),
+            Boundary::JsonToken => bytes.iter().position(ends_json_token),
+        }
+    }
+
+    fn last_in(self, bytes: &[u8]) -> Option<usize> {
+        match self {
+            Boundary::Lf => memchr::memrchr(b'\n', bytes),
+            Boundary::LfOrCr => memchr::memrchr2(b'\n', b'\r', bytes),
+            Boundary::JsonToken => bytes.iter().rposition(ends_json_token),
+        }
+    }
+}
+
+fn ends_json_token(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r' | b',' | b']' | b'}')
+}
+
+/// A stream of blocks. Each ends at a boundary, except that the last need not.
 pub struct Blocks<'a> {
     input: Box<dyn Read + 'a>,
-    other_end: u8,
+    boundary: Boundary,
     max_line_bytes: usize,
     buffer: Vec<u8>,
     /// The last block is `buffer[..taken]`, and the start of the next line is `buffer[taken..filled]`.
@@ -29,13 +54,9 @@ pub struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    pub fn new(input: Box<dyn Read + 'a>, ends: LineEnds, max_line_bytes: usize) -> Blocks<'a> {
-        let other_end = match ends {
-            LineEnds::Lf => b'\n',
-            LineEnds::LfOrCr => b'\r',
-        };
-        let buffer = Vec::new();
-        Blocks { input, other_end, max_line_bytes, buffer, taken: 0, filled: 0, ended: false }
+    pub fn new(input: Box<dyn Read + 'a>, boundary: Boundary, max_line_bytes: usize) -> Blocks<'a> {
+        let buffer = vec![0; READ_BYTES];
+        Blocks { input, boundary, max_line_bytes, buffer, taken: 0, filled: 0, ended: false }
     }
 
     /// Waits until a line is whole, and returns all the lines that are by then.
@@ -48,6 +69,11 @@ impl<'a> Blocks<'a> {
         Ok((self.taken > 0).then(|| &self.buffer[..self.taken]))
     }
 
+    /// Whether the end of the input has been met. A block that comes with it has no line end.
+    pub fn has_ended(&self) -> bool {
+        self.ended
+    }
+
     fn read(&mut self) -> Result<()> {
         let start = self.filled;
         if self.buffer.len() < start + READ_BYTES {
@@ -55,7 +81,7 @@ impl<'a> Blocks<'a> {
         }
         self.filled += read_some(&mut self.input, &mut self.buffer[start..start + READ_BYTES])?;
         let fresh = &self.buffer[start..self.filled];
-        let first_end = memchr::memchr2(b'\n', self.other_end, fresh).unwrap_or(fresh.len());
+        let first_end = self.boundary.first_in(fresh).unwrap_or(fresh.len());
         let line = &self.buffer[..start + first_end];
         ensure!(
             line.strip_suffix(b"\r").unwrap_or(line).len() <= self.max_line_bytes,
@@ -64,7 +90,7 @@ impl<'a> Blocks<'a> {
             self.max_line_bytes >> 20
         );
         self.ended = fresh.is_empty();
-        self.taken = match memchr::memrchr2(b'\n', self.other_end, fresh) {
+        self.taken = match self.boundary.last_in(fresh) {
             Some(last_end) => start + last_end + 1,
             None if self.ended => self.filled,
             None => 0,

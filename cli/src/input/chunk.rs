@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::Error;
 use super::blocks::READ_BYTES;
 
 /// A chunk is handed on once it takes this much memory.
@@ -19,6 +20,8 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
     pub event_time: Option<i64>,
     pub partition: Option<u32>,
+    /// How many partitions the topic had that the record was consumed from.
+    pub partition_count: Option<u32>,
     pub headers: &'a [Header],
 }
 
@@ -41,6 +44,7 @@ struct Entry {
     value: Option<Range<usize>>,
     event_time: Option<i64>,
     partition: Option<u32>,
+    partition_count: Option<u32>,
     headers: Range<usize>,
 }
 
@@ -53,6 +57,7 @@ impl Chunk {
                 value: entry.value.clone().map(|range| &self.bytes[range]),
                 event_time: entry.event_time,
                 partition: entry.partition,
+                partition_count: entry.partition_count,
                 headers: &self.headers[entry.headers.clone()],
             };
             (entry.line, record)
@@ -70,8 +75,16 @@ impl Chunk {
             self.size += size_of::<Header>() + name.len() + value.as_ref().map_or(0, Vec::len);
             self.headers.push(header.clone());
         }
-        let Record { event_time, partition, .. } = record;
-        self.entries.push(Entry { line, key, value, event_time, partition, headers });
+        let Record { event_time, partition, partition_count, .. } = record;
+        self.entries.push(Entry {
+            line,
+            key,
+            value,
+            event_time,
+            partition,
+            partition_count,
+            headers,
+        });
         self.size += size_of::<Entry>();
     }
 
@@ -89,15 +102,37 @@ pub struct Output<'a> {
     pub line: u64,
     chunk: Chunk,
     warnings: usize,
-    deliver: &'a mut dyn FnMut(Chunk) -> Result<()>,
+    sink: Sink<'a>,
+}
+
+enum Sink<'a> {
+    /// In the survey, each record is checked and dropped, and so are the warnings.
+    Check(&'a mut dyn FnMut(Record) -> Result<()>),
+    Deliver(&'a mut dyn FnMut(Chunk) -> Result<()>),
 }
 
 impl<'a> Output<'a> {
-    pub fn new(deliver: &'a mut dyn FnMut(Chunk) -> Result<()>) -> Output<'a> {
-        Output { line: 1, chunk: Chunk::default(), warnings: 0, deliver }
+    pub fn surveying(check: &'a mut dyn FnMut(Record) -> Result<()>) -> Output<'a> {
+        Output { line: 1, chunk: Chunk::default(), warnings: 0, sink: Sink::Check(check) }
+    }
+
+    pub fn delivering(deliver: &'a mut dyn FnMut(Chunk) -> Result<()>) -> Output<'a> {
+        Output { line: 1, chunk: Chunk::default(), warnings: 0, sink: Sink::Deliver(deliver) }
+    }
+
+    pub fn is_survey(&self) -> bool {
+        matches!(self.sink, Sink::Check(_))
+    }
+
+    /// `cause`, as an error in the line being read.
+    pub fn error(&self, cause: anyhow::Error) -> Error {
+        Error { line: self.line, cause }
     }
 
     pub fn push(&mut self, record: Record) -> Result<()> {
+        if let Sink::Check(check) = &mut self.sink {
+            return check(record);
+        }
         self.chunk.push(self.line, record);
         if self.chunk.size >= FULL_BYTES { self.flush() } else { Ok(()) }
     }
@@ -117,9 +152,10 @@ impl<'a> Output<'a> {
 
     /// Hands on what there is. Call it before any read, since a read may wait.
     pub fn flush(&mut self) -> Result<()> {
-        if self.chunk.entries.is_empty() && self.chunk.warnings.is_empty() {
-            return Ok(());
+        let is_empty = self.chunk.entries.is_empty() && self.chunk.warnings.is_empty();
+        match &mut self.sink {
+            Sink::Deliver(deliver) if !is_empty => deliver(std::mem::take(&mut self.chunk)),
+            _ => Ok(()),
         }
-        (self.deliver)(std::mem::take(&mut self.chunk))
     }
 }

@@ -1,17 +1,16 @@
-//! Finds the input's encoding from its first line, and turns any but UTF-8 into UTF-8.
-//!
-//! `lines` may be binary, so there it takes far more than a byte order mark to pass for UTF-16.
+//! Turns the input's bytes into UTF-8. Text is UTF-8 already, unless its byte order mark or
+//! `--encoding` says otherwise. Nothing is guessed, since one legacy encoding looks like another.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::Format;
 use super::blocks::READ_BYTES;
-use super::source::{self, Fused};
-use super::text::Charset;
+use super::source;
 
 /// Files that are mistaken for text, by their first bytes.
 const NOT_TEXT: [(&[u8], &str); 8] = [
@@ -24,11 +23,13 @@ const NOT_TEXT: [(&[u8], &str); 8] = [
     (b"\xff\xfe\0\0", "UTF-32; save it as UTF-8"),
     (b"\0\0\xfe\xff", "UTF-32; save it as UTF-8"),
 ];
+/// Enough for the longest of those, and for any byte order mark.
+const HEAD_BYTES: usize = 10;
 
 /// The value of `--encoding`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Choice {
-    /// Bytes, with nothing detected and nothing removed.
+    /// Bytes, with nothing unpacked and nothing removed.
     Raw,
     /// Text in this encoding.
     Text(&'static Encoding),
@@ -46,123 +47,62 @@ impl FromStr for Choice {
     }
 }
 
-/// `input` without its compression and byte order mark, and what is known of the bytes that remain.
+/// `input` without its compression and byte order mark, as UTF-8. Bytes that are meant to be UTF-8
+/// already are passed on unchecked, because `lines` may be binary.
 pub fn open<'a>(
     input: impl Read + 'a,
     format: Format,
     choice: Option<Choice>,
-) -> Result<(Box<dyn Read + 'a>, Charset)> {
+) -> Result<Box<dyn Read + 'a>> {
     let chosen = match choice {
-        Some(Choice::Raw) => return Ok((Box::new(input), Charset::Unknown)),
+        Some(Choice::Raw) => return Ok(Box::new(input)),
         Some(Choice::Text(encoding)) => Some(encoding),
         None => None,
     };
-    let mut input = source::gunzip(Fused(Some(input)))?;
-    let mut head = source::peek(&mut input, |head| memchr::memchr2(b'\n', b'\r', head).is_some())?;
-    let encoding = match format {
-        Format::Lines => chosen.or_else(|| detect_in_bytes(&head)),
-        _ => detect_in_text(&head, chosen)?,
-    };
-    if let Some((_, len)) = Encoding::for_bom(&head).filter(|bom| Some(bom.0) == encoding) {
-        head.drain(..len);
+    let mut input = source::gunzip(input)?;
+    let head = source::peek(&mut input, |head| {
+        head.len() >= HEAD_BYTES || memchr::memchr2(b'\n', b'\r', head).is_some()
+    })?;
+    if format != Format::Lines
+        && let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic))
+    {
+        bail!("the input is {what}");
     }
+    let encoding = Encoding::for_bom(&head).map(|(encoding, _)| encoding).or(chosen);
     let input = source::resume(head, input);
-    Ok(match encoding {
-        None => (Box::new(input), Charset::Unknown),
-        Some(encoding) if encoding == UTF_8 => (Box::new(input), Charset::Utf8),
-        Some(encoding) => (Box::new(Transcoder::new(input, encoding)), Charset::Utf8),
+    // The decoder waits for three bytes, which would hold back a live pipe's short first line.
+    let Some(encoding) = encoding else { return Ok(Box::new(input)) };
+    let text = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding).filter(|&encoding| encoding != UTF_8))
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build_with_buffer(input, vec![0; READ_BYTES / 4])?;
+    Ok(match encoding == UTF_8 {
+        true => Box::new(text),
+        false => Box::new(Lossless { text, encoding, has_failed: false }),
     })
 }
 
-fn detect_in_text(
-    head: &[u8],
-    chosen: Option<&'static Encoding>,
-) -> Result<Option<&'static Encoding>> {
-    if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
-        bail!("the input is {what}");
-    }
-    // No header and no JSON holds a zero byte, whereas half of each ASCII character in UTF-16 is one.
-    let line = memchr::memchr2(b'\n', b'\r', head).map_or(head.len(), |end| end + 2);
-    let zeros = || memchr::memchr_iter(0, &head[..line.min(head.len())]);
-    let unmarked = zeros().next().map(|_| {
-        let odd = zeros().filter(|at| at % 2 == 1).count();
-        if odd * 2 >= zeros().count() { UTF_16LE } else { UTF_16BE }
-    });
-    Ok(Encoding::for_bom(head).map(|bom| bom.0).or(chosen).or(unmarked))
+/// Fails at the first U+FFFD, which the decoder writes in place of bytes that are not valid.
+struct Lossless<R> {
+    text: R,
+    encoding: &'static Encoding,
+    has_failed: bool,
 }
 
-fn detect_in_bytes(head: &[u8]) -> Option<&'static Encoding> {
-    match Encoding::for_bom(head) {
-        Some((encoding, _)) if encoding == UTF_8 => Some(UTF_8),
-        Some((encoding, len)) => is_utf16(&head[len..], encoding, 1).then_some(encoding),
-        None => [UTF_16LE, UTF_16BE].into_iter().find(|encoding| is_utf16(head, encoding, 4)),
-    }
-}
-
-/// Whether `head` is printable text in this form of UTF-16, with at least `min_ascii` ASCII
-/// characters, and with more line feeds that way than it has as bytes only.
-fn is_utf16(head: &[u8], encoding: &'static Encoding, min_ascii: usize) -> bool {
-    const SAMPLE_BYTES: usize = 4096;
-    let sample = &head[..head.len().min(SAMPLE_BYTES)];
-    let (text, _) = encoding.decode_without_bom_handling(sample);
-    // The sample may end inside a character.
-    let text = if sample.len() == SAMPLE_BYTES { text.trim_end_matches('\u{fffd}') } else { &text };
-    let is_junk = |c: char| c == '\u{fffd}' || (c.is_control() && !"\t\r\n\x1b".contains(c));
-    let ascii = text.bytes().filter(u8::is_ascii).count();
-    let stray_line_feeds = memchr::memchr_iter(b'\n', sample).count() - text.matches('\n').count();
-    !text.contains(is_junk) && ascii >= min_ascii && ascii > stray_line_feeds * 4
-}
-
-/// Reads text in any encoding as UTF-8, and fails at the first bytes that the encoding lacks.
-struct Transcoder<R> {
-    input: BufReader<R>,
-    decoder: Decoder,
-    state: State,
-}
-
-enum State {
-    Reading,
-    Malformed,
-    Ended,
-}
-
-impl<R: Read> Transcoder<R> {
-    fn new(input: R, encoding: &'static Encoding) -> Transcoder<R> {
-        Transcoder {
-            // A byte grows to three at most, so one read's text always fits the caller's buffer.
-            input: BufReader::with_capacity(READ_BYTES / 4, input),
-            decoder: encoding.new_decoder_without_bom_handling(),
-            state: State::Reading,
-        }
-    }
-}
-
-impl<R: Read> Read for Transcoder<R> {
+impl<R: Read> Read for Lossless<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            match self.state {
-                State::Reading => {}
-                State::Ended => return Ok(0),
-                State::Malformed => {
-                    return Err(io::Error::other(format!(
-                        "the text is not valid {}; name its encoding with --encoding",
-                        self.decoder.encoding().name()
-                    )));
-                }
-            }
-            let bytes = self.input.fill_buf()?;
-            let is_last = bytes.is_empty();
-            let (outcome, read, written) =
-                self.decoder.decode_to_utf8_without_replacement(bytes, buffer, is_last);
-            self.input.consume(read);
-            match outcome {
-                DecoderResult::Malformed(..) => self.state = State::Malformed,
-                DecoderResult::InputEmpty if is_last => self.state = State::Ended,
-                _ => {}
-            }
-            if written > 0 {
-                return Ok(written);
+        if !self.has_failed {
+            let count = self.text.read(buffer)?;
+            let replaced = memchr::memmem::find(&buffer[..count], "\u{fffd}".as_bytes());
+            self.has_failed = replaced.is_some();
+            if replaced != Some(0) {
+                return Ok(replaced.unwrap_or(count));
             }
         }
+        Err(io::Error::other(format!(
+            "the text is not valid {}; name its encoding with --encoding, or save it as UTF-8",
+            self.encoding.name()
+        )))
     }
 }

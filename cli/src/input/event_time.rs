@@ -119,7 +119,7 @@ fn is_date_in_digits(number: i64) -> bool {
 }
 
 /// RFC 3339 and its relatives, and what databases print: `2013/01/05 10:00:00 +0100`, `... UTC`.
-fn date(text: &str) -> Option<i64> {
+pub(super) fn date(text: &str) -> Option<i64> {
     time::parse_date(text).or_else(|| {
         let text = text.strip_suffix(" UTC").unwrap_or(text);
         time::parse_date(&text.replacen('/', "-", 2).replace(" +", "+").replace(" -", "-"))

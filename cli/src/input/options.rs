@@ -9,6 +9,7 @@ use clap::ValueEnum;
 use super::csv::Mark;
 use super::encoding::Choice;
 use super::event_time::Unit;
+use super::time_field::DateOrder;
 use crate::exit::usage;
 
 /// What one record is.
@@ -18,6 +19,8 @@ pub enum Format {
     Lines,
     /// A line of JSON, unchanged
     Jsonl,
+    /// An element of a JSON array, or a JSON value of any number of lines
+    Json,
     /// A row, as a JSON object
     Csv,
     /// A line of `tidelog consume --json`
@@ -30,7 +33,8 @@ impl Format {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
             "csv" | "tsv" => Some(Format::Csv),
-            "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
+            "jsonl" | "ndjson" => Some(Format::Jsonl),
+            "json" => Some(Format::Json),
             _ => None,
         }
     }
@@ -75,8 +79,12 @@ pub struct Options {
     #[arg(long, value_name = "UNIT", requires = "time_field")]
     pub(super) time_unit: Option<Unit>,
 
-    /// The input's encoding, such as utf-16le or shift_jis; raw takes lines as they are, even
-    /// if they look like gzip or UTF-16 [default: detected]
+    /// The order in a time field's dates, such as 01/05/2013 [default: as its dates show]
+    #[arg(long, value_name = "ORDER", requires = "time_field", ignore_case = true)]
+    pub(super) date_order: Option<DateOrder>,
+
+    /// The input's encoding, such as windows-1252 or shift_jis; raw takes lines as they are, even
+    /// if they start as gzip or a byte order mark does [default: utf-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub(super) encoding: Option<Choice>,
 
@@ -89,14 +97,17 @@ pub struct Options {
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     pub(super) header_line: Option<u64>,
 
-    /// The decimal mark, which also admits thousands separators [default: point, but detected
-    /// between semicolons]
+    /// Name the columns of a file that has no header; with --header-line, replace its names
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "CSV")]
+    pub(super) columns: Vec<String>,
+
+    /// Keep this column as text, whatever its cells look like; may be repeated
+    #[arg(long, value_name = "COLUMN", help_heading = "CSV")]
+    pub(super) text: Vec<String>,
+
+    /// The decimal mark in numbers such as 1.234 [default: as each column's cells show]
     #[arg(long, value_name = "MARK", help_heading = "CSV")]
     pub(super) decimal: Option<Mark>,
-
-    /// Keep column names that begin with a capital, instead of putting them in lower case
-    #[arg(long, help_heading = "CSV")]
-    pub(super) keep_case: bool,
 }
 
 impl Options {
@@ -110,16 +121,21 @@ impl Options {
                  with --format lines"
             )));
         }
-        let format = self.format.or_else(|| Format::of(file?)).unwrap_or(Lines);
-        let flags: [(&str, bool, &[Format]); 8] = [
+        let format = self.format.unwrap_or_else(|| match file.and_then(Format::of) {
+            // With a key in front of each value, a `.json` file can only be lines.
+            Some(Json) if self.key_separator.is_some() => Jsonl,
+            format => format.unwrap_or(Lines),
+        });
+        let flags: [(&str, bool, &[Format]); 9] = [
             ("-K", self.key_separator.is_some(), &[Lines, Jsonl]),
-            ("--key-field", self.key_field.is_some(), &[Jsonl, Csv]),
-            ("--time-field", self.time_field.is_some(), &[Jsonl, Csv]),
+            ("--key-field", self.key_field.is_some(), &[Json, Jsonl, Csv]),
+            ("--time-field", self.time_field.is_some(), &[Json, Jsonl, Csv]),
             ("--encoding raw", self.encoding == Some(Choice::Raw), &[Lines]),
             ("--delimiter", self.delimiter.is_some(), &[Csv]),
             ("--header-line", self.header_line.is_some(), &[Csv]),
             ("--decimal", self.decimal.is_some(), &[Csv]),
-            ("--keep-case", self.keep_case, &[Csv]),
+            ("--columns", !self.columns.is_empty(), &[Csv]),
+            ("--text", !self.text.is_empty(), &[Csv]),
         ];
         match flags.iter().find(|(_, given, suits)| *given && !suits.contains(&format)) {
             None => Ok(format),

@@ -84,6 +84,12 @@ pub fn read_some(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> 
 /// step that looks ahead.
 pub struct Fused<R>(pub Option<R>);
 
+impl<R> Fused<R> {
+    pub fn has_ended(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
 impl<R: Read> Read for Fused<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(input) = &mut self.0 else { return Ok(0) };
@@ -102,6 +108,7 @@ impl<R: Read> Read for Gzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| match error.raw_os_error() {
             Some(_) => error,
+            None if error.kind() == io::ErrorKind::WouldBlock => error,
             None => io::Error::other(format!(
                 "the gzip data is cut short or damaged ({error}); get the file again"
             )),

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 
 use clap::Parser;
 
-use super::Options;
+use super::{Chunk, Options};
 
 /// All that came of reading an input.
 #[derive(Debug, Default, PartialEq)]
@@ -19,6 +19,17 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    fn add(&mut self, mut chunk: Chunk) -> anyhow::Result<()> {
+        self.warnings.append(&mut chunk.warnings);
+        for (line, record) in chunk.records() {
+            self.lines.push(line);
+            self.keys.push(record.key.map(|key| String::from_utf8_lossy(key).into_owned()));
+            self.bytes.push(record.value.unwrap_or_default().to_vec());
+            self.times.push(record.event_time);
+        }
+        Ok(())
+    }
+
     /// The values of an input that had no error.
     #[track_caller]
     pub fn values(&self) -> Vec<&str> {
@@ -43,6 +54,20 @@ impl Outcome {
     }
 }
 
+/// Asserts that reading stops at `line` with each of `words` in the message: in a pipe after
+/// `records`, and in a file before any.
+#[track_caller]
+pub fn assert_refused(
+    flags: &str,
+    input: impl AsRef<[u8]>,
+    line: u64,
+    records: usize,
+    words: &[&str],
+) {
+    read_piped(flags, &input).assert_stopped(line, records, words);
+    read(flags, &input).assert_stopped(line, 0, words);
+}
+
 pub fn options(flags: &str) -> Options {
     #[derive(Parser)]
     struct Command {
@@ -56,13 +81,21 @@ pub fn options(flags: &str) -> Options {
 
 /// Reads `input` as a file.
 pub fn read(flags: &str, input: impl AsRef<[u8]>) -> Outcome {
-    read_from(flags, input.as_ref())
+    let (options, mut outcome) = (options(flags), Outcome::default());
+    let (file, format) = (io::Cursor::new(input.as_ref()), options.format(None).unwrap());
+    let ended = super::read_file(file, format, &options, |_| Ok(()), |it| outcome.add(it));
+    Outcome { error: ended.err().map(|error| error.to_string()), ..outcome }
 }
 
+/// Reads `input` as a pipe that never pauses.
 pub fn read_from(flags: &str, input: impl Read) -> Outcome {
     let outcome = RefCell::default();
-    collect(flags, input, &outcome);
+    collect(flags, input, true, &outcome);
     outcome.into_inner()
+}
+
+pub fn read_piped(flags: &str, input: impl AsRef<[u8]>) -> Outcome {
+    read_from(flags, input.as_ref())
 }
 
 /// Reads a pipe that pauses after each piece, and tells how many records were out at each pause.
@@ -80,24 +113,15 @@ pub fn read_live(flags: &str, pieces: &[impl AsRef<[u8]>]) -> (Outcome, Vec<usiz
         buffer.write_all(piece).unwrap();
         piece.len()
     });
-    collect(flags, pipe, &outcome);
+    collect(flags, pipe, false, &outcome);
     assert!(counts.len() <= pieces.len() + 1, "a terminal would have needed a second Ctrl-D");
     (outcome.into_inner(), counts.split_off(1))
 }
 
-fn collect(flags: &str, input: impl Read, outcome: &RefCell<Outcome>) {
+fn collect(flags: &str, pipe: impl Read, is_ready: bool, outcome: &RefCell<Outcome>) {
     let options = options(flags);
-    let ended = super::read(input, options.format(None).unwrap(), &options, |mut chunk| {
-        let outcome = &mut *outcome.borrow_mut();
-        outcome.warnings.append(&mut chunk.warnings);
-        for (line, record) in chunk.records() {
-            outcome.lines.push(line);
-            outcome.keys.push(record.key.map(|key| String::from_utf8_lossy(key).into_owned()));
-            outcome.bytes.push(record.value.unwrap_or_default().to_vec());
-            outcome.times.push(record.event_time);
-        }
-        Ok(())
-    });
+    let (format, deliver) = (options.format(None).unwrap(), |it| outcome.borrow_mut().add(it));
+    let ended = super::read_pipe(pipe, |_| is_ready, format, &options, deliver);
     outcome.borrow_mut().error = ended.err().map(|error| error.to_string());
 }
 

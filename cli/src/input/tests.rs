@@ -1,19 +1,21 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252};
 
 use super::testing::*;
 use super::{Format, MAX_LINE_BYTES};
 
 const JSONL: &str = "--format jsonl";
+const JSON: &str = "--format json";
 const TEN_O_CLOCK: i64 = 1_357_380_000_000;
 
 /// An input of each format, and the flags that read it.
-const INPUTS: [(&str, &str); 4] = [
+const INPUTS: [(&str, &str); 5] = [
     ("", "Zoë € one\ntwo\n"),
     ("--format jsonl --key-field a", "{\"a\":\"Zoë €\"}\n{\"a\":2}\n"),
-    ("--format csv --key-field a", "a,b\nZoë €,1\n\"two\nlines\",2\n"),
+    ("--format json --key-field a", "[{\"a\":\n\"Zoë €\"},\n{\"a\":25}]\n"),
+    ("--format csv --key-field a", "a,b\nZoë €,1\n\"two, quoted\",2\n"),
     ("--format records", "{\"value\":\"Zoë €\"}\n{\"key\":\"k\",\"value\":\"2\"}\n"),
 ];
 
@@ -25,8 +27,6 @@ fn saved_forms(text: &str) -> Vec<Vec<u8>> {
         marked.clone().into(),
         crlf.clone().into(),
         text.trim_end().into(),
-        utf16le(text),
-        utf16be(text),
         utf16le(&format!("\u{feff}{crlf}")),
         utf16be(&marked),
         gzip(text),
@@ -81,8 +81,8 @@ fn an_empty_input_has_no_records() {
 #[test]
 fn lines_keep_their_bytes() {
     let lines: [&[u8]; 8] = [
-        b"\xff\xfe",
-        b"\xfe\xff\0\x01",
+        b"\xff",
+        b"\xfe\0\x01",
         b"a\0b\0",
         b"\x1f\x8b",
         b"caf\xe9",
@@ -113,7 +113,7 @@ fn lines_that_end_only_in_carriage_returns_are_one_record_with_a_warning() {
 
 #[test]
 fn a_line_is_split_at_the_first_separator() {
-    let outcome = read("-K ::", "a::b::c\n::d\ne::\nf\n");
+    let outcome = read_piped("-K ::", "a::b::c\n::d\ne::\nf\n");
     assert_eq!(outcome.keys, ["a", "", "e"].map(|key| Some(key.to_owned())));
     assert_eq!(outcome.bytes, [&b"b::c"[..], b"d", b""]);
     outcome.assert_stopped(4, 3, &["\"f\" has no \"::\""]);
@@ -132,37 +132,53 @@ fn a_line_may_reach_the_limit_but_an_endless_one_is_refused() {
 fn damaged_gzip_is_an_error_after_the_lines_that_were_whole() {
     let (whole, next) = (gzip("a\nb\nhalf a li"), gzip("ne\n"));
     for tail in [&next[..5], b"this is not gzip"] {
-        read("", [&whole, tail].concat()).assert_stopped(3, 2, &["gzip"]);
+        assert_refused("", [&whole, tail].concat(), 3, 2, &["gzip"]);
     }
 }
 
 #[test]
-fn windows_1252_is_read_with_a_warning() {
-    let outcome = read(JSONL, WINDOWS_1252.encode("1\n\"Zoë’s 5 €\"\n\"ação\"\n").0);
-    assert_eq!(outcome.values(), ["1", "\"Zoë’s 5 €\"", "\"ação\""]);
-    outcome.assert_warned(&["line 2", "Windows-1252"]);
-}
-
-#[test]
-fn other_encodings_must_be_named() {
-    for (encoding, text) in
-        [(WINDOWS_1251, "\"Москва\""), (SHIFT_JIS, "\"テスト\""), (GBK, "\"北京\"")]
-    {
-        let bytes = encoding.encode(text).0;
-        read(JSONL, &bytes).assert_stopped(1, 0, &["--encoding"]);
-        assert_eq!(
-            read(&format!("{JSONL} --encoding {}", encoding.name()), bytes).values(),
-            [text]
-        );
+fn text_that_is_not_utf8_must_have_its_encoding_named() {
+    for (encoding, text) in [
+        (WINDOWS_1250, "\"Poznań\""),
+        (WINDOWS_1252, "\"Zoë’s 5 €\""),
+        (WINDOWS_1251, "\"Москва\""),
+        (SHIFT_JIS, "\"テスト\""),
+        (GBK, "\"北京\""),
+    ] {
+        let bytes = [b"1\n", &*encoding.encode(text).0].concat();
+        for format in [JSONL, JSON] {
+            assert_refused(format, &bytes, 2, 1, &["not UTF-8", "--encoding"]);
+            let named = format!("{format} --encoding {}", encoding.name());
+            assert_eq!(read(&named, &bytes).values(), ["1", text]);
+        }
     }
 }
 
 #[test]
-fn a_change_of_encoding_is_an_error_on_its_line() {
-    read(JSONL, b"\"\xc3\xa9\"\n2\n\"\xe9\"\n").assert_stopped(3, 2, &["encoding"]);
-    read(JSONL, b"\"\xe9\"\n2\n\"\xc3\xa9\"\n").assert_stopped(3, 2, &["encoding"]);
+fn utf16_without_a_byte_order_mark_must_be_named() {
+    for (flags, text) in &INPUTS[1..] {
+        let ascii = text.replace(['ë', '€'], "e");
+        for (name, bytes) in [("utf-16le", utf16le(&ascii)), ("utf-16be", utf16be(&ascii))] {
+            assert_refused(flags, &bytes, 1, 0, &["--encoding"]);
+            assert_eq!(read(&format!("{flags} --encoding {name}"), bytes), read(flags, &ascii));
+        }
+    }
+}
+
+#[test]
+fn bytes_that_the_encoding_lacks_are_an_error_on_their_line() {
     let lone_surrogate = [utf16le("\u{feff}1\n\""), vec![0, 0xd8], utf16le("\"\n")].concat();
-    read(JSONL, lone_surrogate).assert_stopped(2, 1, &["UTF-16LE"]);
+    assert_refused(JSONL, lone_surrogate, 2, 1, &["UTF-16LE", "--encoding"]);
+    assert_refused("--encoding shift_jis", b"a\n\x81\n", 2, 1, &["Shift_JIS"]);
+    assert_refused(JSONL, b"\xef\xbb\xbf1\n\"\xe9\"\n", 2, 1, &["not UTF-8"]);
+    assert_eq!(read(JSONL, "\u{feff}\"\u{fffd}\"").values(), ["\"\u{fffd}\""]);
+}
+
+#[test]
+fn a_byte_order_mark_beats_the_flag() {
+    for bytes in ["\u{feff}é\n".into(), utf16be("\u{feff}é\n")] {
+        assert_eq!(read("--encoding windows-1252", bytes).values(), ["é"]);
+    }
 }
 
 #[test]
@@ -181,8 +197,8 @@ fn json_lines_are_stored_unchanged_and_blank_ones_skipped() {
 fn a_line_that_is_not_json_is_an_error_with_or_without_a_field() {
     for flags in ["", "--key-field a", "--time-field a"] {
         for bad in ["{\"a\":1,}", "{\"a\":1} x", "{\"a\":NaN}", "// note", "{\"a\":1"] {
-            let outcome = read(&format!("{JSONL} {flags}"), format!("{{\"a\":1}}\n\n{bad}\n"));
-            outcome.assert_stopped(3, 1, &[bad, "not one JSON value"]);
+            let (flags, input) = (format!("{JSONL} {flags}"), format!("{{\"a\":1}}\n\n{bad}\n"));
+            assert_refused(&flags, input, 3, 1, &[bad, "not one JSON value"]);
         }
     }
 }
@@ -195,10 +211,61 @@ fn a_fault_far_into_a_long_line_is_quoted() {
 }
 
 #[test]
-fn a_json_document_is_told_how_to_become_lines() {
-    read(JSONL, "[\n{\"a\":1}\n]\n").assert_stopped(1, 0, &["jq -c '.[]'"]);
-    read(JSONL, "{\n\"a\":1\n}\n").assert_stopped(1, 0, &["jq -c ."]);
-    read(JSONL, "[{\"a\":1},{\"a\":2}]\n").assert_warned(&["one record", "jq -c '.[]'"]);
+fn a_json_document_among_json_lines_is_told_its_format() {
+    read(JSONL, "[\n{\"a\":1}\n]\n").assert_stopped(1, 0, &[JSON]);
+    read(JSONL, "{\n\"a\":1\n}\n").assert_stopped(1, 0, &[JSON]);
+    read(JSONL, "[{\"a\":1},{\"a\":2}]\n").assert_warned(&["one record", JSON]);
+}
+
+#[test]
+fn each_element_of_an_array_is_a_record_however_it_is_laid_out() {
+    let elements = [r#"{"a":1.50,"b":"x, \"]\" \\"}"#, r#"{"a":"\u00e9","b":[1,{}]}"#];
+    let indented = "[\n  {\n    \"a\": 1.50,\n    \"b\": \"x, \\\"]\\\" \\\\\"\n  },\n  \
+        {\"a\": \"\\u00e9\", \"b\": [1, {}]}\n]\n";
+    for (text, lines) in [(&*format!("[{}]", elements.join(",")), [1, 1]), (indented, [2, 6])] {
+        let flags = "--format json --key-field a";
+        let bytes: Vec<_> = text.as_bytes().chunks(1).collect();
+        for outcome in [read(flags, text), read_live(flags, &bytes).0] {
+            assert_eq!(outcome.values(), elements);
+            assert_eq!(outcome.keys, [Some("1.50".into()), Some("é".into())]);
+            assert_eq!(outcome.lines, lines);
+        }
+    }
+    assert_eq!(read(JSON, " [ ] "), Outcome::default());
+    assert_eq!(read(JSON, "[12,null,[3]]").values(), ["12", "null", "[3]"]);
+}
+
+#[test]
+fn an_array_is_read_as_a_stream_so_its_line_may_pass_the_limit() {
+    let element = format!("\"{}\",", "x".repeat(1 << 20));
+    let outcome = read(JSON, format!("[{}0]", element.repeat((MAX_LINE_BYTES >> 20) + 1)));
+    assert_eq!(outcome.values().len(), (MAX_LINE_BYTES >> 20) + 2);
+    assert_eq!(read_live(JSON, &["[{\"a\":10000},", "{\"a\":", "2}", "]"]).1, [1, 1, 2, 2]);
+}
+
+#[test]
+fn json_that_is_not_one_array_has_a_record_for_each_value() {
+    assert_eq!(
+        read(JSON, "{\"a\": 1}\n{\n \"a\": 2\n}\n3").values(),
+        ["{\"a\": 1}", "{\"a\":2}", "3"]
+    );
+    assert_eq!(read(JSON, "[1,2]\n[3,4]\n").values(), ["[1,2]", "[3,4]"]);
+}
+
+#[test]
+fn a_broken_array_is_an_error_on_its_line() {
+    for (rest, line, words) in [
+        (",\n{\"a\":\nNaN}]", 4, "NaN"),
+        (",\n]", 3, "ends with a comma"),
+        ("\n{\"a\":2}]", 3, "without a comma"),
+        (",\n{\"a\":", 3, "ends inside"),
+        (",", 2, "before its array is closed"),
+        ("]\n[]", 3, "follows the array"),
+        (",\n{\"b\":2}]", 3, "element 2"),
+    ] {
+        let input = format!("[\n{{\"a\":1}}{rest}");
+        assert_refused("--format json --key-field a", input, line, 1, &[words]);
+    }
 }
 
 #[test]
@@ -220,7 +287,7 @@ fn a_key_is_the_unquoted_text_at_a_dotted_path() {
 #[test]
 fn a_missing_field_is_an_error_that_suggests_another() {
     let flags = "--format jsonl --key-field user.id";
-    read(flags, "{\"user\":{\"id\":1}}\n{\"user\":{\"ids\":1}}\n").assert_stopped(
+    read_piped(flags, "{\"user\":{\"id\":1}}\n{\"user\":{\"ids\":1}}\n").assert_stopped(
         2,
         1,
         &["no field \"user.id\"", "did you mean \"user.ids\"?"],
@@ -230,7 +297,7 @@ fn a_missing_field_is_an_error_that_suggests_another() {
 
 #[test]
 fn other_json_is_not_taken_for_records() {
-    read("--format records", "{\"value\":null}\n{\"a\":1}\n").assert_stopped(2, 1, &["jsonl"]);
+    assert_refused("--format records", "{\"value\":null}\n{\"a\":1}\n", 2, 1, &["jsonl"]);
     read("--format records", "{\"value\":7}\n").assert_stopped(1, 0, &["not a record"]);
 }
 
@@ -246,6 +313,10 @@ fn every_spelling_of_a_time_gives_the_same_event_time() {
         ("", "\"2013-01-05 10:00\""),
         ("", "\" 2013-01-05 10:00:00.000 UTC\""),
         ("", "\"2013/01/05 05:00:00 -0500\""),
+        ("--date-order mdy", "\"1/5/2013 10:00:00 AM\""),
+        ("--date-order mdy", "\"1/5/13 5:00 -0500\""),
+        ("--date-order dmy", "\"05.01.2013, 10:00\""),
+        ("--date-order ymd", "\"13-01-05 10:00\""),
         ("", "1357380000"),
         ("", "\"1357380000\""),
         ("", "1357380000.0"),
@@ -263,8 +334,10 @@ fn every_spelling_of_a_time_gives_the_same_event_time() {
 #[test]
 fn a_time_that_could_mean_two_things_is_refused() {
     for (json, fix) in [
-        ("\"01/05/2013\"", "year first"),
-        ("\"05.01.2013 10:00\"", "year first"),
+        ("\"01/05/2013\"", "--date-order"),
+        ("\"05.01.2013 10:00\"", "--date-order"),
+        ("\"25/01/13\"", "--date-order"),
+        ("\"Jan 5\"", "year first"),
         ("1.35738E+12", "all the digits"),
         ("20130105", "--time-unit s"),
         ("41279.4167", "--time-unit s"),
@@ -274,6 +347,42 @@ fn a_time_that_could_mean_two_things_is_refused() {
     }
     read_time("", "null").assert_stopped(1, 0, &["empty"]);
     read_time("--time-unit s", "1357380000000").assert_stopped(1, 0, &["9999"]);
+}
+
+/// The flags and the input for each format that has a time field, with `dates` from line 2 on.
+fn dated(dates: &[&str]) -> [(&'static str, String); 3] {
+    let objects: Vec<_> = dates.iter().map(|date| format!("{{\"at\":\"{date}\"}}")).collect();
+    [
+        ("--format csv --time-field at", format!("at\n{}\n", dates.join("\n"))),
+        ("--format jsonl --time-field at", format!("\n{}\n", objects.join("\n"))),
+        ("--format json --time-field at", format!("[\n{}]\n", objects.join(",\n"))),
+    ]
+}
+
+#[test]
+fn one_date_that_has_only_one_reading_settles_the_order_of_all() {
+    const DAY: i64 = 86_400_000;
+    let times = [Some(TEN_O_CLOCK + 43_200_000), Some(TEN_O_CLOCK + 20 * DAY)];
+    for dates in
+        [["01/05/2013 10:00 pm", "01/25/2013 10:00"], ["5.1.2013 22:00", "25.1.2013 10:00"]]
+    {
+        for (flags, input) in dated(&dates) {
+            assert_eq!(read(flags, &input).times, times, "{input}");
+            assert_eq!(read_piped(flags, &input).times, times, "{input}");
+        }
+    }
+    assert_eq!(read_time("", "\"01/01/1970 12:00 AM\"").times, [Some(0)]);
+}
+
+#[test]
+fn dates_that_leave_their_order_open_or_contradict_it_are_refused() {
+    for (flags, input) in dated(&["01/01/2013", "01/05/2013", "02/05/2013"]) {
+        assert_refused(flags, input, 3, 0, &["\"01/05/2013\"", "\"at\"", "--date-order"]);
+    }
+    for (flags, input) in dated(&["01/25/2013", "25/01/2013"]) {
+        assert_refused(flags, &input, 3, 1, &["line 2 has the month first", "--date-order"]);
+        assert_refused(&format!("{flags} --date-order dmy"), input, 2, 0, &["--date-order"]);
+    }
 }
 
 #[test]
@@ -290,10 +399,12 @@ fn the_format_follows_the_extension_under_gz() {
         ("a.csv", Format::Csv),
         ("b.jsonl/A.TSV.GZ", Format::Csv),
         ("a.ndjson.gz", Format::Jsonl),
+        ("a.json", Format::Json),
         ("a.csv.txt", Format::Lines),
         ("csv.gz", Format::Lines),
     ] {
         assert_eq!(options("").format(Some(Path::new(name))).unwrap(), format, "{name}");
     }
+    assert_eq!(options("-K :").format(Some(Path::new("a.json"))).unwrap(), Format::Jsonl);
     assert_eq!(options(JSONL).format(Some(Path::new("a.csv"))).unwrap(), Format::Jsonl);
 }

@@ -7,9 +7,8 @@ use tidelog_client::{Delivery, ErrorKind, NewRecord, ProducerBuilder, Tally, Tra
 use tokio::time::timeout;
 
 use super::Args;
-use super::session::{self, Ending, Sink};
+use super::session::{self, Ending, Job, Sink};
 use crate::exit;
-use crate::input::{Format, Source};
 use crate::report::human;
 
 /// How long to wait for the broker when only tidying up is left.
@@ -53,17 +52,12 @@ impl Sink for Transaction<'_> {
     }
 }
 
-pub async fn run(
-    source: Source,
-    format: Format,
-    args: &Args,
-    builder: ProducerBuilder,
-) -> Result<()> {
+pub async fn run(job: Job, args: &Args, builder: ProducerBuilder) -> Result<()> {
     let (Options { txn_timeout, txn_id, .. }, topic) = (&args.atomic, &args.topic);
     let new_id = || format!("tidelog-produce-{}-{:08x}", std::process::id(), fastrand::u32(..));
     let builder = txn_timeout.iter().copied().fold(builder, ProducerBuilder::transaction_timeout);
     let mut producer = builder.transactional(txn_id.clone().unwrap_or_else(new_id)).await?;
-    let outcome = store(source, format, args, producer.begin().await?).await;
+    let outcome = store(job, args, producer.begin().await?).await;
     // If this fails, the broker's timeouts do the same later.
     let _ = timeout(PATIENCE, producer.close()).await;
     match outcome {
@@ -87,14 +81,9 @@ enum Failure {
 }
 
 /// Returns how many records were committed.
-async fn store(
-    source: Source,
-    format: Format,
-    args: &Args,
-    transaction: Transaction<'_>,
-) -> Result<u64, Failure> {
-    let name = source.name.clone();
-    let why = match session::run(source, format, args, &transaction).await {
+async fn store(job: Job, args: &Args, transaction: Transaction<'_>) -> Result<u64, Failure> {
+    let name = job.source.name.clone();
+    let why = match session::run(job, args, &transaction).await {
         Ok(Ok(Ending::InputEnded)) => return commit(transaction).await,
         Ok(Ok(Ending::Interrupted { .. })) => anyhow!("interrupted"),
         Ok(Err(error)) => anyhow!("{name}, {error:#}"),

@@ -1,24 +1,26 @@
 //! `tidelog produce`: one thread reads and parses the input, while another sends its records.
 //!
-//! However it ends, it waits for the broker's answers and says how many records were stored. At an
-//! error in the input, those are exactly the records before that line, unless `--atomic` makes
-//! them all or none.
+//! However it ends, it waits for the broker's answers and says how many records were stored. A
+//! file with an error stores nothing. At an error in a pipe, exactly the records before that line
+//! are stored, unless `--atomic` makes them all or none.
 
 mod atomic;
 mod plain;
 mod progress;
 mod session;
+mod target;
 mod template;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tidelog_client::{Acks, Compression};
 
 use crate::connection::Connection;
 use crate::input::{self, Source};
-use crate::report::human;
+use session::Job;
+use target::Target;
 use template::Template;
 
 #[derive(clap::Args)]
@@ -26,6 +28,7 @@ use template::Template;
 Examples:
   echo hello | tidelog produce greetings
   tidelog produce flights --file samples/flights.csv --key-field tailnum --time-field scheduled
+  tidelog produce people --file people.csv --text zip --encoding windows-1250
   tidelog produce orders --file orders.jsonl --atomic
   echo alice: | tidelog produce users -K : -Z
   tidelog consume orders --json -e | tidelog produce orders-copy --format records")]
@@ -70,19 +73,13 @@ pub async fn run(args: Args) -> Result<()> {
     let client = args.connection.connect().await?;
 
     // A mistake here should show at once, and not when a quiet pipe yields its first line.
-    let partitions = client.admin().topic(&args.topic).await?.partitions;
-    if let Some(partition) = args.template.partition {
-        ensure!(
-            partition < partitions,
-            "topic {:?} has no partition {partition}: it has {}, numbered from 0",
-            args.topic,
-            human::count(partitions, "partition")
-        );
-    }
+    let target = Target(client.admin().topic(&args.topic).await?);
+    target.check_partition(args.template.partition)?;
+    let job = Job { source, format, target };
 
     let builder = client.producer_builder().acks(args.acks).compression(args.compression);
     match args.atomic.is_on() {
-        true => atomic::run(source, format, &args, builder).await,
-        false => plain::run(source, format, &args, builder).await,
+        true => atomic::run(job, &args, builder).await,
+        false => plain::run(job, &args, builder).await,
     }
 }

@@ -4,9 +4,8 @@ use anyhow::{Result, bail};
 use tidelog_client::{Delivery, NewRecord, Producer, ProducerBuilder, Tally};
 
 use super::Args;
-use super::session::{self, Ending, Sink};
+use super::session::{self, Ending, Job, Sink};
 use crate::exit;
-use crate::input::{Format, Source};
 use crate::report::human;
 
 impl Sink for Producer {
@@ -23,25 +22,22 @@ impl Sink for Producer {
     }
 }
 
-pub async fn run(
-    source: Source,
-    format: Format,
-    args: &Args,
-    builder: ProducerBuilder,
-) -> Result<()> {
-    let (name, is_file) = (source.name.clone(), source.size.is_some());
+pub async fn run(job: Job, args: &Args, builder: ProducerBuilder) -> Result<()> {
+    let (name, is_file) = (job.source.name.clone(), job.source.size.is_some());
     let producer = builder.stop_on_failure(true).build();
-    let outcome = session::run(source, format, args, &producer).await;
+    let outcome = session::run(job, args, &producer).await;
     let (topic, tally) = (&args.topic, producer.tally());
     let stored = format!("stored {} in topic {topic:?}", human::count(tally.stored, "record"));
     match outcome {
         Err(error) => bail!("{error:#}\n{stored}{}", not_stored(tally)),
+        Ok(Err(error)) if tally.stored == 0 => bail!("{name}, {error:#}\n{stored}"),
         Ok(Err(error)) => bail!("{name}, {error:#}\n{stored} before that line, and none after it"),
         Ok(Ok(Ending::InputEnded)) => exit::note(stored),
         // Ctrl-C is how a live pipe ends, but a file is left half done.
         Ok(Ok(Ending::Interrupted { .. })) if !is_file => {
             exit::note(format_args!("interrupted; {stored}"))
         }
+        Ok(Ok(Ending::Interrupted { last_line: 0 })) => bail!("interrupted\n{stored}"),
         Ok(Ok(Ending::Interrupted { last_line })) => {
             bail!(
                 "interrupted after line {last_line} of {name}\n{stored}, and none after that line"

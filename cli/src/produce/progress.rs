@@ -4,7 +4,7 @@
 use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressBarIter, ProgressStyle};
 
 use crate::exit;
 use crate::input::Source;
@@ -28,17 +28,20 @@ impl Progress {
             None => (ProgressBar::no_length(), "{spinner} {bytes}  {msg}"),
         };
         bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        if source.size.is_some() {
+            bar.set_message("checking");
+        }
         bar.enable_steady_tick(REDRAW_INTERVAL);
         Progress(bar)
     }
 
-    /// `input`, moving the bar as it is read.
-    pub fn watch<R: Read>(&self, input: R) -> impl Read + use<R> {
+    /// `input`, moving the bar as it is read. A file moves it twice, since it is checked first.
+    pub fn watch<R: Read>(&self, input: R) -> ProgressBarIter<R> {
         self.0.wrap_read(input)
     }
 
     pub fn set_stored(&self, records: u64) {
-        if !self.0.is_hidden() {
+        if records > 0 && !self.0.is_hidden() {
             self.0.set_message(format!("{} stored", HumanCount(records)));
         }
     }

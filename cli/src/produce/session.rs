@@ -1,18 +1,21 @@
 //! Carries records from the reading thread to the producer.
 
+use std::fs::File;
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
-use tidelog_client::{Delivery, NewRecord, Tally};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tidelog_client::{Delivery, NewRecord, Tally, Timestamp};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::Args;
 use super::progress::Progress;
-
-use crate::input::{self, Chunk, Format, Source};
+use super::target::Target;
+use crate::input::{self, Chunk, Format, Record, Source};
 
 /// How far reading may run ahead of sending, in chunks of about 1 MiB or one line.
 const CHUNKS_AHEAD: usize = 2;
@@ -31,6 +34,13 @@ pub trait Sink {
     fn tally(&self) -> Tally;
 }
 
+/// What to read, and where it goes.
+pub struct Job {
+    pub source: Source,
+    pub format: Format,
+    pub target: Target,
+}
+
 pub enum Ending {
     InputEnded,
     Interrupted { last_line: u64 },
@@ -38,6 +48,7 @@ pub enum Ending {
 
 struct Session<'a, S> {
     args: &'a Args,
+    target: Target,
     producer: &'a S,
     progress: Progress,
     /// The line on which the last record that the producer took begins.
@@ -46,14 +57,11 @@ struct Session<'a, S> {
 
 /// Sends the input and waits for the answers. The inner error is at a line, before which every
 /// record has been acknowledged.
-pub async fn run(
-    source: Source,
-    format: Format,
-    args: &Args,
-    producer: &impl Sink,
-) -> Result<Result<Ending>> {
+pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<Ending>> {
     let (stop, impatience) = (Signals::listen()?, Signals::listen()?);
-    let mut session = Session { args, producer, progress: Progress::start(&source), last_line: 0 };
+    let Job { source, format, target } = job;
+    let progress = Progress::start(&source);
+    let mut session = Session { args, target, producer, progress, last_line: 0 };
     let messages = session.start_reading(source, format)?;
 
     let work = async {
@@ -70,10 +78,22 @@ impl<S: Sink> Session<'_, S> {
     /// The thread is never joined, since nothing can wake it from a read of a silent pipe.
     fn start_reading(&self, source: Source, format: Format) -> Result<mpsc::Receiver<Message>> {
         let (sender, messages) = mpsc::channel(CHUNKS_AHEAD);
-        let (input, options) = (self.progress.watch(source.file), self.args.input.clone());
+        let (options, template) = (self.args.input.clone(), self.args.template.clone());
+        let (target, is_file) = (self.target.clone(), source.size.is_some());
+        let file = Arc::new(source.file);
+        let input = self.progress.watch(Arc::clone(&file));
         let read = move || {
             let send = |message| sender.blocking_send(message).ok().context("sending has stopped");
-            let outcome = input::read(input, format, &options, |chunk| send(Ok(Some(chunk))));
+            let deliver = |chunk| send(Ok(Some(chunk)));
+            let check = |record: Record| {
+                target.check(&template.fill(&target, record, Timestamp(0), &mut Vec::new()))
+            };
+            let outcome = match is_file {
+                true => input::read_file(input, format, &options, check, deliver),
+                false => {
+                    input::read_pipe(input, |wait| is_ready(&file, wait), format, &options, deliver)
+                }
+            };
             let _ = send(outcome.map(|()| None));
         };
         let thread = std::thread::Builder::new().name("input".to_owned());
@@ -114,7 +134,7 @@ impl<S: Sink> Session<'_, S> {
         }
         let (now, mut headers) = (SystemTime::now().into(), Vec::new());
         for (line, record) in chunk.records() {
-            let record = self.args.template.fill(&self.args.topic, record, now, &mut headers);
+            let record = self.args.template.fill(&self.target, record, now, &mut headers);
             self.producer.send(record).await.with_context(|| format!("line {line}"))?;
             self.last_line = line;
         }
@@ -127,6 +147,12 @@ impl<S: Sink> Session<'_, S> {
         self.progress.set_stored(self.producer.tally().stored);
         Ok(())
     }
+}
+
+/// Waits up to `wait` for `pipe` to have bytes or to end, and tells whether it did.
+fn is_ready(pipe: &File, wait: Duration) -> bool {
+    let timeout = Timespec::try_from(wait).unwrap_or_default();
+    poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&timeout)).is_ok_and(|ready| ready > 0)
 }
 
 /// Ctrl-C and SIGTERM. Every listener hears every signal.

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 
 use tidelog_client::{NewRecord, Timestamp};
 
+use super::target::Target;
 use crate::input::Record;
 
 pub type Header<'a> = (&'a str, Option<&'a [u8]>);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Records")]
 pub struct Template {
     /// Send every record to this partition [default: by its key, or any]
@@ -33,7 +34,7 @@ impl Template {
     #[inline]
     pub fn fill<'a: 'b, 'b>(
         &'a self,
-        topic: &'a str,
+        target: &'a Target,
         record: Record<'a>,
         now: Timestamp,
         headers: &'b mut Vec<Header<'a>>,
@@ -42,10 +43,10 @@ impl Template {
         headers.extend(record.headers.iter().map(|(name, value)| (&**name, value.as_deref())));
         headers.extend(self.headers.iter().map(|(name, value)| (&**name, Some(value.as_bytes()))));
 
-        let mut new = NewRecord::new(topic).headers(headers);
+        let mut new = NewRecord::new(target.name()).headers(headers);
         new.key = self.key.as_ref().map(|key| key.as_encoded_bytes()).or(record.key);
         new.value = record.value.filter(|value| !(self.tombstones && value.is_empty()));
-        new.partition = self.partition.or(record.partition);
+        new.partition = self.partition.or(target.partition_of(&record));
         new.event_time(record.event_time.map_or(now, Timestamp))
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Parsed {
     pub partition: Option<u32>,
+    pub partition_count: Option<u32>,
     pub event_time: Option<i64>,
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
@@ -18,6 +19,7 @@ pub struct Parsed {
 #[serde(expecting = "an object as `consume --json` prints it")]
 struct Line {
     partition: Option<u32>,
+    partition_count: Option<u32>,
     event_time: Option<i64>,
     key: Option<String>,
     key_base64: Option<String>,
@@ -50,6 +52,7 @@ pub fn parse(line: &[u8]) -> Result<Parsed> {
     let header = |h: Header| Ok((h.key, bytes("value", h.value, h.value_base64)?));
     Ok(Parsed {
         partition: line.partition,
+        partition_count: line.partition_count,
         event_time: line.event_time,
         key: bytes("key", line.key, line.key_base64)?,
         value: bytes("value", line.value.flatten(), line.value_base64)?,

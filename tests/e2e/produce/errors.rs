@@ -1,4 +1,4 @@
-//! An error names its line, and the records before that line are exactly those that were stored.
+//! An error names its line. A file then stores nothing, and a pipe exactly the records before it.
 
 use serde_json::json;
 
@@ -16,19 +16,26 @@ fn bad_input_names_its_line_and_how_many_records_were_stored() {
     ] {
         let topic = Topic::create(&broker, file, "-p 2");
         let message = topic.produce_file(file, flags, input).failure(1);
-        assert_says(&message, &[&format!("{file}, line 3: "), cause, "stored 2 records"]);
+        assert_says(&message, &[&format!("{file}, line 3: "), cause, "stored 0 records"]);
+        assert_eq!(topic.records().len(), 0, "{file}");
+        let format = if file.ends_with("jsonl") { "--format jsonl" } else { "" };
+        let message = topic.produce_piped(&format!("{flags} {format}"), input).failure(1);
+        assert_says(&message, &["standard input, line 3: ", cause, "stored 2 records"]);
         assert_eq!(topic.records().len(), 2, "{file}");
     }
 }
 
 #[test]
-fn an_error_deep_in_a_file_counts_titles_and_leaves_every_earlier_row_stored() {
+fn an_error_deep_in_the_input_leaves_no_row_of_a_file_stored_and_every_earlier_one_of_a_pipe() {
     let broker = Broker::start();
     let topic = Topic::create(&broker, "t", "-p 1");
     let rows: String = (0..30_000).map(|n| format!("{n},2013-01-05\n")).collect();
-    let input = format!("Orders\n\nid,at\n{rows}0,01/05/2013\n{rows}");
-    let message = topic.produce_file("in.csv", "--key-field id --time-field at", input).failure(1);
-    assert_says(&message, &["line 30004: \"01/05/2013\"", "year first"]);
+    let input = format!("Orders\n\nid,at\n{rows}0,01/05/2013\n1,2013-01-05\n");
+    let flags = "--format csv --key-field id --time-field at";
+    let message = topic.produce_file("in.csv", flags, &input).failure(1);
+    assert_says(&message, &["line 30004: \"01/05/2013\"", "--date-order", "stored 0 records"]);
+    let message = topic.produce_piped(flags, &input).failure(1);
+    assert_says(&message, &["line 30004: \"01/05/2013\"", "--date-order"]);
     assert_says(&message.replace(',', ""), &["stored 30000 records"]);
     let keys: String = (0..30_000).map(|n| format!("{n}\n")).collect();
     assert!(topic.command("consume", "-e -f %k\\n").run().success() == keys);
@@ -38,16 +45,35 @@ fn an_error_deep_in_a_file_counts_titles_and_leaves_every_earlier_row_stored() {
 fn a_compacted_topic_refuses_a_record_without_a_key() {
     let broker = Broker::start();
     let topic = Topic::create(&broker, "t", "-p 1 --compact");
-    let message = topic.produce("--format csv --key-field id", "id,n\na,1\n,2\nc,3\n").failure(1);
+    let message =
+        topic.produce_piped("--format csv --key-field id", "id,n\na,1\n,2\nc,3\n").failure(1);
     assert_says(&message, &["line 3: topic \"t\" is compacted", "needs a key", "stored 1 record"]);
     assert_eq!(topic.column("key"), json!(["a"]));
+}
+
+#[test]
+fn a_file_with_a_record_that_the_topic_cannot_take_stores_nothing() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1 --compact -c max.message.bytes=1KiB");
+    let placed =
+        |partition| format!("{}\n", json!({"partition": partition, "key": "k", "value": ""}));
+    for (file, flags, input, cause) in [
+        ("empty.csv", "--key-field id", "id,n\na,1\n,2\n".to_owned(), "needs a key"),
+        ("missing.csv", "--key-field id", "id,n\n1,1\nNA,2\n".to_owned(), "needs a key"),
+        ("large.csv", "-k k", format!("id\na\n{}\n", "x".repeat(2000)), "at most 1024"),
+        ("dump", "--format records", [0, 0, 1].map(placed).concat(), "has no partition 1"),
+    ] {
+        let message = topic.produce_file(file, flags, input).failure(1);
+        assert_says(&message, &["line 3: ", cause, "stored 0 records"]);
+    }
+    assert_eq!(topic.column("value"), json!([]));
 }
 
 #[test]
 fn a_record_over_the_topics_limit_stops_the_input_at_its_line() {
     let broker = Broker::start();
     let topic = Topic::create(&broker, "t", "-p 1 -c max.message.bytes=1KiB");
-    let message = topic.produce("", format!("a\n{}\nb\n", "x".repeat(2000))).failure(1);
+    let message = topic.produce_piped("", format!("a\n{}\nb\n", "x".repeat(2000))).failure(1);
     assert_says(&message, &["line 2: ", "at most 1024", "stored 1 record"]);
     assert_eq!(topic.column("value"), json!(["a"]));
 }
@@ -56,7 +82,7 @@ fn a_record_over_the_topics_limit_stops_the_input_at_its_line() {
 fn a_record_over_the_brokers_limit_stops_the_input_at_its_line() {
     let broker = Broker::start_with(&["limits.batch_bytes=4KiB"]);
     let topic = Topic::create(&broker, "t", "-p 1");
-    let message = topic.produce("", format!("a\n{}\nb\n", "x".repeat(5000))).failure(1);
+    let message = topic.produce_piped("", format!("a\n{}\nb\n", "x".repeat(5000))).failure(1);
     assert_says(&message, &["line 2: ", "at most 4096", "stored 1 record"]);
     assert_eq!(topic.column("value"), json!(["a"]));
 }

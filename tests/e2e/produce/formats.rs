@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{FLIGHTS, TEN_O_CLOCK, Topic, assert_says};
 use crate::harness::Broker;
@@ -82,17 +82,15 @@ fn the_sample_gives_the_same_records_however_it_was_saved() {
     assert_eq!(clean[0]["key"], "N14228");
     assert_eq!(clean[0]["event_time"], 1_357_035_300_000_i64);
 
-    let (header, rows) = FLIGHTS.split_once('\n').unwrap();
     let windows = format!("\u{feff}{}", FLIGHTS.replace('\n', "\r\n"));
     let unicode_text = windows.replace(',', "\t");
-    let forms: [(&str, Vec<u8>); 8] = [
+    let forms: [(&str, Vec<u8>); 7] = [
         ("gzip", gzip(FLIGHTS)),
         ("utf-16", unicode_text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("windows", windows.into()),
         ("semicolons", FLIGHTS.replace(',', ";").into()),
         ("title", format!("Flights, January 2013\n\n{}", FLIGHTS.replace(',', ";")).into()),
         ("blank-rows", FLIGHTS.replace('\n', "\n,,,,,,,\n\n").into()),
-        ("capitals", format!("{}\n{rows}", header.to_uppercase()).into()),
         ("typeset-minus", FLIGHTS.replace(",-", ",−").into()),
     ];
     for (name, bytes) in forms {
@@ -142,4 +140,29 @@ fn consuming_as_json_and_producing_as_records_copies_a_topic_exactly() {
     copy.produce("--format records", dump).success();
     assert_eq!(copy.records().len(), 206);
     assert_eq!(copy.records(), source.records());
+}
+
+#[test]
+fn a_copy_into_another_number_of_partitions_puts_each_key_where_producers_do() {
+    let broker = Broker::start();
+    let input: String = (0..60).map(|n| format!("key-{}:{n}\n", n % 20)).collect();
+    let source = Topic::create(&broker, "source", "-p 3");
+    source.produce("-K :", &input).success();
+    let dump = source.command("consume", "--json -e").run().success();
+    // The sort is stable, so it shows whether each key's records are still in order.
+    let by_key = |topic: &Topic| {
+        let fields = |it: &Value| ["key", "partition", "value"].map(|name| it[name].to_string());
+        let mut records: Vec<_> = topic.records().iter().map(fields).collect();
+        records.sort_by(|a, b| a[0].cmp(&b[0]));
+        records
+    };
+    for partitions in [6, 1] {
+        let [copy, direct] = ["copy", "direct"].map(|name| {
+            Topic::create(&broker, &format!("{name}-{partitions}"), &format!("-p {partitions}"))
+        });
+        copy.produce("--format records", &dump).success();
+        direct.produce("-K :", &input).success();
+        assert_eq!(by_key(&copy).len(), 60);
+        assert_eq!(by_key(&copy), by_key(&direct), "into {partitions}");
+    }
 }

@@ -1,6 +1,7 @@
 //! `tidelog produce`, with files as people save them.
 
 mod errors;
+mod files;
 mod flags;
 mod formats;
 mod pipes;
@@ -32,9 +33,17 @@ impl<'a> Topic<'a> {
         self.broker.command(&line.split_whitespace().collect::<Vec<_>>())
     }
 
+    /// Standard input is a regular file here, as with `< FILE`.
     #[track_caller]
     fn produce(&self, flags: &str, input: impl AsRef<[u8]>) -> Output {
         self.command("produce", flags).stdin(input).run()
+    }
+
+    #[track_caller]
+    fn produce_piped(&self, flags: &str, input: impl AsRef<[u8]>) -> Output {
+        let mut produce = self.command("produce", flags).spawn();
+        produce.write(input);
+        produce.wait()
     }
 
     #[track_caller]
@@ -43,7 +52,7 @@ impl<'a> Topic<'a> {
         self.command("produce", flags).arg("--file").arg(name).run()
     }
 
-    /// Its records by partition and offset, less the topic and append time, which a copy changes.
+    /// Its records by partition and offset, less the fields that a copy changes.
     #[track_caller]
     fn records(&self) -> Vec<Value> {
         let mut records = self.command("consume", "-e --json").run().json_lines();
@@ -52,7 +61,7 @@ impl<'a> Topic<'a> {
             record
                 .as_object_mut()
                 .unwrap()
-                .retain(|name, _| name != "topic" && name != "append_time");
+                .retain(|name, _| !["topic", "append_time", "partition_count"].contains(&&**name));
         }
         records
     }

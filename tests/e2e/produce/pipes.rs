@@ -25,6 +25,17 @@ fn records_are_sent_when_the_input_pauses() {
 }
 
 #[test]
+fn a_cell_that_contradicts_the_first_rows_names_its_line_and_the_flag() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1");
+    let mut produce = topic.command("produce", "--format csv").spawn();
+    produce.write("name,zip\nBob,90210\n");
+    eventually("the first row is stored", || topic.records().len() == 1);
+    produce.write("Ann,02134\n");
+    assert_says(&produce.wait().failure(1), &["line 3: ", "--text \"zip\"", "stored 1 record"]);
+}
+
+#[test]
 fn ctrl_c_ends_an_open_pipe_with_the_count_and_without_its_half_line() {
     let broker = Broker::start();
     let topic = Topic::create(&broker, "t", "-p 1");

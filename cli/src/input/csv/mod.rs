@@ -1,71 +1,64 @@
 //! The `csv` format: a record is a row, as a JSON object whose names come from the header.
+//!
+//! `layout` finds the delimiter and the header, `split` cuts the text into rows, and `table` makes
+//! a record of each, with the type that `column` has settled on for each of its cells.
 
+mod column;
+mod header;
 mod layout;
+mod names;
 mod number;
+mod sample;
 mod split;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::chunk::Output;
-use super::text::{Text, count_lines};
+use super::text::{self, Text, first_line};
+use super::time_field::TimeField;
 use super::{MAX_LINE_BYTES, Options, excerpt};
-use layout::Layout;
 pub use number::Mark;
 use split::Row;
-use table::Table;
+pub use table::Table;
 
-pub fn read(mut text: Text, options: &Options, out: &mut Output) -> Result<()> {
-    let Some(delimiter) = skip_to_header(&mut text, options, out)? else { return Ok(()) };
-    let mut rows = Rows::new(delimiter, options);
-    loop {
-        let used = rows.push_all(text.window(), out)?;
-        text.consume(used);
-        check_size(text.window().len())?;
-        if !text.extend(out)? {
-            break;
+/// Reads the rows of `text`. The first pass makes `table`, and the second one uses it.
+pub fn read(
+    mut text: Text,
+    options: &Options,
+    table: &mut Option<Table>,
+    mut time_field: Option<&mut TimeField>,
+    out: &mut Output,
+) -> Result<()> {
+    let table = match table {
+        Some(table) => table,
+        None => {
+            let Some(layout) = layout::find(&mut text, options, out)? else { return Ok(()) };
+            table.insert(Table::new(layout, options)?)
         }
+    };
+    if !out.is_survey() {
+        table.warn(out);
     }
-    if let Some(line) = text.window().lines().next() {
-        bail!(
-            "a quote in the row {} is never closed; close it, and write a quote inside a cell as \
-             \"\"",
-            excerpt(line)
-        );
-    }
-    Ok(())
-}
-
-/// Takes the first row for the header, and makes a record of each later one.
-struct Rows<'a> {
-    delimiter: u8,
-    options: &'a Options,
-    row: Row,
-    table: Option<Table<'a>>,
-}
-
-impl<'a> Rows<'a> {
-    fn new(delimiter: u8, options: &'a Options) -> Rows<'a> {
-        Rows { delimiter, options, row: Row::default(), table: None }
-    }
-
-    /// Reads the rows of `text` that are whole, and returns how many bytes they took.
-    fn push_all(&mut self, text: &str, out: &mut Output) -> Result<usize> {
-        let Rows { delimiter, options, row, table } = self;
+    let mut row = Row::default();
+    loop {
+        skip_to_line(&mut text, table.layout.first_row_line, out);
         let mut used = 0;
-        while row.read(&text[used..], *delimiter)? {
+        while row.read(&text.window()[used..], table.layout.delimiter)? {
             check_size(row.bytes)?;
-            match table {
-                _ if row.is_blank() => {}
-                Some(table) => table.push(row, out)?,
-                None => *table = Some(Table::new(row.clone(), *delimiter, options, out)?),
+            if !row.is_blank() {
+                table.push(&row, time_field.as_deref_mut(), out)?;
             }
             used += row.bytes;
             out.line += row.lines;
         }
-        Ok(used)
+        text.consume(used);
+        check_size(text.window().len())?;
+        if !text.extend(out)? {
+            return check_closed(text.window());
+        }
     }
 }
 
@@ -73,82 +66,30 @@ pub fn can_delimit(byte: u8) -> bool {
     byte.is_ascii() && !b"\"\r\n".contains(&byte)
 }
 
-/// Consumes what lies above the header and returns the delimiter, or `None` for an empty input.
-fn skip_to_header(text: &mut Text, options: &Options, out: &mut Output) -> Result<Option<u8>> {
-    let mut delimiter = options.delimiter;
-    loop {
-        let at_end = !text.extend_while_readable(out)?;
-        let mut used = 0;
-        for line in text.window().split_inclusive('\n') {
-            let announced = announced_delimiter(line);
-            let is_above = options.header_line.is_some_and(|header| out.line < header);
-            if announced.is_none() && !is_above && !line.trim().is_empty() {
-                break;
-            }
-            delimiter = delimiter.or(announced);
-            used += line.len();
-            out.line += 1;
-        }
-        text.consume(used);
-        if text.window().is_empty() {
-            if !at_end {
-                continue;
-            }
-            text.raise_failure(out)?;
-            ensure!(options.header_line.is_none(), "the input ends before its --header-line");
-            return Ok(None);
-        }
-        let layout = layout::detect(text.window(), delimiter, options, at_end);
-        // Where unreadable text has cut the evidence short, a layout that does not work out is
-        // only a symptom.
-        if at_end
-            && text.has_failed()
-            && !matches!(&layout, Ok(Some(layout)) if fits(text.window(), layout, options))
-        {
-            text.raise_failure(out)?;
-        }
-        if let Some(layout) = layout? {
-            skip_titles(text, layout.header, out);
-            return Ok(Some(layout.delimiter));
-        }
-        check_size(text.window().len())?;
+/// Consumes the lines of the window that lie above `line`.
+fn skip_to_line(text: &mut Text, line: u64, out: &mut Output) {
+    let mut used = 0;
+    for above in text::lines(text.window()).take(line.saturating_sub(out.line) as usize) {
+        used += above.len();
+        out.line += 1;
     }
+    text.consume(used);
 }
 
-/// Whether every row of `text` can be read in this layout.
-fn fits(text: &str, layout: &Layout, options: &Options) -> bool {
-    let mut discard = |_| Ok(());
-    let mut rows = Rows::new(layout.delimiter, options);
-    rows.push_all(&text[layout.header..], &mut Output::new(&mut discard)).is_ok()
-}
-
-fn skip_titles(text: &mut Text, bytes: usize, out: &mut Output) {
-    let titles = &text.window()[..bytes];
-    let header_line = out.line + count_lines(titles);
-    if let Some(title) = titles.lines().next() {
-        out.warn(format_args!(
-            "skipped {} as a title, and took line {header_line} for the header; to choose \
-             another, give --header-line",
-            excerpt(title)
-        ));
-    }
-    out.line = header_line;
-    text.consume(bytes);
-}
-
-/// The delimiter in a line such as `sep=;`, which Excel obeys. Saving may have quoted or padded it.
-fn announced_delimiter(line: &str) -> Option<u8> {
-    let (word, rest) = line.trim_start_matches('"').split_at_checked(4)?;
-    let (&delimiter, padding) = rest.as_bytes().split_first()?;
-    let is_padding = |byte: &u8| *byte == delimiter || b"\" \n".contains(byte);
-    (word.eq_ignore_ascii_case("sep=") && can_delimit(delimiter) && padding.iter().all(is_padding))
-        .then_some(delimiter)
+/// Fails if `rest`, which is left at the end of the input, holds the start of a row.
+fn check_closed(rest: &str) -> Result<()> {
+    ensure!(
+        rest.is_empty(),
+        "a quote in the row {} is never closed; close it, and write a quote inside a cell as \"\"",
+        excerpt(first_line(rest))
+    );
+    Ok(())
 }
 
 /// `bytes` includes the row's line end.
 fn check_size(bytes: usize) -> Result<()> {
     ensure!(
-        bytes <= MAX_LINE_BYTES + 1,
+        bytes <= MAX_LINE_BYTES + "\r\n".len(),
         "the row is longer than the limit of {} MiB; look for a quote in it that is never closed",
         MAX_LINE_BYTES >> 20
     );

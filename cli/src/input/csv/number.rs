@@ -4,10 +4,6 @@
 use std::borrow::Cow;
 use std::net::Ipv4Addr;
 
-use anyhow::{Result, bail};
-
-use crate::input::excerpt;
-
 /// Thousands separators that go with either decimal mark: no-break, narrow and thin spaces, and
 /// the Swiss apostrophe. A plain space is not one, as it also parts telephone numbers.
 const SEPARATORS: [char; 5] = ['\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
@@ -21,64 +17,59 @@ pub enum Mark {
     Comma,
 }
 
-/// How a file writes numbers.
-pub enum Notation {
-    /// As JSON does.
-    Plain,
-    /// With this mark.
-    Given(Mark),
-    /// With either mark. These have been seen where they could be nothing else.
-    Open { point: bool, comma: bool },
+/// How a cell reads as a number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// It is the same number with either decimal mark, as `1234` is.
+    Either,
+    /// It is a number only with this mark, as `12,5` is.
+    Only(Mark),
+    /// It is a different number with each mark, as `1.234` is.
+    Ambiguous,
 }
 
-impl Notation {
-    /// Semicolons between cells are the sign of a spreadsheet that may write decimal commas.
-    pub fn new(given: Option<Mark>, delimiter: u8) -> Notation {
-        match given {
-            Some(mark) => Notation::Given(mark),
-            None if delimiter == b';' => Notation::Open { point: false, comma: false },
-            None => Notation::Plain,
-        }
+/// How `cell` reads as a number, if it is one.
+pub fn reading(cell: &str) -> Option<Reading> {
+    let cell = &*in_ascii(cell);
+    let is_json = is_json(cell);
+    if is_json && !cell.contains('.') {
+        return Some(Reading::Either);
     }
-
-    /// Notes the marks that a row's cells show.
-    pub fn learn<'a>(&mut self, cells: impl Iterator<Item = &'a str>) {
-        let Notation::Open { point, comma } = self else { return };
-        for cell in cells.map(in_ascii) {
-            match (Local::parse(&cell, Mark::Point), Local::parse(&cell, Mark::Comma)) {
-                (Some(_), None) => *point = true,
-                (None, Some(_)) => *comma = true,
-                _ => {}
-            }
-        }
+    match (Local::parse(cell, Mark::Point), Local::parse(cell, Mark::Comma)) {
+        (Some(a), Some(b)) => Some(if a == b { Reading::Either } else { Reading::Ambiguous }),
+        (None, Some(_)) => Some(Reading::Only(Mark::Comma)),
+        (point, None) => (point.is_some() || is_json).then_some(Reading::Only(Mark::Point)),
     }
+}
 
-    /// Appends `cell` to `json` and returns true if it is a number.
-    pub fn append(&self, cell: &str, json: &mut Vec<u8>) -> Result<bool> {
-        let cell = &*in_ascii(cell);
-        let local = match *self {
-            Notation::Plain => None,
-            Notation::Given(mark) => Local::parse(cell, mark),
-            Notation::Open { point, comma } => {
-                match (Local::parse(cell, Mark::Point), Local::parse(cell, Mark::Comma)) {
-                    (Some(a), Some(b)) if a != b && point == comma => bail!(
-                        "{} is {} with a decimal point and {} with a decimal comma; give \
-                         --decimal point or --decimal comma",
-                        excerpt(cell),
-                        a.to_json(),
-                        b.to_json()
-                    ),
-                    (a, b) if comma => b.or(a),
-                    (a, b) => a.or(b),
-                }
-            }
-        };
-        match local {
-            Some(number) => number.append(json),
-            None if is_json(cell) => json.extend_from_slice(cell.as_bytes()),
-            None => return Ok(false),
+/// Appends `cell` to `json` and returns true, if it is a number with this mark.
+pub fn append(cell: &str, mark: Mark, json: &mut Vec<u8>) -> bool {
+    let cell = &*in_ascii(cell);
+    if is_json(cell) && (mark == Mark::Point || !cell.contains('.')) {
+        json.extend_from_slice(cell.as_bytes());
+        return true;
+    }
+    let Some(number) = Local::parse(cell, mark) else { return false };
+    number.append(json);
+    true
+}
+
+/// `cell` as JSON, if it is a number with this mark.
+pub fn to_json(cell: &str, mark: Mark) -> Option<String> {
+    let mut json = Vec::new();
+    append(cell, mark, &mut json).then(|| String::from_utf8_lossy(&json).into_owned())
+}
+
+/// Whether `cell` is a whole number that JSON takes as it is. Most numbers are, so this is a quick
+/// test to try first.
+pub fn is_plain_integer(cell: &str) -> bool {
+    const MAX_DIGITS: usize = 20;
+    match cell.as_bytes() {
+        [b'0'] => true,
+        [b'-', b'1'..=b'9', rest @ ..] | [b'1'..=b'9', rest @ ..] => {
+            rest.len() < MAX_DIGITS && rest.iter().all(u8::is_ascii_digit)
         }
-        Ok(true)
+        _ => false,
     }
 }
 
@@ -99,12 +90,6 @@ fn in_ascii(cell: &str) -> Cow<'_, str> {
         _ => c,
     };
     cell.chars().map(narrow).collect()
-}
-
-/// The mark with which `cell` would be a number.
-pub fn mark_of(cell: &str) -> Option<Mark> {
-    let cell = in_ascii(cell);
-    [Mark::Point, Mark::Comma].into_iter().find(|&mark| Local::parse(&cell, mark).is_some())
 }
 
 /// Whether `cell` is a number in JSON's grammar that readers of JSON can hold. A code such as
@@ -169,12 +154,6 @@ impl<'a> Local<'a> {
             json.extend_from_slice(fraction.as_bytes());
         }
     }
-
-    fn to_json(&self) -> String {
-        let mut json = Vec::new();
-        self.append(&mut json);
-        String::from_utf8_lossy(&json).into_owned()
-    }
 }
 
 /// Digits, and perhaps an exponent that is too short to overflow.
@@ -188,7 +167,7 @@ fn is_fraction(text: &str) -> bool {
 /// a footnote or a range, so it is not read as one.
 pub fn is_accounting_negative(cell: &str) -> bool {
     let bracketed = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-    bracketed.or(cell.strip_suffix('-')).and_then(mark_of).is_some()
+    bracketed.or(cell.strip_suffix('-')).and_then(reading).is_some()
 }
 
 pub fn is_digits(text: &str) -> bool {

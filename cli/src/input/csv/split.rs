@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use crate::input::excerpt;
-use crate::input::text::{count_lines, without_bom};
+use crate::input::text::{count_lines, first_line, lines, without_bom};
 
 /// As many as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_384;
@@ -16,73 +16,94 @@ const MAX_COLUMNS: usize = 16_384;
 /// One row. It is filled again for each, so that its buffers are allocated once.
 #[derive(Clone, Default)]
 pub struct Row {
+    /// The row as it was written, and after it the text of each cell that had doubled quotes.
     text: String,
-    cells: Vec<Range<usize>>,
+    cells: Vec<Cell>,
     /// How much of the input the row took, with its line end.
     pub bytes: usize,
     /// How many lines it took.
     pub lines: u64,
 }
 
+#[derive(Clone)]
+struct Cell {
+    range: Range<usize>,
+    is_quoted: bool,
+}
+
 impl Row {
     /// Reads the row at the start of `input`, which is whole lines. Returns false if there is none,
     /// or if a quoted cell is still open at the end.
     pub fn read(&mut self, input: &str, delimiter: u8) -> Result<bool> {
-        self.text.clear();
         self.cells.clear();
-        self.lines = 1;
-        let is_padding = |byte: u8| matches!(byte, b' ' | b'\t') && byte != delimiter;
-        let skip_padding = |text: &str| text.bytes().take_while(|&byte| is_padding(byte)).count();
-        let mut rest = without_bom(input);
-        while !rest.is_empty() {
-            let start = self.text.len();
-            rest = &rest[skip_padding(rest)..];
-            if let Some(quoted) = rest.strip_prefix('"') {
-                let Some(after) = self.read_quoted(quoted) else { return Ok(false) };
-                rest = &after[skip_padding(after)..];
-            } else {
-                let len = rest.bytes().take_while(|&it| it != delimiter && it != b'\n').count();
-                let padding = rest[..len].bytes().rev().take_while(|&it| is_padding(it)).count();
-                self.text.push_str(&rest[..len - padding]);
-                rest = &rest[len..];
+        let bytes = input.as_bytes();
+        let is_padding = |byte: u8| (byte == b' ' || byte == b'\t') && byte != delimiter;
+        let ends_cell = |byte: u8| byte == delimiter || byte == b'\n' || byte == b'\r';
+        let (mut at, mut has_quotes) = (input.len() - without_bom(input).len(), false);
+        while at < bytes.len() {
+            while is_padding(bytes[at]) {
+                at += 1;
             }
-            self.cells.push(start..self.text.len());
-            match rest.as_bytes()[0] {
-                b'\n' => {
-                    self.bytes = input.len() - rest.len() + 1;
-                    return Ok(true);
+            let is_quoted = bytes[at] == b'"';
+            let mut range = at..at;
+            if is_quoted {
+                let Some(end) = closing_quote(bytes, at + 1) else { return Ok(false) };
+                (range, at, has_quotes) = (at + 1..end, end + 1, true);
+                while is_padding(bytes[at]) {
+                    at += 1;
                 }
-                byte if byte == delimiter => rest = &rest[1..],
-                _ => bail!(
+                ensure!(
+                    ends_cell(bytes[at]),
                     "{} follows the quote that closes {}; close each quoted cell, and write a \
                      quote inside one as \"\"",
-                    excerpt(rest.lines().next().unwrap_or_default()),
-                    excerpt(&self.text[start..])
-                ),
+                    excerpt(first_line(&input[at..])),
+                    excerpt(&input[range])
+                );
+            } else {
+                while !ends_cell(bytes[at]) {
+                    at += 1;
+                }
+                range.end = at;
+                while range.end > range.start && is_padding(bytes[range.end - 1]) {
+                    range.end -= 1;
+                }
             }
+            self.cells.push(Cell { range, is_quoted });
+            if bytes[at] != delimiter {
+                let line_end = if bytes[at..].starts_with(b"\r\n") { 2 } else { 1 };
+                self.keep(&input[..at + line_end], has_quotes);
+                return Ok(true);
+            }
+            at += 1;
             ensure!(self.len() < MAX_COLUMNS, "the row has more than {MAX_COLUMNS} cells");
         }
         Ok(false)
     }
 
-    /// Takes a cell from just after its opening quote, and returns what follows its closing one.
-    fn read_quoted<'a>(&mut self, quoted: &'a str) -> Option<&'a str> {
-        let mut rest = quoted;
-        loop {
-            let (part, after) = rest.split_once('"')?;
-            self.text.push_str(part);
-            self.lines += count_lines(part);
-            let Some(after) = after.strip_prefix('"') else { return Some(after) };
-            self.text.push('"');
-            rest = after;
+    /// Keeps `row`, the text that the cells' ranges lie in, and undoes its doubled quotes.
+    fn keep(&mut self, row: &str, has_quotes: bool) {
+        self.text.clear();
+        self.text.push_str(row);
+        (self.bytes, self.lines) = (row.len(), 1);
+        if !has_quotes {
+            return;
+        }
+        self.lines = count_lines(row);
+        for cell in self.cells.iter_mut().filter(|cell| cell.is_quoted) {
+            let written = &row[cell.range.clone()];
+            if written.contains('"') {
+                let start = self.text.len();
+                self.text.push_str(&written.replace("\"\"", "\""));
+                cell.range = start..self.text.len();
+            }
         }
     }
 
     /// The first line of `input` as a row of one cell, whatever it holds.
     pub fn whole_line(input: &str) -> Row {
-        let text = input.lines().next().unwrap_or_default().to_owned();
-        let cells = std::iter::once(0..text.len()).collect();
-        Row { bytes: text.len() + 1, lines: 1, text, cells }
+        let text = first_line(input).to_owned();
+        let cells = vec![Cell { range: 0..text.len(), is_quoted: false }];
+        Row { bytes: lines(input).next().map_or(0, str::len), lines: 1, text, cells }
     }
 
     /// How many cells there are, empty or not.
@@ -92,19 +113,35 @@ impl Row {
 
     /// How many cells there are without the empty ones at the end.
     pub fn width(&self) -> usize {
-        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+        self.cells.iter().rposition(|cell| !cell.range.is_empty()).map_or(0, |last| last + 1)
     }
 
+    /// Whether the row has only delimiters and white space. A pair of quotes is a value.
     pub fn is_blank(&self) -> bool {
-        self.text.trim_start().is_empty()
+        (0..self.len()).all(|it| !self.is_quoted(it) && self.cell(it).trim_start().is_empty())
+    }
+
+    pub fn is_quoted(&self, index: usize) -> bool {
+        self.cells[index].is_quoted
     }
 
     /// A cell's text, without its quotes or else its padding.
     pub fn cell(&self, index: usize) -> &str {
-        &self.text[self.cells[index].clone()]
+        &self.text[self.cells[index].range.clone()]
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &str> + Clone {
-        self.cells.iter().map(|cell| &self.text[cell.clone()])
+        self.cells.iter().map(|cell| &self.text[cell.range.clone()])
+    }
+}
+
+/// The position of the first quote from `at` on that is not doubled.
+fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += bytes[at..].iter().position(|&byte| byte == b'"')?;
+        if bytes.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
     }
 }

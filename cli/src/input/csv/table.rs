@@ -1,95 +1,146 @@
-//! Turns rows into JSON objects, with the names that the header gives.
+//! Turns rows into JSON objects. In the survey, it shows each cell to its column instead.
 
-use std::collections::HashSet;
-use std::ops::Range;
+use anyhow::{Result, ensure};
 
-use anyhow::{Context, Result, bail, ensure};
-
-use super::number::{self, Mark, Notation};
+use super::column::{Column, Notation};
+use super::layout::Layout;
+use super::names;
+use super::number::{self, Mark};
 use super::split::Row;
 use crate::input::chunk::Output;
-use crate::input::event_time::EventTimes;
-use crate::input::{Options, Record, excerpt, same_name, suggest_field};
+use crate::input::time_field::TimeField;
+use crate::input::{Options, Record, excerpt};
 
-pub struct Table<'a> {
-    header: Row,
+pub struct Table {
+    pub layout: Layout,
     columns: Vec<Column>,
-    notation: Notation,
     key_column: Option<usize>,
-    time_column: Option<(usize, EventTimes<'a>)>,
+    time_column: Option<usize>,
     has_empty_key: bool,
     json: Vec<u8>,
 }
 
-struct Column {
-    name: String,
-    /// What comes before its value in the object: `{"name":` or `,"name":`.
-    prefix: Vec<u8>,
-    seen: Seen,
-    /// Where the current row's value lies in the object, if it is a number.
-    number: Option<Range<usize>>,
-}
-
-/// What a column has held, for one warning if some of its numbers end up as text.
-enum Seen {
-    Nothing,
-    Numbers,
-    Text { line: u64, shown: String },
-    Both,
-}
-
-impl<'a> Table<'a> {
-    pub fn new(header: Row, delimiter: u8, options: &'a Options, out: &mut Output) -> Result<Self> {
-        let names = names(&header, options.keep_case, out)?;
-        let find = |field: &String| find_column(&names, field);
-        let time_column = match &options.time_field {
-            Some(field) => Some((find(field)?, EventTimes::new(field, options.time_unit))),
-            None => None,
-        };
-        Ok(Table {
-            key_column: options.key_field.as_ref().map(find).transpose()?,
-            time_column,
-            columns: names.into_iter().enumerate().map(Column::new).collect(),
-            notation: Notation::new(options.decimal, delimiter),
-            header,
-            has_empty_key: false,
-            json: Vec::new(),
-        })
+impl Table {
+    pub fn new(layout: Layout, options: &Options) -> Result<Table> {
+        let written = if options.columns.is_empty() { &layout.header } else { &options.columns };
+        let names = names::unique(&Vec::from_iter(written.iter().map(String::as_str)));
+        let find = |field: &String| names::find(&names, field);
+        let key_column = options.key_field.as_ref().map(find).transpose()?;
+        let time_column = options.time_field.as_ref().map(find).transpose()?;
+        let is_comma_separated = layout.delimiter == b',' && names.len() > 1;
+        let notation = Notation { given: options.decimal, is_comma_separated };
+        let column = |(index, name)| Column::new(index, name, notation);
+        let mut columns: Vec<_> = names.iter().cloned().enumerate().map(column).collect();
+        for text in &options.text {
+            // A name may hold commas itself, so it is taken for a list only if no column has it.
+            let list = if find(text).is_ok() { vec![&**text] } else { text.split(',').collect() };
+            for name in list {
+                columns[names::find(&names, name)?].force_text();
+            }
+        }
+        let json = Vec::new();
+        Ok(Table { layout, columns, key_column, time_column, has_empty_key: false, json })
     }
 
-    /// Makes a record of a row that is not blank.
-    pub fn push(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+    /// Ends the survey, and gives each column its type.
+    pub fn settle(&mut self, out: &mut Output) -> Result<()> {
+        self.columns.iter_mut().try_for_each(|column| column.settle(out))?;
+        // Only now is it known whether a key such as `NA` is text or no key at all.
+        if let Some(line) = self.key_column.and_then(|it| self.columns[it].first_null_mark()) {
+            out.line = line;
+            out.push(Record::default())?;
+        }
+        Ok(())
+    }
+
+    /// Tells the user what the survey found that may surprise them.
+    pub fn warn(&mut self, out: &mut Output) {
+        for (line, warning) in self.layout.warnings.drain(..) {
+            out.warn_about(line, warning);
+        }
+        self.columns.iter_mut().for_each(|column| column.warn(out));
+    }
+
+    /// Surveys a row that is not blank, or makes a record of it.
+    pub fn push(
+        &mut self,
+        row: &Row,
+        time_field: Option<&mut TimeField>,
+        out: &mut Output,
+    ) -> Result<()> {
         self.check_width(row)?;
         if self.is_header(row) {
             out.warn("skipped a repeat of the header");
             return Ok(());
         }
+        let event_time = match (self.time_column, time_field) {
+            (Some(index), Some(field)) => Some(self.event_time(row, index, field, out)?),
+            _ => None,
+        };
+        if out.is_survey() { self.survey(row, out) } else { self.make_record(row, event_time, out) }
+    }
+
+    fn survey(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        // The value cannot be made before the types are known, but it is at least as long as this.
+        let mut longest = "";
+        for (column, cell) in self.columns.iter_mut().zip(row.cells()) {
+            column.observe(cell, out.line);
+            if cell.len() > longest.len() {
+                longest = cell;
+            }
+        }
+        let key = self.key_column.map(|it| row.cell(it).as_bytes()).filter(|key| !key.is_empty());
+        out.push(Record { key, value: Some(longest.as_bytes()), ..Record::default() })
+    }
+
+    fn make_record(&mut self, row: &Row, event_time: Option<i64>, out: &mut Output) -> Result<()> {
         if row.cell(0).eq_ignore_ascii_case("total") && row.cells().any(str::is_empty) {
             out.warn("this looks like a row of totals, and is read like any other row");
         }
-        self.notation.learn(row.cells());
         self.json.clear();
-        for (column, cell) in self.columns.iter_mut().zip(row.cells()) {
-            column.append(cell, &self.notation, &mut self.json, out)?;
+        let mut key_value = 0..0;
+        for (index, column) in self.columns.iter_mut().enumerate() {
+            let start =
+                column.append(row.cell(index), row.is_quoted(index), &mut self.json, out)?;
+            if self.key_column == Some(index) {
+                key_value = start..self.json.len();
+            }
         }
         self.json.push(b'}');
 
-        let text = |index: usize| match self.columns[index].number.clone() {
-            Some(number) => str::from_utf8(&self.json[number]).ok(),
-            None => Some(row.cell(index)).filter(|cell| !cell.is_empty()),
-        };
-        let event_time = match &mut self.time_column {
-            Some((index, times)) => Some(times.read(text(*index), |it| out.warn(it))?),
-            None => None,
-        };
-        let key = self.key_column.and_then(text).map(str::as_bytes);
-        if let (Some(index), None) = (self.key_column, key)
-            && !std::mem::replace(&mut self.has_empty_key, true)
-        {
-            let name = excerpt(&self.columns[index].name);
-            out.warn(format_args!("where {name} is empty, a record has no key"));
+        let mut key = None;
+        if let Some(index) = self.key_column {
+            let (column, value) = (&self.columns[index], &self.json[key_value]);
+            key = match row.cell(index) {
+                "" => None,
+                _ if !column.is_text() && value == b"null" => None,
+                _ if column.is_number() => Some(value),
+                cell => Some(cell.as_bytes()),
+            };
+            if key.is_none() && !std::mem::replace(&mut self.has_empty_key, true) {
+                let name = excerpt(&column.name);
+                out.warn(format_args!("where {name} is empty, a record has no key"));
+            }
         }
         out.push(Record { key, value: Some(&self.json), event_time, ..Record::default() })
+    }
+
+    /// A count since 1970 may be written in a local notation, as any other number may.
+    fn event_time(
+        &self,
+        row: &Row,
+        index: usize,
+        field: &mut TimeField,
+        out: &mut Output,
+    ) -> Result<i64> {
+        let cell = row.cell(index);
+        let is_date = cell.bytes().skip(1).any(|byte| byte == b'-' || byte == b'/');
+        if is_date || number::is_plain_integer(cell) {
+            return field.read(Some(cell), out);
+        }
+        let mut marks = self.columns[index].mark().into_iter().chain([Mark::Point, Mark::Comma]);
+        let count = marks.find_map(|mark| number::to_json(cell, mark));
+        field.read(Some(count.as_deref().unwrap_or(cell)), out)
     }
 
     fn check_width(&self, row: &Row) -> Result<()> {
@@ -104,7 +155,8 @@ impl<'a> Table<'a> {
         ensure!(
             row.width() <= columns,
             "{} is in cell {}, but the header ends at cell {columns}; put quotes around a cell \
-             that holds the delimiter, or correct the layout with --delimiter or --header-line",
+             that holds the delimiter, or correct the layout with --delimiter, --header-line or \
+             --columns",
             excerpt(row.cell(row.width() - 1)),
             row.width()
         );
@@ -113,118 +165,7 @@ impl<'a> Table<'a> {
 
     /// Files that were joined together repeat the header. In a single column it may be a value.
     fn is_header(&self, row: &Row) -> bool {
-        self.columns.len() > 1
-            && row.cells().zip(self.header.cells()).all(|(a, b)| a.eq_ignore_ascii_case(b))
+        let header = &self.layout.header;
+        header.len() > 1 && row.cells().zip(header).all(|(cell, name)| cell == name)
     }
-}
-
-impl Column {
-    fn new((index, name): (usize, String)) -> Column {
-        let mut prefix = vec![if index == 0 { b'{' } else { b',' }];
-        append_string(&name, &mut prefix);
-        prefix.push(b':');
-        Column { name, prefix, seen: Seen::Nothing, number: None }
-    }
-
-    fn append(
-        &mut self,
-        cell: &str,
-        notation: &Notation,
-        json: &mut Vec<u8>,
-        out: &mut Output,
-    ) -> Result<()> {
-        json.extend_from_slice(&self.prefix);
-        let start = json.len();
-        self.number = None;
-        if cell.is_empty() {
-            json.extend_from_slice(b"null");
-            return Ok(());
-        }
-        let is_number = notation.append(cell, json);
-        if is_number.with_context(|| format!("column {}", excerpt(&self.name)))? {
-            self.number = Some(start..json.len());
-        } else {
-            append_string(cell, json);
-        }
-        self.watch(cell, out);
-        Ok(())
-    }
-
-    fn watch(&mut self, cell: &str, out: &mut Output) {
-        let advice = || advice(cell).filter(|_| self.number.is_none());
-        let (line, shown) = match (&self.seen, self.number.is_some()) {
-            (Seen::Both, _) | (Seen::Numbers, true) | (Seen::Text { .. }, false) => return,
-            (Seen::Nothing, true) => return self.seen = Seen::Numbers,
-            (Seen::Text { line, shown }, true) => (*line, shown.clone()),
-            // Codes such as 007 are meant to stay text.
-            (_, false) if number::is_digits(cell) => return,
-            (Seen::Nothing, false) if advice().is_none() => {
-                return self.seen = Seen::Text { line: out.line, shown: excerpt(cell) };
-            }
-            (_, false) => (out.line, excerpt(cell)),
-        };
-        let why = advice().unwrap_or(", though the column also holds numbers");
-        let name = excerpt(&self.name);
-        out.warn_about(line, format_args!("{shown} in column {name} is kept as text{why}"));
-        self.seen = Seen::Both;
-    }
-}
-
-/// How to make a number of a cell that is text, but looks like one.
-fn advice(cell: &str) -> Option<&'static str> {
-    match number::mark_of(cell) {
-        Some(Mark::Point) => Some("; to read it as a number, give --decimal point"),
-        Some(Mark::Comma) => Some("; to read it as a number, give --decimal comma"),
-        None => number::is_accounting_negative(cell)
-            .then_some("; if it is a negative number, write it with a minus sign in front"),
-    }
-}
-
-fn append_string(text: &str, json: &mut Vec<u8>) {
-    serde_json::to_writer(json, text).expect("a vector takes any write");
-}
-
-/// The fields' names. Spreadsheets and databases capitalise names as they please, so those are put
-/// in lower case, whereas nobody writes `userId` by accident.
-fn names(header: &Row, keep_case: bool, out: &mut Output) -> Result<Vec<String>> {
-    let (mut names, mut taken, mut changed) = (Vec::new(), HashSet::new(), None);
-    for (index, cell) in header.cells().take(header.width()).map(str::trim).enumerate() {
-        ensure!(
-            !cell.contains('\0'),
-            "the header holds zero bytes, so this is not text; check the file, or give --encoding"
-        );
-        let name = match cell {
-            "" => format!("column_{}", index + 1),
-            _ if !keep_case && cell.starts_with(char::is_uppercase) => {
-                changed.get_or_insert(cell);
-                cell.to_lowercase()
-            }
-            _ => cell.to_owned(),
-        };
-        if !taken.insert(name.clone()) {
-            let or = if changed.is_some() {
-                ", or give --keep-case if case tells them apart"
-            } else {
-                ""
-            };
-            bail!("two columns are named {}; rename one{or}", excerpt(&name));
-        }
-        names.push(name);
-    }
-    if let Some(cell) = changed {
-        out.warn(format_args!(
-            "column names such as {} are put in lower case; to keep them, give --keep-case",
-            excerpt(cell)
-        ));
-    }
-    Ok(names)
-}
-
-fn find_column(names: &[String], field: &str) -> Result<usize> {
-    let field = field.trim();
-    let exact = names.iter().position(|name| name == field);
-    exact.or_else(|| names.iter().position(|name| same_name(name, field))).with_context(|| {
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
-        format!("the header has no column {}; {}", excerpt(field), suggest_field(field, &names))
-    })
 }
