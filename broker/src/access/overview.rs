@@ -53,6 +53,10 @@ impl Access {
         self.broker().free_bytes()
     }
 
+    pub fn is_disk_full(&self) -> bool {
+        self.broker().is_disk_full()
+    }
+
     pub fn unsynced_bytes(&self) -> u64 {
         self.broker().unsynced_bytes()
     }

@@ -1,13 +1,16 @@
 //! Appending and fetching, which are counted and charged to quotas here.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use tidelog_protocol::batch::{Batch, Record};
 use tidelog_protocol::{ErrorKind, Isolation, Offset, Resource, Result, Right, Timestamp};
 
 use super::{Access, Direction};
-use crate::broker::{Checked, Fetched, Held, Located, Room, Start, Target, Topic, Writer};
+use crate::broker::{
+    Checked, Fetched, Held, Located, Pipeline, Room, Start, Target, Topic, Writer,
+};
 use crate::catalog::Rejection;
 use crate::log::{Entry, Found, LogId, Trail};
 use crate::partition::Appended;
@@ -24,6 +27,8 @@ pub struct Writing<'a> {
     pub wants_no_promise: bool,
     /// Whether no other request has arrived with it.
     pub is_alone: bool,
+    /// That of the stream on which it came.
+    pub pipeline: Option<&'a Arc<Pipeline>>,
 }
 
 /// A request whose batches have all been written.
@@ -109,7 +114,11 @@ impl Access {
         let mut written = Vec::with_capacity(checked.len());
         let is_alone = how.is_alone && checked.len() == 1;
         for (batch, target) in checked {
-            match self.append(topic, batch.alone(is_alone), !how.wants_no_promise) {
+            match self.append(
+                topic,
+                batch.alone(is_alone).in_pipeline(how.pipeline),
+                !how.wants_no_promise,
+            ) {
                 Ok(held) => written.push((target, held)),
                 Err(error) if written.is_empty() => return Err(error),
                 Err(error) => {

@@ -1,4 +1,4 @@
-//! Makes topics of logs whose records in the catalog a repair could not save.
+//! Makes up for the catalog's records that a repair could not save.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,16 @@ use crate::catalog::{Alteration, NewTopic};
 use crate::log::LogId;
 
 impl Broker {
+    /// Pauses expiry on every topic, since any of them may have an earlier and shorter TTL again.
+    pub fn pause_all_expiry(&self) -> Result<()> {
+        self.topics().iter().try_for_each(|topic| self.pause_expiry(topic.def.name()))
+    }
+
+    pub fn pause_expiry(&self, topic: &str) -> Result<()> {
+        let set = [("retention.paused".to_owned(), "true".to_owned())].into();
+        self.alter_topic(topic, &Alteration { set, ..Alteration::default() }, false).map(drop)
+    }
+
     /// Returns the names of the topics that it has made or grown.
     pub fn adopt(&self, logs: impl Iterator<Item = LogId>) -> Result<Vec<String>> {
         self.skip_producer_ids()?;

@@ -50,7 +50,7 @@ pub use produce::Checked;
 pub use records::{Holdings, Totals, Trimmed};
 pub use roster::Listed;
 pub use status::Status;
-pub use storage::{DiskState, Held, Spawn, stopping};
+pub use storage::{DiskState, Held, Pipeline, Spawn, stopping};
 pub use topics::Topic;
 pub use transactions::{TransactionStatus, Writer};
 pub use upkeep::CHORES;
@@ -190,6 +190,11 @@ impl Broker {
 
     pub fn free_bytes(&self) -> u64 {
         self.storage.space.measure()
+    }
+
+    /// Whether records are being refused for want of disk. This does not block.
+    pub fn is_disk_full(&self) -> bool {
+        self.storage.store.is_full()
     }
 
     /// Makes long work, such as a compaction, give up.

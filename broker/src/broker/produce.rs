@@ -2,12 +2,14 @@
 //!
 //! The two are separate steps, so that a request for several partitions can be refused whole.
 
+use std::sync::Arc;
+
 use tidelog_config::units::format_size;
 use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{Compression, ErrorKind, Result};
 
 use super::storage::Haste;
-use super::{Broker, Held, Target, Topic};
+use super::{Broker, Held, Pipeline, Target, Topic};
 use crate::catalog::{RecordRules, Rejection, TopicDef};
 use crate::partition::Appended;
 use crate::txn::Claim;
@@ -18,6 +20,7 @@ pub struct Checked {
     batch: Batch,
     sent_bytes: u64,
     is_alone: bool,
+    pipeline: Option<Arc<Pipeline>>,
 }
 
 impl Checked {
@@ -34,6 +37,12 @@ impl Checked {
     #[must_use]
     pub fn alone(self, is_alone: bool) -> Checked {
         Checked { is_alone, ..self }
+    }
+
+    /// Keeps it from overtaking the batches that were sent before it on the same stream or connection.
+    #[must_use]
+    pub fn in_pipeline(self, pipeline: Option<&Arc<Pipeline>>) -> Checked {
+        Checked { pipeline: pipeline.cloned(), ..self }
     }
 
     /// Puts a batch that the broker has encoded in a transaction.
@@ -128,7 +137,7 @@ impl Broker {
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(Checked { partition, batch, sent_bytes, is_alone: false })
+        Ok(Checked { partition, batch, sent_bytes, is_alone: false, pipeline: None })
     }
 
     /// `form` says in which form the batch has this size, unless it is as sent.
@@ -156,7 +165,7 @@ impl Broker {
         checked: Checked,
         acknowledge: bool,
     ) -> Result<Held<Appended>> {
-        let Checked { partition, mut batch, is_alone, .. } = checked;
+        let Checked { partition, mut batch, is_alone, pipeline, .. } = checked;
         let slot = topic.slot(partition)?;
         self.storage.space.claim(batch.header.batch_len() as u64)?;
         let is_transactional = batch.header.is_transactional();
@@ -166,7 +175,9 @@ impl Broker {
             true if is_alone && is_awaited => Haste::Here,
             true => Haste::Soon,
         };
-        let held = self.storage.append(slot, &mut batch, haste)?;
+        // A batch that is acknowledged without its sync is never sent again because of that.
+        let pipeline = pipeline.filter(|_| is_awaited && haste != Haste::Later);
+        let held = self.storage.append(slot, &mut batch, haste, pipeline)?;
         Ok(if is_awaited { held } else { held.waive() })
     }
 }

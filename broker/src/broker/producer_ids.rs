@@ -37,6 +37,12 @@ impl Broker {
         Ok(unused.next().expect("a block is not empty"))
     }
 
+    /// Gives out no more ids below `first`, so that later producers are known to be later.
+    pub(super) fn drop_producer_ids_below(&self, first: i64) {
+        let mut unused = self.producer_ids.unused.lock();
+        unused.start = unused.start.max(first);
+    }
+
     /// Passes over the ids that may have been given out without the catalog knowing.
     pub fn skip_producer_ids(&self) -> Result<()> {
         let skip = self.catalog.update(|catalog, changes| {

@@ -250,7 +250,9 @@ impl Broker {
         slots.iter().for_each(|slot| slot.with(|partition| partition.configure(settings)));
         for partition in slots.len() as u32..def.partitions() {
             let name = format!("partition {partition} of topic {:?}", def.name());
-            slots.push(self.storage.open_slot(LogId { topic: def.id, partition }, name, settings));
+            let slot = self.storage.open_slot(LogId { topic: def.id, partition }, name, settings);
+            slot.with(|partition| partition.first_producer_id = def.first_producer_id());
+            slots.push(slot);
         }
         let topic = Arc::new(Topic { def: def.clone(), slots, traffic, turn: AtomicU32::new(0) });
         let mut topics = self.topics.write();

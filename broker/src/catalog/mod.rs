@@ -69,7 +69,7 @@ impl Catalog {
         broker: &Settings,
         changes: &mut Changes,
     ) -> Result<TopicDef> {
-        let topic = TopicDef::new(new, id, broker)?;
+        let topic = TopicDef::new(new, id, self.producer_ids().end, broker)?;
         if self.names.contains_key(topic.name()) {
             return Err(ErrorKind::TopicExists.because(format!(
                 "topic {:?} exists; alter it, or choose another name",

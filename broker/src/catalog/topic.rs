@@ -31,6 +31,9 @@ pub struct Definition {
     /// The settings that a migration has dropped, until they have been logged.
     #[prost(btree_map = "string, string", tag = "7")]
     pub(super) dropped: BTreeMap<String, String>,
+    /// Producers with lower ids are older than the topic.
+    #[prost(int64, tag = "8")]
+    first_producer_id: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +66,12 @@ impl Definition {
 }
 
 impl TopicDef {
-    pub(super) fn new(new: NewTopic, id: Uuid, broker: &Settings) -> Result<TopicDef> {
+    pub(super) fn new(
+        new: NewTopic,
+        id: Uuid,
+        first_producer_id: i64,
+        broker: &Settings,
+    ) -> Result<TopicDef> {
         check_name(&new.name)?;
         let partitions = new.partitions.unwrap_or(broker.topic.partitions);
         if partitions == 0 {
@@ -75,6 +83,7 @@ impl TopicDef {
             defaults: broker.topic.defaults.clone(),
             overrides: accept(&new.settings, &BTreeMap::new(), broker)?,
             version: migration::VERSION,
+            first_producer_id,
             ..Definition::default()
         };
         TopicDef::resolve(id, definition)
@@ -123,6 +132,11 @@ impl TopicDef {
 
     pub fn partitions(&self) -> u32 {
         self.definition.partitions
+    }
+
+    /// Producers with lower ids may have written to an earlier topic of its name.
+    pub fn first_producer_id(&self) -> i64 {
+        self.definition.first_producer_id
     }
 
     /// Each setting that was given to this topic, as it was given, and the others as they are in

@@ -16,6 +16,7 @@ use super::wire::{Inbound, Outbound};
 use crate::access::{Access, Direction};
 use crate::broker::{Fetched, Room, Start, Topic};
 use crate::filter::Filter;
+use crate::log::Compacted;
 use crate::net::{Packet, Purse};
 
 const DEFAULT_BYTES: u32 = 1 << 20;
@@ -99,6 +100,7 @@ impl Cursor {
             epoch: fetched.epoch,
             end_offset: fetched.end.0,
             filter_report,
+            compaction: encode_compaction(fetched.compacted),
             ..FetchResponse::default()
         };
         Ok(Page { head, records: packet })
@@ -114,6 +116,14 @@ impl Cursor {
         );
         readable.expect("the partition has been read")
     }
+}
+
+fn encode_compaction(compacted: Compacted) -> Option<v1::Compaction> {
+    (compacted != Compacted::default()).then_some(v1::Compaction {
+        compacted_to: compacted.cleaned_to.0,
+        tombstones_purged_to: compacted.purged_to.0,
+        tombstones_purged_at: compacted.purged_at.0,
+    })
 }
 
 pub fn decode_from(position: Option<v1::Position>) -> Start {

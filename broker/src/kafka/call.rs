@@ -14,6 +14,7 @@ use tidelog_protocol::{Offset, Resource, Right};
 use uuid::Uuid;
 
 use super::error::Refusal;
+use super::order::Order;
 use super::sasl::Login;
 use super::starts::{GivenStart, GivenStarts};
 use crate::access::{Access, Direction};
@@ -33,6 +34,7 @@ pub struct Session {
     pub cluster_id: StrBytes,
     pub peer: Arc<Peer>,
     pub login: Login,
+    pub order: Order,
     /// All connections of a listener share these.
     starts: Arc<GivenStarts>,
     /// The first partition that the last fetch had no room for.
@@ -54,7 +56,18 @@ impl Session {
         let (host, port, starved) = (host.into(), port.into(), Mutex::default());
         let reply = Mutex::new(peer.replies.charge(0));
         let login = Login::new(greeting).await;
-        Arc::new(Session { shared, host, port, cluster_id, peer, login, starts, starved, reply })
+        Arc::new(Session {
+            shared,
+            host,
+            port,
+            cluster_id,
+            peer,
+            login,
+            order: Order::default(),
+            starts,
+            starved,
+            reply,
+        })
     }
 }
 

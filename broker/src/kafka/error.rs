@@ -118,9 +118,10 @@ impl From<Error> for Refusal {
                 Code::ClusterAuthorizationFailed
             }
             ErrorKind::UserNotFound | ErrorKind::RuleNotFound => Code::ResourceNotFound,
-            ErrorKind::DiskFull | ErrorKind::Unavailable | ErrorKind::Corrupt => {
-                Code::KafkaStorageError
-            }
+            ErrorKind::DiskFull
+            | ErrorKind::Unavailable
+            | ErrorKind::Corrupt
+            | ErrorKind::EarlierBatchRefused => Code::KafkaStorageError,
             // Clients take this one to mean that the write may have happened.
             _ => Code::RequestTimedOut,
         };

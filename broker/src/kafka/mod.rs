@@ -11,6 +11,7 @@ mod error;
 mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod order;
 mod sasl;
 mod settings;
 mod shape;

@@ -211,7 +211,10 @@ impl Folder {
             self.checkpoints.rewrite()?;
         }
         let mut has_lost_records = ids.iter().any(|id| !self.is_known(*id));
+        let mut has_lost_settings = false;
         for (id, audit) in &audits {
+            has_lost_settings |=
+                *id == LogId::CATALOG && audit.findings.iter().any(|it| !it.lost.is_empty());
             audit.release(self.checkpoints.state(*id))?;
             self.add_to(&mut report, *id, audit);
             has_lost_records |= *id == LogId::CATALOG && !audit.findings.is_empty();
@@ -222,7 +225,12 @@ impl Folder {
         }
         Remains::remove(&self.store)?;
         if has_lost_records {
-            report.adopted = self.with_broker(|broker| broker.adopt(ids.into_iter()))?;
+            report.adopted = self.with_broker(|broker| {
+                if has_lost_settings {
+                    broker.pause_all_expiry()?;
+                }
+                broker.adopt(ids.into_iter())
+            })?;
         }
         Ok(report)
     }

@@ -7,7 +7,6 @@ use uuid::Uuid;
 
 use super::{Error, Folder};
 use crate::broker::{Broker, Topic};
-use crate::catalog::Alteration;
 use crate::log::LogId;
 
 /// A topic in a data folder's catalog.
@@ -103,7 +102,6 @@ fn pause_if_expiring(
     if records == 0 && !tombstones {
         return Ok(None);
     }
-    let set = [("retention.paused".to_owned(), "true".to_owned())].into();
-    broker.alter_topic(name, &Alteration { set, ..Alteration::default() }, false)?;
+    broker.pause_expiry(name)?;
     Ok(Some(PausedTopic { topic: name.to_owned(), records, tombstones }))
 }

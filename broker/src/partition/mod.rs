@@ -48,6 +48,8 @@ pub struct Partition {
     committed: Offset,
     /// The producers that may write in a transaction, each with its epoch.
     admitted: BTreeMap<i64, i16>,
+    /// Producers with lower ids are older than its topic.
+    pub first_producer_id: i64,
     pub tail: Arc<Tail>,
 }
 
@@ -117,6 +119,7 @@ impl Partition {
             condition: unopened,
             committed: Offset(0),
             admitted: BTreeMap::new(),
+            first_producer_id: 0,
             tail: Tail::new(tail_budget, settings),
         };
         partition.recovered(log);
@@ -202,8 +205,11 @@ impl Partition {
         max_producers: usize,
     ) -> Result<Appended> {
         self.check_admission(&batch.header)?;
+        let first_producer_id = self.first_producer_id;
         let log = self.serving()?;
-        if let Some(original) = sequence::check(log.producers(), &batch.header, max_producers)? {
+        if let Some(original) =
+            sequence::check(log.producers(), &batch.header, first_producer_id, max_producers)?
+        {
             let Stored { base_offset, count, append_time, .. } = original;
             return Ok(Appended { base_offset, count, append_time, epoch: log.epoch() });
         }

@@ -4,12 +4,16 @@
 //! |----------------------------------|--------|-----------------------|-----------|
 //! | No                               | Any    | 0                     | Next      |
 //! | No, but may have forgotten it    | Any    | Any                   | Next      |
+//! | No, and it predates the topic    | Any    | Any                   | Next      |
 //! | Yes                              | Lower  | Any                   | Fenced    |
 //! | Yes                              | Higher | 0                     | Next      |
 //! | Yes                              | Same   | Follows the last      | Next      |
 //! | Yes                              | Same   | One of the last five  | A repeat  |
 //!
 //! Anything else is out of sequence, except that a batch which the broker encoded has no number.
+//!
+//! A producer that predates the topic may have written to an earlier topic of the same name, and
+//! Kafka's clients go on counting from there. In a transaction they start again when they are refused.
 
 use tidelog_protocol::batch::{Header, Producer};
 use tidelog_protocol::{ErrorKind, Result};
@@ -20,6 +24,7 @@ use crate::log::{Producers, Stored, Trail};
 pub fn check(
     producers: &Producers,
     batch: &Header,
+    first_producer_id: i64,
     max_producers: usize,
 ) -> Result<Option<Stored>> {
     let Producer { id: id @ 0.., epoch, sequence } = batch.producer else { return Ok(None) };
@@ -31,6 +36,7 @@ pub fn check(
             )));
         }
         None if producers.may_have_forgotten(id) => sequence,
+        None if id < first_producer_id && !batch.is_transactional() => sequence,
         None => 0,
         Some(trail) if epoch < trail.epoch => {
             return Err(ErrorKind::ProducerFenced.because(format!(

@@ -238,6 +238,7 @@ impl World {
                     let settings = topic.def.settings;
                     let ledger = self.model.ledgers.entry(log);
                     ledger.or_insert_with(|| Ledger::new(log, settings)).configure(settings);
+                    self.ledger(log).first_producer_id = topic.def.first_producer_id();
                 }
                 if self.model.catalog.is_in_doubt(name) {
                     self.ledger(log).doubt_expiry();

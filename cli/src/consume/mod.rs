@@ -18,7 +18,6 @@ use tidelog_client::{
 
 use crate::connection::Connection;
 use crate::position::{Clock, Range};
-use crate::report::human;
 use crate::{exit, signals};
 use format::{Format, FormatFlags};
 use session::{OUTAGE_NOTICE, Session};
@@ -162,13 +161,8 @@ impl Args {
     }
 }
 
-fn warn_of(Missed { topic, partition, from, offsets, .. }: Missed) {
-    exit::note(format_args!(
-        "warning: missed {} in partition {partition} of topic {topic:?}, which expired or were \
-         trimmed; going on from offset {}",
-        human::count(offsets, "offset"),
-        from + offsets
-    ));
+fn warn_of(missed: Missed) {
+    exit::note(format_args!("warning: {missed}"));
 }
 
 fn warn_of_missing(path: String) {

@@ -96,7 +96,7 @@ impl Findings {
 const CONSEQUENCES: [(&str, &str); 3] = [
     (
         "(catalog)",
-        "a topic may have its earlier settings again; start with `--set retention.paused=true`, and check them",
+        "a topic may have its earlier settings again; a repair pauses expiry on every topic, so check each one and then run `tidelog topic alter TOPIC --unset retention.paused`",
     ),
     (
         "(bookmarks)",

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::cursor::{Place, TopicRef};
-use crate::{Bookmark, Commits, Offset, TopicPartition};
+use crate::{Bookmark, Commits, Offset, Timestamp, TopicPartition};
 
 #[derive(Debug)]
 pub(super) struct Claim {
@@ -25,9 +25,15 @@ pub(super) struct Claim {
     pub partition: u32,
     pub lease: u64,
     pub holder: Holder,
-    /// The metadata of the bookmark that a member began at.
-    pub inherited: OnceLock<String>,
+    pub inherited: OnceLock<Inherited>,
     ledger: Mutex<Ledger>,
+}
+
+/// What came with the bookmark that a member began at.
+#[derive(Debug)]
+pub(super) struct Inherited {
+    pub metadata: String,
+    pub commit_time: Timestamp,
 }
 
 /// What all the claims of one membership have in common.

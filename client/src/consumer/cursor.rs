@@ -12,6 +12,7 @@ use tidelog_proto::v1;
 
 use super::claim::Claim;
 use super::event_times::EventTimes;
+use super::tombstones::TombstoneWatch;
 use crate::backoff::Backoff;
 use crate::{Bookmark, Error, ErrorKind, Missed, Offset, Position, Record, Reset, Retry, Topic};
 
@@ -80,6 +81,7 @@ pub(super) struct Cursor {
     /// Is told of every move, if the partition is read for a group.
     pub claim: Option<Arc<Claim>>,
     pub bound: Option<Bound>,
+    pub tombstones: TombstoneWatch,
     pub event_times: EventTimes,
     /// Where the partition ended, as of the last reply.
     end: Option<Offset>,
@@ -99,6 +101,7 @@ impl Cursor {
             place: None,
             claim: None,
             bound: None,
+            tombstones: TombstoneWatch::Fresh,
             event_times: EventTimes::default(),
             end: None,
             state: State::Following,
@@ -165,11 +168,25 @@ impl Cursor {
             partition: self.partition,
             from: place.offset,
             offsets: within(from).since(place.offset),
+            only_tombstones: false,
         });
         let wanted = from..within(Offset(reply.next_offset)).max(from);
         self.move_to(Some(Place { offset: from, epoch: reply.epoch }));
         (self.end, self.outage) = (Some(Offset(reply.end_offset)), Backoff::default());
         (wanted, missed.filter(|missed| missed.offsets > 0))
+    }
+
+    /// The offsets from the start of `reply` on among which it may have missed a tombstone. This must
+    /// come before [`Cursor::begin`].
+    pub fn missed_tombstones(&mut self, reply: &v1::FetchResponse) -> Option<Missed> {
+        if self.reset_to.is_some() {
+            // It is told of the offsets that it passes over, and begins anew after them.
+            self.tombstones = TombstoneWatch::Fresh;
+        }
+        let from = Offset(reply.from_offset);
+        let end = self.tombstones.check(from, reply.compaction.unwrap_or_default())?;
+        let (topic, partition) = (self.topic.name.clone(), self.partition);
+        Some(Missed { topic, partition, from, offsets: end.since(from), only_tombstones: true })
     }
 
     /// Moves past a record of the reply that was begun.

@@ -20,7 +20,8 @@ use super::link::check_filter;
 use super::options::Options;
 use super::plan::{self, Plan};
 use super::reader::{Failure, Reader};
-use crate::{Client, Commits, ErrorKind, Event, Record, Result, Topic};
+use super::tombstones::TombstoneWatch;
+use crate::{Client, Commits, ErrorKind, Event, Record, Result, Timestamp, Topic};
 
 pub(super) struct Driver {
     pub client: Client,
@@ -112,10 +113,11 @@ impl Driver {
         };
         for &partition in &plan.partitions {
             let bookmark = bookmarks.get(&partition).copied();
+            let committed = bookmark.map(|(place, _)| place);
             let claim =
-                self.group.as_ref().map(|group| group.claim(&plan.topic, partition, bookmark));
-            let (place, bound) = (bookmark.or(plan.start(partition)), plan.bound(partition));
-            if !self.reader.add(&plan.topic, partition, place, bound, plan.event_times, claim) {
+                self.group.as_ref().map(|group| group.claim(&plan.topic, partition, committed));
+            let (start, bound) = (bookmark.or(plan.start(partition)), plan.bound(partition));
+            if !self.reader.add(&plan.topic, partition, start, bound, plan.event_times, claim) {
                 return Err(ErrorKind::InvalidArgument.because(format!(
                     "partition {partition} of topic {:?} is subscribed to twice",
                     plan.topic.name
@@ -222,7 +224,9 @@ impl Driver {
     fn take_up(&mut self, claim: &Arc<Claim>) {
         let membership = self.membership.as_ref().expect("only a member is assigned partitions");
         let plan = membership.plans.get(&claim.topic.id);
-        let place = claim.committed().or_else(|| plan?.start(claim.partition));
+        let inherited_at = claim.inherited.get().map_or(Timestamp::MIN, |it| it.commit_time);
+        let bookmark = claim.committed().map(|it| (it, TombstoneWatch::Resumed(inherited_at)));
+        let start = bookmark.or_else(|| plan?.start(claim.partition));
         let bound = match plan {
             Some(plan) => plan.bound(claim.partition),
             // A topic that was made again holds nothing from before the end.
@@ -232,7 +236,7 @@ impl Driver {
         self.reader.add(
             &claim.topic,
             claim.partition,
-            place,
+            start,
             bound,
             times,
             Some(Arc::clone(claim)),

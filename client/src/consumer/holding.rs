@@ -27,7 +27,10 @@ impl Holding {
             is_placed: place.is_some(),
             has_ended: false,
             unread: None,
-            inherited: claim.and_then(|claim| claim.inherited.get().cloned()).unwrap_or_default(),
+            inherited: claim
+                .and_then(|claim| claim.inherited.get())
+                .map(|it| it.metadata.clone())
+                .unwrap_or_default(),
         }
     }
 }

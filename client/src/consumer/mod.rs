@@ -18,6 +18,7 @@ mod reply;
 mod source;
 #[cfg(test)]
 mod tests;
+mod tombstones;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -39,6 +40,7 @@ use claim::Claim;
 use cursor::{Cursor, State};
 use driver::Driver;
 use group::Group;
+use tombstones::TombstoneWatch;
 
 /// A [`Stream`] of records, in offset order within each partition.
 ///
@@ -132,6 +134,7 @@ impl Consumer {
             let times = &mut self.0.reader.cursors[index].event_times;
             *times = times.starting_at(to);
         }
+        self.0.reader.cursors[index].tombstones = TombstoneWatch::starting_at(to);
         self.0.reader.seek(index, places.get(&partition).copied());
         Ok(())
     }

@@ -37,6 +37,10 @@ impl Commits {
 }
 
 /// What a consumer does when the records at its position have expired or been trimmed.
+///
+/// It also decides how a consumer learns that compaction has purged tombstones which it had not read.
+/// With `Fail`, it yields [`TombstonesMissed`](crate::ErrorKind::TombstonesMissed) once. With the
+/// others, it tells [`on_missed`](ConsumerBuilder::on_missed). Either way it reads on from where it was.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reset {
@@ -62,6 +66,28 @@ pub struct Missed {
     pub from: Offset,
     /// How many were missed.
     pub offsets: u64,
+    /// If true, the records at these offsets are still read, but compaction has purged tombstones
+    /// from among them. A copy of the topic may hold deleted keys, and should be made again.
+    pub only_tombstones: bool,
+}
+
+impl std::fmt::Display for Missed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Missed { topic, partition, from, offsets, only_tombstones } = self;
+        let (place, end) = (format!("partition {partition} of topic {topic:?}"), *from + *offsets);
+        match only_tombstones {
+            true => write!(
+                f,
+                "may have missed deletions in {place}: tombstones between offsets {from} and {end} \
+                 outlived delete.retention.ms unread; make any copy of the topic again from its start"
+            ),
+            false => write!(
+                f,
+                "missed {offsets} {} in {place}, which expired or were trimmed; going on from offset {end}",
+                if *offsets == 1 { "offset" } else { "offsets" }
+            ),
+        }
+    }
 }
 
 pub(super) struct Options {

@@ -9,8 +9,10 @@ use futures_util::stream::{self, BoxStream};
 
 use super::cursor::{Bound, Place, TopicRef};
 use super::event_times::EventTimes;
+use super::tombstones::TombstoneWatch;
 use crate::{
-    Admin, ErrorKind, Isolation, PartitionOffset, Position, Progress, Result, Retry, Source, Topic,
+    Admin, Bookmark, ErrorKind, Isolation, PartitionOffset, Position, Progress, Result, Retry,
+    Source, Topic,
 };
 
 /// How often a member that has reached its ends asks whether the others have reached theirs.
@@ -26,6 +28,7 @@ pub(super) struct Plan {
     /// `None` if it has no end.
     pub bounds: Option<HashMap<u32, Bound>>,
     pub event_times: EventTimes,
+    tombstones: TombstoneWatch,
     /// Whether partitions that are added later belong to it.
     pub grows: bool,
 }
@@ -62,11 +65,20 @@ impl Plan {
             bounds = Some(found.into_iter().map(bound).collect());
         }
         let grows = source.partitions.is_empty() && source.until.is_none();
-        Ok(Plan { topic: TopicRef::of(&topic), partitions, starts, bounds, event_times, grows })
+        let tombstones = source.from.map(TombstoneWatch::starting_at).unwrap_or_default();
+        Ok(Plan {
+            topic: TopicRef::of(&topic),
+            partitions,
+            starts,
+            bounds,
+            event_times,
+            tombstones,
+            grows,
+        })
     }
 
-    pub fn start(&self, partition: u32) -> Option<Place> {
-        self.starts.as_ref()?.get(&partition).copied()
+    pub fn start(&self, partition: u32) -> Option<(Place, TombstoneWatch)> {
+        Some((*self.starts.as_ref()?.get(&partition)?, self.tombstones))
     }
 
     /// A partition that was added after the plan was made holds nothing from before its end.
@@ -102,9 +114,12 @@ pub(super) async fn bookmarks(
     group: &str,
     topic: &str,
     stable: bool,
-) -> Result<HashMap<u32, Place>> {
+) -> Result<HashMap<u32, (Place, TombstoneWatch)>> {
     let bookmarks = admin.read_bookmarks(group, &[topic], stable).await?.into_iter();
-    Ok(bookmarks.map(|at| (at.partition, Place { offset: at.offset, epoch: at.epoch })).collect())
+    let resume = |Bookmark { partition, offset, epoch, commit_time, .. }| {
+        (partition, (Place { offset, epoch }, TombstoneWatch::Resumed(commit_time)))
+    };
+    Ok(bookmarks.map(resume).collect())
 }
 
 /// Yields the present state of the `known` topics at each interval.

@@ -16,8 +16,9 @@ use super::missing_paths::MissingPaths;
 use super::options::ReadOptions;
 use super::record::Record;
 use super::reply::Reply;
+use super::tombstones::TombstoneWatch;
 use crate::backoff::Backoff;
-use crate::{Client, Error, Result, Retry};
+use crate::{Client, Error, ErrorKind, Reset, Result, Retry};
 
 /// A batch may grow to this size even if the broker's limit has been lowered since it was stored.
 const MIN_UNPACK_LIMIT: u32 = 128 << 20;
@@ -48,14 +49,15 @@ impl Reader {
         &mut self,
         topic: &Arc<TopicRef>,
         partition: u32,
-        place: Option<Place>,
+        start: Option<(Place, TombstoneWatch)>,
         bound: Option<Bound>,
         event_times: EventTimes,
         claim: Option<Arc<Claim>>,
     ) -> bool {
         let Some(cursor) = self.cursors.add(topic, partition) else { return false };
         (cursor.bound, cursor.event_times, cursor.claim) = (bound, event_times, claim);
-        self.link.follow(cursor.seek(place));
+        cursor.tombstones = start.map(|(_, tombstones)| tombstones).unwrap_or_default();
+        self.link.follow(cursor.seek(start.map(|(place, _)| place)));
         true
     }
 
@@ -202,11 +204,18 @@ impl Reader {
         {
             self.missing_paths.note(report);
         }
+        let tombstones = cursor.missed_tombstones(&reply);
         let (wanted, missed) = cursor.begin(&reply);
         missed.into_iter().for_each(&mut options.on_missed);
         let limit = u32::try_from(self.client.info().max_decompressed_bytes).unwrap_or(u32::MAX);
         self.current =
             Some((index, Reply::new(reply, cursor, wanted, limit.max(MIN_UNPACK_LIMIT))));
+        match tombstones {
+            Some(missed) if options.reset == Reset::Fail => {
+                return Err(Failure(ErrorKind::TombstonesMissed.because(missed.to_string()), None));
+            }
+            missed => missed.into_iter().for_each(&mut options.on_missed),
+        }
         Ok(())
     }
 

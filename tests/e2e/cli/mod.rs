@@ -9,6 +9,7 @@ mod group;
 mod log;
 mod members;
 mod terminal;
+mod tombstones;
 mod topic;
 mod txn;
 

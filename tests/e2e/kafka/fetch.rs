@@ -150,9 +150,12 @@ fn a_bookmark_at_an_expired_record_is_out_of_range_while_its_segment_is_there() 
     // A busy machine can miss the time in which only the first record has expired.
     eventually("only the first record has expired", || {
         let topic = expiring(&mut client, &names.next().unwrap());
-        eventually("it expires", || !offsets_in(&client.fetch(&topic, 0)).contains(&0));
-        assert_eq!(outcome(client.fetch(&topic, 0).error_code), Err(Code::OffsetOutOfRange));
-        offsets_in(&client.fetch(&topic, 1)) == [1]
+        let data = eventually("it expires", || {
+            Some(client.fetch(&topic, 0)).filter(|it| it.error_code != 0 || it.log_start_offset > 0)
+        });
+        assert_eq!(outcome(data.error_code), Err(Code::OffsetOutOfRange));
+        let data = client.fetch(&topic, 1);
+        data.error_code == 0 && offsets_in(&data) == [1]
     });
 }
 
@@ -165,8 +168,8 @@ fn a_start_that_expires_before_its_client_fetches_it_is_served_from_the_new_star
         let (earliest, _) = client.look_up(&topic, EARLIEST);
         eventually("it expires", || client.look_up(&topic, EARLIEST).0 > 0);
         let data = Client::of(&broker).fetch(&topic, earliest);
-        assert!(!offsets_in(&data).contains(&0), "it was served");
-        (earliest, data.error_code, offsets_in(&data), data.log_start_offset) == (0, 0, vec![1], 1)
+        assert!(data.error_code != 0 || !offsets_in(&data).contains(&0), "it was served");
+        (earliest, data.error_code, data.log_start_offset) == (0, 0, 1) && offsets_in(&data) == [1]
     });
 }
 

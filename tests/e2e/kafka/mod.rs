@@ -13,6 +13,7 @@ mod limits;
 mod listener;
 mod members;
 mod offsets;
+mod order;
 mod produce;
 mod requests;
 mod sasl;

@@ -8,7 +8,7 @@ use super::*;
 const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
 const XERIAL_HEADER: &[u8] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 
-fn new_producer(client: &mut Client) -> Producer {
+pub(super) fn new_producer(client: &mut Client) -> Producer {
     let given = client.ask(&InitProducerIdRequest::default().with_transactional_id(None));
     assert_eq!(outcome(given.error_code), Ok(()));
     Producer { id: given.producer_id.0, epoch: given.producer_epoch, sequence: 0 }

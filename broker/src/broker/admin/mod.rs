@@ -32,6 +32,7 @@ impl Broker {
         match self.decide(|catalog, changes| catalog.create(new, id, &self.settings, changes)) {
             Ok(topic) => {
                 let topic = topic.expect("a new topic is not deleted");
+                self.drop_producer_ids_below(topic.def.first_producer_id());
                 tracing::info!(topic = name, %id, partitions = topic.def.partitions(), "created");
                 Ok((topic, true))
             }

@@ -5,6 +5,7 @@
 mod cleaner;
 mod journal;
 mod keys;
+mod pipeline;
 mod rota;
 mod scrubber;
 mod slot;
@@ -24,6 +25,7 @@ use tidelog_config::{Settings, TopicSettings};
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
+pub use pipeline::Pipeline;
 pub use slot::{Held, Slot, Snapshot};
 pub use space::DiskState;
 pub use state_log::StateLog;
@@ -147,9 +149,15 @@ impl Storage {
         slot: &Arc<Slot>,
         batch: &mut Batch,
         haste: Haste,
+        pipeline: Option<Arc<Pipeline>>,
     ) -> Result<Held<Appended>> {
-        let appended =
-            slot.with(|partition| partition.append(batch, self.now(), self.max_producers))?;
+        let mut append =
+            |partition: &mut Partition| partition.append(batch, self.now(), self.max_producers);
+        let appended = slot.with(|partition| match &pipeline {
+            Some(pipeline) => pipeline.append(slot.id, partition, append),
+            None => append(partition),
+        })?;
+        let hold = || slot.hold(appended, appended.end(), appended.epoch).confirming(pipeline);
         // Producers who outrun the disk do its waiting, which is what slows them to its pace.
         if self.store.unsynced_bytes() > self.max_unsynced_bytes
             || self.store.unsynced_files() > self.max_unsynced_files
@@ -158,7 +166,7 @@ impl Storage {
             let began = self.store.env.clock.elapsed();
             let _ = slot.sync();
             self.store.meters.disk_waits.add(self.store.env.clock.elapsed() - began);
-            return slot.hold(appended, appended.end(), appended.epoch).sync().map(Held::free);
+            return hold().sync().map(Held::free);
         }
         if haste == Haste::Later {
             if !slot.is_dirty.swap(true, Ordering::SeqCst) {
@@ -171,7 +179,7 @@ impl Storage {
         } else {
             self.syncer.request(slot)
         }
-        Ok(slot.hold(appended, appended.end(), appended.epoch))
+        Ok(hold())
     }
 
     /// Writes a marker if one is due. The result is held until it is durable.

@@ -8,6 +8,7 @@ use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Ti
 use tokio::sync::watch;
 
 use super::keys::Keys;
+use super::pipeline::Pipeline;
 use super::syncer::Syncer;
 use crate::disk;
 use crate::log::{Compacted, GuardedClock, LogId, View};
@@ -203,7 +204,7 @@ impl Slot {
         end: Offset,
         epoch: u64,
     ) -> Held<T> {
-        Held { value, gate: Some(Gate { slot: self.clone(), end, epoch }) }
+        Held { value, gate: Some(Gate { slot: self.clone(), end, epoch, pipeline: None }) }
     }
 }
 
@@ -255,9 +256,14 @@ struct Gate {
     slot: Arc<Slot>,
     end: Offset,
     epoch: u64,
+    pipeline: Option<Arc<Pipeline>>,
 }
 
 impl Gate {
+    fn confirm(&self) {
+        self.pipeline.iter().for_each(|it| it.confirm(self.slot.id, self.epoch, self.end));
+    }
+
     /// `None` while the answer is still to come.
     fn verdict(&self, now: &Watermarks) -> Option<Result<()>> {
         if now.epoch == self.epoch && now.durable >= self.end {
@@ -280,6 +286,11 @@ impl<T> Held<T> {
         Held { value, gate: None }
     }
 
+    /// Has `pipeline` told once the wait has ended well.
+    pub(super) fn confirming(self, pipeline: Option<Arc<Pipeline>>) -> Held<T> {
+        Held { gate: self.gate.map(|gate| Gate { pipeline, ..gate }), ..self }
+    }
+
     /// The result, for deciding whether to wait for it.
     pub fn peek(&self) -> &T {
         &self.value
@@ -300,6 +311,7 @@ impl<T> Held<T> {
             let mut watermarks = gate.slot.watermarks.subscribe();
             let settled = watermarks.wait_for(|now| gate.verdict(now).is_some()).await;
             gate.verdict(&settled.expect("the gate holds the slot")).expect("it was waited for")?;
+            gate.confirm();
         }
         Ok(self.value)
     }
@@ -315,6 +327,7 @@ impl<T> Held<T> {
                     .settle(&gate.slot, gate.end);
             }
             gate.verdict(&gate.slot.watermarks()).expect("a sync succeeds or ends the service")?;
+            gate.confirm();
         }
         Ok(self.value)
     }

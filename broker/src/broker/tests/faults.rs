@@ -174,3 +174,32 @@ fn a_full_disk_refuses_records_and_nothing_else() {
     rig.sim.set_free_bytes(1 << 40);
     assert_eq!(rig.produce("t", 0, "c").base_offset, Offset(2));
 }
+
+#[test]
+fn no_pipelined_batch_overtakes_one_whose_sync_failed() {
+    let rig = Rig::new(0);
+    let (topic, pipeline) = (rig.create("t", 1, &[]), Arc::<crate::broker::Pipeline>::default());
+    let send = |value: &str| {
+        let mut builder = Builder::default();
+        builder.push(rig.now(), None, Some(value.as_bytes()), std::iter::empty());
+        let checked = rig.check(&topic, 0, builder.into_batch(), None).unwrap();
+        rig.append(&topic, checked.in_pipeline(Some(&pipeline)), true)
+    };
+    let fail_next_sync = || {
+        rig.sim.inject(0, Fault::Fail(std::io::ErrorKind::Other));
+        rig.run_syncs();
+        rig.storage.maintain().unwrap();
+    };
+    let first = send("first").unwrap();
+    fail_next_sync();
+    assert_eq!(kind(send("second")), ErrorKind::EarlierBatchRefused);
+    assert_eq!(kind(first.sync()), ErrorKind::OutcomeUnknown);
+    assert_eq!(kind(send("second")), ErrorKind::EarlierBatchRefused);
+    pipeline.resume(topic.def.id, Some(0));
+    send("first").unwrap().sync().unwrap();
+
+    // Another client's failure does not stop a pipeline whose batches are all acknowledged.
+    drop(rig.write("t", 0, "other").unwrap());
+    fail_next_sync();
+    assert_eq!(send("second").unwrap().sync().unwrap().epoch, 3);
+}

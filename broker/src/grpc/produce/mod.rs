@@ -122,7 +122,8 @@ async fn write_run(
         let is_alone = requests.len() == 1;
         let outcomes = requests.into_iter().zip(shares).map(|(request, mut share)| {
             let reply_bytes = REQUEST_BYTES + (request.records.len() * size_of::<u32>()) as u64;
-            let written = order.keep(request, |request| write(broker, request, is_alone));
+            let written =
+                order.keep(request, |request, pipeline| write(broker, request, pipeline, is_alone));
             share.resize(reply_bytes);
             (written, share, began)
         });

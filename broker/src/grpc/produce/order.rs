@@ -1,10 +1,12 @@
-//! Keeps a stream's pipelined requests from overtaking one that was refused.
+//! Keeps a stream's pipelined requests from overtaking one that was refused, or whose sync failed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tidelog_proto::v1::ProduceRequest;
 use tidelog_protocol::{ErrorKind, Result};
 
+use crate::broker::Pipeline;
 use crate::catalog::check_name;
 
 /// A stream with more partitions than this waiting for a `resume` is ended.
@@ -15,6 +17,7 @@ pub struct Order {
     /// By topic. `None` stands for a request that named no partition, and so may touch any.
     refused: BTreeMap<String, BTreeSet<Option<u32>>>,
     count: usize,
+    pipeline: Arc<Pipeline>,
 }
 
 impl Order {
@@ -22,7 +25,7 @@ impl Order {
     pub fn keep<T>(
         &mut self,
         request: ProduceRequest,
-        write: impl FnOnce(ProduceRequest) -> Result<T>,
+        write: impl FnOnce(ProduceRequest, &Arc<Pipeline>) -> Result<T>,
     ) -> Result<T> {
         check_name(&request.topic)?;
         let (topic, partition) = (request.topic.clone(), request.partition);
@@ -47,7 +50,7 @@ impl Order {
                 self.refused.remove(&topic);
             }
         }
-        write(request).inspect_err(|_| {
+        write(request, &self.pipeline).inspect_err(|_| {
             self.count += usize::from(self.refused.entry(topic).or_default().insert(partition));
         })
     }

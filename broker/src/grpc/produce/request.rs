@@ -1,11 +1,13 @@
 //! One produce request: from its records to batches, and from their offsets to its reply.
 
+use std::sync::Arc;
+
 use tidelog_proto::v1::{self, Acks, ProduceRequest, ProduceResponse};
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
 
 use crate::access::{Access, Writing, Written};
-use crate::broker::{Spread, Target, Topic};
+use crate::broker::{Pipeline, Spread, Target, Topic};
 use crate::grpc::transactions::decode_writer;
 use crate::partition::Appended;
 
@@ -43,8 +45,16 @@ pub fn admit_together(broker: &Access, requests: &[ProduceRequest]) {
 }
 
 /// It `is_alone` if no other request has arrived with it.
-pub fn write(broker: &Access, mut request: ProduceRequest, is_alone: bool) -> Result<Written> {
+pub fn write(
+    broker: &Access,
+    mut request: ProduceRequest,
+    pipeline: &Arc<Pipeline>,
+    is_alone: bool,
+) -> Result<Written> {
     let topic = broker.topic(&request.topic, &request.topic_id)?;
+    if request.resume {
+        pipeline.resume(topic.def.id, request.partition);
+    }
     let writer = decode_writer(request.transaction.as_ref())?;
     let how = Writing {
         writer: writer.as_ref(),
@@ -52,6 +62,7 @@ pub fn write(broker: &Access, mut request: ProduceRequest, is_alone: bool) -> Re
         is_plain: request.batch.is_empty(),
         wants_no_promise: request.acks() == Acks::None,
         is_alone,
+        pipeline: Some(pipeline),
     };
     broker.write(&topic, batches(broker, &topic, request)?, how)
 }

@@ -1,5 +1,6 @@
 //! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, and the timeout is
-//! not used. A producer that is new to a partition must begin at sequence 0. From version 12 on, a write
+//! not used. A producer that is new to a partition must begin at sequence 0, unless it is older than the
+//! topic. From version 12 on, a write
 //! adds its partition to the transaction (KIP-890).
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use crate::access::Direction;
 use crate::broker::{Held, Writer, lanes};
 use crate::catalog::{BadRecord, RecordFault, Rejection};
 use crate::kafka::dispatch::{Reply, Walked, encode};
+use crate::kafka::order::{BatchId, Order};
 use crate::meters::{Listener, Work};
 use crate::net::{Packet, Share};
 use crate::partition::Appended;
@@ -36,7 +38,7 @@ impl Api for ProduceRequest {
         &[TEXT, I16, I32, each(&[TEXT.until(12), UUID.since(13), each(&[I32, BLOB])])];
 
     async fn answer(self, call: Call) -> ProduceResponse {
-        acknowledge(call.blocking(|call| write(call, self, true)).await).await
+        acknowledge(call.blocking(|call| write(call, self, true)).await, &call.order).await
     }
 }
 
@@ -44,7 +46,14 @@ impl Api for ProduceRequest {
 struct Written {
     reply: TopicProduceResponse,
     topic: Option<Arc<Topic>>,
-    batches: Vec<(i32, Result<Held<Appended>, Refused>)>,
+    batches: Vec<Attempt>,
+}
+
+struct Attempt {
+    index: i32,
+    /// There is none if its topic or its partition is unknown.
+    id: Option<BatchId>,
+    outcome: Result<Held<Appended>, Refused>,
 }
 
 /// Why a batch was not stored, and which of its records are to blame, if any are.
@@ -84,6 +93,7 @@ pub async fn write_all(
         let outcome = requests.into_iter().try_for_each(|(call, walked, _share)| {
             let share = decoded.split(walked.decoded_bytes);
             let request: ProduceRequest = walked.decode()?;
+            check_order(&call, &request)?;
             written.push(reply(request.acks, write(&call, request, is_alone), call, share, began));
             Ok(())
         });
@@ -96,8 +106,9 @@ pub async fn write_all(
 
 fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share, began: Instant) -> Reply {
     async move {
-        let response =
-            acknowledge(written).await.with_throttle_time_ms(call.throttle_ms(Direction::Produce));
+        let response = acknowledge(written, &call.order)
+            .await
+            .with_throttle_time_ms(call.throttle_ms(Direction::Produce));
         call.time(Listener::Kafka, Work::Produce, began);
         if acks != 0 {
             // It may have to wait for those before it.
@@ -117,11 +128,43 @@ fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share, began: Inst
     .boxed()
 }
 
+fn batch_id(topic: &Topic, data: &PartitionProduceData) -> Option<BatchId> {
+    let log = topic.log(partition_of(topic, data.index).ok()?);
+    Some(BatchId::of(log, data.records.as_deref().unwrap_or_default()))
+}
+
+/// Whether a client sends its batch again after this refusal, which says nothing against the batch.
+fn is_passing(refusal: &Refusal) -> bool {
+    [Code::KafkaStorageError.code(), Code::RequestTimedOut.code()].contains(&refusal.code)
+}
+
+/// Fails, and so closes the connection, if one of the batches could be stored ahead of one that
+/// failed. While its partition takes no writes anyway, such a batch is only refused.
+fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), String> {
+    if !call.order.has_blocked_partitions() || call.broker.is_disk_full() {
+        return Ok(());
+    }
+    for data in &request.topic_data {
+        let Ok(topic) = call.topic(&data.name, data.topic_id) else { continue };
+        for id in data.partition_data.iter().filter_map(|it| batch_id(&topic, it)) {
+            let partition = id.log.partition;
+            if topic.is_serving(partition) && !call.order.admit(id, Instant::now().into_std()) {
+                return Err(format!(
+                    "a batch for partition {partition} of topic {:?} could have overtaken one that \
+                     failed, so the client has to send both again",
+                    topic.def.name()
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// It `is_alone` if no other request has arrived with it.
 fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
     let is_alone =
         is_alone && matches!(&request.topic_data[..], [only] if only.partition_data.len() == 1);
-    let id = request.transactional_id.as_ref();
+    let transaction = request.transactional_id.as_ref();
     admit_together(call, &request);
     let mut names_left = MAX_NAMED_RECORDS;
     let topics = request.topic_data.into_iter().map(|data| {
@@ -129,11 +172,19 @@ fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
             -1..=1 => call.topic(&data.name, data.topic_id),
             _ => Err(Refusal::of(Code::InvalidRequiredAcks)),
         };
-        let mut store = |PartitionProduceData { index, records, .. }| -> Result<_, Refused> {
+        let mut store = |PartitionProduceData { index, records, .. },
+                         id: Option<BatchId>|
+         -> Result<_, Refused> {
             let topic = topic.as_ref().map_err(Refusal::clone)?;
+            if id.is_some_and(|id| !call.order.admit(id, Instant::now().into_std())) {
+                let why =
+                    "an earlier batch for this partition failed, and has to be sent again first";
+                return Err(Refusal::because(Code::KafkaStorageError, why).into());
+            }
             let (partition, batch) =
                 (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
-            let stored = append(call, topic, partition, batch, id, request.acks != 0, is_alone);
+            let stored =
+                append(call, topic, partition, batch, transaction, request.acks != 0, is_alone);
             stored.map_err(|mut refused| {
                 refused.records.truncate(names_left);
                 refused.records.shrink_to_fit();
@@ -141,8 +192,18 @@ fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
                 refused
             })
         };
+        let attempt = |data: PartitionProduceData| {
+            let (index, id) = (data.index, topic.as_ref().ok().and_then(|it| batch_id(it, &data)));
+            let outcome = store(data, id);
+            if let (Some(id), Err(refused)) = (id, &outcome)
+                && is_passing(&refused.refusal)
+            {
+                call.order.block(id);
+            }
+            Attempt { index, id, outcome }
+        };
         Written {
-            batches: data.partition_data.into_iter().map(|it| (it.index, store(it))).collect(),
+            batches: data.partition_data.into_iter().map(attempt).collect(),
             topic: topic.ok(),
             reply: TopicProduceResponse::default()
                 .with_name(data.name)
@@ -196,17 +257,14 @@ fn append(
             Refusal::from(it).recode(Code::UnknownProducerId, Code::InvalidProducerIdMapping)
         })?;
     }
-    let appended =
-        call.broker.append(topic, checked.alone(is_alone), acknowledge).or_else(|error| {
-            // On this code, clients start their numbering again, as they must for a topic that was made
-            // again. On the other, some give up for good.
-            if error.kind() == ErrorKind::OutOfSequence
-                && !topic.knows_producer(partition, producer)?
-            {
-                return Err(Refusal::because(Code::UnknownProducerId, error));
-            }
-            Err(error.into())
-        });
+    let checked = checked.alone(is_alone).in_pipeline(Some(&call.order.pipeline));
+    let appended = call.broker.append(topic, checked, acknowledge).or_else(|error| {
+        // On this code, clients start their numbering again. On the other, some give up for good.
+        if error.kind() == ErrorKind::OutOfSequence && !topic.knows_producer(partition, producer)? {
+            return Err(Refusal::because(Code::UnknownProducerId, error));
+        }
+        Err(error.into())
+    });
     Ok(appended?)
 }
 
@@ -234,15 +292,18 @@ fn record_error(BadRecord { index, fault }: BadRecord) -> BatchIndexAndErrorMess
         .with_batch_index_error_message(Some(fault.describe().into()))
 }
 
-async fn acknowledge(written: Vec<Written>) -> ProduceResponse {
+async fn acknowledge(written: Vec<Written>, order: &Order) -> ProduceResponse {
     let mut response = ProduceResponse::default();
     for Written { mut reply, topic, batches } in written {
         let overrides_times = topic.as_ref().is_some_and(|it| it.def.settings.overrides_times);
-        for (index, held) in batches {
-            let (stored, bad_records) = match held {
+        for Attempt { index, id, outcome } in batches {
+            let (stored, bad_records) = match outcome {
                 Ok(held) => (held.durable().await.map_err(Refusal::from), Vec::new()),
                 Err(Refused { refusal, records }) => (Err(refusal), records),
             };
+            if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(is_passing)) {
+                order.answer_failure(id, Instant::now().into_std());
+            }
             let Refusal { code, message } = Refusal::in_outcome(&stored);
             let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);
             let start = topic.as_ref().and_then(|topic| topic.start(index as u32).ok());

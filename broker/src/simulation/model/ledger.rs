@@ -19,6 +19,8 @@ const MARKER_BYTES: u64 = FRAMING_BYTES + 80;
 pub struct Ledger {
     pub log: LogId,
     pub settings: TopicSettings,
+    /// Producers with lower ids are older than the topic.
+    pub first_producer_id: i64,
     pub(super) was_ever_compacted: bool,
     pub(super) batches: Vec<Placed>,
     /// 0 until the partition has been seen in service.
@@ -80,6 +82,7 @@ impl Ledger {
         Ledger {
             log,
             settings,
+            first_producer_id: 0,
             was_ever_compacted: settings.compact,
             batches: Vec::new(),
             epoch: 0,

@@ -59,7 +59,8 @@ impl Ledger {
             let last_epoch = self.trail(producer.id).next().map(|it| it.sent.producer.epoch);
             assert!(last_epoch <= Some(producer.epoch), "7: {log} let a fenced producer write");
             let is_in_turn = producer.sequence == self.next_sequence(producer).unwrap_or(0);
-            let is_unknown = last_epoch.is_none() && self.may_have_forgotten(cutoff);
+            let is_older = producer.id < self.first_producer_id && sent.txn.is_none();
+            let is_unknown = last_epoch.is_none() && (is_older || self.may_have_forgotten(cutoff));
             assert!(is_in_turn || is_unknown, "5: {log} has stored batch {serial} out of turn");
         }
         self.push(sent, now, told.map(|told| told.append_time));

@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use tidelog_proto::v1;
 
-use crate::consumer::claim::{Claim, Holder};
+use crate::consumer::claim::{Claim, Holder, Inherited};
 use crate::consumer::cursor::{Place, TopicRef};
-use crate::{Error, Offset};
+use crate::{Error, Offset, Timestamp};
 
 /// What the consumer has not heard yet. It cannot pile up for long, since a consumer that is not
 /// polled leaves its group.
@@ -72,7 +72,11 @@ impl Roster {
                         .as_ref()
                         .map(|it| Place { offset: Offset(it.offset), epoch: it.epoch });
                     let claim = Claim::new(topic, partition, lease, holder.clone(), place);
-                    claim.inherited.get_or_init(|| bookmark.unwrap_or_default().metadata);
+                    let v1::Bookmark { metadata, commit_time, .. } = bookmark.unwrap_or_default();
+                    claim.inherited.get_or_init(|| Inherited {
+                        metadata,
+                        commit_time: Timestamp(commit_time),
+                    });
                     assigned.push(Arc::clone(&claim));
                     self.add(claim);
                 }

@@ -281,19 +281,19 @@ impl<'a> Session<'a> {
     }
 
     fn report_missed(&mut self) -> Result<()> {
-        for Missed { topic, partition, from, offsets } in self.missed.try_iter() {
-            let what = format!("{offsets} offsets in partition {partition} of topic {topic:?}");
-            if let Node::Step(step) = self.plan.node(&topic) {
+        for missed in self.missed.try_iter() {
+            let Missed { topic, partition, from, offsets, only_tombstones } = &missed;
+            if let Node::Step(step) = self.plan.node(topic) {
+                let what = format!("{offsets} offsets in partition {partition} of topic {topic:?}");
                 return Err(self.plan.steps[step]
                     .unusable(self.plan.group(), format!("{what} were deleted unread")));
             }
-            let (start, end) = (from + offsets, from + offsets);
-            let why = format!(
-                "missed {what}, which expired or were trimmed; going on from offset {start}"
-            );
-            self.plan
-                .options
-                .trouble(&ErrorKind::OffsetOutOfRange { requested: from, start, end }.because(why));
+            let (start, end) = (*from + *offsets, *from + *offsets);
+            let kind = match only_tombstones {
+                true => ErrorKind::TombstonesMissed,
+                false => ErrorKind::OffsetOutOfRange { requested: *from, start, end },
+            };
+            self.plan.options.trouble(&kind.because(missed.to_string()));
         }
         Ok(())
     }

@@ -1,12 +1,10 @@
 //! Keeps a table up to date, in rounds: each looks up where the topic ends, and reads that far.
 //!
-//! A tombstone stays for `delete.retention.ms` or longer. So if a round ends less than that after the last one
-//! began, no tombstone can have come and gone unread. If it ends later, and has passed over a gap in the offsets, one
-//! may have, and the table is rebuilt.
+//! If the consumer finds that compaction has purged a tombstone that it had not read, the table is rebuilt.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout_at};
@@ -14,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Rows, Shared, TableBuilder};
 use crate::backoff::Backoff;
 use crate::stream::codec;
-use crate::{Client, Consumer, ErrorKind, Offset, Position, Record, Reset, Result, Retry, Topic};
+use crate::{Client, Consumer, ErrorKind, Missed, Position, Record, Reset, Result, Retry};
 
 const ROUND: Duration = Duration::from_secs(1);
 /// How often to look whether the consumer has reached an end that no record lies just before.
@@ -30,11 +28,7 @@ pub struct Follower<V> {
 struct Reading<V> {
     rows: Shared<V>,
     consumer: Consumer,
-    /// The offset that would follow without a gap, in each partition.
-    expected: HashMap<u32, Offset>,
-    has_gap: bool,
-    /// When the last round began. This clock goes on while the machine sleeps.
-    checked_at: SystemTime,
+    has_missed_tombstone: Arc<AtomicBool>,
 }
 
 impl<V: Send + Sync + 'static> Follower<V> {
@@ -68,10 +62,8 @@ impl<V: Send + Sync + 'static> Follower<V> {
     /// Tells whether a tombstone may have been missed.
     async fn round(&mut self) -> Result<bool> {
         self.reading.read(&self.spec, ROUND).await?;
-        let (since, topic) =
-            (self.reading.checked_at, self.client.admin().topic(&self.spec.topic).await?);
-        let had_gap = self.reading.catch_up(&self.client, &self.spec).await?;
-        Ok(had_gap && since.elapsed().unwrap_or_default() >= tombstone_life(&topic))
+        self.reading.catch_up(&self.client, &self.spec).await?;
+        Ok(self.reading.has_missed_tombstone.load(Ordering::Relaxed))
     }
 
     async fn rebuild(&mut self) -> Result<()> {
@@ -103,20 +95,22 @@ impl<V> Reading<V> {
                 spec.topic
             )));
         }
-        let consumer = client.consumer().subscribe(&*spec.topic).reset(Reset::ToStart);
+        let has_missed_tombstone = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&has_missed_tombstone);
+        let note =
+            move |missed: Missed| _ = flag.fetch_or(missed.only_tombstones, Ordering::Relaxed);
+        let consumer =
+            client.consumer().subscribe(&*spec.topic).reset(Reset::ToStart).on_missed(note);
         let mut reading = Reading {
             rows: Arc::new(RwLock::new(Ok(Rows::new()))),
             consumer: consumer.refresh_interval(ROUND).build().await?,
-            expected: HashMap::new(),
-            has_gap: false,
-            checked_at: SystemTime::now(),
+            has_missed_tombstone,
         };
-        reading.catch_up(client, spec).await.map(|_| reading)
+        reading.catch_up(client, spec).await.map(|()| reading)
     }
 
-    /// Reads to the present end. Tells whether there was a gap since it last did.
-    async fn catch_up(&mut self, client: &Client, spec: &TableBuilder<V>) -> Result<bool> {
-        let began = SystemTime::now();
+    /// Reads to the present end.
+    async fn catch_up(&mut self, client: &Client, spec: &TableBuilder<V>) -> Result<()> {
         let ends = client.admin().list_offsets(&spec.topic, &[], Position::End).await?;
         for end in &ends {
             while self
@@ -126,13 +120,9 @@ impl<V> Reading<V> {
             {
                 self.read(spec, GLANCE).await?;
             }
-            let expected = self.expected.entry(end.partition).or_default();
-            self.has_gap |= *expected < end.offset;
-            *expected = end.offset.max(*expected);
         }
         self.rows.write().iter_mut().for_each(|rows| rows.sweep(&ends));
-        self.checked_at = began;
-        Ok(std::mem::take(&mut self.has_gap))
+        Ok(())
     }
 
     async fn read(&mut self, spec: &TableBuilder<V>, span: Duration) -> Result<()> {
@@ -152,8 +142,6 @@ impl<V> Reading<V> {
     }
 
     fn apply(&mut self, spec: &TableBuilder<V>, record: &Record) -> Result<()> {
-        let expected = self.expected.insert(record.partition(), record.offset() + 1);
-        self.has_gap |= expected.unwrap_or_default() != record.offset();
         let value = record.value().map(|_| (spec.decode)(record)).transpose();
         let value =
             value.or_else(
@@ -174,9 +162,4 @@ impl<V> Reading<V> {
 
 fn is_discontinuity(kind: ErrorKind) -> bool {
     matches!(kind, ErrorKind::TopicNotFound | ErrorKind::OffsetOutOfRange { .. })
-}
-
-fn tombstone_life(topic: &Topic) -> Duration {
-    let millis = topic.settings.get("delete.retention.ms").and_then(|text| text.parse().ok());
-    Duration::from_millis(millis.unwrap_or(0))
 }

@@ -216,3 +216,18 @@ fn a_good_copy_that_is_put_back_loses_nothing() {
     assert_lost(&report, 0..0);
     sample.assert_lacks_only(&mut rig, &report);
 }
+
+#[test]
+fn a_longer_ttl_that_the_catalog_has_lost_costs_no_record() {
+    let mut rig = Rig::new(0);
+    rig.create("t", 1, &[("retention.ms", "1m")]);
+    rig.alter("t", None, &[("retention.ms", "987654321")]).unwrap();
+    rig.produce("t", 0, "precious");
+    rig.sim.advance(5 * MINUTE);
+    rig.stop();
+    rig.damage("catalog", "987654321");
+    rig.repair();
+    rig.start().unwrap();
+    assert_eq!(rig.get("t").def.settings.ttl, Some(MINUTE));
+    assert_eq!(rig.values("t", 0), ["precious"]);
+}
