@@ -45,6 +45,8 @@ pub fn decide(wanted: Right, resource: Resource, entries: impl Iterator<Item = E
     let is_commit = wanted == Right::Write && resource == Resource::Group;
     let is_denied = denied.contains(wanted)
         || denied.contains(Right::Admin)
+        // Using any right would show the thing, and Kafka's clients describe before they do anything.
+        || denied.contains(Right::Describe)
         || (is_commit && denied.contains(Right::Read))
         // What needs every right, such as a forced seek, must not get round the denial of one.
         || (wanted == Right::Admin && !denied.is_empty());
@@ -174,7 +176,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_denial_wins_and_reaches_no_further_than_in_kafka() {
+    fn a_denial_wins_and_leaves_unrelated_rights_alone() {
         use Decision::*;
         use Resource::{Group, Topic};
         use Right::*;
@@ -185,6 +187,7 @@ mod tests {
             (Admin, Some(Read), Topic, Write, Allowed),
             (Read, Some(Read), Topic, Describe, Allowed),
             (Read, Some(Admin), Topic, Describe, Denied),
+            (Admin, Some(Describe), Topic, Create, Denied),
             (Admin, Some(Read), Group, Write, Denied),
             (Admin, Some(Write), Group, Admin, Denied),
             (Read, Some(Write), Group, Read, Allowed),
