@@ -128,7 +128,10 @@ def test_prefixes_and_wildcards_are_listed_matched_and_removed(broker, kafka):
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        ("--allow-principal User:* --deny-principal User:till --deny-host ::1 --topic a", "host|DENY"),
+        (
+            "--allow-principal User:* --deny-principal User:till --deny-host ::1 --topic a",
+            "host|DENY",
+        ),
         ("--allow-principal User:till --allow-host 127.0.0.1 --topic orders", "host"),
         ("--allow-principal User:till --cluster", "only admins"),
     ],
