@@ -115,7 +115,11 @@ async fn a_folder_in_format_1_is_opened_whole() {
 
 #[test]
 fn a_backup_in_format_1_is_restored_with_its_accounts() {
-    let (mut broker, saved) = (Broker::start(), fixture("backup-1"));
+    check_backup("backup-1");
+}
+
+fn check_backup(name: &str) {
+    let (mut broker, saved) = (Broker::start(), fixture(name));
     broker.terminate();
     fs::remove_dir_all(broker.data_dir()).unwrap();
     copy(&saved.join("backup"), &broker.folder().join("backup"));
@@ -134,7 +138,7 @@ fn a_backup_in_format_1_is_restored_with_its_accounts() {
 #[test]
 #[ignore = "writes the fixture, which is done once for each format"]
 fn write_the_backup() {
-    let (broker, saved) = (locked(&[]), fixture("backup-1"));
+    let (broker, saved) = (locked(&[]), fixture("backup-2"));
     fs::create_dir(&saved).expect("a fixture is never written again");
     broker.ok("topic create orders -p 1 --ttl none");
     broker.sh("produce orders").stdin("tea\n").run().success();

@@ -13,8 +13,8 @@ const DEFAULT_KEEP: u16 = 7;
 #[derive(Deserialize, Serialize)]
 pub struct Manifest {
     format: u32,
-    /// The last `--keep` that was given. It is stored so that a run without the flag drops no more
-    /// points than the nightly one does.
+    /// How many points a run without `--keep` leaves. It is the last number that was given, so that a
+    /// run by hand drops no more than the nightly one does, but it is never below the default.
     keep: u16,
     /// In the order in which they were taken.
     points: Vec<Point>,
@@ -70,9 +70,10 @@ impl Manifest {
 
     /// Adds the newest point, and drops the oldest ones beyond `keep` or the stored number.
     pub fn add(&mut self, point: Point, keep: Option<u16>) {
-        self.keep = keep.unwrap_or(self.keep);
+        let keep = keep.unwrap_or(self.keep);
+        self.keep = keep.max(DEFAULT_KEEP);
         self.points.push(point);
-        self.points.drain(..self.points.len().saturating_sub(self.keep.into()));
+        self.points.drain(..self.points.len().saturating_sub(keep.into()));
     }
 
     /// The latest point at or before `time`.

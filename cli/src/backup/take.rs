@@ -26,7 +26,8 @@ pub struct Args {
     /// A folder on this machine. If it has earlier points, only what is new is copied
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
-    /// How many points the folder keeps, this one included [default: as last given for the folder, or 7]
+    /// How many points the folder keeps, this one included [default: 7, or as last given for
+    /// the folder if that is more]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1000))]
     keep: Option<u16>,
     /// Copy every file again, as after `restore --dry-run` has found damage

@@ -60,21 +60,21 @@ fn a_restored_broker_is_as_it_was_at_the_last_backup() {
     assert_eq!(first["copied_bytes"], first["bytes"]);
 
     broker.put_numbers("t", 0, 0..10);
-    for line in [
-        "topic delete gone --yes",
-        "topic trim t -p 0 --before 500 --yes",
-        "consume t -g g -n 7",
-        "acl grant ann read --topic t",
-    ] {
+    for line in ["topic delete gone --yes", "consume t -g g -n 7", "acl grant ann read --topic t"] {
         broker.ok(line);
     }
-    let second = broker.json("backup --to copy --keep 1");
+    let second = broker.json("backup --to copy");
+    assert!(second["copied_bytes"].as_u64().unwrap() < 20_000, "{second}");
+
+    // The segment in which the trim ends is rewritten, and so is the only one to be copied again.
+    broker.ok("topic trim t -p 0 --before 500 --yes");
+    let third = broker.json("backup --to copy --keep 1");
     assert!(
-        second["copied_bytes"].as_u64().unwrap() < 20_000
-            && second["bytes"].as_u64() < first["bytes"].as_u64(),
-        "{second}"
+        third["copied_bytes"].as_u64().unwrap() < 256 << 10
+            && third["bytes"].as_u64() < first["bytes"].as_u64(),
+        "{third}"
     );
-    assert_eq!(second["files"], files_in(&broker.folder().join("copy/files")).len());
+    assert_eq!(third["files"], files_in(&broker.folder().join("copy/files")).len());
     let look = |broker: &Broker| {
         ([EVERYTHING, "topic list", "acl list"].map(|it| broker.ok(it)), broker.committed("g"))
     };

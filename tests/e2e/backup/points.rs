@@ -53,7 +53,7 @@ fn the_last_seven_points_are_kept_and_share_their_files() {
 }
 
 #[test]
-fn the_number_to_keep_is_remembered_and_the_files_of_dropped_points_go() {
+fn a_higher_number_to_keep_is_remembered_and_the_files_of_dropped_points_go() {
     let broker = Broker::start();
     broker.ok("topic create t -p 1");
     fill(&broker, 100);
@@ -68,6 +68,7 @@ fn the_number_to_keep_is_remembered_and_the_files_of_dropped_points_go() {
     assert_eq!(last["points"], 1);
     assert_eq!(last["files"], files_in(&broker.folder().join("copy/files")).len());
     assert!(!stored.exists());
+    assert_eq!(broker.json("backup --to copy")["points"], 2);
     broker.fails("backup --to copy --keep 0", 2, "--keep");
 }
 
