@@ -12,6 +12,9 @@ use super::number;
 use super::sample::{Sample, SampleRow};
 use crate::input::{Options, excerpt, same_name, time_field};
 
+/// How many rows must agree before a line is dropped that could also name a single column.
+const MIN_ROWS_TO_DROP_A_NAME: usize = 3;
+
 pub enum Header {
     /// The row of the sample with this index. Those above it are titles.
     Row(usize),
@@ -37,14 +40,21 @@ pub fn find(sample: &Sample, options: &Options) -> Result<Header> {
     let look_like_titles = cannot_name_table
         && (candidate.follows_blank
             || above.iter().all(|it| it.is_comment() || it.row.width() == 1));
+    let is_set_apart = first.is_comment() || rows[1].follows_blank;
+    let may_name_one_column = first.row.len() == 1 && !is_set_apart;
+    let has_typed_columns = look_like_titles && names_typed_columns(sample, index);
+    // A comma in a cell needs quotes, whereas `Ray; 3` is a valid cell of a single column.
+    let is_too_short = may_name_one_column
+        && sample.delimiter != b','
+        && options.delimiter.is_none()
+        && rows.len() - (index + 1) < MIN_ROWS_TO_DROP_A_NAME;
     if has_wanted_name(candidate)
-        || (look_like_titles && names_typed_columns(sample, index))
+        || (has_typed_columns && !is_too_short)
         || (are_comments && cannot_name_table && !has_values(candidate))
     {
         return Ok(Header::Row(index));
     }
-    let is_set_apart = first.is_comment() || rows[1].follows_blank;
-    if first.row.len() == 1 && !is_set_apart {
+    if may_name_one_column && !has_typed_columns {
         return Ok(Header::OfOneColumn);
     }
     // A header may leave a column without a name, and then a row of values is fuller.

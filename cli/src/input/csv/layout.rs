@@ -151,7 +151,9 @@ fn detect(
     if may_have_titles {
         warnings.extend(header::check_names(sample, index)?.map(|it| (header_line, it)));
     }
-    let header = row.cells().take(row.width()).map(str::to_owned).collect();
+    // Empty cells at the end of the header are padding, unless rows have values under them.
+    let width = row.width().max(if sample.columns == Some(row.len()) { sample.width() } else { 0 });
+    let header = row.cells().take(width).map(str::to_owned).collect();
     Ok(Some(Layout { delimiter, header, first_row_line: header_line + row.lines, warnings }))
 }
 

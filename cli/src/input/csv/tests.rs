@@ -116,6 +116,7 @@ fn a_table_with_little_to_go_by_keeps_its_first_line_as_the_header() {
         ("land,2020,2021\nChad,1,2\n", r#"{"land":"Chad","2020":1,"2021":2}"#),
         (",name\n0,Bo\n", r#"{"column_1":0,"name":"Bo"}"#),
         ("# id,userId\n1,2\n", r##"{"# id":1,"userId":2}"##),
+        ("id,name,\n1,Bo,x\n", r#"{"id":1,"name":"Bo","column_3":"x"}"#),
         ("#,name\n1,Bo\n", r##"{"#":1,"name":"Bo"}"##),
     ] {
         assert_eq!(read("", text).values()[0], first, "{text}");
@@ -163,6 +164,8 @@ fn a_line_is_not_dropped_as_a_title_on_a_guess() {
         outcome.assert_warned(&["one column", "--header-line"]);
     }
     assert_refused("", "name\nLee, Ann\nRay, Bo\n", 2, 0, &["put quotes around"]);
+    assert_refused("", "name\nLee; Ann\nRay; 3\n", 1, 0, &["--header-line"]);
+    assert_eq!(read("", "Stock\nname;n\nx;1\ny;2\nz;3\n").lines, [3, 4, 5]);
     assert_eq!(read("", "a,b\nA,B\n").values(), [r#"{"a":"A","b":"B"}"#]);
 }
 
