@@ -8,6 +8,8 @@ pub mod batch;
 mod compression;
 mod error;
 mod isolation;
+#[doc(hidden)]
+pub mod job_topics;
 #[cfg(feature = "json")]
 #[doc(hidden)]
 pub mod json;

@@ -40,13 +40,16 @@ class Broker:
         self._cli_environment = {}
         self._folder = folder
         self._log = folder / "log.jsonl"
+        # The default wait would slow every test of a group.
+        self.delays_first_rebalance = False
 
     def start(self):
         command = [self._binary, "serve", "--set=log.format=json", *self._listeners]
+        environment = dict(self._environment)
+        if not self.delays_first_rebalance:
+            environment["TIDELOG_GROUPS_INITIAL_REBALANCE_DELAY"] = "0s"
         with self._log.open("w") as log:
-            self._process = subprocess.Popen(
-                command, cwd=self._folder, env=self._environment, stderr=log
-            )
+            self._process = subprocess.Popen(command, cwd=self._folder, env=environment, stderr=log)
         self.address, self.kafka, self.http = map(self._address, ("grpc", "kafka", "http"))
         # A pool of its own, or after a restart it would inherit the last channel's back-off.
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::json;
-use tidelog_protocol::{Resource, Result, Right};
+use tidelog_protocol::{ErrorKind, Resource, Result, Right};
 use uuid::Uuid;
 
 use super::Access;
 use crate::broker::{
-    Assignment, Awaited, Broker, Caller, GroupSummary, Held, Listed, Move, NewBookmark, News,
-    Placed, Seek, SeekTo, Standing, Topic, Writer,
+    Assignment, Awaited, Broker, Caller, DeletedGroup, GroupSummary, Held, Listed, Move,
+    NewBookmark, News, Placed, Seek, SeekTo, Standing, Topic, Writer,
 };
 use crate::group::classic::{Entered, Identity, Joined, Peer, Synced};
 use crate::group::{Bookmark, Committer, Group, Member, Poll, Profile};
@@ -149,7 +149,7 @@ impl Access {
         &self,
         group: &str,
         committer: Committer,
-        new: Vec<(LogId, Option<Bookmark>)>,
+        new: Vec<(LogId, Bookmark)>,
         writer: Option<&Writer>,
     ) -> Result<Held<()>> {
         self.require_commit(group, new.iter().map(|(log, _)| log), writer)?;
@@ -158,7 +158,21 @@ impl Access {
 
     pub fn bookmarks(&self, group: &str) -> Result<Held<Vec<Placed>>> {
         let all = self.in_group(Right::Describe, group, |it| it.bookmarks(group))?;
-        Ok(all.map(|all| all.into_iter().filter(|it| self.sees_topic(&it.topic)).collect()))
+        Ok(all.map(|all| self.hide_bookmarks(all)))
+    }
+
+    pub fn kafka_bookmarks(
+        &self,
+        group: &str,
+        member: Option<(&str, i32)>,
+    ) -> Result<Held<Vec<Placed>>> {
+        let all = self.in_group(Right::Describe, group, |it| it.kafka_bookmarks(group, member))?;
+        Ok(all.map(|all| self.hide_bookmarks(all)))
+    }
+
+    fn hide_bookmarks(&self, mut all: Vec<Placed>) -> Vec<Placed> {
+        all.retain(|it| self.sees_topic(&it.topic));
+        all
     }
 
     pub fn unstable_bookmarks(&self, group: &str) -> Result<BTreeSet<LogId>> {
@@ -171,15 +185,50 @@ impl Access {
         let to = match seek.to {
             SeekTo::Position(start) => start.position.to_string(),
             SeekTo::Shift(offsets) => format!("by {offsets:+}"),
+            SeekTo::Offsets(offsets) => {
+                let each = offsets.iter().map(|(partition, to)| format!("{partition}:{}", to.0));
+                Vec::from_iter(each).join(",")
+            }
         };
         let name = topic.def.name();
         let details = json!({ "group": group, "topic": name, "partitions": seek.partitions, "to": to, "force": seek.force });
         self.change_unless(seek.dry_run, "group.seek", details, |it| it.seek(group, topic, seek))
     }
 
-    pub fn delete_bookmarks(&self, group: &str, topics: &[Arc<Topic>]) -> Result<Held<usize>> {
+    /// Deletes a group with its stream job's topics. The caller must be able to see all that goes.
+    pub fn delete_group(&self, group: &str, dry_run: bool) -> Result<DeletedGroup> {
         self.require(Right::Delete, Resource::Group, group)?;
-        let details = json!({ "group": group, "topics": Vec::from_iter(topics.iter().map(|it| it.def.name())) });
+        let require_seen = |topic: &str| {
+            if self.sees(Resource::Topic, topic) {
+                return Ok(());
+            }
+            Err(ErrorKind::PermissionDenied { on: Resource::Topic }.because(format!(
+                "cannot delete group {group:?}: it has bookmarks or a job's state in a topic on \
+                 which user {:?} has no right; ask an admin",
+                self.user_name().unwrap_or_default()
+            )))
+        };
+        let job_topics = self.broker().job_topics(group);
+        for topic in &job_topics {
+            if self.sees(Resource::Topic, topic) {
+                self.require(Right::Delete, Resource::Topic, topic)?;
+            }
+        }
+        let details = json!({ "group": group, "job_topics": job_topics });
+        self.change_unless(dry_run, "group.delete", details, |it| {
+            job_topics.iter().try_for_each(|topic| require_seen(topic))?;
+            it.delete_group(group, job_topics, dry_run, |topic| require_seen(topic.def.name()))
+        })
+    }
+
+    /// Deletes the group's bookmarks on these topics. With none, it deletes the whole group.
+    pub fn delete_bookmarks(&self, group: &str, topics: &[Arc<Topic>]) -> Result<Held<usize>> {
+        if topics.is_empty() {
+            return Ok(Held::free(self.delete_group(group, false)?.bookmarks));
+        }
+        self.require(Right::Delete, Resource::Group, group)?;
+        let names = Vec::from_iter(topics.iter().map(|it| it.def.name()));
+        let details = json!({ "group": group, "topics": names });
         self.change("group.delete", details, |it| it.delete_bookmarks(group, topics)?.sync())
             .map(Held::free)
     }

@@ -1,17 +1,18 @@
-//! Groups' bookmarks, by topic name: committing, reading, moving and deleting them.
+//! Groups' bookmarks, by topic name: committing and reading them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tidelog_protocol::{ErrorKind, Offset, Result, Timestamp};
-use uuid::Uuid;
+use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::fetch::out_of_range;
-use super::lag::pulled_back;
 use super::storage::Slot;
-use super::{Broker, Held, Start, Topic, Writer};
-use crate::group::{self, Bookmark, Bookmarks, Committer, Group};
+use super::{Broker, Held, Topic, Writer};
+use crate::group::{self, Bookmark, Bookmarks, Committer};
 use crate::log::LogId;
+
+/// The offset by which Kafka's clients mean a partition's start.
+const KAFKA_EARLIEST: i64 = -2;
 
 /// A bookmark to commit.
 pub struct NewBookmark {
@@ -32,28 +33,6 @@ pub struct Placed {
     pub bookmark: Bookmark,
 }
 
-pub struct Seek<'a> {
-    /// All if there are none.
-    pub partitions: &'a [u32],
-    pub to: SeekTo,
-    pub dry_run: bool,
-    /// Whether to overrule the group's members.
-    pub force: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum SeekTo {
-    Position(Start),
-    /// This many offsets on from the bookmark, or from the start if there is none.
-    Shift(i64),
-}
-
-pub struct Move {
-    pub partition: u32,
-    pub old: Option<Offset>,
-    pub new: Offset,
-}
-
 impl Broker {
     /// Stores bookmarks for a member of the group, or for someone who is none.
     pub fn commit(
@@ -71,7 +50,7 @@ impl Broker {
                 epoch,
                 metadata,
                 commit_time: self.now().0,
-                version: 0,
+                ..Bookmark::default()
             };
             let (bookmark, marks) = (pulled_back(slot, bookmark), slot.watermarks());
             // A place that was read before its partition went out of service is taken on trust, so
@@ -105,22 +84,18 @@ impl Broker {
         }
     }
 
-    /// Commits as Kafka does: any offset goes, and outside a transaction none deletes the bookmark.
+    /// Commits as Kafka does: any offset is stored, even one that is negative or past the end.
     pub fn commit_unchecked(
         &self,
         group: &str,
         committer: Committer,
-        new: Vec<(LogId, Option<Bookmark>)>,
+        new: Vec<(LogId, Bookmark)>,
         writer: Option<&Writer>,
     ) -> Result<Held<()>> {
-        let (mut bookmarks, mut erased) = (Bookmarks::new(), BTreeSet::new());
-        for (log, bookmark) in new {
+        let mut bookmarks = Bookmarks::new();
+        for (log, mut bookmark) in new {
             let Some(topic) = self.topic_by_id(log.topic) else { continue };
             let slot = topic.slot(log.partition)?;
-            let Some(mut bookmark) = bookmark else {
-                erased.extend(writer.is_none().then_some(log));
-                continue;
-            };
             // An epoch that this log has not reached comes from another cluster.
             bookmark.epoch = bookmark.epoch.min(slot.watermarks().epoch);
             bookmarks
@@ -129,31 +104,12 @@ impl Broker {
         self.in_transaction(writer, |producer| {
             self.coordinate(|groups, turn| {
                 bookmarks.retain(|log, _| turn.topics.name_of(log.topic).is_some());
-                groups.commit(producer, group, committer, &bookmarks, turn)?;
-                if !erased.is_empty() {
-                    groups.erase(group, |log| erased.contains(log), turn.changes);
-                }
-                Ok(())
+                groups.commit(producer, group, committer, &bookmarks, turn)
             })
         })
     }
 
-    /// Deletes bookmarks, except on topics that the group's members read. Returns those topics.
-    pub fn erase_bookmarks(&self, name: &str, logs: &[LogId]) -> Result<Held<BTreeSet<Uuid>>> {
-        self.groups.update(|groups, changes| {
-            let group = groups.existing(name)?;
-            if group.classic.charter.protocol_type != "consumer" && group.members.is_empty() {
-                groups.check_empty(name)?;
-            }
-            let read = self.topics_read_by(group);
-            let unread: BTreeSet<_> =
-                logs.iter().filter(|log| !read.contains(&log.topic)).collect();
-            groups.erase(name, |log| unread.contains(log), changes);
-            Ok(read)
-        })
-    }
-
-    fn store_bookmarks(
+    pub(super) fn store_bookmarks(
         &self,
         producer: Option<i64>,
         group: &str,
@@ -181,10 +137,32 @@ impl Broker {
             .peek(|groups| Ok(groups.get(group).map(|it| it.unstable(None)).unwrap_or_default()))
     }
 
+    /// The group's bookmarks as Kafka's clients see them, negative offsets included. A `member` of
+    /// the consumer protocol gives its id and epoch, and is refused if it has lost its place.
+    pub fn kafka_bookmarks(
+        &self,
+        group: &str,
+        member: Option<(&str, i32)>,
+    ) -> Result<Held<Vec<Placed>>> {
+        if let Some((id, epoch)) = member {
+            self.groups.peek(|groups| groups.check_polled_fetch(group, id, epoch))?;
+        }
+        Ok(self.stored_bookmarks(group)?.map(|all| self.place_with(all, |_, it| Some(it))))
+    }
+
     pub(super) fn place(&self, bookmarks: Bookmarks) -> Vec<Placed> {
+        self.place_with(bookmarks, for_native_reader)
+    }
+
+    fn place_with(
+        &self,
+        bookmarks: Bookmarks,
+        interpret: impl Fn(&Slot, Bookmark) -> Option<Bookmark>,
+    ) -> Vec<Placed> {
         let place = |(log, bookmark): (LogId, Bookmark)| {
             let topic = self.topic_by_id(log.topic)?;
-            let bookmark = pulled_back(topic.slot(log.partition).ok()?, bookmark);
+            let slot = topic.slot(log.partition).ok()?;
+            let bookmark = pulled_back(slot, interpret(slot, bookmark)?);
             Some(Placed { topic, partition: log.partition, bookmark })
         };
         let mut placed: Vec<_> = bookmarks.into_iter().filter_map(place).collect();
@@ -192,83 +170,32 @@ impl Broker {
         placed
     }
 
-    fn stored_bookmarks(&self, group: &str) -> Result<Held<Bookmarks>> {
+    pub(super) fn stored_bookmarks(&self, group: &str) -> Result<Held<Bookmarks>> {
         group::check_name(group)?;
         self.groups
             .read(|groups| Ok(groups.get(group).map(|it| it.bookmarks.clone()).unwrap_or_default()))
     }
+}
 
-    /// Moves the group's bookmarks on one topic.
-    pub fn seek(&self, group: &str, topic: &Topic, seek: Seek) -> Result<Vec<Move>> {
-        let Seek { partitions, to, dry_run, force } = seek;
-        let stored = self.stored_bookmarks(group)?.sync()?;
-        let (mut moves, mut bookmarks) = (Vec::new(), Bookmarks::new());
-        for slot in topic.select(partitions)? {
-            let (moved, bookmark) = self.plan_move(topic, &slot, stored.get(&slot.id), to)?;
-            moves.push(moved);
-            bookmarks.insert(slot.id, bookmark);
+/// The bookmark in the partition's present epoch, which moves it back if a power cut took what it
+/// points to.
+pub(super) fn pulled_back(slot: &Slot, mut bookmark: Bookmark) -> Bookmark {
+    let epoch = slot.watermarks().epoch;
+    if let Ok(offset) = slot.pull_back(Offset(bookmark.offset), bookmark.epoch) {
+        (bookmark.offset, bookmark.epoch) = (offset.0, epoch.max(bookmark.epoch));
+    }
+    bookmark
+}
+
+/// What a bookmark means outside Kafka's protocol, where no offset is negative. Kafka's "earliest"
+/// is the partition's start, and any other negative offset is no bookmark.
+pub(super) fn for_native_reader(slot: &Slot, bookmark: Bookmark) -> Option<Bookmark> {
+    match bookmark.negative_offset {
+        None => Some(bookmark),
+        Some(KAFKA_EARLIEST) => {
+            let marks = slot.watermarks();
+            Some(Bookmark { offset: marks.start.0, epoch: marks.epoch, ..bookmark })
         }
-        if !dry_run {
-            let committer = if force { Committer::Forced } else { Committer::Outsider };
-            self.store_bookmarks(None, group, committer, &bookmarks)?.sync()?;
-            tracing::info!(group, topic = topic.def.name(), ?to, force, "moved bookmarks");
-        }
-        Ok(moves)
-    }
-
-    fn plan_move(
-        &self,
-        topic: &Topic,
-        slot: &Slot,
-        stored: Option<&Bookmark>,
-        to: SeekTo,
-    ) -> Result<(Move, Bookmark)> {
-        let (snapshot, partition) = (slot.snapshot(self.now())?, slot.id.partition);
-        let (start, end) = (snapshot.view.start, snapshot.view.end);
-        let old = stored.map(|old| slot.pull_back(Offset(old.offset), old.epoch)).transpose()?;
-        let new = match to {
-            SeekTo::Position(to) => snapshot.resolve(to.position, to.epoch)?,
-            SeekTo::Shift(by) => {
-                Offset(old.unwrap_or(start).0.saturating_add_signed(by)).clamp(start, end)
-            }
-        };
-        if !(start..=end).contains(&new) {
-            return Err(out_of_range(topic, partition, new, &snapshot));
-        }
-        let bookmark = Bookmark {
-            offset: new.0,
-            epoch: snapshot.epoch,
-            metadata: String::new(),
-            commit_time: self.now().0,
-            version: 0,
-        };
-        Ok((Move { partition, old, new }, bookmark))
-    }
-
-    /// Deletes the group's bookmarks on these topics, or on all, and tells how many there were.
-    pub fn delete_bookmarks(&self, group: &str, topics: &[Arc<Topic>]) -> Result<Held<usize>> {
-        let ids: BTreeSet<Uuid> = topics.iter().map(|topic| topic.def.id).collect();
-        self.groups.update(|groups, changes| {
-            let bookmarks = groups.delete(group, &ids, changes)?;
-            tracing::info!(group, bookmarks, "deleting bookmarks");
-            Ok(bookmarks)
-        })
-    }
-
-    pub(super) fn expire_bookmarks(&self) -> Result<()> {
-        let Some(ttl) = self.settings.groups.bookmark_ttl else { return Ok(()) };
-        let cutoff = self.now().minus(ttl);
-        self.sweep_bookmarks(|group, _, bookmark| {
-            group.size() == 0 && Timestamp(bookmark.commit_time) <= cutoff
-        })
-    }
-
-    /// Durably deletes every bookmark that is `doomed`.
-    pub(super) fn sweep_bookmarks(
-        &self,
-        doomed: impl Fn(&Group, LogId, &Bookmark) -> bool,
-    ) -> Result<()> {
-        while self.groups.update(|groups, changes| Ok(groups.sweep(&doomed, changes)))?.sync()? {}
-        Ok(())
+        Some(_) => None,
     }
 }

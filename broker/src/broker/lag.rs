@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tidelog_protocol::{Offset, Result};
 
+use super::bookmarks::{for_native_reader, pulled_back};
 use super::storage::Slot;
 use super::{Broker, Held, Topic};
 use crate::group::{Bookmark, Group, GroupState};
@@ -76,8 +77,10 @@ impl Broker {
         let mut standings = Vec::new();
         for topic in self.topics_of(group).into_iter().filter(|it| is_shown(it)) {
             standings.extend(topic.slots.iter().map(|slot| {
-                let bookmark =
-                    group.bookmarks.get(&slot.id).map(|it| pulled_back(slot, it.clone()));
+                let stored = group.bookmarks.get(&slot.id).cloned();
+                let bookmark = stored
+                    .and_then(|it| for_native_reader(slot, it))
+                    .map(|it| pulled_back(slot, it));
                 let offset = Offset(bookmark.as_ref().map_or(0, |it| it.offset));
                 Standing {
                     topic: topic.clone(),
@@ -106,14 +109,4 @@ impl Broker {
             })
         })
     }
-}
-
-/// The bookmark in the partition's present epoch, which moves it back if a power cut took what it
-/// points to.
-pub(super) fn pulled_back(slot: &Slot, mut bookmark: Bookmark) -> Bookmark {
-    let epoch = slot.watermarks().epoch;
-    if let Ok(offset) = slot.pull_back(Offset(bookmark.offset), bookmark.epoch) {
-        (bookmark.offset, bookmark.epoch) = (offset.0, epoch.max(bookmark.epoch));
-    }
-    bookmark
 }

@@ -7,13 +7,15 @@ use std::time::Duration;
 use tidelog_protocol::Result;
 use tokio::sync::oneshot;
 
-use super::{Broker, Held, Topic};
+use super::bookmarks::for_native_reader;
+use super::{Broker, Held, RunningClock, Topic};
 use crate::group::{Bookmark, Groups, Heartbeat, Profile, Sessions, TopicList, Turn};
 use crate::log::LogId;
 
 /// The part of the coordinator's state that is not stored. It is locked inside the groups' log.
 #[derive(Default)]
 pub(super) struct Coordination {
+    clock: RunningClock,
     sessions: Sessions,
     /// The epoch of the groups' log that `sessions` goes with.
     epoch: u64,
@@ -61,15 +63,24 @@ impl Broker {
         step: impl FnOnce(&Groups, &mut Turn) -> Result<T>,
     ) -> Result<Held<T>> {
         self.groups.update(|groups, changes| {
-            let Coordination { sessions, epoch, topics, waiting } = &mut *self.coordination.lock();
+            let Coordination { clock, sessions, epoch, topics, waiting } =
+                &mut *self.coordination.lock();
             // A recovery is like a restart: nobody could be heard, and changes may have been lost.
             let present = self.groups.epoch();
             if std::mem::replace(epoch, present) != present {
                 *sessions = Sessions::default();
             }
             self.refresh_topic_list(topics);
-            let (now, limits) = (self.storage.store.env.clock.elapsed(), &self.settings.limits);
-            let mut turn = Turn { now, topics, limits, sessions, changes, woken: Vec::new() };
+            let mut turn = Turn {
+                now: clock.read(self.env().clock.elapsed()),
+                time_of_day: self.now(),
+                topics,
+                limits: &self.settings.limits,
+                initial_rebalance_delay: self.settings.groups.initial_rebalance_delay,
+                sessions,
+                changes,
+                woken: Vec::new(),
+            };
             let value = step(groups, &mut turn)?;
             turn.woken.iter().for_each(|member| drop(waiting.remove(member)));
             Ok(value)
@@ -136,7 +147,9 @@ impl Broker {
     fn assignment(&self, groups: &Groups, group: &str, id: &str) -> Result<Assignment> {
         let (member, bookmarks) = (groups.member(group, id)?, &groups.existing(group)?.bookmarks);
         let grants = member.assigned().filter_map(|(log, lease)| {
-            let (topic, bookmark) = (self.topic_by_id(log.topic)?, bookmarks.get(&log).cloned());
+            let topic = self.topic_by_id(log.topic)?;
+            let slot = topic.slot(log.partition).ok()?;
+            let bookmark = bookmarks.get(&log).and_then(|it| for_native_reader(slot, it.clone()));
             Some(Grant { topic, partition: log.partition, lease, bookmark })
         });
         let (version, expects_more) = (member.version, member.expects_more());

@@ -10,6 +10,7 @@ mod adopt;
 mod bookmarks;
 mod expiry;
 mod fetch;
+mod group_deletion;
 mod history;
 mod kafka_groups;
 mod keys;
@@ -21,6 +22,8 @@ mod produce;
 mod producer_ids;
 mod records;
 mod roster;
+mod running_clock;
+mod seek;
 mod status;
 mod storage;
 #[cfg(test)]
@@ -39,8 +42,9 @@ use tidelog_protocol::{Error, Timestamp};
 use uuid::Uuid;
 
 pub use admin::Altered;
-pub use bookmarks::{Move, NewBookmark, Placed, Seek, SeekTo};
+pub use bookmarks::{NewBookmark, Placed};
 pub use fetch::{Fetched, Located, Room, Start};
+pub use group_deletion::DeletedGroup;
 pub use history::Sample;
 pub use kafka_groups::Awaited;
 pub use lag::{GroupSummary, Progress, Standing};
@@ -49,10 +53,12 @@ pub use plain::{Spread, Target};
 pub use produce::Checked;
 pub use records::{Holdings, Totals, Trimmed};
 pub use roster::Listed;
+pub use running_clock::RunningClock;
+pub use seek::{Move, Seek, SeekTo};
 pub use status::Status;
 pub use storage::{DiskState, Held, Pipeline, Spawn, stopping};
 pub use topics::Topic;
-pub use transactions::{TransactionStatus, Writer};
+pub use transactions::{TransactionStatus, Writer, request_fencing};
 pub use upkeep::CHORES;
 #[cfg(test)]
 pub use upkeep::Chore;
@@ -62,13 +68,14 @@ use crate::disk::{self, Env};
 use crate::group::Groups;
 use crate::log::{ImageFile, LogId};
 use crate::meters::Meters;
-use crate::txn::{Deadlines, Transactions};
+use crate::txn::Transactions;
 use accounts::Registry;
 use history::History;
 use members::Coordination;
 use producer_ids::ProducerIds;
 use storage::{StateLog, Storage};
 use topics::{Reconciler, Topics};
+use transactions::{Fencing, Timeouts};
 
 pub struct Broker {
     pub settings: Settings,
@@ -78,7 +85,8 @@ pub struct Broker {
     groups: StateLog<Groups>,
     coordination: Mutex<Coordination>,
     transactions: StateLog<Transactions>,
-    deadlines: Mutex<Deadlines>,
+    timeouts: Mutex<Timeouts>,
+    fencing: Mutex<Fencing>,
     /// The topics in service, which follow the durable part of the catalog.
     topics: RwLock<Topics>,
     /// Held from a decision in the catalog until it has been carried out.
@@ -119,7 +127,8 @@ impl Broker {
             catalog: StateLog::open(&storage, LogId::CATALOG),
             groups: StateLog::open(&storage, LogId::BOOKMARKS),
             transactions: StateLog::open(&storage, LogId::TRANSACTIONS),
-            deadlines: Mutex::default(),
+            timeouts: Mutex::default(),
+            fencing: Mutex::default(),
             accounts: Registry::open(&storage),
             history: Mutex::default(),
             storage,

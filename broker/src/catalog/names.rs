@@ -10,6 +10,8 @@ const MAX_COMPILED_BYTES: usize = 64 << 10;
 const MAX_LABEL_LEN: usize = 255;
 /// The longest string in Kafka's protocol.
 const MAX_ID_LEN: usize = i16::MAX as usize;
+/// The most that all the stored copies of one id may take.
+const MAX_ID_COPIES_BYTES: usize = 64 << 20;
 /// Keeps a mistyped name cheap on a broker that knows very many.
 const MAX_SUGGESTIONS_TRIED: usize = 10_000;
 
@@ -20,6 +22,19 @@ pub fn check_label(what: &str, text: &str) -> Result<()> {
 /// Checks a group's name, a member's id or a transactional id.
 pub fn check_id(what: &str, text: &str) -> Result<()> {
     check_text(what, text, MAX_ID_LEN)
+}
+
+/// An id is stored once for each of its partitions, and all of those records may have to be written
+/// in one batch. This bounds that batch.
+pub fn check_id_copies(what: &str, id: &str, partitions: usize) -> Result<()> {
+    let (len, most) = (id.len(), MAX_ID_COPIES_BYTES / id.len().max(1));
+    if partitions <= most {
+        return Ok(());
+    }
+    Err(ErrorKind::LimitReached.because(format!(
+        "{what} of {len} bytes can be used with at most {most} partitions, not {partitions}; \
+         choose a shorter one"
+    )))
 }
 
 fn check_text(what: &str, text: &str, max_len: usize) -> Result<()> {

@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tidelog_protocol::{ErrorKind, Result};
+use tidelog_protocol::{ErrorKind, Result, Timestamp};
 use uuid::Uuid;
 
 use super::classic::Identity;
 use super::draft::Draft;
 use super::{Group, Groups, Key, Turn};
+use crate::catalog::check_id_copies;
 use crate::log::LogId;
 use crate::partition::Changes;
 
 const MAX_METADATA_LEN: usize = 4096;
-/// The most bookmarks that one sweep deletes.
-const MAX_SWEPT: usize = 10_000;
+/// One sweep stops once it has deleted this many bytes of keys.
+const MAX_SWEPT_BYTES: usize = 1 << 20;
 const MAX_MEMBERS_NAMED: usize = 10;
 
 /// A group's place in one partition.
@@ -32,6 +33,13 @@ pub struct Bookmark {
     /// Orders the commits, so that a transaction which ends late does not undo a later one.
     #[prost(uint64, tag = "5")]
     pub version: u64,
+    /// What a Kafka client committed, if that was below 0. `offset` then means nothing.
+    #[prost(sint64, optional, tag = "6")]
+    pub negative_offset: Option<i64>,
+    /// The leader epoch that a Kafka client committed, which is -1 if it gave none. Unlike `epoch`,
+    /// it is only kept to be given back.
+    #[prost(sint32, optional, tag = "7")]
+    pub leader_epoch: Option<i32>,
 }
 
 pub type Bookmarks = BTreeMap<LogId, Bookmark>;
@@ -62,6 +70,9 @@ impl Groups {
     ) -> Result<()> {
         self.check_room(name, turn.limits.groups)?;
         bookmarks.values().try_for_each(|bookmark| check_metadata(&bookmark.metadata))?;
+        let stored = self.get(name).map(|group| &group.bookmarks);
+        let new = bookmarks.keys().filter(|log| stored.is_none_or(|it| !it.contains_key(log)));
+        check_id_copies("a group's name", name, stored.map_or(0, Bookmarks::len) + new.count())?;
         match committer {
             Committer::Member { id, leases } => self.check_leases(name, id, leases, turn)?,
             Committer::Kafka(who) if self.get(name).is_some_and(|it| !it.members.is_empty()) => {
@@ -151,15 +162,24 @@ impl Groups {
     }
 
     /// Deletes bookmarks that are `doomed`, in any group, and tells whether there may be more.
+    /// `doomed` is told since when each has had neither a commit nor a member, unless it has one.
     pub fn sweep(
         &self,
-        doomed: impl Fn(&Group, LogId, &Bookmark) -> bool,
+        doomed: impl Fn(Option<Timestamp>, LogId, &Bookmark) -> bool,
         changes: &mut Changes,
     ) -> bool {
+        let mut swept_bytes = 0;
         for (name, group) in self.iter() {
-            for (key, ..) in group.all_bookmarks().filter(|(_, log, it)| doomed(group, *log, it)) {
-                changes.delete(&key.encode(name));
-                if changes.len() >= MAX_SWEPT {
+            let emptied = self.emptied.get(name);
+            for (key, log, bookmark) in group.all_bookmarks() {
+                let last_used = emptied.max(Some(Timestamp(bookmark.commit_time)));
+                if !doomed(last_used.filter(|_| group.size() == 0), log, bookmark) {
+                    continue;
+                }
+                let key = key.encode(name);
+                changes.delete(&key);
+                swept_bytes += key.len();
+                if swept_bytes >= MAX_SWEPT_BYTES {
                     return true;
                 }
             }
@@ -169,6 +189,11 @@ impl Groups {
 }
 
 impl Group {
+    /// The topics on which it has bookmarks, pending ones included.
+    pub fn bookmarked_topics(&self) -> BTreeSet<Uuid> {
+        self.all_bookmarks().map(|(_, log, _)| log.topic).collect()
+    }
+
     fn all_bookmarks(&self) -> impl Iterator<Item = (Key<'_>, LogId, &Bookmark)> {
         let stored = self.bookmarks.iter().map(|(log, it)| (Key::Bookmark(*log), *log, it));
         stored.chain(self.pending.iter().flat_map(|(producer, bookmarks)| {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::assignor::{Claimant, assign};
 use super::member::Lease;
-use super::{Groups, Key, Member, Turn, ranges};
+use super::{Group, Groups, Key, Member, Turn, emptied, ranges};
 use crate::log::LogId;
 
 type Members = BTreeMap<String, Member>;
@@ -20,6 +20,7 @@ static NO_MEMBERS: Members = Members::new();
 
 pub(super) struct Draft<'a, 't> {
     name: &'a str,
+    group: Option<&'a Group>,
     stored: &'a Members,
     pub members: Members,
     /// The version of every member that this draft changes.
@@ -31,10 +32,12 @@ pub(super) struct Draft<'a, 't> {
 
 impl<'a, 't> Draft<'a, 't> {
     pub fn of(groups: &'a Groups, name: &'a str, turn: &'a mut Turn<'t>) -> Draft<'a, 't> {
-        let stored = groups.get(name).map_or(&NO_MEMBERS, |group| &group.members);
-        let unstable = groups.get(name).map(|group| group.unstable(None)).unwrap_or_default();
+        let group = groups.get(name);
+        let stored = group.map_or(&NO_MEMBERS, |group| &group.members);
+        let unstable = group.map(|group| group.unstable(None)).unwrap_or_default();
         Draft {
             name,
+            group,
             stored,
             unstable,
             members: stored.clone(),
@@ -106,7 +109,10 @@ impl<'a, 't> Draft<'a, 't> {
 
     /// Adds the differences to the turn's changes, and tells whether there were any.
     pub fn record(self) -> bool {
-        let Draft { name, stored, members, version, turn, .. } = self;
+        let Draft { name, group, stored, members, version, turn, .. } = self;
+        if members.is_empty() && !stored.is_empty() {
+            emptied::record(name, group, turn);
+        }
         let before = turn.woken.len();
         for id in stored.keys().filter(|id| !members.contains_key(*id)) {
             turn.changes.delete(&Key::Member(id).encode(name));

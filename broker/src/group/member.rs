@@ -9,7 +9,7 @@ use tidelog_config::units::format_duration;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
-use super::{Subscription, check_label};
+use super::{Subscription, check_id};
 use crate::log::LogId;
 use crate::partition::Unreadable;
 
@@ -74,7 +74,7 @@ impl Profile {
             [("a static id", &self.static_id), ("a client's name", &self.client_name)]
         {
             if !text.is_empty() {
-                check_label(what, text)?;
+                check_id(what, text)?;
             }
         }
         for (what, ms, range) in [

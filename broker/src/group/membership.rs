@@ -10,19 +10,22 @@
 use std::time::Duration;
 
 use tidelog_config::LimitSettings;
-use tidelog_protocol::{Error, ErrorKind, Result};
+use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 use super::draft::Draft;
-use super::{Groups, Member, Profile, Sessions, TopicList, check_label};
+use super::{Groups, Member, Profile, Sessions, TopicList, check_id};
 use crate::log::LogId;
 use crate::partition::Changes;
 
 /// What one step of the coordinator goes by, and where its results go.
 pub struct Turn<'a> {
-    /// On a clock that only goes forward.
+    /// On a clock that only goes forward, and that leaves out the broker's own pauses.
     pub now: Duration,
+    pub time_of_day: Timestamp,
     pub topics: &'a TopicList,
     pub limits: &'a LimitSettings,
+    /// How long an empty classic group waits for more members after each newcomer.
+    pub initial_rebalance_delay: Duration,
     pub sessions: &'a mut Sessions,
     pub changes: &'a mut Changes,
     /// The groups and ids of the members who have news.
@@ -67,7 +70,7 @@ impl Groups {
         turn: &mut Turn,
     ) -> Result<()> {
         self.check_room(name, turn.limits.groups)?;
-        check_label("a member's id", id)?;
+        check_id("a member's id", id)?;
         profile.check()?;
         if self.get(name).is_some_and(|group| !group.classic.members.is_empty()) {
             return Err(ErrorKind::WrongProtocol.because(format!(
@@ -155,6 +158,7 @@ impl Groups {
     /// Evicts the members that are silent, and takes in changes to the topics.
     pub fn tick(&self, turn: &mut Turn) {
         turn.sessions.prune(self, turn.now);
+        self.emptied.delete_left_over(turn.changes);
         let (now, topics_version) = (turn.now, Some(turn.topics.version));
         for name in &self.active {
             if self.all[name].members.is_empty() {

@@ -1,13 +1,6 @@
 //! Consumer groups: their bookmarks and their members. A group exists while it has either.
 //!
-//! | Record's key                                     | Record's value          |
-//! |--------------------------------------------------|-------------------------|
-//! | 1, topic UUID, partition u32 (big-endian), group | A [`Bookmark`], or null |
-//! | 2, the group's length u8, group, member id       | A [`Member`], or null   |
-//! | 3, group                                         | A classic group's charter, or null |
-//! | 4, the group's length u8, group, member id       | A member of a classic group, or null |
-//! | 5, producer id i64, and on as for 1              | A [`Bookmark`] that waits for a transaction, or null |
-//!
+//! The records of the groups' log are listed in [`key`].
 //! All are in one log, so a commit is checked against its member's leases in the same step that
 //! stores it.
 
@@ -15,6 +8,8 @@ mod assignor;
 mod bookmarks;
 pub mod classic;
 mod draft;
+mod emptied;
+mod key;
 mod member;
 mod membership;
 mod pending;
@@ -27,7 +22,6 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Buf;
 use prost::Message;
 use tidelog_protocol::{ErrorKind, Result};
 
@@ -38,16 +32,11 @@ pub use polled::Poll;
 pub use sessions::Sessions;
 pub use subscription::{Subscription, TopicList};
 
-use crate::catalog::{check_label, not_found};
-use crate::log::LogId;
+use crate::catalog::{check_id, not_found};
 use crate::partition::{Replay, Unreadable};
 use classic::{Charter, Classic, Peer, Phase};
-
-const KIND_BOOKMARK: u8 = 1;
-const KIND_MEMBER: u8 = 2;
-const KIND_CHARTER: u8 = 3;
-const KIND_PEER: u8 = 4;
-const KIND_PENDING: u8 = 5;
+use emptied::EmptiedTimes;
+use key::Key;
 
 #[derive(Default)]
 pub struct Groups {
@@ -58,6 +47,7 @@ pub struct Groups {
     awaiting: BTreeSet<(i64, String)>,
     /// The latest version among the pending bookmarks that are gone.
     last_dropped: u64,
+    emptied: EmptiedTimes,
 }
 
 #[derive(Clone, Default)]
@@ -159,6 +149,7 @@ impl Replay for Groups {
                 group.classic.charter =
                     Charter::decode(value.unwrap_or_default()).map_err(Unreadable::because)?;
             }
+            (Key::Emptied, value) => self.emptied.apply(name, value)?,
             (Key::Peer(id), None) => drop(group.classic.members.remove(id)),
             (Key::Peer(id), Some(value)) => {
                 let peer = Peer::decode(value).map_err(Unreadable::because)?;
@@ -174,54 +165,11 @@ impl Replay for Groups {
         } else {
             self.active.remove(name);
         }
+        self.emptied.note_group(name, self.all.contains_key(name));
         Ok(())
     }
 }
 
-/// What a record is about, within its group.
-enum Key<'a> {
-    Bookmark(LogId),
-    Pending(i64, LogId),
-    Member(&'a str),
-    Charter,
-    Peer(&'a str),
-}
-
-impl Key<'_> {
-    fn encode(&self, group: &str) -> Vec<u8> {
-        let group = group.as_bytes();
-        match self {
-            Key::Bookmark(log) => [&[KIND_BOOKMARK][..], &log.to_bytes(), group].concat(),
-            Key::Pending(producer, log) => {
-                [&[KIND_PENDING][..], &producer.to_be_bytes(), &log.to_bytes(), group].concat()
-            }
-            Key::Member(id) => [&[KIND_MEMBER, group.len() as u8], group, id.as_bytes()].concat(),
-            Key::Charter => [&[KIND_CHARTER], group].concat(),
-            Key::Peer(id) => [&[KIND_PEER, group.len() as u8], group, id.as_bytes()].concat(),
-        }
-    }
-
-    fn parse(mut key: &[u8]) -> Option<(&str, Key<'_>)> {
-        match key.try_get_u8().ok()? {
-            KIND_BOOKMARK => {
-                let log = LogId::take_from(&mut key)?;
-                Some((str::from_utf8(key).ok()?, Key::Bookmark(log)))
-            }
-            KIND_PENDING => {
-                let (producer, log) = (key.try_get_i64().ok()?, LogId::take_from(&mut key)?);
-                Some((str::from_utf8(key).ok()?, Key::Pending(producer, log)))
-            }
-            KIND_CHARTER => Some((str::from_utf8(key).ok()?, Key::Charter)),
-            kind @ (KIND_MEMBER | KIND_PEER) => {
-                let len = key.try_get_u8().ok()?;
-                let (group, id) = str::from_utf8(key).ok()?.split_at_checked(len.into())?;
-                Some((group, if kind == KIND_PEER { Key::Peer(id) } else { Key::Member(id) }))
-            }
-            _ => None,
-        }
-    }
-}
-
 pub fn check_name(group: &str) -> Result<()> {
-    check_label("a group's name", group)
+    check_id("a group's name", group)
 }

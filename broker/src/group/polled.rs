@@ -99,6 +99,15 @@ impl Groups {
         Ok(member)
     }
 
+    /// Refuses bookmarks to a member that has lost its place, so that it does not begin to read. An
+    /// earlier epoch is accepted, because a member's epoch rises before the member is told.
+    pub fn check_polled_fetch(&self, name: &str, id: &str, epoch: i32) -> Result<()> {
+        if self.get(name).is_none_or(|group| group.members.is_empty()) {
+            return Ok(());
+        }
+        self.member(name, id)?.version_in(epoch).map(drop).ok_or_else(|| stale(name))
+    }
+
     /// A member that is up to date may commit anywhere, as in Kafka. One that is behind may only
     /// where it has held the lease since.
     pub(super) fn check_polled_commit<'a>(

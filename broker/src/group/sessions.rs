@@ -28,6 +28,8 @@ pub(super) struct GroupSessions {
     members: BTreeMap<String, Session>,
     /// A classic group's generation and phase, and when they were first seen here.
     phase: Option<((i32, i32), Duration)>,
+    /// Until when a classic group that was empty waits for more members.
+    pub gathering_until: Option<Duration>,
 }
 
 pub(super) struct Session {

@@ -11,7 +11,7 @@ use super::fetch::decode_from;
 use super::transactions::decode_writer;
 use super::{Reply, Service, members, reply};
 use crate::access::Access;
-use crate::broker::{self, Listed, NewBookmark, Seek, SeekTo, Standing};
+use crate::broker::{self, DeletedGroup, Listed, NewBookmark, Seek, SeekTo, Standing};
 use crate::group;
 use crate::log::LogId;
 
@@ -127,6 +127,8 @@ impl Groups for Service {
                 partition: it.partition,
                 old_offset: it.old.map(|old| old.0),
                 new_offset: it.new.0,
+                skipped: it.skipped,
+                repeated: it.repeated,
             });
             Ok(SeekResponse { moves: moves.collect() })
         })
@@ -138,10 +140,14 @@ impl Groups for Service {
         request: Request<DeleteGroupRequest>,
     ) -> Reply<DeleteGroupResponse> {
         let DeleteGroupRequest { group, topics } = request.into_inner();
-        self.call_held(move |broker| {
+        self.call(move |broker| {
+            if topics.is_empty() {
+                let DeletedGroup { bookmarks, topics } = broker.delete_group(&group, false)?;
+                return Ok(DeleteGroupResponse { bookmarks: bookmarks as u64, job_topics: topics });
+            }
             let topics = topics.iter().map(|name| broker.topic(name, ""));
             let deleted = broker.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?)?;
-            Ok(deleted.map(|count| DeleteGroupResponse { bookmarks: count as u64 }))
+            Ok(DeleteGroupResponse { bookmarks: deleted.sync()? as u64, job_topics: Vec::new() })
         })
         .await
     }

@@ -148,9 +148,9 @@ impl Call {
         self.broker.debt(direction).as_millis().try_into().unwrap_or(i32::MAX)
     }
 
-    /// The client's id, cut to what a member's name may be.
+    /// The client's id, without what a member's name may not have.
     pub fn client_name(&self) -> String {
-        self.client_id.chars().filter(|it| !it.is_control()).take(63).collect()
+        self.client_id.chars().filter(|it| !it.is_control()).collect()
     }
 
     pub fn address(&self) -> String {

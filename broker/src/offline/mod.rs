@@ -16,7 +16,7 @@ pub use report::{
 };
 pub use restore::{PausedTopic, TopicName};
 
-use crate::broker::OpenError;
+use crate::broker::{OpenError, request_fencing};
 use crate::catalog::Catalog;
 use crate::disk::{self, Env, Lock};
 use crate::log::journal::Remains;
@@ -203,6 +203,9 @@ impl Folder {
             // A key whose latest record is lost has an earlier one again.
             self.store.env.disk.remove(&self.store.keys_folder())?;
             self.store.env.disk.sync_folder(self.store.root())?;
+        }
+        if audits.iter().any(|(id, _)| *id == LogId::TRANSACTIONS) {
+            request_fencing(&self.store)?;
         }
         for (id, audit) in &mut audits {
             self.checkpoints.overrule(*id, audit.mend()?);

@@ -61,8 +61,8 @@ impl Folder {
     pub fn finish_restore(self, left_out: &[TopicName]) -> Result<Vec<PausedTopic>, Error> {
         let tombstones_since = self.oldest_tombstones();
         self.with_broker(|broker| {
-            // The broker that was backed up has gone on to give out more.
-            broker.skip_producer_ids()?;
+            // The broker that was backed up has gone on to give out more producer ids and epochs.
+            broker.fence_transactional_ids(false)?;
             // Its backups must not pass for those of that broker, which may be newer.
             broker.renew_cluster_id()?;
             left_out.iter().try_for_each(|topic| broker.delete_topic(&topic.name))?;

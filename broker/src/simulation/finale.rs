@@ -12,7 +12,7 @@ use super::plan::AMPLE_RESERVE;
 use super::tally::Event;
 use super::transactors::LONGEST_TIMEOUT;
 use super::world::{TOPICS, World, note};
-use crate::broker::CHORES;
+use crate::broker::{CHORES, RunningClock};
 use crate::disk::Disk;
 use crate::disk::sim::PLENTY;
 use crate::log::LogId;
@@ -75,12 +75,23 @@ impl World {
                 .any(|it| is_active(it.1.phase()))
         };
         if is_active(self) {
-            self.run_everything(LONGEST_TIMEOUT);
+            self.time_out_transactions();
+            self.run_everything(Duration::ZERO);
         }
         assert!(!is_active(self), "11: a transaction hangs");
         assert!(self.awaited.is_empty(), "11: a request is never answered");
         let outage = self.broker().status().outages.pop().map(|outage| outage.why);
         assert_eq!(outage, None, "11: a log stays out of service");
+    }
+
+    /// Lets the longest timeout pass in steps, since the broker takes one long step for a pause.
+    fn time_out_transactions(&mut self) {
+        let chore = CHORES.iter().find(|it| it.name == "ending transactions").expect("it exists");
+        for _ in 0..LONGEST_TIMEOUT.div_duration_f64(RunningClock::MAX_STEP).ceil() as u32 {
+            self.sim.advance(RunningClock::MAX_STEP);
+            self.observe();
+            self.run_chore(chore);
+        }
     }
 
     fn run_everything(&mut self, pause: Duration) {

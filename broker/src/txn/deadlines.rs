@@ -1,4 +1,4 @@
-//! When open transactions time out, on a clock that only goes forward.
+//! When open transactions time out, on a clock that leaves out the broker's own pauses.
 //!
 //! None of this is stored. After a restart each gets its whole timeout again, so the time in which
 //! its producer could not reach the broker does not count against it.

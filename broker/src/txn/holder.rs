@@ -33,6 +33,9 @@ pub struct Holder {
     /// Who ended the transaction with that number.
     #[prost(enumeration = "Cause", tag = "10")]
     pub(super) cause: i32,
+    /// Whether the open transaction has been taken from its producer, and can only be aborted.
+    #[prost(bool, tag = "11")]
+    pub(super) is_fenced: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
@@ -111,6 +114,12 @@ impl Holder {
         i32::from(epoch) > self.earlier_epoch
     }
 
+    /// Whether the next transaction has the epoch of the one that was decided, as it has with
+    /// Kafka's clients from before KIP-890.
+    pub fn keeps_epoch(&self) -> bool {
+        (self.producer_id, self.epoch) == (self.earlier_producer_id, self.earlier_epoch)
+    }
+
     /// What its markers say, once it is decided.
     pub fn outcome(&self) -> Option<Outcome> {
         let producer_id = self.earlier_producer_id;
@@ -129,7 +138,7 @@ impl Holder {
             (claim.producer_id, i32::from(claim.epoch)) == (producer_id, epoch)
                 && claim.number.is_none_or(|claimed| claimed == number)
         };
-        if is(self.producer_id, self.epoch, self.number) {
+        if is(self.producer_id, self.epoch, self.number) && !self.is_fenced {
             return Ok(Named::Present);
         }
         let is_answerable = self.cause() != Cause::Successor && self.phase() != Phase::Open;
@@ -158,8 +167,8 @@ impl Holder {
 impl Claim {
     pub(super) fn fenced(&self) -> Error {
         ErrorKind::ProducerFenced.because(format!(
-            "transactional id {:?} has moved on: another producer has taken it, or this transaction \
-             is long over; give each running copy its own id",
+            "transactional id {:?} has moved on: another producer has taken it, this transaction \
+             is long over, or the broker's data was repaired or restored; give each running copy its own id",
             self.id
         ))
     }

@@ -10,7 +10,7 @@
 //! | Record's key                                  | Record's value                        |
 //! |-----------------------------------------------|---------------------------------------|
 //! | 1, id                                         | A [`Holder`], or null                 |
-//! | 2, topic UUID, partition u32 (big-endian), id | Empty while that log is in it, or null |
+//! | 2, topic UUID, partition u32 (big-endian), id | A [`LogNote`] while that log is in it, or null |
 //!
 //! Nothing here does I/O. The phase says what is left to do, so the broker can resume anywhere.
 
@@ -21,13 +21,13 @@ mod steps;
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use tidelog_protocol::{ErrorKind, Result};
+use tidelog_protocol::{ErrorKind, Offset, Result};
 
 pub use deadlines::Deadlines;
 pub use holder::{Cause, Claim, Holder, Phase};
 pub use steps::{Dialect, Turn};
 
-use crate::catalog::{check_label, not_found};
+use crate::catalog::{self, not_found};
 use crate::log::LogId;
 use crate::partition::{Replay, Unreadable};
 
@@ -47,6 +47,15 @@ pub struct Transaction {
     pub holder: Holder,
     /// The logs that it may have written to, until it is complete.
     pub logs: BTreeSet<LogId>,
+    /// Where some of them ended when it was decided to commit: see [`Turn::note_end`].
+    pub ends: BTreeMap<LogId, Offset>,
+}
+
+/// Says that a log is part of a transaction.
+#[derive(prost::Message)]
+struct LogNote {
+    #[prost(uint64, optional, tag = "1")]
+    end: Option<u64>,
 }
 
 impl Transactions {
@@ -79,10 +88,19 @@ impl Transactions {
 impl Replay for Transactions {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
         let (id, log) = parse_key(key).ok_or_else(|| Unreadable::because("an unknown key"))?;
-        let Transaction { holder, logs } = self.all.entry(id.to_owned()).or_default();
+        let Transaction { holder, logs, ends } = self.all.entry(id.to_owned()).or_default();
         match (log, value) {
-            (Some(log), Some(_)) => _ = logs.insert(log),
-            (Some(log), None) => _ = logs.remove(&log),
+            (Some(log), Some(value)) => {
+                logs.insert(log);
+                match LogNote::decode(value).map_err(Unreadable::because)?.end {
+                    Some(end) => ends.insert(log, Offset(end)),
+                    None => ends.remove(&log),
+                };
+            }
+            (Some(log), None) => {
+                logs.remove(&log);
+                ends.remove(&log);
+            }
             (None, value) => {
                 *holder = Holder::decode(value.unwrap_or_default()).map_err(Unreadable::because)?;
             }
@@ -118,5 +136,5 @@ fn parse_key(key: &[u8]) -> Option<(&str, Option<LogId>)> {
 }
 
 fn check_id(id: &str) -> Result<()> {
-    check_label("a transactional id", id)
+    catalog::check_id("a transactional id", id)
 }

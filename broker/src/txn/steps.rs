@@ -1,22 +1,24 @@
 //! The coordinator's decisions. Each looks at the state, and puts its records in the turn.
 
+use std::ops::Bound;
 use std::time::Duration;
 
 use tidelog_config::Settings;
 use tidelog_config::units::format_duration;
-use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
+use tidelog_protocol::{Error, ErrorKind, Offset, Result, Timestamp};
 
 use super::holder::Named;
 use super::{
-    Cause, Claim, Holder, Phase, Transaction, Transactions, check_id, holder_key, log_key,
+    Cause, Claim, Holder, LogNote, Phase, Transaction, Transactions, check_id, holder_key, log_key,
 };
+use crate::catalog::check_id_copies;
 use crate::log::LogId;
 use crate::partition::Changes;
 
 /// The last epoch is kept for the markers of a producer id that has used up the others.
 const LAST_EPOCH: i16 = i16::MAX - 1;
-/// The most ids that one step forgets.
-const MAX_FORGOTTEN: usize = 10_000;
+/// A step that goes through every id stops once it has written this many bytes of ids.
+const MAX_STEP_BYTES: usize = 1 << 20;
 
 /// What one step of the coordinator goes by, and where its results go.
 pub struct Turn<'a> {
@@ -43,6 +45,12 @@ impl Turn<'_> {
         holder
     }
 
+    /// Stores, with a decision to commit, where one of the transaction's logs ends. If damage takes
+    /// the id's later records, that tells this transaction's writes from those of a later one.
+    pub fn note_end(&mut self, id: &str, log: LogId, end: Offset) {
+        self.changes.put(&log_key(id, log), &LogNote { end: Some(end.0) });
+    }
+
     /// Ends the present transaction in `phase`. With `fence`, its epoch is of no more use.
     fn advance(
         &mut self,
@@ -53,6 +61,7 @@ impl Turn<'_> {
         fence: bool,
     ) -> Result<Holder> {
         let (producer_id, epoch) = match old.epoch() {
+            _ if old.is_fenced => ((self.new_producer_id)()?, 0),
             _ if !fence => (old.producer_id, old.epoch),
             LAST_EPOCH.. => ((self.new_producer_id)()?, 0),
             _ => (old.producer_id, old.epoch + 1),
@@ -65,7 +74,8 @@ impl Turn<'_> {
             started_at: old.started_at.filter(|_| old.phase() == Phase::Open),
             earlier_producer_id: old.producer_id,
             earlier_epoch: old.epoch,
-            cause: cause.into(),
+            cause: if old.is_fenced { Cause::Successor } else { cause }.into(),
+            is_fenced: false,
             ..old
         };
         Ok(self.store(id, holder))
@@ -152,9 +162,11 @@ impl Transactions {
 
     /// Makes `logs` part of the transaction, and opens it if need be.
     pub fn enlist(&self, claim: &Claim, logs: &[LogId], turn: &mut Turn) -> Result<Holder> {
-        let Transaction { holder, logs: known } = self.writable(claim)?;
-        for log in logs.iter().filter(|log| !known.contains(log)) {
-            turn.changes.put(&log_key(&claim.id, *log), &());
+        let Transaction { holder, logs: known, .. } = self.writable(claim)?;
+        let new = logs.iter().filter(|log| !known.contains(log));
+        check_id_copies("a transactional id", &claim.id, known.len() + new.clone().count())?;
+        for log in new {
+            turn.changes.put(&log_key(&claim.id, *log), &LogNote::default());
         }
         if holder.phase() == Phase::Open {
             return Ok(*holder);
@@ -165,7 +177,7 @@ impl Transactions {
 
     /// Checks that the transaction is open, and that `logs` are part of it.
     pub fn check_enlisted(&self, claim: &Claim, logs: &[LogId]) -> Result<Holder> {
-        let Transaction { holder, logs: known } = self.writable(claim)?;
+        let Transaction { holder, logs: known, .. } = self.writable(claim)?;
         if holder.phase() == Phase::Open && logs.iter().all(|log| known.contains(log)) {
             return Ok(*holder);
         }
@@ -221,7 +233,7 @@ impl Transactions {
 
     /// Takes note that every marker of the outcome that was `seen` is durable.
     pub fn complete(&self, id: &str, seen: &Holder, turn: &mut Turn) {
-        let Some(Transaction { holder, logs }) = self.still(id, seen) else { return };
+        let Some(Transaction { holder, logs, .. }) = self.still(id, seen) else { return };
         let phase = match holder.phase() {
             Phase::Committing => Phase::Committed,
             Phase::Aborting => Phase::Aborted,
@@ -247,14 +259,58 @@ impl Transactions {
         }
     }
 
-    /// Forgets ids that have been unused for too long.
-    pub fn forget_unused(&self, turn: &mut Turn) {
-        let cutoff = turn.now.minus(turn.settings.transactions.id_ttl);
+    /// Forgets ids that have been unused for too long by `expiry_time`.
+    pub fn forget_unused(&self, expiry_time: Timestamp, turn: &mut Turn) {
+        let cutoff = expiry_time.minus(turn.settings.transactions.id_ttl);
         let unused = self
             .iter()
             .filter(|(id, it)| it.holder.changed_at <= cutoff.0 && !self.active.contains(*id));
-        unused.take(MAX_FORGOTTEN).for_each(|(id, _)| turn.changes.delete(&holder_key(id)));
+        one_step_of(unused).for_each(|(id, _)| turn.changes.delete(&holder_key(id)));
     }
+
+    /// Takes some of the ids that follow `after` from their holders, and returns the last of those
+    /// ids, unless there are none. What they have open is aborted now if it `aborts`, or else later.
+    ///
+    /// This is for a log that has lost records. The epochs and numbers in those would be given out
+    /// again, and a delayed call from before the loss could then end a later transaction. So each
+    /// id goes on under a new producer id.
+    pub fn fence_after(
+        &self,
+        after: &str,
+        aborts: bool,
+        turn: &mut Turn,
+    ) -> Result<Option<String>> {
+        let following = self.all.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+        let held = following.filter(|(_, it)| it.holder != Holder::default());
+        let mut last = None;
+        for (id, &Transaction { holder, .. }) in one_step_of(held) {
+            let fenced = Holder { is_fenced: true, ..holder };
+            match holder.phase() {
+                Phase::Open if aborts => {
+                    turn.advance(id, fenced, Phase::Aborting, Cause::Successor, true)?
+                }
+                Phase::Open => turn.store(id, fenced),
+                // A decision that was made stands, and is still told to whoever asks for it again.
+                _ => {
+                    let producer_id = (turn.new_producer_id)()?;
+                    turn.store(id, Holder { producer_id, epoch: 0, ..holder })
+                }
+            };
+            last = Some(id);
+        }
+        Ok(last.cloned())
+    }
+}
+
+/// As many of these as one step may write records for.
+fn one_step_of<'a>(
+    all: impl Iterator<Item = (&'a String, &'a Transaction)>,
+) -> impl Iterator<Item = (&'a String, &'a Transaction)> {
+    let mut bytes = 0;
+    all.take_while(move |(id, _)| {
+        bytes += id.len();
+        bytes <= MAX_STEP_BYTES
+    })
 }
 
 fn pending(id: &str) -> Error {

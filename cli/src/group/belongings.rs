@@ -12,30 +12,15 @@ pub struct Belongings {
 impl Belongings {
     pub async fn of(admin: &Admin, group: &str) -> Result<Belongings> {
         let topics = admin.job_topics(group).await?;
-        let progress =
-            unless_gone(admin.describe_group(group).await.map(|it| it.progress), &topics)?;
+        let progress = match admin.describe_group(group).await {
+            // A job's topics can outlive its group.
+            Err(error) if error.kind() == ErrorKind::GroupNotFound && !topics.is_empty() => {
+                Vec::new()
+            }
+            outcome => outcome?.progress,
+        };
         let bookmarks = progress.iter().filter(|partition| partition.bookmark.is_some()).count();
         Ok(Belongings { bookmarks: bookmarks as u64, topics })
-    }
-
-    /// The group goes first, which is refused while its job runs. If the rest is cut short, the job
-    /// refuses the state that is left, and this can be done again.
-    pub async fn delete(self, admin: &Admin, group: &str) -> Result<Belongings> {
-        let bookmarks = unless_gone(admin.delete_group(group, &[]).await, &self.topics)?;
-        for topic in &self.topics {
-            admin.delete_topic(topic).await?;
-        }
-        Ok(Belongings { bookmarks, ..self })
-    }
-}
-
-/// A job's topics can outlive its group.
-fn unless_gone<T: Default>(outcome: Result<T>, topics: &[String]) -> Result<T> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::GroupNotFound && !topics.is_empty() => {
-            Ok(T::default())
-        }
-        outcome => outcome,
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 use serde::Serialize;
+use tidelog_client::DeletedGroup;
 
 use super::belongings::{Belongings, in_words};
 use crate::confirm::Confirm;
@@ -41,9 +42,9 @@ pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> R
         return failures.finish();
     }
     let mut deleted = Vec::new();
-    for (name, found) in doomed {
-        let gone = failures.check(found.delete(&admin, name).await);
-        deleted.extend(gone.map(|Belongings { bookmarks, topics }| Group {
+    for (name, _) in doomed {
+        let gone = failures.check(admin.reset_group(name).await);
+        deleted.extend(gone.map(|DeletedGroup { bookmarks, job_topics: topics, .. }| Group {
             name,
             bookmarks,
             topics,

@@ -30,7 +30,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         name: &name,
         state: state.as_str(),
         members: members.iter().map(MemberRow::from).collect(),
-        lag: progress.iter().map(|progress| progress.lag).sum(),
+        lag: progress.iter().map(|it| it.error.is_none().then_some(it.lag)).sum(),
         offsets: progress.iter().map(Row::from).collect(),
     })?;
     warn_of_expiry(&name, &progress);
@@ -60,7 +60,8 @@ struct Description<'a> {
     name: &'a str,
     state: &'static str,
     members: Vec<MemberRow<'a>>,
-    lag: u64,
+    /// Unknown while any partition is out of service.
+    lag: Option<u64>,
     offsets: Vec<Row<'a>>,
 }
 
@@ -157,8 +158,9 @@ impl<'a> From<&'a Progress> for Row<'a> {
 
 impl fmt::Display for Description<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lag = self.lag.map_or("unknown".to_owned(), |lag| lag.to_string());
         let mut group = Table::default();
-        group.row(&[&"Group", &self.name]).row(&[&"State", &self.state]).row(&[&"Lag", &self.lag]);
+        group.row(&[&"Group", &self.name]).row(&[&"State", &self.state]).row(&[&"Lag", &lag]);
         writeln!(f, "{group}")?;
 
         let mut members =

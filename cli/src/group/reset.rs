@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 use serde::Serialize;
+use tidelog_client::DeletedGroup;
 
 use super::belongings::{Belongings, in_words};
 use crate::confirm::Confirm;
@@ -28,7 +29,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         "delete {} of group {name:?}, so that it reads from the start again",
         in_words(found.bookmarks, &found.topics)
     ))?;
-    let Belongings { bookmarks, topics } = found.delete(&admin, name).await?;
+    let DeletedGroup { bookmarks, job_topics: topics, .. } = admin.reset_group(name).await?;
     printer.print(&Reset { name, bookmarks, topics })
 }
 

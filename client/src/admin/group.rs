@@ -110,6 +110,20 @@ pub struct Move {
     pub old_offset: Option<Offset>,
     /// The offset after.
     pub new_offset: Offset,
+    /// How many unread records the move passes over. With no bookmark, they count from the start.
+    pub skipped: u64,
+    /// How many records the move has the group read again.
+    pub repeated: u64,
+}
+
+/// What went with a group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeletedGroup {
+    /// How many bookmarks it had.
+    pub bookmarks: u64,
+    /// The topics in which its [stream job](crate::stream) kept its state, by name.
+    pub job_topics: Vec<String>,
 }
 
 impl Admin {
@@ -152,16 +166,26 @@ impl Admin {
             partition: moved.partition,
             old_offset: moved.old_offset.map(Offset),
             new_offset: Offset(moved.new_offset),
+            skipped: moved.skipped,
+            repeated: moved.repeated,
         });
         Ok(moves.collect())
     }
 
-    /// Deletes a group's bookmarks on `topics`, or the whole group if that is empty, and tells how
-    /// many there were.
+    /// Deletes a group's bookmarks on `topics`, and tells how many there were. With no topics, it
+    /// deletes the whole group, as [`reset_group`](Admin::reset_group) does.
     pub async fn delete_group(&self, group: &str, topics: &[&str]) -> Result<u64> {
         let request = v1::DeleteGroupRequest { group: group.into(), topics: owned(topics) };
         let reply = call!(self.client, Writes, groups.delete_group(request)).await?;
         Ok(reply.bookmarks)
+    }
+
+    /// Deletes a group that has no members, with its bookmarks and the topics of its
+    /// [stream job](crate::stream), so that it reads from the start again.
+    pub async fn reset_group(&self, group: &str) -> Result<DeletedGroup> {
+        let request = v1::DeleteGroupRequest { group: group.into(), topics: Vec::new() };
+        let reply = call!(self.client, Writes, groups.delete_group(request)).await?;
+        Ok(DeletedGroup { bookmarks: reply.bookmarks, job_topics: reply.job_topics })
     }
 }
 

@@ -13,7 +13,7 @@ mod transaction;
 pub use accounts::{NewToken, NewUser, Token, User, UserChange};
 pub use backup::{Backup, BackupChunk, BackupFile};
 pub use broker::{BrokerInfo, BrokerStatus, DiskState, Lag, Outage};
-pub use group::{Bookmark, Move, Seek};
+pub use group::{Bookmark, DeletedGroup, Move, Seek};
 pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};
 pub use progress::{GroupDescription, GroupState, GroupSummary, Member, Progress, TopicPartition};
 pub use topic::{

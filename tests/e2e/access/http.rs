@@ -30,7 +30,7 @@ const TABLE: &[(&str, &str, &[Need])] = &[
     ("GET /v1/topics/{topic}/socket?read=false", "", &[SEE]),
     ("GET /v1/groups?lag=true", "", &[]),
     ("GET /v1/groups/{group}", "", &[SEE_GROUP]),
-    ("DELETE /v1/groups/{group}", "", &[DELETE_GROUP]),
+    ("DELETE /v1/groups/{group}", "", &[DELETE_GROUP, SEE]),
     ("GET /v1/groups/{group}/bookmarks", "", &[SEE_GROUP]),
     ("POST /v1/groups/{group}/bookmarks", r#"{"bookmarks": [{"topic": "t", "partition": 0, "offset": 1}]}"#, &[COMMIT, READ]),
     ("POST /v1/groups/{group}/seek", r#"{"topic": "t", "to": "end"}"#, &[COMMIT, READ]),

@@ -77,3 +77,49 @@ fn deleting_needs_yes_and_goes_on_past_a_missing_group() {
     broker.fails("group delete a missing z --yes", 1, "missing");
     assert_eq!(broker.json("group list"), json!([]));
 }
+
+#[test]
+fn the_lag_is_unknown_while_a_partition_is_out_of_service() {
+    let mut broker = broker_with_digits(2);
+    broker.ok("group seek g t --to 4");
+    broker.terminate();
+    let log = &broker.json("log inspect t -p 1 --data-dir data")[0];
+    let folder = broker.data_dir().join("logs").join(log["folder"].as_str().unwrap());
+    std::fs::remove_file(folder.join(log["segments"][0]["file"].as_str().unwrap())).unwrap();
+    broker.restart();
+
+    let printed = |line| String::from_utf8(broker.try_sh(line).stdout).unwrap();
+    assert!(has_row(&printed("group describe g"), "Lag unknown"));
+    let group: Value = serde_json::from_str(&printed("group describe g --json")).unwrap();
+    let lags = [&group["lag"], &group["offsets"][0]["lag"], &group["offsets"][1]["lag"]];
+    assert_eq!(json!(lags), json!([null, 6, null]));
+}
+
+#[test]
+fn a_user_deletes_a_group_only_with_a_right_on_all_that_would_go() {
+    let broker = crate::access::locked(&[]);
+    for topic in ["shown", "secret"] {
+        broker.ok(&format!("topic create {topic}"));
+        broker.ok(&format!("group seek g {topic} --to end"));
+    }
+    broker.ok("topic create g.secret.stream-state");
+    broker.ok("acl grant ann admin --group g");
+    broker.ok("acl grant ann read --topic shown");
+    let as_ann = |verb: &str| {
+        let command = broker.sh(&format!("group {verb} g --yes")).env("TIDELOG_USER", "ann");
+        command.env("TIDELOG_PASSWORD", crate::access::password_of("ann")).run()
+    };
+    for (verb, then_grant) in [("delete", "g.*"), ("reset", "secret")] {
+        let refusal = as_ann(verb).failure(1);
+        assert!(refusal.contains("has no right") && !refusal.contains("secret"), "{refusal}");
+        broker.ok(&format!("acl grant ann read --topic {then_grant}"));
+        if verb == "delete" {
+            assert!(as_ann(verb).failure(1).contains("`delete`"));
+            broker.ok("acl grant ann admin --topic g.*");
+        }
+        assert_eq!(broker.committed("g"), [0, 0]);
+    }
+    as_ann("delete").success();
+    assert_eq!(broker.json("group list"), json!([]));
+    assert_eq!(broker.json("topic list").as_array().unwrap().len(), 2);
+}

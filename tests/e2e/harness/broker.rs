@@ -134,6 +134,8 @@ impl Broker {
     /// The command that starts it, for a test in which starting should fail.
     pub fn serve_command(&self) -> Command {
         let serve = tidelog(&["serve", "--set", "log.format=json"])
+            // A test of that wait sets its own.
+            .env("TIDELOG_GROUPS_INITIAL_REBALANCE_DELAY", "0s")
             .arg(format!("--grpc={}", self.address))
             .arg("--data-dir")
             .arg(self.data_dir());

@@ -145,7 +145,7 @@ fn operations() -> Vec<Operation<'static>> {
         op(&[], |_| ListGroupsRequest::default()),
         op(&[SEE_GROUP], |_| DescribeGroupsRequest::default().with_groups(vec![text("g")])),
         op(&[SEE_GROUP], |_| ConsumerGroupDescribeRequest::default().with_group_ids(vec![text("g")])),
-        op(&[DELETE_GROUP], |_| DeleteGroupsRequest::default().with_groups_names(vec![text("g")])),
+        op(&[DELETE_GROUP, SEE], |_| DeleteGroupsRequest::default().with_groups_names(vec![text("g")])),
         op(&[JOIN], |_| SyncGroupRequest::default().with_group_id(text("g"))),
         op(&[JOIN], |_| HeartbeatRequest::default().with_group_id(text("g"))),
         op(&[JOIN], |_| LeaveGroupRequest::default().with_group_id(text("g"))),

@@ -147,3 +147,24 @@ fn a_client_that_has_left_may_commit_in_an_empty_group_under_its_old_id() {
     member.generation = -1;
     assert_eq!(member.commit(1), Ok(()));
 }
+
+#[test]
+fn a_broker_that_was_frozen_for_longer_than_the_timeouts_evicts_and_aborts_nothing() {
+    const TIMEOUT_MS: i32 = 6000;
+    let (mut broker, mut client) = start(&[]);
+    let topic = client.create("t", 1, &[]);
+    let init = init_producer_id("x").with_transaction_timeout_ms(TIMEOUT_MS);
+    let given = client.ask(&init);
+    let mut producer = Transactor::of("x", given.producer_id.0, given.producer_epoch);
+    producer.send(&mut client, &topic, "a").unwrap();
+    let mut member = Classic::alone(&broker, join_group("g").with_session_timeout_ms(TIMEOUT_MS));
+
+    // The coordinators look at their timeouts both before and after the freeze.
+    let sleep = |ms| std::thread::sleep(std::time::Duration::from_millis(ms));
+    sleep(500);
+    broker.process().signal(rustix::process::Signal::STOP);
+    sleep(TIMEOUT_MS as u64);
+    broker.process().signal(rustix::process::Signal::CONT);
+    sleep(500);
+    assert_eq!([member.beat(), producer.end(&mut client, true)], [Ok(()); 2]);
+}

@@ -76,3 +76,29 @@ fn a_member_keeps_its_epoch_and_its_partitions_over_a_crash_of_the_broker() {
     assert_eq!((member.acknowledge(), member.request.member_epoch), (Ok(vec![0, 1]), epoch));
     assert_eq!(member.commit(0), Ok(()));
 }
+
+#[test]
+fn a_name_that_no_topic_can_have_does_not_keep_the_others_from_being_read() {
+    let (broker, mut client) = start(&[]);
+    client.create("t", 1, &[]);
+    let names = Some(["bad!", "t", ""].map(text).into());
+    let request = first_heartbeat("g", "a").with_subscribed_topic_names(names);
+    assert_eq!(Consumer::join(&broker, request).unwrap().partitions(), [0]);
+}
+
+#[test]
+fn bookmarks_are_refused_to_a_member_that_has_lost_its_place() {
+    let (broker, mut client) = start(&[]);
+    client.create("t", 2, &[]);
+    let epoch = join(&broker, "a").request.member_epoch;
+    // This raises the first member's epoch, which has not been told yet.
+    join(&broker, "b");
+    let mut fetch = |id: Option<&str>, epoch| {
+        let mut request = offset_fetch("g");
+        (request.groups[0].member_id, request.groups[0].member_epoch) = (id.map(text), epoch);
+        outcome(only(client.ask(&request).groups).error_code)
+    };
+    assert_eq!([fetch(Some("a"), epoch), fetch(None, -1)], [Ok(()); 2]);
+    assert_eq!(fetch(Some("a"), 99), Err(Code::StaleMemberEpoch));
+    assert_eq!(fetch(Some("evicted"), 1), Err(Code::UnknownMemberId));
+}

@@ -87,10 +87,19 @@ fn other_settings_are_refused_until_the_group_is_reset() {
 }
 
 #[tokio::test]
-async fn state_without_its_bookmarks_is_refused_and_can_be_reset() {
+async fn deleting_the_group_from_the_client_deletes_the_jobs_state_too() {
     let broker = after_one_run();
     let client = tidelog_client::Client::connect(broker.address().to_string()).await.unwrap();
     client.admin().delete_group("g", &[]).await.unwrap();
+    assert!(client.admin().job_topics("g").await.unwrap().is_empty());
+    assert_eq!(run(&broker, ""), [count(0, 10, "a", 1), count(0, 10, "a", 1)]);
+}
+
+#[tokio::test]
+async fn state_without_its_bookmarks_is_refused_and_can_be_reset() {
+    let broker = after_one_run();
+    let client = tidelog_client::Client::connect(broker.address().to_string()).await.unwrap();
+    client.admin().delete_group("g", &["in", TOPICS[0], TOPICS[1]]).await.unwrap();
     broker.fails(&format!("{JOB} -e"), 1, "bookmarks have been deleted");
     assert_eq!(broker.json("group delete g --yes")[0]["topics"], json!(TOPICS));
     assert_eq!(run(&broker, ""), [count(0, 10, "a", 1), count(0, 10, "a", 1)]);

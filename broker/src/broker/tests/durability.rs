@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 
 use super::*;
 use crate::broker::{Seek, SeekTo};
+use crate::group::{Bookmark, Committer};
 
 #[test]
 fn whatever_was_acknowledged_survives_a_power_cut() {
@@ -170,6 +171,19 @@ fn positions_and_bookmarks_are_pulled_back_to_where_a_loss_begins() {
     let late = NewBookmark { epoch, ..bookmark(rig.get("t"), 3) };
     rig.commit("late", None, vec![late], None).unwrap().sync().unwrap();
     assert_eq!(rig.marks("late"), [1]);
+}
+
+#[test]
+fn a_kafka_bookmark_is_pulled_back_and_keeps_the_leader_epoch_that_it_was_given() {
+    let (rig, epoch) = after_a_loss();
+    let leader_epoch = Some(epoch as i32);
+    let late = Bookmark { offset: 3, epoch, leader_epoch, ..Bookmark::default() };
+    let new = vec![(rig.get("t").log(0), late)];
+    rig.commit_unchecked("late", Committer::Outsider, new, None).unwrap().sync().unwrap();
+    let fetch =
+        |group| rig.kafka_bookmarks(group, None).unwrap().sync().unwrap().remove(0).bookmark;
+    assert_eq!((fetch("g").offset, fetch("late").offset), (1, 1));
+    assert_eq!(fetch("late").leader_epoch, leader_epoch);
 }
 
 #[test]

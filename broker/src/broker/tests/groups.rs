@@ -6,7 +6,7 @@ use std::pin::pin;
 use futures_util::FutureExt;
 
 use super::*;
-use crate::broker::{Assignment, Caller, News, Progress};
+use crate::broker::{Assignment, Caller, News, Progress, RunningClock, Seek, SeekTo};
 use crate::disk::sim::Fault;
 use crate::group::{Profile, Subscription};
 
@@ -20,6 +20,18 @@ fn reader() -> Profile {
 }
 
 impl Rig {
+    /// Lets time pass with the coordinators watching. Moving the clock in one step freezes them.
+    pub(super) fn idle_for(&self, mut time: Duration) {
+        self.run_chores();
+        while !time.is_zero() {
+            let step = time.min(RunningClock::MAX_STEP);
+            self.sim.advance(step);
+            self.tend_groups().and(self.tend_transactions()).unwrap();
+            time -= step;
+        }
+        self.run_chores();
+    }
+
     pub(super) fn enter(&self, id: &str) -> Assignment {
         self.join("g", id, reader()).unwrap().sync().unwrap()
     }
@@ -114,12 +126,68 @@ fn the_chores_evict_a_silent_member_and_its_bookmarks_expire_only_then() {
     rig.create("t", 1, &[]);
     rig.mark("g", "t", 0).unwrap();
     rig.enter("a");
-    rig.sim.advance(10 * SECOND);
-    rig.run_chores();
+    rig.idle_for(10 * SECOND);
     assert_eq!((rig.group("g").unwrap().members.len(), rig.marks("g")), (1, vec![0]));
-    rig.sim.advance(SECOND);
-    (0..2).for_each(|_| rig.run_chores());
+    rig.idle_for(SECOND);
+    assert_eq!((rig.group("g").unwrap().members.len(), rig.marks("g")), (0, vec![0]));
+    rig.idle_for(SECOND);
     assert_eq!(rig.group_names(), NOTHING);
+}
+
+#[test]
+fn a_bookmarks_ttl_counts_from_when_its_group_became_empty_across_a_restart() {
+    let mut rig = Rig::with(0, &[("groups.bookmark_ttl", "1h")]);
+    rig.create("t", 1, &[]);
+    rig.mark("g", "t", 0).unwrap();
+    for _ in 0..2 {
+        rig.enter("a");
+        rig.sim.advance(120 * MINUTE);
+        rig.leave("g", "a", false).unwrap().sync().unwrap();
+        rig.cut_power();
+        rig.idle_for(59 * MINUTE);
+        assert_eq!(rig.marks("g"), [0]);
+    }
+    rig.idle_for(MINUTE);
+    assert_eq!(rig.group_names(), NOTHING);
+}
+
+#[test]
+fn the_brokers_own_pause_does_not_count_against_a_member() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    let version = rig.enter("a").version;
+    rig.enter("silent");
+    rig.idle_for(5 * SECOND);
+    rig.sim.advance(MINUTE);
+    rig.run_chores();
+    assert!(rig.news("a", version).is_none());
+    assert_eq!(rig.group("g").unwrap().members.len(), 2);
+    rig.idle_for(6 * SECOND);
+    assert_eq!(Vec::from_iter(rig.group("g").unwrap().members.into_keys()), ["a"]);
+}
+
+#[test]
+fn a_seek_counts_the_records_that_it_skips_or_repeats_also_where_there_is_no_bookmark() {
+    let rig = Rig::new(0);
+    let topic = rig.create("t", 3, &[]);
+    for partition in [0, 1, 2].repeat(5) {
+        rig.produce("t", partition, "a");
+    }
+    rig.mark("g", "t", 3).unwrap();
+    rig.trim(&topic, &[2], at(1, 0), false).unwrap();
+    let seek = |to, dry_run| {
+        let moves = rig.seek("g", &topic, Seek { partitions: &[], to, dry_run, force: false })?;
+        Ok(Vec::from_iter(moves.iter().map(|it| (it.skipped, it.repeated))))
+    };
+    assert_eq!(seek(SeekTo::Position(at(5, 0)), true), Ok(vec![(2, 0), (5, 0), (4, 0)]));
+
+    let trimmed = BTreeMap::from([(0, Offset(1)), (2, Offset(0))]);
+    let refusal = kind(seek(SeekTo::Offsets(&trimmed), false));
+    assert!(matches!(refusal, ErrorKind::OffsetOutOfRange { .. }));
+    assert_eq!(rig.marks("g"), [3]);
+    let reviewed = BTreeMap::from([(0, Offset(1)), (2, Offset(4))]);
+    assert_eq!(seek(SeekTo::Offsets(&reviewed), false), Ok(vec![(0, 2), (3, 0)]));
+    assert_eq!(rig.marks("g"), [1, 4]);
 }
 
 #[test]

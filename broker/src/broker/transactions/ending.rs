@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
+use super::Timeouts;
 use crate::broker::storage::Slot;
 use crate::broker::{Broker, Held};
 use crate::log::{LogId, Outcome};
@@ -45,6 +46,9 @@ impl Broker {
                     && holder.phase().is_ending()
                 {
                     self.shut_out(open, holder.phase() == Phase::Committing, unsynced)?;
+                    if holder.phase() == Phase::Committing {
+                        self.note_ends(id, open, holder, turn)?;
+                    }
                 }
                 Ok(holder)
             })
@@ -89,6 +93,31 @@ impl Broker {
         }
     }
 
+    /// Stores where the transaction's writes end, in each log where no epoch tells them from the
+    /// next transaction's.
+    fn note_ends(
+        &self,
+        id: &str,
+        open: &Transaction,
+        decided: &Holder,
+        turn: &mut Turn,
+    ) -> Result<()> {
+        if open.logs.contains(&LogId::BOOKMARKS) {
+            let version =
+                self.groups.peek(|groups| Ok(groups.version_to_sync(decided.writer())))?;
+            turn.note_end(id, LogId::BOOKMARKS, Offset(version));
+        }
+        if decided.keeps_epoch() {
+            for slot in open.logs.iter().filter_map(|log| self.slot(*log)) {
+                let marks = slot.watermarks();
+                if marks.serving {
+                    turn.note_end(id, slot.id, marks.written);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Marks every log of a transaction that was `decided` durably. One that fails does not keep
     /// the others from being marked. It can be repeated, and by several threads at once.
     fn finish_transaction(&self, id: &str, decided: &Holder) -> Result<()> {
@@ -99,7 +128,7 @@ impl Broker {
             self.transactions.peek(|all| Ok(all.still(id, decided).map(|it| it.logs.clone())))?;
         let mark = |log| {
             self.transactions.peek(|all| match all.still(id, decided) {
-                Some(_) if outcome.commits && self.has_moved_on(log, decided) => Ok(Held::free(())),
+                Some(it) if outcome.commits && self.has_moved_on(log, it)? => Ok(Held::free(())),
                 Some(_) => self.mark(log, outcome),
                 None => Ok(Held::free(())),
             })
@@ -117,14 +146,21 @@ impl Broker {
 
     /// Whether what the producer has open in `log` began after the decision. That means damage has
     /// taken the id's later records, and the transaction is left to be aborted for having none.
-    fn has_moved_on(&self, log: LogId, decided: &Holder) -> bool {
-        self.slot(log).is_some_and(|slot| {
-            slot.with(|partition| {
-                let trail =
-                    partition.log().ok().and_then(|it| it.producers().trail(decided.writer()));
-                trail.is_some_and(|it| it.open_since.is_some() && decided.is_followed_by(it.epoch))
+    fn has_moved_on(&self, log: LogId, decided: &Transaction) -> Result<bool> {
+        let (holder, end) = (&decided.holder, decided.ends.get(&log).copied());
+        if log == LogId::BOOKMARKS {
+            return self.groups.peek(|groups| {
+                let mut pending = groups.pending(holder.writer()).flat_map(|(_, its)| its.values());
+                Ok(end.is_some_and(|end| pending.any(|bookmark| bookmark.version > end.0)))
+            });
+        }
+        let Some(slot) = self.slot(log) else { return Ok(false) };
+        Ok(slot.with(|partition| {
+            let trail = partition.log().ok().and_then(|it| it.producers().trail(holder.writer()));
+            trail.and_then(|it| Some((it.open_since?, it.epoch))).is_some_and(|(first, epoch)| {
+                holder.is_followed_by(epoch) || end.is_some_and(|end| first >= end)
             })
-        })
+        }))
     }
 
     pub(super) fn mark(&self, log: LogId, outcome: Outcome) -> Result<Held<()>> {
@@ -144,9 +180,10 @@ impl Broker {
         if self.transactions.outage().is_some() {
             return Ok(());
         }
+        self.fence_if_requested()?;
         let due = self.transactions.read(|all| {
-            let overdue =
-                self.deadlines.lock().overdue(all, self.storage.store.env.clock.elapsed());
+            let Timeouts { clock, deadlines } = &mut *self.timeouts.lock();
+            let overdue = deadlines.overdue(all, clock.read(self.env().clock.elapsed()));
             let ending = all.active().filter(|(_, it)| it.holder.phase().is_ending());
             Ok((overdue, ending.map(|(id, it)| (id.clone(), it.holder)).collect::<Vec<_>>()))
         });
@@ -167,7 +204,7 @@ impl Broker {
             return Ok(());
         }
         let forgotten = self.transact(|transactions, turn| {
-            transactions.forget_unused(turn);
+            transactions.forget_unused(self.expiry_time(), turn);
             Ok(())
         });
         forgotten.map(drop)

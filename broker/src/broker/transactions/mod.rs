@@ -11,6 +11,7 @@
 //! locked, so none of these can come late. That lock is taken before those of logs and groups.
 
 mod ending;
+mod fencing;
 mod orphans;
 mod survey;
 
@@ -19,12 +20,14 @@ use std::time::Duration;
 
 use tidelog_protocol::Result;
 
+pub(super) use fencing::Fencing;
+pub use fencing::request_fencing;
 pub use survey::TransactionStatus;
 
 use super::storage::Slot;
-use super::{Broker, Held};
+use super::{Broker, Held, RunningClock};
 use crate::log::LogId;
-use crate::txn::{Claim, Holder, Transactions, Turn};
+use crate::txn::{Claim, Deadlines, Holder, Transactions, Turn};
 
 /// Who writes in a transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,9 +37,24 @@ pub struct Writer {
     pub enlists: bool,
 }
 
+/// When the open transactions time out.
+#[derive(Default)]
+pub(super) struct Timeouts {
+    clock: RunningClock,
+    deadlines: Deadlines,
+}
+
 impl Broker {
     /// Lets the coordinator take one step, and stores what it decides.
     fn transact<T>(
+        &self,
+        step: impl FnOnce(&Transactions, &mut Turn) -> Result<T>,
+    ) -> Result<Held<T>> {
+        self.fence_if_requested()?;
+        self.store_step(step)
+    }
+
+    fn store_step<T>(
         &self,
         step: impl FnOnce(&Transactions, &mut Turn) -> Result<T>,
     ) -> Result<Held<T>> {

@@ -3,7 +3,7 @@
 
 use tidelog_protocol::Result;
 
-use crate::broker::Broker;
+use crate::broker::{Broker, Held};
 use crate::log::{LogId, Outcome};
 use crate::txn::Transactions;
 
@@ -16,19 +16,22 @@ impl Broker {
         let held = slots.filter(|slot| {
             slot.watermarks().stable < slot.watermarks().committed || slot.id == LogId::BOOKMARKS
         });
-        held.map(|slot| slot.id)
-            .try_for_each(|log| self.transactions.peek(|all| self.abort_in(log, all)))
+        held.map(|slot| slot.id).try_for_each(|log| {
+            let markers = self.transactions.peek(|all| self.abort_in(log, all))?;
+            markers.into_iter().try_for_each(Held::sync)
+        })
     }
 
-    fn abort_in(&self, log: LogId, all: &Transactions) -> Result<()> {
+    fn abort_in(&self, log: LogId, all: &Transactions) -> Result<Vec<Held<()>>> {
         let mut open = self.open_in(log)?;
         for (_, known) in all.active().filter(|(_, it)| it.logs.contains(&log)) {
             open.retain(|(producer_id, _)| *producer_id != known.holder.writer());
         }
-        open.into_iter().try_for_each(|(producer_id, epoch)| {
+        let abort = |(producer_id, epoch)| {
             tracing::warn!(%log, producer_id, "aborting a transaction that has no record");
-            self.mark(log, Outcome { producer_id, epoch, commits: false }).map(drop)
-        })
+            self.mark(log, Outcome { producer_id, epoch, commits: false })
+        };
+        open.into_iter().map(abort).collect()
     }
 
     /// The producers that have a transaction open in `log`, with their epochs.

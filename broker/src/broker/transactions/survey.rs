@@ -26,7 +26,7 @@ impl Broker {
     }
 
     pub fn describe_transaction(&self, id: &str) -> Result<TransactionStatus> {
-        let Transaction { holder, logs } =
+        let Transaction { holder, logs, .. } =
             self.transactions.read(|all| all.existing(id).cloned())?.sync()?;
         let named = |log: &LogId| Some((self.topic_by_id(log.topic)?, log.partition));
         let mut partitions: Vec<_> = logs.iter().filter_map(named).collect();

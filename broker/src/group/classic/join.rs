@@ -7,7 +7,7 @@ use tidelog_protocol::{ErrorKind, Result};
 
 use super::round::{Round, elect_protocol};
 use super::{Charter, Identity, Peer, Phase};
-use crate::group::{Groups, Turn, check_label};
+use crate::group::{Groups, Turn, check_id};
 
 const SESSION_TIMEOUTS_MS: RangeInclusive<u32> = 100..=3_600_000;
 const MAX_PROTOCOLS: usize = 64;
@@ -52,7 +52,14 @@ impl Groups {
                 "cannot join group {name:?}: limits.group_members is {max_members}"
             )));
         }
-        turn.sessions.of(name).member(&who.id, turn.now).heard = turn.now;
+        let sessions = turn.sessions.of(name);
+        sessions.member(&who.id, turn.now).heard = turn.now;
+        // Members that start together should share one rebalance, so the first ones wait for more.
+        // The rebalance timeout bounds that wait.
+        let is_gathering = sessions.gathering_until.is_some();
+        if stored.members.is_empty() || (is_gathering && predecessor.is_none()) {
+            sessions.gathering_until = Some(turn.now + turn.initial_rebalance_delay);
+        }
 
         let mut round = Round::of(self, name, turn);
         let (charter, members) = (&mut round.group.charter, &mut round.group.members);
@@ -96,7 +103,7 @@ impl Groups {
     ) -> Result<()> {
         let (name, stored) = (&who.group, self.classic(&who.group));
         self.check_room(name, turn.limits.groups)?;
-        check_label("a member's id", &who.id)?;
+        check_id("a member's id", &who.id)?;
         if !SESSION_TIMEOUTS_MS.contains(&peer.session_timeout_ms) {
             return Err(ErrorKind::InvalidSetting
                 .because(format!("a session timeout is {SESSION_TIMEOUTS_MS:?} ms")));
@@ -106,7 +113,7 @@ impl Groups {
             names.chain([("a protocol type", protocol_type), ("a static id", &who.static_id)]);
         labels
             .filter(|(_, text)| !text.is_empty())
-            .try_for_each(|(what, text)| check_label(what, text))?;
+            .try_for_each(|(what, text)| check_id(what, text))?;
         let bytes: usize = peer.protocols.iter().map(|it| it.name.len() + it.metadata.len()).sum();
         if peer.protocols.len() > MAX_PROTOCOLS || bytes > MAX_METADATA_BYTES {
             return Err(ErrorKind::TooLarge {

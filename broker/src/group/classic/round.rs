@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::{Classic, Peer, Phase};
-use crate::group::{Groups, Key, Turn};
+use crate::group::{Groups, Key, Turn, emptied};
 
 /// How long a group is remembered once it has neither members nor bookmarks.
 const EMPTY_GROUP_TTL: Duration = Duration::from_secs(600);
 
 pub(in crate::group) struct Round<'a, 't> {
+    groups: &'a Groups,
     name: &'a str,
     stored: &'a Classic,
     pub group: Classic,
@@ -18,18 +19,23 @@ pub(in crate::group) struct Round<'a, 't> {
 impl<'a, 't> Round<'a, 't> {
     pub fn of(groups: &'a Groups, name: &'a str, turn: &'a mut Turn<'t>) -> Round<'a, 't> {
         let stored = groups.classic(name);
-        Round { name, stored, group: stored.clone(), turn }
+        Round { groups, name, stored, group: stored.clone(), turn }
     }
 
-    /// Asks every member to join again, and begins the next generation if all have.
+    /// Asks every member to join again, and begins the next generation if all have, unless the
+    /// group is still waiting for newcomers.
     pub fn rebalance(&mut self) {
         self.group.charter.set_phase(Phase::Joining);
-        if self.group.members.values().all(|peer| peer.is_waiting) {
+        let (members, now) = (&self.group.members, self.turn.now);
+        let until = self.turn.sessions.of(self.name).gathering_until;
+        let is_gathering = !members.is_empty() && until.is_some_and(|until| now < until);
+        if !is_gathering && members.values().all(|peer| peer.is_waiting) {
             self.begin_generation();
         }
     }
 
     fn begin_generation(&mut self) {
+        self.turn.sessions.of(self.name).gathering_until = None;
         let Classic { charter, members } = &mut self.group;
         charter.generation = charter.generation.checked_add(1).unwrap_or(1);
         charter.protocol = elect_protocol(members.values()).unwrap_or_default();
@@ -47,7 +53,10 @@ impl<'a, 't> Round<'a, 't> {
 
     /// Adds the differences to the turn's changes, and wakes the members whom they concern.
     pub fn record(self) {
-        let Round { name, stored, group: Classic { charter, members }, turn } = self;
+        let Round { groups, name, stored, group: Classic { charter, members }, turn } = self;
+        if members.is_empty() && !stored.members.is_empty() {
+            emptied::record(name, groups.get(name), turn);
+        }
         let has_moved_on = charter != stored.charter;
         if has_moved_on {
             turn.changes.put(&Key::Charter.encode(name), &charter);
@@ -85,7 +94,8 @@ pub(super) fn elect_protocol<'a>(peers: impl Iterator<Item = &'a Peer> + Clone) 
 }
 
 impl Groups {
-    /// Evicts the members that are silent, or that have held up a rebalance for too long.
+    /// Evicts the members that are silent, or that have held up a rebalance for too long, and ends
+    /// the wait for newcomers.
     pub(in crate::group) fn tick_classic(&self, name: &str, turn: &mut Turn) {
         let (Classic { charter, members }, now) = (self.classic(name), turn.now);
         let (phase, sessions) = (charter.phase(), turn.sessions.of(name));
@@ -99,6 +109,8 @@ impl Groups {
         let patience = members.values().map(|peer| peer.rebalance_timeout_ms).max().unwrap_or(0);
         let is_overdue =
             phase != Phase::Stable && in_phase > Duration::from_millis(patience.into());
+        let has_gathered = sessions.gathering_until.take_if(|until| *until <= now).is_some()
+            && phase == Phase::Joining;
         let mut is_gone = |id: &String, peer: &Peer| {
             let is_silent = now - sessions.member(id, now).heard > peer.session_timeout();
             match phase {
@@ -112,7 +124,7 @@ impl Groups {
         let gone: Vec<_> = members.iter().filter(|(id, peer)| is_gone(id, peer)).collect();
         // Static members that are late keep their place, and are assigned to without being asked.
         let goes_on_without_some = is_overdue && members.values().any(|peer| peer.is_waiting);
-        if gone.is_empty() && !goes_on_without_some {
+        if gone.is_empty() && !goes_on_without_some && !has_gathered {
             return;
         }
         let mut round = Round::of(self, name, turn);

@@ -239,7 +239,7 @@ fn limits_refuse_only_what_would_add_a_member_or_a_group() {
 #[test]
 fn a_bad_request_is_refused_and_stores_nothing() {
     let mut it = Coordinator::with_topics(&[("t", 1)]);
-    let (sound, long) = (|| reader_of(&["t"]), "x".repeat(256));
+    let (sound, long) = (|| reader_of(&["t"]), "x".repeat(32_768));
     for profile in [
         reader_of(&[]),
         reader_of(&["not a topic"]),
@@ -264,7 +264,7 @@ fn a_bad_request_is_refused_and_stores_nothing() {
     }
     assert_eq!(it.end, 0);
 
-    let longest = "é".repeat(127) + "x";
+    let longest = "é".repeat(16_383) + "x";
     it.turn(|all, turn| all.join(&longest, &longest, sound(), turn)).unwrap();
     it.join("a", sound()).unwrap();
     it.restart();

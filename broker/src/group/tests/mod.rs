@@ -14,6 +14,7 @@ use tidelog_config::{LimitSettings, Settings};
 use uuid::Uuid;
 
 use super::*;
+use crate::log::LogId;
 use crate::partition::Changes;
 
 const GROUP: &str = "g";
@@ -29,6 +30,7 @@ struct Coordinator {
     topics: BTreeMap<String, (Uuid, u32)>,
     topics_version: u64,
     limits: Option<LimitSettings>,
+    initial_rebalance_delay: Duration,
     now: Duration,
     /// The members whom the last turn woke.
     woken: Vec<String>,
@@ -63,6 +65,8 @@ impl Coordinator {
         let mut changes = Changes::at(tidelog_protocol::Offset(self.end));
         let mut turn = Turn {
             now: self.now,
+            time_of_day: tidelog_protocol::Timestamp(self.now.as_millis() as i64),
+            initial_rebalance_delay: self.initial_rebalance_delay,
             topics: &TopicList::new(self.topics_version, topics),
             limits: self.limits.get_or_insert_with(|| Settings::default().limits),
             sessions: &mut self.sessions,

@@ -4,6 +4,7 @@
 use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 
 use super::prelude::*;
+use crate::catalog::check_name;
 use crate::group::{Member, Poll, Profile, Subscription};
 
 /// Kafka's default.
@@ -90,9 +91,10 @@ fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Poll {
             polls: true,
             wants_ranges: request.server_assignor.as_deref() == Some(RANGE),
         },
-        topics: request
-            .subscribed_topic_names
-            .map(|all| all.iter().map(|it| it.to_string()).collect()),
+        topics: request.subscribed_topic_names.map(|all| {
+            // A name that no topic can have matches nothing, as in Kafka, and so need not be kept.
+            all.iter().filter(|it| check_name(it).is_ok()).map(|it| it.to_string()).collect()
+        }),
         pattern: request.subscribed_topic_regex.map(|it| it.to_string()),
         owned,
     }

@@ -1,4 +1,4 @@
-//! DeleteGroups 0 to 2.
+//! DeleteGroups 0 to 2. As on the other wires, a stream job's topics go with its group.
 
 use super::prelude::*;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
@@ -11,8 +11,8 @@ impl Api for DeleteGroupsRequest {
         let mut response = DeleteGroupsResponse::default();
         for id in distinct(self.groups_names, Clone::clone) {
             let name = id.to_string();
-            let outcome =
-                coordinated(&call, &id, move |broker| broker.delete_bookmarks(&name, &[])).await;
+            let delete = move |broker: &Access| broker.delete_group(&name, false).map(Held::free);
+            let outcome = coordinated(&call, &id, delete).await;
             response.results.push(
                 DeletableGroupResult::default()
                     .with_group_id(id)

@@ -25,7 +25,6 @@ pub fn identity(group: &str, id: &str, static_id: &Option<StrBytes>, generation:
     }
 }
 
-/// A negative offset makes no bookmark.
 pub fn decode_bookmark(
     call: &Call,
     topic: &str,
@@ -33,13 +32,20 @@ pub fn decode_bookmark(
     offset: i64,
     epoch: i32,
     metadata: &Option<StrBytes>,
-) -> Result<(LogId, Option<Bookmark>), Refusal> {
+) -> Result<(LogId, Bookmark), Refusal> {
     let (topic, partition) = call.partition(topic, index)?;
     call.broker.require(Right::Read, Resource::Topic, topic.def.name())?;
-    let (metadata, epoch) = (or_empty(metadata), epoch.max(0) as u64);
+    let metadata = or_empty(metadata);
     group::check_metadata(&metadata).map_err(|_| Refusal::of(Code::OffsetMetadataTooLarge))?;
-    let bookmark = |offset| Bookmark { offset, epoch, metadata, ..Bookmark::default() };
-    Ok((topic.log(partition), u64::try_from(offset).ok().map(bookmark)))
+    let bookmark = Bookmark {
+        offset: offset.max(0) as u64,
+        negative_offset: (offset < 0).then_some(offset),
+        epoch: epoch.max(0) as u64,
+        leader_epoch: Some(epoch.max(-1)),
+        metadata,
+        ..Bookmark::default()
+    };
+    Ok((topic.log(partition), bookmark))
 }
 
 pub fn check_group(name: &str) -> Result<(), Refusal> {

@@ -1,5 +1,4 @@
-//! JoinGroup 0 to 9. The first rebalance of a group is not delayed, and a session timeout may be as
-//! short as 100 ms.
+//! JoinGroup 0 to 9. A session timeout may be as short as 100 ms.
 
 use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;

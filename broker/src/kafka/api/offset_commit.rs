@@ -1,4 +1,4 @@
-//! OffsetCommit 2 to 9. The retention time is not used, and a negative offset deletes the bookmark.
+//! OffsetCommit 2 to 9. The retention time is not used.
 
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,

@@ -1,5 +1,5 @@
-//! OffsetFetch 1 to 9. A bookmark comes with its partition's present epoch, and has been pulled back
-//! if a power cut took what it pointed to. The member's id and epoch are not checked.
+//! OffsetFetch 1 to 9. A bookmark reads back as it was committed, unless a power cut took what it
+//! pointed to. It is then pulled back, since not every client checks a leader epoch for that.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ impl Api for OffsetFetchRequest {
             let wanted = self
                 .topics
                 .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            let group = fetch(&call, self.group_id, wanted, self.require_stable).await;
+            let group = fetch(&call, self.group_id, None, wanted, self.require_stable).await;
             return response
                 .with_error_code(group.error_code)
                 .with_topics(group.topics.into_iter().map(in_old_form).collect());
@@ -37,7 +37,10 @@ impl Api for OffsetFetchRequest {
             let wanted = group
                 .topics
                 .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            response.groups.push(fetch(&call, group.group_id, wanted, self.require_stable).await);
+            let id = group.member_id.filter(|id| !id.is_empty());
+            let member = id.map(|id| (id.to_string(), group.member_epoch));
+            let found = fetch(&call, group.group_id, member, wanted, self.require_stable).await;
+            response.groups.push(found);
         }
         response
     }
@@ -46,13 +49,15 @@ impl Api for OffsetFetchRequest {
 async fn fetch(
     call: &Call,
     group: GroupId,
+    member: Option<(String, i32)>,
     wanted: Wanted,
     stable: bool,
 ) -> OffsetFetchResponseGroup {
     let name = group.to_string();
     let found = coordinated(call, &group, move |broker| {
         let unstable = if stable { broker.unstable_bookmarks(&name)? } else { Default::default() };
-        Ok(broker.bookmarks(&name)?.map(|bookmarks| (bookmarks, unstable)))
+        let member = member.as_ref().map(|(id, epoch)| (&**id, *epoch));
+        Ok(broker.kafka_bookmarks(&name, member)?.map(|bookmarks| (bookmarks, unstable)))
     });
     let found = found.await;
     let code = Refusal::in_outcome(&found).code;
@@ -85,8 +90,8 @@ async fn fetch(
                 }
                 None => none,
                 Some(it) => none
-                    .with_committed_offset(it.offset as i64)
-                    .with_committed_leader_epoch(wire_epoch(it.epoch))
+                    .with_committed_offset(it.negative_offset.unwrap_or(it.offset as i64))
+                    .with_committed_leader_epoch(it.leader_epoch.unwrap_or(wire_epoch(it.epoch)))
                     .with_metadata(Some(text(&it.metadata))),
             }
         });

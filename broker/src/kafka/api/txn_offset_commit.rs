@@ -1,5 +1,5 @@
-//! TxnOffsetCommit 0 to 5. A negative offset is left out. From version 5 on, the call needs no
-//! AddOffsetsToTxn before it (KIP-890).
+//! TxnOffsetCommit 0 to 5. From version 5 on, the call needs no AddOffsetsToTxn before it
+//! (KIP-890).
 
 use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,

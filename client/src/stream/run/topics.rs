@@ -5,10 +5,10 @@
 //! | `GROUP.STEP.stream-shuffle` | Parcels on their way to a shard. They are trimmed once read |
 //! | `GROUP.STEP.stream-state` | The changelog, compacted, and under the key `settings` what it was made with, as JSON |
 
+use tidelog_protocol::job_topics::{SHUFFLE_SUFFIX, STATE_SUFFIX, group_of};
+
 use crate::{Admin, Client, Error, ErrorKind, NewRecord, NewTopic, Result, Topic};
 
-const SHUFFLE: &str = ".stream-shuffle";
-const STATE: &str = ".stream-state";
 pub const SETTINGS_KEY: &[u8] = b"settings";
 /// Rises if parcels or changelogs are ever laid out in a way that an earlier release cannot read.
 const FORMAT: u32 = 1;
@@ -34,7 +34,7 @@ impl StepTopics {
         mut settings: Vec<String>,
     ) -> Result<StepTopics> {
         let (shuffle, state) =
-            (format!("{group}.{step}{SHUFFLE}"), format!("{group}.{step}{STATE}"));
+            (format!("{group}.{step}{SHUFFLE_SUFFIX}"), format!("{group}.{step}{STATE_SUFFIX}"));
         let new = |name: &str, shards| {
             let topic = NewTopic::new(name).partitions(shards).if_not_exists(true);
             topic
@@ -107,28 +107,10 @@ pub async fn make(client: &Client, topic: NewTopic, name: &str) -> Result<Topic>
 }
 
 impl Admin {
-    /// The topics in which a [stream job](crate::stream) of this group keeps its state. To have the job begin
-    /// again, [delete the group](Admin::delete_group) and then these, as `tidelog group reset` does.
+    /// The topics in which a [stream job](crate::stream) of this group keeps its state. They are deleted
+    /// with the group: [`reset_group`](Admin::reset_group) has the job begin again.
     pub async fn job_topics(&self, group: &str) -> Result<Vec<String>> {
         let names = self.list_topics().await?.into_iter().map(|topic| topic.name);
         Ok(names.filter(|name| group_of(name) == Some(group)).collect())
-    }
-}
-
-fn group_of(topic: &str) -> Option<&str> {
-    let rest = topic.strip_suffix(SHUFFLE).or_else(|| topic.strip_suffix(STATE))?;
-    rest.rsplit_once('.').map(|(group, _step)| group)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_topic_belongs_to_one_group_even_if_names_have_dots() {
-        assert_eq!(group_of("a.b.hourly.stream-state"), Some("a.b"));
-        assert_eq!(group_of("a.hourly.stream-shuffle"), Some("a"));
-        assert_eq!(group_of("a.hourly.state"), None);
-        assert_eq!(group_of("a.stream-state"), None);
     }
 }

@@ -60,6 +60,17 @@ fn a_timeout_that_comes_first_fails_the_commit_and_the_producer_goes_on() {
 }
 
 #[test]
+fn the_brokers_own_pause_does_not_time_a_transaction_out() {
+    let (rig, claim) = rig_with(&[]);
+    rig.add(&claim, "patient");
+    rig.idle_for(30 * SECOND);
+    rig.sim.advance(10 * MINUTE);
+    rig.idle_for(20 * SECOND);
+    rig.finish(&claim, COMMIT).unwrap();
+    assert_eq!(rig.seen(), ["patient"]);
+}
+
+#[test]
 fn a_timeout_that_comes_second_aborts_neither_that_transaction_nor_the_next() {
     let (rig, claim) = rig_with(&[]);
     rig.add(&claim, "first");

@@ -4,6 +4,7 @@ mod bookmarks;
 mod crashes;
 mod ending;
 mod reading;
+mod repair;
 
 use tidelog_protocol::Isolation;
 
@@ -61,13 +62,6 @@ impl Rig {
     /// What a committed reader gets from partition 0 of topic `t`.
     fn seen(&self) -> Vec<String> {
         self.values("t", 0)
-    }
-
-    /// Lets time pass, with the chores watching.
-    fn idle_for(&self, time: Duration) {
-        self.run_chores();
-        self.sim.advance(time);
-        self.run_chores();
     }
 }
 

@@ -1,5 +1,6 @@
 //! Kafka's classic protocol, one rule at a time.
 
+mod first_rebalance;
 mod rounds;
 mod statics;
 mod timeouts;

@@ -118,3 +118,18 @@ fn an_empty_group_is_forgotten_after_ten_minutes_unless_it_has_bookmarks() {
         assert_eq!(it.coordinator.stored.is_empty(), !has_bookmark);
     }
 }
+
+#[test]
+fn the_time_at_which_a_group_became_empty_is_stored_and_goes_with_the_group() {
+    let mut table = Table::stable(&["a", "b"]);
+    table.commit("a").unwrap();
+    table.pass(500, &["a", "b"]);
+    ["a", "b"].into_iter().for_each(|id| table.leave(id).unwrap());
+    let coordinator = &mut table.coordinator;
+    coordinator.restart();
+    assert_eq!(coordinator.groups.emptied.get(GROUP), Some(tidelog_protocol::Timestamp(500)));
+
+    coordinator.turn(|groups, turn| groups.delete(GROUP, &BTreeSet::new(), turn.changes)).unwrap();
+    coordinator.tick_after(0);
+    assert!(coordinator.stored.is_empty());
+}

@@ -1,0 +1,99 @@
+//! Moving a group's bookmarks on one topic, and telling what that skips or repeats.
+
+use std::collections::BTreeMap;
+
+use tidelog_protocol::{ErrorKind, Offset, Result};
+
+use super::bookmarks::for_native_reader;
+use super::fetch::out_of_range;
+use super::storage::Slot;
+use super::{Broker, Start, Topic};
+use crate::group::{Bookmark, Bookmarks, Committer};
+
+pub struct Seek<'a> {
+    /// All if there are none. [`SeekTo::Offsets`] names its own instead.
+    pub partitions: &'a [u32],
+    pub to: SeekTo<'a>,
+    pub dry_run: bool,
+    /// Whether to overrule the group's members.
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum SeekTo<'a> {
+    Position(Start),
+    /// This many offsets on from the bookmark, or from the start if there is none.
+    Shift(i64),
+    /// An offset for each partition that is to move, such as those that a dry run has given.
+    Offsets(&'a BTreeMap<u32, Offset>),
+}
+
+pub struct Move {
+    pub partition: u32,
+    pub old: Option<Offset>,
+    pub new: Offset,
+    /// How many unread records it passes over. With no bookmark, they count from the start.
+    pub skipped: u64,
+    /// How many records it has the group read again.
+    pub repeated: u64,
+}
+
+impl Broker {
+    /// Moves the group's bookmarks on one topic, all together.
+    pub fn seek(&self, group: &str, topic: &Topic, seek: Seek) -> Result<Vec<Move>> {
+        let Seek { partitions, to, dry_run, force } = seek;
+        let slots = match to {
+            SeekTo::Offsets(offsets) if offsets.is_empty() => {
+                return Err(ErrorKind::InvalidArgument.because("a seek needs at least one offset"));
+            }
+            SeekTo::Offsets(offsets) => topic.select(&Vec::from_iter(offsets.keys().copied()))?,
+            _ => topic.select(partitions)?,
+        };
+        let mut stored = self.stored_bookmarks(group)?.sync()?;
+        let (mut moves, mut bookmarks) = (Vec::new(), Bookmarks::new());
+        for slot in slots {
+            let old = stored.remove(&slot.id).and_then(|it| for_native_reader(&slot, it));
+            let (moved, bookmark) = self.plan_move(topic, &slot, old, to)?;
+            moves.push(moved);
+            bookmarks.insert(slot.id, bookmark);
+        }
+        if !dry_run {
+            let committer = if force { Committer::Forced } else { Committer::Outsider };
+            self.store_bookmarks(None, group, committer, &bookmarks)?.sync()?;
+            tracing::info!(group, topic = topic.def.name(), ?to, force, "moved bookmarks");
+        }
+        Ok(moves)
+    }
+
+    fn plan_move(
+        &self,
+        topic: &Topic,
+        slot: &Slot,
+        old: Option<Bookmark>,
+        to: SeekTo,
+    ) -> Result<(Move, Bookmark)> {
+        let (snapshot, partition) = (slot.snapshot(self.now())?, slot.id.partition);
+        let (start, end) = (snapshot.view.start, snapshot.view.end);
+        let old = old.map(|old| slot.pull_back(Offset(old.offset), old.epoch)).transpose()?;
+        let new = match to {
+            SeekTo::Position(to) => snapshot.resolve(to.position, to.epoch)?,
+            SeekTo::Shift(by) => {
+                Offset(old.unwrap_or(start).0.saturating_add_signed(by)).clamp(start, end)
+            }
+            SeekTo::Offsets(offsets) => offsets[&partition],
+        };
+        if !(start..=end).contains(&new) {
+            return Err(out_of_range(topic, partition, new, &snapshot));
+        }
+        let from = old.unwrap_or(start).clamp(start, end);
+        let records = snapshot.read(|view| view.count(from.min(new)..from.max(new)))?;
+        let (skipped, repeated) = if from < new { (records, 0) } else { (0, records) };
+        let bookmark = Bookmark {
+            offset: new.0,
+            epoch: snapshot.epoch,
+            commit_time: self.now().0,
+            ..Bookmark::default()
+        };
+        Ok((Move { partition, old, new, skipped, repeated }, bookmark))
+    }
+}
