@@ -93,7 +93,10 @@ def tour_groups(api, client):
     commit = {"bookmarks": [{"topic": "orders", "partition": 0, "offset": 2, "metadata": "m"}]}
     api.ok("POST", f"{group}/bookmarks", commit)
     moved = api.ok("POST", f"{group}/seek", {"topic": "orders", "to": "+1", "partitions": [0]})
-    assert moved["moves"] == [{"partition": 0, "old_offset": 2, "new_offset": 3}]
+    move = {"partition": 0, "old_offset": 2, "new_offset": 3, "skipped": 1, "repeated": 0}
+    assert moved["moves"] == [move]
+    exact = {"topic": "orders", "offsets": [{"partition": 0, "offset": 1}], "dry_run": True}
+    assert [it["repeated"] for it in api.ok("POST", f"{group}/seek", exact)["moves"]] == [2]
     assert [it["offset"] for it in api.ok("GET", f"{group}/bookmarks")["bookmarks"]] == [3]
     assert [it["lag"] for it in api.ok("GET", "/v1/groups?lag=true")["groups"]] == [1]
     assert api.ok("GET", "/v1/status")["worst_lag"]["group"] == "billing"
@@ -139,7 +142,7 @@ def tour_accounts(api, client):
     assert api.ok("PATCH", "/v1/users/till", {"fetch_rate": 1024})["fetch_rate"] == 1024
     rule = {"user": "till", "right": "write", "resource": "topic", "pattern": "orders-*"}
     api.ok("POST", "/v1/acls", rule)
-    assert api.ok("GET", "/v1/acls")["rules"] == [rule]
+    assert api.ok("GET", "/v1/acls")["rules"] == [rule | {"deny": False}]
     api.ok("DELETE", "/v1/acls", params=rule)
     token = api.ok("POST", "/v1/tokens", {"user": "till", "note": "tills", "ttl": "90d"})
     del token["token"]

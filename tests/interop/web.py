@@ -128,7 +128,8 @@ class Api(httpx.Client):
 
 def checked_event(event):
     schemas = {"position": {"const": {}}, "message": "Record"}
-    validate(event.json(), (schemas | {"missed": "Missed", "failure": "Error"})[event.event])
+    named = {"missed": "Missed", "outages": "Outages", "failure": "Error"}
+    validate(event.json(), (schemas | named)[event.event])
     return event
 
 

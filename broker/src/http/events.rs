@@ -10,10 +10,11 @@ use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use serde_json::json;
+use tidelog_protocol::Result;
 use tokio::time::Instant;
 
 use super::reader::Reader;
-use super::reading::Reading;
+use super::reading::{Reading, Transport};
 use super::reply::{Reply, encode_error};
 use super::request::{Caller, Name, Query};
 use super::sheet::{Format, push_event};
@@ -28,27 +29,20 @@ pub async fn follow(
     Query(mut query): Query<Reading>,
     headers: HeaderMap,
 ) -> Reply {
+    query.check_is_for(Transport::Events)?;
     if let Some(id) = headers.get("last-event-id").filter(|id| !id.is_empty()) {
         query.cursor = Some(String::from_utf8_lossy(id.as_bytes()).into_owned());
     }
     let (reader, mut first) = (Reader::open(&caller, topic, query).await?, Vec::new());
     push_event(&mut first, "position", &reader.cursor, json!({}));
+    if !reader.outages.is_empty() {
+        push_event(&mut first, "outages", &reader.cursor, reader.outages.encode());
+    }
     let rest = stream::unfold(Some((caller, reader)), async |state| {
         // At a stop it simply ends, so that a browser comes back by itself.
         let (caller, mut reader) = state.filter(|(caller, _)| !caller.stop.is_cancelled())?;
-        let before = reader.cursor.encode();
-        match reader.next(&caller, FORMAT, Instant::now() + HEARTBEAT).await {
-            // Otherwise whoever came back would have all that a filter has passed over read again.
-            Ok(mut sheet)
-                if sheet.is_empty()
-                    && !reader.filter.picks_all()
-                    && reader.cursor.encode() != before =>
-            {
-                push_event(&mut sheet.bytes, "position", &reader.cursor, json!({}));
-                Some((sheet.bytes, Some((caller, reader))))
-            }
-            Ok(sheet) if sheet.is_empty() => Some((b":\n\n".to_vec(), Some((caller, reader)))),
-            Ok(sheet) => Some((sheet.bytes, Some((caller, reader)))),
+        match next_events(&caller, &mut reader).await {
+            Ok(events) => Some((events, Some((caller, reader)))),
             Err(error) => {
                 let mut last = Vec::new();
                 push_event(&mut last, "failure", &reader.cursor, encode_error(&error));
@@ -60,4 +54,18 @@ pub async fn follow(
     // The second keeps nginx from holding events back.
     Ok(([(CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")], body)
         .into_response())
+}
+
+/// The events that come next, or a comment if there are none within a heartbeat.
+async fn next_events(caller: &Caller, reader: &mut Reader) -> Result<Vec<u8>> {
+    let (cursor, outages) = (reader.cursor.encode(), reader.outages.clone());
+    let mut events = reader.next(caller, FORMAT, Instant::now() + HEARTBEAT).await?.bytes;
+    if reader.outages != outages {
+        push_event(&mut events, "outages", &reader.cursor, reader.outages.encode());
+    }
+    // Otherwise whoever came back would have all that a filter has passed over read again.
+    if events.is_empty() && reader.can_skip() && reader.cursor.encode() != cursor {
+        push_event(&mut events, "position", &reader.cursor, json!({}));
+    }
+    Ok(if events.is_empty() { b":\n\n".to_vec() } else { events })
 }

@@ -8,7 +8,7 @@ use tidelog_protocol::Result;
 use tokio::time::Instant;
 
 use super::reader::Reader;
-use super::reading::Reading;
+use super::reading::{Reading, Transport};
 use super::reply::{Reply, encoded, invalid};
 use super::request::{Caller, Name, Query};
 use super::sheet::Format;
@@ -25,6 +25,7 @@ fn within<T: PartialOrd + std::fmt::Display>(
 }
 
 pub async fn page(caller: Caller, Name(topic): Name, Query(query): Query<Reading>) -> Reply {
+    query.check_is_for(Transport::Page)?;
     let format = Format {
         as_events: false,
         max_records: within("limit", query.limit.unwrap_or(100), 1..=10_000)?,
@@ -35,5 +36,5 @@ pub async fn page(caller: Caller, Name(topic): Name, Query(query): Query<Reading
     let deadline = Instant::now() + wait.unwrap_or_default().min(MAX_WAIT);
     let mut reader = Reader::open(&caller, topic, query).await?;
     let sheet = reader.next(&caller, format, deadline).await?;
-    Ok(encoded(sheet.into_page(&reader.cursor, false)))
+    Ok(encoded(sheet.into_page(&reader.cursor, &reader.outages, false)))
 }

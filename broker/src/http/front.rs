@@ -1,9 +1,11 @@
 //! What happens to every request before and after its handler.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
 use http::header::{
     CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, REFERRER_POLICY, USER_AGENT,
@@ -33,6 +35,8 @@ pub struct Site {
     pub sockets: Arc<Semaphore>,
     /// Requests that look at every partition and group take turns.
     pub surveys: Arc<Semaphore>,
+    /// Readers of records share a few threads.
+    pub reads: Arc<Semaphore>,
 }
 
 /// One connection.
@@ -40,6 +44,8 @@ pub struct Front {
     pub site: Arc<Site>,
     pub greeting: Greeting,
     pub peer: Arc<Peer>,
+    /// Whether some of the present request's body is unread, so that no other request can follow it.
+    pub has_unread_body: AtomicBool,
 }
 
 impl Front {
@@ -49,6 +55,7 @@ impl Front {
             .headers()
             .get(USER_AGENT)
             .is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"));
+        self.has_unread_body.store(!request.body().is_end_stream(), Relaxed);
         let mut response =
             match origin::check(request.headers(), shared.settings(), shared.guard.is_open()) {
                 Err(why) => Failure::from(why).into_response(),
@@ -72,6 +79,7 @@ impl Front {
 
     fn finish_head(&self, response: &mut Response, is_browser: bool) {
         let is_unauthenticated = response.status() == StatusCode::UNAUTHORIZED;
+        let is_last = self.peer.standing.is_barred() || self.has_unread_body.load(Relaxed);
         // A browser would cover the console's login with a dialogue of its own.
         let challenge =
             if is_browser { "Bearer" } else { r#"Basic realm="tidelog", charset="UTF-8""# };
@@ -81,7 +89,7 @@ impl Front {
             (REFERRER_POLICY, "same-origin", true),
             (CACHE_CONTROL, "no-store", true),
             (WWW_AUTHENTICATE, challenge, is_unauthenticated),
-            (CONNECTION, "close", self.peer.standing.is_barred()),
+            (CONNECTION, "close", is_last),
         ] {
             if is_due {
                 response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));

@@ -3,14 +3,14 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tidelog_config::position::Destination;
 use tidelog_protocol::{Offset, Result};
 
 use super::cursor::Cursor;
+use super::lag::TotalLag;
 use super::reply::{Reply, done, encode_error, invalid, json};
-use super::request::{Caller, Clock, Json, Name, Query, as_text, parse_field};
+use super::request::{Caller, Json, Name, Query};
 use crate::access::Access;
-use crate::broker::{Listed, NewBookmark, Seek, SeekTo, Standing, Start};
+use crate::broker::{DeletedGroup, Listed, NewBookmark, Standing};
 use crate::group::GroupState;
 
 fn encode_state(state: GroupState) -> &'static str {
@@ -34,9 +34,9 @@ pub async fn list(caller: Caller, Query(Listing { lag }): Query<Listing>) -> Rep
             let state = encode_state(it.state);
             let mut fields = json!({ "name": it.name, "state": state, "members": it.members, "topics": it.topics });
             if let Some(group) = lag.then(|| broker.find_group(&it.name)).transpose()?.flatten() {
-                let all: Vec<_> = broker.standings(&group).into_iter().flat_map(|it| it.progress).collect();
-                fields["lag"] = all.iter().map(|it| it.lag).sum::<u64>().into();
-                fields["lag_ms"] = all.iter().map(|it| it.age.as_millis() as u64).max().unwrap_or(0).into();
+                let total = TotalLag::of(&broker.standings(&group)).exact();
+                fields["lag"] = total.map(|it| it.records).into();
+                fields["lag_ms"] = total.map(|it| it.age.as_millis() as u64).into();
             }
             groups.push(fields);
         }
@@ -60,8 +60,8 @@ struct Progress {
     committed: Option<u64>,
     start_offset: u64,
     end_offset: u64,
-    lag: u64,
-    lag_ms: u64,
+    lag: Option<u64>,
+    lag_ms: Option<u64>,
     expires_in_ms: Option<u64>,
     member: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,15 +79,15 @@ fn encode_standing(
         committed: bookmark.map(|it| it.offset),
         start_offset: progress.start.0,
         end_offset: progress.end.0,
-        lag: progress.lag,
-        lag_ms: progress.age.as_millis() as u64,
+        lag: error.is_none().then_some(progress.lag),
+        lag_ms: error.is_none().then_some(progress.age.as_millis() as u64),
         expires_in_ms: progress.expires_in.map(|left| left.as_millis() as u64),
         member,
         error,
     }
 }
 
-fn encode_member(broker: &Access, Listed { id, profile, partitions, .. }: Listed) -> Value {
+fn encode_member(broker: &Access, Listed { id, profile, partitions, away, .. }: Listed) -> Value {
     let partitions = partitions.iter().filter_map(|log| {
         Some(json!({ "topic": broker.topic_by_id(log.topic)?.def.name(), "partition": log.partition }))
     });
@@ -96,6 +96,7 @@ fn encode_member(broker: &Access, Listed { id, profile, partitions, .. }: Listed
         "static_id": profile.static_id,
         "client_name": profile.client_name,
         "address": profile.address,
+        "away": away,
         "partitions": Value::from_iter(partitions),
     })
 }
@@ -122,15 +123,26 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
 #[serde(deny_unknown_fields)]
 pub struct Deletion {
     topic: Option<String>,
+    #[serde(default)]
+    dry_run: bool,
 }
 
 pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deletion>) -> Reply {
     caller
         .call(move |broker| {
-            let topic = query.topic.map(|it| broker.topic(&it, "")).transpose()?;
-            Ok(json(
-                json!({ "bookmarks": broker.delete_bookmarks(&name, topic.as_slice())?.sync()? }),
-            ))
+            let DeletedGroup { bookmarks, topics } = match query.topic {
+                None => broker.delete_group(&name, query.dry_run)?,
+                Some(_) if query.dry_run => {
+                    return Err(invalid(
+                        "`dry_run` is for deleting a whole group, so nothing was done",
+                    ));
+                }
+                Some(topic) => {
+                    let deleted = broker.delete_bookmarks(&name, &[broker.topic(&topic, "")?])?;
+                    DeletedGroup { bookmarks: deleted.sync()?, topics: Vec::new() }
+                }
+            };
+            Ok(json(json!({ "bookmarks": bookmarks, "topics": topics })))
         })
         .await
 }
@@ -204,36 +216,4 @@ impl Commit {
 
 pub async fn commit(caller: Caller, Name(name): Name, Json(commit): Json<Commit>) -> Reply {
     Ok(commit.store(&caller.broker, name).await.map(done)?)
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Move {
-    topic: String,
-    to: Value,
-    time: Option<Clock>,
-    #[serde(default)]
-    partitions: Vec<u32>,
-    #[serde(default)]
-    dry_run: bool,
-    #[serde(default)]
-    force: bool,
-}
-
-pub async fn seek(caller: Caller, Name(name): Name, Json(body): Json<Move>) -> Reply {
-    caller.call(move |broker| {
-        let Move { topic, to, time, partitions, dry_run, force } = body;
-        let to = match parse_field("to", &as_text(&to))? {
-            Destination::Forward(by) => SeekTo::Shift(by),
-            Destination::At(place) => {
-                SeekTo::Position(Start { position: place.on(time.unwrap_or(Clock::Event).position()), ..Start::default() })
-            }
-        };
-        let seek = Seek { partitions: &partitions, to, dry_run, force };
-        let moves = broker.seek(&name, &*broker.topic(&topic, "")?, seek)?.into_iter().map(|it| {
-            json!({ "partition": it.partition, "old_offset": it.old.map(|it| it.0), "new_offset": it.new.0 })
-        });
-        Ok(json(json!({ "moves": Value::from_iter(moves) })))
-    })
-    .await
 }

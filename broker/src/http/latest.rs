@@ -8,7 +8,9 @@ use tidelog_protocol::json::Shown;
 
 use super::reply::{Reply, encoded, invalid, nothing};
 use super::request::{Caller, Name, Query};
+use super::sheet::push_record;
 use crate::access::{Access, Direction};
+use crate::broker::Topic;
 use crate::log::Found;
 
 #[derive(Deserialize)]
@@ -28,20 +30,22 @@ pub async fn show(caller: Caller, Name(name): Name, Query(wanted): Query<Wanted>
     };
     caller.stop.run_until_cancelled(caller.broker.pace(Direction::Fetch)).await;
     let find = move |broker: &Access| {
-        let found = broker.latest(&*broker.topic(&name, "")?, &key)?;
+        let topic = broker.topic(&name, "")?;
+        let found = broker.latest(&topic, &key)?;
         tidelog_protocol::Result::<_>::Ok(
-            found.map(|(partition, it)| encode(&name, partition, &key, &it)),
+            found.map(|(partition, it)| encode(&topic, partition, &key, &it)),
         )
     };
     Ok(caller.broker.run(find).await?.map_or_else(|| nothing("the key has no value"), encoded))
 }
 
-fn encode(topic: &str, partition: u32, key: &[u8], found: &Found) -> Vec<u8> {
+fn encode(topic: &Topic, partition: u32, key: &[u8], found: &Found) -> Vec<u8> {
     let Found { offset, event_time, append_time, .. } = *found;
     let (key, value, headers) =
         (Some(key), found.value.as_deref(), Headers::from_encoded(&found.headers));
     let mut json = Vec::new();
-    Shown { topic, partition, offset, event_time, append_time, key, value, headers }
-        .write(&mut json);
+    let (topic, partition_count) = (topic.def.name(), topic.def.partitions());
+    let shown = Shown { topic, partition, offset, event_time, append_time, key, value, headers };
+    push_record(&mut json, &shown, partition_count);
     json
 }

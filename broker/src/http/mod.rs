@@ -8,25 +8,33 @@ mod events;
 mod fetch;
 mod front;
 mod groups;
+mod lag;
 mod latest;
+mod linger;
+mod media_type;
 mod metrics;
 mod new_records;
 mod origin;
+mod outages;
 mod overview;
+mod place;
 mod produce;
 mod reader;
 mod reading;
 mod reply;
 mod request;
 mod routes;
+mod seek;
 mod session;
 mod sheet;
 mod socket;
 mod strict;
 mod topics;
 mod transactions;
+mod websocket;
 
 use std::convert::Infallible;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -39,9 +47,16 @@ use tokio::sync::Semaphore;
 use crate::meters::Listener;
 use crate::net::{Connection, Greeting, Patience, Shared};
 use front::{Front, Site};
+use linger::Lingering;
 
 /// The most that a connection buffers each way, and so the longest head of a request.
 const BUFFER_BYTES: usize = 32 << 10;
+
+/// How many threads read records at once. Each thread keeps a heap of its own, which no pool counts,
+/// so their number must not grow with the number of readers.
+fn read_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get).clamp(4, 16)
+}
 
 /// Serves until the broker stops, and the requests in progress are answered.
 pub async fn serve(shared: Shared, listener: TcpListener) {
@@ -49,8 +64,9 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
     let site = Arc::new(Site {
         shared: shared.clone(),
         routes: routes::all(),
-        sockets: Arc::new(Semaphore::new(socket::MAX_SOCKETS)),
+        sockets: Arc::new(Semaphore::new(websocket::MAX_SOCKETS)),
         surveys: Arc::new(Semaphore::new(1)),
+        reads: Arc::new(Semaphore::new(read_threads())),
     });
     let converse = move |socket, greeting| converse(site, socket, greeting);
     shared.accept(listener, Listener::Http, patience, converse).await.join_all().await;
@@ -59,7 +75,8 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
 async fn converse(site: Arc<Site>, socket: Connection, greeting: Greeting) {
     let (peer, stop) = (socket.peer.clone(), site.shared.stop.clone());
     let idle_timeout = site.shared.settings().http.idle_timeout;
-    let front = Arc::new(Front { site, greeting, peer: peer.clone() });
+    let front =
+        Arc::new(Front { site, greeting, peer: peer.clone(), has_unread_body: false.into() });
     let service =
         service_fn(move |request| front.clone().answer(request).map(Ok::<_, Infallible>).boxed());
     let connection = http1::Builder::new()
@@ -68,7 +85,7 @@ async fn converse(site: Arc<Site>, socket: Connection, greeting: Greeting) {
         .max_buf_size(BUFFER_BYTES)
         // Otherwise a reply is copied, and its memory is no longer charged.
         .writev(true)
-        .serve_connection(TokioIo::new(socket), service)
+        .serve_connection(TokioIo::new(Lingering::new(socket, stop.clone())), service)
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
     let whole = async {

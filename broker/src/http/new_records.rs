@@ -12,7 +12,7 @@ use tidelog_protocol::{Result, Timestamp};
 
 use super::reply::invalid;
 use super::request::text_of;
-use crate::broker::Spread;
+use crate::broker::{Spread, Topic};
 
 const MAX_RECORDS: u32 = 100_000;
 /// Of one record's headers as JSON, which take more once they are parsed.
@@ -32,15 +32,16 @@ pub enum Form {
     Value,
 }
 
-/// Adds the records in `bytes` to `spread`.
+/// Spreads the records in `bytes` over the topic's partitions.
 pub fn parse(
     bytes: &[u8],
     form: Form,
     options: Options,
-    spread: Spread,
+    topic: &Topic,
     now: Timestamp,
 ) -> Result<Spread> {
-    let mut sink = Sink { spread, now, options };
+    let (spread, partition_count) = (Spread::over(topic), topic.def.partitions());
+    let mut sink = Sink { spread, partition_count, now, options };
     sink.take_body(bytes, form).map(|()| sink.spread)
 }
 
@@ -56,6 +57,8 @@ struct NewRecord<'a> {
     #[serde(borrow)]
     headers: Option<&'a RawValue>,
     partition: Option<u32>,
+    /// Of the topic that the record was read from.
+    partition_count: Option<u32>,
     #[serde(borrow)]
     event_time: Option<&'a RawValue>,
     // What a record that was fetched has besides.
@@ -81,6 +84,13 @@ struct NewHeader<'a> {
 struct Envelope<'a> {
     #[serde(borrow)]
     records: &'a RawValue,
+}
+
+/// Whether `body` is an object whose only field is a list called `records`.
+pub fn is_envelope(body: &[u8]) -> bool {
+    body.trim_ascii_start().starts_with(b"{")
+        && serde_json::from_slice::<Envelope>(body)
+            .is_ok_and(|it| it.records.get().starts_with('['))
 }
 
 /// Tells a field that is `null` from one that is missing.
@@ -123,6 +133,7 @@ fn without_place(error: serde_json::Error) -> String {
 
 struct Sink {
     spread: Spread,
+    partition_count: u32,
     now: Timestamp,
     options: Options,
 }
@@ -205,8 +216,10 @@ impl Sink {
             .transpose()?;
         let key = bytes_of("key", record.key, record.key_base64)?;
         let value = bytes_of("value", record.value, record.value_base64)?;
+        // In a topic with another number of partitions, producers put this key somewhere else.
+        let is_alike = record.partition_count.is_none_or(|it| it == self.partition_count);
         self.spread.push(
-            record.partition.or(self.options.partition),
+            record.partition.filter(|_| is_alike).or(self.options.partition),
             event_time.map_or(self.now, Timestamp),
             [key.as_deref(), value.as_deref()],
             headers.iter().map(|(key, value)| (key.as_str(), value.as_deref())),

@@ -5,6 +5,7 @@ info:
   description: |
     Administer a Tidelog broker, and produce and consume, with JSON. Times are milliseconds since 1970.
     Later versions add fields and error codes, and remove none. A request with an unknown field is refused.
+    A request with the header `Tidelog-Expected-User` gets 401 unless the caller is the user that it names.
   license: { name: Apache-2.0, identifier: Apache-2.0 }
 servers:
   - url: http://127.0.0.1:7480
@@ -177,11 +178,13 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [settings, partition_count, records_removed]
+                required: [settings, partition_count, records_removed, records_compacted, records_unexamined]
                 properties:
                   settings: { $ref: "#/components/schemas/Settings" }
                   partition_count: { type: integer }
                   records_removed: { type: integer, description: What its TTL or size cap takes at once. }
+                  records_compacted: { type: integer, description: "In a dry run, what compaction would go on to remove." }
+                  records_unexamined: { type: integer, description: "In a dry run, the records that this count did not reach." }
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: deleteTopic
@@ -260,7 +263,7 @@ paths:
           application/x-ndjson:
             schema: { type: string, description: A `NewRecord` on each line. }
           "*/*":
-            schema: { description: The body is one record's value. }
+            schema: { description: "The body is one record's value. A type that names a batch in another layout gets 415." }
       responses:
         "200":
           description: Where each record went, in the order in which they were given.
@@ -324,7 +327,8 @@ paths:
         "200":
           description: |
             Each event's id is the cursor after it. An event without a name holds a `Record`. `position` is the
-            first, and holds `{}`. `missed` holds a `Missed`. `failure` holds an `Error`, and is the last.
+            first, and holds `{}`. `missed` holds a `Missed`. `outages` holds the `Outages`, if there are any at first
+            and whenever they change. `failure` holds an `Error`, and is the last.
           content: { text/event-stream: {} }
         default: { $ref: "#/components/responses/Error" }
   /v1/topics/{topic}/socket:
@@ -345,9 +349,10 @@ paths:
         "101":
           description: |
             Messages are JSON objects with a `type`. The broker sends `records`, which is a `Page`; the first comes at
-            once. The client may send `{"type": "produce", "records": [...]}`, and with `group` also
-            `{"type": "commit", "cursor": "..."}`. They are answered in order by `produced`, `committed` or `error`,
-            with the `id` that the request had. An `error` without a request ends the socket.
+            once. The client may send `{"type": "produce", "records": [...]}`, `{"type": "filter", "filter": "..."}`,
+            and with `group` also `{"type": "commit", "cursor": "..."}`. They are answered in order by `produced`,
+            `filtered`, `committed` or `error`, with the `id` that the request had.
+            An `error` without a request ends the socket.
         default: { $ref: "#/components/responses/Error" }
 
   /v1/groups:
@@ -373,8 +378,10 @@ paths:
                         state: { $ref: "#/components/schemas/GroupState" }
                         members: { type: integer }
                         topics: { type: array, items: { type: string } }
-                        lag: { type: integer, description: "In all its partitions, if `lag` was asked for." }
-                        lag_ms: { type: integer, description: "The worst, if `lag` was asked for." }
+                        lag:
+                          type: [integer, "null"]
+                          description: In all its partitions, if `lag` was asked for. Null while one is out of service.
+                        lag_ms: { type: [integer, "null"], description: "The worst, likewise." }
         default: { $ref: "#/components/responses/Error" }
       parameters:
         - { name: lag, in: query, description: Whether to work out each group's lag., schema: { type: boolean } }
@@ -390,15 +397,19 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: deleteGroup
-      summary: Delete the bookmarks of a group that has no members
+      summary: Delete a group that has no members, with the topics that hold its stream job's state
       parameters:
-        - { name: topic, in: query, description: Only those on this topic., schema: { type: string } }
+        - { name: topic, in: query, description: Only its bookmarks on this topic., schema: { type: string } }
+        - { name: dry_run, in: query, description: Only say what would go. Not with `topic`., schema: { type: boolean } }
       responses:
         "200":
-          description: How many there were.
+          description: What went, or would.
           content:
             application/json:
-              schema: { type: object, required: [bookmarks], properties: { bookmarks: { type: integer } } }
+              schema:
+                type: object
+                required: [bookmarks, topics]
+                properties: { bookmarks: { type: integer }, topics: { type: array, items: { type: string } } }
         default: { $ref: "#/components/responses/Error" }
   /v1/groups/{group}/bookmarks:
     parameters: [{ $ref: "#/components/parameters/GroupName" }]
@@ -441,12 +452,17 @@ paths:
           application/json:
             schema:
               type: object
-              required: [topic, to]
+              required: [topic]
+              oneOf: [{ required: [to] }, { required: [offsets] }]
               properties:
                 topic: { type: string }
                 to: { $ref: "#/components/schemas/Position", description: "`+1` is one past the bookmark." }
                 time: { enum: [event, append], default: event }
                 partitions: { $ref: "#/components/schemas/Partitions" }
+                offsets:
+                  type: array
+                  description: In place of `to`, `time` and `partitions`, such as to store just what a dry run gave.
+                  items: { type: object, required: [partition, offset], additionalProperties: { type: integer } }
                 dry_run: { type: boolean }
                 force: { type: boolean, description: Overrule the group's members. }
       responses:
@@ -462,7 +478,10 @@ paths:
                     type: array
                     items:
                       type: object
-                      required: [partition, old_offset, new_offset]
+                      required: [partition, old_offset, new_offset, skipped, repeated]
+                      properties:
+                        skipped: { type: integer, description: "The unread records that it passes. With no bookmark, from the start." }
+                        repeated: { type: integer, description: The records that will be read again. }
                       additionalProperties: { type: [integer, "null"] }
         default: { $ref: "#/components/responses/Error" }
 
@@ -625,6 +644,7 @@ paths:
         - { name: right, in: query, required: true, schema: { $ref: "#/components/schemas/Right" } }
         - { name: resource, in: query, required: true, schema: { $ref: "#/components/schemas/Resource" } }
         - { name: pattern, in: query, required: true, schema: { type: string } }
+        - { name: deny, in: query, schema: { type: boolean, default: false } }
       responses:
         "200": { $ref: "#/components/responses/Done" }
         default: { $ref: "#/components/responses/Error" }
@@ -642,7 +662,7 @@ components:
     From:
       name: from
       in: query
-      description: Where to begin in each partition that has no bookmark.
+      description: Where to begin in each partition that has no bookmark. Without `group`, an event time also leaves out earlier ones.
       schema: { type: string, default: start, examples: [end, "47", "-3", "@2013-01-05T10:00:00Z", "@-1h"] }
     Time:
       name: time
@@ -714,6 +734,7 @@ components:
         end: { type: integer, description: With `offset_out_of_range`. }
         size: { type: integer, description: With `too_large`. }
         limit: { type: integer, description: With `too_large`. }
+        position: { type: integer, description: "The character, from 1, at which a filter is wrong." }
     Position:
       type: [string, integer]
       description: "`start`, `end`, an offset, a count before the end such as `-3`, or a time such as `@-1h`."
@@ -740,6 +761,7 @@ components:
         version: { type: string }
         uptime_ms: { type: integer }
         disk: { enum: [ok, low, full] }
+        certificate_error: { type: [string, "null"], description: Why a TLS file cannot be used. }
         free_bytes: { type: integer }
         stored_bytes: { type: integer }
         topics: { type: integer }
@@ -756,9 +778,14 @@ components:
               error: { $ref: "#/components/schemas/Error" }
         worst_lag:
           type: [object, "null"]
-          required: [group, topic, partition, lag, lag_ms]
-          properties: { group: { type: string }, topic: { type: string } }
+          description: The partition with the oldest record that a group has yet to read.
+          required: [group, topic, partition, lag, lag_ms, group_lag]
+          properties:
+            group: { type: string }
+            topic: { type: string }
+            group_lag: { type: [integer, "null"], description: In all the group's partitions. Null while one is out of service. }
           additionalProperties: { type: integer }
+        groups_with_unknown_lag: { type: integer, description: Those that read a partition that is out of service. }
         oldest_transaction:
           oneOf: [{ $ref: "#/components/schemas/Transaction" }, { type: "null" }]
 
@@ -770,7 +797,7 @@ components:
         id: { type: string, format: uuid }
         partition_count: { type: integer }
         bytes: { type: integer }
-        settings: { $ref: "#/components/schemas/Settings" }
+        settings: { $ref: "#/components/schemas/Settings", description: Empty without the right `describe-configs`. }
         overridden: { type: array, items: { type: string }, description: The settings that were given. }
         traffic: { $ref: "#/components/schemas/Traffic" }
     TopicDescription:
@@ -799,10 +826,11 @@ components:
     Record:
       type: object
       description: Bytes that are not UTF-8 go in `key_base64` or `value_base64`, and the plain field is then null.
-      required: [topic, partition, offset, event_time, append_time, key, value, headers]
+      required: [topic, partition, partition_count, offset, event_time, append_time, key, value, headers]
       properties:
         topic: { type: string }
         partition: { type: integer }
+        partition_count: { type: integer, description: Of its topic. }
         offset: { type: integer }
         event_time: { type: integer }
         append_time: { type: integer }
@@ -813,7 +841,7 @@ components:
         headers: { type: array, items: { $ref: "#/components/schemas/Header" } }
     NewRecord:
       type: object
-      description: It needs a `value` or a `value_base64`. A `Record` will do, and keeps its partition.
+      description: It needs a `value` or a `value_base64`. A `Record` will do.
       properties:
         key: { description: "A string is stored as its text, null is no key, and other JSON is stored as written." }
         key_base64: { type: string }
@@ -821,6 +849,7 @@ components:
         value_base64: { type: string }
         headers: { type: array, items: { $ref: "#/components/schemas/Header" } }
         partition: { type: integer }
+        partition_count: { type: integer, description: "If the topic has another number, `partition` is ignored." }
         event_time: { type: integer }
     Produced:
       type: object
@@ -833,10 +862,21 @@ components:
       type: object
       description: Offsets that expired or were trimmed before they were read. `to` is where reading goes on.
       required: [partition, from, to]
+      properties:
+        tombstones:
+          const: true
+          description: Only tombstones among them are missing, which compaction has purged. Reading goes on at `from`.
       additionalProperties: { type: integer }
+    Outages:
+      type: array
+      description: The reader's partitions that are out of service. The cursor keeps its place in them.
+      items:
+        type: object
+        required: [partition, error]
+        properties: { partition: { type: integer }, error: { $ref: "#/components/schemas/Error" } }
     Page:
       type: object
-      required: [records, cursor, missed, at_end]
+      required: [records, cursor, missed, outages, at_end]
       properties:
         records:
           type: array
@@ -844,7 +884,12 @@ components:
           items: { $ref: "#/components/schemas/Record" }
         cursor: { type: string, description: Where to go on. }
         missed: { type: array, items: { $ref: "#/components/schemas/Missed" } }
-        at_end: { type: boolean, description: Whether there was nothing more to read. }
+        outages: { $ref: "#/components/schemas/Outages" }
+        missing_paths:
+          type: array
+          items: { type: string }
+          description: The filter's fields and headers that no record judged for this page had. Absent if none was judged.
+        at_end: { type: boolean, description: Whether there was nothing more to read in the partitions that are in service. }
 
     GroupState: { enum: [empty, stable, rebalancing] }
     Bookmark:
@@ -870,12 +915,13 @@ components:
           type: array
           items:
             type: object
-            required: [id, client_name, address, partitions]
+            required: [id, client_name, address, away, partitions]
             properties:
               id: { type: string }
               static_id: { type: string }
               client_name: { type: string }
               address: { type: string }
+              away: { type: boolean, description: A static member that has closed. Its partitions wait for it. }
               partitions: { type: array, items: { $ref: "#/components/schemas/TopicPartition" } }
         offsets:
           type: array
@@ -888,8 +934,8 @@ components:
               committed: { type: [integer, "null"] }
               start_offset: { type: integer }
               end_offset: { type: integer }
-              lag: { type: integer, description: The records left to read. }
-              lag_ms: { type: integer, description: The age of the oldest of them. }
+              lag: { type: [integer, "null"], description: The records left to read. Null with `error`. }
+              lag_ms: { type: [integer, "null"], description: The age of the oldest of them. }
               expires_in_ms: { type: [integer, "null"], description: How long until the TTL takes it. }
               member: { type: [string, "null"] }
               error: { $ref: "#/components/schemas/Error" }
@@ -931,7 +977,8 @@ components:
       type: object
       required: [user, right, resource, pattern]
       properties:
-        user: { type: string }
+        user: { type: string, description: "A name, or `*` for every user." }
+        deny: { type: boolean, default: false, description: A rule that denies beats any that allows. }
         right: { $ref: "#/components/schemas/Right" }
         resource: { $ref: "#/components/schemas/Resource" }
         pattern: { type: string, description: "A name, or a prefix and then `*`." }

@@ -1,10 +1,13 @@
 //! The broker as a whole.
 
+use std::collections::BTreeMap;
+
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tidelog_protocol::Timestamp;
 
+use super::lag::TotalLag;
 use super::reply::{Reply, encode_error, json};
 use super::request::{Caller, Query, Visit};
 use super::transactions::encode_holder;
@@ -29,11 +32,15 @@ pub async fn readiness(Visit(front): Visit) -> (StatusCode, &'static str) {
 
 pub async fn status(caller: Caller) -> Reply {
     caller.survey(|broker| {
-        let status = broker.status(|_, _| {})?;
+        let mut totals = BTreeMap::new();
+        let status = broker.status(|group, standings| {
+            totals.insert(group.to_owned(), TotalLag::of(standings));
+        })?;
         let outages = status.outages.iter().map(|it| json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) }));
         let worst_lag = status.worst_lag.map(|(group, standing, progress)| {
             json!({
                 "group": group,
+                "group_lag": totals[&group].exact().map(|it| it.records),
                 "topic": standing.topic.def.name(),
                 "partition": standing.partition,
                 "lag": progress.lag,
@@ -49,6 +56,7 @@ pub async fn status(caller: Caller) -> Reply {
             "version": env!("CARGO_PKG_VERSION"),
             "uptime_ms": status.uptime.as_millis() as u64,
             "disk": disk,
+            "certificate_error": broker.certificate_error(),
             "free_bytes": status.free_bytes,
             "stored_bytes": status.stored_bytes,
             "topics": status.topics,
@@ -56,6 +64,7 @@ pub async fn status(caller: Caller) -> Reply {
             "groups": status.groups,
             "outages": Value::from_iter(outages),
             "worst_lag": worst_lag,
+            "groups_with_unknown_lag": totals.values().filter(|it| !it.is_complete).count(),
             "oldest_transaction": status.oldest_transaction.map(|(id, it)| encode_holder(&id, it)),
         })))
     })

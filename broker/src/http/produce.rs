@@ -2,15 +2,15 @@
 
 use axum::body::Body;
 use http::HeaderMap;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::CONTENT_ENCODING;
 use serde::Serialize;
 use tidelog_protocol::{Resource, Result, Right};
 
+use super::media_type::MediaType;
 use super::new_records::{Form, Options, parse};
 use super::reply::{Reply, invalid, json};
 use super::request::{Caller, Name, Query, read_body};
 use crate::access::{Access, Direction, Writing};
-use crate::broker::Spread;
 
 #[derive(Serialize)]
 pub struct Produced {
@@ -35,16 +35,13 @@ pub async fn append(
     if headers.get(CONTENT_ENCODING).is_some_and(|it| it != "identity") {
         return Err(invalid("a body may not be compressed").into());
     }
-    let kind = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
-    let form = match kind.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-        "application/json" => Form::Json,
-        "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Form::Lines,
-        _ => Form::Value,
-    };
+    let media_type = MediaType::of(&headers);
+    let form = media_type.form()?;
     caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
     let limit = caller.settings().limits.batch_bytes;
     let (bytes, _share) =
         read_body(&caller.front, body, limit, "records, which is limits.batch_bytes,").await?;
+    media_type.check_body(&bytes)?;
     Ok(json(store(&caller, topic, bytes, form, options).await?))
 }
 
@@ -60,7 +57,7 @@ pub async fn store(
     let (_decoded, _busy) = (peer.take_decoded(bytes.len() as u64).await, peer.busy());
     let write = move |broker: &Access| {
         let topic = broker.topic(&topic, "")?;
-        let spread = parse(&bytes, form, options, Spread::over(&topic), broker.now())?;
+        let spread = parse(&bytes, form, options, &topic, broker.now())?;
         let (count, how) =
             (spread.count(), Writing { is_plain: true, is_alone: true, ..Writing::default() });
         broker.write(&topic, spread.into_batches(), how).map(|written| (count, written))

@@ -7,10 +7,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::json::Shown;
-use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Resource, Result, Right};
+use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Resource, Result, Right};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::cursor::{Cursor, Place};
+use super::cursor::Cursor;
+use super::outages::{Outages, outage_of};
+use super::place::Place;
 use super::reading::{Reading, begin, check_count};
 use super::request::Caller;
 use super::sheet::{Format, Missed, Sheet};
@@ -33,17 +35,19 @@ pub struct Reader {
     isolation: Isolation,
     pub cursor: Cursor,
     pub filter: Filter,
+    /// As of the last read.
+    pub outages: Outages,
 }
 
 impl Reader {
     pub async fn open(caller: &Caller, topic: String, query: Reading) -> Result<Reader> {
         caller
-            .broker
-            .run(move |broker| {
+            .read(move |broker| {
                 broker.require(Right::Read, Resource::Topic, &topic)?;
                 let isolation =
                     if query.uncommitted { Isolation::Uncommitted } else { Isolation::Committed };
                 let topic = broker.topic(&topic, "")?;
+                let filter = Filter::parse(&query.filter)?;
                 let cursor = match &query.cursor {
                     Some(text) => Cursor::parse(text)?,
                     None => begin(broker, &topic, isolation, &query)?,
@@ -53,19 +57,23 @@ impl Reader {
                         "the cursor is of another topic, or of one that was deleted and made again",
                     ));
                 }
-                Ok(Reader { topic, isolation, cursor, filter: Filter::parse(&query.filter)? })
+                let mut reader =
+                    Reader { topic, isolation, cursor, filter, outages: Outages::default() };
+                reader.refresh(broker).map(|()| reader)
             })
             .await
     }
 
-    /// What there is to read, or else nothing at the deadline or when the broker stops. It is safe to cancel.
+    /// What there is to read, or else nothing at the deadline, when the broker stops, or when a
+    /// partition leaves service or returns. It is safe to cancel.
     pub async fn next(
         &mut self,
         caller: &Caller,
         format: Format,
         deadline: Instant,
     ) -> Result<Sheet> {
-        let mut lacked = 0;
+        let (mut lacked, outages) = (0, self.outages.clone());
+        let mut missing_paths = None;
         loop {
             let rights_changed = caller.broker.rights_changed();
             let paced = caller.stop.run_until_cancelled(caller.broker.pace(Direction::Fetch)).await;
@@ -74,13 +82,16 @@ impl Reader {
             let read = move |it: &Access| {
                 this.read(it, format, &mut purse).map(|sheet| (sheet, purse.lacked(), this))
             };
-            let sheet;
-            (sheet, lacked, *self) = caller.broker.run(read).await?;
-            if !sheet.is_empty() || paced.is_none() || (lacked == 0 && Instant::now() >= deadline) {
+            let mut sheet;
+            (sheet, lacked, *self) = caller.read(read).await?;
+            missing_paths = missing_in_both(missing_paths, sheet.missing_paths.take());
+            sheet.missing_paths.clone_from(&missing_paths);
+            let has_news = !sheet.is_empty() || self.outages != outages;
+            if has_news || paced.is_none() || (lacked == 0 && Instant::now() >= deadline) {
                 return Ok(sheet);
             }
             if sheet.is_at_end {
-                let places = self.cursor.places.iter();
+                let places = self.readable_places();
                 let waits = places.map(|it| {
                     self.topic.readable_past(it.partition, it.offset, it.epoch, self.isolation)
                 });
@@ -97,18 +108,22 @@ impl Reader {
 
     fn read(&mut self, broker: &Access, format: Format, purse: &mut Purse) -> Result<Sheet> {
         self.refresh(broker)?;
-        let (mut sheet, count) = (Sheet::new(format), self.cursor.places.len());
+        let (mut sheet, count) =
+            (Sheet::new(format, self.topic.def.partitions()), self.cursor.places.len());
         let share = format.max_records.div_ceil(count.min(SHARES) as u32);
-        let (mut at_end, mut read_bytes, filter) = (0, 0, self.filter.clone());
+        let (mut at_end, mut read_bytes, filter) = (0, 0, self.filter_in_force());
         let topic = Arc::clone(&self.topic);
         let mut shift = Shift::new(&filter, topic.def.name());
         while at_end < count && sheet.records < format.max_records && read_bytes < MAX_READ_BYTES {
             let up_to = format.max_records.min(sheet.records + share);
             let turn = match self.take_turn(broker, up_to, &mut sheet, purse, &mut shift) {
                 Ok(turn) => turn,
-                Err(error) if sheet.is_empty() => return Err(error),
-                // It comes again with the next read.
-                Err(_) => break,
+                Err(error) => match self.note_outage(broker, error) {
+                    Ok(()) => continue,
+                    Err(error) if sheet.is_empty() => return Err(error),
+                    // It comes again with the next read.
+                    Err(_) => break,
+                },
             };
             if turn.has_moved || turn.is_at_end {
                 self.cursor.places.rotate_left(1);
@@ -122,31 +137,55 @@ impl Reader {
             purse.refund();
             purse.spend(sheet.bytes.len() as u64);
         }
-        sheet.is_at_end =
-            at_end == count
-                || self.cursor.places.iter().all(|it| {
-                    self.topic.ends_at(it.partition, it.offset, it.epoch, self.isolation)
-                });
+        sheet.is_at_end = at_end == count
+            || self
+                .readable_places()
+                .all(|it| self.topic.ends_at(it.partition, it.offset, it.epoch, self.isolation));
+        sheet.missing_paths = shift.missing_paths();
         if sheet.records > 0 {
             broker.note_sent(&self.topic, sheet.records.into(), sheet.bytes.len() as u64);
         }
         Ok(sheet)
     }
 
+    /// Whether its cursor can move past records that it does not give.
+    pub fn can_skip(&self) -> bool {
+        !self.filter_in_force().picks_all()
+    }
+
+    fn filter_in_force(&self) -> Filter {
+        self.filter.clone().not_before(self.cursor.not_before)
+    }
+
+    fn readable_places(&self) -> impl Iterator<Item = &Place> {
+        self.cursor.places.iter().filter(|it| !self.outages.contains(it.partition))
+    }
+
+    /// Takes in partitions that have been added, and finds out which are out of service.
     fn refresh(&mut self, broker: &Access) -> Result<()> {
         self.topic = broker.topic(self.topic.def.name(), &self.cursor.topic.to_string())?;
         let Cursor { is_whole, places, .. } = &mut self.cursor;
-        let added: Vec<_> = (places.len() as u32..self.topic.def.partitions()).collect();
-        if *is_whole && !added.is_empty() {
-            check_count(places.len() + added.len())?;
-            let starts = broker.locate(&self.topic, &added, Start::default())?;
-            places.extend(starts.iter().map(|it| Place {
-                partition: it.partition,
-                offset: it.offset,
-                epoch: it.epoch,
-            }));
+        if *is_whole {
+            check_count(self.topic.def.partitions() as usize)?;
+            for partition in places.len() as u32..self.topic.def.partitions() {
+                places.push_back(Place::find(broker, &self.topic, partition, Start::default())?);
+            }
+        }
+        self.outages = Outages::default();
+        for place in places.iter() {
+            if let Some(outage) = outage_of(broker, &self.topic, place.partition) {
+                self.outages.add(place.partition, outage, places.len())?;
+            }
         }
         Ok(())
+    }
+
+    /// Leaves the first partition out if the read that failed with `error` has taken it out of
+    /// service. Any other failure is the whole reader's.
+    fn note_outage(&mut self, broker: &Access, error: Error) -> Result<()> {
+        let partition = self.cursor.places[0].partition;
+        let outage = outage_of(broker, &self.topic, partition).ok_or(error)?;
+        self.outages.add(partition, outage, self.cursor.places.len())
     }
 
     /// Reads the first partition until the sheet has `up_to` records.
@@ -158,7 +197,11 @@ impl Reader {
         purse: &mut Purse,
         shift: &mut Shift,
     ) -> Result<Turn> {
-        let before @ Place { partition, offset, epoch } = self.cursor.places[0];
+        if self.outages.contains(self.cursor.places[0].partition) {
+            return Ok(Turn { is_at_end: true, ..Turn::default() });
+        }
+        self.cursor.places[0].resolve(broker, &self.topic, self.isolation)?;
+        let Place { partition, offset, epoch, .. } = self.cursor.places[0];
         let from = Start { position: Position::Offset(offset), epoch, isolation: self.isolation };
         let room = Room { max_bytes: READ_BYTES, may_use: Box::new(|bytes| purse.spend(bytes)) };
         let fetched = match broker.fetch(&self.topic, partition, from, room) {
@@ -171,21 +214,27 @@ impl Reader {
                     return Err(error);
                 }
                 self.cursor.places[0].offset = start;
-                sheet.miss(Missed { partition, from: requested.0, to: start.0 }, &self.cursor);
+                let missed =
+                    Missed { partition, from: requested.0, to: start.0, tombstones: false };
+                sheet.miss(missed, &self.cursor);
                 return Ok(Turn { has_moved: true, ..Turn::default() });
             }
         };
         self.cursor.places[0].epoch = fetched.epoch;
+        if self.cursor.places[0].note_compaction(fetched.compacted) {
+            let (from, to) = (offset.0, fetched.compacted.purged_to.0);
+            sheet.miss(Missed { partition, from, to, tombstones: true }, &self.cursor);
+        }
         let sent = sheet.bytes.len();
         let left_over = self.copy(broker, &fetched, up_to, sheet, purse, shift)?;
-        let offset = left_over.unwrap_or(fetched.next);
-        self.cursor.places[0].offset = offset;
-        if !self.filter.picks_all() {
-            broker.note_sifted(fetched.bytes_before(offset), (sheet.bytes.len() - sent) as u64);
+        let next = left_over.unwrap_or(fetched.next);
+        self.cursor.places[0].offset = next;
+        if self.can_skip() {
+            broker.note_sifted(fetched.bytes_before(next), (sheet.bytes.len() - sent) as u64);
         }
         Ok(Turn {
-            has_moved: self.cursor.places[0] != before,
-            is_at_end: offset >= fetched.end,
+            has_moved: (next, fetched.epoch) != (offset, epoch),
+            is_at_end: next >= fetched.end,
             is_full: purse.lacked() > 0 || (left_over.is_some() && sheet.records < up_to),
             read_bytes: fetched.entries.iter().map(|it| it.head.entry_len()).sum(),
         })
@@ -234,6 +283,14 @@ impl Reader {
             }
         }
         Ok(None)
+    }
+}
+
+/// `None` stands for a read that judged no record.
+fn missing_in_both(a: Option<Vec<String>>, b: Option<Vec<String>>) -> Option<Vec<String>> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.into_iter().filter(|path| b.contains(path)).collect()),
+        (a, b) => a.or(b),
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, VecDeque};
 
 use serde::Deserialize;
 use tidelog_config::position::Place as Written;
-use tidelog_protocol::{Isolation, Offset, Result};
+use tidelog_protocol::{Isolation, Position, Result};
 
-use super::cursor::{Cursor, MAX_PARTITIONS, Place};
+use super::cursor::{Cursor, MAX_PARTITIONS};
+use super::place::Place;
 use super::reply::invalid;
 use super::request::{Clock, parse_field};
 use crate::access::Access;
@@ -27,6 +28,31 @@ pub struct Reading {
     pub max_bytes: Option<usize>,
     pub wait: Option<String>,
     pub read: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Page,
+    Events,
+    Socket,
+}
+
+impl Reading {
+    /// Refuses a parameter that only another transport would act on.
+    pub fn check_is_for(&self, transport: Transport) -> Result<()> {
+        let page = (Transport::Page, "a page of /records");
+        for (name, is_given, (owner, what)) in [
+            ("limit", self.limit.is_some(), page),
+            ("max_bytes", self.max_bytes.is_some(), page),
+            ("wait", self.wait.is_some(), page),
+            ("read", self.read.is_some(), (Transport::Socket, "a socket")),
+        ] {
+            if is_given && owner != transport {
+                return Err(invalid(format!("`{name}` is only for {what}")));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The cursor that a query without one means.
@@ -55,14 +81,18 @@ pub fn begin(
         .unwrap_or_default();
     bookmarks.retain(|it| it.topic.def.id == topic.def.id);
     let mut places = VecDeque::new();
-    for found in broker.locate(topic, &partitions, from)? {
-        let (offset, epoch) = match bookmarks.iter().find(|it| it.partition == found.partition) {
-            Some(it) => (Offset(it.bookmark.offset), it.bookmark.epoch),
-            None => (found.offset, found.epoch),
-        };
-        places.push_back(Place { partition: found.partition, offset, epoch });
+    for partition in partitions {
+        places.push_back(match bookmarks.iter().find(|it| it.partition == partition) {
+            Some(it) => Place::at_bookmark(broker, topic, partition, &it.bookmark),
+            None => Place::find(broker, topic, partition, from)?,
+        });
     }
-    Ok(Cursor { topic: topic.def.id, is_whole: query.partition.is_none(), places })
+    // For a group a time only names an offset, so that no bookmark passes a record that was not read.
+    let not_before = match from.position {
+        Position::EventTime(time) if query.group.is_none() => Some(time),
+        _ => None,
+    };
+    Ok(Cursor { topic: topic.def.id, is_whole: query.partition.is_none(), not_before, places })
 }
 
 fn parse_partitions(text: &str) -> Result<Vec<u32>> {

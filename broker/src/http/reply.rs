@@ -48,6 +48,9 @@ pub fn encode_error(error: &Error) -> Value {
         _ => Vec::new(),
     };
     facts.into_iter().for_each(|(name, fact)| fields[name] = fact.into());
+    if let Some(position) = error.position() {
+        fields["position"] = position.into();
+    }
     fields
 }
 

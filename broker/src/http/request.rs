@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
@@ -17,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tidelog_config::units::format_size;
 use tidelog_protocol::{ErrorKind, Position, Result, Timestamp};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::front::Front;
@@ -71,6 +73,22 @@ impl Caller {
         let turn = self.front.site.surveys.clone().acquire_owned().await;
         self.call(move |broker| (work(broker), turn).0).await
     }
+
+    /// Runs `work` on one of the few threads that readers of records share, in the order of asking.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Access) -> T + Send + 'static,
+    ) -> T {
+        let (reads, broker) = (self.front.site.reads.clone(), self.broker.clone());
+        // The wait is a task of its own, which the set aborts when it is dropped. Otherwise a caller
+        // that stops polling, as a socket does while its client does not read, would keep its turn.
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let turn = reads.acquire_owned().await;
+            broker.run(move |broker| (work(broker), turn).0).await
+        });
+        task.join_all().await.remove(0)
+    }
 }
 
 fn front_of(extensions: &http::Extensions) -> Arc<Front> {
@@ -96,6 +114,7 @@ impl FromRequestParts<()> for Caller {
             None => greeting.identify(authorization.map(|it| it.as_bytes())).await?,
         };
         front.peer.standing.has_asked();
+        session::check_expected_user(&head.headers, &broker)?;
         Ok(Caller { broker, front })
     }
 }
@@ -170,6 +189,7 @@ pub async fn read_body(
         drop(account.take(0).await);
         bytes.extend_from_slice(&data);
     }
+    front.has_unread_body.store(false, Relaxed);
     Ok((bytes, share))
 }
 

@@ -7,8 +7,8 @@ use http::StatusCode;
 use super::reply::Failure;
 use super::strict::{delete, get, patch, post};
 use super::{
-    accounts, console, events, fetch, groups, latest, metrics, overview, produce, session, socket,
-    topics, transactions,
+    accounts, console, events, fetch, groups, latest, metrics, overview, produce, seek, session,
+    socket, topics, transactions,
 };
 
 pub fn all() -> Router {
@@ -41,7 +41,7 @@ pub fn all() -> Router {
         .route("/v1/groups/{group}", delete(groups::delete))
         .route("/v1/groups/{group}/bookmarks", get(groups::bookmarks))
         .route("/v1/groups/{group}/bookmarks", post(groups::commit))
-        .route("/v1/groups/{group}/seek", post(groups::seek))
+        .route("/v1/groups/{group}/seek", post(seek::seek))
         .route("/v1/transactions", get(transactions::list))
         .route("/v1/transactions/{id}", get(transactions::describe))
         .route("/v1/transactions/{id}/abort", post(transactions::abort))

@@ -5,6 +5,7 @@ use http::HeaderMap;
 use http::header::{COOKIE, SET_COOKIE};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tidelog_protocol::{ErrorKind, Result};
 
 use super::front::Front;
 use super::reply::{Reply, done, invalid, json};
@@ -13,10 +14,24 @@ use crate::access::{Access, Credentials, SESSION_LIFETIME};
 use crate::meters::Listener;
 
 const NAME: &str = "tidelog_session";
+const EXPECTED_USER: &str = "tidelog-expected-user";
 
 pub fn cookie_in(headers: &HeaderMap) -> Option<&str> {
     let all = headers.get_all(COOKIE).into_iter().filter_map(|it| it.to_str().ok());
     all.flat_map(|it| it.split(';')).find_map(|it| it.trim().strip_prefix(NAME)?.strip_prefix('='))
+}
+
+/// Refuses a request that says it is for another user than the one who is logged in.
+///
+/// A browser's tabs share one cookie, so a login in one tab changes who the others act as. The
+/// header holds the name that a tab shows, escaped as in a query, or nothing if it shows none.
+pub fn check_expected_user(headers: &HeaderMap, broker: &Access) -> Result<()> {
+    let Some(header) = headers.get(EXPECTED_USER) else { return Ok(()) };
+    let expected = form_urlencoded::parse(header.as_bytes()).next().unwrap_or_default().0;
+    if expected == broker.user_name().unwrap_or_default() {
+        return Ok(());
+    }
+    Err(ErrorKind::Unauthenticated.because("another user has logged in, so nothing was done"))
 }
 
 /// Without a path, it goes only to the API, wherever a proxy has put that.

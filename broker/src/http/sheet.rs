@@ -8,9 +8,10 @@ use tidelog_protocol::batch::Headers;
 use tidelog_protocol::json::Shown;
 
 use super::cursor::Cursor;
+use super::outages::Outages;
 
-/// More than an event takes besides its record and its id.
-const FRAMING_BYTES: usize = 16;
+/// More than an event takes besides its record and its id, with the record's partition count.
+const FRAMING_BYTES: usize = 48;
 
 #[derive(Clone, Copy)]
 pub struct Format {
@@ -25,13 +26,19 @@ pub struct Missed {
     pub partition: u32,
     pub from: u64,
     pub to: u64,
+    /// Whether only purged tombstones are missing, so that reading goes on at `from`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tombstones: bool,
 }
 
 pub struct Sheet {
     pub format: Format,
     pub records: u32,
     pub bytes: Vec<u8>,
+    partition_count: u32,
     missed: Vec<Missed>,
+    /// The filter's paths that none of the judged records had, if it has judged any.
+    pub missing_paths: Option<Vec<String>>,
     /// Whether there was nothing more to read.
     pub is_at_end: bool,
 }
@@ -42,10 +49,25 @@ pub fn push_event(out: &mut Vec<u8>, name: &str, cursor: &Cursor, data: impl Ser
         .expect("memory takes any write");
 }
 
+/// The number of its topic's partitions tells a producer whether a copy can keep the record's partition.
+pub fn push_record<'a>(out: &mut Vec<u8>, record: &Shown<'a, Headers<'a>>, partition_count: u32) {
+    record.write(out);
+    assert_eq!(out.pop(), Some(b'}'), "a record is written as an object");
+    write!(out, r#","partition_count":{partition_count}}}"#).expect("memory takes any write");
+}
+
 impl Sheet {
-    pub fn new(format: Format) -> Sheet {
+    pub fn new(format: Format, partition_count: u32) -> Sheet {
         let bytes = if format.as_events { Vec::new() } else { br#"{"records":["#.to_vec() };
-        Sheet { format, records: 0, bytes, missed: Vec::new(), is_at_end: false }
+        Sheet {
+            format,
+            records: 0,
+            bytes,
+            partition_count,
+            missed: Vec::new(),
+            missing_paths: None,
+            is_at_end: false,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -71,7 +93,7 @@ impl Sheet {
             None => (String::from(if self.records > 0 { "," } else { "" }), ""),
         };
         self.bytes.extend(before.as_bytes());
-        record.write(&mut self.bytes);
+        push_record(&mut self.bytes, record, self.partition_count);
         self.bytes.extend(behind.as_bytes());
         self.records += 1;
         true
@@ -85,9 +107,16 @@ impl Sheet {
     }
 
     /// A page gets a `type` if it is to be a message.
-    pub fn into_page(mut self, cursor: &Cursor, is_message: bool) -> Vec<u8> {
-        let mut rest =
-            json!({ "cursor": cursor.encode(), "missed": self.missed, "at_end": self.is_at_end });
+    pub fn into_page(mut self, cursor: &Cursor, outages: &Outages, is_message: bool) -> Vec<u8> {
+        let mut rest = json!({
+            "cursor": cursor.encode(),
+            "missed": self.missed,
+            "outages": outages.encode(),
+            "at_end": self.is_at_end,
+        });
+        if let Some(paths) = self.missing_paths {
+            rest["missing_paths"] = paths.into();
+        }
         if is_message {
             rest["type"] = "records".into();
         }

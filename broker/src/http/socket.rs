@@ -1,31 +1,28 @@
 //! Following a topic and producing to it over a WebSocket. Requests are carried out one at a time.
 
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use futures_util::future::{BoxFuture, OptionFuture};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tokio::time::{Instant, interval_at};
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::events::HEARTBEAT;
 use super::groups::Commit;
 use super::new_records::{Form, Options};
 use super::produce::store;
 use super::reader::Reader;
-use super::reading::Reading;
-use super::reply::{Reply, encode_error, invalid};
+use super::reading::{Reading, Transport};
+use super::reply::{Failure, Reply, encode_error, invalid};
 use super::request::{Caller, Name, Query};
 use super::sheet::{Format, Sheet};
+use super::websocket::{Handshake, MAX_SOCKETS, WebSocket};
 use crate::access::Direction;
 use crate::broker::stopping;
 use crate::filter::Filter;
 
-/// The library buffers a message before it can be charged, so these two bound that memory.
-pub const MAX_SOCKETS: usize = 1000;
-const MAX_MESSAGE_BYTES: usize = 1 << 20;
-const READ_BUFFER_BYTES: usize = 8 << 10;
 const MAX_ID_BYTES: usize = 256;
 const FORMAT: Format = Format { as_events: false, max_records: 1000, max_bytes: 256 << 10 };
 
@@ -51,9 +48,10 @@ pub async fn connect(
     caller: Caller,
     Name(topic): Name,
     Query(query): Query<Reading>,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    handshake: Result<Handshake, Failure>,
 ) -> Reply {
     caller.broker.topic(&topic, "")?;
+    query.check_is_for(Transport::Socket)?;
     let group = query.group.clone();
     let pages = match query.read {
         Some(false) => None,
@@ -62,16 +60,12 @@ pub async fn connect(
             Some(Pages { reader, reading: None, is_first: true })
         }
     };
-    let upgrade = upgrade.map_err(|why| invalid(format!("this path is for a WebSocket: {why}")))?;
+    let handshake = handshake?;
     let place = caller.front.site.sockets.clone().try_acquire_owned().map_err(|_| {
         ErrorKind::Unavailable
             .because(format!("the broker has {MAX_SOCKETS} WebSockets, which is the most"))
     })?;
-    let upgrade = upgrade
-        .max_message_size(MAX_MESSAGE_BYTES)
-        .max_frame_size(MAX_MESSAGE_BYTES)
-        .read_buffer_size(READ_BUFFER_BYTES);
-    Ok(upgrade.on_upgrade(async move |socket| {
+    Ok(handshake.accept(async move |socket| {
         let (_place, closed) = (place, caller.front.peer.standing.closed.clone());
         closed.run_until_cancelled(Conversation { caller, topic, group }.run(socket, pages)).await;
     }))
@@ -102,11 +96,12 @@ impl Pages {
             });
             let (reader, sheet) = reading.await;
             let has_skipped =
-                !reader.filter.picks_all() && reader.cursor.encode() != self.reader.cursor.encode();
+                reader.can_skip() && reader.cursor.encode() != self.reader.cursor.encode();
+            let has_news = has_skipped || reader.outages != self.reader.outages;
             (self.reader, self.reading) = (reader, None);
             let sheet = if caller.stop.is_cancelled() { Err(stopping()) } else { sheet }?;
-            if std::mem::take(&mut self.is_first) || has_skipped || !sheet.is_empty() {
-                return Ok(sheet.into_page(&self.reader.cursor, true));
+            if std::mem::take(&mut self.is_first) || has_news || !sheet.is_empty() {
+                return Ok(sheet.into_page(&self.reader.cursor, &self.reader.outages, true));
             }
         }
     }
@@ -126,36 +121,38 @@ impl Conversation {
                 break error;
             }
             let text = tokio::select! {
-                            () = rights_changed => continue,
-                            () = caller.stop.cancelled() => break stopping(),
-                            Some(page) = OptionFuture::from(pages.as_mut().map(|it| it.next(caller))) => match page {
-                                Ok(page) => String::from_utf8(page).expect("JSON is text"),
-                                Err(error) => break error,
-                            },
-                            message = socket.recv() => match message {
-                                Some(Ok(Message::Text(text))) => self.answer(&text, &mut pages).await.to_string(),
-                                Some(Ok(Message::Binary(_))) => break invalid("a message is JSON, sent as text"),
-                                Some(Ok(_)) => continue,
-                                Some(Err(why)) => break invalid(why),
-                                None => return,
-                            },
-                            _ = heartbeat.tick() => match socket.send(Message::Ping(Default::default())).await {
-                                Ok(()) => continue,
-                                Err(_) => return,
-                            },
+                () = rights_changed => continue,
+                () = caller.stop.cancelled() => break stopping(),
+                Some(page) = OptionFuture::from(pages.as_mut().map(|it| it.next(caller))) => {
+                    match page {
+                        Ok(page) => page,
+                        Err(error) => break error,
+                    }
+                }
+                message = socket.receive() => match message {
+                    Some(Ok(Message::Text(text))) => {
+                        self.answer(&text, &mut pages).await.to_string().into_bytes()
+                    }
+                    Some(Ok(Message::Binary(_))) => break invalid("a message is JSON, sent as text"),
+                    Some(Ok(_)) => continue,
+                    Some(Err(why)) => break invalid(why),
+                    None => return,
+                },
+                _ = heartbeat.tick() => match socket.ping().await {
+                    Ok(()) => continue,
+                    Err(_) => return,
+                },
             };
             let _share = caller.front.peer.replies.charge(text.len() as u64);
             caller.front.peer.replies.owe();
-            if socket.send(text.into()).await.is_err() {
+            if socket.send(text).await.is_err() {
                 return;
             }
         };
-        let code = if caller.stop.is_cancelled() { close_code::AWAY } else { close_code::POLICY };
+        let code = if caller.stop.is_cancelled() { CloseCode::Away } else { CloseCode::Policy };
         // If these fail, the client has gone.
-        let _ = socket.send(refusal(&error).to_string().into()).await;
-        let _ = socket
-            .send(Message::Close(Some(CloseFrame { code, reason: error.kind().name().into() })))
-            .await;
+        let _ = socket.send(refusal(&error).to_string().into_bytes()).await;
+        let _ = socket.close(code, &error.kind().name()).await;
     }
 
     async fn answer(&self, text: &str, pages: &mut Option<Pages>) -> Value {

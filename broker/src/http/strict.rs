@@ -3,7 +3,6 @@
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
-use axum::extract::ws::WebSocketUpgrade;
 use axum::handler::Handler;
 use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, MethodRouter, on};
@@ -11,6 +10,7 @@ use http::HeaderMap;
 
 use super::reply::{Failure, invalid};
 use super::request::{Caller, Json, Name, Query, Visit};
+use super::websocket::Handshake;
 
 /// A handler's argument, or all of them.
 pub trait Reads {
@@ -22,7 +22,7 @@ impl Reads for Caller {}
 impl Reads for Visit {}
 impl Reads for Name {}
 impl Reads for HeaderMap {}
-impl<E> Reads for Result<WebSocketUpgrade, E> {}
+impl<E> Reads for Result<Handshake, E> {}
 
 impl<T> Reads for Query<T> {
     const QUERY: bool = true;

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidelog_config::position::Place;
+use tidelog_protocol::{Resource, Right};
 
 use super::overview::encode_traffic;
 use super::reply::{Reply, created, done, encode_error, json};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
+use crate::access::Access;
 use crate::broker::{Holdings, Start, Topic};
 use crate::catalog::{Alteration, NewTopic};
 
@@ -18,14 +20,19 @@ fn decode_settings(settings: Settings) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (key, as_text(&value))).collect()
 }
 
-fn encode(topic: &Topic) -> Value {
+fn encode(broker: &Access, topic: &Topic) -> Value {
+    let may_see_settings = broker.may(Right::DescribeConfigs, Resource::Topic, topic.def.name());
+    let (settings, overridden) = match may_see_settings {
+        true => (topic.def.all_settings(), Vec::from_iter(topic.def.overridden())),
+        false => Default::default(),
+    };
     json!({
         "name": topic.def.name(),
         "id": topic.def.id.to_string(),
         "partition_count": topic.def.partitions(),
         "bytes": topic.stored_bytes(),
-        "settings": topic.def.all_settings(),
-        "overridden": Vec::from_iter(topic.def.overridden()),
+        "settings": settings,
+        "overridden": overridden,
         "traffic": encode_traffic(topic.traffic.totals()),
     })
 }
@@ -35,7 +42,7 @@ pub async fn list(caller: Caller) -> Reply {
         .survey(|broker| {
             // One at a time, a topic takes a tenth of the memory as text.
             let each = |topic: &Topic| {
-                serde_json::value::to_raw_value(&encode(topic)).expect("it is JSON")
+                serde_json::value::to_raw_value(&encode(broker, topic)).expect("it is JSON")
             };
             Ok(json(BTreeMap::from([(
                 "topics",
@@ -62,7 +69,8 @@ pub async fn create(caller: Caller, Json(body): Json<Creation>) -> Reply {
             let Creation { name, partitions, settings, if_not_exists } = body;
             let new = NewTopic { name, partitions, settings: decode_settings(settings) };
             let (topic, is_new) = broker.create_topic(new, if_not_exists)?;
-            Ok(if is_new { created(encode(&topic)) } else { json(encode(&topic)) })
+            let topic = encode(broker, &topic);
+            Ok(if is_new { created(topic) } else { json(topic) })
         })
         .await
 }
@@ -110,7 +118,10 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
                     error,
                 }
             });
-            Ok(json(Description { topic: encode(&topic), partitions: partitions.collect() }))
+            Ok(json(Description {
+                topic: encode(broker, &topic),
+                partitions: partitions.collect(),
+            }))
         })
         .await
 }
@@ -137,6 +148,8 @@ pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -
                 "settings": altered.def.all_settings(),
                 "partition_count": altered.def.partitions(),
                 "records_removed": altered.records_removed,
+                "records_compacted": altered.records_compacted,
+                "records_unexamined": altered.records_unexamined,
             })))
         })
         .await

@@ -11,10 +11,11 @@ use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 use tidelog_protocol::Result;
 
+use super::lag::TotalLag;
 use super::reply::Reply;
 use super::request::Caller;
 use crate::access::Access;
-use crate::broker::{DiskState, Standing, Status};
+use crate::broker::{DiskState, Status};
 use crate::meters::{Listener, ListenerMeters, Meters, Traffic, Work};
 use family::Families;
 
@@ -46,13 +47,13 @@ fn survey(all: &mut Families, broker: &Access) -> Result<()> {
     let mut lags = Vec::new();
     let status = broker.status(|group, standings| {
         for run in standings.chunk_by(|a, b| a.topic.def.id == b.topic.def.id) {
-            let each = || run.iter().flat_map(|it: &Standing| &it.progress);
-            let names = [group.to_owned(), run[0].topic.def.name().to_owned()];
-            lags.push((
-                names,
-                each().map(|it| it.lag).sum(),
-                each().map(|it| it.age).max().unwrap_or_default(),
-            ));
+            let total = TotalLag::of(run);
+            // With a partition out of service, a lag that is known to exist is still worth an
+            // alert, but 0 would claim that the group has caught up.
+            if total.is_complete || total.records > 0 {
+                let names = [group.to_owned(), run[0].topic.def.name().to_owned()];
+                lags.push((names, total.records, total.age));
+            }
         }
     })?;
     add_status(all, broker, &status);

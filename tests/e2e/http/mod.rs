@@ -1,9 +1,15 @@
 //! Producing and reading over HTTP. Other people's clients try all of it in `tests/interop`.
 
+mod bodies;
+mod outages;
+mod socket;
+#[cfg(target_os = "linux")]
+mod stuck_readers;
+
 use serde_json::{Value, json};
 
 use crate::cli::Shell;
-use crate::harness::{Broker, Http, TINY_POOLS, assert_has};
+use crate::harness::{Broker, Http, TINY_POOLS, assert_has, eventually};
 
 const RECORDS: &str = "/v1/topics/t/records";
 
@@ -194,4 +200,109 @@ fn a_key_is_looked_up_as_text_or_as_base64() {
     assert_eq!(broker.ok("get t a/b"), "2\n");
     http.get("/v1/topics/t/latest?key=a").failure(404);
     http.get("/v1/topics/t/latest").failure(400);
+}
+
+#[test]
+fn a_request_that_expects_another_user_is_not_carried_out() {
+    let (_broker, http) = start(1, &[]);
+    let login = json!({ "name": "ann", "password": "a long password", "admin": true });
+    http.with("tidelog-expected-user", "").post("/v1/users", login).json();
+    let expecting =
+        |user| http.with_password("ann", "a long password").with("tidelog-expected-user", user);
+    for other in ["bob", ""] {
+        assert_has(
+            expecting(other).send("DELETE", "/v1/topics/t", "").failure(401),
+            "another user",
+        );
+    }
+    expecting("%61nn").get("/v1/topics/t").json();
+}
+
+#[test]
+fn an_event_time_leaves_out_earlier_records_on_every_page_except_for_a_group() {
+    let (_broker, http) = start(1, &[]);
+    let records = [9, 1, 6, 2, 7].map(|it| json!({ "value": it, "event_time": it * 1000 }));
+    http.post(RECORDS, json!(records)).json();
+    let from = format!("{RECORDS}?from=@1970-01-01T00:00:05Z");
+    let first = http.get(&format!("{from}&limit=1")).json();
+    let rest = http.get(&format!("{RECORDS}?cursor={}", first["cursor"].as_str().unwrap())).json();
+    assert_eq!([values(&first), values(&rest)], [vec!["9"], vec!["6", "7"]]);
+    assert_eq!(values(&http.get(&format!("{from}&group=g")).json()).len(), 5);
+}
+
+#[test]
+fn a_copied_record_keeps_its_partition_only_among_as_many() {
+    let (broker, http) = start(3, &[]);
+    let keyed = json!(Vec::from_iter((0..30).map(|key| json!({ "key": key, "value": "v" }))));
+    http.post(RECORDS, &keyed).json();
+    http.post(RECORDS, json!([0, 1, 2].map(|it| json!({ "partition": it, "value": "v" })))).json();
+    let read = http.get(RECORDS).json()["records"].take();
+    let partitions = |records: &Value| {
+        Vec::from_iter(records.as_array().unwrap().iter().map(|it| it["partition"].as_u64()))
+    };
+    let copy = |records: &Value, topic: &str| {
+        partitions(&http.post(&format!("/v1/topics/{topic}/records"), records).json()["records"])
+    };
+    for (topic, count) in [("one", 1), ("three", 3), ("six", 6)] {
+        broker.ok(&format!("topic create {topic} -p {count}"));
+    }
+    assert_eq!(copy(&read, "three"), partitions(&read));
+    assert_eq!(copy(&read, "one"), [Some(0); 33]);
+    let with_keys = read.as_array().unwrap().iter().filter(|it| !it["key"].is_null());
+    let fresh = with_keys.clone().map(|it| json!({ "key": it["key"], "value": "v" })).collect();
+    assert_eq!(copy(&with_keys.cloned().collect(), "six"), copy(&fresh, "six"));
+}
+
+#[test]
+fn a_parameter_that_a_reader_would_ignore_is_refused() {
+    let (_broker, http) = start(1, &[]);
+    assert_has(http.get("/v1/topics/t/events?limit=5").failure(400), "`limit` is only for");
+    assert_has(http.get("/v1/topics/t/socket?wait=1s").failure(400), "`wait` is only for");
+    assert_has(http.get(&format!("{RECORDS}?read=false")).failure(400), "`read` is only for");
+}
+
+#[test]
+fn a_seek_takes_a_position_or_offsets_but_not_both() {
+    let (broker, http) = start(2, &[]);
+    (0..2).for_each(|partition| broker.put_numbers("t", partition, 0..5));
+    let seek = |body: Value| http.post("/v1/groups/g/seek", body);
+    let [first, second] = [(0, 2), (1, 4)].map(|(p, o)| json!({ "partition": p, "offset": o }));
+    seek(json!({ "topic": "t", "offsets": [first, second] })).json();
+    for wrong in [
+        json!({ "topic": "t" }),
+        json!({ "topic": "t", "offsets": [first], "to": "end" }),
+        json!({ "topic": "t", "offsets": [first], "partitions": [1] }),
+        json!({ "topic": "t", "offsets": [first, first] }),
+    ] {
+        assert_has(seek(wrong).failure(400), "`offsets`");
+    }
+    assert_eq!(broker.committed("g"), [2, 4]);
+}
+
+#[test]
+fn a_reader_is_told_once_of_tombstones_that_were_purged_before_it_read_them() {
+    let (broker, http) = start(1, &[]);
+    broker.ok("topic alter t -c cleanup.policy=compact -c delete.retention.ms=0 --yes");
+    let put =
+        |key, value: Option<&str>| http.post(RECORDS, json!({ "key": key, "value": value })).json();
+    let after = |page: &Value| {
+        http.get(&format!("{RECORDS}?limit=1&cursor={}", page["cursor"].as_str().unwrap())).json()
+    };
+    put("gone", Some("1"));
+    let before = http.get(RECORDS).json();
+    http.post("/v1/groups/g/bookmarks", json!({ "cursor": before["cursor"] })).json();
+    for (key, value) in [("a", Some("2")), ("b", Some("3")), ("gone", None), ("c", Some("4"))] {
+        put(key, value);
+    }
+    eventually("the tombstone is purged", || {
+        http.post("/v1/topics/t/compact", "").json()["records_after"] == 3
+    });
+
+    let missed = json!([{ "partition": 0, "from": 1, "to": 4, "tombstones": true }]);
+    let resumed = after(&before);
+    assert_eq!((values(&resumed), &resumed["missed"]), (vec!["2"], &missed));
+    assert_eq!(after(&resumed)["missed"], json!([]));
+    assert_eq!(http.get(&format!("{RECORDS}?group=g")).json()["missed"], missed);
+    let fresh = http.get(&format!("{RECORDS}?limit=1")).json();
+    assert_eq!([&fresh["missed"], &after(&fresh)["missed"]], [&json!([]); 2]);
 }
