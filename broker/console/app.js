@@ -1,7 +1,7 @@
 // Starts the console: finds out who the user is, and shows the page that the address names.
 
-import { api, brokerEvents, isAbort, isUnauthenticated } from "./lib/api.js";
-import { h } from "./lib/dom.js";
+import { api, brokerEvents, expectUser, isAbort, isUnauthenticated } from "./lib/api.js";
+import { h, name } from "./lib/dom.js";
 import { sleep } from "./lib/poll.js";
 import { currentRoute } from "./lib/routes.js";
 import { groupPage } from "./pages/groups/group.js";
@@ -15,6 +15,7 @@ import { closeDialogs } from "./ui/dialog.js";
 import { emptyState, errorState } from "./ui/parts.js";
 import { createShell } from "./ui/shell.js";
 import { applyTheme } from "./ui/theme.js";
+import { toast } from "./ui/toast.js";
 /** @import { Session, View } from "./lib/types.js" */
 
 const RETRY_MS = 2000;
@@ -30,10 +31,10 @@ function leavePage() {
 }
 
 /** @param {string[]} path @param {View} view */
-function render([section, name, tab], view) {
+function render([section, item, tab], view) {
   if (!section) return overviewPage(view);
-  if (section === "topics") return name ? topicPage(view, name, tab) : topicsPage(view);
-  if (section === "groups") return name ? groupPage(view, name) : groupsPage(view);
+  if (section === "topics") return item ? topicPage(view, item, tab) : topicsPage(view);
+  if (section === "groups") return item ? groupPage(view, item) : groupsPage(view);
   document.title = "No such page · Tidelog";
   const home = h("a", { href: "#/", class: "button" }, "Go to the overview");
   view.root.append(emptyState("search", "No such page", "Nothing is at this address.", home));
@@ -50,28 +51,44 @@ function showRoute() {
 
 /** @param {Session} session */
 function enter(session) {
+  expectUser(session);
   shell = createShell(session, showLogin);
   document.body.replaceChildren(shell.element);
   showRoute();
 }
 
-function showLogin() {
+function leaveSession() {
   leavePage();
   forgetLag();
+  expectUser(undefined);
   shell = undefined;
+}
+
+function showLogin() {
+  leaveSession();
   loginPage(enter);
 }
 
+/** Shows the console as whoever is logged in, and returns that session. Otherwise it shows the login. */
 async function start() {
   for (;;) {
     try {
-      return enter(await api.session());
+      const session = await api.session();
+      enter(session);
+      return session;
     } catch (error) {
       if (isUnauthenticated(error)) return showLogin();
       document.body.replaceChildren(h("main", { class: "alone" }, errorState(error)));
       await sleep(RETRY_MS, page.signal);
     }
   }
+}
+
+/** The session has ended, or a login in another tab has replaced it. */
+async function startAgain() {
+  leaveSession();
+  const session = await start();
+  if (session && session.user) toast("The login has changed. You are now ", name(session.user), ".");
 }
 
 applyTheme();
@@ -81,7 +98,7 @@ addEventListener("hashchange", () => {
 });
 // Leaving a page aborts whatever it was waiting for, which is no failure.
 addEventListener("unhandledrejection", (event) => isAbort(event.reason) && event.preventDefault());
-brokerEvents.addEventListener("unauthenticated", () => shell && showLogin());
+brokerEvents.addEventListener("unauthenticated", () => shell && startAgain());
 brokerEvents.addEventListener("reachable", () => shell?.setReachable(true));
 brokerEvents.addEventListener("unreachable", () => shell?.setReachable(false));
 start();

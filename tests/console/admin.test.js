@@ -100,7 +100,7 @@ scenario("a group of any name shows its lag, seeks and is deleted", async (tools
   await field("Move to").selectOption("An offset");
   await field("Offset").fill("9");
   await press("Review");
-  await see("will skip 5 offsets");
+  await see("will skip 5 records");
   assert.equal((await broker.call("GET", `groups/${encodeURIComponent(group)}/bookmarks`)).bookmarks[0].offset, 4);
   await press("Move 1 bookmark");
   await eventually(() => column("Partitions", 7), ["1"]);
@@ -188,4 +188,54 @@ scenario("the console works behind a path prefix", async ({ broker, page, see })
   await page.goto(`${broker.url}prefix/#/topics/proxied`);
   await see("record 0");
   assert.deepEqual(strays, []);
+});
+
+scenario("a login in another tab is shown, and nothing is done under the old name", async (tools) => {
+  const { broker, page, visit, press, field, see } = tools;
+  await broker.createTopic("kept");
+  await broker.createAdmin("root", "root's own password");
+  await broker.call("POST", "users", { name: "ada", password: "ada's own password", admin: true });
+  const logIn = async (tab, user) => {
+    await tab.getByLabel("User").fill(user);
+    await tab.getByLabel("Password").fill(`${user}'s own password`);
+    await tab.keyboard.press("Enter");
+    await tab.getByText(user, { exact: true }).waitFor();
+  };
+  await visit("topics/kept");
+  await logIn(page, "ada");
+  await press("Delete");
+  await field("Type its name to confirm").fill("kept");
+
+  // With its polls held back, the first tab learns of the other login only by trying to delete.
+  await page.route("**/v1/topics/kept", (route) => route.request().method() === "GET" || route.fallback());
+  const other = await page.context().newPage();
+  await other.goto(broker.url);
+  await other.getByRole("button", { name: "Log out" }).click();
+  await logIn(other, "root");
+  await press("Delete topic");
+  await see("You are now root");
+  assert.equal(await page.locator(".account strong").textContent(), "root");
+  assert.equal((await broker.call("GET", "topics")).topics.length, 1);
+
+  await page.unroute("**/v1/topics/kept");
+  await visit("topics");
+  await other.getByRole("button", { name: "Log out" }).click();
+  await see("Log in to Tidelog");
+});
+
+scenario("a user who may only write can produce, and sees no settings", async ({ broker, visit, press, field, see, column }) => {
+  await broker.createTopic("inbox");
+  await broker.createAdmin("root", "the admin's password");
+  await broker.call("POST", "users", { name: "ada", password: "ada's own password" });
+  await broker.call("POST", "acls", { user: "ada", right: "write", resource: "topic", pattern: "inbox" });
+  await visit("topics");
+  await field("User").fill("ada");
+  await field("Password").fill("ada's own password");
+  await press("Log in");
+  await eventually(() => column("Topics", 3), ["–"]);
+  await visit("topics/inbox/settings");
+  await see("You lack the right to see the settings");
+  await press("Produce");
+  await press("Produce");
+  await see("partition 0, offset 0");
 });

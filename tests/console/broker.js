@@ -1,11 +1,13 @@
 // A real broker on free ports, with a data folder of its own.
 
-import { spawn } from "node:child_process";
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { promisify } from "node:util";
 
 const { TIDELOG_BINARY, PATH } = process.env;
 
@@ -13,6 +15,7 @@ export class Broker {
   #folder = mkdtempSync(join(tmpdir(), "tidelog-console-"));
   #process;
   #headers = {};
+  #grpc;
 
   async start(...settings) {
     const flags = ["log.format=json", "data.warn_free=128MiB", ...settings].flatMap((it) => ["--set", it]);
@@ -22,7 +25,7 @@ export class Broker {
       stdio: ["ignore", "ignore", "pipe"],
     });
     const log = [];
-    const { http } = await new Promise((resolve, reject) => {
+    const { grpc, http } = await new Promise((resolve, reject) => {
       this.#process.on("error", reject).on("close", () => reject(new Error(`the broker stopped:\n${log.join("\n")}`)));
       createInterface(this.#process.stderr).on("line", (line) => {
         log.push(line);
@@ -31,12 +34,32 @@ export class Broker {
       });
     });
     this.url = `http://${http}/`;
+    this.#grpc = grpc;
     return this;
   }
 
   async stop() {
     if (this.#process.kill("SIGKILL")) await once(this.#process, "close");
     rmSync(this.#folder, { recursive: true, force: true });
+  }
+
+  /** Runs a `tidelog` command against it, and gives its output. `child` is the process. */
+  run(...args) {
+    return promisify(execFile)(TIDELOG_BINARY, args, { env: { PATH, TIDELOG_BROKER: this.#grpc }, timeout: 120_000 });
+  }
+
+  /** Takes a partition out of service, by flipping a bit of `text` on disk. The broker gets another address. */
+  async damage(topic, partition, text) {
+    this.#process.kill("SIGTERM");
+    await once(this.#process, "close");
+    const { stdout } = await this.run("log", "inspect", topic, "-p", String(partition), "--data-dir", this.#folder, "--json");
+    const [{ folder, segments }] = JSON.parse(stdout);
+    const path = join(this.#folder, "logs", folder, segments[0].file);
+    const bytes = readFileSync(path);
+    bytes[bytes.indexOf(text)] ^= 1;
+    writeFileSync(path, bytes);
+    await this.start();
+    await assert.rejects(this.call("GET", `topics/${topic}/records?partition=${partition}`), /corrupt/);
   }
 
   /** Calls the HTTP API, and throws if that fails. */

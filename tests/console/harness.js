@@ -1,6 +1,7 @@
 // Gives each test a broker and a page of its own, and fails it on any of the page's problems.
 
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -8,6 +9,7 @@ import { Broker } from "./broker.js";
 import { launch, newPage } from "./browser.js";
 
 const PATIENCE_MS = 30_000;
+const { SCREENSHOT_DIR } = process.env;
 
 let browser;
 after(() => browser?.close());
@@ -30,6 +32,7 @@ export function scenario(name, body, { settings = [], ...pageOptions } = {}) {
         column: (table, index) => page.locator(`table[aria-label="${table}"] td:nth-child(${index})`).allTextContents(),
       });
     } finally {
+      if (SCREENSHOT_DIR) await page.screenshot({ path: join(SCREENSHOT_DIR, `${name.replace(/\W+/g, "-")}.png`) });
       await page.context().close();
       assert.deepEqual(problems, []);
     }

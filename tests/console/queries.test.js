@@ -82,3 +82,74 @@ scenario("a key is looked up, unless a tombstone has deleted it", async ({ broke
   await press("Look up");
   await eventually(() => column("Records", VALUE), ["binary"]);
 });
+
+scenario("every way to read uses the filter that is shown", async ({ broker, visit, press, field, see, column }) => {
+  const values = () => column("Records", VALUE);
+  await broker.createTopic("shown", 1, ["a1", "b1", "b2", "c1", "d1", "d2"].map((value) => ({ value })));
+  await visit("topics/shown");
+  await enter(field("Filter"), 'text.startsWith("a")');
+  await see("1 matching record,");
+  await field("Filter").fill('text.startsWith("b")');
+  await press("Read");
+  await eventually(values, ["b2", "b1"]);
+  await see("2 matching records,");
+  await field("Filter").fill('text.startsWith("d")');
+  await field("Start from").selectOption("Oldest");
+  await eventually(values, ["d1", "d2"]);
+  await field("Filter").fill('text.startsWith("c")');
+  await press("Live tail");
+  await see(/^Live$/);
+  await eventually(values, ["c1"]);
+});
+
+scenario("more matches than the list holds are counted, or the list says that it is cut", async (tools) => {
+  const { broker, page, visit, press, field, see, column } = tools;
+  const searchTo = async (limit) => {
+    for (let found = 100; found < limit; found += 100) {
+      await see(`${found.toLocaleString("en")} matching records so far`);
+      await press("Search further");
+    }
+  };
+  await broker.createTopic("many", 1, [{ value: "other" }, ...numbered(1500)]);
+  await visit(`topics/many?from=start&filter=${encodeURIComponent('text.startsWith("record")')}`);
+  await searchTo(1500);
+  await see("1,500 matching records, oldest first. The list is cut to the last 1,000");
+  assert.equal((await column("Records", OFFSET)).length, 1000);
+
+  await field("Start from").selectOption("Newest");
+  await searchTo(1000);
+  await see("The list is cut at the newest 1,000 matching records");
+  assert.equal(await page.getByRole("button", { name: "Search further" }).count(), 0);
+});
+
+scenario("a look-up follows its key", async ({ broker, visit, press, field, see, column }) => {
+  const values = () => column("Records", VALUE);
+  await broker.createTopic("state", 1, [{ key: "k", value: "old" }], { "cleanup.policy": "compact" });
+  await visit("topics/state");
+  await enter(field("Look up key"), "k");
+  await see("The key's latest record");
+  await field("Look up key").fill("not looked up");
+
+  await press("Produce");
+  await field("Key").fill("k");
+  await field("Value format").selectOption("Tombstone");
+  await press("Produce");
+  await see("That key has no value");
+
+  await broker.produce("state", [{ key: "k", value: "from elsewhere" }]);
+  await eventually(values, ["from elsewhere"]);
+  await see("Partition 0, offset 2");
+  await broker.produce("state", [{ key: "k", value: null }]);
+  await see("That key has no value");
+  assert.deepEqual(await values(), []);
+});
+
+scenario("a filter's path that no record has is named", async ({ broker, page, visit, field, see }) => {
+  await broker.createTopic("rows", 1, [{ value: { id: 7 } }, { value: { id: 8 } }]);
+  await visit("topics/rows");
+  await enter(field("Filter"), "value.after.id == 7");
+  await see("No record that was searched has value.after.id");
+  await enter(field("Filter"), "value.id == 7");
+  await see("1 matching record,");
+  assert.equal(await page.getByText("No record that was searched").count(), 0);
+});

@@ -198,3 +198,84 @@ scenario("records are browsed with the keyboard alone", async ({ broker, page, v
   assert.equal(await valueView(page).count(), 0);
   assert.match(await page.locator(":focus").textContent(), /record 0/);
 });
+
+scenario("a huge JSON array gets a bounded view, and then the download", async ({ broker, page, visit, press, see }) => {
+  const arrays = [
+    JSON.stringify(Array.from({ length: 150_000 }, (_, id) => ({ id }))),
+    `${"[".repeat(40)}${"0,".repeat(100_000)}0${"]".repeat(40)}`,
+    "\u0001a".repeat(200_000),
+  ];
+  await broker.createTopic("arrays", 1, arrays.map((value) => ({ value })));
+  await visit("topics/arrays?from=start");
+  for (const [index, value] of arrays.entries()) {
+    await row(page, index).click();
+    await press("Show more");
+    await press("Show more");
+    await see("Only the beginning is shown");
+    assert.equal(await page.getByRole("button", { name: "Show more" }).count(), 0);
+    const size = await valueView(page).locator("pre").evaluate((it) => [it.childNodes.length, it.textContent.split("\n").length]);
+    assert.ok(size.every((it) => it < 20_000), `${size} nodes and lines`);
+    const [download] = await Promise.all([page.waitForEvent("download"), press("Download the value")]);
+    assert.ok((await readFile(await download.path(), "utf8")) === value);
+  }
+});
+
+scenario("a link to a record that is gone says so", async ({ broker, page, visit, see }) => {
+  const keys = ["trimmed", "again", "again", "kept"];
+  await broker.createTopic("gone", 1, keys.map((key) => ({ key, value: key })), { "cleanup.policy": "compact,delete" });
+  await broker.call("POST", "topics/gone/trim", { before: 1 });
+  await broker.call("POST", "topics/gone/compact");
+  await broker.createTopic("brief", 1, numbered(1), { "retention.ms": "1ms" });
+  const follow = (topic, offset) => visit(`topics/${topic}?from=offset&at=${offset}&partitions=0`);
+
+  await follow("gone", 3);
+  await see("Partition 0, offset 3");
+  assert.equal(await page.getByText("is gone").count(), 0);
+  await follow("brief", 0);
+  await see("offset 0 of partition 0 is gone: it has expired");
+  await follow("gone", 0);
+  await see("offset 0 of partition 0 is gone: it has expired or was trimmed. These are the records after it");
+  await follow("gone", 1);
+  await see("offset 1 of partition 0 is gone: it was compacted away");
+  assert.equal(await valueView(page).count(), 0);
+});
+
+scenario("a key that is typed and cleared is no key", async ({ broker, visit, press, field, see }) => {
+  await broker.createTopic("keys");
+  await visit("topics/keys");
+  await see("No records");
+  const produce = async (offset, edit) => {
+    await press("Produce");
+    await edit();
+    await press("Produce");
+    await see(`partition 0, offset ${offset}`);
+  };
+  await produce(0, async () => {
+    await field("Key").fill("k");
+    await field("Key").fill("");
+  });
+  await produce(1, () => field("Key format").selectOption("Text"));
+  await produce(2, async () => {
+    await field("Key format").selectOption("Hex");
+    for (const text of ["00", "", "41"]) await field("Key").fill(text);
+  });
+  const { records } = await broker.call("GET", "topics/keys/records");
+  assert.deepEqual(records.map((it) => it.key), [null, "", "A"]);
+});
+
+scenario("the other partitions are read while one is out of service, which is named", async (tools) => {
+  const { broker, visit, press, see, column } = tools;
+  await broker.createTopic("hurt", 3, ["first", "damaged", "third"].map((value, partition) => ({ partition, value })));
+  await broker.damage("hurt", 1, "damaged");
+  await visit("topics/hurt/partitions");
+  await eventually(() => column("Partitions", 5), ["1", "unknown", "1"]);
+  await visit("topics/hurt?partitions=1");
+  await see("could not be read");
+  await visit("topics/hurt");
+  await see("The records of partition 1 are missing from this list");
+  await see("At least 2");
+  await press("Live tail");
+  await see(/^Live$/);
+  await broker.produce("hurt", [{ partition: 2, value: "new" }]);
+  await eventually(async () => (await column("Records", VALUE)).sort(), ["first", "new", "third"]);
+});

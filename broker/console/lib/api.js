@@ -9,11 +9,25 @@ const READ_TIMEOUT_MS = 30_000;
 /** Tells of `reachable`, `unreachable` and `unauthenticated`, whichever request found out. */
 export const brokerEvents = new EventTarget();
 
+/** @type {Record<string, string>} */
+let identity = {};
+
+/**
+ * Has the broker refuse later requests unless they are still this user's. Tabs share one cookie, so
+ * a login in another tab would otherwise change who this one acts as.
+ * @param {T.Session | undefined} session
+ */
+export function expectUser(session) {
+  identity = session ? { "Tidelog-Expected-User": encodeURIComponent(session.user ?? "") } : {};
+}
+
 export class ApiError extends Error {
-  /** @param {string} code The broker's, or `unreachable`. @param {string} message */
-  constructor(code, message) {
+  /** @param {string} code The broker's, or `unreachable`. @param {string} message @param {number} [position] */
+  constructor(code, message, position) {
     super(message);
     this.code = code;
+    /** The character, from 1, at which a filter is wrong. */
+    this.position = position;
   }
 }
 
@@ -63,7 +77,7 @@ async function request(method, path, { query = {}, body, signal } = {}) {
       method,
       cache: "no-store",
       signal: AbortSignal.any(signals),
-      headers: body && { "Content-Type": "application/json" },
+      headers: { ...identity, ...(body && { "Content-Type": "application/json" }) },
       body: body && JSON.stringify(body),
     });
     answer = parse(await response.text());
@@ -76,9 +90,9 @@ async function request(method, path, { query = {}, body, signal } = {}) {
   brokerEvents.dispatchEvent(new Event("reachable"));
   if (response.ok && answer) return answer;
   if (response.status === 401) brokerEvents.dispatchEvent(new Event("unauthenticated"));
-  const { code = "unexpected", message = `The answer was not understood (HTTP ${response.status}).` } =
+  const { code = "unexpected", message = `The answer was not understood (HTTP ${response.status}).`, position } =
     answer?.error ?? {};
-  throw new ApiError(response.status === 401 ? "unauthenticated" : code, message);
+  throw new ApiError(response.status === 401 ? "unauthenticated" : code, message, position);
 }
 
 export const api = {
@@ -117,6 +131,6 @@ export const api = {
   group: (name, signal) => request("GET", ["groups", name], { signal }),
   /** @type {(name: string, body: object) => Promise<{ moves: T.Move[] }>} */
   seek: (name, body) => request("POST", ["groups", name, "seek"], { body }),
-  /** @type {(name: string) => Promise<unknown>} */
-  deleteGroup: (name) => request("DELETE", ["groups", name]),
+  /** @type {(name: string, query?: { dry_run: boolean }) => Promise<{ bookmarks: number, topics: string[] }>} */
+  deleteGroup: (name, query) => request("DELETE", ["groups", name], { query }),
 };

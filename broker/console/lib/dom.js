@@ -34,7 +34,12 @@ export const svg = (tag, attributes = {}, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /** @param {Element} parent @param {Child[]} children */
-export const fill = (parent, ...children) => parent.replaceChildren(...nodes(children));
+export function fill(parent, ...children) {
+  // Spreading the nodes into one call would overflow the stack if there were very many.
+  const fragment = new DocumentFragment();
+  for (const node of nodes(children)) fragment.append(node);
+  parent.replaceChildren(fragment);
+}
 
 /**
  * Like `fill`, but keeps the nodes that have not changed, and so the focus and the selection.

@@ -24,13 +24,20 @@ export function tokenize(text) {
   });
 }
 
-/** @param {Token[]} tokens */
-export function indent(tokens) {
+/**
+ * Stops once the layout has `maxLines`. `isCut` says whether that left tokens out.
+ * @param {Token[]} tokens @param {number} maxLines
+ */
+export function indent(tokens, maxLines) {
   /** @type {Token[]} */
   const laidOut = [];
-  let depth = 0;
-  const newLine = () => laidOut.push({ kind: "space", text: `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}` });
+  let [depth, lines] = [0, 1];
+  const newLine = () => {
+    lines++;
+    laidOut.push({ kind: "space", text: `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}` });
+  };
   for (const token of tokens.filter(({ kind }) => kind !== "space")) {
+    if (lines > maxLines) return { tokens: laidOut, isCut: true };
     const opens = token.text === "{" || token.text === "[";
     if (token.text === "}" || token.text === "]") {
       depth--;
@@ -41,5 +48,5 @@ export function indent(tokens) {
     if (opens || token.text === ",") newLine();
     if (token.text === ":") laidOut.push({ kind: "space", text: " " });
   }
-  return laidOut;
+  return { tokens: laidOut, isCut: false };
 }

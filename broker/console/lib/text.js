@@ -19,3 +19,6 @@ export const visible = (text) => text.replace(HIDDEN, spell);
 
 /** The first `length` code units, less half a surrogate pair. @param {string} text @param {number} length */
 export const head = (text, length) => text.slice(0, length).replace(/[\ud800-\udbff]$/, "");
+
+/** The text up to where it would have more than `runs` runs of hidden characters. @param {string} text @param {number} runs */
+export const limitHidden = (text, runs) => text.split(HIDDEN, 2 * runs + 1).join("");

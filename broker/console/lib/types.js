@@ -16,7 +16,9 @@
  * @typedef {{ topic: string, partition: number, error: Failure }} Outage
  * @typedef {{ version: string, uptime_ms: number, disk: "ok" | "low" | "full", free_bytes: number,
  *   stored_bytes: number, topics: number, partitions: number, groups: number, outages: Outage[],
- *   worst_lag: { group: string, topic: string, partition: number, lag: number, lag_ms: number } | null,
+ *   worst_lag: { group: string, topic: string, partition: number, lag: number, lag_ms: number,
+ *     group_lag: number | null } | null,
+ *   groups_with_unknown_lag: number, certificate_error: string | null,
  *   oldest_transaction?: { id: string, start_time: number | null } | null }} Status
  */
 
@@ -27,7 +29,8 @@
  *   records: number, bytes: number, segments: number, held_by?: string, error?: Failure }} Partition
  * @typedef {Topic & { partitions: Partition[] }} TopicDescription
  * @typedef {{ partitions?: number, set?: Settings, unset?: string[] }} Alteration
- * @typedef {{ settings: Settings, partition_count: number, records_removed: number }} Altered
+ * @typedef {{ settings: Settings, partition_count: number, records_removed: number,
+ *   records_compacted: number, records_unexamined: number }} Altered
  */
 
 /**
@@ -36,20 +39,22 @@
  *   key: string | null, key_base64?: string, value: string | null, value_base64?: string,
  *   headers: Header[] }} LogRecord
  * @typedef {{ partition: number, from: number, to: number }} Missed
- * @typedef {{ records: LogRecord[], cursor: string, missed: Missed[], at_end: boolean }} Page
+ * @typedef {{ records: LogRecord[], cursor: string, missed: Missed[], at_end: boolean,
+ *   missing_paths?: string[] }} Page
  */
 
 /**
  * @typedef {"empty" | "stable" | "rebalancing"} GroupState
- * @typedef {{ name: string, state: GroupState, members: number, topics: string[], lag?: number,
- *   lag_ms?: number }} GroupSummary
- * @typedef {{ id: string, static_id?: string, client_name: string, address: string,
+ * @typedef {{ name: string, state: GroupState, members: number, topics: string[], lag: number | null,
+ *   lag_ms: number | null }} GroupSummary
+ * @typedef {{ id: string, static_id?: string, client_name: string, address: string, away: boolean,
  *   partitions: { topic: string, partition: number }[] }} Member
  * @typedef {{ topic: string, partition: number, committed: number | null, start_offset: number,
- *   end_offset: number, lag: number, lag_ms: number, expires_in_ms?: number | null, member: string | null,
- *   error?: Failure }} GroupOffset
+ *   end_offset: number, lag: number | null, lag_ms: number | null, expires_in_ms?: number | null,
+ *   member: string | null, error?: Failure }} GroupOffset
  * @typedef {{ name: string, state: GroupState, members: Member[], offsets: GroupOffset[] }} Group
- * @typedef {{ partition: number, old_offset: number | null, new_offset: number }} Move
+ * @typedef {{ partition: number, old_offset: number | null, new_offset: number, skipped: number,
+ *   repeated: number }} Move
  */
 
 /** @typedef {[time: number, value: number]} Point */

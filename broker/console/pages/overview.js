@@ -51,15 +51,17 @@ function createCharts() {
 }
 
 /** @param {Status} status */
-function health({ disk, outages }) {
+function health({ disk, outages, certificate_error }) {
   if (disk === "full") return badge("bad", "Disk full");
   if (outages.length) return badge("bad", `${plural(outages.length, "partition")} out of service`);
+  if (certificate_error) return badge("bad", "Certificate problem");
   return disk === "low" ? badge("warn", "Disk low") : badge("good", "Healthy");
 }
 
 /** @param {Status} status */
-function warnings({ disk, free_bytes, oldest_transaction: open }) {
+function warnings({ disk, free_bytes, certificate_error, oldest_transaction: open }) {
   return [
+    certificate_error && notice("bad", certificate_error),
     disk === "full" && notice("bad", "The disk is full, so new records are refused. Delete or trim a topic, or add space."),
     disk === "low" && notice("warn", `The disk is running low: ${bytes(free_bytes)} is free.`),
     open?.start_time && Date.now() - open.start_time > LONG_TRANSACTION_MS
@@ -68,16 +70,22 @@ function warnings({ disk, free_bytes, oldest_transaction: open }) {
   ];
 }
 
+/** The group with the oldest unread record, and its lag in all its partitions. @param {Status} status */
+function worstLag({ worst_lag: worst, groups_with_unknown_lag: unknown }) {
+  const doubt = `${plural(unknown, "group")} with a partition out of service`;
+  if (!worst) return unknown ? stat("Worst lag", "Unknown", doubt) : stat("Worst lag", "None", "No group is behind");
+  const records = worst.group_lag === null ? "lag unknown" : plural(worst.group_lag, "record");
+  const age = `${unknown ? "At least " : ""}${duration(worst.lag_ms)}`;
+  return stat("Worst lag", age, [link("groups", worst.group), ` · ${records}`]);
+}
+
 /** @param {Status} status @param {Sample | undefined} latest */
 function totals(status, latest) {
-  const worst = status.worst_lag;
   return [
     stat("Topics", count(status.topics), plural(status.partitions, "partition")),
     stat("Groups", count(status.groups), latest && plural(latest.connections, "connection")),
     stat("Stored", bytes(status.stored_bytes), `${bytes(status.free_bytes)} free`),
-    worst?.lag
-      ? stat("Worst lag", duration(worst.lag_ms), [link("groups", worst.group), ` · ${plural(worst.lag, "record")}`])
-      : stat("Worst lag", "None", "No group is behind"),
+    worstLag(status),
     stat("Uptime", duration(status.uptime_ms), `Version ${status.version}`),
   ];
 }

@@ -1,14 +1,15 @@
 // Modal forms. The browser's own dialog keeps the focus inside, and gives it back afterwards.
 
-import { messageOf } from "../lib/api.js";
+import { isUnauthenticated, messageOf } from "../lib/api.js";
 import { fill, h, name, uniqueId } from "../lib/dom.js";
 import { field, input } from "./form.js";
 import { button, notice } from "./parts.js";
 /** @import { Child } from "../lib/dom.js" */
 
 /**
- * What a dry run found, and how to go ahead with exactly that.
- * @typedef {{ summary: Child, action: string, danger?: boolean, confirm: () => Promise<void> }} Review
+ * What a dry run found, and how to go ahead with exactly that. If that is no longer what would
+ * happen, `confirm` changes nothing and returns a new review.
+ * @typedef {{ summary: Child, action: string, danger?: boolean, confirm: () => Promise<Review | void> }} Review
  */
 
 /**
@@ -73,7 +74,7 @@ export function openDialog({ title, body, action, danger, submit }) {
 
 /**
  * Asks for the name to be typed.
- * @param {string} noun @param {string} target @param {string} loss @param {() => Promise<void>} remove
+ * @param {string} noun @param {string} target @param {Child} loss @param {() => Promise<void>} remove
  */
 export function confirmDeletion(noun, target, loss, remove) {
   const typed = input({ required: true });
@@ -87,6 +88,12 @@ export function confirmDeletion(noun, target, loss, remove) {
       await remove();
     },
   });
+}
+
+/** Says why something cannot be done. @param {Child} title @param {unknown} error */
+export function showRefusal(title, error) {
+  if (isUnauthenticated(error)) return;
+  openDialog({ title, body: notice("bad", messageOf(error)), action: "OK", submit: async () => {} });
 }
 
 export function closeDialogs() {

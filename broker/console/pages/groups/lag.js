@@ -11,10 +11,14 @@ const histories = new Map();
 /** @param {string} group */
 export const lagHistory = (group) => histories.get(group) ?? { records: [], age: [] };
 
-/** @param {{ name: string, lag?: number, lag_ms?: number }[]} groups Past a limit, those with the most lag are kept. */
+/**
+ * A lag that is unknown is not sampled. Past a limit, the groups with the most lag are kept.
+ * @param {{ name: string, lag: number | null, lag_ms: number | null }[]} groups
+ */
 export function sampleLag(groups) {
   const now = Date.now();
-  for (const { name, lag = 0, lag_ms = 0 } of groups.toSorted((a, b) => (a.lag ?? 0) - (b.lag ?? 0)).slice(-MAX_GROUPS)) {
+  for (const { name, lag, lag_ms } of groups.toSorted((a, b) => (a.lag ?? 0) - (b.lag ?? 0)).slice(-MAX_GROUPS)) {
+    if (lag === null || lag_ms === null) continue;
     const history = lagHistory(name);
     if (history.records.push([now, lag]) > MAX_SAMPLES) history.records.shift();
     if (history.age.push([now, lag_ms]) > MAX_SAMPLES) history.age.shift();

@@ -11,6 +11,11 @@ import { lagHistory, sampleLag } from "./lag.js";
 /** @import { GroupState, GroupSummary, View } from "../../lib/types.js" */
 
 const TOPICS_NAMED = 3;
+/** An unknown lag sorts with the worst. */
+export const UNKNOWN_RANK = Number.MAX_VALUE;
+
+/** @param {number | null} figure Null while a partition is out of service. @param {(figure: number) => string} format */
+export const ifKnown = (figure, format) => (figure === null ? badge("bad", "Unknown") : format(figure));
 
 /** @param {GroupState} state */
 export const stateBadge = (state) =>
@@ -37,8 +42,8 @@ export function groupList(signal, topic) {
       { title: "State", cell: (it) => stateBadge(it.state), sort: (it) => it.state },
       { title: "Topics", cell: topicLinks },
       { title: "Members", cell: (it) => count(it.members), sort: (it) => it.members, numeric: true },
-      { title: "Behind by", cell: (it) => duration(it.lag_ms ?? 0), sort: (it) => it.lag_ms ?? 0, numeric: true },
-      { title: "Total lag", cell: (it) => count(it.lag ?? 0), sort: (it) => it.lag ?? 0, numeric: true },
+      { title: "Behind by", cell: (it) => ifKnown(it.lag_ms, duration), sort: (it) => it.lag_ms ?? UNKNOWN_RANK, numeric: true },
+      { title: "Total lag", cell: (it) => ifKnown(it.lag, count), sort: (it) => it.lag ?? UNKNOWN_RANK, numeric: true },
       { title: "Trend", cell: (it) => sparkline(lagHistory(it.name).records.slice(-60)), numeric: true },
     ],
   });

@@ -11,6 +11,7 @@ import { positionPicker } from "../../ui/position.js";
 import { Table } from "../../ui/table.js";
 import { toast } from "../../ui/toast.js";
 /** @import { Group, Move } from "../../lib/types.js" */
+/** @import { Review } from "../../ui/dialog.js" */
 
 const PLACES = {
   start: "The start",
@@ -21,8 +22,8 @@ const PLACES = {
   append: "An append time",
 };
 
-/** @param {Move} move */
-const distance = ({ old_offset, new_offset }) => new_offset - (old_offset ?? new_offset);
+/** In records. A partition with no bookmark counts from its start. @param {Move} move */
+const distance = ({ skipped, repeated }) => skipped - repeated;
 
 /** @param {Move[]} moves */
 function summary(moves) {
@@ -33,17 +34,39 @@ function summary(moves) {
       { title: "Partition", cell: (it) => String(it.partition) },
       { title: "From", cell: (it) => (it.old_offset === null ? muted("none") : count(it.old_offset)), numeric: true },
       { title: "To", cell: (it) => count(it.new_offset), numeric: true },
-      { title: "Change", cell: (it) => `${distance(it) > 0 ? "+" : ""}${count(distance(it))}`, sort: distance, numeric: true },
+      { title: "Records", cell: (it) => `${distance(it) > 0 ? "+" : ""}${count(distance(it))}`, sort: distance, numeric: true },
     ],
   });
   table.update(moves);
-  const skipped = sum(moves, (it) => Math.max(0, distance(it)));
-  const repeated = sum(moves, (it) => Math.max(0, -distance(it)));
+  const skipped = sum(moves, (it) => it.skipped);
+  const repeated = sum(moves, (it) => it.repeated);
   return [
-    skipped > 0 && notice("warn", `The group will skip ${plural(skipped, "offset")}.`),
-    repeated > 0 && notice("info", `The group will read ${plural(repeated, "offset")} again.`),
+    skipped > 0 && notice("warn", `The group will skip ${plural(skipped, "record")}.`),
+    repeated > 0 && notice("info", `The group will read ${plural(repeated, "record")} again.`),
     table.element,
   ];
+}
+
+/**
+ * Confirming stores the very offsets that were shown, since a position such as `-10s` or the end keeps
+ * moving. If the bookmarks have gone back meanwhile, so that more would be skipped, it asks again.
+ * @param {string} group @param {object} request @param {Move[]} moves @param {() => void} onMoved @returns {Review}
+ */
+function review(group, request, moves, onMoved) {
+  return {
+    summary: summary(moves),
+    action: `Move ${plural(moves.length, "bookmark")}`,
+    async confirm() {
+      const { moves: now } = await api.seek(group, { ...request, dry_run: true });
+      if (now.some((it, index) => it.skipped > moves[index].skipped)) {
+        const changed = notice("warn", "Nothing was moved, because more records would be skipped than the last review said.");
+        return { ...review(group, request, now, onMoved), summary: [changed, ...summary(now)] };
+      }
+      const done = await api.seek(group, request);
+      toast(`Moved ${plural(done.moves.length, "bookmark")}`);
+      onMoved();
+    },
+  };
 }
 
 /** @param {Group} group @param {() => void} onMoved */
@@ -72,15 +95,8 @@ export function seekDialog(group, onMoved) {
         force: force.checked,
       };
       const { moves } = await api.seek(group.name, { ...request, dry_run: true });
-      return {
-        summary: summary(moves),
-        action: `Move ${plural(moves.length, "bookmark")}`,
-        async confirm() {
-          const done = await api.seek(group.name, request);
-          toast(`Moved ${plural(done.moves.length, "bookmark")}`);
-          onMoved();
-        },
-      };
+      const offsets = moves.map(({ partition, new_offset }) => ({ partition, offset: new_offset }));
+      return review(group.name, { topic: request.topic, offsets, force: request.force }, moves, onMoved);
     },
   });
 }

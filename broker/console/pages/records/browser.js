@@ -10,6 +10,8 @@ import { field, input } from "../../ui/form.js";
 import { icon } from "../../ui/icons.js";
 import { badge, button, emptyState, errorState, loadingState, muted, notice } from "../../ui/parts.js";
 import { positionPicker } from "../../ui/position.js";
+import { hasPolicy } from "../topics/describe.js";
+import { caption, emptyList, goneNotice, missingPathNotice, outageNotice } from "./captions.js";
 import { recordDetail } from "./detail.js";
 import { FilterBox, isBadFilter } from "./filter.js";
 import { RecordList } from "./list.js";
@@ -17,8 +19,10 @@ import { lookUpForm } from "./lookup.js";
 import { openReaders, PAGE_RECORDS, readForward, readNewest } from "./read.js";
 import { BackwardSearch } from "./search.js";
 import { Tail } from "./tail.js";
-/** @import { LogRecord, Partition, Topic, View } from "../../lib/types.js" */
+/** @import { LogRecord, Page, Partition, TopicDescription, View } from "../../lib/types.js" */
+/** @import { Listing } from "./captions.js" */
 /** @import { Find } from "./lookup.js" */
+/** @import { Source } from "./read.js" */
 
 const STARTS = { end: "Newest", start: "Oldest", offset: "An offset", event: "An event time", append: "An append time" };
 /** The list holds no more than these, and drops from the end that the user is moving away from. */
@@ -43,8 +47,21 @@ export class RecordBrowser {
   #readMore;
   #following = false;
   #searching = false;
-  /** Whether the list is the answer to a look-up. */
-  #lookedUp = false;
+  /** @type {Find | undefined} The look-up that the list is the answer to. */
+  #find;
+  /** The partitions' offsets when the topic was last described. A look-up is repeated when they move. */
+  #contents = "";
+  #startKind = "end";
+  /** How many records were read before those that are listed. */
+  #dropped = 0;
+  /** Whether older records were left out because the list is full. */
+  #isCut = false;
+  /** @type {number[]} The partitions that the list is of. */
+  #chosen = [];
+  /** @type {number[]} Those of them that are out of service. */
+  #down = [];
+  /** @type {string[] | undefined} The filter's paths that no record has had, once any has been searched. */
+  #missingPaths;
   /** How many records the tail has taken in while an open record held the list still. */
   #held = 0;
   #reading = new AbortController();
@@ -56,9 +73,10 @@ export class RecordBrowser {
   #list = new RecordList((record) => this.#open(record));
   #filter;
   #lookUpForm;
-  #tailButton = button("", () => (this.#following ? this.#pause() : this.#restart(true)));
+  #tailButton = button("", () => (this.#following ? this.#pause() : this.#submit(true)));
   #more = button("", () => (this.#searching ? this.#stopSearch() : this.#goOn()), { kind: "small" });
   #notes = h("div", { class: "slot records-notes" });
+  #gaps = h("div", { class: "slot records-notes" });
   #state = h("div");
   #summary = h("div", { class: "actions" });
   #detail = h("div", { class: "slot detail-slot" });
@@ -69,14 +87,14 @@ export class RecordBrowser {
     this.#topic = topic;
     this.#from = positionPicker("Start from", STARTS, { kind: query.get("from"), text: query.get("at") });
     this.#partitions = input({ value: query.get("partitions") ?? "", placeholder: "All, or 1,4-7", class: "partitions" });
-    this.#filter = new FilterBox(topic, query.get("filter") ?? "", () => this.#restart(this.#following));
+    this.#filter = new FilterBox(topic, query.get("filter") ?? "", () => this.#submit(this.#following));
     this.#lookUpForm = lookUpForm(topic, (find) => this.#restart(false, find));
-    this.#from.kind.addEventListener("change", () => this.#from.text.required || this.#restart(false));
+    this.#from.kind.addEventListener("change", () => this.#from.text.required || this.#submit(false));
     signal.addEventListener("abort", () => this.#reading.abort());
 
     const onsubmit = (/** @type {Event} */ event) => {
       event.preventDefault();
-      this.#restart(this.#following && this.#from.kind.value === "end");
+      this.#submit(this.#following && this.#from.kind.value === "end");
     };
     const onkeydown = (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && this.#list.close();
     this.element = h("section", { class: "card", "aria-label": "Records", onkeydown },
@@ -85,27 +103,57 @@ export class RecordBrowser {
           this.#from.fields, field("Partitions", this.#partitions), h("button", { class: "button" }, "Read")),
         this.#lookUpForm),
       h("div", { class: "filter-bar" }, this.#filter.element, this.#tailButton),
+      this.#gaps,
       this.#notes,
       h("div", { class: "records" }, h("div", { class: "records-main" }, this.#list.element, this.#state), this.#detail),
       h("div", { class: "records-foot" }, this.#summary, this.#more));
     this.#restart(query.has("live"));
   }
 
-  /** A tail takes in the partitions that are added while it runs. @param {Topic} topic */
-  update({ partition_count, settings }) {
-    this.#lookUpForm.hidden = !settings["cleanup.policy"]?.includes("compact");
-    if (this.#following && partition_count > this.#partitionCount) this.#restart(true);
-    this.#partitionCount = partition_count;
+  /** Keeps a tail's partitions, a look-up's answer and the outages up to date. @param {TopicDescription} topic */
+  update({ partitions, settings }) {
+    this.#lookUpForm.hidden = !hasPolicy(settings, "compact");
+    const hasGrown = partitions.length > this.#partitionCount;
+    this.#partitionCount = partitions.length;
+    const isBack = this.#down.some((it) => !partitions[it]?.error);
+    if ((this.#following && hasGrown) || isBack) return this.#restart(this.#following);
+    this.#down = this.#chosen.filter((it) => partitions[it]?.error);
+    patch(this.#gaps, this.#gapNotices());
+
+    const find = this.#find;
+    const contents = partitions.map((it) => `${it.start_offset}-${it.stable_offset}`).join();
+    if (find && contents !== this.#contents) {
+      this.#cancel();
+      this.#run((signal) => this.#lookUp(find, signal));
+    }
+    this.#contents = contents;
   }
 
   /** Reads again, if that could show a record that was just produced. */
   showNews() {
-    if (this.#following || this.#lookedUp) return;
-    if (this.#from.kind.value === "end" || this.#records.length === 0) this.#restart(false);
+    if (this.#find) this.#restart(false, this.#find);
+    else if (!this.#following && (this.#startKind === "end" || this.#records.length === 0)) this.#restart(false);
   }
 
+  /** @returns {Source} */
   get #source() {
-    return { topic: this.#topic, filter: this.#filter.applied || undefined };
+    /** @param {Page} page */
+    const onPage = ({ missing_paths: paths }) => {
+      if (paths) this.#missingPaths = this.#missingPaths?.filter((it) => paths.includes(it)) ?? paths;
+      patch(this.#gaps, this.#gapNotices());
+    };
+    return { topic: this.#topic, filter: this.#filter.applied || undefined, onPage };
+  }
+
+  /** Reads anew with all that the controls show, unless the filter is refused. @param {boolean} following */
+  async #submit(following) {
+    if (await this.#filter.apply()) this.#restart(following);
+  }
+
+  /** Abandons the requests that are under way. */
+  #cancel() {
+    this.#reading.abort();
+    this.#reading = new AbortController();
   }
 
   /** Starts reading anew, or looks up a key. @param {boolean} following @param {Find} [find] */
@@ -113,11 +161,16 @@ export class RecordBrowser {
     if (this.#pageSignal.aborted) return;
     if (following) this.#from.reset("end");
     this.#showFollowing(following);
-    this.#reading.abort();
-    this.#reading = new AbortController();
+    this.#cancel();
     this.#records = [];
+    this.#chosen = [];
+    this.#down = [];
+    this.#dropped = 0;
+    this.#isCut = false;
+    this.#missingPaths = undefined;
     this.#searching = false;
-    this.#lookedUp = Boolean(find);
+    this.#startKind = this.#from.kind.value;
+    this.#find = find;
     this.#readMore = undefined;
     this.#list.close();
     this.#draw();
@@ -154,13 +207,13 @@ export class RecordBrowser {
   }
 
   #goOn() {
-    if (this.#readMore) this.#run(this.#readMore);
+    if (this.#filter.isEdited) this.#submit(false);
+    else if (this.#readMore) this.#run(this.#readMore);
   }
 
   /** Leaves what has been found, and the place to go on from. */
   #stopSearch() {
-    this.#reading.abort();
-    this.#reading = new AbortController();
+    this.#cancel();
     this.#searching = false;
     this.#draw();
   }
@@ -174,6 +227,11 @@ export class RecordBrowser {
       if (signal.aborted) return;
       this.#searching = false;
       this.#showFollowing(false);
+      if (this.#find) {
+        // An earlier answer may no longer be the key's latest.
+        this.#records = [];
+        this.#list.close();
+      }
       this.#draw();
       if (isBadFilter(error)) this.#filter.refuse(error, this.#filter.applied);
       if (this.#records.length === 0) fill(this.#state, errorState(error));
@@ -184,7 +242,9 @@ export class RecordBrowser {
   /** As they are now, less those that are out of service. @param {AbortSignal} signal */
   async #chosenPartitions(signal) {
     const { partitions: all } = await api.topic(this.#topic, signal);
-    return parsePartitions(this.#partitions.value, all.length).map((it) => all[it]).filter((it) => !it.error);
+    this.#chosen = parsePartitions(this.#partitions.value, all.length);
+    this.#down = this.#chosen.filter((it) => all[it].error);
+    return this.#chosen.map((it) => all[it]).filter((it) => !it.error);
   }
 
   /** @param {AbortSignal} signal */
@@ -205,7 +265,13 @@ export class RecordBrowser {
       ...openReaders(this.#source, reaching.filter((it) => it.start_offset <= Number(position)), position),
       ...openReaders(this.#source, reaching.filter((it) => it.start_offset > Number(position)), "start"),
     ], signal);
-    if (chosen.length === 1 && this.#records[0]?.offset === Number(position)) this.#list.open(this.#records[0]);
+    // One partition and an offset name one record, as a link to it does.
+    if (this.#chosen.length > 1 || chosen.length === 0) return;
+    if (this.#records[0]?.offset === Number(position)) return this.#list.open(this.#records[0]);
+    if (this.#filter.applied) return;
+    // The record can have expired since the partition was described.
+    const [partition = chosen[0]] = await this.#chosenPartitions(signal);
+    fill(this.#notes, goneNotice(partition, Number(position), this.#records.length > 0));
   }
 
   /** @param {Partition[]} partitions @param {number} wanted @param {AbortSignal} signal */
@@ -215,6 +281,7 @@ export class RecordBrowser {
     this.#records = records;
     const next = (/** @type {AbortSignal} */ signal) => this.#readNewest(partitions, wanted + PAGE_RECORDS, signal);
     this.#readMore = more && grew && wanted < MAX_RECORDS && !this.#following ? next : undefined;
+    this.#isCut = more && !this.#readMore;
     fill(this.#notes, cutShort
       ? notice("warn", TOO_MUCH)
       : partial && notice("info", `These are the newest of each partition's last ${plural(depth, "offset")}.`));
@@ -236,7 +303,9 @@ export class RecordBrowser {
 
   /** @param {LogRecord[]} page */
   #append(page) {
-    this.#records = bounded([...this.#records, ...page].reverse(), MAX_RECORDS).reverse();
+    const all = [...this.#records, ...page];
+    this.#records = bounded(all.reverse(), MAX_RECORDS).reverse();
+    this.#dropped += all.length - this.#records.length;
   }
 
   /** Goes on until it has a page of matches. @param {ReturnType<typeof openReaders>} readers @param {AbortSignal} signal */
@@ -268,6 +337,7 @@ export class RecordBrowser {
     }
     const next = (/** @type {AbortSignal} */ signal) => this.#searchBack(search, wanted + PAGE_RECORDS, signal);
     this.#readMore = search.hasMore && wanted < MAX_RECORDS ? next : undefined;
+    this.#isCut = search.hasMore && !this.#readMore;
     this.#searching = false;
     this.#draw();
   }
@@ -275,6 +345,8 @@ export class RecordBrowser {
   /** @param {Find} find @param {AbortSignal} signal */
   async #lookUp(find, signal) {
     const record = await find(signal);
+    const [shown] = this.#records;
+    if (record && record.partition === shown?.partition && record.offset === shown.offset) return;
     this.#records = record ? [record] : [];
     this.#draw();
     this.#list.open(record);
@@ -291,6 +363,7 @@ export class RecordBrowser {
       const search = new BackwardSearch(this.#source, filled);
       await search.widen(PAGE_RECORDS, signal);
       this.#records = search.records;
+      this.#isCut = search.records.length >= PAGE_RECORDS;
       fill(this.#notes, search.extent && notice("info", search.extent));
       this.#draw();
     } else {
@@ -298,7 +371,9 @@ export class RecordBrowser {
       fill(this.#notes);
     }
     await tail.follow(this.#records, (records) => {
-      this.#records = bounded([...records, ...this.#records], MAX_TAIL_RECORDS);
+      const all = [...records, ...this.#records];
+      this.#records = bounded(all, MAX_TAIL_RECORDS);
+      this.#isCut ||= this.#records.length < all.length;
       if (tail.skipped) patch(this.#notes, notice("info", "Records came faster than they can be shown, so some were skipped."));
       this.#held += records.length;
       if (this.#list.isOpen) this.#summarize();
@@ -320,32 +395,37 @@ export class RecordBrowser {
     this.#list.show(this.#records);
     this.#more.hidden = !this.#readMore;
     patch(this.#more, this.#searching ? "Stop searching" : this.#filter.applied ? "Search further" : "Load more");
-    patch(this.#state, this.#records.length === 0 && this.#emptyState());
+    patch(this.#state, this.#records.length === 0 && emptyList(this.#listing));
     this.#summarize();
   }
 
-  #emptyState() {
-    const { applied } = this.#filter;
-    if (this.#lookedUp) return emptyState("search", "That key has no value", "It was deleted, expired or never written.");
-    if (this.#following) {
-      return emptyState("overview", `Waiting for ${applied ? "matches" : "records"}`, "They appear here as they arrive.");
-    }
-    if (this.#searching) return emptyState("search", "Searching…", "Matches appear here as they are found.");
-    if (applied && this.#readMore) return emptyState("search", "No match so far", "There is more to search.");
-    if (applied && this.#from.text.required) return emptyState("search", "No match from there on", "Try an earlier place.");
-    if (applied) return emptyState("search", "Nothing matches", "The filter picks no record in these partitions.");
-    if (this.#from.text.required) return emptyState("search", "No records from there on", "Try an earlier place.");
-    return emptyState("topics", "No records", "Produce one, or start the live tail and wait for some.");
+  /** @returns {Listing} */
+  get #listing() {
+    return {
+      listed: this.#records.length,
+      dropped: this.#dropped,
+      isCut: this.#isCut,
+      hasMore: Boolean(this.#readMore),
+      isNewestFirst: this.#startKind === "end",
+      isFiltered: Boolean(this.#filter.applied),
+      isFromMiddle: !["start", "end"].includes(this.#startKind),
+      isLookUp: Boolean(this.#find),
+      isFollowing: this.#following,
+      isSearching: this.#searching,
+      hasOutage: this.#down.length > 0,
+    };
+  }
+
+  #gapNotices() {
+    return [outageNotice(this.#down), !this.#searching && missingPathNotice(this.#missingPaths ?? [])];
   }
 
   #summarize() {
-    const total = this.#records.length;
-    const order = this.#from.kind.value === "end" ? "newest first" : "oldest first";
-    const listed = `${plural(total, this.#filter.applied ? "matching record" : "record")}, ${order}`;
+    patch(this.#gaps, this.#gapNotices());
     patch(this.#summary,
       this.#searching && badge("info", "Searching"),
       this.#following && badge("good", "Live"),
-      total > 0 && muted(this.#lookedUp ? "The key's latest record, whatever the filter and partitions" : listed),
+      this.#records.length > 0 && muted(caption(this.#listing)),
       this.#held > 0 && muted(`· ${plural(this.#held, "new record")} held back while one is open`));
   }
 }

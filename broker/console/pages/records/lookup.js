@@ -12,9 +12,9 @@ export function lookUpForm(topic, onLookUp) {
   const key = input({ class: "code" });
   const format = select({ text: "Text", hex: "Hex" });
 
-  /** @type {Find} */
-  async function find(signal) {
-    const query = format.value === "hex" ? { key_base64: hexToBase64(key.value) } : { key: key.value };
+  /** @param {string} text @param {boolean} isHex @param {AbortSignal} signal */
+  async function find(text, isHex, signal) {
+    const query = isHex ? { key_base64: hexToBase64(text) } : { key: text };
     try {
       return await api.latest(topic, query, signal);
     } catch (error) {
@@ -24,7 +24,8 @@ export function lookUpForm(topic, onLookUp) {
   }
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    onLookUp(find);
+    // The look-up is repeated as the topic changes, whatever has been typed since.
+    onLookUp(find.bind(null, key.value, format.value === "hex"));
   };
   return h("form", { onsubmit, hidden: true },
     field("Look up key", key), field("Written as", format), h("button", { class: "button" }, "Look up"));

@@ -22,6 +22,26 @@ function encode(part, format, text) {
   return { [part]: text };
 }
 
+/** An empty box is no key. Choosing a format while the box is empty gives the empty key. */
+function keyEditor() {
+  const format = select({ null: "No key", text: "Text", hex: "Hex" });
+  const key = input({ placeholder: "No key" });
+  let lastFormat = "text";
+  key.addEventListener("input", () => {
+    format.value = key.value ? lastFormat : "null";
+    key.placeholder = "No key";
+  });
+  format.addEventListener("change", () => {
+    if (format.value === "null") key.value = "";
+    else lastFormat = format.value;
+    key.placeholder = format.value === "null" ? "No key" : "An empty key";
+  });
+  return {
+    element: h("div", { class: "row" }, field("Key", key), field("Key format", format)),
+    read: () => encode("key", format.value, key.value),
+  };
+}
+
 function headerEditor() {
   /** @type {Set<{ key: HTMLInputElement, value: HTMLInputElement }>} */
   const headers = new Set();
@@ -47,9 +67,7 @@ function headerEditor() {
 
 /** @param {Topic} topic @param {() => void} onProduced */
 export function produceDialog(topic, onProduced) {
-  const keyFormat = select({ null: "No key", text: "Text", hex: "Hex" });
-  const key = input({ oninput: () => keyFormat.value === "null" && (keyFormat.value = "text") });
-  keyFormat.addEventListener("change", () => keyFormat.value === "null" && (key.value = ""));
+  const key = keyEditor();
   const valueFormat = select({ text: "Text", json: "JSON", hex: "Hex", null: "Tombstone" });
   const value = textarea({ rows: 7 });
   valueFormat.addEventListener("change", () => (value.disabled = valueFormat.value === "null"));
@@ -60,14 +78,14 @@ export function produceDialog(topic, onProduced) {
     title: ["Produce to ", name(topic.name)],
     action: "Produce",
     body: [
-      h("div", { class: "row" }, field("Key", key), field("Key format", keyFormat)),
+      key.element,
       field("Value", value),
       h("div", { class: "row" }, field("Value format", valueFormat), field("Partition", partition)),
       headers.element,
     ],
     async submit() {
       const { records: [placed] } = await api.produce(topic.name, {
-        ...encode("key", keyFormat.value, key.value),
+        ...key.read(),
         ...encode("value", valueFormat.value, value.value),
         headers: headers.read(),
         partition: partition.value ? partition.valueAsNumber : undefined,

@@ -4,8 +4,8 @@ import { api } from "../../lib/api.js";
 import { most, sum } from "../../lib/format.js";
 import { formatPartitions } from "../../lib/partitions.js";
 import { weightOf } from "../../lib/payload.js";
-/** @import { LogRecord, Partition } from "../../lib/types.js" */
-/** @typedef {{ topic: string, filter?: string }} Source */
+/** @import { LogRecord, Page, Partition } from "../../lib/types.js" */
+/** @typedef {{ topic: string, filter?: string, onPage?: (page: Page) => void }} Source */
 
 export const PAGE_RECORDS = 100;
 const READER_PARTITIONS = 1000;
@@ -38,6 +38,7 @@ export class Reader {
     const page = await api.records(topic, { ...this.#place, ...limits, filter }, signal);
     this.#place = { cursor: page.cursor };
     this.atEnd = page.at_end;
+    this.source.onPage?.(page);
     return page.records;
   }
 }

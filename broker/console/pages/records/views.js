@@ -4,7 +4,7 @@ import { fill, h, marked } from "../../lib/dom.js";
 import { bytes } from "../../lib/format.js";
 import { indent, isJson, tokenize } from "../../lib/json.js";
 import { bytesOf, sizeOf, toHex } from "../../lib/payload.js";
-import { head } from "../../lib/text.js";
+import { head, limitHidden } from "../../lib/text.js";
 import { segmented } from "../../ui/form.js";
 import { badge, button, iconButton, muted } from "../../ui/parts.js";
 import { toast } from "../../ui/toast.js";
@@ -15,6 +15,12 @@ const PREVIEW_CHARACTERS = 200;
 const PREVIEW_BYTES = 32;
 /** In characters, or bytes for hex. More than the last has to be downloaded. */
 const LIMITS = [16 << 10, 64 << 10, 256 << 10];
+/** JSON also gets a line for each this many characters of the limit, since short values make very many lines. */
+const CHARACTERS_PER_LINE = 16;
+/** The same for runs of hidden characters, each of which takes an element and is slow to lay out. */
+const CHARACTERS_PER_HIDDEN_RUN = 64;
+/** Each takes an element, so later tokens are plain text. */
+const MAX_COLOURED_TOKENS = 8000;
 /** Whether the open record has room for 16 bytes a row. */
 const wide = matchMedia("(min-width: 1440px), (600px <= width <= 960px)");
 
@@ -52,11 +58,17 @@ function hexDump(data) {
   return lines.join("\n");
 }
 
-/** @param {Payload} data @param {string} view @param {number} limit */
+/** `isCut` says whether there is more than it shows. @param {Payload} data @param {string} view @param {number} limit */
 function render(data, view, limit) {
-  if (view === "Hex") return hexDump(bytesOf(data, limit).subarray(0, limit));
-  const text = data.text === undefined ? new TextDecoder().decode(bytesOf(data, limit)) : head(data.text, limit);
-  return view === "JSON" ? coloured(indent(tokenize(text))) : marked(text);
+  const isLonger = (view === "Hex" ? sizeOf(data) : (data.text?.length ?? sizeOf(data))) > limit;
+  if (view === "Hex") return { content: hexDump(bytesOf(data, limit).subarray(0, limit)), isCut: isLonger };
+  const start = data.text === undefined ? new TextDecoder().decode(bytesOf(data, limit)) : head(data.text, limit);
+  const text = limitHidden(start, limit / CHARACTERS_PER_HIDDEN_RUN);
+  const isCut = isLonger || text.length < start.length;
+  if (view === "Text") return { content: marked(text), isCut };
+  const layout = indent(tokenize(text), limit / CHARACTERS_PER_LINE);
+  const plain = layout.tokens.splice(MAX_COLOURED_TOKENS).map((it) => it.text).join("");
+  return { content: [...coloured(layout.tokens), ...marked(plain)], isCut: isCut || layout.isCut };
 }
 
 /** @param {string} text */
@@ -96,14 +108,14 @@ export function payloadView(title, data, absent, fileName) {
 
   const draw = () => {
     content.className = view === "Hex" ? "hex" : "";
-    fill(content, render(data, view, LIMITS[step]));
-    const length = view === "Hex" ? size : (data.text?.length ?? size);
+    const shown = render(data, view, LIMITS[step]);
+    fill(content, shown.content);
     const showMore = () => {
       step++;
       draw();
       content.focus();
     };
-    fill(rest, length > LIMITS[step] && [
+    fill(rest, shown.isCut && [
       muted("Only the beginning is shown. A download has all of it."),
       step < LIMITS.length - 1 && button("Show more", showMore, { kind: "small" }),
     ]);

@@ -7,6 +7,8 @@ import { openDialog } from "../../ui/dialog.js";
 import { field, input, select, textarea } from "../../ui/form.js";
 import { button } from "../../ui/parts.js";
 import { toast } from "../../ui/toast.js";
+import { areHidden, isIdle, withDelete } from "./describe.js";
+import { isUnlimited, requireUnit } from "./units.js";
 
 /** @param {string} text */
 function parseSettings(text) {
@@ -33,12 +35,20 @@ function createTopic() {
       field("Other settings", more, "One on each line."),
     ],
     async submit() {
-      const given = [["cleanup.policy", policy.value], ["retention.ms", ttl.value.trim()]].filter(([, value]) => value);
+      const given = [["cleanup.policy", policy.value], ["retention.ms", requireUnit("retention.ms", ttl.value)]];
+      const settings = Object.fromEntries([...given.filter(([, value]) => value), ...parseSettings(more.value)]);
+      // A TTL brings the policy that it needs, as with `tidelog topic create --compact --ttl`.
+      const hasTtl = "retention.ms" in settings && !isUnlimited(settings["retention.ms"]);
+      if (hasTtl && settings["cleanup.policy"] === "compact") settings["cleanup.policy"] = "compact,delete";
       const made = await api.createTopic({
         name: topic.value.trim(),
         partitions: partitions.value ? partitions.valueAsNumber : undefined,
-        settings: Object.fromEntries([...given, ...parseSettings(more.value)]),
+        settings,
       });
+      // The broker's default policy can lack delete, too.
+      if (hasTtl && !areHidden(made.settings) && isIdle(made.settings, "retention.ms")) {
+        await api.alterTopic(made.name, { set: { "cleanup.policy": withDelete(made.settings) } });
+      }
       toast("Created ", name(made.name));
       location.hash = href(["topics", made.name]);
     },

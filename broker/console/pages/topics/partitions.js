@@ -19,7 +19,7 @@ function state({ error, held_by, stable_offset }) {
 const figure = (title, key) => ({
   title,
   numeric: true,
-  cell: (/** @type {Partition} */ it) => count(it[key]),
+  cell: (/** @type {Partition} */ it) => (it.error ? muted("unknown") : count(it[key])),
   sort: (/** @type {Partition} */ it) => it[key],
 });
 
@@ -44,7 +44,12 @@ export function partitionsTab(onChange) {
       figure("End offset", "end_offset"),
       figure("Records", "records"),
       figure("Segments", "segments"),
-      { title: "Size", cell: (it) => withBar(bytes(it.bytes), it.bytes, largest), sort: (it) => it.bytes, numeric: true },
+      {
+        title: "Size",
+        cell: (it) => (it.error ? muted("unknown") : withBar(bytes(it.bytes), it.bytes, largest)),
+        sort: (it) => it.bytes,
+        numeric: true,
+      },
     ],
   });
   return {

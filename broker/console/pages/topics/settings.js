@@ -1,10 +1,10 @@
 // A topic's settings, and what each means.
 
 import { h } from "../../lib/dom.js";
-import { badge, muted } from "../../ui/parts.js";
+import { badge, emptyState, muted } from "../../ui/parts.js";
 import { Table } from "../../ui/table.js";
 import { changeSetting } from "./alter.js";
-import { MEANINGS, readable } from "./describe.js";
+import { isIdle, MEANINGS, readable } from "./describe.js";
 /** @import { TopicDescription } from "../../lib/types.js" */
 
 /** @param {() => void} onChange */
@@ -16,6 +16,7 @@ export function settingsTab(onChange) {
   const value = (key) => [
     h("strong", { title: topic.settings[key] }, readable(key, topic.settings[key])),
     topic.overridden.includes(key) && badge("info", "Custom"),
+    isIdle(topic.settings, key) && badge("warn", "Not in force"),
   ];
   /** @param {string} key */
   const edit = (key) =>
@@ -28,6 +29,7 @@ export function settingsTab(onChange) {
   const table = new Table({
     label: "Settings",
     text: (key) => key,
+    empty: emptyState("lock", "You lack the right to see the settings", "It is describe-configs, which read includes."),
     columns: [
       { title: "Setting", cell: (key) => h("code", {}, key) },
       { title: "Value", cell: value },

@@ -21,10 +21,14 @@ import { settingsTab } from "./settings.js";
 
 const TABS = { records: "Records", partitions: "Partitions", groups: "Groups", settings: "Settings" };
 
+/** A partition that is out of service cannot be counted. @param {TopicDescription} topic */
+const recordCount = ({ partitions }) =>
+  `${partitions.some((it) => it.error) ? "At least " : ""}${count(sum(partitions, (it) => it.records))}`;
+
 /** @param {TopicDescription} topic */
 function deleteTopic(topic) {
-  const records = plural(sum(topic.partitions, (it) => it.records), "record");
-  const loss = `This deletes ${records} (${bytes(topic.bytes)}), and every group's bookmarks on the topic.`;
+  const size = `${recordCount(topic).toLowerCase()} at present, in ${bytes(topic.bytes)}`;
+  const loss = `This deletes all of its records (${size}), and every group's bookmarks on it.`;
   confirmDeletion("topic", topic.name, loss, async () => {
     await api.deleteTopic(topic.name);
     toast("Deleted ", name(topic.name));
@@ -36,7 +40,7 @@ function deleteTopic(topic) {
 function totals(topic, meter) {
   const rate = meter.of(topic);
   return [
-    stat("Records", count(sum(topic.partitions, (it) => it.records))),
+    stat("Records", recordCount(topic)),
     stat("Size", bytes(topic.bytes)),
     stat("Partitions", count(topic.partition_count)),
     stat("Retention", retention(topic)),
