@@ -1,6 +1,6 @@
-//! The data folder in `tests/fixtures/format-1`, which every later version has to open whole.
+//! The data folders `tests/fixtures/format-N`, which every later version has to open whole.
 //!
-//! `expected.jsonl` beside it has commands, and what the broker that wrote it answered. `backup-1` is a
+//! `expected.jsonl` beside each has commands, and what the broker that wrote it answered. `backup-N` is a
 //! backup of a broker with users.
 
 use std::fs;
@@ -69,12 +69,15 @@ fn ask(broker: &Broker, command: &str) -> Value {
     broker.sh(command).arg("--json").run().json_lines().into()
 }
 
-/// Whether `actual` has all that is `expected`. Later versions may add fields.
+/// Whether `actual` has all that is `expected`. Later versions may add fields, and take less disk.
 fn includes(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
-        (Value::Object(_), Value::Object(fields)) => fields
-            .iter()
-            .all(|(name, value)| PASSING.contains(&&**name) || includes(&actual[name], value)),
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(name, value)| match &**name {
+                "bytes" => actual[name].as_u64().is_some_and(|bytes| Some(bytes) <= value.as_u64()),
+                _ => PASSING.contains(&&**name) || includes(&actual[name], value),
+            })
+        }
         (Value::Array(actual), Value::Array(expected)) => {
             actual.len() == expected.len()
                 && actual.iter().zip(expected).all(|(a, b)| includes(a, b))
@@ -85,8 +88,17 @@ fn includes(actual: &Value, expected: &Value) -> bool {
 
 #[tokio::test]
 async fn a_folder_in_format_1_is_opened_whole() {
-    let mut broker = broker_on("format-1");
-    let expected = fs::read_to_string(fixture("format-1").join("expected.jsonl")).unwrap();
+    check_folder("format-1").await;
+}
+
+#[tokio::test]
+async fn a_folder_in_format_2_is_opened_whole() {
+    check_folder("format-2").await;
+}
+
+async fn check_folder(name: &str) {
+    let mut broker = broker_on(name);
+    let expected = fs::read_to_string(fixture(name).join("expected.jsonl")).unwrap();
     assert_eq!(expected.lines().count(), QUESTIONS.len());
     for line in expected.lines() {
         let [command, answer]: [Value; 2] = serde_json::from_str(line).unwrap();
@@ -116,6 +128,11 @@ async fn a_folder_in_format_1_is_opened_whole() {
 #[test]
 fn a_backup_in_format_1_is_restored_with_its_accounts() {
     check_backup("backup-1");
+}
+
+#[test]
+fn a_backup_in_format_2_is_restored_with_its_accounts() {
+    check_backup("backup-2");
 }
 
 fn check_backup(name: &str) {
@@ -188,7 +205,7 @@ fn write_topics(broker: &Broker) {
 #[tokio::test]
 #[ignore = "writes the fixture, which is done once for each format"]
 async fn write_the_fixture() {
-    let mut broker = Broker::start_with(&["data.reserve=0"]);
+    let mut broker = Broker::start_with(&["data.reserve=0", "data.journal_bytes=16KiB"]);
     for topic in [
         "orders -p 2 --ttl none",
         "clicks -p 1 --ttl none -c durability=async",
@@ -225,6 +242,6 @@ async fn write_the_fixture() {
     let answers: String = answers.collect();
     broker.kill();
     fs::write(broker.data_dir().join("checkpoint"), checkpoint).unwrap();
-    save(&broker, "format-1");
-    fs::write(fixture("format-1").join("expected.jsonl"), answers).unwrap();
+    save(&broker, "format-2");
+    fs::write(fixture("format-2").join("expected.jsonl"), answers).unwrap();
 }
