@@ -141,7 +141,7 @@ impl Plan {
 
 /// Every setting that matters here. The `serial` makes them differ from all others.
 pub fn topic_settings(rng: &mut Rng, serial: u64) -> BTreeMap<String, String> {
-    let choices: [(&str, &[&str]); 10] = [
+    let choices: [(&str, &[&str]); 11] = [
         ("durability", &["sync", "sync", "async"]),
         ("cleanup.policy", &["delete", "delete", "compact", "compact", "compact,delete"]),
         ("retention.ms", &["-1", "-1", "-1", "2000", "20000", "200000"]),
@@ -152,6 +152,8 @@ pub fn topic_settings(rng: &mut Rng, serial: u64) -> BTreeMap<String, String> {
         ("delete.retention.ms", &["0", "0", "5000"]),
         ("min.compaction.lag.ms", &["0", "0", "0", "1000"]),
         ("min.cleanable.dirty.ratio", &["0", "0.5"]),
+        // A batch may be sent again after the clock has gone back by an hour.
+        ("message.timestamp.after.max.ms", &["none"]),
     ];
     let chosen = choices.map(|(key, values)| (key.to_owned(), pick(rng, values).to_owned()));
     let unique = ("max.message.bytes".to_owned(), (1_000_000 + serial).to_string());
