@@ -58,7 +58,7 @@ impl Broker {
             let offset = Offset(bookmark.offset);
             let is_sound = if marks.epoch == 0 { epoch != 0 } else { offset <= marks.written };
             if !is_sound {
-                return Err(out_of_range(&topic, partition, offset, &slot.snapshot(self.now())?));
+                return Err(out_of_range(&topic, partition, offset, &slot.snapshot()?));
             }
             bookmarks.insert(slot.id, bookmark);
             leases.insert(slot.id, lease);

@@ -99,7 +99,7 @@ impl Broker {
         from: Start,
         room: impl Into<Room<'a>>,
     ) -> Result<Fetched> {
-        let snapshot = topic.slot(partition)?.snapshot_for(from.isolation, self.now())?;
+        let snapshot = topic.slot(partition)?.snapshot_for(from.isolation)?;
         let from = snapshot.resolve(from.position, from.epoch)?;
         self.read(topic, partition, &snapshot, from, room.into())
     }
@@ -158,7 +158,7 @@ impl Broker {
         time: Option<Timestamp>,
         isolation: Isolation,
     ) -> Result<Option<(Offset, Timestamp)>> {
-        let snapshot = topic.slot(partition)?.snapshot_for(isolation, self.now())?;
+        let snapshot = topic.slot(partition)?.snapshot_for(isolation)?;
         let time =
             snapshot.read(|view| time.map_or_else(|| view.max_event_time(), |it| Ok(Some(it))))?;
         let Some(time) = time else { return Ok(None) };
@@ -184,7 +184,7 @@ impl Broker {
         let slots = topic.select(partitions)?;
         let located = slots.iter().map(|slot| {
             let now = self.now();
-            let snapshot = slot.snapshot_for(from.isolation, now)?;
+            let snapshot = slot.snapshot_for(from.isolation)?;
             Ok(Located {
                 partition: slot.id.partition,
                 offset: snapshot.resolve(from.position, from.epoch)?,

@@ -96,7 +96,7 @@ impl Broker {
 
     fn progress(&self, topic: &Topic, slot: &Slot, offset: Offset) -> Result<Progress> {
         let (now, settings) = (self.now(), self.in_force(&topic.def));
-        slot.snapshot(now)?.read(|view| {
+        slot.snapshot()?.read(|view| {
             let from = offset.max(view.start);
             let age = view.next_append_time(from)?.map(|appended| now.since(appended));
             let ttl = settings.ttl.filter(|_| !settings.paused);

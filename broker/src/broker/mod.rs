@@ -172,7 +172,7 @@ impl Broker {
     pub fn image(&self) -> Result<Vec<ImageFile>, Error> {
         for slot in self.storage.slots() {
             // Taking a snapshot moves the start past what has expired.
-            slot.snapshot(self.now())?;
+            slot.snapshot()?;
             self.storage.cut_trimmed(&slot)?;
         }
         let _no_changes = self.reconciler.lock();

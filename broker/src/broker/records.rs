@@ -42,7 +42,7 @@ impl Broker {
     }
 
     fn holdings_of(&self, slot: &Slot) -> Result<Holdings> {
-        let snapshot = slot.snapshot(self.now())?;
+        let snapshot = slot.snapshot()?;
         let oldest = slot.with(|partition| partition.log().ok()?.producers().unsettled().next());
         let holder = oldest
             .filter(|_| snapshot.stable < snapshot.committed)
@@ -88,7 +88,7 @@ impl Broker {
     }
 
     fn plan_trim(&self, topic: &Topic, slot: &Slot, before: Start) -> Result<Trimmed> {
-        let snapshot = slot.snapshot(self.now())?;
+        let snapshot = slot.snapshot()?;
         let (partition, old_start) = (slot.id.partition, snapshot.view.start);
         let start = snapshot.resolve(before.position, before.epoch)?.max(old_start);
         if start > snapshot.view.end {

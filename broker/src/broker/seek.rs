@@ -72,7 +72,7 @@ impl Broker {
         old: Option<Bookmark>,
         to: SeekTo,
     ) -> Result<(Move, Bookmark)> {
-        let (snapshot, partition) = (slot.snapshot(self.now())?, slot.id.partition);
+        let (snapshot, partition) = (slot.snapshot()?, slot.id.partition);
         let (start, end) = (snapshot.view.start, snapshot.view.end);
         let old = old.map(|old| slot.pull_back(Offset(old.offset), old.epoch)).transpose()?;
         let new = match to {

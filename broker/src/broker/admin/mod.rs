@@ -75,7 +75,7 @@ impl Broker {
         let now = self.now();
         let readable = topic.slots.iter().filter(|slot| slot.watermarks().epoch != 0);
         let removed = readable.map(|slot| {
-            slot.snapshot_for(Isolation::Uncommitted, now)?.read(|view| {
+            slot.snapshot_for(Isolation::Uncommitted)?.read(|view| {
                 let start = view.start_under_ttl(now, settings)?;
                 view.count(view.start..start.max(view.start_under_cap(settings)))
             })

@@ -48,7 +48,7 @@ impl Broker {
             if slot.watermarks().epoch == 0 {
                 continue;
             }
-            let mut snapshot = slot.snapshot(now)?;
+            let mut snapshot = slot.snapshot()?;
             snapshot.view.start = snapshot.read(|view| {
                 let start = view.start_under_ttl(now, new)?.max(view.start_under_cap(new));
                 let protected = view.find_append_time(now.minus(old.min_compaction_lag))?;

@@ -136,7 +136,7 @@ impl Storage {
         let (disk, count) = (&*self.store.env.disk, keys.len());
         slot.keys.load(disk, &self.keys_folder(slot));
         let runs = slot.keys.runs.read();
-        let snapshot = slot.snapshot_for(isolation, self.now())?;
+        let snapshot = slot.snapshot_for(isolation)?;
         let runs = sound(runs.as_deref().unwrap_or_default(), slot, &snapshot);
         Ok(match keys.map(|key| find(disk, runs, key)).collect() {
             Ok(offsets) => Indexed { snapshot, end: end_of(runs), offsets },
@@ -198,7 +198,7 @@ impl Storage {
     /// Adds one file if that is worth it, on the way to `goal`.
     fn take_turn(&self, slot: &Slot, goal: Offset) -> Result<Turn> {
         slot.keys.load(&*self.store.env.disk, &self.keys_folder(slot));
-        let snapshot = slot.snapshot(self.now())?;
+        let snapshot = slot.snapshot()?;
         let runs = self.prune_runs(slot, &snapshot).map_err(failed)?;
         if snapshot.read(|view| view.has_at_most(end_of(&runs), MAX_UNINDEXED_BYTES))? {
             return Ok(Turn::Settled);

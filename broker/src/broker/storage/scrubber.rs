@@ -78,7 +78,7 @@ impl Storage {
     ) -> Result<u64> {
         let left = offsets.take();
         let Some(slot) = self.slots.read().get(&log).cloned() else { return Ok(0) };
-        let snapshot = slot.snapshot_for(Isolation::Uncommitted, self.now())?;
+        let snapshot = slot.snapshot_for(Isolation::Uncommitted)?;
         let left = left.unwrap_or(Offset(0)..snapshot.view.end);
         let (next, bytes) =
             snapshot.read(|view| view.scrub(left.start.max(view.start), max_bytes))?;

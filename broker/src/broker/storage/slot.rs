@@ -138,14 +138,14 @@ impl Slot {
         self.expiry_stopped_at.store(i64::MAX, Ordering::SeqCst);
     }
 
-    /// What a committed read can return at `now`.
-    pub fn snapshot(&self, now: Timestamp) -> Result<Snapshot<'_>> {
-        self.snapshot_for(Isolation::Committed, now)
+    /// What a committed read can return now.
+    pub fn snapshot(&self) -> Result<Snapshot<'_>> {
+        self.snapshot_for(Isolation::Committed)
     }
 
-    /// What can be read at `now`. Nothing in it has expired.
-    pub fn snapshot_for(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {
-        self.snapshot_at(isolation, now.min(self.expiry_time()))
+    /// What can be read now. Nothing in it has expired.
+    pub fn snapshot_for(&self, isolation: Isolation) -> Result<Snapshot<'_>> {
+        self.snapshot_at(isolation, self.expiry_time())
     }
 
     fn snapshot_at(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {

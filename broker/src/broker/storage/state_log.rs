@@ -105,7 +105,7 @@ impl<S: Replay> StateLog<S> {
 
     /// Nothing has been appended since the log was opened, so all of it is committed.
     fn replay(&self) -> Result<Mirror<S>> {
-        let snapshot = self.slot.snapshot(self.storage.now())?;
+        let snapshot = self.slot.snapshot()?;
         let (mut state, mut next) = (S::default(), snapshot.view.start);
         loop {
             let entries = snapshot.read(|view| view.read(next, MIB))?;

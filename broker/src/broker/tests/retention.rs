@@ -160,7 +160,7 @@ fn nothing_that_a_reader_saw_expire_while_the_ttl_grew_returns_after_a_crash() {
     let seen_meanwhile = seen.clone();
     let read = move |_: &std::path::Path| {
         sim.advance(2 * SECOND);
-        *seen_meanwhile.lock() = Some(slot.snapshot(slot.expiry_time()).unwrap().view.start);
+        *seen_meanwhile.lock() = Some(slot.snapshot().unwrap().view.start);
     };
     rig.sim.interleave(|| rig.alter("t", None, &[("retention.ms", "1d")]), read).unwrap();
     rig.cut_power();

@@ -187,7 +187,7 @@ fn reads_and_counts_agree_with_a_list_of_what_was_committed() {
         kept.split_off(&stable.unwrap_or(u64::MAX));
         assert!(rig.seen().iter().eq(kept.values()), "seed {seed}");
         let topic = rig.get("t");
-        let snapshot = topic.slots[0].snapshot(rig.now()).unwrap();
+        let snapshot = topic.slots[0].snapshot().unwrap();
         for _ in 0..100 {
             let from = random.u64(..150);
             let to = random.u64(from..=150);
