@@ -35,7 +35,7 @@ impl<'a, 'o> JsonFields<'a, 'o> {
             serde_json::from_str::<IgnoredAny>(json).map_err(|error| not_json(json, &error))?;
         }
         let event_time = match &mut self.time_field {
-            Some(time) => Some(time.read(field(json, time.name)?.as_deref(), out)?),
+            Some(time) => time.read(field(json, time.name)?.as_deref(), out)?,
             None => None,
         };
         let (key, value) = (key.as_deref().map(str::as_bytes), Some(json.as_bytes()));

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::chunk::Output;
 use super::event_time::{self, EventTimes};
-use super::{Options, excerpt};
+use super::{Options, Record, excerpt};
 
 /// Years of two digits below this are in the 2000s and the rest in the 1900s, as POSIX has it.
 const FIRST_YEAR_OF_1900S: u16 = 69;
@@ -42,8 +42,33 @@ pub struct TimeField<'a> {
     times: EventTimes<'a>,
     /// The order that a date has shown, and that date's line.
     shown: Option<(DateOrder, u64)>,
-    /// The first date that the survey could read in two ways, and its line.
-    ambiguous: Option<(String, u64)>,
+    undecided: Option<Undecided>,
+}
+
+/// The dates that the survey met before any showed the order, and that have two readings.
+struct Undecided {
+    first: String,
+    first_line: u64,
+    month_first: TimeSpan,
+    day_first: TimeSpan,
+}
+
+/// The earliest and the latest of some times, each with its line.
+#[derive(Clone, Copy)]
+struct TimeSpan {
+    earliest: (i64, u64),
+    latest: (i64, u64),
+}
+
+impl TimeSpan {
+    fn at(millis: i64, line: u64) -> TimeSpan {
+        TimeSpan { earliest: (millis, line), latest: (millis, line) }
+    }
+
+    fn include(&mut self, millis: i64, line: u64) {
+        self.earliest = self.earliest.min((millis, line));
+        self.latest = self.latest.max((millis, line));
+    }
 }
 
 impl<'a> TimeField<'a> {
@@ -51,32 +76,43 @@ impl<'a> TimeField<'a> {
     pub fn new(options: &'a Options) -> Option<TimeField<'a>> {
         let name = options.time_field.as_deref()?;
         let times = EventTimes::new(name, options.time_unit);
-        Some(TimeField { name, options, times, shown: None, ambiguous: None })
+        Some(TimeField { name, options, times, shown: None, undecided: None })
     }
 
     /// Ends the survey. Fails if a date has two readings and no other date tells which is right.
     pub fn settle(&mut self, out: &mut Output) -> Result<()> {
         self.times = EventTimes::new(self.name, self.options.time_unit);
-        if let (Some((text, line)), None) = (&self.ambiguous, self.shown) {
-            out.line = *line;
-            return Err(self.ambiguity(text));
+        let Some(undecided) = self.undecided.take() else { return Ok(()) };
+        let span = match self.shown {
+            Some((DateOrder::Dmy, _)) => undecided.day_first,
+            Some(_) => undecided.month_first,
+            None => {
+                out.line = undecided.first_line;
+                return Err(self.ambiguity(&undecided.first));
+            }
+        };
+        // The records of these dates have been checked in every other respect, their keys included.
+        for (millis, line) in [span.earliest, span.latest] {
+            out.line = line;
+            out.push(Record { key: Some(b""), event_time: Some(millis), ..Record::default() })?;
         }
         Ok(())
     }
 
-    /// The time that `text` gives, in epoch milliseconds.
-    pub fn read(&mut self, text: Option<&str>, out: &mut Output) -> Result<i64> {
+    /// The time that `text` gives, in epoch milliseconds. It is `None` only in the survey, for a
+    /// date whose order is not known yet.
+    pub fn read(&mut self, text: Option<&str>, out: &mut Output) -> Result<Option<i64>> {
         match text.map(str::trim).and_then(LocalDate::parse) {
             Some(date) => self.read_local(&date, out),
-            None => self.times.read(text, |warning| out.warn(warning)),
+            None => self.times.read(text, |warning| out.warn(warning)).map(Some),
         }
     }
 
-    fn read_local(&mut self, date: &LocalDate, out: &Output) -> Result<i64> {
+    fn read_local(&mut self, date: &LocalDate, out: &Output) -> Result<Option<i64>> {
         let name = self.name;
         let subject = || format!("{} in the field {}", excerpt(date.text), excerpt(name));
         if let Some(order) = self.options.date_order {
-            return date.millis(order).with_context(|| {
+            return date.millis(order).map(Some).with_context(|| {
                 let first = order.first_part();
                 format!("{} is not a time with the {first} first; check --date-order", subject())
             });
@@ -92,15 +128,11 @@ impl<'a> TimeField<'a> {
             (None, Some(millis)) => (DateOrder::Dmy, millis),
             (Some(month_first), Some(day_first)) => {
                 return match self.shown {
-                    Some((DateOrder::Dmy, _)) => Ok(day_first),
-                    None if month_first != day_first && !out.is_survey() => {
-                        Err(self.ambiguity(date.text))
-                    }
+                    Some((DateOrder::Dmy, _)) => Ok(Some(day_first)),
                     None if month_first != day_first => {
-                        self.ambiguous.get_or_insert_with(|| (date.text.to_owned(), out.line));
-                        Ok(month_first)
+                        self.defer(date.text, month_first, day_first, out).map(|()| None)
                     }
-                    _ => Ok(month_first),
+                    _ => Ok(Some(month_first)),
                 };
             }
         };
@@ -113,7 +145,23 @@ impl<'a> TimeField<'a> {
             order.first_part(),
             shown.first_part()
         );
-        Ok(millis)
+        Ok(Some(millis))
+    }
+
+    /// Leaves a date with two readings for the end of the survey. After the survey, it is an error.
+    fn defer(&mut self, text: &str, month_first: i64, day_first: i64, out: &Output) -> Result<()> {
+        if !out.is_survey() {
+            return Err(self.ambiguity(text));
+        }
+        let undecided = self.undecided.get_or_insert_with(|| Undecided {
+            first: text.to_owned(),
+            first_line: out.line,
+            month_first: TimeSpan::at(month_first, out.line),
+            day_first: TimeSpan::at(day_first, out.line),
+        });
+        undecided.month_first.include(month_first, out.line);
+        undecided.day_first.include(day_first, out.line);
+        Ok(())
     }
 
     fn ambiguity(&self, text: &str) -> anyhow::Error {

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tidelog_client::{Delivery, NewRecord, Tally, Timestamp};
+use tidelog_client::{Delivery, NewRecord, Tally};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -86,7 +86,9 @@ impl<S: Sink> Session<'_, S> {
             let send = |message| sender.blocking_send(message).ok().context("sending has stopped");
             let deliver = |chunk| send(Ok(Some(chunk)));
             let check = |record: Record| {
-                target.check(&template.fill(&target, record, Timestamp(0), &mut Vec::new()))
+                // Only an event time that the input gives needs the clock.
+                let now = record.event_time.map_or(UNIX_EPOCH, |_| SystemTime::now()).into();
+                target.check(&template.fill(&target, record, now, &mut Vec::new()), now)
             };
             let outcome = match is_file {
                 true => input::read_file(input, format, &options, check, deliver),

@@ -1,29 +1,49 @@
 //! The topic that records go to: where each is placed in it, and which it cannot take.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
-use tidelog_client::{NewRecord, Topic};
+use tidelog_client::{NewRecord, Timestamp, Topic};
+use tidelog_config::units::format_duration;
 
 use crate::input::Record;
 use crate::report::human;
 
+const MAX_AHEAD: &str = "message.timestamp.after.max.ms";
+const MAX_BEHIND: &str = "message.timestamp.before.max.ms";
+
 #[derive(Clone)]
-pub struct Target(pub Topic);
+pub struct Target {
+    topic: Topic,
+    /// How far an event time may lie ahead of the clock, in milliseconds.
+    max_ahead: Option<u64>,
+    /// How far it may lie behind.
+    max_behind: Option<u64>,
+}
 
 impl Target {
+    pub fn new(topic: Topic) -> Target {
+        let setting = |name: &str| topic.settings.get(name).map(String::as_str);
+        let keeps_event_times = setting("message.timestamp.type") != Some("LogAppendTime");
+        let limit = |name| setting(name)?.parse().ok().filter(|_| keeps_event_times);
+        let (max_ahead, max_behind) = (limit(MAX_AHEAD), limit(MAX_BEHIND));
+        Target { topic, max_ahead, max_behind }
+    }
+
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.topic.name
     }
 
     /// The partition that the input asks for. A copied record keeps its partition only in a topic
     /// with as many as its own had. In any other, producers put its key somewhere else, so it must
     /// go by its key too.
     pub fn partition_of(&self, record: &Record) -> Option<u32> {
-        let is_alike = record.partition_count.is_none_or(|count| count == self.0.partitions);
+        let is_alike = record.partition_count.is_none_or(|count| count == self.topic.partitions);
         record.partition.filter(|_| is_alike)
     }
 
     pub fn check_partition(&self, partition: Option<u32>) -> Result<()> {
-        let Topic { name, partitions, .. } = &self.0;
+        let Topic { name, partitions, .. } = &self.topic;
         let Some(partition) = partition else { return Ok(()) };
         ensure!(
             partition < *partitions,
@@ -33,9 +53,9 @@ impl Target {
         Ok(())
     }
 
-    /// Fails if the producer is sure to refuse `record`, so that a file can be refused as a whole.
-    pub fn check(&self, record: &NewRecord) -> Result<()> {
-        let Topic { name, compacted, max_batch_bytes, .. } = &self.0;
+    /// Fails if the topic would refuse `record`, so that a file can be refused as a whole.
+    pub fn check(&self, record: &NewRecord, now: Timestamp) -> Result<()> {
+        let Topic { name, compacted, max_batch_bytes, .. } = &self.topic;
         ensure!(
             record.key.is_some() || !compacted,
             "topic {name:?} is compacted, so every record needs a key"
@@ -46,6 +66,24 @@ impl Target {
             "the record has at least {bytes} bytes, but topic {name:?} takes at most \
              {max_batch_bytes} in a batch; send less or raise the limit"
         );
-        self.check_partition(record.partition)
+        self.check_partition(record.partition)?;
+        self.check_time(record.event_time.unwrap_or(now), now)
+    }
+
+    /// The broker's clock decides in the end, and this machine's stands in for it.
+    fn check_time(&self, time: Timestamp, now: Timestamp) -> Result<()> {
+        let (limit, setting, side) = match time.0 > now.0 {
+            true => (self.max_ahead, MAX_AHEAD, "ahead of"),
+            false => (self.max_behind, MAX_BEHIND, "behind"),
+        };
+        let Some(limit) = limit else { return Ok(()) };
+        ensure!(
+            time.0.abs_diff(now.0) <= limit,
+            "the event time is more than {} {side} the clock, which is {setting} of topic {:?}; \
+             correct it, or raise that limit",
+            format_duration(Duration::from_millis(limit)),
+            self.name()
+        );
+        Ok(())
     }
 }

@@ -70,6 +70,26 @@ fn a_file_with_a_record_that_the_topic_cannot_take_stores_nothing() {
 }
 
 #[test]
+fn a_file_with_a_time_past_the_topics_limits_stores_nothing() {
+    let broker = Broker::start();
+    let topic = Topic::create(&broker, "t", "-p 1 -c message.timestamp.before.max.ms=36500d");
+    for (file, input, setting) in [
+        ("ahead.csv", "at\n2013-01-05\n2913-01-05\n", "after.max.ms"),
+        ("behind.csv", "at\n2013-01-05\n1813-01-05\n", "before.max.ms"),
+        ("undecided.csv", "at\n01/05/2013\n01/05/2913\n25/01/2013\n", "after.max.ms"),
+        ("ahead.jsonl", "\n{\"at\":\"2013-01-05\"}\n{\"at\":\"2913-01-05\"}\n", "after.max.ms"),
+    ] {
+        let message = topic.produce_file(file, "--time-field at", input).failure(1);
+        assert_says(&message, &["line 3: ", setting, "stored 0 records"]);
+    }
+    assert_eq!(topic.column("value"), json!([]));
+
+    let restamping = Topic::create(&broker, "u", "-p 1 -c message.timestamp.type=LogAppendTime");
+    restamping.produce_file("ahead.csv", "--time-field at", "at\n2913-01-05\n").success();
+    assert_eq!(restamping.records().len(), 1);
+}
+
+#[test]
 fn a_record_over_the_topics_limit_stops_the_input_at_its_line() {
     let broker = Broker::start();
     let topic = Topic::create(&broker, "t", "-p 1 -c max.message.bytes=1KiB");

@@ -74,13 +74,17 @@ impl Table {
             return Ok(());
         }
         let event_time = match (self.time_column, time_field) {
-            (Some(index), Some(field)) => Some(self.event_time(row, index, field, out)?),
+            (Some(index), Some(field)) => self.event_time(row, index, field, out)?,
             _ => None,
         };
-        if out.is_survey() { self.survey(row, out) } else { self.make_record(row, event_time, out) }
+        if out.is_survey() {
+            self.survey(row, event_time, out)
+        } else {
+            self.make_record(row, event_time, out)
+        }
     }
 
-    fn survey(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+    fn survey(&mut self, row: &Row, event_time: Option<i64>, out: &mut Output) -> Result<()> {
         // The value cannot be made before the types are known, but it is at least as long as this.
         let mut longest = "";
         for (column, cell) in self.columns.iter_mut().zip(row.cells()) {
@@ -90,7 +94,7 @@ impl Table {
             }
         }
         let key = self.key_column.map(|it| row.cell(it).as_bytes()).filter(|key| !key.is_empty());
-        out.push(Record { key, value: Some(longest.as_bytes()), ..Record::default() })
+        out.push(Record { key, value: Some(longest.as_bytes()), event_time, ..Record::default() })
     }
 
     fn make_record(&mut self, row: &Row, event_time: Option<i64>, out: &mut Output) -> Result<()> {
@@ -132,7 +136,7 @@ impl Table {
         index: usize,
         field: &mut TimeField,
         out: &mut Output,
-    ) -> Result<i64> {
+    ) -> Result<Option<i64>> {
         let cell = row.cell(index);
         let is_date = cell.bytes().skip(1).any(|byte| byte == b'-' || byte == b'/');
         if is_date || number::is_plain_integer(cell) {
