@@ -12,7 +12,7 @@ use super::reply::{Reply, created, done, encode_error, json};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
 use crate::access::Access;
 use crate::broker::{Holdings, Start, Topic};
-use crate::catalog::{Alteration, NewTopic};
+use crate::catalog::{Alteration, NewTopic, TopicDef};
 
 type Settings = BTreeMap<String, Value>;
 
@@ -20,19 +20,20 @@ fn decode_settings(settings: Settings) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (key, as_text(&value))).collect()
 }
 
+/// The definition, if the caller may see its settings.
+fn if_shown<'a>(broker: &Access, def: &'a TopicDef) -> Option<&'a TopicDef> {
+    broker.may(Right::DescribeConfigs, Resource::Topic, def.name()).then_some(def)
+}
+
 fn encode(broker: &Access, topic: &Topic) -> Value {
-    let may_see_settings = broker.may(Right::DescribeConfigs, Resource::Topic, topic.def.name());
-    let (settings, overridden) = match may_see_settings {
-        true => (topic.def.all_settings(), Vec::from_iter(topic.def.overridden())),
-        false => Default::default(),
-    };
+    let shown = if_shown(broker, &topic.def);
     json!({
         "name": topic.def.name(),
         "id": topic.def.id.to_string(),
         "partition_count": topic.def.partitions(),
         "bytes": topic.stored_bytes(),
-        "settings": settings,
-        "overridden": overridden,
+        "settings": shown.map(TopicDef::all_settings).unwrap_or_default(),
+        "overridden": Vec::from_iter(shown.into_iter().flat_map(TopicDef::overridden)),
         "traffic": encode_traffic(topic.traffic.totals()),
     })
 }
@@ -144,8 +145,9 @@ pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -
                 &Alteration { partitions, set: decode_settings(set), unset },
                 dry_run,
             )?;
+            let settings = if_shown(broker, &altered.def).map(TopicDef::all_settings);
             Ok(json(json!({
-                "settings": altered.def.all_settings(),
+                "settings": settings.unwrap_or_default(),
                 "partition_count": altered.def.partitions(),
                 "records_removed": altered.records_removed,
                 "records_compacted": altered.records_compacted,

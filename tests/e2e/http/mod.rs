@@ -306,3 +306,23 @@ fn a_reader_is_told_once_of_tombstones_that_were_purged_before_it_read_them() {
     let fresh = http.get(&format!("{RECORDS}?limit=1")).json();
     assert_eq!([&fresh["missed"], &after(&fresh)["missed"]], [&json!([]); 2]);
 }
+
+#[test]
+fn no_answer_has_a_topics_settings_for_a_user_who_may_not_see_them() {
+    let (_broker, http) = start(1, &[]);
+    let password = "a long password";
+    http.post("/v1/users", json!({ "name": "ann", "password": password, "admin": true })).json();
+    let [admin, user] = ["ann", "bob"].map(|name| http.with_password(name, password));
+    admin.post("/v1/users", json!({ "name": "bob", "password": password })).json();
+    let rule = json!({ "user": "bob", "right": "alter", "resource": "topic", "pattern": "t" });
+    admin.post("/v1/acls", rule).json();
+    for (http, is_shown) in [(admin, true), (user, false)] {
+        for topic in [
+            http.get("/v1/topics").json()["topics"][0].take(),
+            http.get("/v1/topics/t").json(),
+            http.send("PATCH", "/v1/topics/t", r#"{"partitions": 2, "dry_run": true}"#).json(),
+        ] {
+            assert_eq!(!topic["settings"].as_object().unwrap().is_empty(), is_shown, "{topic}");
+        }
+    }
+}

@@ -38,6 +38,7 @@ export const CHOICES = {
 
 /** @param {string} key @param {string} value As Kafka writes it. */
 export function readable(key, value) {
+  if (key === "flush.messages" && isUnlimited(value)) return "none";
   const format = key.endsWith(".ms") ? duration : key.endsWith(".bytes") ? bytes : undefined;
   if (!format) return value || "none";
   return isUnlimited(value) ? "none" : format(Number(value));
@@ -60,7 +61,7 @@ export const isIdle = (settings, key) =>
 export const policyBadges = ({ settings }) =>
   areHidden(settings)
     ? "–"
-    : settings["cleanup.policy"].split(",").map((policy) => badge(policy.includes("compact") ? "info" : "plain", policy || "none"));
+    : settings["cleanup.policy"].split(",").map((it) => badge(it.includes("compact") ? "info" : "plain", it || "none"));
 
 /** @param {Topic} topic */
 export function retention({ settings }) {
