@@ -49,6 +49,8 @@ fn op<R: Request<Response: Debug>>(
         }
         // Each API has its codes in places of its own.
         let reply = format!("{:?}", client.receive(pending));
+        // This one says only that a new topic's settings are withheld.
+        let reply = reply.replace("topic_config_error_code: ", "");
         let codes = reply
             .split("error_code: ")
             .skip(1)
@@ -158,6 +160,18 @@ fn operations() -> Vec<Operation<'static>> {
 fn each_api_needs_just_its_rights() {
     let mut scene = Scene::new();
     operations().iter().for_each(|operation| scene.check(operation));
+}
+
+#[test]
+fn a_user_who_may_only_create_a_topic_is_not_told_its_settings() {
+    let broker = crate::access::locked(&[]);
+    broker.ok("acl grant ann create --topic t");
+    let mut client = Client::of(&broker);
+    client.log_in("ann", &password_of("ann")).unwrap();
+    let created = only(client.ask(&create_topics([new_topic("t", 1, &[])])).topics);
+    assert_eq!(outcome(created.error_code), Ok(()));
+    assert_eq!(outcome(created.topic_config_error_code), Err(Code::TopicAuthorizationFailed));
+    assert!(created.configs.unwrap_or_default().is_empty());
 }
 
 #[test]
