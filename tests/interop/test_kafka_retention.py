@@ -27,6 +27,18 @@ def send_for(producer, seconds, until=lambda: False):
         producer.poll(0.002)
 
 
+def first_result(producer, consumer):
+    """The error and the value that the consumer gets first, while records keep coming."""
+    received = []
+
+    def has_received():
+        received.extend(consumer.consume(1, 0))
+        return received
+
+    send_for(producer, DEADLINE_SECONDS, has_received)
+    return received[0].error(), received[0].value()
+
+
 def test_a_bookmark_whose_records_have_expired_is_out_of_range(broker, consumer):
     broker.cli("topic", "create", "tides", "--ttl=2s")
     producer = Producer({"bootstrap.servers": broker.kafka, "linger.ms": 0})
@@ -45,14 +57,26 @@ def test_a_consumer_gets_hold_of_a_start_that_moves_all_the_time(broker, consume
     producer = Producer({"bootstrap.servers": broker.kafka, "linger.ms": 0})
     send_for(producer, 1.5)
     consumer.assign([TopicPartition("tides", 0, OFFSET_BEGINNING)])
-    received = []
+    assert first_result(producer, consumer) == (None, b"high")
 
-    def has_received():
-        received.extend(consumer.consume(1, 0))
-        return received
 
-    send_for(producer, DEADLINE_SECONDS, has_received)
-    assert [(it.error(), it.value()) for it in received] == [(None, b"high")]
+@pytest.mark.parametrize("tool", ["tidelog", "kafka"])
+def test_a_group_that_is_reset_to_the_start_reads_what_is_left_of_it(broker, consumer, tool):
+    broker.cli("topic", "create", "tides")
+    producer = Producer({"bootstrap.servers": broker.kafka, "linger.ms": 0})
+    send_for(producer, 1)
+    producer.flush(DEADLINE_SECONDS)
+    if tool == "tidelog":
+        broker.cli("group", "seek", "g", "tides", "--to=start")
+    else:
+        admin = Consumer({"bootstrap.servers": broker.kafka, "group.id": "g", "client.id": "tool"})
+        start, _ = admin.get_watermark_offsets(TopicPartition("tides", 0), DEADLINE_SECONDS)
+        admin.commit(offsets=[TopicPartition("tides", 0, start)], asynchronous=False)
+        admin.close()
+    broker.cli("topic", "alter", "tides", "--ttl=2s", "--yes")
+    send_for(producer, 2.5)
+    consumer.assign([TopicPartition("tides", 0)])
+    assert first_result(producer, consumer) == (None, b"high")
 
 
 def test_an_idempotent_producer_goes_on_when_its_topic_is_made_again(broker):

@@ -222,15 +222,15 @@ impl Access {
     }
 
     /// Deletes the group's bookmarks on these topics. With none, it deletes the whole group.
-    pub fn delete_bookmarks(&self, group: &str, topics: &[Arc<Topic>]) -> Result<Held<usize>> {
+    pub fn delete_bookmarks(&self, group: &str, topics: &[Arc<Topic>]) -> Result<DeletedGroup> {
         if topics.is_empty() {
-            return Ok(Held::free(self.delete_group(group, false)?.bookmarks));
+            return self.delete_group(group, false);
         }
         self.require(Right::Delete, Resource::Group, group)?;
         let names = Vec::from_iter(topics.iter().map(|it| it.def.name()));
         let details = json!({ "group": group, "topics": names });
         self.change("group.delete", details, |it| it.delete_bookmarks(group, topics)?.sync())
-            .map(Held::free)
+            .map(|bookmarks| DeletedGroup { bookmarks, topics: Vec::new() })
     }
 
     pub fn erase_bookmarks(&self, group: &str, logs: &[LogId]) -> Result<Held<BTreeSet<Uuid>>> {

@@ -132,7 +132,9 @@ impl Accounts {
         changes.delete(&Key::User(name).encode());
         let tokens = self.tokens().filter(|it| it.user == name);
         tokens.for_each(|it| changes.delete(&Key::Token(&it.id).encode()));
-        self.rules_of(name).into_iter().for_each(|it| changes.delete(&Key::Rule(it).encode()));
+        // Its denials stay, or a rule for every user would let a new user of this name in.
+        let grants = self.rules_of(name).into_iter().filter(|it| !it.deny);
+        grants.for_each(|it| changes.delete(&Key::Rule(it).encode()));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_protocol::{ErrorKind, Offset, Position, Result};
 
 use super::bookmarks::for_native_reader;
 use super::fetch::out_of_range;
@@ -92,6 +92,8 @@ impl Broker {
             offset: new.0,
             epoch: snapshot.epoch,
             commit_time: self.now().0,
+            is_reset_to_start: new < end
+                && matches!(to, SeekTo::Position(Start { position: Position::Start, .. })),
             ..Bookmark::default()
         };
         Ok((Move { partition, old, new, skipped, repeated }, bookmark))

@@ -179,7 +179,12 @@ fn accept(
     broker: &Settings,
 ) -> Result<BTreeMap<String, String>> {
     let pair = |(key, value): (&String, &String)| {
-        let value = TopicSettings::canonical(key, value)?;
+        // Only Kafka's wire can set a limit of zero, but any may write it back.
+        let keeps_zero = matches!(key.as_str(), "retention.ms" | "retention.bytes")
+            && value == "0"
+            && present.get(key) == Some(value);
+        let value =
+            TopicSettings::canonical(key, if keeps_zero { TopicSettings::ZERO } else { value })?;
         if present.get(key) != Some(&value) {
             TopicSettings::check_honoured(key, &value, broker)?;
         }

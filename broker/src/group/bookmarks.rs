@@ -40,6 +40,10 @@ pub struct Bookmark {
     /// it is only kept to be given back.
     #[prost(sint32, optional, tag = "7")]
     pub leader_epoch: Option<i32>,
+    /// Whether it was reset to the partition's start. A Kafka consumer that resumes at it is then
+    /// served from the start even if that has moved on, where it would otherwise jump to the end.
+    #[prost(bool, tag = "8")]
+    pub is_reset_to_start: bool,
 }
 
 pub type Bookmarks = BTreeMap<LogId, Bookmark>;

@@ -147,6 +147,9 @@ impl Admin for Service {
 
 fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
     let shown = broker.may(Right::DescribeConfigs, Resource::Topic, topic.name()).then_some(topic);
+    let time_limit = |limit: Option<std::time::Duration>| {
+        limit.filter(|_| !topic.settings.overrides_times).map(|it| it.as_millis() as u64)
+    };
     Topic {
         name: topic.name().to_owned(),
         id: topic.id.to_string(),
@@ -155,6 +158,8 @@ fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
         overridden: shown.into_iter().flat_map(TopicDef::overridden).cloned().collect(),
         max_batch_bytes: broker.max_batch_bytes(topic),
         compacted: topic.settings.compact,
+        max_time_ahead_ms: time_limit(topic.settings.max_time_ahead),
+        max_time_behind_ms: time_limit(topic.settings.max_time_behind),
     }
 }
 

@@ -141,13 +141,10 @@ impl Groups for Service {
     ) -> Reply<DeleteGroupResponse> {
         let DeleteGroupRequest { group, topics } = request.into_inner();
         self.call(move |broker| {
-            if topics.is_empty() {
-                let DeletedGroup { bookmarks, topics } = broker.delete_group(&group, false)?;
-                return Ok(DeleteGroupResponse { bookmarks: bookmarks as u64, job_topics: topics });
-            }
             let topics = topics.iter().map(|name| broker.topic(name, ""));
-            let deleted = broker.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?)?;
-            Ok(DeleteGroupResponse { bookmarks: deleted.sync()? as u64, job_topics: Vec::new() })
+            let DeletedGroup { bookmarks, topics } =
+                broker.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?)?;
+            Ok(DeleteGroupResponse { bookmarks: bookmarks as u64, job_topics: topics })
         })
         .await
     }

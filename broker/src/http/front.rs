@@ -37,6 +37,8 @@ pub struct Site {
     pub surveys: Arc<Semaphore>,
     /// Readers of records share a few threads.
     pub reads: Arc<Semaphore>,
+    /// A filter can take long over one large record, so readers with one have threads of their own.
+    pub filtered_reads: Arc<Semaphore>,
 }
 
 /// One connection.

@@ -137,10 +137,7 @@ pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deleti
                         "`dry_run` is for deleting a whole group, so nothing was done",
                     ));
                 }
-                Some(topic) => {
-                    let deleted = broker.delete_bookmarks(&name, &[broker.topic(&topic, "")?])?;
-                    DeletedGroup { bookmarks: deleted.sync()?, topics: Vec::new() }
-                }
+                Some(topic) => broker.delete_bookmarks(&name, &[broker.topic(&topic, "")?])?,
             };
             Ok(json(json!({ "bookmarks": bookmarks, "topics": topics })))
         })

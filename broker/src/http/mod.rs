@@ -67,6 +67,7 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
         sockets: Arc::new(Semaphore::new(websocket::MAX_SOCKETS)),
         surveys: Arc::new(Semaphore::new(1)),
         reads: Arc::new(Semaphore::new(read_threads())),
+        filtered_reads: Arc::new(Semaphore::new(read_threads())),
     });
     let converse = move |socket, greeting| converse(site, socket, greeting);
     shared.accept(listener, Listener::Http, patience, converse).await.join_all().await;

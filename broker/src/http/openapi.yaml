@@ -568,7 +568,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: deleteUser
-      summary: Delete a user, with its rules and tokens
+      summary: Delete a user, with its grants and tokens
       responses:
         "200": { $ref: "#/components/responses/Done" }
         default: { $ref: "#/components/responses/Error" }

@@ -42,7 +42,7 @@ pub struct Reader {
 impl Reader {
     pub async fn open(caller: &Caller, topic: String, query: Reading) -> Result<Reader> {
         caller
-            .read(move |broker| {
+            .read(false, move |broker| {
                 broker.require(Right::Read, Resource::Topic, &topic)?;
                 let isolation =
                     if query.uncommitted { Isolation::Uncommitted } else { Isolation::Committed };
@@ -83,7 +83,7 @@ impl Reader {
                 this.read(it, format, &mut purse).map(|sheet| (sheet, purse.lacked(), this))
             };
             let mut sheet;
-            (sheet, lacked, *self) = caller.read(read).await?;
+            (sheet, lacked, *self) = caller.read(!self.filter.picks_all(), read).await?;
             missing_paths = missing_in_both(missing_paths, sheet.missing_paths.take());
             sheet.missing_paths.clone_from(&missing_paths);
             let has_news = !sheet.is_empty() || self.outages != outages;

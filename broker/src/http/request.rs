@@ -77,9 +77,11 @@ impl Caller {
     /// Runs `work` on one of the few threads that readers of records share, in the order of asking.
     pub async fn read<T: Send + 'static>(
         &self,
+        has_filter: bool,
         work: impl FnOnce(&Access) -> T + Send + 'static,
     ) -> T {
-        let (reads, broker) = (self.front.site.reads.clone(), self.broker.clone());
+        let (site, broker) = (&self.front.site, self.broker.clone());
+        let reads = if has_filter { &site.filtered_reads } else { &site.reads }.clone();
         // The wait is a task of its own, which the set aborts when it is dropped. Otherwise a caller
         // that stops polling, as a socket does while its client does not read, would keep its turn.
         let mut task = JoinSet::new();

@@ -2,7 +2,6 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Instant;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -11,6 +10,7 @@ use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use tidelog_protocol::{Offset, Resource, Right};
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::error::Refusal;

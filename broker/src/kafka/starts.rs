@@ -4,15 +4,18 @@
 //! offset. On a topic whose records expire all the time, the offset has expired by then, and the
 //! client would ask again for ever. So for a few seconds, that client's fetch of exactly that offset
 //! is served from the present start. Any other fetch of an expired offset is out of range.
+//!
+//! A client is also told to begin at an offset when it reads a bookmark that was reset to the start.
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use lru::LruCache;
 use parking_lot::Mutex;
 use siphasher::sip::SipHasher13;
 use tidelog_protocol::Offset;
+use tokio::time::Instant;
 
 use crate::log::LogId;
 

@@ -15,19 +15,11 @@ const MAX_BEHIND: &str = "message.timestamp.before.max.ms";
 #[derive(Clone)]
 pub struct Target {
     topic: Topic,
-    /// How far an event time may lie ahead of the clock, in milliseconds.
-    max_ahead: Option<u64>,
-    /// How far it may lie behind.
-    max_behind: Option<u64>,
 }
 
 impl Target {
     pub fn new(topic: Topic) -> Target {
-        let setting = |name: &str| topic.settings.get(name).map(String::as_str);
-        let keeps_event_times = setting("message.timestamp.type") != Some("LogAppendTime");
-        let limit = |name| setting(name)?.parse().ok().filter(|_| keeps_event_times);
-        let (max_ahead, max_behind) = (limit(MAX_AHEAD), limit(MAX_BEHIND));
-        Target { topic, max_ahead, max_behind }
+        Target { topic }
     }
 
     pub fn name(&self) -> &str {
@@ -73,15 +65,15 @@ impl Target {
     /// The broker's clock decides in the end, and this machine's stands in for it.
     fn check_time(&self, time: Timestamp, now: Timestamp) -> Result<()> {
         let (limit, setting, side) = match time.0 > now.0 {
-            true => (self.max_ahead, MAX_AHEAD, "ahead of"),
-            false => (self.max_behind, MAX_BEHIND, "behind"),
+            true => (self.topic.max_time_ahead, MAX_AHEAD, "ahead of"),
+            false => (self.topic.max_time_behind, MAX_BEHIND, "behind"),
         };
         let Some(limit) = limit else { return Ok(()) };
         ensure!(
-            time.0.abs_diff(now.0) <= limit,
+            Duration::from_millis(time.0.abs_diff(now.0)) <= limit,
             "the event time is more than {} {side} the clock, which is {setting} of topic {:?}; \
              correct it, or raise that limit",
-            format_duration(Duration::from_millis(limit)),
+            format_duration(limit),
             self.name()
         );
         Ok(())

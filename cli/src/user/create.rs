@@ -39,7 +39,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
             user.name
         ),
         false => format!(
-            "created user {:?}, who may do nothing until `tidelog acl grant` says so",
+            "created user {:?}, who may do only what rules allow; add one with `tidelog acl grant`",
             user.name
         ),
     };

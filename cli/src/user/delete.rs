@@ -23,6 +23,6 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     connection.connect().await?.admin().delete_user(name).await?;
     printer.print(&Done {
         fields: json!({ "name": name }),
-        text: format!("deleted user {name:?}, with its rules and tokens"),
+        text: format!("deleted user {name:?}, with its grants and tokens"),
     })
 }

@@ -40,7 +40,7 @@ enum Verb {
     Passwd(passwd::Args),
     /// Change a user's quotas, or whether it is an admin
     Alter(alter::Args),
-    /// Delete a user, with its rules and tokens
+    /// Delete a user, with its grants and tokens
     Delete(delete::Args),
 }
 

@@ -180,7 +180,7 @@ impl Admin {
             .map(decode_user)
     }
 
-    /// Deletes a user, with its rules and tokens.
+    /// Deletes a user, with its grants and tokens.
     pub async fn delete_user(&self, name: &str) -> Result<()> {
         let request = v1::DeleteUserRequest { name: name.to_owned() };
         call!(self.client, Writes, accounts.delete_user(request)).await.map(drop)

@@ -1,6 +1,7 @@
 //! Topics and their settings.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tidelog_proto::v1;
 
@@ -28,6 +29,10 @@ pub struct Topic {
     pub max_batch_bytes: u64,
     /// Whether it is compacted, and so takes only records that have a key.
     pub compacted: bool,
+    /// How far a record's event time may lie ahead of the broker's clock, if there is a limit.
+    pub max_time_ahead: Option<Duration>,
+    /// How far it may lie behind.
+    pub max_time_behind: Option<Duration>,
 }
 
 impl Topic {
@@ -48,6 +53,8 @@ impl Topic {
             overridden: topic.overridden,
             max_batch_bytes: topic.max_batch_bytes,
             compacted: topic.compacted,
+            max_time_ahead: topic.max_time_ahead_ms.map(Duration::from_millis),
+            max_time_behind: topic.max_time_behind_ms.map(Duration::from_millis),
         })
     }
 }

@@ -287,7 +287,13 @@ impl Driver {
                         .membership
                         .as_ref()
                         .is_some_and(|it| !it.plans.contains_key(&topic.id)) => {}
-            Err(Failure(error, _)) => return Poll::Ready(Err(error)),
+            Err(Failure(error, _)) => {
+                // The reply that told of this is still to be yielded.
+                if error.kind() == ErrorKind::TombstonesMissed {
+                    self.close_gate();
+                }
+                return Poll::Ready(Err(error));
+            }
         }
         Poll::Ready(Ok(Step::Again))
     }

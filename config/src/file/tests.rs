@@ -77,7 +77,7 @@ fn keys_and_values_take_any_of_tomls_forms() {
         "limits.batch_bytes" = 1_048_576
         limits = { groups = 0x1000 }
         [topic.cleanup]
-        policy = ["delete", "compact"]
+        policy = ["compact", "delete"]
         [topic.retention]
         ms = 86400000
     "#;

@@ -89,3 +89,30 @@ fn a_writer_is_shown_no_settings_on_any_wire_and_can_still_work() {
         broker.ok(&format!("acl revoke ann {right} --topic t"));
     }
 }
+
+#[test]
+fn a_denial_outlives_its_user() {
+    let broker = locked(&[]);
+    broker.ok("topic create payroll");
+    broker.ok("acl grant * read --topic *");
+    broker.ok("acl deny ann read --topic payroll");
+    broker.ok("user delete ann");
+    broker.sh("user create ann --password-stdin").stdin(password_of("ann")).run().success();
+    assert_has(as_ann(&broker, "consume payroll -e").run().failure(1), "a rule denies");
+}
+
+#[test]
+fn a_writer_that_is_shown_no_settings_still_keeps_to_the_limit_on_event_times() {
+    let broker = locked(&[]);
+    for line in [
+        "topic create in",
+        "topic create out",
+        "acl grant ann read --topic in",
+        "acl grant ann write --topic out",
+    ] {
+        broker.ok(line);
+    }
+    broker.sh("produce in").stdin("1\n").run().success();
+    as_ann(&broker, "window in --tumbling 36500d --lateness 0s --to out -e").run().success();
+    assert_eq!(broker.json("topic describe out")["records"], 1);
+}

@@ -33,8 +33,11 @@ fn a_group_that_missed_a_tombstone_is_warned_once_and_a_new_reader_is_not() {
 async fn the_rust_consumer_yields_an_error_for_a_missed_tombstone_and_can_go_on() {
     let broker = broker_with_purged_tombstone();
     let client = tidelog_client::Client::connect(broker.address().to_string()).await.unwrap();
-    let mut consumer = client.consumer().subscribe("t").group("mirror").build().await.unwrap();
+    let consumer = client.consumer().subscribe("t").group("mirror");
+    let mut consumer =
+        consumer.commits(tidelog_client::Commits::BeforeYielding).build().await.unwrap();
     let error = consumer.next().await.unwrap().unwrap_err();
     assert_eq!(error.kind(), tidelog_client::ErrorKind::TombstonesMissed, "{error}");
     assert_eq!(consumer.next().await.unwrap().unwrap().value(), Some(&b"kept"[..]));
+    assert_eq!(broker.committed("mirror"), [3], "it is committed before it is yielded");
 }

@@ -101,8 +101,10 @@ fn every_setting_reads_back_as_it_was_given() {
 
 #[test]
 fn a_ttl_of_zero_reads_back_and_empties_the_topic() {
-    let (broker, mut client) = start(&[]);
+    let (broker, mut client) = start(&["http.listen=localhost:0"]);
     let topic = client.create("t", 1, &[("retention.ms", "0")]);
+    let write_back = json!({ "set": { "retention.ms": "0" } }).to_string();
+    crate::harness::Http::of(&broker).send("PATCH", "/v1/topics/t", &write_back).json();
     assert_eq!(client.setting("t", "retention.ms"), "0");
     client.produce(&topic, batch(&["v"])).unwrap();
     eventually("the record expires", || broker.json("topic describe t")["records"] == 0);

@@ -14,17 +14,19 @@ impl Api for DeleteAclsRequest {
 
     async fn answer(self, call: Call) -> DeleteAclsResponse {
         call.blocking(move |call| {
-            let results = self.filters.into_iter().map(|filter| {
-                let rules = matching(&call.broker, &filter_in!(filter));
-                let Refusal { code, message } = Refusal::in_outcome(&rules);
-                DeleteAclsFilterResult::default()
-                    .with_error_code(code)
-                    .with_error_message(message)
-                    .with_matching_acls(
-                        rules.into_iter().flatten().map(|it| delete(call, it)).collect(),
-                    )
-            });
-            DeleteAclsResponse::default().with_filter_results(results.collect())
+            let filters = Vec::from_iter(self.filters.into_iter().map(|it| filter_in!(it)));
+            let mut results = vec![DeleteAclsFilterResult::default(); filters.len()];
+            // Denials go last, so that nothing is open in between that was closed before and after.
+            for deny in [false, true] {
+                for (filter, result) in filters.iter().zip(&mut results) {
+                    let rules = matching(&call.broker, filter);
+                    let Refusal { code, message } = Refusal::in_outcome(&rules);
+                    (result.error_code, result.error_message) = (code, message);
+                    let rules = rules.into_iter().flatten().filter(|it| it.deny == deny);
+                    result.matching_acls.extend(rules.map(|it| delete(call, it)));
+                }
+            }
+            DeleteAclsResponse::default().with_filter_results(results)
         })
         .await
     }

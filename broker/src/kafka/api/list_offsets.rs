@@ -4,7 +4,7 @@ use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
-use tidelog_protocol::{Isolation, Timestamp};
+use tidelog_protocol::{Isolation, Offset, Timestamp};
 
 use super::prelude::*;
 use crate::broker::Start;
@@ -73,6 +73,9 @@ fn find(
     };
     let found = call.broker.find_by_time(&topic, partition, time, isolation)?;
     // A time from before the start finds the start.
-    found.inspect(|(offset, _)| call.tell_to_start(&topic, partition, *offset));
+    let is_start = |(offset, _): &(Offset, Timestamp)| {
+        topic.start(partition).is_ok_and(|start| start >= *offset)
+    };
+    found.filter(is_start).inspect(|(offset, _)| call.tell_to_start(&topic, partition, *offset));
     Ok(found.map(|(offset, time)| (offset.0, time.0, epoch)))
 }

@@ -1,11 +1,24 @@
 //! OffsetCommit 2 to 9. The retention time is not used.
 
+use std::sync::Arc;
+
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
+use tidelog_protocol::Offset;
 
 use super::prelude::*;
 use crate::group::Committer;
+use crate::log::LogId;
+
+/// Kafka's tools reset a group to the earliest offset by asking where that is and committing it.
+fn is_reset_to_start(call: &Call, log: LogId, offset: i64) -> bool {
+    let Ok(offset) = u64::try_from(offset).map(Offset) else { return false };
+    let has_records =
+        |topic: Arc<Topic>| topic.end_of_epoch(log.partition, 0).is_ok_and(|end| offset < end);
+    call.was_told_to_start(log, offset)
+        && call.broker.topic_by_id(log.topic).is_some_and(has_records)
+}
 
 impl Api for OffsetCommitRequest {
     const SERVED: RangeInclusive<i16> = 2..=9;
@@ -31,7 +44,11 @@ impl Api for OffsetCommitRequest {
                     epoch,
                     &given.committed_metadata,
                 )
-                .map(|bookmark| bookmarks.push(bookmark));
+                .map(|(log, mut bookmark)| {
+                    bookmark.is_reset_to_start = self.generation_id_or_member_epoch < 0
+                        && is_reset_to_start(&call, log, offset);
+                    bookmarks.push((log, bookmark));
+                });
                 OffsetCommitResponsePartition::default()
                     .with_partition_index(given.partition_index)
                     .with_error_code(Refusal::in_outcome(&outcome).code)

@@ -67,6 +67,10 @@ async fn fetch(
     };
     let mut stored = BTreeMap::<TopicName, BTreeMap<i32, Bookmark>>::new();
     for placed in bookmarks {
+        if placed.bookmark.is_reset_to_start {
+            let offset = tidelog_protocol::Offset(placed.bookmark.offset);
+            call.tell_to_start(&placed.topic, placed.partition, offset);
+        }
         stored
             .entry(name_of(&placed.topic))
             .or_default()

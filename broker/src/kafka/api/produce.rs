@@ -148,7 +148,7 @@ fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), String> {
         let Ok(topic) = call.topic(&data.name, data.topic_id) else { continue };
         for id in data.partition_data.iter().filter_map(|it| batch_id(&topic, it)) {
             let partition = id.log.partition;
-            if topic.is_serving(partition) && !call.order.admit(id, Instant::now().into_std()) {
+            if topic.is_serving(partition) && !call.order.admit(id, Instant::now()) {
                 return Err(format!(
                     "a batch for partition {partition} of topic {:?} could have overtaken one that \
                      failed, so the client has to send both again",
@@ -176,7 +176,7 @@ fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
                          id: Option<BatchId>|
          -> Result<_, Refused> {
             let topic = topic.as_ref().map_err(Refusal::clone)?;
-            if id.is_some_and(|id| !call.order.admit(id, Instant::now().into_std())) {
+            if id.is_some_and(|id| !call.order.admit(id, Instant::now())) {
                 let why =
                     "an earlier batch for this partition failed, and has to be sent again first";
                 return Err(Refusal::because(Code::KafkaStorageError, why).into());
@@ -302,7 +302,7 @@ async fn acknowledge(written: Vec<Written>, order: &Order) -> ProduceResponse {
                 Err(Refused { refusal, records }) => (Err(refusal), records),
             };
             if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(is_passing)) {
-                order.answer_failure(id, Instant::now().into_std());
+                order.answer_failure(id, Instant::now());
             }
             let Refusal { code, message } = Refusal::in_outcome(&stored);
             let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);

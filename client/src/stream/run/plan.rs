@@ -161,8 +161,7 @@ async fn check_outputs(client: &Client, graph: &Graph, partitions: u32) -> Resul
                 "topic {name:?} is not compacted, so it cannot hold a table; name a new one"
             )));
         }
-        let limit = topic.settings.get("message.timestamp.after.max.ms");
-        let limit = limit.and_then(|text| text.parse::<i64>().ok()).filter(|millis| *millis >= 0);
+        let limit = topic.max_time_ahead.map(|limit| limit.as_millis() as i64);
         max_ahead.push(limit.map_or(i64::MAX, |millis| (millis - CLOCK_SKEW_MS).max(0)));
     }
     Ok(max_ahead)
