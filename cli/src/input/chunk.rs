@@ -19,6 +19,8 @@ pub struct Record<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub event_time: Option<i64>,
+    /// When the topic that the record was consumed from stored it.
+    pub append_time: Option<i64>,
     pub partition: Option<u32>,
     /// How many partitions the topic had that the record was consumed from.
     pub partition_count: Option<u32>,
@@ -43,6 +45,7 @@ struct Entry {
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
     event_time: Option<i64>,
+    append_time: Option<i64>,
     partition: Option<u32>,
     partition_count: Option<u32>,
     headers: Range<usize>,
@@ -56,6 +59,7 @@ impl Chunk {
                 key: entry.key.clone().map(|range| &self.bytes[range]),
                 value: entry.value.clone().map(|range| &self.bytes[range]),
                 event_time: entry.event_time,
+                append_time: entry.append_time,
                 partition: entry.partition,
                 partition_count: entry.partition_count,
                 headers: &self.headers[entry.headers.clone()],
@@ -75,12 +79,13 @@ impl Chunk {
             self.size += size_of::<Header>() + name.len() + value.as_ref().map_or(0, Vec::len);
             self.headers.push(header.clone());
         }
-        let Record { event_time, partition, partition_count, .. } = record;
+        let Record { event_time, append_time, partition, partition_count, .. } = record;
         self.entries.push(Entry {
             line,
             key,
             value,
             event_time,
+            append_time,
             partition,
             partition_count,
             headers,

@@ -35,9 +35,19 @@ pub fn read(text: Text, options: &Options, mut fields: JsonFields, out: &mut Out
 pub fn read_records(text: Text, out: &mut Output) -> Result<()> {
     text.for_each_line(out, |line, out| {
         let parsed = record_json::parse(line.as_bytes());
-        let Parsed { key, value, event_time, partition, partition_count, headers } = parsed
-            .map_err(|error| error.downcast_ref().map(|it| not_json(line, it)).unwrap_or(error))?;
+        let Parsed { key, value, event_time, append_time, partition, partition_count, headers } =
+            parsed.map_err(|error| {
+                error.downcast_ref().map(|it| not_json(line, it)).unwrap_or(error)
+            })?;
         let (key, value) = (key.as_deref(), value.as_deref());
-        out.push(Record { key, value, event_time, partition, partition_count, headers: &headers })
+        out.push(Record {
+            key,
+            value,
+            event_time,
+            append_time,
+            partition,
+            partition_count,
+            headers: &headers,
+        })
     })
 }

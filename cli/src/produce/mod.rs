@@ -5,8 +5,10 @@
 //! are stored, unless `--atomic` makes them all or none.
 
 mod atomic;
+mod newest;
 mod plain;
 mod progress;
+mod repeat;
 mod session;
 mod target;
 mod template;
@@ -75,7 +77,7 @@ pub async fn run(args: Args) -> Result<()> {
     // A mistake here should show at once, and not when a quiet pipe yields its first line.
     let target = Target::new(client.admin().topic(&args.topic).await?);
     target.check_partition(args.template.partition)?;
-    let job = Job { source, format, target };
+    let job = Job { source, format, target, client: client.clone() };
 
     let builder = client.producer_builder().acks(args.acks).compression(args.compression);
     match args.atomic.is_on() {

@@ -8,14 +8,16 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tidelog_client::{Delivery, NewRecord, Tally};
+use tidelog_client::{Client, Delivery, NewRecord, Tally};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::Args;
+use super::newest::{MAX_KEYS, NewestRecords};
 use super::progress::Progress;
 use super::target::Target;
+use super::{Args, repeat};
 use crate::input::{self, Chunk, Format, Record, Source};
+use crate::report::human;
 
 /// How far reading may run ahead of sending, in chunks of about 1 MiB or one line.
 const CHUNKS_AHEAD: usize = 2;
@@ -23,6 +25,8 @@ const CHUNKS_AHEAD: usize = 2;
 const GRACE: Duration = Duration::from_secs(10);
 /// `timeout` and other wrappers deliver one signal twice, so a second counts only after this.
 const DEBOUNCE: Duration = Duration::from_millis(500);
+/// A live copy has no end to wait for, so it repeats overtaken records after this long without input.
+const PAUSE: Duration = Duration::from_millis(200);
 
 /// What the reading thread sends. Its last message is the end, or an error.
 type Message = Result<Option<Chunk>, input::Error>;
@@ -39,6 +43,7 @@ pub struct Job {
     pub source: Source,
     pub format: Format,
     pub target: Target,
+    pub client: Client,
 }
 
 pub enum Ending {
@@ -53,20 +58,41 @@ struct Session<'a, S> {
     progress: Progress,
     /// The line on which the last record that the producer took begins.
     last_line: u64,
+    client: Client,
+    newest: NewestRecords,
+    /// How many records of a compacted topic's copy were left out, and how many were sent again.
+    left_out: u64,
+    repeated: u64,
 }
 
 /// Sends the input and waits for the answers. The inner error is at a line, before which every
 /// record has been acknowledged.
 pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<Ending>> {
     let (stop, impatience) = (Signals::listen()?, Signals::listen()?);
-    let Job { source, format, target } = job;
+    let Job { source, format, target, client } = job;
     let progress = Progress::start(&source);
-    let mut session = Session { args, target, producer, progress, last_line: 0 };
+    let newest = NewestRecords::new(target.partitions(), MAX_KEYS);
+    let mut session = Session {
+        args,
+        target,
+        producer,
+        progress,
+        last_line: 0,
+        client,
+        newest,
+        left_out: 0,
+        repeated: 0,
+    };
     let messages = session.start_reading(source, format)?;
 
     let work = async {
         let ending = session.forward(messages, stop).await;
-        producer.flush().await.map(|()| ending).map_err(anyhow::Error::from)
+        producer.flush().await?;
+        if ending.is_ok() {
+            session.repeat_overtaken().await?;
+        }
+        session.report_changes();
+        Ok(ending)
     };
     tokio::select! {
         outcome = work => outcome,
@@ -126,6 +152,7 @@ impl<S: Sink> Session<'_, S> {
                 },
                 // While the input pauses, a refusal must not go unnoticed.
                 Err(error) = self.settle() => return Err(error.into()),
+                () = tokio::time::sleep(PAUSE), if self.newest.has_rivals() => self.repeat_before_next_line().await?,
             }
         }
     }
@@ -135,13 +162,65 @@ impl<S: Sink> Session<'_, S> {
             self.progress.note(format_args!("warning: {warning}"));
         }
         let (now, mut headers) = (SystemTime::now().into(), Vec::new());
-        for (line, record) in chunk.records() {
-            let record = self.args.template.fill(&self.target, record, now, &mut headers);
-            self.producer.send(record).await.with_context(|| format!("line {line}"))?;
+        let (is_compacted, was_tracking_all) =
+            (self.target.is_compacted(), self.newest.untracked == 0);
+        for (line, read) in chunk.records() {
+            let record = self.args.template.fill(&self.target, read, now, &mut headers);
+            let candidate = if is_compacted { self.newest.candidate(&read, &record) } else { None };
+            if candidate.as_ref().is_some_and(|it| self.newest.is_superseded(it)) {
+                self.left_out += 1;
+            } else {
+                let delivery =
+                    self.producer.send(record).await.with_context(|| format!("line {line}"))?;
+                if let Some(candidate) = &candidate {
+                    self.newest.remember(candidate, delivery);
+                }
+            }
             self.last_line = line;
+        }
+        if was_tracking_all && self.newest.untracked > 0 {
+            self.progress.note(format_args!(
+                "warning: the input has more than {MAX_KEYS} keys; if a further key lies in \
+                 several partitions of the source, the copy may give it an older value, even if \
+                 it was deleted; copy the topic in parts, with consume --filter on the key"
+            ));
+        }
+        if self.newest.has_too_many_rivals() {
+            self.repeat_before_next_line().await?;
         }
         self.progress.set_stored(self.producer.tally().stored);
         Ok(())
+    }
+
+    async fn repeat_before_next_line(&mut self) -> Result<()> {
+        self.repeat_overtaken().await.with_context(|| format!("line {}", self.last_line + 1))
+    }
+
+    async fn repeat_overtaken(&mut self) -> Result<()> {
+        if self.newest.has_rivals() {
+            let (client, topic) = (&self.client, self.target.name());
+            let repeated = repeat::overtaken(&mut self.newest, client, topic, self.producer).await;
+            self.repeated += repeated.context(
+                "the copy may have older values for keys that lie in several partitions, because \
+                 their newest records could not be read back and sent again",
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Explains why the number of records stored differs from that in the input.
+    fn report_changes(&self) {
+        if self.left_out > 0 {
+            let records = human::count(self.left_out, "record");
+            self.progress.note(format_args!(
+                "left out {records} whose key has a newer one from another partition"
+            ));
+        }
+        if self.repeated > 0 {
+            let records = human::count(self.repeated, "record");
+            self.progress
+                .note(format_args!("repeated {records} so that each key's newest is stored last"));
+        }
     }
 
     async fn settle(&self) -> tidelog_client::Result<()> {

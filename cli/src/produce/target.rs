@@ -26,6 +26,14 @@ impl Target {
         &self.topic.name
     }
 
+    pub fn is_compacted(&self) -> bool {
+        self.topic.compacted
+    }
+
+    pub fn partitions(&self) -> u32 {
+        self.topic.partitions
+    }
+
     /// The partition that the input asks for. A copied record keeps its partition only in a topic
     /// with as many as its own had. In any other, producers put its key somewhere else, so it must
     /// go by its key too.

@@ -4,12 +4,13 @@ use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
 
-/// What a line says about the record to produce. Its topic, offset and append time are ignored.
+/// What a line says about the record to produce. Its topic and offset are ignored.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Parsed {
     pub partition: Option<u32>,
     pub partition_count: Option<u32>,
     pub event_time: Option<i64>,
+    pub append_time: Option<i64>,
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
     pub headers: Vec<(String, Option<Vec<u8>>)>,
@@ -21,6 +22,7 @@ struct Line {
     partition: Option<u32>,
     partition_count: Option<u32>,
     event_time: Option<i64>,
+    append_time: Option<i64>,
     key: Option<String>,
     key_base64: Option<String>,
     #[serde(default, deserialize_with = "present")]
@@ -54,6 +56,7 @@ pub fn parse(line: &[u8]) -> Result<Parsed> {
         partition: line.partition,
         partition_count: line.partition_count,
         event_time: line.event_time,
+        append_time: line.append_time,
         key: bytes("key", line.key, line.key_base64)?,
         value: bytes("value", line.value.flatten(), line.value_base64)?,
         headers: line.headers.into_iter().flatten().map(header).collect::<Result<_>>()?,

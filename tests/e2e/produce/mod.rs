@@ -1,5 +1,6 @@
 //! `tidelog produce`, with files as people save them.
 
+mod compacted_copy;
 mod errors;
 mod files;
 mod flags;
