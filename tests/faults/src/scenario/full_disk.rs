@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, kill_process};
 use tidelog_client::{
     Bookmark, Client, ErrorKind, NewRecord, NewTopic, Offset, Position, Source, TopicChange, Trim,
 };
@@ -79,7 +80,16 @@ async fn round(rig: &mut Rig, disk: &Disk, cause: Cause, remedy: Remedy) -> Resu
         }
         Cause::OtherFile => u64::MAX,
     };
-    write_up_to(other_bytes, &other_file)?;
+    // A broker that measured the disk just before it filled would give its ballast to the other file.
+    kill_process(rig.broker.pid(), Signal::STOP)?;
+    let written = write_up_to(other_bytes, &other_file);
+    kill_process(rig.broker.pid(), Signal::CONT)?;
+    written?;
+    if let Cause::OtherFile = cause {
+        let ballast = disk.path().join("data/ballast");
+        let is_kept = async |_: &mut Rig| Ok(ballast.exists().then(|| format!("{ballast:?}")));
+        rig.until("the broker to give up its ballast", is_kept).await?;
+    }
     let full = Instant::now();
     // The workload's own compaction frees a little now and then, which has to be taken again.
     rig.until("refusals", async |rig| {
