@@ -15,9 +15,9 @@ mod cli {
     pub mod input;
     pub mod position;
     pub mod record_json;
-    pub mod time;
 }
 
 use cli::*;
+use tidelog_config::time;
 
 fuzz!(cli::fuzz);
