@@ -1,18 +1,13 @@
 //! What the broker counts and times about itself. Nothing that happens for each batch takes a lock.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 
 use parking_lot::Mutex;
 use tidelog_protocol::ErrorKind;
+pub use tidelog_storage::meters::{Counter, Histogram, Stopwatch, StorageMeters};
 
-/// Upper bounds in seconds, for work that should take no time.
-const LATENCIES: &[f64] = &[
-    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
-    10.0,
-];
 const DELAYS: &[f64] = &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0, 3600.0, 86400.0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,19 +46,15 @@ impl Work {
 
 #[derive(Default)]
 pub struct Meters {
+    pub storage: Arc<StorageMeters>,
+    /// How long producers have been held back until the disk caught up.
+    pub disk_waits: Stopwatch,
     pub traffic: Traffic,
     listeners: [ListenerMeters; Listener::ALL.len()],
-    pub segment_syncs: Histogram,
-    pub journal_syncs: Histogram,
     pub event_delays: Delays,
     /// How long peers have been held back, for each reason.
     pub memory_waits: Stopwatch,
-    pub disk_waits: Stopwatch,
     pub quota_waits: Stopwatch,
-    pub compactions: Counter,
-    pub failed_compactions: Counter,
-    pub compaction_time: Stopwatch,
-    pub compacted_bytes: Counter,
     /// By the name of their kind.
     pub errors: Mutex<BTreeMap<String, u64>>,
     pub lost_audit_events: Counter,
@@ -83,6 +74,10 @@ pub struct ListenerMeters {
 }
 
 impl Meters {
+    pub fn new(storage: Arc<StorageMeters>) -> Arc<Meters> {
+        Arc::new(Meters { storage, ..Meters::default() })
+    }
+
     pub fn of(&self, listener: Listener) -> &ListenerMeters {
         &self.listeners[listener as usize]
     }
@@ -100,35 +95,6 @@ impl ListenerMeters {
     pub fn connections(&self) -> u64 {
         let closed = self.closed.get();
         self.opened.get().saturating_sub(closed)
-    }
-}
-
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    pub fn add(&self, count: u64) {
-        self.0.fetch_add(count, Relaxed);
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-/// A sum of durations.
-#[derive(Default)]
-pub struct Stopwatch(AtomicU64);
-
-impl Stopwatch {
-    /// A float does not wrap, although one wrong event time can add decades.
-    pub fn add(&self, time: Duration) {
-        let add = |bits| Some((f64::from_bits(bits) + time.as_secs_f64()).to_bits());
-        let _ = self.0.fetch_update(Relaxed, Relaxed, add);
-    }
-
-    pub fn seconds(&self) -> f64 {
-        f64::from_bits(self.0.load(Relaxed))
     }
 }
 
@@ -163,43 +129,11 @@ impl Flow {
     }
 }
 
-pub struct Histogram {
-    bounds: &'static [f64],
-    /// One for each bound, and one for the rest.
-    counts: Box<[Counter]>,
-    pub sum: Stopwatch,
-}
-
 /// A histogram of times that can be long.
 pub struct Delays(pub Histogram);
 
-impl Default for Histogram {
-    fn default() -> Histogram {
-        Histogram::with(LATENCIES)
-    }
-}
-
 impl Default for Delays {
     fn default() -> Delays {
-        Delays(Histogram::with(DELAYS))
-    }
-}
-
-impl Histogram {
-    fn with(bounds: &'static [f64]) -> Histogram {
-        let counts = (0..=bounds.len()).map(|_| Counter::default()).collect();
-        Histogram { bounds, counts, sum: Stopwatch::default() }
-    }
-
-    pub fn observe(&self, time: Duration) {
-        let seconds = time.as_secs_f64();
-        self.counts[self.bounds.partition_point(|bound| *bound < seconds)].add(1);
-        self.sum.add(time);
-    }
-
-    /// Each upper bound, with the count of what is above the one before. The last is `f64::MAX`.
-    pub fn buckets(&self) -> Vec<(f64, u64)> {
-        let bounds = self.bounds.iter().copied().chain([f64::MAX]);
-        bounds.zip(self.counts.iter().map(Counter::get)).collect()
+        Delays(Histogram::with_bounds(DELAYS))
     }
 }

@@ -15,7 +15,7 @@ module.exports = [
       "prefer-const": "error",
     },
   },
-  { files: ["broker/console/**"], languageOptions: { globals: globals.browser } },
+  { files: ["server/console/**"], languageOptions: { globals: globals.browser } },
   // A test runs in Node, and sends functions to the page.
   { files: ["tests/console/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -19,7 +19,7 @@ def test_the_file_is_valid_and_is_served(api):
 
 
 def test_the_file_lists_exactly_the_routes():
-    source = (ROOT / "broker/src/http/routes.rs").read_text().split(".fallback(")[0]
+    source = (ROOT / "server/src/http/routes.rs").read_text().split(".fallback(")[0]
     routes = {
         (method.upper(), route.split('"')[1])
         for route in source.split(".route(")[1:]

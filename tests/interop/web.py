@@ -15,7 +15,7 @@ from processes import DEADLINE_SECONDS
 from websockets.asyncio.client import connect
 
 ROOT = Path(__file__).parents[2]
-SPEC_FILE = ROOT / "broker/src/http/openapi.yaml"
+SPEC_FILE = ROOT / "server/src/http/openapi.yaml"
 SPEC = yaml.safe_load(SPEC_FILE.read_text())
 
 OPERATIONS = {

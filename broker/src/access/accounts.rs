@@ -9,8 +9,10 @@ use tidelog_protocol::{Result, Rule};
 use super::Access;
 use super::audit::clip;
 use super::login::Proof;
-use crate::auth::{Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in};
-use crate::partition::Changes;
+use tidelog_coordinator::accounts::{
+    Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in,
+};
+use tidelog_coordinator::state::Changes;
 
 pub fn encode_rule(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> Value {
     let (right, resource) = (right.as_str(), resource.as_str());

@@ -19,7 +19,7 @@ use tidelog_protocol::{ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
 
-use crate::auth::Mismatch;
+use tidelog_coordinator::accounts::Mismatch;
 
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);

@@ -19,9 +19,9 @@ use tidelog_protocol::Error;
 use tokio::time::Instant;
 
 use super::{Access, Guard, Origin};
-use crate::auth::Mismatch;
 use crate::broker::{Broker, lanes};
 use crate::meters::Meters;
+use tidelog_coordinator::accounts::Mismatch;
 
 const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();

@@ -10,12 +10,12 @@ use uuid::Uuid;
 
 use super::Access;
 use crate::broker::{
-    Assignment, Awaited, Broker, Caller, DeletedGroup, GroupSummary, Held, Listed, Move,
-    NewBookmark, News, Placed, Seek, SeekTo, Standing, Topic, Writer,
+    Assignment, Awaited, Broker, Caller, DeletedGroup, GroupSummary, Listed, Move, NewBookmark,
+    News, PendingCommit, Placed, Seek, SeekTo, Standing, Topic, Writer,
 };
-use crate::group::classic::{Entered, Identity, Joined, Peer, Synced};
-use crate::group::{Bookmark, Committer, Group, Member, Poll, Profile};
-use crate::log::LogId;
+use tidelog_coordinator::group::classic::{Entered, Identity, Joined, Peer, Synced};
+use tidelog_coordinator::group::{Bookmark, Committer, Group, Member, Poll, Profile};
+use tidelog_storage::log::LogId;
 
 impl Access {
     fn in_group<T>(
@@ -34,7 +34,12 @@ impl Access {
         topics.iter().try_for_each(|name| self.require(Right::Read, Resource::Topic, name))
     }
 
-    pub fn join(&self, group: &str, id: &str, mut profile: Profile) -> Result<Held<Assignment>> {
+    pub fn join(
+        &self,
+        group: &str,
+        id: &str,
+        mut profile: Profile,
+    ) -> Result<PendingCommit<Assignment>> {
         let topics = profile.subscription.topics.clone();
         self.require(Right::Read, Resource::Group, group)?;
         self.subscribe(&mut profile, &topics)?;
@@ -51,7 +56,7 @@ impl Access {
         &self,
         caller: &Caller,
         finishing: &BTreeSet<(&str, u32)>,
-    ) -> Result<Held<News>> {
+    ) -> Result<PendingCommit<News>> {
         let news =
             self.in_group(Right::Read, &caller.group, |it| it.heartbeat(caller, finishing))?;
         Ok(news.map(|news| match news {
@@ -60,16 +65,16 @@ impl Access {
         }))
     }
 
-    pub fn newer_assignment(&self, caller: &Caller) -> Result<Held<Option<Assignment>>> {
+    pub fn newer_assignment(&self, caller: &Caller) -> Result<PendingCommit<Option<Assignment>>> {
         let newer = self.in_group(Right::Read, &caller.group, |it| it.newer_assignment(caller))?;
         Ok(newer.map(|newer| newer.map(|it| self.hide_grants(it))))
     }
 
-    pub fn leave(&self, group: &str, id: &str, keep_place: bool) -> Result<Held<()>> {
+    pub fn leave(&self, group: &str, id: &str, keep_place: bool) -> Result<PendingCommit<()>> {
         self.in_group(Right::Read, group, |it| it.leave(group, id, keep_place))
     }
 
-    pub fn poll_group(&self, mut poll: Poll) -> Result<Held<Option<Member>>> {
+    pub fn poll_group(&self, mut poll: Poll) -> Result<PendingCommit<Option<Member>>> {
         self.require(Right::Read, Resource::Group, &poll.group)?;
         self.subscribe(&mut poll.profile, poll.topics.as_deref().unwrap_or_default())?;
         self.screen(self.broker().poll_group(&poll))
@@ -89,13 +94,13 @@ impl Access {
         is_new: bool,
         protocol_type: &str,
         peer: Peer,
-    ) -> Result<Held<Entered>> {
+    ) -> Result<PendingCommit<Entered>> {
         self.in_group(Right::Read, &who.group, |it| {
             it.join_classic(who, is_new, protocol_type, peer)
         })
     }
 
-    pub fn joined(&self, who: &Identity) -> Result<Held<Awaited<Joined>>> {
+    pub fn joined(&self, who: &Identity) -> Result<PendingCommit<Awaited<Joined>>> {
         self.in_group(Right::Read, &who.group, |it| it.joined(who))
     }
 
@@ -103,7 +108,7 @@ impl Access {
         self.in_group(Right::Read, &who.group, |it| it.sync_classic(who, assignments))
     }
 
-    pub fn synced(&self, who: &Identity) -> Result<Held<Awaited<Synced>>> {
+    pub fn synced(&self, who: &Identity) -> Result<PendingCommit<Awaited<Synced>>> {
         self.in_group(Right::Read, &who.group, |it| it.synced(who))
     }
 
@@ -115,7 +120,7 @@ impl Access {
         &self,
         group: &str,
         leavers: &[Identity],
-    ) -> Result<Held<Vec<Result<()>>>> {
+    ) -> Result<PendingCommit<Vec<Result<()>>>> {
         self.in_group(Right::Read, group, |it| it.leave_classic(group, leavers))
     }
 
@@ -136,7 +141,7 @@ impl Access {
         member: Option<&str>,
         new: Vec<NewBookmark>,
         writer: Option<&Writer>,
-    ) -> Result<Held<()>> {
+    ) -> Result<PendingCommit<()>> {
         self.require_commit(
             group,
             &Vec::from_iter(new.iter().map(|it| it.topic.log(it.partition))),
@@ -151,12 +156,12 @@ impl Access {
         committer: Committer,
         new: Vec<(LogId, Bookmark)>,
         writer: Option<&Writer>,
-    ) -> Result<Held<()>> {
+    ) -> Result<PendingCommit<()>> {
         self.require_commit(group, new.iter().map(|(log, _)| log), writer)?;
         self.screen(self.broker().commit_unchecked(group, committer, new, writer))
     }
 
-    pub fn bookmarks(&self, group: &str) -> Result<Held<Vec<Placed>>> {
+    pub fn bookmarks(&self, group: &str) -> Result<PendingCommit<Vec<Placed>>> {
         let all = self.in_group(Right::Describe, group, |it| it.bookmarks(group))?;
         Ok(all.map(|all| self.hide_bookmarks(all)))
     }
@@ -165,7 +170,7 @@ impl Access {
         &self,
         group: &str,
         member: Option<(&str, i32)>,
-    ) -> Result<Held<Vec<Placed>>> {
+    ) -> Result<PendingCommit<Vec<Placed>>> {
         let all = self.in_group(Right::Describe, group, |it| it.kafka_bookmarks(group, member))?;
         Ok(all.map(|all| self.hide_bookmarks(all)))
     }
@@ -233,14 +238,18 @@ impl Access {
             .map(|bookmarks| DeletedGroup { bookmarks, topics: Vec::new() })
     }
 
-    pub fn erase_bookmarks(&self, group: &str, logs: &[LogId]) -> Result<Held<BTreeSet<Uuid>>> {
+    pub fn erase_bookmarks(
+        &self,
+        group: &str,
+        logs: &[LogId],
+    ) -> Result<PendingCommit<BTreeSet<Uuid>>> {
         self.require(Right::Delete, Resource::Group, group)?;
         let details = json!({ "group": group, "partitions": logs.len() });
         self.change("group.delete", details, |it| it.erase_bookmarks(group, logs)?.sync())
-            .map(Held::free)
+            .map(PendingCommit::free)
     }
 
-    pub fn list_groups(&self) -> Result<Held<Vec<GroupSummary>>> {
+    pub fn list_groups(&self) -> Result<PendingCommit<Vec<GroupSummary>>> {
         let all = self.screen(self.check_login().and_then(|()| self.broker().list_groups()))?;
         Ok(all.map(|mut all| {
             all.retain(|group| self.sees(Resource::Group, &group.name));
@@ -249,7 +258,10 @@ impl Access {
         }))
     }
 
-    pub fn survey_groups<T>(&self, look: impl Fn(&str, &Group) -> T) -> Result<Held<Vec<T>>> {
+    pub fn survey_groups<T>(
+        &self,
+        look: impl Fn(&str, &Group) -> T,
+    ) -> Result<PendingCommit<Vec<T>>> {
         let look =
             |name: &str, group: &Group| self.sees(Resource::Group, name).then(|| look(name, group));
         let all =

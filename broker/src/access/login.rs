@@ -9,7 +9,7 @@ use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 use super::quota::Buckets;
 use super::{Access, Visitor};
-use crate::auth::{Accounts, Hash, Mismatch, User, Verifier, id_in};
+use tidelog_coordinator::accounts::{Accounts, Hash, Mismatch, User, Verifier, id_in};
 
 pub enum Credentials {
     Password { user: String, password: String },

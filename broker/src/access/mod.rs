@@ -32,8 +32,8 @@ pub use quota::Direction;
 pub use records::{Writing, Written};
 pub use sessions::SESSION_LIFETIME;
 
-use crate::auth::{Accounts, Decision, User};
 use crate::broker::Broker;
+use tidelog_coordinator::accounts::{Accounts, Decision, User};
 
 use crate::meters::{Listener, Meters};
 use attempts::Attempts;

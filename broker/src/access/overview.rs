@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Access, Guard};
 use crate::broker::{Sample, Standing, Status};
-use crate::log::ImageFile;
+use tidelog_storage::log::ImageFile;
 
 /// The data folder at one instant. No other backup can begin while it lives.
 pub struct Backup {

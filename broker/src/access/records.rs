@@ -9,12 +9,12 @@ use tidelog_protocol::{ErrorKind, Isolation, Offset, Resource, Result, Right, Ti
 
 use super::{Access, Direction};
 use crate::broker::{
-    Checked, Fetched, Held, Located, Pipeline, Room, Start, Target, Topic, Writer,
+    Checked, FetchBudget, Fetched, Located, PendingCommit, Pipeline, Start, Target, Topic, Writer,
 };
-use crate::catalog::Rejection;
-use crate::log::{Entry, Found, LogId, Trail};
-use crate::partition::Appended;
-use crate::txn::Claim;
+use tidelog_coordinator::catalog::Rejection;
+use tidelog_coordinator::transaction::TransactionRef;
+use tidelog_storage::log::{Entry, Found, LogId, ProducerState};
+use tidelog_storage::partition::Appended;
 
 /// How one request's batches are written.
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub struct Writing<'a> {
 }
 
 /// A request whose batches have all been written.
-pub struct Written(Vec<(Target, Held<Appended>)>);
+pub struct Written(Vec<(Target, PendingCommit<Appended>)>);
 
 impl Written {
     pub async fn durable(self) -> Result<Vec<(Target, Appended)>> {
@@ -49,7 +49,7 @@ impl Access {
         self.screen(self.check_login().and_then(|()| self.broker().new_producer_id()))
     }
 
-    fn require_writing(&self, topic: &Topic, claim: Option<&Claim>) -> Result<()> {
+    fn require_writing(&self, topic: &Topic, claim: Option<&TransactionRef>) -> Result<()> {
         claim.map_or(Ok(()), |claim| self.require_claim(claim))?;
         self.require_on(Right::Write, topic)
     }
@@ -60,7 +60,7 @@ impl Access {
         topic: &Topic,
         partition: u32,
         batch: Batch,
-        claim: Option<&Claim>,
+        claim: Option<&TransactionRef>,
     ) -> Result<Checked, Rejection> {
         self.require_writing(topic, claim)?;
         let target = Target { partition, indexes: Vec::new() };
@@ -75,7 +75,7 @@ impl Access {
         topic: &Topic,
         checked: Checked,
         acknowledge: bool,
-    ) -> Result<Held<Appended>> {
+    ) -> Result<PendingCommit<Appended>> {
         let (header, meters) = (*checked.header(), self.guard().meters());
         let bytes = checked.sent_bytes();
         let held = self.screen(self.broker().append(topic, checked, acknowledge))?;
@@ -150,8 +150,8 @@ impl Access {
     }
 
     /// A read takes at most a second of the caller's quota, besides its first batch.
-    fn limit<'a>(&self, room: Room<'a>) -> Room<'a> {
-        Room {
+    fn limit<'a>(&self, room: FetchBudget<'a>) -> FetchBudget<'a> {
+        FetchBudget {
             max_bytes: room.max_bytes.min(self.quota(Direction::Fetch).unwrap_or(u64::MAX)),
             ..room
         }
@@ -179,7 +179,13 @@ impl Access {
         Ok(found)
     }
 
-    pub fn fetch(&self, topic: &Topic, partition: u32, from: Start, room: Room) -> Result<Fetched> {
+    pub fn fetch(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: Start,
+        room: FetchBudget,
+    ) -> Result<Fetched> {
         self.require_on(Right::Read, topic)?;
         self.screen(self.broker().fetch(topic, partition, from, self.limit(room)))
     }
@@ -190,7 +196,7 @@ impl Access {
         topic: &Topic,
         partition: u32,
         from: Start,
-        room: Room,
+        room: FetchBudget,
     ) -> Option<Fetched> {
         let may_read = self.may(Right::Read, Resource::Topic, topic.def.name());
         may_read
@@ -219,7 +225,7 @@ impl Access {
         self.screen(self.broker().find_by_time(topic, partition, time, isolation))
     }
 
-    pub fn producers(&self, topic: &Topic, partition: u32) -> Result<Vec<(i64, Trail)>> {
+    pub fn producers(&self, topic: &Topic, partition: u32) -> Result<Vec<(i64, ProducerState)>> {
         self.require_on(Right::Read, topic)?;
         self.screen(self.broker().producers(topic, partition))
     }

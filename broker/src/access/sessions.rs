@@ -12,7 +12,7 @@ use tidelog_protocol::{ErrorKind, Result};
 
 use super::Access;
 use super::login::Login;
-use crate::auth::Hash;
+use tidelog_coordinator::accounts::Hash;
 
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// Past this many, the one that has gone unused for longest is forgotten.

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::Access;
 use crate::broker::{Altered, Holdings, Start, Topic, Totals, Trimmed};
-use crate::catalog::{Alteration, NewTopic, TopicDef};
+use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
 impl Access {
     pub(super) fn require_on(&self, right: Right, topic: &Topic) -> Result<()> {

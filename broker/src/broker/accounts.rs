@@ -8,10 +8,11 @@ use tidelog_protocol::{Error, Result};
 use tokio::sync::watch;
 
 use super::Broker;
-use super::storage::{StateLog, Storage};
-use crate::auth::{Accounts, Verifier};
-use crate::log::LogId;
-use crate::partition::Changes;
+use super::state_log::StateLog;
+use tidelog_coordinator::accounts::{Accounts, Verifier};
+use tidelog_coordinator::state::Changes;
+use tidelog_storage::folder::Storage;
+use tidelog_storage::log::LogId;
 
 pub(super) struct Registry {
     log: StateLog<Accounts>,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use tidelog_protocol::Result;
 
 use super::Broker;
-use crate::catalog::{Alteration, NewTopic};
-use crate::log::LogId;
+use tidelog_coordinator::catalog::{Alteration, NewTopic};
+use tidelog_storage::log::LogId;
 
 impl Broker {
     /// Pauses expiry on every topic, since any of them may have an earlier and shorter TTL again.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::fetch::out_of_range;
-use super::storage::Slot;
-use super::{Broker, Held, Topic, Writer};
-use crate::group::{self, Bookmark, Bookmarks, Committer};
-use crate::log::LogId;
+use super::{Broker, PendingCommit, Topic, Writer};
+use tidelog_coordinator::group::{self, Bookmark, Bookmarks, Committer};
+use tidelog_storage::folder::Replica;
+use tidelog_storage::log::LogId;
 
 /// The offset by which Kafka's clients mean a partition's start.
 const KAFKA_EARLIEST: i64 = -2;
@@ -41,10 +41,10 @@ impl Broker {
         member: Option<&str>,
         new: Vec<NewBookmark>,
         writer: Option<&Writer>,
-    ) -> Result<Held<()>> {
+    ) -> Result<PendingCommit<()>> {
         let (mut bookmarks, mut leases) = (Bookmarks::new(), BTreeMap::new());
         for NewBookmark { topic, partition, offset, epoch, metadata, lease } in new {
-            let slot = topic.slot(partition)?;
+            let replica = topic.replica(partition)?;
             let bookmark = Bookmark {
                 offset: offset.0,
                 epoch,
@@ -52,16 +52,16 @@ impl Broker {
                 commit_time: self.now().0,
                 ..Bookmark::default()
             };
-            let (bookmark, marks) = (pulled_back(slot, bookmark), slot.watermarks());
+            let (bookmark, marks) = (pulled_back(replica, bookmark), replica.watermarks());
             // A place that was read before its partition went out of service is taken on trust, so
             // that it does not keep the others from being committed.
             let offset = Offset(bookmark.offset);
             let is_sound = if marks.epoch == 0 { epoch != 0 } else { offset <= marks.written };
             if !is_sound {
-                return Err(out_of_range(&topic, partition, offset, &slot.snapshot()?));
+                return Err(out_of_range(&topic, partition, offset, &replica.snapshot()?));
             }
-            bookmarks.insert(slot.id, bookmark);
-            leases.insert(slot.id, lease);
+            bookmarks.insert(replica.id, bookmark);
+            leases.insert(replica.id, lease);
         }
         let committer =
             member.map_or(Committer::Outsider, |id| Committer::Member { id, leases: &leases });
@@ -74,8 +74,8 @@ impl Broker {
     fn in_transaction(
         &self,
         writer: Option<&Writer>,
-        store: impl FnOnce(Option<i64>) -> Result<Held<()>>,
-    ) -> Result<Held<()>> {
+        store: impl FnOnce(Option<i64>) -> Result<PendingCommit<()>>,
+    ) -> Result<PendingCommit<()>> {
         match writer {
             Some(writer) => {
                 self.within(writer, &[LogId::BOOKMARKS], || store(Some(writer.claim.producer_id)))
@@ -91,15 +91,17 @@ impl Broker {
         committer: Committer,
         new: Vec<(LogId, Bookmark)>,
         writer: Option<&Writer>,
-    ) -> Result<Held<()>> {
+    ) -> Result<PendingCommit<()>> {
         let mut bookmarks = Bookmarks::new();
         for (log, mut bookmark) in new {
             let Some(topic) = self.topic_by_id(log.topic) else { continue };
-            let slot = topic.slot(log.partition)?;
+            let replica = topic.replica(log.partition)?;
             // An epoch that this log has not reached comes from another cluster.
-            bookmark.epoch = bookmark.epoch.min(slot.watermarks().epoch);
-            bookmarks
-                .insert(log, Bookmark { commit_time: self.now().0, ..pulled_back(slot, bookmark) });
+            bookmark.epoch = bookmark.epoch.min(replica.watermarks().epoch);
+            bookmarks.insert(
+                log,
+                Bookmark { commit_time: self.now().0, ..pulled_back(replica, bookmark) },
+            );
         }
         self.in_transaction(writer, |producer| {
             self.coordinate(|groups, turn| {
@@ -115,7 +117,7 @@ impl Broker {
         group: &str,
         committer: Committer,
         bookmarks: &Bookmarks,
-    ) -> Result<Held<()>> {
+    ) -> Result<PendingCommit<()>> {
         self.coordinate(|groups, turn| {
             // A topic leaves service before its bookmarks are swept, so none can slip in after that.
             if bookmarks.keys().any(|log| turn.topics.name_of(log.topic).is_none()) {
@@ -126,7 +128,7 @@ impl Broker {
     }
 
     /// The group's bookmarks, by topic name and partition. One that does not exist has none.
-    pub fn bookmarks(&self, group: &str) -> Result<Held<Vec<Placed>>> {
+    pub fn bookmarks(&self, group: &str) -> Result<PendingCommit<Vec<Placed>>> {
         Ok(self.stored_bookmarks(group)?.map(|bookmarks| self.place(bookmarks)))
     }
 
@@ -143,7 +145,7 @@ impl Broker {
         &self,
         group: &str,
         member: Option<(&str, i32)>,
-    ) -> Result<Held<Vec<Placed>>> {
+    ) -> Result<PendingCommit<Vec<Placed>>> {
         if let Some((id, epoch)) = member {
             self.groups.peek(|groups| groups.check_polled_fetch(group, id, epoch))?;
         }
@@ -157,12 +159,12 @@ impl Broker {
     fn place_with(
         &self,
         bookmarks: Bookmarks,
-        interpret: impl Fn(&Slot, Bookmark) -> Option<Bookmark>,
+        interpret: impl Fn(&Replica, Bookmark) -> Option<Bookmark>,
     ) -> Vec<Placed> {
         let place = |(log, bookmark): (LogId, Bookmark)| {
             let topic = self.topic_by_id(log.topic)?;
-            let slot = topic.slot(log.partition).ok()?;
-            let bookmark = pulled_back(slot, interpret(slot, bookmark)?);
+            let replica = topic.replica(log.partition).ok()?;
+            let bookmark = pulled_back(replica, interpret(replica, bookmark)?);
             Some(Placed { topic, partition: log.partition, bookmark })
         };
         let mut placed: Vec<_> = bookmarks.into_iter().filter_map(place).collect();
@@ -170,7 +172,7 @@ impl Broker {
         placed
     }
 
-    pub(super) fn stored_bookmarks(&self, group: &str) -> Result<Held<Bookmarks>> {
+    pub(super) fn stored_bookmarks(&self, group: &str) -> Result<PendingCommit<Bookmarks>> {
         group::check_name(group)?;
         self.groups
             .read(|groups| Ok(groups.get(group).map(|it| it.bookmarks.clone()).unwrap_or_default()))
@@ -179,9 +181,9 @@ impl Broker {
 
 /// The bookmark in the partition's present epoch, which moves it back if a power cut took what it
 /// points to.
-pub(super) fn pulled_back(slot: &Slot, mut bookmark: Bookmark) -> Bookmark {
-    let epoch = slot.watermarks().epoch;
-    if let Ok(offset) = slot.pull_back(Offset(bookmark.offset), bookmark.epoch) {
+pub(super) fn pulled_back(replica: &Replica, mut bookmark: Bookmark) -> Bookmark {
+    let epoch = replica.watermarks().epoch;
+    if let Ok(offset) = replica.truncate_to_epoch(Offset(bookmark.offset), bookmark.epoch) {
         (bookmark.offset, bookmark.epoch) = (offset.0, epoch.max(bookmark.epoch));
     }
     bookmark
@@ -189,11 +191,11 @@ pub(super) fn pulled_back(slot: &Slot, mut bookmark: Bookmark) -> Bookmark {
 
 /// What a bookmark means outside Kafka's protocol, where no offset is negative. Kafka's "earliest"
 /// is the partition's start, and any other negative offset is no bookmark.
-pub(super) fn for_native_reader(slot: &Slot, bookmark: Bookmark) -> Option<Bookmark> {
+pub(super) fn for_native_reader(replica: &Replica, bookmark: Bookmark) -> Option<Bookmark> {
     match bookmark.negative_offset {
         None => Some(bookmark),
         Some(KAFKA_EARLIEST) => {
-            let marks = slot.watermarks();
+            let marks = replica.watermarks();
             Some(Bookmark { offset: marks.start.0, epoch: marks.epoch, ..bookmark })
         }
         Some(_) => None,

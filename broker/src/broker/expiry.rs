@@ -11,18 +11,18 @@ use parking_lot::MutexGuard;
 use tidelog_config::TopicSettings;
 use tidelog_protocol::Result;
 
-use super::storage::Slot;
 use super::{Broker, Topic};
+use tidelog_storage::folder::Replica;
 
 /// No record of the topic expires while this lives.
 pub(super) struct StoppedExpiry<'a> {
-    slots: &'a [Arc<Slot>],
+    replicas: &'a [Arc<Replica>],
     _one_at_a_time: MutexGuard<'a, ()>,
 }
 
 impl Drop for StoppedExpiry<'_> {
     fn drop(&mut self) {
-        self.slots.iter().for_each(|slot| slot.resume_expiry());
+        self.replicas.iter().for_each(|replica| replica.resume_expiry());
     }
 }
 
@@ -37,17 +37,19 @@ impl Broker {
         topic: &'a Topic,
         new: &TopicSettings,
     ) -> Result<StoppedExpiry<'a>> {
-        let stopped = StoppedExpiry { slots: &topic.slots, _one_at_a_time: self.altering.lock() };
+        let stopped =
+            StoppedExpiry { replicas: &topic.replicas, _one_at_a_time: self.altering.lock() };
         let is_longer = lifetime(new) > lifetime(&self.in_force(&topic.def));
-        for slot in &topic.slots {
-            slot.stop_expiry()?;
+        for replica in &topic.replicas {
+            replica.stop_expiry()?;
             // The checkpoint takes no start that is past the durable end. So a longer TTL has to wait
             // for any partition that is being recovered.
-            if slot.watermarks().serving || (is_longer && slot.with(|it| it.needs_recovery())) {
-                slot.sync()?;
+            if replica.watermarks().serving || (is_longer && replica.with(|it| it.needs_recovery()))
+            {
+                replica.sync()?;
             }
         }
-        self.storage.checkpoint(&topic.slots)?;
+        self.storage.checkpoint(&topic.replicas)?;
         Ok(stopped)
     }
 }

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position, Result, Timestamp};
 
-use super::storage::Snapshot;
 use super::{Broker, Topic};
-use crate::log::{Aborts, Compacted, Entry, View};
-use crate::partition::Watermarks;
+use tidelog_storage::folder::Snapshot;
+use tidelog_storage::log::{Aborts, Compacted, Entry, View};
+use tidelog_storage::partition::Watermarks;
 
 /// Where a read begins, and what it sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,20 +19,20 @@ pub struct Start {
 }
 
 /// How much a read may return.
-pub struct Room<'a> {
+pub struct FetchBudget<'a> {
     /// The first batch is returned even if it is larger, unless this is 0.
     pub max_bytes: u64,
     /// Is asked before memory is used. If it refuses, nothing may be returned although there is more.
     pub may_use: Box<dyn FnMut(u64) -> bool + 'a>,
 }
 
-impl From<u64> for Room<'_> {
+impl From<u64> for FetchBudget<'_> {
     fn from(max_bytes: u64) -> Self {
-        Room { max_bytes, may_use: Box::new(|_| true) }
+        FetchBudget { max_bytes, may_use: Box::new(|_| true) }
     }
 }
 
-impl Room<'_> {
+impl FetchBudget<'_> {
     /// As many of `entries` as there is memory for, if there is for any.
     fn take(&mut self, mut entries: Vec<Entry>) -> Option<Vec<Entry>> {
         let sizes = || entries.iter().map(|entry| entry.head.entry_len());
@@ -57,8 +57,8 @@ pub struct Fetched {
     pub start: Offset,
     /// One of the next two, as the isolation has it.
     pub end: Offset,
-    pub stable: Offset,
-    pub committed: Offset,
+    pub last_stable: Offset,
+    pub high_watermark: Offset,
     pub epoch: u64,
     pub compacted: Compacted,
 }
@@ -97,9 +97,9 @@ impl Broker {
         topic: &Topic,
         partition: u32,
         from: Start,
-        room: impl Into<Room<'a>>,
+        room: impl Into<FetchBudget<'a>>,
     ) -> Result<Fetched> {
-        let snapshot = topic.slot(partition)?.snapshot_for(from.isolation)?;
+        let snapshot = topic.replica(partition)?.snapshot_for(from.isolation)?;
         let from = snapshot.resolve(from.position, from.epoch)?;
         self.read(topic, partition, &snapshot, from, room.into())
     }
@@ -111,11 +111,11 @@ impl Broker {
         topic: &Topic,
         partition: u32,
         from: Start,
-        mut room: Room,
+        mut room: FetchBudget,
     ) -> Option<Fetched> {
-        let (slot, isolation) = (topic.slot(partition).ok()?, from.isolation);
-        let marks @ Watermarks { epoch, start, stable, committed, compacted, .. } =
-            slot.watermarks();
+        let (replica, isolation) = (topic.replica(partition).ok()?, from.isolation);
+        let marks @ Watermarks { epoch, start, last_stable, high_watermark, compacted, .. } =
+            replica.watermarks();
         let is_current = epoch != 0 && [0, epoch].contains(&from.epoch);
         let from = match from.position {
             Position::Offset(it) if is_current && (start..=marks.written).contains(&it) => it,
@@ -123,7 +123,8 @@ impl Broker {
         };
         let (end, mut entries) = (marks.end(isolation), Vec::new());
         if from < end && room.max_bytes > 0 {
-            let found = slot.tail.read(from..end, epoch, slot.expiry_time(), room.max_bytes)?;
+            let found =
+                replica.tail.read(from..end, epoch, replica.expiry_time(), room.max_bytes)?;
             // Only the index tells which transactions were aborted.
             if isolation == Isolation::Committed
                 && found.iter().any(|it| it.head.batch.is_transactional())
@@ -133,7 +134,7 @@ impl Broker {
             entries = room.take(found).unwrap_or_default();
         }
         let next = entries.last().map_or(from, |last| last.head.batch.end_offset());
-        slot.tail.note_reader(next, end);
+        replica.tail.note_reader(next, end);
         let aborts = Aborts::default();
         Some(Fetched {
             entries,
@@ -142,8 +143,8 @@ impl Broker {
             next,
             start,
             end,
-            stable,
-            committed,
+            last_stable,
+            high_watermark,
             epoch,
             compacted,
         })
@@ -158,7 +159,7 @@ impl Broker {
         time: Option<Timestamp>,
         isolation: Isolation,
     ) -> Result<Option<(Offset, Timestamp)>> {
-        let snapshot = topic.slot(partition)?.snapshot_for(isolation)?;
+        let snapshot = topic.replica(partition)?.snapshot_for(isolation)?;
         let time =
             snapshot.read(|view| time.map_or_else(|| view.max_event_time(), |it| Ok(Some(it))))?;
         let Some(time) = time else { return Ok(None) };
@@ -181,12 +182,12 @@ impl Broker {
 
     /// Resolves `from` in these partitions, or in all.
     pub fn locate(&self, topic: &Topic, partitions: &[u32], from: Start) -> Result<Vec<Located>> {
-        let slots = topic.select(partitions)?;
-        let located = slots.iter().map(|slot| {
+        let replicas = topic.select(partitions)?;
+        let located = replicas.iter().map(|replica| {
             let now = self.now();
-            let snapshot = slot.snapshot_for(from.isolation)?;
+            let snapshot = replica.snapshot_for(from.isolation)?;
             Ok(Located {
-                partition: slot.id.partition,
+                partition: replica.id.partition,
                 offset: snapshot.resolve(from.position, from.epoch)?,
                 start: snapshot.view.start,
                 end: snapshot.view.end,
@@ -203,10 +204,15 @@ impl Broker {
         partition: u32,
         snapshot: &Snapshot,
         from: Offset,
-        mut room: Room,
+        mut room: FetchBudget,
     ) -> Result<Fetched> {
         let &Snapshot {
-            view: View { start, end, .. }, stable, committed, epoch, compacted, ..
+            view: View { start, end, .. },
+            last_stable,
+            high_watermark,
+            epoch,
+            compacted,
+            ..
         } = snapshot;
         // An offset that is written but not committed yet is one to wait at.
         if from < start || from > snapshot.written {
@@ -220,18 +226,18 @@ impl Broker {
             next: from,
             start,
             end,
-            stable,
-            committed,
+            last_stable,
+            high_watermark,
             epoch,
             compacted,
         };
         if room.max_bytes == 0 {
             return Ok(nothing);
         }
-        let slot = topic.slot(partition)?;
-        let tail = &slot.tail;
+        let replica = topic.replica(partition)?;
+        let tail = &replica.tail;
         snapshot.read(|view| {
-            let entries = match tail.read(from..end, epoch, slot.expiry_time(), room.max_bytes) {
+            let entries = match tail.read(from..end, epoch, replica.expiry_time(), room.max_bytes) {
                 Some(found) => room.take(found),
                 None => view.read_if(from, room.max_bytes, &mut room.may_use)?,
             };
@@ -253,7 +259,7 @@ pub(super) fn out_of_range(
     let (name, start, end) = (topic.def.name(), of.view.start, of.view.end);
     let why = match requested < start {
         true => format!("has expired or was trimmed: the partition now starts at {start}"),
-        false if end < of.committed => {
+        false if end < of.high_watermark => {
             format!("is past {end}, where an open transaction begins; see `tidelog topic describe`")
         }
         false => format!("is past the end, which is {end}"),

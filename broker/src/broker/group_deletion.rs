@@ -6,10 +6,10 @@ use std::sync::Arc;
 use tidelog_protocol::{ErrorKind, Result, Timestamp, job_topics};
 use uuid::Uuid;
 
-use super::{Broker, Held, Topic};
-use crate::group::Bookmark;
-use crate::log::LogId;
-use crate::partition::Changes;
+use super::{Broker, PendingCommit, Topic};
+use tidelog_coordinator::group::Bookmark;
+use tidelog_coordinator::state::Changes;
+use tidelog_storage::log::LogId;
 
 /// What went with a group, or would go.
 pub struct DeletedGroup {
@@ -58,7 +58,11 @@ impl Broker {
     }
 
     /// Deletes the group's bookmarks on these topics, or on all, and tells how many there were.
-    pub fn delete_bookmarks(&self, group: &str, topics: &[Arc<Topic>]) -> Result<Held<usize>> {
+    pub fn delete_bookmarks(
+        &self,
+        group: &str,
+        topics: &[Arc<Topic>],
+    ) -> Result<PendingCommit<usize>> {
         let ids: BTreeSet<Uuid> = topics.iter().map(|topic| topic.def.id).collect();
         self.groups.update(|groups, changes| {
             let bookmarks = groups.delete(group, &ids, changes)?;
@@ -68,7 +72,11 @@ impl Broker {
     }
 
     /// Deletes bookmarks, except on topics that the group's members read. Returns those topics.
-    pub fn erase_bookmarks(&self, name: &str, logs: &[LogId]) -> Result<Held<BTreeSet<Uuid>>> {
+    pub fn erase_bookmarks(
+        &self,
+        name: &str,
+        logs: &[LogId],
+    ) -> Result<PendingCommit<BTreeSet<Uuid>>> {
         self.groups.update(|groups, changes| {
             let group = groups.existing(name)?;
             if group.classic.charter.protocol_type != "consumer" && group.members.is_empty() {
@@ -89,7 +97,7 @@ impl Broker {
         self.sweep_bookmarks(|unused_since, _, _| unused_since.is_some_and(|it| it <= cutoff))
     }
 
-    /// Durably deletes every bookmark that is `doomed`: see [`crate::group::Groups::sweep`].
+    /// Durably deletes every bookmark that is `doomed`: see [`tidelog_coordinator::group::Groups::sweep`].
     pub(super) fn sweep_bookmarks(
         &self,
         doomed: impl Fn(Option<Timestamp>, LogId, &Bookmark) -> bool,

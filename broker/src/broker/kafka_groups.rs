@@ -6,9 +6,9 @@ use bytes::Bytes;
 use tidelog_protocol::Result;
 use tokio::sync::oneshot;
 
-use super::{Broker, Held};
-use crate::group::classic::{Entered, Identity, Joined, Peer, Synced};
-use crate::group::{Groups, Member, Poll};
+use super::{Broker, PendingCommit};
+use tidelog_coordinator::group::classic::{Entered, Identity, Joined, Peer, Synced};
+use tidelog_coordinator::group::{Groups, Member, Poll};
 
 /// An answer, or something that ends when it is worth asking again.
 pub type Awaited<T> = Result<T, oneshot::Receiver<()>>;
@@ -36,11 +36,11 @@ impl Broker {
         is_new: bool,
         protocol_type: &str,
         peer: Peer,
-    ) -> Result<Held<Entered>> {
+    ) -> Result<PendingCommit<Entered>> {
         self.coordinate(|groups, turn| groups.join_classic(who, is_new, protocol_type, peer, turn))
     }
 
-    pub fn joined(&self, who: &Identity) -> Result<Held<Awaited<Joined>>> {
+    pub fn joined(&self, who: &Identity) -> Result<PendingCommit<Awaited<Joined>>> {
         self.awaited(who, |groups| groups.joined(who))
     }
 
@@ -49,7 +49,7 @@ impl Broker {
         self.coordinate(|groups, turn| groups.sync_classic(who, assignments, turn)).map(drop)
     }
 
-    pub fn synced(&self, who: &Identity) -> Result<Held<Awaited<Synced>>> {
+    pub fn synced(&self, who: &Identity) -> Result<PendingCommit<Awaited<Synced>>> {
         self.awaited(who, |groups| groups.synced(who))
     }
 
@@ -57,7 +57,7 @@ impl Broker {
         &self,
         who: &Identity,
         answer: impl FnOnce(&Groups) -> Result<Option<T>>,
-    ) -> Result<Held<Awaited<T>>> {
+    ) -> Result<PendingCommit<Awaited<T>>> {
         self.groups
             .read(|groups| Ok(answer(groups)?.ok_or_else(|| self.await_news(&who.group, &who.id))))
     }
@@ -70,12 +70,12 @@ impl Broker {
         &self,
         group: &str,
         leavers: &[Identity],
-    ) -> Result<Held<Vec<Result<()>>>> {
+    ) -> Result<PendingCommit<Vec<Result<()>>>> {
         self.coordinate(|groups, turn| Ok(groups.leave_classic(group, leavers, turn)))
     }
 
     /// Takes a heartbeat of the consumer protocol. Returns the member, unless it has left.
-    pub fn poll_group(&self, poll: &Poll) -> Result<Held<Option<Member>>> {
+    pub fn poll_group(&self, poll: &Poll) -> Result<PendingCommit<Option<Member>>> {
         let polled = self.coordinate(|groups, turn| groups.poll(poll, turn))?;
         if poll.is_leaving() {
             return Ok(polled.map(|()| None));

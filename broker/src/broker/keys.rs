@@ -3,7 +3,7 @@
 use tidelog_protocol::{ErrorKind, Result, partition_for_key};
 
 use super::{Broker, Topic};
-use crate::log::Found;
+use tidelog_storage::log::Found;
 
 impl Broker {
     /// The key's latest committed record and its partition, unless that is a tombstone.
@@ -20,8 +20,8 @@ impl Broker {
         let home = partition_for_key(key, topic.def.partitions());
         let rank = |(partition, it): &(u32, Found)| (it.append_time, *partition == home);
         let mut latest = None;
-        for slot in &topic.slots {
-            let found = self.storage.latest(slot, key)?.map(|it| (slot.id.partition, it));
+        for replica in &topic.replicas {
+            let found = self.storage.latest(replica, key)?.map(|it| (replica.id.partition, it));
             latest = latest.into_iter().chain(found).max_by_key(rank);
         }
         Ok(latest.filter(|(_, it)| it.value.is_some()))
@@ -29,13 +29,13 @@ impl Broker {
 
     pub(super) fn index_keys(&self) -> Result<()> {
         let (topics, version) = self.compacted_topics();
-        let slots = || topics.iter().flat_map(|it| &it.slots).map(|it| &**it);
+        let replicas = || topics.iter().flat_map(|it| &it.replicas).map(|it| &**it);
         // Only a change of topics leaves an index without its partition.
         let mut swept = Ok(());
         if *self.keys_swept_at.lock() != Some(version) {
-            swept = self.storage.sweep_keys(slots());
+            swept = self.storage.sweep_keys(replicas());
             *self.keys_swept_at.lock() = swept.is_ok().then_some(version);
         }
-        self.storage.index_keys(slots()).and(swept)
+        self.storage.index_keys(replicas()).and(swept)
     }
 }

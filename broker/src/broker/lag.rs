@@ -7,10 +7,10 @@ use std::time::Duration;
 use tidelog_protocol::{Offset, Result};
 
 use super::bookmarks::{for_native_reader, pulled_back};
-use super::storage::Slot;
-use super::{Broker, Held, Topic};
-use crate::group::{Bookmark, Group, GroupState};
-use crate::log::LogId;
+use super::{Broker, PendingCommit, Topic};
+use tidelog_coordinator::group::{Bookmark, Group, GroupState};
+use tidelog_storage::folder::Replica;
+use tidelog_storage::log::LogId;
 
 pub struct GroupSummary {
     pub name: String,
@@ -43,7 +43,7 @@ pub struct Progress {
 }
 
 impl Broker {
-    pub fn list_groups(&self) -> Result<Held<Vec<GroupSummary>>> {
+    pub fn list_groups(&self) -> Result<PendingCommit<Vec<GroupSummary>>> {
         self.survey_groups(|name, group| GroupSummary {
             name: name.to_owned(),
             state: group.state(),
@@ -53,7 +53,10 @@ impl Broker {
     }
 
     /// What `look` makes of each group.
-    pub fn survey_groups<T>(&self, look: impl Fn(&str, &Group) -> T) -> Result<Held<Vec<T>>> {
+    pub fn survey_groups<T>(
+        &self,
+        look: impl Fn(&str, &Group) -> T,
+    ) -> Result<PendingCommit<Vec<T>>> {
         self.groups.read(|groups| Ok(groups.iter().map(|(name, it)| look(name, it)).collect()))
     }
 
@@ -76,27 +79,27 @@ impl Broker {
         let holders: BTreeMap<&LogId, &String> = held.collect();
         let mut standings = Vec::new();
         for topic in self.topics_of(group).into_iter().filter(|it| is_shown(it)) {
-            standings.extend(topic.slots.iter().map(|slot| {
-                let stored = group.bookmarks.get(&slot.id).cloned();
+            standings.extend(topic.replicas.iter().map(|replica| {
+                let stored = group.bookmarks.get(&replica.id).cloned();
                 let bookmark = stored
-                    .and_then(|it| for_native_reader(slot, it))
-                    .map(|it| pulled_back(slot, it));
+                    .and_then(|it| for_native_reader(replica, it))
+                    .map(|it| pulled_back(replica, it));
                 let offset = Offset(bookmark.as_ref().map_or(0, |it| it.offset));
                 Standing {
                     topic: topic.clone(),
-                    partition: slot.id.partition,
+                    partition: replica.id.partition,
                     bookmark,
-                    member: holders.get(&slot.id).map(|id| (*id).clone()),
-                    progress: self.progress(&topic, slot, offset),
+                    member: holders.get(&replica.id).map(|id| (*id).clone()),
+                    progress: self.progress(&topic, replica, offset),
                 }
             }));
         }
         standings
     }
 
-    fn progress(&self, topic: &Topic, slot: &Slot, offset: Offset) -> Result<Progress> {
+    fn progress(&self, topic: &Topic, replica: &Replica, offset: Offset) -> Result<Progress> {
         let (now, settings) = (self.now(), self.in_force(&topic.def));
-        slot.snapshot()?.read(|view| {
+        replica.snapshot()?.read(|view| {
             let from = offset.max(view.start);
             let age = view.next_append_time(from)?.map(|appended| now.since(appended));
             let ttl = settings.ttl.filter(|_| !settings.paused);

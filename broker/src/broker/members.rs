@@ -8,9 +8,9 @@ use tidelog_protocol::Result;
 use tokio::sync::oneshot;
 
 use super::bookmarks::for_native_reader;
-use super::{Broker, Held, RunningClock, Topic};
-use crate::group::{Bookmark, Groups, Heartbeat, Profile, Sessions, TopicList, Turn};
-use crate::log::LogId;
+use super::{Broker, PendingCommit, RunningClock, Topic};
+use tidelog_coordinator::group::{Bookmark, Groups, Heartbeat, Profile, Sessions, TopicList, Turn};
+use tidelog_storage::log::LogId;
 
 /// The part of the coordinator's state that is not stored. It is locked inside the groups' log.
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Broker {
     pub(super) fn coordinate<T>(
         &self,
         step: impl FnOnce(&Groups, &mut Turn) -> Result<T>,
-    ) -> Result<Held<T>> {
+    ) -> Result<PendingCommit<T>> {
         self.groups.update(|groups, changes| {
             let Coordination { clock, sessions, epoch, topics, waiting } =
                 &mut *self.coordination.lock();
@@ -87,7 +87,12 @@ impl Broker {
         })
     }
 
-    pub fn join(&self, group: &str, id: &str, profile: Profile) -> Result<Held<Assignment>> {
+    pub fn join(
+        &self,
+        group: &str,
+        id: &str,
+        profile: Profile,
+    ) -> Result<PendingCommit<Assignment>> {
         // Reading the assignment waits for the same sync.
         drop(self.coordinate(|groups, turn| groups.join(group, id, profile, turn))?);
         self.groups.read(|groups| self.assignment(groups, group, id))
@@ -98,7 +103,7 @@ impl Broker {
         &self,
         caller: &Caller,
         finishing: &BTreeSet<(&str, u32)>,
-    ) -> Result<Held<News>> {
+    ) -> Result<PendingCommit<News>> {
         let Caller { group, id, static_id, version } = caller;
         let beaten = self.coordinate(|groups, turn| {
             groups.check_not_replaced(group, id, static_id)?;
@@ -133,7 +138,7 @@ impl Broker {
     }
 
     /// The member's assignment, if that has changed. Asking is no sign of life.
-    pub fn newer_assignment(&self, caller: &Caller) -> Result<Held<Option<Assignment>>> {
+    pub fn newer_assignment(&self, caller: &Caller) -> Result<PendingCommit<Option<Assignment>>> {
         self.groups.read(|groups| self.newer(groups, caller))
     }
 
@@ -148,15 +153,16 @@ impl Broker {
         let (member, bookmarks) = (groups.member(group, id)?, &groups.existing(group)?.bookmarks);
         let grants = member.assigned().filter_map(|(log, lease)| {
             let topic = self.topic_by_id(log.topic)?;
-            let slot = topic.slot(log.partition).ok()?;
-            let bookmark = bookmarks.get(&log).and_then(|it| for_native_reader(slot, it.clone()));
+            let replica = topic.replica(log.partition).ok()?;
+            let bookmark =
+                bookmarks.get(&log).and_then(|it| for_native_reader(replica, it.clone()));
             Some(Grant { topic, partition: log.partition, lease, bookmark })
         });
         let (version, expects_more) = (member.version, member.expects_more());
         Ok(Assignment { version, grants: grants.collect(), expects_more })
     }
 
-    pub fn leave(&self, group: &str, id: &str, keep_place: bool) -> Result<Held<()>> {
+    pub fn leave(&self, group: &str, id: &str, keep_place: bool) -> Result<PendingCommit<()>> {
         self.coordinate(|groups, turn| {
             groups.leave(group, id, keep_place, turn);
             Ok(())

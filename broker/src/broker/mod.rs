@@ -2,12 +2,13 @@
 //! and carries out what the coordinators have decided. Listeners reach it only through `access`.
 //!
 //! Its methods block, so a task calls them through [`lanes::run`]. What a task waits for without
-//! a thread is a [`Held`] result or new records.
+//! a thread is a [`PendingCommit`] result or new records.
 
 mod accounts;
 mod admin;
 mod adopt;
 mod bookmarks;
+mod commit;
 mod expiry;
 mod fetch;
 mod group_deletion;
@@ -17,6 +18,7 @@ mod keys;
 mod lag;
 pub mod lanes;
 mod members;
+mod pipeline;
 mod plain;
 mod produce;
 mod producer_ids;
@@ -24,8 +26,8 @@ mod records;
 mod roster;
 mod running_clock;
 mod seek;
+mod state_log;
 mod status;
-mod storage;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -43,12 +45,14 @@ use uuid::Uuid;
 
 pub use admin::Altered;
 pub use bookmarks::{NewBookmark, Placed};
-pub use fetch::{Fetched, Located, Room, Start};
+pub use commit::PendingCommit;
+pub use fetch::{FetchBudget, Fetched, Located, Start};
 pub use group_deletion::DeletedGroup;
 pub use history::Sample;
 pub use kafka_groups::Awaited;
 pub use lag::{GroupSummary, Progress, Standing};
 pub use members::{Assignment, Caller, Grant, News};
+pub use pipeline::Pipeline;
 pub use plain::{Spread, Target};
 pub use produce::Checked;
 pub use records::{Holdings, Totals, Trimmed};
@@ -56,24 +60,25 @@ pub use roster::Listed;
 pub use running_clock::RunningClock;
 pub use seek::{Move, Seek, SeekTo};
 pub use status::Status;
-pub use storage::{DiskState, Held, Pipeline, Spawn, stopping};
+pub use tidelog_storage::folder::{DiskState, Spawn, stopping};
 pub use topics::Topic;
 pub use transactions::{TransactionStatus, Writer, request_fencing};
-pub use upkeep::CHORES;
+pub use upkeep::BACKGROUND_TASKS;
 #[cfg(test)]
-pub use upkeep::Chore;
+pub use upkeep::BackgroundTask;
 
-use crate::catalog::Catalog;
-use crate::disk::{self, Env};
-use crate::group::Groups;
-use crate::log::{ImageFile, LogId};
 use crate::meters::Meters;
-use crate::txn::Transactions;
 use accounts::Registry;
 use history::History;
 use members::Coordination;
 use producer_ids::ProducerIds;
-use storage::{StateLog, Storage};
+use state_log::StateLog;
+use tidelog_coordinator::catalog::Catalog;
+use tidelog_coordinator::group::Groups;
+use tidelog_coordinator::transaction::Transactions;
+use tidelog_storage::disk::{self, Env};
+use tidelog_storage::folder::Storage;
+use tidelog_storage::log::{ImageFile, LogId};
 use topics::{Reconciler, Topics};
 use transactions::{Fencing, Timeouts};
 
@@ -89,15 +94,16 @@ pub struct Broker {
     fencing: Mutex<Fencing>,
     /// The topics in service, which follow the durable part of the catalog.
     topics: RwLock<Topics>,
-    /// Held from a decision in the catalog until it has been carried out.
+    /// PendingCommit from a decision in the catalog until it has been carried out.
     reconciler: Mutex<Reconciler>,
-    /// Held while a topic's expiry stands still for a change of its settings.
+    /// PendingCommit while a topic's expiry stands still for a change of its settings.
     altering: Mutex<()>,
     /// The version of `topics` for which stray key indexes have been removed.
     keys_swept_at: Mutex<Option<u64>>,
     accounts: Registry,
     history: Mutex<History>,
     started: Duration,
+    meters: Arc<Meters>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -124,6 +130,7 @@ impl Broker {
         let storage = Arc::new(storage.ok_or_else(|| OpenError::InUse(settings.data.dir.clone()))?);
         let broker = Broker {
             settings,
+            meters: Meters::new(storage.store.meters.clone()),
             catalog: StateLog::open(&storage, LogId::CATALOG),
             groups: StateLog::open(&storage, LogId::BOOKMARKS),
             transactions: StateLog::open(&storage, LogId::TRANSACTIONS),
@@ -164,16 +171,16 @@ impl Broker {
     }
 
     pub fn meters(&self) -> &Arc<Meters> {
-        &self.storage.store.meters
+        &self.meters
     }
 
     /// The files of the data folder at this instant, which is between two changes of topics.
     /// They hold no record that was trimmed before the call.
     pub fn image(&self) -> Result<Vec<ImageFile>, Error> {
-        for slot in self.storage.slots() {
+        for replica in self.storage.replicas() {
             // Taking a snapshot moves the start past what has expired.
-            slot.snapshot()?;
-            self.storage.cut_trimmed(&slot)?;
+            replica.snapshot()?;
+            self.storage.cut_trimmed(&replica)?;
         }
         let _no_changes = self.reconciler.lock();
         self.storage.image()

@@ -8,11 +8,11 @@ use tidelog_config::units::format_size;
 use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{Compression, ErrorKind, Result};
 
-use super::storage::Haste;
-use super::{Broker, Held, Pipeline, Target, Topic};
-use crate::catalog::{RecordRules, Rejection, TopicDef};
-use crate::partition::Appended;
-use crate::txn::Claim;
+use super::{Broker, PendingCommit, Pipeline, Target, Topic};
+use tidelog_coordinator::catalog::{RecordRules, Rejection, TopicDef};
+use tidelog_coordinator::transaction::TransactionRef;
+use tidelog_storage::folder::SyncUrgency;
+use tidelog_storage::partition::Appended;
 
 /// A batch that suits its topic, in the codec in which it is to be stored.
 pub struct Checked {
@@ -47,12 +47,12 @@ impl Checked {
 
     /// Puts a batch that the broker has encoded in a transaction.
     #[must_use]
-    pub fn in_transaction(self, claim: &Claim) -> Checked {
+    pub fn in_transaction(self, claim: &TransactionRef) -> Checked {
         Checked { batch: self.batch.in_transaction(claim.producer_id, claim.epoch), ..self }
     }
 }
 
-fn check_producer(header: &Header, claim: Option<&Claim>) -> Result<()> {
+fn check_producer(header: &Header, claim: Option<&TransactionRef>) -> Result<()> {
     let producer = header.producer;
     let problem = match (claim, header.is_transactional()) {
         _ if producer.id >= 0 && (producer.epoch < 0 || producer.sequence < 0) => {
@@ -80,7 +80,7 @@ impl Broker {
         topic: &Topic,
         partition: u32,
         batch: Batch,
-        claim: Option<&Claim>,
+        claim: Option<&TransactionRef>,
     ) -> Result<Checked> {
         self.check_for(topic, &Target { partition, indexes: Vec::new() }, batch, claim)
     }
@@ -91,7 +91,7 @@ impl Broker {
         topic: &Topic,
         target: &Target,
         batch: Batch,
-        claim: Option<&Claim>,
+        claim: Option<&TransactionRef>,
     ) -> Result<Checked> {
         self.check_producer_id(batch.header.producer.id)?;
         self.check_from_any_producer(topic, target, batch, claim).map_err(|it| it.error)
@@ -103,10 +103,10 @@ impl Broker {
         topic: &Topic,
         target: &Target,
         mut batch: Batch,
-        claim: Option<&Claim>,
+        claim: Option<&TransactionRef>,
     ) -> Result<Checked, Rejection> {
         let (partition, settings) = (target.partition, &topic.def.settings);
-        topic.slot(partition)?;
+        topic.replica(partition)?;
         let (sent_codec, sent_bytes) = (batch.header.compression, batch.header.batch_len() as u64);
         self.check_size(&topic.def, sent_bytes, "")?;
         check_producer(&batch.header, claim)?;
@@ -164,20 +164,20 @@ impl Broker {
         topic: &Topic,
         checked: Checked,
         acknowledge: bool,
-    ) -> Result<Held<Appended>> {
+    ) -> Result<PendingCommit<Appended>> {
         let Checked { partition, mut batch, is_alone, pipeline, .. } = checked;
-        let slot = topic.slot(partition)?;
+        let replica = topic.replica(partition)?;
         self.storage.space.claim(batch.header.batch_len() as u64)?;
         let is_transactional = batch.header.is_transactional();
         let is_awaited = acknowledge || is_transactional;
-        let haste = match topic.def.settings.sync || is_transactional {
-            false => Haste::Later,
-            true if is_alone && is_awaited => Haste::Here,
-            true => Haste::Soon,
+        let urgency = match topic.def.settings.sync || is_transactional {
+            false => SyncUrgency::Later,
+            true if is_alone && is_awaited => SyncUrgency::Inline,
+            true => SyncUrgency::Soon,
         };
         // A batch that is acknowledged without its sync is never sent again because of that.
-        let pipeline = pipeline.filter(|_| is_awaited && haste != Haste::Later);
-        let held = self.storage.append(slot, &mut batch, haste, pipeline)?;
+        let pipeline = pipeline.filter(|_| is_awaited && urgency != SyncUrgency::Later);
+        let held = self.write_batch(replica, &mut batch, urgency, pipeline)?;
         Ok(if is_awaited { held } else { held.waive() })
     }
 }

@@ -3,8 +3,8 @@
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::fetch::out_of_range;
-use super::storage::Slot;
 use super::{Broker, Start, Topic};
+use tidelog_storage::folder::Replica;
 
 /// What a partition holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,20 +38,20 @@ pub struct Totals {
 impl Broker {
     /// What each partition holds, or why that cannot be told.
     pub fn holdings(&self, topic: &Topic) -> Vec<Result<Holdings>> {
-        topic.slots.iter().map(|slot| self.holdings_of(slot)).collect()
+        topic.replicas.iter().map(|replica| self.holdings_of(replica)).collect()
     }
 
-    fn holdings_of(&self, slot: &Slot) -> Result<Holdings> {
-        let snapshot = slot.snapshot()?;
-        let oldest = slot.with(|partition| partition.log().ok()?.producers().unsettled().next());
+    fn holdings_of(&self, replica: &Replica) -> Result<Holdings> {
+        let snapshot = replica.snapshot()?;
+        let oldest = replica.with(|partition| partition.log().ok()?.producers().unsettled().next());
         let holder = oldest
-            .filter(|_| snapshot.stable < snapshot.committed)
+            .filter(|_| snapshot.last_stable < snapshot.high_watermark)
             .and_then(|(_, producer_id)| self.transaction_of(producer_id));
         snapshot.read(|view| {
             Ok(Holdings {
                 start: view.start,
                 stable: view.end,
-                end: snapshot.committed,
+                end: snapshot.high_watermark,
                 held_by: holder.map(|(id, _)| id),
                 records: view.count(view.start..view.end)?,
                 bytes: view.segment_sizes().sum(),
@@ -68,28 +68,28 @@ impl Broker {
         before: Start,
         dry_run: bool,
     ) -> Result<Vec<Trimmed>> {
-        let slots = topic.select(partitions)?;
-        let plan = slots.iter().map(|slot| self.plan_trim(topic, slot, before));
+        let replicas = topic.select(partitions)?;
+        let plan = replicas.iter().map(|replica| self.plan_trim(topic, replica, before));
         let plan = plan.collect::<Result<Vec<_>>>()?;
         if dry_run {
             return Ok(plan);
         }
         // The checkpoint takes no start that is past the durable end.
-        slots.iter().try_for_each(|slot| slot.sync())?;
-        for (slot, Trimmed { start, epoch, .. }) in slots.iter().zip(&plan) {
-            slot.with(|partition| partition.trim(*start, *epoch)).map_err(|error| {
+        replicas.iter().try_for_each(|replica| replica.sync())?;
+        for (replica, Trimmed { start, epoch, .. }) in replicas.iter().zip(&plan) {
+            replica.with(|partition| partition.trim(*start, *epoch)).map_err(|error| {
                 ErrorKind::OutcomeUnknown.because(format!("the trim stopped half way: {error}"))
             })?;
         }
-        self.storage.checkpoint(&slots)?;
+        self.storage.checkpoint(&replicas)?;
         let records: u64 = plan.iter().map(|trimmed| trimmed.records).sum();
         tracing::info!(topic = topic.def.name(), records, "trimmed");
         Ok(plan)
     }
 
-    fn plan_trim(&self, topic: &Topic, slot: &Slot, before: Start) -> Result<Trimmed> {
-        let snapshot = slot.snapshot()?;
-        let (partition, old_start) = (slot.id.partition, snapshot.view.start);
+    fn plan_trim(&self, topic: &Topic, replica: &Replica, before: Start) -> Result<Trimmed> {
+        let snapshot = replica.snapshot()?;
+        let (partition, old_start) = (replica.id.partition, snapshot.view.start);
         let start = snapshot.resolve(before.position, before.epoch)?.max(old_start);
         if start > snapshot.view.end {
             return Err(out_of_range(topic, partition, start, &snapshot));
@@ -108,7 +108,7 @@ impl Broker {
             )));
         }
         let before = self.totals(topic)?;
-        topic.slots.iter().try_for_each(|slot| self.storage.compact(slot))?;
+        topic.replicas.iter().try_for_each(|replica| self.storage.compact(replica))?;
         let after = self.totals(topic)?;
         tracing::info!(topic = name, before = before.records, after = after.records, "compacted");
         Ok([before, after])

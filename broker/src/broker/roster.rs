@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Broker, Topic};
-use crate::group::{Group, Profile, Subscription};
-use crate::log::LogId;
+use tidelog_coordinator::group::{Group, Profile, Subscription};
+use tidelog_storage::log::LogId;
 
 pub struct Listed {
     pub id: String,

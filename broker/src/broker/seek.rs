@@ -6,9 +6,9 @@ use tidelog_protocol::{ErrorKind, Offset, Position, Result};
 
 use super::bookmarks::for_native_reader;
 use super::fetch::out_of_range;
-use super::storage::Slot;
 use super::{Broker, Start, Topic};
-use crate::group::{Bookmark, Bookmarks, Committer};
+use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
+use tidelog_storage::folder::Replica;
 
 pub struct Seek<'a> {
     /// All if there are none. [`SeekTo::Offsets`] names its own instead.
@@ -42,7 +42,7 @@ impl Broker {
     /// Moves the group's bookmarks on one topic, all together.
     pub fn seek(&self, group: &str, topic: &Topic, seek: Seek) -> Result<Vec<Move>> {
         let Seek { partitions, to, dry_run, force } = seek;
-        let slots = match to {
+        let replicas = match to {
             SeekTo::Offsets(offsets) if offsets.is_empty() => {
                 return Err(ErrorKind::InvalidArgument.because("a seek needs at least one offset"));
             }
@@ -51,11 +51,11 @@ impl Broker {
         };
         let mut stored = self.stored_bookmarks(group)?.sync()?;
         let (mut moves, mut bookmarks) = (Vec::new(), Bookmarks::new());
-        for slot in slots {
-            let old = stored.remove(&slot.id).and_then(|it| for_native_reader(&slot, it));
-            let (moved, bookmark) = self.plan_move(topic, &slot, old, to)?;
+        for replica in replicas {
+            let old = stored.remove(&replica.id).and_then(|it| for_native_reader(&replica, it));
+            let (moved, bookmark) = self.plan_move(topic, &replica, old, to)?;
             moves.push(moved);
-            bookmarks.insert(slot.id, bookmark);
+            bookmarks.insert(replica.id, bookmark);
         }
         if !dry_run {
             let committer = if force { Committer::Forced } else { Committer::Outsider };
@@ -68,13 +68,14 @@ impl Broker {
     fn plan_move(
         &self,
         topic: &Topic,
-        slot: &Slot,
+        replica: &Replica,
         old: Option<Bookmark>,
         to: SeekTo,
     ) -> Result<(Move, Bookmark)> {
-        let (snapshot, partition) = (slot.snapshot()?, slot.id.partition);
+        let (snapshot, partition) = (replica.snapshot()?, replica.id.partition);
         let (start, end) = (snapshot.view.start, snapshot.view.end);
-        let old = old.map(|old| slot.pull_back(Offset(old.offset), old.epoch)).transpose()?;
+        let old =
+            old.map(|old| replica.truncate_to_epoch(Offset(old.offset), old.epoch)).transpose()?;
         let new = match to {
             SeekTo::Position(to) => snapshot.resolve(to.position, to.epoch)?,
             SeekTo::Shift(by) => {

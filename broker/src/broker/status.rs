@@ -5,7 +5,7 @@ use std::time::Duration;
 use tidelog_protocol::{Error, Resource};
 
 use super::{Broker, DiskState, Progress, Standing, Topic};
-use crate::txn::Holder;
+use tidelog_coordinator::transaction::TransactionMetadata;
 
 pub struct Status {
     pub uptime: Duration,
@@ -17,7 +17,7 @@ pub struct Status {
     pub groups: usize,
     pub outages: Vec<Outage>,
     /// The id whose transaction has held readers back for longest.
-    pub oldest_transaction: Option<(String, Holder)>,
+    pub oldest_transaction: Option<(String, TransactionMetadata)>,
     /// The group, partition and progress whose oldest unread record is oldest.
     pub worst_lag: Option<(String, Standing, Progress)>,
 }
@@ -74,7 +74,7 @@ impl Broker {
             oldest_transaction: self.oldest_transaction(|id| is_shown(Resource::Transaction, id)),
             stored_bytes: 0,
             topics: topics.len(),
-            partitions: topics.iter().map(|topic| topic.slots.len()).sum(),
+            partitions: topics.iter().map(|topic| topic.replicas.len()).sum(),
             groups: groups.len(),
             outages: self.own_outages(),
             worst_lag: None,
@@ -91,10 +91,10 @@ impl Broker {
         }
 
         for topic in &topics {
-            for slot in &topic.slots {
-                let (bytes, why) = slot.visit(|it| (it.stored_bytes(), it.outage().cloned()));
+            for replica in &topic.replicas {
+                let (bytes, why) = replica.visit(|it| (it.stored_bytes(), it.outage().cloned()));
                 status.stored_bytes += bytes;
-                let partition = slot.id.partition;
+                let partition = replica.id.partition;
                 status.outages.extend(why.map(|why| Outage {
                     topic: topic.def.name().to_owned(),
                     partition,

@@ -12,17 +12,17 @@ use tidelog_protocol::{ErrorKind, Isolation, Offset, Resource, Result, Right};
 use uuid::Uuid;
 
 use super::Broker;
-use super::storage::Slot;
-use crate::catalog::{Catalog, TopicDef, topic_not_found};
-use crate::group::TopicList;
-use crate::log::LogId;
 use crate::meters::Traffic;
-use crate::partition::Changes;
+use tidelog_coordinator::catalog::{Catalog, TopicDef, topic_not_found};
+use tidelog_coordinator::group::TopicList;
+use tidelog_coordinator::state::Changes;
+use tidelog_storage::folder::Replica;
+use tidelog_storage::log::LogId;
 
 /// A topic at one moment. Altering it makes another, with the same partitions and perhaps more.
 pub struct Topic {
     pub def: TopicDef,
-    pub(super) slots: Vec<Arc<Slot>>,
+    pub(super) replicas: Vec<Arc<Replica>>,
     /// Since the broker started.
     pub traffic: Arc<Traffic>,
     turn: AtomicU32,
@@ -43,9 +43,9 @@ pub(super) struct Reconciler {
 }
 
 impl Topic {
-    pub(super) fn slot(&self, partition: u32) -> Result<&Arc<Slot>> {
-        self.slots.get(partition as usize).ok_or_else(|| {
-            let has = match self.slots.len() {
+    pub(super) fn replica(&self, partition: u32) -> Result<&Arc<Replica>> {
+        self.replicas.get(partition as usize).ok_or_else(|| {
+            let has = match self.replicas.len() {
                 1 => "its only partition is 0".to_owned(),
                 count => format!("its partitions are 0 to {}", count - 1),
             };
@@ -61,39 +61,40 @@ impl Topic {
 
     /// The size of its segments. This blocks.
     pub fn stored_bytes(&self) -> u64 {
-        self.slots.iter().map(|slot| slot.stored_bytes()).sum()
+        self.replicas.iter().map(|replica| replica.stored_bytes()).sum()
     }
 
     pub fn check_partition(&self, partition: u32) -> Result<()> {
-        self.slot(partition).map(drop)
+        self.replica(partition).map(drop)
     }
 
     pub fn is_serving(&self, partition: u32) -> bool {
-        self.slots.get(partition as usize).is_some_and(|slot| slot.watermarks().serving)
+        self.replicas.get(partition as usize).is_some_and(|replica| replica.watermarks().serving)
     }
 
     /// The partition's epoch, or why it cannot be read.
     pub fn epoch(&self, partition: u32) -> Result<u64> {
-        let slot = self.slot(partition)?;
-        match slot.watermarks().epoch {
-            0 => slot.with(|partition| Ok(partition.log()?.epoch())),
+        let replica = self.replica(partition)?;
+        match replica.watermarks().epoch {
+            0 => replica.with(|partition| Ok(partition.log()?.epoch())),
             epoch => Ok(epoch),
         }
     }
 
     /// Where the partition was last known to start.
     pub fn start(&self, partition: u32) -> Result<Offset> {
-        Ok(self.slot(partition)?.watermarks().start)
+        Ok(self.replica(partition)?.watermarks().start)
     }
 
     pub fn knows_producer(&self, partition: u32, id: i64) -> Result<bool> {
-        self.slot(partition)?.with(|partition| Ok(partition.log()?.producers().trail(id).is_some()))
+        self.replica(partition)?
+            .with(|partition| Ok(partition.log()?.producers().get(id).is_some()))
     }
 
     /// The offset after the last one that was written in `epoch` or before.
     pub fn end_of_epoch(&self, partition: u32, epoch: u64) -> Result<Offset> {
-        let slot = self.slot(partition)?;
-        slot.pull_back(slot.watermarks().written, epoch)
+        let replica = self.replica(partition)?;
+        replica.truncate_to_epoch(replica.watermarks().written, epoch)
     }
 
     /// The logs that a write to `own` adds to its transaction, with those that are `likely` to follow.
@@ -109,12 +110,12 @@ impl Topic {
     }
 
     /// These partitions, or all if there are none, in order and each once.
-    pub(super) fn select(&self, partitions: &[u32]) -> Result<Vec<Arc<Slot>>> {
+    pub(super) fn select(&self, partitions: &[u32]) -> Result<Vec<Arc<Replica>>> {
         if partitions.is_empty() {
-            return Ok(self.slots.clone());
+            return Ok(self.replicas.clone());
         }
         let unique: BTreeSet<_> = partitions.iter().collect();
-        unique.into_iter().map(|partition| self.slot(*partition).cloned()).collect()
+        unique.into_iter().map(|partition| self.replica(*partition).cloned()).collect()
     }
 
     /// Whether a reader who has reached `offset` in `epoch` has nothing to read for now.
@@ -125,7 +126,7 @@ impl Topic {
         epoch: u64,
         isolation: Isolation,
     ) -> bool {
-        let marks = self.slot(partition).map(|slot| slot.watermarks());
+        let marks = self.replica(partition).map(|replica| replica.watermarks());
         marks.is_ok_and(|it| it.epoch == epoch && it.end(isolation) <= offset)
     }
 
@@ -137,7 +138,7 @@ impl Topic {
         epoch: u64,
         isolation: Isolation,
     ) -> Result<impl Future<Output = ()> + use<>> {
-        Ok(self.slot(partition)?.readable_past(offset, epoch, isolation))
+        Ok(super::commit::readable_past(self.replica(partition)?, offset, epoch, isolation))
     }
 }
 
@@ -245,16 +246,18 @@ impl Broker {
 
     fn serve_topic(&self, def: &TopicDef) -> Arc<Topic> {
         let settings = self.in_force(def);
-        let old = self.topic_by_id(def.id).map(|old| (old.slots.clone(), old.traffic.clone()));
-        let (mut slots, traffic) = old.unwrap_or_default();
-        slots.iter().for_each(|slot| slot.with(|partition| partition.configure(settings)));
-        for partition in slots.len() as u32..def.partitions() {
+        let old = self.topic_by_id(def.id).map(|old| (old.replicas.clone(), old.traffic.clone()));
+        let (mut replicas, traffic) = old.unwrap_or_default();
+        replicas.iter().for_each(|replica| replica.with(|partition| partition.configure(settings)));
+        for partition in replicas.len() as u32..def.partitions() {
             let name = format!("partition {partition} of topic {:?}", def.name());
-            let slot = self.storage.open_slot(LogId { topic: def.id, partition }, name, settings);
-            slot.with(|partition| partition.first_producer_id = def.first_producer_id());
-            slots.push(slot);
+            let replica =
+                self.storage.open_replica(LogId { topic: def.id, partition }, name, settings);
+            replica.with(|partition| partition.first_producer_id = def.first_producer_id());
+            replicas.push(replica);
         }
-        let topic = Arc::new(Topic { def: def.clone(), slots, traffic, turn: AtomicU32::new(0) });
+        let topic =
+            Arc::new(Topic { def: def.clone(), replicas, traffic, turn: AtomicU32::new(0) });
         let mut topics = self.topics.write();
         topics.by_name.insert(def.name().to_owned(), topic.clone());
         topics.by_id.insert(def.id, topic.clone());

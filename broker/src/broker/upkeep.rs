@@ -7,7 +7,7 @@ use tidelog_protocol::Result;
 
 use super::{Broker, history};
 
-pub struct Chore {
+pub struct BackgroundTask {
     pub name: &'static str,
     /// The pause between one run and the next.
     pub interval: Duration,
@@ -22,34 +22,50 @@ const QUARTER_OF_A_SECOND: Duration = Duration::from_millis(250);
 const HALF_A_SECOND: Duration = Duration::from_millis(500);
 const SECOND: Duration = Duration::from_secs(1);
 
-pub const CHORES: &[Chore] = &[
-    Chore { name: "syncing", interval: FLUSH_INTERVAL, run: flush },
-    Chore {
+pub const BACKGROUND_TASKS: &[BackgroundTask] = &[
+    BackgroundTask { name: "syncing", interval: FLUSH_INTERVAL, run: flush },
+    BackgroundTask {
         name: "journalling",
         interval: FLUSH_INTERVAL,
         run: |it| it.storage.turn_journal(SECOND),
     },
-    Chore { name: "retention", interval: HALF_A_SECOND, run: |broker| broker.storage.maintain() },
-    Chore { name: "compaction", interval: SECOND, run: clean },
-    Chore { name: "indexing keys", interval: SECOND, run: Broker::index_keys },
-    Chore { name: "freeing disk", interval: QUARTER_OF_A_SECOND, run: reap },
-    Chore { name: "closing files", interval: Duration::from_secs(5), run: close_files },
-    Chore { name: "scrubbing", interval: SECOND, run: |it| it.storage.scrub(&it.settings.scrub) },
-    Chore { name: "changing topics", interval: SECOND, run: Broker::catch_up },
-    Chore {
+    BackgroundTask {
+        name: "retention",
+        interval: HALF_A_SECOND,
+        run: |broker| broker.storage.maintain(),
+    },
+    BackgroundTask { name: "compaction", interval: SECOND, run: clean },
+    BackgroundTask { name: "indexing keys", interval: SECOND, run: Broker::index_keys },
+    BackgroundTask { name: "freeing disk", interval: QUARTER_OF_A_SECOND, run: reap },
+    BackgroundTask { name: "closing files", interval: Duration::from_secs(5), run: close_files },
+    BackgroundTask {
+        name: "scrubbing",
+        interval: SECOND,
+        run: |it| it.storage.scrub(&it.settings.scrub),
+    },
+    BackgroundTask { name: "changing topics", interval: SECOND, run: Broker::catch_up },
+    BackgroundTask {
         name: "reloading accounts",
         interval: Duration::from_secs(5),
         run: Broker::publish_accounts,
     },
-    Chore { name: "sampling", interval: history::INTERVAL, run: Broker::take_sample },
-    Chore { name: "bookmark expiry", interval: SECOND, run: Broker::expire_bookmarks },
-    Chore { name: "tending groups", interval: QUARTER_OF_A_SECOND, run: Broker::tend_groups },
-    Chore {
+    BackgroundTask { name: "sampling", interval: history::INTERVAL, run: Broker::take_sample },
+    BackgroundTask { name: "bookmark expiry", interval: SECOND, run: Broker::expire_bookmarks },
+    BackgroundTask {
+        name: "tending groups",
+        interval: QUARTER_OF_A_SECOND,
+        run: Broker::tend_groups,
+    },
+    BackgroundTask {
         name: "ending transactions",
         interval: QUARTER_OF_A_SECOND,
         run: Broker::tend_transactions,
     },
-    Chore { name: "producer expiry", interval: Duration::from_secs(10), run: forget_producers },
+    BackgroundTask {
+        name: "producer expiry",
+        interval: Duration::from_secs(10),
+        run: forget_producers,
+    },
 ];
 
 fn flush(broker: &Broker) -> Result<()> {
@@ -74,8 +90,8 @@ fn close_files(broker: &Broker) -> Result<()> {
 
 fn forget_producers(broker: &Broker) -> Result<()> {
     let cutoff = broker.expiry_time().minus(broker.settings.producers.ttl);
-    for slot in broker.storage.slots() {
-        slot.visit(|partition| partition.forget_producers(cutoff));
+    for replica in broker.storage.replicas() {
+        replica.visit(|partition| partition.forget_producers(cutoff));
     }
     broker.abort_orphans().and(broker.forget_transactional_ids())
 }

@@ -17,11 +17,11 @@ pub use report::{
 pub use restore::{PausedTopic, TopicName};
 
 use crate::broker::{OpenError, request_fencing};
-use crate::catalog::Catalog;
-use crate::disk::{self, Env, Lock};
-use crate::log::journal::Remains;
-use crate::log::{Audit, Checkpoints, Entry, LogId, Store};
-use crate::partition::apply_batch;
+use tidelog_coordinator::catalog::Catalog;
+use tidelog_coordinator::state::apply_batch;
+use tidelog_storage::disk::{self, Env, Lock};
+use tidelog_storage::log::journal::LeftoverJournal;
+use tidelog_storage::log::{Audit, Checkpoints, Entry, LogId, Store};
 
 const OPEN_FILES: usize = 16;
 
@@ -55,7 +55,7 @@ pub struct Folder {
     /// What is wrong with the checkpoint, and whether all that it said is known none the less.
     damage: Option<disk::Error>,
     is_whole: bool,
-    journal: Remains,
+    journal: LeftoverJournal,
     /// If so, the checkpoint on disk has to be rewritten before the journal is removed.
     was_journal_in_use: bool,
     /// As much of it as can be read.
@@ -87,7 +87,7 @@ impl Folder {
             Err(error) => return Err(error.into()),
         };
         let was_journal_in_use = checkpoints.is_journal_in_use();
-        let journal = Remains::find(&store, was_journal_in_use)?;
+        let journal = LeftoverJournal::find(&store, was_journal_in_use)?;
         checkpoints.release_journal(journal.damage.is_some());
         checkpoints.resume_clock();
         let mut folder = Folder {
@@ -226,7 +226,7 @@ impl Folder {
             report.damage[usize::from(self.damage.is_some())].kept_in =
                 self.journal.keep_damaged()?.pop();
         }
-        Remains::remove(&self.store)?;
+        LeftoverJournal::remove(&self.store)?;
         if has_lost_records {
             report.adopted = self.with_broker(|broker| {
                 if has_lost_settings {

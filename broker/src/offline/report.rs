@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use tidelog_protocol::{Compression, Offset, Timestamp};
 
-use crate::disk;
-use crate::log::{Audit, Head, LogId, LogState};
+use tidelog_storage::disk;
+use tidelog_storage::log::{Audit, Head, LogId, LogState};
 
 /// Names a log.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

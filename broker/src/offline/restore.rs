@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{Error, Folder};
 use crate::broker::{Broker, Topic};
-use crate::log::LogId;
+use tidelog_storage::log::LogId;
 
 /// A topic in a data folder's catalog.
 #[derive(Clone, Debug, PartialEq, Eq)]

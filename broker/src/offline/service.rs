@@ -9,8 +9,8 @@ use tidelog_protocol::{ErrorKind, Result};
 
 use super::{Cause, Error, Folder};
 use crate::access::Guard;
-use crate::auth::UserChange;
 use crate::broker::{Broker, OpenError};
+use tidelog_coordinator::accounts::UserChange;
 
 impl Folder {
     pub(super) fn with_broker<T>(

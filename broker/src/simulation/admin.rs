@@ -10,7 +10,7 @@ use super::plan::{pick, topic_settings};
 use super::tally::Event;
 use super::world::{Answer, TOPICS, World, note};
 use crate::broker::Start;
-use crate::catalog::{Alteration, NewTopic};
+use tidelog_coordinator::catalog::{Alteration, NewTopic};
 
 const MAX_PARTITIONS: u32 = 3;
 

@@ -10,7 +10,7 @@ use super::plan::pick;
 use super::tally::Event;
 use super::world::{World, note};
 use crate::broker::{Fetched, Start};
-use crate::log::LogId;
+use tidelog_storage::log::LogId;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Reader {
@@ -66,7 +66,8 @@ impl World {
             return None;
         }
         let fetched = self.answer(&reader, result, &[]).done()?;
-        let Fetched { from, next, start, stable, committed, .. } = fetched;
+        let Fetched { from, next, start, last_stable: stable, high_watermark: committed, .. } =
+            fetched;
         note!(self, "    {from}..{next} of {start}..{stable}..{committed}");
         let ledger = self.model.ledgers.get_mut(&log).expect("its topic is in service");
         if let Position::Offset(offset) = position {
@@ -102,7 +103,7 @@ impl World {
     pub fn scan(&mut self, log: LogId, isolation: Isolation) -> Option<Scan> {
         let mut records = Vec::new();
         let last = self.read_through(log, isolation, |_, seen| records.extend(seen))?;
-        Some(Scan { records, end: last.end.0, is_settled: last.stable == last.committed })
+        Some(Scan { records, end: last.end.0, is_settled: last.last_stable == last.high_watermark })
     }
 
     /// Reads back every partition and bookmark, and returns what each committed reader got.

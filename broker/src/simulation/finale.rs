@@ -12,11 +12,11 @@ use super::plan::AMPLE_RESERVE;
 use super::tally::Event;
 use super::transactors::LONGEST_TIMEOUT;
 use super::world::{TOPICS, World, note};
-use crate::broker::{CHORES, RunningClock};
-use crate::disk::Disk;
-use crate::disk::sim::PLENTY;
-use crate::log::LogId;
-use crate::txn::{Claim, Phase};
+use crate::broker::{BACKGROUND_TASKS, RunningClock};
+use tidelog_coordinator::transaction::{Phase, TransactionRef};
+use tidelog_storage::disk::Disk;
+use tidelog_storage::disk::sim::PLENTY;
+use tidelog_storage::log::LogId;
 
 const SECOND: Duration = Duration::from_secs(1);
 const COMPACTION_LAG: Duration = SECOND;
@@ -86,7 +86,8 @@ impl World {
 
     /// Lets the longest timeout pass in steps, since the broker takes one long step for a pause.
     fn time_out_transactions(&mut self) {
-        let chore = CHORES.iter().find(|it| it.name == "ending transactions").expect("it exists");
+        let chore =
+            BACKGROUND_TASKS.iter().find(|it| it.name == "ending transactions").expect("it exists");
         for _ in 0..LONGEST_TIMEOUT.div_duration_f64(RunningClock::MAX_STEP).ceil() as u32 {
             self.sim.advance(RunningClock::MAX_STEP);
             self.observe();
@@ -97,7 +98,7 @@ impl World {
     fn run_everything(&mut self, pause: Duration) {
         self.sim.advance(pause);
         self.observe();
-        for chore in CHORES {
+        for chore in BACKGROUND_TASKS {
             self.run_chore(chore);
             self.run_syncs();
             self.observe();
@@ -167,7 +168,7 @@ impl World {
     /// Writes to each partition, alone and in a transaction, and returns the batches' serials.
     fn write_everywhere(&mut self, logs: &[LogId]) -> Vec<u64> {
         let txn = self.acquire("shared", None).expect("11: an id cannot be taken").txn;
-        let Claim { producer_id: id, epoch, .. } = self.model.transactions[txn].claim;
+        let TransactionRef { producer_id: id, epoch, .. } = self.model.transactions[txn].claim;
         let mut serials = Vec::new();
         for &log in logs {
             let within = self.new_batch(log, Producer { id, epoch, sequence: 0 }, Some(txn));

@@ -12,9 +12,9 @@ use super::plan::pick;
 use super::tally::Event;
 use super::world::{Answer, Promise, TOPICS, World, note};
 use crate::broker::{Assignment, Caller, NewBookmark, News};
-use crate::disk::Clock;
-use crate::group::{Profile, Subscription};
-use crate::log::LogId;
+use tidelog_coordinator::group::{Profile, Subscription};
+use tidelog_storage::disk::Clock;
+use tidelog_storage::log::LogId;
 
 /// The group that has members, and one that never has.
 const TEAM: &str = "team";

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use super::plan::{Step, pick};
 use super::tally::Event;
 use super::world::{World, note};
-use crate::broker::{Broker, CHORES, Chore, OpenError};
-use crate::disk::sim::{Fault, PLENTY};
-use crate::disk::{Clock, Disk};
+use crate::broker::{BACKGROUND_TASKS, BackgroundTask, Broker, OpenError};
+use tidelog_storage::disk::sim::{Fault, PLENTY};
+use tidelog_storage::disk::{Clock, Disk};
 
 /// The lock is let go of while the broker works in the background, so that others can step in.
 pub type Shared = Arc<Mutex<World>>;
@@ -36,7 +36,7 @@ const DURING_A_CLEANING: [Step; 8] = [
     Step::DeleteTopic,
     Step::Trim,
     Step::Wait,
-    Step::Chore,
+    Step::BackgroundTask,
 ];
 
 /// Takes the seed's next step, and starts the broker again if that was the end of it.
@@ -51,7 +51,7 @@ pub fn step(shared: &Shared) {
     drop(guard);
     match step {
         Step::Sync => sync(shared),
-        Step::Chore => chore(shared),
+        Step::BackgroundTask => chore(shared),
         _ => shared.lock().take(step),
     }
     let mut world = shared.lock();
@@ -73,7 +73,7 @@ fn sync(shared: &Shared) {
 fn chore(shared: &Shared) {
     let (broker, chore) = {
         let mut world = shared.lock();
-        (world.broker(), &CHORES[world.rng.usize(..CHORES.len())])
+        (world.broker(), &BACKGROUND_TASKS[world.rng.usize(..BACKGROUND_TASKS.len())])
     };
     if chore.name == JOURNALLING {
         return shared.lock().tend_journal(chore);
@@ -129,8 +129,8 @@ impl World {
             Step::Trim => self.trim(),
             Step::Compact => self.compact(),
             Step::Sync => self.run_syncs(),
-            Step::Chore => {
-                let others = CHORES.iter().filter(|chore| chore.name != CLEANING);
+            Step::BackgroundTask => {
+                let others = BACKGROUND_TASKS.iter().filter(|chore| chore.name != CLEANING);
                 let chore = self.rng.choice(others.collect::<Vec<_>>());
                 self.run_chore(chore.expect("there are several"));
             }
@@ -162,7 +162,7 @@ impl World {
         jobs.into_iter().for_each(|job| job());
     }
 
-    pub fn run_chore(&mut self, chore: &Chore) {
+    pub fn run_chore(&mut self, chore: &BackgroundTask) {
         let result = (chore.run)(&self.broker());
         self.answer(chore.name, result, &[]);
     }
@@ -170,8 +170,9 @@ impl World {
     /// A log uses the journal only once retention has noticed its small appends, the journal has been
     /// made, and retention has written that in the checkpoint. Chance alone would seldom get there
     /// between two crashes.
-    fn tend_journal(&mut self, journalling: &Chore) {
-        let retention = CHORES.iter().find(|chore| chore.name == RETENTION).expect("it is a chore");
+    fn tend_journal(&mut self, journalling: &BackgroundTask) {
+        let retention =
+            BACKGROUND_TASKS.iter().find(|chore| chore.name == RETENTION).expect("it is a chore");
         let is_helped =
             self.broker().settings.data.journal_bytes > 0 && self.sim.files("journal-").is_empty();
         let chores =

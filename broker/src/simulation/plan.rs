@@ -26,7 +26,7 @@ pub enum Step {
     Trim,
     Compact,
     Sync,
-    Chore,
+    BackgroundTask,
     Wait,
     Stall,
     JumpClock,
@@ -60,7 +60,7 @@ const MIX: &[(Step, u32, bool)] = &[
     (Step::Trim, 3, true),
     (Step::Compact, 4, true),
     (Step::Sync, 40, false),
-    (Step::Chore, 70, false),
+    (Step::BackgroundTask, 70, false),
     (Step::Wait, 20, false),
     (Step::Stall, 2, true),
     (Step::JumpClock, 2, true),
@@ -105,7 +105,7 @@ impl Plan {
         if has_backpressure {
             settings.data.max_unsynced = pick(rng, &[1 << 10, 1 << 20]);
         }
-        // Room for as few as three keys.
+        // FetchBudget for as few as three keys.
         settings.memory.compaction = pick(rng, &[96, 1 << 10, 1 << 20]);
         settings.memory.tail = pick(rng, &[0, 4 << 10, 1 << 20]);
         if rng.u8(..3) == 0 {

@@ -9,8 +9,8 @@ use tidelog_protocol::{ErrorKind, Timestamp};
 use super::model::{Content, Sent, TxnId};
 use super::tally::Event;
 use super::world::{Answer, Promise, World, is_passing, note};
-use crate::disk::Clock;
-use crate::log::LogId;
+use tidelog_storage::disk::Clock;
+use tidelog_storage::log::LogId;
 
 const MAX_IN_FLIGHT: usize = 5;
 

@@ -13,8 +13,10 @@ use super::producers::Idempotent;
 use super::tally::Event;
 use super::world::{Answer, World, is_passing, note};
 use crate::broker::Writer;
-use crate::log::LogId;
-use crate::txn::{Cause, Claim, Dialect, Holder, Phase};
+use tidelog_coordinator::transaction::{
+    Cause, Dialect, Phase, TransactionMetadata, TransactionRef,
+};
+use tidelog_storage::log::LogId;
 
 /// One for each session.
 const IDS: [&str; 3] = ["shared", "shared", "private"];
@@ -83,9 +85,9 @@ impl World {
         Some(Session::new(self.begin(id, &holder, dialect), producer))
     }
 
-    fn begin(&mut self, id: &str, holder: &Holder, dialect: Dialect) -> TxnId {
+    fn begin(&mut self, id: &str, holder: &TransactionMetadata, dialect: Dialect) -> TxnId {
         let number = Some(holder.number).filter(|_| dialect == Dialect::Native);
-        let claim = Claim { number, ..holder.claim(id) };
+        let claim = TransactionRef { number, ..holder.claim(id) };
         let txn = self.model.transactions.begin(claim, dialect, holder.timeout());
         note!(self, "    {txn:?} is {:?} in {dialect:?}", self.model.transactions[txn].claim);
         txn
@@ -204,7 +206,7 @@ impl World {
         admitted.and_then(|()| self.send(sent))
     }
 
-    pub fn send_end(&mut self, txn: TxnId, commits: bool) -> Answer<Holder> {
+    pub fn send_end(&mut self, txn: TxnId, commits: bool) -> Answer<TransactionMetadata> {
         self.model.transactions.ask_to_end(txn, commits);
         let (broker, it) = (self.broker(), &self.model.transactions[txn]);
         let result = broker.end_transaction(&it.claim, commits, it.dialect);

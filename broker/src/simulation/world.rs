@@ -18,10 +18,10 @@ use super::plan::Plan;
 use super::producers::Idempotent;
 use super::tally::{Event, Tally};
 use super::transactors::{Request, Session};
-use crate::broker::{Broker, Held, Topic};
-use crate::disk::Clock;
-use crate::disk::sim::Sim;
-use crate::log::LogId;
+use crate::broker::{Broker, PendingCommit, Topic};
+use tidelog_storage::disk::Clock;
+use tidelog_storage::disk::sim::Sim;
+use tidelog_storage::log::LogId;
 
 pub const TOPICS: [&str; 2] = ["left", "right"];
 
@@ -213,7 +213,7 @@ impl World {
     }
 
     /// Has the client wait for `held`, while other steps go on.
-    pub fn wait_for<T: Send + 'static>(&mut self, held: Held<T>, promise: Promise) {
+    pub fn wait_for<T: Send + 'static>(&mut self, held: PendingCommit<T>, promise: Promise) {
         self.awaited.push((held.durable().map(|result| result.map(drop)).boxed(), promise));
     }
 

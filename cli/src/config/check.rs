@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    tidelog_broker::Server::check(&load_and_warn(&args.sources)?)?;
+    tidelog_server::Server::check(&load_and_warn(&args.sources)?)?;
     if args.json {
         writeln!(io::stdout(), "{}", json!({ "valid": true }))?;
     } else {

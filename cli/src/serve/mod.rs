@@ -7,8 +7,8 @@ mod runtime;
 use std::io;
 
 use anyhow::{Context, Result};
-use tidelog_broker::Server;
 use tidelog_config::{LogFormat, Settings};
+use tidelog_server::Server;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::config::Sources;

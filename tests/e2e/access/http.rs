@@ -101,7 +101,7 @@ fn each_request_needs_just_its_rights() {
 #[test]
 fn every_operation_is_in_the_table() {
     let (mut declared, mut path) = (BTreeSet::new(), "");
-    for line in include_str!("../../../broker/src/http/openapi.yaml").lines() {
+    for line in include_str!("../../../server/src/http/openapi.yaml").lines() {
         match line.strip_suffix(':').map(str::trim) {
             Some(key) if key.starts_with('/') => path = key,
             Some(key @ ("get" | "post" | "put" | "patch" | "delete")) => {

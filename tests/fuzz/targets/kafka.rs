@@ -3,4 +3,4 @@
 #[macro_use]
 mod harness;
 
-fuzz!(tidelog_broker::fuzz::kafka);
+fuzz!(tidelog_server::fuzz::kafka);

@@ -3,4 +3,4 @@
 #[macro_use]
 mod harness;
 
-fuzz!(tidelog_broker::fuzz::storage);
+fuzz!(tidelog_broker::offline::fuzz::check);

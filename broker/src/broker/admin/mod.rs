@@ -9,9 +9,9 @@ use tidelog_config::units::format_size;
 use tidelog_protocol::{ErrorKind, Isolation, Result};
 use uuid::Uuid;
 
-use super::{Broker, Held, Topic};
-use crate::catalog::{Alteration, Catalog, NewTopic, TopicDef};
-use crate::partition::Changes;
+use super::{Broker, PendingCommit, Topic};
+use tidelog_coordinator::catalog::{Alteration, Catalog, NewTopic, TopicDef};
+use tidelog_coordinator::state::Changes;
 
 /// A topic after an alteration.
 pub struct Altered {
@@ -73,9 +73,9 @@ impl Broker {
     /// Partitions that cannot be read count as none, so that they do not keep the rest unaltered.
     pub fn records_removed_under(&self, topic: &Topic, settings: &TopicSettings) -> Result<u64> {
         let now = self.now();
-        let readable = topic.slots.iter().filter(|slot| slot.watermarks().epoch != 0);
-        let removed = readable.map(|slot| {
-            slot.snapshot_for(Isolation::Uncommitted)?.read(|view| {
+        let readable = topic.replicas.iter().filter(|replica| replica.watermarks().epoch != 0);
+        let removed = readable.map(|replica| {
+            replica.snapshot_for(Isolation::Uncommitted)?.read(|view| {
                 let start = view.start_under_ttl(now, settings)?;
                 view.count(view.start..start.max(view.start_under_cap(settings)))
             })
@@ -89,7 +89,7 @@ impl Broker {
     pub fn migrate_topics(&self) {
         let migrate = |catalog: &Catalog, changes: &mut Changes| Ok(catalog.migrate(changes));
         loop {
-            match self.catalog.update(migrate).and_then(Held::sync) {
+            match self.catalog.update(migrate).and_then(PendingCommit::sync) {
                 Ok(0) => break,
                 Ok(_) => {}
                 Err(error) => {

@@ -11,8 +11,8 @@ use tidelog_config::TopicSettings;
 use tidelog_config::units::{GIB, MIB};
 use tidelog_protocol::Result;
 
-use crate::broker::storage::Snapshot;
 use crate::broker::{Broker, Topic};
+use tidelog_storage::folder::Snapshot;
 
 /// The most that one count reads, once decompressed.
 const MAX_READ_BYTES: u64 = GIB;
@@ -43,12 +43,12 @@ impl Broker {
             return Ok(superseded);
         }
         let _turn = COUNTING.lock();
-        for slot in &topic.slots {
+        for replica in &topic.replicas {
             // What a partition that is out of service holds is unknown, as for the TTL's count.
-            if slot.watermarks().epoch == 0 {
+            if replica.watermarks().epoch == 0 {
                 continue;
             }
-            let mut snapshot = slot.snapshot()?;
+            let mut snapshot = replica.snapshot()?;
             snapshot.view.start = snapshot.read(|view| {
                 let start = view.start_under_ttl(now, new)?.max(view.start_under_cap(new));
                 let protected = view.find_append_time(now.minus(old.min_compaction_lag))?;

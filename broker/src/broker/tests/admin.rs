@@ -5,9 +5,9 @@ use std::io::ErrorKind::{Other, StorageFull};
 use tidelog_protocol::Retry;
 
 use super::*;
-use crate::catalog::{Catalog, TopicDef};
-use crate::disk::sim::Fault;
-use crate::partition::Changes;
+use tidelog_coordinator::catalog::{Catalog, TopicDef};
+use tidelog_coordinator::state::Changes;
+use tidelog_storage::disk::sim::Fault;
 
 /// Gives each disk operation of `change` each fault in turn, on a topic "t" with two records in
 /// each of two partitions and a bookmark. `is_made` asserts that it finds the state before or the

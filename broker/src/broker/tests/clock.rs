@@ -3,7 +3,7 @@
 use tidelog_protocol::Timestamp;
 
 use super::*;
-use crate::disk::Clock;
+use tidelog_storage::disk::Clock;
 
 const DAY: Duration = Duration::from_secs(86_400);
 const YEAR: Duration = Duration::from_secs(365 * 86_400);

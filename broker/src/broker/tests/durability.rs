@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 
 use super::*;
 use crate::broker::{Seek, SeekTo};
-use crate::group::{Bookmark, Committer};
+use tidelog_coordinator::group::{Bookmark, Committer};
 
 #[test]
 fn whatever_was_acknowledged_survives_a_power_cut() {
@@ -84,7 +84,7 @@ fn an_async_record_is_read_at_once_and_synced_by_the_chores() {
 fn an_async_sync_starts_within_a_second_of_each_write_though_more_keep_coming() {
     let rig = Rig::new(0);
     let topic = rig.create("t", 1, ASYNC);
-    let syncing = CHORES.iter().find(|chore| chore.name == "syncing").unwrap();
+    let syncing = BACKGROUND_TASKS.iter().find(|chore| chore.name == "syncing").unwrap();
     let runs_in_a_second = SECOND.div_duration_f64(syncing.interval) as u64;
     for run in 1..=40_u64 {
         // Just after a run is the worst time for a write.
@@ -92,7 +92,7 @@ fn an_async_sync_starts_within_a_second_of_each_write_though_more_keep_coming() 
         rig.sim.advance(syncing.interval);
         (syncing.run)(&rig).unwrap();
         rig.run_syncs();
-        let unsynced = run - topic.slots[0].watermarks().durable.0;
+        let unsynced = run - topic.replicas[0].watermarks().durable.0;
         assert!(unsynced < runs_in_a_second, "{unsynced} writes wait after run {run}");
     }
 }
@@ -118,7 +118,7 @@ fn past_max_unsynced_a_producer_does_the_disks_waiting() {
     // No background sync is run, so only the append itself can have synced.
     let durable_after_a_write = |_| {
         drop(rig.write("t", 0, &value).unwrap());
-        topic.slots[0].watermarks().durable.0
+        topic.replicas[0].watermarks().durable.0
     };
     assert_eq!(Vec::from_iter((0..8).map(durable_after_a_write)), [0, 0, 0, 4, 4, 4, 4, 8]);
 }

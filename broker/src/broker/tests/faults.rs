@@ -5,7 +5,7 @@ use std::io::ErrorKind::Other;
 use futures_util::FutureExt;
 
 use super::*;
-use crate::disk::sim::Fault;
+use tidelog_storage::disk::sim::Fault;
 
 fn outages(rig: &Rig) -> Vec<(String, u32)> {
     rig.status().outages.into_iter().map(|outage| (outage.topic, outage.partition)).collect()

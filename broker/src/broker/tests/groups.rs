@@ -7,8 +7,8 @@ use futures_util::FutureExt;
 
 use super::*;
 use crate::broker::{Assignment, Caller, News, Progress, RunningClock, Seek, SeekTo};
-use crate::disk::sim::Fault;
-use crate::group::{Profile, Subscription};
+use tidelog_coordinator::group::{Profile, Subscription};
+use tidelog_storage::disk::sim::Fault;
 
 fn reader() -> Profile {
     Profile {
@@ -36,7 +36,7 @@ impl Rig {
         self.join("g", id, reader()).unwrap().sync().unwrap()
     }
 
-    fn beat(&self, id: &str, version: u64) -> Result<Held<News>> {
+    fn beat(&self, id: &str, version: u64) -> Result<PendingCommit<News>> {
         let caller = Caller { group: "g".into(), id: id.into(), version, ..Caller::default() };
         self.heartbeat(&caller, &BTreeSet::new())
     }

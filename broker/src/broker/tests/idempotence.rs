@@ -8,13 +8,13 @@ use tidelog_protocol::Compression;
 use tidelog_protocol::batch::{Batch, Producer};
 
 use super::*;
-use crate::disk::sim::Fault;
+use tidelog_storage::disk::sim::Fault;
 
 const OUT_OF_SEQUENCE: Result<u64, ErrorKind> = Err(ErrorKind::OutOfSequence);
 
 impl Rig {
     /// Writes two records with one key to topic `t`. Their values name the batch.
-    fn write_as(&self, partition: u32, producer: Producer) -> Result<Held<Appended>> {
+    fn write_as(&self, partition: u32, producer: Producer) -> Result<PendingCommit<Appended>> {
         let (topic, mut builder) = (self.get("t"), Builder::default());
         for _ in 0..2 {
             let value = producer.sequence.to_string();
@@ -26,12 +26,13 @@ impl Rig {
 
     /// The offset that a batch for partition 0 is acknowledged with.
     fn send(&self, id: i64, epoch: i16, sequence: i32) -> Result<u64, ErrorKind> {
-        let appended = self.write_as(0, Producer { id, epoch, sequence }).and_then(Held::sync);
+        let appended =
+            self.write_as(0, Producer { id, epoch, sequence }).and_then(PendingCommit::sync);
         appended.map(|appended| appended.base_offset.0).map_err(|error| error.kind())
     }
 
     fn end(&self) -> u64 {
-        self.get("t").slots[0].watermarks().written.0
+        self.get("t").replicas[0].watermarks().written.0
     }
 
     fn kill_and_start(&mut self) {

@@ -5,9 +5,9 @@ use std::io::ErrorKind::Other;
 use futures_util::FutureExt;
 
 use super::*;
-use crate::disk::Disk;
-use crate::disk::sim::Fault;
 use crate::offline::Folder;
+use tidelog_storage::disk::Disk;
+use tidelog_storage::disk::sim::Fault;
 
 const PARTITIONS: u32 = 8;
 

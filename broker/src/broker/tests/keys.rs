@@ -1,5 +1,5 @@
 use super::*;
-use crate::disk::sim::Fault;
+use tidelog_storage::disk::sim::Fault;
 
 const COMPACT: Pairs = &[("cleanup.policy", "compact")];
 

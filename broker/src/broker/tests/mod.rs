@@ -28,10 +28,10 @@ use tidelog_config::Settings;
 use tidelog_protocol::batch::Builder;
 use tidelog_protocol::{ErrorKind, Offset, Position, Result};
 
-use super::{Broker, CHORES, Held, NewBookmark, OpenError, Start, Topic};
-use crate::catalog::{Alteration, NewTopic};
-use crate::disk::sim::Sim;
-use crate::partition::Appended;
+use super::{BACKGROUND_TASKS, Broker, NewBookmark, OpenError, PendingCommit, Start, Topic};
+use tidelog_coordinator::catalog::{Alteration, NewTopic};
+use tidelog_storage::disk::sim::Sim;
+use tidelog_storage::partition::Appended;
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 type Job = Box<dyn FnOnce() + Send>;
@@ -111,7 +111,7 @@ impl Rig {
 
     /// Runs each chore once, with the syncs that it asks for.
     fn run_chores(&self) {
-        for chore in CHORES {
+        for chore in BACKGROUND_TASKS {
             (chore.run)(self).unwrap_or_else(|error| panic!("{}: {error}", chore.name));
             self.run_syncs();
         }
@@ -138,7 +138,7 @@ impl Rig {
     }
 
     /// Writes one record, without waiting for its acknowledgement.
-    fn write(&self, name: &str, partition: u32, value: &str) -> Result<Held<Appended>> {
+    fn write(&self, name: &str, partition: u32, value: &str) -> Result<PendingCommit<Appended>> {
         let (topic, mut builder) = (self.topic(name, "")?, Builder::default());
         builder.push(self.now(), None, Some(value.as_bytes()), std::iter::empty());
         self.append(&topic, self.check(&topic, partition, builder.into_batch(), None)?, true)

@@ -113,7 +113,7 @@ fn compaction_keeps_to_its_rate() {
     let topic = rig.create("t", 1, &[("cleanup.policy", "compact")]);
     let value = format!("k={}", "x".repeat(10 << 10));
     (0..5).for_each(|_| _ = rig.write_in(None, "t", 0, &value).unwrap().sync().unwrap());
-    rig.storage.compact(topic.slot(0).unwrap()).unwrap();
+    rig.storage.compact(topic.replica(0).unwrap()).unwrap();
     // Each record is read once for its key, and once to be kept or dropped.
     assert_eq!((rig.values("t", 0).len(), rig.sim.paused().as_secs()), (1, 10));
 }
@@ -143,14 +143,14 @@ fn the_rate_gives_way_to_expired_bytes_that_wait_in_another_topic() {
     rig.produce("t", 0, "new");
     rig.alter("t", None, &[("retention.ms", "1m")]).unwrap();
     rig.storage.maintain().unwrap();
-    rig.storage.compact(compacted.slot(0).unwrap()).unwrap();
+    rig.storage.compact(compacted.replica(0).unwrap()).unwrap();
     assert_eq!((rig.values("c", 0).len(), rig.sim.paused()), (1, Duration::ZERO));
 }
 
 #[test]
 fn nothing_that_a_reader_saw_expire_while_the_ttl_grew_returns_after_a_crash() {
     let mut rig = Rig::new(0);
-    let slot = rig.create("t", 1, &[TTL]).slots[0].clone();
+    let replica = rig.create("t", 1, &[TTL]).replicas[0].clone();
     rig.produce("t", 0, "last moment");
     rig.run_chores();
     rig.sim.advance(10 * MINUTE - SECOND);
@@ -160,7 +160,7 @@ fn nothing_that_a_reader_saw_expire_while_the_ttl_grew_returns_after_a_crash() {
     let seen_meanwhile = seen.clone();
     let read = move |_: &std::path::Path| {
         sim.advance(2 * SECOND);
-        *seen_meanwhile.lock() = Some(slot.snapshot().unwrap().view.start);
+        *seen_meanwhile.lock() = Some(replica.snapshot().unwrap().view.start);
     };
     rig.sim.interleave(|| rig.alter("t", None, &[("retention.ms", "1d")]), read).unwrap();
     rig.cut_power();

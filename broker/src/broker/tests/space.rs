@@ -13,7 +13,8 @@ impl Rig {
         self.sim.set_free_bytes(300 * KIB);
         self.run_chores();
         let write = |n| self.write_in(None, "t", 0, &format!("{}={}", key(n), "x".repeat(1024)));
-        let count = (0..).take_while(|n| write(*n).and_then(Held::sync).is_ok()).count() as u64;
+        let count =
+            (0..).take_while(|n| write(*n).and_then(PendingCommit::sync).is_ok()).count() as u64;
         assert_eq!((kind(write(0)), self.status().disk), (ErrorKind::DiskFull, DiskState::Full));
         count
     }
@@ -99,6 +100,6 @@ fn records_take_little_of_the_reserve_when_another_program_fills_the_disk_betwee
     rig.run_chores();
     rig.sim.set_free_bytes(64 * KIB);
     let value = "x".repeat(1024);
-    while rig.write("t", 0, &value).and_then(Held::sync).is_ok() {}
+    while rig.write("t", 0, &value).and_then(PendingCommit::sync).is_ok() {}
     assert!(rig.free_bytes() > 40 * KIB, "{} bytes are free", rig.free_bytes());
 }

@@ -72,7 +72,7 @@ fn what_was_compacted_away_or_aborted_is_not_served() {
         rig.write_in(None, "t", 0, value).unwrap().sync().unwrap();
     }
     assert_eq!(rig.offsets_at_once(0), Some(vec![0, 1]));
-    rig.storage.compact(rig.get("t").slot(0).unwrap()).unwrap();
+    rig.storage.compact(rig.get("t").replica(0).unwrap()).unwrap();
     assert_eq!(rig.values("t", 0), ["k=2"]);
 
     let claim = rig.take("teller");

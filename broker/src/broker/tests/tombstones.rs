@@ -45,9 +45,9 @@ fn a_key_that_moved_to_another_partition_stays_deleted() {
         assert_eq!(rig.compact_twice("t"), 2, "the old value and its tombstone are left");
         assert!(!rig.has_value("t", "moved") && !rig.has_value("t", "stayed"));
 
-        let passes = rig.meters().compactions.get();
+        let passes = rig.meters().storage.compactions.get();
         rig.run_chores();
-        assert_eq!(rig.meters().compactions.get(), passes, "the cleaner does not spin");
+        assert_eq!(rig.meters().storage.compactions.get(), passes, "the cleaner does not spin");
 
         rig.set_key("t", 0, "moved", None);
         rig.sim.advance(60 * MINUTE);

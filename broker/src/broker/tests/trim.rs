@@ -1,7 +1,7 @@
 //! Trimmed records leave the disk, and are in no later backup.
 
 use super::*;
-use crate::disk::Disk;
+use tidelog_storage::disk::Disk;
 
 fn contains(bytes: &[u8], text: &str) -> bool {
     bytes.windows(text.len()).any(|it| it == text.as_bytes())

@@ -5,27 +5,34 @@ use std::sync::Arc;
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
 use super::Timeouts;
-use crate::broker::storage::Slot;
-use crate::broker::{Broker, Held};
-use crate::log::{LogId, Outcome};
-use crate::txn::{Cause, Claim, Dialect, Holder, Phase, Transaction, Transactions, Turn};
+use crate::broker::{Broker, PendingCommit};
+use tidelog_coordinator::transaction::{
+    Cause, Dialect, Phase, Transaction, TransactionMetadata, TransactionRef, Transactions, Turn,
+};
+use tidelog_storage::folder::Replica;
+use tidelog_storage::log::{LogId, Outcome};
 
 impl Broker {
     /// Returns once the outcome is durable. Readers see it by then, unless a partition is out of
     /// service.
     pub fn end_transaction(
         &self,
-        claim: &Claim,
+        claim: &TransactionRef,
         commits: bool,
         dialect: Dialect,
-    ) -> Result<Holder> {
+    ) -> Result<TransactionMetadata> {
         self.conclude(&claim.id, |transactions, turn| {
             transactions.end(claim, commits, dialect, turn)
         })
     }
 
     /// Aborts the transaction that was `seen` to be open.
-    pub fn abort_transaction(&self, id: &str, seen: &Holder, cause: Cause) -> Result<()> {
+    pub fn abort_transaction(
+        &self,
+        id: &str,
+        seen: &TransactionMetadata,
+        cause: Cause,
+    ) -> Result<()> {
         self.conclude(id, |transactions, turn| transactions.abort(id, seen, cause, turn))?;
         tracing::warn!(id, number = seen.number, ?cause, "aborted a transaction");
         Ok(())
@@ -35,17 +42,17 @@ impl Broker {
     pub(super) fn conclude(
         &self,
         id: &str,
-        step: impl Fn(&Transactions, &mut Turn) -> Result<Holder>,
-    ) -> Result<Holder> {
+        step: impl Fn(&Transactions, &mut Turn) -> Result<TransactionMetadata>,
+    ) -> Result<TransactionMetadata> {
         // A refusal too is told only once the state that it rests on is durable.
-        let decide = |unsynced: &mut Vec<Arc<Slot>>| {
+        let decide = |unsynced: &mut Vec<Arc<Replica>>| {
             self.transact(|transactions, turn| {
                 let holder = step(transactions, turn);
                 let open = transactions.get(id).filter(|it| it.holder.phase() == Phase::Open);
                 if let (Some(open), Ok(holder)) = (open, &holder)
                     && holder.phase().is_ending()
                 {
-                    self.shut_out(open, holder.phase() == Phase::Committing, unsynced)?;
+                    self.fence(open, holder.phase() == Phase::Committing, unsynced)?;
                     if holder.phase() == Phase::Committing {
                         self.note_ends(id, open, holder, turn)?;
                     }
@@ -56,7 +63,7 @@ impl Broker {
         let mut unsynced = Vec::new();
         let mut decided = decide(&mut unsynced);
         if !unsynced.is_empty() {
-            unsynced.drain(..).try_for_each(|slot| slot.sync())?;
+            unsynced.drain(..).try_for_each(|replica| replica.sync())?;
             decided = decide(&mut unsynced);
         }
         let holder = decided?.sync()??;
@@ -67,25 +74,25 @@ impl Broker {
 
     /// Closes the transaction's partitions to it. A commit fails while any write is `unsynced`,
     /// which happens only to a client that has not waited for its replies.
-    fn shut_out(
+    fn fence(
         &self,
         open: &Transaction,
         commits: bool,
-        unsynced: &mut Vec<Arc<Slot>>,
+        unsynced: &mut Vec<Arc<Replica>>,
     ) -> Result<()> {
         let producer_id = open.holder.producer_id;
-        let slots = open.logs.iter().filter_map(|log| self.slot(*log));
+        let replicas = open.logs.iter().filter_map(|log| self.replica(*log));
         let mut ends: Vec<_> =
-            slots.map(|slot| (slot.with(|it| it.shut_out(producer_id)), slot)).collect();
+            replicas.map(|replica| (replica.with(|it| it.fence(producer_id)), replica)).collect();
         if !commits {
             return Ok(());
         }
         if open.logs.contains(&LogId::BOOKMARKS) {
             let version = self.groups.peek(|groups| Ok(groups.version_to_sync(producer_id)))?;
-            ends.push((Offset(version), self.groups.slot().clone()));
+            ends.push((Offset(version), self.groups.replica().clone()));
         }
-        ends.retain(|(end, slot)| slot.watermarks().durable < *end);
-        unsynced.extend(ends.into_iter().map(|(_, slot)| slot));
+        ends.retain(|(end, replica)| replica.watermarks().durable < *end);
+        unsynced.extend(ends.into_iter().map(|(_, replica)| replica));
         match unsynced.is_empty() {
             true => Ok(()),
             false => Err(ErrorKind::TransactionPending
@@ -99,7 +106,7 @@ impl Broker {
         &self,
         id: &str,
         open: &Transaction,
-        decided: &Holder,
+        decided: &TransactionMetadata,
         turn: &mut Turn,
     ) -> Result<()> {
         if open.logs.contains(&LogId::BOOKMARKS) {
@@ -108,10 +115,10 @@ impl Broker {
             turn.note_end(id, LogId::BOOKMARKS, Offset(version));
         }
         if decided.keeps_epoch() {
-            for slot in open.logs.iter().filter_map(|log| self.slot(*log)) {
-                let marks = slot.watermarks();
+            for replica in open.logs.iter().filter_map(|log| self.replica(*log)) {
+                let marks = replica.watermarks();
                 if marks.serving {
-                    turn.note_end(id, slot.id, marks.written);
+                    turn.note_end(id, replica.id, marks.written);
                 }
             }
         }
@@ -120,7 +127,7 @@ impl Broker {
 
     /// Marks every log of a transaction that was `decided` durably. One that fails does not keep
     /// the others from being marked. It can be repeated, and by several threads at once.
-    fn finish_transaction(&self, id: &str, decided: &Holder) -> Result<()> {
+    fn finish_transaction(&self, id: &str, decided: &TransactionMetadata) -> Result<()> {
         let Some(outcome) = decided.outcome().filter(|_| decided.phase().is_ending()) else {
             return Ok(());
         };
@@ -128,9 +135,11 @@ impl Broker {
             self.transactions.peek(|all| Ok(all.still(id, decided).map(|it| it.logs.clone())))?;
         let mark = |log| {
             self.transactions.peek(|all| match all.still(id, decided) {
-                Some(it) if outcome.commits && self.has_moved_on(log, it)? => Ok(Held::free(())),
+                Some(it) if outcome.commits && self.has_moved_on(log, it)? => {
+                    Ok(PendingCommit::free(()))
+                }
                 Some(_) => self.mark(log, outcome),
-                None => Ok(Held::free(())),
+                None => Ok(PendingCommit::free(())),
             })
         };
         let marked: Vec<_> = logs.into_iter().flatten().map(mark).collect();
@@ -154,24 +163,24 @@ impl Broker {
                 Ok(end.is_some_and(|end| pending.any(|bookmark| bookmark.version > end.0)))
             });
         }
-        let Some(slot) = self.slot(log) else { return Ok(false) };
-        Ok(slot.with(|partition| {
-            let trail = partition.log().ok().and_then(|it| it.producers().trail(holder.writer()));
+        let Some(replica) = self.replica(log) else { return Ok(false) };
+        Ok(replica.with(|partition| {
+            let trail = partition.log().ok().and_then(|it| it.producers().get(holder.writer()));
             trail.and_then(|it| Some((it.open_since?, it.epoch))).is_some_and(|(first, epoch)| {
                 holder.is_followed_by(epoch) || end.is_some_and(|end| first >= end)
             })
         }))
     }
 
-    pub(super) fn mark(&self, log: LogId, outcome: Outcome) -> Result<Held<()>> {
+    pub(super) fn mark(&self, log: LogId, outcome: Outcome) -> Result<PendingCommit<()>> {
         if log == LogId::BOOKMARKS {
             return self.coordinate(|groups, turn| {
                 groups.settle(outcome.producer_id, outcome.commits, turn);
                 Ok(())
             });
         }
-        self.slot(log)
-            .map_or(Ok(Held::free(())), |slot| self.storage.end_transaction(&slot, outcome))
+        self.replica(log)
+            .map_or(Ok(PendingCommit::free(())), |replica| self.write_marker(&replica, outcome))
     }
 
     /// Aborts the transactions that have timed out, and finishes those that were cut short.

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use tidelog_protocol::{ErrorKind, Result};
 
 use crate::broker::Broker;
-use crate::disk;
-use crate::log::Store;
+use tidelog_storage::disk;
+use tidelog_storage::log::Store;
 
 /// Whether the data folder is known to hold no request.
 #[derive(Default)]

@@ -24,15 +24,17 @@ pub(super) use fencing::Fencing;
 pub use fencing::request_fencing;
 pub use survey::TransactionStatus;
 
-use super::storage::Slot;
-use super::{Broker, Held, RunningClock};
-use crate::log::LogId;
-use crate::txn::{Claim, Deadlines, Holder, Transactions, Turn};
+use super::{Broker, PendingCommit, RunningClock};
+use tidelog_coordinator::transaction::{
+    Deadlines, TransactionMetadata, TransactionRef, Transactions, Turn,
+};
+use tidelog_storage::folder::Replica;
+use tidelog_storage::log::LogId;
 
 /// Who writes in a transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Writer {
-    pub claim: Claim,
+    pub claim: TransactionRef,
     /// Whether writing to a log makes it part of the transaction. Older Kafka clients say so first.
     pub enlists: bool,
 }
@@ -49,7 +51,7 @@ impl Broker {
     fn transact<T>(
         &self,
         step: impl FnOnce(&Transactions, &mut Turn) -> Result<T>,
-    ) -> Result<Held<T>> {
+    ) -> Result<PendingCommit<T>> {
         self.fence_if_requested()?;
         self.store_step(step)
     }
@@ -57,7 +59,7 @@ impl Broker {
     fn store_step<T>(
         &self,
         step: impl FnOnce(&Transactions, &mut Turn) -> Result<T>,
-    ) -> Result<Held<T>> {
+    ) -> Result<PendingCommit<T>> {
         self.transactions.update(|transactions, changes| {
             let (settings, new_producer_id) = (&self.settings, &|| self.new_producer_id());
             step(transactions, &mut Turn { now: self.now(), settings, new_producer_id, changes })
@@ -65,32 +67,41 @@ impl Broker {
     }
 
     /// Takes a transactional id. One who holds it already may show its `own` claim.
-    pub fn acquire_id(&self, id: &str, timeout: Duration, own: Option<&Claim>) -> Result<Holder> {
+    pub fn acquire_id(
+        &self,
+        id: &str,
+        timeout: Duration,
+        own: Option<&TransactionRef>,
+    ) -> Result<TransactionMetadata> {
         self.conclude(id, |transactions, turn| transactions.acquire(id, timeout, own, turn))
     }
 
-    pub fn release_id(&self, claim: &Claim) -> Result<Held<()>> {
+    pub fn release_id(&self, claim: &TransactionRef) -> Result<PendingCommit<()>> {
         self.transact(|transactions, turn| transactions.release(claim, turn))
     }
 
     /// Makes `logs` part of the transaction.
-    pub fn enlist(&self, claim: &Claim, logs: &[LogId]) -> Result<Held<Holder>> {
+    pub fn enlist(
+        &self,
+        claim: &TransactionRef,
+        logs: &[LogId],
+    ) -> Result<PendingCommit<TransactionMetadata>> {
         self.transact(|transactions, turn| transactions.enlist(claim, logs, turn))
     }
 
     /// Lets these partitions take the writer's batches. It costs one sync for all that are new to
     /// the transaction, and nothing for the others.
     pub fn admit(&self, writer: &Writer, logs: impl IntoIterator<Item = LogId>) -> Result<()> {
-        let Claim { producer_id, epoch, .. } = writer.claim;
-        let slots = logs.into_iter().filter_map(|log| self.slot(log));
+        let TransactionRef { producer_id, epoch, .. } = writer.claim;
+        let replicas = logs.into_iter().filter_map(|log| self.replica(log));
         let new: Vec<_> =
-            slots.filter(|slot| !slot.with(|it| it.admits(producer_id, epoch))).collect();
+            replicas.filter(|replica| !replica.with(|it| it.admits(producer_id, epoch))).collect();
         if new.is_empty() {
             return Ok(());
         }
-        let logs: Vec<_> = new.iter().map(|slot| slot.id).collect();
+        let logs: Vec<_> = new.iter().map(|replica| replica.id).collect();
         self.within(writer, &logs, || {
-            new.iter().for_each(|slot| slot.with(|it| it.admit(producer_id, epoch)));
+            new.iter().for_each(|replica| replica.with(|it| it.admit(producer_id, epoch)));
             Ok(())
         })
     }
@@ -117,7 +128,7 @@ impl Broker {
     }
 
     /// `None` if its topic has been deleted.
-    fn slot(&self, log: LogId) -> Option<Arc<Slot>> {
-        self.topic_by_id(log.topic)?.slot(log.partition).ok().cloned()
+    fn replica(&self, log: LogId) -> Option<Arc<Replica>> {
+        self.topic_by_id(log.topic)?.replica(log.partition).ok().cloned()
     }
 }

@@ -3,26 +3,28 @@
 
 use tidelog_protocol::Result;
 
-use crate::broker::{Broker, Held};
-use crate::log::{LogId, Outcome};
-use crate::txn::Transactions;
+use crate::broker::{Broker, PendingCommit};
+use tidelog_coordinator::transaction::Transactions;
+use tidelog_storage::log::{LogId, Outcome};
 
 impl Broker {
     pub(in crate::broker) fn abort_orphans(&self) -> Result<()> {
         if self.transactions.outage().is_some() {
             return Ok(());
         }
-        let slots = self.storage.slots().into_iter().filter(|slot| slot.watermarks().serving);
-        let held = slots.filter(|slot| {
-            slot.watermarks().stable < slot.watermarks().committed || slot.id == LogId::BOOKMARKS
+        let replicas =
+            self.storage.replicas().into_iter().filter(|replica| replica.watermarks().serving);
+        let held = replicas.filter(|replica| {
+            replica.watermarks().last_stable < replica.watermarks().high_watermark
+                || replica.id == LogId::BOOKMARKS
         });
-        held.map(|slot| slot.id).try_for_each(|log| {
+        held.map(|replica| replica.id).try_for_each(|log| {
             let markers = self.transactions.peek(|all| self.abort_in(log, all))?;
-            markers.into_iter().try_for_each(Held::sync)
+            markers.into_iter().try_for_each(PendingCommit::sync)
         })
     }
 
-    fn abort_in(&self, log: LogId, all: &Transactions) -> Result<Vec<Held<()>>> {
+    fn abort_in(&self, log: LogId, all: &Transactions) -> Result<Vec<PendingCommit<()>>> {
         let mut open = self.open_in(log)?;
         for (_, known) in all.active().filter(|(_, it)| it.logs.contains(&log)) {
             open.retain(|(producer_id, _)| *producer_id != known.holder.writer());
@@ -39,11 +41,11 @@ impl Broker {
         if log == LogId::BOOKMARKS {
             return self.groups.peek(|groups| Ok(groups.awaited().map(|id| (id, 0)).collect()));
         }
-        let Some(slot) = self.slot(log) else { return Ok(Vec::new()) };
-        slot.with(|partition| {
+        let Some(replica) = self.replica(log) else { return Ok(Vec::new()) };
+        replica.with(|partition| {
             let producers = partition.log()?.producers();
             let open = producers.unsettled().filter_map(|(_, id)| {
-                producers.trail(id).filter(|it| it.open_since.is_some()).map(|it| (id, it.epoch))
+                producers.get(id).filter(|it| it.open_since.is_some()).map(|it| (id, it.epoch))
             });
             Ok(open.collect())
         })

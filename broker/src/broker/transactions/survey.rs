@@ -5,13 +5,13 @@ use std::sync::Arc;
 use tidelog_protocol::Result;
 
 use crate::broker::bookmarks::Placed;
-use crate::broker::{Broker, Held, Topic};
-use crate::log::{LogId, Trail};
-use crate::txn::{Holder, Transaction};
+use crate::broker::{Broker, PendingCommit, Topic};
+use tidelog_coordinator::transaction::{Transaction, TransactionMetadata};
+use tidelog_storage::log::{LogId, ProducerState};
 
 /// An id's latest transaction, with what waits for its outcome.
 pub struct TransactionStatus {
-    pub holder: Holder,
+    pub holder: TransactionMetadata,
     /// By topic name and partition.
     pub partitions: Vec<(Arc<Topic>, u32)>,
     /// Each with its group.
@@ -20,7 +20,7 @@ pub struct TransactionStatus {
 
 impl Broker {
     /// Every id, in order.
-    pub fn list_transactions(&self) -> Result<Held<Vec<(String, Holder)>>> {
+    pub fn list_transactions(&self) -> Result<PendingCommit<Vec<(String, TransactionMetadata)>>> {
         self.transactions
             .read(|all| Ok(all.iter().map(|(id, it)| (id.clone(), it.holder)).collect()))
     }
@@ -47,7 +47,7 @@ impl Broker {
     }
 
     /// The id whose open or ending transaction writes as this producer, if that can be told.
-    pub fn transaction_of(&self, producer_id: i64) -> Option<(String, Holder)> {
+    pub fn transaction_of(&self, producer_id: i64) -> Option<(String, TransactionMetadata)> {
         let found = self.transactions.peek(|all| {
             let found = all.active().find(|(_, it)| it.holder.writer() == producer_id);
             Ok(found.map(|(id, it)| (id.clone(), it.holder)))
@@ -58,7 +58,7 @@ impl Broker {
     pub(in crate::broker) fn oldest_transaction(
         &self,
         is_shown: impl Fn(&str) -> bool,
-    ) -> Option<(String, Holder)> {
+    ) -> Option<(String, TransactionMetadata)> {
         let found = self.transactions.peek(|all| {
             let found = all
                 .active()
@@ -70,9 +70,9 @@ impl Broker {
     }
 
     /// The producers that a partition remembers, by id.
-    pub fn producers(&self, topic: &Topic, partition: u32) -> Result<Vec<(i64, Trail)>> {
-        topic.slot(partition)?.with(|it| {
-            Ok(it.log()?.producers().trails().map(|(id, trail)| (id, trail.clone())).collect())
+    pub fn producers(&self, topic: &Topic, partition: u32) -> Result<Vec<(i64, ProducerState)>> {
+        topic.replica(partition)?.with(|it| {
+            Ok(it.log()?.producers().iter().map(|(id, trail)| (id, trail.clone())).collect())
         })
     }
 }

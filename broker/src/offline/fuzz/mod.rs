@@ -10,14 +10,14 @@ use bytes::{Buf, BufMut};
 use fastrand::Rng;
 
 use super::Folder;
-use crate::catalog::Catalog;
-use crate::disk::Disk;
-use crate::disk::sim::Sim;
-use crate::group::Groups;
-use crate::log::{self, LogId};
-use crate::partition::Replay;
-use crate::txn::Transactions;
 use sample::{Ending, ROOT, Sample};
+use tidelog_coordinator::catalog::Catalog;
+use tidelog_coordinator::group::Groups;
+use tidelog_coordinator::state::Replay;
+use tidelog_coordinator::transaction::Transactions;
+use tidelog_storage::disk::Disk;
+use tidelog_storage::disk::sim::Sim;
+use tidelog_storage::log::{self, LogId};
 
 const STOPPED_FOLDER: u8 = 0;
 const KILLED_FOLDER: u8 = 1;

@@ -9,11 +9,11 @@ use tidelog_config::Settings;
 use tidelog_protocol::batch::Builder;
 use tidelog_protocol::{Offset, Position};
 
-use crate::broker::{Broker, CHORES, NewBookmark, OpenError, Start, Topic, Writer};
-use crate::catalog::NewTopic;
-use crate::disk::sim::Sim;
-use crate::group::{Profile, Subscription};
-use crate::txn::{Claim, Dialect};
+use crate::broker::{BACKGROUND_TASKS, Broker, NewBookmark, OpenError, Start, Topic, Writer};
+use tidelog_coordinator::catalog::NewTopic;
+use tidelog_coordinator::group::{Profile, Subscription};
+use tidelog_coordinator::transaction::{Dialect, TransactionRef};
+use tidelog_storage::disk::sim::Sim;
 
 pub const ROOT: &str = "/data";
 const BOOKMARK: u64 = 2;
@@ -50,7 +50,7 @@ impl Sample {
             if ending == Ending::KilledWithAJournal {
                 // The first notices small appends, and the last lets their logs use the journal.
                 for name in ["retention", "journalling", "retention"] {
-                    let chore = CHORES.iter().find(|chore| chore.name == name).unwrap();
+                    let chore = BACKGROUND_TASKS.iter().find(|chore| chore.name == name).unwrap();
                     (chore.run)(&broker).unwrap();
                 }
             }
@@ -131,7 +131,7 @@ impl Sample {
 fn append(
     broker: &Broker,
     topic: &Arc<Topic>,
-    claim: Option<&Claim>,
+    claim: Option<&TransactionRef>,
     len: usize,
 ) -> (Offset, Vec<u8>) {
     let (value, mut builder) = (vec![len as u8 + 1; len], Builder::default());

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Transactions, TxnId};
-use crate::group::Bookmark;
-use crate::log::LogId;
+use tidelog_coordinator::group::Bookmark;
+use tidelog_storage::log::LogId;
 
 #[derive(Default)]
 pub struct Bookmarks {

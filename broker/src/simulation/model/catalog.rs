@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tidelog_config::TopicSettings;
 use uuid::Uuid;
 
-use crate::catalog::TopicDef;
+use tidelog_coordinator::catalog::TopicDef;
 
 #[derive(Default)]
 pub struct Catalog {

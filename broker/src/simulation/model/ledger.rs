@@ -10,7 +10,7 @@ use tidelog_config::TopicSettings;
 use tidelog_protocol::Timestamp;
 
 use super::{Sent, Transactions};
-use crate::log::LogId;
+use tidelog_storage::log::LogId;
 
 /// The most that an entry and its file add to a batch, and the most that a marker takes with them.
 const FRAMING_BYTES: u64 = 128;
@@ -164,7 +164,7 @@ impl Ledger {
     }
 
     /// Where a reader stands who had reached `offset` in `epoch`.
-    pub fn pull_back(&self, offset: u64, epoch: u64) -> u64 {
+    pub fn truncate_to_epoch(&self, offset: u64, epoch: u64) -> u64 {
         let later = self.endings.iter().filter(|(ended, _)| *ended >= epoch);
         later.map(|(_, cut)| *cut).fold(offset, u64::min)
     }
@@ -172,7 +172,7 @@ impl Ledger {
     /// Checks where the broker has pulled such a reader back to. Among offsets that are gone, any
     /// is as good as another.
     pub fn check_pull_back(&self, offset: u64, epoch: u64, actual: u64) {
-        let expected = self.pull_back(offset, epoch);
+        let expected = self.truncate_to_epoch(offset, epoch);
         assert!(
             (expected..=expected.max(self.max_start.min(offset))).contains(&actual),
             "2: offset {offset} of epoch {epoch} in {} is now {expected}, not {actual}",

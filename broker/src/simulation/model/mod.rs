@@ -21,7 +21,7 @@ pub use reads::Seen;
 pub use sent::{Content, Sent};
 pub use transactions::{Transactions, TxnId};
 
-use crate::log::LogId;
+use tidelog_storage::log::LogId;
 
 #[derive(Default)]
 pub struct Model {

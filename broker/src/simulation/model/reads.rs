@@ -9,7 +9,7 @@ use tidelog_protocol::{Isolation, Result, Timestamp};
 use super::ledger::Placed;
 use super::{Content, Ledger, Transactions};
 use crate::broker::Fetched;
-use crate::log::Entry;
+use tidelog_storage::log::Entry;
 
 /// A record that a reader was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Ledger {
     ) -> Vec<Seen> {
         self.check_bounds(fetched, isolation);
         self.show_start(fetched.start.0, transactions);
-        self.show_end(fetched.committed.0);
+        self.show_end(fetched.high_watermark.0);
         let (log, Fetched { from, next, aborts, .. }) = (self.log, fetched);
         let expired_at =
             self.settings.ttl.filter(|_| !self.settings.paused).map(|it| now.minus(it));
@@ -70,7 +70,16 @@ impl Ledger {
     }
 
     fn check_bounds(&self, fetched: &Fetched, isolation: Isolation) {
-        let Fetched { from, next, start, end, stable, committed, epoch, .. } = *fetched;
+        let Fetched {
+            from,
+            next,
+            start,
+            end,
+            last_stable: stable,
+            high_watermark: committed,
+            epoch,
+            ..
+        } = *fetched;
         let expected_end = if isolation == Isolation::Committed { stable } else { committed };
         let is_ordered = start <= stable && stable <= committed && end == expected_end;
         assert!(is_ordered, "3: {} has {start}, {stable}, {committed} and {end}", self.log);

@@ -5,7 +5,7 @@ use tidelog_protocol::batch::{Batch, Builder, Producer, Record};
 use tidelog_protocol::{Compression, Timestamp};
 
 use super::TxnId;
-use crate::log::LogId;
+use tidelog_storage::log::LogId;
 
 const HEADER: &str = "batch";
 

@@ -7,13 +7,13 @@ use tidelog_protocol::batch::Producer;
 
 use super::ledger::Placed;
 use super::{Ledger, Sent};
-use crate::partition::Appended;
+use tidelog_storage::partition::Appended;
 
 const REMEMBERED_BATCHES: usize = 5;
 
 impl Ledger {
     /// The producer's batches that the partition has to remember, latest first.
-    fn trail(&self, id: i64) -> impl Iterator<Item = &Placed> {
+    fn get(&self, id: i64) -> impl Iterator<Item = &Placed> {
         let from = self.forgotten.get(&id).copied().unwrap_or(0);
         let since = self.batches.iter().rev().take_while(move |it| it.base >= from);
         since.filter(move |it| it.sent.producer.id == id && id >= 0)
@@ -26,14 +26,14 @@ impl Ledger {
 
     /// The partition does not know this producer. It may forget those silent since `cutoff`.
     pub fn does_not_know(&mut self, id: i64, cutoff: Timestamp) {
-        let Some(last) = self.trail(id).next() else { return };
+        let Some(last) = self.get(id).next() else { return };
         assert!(last.written_at <= cutoff, "5: {} has forgotten producer {id} early", self.log);
         self.forgotten.insert(id, self.end);
     }
 
     /// The sequence that the producer has to send next, if it has written in its epoch.
     fn next_sequence(&self, producer: Producer) -> Option<i32> {
-        let last = &self.trail(producer.id).next()?.sent;
+        let last = &self.get(producer.id).next()?.sent;
         let next = (i64::from(last.producer.sequence) + i64::from(last.count())) % (1 << 31);
         (last.producer.epoch == producer.epoch).then_some(next as i32)
     }
@@ -54,9 +54,9 @@ impl Ledger {
             assert!(append_time >= before.max(now), "2: {log}'s append times went back");
         }
         if producer.id >= 0 {
-            let is_twice = self.trail(producer.id).any(|it| it.sent.serial == serial);
+            let is_twice = self.get(producer.id).any(|it| it.sent.serial == serial);
             assert!(!is_twice, "5: {log} has stored batch {serial} twice");
-            let last_epoch = self.trail(producer.id).next().map(|it| it.sent.producer.epoch);
+            let last_epoch = self.get(producer.id).next().map(|it| it.sent.producer.epoch);
             assert!(last_epoch <= Some(producer.epoch), "7: {log} let a fenced producer write");
             let is_in_turn = producer.sequence == self.next_sequence(producer).unwrap_or(0);
             let is_older = producer.id < self.first_producer_id && sent.txn.is_none();
@@ -79,7 +79,7 @@ impl Ledger {
     /// The partition says that `sent` is out of sequence.
     pub fn out_of_sequence(&self, sent: &Sent) {
         let (log, serial, producer) = (self.log, sent.serial, sent.producer);
-        let mut recent = self.trail(producer.id).take(REMEMBERED_BATCHES);
+        let mut recent = self.get(producer.id).take(REMEMBERED_BATCHES);
         assert!(!recent.any(|it| it.sent.serial == serial), "5: {log} refused a repeat: {serial}");
         // A recovery can bring a forgotten producer back.
         let first = (!self.forgotten.contains_key(&producer.id)).then_some(0);

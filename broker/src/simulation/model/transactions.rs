@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use crate::log::LogId;
-use crate::txn::{Claim, Dialect};
+use tidelog_coordinator::transaction::{Dialect, TransactionRef};
+use tidelog_storage::log::LogId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TxnId(usize);
@@ -18,7 +18,7 @@ pub struct Transactions {
 }
 
 pub struct Txn {
-    pub claim: Claim,
+    pub claim: TransactionRef,
     pub dialect: Dialect,
     timeout: Duration,
     first_used: Option<Duration>,
@@ -52,7 +52,7 @@ impl Transactions {
     }
 
     /// A producer has been told that `claim` is the id's next transaction, so all others are over.
-    pub fn begin(&mut self, claim: Claim, dialect: Dialect, timeout: Duration) -> TxnId {
+    pub fn begin(&mut self, claim: TransactionRef, dialect: Dialect, timeout: Duration) -> TxnId {
         for old in self.all.iter_mut().filter(|it| !it.is_over && it.claim.id == claim.id) {
             old.is_over = true;
             old.commits = (!old.commit_was_asked).then_some(false);

@@ -1,7 +1,7 @@
 //! Power cuts: what they leave is no damage, and they do a repair no harm.
 
 use super::*;
-use crate::disk::sim::Fault;
+use tidelog_storage::disk::sim::Fault;
 
 /// Writes, rolls, compacts and trims until the disk halts.
 fn work(rig: &Rig) -> Result<()> {

@@ -11,9 +11,9 @@ use std::path::Path;
 use tidelog_protocol::Isolation;
 
 use super::*;
-use crate::log::LogId;
 use crate::offline::{Folder, LogName, Report};
 use sample::{Ending, Records, Sample};
+use tidelog_storage::log::LogId;
 
 impl Rig {
     fn folder(&self) -> Folder {

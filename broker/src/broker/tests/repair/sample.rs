@@ -4,7 +4,7 @@ use tidelog_protocol::Compression;
 use tidelog_protocol::batch::{Batch, Producer};
 
 use super::*;
-use crate::txn::Claim;
+use tidelog_coordinator::transaction::TransactionRef;
 
 pub type Records = BTreeMap<Offset, String>;
 
@@ -36,7 +36,7 @@ const LOGS: [(&str, u32); 4] = [("plain", 0), ("plain", 1), ("keyed", 0), ("ledg
 const CHECKPOINT: &str = "/data/checkpoint";
 
 impl Rig {
-    fn store(&self, claim: Option<&Claim>, name: &str, partition: u32, value: &str) {
+    fn store(&self, claim: Option<&TransactionRef>, name: &str, partition: u32, value: &str) {
         self.write_in(claim, name, partition, value).unwrap().sync().unwrap();
     }
 
@@ -51,7 +51,7 @@ impl Rig {
         self.append(&topic, checked, true).unwrap().sync().unwrap();
     }
 
-    fn transact_once(&self, claim: &mut Claim, commits: bool) {
+    fn transact_once(&self, claim: &mut TransactionRef, commits: bool) {
         self.store(Some(claim), "ledger", 0, if commits { "committed" } else { "aborted" });
         *claim = self.finish(claim, commits).unwrap();
     }
@@ -109,7 +109,8 @@ impl Sample {
 
         let known = |(name, partition): (&'static str, u32)| {
             let topic = rig.get(name);
-            let (id, marks) = (topic.log(partition), topic.slots[partition as usize].watermarks());
+            let (id, marks) =
+                (topic.log(partition), topic.replicas[partition as usize].watermarks());
             let [all, stable] = [Isolation::Uncommitted, Isolation::Committed]
                 .map(|it| rig.records(id, it).unwrap());
             Known { name, id, start: marks.start, end: marks.written, all, stable }

@@ -50,6 +50,6 @@ fn a_topic_that_is_made_again_gets_nothing_of_the_old_ones_transaction() {
     rig.finish(&claim, COMMIT).unwrap();
     rig.cut_power();
     rig.run_chores();
-    assert_eq!(rig.get("t").slots[0].watermarks().written, Offset(1));
+    assert_eq!(rig.get("t").replicas[0].watermarks().written, Offset(1));
     assert_eq!((rig.values("other", 0), rig.group_names()), (vec!["kept".into()], vec![]));
 }

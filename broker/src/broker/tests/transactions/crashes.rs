@@ -3,14 +3,14 @@
 use std::io::ErrorKind::{Other, StorageFull};
 
 use super::*;
-use crate::disk::sim::Fault;
+use tidelog_storage::disk::sim::Fault;
 
 const LOGS: [(&str, u32); 3] = [("t", 0), ("t", 1), ("fast", 0)];
 
 /// A transaction that is open in every one of `LOGS`, and has moved a bookmark from 0 to 1.
 struct Scene {
     rig: Rig,
-    claim: Claim,
+    claim: TransactionRef,
     commits: bool,
     case: String,
 }
@@ -114,7 +114,7 @@ fn a_failed_call_at_each_step_leaves_all_or_nothing_with_no_restart() {
     for cause in [Other, StorageFull] {
         at_each_step(2, Fault::Fail(cause), |scene, is_acknowledged| {
             // One that finds its log still out of service says so.
-            CHORES.iter().for_each(|chore| drop((chore.run)(&scene.rig)));
+            BACKGROUND_TASKS.iter().for_each(|chore| drop((chore.run)(&scene.rig)));
             scene.rig.run_syncs();
             scene.check(is_acknowledged);
         });

@@ -1,7 +1,7 @@
 //! Who may end a transaction or write in it, and for how long.
 
 use super::*;
-use crate::txn::Cause;
+use tidelog_coordinator::transaction::Cause;
 
 #[test]
 fn a_repeated_end_gets_the_same_answer_and_a_delayed_one_cannot_end_the_next() {

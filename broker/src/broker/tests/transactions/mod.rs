@@ -10,25 +10,25 @@ use tidelog_protocol::Isolation;
 
 use super::*;
 use crate::broker::Writer;
-use crate::txn::{Claim, Dialect, Phase};
+use tidelog_coordinator::transaction::{Dialect, Phase, TransactionRef};
 
 const COMMIT: bool = true;
 const ABORT: bool = false;
 
 impl Rig {
     /// Takes an id, with a timeout of a minute.
-    pub(super) fn take(&self, id: &str) -> Claim {
+    pub(super) fn take(&self, id: &str) -> TransactionRef {
         self.acquire_id(id, MINUTE, None).unwrap().claim(id)
     }
 
     /// Writes one record, in a transaction if there is a claim. Its key is what comes before `=`.
     pub(super) fn write_in(
         &self,
-        claim: Option<&Claim>,
+        claim: Option<&TransactionRef>,
         name: &str,
         partition: u32,
         value: &str,
-    ) -> Result<Held<Appended>> {
+    ) -> Result<PendingCommit<Appended>> {
         let (topic, mut builder) = (self.topic(name, "")?, Builder::default());
         let key = value.split('=').next().map(str::as_bytes);
         builder.push(self.now(), key, Some(value.as_bytes()), std::iter::empty());
@@ -41,17 +41,17 @@ impl Rig {
     }
 
     /// Stores a record in partition 0 of topic `t`.
-    fn add<'a>(&self, claim: impl Into<Option<&'a Claim>>, value: &str) {
+    fn add<'a>(&self, claim: impl Into<Option<&'a TransactionRef>>, value: &str) {
         self.write_in(claim.into(), "t", 0, value).unwrap().sync().unwrap();
     }
 
     /// Gives group `g` a pending bookmark in partition 0 of topic `t`.
-    fn mark_in(&self, claim: &Claim, offset: u64) -> Result<Held<()>> {
+    fn mark_in(&self, claim: &TransactionRef, offset: u64) -> Result<PendingCommit<()>> {
         self.commit("g", None, vec![bookmark(self.get("t"), offset)], Some(&writer(claim)))
     }
 
     /// Returns the claim to the next transaction.
-    pub(super) fn finish(&self, claim: &Claim, commits: bool) -> Result<Claim> {
+    pub(super) fn finish(&self, claim: &TransactionRef, commits: bool) -> Result<TransactionRef> {
         Ok(self.end_transaction(claim, commits, Dialect::Native)?.claim(&claim.id))
     }
 
@@ -65,12 +65,12 @@ impl Rig {
     }
 }
 
-fn writer(claim: &Claim) -> Writer {
+fn writer(claim: &TransactionRef) -> Writer {
     Writer { claim: claim.clone(), enlists: true }
 }
 
 /// A broker with the topic `t`, and the first transaction of the id `teller`.
-fn rig_with(topic: Pairs) -> (Rig, Claim) {
+fn rig_with(topic: Pairs) -> (Rig, TransactionRef) {
     let rig = Rig::new(0);
     rig.create("t", 2, topic);
     let claim = rig.take("teller");

@@ -3,15 +3,15 @@
 use tidelog_protocol::Timestamp;
 
 use super::*;
-use crate::log::Segment;
-use crate::partition::Partition;
+use tidelog_storage::log::Segment;
+use tidelog_storage::partition::Partition;
 
 const COMPACT: Pairs = &[("cleanup.policy", "compact"), ("delete.retention.ms", "10s")];
 
 impl Rig {
     /// Starts a new segment in partition 0 of topic `t`.
     fn roll(&self) {
-        self.get("t").slots[0].with(Partition::seal).iter().for_each(Segment::save_index);
+        self.get("t").replicas[0].with(Partition::seal).iter().for_each(Segment::save_index);
         self.flush();
     }
 
@@ -187,7 +187,7 @@ fn reads_and_counts_agree_with_a_list_of_what_was_committed() {
         kept.split_off(&stable.unwrap_or(u64::MAX));
         assert!(rig.seen().iter().eq(kept.values()), "seed {seed}");
         let topic = rig.get("t");
-        let snapshot = topic.slots[0].snapshot().unwrap();
+        let snapshot = topic.replicas[0].snapshot().unwrap();
         for _ in 0..100 {
             let from = random.u64(..150);
             let to = random.u64(from..=150);

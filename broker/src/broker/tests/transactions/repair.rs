@@ -1,8 +1,8 @@
 //! Damage takes the coordinator's latest records, and a repair leaves the earlier ones.
 
 use super::*;
-use crate::disk::sim::Fault;
 use crate::offline::Folder;
+use tidelog_storage::disk::sim::Fault;
 
 impl Rig {
     fn transaction_log_len(&self) -> usize {
@@ -24,7 +24,7 @@ impl Rig {
 }
 
 /// Returns the claim of a commit that is still on its way, and that the log no longer knows.
-fn with_a_lost_claim() -> (Rig, Claim) {
+fn with_a_lost_claim() -> (Rig, TransactionRef) {
     let (mut rig, _) = rig_with(&[]);
     let len = rig.transaction_log_len();
     let delayed = rig.take("teller");
@@ -34,7 +34,7 @@ fn with_a_lost_claim() -> (Rig, Claim) {
     (rig, delayed)
 }
 
-fn assert_is_fenced(rig: &Rig, delayed: &Claim) {
+fn assert_is_fenced(rig: &Rig, delayed: &TransactionRef) {
     let later = rig.take("teller");
     rig.add(&later, "half of a later one");
     let refusal = kind(rig.finish(delayed, COMMIT));

@@ -1,0 +1,218 @@
+//! Who can log in, and what each may do. A broker that has no user is *open*: anyone may do anything.
+//!
+//! | Record's key                                  | Record's value       |
+//! |-----------------------------------------------|----------------------|
+//! | 1, name                                       | A [`User`], or null  |
+//! | 2, id                                         | A [`Token`], or null |
+//! | 3, user, 0, right, 0, resource, 0, pattern    | Empty, or null       |
+//! | 4, and the same, for a rule that denies       | Empty, or null       |
+//!
+//! A rule's user need not exist yet, and can be [`Rule::EVERY_USER`].
+//!
+//! A copy shares nearly everything, so each change can be published as a new one.
+
+mod rules;
+mod secret;
+#[cfg(test)]
+mod tests;
+mod token;
+mod user;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use prost::Message;
+use tidelog_protocol::{ErrorKind, Resource, Result, Right, Rule};
+
+pub use rules::Decision;
+pub use secret::{Hash, Mismatch, Verifier, is_same};
+pub use token::{NewToken, Token, id_in};
+pub use user::{User, UserChange};
+
+use crate::catalog::not_found;
+use crate::state::{Changes, Replay, Unreadable};
+use rules::{Rules, check_rule, decide};
+
+const KIND_USER: u8 = 1;
+const KIND_TOKEN: u8 = 2;
+const KIND_ALLOW: u8 = 3;
+const KIND_DENY: u8 = 4;
+
+const MAX_RULES: usize = 100_000;
+
+#[derive(Clone, Default)]
+pub struct Accounts {
+    users: BTreeMap<Arc<str>, Arc<User>>,
+    tokens: BTreeMap<Arc<str>, Arc<Token>>,
+    /// By user, for those who have any.
+    rules: BTreeMap<Arc<str>, Arc<Rules>>,
+    rule_count: usize,
+}
+
+impl Accounts {
+    pub fn is_open(&self) -> bool {
+        self.users.is_empty()
+    }
+
+    pub fn user(&self, name: &str) -> Option<&User> {
+        self.users.get(name).map(Arc::as_ref)
+    }
+
+    pub fn existing(&self, name: &str) -> Result<&User> {
+        let known = self.users().map(|it| &it.name);
+        self.user(name).ok_or_else(|| not_found(ErrorKind::UserNotFound, "user", name, known))
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = &User> {
+        self.users.values().map(Arc::as_ref)
+    }
+
+    /// What `name` is checked against if it has no password. Its salt outlasts a restart, as a real one
+    /// does, since it comes from a secret of the first admin's.
+    pub fn decoy(&self, hash: Hash, name: &str) -> Verifier {
+        let admins = self.users().filter(|it| it.is_admin);
+        let secret = admins.flat_map(|it| &it.verifiers).next();
+        secret.unwrap_or(&Verifier::default()).decoy(hash, name)
+    }
+
+    pub fn token(&self, id: &str) -> Option<&Token> {
+        self.tokens.get(id).map(Arc::as_ref)
+    }
+
+    pub fn tokens(&self) -> impl Iterator<Item = &Token> {
+        self.tokens.values().map(Arc::as_ref)
+    }
+
+    pub fn rules_of(&self, user: &str) -> Vec<Rule> {
+        self.rules.get(user).map(|rules| rules.list(user)).unwrap_or_default()
+    }
+
+    /// The names that have rules, in order.
+    pub fn rule_holders(&self) -> impl Iterator<Item = &str> {
+        self.rules.keys().map(Arc::as_ref)
+    }
+
+    pub fn decide(&self, user: &User, right: Right, resource: Resource, name: &str) -> Decision {
+        if user.is_admin {
+            return Decision::Allowed;
+        }
+        let rules = [&*user.name, Rule::EVERY_USER].into_iter().filter_map(|it| self.rules.get(it));
+        decide(right, resource, rules.flat_map(|it| it.matching(resource, name)))
+    }
+
+    pub fn allows(&self, user: &User, right: Right, resource: Resource, name: &str) -> bool {
+        self.decide(user, right, resource, name) == Decision::Allowed
+    }
+
+    fn has(&self, rule: &Rule) -> bool {
+        self.rules.get(&*rule.user).is_some_and(|rules| rules.has(rule))
+    }
+
+    /// Adds a rule for a user who exists, so that a mistyped name is noticed.
+    pub fn grant(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
+        check_rule(&rule)?;
+        if rule.user != Rule::EVERY_USER {
+            self.existing(&rule.user)?;
+        }
+        self.add_rule(rule, changes)
+    }
+
+    /// Adds a rule for a user who may be made later.
+    pub fn add_rule(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
+        check_rule(&rule)?;
+        if rule.user != Rule::EVERY_USER {
+            user::check_name(&rule.user)?;
+        }
+        if rule.deny && self.is_open() {
+            return Err(ErrorKind::InvalidArgument.because(
+                "a broker without users lets anyone do anything, so no rule can deny; make the \
+                 first with `tidelog user create NAME --admin`",
+            ));
+        }
+        if self.rule_count >= MAX_RULES && !self.has(&rule) {
+            return Err(
+                ErrorKind::LimitReached.because(format!("a broker has at most {MAX_RULES} rules"))
+            );
+        }
+        changes.put(&Key::Rule(rule).encode(), &());
+        Ok(())
+    }
+
+    pub fn revoke(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
+        check_rule(&rule)?;
+        if !self.has(&rule) {
+            return Err(ErrorKind::RuleNotFound.because(format!(
+                "there is no rule {rule}; one is revoked just as `tidelog acl list` shows it"
+            )));
+        }
+        changes.delete(&Key::Rule(rule).encode());
+        Ok(())
+    }
+}
+
+impl Replay for Accounts {
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
+        match Key::parse(key).ok_or_else(|| Unreadable::because("an unknown key"))? {
+            Key::User(name) => replace(&mut self.users, name, value),
+            Key::Token(id) => replace(&mut self.tokens, id, value),
+            Key::Rule(rule) => {
+                self.rule_count -= usize::from(self.has(&rule));
+                self.rule_count += usize::from(value.is_some());
+                let rules = Arc::make_mut(self.rules.entry(rule.user.as_str().into()).or_default());
+                rules.set(&rule, value.is_some());
+                if rules.is_empty() {
+                    self.rules.remove(&*rule.user);
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+fn replace<T: Message + Default>(
+    all: &mut BTreeMap<Arc<str>, Arc<T>>,
+    key: &str,
+    value: Option<&[u8]>,
+) -> Result<(), Unreadable> {
+    match value {
+        Some(value) => {
+            all.insert(key.into(), Arc::new(T::decode(value).map_err(Unreadable::because)?))
+        }
+        None => all.remove(key),
+    };
+    Ok(())
+}
+
+enum Key<'a> {
+    User(&'a str),
+    Token(&'a str),
+    Rule(Rule),
+}
+
+impl Key<'_> {
+    fn encode(&self) -> Vec<u8> {
+        let (kind, text) = match self {
+            Key::User(name) => (KIND_USER, name.to_string()),
+            Key::Token(id) => (KIND_TOKEN, id.to_string()),
+            Key::Rule(Rule { user, right, resource, pattern, deny, .. }) => {
+                let kind = if *deny { KIND_DENY } else { KIND_ALLOW };
+                (kind, [user, right.as_str(), resource.as_str(), pattern].join("\0"))
+            }
+        };
+        [&[kind], text.as_bytes()].concat()
+    }
+
+    fn parse(key: &[u8]) -> Option<Key<'_>> {
+        let (kind, text) = key.split_first()?;
+        let parts: Vec<_> = str::from_utf8(text).ok()?.split('\0').collect();
+        match (*kind, &parts[..]) {
+            (KIND_USER, [name]) => Some(Key::User(name)),
+            (KIND_TOKEN, [id]) => Some(Key::Token(id)),
+            (KIND_ALLOW | KIND_DENY, [user, right, resource, pattern]) => {
+                let rule = Rule::new(*user, right.parse().ok()?, resource.parse().ok()?, *pattern);
+                Some(Key::Rule(rule.with_deny(*kind == KIND_DENY)))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! When open transactions time out, on a clock that leaves out the broker's own pauses.
+//!
+//! None of this is stored. After a restart each gets its whole timeout again, so the time in which
+//! its producer could not reach the broker does not count against it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Phase, TransactionMetadata, Transactions};
+
+/// By id and number.
+#[derive(Default)]
+pub struct Deadlines(BTreeMap<(String, u64), Duration>);
+
+impl Deadlines {
+    /// The transactions whose timeout has passed since the first call that found them open.
+    pub fn overdue(
+        &mut self,
+        transactions: &Transactions,
+        now: Duration,
+    ) -> Vec<(String, TransactionMetadata)> {
+        let (known, mut overdue) = (std::mem::take(&mut self.0), Vec::new());
+        for (id, open) in transactions.active().filter(|(_, it)| it.holder.phase() == Phase::Open) {
+            let key = (id.clone(), open.holder.number);
+            let deadline = known.get(&key).copied().unwrap_or(now + open.holder.timeout());
+            overdue.extend((deadline <= now).then(|| (id.clone(), open.holder)));
+            self.0.insert(key, deadline);
+        }
+        overdue
+    }
+}

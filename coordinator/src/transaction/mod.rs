@@ -1,0 +1,141 @@
+//! The transaction coordinator: who holds each transactional id, and what becomes of its writes.
+//!
+//! ```text
+//!          first write             decision                 every marker is durable
+//! Idle ─────────────────▶ Open ─────────────▶ Committing ─────────────────────────▶ Committed
+//!                          ▲      └─────────▶ Aborting ───────────────────────────▶ Aborted
+//!                          └──────────────── the next one's first write ────────────────┘
+//! ```
+//!
+//! | Record's key                                  | Record's value                        |
+//! |-----------------------------------------------|---------------------------------------|
+//! | 1, id                                         | A [`TransactionMetadata`], or null                 |
+//! | 2, topic UUID, partition u32 (big-endian), id | A [`LogNote`] while that log is in it, or null |
+//!
+//! Nothing here does I/O. The phase says what is left to do, so the broker can resume anywhere.
+
+mod deadlines;
+mod holder;
+mod steps;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use prost::Message;
+use tidelog_protocol::{ErrorKind, Offset, Result};
+
+pub use deadlines::Deadlines;
+pub use holder::{Cause, Phase, TransactionMetadata, TransactionRef};
+pub use steps::{Dialect, Turn};
+
+use crate::catalog::{self, not_found};
+use crate::state::{Replay, Unreadable};
+use tidelog_storage::log::LogId;
+
+const KIND_HOLDER: u8 = 1;
+const KIND_LOG: u8 = 2;
+
+#[derive(Default)]
+pub struct Transactions {
+    all: BTreeMap<String, Transaction>,
+    /// The ids whose transaction is open or being ended.
+    active: BTreeSet<String>,
+}
+
+/// An id's latest transaction.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Transaction {
+    pub holder: TransactionMetadata,
+    /// The logs that it may have written to, until it is complete.
+    pub logs: BTreeSet<LogId>,
+    /// Where some of them ended when it was decided to commit: see [`Turn::note_end`].
+    pub ends: BTreeMap<LogId, Offset>,
+}
+
+/// Says that a log is part of a transaction.
+#[derive(prost::Message)]
+struct LogNote {
+    #[prost(uint64, optional, tag = "1")]
+    end: Option<u64>,
+}
+
+impl Transactions {
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Transaction)> {
+        self.all.iter()
+    }
+
+    /// Those that are open or being ended.
+    pub fn active(&self) -> impl Iterator<Item = (&String, &Transaction)> {
+        self.active.iter().map(|id| (id, &self.all[id]))
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Transaction> {
+        self.all.get(id)
+    }
+
+    pub fn existing(&self, id: &str) -> Result<&Transaction> {
+        check_id(id)?;
+        let missing =
+            || not_found(ErrorKind::TransactionNotFound, "transactional id", id, self.all.keys());
+        self.get(id).ok_or_else(missing)
+    }
+
+    /// The id's transaction, unless it has moved on since it was `seen`.
+    pub fn still(&self, id: &str, seen: &TransactionMetadata) -> Option<&Transaction> {
+        self.get(id).filter(|it| (it.holder.number, it.holder.phase) == (seen.number, seen.phase))
+    }
+}
+
+impl Replay for Transactions {
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
+        let (id, log) = parse_key(key).ok_or_else(|| Unreadable::because("an unknown key"))?;
+        let Transaction { holder, logs, ends } = self.all.entry(id.to_owned()).or_default();
+        match (log, value) {
+            (Some(log), Some(value)) => {
+                logs.insert(log);
+                match LogNote::decode(value).map_err(Unreadable::because)?.end {
+                    Some(end) => ends.insert(log, Offset(end)),
+                    None => ends.remove(&log),
+                };
+            }
+            (Some(log), None) => {
+                logs.remove(&log);
+                ends.remove(&log);
+            }
+            (None, value) => {
+                *holder = TransactionMetadata::decode(value.unwrap_or_default())
+                    .map_err(Unreadable::because)?;
+            }
+        }
+        if matches!(holder.phase(), Phase::Open | Phase::Committing | Phase::Aborting) {
+            self.active.insert(id.to_owned());
+        } else {
+            self.active.remove(id);
+        }
+        if *holder == TransactionMetadata::default() && logs.is_empty() {
+            self.all.remove(id);
+        }
+        Ok(())
+    }
+}
+
+fn holder_key(id: &str) -> Vec<u8> {
+    [&[KIND_HOLDER], id.as_bytes()].concat()
+}
+
+fn log_key(id: &str, log: LogId) -> Vec<u8> {
+    [&[KIND_LOG][..], &log.to_bytes(), id.as_bytes()].concat()
+}
+
+fn parse_key(key: &[u8]) -> Option<(&str, Option<LogId>)> {
+    let (&kind, mut rest) = key.split_first()?;
+    let log = match kind {
+        KIND_HOLDER => None,
+        KIND_LOG => Some(LogId::take_from(&mut rest)?),
+        _ => return None,
+    };
+    Some((str::from_utf8(rest).ok()?, log))
+}
+
+fn check_id(id: &str) -> Result<()> {
+    catalog::check_id("a transactional id", id)
+}

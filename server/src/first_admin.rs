@@ -1,0 +1,59 @@
+//! The admin whom a broker without users makes at its start, for those who cannot run a command
+//! first. Once there is a user, the password that it was given counts for nothing.
+
+use std::io::Read;
+
+use serde_json::json;
+use tidelog_config::{AuthSettings, password_in};
+use tidelog_protocol::{ErrorKind, Result};
+
+use tidelog_broker::Broker;
+use tidelog_broker::access::Guard;
+
+/// More than any password takes.
+const MAX_FILE_BYTES: u64 = 8 << 10;
+
+pub fn password(settings: &AuthSettings) -> Result<Option<String>> {
+    let invalid = |why: String| ErrorKind::InvalidSetting.because(why);
+    match (&settings.admin_password, &settings.admin_password_file) {
+        (Some(_), Some(_)) => Err(invalid(
+            "both TIDELOG_AUTH_ADMIN_PASSWORD and auth.admin_password_file are set; keep one"
+                .to_owned(),
+        )),
+        (given, None) => Ok(given.as_ref().map(|it| it.0.clone())),
+        (None, Some(path)) => {
+            let mut bytes = Vec::new();
+            let read = std::fs::File::open(path)
+                .and_then(|it| it.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+            let password =
+                read.map_err(|cause| cause.to_string()).and_then(|_| password_in(&bytes));
+            password.map(Some).map_err(|why| {
+                invalid(format!("cannot use auth.admin_password_file {path:?}: {why}"))
+            })
+        }
+    }
+}
+
+pub fn create(broker: &Broker, guard: &Guard) -> Result<()> {
+    let settings = &broker.settings.auth;
+    if !guard.is_open()
+        && (settings.admin_password.is_some() || settings.admin_password_file.is_some())
+    {
+        tracing::info!(
+            "the first admin's password is not used, since there are users; `tidelog user passwd --data-dir` resets one"
+        );
+    }
+    let Some(password) = guard.is_open().then(|| password(settings)).transpose()?.flatten() else {
+        return Ok(());
+    };
+    if password.trim() != password {
+        tracing::warn!(
+            "the first admin's password begins or ends with a space, which is part of it"
+        );
+    }
+    let (user, verifiers) = (&settings.admin, broker.hash_password(&password)?);
+    broker.change_accounts(|it, changes| it.create_user(user, true, verifiers, changes))?;
+    guard.audit_own("user.create", json!({ "user": user, "admin": true }));
+    tracing::info!(user, "made the first admin");
+    Ok(())
+}

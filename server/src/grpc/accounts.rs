@@ -1,0 +1,112 @@
+//! The `Accounts` service.
+
+use std::time::Duration;
+
+use tidelog_proto::v1::accounts_server::Accounts;
+use tidelog_proto::v1::*;
+use tonic::Request;
+
+use super::{Reply, Service};
+use tidelog_coordinator::accounts::{self, NewToken, UserChange};
+
+#[tonic::async_trait]
+impl Accounts for Service {
+    async fn create_user(&self, request: Request<CreateUserRequest>) -> Reply<CreateUserResponse> {
+        let CreateUserRequest { name, password, admin } = request.into_inner();
+        self.call(move |broker| {
+            let user = broker.create_user(&name, password.as_deref(), admin)?;
+            Ok(CreateUserResponse { user: Some(encode_user(user)) })
+        })
+        .await
+    }
+
+    async fn list_users(&self, _: Request<ListUsersRequest>) -> Reply<ListUsersResponse> {
+        self.call(|broker| {
+            Ok(ListUsersResponse { users: broker.users()?.into_iter().map(encode_user).collect() })
+        })
+        .await
+    }
+
+    async fn alter_user(&self, request: Request<AlterUserRequest>) -> Reply<AlterUserResponse> {
+        let AlterUserRequest { name, password, admin, produce_rate, fetch_rate } =
+            request.into_inner();
+        self.call(move |broker| {
+            let change = UserChange { is_admin: admin, produce_rate, fetch_rate };
+            let user = broker.alter_user(&name, password.as_deref(), change)?;
+            Ok(AlterUserResponse { user: Some(encode_user(user)) })
+        })
+        .await
+    }
+
+    async fn delete_user(&self, request: Request<DeleteUserRequest>) -> Reply<DeleteUserResponse> {
+        self.call(move |it| it.delete_user(&request.get_ref().name).map(|()| DeleteUserResponse {}))
+            .await
+    }
+
+    async fn create_token(
+        &self,
+        request: Request<CreateTokenRequest>,
+    ) -> Reply<CreateTokenResponse> {
+        let CreateTokenRequest { user, note, ttl_ms } = request.into_inner();
+        self.call(move |broker| {
+            let (token, text) = broker.create_token(NewToken {
+                user,
+                note,
+                ttl: ttl_ms.map(Duration::from_millis),
+            })?;
+            Ok(CreateTokenResponse { token: Some(encode_token(token)), text })
+        })
+        .await
+    }
+
+    async fn list_tokens(&self, _: Request<ListTokensRequest>) -> Reply<ListTokensResponse> {
+        self.call(|broker| {
+            Ok(ListTokensResponse {
+                tokens: broker.tokens()?.into_iter().map(encode_token).collect(),
+            })
+        })
+        .await
+    }
+
+    async fn revoke_token(
+        &self,
+        request: Request<RevokeTokenRequest>,
+    ) -> Reply<RevokeTokenResponse> {
+        self.call(move |it| it.revoke_token(&request.get_ref().id).map(|()| RevokeTokenResponse {}))
+            .await
+    }
+
+    async fn grant(&self, request: Request<GrantRequest>) -> Reply<GrantResponse> {
+        let rule = request.into_inner().rule.unwrap_or_default();
+        self.call(move |broker| broker.grant(rule.try_into()?).map(|()| GrantResponse {})).await
+    }
+
+    async fn deny(&self, request: Request<DenyRequest>) -> Reply<DenyResponse> {
+        let rule = Rule { deny: true, ..request.into_inner().rule.unwrap_or_default() };
+        self.call(move |broker| broker.grant(rule.try_into()?).map(|()| DenyResponse {})).await
+    }
+
+    async fn list_rules(&self, _: Request<ListRulesRequest>) -> Reply<ListRulesResponse> {
+        self.call(|broker| {
+            Ok(ListRulesResponse { rules: broker.rules()?.into_iter().map(Into::into).collect() })
+        })
+        .await
+    }
+
+    async fn revoke(&self, request: Request<RevokeRequest>) -> Reply<RevokeResponse> {
+        let rule = request.into_inner().rule.unwrap_or_default();
+        self.call(move |broker| broker.revoke(rule.try_into()?).map(|()| RevokeResponse {})).await
+    }
+}
+
+fn encode_user(
+    accounts::User { name, is_admin, verifiers, produce_rate, fetch_rate, .. }: accounts::User,
+) -> User {
+    User { name, admin: is_admin, has_password: !verifiers.is_empty(), produce_rate, fetch_rate }
+}
+
+fn encode_token(
+    accounts::Token { id, user, note, create_time, expire_time, .. }: accounts::Token,
+) -> Token {
+    Token { id, user, note, create_time, expire_time }
+}

@@ -1,0 +1,199 @@
+//! The `Admin` service.
+
+use tidelog_proto::v1::admin_server::Admin;
+use tidelog_proto::v1::*;
+use tidelog_protocol::{ErrorKind, Resource, Result, Right};
+use tonic::Request;
+
+use super::fetch::decode_from;
+use super::transactions::encode_holder;
+use super::{Reply, Service, reply};
+use tidelog_broker::access::Access;
+use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[tonic::async_trait]
+impl Admin for Service {
+    async fn get_info(&self, _: Request<GetInfoRequest>) -> Reply<GetInfoResponse> {
+        let limits = &self.broker.settings().limits;
+        reply(Ok(GetInfoResponse {
+            version: VERSION.to_owned(),
+            max_batch_bytes: limits.batch_bytes,
+            max_request_bytes: limits.request_bytes,
+            max_decompressed_bytes: limits.decompressed_bytes,
+        }))
+    }
+
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        self.call(encode_status).await
+    }
+
+    async fn create_topic(
+        &self,
+        request: Request<CreateTopicRequest>,
+    ) -> Reply<CreateTopicResponse> {
+        let CreateTopicRequest { name, partitions, settings, if_not_exists } = request.into_inner();
+        self.call(move |broker| {
+            let new = NewTopic { name, partitions, settings };
+            let (topic, created) = broker.create_topic(new, if_not_exists)?;
+            Ok(CreateTopicResponse { topic: Some(encode_topic(broker, &topic.def)), created })
+        })
+        .await
+    }
+
+    async fn list_topics(&self, _: Request<ListTopicsRequest>) -> Reply<ListTopicsResponse> {
+        self.call(|broker| {
+            let topics = broker.topics().into_iter().map(|topic| encode_topic(broker, &topic.def));
+            Ok(ListTopicsResponse { topics: topics.collect() })
+        })
+        .await
+    }
+
+    async fn get_topic(&self, request: Request<GetTopicRequest>) -> Reply<GetTopicResponse> {
+        let topic = self.broker.topic(&request.get_ref().name, "");
+        reply(topic.map(|it| GetTopicResponse { topic: Some(encode_topic(&self.broker, &it.def)) }))
+    }
+
+    async fn describe_topic(
+        &self,
+        request: Request<DescribeTopicRequest>,
+    ) -> Reply<DescribeTopicResponse> {
+        self.call(move |broker| {
+            let topic = broker.topic(&request.get_ref().name, "")?;
+            let partitions = (0..).zip(broker.holdings(&topic)).map(|(partition, holdings)| {
+                let error = holdings.clone().err().map(Into::into);
+                let holdings = holdings.unwrap_or_default();
+                PartitionState {
+                    partition,
+                    start_offset: holdings.start.0,
+                    end_offset: holdings.end.0,
+                    records: holdings.records,
+                    bytes: holdings.bytes,
+                    segments: holdings.segments,
+                    stable_offset: holdings.stable.0,
+                    held_by: holdings.held_by.unwrap_or_default(),
+                    error,
+                }
+            });
+            let topic = Some(encode_topic(broker, &topic.def));
+            Ok(DescribeTopicResponse { topic, partitions: partitions.collect() })
+        })
+        .await
+    }
+
+    async fn alter_topic(&self, request: Request<AlterTopicRequest>) -> Reply<AlterTopicResponse> {
+        let AlterTopicRequest { name, partitions, set, unset, dry_run } = request.into_inner();
+        self.call(move |broker| {
+            let altered =
+                broker.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run)?;
+            let topic = Some(encode_topic(broker, &altered.def));
+            Ok(AlterTopicResponse {
+                topic,
+                records_removed: altered.records_removed,
+                records_compacted: altered.records_compacted,
+                records_unexamined: altered.records_unexamined,
+            })
+        })
+        .await
+    }
+
+    async fn delete_topic(
+        &self,
+        request: Request<DeleteTopicRequest>,
+    ) -> Reply<DeleteTopicResponse> {
+        self.call(move |broker| {
+            broker.delete_topic(&request.get_ref().name).map(|()| DeleteTopicResponse {})
+        })
+        .await
+    }
+
+    async fn trim_topic(&self, request: Request<TrimTopicRequest>) -> Reply<TrimTopicResponse> {
+        let TrimTopicRequest { name, partitions, before, dry_run } = request.into_inner();
+        self.call(move |broker| {
+            let topic = broker.topic(&name, "")?;
+            let before = before.filter(|position| position.at.is_some()).ok_or_else(|| {
+                ErrorKind::InvalidArgument.because("a trim needs `before`, the new start")
+            })?;
+            let trimmed = broker.trim(&topic, &partitions, decode_from(Some(before)), dry_run)?;
+            let partitions = trimmed.into_iter().map(|it| Trimmed {
+                partition: it.partition,
+                old_start_offset: it.old_start.0,
+                start_offset: it.start.0,
+                records: it.records,
+            });
+            Ok(TrimTopicResponse { partitions: partitions.collect() })
+        })
+        .await
+    }
+
+    async fn compact_topic(
+        &self,
+        request: Request<CompactTopicRequest>,
+    ) -> Reply<CompactTopicResponse> {
+        self.call(move |broker| {
+            let [before, after] = broker.compact(&*broker.topic(&request.get_ref().name, "")?)?;
+            Ok(CompactTopicResponse {
+                records_before: before.records,
+                records_after: after.records,
+                bytes_before: before.bytes,
+                bytes_after: after.bytes,
+            })
+        })
+        .await
+    }
+}
+
+fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
+    let shown = broker.may(Right::DescribeConfigs, Resource::Topic, topic.name()).then_some(topic);
+    let time_limit = |limit: Option<std::time::Duration>| {
+        limit.filter(|_| !topic.settings.overrides_times).map(|it| it.as_millis() as u64)
+    };
+    Topic {
+        name: topic.name().to_owned(),
+        id: topic.id.to_string(),
+        partitions: topic.partitions(),
+        settings: shown.map(TopicDef::all_settings).unwrap_or_default(),
+        overridden: shown.into_iter().flat_map(TopicDef::overridden).cloned().collect(),
+        max_batch_bytes: broker.max_batch_bytes(topic),
+        compacted: topic.settings.compact,
+        max_time_ahead_ms: time_limit(topic.settings.max_time_ahead),
+        max_time_behind_ms: time_limit(topic.settings.max_time_behind),
+    }
+}
+
+fn encode_status(broker: &Access) -> Result<GetStatusResponse> {
+    let status = broker.status(|_, _| {})?;
+    let data_dir = broker.is_admin().then(|| broker.settings().data.dir.to_string_lossy());
+    let outages = status.outages.into_iter().map(|outage| Outage {
+        topic: outage.topic,
+        partition: outage.partition,
+        error: Some(outage.why.into()),
+    });
+    Ok(GetStatusResponse {
+        version: VERSION.to_owned(),
+        uptime_ms: status.uptime.as_millis() as u64,
+        data_dir: data_dir.unwrap_or_default().into_owned(),
+        free_bytes: status.free_bytes,
+        stored_bytes: status.stored_bytes,
+        topics: status.topics as u64,
+        partitions: status.partitions as u64,
+        groups: status.groups as u64,
+        outages: outages.collect(),
+        certificate_error: broker.certificate_error().unwrap_or_default(),
+        disk: match status.disk {
+            tidelog_broker::DiskState::Ok => DiskState::Ok,
+            tidelog_broker::DiskState::Low => DiskState::Low,
+            tidelog_broker::DiskState::Full => DiskState::Full,
+        }
+        .into(),
+        oldest_transaction: status.oldest_transaction.map(|(id, it)| encode_holder(id, it)),
+        worst_lag: status.worst_lag.map(|(group, standing, progress)| Lag {
+            group,
+            topic: standing.topic.def.name().to_owned(),
+            partition: standing.partition,
+            lag: progress.lag,
+            lag_ms: progress.age.as_millis() as u64,
+        }),
+    })
+}

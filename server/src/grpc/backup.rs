@@ -1,0 +1,115 @@
+//! Sends a backup: its plan, and then the bytes that the caller lacks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use std::time::Duration;
+
+use tidelog_proto::to_status;
+use tidelog_proto::v1::{BackupFile, BackupRequest, BackupResponse};
+use tidelog_protocol::{Error, ErrorKind, Result};
+use tokio::time::timeout;
+use tonic::Status;
+
+use super::Service;
+use super::wire::{Inbound, Outbound};
+use crate::net::Packet;
+use tidelog_broker::access::{Access, Backup};
+use tidelog_broker::stopping;
+use tidelog_storage::disk;
+
+const CHUNK_BYTES: u64 = 1 << 20;
+/// A backup keeps expired segments on the disk, so one that has stalled is ended.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub async fn send(
+    service: &Service,
+    mut inbound: Inbound,
+    outbound: &Outbound,
+) -> Result<(), Status> {
+    service.broker.require_admin().map_err(to_status)?;
+    let (request, shares): (BackupRequest, _) = inbound.only().await?.decode(&inbound.peer).await?;
+    let backup = Arc::new(service.broker.run(Access::back_up).await.map_err(to_status)?);
+    let starts = starts(&backup, request.held);
+    drop(shares);
+    let files = backup.files.iter().map(|it| BackupFile {
+        path: it.path.clone(),
+        version: it.version,
+        bytes: it.len,
+    });
+    outbound.send_message(&BackupResponse {
+        cluster_id: backup.cluster_id.to_string(),
+        time: backup.time.0,
+        files: files.collect(),
+        ..BackupResponse::default()
+    });
+    let sending = async {
+        for (file, mut position) in starts.into_iter().enumerate() {
+            while position < backup.files[file].len {
+                position += send_chunk(service, &backup, file, position, outbound).await?;
+            }
+        }
+
+        Ok(())
+    };
+    let outcome = service.stop.run_until_cancelled(sending).await;
+    let outcome = outcome.unwrap_or_else(|| Err(stopping()));
+    let finish = move |broker: &Access| {
+        broker.note_backup(backup.time, &outcome);
+        // Letting go of a segment can delete it.
+        drop(backup);
+        outcome
+    };
+    service.broker.run(finish).await.map_err(to_status)
+}
+
+/// How much of each file the caller has.
+fn starts(backup: &Backup, held: Vec<BackupFile>) -> Vec<u64> {
+    let held: BTreeMap<_, _> = held.iter().map(|it| ((&it.path, it.version), it.bytes)).collect();
+    backup.files.iter().map(|it| held.get(&(&it.path, it.version)).copied().unwrap_or(0)).collect()
+}
+
+/// Tells how many bytes it has sent.
+async fn send_chunk(
+    service: &Service,
+    backup: &Arc<Backup>,
+    file: usize,
+    position: u64,
+    outbound: &Outbound,
+) -> Result<u64> {
+    let stalled = |_| {
+        ErrorKind::Unavailable
+            .because("the backup was ended, because its caller took nothing for five minutes")
+    };
+    timeout(PATIENCE, outbound.ready()).await.map_err(stalled)?;
+    service.broker.require_admin()?;
+    let (planned, read) = (backup.clone(), backup.clone());
+    let len = service
+        .broker
+        .run(move |_| planned.files[file].plan_read(position, CHUNK_BYTES))
+        .await
+        .map_err(unreadable)?;
+    let share = outbound.account.take(len).await;
+    let data = service
+        .broker
+        .run(move |_| read.files[file].read(position, len))
+        .await
+        .map_err(unreadable)?;
+    let (sent, mut packet) = (data.len() as u64, Packet::default());
+    let chunk = BackupResponse { file: file as u32, position, data, ..BackupResponse::default() };
+    packet.push_message(&chunk, Packet::default());
+    outbound.send(packet, share);
+    Ok(sent)
+}
+
+fn unreadable(cause: disk::Error) -> Error {
+    match cause {
+        disk::Error::Missing { .. } => ErrorKind::Unavailable.because(format!(
+            "a topic was probably deleted during the backup, so run it again: {cause}"
+        )),
+        _ if cause.is_damage() => {
+            ErrorKind::Corrupt.because(format!("the broker cannot back up a damaged file: {cause}"))
+        }
+        _ => ErrorKind::Unavailable.because(format!("the broker cannot read a file: {cause}")),
+    }
+}

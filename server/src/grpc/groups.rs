@@ -1,0 +1,227 @@
+//! The `Groups` service.
+
+use std::collections::BTreeSet;
+
+use tidelog_proto::v1::groups_server::Groups;
+use tidelog_proto::v1::*;
+use tidelog_protocol::{ErrorKind, Offset, Result};
+use tonic::Request;
+
+use super::fetch::decode_from;
+use super::transactions::decode_writer;
+use super::{Reply, Service, members, reply};
+use tidelog_broker::access::Access;
+use tidelog_broker::{DeletedGroup, Listed, NewBookmark, Seek, SeekTo, Standing};
+use tidelog_coordinator::group;
+use tidelog_storage::log::LogId;
+
+#[tonic::async_trait]
+impl Groups for Service {
+    async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinResponse> {
+        self.call_held(move |broker| members::join(broker, request.into_inner())).await
+    }
+
+    async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
+        reply(members::heartbeat(self, request.into_inner()).await)
+    }
+
+    async fn leave(&self, request: Request<LeaveRequest>) -> Reply<LeaveResponse> {
+        let LeaveRequest { group, member_id, keep_place } = request.into_inner();
+        self.call_held(move |it| {
+            Ok(it.leave(&group, &member_id, keep_place)?.map(|()| LeaveResponse {}))
+        })
+        .await
+    }
+
+    async fn commit(&self, request: Request<CommitRequest>) -> Reply<CommitResponse> {
+        let CommitRequest { group, bookmarks, member_id, transaction } = request.into_inner();
+        self.call_held(move |broker| {
+            let bookmarks = bookmarks.into_iter().map(|bookmark| decode_bookmark(broker, bookmark));
+            let member = Some(&*member_id).filter(|id| !id.is_empty());
+            let writer = decode_writer(transaction.as_ref())?;
+            let held = broker.commit(
+                &group,
+                member,
+                bookmarks.collect::<Result<_>>()?,
+                writer.as_ref(),
+            )?;
+            Ok(held.map(|()| CommitResponse {}))
+        })
+        .await
+    }
+
+    async fn get_bookmarks(
+        &self,
+        request: Request<GetBookmarksRequest>,
+    ) -> Reply<GetBookmarksResponse> {
+        let GetBookmarksRequest { group, topics, stable } = request.into_inner();
+        self.call_held(move |broker| {
+            let ids = topics.iter().map(|name| Ok(broker.topic(name, "")?.def.id));
+            let ids = ids.collect::<Result<BTreeSet<_>>>()?;
+            let is_wanted = |topic| ids.is_empty() || ids.contains(&topic);
+            if stable && broker.unstable_bookmarks(&group)?.iter().any(|log| is_wanted(log.topic)) {
+                let why = format!("a transaction may yet move the bookmarks of group {group:?}");
+                return Err(ErrorKind::TransactionPending.because(why));
+            }
+            Ok(broker.bookmarks(&group)?.map(|mut all| {
+                all.retain(|placed| is_wanted(placed.topic.def.id));
+                let all =
+                    all.into_iter().map(|it| encode_bookmark(&it.topic, it.partition, it.bookmark));
+                GetBookmarksResponse { bookmarks: all.collect() }
+            }))
+        })
+        .await
+    }
+
+    async fn list_groups(&self, _: Request<ListGroupsRequest>) -> Reply<ListGroupsResponse> {
+        self.call_held(move |broker| {
+            Ok(broker.list_groups()?.map(|all| {
+                let summaries = all.into_iter().map(|group| GroupSummary {
+                    name: group.name,
+                    topics: Vec::from_iter(group.topics),
+                    state: encode_state(group.state).into(),
+                    members: group.members as u32,
+                });
+                ListGroupsResponse { groups: summaries.collect() }
+            }))
+        })
+        .await
+    }
+
+    async fn describe_group(
+        &self,
+        request: Request<DescribeGroupRequest>,
+    ) -> Reply<DescribeGroupResponse> {
+        let name = request.into_inner().group;
+        self.call(move |broker| {
+            let group = broker.group(&name)?;
+            Ok(DescribeGroupResponse {
+                name,
+                progress: broker.standings(&group).into_iter().map(encode_standing).collect(),
+                state: encode_state(group.state()).into(),
+                members: broker
+                    .roster(&group)
+                    .into_iter()
+                    .map(|it| encode_member(broker, it))
+                    .collect(),
+            })
+        })
+        .await
+    }
+
+    async fn seek(&self, request: Request<SeekRequest>) -> Reply<SeekResponse> {
+        let SeekRequest { group, topic, partitions, to, dry_run, force } = request.into_inner();
+        self.call(move |broker| {
+            let to = match to {
+                Some(seek_request::To::Position(to)) => SeekTo::Position(decode_from(Some(to))),
+                Some(seek_request::To::Shift(by)) => SeekTo::Shift(by),
+                None => {
+                    return Err(
+                        ErrorKind::InvalidArgument.because("a seek needs a position or a shift")
+                    );
+                }
+            };
+            let seek = Seek { partitions: &partitions, to, dry_run, force };
+            let moves = broker.seek(&group, &*broker.topic(&topic, "")?, seek)?;
+            let moves = moves.into_iter().map(|it| Move {
+                partition: it.partition,
+                old_offset: it.old.map(|old| old.0),
+                new_offset: it.new.0,
+                skipped: it.skipped,
+                repeated: it.repeated,
+            });
+            Ok(SeekResponse { moves: moves.collect() })
+        })
+        .await
+    }
+
+    async fn delete_group(
+        &self,
+        request: Request<DeleteGroupRequest>,
+    ) -> Reply<DeleteGroupResponse> {
+        let DeleteGroupRequest { group, topics } = request.into_inner();
+        self.call(move |broker| {
+            let topics = topics.iter().map(|name| broker.topic(name, ""));
+            let DeletedGroup { bookmarks, topics } =
+                broker.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?)?;
+            Ok(DeleteGroupResponse { bookmarks: bookmarks as u64, job_topics: topics })
+        })
+        .await
+    }
+}
+
+fn decode_bookmark(broker: &Access, bookmark: Bookmark) -> Result<NewBookmark> {
+    Ok(NewBookmark {
+        topic: broker.topic(&bookmark.topic, &bookmark.topic_id)?,
+        partition: bookmark.partition,
+        offset: Offset(bookmark.offset),
+        epoch: bookmark.epoch,
+        metadata: bookmark.metadata,
+        lease: bookmark.lease,
+    })
+}
+
+pub fn encode_bookmark(
+    topic: &tidelog_broker::Topic,
+    partition: u32,
+    bookmark: group::Bookmark,
+) -> Bookmark {
+    Bookmark {
+        topic: topic.def.name().to_owned(),
+        partition,
+        offset: bookmark.offset,
+        epoch: bookmark.epoch,
+        metadata: bookmark.metadata,
+        commit_time: bookmark.commit_time,
+        topic_id: topic.def.id.to_string(),
+        lease: 0,
+    }
+}
+
+fn encode_state(state: group::GroupState) -> GroupState {
+    match state {
+        group::GroupState::Empty => GroupState::Empty,
+        group::GroupState::Stable => GroupState::Stable,
+        group::GroupState::Rebalancing => GroupState::Rebalancing,
+    }
+}
+
+fn encode_standing(
+    Standing { topic, partition, bookmark, member, progress }: Standing,
+) -> Progress {
+    let error = progress.clone().err().map(Into::into);
+    let progress = progress.unwrap_or_default();
+    Progress {
+        uncommitted: bookmark.is_none(),
+        bookmark: Some(encode_bookmark(&topic, partition, bookmark.unwrap_or_default())),
+        start_offset: progress.start.0,
+        end_offset: progress.end.0,
+        lag: progress.lag,
+        lag_ms: progress.age.as_millis() as u64,
+        expires_in_ms: progress.expires_in.map(|left| left.as_millis() as u64),
+        member_id: member.unwrap_or_default(),
+        error,
+    }
+}
+
+fn encode_member(broker: &Access, member: Listed) -> Member {
+    let name = |log: LogId| {
+        let topic = broker.topic_by_id(log.topic)?.def.name().to_owned();
+        Some(TopicPartition { topic, partition: log.partition })
+    };
+    let partitions = member.partitions.into_iter().filter_map(name).collect();
+    let finishing = member.finishing.into_iter().filter_map(name).collect();
+    let group::Profile { subscription, static_id, client_name, address, .. } = member.profile;
+    let group::Subscription { topics, patterns, .. } = subscription;
+    Member {
+        id: member.id,
+        static_id,
+        client_name,
+        address,
+        topics,
+        patterns,
+        partitions,
+        finishing,
+        away: member.away,
+    }
+}

@@ -1,0 +1,75 @@
+//! Joining a group and staying in it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_proto::v1::{self, HeartbeatRequest, HeartbeatResponse, JoinRequest, JoinResponse};
+use tidelog_protocol::Result;
+use tokio::time::{Instant, sleep_until};
+
+use super::Service;
+use super::groups::encode_bookmark;
+use tidelog_broker::access::Access;
+use tidelog_broker::{Assignment, Caller, Grant, News, PendingCommit, stopping};
+use tidelog_coordinator::group::{Profile, Subscription};
+
+const DEFAULT_SESSION_TIMEOUT_MS: u32 = 10_000;
+const DEFAULT_RELEASE_TIMEOUT_MS: u32 = 300_000;
+
+pub fn join(broker: &Access, request: JoinRequest) -> Result<PendingCommit<JoinResponse>> {
+    let or_default = |ms, default| if ms == 0 { default } else { ms };
+    let profile = Profile {
+        subscription: Subscription {
+            topics: request.topics,
+            patterns: request.patterns,
+            user: String::new(),
+        },
+        static_id: request.static_id,
+        client_name: request.client_name,
+        address: broker.address().ip().to_string(),
+        session_timeout_ms: or_default(request.session_timeout_ms, DEFAULT_SESSION_TIMEOUT_MS),
+        release_timeout_ms: or_default(request.release_timeout_ms, DEFAULT_RELEASE_TIMEOUT_MS),
+        ..Profile::default()
+    };
+    let assignment = broker.join(&request.group, &request.member_id, profile)?;
+    Ok(assignment.map(|assignment| JoinResponse { assignment: Some(encode(assignment)) }))
+}
+
+pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<HeartbeatResponse> {
+    let HeartbeatRequest { group, member_id: id, version, finishing, max_wait_ms, static_id } =
+        request;
+    let (caller, began) = (Arc::new(Caller { group, id, static_id, version }), Instant::now());
+    let beat = {
+        let caller = caller.clone();
+        move |broker: &Access| {
+            broker.heartbeat(
+                &caller,
+                &finishing.iter().map(|it| (&*it.topic, it.partition)).collect(),
+            )
+        }
+    };
+    let assignment = match service.broker.run(beat).await?.durable().await? {
+        News::Changed(assignment) => Some(assignment),
+        News::Unchanged { change, max_wait } => {
+            let deadline = began + Duration::from_millis(max_wait_ms.into()).min(max_wait);
+            tokio::select! {
+                _ = change => {}
+                () = sleep_until(deadline) => return Ok(HeartbeatResponse::default()),
+                () = service.stop.cancelled() => return Err(stopping()),
+            }
+            service.broker.run(move |it| it.newer_assignment(&caller)).await?.durable().await?
+        }
+    };
+    Ok(HeartbeatResponse { assignment: assignment.map(encode) })
+}
+
+fn encode(Assignment { version, grants, expects_more }: Assignment) -> v1::Assignment {
+    let leases = grants.into_iter().map(|Grant { topic, partition, lease, bookmark }| v1::Lease {
+        topic: topic.def.name().to_owned(),
+        topic_id: topic.def.id.to_string(),
+        partition,
+        lease,
+        bookmark: bookmark.map(|bookmark| encode_bookmark(&topic, partition, bookmark)),
+    });
+    v1::Assignment { version, leases: leases.collect(), expects_more }
+}

@@ -1,0 +1,181 @@
+//! The gRPC listener: it decodes, calls the broker, and encodes.
+
+mod accounts;
+mod admin;
+mod backup;
+mod fetch;
+mod groups;
+mod log;
+mod members;
+mod produce;
+mod records;
+mod subscription;
+mod transactions;
+mod wire;
+
+#[cfg(fuzzing)]
+pub use wire::fuzz;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use http::header::{AUTHORIZATION, ORIGIN};
+use http::request::Parts;
+use tidelog_proto::v1::accounts_server::AccountsServer;
+use tidelog_proto::v1::admin_server::AdminServer;
+use tidelog_proto::v1::groups_server::GroupsServer;
+use tidelog_proto::v1::log_server::LogServer;
+use tidelog_proto::v1::transactions_server::TransactionsServer;
+use tidelog_proto::{DESCRIPTORS, to_status};
+use tidelog_protocol::Result;
+use tokio::net::TcpListener;
+use tokio::time::Instant;
+use tonic::server::NamedService;
+use tonic::service::Routes;
+use tonic::{Response, Status};
+use tonic_health::ServingStatus;
+
+use crate::net::{Greeting, Patience, Shared};
+use tidelog_broker::PendingCommit;
+use tidelog_broker::access::Access;
+use tidelog_broker::meters::{Listener, Work};
+use wire::{Handler, Inbound, Outbound, relay};
+
+const HEALTH: &str = "grpc.health.v1.Health";
+const LOG: &str = LogServer::<Service>::NAME;
+const GROUPS: &str = GroupsServer::<Service>::NAME;
+const TRANSACTIONS: &str = TransactionsServer::<Service>::NAME;
+const ADMIN: &str = AdminServer::<Service>::NAME;
+const ACCOUNTS: &str = AccountsServer::<Service>::NAME;
+
+/// Answers one call. It dereferences to what all listeners share.
+struct Service {
+    broker: Access,
+    connection: Arc<Router>,
+}
+
+impl Deref for Service {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.connection.shared
+    }
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+
+impl Service {
+    /// Answers a unary call from a thread that may block.
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Access) -> Result<T> + Send + 'static,
+    ) -> Reply<T> {
+        reply(self.broker.run(work).await)
+    }
+
+    /// The same, for an answer that then waits for a sync.
+    async fn call_held<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Access) -> Result<PendingCommit<T>> + Send + 'static,
+    ) -> Reply<T> {
+        reply(self.broker.run(work).await.map_err(to_status)?.durable().await)
+    }
+}
+
+fn reply<T>(result: Result<T>) -> Reply<T> {
+    result.map(Response::new).map_err(to_status)
+}
+
+/// Routes one connection's calls.
+struct Router {
+    shared: Shared,
+    greeting: Greeting,
+    /// Health and reflection.
+    standard: Routes,
+}
+
+impl Handler for Arc<Router> {
+    async fn answer(
+        &self,
+        head: Parts,
+        inbound: Inbound,
+        outbound: &Outbound,
+    ) -> Result<(), Status> {
+        // Only browsers send this, and none can speak gRPC. But one can be made to send a call.
+        if head.headers.contains_key(ORIGIN) {
+            return Err(Status::permission_denied("a web page may not call this port"));
+        }
+        let uri = head.uri.clone();
+        let (name, method) = uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
+        if name == HEALTH {
+            return relay(self.standard.clone(), head, inbound, outbound).boxed().await;
+        }
+        let authorization = head.headers.get(AUTHORIZATION).map(|it| it.as_bytes());
+        let broker = self.greeting.identify(authorization).await.map_err(to_status)?;
+        let service = Service { broker, connection: self.clone() };
+        let max_request = self.shared.settings().limits.request_bytes as usize;
+        macro_rules! generated {
+            ($Server:ident) => {
+                relay(
+                    $Server::new(service).max_decoding_message_size(max_request),
+                    head,
+                    inbound,
+                    outbound,
+                )
+                .boxed()
+            };
+        }
+        // Boxed, so that no call needs room for the largest. A stream is no request to time.
+        let (work, answer) = match (name, method) {
+            (LOG, "Produce") => (None, produce::unary(&service, inbound, outbound).boxed()),
+            (LOG, "ProduceStream") => (None, produce::stream(&service, inbound, outbound).boxed()),
+            (LOG, "Subscribe") => (None, subscription::run(&service, inbound, outbound).boxed()),
+            (LOG, "Fetch") => {
+                (Some(Work::Fetch), fetch::long_poll(&service, inbound, outbound).boxed())
+            }
+            (LOG, "Get") => (Some(Work::Fetch), generated!(LogServer)),
+            (LOG, _) => (Some(Work::Admin), generated!(LogServer)),
+            (GROUPS, _) => (Some(Work::Group), generated!(GroupsServer)),
+            (TRANSACTIONS, _) => (Some(Work::Transaction), generated!(TransactionsServer)),
+            (ADMIN, "Backup") => (None, backup::send(&service, inbound, outbound).boxed()),
+            (ADMIN, _) => (Some(Work::Admin), generated!(AdminServer)),
+            (ACCOUNTS, _) => (Some(Work::Admin), generated!(AccountsServer)),
+            _ => (None, relay(self.standard.clone(), head, inbound, outbound).boxed()),
+        };
+        let (began, outcome) = (Instant::now(), answer.await);
+        work.into_iter().for_each(|work| self.shared.time(Listener::Grpc, work, began));
+        outcome
+    }
+}
+
+/// Serves until `stop` is cancelled and the calls in progress have ended.
+pub async fn serve(shared: Shared, listener: TcpListener) {
+    let (mut health, health_service) = tonic_health::server::health_reporter();
+    let names = ["", LOG, GROUPS, TRANSACTIONS, ADMIN, ACCOUNTS];
+    for name in names {
+        health.set_service_status(name, ServingStatus::Serving).await;
+    }
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+
+    let standard = Routes::new(health_service)
+        .add_service(reflection().build_v1().expect("the descriptors are well formed"))
+        .add_service(reflection().build_v1alpha().expect("the descriptors are well formed"))
+        .prepare();
+
+    let (own, patience) = (shared.clone(), Patience::Reading(shared.settings().grpc.idle_timeout));
+    let converse = move |socket, greeting| {
+        wire::serve(socket, own.clone(), Arc::new(Router { shared: own, greeting, standard }))
+    };
+    let connections = shared.accept(listener, Listener::Grpc, patience, converse).await;
+    for name in names {
+        health.set_service_status(name, ServingStatus::NotServing).await;
+        // This ends the streams of those who watch it.
+        health.clear_service_status(name).await;
+    }
+    connections.join_all().await;
+}

@@ -1,0 +1,148 @@
+//! The `Transactions` service.
+
+use std::time::Duration;
+
+use tidelog_proto::v1::transactions_server::Transactions;
+use tidelog_proto::v1::*;
+use tidelog_protocol::{ErrorKind, Result};
+use tonic::Request;
+
+use super::groups::encode_bookmark;
+use super::{Reply, Service};
+use tidelog_broker::Writer;
+use tidelog_coordinator::transaction::{Dialect, Phase, TransactionMetadata, TransactionRef};
+
+#[tonic::async_trait]
+impl Transactions for Service {
+    async fn acquire_id(&self, request: Request<AcquireIdRequest>) -> Reply<AcquireIdResponse> {
+        let AcquireIdRequest { id, timeout_ms } = request.into_inner();
+        self.call(move |broker| {
+            let timeout = match timeout_ms {
+                0 => broker.settings().transactions.timeout,
+                given => Duration::from_millis(given.into()),
+            };
+            Ok(AcquireIdResponse { next: encode_next(broker.acquire_id(&id, timeout, None)?, id) })
+        })
+        .await
+    }
+
+    async fn end_transaction(
+        &self,
+        request: Request<EndTransactionRequest>,
+    ) -> Reply<EndTransactionResponse> {
+        let EndTransactionRequest { transaction, commit } = request.into_inner();
+        self.call(move |broker| {
+            let claim = required_claim(transaction)?;
+            let holder = broker.end_transaction(&claim, commit, Dialect::Native)?;
+            Ok(EndTransactionResponse { next: encode_next(holder, claim.id) })
+        })
+        .await
+    }
+
+    async fn release_id(&self, request: Request<ReleaseIdRequest>) -> Reply<ReleaseIdResponse> {
+        self.call_held(move |broker| {
+            let claim = required_claim(request.into_inner().next)?;
+            Ok(broker.release_id(&claim)?.map(|()| ReleaseIdResponse {}))
+        })
+        .await
+    }
+
+    async fn list_transactions(
+        &self,
+        _: Request<ListTransactionsRequest>,
+    ) -> Reply<ListTransactionsResponse> {
+        self.call_held(|broker| {
+            Ok(broker.list_transactions()?.map(|all| ListTransactionsResponse {
+                transactions: all.into_iter().map(|(id, it)| encode_holder(id, it)).collect(),
+            }))
+        })
+        .await
+    }
+
+    async fn describe_transaction(
+        &self,
+        request: Request<DescribeTransactionRequest>,
+    ) -> Reply<DescribeTransactionResponse> {
+        let id = request.into_inner().id;
+        self.call(move |broker| {
+            let transaction = Some(encode_status(broker.describe_transaction(&id)?, id));
+            Ok(DescribeTransactionResponse { transaction })
+        })
+        .await
+    }
+
+    async fn abort_transaction(
+        &self,
+        request: Request<AbortTransactionRequest>,
+    ) -> Reply<AbortTransactionResponse> {
+        let id = request.into_inner().id;
+        self.call(move |broker| {
+            let status = broker.abort_open_transaction(&id)?;
+            Ok(AbortTransactionResponse { transaction: Some(encode_status(status, id)) })
+        })
+        .await
+    }
+}
+
+/// The writer that a request names, if it is part of a transaction.
+pub fn decode_writer(transaction: Option<&Transaction>) -> Result<Option<Writer>> {
+    let writer =
+        |given: &Transaction| Ok(Writer { claim: decode_claim(given.clone())?, enlists: true });
+    transaction.map(writer).transpose()
+}
+
+fn required_claim(transaction: Option<Transaction>) -> Result<TransactionRef> {
+    let missing = || ErrorKind::InvalidArgument.because("the request names no transaction");
+    decode_claim(transaction.ok_or_else(missing)?)
+}
+
+fn decode_claim(
+    Transaction { id, number, producer_id, producer_epoch }: Transaction,
+) -> Result<TransactionRef> {
+    let epoch = i16::try_from(producer_epoch).map_err(|_| {
+        ErrorKind::InvalidArgument.because(format!("no producer has the epoch {producer_epoch}"))
+    })?;
+    Ok(TransactionRef { id, producer_id, epoch, number: Some(number) })
+}
+
+fn encode_next(holder: TransactionMetadata, id: String) -> Option<Transaction> {
+    let TransactionMetadata { number, producer_id, .. } = holder;
+    Some(Transaction { id, number, producer_id, producer_epoch: holder.epoch().into() })
+}
+
+pub fn encode_holder(id: String, holder: TransactionMetadata) -> TransactionStatus {
+    let state = match holder.phase() {
+        Phase::Idle => TransactionState::Idle,
+        Phase::Open => TransactionState::Open,
+        Phase::Committing => TransactionState::Committing,
+        Phase::Aborting => TransactionState::Aborting,
+        Phase::Committed => TransactionState::Committed,
+        Phase::Aborted => TransactionState::Aborted,
+    };
+    TransactionStatus {
+        id,
+        number: holder.latest_number(),
+        state: state.into(),
+        producer_id: holder.producer_id,
+        producer_epoch: holder.epoch().into(),
+        timeout_ms: holder.timeout_ms,
+        start_time: holder.started_at,
+        ..TransactionStatus::default()
+    }
+}
+
+fn encode_status(status: tidelog_broker::TransactionStatus, id: String) -> TransactionStatus {
+    let partitions = status
+        .partitions
+        .into_iter()
+        .map(|(topic, partition)| TopicPartition { topic: topic.def.name().to_owned(), partition });
+    let bookmarks = status.bookmarks.into_iter().map(|(group, it)| PendingBookmark {
+        group,
+        bookmark: Some(encode_bookmark(&it.topic, it.partition, it.bookmark)),
+    });
+    TransactionStatus {
+        partitions: partitions.collect(),
+        bookmarks: bookmarks.collect(),
+        ..encode_holder(id, status.holder)
+    }
+}

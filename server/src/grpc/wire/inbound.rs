@@ -1,0 +1,177 @@
+//! A call's requests, each as the pieces in which it arrived.
+
+use std::mem::replace;
+use std::sync::Arc;
+
+use bytes::Buf;
+use tidelog_config::units::format_size;
+use tidelog_proto::framing::{Pieces, Unframer};
+use tidelog_proto::to_status;
+use tidelog_protocol::ErrorKind;
+use tokio::task::JoinHandle;
+use tonic::Status;
+
+use super::backlog::Backlog;
+use super::gzip;
+use super::head::CallOptions;
+use super::meter::{Entry, cost};
+use super::shape::Shape;
+use crate::net::{ITEM_BYTES, Peer, Share};
+use tidelog_broker::lanes;
+
+/// Up to this much is decompressed faster than it could be handed to another thread.
+const INLINE_GZIP_BYTES: u64 = 32 << 10;
+
+pub struct Inbound {
+    pub peer: Arc<Peer>,
+    entry: Entry,
+    shape: Option<Shape>,
+    backlog: Backlog,
+    arrived: Unframer,
+    allows_gzip: bool,
+    /// Whether the message that is arriving is compressed.
+    is_compressed: bool,
+    stage: Stage,
+}
+
+/// How far the next request has got. It is kept here so that waiting for it can be cancelled.
+enum Stage {
+    Arriving,
+    /// It waits for the memory to be decompressed in.
+    Compressed(Body),
+    Decompressing(JoinHandle<Result<Body, Status>>),
+}
+
+/// A whole request's bytes, and the charge for them.
+struct Body {
+    bytes: Pieces,
+    share: Share,
+}
+
+/// A whole request that is not decoded yet.
+pub struct Message {
+    pub body: Pieces,
+    /// What it will take once it is.
+    pub decoded_bytes: u64,
+    pub share: Share,
+}
+
+impl Inbound {
+    pub(super) fn new(
+        peer: Arc<Peer>,
+        entry: Entry,
+        path: &str,
+        options: &CallOptions,
+        backlog: Backlog,
+    ) -> Inbound {
+        Inbound {
+            peer,
+            entry,
+            shape: Shape::of_request(path),
+            backlog,
+            arrived: Unframer::default(),
+            allows_gzip: options.is_gzip,
+            is_compressed: false,
+            stage: Stage::Arriving,
+        }
+    }
+
+    /// `None` at the end of the stream. It is safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Message>, Status> {
+        let Some(Body { bytes, share }) = self.next_plain().await? else { return Ok(None) };
+        let items = self.shape.map_or(Ok(0), |shape| shape.count_items(bytes.clone()));
+        let decoded_bytes = items.map_err(to_status)? as u64 * ITEM_BYTES;
+        Ok(Some(Message { body: bytes, decoded_bytes, share }))
+    }
+
+    /// The next request, decompressed if need be.
+    async fn next_plain(&mut self) -> Result<Option<Body>, Status> {
+        loop {
+            match &mut self.stage {
+                Stage::Arriving => match self.receive().await? {
+                    Some(body) if self.is_compressed => self.stage = Stage::Compressed(body),
+                    plain => return Ok(plain),
+                },
+                Stage::Compressed(body) => {
+                    let len = gzip::announced_len(&body.bytes)?;
+                    check_size(len, self.entry.max_message)?;
+                    let share = self.peer.take_decompressed(cost(len)).await;
+                    let Stage::Compressed(body) = replace(&mut self.stage, Stage::Arriving) else {
+                        unreachable!("the stage has just been matched")
+                    };
+                    let is_small = len.max(body.bytes.remaining() as u64) <= INLINE_GZIP_BYTES;
+                    let busy = self.peer.busy();
+                    let work = move || {
+                        let (Body { bytes, share: _compressed }, _busy) = (body, busy);
+                        Ok(Body { bytes: gzip::decompress(bytes, len)?, share })
+                    };
+                    if is_small {
+                        return work().map(Some);
+                    }
+                    self.stage = Stage::Decompressing(lanes::spawn(work));
+                }
+                Stage::Decompressing(work) => {
+                    let outcome = work.await.expect("decompressing does not panic");
+                    self.stage = Stage::Arriving;
+                    return outcome.map(Some);
+                }
+            }
+        }
+    }
+
+    /// The next request as it was sent.
+    async fn receive(&mut self) -> Result<Option<Body>, Status> {
+        loop {
+            let check = |is_compressed: bool, len: u32| {
+                if is_compressed && !self.allows_gzip {
+                    return Err(Status::internal("a compressed request needs grpc-encoding: gzip"));
+                }
+                self.is_compressed = is_compressed;
+                check_size(len.into(), self.entry.max_message)
+            };
+            if let Some(bytes) = self.arrived.next(check)? {
+                let share = self.entry.take(bytes.remaining() as u64);
+                self.peer.standing.has_asked();
+                return Ok(Some(Body { bytes, share }));
+            }
+            match self.backlog.next().await {
+                Some(Ok(piece)) => self.arrived.push(piece),
+                Some(Err(error)) => return Err(Status::cancelled(error.to_string())),
+                None if self.arrived.is_empty() => return Ok(None),
+                None => {
+                    return Err(Status::internal("the request ends in the middle of a message"));
+                }
+            }
+        }
+    }
+
+    /// The one request of a unary call.
+    pub async fn only(&mut self) -> Result<Message, Status> {
+        self.next().await?.ok_or_else(|| Status::internal("the call has no request"))
+    }
+}
+
+impl Message {
+    /// Waits for the memory that decoding takes.
+    pub async fn decode<T: prost::Message + Default>(
+        self,
+        peer: &Peer,
+    ) -> Result<(T, [Share; 2]), Status> {
+        let decoded = peer.take_decoded(self.decoded_bytes).await;
+        Ok((decode(self.body)?, [self.share, decoded]))
+    }
+}
+
+pub fn decode<T: prost::Message + Default>(body: Pieces) -> Result<T, Status> {
+    T::decode(body).map_err(|why| to_status(ErrorKind::InvalidArgument.because(why.to_string())))
+}
+
+fn check_size(size: u64, limit: u64) -> Result<(), Status> {
+    if size > limit {
+        return Err(to_status(ErrorKind::TooLarge { size, limit }.because(format!(
+            "a request of {size} bytes is too large: the broker's limits.request_bytes is {}",
+            format_size(limit)
+        ))));
+    }
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! Managing users, tokens and rules.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tidelog_config::units::parse_duration;
+use tidelog_protocol::{Result, Rule};
+
+use super::reply::{Reply, created, done, invalid, json};
+use super::request::{Caller, Json, Name, Query};
+use tidelog_broker::access::encode_rule;
+use tidelog_coordinator::accounts::{NewToken, Token, User, UserChange};
+
+fn encode_user(user: User) -> Value {
+    let limit = |rate: u64| (rate > 0).then_some(rate);
+    json!({
+        "name": user.name,
+        "admin": user.is_admin,
+        "has_password": !user.verifiers.is_empty(),
+        "produce_rate": limit(user.produce_rate),
+        "fetch_rate": limit(user.fetch_rate),
+    })
+}
+
+fn encode_token(Token { id, user, note, create_time, expire_time, .. }: Token) -> Value {
+    json!({ "id": id, "user": user, "note": note, "create_time": create_time, "expire_time": expire_time })
+}
+
+pub async fn users(caller: Caller) -> Reply {
+    caller
+        .call(|it| {
+            Ok(json(json!({ "users": Value::from_iter(it.users()?.into_iter().map(encode_user)) })))
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewUser {
+    name: String,
+    password: Option<String>,
+    #[serde(default)]
+    admin: bool,
+}
+
+pub async fn create_user(caller: Caller, Json(new): Json<NewUser>) -> Reply {
+    caller
+        .call(move |it| {
+            Ok(created(encode_user(it.create_user(
+                &new.name,
+                new.password.as_deref(),
+                new.admin,
+            )?)))
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Change {
+    password: Option<String>,
+    admin: Option<bool>,
+    produce_rate: Option<u64>,
+    fetch_rate: Option<u64>,
+}
+
+pub async fn alter_user(caller: Caller, Name(name): Name, Json(body): Json<Change>) -> Reply {
+    let Change { password, admin, produce_rate, fetch_rate } = body;
+    let change = UserChange { is_admin: admin, produce_rate, fetch_rate };
+    caller
+        .call(move |it| Ok(json(encode_user(it.alter_user(&name, password.as_deref(), change)?))))
+        .await
+}
+
+pub async fn delete_user(caller: Caller, Name(name): Name) -> Reply {
+    caller.call(move |broker| broker.delete_user(&name).map(done)).await
+}
+
+pub async fn tokens(caller: Caller) -> Reply {
+    caller
+        .call(|it| {
+            Ok(json(
+                json!({ "tokens": Value::from_iter(it.tokens()?.into_iter().map(encode_token)) }),
+            ))
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WantedToken {
+    user: String,
+    #[serde(default)]
+    note: String,
+    ttl: Option<String>,
+}
+
+pub async fn create_token(caller: Caller, Json(body): Json<WantedToken>) -> Reply {
+    let WantedToken { user, note, ttl } = body;
+    let ttl = ttl.map(|it| parse_duration(&it)).transpose();
+    let ttl = ttl.map_err(|why| invalid(format!("`ttl` cannot be used: {why}")))?;
+    caller
+        .call(move |broker| {
+            let (token, text) = broker.create_token(NewToken { user, note, ttl })?;
+            let mut fields = encode_token(token);
+            fields["token"] = text.into();
+            Ok(created(fields))
+        })
+        .await
+}
+
+pub async fn revoke_token(caller: Caller, Name(id): Name) -> Reply {
+    caller.call(move |broker| broker.revoke_token(&id).map(done)).await
+}
+
+pub async fn rules(caller: Caller) -> Reply {
+    caller
+        .call(|broker| {
+            Ok(json(json!({ "rules": Value::from_iter(broker.rules()?.iter().map(encode_rule)) })))
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenRule {
+    user: String,
+    right: String,
+    resource: String,
+    pattern: String,
+    #[serde(default)]
+    deny: bool,
+}
+
+impl WrittenRule {
+    fn decode(self) -> Result<Rule> {
+        let rule = Rule::new(self.user, self.right.parse()?, self.resource.parse()?, self.pattern);
+        Ok(rule.with_deny(self.deny))
+    }
+}
+
+pub async fn grant(caller: Caller, Json(rule): Json<WrittenRule>) -> Reply {
+    caller.call(move |broker| broker.grant(rule.decode()?).map(done)).await
+}
+
+pub async fn revoke(caller: Caller, Query(rule): Query<WrittenRule>) -> Reply {
+    caller.call(move |broker| broker.revoke(rule.decode()?).map(done)).await
+}

@@ -1,0 +1,216 @@
+//! Groups and their bookmarks.
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tidelog_protocol::{Offset, Result};
+
+use super::cursor::Cursor;
+use super::lag::TotalLag;
+use super::reply::{Reply, done, encode_error, invalid, json};
+use super::request::{Caller, Json, Name, Query};
+use tidelog_broker::access::Access;
+use tidelog_broker::{DeletedGroup, Listed, NewBookmark, Standing};
+use tidelog_coordinator::group::GroupState;
+
+fn encode_state(state: GroupState) -> &'static str {
+    match state {
+        GroupState::Empty => "empty",
+        GroupState::Stable => "stable",
+        GroupState::Rebalancing => "rebalancing",
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Listing {
+    lag: bool,
+}
+
+pub async fn list(caller: Caller, Query(Listing { lag }): Query<Listing>) -> Reply {
+    caller.survey(move |broker| {
+        let mut groups = Vec::new();
+        for it in broker.list_groups()?.sync()? {
+            let state = encode_state(it.state);
+            let mut fields = json!({ "name": it.name, "state": state, "members": it.members, "topics": it.topics });
+            if let Some(group) = lag.then(|| broker.find_group(&it.name)).transpose()?.flatten() {
+                let total = TotalLag::of(&broker.standings(&group)).exact();
+                fields["lag"] = total.map(|it| it.records).into();
+                fields["lag_ms"] = total.map(|it| it.age.as_millis() as u64).into();
+            }
+            groups.push(fields);
+        }
+        Ok(json(json!({ "groups": groups })))
+    })
+    .await
+}
+
+#[derive(Serialize)]
+struct Description {
+    name: String,
+    state: &'static str,
+    members: Vec<Value>,
+    offsets: Vec<Progress>,
+}
+
+#[derive(Serialize)]
+struct Progress {
+    topic: String,
+    partition: u32,
+    committed: Option<u64>,
+    start_offset: u64,
+    end_offset: u64,
+    lag: Option<u64>,
+    lag_ms: Option<u64>,
+    expires_in_ms: Option<u64>,
+    member: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Value>,
+}
+
+fn encode_standing(
+    Standing { topic, partition, bookmark, member, progress }: Standing,
+) -> Progress {
+    let (error, progress) =
+        (progress.as_ref().err().map(encode_error), progress.unwrap_or_default());
+    Progress {
+        topic: topic.def.name().to_owned(),
+        partition,
+        committed: bookmark.map(|it| it.offset),
+        start_offset: progress.start.0,
+        end_offset: progress.end.0,
+        lag: error.is_none().then_some(progress.lag),
+        lag_ms: error.is_none().then_some(progress.age.as_millis() as u64),
+        expires_in_ms: progress.expires_in.map(|left| left.as_millis() as u64),
+        member,
+        error,
+    }
+}
+
+fn encode_member(broker: &Access, Listed { id, profile, partitions, away, .. }: Listed) -> Value {
+    let partitions = partitions.iter().filter_map(|log| {
+        Some(json!({ "topic": broker.topic_by_id(log.topic)?.def.name(), "partition": log.partition }))
+    });
+    json!({
+        "id": id,
+        "static_id": profile.static_id,
+        "client_name": profile.client_name,
+        "address": profile.address,
+        "away": away,
+        "partitions": Value::from_iter(partitions),
+    })
+}
+
+pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
+    caller
+        .call(move |broker| {
+            let group = broker.group(&name)?;
+            Ok(json(Description {
+                name,
+                state: encode_state(group.state()),
+                members: broker
+                    .roster(&group)
+                    .into_iter()
+                    .map(|it| encode_member(broker, it))
+                    .collect(),
+                offsets: broker.standings(&group).into_iter().map(encode_standing).collect(),
+            }))
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deletion {
+    topic: Option<String>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deletion>) -> Reply {
+    caller
+        .call(move |broker| {
+            let DeletedGroup { bookmarks, topics } = match query.topic {
+                None => broker.delete_group(&name, query.dry_run)?,
+                Some(_) if query.dry_run => {
+                    return Err(invalid(
+                        "`dry_run` is for deleting a whole group, so nothing was done",
+                    ));
+                }
+                Some(topic) => broker.delete_bookmarks(&name, &[broker.topic(&topic, "")?])?,
+            };
+            Ok(json(json!({ "bookmarks": bookmarks, "topics": topics })))
+        })
+        .await
+}
+
+pub async fn bookmarks(caller: Caller, Name(name): Name) -> Reply {
+    caller
+        .call(move |broker| {
+            let all = broker.bookmarks(&name)?.sync()?.into_iter().map(|it| {
+                json!({
+                    "topic": it.topic.def.name(),
+                    "partition": it.partition,
+                    "offset": it.bookmark.offset,
+                    "metadata": it.bookmark.metadata,
+                    "commit_time": it.bookmark.commit_time,
+                })
+            });
+            Ok(json(json!({ "bookmarks": Value::from_iter(all) })))
+        })
+        .await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Commit {
+    cursor: Option<String>,
+    bookmarks: Vec<Bookmark>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Bookmark {
+    topic: String,
+    partition: u32,
+    offset: u64,
+    #[serde(default)]
+    metadata: String,
+    #[serde(default, rename = "commit_time")]
+    _commit_time: IgnoredAny,
+}
+
+impl Commit {
+    pub fn at(cursor: String) -> Commit {
+        Commit { cursor: Some(cursor), bookmarks: Vec::new() }
+    }
+
+    /// Returns once the bookmarks are durable.
+    pub async fn store(self, broker: &Access, group: String) -> Result<()> {
+        broker
+            .run(move |broker| broker.commit(&group, None, self.decode(broker)?, None))
+            .await?
+            .durable()
+            .await
+    }
+
+    fn decode(self, broker: &Access) -> Result<Vec<NewBookmark>> {
+        if self.cursor.is_none() && self.bookmarks.is_empty() {
+            return Err(invalid("a commit has a `cursor`, or some `bookmarks`"));
+        }
+        let mut all = self
+            .cursor
+            .map(|it| Cursor::parse(&it)?.bookmarks(broker))
+            .transpose()?
+            .unwrap_or_default();
+        for Bookmark { topic, partition, offset, metadata, .. } in self.bookmarks {
+            let (topic, offset) = (broker.topic(&topic, "")?, Offset(offset));
+            all.push(NewBookmark { topic, partition, offset, epoch: 0, metadata, lease: 0 });
+        }
+        Ok(all)
+    }
+}
+
+pub async fn commit(caller: Caller, Name(name): Name, Json(commit): Json<Commit>) -> Reply {
+    Ok(commit.store(&caller.broker, name).await.map(done)?)
+}

@@ -1,0 +1,256 @@
+//! Records that come as JSON, as JSON Lines, or as one plain body. Each is encoded as it is parsed, so
+//! a request takes about twice its size whatever it holds.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::{self, DeserializeSeed, IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use tidelog_protocol::{Result, Timestamp};
+
+use super::reply::invalid;
+use super::request::text_of;
+use tidelog_broker::{Spread, Topic};
+
+const MAX_RECORDS: u32 = 100_000;
+/// Of one record's headers as JSON, which take more once they are parsed.
+const MAX_HEADERS_BYTES: usize = 64 << 10;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    key: Option<String>,
+    partition: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Json,
+    Lines,
+    Value,
+}
+
+/// Spreads the records in `bytes` over the topic's partitions.
+pub fn parse(
+    bytes: &[u8],
+    form: Form,
+    options: Options,
+    topic: &Topic,
+    now: Timestamp,
+) -> Result<Spread> {
+    let (spread, partition_count) = (Spread::over(topic), topic.def.partitions());
+    let mut sink = Sink { spread, partition_count, now, options };
+    sink.take_body(bytes, form).map(|()| sink.spread)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a record, such as {\"value\": \"hello\"}")]
+struct NewRecord<'a> {
+    #[serde(borrow)]
+    key: Option<&'a RawValue>,
+    key_base64: Option<String>,
+    #[serde(borrow, default, deserialize_with = "present")]
+    value: Option<&'a RawValue>,
+    value_base64: Option<String>,
+    #[serde(borrow)]
+    headers: Option<&'a RawValue>,
+    partition: Option<u32>,
+    /// Of the topic that the record was read from.
+    partition_count: Option<u32>,
+    #[serde(borrow)]
+    event_time: Option<&'a RawValue>,
+    // What a record that was fetched has besides.
+    #[serde(default, rename = "topic")]
+    _topic: IgnoredAny,
+    #[serde(default, rename = "offset")]
+    _offset: IgnoredAny,
+    #[serde(default, rename = "append_time")]
+    _append_time: IgnoredAny,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewHeader<'a> {
+    key: String,
+    #[serde(borrow)]
+    value: Option<&'a RawValue>,
+    value_base64: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    records: &'a RawValue,
+}
+
+/// Whether `body` is an object whose only field is a list called `records`.
+pub fn is_envelope(body: &[u8]) -> bool {
+    body.trim_ascii_start().starts_with(b"{")
+        && serde_json::from_slice::<Envelope>(body)
+            .is_ok_and(|it| it.records.get().starts_with('['))
+}
+
+/// Tells a field that is `null` from one that is missing.
+fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(field).map(Some)
+}
+
+/// A string is its text, and other JSON is as it was written.
+fn bytes_of<'a>(
+    name: &str,
+    json: Option<&'a RawValue>,
+    base64: Option<String>,
+) -> Result<Option<Cow<'a, [u8]>>, String> {
+    match (json.map(RawValue::get).filter(|it| *it != "null"), base64) {
+        (None, None) => Ok(None),
+        (Some(_), Some(_)) => Err(format!("it has both `{name}` and `{name}_base64`; keep one")),
+        (None, Some(text)) => BASE64_STANDARD
+            .decode(text)
+            .map(|it| Some(it.into()))
+            .map_err(|_| format!("its `{name}_base64` is not base64")),
+        (Some(json), None) if json.starts_with('"') => serde_json::from_str::<String>(json)
+            .map(|it| Some(it.into_bytes().into()))
+            .map_err(|_| format!("its `{name}` has half of a surrogate pair")),
+        (Some(json), None) => Ok(Some(json.as_bytes().into())),
+    }
+}
+
+/// What is wrong with a part of the body, whose lines are not the body's.
+fn without_place(error: serde_json::Error) -> String {
+    let message = error.to_string();
+    match message.rsplit_once(" at line ").map_or(&*message, |(why, _)| why) {
+        "expected value" => "it is not JSON",
+        "trailing characters" => {
+            "more follows the record; `curl -d` drops line ends, and `--data-binary` keeps them"
+        }
+        why => why,
+    }
+    .to_owned()
+}
+
+struct Sink {
+    spread: Spread,
+    partition_count: u32,
+    now: Timestamp,
+    options: Options,
+}
+
+impl Sink {
+    fn take_body(&mut self, bytes: &[u8], form: Form) -> Result<()> {
+        let key = self.options.key.as_ref().map(String::as_bytes);
+        if form == Form::Value {
+            self.spread.push(
+                self.options.partition,
+                self.now,
+                [key, Some(bytes)],
+                std::iter::empty(),
+            );
+            return Ok(());
+        }
+        if key.is_some() {
+            return Err(invalid(
+                "`key` in the query is for a body that is one value; give each record its own",
+            ));
+        }
+        let text = text_of(bytes)?;
+        let outcome = match form {
+            Form::Lines => (1..)
+                .zip(text.lines())
+                .filter(|(_, it)| !it.trim().is_empty())
+                .try_for_each(|(number, line)| {
+                    self.take(line).map_err(|why| format!("line {number} cannot be used: {why}"))
+                }),
+            _ => self.take_json(&text),
+        };
+        outcome.map_err(|why| invalid(format!("{why}; no record was stored")))
+    }
+
+    fn take_json(&mut self, text: &str) -> Result<(), String> {
+        let whole: &RawValue = serde_json::from_str(text).map_err(|why| {
+            format!(
+                "the body is not JSON: {why}; for a record on each line, send application/x-ndjson"
+            )
+        })?;
+        let is_object = whole.get().starts_with('{');
+        match serde_json::from_str::<Envelope>(whole.get()).ok().filter(|_| is_object) {
+            None if !whole.get().starts_with('[') => self.take(whole.get()).map_err(|why| {
+                format!("the body is no record: {why}; to store other JSON, put it in `value`, or send it as text/plain")
+            }),
+            envelope => self.deserialize(envelope.map_or(whole, |it| it.records)).map_err(without_place),
+        }
+    }
+
+    fn take(&mut self, json: &str) -> Result<(), String> {
+        if self.spread.count() == MAX_RECORDS {
+            return Err(format!("a request has at most {MAX_RECORDS} records"));
+        }
+        // An array could otherwise pass for a record's fields in order.
+        if !json.trim_start().starts_with('{') {
+            return Err(r#"a record is an object, such as {"value": "hello"}"#.to_owned());
+        }
+        let record: NewRecord = serde_json::from_str(json).map_err(without_place)?;
+        if record.value.is_none() && record.value_base64.is_none() {
+            return Err("it has no `value`, which is null for a tombstone".to_owned());
+        }
+        let headers = record.headers.map_or("[]", RawValue::get);
+        if headers.len() > MAX_HEADERS_BYTES {
+            return Err(format!("its headers have more than {MAX_HEADERS_BYTES} bytes"));
+        }
+        let headers: Vec<NewHeader> = serde_json::from_str(headers)
+            .map_err(|why| format!("in its headers, {}", without_place(why)))?;
+        let headers = headers
+            .into_iter()
+            .map(|it| Ok((it.key, bytes_of("value", it.value, it.value_base64)?)));
+        let headers = headers.collect::<Result<Vec<_>, String>>()?;
+        let wrong_time = |given: &str| {
+            format!(
+                "its `event_time`, {given:.40}, is not a whole number of milliseconds since 1970"
+            )
+        };
+        let event_time = record
+            .event_time
+            .map(|it| it.get().parse().map_err(|_| wrong_time(it.get())))
+            .transpose()?;
+        let key = bytes_of("key", record.key, record.key_base64)?;
+        let value = bytes_of("value", record.value, record.value_base64)?;
+        // In a topic with another number of partitions, producers put this key somewhere else.
+        let is_alike = record.partition_count.is_none_or(|it| it == self.partition_count);
+        self.spread.push(
+            record.partition.filter(|_| is_alike).or(self.options.partition),
+            event_time.map_or(self.now, Timestamp),
+            [key.as_deref(), value.as_deref()],
+            headers.iter().map(|(key, value)| (key.as_str(), value.as_deref())),
+        );
+        Ok(())
+    }
+}
+
+/// Takes each record of an array in turn.
+impl<'de> DeserializeSeed<'de> for &mut Sink {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, array: D) -> Result<(), D::Error> {
+        array.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Sink {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an array of records")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
+        while let Some(record) = array.next_element::<&RawValue>()? {
+            let index = self.spread.count();
+            self.take(record.get()).map_err(|why| {
+                de::Error::custom(format!("record {index} cannot be used: {why}"))
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! The partitions of a reader that are out of service.
+//!
+//! A reader serves its other partitions and names these. Its cursor keeps its place in them, so it
+//! loses nothing once they are back.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tidelog_protocol::{Error, Result};
+
+use super::reply::encode_error;
+use tidelog_broker::access::Access;
+use tidelog_broker::{Start, Topic};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Outages(BTreeMap<u32, Error>);
+
+/// Why the partition is out of service, or `None` if it can be read or does not exist. This blocks.
+pub fn outage_of(broker: &Access, topic: &Topic, partition: u32) -> Option<Error> {
+    if partition >= topic.def.partitions() || topic.epoch(partition).is_ok() {
+        return None;
+    }
+    // Going through `broker` takes out of the error what the caller may not see.
+    broker.locate(topic, &[partition], Start::default()).err()
+}
+
+impl Outages {
+    /// Adds one of a reader's `total` partitions. Fails with its error if no other is left to read.
+    pub fn add(&mut self, partition: u32, error: Error, total: usize) -> Result<()> {
+        if self.0.len() + 1 >= total {
+            return Err(error);
+        }
+        self.0.insert(partition, error);
+        Ok(())
+    }
+
+    pub fn contains(&self, partition: u32) -> bool {
+        self.0.contains_key(&partition)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn encode(&self) -> Value {
+        let each = |(partition, error): (&u32, &Error)| json!({ "partition": partition, "error": encode_error(error) });
+        self.0.iter().map(each).collect()
+    }
+}

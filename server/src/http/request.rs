@@ -1,0 +1,222 @@
+//! The parts of a request that handlers take. Whatever is wrong with one is told as JSON too.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::body::Body;
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::response::Response;
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tidelog_config::units::format_size;
+use tidelog_protocol::{ErrorKind, Position, Result, Timestamp};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::front::Front;
+use super::reply::{Failure, Reply, invalid};
+use super::session;
+use crate::net::{Share, Shared};
+use tidelog_broker::access::Access;
+
+/// Of any body but one of records.
+const MAX_JSON_BYTES: u64 = 256 << 10;
+/// All that a stranger has to send is a name and a password.
+const MAX_STRANGERS_BYTES: u64 = 8 << 10;
+
+/// A request's connection, for a handler that needs no login.
+pub struct Visit(pub Arc<Front>);
+
+/// Somebody who has logged in, or needs not. It dereferences to what all listeners share.
+#[derive(Clone)]
+pub struct Caller {
+    pub broker: Access,
+    pub front: Arc<Front>,
+}
+
+/// The one name in a path.
+pub struct Name(pub String);
+pub struct Query<T>(pub T);
+/// A body, whatever type it claims to have, since `curl -d` claims a wrong one.
+pub struct Json<T>(pub T);
+
+impl Deref for Caller {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.front.site.shared
+    }
+}
+
+impl Caller {
+    /// Answers from a thread that may block.
+    pub async fn call(
+        &self,
+        work: impl FnOnce(&Access) -> Result<Response> + Send + 'static,
+    ) -> Reply {
+        Ok(self.broker.run(work).await?)
+    }
+
+    /// The same, in turn with other requests that look at everything.
+    pub async fn survey(
+        &self,
+        work: impl FnOnce(&Access) -> Result<Response> + Send + 'static,
+    ) -> Reply {
+        let turn = self.front.site.surveys.clone().acquire_owned().await;
+        self.call(move |broker| (work(broker), turn).0).await
+    }
+
+    /// Runs `work` on one of the few threads that readers of records share, in the order of asking.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        has_filter: bool,
+        work: impl FnOnce(&Access) -> T + Send + 'static,
+    ) -> T {
+        let (site, broker) = (&self.front.site, self.broker.clone());
+        let reads = if has_filter { &site.filtered_reads } else { &site.reads }.clone();
+        // The wait is a task of its own, which the set aborts when it is dropped. Otherwise a caller
+        // that stops polling, as a socket does while its client does not read, would keep its turn.
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let turn = reads.acquire_owned().await;
+            broker.run(move |broker| (work(broker), turn).0).await
+        });
+        task.join_all().await.remove(0)
+    }
+}
+
+fn front_of(extensions: &http::Extensions) -> Arc<Front> {
+    extensions.get::<Arc<Front>>().expect("every request passes the front").clone()
+}
+
+impl FromRequestParts<()> for Visit {
+    type Rejection = Failure;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Visit, Failure> {
+        Ok(Visit(front_of(&head.extensions)))
+    }
+}
+
+impl FromRequestParts<()> for Caller {
+    type Rejection = Failure;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Caller, Failure> {
+        let front = front_of(&head.extensions);
+        let (greeting, authorization) = (&front.greeting, head.headers.get(AUTHORIZATION));
+        let broker = match session::cookie_in(&head.headers).filter(|_| authorization.is_none()) {
+            Some(cookie) => greeting.admit(greeting.stranger.resume_session(cookie)?)?,
+            None => greeting.identify(authorization.map(|it| it.as_bytes())).await?,
+        };
+        front.peer.standing.has_asked();
+        session::check_expected_user(&head.headers, &broker)?;
+        Ok(Caller { broker, front })
+    }
+}
+
+impl FromRequestParts<()> for Name {
+    type Rejection = Failure;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Name, Failure> {
+        let name = Path::from_request_parts(head, &()).await;
+        Ok(Name(name.map_err(|_| invalid("the path is not UTF-8"))?.0))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequestParts<()> for Query<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Query<T>, Failure> {
+        let query = head.uri.query().unwrap_or_default();
+        let fields = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+        let parsed = serde_path_to_error::deserialize(fields);
+        Ok(Query(parsed.map_err(|why| invalid(format!("the query cannot be used: {why}")))?))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, (): &()) -> Result<Json<T>, Failure> {
+        let front = front_of(request.extensions());
+        let limit =
+            if front.peer.standing.is_barred() { MAX_STRANGERS_BYTES } else { MAX_JSON_BYTES };
+        let (bytes, _share) = read_body(&front, request.into_body(), limit, "this request").await?;
+        let parsed = serde_json::from_str(&text_of(&bytes)?);
+        Ok(Json(
+            parsed.map_err(|why| {
+                invalid(format!("the body is not the JSON that is wanted: {why}"))
+            })?,
+        ))
+    }
+}
+
+/// Text as editors save it: UTF-8, or UTF-16 with its byte order mark.
+pub fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    tidelog_config::text_in(bytes).ok_or_else(|| invalid("the body is not UTF-8, or whole UTF-16"))
+}
+
+/// Each part is paid for before it is kept. `whose` says where the limit comes from.
+pub async fn read_body(
+    front: &Front,
+    mut body: Body,
+    limit: u64,
+    whose: &str,
+) -> Result<(Vec<u8>, Share)> {
+    let check = |size: u64| match size <= limit {
+        true => Ok(size),
+        false => Err(ErrorKind::TooLarge { size, limit }.because(format!(
+            "the body is too large: the most for {whose} is {}",
+            format_size(limit)
+        ))),
+    };
+    let (account, patience) =
+        (&front.peer.requests, front.site.shared.settings().http.idle_timeout);
+    let mut share = account.take(check(body.size_hint().lower())?).await;
+    let mut bytes = Vec::with_capacity(share.bytes() as usize);
+    while let Some(frame) =
+        timeout(patience, body.frame()).await.map_err(|_| invalid("the body stopped coming"))?
+    {
+        let Ok(data) = frame.map_err(|_| invalid("the body is cut short"))?.into_data() else {
+            continue;
+        };
+        share.resize(check((bytes.len() + data.len()) as u64)?.max(share.bytes()));
+        drop(account.take(0).await);
+        bytes.extend_from_slice(&data);
+    }
+    front.has_unread_body.store(false, Relaxed);
+    Ok((bytes, share))
+}
+
+/// Which of a record's two times a position means.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    Event,
+    Append,
+}
+
+impl Clock {
+    pub fn position(self) -> fn(Timestamp) -> Position {
+        match self {
+            Clock::Event => Position::EventTime,
+            Clock::Append => Position::AppendTime,
+        }
+    }
+}
+
+/// The text of a string, and of anything else as it is written.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub fn parse_field<T: FromStr<Err = String>>(name: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|why| invalid(format!("`{name}` cannot be used: {why}")))
+}

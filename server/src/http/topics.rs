@@ -1,0 +1,210 @@
+//! Managing topics.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tidelog_config::position::Place;
+use tidelog_protocol::{Resource, Right};
+
+use super::overview::encode_traffic;
+use super::reply::{Reply, created, done, encode_error, json};
+use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
+use tidelog_broker::access::Access;
+use tidelog_broker::{Holdings, Start, Topic};
+use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
+
+type Settings = BTreeMap<String, Value>;
+
+fn decode_settings(settings: Settings) -> BTreeMap<String, String> {
+    settings.into_iter().map(|(key, value)| (key, as_text(&value))).collect()
+}
+
+/// The definition, if the caller may see its settings.
+fn if_shown<'a>(broker: &Access, def: &'a TopicDef) -> Option<&'a TopicDef> {
+    broker.may(Right::DescribeConfigs, Resource::Topic, def.name()).then_some(def)
+}
+
+fn encode(broker: &Access, topic: &Topic) -> Value {
+    let shown = if_shown(broker, &topic.def);
+    json!({
+        "name": topic.def.name(),
+        "id": topic.def.id.to_string(),
+        "partition_count": topic.def.partitions(),
+        "bytes": topic.stored_bytes(),
+        "settings": shown.map(TopicDef::all_settings).unwrap_or_default(),
+        "overridden": Vec::from_iter(shown.into_iter().flat_map(TopicDef::overridden)),
+        "traffic": encode_traffic(topic.traffic.totals()),
+    })
+}
+
+pub async fn list(caller: Caller) -> Reply {
+    caller
+        .survey(|broker| {
+            // One at a time, a topic takes a tenth of the memory as text.
+            let each = |topic: &Topic| {
+                serde_json::value::to_raw_value(&encode(broker, topic)).expect("it is JSON")
+            };
+            Ok(json(BTreeMap::from([(
+                "topics",
+                Vec::from_iter(broker.topics().iter().map(|it| each(it))),
+            )])))
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Creation {
+    name: String,
+    partitions: Option<u32>,
+    #[serde(default)]
+    settings: Settings,
+    #[serde(default)]
+    if_not_exists: bool,
+}
+
+pub async fn create(caller: Caller, Json(body): Json<Creation>) -> Reply {
+    caller
+        .call(move |broker| {
+            let Creation { name, partitions, settings, if_not_exists } = body;
+            let new = NewTopic { name, partitions, settings: decode_settings(settings) };
+            let (topic, is_new) = broker.create_topic(new, if_not_exists)?;
+            let topic = encode(broker, &topic);
+            Ok(if is_new { created(topic) } else { json(topic) })
+        })
+        .await
+}
+
+#[derive(Serialize)]
+struct Description {
+    #[serde(flatten)]
+    topic: Value,
+    partitions: Vec<Partition>,
+}
+
+#[derive(Serialize)]
+struct Partition {
+    partition: u32,
+    start_offset: u64,
+    stable_offset: u64,
+    end_offset: u64,
+    records: u64,
+    bytes: u64,
+    segments: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Value>,
+}
+
+pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
+    caller
+        .call(move |broker| {
+            let topic = broker.topic(&name, "")?;
+            let partitions = (0..).zip(broker.holdings(&topic)).map(|(partition, holdings)| {
+                let error = holdings.as_ref().err().map(encode_error);
+                let Holdings { start, stable, end, held_by, records, bytes, segments } =
+                    holdings.unwrap_or_default();
+                let (start_offset, stable_offset, end_offset) = (start.0, stable.0, end.0);
+                Partition {
+                    partition,
+                    start_offset,
+                    stable_offset,
+                    end_offset,
+                    records,
+                    bytes,
+                    segments,
+                    held_by,
+                    error,
+                }
+            });
+            Ok(json(Description {
+                topic: encode(broker, &topic),
+                partitions: partitions.collect(),
+            }))
+        })
+        .await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Change {
+    partitions: Option<u32>,
+    set: Settings,
+    unset: Vec<String>,
+    dry_run: bool,
+}
+
+pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -> Reply {
+    caller
+        .call(move |broker| {
+            let Change { partitions, set, unset, dry_run } = body;
+            let altered = broker.alter_topic(
+                &name,
+                &Alteration { partitions, set: decode_settings(set), unset },
+                dry_run,
+            )?;
+            let settings = if_shown(broker, &altered.def).map(TopicDef::all_settings);
+            Ok(json(json!({
+                "settings": settings.unwrap_or_default(),
+                "partition_count": altered.def.partitions(),
+                "records_removed": altered.records_removed,
+                "records_compacted": altered.records_compacted,
+                "records_unexamined": altered.records_unexamined,
+            })))
+        })
+        .await
+}
+
+pub async fn delete(caller: Caller, Name(name): Name) -> Reply {
+    caller.call(move |broker| broker.delete_topic(&name).map(done)).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trim {
+    before: Value,
+    time: Option<Clock>,
+    #[serde(default)]
+    partitions: Vec<u32>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> Reply {
+    caller
+        .call(move |broker| {
+            let before: Place = parse_field("before", &as_text(&body.before))?;
+            let before = Start {
+                position: before.on(body.time.unwrap_or(Clock::Append).position()),
+                ..Start::default()
+            };
+            let trimmed =
+                broker.trim(&*broker.topic(&name, "")?, &body.partitions, before, body.dry_run)?;
+            let partitions = trimmed.iter().map(|it| {
+                json!({
+                    "partition": it.partition,
+                    "old_start_offset": it.old_start.0,
+                    "start_offset": it.start.0,
+                    "records": it.records,
+                })
+            });
+            Ok(json(json!({ "partitions": Value::from_iter(partitions) })))
+        })
+        .await
+}
+
+pub async fn compact(caller: Caller, Name(name): Name) -> Reply {
+    caller
+        .call(move |broker| {
+            let [before, after] = broker.compact(&*broker.topic(&name, "")?)?;
+            Ok(json(json!({
+                "records_before": before.records,
+                "records_after": after.records,
+                "bytes_before": before.bytes,
+                "bytes_after": after.bytes,
+            })))
+        })
+        .await
+}

@@ -1,0 +1,59 @@
+//! Looking at transactions, and aborting them.
+
+use serde_json::{Value, json};
+
+use super::reply::{Reply, json};
+use super::request::{Caller, Name};
+use tidelog_broker::TransactionStatus;
+use tidelog_coordinator::transaction::{Phase, TransactionMetadata};
+
+pub fn encode_holder(id: &str, holder: TransactionMetadata) -> Value {
+    let state = match holder.phase() {
+        Phase::Idle => "idle",
+        Phase::Open => "open",
+        Phase::Committing => "committing",
+        Phase::Aborting => "aborting",
+        Phase::Committed => "committed",
+        Phase::Aborted => "aborted",
+    };
+    json!({
+        "id": id,
+        "number": holder.latest_number(),
+        "state": state,
+        "producer_id": holder.producer_id.to_string(),
+        "producer_epoch": holder.epoch(),
+        "timeout_ms": holder.timeout_ms,
+        "start_time": holder.started_at,
+    })
+}
+
+fn encode(id: &str, status: TransactionStatus) -> Value {
+    let mut fields = encode_holder(id, status.holder);
+    let partitions = status.partitions.iter();
+    fields["partitions"] = partitions
+        .map(|(topic, it)| json!({ "topic": topic.def.name(), "partition": it }))
+        .collect();
+    fields
+}
+
+pub async fn list(caller: Caller) -> Reply {
+    caller
+        .survey(|broker| {
+            let all = broker
+                .list_transactions()?
+                .sync()?
+                .into_iter()
+                .map(|(id, it)| encode_holder(&id, it));
+            Ok(json(json!({ "transactions": Value::from_iter(all) })))
+        })
+        .await
+}
+
+pub async fn describe(caller: Caller, Name(id): Name) -> Reply {
+    caller.call(move |broker| Ok(json(encode(&id, broker.describe_transaction(&id)?)))).await
+}
+
+/// Answers with the transaction as it was.
+pub async fn abort(caller: Caller, Name(id): Name) -> Reply {
+    caller.call(move |broker| Ok(json(encode(&id, broker.abort_open_transaction(&id)?)))).await
+}

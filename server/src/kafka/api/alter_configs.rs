@@ -1,0 +1,46 @@
+//! AlterConfigs 0 to 2, for topics. A setting that is left out returns to its default, except for
+//! those that Kafka lacks, which a Kafka tool would not know to keep.
+
+use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
+use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
+
+use super::prelude::*;
+use crate::kafka::settings;
+use tidelog_coordinator::catalog::{Alteration, TopicDef};
+
+const NOT_KAFKAS: [&str; 2] = ["durability", "retention.paused"];
+
+impl Api for AlterConfigsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=2;
+    const FIELDS: &[Field] = &[each(&[I8, TEXT, each(&[TEXT, TEXT])]), BOOL];
+
+    async fn answer(self, call: Call) -> AlterConfigsResponse {
+        call.blocking(move |call| {
+            let resources =
+                once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
+            let results = resources.map(|(it, is_alone)| {
+                let resource = (it.resource_type, &*it.resource_name);
+                let outcome = is_alone.and_then(|()| {
+                    settings::alter(call, resource, self.validate_only, |topic| plan(topic, &it))
+                });
+                let Refusal { code, message } = Refusal::in_outcome(&outcome);
+                AlterConfigsResourceResponse::default()
+                    .with_error_code(code)
+                    .with_error_message(message)
+                    .with_resource_type(it.resource_type)
+                    .with_resource_name(it.resource_name)
+            });
+            AlterConfigsResponse::default().with_responses(results.collect())
+        })
+        .await
+    }
+}
+
+fn plan(topic: &TopicDef, resource: &AlterConfigsResource) -> Result<Alteration, Refusal> {
+    let mut change = Alteration::default();
+    let mut given = resource.configs.iter().filter(|it| it.value.is_some());
+    given.try_for_each(|it| settings::add(&mut change.set, &it.name, &it.value))?;
+    let left_out = topic.overridden().filter(|key| !change.set.contains_key(*key));
+    change.unset = left_out.filter(|key| !NOT_KAFKAS.contains(&key.as_str())).cloned().collect();
+    Ok(change)
+}

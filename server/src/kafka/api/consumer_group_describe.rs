@@ -1,0 +1,88 @@
+//! ConsumerGroupDescribe 0 and 1. It covers groups that the broker assigns, whichever wire their
+//! members use. A group has no epoch of its own, so it shows its members' highest.
+
+use kafka_protocol::messages::consumer_group_describe_response::{
+    self as wire, Assignment, DescribedGroup, TopicPartitions,
+};
+
+use super::prelude::*;
+use tidelog_coordinator::group::Member;
+
+const CONSUMER_MEMBER: i8 = 1;
+
+impl Api for ConsumerGroupDescribeRequest {
+    const SERVED: RangeInclusive<i16> = 0..=1;
+    const FIELDS: &[Field] = &[TEXTS, BOOL];
+
+    async fn answer(self, call: Call) -> ConsumerGroupDescribeResponse {
+        let asked = self.include_authorized_operations;
+        call.blocking(move |call| {
+            let groups = distinct(self.group_ids, Clone::clone).map(|id| {
+                let refused = |it: Refusal| {
+                    DescribedGroup::default()
+                        .with_error_code(it.code)
+                        .with_error_message(it.message)
+                };
+                describe(call, &id)
+                    .map(|it| {
+                        it.with_authorized_operations(operations(
+                            asked,
+                            &call.broker,
+                            Resource::Group,
+                            &id,
+                        ))
+                    })
+                    .unwrap_or_else(refused)
+                    .with_group_id(id)
+            });
+            ConsumerGroupDescribeResponse::default().with_groups(groups.collect())
+        })
+        .await
+    }
+}
+
+fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
+    let group = find_group(call, name)?;
+    let Some(epoch) = group.members.values().map(Member::epoch).max() else {
+        return Err(Refusal::because(
+            Code::GroupIdNotFound,
+            format!("Group {name} is not a consumer group."),
+        ));
+    };
+    Ok(DescribedGroup::default()
+        .with_group_state(text(state_of(&group)))
+        .with_group_epoch(epoch)
+        .with_assignment_epoch(epoch)
+        .with_assignor_name(text(assignor_of(&group)))
+        .with_members(group.members.iter().map(|(id, it)| member(call, id, it)).collect()))
+}
+
+fn member(call: &Call, id: &str, member: &Member) -> wire::Member {
+    let (profile, subscription) = (&member.profile, &member.profile.subscription);
+    wire::Member::default()
+        .with_member_id(text(id))
+        .with_instance_id(nullable(&profile.static_id))
+        .with_member_epoch(if member.away { -2 } else { member.epoch() })
+        .with_client_id(text(&profile.client_name))
+        .with_client_host(text(format!("/{}", profile.address)))
+        .with_subscribed_topic_names(
+            subscription.topics.iter().map(|it| TopicName(text(it))).collect(),
+        )
+        .with_subscribed_topic_regex(nullable(&subscription.patterns.join("|")))
+        .with_assignment(assignment(call, member.assigned().map(|(log, _)| log)))
+        .with_target_assignment(assignment(call, member.target.iter().copied()))
+        .with_member_type(CONSUMER_MEMBER)
+}
+
+fn assignment(call: &Call, logs: impl Iterator<Item = LogId>) -> Assignment {
+    let topics = by_topic(logs).filter_map(|(id, partitions)| {
+        let name = name_of(&*call.broker.topic_by_id(id)?);
+        Some(
+            TopicPartitions::default()
+                .with_topic_id(id)
+                .with_topic_name(name)
+                .with_partitions(partitions),
+        )
+    });
+    Assignment::default().with_topic_partitions(topics.collect())
+}

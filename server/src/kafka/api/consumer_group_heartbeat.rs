@@ -1,0 +1,109 @@
+//! ConsumerGroupHeartbeat 0 and 1 (KIP-848). A member chooses its assignor only on joining, and a
+//! group that has classic members is not converted.
+
+use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
+
+use super::prelude::*;
+use tidelog_coordinator::catalog::check_name;
+use tidelog_coordinator::group::{Member, Poll, Profile, Subscription};
+
+/// Kafka's default.
+const SESSION_TIMEOUT_MS: u32 = 45_000;
+const INTERVAL_MS: i32 = 1000;
+/// While a partition is on its way to or from the member.
+const SHORT_INTERVAL_MS: i32 = 100;
+
+impl Api for ConsumerGroupHeartbeatRequest {
+    const SERVED: RangeInclusive<i16> = 0..=1;
+    const FIELDS: &[Field] =
+        &[TEXT, TEXT, I32, TEXT, TEXT, I32, TEXTS, TEXT.since(1), TEXT, each(&[UUID, I32S])];
+
+    async fn answer(self, call: Call) -> ConsumerGroupHeartbeatResponse {
+        beat(&call, self).await.unwrap_or_else(|refusal| {
+            let Refusal { code, message } = refusal
+                .recode(Code::StaleMemberEpoch, Code::FencedMemberEpoch)
+                .recode(Code::NonEmptyGroup, Code::UnreleasedInstanceId)
+                .recode(Code::InconsistentGroupProtocol, Code::GroupIdNotFound)
+                .recode(Code::InvalidGroupId, Code::InvalidRequest);
+            ConsumerGroupHeartbeatResponse::default()
+                .with_error_code(code)
+                .with_error_message(message)
+        })
+    }
+}
+
+async fn beat(
+    call: &Call,
+    request: ConsumerGroupHeartbeatRequest,
+) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    if let Some(other) =
+        request.server_assignor.as_deref().filter(|name| ![UNIFORM, RANGE].contains(name))
+    {
+        return Err(Refusal::because(
+            Code::UnsupportedAssignor,
+            format!("the assignors are {UNIFORM} and {RANGE}, not {other:?}"),
+        ));
+    }
+    let patterns = request.subscribed_topic_regex.iter().map(ToString::to_string).collect();
+    let checked = Subscription { patterns, ..Subscription::default() }.check();
+    checked.map_err(|error| Refusal::because(Code::InvalidRegularExpression, error))?;
+
+    let (group, epoch) = (request.group_id.clone(), request.member_epoch);
+    let poll = decode(call, request);
+    let response = ConsumerGroupHeartbeatResponse::default().with_member_id(Some(text(&poll.id)));
+    let wants_all = poll.owned.is_some();
+    let Some(member) = coordinated(call, &group, move |broker| broker.poll_group(poll)).await?
+    else {
+        return Ok(response.with_member_epoch(epoch));
+    };
+    let is_moving = member.expects_more() || member.finishing().next().is_some();
+    Ok(response
+        .with_member_epoch(member.epoch())
+        .with_heartbeat_interval_ms(if is_moving { SHORT_INTERVAL_MS } else { INTERVAL_MS })
+        .with_assignment((wants_all || member.epoch() != epoch).then(|| assignment(&member))))
+}
+
+fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Poll {
+    let owned = request.topic_partitions.map(|topics| {
+        let logs = topics.into_iter().flat_map(|it| {
+            it.partitions
+                .into_iter()
+                .map(move |index| LogId { topic: it.topic_id, partition: index as u32 })
+        });
+        logs.collect()
+    });
+    let is_nameless = request.member_id.is_empty() && request.member_epoch == 0;
+    Poll {
+        group: request.group_id.to_string(),
+        id: if is_nameless {
+            call.broker.new_member_id(&call.client_id)
+        } else {
+            request.member_id.to_string()
+        },
+        epoch: request.member_epoch,
+        profile: Profile {
+            subscription: Subscription::default(),
+            static_id: or_empty(&request.instance_id),
+            client_name: call.client_name(),
+            address: call.address(),
+            session_timeout_ms: SESSION_TIMEOUT_MS,
+            release_timeout_ms: request.rebalance_timeout_ms.clamp(100, 86_400_000) as u32,
+            polls: true,
+            wants_ranges: request.server_assignor.as_deref() == Some(RANGE),
+        },
+        topics: request.subscribed_topic_names.map(|all| {
+            // A name that no topic can have matches nothing, as in Kafka, and so need not be kept.
+            all.iter().filter(|it| check_name(it).is_ok()).map(|it| it.to_string()).collect()
+        }),
+        pattern: request.subscribed_topic_regex.map(|it| it.to_string()),
+        owned,
+    }
+}
+
+fn assignment(member: &Member) -> Assignment {
+    let topics = by_topic(member.assigned().map(|(log, _)| log));
+    let topics = topics.map(|(id, partitions)| {
+        TopicPartitions::default().with_topic_id(id).with_partitions(partitions)
+    });
+    Assignment::default().with_topic_partitions(topics.collect())
+}

@@ -1,0 +1,47 @@
+//! DeleteRecords 0 to 2. As in Kafka, a topic whose policy lacks `delete` is refused. Unlike there, nothing
+//! is deleted past the start of an open transaction.
+
+use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
+use kafka_protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
+use tidelog_protocol::{Offset, Position};
+
+use super::prelude::*;
+use tidelog_broker::Start;
+
+impl Api for DeleteRecordsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=2;
+    const FIELDS: &[Field] = &[each(&[TEXT, each(&[I32, I64])]), I32];
+
+    async fn answer(self, call: Call) -> DeleteRecordsResponse {
+        call.blocking(move |call| {
+            let topics = self.topics.into_iter().map(|topic| {
+                let partitions = topic.partitions.iter().map(|wanted| {
+                    let start = trim(call, &topic.name, wanted);
+                    DeleteRecordsPartitionResult::default()
+                        .with_partition_index(wanted.partition_index)
+                        .with_error_code(Refusal::in_outcome(&start).code)
+                        .with_low_watermark(start.map_or(-1, |start| start.0 as i64))
+                });
+                DeleteRecordsTopicResult::default()
+                    .with_partitions(partitions.collect())
+                    .with_name(topic.name)
+            });
+            DeleteRecordsResponse::default().with_topics(topics.collect())
+        })
+        .await
+    }
+}
+
+fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Result<Offset, Refusal> {
+    let (topic, partition) = call.partition(name, wanted.partition_index)?;
+    let position = match wanted.offset {
+        _ if !topic.def.settings.delete => return Err(Refusal::of(Code::PolicyViolation)),
+        -1 => Position::End,
+        offset @ 0.. => Position::Offset(Offset(offset as u64)),
+        _ => return Err(Refusal::of(Code::OffsetOutOfRange)),
+    };
+    Ok(call.broker.trim(&topic, &[partition], Start { position, ..Start::default() }, false)?[0]
+        .start)
+}

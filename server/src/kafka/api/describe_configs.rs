@@ -1,0 +1,116 @@
+//! DescribeConfigs 1 to 4. The broker shows the few of Kafka's settings that clients go by, read-only.
+//! A setting is its own only synonym, and has no documentation.
+
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+
+use super::prelude::*;
+use crate::kafka::settings::{self, BROKER, SET_ON_BROKER, TOPIC};
+use tidelog_broker::meters::Listener;
+use tidelog_coordinator::catalog::check_name;
+
+impl Api for DescribeConfigsRequest {
+    const SERVED: RangeInclusive<i16> = 1..=4;
+    const FIELDS: &[Field] = &[each(&[I8, TEXT, TEXTS]), BOOL, BOOL.since(3)];
+
+    async fn answer(self, call: Call) -> DescribeConfigsResponse {
+        call.blocking(move |call| {
+            let resources =
+                distinct(self.resources, |it| (it.resource_type, it.resource_name.clone()));
+            let results = resources.map(|resource| {
+                let configs = describe(call, &resource, self.include_synonyms);
+                let Refusal { code, message } = Refusal::in_outcome(&configs);
+                DescribeConfigsResult::default()
+                    .with_error_code(code)
+                    .with_error_message(message)
+                    .with_resource_type(resource.resource_type)
+                    .with_resource_name(resource.resource_name)
+                    .with_configs(configs.unwrap_or_default())
+            });
+            DescribeConfigsResponse::default().with_results(results.collect())
+        })
+        .await
+    }
+}
+
+fn describe(
+    call: &Call,
+    resource: &DescribeConfigsResource,
+    with_synonyms: bool,
+) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+    let name = &*resource.resource_name;
+    let all: Vec<_> = match resource.resource_type {
+        TOPIC => {
+            call.broker.require(Right::DescribeConfigs, Resource::Topic, name)?;
+            check_name(name)
+                .map_err(|error| Refusal::because(Code::InvalidTopicException, error))?;
+            settings::describe(&call.partition(name, 0)?.0.def).collect()
+        }
+        BROKER if name == NODE.0.to_string() => of_broker(call).collect(),
+        BROKER if !name.is_empty() => {
+            return Err(Refusal::because(
+                Code::InvalidRequest,
+                format!("the only node is {}", NODE.0),
+            ));
+        }
+        // No other resource has settings.
+        _ => Vec::new(),
+    };
+    let keys = resource.configuration_keys.as_deref().unwrap_or_default();
+    let wanted =
+        all.into_iter().filter(|(key, ..)| keys.is_empty() || keys.iter().any(|it| **it == **key));
+    let configs = wanted.map(|(key, value, source)| {
+        let kind = settings::type_of(&key, &value);
+        let (key, value) = (text(key), Some(text(value)));
+        let itself = || {
+            DescribeConfigsSynonym::default()
+                .with_name(key.clone())
+                .with_value(value.clone())
+                .with_source(source)
+        };
+        DescribeConfigsResourceResult::default()
+            .with_synonyms(Vec::from_iter(with_synonyms.then(itself)))
+            .with_name(key)
+            .with_value(value)
+            .with_read_only(resource.resource_type == BROKER)
+            .with_config_source(source)
+            .with_config_type(kind)
+            .with_documentation(None)
+    });
+    Ok(configs.collect())
+}
+
+fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
+    let settings = call.settings();
+    let pairs = settings.topic.defaults.iter().map(|(key, value)| (&**key, &**value));
+    let of_topics = tidelog_config::TopicSettings::given(pairs).unwrap_or_default().to_map();
+    let host =
+        if call.host.contains(':') { format!("[{}]", call.host) } else { call.host.to_string() };
+    let protocol = match (call.guard.is_open(), call.uses_tls(Listener::Kafka)) {
+        (true, false) => "PLAINTEXT",
+        (true, true) => "SSL",
+        (false, false) => "SASL_PLAINTEXT",
+        (false, true) => "SASL_SSL",
+    };
+    let all = [
+        ("advertised.listeners", format!("{protocol}://{host}:{}", call.port)),
+        ("auto.create.topics.enable", settings.kafka.auto_create_topics.to_string()),
+        ("broker.id", NODE.0.to_string()),
+        ("compression.type", of_topics["compression.type"].clone()),
+        ("default.replication.factor", "1".to_owned()),
+        ("delete.topic.enable", "true".to_owned()),
+        ("log.cleanup.policy", of_topics["cleanup.policy"].clone()),
+        ("log.message.timestamp.type", of_topics["message.timestamp.type"].clone()),
+        ("log.retention.bytes", of_topics["retention.bytes"].clone()),
+        ("log.retention.ms", of_topics["retention.ms"].clone()),
+        ("log.segment.bytes", of_topics["segment.bytes"].clone()),
+        ("message.max.bytes", settings.limits.batch_bytes.to_string()),
+        ("min.insync.replicas", "1".to_owned()),
+        ("node.id", NODE.0.to_string()),
+        ("num.partitions", settings.topic.partitions.to_string()),
+        ("socket.request.max.bytes", settings.limits.request_bytes.to_string()),
+    ];
+    all.into_iter().map(|(key, value)| (key.to_owned(), value, SET_ON_BROKER))
+}

@@ -1,0 +1,106 @@
+//! DescribeGroups 0 to 6. A group that the broker assigns is described here too, as if it were
+//! classic, so that older tools can see it.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
+use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
+use kafka_protocol::protocol::Encodable;
+
+use super::prelude::*;
+use tidelog_broker::Listed;
+use tidelog_coordinator::group::classic::{Classic, Phase};
+
+/// Before this version, a group that does not exist is no error, but "Dead".
+const FIRST_WITH_NOT_FOUND: i16 = 6;
+
+impl Api for DescribeGroupsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=6;
+    const FIELDS: &[Field] = &[TEXTS, BOOL.since(3)];
+
+    async fn answer(self, call: Call) -> DescribeGroupsResponse {
+        let asked = self.include_authorized_operations;
+        call.blocking(move |call| {
+            let groups = distinct(self.groups, Clone::clone).map(|id| {
+                let described = describe(call, &id)
+                    .map(|it| {
+                        it.with_authorized_operations(operations(
+                            asked,
+                            &call.broker,
+                            Resource::Group,
+                            &id,
+                        ))
+                    })
+                    .unwrap_or_else(|refusal| {
+                        let dead = DescribedGroup::default().with_group_state(text("Dead"));
+                        match call.version {
+                            FIRST_WITH_NOT_FOUND.. => dead
+                                .with_error_code(refusal.code)
+                                .with_error_message(refusal.message),
+                            _ if refusal.code == Code::GroupIdNotFound.code() => dead,
+                            _ => dead.with_error_code(refusal.code),
+                        }
+                    });
+                described.with_group_id(id)
+            });
+            DescribeGroupsResponse::default().with_groups(groups.collect())
+        })
+        .await
+    }
+}
+
+fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
+    let group = find_group(call, name)?;
+    let Classic { charter, members: peers } = &group.classic;
+    let is_stable = charter.phase() == Phase::Stable;
+    let members = call.broker.roster(&group).into_iter().map(|listed| {
+        let (metadata, assignment) = match peers.get(&listed.id) {
+            Some(peer) if is_stable => (
+                peer.metadata(&charter.protocol).cloned().unwrap_or_default(),
+                peer.assignment.clone(),
+            ),
+            Some(_) => Default::default(),
+            None => as_if_classic(call, &listed),
+        };
+        DescribedGroupMember::default()
+            .with_member_id(text(listed.id))
+            .with_group_instance_id(nullable(&listed.profile.static_id))
+            .with_client_id(text(listed.profile.client_name))
+            .with_client_host(text(format!("/{}", listed.profile.address)))
+            .with_member_metadata(metadata)
+            .with_member_assignment(assignment)
+    });
+    let protocol = match group.members.is_empty() {
+        true if is_stable => &charter.protocol,
+        true => "",
+        false => assignor_of(&group),
+    };
+    let state = state_of(&group).replace("Reconciling", "CompletingRebalance");
+    Ok(DescribedGroup::default()
+        .with_group_state(text(state))
+        .with_protocol_type(text(protocol_type_of(&group)))
+        .with_protocol_data(text(protocol))
+        .with_members(members.collect()))
+}
+
+/// The member's subscription and assignment, as a classic consumer would have them.
+fn as_if_classic(call: &Call, member: &Listed) -> (Bytes, Bytes) {
+    let topics = member.profile.subscription.topics.iter().map(text).collect();
+    let assigned = by_topic(member.partitions.iter().copied()).filter_map(|(id, partitions)| {
+        Some(
+            TopicPartition::default()
+                .with_topic(name_of(&*call.broker.topic_by_id(id)?))
+                .with_partitions(partitions),
+        )
+    });
+    let subscription = ConsumerProtocolSubscription::default().with_topics(topics);
+    let assignment =
+        ConsumerProtocolAssignment::default().with_assigned_partitions(assigned.collect());
+    (in_version_0(&subscription), in_version_0(&assignment))
+}
+
+fn in_version_0(message: &impl Encodable) -> Bytes {
+    let mut bytes = BytesMut::new();
+    bytes.put_i16(0);
+    message.encode(&mut bytes, 0).expect("a topic's name is short");
+    bytes.freeze()
+}

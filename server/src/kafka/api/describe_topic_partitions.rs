@@ -1,0 +1,86 @@
+//! DescribeTopicPartitions 0.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::describe_topic_partitions_response::{
+    Cursor, DescribeTopicPartitionsResponsePartition as Partition,
+    DescribeTopicPartitionsResponseTopic as Described,
+};
+
+use super::prelude::*;
+use tidelog_coordinator::catalog::check_name;
+
+/// As in Kafka.
+const MAX_PARTITIONS: i32 = 2000;
+
+impl Api for DescribeTopicPartitionsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=0;
+    const FIELDS: &[Field] = &[each(&[TEXT]), I32, optional(&[TEXT, I32])];
+
+    async fn answer(self, call: Call) -> DescribeTopicPartitionsResponse {
+        call.blocking(move |call| page(call, self)).await
+    }
+}
+
+fn page(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
+    let mut names: BTreeSet<_> = request.topics.into_iter().map(|it| it.name).collect();
+    if names.is_empty() {
+        names.extend(call.broker.topics().iter().map(|topic| name_of(topic)));
+    }
+    let cursor = request.cursor.unwrap_or_default();
+    let mut room = request.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
+    let mut response = DescribeTopicPartitionsResponse::default();
+    for name in names.split_off(&cursor.topic_name) {
+        let described = Described::default()
+            .with_topic_authorized_operations(operations(
+                true,
+                &call.broker,
+                Resource::Topic,
+                &name,
+            ))
+            .with_name(Some(name.clone()));
+        let topic = match call.partition(&name, 0) {
+            Ok((topic, _)) => topic,
+            Err(refusal) => {
+                let code =
+                    check_name(&name).map_or(Code::InvalidTopicException.code(), |()| refusal.code);
+                response.topics.push(described.with_error_code(code));
+                continue;
+            }
+        };
+        let count = topic.def.partitions();
+        let first = if name == cursor.topic_name {
+            count.min(cursor.partition_index.max(0) as u32)
+        } else {
+            0
+        };
+        let end = count.min(first + room);
+        if room > 0 {
+            let partitions = (first..end).map(|partition| describe(&topic, partition));
+            response
+                .topics
+                .push(described.with_topic_id(topic.def.id).with_partitions(partitions.collect()));
+        }
+        if end < count {
+            return response.with_next_cursor(Some(
+                Cursor::default().with_topic_name(name).with_partition_index(end as i32),
+            ));
+        }
+        room -= end - first;
+    }
+    response
+}
+
+fn describe(topic: &Topic, partition: u32) -> Partition {
+    let described = Partition::default()
+        .with_partition_index(partition as i32)
+        .with_replica_nodes(vec![NODE])
+        .with_eligible_leader_replicas(Some(Vec::new()))
+        .with_last_known_elr(Some(Vec::new()));
+    match leader_epoch(topic, partition, -1) {
+        Ok(epoch) => {
+            described.with_leader_id(NODE).with_leader_epoch(epoch).with_isr_nodes(vec![NODE])
+        }
+        Err(_) => described.with_leader_id(BrokerId(-1)).with_offline_replicas(vec![NODE]),
+    }
+}

@@ -1,0 +1,57 @@
+//! DescribeUserScramCredentials 0.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::describe_user_scram_credentials_response::{
+    CredentialInfo, DescribeUserScramCredentialsResult,
+};
+
+use super::prelude::*;
+use tidelog_coordinator::accounts::Verifier;
+
+impl Api for DescribeUserScramCredentialsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=0;
+    const FIELDS: &[Field] = &[each(&[TEXT])];
+
+    async fn answer(self, call: Call) -> DescribeUserScramCredentialsResponse {
+        let described = call.blocking(move |call| describe(&call.broker, self)).await;
+        let Refusal { code, message } = Refusal::in_outcome(&described);
+        DescribeUserScramCredentialsResponse::default()
+            .with_error_code(code)
+            .with_error_message(message)
+            .with_results(described.unwrap_or_default())
+    }
+}
+
+fn describe(
+    broker: &Access,
+    request: DescribeUserScramCredentialsRequest,
+) -> Result<Vec<DescribeUserScramCredentialsResult>, Refusal> {
+    broker.require_admin()?;
+    let users = broker.users()?.into_iter().filter(|it| !it.verifiers.is_empty());
+    let all: BTreeMap<_, _> = users.map(|it| (text(it.name), it.verifiers)).collect();
+    let mut names: Vec<_> = request.users.into_iter().flatten().map(|it| it.name).collect();
+    if names.is_empty() {
+        names.extend(all.keys().cloned());
+    }
+    let info = |it: &Verifier| {
+        CredentialInfo::default()
+            .with_mechanism(it.hash() as i8)
+            .with_iterations(it.iterations as i32)
+    };
+    let results = once_each(names, Clone::clone).map(|(name, is_alone)| {
+        let found = is_alone
+            .map_err(|it| it.recode(Code::InvalidRequest, Code::DuplicateResource))
+            .and_then(|()| {
+                all.get(&name)
+                    .ok_or(Refusal::because(Code::ResourceNotFound, "the user has no password"))
+            });
+        let Refusal { code, message } = Refusal::in_outcome(&found);
+        DescribeUserScramCredentialsResult::default()
+            .with_user(name)
+            .with_error_code(code)
+            .with_error_message(message)
+            .with_credential_infos(found.into_iter().flatten().map(info).collect())
+    });
+    Ok(results.collect())
+}

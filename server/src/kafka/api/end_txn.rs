@@ -1,0 +1,35 @@
+//! EndTxn 0 to 5. The reply follows the markers, so the next transaction need not be tried again.
+//! From version 5 on, each transaction has an epoch of its own (KIP-890).
+
+use tidelog_protocol::ErrorKind;
+
+use super::prelude::*;
+use tidelog_coordinator::transaction::Dialect;
+
+const FIRST_WITH_FENCED: i16 = 2;
+const FIRST_WITH_NEW_EPOCH: i16 = 5;
+
+impl Api for EndTxnRequest {
+    const SERVED: RangeInclusive<i16> = 0..=5;
+    const FIELDS: &[Field] = &[TEXT, I64, I16, BOOL];
+
+    async fn answer(self, call: Call) -> EndTxnResponse {
+        let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
+        let dialect =
+            if call.version >= FIRST_WITH_NEW_EPOCH { Dialect::Kafka } else { Dialect::OldKafka };
+        let commits = self.committed;
+        let response = EndTxnResponse::default();
+        match call.broker.run(move |it| it.end_transaction(&claim, commits, dialect)).await {
+            Ok(_) if dialect == Dialect::OldKafka => response,
+            Ok(next) => response
+                .with_producer_id(ProducerId(next.producer_id))
+                .with_producer_epoch(next.epoch()),
+            Err(error) if error.kind() == ErrorKind::TransactionAborted => {
+                response.with_error_code(Code::InvalidTxnState.code())
+            }
+            Err(error) => response.with_error_code(
+                Refusal::of_transaction(error).fenced_since(FIRST_WITH_FENCED, call.version).code,
+            ),
+        }
+    }
+}

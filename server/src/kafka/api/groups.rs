@@ -1,0 +1,108 @@
+//! What the APIs about groups have in common.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::protocol::StrBytes;
+use tidelog_protocol::{Resource, Result, Right};
+
+use crate::kafka::call::{Call, or_empty};
+use crate::kafka::error::Refusal;
+use tidelog_broker::access::Access;
+use tidelog_broker::{Awaited, PendingCommit};
+use tidelog_coordinator::group::classic::{Identity, Phase};
+use tidelog_coordinator::group::{self, Bookmark, Group, GroupState};
+use tidelog_storage::log::LogId;
+
+/// The names of the assignors that the broker has.
+pub const UNIFORM: &str = "uniform";
+pub const RANGE: &str = "range";
+
+pub fn identity(group: &str, id: &str, static_id: &Option<StrBytes>, generation: i32) -> Identity {
+    Identity {
+        group: group.to_owned(),
+        id: id.to_owned(),
+        static_id: or_empty(static_id),
+        generation,
+    }
+}
+
+pub fn decode_bookmark(
+    call: &Call,
+    topic: &str,
+    index: i32,
+    offset: i64,
+    epoch: i32,
+    metadata: &Option<StrBytes>,
+) -> Result<(LogId, Bookmark), Refusal> {
+    let (topic, partition) = call.partition(topic, index)?;
+    call.broker.require(Right::Read, Resource::Topic, topic.def.name())?;
+    let metadata = or_empty(metadata);
+    group::check_metadata(&metadata).map_err(|_| Refusal::of(Code::OffsetMetadataTooLarge))?;
+    let bookmark = Bookmark {
+        offset: offset.max(0) as u64,
+        negative_offset: (offset < 0).then_some(offset),
+        epoch: epoch.max(0) as u64,
+        leader_epoch: Some(epoch.max(-1)),
+        metadata,
+        ..Bookmark::default()
+    };
+    Ok((topic.log(partition), bookmark))
+}
+
+pub fn check_group(name: &str) -> Result<(), Refusal> {
+    group::check_name(name).map_err(|error| Refusal::because(Code::InvalidGroupId, error))
+}
+
+pub fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
+    check_group(name)?;
+    let group = call.broker.find_group(name).map_err(Refusal::of_group)?;
+    // Kafka's tools go by these words.
+    group.ok_or_else(|| Refusal::because(Code::GroupIdNotFound, format!("Group {name} not found.")))
+}
+
+/// Has the coordinator do `work` for a group, and waits until the result is durable.
+pub async fn coordinated<T: Send + 'static>(
+    call: &Call,
+    group: &str,
+    work: impl FnOnce(&Access) -> Result<PendingCommit<T>> + Send + 'static,
+) -> Result<T, Refusal> {
+    check_group(group)?;
+    let held = call.broker.run(work).await.map_err(Refusal::of_group)?;
+    held.durable().await.map_err(Refusal::of_group)
+}
+
+/// Asks until the coordinator has an answer for the member. The group's own timeouts bound that.
+pub async fn awaited<T: Send + 'static>(
+    call: &Call,
+    who: &Identity,
+    ask: fn(&Access, &Identity) -> Result<PendingCommit<Awaited<T>>>,
+) -> Result<T, Refusal> {
+    loop {
+        let asker = who.clone();
+        let news = match coordinated(call, &who.group, move |broker| ask(broker, &asker)).await? {
+            Ok(answer) => return Ok(answer),
+            Err(news) => news,
+        };
+        if call.stop.run_until_cancelled(news).await.is_none() {
+            return Err(Refusal::of(Code::CoordinatorNotAvailable));
+        }
+    }
+}
+
+/// Kafka's name for the group's state.
+pub fn state_of(group: &Group) -> &'static str {
+    match (group.state(), group.classic.charter.phase()) {
+        (GroupState::Empty, _) => "Empty",
+        (GroupState::Stable, _) => "Stable",
+        (GroupState::Rebalancing, Phase::Joining) => "PreparingRebalance",
+        (GroupState::Rebalancing, Phase::Syncing) => "CompletingRebalance",
+        (GroupState::Rebalancing, _) => "Reconciling",
+    }
+}
+
+pub fn protocol_type_of(group: &Group) -> &str {
+    if group.members.is_empty() { &group.classic.charter.protocol_type } else { "consumer" }
+}
+
+pub fn assignor_of(group: &Group) -> &'static str {
+    if group.is_assigned_in_ranges() { RANGE } else { UNIFORM }
+}

@@ -1,0 +1,17 @@
+//! Heartbeat 0 to 4.
+
+use super::prelude::*;
+
+impl Api for HeartbeatRequest {
+    const SERVED: RangeInclusive<i16> = 0..=4;
+    const FIELDS: &[Field] = &[TEXT, I32, TEXT, TEXT.since(3)];
+
+    async fn answer(self, call: Call) -> HeartbeatResponse {
+        let who =
+            identity(&self.group_id, &self.member_id, &self.group_instance_id, self.generation_id);
+        let outcome = coordinated(&call, &self.group_id, move |it| {
+            it.beat_classic(&who).map(PendingCommit::free)
+        });
+        HeartbeatResponse::default().with_error_code(Refusal::in_outcome(&outcome.await).code)
+    }
+}

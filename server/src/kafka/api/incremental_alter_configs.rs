@@ -1,0 +1,81 @@
+//! IncrementalAlterConfigs 0 and 1, for topics.
+
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
+use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+
+use super::prelude::*;
+use crate::kafka::settings;
+use tidelog_coordinator::catalog::{Alteration, TopicDef};
+
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+impl Api for IncrementalAlterConfigsRequest {
+    const SERVED: RangeInclusive<i16> = 0..=1;
+    const FIELDS: &[Field] = &[each(&[I8, TEXT, each(&[TEXT, I8, TEXT])]), BOOL];
+
+    async fn answer(self, call: Call) -> IncrementalAlterConfigsResponse {
+        call.blocking(move |call| {
+            let resources =
+                once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
+            let results = resources.map(|(it, is_alone)| {
+                let resource = (it.resource_type, &*it.resource_name);
+                let outcome = is_alone.and_then(|()| {
+                    settings::alter(call, resource, self.validate_only, |topic| plan(topic, &it))
+                });
+                let Refusal { code, message } = Refusal::in_outcome(&outcome);
+                AlterConfigsResourceResponse::default()
+                    .with_error_code(code)
+                    .with_error_message(message)
+                    .with_resource_type(it.resource_type)
+                    .with_resource_name(it.resource_name)
+            });
+            IncrementalAlterConfigsResponse::default().with_responses(results.collect())
+        })
+        .await
+    }
+}
+
+fn plan(topic: &TopicDef, resource: &AlterConfigsResource) -> Result<Alteration, Refusal> {
+    let mut change = Alteration::default();
+    for config in &resource.configs {
+        match config.config_operation {
+            SET => settings::add(&mut change.set, &config.name, &config.value)?,
+            DELETE => change.unset.push(config.name.to_string()),
+            APPEND | SUBTRACT => settings::add(
+                &mut change.set,
+                &config.name,
+                &Some(text(edit_list(topic, config)?)),
+            )?,
+            other => {
+                return Err(Refusal::because(
+                    Code::InvalidRequest,
+                    format!("there is no operation {other}"),
+                ));
+            }
+        }
+    }
+    Ok(change)
+}
+
+fn edit_list(topic: &TopicDef, config: &AlterableConfig) -> Result<String, Refusal> {
+    let key = &*config.name;
+    if !settings::is_list(key) {
+        return Err(Refusal::because(Code::InvalidConfig, format!("{key:?} is not a list")));
+    }
+    let (old, given) =
+        (topic.all_settings().remove(key).unwrap_or_default(), or_empty(&config.value));
+    let given: Vec<_> = given.split(',').map(str::trim).collect();
+    let mut items: Vec<_> = old.split(',').filter(|it| !it.is_empty()).collect();
+    if config.config_operation == APPEND {
+        let new = Vec::from_iter(given.into_iter().filter(|it| !items.contains(it)));
+        items.extend(new);
+    } else {
+        items.retain(|it| !given.contains(it));
+    }
+    Ok(items.join(","))
+}

@@ -1,0 +1,81 @@
+//! ListOffsets 1 to 10. The leader epoch in a reply is the present one.
+
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use tidelog_protocol::{Isolation, Offset, Timestamp};
+
+use super::prelude::*;
+use tidelog_broker::Start;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+
+impl Api for ListOffsetsRequest {
+    const SERVED: RangeInclusive<i16> = 1..=10;
+    const FIELDS: &[Field] =
+        &[I32, I8.since(2), each(&[TEXT, each(&[I32, I32.since(4), I64])]), I32.since(10)];
+
+    async fn answer(self, call: Call) -> ListOffsetsResponse {
+        call.blocking(move |call| {
+            let topics = self.topics.into_iter().map(|topic| {
+                let partitions = topic.partitions.iter().map(|wanted| {
+                    let none = ListOffsetsPartitionResponse::default()
+                        .with_partition_index(wanted.partition_index);
+                    match find(call, &topic.name, wanted, isolation(self.isolation_level)) {
+                        Ok(Some((offset, time, epoch))) => none
+                            .with_offset(offset as i64)
+                            .with_timestamp(time)
+                            .with_leader_epoch(if call.version >= 4 { epoch } else { -1 }),
+                        Ok(None) => none,
+                        Err(refusal) => none.with_error_code(refusal.code),
+                    }
+                });
+                ListOffsetsTopicResponse::default()
+                    .with_partitions(partitions.collect())
+                    .with_name(topic.name)
+            });
+            ListOffsetsResponse::default().with_topics(topics.collect())
+        })
+        .await
+    }
+}
+
+/// The offset, its record's time or -1, and the epoch.
+fn find(
+    call: &Call,
+    name: &str,
+    wanted: &ListOffsetsPartition,
+    isolation: Isolation,
+) -> Result<Option<(u64, i64, i32)>, Refusal> {
+    let (topic, partition) = call.partition(name, wanted.partition_index)?;
+    let epoch = leader_epoch(&topic, partition, wanted.current_leader_epoch)?;
+    let time = match wanted.timestamp {
+        edge @ (LATEST | EARLIEST | EARLIEST_LOCAL) => {
+            let found = &call.broker.locate(
+                &topic,
+                &[partition],
+                Start { isolation, ..Start::default() },
+            )?[0];
+            if edge == LATEST {
+                return Ok(Some((found.end.0, -1, epoch)));
+            }
+            call.tell_to_start(&topic, partition, found.start);
+            return Ok(Some((found.start.0, -1, epoch)));
+        }
+        MAX_TIMESTAMP => None,
+        time @ 0.. => Some(Timestamp(time)),
+        // The others ask about tiered storage.
+        _ => return Ok(None),
+    };
+    let found = call.broker.find_by_time(&topic, partition, time, isolation)?;
+    // A time from before the start finds the start.
+    let is_start = |(offset, _): &(Offset, Timestamp)| {
+        topic.start(partition).is_ok_and(|start| start >= *offset)
+    };
+    found.filter(is_start).inspect(|(offset, _)| call.tell_to_start(&topic, partition, *offset));
+    Ok(found.map(|(offset, time)| (offset.0, time.0, epoch)))
+}

@@ -1,0 +1,19 @@
+//! What nearly every API's file uses.
+
+pub use std::ops::RangeInclusive;
+
+pub use kafka_protocol::ResponseError as Code;
+pub use kafka_protocol::messages::*;
+pub use tidelog_protocol::{Resource, Right};
+
+pub use super::groups::*;
+pub use super::lists::*;
+pub use super::operations::*;
+pub use super::transactions::*;
+pub use crate::kafka::call::*;
+pub use crate::kafka::dispatch::Api;
+pub use crate::kafka::error::Refusal;
+pub use crate::kafka::shape::*;
+pub use tidelog_broker::access::Access;
+pub use tidelog_broker::{PendingCommit, Topic};
+pub use tidelog_storage::log::LogId;

@@ -1,0 +1,324 @@
+//! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, and the timeout is
+//! not used. A producer that is new to a partition must begin at sequence 0, unless it is older than the
+//! topic. From version 12 on, a write
+//! adds its partition to the transaction (KIP-890).
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::stream::FuturesOrdered;
+use kafka_protocol::messages::produce_request::PartitionProduceData;
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use tidelog_protocol::batch::{Batch, Header};
+use tidelog_protocol::{Compression, ErrorKind};
+use tokio::time::Instant;
+
+use super::prelude::*;
+use crate::kafka::dispatch::{Reply, Walked, encode};
+use crate::kafka::order::{BatchId, Order};
+use crate::net::{Packet, Share};
+use tidelog_broker::access::Direction;
+use tidelog_broker::meters::{Listener, Work};
+use tidelog_broker::{PendingCommit, Writer, lanes};
+use tidelog_coordinator::catalog::{BadRecord, RecordFault, Rejection};
+use tidelog_storage::partition::Appended;
+
+const MAGIC_AT: usize = 16;
+const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_TO_ENLIST: i16 = 12;
+/// The most bad records that one reply names, over all of its batches.
+const MAX_NAMED_RECORDS: usize = 10_000;
+
+impl Api for ProduceRequest {
+    const SERVED: RangeInclusive<i16> = 3..=13;
+    const FIELDS: &[Field] =
+        &[TEXT, I16, I32, each(&[TEXT.until(12), UUID.since(13), each(&[I32, BLOB])])];
+
+    async fn answer(self, call: Call) -> ProduceResponse {
+        acknowledge(call.blocking(|call| write(call, self, true)).await, &call.order).await
+    }
+}
+
+/// A topic's part of the reply, and what became of each of its partitions' batches.
+struct Written {
+    reply: TopicProduceResponse,
+    topic: Option<Arc<Topic>>,
+    batches: Vec<Attempt>,
+}
+
+struct Attempt {
+    index: i32,
+    /// There is none if its topic or its partition is unknown.
+    id: Option<BatchId>,
+    outcome: Result<PendingCommit<Appended>, Refused>,
+}
+
+/// Why a batch was not stored, and which of its records are to blame, if any are.
+struct Refused {
+    refusal: Refusal,
+    records: Vec<BadRecord>,
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Refused {
+        Refused { refusal, records: Vec::new() }
+    }
+}
+
+impl From<Rejection> for Refused {
+    fn from(Rejection { error, records }: Rejection) -> Refused {
+        let is_mistimed =
+            |it: &BadRecord| matches!(it.fault, RecordFault::Early | RecordFault::Late);
+        let refusal = match records.iter().any(is_mistimed) {
+            true => Refusal::because(Code::InvalidTimestamp, error),
+            false => error.into(),
+        };
+        Refused { refusal, records }
+    }
+}
+
+/// Writes requests in one trip to a blocking thread, and queues the replies, which wait for syncs.
+pub async fn write_all(
+    session: &Session,
+    requests: Vec<(Call, Walked, Share)>,
+    mut decoded: Share,
+    replies: &mut FuturesOrdered<Reply>,
+) -> Result<(), String> {
+    let (_busy, began) = (session.peer.busy(), Instant::now());
+    let written = lanes::run(move || {
+        let (mut written, is_alone) = (Vec::new(), requests.len() == 1);
+        let outcome = requests.into_iter().try_for_each(|(call, walked, _share)| {
+            let share = decoded.split(walked.decoded_bytes);
+            let request: ProduceRequest = walked.decode()?;
+            check_order(&call, &request)?;
+            written.push(reply(request.acks, write(&call, request, is_alone), call, share, began));
+            Ok(())
+        });
+        (written, outcome)
+    });
+    let (written, outcome) = written.await;
+    replies.extend(written);
+    outcome
+}
+
+fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share, began: Instant) -> Reply {
+    async move {
+        let response = acknowledge(written, &call.order)
+            .await
+            .with_throttle_time_ms(call.throttle_ms(Direction::Produce));
+        call.time(Listener::Kafka, Work::Produce, began);
+        if acks != 0 {
+            // It may have to wait for those before it.
+            return encode(&call, &response).map(|reply| share.tie_to(reply).into());
+        }
+        // Closing the connection is the only way to tell such a client of a failure.
+        let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
+        match partitions.find(|it| it.error_code != 0) {
+            None => Ok(Packet::default()),
+            Some(failed) => Err(format!(
+                "its produce with acks=0 failed with code {} {}",
+                failed.error_code,
+                or_empty(&failed.error_message)
+            )),
+        }
+    }
+    .boxed()
+}
+
+fn batch_id(topic: &Topic, data: &PartitionProduceData) -> Option<BatchId> {
+    let log = topic.log(partition_of(topic, data.index).ok()?);
+    Some(BatchId::of(log, data.records.as_deref().unwrap_or_default()))
+}
+
+/// Whether a client sends its batch again after this refusal, which says nothing against the batch.
+fn is_passing(refusal: &Refusal) -> bool {
+    [Code::KafkaStorageError.code(), Code::RequestTimedOut.code()].contains(&refusal.code)
+}
+
+/// Fails, and so closes the connection, if one of the batches could be stored ahead of one that
+/// failed. While its partition takes no writes anyway, such a batch is only refused.
+fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), String> {
+    if !call.order.has_blocked_partitions() || call.broker.is_disk_full() {
+        return Ok(());
+    }
+    for data in &request.topic_data {
+        let Ok(topic) = call.topic(&data.name, data.topic_id) else { continue };
+        for id in data.partition_data.iter().filter_map(|it| batch_id(&topic, it)) {
+            let partition = id.log.partition;
+            if topic.is_serving(partition) && !call.order.admit(id, Instant::now()) {
+                return Err(format!(
+                    "a batch for partition {partition} of topic {:?} could have overtaken one that \
+                     failed, so the client has to send both again",
+                    topic.def.name()
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// It `is_alone` if no other request has arrived with it.
+fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
+    let is_alone =
+        is_alone && matches!(&request.topic_data[..], [only] if only.partition_data.len() == 1);
+    let transaction = request.transactional_id.as_ref();
+    admit_together(call, &request);
+    let mut names_left = MAX_NAMED_RECORDS;
+    let topics = request.topic_data.into_iter().map(|data| {
+        let topic = match request.acks {
+            -1..=1 => call.topic(&data.name, data.topic_id),
+            _ => Err(Refusal::of(Code::InvalidRequiredAcks)),
+        };
+        let mut store = |PartitionProduceData { index, records, .. },
+                         id: Option<BatchId>|
+         -> Result<_, Refused> {
+            let topic = topic.as_ref().map_err(Refusal::clone)?;
+            if id.is_some_and(|id| !call.order.admit(id, Instant::now())) {
+                let why =
+                    "an earlier batch for this partition failed, and has to be sent again first";
+                return Err(Refusal::because(Code::KafkaStorageError, why).into());
+            }
+            let (partition, batch) =
+                (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
+            let stored =
+                append(call, topic, partition, batch, transaction, request.acks != 0, is_alone);
+            stored.map_err(|mut refused| {
+                refused.records.truncate(names_left);
+                refused.records.shrink_to_fit();
+                names_left -= refused.records.len();
+                refused
+            })
+        };
+        let attempt = |data: PartitionProduceData| {
+            let (index, id) = (data.index, topic.as_ref().ok().and_then(|it| batch_id(it, &data)));
+            let outcome = store(data, id);
+            if let (Some(id), Err(refused)) = (id, &outcome)
+                && is_passing(&refused.refusal)
+            {
+                call.order.block(id);
+            }
+            Attempt { index, id, outcome }
+        };
+        Written {
+            batches: data.partition_data.into_iter().map(attempt).collect(),
+            topic: topic.ok(),
+            reply: TopicProduceResponse::default()
+                .with_name(data.name)
+                .with_topic_id(data.topic_id),
+        }
+    });
+    topics.collect()
+}
+
+fn writer_of(call: &Call, id: Option<&TransactionalId>, batch: &Header) -> Option<Writer> {
+    let claim = claim(
+        id.filter(|_| batch.is_transactional())?,
+        ProducerId(batch.producer.id),
+        batch.producer.epoch,
+    );
+    Some(Writer { claim, enlists: call.version >= FIRST_TO_ENLIST })
+}
+
+/// Spares the partitions that a request adds to its transaction a sync each. Whatever goes wrong here
+/// does again when each is written.
+fn admit_together(call: &Call, request: &ProduceRequest) -> Option<()> {
+    let first = request.topic_data.first()?.partition_data.first()?.records.as_ref()?;
+    let writer =
+        writer_of(call, Some(request.transactional_id.as_ref()?), &Header::parse(first).ok()?)?;
+    let logs = request.topic_data.iter().flat_map(|data| {
+        let topic = call.topic(&data.name, data.topic_id).ok();
+        data.partition_data.iter().filter_map(move |it| Some(topic.as_ref()?.log(it.index as u32)))
+    });
+    call.broker.admit(&writer, logs).ok()
+}
+
+fn append(
+    call: &Call,
+    topic: &Topic,
+    partition: u32,
+    batch: Batch,
+    id: Option<&TransactionalId>,
+    acknowledge: bool,
+    is_alone: bool,
+) -> Result<PendingCommit<Appended>, Refused> {
+    let producer = batch.header.producer.id;
+    let writer = writer_of(call, id, &batch.header);
+    if batch.header.is_transactional() && !batch.header.is_control() && writer.is_none() {
+        return Err(Refusal::of(Code::TransactionalIdAuthorizationFailed).into());
+    }
+    let claim = writer.as_ref().map(|it| &it.claim);
+    let checked = call.broker.check_from_any_producer(topic, partition, batch, claim)?;
+    if let Some(writer) = writer {
+        let admitted = call.broker.admit(&writer, [topic.log(partition)]);
+        admitted.map_err(|it| {
+            Refusal::from(it).recode(Code::UnknownProducerId, Code::InvalidProducerIdMapping)
+        })?;
+    }
+    let checked = checked.alone(is_alone).in_pipeline(Some(&call.order.pipeline));
+    let appended = call.broker.append(topic, checked, acknowledge).or_else(|error| {
+        // On this code, clients start their numbering again. On the other, some give up for good.
+        if error.kind() == ErrorKind::OutOfSequence && !topic.knows_producer(partition, producer)? {
+            return Err(Refusal::because(Code::UnknownProducerId, error));
+        }
+        Err(error.into())
+    });
+    Ok(appended?)
+}
+
+fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
+    let header = Header::parse(&records).inspect_err(|error| {
+        if records.get(MAGIC_AT).is_some_and(|magic| *magic < 2) {
+            tracing::warn!("refused records in a format from before Kafka 0.11: {error}");
+        }
+    })?;
+    if header.batch_len() < records.len() {
+        return Err(Refusal::because(
+            Code::InvalidRecord,
+            "a request has one batch for each partition",
+        ));
+    }
+    if header.compression == Compression::Zstd && version < FIRST_WITH_ZSTD {
+        return Err(Refusal::of(Code::UnsupportedCompressionType));
+    }
+    Batch::parse(records).map_err(|error| Refusal::because(Code::CorruptMessage, error))
+}
+
+fn record_error(BadRecord { index, fault }: BadRecord) -> BatchIndexAndErrorMessage {
+    BatchIndexAndErrorMessage::default()
+        .with_batch_index(index as i32)
+        .with_batch_index_error_message(Some(fault.describe().into()))
+}
+
+async fn acknowledge(written: Vec<Written>, order: &Order) -> ProduceResponse {
+    let mut response = ProduceResponse::default();
+    for Written { mut reply, topic, batches } in written {
+        let overrides_times = topic.as_ref().is_some_and(|it| it.def.settings.overrides_times);
+        for Attempt { index, id, outcome } in batches {
+            let (stored, bad_records) = match outcome {
+                Ok(held) => (held.durable().await.map_err(Refusal::from), Vec::new()),
+                Err(Refused { refusal, records }) => (Err(refusal), records),
+            };
+            if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(is_passing)) {
+                order.answer_failure(id, Instant::now());
+            }
+            let Refusal { code, message } = Refusal::in_outcome(&stored);
+            let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);
+            let start = topic.as_ref().and_then(|topic| topic.start(index as u32).ok());
+            reply.partition_responses.push(
+                PartitionProduceResponse::default()
+                    .with_index(index)
+                    .with_error_code(code)
+                    .with_error_message(message)
+                    .with_record_errors(bad_records.into_iter().map(record_error).collect())
+                    .with_base_offset(stored.map_or(-1, |it| it.base_offset.0 as i64))
+                    .with_log_start_offset(start.map_or(-1, |start| start.0 as i64))
+                    .with_log_append_time_ms(time.unwrap_or(-1)),
+            );
+        }
+        response.responses.push(reply);
+    }
+    response
+}

@@ -1,0 +1,43 @@
+//! SyncGroup 0 to 5.
+
+use super::prelude::*;
+use tidelog_coordinator::group::classic::Synced;
+
+impl Api for SyncGroupRequest {
+    const SERVED: RangeInclusive<i16> = 0..=5;
+    const FIELDS: &[Field] =
+        &[TEXT, I32, TEXT, TEXT.since(3), TEXT.since(5), TEXT.since(5), each(&[TEXT, BLOB])];
+
+    async fn answer(self, call: Call) -> SyncGroupResponse {
+        sync(&call, self)
+            .await
+            .unwrap_or_else(|refusal| SyncGroupResponse::default().with_error_code(refusal.code))
+    }
+}
+
+async fn sync(call: &Call, request: SyncGroupRequest) -> Result<SyncGroupResponse, Refusal> {
+    let who = identity(
+        &request.group_id,
+        &request.member_id,
+        &request.group_instance_id,
+        request.generation_id,
+    );
+    let assignments =
+        request.assignments.into_iter().map(|it| (it.member_id.to_string(), it.assignment));
+    let (sender, assignments) = (who.clone(), assignments.collect());
+    coordinated(call, &who.group, move |it| {
+        it.sync_classic(&sender, assignments).map(PendingCommit::free)
+    })
+    .await?;
+    let Synced { charter, assignment } = awaited(call, &who, Access::synced).await?;
+    let (kind, protocol) = (Some(text(charter.protocol_type)), Some(text(charter.protocol)));
+    if request.protocol_type.or(kind.clone()) != kind
+        || request.protocol_name.or(protocol.clone()) != protocol
+    {
+        return Err(Refusal::of(Code::InconsistentGroupProtocol));
+    }
+    Ok(SyncGroupResponse::default()
+        .with_protocol_type(kind)
+        .with_protocol_name(protocol)
+        .with_assignment(assignment))
+}

@@ -1,0 +1,70 @@
+//! TxnOffsetCommit 0 to 5. From version 5 on, the call needs no AddOffsetsToTxn before it
+//! (KIP-890).
+
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+
+use super::prelude::*;
+use tidelog_broker::Writer;
+use tidelog_coordinator::group::Committer;
+
+const FIRST_TO_ENLIST: i16 = 5;
+
+impl Api for TxnOffsetCommitRequest {
+    const SERVED: RangeInclusive<i16> = 0..=5;
+    const FIELDS: &[Field] = &[
+        TEXT,
+        TEXT,
+        I64,
+        I16,
+        I32.since(3),
+        TEXT.since(3),
+        TEXT.since(3),
+        each(&[TEXT, each(&[I32, I64, I32.since(2), TEXT])]),
+    ];
+
+    async fn answer(self, call: Call) -> TxnOffsetCommitResponse {
+        let (mut bookmarks, mut refusals) = (Vec::new(), Vec::new());
+        for (topic, it) in
+            self.topics.iter().flat_map(|it| it.partitions.iter().map(move |its| (it, its)))
+        {
+            let (offset, epoch) = (it.committed_offset, it.committed_leader_epoch);
+            let decoded = decode_bookmark(
+                &call,
+                &topic.name,
+                it.partition_index,
+                offset,
+                epoch,
+                &it.committed_metadata,
+            );
+            refusals.push(decoded.map(|bookmark| bookmarks.push(bookmark)).err());
+        }
+        let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
+        let writer = Writer { claim, enlists: call.version >= FIRST_TO_ENLIST };
+        let who =
+            identity(&self.group_id, &self.member_id, &self.group_instance_id, self.generation_id);
+        let outcome = coordinated(&call, &self.group_id, move |broker| {
+            let is_unnamed = who.generation < 0 && who.id.is_empty() && who.static_id.is_empty();
+            let committer = if is_unnamed { Committer::Unnamed } else { Committer::Kafka(&who) };
+            broker.commit_unchecked(&who.group, committer, bookmarks, Some(&writer))
+        });
+        // The others are codes that no client expects from this call.
+        let common = Refusal::in_outcome(&outcome.await)
+            .recode(Code::StaleMemberEpoch, Code::IllegalGeneration)
+            .recode(Code::ProducerFenced, Code::InvalidProducerEpoch)
+            .recode(Code::ConcurrentTransactions, Code::CoordinatorLoadInProgress);
+        let mut codes = refusals.iter().map(|own| own.as_ref().unwrap_or(&common).code);
+        let topics = self.topics.into_iter().map(|topic| {
+            let partitions = topic.partitions.iter().zip(&mut codes).map(|(it, code)| {
+                TxnOffsetCommitResponsePartition::default()
+                    .with_partition_index(it.partition_index)
+                    .with_error_code(code)
+            });
+            TxnOffsetCommitResponseTopic::default()
+                .with_partitions(partitions.collect())
+                .with_name(topic.name)
+        });
+        TxnOffsetCommitResponse::default().with_topics(topics.collect())
+    }
+}

@@ -1,0 +1,195 @@
+//! What a handler knows besides its request.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{BrokerId, TopicName};
+use kafka_protocol::protocol::StrBytes;
+use parking_lot::Mutex;
+use tidelog_protocol::{Offset, Resource, Right};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::error::Refusal;
+use super::order::Order;
+use super::sasl::Login;
+use super::starts::{GivenStart, GivenStarts};
+use crate::net::{Greeting, Peer, Share, Shared};
+use tidelog_broker::Topic;
+use tidelog_broker::access::{Access, Direction};
+use tidelog_storage::log::LogId;
+
+/// The id of the only node.
+pub const NODE: BrokerId = BrokerId(1);
+
+/// One connection. It dereferences to what all listeners share.
+pub struct Session {
+    shared: Shared,
+    /// Where the client is told to find this broker.
+    pub host: StrBytes,
+    pub port: i32,
+    pub cluster_id: StrBytes,
+    pub peer: Arc<Peer>,
+    pub login: Login,
+    pub order: Order,
+    /// All connections of a listener share these.
+    starts: Arc<GivenStarts>,
+    /// The first partition that the last fetch had no room for.
+    pub starved: Mutex<Option<LogId>>,
+    /// Pays for the next reply. A fetch leaves here what it has read with.
+    pub reply: Mutex<Share>,
+}
+
+impl Session {
+    pub async fn new(
+        shared: Shared,
+        (host, port): (String, u16),
+        peer: Arc<Peer>,
+        cluster: Uuid,
+        greeting: Greeting,
+        starts: Arc<GivenStarts>,
+    ) -> Arc<Session> {
+        let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
+        let (host, port, starved) = (host.into(), port.into(), Mutex::default());
+        let reply = Mutex::new(peer.replies.charge(0));
+        let login = Login::new(greeting).await;
+        Arc::new(Session {
+            shared,
+            host,
+            port,
+            cluster_id,
+            peer,
+            login,
+            order: Order::default(),
+            starts,
+            starved,
+            reply,
+        })
+    }
+}
+
+impl Deref for Session {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+/// One request. It dereferences to its connection.
+#[derive(Clone)]
+pub struct Call {
+    pub session: Arc<Session>,
+    /// As whoever had logged in when the request came.
+    pub broker: Access,
+    pub version: i16,
+    pub correlation_id: i32,
+    pub client_id: StrBytes,
+}
+
+impl Deref for Call {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Call {
+    /// Runs `work` on a thread that may block.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Call) -> T + Send + 'static,
+    ) -> T {
+        let call = self.clone();
+        self.broker.run(move |_| work(&call)).await
+    }
+
+    /// The topic with this id, or with this name if the id is nil.
+    pub fn topic(&self, name: &str, id: Uuid) -> Result<Arc<Topic>, Refusal> {
+        if id.is_nil() {
+            self.broker.require(Right::Describe, Resource::Topic, name)?;
+        }
+        let topic =
+            if id.is_nil() { self.broker.topic_named(name) } else { self.broker.topic_by_id(id) };
+        topic.ok_or(match id.is_nil() {
+            true => Refusal::of(ResponseError::UnknownTopicOrPartition),
+            false => Refusal::of(ResponseError::UnknownTopicId),
+        })
+    }
+
+    /// The topic with this name, if it has this partition.
+    pub fn partition(&self, name: &str, index: i32) -> Result<(Arc<Topic>, u32), Refusal> {
+        let topic = self.topic(name, Uuid::nil())?;
+        let partition = partition_of(&topic, index)?;
+        Ok((topic, partition))
+    }
+
+    /// Takes note that the client is about to be told to begin reading at `offset`.
+    pub fn tell_to_start(&self, topic: &Topic, partition: u32, offset: Offset) {
+        if topic.def.settings.ttl.is_some() {
+            self.starts.remember(self.given_start(topic.log(partition), offset), Instant::now());
+        }
+    }
+
+    pub fn was_told_to_start(&self, log: LogId, offset: Offset) -> bool {
+        self.starts.is_recent(&self.given_start(log, offset), Instant::now())
+    }
+
+    fn given_start(&self, log: LogId, offset: Offset) -> GivenStart {
+        GivenStart::new(self.peer.standing.address.ip(), &self.client_id, log, offset)
+    }
+
+    /// For how long the client should hold off.
+    pub fn throttle_ms(&self, direction: Direction) -> i32 {
+        self.broker.debt(direction).as_millis().try_into().unwrap_or(i32::MAX)
+    }
+
+    /// The client's id, without what a member's name may not have.
+    pub fn client_name(&self) -> String {
+        self.client_id.chars().filter(|it| !it.is_control()).collect()
+    }
+
+    pub fn address(&self) -> String {
+        self.peer.standing.address.ip().to_canonical().to_string()
+    }
+}
+
+pub fn partition_of(topic: &Topic, index: i32) -> Result<u32, Refusal> {
+    let partition = u32::try_from(index).ok().filter(|it| *it < topic.def.partitions());
+    partition.ok_or(Refusal::of(ResponseError::UnknownTopicOrPartition))
+}
+
+/// The partition's leader epoch, if that is the one that the client has `assumed`, or it gave none.
+pub fn leader_epoch(topic: &Topic, partition: u32, assumed: i32) -> Result<i32, Refusal> {
+    match wire_epoch(topic.epoch(partition)?) {
+        epoch if assumed < 0 || assumed == epoch => Ok(epoch),
+        epoch if assumed < epoch => Err(Refusal::of(ResponseError::FencedLeaderEpoch)),
+        _ => Err(Refusal::of(ResponseError::UnknownLeaderEpoch)),
+    }
+}
+
+/// Kafka writes an unknown epoch as -1, and the broker as 0.
+pub fn wire_epoch(epoch: u64) -> i32 {
+    if epoch == 0 { -1 } else { i32::try_from(epoch).unwrap_or(i32::MAX) }
+}
+
+pub fn text(text: impl Into<String>) -> StrBytes {
+    StrBytes::from_string(text.into())
+}
+
+/// Kafka writes as null what the broker keeps as an empty string.
+pub fn nullable(given: &str) -> Option<StrBytes> {
+    (!given.is_empty()).then(|| text(given))
+}
+
+pub fn or_empty(given: &Option<StrBytes>) -> String {
+    given.as_deref().unwrap_or_default().to_owned()
+}
+
+pub fn name_of(topic: &Topic) -> TopicName {
+    TopicName(text(topic.def.name()))
+}

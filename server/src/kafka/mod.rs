@@ -1,0 +1,55 @@
+//! The Kafka listener: it decodes, calls the broker, and encodes.
+//!
+//! The broker appears as a cluster of one node, which leads every partition and coordinates every
+//! group. A partition's leader epoch is its epoch.
+
+mod api;
+mod call;
+mod connection;
+mod dispatch;
+mod error;
+mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+mod order;
+mod sasl;
+mod settings;
+mod shape;
+mod starts;
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+
+use uuid::Uuid;
+
+use crate::net::{Connection, Greeting, Patience, Shared};
+use call::Session;
+use tidelog_broker::meters;
+
+pub struct Listener {
+    pub socket: TcpListener,
+    /// What clients are told to connect to, if not what they did connect to.
+    pub advertised: Option<(String, u16)>,
+    pub cluster: Uuid,
+}
+
+impl Listener {
+    /// Serves until the broker stops, and the requests in progress are answered.
+    pub async fn serve(self, shared: Shared) {
+        let Listener { socket, advertised, cluster } = self;
+        let (own, patience) =
+            (shared.clone(), Patience::Reading(shared.settings().kafka.idle_timeout));
+        let starts = Arc::default();
+        let converse = move |socket: Connection, greeting: Greeting| async move {
+            // This fails only for a peer that has gone already.
+            let Ok(local) = socket.local_address() else { return };
+            let address =
+                advertised.unwrap_or((local.ip().to_canonical().to_string(), local.port()));
+            let session =
+                Session::new(own, address, socket.peer.clone(), cluster, greeting, starts).await;
+            connection::serve(socket, session).await;
+        };
+        shared.accept(socket, meters::Listener::Kafka, patience, converse).await.join_all().await;
+    }
+}

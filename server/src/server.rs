@@ -1,0 +1,282 @@
+//! Wiring: starting the broker with its listeners and chores, and stopping it in order.
+
+use std::fmt::Display;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tidelog_config::{SettingError, Settings};
+use tidelog_protocol::Error;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::net::{Certificates, Shared, TlsError};
+use crate::{descriptors, first_admin, grpc, http, kafka};
+use tidelog_broker::access::Guard;
+use tidelog_broker::{BACKGROUND_TASKS, Broker, OpenError, Spawn, lanes};
+use tidelog_storage::disk::{Env, raise_open_file_limit};
+use tidelog_storage::log::LogId;
+
+const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+/// Connections that may wait to be accepted.
+const BACKLOG: u32 = 4096;
+
+/// A broker that has recovered its data and holds its ports.
+pub struct Server {
+    broker: Arc<Broker>,
+    guard: Arc<Guard>,
+    certificates: Option<Arc<Certificates>>,
+    http: Option<(TcpListener, SocketAddr)>,
+    grpc: TcpListener,
+    grpc_address: SocketAddr,
+    kafka: Vec<kafka::Listener>,
+    kafka_address: Option<SocketAddr>,
+}
+
+/// Why the broker did not start.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StartError(#[from] Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Setting(SettingError),
+    #[error("cannot listen on {address}: {cause}; choose another address with {with}")]
+    Listen { with: &'static str, address: SocketAddr, cause: io::Error },
+    #[error("cannot find the data folder: {0}")]
+    Folder(io::Error),
+    #[error(transparent)]
+    Open(OpenError),
+    #[error(transparent)]
+    Tls(TlsError),
+    #[error("cannot make the first admin: {0}")]
+    Admin(Error),
+    #[error(transparent)]
+    Audit(io::Error),
+}
+
+/// Why a stop was not clean. The next start recovers as it would from a crash.
+#[derive(Debug, thiserror::Error)]
+#[error("the broker did not stop cleanly: {0}")]
+pub struct StopError(Error);
+
+impl Server {
+    /// Checks what can be told without the data folder's lock or the ports: the settings, and the
+    /// files that they name.
+    pub fn check(settings: &Settings) -> Result<(), StartError> {
+        settings.validate().map_err(Cause::Setting)?;
+        Certificates::load(&settings.tls).map_err(Cause::Tls)?;
+        let may_have_users =
+            settings.data.dir.join("logs").join(LogId::ACCOUNTS.to_string()).exists();
+        if !may_have_users && first_admin::password(&settings.auth).map_err(Cause::Admin)?.is_none()
+        {
+            settings.check_exposure().map_err(Cause::Setting)?;
+        }
+        Ok(())
+    }
+
+    /// Binds the listeners and recovers the data folder. Connections wait until
+    /// [`Server::run_until`].
+    pub async fn start(mut settings: Settings) -> Result<Server, StartError> {
+        Server::check(&settings)?;
+        let certificates = Certificates::load(&settings.tls).map_err(Cause::Tls)?.map(Arc::new);
+        settings.data.dir = std::path::absolute(&settings.data.dir).map_err(Cause::Folder)?;
+        descriptors::fit_limits(&mut settings, raise_open_file_limit());
+
+        let (grpc, grpc_address) = bind(settings.grpc.listen, "--grpc")?;
+        let kafka =
+            settings.kafka.listen.map(|it| bind(it, "--kafka, or give it off")).transpose()?;
+        let direct = settings.kafka.direct.map(|it| bind(it, "kafka.direct")).transpose()?;
+        let http = settings.http.listen.map(|it| bind(it, "--http, or give it off")).transpose()?;
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(version, data_dir = %settings.data.dir.display(), "starting");
+
+        let (broker, guard) = lanes::run(|| open(settings)).await?;
+
+        let kafka_address = kafka.as_ref().map(|(_, address)| *address);
+        let mut listeners = Vec::new();
+        for (socket, advertised) in
+            [(kafka, broker.settings.kafka.advertised.clone()), (direct, None)]
+        {
+            let Some((socket, _)) = socket else { continue };
+            let broker = broker.clone();
+            let cluster = lanes::run(move || broker.cluster_id())
+                .await
+                .map_err(|it| Cause::Open(it.into()))?;
+            listeners.push(kafka::Listener { socket, advertised, cluster });
+        }
+        Ok(Server {
+            broker,
+            guard,
+            certificates,
+            http,
+            grpc,
+            grpc_address,
+            kafka: listeners,
+            kafka_address,
+        })
+    }
+
+    /// Where Kafka clients are served, unless that is off.
+    pub fn kafka_address(&self) -> Option<SocketAddr> {
+        self.kafka_address
+    }
+
+    /// Where HTTP is served, unless that is off.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http.as_ref().map(|(_, address)| *address)
+    }
+
+    /// Where gRPC is served, with the real port if port 0 was asked for.
+    pub fn grpc_address(&self) -> SocketAddr {
+        self.grpc_address
+    }
+
+    /// Returns a function that has the TLS files read at once. They are read every second anyway.
+    pub fn certificate_reloader(&self) -> impl Fn() + Send + use<> {
+        let (certificates, guard) = (self.certificates.clone(), self.guard.clone());
+        move || {
+            let (Some(certificates), guard) = (certificates.clone(), guard.clone()) else { return };
+            lanes::spawn(move || {
+                if let Err(error) = reload_certificates(&certificates, &guard) {
+                    tracing::error!(%error, "reloading TLS certificates failed");
+                }
+            });
+        }
+    }
+
+    /// Serves until `stop` ends. Then it lets the calls in progress finish, for as long as
+    /// `shutdown.timeout` allows, and syncs everything.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
+        let Server { broker, guard, certificates, http, grpc, grpc_address, kafka, kafka_address } =
+            self;
+        let stopping = CancellationToken::new();
+        let mut chores = JoinSet::new();
+        for chore in BACKGROUND_TASKS {
+            let broker = broker.clone();
+            chores.spawn(repeat(
+                chore.name,
+                chore.interval,
+                move || (chore.run)(&broker),
+                stopping.clone(),
+            ));
+        }
+        if let Some(certificates) = certificates.clone() {
+            let guard = guard.clone();
+            let reload = move || reload_certificates(&certificates, &guard);
+            chores.spawn(repeat(
+                "reloading TLS certificates",
+                TLS_RELOAD_INTERVAL,
+                reload,
+                stopping.clone(),
+            ));
+        }
+        let mut listeners = JoinSet::new();
+        let (tls, logins) = (certificates.is_some(), !guard.is_open());
+        let shared = Shared::new(guard.clone(), certificates, stopping.clone());
+        let http = http.map(|(socket, address)| {
+            listeners.spawn(http::serve(shared.clone(), socket));
+            tracing::field::display(address)
+        });
+        for listener in kafka {
+            listeners.spawn(listener.serve(shared.clone()));
+        }
+        let police = stopping.clone().run_until_cancelled_owned(shared.clone().police());
+        chores.spawn(police.map(drop));
+        listeners.spawn(grpc::serve(shared, grpc));
+        let kafka = kafka_address.map(tracing::field::display);
+        tracing::info!(grpc = %grpc_address, kafka, http, tls, logins, "listening");
+
+        // Only a panic ends one of them early, and the rest must not go on without it.
+        tokio::select! {
+        () = stop => {}
+        Some(Err(failed)) = chores.join_next() => std::panic::resume_unwind(failed.into_panic()),
+        Some(Err(failed)) = listeners.join_next() => std::panic::resume_unwind(failed.into_panic()),
+        }
+        stopping.cancel();
+        broker.begin_stop();
+        let drained = tokio::time::timeout(broker.settings.shutdown.timeout, listeners.join_all());
+        if drained.await.is_err() {
+            tracing::warn!("some connections were still open after shutdown.timeout");
+        }
+        chores.join_all().await;
+        lanes::run(move || {
+            guard.flush_audit();
+            broker.close()
+        })
+        .await
+        .map_err(StopError)?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<Guard>), Cause> {
+    // Either would otherwise pass for a new folder, and the broker would be empty and open.
+    let root = &settings.data.dir;
+    if root.join("backup.json").exists() {
+        return Err(Cause::Open(OpenError::Backup(root.clone())));
+    }
+    if root.join("restoring.tmp").exists() && !root.join("checkpoint").exists() {
+        return Err(Cause::Open(OpenError::Restoring(root.clone())));
+    }
+    let spawn: Spawn = Box::new(|job| drop(lanes::spawn(job)));
+    let broker = Arc::new(Broker::open(Env::real(), settings, spawn).map_err(Cause::Open)?);
+    broker.migrate_topics();
+    broker.warn_of_unreachable_limits();
+    let guard = Guard::new(broker.clone()).map_err(Cause::Audit)?;
+    first_admin::create(&broker, &guard).map_err(Cause::Admin)?;
+    if guard.is_open() {
+        broker.settings.check_exposure().map_err(Cause::Setting)?;
+    }
+    for (key, address, _) in broker.settings.exposed().filter(|(.., tls)| !tls && !guard.is_open())
+    {
+        tracing::warn!(
+            "{key} is {address} without TLS, so passwords and records can be read on their way"
+        );
+    }
+    Ok((broker, guard))
+}
+
+/// Keeps the outcome for `status` to show.
+fn reload_certificates(certificates: &Certificates, guard: &Guard) -> Result<(), TlsError> {
+    let outcome = certificates.reload(guard.time_of_day());
+    guard.set_certificate_error(outcome.as_ref().err().map(TlsError::to_string));
+    outcome
+}
+
+fn bind(address: SocketAddr, with: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
+    listen(address).map_err(|cause| Cause::Listen { with, address, cause })
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // Without this, a restart has to wait for the last run's connections to time out.
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
+}
+
+/// A failure that goes on is logged once.
+async fn repeat<E: Display + PartialEq + Send + 'static>(
+    name: &str,
+    interval: Duration,
+    work: impl FnOnce() -> Result<(), E> + Clone + Send + 'static,
+    stopping: CancellationToken,
+) {
+    let mut last = Ok(());
+    while stopping.run_until_cancelled(tokio::time::sleep(interval)).await.is_some() {
+        let outcome = lanes::run(work.clone()).await;
+        match &outcome {
+            _ if outcome == last => {}
+            Ok(()) => tracing::info!("{name} works again"),
+            Err(error) => tracing::error!(%error, "{name} failed, and will be tried again"),
+        }
+        last = outcome;
+    }
+}

@@ -1,0 +1,163 @@
+//! Runs cleanings, one at a time, so that one key map's memory is enough for the whole broker.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tidelog_config::Settings;
+use tidelog_protocol::{ErrorKind, Offset, Result};
+
+use super::throttle::Throttle;
+use super::{Replica, RoundRobin, Storage, stopping};
+use crate::log::{Cleaning, Log, LogId, Segment};
+use crate::partition::Partition;
+
+/// How long a partition whose cleaning failed is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+
+/// The most rounds that an idle partition waits. The time in which expired bytes go allows for it.
+const MAX_IDLE_ROUNDS: usize = 2;
+
+/// A cut has to be made again if the topic's settings change while it runs.
+const MAX_CUT_ATTEMPTS: usize = 3;
+
+pub struct Cleaner {
+    memory: usize,
+    pub throttle: Throttle,
+    round_robin: RoundRobin,
+    turn: Mutex<()>,
+    retry_at: Mutex<BTreeMap<LogId, Duration>>,
+}
+
+impl Cleaner {
+    pub fn new(settings: &Settings) -> Cleaner {
+        let (memory, throttle) =
+            (settings.memory.compaction as usize, Throttle::new(settings.compaction.rate));
+        Cleaner {
+            memory,
+            throttle,
+            round_robin: RoundRobin::new(MAX_IDLE_ROUNDS),
+            turn: Mutex::new(()),
+            retry_at: Mutex::default(),
+        }
+    }
+
+    /// Waits for the cleaning in progress, and keeps the next from starting.
+    pub fn wait(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock()
+    }
+}
+
+impl Storage {
+    /// Makes one pass over each partition that is due. A failure in one does not stop the rest.
+    pub fn clean(&self) {
+        let (clock, retry_at) = (&self.store.env.clock, &self.cleaner.retry_at);
+        retry_at.lock().retain(|_, at| *at > clock.elapsed());
+        let now = self.now();
+        for replica in self.cleaner.round_robin.next(self, |_| false) {
+            if !replica.may_need_cleaning(now) && !self.store.is_full() {
+                continue;
+            }
+            if !replica.watermarks().serving || retry_at.lock().contains_key(&replica.id) {
+                continue;
+            }
+            // On a full disk, any garbage is worth a pass, and no active segment will fill up.
+            let is_urgent = self.store.is_full() && replica.with(|it| it.settings().compact);
+            let cleaned = self.clean_once(&replica, None);
+            match cleaned.and_then(|_| if is_urgent { self.compact(&replica) } else { Ok(()) }) {
+                Ok(()) => {}
+                Err(_) if self.stopping.load(Ordering::Relaxed) => return,
+                Err(error) => {
+                    tracing::warn!(%error, "a cleaning failed, and will be tried again");
+                    retry_at.lock().insert(replica.id, clock.elapsed() + RETRY_AFTER);
+                }
+            }
+        }
+    }
+
+    /// Compacts everything that `replica` holds now, in as many passes as its keys need.
+    pub fn compact(&self, replica: &Arc<Replica>) -> Result<()> {
+        let end = replica.watermarks().written;
+        replica.with(Partition::seal).iter().for_each(Segment::save_index);
+        replica.sync()?;
+        while self.clean_once(replica, Some(end))? {}
+        Ok(())
+    }
+
+    /// Takes all that has been trimmed so far out of the partition's segments.
+    pub fn cut_trimmed(&self, replica: &Arc<Replica>) -> Result<()> {
+        let trimmed_to = replica.visit(|partition| partition.log().map(Log::trimmed_to))?;
+        let is_done = || replica.visit(|it| it.log().map(|log| !log.has_uncut_below(trimmed_to)));
+        for _ in 0..MAX_CUT_ATTEMPTS {
+            if is_done()? {
+                return Ok(());
+            }
+            self.cleaner.throttle.hurry(self.store.env.clock.elapsed());
+            self.checkpoint(std::slice::from_ref(replica))?;
+            replica.with(|partition| partition.hasten_cut(replica.expiry_time()))?;
+            replica.sync()?;
+            self.clean_by_plan(replica, |partition| {
+                Ok(partition.log()?.plan_cut(replica.expiry_time(), partition.settings()))
+            })?;
+        }
+        is_done()?.then_some(()).ok_or_else(|| {
+            ErrorKind::Unavailable.because("trimmed records are still being erased; try again")
+        })
+    }
+
+    /// Makes a pass if one is due, and tells whether one was.
+    fn clean_once(&self, replica: &Arc<Replica>, forced_to: Option<Offset>) -> Result<bool> {
+        self.clean_by_plan(replica, |partition| {
+            partition.plan_cleaning(replica.expiry_time(), forced_to)
+        })
+    }
+
+    fn clean_by_plan(
+        &self,
+        replica: &Arc<Replica>,
+        plan: impl FnOnce(&mut Partition) -> Result<Option<Cleaning>>,
+    ) -> Result<bool> {
+        let _turn = self.cleaner.wait();
+        let epoch = replica.watermarks().epoch;
+        match replica.visit(plan)? {
+            Some(cleaning) => {
+                let (meters, clock) = (&self.store.meters, &self.store.env.clock);
+                let (began, outcome) =
+                    (clock.elapsed(), self.run_cleaning(replica, cleaning, epoch));
+                meters.compaction_time.add(clock.elapsed() - began);
+                if outcome.is_ok() { &meters.compactions } else { &meters.failed_compactions }
+                    .add(1);
+                outcome.map(|()| true)
+            }
+            None => Ok(false),
+        }
+    }
+
+    fn run_cleaning(
+        &self,
+        replica: &Arc<Replica>,
+        mut cleaning: Cleaning,
+        epoch: u64,
+    ) -> Result<()> {
+        cleaning.room = self.space.measure();
+        let report = |cause| replica.with(|partition| partition.report_read(&cause, epoch));
+        let mut go_on = self.pace_for(replica, epoch);
+        let spare = |keys: &mut _, time| self.spare_tombstones(replica.id, keys, time);
+        while let Some(swap) =
+            cleaning.next_swap(self.cleaner.memory, &spare, &mut go_on).map_err(report)?
+        {
+            let installed = replica.with(|partition| {
+                let before = partition.stored_bytes();
+                partition
+                    .install(&cleaning, swap)
+                    .map(|()| before.saturating_sub(partition.stored_bytes()))
+            });
+            let Ok(freed) = installed else { break };
+            self.store.meters.compacted_bytes.add(freed);
+            self.checkpoint(std::slice::from_ref(replica))?;
+        }
+        if self.stopping.load(Ordering::Relaxed) { Err(stopping()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,227 @@
+//! Runs the journal. Whoever needs it next writes for all who wait, so they share one sync.
+//!
+//! It is made when a small append first wants it. Until then, and whenever it is full or has failed,
+//! each partition is synced by itself, which is slower and just as safe.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use crossbeam_queue::SegQueue;
+use parking_lot::Mutex;
+use tidelog_protocol::{ErrorKind, Result};
+
+use super::{Replica, Space, Storage};
+use crate::disk;
+use crate::log::journal::{Lap, LeftoverJournal};
+use crate::log::{Checkpoints, LogId, Store};
+use crate::partition::Partition;
+
+/// The most that one write holds.
+const MAX_WRITE_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Journal {
+    /// It holds each partition at most once.
+    waiting: SegQueue<Arc<Replica>>,
+    /// Taken after a replica's sync and the checkpoint, and before any partition.
+    laps: Mutex<Laps>,
+    /// When the last turn began. It is held through each.
+    turned_at: Mutex<Duration>,
+    is_wanted: AtomicBool,
+    /// Whether both of its files exist.
+    is_ready: AtomicBool,
+}
+
+#[derive(Default)]
+struct Laps {
+    /// By the number of their files. One that is missing is being wiped, or has to be made.
+    both: [Option<Lap>; 2],
+    /// The one that is written. The other is either empty or waits to be wiped.
+    active: usize,
+}
+
+impl Laps {
+    /// Goes over to the other lap, if that is empty.
+    fn switch(&mut self) -> bool {
+        let is_free = self.both[1 - self.active].as_ref().is_some_and(|lap| lap.logs().is_empty());
+        self.active ^= usize::from(is_free);
+        is_free
+    }
+
+    fn room(&self) -> u64 {
+        self.both[self.active].as_ref().map_or(0, Lap::room)
+    }
+}
+
+/// Writes what the last run's journal holds to the segments. If the journal is damaged or missing,
+/// the logs that used it are marked in `checkpoints` as waiting for a repair.
+pub fn replay(
+    store: &Arc<Store>,
+    checkpoints: &mut Checkpoints,
+    space: &Space,
+) -> disk::Result<()> {
+    let was_in_use = checkpoints.is_journal_in_use();
+    let mut journal = LeftoverJournal::find(store, was_in_use)?;
+    if let Some(damage) = journal.damage.take_if(|_| !checkpoints.names_journal_users()) {
+        return Err(damage);
+    }
+    space.free_ballast_if_needed();
+    if let Some(damage) = &journal.damage {
+        let kept_in = journal.keep_damaged()?;
+        let cost = match was_in_use {
+            true => "the logs that were using the journal wait for `tidelog log repair`",
+            false => "no log was using the journal, so nothing is lost",
+        };
+        tracing::error!(?kept_in, "{damage}; {cost}");
+    }
+    journal.redo()?;
+    checkpoints.release_journal(journal.damage.is_some());
+    Ok(())
+}
+
+impl Journal {
+    /// Has the next checkpoint let `partition` use the journal, or stop it, and has the journal made
+    /// if it is wanted.
+    pub fn review(&self, partition: &mut Partition, elapsed: Duration) {
+        if partition.review_journal_use(elapsed, self.is_ready.load(Relaxed)) {
+            self.is_wanted.store(true, Relaxed);
+        }
+    }
+
+    /// Has the next [`Journal::write`] take `replica`, if it can.
+    pub fn offer(&self, replica: &Arc<Replica>) -> bool {
+        if !replica.watermarks().can_journal || !self.is_ready.load(Relaxed) {
+            return false;
+        }
+        if !replica.is_offered.swap(true, SeqCst) {
+            self.waiting.push(replica.clone());
+        }
+        true
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Makes those that were offered durable, and returns any that it could not.
+    #[must_use]
+    pub fn write(&self) -> Vec<Arc<Replica>> {
+        let laps = &mut *self.laps.lock();
+        let (mut backlogs, mut left) = (Vec::new(), Vec::new());
+        let mut room = laps.room().min(MAX_WRITE_BYTES);
+        // Those who are offered again meanwhile come after these, and are left for the next write.
+        for replica in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
+            replica.is_offered.store(false, SeqCst);
+            match replica.with(|partition| partition.begin_journal(room)) {
+                Some((backlog, end)) => {
+                    room -= backlog.cost();
+                    backlogs.push((replica, backlog, end));
+                }
+                None => left.push(replica),
+            }
+        }
+        if let Some(lap) = laps.both[laps.active].as_mut().filter(|_| !backlogs.is_empty()) {
+            let outcome =
+                lap.write(backlogs.iter().map(|(replica, backlog, _)| (replica.id, backlog)));
+            if let Err(error) = &outcome {
+                tracing::warn!(%error, "the journal is passed over for now");
+            }
+            for (replica, _, end) in backlogs {
+                match outcome {
+                    Ok(()) => replica.with(|partition| partition.journalled(end)),
+                    Err(_) => left.push(replica),
+                }
+            }
+        }
+        left.retain(|replica| replica.watermarks().durable < replica.watermarks().written);
+        if left.iter().any(|replica| replica.watermarks().can_journal) || laps.room() == 0 {
+            laps.switch();
+        }
+        left
+    }
+
+    /// Makes what it holds of `log` durable in the segments. The log must not be taking writes.
+    pub fn redo(&self, log: LogId) -> disk::Result<()> {
+        self.laps.lock().both.iter().flatten().try_for_each(|lap| lap.redo(log))
+    }
+
+    /// Gives up its files. Nothing may be written any more.
+    pub fn close(&self) {
+        let _no_turn = self.turned_at.lock();
+        self.is_ready.store(false, Relaxed);
+        *self.laps.lock() = Laps::default();
+    }
+}
+
+impl Storage {
+    /// Syncs the partitions of a lap that is full or `patience` old, and makes it ready for another.
+    pub fn turn_journal(&self, patience: Duration) -> Result<()> {
+        let (journal, mut turned_at) = (&self.syncer.journal, self.syncer.journal.turned_at.lock());
+        let now = self.store.env.clock.elapsed();
+        if self.journal_bytes == 0
+            || !journal.is_wanted.load(Relaxed)
+            || self.stopping.load(Relaxed)
+        {
+            return Ok(());
+        }
+        let failed =
+            |cause| ErrorKind::Unavailable.because(format!("the journal cannot be used: {cause}"));
+        if !journal.is_ready.load(Relaxed) {
+            return self.create_journal().map_err(failed);
+        }
+        let (number, logs) = {
+            let laps = &mut *journal.laps.lock();
+            let is_used = laps.both[laps.active].as_ref().is_some_and(|lap| !lap.logs().is_empty());
+            // With no other lap to go over to, it still has to be wiped in time.
+            let other = &laps.both[1 - laps.active];
+            if is_used
+                && now - *turned_at >= patience
+                && other.as_ref().is_none_or(|it| it.logs().is_empty())
+            {
+                laps.active ^= 1;
+            }
+            (1 - laps.active, laps.both[1 - laps.active].as_ref().map(|lap| lap.logs().clone()))
+        };
+        let lap = match logs {
+            Some(logs) if logs.is_empty() => return Ok(()),
+            Some(logs) => {
+                *turned_at = now;
+                let replicas: Vec<_> =
+                    logs.iter().filter_map(|log| self.replicas.read().get(log).cloned()).collect();
+                replicas.iter().for_each(|replica| self.syncer.request_own(replica));
+                let unsynced = replicas.iter().filter(|replica| replica.sync().is_err());
+                unsynced
+                    .map(|replica| replica.id)
+                    .try_for_each(|log| journal.redo(log))
+                    .map_err(failed)?;
+                let used = journal.laps.lock().both[number].take();
+                used.expect("only a turn takes a lap").wipe()
+            }
+            None if !self.has_room_for_journal() => return Ok(()),
+            None => Lap::create(&self.store, number, self.journal_bytes / 2),
+        };
+        let laps = &mut *journal.laps.lock();
+        laps.both[number] = Some(lap.map_err(failed)?);
+        if laps.room() == 0 {
+            laps.switch();
+        }
+        Ok(())
+    }
+
+    /// Makes both files before any log uses either, so that a later start can miss them.
+    fn create_journal(&self) -> disk::Result<()> {
+        if self.has_room_for_journal() {
+            let create = |number| Lap::create(&self.store, number, self.journal_bytes / 2);
+            let both = [Some(create(0)?), Some(create(1)?)];
+            self.syncer.journal.laps.lock().both = both;
+            self.syncer.journal.is_ready.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn has_room_for_journal(&self) -> bool {
+        self.space.measure() >= self.space.reserve() + self.journal_bytes
+    }
+}

@@ -1,0 +1,345 @@
+//! The data folder as a whole: its lock, all of its partitions, and their shared checkpoint.
+//!
+//! Locks are taken in this order: a replica's sync, the checkpoint, the journal, a replica's partition.
+
+mod cleaner;
+mod journal;
+mod keys;
+mod replica;
+mod round_robin;
+mod scrubber;
+mod space;
+mod syncer;
+mod throttle;
+mod tombstones;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use tidelog_config::{Settings, TopicSettings};
+use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
+
+pub use replica::{Replica, Snapshot};
+pub use space::DiskState;
+pub use syncer::Spawn;
+
+use crate::disk::{self, Env, Lock};
+use crate::log::journal::LeftoverJournal;
+use crate::log::{Checkpoints, ImageFile, Log, LogId, LogState, Segment, Store};
+use crate::partition::{Partition, TailBudget};
+use cleaner::Cleaner;
+use round_robin::RoundRobin;
+use scrubber::Scrubber;
+use space::Space;
+use syncer::Syncer;
+
+/// The most rounds of retention that an idle partition waits. The time in which expired bytes go
+/// allows for it.
+const MAX_IDLE_ROUNDS: usize = 4;
+
+/// The broker goes on to later epochs after a backup. A restored one has to be later still, so that
+/// its readers are pulled back to what it has.
+const EPOCHS_SKIPPED_BY_RESTORE: u64 = 1000;
+
+pub struct Storage {
+    pub store: Arc<Store>,
+    pub space: Space,
+    pub tail_budget: Arc<TailBudget>,
+    replicas: RwLock<BTreeMap<LogId, Arc<Replica>>>,
+    keeper: Mutex<Keeper>,
+    syncer: Arc<Syncer>,
+    journal_bytes: u64,
+    /// Partitions with writes that nobody waits for, each since when, oldest first.
+    dirty: Mutex<VecDeque<(Duration, Arc<Replica>)>>,
+    round_robin: RoundRobin,
+    cleaner: Cleaner,
+    scrubber: Mutex<Scrubber>,
+    max_unsynced_bytes: u64,
+    max_unsynced_files: u64,
+    stopping: AtomicBool,
+}
+
+/// When and how a write is made durable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SyncUrgency {
+    /// Within a second, because nobody waits for it.
+    Later,
+    /// At once on a sync thread, through the journal if the write is small.
+    Soon,
+    /// Like `Soon`, but the caller writes the journal itself if no thread is doing so. That saves
+    /// waking another thread, and the caller never waits for anyone else's sync.
+    Inline,
+    /// At once, and in the partition's own segments, so that the next checkpoint can cover it.
+    InSegments,
+}
+
+/// The right to write the checkpoint.
+struct Keeper {
+    checkpoints: Checkpoints,
+    /// States that the logs have handed over, and that are not durable yet.
+    pending: BTreeMap<LogId, (Arc<Replica>, LogState)>,
+    /// `None` once the folder is closed, when it may already be another process's.
+    lock: Option<Lock>,
+}
+
+impl Storage {
+    /// Opens the data folder, unless another process has it.
+    pub fn open(env: Env, settings: &Settings, spawn: Spawn) -> disk::Result<Option<Storage>> {
+        let root = &settings.data.dir;
+        env.disk.create_folders(root)?;
+        let Some(lock) = env.disk.try_lock(&root.join("lock"))? else { return Ok(None) };
+        let (files, unpack_bytes) = (settings.limits.open_files, settings.memory.decompression);
+        let store = Store::new(env, root, files, unpack_bytes as usize);
+        let space = Space::new(&store, &settings.data);
+        let mut checkpoints = Checkpoints::load(&store)?;
+        journal::replay(&store, &mut checkpoints, &space)?;
+        let checkpoints = checkpoints.begin_run()?;
+        LeftoverJournal::remove(&store)?;
+        store.clock.check();
+        Ok(Some(Storage {
+            space,
+            tail_budget: TailBudget::new(settings.memory.tail),
+            scrubber: Mutex::default(),
+            store,
+            replicas: RwLock::default(),
+            keeper: Mutex::new(Keeper { checkpoints, pending: BTreeMap::new(), lock: Some(lock) }),
+            syncer: Syncer::new(spawn),
+            journal_bytes: settings.data.journal_bytes,
+            dirty: Mutex::default(),
+            round_robin: RoundRobin::new(MAX_IDLE_ROUNDS),
+            cleaner: Cleaner::new(settings),
+            max_unsynced_bytes: settings.data.max_unsynced,
+            max_unsynced_files: files as u64,
+            stopping: AtomicBool::new(false),
+        }))
+    }
+
+    /// The time with which to stamp something new.
+    pub fn now(&self) -> Timestamp {
+        self.store.clock.now()
+    }
+
+    pub fn replicas(&self) -> Vec<Arc<Replica>> {
+        self.replicas.read().values().cloned().collect()
+    }
+
+    /// Recovers a log and puts it in service. One that cannot be recovered is out of service.
+    pub fn open_replica(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Replica> {
+        let keeper = self.keeper.lock();
+        let (root, log) = (self.store.root().clone(), keeper.open_log(&self.store, id));
+        let replica = Replica::new(
+            id,
+            Partition::new(name, root, settings, log, &self.tail_budget),
+            &self.store.clock,
+        );
+        self.replicas.write().insert(id, replica.clone());
+        replica
+    }
+
+    /// Arranges for all that `replica` has written to become durable. Its watermarks show when it has.
+    pub fn request_sync(&self, replica: &Arc<Replica>, urgency: SyncUrgency) {
+        match urgency {
+            SyncUrgency::Later if replica.is_dirty.swap(true, Ordering::SeqCst) => {}
+            SyncUrgency::Later => {
+                self.dirty.lock().push_back((self.store.env.clock.elapsed(), replica.clone()));
+            }
+            SyncUrgency::Soon => self.syncer.request(replica),
+            SyncUrgency::Inline => self.syncer.lead(replica),
+            SyncUrgency::InSegments => self.syncer.request_own(replica),
+        }
+    }
+
+    pub fn settle(&self, replica: &Arc<Replica>, end: tidelog_protocol::Offset) {
+        self.syncer.settle(replica, end);
+    }
+
+    /// Whether writes are outrunning the disk, so that writers have to wait for their syncs.
+    pub fn is_behind(&self) -> bool {
+        self.store.unsynced_bytes() > self.max_unsynced_bytes
+            || self.store.unsynced_files() > self.max_unsynced_files
+    }
+
+    /// Starts a sync of each partition that has needed one for `patience`.
+    pub fn flush(&self, patience: Duration) {
+        let now = self.store.env.clock.elapsed();
+        let is_due = |(since, _): &mut (Duration, _)| now >= *since + patience;
+        while let Some((_, replica)) = { self.dirty.lock().pop_front_if(is_due) } {
+            replica.is_dirty.store(false, Ordering::SeqCst);
+            self.syncer.request_own(&replica);
+        }
+    }
+
+    /// Recovers what has failed, applies retention, and writes a checkpoint if anything changed.
+    pub fn maintain(&self) -> Result<()> {
+        self.store.clock.check();
+        self.space.tend();
+        let is_stirred = |replica: &Replica| {
+            replica.is_stirred.load(Ordering::Relaxed)
+                && replica.is_stirred.swap(false, Ordering::Relaxed)
+        };
+        let (replicas, elapsed) =
+            (self.round_robin.next(self, is_stirred), self.store.env.clock.elapsed());
+        let (mut failed, mut changed) = (Vec::new(), Vec::new());
+        for replica in &replicas {
+            let sealed = replica.visit(|partition| {
+                let now = replica.expiry_time();
+                let sealed = partition.enforce_retention(now);
+                self.syncer.journal.review(partition, elapsed);
+                if partition.log().is_ok_and(|log| log.needs_cut(now, partition.settings())) {
+                    self.cleaner.throttle.hurry(elapsed);
+                }
+                failed.extend(partition.needs_recovery().then_some(replica));
+                if partition.needs_recovery() || partition.log().is_ok_and(Log::needs_checkpoint) {
+                    changed.push(replica.clone());
+                }
+                sealed
+            });
+            sealed.iter().for_each(Segment::save_index);
+        }
+        failed.into_iter().try_for_each(|replica| self.recover(replica))?;
+        self.checkpoint(&changed)
+    }
+
+    /// Frees the space of the segments that have been deleted.
+    pub fn reap(&self) {
+        self.store.reap(|| self.store.is_full() || self.stopping.load(Ordering::Relaxed));
+    }
+
+    /// Records the durable state of `replicas`, and deletes the files that they no longer need.
+    pub fn checkpoint(&self, replicas: &[Arc<Replica>]) -> Result<()> {
+        let unneeded = self.keeper.lock().write(replicas, [])?;
+        drop(unneeded);
+        Ok(())
+    }
+
+    fn recover(&self, replica: &Arc<Replica>) -> Result<()> {
+        let _no_syncs = replica.hold_syncs();
+        let mut keeper = self.keeper.lock();
+        if replica.with(|partition| partition.needs_recovery()) {
+            keeper.write(std::slice::from_ref(replica), [])?;
+            keeper.checkpoints.begin_epoch().map_err(checkpoint_failed)?;
+            let redone = self.syncer.journal.redo(replica.id);
+            let log = redone.and_then(|()| keeper.open_log(&self.store, replica.id));
+            log.iter().for_each(|_| tracing::info!(log = %replica.id, "recovered"));
+            replica.with(|partition| partition.recovered(log));
+        }
+        Ok(())
+    }
+
+    /// Closes these logs with `why`, and deletes them durably. It can be repeated.
+    pub fn destroy(&self, logs: &[LogId], why: &Error) -> Result<()> {
+        let disk = &self.store.env.disk;
+        let failed = |cause| ErrorKind::Unavailable.because(format!("{cause}"));
+        for log in logs {
+            if let Some(replica) = { self.replicas.write().remove(log) } {
+                let _no_syncs = replica.hold_syncs();
+                replica.with(|partition| partition.close(why.clone()));
+            }
+        }
+        logs.iter().try_for_each(|log| disk.remove(&self.store.folder(*log))).map_err(failed)?;
+        disk.sync_folder(&self.store.logs_folder()).map_err(failed)?;
+        self.keeper.lock().write(&[], logs.iter().copied()).map(drop)
+    }
+
+    /// The whole folder at one instant, for which every partition is held. Nobody else ever holds two.
+    pub fn image(&self) -> Result<Vec<ImageFile>> {
+        let replicas = self.replicas();
+        let frozen: Vec<_> = replicas.iter().map(|replica| replica.freeze()).collect();
+        let mut images = Vec::new();
+        for partition in &frozen {
+            partition.outage().cloned().map_or(Ok(()), Err)?;
+            images.extend(partition.log()?.image());
+        }
+        drop(frozen);
+        let epoch = self.keeper.lock().checkpoints.epoch() + EPOCHS_SKIPPED_BY_RESTORE;
+        Ok(ImageFile::all(&self.store, images, epoch))
+    }
+
+    /// Makes long work give up.
+    pub fn begin_stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// Syncs everything, and lets go of the folder.
+    pub fn close(&self) -> Result<()> {
+        self.begin_stop();
+        let _no_cleaning = self.cleaner.wait();
+        self.syncer.journal.close();
+        let replicas = self.replicas();
+        self.flush(Duration::ZERO);
+        let mut outcome = Ok(());
+        for replica in replicas.iter().filter(|replica| replica.watermarks().serving) {
+            replica.with(Partition::seal).iter().for_each(Segment::save_index);
+            outcome = outcome.and(replica.sync());
+            replica.with(|partition| self.syncer.journal.review(partition, Duration::MAX));
+        }
+        let mut keeper = self.keeper.lock();
+        let written = keeper.write(&replicas, []).map(drop);
+        // The next run may keep the epoch only if no reader can have seen what is not durable.
+        let mut is_clean = written.is_ok();
+        for replica in &replicas {
+            replica.with(|partition| {
+                let marks = partition.watermarks();
+                is_clean &= marks.serving && marks.durable == marks.written;
+                partition.close(stopping());
+            });
+        }
+        let closed = match is_clean && !keeper.checkpoints.is_journal_in_use() {
+            true => LeftoverJournal::remove(&self.store).and_then(|()| keeper.checkpoints.close()),
+            false => Ok(()),
+        };
+        keeper.lock = None;
+        outcome.and(written).and(closed.map_err(checkpoint_failed))
+    }
+}
+
+impl Keeper {
+    fn open_log(&self, store: &Arc<Store>, id: LogId) -> disk::Result<Log> {
+        Log::open(store, id, self.checkpoints.state(id), self.checkpoints.epoch())
+    }
+
+    fn rewrite(&mut self) -> Result<()> {
+        self.lock.as_ref().ok_or_else(stopping)?;
+        self.checkpoints.rewrite().map_err(checkpoint_failed)
+    }
+
+    /// Returns segments whose files go when they are dropped.
+    fn write(
+        &mut self,
+        replicas: &[Arc<Replica>],
+        forgotten: impl IntoIterator<Item = LogId>,
+    ) -> Result<Vec<Segment>> {
+        if self.lock.is_none() {
+            return Err(stopping());
+        }
+        for replica in replicas {
+            if let Some(state) = replica.with(Partition::changed_state) {
+                self.pending.insert(replica.id, (replica.clone(), state));
+            }
+        }
+        let forgotten: Vec<_> = forgotten.into_iter().collect();
+        forgotten.iter().for_each(|log| drop(self.pending.remove(log)));
+        if self.pending.is_empty() && forgotten.is_empty() && !self.checkpoints.is_behind() {
+            return Ok(Vec::new());
+        }
+        let states = self.pending.iter().map(|(log, (_, state))| (*log, Some(state)));
+        let changes = states.chain(forgotten.into_iter().map(|log| (log, None)));
+        self.checkpoints.write(changes).map_err(checkpoint_failed)?;
+        let written = std::mem::take(&mut self.pending).into_values();
+        Ok(written
+            .flat_map(|(replica, state)| replica.with(|it| it.checkpointed(&state)))
+            .collect())
+    }
+}
+
+/// The next checkpoint that succeeds will hold what this one did not.
+fn checkpoint_failed(cause: disk::Error) -> Error {
+    ErrorKind::OutcomeUnknown.because(format!("the checkpoint could not be written: {cause}"))
+}
+
+pub fn stopping() -> Error {
+    ErrorKind::Unavailable.because("the broker is stopping")
+}

@@ -1,0 +1,222 @@
+//! A partition that threads share, and that tasks can wait for without taking its lock.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
+
+use event_listener::{Event, EventListener};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Result, Timestamp};
+
+use super::keys::Keys;
+use crate::disk;
+use crate::log::{Compacted, GuardedClock, LogId, View};
+use crate::partition::{Partition, Tail, Watermarks};
+
+pub struct Replica {
+    pub id: LogId,
+    pub tail: Arc<Tail>,
+    pub(super) keys: Keys,
+    /// Whether it is listed as having writes for which no sync has been asked.
+    pub(super) is_dirty: AtomicBool,
+    /// Whether anything but a chore has worked on it since the chores last looked.
+    pub(super) is_stirred: AtomicBool,
+    /// How many requests for a sync of its own have not been answered by one.
+    pub(super) syncs_asked: AtomicU64,
+    /// Whether it waits for the journal's next write.
+    pub(super) is_offered: AtomicBool,
+    /// A copy of [`Partition::earliest_cleaning`].
+    earliest_cleaning: AtomicI64,
+    clock: Arc<GuardedClock>,
+    /// The time at which expiry stands still, in milliseconds, or `i64::MAX` while it runs.
+    expiry_stopped_at: AtomicI64,
+    partition: Mutex<Partition>,
+    /// Held through a sync or a recovery, and taken before any other lock.
+    syncing: Mutex<()>,
+    /// A copy that can be read while the partition is locked.
+    watermarks: RwLock<Watermarks>,
+    changed: Event,
+}
+
+impl Replica {
+    pub(super) fn new(id: LogId, partition: Partition, clock: &Arc<GuardedClock>) -> Arc<Replica> {
+        let watermarks = RwLock::new(partition.watermarks());
+        Arc::new(Replica {
+            id,
+            tail: partition.tail.clone(),
+            keys: Keys::new(),
+            is_dirty: AtomicBool::new(false),
+            is_stirred: AtomicBool::new(true),
+            syncs_asked: AtomicU64::new(0),
+            is_offered: AtomicBool::new(false),
+            earliest_cleaning: AtomicI64::new(earliest_cleaning(&partition)),
+            clock: clock.clone(),
+            expiry_stopped_at: AtomicI64::new(i64::MAX),
+            partition: Mutex::new(partition),
+            syncing: Mutex::new(()),
+            watermarks,
+            changed: Event::new(),
+        })
+    }
+
+    /// Works on the partition, and then wakes those who wait for what has changed. The lock is
+    /// held through writes, so this is not for a tokio worker.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
+        self.visit(|partition| {
+            self.is_stirred.store(true, Ordering::Relaxed);
+            work(partition)
+        })
+    }
+
+    /// The same for a chore, whose look leaves an idle partition idle.
+    pub fn visit<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
+        let mut partition = self.partition.lock();
+        let result = work(&mut partition);
+        self.earliest_cleaning.store(earliest_cleaning(&partition), Ordering::Relaxed);
+        let now = partition.watermarks();
+        if now != self.watermarks() {
+            let before = std::mem::replace(&mut *self.watermarks.write(), now);
+            self.changed.notify(usize::MAX);
+            self.keys.notice(&before, &now);
+        }
+        result
+    }
+
+    /// Whether a cleaning can be due at `now`. This takes no lock.
+    pub(super) fn may_need_cleaning(&self, now: Timestamp) -> bool {
+        self.earliest_cleaning.load(Ordering::Relaxed) <= now.0
+    }
+
+    /// The size of its segments.
+    pub fn stored_bytes(&self) -> u64 {
+        self.partition.lock().stored_bytes()
+    }
+
+    pub fn watermarks(&self) -> Watermarks {
+        *self.watermarks.read()
+    }
+
+    /// Makes all that was written before the call durable in its own files.
+    pub fn sync(&self) -> Result<()> {
+        let _turn = self.syncing.lock();
+        let Some(job) = self.with(Partition::begin_sync)? else { return Ok(()) };
+        let outcome = job.run();
+        self.with(|partition| partition.finish_sync(job, outcome))
+    }
+
+    /// Keeps everybody else out of the partition.
+    pub(super) fn freeze(&self) -> MutexGuard<'_, Partition> {
+        self.partition.lock()
+    }
+
+    pub(super) fn hold_syncs(&self) -> MutexGuard<'_, ()> {
+        self.syncing.lock()
+    }
+
+    /// The time by which its records expire.
+    pub fn expiry_time(&self) -> Timestamp {
+        // The clock is read first, so a caller who misses a stop has an earlier time than that stop.
+        let now = self.clock.expiry_time();
+        now.min(Timestamp(self.expiry_stopped_at.load(Ordering::SeqCst)))
+    }
+
+    /// Moves the start past all that has expired by now, and no further until
+    /// [`Replica::resume_expiry`].
+    pub fn stop_expiry(&self) -> Result<()> {
+        self.expiry_stopped_at.store(self.clock.expiry_time().0, Ordering::SeqCst);
+        if self.watermarks().epoch != 0 {
+            self.snapshot_at(Isolation::Uncommitted, self.clock.expiry_time())?;
+        }
+        Ok(())
+    }
+
+    pub fn resume_expiry(&self) {
+        self.expiry_stopped_at.store(i64::MAX, Ordering::SeqCst);
+    }
+
+    /// What a committed read can return now.
+    pub fn snapshot(&self) -> Result<Snapshot<'_>> {
+        self.snapshot_for(Isolation::Committed)
+    }
+
+    /// What can be read now. Nothing in it has expired.
+    pub fn snapshot_for(&self, isolation: Isolation) -> Result<Snapshot<'_>> {
+        self.snapshot_at(isolation, self.expiry_time())
+    }
+
+    fn snapshot_at(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {
+        let (view, marks, settings) = {
+            let partition = self.partition.lock();
+            (partition.view()?, partition.watermarks(), *partition.settings())
+        };
+        let mut snapshot = Snapshot {
+            replica: self,
+            high_watermark: view.end,
+            view,
+            epoch: marks.epoch,
+            last_stable: marks.last_stable,
+            written: marks.written,
+            compacted: marks.compacted,
+        };
+        let start = snapshot.read(|view| view.start_under_ttl(now, &settings))?;
+        if start > snapshot.view.start {
+            snapshot.view.start = start;
+            self.with(|partition| partition.expire(start, marks.epoch));
+        }
+        snapshot.last_stable = snapshot.last_stable.max(start);
+        if isolation == Isolation::Committed {
+            snapshot.view = snapshot.view.committed(snapshot.last_stable);
+        }
+        Ok(snapshot)
+    }
+
+    /// Where a reader stands who had reached `offset` in `epoch`, which is 0 for the present one.
+    pub fn truncate_to_epoch(&self, offset: Offset, epoch: u64) -> Result<Offset> {
+        if epoch == 0 || epoch == self.watermarks().epoch {
+            return Ok(offset);
+        }
+        Ok(self.partition.lock().log()?.truncate_to_epoch(offset, epoch))
+    }
+
+    /// Returns a future that ends at the next change of the watermarks after this call.
+    pub fn next_change(&self) -> EventListener {
+        self.changed.listen()
+    }
+}
+
+fn earliest_cleaning(partition: &Partition) -> i64 {
+    partition.earliest_cleaning().map_or(i64::MAX, |it| it.0)
+}
+
+/// A partition's committed records at one moment.
+pub struct Snapshot<'a> {
+    replica: &'a Replica,
+    pub view: View,
+    pub epoch: u64,
+    pub last_stable: Offset,
+    pub high_watermark: Offset,
+    pub written: Offset,
+    pub compacted: Compacted,
+}
+
+impl Snapshot<'_> {
+    /// Reads from the view. Damage that this finds takes the partition out of service.
+    pub fn read<T>(&self, read: impl FnOnce(&View) -> disk::Result<T>) -> Result<T> {
+        read(&self.view).map_err(|cause| {
+            self.replica.with(|partition| partition.report_read(&cause, self.epoch))
+        })
+    }
+
+    /// The offset that `position` names. A plain offset is not checked for range.
+    pub fn resolve(&self, position: Position, epoch: u64) -> Result<Offset> {
+        let View { start, end, .. } = self.view;
+        match position {
+            Position::Start => Ok(start),
+            Position::End => Ok(end),
+            Position::Offset(offset) => self.replica.truncate_to_epoch(offset, epoch),
+            Position::BeforeEnd(count) => Ok(Offset(end.0.saturating_sub(count)).max(start)),
+            Position::EventTime(time) => self.read(|view| view.find_event_time(time)),
+            Position::AppendTime(time) => self.read(|view| view.find_append_time(time)),
+            other => Err(ErrorKind::InvalidArgument.because(format!("cannot resolve {other:?}"))),
+        }
+    }
+}

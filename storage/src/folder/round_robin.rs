@@ -1,0 +1,40 @@
+//! Which partitions a chore visits. With thousands of them, those that are idle take turns.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Replica, Storage};
+use crate::log::LogId;
+
+/// Up to this many partitions are all visited each time.
+const VISITS: usize = 1000;
+
+pub struct RoundRobin {
+    /// The most rounds that a partition may have to wait.
+    max_stride: usize,
+    round: AtomicUsize,
+}
+
+impl RoundRobin {
+    pub fn new(max_stride: usize) -> RoundRobin {
+        RoundRobin { max_stride, round: AtomicUsize::new(0) }
+    }
+
+    /// The partitions whose turn it is, and those that `cannot_wait`.
+    pub fn next(
+        &self,
+        storage: &Storage,
+        cannot_wait: impl Fn(&Replica) -> bool,
+    ) -> Vec<Arc<Replica>> {
+        let replicas = storage.replicas.read();
+        let stride = replicas.len().div_ceil(VISITS).clamp(1, self.max_stride);
+        let turn = self.round.fetch_add(1, Relaxed) % stride;
+        // Going by its own name, none loses its turn when others come or go.
+        let place = |id: &LogId| id.topic.as_u128() as u8 as usize + id.partition as usize;
+        let due = replicas
+            .iter()
+            .filter(|(id, replica)| cannot_wait(replica) || place(id) % stride == turn);
+        due.map(|(_, replica)| replica.clone()).collect()
+    }
+}

@@ -1,0 +1,66 @@
+//! Keeps a cleaning out of the way of producers and readers.
+//!
+//! It pauses after each short spell of work, so that whoever needs its core does not wait long, and
+//! for as long as its rate asks. The rate gives way wherever it would keep dead bytes on the disk.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Replica, Storage};
+
+const MAX_WORK: Duration = Duration::from_micros(200);
+const MIN_PAUSE: Duration = Duration::from_micros(20);
+/// A longer pause is taken in parts, in case it has to end early.
+const MAX_PAUSE: Duration = Duration::from_millis(100);
+/// Long enough for the chore that asked to have looked again.
+const HURRY_FOR: Duration = Duration::from_secs(3);
+
+pub struct Throttle {
+    bytes_per_second: f64,
+    hurry_until: Mutex<Duration>,
+}
+
+impl Throttle {
+    pub fn new(bytes_per_second: u64) -> Throttle {
+        Throttle { bytes_per_second: bytes_per_second as f64, hurry_until: Mutex::default() }
+    }
+
+    /// Lifts the rate for a while, because expired or trimmed bytes wait for the cleaner's turn.
+    pub fn hurry(&self, now: Duration) {
+        *self.hurry_until.lock() = now + HURRY_FOR;
+    }
+}
+
+impl Storage {
+    /// What a cleaning calls between its steps, with their bytes. It tells whether to go on.
+    pub(super) fn pace_for(&self, replica: &Replica, epoch: u64) -> impl FnMut(u64) -> bool {
+        let (clock, throttle) = (&self.store.env.clock, &self.cleaner.throttle);
+        let is_wanted = move || {
+            let marks = replica.watermarks();
+            marks.serving && marks.epoch == epoch && !self.stopping.load(Relaxed)
+        };
+        // A cleaning holds on to its segments, even those that expire meanwhile.
+        let start = replica.watermarks().start;
+        let is_urgent = move || {
+            self.store.is_full()
+                || replica.watermarks().start > start
+                || clock.elapsed() < *throttle.hurry_until.lock()
+        };
+        let (mut since, mut owed) = (clock.elapsed(), Duration::ZERO);
+        move |bytes| {
+            owed += Duration::from_secs_f64(bytes as f64 / throttle.bytes_per_second);
+            let worked = clock.elapsed() - since;
+            if worked.max(owed) >= MAX_WORK {
+                let mut left = std::mem::take(&mut owed).saturating_sub(worked).max(MIN_PAUSE);
+                while !left.is_zero() && is_wanted() && !is_urgent() {
+                    clock.pause(left.min(MAX_PAUSE));
+                    left = left.saturating_sub(MAX_PAUSE);
+                }
+                since = clock.elapsed();
+            }
+            is_wanted()
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Appending and syncing.
+//!
+//! An append never waits for a sync, not even to begin a new segment. A sync covers every file
+//! and folder touched before it began, so what is durable is always an unbroken prefix.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tidelog_config::TopicSettings;
+use tidelog_protocol::Timestamp;
+use tidelog_protocol::batch::Batch;
+
+use super::format::{Head, Marker, Stamp};
+use super::journal::{Backlog, Membership};
+use super::producers::Roll;
+use super::retention::SegmentLimits;
+use super::store::Unsynced;
+use super::summary::Summary;
+use super::{Log, Segment, Store, Tip};
+use crate::disk::{self, Error, File, Result};
+
+/// On a `sync` topic, writing out begins after this much, while the last sync is still waiting.
+const WRITEBACK_BYTES: u64 = 1 << 20;
+
+#[derive(Debug)]
+pub enum AppendError {
+    /// The log is as it was.
+    Refused(Error),
+    /// Nothing was stored, but the file could not be put back: the log must be recovered.
+    Broken(Error),
+}
+
+/// What became of a producer's transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub producer_id: i64,
+    /// The producer's from now on.
+    pub epoch: i16,
+    pub commits: bool,
+}
+
+/// What the next sync has to cover.
+#[derive(Default)]
+pub(super) struct Writer {
+    /// Oldest first. The last is the active segment's, if `active_is_unsynced`.
+    files: Vec<Unsynced>,
+    active_is_unsynced: bool,
+    has_new_file: bool,
+    /// Whether a sync of this log has covered the name of the log's own folder.
+    folder_is_durable: bool,
+    writeback_from: u64,
+    /// The latest entries, if they are few and small and someone waits for them.
+    pub backlog: Option<Backlog>,
+    pub membership: Membership,
+}
+
+/// A sync that has begun. A log has one at a time.
+pub struct SyncJob {
+    store: Arc<Store>,
+    /// Each with the number of unsynced bytes that it had.
+    files: Vec<(Arc<dyn File>, u64)>,
+    folders: Vec<PathBuf>,
+    tip: Tip,
+    last_segment: Summary,
+    producers: Roll,
+}
+
+impl SyncJob {
+    /// Waits for the disk. After an error the log must be recovered, since a second try could
+    /// succeed without having written anything.
+    pub fn run(&self) -> Result<()> {
+        let store = &self.store;
+        self.files
+            .iter()
+            .try_for_each(|(file, _)| store.sync(&**file, &store.meters.segment_syncs))?;
+        self.folders.iter().try_for_each(|folder| store.env.disk.sync_folder(folder))
+    }
+}
+
+impl Log {
+    /// Gives `batch` the next offsets and writes it. It is durable after the next sync to begin.
+    pub fn append(
+        &mut self,
+        batch: &mut Batch,
+        now: Timestamp,
+        settings: &TopicSettings,
+    ) -> Result<Stamp, AppendError> {
+        self.write(batch, None, now, settings)
+    }
+
+    /// Writes the marker that ends a producer's transaction, if it has one open here.
+    pub fn end_transaction(
+        &mut self,
+        outcome: Outcome,
+        now: Timestamp,
+        settings: &TopicSettings,
+    ) -> Result<(), AppendError> {
+        let Outcome { producer_id, epoch, commits } = outcome;
+        let Some(first) = self.producers.get(producer_id).and_then(|it| it.open_since) else {
+            return Ok(());
+        };
+        let batch = &mut Batch::marker(producer_id, epoch, commits, now);
+        self.write(batch, Some(Marker { commits, first }), now, settings).map(drop)
+    }
+
+    fn write(
+        &mut self,
+        batch: &mut Batch,
+        marker: Option<Marker>,
+        now: Timestamp,
+        settings: &TopicSettings,
+    ) -> Result<Stamp, AppendError> {
+        let stamp = Stamp {
+            marker,
+            append_time: now.max(self.written.append_time),
+            epoch: self.epoch,
+            index: self.written.entries,
+            synced: self.durable.entries,
+            cleaned_at: None,
+        };
+        if settings.overrides_times {
+            batch.override_times(stamp.append_time);
+        }
+        batch.header.base_offset = self.written.end;
+        batch.header.epoch = i32::try_from(self.epoch).unwrap_or(i32::MAX);
+        let head = Head::of(stamp, batch);
+        if self
+            .active
+            .as_ref()
+            .is_some_and(|active| !SegmentLimits::of(settings).fit(active, &head))
+        {
+            self.seal();
+        }
+
+        self.open_active().map_err(AppendError::Refused)?;
+        let active = self.active.as_mut().expect("it was just opened");
+        let unsynced = self.writer.files.last_mut().expect("it was just opened");
+        let position = active.len;
+        let entry = [&head.encode(active.salt, position)[..], &batch.body];
+        if let Err(error) = unsynced.file.write(position, &entry) {
+            return Err(match unsynced.file.truncate(position) {
+                Ok(()) => AppendError::Refused(error),
+                Err(_) => AppendError::Broken(error),
+            });
+        }
+        unsynced.wrote(head.entry_len());
+        let is_awaited = settings.sync || batch.header.is_transactional();
+        let earlier = self.writer.backlog.take();
+        if is_awaited {
+            self.writer.backlog = Backlog::extend(earlier, active, entry);
+        }
+        active.push(&head);
+
+        let waiting = active.len - self.writer.writeback_from;
+        if is_awaited && waiting >= WRITEBACK_BYTES {
+            unsynced.file.start_writeback(self.writer.writeback_from, waiting);
+            self.writer.writeback_from = active.len;
+        }
+        self.epochs.observe(stamp.epoch, batch.header.base_offset);
+        self.producers.observe(&head);
+        self.written.advance(&head);
+        self.writer.membership.had_small_append |= self.suits_journal();
+        Ok(stamp)
+    }
+
+    /// Makes sure that there is an active segment, with its file last among the unsynced.
+    fn open_active(&mut self) -> Result<()> {
+        let file = match &self.active {
+            Some(_) if self.writer.active_is_unsynced => return Ok(()),
+            Some(active) => active.file()?,
+            None => {
+                if !self.writer.folder_is_durable {
+                    self.store.env.disk.create_folder(&self.store.folder(self.id))?;
+                }
+                let (active, file) =
+                    Segment::create(&self.store, self.id, self.written.end, false)?;
+                active.keep();
+                self.active = Some(active);
+                (self.writer.has_new_file, self.writer.writeback_from) = (true, 0);
+                file
+            }
+        };
+        self.writer.files.push(Unsynced::new(&self.store, file));
+        self.writer.active_is_unsynced = true;
+        Ok(())
+    }
+
+    /// Ends the active segment, so that expiry and compaction can reach it.
+    pub fn seal(&mut self) {
+        if let Some(active) = self.active.take_if(|active| !active.is_empty()) {
+            self.writer.active_is_unsynced = false;
+            self.unsaved_indexes.push(active.clone());
+            Arc::make_mut(&mut self.sealed).push(active);
+            self.changed = true;
+        }
+    }
+
+    /// The sync that would make everything written so far durable, unless it is already.
+    pub fn begin_sync(&mut self) -> Option<SyncJob> {
+        if self.written == self.durable {
+            return None;
+        }
+        let mut folders = Vec::new();
+        if std::mem::take(&mut self.writer.has_new_file) {
+            let folder = self.store.folder(self.id);
+            if !std::mem::replace(&mut self.writer.folder_is_durable, true) {
+                folders.push(disk::parent(&folder).to_owned());
+            }
+            folders.push(folder);
+        }
+        let last = self.active.iter().chain(self.sealed.last()).find(|last| !last.is_empty());
+        Some(SyncJob {
+            store: self.store.clone(),
+            files: self.writer.files.iter().map(|each| (each.file.clone(), each.bytes())).collect(),
+            folders,
+            tip: self.written,
+            last_segment: **last.expect("what is not durable is in a segment"),
+            producers: self.producers.begin_sync(),
+        })
+    }
+
+    /// Takes note that `job` has run without an error.
+    pub fn finish_sync(&mut self, job: SyncJob) {
+        let files = &mut self.writer.files;
+        files.iter_mut().zip(&job.files).for_each(|(unsynced, (_, bytes))| unsynced.synced(*bytes));
+        let finished =
+            files.iter().take(job.files.len()).take_while(|each| each.bytes() == 0).count();
+        files.drain(..finished);
+        self.writer.active_is_unsynced &= !files.is_empty();
+        self.producers.finish_sync(job.producers, job.tip.end);
+        // Append times may have been corrected while the sync ran.
+        self.durable =
+            Tip { append_time: job.tip.append_time.min(self.written.append_time), ..job.tip };
+        self.writer.backlog.take_if(|_| self.written == self.durable);
+        self.durable_part = Some(job.last_segment);
+        self.changed = true;
+    }
+}
+
+impl Tip {
+    pub(super) fn advance(&mut self, head: &Head) {
+        let Stamp { index, append_time, .. } = head.stamp;
+        *self = Tip { end: head.batch.end_offset(), entries: index + 1, append_time };
+    }
+}

@@ -1,0 +1,120 @@
+//! The journal: one sync for small appends to any number of logs.
+//!
+//! It holds copies of bytes that have been written to segments but not synced there. After a crash
+//! they are written again, and only then are the logs recovered, so nothing else knows of it. Its two
+//! files take turns: while one is written, the logs that the other speaks of are synced, and it is
+//! wiped. Each has a segment's format and is filled with zeros first, which halves the cost of a sync.
+//!
+//! | Record's key                                                     | Record's value |
+//! |------------------------------------------------------------------|----------------|
+//! | topic UUID, partition u32, base offset u64, salt u32, position u64 | The bytes      |
+
+mod backlog;
+mod membership;
+mod redo;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tidelog_protocol::Offset;
+use tidelog_protocol::batch::Builder;
+
+pub use backlog::Backlog;
+pub use membership::JournalUse;
+pub(super) use membership::Membership;
+pub use redo::LeftoverJournal;
+
+use super::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Salt, encode_entry};
+use super::scan::BULK_READ;
+use super::{LogId, Store};
+use crate::disk::{self, File, Result};
+
+/// One of the journal's files, and what it has been given since it was last wiped.
+pub struct Lap {
+    store: Arc<Store>,
+    file: Arc<dyn File>,
+    capacity: u64,
+    salt: Salt,
+    len: u64,
+    entries: u64,
+    logs: BTreeSet<LogId>,
+    /// Whether a write has failed, after which no later one could be trusted.
+    is_broken: bool,
+}
+
+fn path(store: &Store, number: usize) -> PathBuf {
+    store.root().join(format!("journal-{number}"))
+}
+
+/// The file's size stands in place of a base offset, so that a file which has been cut is noticed.
+fn header(salt: Salt, capacity: u64) -> [u8; FILE_HEADER_LEN] {
+    FileHeader { log: LogId::JOURNAL, base_offset: Offset(capacity), salt }.encode()
+}
+
+fn zero(file: &dyn File, end: u64) -> Result<()> {
+    let zeros = vec![0; BULK_READ.min(end as usize)];
+    let mut starts = (FILE_HEADER_LEN as u64..end).step_by(BULK_READ);
+    starts.try_for_each(|at| file.write(at, &[&zeros[..zeros.len().min((end - at) as usize)]]))
+}
+
+impl Lap {
+    /// Makes the file with this number, 0 or 1, in place of one that is of no more use.
+    pub fn create(store: &Arc<Store>, number: usize, capacity: u64) -> Result<Lap> {
+        let (disk, path, salt) = (&store.env.disk, path(store, number), store.new_salt());
+        disk.replace(&path, |file| {
+            file.write(0, &[&header(salt, capacity)])
+                .and_then(|()| zero(file, capacity))
+                .and_then(|()| file.sync())
+        })?;
+        disk.sync_folder(disk::parent(&path))?;
+        Ok(Lap::empty(store.clone(), disk.open(&path)?, capacity, salt))
+    }
+
+    fn empty(store: Arc<Store>, file: Arc<dyn File>, capacity: u64, salt: Salt) -> Lap {
+        let (len, logs) = (FILE_HEADER_LEN as u64, BTreeSet::new());
+        Lap { store, file, capacity, salt, len, entries: 0, logs, is_broken: false }
+    }
+
+    /// The logs that have to be synced before it may be wiped.
+    pub fn logs(&self) -> &BTreeSet<LogId> {
+        &self.logs
+    }
+
+    /// How many bytes of [`Backlog::cost`] one more write can take.
+    pub fn room(&self) -> u64 {
+        let taken = self.len + HEAD_LEN as u64;
+        if self.is_broken { 0 } else { self.capacity.saturating_sub(taken) }
+    }
+
+    /// Makes the backlogs durable, with one write and one sync.
+    pub fn write<'a>(
+        &mut self,
+        backlogs: impl Iterator<Item = (LogId, &'a Backlog)>,
+    ) -> Result<()> {
+        let mut records = Builder::default();
+        for (log, backlog) in backlogs {
+            self.logs.insert(log);
+            backlog.push_to(&mut records, log);
+        }
+        let entry = encode_entry(&records.into_batch(), self.salt, self.len, self.entries);
+        let position = self.len;
+        (self.len, self.is_broken) = (position + entry.len() as u64, true);
+        self.file.write(position, &[&entry])?;
+        self.store.sync(&*self.file, &self.store.meters.journal_syncs)?;
+        (self.entries, self.is_broken) = (self.entries + 1, false);
+        Ok(())
+    }
+
+    /// Empties it, once its logs are synced. No record outlives its TTL here.
+    pub fn wipe(self) -> Result<Lap> {
+        let Lap { store, file, capacity, len, .. } = self;
+        // A new salt comes first, or half-wiped entries would look like damage.
+        let salt = store.new_salt();
+        file.write(0, &[&header(salt, capacity)])?;
+        file.sync()?;
+        zero(&*file, len)?;
+        file.sync()?;
+        Ok(Lap::empty(store, file, capacity, salt))
+    }
+}

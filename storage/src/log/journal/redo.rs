@@ -1,0 +1,183 @@
+//! Writing what the journal holds to the segments again. It can be cut short and repeated.
+//!
+//! | The segment                    | Because                          | Its bytes are |
+//! |--------------------------------|----------------------------------|---------------|
+//! | Is there, with the same salt   |                                  | Written again |
+//! | Is missing, or has another     | Expiry, compaction or deletion   | Passed over   |
+//!
+//! A segment that should be there and is not is for recovery to report.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidelog_protocol::Offset;
+
+use super::backlog::Place;
+use super::{Lap, path};
+use crate::disk::{Error, File, Result, UNFINISHED};
+use crate::log::format::{FILE_HEADER_LEN, FileHeader, MAGIC, Salt};
+use crate::log::recovery::{copy_aside, was_synced};
+use crate::log::scan::{BULK_READ, Scanner};
+use crate::log::{LogId, Store, Summary};
+
+/// By log, and a segment's base offset and salt: each position with its bytes.
+type Writes = BTreeMap<(LogId, Offset, u32), Vec<(u64, Bytes)>>;
+
+/// What the journal of a run that did not stop cleanly holds.
+pub struct LeftoverJournal {
+    store: Arc<Store>,
+    writes: Writes,
+    files: Vec<Arc<dyn File>>,
+    /// If there is any, acknowledged records may be missing from the logs that used the journal.
+    pub damage: Option<Error>,
+}
+
+impl LeftoverJournal {
+    /// Reads the journal, and changes nothing. A missing file is damage if the journal `was_in_use`.
+    pub fn find(store: &Arc<Store>, was_in_use: bool) -> Result<LeftoverJournal> {
+        let (writes, files, damage) = Default::default();
+        let mut remains = LeftoverJournal { store: store.clone(), writes, files, damage };
+        for number in 0..2 {
+            match store.env.disk.open(&path(store, number)) {
+                Err(error) if error.is_not_found() && was_in_use => {
+                    remains.damage = Some(Error::Missing { path: path(store, number) });
+                }
+                Err(error) if error.is_not_found() => {}
+                file => remains.take_in(file?)?,
+            }
+        }
+        Ok(remains)
+    }
+
+    fn take_in(&mut self, file: Arc<dyn File>) -> Result<()> {
+        match self.read(&file) {
+            Err(damage @ Error::Corrupt { .. }) => self.damage = Some(damage),
+            outcome => outcome?,
+        }
+        self.files.push(file);
+        Ok(())
+    }
+
+    fn read(&mut self, file: &Arc<dyn File>) -> Result<()> {
+        let (head, size) = (file.read(0, FILE_HEADER_LEN)?, file.size()?);
+        match FileHeader::parse(file.path(), &head) {
+            Ok(header) if header.log != LogId::JOURNAL => {
+                return Err(Error::corrupt(file.path(), 0, "it is not a journal"));
+            }
+            Ok(header) if size < header.base_offset.0 => {
+                self.damage = Some(Error::corrupt(file.path(), size, "it is cut short"));
+            }
+            Ok(_) => {}
+            Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
+            // Either copy of the salt will do, and a wipe that was cut short has left nothing to find.
+            Err(_) if head.starts_with(MAGIC) && head.len() == FILE_HEADER_LEN => {}
+            Err(damage) => self.damage = Some(damage),
+        }
+        let (range, mut furthest) = (FILE_HEADER_LEN as u64..size, (0, FILE_HEADER_LEN as u64));
+        let salts = FileHeader::possible_salts(&head);
+        let scan = |salt: &Salt| Scanner::new(file.clone(), *salt, range.clone(), BULK_READ);
+        for mut scanner in salts.iter().map(scan) {
+            furthest = furthest.max(read_sound(&mut scanner, &mut self.writes)?);
+        }
+        let (entries, position) = furthest;
+        if was_synced(file, position, entries)? {
+            self.damage =
+                Some(Error::corrupt(file.path(), position, "an entry fails its checksum"));
+            salts.iter().map(scan).try_for_each(|scanner| read_on(scanner, &mut self.writes))?;
+        }
+        Ok(())
+    }
+
+    /// Copies the files before they are removed, and tells where to.
+    pub fn keep_damaged(&self) -> Result<Vec<PathBuf>> {
+        let disk = &*self.store.env.disk;
+        self.files
+            .iter()
+            .map(|file| copy_aside(disk, &**file, 0..file.size()?, "damaged"))
+            .collect()
+    }
+
+    /// Makes all that is sound durable in the segments.
+    pub fn redo(&self) -> Result<()> {
+        redo(&self.store, &self.writes)
+    }
+
+    /// Removes the journal, once it is of no more use.
+    pub fn remove(store: &Store) -> Result<()> {
+        let (disk, mut has_removed) = (&store.env.disk, false);
+        for (name, _) in disk.list(store.root())? {
+            let whole = store.root().join(name.strip_suffix(UNFINISHED).unwrap_or(&name));
+            if (0..2).any(|number| path(store, number) == whole) {
+                disk.remove(&store.root().join(name))?;
+                has_removed = true;
+            }
+        }
+        if has_removed { disk.sync_folder(store.root()) } else { Ok(()) }
+    }
+}
+
+impl Lap {
+    /// Makes what it holds of one log durable in the segments, for a log that cannot do so itself.
+    pub fn redo(&self, log: LogId) -> Result<()> {
+        if !self.logs.contains(&log) {
+            return Ok(());
+        }
+        let (range, mut writes) = (FILE_HEADER_LEN as u64..self.len, Writes::new());
+        let mut scanner = Scanner::new(self.file.clone(), self.salt, range, BULK_READ);
+        if read_sound(&mut scanner, &mut writes)?.0 < self.entries {
+            return Err(scanner.corrupt("an entry fails its checksum"));
+        }
+        writes.retain(|(its, ..), _| *its == log);
+        redo(&self.store, &writes)
+    }
+}
+
+/// Reads up to the first break, and tells how many entries that was and where it lies.
+fn read_sound(scanner: &mut Scanner, writes: &mut Writes) -> Result<(u64, u64)> {
+    for entries in 0.. {
+        let entry = match scanner.next_entry() {
+            Ok(Some(entry)) => entry,
+            Ok(None) | Err(Error::Corrupt { .. }) => return Ok((entries, scanner.position())),
+            Err(error) => return Err(error),
+        };
+        let records = entry.batch().unpack(0).map_err(|why| scanner.corrupt(why))?;
+        for record in records.iter() {
+            let record = record.map_err(|why| scanner.corrupt(why))?;
+            let parsed = record.key.and_then(Place::parse).zip(record.value);
+            let ((log, Place { base, salt, position }), bytes) =
+                parsed.ok_or_else(|| scanner.corrupt("a record makes no sense"))?;
+            writes
+                .entry((log, base, salt.0))
+                .or_default()
+                .push((position, records.bytes().slice_ref(bytes)));
+        }
+    }
+    unreachable!("a file ends")
+}
+
+/// Reads every sound entry that is left, whatever lies between them.
+fn read_on(mut scanner: Scanner, writes: &mut Writes) -> Result<()> {
+    while let Some(head) = scanner.find_sound()? {
+        if read_sound(&mut scanner, writes)?.0 == 0 {
+            scanner.skip(&head);
+        }
+    }
+    Ok(())
+}
+
+fn redo(store: &Store, writes: &Writes) -> Result<()> {
+    for (&(log, base, salt), writes) in writes {
+        let name = Summary::new(base, Salt(salt), false).file_name();
+        let file = match store.env.disk.open(&store.folder(log).join(name)) {
+            Err(error) if error.is_not_found() => continue,
+            file => file?,
+        };
+        if FileHeader::possible_salts(&file.read(0, FILE_HEADER_LEN)?).contains(&Salt(salt)) {
+            writes.iter().try_for_each(|(position, bytes)| file.write(*position, &[bytes]))?;
+            file.sync()?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,323 @@
+//! An append-only log in segment files.
+//!
+//! A [`Log`] has one writer. Work that waits for the disk is handed out as a value, done without
+//! the log, and handed back, so appends go on meanwhile:
+//!
+//! | Work       | Handed out by            | Handed back to        |
+//! |------------|--------------------------|-----------------------|
+//! | Reading    | [`Log::view`]            |                       |
+//! | Syncing    | [`Log::begin_sync`]      | [`Log::finish_sync`]  |
+//! | Journal    | [`Log::begin_journal`]   | [`Log::journalled`]   |
+//! | Checkpoint | [`Log::durable_state`]   | [`Log::checkpointed`] |
+//! | Cleaning   | [`Log::plan_cleaning`]   | [`Log::install`]      |
+//!
+//! The checkpoint says which files make up the log. A file is deleted only after a checkpoint
+//! without it is durable, which makes expiry, trim and compaction atomic.
+
+mod aborts;
+mod append;
+mod append_times;
+mod checkpoint;
+mod cleaner;
+mod clock;
+mod count;
+mod epochs;
+mod format;
+#[cfg(any(test, feature = "simulation"))]
+pub mod fuzz;
+mod image;
+mod index;
+pub mod journal;
+mod key_run;
+mod keys;
+mod producers;
+mod reaper;
+mod recovery;
+mod repair;
+mod retention;
+mod scan;
+mod segment;
+mod store;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod trim;
+mod unpack;
+mod view;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Buf;
+use tidelog_protocol::{Offset, Timestamp};
+use uuid::Uuid;
+
+pub use aborts::Aborts;
+pub use append::{AppendError, Outcome, SyncJob};
+pub use checkpoint::{Checkpoints, LogState};
+pub use cleaner::{Cleaning, Compacted, Swap};
+pub use clock::GuardedClock;
+pub use format::Head;
+pub use image::ImageFile;
+pub use key_run::{KeyRun, PAIRS_IN_BLOCK, Scope};
+pub use keys::{Found, MAX_GATHERED};
+pub use producers::{ProducerState, Producers, Stored};
+pub use repair::Audit;
+pub use retention::expiry_cutoff;
+pub use scan::Entry;
+pub use segment::Segment;
+pub use store::Store;
+pub use view::View;
+
+use crate::disk;
+use append::Writer;
+use epochs::Epochs;
+use journal::JournalUse;
+pub use summary::Summary;
+
+/// The file whose presence keeps a log out of service.
+const QUARANTINE: &str = "damaged";
+/// The same, while a repair is under way. It names the segment files that the repair began with.
+const REPAIRING: &str = "repairing";
+
+/// Names a log for ever: a topic made again under an old name has another UUID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LogId {
+    pub topic: Uuid,
+    pub partition: u32,
+}
+
+impl LogId {
+    const CHECKPOINTS: LogId = LogId::internal(0);
+    const JOURNAL: LogId = LogId::internal(u32::MAX);
+    pub const CATALOG: LogId = LogId::internal(1);
+    pub const BOOKMARKS: LogId = LogId::internal(2);
+    pub const TRANSACTIONS: LogId = LogId::internal(3);
+    pub const ACCOUNTS: LogId = LogId::internal(4);
+
+    /// As it stands in a record's key.
+    pub fn to_bytes(self) -> Vec<u8> {
+        [&self.topic.as_bytes()[..], &self.partition.to_be_bytes()].concat()
+    }
+
+    /// Reads what [`LogId::to_bytes`] wrote from the front of `key`.
+    pub fn take_from(key: &mut &[u8]) -> Option<LogId> {
+        Some(LogId {
+            topic: Uuid::from_u128(key.try_get_u128().ok()?),
+            partition: key.try_get_u32().ok()?,
+        })
+    }
+
+    /// The log whose folder has this name.
+    pub fn named(folder: &str) -> Option<LogId> {
+        let of_topic = || {
+            let (topic, partition) = folder.rsplit_once('-')?;
+            Some(LogId { topic: topic.parse().ok()?, partition: partition.parse().ok()? })
+        };
+        let known = [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS, LogId::ACCOUNTS]
+            .into_iter()
+            .chain(of_topic());
+        { known }.find(|id| id.to_string() == folder)
+    }
+
+    pub fn is_internal(self) -> bool {
+        self.topic.is_nil()
+    }
+
+    /// No topic has the nil UUID.
+    const fn internal(partition: u32) -> LogId {
+        LogId { topic: Uuid::nil(), partition }
+    }
+}
+
+/// The name of the log's folder.
+impl fmt::Display for LogId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            LogId::CATALOG => f.write_str("catalog"),
+            LogId::BOOKMARKS => f.write_str("bookmarks"),
+            LogId::TRANSACTIONS => f.write_str("transactions"),
+            LogId::ACCOUNTS => f.write_str("accounts"),
+            LogId { topic, partition } => write!(f, "{topic}-{partition}"),
+        }
+    }
+}
+
+/// The end of a log at some moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Tip {
+    end: Offset,
+    /// How many entries have ever been appended.
+    entries: u64,
+    append_time: Timestamp,
+}
+
+pub struct Log {
+    store: Arc<Store>,
+    id: LogId,
+    epoch: u64,
+    epochs: Epochs,
+    producers: Producers,
+
+    sealed: Arc<Vec<Segment>>,
+    /// Made by the first append after the last was sealed, so a log that is empty has no file.
+    active: Option<Segment>,
+    writer: Writer,
+    written: Tip,
+    /// How far its own files are synced.
+    durable: Tip,
+    /// The end of what the journal has made durable.
+    journalled: Offset,
+    /// How much of its segment the last sync covered.
+    durable_part: Option<Summary>,
+
+    start: Offset,
+    /// What the start becomes with the next checkpoint.
+    next_start: Offset,
+    compacted: Compacted,
+    /// The start below which the cleaner last cut the oldest segment.
+    cut_to: Offset,
+    /// When that was, if it was in this run.
+    last_cut: Option<Timestamp>,
+    /// Segments that the cleaner replaced, and that a checkpoint may still list.
+    replaced: Vec<Segment>,
+    unsaved_indexes: Vec<Segment>,
+    /// Whether [`Log::durable_state`] may differ from what the checkpoint has.
+    changed: bool,
+}
+
+impl Log {
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub fn start(&self) -> Offset {
+        self.start
+    }
+
+    pub fn written_end(&self) -> Offset {
+        self.written.end
+    }
+
+    /// The end of what a power cut cannot take.
+    pub fn durable_end(&self) -> Offset {
+        self.durable.end.max(self.journalled)
+    }
+
+    /// The end of what is synced in the log's own segments.
+    pub fn synced_end(&self) -> Offset {
+        self.durable.end
+    }
+
+    /// Where a committed read ends, if any other ends at `end`. An open transaction can outlive its
+    /// first records.
+    pub fn stable_end(&self, end: Offset) -> Offset {
+        let first = self.producers.unsettled().next().map_or(end, |(first, _)| first);
+        first.min(end).max(self.start)
+    }
+
+    pub fn compacted(&self) -> Compacted {
+        self.compacted
+    }
+
+    /// Where a reader stands who had reached `offset` in `epoch`.
+    pub fn truncate_to_epoch(&self, offset: Offset, epoch: u64) -> Offset {
+        if epoch >= self.epoch {
+            return offset;
+        }
+        offset.min(self.epochs.end_of(epoch).unwrap_or(self.written.end))
+    }
+
+    /// The log as it is now, up to `end`, which is where some entry ends.
+    pub fn view(&self, end: Offset) -> View {
+        // Records can expire before they are synced.
+        let end = end.max(self.start);
+        View::new(self.store.clone(), self.sealed.clone(), self.active.clone(), self.start..end)
+    }
+
+    fn segments(&self) -> impl Iterator<Item = &Segment> + Clone {
+        self.sealed.iter().chain(self.active.iter().filter(|active| !active.is_empty()))
+    }
+
+    /// The idempotent producers, as of the written end.
+    pub fn producers(&self) -> &Producers {
+        &self.producers
+    }
+
+    /// Forgets the producers that have not written since `cutoff`.
+    pub fn forget_producers(&mut self, cutoff: Timestamp) {
+        self.changed |= self.producers.forget_silent(cutoff, self.durable.end);
+    }
+
+    /// Keeps the log out of service over restarts, which would not read the damaged part. The
+    /// broker's own logs need no such mark, since every start reads them whole.
+    pub fn quarantine(&self, cause: &disk::Error) -> disk::Result<()> {
+        if self.id.is_internal() || matches!(cause, disk::Error::NewerFormat { .. }) {
+            return Ok(());
+        }
+        let path = self.store.folder(self.id).join(QUARANTINE);
+        self.store.env.disk.replace_atomically(&path, &[cause.to_string().as_bytes()]).map(drop)
+    }
+
+    pub fn needs_checkpoint(&self) -> bool {
+        self.changed
+    }
+
+    /// What a checkpoint may say of this log: only what a power cut cannot take back. Each state
+    /// builds on the one before, so none may be kept from the checkpoint.
+    pub fn durable_state(&mut self) -> LogState {
+        self.changed = false;
+        let (end, producers) = (self.durable.end, self.producers.take_changes());
+        let start = self.start.max(self.next_start).min(end);
+        let journal = self.next_journal_use();
+        let durable_part = |segment: &Segment| match self.durable_part {
+            _ if segment.end <= end => Some(**segment),
+            Some(part) if segment.base == part.base => {
+                Some(part.no_later_than(segment.last_append))
+            }
+            _ => None,
+        };
+        let is_needed = |segment: &&Segment| {
+            segment.end > start || self.active.as_ref().is_some_and(|active| active.is(segment))
+        };
+        LogState {
+            start,
+            tip: self.durable,
+            may_grow: self.active.is_some() || self.written != self.durable,
+            compacted: self.compacted,
+            trimmed_to: self.next_start.min(start),
+            cut_to: self.cut_to.min(start),
+            journal,
+            epochs: self.epochs.between(start, end),
+            producers,
+            segments: self.segments().filter(is_needed).filter_map(durable_part).collect(),
+        }
+    }
+
+    /// Acts on a state that is now in the checkpoint. Returns the segments that are no longer
+    /// needed: dropping them deletes their files, which can be slow.
+    #[must_use]
+    pub fn checkpointed(&mut self, state: &LogState) -> Vec<Segment> {
+        self.start = self.start.max(state.start);
+        self.writer.membership.is_granted = state.journal == JournalUse::InUse;
+        let is_unlisted = |segment: &Segment| {
+            let listed = state.segments.binary_search_by_key(&segment.base, |listed| listed.base);
+            !listed.is_ok_and(|at| state.segments[at].salt == segment.salt)
+        };
+        // One that holds entries past the state is needed by the replay that would follow it.
+        let is_superseded = |old: &mut Segment| old.end <= state.tip.end && is_unlisted(old);
+        let mut unneeded: Vec<_> = self.replaced.extract_if(.., is_superseded).collect();
+        let expired =
+            self.sealed.iter().take_while(|old| old.end <= state.start && is_unlisted(old));
+        if let count @ 1.. = expired.count() {
+            unneeded.extend(Arc::make_mut(&mut self.sealed).drain(..count));
+        }
+        unneeded.iter().for_each(Segment::retire);
+        unneeded
+    }
+
+    /// Segments that were sealed since the last call, whose indexes should now be saved.
+    pub fn take_unsaved_indexes(&mut self) -> Vec<Segment> {
+        std::mem::take(&mut self.unsaved_indexes)
+    }
+}

@@ -1,0 +1,224 @@
+//! What all logs share: the disk, the clock, bounded caches of open files and indexes, the memory for
+//! decompression, and a count of what is not synced yet.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use bytes::Bytes;
+use lru::LruCache;
+use parking_lot::RwLock;
+
+use super::LogId;
+use super::clock::GuardedClock;
+use super::format::Salt;
+use super::index::Index;
+use super::reaper::Reaper;
+use super::unpack::Unpacker;
+use crate::disk::{Env, File, Result};
+use crate::meters::{Histogram, StorageMeters};
+
+/// Each is mapped, unless it could not be saved.
+const CACHED_INDEXES: usize = 1024;
+
+pub struct Store {
+    pub env: Env,
+    pub clock: Arc<GuardedClock>,
+    pub meters: Arc<StorageMeters>,
+    pub unpacker: Unpacker,
+    root: Arc<Path>,
+    pub(super) files: Cache<Arc<dyn File>>,
+    pub(super) indexes: Cache<Index<Bytes>>,
+    pub(super) reaper: Reaper,
+    next_key: AtomicU64,
+    unsynced_bytes: AtomicU64,
+    unsynced_files: AtomicU64,
+    is_full: AtomicBool,
+    /// How many producers the logs remember between them.
+    pub(super) producers: Arc<AtomicUsize>,
+}
+
+impl Store {
+    pub fn new(env: Env, root: &Path, cached_files: usize, unpack_bytes: usize) -> Arc<Store> {
+        Arc::new(Store {
+            clock: Arc::new(GuardedClock::new(env.clock.clone())),
+            env,
+            meters: Arc::default(),
+            unpacker: Unpacker::new(unpack_bytes),
+            root: root.into(),
+            files: Cache::new(cached_files),
+            indexes: Cache::new(CACHED_INDEXES),
+            reaper: Reaper::default(),
+            next_key: AtomicU64::new(0),
+            unsynced_bytes: AtomicU64::new(0),
+            unsynced_files: AtomicU64::new(0),
+            is_full: AtomicBool::new(false),
+            producers: Arc::default(),
+        })
+    }
+
+    /// The data folder.
+    pub fn root(&self) -> &Arc<Path> {
+        &self.root
+    }
+
+    /// The folder that holds every log's folder.
+    pub fn logs_folder(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+
+    /// The folder that holds every key index's folder.
+    pub fn keys_folder(&self) -> PathBuf {
+        self.root.join("keys")
+    }
+
+    pub fn folder(&self, log: LogId) -> PathBuf {
+        self.logs_folder().join(log.to_string())
+    }
+
+    /// How many bytes wait for a sync, over all logs.
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.unsynced_bytes.load(Relaxed)
+    }
+
+    /// How many files wait for a sync, and are held open until then.
+    pub fn unsynced_files(&self) -> u64 {
+        self.unsynced_files.load(Relaxed)
+    }
+
+    /// Whether records are being refused for want of disk, so that any space is worth the work.
+    pub fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
+    }
+
+    /// Tells whether that is a change.
+    pub fn set_full(&self, is_full: bool) -> bool {
+        self.is_full() != is_full && self.is_full.swap(is_full, Relaxed) != is_full
+    }
+
+    /// Closes the files, and unmaps the indexes, that nobody has used since the last call.
+    pub fn close_unused(&self) {
+        self.files.drop_unused();
+        self.indexes.drop_unused();
+    }
+
+    /// Syncs a file, and adds the time that took to `times`.
+    pub(super) fn sync(&self, file: &dyn File, times: &Histogram) -> Result<()> {
+        let (began, outcome) = (self.env.clock.elapsed(), file.sync());
+        times.observe(self.env.clock.elapsed() - began);
+        outcome
+    }
+
+    pub(super) fn new_salt(&self) -> Salt {
+        Salt(self.env.random.bits() as u32)
+    }
+
+    pub(super) fn new_key(&self) -> CacheKey {
+        CacheKey(self.next_key.fetch_add(1, Relaxed))
+    }
+}
+
+/// A file that has been written since its last sync. It stays open, because only a descriptor that
+/// was open when a write-back failed is sure to be told.
+pub(super) struct Unsynced {
+    pub file: Arc<dyn File>,
+    store: Arc<Store>,
+    bytes: u64,
+}
+
+impl Unsynced {
+    pub fn new(store: &Arc<Store>, file: Arc<dyn File>) -> Unsynced {
+        store.unsynced_files.fetch_add(1, Relaxed);
+        Unsynced { file, store: store.clone(), bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn wrote(&mut self, bytes: u64) {
+        self.bytes += bytes;
+        self.store.unsynced_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn synced(&mut self, bytes: u64) {
+        self.bytes -= bytes;
+        self.store.unsynced_bytes.fetch_sub(bytes, Relaxed);
+    }
+}
+
+impl Drop for Unsynced {
+    fn drop(&mut self) {
+        self.synced(self.bytes);
+        self.store.unsynced_files.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Names one segment in the caches.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct CacheKey(u64);
+
+/// Keeps the most recently used, counting only the first use after each sweep, so that every other one
+/// shares the lock. Nothing is opened or closed while that is held.
+pub(super) struct Cache<T>(RwLock<LruCache<CacheKey, Cached<T>>>);
+
+struct Cached<T> {
+    value: T,
+    /// Since [`Cache::drop_unused`].
+    was_used: bool,
+}
+
+impl<T: Clone> Cache<T> {
+    fn new(capacity: usize) -> Cache<T> {
+        Cache(RwLock::new(LruCache::new(NonZeroUsize::new(capacity).unwrap_or(NonZeroUsize::MIN))))
+    }
+
+    pub fn get(&self, key: CacheKey) -> Option<T> {
+        if let Cached { value, was_used: true } = self.0.read().peek(&key)? {
+            return Some(value.clone());
+        }
+        let mut all = self.0.write();
+        let cached = all.get_mut(&key)?;
+        cached.was_used = true;
+        Some(cached.value.clone())
+    }
+
+    pub fn get_or_load(&self, key: CacheKey, load: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(value) = self.get(key) {
+            return Ok(value);
+        }
+        let value = load()?;
+        let _evicted = self.0.write().push(key, Cached { value: value.clone(), was_used: true });
+        Ok(value)
+    }
+
+    pub fn forget(&self, key: CacheKey) -> Option<T> {
+        self.0.write().pop(&key).map(|cached| cached.value)
+    }
+
+    fn drop_unused(&self) {
+        let (mut unused, mut all) = (Vec::new(), self.0.write());
+        while all.peek_lru().is_some_and(|(_, it)| !it.was_used) {
+            unused.push(all.pop_lru());
+        }
+        all.iter_mut().for_each(|(_, it)| it.was_used = false);
+        drop(all);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_went_unused_from_one_sweep_to_the_next_is_dropped() {
+        let (cache, [idle, busy]) = (Cache::new(10), [0, 1].map(CacheKey));
+        [idle, busy].into_iter().for_each(|key| cache.get_or_load(key, || Ok(())).unwrap());
+        cache.drop_unused();
+        assert_eq!(cache.get(busy), Some(()));
+        cache.drop_unused();
+        assert_eq!([cache.get(idle), cache.get(busy)], [None, Some(())]);
+    }
+}
