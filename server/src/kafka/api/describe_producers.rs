@@ -36,7 +36,7 @@ impl Api for DescribeProducersRequest {
 }
 
 fn encode((id, trail): (i64, log::ProducerState)) -> ProducerState {
-    let last_sequence = |&Stored { sequence, count, .. }| {
+    let last_sequence = |&log::Stored { sequence, count, .. }| {
         Producer { id, epoch: trail.epoch, sequence }.after(count - 1).sequence
     };
     ProducerState::default()
