@@ -9,9 +9,9 @@ use crate::{Bookmark, Consumer, Error, Record};
 /// A partition that is read, or that was revoked at the last poll.
 #[derive(Debug)]
 pub(crate) struct Holding {
-    /// Where reading would go on: offset 0, unless it `is_placed`.
+    /// Where reading would go on: offset 0, unless it `has_position`.
     pub bookmark: Bookmark,
-    pub is_placed: bool,
+    pub has_position: bool,
     pub has_ended: bool,
     /// How many offsets are waiting. That is not known before the first reply, or once it is revoked.
     pub unread: Option<u64>,
@@ -24,7 +24,7 @@ impl Holding {
         let lease = claim.map_or(0, |claim| claim.lease);
         Holding {
             bookmark: Bookmark { lease, ..topic.bookmark(partition, place.unwrap_or_default()) },
-            is_placed: place.is_some(),
+            has_position: place.is_some(),
             has_ended: false,
             unread: None,
             inherited: claim

@@ -48,9 +48,4 @@ impl Record {
         });
         Ok(Record::new(&origin, &records.iter().next().expect("one was pushed")?))
     }
-
-    #[cfg(test)]
-    pub(crate) fn example(topic: &str, partition: u32, plain: &v1::Record) -> Record {
-        Record::alone(TopicRef { name: topic.into(), id: String::new() }, partition, plain).unwrap()
-    }
 }

@@ -3,13 +3,22 @@
 use std::fmt;
 
 use serde::de::DeserializeOwned;
+use tidelog_streams::TopologyBuilder;
+use tidelog_streams::engine::{Collector, InputNode, InputPartition, RecordTimes};
 
-use super::engine::{Graph, InputNode, Lane, Link, Outbox};
-use super::{Failure, Message, Time, codec};
+use super::decode::{self, Decode};
+use super::{Failure, Message, Stream, Time};
 use crate::{Record, Result, Source, Timestamp};
 
-type Decode<T> = Box<dyn Fn(&Record) -> Result<T, Failure> + Send + Sync>;
+type Ingest = Box<dyn Fn(&Record, &mut InputPartition, &mut Collector) -> Result<()> + Send + Sync>;
 type TimeOf<T> = Box<dyn Fn(&T) -> Option<Timestamp> + Send + Sync>;
+
+/// An input of any type, as a running job uses it.
+pub(super) struct InputReader {
+    pub source: Source,
+    /// Decodes a record, and passes the value into the job.
+    pub ingest: Ingest,
+}
 
 /// What a job does with a record that it cannot decode.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,7 +53,7 @@ impl<T: 'static> Input<T> {
     where
         T: DeserializeOwned,
     {
-        Input { skips_tombstones: true, ..Input::with(source, |record| Ok(codec::json(record)?)) }
+        Input { skips_tombstones: true, ..Input::with(source, decode::json) }
     }
 
     /// Whatever `decode` makes of each record.
@@ -96,50 +105,52 @@ impl<T: 'static> Input<T> {
         Input { undecodable: policy, ..self }
     }
 
-    pub(super) fn add_to(self, graph: &mut Graph, link: Link<T>) {
+    pub(super) fn add_to(self, builder: &TopologyBuilder) -> (Stream<T>, InputReader) {
         let Input { source, decode, time, time_of, filter, undecodable, skips_tombstones } = self;
-        if graph.inputs.iter().any(|other| other.source.topic == source.topic) {
-            graph.refuse(format!(
-                "the job reads {:?} twice; read it once, and `fork`",
-                source.topic
-            ));
-        }
+        let (stream, downstream) =
+            builder.add_input(InputNode { topic: source.topic.clone(), time, filter });
         let stops = undecodable == Undecodable::Stop;
         let rejects = match undecodable {
-            Undecodable::SendTo(topic) => Some(graph.add_output(topic, false)),
+            Undecodable::SendTo(topic) => Some(builder.add_output(topic)),
             _ => None,
         };
-        let ingest =
-            move |record: &Record, lane: &mut Lane, outbox: &mut Outbox| match decode(record) {
-                Ok(value) => {
-                    let event_time =
-                        time_of.as_ref().map_or(Some(record.event_time()), |of| of(&value));
-                    lane.admit(record, event_time.map(|time| time.0), outbox);
-                    link.pass(value, outbox)
-                }
-                Err(_) if skips_tombstones && record.value().is_none() => {
-                    outbox.delivery.counts.tombstones += 1;
-                    Ok(())
-                }
-                Err(why) if stops => Err(codec::undecodable(record, why)),
-                Err(why) => {
-                    reject(record, &why, rejects, outbox);
-                    Ok(())
-                }
-            };
-        graph.inputs.push(InputNode { source, time, filter, ingest: Box::new(ingest) });
+        let ingest = move |record: &Record,
+                           reading: &mut InputPartition,
+                           collector: &mut Collector| match decode(record) {
+            Ok(value) => {
+                let event_time =
+                    time_of.as_ref().map_or(Some(record.event_time()), |of| of(&value));
+                let times = RecordTimes {
+                    event_time: event_time.unwrap_or(record.event_time()).0,
+                    append_time: record.append_time().0,
+                    is_fallback: event_time.is_none(),
+                };
+                reading.admit(times, collector);
+                downstream.pass(value, collector)
+            }
+            Err(_) if skips_tombstones && record.value().is_none() => {
+                collector.contents.counts.tombstones += 1;
+                Ok(())
+            }
+            Err(why) if stops => Err(decode::undecodable(record, why)),
+            Err(why) => {
+                reject(record, &why, rejects, collector);
+                Ok(())
+            }
+        };
+        (stream, InputReader { source, ingest: Box::new(ingest) })
     }
 }
 
 #[cold]
-fn reject(record: &Record, why: &Failure, output: Option<usize>, outbox: &mut Outbox) {
-    let error = codec::undecodable(record, why);
+fn reject(record: &Record, why: &Failure, output: Option<usize>, collector: &mut Collector) {
+    let error = decode::undecodable(record, why);
     if let Some(output) = output {
         let reason = Some(error.to_string().into_bytes());
-        outbox.write(output, Message::from(record).header("tidelog.error", reason));
+        collector.write(output, Message::from(record).header("tidelog.error", reason));
     }
-    outbox.delivery.counts.undecodable += 1;
-    outbox.delivery.undecodable.get_or_insert(error);
+    collector.contents.counts.undecodable += 1;
+    collector.contents.undecodable.get_or_insert(error);
 }
 
 impl<T> fmt::Debug for Input<T> {

@@ -1,15 +1,15 @@
 //! A job, and how it is run.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tidelog_streams::TopologyBuilder;
 
-use super::engine::{Graph, Node};
+use super::input::InputReader;
 use super::run::{self, Options};
 use super::{Input, Stream, Summary};
-use crate::{Client, Error, ErrorKind, Reset, Result};
+use crate::{Client, Error, Reset, Result};
 
 const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
 
@@ -17,7 +17,9 @@ const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
 #[derive(Default)]
 #[must_use]
 pub struct Job {
-    graph: Arc<Mutex<Graph>>,
+    builder: TopologyBuilder,
+    /// In the order of the topology's inputs.
+    readers: Mutex<Vec<InputReader>>,
     options: Options,
 }
 
@@ -29,9 +31,9 @@ impl Job {
 
     /// Adds an input.
     pub fn read<T: 'static>(&self, input: Input<T>) -> Stream<T> {
-        let mut graph = self.graph.lock();
-        let (stream, link) = Stream::fed_by(&self.graph, vec![Node::Input(graph.inputs.len())]);
-        input.add_to(&mut graph, link);
+        let mut readers = self.readers.lock();
+        let (stream, reader) = input.add_to(&self.builder);
+        readers.push(reader);
         stream
     }
 
@@ -129,9 +131,9 @@ impl Job {
     /// The job's functions run in this future, one at a time. Dropping it loses nothing that was committed.
     ///
     /// # Errors
-    /// [`InvalidArgument`](ErrorKind::InvalidArgument) for a mistake in the job,
-    /// [`StateMismatch`](ErrorKind::StateMismatch), [`Undecodable`](ErrorKind::Undecodable),
-    /// [`JobFailed`](ErrorKind::JobFailed), and whatever the broker refuses for good.
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a mistake in the job,
+    /// [`StateMismatch`](crate::ErrorKind::StateMismatch), [`Undecodable`](crate::ErrorKind::Undecodable),
+    /// [`JobFailed`](crate::ErrorKind::JobFailed), and whatever the broker refuses for good.
     pub async fn run(self, client: &Client) -> Result<Summary> {
         self.run_until(client, std::future::pending()).await
     }
@@ -142,19 +144,7 @@ impl Job {
         client: &Client,
         stop: impl Future<Output = ()>,
     ) -> Result<Summary> {
-        let (graph, options) = self.into_parts()?;
-        run::run(client, graph, options, stop).await
-    }
-
-    pub(super) fn into_parts(self) -> Result<(Arc<Graph>, Options)> {
-        let mut graph = std::mem::take(&mut *self.graph.lock());
-        if graph.inputs.is_empty() {
-            graph.refuse("the job has nothing to read; give it an input");
-        }
-        match graph.mistake.take() {
-            Some(mistake) => Err(ErrorKind::InvalidArgument.because(mistake)),
-            None => Ok((Arc::new(graph), self.options)),
-        }
+        run::run(client, self.builder.build()?, self.readers.into_inner(), self.options, stop).await
     }
 }
 

@@ -33,44 +33,20 @@
 //! A step keeps its keys, values and aggregates as MessagePack, which is why they need `serde`. Equal keys
 //! must encode alike, so a key holds no `HashMap` and no float.
 
-// Each line uses only those below it:
-//
-//   job                         options, and `run`
-//   run  table                  the dealings with the broker
-//   input  flow  grouped        the types that a job is written in
-//   step                        what windows and joins do with a record
-//   engine                      watermarks, shards and their state, with no network and no clock
+// The types that a job is written in, and its engine, are in the crate `tidelog-streams`. This module
+// adds what needs a broker: decoding records, running a job, and keeping a table up to date.
 
-pub mod aggregate;
-mod codec;
-mod engine;
-mod flow;
-mod grouped;
+mod decode;
 mod input;
 mod job;
-mod message;
 mod run;
-mod step;
 mod table;
-#[cfg(test)]
-mod tests;
-mod time;
-mod window;
 
-pub use engine::Summary;
-pub use flow::Stream;
-pub use grouped::{Grouped, Joined, Windows};
 pub use input::{Input, Undecodable};
 pub use job::Job;
-pub use message::Message;
 pub use table::{Table, TableBuilder};
-pub use time::Time;
-pub use window::{Window, Windowed, Within};
-
-/// Any error of a job's own code.
-pub type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// What a step can keep, and pass to another copy of its job. Every such type has it.
-pub trait Data: serde::Serialize + serde::de::DeserializeOwned + Send + 'static {}
-
-impl<T: serde::Serialize + serde::de::DeserializeOwned + Send + 'static> Data for T {}
+#[doc(inline)]
+pub use tidelog_streams::{
+    Data, Failure, Grouped, Joined, Message, Stream, Summary, TableView, Time, Window, Windowed,
+    Windows, Within, aggregate,
+};

@@ -5,8 +5,8 @@ use crate::{Isolation, PartitionOffset, Position, Result};
 
 /// A step's parcels are counted only once all that feeds it is known to be done, so none can follow.
 pub async fn has_finished(plan: &Plan, ends: &[Vec<PartitionOffset>]) -> Result<bool> {
-    for (input, ends) in plan.graph.inputs.iter().zip(ends) {
-        if !has_reached(plan, &input.source.topic, ends).await? {
+    for (input, ends) in plan.topology.inputs.iter().zip(ends) {
+        if !has_reached(plan, &input.topic, ends).await? {
             return Ok(false);
         }
     }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::Plan;
-use crate::stream::engine::Node;
 use crate::{Bookmark, Offset, Trim};
+use tidelog_streams::engine::Node;
 
 /// The parcels that have been read are deleted this often, or once there are this many bytes of them.
 /// Each trim is a line in the broker's audit log.

@@ -24,21 +24,23 @@ use futures_util::FutureExt;
 pub use options::Options;
 
 use super::Summary;
-use super::engine::Graph;
+use super::input::InputReader;
 use crate::backoff::Backoff;
 use crate::{Client, Error, ErrorKind, Result, Retry, Timestamp};
 use plan::Plan;
 use session::Session;
+use tidelog_streams::engine::Topology;
 
 pub async fn run(
     client: &Client,
-    graph: Arc<Graph>,
+    topology: Arc<Topology>,
+    readers: Vec<InputReader>,
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<Summary> {
     let (mut stop, mut summary) = (pin!(stop.fuse()), Summary::default());
     let plan = tokio::select! {
-        plan = Plan::make(client, graph, options) => plan?,
+        plan = Plan::make(client, topology, readers, options) => plan?,
         () = &mut stop => return Ok(summary),
     };
     let mut backoff = Backoff::default();

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Options;
+use super::options::Options;
 use super::topics::{self, StepTopics};
-use crate::stream::engine::{Graph, Layout, Node, Sizes, Target};
+use crate::stream::input::InputReader;
 use crate::{Client, ErrorKind, NewTopic, PartitionOffset, Result};
+use tidelog_streams::engine::{Layout, Node, Sizes, Target, Topology};
 
 /// A commit is made early once it holds this much.
 const COMMIT_BYTES: usize = 16 << 20;
@@ -13,7 +14,7 @@ const COMMIT_BYTES: usize = 16 << 20;
 const LOCAL_COMMIT_BYTES: usize = 1 << 20;
 /// A commit that has come to this takes in nothing more.
 const OVERFLOW_BYTES: usize = 2 * COMMIT_BYTES;
-const PARCEL_BYTES: u64 = 512 << 10;
+const SHUFFLE_BATCH_BYTES: u64 = 512 << 10;
 /// With a step's name and the suffix, this fits a topic's.
 const MAX_GROUP_NAME: usize = 160;
 /// How far the broker's clock, by which it judges event times, may be behind the job's.
@@ -21,7 +22,9 @@ const CLOCK_SKEW_MS: i64 = 60_000;
 
 pub struct Plan {
     pub client: Client,
-    pub graph: Arc<Graph>,
+    pub topology: Arc<Topology>,
+    /// One for each of the topology's inputs.
+    pub readers: Vec<InputReader>,
     pub options: Options,
     pub layout: Layout,
     /// Empty without a group.
@@ -35,13 +38,18 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn make(client: &Client, graph: Arc<Graph>, options: Options) -> Result<Plan> {
-        check_names(&graph, &options)?;
-        for input in &graph.inputs {
+    pub async fn make(
+        client: &Client,
+        topology: Arc<Topology>,
+        readers: Vec<InputReader>,
+        options: Options,
+    ) -> Result<Plan> {
+        check_names(&topology, &options)?;
+        for input in &topology.inputs {
             crate::consumer::check_filter(client, &input.filter).await?;
         }
         let (admin, mut partitions, mut ends) = (client.admin(), Vec::new(), Some(Vec::new()));
-        for source in graph.inputs.iter().map(|input| &input.source) {
+        for InputReader { source, .. } in &readers {
             let until = source.until.unwrap_or(crate::Position::End);
             let found = admin.list_offsets(&source.topic, &source.partitions, until).await?;
             partitions.push(Vec::from_iter(found.iter().map(|it| it.partition)));
@@ -49,17 +57,17 @@ impl Plan {
         }
         let widest = partitions.iter().map(Vec::len).max().unwrap_or(1) as u32;
         let shards = options.shards.unwrap_or(widest);
-        let max_ahead = check_outputs(client, &graph, shards).await?;
+        let max_ahead = check_outputs(client, &topology, shards).await?;
 
         let mut steps = Vec::new();
         if let Some(group) = &options.group {
-            for (index, step) in graph.steps.iter().enumerate() {
-                let mut settings = graph.settings(index);
+            for (index, step) in topology.steps.iter().enumerate() {
+                let mut settings = topology.settings(index);
                 settings.extend(Some(options.revision.clone()).filter(|it| !it.is_empty()));
                 // A topic that is made again begins at another watermark.
-                for node in &step.feeders {
+                for node in &step.upstreams {
                     let Node::Input(input) = *node else { continue };
-                    let topic = admin.topic(&graph.inputs[input].source.topic).await?;
+                    let topic = admin.topic(&topology.inputs[input].topic).await?;
                     settings.push(format!("topic {} with the id {}", topic.name, topic.id));
                 }
                 steps.push(StepTopics::open(client, group, &step.name, shards, settings).await?);
@@ -68,13 +76,15 @@ impl Plan {
         let is_shared = options.group.is_some();
         let layout = Layout {
             partitions,
-            shards: (0..graph.steps.len())
+            shards: (0..topology.steps.len())
                 .map(|at| steps.get(at).map_or(1, |it| it.shards))
                 .collect(),
             is_shared,
             sizes: Sizes {
-                parcel: steps.iter().map(|it| it.max_batch_bytes / 2).fold(PARCEL_BYTES, u64::min)
-                    as usize,
+                batch: steps
+                    .iter()
+                    .map(|it| it.max_batch_bytes / 2)
+                    .fold(SHUFFLE_BATCH_BYTES, u64::min) as usize,
                 full: if is_shared { COMMIT_BYTES } else { LOCAL_COMMIT_BYTES },
                 overflow: OVERFLOW_BYTES,
             },
@@ -84,7 +94,17 @@ impl Plan {
         let copy = options.static_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let transactional_id = format!("{}.{copy}", options.group.as_deref().unwrap_or_default());
         let client = client.clone();
-        Ok(Plan { client, graph, options, layout, steps, ends, max_ahead, transactional_id })
+        Ok(Plan {
+            client,
+            topology,
+            readers,
+            options,
+            layout,
+            steps,
+            ends,
+            max_ahead,
+            transactional_id,
+        })
     }
 
     pub fn group(&self) -> &str {
@@ -94,8 +114,7 @@ impl Plan {
     /// What the records of a topic that the job reads are for.
     #[inline]
     pub fn node(&self, topic: &str) -> Node {
-        let input =
-            self.graph.inputs.iter().position(|it| it.source.topic == topic).map(Node::Input);
+        let input = self.topology.inputs.iter().position(|it| it.topic == topic).map(Node::Input);
         let step = || self.steps.iter().position(|it| it.shuffle == topic).map(Node::Step);
         input.or_else(step).expect("the job subscribes to nothing else")
     }
@@ -103,7 +122,7 @@ impl Plan {
     /// A target's topic, and its partition unless the key picks that.
     pub fn address(&self, target: Target) -> (&str, Option<u32>) {
         match target {
-            Target::Output(output) => (&self.graph.outputs[output].topic, None),
+            Target::Output(output) => (&self.topology.outputs[output].topic, None),
             Target::Shuffle { step, shard } => (&self.steps[step].shuffle, Some(shard)),
             Target::State { step, shard } => (&self.steps[step].state, Some(shard)),
         }
@@ -116,28 +135,27 @@ impl Plan {
 
     /// The inputs' filters as one, since a consumer has no more.
     pub fn filter(&self) -> String {
-        let filtered = self.graph.inputs.iter().filter(|input| !input.filter.is_empty());
-        let parts =
-            filtered.map(|it| format!("(topic != {:?} || ({}))", it.source.topic, it.filter));
+        let filtered = self.topology.inputs.iter().filter(|input| !input.filter.is_empty());
+        let parts = filtered.map(|it| format!("(topic != {:?} || ({}))", it.topic, it.filter));
         Vec::from_iter(parts).join(" && ")
     }
 
     /// The topics that it reads whole: the inputs without a filter, and the steps' own.
     pub fn unfiltered_topics(&self) -> Vec<String> {
-        let inputs = self.graph.inputs.iter().filter(|input| input.filter.is_empty());
-        let inputs = inputs.map(|input| input.source.topic.clone());
+        let inputs = self.topology.inputs.iter().filter(|input| input.filter.is_empty());
+        let inputs = inputs.map(|input| input.topic.clone());
         inputs.chain(self.steps.iter().map(|step| step.shuffle.clone())).collect()
     }
 }
 
-fn check_names(graph: &Graph, options: &Options) -> Result<()> {
+fn check_names(topology: &Topology, options: &Options) -> Result<()> {
     let fits = |group: &str| {
         (1..=MAX_GROUP_NAME).contains(&group.len())
             && group.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
     };
     let mistake = match &options.group {
         None if options.static_id.is_some() => "only a job in a group has a static id".into(),
-        Some(group) if !graph.steps.is_empty() && !fits(group) => format!(
+        Some(group) if !topology.steps.is_empty() && !fits(group) => format!(
             "a job's topics are named after its group, so {group:?} will not do; use up to {MAX_GROUP_NAME} \
              ASCII letters, digits, '.', '_' and '-'"
         ),
@@ -147,9 +165,9 @@ fn check_names(graph: &Graph, options: &Options) -> Result<()> {
 }
 
 /// Makes the outputs that are tables. Returns how far ahead each output takes event times.
-async fn check_outputs(client: &Client, graph: &Graph, partitions: u32) -> Result<Vec<i64>> {
+async fn check_outputs(client: &Client, topology: &Topology, partitions: u32) -> Result<Vec<i64>> {
     let mut max_ahead = Vec::new();
-    for output in &graph.outputs {
+    for output in &topology.outputs {
         let name = &output.topic;
         if output.is_table {
             let table = NewTopic::new(name).partitions(partitions).set("cleanup.policy", "compact");

@@ -3,8 +3,8 @@
 use super::Plan;
 use super::topics::SETTINGS_KEY;
 use crate::consumer::Holding;
-use crate::stream::engine::{Engine, Node};
 use crate::{Consumer, Isolation, Position, Result, Source, TopicPartition};
+use tidelog_streams::engine::{Engine, Node};
 
 /// The metadata of a shard's bookmark. It tells that the changelog goes with it.
 pub const HAS_STATE: &str = "state";
@@ -27,10 +27,10 @@ pub async fn take_up(
         match plan.node(topic) {
             Node::Step(step) => shards[step].push((partition, inherited == HAS_STATE)),
             Node::Input(input) => {
-                let lane = engine.open_lane(input, partition, &inherited);
+                let reading = engine.input_partition(input, partition, &inherited);
                 // A run with an end may be over too soon to see any silence, so it counts that of earlier runs.
                 if plan.ends.is_none() {
-                    lane.listen_afresh(super::now());
+                    reading.restart_idle_timer(super::now());
                 }
             }
         }
@@ -79,8 +79,8 @@ async fn replay(
         }
         restored += 1;
         if restored % BETWEEN_CHECKS == 0 {
-            engine.make_room()?;
+            engine.enforce_entry_limit()?;
         }
     }
-    engine.make_room()
+    engine.enforce_entry_limit()
 }

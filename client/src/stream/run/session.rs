@@ -15,10 +15,10 @@ use super::writer::Writer;
 use super::{Plan, finish, now};
 use crate::consumer::Holding;
 use crate::stream::Summary;
-use crate::stream::engine::{Engine, Node};
 use crate::{
     Bookmark, Commits, Consumer, ErrorKind, Event, Missed, Record, Result, TopicPartition,
 };
+use tidelog_streams::engine::{Engine, Node};
 
 /// How long the broker is away before a job says so, and before one with an end gives up.
 const NOTICE: Duration = Duration::from_secs(10);
@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
         let (tell, missing_paths) = mpsc::channel();
         consumer = consumer.on_missing_path(move |path| drop(tell.send(path)));
         consumer = consumer.unfiltered_topics(plan.unfiltered_topics());
-        let inputs = plan.graph.inputs.iter().map(|input| input.source.clone());
+        let inputs = plan.readers.iter().map(|reader| reader.source.clone());
         for source in inputs.chain(plan.steps.iter().map(|step| step.shuffle.as_str().into())) {
             consumer = consumer.subscribe(source);
         }
@@ -81,7 +81,7 @@ impl<'a> Session<'a> {
             missed,
             missing_paths,
             writer,
-            engine: Engine::new(Arc::clone(&plan.graph), plan.layout.clone(), now()),
+            engine: Engine::new(Arc::clone(&plan.topology), plan.layout.clone(), now()),
             silence: Silence::default(),
             ledger: Ledger::new(),
             throttle: Throttle::default(),
@@ -195,12 +195,17 @@ impl<'a> Session<'a> {
 
     #[inline]
     fn take(&mut self, record: &Record) -> Result<()> {
-        let node = self.plan.node(record.topic());
-        if let Node::Step(step) = node {
-            self.throttle.arrived(step, record.partition());
-            self.ledger.untrimmed_bytes += record.value().map_or(0, <[u8]>::len);
+        match self.plan.node(record.topic()) {
+            Node::Input(input) => {
+                let (reading, collector) = self.engine.begin_record(input, record.partition());
+                (self.plan.readers[input].ingest)(record, reading, collector)
+            }
+            Node::Step(step) => {
+                self.throttle.arrived(step, record.partition());
+                self.ledger.untrimmed_bytes += record.value().map_or(0, <[u8]>::len);
+                self.engine.take_shuffled(step, record.partition(), record.key(), record.value())
+            }
         }
-        self.engine.take(node, record)
     }
 
     /// Tells each lane what the consumer and the clock know of its partition.
@@ -211,17 +216,17 @@ impl<'a> Session<'a> {
         self.is_at_end = self.plan.ends.is_some() && !self.consumer.expects_more();
         for holding in &holdings {
             let Node::Input(input) = self.plan.node(&holding.bookmark.topic) else { continue };
-            let lane = self.engine.open_lane(input, holding.bookmark.partition, "");
-            lane.is_placed = holding.is_placed || is_alone;
-            lane.stand_at(holding.bookmark.offset.0, holding.unread);
+            let reading = self.engine.input_partition(input, holding.bookmark.partition, "");
+            reading.has_position = holding.has_position || is_alone;
+            reading.set_position(holding.bookmark.offset.0, holding.unread);
             self.is_at_end &= holding.has_ended;
             if is_alone && (has_ended || holding.has_ended) {
-                lane.finish();
+                reading.finish();
             } else if holding.has_ended && self.plan.ends.is_none() {
-                lane.retire();
+                reading.set_idle_for_good();
             }
         }
-        if self.plan.graph.steps.is_empty() {
+        if self.plan.topology.steps.is_empty() {
             return;
         }
         // At the end the clocks move once more and then stand, or there would always be a further parcel.
@@ -237,21 +242,21 @@ impl<'a> Session<'a> {
         self.report_missed()?;
         report_missing_paths(self.plan, &self.missing_paths);
         loop {
-            let (delivery, is_all) = self.engine.prepare()?;
+            let (contents, is_all) = self.engine.prepare()?;
             let bookmarks = self.bookmarks(unopened);
-            if self.ledger.enter(self.plan, &bookmarks) || !delivery.messages.is_empty() {
+            if self.ledger.enter(self.plan, &bookmarks) || !contents.messages.is_empty() {
                 // Every partition is named, so that a copy that has lost any of them commits nothing.
                 let request = (!bookmarks.is_empty())
                     .then(|| self.consumer.commit_request(self.plan.group(), bookmarks));
                 let began = Instant::now();
-                self.writer.write(self.plan, &delivery.messages, request).await?;
-                self.throttle.sent(&delivery.messages);
+                self.writer.write(self.plan, &contents.messages, request).await?;
+                self.throttle.sent(&contents.messages);
                 if began.elapsed() > OUTAGE {
                     self.silence.forget(&mut self.engine);
                 }
             }
-            delivery.undecodable.iter().for_each(|error| self.plan.options.trouble(error));
-            *summary += delivery.counts;
+            contents.undecodable.iter().for_each(|error| self.plan.options.trouble(error));
+            *summary += contents.counts;
             self.plan.options.on_commit.lock()(summary);
             if is_all {
                 return Ok(());
@@ -265,17 +270,17 @@ impl<'a> Session<'a> {
         if self.plan.options.group.is_none() {
             return Vec::new();
         }
-        let annotate = |Holding { bookmark, is_placed, .. }| {
+        let annotate = |Holding { bookmark, has_position, .. }| {
             let (topic, partition) = (&bookmark.topic, bookmark.partition);
-            let note = match self.plan.node(topic) {
+            let metadata = match self.plan.node(topic) {
                 _ if unopened.iter().any(|it| it.partition == partition && it.topic == *topic) => {
                     return None;
                 }
                 Node::Step(_) => HAS_STATE.into(),
-                Node::Input(_) if !is_placed => return None,
-                Node::Input(input) => self.engine.open_lane(input, partition, "").note(),
+                Node::Input(_) if !has_position => return None,
+                Node::Input(input) => self.engine.input_partition(input, partition, "").metadata(),
             };
-            Some(bookmark.with_metadata(note))
+            Some(bookmark.with_metadata(metadata))
         };
         self.consumer.holdings().into_iter().filter_map(annotate).collect()
     }

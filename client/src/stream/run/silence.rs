@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::Plan;
 use crate::consumer::Holding;
-use crate::stream::engine::{Ends, Engine, Node};
-use crate::stream::time::millis;
 use crate::{Isolation, PartitionOffset, Position};
+use tidelog_streams::engine::millis;
+use tidelog_streams::engine::{Ends, Engine, Node};
 
 /// How often the clock is looked at, unless partitions fall idle sooner than this.
 const INTERVAL: i64 = 500;
@@ -37,22 +37,24 @@ impl Silence {
         self.watched_at = now;
         let idle_after = millis(plan.options.idle_after);
         let mut quiet = BTreeSet::new();
-        for (input, partition, lane) in engine.lanes() {
-            lane.tick(now);
-            if lane.is_quiet(now, idle_after) && !self.ends.contains_key(&(input, partition)) {
+        for (input, partition, reading) in engine.input_partitions() {
+            reading.tick(now);
+            if reading.needs_end_offset(now, idle_after)
+                && !self.ends.contains_key(&(input, partition))
+            {
                 quiet.insert((input, partition));
             }
         }
         let Some(ends) = look_up(plan, quiet).await else { return self.forget(engine) };
         self.ends.extend(ends.into_iter().map(|(input, end)| ((input, end.partition), (end, now))));
-        for Holding { bookmark, .. } in holdings.iter().filter(|it| it.is_placed) {
+        for Holding { bookmark, .. } in holdings.iter().filter(|it| it.has_position) {
             let Node::Input(input) = plan.node(&bookmark.topic) else { continue };
             let place = (input, bookmark.partition);
             if let Some(&(end, then)) =
                 self.ends.get(&place).filter(|it| bookmark.offset >= it.0.offset)
             {
                 self.ends.remove(&place);
-                engine.open_lane(input, end.partition, "").caught_up(
+                engine.input_partition(input, end.partition, "").caught_up(
                     then,
                     end.complete_at,
                     idle_after,
@@ -64,16 +66,18 @@ impl Silence {
     /// Begins to count anew, after a time in which nothing could have been heard.
     pub fn forget(&mut self, engine: &mut Engine) {
         self.ends.clear();
-        engine.lanes().for_each(|(.., lane)| lane.listen_afresh(super::now()));
+        engine
+            .input_partitions()
+            .for_each(|(.., reading)| reading.restart_idle_timer(super::now()));
     }
 }
 
 /// Tells the shards where the idle partitions end that their watermarks are about to pass.
 pub async fn settle_doubts(plan: &Plan, engine: &mut Engine) {
-    let doubts = engine.watermarks().flat_map(|it| it.doubts()).collect();
-    let found = look_up(plan, doubts).await.into_iter().flatten();
+    let idle_to_confirm = engine.watermarks().flat_map(|it| it.idle_to_confirm()).collect();
+    let found = look_up(plan, idle_to_confirm).await.into_iter().flatten();
     let ends = Ends::from_iter(found.map(|(input, end)| ((input, end.partition), end.offset.0)));
-    engine.watermarks().for_each(|it| it.check(&ends));
+    engine.watermarks().for_each(|it| it.confirm_idle(&ends));
 }
 
 /// Where these partitions of these inputs end, unless the broker is away. Records in an open transaction count.
@@ -82,11 +86,11 @@ async fn look_up(
     places: BTreeSet<(usize, u32)>,
 ) -> Option<Vec<(usize, PartitionOffset)>> {
     let (admin, mut ends) = (plan.client.with_timeout(OUTAGE).admin(), Vec::new());
-    for (input, node) in plan.graph.inputs.iter().enumerate() {
+    for (input, node) in plan.topology.inputs.iter().enumerate() {
         let partitions = Vec::from_iter(places.range((input, 0)..(input + 1, 0)).map(|it| it.1));
         if !partitions.is_empty() {
             let found = admin.list_offsets_with(
-                &node.source.topic,
+                &node.topic,
                 &partitions,
                 Position::End,
                 Isolation::Uncommitted,

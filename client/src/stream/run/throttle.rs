@@ -6,10 +6,10 @@ use super::Plan;
 use crate::Consumer;
 use crate::consumer::Holding;
 use crate::stream::Message;
-use crate::stream::engine::{Engine, Node, Target};
+use tidelog_streams::engine::{Engine, Node, Target};
 
 /// The inputs wait while more parcels than this do: two commits' worth, if they are full.
-const MAX_UNREAD_PARCELS: u64 = 64;
+const MAX_UNREAD_BATCHES: u64 = 64;
 /// A shard gets a parcel and a marker from every commit, however small.
 const USUAL_UNREAD: u64 = 4;
 
@@ -46,11 +46,11 @@ impl Throttle {
 
     pub fn apply(&mut self, plan: &Plan, engine: &mut Engine, consumer: &mut Consumer) {
         let excess = |it: &Holding| self.waiting(plan, it).saturating_sub(USUAL_UNREAD);
-        let parcels: u64 = consumer.holdings().iter().map(excess).sum();
+        let batches: u64 = consumer.holdings().iter().map(excess).sum();
         let ahead = engine.too_far_ahead();
         self.is_pausing = consumer.pause_only(|topic, partition| match plan.node(topic) {
             Node::Input(input) => {
-                parcels > MAX_UNREAD_PARCELS || ahead.contains(&(input, partition))
+                batches > MAX_UNREAD_BATCHES || ahead.contains(&(input, partition))
             }
             Node::Step(_) => false,
         });

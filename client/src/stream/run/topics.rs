@@ -46,8 +46,8 @@ impl StepTopics {
         let changelog =
             new(&state, shards).set("cleanup.policy", "compact").set("delete.retention.ms", "1d");
         let shards = make(client, changelog, &state).await?.partitions;
-        let parcels = new(&shuffle, shards).set("cleanup.policy", "delete");
-        let Topic { partitions, max_batch_bytes, .. } = make(client, parcels, &shuffle).await?;
+        let batches = new(&shuffle, shards).set("cleanup.policy", "delete");
+        let Topic { partitions, max_batch_bytes, .. } = make(client, batches, &shuffle).await?;
         settings.extend([format!("{shards} shards"), format!("format {FORMAT}")]);
         let topics = StepTopics { shuffle, state, shards, max_batch_bytes, settings };
         if partitions != shards {

@@ -6,10 +6,10 @@ use tidelog_proto::v1;
 
 use super::Plan;
 use crate::stream::Message;
-use crate::stream::engine::Target;
 use crate::{
     Compression, NewRecord, Producer, Result, Timestamp, Transaction, TransactionalProducer,
 };
+use tidelog_streams::engine::Target;
 
 pub enum Writer {
     Plain(Producer),

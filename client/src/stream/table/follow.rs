@@ -7,35 +7,46 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use tidelog_streams::table::{Rows, SharedRows, Version};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Rows, Shared, TableBuilder};
 use crate::backoff::Backoff;
-use crate::stream::codec;
+use crate::stream::decode::{self, Decode};
 use crate::{Client, Consumer, ErrorKind, Missed, Position, Record, Reset, Result, Retry};
 
 const ROUND: Duration = Duration::from_secs(1);
 /// How often to look whether the consumer has reached an end that no record lies just before.
 const GLANCE: Duration = Duration::from_millis(10);
 
+/// [`TableBuilder`](super::TableBuilder) says what each option means.
+pub struct TableOptions<V> {
+    pub topic: String,
+    pub decode: Decode<V>,
+    pub skips: bool,
+    pub max_bytes: u64,
+}
+
 pub struct Follower<V> {
     client: Client,
-    spec: TableBuilder<V>,
+    options: TableOptions<V>,
     reading: Reading<V>,
 }
 
 /// One reading of the topic from its start.
 struct Reading<V> {
-    rows: Shared<V>,
+    rows: SharedRows<V>,
     consumer: Consumer,
     has_missed_tombstone: Arc<AtomicBool>,
 }
 
 impl<V: Send + Sync + 'static> Follower<V> {
-    pub async fn start(client: Client, spec: TableBuilder<V>) -> Result<(Follower<V>, Shared<V>)> {
-        let reading = Reading::load(&client, &spec).await?;
+    pub async fn start(
+        client: Client,
+        options: TableOptions<V>,
+    ) -> Result<(Follower<V>, SharedRows<V>)> {
+        let reading = Reading::load(&client, &options).await?;
         let rows = Arc::clone(&reading.rows);
-        Ok((Follower { client, spec, reading }, rows))
+        Ok((Follower { client, options, reading }, rows))
     }
 
     pub async fn run(mut self) {
@@ -61,13 +72,13 @@ impl<V: Send + Sync + 'static> Follower<V> {
 
     /// Tells whether a tombstone may have been missed.
     async fn round(&mut self) -> Result<bool> {
-        self.reading.read(&self.spec, ROUND).await?;
-        self.reading.catch_up(&self.client, &self.spec).await?;
+        self.reading.read(&self.options, ROUND).await?;
+        self.reading.catch_up(&self.client, &self.options).await?;
         Ok(self.reading.has_missed_tombstone.load(Ordering::Relaxed))
     }
 
     async fn rebuild(&mut self) -> Result<()> {
-        let fresh = Reading::load(&self.client, &self.spec).await?;
+        let fresh = Reading::load(&self.client, &self.options).await?;
         let rows = Arc::clone(&self.reading.rows);
         std::mem::swap(&mut *rows.write(), &mut *fresh.rows.write());
         self.reading = Reading { rows, ..fresh };
@@ -81,79 +92,85 @@ impl<V> Drop for Follower<V> {
         let mut rows = self.reading.rows.write();
         if rows.is_ok() {
             let why =
-                format!("the task that kept the table of topic {:?} has ended", self.spec.topic);
+                format!("the task that kept the table of topic {:?} has ended", self.options.topic);
             *rows = Err(ErrorKind::JobFailed.because(why));
         }
     }
 }
 
 impl<V> Reading<V> {
-    async fn load(client: &Client, spec: &TableBuilder<V>) -> Result<Reading<V>> {
-        if !client.admin().topic(&spec.topic).await?.compacted {
+    async fn load(client: &Client, options: &TableOptions<V>) -> Result<Reading<V>> {
+        if !client.admin().topic(&options.topic).await?.compacted {
             return Err(ErrorKind::InvalidArgument.because(format!(
                 "topic {:?} is not compacted, so it is no table; make it with `--compact`",
-                spec.topic
+                options.topic
             )));
         }
         let has_missed_tombstone = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&has_missed_tombstone);
-        let note =
+        let metadata =
             move |missed: Missed| _ = flag.fetch_or(missed.only_tombstones, Ordering::Relaxed);
         let consumer =
-            client.consumer().subscribe(&*spec.topic).reset(Reset::ToStart).on_missed(note);
+            client.consumer().subscribe(&*options.topic).reset(Reset::ToStart).on_missed(metadata);
         let mut reading = Reading {
-            rows: Arc::new(RwLock::new(Ok(Rows::new()))),
+            rows: Arc::new(RwLock::new(Ok(Rows::default()))),
             consumer: consumer.refresh_interval(ROUND).build().await?,
             has_missed_tombstone,
         };
-        reading.catch_up(client, spec).await.map(|()| reading)
+        reading.catch_up(client, options).await.map(|()| reading)
     }
 
     /// Reads to the present end.
-    async fn catch_up(&mut self, client: &Client, spec: &TableBuilder<V>) -> Result<()> {
-        let ends = client.admin().list_offsets(&spec.topic, &[], Position::End).await?;
+    async fn catch_up(&mut self, client: &Client, options: &TableOptions<V>) -> Result<()> {
+        let ends = client.admin().list_offsets(&options.topic, &[], Position::End).await?;
         for end in &ends {
             while self
                 .consumer
-                .position(&spec.topic, end.partition)
+                .position(&options.topic, end.partition)
                 .is_none_or(|at| at < end.offset)
             {
-                self.read(spec, GLANCE).await?;
+                self.read(options, GLANCE).await?;
             }
         }
-        self.rows.write().iter_mut().for_each(|rows| rows.sweep(&ends));
+        if let Ok(rows) = &mut *self.rows.write() {
+            rows.sweep(ends.iter().map(|end| end.start_offset).collect());
+        }
         Ok(())
     }
 
-    async fn read(&mut self, spec: &TableBuilder<V>, span: Duration) -> Result<()> {
+    async fn read(&mut self, options: &TableOptions<V>, span: Duration) -> Result<()> {
         let until = Instant::now() + span;
         while Instant::now() < until
             && let Ok(record) = timeout_at(until, self.consumer.next()).await
         {
             let gone =
-                || ErrorKind::TopicNotFound.because(format!("topic {:?} is gone", spec.topic));
+                || ErrorKind::TopicNotFound.because(format!("topic {:?} is gone", options.topic));
             let mut record = Some(record.ok_or_else(gone)??);
             while let Some(it) = record {
-                self.apply(spec, &it)?;
+                self.apply(options, &it)?;
                 record = self.consumer.at_hand();
             }
         }
         Ok(())
     }
 
-    fn apply(&mut self, spec: &TableBuilder<V>, record: &Record) -> Result<()> {
-        let value = record.value().map(|_| (spec.decode)(record)).transpose();
-        let value =
-            value.or_else(
-                |why| if spec.skips { Ok(None) } else { Err(codec::undecodable(record, why)) },
-            );
+    fn apply(&mut self, options: &TableOptions<V>, record: &Record) -> Result<()> {
+        // A record without a key dates from before the topic was compacted.
+        let Some(key) = record.key() else { return Ok(()) };
+        let value = record.value().map(|_| (options.decode)(record)).transpose();
+        let value = value.or_else(|why| {
+            if options.skips { Ok(None) } else { Err(decode::undecodable(record, why)) }
+        });
         let mut rows = self.rows.write();
         let rows = rows.as_mut().expect("nothing is read after a failure");
-        rows.apply(record, value);
-        if rows.bytes() > spec.max_bytes {
+        let (append_time, partition, offset) =
+            (record.append_time(), record.partition(), record.offset());
+        let stored_bytes = record.value().map_or(0, <[u8]>::len);
+        rows.apply(key, value, stored_bytes, Version { append_time, partition, offset });
+        if rows.bytes() > options.max_bytes {
             return Err(ErrorKind::LimitReached.because(format!(
                 "the table of topic {:?} has more than {} bytes; raise `max_bytes`, or look keys up in the broker",
-                spec.topic, spec.max_bytes
+                options.topic, options.max_bytes
             )));
         }
         Ok(())

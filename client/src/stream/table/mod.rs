@@ -1,23 +1,17 @@
 //! A compacted topic as a map in memory, which a task keeps up to date.
 
 mod follow;
-mod rows;
 
 use std::fmt;
-use std::sync::Arc;
+use std::ops::Deref;
 
-use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::task::AbortHandle;
 
-use super::{Failure, codec};
+use super::decode::{self, Decode};
+use super::{Failure, TableView};
 use crate::{Client, Record, Result};
-use follow::Follower;
-use rows::Rows;
-
-type Decode<V> = Box<dyn Fn(&Record) -> Result<V, Failure> + Send + Sync>;
-/// The rows, or why they can no longer be kept up to date.
-type Shared<V> = Arc<RwLock<Result<Rows<V>>>>;
+use follow::{Follower, TableOptions};
 
 /// The latest value of each key of a compacted topic. Clones share it, and it follows the topic until the last is dropped.
 ///
@@ -32,11 +26,9 @@ type Shared<V> = Arc<RwLock<Result<Rows<V>>>>;
 ///
 /// While the broker is away it keeps its last values. If it falls so far behind that a tombstone may have been
 /// purged unread, it reads the topic anew, and then swaps.
-pub struct Table<V> {
-    rows: Shared<V>,
-    _task: Arc<Task>,
-}
+pub struct Table<V>(TableView<V>);
 
+/// Stops the task that updates a table when the last view of the table is dropped.
 struct Task(AbortHandle);
 
 impl Drop for Task {
@@ -47,12 +39,7 @@ impl Drop for Task {
 
 /// Makes a [`Table`].
 #[must_use]
-pub struct TableBuilder<V> {
-    topic: String,
-    decode: Decode<V>,
-    skips: bool,
-    max_bytes: u64,
-}
+pub struct TableBuilder<V>(TableOptions<V>);
 
 impl<V: Send + Sync + 'static> Table<V> {
     /// Prepares a table of a topic whose values are JSON.
@@ -60,7 +47,7 @@ impl<V: Send + Sync + 'static> Table<V> {
     where
         V: DeserializeOwned,
     {
-        Table::with(topic, |record| Ok(codec::json(record)?))
+        Table::with(topic, decode::json)
     }
 
     /// Prepares a table of whatever `decode` makes of each record. It is not called for tombstones.
@@ -68,62 +55,52 @@ impl<V: Send + Sync + 'static> Table<V> {
         topic: impl Into<String>,
         decode: impl Fn(&Record) -> Result<V, Failure> + Send + Sync + 'static,
     ) -> TableBuilder<V> {
-        TableBuilder {
-            topic: topic.into(),
-            decode: Box::new(decode),
-            skips: false,
-            max_bytes: 1 << 30,
-        }
+        let decode: Decode<V> = Box::new(decode);
+        TableBuilder(TableOptions { topic: topic.into(), decode, skips: false, max_bytes: 1 << 30 })
     }
+}
 
-    /// A key's value.
-    ///
-    /// # Errors
-    /// [`Undecodable`](crate::ErrorKind::Undecodable), for as long as the key's value is. Any other has stopped the table for good.
-    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Arc<V>>> {
-        self.rows.read().as_ref().map_err(Clone::clone)?.get(key.as_ref())
-    }
+impl<V> Deref for Table<V> {
+    type Target = TableView<V>;
 
-    /// Shows `visit` each key and value, in the order of the keys. The table stands still meanwhile,
-    /// so `visit` must not use it.
-    pub fn for_each(&self, visit: impl FnMut(&[u8], &V)) -> Result<()> {
-        self.rows.read().as_ref().map_err(Clone::clone)?.for_each(visit)
+    fn deref(&self) -> &TableView<V> {
+        &self.0
     }
 }
 
 impl<V: Send + Sync + 'static> TableBuilder<V> {
     /// Takes a value that cannot be decoded for no value, instead of failing those who ask for it.
     pub fn skip_undecodable(self, skips: bool) -> Self {
-        TableBuilder { skips, ..self }
+        TableBuilder(TableOptions { skips, ..self.0 })
     }
 
     /// The table fails if its keys and values pass this size, as stored and with 100 bytes for each key. The default is 1 GiB.
     pub fn max_bytes(self, max_bytes: u64) -> Self {
-        TableBuilder { max_bytes, ..self }
+        TableBuilder(TableOptions { max_bytes, ..self.0 })
     }
 
     /// Reads the topic to its end, and then follows it in the background.
     pub async fn open(self, client: &Client) -> Result<Table<V>> {
-        let (follower, rows) = Follower::start(client.clone(), self).await?;
+        let (follower, rows) = Follower::start(client.clone(), self.0).await?;
         let task = Task(tokio::spawn(follower.run()).abort_handle());
-        Ok(Table { rows, _task: Arc::new(task) })
+        Ok(Table(TableView::new(rows, task)))
     }
 }
 
 impl<V> Clone for Table<V> {
     fn clone(&self) -> Self {
-        Table { rows: Arc::clone(&self.rows), _task: Arc::clone(&self._task) }
+        Table(self.0.clone())
     }
 }
 
 impl<V> fmt::Debug for Table<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Table").finish_non_exhaustive()
+        self.0.fmt(f)
     }
 }
 
 impl<V> fmt::Debug for TableBuilder<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TableBuilder").field("topic", &self.topic).finish_non_exhaustive()
+        f.debug_struct("TableBuilder").field("topic", &self.0.topic).finish_non_exhaustive()
     }
 }

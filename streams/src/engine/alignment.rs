@@ -1,0 +1,61 @@
+//! Watermark alignment: keeps the partitions of a replay close together in event time.
+//!
+//! Partitions are read at about the same bytes a second, so a sparse one runs ahead of a dense one
+//! in event time, and those of a running copy run ahead of a dead copy's. No window in between can
+//! close, so state piles up. A partition is therefore allowed only a short lead over those that
+//! have a backlog. The lead is counted in commits, because a span of event time says nothing about
+//! how much data it holds.
+//!
+//! Alignment changes only the order of reading. No partition waits for one that keeps up with its
+//! producers, and the partition that is furthest behind never waits.
+
+use std::collections::HashSet;
+
+use super::input_partition::MAX_LEAD;
+use super::{Engine, Layout, Node};
+
+impl Engine {
+    /// The allowed lead shrinks as memory fills: from its full length at a quarter of `max_entries`
+    /// to zero at three quarters. With state on disk it does not shrink.
+    fn allowed_lead(&self) -> usize {
+        let Layout { max_entries, state_dir, .. } = &self.layout;
+        let excess = self.resident().saturating_sub(max_entries / 4);
+        let cut = 2 * MAX_LEAD * excess / max_entries.max(&1);
+        if state_dir.is_some() { MAX_LEAD } else { MAX_LEAD.saturating_sub(cut) }
+    }
+
+    /// Returns the partitions that should be paused, by input and partition.
+    pub fn too_far_ahead(&mut self) -> HashSet<(usize, u32)> {
+        let (lead, slowest_watermarks, mut ahead) =
+            (self.allowed_lead(), self.slowest_watermarks(), HashSet::new());
+        for step in 0..self.shards.len() {
+            let inputs = self.topology.inputs_of(Node::Step(step));
+            let Some(slowest) = inputs.iter().filter_map(|input| slowest_watermarks[*input]).min()
+            else {
+                continue;
+            };
+            let input_partitions = self.input_partitions().filter(|(input, _, reading)| {
+                inputs.contains(input)
+                    && reading.backlog().is_some()
+                    && reading.history[lead] > slowest
+            });
+            ahead.extend(input_partitions.map(|(input, partition, _)| (input, partition)));
+        }
+        ahead
+    }
+
+    /// For each input, the lowest watermark of a partition that has a backlog, in any copy.
+    fn slowest_watermarks(&mut self) -> Vec<Option<i64>> {
+        let mut backlog = Vec::from_iter(self.watermarks().flat_map(|it| it.backlog()));
+        backlog.retain(|((input, partition), _)| {
+            !self.input_partitions[*input].contains_key(partition)
+        });
+        backlog.extend(
+            self.input_partitions()
+                .filter_map(|(input, at, reading)| Some(((input, at), reading.backlog()?))),
+        );
+        let slowest =
+            |input| backlog.iter().filter(|(place, _)| place.0 == input).map(|it| it.1).min();
+        (0..self.input_partitions.len()).map(slowest).collect()
+    }
+}
