@@ -185,8 +185,8 @@ impl Server {
         for listener in kafka {
             listeners.spawn(listener.serve(shared.clone()));
         }
-        let police = stopping.clone().run_until_cancelled_owned(shared.clone().police());
-        chores.spawn(police.map(drop));
+        let limits = stopping.clone().run_until_cancelled_owned(shared.clone().enforce_limits());
+        chores.spawn(limits.map(drop));
         listeners.spawn(grpc::serve(shared, grpc));
         let kafka = kafka_address.map(tracing::field::display);
         tracing::info!(grpc = %grpc_address, kafka, http, tls, logins, "listening");

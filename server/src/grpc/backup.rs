@@ -28,10 +28,11 @@ pub async fn send(
     outbound: &Outbound,
 ) -> Result<(), Status> {
     service.broker.require_admin().map_err(to_status)?;
-    let (request, shares): (BackupRequest, _) = inbound.only().await?.decode(&inbound.peer).await?;
+    let (request, permits): (BackupRequest, _) =
+        inbound.only().await?.decode(&inbound.peer).await?;
     let backup = Arc::new(service.broker.run(Access::back_up).await.map_err(to_status)?);
     let starts = starts(&backup, request.held);
-    drop(shares);
+    drop(permits);
     let files = backup.files.iter().map(|it| BackupFile {
         path: it.path.clone(),
         version: it.version,
@@ -89,7 +90,7 @@ async fn send_chunk(
         .run(move |_| planned.files[file].plan_read(position, CHUNK_BYTES))
         .await
         .map_err(unreadable)?;
-    let share = outbound.account.take(len).await;
+    let permit = outbound.memory.acquire(len).await;
     let data = service
         .broker
         .run(move |_| read.files[file].read(position, len))
@@ -98,7 +99,7 @@ async fn send_chunk(
     let (sent, mut packet) = (data.len() as u64, Packet::default());
     let chunk = BackupResponse { file: file as u32, position, data, ..BackupResponse::default() };
     packet.push_message(&chunk, Packet::default());
-    outbound.send(packet, share);
+    outbound.send(packet, permit);
     Ok(sent)
 }
 

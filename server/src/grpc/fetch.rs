@@ -136,7 +136,8 @@ pub async fn long_poll(
     mut inbound: Inbound,
     outbound: &Outbound,
 ) -> Result<(), Status> {
-    let (request, _shares): (FetchRequest, _) = inbound.only().await?.decode(&inbound.peer).await?;
+    let (request, _permits): (FetchRequest, _) =
+        inbound.only().await?.decode(&inbound.peer).await?;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.into()).min(MAX_WAIT);
 
     let topic = service.broker.topic(&request.topic, &request.topic_id).map_err(to_status)?;
@@ -145,10 +146,10 @@ pub async fn long_poll(
     let from = Start { isolation: request.isolation().into(), ..decode_from(request.from) };
     let mut cursor = Cursor { topic, partition: request.partition, from };
     let mut lacked = 0;
-    let (page, share) = loop {
+    let (page, permit) = loop {
         let rights_changed = service.broker.rights_changed();
         service.stop.run_until_cancelled(service.broker.pace(Direction::Fetch)).await;
-        let mut purse = Purse::open(&outbound.account, lacked).await;
+        let mut purse = Purse::open(&outbound.memory, lacked).await;
         let page;
         let shape = shape.clone();
         (page, cursor, purse) = service
@@ -156,22 +157,22 @@ pub async fn long_poll(
             .run(move |it| (cursor.read(it, &shape, &mut purse), cursor, purse))
             .await;
         lacked = purse.lacked();
-        let (page, share) = (page.map_err(to_status)?, purse.into_share());
+        let (page, permit) = (page.map_err(to_status)?, purse.into_share());
         if page.head.next_offset > page.head.from_offset {
-            break (page, share);
+            break (page, permit);
         }
         if lacked == 0 {
             tokio::select! {
                 biased;
                 () = cursor.readable_after(&page.head) => {}
                 () = rights_changed => {}
-                () = sleep_until(deadline) => break (page, share),
-                () = service.stop.cancelled() => break (page, share),
+                () = sleep_until(deadline) => break (page, permit),
+                () = service.stop.cancelled() => break (page, permit),
             }
         }
     };
     let mut packet = Packet::default();
     packet.push_message(&page.head, page.records);
-    outbound.send(packet, share);
+    outbound.send(packet, permit);
     Ok(())
 }

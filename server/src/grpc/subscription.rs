@@ -17,7 +17,7 @@ use tonic::Status;
 use super::Service;
 use super::fetch::{Cursor, Page, Shape, decode_from};
 use super::wire::{Inbound, Outbound};
-use crate::net::{Packet, Purse, Share};
+use crate::net::{MemoryPermit, Packet, Purse};
 use tidelog_broker::access::{Access, Direction};
 use tidelog_broker::filter::Filter;
 use tidelog_broker::{Start, stopping};
@@ -67,7 +67,7 @@ pub async fn run(service: &Service, inbound: Inbound, outbound: &Outbound) -> Re
 
 async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> Result<(), Status> {
     let Some(first) = inbound.next().await? else { return Ok(()) };
-    let (first, shares): (SubscribeRequest, _) = first.decode(&inbound.peer).await?;
+    let (first, permits): (SubscribeRequest, _) = first.decode(&inbound.peer).await?;
     let window = i64::try_from(first.window_bytes).ok().filter(|bytes| *bytes > 0);
     let mut this = Subscription {
         service,
@@ -82,7 +82,7 @@ async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> R
         waiting: FuturesUnordered::new(),
     };
     let mut rights_changed = Box::pin(service.broker.rights_changed());
-    this.change(first, shares).await.map_err(to_status)?;
+    this.change(first, permits).await.map_err(to_status)?;
     let mut is_open = true;
     while is_open || !this.followed.is_empty() {
         let may_read = !this.ready.is_empty() && this.window.is_none_or(|room| room > 0);
@@ -90,8 +90,8 @@ async fn push(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> R
             biased;
             request = inbound.next(), if is_open => match request? {
                 Some(request) => {
-                    let (request, shares) = request.decode(&inbound.peer).await?;
-                    this.change(request, shares).await.map_err(to_status)?;
+                    let (request, permits) = request.decode(&inbound.peer).await?;
+                    this.change(request, permits).await.map_err(to_status)?;
                 }
                 // Nothing can be released any more.
                 None => (is_open, this.window) = (false, None),
@@ -122,7 +122,11 @@ impl Subscription<'_> {
         lost.into_iter().for_each(|key| self.wake(key));
     }
 
-    async fn change(&mut self, request: SubscribeRequest, _shares: [Share; 2]) -> Result<()> {
+    async fn change(
+        &mut self,
+        request: SubscribeRequest,
+        _permits: [MemoryPermit; 2],
+    ) -> Result<()> {
         if let Some(text) = &request.filter {
             self.shape.filter = Filter::parse(text)?;
         }
@@ -151,7 +155,7 @@ impl Subscription<'_> {
                     self.outbound.ready().await;
                     self.add(refusal(key, error), tag);
                     self.outbound
-                        .send(std::mem::take(&mut self.packet), self.outbound.account.charge(0));
+                        .send(std::mem::take(&mut self.packet), self.outbound.memory.charge(0));
                 }
             }
         }
@@ -190,7 +194,7 @@ impl Subscription<'_> {
     }
 
     async fn read_round(&mut self) {
-        let purse = Purse::open(&self.outbound.account, self.lacked).await;
+        let purse = Purse::open(&self.outbound.memory, self.lacked).await;
         let (outcomes, purse) = self.read(purse).await;
         self.lacked = purse.lacked();
         for (cursor, outcome) in outcomes {

@@ -63,7 +63,7 @@ impl Front {
                 Err(why) => Failure::from(why).into_response(),
                 Ok(()) => {
                     // A peer that does not read its replies gets no more until they are covered.
-                    drop(self.peer.replies.take(0).await);
+                    drop(self.peer.replies.acquire(0).await);
                     request.extensions_mut().insert(self.clone());
                     let Ok(response) = self.site.routes.clone().oneshot(request).await;
                     response
@@ -72,7 +72,7 @@ impl Front {
         work.into_iter().for_each(|work| shared.time(Listener::Http, work, began));
         self.finish_head(&mut response, is_browser);
         // A stranger gets only short errors, and files that are in memory anyway.
-        if self.peer.standing.is_barred() {
+        if self.peer.status.needs_login() {
             response
         } else {
             response.map(|body| self.charge(body))
@@ -81,7 +81,7 @@ impl Front {
 
     fn finish_head(&self, response: &mut Response, is_browser: bool) {
         let is_unauthenticated = response.status() == StatusCode::UNAUTHORIZED;
-        let is_last = self.peer.standing.is_barred() || self.has_unread_body.load(Relaxed);
+        let is_last = self.peer.status.needs_login() || self.has_unread_body.load(Relaxed);
         // A browser would cover the console's login with a dialogue of its own.
         let challenge =
             if is_browser { "Bearer" } else { r#"Basic realm="tidelog", charset="UTF-8""# };
@@ -101,12 +101,12 @@ impl Front {
 
     /// Keeps each part charged until the socket has taken it.
     fn charge(&self, body: Body) -> Body {
-        let account = self.peer.replies.clone();
+        let memory = self.peer.replies.clone();
         Body::new(body.map_frame(move |frame| {
             frame.map_data(|data| {
-                let share = account.charge(data.len() as u64);
-                account.owe();
-                share.tie_to(data)
+                let permit = memory.charge(data.len() as u64);
+                memory.queue_for_grant();
+                permit.attach_to(data)
             })
         }))
     }

@@ -96,7 +96,7 @@ async fn converse(site: Arc<Site>, socket: Connection, greeting: Greeting) {
         connection.as_mut().graceful_shutdown();
         connection.await
     };
-    if let Some(Err(error)) = peer.standing.closed.run_until_cancelled(whole).await {
-        tracing::debug!(peer = %peer.standing.address, %error, "an HTTP connection broke");
+    if let Some(Err(error)) = peer.status.closed.run_until_cancelled(whole).await {
+        tracing::debug!(peer = %peer.status.address, %error, "an HTTP connection broke");
     }
 }

@@ -39,7 +39,7 @@ pub async fn append(
     let form = media_type.form()?;
     caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
     let limit = caller.settings().limits.batch_bytes;
-    let (bytes, _share) =
+    let (bytes, _permit) =
         read_body(&caller.front, body, limit, "records, which is limits.batch_bytes,").await?;
     media_type.check_body(&bytes)?;
     Ok(json(store(&caller, topic, bytes, form, options).await?))
@@ -54,7 +54,7 @@ pub async fn store(
     options: Options,
 ) -> Result<Produced> {
     let peer = &caller.front.peer;
-    let (_decoded, _busy) = (peer.take_decoded(bytes.len() as u64).await, peer.busy());
+    let (_decoded, _busy) = (peer.acquire_decoded(bytes.len() as u64).await, peer.busy());
     let write = move |broker: &Access| {
         let topic = broker.topic(&topic, "")?;
         let spread = parse(&bytes, form, options, &topic, broker.now())?;

@@ -24,7 +24,7 @@ use tokio::time::timeout;
 use super::front::Front;
 use super::reply::{Failure, Reply, invalid};
 use super::session;
-use crate::net::{Share, Shared};
+use crate::net::{MemoryPermit, Shared};
 use tidelog_broker::access::Access;
 
 /// Of any body but one of records.
@@ -115,7 +115,7 @@ impl FromRequestParts<()> for Caller {
             Some(cookie) => greeting.admit(greeting.stranger.resume_session(cookie)?)?,
             None => greeting.identify(authorization.map(|it| it.as_bytes())).await?,
         };
-        front.peer.standing.has_asked();
+        front.peer.status.note_whole_request();
         session::check_expected_user(&head.headers, &broker)?;
         Ok(Caller { broker, front })
     }
@@ -147,8 +147,9 @@ impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
     async fn from_request(request: Request, (): &()) -> Result<Json<T>, Failure> {
         let front = front_of(request.extensions());
         let limit =
-            if front.peer.standing.is_barred() { MAX_STRANGERS_BYTES } else { MAX_JSON_BYTES };
-        let (bytes, _share) = read_body(&front, request.into_body(), limit, "this request").await?;
+            if front.peer.status.needs_login() { MAX_STRANGERS_BYTES } else { MAX_JSON_BYTES };
+        let (bytes, _permit) =
+            read_body(&front, request.into_body(), limit, "this request").await?;
         let parsed = serde_json::from_str(&text_of(&bytes)?);
         Ok(Json(
             parsed.map_err(|why| {
@@ -169,7 +170,7 @@ pub async fn read_body(
     mut body: Body,
     limit: u64,
     whose: &str,
-) -> Result<(Vec<u8>, Share)> {
+) -> Result<(Vec<u8>, MemoryPermit)> {
     let check = |size: u64| match size <= limit {
         true => Ok(size),
         false => Err(ErrorKind::TooLarge { size, limit }.because(format!(
@@ -177,22 +178,21 @@ pub async fn read_body(
             format_size(limit)
         ))),
     };
-    let (account, patience) =
-        (&front.peer.requests, front.site.shared.settings().http.idle_timeout);
-    let mut share = account.take(check(body.size_hint().lower())?).await;
-    let mut bytes = Vec::with_capacity(share.bytes() as usize);
+    let (memory, patience) = (&front.peer.requests, front.site.shared.settings().http.idle_timeout);
+    let mut permit = memory.acquire(check(body.size_hint().lower())?).await;
+    let mut bytes = Vec::with_capacity(permit.bytes() as usize);
     while let Some(frame) =
         timeout(patience, body.frame()).await.map_err(|_| invalid("the body stopped coming"))?
     {
         let Ok(data) = frame.map_err(|_| invalid("the body is cut short"))?.into_data() else {
             continue;
         };
-        share.resize(check((bytes.len() + data.len()) as u64)?.max(share.bytes()));
-        drop(account.take(0).await);
+        permit.resize(check((bytes.len() + data.len()) as u64)?.max(permit.bytes()));
+        drop(memory.acquire(0).await);
         bytes.extend_from_slice(&data);
     }
     front.has_unread_body.store(false, Relaxed);
-    Ok((bytes, share))
+    Ok((bytes, permit))
 }
 
 /// Which of a record's two times a position means.

@@ -66,7 +66,7 @@ pub async fn connect(
             .because(format!("the broker has {MAX_SOCKETS} WebSockets, which is the most"))
     })?;
     Ok(handshake.accept(async move |socket| {
-        let (_place, closed) = (place, caller.front.peer.standing.closed.clone());
+        let (_place, closed) = (place, caller.front.peer.status.closed.clone());
         closed.run_until_cancelled(Conversation { caller, topic, group }.run(socket, pages)).await;
     }))
 }
@@ -143,8 +143,8 @@ impl Conversation {
                     Err(_) => return,
                 },
             };
-            let _share = caller.front.peer.replies.charge(text.len() as u64);
-            caller.front.peer.replies.owe();
+            let _permit = caller.front.peer.replies.charge(text.len() as u64);
+            caller.front.peer.replies.queue_for_grant();
             if socket.send(text).await.is_err() {
                 return;
             }

@@ -17,7 +17,7 @@ use super::error::Refusal;
 use super::order::Order;
 use super::sasl::Login;
 use super::starts::{GivenStart, GivenStarts};
-use crate::net::{Greeting, Peer, Share, Shared};
+use crate::net::{Greeting, MemoryPermit, Peer, Shared};
 use tidelog_broker::Topic;
 use tidelog_broker::access::{Access, Direction};
 use tidelog_storage::log::LogId;
@@ -40,7 +40,7 @@ pub struct Session {
     /// The first partition that the last fetch had no room for.
     pub starved: Mutex<Option<LogId>>,
     /// Pays for the next reply. A fetch leaves here what it has read with.
-    pub reply: Mutex<Share>,
+    pub reply: Mutex<MemoryPermit>,
 }
 
 impl Session {
@@ -140,7 +140,7 @@ impl Call {
     }
 
     fn given_start(&self, log: LogId, offset: Offset) -> GivenStart {
-        GivenStart::new(self.peer.standing.address.ip(), &self.client_id, log, offset)
+        GivenStart::new(self.peer.status.address.ip(), &self.client_id, log, offset)
     }
 
     /// For how long the client should hold off.
@@ -154,7 +154,7 @@ impl Call {
     }
 
     pub fn address(&self) -> String {
-        self.peer.standing.address.ip().to_canonical().to_string()
+        self.peer.status.address.ip().to_canonical().to_string()
     }
 }
 

@@ -52,12 +52,12 @@ impl From<String> for Ending {
 pub async fn serve(socket: Connection, session: Arc<Session>) {
     let frames =
         Frames::new(&session.peer.requests, session.settings().limits.request_bytes as usize);
-    let standing = session.peer.standing.clone();
-    let peer = standing.address;
+    let status = session.peer.status.clone();
+    let peer = status.address;
     let mut conversation =
         Conversation { socket, session, frames, unanswered: FuturesOrdered::new() };
     let whole = async { conversation.run().await.and(conversation.drain().await) };
-    match standing.closed.run_until_cancelled(whole).await.unwrap_or(Ok(())) {
+    match status.closed.run_until_cancelled(whole).await.unwrap_or(Ok(())) {
         Ok(()) => {}
         Err(Ending::Broken(error)) => tracing::debug!(%peer, %error, "a Kafka connection broke"),
         Err(Ending::Refused(why)) => tracing::warn!(%peer, "closed a Kafka connection: {why}"),
@@ -65,7 +65,7 @@ pub async fn serve(socket: Connection, session: Arc<Session>) {
 }
 
 async fn read(socket: &mut Connection, frames: &mut Frames) -> io::Result<usize> {
-    poll_fn(|context| socket.peer.requests.poll_covered(context, || false)).await;
+    poll_fn(|context| socket.peer.requests.poll_granted(context, || false)).await;
     let lookahead = socket.peer.lookahead();
     socket.read_buf(&mut frames.room(lookahead)).await
 }
@@ -84,7 +84,7 @@ impl Conversation {
     async fn run(&mut self) -> Result<(), Ending> {
         loop {
             self.take_requests().await?;
-            if self.session.peer.standing.is_barred()
+            if self.session.peer.status.needs_login()
                 && self.frames.announced() > MAX_STRANGERS_BYTES
             {
                 return Err("it began a large request without logging in".to_owned().into());
@@ -109,7 +109,7 @@ impl Conversation {
         let mut produces = Vec::new();
         loop {
             if self.session.login.expects_bare_message() {
-                let Some((message, _share)) = self.frames.next_bare()? else { return Ok(()) };
+                let Some((message, _permit)) = self.frames.next_bare()? else { return Ok(()) };
                 self.answer_bare(&message).await?;
                 continue;
             }
@@ -154,8 +154,8 @@ impl Conversation {
         }
         let mut walked = Vec::with_capacity(requests.len());
         let outcome =
-            requests.into_iter().try_for_each(|Incoming { call, body, share, .. }| {
-                walk::<ProduceRequest>(call.version, body).map(|it| walked.push((call, it, share)))
+            requests.into_iter().try_for_each(|Incoming { call, body, permit, .. }| {
+                walk::<ProduceRequest>(call.version, body).map(|it| walked.push((call, it, permit)))
             });
         let (peer, bytes) =
             (self.session.peer.clone(), walked.iter().map(|(_, it, _)| it.decoded_bytes).sum());
@@ -163,7 +163,7 @@ impl Conversation {
         if !decoded.try_grow(bytes) {
             // The replies that it has not sent hold some of what it would wait for.
             self.drain().await?;
-            decoded = peer.take_decoded(bytes).await;
+            decoded = peer.acquire_decoded(bytes).await;
         }
         Ok(write_all(&self.session, walked, decoded, &mut self.unanswered).await.and(outcome)?)
     }
@@ -179,10 +179,10 @@ impl Conversation {
     async fn send(&mut self, reply: Result<Packet, String>) -> Result<(), Ending> {
         let later = std::mem::take(&mut self.unanswered);
         let patience = self.session.settings().kafka.idle_timeout;
-        let (reply, mut share) = (reply?, self.session.reply.lock().split(u64::MAX));
+        let (reply, mut permit) = (reply?, self.session.reply.lock().split(u64::MAX));
         // A small part of a fetch can keep the whole buffer that it was read into.
-        share.resize(share.bytes().max(reply.len() as u64));
-        self.session.peer.replies.owe();
+        permit.resize(permit.bytes().max(reply.len() as u64));
+        self.session.peer.replies.queue_for_grant();
         let mut pieces = Pieces::from_iter(reply.into_parts());
         let written = async {
             self.socket.write_all_buf(&mut pieces).await?;

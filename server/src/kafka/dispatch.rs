@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::api::{self, APIS};
 use super::call::{Call, Session};
 use super::shape::{Field, Walk};
-use crate::net::{ITEM_BYTES, Packet, REQUEST_BYTES, Share};
+use crate::net::{ITEM_BYTES, MemoryPermit, Packet, REQUEST_BYTES};
 use tidelog_broker::meters::{Listener, Work};
 
 /// A request that is served.
@@ -58,7 +58,7 @@ pub struct Incoming {
     pub key: i16,
     pub call: Call,
     pub body: Bytes,
-    pub share: Share,
+    pub permit: MemoryPermit,
 }
 
 /// A request whose bytes bear out every count in them.
@@ -93,7 +93,7 @@ impl Header {
 impl Incoming {
     pub fn new(
         session: &Arc<Session>,
-        (mut frame, share): (Bytes, Share),
+        (mut frame, permit): (Bytes, MemoryPermit),
     ) -> Result<Incoming, String> {
         let Header { key, version, correlation_id, client_id } = Header::take(&mut frame)?;
         let call = Call {
@@ -103,8 +103,8 @@ impl Incoming {
             correlation_id,
             client_id,
         };
-        session.peer.standing.has_asked();
-        Ok(Incoming { key, call, body: frame, share })
+        session.peer.status.note_whole_request();
+        Ok(Incoming { key, call, body: frame, permit })
     }
 
     /// Checks the request. Nothing more happens until the reply is awaited.
@@ -123,11 +123,11 @@ impl Incoming {
     }
 }
 
-fn start<A: Api>(Incoming { call, body, share, .. }: Incoming) -> Result<Reply, String> {
+fn start<A: Api>(Incoming { call, body, permit, .. }: Incoming) -> Result<Reply, String> {
     let walked = walk::<A>(call.version, body)?;
     let reply = async move {
         let began = Instant::now();
-        let _shares = (share, call.peer.take_decoded(walked.decoded_bytes).await);
+        let _permits = (permit, call.peer.acquire_decoded(walked.decoded_bytes).await);
         let reply = walked.decode::<A>()?.answer(call.clone()).await.encode(&call);
         call.time(Listener::Kafka, work_of(A::KEY), began);
         reply

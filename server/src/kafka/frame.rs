@@ -4,7 +4,7 @@
 use bytes::buf::Limit;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-use crate::net::{Account, REQUEST_BYTES, Share};
+use crate::net::{MemoryPermit, PoolHandle, REQUEST_BYTES};
 
 /// An API key, a version, a correlation id and the length of a client id.
 pub const MIN_REQUEST_BYTES: usize = 10;
@@ -16,17 +16,17 @@ pub struct Frames {
     /// Whether the buffer lies in memory that was made for a large request.
     is_large: bool,
     /// For the request that has begun.
-    share: Share,
+    permit: MemoryPermit,
     max_bytes: usize,
     is_first: bool,
 }
 
 impl Frames {
-    pub fn new(account: &Account, max_bytes: usize) -> Frames {
+    pub fn new(memory: &PoolHandle, max_bytes: usize) -> Frames {
         Frames {
             buffer: BytesMut::new(),
             is_large: false,
-            share: account.charge(0),
+            permit: memory.charge(0),
             max_bytes,
             is_first: true,
         }
@@ -56,16 +56,19 @@ impl Frames {
     }
 
     /// The next request, if all of it has arrived.
-    pub fn next(&mut self) -> Result<Option<(Bytes, Share)>, String> {
+    pub fn next(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, String> {
         self.next_of_at_least(MIN_REQUEST_BYTES)
     }
 
     /// The same for a SASL message outside any request, which has no header.
-    pub fn next_bare(&mut self) -> Result<Option<(Bytes, Share)>, String> {
+    pub fn next_bare(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, String> {
         self.next_of_at_least(0)
     }
 
-    fn next_of_at_least(&mut self, min_bytes: usize) -> Result<Option<(Bytes, Share)>, String> {
+    fn next_of_at_least(
+        &mut self,
+        min_bytes: usize,
+    ) -> Result<Option<(Bytes, MemoryPermit)>, String> {
         let Some(prefix) = self.buffer.first_chunk::<4>() else { return Ok(None) };
         if let Some(stranger) = other_protocol(prefix).filter(|_| self.is_first) {
             return Err(stranger.to_owned());
@@ -77,13 +80,13 @@ impl Frames {
                 self.max_bytes
             ));
         }
-        self.share.resize(len as u64 + REQUEST_BYTES);
+        self.permit.resize(len as u64 + REQUEST_BYTES);
         if self.buffer.len() < 4 + len {
             return Ok(None);
         }
         self.is_first = false;
         self.buffer.advance(4);
-        Ok(Some((self.buffer.split_to(len).freeze(), self.share.split(u64::MAX))))
+        Ok(Some((self.buffer.split_to(len).freeze(), self.permit.split(u64::MAX))))
     }
 }
 

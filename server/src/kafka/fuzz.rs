@@ -10,7 +10,7 @@ use super::api::APIS;
 use super::dispatch::{Api, Header, decode, walk};
 use super::frame::{Frames, MIN_REQUEST_BYTES};
 use super::shape::writer::{Writer, for_each_api};
-use crate::net::Account;
+use crate::net::PoolHandle;
 use tidelog_coordinator::group::classic::{Classic, Peer};
 
 /// The size of the reads, and then a connection's bytes.
@@ -76,21 +76,21 @@ pub fn check(input: &[u8]) -> bool {
 
 /// However the bytes arrive, they are cut where their lengths say, and are charged while held.
 fn check_connection(wire: &[u8], read_len: usize) -> bool {
-    let account = Account::unlimited();
-    let mut frames = Frames::new(&account, MAX_REQUEST_BYTES);
+    let memory = PoolHandle::unlimited();
+    let mut frames = Frames::new(&memory, MAX_REQUEST_BYTES);
     let (mut unread, mut uncut, mut is_understood) = (wire, wire, true);
     loop {
         match frames.next() {
-            Ok(Some((request, share))) => {
+            Ok(Some((request, permit))) => {
                 let framed = [&(request.len() as u32).to_be_bytes()[..], &request].concat();
                 uncut = uncut.strip_prefix(&framed[..]).expect("it is what was sent");
                 assert!(
-                    request.len() <= MAX_REQUEST_BYTES && share.bytes() >= request.len() as u64
+                    request.len() <= MAX_REQUEST_BYTES && permit.bytes() >= request.len() as u64
                 );
                 is_understood &= check_request(request);
             }
             Ok(None) if !unread.is_empty() => {
-                assert!(account.charged() + 4 > (uncut.len() - unread.len()) as u64);
+                assert!(memory.charged() + 4 > (uncut.len() - unread.len()) as u64);
                 let mut room = frames.room(read_len / 2);
                 let len = read_len.min(room.remaining_mut()).min(unread.len());
                 assert!(len > 0, "an empty read would pass for the end of the connection");
@@ -100,7 +100,7 @@ fn check_connection(wire: &[u8], read_len: usize) -> bool {
         }
     }
     drop(frames);
-    assert_eq!(account.charged(), 0);
+    assert_eq!(memory.charged(), 0);
     is_understood && uncut.is_empty()
 }
 

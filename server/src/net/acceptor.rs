@@ -148,7 +148,7 @@ impl Acceptor {
         );
         let overstayed = async {
             sleep(login_timeout).await;
-            if !peer.standing.is_barred() {
+            if !peer.status.needs_login() {
                 std::future::pending().await
             }
         };

@@ -14,7 +14,7 @@ use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Standing;
+use super::PeerStatus;
 use super::pool::Pool;
 
 /// This much needs no grant, so small requests never wait for large ones.
@@ -23,11 +23,11 @@ pub const ALLOWANCE: u64 = 16 << 10;
 const STRIDES: u64 = 16;
 
 #[derive(Clone)]
-pub struct Account(Arc<Books>);
+pub struct PoolHandle(Arc<Books>);
 
 pub(super) struct Books {
     pub id: u64,
-    pub peer: Arc<Standing>,
+    pub peer: Arc<PeerStatus>,
     pool: Arc<Pool>,
     charged: AtomicU64,
     /// The part of that which is only asked for, and not in use yet.
@@ -48,13 +48,13 @@ pub(super) struct Books {
 }
 
 /// Bytes that stay charged until it is dropped.
-pub struct Share {
-    account: Account,
+pub struct MemoryPermit {
+    memory: PoolHandle,
     bytes: u64,
 }
 
 /// Bytes that keep a share charged.
-struct Charged(Bytes, #[expect(dead_code, reason = "it is only dropped")] Share);
+struct Charged(Bytes, #[expect(dead_code, reason = "it is only dropped")] MemoryPermit);
 
 impl AsRef<[u8]> for Charged {
     fn as_ref(&self) -> &[u8] {
@@ -63,7 +63,7 @@ impl AsRef<[u8]> for Charged {
 }
 
 /// While it lives, the account waits for the broker, and so its peer is not to blame.
-pub struct Busy(Account);
+pub struct Busy(PoolHandle);
 
 /// While it lives, the account's newest share is not in use.
 pub(super) struct Asking<'a>(&'a Books);
@@ -109,13 +109,13 @@ impl Books {
     }
 }
 
-impl Account {
-    pub(super) fn new(pool: &Arc<Pool>, peer: &Arc<Standing>) -> Account {
+impl PoolHandle {
+    pub(super) fn new(pool: &Arc<Pool>, peer: &Arc<PeerStatus>) -> PoolHandle {
         let (charged, granted, in_line, waker, turn, busy, moved_bytes, has_moved, last_moved) =
             Default::default();
         let (asked, granting, is_enrolled, waiting_since) = Default::default();
         let (id, pool, peer) = (pool.new_id(), pool.clone(), peer.clone());
-        Account(Arc::new(Books {
+        PoolHandle(Arc::new(Books {
             id,
             peer,
             pool,
@@ -135,26 +135,26 @@ impl Account {
         }))
     }
 
-    pub fn charge(&self, bytes: u64) -> Share {
-        let mut share = Share { account: self.clone(), bytes: 0 };
-        share.resize(bytes);
-        share
+    pub fn charge(&self, bytes: u64) -> MemoryPermit {
+        let mut permit = MemoryPermit { memory: self.clone(), bytes: 0 };
+        permit.resize(bytes);
+        permit
     }
 
     /// Whether the account is covered, or could be without waiting.
-    pub fn try_cover(&self) -> bool {
+    pub fn try_grant(&self) -> bool {
         self.0.deficit() == 0 || self.0.pool.cover(&self.0, false, false)
     }
 
     /// Has the account covered in its turn, for memory that is in use already and so cannot wait.
-    pub fn owe(&self) {
+    pub fn queue_for_grant(&self) {
         if self.0.deficit() > 0 {
             self.0.pool.cover(&self.0, false, true);
         }
     }
 
     /// Only one task may wait here. It `is_tangled` if what it holds cannot be let go until it has more.
-    pub fn poll_covered(
+    pub fn poll_granted(
         &self,
         context: &Context<'_>,
         is_tangled: impl FnOnce() -> bool,
@@ -169,7 +169,7 @@ impl Account {
             since.take().iter().for_each(|since| pool.meters.memory_waits.add(since.elapsed()));
             return Poll::Ready(());
         }
-        *since = since.or_else(|| (!peer.is_barred()).then(Instant::now));
+        *since = since.or_else(|| (!peer.needs_login()).then(Instant::now));
         Poll::Pending
     }
 
@@ -178,22 +178,22 @@ impl Account {
     }
 
     /// Charges `bytes`, and waits until the account is covered.
-    pub async fn take(&self, bytes: u64) -> Share {
+    pub async fn acquire(&self, bytes: u64) -> MemoryPermit {
         let _turn = self.0.turn.lock().await;
-        let (share, _asking) = self.ask(bytes);
-        poll_fn(|context| self.poll_covered(context, || false)).await;
-        share
+        let (permit, _asking) = self.ask(bytes);
+        poll_fn(|context| self.poll_granted(context, || false)).await;
+        permit
     }
 
-    pub(super) fn ask(&self, bytes: u64) -> (Share, Asking<'_>) {
-        let share = self.charge(bytes);
+    pub(super) fn ask(&self, bytes: u64) -> (MemoryPermit, Asking<'_>) {
+        let permit = self.charge(bytes);
         self.0.asked.store(bytes, SeqCst);
-        (share, Asking(&self.0))
+        (permit, Asking(&self.0))
     }
 
     /// Whether others wait for the pool.
-    pub fn is_tight(&self) -> bool {
-        self.0.pool.is_tight()
+    pub fn has_waiters(&self) -> bool {
+        self.0.pool.has_waiters()
     }
 
     pub fn busy(&self) -> Busy {
@@ -202,7 +202,7 @@ impl Account {
     }
 
     /// Takes note that the peer has sent or taken `bytes`.
-    pub fn moved(&self, bytes: u64) {
+    pub fn note_progress(&self, bytes: u64) {
         let Books { granted, moved_bytes, has_moved, .. } = &*self.0;
         let granted = granted.load(Relaxed);
         if granted > 0 && moved_bytes.fetch_add(bytes, Relaxed) + bytes >= granted / STRIDES {
@@ -212,19 +212,19 @@ impl Account {
     }
 }
 
-impl Share {
+impl MemoryPermit {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
     pub fn resize(&mut self, bytes: u64) {
-        let (books, old) = (&self.account.0, std::mem::replace(&mut self.bytes, bytes));
+        let (books, old) = (&self.memory.0, std::mem::replace(&mut self.bytes, bytes));
         if bytes >= old {
             books.charged.fetch_add(bytes - old, SeqCst);
             return;
         }
         if books.charged.fetch_sub(old - bytes, SeqCst) > ALLOWANCE {
-            self.account.moved(old - bytes);
+            self.memory.note_progress(old - bytes);
             books.pool.give_back(books, old - bytes);
             books.wake();
         }
@@ -233,31 +233,31 @@ impl Share {
     /// Grows by `bytes`, if they can be had without waiting.
     pub fn try_grow(&mut self, bytes: u64) -> bool {
         self.resize(self.bytes + bytes);
-        let is_covered = self.account.try_cover();
+        let is_covered = self.memory.try_grant();
         if !is_covered {
             // They were not granted, unless that has happened just now.
             self.bytes -= bytes;
-            self.account.0.charged.fetch_sub(bytes, SeqCst);
-            self.account.0.pool.give_back(&self.account.0, 0);
-            self.account.0.wake();
+            self.memory.0.charged.fetch_sub(bytes, SeqCst);
+            self.memory.0.pool.give_back(&self.memory.0, 0);
+            self.memory.0.wake();
         }
         is_covered
     }
 
     /// Keeps it charged for as long as `bytes` are in use.
-    pub fn tie_to(self, bytes: Bytes) -> Bytes {
+    pub fn attach_to(self, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Charged(bytes, self))
     }
 
     /// Makes up to `bytes` of it a share of their own.
-    pub fn split(&mut self, bytes: u64) -> Share {
+    pub fn split(&mut self, bytes: u64) -> MemoryPermit {
         let bytes = bytes.min(self.bytes);
         self.bytes -= bytes;
-        Share { account: self.account.clone(), bytes }
+        MemoryPermit { memory: self.memory.clone(), bytes }
     }
 }
 
-impl Drop for Share {
+impl Drop for MemoryPermit {
     fn drop(&mut self) {
         self.resize(0);
     }
@@ -270,11 +270,11 @@ impl Drop for Busy {
 }
 
 #[cfg(any(test, fuzzing))]
-impl Account {
-    pub fn unlimited() -> Account {
-        Account::new(
+impl PoolHandle {
+    pub fn unlimited() -> PoolHandle {
+        PoolHandle::new(
             &Pool::new("", u64::MAX / 2, 0, Arc::default()),
-            &Standing::new(([127, 0, 0, 1], 1).into()),
+            &PeerStatus::new(([127, 0, 0, 1], 1).into(), false),
         )
     }
 

@@ -105,7 +105,7 @@ impl Connection {
         outcome: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
         if let Poll::Ready(Ok(bytes)) = outcome {
-            self.peer.replies.moved(bytes as u64);
+            self.peer.replies.note_progress(bytes as u64);
         }
         match self.patience {
             Patience::Writing(timeout) => self.within(timeout, context, outcome),
@@ -128,7 +128,7 @@ impl AsyncRead for Connection {
             }
             outcome => outcome,
         };
-        self.peer.requests.moved((buffer.filled().len() - before) as u64);
+        self.peer.requests.note_progress((buffer.filled().len() - before) as u64);
         match self.patience {
             Patience::Reading(timeout) => self.within(timeout, context, outcome),
             Patience::Writing(_) => outcome,

@@ -7,12 +7,11 @@ mod greeting;
 mod packet;
 mod pool;
 mod purse;
+mod status;
 mod tls;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use tidelog_config::Settings;
@@ -20,11 +19,12 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use account::{Account, Busy, Share};
+pub use account::{Busy, MemoryPermit, PoolHandle};
 pub use connection::{Connection, Patience};
 pub use greeting::Greeting;
 pub use packet::Packet;
 pub use purse::Purse;
+pub use status::PeerStatus;
 pub use tls::{Certificates, TlsError};
 
 use pool::Pool;
@@ -61,20 +61,11 @@ struct Pools {
 
 /// The other end of a connection, and the memory that is held for it.
 pub struct Peer {
-    pub standing: Arc<Standing>,
-    pub requests: Account,
-    decompressed: Account,
-    pub decoded: Account,
-    pub replies: Account,
-}
-
-pub struct Standing {
-    pub address: SocketAddr,
-    /// Cancelled when the connection has to go.
-    pub closed: CancellationToken,
-    is_known: AtomicBool,
-    /// Whether it has yet to log in, and so gets no memory beyond its allowance.
-    is_barred: AtomicBool,
+    pub status: Arc<PeerStatus>,
+    pub requests: PoolHandle,
+    decompressed: PoolHandle,
+    pub decoded: PoolHandle,
+    pub replies: PoolHandle,
 }
 
 impl Shared {
@@ -110,38 +101,37 @@ impl Shared {
     }
 
     /// Closes the peers that hold memory and do not get on, while others wait. It never ends.
-    pub async fn police(self) {
+    pub async fn enforce_limits(self) {
         let (Pools { requests, decompressed, decoded, replies }, patience) =
             (&*self.pools, self.settings().memory.patience);
         tokio::join!(
-            requests.police(patience),
-            decompressed.police(patience),
-            decoded.police(patience),
-            replies.police(patience)
+            requests.enforce_limits(patience),
+            decompressed.enforce_limits(patience),
+            decoded.enforce_limits(patience),
+            replies.enforce_limits(patience)
         );
     }
 }
 
 impl Peer {
-    fn new(pools: &Pools, address: SocketAddr, is_barred: bool) -> Arc<Peer> {
-        let standing = Standing::new(address);
-        standing.is_barred.store(is_barred, SeqCst);
+    fn new(pools: &Pools, address: SocketAddr, needs_login: bool) -> Arc<Peer> {
+        let status = PeerStatus::new(address, needs_login);
         Arc::new(Peer {
-            requests: Account::new(&pools.requests, &standing),
-            decompressed: Account::new(&pools.decompressed, &standing),
-            decoded: Account::new(&pools.decoded, &standing),
-            replies: Account::new(&pools.replies, &standing),
-            standing,
+            requests: PoolHandle::new(&pools.requests, &status),
+            decompressed: PoolHandle::new(&pools.decompressed, &status),
+            decoded: PoolHandle::new(&pools.decoded, &status),
+            replies: PoolHandle::new(&pools.replies, &status),
+            status,
         })
     }
 
     /// Takes note that it has logged in.
     pub fn admit(&self) {
-        if self.standing.is_barred() {
-            self.standing.is_barred.store(false, SeqCst);
+        if self.status.needs_login() {
+            self.status.note_login();
             [&self.requests, &self.decompressed, &self.decoded, &self.replies]
                 .into_iter()
-                .for_each(Account::wake);
+                .for_each(PoolHandle::wake);
         }
     }
 
@@ -151,47 +141,23 @@ impl Peer {
     }
 
     /// Waits for the memory to decompress a request in, which is no fault of the request's.
-    pub async fn take_decompressed(&self, bytes: u64) -> Share {
+    pub async fn acquire_decompressed(&self, bytes: u64) -> MemoryPermit {
         let _busy = self.requests.busy();
-        self.decompressed.take(bytes).await
+        self.decompressed.acquire(bytes).await
     }
 
     /// Waits for the memory to decode requests in, which is no fault of theirs.
-    pub async fn take_decoded(&self, bytes: u64) -> Share {
+    pub async fn acquire_decoded(&self, bytes: u64) -> MemoryPermit {
         let _busy = [self.requests.busy(), self.decompressed.busy()];
-        self.decoded.take(bytes).await
+        self.decoded.acquire(bytes).await
     }
 
     /// How far to read past what has been announced, and so is charged already.
     pub fn lookahead(&self) -> usize {
-        match self.standing.is_barred() {
+        match self.status.needs_login() {
             true => 512,
-            false if self.requests.is_tight() => 4 << 10,
+            false if self.requests.has_waiters() => 4 << 10,
             false => 64 << 10,
         }
-    }
-}
-
-impl Standing {
-    fn new(address: SocketAddr) -> Arc<Standing> {
-        Arc::new(Standing {
-            address,
-            closed: CancellationToken::new(),
-            is_known: AtomicBool::new(false),
-            is_barred: AtomicBool::new(false),
-        })
-    }
-
-    /// Takes note that the peer has sent a whole request.
-    pub fn has_asked(&self) {
-        self.is_known.store(true, Relaxed);
-    }
-
-    pub fn is_barred(&self) -> bool {
-        self.is_barred.load(SeqCst)
-    }
-
-    fn is_known(&self) -> bool {
-        self.is_known.load(Relaxed)
     }
 }

@@ -37,7 +37,7 @@ pub struct Pool {
     used: AtomicU64,
     state: RwLock<State>,
     /// Whether anyone waits.
-    is_tight: AtomicBool,
+    has_waiters: AtomicBool,
     became_tight: Notify,
     next_id: AtomicU64,
     pub(super) meters: Arc<Meters>,
@@ -95,22 +95,22 @@ impl Pool {
         max_overdraft: u64,
         meters: Arc<Meters>,
     ) -> Arc<Pool> {
-        let (used, state, is_tight, became_tight, next_id) = Default::default();
+        let (used, state, has_waiters, became_tight, next_id) = Default::default();
         Arc::new(Pool {
             name,
             total,
             max_overdraft,
             used,
             state,
-            is_tight,
+            has_waiters,
             became_tight,
             next_id,
             meters,
         })
     }
 
-    pub fn is_tight(&self) -> bool {
-        self.is_tight.load(Relaxed)
+    pub fn has_waiters(&self) -> bool {
+        self.has_waiters.load(Relaxed)
     }
 
     pub(super) fn new_id(&self) -> u64 {
@@ -124,7 +124,8 @@ impl Pool {
 
     /// Whether `books` lack so much that they might wait for ever for the pool to have it.
     fn is_large(&self, books: &Books) -> bool {
-        books.deficit() > self.total / 2 - if books.peer.is_known() { 0 } else { self.spared() }
+        books.deficit()
+            > self.total / 2 - if books.peer.is_established() { 0 } else { self.spared() }
     }
 
     /// Counts `bytes` as used, unless more than `limit` would be.
@@ -135,7 +136,7 @@ impl Pool {
 
     fn cover_calmly(&self, books: &Books) -> bool {
         let (state, _own) = (self.state.read(), books.granting.lock());
-        let is_plain = books.is_enrolled.load(Relaxed) && books.peer.is_known();
+        let is_plain = books.is_enrolled.load(Relaxed) && books.peer.is_established();
         let deficit = books.deficit();
         let is_taken =
             is_plain && state.is_calm() && !self.is_large(books) && self.take(deficit, self.total);
@@ -157,7 +158,7 @@ impl Pool {
 
     /// Grants what `books` lack, unless that would be out of turn. With `wait`, it is then put in line.
     pub(super) fn cover(&self, books: &Arc<Books>, is_tangled: bool, wait: bool) -> bool {
-        if books.peer.is_barred() {
+        if books.peer.needs_login() {
             return books.deficit() == 0;
         }
         if self.cover_calmly(books) {
@@ -165,7 +166,7 @@ impl Pool {
         }
         let state = &mut *self.state.write();
         let is_large = self.is_large(books);
-        let [plain, overdrawing] = match books.peer.is_known() {
+        let [plain, overdrawing] = match books.peer.is_established() {
             true => [Known, KnownToOverdraw],
             false => [Stranger, StrangerToOverdraw],
         };
@@ -183,7 +184,7 @@ impl Pool {
             if !books.in_line[line as usize].swap(true, Relaxed) {
                 state.lines[line as usize].push_back(books.clone());
             }
-            if !self.is_tight.swap(true, Relaxed) {
+            if !self.has_waiters.swap(true, Relaxed) {
                 self.became_tight.notify_one();
             }
         }
@@ -252,14 +253,14 @@ impl Pool {
                 first.wake();
             }
         }
-        self.is_tight.store(state.lines.iter().any(|line| !line.is_empty()), Relaxed);
+        self.has_waiters.store(state.lines.iter().any(|line| !line.is_empty()), Relaxed);
     }
 
     /// Closes stuck holders whenever others have to wait. It never ends.
-    pub async fn police(&self, patience: Duration) {
+    pub async fn enforce_limits(&self, patience: Duration) {
         let mut warned: Option<Instant> = None;
         loop {
-            while self.is_tight() {
+            while self.has_waiters() {
                 // The first look only starts each holder's clock.
                 let closed = self.close_stuck(patience, Instant::now());
                 if let Some(first) = closed.first()

@@ -4,10 +4,10 @@
 //! too little for anything at all, its task waits for what was lacking and reads again.
 
 use super::account::Busy;
-use super::{Account, Share};
+use super::{MemoryPermit, PoolHandle};
 
 pub struct Purse {
-    share: Share,
+    permit: MemoryPermit,
     spent: u64,
     lacked: u64,
     _busy: Busy,
@@ -15,14 +15,14 @@ pub struct Purse {
 
 impl Purse {
     /// Waits for the bytes that the last purse `lacked`.
-    pub async fn open(account: &Account, lacked: u64) -> Purse {
-        Purse { share: account.take(lacked).await, spent: 0, lacked: 0, _busy: account.busy() }
+    pub async fn open(memory: &PoolHandle, lacked: u64) -> Purse {
+        Purse { permit: memory.acquire(lacked).await, spent: 0, lacked: 0, _busy: memory.busy() }
     }
 
     /// Whether `bytes` more may be used.
     pub fn spend(&mut self, bytes: u64) -> bool {
-        let missing = (self.spent + bytes).saturating_sub(self.share.bytes());
-        if missing > 0 && !self.share.try_grow(missing) {
+        let missing = (self.spent + bytes).saturating_sub(self.permit.bytes());
+        if missing > 0 && !self.permit.try_grow(missing) {
             self.lacked = self.spent + bytes;
             return false;
         }
@@ -41,9 +41,9 @@ impl Purse {
         self.lacked
     }
 
-    pub fn into_share(mut self) -> Share {
-        self.share.resize(self.spent);
-        self.share
+    pub fn into_share(mut self) -> MemoryPermit {
+        self.permit.resize(self.spent);
+        self.permit
     }
 }
 
@@ -52,15 +52,15 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::net::{Pool, Standing};
+    use crate::net::{PeerStatus, Pool};
 
     #[test]
     fn a_reader_waits_only_for_the_least_that_it_can_do_with() {
         let pool = Pool::new("", 1 << 20, 0, Default::default());
-        let account = || Account::new(&pool, &Standing::new(([127, 0, 0, 1], 1).into()));
+        let memory = || PoolHandle::new(&pool, &PeerStatus::new(([127, 0, 0, 1], 1).into(), false));
         // Half of the pool is all that strangers get.
-        let _held = [0, 1].map(|_| account().take(1 << 18).now_or_never().unwrap());
-        let mut purse = Purse::open(&account(), 0).now_or_never().unwrap();
+        let _held = [0, 1].map(|_| memory().acquire(1 << 18).now_or_never().unwrap());
+        let mut purse = Purse::open(&memory(), 0).now_or_never().unwrap();
         assert!(!purse.spend(200_000) && !purse.spend(100_000));
         assert_eq!(purse.lacked(), 100_000);
         assert!(purse.spend(1000));

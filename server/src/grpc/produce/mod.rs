@@ -16,7 +16,7 @@ use tonic::Status;
 
 use super::Service;
 use super::wire::{Inbound, Message, Outbound, decode};
-use crate::net::{Packet, Peer, REQUEST_BYTES, Share};
+use crate::net::{MemoryPermit, Packet, Peer, REQUEST_BYTES};
 use order::Order;
 use request::{acknowledge, admit_together, write};
 use tidelog_broker::access::{Access, Direction, Written};
@@ -31,7 +31,7 @@ const MAX_UNANSWERED: usize = 4096;
 
 /// What became of a request, the memory that it keeps until it is answered, and when it was
 /// taken up.
-type Outcome = (Result<Written>, Share, Instant);
+type Outcome = (Result<Written>, MemoryPermit, Instant);
 
 /// Requests, and why the stream ends after them, if it does.
 type Run = (Vec<Message>, Option<Result<(), Status>>);
@@ -111,21 +111,22 @@ async fn write_run(
     mut order: Order,
 ) -> (Vec<Outcome>, Order, Result<(), Status>) {
     let began = Instant::now();
-    let held = (peer.take_decoded(run.iter().map(|it| it.decoded_bytes).sum()).await, peer.busy());
+    let held =
+        (peer.acquire_decoded(run.iter().map(|it| it.decoded_bytes).sum()).await, peer.busy());
     let work = move |broker: &Access| {
-        let (_held, mut requests, mut shares) = (held, Vec::<ProduceRequest>::new(), Vec::new());
-        let decoded = run.into_iter().try_for_each(|Message { body, share, .. }| {
-            shares.push(share);
+        let (_held, mut requests, mut permits) = (held, Vec::<ProduceRequest>::new(), Vec::new());
+        let decoded = run.into_iter().try_for_each(|Message { body, permit, .. }| {
+            permits.push(permit);
             decode(body).map(|request| requests.push(request))
         });
         admit_together(broker, &requests);
         let is_alone = requests.len() == 1;
-        let outcomes = requests.into_iter().zip(shares).map(|(request, mut share)| {
+        let outcomes = requests.into_iter().zip(permits).map(|(request, mut permit)| {
             let reply_bytes = REQUEST_BYTES + (request.records.len() * size_of::<u32>()) as u64;
             let written =
                 order.keep(request, |request, pipeline| write(broker, request, pipeline, is_alone));
-            share.resize(reply_bytes);
-            (written, share, began)
+            permit.resize(reply_bytes);
+            (written, permit, began)
         });
         (outcomes.collect(), order, decoded)
     };
@@ -135,7 +136,7 @@ async fn write_run(
 async fn acknowledged(
     service: &Service,
     peer: &Peer,
-    (written, _share, began): Outcome,
+    (written, _permit, began): Outcome,
 ) -> Result<ProduceResponse> {
     let _busy = peer.requests.busy();
     let response = acknowledge(written?).await;
@@ -154,7 +155,7 @@ async fn answer_all(
     let flush = async |packet: &mut Packet| {
         if packet.len() > 0 {
             outbound.ready().await;
-            outbound.send(std::mem::take(packet), outbound.account.charge(0));
+            outbound.send(std::mem::take(packet), outbound.memory.charge(0));
         }
     };
     while unanswered.recv_many(&mut outcomes, MAX_RUN_REQUESTS).await > 0 {

@@ -14,7 +14,7 @@ use tidelog_proto::v1::*;
 
 use super::meter::{DATA, HEADER_LEN, HEADERS, Ledger, Meter, PADDED, PREFACE_LEN};
 use super::shape::Shape;
-use crate::net::{Account, ITEM_BYTES};
+use crate::net::{ITEM_BYTES, PoolHandle};
 use tidelog_proto::framing::Pieces;
 
 /// Any lower first byte names a method.
@@ -155,15 +155,15 @@ fn check_request<T: Message + Default + PartialEq>(shape: Shape, bytes: Bytes, l
 /// The charge covers all data of open streams, whatever the pieces, and is given back in the end.
 fn check_frames(wire: &[u8], piece_len: usize) -> bool {
     let measure = |piece_len| {
-        let account = Account::unlimited();
-        let mut meter = Meter::new(Ledger::new(account.clone(), MAX_MESSAGE));
+        let memory = PoolHandle::unlimited();
+        let mut meter = Meter::new(Ledger::new(memory.clone(), MAX_MESSAGE));
         meter.follow(&[0; PREFACE_LEN]);
         for piece in wire.chunks(piece_len) {
             assert!(meter.follow(piece).is_none_or(|began_at| began_at < piece.len()));
         }
-        let measured = (account.charged(), meter.announced(), meter.is_tangled());
+        let measured = (memory.charged(), meter.announced(), meter.is_tangled());
         drop(meter);
-        assert_eq!(account.charged(), 0);
+        assert_eq!(memory.charged(), 0);
         measured
     };
     let whole = measure(usize::MAX);

@@ -37,7 +37,7 @@ impl AsyncRead for Gate {
                 // The connection's own task ends the pause, and then polls again.
                 return Poll::Pending;
             }
-            ready!(socket.peer.requests.poll_covered(context, || meter.is_tangled()));
+            ready!(socket.peer.requests.poll_granted(context, || meter.is_tangled()));
             if let missing @ 1.. = meter.missing_of_header() {
                 let len =
                     ready!(poll_read_buf(Pin::new(socket), context, &mut withheld.limit(missing)))?;
@@ -58,7 +58,7 @@ impl AsyncRead for Gate {
                 }
                 let unfinished = meter.follow(&buffer.filled()[before..]);
                 if let Some(at) = unfinished
-                    .filter(|_| meter.missing_of_header() > 0 || !socket.peer.requests.try_cover())
+                    .filter(|_| meter.missing_of_header() > 0 || !socket.peer.requests.try_grant())
                 {
                     withheld.extend_from_slice(&buffer.filled()[before + at..]);
                     buffer.set_filled(before + at);

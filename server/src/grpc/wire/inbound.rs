@@ -16,7 +16,7 @@ use super::gzip;
 use super::head::CallOptions;
 use super::meter::{Entry, cost};
 use super::shape::Shape;
-use crate::net::{ITEM_BYTES, Peer, Share};
+use crate::net::{ITEM_BYTES, MemoryPermit, Peer};
 use tidelog_broker::lanes;
 
 /// Up to this much is decompressed faster than it could be handed to another thread.
@@ -45,7 +45,7 @@ enum Stage {
 /// A whole request's bytes, and the charge for them.
 struct Body {
     bytes: Pieces,
-    share: Share,
+    permit: MemoryPermit,
 }
 
 /// A whole request that is not decoded yet.
@@ -53,7 +53,7 @@ pub struct Message {
     pub body: Pieces,
     /// What it will take once it is.
     pub decoded_bytes: u64,
-    pub share: Share,
+    pub permit: MemoryPermit,
 }
 
 impl Inbound {
@@ -78,10 +78,10 @@ impl Inbound {
 
     /// `None` at the end of the stream. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Option<Message>, Status> {
-        let Some(Body { bytes, share }) = self.next_plain().await? else { return Ok(None) };
+        let Some(Body { bytes, permit }) = self.next_plain().await? else { return Ok(None) };
         let items = self.shape.map_or(Ok(0), |shape| shape.count_items(bytes.clone()));
         let decoded_bytes = items.map_err(to_status)? as u64 * ITEM_BYTES;
-        Ok(Some(Message { body: bytes, decoded_bytes, share }))
+        Ok(Some(Message { body: bytes, decoded_bytes, permit }))
     }
 
     /// The next request, decompressed if need be.
@@ -95,15 +95,15 @@ impl Inbound {
                 Stage::Compressed(body) => {
                     let len = gzip::announced_len(&body.bytes)?;
                     check_size(len, self.entry.max_message)?;
-                    let share = self.peer.take_decompressed(cost(len)).await;
+                    let permit = self.peer.acquire_decompressed(cost(len)).await;
                     let Stage::Compressed(body) = replace(&mut self.stage, Stage::Arriving) else {
                         unreachable!("the stage has just been matched")
                     };
                     let is_small = len.max(body.bytes.remaining() as u64) <= INLINE_GZIP_BYTES;
                     let busy = self.peer.busy();
                     let work = move || {
-                        let (Body { bytes, share: _compressed }, _busy) = (body, busy);
-                        Ok(Body { bytes: gzip::decompress(bytes, len)?, share })
+                        let (Body { bytes, permit: _compressed }, _busy) = (body, busy);
+                        Ok(Body { bytes: gzip::decompress(bytes, len)?, permit })
                     };
                     if is_small {
                         return work().map(Some);
@@ -130,9 +130,9 @@ impl Inbound {
                 check_size(len.into(), self.entry.max_message)
             };
             if let Some(bytes) = self.arrived.next(check)? {
-                let share = self.entry.take(bytes.remaining() as u64);
-                self.peer.standing.has_asked();
-                return Ok(Some(Body { bytes, share }));
+                let permit = self.entry.take(bytes.remaining() as u64);
+                self.peer.status.note_whole_request();
+                return Ok(Some(Body { bytes, permit }));
             }
             match self.backlog.next().await {
                 Some(Ok(piece)) => self.arrived.push(piece),
@@ -156,9 +156,9 @@ impl Message {
     pub async fn decode<T: prost::Message + Default>(
         self,
         peer: &Peer,
-    ) -> Result<(T, [Share; 2]), Status> {
-        let decoded = peer.take_decoded(self.decoded_bytes).await;
-        Ok((decode(self.body)?, [self.share, decoded]))
+    ) -> Result<(T, [MemoryPermit; 2]), Status> {
+        let decoded = peer.acquire_decoded(self.decoded_bytes).await;
+        Ok((decode(self.body)?, [self.permit, decoded]))
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::PREFIX_LEN;
-use crate::net::{Account, REQUEST_BYTES, Share};
+use crate::net::{MemoryPermit, PoolHandle, REQUEST_BYTES};
 
 pub const PREFACE_LEN: usize = 24;
 pub const HEADER_LEN: usize = 9;
@@ -37,7 +37,7 @@ pub fn cost(len: u64) -> u64 {
 pub struct Ledger(Arc<Mutex<Streams>>);
 
 struct Streams {
-    account: Account,
+    memory: PoolHandle,
     max_message: u64,
     open: BTreeMap<u32, Stream>,
     last_opened: u32,
@@ -47,7 +47,7 @@ struct Streams {
 }
 
 struct Stream {
-    share: Share,
+    permit: MemoryPermit,
     prefix: Vec<u8>,
     /// What is missing of the message.
     missing: u64,
@@ -69,7 +69,7 @@ pub struct Meter {
     header: Vec<u8>,
     frame: Frame,
     /// For the part of the frame that no message accounts for.
-    loose: Share,
+    loose: MemoryPermit,
 }
 
 #[derive(Default)]
@@ -85,10 +85,10 @@ struct Frame {
 }
 
 impl Ledger {
-    pub fn new(account: Account, max_message: u64) -> Ledger {
+    pub fn new(memory: PoolHandle, max_message: u64) -> Ledger {
         let open = BTreeMap::new();
         Ledger(Arc::new(Mutex::new(Streams {
-            account,
+            memory,
             max_message,
             open,
             last_opened: 0,
@@ -121,15 +121,15 @@ impl Ledger {
 
 impl Entry {
     /// Takes over the charge for a message that has arrived.
-    pub fn take(&self, len: u64) -> Share {
+    pub fn take(&self, len: u64) -> MemoryPermit {
         let streams = &mut *self.ledger.0.lock();
         match streams.open.get_mut(&self.id) {
             Some(stream) if stream.prepaid > 0 => {
                 stream.prepaid -= 1;
-                stream.share.split(cost(len))
+                stream.permit.split(cost(len))
             }
-            Some(stream) => stream.share.split(len + PREFIX_LEN as u64),
-            None => streams.account.charge(cost(len)),
+            Some(stream) => stream.permit.split(len + PREFIX_LEN as u64),
+            None => streams.memory.charge(cost(len)),
         }
     }
 }
@@ -162,19 +162,19 @@ impl Stream {
                     let is_prepaid = self.prepaid < MAX_PREPAID;
                     self.prepaid += usize::from(is_prepaid);
                     let charge = if is_prepaid { cost(len) } else { len + PREFIX_LEN as u64 };
-                    self.share.resize(self.share.bytes() + charge);
+                    self.permit.resize(self.permit.bytes() + charge);
                 }
             }
             has_ended |= self.missing == 0;
         }
-        self.share.resize(self.share.bytes() + data.len() as u64);
+        self.permit.resize(self.permit.bytes() + data.len() as u64);
         has_ended
     }
 }
 
 impl Meter {
     pub fn new(ledger: Ledger) -> Meter {
-        let loose = ledger.0.lock().account.charge(0);
+        let loose = ledger.0.lock().memory.charge(0);
         let preface = Frame { missing: PREFACE_LEN, ..Frame::default() };
         Meter { ledger, header: Vec::new(), frame: preface, loose }
     }
@@ -246,9 +246,9 @@ impl Frame {
         let id = u32::from_be_bytes(id) & (u32::MAX >> 1);
         if kind == HEADERS && id > streams.last_opened {
             streams.last_opened = id;
-            let share = streams.account.charge(CALL_BYTES);
+            let permit = streams.memory.charge(CALL_BYTES);
             let stream =
-                Stream { share, prefix: Vec::new(), missing: 0, is_refused: false, prepaid: 0 };
+                Stream { permit, prefix: Vec::new(), missing: 0, is_refused: false, prepaid: 0 };
             streams.open.insert(id, stream);
         }
         if kind == HEADERS || (kind == DATA && len < SMALL_FRAME_BYTES) {

@@ -63,9 +63,9 @@ pub trait Handler: Clone + Send + Sync + 'static {
 /// Serves one connection until it ends, or until the broker stops and its calls are answered.
 pub async fn serve(socket: Connection, shared: Shared, handler: impl Handler) {
     let peer = socket.peer.clone();
-    let served = peer.standing.closed.run_until_cancelled(converse(socket, &shared, handler)).await;
+    let served = peer.status.closed.run_until_cancelled(converse(socket, &shared, handler)).await;
     if let Some(Err(error)) = served {
-        tracing::debug!(peer = %peer.standing.address, %error, "a gRPC connection broke");
+        tracing::debug!(peer = %peer.status.address, %error, "a gRPC connection broke");
     }
 }
 
@@ -124,13 +124,13 @@ async fn converse(
             }
             Some(_) = calls.join_next() => {
                 answered += 1;
-                if peer.standing.is_barred() && answered >= 2 * STRANGERS_CALLS {
+                if peer.status.needs_login() && answered >= 2 * STRANGERS_CALLS {
                     return Ok(());
                 }
                 // Nothing more can be read from a stranger who has announced too much.
-                peer.standing.is_barred() && (answered >= STRANGERS_CALLS || !peer.requests.try_cover())
+                peer.status.needs_login() && (answered >= STRANGERS_CALLS || !peer.requests.try_grant())
             }
-            () = &mut welcome, if !is_stopping && peer.standing.is_barred() => peer.standing.is_barred(),
+            () = &mut welcome, if !is_stopping && peer.status.needs_login() => peer.status.needs_login(),
             () = &mut stop, if !is_stopping => true,
             () = &mut alive => return Ok(()),
         };

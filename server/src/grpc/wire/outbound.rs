@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 use tonic::Status;
 use tonic::metadata::GRPC_CONTENT_TYPE;
 
-use crate::net::{Account, Packet, Share};
+use crate::net::{MemoryPermit, Packet, PoolHandle};
 
 /// Copying this much costs less than a frame of its own.
 const COPIED_BYTES: usize = 32 << 10;
 
 pub struct Outbound {
-    pub account: Account,
+    pub memory: PoolHandle,
     sender: Mutex<Sender>,
 }
 
@@ -44,8 +44,8 @@ impl Packet {
 }
 
 impl Outbound {
-    pub(super) fn new(account: Account, respond: SendResponse<Bytes>) -> Outbound {
-        Outbound { account, sender: Mutex::new(Sender::Unopened(respond)) }
+    pub(super) fn new(memory: PoolHandle, respond: SendResponse<Bytes>) -> Outbound {
+        Outbound { memory, sender: Mutex::new(Sender::Unopened(respond)) }
     }
 
     /// Sends the response's head, unless that has gone already.
@@ -83,12 +83,12 @@ impl Outbound {
         .await
     }
 
-    /// Sends `packet`, which `share` has paid for, or will.
-    pub fn send(&self, packet: Packet, mut share: Share) {
-        share.resize(share.bytes().max(packet.len() as u64));
-        self.account.owe();
+    /// Sends `packet`, which `permit` has paid for, or will.
+    pub fn send(&self, packet: Packet, mut permit: MemoryPermit) {
+        permit.resize(permit.bytes().max(packet.len() as u64));
+        self.memory.queue_for_grant();
         let mut parts = packet.into_parts();
-        let last = parts.pop().map(|last| share.tie_to(last));
+        let last = parts.pop().map(|last| permit.attach_to(last));
         self.open();
         if let Sender::Open(stream) = &mut *self.sender.lock() {
             // If this fails, the client has gone, and the call is about to be dropped.
@@ -100,7 +100,7 @@ impl Outbound {
     pub fn send_message(&self, message: &impl prost::Message) {
         let mut packet = Packet::default();
         packet.push_message(message, Packet::default());
-        self.send(packet, self.account.charge(0));
+        self.send(packet, self.memory.charge(0));
     }
 
     pub(super) fn finish(&self, outcome: Result<(), Status>) {

@@ -15,7 +15,7 @@ use tonic::body::Body;
 use tower::{Service, ServiceExt};
 
 use super::{Inbound, Message, Outbound};
-use crate::net::{Packet, Share};
+use crate::net::{MemoryPermit, Packet};
 
 pub async fn relay(
     service: impl Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
@@ -24,7 +24,7 @@ pub async fn relay(
     outbound: &Outbound,
 ) -> Result<(), Status> {
     // A peer that does not read its replies gets no more until they are covered.
-    drop(outbound.account.take(0).await);
+    drop(outbound.memory.acquire(0).await);
 
     let latest = Arc::default();
     let body = StreamBody::new(messages(inbound, Arc::clone(&latest)).map_ok(Frame::data));
@@ -36,10 +36,10 @@ pub async fn relay(
         match frame?.into_data() {
             Ok(data) => {
                 let packet = Packet::from(data);
-                let share = outbound.account.charge(packet.len() as u64);
-                outbound.account.owe();
+                let permit = outbound.memory.charge(packet.len() as u64);
+                outbound.memory.queue_for_grant();
                 outbound.ready().await;
-                outbound.send(packet, share);
+                outbound.send(packet, permit);
             }
             Err(last) => outbound.finish_with(last.into_trailers().unwrap_or_default()),
         }
@@ -50,15 +50,15 @@ pub async fn relay(
 /// The `latest` request stays charged until the next comes, or the call ends.
 fn messages(
     inbound: Inbound,
-    latest: Arc<Mutex<Vec<Share>>>,
+    latest: Arc<Mutex<Vec<MemoryPermit>>>,
 ) -> impl Stream<Item = Result<Bytes, Status>> {
     let each = stream::try_unfold((inbound, latest), async |(mut inbound, latest)| {
-        let Some(Message { body, decoded_bytes, share }) = inbound.next().await? else {
+        let Some(Message { body, decoded_bytes, permit }) = inbound.next().await? else {
             return Ok::<_, Status>(None);
         };
         latest.lock().clear();
-        let decoded = inbound.peer.take_decoded(decoded_bytes).await;
-        latest.lock().extend([share, decoded]);
+        let decoded = inbound.peer.acquire_decoded(decoded_bytes).await;
+        latest.lock().extend([permit, decoded]);
         let mut prefix = vec![0];
         prefix.put_u32(body.remaining() as u32);
         let pieces = std::iter::once(prefix.into()).chain(body);

@@ -28,7 +28,7 @@ impl Api for JoinGroupRequest {
         join(&call, who, self).await.unwrap_or_else(|refusal| {
             if refusal.code == Code::InconsistentGroupProtocol.code() {
                 // The reply has no room for the reason.
-                tracing::warn!(peer = %call.peer.standing.address, "{}", or_empty(&refusal.message));
+                tracing::warn!(peer = %call.peer.status.address, "{}", or_empty(&refusal.message));
             }
             JoinGroupResponse::default()
                 .with_error_code(refusal.code)

@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use super::prelude::*;
 use crate::kafka::dispatch::{Reply, Walked, encode};
 use crate::kafka::order::{BatchId, Order};
-use crate::net::{Packet, Share};
+use crate::net::{MemoryPermit, Packet};
 use tidelog_broker::access::Direction;
 use tidelog_broker::meters::{Listener, Work};
 use tidelog_broker::{PendingCommit, Writer, lanes};
@@ -83,18 +83,18 @@ impl From<Rejection> for Refused {
 /// Writes requests in one trip to a blocking thread, and queues the replies, which wait for syncs.
 pub async fn write_all(
     session: &Session,
-    requests: Vec<(Call, Walked, Share)>,
-    mut decoded: Share,
+    requests: Vec<(Call, Walked, MemoryPermit)>,
+    mut decoded: MemoryPermit,
     replies: &mut FuturesOrdered<Reply>,
 ) -> Result<(), String> {
     let (_busy, began) = (session.peer.busy(), Instant::now());
     let written = lanes::run(move || {
         let (mut written, is_alone) = (Vec::new(), requests.len() == 1);
-        let outcome = requests.into_iter().try_for_each(|(call, walked, _share)| {
-            let share = decoded.split(walked.decoded_bytes);
+        let outcome = requests.into_iter().try_for_each(|(call, walked, _permit)| {
+            let permit = decoded.split(walked.decoded_bytes);
             let request: ProduceRequest = walked.decode()?;
             check_order(&call, &request)?;
-            written.push(reply(request.acks, write(&call, request, is_alone), call, share, began));
+            written.push(reply(request.acks, write(&call, request, is_alone), call, permit, began));
             Ok(())
         });
         (written, outcome)
@@ -104,7 +104,13 @@ pub async fn write_all(
     outcome
 }
 
-fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share, began: Instant) -> Reply {
+fn reply(
+    acks: i16,
+    written: Vec<Written>,
+    call: Call,
+    permit: MemoryPermit,
+    began: Instant,
+) -> Reply {
     async move {
         let response = acknowledge(written, &call.order)
             .await
@@ -112,7 +118,7 @@ fn reply(acks: i16, written: Vec<Written>, call: Call, share: Share, began: Inst
         call.time(Listener::Kafka, Work::Produce, began);
         if acks != 0 {
             // It may have to wait for those before it.
-            return encode(&call, &response).map(|reply| share.tie_to(reply).into());
+            return encode(&call, &response).map(|reply| permit.attach_to(reply).into());
         }
         // Closing the connection is the only way to tell such a client of a failure.
         let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);

@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 
 use super::*;
 use crate::net::account::ALLOWANCE;
-use crate::net::{Account, Share, Standing};
+use crate::net::{MemoryPermit, PeerStatus, PoolHandle};
 
 const TOTAL: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -13,33 +13,31 @@ fn pool() -> Arc<Pool> {
     Pool::new("memory.test", TOTAL, TOTAL, Arc::default())
 }
 
-fn account(pool: &Arc<Pool>, is_known: bool) -> (Account, Arc<Standing>) {
-    let standing = Standing::new(([127, 0, 0, 1], 1).into());
+fn memory(pool: &Arc<Pool>, is_known: bool) -> (PoolHandle, Arc<PeerStatus>) {
+    let status = PeerStatus::new(([127, 0, 0, 1], 1).into(), false);
     if is_known {
-        standing.has_asked();
+        status.note_whole_request();
     }
-    (Account::new(pool, &standing), standing)
+    (PoolHandle::new(pool, &status), status)
 }
 
 /// Takes `bytes` of the pool, if that needs no wait.
-fn take(account: &Account, bytes: u64) -> Option<Share> {
-    account.take(ALLOWANCE + bytes).now_or_never()
+fn take(memory: &PoolHandle, bytes: u64) -> Option<MemoryPermit> {
+    memory.acquire(ALLOWANCE + bytes).now_or_never()
 }
 
 /// Two holders of half each.
-fn fill(pool: &Arc<Pool>) -> [(Share, Account, Arc<Standing>); 2] {
-    [(); 2]
-        .map(|()| account(pool, true))
-        .map(|(it, peer)| (take(&it, TOTAL / 2).unwrap(), it, peer))
+fn fill(pool: &Arc<Pool>) -> [(MemoryPermit, PoolHandle, Arc<PeerStatus>); 2] {
+    [(); 2].map(|()| memory(pool, true)).map(|(it, peer)| (take(&it, TOTAL / 2).unwrap(), it, peer))
 }
 
 #[test]
 fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
     let pool = pool();
     let [first, second] = fill(&pool);
-    let [small, early, late] = [(); 3].map(|()| account(&pool, true).0);
-    let mut early = pin!(early.take(ALLOWANCE + TOTAL / 2));
-    let mut late = pin!(late.take(ALLOWANCE + 1));
+    let [small, early, late] = [(); 3].map(|()| memory(&pool, true).0);
+    let mut early = pin!(early.acquire(ALLOWANCE + TOTAL / 2));
+    let mut late = pin!(late.acquire(ALLOWANCE + 1));
     assert!(early.as_mut().now_or_never().is_none() && late.as_mut().now_or_never().is_none());
     assert!(take(&small, 0).is_some());
 
@@ -47,24 +45,24 @@ fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
     assert!(late.as_mut().now_or_never().is_none());
     let _early = early.now_or_never().unwrap();
     drop(second);
-    assert!(late.now_or_never().is_some() && !pool.is_tight());
+    assert!(late.now_or_never().is_some() && !pool.has_waiters());
 }
 
 #[test]
 fn strangers_get_only_half() {
     let pool = pool();
-    let _held = [(); 2].map(|()| take(&account(&pool, false).0, TOTAL / 4).unwrap());
-    assert!(take(&account(&pool, false).0, 1).is_none());
-    assert!(take(&account(&pool, true).0, TOTAL / 2).is_some());
+    let _held = [(); 2].map(|()| take(&memory(&pool, false).0, TOTAL / 4).unwrap());
+    assert!(take(&memory(&pool, false).0, 1).is_none());
+    assert!(take(&memory(&pool, true).0, TOTAL / 2).is_some());
 }
 
 #[test]
 fn one_at_a_time_may_have_more_than_there_is() {
     let pool = pool();
-    let huge = take(&account(&pool, true).0, 3 * TOTAL).unwrap();
+    let huge = take(&memory(&pool, true).0, 3 * TOTAL).unwrap();
     let _others = fill(&pool);
-    let next = account(&pool, true).0;
-    let mut next = pin!(next.take(3 * TOTAL));
+    let next = memory(&pool, true).0;
+    let mut next = pin!(next.acquire(3 * TOTAL));
     assert!(next.as_mut().now_or_never().is_none());
     drop(huge);
     assert!(next.now_or_never().is_some());
@@ -73,57 +71,57 @@ fn one_at_a_time_may_have_more_than_there_is() {
 #[test]
 fn a_tangled_holder_does_not_wait_for_itself() {
     let pool = pool();
-    let [(_share, holder, _), _other] = fill(&pool);
+    let [(_permit, holder, _), _other] = fill(&pool);
     let (_more, context) =
         (holder.charge(1000), std::task::Context::from_waker(std::task::Waker::noop()));
-    assert!(holder.poll_covered(&context, || false).is_pending());
-    assert!(holder.poll_covered(&context, || true).is_ready());
+    assert!(holder.poll_granted(&context, || false).is_pending());
+    assert!(holder.poll_granted(&context, || true).is_ready());
 }
 
 #[test]
 fn nothing_stays_granted_whatever_the_order() {
     for seed in 0..200 {
         let (pool, mut random) = (pool(), fastrand::Rng::with_seed(seed));
-        let accounts = [true, true, false].map(|is_known| account(&pool, is_known).0);
-        let (mut shares, context) =
-            (Vec::<Share>::new(), std::task::Context::from_waker(std::task::Waker::noop()));
+        let accounts = [true, true, false].map(|is_known| memory(&pool, is_known).0);
+        let (mut permits, context) =
+            (Vec::<MemoryPermit>::new(), std::task::Context::from_waker(std::task::Waker::noop()));
         for _ in 0..100 {
-            let (account, bytes) =
+            let (memory, bytes) =
                 (&accounts[random.usize(..3)], random.u64(..TOTAL) >> random.u8(..8));
-            match (random.u8(..5), random.usize(..shares.len().max(1))) {
-                (0, _) => shares.push(account.charge(bytes)),
-                (1, _) => _ = account.poll_covered(&context, || random.bool()),
-                (_, _) if shares.is_empty() => {}
-                (2, at) => _ = shares[at].try_grow(bytes),
-                (3, at) => shares[at].resize(bytes),
-                (_, at) => drop(shares.swap_remove(at)),
+            match (random.u8(..5), random.usize(..permits.len().max(1))) {
+                (0, _) => permits.push(memory.charge(bytes)),
+                (1, _) => _ = memory.poll_granted(&context, || random.bool()),
+                (_, _) if permits.is_empty() => {}
+                (2, at) => _ = permits[at].try_grow(bytes),
+                (3, at) => permits[at].resize(bytes),
+                (_, at) => drop(permits.swap_remove(at)),
             }
             assert!(pool.used.load(SeqCst) <= TOTAL, "seed {seed}");
         }
-        drop(shares);
+        drop(permits);
         let state = pool.state.read();
         assert_eq!(
             (pool.used.load(SeqCst), state.overdraft, state.holders().count()),
             (0, None, 0),
             "seed {seed}"
         );
-        assert!(!pool.is_tight(), "seed {seed}");
+        assert!(!pool.has_waiters(), "seed {seed}");
     }
 }
 
 #[test]
 fn only_a_holder_that_is_stuck_while_another_waits_is_closed() {
     let pool = pool();
-    let holders = [(); 4].map(|()| account(&pool, true));
-    let _shares = [(0, 3), (1, 3), (2, 1), (3, 1)]
+    let holders = [(); 4].map(|()| memory(&pool, true));
+    let _permits = [(0, 3), (1, 3), (2, 1), (3, 1)]
         .map(|(at, eighths)| take(&holders[at].0, eighths * TOTAL / 8).unwrap());
     let [_stuck, (trickling, _), (moving, _), (busy, _)] = &holders;
     let _busy = busy.busy();
     let mut now = Instant::now();
     let mut run = || {
         for _ in 0..6 {
-            trickling.moved(10);
-            moving.moved(TOTAL / 8);
+            trickling.note_progress(10);
+            moving.note_progress(TOTAL / 8);
             now += PATIENCE / 2;
             pool.close_stuck(PATIENCE, now);
         }
@@ -131,43 +129,43 @@ fn only_a_holder_that_is_stuck_while_another_waits_is_closed() {
     };
     assert_eq!(run(), [false; 4]);
 
-    let waiter = account(&pool, true).0;
-    let mut waiting = pin!(waiter.take(ALLOWANCE + TOTAL / 2));
+    let waiter = memory(&pool, true).0;
+    let mut waiting = pin!(waiter.acquire(ALLOWANCE + TOTAL / 2));
     assert!(waiting.as_mut().now_or_never().is_none());
     assert_eq!(run(), [true, true, false, false]);
 }
 
 /// Lets enough time pass for any holder but `moving` to be found stuck.
-fn police(pool: &Pool, moving: &[&Account]) {
+fn enforce_limits(pool: &Pool, moving: &[&PoolHandle]) {
     let start = Instant::now();
     for step in 0..6 {
-        moving.iter().for_each(|account| account.moved(TOTAL));
+        moving.iter().for_each(|memory| memory.note_progress(TOTAL));
         pool.close_stuck(PATIENCE, start + step * PATIENCE / 2);
     }
 }
 
-fn cover_tangled(account: &Account) -> bool {
-    account
-        .poll_covered(&std::task::Context::from_waker(std::task::Waker::noop()), || true)
+fn cover_tangled(memory: &PoolHandle) -> bool {
+    memory
+        .poll_granted(&std::task::Context::from_waker(std::task::Waker::noop()), || true)
         .is_ready()
 }
 
 #[test]
 fn an_idle_holder_of_little_is_not_closed_for_the_sake_of_others() {
     let pool = pool();
-    let [(idle, peer), (moving, _), (waiter, _)] = [(); 3].map(|()| account(&pool, true));
-    let _shares = [take(&idle, TOTAL / 8).unwrap(), take(&moving, TOTAL / 2).unwrap()];
-    let mut waiting = pin!(waiter.take(ALLOWANCE + TOTAL / 2));
+    let [(idle, peer), (moving, _), (waiter, _)] = [(); 3].map(|()| memory(&pool, true));
+    let _permits = [take(&idle, TOTAL / 8).unwrap(), take(&moving, TOTAL / 2).unwrap()];
+    let mut waiting = pin!(waiter.acquire(ALLOWANCE + TOTAL / 2));
     assert!(waiting.as_mut().now_or_never().is_none());
-    police(&pool, &[&moving]);
+    enforce_limits(&pool, &[&moving]);
     assert!(!peer.closed.is_cancelled());
 }
 
 #[test]
 fn a_stranger_does_not_wait_for_an_idle_holder_that_is_spared() {
     let pool = pool();
-    let _idle = take(&account(&pool, true).0, TOTAL / 4).unwrap();
-    assert!(take(&account(&pool, false).0, TOTAL / 2).is_some());
+    let _idle = take(&memory(&pool, true).0, TOTAL / 4).unwrap();
+    assert!(take(&memory(&pool, false).0, TOTAL / 2).is_some());
 }
 
 #[test]
@@ -178,7 +176,7 @@ fn tangled_holders_take_turns_and_neither_is_closed() {
     assert!(cover_tangled(&owner) && !cover_tangled(&next));
     overdrawn.resize(2000);
     assert!(cover_tangled(&owner));
-    police(&pool, &[&owner]);
+    enforce_limits(&pool, &[&owner]);
     assert!(!peer.closed.is_cancelled());
     drop(overdrawn);
     assert!(cover_tangled(&next));
@@ -187,39 +185,38 @@ fn tangled_holders_take_turns_and_neither_is_closed() {
 #[test]
 fn a_small_debt_that_lasts_does_not_keep_the_overdraft() {
     let pool = pool();
-    let (others, idle) = (fill(&pool), account(&pool, true).0);
+    let (others, idle) = (fill(&pool), memory(&pool, true).0);
     let _debt = idle.charge(ALLOWANCE + 1000);
     assert!(cover_tangled(&idle));
     drop(others);
-    assert!(take(&account(&pool, true).0, 3 * TOTAL).is_some());
+    assert!(take(&memory(&pool, true).0, 3 * TOTAL).is_some());
 }
 
 #[test]
 fn memory_that_is_in_use_without_a_grant_holds_others_back_and_is_policed() {
     let pool = pool();
-    let ([first, (_second, moving, _)], (debtor, peer)) = (fill(&pool), account(&pool, true));
+    let ([first, (_second, moving, _)], (debtor, peer)) = (fill(&pool), memory(&pool, true));
     let _reply = debtor.charge(ALLOWANCE + TOTAL / 2);
-    debtor.owe();
+    debtor.queue_for_grant();
     drop(first);
-    let waiter = account(&pool, true).0;
-    let mut waiting = pin!(waiter.take(ALLOWANCE + 1));
+    let waiter = memory(&pool, true).0;
+    let mut waiting = pin!(waiter.acquire(ALLOWANCE + 1));
     assert!(waiting.as_mut().now_or_never().is_none());
-    police(&pool, &[&moving]);
+    enforce_limits(&pool, &[&moving]);
     assert!(peer.closed.is_cancelled());
 }
 
 #[test]
 fn a_calm_pool_serves_threads_at_once_and_loses_count_of_nothing() {
     let pool = pool();
-    let accounts = [(); 2].map(|()| account(&pool, true).0);
+    let accounts = [(); 2].map(|()| memory(&pool, true).0);
     accounts.iter().for_each(|it| drop(take(it, 1)));
     // Whoever wanted the lock to itself would now wait for ever.
     let state = pool.state.read();
     std::thread::scope(|scope| {
-        for account in accounts.iter().chain(&accounts) {
-            scope.spawn(|| {
-                (0..20_000).for_each(|_| assert!(account.charge(0).try_grow(TOTAL / 16)))
-            });
+        for memory in accounts.iter().chain(&accounts) {
+            scope
+                .spawn(|| (0..20_000).for_each(|_| assert!(memory.charge(0).try_grow(TOTAL / 16))));
         }
     });
     assert_eq!((pool.used.load(SeqCst), state.holders().count()), (0, 0));
@@ -227,27 +224,26 @@ fn a_calm_pool_serves_threads_at_once_and_loses_count_of_nothing() {
 
 #[test]
 fn one_who_has_yet_to_log_in_gets_only_its_allowance() {
-    let (account, standing) = account(&pool(), true);
-    standing.is_barred.store(true, SeqCst);
-    assert!(take(&account, 0).is_some() && take(&account, 1).is_none());
+    let memory = PoolHandle::new(&pool(), &PeerStatus::new(([127, 0, 0, 1], 1).into(), true));
+    assert!(take(&memory, 0).is_some() && take(&memory, 1).is_none());
 }
 
 #[test]
 fn nobody_waits_for_the_overdraft_while_holding_it_unused() {
     let pool = Pool::new("", 1 << 19, 0, Default::default());
     let [first, second] = [(); 2].map(|()| {
-        let peer = Standing::new(([127, 0, 0, 1], 1).into());
-        peer.has_asked();
-        Account::new(&pool, &peer)
+        let peer = PeerStatus::new(([127, 0, 0, 1], 1).into(), false);
+        peer.note_whole_request();
+        PoolHandle::new(&pool, &peer)
     });
-    let held = first.take(400 << 10).now_or_never().unwrap();
-    let mut next = Box::pin(second.take(400 << 10));
+    let held = first.acquire(400 << 10).now_or_never().unwrap();
+    let mut next = Box::pin(second.acquire(400 << 10));
     assert!((&mut next).now_or_never().is_none());
     // Another thread lets go between the charge and its joining the line.
     let _asked = first.ask(800 << 10);
     drop(held);
     let context = std::task::Context::from_waker(std::task::Waker::noop());
-    assert!(first.poll_covered(&context, || false).is_pending());
+    assert!(first.poll_granted(&context, || false).is_pending());
     drop(next.now_or_never().expect("its turn has come"));
-    assert!(first.poll_covered(&context, || false).is_ready());
+    assert!(first.poll_granted(&context, || false).is_ready());
 }
