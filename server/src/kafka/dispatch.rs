@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::api::{self, APIS};
 use super::call::{Call, Session};
-use super::shape::{Field, Walk};
+use super::schema::{Field, Validator};
 use crate::net::{ITEM_BYTES, MemoryPermit, Packet, REQUEST_BYTES};
 use tidelog_broker::meters::{Listener, Work};
 
@@ -165,14 +165,14 @@ pub fn walk<A: Api>(version: i16, mut body: Bytes) -> Result<Walked, String> {
             "it sent {name} version {version}, but {first} to {last} are served{advice}"
         ));
     }
-    let mut walk = Walk::new(&body, version, A::header_version(version) >= 2);
+    let mut walk = Validator::new(&body, version, A::header_version(version) >= 2);
     // The header ends in tags if the body does.
     walk.structure(&[]).map_err(malformed::<A>)?;
     let tags_len = body.len() - walk.rest.len();
     walk.structure(A::FIELDS).map_err(malformed::<A>)?;
     // A tagged structure could otherwise lead the decoder into bytes that have not been walked.
     let walked = body.len() - walk.rest.len();
-    let decoded_bytes = REQUEST_BYTES + walk.items() as u64 * ITEM_BYTES;
+    let decoded_bytes = REQUEST_BYTES + walk.items as u64 * ITEM_BYTES;
     body.truncate(walked);
     body.advance(tags_len);
     Ok(Walked { version, body, decoded_bytes })
@@ -180,7 +180,7 @@ pub fn walk<A: Api>(version: i16, mut body: Bytes) -> Result<Walked, String> {
 
 impl Walked {
     pub fn decode<A: Api>(mut self) -> Result<A, String> {
-        A::decode(&mut self.body, self.version).map_err(|why| malformed::<A>(&why.to_string()))
+        A::decode(&mut self.body, self.version).map_err(malformed::<A>)
     }
 }
 
@@ -189,7 +189,7 @@ pub fn decode<A: Api>(version: i16, body: Bytes) -> Result<A, String> {
     walk::<A>(version, body)?.decode()
 }
 
-fn malformed<A: Api>(why: &str) -> String {
+fn malformed<A: Api>(why: impl std::fmt::Display) -> String {
     format!("its {} request is malformed: {why}", name(A::KEY))
 }
 

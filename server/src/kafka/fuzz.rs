@@ -9,7 +9,7 @@ use kafka_protocol::messages::*;
 use super::api::APIS;
 use super::dispatch::{Api, Header, decode, walk};
 use super::frame::{Frames, MIN_REQUEST_BYTES};
-use super::shape::writer::{Writer, for_each_api};
+use super::schema::writer::{Writer, for_each_api};
 use crate::net::PoolHandle;
 use tidelog_coordinator::group::classic::{Classic, Peer};
 

@@ -13,8 +13,8 @@ mod frame;
 pub mod fuzz;
 mod order;
 mod sasl;
+mod schema;
 mod settings;
-mod shape;
 mod starts;
 
 use std::sync::Arc;

@@ -105,9 +105,6 @@ macro_rules! filter_in {
 }
 pub(super) use filter_in;
 
-/// An ACL's fields, and a filter's.
-pub const ACL: &[Field] = &[I8, TEXT, I8, TEXT, TEXT, I8, I8];
-
 pub fn matching(broker: &Access, filter: &Acl) -> Result<Vec<Rule>, Refusal> {
     broker.require_admin()?;
     Ok(broker.rules()?.into_iter().filter(|rule| filter.matches(rule)).collect())

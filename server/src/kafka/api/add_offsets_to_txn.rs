@@ -7,7 +7,9 @@ const FIRST_WITH_FENCED: i16 = 2;
 
 impl Api for AddOffsetsToTxnRequest {
     const SERVED: RangeInclusive<i16> = 0..=4;
-    const FIELDS: &[Field] = &[TEXT, I64, I16, TEXT];
+    const FIELDS: &[Field] = fields! {
+        transactional_id: STRING, producer_id: INT64, producer_epoch: INT16, group_id: STRING
+    };
 
     async fn answer(self, call: Call) -> AddOffsetsToTxnResponse {
         let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);

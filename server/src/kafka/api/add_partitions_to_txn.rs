@@ -10,7 +10,10 @@ const FIRST_WITH_FENCED: i16 = 2;
 
 impl Api for AddPartitionsToTxnRequest {
     const SERVED: RangeInclusive<i16> = 0..=3;
-    const FIELDS: &[Field] = &[TEXT, I64, I16, each(&[TEXT, I32S])];
+    const FIELDS: &[Field] = fields! {
+        transactional_id: STRING, producer_id: INT64, producer_epoch: INT16,
+        topics: [name: STRING, partitions: [INT32]]
+    };
 
     async fn answer(self, call: Call) -> AddPartitionsToTxnResponse {
         let claim = claim(

@@ -12,7 +12,12 @@ const NOT_KAFKAS: [&str; 2] = ["durability", "retention.paused"];
 
 impl Api for AlterConfigsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
-    const FIELDS: &[Field] = &[each(&[I8, TEXT, each(&[TEXT, TEXT])]), BOOL];
+    const FIELDS: &[Field] = fields! {
+        resources: [
+            resource_type: INT8, resource_name: STRING, configs: [name: STRING, value: STRING]
+        ],
+        validate_only: BOOL
+    };
 
     async fn answer(self, call: Call) -> AlterConfigsResponse {
         call.blocking(move |call| {

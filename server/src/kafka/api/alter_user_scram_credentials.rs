@@ -14,7 +14,12 @@ type Change = (i8, Option<ScramCredentialUpsertion>);
 
 impl Api for AlterUserScramCredentialsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
-    const FIELDS: &[Field] = &[each(&[TEXT, I8]), each(&[TEXT, I8, I32, BLOB, BLOB])];
+    const FIELDS: &[Field] = fields! {
+        deletions: [name: STRING, mechanism: INT8],
+        upsertions: [
+            name: STRING, mechanism: INT8, iterations: INT32, salt: BYTES, salted_password: BYTES
+        ]
+    };
 
     async fn answer(self, call: Call) -> AlterUserScramCredentialsResponse {
         let mut by_user = BTreeMap::<_, Vec<Change>>::new();

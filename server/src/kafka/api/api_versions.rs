@@ -10,7 +10,8 @@ use super::prelude::*;
 
 impl Api for ApiVersionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=4;
-    const FIELDS: &[Field] = &[TEXT.since(3), TEXT.since(3)];
+    const FIELDS: &[Field] =
+        fields! { client_software_name: STRING.since(3), client_software_version: STRING.since(3) };
 
     async fn answer(self, _: Call) -> ApiVersionsResponse {
         let (name, level) = (text("transaction.version"), 2);

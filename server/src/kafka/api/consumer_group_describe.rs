@@ -12,7 +12,7 @@ const CONSUMER_MEMBER: i8 = 1;
 
 impl Api for ConsumerGroupDescribeRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
-    const FIELDS: &[Field] = &[TEXTS, BOOL];
+    const FIELDS: &[Field] = fields! { group_ids: [STRING], include_authorized_operations: BOOL };
 
     async fn answer(self, call: Call) -> ConsumerGroupDescribeResponse {
         let asked = self.include_authorized_operations;

@@ -15,8 +15,12 @@ const SHORT_INTERVAL_MS: i32 = 100;
 
 impl Api for ConsumerGroupHeartbeatRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
-    const FIELDS: &[Field] =
-        &[TEXT, TEXT, I32, TEXT, TEXT, I32, TEXTS, TEXT.since(1), TEXT, each(&[UUID, I32S])];
+    const FIELDS: &[Field] = fields! {
+        group_id: STRING, member_id: STRING, member_epoch: INT32, instance_id: STRING,
+        rack_id: STRING, rebalance_timeout_ms: INT32, subscribed_topic_names: [STRING],
+        subscribed_topic_regex: STRING.since(1), server_assignor: STRING,
+        topic_partitions: [topic_id: UUID, partitions: [INT32]]
+    };
 
     async fn answer(self, call: Call) -> ConsumerGroupHeartbeatResponse {
         beat(&call, self).await.unwrap_or_else(|refusal| {

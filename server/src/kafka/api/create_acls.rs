@@ -6,12 +6,17 @@
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::create_acls_response::AclCreationResult;
 
-use super::acls::{ACL, ALLOW, Acl};
+use super::acls::{ALLOW, Acl};
 use super::prelude::*;
 
 impl Api for CreateAclsRequest {
     const SERVED: RangeInclusive<i16> = 1..=3;
-    const FIELDS: &[Field] = &[each(ACL)];
+    const FIELDS: &[Field] = fields! {
+        creations: [
+            resource_type: INT8, resource_name: STRING, resource_pattern_type: INT8,
+            principal: STRING, host: STRING, operation: INT8, permission_type: INT8
+        ]
+    };
 
     async fn answer(self, call: Call) -> CreateAclsResponse {
         call.blocking(move |call| {

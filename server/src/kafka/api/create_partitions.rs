@@ -9,7 +9,10 @@ use tidelog_coordinator::catalog::Alteration;
 
 impl Api for CreatePartitionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=3;
-    const FIELDS: &[Field] = &[each(&[TEXT, I32, each(&[I32S])]), I32, BOOL];
+    const FIELDS: &[Field] = fields! {
+        topics: [name: STRING, count: INT32, assignments: [broker_ids: [INT32]]],
+        timeout_ms: INT32, validate_only: BOOL
+    };
 
     async fn answer(self, call: Call) -> CreatePartitionsResponse {
         call.blocking(move |call| {

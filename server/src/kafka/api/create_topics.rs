@@ -33,8 +33,14 @@ const MIRROR_DEFAULTS: [(&str, &str); 5] = [
 
 impl Api for CreateTopicsRequest {
     const SERVED: RangeInclusive<i16> = 2..=7;
-    const FIELDS: &[Field] =
-        &[each(&[TEXT, I32, I16, each(&[I32, I32S]), each(&[TEXT, TEXT])]), I32, BOOL];
+    const FIELDS: &[Field] = fields! {
+        topics: [
+            name: STRING, num_partitions: INT32, replication_factor: INT16,
+            assignments: [partition_index: INT32, broker_ids: [INT32]],
+            configs: [name: STRING, value: STRING]
+        ],
+        timeout_ms: INT32, validate_only: BOOL
+    };
 
     async fn answer(self, call: Call) -> CreateTopicsResponse {
         call.blocking(move |call| {

@@ -5,12 +5,13 @@ use kafka_protocol::messages::delete_acls_response::{
 };
 use tidelog_protocol::Rule;
 
-use super::acls::{ACL, Acl, filter_in, matching};
+use super::acls::{Acl, filter_in, matching};
 use super::prelude::*;
 
 impl Api for DeleteAclsRequest {
     const SERVED: RangeInclusive<i16> = 1..=3;
-    const FIELDS: &[Field] = &[each(ACL)];
+    const FIELDS: &[Field] =
+        &[Field::of(Type::Structs(DescribeAclsRequest::FIELDS)).named("filters")];
 
     async fn answer(self, call: Call) -> DeleteAclsResponse {
         call.blocking(move |call| {

@@ -5,7 +5,7 @@ use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 
 impl Api for DeleteGroupsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
-    const FIELDS: &[Field] = &[TEXTS];
+    const FIELDS: &[Field] = fields! { groups_names: [STRING] };
 
     async fn answer(self, call: Call) -> DeleteGroupsResponse {
         let mut response = DeleteGroupsResponse::default();

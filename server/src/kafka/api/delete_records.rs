@@ -12,7 +12,10 @@ use tidelog_broker::Start;
 
 impl Api for DeleteRecordsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
-    const FIELDS: &[Field] = &[each(&[TEXT, each(&[I32, I64])]), I32];
+    const FIELDS: &[Field] = fields! {
+        topics: [name: STRING, partitions: [partition_index: INT32, offset: INT64]],
+        timeout_ms: INT32
+    };
 
     async fn answer(self, call: Call) -> DeleteRecordsResponse {
         call.blocking(move |call| {

@@ -6,7 +6,10 @@ use uuid::Uuid;
 
 impl Api for DeleteTopicsRequest {
     const SERVED: RangeInclusive<i16> = 1..=6;
-    const FIELDS: &[Field] = &[each(&[TEXT, UUID]).since(6), TEXTS.until(5), I32];
+    const FIELDS: &[Field] = fields! {
+        topics: [name: STRING, topic_id: UUID].since(6), topic_names: [STRING].until(5),
+        timeout_ms: INT32
+    };
 
     async fn answer(self, call: Call) -> DeleteTopicsResponse {
         let by_name = self.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
 
-use super::acls::{ACL, Acl, filter_in, matching};
+use super::acls::{Acl, filter_in, matching};
 use super::prelude::*;
 
 impl Api for DescribeAclsRequest {
     const SERVED: RangeInclusive<i16> = 1..=3;
-    const FIELDS: &[Field] = ACL;
+    const FIELDS: &[Field] = fields! {
+        resource_type_filter: INT8, resource_name_filter: STRING, pattern_type_filter: INT8,
+        principal_filter: STRING, host_filter: STRING, operation: INT8, permission_type: INT8
+    };
 
     async fn answer(self, call: Call) -> DescribeAclsResponse {
         call.blocking(move |call| {

@@ -12,7 +12,9 @@ const USER: &str = "user";
 
 impl Api for DescribeClientQuotasRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
-    const FIELDS: &[Field] = &[each(&[TEXT, I8, TEXT]), BOOL];
+    const FIELDS: &[Field] = fields! {
+        components: [entity_type: STRING, match_type: INT8, match: STRING], strict: BOOL
+    };
 
     async fn answer(self, call: Call) -> DescribeClientQuotasResponse {
         let described = call.blocking(move |call| describe(&call.broker, &self)).await;

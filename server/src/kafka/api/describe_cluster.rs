@@ -7,7 +7,10 @@ const BROKERS: i8 = 1;
 
 impl Api for DescribeClusterRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
-    const FIELDS: &[Field] = &[BOOL, I8.since(1), BOOL.since(2)];
+    const FIELDS: &[Field] = fields! {
+        include_cluster_authorized_operations: BOOL, endpoint_type: INT8.since(1),
+        include_fenced_brokers: BOOL.since(2)
+    };
 
     async fn answer(self, call: Call) -> DescribeClusterResponse {
         let response = DescribeClusterResponse::default();

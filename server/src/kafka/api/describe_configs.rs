@@ -13,7 +13,10 @@ use tidelog_coordinator::catalog::check_name;
 
 impl Api for DescribeConfigsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
-    const FIELDS: &[Field] = &[each(&[I8, TEXT, TEXTS]), BOOL, BOOL.since(3)];
+    const FIELDS: &[Field] = fields! {
+        resources: [resource_type: INT8, resource_name: STRING, configuration_keys: [STRING]],
+        include_synonyms: BOOL, include_documentation: BOOL.since(3)
+    };
 
     async fn answer(self, call: Call) -> DescribeConfigsResponse {
         call.blocking(move |call| {

@@ -15,7 +15,8 @@ const FIRST_WITH_NOT_FOUND: i16 = 6;
 
 impl Api for DescribeGroupsRequest {
     const SERVED: RangeInclusive<i16> = 0..=6;
-    const FIELDS: &[Field] = &[TEXTS, BOOL.since(3)];
+    const FIELDS: &[Field] =
+        fields! { groups: [STRING], include_authorized_operations: BOOL.since(3) };
 
     async fn answer(self, call: Call) -> DescribeGroupsResponse {
         let asked = self.include_authorized_operations;

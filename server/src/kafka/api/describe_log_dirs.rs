@@ -9,7 +9,7 @@ const FIRST_WITH_ERROR: i16 = 3;
 
 impl Api for DescribeLogDirsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
-    const FIELDS: &[Field] = &[each(&[TEXT, I32S])];
+    const FIELDS: &[Field] = fields! { topics: [topic: STRING, partitions: [INT32]] };
 
     async fn answer(self, call: Call) -> DescribeLogDirsResponse {
         call.blocking(move |call| {

@@ -10,7 +10,7 @@ use tidelog_storage::log;
 
 impl Api for DescribeProducersRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
-    const FIELDS: &[Field] = &[each(&[TEXT, I32S])];
+    const FIELDS: &[Field] = fields! { topics: [name: STRING, partition_indexes: [INT32]] };
 
     async fn answer(self, call: Call) -> DescribeProducersResponse {
         call.blocking(move |call| {

@@ -15,7 +15,10 @@ const MAX_PARTITIONS: i32 = 2000;
 
 impl Api for DescribeTopicPartitionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
-    const FIELDS: &[Field] = &[each(&[TEXT]), I32, optional(&[TEXT, I32])];
+    const FIELDS: &[Field] = fields! {
+        topics: [name: STRING], response_partition_limit: INT32,
+        cursor: { topic_name: STRING, partition_index: INT32 }
+    };
 
     async fn answer(self, call: Call) -> DescribeTopicPartitionsResponse {
         call.blocking(move |call| page(call, self)).await

@@ -7,7 +7,7 @@ use tidelog_broker::TransactionStatus;
 
 impl Api for DescribeTransactionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
-    const FIELDS: &[Field] = &[TEXTS];
+    const FIELDS: &[Field] = fields! { transactional_ids: [STRING] };
 
     async fn answer(self, call: Call) -> DescribeTransactionsResponse {
         call.blocking(move |call| {

@@ -11,7 +11,7 @@ use tidelog_coordinator::accounts::Verifier;
 
 impl Api for DescribeUserScramCredentialsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
-    const FIELDS: &[Field] = &[each(&[TEXT])];
+    const FIELDS: &[Field] = fields! { users: [name: STRING] };
 
     async fn answer(self, call: Call) -> DescribeUserScramCredentialsResponse {
         let described = call.blocking(move |call| describe(&call.broker, self)).await;

@@ -11,7 +11,9 @@ const FIRST_WITH_NEW_EPOCH: i16 = 5;
 
 impl Api for EndTxnRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
-    const FIELDS: &[Field] = &[TEXT, I64, I16, BOOL];
+    const FIELDS: &[Field] = fields! {
+        transactional_id: STRING, producer_id: INT64, producer_epoch: INT16, committed: BOOL
+    };
 
     async fn answer(self, call: Call) -> EndTxnResponse {
         let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);

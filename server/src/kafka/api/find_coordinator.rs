@@ -8,7 +8,9 @@ const TRANSACTION: i8 = 1;
 
 impl Api for FindCoordinatorRequest {
     const SERVED: RangeInclusive<i16> = 0..=6;
-    const FIELDS: &[Field] = &[TEXT.until(3), I8.since(1), TEXTS.since(4)];
+    const FIELDS: &[Field] = fields! {
+        key: STRING.until(3), key_type: INT8.since(1), coordinator_keys: [STRING].since(4)
+    };
 
     async fn answer(self, call: Call) -> FindCoordinatorResponse {
         let found = match self.key_type {

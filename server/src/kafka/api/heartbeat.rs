@@ -4,7 +4,10 @@ use super::prelude::*;
 
 impl Api for HeartbeatRequest {
     const SERVED: RangeInclusive<i16> = 0..=4;
-    const FIELDS: &[Field] = &[TEXT, I32, TEXT, TEXT.since(3)];
+    const FIELDS: &[Field] = fields! {
+        group_id: STRING, generation_id: INT32, member_id: STRING,
+        group_instance_id: STRING.since(3)
+    };
 
     async fn answer(self, call: Call) -> HeartbeatResponse {
         let who =

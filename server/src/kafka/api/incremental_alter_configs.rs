@@ -16,7 +16,13 @@ const SUBTRACT: i8 = 3;
 
 impl Api for IncrementalAlterConfigsRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
-    const FIELDS: &[Field] = &[each(&[I8, TEXT, each(&[TEXT, I8, TEXT])]), BOOL];
+    const FIELDS: &[Field] = fields! {
+        resources: [
+            resource_type: INT8, resource_name: STRING,
+            configs: [name: STRING, config_operation: INT8, value: STRING]
+        ],
+        validate_only: BOOL
+    };
 
     async fn answer(self, call: Call) -> IncrementalAlterConfigsResponse {
         call.blocking(move |call| {

@@ -9,7 +9,10 @@ const FIRST_WITH_FENCED: i16 = 4;
 
 impl Api for InitProducerIdRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
-    const FIELDS: &[Field] = &[TEXT, I32, I64.since(3), I16.since(3)];
+    const FIELDS: &[Field] = fields! {
+        transactional_id: STRING, transaction_timeout_ms: INT32, producer_id: INT64.since(3),
+        producer_epoch: INT16.since(3)
+    };
 
     async fn answer(self, call: Call) -> InitProducerIdResponse {
         let response = InitProducerIdResponse::default();

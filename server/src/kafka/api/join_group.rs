@@ -12,8 +12,11 @@ const FIRST_WITH_SKIP: i16 = 9;
 
 impl Api for JoinGroupRequest {
     const SERVED: RangeInclusive<i16> = 0..=9;
-    const FIELDS: &[Field] =
-        &[TEXT, I32, I32.since(1), TEXT, TEXT.since(5), TEXT, each(&[TEXT, BLOB]), TEXT.since(8)];
+    const FIELDS: &[Field] = fields! {
+        group_id: STRING, session_timeout_ms: INT32, rebalance_timeout_ms: INT32.since(1),
+        member_id: STRING, group_instance_id: STRING.since(5), protocol_type: STRING,
+        protocols: [name: STRING, metadata: BYTES], reason: STRING.since(8)
+    };
 
     async fn answer(self, call: Call) -> JoinGroupResponse {
         let mut who = identity(&self.group_id, &self.member_id, &self.group_instance_id, -1);

@@ -7,7 +7,10 @@ const FIRST_WITH_MEMBERS: i16 = 3;
 
 impl Api for LeaveGroupRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
-    const FIELDS: &[Field] = &[TEXT, TEXT.until(2), each(&[TEXT, TEXT, TEXT.since(5)]).since(3)];
+    const FIELDS: &[Field] = fields! {
+        group_id: STRING, member_id: STRING.until(2),
+        members: [member_id: STRING, group_instance_id: STRING, reason: STRING.since(5)].since(3)
+    };
 
     async fn answer(self, call: Call) -> LeaveGroupResponse {
         let group = self.group_id.to_string();

@@ -6,7 +6,8 @@ use kafka_protocol::protocol::StrBytes;
 
 impl Api for ListGroupsRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
-    const FIELDS: &[Field] = &[TEXTS.since(4), TEXTS.since(5)];
+    const FIELDS: &[Field] =
+        fields! { states_filter: [STRING].since(4), types_filter: [STRING].since(5) };
 
     async fn answer(self, call: Call) -> ListGroupsResponse {
         let all = call.blocking(|call| {

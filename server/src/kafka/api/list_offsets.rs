@@ -16,8 +16,13 @@ const EARLIEST_LOCAL: i64 = -4;
 
 impl Api for ListOffsetsRequest {
     const SERVED: RangeInclusive<i16> = 1..=10;
-    const FIELDS: &[Field] =
-        &[I32, I8.since(2), each(&[TEXT, each(&[I32, I32.since(4), I64])]), I32.since(10)];
+    const FIELDS: &[Field] = fields! {
+        replica_id: INT32, isolation_level: INT8.since(2),
+        topics: [name: STRING, partitions: [
+            partition_index: INT32, current_leader_epoch: INT32.since(4), timestamp: INT64
+        ]],
+        timeout_ms: INT32.since(10)
+    };
 
     async fn answer(self, call: Call) -> ListOffsetsResponse {
         call.blocking(move |call| {

@@ -13,7 +13,10 @@ const UNUSED_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
 
 impl Api for ListTransactionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
-    const FIELDS: &[Field] = &[TEXTS, I64S, I64.since(1), TEXT.since(2)];
+    const FIELDS: &[Field] = fields! {
+        state_filters: [STRING], producer_id_filters: [INT64], duration_filter: INT64.since(1),
+        transactional_id_pattern: STRING.since(2)
+    };
 
     async fn answer(self, call: Call) -> ListTransactionsResponse {
         let is_known =

@@ -16,8 +16,11 @@ const KAFKAS_INTERNAL_TOPICS: [&str; 4] =
 
 impl Api for MetadataRequest {
     const SERVED: RangeInclusive<i16> = 0..=13;
-    const FIELDS: &[Field] =
-        &[each(&[UUID.since(10), TEXT]), BOOL.since(4), BOOL.since(8).until(10), BOOL.since(8)];
+    const FIELDS: &[Field] = fields! {
+        topics: [topic_id: UUID.since(10), name: STRING], allow_auto_topic_creation: BOOL.since(4),
+        include_cluster_authorized_operations: BOOL.since(8).until(10),
+        include_topic_authorized_operations: BOOL.since(8)
+    };
 
     async fn answer(self, call: Call) -> MetadataResponse {
         let may_create =

@@ -22,14 +22,14 @@ fn is_reset_to_start(call: &Call, log: LogId, offset: i64) -> bool {
 
 impl Api for OffsetCommitRequest {
     const SERVED: RangeInclusive<i16> = 2..=9;
-    const FIELDS: &[Field] = &[
-        TEXT,
-        I32,
-        TEXT,
-        TEXT.since(7),
-        I64.until(4),
-        each(&[TEXT, each(&[I32, I64, I32.since(6), TEXT])]),
-    ];
+    const FIELDS: &[Field] = fields! {
+        group_id: STRING, generation_id_or_member_epoch: INT32, member_id: STRING,
+        group_instance_id: STRING.since(7), retention_time_ms: INT64.until(4),
+        topics: [name: STRING, partitions: [
+            partition_index: INT32, committed_offset: INT64, committed_leader_epoch: INT32.since(6),
+            committed_metadata: STRING
+        ]]
+    };
 
     async fn answer(self, call: Call) -> OffsetCommitResponse {
         let (mut bookmarks, mut response) = (Vec::new(), OffsetCommitResponse::default());

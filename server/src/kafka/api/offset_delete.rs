@@ -7,7 +7,8 @@ use kafka_protocol::messages::offset_delete_response::{
 
 impl Api for OffsetDeleteRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
-    const FIELDS: &[Field] = &[TEXT, each(&[TEXT, each(&[I32])])];
+    const FIELDS: &[Field] =
+        fields! { group_id: STRING, topics: [name: STRING, partitions: [partition_index: INT32]] };
 
     async fn answer(self, call: Call) -> OffsetDeleteResponse {
         let find = |name: &str, index| {

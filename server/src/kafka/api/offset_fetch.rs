@@ -8,19 +8,20 @@ use kafka_protocol::messages::offset_fetch_response::*;
 use super::prelude::*;
 use tidelog_coordinator::group::Bookmark;
 
-const TOPICS: Field = each(&[TEXT, I32S]);
 const FIRST_WITH_GROUPS: i16 = 8;
 
 type Wanted = Option<Vec<(TopicName, Vec<i32>)>>;
 
 impl Api for OffsetFetchRequest {
     const SERVED: RangeInclusive<i16> = 1..=9;
-    const FIELDS: &[Field] = &[
-        TEXT.until(7),
-        TOPICS.until(7),
-        each(&[TEXT, TEXT.since(9), I32.since(9), TOPICS]).since(8),
-        BOOL.since(7),
-    ];
+    const FIELDS: &[Field] = fields! {
+        group_id: STRING.until(7), topics: [name: STRING, partition_indexes: [INT32]].until(7),
+        groups: [
+            group_id: STRING, member_id: STRING.since(9), member_epoch: INT32.since(9),
+            topics: [name: STRING, partition_indexes: [INT32]]
+        ].since(8),
+        require_stable: BOOL.since(7)
+    };
 
     async fn answer(self, call: Call) -> OffsetFetchResponse {
         let mut response = OffsetFetchResponse::default();

@@ -9,7 +9,12 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 
 impl Api for OffsetForLeaderEpochRequest {
     const SERVED: RangeInclusive<i16> = 2..=4;
-    const FIELDS: &[Field] = &[I32.since(3), each(&[TEXT, each(&[I32, I32, I32])])];
+    const FIELDS: &[Field] = fields! {
+        replica_id: INT32.since(3),
+        topics: [topic: STRING, partitions: [
+            partition: INT32, current_leader_epoch: INT32, leader_epoch: INT32
+        ]]
+    };
 
     async fn answer(self, call: Call) -> OffsetForLeaderEpochResponse {
         call.blocking(move |call| {

@@ -13,7 +13,7 @@ pub use super::transactions::*;
 pub use crate::kafka::call::*;
 pub use crate::kafka::dispatch::Api;
 pub use crate::kafka::error::Refusal;
-pub use crate::kafka::shape::*;
+pub use crate::kafka::schema::*;
 pub use tidelog_broker::access::Access;
 pub use tidelog_broker::{PendingCommit, Topic};
 pub use tidelog_storage::log::LogId;

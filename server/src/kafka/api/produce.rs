@@ -34,8 +34,13 @@ const MAX_NAMED_RECORDS: usize = 10_000;
 
 impl Api for ProduceRequest {
     const SERVED: RangeInclusive<i16> = 3..=13;
-    const FIELDS: &[Field] =
-        &[TEXT, I16, I32, each(&[TEXT.until(12), UUID.since(13), each(&[I32, BLOB])])];
+    const FIELDS: &[Field] = fields! {
+        transactional_id: STRING, acks: INT16, timeout_ms: INT32,
+        topic_data: [
+            name: STRING.until(12), topic_id: UUID.since(13),
+            partition_data: [index: INT32, records: BYTES]
+        ]
+    };
 
     async fn answer(self, call: Call) -> ProduceResponse {
         acknowledge(call.blocking(|call| write(call, self, true)).await, &call.order).await

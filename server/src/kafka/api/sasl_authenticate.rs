@@ -4,7 +4,7 @@ use super::prelude::*;
 
 impl Api for SaslAuthenticateRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
-    const FIELDS: &[Field] = &[BLOB];
+    const FIELDS: &[Field] = fields! { auth_bytes: BYTES };
 
     async fn answer(self, call: Call) -> SaslAuthenticateResponse {
         let outcome = call.login.step(&self.auth_bytes).await;

@@ -5,7 +5,7 @@ use crate::kafka::sasl::{Framing, MECHANISMS};
 
 impl Api for SaslHandshakeRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
-    const FIELDS: &[Field] = &[TEXT];
+    const FIELDS: &[Field] = fields! { mechanism: STRING };
 
     async fn answer(self, call: Call) -> SaslHandshakeResponse {
         let framing = if call.version == 0 { Framing::Bare } else { Framing::Requests };

@@ -5,8 +5,11 @@ use tidelog_coordinator::group::classic::Synced;
 
 impl Api for SyncGroupRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
-    const FIELDS: &[Field] =
-        &[TEXT, I32, TEXT, TEXT.since(3), TEXT.since(5), TEXT.since(5), each(&[TEXT, BLOB])];
+    const FIELDS: &[Field] = fields! {
+        group_id: STRING, generation_id: INT32, member_id: STRING,
+        group_instance_id: STRING.since(3), protocol_type: STRING.since(5),
+        protocol_name: STRING.since(5), assignments: [member_id: STRING, assignment: BYTES]
+    };
 
     async fn answer(self, call: Call) -> SyncGroupResponse {
         sync(&call, self)

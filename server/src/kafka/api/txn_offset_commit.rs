@@ -13,16 +13,15 @@ const FIRST_TO_ENLIST: i16 = 5;
 
 impl Api for TxnOffsetCommitRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
-    const FIELDS: &[Field] = &[
-        TEXT,
-        TEXT,
-        I64,
-        I16,
-        I32.since(3),
-        TEXT.since(3),
-        TEXT.since(3),
-        each(&[TEXT, each(&[I32, I64, I32.since(2), TEXT])]),
-    ];
+    const FIELDS: &[Field] = fields! {
+        transactional_id: STRING, group_id: STRING, producer_id: INT64, producer_epoch: INT16,
+        generation_id: INT32.since(3), member_id: STRING.since(3),
+        group_instance_id: STRING.since(3),
+        topics: [name: STRING, partitions: [
+            partition_index: INT32, committed_offset: INT64, committed_leader_epoch: INT32.since(2),
+            committed_metadata: STRING
+        ]]
+    };
 
     async fn answer(self, call: Call) -> TxnOffsetCommitResponse {
         let (mut bookmarks, mut refusals) = (Vec::new(), Vec::new());

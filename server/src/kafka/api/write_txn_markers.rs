@@ -10,7 +10,12 @@ use super::prelude::*;
 
 impl Api for WriteTxnMarkersRequest {
     const SERVED: RangeInclusive<i16> = 1..=1;
-    const FIELDS: &[Field] = &[each(&[I64, I16, BOOL, each(&[TEXT, I32S]), I32])];
+    const FIELDS: &[Field] = fields! {
+        markers: [
+            producer_id: INT64, producer_epoch: INT16, transaction_result: BOOL,
+            topics: [name: STRING, partition_indexes: [INT32]], coordinator_epoch: INT32
+        ]
+    };
 
     async fn answer(self, call: Call) -> WriteTxnMarkersResponse {
         call.blocking(move |call| {

@@ -35,35 +35,26 @@ struct Pass {
     may_block: bool,
 }
 
+/// A replica's id and epoch, and an empty list of tags.
+const REPLICA_STATE: Field = Field::of(Type::Fixed(13));
+
 impl Api for FetchRequest {
     const SERVED: RangeInclusive<i16> = 4..=18;
-    const FIELDS: &[Field] = &[
-        I32.until(14),
-        I32,
-        I32,
-        I32,
-        I8,
-        I32.since(7),
-        I32.since(7),
-        each(&[
-            TEXT.until(12),
-            UUID.since(13),
-            each(&[
-                I32,
-                I32.since(9),
-                I64,
-                I32.since(12),
-                I64.since(5),
-                I32,
-                tag(0, 16),
-                tag(1, 8),
-            ]),
-        ]),
-        each(&[TEXT.until(12), UUID.since(13), I32S]).since(7),
-        TEXT.since(11),
-        text_tag(0),
-        tag(1, 13),
-    ];
+    const FIELDS: &[Field] = fields! {
+        replica_id: INT32.until(14), max_wait_ms: INT32, min_bytes: INT32, max_bytes: INT32,
+        isolation_level: INT8, session_id: INT32.since(7), session_epoch: INT32.since(7),
+        topics: [topic: STRING.until(12), topic_id: UUID.since(13), partitions: [
+            partition: INT32, current_leader_epoch: INT32.since(9), fetch_offset: INT64,
+            last_fetched_epoch: INT32.since(12), log_start_offset: INT64.since(5),
+            partition_max_bytes: INT32, replica_directory_id: UUID.tagged(0),
+            high_watermark: INT64.tagged(1)
+        ]],
+        forgotten_topics_data: [
+            topic: STRING.until(12), topic_id: UUID.since(13), partitions: [INT32]
+        ].since(7),
+        rack_id: STRING.since(11), cluster_id: STRING.tagged(0),
+        replica_state: REPLICA_STATE.tagged(1)
+    };
 
     async fn answer(self, call: Call) -> FetchReply {
         if self.session_id != 0 && self.session_epoch > 0 {

@@ -3,7 +3,7 @@
 use bytes::BufMut;
 use fastrand::Rng;
 
-use super::{Field, Kind};
+use super::{Field, Type};
 use crate::kafka::dispatch::Api;
 
 /// Calls a generic function with the request of each API that is served, and each of its versions.
@@ -55,7 +55,7 @@ impl Writer {
 
     fn structure(&mut self, fields: &[Field]) {
         let version = self.version;
-        let present = fields.iter().filter(|it| (it.first..=it.last).contains(&version));
+        let present = fields.iter().filter(|field| field.is_always_sent_in(version));
         present.for_each(|field| self.field(field));
         if self.is_flexible {
             let count = self.random.u8(..5).saturating_sub(2);
@@ -70,17 +70,16 @@ impl Writer {
 
     fn field(&mut self, field: &Field) {
         match field.kind {
-            Kind::Fixed(len) => self.fill(len),
-            Kind::Text => (0..self.length(2)).for_each(|_| self.fill(1)),
-            Kind::Blob => (0..self.length(4)).for_each(|_| self.fill(1)),
-            Kind::Values(item) => (0..self.length(4)).for_each(|_| self.field(item)),
-            Kind::Structs(fields) => (0..self.length(4)).for_each(|_| self.structure(fields)),
-            Kind::Optional(_) if self.random.bool() => self.bytes.put_i8(-1),
-            Kind::Optional(fields) => {
+            Type::Fixed(len) => self.fill(len),
+            Type::String => (0..self.length(2)).for_each(|_| self.fill(1)),
+            Type::Bytes => (0..self.length(4)).for_each(|_| self.fill(1)),
+            Type::Values(item) => (0..self.length(4)).for_each(|_| self.field(item)),
+            Type::Structs(fields) => (0..self.length(4)).for_each(|_| self.structure(fields)),
+            Type::NullableStruct(_) if self.random.bool() => self.bytes.put_i8(-1),
+            Type::NullableStruct(fields) => {
                 self.bytes.push(1);
                 self.structure(fields);
             }
-            _ => {}
         }
     }
 

@@ -1,4 +1,4 @@
-//! The walk against the decoder that it guards, on requests made up from each API's fields.
+//! The validator against the decoder that it guards, on requests made up from each API's fields.
 
 use bytes::Bytes;
 use kafka_protocol::messages::*;
@@ -98,6 +98,17 @@ fn items_cannot_hide_from_the_limit_inside_a_tag() {
 fn a_tags_number_has_31_bits() {
     for (last_byte, is_valid) in [(0x07, true), (0x08, false)] {
         let tags = [1, 0x80, 0x80, 0x80, 0x80, last_byte, 0];
-        assert_eq!(Walk::new(&tags, 0, true).structure(&[]).is_ok(), is_valid);
+        assert_eq!(Validator::new(&tags, 0, true).structure(&[]).is_ok(), is_valid);
     }
+}
+
+#[test]
+fn the_error_names_the_malformed_field() {
+    // No transactional id, acks, a timeout, the topic `t`, and its partition 0 without the records.
+    let body = b"\xff\xff\0\x01\0\0\0\0\0\0\0\x01\0\x01t\0\0\0\x01\0\0\0\0\0\0\0\x09";
+    assert_eq!(
+        decode::<ProduceRequest>(3, Bytes::from_static(body)).unwrap_err().to_string(),
+        "its Produce request is malformed: it announces more bytes than it has, \
+         at topic_data.partition_data.records"
+    );
 }
