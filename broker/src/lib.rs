@@ -8,6 +8,7 @@ mod simulation;
 pub mod access;
 mod broker;
 pub mod filter;
+pub mod memory;
 pub mod meters;
 pub mod offline;
 

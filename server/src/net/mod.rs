@@ -1,13 +1,10 @@
 //! What all listeners share: connections and memory, each up to one limit for the whole broker.
 
 mod acceptor;
-mod account;
 mod connection;
 mod greeting;
 mod packet;
-mod pool;
 mod purse;
-mod status;
 mod tls;
 
 use std::net::SocketAddr;
@@ -19,16 +16,15 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use account::{Busy, MemoryPermit, PoolHandle};
 pub use connection::{Connection, Patience};
 pub use greeting::Greeting;
 pub use packet::Packet;
 pub use purse::Purse;
-pub use status::PeerStatus;
+pub use tidelog_broker::memory::{BusyGuard, MemoryPermit, PeerStatus, PoolHandle};
 pub use tls::{Certificates, TlsError};
 
-use pool::Pool;
 use tidelog_broker::access::Guard;
+use tidelog_broker::memory::Pool;
 use tidelog_broker::meters::{Listener, Meters, Work};
 
 /// The most items in a request, over all of its lists.
@@ -75,8 +71,7 @@ impl Shared {
         stop: CancellationToken,
     ) -> Shared {
         let Settings { memory, limits, .. } = guard.settings();
-        let pool =
-            |name, total, overdraft| Pool::new(name, total, overdraft, guard.meters().clone());
+        let pool = |name, total, reserve| Pool::new(name, total, reserve, guard.meters().clone());
         let pools = Pools {
             requests: pool("memory.requests", memory.requests, limits.request_bytes),
             decompressed: pool("memory.requests", memory.requests / 3, 0),
@@ -136,7 +131,7 @@ impl Peer {
     }
 
     /// Clears its requests of blame while they wait for the disk.
-    pub fn busy(&self) -> [Busy; 3] {
+    pub fn busy(&self) -> [BusyGuard; 3] {
         [self.requests.busy(), self.decompressed.busy(), self.decoded.busy()]
     }
 

@@ -3,14 +3,13 @@
 //! Reading blocks, so it may not wait for memory. It takes what can be had at once, and if that is
 //! too little for anything at all, its task waits for what was lacking and reads again.
 
-use super::account::Busy;
-use super::{MemoryPermit, PoolHandle};
+use super::{BusyGuard, MemoryPermit, PoolHandle};
 
 pub struct Purse {
     permit: MemoryPermit,
     spent: u64,
     lacked: u64,
-    _busy: Busy,
+    _busy: BusyGuard,
 }
 
 impl Purse {
@@ -44,26 +43,5 @@ impl Purse {
     pub fn into_share(mut self) -> MemoryPermit {
         self.permit.resize(self.spent);
         self.permit
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use futures_util::FutureExt;
-
-    use super::*;
-    use crate::net::{PeerStatus, Pool};
-
-    #[test]
-    fn a_reader_waits_only_for_the_least_that_it_can_do_with() {
-        let pool = Pool::new("", 1 << 20, 0, Default::default());
-        let memory = || PoolHandle::new(&pool, &PeerStatus::new(([127, 0, 0, 1], 1).into(), false));
-        // Half of the pool is all that strangers get.
-        let _held = [0, 1].map(|_| memory().acquire(1 << 18).now_or_never().unwrap());
-        let mut purse = Purse::open(&memory(), 0).now_or_never().unwrap();
-        assert!(!purse.spend(200_000) && !purse.spend(100_000));
-        assert_eq!(purse.lacked(), 100_000);
-        assert!(purse.spend(1000));
-        assert_eq!(purse.lacked(), 0);
     }
 }

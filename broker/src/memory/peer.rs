@@ -16,7 +16,7 @@ pub struct PeerStatus {
 }
 
 impl PeerStatus {
-    pub(super) fn new(address: SocketAddr, needs_login: bool) -> Arc<PeerStatus> {
+    pub fn new(address: SocketAddr, needs_login: bool) -> Arc<PeerStatus> {
         Arc::new(PeerStatus {
             address,
             closed: CancellationToken::new(),
@@ -34,7 +34,7 @@ impl PeerStatus {
         self.is_established.load(Relaxed)
     }
 
-    pub(super) fn note_login(&self) {
+    pub fn note_login(&self) {
         self.needs_login.store(false, SeqCst);
     }
 

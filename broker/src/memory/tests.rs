@@ -1,10 +1,13 @@
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::time::Instant;
 
+use super::usage::ALLOWANCE;
 use super::*;
-use crate::net::account::ALLOWANCE;
-use crate::net::{MemoryPermit, PeerStatus, PoolHandle};
 
 const TOTAL: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -13,9 +16,9 @@ fn pool() -> Arc<Pool> {
     Pool::new("memory.test", TOTAL, TOTAL, Arc::default())
 }
 
-fn memory(pool: &Arc<Pool>, is_known: bool) -> (PoolHandle, Arc<PeerStatus>) {
+fn connect(pool: &Arc<Pool>, is_established: bool) -> (PoolHandle, Arc<PeerStatus>) {
     let status = PeerStatus::new(([127, 0, 0, 1], 1).into(), false);
-    if is_known {
+    if is_established {
         status.note_whole_request();
     }
     (PoolHandle::new(pool, &status), status)
@@ -28,14 +31,16 @@ fn take(memory: &PoolHandle, bytes: u64) -> Option<MemoryPermit> {
 
 /// Two holders of half each.
 fn fill(pool: &Arc<Pool>) -> [(MemoryPermit, PoolHandle, Arc<PeerStatus>); 2] {
-    [(); 2].map(|()| memory(pool, true)).map(|(it, peer)| (take(&it, TOTAL / 2).unwrap(), it, peer))
+    [(); 2]
+        .map(|()| connect(pool, true))
+        .map(|(it, peer)| (take(&it, TOTAL / 2).unwrap(), it, peer))
 }
 
 #[test]
 fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
     let pool = pool();
     let [first, second] = fill(&pool);
-    let [small, early, late] = [(); 3].map(|()| memory(&pool, true).0);
+    let [small, early, late] = [(); 3].map(|()| connect(&pool, true).0);
     let mut early = pin!(early.acquire(ALLOWANCE + TOTAL / 2));
     let mut late = pin!(late.acquire(ALLOWANCE + 1));
     assert!(early.as_mut().now_or_never().is_none() && late.as_mut().now_or_never().is_none());
@@ -49,19 +54,19 @@ fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
 }
 
 #[test]
-fn strangers_get_only_half() {
+fn new_peers_get_only_half() {
     let pool = pool();
-    let _held = [(); 2].map(|()| take(&memory(&pool, false).0, TOTAL / 4).unwrap());
-    assert!(take(&memory(&pool, false).0, 1).is_none());
-    assert!(take(&memory(&pool, true).0, TOTAL / 2).is_some());
+    let _held = [(); 2].map(|()| take(&connect(&pool, false).0, TOTAL / 4).unwrap());
+    assert!(take(&connect(&pool, false).0, 1).is_none());
+    assert!(take(&connect(&pool, true).0, TOTAL / 2).is_some());
 }
 
 #[test]
 fn one_at_a_time_may_have_more_than_there_is() {
     let pool = pool();
-    let huge = take(&memory(&pool, true).0, 3 * TOTAL).unwrap();
+    let huge = take(&connect(&pool, true).0, 3 * TOTAL).unwrap();
     let _others = fill(&pool);
-    let next = memory(&pool, true).0;
+    let next = connect(&pool, true).0;
     let mut next = pin!(next.acquire(3 * TOTAL));
     assert!(next.as_mut().now_or_never().is_none());
     drop(huge);
@@ -69,7 +74,7 @@ fn one_at_a_time_may_have_more_than_there_is() {
 }
 
 #[test]
-fn a_tangled_holder_does_not_wait_for_itself() {
+fn a_holder_that_must_finish_does_not_wait_for_itself() {
     let pool = pool();
     let [(_permit, holder, _), _other] = fill(&pool);
     let (_more, context) =
@@ -82,7 +87,7 @@ fn a_tangled_holder_does_not_wait_for_itself() {
 fn nothing_stays_granted_whatever_the_order() {
     for seed in 0..200 {
         let (pool, mut random) = (pool(), fastrand::Rng::with_seed(seed));
-        let accounts = [true, true, false].map(|is_known| memory(&pool, is_known).0);
+        let accounts = [true, true, false].map(|is_established| connect(&pool, is_established).0);
         let (mut permits, context) =
             (Vec::<MemoryPermit>::new(), std::task::Context::from_waker(std::task::Waker::noop()));
         for _ in 0..100 {
@@ -101,8 +106,8 @@ fn nothing_stays_granted_whatever_the_order() {
         drop(permits);
         let state = pool.state.read();
         assert_eq!(
-            (pool.used.load(SeqCst), state.overdraft, state.holders().count()),
-            (0, None, 0),
+            (pool.used.load(SeqCst), state.reserve.is_some(), state.holders().count()),
+            (0, false, 0),
             "seed {seed}"
         );
         assert!(!pool.has_waiters(), "seed {seed}");
@@ -112,7 +117,7 @@ fn nothing_stays_granted_whatever_the_order() {
 #[test]
 fn only_a_holder_that_is_stuck_while_another_waits_is_closed() {
     let pool = pool();
-    let holders = [(); 4].map(|()| memory(&pool, true));
+    let holders = [(); 4].map(|()| connect(&pool, true));
     let _permits = [(0, 3), (1, 3), (2, 1), (3, 1)]
         .map(|(at, eighths)| take(&holders[at].0, eighths * TOTAL / 8).unwrap());
     let [_stuck, (trickling, _), (moving, _), (busy, _)] = &holders;
@@ -129,7 +134,7 @@ fn only_a_holder_that_is_stuck_while_another_waits_is_closed() {
     };
     assert_eq!(run(), [false; 4]);
 
-    let waiter = memory(&pool, true).0;
+    let waiter = connect(&pool, true).0;
     let mut waiting = pin!(waiter.acquire(ALLOWANCE + TOTAL / 2));
     assert!(waiting.as_mut().now_or_never().is_none());
     assert_eq!(run(), [true, true, false, false]);
@@ -144,7 +149,7 @@ fn enforce_limits(pool: &Pool, moving: &[&PoolHandle]) {
     }
 }
 
-fn cover_tangled(memory: &PoolHandle) -> bool {
+fn grant_to_finish(memory: &PoolHandle) -> bool {
     memory
         .poll_granted(&std::task::Context::from_waker(std::task::Waker::noop()), || true)
         .is_ready()
@@ -153,7 +158,7 @@ fn cover_tangled(memory: &PoolHandle) -> bool {
 #[test]
 fn an_idle_holder_of_little_is_not_closed_for_the_sake_of_others() {
     let pool = pool();
-    let [(idle, peer), (moving, _), (waiter, _)] = [(); 3].map(|()| memory(&pool, true));
+    let [(idle, peer), (moving, _), (waiter, _)] = [(); 3].map(|()| connect(&pool, true));
     let _permits = [take(&idle, TOTAL / 8).unwrap(), take(&moving, TOTAL / 2).unwrap()];
     let mut waiting = pin!(waiter.acquire(ALLOWANCE + TOTAL / 2));
     assert!(waiting.as_mut().now_or_never().is_none());
@@ -162,44 +167,44 @@ fn an_idle_holder_of_little_is_not_closed_for_the_sake_of_others() {
 }
 
 #[test]
-fn a_stranger_does_not_wait_for_an_idle_holder_that_is_spared() {
+fn a_new_peer_does_not_wait_for_an_idle_holder_that_is_spared() {
     let pool = pool();
-    let _idle = take(&memory(&pool, true).0, TOTAL / 4).unwrap();
-    assert!(take(&memory(&pool, false).0, TOTAL / 2).is_some());
+    let _idle = take(&connect(&pool, true).0, TOTAL / 4).unwrap();
+    assert!(take(&connect(&pool, false).0, TOTAL / 2).is_some());
 }
 
 #[test]
-fn tangled_holders_take_turns_and_neither_is_closed() {
+fn holders_that_must_finish_take_turns_and_neither_is_closed() {
     let pool = pool();
     let [(_first, owner, _), (_second, next, peer)] = fill(&pool);
-    let (mut overdrawn, _wanted) = (owner.charge(1000), next.charge(1000));
-    assert!(cover_tangled(&owner) && !cover_tangled(&next));
-    overdrawn.resize(2000);
-    assert!(cover_tangled(&owner));
+    let (mut reserved, _wanted) = (owner.charge(1000), next.charge(1000));
+    assert!(grant_to_finish(&owner) && !grant_to_finish(&next));
+    reserved.resize(2000);
+    assert!(grant_to_finish(&owner));
     enforce_limits(&pool, &[&owner]);
     assert!(!peer.closed.is_cancelled());
-    drop(overdrawn);
-    assert!(cover_tangled(&next));
+    drop(reserved);
+    assert!(grant_to_finish(&next));
 }
 
 #[test]
-fn a_small_debt_that_lasts_does_not_keep_the_overdraft() {
+fn a_small_grant_that_lasts_does_not_keep_the_reserve() {
     let pool = pool();
-    let (others, idle) = (fill(&pool), memory(&pool, true).0);
+    let (others, idle) = (fill(&pool), connect(&pool, true).0);
     let _debt = idle.charge(ALLOWANCE + 1000);
-    assert!(cover_tangled(&idle));
+    assert!(grant_to_finish(&idle));
     drop(others);
-    assert!(take(&memory(&pool, true).0, 3 * TOTAL).is_some());
+    assert!(take(&connect(&pool, true).0, 3 * TOTAL).is_some());
 }
 
 #[test]
-fn memory_that_is_in_use_without_a_grant_holds_others_back_and_is_policed() {
+fn memory_that_is_in_use_without_a_grant_holds_others_back_and_counts_as_stuck() {
     let pool = pool();
-    let ([first, (_second, moving, _)], (debtor, peer)) = (fill(&pool), memory(&pool, true));
+    let ([first, (_second, moving, _)], (debtor, peer)) = (fill(&pool), connect(&pool, true));
     let _reply = debtor.charge(ALLOWANCE + TOTAL / 2);
     debtor.queue_for_grant();
     drop(first);
-    let waiter = memory(&pool, true).0;
+    let waiter = connect(&pool, true).0;
     let mut waiting = pin!(waiter.acquire(ALLOWANCE + 1));
     assert!(waiting.as_mut().now_or_never().is_none());
     enforce_limits(&pool, &[&moving]);
@@ -207,9 +212,9 @@ fn memory_that_is_in_use_without_a_grant_holds_others_back_and_is_policed() {
 }
 
 #[test]
-fn a_calm_pool_serves_threads_at_once_and_loses_count_of_nothing() {
+fn an_uncontended_pool_serves_threads_at_once_and_loses_count_of_nothing() {
     let pool = pool();
-    let accounts = [(); 2].map(|()| memory(&pool, true).0);
+    let accounts = [(); 2].map(|()| connect(&pool, true).0);
     accounts.iter().for_each(|it| drop(take(it, 1)));
     // Whoever wanted the lock to itself would now wait for ever.
     let state = pool.state.read();
@@ -229,7 +234,7 @@ fn one_who_has_yet_to_log_in_gets_only_its_allowance() {
 }
 
 #[test]
-fn nobody_waits_for_the_overdraft_while_holding_it_unused() {
+fn nobody_waits_for_the_reserve_while_holding_it_unused() {
     let pool = Pool::new("", 1 << 19, 0, Default::default());
     let [first, second] = [(); 2].map(|()| {
         let peer = PeerStatus::new(([127, 0, 0, 1], 1).into(), false);
@@ -239,11 +244,22 @@ fn nobody_waits_for_the_overdraft_while_holding_it_unused() {
     let held = first.acquire(400 << 10).now_or_never().unwrap();
     let mut next = Box::pin(second.acquire(400 << 10));
     assert!((&mut next).now_or_never().is_none());
-    // Another thread lets go between the charge and its joining the line.
-    let _asked = first.ask(800 << 10);
+    // Another thread releases memory after the charge, and before the connection is queued.
+    let _requested = first.charge_as_requested(800 << 10);
     drop(held);
     let context = std::task::Context::from_waker(std::task::Waker::noop());
     assert!(first.poll_granted(&context, || false).is_pending());
     drop(next.now_or_never().expect("its turn has come"));
     assert!(first.poll_granted(&context, || false).is_ready());
+}
+
+#[test]
+fn a_reader_waits_only_for_the_least_that_it_can_do_with() {
+    let pool = pool();
+    let _held = fill(&pool);
+    let mut budget = ReplyBudget::new(&connect(&pool, true).0);
+    assert!(!budget.spend(200_000) && !budget.spend(100_000));
+    assert_eq!(budget.shortfall(), 100_000);
+    assert!(budget.spend(1000));
+    assert_eq!(budget.shortfall(), 0);
 }
