@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use http_body::{Body as _, Frame};
 use http_body_util::StreamBody;
 use prost::Message;
-use tidelog_proto::framing::{PREFIX_LEN, Unframer};
+use tidelog_proto::framing::{Deframer, PREFIX_LEN};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::body::Body;
@@ -32,7 +32,7 @@ pub(crate) struct Call(UnboundedReceiver<Bytes>);
 
 pub(crate) struct Replies {
     body: Body,
-    arrived: Unframer,
+    arrived: Deframer,
 }
 
 pub(crate) fn prepare() -> (Requests, Call) {
@@ -85,7 +85,7 @@ impl Call {
                 response.status()
             )));
         }
-        Ok(Response::new(Replies { body: response.into_body(), arrived: Unframer::default() }))
+        Ok(Response::new(Replies { body: response.into_body(), arrived: Deframer::default() }))
     }
 }
 
@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn a_request_and_its_last_field_arrive_as_one_message() {
-        let ((requests, Call(mut frames)), mut arrived) = (prepare(), Unframer::default());
+        let ((requests, Call(mut frames)), mut arrived) = (prepare(), Deframer::default());
         for size in [1, COPIED_BYTES, COPIED_BYTES + 1] {
             let (batch, mut key_and_len) = (Bytes::from(vec![7; size]), Vec::new());
             encode_key(4, WireType::LengthDelimited, &mut key_and_len);

@@ -1,4 +1,4 @@
-//! Cutting a call's bytes into gRPC messages, without copying the large ones.
+//! Cuts a call's bytes into gRPC messages, without copying the large ones.
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
@@ -14,18 +14,18 @@ pub const WINDOW_BYTES: u32 = 16 << 20;
 /// Pieces smaller than this are joined, since each could keep a buffer of a whole frame alive.
 const SMALL_PIECE: usize = FRAME_BYTES as usize / 16;
 
-/// What has arrived of a call's messages.
+/// Collects a call's bytes as they arrive, and yields whole messages.
 #[derive(Default)]
-pub struct Unframer {
+pub struct Deframer {
     pieces: VecDeque<Bytes>,
-    /// Goes after the pieces.
+    /// Small pieces that were copied together. They follow `pieces`.
     joined: BytesMut,
     len: usize,
     /// The length of the message whose prefix has been taken.
     expected: Option<usize>,
 }
 
-impl Unframer {
+impl Deframer {
     /// Adds the next bytes.
     pub fn push(&mut self, piece: Bytes) {
         self.len += piece.len();
@@ -36,8 +36,8 @@ impl Unframer {
         self.pieces.extend(Some(piece).filter(|piece| !piece.is_empty()));
     }
 
-    /// The next message, if all of it has come. `check` is shown whether it is compressed, and its
-    /// length, as soon as those have.
+    /// The next message, if all of it has arrived. As soon as the message's prefix has arrived,
+    /// `check` is called with the compression flag and the length, and can refuse the message.
     pub fn next<E>(
         &mut self,
         check: impl FnOnce(bool, u32) -> Result<(), E>,
@@ -87,7 +87,7 @@ impl Unframer {
     }
 }
 
-/// Bytes that need not lie together. What is taken from within one piece is not copied.
+/// A sequence of buffers that is read as one. Bytes taken from within one buffer are not copied.
 #[derive(Clone, Default)]
 pub struct Pieces {
     pieces: VecDeque<Bytes>,

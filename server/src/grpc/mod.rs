@@ -36,7 +36,7 @@ use tonic::service::Routes;
 use tonic::{Response, Status};
 use tonic_health::ServingStatus;
 
-use crate::net::{Greeting, Patience, Shared};
+use crate::net::{self, Authenticator, Connection, Shared};
 use tidelog_broker::PendingCommit;
 use tidelog_broker::access::Access;
 use tidelog_broker::meters::{Listener, Work};
@@ -90,7 +90,7 @@ fn reply<T>(result: Result<T>) -> Reply<T> {
 /// Routes one connection's calls.
 struct Router {
     shared: Shared,
-    greeting: Greeting,
+    authenticator: Authenticator,
     /// Health and reflection.
     standard: Routes,
 }
@@ -112,7 +112,7 @@ impl Handler for Arc<Router> {
             return relay(self.standard.clone(), head, inbound, outbound).boxed().await;
         }
         let authorization = head.headers.get(AUTHORIZATION).map(|it| it.as_bytes());
-        let broker = self.greeting.identify(authorization).await.map_err(to_status)?;
+        let broker = self.authenticator.identify(authorization).await.map_err(to_status)?;
         let service = Service { broker, connection: self.clone() };
         let max_request = self.shared.settings().limits.request_bytes as usize;
         macro_rules! generated {
@@ -167,11 +167,18 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
         .add_service(reflection().build_v1alpha().expect("the descriptors are well formed"))
         .prepare();
 
-    let (own, patience) = (shared.clone(), Patience::Reading(shared.settings().grpc.idle_timeout));
-    let converse = move |socket, greeting| {
-        wire::serve(socket, own.clone(), Arc::new(Router { shared: own, greeting, standard }))
-    };
-    let connections = shared.accept(listener, Listener::Grpc, patience, converse).await;
+    let own = shared.clone();
+    let serve = Box::new(move |socket: Connection, authenticator| {
+        let router = Router { shared: own.clone(), authenticator, standard: standard.clone() };
+        async move {
+            let (router, peer) = (Arc::new(router), socket.peer.status.address);
+            if let Err(error) = wire::serve(socket, &router.shared, router.clone()).await {
+                tracing::debug!(%peer, %error, "a gRPC connection broke");
+            }
+        }
+        .boxed()
+    });
+    let connections = net::accept(shared, Listener::Grpc, listener, serve).await;
     for name in names {
         health.set_service_status(name, ServingStatus::NotServing).await;
         // This ends the streams of those who watch it.

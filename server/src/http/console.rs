@@ -4,8 +4,8 @@ use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
 use include_dir::{Dir, include_dir};
 
+use super::reply::Failure;
 use super::request::Name;
-use super::routes::not_found;
 
 static CONSOLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
 
@@ -19,10 +19,10 @@ pub async fn file(Name(path): Name) -> Response {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
-        _ => return not_found().into_response(),
+        _ => return Failure::no_such_path().into_response(),
     };
     let found = CONSOLE.get_file(&path).map(|it| ([(CONTENT_TYPE, kind)], it.contents()));
-    found.ok_or_else(not_found).into_response()
+    found.ok_or_else(Failure::no_such_path).into_response()
 }
 
 pub async fn openapi() -> impl IntoResponse {

@@ -20,7 +20,7 @@ use tower::ServiceExt;
 
 use super::origin;
 use super::reply::Failure;
-use crate::net::{Greeting, Peer, Shared};
+use crate::net::{Authenticator, Peer, Shared};
 use tidelog_broker::meters::{Listener, Work};
 
 /// The console's own files may run, and nothing else may, whatever a record holds.
@@ -44,7 +44,7 @@ pub struct Site {
 /// One connection.
 pub struct Front {
     pub site: Arc<Site>,
-    pub greeting: Greeting,
+    pub authenticator: Authenticator,
     pub peer: Arc<Peer>,
     /// Whether some of the present request's body is unread, so that no other request can follow it.
     pub has_unread_body: AtomicBool,

@@ -10,7 +10,6 @@ mod front;
 mod groups;
 mod lag;
 mod latest;
-mod linger;
 mod media_type;
 mod metrics;
 mod new_records;
@@ -44,9 +43,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use crate::net::{Connection, Greeting, Patience, Shared};
+use crate::net::{self, Authenticator, Connection, Shared};
 use front::{Front, Site};
-use linger::Lingering;
 use tidelog_broker::meters::Listener;
 
 /// The most that a connection buffers each way, and so the longest head of a request.
@@ -60,7 +58,6 @@ fn read_threads() -> usize {
 
 /// Serves until the broker stops, and the requests in progress are answered.
 pub async fn serve(shared: Shared, listener: TcpListener) {
-    let patience = Patience::Writing(shared.settings().http.idle_timeout);
     let site = Arc::new(Site {
         shared: shared.clone(),
         routes: routes::all(),
@@ -69,15 +66,17 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
         reads: Arc::new(Semaphore::new(read_threads())),
         filtered_reads: Arc::new(Semaphore::new(read_threads())),
     });
-    let converse = move |socket, greeting| converse(site, socket, greeting);
-    shared.accept(listener, Listener::Http, patience, converse).await.join_all().await;
+    let serve = Box::new(move |socket, authenticator| {
+        converse(site.clone(), socket, authenticator).boxed()
+    });
+    net::accept(shared, Listener::Http, listener, serve).await.join_all().await;
 }
 
-async fn converse(site: Arc<Site>, socket: Connection, greeting: Greeting) {
+async fn converse(site: Arc<Site>, socket: Connection, authenticator: Authenticator) {
     let (peer, stop) = (socket.peer.clone(), site.shared.stop.clone());
     let idle_timeout = site.shared.settings().http.idle_timeout;
     let front =
-        Arc::new(Front { site, greeting, peer: peer.clone(), has_unread_body: false.into() });
+        Arc::new(Front { site, authenticator, peer: peer.clone(), has_unread_body: false.into() });
     let service =
         service_fn(move |request| front.clone().answer(request).map(Ok::<_, Infallible>).boxed());
     let connection = http1::Builder::new()
@@ -86,17 +85,17 @@ async fn converse(site: Arc<Site>, socket: Connection, greeting: Greeting) {
         .max_buf_size(BUFFER_BYTES)
         // Otherwise a reply is copied, and its memory is no longer charged.
         .writev(true)
-        .serve_connection(TokioIo::new(Lingering::new(socket, stop.clone())), service)
+        .serve_connection(TokioIo::new(socket), service)
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
-    let whole = async {
-        if let Some(outcome) = stop.run_until_cancelled(connection.as_mut()).await {
-            return outcome;
+    let outcome = match stop.run_until_cancelled(connection.as_mut()).await {
+        Some(outcome) => outcome,
+        None => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
         }
-        connection.as_mut().graceful_shutdown();
-        connection.await
     };
-    if let Some(Err(error)) = peer.status.closed.run_until_cancelled(whole).await {
+    if let Err(error) = outcome {
         tracing::debug!(peer = %peer.status.address, %error, "an HTTP connection broke");
     }
 }

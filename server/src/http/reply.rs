@@ -61,6 +61,10 @@ pub fn nothing(why: &str) -> Response {
 }
 
 impl Failure {
+    pub fn no_such_path() -> Failure {
+        Failure::unrouted(StatusCode::NOT_FOUND, "there is nothing at this path")
+    }
+
     pub fn unrouted(status: StatusCode, why: &str) -> Failure {
         Failure(status, invalid(format!("{why}; see /v1/openapi.yaml")))
     }

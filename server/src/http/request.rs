@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::response::Response;
-use http::header::AUTHORIZATION;
+use http::HeaderMap;
+use http::header::{AUTHORIZATION, COOKIE};
 use http::request::Parts;
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -23,7 +24,6 @@ use tokio::time::timeout;
 
 use super::front::Front;
 use super::reply::{Failure, Reply, invalid};
-use super::session;
 use crate::net::{MemoryPermit, Shared};
 use tidelog_broker::access::Access;
 
@@ -31,6 +31,8 @@ use tidelog_broker::access::Access;
 const MAX_JSON_BYTES: u64 = 256 << 10;
 /// All that a stranger has to send is a name and a password.
 const MAX_STRANGERS_BYTES: u64 = 8 << 10;
+pub const SESSION_COOKIE: &str = "tidelog_session";
+const EXPECTED_USER: &str = "tidelog-expected-user";
 
 /// A request's connection, for a handler that needs no login.
 pub struct Visit(pub Arc<Front>);
@@ -110,15 +112,35 @@ impl FromRequestParts<()> for Caller {
 
     async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Caller, Failure> {
         let front = front_of(&head.extensions);
-        let (greeting, authorization) = (&front.greeting, head.headers.get(AUTHORIZATION));
-        let broker = match session::cookie_in(&head.headers).filter(|_| authorization.is_none()) {
-            Some(cookie) => greeting.admit(greeting.stranger.resume_session(cookie)?)?,
-            None => greeting.identify(authorization.map(|it| it.as_bytes())).await?,
+        let (authenticator, authorization) =
+            (&front.authenticator, head.headers.get(AUTHORIZATION));
+        let broker = match session_cookie(&head.headers).filter(|_| authorization.is_none()) {
+            Some(cookie) => authenticator.admit(authenticator.anonymous.resume_session(cookie)?)?,
+            None => authenticator.identify(authorization.map(|it| it.as_bytes())).await?,
         };
         front.peer.status.note_whole_request();
-        session::check_expected_user(&head.headers, &broker)?;
+        check_expected_user(&head.headers, &broker)?;
         Ok(Caller { broker, front })
     }
+}
+
+pub fn session_cookie(headers: &HeaderMap) -> Option<&str> {
+    let all = headers.get_all(COOKIE).into_iter().filter_map(|it| it.to_str().ok());
+    all.flat_map(|it| it.split(';'))
+        .find_map(|it| it.trim().strip_prefix(SESSION_COOKIE)?.strip_prefix('='))
+}
+
+/// Refuses a request that says it is for another user than the one who is logged in.
+///
+/// A browser's tabs share one cookie, so a login in one tab changes who the others act as. The
+/// header holds the name that a tab shows, escaped as in a query, or nothing if it shows none.
+fn check_expected_user(headers: &HeaderMap, broker: &Access) -> Result<()> {
+    let Some(header) = headers.get(EXPECTED_USER) else { return Ok(()) };
+    let expected = form_urlencoded::parse(header.as_bytes()).next().unwrap_or_default().0;
+    if expected == broker.user_name().unwrap_or_default() {
+        return Ok(());
+    }
+    Err(ErrorKind::Unauthenticated.because("another user has logged in, so nothing was done"))
 }
 
 impl FromRequestParts<()> for Name {

@@ -55,12 +55,8 @@ pub fn all() -> Router {
         .route("/v1/acls", get(accounts::rules))
         .route("/v1/acls", post(accounts::grant))
         .route("/v1/acls", delete(accounts::revoke))
-        .fallback(async || not_found())
+        .fallback(async || Failure::no_such_path())
         .method_not_allowed_fallback(async || {
             Failure::unrouted(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method")
         })
-}
-
-pub fn not_found() -> Failure {
-    Failure::unrouted(StatusCode::NOT_FOUND, "there is nothing at this path")
 }

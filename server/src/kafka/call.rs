@@ -17,7 +17,7 @@ use super::error::Refusal;
 use super::order::Order;
 use super::sasl::Login;
 use super::starts::{GivenStart, GivenStarts};
-use crate::net::{Greeting, MemoryPermit, Peer, Shared};
+use crate::net::{Authenticator, MemoryPermit, Peer, Shared};
 use tidelog_broker::Topic;
 use tidelog_broker::access::{Access, Direction};
 use tidelog_storage::log::LogId;
@@ -49,13 +49,13 @@ impl Session {
         (host, port): (String, u16),
         peer: Arc<Peer>,
         cluster: Uuid,
-        greeting: Greeting,
+        authenticator: Authenticator,
         starts: Arc<GivenStarts>,
     ) -> Arc<Session> {
         let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
         let (host, port, starved) = (host.into(), port.into(), Mutex::default());
         let reply = Mutex::new(peer.replies.charge(0));
-        let login = Login::new(greeting).await;
+        let login = Login::new(authenticator).await;
         Arc::new(Session {
             shared,
             host,

@@ -15,9 +15,10 @@ use tidelog_proto::framing::Pieces;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::api::write_all;
-use super::call::Session;
-use super::dispatch::{Incoming, Reply, walk};
+use super::api::{APIS, versions_refusal, write_all};
+use super::call::{Call, Session};
+use super::dispatch::{Answer, Incoming, Reply, walk};
+use super::error::api_name;
 use super::frame::Frames;
 use crate::net::{Connection, Packet};
 use tidelog_broker::access::Direction;
@@ -52,16 +53,25 @@ impl From<String> for Ending {
 pub async fn serve(socket: Connection, session: Arc<Session>) {
     let frames =
         Frames::new(&session.peer.requests, session.settings().limits.request_bytes as usize);
-    let status = session.peer.status.clone();
-    let peer = status.address;
+    let peer = session.peer.status.address;
     let mut conversation =
         Conversation { socket, session, frames, unanswered: FuturesOrdered::new() };
-    let whole = async { conversation.run().await.and(conversation.drain().await) };
-    match status.closed.run_until_cancelled(whole).await.unwrap_or(Ok(())) {
+    match conversation.run().await.and(conversation.drain().await) {
         Ok(()) => {}
         Err(Ending::Broken(error)) => tracing::debug!(%peer, %error, "a Kafka connection broke"),
         Err(Ending::Refused(why)) => tracing::warn!(%peer, "closed a Kafka connection: {why}"),
     }
+}
+
+/// Hands a request to its API's handler.
+async fn answer(request: Incoming) -> Result<Packet, String> {
+    let Some(api) = APIS.iter().find(|api| api.key == request.key) else {
+        return Err(format!("it sent {}, which is not served", api_name(request.key)));
+    };
+    if api.key == ApiKey::ApiVersions as i16 && !api.versions.contains(&request.call.version) {
+        return versions_refusal().encode(&Call { version: 0, ..request.call });
+    }
+    (api.start)(request)?.await
 }
 
 async fn read(socket: &mut Connection, frames: &mut Frames) -> io::Result<usize> {
@@ -126,7 +136,7 @@ impl Conversation {
                     }
                     let Some(request) = other? else { return Ok(()) };
                     self.drain().await?;
-                    let reply = request.start()?.await;
+                    let reply = answer(request).await;
                     self.send(reply).await?;
                     self.session.login.check()?;
                 }
@@ -150,7 +160,7 @@ impl Conversation {
             // The replies tell the client how long to hold off.
             self.drain().await?;
             self.session.stop.run_until_cancelled(caller.pace(Direction::Produce)).await;
-            self.socket.excuse_silence();
+            self.socket.reset_idle_timeout();
         }
         let mut walked = Vec::with_capacity(requests.len());
         let outcome =
@@ -189,7 +199,7 @@ impl Conversation {
             self.socket.flush().await
         };
         timeout(patience, written).await.map_err(io::Error::from)??;
-        self.socket.excuse_silence();
+        self.socket.reset_idle_timeout();
         self.unanswered = later;
         Ok(())
     }

@@ -12,8 +12,8 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 
 use tokio::time::Instant;
 
-use super::api::{self, APIS};
 use super::call::{Call, Session};
+use super::error::api_name;
 use super::schema::{Field, Validator};
 use crate::net::{ITEM_BYTES, MemoryPermit, Packet, REQUEST_BYTES};
 use tidelog_broker::meters::{Listener, Work};
@@ -44,7 +44,8 @@ pub type Reply = BoxFuture<'static, Result<Packet, String>>;
 pub struct Entry {
     pub key: i16,
     pub versions: RangeInclusive<i16>,
-    start: fn(Incoming) -> Result<Reply, String>,
+    /// Validates a request. Nothing more happens until the reply is awaited.
+    pub start: fn(Incoming) -> Result<Reply, String>,
 }
 
 impl Entry {
@@ -106,21 +107,6 @@ impl Incoming {
         session.peer.status.note_whole_request();
         Ok(Incoming { key, call, body: frame, permit })
     }
-
-    /// Checks the request. Nothing more happens until the reply is awaited.
-    pub fn start(self) -> Result<Reply, String> {
-        let (key, call) = (self.key, &self.call);
-        match APIS.iter().find(|api| api.key == key) {
-            Some(api)
-                if key == ApiKey::ApiVersions as i16 && !api.versions.contains(&call.version) =>
-            {
-                let reply = encode(&Call { version: 0, ..call.clone() }, &api::versions_refusal());
-                Ok(std::future::ready(reply.map(Packet::from)).boxed())
-            }
-            Some(api) => (api.start)(self),
-            None => Err(format!("it sent {}, which is not served", name(key))),
-        }
-    }
 }
 
 fn start<A: Api>(Incoming { call, body, permit, .. }: Incoming) -> Result<Reply, String> {
@@ -158,7 +144,7 @@ fn work_of(key: i16) -> Work {
 
 pub fn walk<A: Api>(version: i16, mut body: Bytes) -> Result<Walked, String> {
     if !A::SERVED.contains(&version) {
-        let (name, first, last) = (name(A::KEY), *A::SERVED.start(), *A::SERVED.end());
+        let (name, first, last) = (api_name(A::KEY), *A::SERVED.start(), *A::SERVED.end());
         let advice =
             if version < first { "; the client or its message format is too old" } else { "" };
         return Err(format!(
@@ -190,7 +176,7 @@ pub fn decode<A: Api>(version: i16, body: Bytes) -> Result<A, String> {
 }
 
 fn malformed<A: Api>(why: impl std::fmt::Display) -> String {
-    format!("its {} request is malformed: {why}", name(A::KEY))
+    format!("its {} request is malformed: {why}", api_name(A::KEY))
 }
 
 pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Bytes, String> {
@@ -209,9 +195,4 @@ pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result
 
 pub fn unencodable(why: impl std::fmt::Display) -> String {
     format!("its reply could not be encoded: {why}")
-}
-
-pub fn name(key: i16) -> String {
-    ApiKey::try_from(key)
-        .map_or_else(|_| format!("the unknown API {key}"), |key| format!("{key:?}"))
 }

@@ -3,10 +3,9 @@
 //! None becomes `UNKNOWN_SERVER_ERROR`, on which clients guess.
 
 use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::StrBytes;
 use tidelog_protocol::{Error, ErrorKind, Resource};
-
-use super::call::text;
 
 /// A string in the older versions of the protocol has a 15-bit length.
 const MAX_MESSAGE_CHARS: usize = 2000;
@@ -27,7 +26,7 @@ impl Refusal {
 
     pub fn because(code: Code, message: impl ToString) -> Refusal {
         let message: String = message.to_string().chars().take(MAX_MESSAGE_CHARS).collect();
-        Refusal { code: code.code(), message: Some(text(message)) }
+        Refusal { code: code.code(), message: Some(message.into()) }
     }
 
     /// The code and message for an outcome.
@@ -127,4 +126,10 @@ impl From<Error> for Refusal {
         };
         Refusal::because(code, error)
     }
+}
+
+/// An API's name, for the broker's log.
+pub fn api_name(key: i16) -> String {
+    ApiKey::try_from(key)
+        .map_or_else(|_| format!("the unknown API {key}"), |key| format!("{key:?}"))
 }

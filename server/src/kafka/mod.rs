@@ -19,11 +19,11 @@ mod starts;
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
-
 use uuid::Uuid;
 
-use crate::net::{Connection, Greeting, Patience, Shared};
+use crate::net::{self, Connection, Shared};
 use call::Session;
 use tidelog_broker::meters;
 
@@ -38,18 +38,24 @@ impl Listener {
     /// Serves until the broker stops, and the requests in progress are answered.
     pub async fn serve(self, shared: Shared) {
         let Listener { socket, advertised, cluster } = self;
-        let (own, patience) =
-            (shared.clone(), Patience::Reading(shared.settings().kafka.idle_timeout));
-        let starts = Arc::default();
-        let converse = move |socket: Connection, greeting: Greeting| async move {
-            // This fails only for a peer that has gone already.
-            let Ok(local) = socket.local_address() else { return };
-            let address =
-                advertised.unwrap_or((local.ip().to_canonical().to_string(), local.port()));
-            let session =
-                Session::new(own, address, socket.peer.clone(), cluster, greeting, starts).await;
-            connection::serve(socket, session).await;
+        let (own, starts) = (shared.clone(), Arc::default());
+        let serve = move |socket: Connection, authenticator| {
+            let (shared, advertised, starts) =
+                (own.clone(), advertised.clone(), Arc::clone(&starts));
+            async move {
+                // This fails only if the peer has gone already.
+                let Ok(local) = socket.local_address() else { return };
+                let address =
+                    advertised.unwrap_or((local.ip().to_canonical().to_string(), local.port()));
+                let peer = socket.peer.clone();
+                let session = Session::new(shared, address, peer, cluster, authenticator, starts);
+                connection::serve(socket, session.await).await;
+            }
+            .boxed()
         };
-        shared.accept(socket, meters::Listener::Kafka, patience, converse).await.join_all().await;
+        net::accept(shared, meters::Listener::Kafka, socket, Box::new(serve))
+            .await
+            .join_all()
+            .await;
     }
 }

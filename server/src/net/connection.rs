@@ -1,4 +1,4 @@
-//! A socket, with or without TLS, that fails once its peer has kept it waiting for too long.
+//! An accepted socket, with or without TLS, that enforces its listener's idle timeout.
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -7,21 +7,44 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use tidelog_broker::meters::{Listener, Meters};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep};
 use tokio_rustls::server::TlsStream;
 
-use super::Peer;
-use super::acceptor::Place;
+use super::drain::Drain;
+use super::{Peer, Shared};
+
+/// Counts a connection against `limits.connections`, and in the metrics, until it is dropped.
+pub(super) struct ConnectionPermit {
+    _permit: OwnedSemaphorePermit,
+    meters: Arc<Meters>,
+    listener: Listener,
+}
+
+impl ConnectionPermit {
+    pub fn try_new(shared: &Shared, listener: Listener) -> Option<ConnectionPermit> {
+        let _permit = shared.connections.clone().try_acquire_owned().ok()?;
+        shared.meters().of(listener).opened.add(1);
+        Some(ConnectionPermit { _permit, meters: shared.guard.meters().clone(), listener })
+    }
+}
+
+impl Drop for ConnectionPermit {
+    fn drop(&mut self) {
+        self.meters.of(self.listener).closed.add(1);
+    }
+}
 
 #[derive(Clone, Copy)]
-pub enum Patience {
-    /// For a peer that sends nothing. A live one answers pings, so that takes only the dead, and
-    /// those who never finish the handshake.
-    Reading(Duration),
-    /// For a peer that takes nothing, where silence is usual.
-    Writing(Duration),
+enum IdleTimeout {
+    /// A read fails if the peer sends nothing for this long.
+    Read(Duration),
+    /// A write fails if the peer takes nothing for this long. This suits HTTP, whose client is
+    /// silent for as long as it follows a stream.
+    Write(Duration),
 }
 
 pub(super) enum Stream {
@@ -32,31 +55,43 @@ pub(super) enum Stream {
 trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 
+impl Stream {
+    fn pin(&mut self) -> Pin<&mut dyn Duplex> {
+        Pin::new(match self {
+            Stream::Plain(stream) => stream,
+            Stream::Tls(stream) => &mut **stream,
+        })
+    }
+}
+
 pub struct Connection {
     stream: Stream,
     pub peer: Arc<Peer>,
-    _place: Place,
-    patience: Patience,
-    /// Since when it has been kept waiting.
-    since: Option<Instant>,
+    _permit: ConnectionPermit,
+    idle_timeout: IdleTimeout,
+    idle_since: Option<Instant>,
     timer: Pin<Box<Sleep>>,
+    /// Only HTTP connections are drained when they close.
+    drain: Option<Drain>,
 }
 
 impl Connection {
     pub(super) fn new(
         stream: Stream,
         peer: Arc<Peer>,
-        _place: Place,
-        patience: Patience,
+        _permit: ConnectionPermit,
+        shared: &Shared,
     ) -> Connection {
-        Connection {
-            stream,
-            peer,
-            _place,
-            patience,
-            since: None,
-            timer: Box::pin(sleep(Duration::ZERO)),
-        }
+        let settings = shared.settings();
+        let (idle_timeout, drain) = match _permit.listener {
+            Listener::Grpc => (IdleTimeout::Read(settings.grpc.idle_timeout), None),
+            Listener::Kafka => (IdleTimeout::Read(settings.kafka.idle_timeout), None),
+            Listener::Http => {
+                (IdleTimeout::Write(settings.http.idle_timeout), Some(Drain::new(&shared.stop)))
+            }
+        };
+        let timer = Box::pin(sleep(Duration::ZERO));
+        Connection { stream, peer, _permit, idle_timeout, idle_since: None, timer, drain }
     }
 
     pub fn local_address(&self) -> io::Result<SocketAddr> {
@@ -66,30 +101,23 @@ impl Connection {
         }
     }
 
-    /// Starts the timeout afresh, for a peer that has been waiting for an answer.
-    pub fn excuse_silence(&mut self) {
-        self.since = None;
+    /// Restarts the idle timeout, for a peer that was silent only because it awaited a reply.
+    pub fn reset_idle_timeout(&mut self) {
+        self.idle_since = None;
     }
 
-    fn stream(&mut self) -> Pin<&mut dyn Duplex> {
-        Pin::new(match &mut self.stream {
-            Stream::Plain(stream) => stream,
-            Stream::Tls(stream) => &mut **stream,
-        })
-    }
-
-    /// Passes `outcome` on, unless it has been pending for `timeout`.
-    fn within<T>(
+    /// Returns `outcome`, or an error once it has been pending for `timeout`.
+    fn with_timeout<T>(
         &mut self,
         timeout: Duration,
         context: &mut Context<'_>,
         outcome: Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         if outcome.is_ready() {
-            self.since = None;
+            self.idle_since = None;
             return outcome;
         }
-        let deadline = *self.since.get_or_insert_with(Instant::now) + timeout;
+        let deadline = *self.idle_since.get_or_insert_with(Instant::now) + timeout;
         loop {
             ready!(self.timer.as_mut().poll(context));
             if deadline <= self.timer.deadline() {
@@ -99,7 +127,7 @@ impl Connection {
         }
     }
 
-    fn wrote(
+    fn after_write(
         &mut self,
         context: &mut Context<'_>,
         outcome: Poll<io::Result<usize>>,
@@ -107,9 +135,9 @@ impl Connection {
         if let Poll::Ready(Ok(bytes)) = outcome {
             self.peer.replies.note_progress(bytes as u64);
         }
-        match self.patience {
-            Patience::Writing(timeout) => self.within(timeout, context, outcome),
-            Patience::Reading(_) => outcome,
+        match self.idle_timeout {
+            IdleTimeout::Write(timeout) => self.with_timeout(timeout, context, outcome),
+            IdleTimeout::Read(_) => outcome,
         }
     }
 }
@@ -121,17 +149,17 @@ impl AsyncRead for Connection {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let outcome = match self.stream().poll_read(context, buffer) {
-            // Few clients end TLS properly, and each protocol here can tell a message that is cut short.
+        let outcome = match self.stream.pin().poll_read(context, buffer) {
+            // Few clients end TLS properly, and each protocol detects a truncated message itself.
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Poll::Ready(Ok(()))
             }
             outcome => outcome,
         };
         self.peer.requests.note_progress((buffer.filled().len() - before) as u64);
-        match self.patience {
-            Patience::Reading(timeout) => self.within(timeout, context, outcome),
-            Patience::Writing(_) => outcome,
+        match self.idle_timeout {
+            IdleTimeout::Read(timeout) => self.with_timeout(timeout, context, outcome),
+            IdleTimeout::Write(_) => outcome,
         }
     }
 }
@@ -142,8 +170,8 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let outcome = self.stream().poll_write(context, bytes);
-        self.wrote(context, outcome)
+        let outcome = self.stream.pin().poll_write(context, bytes);
+        self.after_write(context, outcome)
     }
 
     fn poll_write_vectored(
@@ -151,8 +179,8 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let outcome = self.stream().poll_write_vectored(context, slices);
-        self.wrote(context, outcome)
+        let outcome = self.stream.pin().poll_write_vectored(context, slices);
+        self.after_write(context, outcome)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -160,13 +188,18 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match self.stream().poll_flush(context) {
-            Poll::Pending => self.wrote(context, Poll::Pending).map_ok(drop),
+        match self.stream.pin().poll_flush(context) {
+            Poll::Pending => self.after_write(context, Poll::Pending).map_ok(drop),
             flushed => flushed,
         }
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.stream().poll_shutdown(context)
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match self.get_mut() {
+            Connection { stream, drain: Some(drain), .. } => {
+                drain.poll_close(stream.pin(), context)
+            }
+            Connection { stream, .. } => stream.pin().poll_shutdown(context),
+        }
     }
 }

@@ -1,16 +1,17 @@
-//! A reply's bytes, among which large ones are shared with where they came from, and not copied.
+//! A reply as a list of buffers for a vectored write. Small pieces are copied into one buffer.
+//! Large ones, such as batches read from a segment, are shared with their source.
 
 use bytes::Bytes;
 
-/// Copying this much costs less than a part of its own.
+/// Copying up to this many bytes costs less than writing them as a separate buffer.
 const COPIED_BYTES: usize = 2 << 10;
 
 #[derive(Default)]
 pub struct Packet {
     parts: Vec<Bytes>,
-    /// Of the parts.
+    /// The total length of `parts`.
     len: usize,
-    /// Goes after the parts.
+    /// The buffer that is being filled, which follows `parts`.
     pub tail: Vec<u8>,
 }
 

@@ -1,5 +1,5 @@
-//! The broker's certificates, which are replaced whenever their files change. A connection keeps
-//! those that it began with. Files that no client could connect with never replace the ones in use.
+//! The broker's TLS certificates, which are reloaded whenever their files change. An open connection
+//! keeps the certificates that it began with. New files that are unusable or expired are rejected.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ pub struct Certificates {
 
 struct Loaded {
     files: Files,
-    /// By listener.
+    /// Indexed by [`Listener`].
     configs: [Arc<ServerConfig>; Listener::ALL.len()],
     /// When the broker's own certificate is valid.
     validity: Validity,
@@ -85,7 +85,7 @@ impl Pem {
         self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes)
     }
 
-    /// At least one. The parser's own errors could quote a key.
+    /// Fails if there is none. The parser's errors are not passed on, since they could quote a key.
     fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
         let all: Option<Vec<_>> =
             CertificateDer::pem_slice_iter(self.text()).map(Result::ok).collect();
@@ -160,7 +160,7 @@ impl Files {
 }
 
 impl Certificates {
-    /// `None` if the settings name none.
+    /// Returns `None` if the settings name no certificate.
     pub fn load(settings: &TlsSettings) -> Result<Option<Certificates>, TlsError> {
         let Some(files) = Files::read(settings)? else { return Ok(None) };
         let loaded = RwLock::new(files.load(settings.require_client_cert)?);
@@ -168,7 +168,7 @@ impl Certificates {
     }
 
     /// Reads the files again. If they have changed and cannot be used, the last good ones stay.
-    /// It also fails if the certificate in use is not valid at `now`.
+    /// This also fails if the certificate in use is not valid at `now`.
     pub fn reload(&self, now: Timestamp) -> Result<(), TlsError> {
         if let Some(files) =
             Files::read(&self.settings)?.filter(|it| *it != self.loaded.read().files)
@@ -181,7 +181,7 @@ impl Certificates {
         self.loaded.read().check_validity(now)
     }
 
-    /// In seconds since 1970.
+    /// When the broker's certificate expires, in seconds since 1970.
     pub fn expires(&self) -> i64 {
         self.loaded.read().validity.not_after.timestamp()
     }

@@ -26,7 +26,7 @@ pub struct Backlogs(Vec<Weak<Mutex<Queue>>>);
 
 struct Queue {
     stream: RecvStream,
-    /// `h2` wakes whoever polled the stream last, so it is always polled in the reader's name.
+    /// `h2` wakes whoever polled the stream last, so the stream is always polled with this waker.
     reader: Waker,
     pieces: VecDeque<Bytes>,
     /// Small frames that follow the pieces.
@@ -38,7 +38,7 @@ impl Backlogs {
         let (reader, pieces, joined) = (Waker::noop().clone(), VecDeque::new(), BytesMut::new());
         let queue = Arc::new(Mutex::new(Queue { stream, reader, pieces, joined }));
         if self.0.len() == self.0.capacity() {
-            self.0.retain(|it| it.strong_count() > 0);
+            self.0.retain(|queue| queue.strong_count() > 0);
             self.0.reserve(self.0.len());
         }
         self.0.push(Arc::downgrade(&queue));
@@ -52,7 +52,7 @@ impl Backlogs {
 }
 
 impl Backlog {
-    /// The next bytes, or `None` at the end of the stream. It is safe to cancel.
+    /// The next bytes, or `None` at the end of the stream. The future is safe to cancel.
     pub async fn next(&self) -> Option<Result<Bytes, h2::Error>> {
         poll_fn(|context| self.0.lock().poll_next(context)).await
     }
@@ -77,7 +77,7 @@ impl Queue {
 
     fn end_piece(&mut self) {
         if !self.joined.is_empty() {
-            // The copy has no spare capacity, which nobody would be charged for.
+            // The copy has no spare capacity, for which nobody would be charged.
             self.pieces.push_back(Bytes::copy_from_slice(&std::mem::take(&mut self.joined)));
         }
     }

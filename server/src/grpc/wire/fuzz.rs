@@ -12,8 +12,8 @@ use prost_types::field_descriptor_proto::{Label, Type};
 use prost_types::{DescriptorProto, FileDescriptorSet};
 use tidelog_proto::v1::*;
 
-use super::meter::{DATA, HEADER_LEN, HEADERS, Ledger, Meter, PADDED, PREFACE_LEN};
-use super::shape::Shape;
+use super::items::MessageType;
+use super::meter::{ConnectionCharges, DATA, FrameMeter, HEADER_LEN, HEADERS, PADDED, PREFACE_LEN};
 use crate::net::{ITEM_BYTES, PoolHandle};
 use tidelog_proto::framing::Pieces;
 
@@ -26,7 +26,7 @@ const SLACK_BYTES: u64 = 1 << 10;
 struct Method {
     path: String,
     request: DescriptorProto,
-    check: fn(Shape, Bytes, usize) -> bool,
+    check: fn(MessageType, Bytes, usize) -> bool,
 }
 
 static SCHEMA: LazyLock<FileDescriptorSet> =
@@ -133,14 +133,18 @@ pub fn check(input: &[u8]) -> bool {
         return check_frames(bytes, piece_len);
     }
     let Method { path, check, .. } = &METHODS[usize::from(*kind) % METHODS.len()];
-    check(Shape::of_request(path).unwrap(), Bytes::copy_from_slice(bytes), piece_len)
+    check(MessageType::of_request(path).unwrap(), Bytes::copy_from_slice(bytes), piece_len)
 }
 
 /// The count of items bounds what decoding takes, and neither depends on the pieces.
-fn check_request<T: Message + Default + PartialEq>(shape: Shape, bytes: Bytes, len: usize) -> bool {
+fn check_request<T: Message + Default + PartialEq>(
+    message_type: MessageType,
+    bytes: Bytes,
+    len: usize,
+) -> bool {
     let pieces = Pieces::from_iter(bytes.chunks(len).map(|piece| bytes.slice_ref(piece)));
-    let items = shape.count_items(bytes.clone());
-    assert_eq!(shape.count_items(pieces.clone()), items);
+    let items = message_type.count_items(bytes.clone());
+    assert_eq!(message_type.count_items(pieces.clone()), items);
     let Ok(items) = items else { return false };
 
     let mut decoded = None;
@@ -156,12 +160,12 @@ fn check_request<T: Message + Default + PartialEq>(shape: Shape, bytes: Bytes, l
 fn check_frames(wire: &[u8], piece_len: usize) -> bool {
     let measure = |piece_len| {
         let memory = PoolHandle::unlimited();
-        let mut meter = Meter::new(Ledger::new(memory.clone(), MAX_MESSAGE));
+        let mut meter = FrameMeter::new(ConnectionCharges::new(memory.clone(), MAX_MESSAGE));
         meter.follow(&[0; PREFACE_LEN]);
         for piece in wire.chunks(piece_len) {
             assert!(meter.follow(piece).is_none_or(|began_at| began_at < piece.len()));
         }
-        let measured = (memory.charged(), meter.announced(), meter.is_tangled());
+        let measured = (memory.charged(), meter.announced(), meter.is_interleaved());
         drop(meter);
         assert_eq!(memory.charged(), 0);
         measured

@@ -1,4 +1,4 @@
-//! Decompressing a request. A gzip stream ends with its own length, so the memory is charged before
+//! Decompresses a request. A gzip stream ends with its own length, so the memory is charged before
 //! any is used, and a stream that turns out longer is cut off there.
 
 use std::io::Read;

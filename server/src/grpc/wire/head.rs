@@ -1,4 +1,4 @@
-//! What a request's head says about its call, as "gRPC over HTTP2" specifies it.
+//! Checks a call's HTTP/2 headers, as "gRPC over HTTP2" specifies it.
 
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ const TIMEOUT: &str = "grpc-timeout";
 const ENCODING: &str = "grpc-encoding";
 const MAX_TIMEOUT_DIGITS: usize = 8;
 
-/// How a call wants to be served.
+/// The options that a call sets in its headers.
 pub struct CallOptions {
     pub timeout: Option<Duration>,
-    /// Whether its messages may be compressed with gzip.
+    /// Whether the call's messages may be compressed with gzip.
     pub is_gzip: bool,
 }
 
@@ -48,7 +48,7 @@ impl CallOptions {
 }
 
 impl Rejection {
-    /// What is not gRPC gets an HTTP status too, since its client would take a 200 for success.
+    /// A request that is not gRPC also gets an HTTP error, since its client would take 200 for success.
     pub fn into_response(self) -> Response<()> {
         let (code, status, header) = match self {
             Rejection::Method => (

@@ -1,11 +1,12 @@
-//! A call's requests, each as the pieces in which it arrived.
+//! Cuts a call's bytes into request messages, and decompresses those that are compressed.
+//! A message stays in the buffers in which it arrived, and carries the permit that pays for them.
 
 use std::mem::replace;
 use std::sync::Arc;
 
 use bytes::Buf;
 use tidelog_config::units::format_size;
-use tidelog_proto::framing::{Pieces, Unframer};
+use tidelog_proto::framing::{Deframer, Pieces};
 use tidelog_proto::to_status;
 use tidelog_protocol::ErrorKind;
 use tokio::task::JoinHandle;
@@ -14,8 +15,8 @@ use tonic::Status;
 use super::backlog::Backlog;
 use super::gzip;
 use super::head::CallOptions;
-use super::meter::{Entry, cost};
-use super::shape::Shape;
+use super::items::MessageType;
+use super::meter::{CallCharges, cost};
 use crate::net::{ITEM_BYTES, MemoryPermit, Peer};
 use tidelog_broker::lanes;
 
@@ -24,20 +25,20 @@ const INLINE_GZIP_BYTES: u64 = 32 << 10;
 
 pub struct Inbound {
     pub peer: Arc<Peer>,
-    entry: Entry,
-    shape: Option<Shape>,
+    charges: CallCharges,
+    message_type: Option<MessageType>,
     backlog: Backlog,
-    arrived: Unframer,
+    arrived: Deframer,
     allows_gzip: bool,
     /// Whether the message that is arriving is compressed.
     is_compressed: bool,
     stage: Stage,
 }
 
-/// How far the next request has got. It is kept here so that waiting for it can be cancelled.
+/// How far the next message has got. Keeping this outside the future makes the future safe to cancel.
 enum Stage {
     Arriving,
-    /// It waits for the memory to be decompressed in.
+    /// The message has arrived, and waits for the memory to decompress it.
     Compressed(Body),
     Decompressing(JoinHandle<Result<Body, Status>>),
 }
@@ -51,7 +52,7 @@ struct Body {
 /// A whole request that is not decoded yet.
 pub struct Message {
     pub body: Pieces,
-    /// What it will take once it is.
+    /// The memory that the decoded message will take.
     pub decoded_bytes: u64,
     pub permit: MemoryPermit,
 }
@@ -59,27 +60,28 @@ pub struct Message {
 impl Inbound {
     pub(super) fn new(
         peer: Arc<Peer>,
-        entry: Entry,
+        charges: CallCharges,
         path: &str,
         options: &CallOptions,
         backlog: Backlog,
     ) -> Inbound {
         Inbound {
             peer,
-            entry,
-            shape: Shape::of_request(path),
+            charges,
+            message_type: MessageType::of_request(path),
             backlog,
-            arrived: Unframer::default(),
+            arrived: Deframer::default(),
             allows_gzip: options.is_gzip,
             is_compressed: false,
             stage: Stage::Arriving,
         }
     }
 
-    /// `None` at the end of the stream. It is safe to cancel.
+    /// Returns `None` at the end of the stream. The future is safe to cancel.
     pub async fn next(&mut self) -> Result<Option<Message>, Status> {
         let Some(Body { bytes, permit }) = self.next_plain().await? else { return Ok(None) };
-        let items = self.shape.map_or(Ok(0), |shape| shape.count_items(bytes.clone()));
+        let items =
+            self.message_type.map_or(Ok(0), |message_type| message_type.count_items(bytes.clone()));
         let decoded_bytes = items.map_err(to_status)? as u64 * ITEM_BYTES;
         Ok(Some(Message { body: bytes, decoded_bytes, permit }))
     }
@@ -94,7 +96,7 @@ impl Inbound {
                 },
                 Stage::Compressed(body) => {
                     let len = gzip::announced_len(&body.bytes)?;
-                    check_size(len, self.entry.max_message)?;
+                    check_size(len, self.charges.max_message_bytes)?;
                     let permit = self.peer.acquire_decompressed(cost(len)).await;
                     let Stage::Compressed(body) = replace(&mut self.stage, Stage::Arriving) else {
                         unreachable!("the stage has just been matched")
@@ -127,10 +129,10 @@ impl Inbound {
                     return Err(Status::internal("a compressed request needs grpc-encoding: gzip"));
                 }
                 self.is_compressed = is_compressed;
-                check_size(len.into(), self.entry.max_message)
+                check_size(len.into(), self.charges.max_message_bytes)
             };
             if let Some(bytes) = self.arrived.next(check)? {
-                let permit = self.entry.take(bytes.remaining() as u64);
+                let permit = self.charges.take(bytes.remaining() as u64);
                 self.peer.status.note_whole_request();
                 return Ok(Some(Body { bytes, permit }));
             }
@@ -152,7 +154,7 @@ impl Inbound {
 }
 
 impl Message {
-    /// Waits for the memory that decoding takes.
+    /// Waits for the memory that decoding takes. Returns the permits for the bytes and the result.
     pub async fn decode<T: prost::Message + Default>(
         self,
         peer: &Peer,

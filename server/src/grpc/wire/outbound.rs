@@ -14,7 +14,7 @@ use tonic::metadata::GRPC_CONTENT_TYPE;
 
 use crate::net::{MemoryPermit, Packet, PoolHandle};
 
-/// Copying this much costs less than a frame of its own.
+/// Copying up to this many bytes costs less than sending them in a separate frame.
 const COPIED_BYTES: usize = 32 << 10;
 
 pub struct Outbound {
@@ -29,12 +29,12 @@ enum Sender {
 }
 
 impl Packet {
-    /// Adds bytes that get an HTTP/2 frame of their own, if they are worth it.
+    /// Adds `bytes` as a separate HTTP/2 frame, or copies them if they are few.
     pub fn push_frame(&mut self, bytes: Bytes) {
         self.push_copying_up_to(bytes, COPIED_BYTES);
     }
 
-    /// Adds a gRPC message, of which `more` holds further fields that are encoded already.
+    /// Adds a gRPC message. `more` holds further fields of that message, which are encoded already.
     pub fn push_message(&mut self, message: &impl prost::Message, more: Packet) {
         self.tail.put_u8(0);
         self.tail.put_u32((message.encoded_len() + more.len()) as u32);
@@ -48,23 +48,23 @@ impl Outbound {
         Outbound { memory, sender: Mutex::new(Sender::Unopened(respond)) }
     }
 
-    /// Sends the response's head, unless that has gone already.
+    /// Sends the response's headers, unless they have been sent.
     pub fn open(&self) {
         self.open_with(grpc_response(), false);
     }
 
-    pub(super) fn open_with(&self, head: Response<()>, is_all: bool) {
+    pub(super) fn open_with(&self, head: Response<()>, ends_stream: bool) {
         let mut sender = self.sender.lock();
         if let Sender::Unopened(respond) = &mut *sender {
             *sender = respond
-                .send_response(head, is_all)
+                .send_response(head, ends_stream)
                 .ok()
-                .filter(|_| !is_all)
+                .filter(|_| !ends_stream)
                 .map_or(Sender::Ended, Sender::Open);
         }
     }
 
-    /// Waits until the client can take more. For one that has gone, it never ends.
+    /// Waits until the client can take more. Never returns if the client has gone.
     pub async fn ready(&self) {
         poll_fn(|context| {
             let Sender::Open(stream) = &mut *self.sender.lock() else { return Poll::Pending };
@@ -76,14 +76,14 @@ impl Outbound {
                     return Poll::Pending;
                 };
             }
-            // What stays reserved is kept from the connection's other streams.
+            // Capacity that stayed reserved would be lost to the connection's other streams.
             stream.reserve_capacity(0);
             Poll::Ready(())
         })
         .await
     }
 
-    /// Sends `packet`, which `permit` has paid for, or will.
+    /// Sends `packet`. `permit` grows to cover the packet, and is released once the packet is written.
     pub fn send(&self, packet: Packet, mut permit: MemoryPermit) {
         permit.resize(permit.bytes().max(packet.len() as u64));
         self.memory.queue_for_grant();
@@ -121,7 +121,7 @@ impl Outbound {
         }
     }
 
-    /// Ends when the client no longer wants an answer.
+    /// Returns once the client no longer wants an answer.
     pub(super) async fn abandoned(&self) {
         poll_fn(|context| match &mut *self.sender.lock() {
             Sender::Unopened(respond) => respond.poll_reset(context).map(drop),

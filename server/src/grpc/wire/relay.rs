@@ -23,16 +23,16 @@ pub async fn relay(
     inbound: Inbound,
     outbound: &Outbound,
 ) -> Result<(), Status> {
-    // A peer that does not read its replies gets no more until they are covered.
+    // A peer that does not read its replies gets no more until their memory is granted.
     drop(outbound.memory.acquire(0).await);
 
     let latest = Arc::default();
     let body = StreamBody::new(messages(inbound, Arc::clone(&latest)).map_ok(Frame::data));
     let Ok(response) = service.oneshot(Request::from_parts(head, Body::new(body))).await;
     let (head, mut body) = response.into_parts();
-    let is_all = head.headers.contains_key(Status::GRPC_STATUS);
-    outbound.open_with(Response::from_parts(head, ()), is_all);
-    while !is_all && let Some(frame) = body.frame().await {
+    let ends_stream = head.headers.contains_key(Status::GRPC_STATUS);
+    outbound.open_with(Response::from_parts(head, ()), ends_stream);
+    while !ends_stream && let Some(frame) = body.frame().await {
         match frame?.into_data() {
             Ok(data) => {
                 let packet = Packet::from(data);
@@ -47,7 +47,7 @@ pub async fn relay(
     Ok(())
 }
 
-/// The `latest` request stays charged until the next comes, or the call ends.
+/// `latest` keeps the last message charged until the next one arrives or the call ends.
 fn messages(
     inbound: Inbound,
     latest: Arc<Mutex<Vec<MemoryPermit>>>,

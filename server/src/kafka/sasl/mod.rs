@@ -8,9 +8,8 @@ use kafka_protocol::messages::ApiKey;
 use parking_lot::Mutex;
 use tidelog_protocol::{Error, ErrorKind, Result};
 
-use super::dispatch::name;
-use super::error::Refusal;
-use crate::net::Greeting;
+use super::error::{Refusal, api_name};
+use crate::net::Authenticator;
 use scram::Exchange;
 use tidelog_broker::access::{Access, Credentials};
 use tidelog_coordinator::accounts::Hash;
@@ -19,7 +18,7 @@ pub const MECHANISMS: [(&str, Option<Hash>); 3] =
     [("SCRAM-SHA-256", Some(Hash::Sha256)), ("SCRAM-SHA-512", Some(Hash::Sha512)), ("PLAIN", None)];
 
 pub struct Login {
-    greeting: Greeting,
+    authenticator: Authenticator,
     caller: Mutex<Access>,
     stage: Mutex<Stage>,
     framing: Mutex<Framing>,
@@ -45,10 +44,11 @@ enum Stage {
 }
 
 impl Login {
-    pub async fn new(greeting: Greeting) -> Login {
-        let caller = greeting.identify(None).await.unwrap_or_else(|_| greeting.stranger.clone());
+    pub async fn new(authenticator: Authenticator) -> Login {
+        let caller =
+            authenticator.identify(None).await.unwrap_or_else(|_| authenticator.anonymous.clone());
         let (stage, framing) = (Mutex::new(Stage::Fresh), Mutex::new(Framing::Requests));
-        Login { greeting, caller: Mutex::new(caller), stage, framing }
+        Login { authenticator, caller: Mutex::new(caller), stage, framing }
     }
 
     /// Whether the next frame is a SASL message, and no request.
@@ -64,7 +64,7 @@ impl Login {
             .iter()
             .any(|it| *it as i16 == key);
         match caller.check_login() {
-            Err(why) if !is_greeting => Err(format!("it sent {}, but {why}", name(key))),
+            Err(why) if !is_greeting => Err(format!("it sent {}, but {why}", api_name(key))),
             _ => Ok(caller),
         }
     }
@@ -110,7 +110,7 @@ impl Login {
 
     async fn advance(&self, stage: Stage, message: &[u8]) -> Result<String> {
         let (stranger, message) =
-            (&self.greeting.stranger, str::from_utf8(message).map_err(|_| malformed())?);
+            (&self.authenticator.anonymous, str::from_utf8(message).map_err(|_| malformed())?);
         let (access, reply) = match stage {
             Stage::Chosen(Some(hash)) => {
                 let (exchange, challenge) = Exchange::begin(stranger, hash, message)?;
@@ -120,7 +120,7 @@ impl Login {
             Stage::Challenged(exchange) => exchange.finish(stranger, message).await?,
             _ => (stranger.log_in(plain(message)?).await?, String::new()),
         };
-        *self.caller.lock() = self.greeting.admit(access)?;
+        *self.caller.lock() = self.authenticator.admit(access)?;
         Ok(reply)
     }
 }

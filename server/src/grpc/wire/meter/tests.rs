@@ -4,9 +4,9 @@ use crate::grpc::wire::fuzz::{frame, message};
 const MAX_MESSAGE: u64 = 5000;
 
 /// A meter that has followed the preface, and the opening of these streams.
-fn opened(ids: &[u32]) -> (Meter, PoolHandle) {
+fn opened(ids: &[u32]) -> (FrameMeter, PoolHandle) {
     let memory = PoolHandle::unlimited();
-    let mut meter = Meter::new(Ledger::new(memory.clone(), MAX_MESSAGE));
+    let mut meter = FrameMeter::new(ConnectionCharges::new(memory.clone(), MAX_MESSAGE));
     meter.follow(&[0; PREFACE_LEN]);
     ids.iter().for_each(|id| _ = meter.follow(&frame(HEADERS, *id, b"path", None)));
     (meter, memory)
@@ -28,9 +28,9 @@ fn each_message_is_charged_once_however_it_is_framed_and_cut() {
 
         let messages: u64 = lens.as_flattened().iter().map(|len| cost(*len)).sum();
         assert_eq!(memory.charged(), 2 * CALL_BYTES + messages, "seed {seed}");
-        let entries = [1, 3].map(|id| meter.ledger.accept(id));
-        lens[0].iter().for_each(|len| assert_eq!(entries[0].take(*len).bytes(), cost(*len)));
-        drop(entries);
+        let calls = [1, 3].map(|id| meter.charges.accept(id));
+        lens[0].iter().for_each(|len| assert_eq!(calls[0].take(*len).bytes(), cost(*len)));
+        drop(calls);
         assert_eq!(memory.charged(), 0, "seed {seed}");
     }
 }
@@ -40,10 +40,10 @@ fn a_long_backlog_of_tiny_messages_pays_for_its_bytes_and_pauses_the_reading() {
     let ((mut meter, memory), count) = (opened(&[1]), 3 * MAX_PREPAID as u64);
     assert!(!meter.is_paused());
     meter.follow(&frame(DATA, 1, &message(15), None).repeat(count as usize));
-    assert!(meter.is_paused() && meter.ledger.resume() && !meter.is_paused());
+    assert!(meter.is_paused() && meter.charges.resume() && !meter.is_paused());
     assert_eq!(memory.charged(), CALL_BYTES + MAX_PREPAID as u64 * (cost(15) + 2 * 20));
-    let entry = meter.ledger.accept(1);
-    (0..count).for_each(|_| drop(entry.take(15)));
+    let charges = meter.charges.accept(1);
+    (0..count).for_each(|_| drop(charges.take(15)));
     assert_eq!(memory.charged(), CALL_BYTES);
 }
 
@@ -68,30 +68,30 @@ fn a_message_over_the_limit_pays_only_for_what_arrives() {
 fn streams_that_were_turned_away_or_have_ended_cost_nothing() {
     let (mut meter, memory) = opened(&[1, 3]);
     meter.follow(&frame(DATA, 1, &message(100), None));
-    drop(meter.ledger.accept(3));
+    drop(meter.charges.accept(3));
     meter.follow(&frame(DATA, 3, &message(100), None));
     assert_eq!(memory.charged(), 0);
 }
 
 #[test]
-fn only_messages_that_depend_on_each_other_are_tangled() {
+fn only_messages_that_depend_on_each_other_are_interleaved() {
     let half = |id| frame(DATA, id, &message(100)[..50], None);
     let two = frame(DATA, 1, &[message(10), message(100)].concat(), None);
-    for (wire, is_tangled) in
+    for (wire, is_interleaved) in
         [(half(1), false), ([half(1), half(3)].concat(), true), (two[..50].to_vec(), true)]
     {
         let (mut meter, _) = opened(&[1, 3]);
         meter.follow(&wire);
-        assert_eq!(meter.is_tangled(), is_tangled);
+        assert_eq!(meter.is_interleaved(), is_interleaved);
     }
 }
 
 #[test]
-fn half_a_message_is_tangled_with_the_head_of_any_other_streams_frame() {
+fn half_a_message_is_interleaved_with_the_head_of_any_other_streams_frame() {
     for kind in [HEADERS, DATA] {
         let (mut meter, _) = opened(&[1, 3]);
         meter.follow(&frame(DATA, 1, &message(100)[..50], None));
         meter.follow(&frame(kind, 3, &message(100), None)[..HEADER_LEN]);
-        assert!(meter.is_tangled());
+        assert!(meter.is_interleaved());
     }
 }

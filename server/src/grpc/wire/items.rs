@@ -1,5 +1,5 @@
 //! Counts the items in a request before it is decoded. Two bytes on the wire can become a hundred
-//! in memory, so its length says little about what decoding it would take.
+//! in memory, so a request's length says little about what decoding it would take.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -13,27 +13,27 @@ use tidelog_protocol::{ErrorKind, Result};
 
 use crate::net::MAX_ITEMS;
 
-/// How many numbers in a packed list take as much as one item.
+/// How many numbers in a packed list take as much memory as one item.
 const NUMBERS_PER_ITEM: usize = 8;
 
-/// A type of message.
+/// A protobuf message type, as an index into `Schema::fields`.
 #[derive(Clone, Copy)]
-pub struct Shape(usize);
+pub struct MessageType(usize);
 
 #[derive(Default)]
 struct Schema {
-    /// By path.
-    requests: BTreeMap<String, Shape>,
+    /// The request type of each method, by the method's path.
+    requests: BTreeMap<String, MessageType>,
     /// For each type, by tag, the fields that are lists or messages.
     fields: Vec<BTreeMap<u32, Field>>,
-    /// By full name.
-    shapes: BTreeMap<String, Shape>,
+    /// Every type, by its full name.
+    types: BTreeMap<String, MessageType>,
 }
 
 #[derive(Clone, Copy)]
 enum Field {
-    Message(Shape),
-    Texts,
+    Message(MessageType),
+    Strings,
     Numbers,
 }
 
@@ -45,8 +45,8 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
         for service in &file.service {
             for method in &service.method {
                 let path = format!("/{}.{}/{}", file.package(), service.name(), method.name());
-                let shape = schema.shape(method.input_type());
-                schema.requests.insert(path, shape);
+                let message_type = schema.message_type(method.input_type());
+                schema.requests.insert(path, message_type);
             }
         }
     }
@@ -54,21 +54,21 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 });
 
 impl Schema {
-    fn shape(&mut self, name: &str) -> Shape {
-        *self.shapes.entry(name.to_owned()).or_insert_with(|| {
+    fn message_type(&mut self, name: &str) -> MessageType {
+        *self.types.entry(name.to_owned()).or_insert_with(|| {
             self.fields.push(BTreeMap::new());
-            Shape(self.fields.len() - 1)
+            MessageType(self.fields.len() - 1)
         })
     }
 
     fn add(&mut self, scope: &str, message: &DescriptorProto) {
         let name = format!("{scope}.{}", message.name());
-        let Shape(own) = self.shape(&name);
+        let MessageType(own) = self.message_type(&name);
         for field in &message.field {
             let kind = match field.r#type() {
-                Type::Message => Field::Message(self.shape(field.type_name())),
+                Type::Message => Field::Message(self.message_type(field.type_name())),
                 _ if field.label() != Label::Repeated => continue,
-                Type::String | Type::Bytes => Field::Texts,
+                Type::String | Type::Bytes => Field::Strings,
                 _ => Field::Numbers,
             };
             self.fields[own].insert(field.number() as u32, kind);
@@ -77,16 +77,16 @@ impl Schema {
     }
 }
 
-impl Shape {
-    /// `None` for health and reflection, whose requests have no lists.
-    pub fn of_request(path: &str) -> Option<Shape> {
+impl MessageType {
+    /// Returns `None` for health and reflection, whose requests have no lists.
+    pub fn of_request(path: &str) -> Option<MessageType> {
         SCHEMA.requests.get(path).copied()
     }
 
-    /// It stops where the request is malformed, as decoding it will.
+    /// Counting stops where the request is malformed, since decoding will stop there too.
     pub fn count_items(self, mut request: impl Buf) -> Result<usize> {
         let mut numbers = 0;
-        self.walk(&mut request, 0, &mut numbers);
+        self.count(&mut request, 0, &mut numbers);
         match numbers / NUMBERS_PER_ITEM {
             items @ ..=MAX_ITEMS => Ok(items),
             _ => Err(ErrorKind::LimitReached.because(format!(
@@ -95,8 +95,8 @@ impl Shape {
         }
     }
 
-    /// Goes on until only `rest` bytes remain. No type holds itself, so the depth is bounded.
-    fn walk(self, bytes: &mut impl Buf, rest: usize, numbers: &mut usize) -> Option<()> {
+    /// Counts until only `rest` bytes remain. No type contains itself, so the depth is bounded.
+    fn count(self, bytes: &mut impl Buf, rest: usize, numbers: &mut usize) -> Option<()> {
         while bytes.remaining() > rest && *numbers / NUMBERS_PER_ITEM <= MAX_ITEMS {
             let (tag, wire_type) = decode_key(bytes).ok()?;
             let field = SCHEMA.fields[self.0].get(&tag);
@@ -109,7 +109,7 @@ impl Shape {
             let after = bytes.remaining().checked_sub(len)?;
             *numbers += if matches!(field, Field::Numbers) { len } else { NUMBERS_PER_ITEM };
             match field {
-                Field::Message(inner) => inner.walk(bytes, after, numbers)?,
+                Field::Message(inner) => inner.count(bytes, after, numbers)?,
                 _ => bytes.advance(len),
             }
         }
@@ -124,7 +124,7 @@ mod tests {
     use super::*;
 
     fn items(path: &str, request: impl Message) -> Result<usize> {
-        Shape::of_request(path).unwrap().count_items(&request.encode_to_vec()[..])
+        MessageType::of_request(path).unwrap().count_items(&request.encode_to_vec()[..])
     }
 
     #[test]
@@ -145,10 +145,10 @@ mod tests {
 
     #[test]
     fn one_item_too_many_is_refused() {
-        let shape = Shape::of_request("/tidelog.v1.Log/Produce").unwrap();
+        let message_type = MessageType::of_request("/tidelog.v1.Log/Produce").unwrap();
         let empty_records = |count| [0x1a, 0].repeat(count);
-        assert_eq!(shape.count_items(&empty_records(MAX_ITEMS)[..]), Ok(MAX_ITEMS));
-        let refused = shape.count_items(&empty_records(MAX_ITEMS + 1)[..]);
+        assert_eq!(message_type.count_items(&empty_records(MAX_ITEMS)[..]), Ok(MAX_ITEMS));
+        let refused = message_type.count_items(&empty_records(MAX_ITEMS + 1)[..]);
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::LimitReached);
     }
 }

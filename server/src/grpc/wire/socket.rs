@@ -1,4 +1,5 @@
-//! A socket that is read only while what it has announced is covered.
+//! The socket as `h2` sees it. Reading stops while the memory that the peer has announced is not
+//! granted, so TCP holds the peer back and `h2` never allocates for a frame that is not paid for.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -8,37 +9,38 @@ use bytes::{Buf, BufMut, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::io::poll_read_buf;
 
-use super::meter::{Ledger, Meter};
+use super::meter::{ConnectionCharges, FrameMeter};
 use crate::net::Connection;
 
-pub struct Gate {
+pub struct MeteredSocket {
     socket: Connection,
-    meter: Meter,
-    /// The start of a frame that is not paid for. On seeing it, `h2` would make room for the rest.
+    meter: FrameMeter,
+    /// The start of a frame whose memory is not granted yet. `h2` would allocate on seeing it.
     withheld: BytesMut,
 }
 
-impl Gate {
-    pub fn new(socket: Connection, ledger: Ledger) -> Gate {
-        Gate { socket, meter: Meter::new(ledger), withheld: BytesMut::new() }
+impl MeteredSocket {
+    pub fn new(socket: Connection, charges: ConnectionCharges) -> MeteredSocket {
+        MeteredSocket { socket, meter: FrameMeter::new(charges), withheld: BytesMut::new() }
     }
 }
 
-impl AsyncRead for Gate {
+impl AsyncRead for MeteredSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Gate { socket, meter, withheld } = self.get_mut();
+        let MeteredSocket { socket, meter, withheld } = self.get_mut();
         let before = buffer.filled().len();
         while buffer.filled().len() == before && buffer.remaining() > 0 {
             if meter.is_paused() {
                 // The connection's own task ends the pause, and then polls again.
                 return Poll::Pending;
             }
-            ready!(socket.peer.requests.poll_granted(context, || meter.is_tangled()));
+            ready!(socket.peer.requests.poll_granted(context, || meter.is_interleaved()));
             if let missing @ 1.. = meter.missing_of_header() {
+                // The length in the header decides what to charge, so read only the header.
                 let len =
                     ready!(poll_read_buf(Pin::new(socket), context, &mut withheld.limit(missing)))?;
                 if len == 0 {
@@ -69,7 +71,7 @@ impl AsyncRead for Gate {
     }
 }
 
-impl AsyncWrite for Gate {
+impl AsyncWrite for MeteredSocket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
