@@ -56,7 +56,7 @@ pub struct Meters {
     pub memory_waits: Stopwatch,
     pub quota_waits: Stopwatch,
     /// By the name of their kind.
-    pub errors: Mutex<BTreeMap<String, u64>>,
+    pub errors: Mutex<BTreeMap<&'static str, u64>>,
     pub lost_audit_events: Counter,
     /// In milliseconds since the epoch: the cut of the latest backup that was sent whole.
     pub last_backup: AtomicI64,

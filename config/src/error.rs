@@ -60,7 +60,7 @@ pub(crate) fn quote(text: &str) -> String {
     }
 }
 
-/// The name that `wrong` is most likely a slip for, if any is close. Letter case does not count.
+/// The known name of which `wrong` is most likely a typo, if any is close. Case is ignored.
 ///
 /// ```
 /// assert_eq!(tidelog_config::nearest("ordres", ["orders", "users"]), Some("orders"));
@@ -75,7 +75,7 @@ pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let most_edits = (len / 3).max(1);
     let score = |name: &str| {
         let name = name.to_lowercase();
-        if same_but_for_section(&wrong, &name) {
+        if differ_only_in_section(&wrong, &name) {
             return Some(1);
         }
         if name.chars().count().abs_diff(len) > most_edits {
@@ -89,7 +89,7 @@ pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 
 /// Whether one name is the other with something dotted in front, as `retention.ms` is to both
 /// `topic.retention.ms` and Kafka's `log.retention.ms`.
-fn same_but_for_section(a: &str, b: &str) -> bool {
+fn differ_only_in_section(a: &str, b: &str) -> bool {
     let extends = |long: &str, short| long.strip_suffix(short).is_some_and(|s| s.ends_with('.'));
     extends(a, b) || extends(b, a)
 }

@@ -17,8 +17,8 @@ pub struct Setting {
     pub key: String,
     /// Its value as a person would write it, such as `16MiB`.
     pub value: String,
-    /// Whether it is a topic setting that nobody gave. Giving that same value can make a
-    /// difference, since some built-in defaults depend on the topic's other settings.
+    /// Whether this is a topic setting that shows its built-in default. Setting that same value
+    /// explicitly can make a difference, since some defaults depend on the topic's other settings.
     pub implied: bool,
 }
 

@@ -12,7 +12,7 @@ use crate::units;
 pub(crate) const MILLISECOND: Duration = Duration::from_millis(1);
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
-/// The longest duration and the largest size: as good as endless, yet safe to add to anything.
+/// The longest duration and the largest size: in effect unlimited, but too small to overflow.
 pub(crate) const CENTURY: Duration = Duration::from_secs(36_500 * 86_400);
 pub(crate) const EXBIBYTE: u64 = 1 << 60;
 
@@ -25,7 +25,7 @@ pub(crate) trait Kind<T> {
     fn print(&self, value: &T) -> String;
 
     /// The value as Kafka would write it: no units, and -1 for none.
-    fn plain(&self, value: &T) -> String {
+    fn print_for_kafka(&self, value: &T) -> String {
         self.print(value)
     }
 }
@@ -53,7 +53,7 @@ impl Kind<u64> for Size {
         units::format_size(*bytes)
     }
 
-    fn plain(&self, bytes: &u64) -> String {
+    fn print_for_kafka(&self, bytes: &u64) -> String {
         bytes.to_string()
     }
 }
@@ -72,7 +72,7 @@ impl Kind<Duration> for Time {
 }
 
 /// A duration, in which a bare number is milliseconds. Kafka's users write very large numbers for
-/// "never", so a bare number past a century counts as one.
+/// "never", so a bare number past a century counts as a century.
 pub(crate) struct Millis(pub RangeInclusive<Duration>);
 
 impl Kind<Duration> for Millis {
@@ -86,7 +86,7 @@ impl Kind<Duration> for Millis {
         units::format_duration(*duration)
     }
 
-    fn plain(&self, duration: &Duration) -> String {
+    fn print_for_kafka(&self, duration: &Duration) -> String {
         duration.as_millis().to_string()
     }
 }
@@ -123,8 +123,8 @@ impl<T, K: Kind<T>> Kind<Option<T>> for OrNone<K> {
         limit.as_ref().map_or_else(|| "none".to_owned(), |limit| self.0.print(limit))
     }
 
-    fn plain(&self, limit: &Option<T>) -> String {
-        limit.as_ref().map_or_else(|| "-1".to_owned(), |limit| self.0.plain(limit))
+    fn print_for_kafka(&self, limit: &Option<T>) -> String {
+        limit.as_ref().map_or_else(|| "-1".to_owned(), |limit| self.0.print_for_kafka(limit))
     }
 }
 
@@ -226,7 +226,7 @@ impl<T, K: Kind<T>> Kind<Option<T>> for OrOff<K> {
     }
 }
 
-/// Any text but none.
+/// Text that is not empty.
 pub(crate) struct Text;
 
 impl Kind<String> for Text {
@@ -261,7 +261,7 @@ impl Kind<Vec<String>> for Hosts {
     }
 }
 
-/// A path, and what to say if there is none. The forms that nobody can have meant are refused.
+/// A path, with the error for an empty one. Lists, `~` and control characters are refused.
 pub(crate) struct Path(&'static str);
 
 pub(crate) const FOLDER: Path = Path("expected one folder's path");

@@ -4,6 +4,7 @@
 //! topic, carry Kafka's names, and can change at any time. Each is declared by one table, from
 //! which its parsing, printing and checking follow.
 
+mod encoding;
 mod env;
 mod error;
 mod file;
@@ -11,7 +12,6 @@ mod keys;
 mod kind;
 #[doc(hidden)]
 pub mod position;
-mod saved;
 mod settings;
 mod table;
 #[doc(hidden)]
@@ -19,9 +19,9 @@ pub mod time;
 mod topic;
 pub mod units;
 
+#[doc(hidden)]
+pub use encoding::{password_in, text_in};
 pub use error::{SettingError, nearest};
 pub use keys::Setting;
-#[doc(hidden)]
-pub use saved::{password_in, text_in};
 pub use settings::*;
 pub use topic::{INERT, TopicSettings};

@@ -38,11 +38,11 @@ settings! {
     kafka: KafkaSettings {
         /// Its address, unless it is off. Port 0 takes any free port.
         listen: Option<SocketAddr> = Some((Ipv4Addr::LOCALHOST, 9092).into()), OrOff(Address);
-        /// The host and port that its clients are told to use, if not those they connected to.
+        /// The host and port that clients are told to use. The default is what they connected to.
         advertised: Option<(String, u16)> = None, OrOff(HostAndPort);
-        /// A second address, whose clients are always told the one they connected to.
+        /// A second address to listen on, whose clients are never sent to `advertised`.
         direct: Option<SocketAddr> = None, OrOff(Address);
-        /// Whether a topic is made when a client asks for that.
+        /// Whether a Metadata request may create the topics that it names.
         auto_create_topics: bool = true, Switch;
         /// Whether a replication factor above 1, and topic settings for replicas, are accepted
         /// although one copy is stored.
@@ -57,7 +57,7 @@ settings! {
     http: HttpSettings {
         /// Its address, unless it is off. Port 0 takes any free port.
         listen: Option<SocketAddr> = Some((Ipv4Addr::LOCALHOST, 7480).into()), OrOff(Address);
-        /// Other names under which browsers reach it, as through a proxy.
+        /// Further host names under which browsers reach the listener, such as a proxy's.
         hosts: Option<Vec<String>> = None, OrOff(Hosts);
         /// A peer that leaves a request unfinished, or takes no reply, for this long is closed.
         idle_timeout: Duration = 60 * SECOND, Time(100 * MILLISECOND..=DAY);
@@ -81,7 +81,7 @@ settings! {
     auth: AuthSettings {
         /// Whether to listen beyond loopback with no user, so that anyone may do anything.
         allow_anonymous: bool = false, Switch;
-        /// The name of the admin whom a broker without users makes, if it is given a password.
+        /// The name of the first admin, whom a broker without users creates if given a password.
         admin: String = "admin".to_owned(), Text;
         /// A file that holds that password.
         admin_password_file: Option<PathBuf> = None, OrOff(FILE);
@@ -96,7 +96,7 @@ settings! {
     audit: AuditSettings {
         /// Its file, unless it is off. A relative path begins in the data folder.
         file: Option<PathBuf> = Some("audit.jsonl".into()), OrOff(FILE);
-        /// At this size it is renamed, in place of the one before, and a new one begins.
+        /// At this size the file is rotated. One older file is kept.
         max_bytes: u64 = 16 * MIB, Size(KIB..=1024 * GIB);
     }
 
@@ -152,7 +152,8 @@ settings! {
         tail: u64 = 16 * MIB, Size(0..=1024 * GIB);
         /// For compaction's map of keys.
         compaction: u64 = 64 * MIB, Size(KIB..=1024 * GIB);
-        /// While others wait for memory, a peer that holds some and is stuck this long is closed.
+        /// While others wait for memory, a peer that holds some and makes no progress for this long
+        /// is closed.
         patience: Duration = SECOND, Time(10 * MILLISECOND..=DAY);
     }
 
@@ -170,7 +171,7 @@ settings! {
 
     /// Reading stored records again, to find damage before a reader does.
     scrub: ScrubSettings {
-        /// The pause between one pass and the next, unless there are none.
+        /// The pause between passes. `None` turns scrubbing off.
         interval: Option<Duration> = Some(DAY), OrNone(Time(MILLISECOND..=CENTURY));
         /// The most bytes that it reads in a second.
         rate: u64 = 8 * MIB, Size(KIB..=1024 * GIB);
@@ -178,8 +179,8 @@ settings! {
 
     /// Consumer groups.
     groups: GroupSettings {
-        /// How long a bookmark outlives both its last commit and its group's last member, if not
-        /// for ever.
+        /// How long a bookmark is kept after its last commit and after its group's last member
+        /// left. `None` is for ever.
         bookmark_ttl: Option<Duration> = None, OrNone(Time(MILLISECOND..=CENTURY));
         /// How long an empty classic Kafka group waits for more members before it first rebalances.
         initial_rebalance_delay: Duration = 3 * SECOND, Time(Duration::ZERO..=DAY);
@@ -193,7 +194,7 @@ settings! {
 
     /// Transactions.
     transactions: TransactionSettings {
-        /// How long one may stay open, unless its producer asks for another time.
+        /// How long a transaction may stay open, unless its producer asks for another time.
         timeout: Duration = 60 * SECOND, Time(MILLISECOND..=7 * DAY);
         /// The longest that a producer may ask for.
         max_timeout: Duration = 900 * SECOND, Time(MILLISECOND..=7 * DAY);

@@ -1,13 +1,14 @@
-//! The machinery behind the two tables of settings.
+//! The macros that declare the broker's and the topics' settings. One row of a table gives a setting
+//! its struct field, its default, and an [`Entry`] that parses and prints it.
 
 use crate::SettingError;
 
-/// One setting of an `S`, as text. Its type is known only inside the functions.
+/// Parses and prints one field of the settings struct `S`.
 pub(crate) struct Entry<S> {
     pub key: &'static str,
     pub parse: fn(&mut S, &str) -> Result<(), String>,
     pub print: fn(&S) -> String,
-    pub plain: fn(&S) -> String,
+    pub print_for_kafka: fn(&S) -> String,
 }
 
 impl<S> Entry<S> {
@@ -28,7 +29,7 @@ macro_rules! entry {
             key: $key,
             parse: |s, text| $kind.parse(text).map(|value| s.$($field).+ = value),
             print: |s| $kind.print(&s.$($field).+),
-            plain: |s| $kind.plain(&s.$($field).+),
+            print_for_kafka: |s| $kind.print_for_kafka(&s.$($field).+),
         }
     };
 }

@@ -15,54 +15,43 @@ const TRAILER: &str = "tidelog-error-bin";
 /// and gRPC clients take only 8 KiB of trailers by default.
 const MAX_STATUS_MESSAGE_BYTES: usize = 1000;
 
-/// The kinds that carry no facts, with their codes and gRPC's nearest.
-const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = &[
-    (ErrorKind::InvalidArgument, ErrorCode::InvalidArgument, Code::InvalidArgument),
-    (ErrorKind::InvalidSetting, ErrorCode::InvalidSetting, Code::InvalidArgument),
-    (ErrorKind::InvalidBatch, ErrorCode::InvalidBatch, Code::InvalidArgument),
-    (ErrorKind::InvalidRecord, ErrorCode::InvalidRecord, Code::InvalidArgument),
-    (ErrorKind::TopicNotFound, ErrorCode::TopicNotFound, Code::NotFound),
-    (ErrorKind::TopicExists, ErrorCode::TopicExists, Code::AlreadyExists),
-    (ErrorKind::PartitionNotFound, ErrorCode::PartitionNotFound, Code::NotFound),
-    (ErrorKind::GroupNotFound, ErrorCode::GroupNotFound, Code::NotFound),
-    (ErrorKind::LimitReached, ErrorCode::LimitReached, Code::ResourceExhausted),
-    (ErrorKind::EarlierBatchRefused, ErrorCode::EarlierBatchRefused, Code::Aborted),
-    (ErrorKind::DiskFull, ErrorCode::DiskFull, Code::ResourceExhausted),
-    (ErrorKind::Unavailable, ErrorCode::Unavailable, Code::Unavailable),
-    (ErrorKind::Corrupt, ErrorCode::Corrupt, Code::DataLoss),
-    (ErrorKind::OutcomeUnknown, ErrorCode::OutcomeUnknown, Code::Unknown),
-    (ErrorKind::OutOfSequence, ErrorCode::OutOfSequence, Code::FailedPrecondition),
-    (ErrorKind::ProducerFenced, ErrorCode::ProducerFenced, Code::FailedPrecondition),
-    (ErrorKind::UnknownProducer, ErrorCode::UnknownProducer, Code::FailedPrecondition),
-    (ErrorKind::MemberEvicted, ErrorCode::MemberEvicted, Code::FailedPrecondition),
-    (ErrorKind::MemberReplaced, ErrorCode::MemberReplaced, Code::FailedPrecondition),
-    (ErrorKind::PartitionLost, ErrorCode::PartitionLost, Code::FailedPrecondition),
-    (ErrorKind::GroupActive, ErrorCode::GroupActive, Code::FailedPrecondition),
-    (ErrorKind::WrongProtocol, ErrorCode::WrongProtocol, Code::FailedPrecondition),
-    (ErrorKind::TransactionAborted, ErrorCode::TransactionAborted, Code::Aborted),
-    (ErrorKind::WrongTransactionState, ErrorCode::WrongTransactionState, Code::FailedPrecondition),
-    (ErrorKind::TransactionPending, ErrorCode::TransactionPending, Code::Unavailable),
-    (ErrorKind::TransactionNotFound, ErrorCode::TransactionNotFound, Code::NotFound),
-    (ErrorKind::Unauthenticated, ErrorCode::Unauthenticated, Code::Unauthenticated),
-    (ErrorKind::UserExists, ErrorCode::UserExists, Code::AlreadyExists),
-    (ErrorKind::UserNotFound, ErrorCode::UserNotFound, Code::NotFound),
-    (ErrorKind::TokenNotFound, ErrorCode::TokenNotFound, Code::NotFound),
-    (ErrorKind::RuleNotFound, ErrorCode::RuleNotFound, Code::NotFound),
-];
+/// Makes a row for each kind. A kind has the same name in `ErrorKind` and in `ErrorCode`.
+macro_rules! by_grpc_code {
+    ($($code:ident => $($kind:ident)+;)+) => {
+        &[$($((ErrorKind::$kind, ErrorCode::$kind, Code::$code),)+)+]
+    };
+}
+
+/// The kinds that carry no details, listed under the nearest gRPC status code.
+const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = by_grpc_code! {
+    InvalidArgument => InvalidArgument InvalidSetting InvalidBatch InvalidRecord;
+    NotFound => TopicNotFound PartitionNotFound GroupNotFound TransactionNotFound UserNotFound
+        TokenNotFound RuleNotFound;
+    AlreadyExists => TopicExists UserExists;
+    ResourceExhausted => LimitReached DiskFull;
+    Aborted => EarlierBatchRefused TransactionAborted;
+    Unavailable => Unavailable TransactionPending;
+    DataLoss => Corrupt;
+    Unknown => OutcomeUnknown;
+    FailedPrecondition => OutOfSequence ProducerFenced UnknownProducer MemberEvicted MemberReplaced
+        PartitionLost GroupActive WrongProtocol WrongTransactionState;
+    Unauthenticated => Unauthenticated;
+};
 
 fn encode_kind(kind: ErrorKind) -> (ErrorCode, Code, Option<Detail>) {
     match kind {
         ErrorKind::TooLarge { size, limit } => {
-            let facts = Detail::TooLarge(v1::TooLarge { size, limit });
-            (ErrorCode::TooLarge, Code::InvalidArgument, Some(facts))
+            let detail = Detail::TooLarge(v1::TooLarge { size, limit });
+            (ErrorCode::TooLarge, Code::InvalidArgument, Some(detail))
         }
         ErrorKind::OffsetOutOfRange { requested, start, end } => {
-            let facts = v1::OffsetOutOfRange { requested: requested.0, start: start.0, end: end.0 };
-            (ErrorCode::OffsetOutOfRange, Code::OutOfRange, Some(Detail::OffsetOutOfRange(facts)))
+            let detail =
+                v1::OffsetOutOfRange { requested: requested.0, start: start.0, end: end.0 };
+            (ErrorCode::OffsetOutOfRange, Code::OutOfRange, Some(Detail::OffsetOutOfRange(detail)))
         }
         ErrorKind::PermissionDenied { on } => {
-            let facts = Detail::DeniedOn(v1::Resource::from(on).into());
-            (ErrorCode::PermissionDenied, Code::PermissionDenied, Some(facts))
+            let detail = Detail::DeniedOn(v1::Resource::from(on).into());
+            (ErrorCode::PermissionDenied, Code::PermissionDenied, Some(detail))
         }
         plain => match PLAIN_KINDS.iter().find(|row| row.0 == plain) {
             Some(&(_, ours, grpc)) => (ours, grpc, None),
@@ -89,10 +78,10 @@ impl From<v1::Error> for Error {
             Some(Detail::TooLarge(v1::TooLarge { size, limit })) => {
                 ErrorKind::TooLarge { size, limit }
             }
-            Some(Detail::OffsetOutOfRange(facts)) => ErrorKind::OffsetOutOfRange {
-                requested: Offset(facts.requested),
-                start: Offset(facts.start),
-                end: Offset(facts.end),
+            Some(Detail::OffsetOutOfRange(detail)) => ErrorKind::OffsetOutOfRange {
+                requested: Offset(detail.requested),
+                start: Offset(detail.start),
+                end: Offset(detail.end),
             },
             Some(Detail::DeniedOn(on)) => ErrorKind::PermissionDenied {
                 on: v1::Resource::try_from(on).unwrap_or_default().into(),
@@ -161,13 +150,13 @@ mod tests {
 
     #[test]
     fn every_kind_survives_the_wire() {
-        let with_facts = [
+        let with_details = [
             ErrorKind::TooLarge { size: 2, limit: 1 },
             ErrorKind::OffsetOutOfRange { requested: Offset(1), start: Offset(2), end: Offset(3) },
             ErrorKind::PermissionDenied { on: tidelog_protocol::Resource::Group },
             ErrorKind::Internal,
         ];
-        for kind in PLAIN_KINDS.iter().map(|row| row.0).chain(with_facts) {
+        for kind in PLAIN_KINDS.iter().map(|row| row.0).chain(with_details) {
             let error = kind.because("the reason");
             let code = v1::Error::from(error.clone()).code().as_str_name().to_lowercase();
             assert_eq!(code, format!("error_code_{}", kind.name()));

@@ -9,7 +9,7 @@ use crate::{Offset, Resource};
 /// The result of anything that Tidelog can refuse.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. It is cheap to clone, since one failure can befall many records.
+/// Why an operation failed. Cloning is cheap, since one failure can apply to many records.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}{}", .0.message, .0.advice)]
 pub struct Error(Arc<Inner>);
@@ -23,7 +23,7 @@ struct Inner {
     position: Option<usize>,
 }
 
-/// What follows the message. It is kept apart, so that the broker can withhold it from a user.
+/// Text that follows the message. The broker removes it for a user who may not see what it names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Advice {
     None,
@@ -55,7 +55,7 @@ pub enum ErrorKind {
     InvalidRecord,
     /// A record or batch is over a size limit, as sent or once decompressed.
     TooLarge {
-        /// Its size in bytes, or a lower bound on it.
+        /// The size in bytes, or a lower bound on the size.
         size: u64,
         /// The largest size allowed.
         limit: u64,
@@ -79,7 +79,7 @@ pub enum ErrorKind {
     },
     /// A count is at its limit, such as that of partitions or groups.
     LimitReached,
-    /// The batch was refused so that it would not overtake an earlier one that was.
+    /// An earlier batch was refused, and storing this one would have put the two out of order.
     EarlierBatchRefused,
     /// The broker's disk is full.
     DiskFull,
@@ -89,9 +89,9 @@ pub enum ErrorKind {
     Corrupt,
     /// The write may or may not have been stored.
     OutcomeUnknown,
-    /// A power cut cost an `async` topic records that it had acknowledged.
+    /// An `async` topic lost acknowledged records in a power cut.
     RecordsLost,
-    /// The batch does not follow on from its producer's last one in the partition.
+    /// The batch's sequence number does not follow its producer's last batch in the partition.
     OutOfSequence,
     /// A later producer has taken this one's id, or the transaction that it named is over.
     ProducerFenced,
@@ -126,15 +126,15 @@ pub enum ErrorKind {
     TransactionAborted,
     /// The call does not suit the state that the transaction is in.
     WrongTransactionState,
-    /// It has to wait for the outcome of a transaction to be carried out.
+    /// The call has to wait until a transaction has finished committing or aborting.
     TransactionPending,
     /// There is no such transactional id.
     TransactionNotFound,
-    /// The broker needs a login, and there was none, or it was wrong, or it no longer holds.
+    /// The broker needs a login, and the credentials were missing, wrong, expired or revoked.
     Unauthenticated,
-    /// The user lacks a right. That says nothing of whether the thing exists.
+    /// The user lacks a right. This error does not reveal whether the resource exists.
     PermissionDenied {
-        /// The kind of thing that the right is missing on.
+        /// The kind of resource on which the right is missing.
         on: Resource,
     },
     /// A user of that name exists.
@@ -162,14 +162,54 @@ pub enum Retry {
 }
 
 impl ErrorKind {
-    /// Its name as JSON and metrics have it, such as `topic_not_found`.
-    pub fn name(self) -> String {
-        let mut name = String::new();
-        for letter in format!("{self:?}").chars().take_while(char::is_ascii_alphabetic) {
-            name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
-            name.push(letter.to_ascii_lowercase());
+    /// The kind's name in JSON, metrics and the audit log. These names never change.
+    pub fn name(self) -> &'static str {
+        use ErrorKind::*;
+        match self {
+            InvalidArgument => "invalid_argument",
+            InvalidSetting => "invalid_setting",
+            InvalidBatch => "invalid_batch",
+            InvalidRecord => "invalid_record",
+            TooLarge { .. } => "too_large",
+            TopicNotFound => "topic_not_found",
+            TopicExists => "topic_exists",
+            PartitionNotFound => "partition_not_found",
+            GroupNotFound => "group_not_found",
+            OffsetOutOfRange { .. } => "offset_out_of_range",
+            LimitReached => "limit_reached",
+            EarlierBatchRefused => "earlier_batch_refused",
+            DiskFull => "disk_full",
+            Unavailable => "unavailable",
+            Corrupt => "corrupt",
+            OutcomeUnknown => "outcome_unknown",
+            RecordsLost => "records_lost",
+            OutOfSequence => "out_of_sequence",
+            ProducerFenced => "producer_fenced",
+            UnknownProducer => "unknown_producer",
+            MemberEvicted => "member_evicted",
+            MemberReplaced => "member_replaced",
+            PartitionLost => "partition_lost",
+            GroupActive => "group_active",
+            WrongProtocol => "wrong_protocol",
+            StaleGeneration => "stale_generation",
+            Rebalancing => "rebalancing",
+            RecordNotDone => "record_not_done",
+            TombstonesMissed => "tombstones_missed",
+            Undecodable => "undecodable",
+            StateMismatch => "state_mismatch",
+            JobFailed => "job_failed",
+            TransactionAborted => "transaction_aborted",
+            WrongTransactionState => "wrong_transaction_state",
+            TransactionPending => "transaction_pending",
+            TransactionNotFound => "transaction_not_found",
+            Unauthenticated => "unauthenticated",
+            PermissionDenied { .. } => "permission_denied",
+            UserExists => "user_exists",
+            UserNotFound => "user_not_found",
+            TokenNotFound => "token_not_found",
+            RuleNotFound => "rule_not_found",
+            Internal => "internal",
         }
-        name
     }
 
     /// An error of this kind. The message says what failed, why, and what to do next.
@@ -180,7 +220,7 @@ impl ErrorKind {
 }
 
 impl Error {
-    /// The kind of failure, with its facts.
+    /// The kind of failure, with any details that the kind carries.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -205,7 +245,7 @@ impl Error {
         self
     }
 
-    /// Adds advice that names nothing.
+    /// Adds fixed advice after the message.
     pub fn with_advice(self, text: &'static str) -> Error {
         self.edit(|it| it.advice = Advice::Text(text))
     }

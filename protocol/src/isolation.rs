@@ -1,9 +1,9 @@
-//! What a reader sees of transactions.
+//! A reader's isolation level.
 
 /// What a reader sees of transactions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Isolation {
-    /// No aborted record, and nothing from the first record of an open transaction on.
+    /// Records below the last stable offset, except those of aborted transactions.
     #[default]
     Committed,
     /// Every record, whatever becomes of its transaction.

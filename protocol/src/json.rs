@@ -25,7 +25,7 @@ struct ShownHeaders<H>(H);
 struct ShownHeader<'a>(NewHeader<'a>);
 
 impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Shown<'a, H> {
-    /// Its length as JSON, which can be six times its own.
+    /// The record's length as JSON. Escaping can make that six times the stored length.
     pub fn json_len(&self) -> usize {
         struct Count(usize);
         impl io::Write for Count {

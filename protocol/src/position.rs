@@ -1,4 +1,4 @@
-//! Places in a partition and in time.
+//! Offsets, timestamps, and positions in a partition.
 
 use std::fmt;
 use std::ops::Add;
@@ -86,7 +86,7 @@ pub enum Position {
     AppendTime(Timestamp),
 }
 
-/// As the command line has it, with the clock in words if that is append time.
+/// Uses the command line's syntax, and adds "by append time" where that applies.
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

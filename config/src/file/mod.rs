@@ -9,8 +9,8 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
+use crate::encoding::decode_lossy;
 use crate::error::quote;
-use crate::saved::decode_lossy;
 use crate::units::{MIB, format_size};
 use crate::{SettingError, Settings};
 
@@ -20,7 +20,7 @@ mod tests;
 const MAX_FILE_BYTES: u64 = MIB;
 
 /// What is wrong in a file, and at which byte of its text.
-struct Fault {
+struct FileError {
     at: usize,
     message: String,
 }
@@ -34,13 +34,13 @@ impl Settings {
         })?;
         // Invalid bytes do no harm in a comment. In a value, they are refused below.
         let text = decode_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
-        self.apply_toml(&text).map_err(|Fault { at, message }| {
+        self.apply_toml(&text).map_err(|FileError { at, message }| {
             SettingError::new(format!("{name}:{}: {message}", line_at(&text, at).0))
         })
     }
 
-    fn apply_toml(&mut self, text: &str) -> Result<(), Fault> {
-        let table = DeTable::parse(text).map_err(|error| syntax_fault(text, &error))?;
+    fn apply_toml(&mut self, text: &str) -> Result<(), FileError> {
+        let table = DeTable::parse(text).map_err(|error| syntax_error(text, &error))?;
         let mut leaves = Vec::new();
         collect_leaves("", table.get_ref(), &mut leaves);
         leaves.sort_by_key(|&(at, ..)| at);
@@ -48,15 +48,17 @@ impl Settings {
         // TOML itself sees no clash between `a.b` and `"a.b"`.
         let mut seen = BTreeMap::new();
         for (at, key, value) in leaves {
-            let fault = |message| Fault { at, message };
+            let file_error = |message| FileError { at, message };
             let value = as_text(value);
             if value.contains(char::REPLACEMENT_CHARACTER) {
-                return Err(fault("this value is not Unicode; save the file as UTF-8".to_owned()));
+                return Err(file_error(
+                    "this value is not Unicode; save the file as UTF-8".to_owned(),
+                ));
             }
-            self.set(&key, &value).map_err(|error| fault(error.to_string()))?;
+            self.set(&key, &value).map_err(|error| file_error(error.to_string()))?;
             if let Some(first) = seen.insert(key.clone(), at) {
                 let (line, _) = line_at(text, first);
-                return Err(fault(format!("{key} is already set on line {line}; remove one")));
+                return Err(file_error(format!("{key} is already set on line {line}; remove one")));
             }
         }
         Ok(())
@@ -98,7 +100,7 @@ fn line_at(text: &str, at: usize) -> (usize, &str) {
     (earlier + 1, text.lines().nth(earlier).unwrap_or_default().trim_ascii())
 }
 
-fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
+fn syntax_error(text: &str, error: &toml::de::Error) -> FileError {
     let at = error.span().map_or(0, |span| span.start);
     let (_, line) = line_at(text, at);
     let advice = if text.contains('\0') {
@@ -112,7 +114,7 @@ fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
     } else {
         ""
     };
-    Fault { at, message: format!("{} is not TOML: {}{advice}", quote(line), error.message()) }
+    FileError { at, message: format!("{} is not TOML: {}{advice}", quote(line), error.message()) }
 }
 
 /// Gathers each value with its place in the text and its whole dotted key.

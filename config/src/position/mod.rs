@@ -1,4 +1,4 @@
-//! One grammar for places in a partition.
+//! The syntax of positions in a partition, which the command line and HTTP share.
 //!
 //! ```text
 //! start  end                    the oldest retained record; the next one to arrive
@@ -14,7 +14,7 @@ use tidelog_protocol::{Offset, Position, Timestamp};
 
 use crate::{time, units};
 
-/// A position as it was written, before it has been given a clock.
+/// A position as it was written. A time does not say yet whether it is event time or append time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Fixed(Position),
@@ -22,7 +22,7 @@ pub enum Place {
 }
 
 impl Place {
-    /// `clock` makes a position of a time.
+    /// The position, where `clock` says whether a time means event time or append time.
     pub fn on(self, clock: fn(Timestamp) -> Position) -> Position {
         match self {
             Place::Fixed(position) => position,

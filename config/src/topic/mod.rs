@@ -49,7 +49,7 @@ topic_settings! {
     /// How far a record's event time may lie ahead of the broker's clock.
     "message.timestamp.after.max.ms" => max_time_ahead: Option<Duration> = Some(HOUR),
         OrNone(Millis(Duration::ZERO..=CENTURY));
-    /// How far it may lie behind.
+    /// How far a record's event time may lie behind the broker's clock.
     "message.timestamp.before.max.ms" => max_time_behind: Option<Duration> = None,
         OrNone(Millis(Duration::ZERO..=CENTURY));
     /// The largest record in a compressed batch, once it is decompressed.
@@ -59,9 +59,9 @@ topic_settings! {
     "compression.type" => codec: Option<Compression> = None, CODECS;
     /// The level at which the broker compresses with gzip. -1 is gzip's default.
     "compression.gzip.level" => gzip_level: i32 = -1, Number(-1..=9_i32);
-    /// The same for LZ4.
+    /// The level at which the broker compresses with LZ4.
     "compression.lz4.level" => lz4_level: i32 = 9, Number(1..=17_i32);
-    /// The same for Zstandard.
+    /// The level at which the broker compresses with Zstandard.
     "compression.zstd.level" => zstd_level: i32 = 3, Number(-131_072..=22_i32);
     /// The most records that may be acknowledged before they are synced.
     "flush.messages" => flush_records: Option<u64> = None, OrNone(Number(1..=i64::MAX as u64));
@@ -93,8 +93,12 @@ const CODECS: OneOf<Option<Compression>> = OneOf(&[
     ("zstd", Some(Compression::Zstd)),
 ]);
 
-const CLEANUP_POLICY: Entry<TopicSettings> =
-    Entry { key: "cleanup.policy", parse: parse_policy, print: print_policy, plain: print_policy };
+const CLEANUP_POLICY: Entry<TopicSettings> = Entry {
+    key: "cleanup.policy",
+    parse: parse_policy,
+    print: print_policy,
+    print_for_kafka: print_policy,
+};
 
 /// The words of a policy in lower case. An empty list, or `none`, is a policy that keeps everything.
 fn policy_words(text: &str) -> Vec<String> {
@@ -144,16 +148,16 @@ impl TopicSettings {
         if let Some(inert) = Inert::find(key) {
             return inert.canonical(value);
         }
-        let plain = (entry_for(key)?.plain)(&TopicSettings::given([(key, value)])?);
+        let canonical = (entry_for(key)?.print_for_kafka)(&TopicSettings::given([(key, value)])?);
         let value = value.trim();
         let is_in_kafkas_form = match key {
             "cleanup.policy" => return Ok(policy_words(value).join(",")),
             "min.cleanable.dirty.ratio" => {
                 value.starts_with(['0', '1']) && value.parse::<f64>().is_ok()
             }
-            _ => plain.parse::<i64>().is_ok() && value.parse::<i64>().is_ok(),
+            _ => canonical.parse::<i64>().is_ok() && value.parse::<i64>().is_ok(),
         };
-        Ok(if is_in_kafkas_form || is_zero(key, value) { value.to_owned() } else { plain })
+        Ok(if is_in_kafkas_form || is_zero(key, value) { value.to_owned() } else { canonical })
     }
 
     /// Checks that a broker with these settings would do what a canonical value asks for.
@@ -197,7 +201,7 @@ impl TopicSettings {
 
     /// Every setting, in canonical form.
     pub fn to_map(&self) -> BTreeMap<String, String> {
-        TABLE.iter().map(|entry| (entry.key.to_owned(), (entry.plain)(self))).collect()
+        TABLE.iter().map(|entry| (entry.key.to_owned(), (entry.print_for_kafka)(self))).collect()
     }
 
     /// Like `resolve`, but keeps values that are not in force, and checks each only by itself.

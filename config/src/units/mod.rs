@@ -15,7 +15,7 @@ pub const MIB: u64 = 1 << 20;
 /// 1,024 MiB.
 pub const GIB: u64 = 1 << 30;
 
-/// A unit's worth in bytes or milliseconds, and its spellings. The first is the one printed.
+/// A unit's factor in bytes or milliseconds, and its spellings. The first is the one printed.
 type Unit = (u64, &'static [&'static str]);
 
 const SIZE_UNITS: &[Unit] = &[
@@ -59,9 +59,9 @@ const TOO_FINE: UnitError = UnitError("it must come to a whole number of bytes o
 /// Reads a number of bytes, such as `4096`, `64 KiB` or `1.5GB`.
 pub fn parse_size(text: &str) -> Result<u64, UnitError> {
     let (number, unit, "") = split_term(text.trim()) else { return Err(NOT_A_SIZE) };
-    match worth(SIZE_UNITS, unit) {
+    match find_factor(SIZE_UNITS, unit) {
         Some(bytes) => scale(number, bytes, NOT_A_SIZE),
-        None if worth(SIZE_UNITS, &format!("{unit}B")).is_some() => Err(AMBIGUOUS_SIZE),
+        None if find_factor(SIZE_UNITS, &format!("{unit}B")).is_some() => Err(AMBIGUOUS_SIZE),
         None => Err(NOT_A_SIZE),
     }
 }
@@ -76,7 +76,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
             _ if number.is_empty() => return Err(NOT_A_DURATION),
             "" if after.is_empty() => return Err(NO_UNIT),
             "M" => return Err(AMBIGUOUS_DURATION),
-            _ => worth(TIME_UNITS, unit).ok_or(NOT_A_DURATION)?,
+            _ => find_factor(TIME_UNITS, unit).ok_or(NOT_A_DURATION)?,
         };
         total = total.checked_add(scale(number, millis, NOT_A_DURATION)?).ok_or(TOO_LARGE)?;
         if after.is_empty() {
@@ -108,16 +108,16 @@ pub fn format_duration(duration: Duration) -> String {
 }
 
 fn in_largest_unit(amount: u128, units: &[Unit]) -> String {
-    let (worth, names) = units
+    let (factor, names) = units
         .iter()
-        .find(|(worth, _)| amount.is_multiple_of(u128::from(*worth)))
-        .expect("one of the units is worth 1");
-    format!("{}{}", amount / u128::from(*worth), names[0])
+        .find(|(factor, _)| amount.is_multiple_of(u128::from(*factor)))
+        .expect("one of the units has the factor 1");
+    format!("{}{}", amount / u128::from(*factor), names[0])
 }
 
-fn worth(units: &[Unit], name: &str) -> Option<u64> {
+fn find_factor(units: &[Unit], name: &str) -> Option<u64> {
     let spelt = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-    units.iter().find(|(_, names)| spelt(names)).map(|&(worth, _)| worth)
+    units.iter().find(|(_, names)| spelt(names)).map(|&(factor, _)| factor)
 }
 
 /// Splits off a leading number and its unit. Either may be empty.
@@ -131,8 +131,8 @@ fn split_term(text: &str) -> (&str, &str, &str) {
     (number, unit, rest)
 }
 
-/// A decimal `number` times `worth`, in whole numbers so that nothing is rounded.
-fn scale(number: &str, worth: u64, malformed: UnitError) -> Result<u64, UnitError> {
+/// A decimal `number` times `factor`, in whole numbers so that nothing is rounded.
+fn scale(number: &str, factor: u64, malformed: UnitError) -> Result<u64, UnitError> {
     let number = number.replace('_', "");
     let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
     let digits = [whole, fraction].concat();
@@ -140,7 +140,7 @@ fn scale(number: &str, worth: u64, malformed: UnitError) -> Result<u64, UnitErro
         return Err(malformed);
     }
     let digits: u128 = digits.parse().map_err(|_| TOO_LARGE)?;
-    let product = digits.checked_mul(worth.into()).ok_or(TOO_LARGE)?;
+    let product = digits.checked_mul(factor.into()).ok_or(TOO_LARGE)?;
     let places = u32::try_from(fraction.len()).map_err(|_| TOO_FINE)?;
     let divisor = 10_u128.checked_pow(places).ok_or(TOO_FINE)?;
     if !product.is_multiple_of(divisor) {

@@ -9,7 +9,7 @@ use crate::{Compression, Offset, Result, Timestamp, varint};
 /// A record's header as a [`Builder`] takes it: a name, and a value or null.
 pub type NewHeader<'a> = (&'a str, Option<&'a [u8]>);
 
-/// A batch in the making.
+/// Encodes records into a new batch.
 #[derive(Debug)]
 pub struct Builder {
     /// Room for the header, and then the records.
@@ -29,14 +29,14 @@ impl Builder {
     /// The most that a record's framing adds to its key and value, and each header's to its own.
     pub const MAX_RECORD_OVERHEAD: usize = 36;
 
-    /// An empty batch that can grow to `bytes` without moving.
+    /// An empty batch that can grow to `bytes` without reallocating.
     pub fn with_capacity(bytes: usize) -> Builder {
         let mut buffer = Vec::with_capacity(bytes.max(HEADER_LEN));
         buffer.resize(HEADER_LEN, 0);
         Builder { buffer, count: 0, base_time: Timestamp(0), max_event_time: Timestamp::MIN }
     }
 
-    /// How many records it holds.
+    /// How many records the batch holds.
     pub fn count(&self) -> u32 {
         self.count
     }
@@ -139,7 +139,7 @@ impl Batch {
         Batch::new(Header { flags, producer, ..self.header }, self.body)
     }
 
-    /// A batch without records, which takes a reader past `span` offsets.
+    /// A batch without records, which moves a reader past `span` offsets.
     pub fn gap(span: u32) -> Batch {
         let mut builder = Builder::default();
         builder.push(Timestamp(-1), None, None, std::iter::empty());
@@ -151,8 +151,8 @@ impl Batch {
 
     /// The control batch that ends a producer's transaction in one partition.
     pub fn marker(producer_id: i64, epoch: i16, commits: bool, time: Timestamp) -> Batch {
-        // Both begin with a 16-bit version. The key then has the outcome, and the value the epoch
-        // of the coordinator, of which there is only one.
+        // The key and the value each begin with a 16-bit version. The key then holds the outcome,
+        // and the value holds the coordinator's epoch, which is always 0.
         let (key, value) = ([0, 0, 0, commits.into()], [0; 6]);
         let mut builder = Builder::default();
         builder.push(time, Some(&key), Some(&value), std::iter::empty());
@@ -176,12 +176,12 @@ impl Packed {
         Ok(Packed { header: Header::parse(&bytes)?, buffer: bytes.into() })
     }
 
-    /// How many records it holds.
+    /// How many records the batch holds.
     pub fn count(&self) -> u32 {
         self.header.count
     }
 
-    /// Makes it part of its producer's transaction.
+    /// Makes the batch part of its producer's transaction.
     #[must_use]
     pub fn in_transaction(mut self) -> Packed {
         self.header.flags |= TRANSACTIONAL;

@@ -3,7 +3,7 @@
 //! ```text
 //!  0  base offset     i64   set by the broker
 //!  8  length          i32   of everything after this field
-//! 12  epoch           i32   set by the broker
+//! 12  leader epoch    i32   set by the broker
 //! 16  magic           i8    2
 //! 17  checksum        u32   CRC-32C of everything after this field
 //! 21  attributes      i16   bits 0-2 codec, 3 broker's time, 4 transactional, 5 control, 6 horizon
@@ -19,8 +19,7 @@
 use bytes::{Buf, BufMut};
 use crc_fast::{CrcAlgorithm, Digest};
 
-use super::malformed;
-use crate::{Compression, Offset, Result, Timestamp};
+use crate::{Compression, Error, ErrorKind, Offset, Result, Timestamp};
 
 /// The size of a batch's header.
 pub const HEADER_LEN: usize = 61;
@@ -37,22 +36,26 @@ pub(super) const TRANSACTIONAL: u16 = 1 << 4;
 pub(super) const CONTROL: u16 = 1 << 5;
 const DELETE_HORIZON: u16 = 1 << 6;
 
+pub(super) fn malformed(reason: impl std::fmt::Display) -> Error {
+    ErrorKind::InvalidBatch.because(format!("malformed batch: {reason}"))
+}
+
 /// A batch's header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The first offset that the batch spans. The checksum does not cover it.
     pub base_offset: Offset,
-    /// The partition's epoch when the batch was stored. The checksum does not cover it.
+    /// The leader epoch in which the batch was stored. The checksum does not cover it.
     pub epoch: i32,
     /// How the records are compressed.
     pub compression: Compression,
     /// How many offsets the batch spans. Compaction leaves this as it was.
     pub span: u32,
-    /// How many records it holds.
+    /// How many records the batch holds.
     pub count: u32,
-    /// The largest event time among them.
+    /// The largest event time among the records.
     pub max_event_time: Timestamp,
-    /// Who wrote it.
+    /// The producer that wrote the batch.
     pub producer: Producer,
     pub(super) base_time: Timestamp,
     pub(super) flags: u16,
@@ -65,7 +68,7 @@ pub struct Header {
 pub struct Producer {
     /// The id that the broker gave the producer.
     pub id: i64,
-    /// Which holder of that id this is.
+    /// The producer's epoch. A higher epoch fences all lower ones of the same id.
     pub epoch: i16,
     /// The number of the batch's first record among all that the producer sent to the partition.
     pub sequence: i32,
@@ -75,7 +78,7 @@ impl Producer {
     /// What a producer without an id sends.
     pub const NONE: Producer = Producer { id: -1, epoch: -1, sequence: -1 };
 
-    /// What the broker puts in a batch that it writes for a producer.
+    /// A producer without a sequence number, for batches that the broker writes on its behalf.
     pub(super) fn unnumbered(id: i64, epoch: i16) -> Producer {
         Producer { id, epoch, ..Producer::NONE }
     }
@@ -202,7 +205,7 @@ impl Header {
         self.flags & (BROKER_TIME | DELETE_HORIZON) != 0
     }
 
-    /// The event time of a record that gives its own as `delta`.
+    /// The event time of a record whose time delta is `delta`.
     #[inline]
     pub(super) fn event_time(&self, delta: i64) -> Timestamp {
         if self.flags & BROKER_TIME == 0 {

@@ -20,13 +20,10 @@ pub use header::{HEADER_LEN, Header, Producer};
 pub use record::{Headers, Record, Records};
 
 use crate::compression::Decompressed;
-use crate::{Compression, Error, ErrorKind, Result, Timestamp};
+use crate::{Compression, Result, Timestamp};
+use header::malformed;
 
-fn malformed(reason: impl std::fmt::Display) -> Error {
-    ErrorKind::InvalidBatch.because(format!("malformed batch: {reason}"))
-}
-
-/// A batch whose length and checksum are right. Its header is held apart from the rest, so that
+/// A batch whose length and checksum are right. The header is kept separate from the body, so that
 /// the broker can fill in the base offset without copying the records.
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -41,7 +38,7 @@ pub struct Batch {
 pub struct Contents {
     /// The records, decompressed.
     pub records: Bytes,
-    /// Whether they were compressed in a form that every client can read.
+    /// Whether the records were compressed in a form that every client can read.
     pub is_portable: bool,
 }
 
@@ -52,7 +49,7 @@ impl Batch {
         Batch { header, body }
     }
 
-    /// Takes `bytes` as exactly one batch.
+    /// Parses `bytes` as exactly one batch, and checks its length and checksum.
     pub fn parse(bytes: Bytes) -> Result<Batch> {
         let header = Header::parse(&bytes)?;
         header.verify(&bytes)?;
@@ -74,8 +71,8 @@ impl Batch {
         })
     }
 
-    /// Checks a batch fresh from a producer: it has records, each is well formed, and they are
-    /// numbered without gaps. A wrong largest event time, which some clients send, is corrected.
+    /// Checks that a batch from a producer has records, all well formed and numbered without gaps.
+    /// A wrong maximum event time, which some clients send, is corrected.
     /// `visit` is given each record with its index.
     pub fn validate(
         &mut self,
@@ -160,7 +157,7 @@ impl Batch {
         Ok(Batch::new(header, body.into()))
     }
 
-    /// The batch as one run of bytes. This copies it.
+    /// Copies the header and the body into one buffer.
     pub fn to_bytes(&self) -> Bytes {
         [&self.header.encode()[..], &self.body].concat().into()
     }

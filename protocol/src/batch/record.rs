@@ -8,7 +8,7 @@
 
 use bytes::Bytes;
 
-use super::{Header, malformed};
+use super::header::{Header, malformed};
 use crate::{Offset, Result, Timestamp, varint};
 
 /// One record, borrowed from its batch.
@@ -28,7 +28,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// Its bytes in the batch, which mean the same in any batch with that one's header.
+    /// The record's bytes. They can be copied into any batch with the same base offset and time.
     pub fn encoded(&self) -> &'a [u8] {
         self.encoded
     }
@@ -97,7 +97,7 @@ impl Records {
         self.cursor.advance(&self.header, &self.bytes)
     }
 
-    /// Like [`Records::advance`], but it stays where it is if that would give no record.
+    /// Like [`Records::advance`], but at the end or at a malformed record the cursor does not move.
     #[inline(always)]
     pub fn advance_if_sound(&mut self) -> Option<Record<'_>> {
         self.cursor.step(&self.header, &self.bytes)

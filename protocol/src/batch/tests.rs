@@ -2,6 +2,7 @@ use kafka_protocol::records as kafka;
 use proptest::prelude::*;
 
 use super::*;
+use crate::ErrorKind;
 use crate::Offset;
 
 const LIMIT: usize = 1 << 20;

@@ -49,7 +49,7 @@ const LZ4_LEAST_HC_LEVEL: i32 = 2;
 #[derive(Debug)]
 pub(crate) struct Decompressed {
     pub bytes: Vec<u8>,
-    /// Whether they were compressed in a form that every client can read.
+    /// Whether the records were compressed in a form that every client can read.
     pub is_portable: bool,
 }
 
@@ -67,7 +67,7 @@ impl Compression {
         self.compress_at(None, data, out);
     }
 
-    /// The same at one of Kafka's levels for this codec, or at its default.
+    /// Compresses at one of Kafka's levels for this codec, or at the default if `level` is `None`.
     pub(crate) fn compress_at(self, level: Option<i32>, data: &[u8], out: &mut Vec<u8>) {
         self.try_compress(level, data, out).expect("compressing into memory does not fail");
     }
@@ -130,7 +130,7 @@ impl Compression {
         }
     }
 
-    /// Returns the size, or the first that is over `limit`, and whether `data` is portable.
+    /// Returns the decompressed size and whether `data` is portable. Stops once past `limit`.
     fn try_decompress(
         self,
         data: &[u8],
@@ -202,7 +202,7 @@ fn is_one_independent_lz4_frame(data: &[u8]) -> Option<bool> {
     }
 }
 
-/// Takes one raw block, or Java's stream of them. Returns the size, or stops at one over `limit`.
+/// Decompresses one raw block or Java's stream of blocks, and returns the size. Stops once past `limit`.
 fn decompress_snappy(data: &[u8], limit: usize, out: &mut Vec<u8>) -> io::Result<usize> {
     let mut decompress_block = |block: &[u8]| -> io::Result<usize> {
         let start = out.len();

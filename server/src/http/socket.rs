@@ -152,7 +152,7 @@ impl Conversation {
         let code = if caller.stop.is_cancelled() { CloseCode::Away } else { CloseCode::Policy };
         // If these fail, the client has gone.
         let _ = socket.send(refusal(&error).to_string().into_bytes()).await;
-        let _ = socket.close(code, &error.kind().name()).await;
+        let _ = socket.close(code, error.kind().name()).await;
     }
 
     async fn answer(&self, text: &str, pages: &mut Option<Pages>) -> Value {

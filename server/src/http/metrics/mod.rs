@@ -193,7 +193,7 @@ fn add_work(all: &mut Families, meters: &Meters) {
     // A rate needs a zero to rise from, so those that alerts watch are there from the start.
     let mut errors = BTreeMap::from(
         ["corrupt", "disk_full", "outcome_unknown", "permission_denied", "unavailable"]
-            .map(|it| (it.to_owned(), 0)),
+            .map(|kind| (kind, 0)),
     );
     errors.extend(meters.errors.lock().clone());
     let family = all.counter("errors", "Calls that have failed, by the kind of error");

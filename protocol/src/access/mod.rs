@@ -1,11 +1,10 @@
 //! The rules that say what a user may do.
 
+mod parse;
+
 use std::fmt;
-use std::str::FromStr;
 
-use crate::{Error, ErrorKind};
-
-/// A kind of thing to which access is controlled.
+/// A kind of resource to which access is controlled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Resource {
@@ -19,7 +18,7 @@ pub enum Resource {
     Transaction,
 }
 
-/// What a rule allows or denies. A user who is allowed any right also sees that the thing exists.
+/// What a rule allows or denies. A user who is allowed any right also sees that the resource exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Right {
@@ -29,7 +28,7 @@ pub enum Right {
     Write,
     /// Everything.
     Admin,
-    /// Only see that the thing exists, with its offsets, members or state.
+    /// Only see that the resource exists, with its offsets, members or state.
     Describe,
     /// Make a topic.
     Create,
@@ -43,7 +42,7 @@ pub enum Right {
     AlterConfigs,
 }
 
-/// Allows or denies a user a right on the things whose names fit a pattern.
+/// Allows or denies a user a right on the resources whose names fit a pattern.
 ///
 /// A rule that denies wins over every rule that allows. Rules do not apply to admins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,7 +50,7 @@ pub enum Right {
 pub struct Rule {
     /// The user's name, or [`Rule::EVERY_USER`].
     pub user: String,
-    /// The kind of thing.
+    /// The kind of resource.
     pub resource: Resource,
     /// A name, or a prefix and then `*`.
     pub pattern: String,
@@ -92,7 +91,7 @@ impl Rule {
 }
 
 impl Resource {
-    /// Those that a rule can name.
+    /// The resources that a rule can name.
     pub const NAMED: &[Resource] = &[Resource::Topic, Resource::Group, Resource::Transaction];
 
     /// Its name on the command line and in JSON.
@@ -126,34 +125,6 @@ impl Right {
             Right::DescribeConfigs => "describe-configs",
             Right::AlterConfigs => "alter-configs",
         }
-    }
-}
-
-fn named<T: Copy>(
-    noun: &str,
-    text: &str,
-    all: &[T],
-    name: fn(T) -> &'static str,
-) -> Result<T, Error> {
-    all.iter().copied().find(|it| name(*it).eq_ignore_ascii_case(text)).ok_or_else(|| {
-        let names: Vec<_> = all.iter().copied().map(name).collect();
-        ErrorKind::InvalidArgument.because(format!("{noun} is one of {}", names.join(", ")))
-    })
-}
-
-impl FromStr for Resource {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Resource, Error> {
-        named("a resource", text, Resource::NAMED, Resource::as_str)
-    }
-}
-
-impl FromStr for Right {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Right, Error> {
-        named("a right", text, Right::ALL, Right::as_str)
     }
 }
 

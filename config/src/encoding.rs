@@ -29,7 +29,7 @@ pub fn text_in(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!text.contains(char::REPLACEMENT_CHARACTER)).then_some(Cow::Owned(text))
 }
 
-/// The text in `bytes`, without its line ends. An error does not repeat it.
+/// The password in a file, without trailing line ends. An error never contains the password.
 pub fn password_in(bytes: &[u8]) -> Result<String, String> {
     match text_in(bytes).as_deref().map(|text| text.trim_end_matches(['\r', '\n'])) {
         None => Err("the password is not UTF-8".to_owned()),
