@@ -1,4 +1,4 @@
-//! How a body's `Content-Type` says that its records are laid out.
+//! Works out from a body's `Content-Type` how its records are laid out.
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};

@@ -15,7 +15,7 @@ use super::request::text_of;
 use tidelog_broker::{Spread, Topic};
 
 const MAX_RECORDS: u32 = 100_000;
-/// Of one record's headers as JSON, which take more once they are parsed.
+/// The longest JSON of one record's headers, which take more memory once they are parsed.
 const MAX_HEADERS_BYTES: usize = 64 << 10;
 
 #[derive(Default, Deserialize)]
@@ -57,11 +57,11 @@ struct NewRecord<'a> {
     #[serde(borrow)]
     headers: Option<&'a RawValue>,
     partition: Option<u32>,
-    /// Of the topic that the record was read from.
+    /// The partition count of the topic that the record was read from.
     partition_count: Option<u32>,
     #[serde(borrow)]
     event_time: Option<&'a RawValue>,
-    // What a record that was fetched has besides.
+    // A fetched record has these fields too, and may be sent back as it is.
     #[serde(default, rename = "topic")]
     _topic: IgnoredAny,
     #[serde(default, rename = "offset")]
@@ -98,7 +98,7 @@ fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de RawValue>,
     Deserialize::deserialize(field).map(Some)
 }
 
-/// A string is its text, and other JSON is as it was written.
+/// The bytes to store: a string's text, any other JSON as it was written, or the decoded base64.
 fn bytes_of<'a>(
     name: &str,
     json: Option<&'a RawValue>,
@@ -118,17 +118,12 @@ fn bytes_of<'a>(
     }
 }
 
-/// What is wrong with a part of the body, whose lines are not the body's.
-fn without_place(error: serde_json::Error) -> String {
+/// The parser's message without its line and column, which count from the start of one record.
+fn without_location(error: serde_json::Error) -> String {
+    let location = format!(" at line {} column {}", error.line(), error.column());
     let message = error.to_string();
-    match message.rsplit_once(" at line ").map_or(&*message, |(why, _)| why) {
-        "expected value" => "it is not JSON",
-        "trailing characters" => {
-            "more follows the record; `curl -d` drops line ends, and `--data-binary` keeps them"
-        }
-        why => why,
-    }
-    .to_owned()
+    let why = message.strip_suffix(&location).unwrap_or(&message);
+    if error.is_syntax() { format!("it is not JSON ({why})") } else { why.to_owned() }
 }
 
 struct Sink {
@@ -179,7 +174,7 @@ impl Sink {
             None if !whole.get().starts_with('[') => self.take(whole.get()).map_err(|why| {
                 format!("the body is no record: {why}; to store other JSON, put it in `value`, or send it as text/plain")
             }),
-            envelope => self.deserialize(envelope.map_or(whole, |it| it.records)).map_err(without_place),
+            envelope => self.deserialize(envelope.map_or(whole, |it| it.records)).map_err(without_location),
         }
     }
 
@@ -191,7 +186,11 @@ impl Sink {
         if !json.trim_start().starts_with('{') {
             return Err(r#"a record is an object, such as {"value": "hello"}"#.to_owned());
         }
-        let record: NewRecord = serde_json::from_str(json).map_err(without_place)?;
+        let mut parser = serde_json::Deserializer::from_str(json);
+        let record = NewRecord::deserialize(&mut parser).map_err(without_location)?;
+        parser.end().map_err(|_| {
+            "more follows the record; `curl -d` drops line ends, and `--data-binary` keeps them"
+        })?;
         if record.value.is_none() && record.value_base64.is_none() {
             return Err("it has no `value`, which is null for a tombstone".to_owned());
         }
@@ -200,7 +199,7 @@ impl Sink {
             return Err(format!("its headers have more than {MAX_HEADERS_BYTES} bytes"));
         }
         let headers: Vec<NewHeader> = serde_json::from_str(headers)
-            .map_err(|why| format!("in its headers, {}", without_place(why)))?;
+            .map_err(|why| format!("in its headers, {}", without_location(why)))?;
         let headers = headers
             .into_iter()
             .map(|it| Ok((it.key, bytes_of("value", it.value, it.value_base64)?)));

@@ -1,9 +1,9 @@
 //! Keeps web pages away from the broker.
 //!
-//! A page can make a browser send a request anywhere, but the browser then names the page's `Origin`.
-//! A page can also have its own name resolve to this machine, but that name is then the `Host`. The
-//! second matters only where reaching the broker is all the login that there is. That is not only on
-//! loopback, since a container that listens everywhere may be published on its host's loopback.
+//! A page can make a browser send a request anywhere, so a request with a foreign `Origin` is refused.
+//! A page can also have its own name resolve to this machine (DNS rebinding), so a broker without users
+//! also refuses a foreign `Host`. That check applies to every listening address, since a container that
+//! listens everywhere may be published on its host's loopback.
 
 use std::net::IpAddr;
 

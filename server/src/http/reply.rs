@@ -54,7 +54,7 @@ pub fn encode_error(error: &Error) -> Value {
     fields
 }
 
-/// For an answer of none, which gRPC has no error for.
+/// A 404 for a look-up that found nothing. No `ErrorKind` fits, since gRPC answers that with success.
 pub fn nothing(why: &str) -> Response {
     let error = json!({ "code": "not_found", "message": why, "retry": "never" });
     (StatusCode::NOT_FOUND, json(json!({ "error": error }))).into_response()

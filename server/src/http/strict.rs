@@ -1,18 +1,23 @@
-//! Routes that refuse what their handler would ignore. Somebody who adds `?dry_run=true` to a deletion,
-//! which has no such thing, must not lose a topic. What a handler reads is taken from its arguments.
+//! Routes that refuse a query or a body which their handler would ignore. A deletion has no dry run,
+//! and somebody who adds `?dry_run=true` must not lose a topic. The types of a handler's arguments
+//! say what the handler reads.
+
+use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::handler::Handler;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::HeaderMap;
 
 use super::reply::{Failure, invalid};
 use super::request::{Caller, Json, Name, Query, Visit};
 use super::websocket::Handshake;
 
-/// A handler's argument, or all of them.
+/// Which parts of a request a handler's argument, or a tuple of arguments, reads.
 pub trait Reads {
     const QUERY: bool = false;
     const BODY: bool = false;
@@ -64,13 +69,28 @@ pub fn delete<T: Reads + 'static>(handler: impl Handler<T, ()>) -> MethodRouter 
 }
 
 fn strict<T: Reads + 'static>(method: MethodFilter, handler: impl Handler<T, ()>) -> MethodRouter {
+    route(
+        method,
+        T::QUERY,
+        T::BODY,
+        Arc::new(move |request| handler.clone().call(request, ()).boxed()),
+    )
+}
+
+/// Takes the handler as a trait object, so that axum's routing is compiled once and not for each.
+fn route(
+    method: MethodFilter,
+    reads_query: bool,
+    reads_body: bool,
+    handler: Arc<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>,
+) -> MethodRouter {
     on(method, move |request: Request| async move {
-        let unread = if !T::QUERY && request.uri().query().is_some_and(|it| !it.is_empty()) {
+        let unread = if !reads_query && request.uri().query().is_some_and(|it| !it.is_empty()) {
             "query"
-        } else if !T::BODY && !request.body().is_end_stream() {
+        } else if !reads_body && !request.body().is_end_stream() {
             "body"
         } else {
-            return handler.call(request, ()).await;
+            return handler(request).await;
         };
         Failure::from(invalid(format!("this request takes no {unread}, so nothing was done")))
             .into_response()

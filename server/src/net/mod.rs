@@ -18,7 +18,7 @@ pub use packet::Packet;
 pub use peer::Peer;
 pub use purse::Purse;
 pub use shared::Shared;
-pub use tidelog_broker::memory::{BusyGuard, MemoryPermit, PeerStatus, PoolHandle};
+pub use tidelog_broker::memory::{BusyGuard, MemoryPermit, PoolHandle};
 pub use tls::{Certificates, TlsError};
 
 /// The most items in a request, over all of its lists.
