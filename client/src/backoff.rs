@@ -1,11 +1,11 @@
-//! When to try again, and when to say that it is not working.
+//! Exponential backoff between attempts, and when to report an outage that goes on.
 
 use std::time::{Duration, Instant};
 
 const FIRST_DELAY: Duration = Duration::from_millis(20);
 const MAX_DELAY: Duration = Duration::from_secs(1);
 
-/// A run of failures with no success in between. The default is none.
+/// The state of a run of failures with no success in between. The default is no failure yet.
 #[derive(Debug, Default)]
 pub(crate) struct Backoff {
     unreported_since: Option<Instant>,
@@ -19,9 +19,9 @@ impl Backoff {
         self.delay.mul_f64(0.5 + fastrand::f64() / 2.0)
     }
 
-    /// Notes a failure, and tells whether to report it: once each time `patience` has passed.
-    pub fn is_overdue(&mut self, patience: Duration, now: Instant) -> bool {
-        let is_overdue = now - *self.unreported_since.get_or_insert(now) >= patience;
+    /// Records a failure. Returns true if it should be reported, which is once every `max_wait`.
+    pub fn is_overdue(&mut self, max_wait: Duration, now: Instant) -> bool {
+        let is_overdue = now - *self.unreported_since.get_or_insert(now) >= max_wait;
         if is_overdue {
             self.unreported_since = Some(now);
         }
@@ -36,9 +36,9 @@ mod tests {
     #[test]
     fn a_long_outage_is_reported_once_for_each_timeout() {
         let (mut backoff, start) = (Backoff::default(), Instant::now());
-        let patience = Duration::from_secs(10);
+        let max_wait = Duration::from_secs(10);
         let reported =
-            (0..25).filter(|&s| backoff.is_overdue(patience, start + Duration::from_secs(s)));
+            (0..25).filter(|&s| backoff.is_overdue(max_wait, start + Duration::from_secs(s)));
         assert_eq!(reported.collect::<Vec<_>>(), [10, 20]);
     }
 

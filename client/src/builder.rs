@@ -64,11 +64,22 @@ impl Tls {
     }
 }
 
-impl ClientBuilder {
-    pub(crate) fn new(address: &str) -> ClientBuilder {
-        ClientBuilder { address: address.to_owned(), tls: None, authorization: None }
+impl Client {
+    /// Connects to the broker at `address`, which is `HOST:PORT`, and learns its limits.
+    ///
+    /// # Errors
+    /// [`Unavailable`](ErrorKind::Unavailable), within five seconds, if no broker answers.
+    pub async fn connect(address: impl AsRef<str>) -> Result<Client> {
+        Client::builder(address).connect().await
     }
 
+    /// Prepares a connection with TLS or a login.
+    pub fn builder(address: impl AsRef<str>) -> ClientBuilder {
+        ClientBuilder { address: address.as_ref().into(), tls: None, authorization: None }
+    }
+}
+
+impl ClientBuilder {
     /// Uses TLS. Without it, a password or a token crosses the network as it is.
     pub fn tls(self, tls: Tls) -> ClientBuilder {
         ClientBuilder { tls: Some(tls), ..self }

@@ -1,4 +1,4 @@
-//! Unary calls, which wait for a broker that is away until their deadline.
+//! Unary calls, which are retried until their deadline while the broker is unreachable.
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::{Response, Status};
@@ -8,7 +8,7 @@ use crate::transport::{Effect, Transport};
 use crate::{Client, Error, ErrorKind, Result, Retry};
 
 impl Client {
-    /// Makes a call with `send`, and again for as long as it is safe and may help.
+    /// Makes a call with `send`, and repeats it for as long as a retry is safe and may succeed.
     pub(crate) async fn call<R: Clone, T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
         effect: Effect,
@@ -43,14 +43,24 @@ impl Client {
     }
 }
 
-/// What `error` means after an earlier attempt that may have succeeded.
+/// Converts `error` for a request whose earlier attempt may have succeeded.
 pub(crate) fn in_doubt(error: Error) -> Error {
-    // In an aborted transaction, no attempt counts.
+    // If the transaction was aborted, the earlier attempt does not count either.
     if error.retry() == Retry::MayDuplicate || error.kind() == ErrorKind::TransactionAborted {
         return error;
     }
     ErrorKind::OutcomeUnknown
         .because(format!("an earlier attempt may have been stored, and then: {error}"))
+}
+
+/// Unwraps a field that the API promises, but that protobuf cannot make required.
+pub(crate) fn required<T>(field: Option<T>, name: &str) -> Result<T> {
+    field.ok_or_else(|| ErrorKind::Internal.because(format!("the broker's reply has no {name}")))
+}
+
+/// Converts a timeout to the milliseconds of a request, in which 0 would ask for the default.
+pub(crate) fn timeout_ms(timeout: std::time::Duration) -> u32 {
+    u32::try_from(timeout.as_millis()).unwrap_or(u32::MAX).max(1)
 }
 
 /// Makes a call of one of the transport's services: `call!(client, Reads, admin.get_topic(request))`.

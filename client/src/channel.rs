@@ -15,7 +15,7 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    /// The first call connects, and so does the first after a break.
+    /// The channel connects at its first call, and reconnects at the first call after a failure.
     pub fn new(endpoint: &Endpoint, authorization: Option<HeaderValue>) -> Channel {
         Channel { inner: endpoint.connect_lazy(), authorization }
     }

@@ -1,5 +1,5 @@
-//! A call that streams both ways, framed here because the generated client would copy each batch
-//! into a buffer of its own, on the way out and on the way in.
+//! A gRPC call that streams both ways. Its messages are framed here, because the generated client
+//! would copy each batch into a buffer of its own, both when sending and when receiving.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -21,10 +21,11 @@ use tower::ServiceExt;
 use crate::channel::Channel;
 use crate::transport::MAX_REPLY_BYTES;
 
-/// Copying this much costs less than a frame of its own.
+/// A field up to this size is copied, which is cheaper than giving it a frame of its own.
 const COPIED_BYTES: usize = 16 << 10;
 
-/// It takes requests before the call has begun, and any number of them: its user sets the limit.
+/// The sending half of a call. It accepts requests before the call has begun. The queue is
+/// unbounded, so each user must limit how much it sends.
 pub(crate) struct Requests(UnboundedSender<Bytes>);
 
 /// A call that has not begun.
@@ -90,7 +91,7 @@ impl Call {
 }
 
 impl Replies {
-    /// `None` at the end of the call.
+    /// Returns the next reply, or `None` at the end of the call.
     pub fn poll_next<T: Message + Default>(
         &mut self,
         cx: &mut Context<'_>,

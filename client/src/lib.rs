@@ -43,7 +43,7 @@ mod transport;
 
 pub use admin::*;
 pub use builder::{ClientBuilder, Tls};
-pub use client::Client;
+pub use client::{BrokerInfo, Client};
 pub use consumer::{Commits, Consumer, ConsumerBuilder, Event, Missed, Record, Reset, Source};
 pub use producer::{Acks, Delivered, Delivery, NewRecord, Producer, ProducerBuilder, Tally};
 pub use tidelog_protocol::{

@@ -1,4 +1,4 @@
-//! Keeps long computations, which here means codecs, off the runtime's workers.
+//! Runs compression and decompression on blocking threads, off the runtime's workers.
 
 /// A batch up to this size takes about as long to compress or decompress as to hand to a thread.
 pub(crate) const SMALL_BYTES: usize = 8 << 10;

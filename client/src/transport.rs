@@ -1,4 +1,4 @@
-//! Connections to one broker, tuned for bulk transfer, and what their failures mean to a caller.
+//! Connections to one broker, tuned for bulk transfer, and the errors that their failures map to.
 
 use std::error::Error as _;
 use std::fmt::Display;
@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a broker has to accept a connection and give its first answer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The same, where that answer may have to wait behind failed logins.
+/// The same limit for a login, whose answer may have to wait behind failed logins.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that has been silent this long is pinged.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -37,20 +37,20 @@ pub(crate) const MAX_REPLY_BYTES: usize = 1 << 30;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Reads,
-    /// Making it twice is the same as making it once.
+    /// The call is idempotent: making it twice has the same effect as making it once.
     Overwrites,
     Writes,
-    /// It writes, and takes as long as its data makes it.
+    /// The call writes, and has no deadline because its duration depends on the amount of data.
     WritesSlowly,
 }
 
-/// The way to one broker.
+/// A broker's address and login, and a connection to it.
 #[derive(Debug)]
 pub(crate) struct Transport {
     address: String,
     endpoint: Endpoint,
     authorization: Option<HeaderValue>,
-    /// Carries the unary calls, and connects again by itself.
+    /// The connection for unary calls, which reconnects by itself.
     shared: Channel,
 }
 
@@ -85,7 +85,7 @@ impl Transport {
         Ok(Transport { address: address.to_owned(), endpoint, authorization, shared })
     }
 
-    /// Another way to the same broker.
+    /// Returns a transport to the same broker with a new connection.
     pub(crate) fn another(&self) -> Transport {
         let (address, endpoint) = (self.address.clone(), self.endpoint.clone());
         Transport {
@@ -136,7 +136,7 @@ impl Transport {
         LogClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
-    /// A connection of its own, so that a stream that is busy or held back delays no other call.
+    /// Opens another connection, so that a busy or stalled stream delays no other call.
     pub(crate) fn dedicated_channel(&self) -> Channel {
         Channel::new(&self.endpoint, self.authorization.clone())
     }
@@ -150,18 +150,19 @@ impl Transport {
         call.await.map(tonic::Response::into_inner).map_err(|status| self.error(effect, &status))
     }
 
-    /// Awaits the first call on a connection, which something that is no broker may never answer.
+    /// Awaits the first call on a connection. It has a timeout, because a peer that is not a broker
+    /// may never answer.
     pub(crate) async fn first_call<T>(
         &self,
         call: impl Future<Output = Result<tonic::Response<T>, Status>>,
     ) -> Result<T> {
-        let patience = if self.authorization.is_some() { LOGIN_TIMEOUT } else { CONNECT_TIMEOUT };
-        match tokio::time::timeout(patience, call).await {
+        let max_wait = if self.authorization.is_some() { LOGIN_TIMEOUT } else { CONNECT_TIMEOUT };
+        match tokio::time::timeout(max_wait, call).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
             Ok(Err(status)) => Err(tidelog_proto::from_status(&status).unwrap_or_else(|| {
                 self.unreachable(root_cause(&status), certificate_error(&status))
             })),
-            Err(_) => Err(self.unreachable(format_args!("no answer in {patience:?}"), None)),
+            Err(_) => Err(self.unreachable(format_args!("no answer in {max_wait:?}"), None)),
         }
     }
 
@@ -191,7 +192,7 @@ impl Transport {
         }
     }
 
-    /// The error for a broken connection that has left nothing in doubt.
+    /// The error for a broken connection when no write was in flight.
     pub(crate) fn disconnected(&self, cause: impl Display) -> Error {
         ErrorKind::Unavailable
             .because(format!("lost the connection to the broker at {}: {cause}", self.address))

@@ -205,11 +205,12 @@ impl<K: Data, T: Data> Grouped<K, T> {
     /// Sends the elements to `step`, where this stream's upstream nodes are numbered from `first`.
     fn feed(self, step: usize, first: u32) {
         let Stream { downstream, upstreams, .. } = self.0;
-        downstream.attach(move |(key, value), collector| {
-            let upstream = upstreams.iter().position(|node| *node == collector.current.node);
-            let upstream =
-                first + upstream.expect("an element comes from one of its stream's feeders") as u32;
-            collector.shuffle((step, upstream), &key, &value)
+        downstream.attach(move |(key, value), out| {
+            let upstream = upstreams.iter().position(|node| *node == out.current.node);
+            let upstream = first
+                + upstream.expect("an element comes from one of its stream's upstream nodes")
+                    as u32;
+            out.shuffle((step, upstream), &key, &value)
         });
     }
 }

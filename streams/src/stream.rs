@@ -59,7 +59,7 @@ pub struct Stream<T> {
 impl<T: 'static> Stream<T> {
     /// Changes each element.
     pub fn map<U: 'static>(self, change: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
-        self.then(move |element, next, collector| next.pass(change(element), collector))
+        self.then(move |element, next, out| next.pass(change(element), out))
     }
 
     /// Changes each element, or stops the job with [`JobFailed`](ErrorKind::JobFailed).
@@ -67,16 +67,12 @@ impl<T: 'static> Stream<T> {
         self,
         change: impl Fn(T) -> Result<U, Failure> + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.then(move |element, next, collector| {
-            next.pass(change(element).map_err(failed)?, collector)
-        })
+        self.then(move |element, next, out| next.pass(change(element).map_err(failed)?, out))
     }
 
     /// Pairs each element with its time.
     pub fn timed(self) -> Stream<(Timestamp, T)> {
-        self.then(|element, next, collector| {
-            next.pass((Timestamp(collector.current.time), element), collector)
-        })
+        self.then(|element, next, out| next.pass((Timestamp(out.current.time), element), out))
     }
 
     /// Keeps the elements for which `picks` returns true.
@@ -89,8 +85,8 @@ impl<T: 'static> Stream<T> {
         self,
         change: impl Fn(T) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        self.then(move |element, next, collector| {
-            change(element).into_iter().try_for_each(|it| next.pass(it, collector))
+        self.then(move |element, next, out| {
+            change(element).into_iter().try_for_each(|it| next.pass(it, out))
         })
     }
 
@@ -100,12 +96,8 @@ impl<T: 'static> Stream<T> {
         picks: impl Fn(&T) -> bool + Send + Sync + 'static,
     ) -> (Stream<T>, Stream<T>) {
         let (rest, downstream) = self.successor();
-        let picked = self.then(move |element, next, collector| {
-            if picks(&element) {
-                next.pass(element, collector)
-            } else {
-                downstream.pass(element, collector)
-            }
+        let picked = self.then(move |element, next, out| {
+            if picks(&element) { next.pass(element, out) } else { downstream.pass(element, out) }
         });
         (picked, rest)
     }
@@ -116,9 +108,9 @@ impl<T: 'static> Stream<T> {
         T: Clone,
     {
         let (second, downstream) = self.successor();
-        let first = self.then(move |element: T, next, collector| {
-            next.pass(element.clone(), collector)?;
-            downstream.pass(element, collector)
+        let first = self.then(move |element: T, next, out| {
+            next.pass(element.clone(), out)?;
+            downstream.pass(element, out)
         });
         (first, second)
     }
@@ -130,7 +122,7 @@ impl<T: 'static> Stream<T> {
         let added = other.upstreams.into_iter().filter(|node| !both.upstreams.contains(node));
         both.upstreams.extend(Vec::from_iter(added));
         let downstream = both.downstream.clone();
-        other.downstream.attach(move |element, collector| downstream.pass(element, collector));
+        other.downstream.attach(move |element, out| downstream.pass(element, out));
         both
     }
 
@@ -141,9 +133,9 @@ impl<T: 'static> Stream<T> {
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Stream<(T, Option<Arc<V>>)> {
         let table = table.clone();
-        self.then(move |element, next, collector| {
+        self.then(move |element, next, out| {
             let value = table.get(key(&element))?;
-            next.pass((element, value), collector)
+            next.pass((element, value), out)
         })
     }
 
@@ -155,10 +147,10 @@ impl<T: 'static> Stream<T> {
         apply: impl Fn(&T, &[u8], &V) -> Option<U> + Send + Sync + 'static,
     ) -> Stream<U> {
         let table = table.clone();
-        self.then(move |element, next, collector| {
+        self.then(move |element, next, out| {
             let mut results = Vec::new();
             table.for_each(|key, value| results.extend(apply(&element, key, value)))?;
-            results.into_iter().try_for_each(|it| next.pass(it, collector))
+            results.into_iter().try_for_each(|it| next.pass(it, out))
         })
     }
 
@@ -193,8 +185,8 @@ impl<T: 'static> Stream<T> {
         encode: impl Fn(T) -> Result<Message, Failure> + Send + Sync + 'static,
     ) {
         let output = self.topology.lock().add_output(topic, is_table);
-        self.downstream.attach(move |element, collector| {
-            encode(element).map(|message| collector.write(output, message)).map_err(failed)
+        self.downstream.attach(move |element, out| {
+            encode(element).map(|message| out.write(output, message)).map_err(failed)
         });
     }
 
@@ -203,7 +195,7 @@ impl<T: 'static> Stream<T> {
         take: impl Fn(T, &Downstream<U>, &mut Collector) -> Result<()> + Send + Sync + 'static,
     ) -> Stream<U> {
         let (next, downstream) = self.successor();
-        self.downstream.attach(move |element, collector| take(element, &downstream, collector));
+        self.downstream.attach(move |element, out| take(element, &downstream, out));
         next
     }
 
@@ -251,6 +243,6 @@ fn failed(why: Failure) -> Error {
 
 impl<T> fmt::Debug for Stream<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stream").field("feeders", &self.upstreams).finish_non_exhaustive()
+        f.debug_struct("Stream").field("upstreams", &self.upstreams).finish_non_exhaustive()
     }
 }

@@ -5,19 +5,18 @@ use std::time::Duration;
 
 use tidelog_proto::v1;
 
-use super::required;
-use crate::call::call;
+use crate::call::{call, required};
 use crate::{Admin, Result, Rule, Timestamp};
 
 /// Somebody who can log in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct User {
-    /// Its name.
+    /// The user's name.
     pub name: String,
     /// Whether it may do everything.
     pub admin: bool,
-    /// If not, it needs a token or a certificate.
+    /// Whether the user has a password. A user without one needs a token or a certificate.
     pub has_password: bool,
     /// The most bytes that it may append in a second.
     pub produce_rate: Option<u64>,
@@ -30,7 +29,7 @@ pub struct User {
 #[must_use]
 pub struct NewUser(v1::CreateUserRequest);
 
-/// A change to a user. What it does not mention stays as it is.
+/// A change to a user. Whatever the change does not mention stays as it is.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct UserChange(v1::AlterUserRequest);
@@ -39,11 +38,11 @@ pub struct UserChange(v1::AlterUserRequest);
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Token {
-    /// What to revoke it by.
+    /// The id by which the token is revoked.
     pub id: String,
-    /// Whose rights it has.
+    /// The user whose rights the token has.
     pub user: String,
-    /// What it is for.
+    /// What the token is for.
     pub note: String,
     /// When it was made.
     pub create_time: Timestamp,
@@ -57,7 +56,7 @@ pub struct Token {
 pub struct NewToken(v1::CreateTokenRequest);
 
 impl NewUser {
-    /// With no password and no rights.
+    /// A user with no password and no rights.
     pub fn new(name: impl Into<String>) -> NewUser {
         NewUser(v1::CreateUserRequest { name: name.into(), ..Default::default() })
     }
@@ -76,7 +75,7 @@ impl NewUser {
 }
 
 impl UserChange {
-    /// Changes nothing yet.
+    /// An empty change.
     pub fn new() -> UserChange {
         UserChange::default()
     }
@@ -107,7 +106,7 @@ impl UserChange {
 }
 
 impl NewToken {
-    /// With this user's rights, until it is revoked.
+    /// A token that has this user's rights until it is revoked.
     pub fn new(user: impl Into<String>) -> NewToken {
         NewToken(v1::CreateTokenRequest { user: user.into(), ..Default::default() })
     }
@@ -118,7 +117,7 @@ impl NewToken {
         self
     }
 
-    /// Has it stop working after this long.
+    /// Makes the token expire after this long.
     pub fn ttl(mut self, ttl: Duration) -> NewToken {
         self.0.ttl_ms = Some(ttl.as_millis().try_into().unwrap_or(u64::MAX));
         self
@@ -158,8 +157,8 @@ fn decode_token(v1::Token { id, user, note, create_time, expire_time }: v1::Toke
     }
 }
 
-/// These are for admins, but a user may see its own part, change its own password, and manage its own
-/// tokens. A change is in force on open streams when its method returns.
+/// These methods are for admins, but any user may see its own account, change its own password and
+/// manage its own tokens. A change applies to open streams by the time its method returns.
 impl Admin {
     /// Makes a user. The first must be an admin with a password, and from then on a login is needed.
     pub async fn create_user(&self, NewUser(request): NewUser) -> Result<User> {
@@ -205,13 +204,13 @@ impl Admin {
         call!(self.client, Writes, accounts.revoke_token(request)).await.map(drop)
     }
 
-    /// Adds a rule that denies, unless it is there. It wins over every rule that allows.
+    /// Adds a rule that denies, unless it exists. Such a rule wins over every rule that allows.
     pub async fn deny(&self, rule: Rule) -> Result<()> {
         let request = v1::DenyRequest { rule: Some(rule.into()) };
         call!(self.client, Overwrites, accounts.deny(request)).await.map(drop)
     }
 
-    /// Adds a rule, unless it is there.
+    /// Adds a rule, unless it exists.
     pub async fn grant(&self, rule: Rule) -> Result<()> {
         if rule.deny {
             // A broker that does not know the field would store the rule as one that allows.
@@ -227,7 +226,7 @@ impl Admin {
         reply.rules.into_iter().map(Rule::try_from).collect()
     }
 
-    /// Removes a rule, which has to be just as it is listed.
+    /// Removes a rule, which must be given exactly as it is listed.
     pub async fn revoke(&self, rule: Rule) -> Result<()> {
         let request = v1::RevokeRequest { rule: Some(rule.into()) };
         call!(self.client, Writes, accounts.revoke(request)).await.map(drop)

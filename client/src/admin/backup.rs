@@ -4,25 +4,24 @@ use bytes::Bytes;
 use tidelog_proto::v1;
 use tonic::Streaming;
 
-use super::required;
-use crate::call::call;
+use crate::call::{call, required};
 use crate::transport::Effect;
 use crate::{Admin, Client, Result, Timestamp};
 
-/// A file of a backup. Two with the same path and version differ only in how far they go.
+/// A file of a backup. Two files with the same path and version differ only in their length.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BackupFile {
     /// Its place in a data folder, with `/` between the names.
     pub path: String,
-    /// Tells it from other files that have had that path.
+    /// Distinguishes the file from others that have had the same path.
     pub version: u32,
     /// Its size.
     pub bytes: u64,
 }
 
 impl BackupFile {
-    /// One that an earlier backup has listed.
+    /// Describes a file that an earlier backup listed.
     pub fn new(path: impl Into<String>, version: u32, bytes: u64) -> BackupFile {
         BackupFile { path: path.into(), version, bytes }
     }
@@ -32,9 +31,9 @@ impl BackupFile {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Backup {
-    /// Tells this broker's data from any other's.
+    /// Distinguishes this broker's data from any other's.
     pub cluster_id: String,
-    /// The instant.
+    /// The instant that the backup shows.
     pub time: Timestamp,
     /// All of its files.
     pub files: Vec<BackupFile>,
@@ -69,7 +68,7 @@ impl Backup {
 }
 
 impl Admin {
-    /// Begins a backup, for a caller who has these files of earlier ones.
+    /// Begins a backup. The broker does not send the bytes that the caller has in the `held` files.
     pub async fn backup(&self, held: &[BackupFile]) -> Result<Backup> {
         let held = held.iter().cloned().map(|BackupFile { path, version, bytes }| v1::BackupFile {
             path,

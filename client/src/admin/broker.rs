@@ -4,34 +4,8 @@ use std::time::Duration;
 
 use tidelog_proto::v1;
 
-use super::required;
-use crate::call::call;
+use crate::call::{call, required};
 use crate::{Admin, Error, Result, TransactionStatus};
-
-/// A broker's version and limits.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BrokerInfo {
-    /// The release, such as `0.1.0`.
-    pub version: String,
-    /// The largest batch. A topic can have a lower limit.
-    pub max_batch_bytes: u64,
-    /// The largest request.
-    pub max_request_bytes: u64,
-    /// The most that a batch may hold once decompressed.
-    pub max_decompressed_bytes: u64,
-}
-
-impl BrokerInfo {
-    pub(crate) fn from_wire(info: v1::GetInfoResponse) -> BrokerInfo {
-        BrokerInfo {
-            version: info.version,
-            max_batch_bytes: info.max_batch_bytes,
-            max_request_bytes: info.max_request_bytes,
-            max_decompressed_bytes: info.max_decompressed_bytes,
-        }
-    }
-}
 
 /// How a broker is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +33,7 @@ pub struct BrokerStatus {
     pub worst_lag: Option<Lag>,
     /// Whether the disk is filling up.
     pub disk: DiskState,
-    /// The transaction that has held readers back for longest, if any does.
+    /// The open transaction that has held back committed readers for longest, if there is one.
     pub oldest_transaction: Option<TransactionStatus>,
     /// What is wrong with the broker's TLS files, if anything is.
     pub certificate_error: Option<String>,
@@ -69,9 +43,9 @@ pub struct BrokerStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DiskState {
-    /// At least `data.warn_free`.
+    /// At least `data.warn_free` is free.
     Ok,
-    /// Less than that.
+    /// Less than `data.warn_free` is free.
     Low,
     /// Records are being refused.
     Full,
@@ -96,7 +70,7 @@ pub struct Outage {
     pub topic: String,
     /// The partition.
     pub partition: u32,
-    /// Why.
+    /// Why the partition is out of service.
     pub error: Error,
 }
 
@@ -122,7 +96,7 @@ impl Admin {
         self.client.transport().health().await
     }
 
-    /// Tells how the broker is doing.
+    /// Returns the broker's status.
     pub async fn status(&self) -> Result<BrokerStatus> {
         let request = v1::GetStatusRequest {};
         let status = call!(self.client, Reads, admin.get_status(request)).await?;

@@ -6,7 +6,7 @@ use tidelog_proto::v1::seek_request::To;
 use crate::call::call;
 use crate::{Admin, Offset, Position, Result, Timestamp};
 
-/// A group's place in one partition.
+/// A group's committed offset in one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Bookmark {
@@ -16,8 +16,9 @@ pub struct Bookmark {
     pub partition: u32,
     /// The next offset to read: one past the last record handled.
     pub offset: Offset,
-    /// The epoch that came with the offset, or 0 for the present one. If a power cut has since cost
-    /// an `async` topic the end of that epoch, readers are pulled back to where the loss begins.
+    /// The epoch that the offset was read in, or 0 for the current one. If a power cut has since
+    /// cost an `async` topic the end of that epoch, readers go back to the first offset that was
+    /// lost.
     pub epoch: u64,
     /// Any text, up to 4,096 bytes.
     pub metadata: String,
@@ -25,7 +26,7 @@ pub struct Bookmark {
     pub commit_time: Timestamp,
     /// Unless this is empty, a commit is refused if the topic no longer has this id.
     pub topic_id: String,
-    /// The lease under which a member read the record that this came from, or else 0.
+    /// The lease under which a member read the record that this bookmark came from, or else 0.
     pub(crate) lease: u64,
 }
 
@@ -56,7 +57,18 @@ impl Bookmark {
         Bookmark { topic, partition, offset, epoch, metadata, commit_time, topic_id, lease }
     }
 
-    pub(crate) fn into_wire(self) -> v1::Bookmark {
+    /// Returns the request that commits `bookmarks`. `member_id` is empty for a caller outside the group.
+    pub(crate) fn commit_request(
+        group: &str,
+        member_id: &str,
+        bookmarks: impl IntoIterator<Item = Bookmark>,
+    ) -> v1::CommitRequest {
+        let bookmarks = bookmarks.into_iter().map(Bookmark::into_wire).collect();
+        let (group, member_id) = (group.into(), member_id.into());
+        v1::CommitRequest { group, bookmarks, member_id, transaction: None }
+    }
+
+    fn into_wire(self) -> v1::Bookmark {
         let Bookmark { topic, partition, epoch, metadata, topic_id, lease, .. } = self;
         let offset = self.offset.0;
         v1::Bookmark { topic, partition, offset, epoch, metadata, commit_time: 0, topic_id, lease }
@@ -116,7 +128,7 @@ pub struct Move {
     pub repeated: u64,
 }
 
-/// What went with a group.
+/// What was deleted with a group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeletedGroup {
@@ -134,8 +146,7 @@ impl Admin {
         group: &str,
         bookmarks: impl IntoIterator<Item = Bookmark>,
     ) -> Result<()> {
-        let bookmarks = bookmarks.into_iter().map(Bookmark::into_wire).collect();
-        let request = v1::CommitRequest { group: group.into(), bookmarks, ..Default::default() };
+        let request = Bookmark::commit_request(group, "", bookmarks);
         call!(self.client, Overwrites, groups.commit(request)).await.map(drop)
     }
 
@@ -145,7 +156,7 @@ impl Admin {
         self.read_bookmarks(group, topics, false).await
     }
 
-    /// With `stable`, it waits for the transactions that may yet move them.
+    /// With `stable`, this waits for the open transactions that may still move the bookmarks.
     pub(crate) async fn read_bookmarks(
         &self,
         group: &str,
@@ -158,7 +169,7 @@ impl Admin {
         Ok(reply.bookmarks.into_iter().map(Bookmark::from_wire).collect())
     }
 
-    /// Moves a group's bookmarks on one topic. It makes the group if there is none.
+    /// Moves a group's bookmarks on one topic. The group is created if it does not exist.
     pub async fn seek_group(&self, group: &str, topic: &str, seek: Seek) -> Result<Vec<Move>> {
         let request = v1::SeekRequest { group: group.into(), topic: topic.into(), ..seek.0 };
         let reply = call!(self.client, Writes, groups.seek(request)).await?;
@@ -172,7 +183,7 @@ impl Admin {
         Ok(moves.collect())
     }
 
-    /// Deletes a group's bookmarks on `topics`, and tells how many there were. With no topics, it
+    /// Deletes a group's bookmarks on `topics`, and returns how many there were. With no topics, it
     /// deletes the whole group, as [`reset_group`](Admin::reset_group) does.
     pub async fn delete_group(&self, group: &str, topics: &[&str]) -> Result<u64> {
         let request = v1::DeleteGroupRequest { group: group.into(), topics: owned(topics) };

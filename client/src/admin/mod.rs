@@ -1,5 +1,5 @@
-//! Managing topics and groups, and looking at the broker. The types mirror the wire's, so that no
-//! generated type is part of the public API.
+//! The admin API, which manages topics, groups, users and transactions. Its types mirror those of
+//! the wire, so that no generated type is part of the public API.
 
 mod accounts;
 mod backup;
@@ -12,7 +12,7 @@ mod transaction;
 
 pub use accounts::{NewToken, NewUser, Token, User, UserChange};
 pub use backup::{Backup, BackupChunk, BackupFile};
-pub use broker::{BrokerInfo, BrokerStatus, DiskState, Lag, Outage};
+pub use broker::{BrokerStatus, DiskState, Lag, Outage};
 pub use group::{Bookmark, DeletedGroup, Move, Seek};
 pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};
 pub use progress::{GroupDescription, GroupState, GroupSummary, Member, Progress, TopicPartition};
@@ -22,12 +22,13 @@ pub use topic::{
 
 pub use transaction::{PendingBookmark, TransactionState, TransactionStatus};
 
-use crate::{Client, ErrorKind, Result};
+use crate::Client;
 
 /// Manages topics and groups. Every change is on disk when its method returns.
 ///
-/// A call waits for a broker that is away, until the [client's timeout](Client::with_timeout). A
-/// change whose answer was lost fails with [`OutcomeUnknown`](ErrorKind::OutcomeUnknown).
+/// While the broker is unreachable, a call is retried until the [client's
+/// timeout](Client::with_timeout). A change whose answer was lost fails with
+/// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
 ///
 /// ```no_run
 /// # async fn example(client: tidelog_client::Client) -> tidelog_client::Result<()> {
@@ -45,13 +46,9 @@ pub struct Admin {
     client: Client,
 }
 
-impl Admin {
-    pub(crate) fn new(client: Client) -> Admin {
-        Admin { client }
+impl Client {
+    /// Manages topics and groups.
+    pub fn admin(&self) -> Admin {
+        Admin { client: self.clone() }
     }
-}
-
-/// Unwraps a field that the API promises, but that protobuf cannot make required.
-pub(crate) fn required<T>(field: Option<T>, name: &str) -> Result<T> {
-    field.ok_or_else(|| ErrorKind::Internal.because(format!("the broker's reply has no {name}")))
 }

@@ -1,4 +1,4 @@
-//! Finding places in a topic's partitions, and removing records from them.
+//! Looking up offsets in a topic's partitions, and removing records from them.
 
 use tidelog_proto::v1;
 
@@ -19,7 +19,7 @@ pub struct PartitionOffset {
     pub end_offset: Offset,
     /// The epoch that these offsets belong to: see [`Bookmark::epoch`](crate::Bookmark::epoch).
     pub epoch: u64,
-    /// The broker's clock, if nothing had been written past the end by then.
+    /// The broker's clock at the look-up, if nothing had been written past the end by then.
     pub(crate) complete_at: Option<i64>,
 }
 
@@ -86,7 +86,7 @@ impl Admin {
         self.list_offsets_with(topic, partitions, position, Isolation::Committed).await
     }
 
-    /// As [`Admin::list_offsets`], for a reader who may not be a committed one.
+    /// Like [`Admin::list_offsets`], with a choice of isolation level.
     pub async fn list_offsets_with(
         &self,
         topic: &str,
@@ -123,7 +123,7 @@ impl Admin {
         Ok(offsets.collect())
     }
 
-    /// Deletes the records before a position, and tells the effect on each partition.
+    /// Deletes the records before a position, and returns the effect on each partition.
     pub async fn trim_topic(&self, name: &str, trim: Trim) -> Result<Vec<Trimmed>> {
         let request = v1::TrimTopicRequest { name: name.into(), ..trim.0 };
         let reply = call!(self.client, Writes, admin.trim_topic(request)).await?;

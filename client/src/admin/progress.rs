@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tidelog_proto::v1;
 
-use super::required;
-use crate::call::call;
+use crate::call::{call, required};
 use crate::{Admin, Bookmark, Error, Offset, Result};
 
 /// A partition of a topic.
@@ -30,7 +29,7 @@ impl fmt::Display for TopicPartition {
 pub enum GroupState {
     /// It has no members.
     Empty,
-    /// Every partition is where it belongs.
+    /// Every partition is held by the member that it is assigned to.
     Stable,
     /// Some partition waits for its old owner to give it up. The others are being read.
     Rebalancing,
@@ -146,7 +145,7 @@ impl Admin {
         Ok(summaries.collect())
     }
 
-    /// Tells a group's members, and how far it is behind in each partition.
+    /// Returns a group's members, and its lag in each partition.
     pub async fn describe_group(&self, group: &str) -> Result<GroupDescription> {
         let request = v1::DescribeGroupRequest { group: group.into() };
         let reply = call!(self.client, Reads, groups.describe_group(request)).await?;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tidelog_proto::v1;
 
-use super::required;
-use crate::call::call;
+use crate::call::{call, required};
 use crate::{Admin, Error, ErrorKind, Offset, Result};
 
 /// A topic and its settings.
@@ -184,9 +183,10 @@ pub struct PartitionState {
     pub start_offset: Offset,
     /// The end of what can be read, open transactions included.
     pub end_offset: Offset,
-    /// Where committed reads end: the start of the oldest open transaction, or else the end.
+    /// The last stable offset, where committed reads end: the start of the oldest open transaction,
+    /// or else the end.
     pub stable_offset: Offset,
-    /// The transactional id of the transaction that holds them there, if one does.
+    /// The transactional id of that oldest open transaction, if there is one.
     pub held_by: Option<String>,
     /// How many records a committed read returns.
     pub records: u64,
@@ -213,14 +213,14 @@ impl Admin {
         reply.topics.into_iter().map(Some).map(Topic::from_wire).collect()
     }
 
-    /// Tells a topic's settings. It is cheaper than [`Admin::describe_topic`].
+    /// Returns a topic's settings. This is cheaper than [`Admin::describe_topic`].
     pub async fn topic(&self, name: &str) -> Result<Topic> {
         let request = v1::GetTopicRequest { name: name.into() };
         let reply = call!(self.client, Reads, admin.get_topic(request)).await?;
         Topic::from_wire(reply.topic)
     }
 
-    /// Tells a topic's settings, and what each partition holds.
+    /// Returns a topic's settings, and what each partition holds.
     pub async fn describe_topic(&self, name: &str) -> Result<TopicDescription> {
         let request = v1::DescribeTopicRequest { name: name.into() };
         let reply = call!(self.client, Reads, admin.describe_topic(request)).await?;

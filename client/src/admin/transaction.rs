@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use tidelog_proto::v1;
 
-use super::required;
-use crate::call::call;
+use crate::call::{call, required};
 use crate::{Admin, Bookmark, Result, Timestamp, TopicPartition};
 
 /// A transactional id's latest transaction.
@@ -28,7 +27,7 @@ pub struct TransactionStatus {
     pub start_time: Option<Timestamp>,
     /// The partitions that wait for its outcome. A list of all ids leaves them out.
     pub partitions: Vec<TopicPartition>,
-    /// The bookmarks that do, likewise.
+    /// The bookmarks that wait for its outcome. A list of all ids leaves these out too.
     pub bookmarks: Vec<PendingBookmark>,
 }
 
@@ -124,14 +123,15 @@ impl Admin {
         reply.transactions.into_iter().map(TransactionStatus::from_wire).collect()
     }
 
-    /// Tells of an id's latest transaction, and of what waits for its outcome.
+    /// Returns an id's latest transaction, with the partitions and bookmarks that wait for its
+    /// outcome.
     pub async fn describe_transaction(&self, id: &str) -> Result<TransactionStatus> {
         let request = v1::DescribeTransactionRequest { id: id.into() };
         let reply = call!(self.client, Reads, transactions.describe_transaction(request)).await?;
         TransactionStatus::from_wire(required(reply.transaction, "transaction")?)
     }
 
-    /// Aborts an id's open transaction as its timeout would, and tells how it stood just before.
+    /// Aborts an id's open transaction as its timeout would, and returns its status just before.
     pub async fn abort_transaction(&self, id: &str) -> Result<TransactionStatus> {
         let request = v1::AbortTransactionRequest { id: id.into() };
         let reply = call!(self.client, Writes, transactions.abort_transaction(request)).await?;

@@ -1,8 +1,9 @@
-//! A consumer's place in one partition, and what each reply does to it. No I/O happens here, and
-//! time is passed in.
+//! A consumer's position in one partition, and how each reply of the broker moves it. This module
+//! does no I/O, and time is passed in.
 //!
-//! The place moves only as records are handed to the application, never as they are prefetched.
-//! So it is where to resume, and the most that may be committed.
+//! The position moves only when records are handed to the application, never when they are
+//! prefetched. It is therefore where reading resumes after a reconnect, and the most that may be
+//! committed.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,45 +11,19 @@ use std::time::{Duration, Instant};
 
 use tidelog_proto::v1;
 
-use super::claim::Claim;
 use super::event_times::EventTimes;
+use super::owned_partition::OwnedPartition;
+use super::position::{FetchPosition, TopicRef};
 use super::tombstones::TombstoneWatch;
 use crate::backoff::Backoff;
-use crate::{Bookmark, Error, ErrorKind, Missed, Offset, Position, Record, Reset, Retry, Topic};
-
-/// Names a topic, and not one that was made again under its name.
-#[derive(Debug)]
-pub(super) struct TopicRef {
-    pub name: String,
-    pub id: String,
-}
-
-impl TopicRef {
-    pub fn of(topic: &Topic) -> Arc<TopicRef> {
-        Arc::new(TopicRef { name: topic.name.clone(), id: topic.id.clone() })
-    }
-
-    pub fn bookmark(&self, partition: u32, Place { offset, epoch }: Place) -> Bookmark {
-        Bookmark {
-            epoch,
-            topic_id: self.id.clone(),
-            ..Bookmark::new(&self.name, partition, offset)
-        }
-    }
-}
-
-/// The next offset to read, and the epoch that it came with, or 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
-    pub offset: Offset,
-    pub epoch: u64,
-}
+use crate::{Bookmark, Error, ErrorKind, Missed, Offset, Position, Record, Reset, Retry};
 
 /// The offset before which reading ends.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Bound {
     pub offset: Offset,
-    /// The partition has been this long, so only a power cut can have made it shorter.
+    /// Whether the partition had already reached this offset, so that only a power cut can make it
+    /// shorter.
     pub existed: bool,
 }
 
@@ -58,11 +33,12 @@ pub(super) enum State {
     /// The partition is unavailable, and will be asked for again.
     Waiting,
     Paused,
-    /// It has reached its bound or failed. Only a seek starts it again.
+    /// The cursor has reached its bound or failed. Only a seek starts it again.
     Stopped,
 }
 
-/// Names a cursor on the wire, and tells replies from before a move from those after it.
+/// Identifies a cursor in requests and replies. The low half is the cursor's index. The high half
+/// rises with each request to read, so that replies from before a seek can be dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Tag(pub u64);
 
@@ -76,10 +52,11 @@ impl Tag {
 pub(super) struct Cursor {
     pub topic: Arc<TopicRef>,
     pub partition: u32,
-    /// Unknown while it is "the start", which moves, and which the broker resolves as it reads.
-    place: Option<Place>,
-    /// Is told of every move, if the partition is read for a group.
-    pub claim: Option<Arc<Claim>>,
+    /// `None` while the cursor is at the start of the log, which can move and which the broker
+    /// resolves.
+    position: Option<FetchPosition>,
+    /// Present if the partition is read for a group. It is told of every move.
+    pub owned: Option<Arc<OwnedPartition>>,
     pub bound: Option<Bound>,
     pub tombstones: TombstoneWatch,
     pub event_times: EventTimes,
@@ -87,7 +64,7 @@ pub(super) struct Cursor {
     end: Option<Offset>,
     pub state: State,
     tag: Tag,
-    /// Where to go instead of `place`, which has expired.
+    /// Where to go instead of `position`, which has expired.
     reset_to: Option<Position>,
     outage: Backoff,
 }
@@ -98,8 +75,8 @@ impl Cursor {
         Cursor {
             topic,
             partition,
-            place: None,
-            claim: None,
+            position: None,
+            owned: None,
             bound: None,
             tombstones: TombstoneWatch::Fresh,
             event_times: EventTimes::default(),
@@ -115,8 +92,8 @@ impl Cursor {
         self.tag
     }
 
-    pub fn place(&self) -> Option<Place> {
-        self.place
+    pub fn position(&self) -> Option<FetchPosition> {
+        self.position
     }
 
     /// Whether a reply with this tag is still wanted.
@@ -124,12 +101,13 @@ impl Cursor {
         self.state == State::Following && self.tag == tag
     }
 
-    /// The request to read from here. Replies to earlier ones no longer count.
+    /// Returns the request to read from the current position. Replies to earlier requests are
+    /// dropped.
     pub fn follow(&mut self) -> v1::Cursor {
         self.state = State::Following;
         self.tag = Tag(self.tag.0.wrapping_add(1 << 32));
-        let from = match (self.reset_to, self.place) {
-            (None, Some(Place { offset, epoch })) => {
+        let from = match (self.reset_to, self.position) {
+            (None, Some(FetchPosition { offset, epoch })) => {
                 v1::Position { epoch, ..Position::Offset(offset).into() }
             }
             (edge, _) => edge.unwrap_or(Position::Start).into(),
@@ -137,7 +115,7 @@ impl Cursor {
         v1::Cursor { from: Some(from), tag: self.tag.0, ..self.name() }
     }
 
-    /// Stops reading, and gives the request that says so.
+    /// Stops reading, and returns the request that tells the broker.
     pub fn unfollow(&mut self, state: State) -> v1::Cursor {
         self.state = state;
         self.name()
@@ -148,39 +126,41 @@ impl Cursor {
         v1::Cursor { topic, topic_id, partition: self.partition, from: None, tag: 0 }
     }
 
-    /// Jumps, and gives the request to read from there unless it is paused.
-    pub fn seek(&mut self, place: Option<Place>) -> Option<v1::Cursor> {
-        (self.place, self.reset_to, self.outage) = (place, None, Backoff::default());
-        self.claim.iter().for_each(|claim| claim.jumped(place));
+    /// Moves the position, and returns the request to read from there unless the cursor is paused.
+    pub fn seek(&mut self, position: Option<FetchPosition>) -> Option<v1::Cursor> {
+        (self.position, self.reset_to, self.outage) = (position, None, Backoff::default());
+        self.owned.iter().for_each(|owned| owned.jumped(position));
         (self.state != State::Paused).then(|| self.follow())
     }
 
-    /// Moves to where `reply` begins. Tells the offsets to yield from it, and any that were missed.
+    /// Moves to the start of `reply`. Returns the offsets to yield from it, and any that a reset
+    /// skipped.
     pub fn begin(&mut self, reply: &v1::FetchResponse) -> (Range<Offset>, Option<Missed>) {
         if let Some(bound) = self.bound.as_mut().filter(|bound| bound.existed) {
             bound.offset = bound.offset.min(Offset(reply.end_offset));
         }
         let within = |offset: Offset| self.bound.map_or(offset, |bound| offset.min(bound.offset));
         let from = Offset(reply.from_offset);
-        let expired = self.reset_to.take().and(self.place);
-        let missed = expired.map(|place| Missed {
+        let expired = self.reset_to.take().and(self.position);
+        let missed = expired.map(|position| Missed {
             topic: self.topic.name.clone(),
             partition: self.partition,
-            from: place.offset,
-            offsets: within(from).since(place.offset),
+            from: position.offset,
+            offsets: within(from).since(position.offset),
             only_tombstones: false,
         });
         let wanted = from..within(Offset(reply.next_offset)).max(from);
-        self.move_to(Some(Place { offset: from, epoch: reply.epoch }));
+        self.move_to(Some(FetchPosition { offset: from, epoch: reply.epoch }));
         (self.end, self.outage) = (Some(Offset(reply.end_offset)), Backoff::default());
         (wanted, missed.filter(|missed| missed.offsets > 0))
     }
 
-    /// The offsets from the start of `reply` on among which it may have missed a tombstone. This must
-    /// come before [`Cursor::begin`].
+    /// Returns the offsets among which compaction may have purged an unread tombstone. Call this
+    /// before [`Cursor::begin`].
     pub fn missed_tombstones(&mut self, reply: &v1::FetchResponse) -> Option<Missed> {
         if self.reset_to.is_some() {
-            // It is told of the offsets that it passes over, and begins anew after them.
+            // The reset is reported with the offsets that it skips, and the reader counts as new
+            // after it.
             self.tombstones = TombstoneWatch::Fresh;
         }
         let from = Offset(reply.from_offset);
@@ -192,41 +172,43 @@ impl Cursor {
     /// Moves past a record of the reply that was begun.
     #[inline]
     pub fn yielded(&mut self, record: &Record) {
-        if let Some(place) = &mut self.place {
-            place.offset = record.offset() + 1;
+        if let Some(position) = &mut self.position {
+            position.offset = record.offset() + 1;
         }
-        if let Some((claim, ticket)) = record.ticket() {
-            claim.yielded(ticket);
+        if let Some((owned, record_id)) = record.record_id() {
+            owned.yielded(record_id);
         }
     }
 
     /// Moves without a record.
-    pub fn move_to(&mut self, place: Option<Place>) {
-        self.place = place;
-        self.claim.iter().for_each(|claim| claim.moved(place));
+    pub fn move_to(&mut self, position: Option<FetchPosition>) {
+        self.position = position;
+        self.owned.iter().for_each(|owned| owned.moved(position));
     }
 
     pub fn is_at_bound(&self) -> bool {
-        self.place.zip(self.bound).is_some_and(|(place, bound)| place.offset >= bound.offset)
+        self.position
+            .zip(self.bound)
+            .is_some_and(|(position, bound)| position.offset >= bound.offset)
     }
 
-    /// How many offsets it could read without a wait, unless it has yet to hear.
+    /// How many offsets could be read without waiting, or `None` before the first reply.
     pub fn unread(&self) -> Option<u64> {
         match self.state {
             State::Following | State::Paused if !self.is_at_bound() => {
-                Some(self.end?.since(self.place?.offset))
+                Some(self.end?.since(self.position?.offset))
             }
             _ => Some(0),
         }
     }
 
-    /// Takes the broker's reason for dropping the partition. Gives the request to make at once, if
-    /// any, or the error for the application.
+    /// Handles the error with which the broker stopped sending this partition. Returns the request
+    /// to make at once, if any, or else the error for the application.
     pub fn refused(
         &mut self,
         error: Error,
         reset: Reset,
-        patience: Duration,
+        max_wait: Duration,
         now: Instant,
     ) -> Result<Option<v1::Cursor>, Error> {
         match error.kind() {
@@ -240,11 +222,12 @@ impl Cursor {
                     return Ok(Some(self.follow()));
                 }
             }
-            // There is no such place, and a commit that named it would be refused as a whole.
+            // The position does not exist, and a commit that included it would be refused as a
+            // whole.
             ErrorKind::OffsetOutOfRange { .. } | ErrorKind::TopicNotFound => self.move_to(None),
             _ if error.retry() == Retry::Safe => {
                 self.state = State::Waiting;
-                return if self.outage.is_overdue(patience, now) { Err(error) } else { Ok(None) };
+                return if self.outage.is_overdue(max_wait, now) { Err(error) } else { Ok(None) };
             }
             _ => {}
         }
@@ -253,7 +236,7 @@ impl Cursor {
     }
 
     pub fn bookmark(&self) -> Option<Bookmark> {
-        let lease = self.claim.as_ref().map_or(0, |claim| claim.lease);
-        Some(Bookmark { lease, ..self.topic.bookmark(self.partition, self.place?) })
+        let lease = self.owned.as_ref().map_or(0, |owned| owned.lease);
+        Some(Bookmark { lease, ..self.topic.bookmark(self.partition, self.position?) })
     }
 }

@@ -1,15 +1,17 @@
-//! All of a consumer's cursors. One keeps its index for as long as its partition is read.
+//! All of a consumer's cursors. A cursor keeps its index for as long as its partition is read.
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use super::cursor::{Cursor, Tag, TopicRef};
+use super::cursor::{Cursor, Tag};
+use super::position::TopicRef;
 
 #[derive(Debug, Default)]
 pub(super) struct Cursors {
     slots: Vec<Option<Cursor>>,
-    /// The last tag of each empty slot, from which its next cursor counts on.
+    /// The last tag of each empty slot. The slot's next cursor counts on from it, so that no tag
+    /// repeats.
     vacant: Vec<Tag>,
     by_name: BTreeMap<String, BTreeMap<u32, usize>>,
 }
@@ -32,7 +34,8 @@ impl Cursors {
         self.slots.get(tag.index())?.as_ref()?.expects(tag).then_some(tag.index())
     }
 
-    /// Adds a cursor at the partition's start, unless it has one.
+    /// Adds a cursor at the partition's start. Returns `None` if the partition already has a
+    /// cursor.
     pub fn add(&mut self, topic: &Arc<TopicRef>, partition: u32) -> Option<&mut Cursor> {
         if self.find(&topic.name, partition).is_some() {
             return None;

@@ -6,7 +6,7 @@
 
 use crate::{Position, Timestamp};
 
-/// A range of event times, without its upper limit. The default has every time.
+/// A range of event times that excludes its upper limit. The default has every time.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct EventTimes {
     from: Option<Timestamp>,

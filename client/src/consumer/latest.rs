@@ -6,14 +6,15 @@ use bytes::Bytes;
 use tidelog_proto::v1;
 use tidelog_protocol::batch::Builder;
 
-use super::cursor::TopicRef;
-use super::record::{Origin, Record};
+use super::position::TopicRef;
+use super::record::{Record, SharedBatch};
 use crate::call::call;
 use crate::{Client, Offset, Result, Timestamp};
 
 impl Client {
-    /// A key's latest committed record in a compacted topic, in whichever partition it is. There is none
-    /// if the key never had one, or if that is a tombstone or has expired.
+    /// Returns a key's latest committed record in a compacted topic, whichever partition it is in.
+    /// Returns `None` if the key never had a record, or if the latest is a tombstone or has
+    /// expired.
     pub async fn get(&self, topic: &str, key: impl AsRef<[u8]>) -> Result<Option<Record>> {
         let request =
             v1::GetRequest { topic: topic.into(), key: Bytes::copy_from_slice(key.as_ref()) };
@@ -25,7 +26,8 @@ impl Client {
 }
 
 impl Record {
-    /// A record borrows from a batch, so this one gets a batch of its own.
+    /// Makes a record from a plain one. A `Record` borrows from a batch, so this builds a batch of
+    /// one.
     fn alone(topic: TopicRef, partition: u32, plain: &v1::Record) -> Result<Record> {
         let mut builder = Builder::default();
         let headers = plain.headers.iter().map(|it| (&*it.key, it.value.as_deref()));
@@ -38,14 +40,14 @@ impl Record {
         let mut batch = builder.into_batch();
         batch.header.base_offset = Offset(plain.offset);
         let records = batch.unpack(0)?;
-        let origin = Arc::new(Origin {
+        let shared = Arc::new(SharedBatch {
             topic: Arc::new(topic),
             partition,
             epoch: 0,
             append_time: Timestamp(plain.append_time),
             bytes: records.bytes().clone(),
-            claim: None,
+            owned: None,
         });
-        Ok(Record::new(&origin, &records.iter().next().expect("one was pushed")?))
+        Ok(Record::new(&shared, &records.iter().next().expect("one was pushed")?))
     }
 }

@@ -4,8 +4,8 @@ use tidelog_proto::v1;
 
 #[derive(Debug, Default)]
 pub(super) struct MissingPaths {
-    /// The paths that every report has listed, less those that were taken. It is `None` until the
-    /// filter has judged a record.
+    /// The paths that every report has listed as missing, less those already taken. This is `None`
+    /// until the filter has been applied to a record.
     paths: Option<Vec<String>>,
 }
 

@@ -1,21 +1,30 @@
-//! Reading records, alone or as a member of a group.
+//! The consumer, which reads records alone or as a member of a group.
+//!
+//! All reading happens while the application polls. The [`poller`] first handles any event of the
+//! group, and then asks the [`reader`] for a record. The reader receives replies over one gRPC
+//! [`subscription`], and keeps a [`cursor`] for each partition.
+//!
+//! Heartbeats and commits run in the background task of [`group`]. That task and the reader share
+//! an [`owned_partition`] for each partition, which tracks the offset that may be committed.
 
-mod claim;
+mod builder;
 mod cursor;
 mod cursors;
-mod driver;
 mod event_times;
+mod for_jobs;
 mod group;
-mod holding;
 mod latest;
-mod link;
 mod missing_paths;
 mod options;
-mod plan;
+mod owned_partition;
+mod poller;
+mod position;
 mod reader;
 mod record;
 mod reply;
+mod resolve;
 mod source;
+mod subscription;
 #[cfg(test)]
 mod tests;
 mod tombstones;
@@ -28,18 +37,20 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
 
-pub(crate) use group::{HeldInputs, Inputs};
-pub(crate) use holding::Holding;
-pub(crate) use link::check_filter;
-pub use options::{Commits, ConsumerBuilder, Missed, Reset};
+pub use builder::ConsumerBuilder;
+pub(crate) use for_jobs::PartitionStatus;
+pub(crate) use group::{CommittingOffsets, ConsumedOffsets};
+pub use options::{Commits, Missed, Reset};
+pub use poller::Event;
 pub use record::Record;
 pub use source::Source;
+pub(crate) use subscription::check_filter;
 
 use crate::{Bookmark, ErrorKind, Offset, Position, Result, TopicPartition};
-use claim::Claim;
 use cursor::{Cursor, State};
-use driver::Driver;
 use group::Group;
+use owned_partition::OwnedPartition;
+use poller::Poller;
 use tombstones::TombstoneWatch;
 
 /// A [`Stream`] of records, in offset order within each partition.
@@ -57,49 +68,33 @@ use tombstones::TombstoneWatch;
 /// # }
 /// ```
 ///
-/// It connects again by itself, and resumes where it stood. An error in a partition stops only that
-/// partition, until [`Consumer::seek`] moves it. The stream ends when every partition has stopped
-/// or reached the end of its [`Source`]. A group's member ends only if its sources do.
+/// The consumer reconnects by itself, and resumes at its position. An error in a partition stops
+/// only that partition, until [`Consumer::seek`] moves it. The stream ends when every partition has
+/// stopped or reached the end of its [`Source`]. A group's member ends only if its sources do.
 ///
 /// Every method is safe to cancel. A dropped consumer still commits and leaves its group, but only
 /// [`Consumer::close`] waits for that.
-pub struct Consumer(Driver);
-
-/// A record, or a change in the partitions that a group's member reads.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Event {
-    /// A record.
-    Record(Record),
-    /// These partitions are read from now on, from the group's bookmarks.
-    Assigned(Vec<TopicPartition>),
-    /// These partitions yield no more records. The member keeps them, and can commit there, until
-    /// it asks for the next event and the records that it still holds are done.
-    Revoked(Vec<TopicPartition>),
-    /// These partitions have been taken away, or their bookmarks moved, and it is too late to
-    /// commit. Whatever was not committed is read again.
-    Lost(Vec<TopicPartition>),
-}
+pub struct Consumer(Poller);
 
 impl Consumer {
     /// The next record, or `None` at the end.
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Record>> {
-        match self.0.record_at_hand() {
+        match self.0.next_buffered() {
             Some(record) => Some(Ok(record)),
             None => poll_fn(|cx| self.poll_past_events(cx)).await,
         }
     }
 
-    /// Like [`Consumer::next`], but it also tells when partitions come and go.
+    /// Like [`Consumer::next`], but also reports when partitions are assigned, revoked or lost.
     pub async fn next_event(&mut self) -> Option<Result<Event>> {
-        match self.0.record_at_hand() {
+        match self.0.next_buffered() {
             Some(record) => Some(Ok(Event::Record(record))),
             None => poll_fn(|cx| self.0.poll_event(cx)).await,
         }
     }
 
-    /// The partitions that it reads, as of the last poll, in order.
+    /// The partitions that the consumer reads, in order, as of the last poll.
     pub fn assignment(&self) -> Vec<TopicPartition> {
         let name = |cursor: &Cursor| TopicPartition {
             topic: cursor.topic.name.clone(),
@@ -114,12 +109,12 @@ impl Consumer {
     /// partition that is not read, or that begins at its start and has not been heard from yet.
     pub fn position(&self, topic: &str, partition: u32) -> Option<Offset> {
         let cursors = &self.0.reader.cursors;
-        Some(cursors[cursors.find(topic, partition)?].place()?.offset)
+        Some(cursors[cursors.find(topic, partition)?].position()?.offset)
     }
 
-    /// Moves one of the partitions that are read, even one that has stopped. No record that was
-    /// prefetched from the old position is yielded, and none from before has to be marked done.
-    /// An event time means what it does in [`Source::start_at`].
+    /// Moves the position in one of the partitions that are read, even one that has stopped. No
+    /// record that was prefetched from the old position is yielded, and no earlier record has to be
+    /// marked done. An event time has the same meaning as in [`Source::start_at`].
     pub async fn seek(
         &mut self,
         topic: &str,
@@ -129,22 +124,23 @@ impl Consumer {
         let index = self.index_of("seek in", topic, partition)?;
         let (admin, isolation) = (self.0.client.admin(), self.0.reader.options.isolation);
         let to = to.into();
-        let places = plan::places(&admin, topic, &[partition], to, isolation).await?;
+        let positions = resolve::positions(&admin, topic, &[partition], to, isolation).await?;
         if self.0.group.is_none() {
             let times = &mut self.0.reader.cursors[index].event_times;
             *times = times.starting_at(to);
         }
         self.0.reader.cursors[index].tombstones = TombstoneWatch::starting_at(to);
-        self.0.reader.seek(index, places.get(&partition).copied());
+        self.0.reader.seek(index, positions.get(&partition).copied());
         Ok(())
     }
 
-    /// Changes the [filter](ConsumerBuilder::filter), or with `""` removes it. The new one judges every
-    /// record from each [`position`](Consumer::position) on, whatever had been prefetched. A position has
-    /// passed what the old one skipped while the consumer was polled. After an error, the old one stays.
+    /// Changes the [filter](ConsumerBuilder::filter), or with `""` removes it. The new filter
+    /// applies to every record from each [`position`](Consumer::position) on, even if it was
+    /// prefetched. Records that the old filter skipped during earlier polls are not revisited.
+    /// After an error, the old filter stays.
     pub async fn set_filter(&mut self, expression: impl Into<String>) -> Result<()> {
         let (expression, client) = (expression.into(), self.0.client.clone());
-        link::check_filter(&client, &expression).await?;
+        subscription::check_filter(&client, &expression).await?;
         self.0.reader.set_filter(expression);
         Ok(())
     }
@@ -157,7 +153,7 @@ impl Consumer {
         Ok(())
     }
 
-    /// Goes on with a partition where it was paused.
+    /// Resumes a partition where it was paused.
     pub fn resume(&mut self, topic: &str, partition: u32) -> Result<()> {
         let index = self.index_of("resume", topic, partition)?;
         self.0.reader.resume(index);
@@ -190,17 +186,18 @@ impl Consumer {
         self.0.reader.cursors.iter().filter_map(Cursor::bookmark).collect()
     }
 
-    /// Commits now: what is done, or with other [`Commits`] than the default, everything yielded.
-    /// A commit that is cancelled may still be made, but never after a later one.
+    /// Commits now. With [`Commits::WhenDone`] that covers the records that are done, and otherwise
+    /// all that were yielded. A commit that is cancelled may still be made, but never after a later
+    /// one.
     ///
     /// # Errors
     /// [`PartitionLost`](ErrorKind::PartitionLost) or [`MemberEvicted`](ErrorKind::MemberEvicted),
     /// if it is too late. The consumer can go on.
     pub async fn commit(&mut self) -> Result<()> {
-        let (group, claims) = (self.group()?, self.claims().cloned().collect());
+        let (group, partitions) = (self.group()?, self.partitions().cloned().collect());
         match group.commits() {
             Commits::WhenDone => group.commit_progress().await,
-            Commits::Manual => group.commit_floors(claims).await,
+            Commits::Manual => group.commit_floors(partitions).await,
             Commits::BeforeYielding => Ok(()),
             Commits::InTransaction => Err(ErrorKind::InvalidArgument
                 .because("the consumer's bookmarks move only when a transaction commits")),
@@ -220,32 +217,33 @@ impl Consumer {
             ));
         }
         let entries = bookmarks.into_iter().map(|bookmark| {
-            let claim = self.claim_for(&bookmark)?;
-            Ok((Arc::clone(claim), Bookmark { lease: claim.lease, ..bookmark }))
+            let owned = self.owned_for(&bookmark)?;
+            Ok((Arc::clone(owned), Bookmark { lease: owned.lease, ..bookmark }))
         });
         let entries = entries.collect::<Result<_>>()?;
         group.commit_bookmarks(entries).await
     }
 
-    fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
+    fn partitions(&self) -> impl Iterator<Item = &Arc<OwnedPartition>> {
         self.0
             .reader
             .cursors
             .iter()
-            .filter_map(|cursor| cursor.claim.as_ref())
+            .filter_map(|cursor| cursor.owned.as_ref())
             .chain(&self.0.revoked)
     }
 
-    fn claim_for(
+    fn owned_for(
         &self,
         Bookmark { topic, partition, lease, .. }: &Bookmark,
-    ) -> Result<&Arc<Claim>> {
+    ) -> Result<&Arc<OwnedPartition>> {
         let cursors = &self.0.reader.cursors;
-        let is_it =
-            |claim: &&Arc<Claim>| claim.partition == *partition && claim.topic.name == *topic;
-        let read = cursors.find(topic, *partition).and_then(|index| cursors[index].claim.as_ref());
-        let claim = read.or_else(|| self.0.revoked.iter().find(is_it));
-        claim.filter(|claim| *lease == 0 || *lease == claim.lease).ok_or_else(|| {
+        let is_it = |owned: &&Arc<OwnedPartition>| {
+            owned.partition == *partition && owned.topic.name == *topic
+        };
+        let read = cursors.find(topic, *partition).and_then(|index| cursors[index].owned.as_ref());
+        let owned = read.or_else(|| self.0.revoked.iter().find(is_it));
+        owned.filter(|owned| *lease == 0 || *lease == owned.lease).ok_or_else(|| {
             ErrorKind::PartitionLost.because(format!(
                 "cannot commit in partition {partition} of topic {topic:?}: the consumer does not \
                  read it, or has lost it since the bookmark was made"
@@ -253,7 +251,7 @@ impl Consumer {
         })
     }
 
-    pub(crate) fn inputs(&self) -> Result<Inputs> {
+    pub(crate) fn inputs(&self) -> Result<ConsumedOffsets> {
         let group = self.0.group.as_ref().filter(|it| it.commits() == Commits::InTransaction);
         group.map(Group::inputs).ok_or_else(|| {
             ErrorKind::InvalidArgument
@@ -268,8 +266,9 @@ impl Consumer {
         })
     }
 
-    /// Commits, unless that is left to you or to transactions, and leaves the group, so that its partitions
-    /// move at once. It does not wait for records that are not done: they are read again.
+    /// Commits, unless commits are manual or transactional, and leaves the group so that its
+    /// partitions move at once. This does not wait for records that are not done: they are read
+    /// again.
     pub async fn close(mut self) -> Result<()> {
         self.0.reader.report_missing_paths();
         match self.0.group {
@@ -284,7 +283,7 @@ impl Stream for Consumer {
 
     #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if let Some(record) = self.0.record_at_hand() {
+        if let Some(record) = self.0.next_buffered() {
             return Poll::Ready(Some(Ok(record)));
         }
         self.poll_past_events(cx)

@@ -1,5 +1,5 @@
-//! Reading a changing set of partitions: a [`Link`] brings replies, a [`Reply`] turns one into
-//! records, and a cursor for each partition keeps the place.
+//! Reads a changing set of partitions. The [`Subscription`] receives replies, a [`Reply`] turns one of them
+//! into records, and a [`Cursor`] for each partition keeps the position.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 
 use tidelog_proto::v1;
 
-use super::claim::Claim;
-use super::cursor::{Bound, Cursor, Place, State, Tag, TopicRef};
+use super::cursor::{Bound, Cursor, State, Tag};
 use super::cursors::Cursors;
 use super::event_times::EventTimes;
-use super::link::Link;
 use super::missing_paths::MissingPaths;
 use super::options::ReadOptions;
+use super::owned_partition::OwnedPartition;
+use super::position::{FetchPosition, TopicRef};
 use super::record::Record;
 use super::reply::Reply;
+use super::subscription::Subscription;
 use super::tombstones::TombstoneWatch;
 use crate::backoff::Backoff;
 use crate::{Client, Error, ErrorKind, Reset, Result, Retry};
@@ -27,87 +28,87 @@ pub(super) struct Reader {
     client: Client,
     pub options: ReadOptions,
     pub cursors: Cursors,
-    link: Link,
+    subscription: Subscription,
     backoff: Backoff,
     /// The reply whose records are being yielded, and its cursor.
     current: Option<(usize, Reply)>,
     missing_paths: MissingPaths,
 }
 
-/// A failure, and the topic in which it happened, if it is one partition's.
+/// An error, with its topic if the error concerns only one partition.
 pub(super) struct Failure(pub Error, pub Option<Arc<TopicRef>>);
 
 impl Reader {
     pub fn new(client: Client, options: ReadOptions) -> Reader {
-        let link = Link::open(&client, Vec::new(), &options, Duration::ZERO);
+        let subscription = Subscription::open(&client, Vec::new(), &options, Duration::ZERO);
         let (cursors, backoff, missing_paths) = Default::default();
-        Reader { client, options, cursors, link, backoff, current: None, missing_paths }
+        Reader { client, options, cursors, subscription, backoff, current: None, missing_paths }
     }
 
-    /// Begins to read a partition, and tells whether it was not being read yet.
+    /// Starts reading a partition. Returns false if it is already being read.
     pub fn add(
         &mut self,
         topic: &Arc<TopicRef>,
         partition: u32,
-        start: Option<(Place, TombstoneWatch)>,
+        start: Option<(FetchPosition, TombstoneWatch)>,
         bound: Option<Bound>,
         event_times: EventTimes,
-        claim: Option<Arc<Claim>>,
+        owned: Option<Arc<OwnedPartition>>,
     ) -> bool {
         let Some(cursor) = self.cursors.add(topic, partition) else { return false };
-        (cursor.bound, cursor.event_times, cursor.claim) = (bound, event_times, claim);
+        (cursor.bound, cursor.event_times, cursor.owned) = (bound, event_times, owned);
         cursor.tombstones = start.map(|(_, tombstones)| tombstones).unwrap_or_default();
-        self.link.follow(cursor.seek(start.map(|(place, _)| place)));
+        self.subscription.follow(cursor.seek(start.map(|(position, _)| position)));
         true
     }
 
-    /// Stops reading under `claim`. Nothing more of its partition is yielded.
-    pub fn remove(&mut self, claim: &Claim) {
-        if let Some(index) = self.cursors.find(&claim.topic.name, claim.partition) {
+    /// Stops reading a partition. No more of its records are yielded.
+    pub fn remove(&mut self, owned: &OwnedPartition) {
+        if let Some(index) = self.cursors.find(&owned.topic.name, owned.partition) {
             self.discard_reply(index);
-            self.link.unfollow(self.cursors.remove(index).unfollow(State::Stopped));
+            self.subscription.unfollow(self.cursors.remove(index).unfollow(State::Stopped));
         }
     }
 
-    pub fn seek(&mut self, index: usize, place: Option<Place>) {
+    pub fn seek(&mut self, index: usize, position: Option<FetchPosition>) {
         self.discard_reply(index);
-        self.link.follow(self.cursors[index].seek(place));
+        self.subscription.follow(self.cursors[index].seek(position));
     }
 
-    /// Goes to where `claim` stands, if the partition is still read under it.
-    pub fn rewind(&mut self, claim: &Arc<Claim>) {
+    /// Seeks to the next offset of `owned`, unless the partition has been lost or reassigned since.
+    pub fn rewind(&mut self, owned: &Arc<OwnedPartition>) {
         let is_under = |index: &usize| {
-            self.cursors[*index].claim.as_ref().is_some_and(|it| Arc::ptr_eq(it, claim))
+            self.cursors[*index].owned.as_ref().is_some_and(|it| Arc::ptr_eq(it, owned))
         };
-        if let Some(index) = self.cursors.find(&claim.topic.name, claim.partition).filter(is_under)
+        if let Some(index) = self.cursors.find(&owned.topic.name, owned.partition).filter(is_under)
         {
-            self.seek(index, claim.next());
+            self.seek(index, owned.next());
         }
     }
 
-    /// Stops a cursor that is live, for as long as `state` says.
+    /// Puts a cursor into `state` and stops its replies, unless it has already stopped.
     pub fn halt(&mut self, index: usize, state: State) {
         self.discard_reply(index);
         if self.cursors[index].state != State::Stopped {
-            self.link.unfollow(self.cursors[index].unfollow(state));
+            self.subscription.unfollow(self.cursors[index].unfollow(state));
         }
     }
 
     pub fn resume(&mut self, index: usize) {
         if self.cursors[index].state == State::Paused {
-            self.link.follow(Some(self.cursors[index].follow()));
+            self.subscription.follow(Some(self.cursors[index].follow()));
         }
     }
 
-    /// Drops what has been prefetched, and reads on from each place under `filter`.
+    /// Drops what has been prefetched, and reads on from each position under `filter`.
     pub fn set_filter(&mut self, filter: String) {
         self.current = None;
         let live = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Following);
-        self.link.filter(&filter, live.map(Cursor::follow).collect());
+        self.subscription.filter(&filter, live.map(Cursor::follow).collect());
         (self.options.filter, self.missing_paths) = (filter, MissingPaths::default());
     }
 
-    /// Tells the application of the filter's paths that no record has had, unless it has been told.
+    /// Reports the filter's paths that no record has had. Each path is reported once.
     pub fn report_missing_paths(&mut self) {
         self.missing_paths.take().into_iter().for_each(&mut self.options.on_missing_path);
     }
@@ -115,7 +116,7 @@ impl Reader {
     /// Asks again for the partitions that were unavailable.
     pub fn retry_waiting(&mut self) {
         let waiting = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Waiting);
-        self.link.follow(waiting.map(Cursor::follow));
+        self.subscription.follow(waiting.map(Cursor::follow));
     }
 
     fn discard_reply(&mut self, index: usize) {
@@ -127,17 +128,17 @@ impl Reader {
         self.cursors.iter().all(|cursor| cursor.state == State::Stopped)
     }
 
-    /// The cursor of the reply that is being read, and where that ends, if it has any batches.
-    pub fn reply_end(&self) -> Option<(usize, Place)> {
+    /// Returns the current reply's cursor and end position, if the reply has any batches.
+    pub fn reply_end(&self) -> Option<(usize, FetchPosition)> {
         let (index, reply) = self.current.as_ref().filter(|(_, reply)| reply.has_batches())?;
         Some((*index, reply.end()))
     }
 
-    /// See [`Reply::next_at_hand`].
+    /// See [`Reply::next_buffered`].
     #[inline(always)]
-    pub fn record_at_hand(&mut self) -> Option<Record> {
+    pub fn next_buffered(&mut self) -> Option<Record> {
         let (index, reply) = self.current.as_mut()?;
-        let record = reply.next_at_hand()?;
+        let record = reply.next_buffered()?;
         self.cursors[*index].yielded(&record);
         Some(record)
     }
@@ -154,13 +155,14 @@ impl Reader {
         })
     }
 
-    /// Leaves the current reply, which has been read to its end or to a batch that is bad.
+    /// Finishes the current reply, which has been read to its end or up to a damaged batch.
     fn leave_reply(&mut self, outcome: Result<()>) -> Result<()> {
         let (index, reply) = self.current.take().expect("a reply is being read");
         if let Err(cause) = outcome {
             self.halt(index, State::Stopped);
             let cursor = &self.cursors[index];
-            let (offset, partition) = (cursor.place().unwrap_or_default().offset, cursor.partition);
+            let (offset, partition) =
+                (cursor.position().unwrap_or_default().offset, cursor.partition);
             return Err(cause.kind().because(format!(
                 "cannot read offset {offset} in partition {partition} of topic {:?}: {cause}",
                 cursor.topic.name
@@ -177,9 +179,9 @@ impl Reader {
         Ok(())
     }
 
-    /// Takes the link's next reply. The last must have been read to its end.
+    /// Receives the next reply. The previous one must have been read to its end.
     pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        Poll::Ready(match ready!(self.link.poll_reply(cx)) {
+        Poll::Ready(match ready!(self.subscription.poll_reply(cx)) {
             Ok(reply) => self.receive(reply),
             Err(error) => self.reconnect(error).map_err(|error| Failure(error, None)),
         })
@@ -196,7 +198,8 @@ impl Reader {
                 options.reconnect_timeout,
                 Instant::now(),
             );
-            self.link.follow(again.map_err(|error| Failure(error, Some(cursor.topic.clone())))?);
+            self.subscription
+                .follow(again.map_err(|error| Failure(error, Some(cursor.topic.clone())))?);
             return Ok(());
         }
         if let Some(report) = reply.filter_report.take()
@@ -224,7 +227,7 @@ impl Reader {
             |cursor: &&mut Cursor| matches!(cursor.state, State::Following | State::Waiting);
         let follow = self.cursors.iter_mut().filter(is_live).map(Cursor::follow).collect();
         let delay = self.backoff.next_delay();
-        self.link = Link::open(&self.client, follow, &self.options, delay);
+        self.subscription = Subscription::open(&self.client, follow, &self.options, delay);
         let is_overdue = self.backoff.is_overdue(self.options.reconnect_timeout, Instant::now());
         if is_overdue || error.retry() != Retry::Safe { Err(error) } else { Ok(()) }
     }

@@ -1,4 +1,4 @@
-//! A record on its way out: a few numbers, and one counted reference to its batch.
+//! A record that was read: a few numbers, and one counted reference to its batch.
 
 use std::fmt;
 use std::ops::Range;
@@ -7,26 +7,26 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tidelog_protocol::batch;
 
-use super::claim::{Claim, Ticket};
-use super::cursor::{Place, TopicRef};
+use super::owned_partition::{OwnedPartition, RecordId};
+use super::position::{FetchPosition, TopicRef};
 use crate::{Bookmark, Offset, Timestamp};
 
 /// What the records of one batch have in common.
 #[derive(Debug)]
-pub(super) struct Origin {
+pub(super) struct SharedBatch {
     pub topic: Arc<TopicRef>,
     pub partition: u32,
     pub epoch: u64,
     pub append_time: Timestamp,
     /// The records, decompressed. They are under 4 GiB.
     pub bytes: Bytes,
-    /// The claim that it was read under, and its number there.
-    pub claim: Option<(Arc<Claim>, u64)>,
+    /// In a group, the owned partition that the batch was read from, and the batch's number there.
+    pub owned: Option<(Arc<OwnedPartition>, u64)>,
 }
 
-impl Drop for Origin {
+impl Drop for SharedBatch {
     fn drop(&mut self) {
-        self.claim.iter().for_each(|(claim, batch)| claim.batch_dropped(*batch));
+        self.owned.iter().for_each(|(owned, batch)| owned.batch_dropped(*batch));
     }
 }
 
@@ -34,7 +34,7 @@ impl Drop for Origin {
 /// batch in memory: copy out what is to be kept for long.
 #[derive(Clone)]
 pub struct Record {
-    origin: Arc<Origin>,
+    shared: Arc<SharedBatch>,
     offset: Offset,
     event_time: Timestamp,
     key: Span,
@@ -42,8 +42,8 @@ pub struct Record {
     headers: Span,
 }
 
-/// A part of [`Origin::bytes`], or null. It is one word, so that a record moves in registers: one
-/// that is written in halves and then read whole stalls the CPU.
+/// A range of [`SharedBatch::bytes`], or null. It is one word, so that a record moves in registers. A
+/// value that is written in halves and then read whole stalls the CPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Span(u64);
 
@@ -64,32 +64,32 @@ impl Span {
 }
 
 impl Record {
-    /// Takes a `record` that borrows from the bytes of `origin`.
+    /// Takes a `record` that borrows from the bytes of `shared`.
     #[inline(always)]
-    pub(super) fn new(origin: &Arc<Origin>, record: &batch::Record) -> Record {
+    pub(super) fn new(shared: &Arc<SharedBatch>, record: &batch::Record) -> Record {
         Record {
-            origin: Arc::clone(origin),
+            shared: Arc::clone(shared),
             offset: record.offset,
             event_time: record.event_time,
-            key: Span::of(record.key, &origin.bytes),
-            value: Span::of(record.value, &origin.bytes),
-            headers: Span::of(Some(record.headers.encoded()), &origin.bytes),
+            key: Span::of(record.key, &shared.bytes),
+            value: Span::of(record.value, &shared.bytes),
+            headers: Span::of(Some(record.headers.encoded()), &shared.bytes),
         }
     }
 
     /// The topic's name.
     #[inline]
     pub fn topic(&self) -> &str {
-        &self.origin.topic.name
+        &self.shared.topic.name
     }
 
     /// The partition.
     #[inline]
     pub fn partition(&self) -> u32 {
-        self.origin.partition
+        self.shared.partition
     }
 
-    /// Its place in the partition.
+    /// The record's offset in its partition.
     #[inline]
     pub fn offset(&self) -> Offset {
         self.offset
@@ -104,35 +104,35 @@ impl Record {
     /// When the broker stored it.
     #[inline]
     pub fn append_time(&self) -> Timestamp {
-        self.origin.append_time
+        self.shared.append_time
     }
 
     /// The key, or null.
     #[inline]
     pub fn key(&self) -> Option<&[u8]> {
-        self.key.range().map(|range| &self.origin.bytes[range])
+        self.key.range().map(|range| &self.shared.bytes[range])
     }
 
     /// The value, or null.
     #[inline]
     pub fn value(&self) -> Option<&[u8]> {
-        self.value.range().map(|range| &self.origin.bytes[range])
+        self.value.range().map(|range| &self.shared.bytes[range])
     }
 
     /// The key as a handle on the batch, without a copy.
     pub fn key_bytes(&self) -> Option<Bytes> {
-        self.key.range().map(|range| self.origin.bytes.slice(range))
+        self.key.range().map(|range| self.shared.bytes.slice(range))
     }
 
     /// The value as a handle on the batch, without a copy.
     pub fn value_bytes(&self) -> Option<Bytes> {
-        self.value.range().map(|range| self.origin.bytes.slice(range))
+        self.value.range().map(|range| self.shared.bytes.slice(range))
     }
 
     /// The headers in order, each a name and a value or null.
     #[inline]
     pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> + Clone {
-        batch::Headers::from_encoded(&self.origin.bytes[self.headers.range().unwrap_or_default()])
+        batch::Headers::from_encoded(&self.shared.bytes[self.headers.range().unwrap_or_default()])
     }
 
     /// Says that the record has been handled, so that with [`Commits::WhenDone`] the group's
@@ -141,24 +141,24 @@ impl Record {
     /// [`Commits::WhenDone`]: crate::Commits::WhenDone
     #[inline]
     pub fn done(&self) {
-        if let Some((claim, ticket)) = self.ticket() {
-            claim.done(ticket);
+        if let Some((owned, record_id)) = self.record_id() {
+            owned.done(record_id);
         }
     }
 
     #[inline]
-    pub(super) fn ticket(&self) -> Option<(&Claim, Ticket)> {
-        let (claim, batch) = self.origin.claim.as_ref()?;
-        let place = Place { offset: self.offset, epoch: self.origin.epoch };
-        Some((claim, Ticket { batch: *batch, place }))
+    pub(super) fn record_id(&self) -> Option<(&OwnedPartition, RecordId)> {
+        let (owned, batch) = self.shared.owned.as_ref()?;
+        let position = FetchPosition { offset: self.offset, epoch: self.shared.epoch };
+        Some((owned, RecordId { batch: *batch, position }))
     }
 
     /// The bookmark that says that this record, and all before it in its partition, are handled.
     pub fn bookmark(&self) -> Bookmark {
-        let Origin { topic, partition, epoch, claim, .. } = &*self.origin;
-        let lease = claim.as_ref().map_or(0, |(claim, _)| claim.lease);
-        let place = Place { offset: self.offset + 1, epoch: *epoch };
-        Bookmark { lease, ..topic.bookmark(*partition, place) }
+        let SharedBatch { topic, partition, epoch, owned, .. } = &*self.shared;
+        let lease = owned.as_ref().map_or(0, |(owned, _)| owned.lease);
+        let position = FetchPosition { offset: self.offset + 1, epoch: *epoch };
+        Bookmark { lease, ..topic.bookmark(*partition, position) }
     }
 }
 

@@ -1,5 +1,6 @@
-//! Turns one reply's batches into records. A batch is checked and decompressed only when its turn
-//! comes, so prefetched data stays compressed, and is parsed while it is still in the cache.
+//! Turns one reply's batches into records. A batch is checked and decompressed only when it is
+//! reached, so prefetched data stays compressed, and is parsed while it is still in the CPU's
+//! cache.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,21 +11,22 @@ use futures_util::future::BoxFuture;
 use tidelog_proto::v1;
 use tidelog_protocol::batch::{Batch, Records};
 
-use super::claim::Claim;
-use super::cursor::{Cursor, Place, TopicRef};
+use super::cursor::Cursor;
 use super::event_times::EventTimes;
-use super::record::{Origin, Record};
+use super::owned_partition::OwnedPartition;
+use super::position::{FetchPosition, TopicRef};
+use super::record::{Record, SharedBatch};
 use crate::{Compression, ErrorKind, Offset, Result, Timestamp, offload};
 
-/// The most that a small batch is decompressed to in place, before it is handed to a thread.
+/// A small batch is decompressed on the polling thread, unless it grows beyond this size.
 const IN_PLACE_BYTES: usize = 16 * offload::SMALL_BYTES;
 
 pub(super) struct Reply {
     topic: Arc<TopicRef>,
-    claim: Option<Arc<Claim>>,
+    owned: Option<Arc<OwnedPartition>>,
     partition: u32,
     epoch: u64,
-    /// A batch can begin before these offsets and end after them.
+    /// The offsets to yield. A batch can begin before them and end after them.
     wanted: Range<Offset>,
     event_times: EventTimes,
     unpack_limit: usize,
@@ -35,7 +37,7 @@ pub(super) struct Reply {
 enum Stage {
     Between,
     Unpacking(BoxFuture<'static, Result<Records>>, Timestamp),
-    Reading(Records, Arc<Origin>),
+    Reading(Records, Arc<SharedBatch>),
 }
 
 impl Reply {
@@ -47,7 +49,7 @@ impl Reply {
     ) -> Reply {
         Reply {
             topic: Arc::clone(&cursor.topic),
-            claim: cursor.claim.clone(),
+            owned: cursor.owned.clone(),
             partition: reply.partition,
             epoch: reply.epoch,
             wanted,
@@ -58,9 +60,9 @@ impl Reply {
         }
     }
 
-    /// Where the reader stands once it has had every record.
-    pub fn end(&self) -> Place {
-        Place { offset: self.wanted.end, epoch: self.epoch }
+    /// The position after the reply's last record.
+    pub fn end(&self) -> FetchPosition {
+        FetchPosition { offset: self.wanted.end, epoch: self.epoch }
     }
 
     /// Whether any batch is still to be opened.
@@ -68,24 +70,25 @@ impl Reply {
         self.batches.len() > 0
     }
 
-    /// The next record, if it lies in the batch that is open. All else is left to `poll_next`.
+    /// The fast path: returns the next record of the open batch. Everything else is left to
+    /// `poll_next`.
     #[inline(always)]
-    pub fn next_at_hand(&mut self) -> Option<Record> {
-        let Stage::Reading(records, origin) = &mut self.stage else { return None };
+    pub fn next_buffered(&mut self) -> Option<Record> {
+        let Stage::Reading(records, shared) = &mut self.stage else { return None };
         let record = records.advance_if_sound()?;
         let is_wanted =
             self.wanted.contains(&record.offset) && self.event_times.contains(record.event_time);
-        if is_wanted { Some(Record::new(origin, &record)) } else { None }
+        if is_wanted { Some(Record::new(shared, &record)) } else { None }
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Record>>> {
         loop {
             match &mut self.stage {
-                Stage::Reading(records, origin) => match records.advance().transpose()? {
+                Stage::Reading(records, shared) => match records.advance().transpose()? {
                     Some(record) if record.offset < self.wanted.start => {}
                     Some(record) if record.offset >= self.wanted.end => break,
                     Some(record) if !self.event_times.contains(record.event_time) => {}
-                    Some(record) => return Poll::Ready(Ok(Some(Record::new(origin, &record)))),
+                    Some(record) => return Poll::Ready(Ok(Some(Record::new(shared, &record)))),
                     None => self.stage = Stage::Between,
                 },
                 Stage::Between => match self.batches.next() {
@@ -116,14 +119,14 @@ impl Reply {
     }
 
     fn read(&self, records: Records, append_time: Timestamp) -> Stage {
-        let origin = Origin {
+        let shared = SharedBatch {
             topic: Arc::clone(&self.topic),
             partition: self.partition,
             epoch: self.epoch,
             append_time,
             bytes: records.bytes().clone(),
-            claim: self.claim.as_ref().map(|claim| (Arc::clone(claim), claim.open_batch())),
+            owned: self.owned.as_ref().map(|owned| (Arc::clone(owned), owned.open_batch())),
         };
-        Stage::Reading(records, Arc::new(origin))
+        Stage::Reading(records, Arc::new(shared))
     }
 }

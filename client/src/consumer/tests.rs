@@ -8,7 +8,8 @@ use bytes::Bytes;
 use tidelog_proto::v1;
 use tidelog_protocol::batch::{Builder, Producer};
 
-use super::cursor::{Bound, Cursor, Place, State, Tag, TopicRef};
+use super::cursor::{Bound, Cursor, State, Tag};
+use super::position::{FetchPosition, TopicRef};
 use super::reply::Reply;
 use crate::{Compression, ErrorKind, Offset, Position, Record, Reset, Result, Timestamp, Topic};
 
@@ -16,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 fn cursor_at(offset: u64) -> Cursor {
     let mut cursor = Cursor::new(Tag(3), TopicRef::of(&Topic::example(1)), 0);
-    cursor.move_to(Some(Place { offset: Offset(offset), epoch: 1 }));
+    cursor.move_to(Some(FetchPosition { offset: Offset(offset), epoch: 1 }));
     cursor
 }
 

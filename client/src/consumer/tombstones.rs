@@ -1,7 +1,7 @@
 //! Notices when compaction has purged a tombstone that a reader was still to read.
 //!
-//! That matters only if the reader can have seen the value that the tombstone deleted. One that began
-//! after the tombstone's part of the log was compacted cannot have.
+//! A purged tombstone matters only if the reader may have seen the value that it deleted. A reader
+//! that started after the tombstone's part of the log was compacted cannot have seen that value.
 
 use tidelog_proto::v1;
 
@@ -10,17 +10,17 @@ use crate::{Offset, Position, Timestamp};
 /// What a reader knows of the records before its position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum TombstoneWatch {
-    /// It has read none of them.
+    /// The reader has read none of them.
     #[default]
     Fresh,
-    /// It goes on from an earlier reading, which was last at this position at this time.
+    /// The reader resumes an earlier one, which was at this position at this time.
     Resumed(Timestamp),
-    /// It needs no tombstone below this offset that it has not read or been told of.
+    /// Every tombstone below this offset that the reader needs has been read or reported.
     SafeBelow(Offset),
 }
 
 impl TombstoneWatch {
-    /// An offset is taken to come from an earlier reading, of which the time is unknown.
+    /// A start at an offset is assumed to resume an earlier reader, at an unknown time.
     pub fn starting_at(position: Position) -> TombstoneWatch {
         match position {
             Position::Offset(_) => TombstoneWatch::Resumed(Timestamp::MIN),
@@ -28,8 +28,8 @@ impl TombstoneWatch {
         }
     }
 
-    /// Takes in a reply that begins at `from`. If a tombstone may have been missed, returns the offset
-    /// below which it lay.
+    /// Checks a reply that begins at `from`. If a tombstone may have been missed, returns the
+    /// offset below which it lay.
     pub fn check(&mut self, from: Offset, compaction: v1::Compaction) -> Option<Offset> {
         let purged_to = Offset(compaction.tombstones_purged_to);
         let safe_below = match *self {

@@ -1,8 +1,8 @@
-//! Every record that a producer has accepted and the broker has not answered. No I/O happens here,
-//! and time is passed in.
+//! The buffer holds every record that the producer has accepted and the broker has not answered, in
+//! a queue of batches for each partition. It does no I/O, and time is passed in.
 //!
-//! Senders [`push`](Buffer::push) records, and the driver [`take`](Buffer::take)s batches and
-//! [`settle`](Buffer::settle)s them. No step visits partitions that have nothing to do.
+//! Callers [`push`](Buffer::push) records. The sender task [`take`](Buffer::take)s batches and
+//! [`complete`](Buffer::complete)s them with their results. No operation visits an idle partition.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
@@ -13,8 +13,8 @@ use tidelog_protocol::batch::{Builder, HEADER_LEN};
 
 use super::delivery::Outcome;
 use super::options::Options;
-use super::queue::{Batch, BatchId, Departure, Queue, Ticket};
-use super::route::Route;
+use super::queue::{Batch, BatchId, Completion, Queue, ReadyBatch};
+use super::topic_buffer::TopicBuffer;
 use crate::{
     Delivered, Delivery, Error, ErrorKind, NewRecord, Result, Retry, Tally, Timestamp, Topic,
 };
@@ -22,30 +22,30 @@ use crate::{
 /// Names a partition's queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct QueueId {
-    route: usize,
+    topic: usize,
     pub partition: u32,
 }
 
 #[cfg(test)]
 impl QueueId {
     pub fn example(partition: u32) -> QueueId {
-        QueueId { route: 0, partition }
+        QueueId { topic: 0, partition }
     }
 }
 
-/// What came of offering a record. Only `Accepted` has taken it.
+/// The result of offering a record. The buffer has taken the record only with `Accepted`.
 #[derive(Debug)]
 pub(super) enum Push {
-    /// `wake` says that the driver has something new to do.
+    /// `wake` says that the sender task has something new to do.
     Accepted { delivery: Delivery, wake: bool },
-    /// The record's batch was full and has been closed: wake the driver and try again.
-    /// `is_ahead` says that the batch before it has not left either.
+    /// The record's batch was full and has been closed: wake the sender task and try again.
+    /// `is_ahead` says that the previous batch has not been sent either.
     BatchFull { is_ahead: bool },
-    /// Wake the driver, and try again when a batch has been settled.
+    /// Wake the sender task, and try again when a batch has completed.
     BufferFull,
     /// Look the topic up and try again.
     UnknownTopic,
-    /// The record does not suit the topic as it is known.
+    /// The topic would refuse the record, according to its cached metadata.
     Unsuitable(Error),
     /// The producer has stopped for good.
     Stopped(Error),
@@ -61,16 +61,16 @@ pub(super) struct Flush {
 #[derive(Debug, Default)]
 pub(super) struct Buffer {
     options: Options,
-    routes: Vec<Route>,
-    routes_by_name: HashMap<String, usize>,
-    /// The route of the last record, which spares a run of records for one topic the hashing.
-    recent_route: usize,
+    topics: Vec<TopicBuffer>,
+    topics_by_name: HashMap<String, usize>,
+    /// The index of the last record's topic, which saves hashing the name of each record in a run.
+    recent_topic: usize,
     /// Each batch's queue, and when it was opened.
-    unsettled: BTreeMap<BatchId, (QueueId, Instant)>,
+    incomplete: BTreeMap<BatchId, (QueueId, Instant)>,
     next_id: BatchId,
-    /// Batches before this one need not linger any more.
-    ripe_before: BatchId,
-    /// Queues in which something has changed, so that a batch may be able to leave.
+    /// The batches before this one have lingered long enough.
+    lingered_before: BatchId,
+    /// The queues that have changed, and so may have a batch to send.
     changed: VecDeque<QueueId>,
     used_bytes: usize,
     tally: Tally,
@@ -78,7 +78,7 @@ pub(super) struct Buffer {
     failure: Arc<OnceLock<Error>>,
     stopped: Option<Error>,
     is_abandoned: bool,
-    /// The one that all of its records are in.
+    /// The transaction that all buffered records belong to.
     pub transaction: Option<v1::Transaction>,
 }
 
@@ -92,38 +92,38 @@ impl Buffer {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.unsettled.is_empty()
+        self.incomplete.is_empty()
     }
 
-    /// Forgets how the last transaction went, and puts the next records in this one.
-    pub fn enter(&mut self, transaction: v1::Transaction) {
+    /// Clears the counts and the failure of the last transaction, and starts this one.
+    pub fn begin_transaction(&mut self, transaction: v1::Transaction) {
         assert!(self.is_empty(), "the last transaction's records have been answered");
         (self.transaction, self.tally) = (Some(transaction), Tally::default());
-        self.routes.iter_mut().for_each(Route::next_transaction);
+        self.topics.iter_mut().for_each(TopicBuffer::next_transaction);
         if !self.is_abandoned {
             (self.failure, self.stopped) = Default::default();
         }
     }
 
-    /// Takes note of `topic`, whose batches may be at most `limit_bytes` long. `wanted` says that
-    /// a record is waiting for it, as opposed to a refresh.
-    pub fn learn(&mut self, topic: Topic, limit_bytes: usize, wanted: bool) {
-        let route = Route::new(topic, self.options.batch_bytes, limit_bytes);
-        let Some(&index) = self.routes_by_name.get(&route.topic.name) else {
-            self.routes_by_name.insert(route.topic.name.clone(), self.routes.len());
-            return self.routes.push(route);
+    /// Stores a topic's metadata. Its batches may be at most `limit_bytes` long. `wanted` is true
+    /// if a record is waiting for the look-up, and false for a periodic refresh.
+    pub fn update_topic(&mut self, topic: Topic, limit_bytes: usize, wanted: bool) {
+        let buffered = TopicBuffer::new(topic, self.options.batch_bytes, limit_bytes);
+        let Some(&index) = self.topics_by_name.get(&buffered.topic.name) else {
+            self.topics_by_name.insert(buffered.topic.name.clone(), self.topics.len());
+            return self.topics.push(buffered);
         };
-        self.routes[index].update(route);
+        self.topics[index].update(buffered);
         if wanted {
-            self.routes[index].mark_used();
+            self.topics[index].mark_used();
         }
     }
 
     /// The topics to look up in this round of refreshing.
     pub fn topics_to_refresh(&mut self) -> Vec<Arc<Topic>> {
-        self.routes
+        self.topics
             .iter_mut()
-            .filter_map(|route| route.age().then(|| route.topic.clone()))
+            .filter_map(|buffered| buffered.age().then(|| buffered.topic.clone()))
             .collect()
     }
 
@@ -134,115 +134,124 @@ impl Buffer {
             return Push::Stopped(error.clone());
         }
         if self.used_bytes >= self.options.buffer_bytes {
-            self.ripen_all();
+            self.end_linger();
             return Push::BufferFull;
         }
-        let Some(index) = self.find_route(record.topic) else { return Push::UnknownTopic };
-        let (route, bytes) = (&mut self.routes[index], record.max_bytes());
-        let id = match route.place(record, bytes) {
-            Ok(partition) => QueueId { route: index, partition },
+        let Some(index) = self.find_topic(record.topic) else { return Push::UnknownTopic };
+        let (buffered, bytes) = (&mut self.topics[index], record.max_bytes());
+        let id = match buffered.partition_for(record, bytes) {
+            Ok(partition) => QueueId { topic: index, partition },
             Err(error) => return Push::Unsuitable(error),
         };
-        let batch_bytes = route.batch_bytes;
+        let batch_bytes = buffered.batch_bytes;
         let wake = match self.queue(id).open_batch() {
             Some(batch) if batch.builder.size() + bytes <= batch_bytes => false,
             Some(_) => {
                 let is_ahead = self.queue(id).has_full_batch();
                 self.queue(id).close();
-                self.routes[index].mark_filled(id.partition);
+                self.topics[index].mark_filled(id.partition);
                 self.changed.push_back(id);
                 return Push::BatchFull { is_ahead };
             }
             None => self.open(id, bytes, now()),
         };
 
-        let Batch { ticket, builder, .. } = self.queue(id).open_batch().expect("a batch is open");
-        let delivery = ticket.outcome.delivery(ticket.records);
+        let Batch { completion, builder, .. } =
+            self.queue(id).open_batch().expect("a batch is open");
+        let delivery = completion.outcome.delivery(completion.records);
         record.encode(time, builder);
-        ticket.records += 1;
-        let growth = builder.size().saturating_sub(ticket.charged_bytes);
-        ticket.charged_bytes += growth;
+        completion.records += 1;
+        let growth = builder.size().saturating_sub(completion.charged_bytes);
+        completion.charged_bytes += growth;
         self.used_bytes += growth;
         self.tally.pending += 1;
         Push::Accepted { delivery, wake }
     }
 
     #[inline]
-    fn find_route(&mut self, name: &str) -> Option<usize> {
-        if self.routes.get(self.recent_route)?.topic.name != name {
-            self.recent_route = *self.routes_by_name.get(name)?;
+    fn find_topic(&mut self, name: &str) -> Option<usize> {
+        if self.topics.get(self.recent_topic)?.topic.name != name {
+            self.recent_topic = *self.topics_by_name.get(name)?;
         }
-        (!self.routes[self.recent_route].is_stale()).then_some(self.recent_route)
+        (!self.topics[self.recent_topic].is_stale()).then_some(self.recent_topic)
     }
 
     #[inline]
     fn queue(&mut self, id: QueueId) -> &mut Queue {
-        &mut self.routes[id.route].queues[id.partition as usize]
+        &mut self.topics[id.topic].queues[id.partition as usize]
     }
 
-    /// Opens a batch for a record of `bytes`, and tells whether the driver needs to know.
+    /// Opens a batch for a record of `bytes`. Returns true if the sender task must be woken.
     fn open(&mut self, id: QueueId, bytes: usize, now: Instant) -> bool {
-        let route = &mut self.routes[id.route];
-        route.mark_used();
-        let queue = &mut route.queues[id.partition as usize];
-        // Room for twice the last batch spares most batches a move, and a quiet partition a waste.
+        let buffered = &mut self.topics[id.topic];
+        buffered.mark_used();
+        let queue = &mut buffered.queues[id.partition as usize];
+        // Twice the last batch's size rarely has to be reallocated, and wastes little on a quiet
+        // partition.
         let room = self.options.buffer_bytes - self.used_bytes;
-        let guess = (2 * queue.last_batch_bytes()).min(route.batch_bytes).min(room);
+        let guess = (2 * queue.last_batch_bytes()).min(buffered.batch_bytes).min(room);
         let charged_bytes = guess.max(HEADER_LEN + bytes);
         let was_idle = queue.is_idle();
         queue.open(Batch {
-            ticket: Ticket { id: self.next_id, outcome: Outcome::new(), records: 0, charged_bytes },
-            topic: Arc::clone(&route.topic),
+            completion: Completion {
+                id: self.next_id,
+                outcome: Outcome::new(),
+                records: 0,
+                charged_bytes,
+            },
+            topic: Arc::clone(&buffered.topic),
             builder: Builder::with_capacity(charged_bytes),
         });
         self.used_bytes += charged_bytes;
-        self.unsettled.insert(self.next_id, (id, now));
+        self.incomplete.insert(self.next_id, (id, now));
         self.next_id.0 += 1;
         was_idle || !self.options.linger.is_zero()
     }
 
-    /// Ends the lingering of every batch there is.
-    pub fn ripen_all(&mut self) {
-        self.changed.extend(self.unsettled.range(self.ripe_before..).map(|(_, &(queue, _))| queue));
-        self.ripe_before = self.next_id;
+    /// Ends the linger of every batch.
+    pub fn end_linger(&mut self) {
+        self.changed
+            .extend(self.incomplete.range(self.lingered_before..).map(|(_, &(queue, _))| queue));
+        self.lingered_before = self.next_id;
     }
 
-    /// Ends the lingering of the batches that are old enough, and tells when the next one will be.
-    pub fn ripen(&mut self, now: Instant) -> Option<Instant> {
-        for (id, &(queue, opened)) in self.unsettled.range(self.ripe_before..) {
+    /// Ends the linger of the batches that are old enough, and returns when the next one will be.
+    pub fn expire_linger(&mut self, now: Instant) -> Option<Instant> {
+        for (id, &(queue, opened)) in self.incomplete.range(self.lingered_before..) {
             if now < opened + self.options.linger {
                 return Some(opened + self.options.linger);
             }
             self.changed.push_back(queue);
-            self.ripe_before = BatchId(id.0 + 1);
+            self.lingered_before = BatchId(id.0 + 1);
         }
         None
     }
 
-    /// A batch that may leave. Partitions take turns.
-    pub fn take(&mut self) -> Option<(QueueId, Departure)> {
-        let ripe_before = self.ripe_before;
+    /// Takes a batch that is ready to be sent. Partitions take turns.
+    pub fn take(&mut self) -> Option<(QueueId, ReadyBatch)> {
+        let lingered_before = self.lingered_before;
         while let Some(id) = self.changed.pop_front() {
-            if let Some(departure) = self.queue(id).depart(ripe_before) {
+            if let Some(ready) = self.queue(id).take_ready(lingered_before) {
                 self.changed.push_back(id);
-                let likely = self.routes[id.route].take_likely();
-                return Some((id, Departure { likely, ..departure }));
+                let likely = self.topics[id.topic].take_likely();
+                return Some((id, ReadyBatch { likely, ..ready }));
             }
         }
         None
     }
 
-    /// Gives the oldest batch that was taken from a queue its result.
-    pub fn settle(&mut self, id: QueueId, result: Result<Delivered>) {
-        let ticket = self.queue(id).answered().expect("only a batch in flight is answered");
+    /// Completes the oldest in-flight batch of a queue. After a failure, the unsent batches behind
+    /// it fail too.
+    pub fn complete(&mut self, id: QueueId, result: Result<Delivered>) {
+        let completion = self.queue(id).answered().expect("only a batch in flight is answered");
         self.changed.push_back(id);
-        self.redeem(ticket, result.clone());
+        self.finish_batch(completion, result.clone());
         let Err(cause) = result else { return };
         if matches!(cause.kind(), ErrorKind::TopicNotFound | ErrorKind::TooLarge { .. }) {
-            self.routes[id.route].mark_stale();
+            self.topics[id.topic].mark_stale();
         }
-        for ticket in self.queue(id).interrupt() {
-            self.redeem(ticket, Err(held_back(&cause)));
+        for completion in self.queue(id).interrupt() {
+            self.finish_batch(completion, Err(earlier_batch_failed(&cause)));
         }
         self.report(cause);
     }
@@ -251,7 +260,7 @@ impl Buffer {
     pub fn report(&mut self, error: Error) {
         self.failure.get_or_init(|| error.clone());
         if self.options.stop_on_failure && self.stopped.is_none() {
-            self.withdraw_all(&held_back(&error));
+            self.withdraw_all(&earlier_batch_failed(&error));
             self.stopped = Some(error);
         }
     }
@@ -261,8 +270,8 @@ impl Buffer {
         let reason = "the producer's runtime has shut down";
         let unsent = ErrorKind::Unavailable.because(reason);
         self.withdraw_all(&unsent);
-        while let Some((_, &(id, _))) = self.unsettled.first_key_value() {
-            self.settle(id, Err(ErrorKind::OutcomeUnknown.because(reason)));
+        while let Some((_, &(id, _))) = self.incomplete.first_key_value() {
+            self.complete(id, Err(ErrorKind::OutcomeUnknown.because(reason)));
         }
         self.failure.get_or_init(|| unsent.clone());
         self.stopped.get_or_insert(unsent);
@@ -270,45 +279,45 @@ impl Buffer {
     }
 
     fn withdraw_all(&mut self, error: &Error) {
-        let queues: Vec<_> = self.unsettled.values().map(|&(queue, _)| queue).collect();
+        let queues: Vec<_> = self.incomplete.values().map(|&(queue, _)| queue).collect();
         for id in queues {
-            for ticket in self.queue(id).withdraw() {
-                self.redeem(ticket, Err(error.clone()));
+            for completion in self.queue(id).withdraw() {
+                self.finish_batch(completion, Err(error.clone()));
             }
         }
-        // Nothing is left that could leave.
+        // No queue has a batch to send any more.
         self.changed.clear();
     }
 
-    fn redeem(&mut self, ticket: Ticket, result: Result<Delivered>) {
+    fn finish_batch(&mut self, completion: Completion, result: Result<Delivered>) {
         let count = match &result {
             Ok(_) => &mut self.tally.stored,
             Err(error) if error.retry() == Retry::MayDuplicate => &mut self.tally.unknown,
             Err(_) => &mut self.tally.failed,
         };
-        *count += u64::from(ticket.records);
-        self.tally.pending -= u64::from(ticket.records);
-        self.used_bytes -= ticket.charged_bytes;
-        self.unsettled.remove(&ticket.id);
-        ticket.outcome.set(result);
+        *count += u64::from(completion.records);
+        self.tally.pending -= u64::from(completion.records);
+        self.used_bytes -= completion.charged_bytes;
+        self.incomplete.remove(&completion.id);
+        completion.outcome.set(result);
     }
 
-    /// Lets every batch leave without waiting for those before it, since no more records will come.
+    /// Closes every open batch, so that it is sent without waiting for the answers to earlier ones.
     pub fn close_all(&mut self) {
-        for &(id, _) in self.unsettled.values() {
-            self.routes[id.route].queues[id.partition as usize].close();
+        for &(id, _) in self.incomplete.values() {
+            self.topics[id.topic].queues[id.partition as usize].close();
             self.changed.push_back(id);
         }
     }
 
     pub fn begin_flush(&mut self) -> Flush {
-        self.ripen_all();
+        self.end_linger();
         Flush { before: self.next_id, failure: Arc::clone(&self.failure) }
     }
 
-    /// The result of `flush`, once every batch from before it is settled.
+    /// Returns the result of `flush` once every batch from before it has completed.
     pub fn finish_flush(&mut self, flush: &Flush) -> Option<Result<()>> {
-        if self.unsettled.range(..flush.before).next().is_some() {
+        if self.incomplete.range(..flush.before).next().is_some() {
             return None;
         }
         let Some(error) = flush.failure.get() else { return Some(Ok(())) };
@@ -319,7 +328,8 @@ impl Buffer {
     }
 }
 
-pub(super) fn held_back(cause: &Error) -> Error {
+/// The error for a batch that is not sent because an earlier batch of its partition failed.
+pub(super) fn earlier_batch_failed(cause: &Error) -> Error {
     ErrorKind::EarlierBatchRefused
         .because(format!("the record was not sent, because an earlier one failed: {cause}"))
 }

@@ -1,5 +1,5 @@
-//! What became of records. Those of one batch share one outcome, so a record's own result costs a
-//! reference count and no allocation.
+//! The results of sent records. The records of one batch share one outcome, so each record's future
+//! costs a reference count and no allocation.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ pub struct Tally {
 pub struct Delivery {
     outcome: Arc<Outcome>,
     index: u32,
-    /// Where this future's waker lies among those that wait for the batch.
+    /// The index of this future's waker among those that wait for the batch.
     slot: Option<usize>,
 }
 
@@ -68,7 +68,7 @@ impl Outcome {
 
     pub(super) fn set(&self, result: Result<Delivered>) {
         let before = std::mem::replace(&mut *self.0.lock(), State::Known(result));
-        let State::Awaited(wakers) = before else { unreachable!("a batch is settled once") };
+        let State::Awaited(wakers) = before else { unreachable!("a batch is completed once") };
         wakers.into_iter().for_each(Waker::wake);
     }
 }

@@ -1,22 +1,25 @@
-//! Writing records.
+//! The producer.
 //!
-//! Senders encode records into a shared [`Buffer`], whose batches then wait in an outbox until they
-//! are stored or given up. Those two hold the logic and do no I/O. One task, the [`Driver`], carries
-//! batches to the broker, and another keeps the topics fresh.
+//! [`Producer::send`] encodes the record into its partition's open batch in the [`buffer`]. The
+//! [`sender`] task takes the batches that are ready, compresses them and writes them to one gRPC
+//! stream. They stay [`in_flight`], and are retried in order, until they are stored or fail for
+//! good. The buffer and the in-flight batches hold all the logic and do no I/O.
 
 mod buffer;
+mod builder;
 mod delivery;
-mod driver;
-mod lane;
-mod link;
+mod in_flight;
+mod loss;
 mod options;
-mod outbox;
+mod pipeline;
+mod produce_stream;
 mod queue;
 mod record;
-mod route;
-mod survival;
+mod sender;
+mod shared;
 #[cfg(test)]
 mod tests;
+mod topic_buffer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,19 +30,20 @@ use tidelog_proto::v1;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
+pub use builder::ProducerBuilder;
 pub use delivery::{Delivered, Delivery, Tally};
-pub use options::{Acks, ProducerBuilder};
+pub use options::Acks;
 pub use record::NewRecord;
 
 use crate::{Client, Error, Result};
 use buffer::{Buffer, Push};
-use driver::Driver;
 use options::Options;
+use sender::Sender;
+use shared::Shared;
 
-/// More than a request needs besides its batch.
-const ENVELOPE_BYTES: u64 = 512;
-/// A sender that is ahead of the broker waits this long for an answer before it fills another batch.
-/// Batches then leave while they are in the CPU's cache, and the buffer is left for real delays.
+/// A caller that is ahead of the broker waits up to this long for an answer before it fills another
+/// batch. Batches are then sent while they are in the CPU's cache, and the buffer stays free for
+/// real delays.
 const MAX_PAUSE: Duration = Duration::from_millis(5);
 
 /// Sends records to any number of topics, in batches, and in order within each partition.
@@ -56,9 +60,9 @@ const MAX_PAUSE: Duration = Duration::from_millis(5);
 /// # }
 /// ```
 ///
-/// It rides out a lost connection or a restart of the broker by sending batches again, and the
-/// broker stores each once. If it has to give a batch up, those waiting behind it for the same
-/// partition fail too, and later records start afresh.
+/// The producer survives a lost connection or a restart of the broker by sending batches again, and
+/// the broker stores each batch once. If a batch fails for good, those waiting behind it for the
+/// same partition fail too. Records that are sent later are not affected.
 ///
 /// Tasks can share it in an `Arc`. A dropped producer goes on sending what it holds, but only
 /// [`Producer::close`] waits for that.
@@ -68,18 +72,6 @@ pub struct Producer {
     refresher: AbortHandle,
 }
 
-#[derive(Debug)]
-struct Shared {
-    client: Client,
-    options: Options,
-    buffer: Mutex<Buffer>,
-    /// Wakes the driver.
-    work: Notify,
-    /// Wakes those who wait for room or for a flush.
-    settled: Notify,
-    dropped: AtomicBool,
-}
-
 impl Producer {
     fn start(client: Client, options: Options) -> Producer {
         let shared = Arc::new(Shared {
@@ -87,10 +79,10 @@ impl Producer {
             options,
             buffer: Mutex::new(Buffer::new(options)),
             work: Notify::new(),
-            settled: Notify::new(),
+            completed: Notify::new(),
             dropped: AtomicBool::new(false),
         });
-        tokio::spawn(Driver::new(Arc::clone(&shared)).run());
+        tokio::spawn(Sender::new(Arc::clone(&shared)).run());
         let refresher = tokio::spawn(Arc::clone(&shared).refresh_topics()).abort_handle();
         Producer { shared, refresher }
     }
@@ -117,18 +109,20 @@ impl Producer {
                     return Ok(delivery);
                 }
                 Push::BatchFull { is_ahead: true } => {
-                    let settled = shared.settled.notified();
+                    let completed = shared.completed.notified();
                     shared.work.notify_one();
-                    let _ = Box::pin(tokio::time::timeout(MAX_PAUSE, settled)).await;
+                    let _ = Box::pin(tokio::time::timeout(MAX_PAUSE, completed)).await;
                 }
                 Push::BatchFull { is_ahead: false } => {
                     shared.work.notify_one();
-                    // A sender that never has to wait would keep the driver off this thread.
+                    // A caller that never has to wait would keep the sender task from running on
+                    // this thread.
                     tokio::task::yield_now().await;
                 }
-                // Listen first and look again, or room made in between would go unnoticed.
+                // Register for the notification and then push again, or room freed in between would
+                // be missed.
                 Push::BufferFull => match room.take() {
-                    None => room = Some(Box::pin(shared.settled.notified())),
+                    None => room = Some(Box::pin(shared.completed.notified())),
                     Some(room) => {
                         shared.work.notify_one();
                         room.await;
@@ -136,7 +130,8 @@ impl Producer {
                 },
                 Push::Stopped(error) => return Err(error),
                 Push::Unsuitable(error) if looked_up => return Err(error),
-                // What does not suit the topic as it was may suit it as it is.
+                // The cached metadata may be out of date, so look the topic up before refusing the
+                // record.
                 Push::UnknownTopic | Push::Unsuitable(_) => {
                     Box::pin(shared.look_up(record.topic, true)).await?;
                     looked_up = true;
@@ -155,11 +150,11 @@ impl Producer {
         let flush = self.shared.buffer.lock().begin_flush();
         self.shared.work.notify_one();
         loop {
-            let settled = self.shared.settled.notified();
+            let completed = self.shared.completed.notified();
             if let Some(result) = self.shared.buffer.lock().finish_flush(&flush) {
                 return result;
             }
-            settled.await;
+            completed.await;
         }
     }
 
@@ -168,19 +163,19 @@ impl Producer {
         self.shared.buffer.lock().tally()
     }
 
-    /// Flushes, and lets go of the connection.
+    /// Flushes, and closes the connection.
     pub async fn close(self) -> Result<()> {
         self.flush_last().await
     }
 
-    /// Its calls wait for as long as its batches do.
+    /// Returns a client whose timeout is the delivery timeout.
     pub(crate) fn client(&self) -> &Client {
         &self.shared.client
     }
 
-    /// Starts afresh in `transaction`. No record may be pending.
-    pub(crate) fn enter(&self, transaction: v1::Transaction) {
-        self.shared.buffer.lock().enter(transaction);
+    /// Puts the following records into `transaction`. No record may be pending.
+    pub(crate) fn begin_transaction(&self, transaction: v1::Transaction) {
+        self.shared.buffer.lock().begin_transaction(transaction);
     }
 
     /// Like [`Producer::flush`], for when no more records will come.
@@ -189,51 +184,17 @@ impl Producer {
         self.flush().await
     }
 
-    /// Fails the records that have not left yet.
+    /// Fails the records that have not been sent yet.
     pub(crate) fn withdraw(&self, why: Error) {
-        self.shared.settle(|buffer| buffer.report(why));
+        self.shared.complete(|buffer| buffer.report(why));
     }
 }
 
 impl Drop for Producer {
     fn drop(&mut self) {
         self.refresher.abort();
-        self.shared.buffer.lock().ripen_all();
+        self.shared.buffer.lock().end_linger();
         self.shared.dropped.store(true, Ordering::Release);
         self.shared.work.notify_one();
-    }
-}
-
-impl Shared {
-    /// Whether there is nothing to send, and never will be.
-    fn is_finished(&self) -> bool {
-        self.dropped.load(Ordering::Acquire) && self.buffer.lock().is_empty()
-    }
-
-    /// Makes a change that settles batches, and tells those who wait for that.
-    fn settle(&self, change: impl FnOnce(&mut Buffer)) {
-        change(&mut self.buffer.lock());
-        self.settled.notify_waiters();
-    }
-
-    async fn look_up(&self, name: &str, wanted: bool) -> Result<()> {
-        let topic = self.client.admin().topic(name).await?;
-        let broker = self.client.info();
-        let limit_bytes = (topic.max_batch_bytes)
-            .min(broker.max_request_bytes.saturating_sub(ENVELOPE_BYTES))
-            .min(broker.max_decompressed_bytes);
-        self.buffer.lock().learn(topic, limit_bytes.try_into().unwrap_or(usize::MAX), wanted);
-        Ok(())
-    }
-
-    async fn refresh_topics(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(self.options.refresh_interval).await;
-            let topics = self.buffer.lock().topics_to_refresh();
-            for topic in topics {
-                // If the topic or the broker has gone, the next batch fails and says so.
-                let _ = self.look_up(&topic.name, false).await;
-            }
-        }
     }
 }

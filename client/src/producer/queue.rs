@@ -2,11 +2,11 @@
 //!
 //! ```text
 //! open ──▶ full ──▶ in flight (at most five) ──▶ answered
-//!   └─────────────────▲  once it is ripe, if nothing else is in flight
+//!   └─────────────────▲  after its linger, if nothing else is in flight
 //! ```
 //!
-//! Batches leave and are answered in order. When one fails, those behind it fail too, and nothing
-//! more leaves until the last of them is answered. The next batch then tells the broker to resume.
+//! Batches are sent and answered in order. When one fails, those behind it fail too, and nothing
+//! more is sent until the last of them is answered. The next batch then tells the broker to resume.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -22,31 +22,31 @@ pub(super) const MAX_IN_FLIGHT: usize = 5;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct BatchId(pub u64);
 
-/// What it takes to settle a batch, wherever its bytes are.
+/// What the buffer keeps of a batch in order to complete it, even after its bytes have been sent.
 #[derive(Debug)]
-pub(super) struct Ticket {
+pub(super) struct Completion {
     pub id: BatchId,
     pub outcome: Arc<Outcome>,
     pub records: u32,
-    /// How much of the producer's buffer it holds.
+    /// How much of the producer's buffer the batch takes up.
     pub charged_bytes: usize,
 }
 
-/// A batch that has not left yet.
+/// A batch that has not been sent yet.
 #[derive(Debug)]
 pub(super) struct Batch {
-    pub ticket: Ticket,
+    pub completion: Completion,
     /// The topic as it was known when the batch was opened.
     pub topic: Arc<Topic>,
     pub builder: Builder,
 }
 
-/// A batch that is leaving.
+/// A batch that is ready to be compressed and sent.
 #[derive(Debug)]
-pub(super) struct Departure {
+pub(super) struct ReadyBatch {
     pub topic: Arc<Topic>,
     pub builder: Builder,
-    /// Whether it is the first after a failure.
+    /// Whether this is the first batch after a failure.
     pub resume: bool,
     /// Partitions that its transaction is likely to write to.
     pub likely: Vec<u32>,
@@ -56,8 +56,8 @@ pub(super) struct Departure {
 pub(super) struct Queue {
     open: Option<Batch>,
     full: VecDeque<Batch>,
-    in_flight: VecDeque<Ticket>,
-    /// A batch has failed, and none has left since.
+    in_flight: VecDeque<Completion>,
+    /// Whether a batch has failed and none has been sent since.
     interrupted: bool,
     last_batch_bytes: usize,
 }
@@ -88,7 +88,7 @@ impl Queue {
         self.open = Some(batch);
     }
 
-    /// Lets the open batch take no more records.
+    /// Closes the open batch to further records.
     pub fn close(&mut self) {
         if let Some(batch) = self.open.take() {
             self.last_batch_bytes = batch.builder.size();
@@ -96,19 +96,21 @@ impl Queue {
         }
     }
 
-    /// The next batch, if it may leave. Batches before `ripe_before` have lingered long enough.
-    pub fn depart(&mut self, ripe_before: BatchId) -> Option<Departure> {
+    /// Takes the next batch if it may be sent. The batches before `lingered_before` have lingered long
+    /// enough.
+    pub fn take_ready(&mut self, lingered_before: BatchId) -> Option<ReadyBatch> {
         let limit = if self.interrupted { 1 } else { MAX_IN_FLIGHT };
         if self.in_flight.len() >= limit {
             return None;
         }
-        let is_ripe = self.open.as_ref().is_some_and(|batch| batch.ticket.id < ripe_before);
-        if is_ripe && self.full.is_empty() && self.in_flight.is_empty() {
+        let has_lingered =
+            self.open.as_ref().is_some_and(|batch| batch.completion.id < lingered_before);
+        if has_lingered && self.full.is_empty() && self.in_flight.is_empty() {
             self.close();
         }
-        let Batch { ticket, topic, builder } = self.full.pop_front()?;
-        self.in_flight.push_back(ticket);
-        Some(Departure {
+        let Batch { completion, topic, builder } = self.full.pop_front()?;
+        self.in_flight.push_back(completion);
+        Some(ReadyBatch {
             topic,
             builder,
             resume: std::mem::take(&mut self.interrupted),
@@ -117,18 +119,19 @@ impl Queue {
     }
 
     /// Removes the oldest batch in flight, which has been answered.
-    pub fn answered(&mut self) -> Option<Ticket> {
+    pub fn answered(&mut self) -> Option<Completion> {
         self.in_flight.pop_front()
     }
 
-    /// Notes that the batch just answered has failed, and removes those that would leave a hole
-    /// if they went on. Batches opened after the first of a run of failures are a fresh start.
-    pub fn interrupt(&mut self) -> Vec<Ticket> {
+    /// Records that the batch just answered has failed, and removes the unsent batches, which would
+    /// leave a hole. Only the first failure of a run does so: batches that were opened after it are
+    /// kept.
+    pub fn interrupt(&mut self) -> Vec<Completion> {
         if std::mem::replace(&mut self.interrupted, true) { Vec::new() } else { self.withdraw() }
     }
 
-    /// Removes the batches that have not left.
-    pub fn withdraw(&mut self) -> Vec<Ticket> {
-        self.full.drain(..).chain(self.open.take()).map(|batch| batch.ticket).collect()
+    /// Removes the batches that have not been sent.
+    pub fn withdraw(&mut self) -> Vec<Completion> {
+        self.full.drain(..).chain(self.open.take()).map(|batch| batch.completion).collect()
     }
 }

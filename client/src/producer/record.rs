@@ -1,4 +1,4 @@
-//! A record on its way in. It borrows everything, and is copied once: into its batch.
+//! A record to send. It borrows everything, and is copied once, into its batch.
 
 use tidelog_protocol::batch::Builder;
 
@@ -76,7 +76,7 @@ impl<'a> NewRecord<'a> {
         len(self.key) + len(self.value) + headers
     }
 
-    /// The most that it can add to a batch.
+    /// An upper bound on the bytes that the record adds to a batch.
     #[inline]
     pub(super) fn max_bytes(&self) -> usize {
         self.payload_bytes() + (1 + self.headers.len()) * Builder::MAX_RECORD_OVERHEAD

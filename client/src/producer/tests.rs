@@ -1,4 +1,4 @@
-//! The buffer, with the test in the place of the driver and the broker.
+//! The buffer, with the test in the place of the sender task and the broker.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -9,14 +9,14 @@ use tidelog_protocol::partition_for_key;
 
 use super::buffer::{Buffer, Push, QueueId};
 use super::options::Options;
-use super::queue::{Departure, MAX_IN_FLIGHT};
+use super::queue::{MAX_IN_FLIGHT, ReadyBatch};
 use crate::{Delivered, Delivery, ErrorKind, NewRecord, Offset, Result, Tally, Timestamp, Topic};
 
 const LIMIT_BYTES: usize = 1000;
 
 fn buffer(partitions: u32, options: Options) -> Buffer {
     let mut buffer = Buffer::new(options);
-    buffer.learn(Topic::example(partitions), LIMIT_BYTES, true);
+    buffer.update_topic(Topic::example(partitions), LIMIT_BYTES, true);
     buffer
 }
 
@@ -50,13 +50,13 @@ fn refusal(buffer: &mut Buffer, record: NewRecord) -> ErrorKind {
     }
 }
 
-fn depart(buffer: &mut Buffer) -> Vec<(QueueId, Departure)> {
-    buffer.ripen(Instant::now());
+fn take_ready(buffer: &mut Buffer) -> Vec<(QueueId, ReadyBatch)> {
+    buffer.expire_linger(Instant::now());
     std::iter::from_fn(|| buffer.take()).collect()
 }
 
-fn depart_one(buffer: &mut Buffer) -> (QueueId, Departure) {
-    let [only] = depart(buffer).try_into().expect("exactly one batch leaves");
+fn depart_one(buffer: &mut Buffer) -> (QueueId, ReadyBatch) {
+    let [only] = take_ready(buffer).try_into().expect("exactly one batch leaves");
     only
 }
 
@@ -69,7 +69,7 @@ fn failed(kind: ErrorKind) -> Result<Delivered> {
 }
 
 fn outcome(delivery: Delivery) -> Result<u64, ErrorKind> {
-    let result = delivery.now_or_never().expect("it is settled");
+    let result = delivery.now_or_never().expect("it is completed");
     result.map(|delivered| delivered.offset.0).map_err(|error| error.kind())
 }
 
@@ -84,11 +84,11 @@ fn a_batch_leaves_at_once_when_idle_and_grows_while_another_is_in_flight() {
     let first = send(buffer, small());
     let (queue, _) = depart_one(buffer);
     let later = [(); 3].map(|()| send(buffer, small()));
-    assert!(depart(buffer).is_empty());
+    assert!(take_ready(buffer).is_empty());
 
-    buffer.settle(queue, stored(10));
+    buffer.complete(queue, stored(10));
     assert_eq!(depart_one(buffer).1.builder.count(), 3);
-    buffer.settle(queue, stored(20));
+    buffer.complete(queue, stored(20));
     assert_eq!(outcome(first), Ok(10));
     assert_eq!(later.map(outcome), [Ok(20), Ok(21), Ok(22)]);
 }
@@ -97,10 +97,10 @@ fn a_batch_leaves_at_once_when_idle_and_grows_while_another_is_in_flight() {
 fn at_most_five_batches_of_a_partition_are_in_flight() {
     let buffer = &mut buffer(1, Options::default());
     (0..10).for_each(|_| drop(send(buffer, large())));
-    let departed = depart(buffer);
+    let departed = take_ready(buffer);
     assert_eq!(departed.len(), MAX_IN_FLIGHT);
-    buffer.settle(departed[0].0, stored(0));
-    assert_eq!(depart(buffer).len(), 1);
+    buffer.complete(departed[0].0, stored(0));
+    assert_eq!(take_ready(buffer).len(), 1);
 }
 
 #[test]
@@ -108,13 +108,13 @@ fn a_lingering_batch_leaves_at_its_deadline_or_for_a_flush() {
     let buffer =
         &mut buffer(2, Options { linger: Duration::from_secs(3600), ..Options::default() });
     send(buffer, small().partition(0));
-    assert!(depart(buffer).is_empty());
-    let deadline = buffer.ripen(Instant::now()).unwrap();
-    assert_eq!(buffer.ripen(deadline), None);
+    assert!(take_ready(buffer).is_empty());
+    let deadline = buffer.expire_linger(Instant::now()).unwrap();
+    assert_eq!(buffer.expire_linger(deadline), None);
     assert_eq!(depart_one(buffer).0.partition, 0);
 
     send(buffer, small().partition(1));
-    assert!(depart(buffer).is_empty());
+    assert!(take_ready(buffer).is_empty());
     assert_eq!(flush(buffer), None);
     assert_eq!(depart_one(buffer).0.partition, 1);
 }
@@ -127,7 +127,7 @@ fn a_full_buffer_ends_lingering_and_takes_records_again_after_an_answer() {
     assert!(matches!(offer(buffer, small()), Push::BufferFull));
     let (queue, _) = depart_one(buffer);
     assert!(matches!(offer(buffer, small()), Push::BufferFull));
-    buffer.settle(queue, stored(0));
+    buffer.complete(queue, stored(0));
     send(buffer, small());
 }
 
@@ -143,7 +143,7 @@ fn a_record_is_refused_only_if_its_batch_would_be() {
     send(buffer, small().value(&value[1..]));
     assert_eq!(depart_one(buffer).1.builder.size(), LIMIT_BYTES);
 
-    buffer.learn(Topic { compacted: true, ..Topic::example(2) }, LIMIT_BYTES, false);
+    buffer.update_topic(Topic { compacted: true, ..Topic::example(2) }, LIMIT_BYTES, false);
     assert_eq!(refusal(buffer, small().partition(0)), ErrorKind::InvalidRecord);
     assert_eq!(buffer.tally(), Tally { pending: 1, ..Tally::default() });
 }
@@ -152,17 +152,17 @@ fn a_record_is_refused_only_if_its_batch_would_be() {
 fn a_failure_takes_the_batches_behind_it_and_the_next_one_resumes() {
     let buffer = &mut buffer(1, Options::default());
     let deliveries = [(); 7].map(|()| send(buffer, large()));
-    let departed = depart(buffer);
+    let departed = take_ready(buffer);
     assert!(departed.iter().all(|(_, batch)| !batch.resume));
     let queue = departed[0].0;
 
-    buffer.settle(queue, failed(ErrorKind::DiskFull));
+    buffer.complete(queue, failed(ErrorKind::DiskFull));
     let fresh = [(); 3].map(|()| send(buffer, large()));
     for _ in 1..MAX_IN_FLIGHT {
-        assert!(depart(buffer).is_empty(), "the broker is still refusing earlier batches");
-        buffer.settle(queue, failed(ErrorKind::EarlierBatchRefused));
+        assert!(take_ready(buffer).is_empty(), "the broker is still refusing earlier batches");
+        buffer.complete(queue, failed(ErrorKind::EarlierBatchRefused));
     }
-    let resumes: Vec<_> = depart(buffer).iter().map(|(_, batch)| batch.resume).collect();
+    let resumes: Vec<_> = take_ready(buffer).iter().map(|(_, batch)| batch.resume).collect();
     assert_eq!(resumes, [true, false]);
 
     let [first, rest @ ..] = deliveries.map(outcome);
@@ -180,7 +180,7 @@ fn a_failure_leaves_other_partitions_alone_unless_it_is_to_be_final() {
         send(buffer, small().partition(0));
         let (queue, _) = depart_one(buffer);
         send(buffer, small().partition(1));
-        buffer.settle(queue, failed(ErrorKind::OutcomeUnknown));
+        buffer.complete(queue, failed(ErrorKind::OutcomeUnknown));
         if stop_on_failure {
             assert_eq!(buffer.tally(), Tally { failed: 1, unknown: 1, ..Tally::default() });
             assert_eq!(refusal(buffer, small()), ErrorKind::OutcomeUnknown);
@@ -197,7 +197,7 @@ fn every_overlapping_flush_reports_a_failure_and_a_later_one_does_not() {
     send(buffer, small());
     let (queue, _) = depart_one(buffer);
     let flushes = [buffer.begin_flush(), buffer.begin_flush()];
-    buffer.settle(queue, failed(ErrorKind::DiskFull));
+    buffer.complete(queue, failed(ErrorKind::DiskFull));
     for flush in flushes {
         assert_eq!(buffer.finish_flush(&flush).unwrap().unwrap_err().kind(), ErrorKind::DiskFull);
     }
@@ -212,7 +212,7 @@ fn a_flush_does_not_wait_for_later_records() {
     let flush = buffer.begin_flush();
     send(buffer, small());
     assert_eq!(buffer.finish_flush(&flush), None);
-    buffer.settle(queue, stored(0));
+    buffer.complete(queue, stored(0));
     assert_eq!(buffer.finish_flush(&flush), Some(Ok(())));
 }
 
@@ -220,7 +220,7 @@ fn a_flush_does_not_wait_for_later_records() {
 fn keyless_records_fill_a_batch_before_moving_on() {
     let buffer = &mut buffer(50, Options::default());
     (0..300).for_each(|_| drop(send(buffer, small())));
-    let departed = depart(buffer);
+    let departed = take_ready(buffer);
     let partitions: HashSet<_> = departed.iter().map(|(queue, _)| queue.partition).collect();
     assert_eq!((departed.len(), partitions.len()), (3, 3));
 }
@@ -231,7 +231,7 @@ fn a_quiet_producer_of_keyless_records_uses_every_partition() {
     let round = |_| {
         send(buffer, small());
         let (queue, _) = depart_one(buffer);
-        buffer.settle(queue, stored(0));
+        buffer.complete(queue, stored(0));
         queue.partition
     };
     assert_eq!((0..4).map(round).collect::<HashSet<_>>().len(), 4);
@@ -240,8 +240,8 @@ fn a_quiet_producer_of_keyless_records_uses_every_partition() {
 #[test]
 fn keys_follow_the_newest_partition_count() {
     let buffer = &mut buffer(1, Options::default());
-    buffer.learn(Topic::example(1000), LIMIT_BYTES, false);
-    buffer.learn(Topic::example(2), LIMIT_BYTES, false);
+    buffer.update_topic(Topic::example(1000), LIMIT_BYTES, false);
+    buffer.update_topic(Topic::example(2), LIMIT_BYTES, false);
     send(buffer, small().key("21"));
     assert_eq!(depart_one(buffer).0.partition, partition_for_key(b"21", 1000));
 }
@@ -250,12 +250,12 @@ fn keys_follow_the_newest_partition_count() {
 fn records_for_a_topic_and_its_namesake_share_no_batch() {
     let buffer = &mut buffer(1, Options::default());
     send(buffer, small());
-    buffer.learn(Topic { id: "new".into(), ..Topic::example(1) }, LIMIT_BYTES, false);
+    buffer.update_topic(Topic { id: "new".into(), ..Topic::example(1) }, LIMIT_BYTES, false);
     send(buffer, small());
     for id in ["id", "new"] {
         let (queue, batch) = depart_one(buffer);
         assert_eq!((batch.topic.id.as_str(), batch.builder.count()), (id, 1));
-        buffer.settle(queue, stored(0));
+        buffer.complete(queue, stored(0));
     }
 }
 
@@ -294,11 +294,11 @@ fn the_tally_agrees_with_the_deliveries_whatever_happens() {
                         deliveries.push(delivery);
                     }
                 }
-                0..75 => in_flight.extend(depart(buffer)),
+                0..75 => in_flight.extend(take_ready(buffer)),
                 roll if !in_flight.is_empty() => {
                     let (queue, batch) = in_flight.remove(0);
                     assert!(batch.builder.size() <= LIMIT_BYTES, "seed {seed}");
-                    buffer.settle(
+                    buffer.complete(
                         queue,
                         if roll < 98 { stored(0) } else { failed(ErrorKind::DiskFull) },
                     );

@@ -27,9 +27,9 @@ pub enum Undecodable {
     /// Fails with [`Undecodable`](crate::ErrorKind::Undecodable). No bookmark passes the record.
     #[default]
     Stop,
-    /// Counts it, and goes on.
+    /// Counts the record, and goes on.
     Skip,
-    /// Copies it to this topic, with the reason in the header `tidelog.error`, and goes on.
+    /// Copies the record to this topic, with the reason in the header `tidelog.error`, and goes on.
     SendTo(String),
 }
 
@@ -73,8 +73,8 @@ impl<T: 'static> Input<T> {
         }
     }
 
-    /// The clock that its windows go by. Without one, records have their event time but there is
-    /// no watermark, so a window of time or a join is refused.
+    /// Sets the clock that windows go by. Without one, records have their event time but there is
+    /// no watermark, so a time window or a join is refused.
     pub fn time(self, time: Time) -> Input<T> {
         Input { time: Some(time), ..self }
     }
@@ -94,8 +94,8 @@ impl<T: 'static> Input<T> {
         Input { time_of: Some(Box::new(time)), ..self }
     }
 
-    /// Has the broker send only the records that [a filter](crate::ConsumerBuilder::filter) picks. The others
-    /// move no watermark.
+    /// Has the broker send only the records that [a filter](crate::ConsumerBuilder::filter) picks.
+    /// The other records move no watermark.
     pub fn filter(self, expression: impl Into<String>) -> Input<T> {
         Input { filter: expression.into().trim().into(), ..self }
     }
@@ -114,43 +114,44 @@ impl<T: 'static> Input<T> {
             Undecodable::SendTo(topic) => Some(builder.add_output(topic)),
             _ => None,
         };
-        let ingest = move |record: &Record,
-                           reading: &mut InputPartition,
-                           collector: &mut Collector| match decode(record) {
-            Ok(value) => {
-                let event_time =
-                    time_of.as_ref().map_or(Some(record.event_time()), |of| of(&value));
-                let times = RecordTimes {
-                    event_time: event_time.unwrap_or(record.event_time()).0,
-                    append_time: record.append_time().0,
-                    is_fallback: event_time.is_none(),
-                };
-                reading.admit(times, collector);
-                downstream.pass(value, collector)
-            }
-            Err(_) if skips_tombstones && record.value().is_none() => {
-                collector.contents.counts.tombstones += 1;
-                Ok(())
-            }
-            Err(why) if stops => Err(decode::undecodable(record, why)),
-            Err(why) => {
-                reject(record, &why, rejects, collector);
-                Ok(())
-            }
-        };
+        let ingest =
+            move |record: &Record, reading: &mut InputPartition, out: &mut Collector| match decode(
+                record,
+            ) {
+                Ok(value) => {
+                    let event_time =
+                        time_of.as_ref().map_or(Some(record.event_time()), |of| of(&value));
+                    let times = RecordTimes {
+                        event_time: event_time.unwrap_or(record.event_time()).0,
+                        append_time: record.append_time().0,
+                        is_fallback: event_time.is_none(),
+                    };
+                    reading.admit(times, out);
+                    downstream.pass(value, out)
+                }
+                Err(_) if skips_tombstones && record.value().is_none() => {
+                    out.contents.counts.tombstones += 1;
+                    Ok(())
+                }
+                Err(why) if stops => Err(decode::undecodable(record, why)),
+                Err(why) => {
+                    reject(record, &why, rejects, out);
+                    Ok(())
+                }
+            };
         (stream, InputReader { source, ingest: Box::new(ingest) })
     }
 }
 
 #[cold]
-fn reject(record: &Record, why: &Failure, output: Option<usize>, collector: &mut Collector) {
+fn reject(record: &Record, why: &Failure, output: Option<usize>, out: &mut Collector) {
     let error = decode::undecodable(record, why);
     if let Some(output) = output {
         let reason = Some(error.to_string().into_bytes());
-        collector.write(output, Message::from(record).header("tidelog.error", reason));
+        out.write(output, Message::from(record).header("tidelog.error", reason));
     }
-    collector.contents.counts.undecodable += 1;
-    collector.contents.undecodable.get_or_insert(error);
+    out.contents.counts.undecodable += 1;
+    out.contents.undecodable.get_or_insert(error);
 }
 
 impl<T> fmt::Debug for Input<T> {

@@ -37,8 +37,9 @@ impl Job {
         stream
     }
 
-    /// Runs it in a group, exactly once. Copies with the same group share the work, and a later run goes on where
-    /// this one ends. The name begins those of the job's own topics, so it must be fit for a topic.
+    /// Runs the job in a group, exactly once. Copies with the same group share the work, and a
+    /// later run resumes where this one ends. The names of the job's own topics begin with the
+    /// group's, so it must be valid in a topic's name.
     pub fn group(mut self, name: impl Into<String>) -> Job {
         self.options.group = Some(name.into());
         self
@@ -51,15 +52,17 @@ impl Job {
         self
     }
 
-    /// Over how many shards each step spreads its keys, and so how many copies can share it. It counts
-    /// at the group's first run. The default is the most partitions that an input has.
+    /// Sets how many shards each step spreads its keys over, and so how many copies can share the
+    /// step. Only the group's first run uses this. The default is the most partitions that an input
+    /// has.
     pub fn shards(mut self, count: u32) -> Job {
         self.options.shards = Some(count.max(1));
         self
     }
 
-    /// Any text that says what the job's own functions do. State that was made under another is refused,
-    /// as it is under other windows. Change it when a change to the code outdates the state.
+    /// Names the version of the job's own functions. State that was made under another revision is
+    /// refused, like state that was made with other windows. Change it when a change to the code
+    /// outdates the state.
     pub fn revision(mut self, text: impl Into<String>) -> Job {
         self.options.revision = text.into();
         self
@@ -104,22 +107,23 @@ impl Job {
         self
     }
 
-    /// Moves the state to files in this folder whenever it passes [`max_entries`](Job::max_entries). They have no names,
-    /// and go when the job ends.
+    /// Moves the state to files in this folder whenever it passes
+    /// [`max_entries`](Job::max_entries). The files have no names, and disappear when the job ends.
     #[cfg(feature = "disk-state")]
     pub fn state_dir(mut self, folder: impl Into<std::path::PathBuf>) -> Job {
         self.options.state_dir = Some(folder.into());
         self
     }
 
-    /// Has `tell` called after each commit, with the totals so far.
+    /// Calls `tell` after each commit, with the totals so far.
     pub fn on_commit(mut self, tell: impl FnMut(&Summary) + Send + 'static) -> Job {
         self.options.on_commit = Mutex::new(Box::new(tell));
         self
     }
 
-    /// Has `tell` called with trouble that the job goes on after: a broker that is away, a commit that failed,
-    /// records that expired, a filter's path that no record had, and the first undecodable record of each commit.
+    /// Calls `tell` with each error that the job survives: an unreachable broker, a failed commit,
+    /// expired records, a filter's path that no record had, and the first undecodable record of
+    /// each commit.
     pub fn on_trouble(mut self, tell: impl FnMut(&Error) + Send + 'static) -> Job {
         self.options.on_trouble = Mutex::new(Box::new(tell));
         self

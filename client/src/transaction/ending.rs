@@ -1,59 +1,58 @@
-//! Committing and aborting, and where each leaves the producer.
+//! Committing and aborting. Each returns the state that it leaves the producer in, and its outcome.
 
 use std::sync::Arc;
 
 use tidelog_proto::v1;
 
-use crate::admin::required;
-use crate::call::call;
-use crate::consumer::HeldInputs;
+use crate::call::{call, required};
+use crate::consumer::CommittingOffsets;
 use crate::{Error, ErrorKind, Producer, Result, Retry, Tally};
 
 #[derive(Clone, Debug)]
-pub(super) enum Standing {
+pub(super) enum ProducerState {
     Ready(v1::Transaction),
-    /// It has to be aborted before the next can begin.
+    /// This transaction has to be aborted before the next can begin.
     Unfinished(v1::Transaction),
-    /// There will be no next.
+    /// The producer has failed for good.
     Broken(Error),
 }
 
 pub(super) async fn commit(
     producer: Arc<Producer>,
     name: v1::Transaction,
-    inputs: Option<HeldInputs>,
+    inputs: Option<CommittingOffsets>,
     bookmarks: Option<v1::CommitRequest>,
-) -> (Standing, Result<()>) {
-    let bookmarks = inputs.as_ref().map_or(Ok(bookmarks), HeldInputs::request);
+) -> (ProducerState, Result<()>) {
+    let bookmarks = inputs.as_ref().map_or(Ok(bookmarks), CommittingOffsets::request);
     let decided = match async { write_all(&producer, &name, bookmarks?).await }.await {
         Ok(true) => end(&producer, &name, true).await,
         Ok(false) => Ok(name.clone()),
-        Err(cause) => Err(doomed_by(cause)),
+        Err(cause) => Err(abort_error(cause)),
     };
     match decided {
         Ok(next) => {
-            inputs.into_iter().for_each(HeldInputs::committed);
-            (Standing::Ready(next), Ok(()))
+            inputs.into_iter().for_each(CommittingOffsets::committed);
+            (ProducerState::Ready(next), Ok(()))
         }
         Err(cause) if cause.retry() == Retry::MayDuplicate => {
-            let doubt = ErrorKind::OutcomeUnknown.because(format!(
+            let unknown = ErrorKind::OutcomeUnknown.because(format!(
                 "the transaction of {:?} may or may not have committed: {cause}",
                 name.id
             ));
-            inputs.into_iter().for_each(|inputs| inputs.in_doubt(doubt.clone()));
-            (Standing::Broken(doubt.clone()), Err(doubt))
+            inputs.into_iter().for_each(|inputs| inputs.in_doubt(unknown.clone()));
+            (ProducerState::Broken(unknown.clone()), Err(unknown))
         }
         Err(cause) => {
             drop(inputs);
             match abort(producer, name).await {
-                broken @ (Standing::Broken(_), _) => broken,
-                (standing, _) => (standing, Err(doomed_by(cause))),
+                broken @ (ProducerState::Broken(_), _) => broken,
+                (state, _) => (state, Err(abort_error(cause))),
             }
         }
     }
 }
 
-/// Makes the records and the bookmarks durable, and tells whether there were any.
+/// Makes the records and the bookmarks durable. Returns false if there were none.
 async fn write_all(
     producer: &Producer,
     name: &v1::Transaction,
@@ -71,16 +70,17 @@ async fn write_all(
 pub(super) async fn abort(
     producer: Arc<Producer>,
     name: v1::Transaction,
-) -> (Standing, Result<()>) {
+) -> (ProducerState, Result<()>) {
     producer.withdraw(ErrorKind::TransactionAborted.because("the transaction was aborted"));
     match end(&producer, &name, false).await {
         Ok(next) => {
-            // What is still in flight is refused now.
+            // The broker refuses the batches that are still in flight. This waits for those
+            // answers.
             let _ = producer.flush().await;
-            (Standing::Ready(next), Ok(()))
+            (ProducerState::Ready(next), Ok(()))
         }
-        Err(why) if why.retry() == Retry::Never => (Standing::Broken(why.clone()), Err(why)),
-        Err(why) => (Standing::Unfinished(name), Err(doomed_by(why))),
+        Err(why) if why.retry() == Retry::Never => (ProducerState::Broken(why.clone()), Err(why)),
+        Err(why) => (ProducerState::Unfinished(name), Err(abort_error(why))),
     }
 }
 
@@ -90,8 +90,9 @@ async fn end(producer: &Producer, name: &v1::Transaction, commit: bool) -> Resul
     required(reply.next, "transaction")
 }
 
-/// What a failure before the commit means. One that may pass costs only this transaction.
-pub(super) fn doomed_by(cause: Error) -> Error {
+/// Converts a failure before the commit. A transient one becomes `TransactionAborted`, since
+/// another transaction may succeed.
+pub(super) fn abort_error(cause: Error) -> Error {
     let may_pass = matches!(cause.kind(), ErrorKind::PartitionLost | ErrorKind::MemberEvicted);
     if may_pass || cause.retry() != Retry::Never {
         return ErrorKind::TransactionAborted.because(format!("the transaction failed: {cause}"));

@@ -1,4 +1,4 @@
-//! Transactions: the public types. [`ending`] does the work of committing and aborting.
+//! Transactional producers. This file has the public types, and [`ending`] commits and aborts.
 
 mod ending;
 
@@ -9,11 +9,10 @@ use tidelog_proto::v1;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use crate::admin::required;
-use crate::call::call;
-use crate::consumer::Inputs;
+use crate::call::{call, required, timeout_ms};
+use crate::consumer::ConsumedOffsets;
 use crate::{Consumer, Delivery, ErrorKind, NewRecord, Producer, Result, Tally};
-use ending::{Standing, doomed_by};
+use ending::{ProducerState, abort_error};
 
 /// A producer that writes in transactions, one after another. It comes from
 /// [`ProducerBuilder::transactional`](crate::ProducerBuilder::transactional).
@@ -31,7 +30,7 @@ use ending::{Standing, doomed_by};
 /// # }
 /// ```
 ///
-/// It rides out a lost connection or a restart of the broker, even in the middle of a transaction.
+/// It survives a lost connection or a restart of the broker, even in the middle of a transaction.
 ///
 /// | An error of kind | Means |
 /// |---|---|
@@ -42,9 +41,9 @@ use ending::{Standing, doomed_by};
 #[derive(Debug)]
 pub struct TransactionalProducer {
     producer: Arc<Producer>,
-    standing: Standing,
+    state: ProducerState,
     /// A commit or an abort runs as a task, so that dropping its future cannot cut it short.
-    ending: Option<JoinHandle<(Standing, Result<()>)>>,
+    ending: Option<JoinHandle<(ProducerState, Result<()>)>>,
     runtime: Handle,
 }
 
@@ -53,9 +52,9 @@ pub struct TransactionalProducer {
 #[must_use = "a transaction that is dropped is aborted"]
 pub struct Transaction<'a> {
     owner: &'a mut TransactionalProducer,
-    /// `None` once it is being ended.
+    /// The transaction's identity, or `None` once its commit or abort has started.
     name: Option<v1::Transaction>,
-    inputs: Option<Inputs>,
+    inputs: Option<ConsumedOffsets>,
 }
 
 impl TransactionalProducer {
@@ -64,12 +63,11 @@ impl TransactionalProducer {
         id: String,
         timeout: Option<Duration>,
     ) -> Result<TransactionalProducer> {
-        let millis = |it: Duration| u32::try_from(it.as_millis()).unwrap_or(u32::MAX).max(1);
-        let request = v1::AcquireIdRequest { id, timeout_ms: timeout.map_or(0, millis) };
+        let request = v1::AcquireIdRequest { id, timeout_ms: timeout.map_or(0, timeout_ms) };
         let reply = call!(producer.client(), Overwrites, transactions.acquire_id(request)).await?;
-        let standing = Standing::Ready(required(reply.next, "transaction")?);
+        let state = ProducerState::Ready(required(reply.next, "transaction")?);
         let (producer, runtime) = (Arc::new(producer), Handle::current());
-        Ok(TransactionalProducer { producer, standing, ending: None, runtime })
+        Ok(TransactionalProducer { producer, state, ending: None, runtime })
     }
 
     /// Begins a transaction. This waits only if the last one is still being ended, and the timeout
@@ -93,10 +91,10 @@ impl TransactionalProducer {
         async { self.open(Some(inputs?)).await }
     }
 
-    async fn open(&mut self, inputs: Option<Inputs>) -> Result<Transaction<'_>> {
+    async fn open(&mut self, inputs: Option<ConsumedOffsets>) -> Result<Transaction<'_>> {
         let name = self.next().await?;
-        self.producer.enter(name.clone());
-        self.standing = Standing::Unfinished(name.clone());
+        self.producer.begin_transaction(name.clone());
+        self.state = ProducerState::Unfinished(name.clone());
         Ok(Transaction { owner: self, name: Some(name), inputs })
     }
 
@@ -105,21 +103,22 @@ impl TransactionalProducer {
         let Some(task) = &mut self.ending else { return Ok(()) };
         let ended = task.await.unwrap_or_else(|_| {
             let why = ErrorKind::OutcomeUnknown.because("the producer's runtime has shut down");
-            (Standing::Broken(why.clone()), Err(why))
+            (ProducerState::Broken(why.clone()), Err(why))
         });
-        (self.ending, self.standing) = (None, ended.0);
+        (self.ending, self.state) = (None, ended.0);
         ended.1
     }
 
-    /// The next transaction, once the last is out of the way.
+    /// Returns the next transaction's identity, after aborting the last one if it is still open.
     async fn next(&mut self) -> Result<v1::Transaction> {
-        // Whoever cared how it went has waited for it, and the standing tells the rest.
+        // A caller that wanted the outcome has already waited for it. Only the resulting state
+        // matters here.
         let _ = self.ended().await;
         loop {
-            match self.standing.clone() {
-                Standing::Ready(next) => return Ok(next),
-                Standing::Broken(why) => return Err(why),
-                Standing::Unfinished(last) => {
+            match self.state.clone() {
+                ProducerState::Ready(next) => return Ok(next),
+                ProducerState::Broken(why) => return Err(why),
+                ProducerState::Unfinished(last) => {
                     self.start(ending::abort(Arc::clone(&self.producer), last));
                     self.ended().await?;
                 }
@@ -127,7 +126,10 @@ impl TransactionalProducer {
         }
     }
 
-    fn start(&mut self, ending: impl Future<Output = (Standing, Result<()>)> + Send + 'static) {
+    fn start(
+        &mut self,
+        ending: impl Future<Output = (ProducerState, Result<()>)> + Send + 'static,
+    ) {
         self.ending = Some(self.runtime.spawn(ending));
     }
 
@@ -147,12 +149,12 @@ impl Transaction<'_> {
             .send(record)
             .await
             .inspect_err(|why| producer.withdraw(why.clone()))
-            .map_err(doomed_by)
+            .map_err(abort_error)
     }
 
     /// Waits until every record sent so far is durable. Committed readers still see none.
     pub async fn flush(&self) -> Result<()> {
-        self.owner.producer.flush().await.map_err(doomed_by)
+        self.owner.producer.flush().await.map_err(abort_error)
     }
 
     /// What has become of its records so far.
@@ -167,16 +169,17 @@ impl Transaction<'_> {
         self.commit_with(None).await
     }
 
-    /// Commits with these bookmarks, if it was begun with no consumer.
+    /// Commits together with `bookmarks`, which are ignored if the transaction was begun with a
+    /// consumer.
     pub(crate) async fn commit_with(mut self, bookmarks: Option<v1::CommitRequest>) -> Result<()> {
         let name = self.name.take().expect("only `self` can end it");
-        let inputs = self.inputs.take().map(Inputs::hold);
+        let inputs = self.inputs.take().map(ConsumedOffsets::begin_commit);
         self.owner.start(ending::commit(Arc::clone(&self.owner.producer), name, inputs, bookmarks));
         self.owner.ended().await
     }
 
-    /// Aborts, and returns once the broker has let readers go on. Even if this fails, none of the
-    /// transaction counts.
+    /// Aborts, and returns once committed readers can move past the transaction. Even if this
+    /// fails, none of the transaction counts.
     pub async fn abort(mut self) -> Result<()> {
         self.start_abort();
         self.owner.ended().await

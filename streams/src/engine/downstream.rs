@@ -26,15 +26,15 @@ impl<T> Downstream<T> {
 
     /// Passes on an element, which keeps the time of the element that it was made from.
     #[inline]
-    pub fn pass(&self, element: T, collector: &mut Collector) -> Result<()> {
-        self.0.get().map_or(Ok(()), |take| take(element, collector))
+    pub fn pass(&self, element: T, out: &mut Collector) -> Result<()> {
+        self.0.get().map_or(Ok(()), |take| take(element, out))
     }
 
     /// Passes on a step's result, which has a time of its own.
     #[inline]
-    pub fn emit(&self, element: T, time: i64, collector: &mut Collector) -> Result<()> {
-        collector.current.time = time;
-        self.pass(element, collector)
+    pub fn emit(&self, element: T, time: i64, out: &mut Collector) -> Result<()> {
+        out.current.time = time;
+        self.pass(element, out)
     }
 }
 

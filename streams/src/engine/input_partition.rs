@@ -90,7 +90,7 @@ impl InputPartition {
 
     /// Gives the current element its time and the watermark so far, and then advances the watermark.
     #[inline]
-    pub fn admit(&mut self, times: RecordTimes, collector: &mut Collector) {
+    pub fn admit(&mut self, times: RecordTimes, out: &mut Collector) {
         let time = match self.time {
             None | Some(Time::Event { .. }) => times.event_time,
             Some(Time::Append) => times.append_time,
@@ -99,13 +99,13 @@ impl InputPartition {
         // Append time and processing time never go back, so a record's own time is its watermark.
         let is_clock = matches!(self.time, Some(Time::Append | Time::Processing));
         let watermark = if is_clock { self.watermark.max(time) } else { self.watermark };
-        (collector.current.time, collector.current.watermark) = (time, watermark);
+        (out.current.time, out.current.watermark) = (time, watermark);
         (self.metadata.heard_at, self.is_idle) = (self.now, false);
         let is_ahead = time > times.append_time.saturating_add(MAX_AHEAD);
         match self.time {
             None => {}
             Some(Time::Event { .. }) if times.is_fallback => {}
-            Some(Time::Event { .. }) if is_ahead => collector.contents.counts.ahead += 1,
+            Some(Time::Event { .. }) if is_ahead => out.contents.counts.ahead += 1,
             Some(_) => {
                 self.metadata.latest = self.metadata.latest.max(Some(time));
                 self.watermark = self.watermark.max(time.saturating_sub(self.lateness));

@@ -63,7 +63,7 @@ pub struct Engine {
     input_partitions: Vec<BTreeMap<u32, InputPartition>>,
     /// By step and shard.
     shards: Vec<BTreeMap<u32, OpenShard>>,
-    collector: Collector,
+    out: Collector,
     now: i64,
 }
 
@@ -72,7 +72,7 @@ impl Engine {
         let mut engine = Engine {
             input_partitions: topology.inputs.iter().map(|_| BTreeMap::new()).collect(),
             shards: topology.steps.iter().map(|_| BTreeMap::new()).collect(),
-            collector: Collector::new(&layout),
+            out: Collector::new(&layout),
             topology,
             layout,
             now,
@@ -137,7 +137,7 @@ impl Engine {
     }
 
     /// Counts a record of an input. The caller decodes it, has the returned partition
-    /// [`admit`](Lane::admit) it, and passes the value to the input's [`Downstream`].
+    /// [`admit`](InputPartition::admit) it, and passes the value to the input's [`Downstream`].
     #[inline]
     pub fn begin_record(
         &mut self,
@@ -149,10 +149,9 @@ impl Engine {
             .entry(partition)
             .or_insert_with(|| InputPartition::new(time, "", now));
         (reading.now, reading.has_position) = (now, true);
-        (self.collector.current.node, self.collector.current.partition) =
-            (Node::Input(input), partition);
-        self.collector.contents.counts.records += 1;
-        (reading, &mut self.collector)
+        (self.out.current.node, self.out.current.partition) = (Node::Input(input), partition);
+        self.out.contents.counts.records += 1;
+        (reading, &mut self.out)
     }
 
     /// Gives a shard a record from its partition of the step's shuffle topic.
@@ -169,10 +168,9 @@ impl Engine {
     }
 
     fn take_batch(&mut self, step: usize, partition: u32, batch: &ShuffleBatch) -> Result<()> {
-        (self.collector.current.node, self.collector.current.partition) =
-            (Node::Step(step), partition);
+        (self.out.current.node, self.out.current.partition) = (Node::Step(step), partition);
         let open = self.shards[step].get_mut(&partition).expect("an assigned shard is open");
-        open.shard.take(batch, &mut self.collector)
+        open.shard.take(batch, &mut self.out)
     }
 
     pub fn watermarks(&mut self) -> impl Iterator<Item = &mut Watermarks> {
@@ -182,7 +180,7 @@ impl Engine {
     /// Whether the caller should commit before it passes in more records.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.collector.is_full()
+        self.out.is_full()
     }
 
     /// Advances the watermarks, closes the windows that are due, and returns what to commit. The
@@ -192,12 +190,7 @@ impl Engine {
             for (partition, progress) in
                 input_partitions.iter_mut().filter_map(|(at, it)| Some((*at, it.new_progress()?)))
             {
-                self.topology.announce(
-                    Node::Input(input),
-                    partition,
-                    progress,
-                    &mut self.collector,
-                );
+                self.topology.announce(Node::Input(input), partition, progress, &mut self.out);
             }
         }
         let mut is_all = true;
@@ -207,16 +200,16 @@ impl Engine {
         }
         self.save()?;
         self.enforce_entry_limit()?;
-        Ok((self.collector.take_contents(), is_all))
+        Ok((self.out.take_contents(), is_all))
     }
 
     /// Sends a step's batches to its shards: through the shuffle topic in a group, and otherwise
     /// directly.
     fn dispatch(&mut self, step: usize) -> Result<()> {
-        for (shard, batch) in self.collector.batches(step) {
+        for (shard, batch) in self.out.batches(step) {
             if self.layout.is_shared {
                 let message = Message::new(batch.to_bytes()).key(SHUFFLE_KEY);
-                self.collector.send(Target::Shuffle { step, shard }, message);
+                self.out.send(Target::Shuffle { step, shard }, message);
             } else {
                 self.take_batch(step, shard, &batch)?;
             }
@@ -227,10 +220,10 @@ impl Engine {
     fn advance(&mut self, step: usize) -> Result<bool> {
         let (node, mut is_all) = (Node::Step(step), true);
         for (&partition, OpenShard { shard, announced }) in &mut self.shards[step] {
-            (self.collector.current.node, self.collector.current.partition) = (node, partition);
-            is_all &= shard.advance(self.now, &mut self.collector)?;
+            (self.out.current.node, self.out.current.partition) = (node, partition);
+            is_all &= shard.advance(self.now, &mut self.out)?;
             if announced.replace(shard.output()) != Some(shard.output()) {
-                self.topology.announce(node, partition, shard.output(), &mut self.collector);
+                self.topology.announce(node, partition, shard.output(), &mut self.out);
             }
         }
         Ok(is_all)
@@ -246,13 +239,12 @@ impl Engine {
                     if message.value.is_some() {
                         (entries, bytes) = (entries + 1, bytes + message.size());
                     }
-                    self.collector.send(Target::State { step, shard }, message);
+                    self.out.send(Target::State { step, shard }, message);
                 };
                 open.shard.save(self.layout.is_shared.then_some(&mut log))?;
             }
         }
-        self.collector.entry_bytes =
-            bytes.checked_div(entries).unwrap_or(self.collector.entry_bytes);
+        self.out.entry_bytes = bytes.checked_div(entries).unwrap_or(self.out.entry_bytes);
         Ok(())
     }
 

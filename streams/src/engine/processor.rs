@@ -19,7 +19,7 @@ pub trait Processor: Send + Sync + 'static {
         &self,
         record: KeyedRecord,
         store: &mut Store<Self::Entry>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()>;
 
     /// Handles an entry whose deadline `due` has passed. It must remove the entry or give it a
@@ -29,7 +29,7 @@ pub trait Processor: Send + Sync + 'static {
         id: &[u8],
         due: i64,
         store: &mut Store<Self::Entry>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()>;
 
     /// The milliseconds between early results, or `None` if the step gives none.

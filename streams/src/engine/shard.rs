@@ -40,11 +40,11 @@ pub type Log<'a> = dyn FnMut(Vec<u8>, Option<Vec<u8>>) + 'a;
 
 /// A shard of any kind of step.
 pub trait Shard: Send {
-    fn take(&mut self, batch: &ShuffleBatch, collector: &mut Collector) -> Result<()>;
+    fn take(&mut self, batch: &ShuffleBatch, out: &mut Collector) -> Result<()>;
 
     /// Processes what has fallen due, until the collector is full. Returns true if nothing more is
     /// due.
-    fn advance(&mut self, now: i64, collector: &mut Collector) -> Result<bool>;
+    fn advance(&mut self, now: i64, out: &mut Collector) -> Result<bool>;
 
     /// The progress of the shard's results, as of the last `advance` that returned true.
     fn output(&self) -> Progress;
@@ -104,44 +104,44 @@ impl<L: Processor> ShardOf<L> {
     }
 
     #[inline]
-    fn admit(&mut self, item: KeyedRecord, collector: &mut Collector) -> Result<()> {
+    fn admit(&mut self, item: KeyedRecord, out: &mut Collector) -> Result<()> {
         if !self.processor.must_wait(&item) {
-            return self.apply(item, collector);
+            return self.apply(item, out);
         }
-        collector.charge(1);
+        out.charge(1);
         let number = self.number();
         self.waiting.push((item.watermark, item.origin), number, item)
     }
 
     #[inline]
-    fn apply(&mut self, item: KeyedRecord, collector: &mut Collector) -> Result<()> {
+    fn apply(&mut self, item: KeyedRecord, out: &mut Collector) -> Result<()> {
         let before = self.entries.changed().len();
-        self.processor.process(item, &mut self.entries, collector)?;
-        collector.charge(self.entries.changed().len() - before);
+        self.processor.process(item, &mut self.entries, out)?;
+        out.charge(self.entries.changed().len() - before);
         Ok(())
     }
 
     /// Processes one queued record or expires one entry. Returns false if there was nothing to do.
     /// No record of a lower rank than `frontier` can still arrive.
-    fn step(&mut self, frontier: Rank, collector: &mut Collector) -> Result<bool> {
+    fn step(&mut self, frontier: Rank, out: &mut Collector) -> Result<bool> {
         let next = self.waiting.first_rank()?.filter(|rank| *rank <= frontier);
         let horizon = next.map_or(self.watermarks.lowest(), |(watermark, _)| watermark);
         if let Some(record) = self.backlog.pop()? {
-            self.admit(record.item(), collector)?;
+            self.admit(record.item(), out)?;
         } else if let Some((due, id)) = self.entries.first_due()?.filter(|(due, _)| *due <= horizon)
         {
-            self.processor.expire(&id, due, &mut self.entries, collector)?;
+            self.processor.expire(&id, due, &mut self.entries, out)?;
         } else if next.is_some() {
             let record = self.waiting.pop()?.expect("the queue was just seen to hold a record");
-            self.apply(record.item(), collector)?;
+            self.apply(record.item(), out)?;
         } else {
             return Ok(false);
         }
-        collector.charge(1);
+        out.charge(1);
         Ok(true)
     }
 
-    fn emit_early(&mut self, now: i64, collector: &mut Collector) -> Result<()> {
+    fn emit_early(&mut self, now: i64, out: &mut Collector) -> Result<()> {
         let Some(every) = self.processor.early_every() else { return Ok(()) };
         self.changed_since_early.extend(self.entries.changed().iter().cloned());
         let is_due = now - *self.early_at.get_or_insert(now) >= every;
@@ -149,7 +149,7 @@ impl<L: Processor> ShardOf<L> {
             self.early_at = Some(now);
             for id in std::mem::take(&mut self.changed_since_early) {
                 if let Some(entry) = self.entries.get(&id)? {
-                    self.processor.emit_early(&id, entry, collector)?;
+                    self.processor.emit_early(&id, entry, out)?;
                 }
             }
         }
@@ -167,19 +167,19 @@ fn save<V: Data>(store: &mut Store<V>, tag: u8, log: &mut Option<&mut Log>) -> R
 }
 
 impl<L: Processor> Shard for ShardOf<L> {
-    fn take(&mut self, batch: &ShuffleBatch, collector: &mut Collector) -> Result<()> {
-        collector.current.watermark = self.output.watermark;
+    fn take(&mut self, batch: &ShuffleBatch, out: &mut Collector) -> Result<()> {
+        out.current.watermark = self.output.watermark;
         let mut has_backlog = self.backlog.first_rank()?.is_some();
         for item in batch.keyed_records() {
             let mut item = item?;
             // An origin that was idle can be behind windows that have closed.
             item.watermark = item.watermark.max(self.watermarks.lowest());
-            has_backlog |= collector.overflows();
+            has_backlog |= out.overflows();
             if has_backlog {
                 let number = self.number();
                 self.backlog.push((0, Origin(0, 0)), number, item)?;
             } else {
-                self.admit(item, collector)?;
+                self.admit(item, out)?;
             }
         }
         batch.updates.iter().for_each(|watermark| self.watermarks.update(*watermark));
@@ -187,18 +187,18 @@ impl<L: Processor> Shard for ShardOf<L> {
         Ok(())
     }
 
-    fn advance(&mut self, now: i64, collector: &mut Collector) -> Result<bool> {
-        collector.current.watermark = self.output.watermark;
+    fn advance(&mut self, now: i64, out: &mut Collector) -> Result<bool> {
+        out.current.watermark = self.output.watermark;
         let before = self.watermarks.lowest();
         let frontier = self.watermarks.advance();
         self.is_header_changed |= self.watermarks.lowest() != before;
         // At least one step is made, so that a job whose commits are always full still makes
         // progress.
-        let mut is_done = !self.step(frontier, collector)?;
-        while !is_done && !collector.is_full() {
-            is_done = !self.step(frontier, collector)?;
+        let mut is_done = !self.step(frontier, out)?;
+        while !is_done && !out.is_full() {
+            is_done = !self.step(frontier, out)?;
         }
-        self.emit_early(now, collector)?;
+        self.emit_early(now, out)?;
         if is_done {
             let lowest = self.watermarks.lowest();
             let lag = if lowest == END_OF_INPUT { 0 } else { self.processor.lag() };

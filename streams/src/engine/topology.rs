@@ -94,12 +94,12 @@ impl Topology {
         node: Node,
         partition: u32,
         progress: Progress,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) {
         let Progress { watermark, idle_at, is_behind } = progress;
         for (step, StepNode { upstreams, .. }) in self.steps.iter().enumerate() {
             for (upstream, _) in (0..).zip(upstreams).filter(|(_, other)| **other == node) {
-                collector.broadcast(
+                out.broadcast(
                     step,
                     WatermarkUpdate { upstream, partition, watermark, idle_at, is_behind },
                 );

@@ -26,7 +26,7 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Counts<K, T, A> {
         &self,
         record: KeyedRecord,
         store: &mut Store<Self::Entry>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let (aggregate, value) = (&self.outputs.aggregate, codec::decode(record.value)?);
         let make = || (0, record.time, record.time, aggregate.start());
@@ -37,7 +37,7 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Counts<K, T, A> {
                 aggregate.add(state, &value);
                 *records == self.records
             })?;
-        if is_full { self.expire(record.key, END_OF_INPUT, store, collector) } else { Ok(()) }
+        if is_full { self.expire(record.key, END_OF_INPUT, store, out) } else { Ok(()) }
     }
 
     fn expire(
@@ -45,18 +45,18 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Counts<K, T, A> {
         key: &[u8],
         _: i64,
         store: &mut Store<Self::Entry>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let (_, start, end, state) = store.remove(key)?.expect("an entry that is due exists");
-        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, collector)
+        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, out)
     }
 
     fn early_every(&self) -> Option<i64> {
         self.outputs.early_every
     }
 
-    fn emit_early(&self, key: &[u8], entry: &Self::Entry, collector: &mut Collector) -> Result<()> {
+    fn emit_early(&self, key: &[u8], entry: &Self::Entry, out: &mut Collector) -> Result<()> {
         let (_, start, end, ref state) = *entry;
-        self.outputs.emit_early(KeyedWindow { key, start, end, time: end }, state, collector)
+        self.outputs.emit_early(KeyedWindow { key, start, end, time: end }, state, out)
     }
 }

@@ -104,7 +104,7 @@ impl<K: Data, L: Data, R: Data> Join<K, L, R> {
         chain: Chain,
         pair: (&[u8], Option<&[u8]>),
         time: i64,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let (left, right) =
             if chain.is_right { (pair.1, Some(pair.0)) } else { (Some(pair.0), pair.1) };
@@ -112,7 +112,7 @@ impl<K: Data, L: Data, R: Data> Join<K, L, R> {
         self.rows.emit(
             (codec::decode(chain.key)?, left.transpose()?, right.transpose()?),
             time,
-            collector,
+            out,
         )
     }
 
@@ -122,7 +122,7 @@ impl<K: Data, L: Data, R: Data> Join<K, L, R> {
         record: KeyedRecord,
         chain: Chain,
         store: &mut Store<Chunk>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<bool> {
         let Some(last) = store.get(&chain.id(0))?.map(|first| first.last) else { return Ok(false) };
         let (back, forth) = self.reach(!chain.is_right);
@@ -134,7 +134,7 @@ impl<K: Data, L: Data, R: Data> Join<K, L, R> {
             for Buffered(time, is_unmatched, value) in
                 chunk.records.iter().filter(|it| near.contains(&it.0))
             {
-                self.emit(chain, (value, Some(record.value)), record.time.max(*time), collector)?;
+                self.emit(chain, (value, Some(record.value)), record.time.max(*time), out)?;
                 (has_any, had_unmatched) = (true, had_unmatched || *is_unmatched);
             }
             if had_unmatched {
@@ -179,12 +179,12 @@ impl<K: Data, L: Data, R: Data> Processor for Join<K, L, R> {
         &self,
         record: KeyedRecord,
         store: &mut Store<Chunk>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let is_right = record.origin.0 >= self.first_right;
         match (record.time < record.watermark, is_right) {
-            (true, false) => return send_late(&self.late_left, record, collector),
-            (true, true) => return send_late(&self.late_right, record, collector),
+            (true, false) => return send_late(&self.late_left, record, out),
+            (true, true) => return send_late(&self.late_right, record, out),
             (false, _) => {}
         }
         let ((back, forth), key) = (self.reach(is_right), record.key);
@@ -194,7 +194,7 @@ impl<K: Data, L: Data, R: Data> Processor for Join<K, L, R> {
             bucket(record.time.saturating_sub(back))..=bucket(record.time.saturating_add(forth))
         {
             is_unmatched &=
-                !self.pair(record, Chain { is_right: !is_right, bucket, key }, store, collector)?;
+                !self.pair(record, Chain { is_right: !is_right, bucket, key }, store, out)?;
         }
         let buffered = Buffered(record.time, is_unmatched, ByteBuf::from(record.value));
         self.buffer(buffered, Chain { is_right, bucket: bucket(record.time), key }, store)
@@ -205,13 +205,13 @@ impl<K: Data, L: Data, R: Data> Processor for Join<K, L, R> {
         id: &[u8],
         due: i64,
         store: &mut Store<Chunk>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let chain = Chain::of(id);
         let is_due = |it: &Buffered| it.1 && self.deadline(chain.is_right, it.0) <= due;
         let chunk = store.get(id)?.expect("an entry that is due exists");
         for Buffered(time, _, value) in chunk.records.iter().filter(|it| is_due(it)) {
-            self.emit(chain, (value, None), *time, collector)?;
+            self.emit(chain, (value, None), *time, out)?;
         }
         if due >= self.expiry(chain) {
             return store.remove(id).map(drop);

@@ -37,22 +37,12 @@ struct KeyedWindow<'a> {
 }
 
 impl<K: Data, T: Data, A: Aggregate<T>> WindowOutputs<K, T, A> {
-    fn close(
-        &self,
-        window: KeyedWindow,
-        state: &A::State,
-        collector: &mut Collector,
-    ) -> Result<()> {
-        self.emit(&self.closed, window, state, collector)
+    fn close(&self, window: KeyedWindow, state: &A::State, out: &mut Collector) -> Result<()> {
+        self.emit(&self.closed, window, state, out)
     }
 
-    fn emit_early(
-        &self,
-        window: KeyedWindow,
-        state: &A::State,
-        collector: &mut Collector,
-    ) -> Result<()> {
-        self.emit(&self.early, window, state, collector)
+    fn emit_early(&self, window: KeyedWindow, state: &A::State, out: &mut Collector) -> Result<()> {
+        self.emit(&self.early, window, state, out)
     }
 
     fn emit(
@@ -60,21 +50,21 @@ impl<K: Data, T: Data, A: Aggregate<T>> WindowOutputs<K, T, A> {
         downstream: &Downstream<Windowed<K, A::Output>>,
         KeyedWindow { key, start, end, time }: KeyedWindow,
         state: &A::State,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let (key, value) = (codec::decode(key)?, self.aggregate.finish(state));
-        downstream.emit(Windowed { start, end, key, value }, time, collector)
+        downstream.emit(Windowed { start, end, key, value }, time, out)
     }
 }
 
 fn send_late<T: Data>(
     downstream: &Downstream<T>,
     record: KeyedRecord,
-    collector: &mut Collector,
+    out: &mut Collector,
 ) -> Result<()> {
-    collector.contents.counts.late += 1;
+    out.contents.counts.late += 1;
     if downstream.is_attached() {
-        downstream.emit(codec::decode(record.value)?, record.time, collector)
+        downstream.emit(codec::decode(record.value)?, record.time, out)
     } else {
         Ok(())
     }

@@ -48,8 +48,8 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Running<K, T, A> {
         &self,
         key: &[u8],
         (time, state): &Self::Entry,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
-        self.changes.emit((codec::decode(key)?, self.aggregate.finish(state)), *time, collector)
+        self.changes.emit((codec::decode(key)?, self.aggregate.finish(state)), *time, out)
     }
 }

@@ -61,13 +61,13 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sessions<K, T, A> {
         &self,
         record: KeyedRecord,
         store: &mut Store<Self::Entry>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let due = self.due(record.time);
         if due <= record.watermark
             && store.get(record.key)?.is_none_or(|open| self.near(open, record.time).is_empty())
         {
-            return send_late(&self.outputs.late, record, collector);
+            return send_late(&self.outputs.late, record, out);
         }
         let value = codec::decode(record.value)?;
         let first_end = store.edit((record.key, due), Open::new, |open| {
@@ -83,7 +83,7 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sessions<K, T, A> {
         key: &[u8],
         due: i64,
         store: &mut Store<Self::Entry>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let take_first = |open: &mut Self::Entry| (open.pop_front(), open.front().map(|it| it.1));
         let (closed, next_end) = store.edit((key, due), Open::new, take_first)?;
@@ -92,16 +92,16 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sessions<K, T, A> {
             None => drop(store.remove(key)?),
         }
         let (start, end, state) = closed.expect("an entry has a session");
-        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, collector)
+        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, out)
     }
 
     fn early_every(&self) -> Option<i64> {
         self.outputs.early_every
     }
 
-    fn emit_early(&self, key: &[u8], open: &Self::Entry, collector: &mut Collector) -> Result<()> {
+    fn emit_early(&self, key: &[u8], open: &Self::Entry, out: &mut Collector) -> Result<()> {
         open.iter().try_for_each(|&(start, end, ref state)| {
-            self.outputs.emit_early(KeyedWindow { key, start, end, time: end }, state, collector)
+            self.outputs.emit_early(KeyedWindow { key, start, end, time: end }, state, out)
         })
     }
 

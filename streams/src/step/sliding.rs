@@ -32,13 +32,13 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sliding<K, T, A> {
         &self,
         record: KeyedRecord,
         store: &mut Store<A::State>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let newest = record.time.saturating_sub(record.time.rem_euclid(self.every));
         let is_open =
             |start: &i64| start.saturating_add(self.size) > record.time.max(record.watermark);
         if !is_open(&newest) {
-            return send_late(&self.outputs.late, record, collector);
+            return send_late(&self.outputs.late, record, out);
         }
         let (aggregate, value) = (&self.outputs.aggregate, codec::decode::<T>(record.value)?);
         let mut id = SmallVec::<[u8; 64]>::from_slice(&[0; 8]);
@@ -57,17 +57,17 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sliding<K, T, A> {
         id: &[u8],
         _: i64,
         store: &mut Store<A::State>,
-        collector: &mut Collector,
+        out: &mut Collector,
     ) -> Result<()> {
         let state = store.remove(id)?.expect("an entry that is due exists");
-        self.outputs.close(self.window(id), &state, collector)
+        self.outputs.close(self.window(id), &state, out)
     }
 
     fn early_every(&self) -> Option<i64> {
         self.outputs.early_every
     }
 
-    fn emit_early(&self, id: &[u8], state: &A::State, collector: &mut Collector) -> Result<()> {
-        self.outputs.emit_early(self.window(id), state, collector)
+    fn emit_early(&self, id: &[u8], state: &A::State, out: &mut Collector) -> Result<()> {
+        self.outputs.emit_early(self.window(id), state, out)
     }
 }

@@ -157,12 +157,12 @@ impl Rig {
                 self.engine.take_shuffled(step, partition.number, key, value).unwrap()
             }
             Node::Input(input) => {
-                let (reading, collector) = self.engine.begin_record(input, partition.number);
+                let (reading, out) = self.engine.begin_record(input, partition.number);
                 let times =
                     RecordTimes { event_time: times.0, append_time: times.1, is_fallback: false };
-                reading.admit(times, collector);
+                reading.admit(times, out);
                 let event = serde_json::from_slice(value.unwrap()).unwrap();
-                self.inputs[input].pass(event, collector).unwrap();
+                self.inputs[input].pass(event, out).unwrap();
             }
         }
         true

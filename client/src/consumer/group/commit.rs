@@ -1,30 +1,28 @@
-//! Committing: every so often, and before a revoked partition is given up.
+//! Commits bookmarks: at intervals, and before a revoked partition is given up.
 
 use std::sync::Arc;
 
-use tidelog_proto::v1;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Shared;
+use super::shared::Shared;
 use crate::backoff::Backoff;
 use crate::call::call;
-use crate::consumer::claim::Claim;
-use crate::consumer::cursor::Place;
+use crate::consumer::owned_partition::OwnedPartition;
 use crate::{Bookmark, Client, Commits, ErrorKind, Result, Retry};
 
-type Entry = (Arc<Claim>, Bookmark);
+type Entry = (Arc<OwnedPartition>, Bookmark);
 
-/// A bookmark for each of `claims` whose floor has moved.
-pub(super) fn floors(claims: Vec<Arc<Claim>>) -> Vec<Entry> {
-    let entry = |claim: Arc<Claim>| {
-        let bookmark = claim.bookmark(claim.uncommitted_floor()?);
-        Some((claim, bookmark))
+/// Returns a bookmark for each of the partitions whose floor has moved.
+pub(super) fn floors(partitions: Vec<Arc<OwnedPartition>>) -> Vec<Entry> {
+    let entry = |owned: Arc<OwnedPartition>| {
+        let bookmark = owned.bookmark(owned.uncommitted_floor()?);
+        Some((owned, bookmark))
     };
-    claims.into_iter().filter_map(entry).collect()
+    partitions.into_iter().filter_map(entry).collect()
 }
 
 impl Shared {
-    /// It never returns.
+    /// Commits at each interval, and whenever a revoked partition is finished. This never returns.
     pub(super) async fn keep_committing(&self) {
         let (mode, interval) = (self.options.commits, self.options.commit_interval);
         let (mut due, mut backoff) = (Instant::now() + interval, Backoff::default());
@@ -34,10 +32,10 @@ impl Shared {
                 () = sleep_until(due), if mode == Commits::WhenDone => true,
             };
             let (mut finished, all) = {
-                let roster = self.roster.lock();
-                (roster.finishing.clone(), if is_due { roster.claims() } else { Vec::new() })
+                let state = self.state.lock();
+                (state.finishing.clone(), if is_due { state.partitions() } else { Vec::new() })
             };
-            finished.retain(|claim| claim.is_finished());
+            finished.retain(|owned| owned.is_finished());
             let outcome = match mode {
                 _ if mode.are_explicit() => Ok(()),
                 _ => self.commit(&self.client, if is_due { all } else { finished.clone() }).await,
@@ -51,34 +49,39 @@ impl Shared {
                     self.finished.notify_one();
                     continue;
                 }
-                Err(error) if !is_told_otherwise(error.kind()) => {
-                    self.tell(|it| it.complain(error))
+                Err(error) if !is_reported_elsewhere(error.kind()) => {
+                    self.update(|it| it.report_error(error))
                 }
                 _ => backoff = Backoff::default(),
             }
             if !finished.is_empty() {
                 let is_finished =
-                    |claim: &Arc<Claim>| finished.iter().any(|it| Arc::ptr_eq(it, claim));
-                self.roster.lock().finishing.retain(|claim| !is_finished(claim));
+                    |owned: &Arc<OwnedPartition>| finished.iter().any(|it| Arc::ptr_eq(it, owned));
+                self.state.lock().finishing.retain(|owned| !is_finished(owned));
                 self.released.notify_one();
             }
         }
     }
 
-    /// A bookmark for every claim whose floor has moved.
+    /// Returns a bookmark for every owned partition whose floor has moved.
     pub(super) fn progress(&self) -> Vec<Entry> {
-        let claims = self.roster.lock().claims();
-        floors(claims)
+        let partitions = self.state.lock().partitions();
+        floors(partitions)
     }
 
-    /// Commits the floors of `claims`, as they are when its turn comes.
-    pub(super) async fn commit(&self, client: &Client, claims: Vec<Arc<Claim>>) -> Result<()> {
-        let _turn = self.turn.lock().await;
-        self.store_each(client, &floors(claims)).await
+    /// Commits the floors of `partitions`, as they are once the commit lock is held.
+    pub(super) async fn commit(
+        &self,
+        client: &Client,
+        partitions: Vec<Arc<OwnedPartition>>,
+    ) -> Result<()> {
+        let _lock = self.commit_lock.lock().await;
+        self.store_each(client, &floors(partitions)).await
     }
 
-    /// An entry that is refused does not keep the others from being stored, and is not tried again
-    /// until its floor has moved. The caller holds the turn.
+    /// Commits the entries, and on a refusal bisects them, so that one bad entry does not block the
+    /// others. A refused entry is not tried again until its floor has moved. The caller holds the
+    /// commit lock.
     pub(super) async fn store_each(&self, client: &Client, entries: &[Entry]) -> Result<()> {
         let (mut parts, mut outcome) = (vec![entries], Ok(()));
         while let Some(part) = parts.pop() {
@@ -91,7 +94,7 @@ impl Shared {
                 }
                 Retry::Never if may_be_one => {
                     part.iter()
-                        .for_each(|(claim, bookmark)| claim.set_committed(Some(place(bookmark))));
+                        .for_each(|(owned, bookmark)| owned.set_committed(Some(bookmark.into())));
                     outcome = outcome.and(Err(error));
                 }
                 _ => return Err(error),
@@ -100,29 +103,21 @@ impl Shared {
         outcome
     }
 
-    /// Makes one commit. The caller holds the turn.
+    /// Commits the entries in one request. The caller holds the commit lock.
     pub(super) async fn store(&self, client: &Client, entries: &[Entry]) -> Result<()> {
         let Some((first, _)) = entries.first() else { return Ok(()) };
-        let request = v1::CommitRequest {
-            group: self.name.clone(),
-            bookmarks: entries.iter().map(|(_, bookmark)| bookmark.clone().into_wire()).collect(),
-            member_id: first.holder.member_id.to_string(),
-            transaction: None,
-        };
+        let bookmarks = entries.iter().map(|(_, bookmark)| bookmark.clone());
+        let request = Bookmark::commit_request(&self.name, &first.owner.member_id, bookmarks);
         // If the call fails or is cancelled, what the broker holds is unknown.
-        entries.iter().for_each(|(claim, _)| claim.set_committed(None));
+        entries.iter().for_each(|(owned, _)| owned.set_committed(None));
         call!(client, Overwrites, groups.commit(request)).await?;
-        entries.iter().for_each(|(claim, bookmark)| claim.set_committed(Some(place(bookmark))));
+        entries.iter().for_each(|(owned, bookmark)| owned.set_committed(Some(bookmark.into())));
         Ok(())
     }
 }
 
-fn place(bookmark: &Bookmark) -> Place {
-    Place { offset: bookmark.offset, epoch: bookmark.epoch }
-}
-
-/// Whether the application learns of such a refusal from an event or from its reading.
-pub(in crate::consumer) fn is_told_otherwise(refusal: ErrorKind) -> bool {
+/// Whether the application learns of such a refusal anyway, from an event or from a failed read.
+pub(in crate::consumer) fn is_reported_elsewhere(refusal: ErrorKind) -> bool {
     use ErrorKind::*;
     matches!(refusal, MemberEvicted | PartitionLost | TopicNotFound)
 }

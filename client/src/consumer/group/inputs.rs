@@ -1,90 +1,88 @@
-//! A consumer as a transaction sees it: what it has yielded, and how to make it do so again.
+//! The consumer's side of a consume-transform-produce transaction. The transaction commits the
+//! offsets of the records that the consumer has yielded. If it aborts, the consumer yields those
+//! records again.
 
 use std::sync::Arc;
 
 use tidelog_proto::v1;
 
-use super::roster::Roster;
-use super::{Group, News, Shared};
-use crate::consumer::claim::Claim;
-use crate::consumer::cursor::Place;
-use crate::{Error, ErrorKind, Result};
+use super::shared::Shared;
+use super::state::{GroupEvent, MemberState};
+use crate::consumer::owned_partition::OwnedPartition;
+use crate::consumer::position::FetchPosition;
+use crate::{Bookmark, Error, ErrorKind, Result};
 
-/// Dropping it takes back whatever the consumer has yielded and no transaction has settled.
+/// A transaction's handle on its consumer. Dropping it rewinds the consumer over every record that
+/// no transaction has committed.
 #[derive(Debug)]
-pub(crate) struct Inputs(Arc<Shared>);
+pub(crate) struct ConsumedOffsets(pub(super) Arc<Shared>);
 
-/// The consumer yields no record until it is told how the commit went.
+/// The inputs of a transaction that is being committed. The consumer yields no record while this
+/// exists.
 #[derive(Debug)]
-pub(crate) struct HeldInputs {
-    inputs: Inputs,
-    places: Result<Vec<(Arc<Claim>, Place)>>,
+pub(crate) struct CommittingOffsets {
+    inputs: ConsumedOffsets,
+    positions: Result<Vec<(Arc<OwnedPartition>, FetchPosition)>>,
 }
 
-impl Group {
-    pub fn inputs(&self) -> Inputs {
-        Inputs(Arc::clone(&self.shared))
-    }
-}
-
-impl Inputs {
-    pub fn hold(self) -> HeldInputs {
-        let places = self.0.tell(|roster| {
-            roster.is_held = true;
-            places(roster)
+impl ConsumedOffsets {
+    pub fn begin_commit(self) -> CommittingOffsets {
+        let positions = self.0.update(|state| {
+            state.is_committing = true;
+            positions(state)
         });
-        HeldInputs { inputs: self, places }
+        CommittingOffsets { inputs: self, positions }
     }
 }
 
-impl Drop for Inputs {
+impl Drop for ConsumedOffsets {
     fn drop(&mut self) {
-        self.0.tell(|roster| {
-            let claims = roster.claims().into_iter().chain(roster.forfeited.drain(..));
-            let rewound: Vec<_> = claims.filter(|claim| claim.rewind()).collect();
+        self.0.update(|state| {
+            let partitions = state.partitions().into_iter().chain(state.lost.drain(..));
+            let rewound: Vec<_> = partitions.filter(|owned| owned.rewind()).collect();
             if !rewound.is_empty() {
-                roster.news.push_front(News::Rewound(rewound));
+                state.events.push_front(GroupEvent::Rewound(rewound));
             }
-            roster.is_held = false;
+            state.is_committing = false;
         });
     }
 }
 
-/// Where the bookmarks have to go.
-fn places(roster: &Roster) -> Result<Vec<(Arc<Claim>, Place)>> {
-    let lost = |claim: &Claim| {
-        ErrorKind::PartitionLost.because(format!("the consumer has lost {}", claim.name()))
+/// Returns the positions that the transaction has to commit.
+fn positions(state: &MemberState) -> Result<Vec<(Arc<OwnedPartition>, FetchPosition)>> {
+    let lost = |owned: &OwnedPartition| {
+        ErrorKind::PartitionLost.because(format!("the consumer has lost {}", owned.name()))
     };
-    roster.doubt.clone().map_or(Ok(()), Err)?;
-    if let Some(claim) = roster.forfeited.iter().find(|claim| claim.is_unsettled()) {
-        return Err(lost(claim));
+    state.unknown_outcome.clone().map_or(Ok(()), Err)?;
+    if let Some(owned) = state.lost.iter().find(|owned| owned.has_uncommitted()) {
+        return Err(lost(owned));
     }
-    let unsettled = roster.claims().into_iter().filter(|claim| claim.is_unsettled());
-    unsettled
-        .map(|claim| Ok((Arc::clone(&claim), claim.next().ok_or_else(|| lost(&claim))?)))
+    let uncommitted = state.partitions().into_iter().filter(|owned| owned.has_uncommitted());
+    uncommitted
+        .map(|owned| Ok((Arc::clone(&owned), owned.next().ok_or_else(|| lost(&owned))?)))
         .collect()
 }
 
-impl HeldInputs {
-    /// The commit of its bookmarks, unless none has moved.
+impl CommittingOffsets {
+    /// Returns the request that commits the bookmarks, unless none has moved.
     pub fn request(&self) -> Result<Option<v1::CommitRequest>> {
-        let places = self.places.as_ref().map_err(Error::clone)?;
-        Ok(places.first().map(|(first, _)| v1::CommitRequest {
-            group: self.inputs.0.name.clone(),
-            bookmarks: places.iter().map(|(claim, it)| claim.bookmark(*it).into_wire()).collect(),
-            member_id: first.holder.member_id.to_string(),
-            transaction: None,
-        }))
+        let positions = self.positions.as_ref().map_err(Error::clone)?;
+        let Some((first, _)) = positions.first() else { return Ok(None) };
+        let bookmarks = positions.iter().map(|(owned, position)| owned.bookmark(*position));
+        Ok(Some(Bookmark::commit_request(&self.inputs.0.name, &first.owner.member_id, bookmarks)))
     }
 
     pub fn committed(self) {
-        self.places.iter().flatten().for_each(|(claim, place)| claim.settle(*place));
+        self.positions
+            .iter()
+            .flatten()
+            .for_each(|(owned, position)| owned.committed_by_transaction(*position));
     }
 
     pub fn in_doubt(self, why: Error) {
-        self.inputs.0.tell(|roster| {
-            roster.news.push_front(News::Ended(why.clone()));
-            roster.doubt = Some(why);
+        self.inputs.0.update(|state| {
+            state.events.push_front(GroupEvent::Ended(why.clone()));
+            state.unknown_outcome = Some(why);
         });
     }
 }

@@ -1,5 +1,5 @@
-//! Being a member: joining, sending heartbeats, leaving when the application is stuck, and joining
-//! again.
+//! Group membership. A member joins, and then sends heartbeats, whose replies carry its assignment.
+//! It leaves if the application is stuck, and joins again after that or after an eviction.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -8,11 +8,11 @@ use tidelog_proto::v1;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::{News, Shared};
-use crate::admin::required;
+use super::shared::Shared;
+use super::state::GroupEvent;
 use crate::backoff::Backoff;
-use crate::call::call;
-use crate::consumer::claim::Overdue;
+use crate::call::{call, required, timeout_ms};
+use crate::consumer::owned_partition::Overdue;
 use crate::transport::Effect;
 use crate::{Client, Commits, Error, ErrorKind, Result, Retry};
 
@@ -23,13 +23,15 @@ const MAX_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// Why a membership ended.
 enum End {
     Evicted,
-    /// With the error to yield, if the cause is a mistake rather than a slow handler.
+    /// The application stopped polling or finishing records. This has the error to yield if the
+    /// cause is a mistake, and not a slow handler.
     Stuck(Option<Error>),
-    ForGood(Error),
+    Fatal(Error),
 }
 
 impl Shared {
-    /// Returns only when joining again cannot help. `joined` gets the outcome of the first join.
+    /// Joins, and rejoins whenever the membership ends. Returns only after an error that rejoining
+    /// cannot fix. `joined` gets the outcome of the first join.
     pub(super) async fn stay_in_group(
         &self,
         subscription: v1::JoinRequest,
@@ -41,39 +43,39 @@ impl Shared {
         }
         loop {
             let end = tokio::select! {
-                end = self.keep_beating() => end,
-                end = self.watch() => end,
+                end = self.send_heartbeats() => end,
+                end = self.until_stuck() => end,
             };
-            let claims = self.roster.lock().claims();
-            self.tell(|roster| {
-                roster.fate =
-                    if let End::ForGood(error) = &end { Some(error.clone()) } else { None };
-                roster.lose_all();
+            let partitions = self.state.lock().partitions();
+            self.update(|state| {
+                state.fatal_error =
+                    if let End::Fatal(error) = &end { Some(error.clone()) } else { None };
+                state.lose_all();
             });
             let brief = self.client.with_timeout(self.options.session_timeout);
             if matches!(end, End::Stuck(_)) && self.options.commits == Commits::WhenDone {
                 // Whatever this fails to save is read again.
-                let _ = self.commit(&brief, claims).await;
+                let _ = self.commit(&brief, partitions).await;
             }
-            // If this fails, the session's timeout does the same a little later.
+            // If this fails, the session timeout removes the member a little later.
             let _ = self.leave(&brief, false).await;
             match end {
                 End::Evicted => {}
                 End::Stuck(mistake) => {
-                    let looked = self.looked.notified();
-                    self.tell(|roster| mistake.into_iter().for_each(|it| roster.complain(it)));
-                    looked.await;
+                    let checked = self.checked.notified();
+                    self.update(|state| mistake.into_iter().for_each(|it| state.report_error(it)));
+                    checked.await;
                 }
-                End::ForGood(error) => {
-                    return self.tell(|it| it.news.push_back(News::Ended(error)));
+                End::Fatal(error) => {
+                    return self.update(|it| it.events.push_back(GroupEvent::Ended(error)));
                 }
             }
             let (id, mut backoff) = (new_member_id(), Backoff::default());
             while let Err(error) = self.join(&subscription, &id).await {
                 if error.retry() == Retry::Never {
-                    return self.tell(|roster| roster.news.push_back(News::Ended(error)));
+                    return self.update(|state| state.events.push_back(GroupEvent::Ended(error)));
                 }
-                self.endure(error, &mut backoff).await;
+                self.back_off(error, &mut backoff).await;
             }
         }
     }
@@ -83,18 +85,17 @@ impl Shared {
         // Giving a partition up can take one wait for a poll and another for a record.
         let release_timeout =
             options.stuck_timeout.saturating_mul(2).saturating_add(options.session_timeout);
-        let millis = |time: Duration| u32::try_from(time.as_millis()).unwrap_or(u32::MAX).max(1);
         let request = v1::JoinRequest {
             group: self.name.clone(),
             member_id: id.to_owned(),
             static_id: options.static_id.clone(),
             client_name: options.client_name.clone(),
-            session_timeout_ms: millis(options.session_timeout),
-            release_timeout_ms: millis(release_timeout.min(MAX_RELEASE_TIMEOUT)),
+            session_timeout_ms: timeout_ms(options.session_timeout),
+            release_timeout_ms: timeout_ms(release_timeout.min(MAX_RELEASE_TIMEOUT)),
             ..subscription.clone()
         };
-        let _turn = self.turn.lock().await;
-        self.roster.lock().holder = Some(self.holder(id));
+        let _lock = self.commit_lock.lock().await;
+        self.state.lock().owner = Some(self.owner(id));
         let sent = Instant::now();
         let reply = call!(self.client, Overwrites, groups.join(request)).await?;
         self.renew(sent, Some(required(reply.assignment, "assignment")?));
@@ -102,95 +103,96 @@ impl Shared {
     }
 
     pub(super) async fn leave(&self, client: &Client, keep_place: bool) -> Result<()> {
-        let Some(holder) = self.roster.lock().holder.clone() else { return Ok(()) };
-        let member_id = holder.member_id.to_string();
+        let Some(owner) = self.state.lock().owner.clone() else { return Ok(()) };
+        let member_id = owner.member_id.to_string();
         let request = v1::LeaveRequest { group: self.name.clone(), member_id, keep_place };
         call!(client, Overwrites, groups.leave(request)).await?;
-        self.roster.lock().holder = None;
+        self.state.lock().owner = None;
         Ok(())
     }
 
-    /// Takes the answer to a request that was `sent` then.
+    /// Extends the session from when the answered request was `sent`, and applies any new
+    /// assignment.
     fn renew(&self, sent: Instant, assignment: Option<v1::Assignment>) {
-        self.tell(|roster| {
-            roster.valid_until = Some(sent + self.options.session_timeout);
-            assignment.into_iter().for_each(|assignment| roster.assign(assignment));
+        self.update(|state| {
+            state.valid_until = Some(sent + self.options.session_timeout);
+            assignment.into_iter().for_each(|assignment| state.assign(assignment));
         });
     }
 
-    async fn keep_beating(&self) -> End {
+    async fn send_heartbeats(&self) -> End {
         let mut backoff = Backoff::default();
         loop {
             let outcome = tokio::select! {
                 biased;
-                outcome = self.beat() => outcome,
+                outcome = self.heartbeat() => outcome,
                 () = self.released.notified() => continue,
             };
             match outcome {
                 Ok(()) => backoff = Backoff::default(),
                 Err(error) if error.kind() == ErrorKind::MemberEvicted => return End::Evicted,
-                Err(error) if error.retry() == Retry::Never => return End::ForGood(error),
-                Err(error) => self.endure(error, &mut backoff).await,
+                Err(error) if error.retry() == Retry::Never => return End::Fatal(error),
+                Err(error) => self.back_off(error, &mut backoff).await,
             }
         }
     }
 
-    async fn beat(&self) -> Result<()> {
+    async fn heartbeat(&self) -> Result<()> {
         let (sent, session) = (Instant::now(), self.options.session_timeout);
         let (request, wait) = {
-            let roster = self.roster.lock();
-            let left = roster.valid_until.map(|until| until.saturating_duration_since(sent));
+            let state = self.state.lock();
+            let left = state.valid_until.map(|until| until.saturating_duration_since(sent));
             let wait = (left.unwrap_or_default() / 2).min(session / 3);
-            let finishing = roster.finishing.iter().map(|claim| v1::TopicPartition {
-                topic: claim.topic.name.clone(),
-                partition: claim.partition,
+            let finishing = state.finishing.iter().map(|owned| v1::TopicPartition {
+                topic: owned.topic.name.clone(),
+                partition: owned.partition,
             });
             let request = v1::HeartbeatRequest {
                 group: self.name.clone(),
-                member_id: roster.holder.as_ref().expect("it has joined").member_id.to_string(),
-                version: roster.version,
+                member_id: state.owner.as_ref().expect("it has joined").member_id.to_string(),
+                version: state.version,
                 finishing: finishing.collect(),
                 max_wait_ms: wait.as_millis() as u32,
                 static_id: self.options.static_id.clone(),
             };
             (request, wait)
         };
-        let (transport, patience) = (self.client.transport(), wait + session / 2);
+        let (transport, max_wait) = (self.client.transport(), wait + session / 2);
         let mut groups = transport.groups();
         let reply =
-            timeout(patience, transport.call(Effect::Reads, groups.heartbeat(request))).await;
-        let reply = reply.unwrap_or_else(|_| Err(transport.timed_out(Effect::Reads, patience)))?;
+            timeout(max_wait, transport.call(Effect::Reads, groups.heartbeat(request))).await;
+        let reply = reply.unwrap_or_else(|_| Err(transport.timed_out(Effect::Reads, max_wait)))?;
         self.renew(sent, reply.assignment);
         Ok(())
     }
 
-    /// Pauses after a failure that may pass, and reports one that has gone on for too long.
-    async fn endure(&self, error: Error, backoff: &mut Backoff) {
+    /// Backs off after a transient failure, and reports an outage that has gone on for too long.
+    async fn back_off(&self, error: Error, backoff: &mut Backoff) {
         if backoff.is_overdue(self.options.reconnect_timeout, Instant::now()) {
-            self.tell(|roster| roster.complain(error));
+            self.update(|state| state.report_error(error));
         }
         sleep(backoff.next_delay()).await;
     }
 
-    /// Ends when the application has not polled, or has not finished a record, for too long.
-    async fn watch(&self) -> End {
-        let patience = self.options.stuck_timeout;
-        let interval = (patience / 4).min(MAX_WATCH_INTERVAL);
+    /// Completes when the application has not polled, or has not finished a record, for too long.
+    async fn until_stuck(&self) -> End {
+        let max_wait = self.options.stuck_timeout;
+        let interval = (max_wait / 4).min(MAX_WATCH_INTERVAL);
         let (mut polls, mut idle_since) = (None, Instant::now());
         loop {
             // This wakes a consumer that is waiting for records, which then counts a poll.
-            self.tell(|_| ());
+            self.update(|_| ());
             sleep(interval).await;
 
             let now = Instant::now();
             if polls.replace(self.polls.load(Relaxed)) != polls {
                 idle_since = now;
             }
-            if now - idle_since >= patience {
+            if now - idle_since >= max_wait {
                 return End::Stuck(None);
             }
-            for claim in self.roster.lock().claims() {
-                match claim.overdue(patience, now) {
+            for owned in self.state.lock().partitions() {
+                match owned.overdue(max_wait, now) {
                     None => {}
                     Some(Overdue::Open) => return End::Stuck(None),
                     Some(Overdue::Abandoned(offset)) => {
@@ -198,7 +200,7 @@ impl Shared {
                             "the record at offset {offset} of {} was dropped without being marked \
                              done, so the group reads on from there; call `done` on each record, \
                              or choose other `Commits`",
-                            claim.name()
+                            owned.name()
                         ))));
                     }
                 }

@@ -1,41 +1,40 @@
-//! A consumer's dealings with its group. They go on in a task and on a connection of their own, so
-//! a slow application keeps its place, and its bookmarks keep moving.
+//! A consumer's link to its group. Heartbeats and commits run in a background task, on a connection
+//! of their own, so a slow application stays in the group and its bookmarks keep moving.
 //!
-//! The task keeps a [`Roster`] of claims, and leaves [`News`] there for the consumer.
+//! The task keeps the member's partitions in a [`MemberState`](state::MemberState), and queues [`GroupEvent`]s there for the
+//! consumer.
 
 mod commit;
 mod inputs;
 mod member;
-mod roster;
+mod shared;
+mod state;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::Context;
 use std::time::{Duration, Instant};
 
-use futures_util::task::AtomicWaker;
-use parking_lot::Mutex;
 use tidelog_proto::v1;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-pub(super) use commit::is_told_otherwise;
-pub(crate) use inputs::{HeldInputs, Inputs};
-pub(super) use roster::News;
+pub(super) use commit::is_reported_elsewhere;
+pub(crate) use inputs::{CommittingOffsets, ConsumedOffsets};
+pub(super) use state::GroupEvent;
 
-use super::claim::{Claim, Holder};
-use super::cursor::{Place, TopicRef};
 use super::options::GroupOptions;
+use super::owned_partition::OwnedPartition;
+use super::position::{FetchPosition, TopicRef};
 use crate::transport::Effect;
 use crate::{Bookmark, Client, Commits, Error, ErrorKind, Result, Retry};
-use roster::Roster;
+use shared::Shared;
 
-/// How long the last commit and the leaving wait for a broker that is away.
+/// How long the last commit and the request to leave wait for an unreachable broker.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The consumer's end. Dropping it makes the task commit and leave.
+/// The consumer's handle on the task. Dropping it makes the task commit and leave.
 #[derive(Debug)]
 pub(super) struct Group {
     shared: Arc<Shared>,
@@ -43,38 +42,16 @@ pub(super) struct Group {
     task: JoinHandle<Result<()>>,
 }
 
-#[derive(Debug)]
-struct Shared {
-    client: Client,
-    name: String,
-    options: GroupOptions,
-    roster: Mutex<Roster>,
-    /// Set when the consumer should look at the roster.
-    attention: AtomicBool,
-    consumer: AtomicWaker,
-    /// Rises whenever the consumer is polled.
-    polls: AtomicU64,
-    /// Told when the consumer has looked at the roster.
-    looked: Notify,
-    /// Told when a revoked claim may have finished.
-    finished: Arc<Notify>,
-    /// Told when one has been committed, and can be given up.
-    released: Notify,
-    /// Held until a commit or a join is answered. The broker may take up calls in any order, so
-    /// one that was given up halfway could otherwise undo a later commit, or a leaving.
-    turn: Arc<tokio::sync::Mutex<()>>,
-}
-
-/// What the consumer finds when it looks at the roster.
-pub(super) struct Look {
-    pub news: Option<News>,
-    /// When the broker may give the partitions to others, unless it is heard from again.
+/// What the consumer finds when it checks the member's state.
+pub(super) struct GroupStatus {
+    pub event: Option<GroupEvent>,
+    /// When the session expires, unless another heartbeat is answered first.
     pub valid_until: Option<Instant>,
     pub expects_more: bool,
     /// Whether a transaction is being committed, so that no record may be yielded.
-    pub is_held: bool,
-    /// Whether one may or may not have been, so that no record may ever be.
-    pub is_lost: bool,
+    pub is_committing: bool,
+    /// Whether a transaction's outcome is unknown, so that no record may ever be yielded again.
+    pub is_outcome_unknown: bool,
 }
 
 impl Group {
@@ -85,19 +62,7 @@ impl Group {
         options: GroupOptions,
         subscription: Option<v1::JoinRequest>,
     ) -> Result<Group> {
-        let shared = Arc::new(Shared {
-            client: client.on_own_connection(),
-            name,
-            options,
-            roster: Mutex::default(),
-            attention: AtomicBool::new(true),
-            consumer: AtomicWaker::new(),
-            polls: AtomicU64::new(0),
-            looked: Notify::new(),
-            finished: Arc::default(),
-            released: Notify::new(),
-            turn: Arc::default(),
-        });
+        let shared = Arc::new(Shared::new(client, name, options));
         let (close, closing) = oneshot::channel();
         let (joined, has_joined) = oneshot::channel();
         let task = tokio::spawn(Arc::clone(&shared).run(subscription, joined, closing));
@@ -110,80 +75,88 @@ impl Group {
         self.shared.options.commits
     }
 
-    pub fn fate(&self) -> Option<Error> {
-        self.shared.roster.lock().fate.clone()
+    pub fn inputs(&self) -> ConsumedOffsets {
+        ConsumedOffsets(Arc::clone(&self.shared))
     }
 
-    /// Counts a poll, and tells whether the consumer should [look](Group::look).
+    pub fn fatal_error(&self) -> Option<Error> {
+        self.shared.state.lock().fatal_error.clone()
+    }
+
+    /// Counts a poll. Returns true if the consumer must [check](Group::look) the state.
     #[inline]
     pub fn polled(&self) -> bool {
-        let Shared { polls, attention, .. } = &*self.shared;
+        let Shared { polls, has_changed, .. } = &*self.shared;
         polls.store(polls.load(Relaxed) + 1, Relaxed);
-        attention.load(Acquire)
+        has_changed.load(Acquire)
     }
 
-    /// Has the consumer woken when it should look, and tells whether that is now.
-    pub fn watch(&self, cx: &Context<'_>) -> bool {
+    /// Registers the consumer to be woken when the state changes. Returns true if it already has
+    /// changed.
+    pub fn wake_on_change(&self, cx: &Context<'_>) -> bool {
         self.shared.consumer.register(cx.waker());
-        self.shared.attention.load(Acquire)
+        self.shared.has_changed.load(Acquire)
     }
 
-    pub fn look(&self) -> Look {
-        let mut roster = self.shared.roster.lock();
-        let news = roster.news.pop_front();
-        if self.shared.attention.swap(news.is_some(), Release) {
-            self.shared.looked.notify_waiters();
+    pub fn check(&self) -> GroupStatus {
+        let mut state = self.shared.state.lock();
+        let event = state.events.pop_front();
+        if self.shared.has_changed.swap(event.is_some(), Release) {
+            self.shared.checked.notify_waiters();
         }
-        Look {
-            news,
-            valid_until: roster.valid_until,
-            expects_more: roster.expects_more,
-            is_held: roster.is_held,
-            is_lost: roster.doubt.is_some(),
+        GroupStatus {
+            event,
+            valid_until: state.valid_until,
+            expects_more: state.expects_more,
+            is_committing: state.is_committing,
+            is_outcome_unknown: state.unknown_outcome.is_some(),
         }
     }
 
-    /// A claim for a consumer that has not joined.
-    pub fn claim(
+    /// Adds a partition for a standalone consumer, which has no assignment.
+    pub fn add_standalone(
         &self,
         topic: &Arc<TopicRef>,
         partition: u32,
-        committed: Option<Place>,
-    ) -> Arc<Claim> {
-        let claim = Claim::new(Arc::clone(topic), partition, 0, self.shared.holder(""), committed);
-        self.shared.roster.lock().add(Arc::clone(&claim));
-        claim
+        committed: Option<FetchPosition>,
+    ) -> Arc<OwnedPartition> {
+        let owned =
+            OwnedPartition::new(Arc::clone(topic), partition, 0, self.shared.owner(""), committed);
+        self.shared.state.lock().add(Arc::clone(&owned));
+        owned
     }
 
-    /// Commits the floors of these claims, all or none.
-    pub async fn commit_floors(&self, claims: Vec<Arc<Claim>>) -> Result<()> {
-        self.in_turn(async |it| it.store(&it.client, &commit::floors(claims)).await).await
+    /// Commits the floors of these partitions, all or none.
+    pub async fn commit_floors(&self, partitions: Vec<Arc<OwnedPartition>>) -> Result<()> {
+        self.with_commit_lock(async |it| it.store(&it.client, &commit::floors(partitions)).await)
+            .await
     }
 
-    /// Commits the floor of every claim that the broker will take.
+    /// Commits the floor of every partition for which the broker accepts it.
     pub async fn commit_progress(&self) -> Result<()> {
-        self.in_turn(async |it| it.store_each(&it.client, &it.progress()).await).await
+        self.with_commit_lock(async |it| it.store_each(&it.client, &it.progress()).await).await
     }
 
-    /// Commits bookmarks, all or none, each under its claim.
+    /// Commits these bookmarks, all or none.
     pub fn commit_bookmarks(
         &self,
-        bookmarks: Vec<(Arc<Claim>, Bookmark)>,
+        bookmarks: Vec<(Arc<OwnedPartition>, Bookmark)>,
     ) -> impl Future<Output = Result<()>> + use<> {
-        self.in_turn(move |it| async move { it.store(&it.client, &bookmarks).await })
+        self.with_commit_lock(move |it| async move { it.store(&it.client, &bookmarks).await })
     }
 
-    /// Waits for the turn, and then makes `commit` on a task, so that cancelling cannot cut it short.
-    fn in_turn<C, F>(&self, commit: C) -> impl Future<Output = Result<()>> + use<C, F>
+    /// Takes the commit lock, and then runs `commit` on a task, so that cancelling cannot interrupt
+    /// it.
+    fn with_commit_lock<C, F>(&self, commit: C) -> impl Future<Output = Result<()>> + use<C, F>
     where
         C: FnOnce(Arc<Shared>) -> F,
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let shared = Arc::clone(&self.shared);
         async move {
-            let turn = Arc::clone(&shared.turn).lock_owned().await;
+            let commit_lock = Arc::clone(&shared.commit_lock).lock_owned().await;
             let commit = commit(shared);
-            outcome_of(tokio::spawn(async move { (commit.await, turn).0 })).await
+            outcome_of(tokio::spawn(async move { (commit.await, commit_lock).0 })).await
         }
     }
 
@@ -212,50 +185,32 @@ impl Shared {
                 None => drop(joined),
             }
         };
-        let patience = self.client.timeout().min(CLOSE_TIMEOUT);
-        let turn = {
+        let max_wait = self.client.timeout().min(CLOSE_TIMEOUT);
+        let commit_lock = {
             let work = async { tokio::join!(membership, self.keep_committing()) };
             let closed = async {
                 let _ = closing.await;
-                timeout(patience, self.turn.lock()).await
+                timeout(max_wait, self.commit_lock.lock()).await
             };
             tokio::select! {
                 biased;
-                turn = closed => turn,
+                commit_lock = closed => commit_lock,
                 _ = work => unreachable!("committing never ends"),
             }
         };
-        let client = self.client.with_timeout(patience);
+        let client = self.client.with_timeout(max_wait);
         let entries =
             if self.options.commits.are_explicit() { Vec::new() } else { self.progress() };
-        let committed = match turn {
+        let committed = match commit_lock {
             Ok(_) => self.store_each(&client, &entries).await,
             Err(_) if entries.is_empty() => return Ok(()),
-            Err(_) => Err(client.transport().timed_out(Effect::Overwrites, patience)),
+            Err(_) => Err(client.transport().timed_out(Effect::Overwrites, max_wait)),
         };
-        // If this fails, the session's timeout does the same a little later.
+        // If leaving fails, the session timeout removes the member a little later.
         let is_away = committed.as_ref().is_err_and(|it| it.retry() != Retry::Never);
         if !is_away {
             let _ = self.leave(&client, true).await;
         }
         committed
-    }
-
-    fn holder(&self, member_id: &str) -> Holder {
-        Holder {
-            member_id: member_id.into(),
-            commits: self.options.commits,
-            finished: Arc::clone(&self.finished),
-        }
-    }
-
-    /// Changes the roster, and has the consumer look at it.
-    fn tell<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {
-        let mut roster = self.roster.lock();
-        let result = change(&mut roster);
-        self.attention.store(true, Release);
-        drop(roster);
-        self.consumer.wake();
-        result
     }
 }

@@ -1,9 +1,10 @@
-//! Whether a group has dealt with all of its inputs up to their ends, in whichever copies.
+//! Finds out whether the copies of a job have together processed all inputs up to their ends.
 
-use super::Plan;
+use super::plan::Plan;
 use crate::{Isolation, PartitionOffset, Position, Result};
 
-/// A step's parcels are counted only once all that feeds it is known to be done, so none can follow.
+/// Checks the inputs first and then the steps in order. A shuffle topic's end is thus looked up
+/// only once everything upstream is done, when no batch can be added to it any more.
 pub async fn has_finished(plan: &Plan, ends: &[Vec<PartitionOffset>]) -> Result<bool> {
     for (input, ends) in plan.topology.inputs.iter().zip(ends) {
         if !has_reached(plan, &input.topic, ends).await? {

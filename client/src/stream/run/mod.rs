@@ -1,23 +1,22 @@
-//! Runs an engine against the broker.
+//! Runs a job's engine against the broker.
 //!
-//! A [`Session`] reads, and commits at intervals. What it holds in memory is ahead of what is committed, so
-//! when a commit fails or a partition is lost, the whole session is dropped. The next one begins at the
-//! bookmarks, with the state from the changelogs.
+//! An [`Attempt`] reads records into the engine, and commits at intervals. The engine's memory is
+//! ahead of what is committed, so when a commit fails or a partition is lost, the whole attempt is
+//! dropped. The next attempt starts at the bookmarks, with the state from the changelogs.
 
+mod attempt;
+mod bookmarks;
 mod finish;
-mod ledger;
+mod idle;
 mod options;
 mod plan;
 mod restore;
-mod session;
-mod silence;
 mod throttle;
 mod topics;
 mod writer;
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use futures_util::FutureExt;
 
@@ -26,9 +25,9 @@ pub use options::Options;
 use super::Summary;
 use super::input::InputReader;
 use crate::backoff::Backoff;
-use crate::{Client, Error, ErrorKind, Result, Retry, Timestamp};
+use crate::{Client, Error, ErrorKind, Result, Retry};
+use attempt::Attempt;
 use plan::Plan;
-use session::Session;
 use tidelog_streams::engine::Topology;
 
 pub async fn run(
@@ -46,18 +45,19 @@ pub async fn run(
     let mut backoff = Backoff::default();
     loop {
         let before = summary;
-        let session = tokio::select! {
-            session = Session::start(&plan) => session,
+        let attempt = tokio::select! {
+            attempt = Attempt::start(&plan) => attempt,
             () = &mut stop => return Ok(summary),
         };
-        let error = match async { session?.run(stop.as_mut(), &mut summary).await }.await {
+        let error = match async { attempt?.run(stop.as_mut(), &mut summary).await }.await {
             Ok(()) => return Ok(summary),
             Err(error) => error,
         };
-        if !plan.can_outlast(&error) || futures_util::future::FusedFuture::is_terminated(&*stop) {
+        if !plan.can_retry_after(&error) || futures_util::future::FusedFuture::is_terminated(&*stop)
+        {
             return Err(error);
         }
-        plan.options.trouble(&error);
+        plan.options.report(&error);
         if summary != before {
             backoff = Backoff::default();
         }
@@ -69,18 +69,15 @@ pub async fn run(
 }
 
 impl Plan {
-    /// Whether to begin a new session after `error`. Without a group there is nowhere to begin from.
-    fn can_outlast(&self, error: &Error) -> bool {
+    /// Whether to start another attempt after `error`. A job without a group has no bookmarks to
+    /// start from.
+    fn can_retry_after(&self, error: &Error) -> bool {
         use ErrorKind::*;
-        let may_pass = match error.kind() {
+        let is_transient = match error.kind() {
             TransactionAborted | OutcomeUnknown | PartitionLost | UnknownProducer => true,
             Unavailable => self.ends.is_none(),
             _ => error.retry() == Retry::Safe,
         };
-        may_pass && self.options.group.is_some()
+        is_transient && self.options.group.is_some()
     }
-}
-
-fn now() -> i64 {
-    Timestamp::from(SystemTime::now()).0
 }

@@ -49,7 +49,7 @@ impl Default for Options {
 }
 
 impl Options {
-    pub fn trouble(&self, error: &Error) {
+    pub fn report(&self, error: &Error) {
         self.on_trouble.lock()(error);
     }
 }

@@ -1,21 +1,23 @@
-//! What is settled once for a whole run: the topics, their partitions, and where the inputs end.
+//! What is fixed once for a whole run of a job: its topics, their partitions, and where the inputs
+//! end.
 
 use std::sync::Arc;
 
 use super::options::Options;
 use super::topics::{self, StepTopics};
 use crate::stream::input::InputReader;
-use crate::{Client, ErrorKind, NewTopic, PartitionOffset, Result};
+use crate::{Client, ErrorKind, NewTopic, PartitionOffset, Result, Timestamp};
 use tidelog_streams::engine::{Layout, Node, Sizes, Target, Topology};
 
 /// A commit is made early once it holds this much.
 const COMMIT_BYTES: usize = 16 << 20;
-/// Without a group nothing is synced, so it is better to keep parcels in the CPU's cache.
+/// Without a group a commit costs no sync, so small commits that stay in the CPU's cache are
+/// faster.
 const LOCAL_COMMIT_BYTES: usize = 1 << 20;
-/// A commit that has come to this takes in nothing more.
+/// A commit of this size takes no more results, even in the middle of a shuffle batch.
 const OVERFLOW_BYTES: usize = 2 * COMMIT_BYTES;
 const SHUFFLE_BATCH_BYTES: u64 = 512 << 10;
-/// With a step's name and the suffix, this fits a topic's.
+/// Leaves room in a topic's name for the step's name and the suffix.
 const MAX_GROUP_NAME: usize = 160;
 /// How far the broker's clock, by which it judges event times, may be behind the job's.
 const CLOCK_SKEW_MS: i64 = 60_000;
@@ -33,7 +35,8 @@ pub struct Plan {
     pub ends: Option<Vec<Vec<PartitionOffset>>>,
     /// For each output, how many milliseconds ahead of the job's clock an event time may be.
     max_ahead: Vec<i64>,
-    /// The same in each session, so that each aborts what the last one left open.
+    /// Every attempt uses the same id, so that it aborts the transaction that the previous one left
+    /// open.
     pub transactional_id: String,
 }
 
@@ -64,7 +67,8 @@ impl Plan {
             for (index, step) in topology.steps.iter().enumerate() {
                 let mut settings = topology.settings(index);
                 settings.extend(Some(options.revision.clone()).filter(|it| !it.is_empty()));
-                // A topic that is made again begins at another watermark.
+                // A topic that is deleted and created again starts at another watermark, so its id
+                // is a setting.
                 for node in &step.upstreams {
                     let Node::Input(input) = *node else { continue };
                     let topic = admin.topic(&topology.inputs[input].topic).await?;
@@ -111,7 +115,7 @@ impl Plan {
         self.options.group.as_deref().unwrap_or_default()
     }
 
-    /// What the records of a topic that the job reads are for.
+    /// Returns the input or the step that reads `topic`.
     #[inline]
     pub fn node(&self, topic: &str) -> Node {
         let input = self.topology.inputs.iter().position(|it| it.topic == topic).map(Node::Input);
@@ -133,14 +137,14 @@ impl Plan {
         if let Target::Output(output) = target { self.max_ahead[output] } else { i64::MAX }
     }
 
-    /// The inputs' filters as one, since a consumer has no more.
+    /// Combines the inputs' filters into one expression, because a consumer has only one filter.
     pub fn filter(&self) -> String {
         let filtered = self.topology.inputs.iter().filter(|input| !input.filter.is_empty());
         let parts = filtered.map(|it| format!("(topic != {:?} || ({}))", it.topic, it.filter));
         Vec::from_iter(parts).join(" && ")
     }
 
-    /// The topics that it reads whole: the inputs without a filter, and the steps' own.
+    /// The topics that are read whole: the inputs without a filter, and the shuffle topics.
     pub fn unfiltered_topics(&self) -> Vec<String> {
         let inputs = self.topology.inputs.iter().filter(|input| input.filter.is_empty());
         let inputs = inputs.map(|input| input.topic.clone());
@@ -164,7 +168,7 @@ fn check_names(topology: &Topology, options: &Options) -> Result<()> {
     Err(ErrorKind::InvalidArgument.because(mistake))
 }
 
-/// Makes the outputs that are tables. Returns how far ahead each output takes event times.
+/// Creates the outputs that are tables. Returns how far ahead an event time may be for each output.
 async fn check_outputs(client: &Client, topology: &Topology, partitions: u32) -> Result<Vec<i64>> {
     let mut max_ahead = Vec::new();
     for output in &topology.outputs {
@@ -183,4 +187,9 @@ async fn check_outputs(client: &Client, topology: &Topology, partitions: u32) ->
         max_ahead.push(limit.map_or(i64::MAX, |millis| (millis - CLOCK_SKEW_MS).max(0)));
     }
     Ok(max_ahead)
+}
+
+/// The job's clock, in epoch milliseconds.
+pub fn now() -> i64 {
+    Timestamp::from(std::time::SystemTime::now()).0
 }

@@ -1,36 +1,38 @@
-//! Takes up the partitions that a copy is given: a lane from its bookmark, and a shard from its changelog.
+//! Restores the partitions that a copy is assigned: an input partition's watermark from its
+//! bookmark, and a shard's state from its changelog.
 
-use super::Plan;
+use super::plan::{Plan, now};
 use super::topics::SETTINGS_KEY;
-use crate::consumer::Holding;
+use crate::consumer::PartitionStatus;
 use crate::{Consumer, Isolation, Position, Result, Source, TopicPartition};
 use tidelog_streams::engine::{Engine, Node};
 
-/// The metadata of a shard's bookmark. It tells that the changelog goes with it.
+/// The metadata of a shard's bookmark. It marks a bookmark that was committed together with state.
 pub const HAS_STATE: &str = "state";
-/// How many entries are restored between looks at the limit on memory.
+/// How many entries are restored between checks of the limit on memory.
 const BETWEEN_CHECKS: u64 = 4096;
 
-/// Nothing in the engine may be waiting for a commit.
-pub async fn take_up(
+/// Restores the `assigned` partitions. The engine must have nothing uncommitted.
+pub async fn restore_assigned(
     plan: &Plan,
     engine: &mut Engine,
     member: &mut Consumer,
     assigned: &[TopicPartition],
 ) -> Result<()> {
     let mut shards = vec![Vec::new(); plan.steps.len()];
-    for Holding { bookmark, inherited, .. } in member.holdings() {
+    for PartitionStatus { bookmark, assigned_with, .. } in member.partition_statuses() {
         let (topic, partition) = (&bookmark.topic, bookmark.partition);
         if !assigned.iter().any(|it| it.partition == partition && it.topic == *topic) {
             continue;
         }
         match plan.node(topic) {
-            Node::Step(step) => shards[step].push((partition, inherited == HAS_STATE)),
+            Node::Step(step) => shards[step].push((partition, assigned_with == HAS_STATE)),
             Node::Input(input) => {
-                let reading = engine.input_partition(input, partition, &inherited);
-                // A run with an end may be over too soon to see any silence, so it counts that of earlier runs.
+                let reading = engine.input_partition(input, partition, &assigned_with);
+                // A run with an end may be too short to see a partition go idle, so it counts the
+                // time of earlier runs.
                 if plan.ends.is_none() {
-                    reading.restart_idle_timer(super::now());
+                    reading.restart_idle_timer(now());
                 }
             }
         }
@@ -59,7 +61,8 @@ async fn replay(
     shards: &[u32],
 ) -> Result<()> {
     let (topics, admin) = (&plan.steps[step], plan.client.admin());
-    // A committed reader's end could lie before a transaction that has committed and lacks only its marker.
+    // The last stable offset could lie before a transaction that has committed and lacks only its
+    // marker.
     let ends =
         admin.list_offsets_with(&topics.state, shards, Position::End, Isolation::Uncommitted);
     let source = |end: crate::PartitionOffset| {
@@ -73,7 +76,7 @@ async fn replay(
         let record = record?;
         member.keep_alive();
         match record.key().unwrap_or_default() {
-            // Two copies with different settings may both have found none.
+            // Two copies with different settings may have started at once, and both written theirs.
             SETTINGS_KEY => topics.check(plan.group(), record.value())?,
             key => engine.shard(step, record.partition()).restore(key, record.value())?,
         }

@@ -2,7 +2,7 @@
 //!
 //! | Topic | Holds |
 //! |---|---|
-//! | `GROUP.STEP.stream-shuffle` | Parcels on their way to a shard. They are trimmed once read |
+//! | `GROUP.STEP.stream-shuffle` | Batches on their way to a shard. They are trimmed once read |
 //! | `GROUP.STEP.stream-state` | The changelog, compacted, and under the key `settings` what it was made with, as JSON |
 
 use tidelog_protocol::job_topics::{SHUFFLE_SUFFIX, STATE_SUFFIX, group_of};
@@ -10,7 +10,8 @@ use tidelog_protocol::job_topics::{SHUFFLE_SUFFIX, STATE_SUFFIX, group_of};
 use crate::{Admin, Client, Error, ErrorKind, NewRecord, NewTopic, Result, Topic};
 
 pub const SETTINGS_KEY: &[u8] = b"settings";
-/// Rises if parcels or changelogs are ever laid out in a way that an earlier release cannot read.
+/// Rises if shuffle batches or changelogs are ever laid out in a way that an earlier release cannot
+/// read.
 const FORMAT: u32 = 1;
 /// Small segments let a trim or a compaction free the disk soon.
 const SEGMENT: &str = "64MiB";
@@ -96,7 +97,8 @@ impl StepTopics {
     }
 }
 
-/// Makes a topic unless it is there. Once it is, that needs no right to make one.
+/// Creates a topic unless it exists. It is looked up first, so that only the first run needs the
+/// right to create it.
 pub async fn make(client: &Client, topic: NewTopic, name: &str) -> Result<Topic> {
     match client.admin().topic(name).await {
         Err(error) if error.kind() == ErrorKind::TopicNotFound => {

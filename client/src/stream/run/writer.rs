@@ -1,10 +1,12 @@
-//! Writes what an engine has made: in a transaction with the bookmarks, or without a group, plainly.
+//! Writes what the engine has produced. In a group that is one transaction, which includes the
+//! bookmarks.
 //!
-//! A transaction is begun only when all of it is ready. It is thus open for milliseconds, however slow the job.
+//! A transaction is begun only when all of its records are ready. It is thus open for milliseconds,
+//! however slow the job is.
 
 use tidelog_proto::v1;
 
-use super::Plan;
+use super::plan::{Plan, now};
 use crate::stream::Message;
 use crate::{
     Compression, NewRecord, Producer, Result, Timestamp, Transaction, TransactionalProducer,
@@ -22,7 +24,7 @@ impl Writer {
         if plan.options.group.is_none() {
             return Ok(Writer::Plain(builder.stop_on_failure(true).build()));
         }
-        // Nothing counts before the commit, which sends whatever lingers.
+        // Batches can linger, because no record is visible before the commit, which sends them all.
         let builder = builder.linger(plan.options.transaction_timeout);
         let builder = builder.transaction_timeout(plan.options.transaction_timeout);
         builder.transactional(&plan.transactional_id).await.map(Writer::Atomic)
@@ -36,12 +38,12 @@ impl Writer {
     ) -> Result<()> {
         match self {
             Writer::Plain(producer) => {
-                Outlet::Plain(producer).send(plan, messages).await?;
+                Destination::Plain(producer).send(plan, messages).await?;
                 producer.flush().await
             }
             Writer::Atomic(producer) => {
                 let transaction = producer.begin().await?;
-                Outlet::Atomic(&transaction).send(plan, messages).await?;
+                Destination::Atomic(&transaction).send(plan, messages).await?;
                 transaction.commit_with(bookmarks).await
             }
         }
@@ -55,14 +57,14 @@ impl Writer {
     }
 }
 
-enum Outlet<'a> {
+enum Destination<'a> {
     Plain(&'a Producer),
     Atomic(&'a Transaction<'a>),
 }
 
-impl Outlet<'_> {
+impl Destination<'_> {
     async fn send(self, plan: &Plan, messages: &[(Target, Message)]) -> Result<()> {
-        let (mut headers, now) = (Vec::new(), super::now());
+        let (mut headers, now) = (Vec::new(), now());
         for (target, message) in messages {
             let (topic, partition) = plan.address(*target);
             headers.clear();
@@ -73,15 +75,15 @@ impl Outlet<'_> {
                     .map(|(name, value)| (&**name, value.as_ref().map(|it| &it[..]))),
             );
             let (key, value) = (message.key.as_deref(), message.value.as_deref());
-            // The result of a window that is still running has a time that its topic may refuse.
+            // An open window's result has a time in the future, which its topic may refuse.
             let is_usable = |time: &i64| {
                 !message.has_inherited_time || time.saturating_sub(now) <= plan.max_ahead(*target)
             };
             let event_time = Some(Timestamp(message.event_time.filter(is_usable).unwrap_or(now)));
             let record = NewRecord { topic, key, value, headers: &headers, event_time, partition };
             match self {
-                Outlet::Plain(producer) => producer.send(record).await?,
-                Outlet::Atomic(transaction) => transaction.send(record).await?,
+                Destination::Plain(producer) => producer.send(record).await?,
+                Destination::Atomic(transaction) => transaction.send(record).await?,
             };
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! Keeps a table up to date, in rounds: each looks up where the topic ends, and reads that far.
+//! Keeps a table up to date, in rounds. Each round looks up where the topic ends, and reads that
+//! far.
 //!
 //! If the consumer finds that compaction has purged a tombstone that it had not read, the table is rebuilt.
 
@@ -15,8 +16,9 @@ use crate::stream::decode::{self, Decode};
 use crate::{Client, Consumer, ErrorKind, Missed, Position, Record, Reset, Result, Retry};
 
 const ROUND: Duration = Duration::from_secs(1);
-/// How often to look whether the consumer has reached an end that no record lies just before.
-const GLANCE: Duration = Duration::from_millis(10);
+/// How often to check whether the consumer has reached an end that follows a gap, where no record
+/// wakes it.
+const POSITION_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// [`TableBuilder`](super::TableBuilder) says what each option means.
 pub struct TableOptions<V> {
@@ -32,7 +34,7 @@ pub struct Follower<V> {
     reading: Reading<V>,
 }
 
-/// One reading of the topic from its start.
+/// One pass over the topic from its start. A rebuild replaces it.
 struct Reading<V> {
     rows: SharedRows<V>,
     consumer: Consumer,
@@ -50,27 +52,32 @@ impl<V: Send + Sync + 'static> Follower<V> {
     }
 
     pub async fn run(mut self) {
-        let (mut backoff, mut is_suspect) = (Backoff::default(), false);
+        let (mut backoff, mut must_rebuild) = (Backoff::default(), false);
         loop {
-            let outcome =
-                if is_suspect { self.rebuild().await.map(|()| false) } else { self.round().await };
+            let outcome = if must_rebuild {
+                self.rebuild().await.map(|()| false)
+            } else {
+                self.round().await
+            };
             match outcome {
                 Ok(may_have_missed) => {
-                    (is_suspect, backoff) = (may_have_missed, Backoff::default())
+                    (must_rebuild, backoff) = (may_have_missed, Backoff::default())
                 }
                 Err(error) if error.retry() != Retry::Never => {
-                    // Any but a passing failure may have stopped a partition.
-                    is_suspect |= error.retry() != Retry::Safe;
+                    // A failure that is not transient may have stopped a partition.
+                    must_rebuild |= error.retry() != Retry::Safe;
                     tokio::time::sleep(backoff.next_delay()).await;
                 }
                 // The topic may have been made again, or have lost records to a power cut.
-                Err(error) if !is_suspect && is_discontinuity(error.kind()) => is_suspect = true,
+                Err(error) if !must_rebuild && is_discontinuity(error.kind()) => {
+                    must_rebuild = true
+                }
                 Err(error) => return *self.reading.rows.write() = Err(error),
             }
         }
     }
 
-    /// Tells whether a tombstone may have been missed.
+    /// Reads for one round. Returns true if a tombstone may have been missed.
     async fn round(&mut self) -> Result<bool> {
         self.reading.read(&self.options, ROUND).await?;
         self.reading.catch_up(&self.client, &self.options).await?;
@@ -86,7 +93,8 @@ impl<V: Send + Sync + 'static> Follower<V> {
     }
 }
 
-/// The task can also end in a panic of `decode`, or with its runtime. The rows must not pass for current then.
+/// The task can also end by a panic in `decode`, or with its runtime. Readers must then get an
+/// error instead of stale rows.
 impl<V> Drop for Follower<V> {
     fn drop(&mut self) {
         let mut rows = self.reading.rows.write();
@@ -129,7 +137,7 @@ impl<V> Reading<V> {
                 .position(&options.topic, end.partition)
                 .is_none_or(|at| at < end.offset)
             {
-                self.read(options, GLANCE).await?;
+                self.read(options, POSITION_CHECK_INTERVAL).await?;
             }
         }
         if let Ok(rows) = &mut *self.rows.write() {
@@ -148,7 +156,7 @@ impl<V> Reading<V> {
             let mut record = Some(record.ok_or_else(gone)??);
             while let Some(it) = record {
                 self.apply(options, &it)?;
-                record = self.consumer.at_hand();
+                record = self.consumer.next_buffered();
             }
         }
         Ok(())

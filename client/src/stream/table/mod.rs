@@ -24,8 +24,9 @@ use follow::{Follower, TableOptions};
 /// # Ok(()) }
 /// ```
 ///
-/// While the broker is away it keeps its last values. If it falls so far behind that a tombstone may have been
-/// purged unread, it reads the topic anew, and then swaps.
+/// While the broker is unreachable, the table keeps its last values. If it falls so far behind that
+/// a tombstone may have been purged unread, it reads the whole topic again and then swaps in the
+/// new rows.
 pub struct Table<V>(TableView<V>);
 
 /// Stops the task that updates a table when the last view of the table is dropped.
@@ -69,7 +70,7 @@ impl<V> Deref for Table<V> {
 }
 
 impl<V: Send + Sync + 'static> TableBuilder<V> {
-    /// Takes a value that cannot be decoded for no value, instead of failing those who ask for it.
+    /// Treats a value that cannot be decoded as absent. By default, asking for such a value fails.
     pub fn skip_undecodable(self, skips: bool) -> Self {
         TableBuilder(TableOptions { skips, ..self.0 })
     }

@@ -1,7 +1,7 @@
-//! The task that moves batches from the buffer through the outbox to the broker, and answers back.
+//! The background task that sends a producer's batches to the broker and hands back the answers.
 //!
-//! It connects when there is something to send, and again after a pause when that fails. It
-//! outlives its [`Producer`](crate::Producer) until the buffer is empty.
+//! The task connects when there is something to send, and reconnects with backoff after a failure.
+//! It outlives its [`Producer`](crate::Producer) until the buffer is empty.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,14 +11,14 @@ use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
 use tidelog_proto::v1;
 
-use super::Shared;
 use super::buffer::QueueId;
-use super::lane::Parcel;
-use super::link::Link;
+use super::in_flight::InFlight;
+use super::loss::LossDetector;
 use super::options::Options;
-use super::outbox::Outbox;
-use super::queue::Departure;
-use super::survival::Survival;
+use super::pipeline::PackedBatch;
+use super::produce_stream::ProduceStream;
+use super::queue::ReadyBatch;
+use super::shared::Shared;
 use crate::backoff::Backoff;
 use crate::transport::root_cause;
 use crate::{
@@ -30,122 +30,117 @@ use crate::{
 const MAX_PACKING: usize = 8;
 
 enum Connection {
-    /// There has been nothing to send since the last one ended.
+    /// Not connected, because there has been nothing to send since the last connection ended.
     None,
-    /// It brings a producer id too, if one is wanted.
-    Opening(BoxFuture<'static, Result<(Link, Option<i64>)>>),
-    Open(Box<Link>),
+    /// The future also fetches a producer id, if one is needed.
+    Opening(BoxFuture<'static, Result<(ProduceStream, Option<i64>)>>),
+    Open(Box<ProduceStream>),
 }
 
-enum News {
-    Opened(Box<Link>, Option<i64>),
+enum ConnectionEvent {
+    Opened(Box<ProduceStream>, Option<i64>),
     NotOpened(Error),
     Answer(v1::ProduceResponse),
     Broke(String),
 }
 
-pub(super) struct Driver {
+pub(super) struct Sender {
     shared: Arc<Shared>,
-    packing: FuturesOrdered<BoxFuture<'static, (QueueId, Parcel)>>,
-    outbox: Outbox,
+    packing: FuturesOrdered<BoxFuture<'static, (QueueId, PackedBatch)>>,
+    in_flight: InFlight,
     connection: Connection,
     backoff: Backoff,
     /// Why the broker cannot be reached, until it has answered again.
     outage: Option<Error>,
-    survival: Survival,
+    loss_detector: LossDetector,
 }
 
-impl Driver {
-    pub fn new(shared: Arc<Shared>) -> Driver {
-        let Options { idempotent, is_transactional, delivery_timeout, .. } = shared.options;
-        let outbox = match is_transactional {
-            true => Outbox::transactional(delivery_timeout),
-            false => Outbox::new(idempotent, delivery_timeout),
-        };
-        Driver {
+impl Sender {
+    pub fn new(shared: Arc<Shared>) -> Sender {
+        Sender {
+            in_flight: InFlight::new(&shared.options),
             shared,
             packing: FuturesOrdered::new(),
-            outbox,
             connection: Connection::None,
             backoff: Backoff::default(),
             outage: None,
-            survival: Survival::default(),
+            loss_detector: LossDetector::default(),
         }
     }
 
     pub async fn run(mut self) {
         while !self.shared.is_finished() {
-            let next_ripe = self.take_batches();
+            let linger_ends = self.take_batches();
             self.send();
-            let wake_at = next_ripe.into_iter().chain(self.outbox.next_tick()).min();
+            let wake_at = linger_ends.into_iter().chain(self.in_flight.next_tick()).min();
             tokio::select! {
                 biased;
-                news = self.connection.news() => self.hear(news).await,
-                Some((queue, parcel)) = self.packing.next() => {
-                    self.outbox.push(queue, parcel, Instant::now());
+                event = self.connection.next_event() => self.handle(event).await,
+                Some((queue, batch)) = self.packing.next() => {
+                    self.in_flight.push(queue, batch, Instant::now());
                 }
                 () = self.shared.work.notified() => {}
                 () = sleep_until(wake_at) => {}
             }
             self.tick();
-            self.settle();
+            self.complete();
         }
     }
 
-    /// Starts packing the batches that may leave, and tells when the next will have lingered enough.
+    /// Starts compressing the batches that are ready. Returns when the next batch's linger ends.
     fn take_batches(&mut self) -> Option<Instant> {
         let mut buffer = self.shared.buffer.lock();
-        let next_ripe = buffer.ripen(Instant::now());
+        let linger_ends = buffer.expire_linger(Instant::now());
         while self.packing.len() < MAX_PACKING
-            && let Some((queue, departure)) = buffer.take()
+            && let Some((queue, ready)) = buffer.take()
         {
             let (options, transaction) = (self.shared.options, buffer.transaction.clone());
-            self.packing.push_back(pack(queue, departure, options, transaction).boxed());
+            self.packing.push_back(pack(queue, ready, options, transaction).boxed());
         }
-        next_ripe
+        linger_ends
     }
 
     fn send(&mut self) {
         if matches!(self.connection, Connection::Open(_))
-            && self.outbox.wants_id()
-            && !self.outbox.has_unanswered()
+            && self.in_flight.wants_id()
+            && !self.in_flight.has_unanswered()
         {
             self.connection = Connection::None;
         }
         match &self.connection {
-            Connection::Open(link) => {
-                while let Some(request) = self.outbox.next_request() {
-                    link.send(request);
+            Connection::Open(stream) => {
+                while let Some(request) = self.in_flight.next_request() {
+                    stream.send(request);
                 }
             }
             Connection::None if !self.shared.buffer.lock().is_empty() => {
                 let pause = self.outage.as_ref().map(|_| self.backoff.next_delay());
-                let opening = open(self.shared.client.clone(), self.outbox.wants_id(), pause);
+                let opening = open(self.shared.client.clone(), self.in_flight.wants_id(), pause);
                 self.connection = Connection::Opening(opening.boxed());
             }
             _ => {}
         }
     }
 
-    async fn hear(&mut self, news: News) {
-        match news {
-            News::Opened(link, id) => {
-                id.into_iter().for_each(|id| self.outbox.identify(id));
-                self.connection = Connection::Open(link);
+    async fn handle(&mut self, event: ConnectionEvent) {
+        match event {
+            ConnectionEvent::Opened(stream, id) => {
+                id.into_iter().for_each(|id| self.in_flight.identify(id));
+                self.connection = Connection::Open(stream);
             }
-            News::NotOpened(error) => {
+            ConnectionEvent::NotOpened(error) => {
                 if error.retry() == Retry::Never {
-                    self.outbox.give_up(&error);
+                    self.in_flight.give_up(&error);
                 }
                 (self.connection, self.outage) = (Connection::None, Some(error));
             }
-            News::Answer(reply) => self.answer(reply).await,
-            News::Broke(cause) => self.disconnect(&cause),
+            ConnectionEvent::Answer(reply) => self.answer(reply).await,
+            ConnectionEvent::Broke(cause) => self.disconnect(&cause),
         }
     }
 
     async fn answer(&mut self, reply: v1::ProduceResponse) {
-        let Some((queue, request)) = self.outbox.next_to_be_answered() else {
+        let Some((queue, request)) = self.in_flight.next_to_be_answered() else {
             return self.disconnect("it answered a request that was not made");
         };
         (self.outage, self.backoff) = (None, Backoff::default());
@@ -154,19 +149,21 @@ impl Driver {
             (None, None) => Err(ErrorKind::Internal.because("the broker's reply has no offset")),
             (None, Some(appended)) => Ok(appended),
         };
-        if let Err(loss) = self.survival.check(&self.shared.client, queue, request, &answer).await {
+        if let Err(loss) =
+            self.loss_detector.check(&self.shared.client, queue, request, &answer).await
+        {
             if self.shared.options.stop_on_failure && loss.kind() == ErrorKind::RecordsLost {
                 // Sending the batch again would leave a hole before it.
                 answer = answer.map_err(|_| loss.clone());
             }
-            self.shared.settle(|buffer| buffer.report(loss));
+            self.shared.complete(|buffer| buffer.report(loss));
         }
-        self.outbox.answer(answer, Instant::now());
+        self.in_flight.answer(answer, Instant::now());
     }
 
     fn disconnect(&mut self, cause: &str) {
         let transport = self.shared.client.transport();
-        self.outbox.disconnect(&transport.outcome_unknown(cause), Instant::now());
+        self.in_flight.disconnect(&transport.outcome_unknown(cause), Instant::now());
         (self.connection, self.outage) = (Connection::None, Some(transport.disconnected(cause)));
     }
 
@@ -177,13 +174,13 @@ impl Driver {
                 self.outage.as_ref().map_or("the broker did not answer".into(), Error::to_string);
             ErrorKind::Unavailable.because(format!("gave up after {timeout:?}: {cause}"))
         };
-        if self.outbox.tick(Instant::now(), why) {
+        if self.in_flight.tick(Instant::now(), why) {
             self.disconnect(&format!("it took longer than {timeout:?}"));
         }
     }
 
-    fn settle(&mut self) {
-        if self.outbox.settled.is_empty() {
+    fn complete(&mut self) {
+        if self.in_flight.completed.is_empty() {
             return;
         }
         let delivered = |appended: v1::Appended| Delivered {
@@ -191,44 +188,45 @@ impl Driver {
             offset: Offset(appended.base_offset),
             append_time: Timestamp(appended.append_time),
         };
-        self.shared.settle(|buffer| {
-            for (queue, result) in self.outbox.settled.drain(..) {
-                buffer.settle(queue, result.map(delivered));
+        self.shared.complete(|buffer| {
+            for (queue, result) in self.in_flight.completed.drain(..) {
+                buffer.complete(queue, result.map(delivered));
             }
         });
     }
 }
 
-impl Drop for Driver {
-    /// A runtime that shuts down drops its tasks, and whoever waits elsewhere must not hang.
+impl Drop for Sender {
+    /// A runtime that shuts down drops its tasks. Callers that wait on other runtimes must not
+    /// hang.
     fn drop(&mut self) {
-        self.shared.settle(|buffer| buffer.abandon());
+        self.shared.complete(|buffer| buffer.abandon());
     }
 }
 
 impl Connection {
-    async fn news(&mut self) -> News {
+    async fn next_event(&mut self) -> ConnectionEvent {
         match self {
             Connection::None => std::future::pending().await,
             Connection::Opening(opening) => match opening.await {
-                Ok((link, id)) => News::Opened(Box::new(link), id),
-                Err(error) => News::NotOpened(error),
+                Ok((stream, id)) => ConnectionEvent::Opened(Box::new(stream), id),
+                Err(error) => ConnectionEvent::NotOpened(error),
             },
-            Connection::Open(link) => match link.reply().await.transpose() {
-                Ok(Some(reply)) => News::Answer(reply),
-                Ok(None) => News::Broke("it ended the stream".to_owned()),
-                Err(status) => News::Broke(root_cause(&status)),
+            Connection::Open(stream) => match stream.reply().await.transpose() {
+                Ok(Some(reply)) => ConnectionEvent::Answer(reply),
+                Ok(None) => ConnectionEvent::Broke("it ended the stream".to_owned()),
+                Err(status) => ConnectionEvent::Broke(root_cause(&status)),
             },
         }
     }
 }
 
-/// No batch is handed over until the broker has answered, so a failure here leaves none in doubt.
+/// Opens the stream. No batch is sent before this returns, so a failure leaves no outcome unknown.
 async fn open(
     client: Client,
     wants_id: bool,
     pause: Option<Duration>,
-) -> Result<(Link, Option<i64>)> {
+) -> Result<(ProduceStream, Option<i64>)> {
     if let Some(pause) = pause {
         tokio::time::sleep(pause).await;
     }
@@ -238,16 +236,16 @@ async fn open(
             transport.first_call(transport.log().init_producer(v1::InitProducerRequest {})).await;
         id = Some(reply?.producer_id);
     }
-    Ok((transport.first_call(Link::open(transport.channel())).await?, id))
+    Ok((transport.first_call(ProduceStream::open(transport.channel())).await?, id))
 }
 
 async fn pack(
     queue: QueueId,
-    departure: Departure,
+    ready: ReadyBatch,
     options: Options,
     transaction: Option<v1::Transaction>,
-) -> (QueueId, Parcel) {
-    let Departure { topic, builder, resume, likely } = departure;
+) -> (QueueId, PackedBatch) {
+    let ReadyBatch { topic, builder, resume, likely } = ready;
     let is_slow = options.compression != Compression::None && builder.size() > offload::SMALL_BYTES;
     let pack = move || builder.pack(options.compression);
     let acks = match options.acks {
@@ -264,7 +262,7 @@ async fn pack(
         likely_partitions: likely,
         ..Default::default()
     };
-    (queue, Parcel { request, batch: if is_slow { offload::run(pack).await } else { pack() } })
+    (queue, PackedBatch { request, batch: if is_slow { offload::run(pack).await } else { pack() } })
 }
 
 async fn sleep_until(deadline: Option<Instant>) {

@@ -1,4 +1,4 @@
-//! The outbox and its lanes, with the test in the place of the buffer and the broker.
+//! The in-flight batches, with the test in the place of the buffer and the broker.
 
 use tidelog_protocol::batch::{Builder, Header};
 
@@ -12,18 +12,18 @@ const PAUSE: Duration = Duration::from_secs(2);
 const ID: i64 = 7;
 
 struct Rig {
-    outbox: Outbox,
+    in_flight: InFlight,
     now: Instant,
 }
 
 /// A request's epoch, sequence and `resume`.
 type Sent = (i16, i32, bool);
 
-fn parcel(records: u32, resume: bool, topic_id: &str) -> Parcel {
+fn packed(records: u32, resume: bool, topic_id: &str) -> PackedBatch {
     let mut builder = Builder::default();
     (0..records).for_each(|_| builder.push(Timestamp(0), None, None, std::iter::empty()));
     let request = v1::ProduceRequest { resume, topic_id: topic_id.into(), ..Default::default() };
-    Parcel { request, batch: builder.pack(Compression::None) }
+    PackedBatch { request, batch: builder.pack(Compression::None) }
 }
 
 fn producer_of(request: &v1::ProduceRequest) -> Producer {
@@ -34,11 +34,12 @@ fn producer_of(request: &v1::ProduceRequest) -> Producer {
 
 impl Rig {
     fn new(idempotent: bool) -> Rig {
-        let mut outbox = Outbox::new(idempotent, TIMEOUT);
-        if outbox.wants_id() {
-            outbox.identify(ID);
+        let mut in_flight =
+            InFlight::new(&Options { idempotent, delivery_timeout: TIMEOUT, ..Options::default() });
+        if in_flight.wants_id() {
+            in_flight.identify(ID);
         }
-        Rig { outbox, now: Instant::now() }
+        Rig { in_flight, now: Instant::now() }
     }
 
     /// An idempotent one that has sent this many batches of ten records to partition 0.
@@ -50,11 +51,11 @@ impl Rig {
     }
 
     fn push(&mut self, partition: u32, resume: bool) {
-        self.outbox.push(QueueId::example(partition), parcel(10, resume, "id"), self.now);
+        self.in_flight.push(QueueId::example(partition), packed(10, resume, "id"), self.now);
     }
 
     fn requests(&mut self) -> Vec<v1::ProduceRequest> {
-        std::iter::from_fn(|| self.outbox.next_request()).collect()
+        std::iter::from_fn(|| self.in_flight.next_request()).collect()
     }
 
     fn send(&mut self) -> Vec<Sent> {
@@ -66,35 +67,42 @@ impl Rig {
     }
 
     fn store(&mut self, base_offset: u64) {
-        self.outbox.answer(Ok(v1::Appended { base_offset, ..Default::default() }), self.now);
+        self.in_flight.answer(Ok(v1::Appended { base_offset, ..Default::default() }), self.now);
     }
 
     fn refuse<const N: usize>(&mut self, kinds: [ErrorKind; N]) {
-        kinds.iter().for_each(|kind| self.outbox.answer(Err(kind.because("no")), self.now));
+        kinds.iter().for_each(|kind| self.in_flight.answer(Err(kind.because("no")), self.now));
     }
 
     fn disconnect(&mut self) {
-        self.outbox.disconnect(&OutcomeUnknown.because("it broke"), self.now);
+        self.in_flight.disconnect(&OutcomeUnknown.because("it broke"), self.now);
     }
 
     /// Tells whether the stream has stalled.
     fn wait(&mut self, time: Duration) -> bool {
         self.now += time;
-        self.outbox.tick(self.now, || Unavailable.because("too late"))
+        self.in_flight.tick(self.now, || Unavailable.because("too late"))
     }
 
-    fn settled(&mut self) -> Vec<Result<u64, ErrorKind>> {
-        let results = self.outbox.settled.drain(..).map(|(_, result)| result);
+    fn completed(&mut self) -> Vec<Result<u64, ErrorKind>> {
+        let results = self.in_flight.completed.drain(..).map(|(_, result)| result);
         results.map(|it| it.map(|at| at.base_offset).map_err(|error| error.kind())).collect()
     }
 }
 
 #[test]
 fn nothing_is_sent_without_an_id_and_each_partition_counts_its_own_records() {
-    let mut rig = Rig { outbox: Outbox::new(true, TIMEOUT), now: Instant::now() };
+    let mut rig = Rig {
+        in_flight: InFlight::new(&Options {
+            idempotent: true,
+            delivery_timeout: TIMEOUT,
+            ..Options::default()
+        }),
+        now: Instant::now(),
+    };
     [0, 0, 1].into_iter().for_each(|partition| rig.push(partition, false));
     assert_eq!(rig.send(), []);
-    rig.outbox.identify(ID);
+    rig.in_flight.identify(ID);
     assert_eq!(rig.send(), [(0, 0, false), (0, 10, false), (0, 0, false)]);
 }
 
@@ -111,11 +119,11 @@ fn a_retry_waits_for_every_answer_and_a_pause_and_then_keeps_the_order() {
     assert_eq!(rig.send(), [(0, 0, false)], "only the other partition goes on");
     rig.store(500);
 
-    assert!(rig.outbox.next_tick().unwrap() < rig.now + PAUSE);
+    assert!(rig.in_flight.next_tick().unwrap() < rig.now + PAUSE);
     rig.wait(PAUSE);
     assert_eq!(rig.send(), [(0, 10, true), (0, 20, false), (0, 30, false)]);
     [10, 20, 30].into_iter().for_each(|offset| rig.store(offset));
-    assert_eq!(rig.settled(), [0, 500, 10, 20, 30].map(Ok));
+    assert_eq!(rig.completed(), [0, 500, 10, 20, 30].map(Ok));
     rig.push(0, false);
     assert_eq!(rig.send(), [(0, 40, false)]);
 }
@@ -127,7 +135,7 @@ fn after_a_disconnection_the_same_bytes_are_sent_again_at_once() {
     let batches = |rig: &mut Rig| Vec::from_iter(rig.requests().into_iter().map(|it| it.batch));
     let first = batches(&mut rig);
     rig.disconnect();
-    assert_eq!((batches(&mut rig), rig.settled()), (first, vec![]));
+    assert_eq!((batches(&mut rig), rig.completed()), (first, vec![]));
 }
 
 #[test]
@@ -137,7 +145,7 @@ fn a_refusal_for_good_fails_those_behind_and_the_fresh_start_has_a_new_epoch() {
     rig.send();
     rig.refuse([Corrupt, EarlierBatchRefused]);
     rig.push(0, false);
-    assert_eq!(rig.settled(), [Corrupt, EarlierBatchRefused, EarlierBatchRefused].map(Err));
+    assert_eq!(rig.completed(), [Corrupt, EarlierBatchRefused, EarlierBatchRefused].map(Err));
     rig.push(0, true);
     rig.push(1, false);
     assert_eq!(rig.send(), [(1, 0, true), (0, 10, false)]);
@@ -150,7 +158,7 @@ fn a_refusal_is_not_definite_after_an_attempt_in_doubt() {
     rig.push(0, false);
     rig.send();
     rig.refuse([TopicNotFound, EarlierBatchRefused]);
-    assert_eq!(rig.settled(), [OutcomeUnknown, EarlierBatchRefused].map(Err));
+    assert_eq!(rig.completed(), [OutcomeUnknown, EarlierBatchRefused].map(Err));
 }
 
 #[test]
@@ -163,7 +171,7 @@ fn batches_out_of_sequence_are_numbered_afresh_and_are_no_longer_in_doubt() {
     rig.wait(PAUSE);
     assert_eq!(rig.send(), [(1, 0, true), (1, 10, false)]);
     rig.refuse([Corrupt, EarlierBatchRefused]);
-    assert_eq!(rig.settled(), [Ok(0), Err(Corrupt), Err(EarlierBatchRefused)]);
+    assert_eq!(rig.completed(), [Ok(0), Err(Corrupt), Err(EarlierBatchRefused)]);
 }
 
 #[test]
@@ -172,8 +180,8 @@ fn a_forgotten_producer_takes_one_new_id_for_all_its_partitions() {
     rig.push(1, false);
     rig.send();
     rig.refuse([UnknownProducer]);
-    assert!(rig.outbox.wants_id());
-    rig.outbox.identify(ID + 1);
+    assert!(rig.in_flight.wants_id());
+    rig.in_flight.identify(ID + 1);
     rig.refuse([UnknownProducer]);
     rig.wait(PAUSE);
     let producers = Vec::from_iter(rig.requests().iter().map(producer_of));
@@ -188,16 +196,16 @@ fn when_epochs_run_out_a_new_id_is_wanted() {
         assert_eq!(rig.send(), [(epoch, 0, true)]);
         rig.refuse([Corrupt]);
     }
-    assert!(rig.outbox.wants_id());
+    assert!(rig.in_flight.wants_id());
 }
 
 #[test]
 fn sequences_wrap_to_zero() {
-    let (mut lane, now) = (Lane::default(), Instant::now());
+    let (mut pipeline, now) = (Pipeline::default(), Instant::now());
     let first = Producer { id: ID, epoch: 0, sequence: i32::MAX - 3 };
     let sequences = [(); 2].map(|()| {
-        lane.push(parcel(10, false, "id"), now).unwrap();
-        producer_of(&lane.next_request(first).unwrap()).sequence
+        pipeline.push(packed(10, false, "id"), now).unwrap();
+        producer_of(&pipeline.next_request(first).unwrap()).sequence
     });
     assert_eq!(sequences, [i32::MAX - 3, 6]);
 }
@@ -205,7 +213,7 @@ fn sequences_wrap_to_zero() {
 #[test]
 fn numbering_begins_again_in_a_topic_that_was_made_again() {
     let mut rig = Rig::with_sent(1);
-    rig.outbox.push(QueueId::example(0), parcel(10, false, "new"), rig.now);
+    rig.in_flight.push(QueueId::example(0), packed(10, false, "new"), rig.now);
     assert_eq!(rig.send(), [(0, 0, false)]);
 }
 
@@ -216,11 +224,11 @@ fn a_timeout_is_definite_for_batches_that_were_never_sent_or_always_refused() {
     rig.wait(PAUSE);
     [1, 1].into_iter().for_each(|partition| rig.push(partition, false));
     assert!(!rig.wait(TIMEOUT - PAUSE));
-    assert_eq!(rig.settled(), [Err(DiskFull)]);
-    assert_eq!(rig.outbox.next_tick(), Some(rig.now + PAUSE));
+    assert_eq!(rig.completed(), [Err(DiskFull)]);
+    assert_eq!(rig.in_flight.next_tick(), Some(rig.now + PAUSE));
     assert!(!rig.wait(PAUSE));
-    assert_eq!(rig.settled(), [Unavailable, EarlierBatchRefused].map(Err));
-    assert_eq!((rig.send(), rig.outbox.next_tick()), (vec![], None));
+    assert_eq!(rig.completed(), [Unavailable, EarlierBatchRefused].map(Err));
+    assert_eq!((rig.send(), rig.in_flight.next_tick()), (vec![], None));
 }
 
 #[test]
@@ -229,7 +237,7 @@ fn a_timeout_leaves_in_doubt_only_the_batches_whose_answers_were_lost() {
     rig.disconnect();
     rig.push(0, false);
     assert!(!rig.wait(TIMEOUT));
-    assert_eq!(rig.settled(), [OutcomeUnknown, OutcomeUnknown, EarlierBatchRefused].map(Err));
+    assert_eq!(rig.completed(), [OutcomeUnknown, OutcomeUnknown, EarlierBatchRefused].map(Err));
     rig.push(0, true);
     assert_eq!(rig.send(), [(1, 0, true)], "a late copy must not pass for this batch");
 }
@@ -242,7 +250,7 @@ fn a_batch_that_is_unanswered_at_its_deadline_ends_the_stream_and_others_are_sen
     rig.send();
     assert!(rig.wait(TIMEOUT - PAUSE));
     rig.disconnect();
-    assert_eq!((rig.settled(), rig.send()), (vec![Err(OutcomeUnknown)], vec![(0, 0, true)]));
+    assert_eq!((rig.completed(), rig.send()), (vec![Err(OutcomeUnknown)], vec![(0, 0, true)]));
 }
 
 #[test]
@@ -255,6 +263,6 @@ fn without_idempotence_only_a_batch_that_was_certainly_not_stored_is_sent_again(
     assert_eq!(rig.send().len(), 1);
     rig.push(0, false);
     rig.disconnect();
-    assert_eq!(rig.settled(), [OutcomeUnknown, EarlierBatchRefused].map(Err));
+    assert_eq!(rig.completed(), [OutcomeUnknown, EarlierBatchRefused].map(Err));
     assert_eq!(rig.send(), []);
 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 
-use super::cursor::{Bound, Place, TopicRef};
+use super::cursor::Bound;
 use super::event_times::EventTimes;
+use super::position::{FetchPosition, TopicRef};
 use super::tombstones::TombstoneWatch;
 use crate::{
     Admin, Bookmark, ErrorKind, Isolation, PartitionOffset, Position, Progress, Result, Retry,
@@ -20,28 +21,29 @@ const GROUP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A source, with its positions resolved.
 #[derive(Debug)]
-pub(super) struct Plan {
+pub(super) struct ResolvedSource {
     pub topic: Arc<TopicRef>,
     pub partitions: Vec<u32>,
     /// `None` if the source does not say where to begin.
-    pub starts: Option<HashMap<u32, Place>>,
-    /// `None` if it has no end.
+    pub starts: Option<HashMap<u32, FetchPosition>>,
+    /// `None` if the source has no end.
     pub bounds: Option<HashMap<u32, Bound>>,
     pub event_times: EventTimes,
     tombstones: TombstoneWatch,
-    /// Whether partitions that are added later belong to it.
+    /// Whether the source includes partitions that are added later.
     pub grows: bool,
 }
 
-impl Plan {
-    /// In a group an event time only names an offset. A record that was left out for its time would
-    /// be passed by the bookmark, and so be lost to a later run with another range.
+impl ResolvedSource {
+    /// Resolves a source. In a group, an event time only picks an offset and filters nothing.
+    /// Otherwise the bookmark would pass a filtered record, which a later run with another range
+    /// would then miss.
     pub async fn of(
         admin: &Admin,
         source: &Source,
         isolation: Isolation,
         has_group: bool,
-    ) -> Result<Plan> {
+    ) -> Result<ResolvedSource> {
         let event_times = match has_group {
             true => EventTimes::default(),
             false => EventTimes::between(source.from, source.until),
@@ -54,7 +56,7 @@ impl Plan {
         };
         let (mut starts, mut bounds) = (None, None);
         if let Some(from) = source.from {
-            starts = Some(places(admin, &topic.name, &partitions, from, isolation).await?);
+            starts = Some(positions(admin, &topic.name, &partitions, from, isolation).await?);
         }
         if let Some(until) = source.until {
             let until = if event_times.has_end() { Position::End } else { until };
@@ -66,7 +68,7 @@ impl Plan {
         }
         let grows = source.partitions.is_empty() && source.until.is_none();
         let tombstones = source.from.map(TombstoneWatch::starting_at).unwrap_or_default();
-        Ok(Plan {
+        Ok(ResolvedSource {
             topic: TopicRef::of(&topic),
             partitions,
             starts,
@@ -77,25 +79,25 @@ impl Plan {
         })
     }
 
-    pub fn start(&self, partition: u32) -> Option<(Place, TombstoneWatch)> {
+    pub fn start(&self, partition: u32) -> Option<(FetchPosition, TombstoneWatch)> {
         Some((*self.starts.as_ref()?.get(&partition)?, self.tombstones))
     }
 
-    /// A partition that was added after the plan was made holds nothing from before its end.
+    /// Returns where a partition ends. One that was added since holds nothing from before the end.
     pub fn bound(&self, partition: u32) -> Option<Bound> {
         Some(self.bounds.as_ref()?.get(&partition).copied().unwrap_or_default())
     }
 }
 
-/// Where `position` lies now in each of `partitions`. One that is left out begins at its start,
-/// since an offset for that could expire before it is read.
-pub(super) async fn places(
+/// Resolves `position` in each of `partitions`. A partition is left out if that is its start,
+/// because the start's offset could expire before it is read.
+pub(super) async fn positions(
     admin: &Admin,
     topic: &str,
     partitions: &[u32],
     position: Position,
     isolation: Isolation,
-) -> Result<HashMap<u32, Place>> {
+) -> Result<HashMap<u32, FetchPosition>> {
     if position == Position::Start {
         return Ok(HashMap::new());
     }
@@ -104,7 +106,7 @@ pub(super) async fn places(
     Ok(found
         .filter(|found| is_exact || found.offset > found.start_offset)
         .map(|PartitionOffset { partition, offset, epoch, .. }| {
-            (partition, Place { offset, epoch })
+            (partition, FetchPosition { offset, epoch })
         })
         .collect())
 }
@@ -114,12 +116,11 @@ pub(super) async fn bookmarks(
     group: &str,
     topic: &str,
     stable: bool,
-) -> Result<HashMap<u32, (Place, TombstoneWatch)>> {
-    let bookmarks = admin.read_bookmarks(group, &[topic], stable).await?.into_iter();
-    let resume = |Bookmark { partition, offset, epoch, commit_time, .. }| {
-        (partition, (Place { offset, epoch }, TombstoneWatch::Resumed(commit_time)))
+) -> Result<HashMap<u32, (FetchPosition, TombstoneWatch)>> {
+    let resume = |bookmark: &Bookmark| {
+        (bookmark.partition, (bookmark.into(), TombstoneWatch::Resumed(bookmark.commit_time)))
     };
-    Ok(bookmarks.map(resume).collect())
+    Ok(admin.read_bookmarks(group, &[topic], stable).await?.iter().map(resume).collect())
 }
 
 /// Yields the present state of the `known` topics at each interval.
@@ -140,7 +141,8 @@ pub(super) fn refreshes(
     stream::unfold((admin, known), round).boxed()
 }
 
-/// Ends when the group's bookmarks have reached `bounds`, or have nothing left to read before them.
+/// Completes when the group's bookmarks have reached `bounds`, or have nothing left to read before
+/// them.
 pub(super) async fn group_reaches(
     admin: Admin,
     group: String,

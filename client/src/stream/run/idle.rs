@@ -1,37 +1,40 @@
-//! Finds the partitions that are silent. Hearing nothing is not enough, since the broker may be away or the
-//! job behind, so the broker is asked where each ends.
+//! Detects idle input partitions. Receiving no records is not proof, because the broker may be
+//! unreachable or the job behind. So the broker is asked where each quiet partition ends, and the
+//! partition is idle only once the job has read that far.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use super::Plan;
-use crate::consumer::Holding;
+use super::plan::{Plan, now};
+use crate::consumer::PartitionStatus;
 use crate::{Isolation, PartitionOffset, Position};
 use tidelog_streams::engine::millis;
 use tidelog_streams::engine::{Ends, Engine, Node};
 
-/// How often the clock is looked at, unless partitions fall idle sooner than this.
+/// The milliseconds between checks, unless partitions become idle sooner than this.
 const INTERVAL: i64 = 500;
-/// A broker that takes longer than this to answer was away, and its producers need time to come back too.
+/// A broker that takes longer than this to answer has had an outage. Its producers need time to
+/// reconnect too, so the wait for idleness restarts.
 pub const OUTAGE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub struct Silence {
-    /// By input and partition: where it ended at some time, which the job has yet to reach.
+pub struct IdleDetector {
+    /// By input and partition: an end offset that the job has yet to reach, and when it was looked
+    /// up.
     ends: HashMap<(usize, u32), (PartitionOffset, i64)>,
     watched_at: i64,
 }
 
-impl Silence {
+impl IdleDetector {
     pub fn is_due(&self, plan: &Plan, now: i64) -> bool {
         now - self.watched_at >= INTERVAL.min(millis(plan.options.idle_after))
     }
 
-    pub async fn watch(
+    pub async fn check(
         &mut self,
         plan: &Plan,
         engine: &mut Engine,
-        holdings: &[Holding],
+        partition_statuses: &[PartitionStatus],
         now: i64,
     ) {
         self.watched_at = now;
@@ -45,9 +48,11 @@ impl Silence {
                 quiet.insert((input, partition));
             }
         }
-        let Some(ends) = look_up(plan, quiet).await else { return self.forget(engine) };
+        let Some(ends) = look_up(plan, quiet).await else { return self.reset(engine) };
         self.ends.extend(ends.into_iter().map(|(input, end)| ((input, end.partition), (end, now))));
-        for Holding { bookmark, .. } in holdings.iter().filter(|it| it.has_position) {
+        for PartitionStatus { bookmark, .. } in
+            partition_statuses.iter().filter(|it| it.has_position)
+        {
             let Node::Input(input) = plan.node(&bookmark.topic) else { continue };
             let place = (input, bookmark.partition);
             if let Some(&(end, then)) =
@@ -63,24 +68,24 @@ impl Silence {
         }
     }
 
-    /// Begins to count anew, after a time in which nothing could have been heard.
-    pub fn forget(&mut self, engine: &mut Engine) {
+    /// Restarts the wait for idleness, after a time in which no record could have been received.
+    pub fn reset(&mut self, engine: &mut Engine) {
         self.ends.clear();
-        engine
-            .input_partitions()
-            .for_each(|(.., reading)| reading.restart_idle_timer(super::now()));
+        engine.input_partitions().for_each(|(.., reading)| reading.restart_idle_timer(now()));
     }
 }
 
-/// Tells the shards where the idle partitions end that their watermarks are about to pass.
-pub async fn settle_doubts(plan: &Plan, engine: &mut Engine) {
+/// Looks up the ends of the idle partitions that a shard's watermark is about to pass, and tells
+/// the shards.
+pub async fn confirm_idle_partitions(plan: &Plan, engine: &mut Engine) {
     let idle_to_confirm = engine.watermarks().flat_map(|it| it.idle_to_confirm()).collect();
     let found = look_up(plan, idle_to_confirm).await.into_iter().flatten();
     let ends = Ends::from_iter(found.map(|(input, end)| ((input, end.partition), end.offset.0)));
     engine.watermarks().for_each(|it| it.confirm_idle(&ends));
 }
 
-/// Where these partitions of these inputs end, unless the broker is away. Records in an open transaction count.
+/// Returns the end offsets of these input partitions, including open transactions, or `None` if the
+/// broker is unreachable.
 async fn look_up(
     plan: &Plan,
     places: BTreeSet<(usize, u32)>,

@@ -1,4 +1,5 @@
-//! What a producer knows of one topic: which records it takes, and the partition for each.
+//! One topic in the producer's buffer: its cached metadata, its partitioner and its partitions'
+//! queues.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ const MAX_IDLE_REFRESHES: u32 = 60;
 const MAX_LIKELY: usize = 1024;
 
 #[derive(Debug)]
-pub(super) struct Route {
+pub(super) struct TopicBuffer {
     pub topic: Arc<Topic>,
     /// A queue for each partition that a topic of this name has had.
     pub queues: Vec<Queue>,
@@ -24,19 +25,19 @@ pub(super) struct Route {
     pub batch_bytes: usize,
     /// The largest batch that the broker takes.
     limit_bytes: usize,
-    /// Where records without a key go for now, and how much has gone there.
+    /// The partition that records without a key currently go to, and the bytes that it has had.
     sticky: u32,
     sticky_bytes: usize,
     idle_refreshes: u32,
-    /// The partitions that have filled a batch in this transaction, and those that did in the last.
+    /// The partitions that have filled a batch in this transaction.
     filled: BTreeSet<u32>,
     likely: Vec<u32>,
 }
 
-impl Route {
-    pub fn new(topic: Topic, batch_bytes: usize, limit_bytes: usize) -> Route {
+impl TopicBuffer {
+    pub fn new(topic: Topic, batch_bytes: usize, limit_bytes: usize) -> TopicBuffer {
         let sticky = fastrand::u32(..topic.partitions);
-        Route {
+        TopicBuffer {
             queues: (0..topic.partitions).map(|_| Queue::default()).collect(),
             topic: Arc::new(topic),
             batch_bytes: batch_bytes.min(limit_bytes),
@@ -49,8 +50,8 @@ impl Route {
         }
     }
 
-    /// Takes on what `newer` knows of the topic, and keeps the batches.
-    pub fn update(&mut self, newer: Route) {
+    /// Replaces the metadata with that of `newer`, and keeps the batches.
+    pub fn update(&mut self, newer: TopicBuffer) {
         if newer.topic.id != self.topic.id {
             // An open batch is addressed to the old topic, and must not take the new one's records.
             self.queues.iter_mut().for_each(Queue::close);
@@ -77,12 +78,14 @@ impl Route {
         self.filled.extend((self.filled.len() < MAX_LIKELY).then_some(partition));
     }
 
-    /// Expects the next transaction to write where the last one wrote much.
+    /// Starts a transaction, which is expected to write to the partitions where the last one filled
+    /// a batch.
     pub fn next_transaction(&mut self) {
         self.likely = std::mem::take(&mut self.filled).into_iter().collect();
     }
 
-    /// The partitions that are expected and have not been announced.
+    /// Takes the partitions that this transaction is expected to write to, so that they are
+    /// announced once.
     pub fn take_likely(&mut self) -> Vec<u32> {
         std::mem::take(&mut self.likely)
     }
@@ -91,16 +94,16 @@ impl Route {
         self.idle_refreshes = 0;
     }
 
-    /// Counts one refresh, and tells whether this topic is worth including in it.
+    /// Counts one round of refreshing. Returns true if this topic is used enough to be refreshed.
     pub fn age(&mut self) -> bool {
         self.idle_refreshes = self.idle_refreshes.saturating_add(1);
         !self.is_stale()
     }
 
-    /// The partition for `record`, which adds at most `bytes` to a batch. Refuses a record for
-    /// which the broker would refuse the whole batch.
+    /// Picks the partition for `record`, which adds at most `bytes` to a batch. Refuses a record
+    /// for which the broker would refuse the whole batch.
     #[inline]
-    pub fn place(&mut self, record: &NewRecord, bytes: usize) -> Result<u32> {
+    pub fn partition_for(&mut self, record: &NewRecord, bytes: usize) -> Result<u32> {
         if HEADER_LEN + bytes > self.limit_bytes {
             self.check_exact_size(record)?;
         }
@@ -112,14 +115,15 @@ impl Route {
             (Some(partition), _) => Err(self.topic.no_such_partition(partition)),
             (None, _) if *partitions == 1 => Ok(0),
             (None, Some(key)) => Ok(partition_for_key(key, *partitions)),
-            (None, None) => Ok(self.stick(bytes)),
+            (None, None) => Ok(self.sticky_partition(bytes)),
         }
     }
 
-    /// Records without a key stay with one partition until it has had a full batch or has caught
-    /// up. So a busy producer sends large batches, and a quiet one still uses every partition.
+    /// The sticky partitioner: records without a key go to one partition until it has had a full
+    /// batch or has caught up. So a busy producer sends large batches, and a quiet one still uses
+    /// every partition.
     #[inline]
-    fn stick(&mut self, bytes: usize) -> u32 {
+    fn sticky_partition(&mut self, bytes: usize) -> u32 {
         let queue = &mut self.queues[self.sticky as usize];
         self.sticky_bytes += bytes;
         if queue.open_batch().is_none() && (queue.is_idle() || self.sticky_bytes > self.batch_bytes)

@@ -14,19 +14,20 @@ const PATH: &str = "/tidelog.v1.Log/ProduceStream";
 /// The number of the field `ProduceRequest.batch`.
 const BATCH_FIELD: u32 = 4;
 
-pub(super) struct Link {
-    /// The buffer's limit bounds these too.
+pub(super) struct ProduceStream {
+    /// Every queued request is a batch in the producer's buffer, whose limit therefore bounds this
+    /// queue.
     requests: Requests,
     replies: Replies,
 }
 
-impl Link {
-    pub async fn open(channel: Channel) -> Result<Response<Link>, Status> {
+impl ProduceStream {
+    pub async fn open(channel: Channel) -> Result<Response<ProduceStream>, Status> {
         let (requests, call) = duplex::prepare();
-        Ok(call.begin(channel, PATH).await?.map(|replies| Link { requests, replies }))
+        Ok(call.begin(channel, PATH).await?.map(|replies| ProduceStream { requests, replies }))
     }
 
-    /// The batch goes last in its message, and so can be handed to HTTP/2 as it is.
+    /// The batch is the last field of its message, so it is handed to HTTP/2 without a copy.
     pub fn send(&self, mut request: v1::ProduceRequest) {
         let (batch, mut key_and_len) = (std::mem::take(&mut request.batch), Vec::new());
         encode_key(BATCH_FIELD, WireType::LengthDelimited, &mut key_and_len);

@@ -1,4 +1,5 @@
-//! One spell of reading and committing, with one consumer, one producer and one engine.
+//! One attempt to run a job, with one consumer, one producer and one engine. The attempt alternates
+//! between reading records and committing, until the job ends or something fails.
 
 use std::pin::{Pin, pin};
 use std::sync::{Arc, mpsc};
@@ -7,26 +8,28 @@ use std::time::Duration;
 use futures_util::future::FusedFuture;
 use tokio::time::Instant;
 
-use super::ledger::Ledger;
+use super::bookmarks::CommittedBookmarks;
+use super::finish;
+use super::idle::{self, IdleDetector, OUTAGE};
+use super::plan::{Plan, now};
 use super::restore::{self, HAS_STATE};
-use super::silence::{self, OUTAGE, Silence};
 use super::throttle::Throttle;
 use super::writer::Writer;
-use super::{Plan, finish, now};
-use crate::consumer::Holding;
+use crate::consumer::PartitionStatus;
 use crate::stream::Summary;
 use crate::{
     Bookmark, Commits, Consumer, ErrorKind, Event, Missed, Record, Result, TopicPartition,
 };
 use tidelog_streams::engine::{Engine, Node};
 
-/// How long the broker is away before a job says so, and before one with an end gives up.
-const NOTICE: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the broker is unreachable before a job reports it, and before a job with an end fails.
+const REPORT_OUTAGE_AFTER: Duration = Duration::from_secs(10);
+const FAIL_OUTAGE_AFTER: Duration = Duration::from_secs(60);
 /// How often a copy that has reached its ends commits, and asks whether the others have too.
 const LAST_INTERVAL: Duration = Duration::from_millis(20);
-/// While inputs are paused, records that stop coming for this long have run out, and the next ones get their turn.
-const LULL: Duration = Duration::from_millis(5);
+/// While inputs are paused, a gap this long between records means that the other partitions have
+/// run out. The job then commits early, so that the paused inputs can resume.
+const DRAINED_AFTER: Duration = Duration::from_millis(5);
 
 /// Why reading paused for a commit.
 enum Pause {
@@ -37,29 +40,31 @@ enum Pause {
     Stopped,
 }
 
-pub struct Session<'a> {
+pub struct Attempt<'a> {
     plan: &'a Plan,
     consumer: Consumer,
-    /// It is emptied at each commit, before which a partition resets at most once for each reply.
+    /// Bounded because it is emptied at each commit, and a partition resets at most once for each
+    /// reply.
     missed: mpsc::Receiver<Missed>,
-    /// It gets each path of the inputs' filters at most once.
+    /// Bounded because each path of the inputs' filters is sent at most once.
     missing_paths: mpsc::Receiver<String>,
     writer: Writer,
     engine: Engine,
-    silence: Silence,
-    ledger: Ledger,
+    idle_detector: IdleDetector,
+    committed: CommittedBookmarks,
     throttle: Throttle,
-    /// Whether all that it has been given of the inputs has been read to its end.
+    /// Whether every input partition of this copy has been read to its end.
     is_at_end: bool,
 }
 
-impl<'a> Session<'a> {
-    pub async fn start(plan: &'a Plan) -> Result<Session<'a>> {
-        // Taking the transactional id first ends whatever the last session left open.
+impl<'a> Attempt<'a> {
+    pub async fn start(plan: &'a Plan) -> Result<Attempt<'a>> {
+        // The transactional id is taken first, which aborts whatever the previous attempt left
+        // open.
         let (writer, options) = (Writer::start(plan).await?, &plan.options);
         let (tell, missed) = mpsc::channel();
-        let patience = if plan.ends.is_some() { PATIENCE } else { NOTICE };
-        let mut consumer = plan.client.consumer().filter(plan.filter()).reconnect_timeout(patience);
+        let max_wait = if plan.ends.is_some() { FAIL_OUTAGE_AFTER } else { REPORT_OUTAGE_AFTER };
+        let mut consumer = plan.client.consumer().filter(plan.filter()).reconnect_timeout(max_wait);
         consumer = consumer.reset(options.reset).on_missed(move |it| drop(tell.send(it)));
         let (tell, missing_paths) = mpsc::channel();
         consumer = consumer.on_missing_path(move |path| drop(tell.send(path)));
@@ -75,15 +80,15 @@ impl<'a> Session<'a> {
                 .session_timeout(options.session_timeout);
             consumer = consumer.static_id(options.static_id.clone().unwrap_or_default());
         }
-        Ok(Session {
+        Ok(Attempt {
             plan,
             consumer: consumer.build().await?,
             missed,
             missing_paths,
             writer,
             engine: Engine::new(Arc::clone(&plan.topology), plan.layout.clone(), now()),
-            silence: Silence::default(),
-            ledger: Ledger::new(),
+            idle_detector: IdleDetector::default(),
+            committed: CommittedBookmarks::new(),
             throttle: Throttle::default(),
             is_at_end: false,
         })
@@ -96,7 +101,7 @@ impl<'a> Session<'a> {
     ) -> Result<()> {
         let outcome = self.work(stop, summary).await;
         if outcome.is_ok() {
-            self.ledger.trim(self.plan).await;
+            self.committed.trim(self.plan).await;
             // Whatever these fail to release, a timeout releases later.
             let _ = tokio::time::timeout(OUTAGE, self.writer.close()).await;
         }
@@ -115,12 +120,18 @@ impl<'a> Session<'a> {
             if let Pause::Assigned(assigned) = &pause {
                 // The new partitions have nothing to commit yet, and restoring needs the rest saved.
                 self.commit(assigned, summary).await?;
-                restore::take_up(self.plan, &mut self.engine, &mut self.consumer, assigned).await?;
-                self.throttle.forget();
+                restore::restore_assigned(
+                    self.plan,
+                    &mut self.engine,
+                    &mut self.consumer,
+                    assigned,
+                )
+                .await?;
+                self.throttle.reset();
                 self.is_at_end = false;
                 continue;
             }
-            self.survey(matches!(pause, Pause::Ended)).await;
+            self.update_inputs(matches!(pause, Pause::Ended)).await;
             self.commit(&[], summary).await?;
             self.throttle.apply(self.plan, &mut self.engine, &mut self.consumer);
             match pause {
@@ -130,12 +141,12 @@ impl<'a> Session<'a> {
                     revoked.iter().for_each(|it| {
                         self.engine.release(self.plan.node(&it.topic), it.partition)
                     });
-                    self.consumer.let_go();
+                    self.consumer.release_revoked();
                 }
                 _ if self.has_finished().await? => return Ok(()),
                 // Another copy has work left, which may yet come to this one.
                 Pause::Ended => tokio::time::sleep(LAST_INTERVAL).await,
-                _ if self.ledger.is_trim_due() => self.ledger.trim(self.plan).await,
+                _ if self.committed.is_trim_due() => self.committed.trim(self.plan).await,
                 _ => {}
             }
         }
@@ -149,13 +160,13 @@ impl<'a> Session<'a> {
         loop {
             self.engine.set_clock(now());
             while !self.engine.is_full()
-                && let Some(record) = self.consumer.at_hand()
+                && let Some(record) = self.consumer.next_buffered()
             {
                 self.take(&record)?;
             }
             let is_due = self.engine.is_full() || Instant::now() >= due;
             if may_run_out {
-                timer.as_mut().reset(due.min(Instant::now() + LULL));
+                timer.as_mut().reset(due.min(Instant::now() + DRAINED_AFTER));
             }
             let event = tokio::select! {
                 biased;
@@ -180,13 +191,13 @@ impl<'a> Session<'a> {
                     );
                     return Err(self
                         .consumer
-                        .fate()
+                        .fatal_error()
                         .unwrap_or(ErrorKind::PartitionLost.because(why)));
                 }
                 Some(Err(error))
                     if error.kind() == ErrorKind::Unavailable && self.plan.ends.is_none() =>
                 {
-                    self.plan.options.trouble(&error);
+                    self.plan.options.report(&error);
                 }
                 Some(Err(error)) => return Err(error),
             }
@@ -197,44 +208,47 @@ impl<'a> Session<'a> {
     fn take(&mut self, record: &Record) -> Result<()> {
         match self.plan.node(record.topic()) {
             Node::Input(input) => {
-                let (reading, collector) = self.engine.begin_record(input, record.partition());
-                (self.plan.readers[input].ingest)(record, reading, collector)
+                let (reading, out) = self.engine.begin_record(input, record.partition());
+                (self.plan.readers[input].ingest)(record, reading, out)
             }
             Node::Step(step) => {
                 self.throttle.arrived(step, record.partition());
-                self.ledger.untrimmed_bytes += record.value().map_or(0, <[u8]>::len);
+                self.committed.untrimmed_bytes += record.value().map_or(0, <[u8]>::len);
                 self.engine.take_shuffled(step, record.partition(), record.key(), record.value())
             }
         }
     }
 
-    /// Tells each lane what the consumer and the clock know of its partition.
-    async fn survey(&mut self, has_ended: bool) {
-        let (holdings, now) = (self.consumer.holdings(), self.engine.set_clock(now()));
+    /// Gives each input partition its position, and checks for idle partitions.
+    async fn update_inputs(&mut self, has_ended: bool) {
+        let (partition_statuses, now) =
+            (self.consumer.partition_statuses(), self.engine.set_clock(now()));
         let is_alone = self.plan.options.group.is_none();
         let was_at_end = self.is_at_end;
         self.is_at_end = self.plan.ends.is_some() && !self.consumer.expects_more();
-        for holding in &holdings {
-            let Node::Input(input) = self.plan.node(&holding.bookmark.topic) else { continue };
-            let reading = self.engine.input_partition(input, holding.bookmark.partition, "");
-            reading.has_position = holding.has_position || is_alone;
-            reading.set_position(holding.bookmark.offset.0, holding.unread);
-            self.is_at_end &= holding.has_ended;
-            if is_alone && (has_ended || holding.has_ended) {
+        for status in &partition_statuses {
+            let Node::Input(input) = self.plan.node(&status.bookmark.topic) else { continue };
+            let reading = self.engine.input_partition(input, status.bookmark.partition, "");
+            reading.has_position = status.has_position || is_alone;
+            reading.set_position(status.bookmark.offset.0, status.unread);
+            self.is_at_end &= status.has_ended;
+            if is_alone && (has_ended || status.has_ended) {
                 reading.finish();
-            } else if holding.has_ended && self.plan.ends.is_none() {
+            } else if status.has_ended && self.plan.ends.is_none() {
                 reading.set_idle_for_good();
             }
         }
         if self.plan.topology.steps.is_empty() {
             return;
         }
-        // At the end the clocks move once more and then stand, or there would always be a further parcel.
-        let is_due = if self.is_at_end { !was_at_end } else { self.silence.is_due(self.plan, now) };
+        // At the end the clocks move once more and then stop, or each commit would send yet another
+        // watermark.
+        let is_due =
+            if self.is_at_end { !was_at_end } else { self.idle_detector.is_due(self.plan, now) };
         if is_due {
-            self.silence.watch(self.plan, &mut self.engine, &holdings, now).await;
+            self.idle_detector.check(self.plan, &mut self.engine, &partition_statuses, now).await;
         }
-        silence::settle_doubts(self.plan, &mut self.engine).await;
+        idle::confirm_idle_partitions(self.plan, &mut self.engine).await;
     }
 
     /// Commits all that is done or due, in as many transactions as that takes.
@@ -244,7 +258,7 @@ impl<'a> Session<'a> {
         loop {
             let (contents, is_all) = self.engine.prepare()?;
             let bookmarks = self.bookmarks(unopened);
-            if self.ledger.enter(self.plan, &bookmarks) || !contents.messages.is_empty() {
+            if self.committed.update(self.plan, &bookmarks) || !contents.messages.is_empty() {
                 // Every partition is named, so that a copy that has lost any of them commits nothing.
                 let request = (!bookmarks.is_empty())
                     .then(|| self.consumer.commit_request(self.plan.group(), bookmarks));
@@ -252,10 +266,10 @@ impl<'a> Session<'a> {
                 self.writer.write(self.plan, &contents.messages, request).await?;
                 self.throttle.sent(&contents.messages);
                 if began.elapsed() > OUTAGE {
-                    self.silence.forget(&mut self.engine);
+                    self.idle_detector.reset(&mut self.engine);
                 }
             }
-            contents.undecodable.iter().for_each(|error| self.plan.options.trouble(error));
+            contents.undecodable.iter().for_each(|error| self.plan.options.report(error));
             *summary += contents.counts;
             self.plan.options.on_commit.lock()(summary);
             if is_all {
@@ -270,7 +284,7 @@ impl<'a> Session<'a> {
         if self.plan.options.group.is_none() {
             return Vec::new();
         }
-        let annotate = |Holding { bookmark, has_position, .. }| {
+        let annotate = |PartitionStatus { bookmark, has_position, .. }| {
             let (topic, partition) = (&bookmark.topic, bookmark.partition);
             let metadata = match self.plan.node(topic) {
                 _ if unopened.iter().any(|it| it.partition == partition && it.topic == *topic) => {
@@ -282,7 +296,7 @@ impl<'a> Session<'a> {
             };
             Some(bookmark.with_metadata(metadata))
         };
-        self.consumer.holdings().into_iter().filter_map(annotate).collect()
+        self.consumer.partition_statuses().into_iter().filter_map(annotate).collect()
     }
 
     fn report_missed(&mut self) -> Result<()> {
@@ -298,7 +312,7 @@ impl<'a> Session<'a> {
                 true => ErrorKind::TombstonesMissed,
                 false => ErrorKind::OffsetOutOfRange { requested: *from, start, end },
             };
-            self.plan.options.trouble(&kind.because(missed.to_string()));
+            self.plan.options.report(&kind.because(missed.to_string()));
         }
         Ok(())
     }
@@ -316,6 +330,6 @@ impl<'a> Session<'a> {
 fn report_missing_paths(plan: &Plan, paths: &mpsc::Receiver<String>) {
     for path in paths.try_iter() {
         let why = format!("no record had the field {path}, which the filter names");
-        plan.options.trouble(&ErrorKind::InvalidArgument.because(why));
+        plan.options.report(&ErrorKind::InvalidArgument.because(why));
     }
 }

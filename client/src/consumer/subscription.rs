@@ -1,7 +1,7 @@
 //! One `Subscribe` call, with its flow control.
 //!
-//! There is no task behind it. The connection buffers what the broker pushes, the window bounds
-//! that, and a reply is decoded by whoever is about to read its records.
+//! No task reads the call. The connection buffers what the broker pushes, up to the window, and a
+//! reply is decoded only when its records are about to be read.
 
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -17,11 +17,11 @@ use crate::transport::Effect;
 use crate::{Client, Result};
 
 const PATH: &str = "/tidelog.v1.Log/Subscribe";
-/// The window holds at least this many replies, and is given back in as many parts.
+/// The window holds at least this many replies, and is released to the broker in as many parts.
 const WINDOW_PARTS: u64 = 4;
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 
-/// A wrong filter would end every call that it was sent on.
+/// Has the broker check a filter first, because an invalid one would end every subscription.
 pub(crate) async fn check_filter(client: &Client, filter: &str) -> Result<()> {
     if filter.is_empty() {
         return Ok(());
@@ -30,8 +30,8 @@ pub(crate) async fn check_filter(client: &Client, filter: &str) -> Result<()> {
     call!(client, Reads, log.check_filter(request)).await.map(drop)
 }
 
-pub(super) struct Link {
-    /// Each request answers a reply or a call of the application, which bounds these.
+pub(super) struct Subscription {
+    /// Each request is caused by a reply or by a call of the application, which bounds this queue.
     requests: Requests,
     replies: BoxStream<'static, Result<v1::FetchResponse>>,
     release_at_bytes: u64,
@@ -39,14 +39,14 @@ pub(super) struct Link {
     held_bytes: u64,
 }
 
-impl Link {
+impl Subscription {
     /// Subscribes to `follow` after `delay`. Changes can be asked for at once.
     pub fn open(
         client: &Client,
         follow: Vec<v1::Cursor>,
         options: &ReadOptions,
         delay: Duration,
-    ) -> Link {
+    ) -> Subscription {
         let window_bytes = options.prefetch_bytes;
         let part_bytes = window_bytes.div_ceil(WINDOW_PARTS);
         let first = v1::SubscribeRequest {
@@ -75,7 +75,7 @@ impl Link {
             Result::<_>::Ok(replies.chain(stream::iter([ended])))
         });
         let replies = replies.try_flatten().boxed();
-        Link { requests, replies, release_at_bytes: part_bytes, held_bytes: 0 }
+        Subscription { requests, replies, release_at_bytes: part_bytes, held_bytes: 0 }
     }
 
     pub fn follow(&self, follow: impl IntoIterator<Item = v1::Cursor>) {
@@ -85,7 +85,8 @@ impl Link {
         }
     }
 
-    /// The partitions go on from `follow`, which leaves no reply of the old filter wanted.
+    /// Changes the filter, and restarts the partitions at `follow`, so that replies under the old
+    /// filter are dropped.
     pub fn filter(&self, filter: &str, follow: Vec<v1::Cursor>) {
         self.requests.send(&v1::SubscribeRequest {
             filter: Some(filter.into()),
@@ -98,13 +99,14 @@ impl Link {
         self.requests.send(&v1::SubscribeRequest { unfollow: vec![cursor], ..Default::default() });
     }
 
-    /// The next reply. Asking for it says that the earlier ones are done with. After an error, the
-    /// link is of no more use.
+    /// Returns the next reply, and counts the earlier ones as consumed. After an error, the
+    /// subscription must be replaced.
     pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<v1::FetchResponse>> {
         if self.held_bytes >= self.release_at_bytes {
             let release_bytes = std::mem::take(&mut self.held_bytes);
             self.requests.send(&v1::SubscribeRequest { release_bytes, ..Default::default() });
-            // The connection may need this very thread to send that before the window runs dry.
+            // Yield, because the connection may need this thread to send the release before the
+            // window runs out.
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }

@@ -1,8 +1,8 @@
-//! Finds out whether acknowledged records have survived a crash of the broker.
+//! Detects acknowledged records that the broker has lost in a crash.
 //!
 //! A power cut can cost an `async` topic its last records. The broker starts a new epoch after any
-//! crash, so an acknowledgement from a new epoch is the moment to ask what is left of the old. So is
-//! a batch that turns out to be out of sequence.
+//! crash. So when an acknowledgement has a new epoch, or a batch is out of sequence, the producer
+//! asks the broker where the old epoch ends.
 
 use std::collections::HashMap;
 
@@ -12,18 +12,18 @@ use super::buffer::QueueId;
 use crate::{Client, ErrorKind, Isolation, Offset, Position, Result};
 
 #[derive(Debug, Default)]
-pub(super) struct Survival(HashMap<QueueId, Mark>);
+pub(super) struct LossDetector(HashMap<QueueId, Acknowledged>);
 
 /// How far a partition has been acknowledged.
 #[derive(Debug)]
-struct Mark {
+struct Acknowledged {
     topic_id: String,
     epoch: u64,
     end: Offset,
 }
 
-impl Survival {
-    /// Notes the answer to `request`, and fails if earlier records of its partition are gone.
+impl LossDetector {
+    /// Records the answer to `request`, and fails if earlier records of its partition are lost.
     pub async fn check(
         &mut self,
         client: &Client,
@@ -35,7 +35,7 @@ impl Survival {
         let old = match answer {
             Ok(v1::Appended { base_offset, count, epoch, .. }) => {
                 let end = Offset(*base_offset) + u64::from(*count);
-                let new = Mark { topic_id: topic_id.clone(), epoch: *epoch, end };
+                let new = Acknowledged { topic_id: topic_id.clone(), epoch: *epoch, end };
                 self.0.insert(queue, new).filter(|old| old.epoch != *epoch)
             }
             Err(error) if error.kind() == ErrorKind::OutOfSequence => self.0.remove(&queue),

@@ -1,19 +1,19 @@
-//! The bookmarks that a session has committed, and the parcels that those make needless.
+//! Tracks the bookmarks that an attempt has committed, and trims the shuffle topics up to them.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::Plan;
+use super::plan::Plan;
 use crate::{Bookmark, Offset, Trim};
 use tidelog_streams::engine::Node;
 
-/// The parcels that have been read are deleted this often, or once there are this many bytes of them.
-/// Each trim is a line in the broker's audit log.
+/// The shuffle batches that have been read are deleted this often, or once there are this many
+/// bytes of them. Trims are rare because each is a line in the broker's audit log.
 const TRIM_INTERVAL: Duration = Duration::from_secs(3600);
 const TRIM_BYTES: usize = 256 << 20;
 const TRIM_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Ledger {
+pub struct CommittedBookmarks {
     /// Each offset and its metadata, by node and partition.
     committed: HashMap<(Node, u32), (Offset, String)>,
     /// The shards whose bookmarks have moved since the last trim.
@@ -22,34 +22,35 @@ pub struct Ledger {
     trimmed_at: Instant,
 }
 
-impl Ledger {
-    pub fn new() -> Ledger {
+impl CommittedBookmarks {
+    pub fn new() -> CommittedBookmarks {
         let (committed, untrimmed, untrimmed_bytes) = Default::default();
-        Ledger { committed, untrimmed, untrimmed_bytes, trimmed_at: Instant::now() }
+        CommittedBookmarks { committed, untrimmed, untrimmed_bytes, trimmed_at: Instant::now() }
     }
 
-    /// Notes the bookmarks of the next commit, and tells whether any is new.
-    pub fn enter(&mut self, plan: &Plan, bookmarks: &[Bookmark]) -> bool {
+    /// Records the bookmarks of the next commit. Returns true if any has changed.
+    pub fn update(&mut self, plan: &Plan, bookmarks: &[Bookmark]) -> bool {
         let entry = |it: &Bookmark| {
             ((plan.node(&it.topic), it.partition), (it.offset, it.metadata.clone()))
         };
         let old = std::mem::replace(&mut self.committed, bookmarks.iter().map(entry).collect());
-        let mut has_news = false;
+        let mut has_changed = false;
         for (place, new) in self.committed.iter().filter(|(place, new)| old.get(place) != Some(new))
         {
-            has_news = true;
+            has_changed = true;
             if let (Node::Step(step), shard) = *place {
                 self.untrimmed.insert((step, shard), new.0);
             }
         }
-        has_news
+        has_changed
     }
 
     pub fn is_trim_due(&self) -> bool {
         self.trimmed_at.elapsed() >= TRIM_INTERVAL || self.untrimmed_bytes >= TRIM_BYTES
     }
 
-    /// Deletes the parcels before the bookmarks, which must have been committed. A failure costs only disk.
+    /// Deletes the shuffle batches before the bookmarks, which must have been committed. A failure
+    /// only wastes disk space.
     pub async fn trim(&mut self, plan: &Plan) {
         let admin = plan.client.with_timeout(TRIM_TIMEOUT).admin();
         let trim = |((step, shard), offset): ((usize, u32), Offset)| {
@@ -57,7 +58,7 @@ impl Ledger {
         };
         let trims = Vec::from_iter(self.untrimmed.drain().map(trim));
         if let Err(error) = futures_util::future::try_join_all(trims).await {
-            plan.options.trouble(&error);
+            plan.options.report(&error);
         }
         (self.trimmed_at, self.untrimmed_bytes) = (Instant::now(), 0);
     }
