@@ -1,10 +1,9 @@
 //! `tidelog completions`.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{Cli, report};
+use crate::report;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -16,9 +15,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: Args, mut root: clap::Command) -> Result<()> {
     // The generator panics if a write fails, so it gets a buffer and not the pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "tidelog", &mut script);
+    clap_complete::generate(args.shell, &mut root, "tidelog", &mut script);
     report::write_stdout(&script)
 }

@@ -25,7 +25,7 @@ impl Confirm {
         if self.yes {
             return Ok(());
         }
-        // Both ends count: a question that nobody can see would look like a hang.
+        // Standard error must be a terminal too, or the unseen question would look like a hang.
         if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
             bail!("this would {effect}; there is no terminal to ask on, so pass --yes to go ahead");
         }

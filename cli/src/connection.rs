@@ -102,7 +102,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Tries once. An address that is not `HOST:PORT` is wrong usage.
+    /// Connects, with one attempt. An address that is not `HOST:PORT` is a usage error.
     pub async fn connect(&self) -> Result<Client> {
         let token = secret("TIDELOG_TOKEN")?;
         let user = self.user.as_deref().filter(|it| !it.is_empty());
@@ -152,7 +152,7 @@ fn explain(error: Error) -> anyhow::Error {
     if error.kind() == ErrorKind::InvalidArgument { exit::usage(error) } else { error.into() }
 }
 
-/// An empty variable is none.
+/// Reads a secret from the environment. An empty variable counts as unset.
 fn secret(variable: &str) -> Result<Option<String>> {
     match env::var(variable) {
         Err(VarError::NotUnicode(_)) => bail!("{variable} is not UTF-8"),

@@ -1,4 +1,4 @@
-//! Makes anyone's text safe for a terminal. Control characters, the marks that reverse the
+//! Makes untrusted text safe for a terminal. Control characters, the marks that reverse the
 //! direction of text, and bytes that are not UTF-8 become visible escapes, such as `\x1b`.
 
 /// Appends `bytes` to `out`, escaped so that they stay on one line.

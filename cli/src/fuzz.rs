@@ -5,10 +5,12 @@ use fastrand::Rng;
 use serde::de::IgnoredAny;
 use tidelog_config::{Settings, TopicSettings, units};
 
+use tidelog_config::time;
+
 use crate::consume::format::Template;
+use crate::escape;
 use crate::input::testing::{gzip, read, read_live, utf16be, utf16le};
 use crate::position::{Destination, Place, Range};
-use crate::{escape, time};
 
 const FILE: u8 = 0;
 const ARGUMENT: u8 = 1;

@@ -1,10 +1,9 @@
 //! `tidelog health`.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use serde::Serialize;
+use serde_json::json;
 use tidelog_client::{Error, Retry};
 use tidelog_config::units;
 
@@ -33,7 +32,9 @@ pub async fn run(args: Args) -> Result<()> {
         Some(wait) => wait_for(&args.connection, wait).await?,
         None => args.connection.health().await?,
     }
-    args.printer.print(&Health { broker: &args.connection.broker, serving: true })
+    let broker = &args.connection.broker;
+    let text = format!("the broker at {broker} is serving\n");
+    args.printer.print_either(json!({ "broker": broker, "serving": true }), text)
 }
 
 async fn wait_for(connection: &Connection, wait: Duration) -> Result<()> {
@@ -50,16 +51,4 @@ async fn wait_for(connection: &Connection, wait: Duration) -> Result<()> {
     };
     let outcome = tokio::time::timeout(wait, attempts).await;
     outcome.map_err(|_| last_error.context(format!("waited {}", units::format_duration(wait))))?
-}
-
-#[derive(Serialize)]
-struct Health<'a> {
-    broker: &'a str,
-    serving: bool,
-}
-
-impl fmt::Display for Health<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "the broker at {} is serving", self.broker)
-    }
 }

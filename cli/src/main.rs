@@ -25,8 +25,8 @@ mod record_json;
 mod report;
 mod serve;
 mod signals;
+mod sink;
 mod status;
-
 mod token;
 mod topic;
 mod txn;
@@ -37,7 +37,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use tidelog_config::time;
 
 use connection::Connection;
 
@@ -123,7 +122,7 @@ fn run(command: Command) -> Result<()> {
         Command::Config(args) => config::run(args),
         Command::Log(args) => log::run(args),
         Command::Restore(args) => backup::restore::run(args),
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Health(args) => with_runtime(health::run(args)),
         Command::Status(args) => with_runtime(status::run(args)),
         Command::Topic(args) => with_runtime(topic::run(args)),

@@ -1,4 +1,4 @@
-//! What can be told of an output without writing to it.
+//! Checks whether an output can take a write or has lost its reader, without writing to it.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-/// Waits until `output` can be written to, or its reader has gone, and tells which.
+/// Waits until `output` can be written to or its reader has gone. The flags say which.
 pub fn wait(output: &impl AsFd, timeout: &Timespec) -> io::Result<PollFlags> {
     let mut watched = [PollFd::new(output, PollFlags::OUT)];
     match poll(&mut watched, Some(timeout)) {

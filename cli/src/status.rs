@@ -1,11 +1,8 @@
-//! `tidelog status`. It succeeds whenever the broker answers, however bad the news.
-
-use std::fmt;
-use std::time::Duration;
+//! `tidelog status`. It succeeds whenever the broker answers, even if the broker reports problems.
 
 use anyhow::Result;
-use serde::Serialize;
-use tidelog_client::BrokerStatus;
+use serde_json::{Value, json};
+use tidelog_client::{BrokerStatus, DiskState, Lag};
 
 use crate::connection::Connection;
 use crate::report::{self, Printer, Table, human};
@@ -25,115 +22,70 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let status = args.connection.connect().await?.admin().status().await?;
-    args.printer.print(&Status::from(status))
+    args.printer.print_either(to_json(&status), to_text(&status))
 }
 
-#[derive(Serialize)]
-struct Status {
-    version: String,
-    uptime_ms: u64,
-    data_dir: String,
-    free_bytes: u64,
-    disk: &'static str,
-    stored_bytes: u64,
-    topics: u64,
-    partitions: u64,
-    groups: u64,
-    out_of_service: Vec<Outage>,
-    worst_lag: Option<Lag>,
-    oldest_transaction: Option<txn::Summary>,
-    certificate_error: Option<String>,
+fn to_json(status: &BrokerStatus) -> Value {
+    let outages = status.outages.iter().map(
+        |it| json!({ "topic": it.topic, "partition": it.partition, "error": it.error.to_string() }),
+    );
+    json!({
+        "version": status.version,
+        "uptime_ms": report::millis(status.uptime),
+        "data_dir": status.data_dir,
+        "free_bytes": status.free_bytes,
+        "disk": status.disk.as_str(),
+        "stored_bytes": status.stored_bytes,
+        "topics": status.topics,
+        "partitions": status.partitions,
+        "groups": status.groups,
+        "out_of_service": Value::from_iter(outages),
+        "worst_lag": status.worst_lag.as_ref().map(|worst| json!({
+            "group": worst.group,
+            "topic": worst.topic,
+            "partition": worst.partition,
+            "lag": worst.lag,
+            "lag_ms": report::millis(worst.lag_time),
+        })),
+        "oldest_transaction": status.oldest_transaction.as_ref().map(txn::to_json),
+        "certificate_error": status.certificate_error,
+    })
 }
 
-#[derive(Serialize)]
-struct Outage {
-    topic: String,
-    partition: u32,
-    error: String,
-}
-
-#[derive(Serialize)]
-struct Lag {
-    group: String,
-    topic: String,
-    partition: u32,
-    lag: u64,
-    lag_ms: u64,
-}
-
-impl From<BrokerStatus> for Status {
-    fn from(status: BrokerStatus) -> Status {
-        let outages = status.outages.into_iter().map(|outage| Outage {
-            topic: outage.topic,
-            partition: outage.partition,
-            error: outage.error.to_string(),
+fn to_text(status: &BrokerStatus) -> String {
+    let worst_lag =
+        status.worst_lag.as_ref().map(|Lag { group, topic, partition, lag, lag_time, .. }| {
+            let (time, records) = (human::duration(*lag_time), human::count(*lag, "record"));
+            format!("{time} ({records}): group {group:?} on {topic:?} partition {partition}")
         });
-        Status {
-            version: status.version,
-            uptime_ms: report::millis(status.uptime),
-            data_dir: status.data_dir,
-            free_bytes: status.free_bytes,
-            disk: status.disk.as_str(),
-            stored_bytes: status.stored_bytes,
-            oldest_transaction: status.oldest_transaction.as_ref().map(Into::into),
-            certificate_error: status.certificate_error,
-            topics: status.topics,
-            partitions: status.partitions,
-            groups: status.groups,
-            out_of_service: outages.collect(),
-            worst_lag: status.worst_lag.map(|lag| Lag {
-                group: lag.group,
-                topic: lag.topic,
-                partition: lag.partition,
-                lag: lag.lag,
-                lag_ms: report::millis(lag.lag_time),
-            }),
-        }
+    let oldest = status.oldest_transaction.as_ref().map(|oldest| {
+        let open = human::duration(txn::open_for(oldest).unwrap_or_default());
+        format!("{open}: {:?}, which is {}", oldest.id, oldest.state.as_str())
+    });
+    let warning = match status.disk {
+        DiskState::Low => " (running low)",
+        DiskState::Full => " (full: records are refused)",
+        _ => "",
+    };
+    let mut text = Table::default()
+        .row(&[&"Version", &status.version])
+        .row(&[&"Uptime", &human::duration(status.uptime)])
+        .row(&[&"Data folder", &status.data_dir])
+        .row(&[&"Stored", &human::bytes(status.stored_bytes)])
+        .row(&[&"Free disk", &(human::bytes(status.free_bytes) + warning)])
+        .row(&[&"Topics", &status.topics])
+        .row(&[&"Partitions", &status.partitions])
+        .row(&[&"Out of service", &status.outages.len()])
+        .row(&[&"Groups", &status.groups])
+        .row(&[&"Worst lag", &worst_lag.as_deref().unwrap_or("none")])
+        .row(&[&"Oldest open txn", &oldest.as_deref().unwrap_or("none")])
+        .to_string();
+    if let Some(error) = &status.certificate_error {
+        text += &format!("\nTLS error: {error}\n");
     }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let worst_lag = self.worst_lag.as_ref().map_or("none".to_owned(), Lag::to_string);
-        let warning = match self.disk {
-            "low" => " (running low)",
-            "full" => " (full: records are refused)",
-            _ => "",
-        };
-        let oldest =
-            self.oldest_transaction.as_ref().map_or("none".to_owned(), txn::Summary::to_string);
-        Table::default()
-            .row(&[&"Version", &self.version])
-            .row(&[&"Uptime", &human::duration(Duration::from_millis(self.uptime_ms))])
-            .row(&[&"Data folder", &self.data_dir])
-            .row(&[&"Stored", &human::bytes(self.stored_bytes)])
-            .row(&[&"Free disk", &(human::bytes(self.free_bytes) + warning)])
-            .row(&[&"Topics", &self.topics])
-            .row(&[&"Partitions", &self.partitions])
-            .row(&[&"Out of service", &self.out_of_service.len()])
-            .row(&[&"Groups", &self.groups])
-            .row(&[&"Worst lag", &worst_lag])
-            .row(&[&"Oldest open txn", &oldest])
-            .fmt(f)?;
-        if let Some(error) = &self.certificate_error {
-            write!(f, "\nTLS error: {error}\n")?;
-        }
-        if self.out_of_service.is_empty() {
-            return Ok(());
-        }
-        let mut outages = Table::with_header(&["TOPIC", "PARTITION", "OUT OF SERVICE BECAUSE"]);
-        for outage in &self.out_of_service {
-            outages.row(&[&outage.topic, &outage.partition, &outage.error]);
-        }
-        write!(f, "\n{outages}")
+    let mut outages = Table::with_header(&["TOPIC", "PARTITION", "OUT OF SERVICE BECAUSE"]);
+    for outage in &status.outages {
+        outages.row(&[&outage.topic, &outage.partition, &outage.error]);
     }
-}
-
-impl fmt::Display for Lag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Lag { group, topic, partition, .. } = self;
-        let time = human::duration(Duration::from_millis(self.lag_ms));
-        let records = human::count(self.lag, "record");
-        write!(f, "{time} ({records}): group {group:?} on {topic:?} partition {partition}")
-    }
+    text + &outages.section()
 }

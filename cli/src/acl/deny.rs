@@ -3,10 +3,10 @@
 use anyhow::Result;
 use tidelog_client::Rule;
 
-use super::{Summary, Wanted};
+use super::rule::{RuleArgs, to_json};
 use crate::connection::Connection;
 use crate::exit;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -17,7 +17,7 @@ Examples:
   tidelog acl deny '*' write --topic 'archive-*'")]
 pub struct Args {
     #[command(flatten)]
-    rule: Wanted,
+    rule: RuleArgs,
 }
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
@@ -31,5 +31,5 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
             rule.user
         ));
     }
-    printer.print(&Done { text: format!("added the rule {rule}"), fields: Summary::from(rule) })
+    printer.print_either(to_json(&rule), format!("added the rule {rule}\n"))
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use tidelog_client::Rule;
 
-use super::{Summary, Wanted};
+use super::rule::{RuleArgs, to_json};
 use crate::connection::Connection;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -14,11 +14,11 @@ Examples:
   tidelog acl grant billing write --txn 'billing-*'")]
 pub struct Args {
     #[command(flatten)]
-    rule: Wanted,
+    rule: RuleArgs,
 }
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
     let rule = Rule::from(args.rule);
     connection.connect().await?.admin().grant(rule.clone()).await?;
-    printer.print(&Done { text: format!("granted {rule}"), fields: Summary::from(rule) })
+    printer.print_either(to_json(&rule), format!("granted {rule}\n"))
 }

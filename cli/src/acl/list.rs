@@ -3,9 +3,9 @@
 use anyhow::Result;
 use tidelog_client::Rule;
 
-use super::Summary;
+use super::rule::to_json;
 use crate::connection::Connection;
-use crate::report::{Listing, Printer};
+use crate::report::{Printer, Table};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,9 +23,10 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     rules.retain(|rule| {
         args.holder.as_deref().is_none_or(|user| [user, Rule::EVERY_USER].contains(&&*rule.user))
     });
-    let header = ["USER", "RIGHT", "RESOURCE", "PATTERN", "EFFECT"];
-    printer.print(&Listing::new(rules.into_iter().map(Summary::from), header, |it| {
-        let effect = if it.deny { "deny" } else { "allow" };
-        [&it.user, it.right, it.resource, &it.pattern, effect].map(str::to_owned)
-    }))
+    let mut table = Table::with_header(&["USER", "RIGHT", "RESOURCE", "PATTERN", "EFFECT"]);
+    for Rule { user, right, resource, pattern, deny, .. } in &rules {
+        let effect = if *deny { "deny" } else { "allow" };
+        table.row(&[user, &right.as_str(), &resource.as_str(), pattern, &effect]);
+    }
+    printer.print_either(Vec::from_iter(rules.iter().map(to_json)), table)
 }

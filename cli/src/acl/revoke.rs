@@ -3,9 +3,9 @@
 use anyhow::Result;
 use tidelog_client::Rule;
 
-use super::{Summary, Wanted};
+use super::rule::{RuleArgs, to_json};
 use crate::connection::Connection;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -14,7 +14,7 @@ Examples:
   tidelog acl revoke billing admin --topic payroll --deny")]
 pub struct Args {
     #[command(flatten)]
-    rule: Wanted,
+    rule: RuleArgs,
 
     /// Remove the rule that denies this, instead of the one that allows it
     #[arg(long)]
@@ -24,5 +24,5 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
     let rule = Rule::from(args.rule).with_deny(args.deny);
     connection.connect().await?.admin().revoke(rule.clone()).await?;
-    printer.print(&Done { text: format!("revoked {rule}"), fields: Summary::from(rule) })
+    printer.print_either(to_json(&rule), format!("revoked {rule}\n"))
 }

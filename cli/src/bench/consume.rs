@@ -11,8 +11,8 @@ use futures_util::future::try_join_all;
 use tidelog_client::{Client, Consumer, Position, Source};
 
 use super::load::{Load, clients};
-use super::pace::Pace;
 use super::report::{Latencies, Report};
+use super::schedule::Schedule;
 use crate::report::human;
 
 #[derive(clap::Args)]
@@ -63,12 +63,12 @@ async fn read(
     rate: Option<NonZeroU64>,
 ) -> Result<(u64, Latencies)> {
     let (mut waits, mut bytes) = (Latencies::default(), 0);
-    let (mut pace, mut read, mut asked) =
-        (rate.map(|rate| Pace::new(Instant::now(), rate)), 0, None);
+    let (mut schedule, mut read, mut asked) =
+        (rate.map(|rate| Schedule::new(Instant::now(), rate)), 0, None);
     let reading = poll_fn(|cx| {
         while read < records {
-            if let Some(pace) = &mut pace {
-                pace.wait(read);
+            if let Some(schedule) = &mut schedule {
+                schedule.wait(read);
             }
             // Nearly every record is there already, and costs no look at the clock.
             let Poll::Ready(next) = consumer.poll_next_unpin(cx) else {

@@ -53,7 +53,8 @@ pub async fn run(
     Ok(Report::new(records, bytes, start.elapsed(), "waited", gaps))
 }
 
-/// It does what a derived `Deserialize` with that one field would.
+/// Reads one number from an object, with the same work as a derived `Deserialize` of that one
+/// field.
 fn number_in(json: &[u8], field: &str) -> Option<f64> {
     serde_json::Deserializer::from_slice(json).deserialize_map(Field(field)).ok()?
 }

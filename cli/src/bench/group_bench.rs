@@ -13,25 +13,30 @@ use super::stamp::{HEADER, Run};
 
 pub const VALUE_BYTES: u64 = 100;
 /// How long any one step may take.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn in_time<T>(what: &str, step: impl Future<Output = Result<T>>) -> Result<T> {
-    let outcome = tokio::time::timeout(PATIENCE, step).await;
+pub async fn with_timeout<T>(what: &str, step: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = tokio::time::timeout(STEP_TIMEOUT, step).await;
     outcome.with_context(|| format!("gave up waiting for {what}"))?
 }
 
 #[derive(Clone)]
-pub struct Trial {
+pub struct GroupBench {
     pub client: Client,
     pub partitions: u32,
     topic: String,
     run: Run,
 }
 
-impl Trial {
-    pub async fn new(client: &Client, topic: &str) -> Result<Trial> {
+impl GroupBench {
+    pub async fn new(client: &Client, topic: &str) -> Result<GroupBench> {
         let partitions = client.admin().topic(topic).await?.partitions;
-        Ok(Trial { client: client.clone(), partitions, topic: topic.into(), run: Run::random() })
+        Ok(GroupBench {
+            client: client.clone(),
+            partitions,
+            topic: topic.into(),
+            run: Run::random(),
+        })
     }
 
     pub fn producer(&self) -> Producer {
@@ -52,34 +57,34 @@ impl Trial {
         let name = self.run.group_name(number);
         self.client.admin().seek_group(&name, &self.topic, Seek::to(Position::End)).await?;
         let next = (0..self.partitions.into()).map(AtomicU64::new).collect();
-        Ok(Arc::new(Group { name, trial: self.clone(), next }))
+        Ok(Arc::new(Group { name, bench: self.clone(), next }))
     }
 }
 
 pub struct Group {
     pub name: String,
-    trial: Trial,
+    bench: GroupBench,
     /// For each partition, the number of the record that comes next.
     next: Vec<AtomicU64>,
 }
 
 impl Group {
     pub async fn join(&self) -> Result<Consumer> {
-        let Trial { client, topic, .. } = &self.trial;
+        let GroupBench { client, topic, .. } = &self.bench;
         Ok(client.consumer().subscribe(topic.as_str()).group(&self.name).build().await?)
     }
 
-    /// Handles a member's next record of this run, and tells its partition and number. It is safe
-    /// to cancel.
+    /// Handles a member's next record of this run, and returns its partition and number. This is
+    /// safe to cancel.
     pub async fn handle_next(&self, member: &mut Consumer) -> Result<(u32, u64)> {
         loop {
             let record = next_record(member).await?;
-            let (partition, index) = (record.partition(), self.trial.run.index_of(&record));
+            let (partition, index) = (record.partition(), self.bench.run.index_of(&record));
             let Some(index) = index else {
                 record.done();
                 continue;
             };
-            let due = self.next[partition as usize].fetch_add(self.trial.partitions.into(), SeqCst);
+            let due = self.next[partition as usize].fetch_add(self.bench.partitions.into(), SeqCst);
             ensure!(
                 index == due,
                 "group {:?} {} in partition {partition}: it got number {index} in place of {due}",
@@ -91,13 +96,13 @@ impl Group {
         }
     }
 
-    /// Whether it has handled the first `records` records.
+    /// Whether the group has handled the first `records` records.
     pub fn has_read(&self, records: u64) -> bool {
         self.next.iter().all(|next| next.load(SeqCst) >= records)
     }
 
     pub async fn delete(&self) -> Result<()> {
-        self.trial.client.admin().delete_group(&self.name, &[]).await?;
+        self.bench.client.admin().delete_group(&self.name, &[]).await?;
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! `tidelog bench groups`. The time runs from the first join until every group is stable and
 //! balanced, and has read every record once.
 //!
-//! Half of the records are there before, and are read while partitions move. The rest are sent once
-//! the groups are stable. Groups fill up side by side, each one member after another.
+//! Half of the records are sent before the first join, and are read while partitions move. The rest
+//! are sent once the groups are stable. All groups fill up at once, each with one member after
+//! another.
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::Range;
@@ -18,8 +19,8 @@ use tidelog_client::{Client, Consumer, GroupDescription, GroupState};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::group_bench::{Group, GroupBench, VALUE_BYTES, with_timeout};
 use super::report::{Latencies, Report};
-use super::trial::{Group, Trial, VALUE_BYTES, in_time};
 use crate::report::Printer;
 
 const CONNECTIONS_PER_MEMBER: u64 = 2;
@@ -55,11 +56,11 @@ impl Args {
     }
 
     /// Raises this process's limit on open files, and checks that the members fit.
-    pub fn make_room(&self) -> Result<()> {
+    pub fn raise_file_limit(&self) -> Result<()> {
         let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
         let members = self.all_members();
         let needed = members.saturating_mul(CONNECTIONS_PER_MEMBER).saturating_add(SPARE_FILES);
-        // If this is refused, the present limit may still do.
+        // If raising the limit is refused, the present one may still be enough.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(needed)), maximum });
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         ensure!(
@@ -81,10 +82,10 @@ struct Groups {
 }
 
 pub async fn run(client: &Client, args: &Args, printer: Printer) -> Result<()> {
-    let trial = Trial::new(client, &args.topic).await?;
-    let groups = try_join_all((0..args.groups.get()).map(|number| trial.group(number))).await?;
+    let bench = GroupBench::new(client, &args.topic).await?;
+    let groups = try_join_all((0..args.groups.get()).map(|number| bench.group(number))).await?;
     let records = args.records.get();
-    send(&trial, 0..records / 2).await?;
+    send(&bench, 0..records / 2).await?;
 
     let (start, (stop, stopping)) = (Instant::now(), watch::channel(()));
     let joined = groups.iter().map(|group| fill(group, args.members.get(), &stopping));
@@ -94,7 +95,7 @@ pub async fn run(client: &Client, args: &Args, printer: Printer) -> Result<()> {
         members.spawn(async { task.await? });
     }
     let stable = tokio::select! {
-        stable = settle_and_read(&trial, &groups, args) => stable?,
+        stable = settle_and_read(&bench, &groups, args) => stable?,
         // Until it is stopped, a member ends only by failing.
         Some(ended) = members.join_next() => return ended?,
     };
@@ -118,15 +119,15 @@ pub async fn run(client: &Client, args: &Args, printer: Printer) -> Result<()> {
     if args.hold { Ok(()) } else { printer.print(&report) }
 }
 
-async fn send(trial: &Trial, indexes: Range<u64>) -> Result<()> {
-    let producer = trial.producer();
+async fn send(bench: &GroupBench, indexes: Range<u64>) -> Result<()> {
+    let producer = bench.producer();
     for index in indexes {
-        trial.send(&producer, index).await?;
+        bench.send(&producer, index).await?;
     }
     Ok(producer.close().await?)
 }
 
-/// Starts a group's members, and tells how long each took to join.
+/// Starts a group's members. Returns each one's task, and how long it took to join.
 async fn fill(
     group: &Arc<Group>,
     members: u32,
@@ -157,20 +158,25 @@ async fn read(
     }
 }
 
-/// Tells when the last group was seen to be stable.
-async fn settle_and_read(trial: &Trial, groups: &[Arc<Group>], args: &Args) -> Result<Instant> {
-    let (admin, records) = (trial.client.admin(), args.records.get());
+/// Waits until every group is stable and has read every record. Returns when the last became
+/// stable.
+async fn settle_and_read(
+    bench: &GroupBench,
+    groups: &[Arc<Group>],
+    args: &Args,
+) -> Result<Instant> {
+    let (admin, records) = (bench.client.admin(), args.records.get());
     for Group { name, .. } in groups.iter().map(Arc::as_ref) {
         let settling = async {
-            while !is_settled(&admin.describe_group(name).await?, args, trial.partitions) {
+            while !is_settled(&admin.describe_group(name).await?, args, bench.partitions) {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
             Ok(())
         };
-        in_time(&format!("group {name:?} to be stable and balanced"), settling).await?;
+        with_timeout(&format!("group {name:?} to be stable and balanced"), settling).await?;
     }
     let stable = Instant::now();
-    send(trial, records / 2..records).await?;
+    send(bench, records / 2..records).await?;
     for group in groups {
         let reading = async {
             while !group.has_read(records) {
@@ -178,7 +184,7 @@ async fn settle_and_read(trial: &Trial, groups: &[Arc<Group>], args: &Args) -> R
             }
             Ok(())
         };
-        in_time(&format!("group {:?} to read every record", group.name), reading).await?;
+        with_timeout(&format!("group {:?} to read every record", group.name), reading).await?;
     }
     Ok(stable)
 }

@@ -1,8 +1,8 @@
-//! `tidelog bench handover`: from one member's `close` to the first record of its partitions that
-//! the other yields, under steady traffic.
+//! `tidelog bench handover` measures the time from one member's `close` until the other member
+//! yields the first record of its partitions, under steady traffic.
 //!
 //! One member stays throughout. Another joins, reads and leaves, again and again. It leaves one
-//! record not done, so that the time does not include a wait for the next one to be sent.
+//! record not done, so that the time does not include a wait for the next record to be sent.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -15,15 +15,15 @@ use serde::Serialize;
 use tidelog_client::{Client, Consumer};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use super::pace::Pace;
+use super::group_bench::{Group, GroupBench, VALUE_BYTES, next_record, with_timeout};
 use super::report::{Latencies, Percentiles, Report};
-use super::trial::{Group, Trial, VALUE_BYTES, in_time, next_record};
+use super::schedule::Schedule;
 
 pub const PARTITIONS: u32 = 4;
 const ROUND_TRIPS: u32 = 1000;
 /// How long both members read undisturbed before each handover.
 const CALM: Duration = Duration::from_millis(5);
-/// The time after that, in which its last records arrive before the handover can delay them.
+/// Extra time after `CALM`, so that its last records arrive before the handover can delay them.
 const MARGIN: Duration = Duration::from_millis(2);
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub struct Handovers {
     handovers: u64,
     /// The call of `close` alone.
     close: Percentiles,
-    /// From due to read, on the partitions that stay, while the others move and while none does.
+    /// The latency on the partitions that stay: during a handover, and between handovers.
     unmoved_during: Percentiles,
     unmoved_calm: Percentiles,
     /// A health check, before there is any traffic.
@@ -68,32 +68,32 @@ struct Arrival {
 }
 
 pub async fn run(client: &Client, args: &Args) -> Result<Handovers> {
-    let (topic, trial) = (&args.topic, Trial::new(client, &args.topic).await?);
+    let (topic, bench) = (&args.topic, GroupBench::new(client, &args.topic).await?);
     ensure!(
-        trial.partitions > 1,
+        bench.partitions > 1,
         "topic {topic:?} has 1 partition, which two members cannot share; name a new topic"
     );
     let round_trip = tokio::spawn(time_round_trips(client.clone())).await??;
-    let (producer, group) = (trial.producer(), trial.group(0).await?);
-    let survivor = group.join().await?;
+    let (producer, group) = (bench.producer(), bench.group(0).await?);
+    let stayer = group.join().await?;
 
     let start = Instant::now();
-    let mut pace = Pace::new(start, args.rate);
+    let mut schedule = Schedule::new(start, args.rate);
     let (arrived, arrivals) = mpsc::unbounded_channel();
-    let staying = tokio::spawn(stay(Arc::clone(&group), survivor, pace, arrived));
-    let visitor = Visitor { group: Arc::clone(&group), partitions: trial.partitions, arrivals };
-    let visiting = tokio::spawn(visitor.visit(args.handovers.get()));
+    let staying = tokio::spawn(stay(Arc::clone(&group), stayer, schedule, arrived));
+    let rejoiner = Rejoiner { group: Arc::clone(&group), partitions: bench.partitions, arrivals };
+    let rejoining = tokio::spawn(rejoiner.run(args.handovers.get()));
     let mut records = 0;
-    while !visiting.is_finished() {
-        pace.wait(records);
-        trial.send(&producer, records).await?;
+    while !rejoining.is_finished() {
+        schedule.wait(records);
+        bench.send(&producer, records).await?;
         records += 1;
     }
     producer.close().await?;
     let elapsed = start.elapsed();
-    // If the survivor has failed, that is why the visitor has.
+    // If both tasks have failed, the member that stays is the cause, so its error comes first.
     staying.await??;
-    let timings = visiting.await??;
+    let timings = rejoining.await??;
     group.delete().await?;
 
     Ok(Handovers {
@@ -116,11 +116,11 @@ async fn time_round_trips(client: Client) -> Result<Latencies> {
     Ok(latencies)
 }
 
-/// Reads for as long as anyone listens.
+/// Runs the member that stays, until the receiver of its arrivals is dropped.
 async fn stay(
     group: Arc<Group>,
     mut member: Consumer,
-    pace: Pace,
+    schedule: Schedule,
     arrived: UnboundedSender<Arrival>,
 ) -> Result<()> {
     loop {
@@ -128,21 +128,21 @@ async fn stay(
             handled = group.handle_next(&mut member) => handled?,
             () = arrived.closed() => return Ok(member.close().await?),
         };
-        let _ = arrived.send(Arrival { partition, due: pace.due(index), read: Instant::now() });
+        let _ = arrived.send(Arrival { partition, due: schedule.due(index), read: Instant::now() });
     }
 }
 
-struct Visitor {
+struct Rejoiner {
     group: Arc<Group>,
     partitions: u32,
     arrivals: UnboundedReceiver<Arrival>,
 }
 
-impl Visitor {
-    async fn visit(mut self, times: u32) -> Result<Timings> {
+impl Rejoiner {
+    async fn run(mut self, times: u32) -> Result<Timings> {
         let mut timings = Timings::default();
         for _ in 0..times {
-            in_time("a handover", self.join_and_leave(&mut timings)).await?;
+            with_timeout("a handover", self.join_and_leave(&mut timings)).await?;
         }
         Ok(timings)
     }
@@ -163,7 +163,7 @@ impl Visitor {
         member.close().await?;
         timings.close.add(closing.elapsed());
 
-        // Going on until every partition has caught up counts each record that was held back.
+        // Waiting until every partition has caught up counts each record that the handover delayed.
         let (mut taken_over, mut behind) = (None, BTreeSet::from_iter(0..self.partitions));
         while !behind.is_empty() {
             let Arrival { partition, due, read } =

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use tidelog_client::{Client, Consumer, NewRecord, Position, Source};
 
 use super::load::Load;
-use super::pace::Pace;
 use super::report::{Latencies, Report};
+use super::schedule::Schedule;
 use super::stamp::{HEADER, Run};
 
 const DEFAULT_RECORDS: u64 = 10_000;
@@ -27,12 +27,12 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
     let consumer = client.consumer().subscribe(source).build().await?;
 
     let (run, start) = (Run::random(), Instant::now() + HEAD_START);
-    let mut pace = Pace::new(start, load.rate.unwrap_or(DEFAULT_RATE));
-    let reader = tokio::spawn(read(consumer, run, records, pace));
+    let mut schedule = Schedule::new(start, load.rate.unwrap_or(DEFAULT_RATE));
+    let reader = tokio::spawn(read(consumer, run, records, schedule));
     for index in 0..records {
         let stamp = run.stamp(index);
         let headers = [(HEADER, Some(&stamp[..]))];
-        pace.wait(index);
+        schedule.wait(index);
         producer.send(values.fill(NewRecord::new(&load.topic).headers(&headers))).await?;
     }
     producer.close().await?;
@@ -43,18 +43,18 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
     Ok(Report::new(records, values.bytes, end - start, "end to end", latencies))
 }
 
-/// Times the records of `run`, and tells when the last one came.
+/// Times the records of `run`, and returns when the last one arrived.
 async fn read(
     mut consumer: Consumer,
     run: Run,
     mut left: u64,
-    pace: Pace,
+    schedule: Schedule,
 ) -> Result<(Latencies, Instant)> {
     let mut latencies = Latencies::default();
     while left > 0 {
         let record = consumer.next().await.context("the topic can no longer be read")??;
         if let Some(index) = run.index_of(&record) {
-            latencies.add(pace.due(index).elapsed());
+            latencies.add(schedule.due(index).elapsed());
             left -= 1;
         }
     }

@@ -5,15 +5,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use tidelog_client::{Acks, Client, Compression, Position, Producer, ProducerBuilder};
 
-use super::values::Values;
+use super::values::{MAX_BYTES, Values};
 use crate::exit;
 use crate::report::human;
 
-/// The largest `--size`, `--batch-bytes` and file of values, which bounds the pool of values.
-pub const MAX_BYTES: u64 = 128 << 20;
 /// How long acknowledged records may take to become readable, as they do with `--acks 0`.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -37,7 +35,7 @@ pub struct Load {
     #[arg(long, value_name = "N")]
     pub rate: Option<NonZeroU64>,
     /// What an acknowledgement waits for: 0 for the write, 1 or all for the topic's durability
-    #[arg(long, default_value = "all", value_parser = acks())]
+    #[arg(long, default_value = "all", value_parser = crate::sink::acks())]
     pub acks: Acks,
     /// Compress with none, lz4, zstd, snappy or gzip; random values show only what that costs
     #[arg(short = 'z', long, value_name = "CODEC", default_value = "none")]
@@ -62,11 +60,6 @@ pub fn size(text: &str) -> Result<usize> {
 /// A number of producers or consumers.
 pub fn clients() -> impl TypedValueParser<Value = u16> {
     clap::value_parser!(u16).range(1..=5000)
-}
-
-fn acks() -> impl TypedValueParser<Value = Acks> {
-    PossibleValuesParser::new(["0", "1", "all"])
-        .map(|acks| if acks == "0" { Acks::None } else { Acks::All })
 }
 
 impl Load {

@@ -4,19 +4,19 @@
 
 mod commit;
 mod consume;
-mod feed;
 mod filter;
 mod get;
+mod group_bench;
 mod groups;
 mod handover;
 mod latency;
 mod load;
-mod pace;
 mod produce;
 mod report;
+mod schedule;
 mod stamp;
-mod trial;
 mod values;
+mod workload;
 
 use anyhow::Result;
 use tidelog_client::{Client, NewTopic};
@@ -106,9 +106,9 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
     }
     let client = connection.connect().await?;
     match &verb {
-        Verb::Produce(produce::Args { load, manner }) => {
+        Verb::Produce(produce::Args { load, mode }) => {
             make_if_missing(&client, NewTopic::new(&load.topic)).await?;
-            printer.print(&produce::run(&client, load, manner).await?)
+            printer.print(&produce::run(&client, load, mode).await?)
         }
         Verb::Commit(args) => {
             make_if_missing(&client, NewTopic::new(&args.topic)).await?;
@@ -141,7 +141,7 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
         Verb::Filter(args) => printer.print(&filter::run(&client, args).await?),
         Verb::Get(args) => printer.print(&get::run(&client, args).await?),
         Verb::Groups(args) => {
-            args.make_room()?;
+            args.raise_file_limit()?;
             let topic = NewTopic::new(&args.topic).partitions(args.partitions());
             make_if_missing(&client, topic).await?;
             groups::run(&client, args, printer).await

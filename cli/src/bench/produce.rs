@@ -8,9 +8,9 @@ use futures_util::future::try_join_all;
 use tidelog_client::Client;
 
 use super::commit::fresh_id;
-use super::feed::{Fed, Feed};
 use super::load::{Load, clients};
 use super::report::{Latencies, Report};
+use super::workload::{Sent, Workload};
 
 const DEFAULT_RECORDS: u64 = 1_000_000;
 
@@ -19,11 +19,11 @@ pub struct Args {
     #[command(flatten)]
     pub load: Load,
     #[command(flatten)]
-    pub manner: Manner,
+    pub mode: Mode,
 }
 
 #[derive(Default, clap::Args)]
-pub struct Manner {
+pub struct Mode {
     /// Share the records among this many producers, each with its own connection, and without --keys its own partition
     #[arg(long, value_name = "N", conflicts_with_all = ["rate", "commit_interval"], value_parser = clients())]
     producers: Option<u16>,
@@ -36,36 +36,36 @@ pub struct Manner {
     commit_interval: Option<Duration>,
 }
 
-pub async fn run(client: &Client, load: &Load, manner: &Manner) -> Result<Report> {
+pub async fn run(client: &Client, load: &Load, mode: &Mode) -> Result<Report> {
     let records = load.records.map_or(DEFAULT_RECORDS, NonZeroU64::get);
     let before = load.offsets_used(client).await?;
-    let feed = Feed::new(load, records, manner.one_at_a_time)?;
-    let fed = match (manner.producers, manner.commit_interval) {
-        (Some(count), _) => share(client, load, feed, count.into()).await?,
-        (None, None) => vec![feed.plainly(load.producer(client)).await?],
+    let workload = Workload::new(load, records, mode.one_at_a_time)?;
+    let sent = match (mode.producers, mode.commit_interval) {
+        (Some(count), _) => share(client, load, workload, count.into()).await?,
+        (None, None) => vec![workload.without_transactions(load.producer(client)).await?],
         (None, Some(interval)) => {
             let mut producer = load.producer_builder(client).transactional(fresh_id()).await?;
-            let outcome = feed.in_transactions(&mut producer, interval).await;
+            let outcome = workload.in_transactions(&mut producer, interval).await;
             let closed = producer.close().await;
-            vec![outcome.and_then(|fed| Ok(closed.map(|()| fed)?))?]
+            vec![outcome.and_then(|sent| Ok(closed.map(|()| sent)?))?]
         }
     };
-    load.check_stored(client, before, records, fed.iter().map(|it| it.commits).sum()).await?;
+    load.check_stored(client, before, records, sent.iter().map(|it| it.commits).sum()).await?;
 
     let mut latencies = Latencies::default();
-    fed.iter().for_each(|it| latencies.absorb(&it.latencies));
-    let start = fed.iter().map(|it| it.time.start).min().unwrap_or_else(Instant::now);
-    let end = fed.iter().map(|it| it.time.end).max().unwrap_or(start);
-    let bytes = fed.iter().map(|it| it.bytes).sum();
+    sent.iter().for_each(|it| latencies.absorb(&it.latencies));
+    let start = sent.iter().map(|it| it.time.start).min().unwrap_or_else(Instant::now);
+    let end = sent.iter().map(|it| it.time.end).max().unwrap_or(start);
+    let bytes = sent.iter().map(|it| it.bytes).sum();
     Ok(Report::new(records, bytes, end - start, "acknowledged", latencies))
 }
 
-async fn share(client: &Client, load: &Load, feed: Feed, count: u32) -> Result<Vec<Fed>> {
+async fn share(client: &Client, load: &Load, workload: Workload, count: u32) -> Result<Vec<Sent>> {
     let partitions = client.admin().describe_topic(&load.topic).await?.partitions.len() as u32;
     let tasks = (0..count).filter_map(|index| {
         let partition = (count > 1 && load.keys.is_none()).then_some(index % partitions);
-        let part = feed.part(index.into(), count.into(), partition)?;
-        Some(tokio::spawn(part.plainly(load.producer(client))))
+        let part = workload.part(index.into(), count.into(), partition)?;
+        Some(tokio::spawn(part.without_transactions(load.producer(client))))
     });
     try_join_all(tasks).await?.into_iter().collect()
 }

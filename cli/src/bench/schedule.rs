@@ -1,5 +1,5 @@
-//! A fixed schedule. A record that is late does not make the next one due later, so a stall counts
-//! against every record that it holds up.
+//! A fixed schedule for sending records. A record that is late does not make the next one due
+//! later, so a stall counts against every record that it holds up.
 
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
@@ -9,16 +9,16 @@ const OVERSLEEP: Duration = Duration::from_micros(100);
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct Schedule {
     start: Instant,
     rate: NonZeroU64,
     /// Records before this one are known to be due, and need no look at the clock.
     due_before: u64,
 }
 
-impl Pace {
-    pub fn new(start: Instant, rate: NonZeroU64) -> Pace {
-        Pace { start, rate, due_before: 0 }
+impl Schedule {
+    pub fn new(start: Instant, rate: NonZeroU64) -> Schedule {
+        Schedule { start, rate, due_before: 0 }
     }
 
     /// When record number `index` is due.
@@ -27,8 +27,8 @@ impl Pace {
         self.start + Duration::from_nanos_u128(nanos)
     }
 
-    /// Blocks until record number `index` is due. The runtime's timers count in milliseconds, which
-    /// is more than the latency being measured.
+    /// Blocks the thread until record number `index` is due. The runtime's timers would not do,
+    /// because they count in milliseconds, which is more than the latency being measured.
     #[inline]
     pub fn wait(&mut self, index: u64) {
         if index >= self.due_before {
@@ -55,16 +55,16 @@ mod tests {
     #[test]
     fn rounding_does_not_add_up_over_a_long_run() {
         let start = Instant::now();
-        let pace = Pace::new(start, NonZeroU64::new(3_000_000).unwrap());
-        assert_eq!(pace.due(300_000_000_000) - start, Duration::from_secs(100_000));
+        let schedule = Schedule::new(start, NonZeroU64::new(3_000_000).unwrap());
+        assert_eq!(schedule.due(300_000_000_000) - start, Duration::from_secs(100_000));
     }
 
     #[test]
     fn no_record_is_let_go_early() {
-        let mut pace = Pace::new(Instant::now(), NonZeroU64::new(20_000).unwrap());
+        let mut schedule = Schedule::new(Instant::now(), NonZeroU64::new(20_000).unwrap());
         for index in 0..200 {
-            pace.wait(index);
-            assert!(Instant::now() >= pace.due(index));
+            schedule.wait(index);
+            assert!(Instant::now() >= schedule.due(index));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A header that gives a record's run and number, so that a reader knows its own records.
+//! A header that holds a record's run and number, so that a reader can recognise its own records.
 
 use tidelog_client::Record;
 

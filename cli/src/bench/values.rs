@@ -7,18 +7,20 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use tidelog_client::NewRecord;
 
-use super::load::MAX_BYTES;
 use crate::report::human;
+
+/// The largest `--size`, `--batch-bytes` and file of values, which bounds the pool of values.
+pub const MAX_BYTES: u64 = 128 << 20;
 
 /// Values that are cut in turn from a pool, and keys that count up. Clones share the pool.
 #[derive(Clone)]
 pub struct Values {
     pool: Arc<[u8]>,
-    /// Of each value, or `None` if they are lines.
+    /// The size of each value, or `None` if the values are the pool's lines.
     size: Option<usize>,
     start: usize,
     keys: Option<Keys>,
-    /// Of all the values that have been taken.
+    /// The total size of the values that have been taken.
     pub bytes: u64,
 }
 
@@ -76,7 +78,7 @@ impl Values {
     }
 }
 
-/// The line, and its length with its end.
+/// Returns the first line without its line end, and its length with it.
 fn first_line(text: &[u8]) -> (&[u8], usize) {
     let len = memchr::memchr(b'\n', text).unwrap_or(text.len());
     (text[..len].strip_suffix(b"\r").unwrap_or(&text[..len]), len + 1)

@@ -1,25 +1,27 @@
-//! One producer's records, which leave a stride at a time. The first of each stride is timed.
+//! The records that one producer sends in a benchmark. They are sent in strides, and the first
+//! record of each stride is timed.
 
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use tidelog_client::{Delivery, NewRecord, Producer, Transaction, TransactionalProducer};
+use tidelog_client::{Delivery, NewRecord, Producer, TransactionalProducer};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinHandle;
 
 use super::load::Load;
-use super::pace::Pace;
 use super::report::Latencies;
+use super::schedule::Schedule;
 use super::values::Values;
+use crate::sink::Sink;
 
 /// Timing every record would cost as much as sending it, so about this many are timed.
 const SAMPLES: u64 = 20_000;
 const MAX_STRIDE: u64 = 1000;
 
 #[derive(Clone)]
-pub struct Feed {
+pub struct Workload {
     topic: String,
     partition: Option<u32>,
     values: Values,
@@ -30,38 +32,31 @@ pub struct Feed {
     waits: bool,
 }
 
-/// What a feed has stored, and how long that took.
-pub struct Fed {
+/// What a workload has stored, and how long that took.
+pub struct Sent {
     pub time: Range<Instant>,
     pub bytes: u64,
     pub commits: u64,
     pub latencies: Latencies,
 }
 
-/// A feed that has begun.
-struct Flow {
-    feed: Feed,
+/// A workload that is being sent.
+struct Sending {
+    workload: Workload,
     sent: u64,
     start: Instant,
-    pace: Option<Pace>,
-    /// The producer's buffer bounds how many can be waiting.
+    schedule: Option<Schedule>,
+    /// The timed records. The producer's buffer bounds how many can be waiting.
     samples: UnboundedSender<(Instant, Delivery)>,
     timer: JoinHandle<Latencies>,
-    /// Of the records that were waited for.
+    /// The latencies of the records that were sent one at a time.
     waited: Latencies,
 }
 
-/// Where records go.
-#[derive(Clone, Copy)]
-enum Outlet<'a> {
-    Plain(&'a Producer),
-    Within(&'a Transaction<'a>),
-}
-
-impl Feed {
-    /// If it `waits`, each record is acknowledged before the next leaves.
-    pub fn new(load: &Load, records: u64, waits: bool) -> Result<Feed> {
-        Ok(Feed {
+impl Workload {
+    /// With `waits`, each record is acknowledged before the next is sent.
+    pub fn new(load: &Load, records: u64, waits: bool) -> Result<Workload> {
+        Ok(Workload {
             topic: load.topic.clone(),
             partition: None,
             values: load.values()?,
@@ -73,38 +68,38 @@ impl Feed {
         })
     }
 
-    /// One of `count` equal parts, unless that has no records.
-    pub fn part(&self, index: u64, count: u64, partition: Option<u32>) -> Option<Feed> {
+    /// Returns one of `count` equal parts of the workload, or `None` if that part has no records.
+    pub fn part(&self, index: u64, count: u64, partition: Option<u32>) -> Option<Workload> {
         let [first, end] = [index, index + 1]
             .map(|at| (u128::from(self.records) * u128::from(at) / u128::from(count)) as u64);
         let values = self.values.clone().with_keys(self.keys, first);
-        (first < end).then(|| Feed { partition, values, records: end - first, ..self.clone() })
+        (first < end).then(|| Workload { partition, values, records: end - first, ..self.clone() })
     }
 
-    pub async fn plainly(self, producer: Producer) -> Result<Fed> {
-        let (records, mut flow) = (self.records, self.start());
+    pub async fn without_transactions(self, producer: Producer) -> Result<Sent> {
+        let (records, mut run) = (self.records, self.start());
         let sending = async {
-            flow.send_for(Duration::MAX, Outlet::Plain(&producer)).await?;
+            run.send_for(Duration::MAX, &producer).await?;
             producer.flush().await
         };
         sending.await.with_context(|| {
             let stored = producer.tally().stored;
             format!("stopped after {stored} of {records} records were acknowledged")
         })?;
-        flow.finish(0).await
+        run.finish(0).await
     }
 
     pub async fn in_transactions(
         self,
         producer: &mut TransactionalProducer,
         interval: Duration,
-    ) -> Result<Fed> {
-        let (records, mut flow, mut commits) = (self.records, self.start(), 0);
-        while flow.sent < records {
-            let committed = flow.sent;
+    ) -> Result<Sent> {
+        let (records, mut run, mut commits) = (self.records, self.start(), 0);
+        while run.sent < records {
+            let committed = run.sent;
             let sending = async {
                 let transaction = producer.begin().await?;
-                flow.send_for(interval, Outlet::Within(&transaction)).await?;
+                run.send_for(interval, &transaction).await?;
                 transaction.commit().await
             };
             sending.await.with_context(|| {
@@ -112,36 +107,33 @@ impl Feed {
             })?;
             commits += 1;
         }
-        flow.finish(commits).await
+        run.finish(commits).await
     }
 
-    fn start(self) -> Flow {
+    fn start(self) -> Sending {
         let (samples, sampled) = mpsc::unbounded_channel();
         let (timer, waited) = (tokio::spawn(time_acknowledgements(sampled)), Latencies::default());
         let start = Instant::now();
-        let pace = self.rate.map(|rate| Pace::new(start, rate));
-        Flow { feed: self, sent: 0, start, pace, samples, timer, waited }
+        let schedule = self.rate.map(|rate| Schedule::new(start, rate));
+        Sending { workload: self, sent: 0, start, schedule, samples, timer, waited }
     }
 }
 
-impl Flow {
+impl Sending {
     /// Sends at least one stride, and stops when the time is up or no record is left.
-    async fn send_for(&mut self, time: Duration, outlet: Outlet<'_>) -> tidelog_client::Result<()> {
-        let (began, Feed { topic, partition, values, records, stride, waits, .. }) =
-            (Instant::now(), &mut self.feed);
+    async fn send_for(&mut self, time: Duration, sink: &impl Sink) -> tidelog_client::Result<()> {
+        let (began, Workload { topic, partition, values, records, stride, waits, .. }) =
+            (Instant::now(), &mut self.workload);
         loop {
             let (first, end) = (self.sent, (*records).min(self.sent + *stride));
             let mut template = NewRecord::new(topic).event_time(SystemTime::now().into());
             template.partition = *partition;
-            let sent = self.pace.map_or_else(Instant::now, |pace| pace.due(first));
+            let sent = self.schedule.map_or_else(Instant::now, |schedule| schedule.due(first));
             for index in first..end {
-                if let Some(pace) = &mut self.pace {
-                    pace.wait(index);
+                if let Some(schedule) = &mut self.schedule {
+                    schedule.wait(index);
                 }
-                let delivery = match outlet {
-                    Outlet::Plain(producer) => producer.send(values.fill(template)).await?,
-                    Outlet::Within(transaction) => transaction.send(values.fill(template)).await?,
-                };
+                let delivery = sink.send(values.fill(template)).await?;
                 if *waits {
                     delivery.await?;
                     self.waited.add(sent.elapsed());
@@ -156,11 +148,11 @@ impl Flow {
         }
     }
 
-    async fn finish(self, commits: u64) -> Result<Fed> {
+    async fn finish(self, commits: u64) -> Result<Sent> {
         let (time, mut latencies) = (self.start..Instant::now(), self.waited);
         drop(self.samples);
         latencies.absorb(&self.timer.await?);
-        Ok(Fed { time, bytes: self.feed.values.bytes, commits, latencies })
+        Ok(Sent { time, bytes: self.workload.values.bytes, commits, latencies })
     }
 }
 

@@ -20,7 +20,7 @@ pub struct FormatFlags {
 }
 
 pub struct Format {
-    /// Without one, the form is JSON.
+    /// `None` prints JSON.
     template: Option<Template>,
     on_terminal: bool,
 }
@@ -70,7 +70,7 @@ enum Piece {
 }
 
 impl Template {
-    /// `append` adds the bytes that come from the record, and so from anyone. Null adds nothing.
+    /// `append` adds the bytes that come from the record, which are untrusted. A null adds nothing.
     fn render(&self, record: &Record, out: &mut Vec<u8>, append: impl Fn(&mut Vec<u8>, &[u8])) {
         for piece in &self.0 {
             match piece {

@@ -11,7 +11,7 @@ mod session;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tidelog_client::{
     Admin, Commits, ConsumerBuilder, Isolation, Missed, Offset, Position, Reset, Source,
 };
@@ -108,8 +108,9 @@ pub async fn run(mut args: Args) -> Result<()> {
     let has_end =
         args.exit || args.count.is_some() || args.offset.is_some_and(|it| it.until.is_some());
     let format = Format::for_stdout(args.format);
-    // Before joining, so that no signal can end a member without its leaving.
-    let stop = signals::stop_requested().context("cannot listen for signals")?;
+    // Signals are caught before joining, so that no signal can end a member without its leaving the
+    // group.
+    let stop = signals::stop_requested()?;
     let consumer = consumer.build().await?;
     Session::new(consumer, client.admin(), format, args.count, has_end)?.run(stop).await
 }

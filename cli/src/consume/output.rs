@@ -19,7 +19,7 @@ use crate::pipe;
 const MAX_BYTES: usize = 64 << 10;
 const MAX_RECORDS: usize = 8 << 10;
 /// How long [`Output::drain`] waits for a reader that takes nothing.
-const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+const STALL_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 /// Records on their way out, each with a `Receipt` that is handed back once it is written whole.
 pub struct Output<Receipt> {
@@ -72,7 +72,7 @@ impl<Receipt> Output<Receipt> {
                 self.written = 0;
                 return Ok(());
             }
-            if self.can_stall && pipe::wait(&self.file, &PATIENCE)?.is_empty() {
+            if self.can_stall && pipe::wait(&self.file, &STALL_TIMEOUT)?.is_empty() {
                 return Ok(());
             }
             match self.file.write(&self.bytes[self.written..self.end_of_next_write()]) {

@@ -1,8 +1,8 @@
 //! The loop that reads and prints.
 //!
-//! It fills the output with the records that are at hand and then drains it, so a busy topic is
-//! written in large pieces and nothing lingers on a quiet one. No step waits long for the reader,
-//! so signals are seen to even while a pipe is stalled.
+//! The loop fills the output with the records that have arrived and then drains it, so a busy topic
+//! is written in large pieces and a quiet one without delay. No step waits long for the reader of
+//! the output, so signals are handled even while a pipe is stalled.
 
 use std::future::poll_fn;
 use std::task::{self, Poll};
@@ -28,7 +28,7 @@ const MAX_HELD_BYTES: usize = 1 << 20;
 
 /// How often to say that the broker is away.
 pub const OUTAGE_NOTICE: Duration = Duration::from_secs(10);
-/// How long a command that should end waits for it. One that follows waits for ever.
+/// How long a command with an end waits for an unreachable broker. One that follows waits for ever.
 const MAX_OUTAGE: Duration = Duration::from_secs(120);
 
 const CANNOT_WRITE: &str = "cannot write to standard output";
@@ -41,7 +41,7 @@ pub struct Session {
     /// A record that cannot be printed until its topic's partitions have been counted.
     uncounted: Option<Record>,
     has_end: bool,
-    /// When the broker was first and last said to be away.
+    /// When the current outage was first and last reported.
     outage: Option<(Instant, Instant)>,
     /// How many more records to read. It drops to 0 when there are no more.
     wanted: u64,
@@ -73,7 +73,7 @@ impl Session {
         })
     }
 
-    /// However printing ends, what was printed is committed.
+    /// Prints records, and then commits what was printed, however the printing ended.
     pub async fn run(mut self, stop: oneshot::Receiver<()>) -> Result<()> {
         let printed = self.print(stop).await;
         let closed = self.consumer.close().await;
@@ -153,7 +153,8 @@ impl Session {
         });
     }
 
-    /// Trouble in one partition is told at once, and does not keep the others from being read.
+    /// Handles an error. One that concerns a single partition is printed at once, and the others
+    /// are read on.
     fn fail(&mut self, error: Error) {
         use ErrorKind::*;
         if let OffsetOutOfRange { .. } | Corrupt | InvalidBatch = error.kind() {

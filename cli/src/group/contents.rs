@@ -1,16 +1,16 @@
-//! What goes when a group is deleted or reset: its bookmarks, and the topics of its stream job.
+//! What is deleted with a group: its bookmarks, and the topics of its stream job.
 
 use tidelog_client::{Admin, ErrorKind, Result};
 
 use crate::report::human;
 
-pub struct Belongings {
+pub struct GroupContents {
     pub bookmarks: u64,
     pub topics: Vec<String>,
 }
 
-impl Belongings {
-    pub async fn of(admin: &Admin, group: &str) -> Result<Belongings> {
+impl GroupContents {
+    pub async fn of(admin: &Admin, group: &str) -> Result<GroupContents> {
         let topics = admin.job_topics(group).await?;
         let progress = match admin.describe_group(group).await {
             // A job's topics can outlive its group.
@@ -20,7 +20,7 @@ impl Belongings {
             outcome => outcome?.progress,
         };
         let bookmarks = progress.iter().filter(|partition| partition.bookmark.is_some()).count();
-        Ok(Belongings { bookmarks: bookmarks as u64, topics })
+        Ok(GroupContents { bookmarks: bookmarks as u64, topics })
     }
 }
 

@@ -1,12 +1,10 @@
-//! `tidelog group delete`. A group that cannot be deleted does not save the others.
-
-use std::fmt;
+//! `tidelog group delete`. If one group cannot be deleted, the others still are.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde_json::json;
 use tidelog_client::DeletedGroup;
 
-use super::belongings::{Belongings, in_words};
+use super::contents::{GroupContents, in_words};
 use crate::confirm::Confirm;
 use crate::connection::Connection;
 use crate::exit::Failures;
@@ -30,44 +28,24 @@ pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> R
     args.groups.dedup();
     let admin = connection.connect().await?.admin();
     let mut failures = Failures::default();
-    let mut doomed = Vec::new();
+    let mut found = Vec::new();
     for name in &args.groups {
-        doomed.extend(failures.check(Belongings::of(&admin, name).await).map(|it| (&**name, it)));
+        found.extend(failures.check(GroupContents::of(&admin, name).await).map(|it| (&**name, it)));
     }
-    let names = human::names("group", &Vec::from_iter(doomed.iter().map(|(name, _)| *name)));
-    let topics = Vec::from_iter(doomed.iter().flat_map(|(_, it)| it.topics.clone()));
-    let bookmarks = doomed.iter().map(|(_, it)| it.bookmarks).sum();
+    let names = human::names("group", &Vec::from_iter(found.iter().map(|(name, _)| *name)));
+    let topics = Vec::from_iter(found.iter().flat_map(|(_, it)| it.topics.clone()));
+    let bookmarks = found.iter().map(|(_, it)| it.bookmarks).sum();
     let effect = format!("delete {names}, with {}", in_words(bookmarks, &topics));
-    if !doomed.is_empty() && failures.check(args.confirm.ask(&effect)).is_none() {
+    if !found.is_empty() && failures.check(args.confirm.ask(&effect)).is_none() {
         return failures.finish();
     }
-    let mut deleted = Vec::new();
-    for (name, _) in doomed {
-        let gone = failures.check(admin.reset_group(name).await);
-        deleted.extend(gone.map(|DeletedGroup { bookmarks, job_topics: topics, .. }| Group {
-            name,
-            bookmarks,
-            topics,
-        }));
+    let (mut rows, mut text) = (Vec::new(), String::new());
+    for (name, _) in found {
+        let Some(deleted) = failures.check(admin.reset_group(name).await) else { continue };
+        let DeletedGroup { bookmarks, job_topics: topics, .. } = deleted;
+        text += &format!("deleted group {name:?}, with {}\n", in_words(bookmarks, &topics));
+        rows.push(json!({ "name": name, "bookmarks": bookmarks, "topics": topics }));
     }
-    printer.print(&Deleted(deleted))?;
+    printer.print_either(rows, text)?;
     failures.finish()
-}
-
-#[derive(Serialize)]
-struct Deleted<'a>(Vec<Group<'a>>);
-
-#[derive(Serialize)]
-struct Group<'a> {
-    name: &'a str,
-    bookmarks: u64,
-    topics: Vec<String>,
-}
-
-impl fmt::Display for Deleted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|Group { name, bookmarks, topics }| {
-            writeln!(f, "deleted group {name:?}, with {}", in_words(*bookmarks, topics))
-        })
-    }
 }

@@ -1,9 +1,7 @@
 //! `tidelog group list`.
 
-use std::fmt;
-
 use anyhow::Result;
-use serde::Serialize;
+use serde_json::json;
 use tidelog_client::GroupSummary;
 
 use crate::connection::Connection;
@@ -18,32 +16,12 @@ pub struct Args {}
 
 pub async fn run(connection: &Connection, printer: Printer) -> Result<()> {
     let groups = connection.connect().await?.admin().list_groups().await?;
-    let group = |GroupSummary { name, state, members, topics, .. }| Group {
-        name,
-        state: state.as_str(),
-        members,
-        topics,
-    };
-    printer.print(&Groups(groups.into_iter().map(group).collect()))
-}
-
-#[derive(Serialize)]
-struct Groups(Vec<Group>);
-
-#[derive(Serialize)]
-struct Group {
-    name: String,
-    state: &'static str,
-    members: u32,
-    topics: Vec<String>,
-}
-
-impl fmt::Display for Groups {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::with_header(&["NAME", "STATE", "MEMBERS", "TOPICS"]);
-        for group in &self.0 {
-            table.row(&[&group.name, &group.state, &group.members, &group.topics.join(",")]);
-        }
-        table.fmt(f)
+    let mut table = Table::with_header(&["NAME", "STATE", "MEMBERS", "TOPICS"]);
+    let mut rows = Vec::new();
+    for GroupSummary { name, state, members, topics, .. } in groups {
+        let state = state.as_str();
+        table.row(&[&name, &state, &members, &topics.join(",")]);
+        rows.push(json!({ "name": name, "state": state, "members": members, "topics": topics }));
     }
+    printer.print_either(rows, table)
 }

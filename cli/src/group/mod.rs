@@ -1,6 +1,6 @@
 //! `tidelog group`.
 
-mod belongings;
+mod contents;
 mod delete;
 mod describe;
 mod list;

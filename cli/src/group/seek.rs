@@ -1,10 +1,8 @@
 //! `tidelog group seek`. It does not ask: it prints the old offsets, so it can be undone.
 
-use std::fmt;
-
 use anyhow::{Result, anyhow};
-use serde::Serialize;
-use tidelog_client::{ErrorKind, Move, Seek};
+use serde_json::json;
+use tidelog_client::{Error, ErrorKind, Move, Seek};
 
 use crate::connection::Connection;
 use crate::exit;
@@ -48,49 +46,22 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     };
     let seek = seek.partitions(args.partitions.iter().copied()).dry_run(*dry_run);
     let admin = connection.connect().await?.admin();
-    let moves =
-        admin.seek_group(group, topic, seek.force(args.force)).await.map_err(
-            |error| match error.kind() {
-                ErrorKind::GroupActive => {
-                    anyhow!("{error}; stop them, or overrule them with --force")
-                }
-                _ => error.into(),
-            },
-        )?;
+    let explain = |error: Error| match error.kind() {
+        ErrorKind::GroupActive => anyhow!("{error}; stop them, or overrule them with --force"),
+        _ => error.into(),
+    };
+    let moves = admin.seek_group(group, topic, seek.force(args.force)).await.map_err(explain)?;
     if *dry_run {
         exit::note("this is a dry run; no bookmark has moved");
     }
-    let row = |moved: Move| Row {
-        topic,
-        partition: moved.partition,
-        old_offset: moved.old_offset.map(|offset| offset.0),
-        new_offset: moved.new_offset.0,
-    };
-    let offsets = moves.into_iter().map(row).collect();
-    printer.print(&Moves { name: group, dry_run: *dry_run, offsets })
-}
-
-#[derive(Serialize)]
-struct Moves<'a> {
-    name: &'a str,
-    dry_run: bool,
-    offsets: Vec<Row<'a>>,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    topic: &'a str,
-    partition: u32,
-    old_offset: Option<u64>,
-    new_offset: u64,
-}
-
-impl fmt::Display for Moves<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::with_header(&["TOPIC", "PARTITION", "OLD-OFFSET", "NEW-OFFSET"]);
-        for row in &self.offsets {
-            table.row(&[&row.topic, &row.partition, &optional(row.old_offset), &row.new_offset]);
-        }
-        table.fmt(f)
+    let mut table = Table::with_header(&["TOPIC", "PARTITION", "OLD-OFFSET", "NEW-OFFSET"]);
+    let mut rows = Vec::new();
+    for Move { partition, old_offset, new_offset, .. } in moves {
+        let (old, new) = (old_offset.map(|offset| offset.0), new_offset.0);
+        table.row(&[topic, &partition, &optional(old), &new]);
+        rows.push(
+            json!({ "topic": topic, "partition": partition, "old_offset": old, "new_offset": new }),
+        );
     }
+    printer.print_either(json!({ "name": group, "dry_run": dry_run, "offsets": rows }), table)
 }

@@ -1,11 +1,13 @@
 //! Cuts a stream into blocks of whole lines, and holds no more than one line and one read.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use anyhow::{Result, ensure};
 
-use super::source::read_some;
-
+/// The longest line or CSV row, which is also the largest batch that a broker takes by default.
+pub const MAX_LINE_BYTES: usize = 16 << 20;
+/// The longest line of `records`, where JSON's escapes can take six bytes for one.
+pub const MAX_RECORD_LINE_BYTES: usize = 128 << 20;
 /// How much one read asks for.
 pub const READ_BYTES: usize = 256 << 10;
 
@@ -59,7 +61,7 @@ impl<'a> Blocks<'a> {
         Blocks { input, boundary, max_line_bytes, buffer, taken: 0, filled: 0, ended: false }
     }
 
-    /// Waits until a line is whole, and returns all the lines that are by then.
+    /// Waits until at least one line is complete, and returns all the lines that are.
     pub fn next(&mut self) -> Result<Option<&[u8]>> {
         self.buffer.copy_within(self.taken..self.filled, 0);
         self.filled -= std::mem::take(&mut self.taken);
@@ -106,4 +108,14 @@ pub fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
         let len = memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1);
         rest.split_off(..len).filter(|line| !line.is_empty())
     })
+}
+
+/// One read, tried again if a signal interrupts it.
+pub fn read_some(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    loop {
+        match input.read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
 }

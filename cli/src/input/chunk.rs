@@ -1,11 +1,11 @@
 //! Records in bulk. A chunk keeps all its bytes in one buffer, so a record costs no allocation.
 
 use std::fmt::Display;
+use std::io;
 use std::ops::Range;
 
 use anyhow::Result;
 
-use super::Error;
 use super::blocks::READ_BYTES;
 
 /// A chunk is handed on once it takes this much memory.
@@ -13,7 +13,23 @@ const FULL_BYTES: usize = 1 << 20;
 /// Warnings past this many are left out.
 const MAX_WARNINGS: usize = 20;
 
-/// A record as the input gives it. What it leaves open is `None`, as is a null key or value.
+/// Why reading stopped. No record that begins on a later line has been delivered.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {cause:#}")]
+pub struct Error {
+    line: u64,
+    cause: anyhow::Error,
+}
+
+/// A failure before the first line has been read.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        Error { line: 1, cause: error.into() }
+    }
+}
+
+/// A record as the input gives it. A field that the input does not give is `None`, as is a null key
+/// or value.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Record<'a> {
     pub key: Option<&'a [u8]>,
@@ -155,7 +171,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Hands on what there is. Call it before any read, since a read may wait.
+    /// Delivers the records so far. Call this before any read, since a read may block.
     pub fn flush(&mut self) -> Result<()> {
         let is_empty = self.chunk.entries.is_empty() && self.chunk.warnings.is_empty();
         match &mut self.sink {

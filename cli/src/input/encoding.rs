@@ -8,7 +8,6 @@ use anyhow::{Result, bail};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Format;
 use super::blocks::READ_BYTES;
 use super::source;
 
@@ -51,7 +50,7 @@ impl FromStr for Choice {
 /// already are passed on unchecked, because `lines` may be binary.
 pub fn open<'a>(
     input: impl Read + 'a,
-    format: Format,
+    must_be_text: bool,
     choice: Option<Choice>,
 ) -> Result<Box<dyn Read + 'a>> {
     let chosen = match choice {
@@ -63,7 +62,7 @@ pub fn open<'a>(
     let head = source::peek(&mut input, |head| {
         head.len() >= HEAD_BYTES || memchr::memchr2(b'\n', b'\r', head).is_some()
     })?;
-    if format != Format::Lines
+    if must_be_text
         && let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic))
     {
         bail!("the input is {what}");

@@ -6,9 +6,9 @@
 use std::fmt::Arguments;
 
 use anyhow::{Context, Result, bail, ensure};
+use tidelog_config::time;
 
 use super::excerpt;
-use crate::time;
 
 /// The years 2000 to 2049 as spreadsheets count days.
 const SPREADSHEET_DAYS: std::ops::Range<i64> = 36_526..54_789;
@@ -30,7 +30,7 @@ pub enum Unit {
 pub struct EventTimes<'a> {
     field: &'a str,
     unit: Option<Unit>,
-    /// A small number has been taken for seconds, so later ones are no surprise.
+    /// Whether a small number has been read as seconds, after which others get no warning.
     counts_from_zero: bool,
 }
 

@@ -8,10 +8,11 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::IgnoredAny;
 
+use super::blocks::MAX_LINE_BYTES;
 use super::chunk::Output;
 use super::json_fields::{JsonFields, excerpt_near};
+use super::messages::{ZERO_BYTES, excerpt};
 use super::text::{Text, count_lines, first_line};
-use super::{MAX_LINE_BYTES, ZERO_BYTES, excerpt};
 
 /// What may stand between values. Files that were joined together have byte order marks there.
 const SPACE: [char; 5] = [' ', '\t', '\r', '\n', '\u{feff}'];

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::IgnoredAny;
 
 use super::chunk::Output;
+use super::messages::{EXCERPT_CHARS, ZERO_BYTES, excerpt, suggest_field};
 use super::time_field::TimeField;
-use super::{EXCERPT_CHARS, Options, Record, excerpt, json_path, suggest_field};
+use super::{Options, Record, json_path};
 
 pub const USE_JSON_FORMAT: &str = "for a record from each element of an array, give --format json";
 
@@ -52,7 +53,7 @@ pub fn not_json(line: &str, error: &serde_json::Error) -> anyhow::Error {
         why += &format!(", near {}", excerpt_near(line, error.column()));
     }
     let fix = match line.trim() {
-        _ if line.contains('\0') => super::ZERO_BYTES,
+        _ if line.contains('\0') => ZERO_BYTES,
         "[" => USE_JSON_FORMAT,
         "{" => "for values that take several lines, give --format json",
         start if start.starts_with('[') && !error.is_syntax() => USE_JSON_FORMAT,

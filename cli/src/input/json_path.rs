@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::same_name;
+use super::messages::same_name;
 
 /// Checks all of `json` on the way. If nothing has exactly that path, letter case is ignored.
 pub fn find<'a>(json: &'a str, path: &str) -> serde_json::Result<Option<&'a RawValue>> {

@@ -1,4 +1,5 @@
-//! Where the bytes come from, and gzip, which is known by its first bytes and not by a name.
+//! Opens the input, and decompresses gzip, which is recognised by its first bytes and not by a
+//! name.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
@@ -8,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 
-use super::blocks::READ_BYTES;
+use super::blocks::{READ_BYTES, read_some};
 
 /// The magic number, and the only compression method there is.
 const GZIP: &[u8] = b"\x1f\x8b\x08";
@@ -70,18 +71,8 @@ pub fn resume(head: Vec<u8>, input: impl Read) -> impl Read {
     Cursor::new(head).chain(input)
 }
 
-/// One read, tried again if a signal interrupts it.
-pub fn read_some(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match input.read(buffer) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            outcome => return outcome,
-        }
-    }
-}
-
-/// Ends for good at the first end of input. A terminal does not: it would want a Ctrl-D for each
-/// step that looks ahead.
+/// A reader that stays at its end once it has reached it. A terminal does not, and would need a
+/// Ctrl-D for each step that looks ahead.
 pub struct Fused<R>(pub Option<R>);
 
 impl<R> Fused<R> {
@@ -114,4 +105,9 @@ impl<R: Read> Read for Gzip<R> {
             )),
         })
     }
+}
+
+/// Whether `error` only means that a pipe's sample ends here.
+pub(super) fn is_pause(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::WouldBlock)
 }

@@ -1,8 +1,8 @@
 //! Reads the input twice: first to survey it, and then to make its records.
 //!
-//! The survey settles what no single row can tell, such as a column's type. A file is surveyed to
-//! its end, so an error anywhere in it is found before any record is made. A pipe may never end,
-//! so only its first rows are surveyed, and their bytes are kept for the second pass.
+//! The survey decides what no single row can tell, such as a column's type. A file is surveyed to
+//! its end, so an error anywhere in it is found before any record is made. A pipe may never end, so
+//! only its first rows are surveyed, and their bytes are kept for the second pass.
 
 use std::cell::Cell;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::blocks::READ_BYTES;
+use super::blocks::{READ_BYTES, read_some};
 use super::chunk::Output;
-use super::source::{Fused, read_some};
-use super::{Chunk, Error, Format, Options, Reader, Record};
+use super::reader::Reader;
+use super::source::{Fused, is_pause};
+use super::{Chunk, Error, Format, Options, Record};
 
 /// A pipe is judged by this many rows,
 const SAMPLE_ROWS: usize = 1000;
@@ -35,7 +36,7 @@ pub fn read_file(
     let start = file.stream_position()?;
     let mut out = Output::surveying(&mut check);
     let surveyed = reader.pass(Fused(Some(&mut file)), &mut out);
-    surveyed.and_then(|()| reader.settle(&mut out)).map_err(|cause| out.error(cause))?;
+    surveyed.and_then(|()| reader.end_survey(&mut out)).map_err(|cause| out.error(cause))?;
 
     // Whatever is appended from now on has not been surveyed.
     let len = file.stream_position()? - start;
@@ -73,7 +74,7 @@ pub fn read_pipe(
             _ => {
                 let mut accept = |_: Record| Ok(());
                 let mut out = Output::surveying(&mut accept);
-                reader.settle(&mut out).map_err(|cause| out.error(cause))?;
+                reader.end_survey(&mut out).map_err(|cause| out.error(cause))?;
                 break;
             }
         }
@@ -90,11 +91,6 @@ fn make_records(
     let outcome = reader.pass(input, &mut out);
     let flushed = out.flush();
     outcome.and(flushed).map_err(|cause| out.error(cause))
-}
-
-/// Whether `error` only means that a pipe's sample ends here.
-pub(super) fn is_pause(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::WouldBlock)
 }
 
 /// A pipe, and the bytes that have been taken from it.

@@ -3,8 +3,9 @@ use std::path::Path;
 
 use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252};
 
+use super::Format;
+use super::blocks::MAX_LINE_BYTES;
 use super::testing::*;
-use super::{Format, MAX_LINE_BYTES};
 
 const JSONL: &str = "--format jsonl";
 const JSON: &str = "--format json";

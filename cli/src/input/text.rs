@@ -16,7 +16,8 @@ pub struct Text<'a> {
     window: String,
     /// The last block ended with CR, so an LF that comes next belongs to the same line end.
     after_cr: bool,
-    /// What lies just past the window. It is raised once the lines before it have been used.
+    /// The error that lies just past the window. It is raised once the lines before it have been
+    /// used.
     failure: Option<anyhow::Error>,
 }
 
@@ -109,6 +110,16 @@ impl<'a> Text<'a> {
         }
         Ok(())
     }
+}
+
+/// Consumes the lines of the window that lie above `line`.
+pub fn skip_to_line(text: &mut Text, line: u64, out: &mut Output) {
+    let mut used = 0;
+    for above in lines(text.window()).take(line.saturating_sub(out.line) as usize) {
+        used += above.len();
+        out.line += 1;
+    }
+    text.consume(used);
 }
 
 /// The error for the line at the start of `bytes`, which stops being UTF-8 at byte `at`.

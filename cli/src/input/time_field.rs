@@ -6,8 +6,8 @@
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::chunk::Output;
-use super::event_time::{self, EventTimes};
-use super::{Options, Record, excerpt};
+use super::event_time::{self, EventTimes, Unit};
+use super::{Record, excerpt};
 
 /// Years of two digits below this are in the 2000s and the rest in the 1900s, as POSIX has it.
 const FIRST_YEAR_OF_1900S: u16 = 69;
@@ -38,7 +38,9 @@ impl DateOrder {
 
 pub struct TimeField<'a> {
     pub name: &'a str,
-    options: &'a Options,
+    unit: Option<Unit>,
+    /// The value of `--date-order`.
+    given: Option<DateOrder>,
     times: EventTimes<'a>,
     /// The order that a date has shown, and that date's line.
     shown: Option<(DateOrder, u64)>,
@@ -72,16 +74,14 @@ impl TimeSpan {
 }
 
 impl<'a> TimeField<'a> {
-    /// The field that `options` names, if any.
-    pub fn new(options: &'a Options) -> Option<TimeField<'a>> {
-        let name = options.time_field.as_deref()?;
-        let times = EventTimes::new(name, options.time_unit);
-        Some(TimeField { name, options, times, shown: None, undecided: None })
+    pub fn new(name: &'a str, unit: Option<Unit>, given: Option<DateOrder>) -> TimeField<'a> {
+        let times = EventTimes::new(name, unit);
+        TimeField { name, unit, given, times, shown: None, undecided: None }
     }
 
     /// Ends the survey. Fails if a date has two readings and no other date tells which is right.
-    pub fn settle(&mut self, out: &mut Output) -> Result<()> {
-        self.times = EventTimes::new(self.name, self.options.time_unit);
+    pub fn end_survey(&mut self, out: &mut Output) -> Result<()> {
+        self.times = EventTimes::new(self.name, self.unit);
         let Some(undecided) = self.undecided.take() else { return Ok(()) };
         let span = match self.shown {
             Some((DateOrder::Dmy, _)) => undecided.day_first,
@@ -111,7 +111,7 @@ impl<'a> TimeField<'a> {
     fn read_local(&mut self, date: &LocalDate, out: &Output) -> Result<Option<i64>> {
         let name = self.name;
         let subject = || format!("{} in the field {}", excerpt(date.text), excerpt(name));
-        if let Some(order) = self.options.date_order {
+        if let Some(order) = self.given {
             return date.millis(order).map(Some).with_context(|| {
                 let first = order.first_part();
                 format!("{} is not a time with the {first} first; check --date-order", subject())

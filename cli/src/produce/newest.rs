@@ -5,8 +5,9 @@
 //! append times, so an older record could be stored last and win.
 //!
 //! An older record that is bound for the newest one's partition is left out, since compaction keeps
-//! only one of the two. One that is bound for another partition is stored, and is remembered as a
-//! rival. If a rival was not stored before the newest record, `repeat` sends the newest again.
+//! only one of the two. One that is bound for another partition is stored, and is remembered as
+//! *stale*. If a stale record was not stored before the newest one, `repeat` sends the newest
+//! again.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -18,8 +19,8 @@ use crate::input::Record;
 
 /// Keys past this many are not tracked. The table of them peaks at about 500 MB.
 pub const MAX_KEYS: usize = 3_000_000;
-/// Rivals must be dealt with once there are this many.
-const MAX_RIVALS: usize = 400_000;
+/// The stale records must be checked once there are this many.
+const MAX_STALE: usize = 400_000;
 
 type KeyHash = [u64; 2];
 
@@ -58,16 +59,16 @@ pub struct NewestRecords<D = Delivery> {
     target_partitions: u32,
     max_keys: usize,
     newest: HashMap<KeyHash, Sent<D>>,
-    /// The last rival of each key in each partition of the target.
-    rivals: HashMap<(KeyHash, u32), D>,
+    /// The last stale record of each key in each partition of the target.
+    stale: HashMap<(KeyHash, u32), D>,
     /// How many records came after the limit on keys was reached, and were not tracked.
     pub untracked: u64,
 }
 
 impl<D> NewestRecords<D> {
     pub fn new(target_partitions: u32, max_keys: usize) -> Self {
-        let (hashers, newest, rivals) = Default::default();
-        NewestRecords { hashers, target_partitions, max_keys, newest, rivals, untracked: 0 }
+        let (hashers, newest, stale) = Default::default();
+        NewestRecords { hashers, target_partitions, max_keys, newest, stale, untracked: 0 }
     }
 
     fn hash(&self, key: &[u8]) -> KeyHash {
@@ -105,7 +106,7 @@ impl<D> NewestRecords<D> {
             let is_older = newest.is_newer_than(candidate);
             let older = if is_older { sent } else { std::mem::replace(newest, sent) };
             if older.target_partition != newest.target_partition {
-                self.rivals.insert((key, older.target_partition), older.delivery);
+                self.stale.insert((key, older.target_partition), older.delivery);
             }
         } else if self.newest.len() < self.max_keys {
             self.newest.insert(key, sent);
@@ -121,24 +122,26 @@ impl<D> NewestRecords<D> {
         }
     }
 
-    pub fn has_rivals(&self) -> bool {
-        !self.rivals.is_empty()
+    pub fn has_stale(&self) -> bool {
+        !self.stale.is_empty()
     }
 
-    pub fn has_too_many_rivals(&self) -> bool {
-        self.rivals.len() >= MAX_RIVALS
+    pub fn has_too_many_stale(&self) -> bool {
+        self.stale.len() >= MAX_STALE
     }
 }
 
 impl NewestRecords {
-    /// Forgets the rivals. Returns where each newest record lies that was stored no later than one
-    /// of them, in no order and perhaps more than once.
+    /// Forgets the stale records. Returns the location of each newest record that was stored no
+    /// later than a stale one of its key, in no order and perhaps more than once.
     pub async fn take_overtaken(&mut self) -> tidelog_client::Result<Vec<Delivered>> {
         let mut overtaken = Vec::new();
-        for ((key, _), rival) in self.rivals.drain() {
-            let newest = self.newest.get_mut(&key).expect("a rival's key is tracked");
-            let (newest, rival) = ((&mut newest.delivery).await?, rival.await?);
-            if rival.partition != newest.partition && rival.append_time >= newest.append_time {
+        for ((key, _), stale_record) in self.stale.drain() {
+            let newest = self.newest.get_mut(&key).expect("a stale record's key is tracked");
+            let (newest, stale_record) = ((&mut newest.delivery).await?, stale_record.await?);
+            if stale_record.partition != newest.partition
+                && stale_record.append_time >= newest.append_time
+            {
                 overtaken.push(newest);
             }
         }

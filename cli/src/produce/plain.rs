@@ -1,26 +1,12 @@
 //! Producing outside a transaction, where a failure leaves the records before it stored.
 
 use anyhow::{Result, bail};
-use tidelog_client::{Delivery, NewRecord, Producer, ProducerBuilder, Tally};
+use tidelog_client::{ProducerBuilder, Tally};
 
-use super::Args;
-use super::session::{self, Ending, Job, Sink};
+use super::args::Args;
+use super::session::{self, Job, Outcome};
 use crate::exit;
 use crate::report::human;
-
-impl Sink for Producer {
-    async fn send(&self, record: NewRecord<'_>) -> tidelog_client::Result<Delivery> {
-        self.send(record).await
-    }
-
-    async fn flush(&self) -> tidelog_client::Result<()> {
-        self.flush().await
-    }
-
-    fn tally(&self) -> Tally {
-        self.tally()
-    }
-}
 
 pub async fn run(job: Job, args: &Args, builder: ProducerBuilder) -> Result<()> {
     let (name, is_file) = (job.source.name.clone(), job.source.size.is_some());
@@ -32,13 +18,13 @@ pub async fn run(job: Job, args: &Args, builder: ProducerBuilder) -> Result<()> 
         Err(error) => bail!("{error:#}\n{stored}{}", not_stored(tally)),
         Ok(Err(error)) if tally.stored == 0 => bail!("{name}, {error:#}\n{stored}"),
         Ok(Err(error)) => bail!("{name}, {error:#}\n{stored} before that line, and none after it"),
-        Ok(Ok(Ending::InputEnded)) => exit::note(stored),
+        Ok(Ok(Outcome::InputEnded)) => exit::note(stored),
         // Ctrl-C is how a live pipe ends, but a file is left half done.
-        Ok(Ok(Ending::Interrupted { .. })) if !is_file => {
+        Ok(Ok(Outcome::Interrupted { .. })) if !is_file => {
             exit::note(format_args!("interrupted; {stored}"))
         }
-        Ok(Ok(Ending::Interrupted { last_line: 0 })) => bail!("interrupted\n{stored}"),
-        Ok(Ok(Ending::Interrupted { last_line })) => {
+        Ok(Ok(Outcome::Interrupted { last_line: 0 })) => bail!("interrupted\n{stored}"),
+        Ok(Ok(Outcome::Interrupted { last_line })) => {
             bail!(
                 "interrupted after line {last_line} of {name}\n{stored}, and none after that line"
             )

@@ -8,7 +8,7 @@ use anyhow::Result;
 use tidelog_client::{Client, Isolation, NewRecord, Position, Reset, Source};
 
 use super::newest::NewestRecords;
-use super::session::Sink;
+use crate::sink::Sink;
 
 /// Long enough for the broker's clock to reach a later millisecond.
 const CLOCK_STEP: Duration = Duration::from_millis(2);

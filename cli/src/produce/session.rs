@@ -1,42 +1,31 @@
 //! Carries records from the reading thread to the producer.
 
 use std::fs::File;
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::FutureExt;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tidelog_client::{Client, Delivery, NewRecord, Tally};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tidelog_client::Client;
 use tokio::sync::mpsc;
 
+use super::args::Args;
 use super::newest::{MAX_KEYS, NewestRecords};
 use super::progress::Progress;
+use super::repeat;
 use super::target::Target;
-use super::{Args, repeat};
 use crate::input::{self, Chunk, Format, Record, Source};
 use crate::report::human;
+use crate::signals::Signals;
+use crate::sink::Sink;
 
 /// How far reading may run ahead of sending, in chunks of about 1 MiB or one line.
 const CHUNKS_AHEAD: usize = 2;
-/// How long the broker has to answer after a signal.
-const GRACE: Duration = Duration::from_secs(10);
-/// `timeout` and other wrappers deliver one signal twice, so a second counts only after this.
-const DEBOUNCE: Duration = Duration::from_millis(500);
 /// A live copy has no end to wait for, so it repeats overtaken records after this long without input.
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// What the reading thread sends. Its last message is the end, or an error.
 type Message = Result<Option<Chunk>, input::Error>;
-
-/// A producer or a transaction.
-pub trait Sink {
-    async fn send(&self, record: NewRecord<'_>) -> tidelog_client::Result<Delivery>;
-    async fn flush(&self) -> tidelog_client::Result<()>;
-    fn tally(&self) -> Tally;
-}
 
 /// What to read, and where it goes.
 pub struct Job {
@@ -46,7 +35,7 @@ pub struct Job {
     pub client: Client,
 }
 
-pub enum Ending {
+pub enum Outcome {
     InputEnded,
     Interrupted { last_line: u64 },
 }
@@ -67,8 +56,8 @@ struct Session<'a, S> {
 
 /// Sends the input and waits for the answers. The inner error is at a line, before which every
 /// record has been acknowledged.
-pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<Ending>> {
-    let (stop, impatience) = (Signals::listen()?, Signals::listen()?);
+pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<Outcome>> {
+    let (stop, give_up) = (Signals::listen()?, Signals::listen()?);
     let Job { source, format, target, client } = job;
     let progress = Progress::start(&source);
     let newest = NewestRecords::new(target.partitions(), MAX_KEYS);
@@ -96,7 +85,7 @@ pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<E
     };
     tokio::select! {
         outcome = work => outcome,
-        () = impatience.run_out() => Err(anyhow!("gave up waiting for the broker to answer")),
+        () = give_up.run_out() => Err(anyhow!("gave up waiting for the broker to answer")),
     }
 }
 
@@ -134,7 +123,7 @@ impl<S: Sink> Session<'_, S> {
         &mut self,
         mut messages: mpsc::Receiver<Message>,
         mut stop: Signals,
-    ) -> Result<Ending> {
+    ) -> Result<Outcome> {
         let mut is_stopping = false;
         loop {
             tokio::select! {
@@ -146,13 +135,13 @@ impl<S: Sink> Session<'_, S> {
                 }
                 message = messages.recv() => match message.transpose()? {
                     Some(Some(chunk)) => self.send(&chunk).await?,
-                    Some(None) => return Ok(Ending::InputEnded),
-                    None if is_stopping => return Ok(Ending::Interrupted { last_line: self.last_line }),
+                    Some(None) => return Ok(Outcome::InputEnded),
+                    None if is_stopping => return Ok(Outcome::Interrupted { last_line: self.last_line }),
                     None => panic!("the reading thread has died"),
                 },
-                // While the input pauses, a refusal must not go unnoticed.
-                Err(error) = self.settle() => return Err(error.into()),
-                () = tokio::time::sleep(PAUSE), if self.newest.has_rivals() => self.repeat_before_next_line().await?,
+                // Flushing while the input pauses reveals a refusal at once.
+                Err(error) = self.flush() => return Err(error.into()),
+                () = tokio::time::sleep(PAUSE), if self.newest.has_stale() => self.repeat_before_next_line().await?,
             }
         }
     }
@@ -185,7 +174,7 @@ impl<S: Sink> Session<'_, S> {
                  it was deleted; copy the topic in parts, with consume --filter on the key"
             ));
         }
-        if self.newest.has_too_many_rivals() {
+        if self.newest.has_too_many_stale() {
             self.repeat_before_next_line().await?;
         }
         self.progress.set_stored(self.producer.tally().stored);
@@ -197,7 +186,7 @@ impl<S: Sink> Session<'_, S> {
     }
 
     async fn repeat_overtaken(&mut self) -> Result<()> {
-        if self.newest.has_rivals() {
+        if self.newest.has_stale() {
             let (client, topic) = (&self.client, self.target.name());
             let repeated = repeat::overtaken(&mut self.newest, client, topic, self.producer).await;
             self.repeated += repeated.context(
@@ -223,7 +212,7 @@ impl<S: Sink> Session<'_, S> {
         }
     }
 
-    async fn settle(&self) -> tidelog_client::Result<()> {
+    async fn flush(&self) -> tidelog_client::Result<()> {
         self.producer.flush().await?;
         self.progress.set_stored(self.producer.tally().stored);
         Ok(())
@@ -234,30 +223,4 @@ impl<S: Sink> Session<'_, S> {
 fn is_ready(pipe: &File, wait: Duration) -> bool {
     let timeout = Timespec::try_from(wait).unwrap_or_default();
     poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&timeout)).is_ok_and(|ready| ready > 0)
-}
-
-/// Ctrl-C and SIGTERM. Every listener hears every signal.
-pub struct Signals([Signal; 2]);
-
-impl Signals {
-    pub fn listen() -> Result<Signals> {
-        let listen = || Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
-        listen().map(Signals).map_err(|error: io::Error| anyhow!("cannot catch signals: {error}"))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-
-    /// Completes at a second signal, or [`GRACE`] after the first.
-    pub async fn run_out(mut self) {
-        self.next().await;
-        tokio::time::sleep(DEBOUNCE).await;
-        while self.next().now_or_never().is_some() {}
-        let _ = tokio::time::timeout(GRACE - DEBOUNCE, self.next()).await;
-    }
 }

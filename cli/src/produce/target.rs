@@ -1,4 +1,5 @@
-//! The topic that records go to: where each is placed in it, and which it cannot take.
+//! The topic that records go to: the partition for each record, and which records the topic would
+//! refuse.
 
 use std::time::Duration;
 
@@ -70,7 +71,8 @@ impl Target {
         self.check_time(record.event_time.unwrap_or(now), now)
     }
 
-    /// The broker's clock decides in the end, and this machine's stands in for it.
+    /// Checks an event time against this machine's clock. The broker checks it again against its
+    /// own.
     fn check_time(&self, time: Timestamp, now: Timestamp) -> Result<()> {
         let (limit, setting, side) = match time.0 > now.0 {
             true => (self.topic.max_time_ahead, MAX_AHEAD, "ahead of"),

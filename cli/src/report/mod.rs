@@ -1,7 +1,7 @@
 //! What an admin command prints: text for a person or, with `--json`, one line for a program.
 //!
-//! A command builds one report, from which both forms come, so they cannot disagree. Its fields
-//! are the JSON, whose names scripts rely on, and its `Display` is the text.
+//! A command gives both forms from the same data in one call. Scripts rely on the names in the
+//! JSON.
 
 pub mod human;
 mod table;
@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use serde_json::{Value, json};
+use tidelog_client::{Error, TopicPartition};
 
 pub use table::{Table, optional};
 
@@ -26,16 +28,21 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// Prints `report`. A closed pipe is no error, so that it cannot hide a failure that the
-    /// command has yet to return.
+    /// Prints a report whose fields are the JSON, and whose `Display` is the text.
     pub fn print(self, report: &(impl Serialize + Display)) -> Result<()> {
+        self.print_either(report, report)
+    }
+
+    /// Prints `json` or `text`. A closed pipe is no error, so that it cannot hide a failure that the
+    /// command has yet to return.
+    pub fn print_either(self, json: impl Serialize, text: impl Display) -> Result<()> {
         let text = if self.json {
             let mut line = Vec::new();
-            escape::append_json(&mut line, &serde_json::to_string(report)?);
+            escape::append_json(&mut line, &serde_json::to_string(&json)?);
             line.push(b'\n');
             line
         } else {
-            escape::lines(&report.to_string()).into_bytes()
+            escape::lines(&text.to_string()).into_bytes()
         };
         write_stdout(&text)
     }
@@ -48,6 +55,20 @@ pub fn write_stdout(bytes: &[u8]) -> Result<()> {
         Err(error) if exit::is_closed_pipe(&error) => Ok(()),
         outcome => outcome.context("cannot write to standard output"),
     }
+}
+
+/// Adds the error of a partition that is out of service to its JSON, and makes its `figures` null.
+pub fn with_outage(mut row: Value, error: Option<&Error>, figures: &[&str]) -> Value {
+    if let Some(error) = error {
+        figures.iter().for_each(|name| row[name] = Value::Null);
+        row["error"] = error.to_string().into();
+    }
+    row
+}
+
+/// Returns partitions as JSON objects.
+pub fn partitions(partitions: &[TopicPartition]) -> Value {
+    partitions.iter().map(|it| json!({ "topic": it.topic, "partition": it.partition })).collect()
 }
 
 /// A duration as JSON has it.

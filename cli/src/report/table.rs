@@ -22,6 +22,11 @@ impl Table {
         self.rows.push(cells.iter().map(cell).collect());
         self
     }
+
+    /// Returns the table after a blank line, or nothing if it has only its header.
+    pub fn section(&self) -> String {
+        if self.rows.len() > 1 { format!("\n{self}") } else { String::new() }
+    }
 }
 
 impl Display for Table {

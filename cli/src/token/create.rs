@@ -6,10 +6,10 @@ use anyhow::Result;
 use tidelog_client::NewToken;
 use tidelog_config::units::parse_duration;
 
-use super::Summary;
+use super::list::to_json;
 use crate::connection::Connection;
 use crate::exit;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -38,5 +38,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         "created token {} for user {:?}; it is shown only this once",
         token.id, token.user
     ));
-    printer.print(&Done { fields: Summary { token: Some(text.clone()), ..token.into() }, text })
+    let mut json = to_json(&token);
+    json["token"] = text.as_str().into();
+    printer.print_either(json, text + "\n")
 }

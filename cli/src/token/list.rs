@@ -1,10 +1,11 @@
 //! `tidelog token list`.
 
 use anyhow::Result;
+use serde_json::{Value, json};
+use tidelog_client::Token;
 
-use super::Summary;
 use crate::connection::Connection;
-use crate::report::{Listing, Printer, human, optional};
+use crate::report::{Printer, Table, human, optional};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -15,14 +16,20 @@ pub struct Args {}
 
 pub async fn run(_: Args, connection: &Connection, printer: Printer) -> Result<()> {
     let tokens = connection.connect().await?.admin().list_tokens().await?;
-    let header = ["ID", "USER", "CREATED", "EXPIRES", "NOTE"];
-    printer.print(&Listing::new(tokens.into_iter().map(Summary::from), header, |it| {
-        [
-            it.id.clone(),
-            it.user.clone(),
-            human::time(it.create_time),
-            optional(it.expire_time.map(human::time)),
-            it.note.clone(),
-        ]
-    }))
+    let mut table = Table::with_header(&["ID", "USER", "CREATED", "EXPIRES", "NOTE"]);
+    for Token { id, user, note, create_time, expire_time, .. } in &tokens {
+        let expires = optional(expire_time.map(|time| human::time(time.0)));
+        table.row(&[id, user, &human::time(create_time.0), &expires, note]);
+    }
+    printer.print_either(Value::from_iter(tokens.iter().map(to_json)), table)
+}
+
+pub fn to_json(token: &Token) -> Value {
+    json!({
+        "id": token.id,
+        "user": token.user,
+        "note": token.note,
+        "create_time": token.create_time.0,
+        "expire_time": token.expire_time.map(|time| time.0),
+    })
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::connection::Connection;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -17,6 +17,5 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
     connection.connect().await?.admin().revoke_token(&args.id).await?;
-    printer
-        .print(&Done { fields: json!({ "revoked": true }), text: "revoked the token".to_owned() })
+    printer.print_either(json!({ "revoked": true }), "revoked the token\n")
 }

@@ -1,10 +1,8 @@
-//! `tidelog topic alter`. A dry run tells what the change would cost before it is made.
-
-use std::fmt;
+//! `tidelog topic alter`. It first makes a dry run, and asks if the change would do something that
+//! cannot be undone.
 
 use anyhow::Result;
 use clap::ArgGroup;
-use serde::Serialize;
 use tidelog_client::{Admin, AlteredTopic, Topic, TopicChange};
 use tidelog_config::units::format_duration;
 
@@ -50,7 +48,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         let preview = admin.alter_topic(&args.name, change.clone().dry_run(true)).await?;
         let mut costs = costs(&admin, &before, &preview).await?;
         if !args.settings.name_a_ttl() && !args.unset.iter().any(|key| key == TTL) {
-            costs.extend(awakened_ttl(&before, &preview.topic));
+            costs.extend(ttl_taking_effect(&before, &preview.topic));
         }
         if !costs.is_empty() {
             args.confirm.ask(&costs.join(", and "))?;
@@ -63,7 +61,8 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     };
     exit::note(format_args!("altered topic {:?}{removed}", topic.name));
     args.settings.warn_of_idle_limits(&topic);
-    printer.print(&Altered { topic: topic.into(), records_removed })
+    let topic = Summary::from(topic);
+    printer.print_either(topic.json_with([("records_removed", records_removed.into())]), topic)
 }
 
 impl Args {
@@ -118,24 +117,11 @@ async fn costs(admin: &Admin, before: &Topic, preview: &AlteredTopic) -> Result<
 }
 
 /// A policy that gains `delete` puts in force a TTL that had no effect before.
-fn awakened_ttl(before: &Topic, after: &Topic) -> Option<String> {
+fn ttl_taking_effect(before: &Topic, after: &Topic) -> Option<String> {
     let ttl = ttl_in_force(&after.settings).filter(|_| ttl_in_force(&before.settings).is_none())?;
     Some(format!(
         "give topic {:?} a TTL of {} where it had none (--ttl none keeps its records)",
         after.name,
         format_duration(ttl)
     ))
-}
-
-#[derive(Serialize)]
-struct Altered {
-    #[serde(flatten)]
-    topic: Summary,
-    records_removed: u64,
-}
-
-impl fmt::Display for Altered {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.topic.fmt(f)
-    }
 }

@@ -1,9 +1,6 @@
 //! `tidelog topic create`.
 
-use std::fmt;
-
 use anyhow::Result;
-use serde::Serialize;
 use tidelog_client::{CreatedTopic, NewTopic};
 
 use super::settings::SettingFlags;
@@ -50,18 +47,6 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     } else {
         exit::note(format_args!("topic {:?} exists already, and is left as it is", topic.name));
     }
-    printer.print(&Created { topic: topic.into(), created })
-}
-
-#[derive(Serialize)]
-struct Created {
-    #[serde(flatten)]
-    topic: Summary,
-    created: bool,
-}
-
-impl fmt::Display for Created {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.topic.fmt(f)
-    }
+    let topic = Summary::from(topic);
+    printer.print_either(topic.json_with([("created", created.into())]), topic)
 }

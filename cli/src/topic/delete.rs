@@ -1,6 +1,4 @@
-//! `tidelog topic delete`. A topic that cannot be deleted does not save the others.
-
-use std::fmt;
+//! `tidelog topic delete`. If one topic cannot be deleted, the others still are.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -28,34 +26,38 @@ pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> R
     args.names.dedup();
     let admin = connection.connect().await?.admin();
     let mut failures = Failures::default();
-    let (mut doomed, mut uncounted) = (Vec::new(), 0_u64);
+    let (mut to_delete, mut uncounted) = (Vec::new(), 0_u64);
     for name in &args.names {
         if let Some(found) = failures.check(admin.describe_topic(name).await) {
             uncounted +=
                 found.partitions.iter().filter(|state| state.error.is_some()).count() as u64;
-            // What lies behind an open transaction is not counted, but is lost too.
+            // `records` leaves out those behind an open transaction, which are deleted too.
             let records = found
                 .partitions
                 .iter()
                 .map(|it| it.records + it.end_offset.since(it.stable_offset));
-            doomed.push(Topic { name, records: records.sum() });
+            to_delete.push(Topic { name, records: records.sum() });
         }
     }
-    if !doomed.is_empty() && failures.check(args.confirm.ask(&effect(&doomed, uncounted))).is_none()
+    if !to_delete.is_empty()
+        && failures.check(args.confirm.ask(&effect(&to_delete, uncounted))).is_none()
     {
         return failures.finish();
     }
     let mut deleted = Vec::new();
-    for topic in doomed {
+    for topic in to_delete {
         deleted.extend(failures.check(admin.delete_topic(topic.name).await).map(|()| topic));
     }
-    printer.print(&Deleted(deleted))?;
+    let lines = deleted.iter().map(|Topic { name, records }| {
+        format!("deleted topic {name:?}, with {}\n", human::count(*records, "record"))
+    });
+    printer.print_either(&deleted, lines.collect::<String>())?;
     failures.finish()
 }
 
-fn effect(doomed: &[Topic], uncounted: u64) -> String {
-    let names: Vec<_> = doomed.iter().map(|topic| topic.name).collect();
-    let records = human::count(doomed.iter().map(|topic| topic.records).sum::<u64>(), "record");
+fn effect(to_delete: &[Topic], uncounted: u64) -> String {
+    let names: Vec<_> = to_delete.iter().map(|topic| topic.name).collect();
+    let records = human::count(to_delete.iter().map(|topic| topic.records).sum::<u64>(), "record");
     let more = match uncounted {
         0 => String::new(),
         count => format!(" and those of {} out of service", human::count(count, "partition")),
@@ -64,18 +66,7 @@ fn effect(doomed: &[Topic], uncounted: u64) -> String {
 }
 
 #[derive(Serialize)]
-struct Deleted<'a>(Vec<Topic<'a>>);
-
-#[derive(Serialize)]
 struct Topic<'a> {
     name: &'a str,
     records: u64,
-}
-
-impl fmt::Display for Deleted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|Topic { name, records }| {
-            writeln!(f, "deleted topic {name:?}, with {}", human::count(*records, "record"))
-        })
-    }
 }

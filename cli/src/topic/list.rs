@@ -1,9 +1,6 @@
 //! `tidelog topic list`.
 
-use std::fmt;
-
 use anyhow::Result;
-use serde::Serialize;
 
 use super::settings::POLICY;
 use super::summary::Summary;
@@ -19,22 +16,14 @@ pub struct Args {}
 
 pub async fn run(connection: &Connection, printer: Printer) -> Result<()> {
     let topics = connection.connect().await?.admin().list_topics().await?;
-    printer.print(&Topics(topics.into_iter().map(Summary::from).collect()))
-}
-
-#[derive(Serialize)]
-struct Topics(Vec<Summary>);
-
-impl fmt::Display for Topics {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::with_header(&["NAME", "PARTITIONS", "TTL", "CLEANUP", "DURABILITY"]);
-        for topic in &self.0 {
-            let [ttl, policy, durability] = match topic.has_settings() {
-                true => [topic.ttl(), topic.setting(POLICY), topic.setting("durability")],
-                false => ["-"; 3].map(String::from),
-            };
-            table.row(&[&topic.name, &topic.partition_count, &ttl, &policy, &durability]);
-        }
-        table.fmt(f)
+    let topics = Vec::from_iter(topics.into_iter().map(Summary::from));
+    let mut table = Table::with_header(&["NAME", "PARTITIONS", "TTL", "CLEANUP", "DURABILITY"]);
+    for topic in &topics {
+        let [ttl, policy, durability] = match topic.has_settings() {
+            true => [topic.ttl(), topic.setting(POLICY), topic.setting("durability")],
+            false => ["-"; 3].map(String::from),
+        };
+        table.row(&[&topic.name, &topic.partition_count, &ttl, &policy, &durability]);
     }
+    printer.print_either(topics, table)
 }

@@ -1,7 +1,7 @@
 //! Turns `--ttl`, `--compact` and `-c` into topic settings.
 //!
-//! A TTL counts only when `cleanup.policy` includes `delete`, so `--ttl` sees to that too. The
-//! broker checks everything else, since it may know settings that this program does not.
+//! A TTL applies only when `cleanup.policy` includes `delete`, so `--ttl` also adjusts the policy.
+//! The broker checks everything else, since it may know settings that this program does not.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

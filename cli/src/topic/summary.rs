@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 use tidelog_client::Topic;
 use tidelog_config::units;
 
@@ -27,6 +28,13 @@ impl From<Topic> for Summary {
 }
 
 impl Summary {
+    /// Returns the summary as JSON, followed by more fields.
+    pub fn json_with<const N: usize>(&self, more: [(&str, Value); N]) -> Value {
+        let mut json = json!(self);
+        more.into_iter().for_each(|(name, value)| json[name] = value);
+        json
+    }
+
     /// Whether the user may see its settings.
     pub fn has_settings(&self) -> bool {
         !self.settings.is_empty()

@@ -1,9 +1,7 @@
 //! `tidelog topic trim`.
 
-use std::fmt;
-
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde_json::json;
 use tidelog_client::{Admin, Trim, Trimmed};
 
 use crate::confirm::Confirm;
@@ -51,15 +49,21 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     }
     let verb = if args.dry_run { "a real run would delete" } else { "deleted" };
     exit::note(format_args!("{verb} {} from topic {name:?}", records(&trimmed)));
-    printer.print(&Outcome {
-        name,
-        dry_run: args.dry_run,
-        records: total(&trimmed),
-        partitions: trimmed.iter().map(Partition::from).collect(),
-    })
+    let mut table = Table::with_header(&["PARTITION", "OLD-START", "NEW-START", "RECORDS"]);
+    let mut rows = Vec::new();
+    for Trimmed { partition, old_start_offset: old, start_offset: new, records, .. } in &trimmed {
+        table.row(&[partition, &old.0, &new.0, records]);
+        rows.push(json!({
+            "partition": partition, "old_start_offset": old.0, "start_offset": new.0, "records": records
+        }));
+    }
+    let (dry_run, records) = (args.dry_run, total(&trimmed));
+    let json = json!({ "name": name, "dry_run": dry_run, "records": records, "partitions": rows });
+    printer.print_either(json, table)
 }
 
-/// Trims to the very offsets that the user agreed to: `end` may have moved during the question.
+/// Trims to exactly the offsets that the user agreed to, because `end` may have moved in the
+/// meantime.
 async fn carry_out(admin: &Admin, name: &str, plan: &mut [Trimmed]) -> Result<()> {
     for step in plan.iter_mut().filter(|step| step.start_offset > step.old_start_offset) {
         let trim = Trim::before(step.start_offset).partitions([step.partition]);
@@ -73,41 +77,4 @@ async fn carry_out(admin: &Admin, name: &str, plan: &mut [Trimmed]) -> Result<()
 
 fn total(trimmed: &[Trimmed]) -> u64 {
     trimmed.iter().map(|partition| partition.records).sum()
-}
-
-#[derive(Serialize)]
-struct Outcome<'a> {
-    name: &'a str,
-    dry_run: bool,
-    records: u64,
-    partitions: Vec<Partition>,
-}
-
-#[derive(Serialize)]
-struct Partition {
-    partition: u32,
-    old_start_offset: u64,
-    start_offset: u64,
-    records: u64,
-}
-
-impl From<&Trimmed> for Partition {
-    fn from(trimmed: &Trimmed) -> Partition {
-        Partition {
-            partition: trimmed.partition,
-            old_start_offset: trimmed.old_start_offset.0,
-            start_offset: trimmed.start_offset.0,
-            records: trimmed.records,
-        }
-    }
-}
-
-impl fmt::Display for Outcome<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::with_header(&["PARTITION", "OLD-START", "NEW-START", "RECORDS"]);
-        for row in &self.partitions {
-            table.row(&[&row.partition, &row.old_start_offset, &row.start_offset, &row.records]);
-        }
-        table.fmt(f)
-    }
 }

@@ -1,13 +1,10 @@
 //! `tidelog txn list`.
 
-use std::fmt;
-
 use anyhow::Result;
-use serde::Serialize;
 
-use super::{Summary, duration, holds_readers};
+use super::summary::{holds_readers, open_for, to_json};
 use crate::connection::Connection;
-use crate::report::{Printer, Table, optional};
+use crate::report::{Printer, Table, human, optional};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -21,21 +18,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let all = connection.connect().await?.admin().list_transactions().await?;
-    let chosen = all.iter().filter(|status| !args.open || holds_readers(status));
-    printer.print(&Transactions(chosen.map(Summary::from).collect()))
-}
-
-#[derive(Serialize)]
-struct Transactions(Vec<Summary>);
-
-impl fmt::Display for Transactions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::with_header(&["ID", "NUMBER", "STATE", "OPEN-FOR", "TIMEOUT"]);
-        for it in &self.0 {
-            let (open, timeout) = (optional(it.open_ms.map(duration)), duration(it.timeout_ms));
-            table.row(&[&it.id, &it.number, &it.state, &open, &timeout]);
-        }
-        table.fmt(f)
+    let mut all = connection.connect().await?.admin().list_transactions().await?;
+    all.retain(|status| !args.open || holds_readers(status));
+    let mut table = Table::with_header(&["ID", "NUMBER", "STATE", "OPEN-FOR", "TIMEOUT"]);
+    for it in &all {
+        let open = optional(open_for(it).map(human::duration));
+        table.row(&[&it.id, &it.number, &it.state.as_str(), &open, &human::duration(it.timeout)]);
     }
+    printer.print_either(Vec::from_iter(all.iter().map(to_json)), table)
 }

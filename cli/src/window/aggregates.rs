@@ -1,17 +1,30 @@
-//! The figures that are asked of each window: one aggregate for them all, and a column for each.
+//! The aggregates that the flags ask for. They are combined into one, and each gets a column.
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tidelog_client::stream::Message;
 use tidelog_client::stream::aggregate::{self, Aggregate};
-
-use super::sample::Sample;
 
 /// The largest float below which every whole number is exact.
 const MAX_WHOLE: f64 = (1_u64 << 53) as f64;
 
+/// What the aggregates need of one record. This is stored in a group's shuffle topic, so fields may
+/// only be added to it.
+#[derive(Serialize, Deserialize)]
+pub struct Sample {
+    #[serde(rename = "n", default, skip_serializing_if = "Vec::is_empty")]
+    pub numbers: Vec<Option<f64>>,
+    #[serde(rename = "t", default, skip_serializing_if = "Vec::is_empty")]
+    pub texts: Vec<Option<String>>,
+    /// The whole record, if late records are to be copied to a topic.
+    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Box<Message>>,
+}
+
 #[derive(Clone, clap::Args)]
-pub struct Figures {
+pub struct Aggregates {
     /// Add up this field of the JSON value. Each such flag may be repeated
     #[arg(long, value_name = "FIELD")]
     sum: Vec<String>,
@@ -43,20 +56,20 @@ pub struct Figures {
 
 type Number = Option<f64>;
 type Numbers = (Vec<f64>, Vec<Number>, Vec<Number>, Vec<Number>, Vec<[Number; 1]>);
-/// The count, and the figures of each kind if any are asked for.
+/// The count, and the results of each kind if any are asked for.
 pub type Results = (u64, Option<(Numbers, Vec<u64>, Vec<Vec<(String, u64)>>)>);
 
-impl Figures {
-    /// Drops each figure that has been asked for before.
+impl Aggregates {
+    /// Drops each aggregate that has been asked for before.
     pub fn dedup(&mut self) {
-        let Figures { sum, min, max, mean, p50, p99, distinct, top, .. } = self;
+        let Aggregates { sum, min, max, mean, p50, p99, distinct, top, .. } = self;
         for fields in [sum, min, max, mean, p50, p99, distinct, top] {
             let mut seen = BTreeSet::new();
             fields.retain(|field| seen.insert(field.clone()));
         }
     }
 
-    /// Each figure's flag and field, in the order of the columns.
+    /// Each aggregate's flag and field, in the order of the columns.
     pub fn flags(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let kinds = [
             ("sum", &self.sum),
@@ -104,15 +117,15 @@ impl Figures {
         );
         let distinct = Vec::from_iter(self.distinct.iter().map(text).map(aggregate::distinct));
         let top = Vec::from_iter(self.top.iter().map(|it| aggregate::top(k, text(it))));
-        (aggregate::count(), Apart(self.flags().next().map(|_| (of_numbers, distinct, top))))
+        (aggregate::count(), Boxed(self.flags().next().map(|_| (of_numbers, distinct, top))))
     }
 }
 
-/// An aggregate that may be absent, and whose state lies apart. A job holds millions of windows in a hash table, whose
-/// empty slots would be as large as the state too.
-struct Apart<A>(Option<A>);
+/// An optional aggregate whose state is boxed. A job holds millions of windows in a hash table,
+/// whose empty slots would otherwise be as large as the whole state.
+struct Boxed<A>(Option<A>);
 
-impl<A: Aggregate<Sample>> Aggregate<Sample> for Apart<A> {
+impl<A: Aggregate<Sample>> Aggregate<Sample> for Boxed<A> {
     type State = Option<Box<A::State>>;
     type Output = Option<A::Output>;
 
@@ -142,9 +155,9 @@ impl<A: Aggregate<Sample>> Aggregate<Sample> for Apart<A> {
     }
 }
 
-/// The count, and then a value for each of [`Figures::flags`].
-pub fn values((count, figures): Results) -> impl Iterator<Item = Value> {
-    let ((sums, mins, maxes, means, ranks), distinct, top) = figures.unwrap_or_default();
+/// The count, and then a value for each of [`Aggregates::flags`].
+pub fn values((count, aggregates): Results) -> impl Iterator<Item = Value> {
+    let ((sums, mins, maxes, means, ranks), distinct, top) = aggregates.unwrap_or_default();
     let numbers = sums.into_iter().map(Some).chain(mins).chain(maxes).chain(means);
     let numbers = numbers.chain(ranks.into_iter().flatten()).map(|number| match number {
         Some(whole) if whole.fract() == 0.0 && whole.abs() <= MAX_WHOLE => json!(whole as i64),

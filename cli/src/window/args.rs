@@ -9,7 +9,7 @@ use tidelog_client::stream::{Job, Time, Undecodable, Window};
 use tidelog_client::{Position, Reset, Source};
 use tidelog_config::units::parse_duration;
 
-use super::figures::Figures;
+use super::aggregates::Aggregates;
 use crate::connection::Connection;
 use crate::exit;
 use crate::input::event_time::Unit;
@@ -67,7 +67,7 @@ pub struct Args {
     #[arg(long, value_name = "key|FIELD")]
     pub by: Option<String>,
     #[command(flatten)]
-    pub figures: Figures,
+    pub aggregates: Aggregates,
     /// Also give the open windows that have changed this often, marked as early
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub early: Option<Duration>,
@@ -187,8 +187,8 @@ impl Args {
         self.state_dir.iter().fold(job, Job::state_dir)
     }
 
-    /// The flags that a group's state depends on besides its windows. It is stored and compared, so its
-    /// words must not change.
+    /// The flags that a group's state depends on besides its windows. This text is stored with the
+    /// state and compared at each start, so its wording must not change.
     fn revision(&self) -> String {
         let unit = self.time_unit.and_then(|it| clap::ValueEnum::to_possible_value(&it));
         let flags = [
@@ -198,7 +198,7 @@ impl Args {
         ];
         let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
         let flags =
-            given.chain(self.figures.flags()).map(|(flag, value)| format!("--{flag} {value}"));
+            given.chain(self.aggregates.flags()).map(|(flag, value)| format!("--{flag} {value}"));
         Vec::from_iter(flags).join(" ")
     }
 }

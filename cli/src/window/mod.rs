@@ -1,9 +1,9 @@
 //! `tidelog window`: a stream job of one step, put together from flags.
 
+mod aggregates;
 mod args;
-mod figures;
 mod output;
-mod sample;
+mod sampler;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,33 +18,33 @@ pub use args::Args;
 use crate::input::excerpt;
 use crate::report::human;
 use crate::{exit, signals};
-use output::{Columns, Row, Screen};
-use sample::Sampler;
+use output::{Columns, Row, SharedStdout};
+use sampler::Sampler;
 
-/// Names a group's topics, so it must not change.
+/// The step's name is part of the names of a group's topics, so it must not change.
 const STEP: &str = "window";
 /// The least time between two lines about late or bad records.
 const NOTE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub async fn run(mut args: Args) -> Result<()> {
     args.check()?;
-    args.figures.dedup();
-    let (sampler, screen) = (Arc::new(Sampler::new(&args)), Screen::new());
+    args.aggregates.dedup();
+    let (sampler, stdout) = (Arc::new(Sampler::new(&args)), SharedStdout::new());
     let (unwritable, prints) = (Arc::new(Notify::new()), args.to.is_none());
-    let job = args.job().on_trouble(warner()).on_commit({
-        let (screen, unwritable, mut tell) =
-            (screen.clone(), Arc::clone(&unwritable), lateness_teller());
+    let job = args.job().on_trouble(warning_printer()).on_commit({
+        let (stdout, unwritable, mut tell) =
+            (stdout.clone(), Arc::clone(&unwritable), late_reporter());
         move |summary| {
-            if prints && screen.flush().and_then(|()| screen.check_reader()).is_err() {
+            if prints && stdout.flush().and_then(|()| stdout.check_reader()).is_err() {
                 unwritable.notify_one();
             }
             tell(summary);
         }
     });
-    describe(&job, &args, Arc::clone(&sampler), &screen);
+    describe(&job, &args, Arc::clone(&sampler), &stdout);
 
     let client = args.connection.connect().await?;
-    let signal = signals::stop_requested().context("cannot listen for signals")?;
+    let signal = signals::stop_requested()?;
     let stop = async {
         tokio::select! {
             _ = signal => {}
@@ -52,18 +52,18 @@ pub async fn run(mut args: Args) -> Result<()> {
         }
     };
     let outcome = job.run_until(&client, stop).await;
-    screen.flush().context("cannot write to standard output")?;
+    stdout.flush().context("cannot write to standard output")?;
     report(&outcome.map_err(explain)?, &sampler);
     Ok(())
 }
 
-fn describe(job: &Job, args: &Args, sampler: Arc<Sampler>, screen: &Screen) {
+fn describe(job: &Job, args: &Args, sampler: Arc<Sampler>, stdout: &SharedStdout) {
     let input = Input::with(args.source(), move |record| Ok(sampler.take(record)?));
     let input = input.optional_event_time(|(time, ..)| *time).undecodable(args.undecodable());
     let input = args.filter.iter().fold(input, Input::filter);
     let samples = job.read(args.time().into_iter().fold(input, Input::time));
     let grouped = samples.map(|(_, key, sample)| (key, sample)).group_by_key();
-    let windows = grouped.window(STEP, args.window(), args.figures.aggregate());
+    let windows = grouped.window(STEP, args.window(), args.aggregates.aggregate());
 
     if let Some(topic) = &args.late_to {
         windows.late.flat_map(|sample| sample.record).to(topic, |record| Ok(*record));
@@ -73,7 +73,7 @@ fn describe(job: &Job, args: &Args, sampler: Arc<Sampler>, screen: &Screen) {
     let columns = Columns::new(args);
     match &args.to {
         Some(topic) => rows.to(topic, move |row| Ok(columns.message(row))),
-        None => rows.for_each(screen.printer(columns, args.json)),
+        None => rows.for_each(stdout.printer(columns, args.json)),
     }
 }
 
@@ -92,7 +92,7 @@ fn explain(error: Error) -> anyhow::Error {
 }
 
 /// Warns of all trouble, but of bad records only now and then.
-fn warner() -> impl FnMut(&Error) {
+fn warning_printer() -> impl FnMut(&Error) {
     let mut next = Instant::now();
     move |error| {
         if error.kind() == ErrorKind::Undecodable {
@@ -105,8 +105,9 @@ fn warner() -> impl FnMut(&Error) {
     }
 }
 
-/// A command that follows its topic has no end at which to say how many records were late.
-fn lateness_teller() -> impl FnMut(&Summary) {
+/// Reports the count of late records now and then, since a command that follows its topic has no
+/// final report.
+fn late_reporter() -> impl FnMut(&Summary) {
     let (mut told, mut next) = (0, Instant::now() + NOTE_INTERVAL);
     move |summary| {
         if summary.late > told && Instant::now() >= next {

@@ -1,4 +1,4 @@
-//! A window as a line of JSON or of text, and the way of those lines to standard output.
+//! Formats a window as a line of JSON or of text, and writes those lines to standard output.
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::{Arc, Mutex};
@@ -8,8 +8,8 @@ use serde_json::Value;
 use tidelog_client::stream::{Failure, Message, Windowed};
 
 use super::Args;
-use super::figures::{self, Results};
-use super::sample::Key;
+use super::aggregates::{self, Results};
+use super::sampler::Key;
 use crate::{escape, pipe};
 
 pub struct Row {
@@ -18,16 +18,16 @@ pub struct Row {
 }
 
 pub struct Columns {
-    /// The count's, and then each figure's.
+    /// The name of the count's column, and then those of the other aggregates.
     names: Vec<String>,
     has_early: bool,
 }
 
 impl Columns {
     pub fn new(args: &Args) -> Columns {
-        let figures = args.figures.flags().map(|(flag, field)| format!("{flag}_{field}"));
+        let aggregates = args.aggregates.flags().map(|(flag, field)| format!("{flag}_{field}"));
         Columns {
-            names: ["count".into()].into_iter().chain(figures).collect(),
+            names: ["count".into()].into_iter().chain(aggregates).collect(),
             has_early: args.early.is_some(),
         }
     }
@@ -56,7 +56,7 @@ impl Columns {
         }
         self.names
             .iter()
-            .zip(figures::values(window.value))
+            .zip(aggregates::values(window.value))
             .for_each(|(name, it)| member(name, it));
         if self.has_early {
             member("early", is_early.into());
@@ -76,11 +76,12 @@ impl Columns {
         escape::append(&mut key, window.key.as_ref().map_or(b"-", |key| key));
         let first = [time(window.start), time(window.end), String::from_utf8_lossy(&key).into()];
         let early = self.has_early.then(|| if is_early { "yes" } else { "no" }.into());
-        aligned(first.into_iter().chain(figures::values(window.value).map(cell)).chain(early))
+        aligned(first.into_iter().chain(aggregates::values(window.value).map(cell)).chain(early))
     }
 }
 
-/// Lines come one by one, so the columns cannot be fitted to them.
+/// Pads the cells to fixed widths. Lines are printed as they come, so the widths cannot be fitted
+/// to them.
 fn aligned(cells: impl Iterator<Item = String>) -> Vec<u8> {
     let widths = [20, 20, 12, 7].into_iter().chain(std::iter::repeat(14));
     let line: String = cells.zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
@@ -112,11 +113,11 @@ fn cell(value: Value) -> String {
 
 /// Standard output. Clones share it. Once a write has failed, so does every later one.
 #[derive(Clone)]
-pub struct Screen(Arc<Mutex<io::Result<BufWriter<Stdout>>>>);
+pub struct SharedStdout(Arc<Mutex<io::Result<BufWriter<Stdout>>>>);
 
-impl Screen {
-    pub fn new() -> Screen {
-        Screen(Arc::new(Mutex::new(Ok(BufWriter::with_capacity(64 << 10, io::stdout())))))
+impl SharedStdout {
+    pub fn new() -> SharedStdout {
+        SharedStdout(Arc::new(Mutex::new(Ok(BufWriter::with_capacity(64 << 10, io::stdout())))))
     }
 
     pub fn printer(
@@ -124,7 +125,7 @@ impl Screen {
         columns: Columns,
         json: bool,
     ) -> impl FnMut(Row) -> Result<(), Failure> + use<> {
-        let (screen, on_terminal) = (self.clone(), io::stdout().is_terminal());
+        let (stdout, on_terminal) = (self.clone(), io::stdout().is_terminal());
         let mut heading = (!json).then(|| columns.heading());
         move |row| {
             let mut line = if json { columns.json(row) } else { columns.text(row) };
@@ -133,7 +134,7 @@ impl Screen {
                 escape::append_json(&mut line, &String::from_utf8_lossy(&plain));
             }
             let mut lines = heading.take().into_iter().chain([line]);
-            Ok(screen.with(|out| {
+            Ok(stdout.with(|out| {
                 lines.try_for_each(|it| out.write_all(&it).and(out.write_all(b"\n")))
             })?)
         }

@@ -6,29 +6,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow};
-use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use tidelog_client::stream::Message;
 use tidelog_client::{Record, Timestamp};
 
 use super::Args;
+use super::aggregates::Sample;
 use crate::exit;
 use crate::input::event_time::{EventTimes, Unit};
 use crate::input::{excerpt, json_path};
 
 pub type Key = Option<ByteBuf>;
-
-/// It passes through a group's shuffle topic, so its fields may only be added to.
-#[derive(Serialize, Deserialize)]
-pub struct Sample {
-    #[serde(rename = "n", default, skip_serializing_if = "Vec::is_empty")]
-    pub numbers: Vec<Option<f64>>,
-    #[serde(rename = "t", default, skip_serializing_if = "Vec::is_empty")]
-    pub texts: Vec<Option<String>>,
-    /// The whole record, if it is wanted should it be late.
-    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
-    pub record: Option<Box<Message>>,
-}
 
 struct Field {
     path: String,
@@ -60,8 +47,8 @@ impl Sampler {
                 Some(path) => By::Field(field(path.into())),
             },
             time: args.time_field.clone().map(|path| (field(path), args.time_unit)),
-            numbers: args.figures.numbers().into_iter().map(field).collect(),
-            texts: args.figures.texts().into_iter().map(field).collect(),
+            numbers: args.aggregates.numbers().into_iter().map(field).collect(),
+            texts: args.aggregates.texts().into_iter().map(field).collect(),
             keeps_records: args.late_to.is_some(),
             warning: Once::new(),
         }
@@ -95,7 +82,7 @@ impl Sampler {
         let text = field
             .text(record)?
             .with_context(|| format!("it has no time in {}", excerpt(&field.path)))?;
-        // Each record is read by itself, so that a replay reads it alike.
+        // No state is kept between records, so that a replay reads each time in the same way.
         let time = EventTimes::new(&field.path, *unit).read(Some(&text), |warning| {
             self.warning.call_once(|| exit::note(format_args!("warning: {warning}")));
         });
@@ -111,7 +98,7 @@ impl Sampler {
 }
 
 impl Field {
-    /// Its JSON, unless it is missing or null, or the record is a tombstone.
+    /// Returns the field's JSON, unless it is missing or null, or the record is a tombstone.
     fn json<'a>(&self, record: &'a Record) -> Result<Option<&'a str>> {
         let Some(value) = record.value() else { return Ok(None) };
         let json = str::from_utf8(value).context("its value is not text, so it has no fields")?;

@@ -18,6 +18,5 @@ mod cli {
 }
 
 use cli::*;
-use tidelog_config::time;
 
 fuzz!(cli::fuzz);

@@ -1,8 +1,8 @@
 //! Gives a column one type: number, boolean or text.
 //!
-//! The survey shows the column each of its cells. The column is a number or a boolean only if
+//! The survey passes each of a column's cells to it. The column is a number or a boolean only if
 //! every cell is one, is empty or marks a missing value, and its numbers share one decimal mark. In
-//! a pipe, a later cell may still settle what the survey left open, but may not contradict it.
+//! a pipe, a later cell may still decide what the survey left open, but may not contradict it.
 
 use anyhow::{Result, anyhow, bail};
 
@@ -52,7 +52,8 @@ pub struct Column {
     notation: Notation,
     /// The line of the first missing mark.
     first_missing: Option<u64>,
-    /// The first number that needs a decimal mark to be read, and that nothing else gives one.
+    /// The first number whose value depends on the decimal mark, if no flag or delimiter implies a
+    /// mark.
     ambiguous: Option<Example>,
     /// The mark to use if no cell shows one, because some number needs it.
     default_mark: Option<Mark>,
@@ -156,9 +157,10 @@ impl Column {
     }
 
     /// Fixes the type that the cells so far have shown. Fails if its decimal mark is in doubt.
-    pub fn settle(&mut self, out: &mut Output) -> Result<()> {
+    pub fn end_survey(&mut self, out: &mut Output) -> Result<()> {
         match self.kind {
-            // With nothing else to go by, `NA` may as well be Namibia.
+            // A column that has only missing marks is text, since `NA` could also be Namibia's
+            // code.
             Type::Unknown if self.first_missing.is_some() => self.kind = Type::Text,
             Type::Number(None) => {
                 if let Some(Example { line, cell }) = &self.ambiguous {
@@ -240,7 +242,7 @@ impl Column {
     fn append_other(&mut self, cell: &str, json: &mut Vec<u8>, out: &mut Output) -> Result<()> {
         let before = self.kind;
         self.observe(cell, out.line);
-        self.settle(out)?;
+        self.end_survey(out)?;
         match self.kind {
             Type::Text if before != Type::Unknown => return Err(self.contradiction(cell, before)),
             Type::Text | Type::Unknown => append_string(cell, json),

@@ -1,7 +1,7 @@
 //! Finds a table's delimiter, its header and its first row.
 //!
-//! It looks at up to [`SAMPLE_ROWS`] rows. If a pipe pauses sooner, the rows so far will do, once
-//! they include a row under the header.
+//! The layout is judged by up to [`SAMPLE_ROWS`] rows. If a pipe pauses sooner, the rows so far are
+//! enough, provided that they include a row under the header.
 
 use std::cmp::Reverse;
 
@@ -9,14 +9,14 @@ use anyhow::{Result, bail, ensure};
 
 use super::header::{self, Header};
 use super::sample::{SAMPLE_ROWS, Sample};
-use super::split::Row;
-use super::{can_delimit, check_closed, check_size, skip_to_line};
+use super::split::{Row, can_delimit, check_closed, check_size};
+use crate::input::Options;
 use crate::input::chunk::Output;
-use crate::input::survey::is_pause;
-use crate::input::text::{self, Text, count_lines, first_line};
-use crate::input::{Options, ZERO_BYTES, excerpt};
+use crate::input::messages::{ZERO_BYTES, excerpt};
+use crate::input::source::is_pause;
+use crate::input::text::{self, Text, count_lines, first_line, skip_to_line};
 
-/// With one column, nothing tells them apart, and the first is taken.
+/// The delimiters to try. A table of one column fits them all, and gets the first.
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// The layout is looked for once this much text is at hand, even if it has few rows.
 const SAMPLE_BYTES: usize = 1 << 20;
@@ -27,7 +27,7 @@ pub struct Layout {
     pub header: Vec<String>,
     /// The line after the header.
     pub first_row_line: u64,
-    /// What the user should know about it, each with its line.
+    /// Warnings about the layout, each with its line.
     pub warnings: Vec<(u64, String)>,
 }
 
@@ -56,7 +56,8 @@ pub fn find(text: &mut Text, options: &Options, out: &mut Output) -> Result<Opti
         let at_end = !has_grown && !has_failed;
         match detect(window, out.line, delimiter, options, at_end) {
             Ok(Some(layout)) => return Ok(Some(layout)),
-            // Where unreadable text has cut the sample short, a doubt is only a symptom.
+            // If unreadable text has cut the sample short, that is the error to report, not its
+            // effect here.
             Err(error) if text.failure().is_none_or(is_pause) => return Err(error),
             _ if has_failed => {
                 skip_to_line(text, u64::MAX, out);

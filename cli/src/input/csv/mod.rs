@@ -14,14 +14,15 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use super::Options;
 use super::chunk::Output;
-use super::text::{self, Text, first_line};
+use super::text::{Text, skip_to_line};
 use super::time_field::TimeField;
-use super::{MAX_LINE_BYTES, Options, excerpt};
 pub use number::Mark;
-use split::Row;
+pub use split::can_delimit;
+use split::{Row, check_closed, check_size};
 pub use table::Table;
 
 /// Reads the rows of `text`. The first pass makes `table`, and the second one uses it.
@@ -60,38 +61,4 @@ pub fn read(
             return check_closed(text.window());
         }
     }
-}
-
-pub fn can_delimit(byte: u8) -> bool {
-    byte.is_ascii() && !b"\"\r\n".contains(&byte)
-}
-
-/// Consumes the lines of the window that lie above `line`.
-fn skip_to_line(text: &mut Text, line: u64, out: &mut Output) {
-    let mut used = 0;
-    for above in text::lines(text.window()).take(line.saturating_sub(out.line) as usize) {
-        used += above.len();
-        out.line += 1;
-    }
-    text.consume(used);
-}
-
-/// Fails if `rest`, which is left at the end of the input, holds the start of a row.
-fn check_closed(rest: &str) -> Result<()> {
-    ensure!(
-        rest.is_empty(),
-        "a quote in the row {} is never closed; close it, and write a quote inside a cell as \"\"",
-        excerpt(first_line(rest))
-    );
-    Ok(())
-}
-
-/// `bytes` includes the row's line end.
-fn check_size(bytes: usize) -> Result<()> {
-    ensure!(
-        bytes <= MAX_LINE_BYTES + "\r\n".len(),
-        "the row is longer than the limit of {} MiB; look for a quote in it that is never closed",
-        MAX_LINE_BYTES >> 20
-    );
-    Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 
-use crate::input::{excerpt, same_name, suggest_field};
+use crate::input::messages::{excerpt, same_name, suggest_field};
 
 /// Keeps each name as it was written. An empty one becomes `column_3`, by its position, and a
 /// repeated one gets the first suffix from `_2` on that no other column has.

@@ -62,8 +62,9 @@ impl Sample {
         self.rows.last().is_some_and(|last| last.row.len() > 1)
     }
 
-    /// The right delimiter splits every row alike, from the header on. A wrong one may see more
-    /// rows, since it cuts quoted cells at their line ends, so a flawless split comes first.
+    /// Ranks this delimiter against the others. The right one splits every row alike, from the
+    /// header on. A wrong one may see more rows, since it cuts quoted cells at their line ends, so
+    /// a flawless split ranks first.
     pub fn score(&self) -> impl Ord {
         let alike = self.body().iter().filter(|it| Some(it.row.len()) == self.columns).count();
         let unlike = self.body().len() - alike;

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
+use crate::input::blocks::MAX_LINE_BYTES;
 use crate::input::excerpt;
 use crate::input::text::{count_lines, first_line, lines, without_bom};
 
@@ -144,4 +145,28 @@ fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
         }
         at += 2;
     }
+}
+
+pub fn can_delimit(byte: u8) -> bool {
+    byte.is_ascii() && !b"\"\r\n".contains(&byte)
+}
+
+/// Fails if `rest`, which is left at the end of the input, holds the start of a row.
+pub fn check_closed(rest: &str) -> Result<()> {
+    ensure!(
+        rest.is_empty(),
+        "a quote in the row {} is never closed; close it, and write a quote inside a cell as \"\"",
+        excerpt(first_line(rest))
+    );
+    Ok(())
+}
+
+/// `bytes` includes the row's line end.
+pub fn check_size(bytes: usize) -> Result<()> {
+    ensure!(
+        bytes <= MAX_LINE_BYTES + "\r\n".len(),
+        "the row is longer than the limit of {} MiB; look for a quote in it that is never closed",
+        MAX_LINE_BYTES >> 20
+    );
+    Ok(())
 }

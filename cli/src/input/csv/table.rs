@@ -1,4 +1,4 @@
-//! Turns rows into JSON objects. In the survey, it shows each cell to its column instead.
+//! Turns rows into JSON objects. During the survey, each cell is passed to its column instead.
 
 use anyhow::{Result, ensure};
 
@@ -43,8 +43,8 @@ impl Table {
     }
 
     /// Ends the survey, and gives each column its type.
-    pub fn settle(&mut self, out: &mut Output) -> Result<()> {
-        self.columns.iter_mut().try_for_each(|column| column.settle(out))?;
+    pub fn end_survey(&mut self, out: &mut Output) -> Result<()> {
+        self.columns.iter_mut().try_for_each(|column| column.end_survey(out))?;
         // Only now is it known whether a key such as `NA` is text or no key at all.
         if let Some(line) = self.key_column.and_then(|it| self.columns[it].first_null_mark()) {
             out.line = line;
