@@ -19,3 +19,5 @@ pub mod folder;
 pub mod log;
 pub mod meters;
 pub mod partition;
+#[cfg(test)]
+mod simulation;

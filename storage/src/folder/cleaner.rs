@@ -120,12 +120,12 @@ impl Storage {
         plan: impl FnOnce(&mut Partition) -> Result<Option<Cleaning>>,
     ) -> Result<bool> {
         let _turn = self.cleaner.wait();
-        let epoch = replica.watermarks().epoch;
+        let generation = replica.watermarks().generation;
         match replica.visit(plan)? {
             Some(cleaning) => {
                 let (meters, clock) = (&self.store.meters, &self.store.env.clock);
                 let (began, outcome) =
-                    (clock.elapsed(), self.run_cleaning(replica, cleaning, epoch));
+                    (clock.elapsed(), self.run_cleaning(replica, cleaning, generation));
                 meters.compaction_time.add(clock.elapsed() - began);
                 if outcome.is_ok() { &meters.compactions } else { &meters.failed_compactions }
                     .add(1);
@@ -139,11 +139,11 @@ impl Storage {
         &self,
         replica: &Arc<Replica>,
         mut cleaning: Cleaning,
-        epoch: u64,
+        generation: u64,
     ) -> Result<()> {
         cleaning.room = self.space.measure();
-        let report = |cause| replica.with(|partition| partition.report_read(&cause, epoch));
-        let mut go_on = self.pace_for(replica, epoch);
+        let report = |cause| replica.with(|partition| partition.report_read(&cause, generation));
+        let mut go_on = self.pace_for(replica, generation);
         let spare = |keys: &mut _, time| self.spare_tombstones(replica.id, keys, time);
         while let Some(swap) =
             cleaning.next_swap(self.cleaner.memory, &spare, &mut go_on).map_err(report)?

@@ -14,35 +14,39 @@ use tidelog_protocol::{ErrorKind, Result};
 
 use super::{Replica, Space, Storage};
 use crate::disk;
-use crate::log::journal::{Lap, LeftoverJournal};
+use crate::log::journal::{JournalFile, LeftoverJournal};
 use crate::log::{Checkpoints, LogId, Store};
 use crate::partition::Partition;
 
 /// The most that one write holds.
 const MAX_WRITE_BYTES: u64 = 4 << 20;
+/// Two rotations wipe both files, and a file whose wipe has failed takes one more to make again. The
+/// last attempt only finds that out.
+const MAX_DRAIN_ATTEMPTS: usize = 4;
 
 #[derive(Default)]
 pub struct Journal {
     /// It holds each partition at most once.
     waiting: SegQueue<Arc<Replica>>,
     /// Taken after a replica's sync and the checkpoint, and before any partition.
-    laps: Mutex<Laps>,
+    laps: Mutex<JournalFiles>,
     /// When the last turn began. It is held through each.
     turned_at: Mutex<Duration>,
     is_wanted: AtomicBool,
     /// Whether both of its files exist.
     is_ready: AtomicBool,
+    is_closed: AtomicBool,
 }
 
 #[derive(Default)]
-struct Laps {
+struct JournalFiles {
     /// By the number of their files. One that is missing is being wiped, or has to be made.
-    both: [Option<Lap>; 2],
+    both: [Option<JournalFile>; 2],
     /// The one that is written. The other is either empty or waits to be wiped.
     active: usize,
 }
 
-impl Laps {
+impl JournalFiles {
     /// Goes over to the other lap, if that is empty.
     fn switch(&mut self) -> bool {
         let is_free = self.both[1 - self.active].as_ref().is_some_and(|lap| lap.logs().is_empty());
@@ -51,7 +55,7 @@ impl Laps {
     }
 
     fn room(&self) -> u64 {
-        self.both[self.active].as_ref().map_or(0, Lap::room)
+        self.both[self.active].as_ref().map_or(0, JournalFile::room)
     }
 }
 
@@ -147,11 +151,20 @@ impl Journal {
         self.laps.lock().both.iter().flatten().try_for_each(|lap| lap.redo(log))
     }
 
+    /// Whether either file may have a copy of one of the entries of `log`.
+    fn may_hold(&self, log: LogId) -> bool {
+        let (_no_turn, laps) = (self.turned_at.lock(), self.laps.lock());
+        // Nothing is known of a file that could not be wiped, or of any once the journal is closed.
+        let is_unknown = self.is_ready.load(Relaxed) || self.is_closed.load(Relaxed);
+        laps.both.iter().any(|file| file.as_ref().map_or(is_unknown, |it| it.logs().contains(&log)))
+    }
+
     /// Gives up its files. Nothing may be written any more.
     pub fn close(&self) {
         let _no_turn = self.turned_at.lock();
         self.is_ready.store(false, Relaxed);
-        *self.laps.lock() = Laps::default();
+        self.is_closed.store(true, Relaxed);
+        *self.laps.lock() = JournalFiles::default();
     }
 }
 
@@ -200,7 +213,7 @@ impl Storage {
                 used.expect("only a turn takes a lap").wipe()
             }
             None if !self.has_room_for_journal() => return Ok(()),
-            None => Lap::create(&self.store, number, self.journal_bytes / 2),
+            None => JournalFile::create(&self.store, number, self.journal_bytes / 2),
         };
         let laps = &mut *journal.laps.lock();
         laps.both[number] = Some(lap.map_err(failed)?);
@@ -210,10 +223,23 @@ impl Storage {
         Ok(())
     }
 
+    /// Syncs `replica`, and wipes every journal file that has a copy of its entries. The replica must
+    /// not be taking writes.
+    pub(super) fn drain_journal(&self, replica: &Replica) -> Result<()> {
+        replica.sync()?;
+        for _ in 0..MAX_DRAIN_ATTEMPTS {
+            if !self.syncer.journal.may_hold(replica.id) {
+                return Ok(());
+            }
+            self.turn_journal(Duration::ZERO)?;
+        }
+        Err(ErrorKind::Unavailable.because("the journal cannot be emptied now"))
+    }
+
     /// Makes both files before any log uses either, so that a later start can miss them.
     fn create_journal(&self) -> disk::Result<()> {
         if self.has_room_for_journal() {
-            let create = |number| Lap::create(&self.store, number, self.journal_bytes / 2);
+            let create = |number| JournalFile::create(&self.store, number, self.journal_bytes / 2);
             let both = [Some(create(0)?), Some(create(1)?)];
             self.syncer.journal.laps.lock().both = both;
             self.syncer.journal.is_ready.store(true, Relaxed);

@@ -15,7 +15,7 @@ use tidelog_protocol::{ErrorKind, Isolation, Offset, Result};
 
 use super::{Replica, Snapshot, Storage};
 use crate::disk::{self, Disk};
-use crate::log::{Found, KeyRun, MAX_GATHERED, PAIRS_IN_BLOCK, Scope};
+use crate::log::{Found, KeyRun, MAX_GATHERED, PAIRS_IN_BLOCK, RunHeader};
 use crate::partition::Watermarks;
 
 /// So little is read sooner than it is looked up.
@@ -113,7 +113,7 @@ fn find(disk: &dyn Disk, runs: &[KeyRun], key: &[u8]) -> disk::Result<Option<Off
 
 /// Those before the first that has records which a crash has taken since.
 fn sound<'a>(runs: &'a [KeyRun], replica: &Replica, snapshot: &Snapshot) -> &'a [KeyRun] {
-    let holds = |KeyRun { scope: Scope { offsets, epoch, .. }, .. }: &&KeyRun| {
+    let holds = |KeyRun { scope: RunHeader { offsets, epoch, .. }, .. }: &&KeyRun| {
         offsets.end <= snapshot.view.end
             && *epoch <= snapshot.epoch
             && replica.truncate_to_epoch(offsets.end, *epoch) == Ok(offsets.end)
@@ -232,7 +232,7 @@ impl Storage {
         let secret =
             runs.first().map_or_else(|| self.store.env.random.bits(), |it| it.scope.secret);
         let mut scope =
-            Scope { offsets: end_of(runs)..end_of(runs), epoch: snapshot.epoch, secret };
+            RunHeader { offsets: end_of(runs)..end_of(runs), epoch: snapshot.epoch, secret };
         let pairs = snapshot.read(|view| view.gather_keys(&mut scope))?;
         // It would keep deleted segments on the disk.
         drop(snapshot);

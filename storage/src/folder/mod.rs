@@ -1,11 +1,16 @@
 //! The data folder as a whole: its lock, all of its partitions, and their shared checkpoint.
 //!
+//! [`Storage`] owns a [`Replica`] for each partition, which is the partition behind a lock. It starts
+//! no thread. Its owner runs the background tasks by calling `maintain`, `flush`, `turn_journal`,
+//! `clean`, `index_keys`, `scrub` and `reap` from time to time, and lends threads for syncs.
+//!
 //! Locks are taken in this order: a replica's sync, the checkpoint, the journal, a replica's partition.
 
 mod cleaner;
 mod journal;
 mod keys;
 mod replica;
+mod replication;
 mod round_robin;
 mod scrubber;
 mod space;
@@ -23,25 +28,26 @@ use tidelog_config::{Settings, TopicSettings};
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 pub use replica::{Replica, Snapshot};
+pub use replication::Assignment;
 pub use space::DiskState;
 pub use syncer::Spawn;
 
 use crate::disk::{self, Env, Lock};
 use crate::log::journal::LeftoverJournal;
 use crate::log::{Checkpoints, ImageFile, Log, LogId, LogState, Segment, Store};
-use crate::partition::{Partition, TailBudget};
+use crate::partition::{Partition, Role, TailBudget};
 use cleaner::Cleaner;
 use round_robin::RoundRobin;
 use scrubber::Scrubber;
 use space::Space;
 use syncer::Syncer;
 
-/// The most rounds of retention that an idle partition waits. The time in which expired bytes go
-/// allows for it.
+/// The most rounds of retention that an idle partition waits. The promised time within which expired
+/// bytes leave the disk allows for this.
 const MAX_IDLE_ROUNDS: usize = 4;
 
-/// The broker goes on to later epochs after a backup. A restored one has to be later still, so that
-/// its readers are pulled back to what it has.
+/// A broker goes on to later epochs after a backup is taken. A restored folder has to begin in a later
+/// epoch than those, so that its readers are moved back to the records that it has.
 const EPOCHS_SKIPPED_BY_RESTORE: u64 = 1000;
 
 pub struct Storage {
@@ -49,10 +55,10 @@ pub struct Storage {
     pub space: Space,
     pub tail_budget: Arc<TailBudget>,
     replicas: RwLock<BTreeMap<LogId, Arc<Replica>>>,
-    keeper: Mutex<Keeper>,
+    checkpoint_writer: Mutex<CheckpointWriter>,
     syncer: Arc<Syncer>,
     journal_bytes: u64,
-    /// Partitions with writes that nobody waits for, each since when, oldest first.
+    /// Partitions with writes that nobody waits for, each with the time of its first, oldest first.
     dirty: Mutex<VecDeque<(Duration, Arc<Replica>)>>,
     round_robin: RoundRobin,
     cleaner: Cleaner,
@@ -76,12 +82,12 @@ pub enum SyncUrgency {
     InSegments,
 }
 
-/// The right to write the checkpoint.
-struct Keeper {
+/// Collects the logs' states and writes them to the checkpoint. One thread uses it at a time.
+struct CheckpointWriter {
     checkpoints: Checkpoints,
     /// States that the logs have handed over, and that are not durable yet.
     pending: BTreeMap<LogId, (Arc<Replica>, LogState)>,
-    /// `None` once the folder is closed, when it may already be another process's.
+    /// The folder's lock. It is `None` once the folder is closed, and another process may have it.
     lock: Option<Lock>,
 }
 
@@ -105,7 +111,11 @@ impl Storage {
             scrubber: Mutex::default(),
             store,
             replicas: RwLock::default(),
-            keeper: Mutex::new(Keeper { checkpoints, pending: BTreeMap::new(), lock: Some(lock) }),
+            checkpoint_writer: Mutex::new(CheckpointWriter {
+                checkpoints,
+                pending: BTreeMap::new(),
+                lock: Some(lock),
+            }),
             syncer: Syncer::new(spawn),
             journal_bytes: settings.data.journal_bytes,
             dirty: Mutex::default(),
@@ -126,15 +136,29 @@ impl Storage {
         self.replicas.read().values().cloned().collect()
     }
 
-    /// Recovers a log and puts it in service. One that cannot be recovered is out of service.
+    /// Recovers a log that has no other replica, and puts it in service as the leader. A log that
+    /// cannot be recovered is out of service.
     pub fn open_replica(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Replica> {
-        let keeper = self.keeper.lock();
-        let (root, log) = (self.store.root().clone(), keeper.open_log(&self.store, id));
-        let replica = Replica::new(
-            id,
-            Partition::new(name, root, settings, log, &self.tail_budget),
-            &self.store.clock,
-        );
+        self.open_as(Role::Alone, id, name, settings)
+    }
+
+    /// Like [`Storage::open_replica`], for a log that has other replicas. It follows in the last
+    /// epoch that it was [assigned](Storage::assign).
+    pub fn open_follower(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Replica> {
+        self.open_as(Role::Follower, id, name, settings)
+    }
+
+    fn open_as(
+        &self,
+        role: Role,
+        id: LogId,
+        name: String,
+        settings: TopicSettings,
+    ) -> Arc<Replica> {
+        let writer = self.checkpoint_writer.lock();
+        let (root, log) = (self.store.root().clone(), writer.open_log(&self.store, id, role));
+        let partition = Partition::new(name, root, settings, role, log, &self.tail_budget);
+        let replica = Replica::new(id, partition, &self.store.clock);
         self.replicas.write().insert(id, replica.clone());
         replica
     }
@@ -176,16 +200,17 @@ impl Storage {
     pub fn maintain(&self) -> Result<()> {
         self.store.clock.check();
         self.space.tend();
-        let is_stirred = |replica: &Replica| {
-            replica.is_stirred.load(Ordering::Relaxed)
-                && replica.is_stirred.swap(false, Ordering::Relaxed)
+        let is_active = |replica: &Replica| {
+            replica.is_active.load(Ordering::Relaxed)
+                && replica.is_active.swap(false, Ordering::Relaxed)
         };
         let (replicas, elapsed) =
-            (self.round_robin.next(self, is_stirred), self.store.env.clock.elapsed());
+            (self.round_robin.next(self, is_active), self.store.env.clock.elapsed());
         let (mut failed, mut changed) = (Vec::new(), Vec::new());
         for replica in &replicas {
             let sealed = replica.visit(|partition| {
                 let now = replica.expiry_time();
+                replica.advance_start(partition);
                 let sealed = partition.enforce_retention(now);
                 self.syncer.journal.review(partition, elapsed);
                 if partition.log().is_ok_and(|log| log.needs_cut(now, partition.settings())) {
@@ -210,26 +235,41 @@ impl Storage {
 
     /// Records the durable state of `replicas`, and deletes the files that they no longer need.
     pub fn checkpoint(&self, replicas: &[Arc<Replica>]) -> Result<()> {
-        let unneeded = self.keeper.lock().write(replicas, [])?;
+        let unneeded = self.checkpoint_writer.lock().write(replicas, [])?;
         drop(unneeded);
         Ok(())
     }
 
     fn recover(&self, replica: &Arc<Replica>) -> Result<()> {
         let _no_syncs = replica.hold_syncs();
-        let mut keeper = self.keeper.lock();
+        let mut writer = self.checkpoint_writer.lock();
         if replica.with(|partition| partition.needs_recovery()) {
-            keeper.write(std::slice::from_ref(replica), [])?;
-            keeper.checkpoints.begin_epoch().map_err(checkpoint_failed)?;
-            let redone = self.syncer.journal.redo(replica.id);
-            let log = redone.and_then(|()| keeper.open_log(&self.store, replica.id));
-            log.iter().for_each(|_| tracing::info!(log = %replica.id, "recovered"));
-            replica.with(|partition| partition.recovered(log));
+            self.reopen(&mut writer, replica, || self.syncer.journal.redo(replica.id))?;
         }
         Ok(())
     }
 
-    /// Closes these logs with `why`, and deletes them durably. It can be repeated.
+    /// Opens a partition's log again from the checkpoint, once `prepare` has worked on its files. The
+    /// partition must not be serving, and the caller must hold its syncs.
+    fn reopen(
+        &self,
+        writer: &mut CheckpointWriter,
+        replica: &Arc<Replica>,
+        prepare: impl FnOnce() -> disk::Result<()>,
+    ) -> Result<()> {
+        let (id, role) = (replica.id, replica.with(|partition| partition.role()));
+        writer.write(std::slice::from_ref(replica), [])?;
+        if role == Role::Alone {
+            // Readers may have seen entries that the log has now lost.
+            writer.raise_epochs([(id, writer.checkpoints.epoch_alone(id) + 1)])?;
+        }
+        let log = prepare().and_then(|()| writer.open_log(&self.store, id, role));
+        log.iter().for_each(|_| tracing::info!(log = %id, "recovered"));
+        replica.with(|partition| partition.recovered(log));
+        Ok(())
+    }
+
+    /// Closes these logs with `why`, and deletes them durably. The call can be repeated.
     pub fn destroy(&self, logs: &[LogId], why: &Error) -> Result<()> {
         let disk = &self.store.env.disk;
         let failed = |cause| ErrorKind::Unavailable.because(format!("{cause}"));
@@ -241,12 +281,14 @@ impl Storage {
         }
         logs.iter().try_for_each(|log| disk.remove(&self.store.folder(*log))).map_err(failed)?;
         disk.sync_folder(&self.store.logs_folder()).map_err(failed)?;
-        self.keeper.lock().write(&[], logs.iter().copied()).map(drop)
+        self.checkpoint_writer.lock().write(&[], logs.iter().copied()).map(drop)
     }
 
-    /// The whole folder at one instant, for which every partition is held. Nobody else ever holds two.
+    /// The whole folder at one instant, without the records that have expired. This is the only
+    /// place that locks two partitions at once.
     pub fn image(&self) -> Result<Vec<ImageFile>> {
         let replicas = self.replicas();
+        replicas.iter().try_for_each(|replica| replica.expire(replica.expiry_time()))?;
         let frozen: Vec<_> = replicas.iter().map(|replica| replica.freeze()).collect();
         let mut images = Vec::new();
         for partition in &frozen {
@@ -254,11 +296,12 @@ impl Storage {
             images.extend(partition.log()?.image());
         }
         drop(frozen);
-        let epoch = self.keeper.lock().checkpoints.epoch() + EPOCHS_SKIPPED_BY_RESTORE;
+        let epoch =
+            self.checkpoint_writer.lock().checkpoints.latest_epoch() + EPOCHS_SKIPPED_BY_RESTORE;
         Ok(ImageFile::all(&self.store, images, epoch))
     }
 
-    /// Makes long work give up.
+    /// Makes long background tasks give up.
     pub fn begin_stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
     }
@@ -276,8 +319,8 @@ impl Storage {
             outcome = outcome.and(replica.sync());
             replica.with(|partition| self.syncer.journal.review(partition, Duration::MAX));
         }
-        let mut keeper = self.keeper.lock();
-        let written = keeper.write(&replicas, []).map(drop);
+        let mut writer = self.checkpoint_writer.lock();
+        let written = writer.write(&replicas, []).map(drop);
         // The next run may keep the epoch only if no reader can have seen what is not durable.
         let mut is_clean = written.is_ok();
         for replica in &replicas {
@@ -287,18 +330,27 @@ impl Storage {
                 partition.close(stopping());
             });
         }
-        let closed = match is_clean && !keeper.checkpoints.is_journal_in_use() {
-            true => LeftoverJournal::remove(&self.store).and_then(|()| keeper.checkpoints.close()),
+        let closed = match is_clean && !writer.checkpoints.is_journal_in_use() {
+            true => LeftoverJournal::remove(&self.store).and_then(|()| writer.checkpoints.close()),
             false => Ok(()),
         };
-        keeper.lock = None;
+        writer.lock = None;
         outcome.and(written).and(closed.map_err(checkpoint_failed))
     }
 }
 
-impl Keeper {
-    fn open_log(&self, store: &Arc<Store>, id: LogId) -> disk::Result<Log> {
-        Log::open(store, id, self.checkpoints.state(id), self.checkpoints.epoch())
+impl CheckpointWriter {
+    fn open_log(&self, store: &Arc<Store>, id: LogId, role: Role) -> disk::Result<Log> {
+        let Self { checkpoints, .. } = self;
+        match role {
+            Role::Alone => Log::open(store, id, checkpoints.state(id), checkpoints.epoch_alone(id)),
+            _ => Log::open_replicated(store, id, checkpoints.state(id), checkpoints.own_epoch(id)),
+        }
+    }
+
+    fn raise_epochs(&mut self, epochs: impl IntoIterator<Item = (LogId, u64)>) -> Result<()> {
+        self.lock.as_ref().ok_or_else(stopping)?;
+        self.checkpoints.raise_epochs(epochs).map_err(checkpoint_failed)
     }
 
     fn rewrite(&mut self) -> Result<()> {
@@ -306,7 +358,8 @@ impl Keeper {
         self.checkpoints.rewrite().map_err(checkpoint_failed)
     }
 
-    /// Returns segments whose files go when they are dropped.
+    /// Records the states of `replicas`, and forgets other logs. Returns the segments that are no
+    /// longer needed, whose files are deleted when they are dropped.
     fn write(
         &mut self,
         replicas: &[Arc<Replica>],
@@ -316,7 +369,11 @@ impl Keeper {
             return Err(stopping());
         }
         for replica in replicas {
-            if let Some(state) = replica.with(Partition::changed_state) {
+            let state = replica.with(|partition| {
+                replica.advance_start(partition);
+                partition.changed_state()
+            });
+            if let Some(state) = state {
                 self.pending.insert(replica.id, (replica.clone(), state));
             }
         }

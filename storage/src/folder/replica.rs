@@ -1,4 +1,12 @@
 //! A partition that threads share, and that tasks can wait for without taking its lock.
+//!
+//! Whoever changes the partition publishes its [`Watermarks`] before letting go of the lock, and
+//! wakes the tasks that wait for them.
+//!
+//! A read never changes the log. It works out which records have expired by now, and leaves them out
+//! of its [`Snapshot`]. So that no later read shows those records, even if the clock goes back, it
+//! also raises the start in the published watermarks. A background task then moves the log's own
+//! start there.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
@@ -16,13 +24,13 @@ pub struct Replica {
     pub id: LogId,
     pub tail: Arc<Tail>,
     pub(super) keys: Keys,
-    /// Whether it is listed as having writes for which no sync has been asked.
+    /// Whether the replica is listed as having writes for which no sync has been requested.
     pub(super) is_dirty: AtomicBool,
-    /// Whether anything but a chore has worked on it since the chores last looked.
-    pub(super) is_stirred: AtomicBool,
-    /// How many requests for a sync of its own have not been answered by one.
+    /// Whether anything but a background task has used the partition since retention last ran.
+    pub(super) is_active: AtomicBool,
+    /// How many requests to sync the replica's segments no sync has answered yet.
     pub(super) syncs_asked: AtomicU64,
-    /// Whether it waits for the journal's next write.
+    /// Whether the replica waits for the journal's next write.
     pub(super) is_offered: AtomicBool,
     /// A copy of [`Partition::earliest_cleaning`].
     earliest_cleaning: AtomicI64,
@@ -45,7 +53,7 @@ impl Replica {
             tail: partition.tail.clone(),
             keys: Keys::new(),
             is_dirty: AtomicBool::new(false),
-            is_stirred: AtomicBool::new(true),
+            is_active: AtomicBool::new(true),
             syncs_asked: AtomicU64::new(0),
             is_offered: AtomicBool::new(false),
             earliest_cleaning: AtomicI64::new(earliest_cleaning(&partition)),
@@ -62,23 +70,38 @@ impl Replica {
     /// held through writes, so this is not for a tokio worker.
     pub fn with<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         self.visit(|partition| {
-            self.is_stirred.store(true, Ordering::Relaxed);
+            self.is_active.store(true, Ordering::Relaxed);
             work(partition)
         })
     }
 
-    /// The same for a chore, whose look leaves an idle partition idle.
+    /// Like [`Replica::with`], for a background task. An idle partition still counts as idle afterwards.
     pub fn visit<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         let mut partition = self.partition.lock();
         let result = work(&mut partition);
         self.earliest_cleaning.store(earliest_cleaning(&partition), Ordering::Relaxed);
-        let now = partition.watermarks();
-        if now != self.watermarks() {
-            let before = std::mem::replace(&mut *self.watermarks.write(), now);
-            self.changed.notify(usize::MAX);
-            self.keys.notice(&before, &now);
+        let (now, published) = (partition.watermarks(), self.watermarks());
+        if with_start_of(&published, now) != published {
+            self.publish(|published| with_start_of(published, now));
         }
         result
+    }
+
+    /// Replaces the published watermarks with what `update` makes of them.
+    fn publish(&self, update: impl FnOnce(&Watermarks) -> Watermarks) {
+        let mut published = self.watermarks.write();
+        let (before, now) = (*published, update(&published));
+        *published = now;
+        drop(published);
+        assert!(
+            now.start <= now.last_stable
+                && now.last_stable <= now.high_watermark
+                && now.high_watermark <= now.written,
+            "the offsets of log {} are out of order: {now:?}",
+            self.id
+        );
+        self.changed.notify(usize::MAX);
+        self.keys.notice(&before, &now);
     }
 
     /// Whether a cleaning can be due at `now`. This takes no lock.
@@ -119,12 +142,25 @@ impl Replica {
         now.min(Timestamp(self.expiry_stopped_at.load(Ordering::SeqCst)))
     }
 
-    /// Moves the start past all that has expired by now, and no further until
+    /// Moves the log's start past the records that readers have found to be expired. The caller has
+    /// locked this replica's `partition`.
+    pub(super) fn advance_start(&self, partition: &mut Partition) {
+        partition.expire(self.watermarks().start);
+    }
+
+    /// Moves the log's start past every record that has expired by `now`.
+    pub(super) fn expire(&self, now: Timestamp) -> Result<()> {
+        self.snapshot_at(Isolation::Uncommitted, now)?;
+        self.with(|partition| self.advance_start(partition));
+        Ok(())
+    }
+
+    /// Moves the log's start past every record that has expired by now, and lets no more expire until
     /// [`Replica::resume_expiry`].
     pub fn stop_expiry(&self) -> Result<()> {
         self.expiry_stopped_at.store(self.clock.expiry_time().0, Ordering::SeqCst);
         if self.watermarks().epoch != 0 {
-            self.snapshot_at(Isolation::Uncommitted, self.clock.expiry_time())?;
+            self.expire(self.clock.expiry_time())?;
         }
         Ok(())
     }
@@ -144,12 +180,14 @@ impl Replica {
     }
 
     fn snapshot_at(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {
-        let (view, marks, settings) = {
+        let (mut view, marks, settings) = {
             let partition = self.partition.lock();
-            (partition.view()?, partition.watermarks(), *partition.settings())
+            (partition.view()?, self.watermarks(), *partition.settings())
         };
+        view.start = marks.start;
         let mut snapshot = Snapshot {
             replica: self,
+            generation: marks.generation,
             high_watermark: view.end,
             view,
             epoch: marks.epoch,
@@ -160,7 +198,7 @@ impl Replica {
         let start = snapshot.read(|view| view.start_under_ttl(now, &settings))?;
         if start > snapshot.view.start {
             snapshot.view.start = start;
-            self.with(|partition| partition.expire(start, marks.epoch));
+            self.publish(|published| with_start_of(&Watermarks { start, ..marks }, *published));
         }
         snapshot.last_stable = snapshot.last_stable.max(start);
         if isolation == Isolation::Committed {
@@ -183,6 +221,12 @@ impl Replica {
     }
 }
 
+/// `marks` with the start of `other`, if that is higher and belongs to the same generation.
+fn with_start_of(other: &Watermarks, marks: Watermarks) -> Watermarks {
+    let start = if other.generation == marks.generation { other.start } else { marks.start };
+    Watermarks { start: marks.start.max(start), last_stable: marks.last_stable.max(start), ..marks }
+}
+
 fn earliest_cleaning(partition: &Partition) -> i64 {
     partition.earliest_cleaning().map_or(i64::MAX, |it| it.0)
 }
@@ -190,6 +234,7 @@ fn earliest_cleaning(partition: &Partition) -> i64 {
 /// A partition's committed records at one moment.
 pub struct Snapshot<'a> {
     replica: &'a Replica,
+    generation: u64,
     pub view: View,
     pub epoch: u64,
     pub last_stable: Offset,
@@ -202,7 +247,7 @@ impl Snapshot<'_> {
     /// Reads from the view. Damage that this finds takes the partition out of service.
     pub fn read<T>(&self, read: impl FnOnce(&View) -> disk::Result<T>) -> Result<T> {
         read(&self.view).map_err(|cause| {
-            self.replica.with(|partition| partition.report_read(&cause, self.epoch))
+            self.replica.with(|partition| partition.report_read(&cause, self.generation))
         })
     }
 

@@ -66,7 +66,7 @@ impl Storage {
         tracing::info!(bytes = std::mem::take(&mut scrubber.bytes), "scrubbed every log");
         scrubber.due = Some(now + interval);
         // Only a start reads the checkpoint, and then it would be too late to write it from memory.
-        self.keeper.lock().rewrite()
+        self.checkpoint_writer.lock().rewrite()
     }
 
     /// Reads on in one log, and tells how many bytes. It ends where the log did when it was begun.

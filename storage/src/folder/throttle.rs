@@ -35,11 +35,11 @@ impl Throttle {
 
 impl Storage {
     /// What a cleaning calls between its steps, with their bytes. It tells whether to go on.
-    pub(super) fn pace_for(&self, replica: &Replica, epoch: u64) -> impl FnMut(u64) -> bool {
+    pub(super) fn pace_for(&self, replica: &Replica, generation: u64) -> impl FnMut(u64) -> bool {
         let (clock, throttle) = (&self.store.env.clock, &self.cleaner.throttle);
         let is_wanted = move || {
             let marks = replica.watermarks();
-            marks.serving && marks.epoch == epoch && !self.stopping.load(Relaxed)
+            marks.serving && marks.generation == generation && !self.stopping.load(Relaxed)
         };
         // A cleaning holds on to its segments, even those that expire meanwhile.
         let start = replica.watermarks().start;

@@ -1,7 +1,10 @@
-//! Appending and syncing.
+//! Appending to a log, and syncing it.
+//!
+//! An entry is written in two steps. The leader *stamps* a batch with its offsets, append time and
+//! epoch. Then each replica, the leader included, *appends* the stamped batch to its active segment.
 //!
 //! An append never waits for a sync, not even to begin a new segment. A sync covers every file
-//! and folder touched before it began, so what is durable is always an unbroken prefix.
+//! and folder that was touched before it began, so what is durable is always an unbroken prefix.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,16 +13,15 @@ use tidelog_config::TopicSettings;
 use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
 
+use super::commit::SyncPoint;
 use super::format::{Head, Marker, Stamp};
 use super::journal::{Backlog, Membership};
-use super::producers::Roll;
 use super::retention::SegmentLimits;
 use super::store::Unsynced;
-use super::summary::Summary;
-use super::{Log, Segment, Store, Tip};
+use super::{Log, LogEnd, Segment, Store};
 use crate::disk::{self, Error, File, Result};
 
-/// On a `sync` topic, writing out begins after this much, while the last sync is still waiting.
+/// Once this many bytes wait for a sync, the kernel is asked to start writing them out.
 const WRITEBACK_BYTES: u64 = 1 << 20;
 
 #[derive(Debug)]
@@ -34,7 +36,7 @@ pub enum AppendError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub producer_id: i64,
-    /// The producer's from now on.
+    /// The producer's epoch from now on.
     pub epoch: i16,
     pub commits: bool,
 }
@@ -49,7 +51,7 @@ pub(super) struct Writer {
     /// Whether a sync of this log has covered the name of the log's own folder.
     folder_is_durable: bool,
     writeback_from: u64,
-    /// The latest entries, if they are few and small and someone waits for them.
+    /// A copy of the latest entries for the journal, if they are small and someone waits for them.
     pub backlog: Option<Backlog>,
     pub membership: Membership,
 }
@@ -57,12 +59,10 @@ pub(super) struct Writer {
 /// A sync that has begun. A log has one at a time.
 pub struct SyncJob {
     store: Arc<Store>,
-    /// Each with the number of unsynced bytes that it had.
+    /// Each file, with the number of unsynced bytes that it had when the sync began.
     files: Vec<(Arc<dyn File>, u64)>,
     folders: Vec<PathBuf>,
-    tip: Tip,
-    last_segment: Summary,
-    producers: Roll,
+    point: SyncPoint,
 }
 
 impl SyncJob {
@@ -78,14 +78,15 @@ impl SyncJob {
 }
 
 impl Log {
-    /// Gives `batch` the next offsets and writes it. It is durable after the next sync to begin.
+    /// Stamps `batch` and appends it. The batch is durable after the next sync to begin.
     pub fn append(
         &mut self,
         batch: &mut Batch,
         now: Timestamp,
         settings: &TopicSettings,
     ) -> Result<Stamp, AppendError> {
-        self.write(batch, None, now, settings)
+        let stamp = self.stamp(batch, now, settings);
+        self.append_stamped(stamp, batch, settings)
     }
 
     /// Writes the marker that ends a producer's transaction, if it has one open here.
@@ -100,29 +101,33 @@ impl Log {
             return Ok(());
         };
         let batch = &mut Batch::marker(producer_id, epoch, commits, now);
-        self.write(batch, Some(Marker { commits, first }), now, settings).map(drop)
+        let marker = Some(Marker { commits, first });
+        let stamp = Stamp { marker, ..self.stamp(batch, now, settings) };
+        self.append_stamped(stamp, batch, settings).map(drop)
     }
 
-    fn write(
+    /// Gives `batch` the next offsets, the leader's epoch and an append time that never falls.
+    fn stamp(&self, batch: &mut Batch, now: Timestamp, settings: &TopicSettings) -> Stamp {
+        let append_time = now.max(self.written.append_time);
+        if settings.overrides_times {
+            batch.override_times(append_time);
+        }
+        let stamp = Stamp { append_time, epoch: self.epoch, ..Stamp::default() };
+        stamp.place(batch, self.written.end);
+        stamp
+    }
+
+    /// Writes a stamped batch at the end of the log. Returns the stamp as it was stored, with the
+    /// fields that describe this replica's files filled in.
+    pub(super) fn append_stamped(
         &mut self,
-        batch: &mut Batch,
-        marker: Option<Marker>,
-        now: Timestamp,
+        stamp: Stamp,
+        batch: &Batch,
         settings: &TopicSettings,
     ) -> Result<Stamp, AppendError> {
-        let stamp = Stamp {
-            marker,
-            append_time: now.max(self.written.append_time),
-            epoch: self.epoch,
-            index: self.written.entries,
-            synced: self.durable.entries,
-            cleaned_at: None,
-        };
-        if settings.overrides_times {
-            batch.override_times(stamp.append_time);
-        }
-        batch.header.base_offset = self.written.end;
-        batch.header.epoch = i32::try_from(self.epoch).unwrap_or(i32::MAX);
+        assert_eq!(batch.header.base_offset, self.written.end, "a log's tail has no gaps");
+        let (index, synced) = (self.written.entries, self.synced.entries);
+        let stamp = Stamp { index, synced, cleaned_at: None, ..stamp };
         let head = Head::of(stamp, batch);
         if self
             .active
@@ -195,9 +200,9 @@ impl Log {
         }
     }
 
-    /// The sync that would make everything written so far durable, unless it is already.
+    /// The sync that would make every entry durable in the segments, unless they all are already.
     pub fn begin_sync(&mut self) -> Option<SyncJob> {
-        if self.written == self.durable {
+        if self.written == self.synced {
             return None;
         }
         let mut folders = Vec::new();
@@ -213,33 +218,34 @@ impl Log {
             store: self.store.clone(),
             files: self.writer.files.iter().map(|each| (each.file.clone(), each.bytes())).collect(),
             folders,
-            tip: self.written,
-            last_segment: **last.expect("what is not durable is in a segment"),
-            producers: self.producers.begin_sync(),
+            point: SyncPoint {
+                end: self.written,
+                last_segment: Some(**last.expect("an unsynced entry is in a segment")),
+                producers: self.producers.begin_sync(),
+            },
         })
     }
 
     /// Takes note that `job` has run without an error.
-    pub fn finish_sync(&mut self, job: SyncJob) {
+    pub fn finish_sync(&mut self, mut job: SyncJob) {
         let files = &mut self.writer.files;
         files.iter_mut().zip(&job.files).for_each(|(unsynced, (_, bytes))| unsynced.synced(*bytes));
         let finished =
             files.iter().take(job.files.len()).take_while(|each| each.bytes() == 0).count();
         files.drain(..finished);
         self.writer.active_is_unsynced &= !files.is_empty();
-        self.producers.finish_sync(job.producers, job.tip.end);
         // Append times may have been corrected while the sync ran.
-        self.durable =
-            Tip { append_time: job.tip.append_time.min(self.written.append_time), ..job.tip };
-        self.writer.backlog.take_if(|_| self.written == self.durable);
-        self.durable_part = Some(job.last_segment);
+        job.point.end.append_time = job.point.end.append_time.min(self.written.append_time);
+        self.synced = job.point.end;
+        self.writer.backlog.take_if(|_| self.written == self.synced);
+        self.await_commit(job.point);
         self.changed = true;
     }
 }
 
-impl Tip {
+impl LogEnd {
     pub(super) fn advance(&mut self, head: &Head) {
         let Stamp { index, append_time, .. } = head.stamp;
-        *self = Tip { end: head.batch.end_offset(), entries: index + 1, append_time };
+        *self = LogEnd { end: head.batch.end_offset(), entries: index + 1, append_time };
     }
 }

@@ -18,13 +18,20 @@ impl Log {
         else {
             return false;
         };
+        self.lower_append_times(limit);
+        true
+    }
+
+    /// Makes every entry count as appended no later than `limit`.
+    pub(super) fn lower_append_times(&mut self, limit: Timestamp) {
         // Later entries go to a new segment, or they would raise this one's summary again.
         self.seal();
-        self.written.append_time = limit;
-        self.durable.append_time = self.durable.append_time.min(limit);
+        let points = self.uncommitted.iter_mut().chain([&mut self.settled]);
+        for end in points.map(|point| &mut point.end).chain([&mut self.written, &mut self.synced]) {
+            end.append_time = end.append_time.min(limit);
+        }
         self.order_append_times();
         self.changed = true;
-        true
     }
 
     /// Lowers each sealed segment's times to the first of the segment after it. This also repeats a

@@ -115,11 +115,13 @@ impl FileHeader {
     }
 }
 
-/// What the log adds to a batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What the log adds to a batch. The append time, the epoch and the marker come from the leader, and
+/// are the same on every replica. The other fields describe one replica's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub append_time: Timestamp,
     pub epoch: u64,
+    /// How many entries the log had before this one.
     pub index: u64,
     /// Entries with a lower index than this were durable before this one was written.
     pub synced: u64,
@@ -127,6 +129,14 @@ pub struct Stamp {
     /// which starts its grace period.
     pub cleaned_at: Option<Timestamp>,
     pub marker: Option<Marker>,
+}
+
+impl Stamp {
+    /// Writes `offset` and this stamp's epoch into the header of `batch`, where clients read them.
+    pub(super) fn place(&self, batch: &mut Batch, offset: Offset) {
+        batch.header.base_offset = offset;
+        batch.header.epoch = i32::try_from(self.epoch).unwrap_or(i32::MAX);
+    }
 }
 
 /// The end of a transaction.
@@ -217,13 +227,6 @@ pub(super) fn checksum(salt: Salt, position: u64, fields: &[u8]) -> u32 {
 /// An entry of a file in which each is synced before the next is written, and so vouches for all
 /// before it.
 pub fn encode_entry(batch: &Batch, salt: Salt, position: u64, index: u64) -> Vec<u8> {
-    let stamp = Stamp {
-        append_time: Timestamp(0),
-        epoch: 0,
-        index,
-        synced: index,
-        cleaned_at: None,
-        marker: None,
-    };
+    let stamp = Stamp { index, synced: index, ..Stamp::default() };
     [&Head::of(stamp, batch).encode(salt, position)[..], &batch.body].concat()
 }

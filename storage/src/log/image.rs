@@ -41,10 +41,10 @@ impl Log {
             may_grow: false,
             compacted: self.compacted,
             trimmed_to: self.trimmed_to(),
-            cut_to: self.cut_to,
+            erased_to: self.erased_to,
             journal: JournalUse::Unused,
             epochs: self.epochs.between(start, tip.end),
-            producers: self.producers.roll(),
+            producers: self.producers.table(),
             segments: segments.iter().map(|segment| **segment).collect(),
         };
         (tip.entries > 0).then_some(Image { id: self.id, state, segments })

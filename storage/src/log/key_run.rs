@@ -25,7 +25,7 @@ pub type Pair = (u128, Offset);
 
 /// What a file is the index of.
 #[derive(Clone, Debug)]
-pub struct Scope {
+pub struct RunHeader {
     pub offsets: Range<Offset>,
     /// The epoch in which those offsets were read.
     pub epoch: u64,
@@ -36,11 +36,11 @@ pub struct Scope {
 #[derive(Clone, Debug)]
 pub struct KeyRun {
     pub path: PathBuf,
-    pub scope: Scope,
+    pub scope: RunHeader,
     pub pairs: u64,
 }
 
-impl Scope {
+impl RunHeader {
     pub fn hash(&self, key: &[u8]) -> u128 {
         SipHasher13::new_with_key(&self.secret.to_le_bytes()).hash(key).as_u128()
     }
@@ -80,7 +80,7 @@ impl KeyRun {
     pub fn write(
         disk: &dyn Disk,
         folder: &Path,
-        scope: Scope,
+        scope: RunHeader,
         pairs: impl Iterator<Item = Result<Pair>>,
     ) -> Result<KeyRun> {
         let Range { start, end } = scope.offsets;
@@ -117,7 +117,7 @@ impl KeyRun {
         let [start, end, epoch, pairs] = [(); 4].map(|()| header.get_u64_le());
         let run = KeyRun {
             path,
-            scope: Scope { offsets: Offset(start)..Offset(end), epoch, secret },
+            scope: RunHeader { offsets: Offset(start)..Offset(end), epoch, secret },
             pairs,
         };
         run.read_blocks(&*file, 0..1).map(|_| run)
@@ -149,7 +149,7 @@ impl KeyRun {
         Ok(pairs.take(left as usize).collect())
     }
 
-    /// The offset for a key with this [hash](Scope::hash).
+    /// The offset for a key with this [hash](RunHeader::hash).
     pub fn find(&self, disk: &dyn Disk, hash: u128) -> Result<Option<Offset>> {
         let file = disk.open(&self.path)?;
         let (mut blocks, mut hashes) = (self.blocks(), 0..u128::MAX);
@@ -194,7 +194,7 @@ impl KeyRun {
         });
         let kept = merged.filter(|pair| !matches!(pair, Ok((_, offset)) if *offset < start));
         let scope =
-            Scope { offsets: self.scope.offsets.start..newer.scope.offsets.end, ..newer.scope };
+            RunHeader { offsets: self.scope.offsets.start..newer.scope.offsets.end, ..newer.scope };
         KeyRun::write(disk, crate::disk::parent(&self.path), scope, kept)
     }
 }
@@ -208,7 +208,7 @@ mod tests {
 
     fn run_of(disk: &dyn Disk, folder: &Path, offsets: Range<u64>, keys: u64) -> KeyRun {
         let scope =
-            Scope { offsets: Offset(offsets.start)..Offset(offsets.end), epoch: 1, secret: 7 };
+            RunHeader { offsets: Offset(offsets.start)..Offset(offsets.end), epoch: 1, secret: 7 };
         let pairs = BTreeMap::from_iter(
             offsets.map(|it| (scope.hash(&(it % keys).to_le_bytes()), Offset(it))),
         );

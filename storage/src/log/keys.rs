@@ -8,7 +8,7 @@ use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Offset, Timestamp};
 
 use super::View;
-use super::key_run::{Pair, Scope};
+use super::key_run::{Pair, RunHeader};
 use crate::disk::Result;
 
 /// These bound the memory that gathering takes, to 8 MiB and one read, and its time.
@@ -92,7 +92,7 @@ impl View {
     }
 
     /// Widens `scope` by some records, and returns the last offset of each of their keys, by hash.
-    pub fn gather_keys(&self, scope: &mut Scope) -> Result<Vec<Pair>> {
+    pub fn gather_keys(&self, scope: &mut RunHeader) -> Result<Vec<Pair>> {
         let (mut pairs, mut reads) = (Vec::new(), 0..MAX_READS);
         while scope.offsets.end < self.end && pairs.len() < MAX_GATHERED && reads.next().is_some() {
             scope.offsets.end = self.visit_some(scope.offsets.end..self.end, |record, _| {

@@ -1,18 +1,31 @@
 //! An append-only log in segment files.
 //!
+//! A log is a sequence of entries, each of which is one batch of records or one transaction marker.
+//! These offsets divide it:
+//!
+//! | Offset            | The entries below it                                           |
+//! |-------------------|----------------------------------------------------------------|
+//! | Start             | Have expired or been trimmed                                   |
+//! | Settled end       | Are synced and committed, and so may be in the checkpoint      |
+//! | Synced end        | Are synced in the log's own segments                           |
+//! | Durable end       | Survive a power cut, in the segments or in the journal         |
+//! | High watermark    | Are committed, so readers see them and they are never replaced |
+//! | Log end (written) | Have been written                                              |
+//!
 //! A [`Log`] has one writer. Work that waits for the disk is handed out as a value, done without
 //! the log, and handed back, so appends go on meanwhile:
 //!
-//! | Work       | Handed out by            | Handed back to        |
-//! |------------|--------------------------|-----------------------|
-//! | Reading    | [`Log::view`]            |                       |
-//! | Syncing    | [`Log::begin_sync`]      | [`Log::finish_sync`]  |
-//! | Journal    | [`Log::begin_journal`]   | [`Log::journalled`]   |
-//! | Checkpoint | [`Log::durable_state`]   | [`Log::checkpointed`] |
-//! | Cleaning   | [`Log::plan_cleaning`]   | [`Log::install`]      |
+//! | Work       | Handed out by            | Handed back to           |
+//! |------------|--------------------------|--------------------------|
+//! | Reading    | [`Log::view`]            |                          |
+//! | Syncing    | [`Log::begin_sync`]      | [`Log::finish_sync`]     |
+//! | Journal    | [`Log::begin_journal`]   | [`Log::journalled`]      |
+//! | Checkpoint | [`Log::settled_state`]   | [`Log::checkpointed`]    |
+//! | Cleaning   | [`Log::plan_cleaning`]   | [`Log::install`]         |
+//! | Truncation | [`Log::plan_truncation`] | [`Log::open_replicated`] |
 //!
-//! The checkpoint says which files make up the log. A file is deleted only after a checkpoint
-//! without it is durable, which makes expiry, trim and compaction atomic.
+//! The checkpoint says which files make up the log. A file that it lists is deleted only after a
+//! checkpoint without that file is durable, which makes expiry, trim and compaction atomic.
 
 mod aborts;
 mod append;
@@ -20,6 +33,7 @@ mod append_times;
 mod checkpoint;
 mod cleaner;
 mod clock;
+mod commit;
 mod count;
 mod epochs;
 mod format;
@@ -34,6 +48,7 @@ mod producers;
 mod reaper;
 mod recovery;
 mod repair;
+mod replication;
 mod retention;
 mod scan;
 mod segment;
@@ -42,9 +57,11 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod trim;
+mod truncation;
 mod unpack;
 mod view;
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
@@ -59,25 +76,28 @@ pub use cleaner::{Cleaning, Compacted, Swap};
 pub use clock::GuardedClock;
 pub use format::Head;
 pub use image::ImageFile;
-pub use key_run::{KeyRun, PAIRS_IN_BLOCK, Scope};
+pub use key_run::{KeyRun, PAIRS_IN_BLOCK, RunHeader};
 pub use keys::{Found, MAX_GATHERED};
-pub use producers::{ProducerState, Producers, Stored};
+pub use producers::{ProducerState, Producers, StoredBatch};
 pub use repair::Audit;
 pub use retention::expiry_cutoff;
 pub use scan::Entry;
 pub use segment::Segment;
 pub use store::Store;
+pub use summary::Summary;
+pub use truncation::{EpochEnd, Truncation};
 pub use view::View;
 
 use crate::disk;
 use append::Writer;
+use commit::SyncPoint;
 use epochs::Epochs;
 use journal::JournalUse;
-pub use summary::Summary;
 
 /// The file whose presence keeps a log out of service.
 const QUARANTINE: &str = "damaged";
-/// The same, while a repair is under way. It names the segment files that the repair began with.
+/// The file that keeps a log out of service while a repair is under way. It names the segment files
+/// that the repair began with.
 const REPAIRING: &str = "repairing";
 
 /// Names a log for ever: a topic made again under an old name has another UUID.
@@ -95,7 +115,7 @@ impl LogId {
     pub const TRANSACTIONS: LogId = LogId::internal(3);
     pub const ACCOUNTS: LogId = LogId::internal(4);
 
-    /// As it stands in a record's key.
+    /// The id as it is stored in a record's key.
     pub fn to_bytes(self) -> Vec<u8> {
         [&self.topic.as_bytes()[..], &self.partition.to_be_bytes()].concat()
     }
@@ -145,7 +165,7 @@ impl fmt::Display for LogId {
 
 /// The end of a log at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Tip {
+struct LogEnd {
     end: Offset,
     /// How many entries have ever been appended.
     entries: u64,
@@ -155,34 +175,39 @@ struct Tip {
 pub struct Log {
     store: Arc<Store>,
     id: LogId,
+    /// The present leader epoch. The log may have no entry from it yet.
     epoch: u64,
     epochs: Epochs,
     producers: Producers,
 
     sealed: Arc<Vec<Segment>>,
-    /// Made by the first append after the last was sealed, so a log that is empty has no file.
+    /// The segment that takes appends. The first append after a seal makes it, so an empty log has
+    /// no file.
     active: Option<Segment>,
     writer: Writer,
-    written: Tip,
-    /// How far its own files are synced.
-    durable: Tip,
+    written: LogEnd,
+    /// How far the segments are synced.
+    synced: LogEnd,
     /// The end of what the journal has made durable.
     journalled: Offset,
-    /// How much of its segment the last sync covered.
-    durable_part: Option<Summary>,
+    high_watermark: Offset,
+    /// The last sync that the high watermark has reached.
+    settled: SyncPoint,
+    /// The later syncs, oldest first.
+    uncommitted: VecDeque<SyncPoint>,
 
     start: Offset,
     /// What the start becomes with the next checkpoint.
     next_start: Offset,
     compacted: Compacted,
-    /// The start below which the cleaner last cut the oldest segment.
-    cut_to: Offset,
-    /// When that was, if it was in this run.
-    last_cut: Option<Timestamp>,
+    /// The offset below which the cleaner has erased the trimmed records of the oldest segment.
+    erased_to: Offset,
+    /// When the cleaner last did so, if that was in this run.
+    last_erased: Option<Timestamp>,
     /// Segments that the cleaner replaced, and that a checkpoint may still list.
     replaced: Vec<Segment>,
     unsaved_indexes: Vec<Segment>,
-    /// Whether [`Log::durable_state`] may differ from what the checkpoint has.
+    /// Whether [`Log::settled_state`] may differ from what the checkpoint has.
     changed: bool,
 }
 
@@ -191,41 +216,38 @@ impl Log {
         self.epoch
     }
 
+    /// Goes over to a later leader epoch.
+    pub fn begin_epoch(&mut self, epoch: u64) {
+        assert!(epoch > self.epoch, "a leader epoch is never used twice");
+        self.epoch = epoch;
+    }
+
     pub fn start(&self) -> Offset {
         self.start
     }
 
+    /// The log end offset.
     pub fn written_end(&self) -> Offset {
         self.written.end
     }
 
     /// The end of what a power cut cannot take.
     pub fn durable_end(&self) -> Offset {
-        self.durable.end.max(self.journalled)
+        self.synced.end.max(self.journalled)
     }
 
     /// The end of what is synced in the log's own segments.
     pub fn synced_end(&self) -> Offset {
-        self.durable.end
+        self.synced.end
     }
 
-    /// Where a committed read ends, if any other ends at `end`. An open transaction can outlive its
-    /// first records.
-    pub fn stable_end(&self, end: Offset) -> Offset {
-        let first = self.producers.unsettled().next().map_or(end, |(first, _)| first);
-        first.min(end).max(self.start)
+    /// The end of what neither a power cut nor a truncation can take from the segments.
+    fn settled_end(&self) -> Offset {
+        self.settled.end.end
     }
 
     pub fn compacted(&self) -> Compacted {
         self.compacted
-    }
-
-    /// Where a reader stands who had reached `offset` in `epoch`.
-    pub fn truncate_to_epoch(&self, offset: Offset, epoch: u64) -> Offset {
-        if epoch >= self.epoch {
-            return offset;
-        }
-        offset.min(self.epochs.end_of(epoch).unwrap_or(self.written.end))
     }
 
     /// The log as it is now, up to `end`, which is where some entry ends.
@@ -239,18 +261,18 @@ impl Log {
         self.sealed.iter().chain(self.active.iter().filter(|active| !active.is_empty()))
     }
 
-    /// The idempotent producers, as of the written end.
+    /// The idempotent producers, as of the log end offset.
     pub fn producers(&self) -> &Producers {
         &self.producers
     }
 
     /// Forgets the producers that have not written since `cutoff`.
     pub fn forget_producers(&mut self, cutoff: Timestamp) {
-        self.changed |= self.producers.forget_silent(cutoff, self.durable.end);
+        self.changed |= self.producers.forget_silent(cutoff, self.settled_end());
     }
 
-    /// Keeps the log out of service over restarts, which would not read the damaged part. The
-    /// broker's own logs need no such mark, since every start reads them whole.
+    /// Keeps a damaged log out of service across restarts, since recovery would not read the damaged
+    /// part. The internal logs need no such mark, because every start reads them whole.
     pub fn quarantine(&self, cause: &disk::Error) -> disk::Result<()> {
         if self.id.is_internal() || matches!(cause, disk::Error::NewerFormat { .. }) {
             return Ok(());
@@ -263,14 +285,15 @@ impl Log {
         self.changed
     }
 
-    /// What a checkpoint may say of this log: only what a power cut cannot take back. Each state
-    /// builds on the one before, so none may be kept from the checkpoint.
-    pub fn durable_state(&mut self) -> LogState {
+    /// What the next checkpoint should say of this log, which covers only its settled part. The
+    /// state lists only the producers that have changed, so every state must reach the checkpoint.
+    pub fn settled_state(&mut self) -> LogState {
         self.changed = false;
-        let (end, producers) = (self.durable.end, self.producers.take_changes());
+        let (end, producers) = (self.settled_end(), self.producers.take_changes());
+        assert!(end <= self.synced.end.min(self.high_watermark), "an unsettled end is recorded");
         let start = self.start.max(self.next_start).min(end);
         let journal = self.next_journal_use();
-        let durable_part = |segment: &Segment| match self.durable_part {
+        let settled_part = |segment: &Segment| match self.settled.last_segment {
             _ if segment.end <= end => Some(**segment),
             Some(part) if segment.base == part.base => {
                 Some(part.no_later_than(segment.last_append))
@@ -282,15 +305,15 @@ impl Log {
         };
         LogState {
             start,
-            tip: self.durable,
-            may_grow: self.active.is_some() || self.written != self.durable,
+            tip: self.settled.end,
+            may_grow: self.active.is_some() || self.written.end != end,
             compacted: self.compacted,
             trimmed_to: self.next_start.min(start),
-            cut_to: self.cut_to.min(start),
+            erased_to: self.erased_to.min(start),
             journal,
             epochs: self.epochs.between(start, end),
             producers,
-            segments: self.segments().filter(is_needed).filter_map(durable_part).collect(),
+            segments: self.segments().filter(is_needed).filter_map(settled_part).collect(),
         }
     }
 
@@ -304,7 +327,7 @@ impl Log {
             let listed = state.segments.binary_search_by_key(&segment.base, |listed| listed.base);
             !listed.is_ok_and(|at| state.segments[at].salt == segment.salt)
         };
-        // One that holds entries past the state is needed by the replay that would follow it.
+        // Recovery still needs a replaced segment that holds entries past the checkpoint.
         let is_superseded = |old: &mut Segment| old.end <= state.tip.end && is_unlisted(old);
         let mut unneeded: Vec<_> = self.replaced.extract_if(.., is_superseded).collect();
         let expired =

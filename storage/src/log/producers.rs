@@ -1,8 +1,9 @@
-//! What a log knows of each idempotent producer: its last batches, by which a repeat is recognised,
+//! What a log knows of each idempotent producer: its last batches, by which a retry is recognised,
 //! and where its open transaction began.
 //!
-//! The checkpoint holds them as of its durable end, and recovery adds those of the tail. So they
-//! outlive the batches themselves, whether those expire or are compacted away.
+//! The checkpoint holds this state as of the log's settled end, and recovery adds what the entries
+//! past that say. So the state outlives the batches themselves, whether those expire or are compacted
+//! away, and it follows a truncation.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,12 +16,12 @@ use tidelog_protocol::{Offset, Timestamp};
 use super::Store;
 use super::format::Head;
 
-/// As many as a producer may have in flight.
+/// As many batches as a producer may have in flight.
 const REMEMBERED_BATCHES: usize = 5;
 
 /// Where one of a producer's batches was stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stored {
+pub struct StoredBatch {
     pub sequence: i32,
     pub count: u32,
     pub base_offset: Offset,
@@ -31,75 +32,78 @@ pub struct Stored {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProducerState {
     pub epoch: i16,
-    /// Its last numbered batches in that epoch, oldest first.
-    pub batches: Vec<Stored>,
+    /// The producer's last numbered batches in that epoch, oldest first.
+    pub batches: Vec<StoredBatch>,
+    /// The first offset of the producer's open transaction.
     pub open_since: Option<Offset>,
-    /// The end of its last entry, and when that was appended.
+    /// The end of the producer's last entry.
     pub end: Offset,
     pub last_append: Timestamp,
 }
 
-/// A transaction that committed readers may not pass.
-struct Hold {
+/// New states by producer id. The default state says to forget that producer.
+pub type ProducerChanges = BTreeMap<i64, ProducerState>;
+
+/// A transaction that holds back the last stable offset.
+struct UnstableTransaction {
     producer_id: i64,
-    /// The end of its marker, which is not durable yet.
+    /// The end of the transaction's marker, if that is written but not yet durable and committed.
     ended_at: Option<Offset>,
 }
 
-/// Producers by id. In a roll of changes, the default trail says to forget one.
+/// The producers as the checkpoint stores them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Roll {
-    pub trails: BTreeMap<i64, ProducerState>,
+pub struct ProducerTable {
+    pub states: BTreeMap<i64, ProducerState>,
     /// No producer with this id or a higher one has been forgotten.
     pub forgotten_below: i64,
 }
 
 pub struct Producers {
-    written: Roll,
+    /// As of the log end offset.
+    written: ProducerTable,
     /// By first offset.
-    holds: BTreeMap<Offset, Hold>,
-    /// Those that have written since the last sync began.
+    unstable: BTreeMap<Offset, UnstableTransaction>,
+    /// The offset that was last given to [`Producers::release`].
+    released_to: Offset,
+    /// The producers that have written since the last sync began.
     unsynced: BTreeSet<i64>,
-    /// The durable changes that the checkpoint has not been given yet.
-    changes: BTreeMap<i64, ProducerState>,
+    /// The settled changes that the checkpoint has not been given yet.
+    changes: ProducerChanges,
     in_all_logs: Arc<AtomicUsize>,
 }
 
 impl Producers {
-    pub(super) fn new(store: &Store, written: Roll) -> Producers {
-        store.producers.fetch_add(written.trails.len(), Relaxed);
-        let (unsynced, changes) = Default::default();
-        let holds = written.trails.iter().filter_map(|(&producer_id, trail)| {
-            Some((trail.open_since?, Hold { producer_id, ended_at: None }))
+    pub(super) fn new(store: &Store, written: ProducerTable) -> Producers {
+        store.producers.fetch_add(written.states.len(), Relaxed);
+        let (released_to, unsynced, changes) = Default::default();
+        let unstable = written.states.iter().filter_map(|(&producer_id, state)| {
+            Some((state.open_since?, UnstableTransaction { producer_id, ended_at: None }))
         });
-        Producers {
-            holds: holds.collect(),
-            written,
-            unsynced,
-            changes,
-            in_all_logs: store.producers.clone(),
-        }
+        let (unstable, in_all_logs) = (unstable.collect(), store.producers.clone());
+        Producers { written, unstable, released_to, unsynced, changes, in_all_logs }
     }
 
     pub fn get(&self, id: i64) -> Option<&ProducerState> {
-        self.written.trails.get(&id)
+        self.written.states.get(&id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (i64, &ProducerState)> {
-        self.written.trails.iter().map(|(id, trail)| (*id, trail))
+        self.written.states.iter().map(|(id, state)| (*id, state))
     }
 
-    /// The first offset and the producer of each transaction without a durable marker, in order.
+    /// The first offset and the producer of each transaction that has no durable and committed
+    /// marker, oldest first.
     pub fn unsettled(&self) -> impl Iterator<Item = (Offset, i64)> {
-        self.holds.iter().map(|(first, hold)| (*first, hold.producer_id))
+        self.unstable.iter().map(|(first, transaction)| (*first, transaction.producer_id))
     }
 
-    /// Whether a producer that has no trail may once have had one.
+    /// Whether a producer that is not known may have been known once.
     pub fn may_have_forgotten(&self, id: i64) -> bool {
         id < self.written.forgotten_below
     }
 
-    /// How many trails all the logs have between them.
+    /// How many producer states all the logs have between them.
     pub fn in_all_logs(&self) -> usize {
         self.in_all_logs.load(Relaxed)
     }
@@ -107,79 +111,80 @@ impl Producers {
     /// Takes note of the log's next entry.
     pub(super) fn observe(&mut self, Head { stamp, batch }: &Head) {
         let Producer { id: id @ 0.., epoch, sequence } = batch.producer else { return };
-        let trail = self.written.trails.entry(id).or_insert_with(|| {
+        let state = self.written.states.entry(id).or_insert_with(|| {
             self.in_all_logs.fetch_add(1, Relaxed);
             ProducerState::default()
         });
-        if epoch > trail.epoch {
-            trail.epoch = epoch;
-            trail.batches.clear();
+        if epoch > state.epoch {
+            state.epoch = epoch;
+            state.batches.clear();
         }
         let (base_offset, append_time) = (batch.base_offset, stamp.append_time);
-        (trail.end, trail.last_append) = (batch.end_offset(), append_time);
+        (state.end, state.last_append) = (batch.end_offset(), append_time);
         if sequence >= 0 {
-            if trail.batches.len() == REMEMBERED_BATCHES {
-                trail.batches.remove(0);
+            if state.batches.len() == REMEMBERED_BATCHES {
+                state.batches.remove(0);
             }
-            trail.batches.push(Stored { sequence, count: batch.span, base_offset, append_time });
+            let count = batch.span;
+            state.batches.push(StoredBatch { sequence, count, base_offset, append_time });
         }
         if batch.is_transactional() {
-            let first = *trail.open_since.get_or_insert(base_offset);
-            let ended_at = trail.open_since.take_if(|_| stamp.marker.is_some()).map(|_| trail.end);
-            self.holds.insert(first, Hold { producer_id: id, ended_at });
+            let first = *state.open_since.get_or_insert(base_offset);
+            let ended_at = state.open_since.take_if(|_| stamp.marker.is_some()).map(|_| state.end);
+            self.unstable.insert(first, UnstableTransaction { producer_id: id, ended_at });
         }
         self.unsynced.insert(id);
     }
 
     /// The changes that a sync which begins now will make durable.
-    pub(super) fn begin_sync(&mut self) -> Roll {
+    pub(super) fn begin_sync(&mut self) -> ProducerChanges {
         let ids = std::mem::take(&mut self.unsynced).into_iter();
-        Roll {
-            trails: ids.map(|id| (id, self.written.trails[&id].clone())).collect(),
-            ..Roll::default()
+        ids.map(|id| (id, self.written.states[&id].clone())).collect()
+    }
+
+    /// Lets the last stable offset pass the transactions whose markers lie below `offset`.
+    pub(super) fn release(&mut self, offset: Offset) {
+        if std::mem::replace(&mut self.released_to, offset) != offset {
+            self.unstable.retain(|_, it| it.ended_at.is_none_or(|end| end > offset));
         }
     }
 
-    /// Lets readers past the transactions whose markers are now durable.
-    pub(super) fn release(&mut self, durable_end: Offset) {
-        self.holds.retain(|_, hold| hold.ended_at.is_none_or(|end| end > durable_end));
+    /// Hands changes from [`Producers::begin_sync`] to the next checkpoint.
+    pub(super) fn settle(&mut self, changes: ProducerChanges) {
+        self.changes.extend(changes);
     }
 
-    pub(super) fn finish_sync(&mut self, synced: Roll, durable_end: Offset) {
-        self.release(durable_end);
-        self.changes.extend(synced.trails);
-    }
-
-    /// All of it, where a checkpoint would take only the changes.
-    pub(super) fn roll(&self) -> Roll {
+    /// Every producer, as of the log end offset.
+    pub(super) fn table(&self) -> ProducerTable {
         self.written.clone()
     }
 
-    pub(super) fn take_changes(&mut self) -> Roll {
-        let trails = std::mem::take(&mut self.changes);
-        Roll { trails, forgotten_below: self.written.forgotten_below }
+    /// The producers whose settled state has changed since the last call.
+    pub(super) fn take_changes(&mut self) -> ProducerTable {
+        let states = std::mem::take(&mut self.changes);
+        ProducerTable { states, forgotten_below: self.written.forgotten_below }
     }
 
-    /// Tells whether any was forgotten. One stays while it has a transaction open, or its last
-    /// entry is not durable.
-    pub(super) fn forget_silent(&mut self, cutoff: Timestamp, durable_end: Offset) -> bool {
-        let Roll { trails, forgotten_below } = &mut self.written;
-        let is_old = |_: &i64, it: &mut ProducerState| {
-            it.last_append <= cutoff && it.end <= durable_end && it.open_since.is_none()
+    /// Forgets the producers that have not written since `cutoff`, and returns true if there were
+    /// any. A producer stays while it has a transaction open, or an entry past `settled_end`.
+    pub(super) fn forget_silent(&mut self, cutoff: Timestamp, settled_end: Offset) -> bool {
+        let ProducerTable { states, forgotten_below } = &mut self.written;
+        let is_old = |_: &i64, state: &mut ProducerState| {
+            state.last_append <= cutoff && state.end <= settled_end && state.open_since.is_none()
         };
-        let mut any = false;
-        for (id, _) in trails.extract_if(.., is_old) {
+        let mut has_forgotten = false;
+        for (id, _) in states.extract_if(.., is_old) {
             *forgotten_below = (*forgotten_below).max(id.saturating_add(1));
             self.changes.insert(id, ProducerState::default());
             self.in_all_logs.fetch_sub(1, Relaxed);
-            any = true;
+            has_forgotten = true;
         }
-        any
+        has_forgotten
     }
 }
 
 impl Drop for Producers {
     fn drop(&mut self) {
-        self.in_all_logs.fetch_sub(self.written.trails.len(), Relaxed);
+        self.in_all_logs.fetch_sub(self.written.states.len(), Relaxed);
     }
 }

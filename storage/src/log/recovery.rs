@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use tidelog_protocol::Offset;
 
+use super::commit::SyncPoint;
 use super::format::{FILE_HEADER_LEN, FileHeader};
 use super::journal::JournalUse;
 use super::scan::{BULK_READ, Scanner};
@@ -55,7 +56,7 @@ struct Recovery<'a> {
 
 impl Log {
     /// Opens the log that the checkpoint describes as `checkpoint`, to be written in `epoch`.
-    /// Everything that it then holds is durable.
+    /// Everything that the log then holds is durable, and its high watermark is the checkpoint's end.
     pub fn open(
         store: &Arc<Store>,
         id: LogId,
@@ -74,7 +75,7 @@ impl Log {
                 store.root()
             )));
         }
-        let checkpointed = checkpoint.tip;
+        let (checkpointed, last_listed) = (checkpoint.tip, checkpoint.segments.last().copied());
         let producers = Producers::new(store, std::mem::take(&mut checkpoint.producers));
         let (state, tail) = (checkpoint, Vec::new());
         let mut recovery = Recovery { disk, id, folder, state, producers, tail, others };
@@ -85,33 +86,42 @@ impl Log {
         leftovers.iter().try_for_each(|path| disk.remove(path))?;
 
         let Recovery { state, mut producers, .. } = recovery;
-        let replayed = producers.begin_sync();
-        producers.finish_sync(replayed, state.tip.end);
         let LogState { start, mut tip, compacted, may_grow, epochs, segments, .. } = state;
         tip.append_time =
             segments.last().map_or(tip.append_time, |last| last.last_append.max(tip.append_time));
+        let replayed = (tip != checkpointed).then(|| SyncPoint {
+            end: tip,
+            last_segment: segments.last().copied(),
+            producers: producers.begin_sync(),
+        });
         let has_expired_segment = segments.first().is_some_and(|first| first.end <= start);
         let sealed = segments.into_iter().map(|summary| Segment::existing(store, id, summary));
         let mut log = Log {
             store: store.clone(),
             id,
-            epoch,
+            epoch: epoch.max(epochs.last()),
             epochs,
             producers,
             sealed: Arc::new(sealed.collect()),
             active: None,
             writer: Default::default(),
             written: tip,
-            durable: tip,
+            synced: tip,
             journalled: tip.end,
-            durable_part: None,
+            high_watermark: checkpointed.end,
+            settled: SyncPoint {
+                end: checkpointed,
+                last_segment: last_listed,
+                ..Default::default()
+            },
+            uncommitted: replayed.into_iter().collect(),
             start,
             next_start: state.trimmed_to,
             compacted,
             replaced: Vec::new(),
             unsaved_indexes: Vec::new(),
-            cut_to: state.cut_to,
-            last_cut: None,
+            erased_to: state.erased_to,
+            last_erased: None,
             changed: may_grow
                 || state.journal == JournalUse::InUse
                 || tip != checkpointed

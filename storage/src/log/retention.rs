@@ -81,12 +81,16 @@ impl Log {
         let expired = expired.map(|segment| segment.end);
         let capped = start_under_cap(self.segments().map(|segment| &**segment), settings);
         if let Some(start) = expired.max(capped) {
-            self.trim(start);
+            // Uncommitted entries stay, and with them the rest of their segment.
+            let limit = start.min(self.high_watermark);
+            let gone = self.segments().take_while(|segment| segment.end <= limit).last();
+            self.trim(gone.map_or(Offset(0), |segment| segment.end));
         }
     }
 
     /// Moves the start up to `offset` at once, because everything below it has expired.
     pub fn expire(&mut self, offset: Offset) {
+        assert!(offset <= self.high_watermark, "only committed entries expire");
         if offset > self.start {
             self.start = offset;
             self.changed = true;

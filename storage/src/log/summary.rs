@@ -86,7 +86,7 @@ impl Summary {
         self.len += head.entry_len();
         self.records += head.records();
         self.last_append = stamp.append_time;
-        if stamp.marker.is_none() {
+        if head.records() > 0 {
             self.max_event_time = self.max_event_time.max(batch.max_event_time);
         }
         if let Some(Aborted { first, marker, .. }) = Aborted::by(head) {

@@ -18,7 +18,7 @@ impl Log {
     /// Moves the start up to `offset` with the next checkpoint, so that no reader sees a start
     /// which a crash could take back.
     pub fn trim(&mut self, offset: Offset) {
-        assert!(offset <= self.written.end, "the start cannot pass the end");
+        assert!(offset <= self.high_watermark, "the start cannot pass the high watermark");
         if offset > self.next_start {
             self.next_start = offset;
             self.changed = true;
@@ -40,12 +40,12 @@ impl Log {
 
     fn uncut_segment(&self, offset: Offset) -> Option<&Segment> {
         let oldest = self.segments().find(|segment| segment.end > self.start);
-        oldest.filter(|segment| segment.base.max(self.cut_to) < offset)
+        oldest.filter(|segment| segment.base.max(self.erased_to) < offset)
     }
 
     /// Makes the next cut due at once.
     pub fn hasten_cut(&mut self, now: Timestamp) {
-        self.last_cut = None;
+        self.last_erased = None;
         self.seal_for_cut(now);
     }
 
@@ -62,8 +62,9 @@ impl Log {
         let Some(oldest) = self.uncut_segment(start) else { return false };
         let is_mostly_trimmed = start.since(oldest.base) >= oldest.end.since(start);
         // The clock may have gone back since the last cut.
-        let has_rested =
-            self.last_cut.is_none_or(|last| now.since(last).max(last.since(now)) >= CUT_INTERVAL);
+        let has_rested = self
+            .last_erased
+            .is_none_or(|last| now.since(last).max(last.since(now)) >= CUT_INTERVAL);
         has_rested || is_mostly_trimmed || oldest.len <= CHEAP_CUT_BYTES || self.store.is_full()
     }
 }

@@ -1,20 +1,24 @@
-//! A log in service: what may be written, what may be read, and what a failure does to both.
+//! A log in service: what may be written to it, what may be read, and what a failure does to both.
 //!
 //! ```text
-//! start  ≤  stable  ≤  committed  ≤  written
+//! start  ≤  last stable offset  ≤  high watermark  ≤  log end offset
 //! ```
 //!
-//! Readers see up to the committed end, which is the durable end on a `sync` topic and the written
-//! end on an `async` one. Committed reads stop at the stable end, where the oldest open
-//! transaction begins.
+//! Readers see up to the high watermark, which is the lowest end among the in-sync replicas. A
+//! replica's end is its durable end on a `sync` topic, and its log end offset on an `async` one.
+//! Committed reads stop at the last stable offset, where the oldest open transaction begins.
 //!
-//! | Condition | After                          | Reads | Writes | Until                          |
-//! |-----------|--------------------------------|-------|--------|--------------------------------|
-//! | Serving   |                                | Yes   | Yes    |                                |
-//! | Failed    | A failed sync                  | Yes   | No     | It is recovered in a new epoch |
-//! | Unopened  | A failed recovery at start-up  | No    | No     | It is recovered in a new epoch |
-//! | Closed    | Damage, deletion or shutdown   | No    | No     | A repair, for damage           |
+//! | Condition | After                             | Reads | Writes | Until                |
+//! |-----------|-----------------------------------|-------|--------|----------------------|
+//! | Serving   |                                   | Yes   | Yes    |                      |
+//! | Suspended | A failed sync, or in a truncation | Yes   | No     | It is recovered      |
+//! | Unopened  | A failed recovery at start-up     | No    | No     | It is recovered      |
+//! | Closed    | Damage, deletion or shutdown      | No    | No     | A repair, for damage |
+//!
+//! Recovering a partition opens its log again from the checkpoint, and begins a new *generation*.
+//! Recovery may shorten or remove files, so a read that fails in an earlier generation proves no damage.
 
+mod replication;
 mod sequence;
 mod tail;
 mod transactions;
@@ -28,52 +32,61 @@ use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Result, Timestamp};
 
+pub use replication::{Following, Role};
 pub use tail::{Tail, TailBudget};
 
 use crate::disk;
 use crate::log::journal::Backlog;
 use crate::log::{
-    AppendError, Cleaning, Compacted, Head, Log, LogState, Segment, Stored, Swap, SyncJob, View,
+    AppendError, Cleaning, Compacted, Head, Log, LogState, Segment, StoredBatch, Swap, SyncJob,
+    View,
 };
+use replication::Replication;
 
 pub struct Partition {
-    /// What messages call it, such as `partition 0 of topic "orders"`.
+    /// What messages call the partition, such as `partition 0 of topic "orders"`.
     name: String,
-    /// The data folder, for the command that mends it.
+    /// The data folder, which an error names in the command that repairs it.
     root: Arc<Path>,
     settings: TopicSettings,
     condition: Condition,
-    high_watermark: Offset,
+    /// How many times the log has been opened.
+    generation: u64,
+    replication: Replication,
     /// The producers that may write in a transaction, each with its epoch.
     admitted: BTreeMap<i64, i16>,
-    /// Producers with lower ids are older than its topic.
+    /// Producers with lower ids than this are older than the topic.
     pub first_producer_id: i64,
     pub tail: Arc<Tail>,
 }
 
 enum Condition {
     Serving(Log),
-    Failed(Log, Error),
+    Suspended(Log, Error),
     Unopened(Error),
     Closed(Error),
 }
 
-/// What those who wait for a partition need to know of it.
+/// A partition's offsets and state at one moment, for those who wait for them to change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Watermarks {
-    /// 0 if the partition cannot be read.
+    /// The leader epoch. It is 0 if the partition cannot be read, or has never been assigned one.
     pub epoch: u64,
-    /// Records after it may have expired without anyone having looked.
+    /// Rises whenever the log is opened again, after a failure or a truncation.
+    pub generation: u64,
+    /// Records past this offset may have expired too, if no reader has looked since.
     pub start: Offset,
     pub last_stable: Offset,
     pub high_watermark: Offset,
+    /// The end of what a power cut cannot take from this replica.
     pub durable: Offset,
     /// The part of `durable` that is synced in the segments, and not only in the journal.
     pub synced: Offset,
+    /// The log end offset.
     pub written: Offset,
-    /// Whether it takes writes, and so whether `durable` can still rise in this epoch.
+    /// Whether the log takes writes, and so whether `durable` can still rise in this generation.
     pub serving: bool,
-    /// Whether the journal could make it durable up to `written`.
+    /// Whether the journal could make the log durable up to `written`.
     pub can_journal: bool,
     pub compacted: Compacted,
 }
@@ -108,6 +121,7 @@ impl Partition {
         name: String,
         root: Arc<Path>,
         settings: TopicSettings,
+        role: Role,
         log: disk::Result<Log>,
         tail_budget: &Arc<TailBudget>,
     ) -> Partition {
@@ -117,7 +131,8 @@ impl Partition {
             root,
             settings,
             condition: unopened,
-            high_watermark: Offset(0),
+            generation: 0,
+            replication: Replication::new(role),
             admitted: BTreeMap::new(),
             first_producer_id: 0,
             tail: Tail::new(tail_budget, settings),
@@ -133,7 +148,7 @@ impl Partition {
     pub fn configure(&mut self, settings: TopicSettings) {
         self.settings = settings;
         self.tail.configure(settings);
-        self.commit();
+        self.advance_high_watermark();
     }
 
     pub fn watermarks(&self) -> Watermarks {
@@ -141,9 +156,10 @@ impl Partition {
             |_| Watermarks::default(),
             |log| Watermarks {
                 epoch: log.epoch(),
+                generation: self.generation,
                 start: log.start(),
-                last_stable: log.stable_end(self.high_watermark),
-                high_watermark: self.high_watermark,
+                last_stable: log.last_stable(),
+                high_watermark: log.high_watermark(),
                 durable: log.durable_end(),
                 synced: log.synced_end(),
                 written: log.written_end(),
@@ -154,11 +170,11 @@ impl Partition {
         )
     }
 
-    /// Why it takes no writes.
+    /// Why the partition takes no writes, if it takes none.
     pub fn outage(&self) -> Option<&Error> {
         match &self.condition {
             Condition::Serving(_) => None,
-            Condition::Failed(_, why) | Condition::Unopened(why) | Condition::Closed(why) => {
+            Condition::Suspended(_, why) | Condition::Unopened(why) | Condition::Closed(why) => {
                 Some(why)
             }
         }
@@ -167,14 +183,14 @@ impl Partition {
     /// The log, if it can be read.
     pub fn log(&self) -> Result<&Log> {
         match &self.condition {
-            Condition::Serving(log) | Condition::Failed(log, _) => Ok(log),
+            Condition::Serving(log) | Condition::Suspended(log, _) => Ok(log),
             Condition::Unopened(why) | Condition::Closed(why) => Err(why.clone()),
         }
     }
 
     fn readable(&mut self) -> Option<&mut Log> {
         match &mut self.condition {
-            Condition::Serving(log) | Condition::Failed(log, _) => Some(log),
+            Condition::Serving(log) | Condition::Suspended(log, _) => Some(log),
             _ => None,
         }
     }
@@ -182,7 +198,7 @@ impl Partition {
     fn serving(&mut self) -> Result<&mut Log> {
         match &mut self.condition {
             Condition::Serving(log) => Ok(log),
-            Condition::Failed(_, why) | Condition::Unopened(why) | Condition::Closed(why) => {
+            Condition::Suspended(_, why) | Condition::Unopened(why) | Condition::Closed(why) => {
                 Err(why.clone())
             }
         }
@@ -190,28 +206,29 @@ impl Partition {
 
     /// The committed records.
     pub fn view(&self) -> Result<View> {
-        Ok(self.log()?.view(self.high_watermark))
+        self.log().map(|log| log.view(log.high_watermark()))
     }
 
     pub fn stored_bytes(&self) -> u64 {
         self.view().map_or(0, |view| view.segment_sizes().sum())
     }
 
-    /// Writes `batch`, unless it repeats one that is stored. After an error, nothing of it is. A new
-    /// producer is refused if all partitions together remember `max_producers`.
+    /// Stamps and writes `batch`, unless it is a retry of one that is stored. After an error, none of
+    /// it is stored. A new producer is refused if all partitions together remember `max_producers`.
     pub fn append(
         &mut self,
         batch: &mut Batch,
         now: Timestamp,
         max_producers: usize,
     ) -> Result<Appended> {
+        self.check_leading()?;
         self.check_admission(&batch.header)?;
         let first_producer_id = self.first_producer_id;
         let log = self.serving()?;
         if let Some(original) =
             sequence::check(log.producers(), &batch.header, first_producer_id, max_producers)?
         {
-            let Stored { base_offset, count, append_time, .. } = original;
+            let StoredBatch { base_offset, count, append_time, .. } = original;
             return Ok(Appended { base_offset, count, append_time, epoch: log.epoch() });
         }
         let stamp = self.write(now, |log, settings| log.append(batch, now, settings))?;
@@ -224,16 +241,26 @@ impl Partition {
         })
     }
 
+    /// Lets `write` append an entry that this replica stamps as the leader.
     fn write<T>(
         &mut self,
         now: Timestamp,
         write: impl FnOnce(&mut Log, &TopicSettings) -> Result<T, AppendError>,
     ) -> Result<T> {
+        self.check_leading()?;
         self.correct_append_times(now);
+        self.write_log(write)
+    }
+
+    /// Lets `write` append an entry, and acts on the outcome.
+    fn write_log<T>(
+        &mut self,
+        write: impl FnOnce(&mut Log, &TopicSettings) -> Result<T, AppendError>,
+    ) -> Result<T> {
         let settings = self.settings;
         match write(self.serving()?, &settings) {
             Ok(value) => {
-                self.commit();
+                self.advance_high_watermark();
                 Ok(value)
             }
             Err(AppendError::Refused(cause)) => Err(self.report(&cause)),
@@ -257,7 +284,7 @@ impl Partition {
             Ok(()) => log.finish_sync(job),
             Err(cause) => return Err(self.fail(&cause)),
         }
-        self.commit();
+        self.advance_high_watermark();
         Ok(())
     }
 
@@ -273,13 +300,14 @@ impl Partition {
 
     pub fn journalled(&mut self, end: Offset) {
         self.serving().into_iter().for_each(|log| log.journalled(end));
-        self.commit();
+        self.advance_high_watermark();
     }
 
-    fn commit(&mut self) {
-        if let Condition::Serving(log) = &self.condition {
-            let end = if self.settings.sync { log.durable_end() } else { log.written_end() };
-            self.high_watermark = self.high_watermark.max(end);
+    /// Moves the high watermark to the lowest end among the in-sync replicas, this one included.
+    fn advance_high_watermark(&mut self) {
+        if let Condition::Serving(log) = &mut self.condition {
+            let own_end = if self.settings.sync { log.durable_end() } else { log.written_end() };
+            log.advance_high_watermark(own_end.min(self.replication.replicated_end));
         }
     }
 
@@ -290,7 +318,7 @@ impl Partition {
         log.take_unsaved_indexes()
     }
 
-    /// Applies the TTL and the size cap, and returns the same as [`Partition::seal`].
+    /// Applies the TTL and the size cap, and returns the segments whose indexes are still to be saved.
     pub fn enforce_retention(&mut self, now: Timestamp) -> Vec<Segment> {
         self.tail.age();
         self.correct_append_times(now);
@@ -307,24 +335,22 @@ impl Partition {
         }
     }
 
-    /// Takes note that a view from `epoch` found everything below `start` to have expired.
-    pub fn expire(&mut self, start: Offset, epoch: u64) {
-        if let Some(log) = self.readable().filter(|log| log.epoch() == epoch) {
-            log.expire(start);
-        }
+    /// Moves the start up to `start` at once, because every record below it has expired.
+    pub fn expire(&mut self, start: Offset) {
+        self.readable().into_iter().for_each(|log| log.expire(start));
     }
 
-    /// Moves the start with the next checkpoint, to an offset that was read in `epoch`.
+    /// Moves the start with the next checkpoint, to an offset that was read in `epoch`. The start
+    /// stops at the high watermark.
     pub fn trim(&mut self, start: Offset, epoch: u64) -> Result<()> {
         let log = self.serving()?;
-        let start = log.truncate_to_epoch(start, epoch);
-        log.trim(start);
+        log.trim(log.truncate_to_epoch(start, epoch).min(log.high_watermark()));
         Ok(())
     }
 
     /// What the checkpoint should say, if that may have changed.
     pub fn changed_state(&mut self) -> Option<LogState> {
-        self.readable().filter(|log| log.needs_checkpoint()).map(Log::durable_state)
+        self.readable().filter(|log| log.needs_checkpoint()).map(Log::settled_state)
     }
 
     /// See [`Log::checkpointed`].
@@ -353,7 +379,7 @@ impl Partition {
         self.serving().map(|log| log.hasten_cut(now))
     }
 
-    /// Takes in a swap, or gives it back if its cleaning is out of date.
+    /// Installs a cleaning's new segments, or gives them back if the cleaning is out of date.
     pub fn install(&mut self, cleaning: &Cleaning, swap: Swap) -> Result<(), Swap> {
         self.tail.clear();
         match &mut self.condition {
@@ -363,21 +389,26 @@ impl Partition {
     }
 
     pub fn needs_recovery(&self) -> bool {
-        matches!(self.condition, Condition::Failed(..) | Condition::Unopened(_))
+        matches!(self.condition, Condition::Suspended(..) | Condition::Unopened(_))
     }
 
-    /// Takes in the outcome of opening the log afresh.
+    /// Takes in the outcome of opening the log again.
     pub fn recovered(&mut self, log: disk::Result<Log>) {
         match (log, &self.condition) {
             (_, Condition::Serving(_) | Condition::Closed(_)) => {}
-            (Ok(log), _) => {
+            (Ok(mut log), _) => {
+                // The checkpoint may lag behind the high watermark that this replica knew.
+                log.advance_high_watermark(self.watermarks().high_watermark.min(log.written_end()));
                 self.tail.clear();
-                self.high_watermark = log.durable_end();
+                self.generation += 1;
                 self.condition = Condition::Serving(log);
+                let role = if self.role() == Role::Alone { Role::Alone } else { Role::Follower };
+                self.replication = Replication::new(role);
+                self.advance_high_watermark();
             }
             (Err(cause), _) => {
                 let why = self.report(&cause);
-                if let Condition::Failed(_, old) | Condition::Unopened(old) = &mut self.condition
+                if let Condition::Suspended(_, old) | Condition::Unopened(old) = &mut self.condition
                     && *old != why
                 {
                     tracing::error!("{why}; it takes no writes until that passes");
@@ -387,7 +418,8 @@ impl Partition {
         }
     }
 
-    /// What to tell a caller for whom one of the partition's files failed. Damage closes it.
+    /// The error for a caller for whom one of the partition's files failed. Damage also closes the
+    /// partition.
     pub fn report(&mut self, cause: &disk::Error) -> Error {
         let name = &self.name;
         if cause.is_damage() {
@@ -404,12 +436,11 @@ impl Partition {
         kind.because(format!("{name} is not available: {cause}"))
     }
 
-    /// Like [`Partition::report`], for a view from `epoch`. Recovery may since have removed files
-    /// that the view counted on, which is no damage.
-    pub fn report_read(&mut self, cause: &disk::Error, epoch: u64) -> Error {
-        match self.log().map(Log::epoch) {
+    /// Like [`Partition::report`], for a read of a view that was taken in `generation`.
+    pub fn report_read(&mut self, cause: &disk::Error, generation: u64) -> Error {
+        match self.log() {
             Err(why) => why,
-            Ok(current) if current == epoch && !self.needs_recovery() => self.report(cause),
+            Ok(_) if generation == self.generation && !self.needs_recovery() => self.report(cause),
             Ok(_) => ErrorKind::Unavailable.because(format!("{} is being recovered", self.name)),
         }
     }
@@ -417,12 +448,17 @@ impl Partition {
     fn fail(&mut self, cause: &disk::Error) -> Error {
         let why = self.report(cause);
         tracing::error!("{why}; it takes no writes until it has been recovered");
+        self.suspend(why.clone());
+        why
+    }
+
+    /// Makes writes fail with `why` until the partition is recovered.
+    fn suspend(&mut self, why: Error) {
         let placeholder = Condition::Unopened(why.clone());
         self.condition = match std::mem::replace(&mut self.condition, placeholder) {
-            Condition::Serving(log) => Condition::Failed(log, why.clone()),
+            Condition::Serving(log) => Condition::Suspended(log, why),
             other => other,
         };
-        why
     }
 
     /// From now on, everything fails with `why`.

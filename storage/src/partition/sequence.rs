@@ -18,7 +18,7 @@
 use tidelog_protocol::batch::{Header, Producer};
 use tidelog_protocol::{ErrorKind, Result};
 
-use crate::log::{ProducerState, Producers, Stored};
+use crate::log::{ProducerState, Producers, StoredBatch};
 
 /// Where the batch was stored before, if it is a repeat.
 pub fn check(
@@ -26,7 +26,7 @@ pub fn check(
     batch: &Header,
     first_producer_id: i64,
     max_producers: usize,
-) -> Result<Option<Stored>> {
+) -> Result<Option<StoredBatch>> {
     let Producer { id: id @ 0.., epoch, sequence } = batch.producer else { return Ok(None) };
     let expected = match producers.get(id) {
         None if producers.in_all_logs() >= max_producers => {
@@ -38,20 +38,21 @@ pub fn check(
         None if producers.may_have_forgotten(id) => sequence,
         None if id < first_producer_id && !batch.is_transactional() => sequence,
         None => 0,
-        Some(trail) if epoch < trail.epoch => {
+        Some(state) if epoch < state.epoch => {
             return Err(ErrorKind::ProducerFenced.because(format!(
                 "producer {id} sent epoch {epoch}, but has since written with epoch {}",
-                trail.epoch
+                state.epoch
             )));
         }
-        Some(trail) if epoch > trail.epoch => 0,
+        Some(state) if epoch > state.epoch => 0,
         Some(ProducerState { batches, .. }) => {
-            let is_same = |old: &&Stored| old.sequence == sequence && old.count == batch.span;
+            let is_same = |old: &&StoredBatch| old.sequence == sequence && old.count == batch.span;
             if let Some(original) = batches.iter().find(is_same) {
                 return Ok(Some(*original));
             }
-            let next =
-                |last: &Stored| Producer { id, epoch, sequence: last.sequence }.after(last.count);
+            let next = |last: &StoredBatch| {
+                Producer { id, epoch, sequence: last.sequence }.after(last.count)
+            };
             batches.last().map_or(0, |last| next(last).sequence)
         }
     };

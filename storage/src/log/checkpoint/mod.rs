@@ -1,16 +1,22 @@
 //! The checkpoint: one file that says, for every log, which segments it has and how far they are
-//! durable. One sync covers all logs.
+//! settled. One sync covers all logs.
 //!
 //! The file has a segment's format. Each write is one entry, and so is atomic. The file is replaced
 //! by a snapshot at start-up, when it has grown, and after any write that failed.
 //!
-//! | Record's key              | Record's value                                          |
-//! |---------------------------|---------------------------------------------------------|
-//! | topic UUID, partition u32 | A [`LogState`], or null to forget the log               |
-//! | empty                     | The run's record                                        |
+//! | Record's key                       | Record's value                            |
+//! |------------------------------------|-------------------------------------------|
+//! | topic UUID, partition u32          | A [`LogState`], or null to forget the log |
+//! | topic UUID, partition u32, byte 1  | The log's own leader epoch, u64           |
+//! | empty                              | The run's record                          |
 //!
-//! The run's record has the epoch u64, a byte that is 1 if the broker has stopped, and the two times
-//! i64 of a [`SavedClock`]. Format 1 lacks those times.
+//! The run's record has the base epoch u64, a byte that is 1 if the broker has stopped, and the two
+//! times i64 of a [`SavedClock`]. Format 1 lacks those times, and has no log with an epoch of its own.
+//!
+//! A log gets an epoch of its own when one is assigned to it, or when it is recovered while the broker
+//! runs. A log that has no other replica opens in that epoch or in the *base epoch*, whichever is later.
+//! A crash can cost any log its unsynced tail, even a log that no checkpoint has mentioned yet. So an
+//! unclean start raises the base epoch past every epoch in the folder.
 
 mod journal;
 mod salvage;
@@ -39,15 +45,19 @@ const SLACK_BYTES: u64 = 1 << 20;
 /// A snapshot is written twice. The second says that the first was synced, and either is enough for
 /// a repair.
 const SNAPSHOT_ENTRIES: u64 = 2;
+/// Follows the log's id in the key of its leader epoch.
+const EPOCH_KEY_SUFFIX: u8 = 1;
 
 pub struct Checkpoints {
     store: Arc<Store>,
     logs: BTreeMap<LogId, LogState>,
-    epoch: u64,
+    base_epoch: u64,
+    own_epochs: BTreeMap<LogId, u64>,
+    /// Whether the broker has stopped cleanly.
     stopped: bool,
-    /// As it was read. There is none in a new folder, or in one of format 1.
+    /// The clock as it was read. A new folder has none, and nor has one of format 1.
     saved_clock: Option<SavedClock>,
-    /// `None` if the file may not hold all of the above.
+    /// `None` if the file may lack some of the fields above, so that the next write is a snapshot.
     file: Option<Appender>,
     /// An unfinished write that is still to be set aside.
     torn: Option<(Arc<dyn File>, Range<u64>)>,
@@ -67,13 +77,16 @@ impl Checkpoints {
         Checkpoints::load(store)?.begin_run()
     }
 
-    /// Unless the last run ended with [`Checkpoints::close`], a new epoch begins.
+    /// Records that the broker is running. Unless the last run ended with [`Checkpoints::close`], a
+    /// new base epoch begins.
     pub fn begin_run(mut self) -> Result<Checkpoints> {
-        if self.epoch > 0 && !self.stopped {
+        if self.base_epoch > 0 && !self.stopped {
             tracing::warn!("the last run did not stop cleanly; recovering");
         }
         self.resume_clock();
-        self.epoch += u64::from(!self.stopped);
+        if !self.stopped {
+            self.base_epoch = self.latest_epoch() + 1;
+        }
         self.stopped = false;
         self.rewrite()?;
         Ok(self)
@@ -104,13 +117,18 @@ impl Checkpoints {
     }
 
     fn empty(store: &Arc<Store>) -> Checkpoints {
-        let (logs, epoch, stopped, saved_clock, file, torn) = Default::default();
-        Checkpoints { store: store.clone(), logs, epoch, stopped, saved_clock, file, torn }
+        let (logs, base_epoch, own_epochs, stopped, saved_clock, file, torn) = Default::default();
+        let store = store.clone();
+        Checkpoints { store, logs, base_epoch, own_epochs, stopped, saved_clock, file, torn }
     }
 
-    /// What a run in `epoch` would have left that crashed with these logs.
+    /// The checkpoint of a broker that has these logs, and crashed in `epoch`.
     pub(super) fn of(store: &Arc<Store>, logs: Vec<(LogId, LogState)>, epoch: u64) -> Checkpoints {
-        Checkpoints { logs: logs.into_iter().collect(), epoch, ..Checkpoints::empty(store) }
+        Checkpoints {
+            logs: logs.into_iter().collect(),
+            base_epoch: epoch,
+            ..Checkpoints::empty(store)
+        }
     }
 
     /// Replaces the file with a snapshot.
@@ -129,8 +147,19 @@ impl Checkpoints {
         self.logs.keys().copied()
     }
 
-    pub fn epoch(&self) -> u64 {
-        self.epoch
+    /// The last leader epoch that was recorded for `log` itself, or 0.
+    pub fn own_epoch(&self, log: LogId) -> u64 {
+        self.own_epochs.get(&log).copied().unwrap_or(0)
+    }
+
+    /// The leader epoch in which `log` opens if it has no other replica.
+    pub fn epoch_alone(&self, log: LogId) -> u64 {
+        self.own_epoch(log).max(self.base_epoch)
+    }
+
+    /// No log of the folder has been in a later epoch than this.
+    pub fn latest_epoch(&self) -> u64 {
+        self.own_epochs.values().copied().fold(self.base_epoch, u64::max)
     }
 
     pub fn state(&self, log: LogId) -> LogState {
@@ -154,9 +183,28 @@ impl Checkpoints {
             if let Some(record) = &record {
                 known.apply(record).expect("what was just encoded can be decoded");
                 self.logs.insert(log, known);
+            } else {
+                self.own_epochs.remove(&log);
             }
             push_log(&mut records, log, record);
         }
+        self.append(records)
+    }
+
+    /// Durably raises the logs' own leader epochs. No log may use an epoch before this has returned,
+    /// or the next start could use the same epoch again.
+    pub fn raise_epochs(&mut self, epochs: impl IntoIterator<Item = (LogId, u64)>) -> Result<()> {
+        let mut records = self.run_record();
+        for (log, epoch) in epochs {
+            let epoch = epoch.max(self.own_epoch(log));
+            self.own_epochs.insert(log, epoch);
+            push_epoch(&mut records, log, epoch);
+        }
+        self.append(records)
+    }
+
+    /// Makes `records` durable, which have been applied in memory.
+    fn append(&mut self, records: Builder) -> Result<()> {
         match self.file.take() {
             Some(mut file) if file.len < 4 * file.snapshot_len + SLACK_BYTES => {
                 let entry = encode_entry(&records.into_batch(), file.salt, file.len, file.entries);
@@ -169,13 +217,6 @@ impl Checkpoints {
             }
             _ => self.write_snapshot(),
         }
-    }
-
-    /// Begins a new epoch durably, for a log that is recovered while the broker runs.
-    pub fn begin_epoch(&mut self) -> Result<u64> {
-        self.epoch += 1;
-        // No log may open in an epoch that is not durable, since the next start could use it again.
-        self.write([]).map(|()| self.epoch).inspect_err(|_| self.epoch -= 1)
     }
 
     /// Records that nothing was left unsynced, so that the next run goes on in the same epoch.
@@ -191,7 +232,7 @@ impl Checkpoints {
     fn run_record(&self) -> Builder {
         let mut records = Builder::default();
         let (mut value, clock) = (Vec::new(), self.store.clock.save());
-        value.put_u64_le(self.epoch);
+        value.put_u64_le(self.base_epoch);
         value.put_u8(self.stopped.into());
         value.put_i64_le(clock.trusted.0);
         value.put_i64_le(clock.latest_trusted.0);
@@ -206,6 +247,7 @@ impl Checkpoints {
         for (log, state) in &self.logs {
             push_log(&mut records, *log, Some(state.encode(&LogState::default())));
         }
+        self.own_epochs.iter().for_each(|(log, epoch)| push_epoch(&mut records, *log, *epoch));
         let mut bytes =
             FileHeader { log: LogId::CHECKPOINTS, base_offset: Offset(0), salt }.encode().to_vec();
         let records = records.into_batch();
@@ -262,7 +304,7 @@ impl Checkpoints {
         let mut key = record.key.unwrap_or_default();
         if key.is_empty() {
             let mut value = record.value.unwrap_or_default();
-            (self.epoch, self.stopped) = (value.try_get_u64_le()?, value.try_get_u8()? == 1);
+            (self.base_epoch, self.stopped) = (value.try_get_u64_le()?, value.try_get_u8()? == 1);
             if !value.is_empty() {
                 let trusted = Timestamp(value.try_get_i64_le()?);
                 let latest_trusted = Timestamp(value.try_get_i64_le()?);
@@ -273,8 +315,14 @@ impl Checkpoints {
         let log = LogId::take_from(&mut key)
             .ok_or(TryGetError { requested: 20, available: key.len() })?;
         match record.value {
+            Some(mut value) if key == [EPOCH_KEY_SUFFIX] => {
+                self.own_epochs.insert(log, value.try_get_u64_le()?);
+            }
             Some(value) => self.logs.entry(log).or_default().apply(value)?,
-            None => drop(self.logs.remove(&log)),
+            None => {
+                self.logs.remove(&log);
+                self.own_epochs.remove(&log);
+            }
         }
         Ok(())
     }
@@ -282,4 +330,9 @@ impl Checkpoints {
 
 fn push_log(records: &mut Builder, log: LogId, value: Option<Vec<u8>>) {
     records.push(Timestamp(0), Some(&log.to_bytes()), value.as_deref(), std::iter::empty());
+}
+
+fn push_epoch(records: &mut Builder, log: LogId, epoch: u64) {
+    let key = [log.to_bytes(), vec![EPOCH_KEY_SUFFIX]].concat();
+    records.push(Timestamp(0), Some(&key), Some(&epoch.to_le_bytes()), std::iter::empty());
 }

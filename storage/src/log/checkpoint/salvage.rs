@@ -60,12 +60,13 @@ impl Checkpoints {
     /// Forgets every other log, as of the next [`Checkpoints::rewrite`].
     pub fn retain(&mut self, is_kept: impl Fn(&LogId) -> bool) {
         self.logs.retain(|log, _| is_kept(log));
+        self.own_epochs.retain(|log, _| is_kept(log));
     }
 
     /// Puts `state` in place of all that is known of a log, as of the next [`Checkpoints::rewrite`].
     /// The next run begins a new epoch.
     pub fn overrule(&mut self, log: LogId, state: LogState) {
-        (self.epoch, self.stopped) = (self.epoch.max(state.epochs.last()), false);
+        (self.base_epoch, self.stopped) = (self.base_epoch.max(state.epochs.last()), false);
         self.logs.insert(log, state);
     }
 }

@@ -19,12 +19,12 @@
 use bytes::{Buf, BufMut, TryGetError};
 use tidelog_protocol::{Offset, Timestamp};
 
-use crate::log::epochs::Epochs;
+use crate::log::epochs::{EpochStart, Epochs};
 use crate::log::format::Salt;
 use crate::log::journal::JournalUse;
-use crate::log::producers::{ProducerState, Roll, Stored};
+use crate::log::producers::{ProducerState, ProducerTable, StoredBatch};
 use crate::log::summary::Summary;
-use crate::log::{Compacted, Tip};
+use crate::log::{Compacted, LogEnd};
 
 const FLAG_REWRITTEN: u32 = 1;
 const FLAG_TOMBSTONES: u32 = 2;
@@ -34,18 +34,18 @@ const NOT_OPEN: Offset = Offset(u64::MAX);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LogState {
     pub(in crate::log) start: Offset,
-    pub(in crate::log) tip: Tip,
+    pub(in crate::log) tip: LogEnd,
     pub(in crate::log) compacted: Compacted,
     /// How far trims have moved the start, and how far the trimmed records have left the disk.
     pub(in crate::log) trimmed_to: Offset,
-    pub(in crate::log) cut_to: Offset,
+    pub(in crate::log) erased_to: Offset,
     pub(in crate::log) journal: JournalUse,
     /// Whether the last segment's file may hold entries past the tip.
     pub(in crate::log) may_grow: bool,
     pub(in crate::log) epochs: Epochs,
     pub(in crate::log) segments: Vec<Summary>,
     /// From the checkpoint, all of them. On the way to it, only those that have changed.
-    pub(in crate::log) producers: Roll,
+    pub(in crate::log) producers: ProducerTable,
 }
 
 impl LogState {
@@ -67,9 +67,9 @@ impl LogState {
         out.put_u64_le(self.compacted.cleaned_to.0);
         out.put_u8(self.may_grow.into());
         out.put_u32_le(self.epochs.0.len() as u32);
-        for (epoch, first) in &self.epochs.0 {
+        for EpochStart { epoch, offset } in &self.epochs.0 {
             out.put_u64_le(*epoch);
-            out.put_u64_le(first.0);
+            out.put_u64_le(offset.0);
         }
         let kept = self.segments.iter().zip(&previous.segments).take_while(|(a, b)| a == b).count();
         out.put_u32_le(kept as u32);
@@ -77,7 +77,7 @@ impl LogState {
         self.segments[kept..].iter().for_each(|segment| put_summary(&mut out, segment));
         put_producers(&mut out, &self.producers);
         out.put_u64_le(self.trimmed_to.0);
-        out.put_u64_le(self.cut_to.0);
+        out.put_u64_le(self.erased_to.0);
         out.put_u64_le(self.compacted.purged_to.0);
         out.put_i64_le(self.compacted.purged_at.0);
         out.put_u8(self.journal as u8);
@@ -88,7 +88,7 @@ impl LogState {
     pub(in crate::log) fn apply(&mut self, mut record: &[u8]) -> Result<(), TryGetError> {
         let record = &mut record;
         self.start = get_offset(record)?;
-        self.tip = Tip {
+        self.tip = LogEnd {
             end: get_offset(record)?,
             entries: record.try_get_u64_le()?,
             append_time: get_time(record)?,
@@ -97,7 +97,8 @@ impl LogState {
         self.may_grow = record.try_get_u8()? != 0;
         self.epochs.0.clear();
         for _ in 0..record.try_get_u32_le()? {
-            self.epochs.0.push((record.try_get_u64_le()?, get_offset(record)?));
+            let (epoch, offset) = (record.try_get_u64_le()?, get_offset(record)?);
+            self.epochs.0.push(EpochStart { epoch, offset });
         }
         self.segments.truncate(record.try_get_u32_le()? as usize);
         for _ in 0..record.try_get_u32_le()? {
@@ -109,7 +110,7 @@ impl LogState {
             self.trimmed_to = self.start;
             return Ok(());
         }
-        (self.trimmed_to, self.cut_to) = (get_offset(record)?, get_offset(record)?);
+        (self.trimmed_to, self.erased_to) = (get_offset(record)?, get_offset(record)?);
         self.compacted.purged_to = get_offset(record)?;
         self.compacted.purged_at = get_time(record)?;
         self.journal = match record.try_get_u8()? {
@@ -121,17 +122,17 @@ impl LogState {
     }
 }
 
-fn put_producers(out: &mut Vec<u8>, producers: &Roll) {
+fn put_producers(out: &mut Vec<u8>, producers: &ProducerTable) {
     out.put_i64_le(producers.forgotten_below);
-    out.put_u32_le(producers.trails.len() as u32);
-    for (id, trail) in &producers.trails {
+    out.put_u32_le(producers.states.len() as u32);
+    for (id, state) in &producers.states {
         out.put_i64_le(*id);
-        out.put_i16_le(trail.epoch);
-        out.put_u64_le(trail.end.0);
-        out.put_i64_le(trail.last_append.0);
-        out.put_u64_le(trail.open_since.unwrap_or(NOT_OPEN).0);
-        out.put_u8(trail.batches.len() as u8);
-        for batch in &trail.batches {
+        out.put_i16_le(state.epoch);
+        out.put_u64_le(state.end.0);
+        out.put_i64_le(state.last_append.0);
+        out.put_u64_le(state.open_since.unwrap_or(NOT_OPEN).0);
+        out.put_u8(state.batches.len() as u8);
+        for batch in &state.batches {
             out.put_i32_le(batch.sequence);
             out.put_u32_le(batch.count);
             out.put_u64_le(batch.base_offset.0);
@@ -140,7 +141,7 @@ fn put_producers(out: &mut Vec<u8>, producers: &Roll) {
     }
 }
 
-fn apply_producers(producers: &mut Roll, record: &mut &[u8]) -> Result<(), TryGetError> {
+fn apply_producers(producers: &mut ProducerTable, record: &mut &[u8]) -> Result<(), TryGetError> {
     producers.forgotten_below = record.try_get_i64_le()?;
     for _ in 0..record.try_get_u32_le()? {
         let (id, epoch) = (record.try_get_i64_le()?, record.try_get_i16_le()?);
@@ -148,7 +149,7 @@ fn apply_producers(producers: &mut Roll, record: &mut &[u8]) -> Result<(), TryGe
         let open_since = Some(get_offset(record)?).filter(|first| *first != NOT_OPEN);
         let mut batches = Vec::new();
         for _ in 0..record.try_get_u8()? {
-            batches.push(Stored {
+            batches.push(StoredBatch {
                 sequence: record.try_get_i32_le()?,
                 count: record.try_get_u32_le()?,
                 base_offset: get_offset(record)?,
@@ -156,10 +157,10 @@ fn apply_producers(producers: &mut Roll, record: &mut &[u8]) -> Result<(), TryGe
             });
         }
         if end == Offset(0) {
-            producers.trails.remove(&id);
+            producers.states.remove(&id);
         } else {
             producers
-                .trails
+                .states
                 .insert(id, ProducerState { epoch, batches, open_since, end, last_append });
         }
     }

@@ -29,18 +29,18 @@ impl Log {
         settings: &TopicSettings,
         forced_to: Option<Offset>,
     ) -> Option<Cleaning> {
-        // An unsynced record may yet be lost, so it must not displace a durable one.
-        let durable =
-            &self.sealed[..self.sealed.partition_point(|each| each.end <= self.durable.end)];
+        // A record that may yet be lost or truncated must not displace one that is settled.
+        let settled_end = self.settled_end();
+        let settled = &self.sealed[..self.sealed.partition_point(|each| each.end <= settled_end)];
         let old_enough =
             |each: &Segment| now.since(each.last_append) >= settings.min_compaction_lag;
-        let stable = self.stable_end(self.durable.end);
+        let stable = self.last_stable().min(settled_end).max(self.start);
         let cleanable =
-            &durable[..durable.partition_point(|it| old_enough(it) && it.base < stable)];
+            &settled[..settled.partition_point(|it| old_enough(it) && it.base < stable)];
         if !settings.compact || !self.is_due(cleanable, stable, now, settings, forced_to) {
             return self.plan_cut(now, settings).filter(|_| forced_to.is_none());
         }
-        let mut dirty = self.view(self.durable.end).committed(stable);
+        let mut dirty = self.view(settled_end).committed(stable);
         dirty.start = dirty.start.max(self.compacted.cleaned_to);
         Some(Cleaning { dirty: Some(dirty), ..self.cleaning_of(cleanable, now, settings) })
     }
@@ -48,7 +48,7 @@ impl Log {
     /// The cleaning that only takes the expired and trimmed records out of the oldest segment, if that
     /// is due.
     pub fn plan_cut(&self, now: Timestamp, settings: &TopicSettings) -> Option<Cleaning> {
-        let oldest = self.sealed.get(..1).filter(|oldest| oldest[0].end <= self.durable.end)?;
+        let oldest = self.sealed.get(..1).filter(|oldest| oldest[0].end <= self.settled_end())?;
         self.needs_cut(now, settings).then(|| self.cleaning_of(oldest, now, settings))
     }
 
@@ -70,7 +70,7 @@ impl Log {
             inputs: inputs.iter().cloned().collect(),
             start: self.start,
             expired_at: expiry_cutoff(now, settings),
-            log_end: self.durable.end,
+            log_end: self.settled_end(),
             dirty: None,
             keys: None,
             unmarked: Default::default(),
@@ -118,9 +118,9 @@ impl Log {
         self.replaced.extend(old.filter(|old| kept.as_ref().is_none_or(|kept| !kept.is(old))));
         self.order_append_times();
         // A later segment may be the one that the start lies in.
-        let cut_to = swap.start.min(old_end);
-        if first == 0 && cut_to > self.cut_to {
-            (self.cut_to, self.last_cut) = (cut_to, Some(swap.planned_at));
+        let erased_to = swap.start.min(old_end);
+        if first == 0 && erased_to > self.erased_to {
+            (self.erased_to, self.last_erased) = (erased_to, Some(swap.planned_at));
         }
         let compacted = &mut self.compacted;
         compacted.cleaned_to = compacted.cleaned_to.max(swap.cleaned_to);

@@ -78,7 +78,7 @@ impl Log {
 
     pub(in crate::log) fn suits_journal(&self) -> bool {
         let backlog = self.writer.backlog.as_ref();
-        backlog.is_some_and(|it| it.first <= self.durable_end() && it.place.base < self.durable.end)
+        backlog.is_some_and(|it| it.first <= self.durable_end() && it.place.base < self.synced.end)
     }
 
     /// What would do that, if it costs at most `room`, and the end that it would make durable.
@@ -90,6 +90,5 @@ impl Log {
 
     pub fn journalled(&mut self, end: Offset) {
         self.journalled = end;
-        self.producers.release(end);
     }
 }

@@ -54,7 +54,7 @@ impl Log {
     /// What the next checkpoint says. A log stops using the journal before the checkpoint says so.
     pub(in crate::log) fn next_journal_use(&mut self) -> JournalUse {
         let membership = &mut self.writer.membership;
-        membership.is_granted &= membership.is_wanted || self.written != self.durable;
+        membership.is_granted &= membership.is_wanted || self.written != self.synced;
         match membership.is_wanted || membership.is_granted {
             true => JournalUse::InUse,
             false => JournalUse::Unused,

@@ -31,7 +31,7 @@ use super::{LogId, Store};
 use crate::disk::{self, File, Result};
 
 /// One of the journal's files, and what it has been given since it was last wiped.
-pub struct Lap {
+pub struct JournalFile {
     store: Arc<Store>,
     file: Arc<dyn File>,
     capacity: u64,
@@ -58,9 +58,9 @@ fn zero(file: &dyn File, end: u64) -> Result<()> {
     starts.try_for_each(|at| file.write(at, &[&zeros[..zeros.len().min((end - at) as usize)]]))
 }
 
-impl Lap {
+impl JournalFile {
     /// Makes the file with this number, 0 or 1, in place of one that is of no more use.
-    pub fn create(store: &Arc<Store>, number: usize, capacity: u64) -> Result<Lap> {
+    pub fn create(store: &Arc<Store>, number: usize, capacity: u64) -> Result<JournalFile> {
         let (disk, path, salt) = (&store.env.disk, path(store, number), store.new_salt());
         disk.replace(&path, |file| {
             file.write(0, &[&header(salt, capacity)])
@@ -68,12 +68,12 @@ impl Lap {
                 .and_then(|()| file.sync())
         })?;
         disk.sync_folder(disk::parent(&path))?;
-        Ok(Lap::empty(store.clone(), disk.open(&path)?, capacity, salt))
+        Ok(JournalFile::empty(store.clone(), disk.open(&path)?, capacity, salt))
     }
 
-    fn empty(store: Arc<Store>, file: Arc<dyn File>, capacity: u64, salt: Salt) -> Lap {
+    fn empty(store: Arc<Store>, file: Arc<dyn File>, capacity: u64, salt: Salt) -> JournalFile {
         let (len, logs) = (FILE_HEADER_LEN as u64, BTreeSet::new());
-        Lap { store, file, capacity, salt, len, entries: 0, logs, is_broken: false }
+        JournalFile { store, file, capacity, salt, len, entries: 0, logs, is_broken: false }
     }
 
     /// The logs that have to be synced before it may be wiped.
@@ -107,14 +107,14 @@ impl Lap {
     }
 
     /// Empties it, once its logs are synced. No record outlives its TTL here.
-    pub fn wipe(self) -> Result<Lap> {
-        let Lap { store, file, capacity, len, .. } = self;
+    pub fn wipe(self) -> Result<JournalFile> {
+        let JournalFile { store, file, capacity, len, .. } = self;
         // A new salt comes first, or half-wiped entries would look like damage.
         let salt = store.new_salt();
         file.write(0, &[&header(salt, capacity)])?;
         file.sync()?;
         zero(&*file, len)?;
         file.sync()?;
-        Ok(Lap::empty(store, file, capacity, salt))
+        Ok(JournalFile::empty(store, file, capacity, salt))
     }
 }

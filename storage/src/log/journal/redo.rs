@@ -15,7 +15,7 @@ use bytes::Bytes;
 use tidelog_protocol::Offset;
 
 use super::backlog::Place;
-use super::{Lap, path};
+use super::{JournalFile, path};
 use crate::disk::{Error, File, Result, UNFINISHED};
 use crate::log::format::{FILE_HEADER_LEN, FileHeader, MAGIC, Salt};
 use crate::log::recovery::{copy_aside, was_synced};
@@ -118,7 +118,7 @@ impl LeftoverJournal {
     }
 }
 
-impl Lap {
+impl JournalFile {
     /// Makes what it holds of one log durable in the segments, for a log that cannot do so itself.
     pub fn redo(&self, log: LogId) -> Result<()> {
         if !self.logs.contains(&log) {

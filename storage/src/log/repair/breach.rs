@@ -9,7 +9,7 @@ use super::{Finding, Gap, Held, Step};
 use crate::disk::Error;
 use crate::log::format::{Head, Stamp};
 use crate::log::journal::JournalUse;
-use crate::log::{Outcome, Tip};
+use crate::log::{LogEnd, Outcome};
 
 /// More than any partition takes between two checkpoints.
 const MARGIN: u64 = 1 << 31;
@@ -114,7 +114,7 @@ impl Walk<'_> {
         if held > Held::Records && (end > self.vouched || !self.is_whole) {
             self.unmarked.doubt();
         }
-        let Tip { append_time, entries: index, .. } = self.audit.state.tip;
+        let LogEnd { append_time, entries: index, .. } = self.audit.state.tip;
         let epoch = self.audit.state.epochs.last();
         let latest = Stamp { append_time, epoch, index, synced: 0, cleaned_at: None, marker: None };
         let stamp = Stamp { cleaned_at: None, marker: None, ..self.stamp.unwrap_or(latest) };

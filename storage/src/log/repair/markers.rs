@@ -55,7 +55,7 @@ impl Unmarked {
         let (doubtful, known): (Vec<_>, Vec<_>) =
             self.open.into_iter().partition(|(_, run)| run.is_in_doubt);
         for (id, run) in known {
-            let open_since = audit.state.producers.trails.get(&id).and_then(|it| it.open_since);
+            let open_since = audit.state.producers.states.get(&id).and_then(|it| it.open_since);
             audit.place_marker(id, &run, open_since.unwrap_or(NEVER));
         }
         // Left open, an aborted transaction would be committed with its producer's next. So those
@@ -64,9 +64,9 @@ impl Unmarked {
             doubtful.into_iter().partition(|(_, run)| run.resumed.is_some());
         for (id, run) in resumed.into_iter().chain(silent) {
             if audit.place_marker(id, &run, run.resumed.unwrap_or(NEVER))
-                && let Some(trail) = audit.state.producers.trails.get_mut(&id)
+                && let Some(state) = audit.state.producers.states.get_mut(&id)
             {
-                trail.open_since = run.resumed;
+                state.open_since = run.resumed;
             }
         }
     }

@@ -11,12 +11,10 @@ use crate::log::cleaner::output::Output;
 use crate::log::format::{Marker, Salt, Stamp};
 use crate::log::journal::JournalUse;
 use crate::log::recovery::{copy_aside, set_aside};
+use crate::log::replication::MAX_SPAN;
 use crate::log::retention::SegmentLimits;
 use crate::log::scan::{BULK_READ, Scanner};
 use crate::log::{Log, LogState, Outcome, QUARANTINE, REPAIRING, Segment};
-
-/// The most offsets that one batch can span.
-const MAX_SPAN: u64 = i32::MAX as u64;
 
 impl Audit {
     /// Sets the damaged bytes aside and writes new segments. Returns what the checkpoint has to say.
@@ -109,8 +107,7 @@ impl Audit {
 fn fill(Gap { offsets, stamp, markers, .. }: &Gap, output: &mut Output) -> Result<()> {
     let mut next = offsets.start;
     let mut push = |mut batch: Batch, marker| {
-        batch.header.base_offset = next;
-        batch.header.epoch = i32::try_from(stamp.epoch).unwrap_or(i32::MAX);
+        stamp.place(&mut batch, next);
         next = batch.header.end_offset();
         output.push(Stamp { marker, ..*stamp }, &batch)
     };

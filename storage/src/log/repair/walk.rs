@@ -45,7 +45,7 @@ pub fn run(audit: &mut Audit, is_whole: bool, visit: &mut dyn FnMut(&Entry)) -> 
         }
     }
     walk.audit.state.tip.end = walk.reach_end();
-    walk.audit.state.producers = walk.producers.roll();
+    walk.audit.state.producers = walk.producers.table();
     walk.unmarked.mark(walk.audit);
     Ok(())
 }

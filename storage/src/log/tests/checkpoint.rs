@@ -69,7 +69,7 @@ fn only_an_unclean_stop_begins_an_epoch() {
     assert_eq!(rig.log.epoch(), first);
     let mut rig = rig.cut_power().start().unwrap();
     assert_eq!(rig.log.epoch(), first + 1);
-    assert_eq!(rig.checkpoints.begin_epoch().unwrap(), first + 2);
+    assert_eq!(rig.raise_epoch().unwrap(), first + 2);
     assert_eq!(rig.cut_power().start().unwrap().log.epoch(), first + 3);
 }
 
@@ -78,7 +78,7 @@ fn next_write_makes_up_for_a_failed_one() {
     let mut rig = Rig::new(keeping());
     rig.put("a", "1");
     rig.sync();
-    let state = rig.log.durable_state();
+    let state = rig.log.settled_state();
     rig.sim().inject(1, Fault::Fail(ErrorKind::Other));
     assert!(rig.checkpoints.write([(ID, Some(&state))]).is_err());
     assert!(rig.checkpoints.is_behind());
@@ -96,7 +96,7 @@ fn forgotten_log_stays_forgotten() {
 #[test]
 fn checkpoint_file_stays_bounded() {
     let mut rig = Rig::new(keeping());
-    let state = LogState { start: Offset(0), cut_to: Offset(5), ..LogState::default() };
+    let state = LogState { start: Offset(0), erased_to: Offset(5), ..LogState::default() };
     let logs = || (1..200).map(|partition| (LogId { partition, ..ID }, Some(&state)));
     (0..150).for_each(|_| rig.checkpoints.write(logs()).unwrap());
     assert!(rig.machine.contents(path()).len() < 1_200_000);

@@ -114,8 +114,10 @@ impl Machine {
     fn start_log(&self, id: LogId) -> Result<Rig> {
         let store = Store::new(self.sim.env(), Path::new("/"), 3, 1 << 20);
         let checkpoints = Checkpoints::open(&store)?;
-        let log = Log::open(&store, id, checkpoints.state(id), checkpoints.epoch())?;
-        Ok(Rig { machine: self.clone(), store, checkpoints, log })
+        let log = Log::open(&store, id, checkpoints.state(id), checkpoints.epoch_alone(id))?;
+        let mut rig = Rig { machine: self.clone(), store, checkpoints, log };
+        rig.commit();
+        Ok(rig)
     }
 
     /// The damage that starting and then reading everything reports.
@@ -157,6 +159,18 @@ impl Rig {
     fn append(&mut self, records: &[Stored]) {
         let mut batch = batch_of(records, Compression::None);
         self.log.append(&mut batch, self.now(), &self.machine.settings).unwrap();
+        self.commit();
+    }
+
+    /// Does what an `async` partition with no other replica does after each change.
+    fn commit(&mut self) {
+        self.log.advance_high_watermark(self.log.written_end());
+    }
+
+    /// Durably records the log's next epoch, and returns it.
+    fn raise_epoch(&mut self) -> Result<u64> {
+        let epoch = self.checkpoints.epoch_alone(ID) + 1;
+        self.checkpoints.raise_epochs([(ID, epoch)]).map(|()| epoch)
     }
 
     fn put(&mut self, key: &str, value: impl AsRef<[u8]>) {
@@ -171,6 +185,7 @@ impl Rig {
         if let Some(job) = self.log.begin_sync() {
             job.run()?;
             self.log.finish_sync(job);
+            self.commit();
         }
         Ok(())
     }
@@ -193,7 +208,7 @@ impl Rig {
     fn checkpoint(&mut self) {
         self.save_indexes();
         if self.log.needs_checkpoint() {
-            let state = self.log.durable_state();
+            let state = self.log.settled_state();
             self.checkpoints.write([(self.log.id, Some(&state))]).unwrap();
             drop(self.log.checkpointed(&state));
         }

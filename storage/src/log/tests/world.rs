@@ -164,6 +164,7 @@ impl World {
             Err(AppendError::Refused(error)) => assert!(!error.is_damage(), "{error}"),
             Err(AppendError::Broken(error)) => return Err(error),
         }
+        rig.commit();
         Ok(())
     }
 
@@ -175,6 +176,7 @@ impl World {
             Some((job, false)) => job.run().map(|()| Some((job, true)))?,
             Some((job, true)) => {
                 log.finish_sync(job);
+                log.advance_high_watermark(log.written_end());
                 self.synced = log.durable_end().0;
                 None
             }
@@ -185,7 +187,7 @@ impl World {
     fn checkpoint_step(&mut self) -> bool {
         let Rig { log, checkpoints, .. } = self.rig.as_mut().unwrap();
         match &mut self.pending.state {
-            none @ None => *none = log.needs_checkpoint().then(|| (log.durable_state(), false)),
+            none @ None => *none = log.needs_checkpoint().then(|| (log.settled_state(), false)),
             Some((state, written @ false)) => {
                 *written = checkpoints.write([(ID, Some(&*state))]).is_ok();
                 if !*written {
@@ -246,9 +248,10 @@ impl World {
     fn recover_in_place(&mut self) -> Result<()> {
         self.pending = Pending::default();
         let rig = self.rig.as_mut().unwrap();
-        let epoch = rig.checkpoints.begin_epoch()?;
+        let epoch = rig.raise_epoch()?;
         rig.log = Log::open(&rig.store, ID, rig.checkpoints.state(ID), epoch)
             .inspect_err(|error| assert!(!error.is_damage(), "{error}"))?;
+        rig.commit();
         self.recovered(false)
     }
 
