@@ -36,12 +36,12 @@ impl Epochs {
 
     /// The epoch of the last entry, or 0 if there is none.
     pub fn last(&self) -> u64 {
-        self.latest_up_to(u64::MAX)
+        self.0.last().map_or(0, |last| last.epoch)
     }
 
-    /// The latest epoch that has entries and is no later than `epoch`, or 0 if there is none.
-    pub fn latest_up_to(&self, epoch: u64) -> u64 {
-        self.0.iter().rfind(|start| start.epoch <= epoch).map_or(0, |start| start.epoch)
+    /// The latest epoch that has entries and is no later than `epoch`.
+    pub fn latest_up_to(&self, epoch: u64) -> Option<u64> {
+        self.0.iter().rfind(|start| start.epoch <= epoch).map(|start| start.epoch)
     }
 
     /// The epoch in which `offset` was written, if that is still remembered.
@@ -54,9 +54,10 @@ impl Epochs {
         self.0.iter().find(|start| start.epoch > epoch).map(|start| start.offset)
     }
 
-    /// The part that matters to a log which holds the offsets from `start` up to `end`.
+    /// The part that matters to a log which holds the offsets from `start` up to `end`. That
+    /// includes the epoch just before `start`, in which an in-sync follower's log may end.
     pub fn between(&self, start: Offset, end: Offset) -> Epochs {
-        let from = self.0.partition_point(|epoch| epoch.offset <= start).saturating_sub(1);
+        let from = self.0.partition_point(|epoch| epoch.offset < start).saturating_sub(1);
         Epochs(self.0[from..].iter().copied().filter(|epoch| epoch.offset < end).collect())
     }
 }

@@ -23,7 +23,8 @@ use crate::disk::{self, Result};
 pub struct EpochEnd {
     /// The epoch that the follower named.
     pub requested: u64,
-    /// The leader's latest epoch that has entries and is no later than `requested`, or 0.
+    /// The leader's latest epoch that has entries and is no later than `requested`. If the leader
+    /// remembers none, this is `requested`, as in Kafka.
     pub epoch: u64,
     /// The leader's first offset from a later epoch, or else its log end offset.
     pub end: Offset,
@@ -47,7 +48,7 @@ impl Log {
     /// Where the entries of the epoch `requested`, and of all earlier ones, end in this log.
     pub fn end_of_epoch(&self, requested: u64) -> EpochEnd {
         let end = self.epochs.end_of(requested).unwrap_or(self.written.end);
-        EpochEnd { requested, epoch: self.epochs.latest_up_to(requested), end }
+        EpochEnd { requested, epoch: self.epochs.latest_up_to(requested).unwrap_or(requested), end }
     }
 
     /// Where a reader stands who had reached `offset` in `epoch`.

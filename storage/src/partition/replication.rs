@@ -112,7 +112,7 @@ impl Partition {
                 self.name, answer.end
             )));
         }
-        // The leader may no longer remember the epochs of entries that are committed.
+        // This log may no longer remember that epoch, but its committed entries always match.
         let common_end = answer.end.min(log.end_of_epoch(answer.epoch).end).max(committed);
         self.replication.is_prefix = common_end == end;
         Ok((common_end < end).then_some(common_end))

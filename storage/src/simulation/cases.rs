@@ -122,6 +122,22 @@ fn logs_become_equal_though_each_has_epochs_that_the_other_never_saw() {
 }
 
 #[test]
+fn follower_keeps_the_entries_of_an_epoch_that_its_leader_has_trimmed() {
+    let [mut leader, follower] = pair();
+    leader.lead(1, 3);
+    follower.follow(&leader);
+    leader.lead(2, 1);
+    leader.commit(4);
+    leader.replica.sync().unwrap();
+    leader.replica.with(|it| it.trim(Offset(3), 2)).unwrap();
+    leader.storage.maintain().unwrap();
+    leader.restart(Sim::cut_power);
+    leader.lead(3, 0);
+    follower.follow(&leader);
+    assert_eq!(follower.epochs(), [1, 1, 1, 2]);
+}
+
+#[test]
 fn committed_entries_are_never_truncated() {
     let [old, new] = pair();
     old.lead(1, 3);

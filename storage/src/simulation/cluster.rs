@@ -178,6 +178,8 @@ impl Cluster {
 
     fn check_log(&self, at: usize) {
         if self.nodes[at].marks().serving {
+            // A read may save an index, and must not fail for that.
+            self.nodes[at].sim.withdraw_fault();
             self.model.check_log(&self.nodes[at], self.topic.compact);
         }
     }
@@ -304,6 +306,10 @@ impl Cluster {
         let urgency = self.rng.choice(urgencies).filter(|_| self.topic.sync);
         let node = &self.nodes[at];
         node.storage.request_sync(&node.replica, urgency.unwrap_or(SyncUrgency::Later));
+        if self.rng.u8(..4) == 0 {
+            node.run_jobs();
+            node.prepare_journal();
+        }
     }
 
     /// Has a follower tell the leader of its epoch what it needs.

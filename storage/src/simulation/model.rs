@@ -173,8 +173,12 @@ impl Model {
         // A replica that is copying a compacted log learns of its producers as it goes.
         if !is_compacted || end_of(log) >= self.committed_end() {
             check_producers(node, log, is_compacted);
-            check_transactions(node, below(log, node.marks().high_watermark));
         }
+        let committed = below(log, node.marks().high_watermark);
+        if !is_compacted || end_of(committed) == self.committed_end() {
+            check_last_stable(node, committed);
+        }
+        check_committed_read(node, committed);
     }
 
     /// Whether the record is committed, and is either aborted or replaced by a committed one.
@@ -213,7 +217,7 @@ fn check_producers(node: &Node, log: &History, is_compacted: bool) {
     }
 }
 
-fn check_transactions(node: &Node, committed: &History) {
+fn check_last_stable(node: &Node, committed: &History) {
     let marks = node.marks();
     let first_open = open_entries(committed).next().map_or(marks.high_watermark, |it| it.base);
     assert!(marks.last_stable <= first_open.max(marks.start), "an open transaction is stable");
@@ -224,6 +228,10 @@ fn check_transactions(node: &Node, committed: &History) {
             "the last stable offset is stuck"
         );
     }
+}
+
+/// Checks that a committed read sees exactly the transactions that have committed.
+fn check_committed_read(node: &Node, committed: &History) {
     let snapshot = node.replica.snapshot_for(Isolation::Committed).unwrap();
     let aborts = snapshot.view.aborts(snapshot.view.start..snapshot.view.end).unwrap();
     for Entry { head, .. } in read_all(&snapshot.view).unwrap() {
