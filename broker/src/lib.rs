@@ -1,19 +1,68 @@
-//! The services that listeners call.
+//! The services of one Tidelog node, and the only way for a listener to call them.
+//!
+//! Each service owns its state and its background tasks, and uses only the services after it:
+//!
+//! | Service        | Owns                                                                  |
+//! |----------------|-----------------------------------------------------------------------|
+//! | `Transactions` | The transaction coordinator                                           |
+//! | `Topics`       | The catalog of topics, and the producer ids                           |
+//! | `Groups`       | The group coordinator, with its members and bookmarks                 |
+//! | `Accounts`     | Users, tokens and rules                                               |
+//! | `Partitions`   | The data folder, and the partitions of every topic that is in service |
+//!
+//! A [`Broker`] holds one of each. Listeners cannot reach them directly. They have an
+//! [`access::Access`] for each caller, which checks a right and returns a handle for what that right
+//! allows:
+//!
+//! ```text
+//! let written = access.write(&topic)?.append(batches, options).await?;
+//! ```
+//!
+//! A call may read or write the local disk, so listeners make it through [`threads`]. No call keeps a
+//! thread while it waits for a commit: it is either `async`, or it returns a [`PendingCommit`].
 
 #![expect(missing_docs, reason = "only Tidelog uses this crate, so a plain name needs no comment")]
 
-#[cfg(test)]
-mod simulation;
-
 pub mod access;
+mod accounts;
+mod background;
 mod broker;
+mod commit;
 pub mod filter;
+mod groups;
+mod history;
 pub mod memory;
 pub mod meters;
 pub mod offline;
+mod partitions;
+mod pipeline;
+mod reader;
+mod running_clock;
+mod state_log;
+pub mod threads;
+mod topics;
+mod transactions;
 
 #[cfg(test)]
 #[path = "../../tests/fuzz/seeded.rs"]
 mod seeded;
+#[cfg(test)]
+mod simulation;
+#[cfg(any(test, fuzzing))]
+mod testing;
+#[cfg(test)]
+mod tests;
 
-pub use broker::*;
+pub use background::BackgroundTask;
+pub use broker::{Broker, OpenError};
+pub use commit::PendingCommit;
+pub use groups::{Listed, Move, NewBookmark, Placed, Progress, Seek, SeekTo, Standing};
+pub use history::Sample;
+pub use partitions::{
+    BatchTarget, PartitionStats, PartitionedRecords, Start, Topic, Totals, Trimmed,
+};
+pub use pipeline::Pipeline;
+pub use reader::{FetchBudget, Fetched, Located};
+pub use tidelog_storage::folder::{DiskState, stopping};
+pub use topics::Altered;
+pub use transactions::{TransactionStatus, Writer};

@@ -3,12 +3,10 @@
 
 use std::io::Read;
 
-use serde_json::json;
 use tidelog_config::{AuthSettings, password_in};
 use tidelog_protocol::{ErrorKind, Result};
 
-use tidelog_broker::Broker;
-use tidelog_broker::access::Guard;
+use tidelog_broker::access::AccessControl;
 
 /// More than any password takes.
 const MAX_FILE_BYTES: u64 = 8 << 10;
@@ -34,16 +32,18 @@ pub fn password(settings: &AuthSettings) -> Result<Option<String>> {
     }
 }
 
-pub fn create(broker: &Broker, guard: &Guard) -> Result<()> {
-    let settings = &broker.settings.auth;
-    if !guard.is_open()
+pub async fn create(access_control: &AccessControl) -> Result<()> {
+    let settings = &access_control.settings().auth;
+    if !access_control.is_open()
         && (settings.admin_password.is_some() || settings.admin_password_file.is_some())
     {
         tracing::info!(
             "the first admin's password is not used, since there are users; `tidelog user passwd --data-dir` resets one"
         );
     }
-    let Some(password) = guard.is_open().then(|| password(settings)).transpose()?.flatten() else {
+    let Some(password) =
+        access_control.is_open().then(|| password(settings)).transpose()?.flatten()
+    else {
         return Ok(());
     };
     if password.trim() != password {
@@ -51,9 +51,8 @@ pub fn create(broker: &Broker, guard: &Guard) -> Result<()> {
             "the first admin's password begins or ends with a space, which is part of it"
         );
     }
-    let (user, verifiers) = (&settings.admin, broker.hash_password(&password)?);
-    broker.change_accounts(|it, changes| it.create_user(user, true, verifiers, changes))?;
-    guard.audit_own("user.create", json!({ "user": user, "admin": true }));
+    let user = &settings.admin;
+    access_control.create_first_admin(user, &password).await?;
     tracing::info!(user, "made the first admin");
     Ok(())
 }

@@ -1,6 +1,5 @@
-//! Wiring: starting the broker with its listeners and chores, and stopping it in order.
+//! Wiring: starting the broker with its listeners and background tasks, and stopping it in order.
 
-use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,15 +7,15 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tidelog_config::{SettingError, Settings};
-use tidelog_protocol::Error;
+use tidelog_protocol::{Error, ErrorKind};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::net::{Certificates, Shared, TlsError};
 use crate::{descriptors, first_admin, grpc, http, kafka};
-use tidelog_broker::access::Guard;
-use tidelog_broker::{BACKGROUND_TASKS, Broker, OpenError, Spawn, lanes};
+use tidelog_broker::access::AccessControl;
+use tidelog_broker::{BackgroundTask, Broker, OpenError, threads};
 use tidelog_storage::disk::{Env, raise_open_file_limit};
 use tidelog_storage::log::LogId;
 
@@ -27,7 +26,7 @@ const BACKLOG: u32 = 4096;
 /// A broker that has recovered its data and holds its ports.
 pub struct Server {
     broker: Arc<Broker>,
-    guard: Arc<Guard>,
+    access_control: Arc<AccessControl>,
     certificates: Option<Arc<Certificates>>,
     http: Option<(TcpListener, SocketAddr)>,
     grpc: TcpListener,
@@ -95,7 +94,7 @@ impl Server {
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, data_dir = %settings.data.dir.display(), "starting");
 
-        let (broker, guard) = lanes::run(|| open(settings)).await?;
+        let (broker, access_control) = threads::run_async(open(settings)).await?;
 
         let kafka_address = kafka.as_ref().map(|(_, address)| *address);
         let mut listeners = Vec::new();
@@ -104,14 +103,14 @@ impl Server {
         {
             let Some((socket, _)) = socket else { continue };
             let broker = broker.clone();
-            let cluster = lanes::run(move || broker.cluster_id())
+            let cluster = threads::run_async(async move { broker.cluster_id().await })
                 .await
                 .map_err(|it| Cause::Open(it.into()))?;
             listeners.push(kafka::Listener { socket, advertised, cluster });
         }
         Ok(Server {
             broker,
-            guard,
+            access_control,
             certificates,
             http,
             grpc,
@@ -138,46 +137,51 @@ impl Server {
 
     /// Returns a function that has the TLS files read at once. They are read every second anyway.
     pub fn certificate_reloader(&self) -> impl Fn() + Send + use<> {
-        let (certificates, guard) = (self.certificates.clone(), self.guard.clone());
+        let (certificates, access_control) =
+            (self.certificates.clone(), self.access_control.clone());
         move || {
-            let (Some(certificates), guard) = (certificates.clone(), guard.clone()) else { return };
-            lanes::spawn(move || {
-                if let Err(error) = reload_certificates(&certificates, &guard) {
+            let (Some(certificates), access_control) =
+                (certificates.clone(), access_control.clone())
+            else {
+                return;
+            };
+            threads::spawn_in_background(Box::new(move || {
+                if let Err(error) = reload_certificates(&certificates, &access_control) {
                     tracing::error!(%error, "reloading TLS certificates failed");
                 }
-            });
+            }));
         }
     }
 
     /// Serves until `stop` ends. Then it lets the calls in progress finish, for as long as
     /// `shutdown.timeout` allows, and syncs everything.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
-        let Server { broker, guard, certificates, http, grpc, grpc_address, kafka, kafka_address } =
-            self;
+        let Server {
+            broker,
+            access_control,
+            certificates,
+            http,
+            grpc,
+            grpc_address,
+            kafka,
+            kafka_address,
+        } = self;
         let stopping = CancellationToken::new();
-        let mut chores = JoinSet::new();
-        for chore in BACKGROUND_TASKS {
-            let broker = broker.clone();
-            chores.spawn(repeat(
-                chore.name,
-                chore.interval,
-                move || (chore.run)(&broker),
-                stopping.clone(),
-            ));
+        let mut tasks = JoinSet::new();
+        let mut repeated = broker.background_tasks();
+        if let Some(certificates) = &certificates {
+            let tls = Arc::new((certificates.clone(), access_control.clone()));
+            let name = "reloading TLS certificates";
+            repeated.push(BackgroundTask::local(name, TLS_RELOAD_INTERVAL, &tls, |tls| {
+                reload_certificates(&tls.0, &tls.1)
+            }));
         }
-        if let Some(certificates) = certificates.clone() {
-            let guard = guard.clone();
-            let reload = move || reload_certificates(&certificates, &guard);
-            chores.spawn(repeat(
-                "reloading TLS certificates",
-                TLS_RELOAD_INTERVAL,
-                reload,
-                stopping.clone(),
-            ));
+        for task in repeated {
+            tasks.spawn(task.repeat_until(stopping.clone().cancelled_owned()));
         }
         let mut listeners = JoinSet::new();
-        let (tls, logins) = (certificates.is_some(), !guard.is_open());
-        let shared = Shared::new(guard.clone(), certificates, stopping.clone());
+        let (tls, logins) = (certificates.is_some(), !access_control.is_open());
+        let shared = Shared::new(access_control.clone(), certificates, stopping.clone());
         let http = http.map(|(socket, address)| {
             listeners.spawn(http::serve(shared.clone(), socket));
             tracing::field::display(address)
@@ -186,7 +190,7 @@ impl Server {
             listeners.spawn(listener.serve(shared.clone()));
         }
         let limits = stopping.clone().run_until_cancelled_owned(shared.clone().enforce_limits());
-        chores.spawn(limits.map(drop));
+        tasks.spawn(limits.map(drop));
         listeners.spawn(grpc::serve(shared, grpc));
         let kafka = kafka_address.map(tracing::field::display);
         tracing::info!(grpc = %grpc_address, kafka, http, tls, logins, "listening");
@@ -194,7 +198,7 @@ impl Server {
         // Only a panic ends one of them early, and the rest must not go on without it.
         tokio::select! {
         () = stop => {}
-        Some(Err(failed)) = chores.join_next() => std::panic::resume_unwind(failed.into_panic()),
+        Some(Err(failed)) = tasks.join_next() => std::panic::resume_unwind(failed.into_panic()),
         Some(Err(failed)) = listeners.join_next() => std::panic::resume_unwind(failed.into_panic()),
         }
         stopping.cancel();
@@ -203,10 +207,10 @@ impl Server {
         if drained.await.is_err() {
             tracing::warn!("some connections were still open after shutdown.timeout");
         }
-        chores.join_all().await;
-        lanes::run(move || {
-            guard.flush_audit();
-            broker.close()
+        tasks.join_all().await;
+        threads::run_async(async move {
+            access_control.flush_audit();
+            broker.close().await
         })
         .await
         .map_err(StopError)?;
@@ -215,7 +219,7 @@ impl Server {
     }
 }
 
-fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<Guard>), Cause> {
+async fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<AccessControl>), Cause> {
     // Either would otherwise pass for a new folder, and the broker would be empty and open.
     let root = &settings.data.dir;
     if root.join("backup.json").exists() {
@@ -224,29 +228,32 @@ fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<Guard>), Cause> {
     if root.join("restoring.tmp").exists() && !root.join("checkpoint").exists() {
         return Err(Cause::Open(OpenError::Restoring(root.clone())));
     }
-    let spawn: Spawn = Box::new(|job| drop(lanes::spawn(job)));
-    let broker = Arc::new(Broker::open(Env::real(), settings, spawn).map_err(Cause::Open)?);
-    broker.migrate_topics();
-    broker.warn_of_unreachable_limits();
-    let guard = Guard::new(broker.clone()).map_err(Cause::Audit)?;
-    first_admin::create(&broker, &guard).map_err(Cause::Admin)?;
-    if guard.is_open() {
+    let opened = Broker::open(Env::real(), settings, Box::new(threads::spawn_in_background));
+    let broker = Arc::new(opened.await.map_err(Cause::Open)?);
+    broker.prepare_to_serve().await;
+    let access_control = AccessControl::new(broker.clone()).map_err(Cause::Audit)?;
+    first_admin::create(&access_control).await.map_err(Cause::Admin)?;
+    if access_control.is_open() {
         broker.settings.check_exposure().map_err(Cause::Setting)?;
     }
-    for (key, address, _) in broker.settings.exposed().filter(|(.., tls)| !tls && !guard.is_open())
+    for (key, address, _) in
+        broker.settings.exposed().filter(|(.., tls)| !tls && !access_control.is_open())
     {
         tracing::warn!(
             "{key} is {address} without TLS, so passwords and records can be read on their way"
         );
     }
-    Ok((broker, guard))
+    Ok((broker, access_control))
 }
 
 /// Keeps the outcome for `status` to show.
-fn reload_certificates(certificates: &Certificates, guard: &Guard) -> Result<(), TlsError> {
-    let outcome = certificates.reload(guard.time_of_day());
-    guard.set_certificate_error(outcome.as_ref().err().map(TlsError::to_string));
-    outcome
+fn reload_certificates(
+    certificates: &Certificates,
+    access_control: &AccessControl,
+) -> Result<(), Error> {
+    let outcome = certificates.reload(access_control.time_of_day());
+    access_control.set_certificate_error(outcome.as_ref().err().map(TlsError::to_string));
+    outcome.map_err(|cause| ErrorKind::InvalidSetting.because(cause.to_string()))
 }
 
 fn bind(address: SocketAddr, with: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
@@ -260,23 +267,4 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     socket.bind(address)?;
     let bound = socket.local_addr()?;
     Ok((socket.listen(BACKLOG)?, bound))
-}
-
-/// A failure that goes on is logged once.
-async fn repeat<E: Display + PartialEq + Send + 'static>(
-    name: &str,
-    interval: Duration,
-    work: impl FnOnce() -> Result<(), E> + Clone + Send + 'static,
-    stopping: CancellationToken,
-) {
-    let mut last = Ok(());
-    while stopping.run_until_cancelled(tokio::time::sleep(interval)).await.is_some() {
-        let outcome = lanes::run(work.clone()).await;
-        match &outcome {
-            _ if outcome == last => {}
-            Ok(()) => tracing::info!("{name} works again"),
-            Err(error) => tracing::error!(%error, "{name} failed, and will be tried again"),
-        }
-        last = outcome;
-    }
 }

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tidelog_protocol::{Result, Rule};
 
-use super::Access;
 use super::audit::clip;
 use super::login::Proof;
+use super::{Access, AccessControl};
 use tidelog_coordinator::accounts::{
     Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in,
 };
@@ -17,6 +17,21 @@ use tidelog_coordinator::state::Changes;
 pub fn encode_rule(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> Value {
     let (right, resource) = (right.as_str(), resource.as_str());
     json!({ "user": user, "right": right, "resource": resource, "pattern": pattern, "deny": deny })
+}
+
+impl AccessControl {
+    /// Makes the first user, as an admin, for a broker that is starting and has none.
+    pub async fn create_first_admin(&self, user: &str, password: &str) -> Result<()> {
+        assert!(
+            self.is_open(),
+            "only a broker without users takes one that no admin has asked for"
+        );
+        let accounts = &self.broker.accounts;
+        let verifiers = accounts.hash_password(user, password)?;
+        accounts.change(|state, changes| state.create_user(user, true, verifiers, changes)).await?;
+        self.audit_own("user.create", json!({ "user": user, "admin": true }));
+        Ok(())
+    }
 }
 
 impl Access {
@@ -62,9 +77,9 @@ impl Access {
         })
     }
 
-    /// Changes the accounts for a caller who `may`. That is asked again in the same step, or two
-    /// strangers who found the broker open could both become admins.
-    fn manage<T>(
+    /// Changes the accounts for a caller who `may`. The right is checked again in the step that makes
+    /// the change. Otherwise two strangers who found the broker open could both become admins.
+    async fn manage<T>(
         &self,
         may: impl Fn() -> Result<()>,
         event: &str,
@@ -72,25 +87,34 @@ impl Access {
         decide: impl FnOnce(&Accounts, &mut Changes) -> Result<T>,
     ) -> Result<T> {
         may()?;
-        self.change(event, details, |it| {
-            it.change_accounts(|accounts, changes| may().and_then(|()| decide(accounts, changes)))
-        })
+        let accounts = &self.broker().accounts;
+        let changed = accounts.change(|state, changes| may().and_then(|()| decide(state, changes)));
+        self.audited(event, details, changed.await)
     }
 
-    pub fn create_user(&self, name: &str, password: Option<&str>, is_admin: bool) -> Result<User> {
+    fn hash_password(&self, user: &str, password: Option<&str>) -> Result<Option<Vec<Verifier>>> {
+        self.screen(password.map(|it| self.broker().accounts.hash_password(user, it)).transpose())
+    }
+
+    pub async fn create_user(
+        &self,
+        name: &str,
+        password: Option<&str>,
+        is_admin: bool,
+    ) -> Result<User> {
         let may = || self.require_admin();
         may()?;
-        let verifiers =
-            self.screen(password.map(|it| self.broker().hash_password(it)).transpose())?;
+        let verifiers = self.hash_password(name, password)?;
         self.manage(
             may,
             "user.create",
             json!({ "user": name, "admin": is_admin }),
             |it, changes| it.create_user(name, is_admin, verifiers.unwrap_or_default(), changes),
         )
+        .await
     }
 
-    pub fn alter_user(
+    pub async fn alter_user(
         &self,
         name: &str,
         password: Option<&str>,
@@ -102,8 +126,7 @@ impl Access {
             _ => self.require_admin(),
         };
         may()?;
-        let verifiers =
-            self.screen(password.map(|it| self.broker().hash_new_password(name, it)).transpose())?;
+        let verifiers = self.hash_password(name, password)?;
         let details = json!({
             "user": name,
             "new_password": password.is_some(),
@@ -114,10 +137,15 @@ impl Access {
         self.manage(may, "user.alter", details, |it, changes| {
             it.alter_user(name, verifiers, change, changes)
         })
+        .await
     }
 
     /// Sets or removes a user's password for each of some hashes, as Kafka does.
-    pub fn set_verifiers(&self, name: &str, new: BTreeMap<Hash, Option<Verifier>>) -> Result<()> {
+    pub async fn set_verifiers(
+        &self,
+        name: &str,
+        new: BTreeMap<Hash, Option<Verifier>>,
+    ) -> Result<()> {
         let hashes = Vec::from_iter(new.keys().map(|it| format!("{it:?}")));
         let details = json!({ "user": name, "hashes": hashes, "new_password": new.values().any(Option::is_some) });
         self.manage(
@@ -126,21 +154,23 @@ impl Access {
             details,
             |it, changes| it.set_verifiers(name, new, changes),
         )
+        .await
     }
 
-    pub fn delete_user(&self, name: &str) -> Result<()> {
+    pub async fn delete_user(&self, name: &str) -> Result<()> {
         self.manage(
             || self.require_admin(),
             "user.delete",
             json!({ "user": name }),
             |it, changes| it.delete_user(name, changes),
-        )?;
-        self.guard().quotas.forget(name);
+        )
+        .await?;
+        self.control().quotas.forget(name);
         Ok(())
     }
 
-    /// Returns it with its text.
-    pub fn create_token(&self, new: NewToken) -> Result<(Token, String)> {
+    /// Returns the token, and the secret text that is never shown again.
+    pub async fn create_token(&self, new: NewToken) -> Result<(Token, String)> {
         let (user, random) = (new.user.clone(), || self.broker().env().random.bits());
         let id = format!("{:016x}", random() as u64);
         let details = json!({ "user": user, "id": id, "note": clip(&new.note) });
@@ -150,32 +180,34 @@ impl Access {
             details,
             |it, changes| it.create_token(id, new, self.now(), random, changes),
         )
+        .await
     }
 
-    /// Takes its id, or its whole text.
-    pub fn revoke_token(&self, given: &str) -> Result<()> {
+    /// `given` is the token's id, or its whole text.
+    pub async fn revoke_token(&self, given: &str) -> Result<()> {
         let (id, owner) = (id_in(given), self.with_visible(|_, only| only.map(str::to_owned))?);
         // Anything but a known id may be a mistyped secret.
-        let known = self.broker().with_accounts(|it| it.token(id).map(|_| id));
+        let known = self.broker().accounts.with(|it| it.token(id).map(|_| id));
         self.manage(
             || self.check_login(),
             "token.revoke",
             json!({ "id": known }),
             |it, changes| it.revoke_token(id, owner.as_deref(), changes),
         )
+        .await
     }
 
     /// Adds a rule, which allows or denies, for a user who exists.
-    pub fn grant(&self, rule: Rule) -> Result<()> {
-        self.store_rule(rule, Accounts::grant)
+    pub async fn grant(&self, rule: Rule) -> Result<()> {
+        self.store_rule(rule, Accounts::grant).await
     }
 
     /// Adds a rule for a user who may be made later, as Kafka does.
-    pub fn add_rule(&self, rule: Rule) -> Result<()> {
-        self.store_rule(rule, Accounts::add_rule)
+    pub async fn add_rule(&self, rule: Rule) -> Result<()> {
+        self.store_rule(rule, Accounts::add_rule).await
     }
 
-    fn store_rule(
+    async fn store_rule(
         &self,
         rule: Rule,
         store: fn(&Accounts, Rule, &mut Changes) -> Result<()>,
@@ -186,14 +218,16 @@ impl Access {
             encode_rule(&rule),
             |it, changes| store(it, rule, changes),
         )
+        .await
     }
 
-    pub fn revoke(&self, rule: Rule) -> Result<()> {
+    pub async fn revoke(&self, rule: Rule) -> Result<()> {
         self.manage(
             || self.require_admin(),
             "acl.revoke",
             encode_rule(&rule),
             |it, changes| it.revoke(rule, changes),
         )
+        .await
     }
 }

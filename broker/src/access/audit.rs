@@ -18,9 +18,10 @@ use serde_json::{Value, json};
 use tidelog_protocol::Error;
 use tokio::time::Instant;
 
-use super::{Access, Guard, Origin};
-use crate::broker::{Broker, lanes};
+use super::{Access, AccessControl, Origin};
+use crate::broker::Broker;
 use crate::meters::Meters;
+use crate::threads;
 use tidelog_coordinator::accounts::Mismatch;
 
 const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
@@ -59,7 +60,7 @@ fn open(path: &Path) -> io::Result<File> {
 
 impl Audit {
     pub fn open(broker: &Broker) -> io::Result<Arc<Audit>> {
-        let (settings, meters) = (&broker.settings, broker.meters().clone());
+        let (settings, meters) = (&broker.settings, broker.meters.clone());
         let path = settings.audit.file.as_ref().map(|it| settings.data.dir.join(it));
         // A full disk must not stop a start.
         if let Some(Err(error)) = path.as_deref().map(open)
@@ -103,7 +104,7 @@ impl Audit {
         waiting.push(line);
         if waiting.len() == 1 {
             let this = self.clone();
-            drop(lanes::spawn(move || this.write(None)));
+            threads::spawn_in_background(Box::new(move || this.write(None)));
         }
     }
 
@@ -140,7 +141,7 @@ impl Audit {
     }
 }
 
-impl Guard {
+impl AccessControl {
     /// Writes what is still waiting. This blocks.
     pub fn flush_audit(&self) {
         self.audit.write(None);
@@ -186,8 +187,8 @@ fn abridged(details: Value) -> Value {
 impl Access {
     /// Whether the caller has failed too often for this failure to be written.
     fn is_muted(&self) -> bool {
-        let (guard, Some(user)) = (self.guard(), self.user_name()) else { return false };
-        let count = guard.audit.count_failure(user);
+        let (control, Some(user)) = (self.control(), self.user_name()) else { return false };
+        let count = control.audit.count_failure(user);
         if count == MAX_FAILURES + 1 {
             self.audit_soon("muted", "failed", Some(user), json!({}), false);
         }
@@ -202,23 +203,23 @@ impl Access {
         details: Value,
         may_skip: bool,
     ) {
-        let (guard, origin) = (self.guard(), self.0.origin);
+        let (control, origin) = (self.control(), self.0.origin);
         let key = || format!("{} {:?} {user:?} {details}", origin.address.ip(), origin.listener);
-        if guard.audit.path.is_some()
-            && (!may_skip || guard.audit.is_news(key()))
+        if control.audit.path.is_some()
+            && (!may_skip || control.audit.is_news(key()))
             && !(outcome == "denied" && self.is_muted())
         {
-            guard.audit.write_later(guard.line(event, outcome, user, Some(origin), details));
+            control.audit.write_later(control.line(event, outcome, user, Some(origin), details));
         }
     }
 
     pub(super) fn audit_login(&self, user: &str, method: &str, mismatch: Option<Mismatch>) {
         let has_succeeded = mismatch.is_none();
-        let meters = self.guard().meters().of(self.0.origin.listener);
+        let meters = self.control().meters().of(self.0.origin.listener);
         if has_succeeded { &meters.logins } else { &meters.failed_logins }.add(1);
         // A name that is no user's may be a password that was typed in the wrong place.
         let user =
-            Some(user).filter(|name| self.broker().with_accounts(|it| it.user(name).is_some()));
+            Some(user).filter(|name| self.broker().accounts.with(|it| it.user(name).is_some()));
         let outcome = if has_succeeded { "ok" } else { "failed" };
         let mut details = json!({ "method": method });
         if mismatch == Some(Mismatch::Outdated) {
@@ -240,8 +241,8 @@ impl Access {
             }
             details["error"] = error.kind().name().into();
         }
-        let (guard, outcome) = (self.guard(), if error.is_some() { "failed" } else { "ok" });
-        guard.audit.write(Some(guard.line(
+        let (control, outcome) = (self.control(), if error.is_some() { "failed" } else { "ok" });
+        control.audit.write(Some(control.line(
             event,
             outcome,
             self.user_name(),

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 use super::quota::Buckets;
-use super::{Access, Visitor};
+use super::{Access, Principal};
 use tidelog_coordinator::accounts::{Accounts, Hash, Mismatch, User, Verifier, id_in};
 
 pub enum Credentials {
@@ -87,11 +87,15 @@ impl Login {
 
 impl Access {
     pub(super) fn with_login(&self, login: Option<Login>) -> Access {
-        Access(Arc::new(Visitor { guard: self.0.guard.clone(), origin: self.0.origin, login }))
+        Access(Arc::new(Principal {
+            control: self.0.control.clone(),
+            origin: self.0.origin,
+            login,
+        }))
     }
 
     fn admit_as(&self, user: &str, proof: Proof, method: &str) -> Access {
-        let buckets = self.guard().quotas.of(user);
+        let buckets = self.control().quotas.of(user);
         let access =
             self.with_login(Some(Login { user: user.into(), proof, until: None, buckets }));
         access.audit_login(user, method, None);
@@ -100,7 +104,7 @@ impl Access {
 
     /// Logs in the user whom a verified certificate names. If there is none, nothing changes.
     pub fn with_certificate(&self, name: &str) -> Access {
-        match self.broker().with_accounts(|accounts| accounts.user(name).is_some()) {
+        match self.broker().accounts.with(|accounts| accounts.user(name).is_some()) {
             true => self.admit_as(name, Proof::Certificate, "certificate"),
             false => self.clone(),
         }
@@ -109,7 +113,7 @@ impl Access {
     /// An open broker has nothing to check them against, and needs none.
     pub async fn log_in(&self, credentials: Credentials) -> Result<Access> {
         match credentials {
-            _ if self.guard().is_open() => Ok(self.with_login(None)),
+            _ if self.control().is_open() => Ok(self.with_login(None)),
             Credentials::Password { user, password } => {
                 let (verifiers, version) = self.verifiers(&user, None);
                 let check = move || {
@@ -125,7 +129,8 @@ impl Access {
                 // It cannot be guessed, so a right one need not wait behind wrong ones.
                 let user = match self
                     .broker()
-                    .with_accounts(|it| Some(it.token_with(&text, now)?.user.clone()))
+                    .accounts
+                    .with(|it| Some(it.token_with(&text, now)?.user.clone()))
                 {
                     Some(user) => user,
                     None => self.attempt("", "token", || Err(Mismatch::Wrong)).await?,
@@ -162,8 +167,8 @@ impl Access {
 
     /// Those worth trying, of which there is at least one, and their version.
     fn verifiers(&self, name: &str, hash: Option<Hash>) -> (Vec<Verifier>, u64) {
-        let decoy = self.broker().with_accounts(|it| it.decoy(hash.unwrap_or(Hash::Sha256), name));
-        let real = self.broker().with_accounts(|accounts| {
+        let decoy = self.broker().accounts.with(|it| it.decoy(hash.unwrap_or(Hash::Sha256), name));
+        let real = self.broker().accounts.with(|accounts| {
             let user = accounts.user(name)?;
             let verifiers = match hash {
                 Some(hash) => vec![user.verifier(hash)?.clone()],
@@ -183,12 +188,12 @@ impl Access {
         check: impl FnOnce() -> Result<T, Mismatch> + Send + 'static,
     ) -> Result<T> {
         let user = super::audit::clip(user).to_owned();
-        let turn = self.screen(self.guard().attempts.turn(self.address().ip(), &user).await)?;
+        let turn = self.screen(self.control().attempts.turn(self.address().ip(), &user).await)?;
         // Hanging up must not keep a failure from being counted.
         let checked = self.run(move |this| {
             let outcome = check();
             let mismatch = outcome.as_ref().err().copied();
-            this.guard().attempts.note(turn, mismatch);
+            this.control().attempts.note(turn, mismatch);
             if mismatch.is_some() {
                 this.audit_login(&user, method, mismatch);
             }
@@ -196,7 +201,7 @@ impl Access {
         });
         let why = match method {
             "token" => "the token is wrong, or has been revoked, or has expired",
-            _ if self.guard().is_open() => "the broker has no users; connect without a login",
+            _ if self.control().is_open() => "the broker has no users; connect without a login",
             _ => "the user or the password is wrong",
         };
         self.screen(checked.await.map_err(|_| ErrorKind::Unauthenticated.because(why)))

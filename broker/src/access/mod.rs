@@ -1,20 +1,40 @@
-//! The one API that listeners call: the broker, as one caller may use it.
+//! The broker as one caller may use it, which is a listener's only way to the services.
 //!
-//! A listener never holds the [`Broker`], so no call can miss its check. Each goes by the accounts as
-//! they are at that moment, which is how a change reaches streams that are open. A refusal is the same
-//! whether or not the thing exists, and lists leave out what the caller may not see.
+//! An [`Access`] stands for one caller. Its methods check a right, and return a handle whose type says
+//! what has been allowed, so no listener can skip a check:
+//!
+//! | Method                  | Right                      | Handle                |
+//! |-------------------------|----------------------------|-----------------------|
+//! | [`Access::topic`]       | `describe` on a topic      | [`Topic`](crate::Topic) |
+//! | [`Access::write`]       | `write` on a topic         | [`TopicWriter`]       |
+//! | [`Access::read`]        | `read` on a topic          | [`TopicReader`]       |
+//! | [`Access::group`]       | `describe` on a group      | [`GroupView`]         |
+//! | [`Access::member_of`]   | `read` on a group          | [`Membership`]        |
+//! | [`Access::commit_to`]   | `write` on a group         | [`BookmarkWriter`]    |
+//! | [`Access::transaction`] | `write` on a transactional id | [`TransactionHandle`] |
+//!
+//! An operator's changes each need a right of their own and a line in the audit log, so they are
+//! methods of `Access` itself.
+//!
+//! A handle lives for one request, and each check uses the accounts as they are at that moment. That is
+//! how a change of rights reaches streams that are already open. A refusal is the same whether or not
+//! the thing exists, and lists leave out what the caller may not see.
 
 mod accounts;
 mod attempts;
 mod audit;
+mod backup;
+mod commits;
 mod groups;
 mod login;
-mod overview;
+mod membership;
 mod quota;
-mod records;
+mod read;
 mod sessions;
+mod status;
 mod topics;
 mod transactions;
+mod write;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -25,14 +45,22 @@ use tidelog_config::Settings;
 use tidelog_protocol::{Error, ErrorKind, Resource, Result, Right, Timestamp};
 use tokio::sync::Semaphore;
 
+pub use crate::partitions::Acknowledgement;
 pub use accounts::encode_rule;
+pub use backup::Backup;
+pub use commits::BookmarkWriter;
+pub use groups::{DeletedGroup, GroupSummary, GroupView};
 pub use login::Credentials;
-pub use overview::Backup;
+pub use membership::{Assignment, Awaited, Caller, Grant, Membership, News};
 pub use quota::Direction;
-pub use records::{Writing, Written};
+pub use read::TopicReader;
 pub use sessions::SESSION_LIFETIME;
+pub use status::{Outage, Status};
+pub use transactions::TransactionHandle;
+pub use write::{AppendOptions, Encoder, TopicWriter, Written};
 
 use crate::broker::Broker;
+use crate::commit::PendingCommit;
 use tidelog_coordinator::accounts::{Accounts, Decision, User};
 
 use crate::meters::{Listener, Meters};
@@ -42,8 +70,8 @@ use login::Login;
 use quota::Quotas;
 use sessions::Sessions;
 
-/// What all callers share.
-pub struct Guard {
+/// What all callers share: the broker, the audit log, and the state of logins and quotas.
+pub struct AccessControl {
     broker: Arc<Broker>,
     audit: Arc<Audit>,
     attempts: Attempts,
@@ -53,12 +81,12 @@ pub struct Guard {
     certificate_error: Mutex<Option<String>>,
 }
 
-/// Clones are cheap.
+/// The broker as one caller may use it. Clones are cheap.
 #[derive(Clone)]
-pub struct Access(Arc<Visitor>);
+pub struct Access(Arc<Principal>);
 
-struct Visitor {
-    guard: Arc<Guard>,
+struct Principal {
+    control: Arc<AccessControl>,
     origin: Origin,
     login: Option<Login>,
 }
@@ -69,9 +97,9 @@ pub struct Origin {
     pub address: SocketAddr,
 }
 
-impl Guard {
-    pub fn new(broker: Arc<Broker>) -> std::io::Result<Arc<Guard>> {
-        Ok(Arc::new(Guard {
+impl AccessControl {
+    pub fn new(broker: Arc<Broker>) -> std::io::Result<Arc<AccessControl>> {
+        Ok(Arc::new(AccessControl {
             audit: Audit::open(&broker)?,
             attempts: Attempts::new(),
             quotas: Quotas::default(),
@@ -87,7 +115,7 @@ impl Guard {
     }
 
     pub fn meters(&self) -> &Arc<Meters> {
-        self.broker.meters()
+        &self.broker.meters
     }
 
     /// The system's time, which unlike the broker's own can go back.
@@ -95,28 +123,28 @@ impl Guard {
         self.broker.env().clock.now()
     }
 
-    /// Whether it has no user, so that anyone may do anything.
+    /// Whether the broker has no user, so that anyone may do anything.
     pub fn is_open(&self) -> bool {
-        self.broker.with_accounts(Accounts::is_open)
+        self.broker.accounts.with(Accounts::is_open)
     }
 
-    /// Somebody who has not logged in.
-    pub fn stranger(self: &Arc<Guard>, origin: Origin) -> Access {
-        Access(Arc::new(Visitor { guard: self.clone(), origin, login: None }))
+    /// The access of a caller who has not logged in.
+    pub fn stranger(self: &Arc<AccessControl>, origin: Origin) -> Access {
+        Access(Arc::new(Principal { control: self.clone(), origin, login: None }))
     }
 }
 
 impl Access {
-    fn guard(&self) -> &Guard {
-        &self.0.guard
+    fn control(&self) -> &AccessControl {
+        &self.0.control
     }
 
     fn broker(&self) -> &Broker {
-        &self.guard().broker
+        &self.control().broker
     }
 
     pub fn settings(&self) -> &Settings {
-        self.guard().settings()
+        self.control().settings()
     }
 
     pub fn now(&self) -> Timestamp {
@@ -137,18 +165,25 @@ impl Access {
         work: impl FnOnce(&Access) -> T + Send + 'static,
     ) -> T {
         let this = self.clone();
-        crate::broker::lanes::run(move || work(&this)).await
+        crate::threads::run(move || work(&this)).await
     }
 
-    /// Ends at the first change to the accounts after this call.
+    /// Like [`Access::run`], for work that also waits for commits. It keeps no thread while it does.
+    pub async fn run_async<F>(&self, work: impl FnOnce(Access) -> F) -> F::Output
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        crate::threads::run_async(work(self.clone())).await
+    }
+
+    /// Returns a future that ends at the first change to the accounts after this call.
     pub fn rights_changed(&self) -> impl Future<Output = ()> + use<> {
-        let mut changes = self.broker().watch_accounts();
-        async move { drop(changes.changed().await) }
+        self.broker().accounts.next_change()
     }
 
     /// Gives `look` the caller's user, or none on an open broker.
     fn with_user<T>(&self, look: impl FnOnce(&Accounts, Option<&User>) -> T) -> Result<T> {
-        self.broker().with_accounts(|accounts| {
+        self.broker().accounts.with(|accounts| {
             let user = match &self.0.login {
                 _ if accounts.is_open() => None,
                 Some(login) => Some(login.user_in(accounts, || self.now())?),
@@ -158,7 +193,7 @@ impl Access {
         })
     }
 
-    /// Fails unless the caller has a login that holds, or needs none.
+    /// Fails unless the caller has a login that is still valid, or the broker needs none.
     pub fn check_login(&self) -> Result<()> {
         self.with_user(|_, _| ())
     }
@@ -169,7 +204,7 @@ impl Access {
         })
     }
 
-    /// Only asks, so it leaves no trace.
+    /// Whether the caller has the right. Unlike [`Access::require`], this leaves no line in the audit log.
     pub fn may(&self, right: Right, resource: Resource, name: &str) -> bool {
         self.decide(right, resource, name) == Ok(Decision::Allowed)
     }
@@ -182,7 +217,7 @@ impl Access {
         self.may(Right::Admin, Resource::Broker, "")
     }
 
-    /// The check behind every call.
+    /// Fails unless the caller has the right, and writes a refusal in the audit log.
     pub fn require(&self, right: Right, resource: Resource, name: &str) -> Result<()> {
         let decision = self.screen(self.decide(right, resource, name))?;
         if decision == Decision::Allowed {
@@ -213,15 +248,18 @@ impl Access {
         self.require(Right::Admin, Resource::Broker, "")
     }
 
-    /// Counts a failure, and keeps it from suggesting a name that the caller may not see.
+    /// Passes on the outcome of a call. Every error on its way to a caller goes through here.
     fn screen<T>(&self, outcome: Result<T>) -> Result<T> {
-        outcome.map_err(|error| {
-            self.guard().meters().count_error(error.kind());
-            self.redact(error)
-        })
+        outcome.map_err(|error| self.screen_error(error))
     }
 
-    fn redact(&self, error: Error) -> Error {
+    fn screen_pending<T>(&self, pending: PendingCommit<T>) -> PendingCommit<T> {
+        pending.map_outcome(|outcome| self.screen(outcome))
+    }
+
+    /// Counts an error, and keeps it from suggesting a name that the caller may not see.
+    fn screen_error(&self, error: Error) -> Error {
+        self.control().meters().count_error(error.kind());
         let resource = match error.kind() {
             ErrorKind::TopicNotFound => Resource::Topic,
             ErrorKind::GroupNotFound => Resource::Group,
@@ -235,30 +273,23 @@ impl Access {
         if is_visible || self.is_admin() { error } else { error.without_advice() }
     }
 
-    /// Makes a change whose right has been checked, and writes it in the audit log. This blocks.
-    fn change<T>(
-        &self,
-        event: &str,
-        details: Value,
-        change: impl FnOnce(&Broker) -> Result<T>,
-    ) -> Result<T> {
-        let outcome = self.screen(change(self.broker()));
-        self.audit_change(event, details, outcome.as_ref().err());
-        outcome
+    /// Passes on the outcome of a change, and writes it in the audit log. This blocks.
+    fn audited<T>(&self, event: &str, details: Value, outcome: Result<T>) -> Result<T> {
+        self.audited_unless(false, event, details, outcome)
     }
 
-    /// The same, unless it is only a trial.
-    fn change_unless<T>(
+    /// Like [`Access::audited`], but a dry run is left out of the audit log.
+    fn audited_unless<T>(
         &self,
         dry_run: bool,
         event: &str,
         details: Value,
-        change: impl FnOnce(&Broker) -> Result<T>,
+        outcome: Result<T>,
     ) -> Result<T> {
-        if dry_run {
-            self.screen(change(self.broker()))
-        } else {
-            self.change(event, details, change)
+        let outcome = self.screen(outcome);
+        if !dry_run {
+            self.audit_change(event, details, outcome.as_ref().err());
         }
+        outcome
     }
 }

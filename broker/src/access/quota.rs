@@ -82,7 +82,7 @@ impl Access {
         while !self.debt(direction).is_zero() {
             let (changed, began) = (self.rights_changed(), Instant::now());
             let _ = timeout(self.debt(direction), changed).await;
-            self.guard().meters().quota_waits.add(began.elapsed());
+            self.control().meters().quota_waits.add(began.elapsed());
         }
     }
 }

@@ -37,20 +37,20 @@ impl Access {
         let (cookie, end) =
             (self.nonce() + &self.nonce(), self.now().0 + SESSION_LIFETIME.as_millis() as i64);
         let login = Login { until: Some(Arc::new(AtomicI64::new(end))), ..self.0.login.clone()? };
-        self.guard().sessions.0.lock().put(key(&cookie), login);
+        self.control().sessions.0.lock().put(key(&cookie), login);
         Some(cookie)
     }
 
     pub fn resume_session(&self, cookie: &str) -> Result<Access> {
-        let login = self.guard().sessions.0.lock().get(&key(cookie)).cloned();
-        if login.is_none() && !self.guard().is_open() {
+        let login = self.control().sessions.0.lock().get(&key(cookie)).cloned();
+        if login.is_none() && !self.control().is_open() {
             return Err(ErrorKind::Unauthenticated.because("the session is over; log in again"));
         }
         Ok(self.with_login(login))
     }
 
     pub fn end_session(&self, cookie: &str) {
-        let login = self.guard().sessions.0.lock().pop(&key(cookie));
+        let login = self.control().sessions.0.lock().pop(&key(cookie));
         login.and_then(|it| it.until).iter().for_each(|end| end.store(i64::MIN, Relaxed));
     }
 }

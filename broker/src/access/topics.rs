@@ -1,73 +1,110 @@
-//! Seeing and managing topics.
+//! Finding topics, and the changes that an operator makes to them.
+//!
+//! A listener gets a [`Topic`] only if the caller may see it, so having one is the right to describe it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
+use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 use tidelog_protocol::{Resource, Result, Right};
+use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use super::Access;
-use crate::broker::{Altered, Holdings, Start, Topic, Totals, Trimmed};
-use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
+use crate::partitions::{PartitionStats, Start, Topic, Totals, Trimmed};
+use crate::topics::Altered;
 
 impl Access {
     pub(super) fn require_on(&self, right: Right, topic: &Topic) -> Result<()> {
         self.require(right, Resource::Topic, topic.def.name())
     }
 
+    /// Requires `right` on the topic of each log, unless that has been deleted.
+    pub(super) fn require_on_logs<'a>(
+        &self,
+        right: Right,
+        logs: impl IntoIterator<Item = &'a LogId>,
+    ) -> Result<()> {
+        let ids: BTreeSet<_> = logs.into_iter().map(|log| log.topic).collect();
+        let mut topics = ids.into_iter().filter_map(|id| self.broker().partitions.topic_by_id(id));
+        topics.try_for_each(|topic| self.require_on(right, &topic))
+    }
+
     pub(super) fn sees_topic(&self, topic: &Topic) -> bool {
         self.sees(Resource::Topic, topic.def.name())
     }
 
-    /// The topic with this name, and with this id unless that is empty. None of these four blocks.
+    /// The topic with this name, which must also have this id unless `id` is empty. Like the other
+    /// ways of finding topics, this does not block.
     pub fn topic(&self, name: &str, id: &str) -> Result<Arc<Topic>> {
         self.require(Right::Describe, Resource::Topic, name)?;
-        self.screen(self.broker().topic(name, id))
+        self.screen(self.broker().partitions.topic(name, id))
     }
 
     pub fn topic_named(&self, name: &str) -> Option<Arc<Topic>> {
-        self.broker().topic_named(name).filter(|topic| self.sees_topic(topic))
+        self.broker().partitions.topic_named(name).filter(|topic| self.sees_topic(topic))
     }
 
     pub fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
-        self.broker().topic_by_id(id).filter(|topic| self.sees_topic(topic))
+        self.broker().partitions.topic_by_id(id).filter(|topic| self.sees_topic(topic))
     }
 
     pub fn topics(&self) -> Vec<Arc<Topic>> {
-        let mut topics = self.broker().topics();
+        let mut topics = self.broker().partitions.topics();
         topics.retain(|topic| self.sees_topic(topic));
         topics
     }
 
     pub fn max_batch_bytes(&self, topic: &TopicDef) -> u64 {
-        self.broker().max_batch_bytes(topic)
+        self.broker().partitions.max_batch_bytes(topic)
     }
 
-    pub fn holdings(&self, topic: &Topic) -> Vec<Result<Holdings>> {
-        let mut all = self.broker().holdings(topic);
-        for holdings in all.iter_mut().flatten() {
-            holdings.held_by.take_if(|id| !self.sees(Resource::Transaction, id));
+    /// [`Topic::stats`], with the id of each transaction that holds committed readers back.
+    pub async fn describe_partitions(&self, topic: &Topic) -> Vec<Result<PartitionStats>> {
+        let mut all = topic.stats();
+        if all.iter().flatten().any(|stats| stats.oldest_open_producer.is_some()) {
+            let active = self.active_transactions().await;
+            for stats in all.iter_mut().flatten() {
+                let open =
+                    active.iter().find(|(_, it)| Some(it.writer()) == stats.oldest_open_producer);
+                stats.held_by = open.map(|(id, _)| id.clone());
+            }
         }
         all
     }
 
-    /// Whoever may see a topic may also ask for it to be there.
-    pub fn create_topic(&self, new: NewTopic, if_not_exists: bool) -> Result<(Arc<Topic>, bool)> {
+    /// Returns the topic, and whether this call made it. With `if_not_exists`, whoever may see the
+    /// topic gets it without the right to create it.
+    pub async fn create_topic(
+        &self,
+        new: NewTopic,
+        if_not_exists: bool,
+    ) -> Result<(Arc<Topic>, bool)> {
         if let Some(topic) = self.topic_named(&new.name).filter(|_| if_not_exists) {
             return Ok((topic, false));
         }
         self.require(Right::Create, Resource::Topic, &new.name)?;
         let details =
             json!({ "topic": new.name, "partitions": new.partitions, "settings": new.settings });
-        self.change("topic.create", details, |it| it.create_topic(new, if_not_exists))
+        self.audited("topic.create", details, self.broker().topics.create(new, if_not_exists).await)
     }
 
-    pub fn preview_topic(&self, new: NewTopic) -> Result<TopicDef> {
+    /// What [`Access::create_topic`] would make, without making it.
+    pub async fn preview_topic(&self, new: NewTopic) -> Result<TopicDef> {
         self.require(Right::Create, Resource::Topic, &new.name)?;
-        self.screen(self.broker().preview_topic(new))
+        let (topics, settings) = (&self.broker().topics, self.settings());
+        self.screen(
+            topics.preview(|it, changes| it.create(new, Uuid::nil(), settings, changes)).await,
+        )
     }
 
-    pub fn alter_topic(&self, name: &str, change: &Alteration, dry_run: bool) -> Result<Altered> {
+    pub async fn alter_topic(
+        &self,
+        name: &str,
+        change: &Alteration,
+        dry_run: bool,
+    ) -> Result<Altered> {
         let Alteration { partitions, set, unset } = change;
         if partitions.is_some() {
             self.require(Right::Alter, Resource::Topic, name)?;
@@ -77,17 +114,17 @@ impl Access {
         }
         let details =
             json!({ "topic": name, "partitions": partitions, "set": set, "unset": unset });
-        self.change_unless(dry_run, "topic.alter", details, |it| {
-            it.alter_topic(name, change, dry_run)
-        })
+        let altered = self.broker().topics.alter(name, change, dry_run).await;
+        self.audited_unless(dry_run, "topic.alter", details, altered)
     }
 
-    pub fn delete_topic(&self, name: &str) -> Result<()> {
+    pub async fn delete_topic(&self, name: &str) -> Result<()> {
         self.require(Right::Delete, Resource::Topic, name)?;
-        self.change("topic.delete", json!({ "topic": name }), |it| it.delete_topic(name))
+        let deleted = self.broker().topics.delete(name).await;
+        self.audited("topic.delete", json!({ "topic": name }), deleted)
     }
 
-    pub fn trim(
+    pub async fn trim(
         &self,
         topic: &Topic,
         partitions: &[u32],
@@ -95,16 +132,15 @@ impl Access {
         dry_run: bool,
     ) -> Result<Vec<Trimmed>> {
         self.require_on(Right::Delete, topic)?;
-        let position = before.position.to_string();
-        let details =
-            json!({ "topic": topic.def.name(), "partitions": partitions, "before": position });
-        self.change_unless(dry_run, "topic.trim", details, |it| {
-            it.trim(topic, partitions, before, dry_run)
-        })
+        let (name, position) = (topic.def.name(), before.position.to_string());
+        let details = json!({ "topic": name, "partitions": partitions, "before": position });
+        let trimmed = self.broker().partitions.trim(topic, partitions, before, dry_run).await;
+        self.audited_unless(dry_run, "topic.trim", details, trimmed)
     }
 
     pub fn compact(&self, topic: &Topic) -> Result<[Totals; 2]> {
         self.require_on(Right::Alter, topic)?;
-        self.change("topic.compact", json!({ "topic": topic.def.name() }), |it| it.compact(topic))
+        let totals = self.broker().partitions.compact(topic);
+        self.audited("topic.compact", json!({ "topic": topic.def.name() }), totals)
     }
 }

@@ -1,88 +1,127 @@
 //! Transactions. Using an id needs `write` on it, and aborting another's transaction needs `admin`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::json;
-use tidelog_protocol::{Resource, Result, Right};
-
-use super::Access;
-use crate::broker::{PendingCommit, TransactionStatus};
 use tidelog_coordinator::transaction::{Cause, Dialect, TransactionMetadata, TransactionRef};
+use tidelog_protocol::{Resource, Result, Right};
 use tidelog_storage::log::LogId;
 
-impl Access {
-    pub(super) fn require_claim(&self, claim: &TransactionRef) -> Result<()> {
-        self.require(Right::Write, Resource::Transaction, &claim.id)
+use super::Access;
+use crate::transactions::{TransactionStatus, Transactions, Writer};
+
+/// The right to act in one transaction.
+pub struct TransactionHandle<'a> {
+    access: &'a Access,
+    claim: &'a TransactionRef,
+}
+
+impl TransactionHandle<'_> {
+    fn service(&self) -> &Transactions {
+        &self.access.broker().transactions
     }
 
-    pub fn acquire_id(
+    /// Makes `logs` part of the transaction, and opens it if it is not open yet.
+    pub async fn enlist(&self, logs: &[LogId]) -> Result<TransactionMetadata> {
+        self.access.require_on_logs(Right::Write, logs)?;
+        let enlisted =
+            self.service().step(|state, context| state.enlist(self.claim, logs, context));
+        self.access.screen(enlisted.await.committed().await)
+    }
+
+    /// Commits or aborts the transaction, and returns what the producer needs for its next one.
+    pub async fn end(&self, commits: bool, dialect: Dialect) -> Result<TransactionMetadata> {
+        let (service, claim) = (self.service(), self.claim);
+        self.access.screen(if commits {
+            service.commit(claim, dialect).await
+        } else {
+            service
+                .step_that_may_abort(&claim.id, |it, context| {
+                    it.end(claim, false, dialect, context)
+                })
+                .await
+        })
+    }
+
+    /// Gives up the transactional id, if the producer still has it.
+    pub async fn release(&self) -> Result<()> {
+        let released = self.service().step(|state, context| state.release(self.claim, context));
+        self.access.screen(released.await.committed().await)
+    }
+}
+
+impl Access {
+    pub fn transaction<'a>(&'a self, claim: &'a TransactionRef) -> Result<TransactionHandle<'a>> {
+        self.require(Right::Write, Resource::Transaction, &claim.id)?;
+        Ok(TransactionHandle { access: self, claim })
+    }
+
+    /// Takes a transactional id, which fences its last producer and aborts what that left open. A
+    /// producer that has the id already gets a new epoch by showing its `own` transaction.
+    pub async fn acquire_id(
         &self,
         id: &str,
         timeout: Duration,
         own: Option<&TransactionRef>,
     ) -> Result<TransactionMetadata> {
         self.require(Right::Write, Resource::Transaction, id)?;
-        self.screen(self.broker().acquire_id(id, timeout, own))
+        let service = &self.broker().transactions;
+        let acquired =
+            service.step_that_may_abort(id, |it, context| it.acquire(id, timeout, own, context));
+        self.screen(acquired.await)
     }
 
-    pub fn release_id(&self, claim: &TransactionRef) -> Result<PendingCommit<()>> {
-        self.require_claim(claim)?;
-        self.screen(self.broker().release_id(claim))
+    /// Adds the partitions of several appends to their transaction with one commit. Each append would
+    /// otherwise add its own, with a commit each.
+    pub async fn admit(&self, writer: &Writer, logs: BTreeSet<LogId>) -> Result<()> {
+        self.transaction(&writer.claim)?;
+        self.require_on_logs(Right::Write, &logs)?;
+        self.screen(self.broker().transactions.admit(writer, logs).await)
     }
 
-    pub fn enlist(
-        &self,
-        claim: &TransactionRef,
-        logs: &[LogId],
-    ) -> Result<PendingCommit<TransactionMetadata>> {
-        self.require_claim(claim)?;
-        self.require_on_logs(Right::Write, logs)?;
-        self.screen(self.broker().enlist(claim, logs))
-    }
-
-    pub fn end_transaction(
-        &self,
-        claim: &TransactionRef,
-        commits: bool,
-        dialect: Dialect,
-    ) -> Result<TransactionMetadata> {
-        self.require_claim(claim)?;
-        self.screen(self.broker().end_transaction(claim, commits, dialect))
-    }
-
-    pub fn abort_transaction(&self, id: &str, seen: &TransactionMetadata) -> Result<()> {
+    /// Aborts the transaction that was `seen` to be open, as an operator.
+    pub async fn abort_transaction(&self, id: &str, seen: &TransactionMetadata) -> Result<()> {
         self.require(Right::Admin, Resource::Transaction, id)?;
-        let details = json!({ "id": id, "number": seen.number });
-        self.change("txn.abort", details, |it| it.abort_transaction(id, seen, Cause::Operator))
+        let aborted = self.broker().transactions.abort(id, seen, Cause::Operator).await;
+        self.audited("txn.abort", json!({ "id": id, "number": seen.number }), aborted)
     }
 
-    /// Returns the transaction as it was.
-    pub fn abort_open_transaction(&self, id: &str) -> Result<TransactionStatus> {
+    /// Aborts whichever transaction the id has open, and returns it as it was.
+    pub async fn abort_open_transaction(&self, id: &str) -> Result<TransactionStatus> {
         self.require(Right::Admin, Resource::Transaction, id)?;
-        let status = self.describe_transaction(id)?;
-        self.abort_transaction(id, &status.holder).map(|()| status)
+        let status = self.describe_transaction(id).await?;
+        self.abort_transaction(id, &status.metadata).await.map(|()| status)
     }
 
-    /// Only an admin may go by a producer's id, which says nothing of whose it is.
-    pub fn transaction_of(
+    /// The open or ending transaction that writes as this producer. Only an admin may ask, since a
+    /// producer id says nothing of whose it is.
+    pub async fn transaction_of(
         &self,
         producer_id: i64,
     ) -> Result<Option<(String, TransactionMetadata)>> {
         self.require_admin()?;
-        Ok(self.broker().transaction_of(producer_id))
+        Ok(self.active_transactions().await.into_iter().find(|(_, it)| it.writer() == producer_id))
     }
 
-    pub fn list_transactions(&self) -> Result<PendingCommit<Vec<(String, TransactionMetadata)>>> {
-        let all =
-            self.screen(self.check_login().and_then(|()| self.broker().list_transactions()))?;
-        Ok(all.map(|all| {
-            all.into_iter().filter(|(id, _)| self.sees(Resource::Transaction, id)).collect()
-        }))
+    /// The open and ending transactions that the caller may see. There are none to show while the
+    /// coordinator is out of service.
+    pub(super) async fn active_transactions(&self) -> Vec<(String, TransactionMetadata)> {
+        let mut active = self.broker().transactions.list_active().await.unwrap_or_default();
+        active.retain(|(id, _)| self.sees(Resource::Transaction, id));
+        active
     }
 
-    pub fn describe_transaction(&self, id: &str) -> Result<TransactionStatus> {
+    pub async fn list_transactions(&self) -> Result<Vec<(String, TransactionMetadata)>> {
+        self.screen(self.check_login())?;
+        let mut all = self.screen(self.broker().transactions.list().await)?;
+        all.retain(|(id, _)| self.sees(Resource::Transaction, id));
+        Ok(all)
+    }
+
+    pub async fn describe_transaction(&self, id: &str) -> Result<TransactionStatus> {
         self.require(Right::Describe, Resource::Transaction, id)?;
-        let mut status = self.screen(self.broker().describe_transaction(id))?;
+        let mut status = self.screen(self.broker().transactions.describe(id).await)?;
         status.partitions.retain(|(topic, _)| self.sees_topic(topic));
         status
             .bookmarks

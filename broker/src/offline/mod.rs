@@ -16,7 +16,8 @@ pub use report::{
 };
 pub use restore::{PausedTopic, TopicName};
 
-use crate::broker::{OpenError, request_fencing};
+use crate::broker::OpenError;
+use crate::transactions::request_fencing;
 use tidelog_coordinator::catalog::Catalog;
 use tidelog_coordinator::state::apply_batch;
 use tidelog_storage::disk::{self, Env, Lock};
@@ -228,11 +229,14 @@ impl Folder {
         }
         LeftoverJournal::remove(&self.store)?;
         if has_lost_records {
-            report.adopted = self.with_broker(|broker| {
+            report.adopted = self.with_broker(async |broker| {
                 if has_lost_settings {
-                    broker.pause_all_expiry()?;
+                    // Any topic may have an earlier and shorter TTL again.
+                    for topic in broker.partitions.topics() {
+                        broker.topics.pause_expiry(topic.def.name()).await?;
+                    }
                 }
-                broker.adopt(ids.into_iter())
+                broker.topics.adopt(ids.into_iter()).await
             })?;
         }
         Ok(report)

@@ -6,7 +6,8 @@ use tidelog_protocol::{Result, Timestamp};
 use uuid::Uuid;
 
 use super::{Error, Folder};
-use crate::broker::{Broker, Topic};
+use crate::broker::Broker;
+use crate::partitions::Topic;
 use tidelog_storage::log::LogId;
 
 /// A topic in a data folder's catalog.
@@ -60,16 +61,18 @@ impl Folder {
     /// expiry on each of the others that would lose records or tombstones at once.
     pub fn finish_restore(self, left_out: &[TopicName]) -> Result<Vec<PausedTopic>, Error> {
         let tombstones_since = self.oldest_tombstones();
-        self.with_broker(|broker| {
+        self.with_broker(async |broker| {
             // The broker that was backed up has gone on to give out more producer ids and epochs.
-            broker.fence_transactional_ids(false)?;
+            broker.transactions.fence_all_ids(false).await?;
             // Its backups must not pass for those of that broker, which may be newer.
-            broker.renew_cluster_id()?;
-            left_out.iter().try_for_each(|topic| broker.delete_topic(&topic.name))?;
+            broker.topics.renew_cluster_id().await?;
+            for topic in left_out {
+                broker.topics.delete(&topic.name).await?;
+            }
             let mut paused = Vec::new();
-            for topic in broker.topics() {
+            for topic in broker.partitions.topics() {
                 let since = tombstones_since.get(&topic.def.id).copied();
-                paused.extend(pause_if_expiring(broker, &topic, since)?);
+                paused.extend(pause_if_expiring(broker, &topic, since).await?);
             }
             Ok(paused)
         })
@@ -89,19 +92,19 @@ impl Folder {
     }
 }
 
-fn pause_if_expiring(
+async fn pause_if_expiring(
     broker: &Broker,
     topic: &Topic,
     tombstones_since: Option<Timestamp>,
 ) -> Result<Option<PausedTopic>> {
     let (name, settings) = (topic.def.name(), &topic.def.settings);
-    let records = broker.records_removed_under(topic, settings)?;
+    let records = broker.topics.records_removed_under(topic, settings)?;
     // A reader whose restored bookmark lies before a tombstone has had no chance to see it.
     let is_due = |since| broker.now().since(since) >= settings.tombstone_grace;
     let tombstones = settings.compact && !settings.paused && tombstones_since.is_some_and(is_due);
     if records == 0 && !tombstones {
         return Ok(None);
     }
-    broker.pause_expiry(name)?;
+    broker.topics.pause_expiry(name).await?;
     Ok(Some(PausedTopic { topic: name.to_owned(), records, tombstones }))
 }

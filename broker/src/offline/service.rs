@@ -3,50 +3,56 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use serde_json::json;
 use tidelog_config::Settings;
 use tidelog_protocol::{ErrorKind, Result};
 
 use super::{Cause, Error, Folder};
-use crate::access::Guard;
+use crate::access::AccessControl;
 use crate::broker::{Broker, OpenError};
 use tidelog_coordinator::accounts::UserChange;
 
 impl Folder {
+    /// Opens a broker on the folder for `work`, and closes it again.
     pub(super) fn with_broker<T>(
         self,
-        work: impl FnOnce(&Arc<Broker>) -> Result<T>,
+        work: impl AsyncFnOnce(&Arc<Broker>) -> Result<T>,
     ) -> Result<T, Error> {
         let mut settings = Settings::default();
         (settings.data.dir, settings.limits.partitions) =
             (self.store.root().to_path_buf(), usize::MAX);
         settings.retention.paused = true;
         drop(self.lock);
-        let run = || -> Result<T, OpenError> {
-            // Whatever is waited for is synced by the one who waits.
-            let broker = Arc::new(Broker::open(self.store.env.clone(), settings, Box::new(drop))?);
-            let (outcome, closed) = (work(&broker), broker.close());
-            Ok(closed.and(outcome)?)
+        let run = async {
+            let broker = Broker::open(self.store.env.clone(), settings, Box::new(|sync| sync()));
+            let broker = Arc::new(broker.await?);
+            let (outcome, closed) = (work(&broker).await, broker.close().await);
+            Ok::<_, OpenError>(closed.and(outcome)?)
         };
-        run().map_err(|why| Error(Cause::Open(why)))
+        let outcome = run.now_or_never().expect("each sync has run as soon as it was asked for");
+        outcome.map_err(|why| Error(Cause::Open(why)))
     }
 
     /// Gives a user a new password, which ends no token.
     pub fn reset_password(self, user: &str, password: &str) -> Result<(), Error> {
-        self.with_broker(|broker| {
-            let verifiers = broker.hash_new_password(user, password)?;
-            broker.change_accounts(|accounts, changes| {
-                if accounts.user(user).is_none() {
-                    let admins: Vec<_> =
-                        accounts.users().filter(|it| it.is_admin).map(|it| &it.name).collect();
-                    return Err(ErrorKind::UserNotFound.because(format!(
-                        "user {user:?} does not exist; the admins are {admins:?}"
-                    )));
-                }
-                accounts.alter_user(user, Some(verifiers), UserChange::default(), changes)
-            })?;
+        self.with_broker(async |broker| {
+            let verifiers = broker.accounts.hash_password(user, password)?;
+            broker
+                .accounts
+                .change(|accounts, changes| {
+                    if accounts.user(user).is_none() {
+                        let admins: Vec<_> =
+                            accounts.users().filter(|it| it.is_admin).map(|it| &it.name).collect();
+                        return Err(ErrorKind::UserNotFound.because(format!(
+                            "user {user:?} does not exist; the admins are {admins:?}"
+                        )));
+                    }
+                    accounts.alter_user(user, Some(verifiers), UserChange::default(), changes)
+                })
+                .await?;
             let details = json!({ "user": user, "new_password": true, "offline": true });
-            Guard::new(broker.clone())
+            AccessControl::new(broker.clone())
                 .iter()
                 .for_each(|guard| guard.audit_own("user.alter", details.clone()));
             Ok(())

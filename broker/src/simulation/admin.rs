@@ -9,7 +9,7 @@ use super::model::Definition;
 use super::plan::{pick, topic_settings};
 use super::tally::Event;
 use super::world::{Answer, TOPICS, World, note};
-use crate::broker::Start;
+use crate::Start;
 use tidelog_coordinator::catalog::{Alteration, NewTopic};
 
 const MAX_PARTITIONS: u32 = 3;
@@ -26,7 +26,7 @@ impl World {
         let (partitions, (pairs, settings)) =
             (self.rng.u32(1..MAX_PARTITIONS), self.any_settings());
         let new = NewTopic { name: name.into(), partitions: Some(partitions), settings: pairs };
-        let result = self.broker().create_topic(new, false).map(drop);
+        let result = self.broker().create_topic(new).map(drop);
         let definition = Definition { alters: None, partitions, settings };
         self.change(name, Some(definition), result, Event::TopicsCreated);
     }

@@ -9,7 +9,7 @@ use super::model::Seen;
 use super::plan::pick;
 use super::tally::Event;
 use super::world::{World, note};
-use crate::broker::{Fetched, Start};
+use crate::{Fetched, Start};
 use tidelog_storage::log::LogId;
 
 #[derive(Clone, Copy, Debug)]
@@ -76,8 +76,12 @@ impl World {
         } else {
             assert_eq!(from, start, "7: a reader of {log} did not begin at its start");
         }
-        let seen =
-            ledger.read(&fetched, isolation, broker.expiry_time(), &mut self.model.transactions);
+        let seen = ledger.read(
+            &fetched,
+            isolation,
+            broker.services.partitions.expiry_time(),
+            &mut self.model.transactions,
+        );
         self.tally.add(Event::RecordsRead, seen.len() as u64);
         reader.next = Start { position: Position::Offset(next), epoch: fetched.epoch, isolation };
         Some((fetched, seen))
@@ -150,7 +154,9 @@ impl World {
             })?;
         }
         for (key, records) in last {
-            let found = self.answer("a look-up", broker.latest(&topic, &key), &[]).done()?;
+            let found = self
+                .answer("a look-up", broker.services.partitions.latest(&topic, &key), &[])
+                .done()?;
             let (found, time) = (
                 found.map(|(partition, it)| (partition, it.offset)),
                 records.values().map(|it| it.0).max()?,
@@ -166,7 +172,7 @@ impl World {
     /// Checks that what the indexes and summaries answer agrees with a `scan`.
     fn check_searches(&mut self, log: LogId, scan: &Scan) -> Option<()> {
         let (broker, topic) = (self.broker(), self.topic_of(log)?);
-        let holdings = broker.holdings(&topic).swap_remove(log.partition as usize);
+        let holdings = topic.stats().swap_remove(log.partition as usize);
         let count = self.answer("counting", holdings, &[]).done()?.records;
         assert_eq!(count, scan.records.len() as u64, "10: {log} miscounts its records");
 

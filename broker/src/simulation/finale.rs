@@ -12,7 +12,7 @@ use super::plan::AMPLE_RESERVE;
 use super::tally::Event;
 use super::transactors::LONGEST_TIMEOUT;
 use super::world::{TOPICS, World, note};
-use crate::broker::{BACKGROUND_TASKS, RunningClock};
+use crate::running_clock::RunningClock;
 use tidelog_coordinator::transaction::{Phase, TransactionRef};
 use tidelog_storage::disk::Disk;
 use tidelog_storage::disk::sim::PLENTY;
@@ -68,7 +68,7 @@ impl World {
         self.audit();
         self.is_troubled = false;
         let is_active = |world: &World| {
-            let all = world.broker().list_transactions().and_then(|held| held.sync());
+            let all = world.broker().list_transactions();
             let is_active = |phase: Phase| phase == Phase::Open || phase.is_ending();
             all.expect("11: transactions stay out of service")
                 .iter()
@@ -86,20 +86,18 @@ impl World {
 
     /// Lets the longest timeout pass in steps, since the broker takes one long step for a pause.
     fn time_out_transactions(&mut self) {
-        let chore =
-            BACKGROUND_TASKS.iter().find(|it| it.name == "ending transactions").expect("it exists");
         for _ in 0..LONGEST_TIMEOUT.div_duration_f64(RunningClock::MAX_STEP).ceil() as u32 {
             self.sim.advance(RunningClock::MAX_STEP);
             self.observe();
-            self.run_chore(chore);
+            self.run_task("ending transactions");
         }
     }
 
     fn run_everything(&mut self, pause: Duration) {
         self.sim.advance(pause);
         self.observe();
-        for chore in BACKGROUND_TASKS {
-            self.run_chore(chore);
+        for task in self.task_names() {
+            self.run_task(task);
             self.run_syncs();
             self.observe();
         }
@@ -151,7 +149,9 @@ impl World {
         assert!(self.awaited.is_empty(), "11: a request is never answered");
         assert!(serials.iter().all(|it| self.acknowledged.contains(it)), "11: a write failed");
         // Even on request, compaction spares what is younger than its topic's lag.
-        self.sim.advance(self.latest.since(self.broker().expiry_time()) + COMPACTION_LAG);
+        self.sim.advance(
+            self.latest.since(self.broker().services.partitions.expiry_time()) + COMPACTION_LAG,
+        );
         self.observe();
         for name in TOPICS {
             if !self.compact_topic(name) {

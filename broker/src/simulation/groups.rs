@@ -1,7 +1,7 @@
 //! Bookmarks, committed by a group's members, by outsiders and in transactions. A member that is
 //! not heard from goes on as if it still had its partitions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tidelog_protocol::ErrorKind::{self, *};
@@ -11,7 +11,8 @@ use super::model::{Mark, TxnId};
 use super::plan::pick;
 use super::tally::Event;
 use super::world::{Answer, Promise, TOPICS, World, note};
-use crate::broker::{Assignment, Caller, NewBookmark, News};
+use crate::NewBookmark;
+use crate::access::{Assignment, Caller, News};
 use tidelog_coordinator::group::{Profile, Subscription};
 use tidelog_storage::disk::Clock;
 use tidelog_storage::log::LogId;
@@ -164,7 +165,7 @@ impl World {
         let result = self.broker().join(TEAM, &id, profile).and_then(|held| held.sync());
         let Some(assignment) = self.answer(("joining", &id), result, &[]).done() else { return };
         self.members[index] = Some(Member {
-            caller: Caller { group: TEAM.into(), id, ..Caller::default() },
+            caller: Caller { id, ..Caller::default() },
             timeout: Duration::from_millis(timeout_ms.into()),
             heard: self.sim.elapsed(),
             leases: BTreeMap::new(),
@@ -175,7 +176,7 @@ impl World {
 
     fn heartbeat(&mut self, index: usize) {
         let caller = self.members[index].as_ref().expect("it has joined").caller.clone();
-        let result = self.broker().heartbeat(&caller, &BTreeSet::new()).and_then(|it| it.sync());
+        let result = self.broker().heartbeat(TEAM, &caller).and_then(|it| it.sync());
         match self.answer(("heartbeat", &caller.id), result, &[MemberEvicted]) {
             Answer::Done(news) if !self.chance(self.plan.lost_answers) => {
                 self.members[index].as_mut().expect("it has joined").heard = self.sim.elapsed();

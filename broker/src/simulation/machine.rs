@@ -1,6 +1,5 @@
-//! Taking steps, and those of them that are no client's: syncs, chores, time, faults and crashes.
+//! Taking steps, and those of them that are no client's: syncs, tasks, time, faults and crashes.
 
-use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,20 +10,19 @@ use parking_lot::Mutex;
 use super::plan::{Step, pick};
 use super::tally::Event;
 use super::world::{World, note};
-use crate::broker::{BACKGROUND_TASKS, BackgroundTask, Broker, OpenError};
+use crate::OpenError;
+use crate::testing::TestBroker;
 use tidelog_storage::disk::sim::{Fault, PLENTY};
 use tidelog_storage::disk::{Clock, Disk};
 
 /// The lock is let go of while the broker works in the background, so that others can step in.
 pub type Shared = Arc<Mutex<World>>;
-/// The syncs that the broker has asked for.
-pub type Jobs = Arc<Mutex<VecDeque<Box<dyn FnOnce() + Send>>>>;
 
 const CLEANING: &str = "compaction";
 const JOURNALLING: &str = "journalling";
 const RETENTION: &str = "retention";
-/// The chores that hold no lock of a partition's or a coordinator's while they wait for the disk.
-const INTERRUPTIBLE_CHORES: [&str; 2] = [RETENTION, CLEANING];
+/// The tasks that hold no lock of a partition's or a coordinator's while they wait for the disk.
+const INTERRUPTIBLE_TASKS: [&str; 2] = [RETENTION, CLEANING];
 /// The steps that wait for no sync, and so can be taken during one.
 const DURING_A_SYNC: [Step; 3] = [Step::Produce, Step::Produce, Step::Read];
 /// A cleaning holds up nothing but other cleanings while it syncs its new segments.
@@ -36,7 +34,7 @@ const DURING_A_CLEANING: [Step; 8] = [
     Step::DeleteTopic,
     Step::Trim,
     Step::Wait,
-    Step::BackgroundTask,
+    Step::Task,
 ];
 
 /// Takes the seed's next step, and starts the broker again if that was the end of it.
@@ -51,7 +49,7 @@ pub fn step(shared: &Shared) {
     drop(guard);
     match step {
         Step::Sync => sync(shared),
-        Step::BackgroundTask => chore(shared),
+        Step::Task => task(shared),
         _ => shared.lock().take(step),
     }
     let mut world = shared.lock();
@@ -70,19 +68,21 @@ fn sync(shared: &Shared) {
     job.into_iter().for_each(|job| interleave(shared, false, job));
 }
 
-fn chore(shared: &Shared) {
-    let (broker, chore) = {
+fn task(shared: &Shared) {
+    let (broker, task) = {
         let mut world = shared.lock();
-        (world.broker(), &BACKGROUND_TASKS[world.rng.usize(..BACKGROUND_TASKS.len())])
+        let broker = world.broker();
+        let task = broker.tasks[world.rng.usize(..broker.tasks.len())].name;
+        (broker, task)
     };
-    if chore.name == JOURNALLING {
-        return shared.lock().tend_journal(chore);
+    if task == JOURNALLING {
+        return shared.lock().tend_journal();
     }
-    if !INTERRUPTIBLE_CHORES.contains(&chore.name) {
-        return shared.lock().run_chore(chore);
+    if !INTERRUPTIBLE_TASKS.contains(&task) {
+        return shared.lock().run_task(task);
     }
-    let result = interleave(shared, chore.name == CLEANING, || (chore.run)(&broker));
-    shared.lock().answer(chore.name, result, &[]);
+    let result = interleave(shared, task == CLEANING, || broker.run_task(task));
+    shared.lock().answer(task, result, &[]);
 }
 
 /// Runs `task`, and perhaps some other steps while it waits for the disk.
@@ -116,7 +116,10 @@ impl World {
             Step::Produce => self.produce(),
             Step::ProduceIdempotently => self.produce_idempotently(),
             Step::Transact => self.transact(),
-            Step::DeliverLate => self.deliver_late(),
+            Step::DeliverLate => {
+                self.deliver_copy();
+                self.deliver_late();
+            }
             Step::AbortAsOperator => self.abort_as_operator(),
             Step::Read => self.read(),
             Step::CommitBookmark => self.commit_as_outsider(),
@@ -129,10 +132,10 @@ impl World {
             Step::Trim => self.trim(),
             Step::Compact => self.compact(),
             Step::Sync => self.run_syncs(),
-            Step::BackgroundTask => {
-                let others = BACKGROUND_TASKS.iter().filter(|chore| chore.name != CLEANING);
-                let chore = self.rng.choice(others.collect::<Vec<_>>());
-                self.run_chore(chore.expect("there are several"));
+            Step::Task => {
+                let others = self.task_names().into_iter().filter(|task| *task != CLEANING);
+                let task = self.rng.choice(Vec::from_iter(others));
+                self.run_task(task.expect("there are several"));
             }
             Step::Wait => {
                 let longest = pick(&mut self.rng, &[100, 1000, 1000, 5000]);
@@ -162,24 +165,26 @@ impl World {
         jobs.into_iter().for_each(|job| job());
     }
 
-    pub fn run_chore(&mut self, chore: &BackgroundTask) {
-        let result = (chore.run)(&self.broker());
-        self.answer(chore.name, result, &[]);
+    pub fn task_names(&self) -> Vec<&'static str> {
+        self.broker().tasks.iter().map(|task| task.name).collect()
+    }
+
+    pub fn run_task(&mut self, name: &str) {
+        let result = self.broker().run_task(name);
+        self.answer(name, result, &[]);
     }
 
     /// A log uses the journal only once retention has noticed its small appends, the journal has been
     /// made, and retention has written that in the checkpoint. Chance alone would seldom get there
     /// between two crashes.
-    fn tend_journal(&mut self, journalling: &BackgroundTask) {
-        let retention =
-            BACKGROUND_TASKS.iter().find(|chore| chore.name == RETENTION).expect("it is a chore");
-        let is_helped =
-            self.broker().settings.data.journal_bytes > 0 && self.sim.files("journal-").is_empty();
-        let chores =
-            if is_helped { &[retention, journalling, retention][..] } else { &[journalling] };
-        for chore in chores {
+    fn tend_journal(&mut self) {
+        let is_helped = self.broker().settings().data.journal_bytes > 0
+            && self.sim.files("journal-").is_empty();
+        let tasks =
+            if is_helped { &[RETENTION, JOURNALLING, RETENTION][..] } else { &[JOURNALLING] };
+        for task in tasks {
             if !self.sim.is_halted() {
-                self.run_chore(chore);
+                self.run_task(task);
                 self.observe();
             }
         }
@@ -229,6 +234,7 @@ impl World {
         self.sim.halt();
         self.tally.add(Event::AcknowledgementsCutOff, self.awaited.len() as u64);
         self.awaited.clear();
+        self.copied.clear();
         self.jobs.lock().clear();
         self.broker = None;
         self.sessions.iter_mut().flatten().for_each(|session| session.disconnect());
@@ -307,9 +313,7 @@ impl World {
 
     /// Tries once to start the broker.
     pub fn start(&mut self) -> Result<(), OpenError> {
-        let jobs = self.jobs.clone();
-        let spawn = Box::new(move |job| jobs.lock().push_back(job));
-        let opened = Broker::open(self.sim.env(), self.plan.settings.clone(), spawn);
+        let opened = TestBroker::open(&self.sim, self.plan.settings.clone(), &self.jobs);
         note!(self, "starting: {:?}", opened.as_ref().map(drop).map_err(ToString::to_string));
         if let Err(error) = &opened {
             assert!(self.is_damaged || !is_damage(error), "9: nothing is damaged, but: {error}");

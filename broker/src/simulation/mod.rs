@@ -1,6 +1,6 @@
 //! The whole broker on a simulated machine, under a seeded workload and seeded faults.
 //!
-//! One thread takes a step at a time: a client's request, a sync, a chore, a fault or a crash. Each
+//! One thread takes a step at a time: a client's request, a sync, a task, a fault or a crash. Each
 //! answer is judged by a [`model`], and after each crash everything is read back. A seed decides all
 //! of it, its own [mix](plan) of steps included, so it replays exactly.
 //!
@@ -24,6 +24,7 @@ mod admin;
 mod audit;
 mod finale;
 mod groups;
+mod late;
 mod machine;
 mod model;
 mod plan;

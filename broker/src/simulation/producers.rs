@@ -125,10 +125,13 @@ impl World {
         if topic.knows_producer(log.partition, producer.id) == Ok(false) {
             self.ledger(log).does_not_know(producer.id, cutoff);
         }
-        let claim = txn.map(|txn| &self.model.transactions[txn].claim);
-        let checked = broker.check(&topic, log.partition, sent.batch(), claim);
+        let claim = txn.map(|txn| self.model.transactions[txn].claim.clone());
+        // A batch in a transaction has been admitted just before.
+        let writer = claim.map(|claim| crate::Writer { claim, enlists: false });
+        let acknowledgement =
+            crate::access::Acknowledgement { is_alone: serial % 4 == 0, ..Default::default() };
         let result =
-            checked.and_then(|checked| broker.append(&topic, checked.alone(serial % 4 == 0), true));
+            broker.append(&topic, log.partition, sent.batch(), writer.as_ref(), acknowledgement);
         let told = result.as_ref().ok().map(|held| *held.peek());
         note!(self, "    batch {serial} of {producer:?} in {txn:?} for {log}: {told:?}");
         let mut expected = vec![ErrorKind::OutOfSequence];

@@ -41,6 +41,7 @@ events! {
     OperatorAborts,
     FencedRequests,
     LateRequests,
+    LateCoordinatorRequests,
     AcknowledgedBookmarks,
     BookmarksInTransactions,
     StaleMembersRefused,

@@ -12,10 +12,8 @@ use super::plan::{Step, pick};
 use super::producers::Idempotent;
 use super::tally::Event;
 use super::world::{Answer, World, is_passing, note};
-use crate::broker::Writer;
-use tidelog_coordinator::transaction::{
-    Cause, Dialect, Phase, TransactionMetadata, TransactionRef,
-};
+use crate::Writer;
+use tidelog_coordinator::transaction::{Dialect, Phase, TransactionMetadata, TransactionRef};
 use tidelog_storage::log::LogId;
 
 /// One for each session.
@@ -80,15 +78,15 @@ impl World {
         let own = own.map(|txn| &self.model.transactions[txn].claim);
         let result = self.broker().acquire_id(id, timeout, own);
         let expected = if own.is_some() { &[ProducerFenced][..] } else { &[] };
-        let holder = self.answer(("acquiring", id), result, expected).done()?;
-        let producer = Idempotent::new(holder.producer_id, holder.epoch());
-        Some(Session::new(self.begin(id, &holder, dialect), producer))
+        let metadata = self.answer(("acquiring", id), result, expected).done()?;
+        let producer = Idempotent::new(metadata.producer_id, metadata.epoch());
+        Some(Session::new(self.begin(id, &metadata, dialect), producer))
     }
 
-    fn begin(&mut self, id: &str, holder: &TransactionMetadata, dialect: Dialect) -> TxnId {
-        let number = Some(holder.number).filter(|_| dialect == Dialect::Native);
-        let claim = TransactionRef { number, ..holder.claim(id) };
-        let txn = self.model.transactions.begin(claim, dialect, holder.timeout());
+    fn begin(&mut self, id: &str, metadata: &TransactionMetadata, dialect: Dialect) -> TxnId {
+        let number = Some(metadata.number).filter(|_| dialect == Dialect::Native);
+        let claim = TransactionRef { number, ..metadata.claim(id) };
+        let txn = self.model.transactions.begin(claim, dialect, metadata.timeout());
         note!(self, "    {txn:?} is {:?} in {dialect:?}", self.model.transactions[txn].claim);
         txn
     }
@@ -136,8 +134,8 @@ impl World {
         if is_acknowledged && self.hold_back(txn, Request::End(txn, commits)) {
             return Some(session);
         }
-        let holder = match self.send_end(txn, commits) {
-            Answer::Done(holder) if !self.chance(self.plan.lost_answers) => holder,
+        let metadata = match self.send_end(txn, commits) {
+            Answer::Done(metadata) if !self.chance(self.plan.lost_answers) => metadata,
             Answer::Refused(kind) if !is_passing(kind) => return None,
             _ => return Some(session),
         };
@@ -146,10 +144,10 @@ impl World {
         let producer = match dialect {
             // Its sequences go on, so it cannot leave a batch out.
             Dialect::OldKafka => is_acknowledged.then_some(session.producer)?,
-            _ => Idempotent::new(holder.producer_id, holder.epoch()),
+            _ => Idempotent::new(metadata.producer_id, metadata.epoch()),
         };
         let id = self.model.transactions[txn].claim.id.clone();
-        Some(Session::new(self.begin(&id, &holder, dialect), producer))
+        Some(Session::new(self.begin(&id, &metadata, dialect), producer))
     }
 
     /// Perhaps keeps a copy of `request` for later, and tells whether that is the only one. In the
@@ -176,12 +174,12 @@ impl World {
 
     pub fn abort_as_operator(&mut self) {
         let broker = self.broker();
-        let all = broker.list_transactions().and_then(|held| held.sync());
+        let all = broker.list_transactions();
         let mut all = self.answer("listing transactions", all, &[]).done().unwrap_or_default();
-        all.retain(|(_, holder)| holder.phase() == Phase::Open);
+        all.retain(|(_, metadata)| metadata.phase() == Phase::Open);
         let Some((id, seen)) = self.rng.choice(all) else { return };
         self.model.transactions.ask_to_abort_any(&id);
-        let result = broker.abort_transaction(&id, &seen, Cause::Operator);
+        let result = broker.wait(broker.abort_transaction(&id, &seen));
         let is_done = self.answer(("aborting", &id), result, &[]).done().is_some();
         self.tally.add(Event::OperatorAborts, is_done);
     }
@@ -193,7 +191,8 @@ impl World {
         if self.model.transactions[txn].dialect != Dialect::OldKafka {
             return Answer::Done(Writer { claim, enlists: true });
         }
-        let result = self.broker().enlist(&claim, &[log]).and_then(|held| held.sync());
+        let broker = self.broker();
+        let result = broker.transaction(&claim).and_then(|it| broker.wait(it.enlist(&[log])));
         self.answer_to(txn, "enlisting", result, &[]).map(|_| Writer { claim, enlists: false })
     }
 
@@ -203,7 +202,10 @@ impl World {
             let result = self.broker().admit(&writer, [sent.log]);
             self.answer_to(txn, "admitting", result, &[])
         });
-        admitted.and_then(|()| self.send(sent))
+        admitted.and_then(|()| {
+            self.copy_admission(sent.log, sent.producer.id, sent.producer.epoch);
+            self.send(sent)
+        })
     }
 
     pub fn send_end(&mut self, txn: TxnId, commits: bool) -> Answer<TransactionMetadata> {
@@ -211,9 +213,10 @@ impl World {
         let (broker, it) = (self.broker(), &self.model.transactions[txn]);
         let result = broker.end_transaction(&it.claim, commits, it.dialect);
         let call = if commits { "committing" } else { "aborting" };
-        self.answer_to(txn, call, result, &[WrongTransactionState]).map(|holder| {
+        self.answer_to(txn, call, result, &[WrongTransactionState]).map(|metadata| {
             self.model.transactions.learn(txn, commits, "the answer");
-            holder
+            self.copy_ending(&metadata);
+            metadata
         })
     }
 

@@ -12,13 +12,14 @@ use tidelog_protocol::{ErrorKind, Result, Retry, Timestamp};
 
 use super::audit::Reader;
 use super::groups::Member;
-use super::machine::Jobs;
 use super::model::{Ledger, Model};
 use super::plan::Plan;
 use super::producers::Idempotent;
 use super::tally::{Event, Tally};
 use super::transactors::{Request, Session};
-use crate::broker::{Broker, PendingCommit, Topic};
+use crate::Topic;
+use crate::testing::Jobs;
+use crate::testing::{Accepted, TestBroker};
 use tidelog_storage::disk::Clock;
 use tidelog_storage::disk::sim::Sim;
 use tidelog_storage::log::LogId;
@@ -58,7 +59,7 @@ pub struct World {
     serial: u64,
 
     pub sim: Sim,
-    pub broker: Option<Arc<Broker>>,
+    pub broker: Option<Arc<TestBroker>>,
     pub is_starting: bool,
     pub jobs: Jobs,
     /// For this many more steps, no sync in the background gets anywhere.
@@ -81,6 +82,8 @@ pub struct World {
     pub readers: [Option<Reader>; 3],
     /// Requests that the network is still holding on to.
     pub late: Vec<Request>,
+    /// Copies of the coordinator's requests, which last as long as the broker's process.
+    pub copied: Vec<super::late::CoordinatorRequest>,
 }
 
 /// What an acknowledgement says.
@@ -148,12 +151,13 @@ impl World {
             members: Default::default(),
             readers: Default::default(),
             late: Vec::new(),
+            copied: Vec::new(),
         };
         note!(world, "{:?}", world.plan);
         world
     }
 
-    pub fn broker(&self) -> Arc<Broker> {
+    pub fn broker(&self) -> Arc<TestBroker> {
         self.broker.clone().expect("the broker runs")
     }
 
@@ -213,8 +217,8 @@ impl World {
     }
 
     /// Has the client wait for `held`, while other steps go on.
-    pub fn wait_for<T: Send + 'static>(&mut self, held: PendingCommit<T>, promise: Promise) {
-        self.awaited.push((held.durable().map(|result| result.map(drop)).boxed(), promise));
+    pub fn wait_for<T: Send + 'static>(&mut self, held: Accepted<T>, promise: Promise) {
+        self.awaited.push((held.committed().map(|result| result.map(drop)).boxed(), promise));
     }
 
     /// Brings the model up to date, as is due after every step. None of this changes the broker.
@@ -222,7 +226,9 @@ impl World {
         let (broker, now) = (self.broker(), self.sim.now());
         self.latest = self.latest.max(broker.now());
         // A start that doubts the clock goes back to the time of the last checkpoint.
-        if std::mem::replace(&mut self.expiry_time, broker.expiry_time()) > self.expiry_time {
+        if std::mem::replace(&mut self.expiry_time, broker.services.partitions.expiry_time())
+            > self.expiry_time
+        {
             self.model.ledgers.values_mut().for_each(|ledger| ledger.doubt_expiry());
         }
         self.model.transactions.set_elapsed(self.sim.elapsed());

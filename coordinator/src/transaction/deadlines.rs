@@ -20,10 +20,11 @@ impl Deadlines {
         now: Duration,
     ) -> Vec<(String, TransactionMetadata)> {
         let (known, mut overdue) = (std::mem::take(&mut self.0), Vec::new());
-        for (id, open) in transactions.active().filter(|(_, it)| it.holder.phase() == Phase::Open) {
-            let key = (id.clone(), open.holder.number);
-            let deadline = known.get(&key).copied().unwrap_or(now + open.holder.timeout());
-            overdue.extend((deadline <= now).then(|| (id.clone(), open.holder)));
+        for (id, open) in transactions.active().filter(|(_, it)| it.metadata.phase() == Phase::Open)
+        {
+            let key = (id.clone(), open.metadata.number);
+            let deadline = known.get(&key).copied().unwrap_or(now + open.metadata.timeout());
+            overdue.extend((deadline <= now).then(|| (id.clone(), open.metadata)));
             self.0.insert(key, deadline);
         }
         overdue

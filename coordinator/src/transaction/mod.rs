@@ -15,7 +15,7 @@
 //! Nothing here does I/O. The phase says what is left to do, so the broker can resume anywhere.
 
 mod deadlines;
-mod holder;
+mod metadata;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,14 +24,14 @@ use prost::Message;
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
 pub use deadlines::Deadlines;
-pub use holder::{Cause, Phase, TransactionMetadata, TransactionRef};
-pub use steps::{Dialect, Turn};
+pub use metadata::{Cause, Phase, TransactionMetadata, TransactionRef};
+pub use steps::{Context, Dialect};
 
 use crate::catalog::{self, not_found};
 use crate::state::{Replay, Unreadable};
 use tidelog_storage::log::LogId;
 
-const KIND_HOLDER: u8 = 1;
+const KIND_METADATA: u8 = 1;
 const KIND_LOG: u8 = 2;
 
 #[derive(Default)]
@@ -44,10 +44,10 @@ pub struct Transactions {
 /// An id's latest transaction.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Transaction {
-    pub holder: TransactionMetadata,
+    pub metadata: TransactionMetadata,
     /// The logs that it may have written to, until it is complete.
     pub logs: BTreeSet<LogId>,
-    /// Where some of them ended when it was decided to commit: see [`Turn::note_end`].
+    /// Where some of them ended when it was decided to commit: see [`Context::note_end`].
     pub ends: BTreeMap<LogId, Offset>,
 }
 
@@ -81,14 +81,15 @@ impl Transactions {
 
     /// The id's transaction, unless it has moved on since it was `seen`.
     pub fn still(&self, id: &str, seen: &TransactionMetadata) -> Option<&Transaction> {
-        self.get(id).filter(|it| (it.holder.number, it.holder.phase) == (seen.number, seen.phase))
+        self.get(id)
+            .filter(|it| (it.metadata.number, it.metadata.phase) == (seen.number, seen.phase))
     }
 }
 
 impl Replay for Transactions {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
         let (id, log) = parse_key(key).ok_or_else(|| Unreadable::because("an unknown key"))?;
-        let Transaction { holder, logs, ends } = self.all.entry(id.to_owned()).or_default();
+        let Transaction { metadata, logs, ends } = self.all.entry(id.to_owned()).or_default();
         match (log, value) {
             (Some(log), Some(value)) => {
                 logs.insert(log);
@@ -102,24 +103,24 @@ impl Replay for Transactions {
                 ends.remove(&log);
             }
             (None, value) => {
-                *holder = TransactionMetadata::decode(value.unwrap_or_default())
+                *metadata = TransactionMetadata::decode(value.unwrap_or_default())
                     .map_err(Unreadable::because)?;
             }
         }
-        if matches!(holder.phase(), Phase::Open | Phase::Committing | Phase::Aborting) {
+        if matches!(metadata.phase(), Phase::Open | Phase::Committing | Phase::Aborting) {
             self.active.insert(id.to_owned());
         } else {
             self.active.remove(id);
         }
-        if *holder == TransactionMetadata::default() && logs.is_empty() {
+        if *metadata == TransactionMetadata::default() && logs.is_empty() {
             self.all.remove(id);
         }
         Ok(())
     }
 }
 
-fn holder_key(id: &str) -> Vec<u8> {
-    [&[KIND_HOLDER], id.as_bytes()].concat()
+fn metadata_key(id: &str) -> Vec<u8> {
+    [&[KIND_METADATA], id.as_bytes()].concat()
 }
 
 fn log_key(id: &str, log: LogId) -> Vec<u8> {
@@ -129,7 +130,7 @@ fn log_key(id: &str, log: LogId) -> Vec<u8> {
 fn parse_key(key: &[u8]) -> Option<(&str, Option<LogId>)> {
     let (&kind, mut rest) = key.split_first()?;
     let log = match kind {
-        KIND_HOLDER => None,
+        KIND_METADATA => None,
         KIND_LOG => Some(LogId::take_from(&mut rest)?),
         _ => return None,
     };

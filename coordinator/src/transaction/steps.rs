@@ -1,4 +1,4 @@
-//! The coordinator's decisions. Each looks at the state, and puts its records in the turn.
+//! The coordinator's decisions. Each looks at the state, and puts its records in the context.
 
 use std::ops::Bound;
 use std::time::Duration;
@@ -7,10 +7,10 @@ use tidelog_config::Settings;
 use tidelog_config::units::format_duration;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result, Timestamp};
 
-use super::holder::Named;
+use super::metadata::Named;
 use super::{
     Cause, LogNote, Phase, Transaction, TransactionMetadata, TransactionRef, Transactions,
-    check_id, holder_key, log_key,
+    check_id, log_key, metadata_key,
 };
 use crate::catalog::check_id_copies;
 use crate::state::Changes;
@@ -20,11 +20,15 @@ use tidelog_storage::log::LogId;
 const LAST_EPOCH: i16 = i16::MAX - 1;
 /// A step that goes through every id stops once it has written this many bytes of ids.
 const MAX_STEP_BYTES: usize = 1 << 20;
+/// Each id that is fenced takes a producer id, and one step has to fit in one block of those.
+const MAX_FENCED_IN_STEP: usize = 500;
 
 /// What one step of the coordinator goes by, and where its results go.
-pub struct Turn<'a> {
+pub struct Context<'a> {
     pub now: Timestamp,
     pub settings: &'a Settings,
+    /// The leader epoch of the coordinator's log, which its requests to partitions carry.
+    pub coordinator_epoch: u64,
     pub new_producer_id: &'a dyn Fn() -> Result<i64>,
     pub changes: &'a mut Changes,
 }
@@ -39,11 +43,11 @@ pub enum Dialect {
     OldKafka,
 }
 
-impl Turn<'_> {
-    fn store(&mut self, id: &str, holder: TransactionMetadata) -> TransactionMetadata {
-        let holder = TransactionMetadata { changed_at: self.now.0, ..holder };
-        self.changes.put(&holder_key(id), &holder);
-        holder
+impl Context<'_> {
+    fn store(&mut self, id: &str, metadata: TransactionMetadata) -> TransactionMetadata {
+        let metadata = TransactionMetadata { changed_at: self.now.0, ..metadata };
+        self.changes.put(&metadata_key(id), &metadata);
+        metadata
     }
 
     /// Stores, with a decision to commit, where one of the transaction's logs ends. If damage takes
@@ -67,7 +71,7 @@ impl Turn<'_> {
             LAST_EPOCH.. => ((self.new_producer_id)()?, 0),
             _ => (old.producer_id, old.epoch + 1),
         };
-        let holder = TransactionMetadata {
+        let metadata = TransactionMetadata {
             producer_id,
             epoch,
             number: old.number + 1,
@@ -79,7 +83,7 @@ impl Turn<'_> {
             is_fenced: false,
             ..old
         };
-        Ok(self.store(id, holder))
+        Ok(self.store(id, metadata))
     }
 
     fn check_timeout(&self, timeout: Duration) -> Result<u32> {
@@ -103,17 +107,17 @@ impl Transactions {
         id: &str,
         timeout: Duration,
         own: Option<&TransactionRef>,
-        turn: &mut Turn,
+        context: &mut Context,
     ) -> Result<TransactionMetadata> {
         check_id(id)?;
-        let timeout_ms = turn.check_timeout(timeout)?;
-        // A repair can leave the notes of its logs without a holder.
-        let Some(&Transaction { holder, .. }) =
-            self.get(id).filter(|it| it.holder != TransactionMetadata::default())
+        let timeout_ms = context.check_timeout(timeout)?;
+        // A repair can leave the notes of its logs without a metadata.
+        let Some(&Transaction { metadata, .. }) =
+            self.get(id).filter(|it| it.metadata != TransactionMetadata::default())
         else {
-            self.check_room(id, turn.settings.limits.transactional_ids)?;
+            self.check_room(id, context.settings.limits.transactional_ids)?;
             // No number of an id's can pass the log's version, so none is ever used again.
-            let (producer_id, number) = ((turn.new_producer_id)()?, turn.changes.version());
+            let (producer_id, number) = ((context.new_producer_id)()?, context.changes.version());
             let first = TransactionMetadata {
                 producer_id,
                 number,
@@ -121,19 +125,20 @@ impl Transactions {
                 earlier_producer_id: producer_id,
                 ..TransactionMetadata::default()
             };
-            return Ok(turn.store(id, first));
+            return Ok(context.store(id, first));
         };
-        let cause = match own.map(|own| holder.check(own).map_err(|_| own.fenced())).transpose()? {
-            Some(Named::Earlier) => return Ok(holder),
-            Some(Named::Present) => Cause::Producer,
-            None => Cause::Successor,
-        };
-        let phase = match holder.phase() {
+        let cause =
+            match own.map(|own| metadata.check(own).map_err(|_| own.fenced())).transpose()? {
+                Some(Named::Earlier) => return Ok(metadata),
+                Some(Named::Present) => Cause::Producer,
+                None => Cause::Successor,
+            };
+        let phase = match metadata.phase() {
             Phase::Committing | Phase::Aborting => return Err(pending(id)),
             Phase::Open => Phase::Aborting,
             _ => Phase::Idle,
         };
-        turn.advance(id, TransactionMetadata { timeout_ms, ..holder }, phase, cause, true)
+        context.advance(id, TransactionMetadata { timeout_ms, ..metadata }, phase, cause, true)
     }
 
     fn check_room(&self, id: &str, limit: usize) -> Result<()> {
@@ -149,14 +154,14 @@ impl Transactions {
     fn claimed(&self, claim: &TransactionRef) -> Result<(&Transaction, Named)> {
         check_id(&claim.id)?;
         let transaction = self.get(&claim.id).ok_or_else(|| claim.unknown())?;
-        Ok((transaction, transaction.holder.check(claim)?))
+        Ok((transaction, transaction.metadata.check(claim)?))
     }
 
     /// The claim's transaction, if it is open or may open.
     fn writable(&self, claim: &TransactionRef) -> Result<&Transaction> {
         match self.claimed(claim)? {
-            (ended, Named::Earlier) => Err(ended.holder.ended(claim)),
-            (last, _) if last.holder.phase().is_ending() => Err(pending(&claim.id)),
+            (ended, Named::Earlier) => Err(ended.metadata.ended(claim)),
+            (last, _) if last.metadata.phase().is_ending() => Err(pending(&claim.id)),
             (transaction, _) => Ok(transaction),
         }
     }
@@ -166,23 +171,23 @@ impl Transactions {
         &self,
         claim: &TransactionRef,
         logs: &[LogId],
-        turn: &mut Turn,
+        context: &mut Context,
     ) -> Result<TransactionMetadata> {
-        let Transaction { holder, logs: known, .. } = self.writable(claim)?;
+        let Transaction { metadata, logs: known, .. } = self.writable(claim)?;
         let new = logs.iter().filter(|log| !known.contains(log));
         check_id_copies("a transactional id", &claim.id, known.len() + new.clone().count())?;
         for log in new {
-            turn.changes.put(&log_key(&claim.id, *log), &LogNote::default());
+            context.changes.put(&log_key(&claim.id, *log), &LogNote::default());
         }
-        if holder.phase() == Phase::Open {
-            return Ok(*holder);
+        if metadata.phase() == Phase::Open {
+            return Ok(*metadata);
         }
         let opened = TransactionMetadata {
             phase: Phase::Open.into(),
-            started_at: Some(turn.now.0),
-            ..*holder
+            started_at: Some(context.now.0),
+            ..*metadata
         };
-        Ok(turn.store(&claim.id, opened))
+        Ok(context.store(&claim.id, opened))
     }
 
     /// Checks that the transaction is open, and that `logs` are part of it.
@@ -191,9 +196,9 @@ impl Transactions {
         claim: &TransactionRef,
         logs: &[LogId],
     ) -> Result<TransactionMetadata> {
-        let Transaction { holder, logs: known, .. } = self.writable(claim)?;
-        if holder.phase() == Phase::Open && logs.iter().all(|log| known.contains(log)) {
-            return Ok(*holder);
+        let Transaction { metadata, logs: known, .. } = self.writable(claim)?;
+        if metadata.phase() == Phase::Open && logs.iter().all(|log| known.contains(log)) {
+            return Ok(*metadata);
         }
         Err(ErrorKind::WrongTransactionState.because(format!(
             "the write is outside the transaction of {:?}: that has ended, or was not told of it",
@@ -207,23 +212,23 @@ impl Transactions {
         claim: &TransactionRef,
         commits: bool,
         dialect: Dialect,
-        turn: &mut Turn,
+        context: &mut Context,
     ) -> Result<TransactionMetadata> {
-        let (&Transaction { holder, .. }, named) = self.claimed(claim)?;
+        let (&Transaction { metadata, .. }, named) = self.claimed(claim)?;
         let (id, is_old) = (&claim.id, dialect == Dialect::OldKafka);
         let wrong = |why| {
             let verb = if commits { "commit" } else { "abort" };
             let message = format!("cannot {verb} the transaction of {id:?}: {why}");
             Err(ErrorKind::WrongTransactionState.because(message))
         };
-        let phase = match (named, holder.phase()) {
+        let phase = match (named, metadata.phase()) {
             (Named::Present, Phase::Open) if commits => Phase::Committing,
             (Named::Present, Phase::Open) => Phase::Aborting,
             (Named::Earlier, _) if is_old => return Err(claim.fenced()),
             (named, phase) if is_old || named == Named::Earlier => {
                 return match phase.commits() {
-                    Some(decided) if decided == commits => Ok(holder),
-                    Some(false) => Err(holder.ended(claim)),
+                    Some(decided) if decided == commits => Ok(metadata),
+                    Some(false) => Err(metadata.ended(claim)),
                     Some(true) => wrong("it has been committed"),
                     None => wrong("it never opened"),
                 };
@@ -233,7 +238,7 @@ impl Transactions {
             _ if dialect == Dialect::Native => Phase::Committed,
             _ => return wrong("it never opened"),
         };
-        turn.advance(id, holder, phase, Cause::Producer, !is_old)
+        context.advance(id, metadata, phase, Cause::Producer, !is_old)
     }
 
     /// Aborts the transaction that was `seen` to be open, if it still is.
@@ -242,30 +247,30 @@ impl Transactions {
         id: &str,
         seen: &TransactionMetadata,
         cause: Cause,
-        turn: &mut Turn,
+        context: &mut Context,
     ) -> Result<TransactionMetadata> {
-        match self.still(id, seen).filter(|it| it.holder.phase() == Phase::Open) {
-            Some(open) => turn.advance(id, open.holder, Phase::Aborting, cause, true),
+        match self.still(id, seen).filter(|it| it.metadata.phase() == Phase::Open) {
+            Some(open) => context.advance(id, open.metadata, Phase::Aborting, cause, true),
             None => Err(ErrorKind::WrongTransactionState
                 .because(format!("transactional id {id:?} has no transaction open"))),
         }
     }
 
     /// Takes note that every marker of the outcome that was `seen` is durable.
-    pub fn complete(&self, id: &str, seen: &TransactionMetadata, turn: &mut Turn) {
-        let Some(Transaction { holder, logs, .. }) = self.still(id, seen) else { return };
-        let phase = match holder.phase() {
+    pub fn complete(&self, id: &str, seen: &TransactionMetadata, context: &mut Context) {
+        let Some(Transaction { metadata, logs, .. }) = self.still(id, seen) else { return };
+        let phase = match metadata.phase() {
             Phase::Committing => Phase::Committed,
             Phase::Aborting => Phase::Aborted,
             other => unreachable!("a transaction that is {other:?} has no markers"),
         };
-        logs.iter().for_each(|log| turn.changes.delete(&log_key(id, *log)));
-        turn.store(id, TransactionMetadata { phase: phase.into(), ..*holder });
+        logs.iter().for_each(|log| context.changes.delete(&log_key(id, *log)));
+        context.store(id, TransactionMetadata { phase: phase.into(), ..*metadata });
     }
 
     /// Forgets the id, if the claim still holds it.
-    pub fn release(&self, claim: &TransactionRef, turn: &mut Turn) -> Result<()> {
-        match self.claimed(claim).map(|(it, _)| it.holder.phase()) {
+    pub fn release(&self, claim: &TransactionRef, context: &mut Context) -> Result<()> {
+        match self.claimed(claim).map(|(it, _)| it.metadata.phase()) {
             Err(_) => check_id(&claim.id),
             Ok(Phase::Open) => Err(ErrorKind::WrongTransactionState.because(format!(
                 "cannot release transactional id {:?}: it has a transaction open",
@@ -273,19 +278,19 @@ impl Transactions {
             ))),
             Ok(Phase::Committing | Phase::Aborting) => Err(pending(&claim.id)),
             Ok(_) => {
-                turn.changes.delete(&holder_key(&claim.id));
+                context.changes.delete(&metadata_key(&claim.id));
                 Ok(())
             }
         }
     }
 
     /// Forgets ids that have been unused for too long by `expiry_time`.
-    pub fn forget_unused(&self, expiry_time: Timestamp, turn: &mut Turn) {
-        let cutoff = expiry_time.minus(turn.settings.transactions.id_ttl);
+    pub fn forget_unused(&self, expiry_time: Timestamp, context: &mut Context) {
+        let cutoff = expiry_time.minus(context.settings.transactions.id_ttl);
         let unused = self
             .iter()
-            .filter(|(id, it)| it.holder.changed_at <= cutoff.0 && !self.active.contains(*id));
-        one_step_of(unused).for_each(|(id, _)| turn.changes.delete(&holder_key(id)));
+            .filter(|(id, it)| it.metadata.changed_at <= cutoff.0 && !self.active.contains(*id));
+        one_step_of(unused).for_each(|(id, _)| context.changes.delete(&metadata_key(id)));
     }
 
     /// Takes some of the ids that follow `after` from their holders, and returns the last of those
@@ -298,22 +303,22 @@ impl Transactions {
         &self,
         after: &str,
         aborts: bool,
-        turn: &mut Turn,
+        context: &mut Context,
     ) -> Result<Option<String>> {
         let following = self.all.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        let held = following.filter(|(_, it)| it.holder != TransactionMetadata::default());
+        let held = following.filter(|(_, it)| it.metadata != TransactionMetadata::default());
         let mut last = None;
-        for (id, &Transaction { holder, .. }) in one_step_of(held) {
-            let fenced = TransactionMetadata { is_fenced: true, ..holder };
-            match holder.phase() {
+        for (id, &Transaction { metadata, .. }) in one_step_of(held).take(MAX_FENCED_IN_STEP) {
+            let fenced = TransactionMetadata { is_fenced: true, ..metadata };
+            match metadata.phase() {
                 Phase::Open if aborts => {
-                    turn.advance(id, fenced, Phase::Aborting, Cause::Successor, true)?
+                    context.advance(id, fenced, Phase::Aborting, Cause::Successor, true)?
                 }
-                Phase::Open => turn.store(id, fenced),
+                Phase::Open => context.store(id, fenced),
                 // A decision that was made stands, and is still told to whoever asks for it again.
                 _ => {
-                    let producer_id = (turn.new_producer_id)()?;
-                    turn.store(id, TransactionMetadata { producer_id, epoch: 0, ..holder })
+                    let producer_id = (context.new_producer_id)()?;
+                    context.store(id, TransactionMetadata { producer_id, epoch: 0, ..metadata })
                 }
             };
             last = Some(id);

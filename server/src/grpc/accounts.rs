@@ -13,8 +13,8 @@ use tidelog_coordinator::accounts::{self, NewToken, UserChange};
 impl Accounts for Service {
     async fn create_user(&self, request: Request<CreateUserRequest>) -> Reply<CreateUserResponse> {
         let CreateUserRequest { name, password, admin } = request.into_inner();
-        self.call(move |broker| {
-            let user = broker.create_user(&name, password.as_deref(), admin)?;
+        self.call_async(|broker| async move {
+            let user = broker.create_user(&name, password.as_deref(), admin).await?;
             Ok(CreateUserResponse { user: Some(encode_user(user)) })
         })
         .await
@@ -30,17 +30,19 @@ impl Accounts for Service {
     async fn alter_user(&self, request: Request<AlterUserRequest>) -> Reply<AlterUserResponse> {
         let AlterUserRequest { name, password, admin, produce_rate, fetch_rate } =
             request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let change = UserChange { is_admin: admin, produce_rate, fetch_rate };
-            let user = broker.alter_user(&name, password.as_deref(), change)?;
+            let user = broker.alter_user(&name, password.as_deref(), change).await?;
             Ok(AlterUserResponse { user: Some(encode_user(user)) })
         })
         .await
     }
 
     async fn delete_user(&self, request: Request<DeleteUserRequest>) -> Reply<DeleteUserResponse> {
-        self.call(move |it| it.delete_user(&request.get_ref().name).map(|()| DeleteUserResponse {}))
-            .await
+        self.call_async(|it| async move {
+            it.delete_user(&request.get_ref().name).await.map(|()| DeleteUserResponse {})
+        })
+        .await
     }
 
     async fn create_token(
@@ -48,12 +50,10 @@ impl Accounts for Service {
         request: Request<CreateTokenRequest>,
     ) -> Reply<CreateTokenResponse> {
         let CreateTokenRequest { user, note, ttl_ms } = request.into_inner();
-        self.call(move |broker| {
-            let (token, text) = broker.create_token(NewToken {
-                user,
-                note,
-                ttl: ttl_ms.map(Duration::from_millis),
-            })?;
+        self.call_async(|broker| async move {
+            let (token, text) = broker
+                .create_token(NewToken { user, note, ttl: ttl_ms.map(Duration::from_millis) })
+                .await?;
             Ok(CreateTokenResponse { token: Some(encode_token(token)), text })
         })
         .await
@@ -72,18 +72,26 @@ impl Accounts for Service {
         &self,
         request: Request<RevokeTokenRequest>,
     ) -> Reply<RevokeTokenResponse> {
-        self.call(move |it| it.revoke_token(&request.get_ref().id).map(|()| RevokeTokenResponse {}))
-            .await
+        self.call_async(|it| async move {
+            it.revoke_token(&request.get_ref().id).await.map(|()| RevokeTokenResponse {})
+        })
+        .await
     }
 
     async fn grant(&self, request: Request<GrantRequest>) -> Reply<GrantResponse> {
         let rule = request.into_inner().rule.unwrap_or_default();
-        self.call(move |broker| broker.grant(rule.try_into()?).map(|()| GrantResponse {})).await
+        self.call_async(|broker| async move {
+            broker.grant(rule.try_into()?).await.map(|()| GrantResponse {})
+        })
+        .await
     }
 
     async fn deny(&self, request: Request<DenyRequest>) -> Reply<DenyResponse> {
         let rule = Rule { deny: true, ..request.into_inner().rule.unwrap_or_default() };
-        self.call(move |broker| broker.grant(rule.try_into()?).map(|()| DenyResponse {})).await
+        self.call_async(|broker| async move {
+            broker.grant(rule.try_into()?).await.map(|()| DenyResponse {})
+        })
+        .await
     }
 
     async fn list_rules(&self, _: Request<ListRulesRequest>) -> Reply<ListRulesResponse> {
@@ -95,7 +103,10 @@ impl Accounts for Service {
 
     async fn revoke(&self, request: Request<RevokeRequest>) -> Reply<RevokeResponse> {
         let rule = request.into_inner().rule.unwrap_or_default();
-        self.call(move |broker| broker.revoke(rule.try_into()?).map(|()| RevokeResponse {})).await
+        self.call_async(|broker| async move {
+            broker.revoke(rule.try_into()?).await.map(|()| RevokeResponse {})
+        })
+        .await
     }
 }
 

@@ -6,7 +6,7 @@ use tidelog_protocol::{ErrorKind, Resource, Result, Right};
 use tonic::Request;
 
 use super::fetch::decode_from;
-use super::transactions::encode_holder;
+use super::transactions::encode_metadata;
 use super::{Reply, Service, reply};
 use tidelog_broker::access::Access;
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
@@ -26,7 +26,7 @@ impl Admin for Service {
     }
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
-        self.call(encode_status).await
+        self.call_async(encode_status).await
     }
 
     async fn create_topic(
@@ -34,10 +34,10 @@ impl Admin for Service {
         request: Request<CreateTopicRequest>,
     ) -> Reply<CreateTopicResponse> {
         let CreateTopicRequest { name, partitions, settings, if_not_exists } = request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let new = NewTopic { name, partitions, settings };
-            let (topic, created) = broker.create_topic(new, if_not_exists)?;
-            Ok(CreateTopicResponse { topic: Some(encode_topic(broker, &topic.def)), created })
+            let (topic, created) = broker.create_topic(new, if_not_exists).await?;
+            Ok(CreateTopicResponse { topic: Some(encode_topic(&broker, &topic.def)), created })
         })
         .await
     }
@@ -59,24 +59,25 @@ impl Admin for Service {
         &self,
         request: Request<DescribeTopicRequest>,
     ) -> Reply<DescribeTopicResponse> {
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let topic = broker.topic(&request.get_ref().name, "")?;
-            let partitions = (0..).zip(broker.holdings(&topic)).map(|(partition, holdings)| {
-                let error = holdings.clone().err().map(Into::into);
-                let holdings = holdings.unwrap_or_default();
-                PartitionState {
-                    partition,
-                    start_offset: holdings.start.0,
-                    end_offset: holdings.end.0,
-                    records: holdings.records,
-                    bytes: holdings.bytes,
-                    segments: holdings.segments,
-                    stable_offset: holdings.stable.0,
-                    held_by: holdings.held_by.unwrap_or_default(),
-                    error,
-                }
-            });
-            let topic = Some(encode_topic(broker, &topic.def));
+            let partitions =
+                (0..).zip(broker.describe_partitions(&topic).await).map(|(partition, stats)| {
+                    let error = stats.clone().err().map(Into::into);
+                    let stats = stats.unwrap_or_default();
+                    PartitionState {
+                        partition,
+                        start_offset: stats.start.0,
+                        end_offset: stats.high_watermark.0,
+                        records: stats.records,
+                        bytes: stats.bytes,
+                        segments: stats.segments,
+                        stable_offset: stats.last_stable.0,
+                        held_by: stats.held_by.unwrap_or_default(),
+                        error,
+                    }
+                });
+            let topic = Some(encode_topic(&broker, &topic.def));
             Ok(DescribeTopicResponse { topic, partitions: partitions.collect() })
         })
         .await
@@ -84,10 +85,10 @@ impl Admin for Service {
 
     async fn alter_topic(&self, request: Request<AlterTopicRequest>) -> Reply<AlterTopicResponse> {
         let AlterTopicRequest { name, partitions, set, unset, dry_run } = request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let altered =
-                broker.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run)?;
-            let topic = Some(encode_topic(broker, &altered.def));
+                broker.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run).await?;
+            let topic = Some(encode_topic(&broker, &altered.def));
             Ok(AlterTopicResponse {
                 topic,
                 records_removed: altered.records_removed,
@@ -102,20 +103,21 @@ impl Admin for Service {
         &self,
         request: Request<DeleteTopicRequest>,
     ) -> Reply<DeleteTopicResponse> {
-        self.call(move |broker| {
-            broker.delete_topic(&request.get_ref().name).map(|()| DeleteTopicResponse {})
+        self.call_async(|broker| async move {
+            broker.delete_topic(&request.get_ref().name).await.map(|()| DeleteTopicResponse {})
         })
         .await
     }
 
     async fn trim_topic(&self, request: Request<TrimTopicRequest>) -> Reply<TrimTopicResponse> {
         let TrimTopicRequest { name, partitions, before, dry_run } = request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let topic = broker.topic(&name, "")?;
             let before = before.filter(|position| position.at.is_some()).ok_or_else(|| {
                 ErrorKind::InvalidArgument.because("a trim needs `before`, the new start")
             })?;
-            let trimmed = broker.trim(&topic, &partitions, decode_from(Some(before)), dry_run)?;
+            let trimmed =
+                broker.trim(&topic, &partitions, decode_from(Some(before)), dry_run).await?;
             let partitions = trimmed.into_iter().map(|it| Trimmed {
                 partition: it.partition,
                 old_start_offset: it.old_start.0,
@@ -162,8 +164,8 @@ fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
     }
 }
 
-fn encode_status(broker: &Access) -> Result<GetStatusResponse> {
-    let status = broker.status(|_, _| {})?;
+async fn encode_status(broker: Access) -> Result<GetStatusResponse> {
+    let status = broker.status(|_, _| {}).await?;
     let data_dir = broker.is_admin().then(|| broker.settings().data.dir.to_string_lossy());
     let outages = status.outages.into_iter().map(|outage| Outage {
         topic: outage.topic,
@@ -187,7 +189,7 @@ fn encode_status(broker: &Access) -> Result<GetStatusResponse> {
             tidelog_broker::DiskState::Full => DiskState::Full,
         }
         .into(),
-        oldest_transaction: status.oldest_transaction.map(|(id, it)| encode_holder(id, it)),
+        oldest_transaction: status.oldest_transaction.map(|(id, it)| encode_metadata(id, it)),
         worst_lag: status.worst_lag.map(|(group, standing, progress)| Lag {
             group,
             topic: standing.topic.def.name().to_owned(),

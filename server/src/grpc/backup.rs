@@ -30,7 +30,13 @@ pub async fn send(
     service.broker.require_admin().map_err(to_status)?;
     let (request, permits): (BackupRequest, _) =
         inbound.only().await?.decode(&inbound.peer).await?;
-    let backup = Arc::new(service.broker.run(Access::back_up).await.map_err(to_status)?);
+    let backup = Arc::new(
+        service
+            .broker
+            .run_async(|it| async move { it.back_up().await })
+            .await
+            .map_err(to_status)?,
+    );
     let starts = starts(&backup, request.held);
     drop(permits);
     let files = backup.files.iter().map(|it| BackupFile {

@@ -60,7 +60,8 @@ pub struct Cursor {
 impl Cursor {
     /// Reads what is there now, and moves past it.
     pub fn read(&mut self, broker: &Access, shape: &Shape, purse: &mut Purse) -> Result<Page> {
-        let fetched = broker.fetch(&self.topic, self.partition, self.from, shape.room(purse))?;
+        let fetched =
+            broker.read(&self.topic)?.fetch(self.partition, self.from, shape.room(purse))?;
         self.pass(&fetched, broker, shape, purse)
     }
 

@@ -11,14 +11,15 @@ use super::fetch::decode_from;
 use super::transactions::decode_writer;
 use super::{Reply, Service, members, reply};
 use tidelog_broker::access::Access;
-use tidelog_broker::{DeletedGroup, Listed, NewBookmark, Seek, SeekTo, Standing};
+use tidelog_broker::access::DeletedGroup;
+use tidelog_broker::{Listed, NewBookmark, Seek, SeekTo, Standing};
 use tidelog_coordinator::group;
 use tidelog_storage::log::LogId;
 
 #[tonic::async_trait]
 impl Groups for Service {
     async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinResponse> {
-        self.call_held(move |broker| members::join(broker, request.into_inner())).await
+        self.call_pending(move |broker| members::join(broker, request.into_inner())).await
     }
 
     async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
@@ -27,27 +28,23 @@ impl Groups for Service {
 
     async fn leave(&self, request: Request<LeaveRequest>) -> Reply<LeaveResponse> {
         let LeaveRequest { group, member_id, keep_place } = request.into_inner();
-        self.call_held(move |it| {
-            Ok(it.leave(&group, &member_id, keep_place)?.map(|()| LeaveResponse {}))
+        self.call_pending(move |it| {
+            Ok(it.member_of(&group)?.leave(&member_id, keep_place).map(|()| LeaveResponse {}))
         })
         .await
     }
 
     async fn commit(&self, request: Request<CommitRequest>) -> Reply<CommitResponse> {
         let CommitRequest { group, bookmarks, member_id, transaction } = request.into_inner();
-        self.call_held(move |broker| {
-            let bookmarks = bookmarks.into_iter().map(|bookmark| decode_bookmark(broker, bookmark));
-            let member = Some(&*member_id).filter(|id| !id.is_empty());
+        let stored = self.broker.run_async(|broker| async move {
             let writer = decode_writer(transaction.as_ref())?;
-            let held = broker.commit(
-                &group,
-                member,
-                bookmarks.collect::<Result<_>>()?,
-                writer.as_ref(),
-            )?;
-            Ok(held.map(|()| CommitResponse {}))
-        })
-        .await
+            let bookmarks =
+                bookmarks.into_iter().map(|bookmark| decode_bookmark(&broker, bookmark));
+            let bookmarks = bookmarks.collect::<Result<_>>()?;
+            let member = Some(&*member_id).filter(|id| !id.is_empty());
+            broker.commit_to(&group, writer.as_ref())?.commit(member, bookmarks).await
+        });
+        reply(async { stored.await?.committed().await.map(|()| CommitResponse {}) }.await)
     }
 
     async fn get_bookmarks(
@@ -55,35 +52,40 @@ impl Groups for Service {
         request: Request<GetBookmarksRequest>,
     ) -> Reply<GetBookmarksResponse> {
         let GetBookmarksRequest { group, topics, stable } = request.into_inner();
-        self.call_held(move |broker| {
+        self.call_async(|broker| async move {
             let ids = topics.iter().map(|name| Ok(broker.topic(name, "")?.def.id));
             let ids = ids.collect::<Result<BTreeSet<_>>>()?;
             let is_wanted = |topic| ids.is_empty() || ids.contains(&topic);
-            if stable && broker.unstable_bookmarks(&group)?.iter().any(|log| is_wanted(log.topic)) {
+            let view = broker.group(&group)?;
+            if stable
+                && view
+                    .unstable_bookmarks()
+                    .committed()
+                    .await?
+                    .iter()
+                    .any(|log| is_wanted(log.topic))
+            {
                 let why = format!("a transaction may yet move the bookmarks of group {group:?}");
                 return Err(ErrorKind::TransactionPending.because(why));
             }
-            Ok(broker.bookmarks(&group)?.map(|mut all| {
-                all.retain(|placed| is_wanted(placed.topic.def.id));
-                let all =
-                    all.into_iter().map(|it| encode_bookmark(&it.topic, it.partition, it.bookmark));
-                GetBookmarksResponse { bookmarks: all.collect() }
-            }))
+            let mut all = view.bookmarks().committed().await?;
+            all.retain(|placed| is_wanted(placed.topic.def.id));
+            let all =
+                all.into_iter().map(|it| encode_bookmark(&it.topic, it.partition, it.bookmark));
+            Ok(GetBookmarksResponse { bookmarks: all.collect() })
         })
         .await
     }
 
     async fn list_groups(&self, _: Request<ListGroupsRequest>) -> Reply<ListGroupsResponse> {
-        self.call_held(move |broker| {
-            Ok(broker.list_groups()?.map(|all| {
-                let summaries = all.into_iter().map(|group| GroupSummary {
-                    name: group.name,
-                    topics: Vec::from_iter(group.topics),
-                    state: encode_state(group.state).into(),
-                    members: group.members as u32,
-                });
-                ListGroupsResponse { groups: summaries.collect() }
-            }))
+        self.call_async(|broker| async move {
+            let summaries = broker.list_groups().await?.into_iter().map(|group| GroupSummary {
+                name: group.name,
+                topics: Vec::from_iter(group.topics),
+                state: encode_state(group.state).into(),
+                members: group.members as u32,
+            });
+            Ok(ListGroupsResponse { groups: summaries.collect() })
         })
         .await
     }
@@ -93,8 +95,8 @@ impl Groups for Service {
         request: Request<DescribeGroupRequest>,
     ) -> Reply<DescribeGroupResponse> {
         let name = request.into_inner().group;
-        self.call(move |broker| {
-            let group = broker.group(&name)?;
+        self.call_async(|broker| async move {
+            let group = broker.group(&name)?.describe().await?;
             Ok(DescribeGroupResponse {
                 name,
                 progress: broker.standings(&group).into_iter().map(encode_standing).collect(),
@@ -102,7 +104,7 @@ impl Groups for Service {
                 members: broker
                     .roster(&group)
                     .into_iter()
-                    .map(|it| encode_member(broker, it))
+                    .map(|it| encode_member(&broker, it))
                     .collect(),
             })
         })
@@ -111,7 +113,7 @@ impl Groups for Service {
 
     async fn seek(&self, request: Request<SeekRequest>) -> Reply<SeekResponse> {
         let SeekRequest { group, topic, partitions, to, dry_run, force } = request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let to = match to {
                 Some(seek_request::To::Position(to)) => SeekTo::Position(decode_from(Some(to))),
                 Some(seek_request::To::Shift(by)) => SeekTo::Shift(by),
@@ -122,7 +124,7 @@ impl Groups for Service {
                 }
             };
             let seek = Seek { partitions: &partitions, to, dry_run, force };
-            let moves = broker.seek(&group, &*broker.topic(&topic, "")?, seek)?;
+            let moves = broker.seek(&group, &*broker.topic(&topic, "")?, seek).await?;
             let moves = moves.into_iter().map(|it| Move {
                 partition: it.partition,
                 old_offset: it.old.map(|old| old.0),
@@ -140,10 +142,10 @@ impl Groups for Service {
         request: Request<DeleteGroupRequest>,
     ) -> Reply<DeleteGroupResponse> {
         let DeleteGroupRequest { group, topics } = request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let topics = topics.iter().map(|name| broker.topic(name, ""));
             let DeletedGroup { bookmarks, topics } =
-                broker.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?)?;
+                broker.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?).await?;
             Ok(DeleteGroupResponse { bookmarks: bookmarks as u64, job_topics: topics })
         })
         .await

@@ -20,8 +20,10 @@ const MAX_HEADERS: usize = 10_000;
 #[tonic::async_trait]
 impl Log for Service {
     async fn init_producer(&self, _: Request<InitProducerRequest>) -> Reply<InitProducerResponse> {
-        self.call(|broker| Ok(InitProducerResponse { producer_id: broker.new_producer_id()? }))
-            .await
+        self.call_async(|broker| async move {
+            Ok(InitProducerResponse { producer_id: broker.new_producer_id().await? })
+        })
+        .await
     }
 
     async fn check_filter(
@@ -42,7 +44,7 @@ impl Log for Service {
             let topic = broker.topic(&topic, "")?;
             let nothing =
                 GetResponse { topic_id: topic.def.id.to_string(), ..GetResponse::default() };
-            let Some((partition, found)) = broker.latest(&topic, &key)? else { return Ok(nothing) };
+            let Some((partition, found)) = broker.read(&topic)?.latest(&key)? else { return Ok(nothing) };
             if Headers::from_encoded(&found.headers).nth(MAX_HEADERS).is_some() {
 return Err(ErrorKind::LimitReached.because(format!("the record has over {MAX_HEADERS} headers; fetch offset {} of partition {partition}", found.offset)));
 }

@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep_until};
 use super::Service;
 use super::groups::encode_bookmark;
 use tidelog_broker::access::Access;
-use tidelog_broker::{Assignment, Caller, Grant, News, PendingCommit, stopping};
+use tidelog_broker::access::{Assignment, Caller, Grant, News};
+use tidelog_broker::{PendingCommit, stopping};
 use tidelog_coordinator::group::{Profile, Subscription};
 
 const DEFAULT_SESSION_TIMEOUT_MS: u32 = 10_000;
@@ -31,24 +32,22 @@ pub fn join(broker: &Access, request: JoinRequest) -> Result<PendingCommit<JoinR
         release_timeout_ms: or_default(request.release_timeout_ms, DEFAULT_RELEASE_TIMEOUT_MS),
         ..Profile::default()
     };
-    let assignment = broker.join(&request.group, &request.member_id, profile)?;
+    let assignment = broker.member_of(&request.group)?.join(&request.member_id, profile);
     Ok(assignment.map(|assignment| JoinResponse { assignment: Some(encode(assignment)) }))
 }
 
 pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<HeartbeatResponse> {
     let HeartbeatRequest { group, member_id: id, version, finishing, max_wait_ms, static_id } =
         request;
-    let (caller, began) = (Arc::new(Caller { group, id, static_id, version }), Instant::now());
+    let (member, began) = (Arc::new((group, Caller { id, static_id, version })), Instant::now());
     let beat = {
-        let caller = caller.clone();
+        let member = member.clone();
         move |broker: &Access| {
-            broker.heartbeat(
-                &caller,
-                &finishing.iter().map(|it| (&*it.topic, it.partition)).collect(),
-            )
+            let finishing = finishing.iter().map(|it| (&*it.topic, it.partition)).collect();
+            broker.member_of(&member.0).map(|it| it.heartbeat(&member.1, &finishing))
         }
     };
-    let assignment = match service.broker.run(beat).await?.durable().await? {
+    let assignment = match service.broker.run(beat).await?.committed().await? {
         News::Changed(assignment) => Some(assignment),
         News::Unchanged { change, max_wait } => {
             let deadline = began + Duration::from_millis(max_wait_ms.into()).min(max_wait);
@@ -57,7 +56,12 @@ pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<H
                 () = sleep_until(deadline) => return Ok(HeartbeatResponse::default()),
                 () = service.stop.cancelled() => return Err(stopping()),
             }
-            service.broker.run(move |it| it.newer_assignment(&caller)).await?.durable().await?
+            service
+                .broker
+                .run(move |it| it.member_of(&member.0).map(|it| it.newer_assignment(&member.1)))
+                .await?
+                .committed()
+                .await?
         }
     };
     Ok(HeartbeatResponse { assignment: assignment.map(encode) })

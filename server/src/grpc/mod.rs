@@ -74,12 +74,20 @@ impl Service {
         reply(self.broker.run(work).await)
     }
 
-    /// The same, for an answer that then waits for a sync.
-    async fn call_held<T: Send + 'static>(
+    /// Like [`Service::call`], for work that waits for commits.
+    async fn call_async<T: Send, F>(&self, work: impl FnOnce(Access) -> F) -> Reply<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        reply(self.broker.run_async(work).await)
+    }
+
+    /// Like [`Service::call`], for one step whose answer then waits for a commit.
+    async fn call_pending<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Access) -> Result<PendingCommit<T>> + Send + 'static,
     ) -> Reply<T> {
-        reply(self.broker.run(work).await.map_err(to_status)?.durable().await)
+        reply(self.broker.run(work).await.map_err(to_status)?.committed().await)
     }
 }
 

@@ -16,12 +16,14 @@ use tidelog_coordinator::transaction::{Dialect, Phase, TransactionMetadata, Tran
 impl Transactions for Service {
     async fn acquire_id(&self, request: Request<AcquireIdRequest>) -> Reply<AcquireIdResponse> {
         let AcquireIdRequest { id, timeout_ms } = request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let timeout = match timeout_ms {
                 0 => broker.settings().transactions.timeout,
                 given => Duration::from_millis(given.into()),
             };
-            Ok(AcquireIdResponse { next: encode_next(broker.acquire_id(&id, timeout, None)?, id) })
+            Ok(AcquireIdResponse {
+                next: encode_next(broker.acquire_id(&id, timeout, None).await?, id),
+            })
         })
         .await
     }
@@ -31,18 +33,18 @@ impl Transactions for Service {
         request: Request<EndTransactionRequest>,
     ) -> Reply<EndTransactionResponse> {
         let EndTransactionRequest { transaction, commit } = request.into_inner();
-        self.call(move |broker| {
+        self.call_async(|broker| async move {
             let claim = required_claim(transaction)?;
-            let holder = broker.end_transaction(&claim, commit, Dialect::Native)?;
-            Ok(EndTransactionResponse { next: encode_next(holder, claim.id) })
+            let metadata = broker.transaction(&claim)?.end(commit, Dialect::Native).await?;
+            Ok(EndTransactionResponse { next: encode_next(metadata, claim.id) })
         })
         .await
     }
 
     async fn release_id(&self, request: Request<ReleaseIdRequest>) -> Reply<ReleaseIdResponse> {
-        self.call_held(move |broker| {
+        self.call_async(|broker| async move {
             let claim = required_claim(request.into_inner().next)?;
-            Ok(broker.release_id(&claim)?.map(|()| ReleaseIdResponse {}))
+            broker.transaction(&claim)?.release().await.map(|()| ReleaseIdResponse {})
         })
         .await
     }
@@ -51,10 +53,11 @@ impl Transactions for Service {
         &self,
         _: Request<ListTransactionsRequest>,
     ) -> Reply<ListTransactionsResponse> {
-        self.call_held(|broker| {
-            Ok(broker.list_transactions()?.map(|all| ListTransactionsResponse {
-                transactions: all.into_iter().map(|(id, it)| encode_holder(id, it)).collect(),
-            }))
+        self.call_async(|broker| async move {
+            let all = broker.list_transactions().await?.into_iter();
+            Ok(ListTransactionsResponse {
+                transactions: all.map(|(id, it)| encode_metadata(id, it)).collect(),
+            })
         })
         .await
     }
@@ -64,8 +67,8 @@ impl Transactions for Service {
         request: Request<DescribeTransactionRequest>,
     ) -> Reply<DescribeTransactionResponse> {
         let id = request.into_inner().id;
-        self.call(move |broker| {
-            let transaction = Some(encode_status(broker.describe_transaction(&id)?, id));
+        self.call_async(|broker| async move {
+            let transaction = Some(encode_status(broker.describe_transaction(&id).await?, id));
             Ok(DescribeTransactionResponse { transaction })
         })
         .await
@@ -76,8 +79,8 @@ impl Transactions for Service {
         request: Request<AbortTransactionRequest>,
     ) -> Reply<AbortTransactionResponse> {
         let id = request.into_inner().id;
-        self.call(move |broker| {
-            let status = broker.abort_open_transaction(&id)?;
+        self.call_async(|broker| async move {
+            let status = broker.abort_open_transaction(&id).await?;
             Ok(AbortTransactionResponse { transaction: Some(encode_status(status, id)) })
         })
         .await
@@ -105,13 +108,13 @@ fn decode_claim(
     Ok(TransactionRef { id, producer_id, epoch, number: Some(number) })
 }
 
-fn encode_next(holder: TransactionMetadata, id: String) -> Option<Transaction> {
-    let TransactionMetadata { number, producer_id, .. } = holder;
-    Some(Transaction { id, number, producer_id, producer_epoch: holder.epoch().into() })
+fn encode_next(metadata: TransactionMetadata, id: String) -> Option<Transaction> {
+    let TransactionMetadata { number, producer_id, .. } = metadata;
+    Some(Transaction { id, number, producer_id, producer_epoch: metadata.epoch().into() })
 }
 
-pub fn encode_holder(id: String, holder: TransactionMetadata) -> TransactionStatus {
-    let state = match holder.phase() {
+pub fn encode_metadata(id: String, metadata: TransactionMetadata) -> TransactionStatus {
+    let state = match metadata.phase() {
         Phase::Idle => TransactionState::Idle,
         Phase::Open => TransactionState::Open,
         Phase::Committing => TransactionState::Committing,
@@ -121,12 +124,12 @@ pub fn encode_holder(id: String, holder: TransactionMetadata) -> TransactionStat
     };
     TransactionStatus {
         id,
-        number: holder.latest_number(),
+        number: metadata.latest_number(),
         state: state.into(),
-        producer_id: holder.producer_id,
-        producer_epoch: holder.epoch().into(),
-        timeout_ms: holder.timeout_ms,
-        start_time: holder.started_at,
+        producer_id: metadata.producer_id,
+        producer_epoch: metadata.epoch().into(),
+        timeout_ms: metadata.timeout_ms,
+        start_time: metadata.started_at,
         ..TransactionStatus::default()
     }
 }
@@ -143,6 +146,6 @@ fn encode_status(status: tidelog_broker::TransactionStatus, id: String) -> Trans
     TransactionStatus {
         partitions: partitions.collect(),
         bookmarks: bookmarks.collect(),
-        ..encode_holder(id, status.holder)
+        ..encode_metadata(id, status.metadata)
     }
 }

@@ -44,12 +44,10 @@ pub struct NewUser {
 
 pub async fn create_user(caller: Caller, Json(new): Json<NewUser>) -> Reply {
     caller
-        .call(move |it| {
-            Ok(created(encode_user(it.create_user(
-                &new.name,
-                new.password.as_deref(),
-                new.admin,
-            )?)))
+        .call_async(|it| async move {
+            Ok(created(encode_user(
+                it.create_user(&new.name, new.password.as_deref(), new.admin).await?,
+            )))
         })
         .await
 }
@@ -67,12 +65,14 @@ pub async fn alter_user(caller: Caller, Name(name): Name, Json(body): Json<Chang
     let Change { password, admin, produce_rate, fetch_rate } = body;
     let change = UserChange { is_admin: admin, produce_rate, fetch_rate };
     caller
-        .call(move |it| Ok(json(encode_user(it.alter_user(&name, password.as_deref(), change)?))))
+        .call_async(|it| async move {
+            Ok(json(encode_user(it.alter_user(&name, password.as_deref(), change).await?)))
+        })
         .await
 }
 
 pub async fn delete_user(caller: Caller, Name(name): Name) -> Reply {
-    caller.call(move |broker| broker.delete_user(&name).map(done)).await
+    caller.call_async(|broker| async move { broker.delete_user(&name).await.map(done) }).await
 }
 
 pub async fn tokens(caller: Caller) -> Reply {
@@ -99,8 +99,8 @@ pub async fn create_token(caller: Caller, Json(body): Json<WantedToken>) -> Repl
     let ttl = ttl.map(|it| parse_duration(&it)).transpose();
     let ttl = ttl.map_err(|why| invalid(format!("`ttl` cannot be used: {why}")))?;
     caller
-        .call(move |broker| {
-            let (token, text) = broker.create_token(NewToken { user, note, ttl })?;
+        .call_async(|broker| async move {
+            let (token, text) = broker.create_token(NewToken { user, note, ttl }).await?;
             let mut fields = encode_token(token);
             fields["token"] = text.into();
             Ok(created(fields))
@@ -109,7 +109,7 @@ pub async fn create_token(caller: Caller, Json(body): Json<WantedToken>) -> Repl
 }
 
 pub async fn revoke_token(caller: Caller, Name(id): Name) -> Reply {
-    caller.call(move |broker| broker.revoke_token(&id).map(done)).await
+    caller.call_async(|broker| async move { broker.revoke_token(&id).await.map(done) }).await
 }
 
 pub async fn rules(caller: Caller) -> Reply {
@@ -139,9 +139,9 @@ impl WrittenRule {
 }
 
 pub async fn grant(caller: Caller, Json(rule): Json<WrittenRule>) -> Reply {
-    caller.call(move |broker| broker.grant(rule.decode()?).map(done)).await
+    caller.call_async(|broker| async move { broker.grant(rule.decode()?).await.map(done) }).await
 }
 
 pub async fn revoke(caller: Caller, Query(rule): Query<WrittenRule>) -> Reply {
-    caller.call(move |broker| broker.revoke(rule.decode()?).map(done)).await
+    caller.call_async(|broker| async move { broker.revoke(rule.decode()?).await.map(done) }).await
 }

@@ -58,17 +58,20 @@ impl Front {
             .get(USER_AGENT)
             .is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"));
         self.has_unread_body.store(!request.body().is_end_stream(), Relaxed);
-        let mut response =
-            match origin::check(request.headers(), shared.settings(), shared.guard.is_open()) {
-                Err(why) => Failure::from(why).into_response(),
-                Ok(()) => {
-                    // A peer that does not read its replies gets no more until they are covered.
-                    drop(self.peer.replies.acquire(0).await);
-                    request.extensions_mut().insert(self.clone());
-                    let Ok(response) = self.site.routes.clone().oneshot(request).await;
-                    response
-                }
-            };
+        let mut response = match origin::check(
+            request.headers(),
+            shared.settings(),
+            shared.access_control.is_open(),
+        ) {
+            Err(why) => Failure::from(why).into_response(),
+            Ok(()) => {
+                // A peer that does not read its replies gets no more until they are covered.
+                drop(self.peer.replies.acquire(0).await);
+                request.extensions_mut().insert(self.clone());
+                let Ok(response) = self.site.routes.clone().oneshot(request).await;
+                response
+            }
+        };
         work.into_iter().for_each(|work| shared.time(Listener::Http, work, began));
         self.finish_head(&mut response, is_browser);
         // A stranger gets only short errors, and files that are in memory anyway.

@@ -10,7 +10,8 @@ use super::lag::TotalLag;
 use super::reply::{Reply, done, encode_error, invalid, json};
 use super::request::{Caller, Json, Name, Query};
 use tidelog_broker::access::Access;
-use tidelog_broker::{DeletedGroup, Listed, NewBookmark, Standing};
+use tidelog_broker::access::DeletedGroup;
+use tidelog_broker::{Listed, NewBookmark, Standing};
 use tidelog_coordinator::group::GroupState;
 
 fn encode_state(state: GroupState) -> &'static str {
@@ -28,12 +29,12 @@ pub struct Listing {
 }
 
 pub async fn list(caller: Caller, Query(Listing { lag }): Query<Listing>) -> Reply {
-    caller.survey(move |broker| {
+    caller.survey(|broker| async move {
         let mut groups = Vec::new();
-        for it in broker.list_groups()?.sync()? {
+        for it in broker.list_groups().await? {
             let state = encode_state(it.state);
             let mut fields = json!({ "name": it.name, "state": state, "members": it.members, "topics": it.topics });
-            if let Some(group) = lag.then(|| broker.find_group(&it.name)).transpose()?.flatten() {
+            if lag && let Some(group) = broker.group(&it.name)?.find().await? {
                 let total = TotalLag::of(&broker.standings(&group)).exact();
                 fields["lag"] = total.map(|it| it.records).into();
                 fields["lag_ms"] = total.map(|it| it.age.as_millis() as u64).into();
@@ -103,15 +104,15 @@ fn encode_member(broker: &Access, Listed { id, profile, partitions, away, .. }: 
 
 pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call(move |broker| {
-            let group = broker.group(&name)?;
+        .call_async(|broker| async move {
+            let group = broker.group(&name)?.describe().await?;
             Ok(json(Description {
                 name,
                 state: encode_state(group.state()),
                 members: broker
                     .roster(&group)
                     .into_iter()
-                    .map(|it| encode_member(broker, it))
+                    .map(|it| encode_member(&broker, it))
                     .collect(),
                 offsets: broker.standings(&group).into_iter().map(encode_standing).collect(),
             }))
@@ -129,15 +130,15 @@ pub struct Deletion {
 
 pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deletion>) -> Reply {
     caller
-        .call(move |broker| {
+        .call_async(|broker| async move {
             let DeletedGroup { bookmarks, topics } = match query.topic {
-                None => broker.delete_group(&name, query.dry_run)?,
+                None => broker.delete_group(&name, query.dry_run).await?,
                 Some(_) if query.dry_run => {
                     return Err(invalid(
                         "`dry_run` is for deleting a whole group, so nothing was done",
                     ));
                 }
-                Some(topic) => broker.delete_bookmarks(&name, &[broker.topic(&topic, "")?])?,
+                Some(topic) => broker.delete_bookmarks(&name, &[broker.topic(&topic, "")?]).await?,
             };
             Ok(json(json!({ "bookmarks": bookmarks, "topics": topics })))
         })
@@ -146,8 +147,8 @@ pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deleti
 
 pub async fn bookmarks(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call(move |broker| {
-            let all = broker.bookmarks(&name)?.sync()?.into_iter().map(|it| {
+        .call_async(|broker| async move {
+            let all = broker.group(&name)?.bookmarks().committed().await?.into_iter().map(|it| {
                 json!({
                     "topic": it.topic.def.name(),
                     "partition": it.partition,
@@ -187,11 +188,11 @@ impl Commit {
 
     /// Returns once the bookmarks are durable.
     pub async fn store(self, broker: &Access, group: String) -> Result<()> {
-        broker
-            .run(move |broker| broker.commit(&group, None, self.decode(broker)?, None))
-            .await?
-            .durable()
-            .await
+        let stored = broker.run_async(|broker| async move {
+            let bookmarks = self.decode(&broker)?;
+            broker.commit_to(&group, None)?.commit(None, bookmarks).await
+        });
+        stored.await?.committed().await
     }
 
     fn decode(self, broker: &Access) -> Result<Vec<NewBookmark>> {

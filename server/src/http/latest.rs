@@ -31,7 +31,7 @@ pub async fn show(caller: Caller, Name(name): Name, Query(wanted): Query<Wanted>
     caller.stop.run_until_cancelled(caller.broker.pace(Direction::Fetch)).await;
     let find = move |broker: &Access| {
         let topic = broker.topic(&name, "")?;
-        let found = broker.latest(&topic, &key)?;
+        let found = broker.read(&topic)?.latest(&key)?;
         tidelog_protocol::Result::<_>::Ok(
             found.map(|(partition, it)| encode(&topic, partition, &key, &it)),
         )

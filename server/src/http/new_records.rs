@@ -12,7 +12,7 @@ use tidelog_protocol::{Result, Timestamp};
 
 use super::reply::invalid;
 use super::request::text_of;
-use tidelog_broker::{Spread, Topic};
+use tidelog_broker::{PartitionedRecords, Topic};
 
 const MAX_RECORDS: u32 = 100_000;
 /// The longest JSON of one record's headers, which take more memory once they are parsed.
@@ -39,8 +39,8 @@ pub fn parse(
     options: Options,
     topic: &Topic,
     now: Timestamp,
-) -> Result<Spread> {
-    let (spread, partition_count) = (Spread::over(topic), topic.def.partitions());
+) -> Result<PartitionedRecords> {
+    let (spread, partition_count) = (PartitionedRecords::over(topic), topic.def.partitions());
     let mut sink = Sink { spread, partition_count, now, options };
     sink.take_body(bytes, form).map(|()| sink.spread)
 }
@@ -127,7 +127,7 @@ fn without_location(error: serde_json::Error) -> String {
 }
 
 struct Sink {
-    spread: Spread,
+    spread: PartitionedRecords,
     partition_count: u32,
     now: Timestamp,
     options: Options,

@@ -10,9 +10,9 @@ use tidelog_protocol::Timestamp;
 use super::lag::TotalLag;
 use super::reply::{Reply, encode_error, json};
 use super::request::{Caller, Query, Visit};
-use super::transactions::encode_holder;
+use super::transactions::encode_metadata;
 use tidelog_broker::meters::Traffic;
-use tidelog_broker::{DiskState, lanes};
+use tidelog_broker::{DiskState, threads};
 
 pub async fn health() -> &'static str {
     "ok\n"
@@ -23,7 +23,11 @@ pub async fn readiness(Visit(front): Visit) -> (StatusCode, &'static str) {
     let shared = front.site.shared.clone();
     match shared.stop.is_cancelled() {
         true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-        false if lanes::run(move || shared.guard.outage()).await.is_some() => {
+        false
+            if threads::run(move || shared.access_control.internal_outages().pop())
+                .await
+                .is_some() =>
+        {
             (StatusCode::SERVICE_UNAVAILABLE, "one of the broker's own logs is out of service\n")
         }
         false => (StatusCode::OK, "ok\n"),
@@ -31,11 +35,11 @@ pub async fn readiness(Visit(front): Visit) -> (StatusCode, &'static str) {
 }
 
 pub async fn status(caller: Caller) -> Reply {
-    caller.survey(|broker| {
+    caller.survey(|broker| async move {
         let mut totals = BTreeMap::new();
         let status = broker.status(|group, standings| {
             totals.insert(group.to_owned(), TotalLag::of(standings));
-        })?;
+        }).await?;
         let outages = status.outages.iter().map(|it| json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) }));
         let worst_lag = status.worst_lag.map(|(group, standing, progress)| {
             json!({
@@ -65,7 +69,7 @@ pub async fn status(caller: Caller) -> Reply {
             "outages": Value::from_iter(outages),
             "worst_lag": worst_lag,
             "groups_with_unknown_lag": totals.values().filter(|it| !it.is_complete).count(),
-            "oldest_transaction": status.oldest_transaction.map(|(id, it)| encode_holder(&id, it)),
+            "oldest_transaction": status.oldest_transaction.map(|(id, it)| encode_metadata(&id, it)),
         })))
     })
     .await

@@ -47,8 +47,10 @@ impl Place {
         bookmark: &Bookmark,
     ) -> Place {
         // If this fails, so does the reader's first read, which reports it.
-        let compacted =
-            broker.fetch(topic, partition, Start::default(), 0.into()).map(|it| it.compacted);
+        let compacted = broker
+            .read(topic)
+            .and_then(|it| it.fetch(partition, Start::default(), 0.into()))
+            .map(|it| it.compacted);
         let known = compacted.ok().filter(|it| it.purged_at.0 < bookmark.commit_time);
         Place {
             purges_known_to: Some(known.map_or(Offset(0), |it| it.purged_to)),

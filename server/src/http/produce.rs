@@ -10,7 +10,7 @@ use super::media_type::MediaType;
 use super::new_records::{Form, Options, parse};
 use super::reply::{Reply, invalid, json};
 use super::request::{Caller, Name, Query, read_body};
-use tidelog_broker::access::{Access, Direction, Writing};
+use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Direction};
 
 #[derive(Serialize)]
 pub struct Produced {
@@ -55,16 +55,18 @@ pub async fn store(
 ) -> Result<Produced> {
     let peer = &caller.front.peer;
     let (_decoded, _busy) = (peer.acquire_decoded(bytes.len() as u64).await, peer.busy());
-    let write = move |broker: &Access| {
+    let write = |broker: Access| async move {
         let topic = broker.topic(&topic, "")?;
-        let spread = parse(&bytes, form, options, &topic, broker.now())?;
-        let (count, how) =
-            (spread.count(), Writing { is_plain: true, is_alone: true, ..Writing::default() });
-        broker.write(&topic, spread.into_batches(), how).map(|written| (count, written))
+        let records = parse(&bytes, form, options, &topic, broker.now())?;
+        let acknowledgement = Acknowledgement { is_alone: true, ..Acknowledgement::default() };
+        let (count, options) =
+            (records.count(), AppendOptions { acknowledgement, ..AppendOptions::default() });
+        let written = broker.write(&topic, None)?.append(records.into_batches(), options).await;
+        written.map(|written| (count, written)).map_err(|rejection| rejection.error)
     };
-    let (count, written) = caller.broker.run(write).await?;
+    let (count, written) = caller.broker.run_async(write).await?;
     let mut records = vec![Stored::default(); count as usize];
-    for (target, appended) in written.durable().await? {
+    for (target, appended) in written.committed().await? {
         for (offset, index) in (appended.base_offset.0..).zip(target.indexes) {
             records[index as usize] =
                 Stored { partition: target.partition, offset, append_time: appended.append_time.0 };

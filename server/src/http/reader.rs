@@ -41,16 +41,27 @@ pub struct Reader {
 
 impl Reader {
     pub async fn open(caller: &Caller, topic: String, query: Reading) -> Result<Reader> {
+        caller.broker.require(Right::Read, Resource::Topic, &topic)?;
+        let bookmarks = match query.group.clone().filter(|_| query.cursor.is_none()) {
+            Some(group) => {
+                caller
+                    .broker
+                    .run(move |it| it.group(&group).map(|it| it.bookmarks()))
+                    .await?
+                    .committed()
+                    .await?
+            }
+            None => Vec::new(),
+        };
         caller
             .read(false, move |broker| {
-                broker.require(Right::Read, Resource::Topic, &topic)?;
                 let isolation =
                     if query.uncommitted { Isolation::Uncommitted } else { Isolation::Committed };
                 let topic = broker.topic(&topic, "")?;
                 let filter = Filter::parse(&query.filter)?;
                 let cursor = match &query.cursor {
                     Some(text) => Cursor::parse(text)?,
-                    None => begin(broker, &topic, isolation, &query)?,
+                    None => begin(broker, &topic, isolation, &query, bookmarks)?,
                 };
                 if cursor.topic != topic.def.id {
                     return Err(ErrorKind::TopicNotFound.because(
@@ -205,7 +216,7 @@ impl Reader {
         let from = Start { position: Position::Offset(offset), epoch, isolation: self.isolation };
         let room =
             FetchBudget { max_bytes: READ_BYTES, may_use: Box::new(|bytes| purse.spend(bytes)) };
-        let fetched = match broker.fetch(&self.topic, partition, from, room) {
+        let fetched = match broker.read(&self.topic)?.fetch(partition, from, room) {
             Ok(fetched) => fetched,
             Err(error) => {
                 let ErrorKind::OffsetOutOfRange { requested, start, .. } = error.kind() else {

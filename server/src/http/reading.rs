@@ -11,7 +11,7 @@ use super::place::Place;
 use super::reply::invalid;
 use super::request::{Clock, parse_field};
 use tidelog_broker::access::Access;
-use tidelog_broker::{Start, Topic};
+use tidelog_broker::{Placed, Start, Topic};
 
 /// The query of a page, an event stream or a socket.
 #[derive(Default, Deserialize)]
@@ -61,6 +61,7 @@ pub fn begin(
     topic: &Topic,
     isolation: Isolation,
     query: &Reading,
+    mut bookmarks: Vec<Placed>,
 ) -> Result<Cursor> {
     let partitions = match &query.partition {
         Some(text) => parse_partitions(text)?,
@@ -73,12 +74,6 @@ pub fn begin(
         epoch: 0,
         isolation,
     };
-    let mut bookmarks = query
-        .group
-        .as_ref()
-        .map(|it| broker.bookmarks(it)?.sync())
-        .transpose()?
-        .unwrap_or_default();
     bookmarks.retain(|it| it.topic.def.id == topic.def.id);
     let mut places = VecDeque::new();
     for partition in partitions {

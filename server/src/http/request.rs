@@ -68,12 +68,21 @@ impl Caller {
     }
 
     /// The same, in turn with other requests that look at everything.
-    pub async fn survey(
-        &self,
-        work: impl FnOnce(&Access) -> Result<Response> + Send + 'static,
-    ) -> Reply {
-        let turn = self.front.site.surveys.clone().acquire_owned().await;
-        self.call(move |broker| (work(broker), turn).0).await
+    pub async fn survey<F>(&self, work: impl FnOnce(Access) -> F) -> Reply
+    where
+        F: Future<Output = Result<Response>> + Send + 'static,
+    {
+        let permit = self.front.site.surveys.clone().acquire_owned().await;
+        let work = work(self.broker.clone());
+        self.call_async(|_| async move { (work.await, permit).0 }).await
+    }
+
+    /// Like [`Caller::call`], for work that waits for commits.
+    pub async fn call_async<F>(&self, work: impl FnOnce(Access) -> F) -> Reply
+    where
+        F: Future<Output = Result<Response>> + Send + 'static,
+    {
+        Ok(self.broker.run_async(work).await?)
     }
 
     /// Runs `work` on one of the few threads that readers of records share, in the order of asking.

@@ -11,7 +11,7 @@ use super::overview::encode_traffic;
 use super::reply::{Reply, created, done, encode_error, json};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
 use tidelog_broker::access::Access;
-use tidelog_broker::{Holdings, Start, Topic};
+use tidelog_broker::{PartitionStats, Start, Topic};
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
 type Settings = BTreeMap<String, Value>;
@@ -40,10 +40,10 @@ fn encode(broker: &Access, topic: &Topic) -> Value {
 
 pub async fn list(caller: Caller) -> Reply {
     caller
-        .survey(|broker| {
+        .survey(|broker| async move {
             // One at a time, a topic takes a tenth of the memory as text.
             let each = |topic: &Topic| {
-                serde_json::value::to_raw_value(&encode(broker, topic)).expect("it is JSON")
+                serde_json::value::to_raw_value(&encode(&broker, topic)).expect("it is JSON")
             };
             Ok(json(BTreeMap::from([(
                 "topics",
@@ -66,11 +66,11 @@ pub struct Creation {
 
 pub async fn create(caller: Caller, Json(body): Json<Creation>) -> Reply {
     caller
-        .call(move |broker| {
+        .call_async(|broker| async move {
             let Creation { name, partitions, settings, if_not_exists } = body;
             let new = NewTopic { name, partitions, settings: decode_settings(settings) };
-            let (topic, is_new) = broker.create_topic(new, if_not_exists)?;
-            let topic = encode(broker, &topic);
+            let (topic, is_new) = broker.create_topic(new, if_not_exists).await?;
+            let topic = encode(&broker, &topic);
             Ok(if is_new { created(topic) } else { json(topic) })
         })
         .await
@@ -100,27 +100,37 @@ struct Partition {
 
 pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call(move |broker| {
+        .call_async(|broker| async move {
             let topic = broker.topic(&name, "")?;
-            let partitions = (0..).zip(broker.holdings(&topic)).map(|(partition, holdings)| {
-                let error = holdings.as_ref().err().map(encode_error);
-                let Holdings { start, stable, end, held_by, records, bytes, segments } =
-                    holdings.unwrap_or_default();
-                let (start_offset, stable_offset, end_offset) = (start.0, stable.0, end.0);
-                Partition {
-                    partition,
-                    start_offset,
-                    stable_offset,
-                    end_offset,
-                    records,
-                    bytes,
-                    segments,
-                    held_by,
-                    error,
-                }
-            });
+            let partitions =
+                (0..).zip(broker.describe_partitions(&topic).await).map(|(partition, stats)| {
+                    let error = stats.as_ref().err().map(encode_error);
+                    let PartitionStats {
+                        start,
+                        last_stable,
+                        high_watermark,
+                        held_by,
+                        records,
+                        bytes,
+                        segments,
+                        ..
+                    } = stats.unwrap_or_default();
+                    let (start_offset, stable_offset, end_offset) =
+                        (start.0, last_stable.0, high_watermark.0);
+                    Partition {
+                        partition,
+                        start_offset,
+                        stable_offset,
+                        end_offset,
+                        records,
+                        bytes,
+                        segments,
+                        held_by,
+                        error,
+                    }
+                });
             Ok(json(Description {
-                topic: encode(broker, &topic),
+                topic: encode(&broker, &topic),
                 partitions: partitions.collect(),
             }))
         })
@@ -138,14 +148,16 @@ pub struct Change {
 
 pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -> Reply {
     caller
-        .call(move |broker| {
+        .call_async(|broker| async move {
             let Change { partitions, set, unset, dry_run } = body;
-            let altered = broker.alter_topic(
-                &name,
-                &Alteration { partitions, set: decode_settings(set), unset },
-                dry_run,
-            )?;
-            let settings = if_shown(broker, &altered.def).map(TopicDef::all_settings);
+            let altered = broker
+                .alter_topic(
+                    &name,
+                    &Alteration { partitions, set: decode_settings(set), unset },
+                    dry_run,
+                )
+                .await?;
+            let settings = if_shown(&broker, &altered.def).map(TopicDef::all_settings);
             Ok(json(json!({
                 "settings": settings.unwrap_or_default(),
                 "partition_count": altered.def.partitions(),
@@ -158,7 +170,7 @@ pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -
 }
 
 pub async fn delete(caller: Caller, Name(name): Name) -> Reply {
-    caller.call(move |broker| broker.delete_topic(&name).map(done)).await
+    caller.call_async(|broker| async move { broker.delete_topic(&name).await.map(done) }).await
 }
 
 #[derive(Deserialize)]
@@ -174,14 +186,15 @@ pub struct Trim {
 
 pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> Reply {
     caller
-        .call(move |broker| {
+        .call_async(|broker| async move {
             let before: Place = parse_field("before", &as_text(&body.before))?;
             let before = Start {
                 position: before.on(body.time.unwrap_or(Clock::Append).position()),
                 ..Start::default()
             };
-            let trimmed =
-                broker.trim(&*broker.topic(&name, "")?, &body.partitions, before, body.dry_run)?;
+            let trimmed = broker
+                .trim(&*broker.topic(&name, "")?, &body.partitions, before, body.dry_run)
+                .await?;
             let partitions = trimmed.iter().map(|it| {
                 json!({
                     "partition": it.partition,

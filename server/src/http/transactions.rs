@@ -7,8 +7,8 @@ use super::request::{Caller, Name};
 use tidelog_broker::TransactionStatus;
 use tidelog_coordinator::transaction::{Phase, TransactionMetadata};
 
-pub fn encode_holder(id: &str, holder: TransactionMetadata) -> Value {
-    let state = match holder.phase() {
+pub fn encode_metadata(id: &str, metadata: TransactionMetadata) -> Value {
+    let state = match metadata.phase() {
         Phase::Idle => "idle",
         Phase::Open => "open",
         Phase::Committing => "committing",
@@ -18,17 +18,17 @@ pub fn encode_holder(id: &str, holder: TransactionMetadata) -> Value {
     };
     json!({
         "id": id,
-        "number": holder.latest_number(),
+        "number": metadata.latest_number(),
         "state": state,
-        "producer_id": holder.producer_id.to_string(),
-        "producer_epoch": holder.epoch(),
-        "timeout_ms": holder.timeout_ms,
-        "start_time": holder.started_at,
+        "producer_id": metadata.producer_id.to_string(),
+        "producer_epoch": metadata.epoch(),
+        "timeout_ms": metadata.timeout_ms,
+        "start_time": metadata.started_at,
     })
 }
 
 fn encode(id: &str, status: TransactionStatus) -> Value {
-    let mut fields = encode_holder(id, status.holder);
+    let mut fields = encode_metadata(id, status.metadata);
     let partitions = status.partitions.iter();
     fields["partitions"] = partitions
         .map(|(topic, it)| json!({ "topic": topic.def.name(), "partition": it }))
@@ -38,22 +38,30 @@ fn encode(id: &str, status: TransactionStatus) -> Value {
 
 pub async fn list(caller: Caller) -> Reply {
     caller
-        .survey(|broker| {
+        .survey(|broker| async move {
             let all = broker
-                .list_transactions()?
-                .sync()?
+                .list_transactions()
+                .await?
                 .into_iter()
-                .map(|(id, it)| encode_holder(&id, it));
+                .map(|(id, it)| encode_metadata(&id, it));
             Ok(json(json!({ "transactions": Value::from_iter(all) })))
         })
         .await
 }
 
 pub async fn describe(caller: Caller, Name(id): Name) -> Reply {
-    caller.call(move |broker| Ok(json(encode(&id, broker.describe_transaction(&id)?)))).await
+    caller
+        .call_async(|broker| async move {
+            Ok(json(encode(&id, broker.describe_transaction(&id).await?)))
+        })
+        .await
 }
 
 /// Answers with the transaction as it was.
 pub async fn abort(caller: Caller, Name(id): Name) -> Reply {
-    caller.call(move |broker| Ok(json(encode(&id, broker.abort_open_transaction(&id)?)))).await
+    caller
+        .call_async(|broker| async move {
+            Ok(json(encode(&id, broker.abort_open_transaction(&id).await?)))
+        })
+        .await
 }

@@ -108,6 +108,36 @@ impl Call {
         self.broker.run(move |_| work(&call)).await
     }
 
+    /// Like [`Call::blocking`], for work that also waits for commits.
+    pub async fn blocking_async<F>(&self, work: impl FnOnce(Call) -> F) -> F::Output
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        tidelog_broker::threads::run_async(work(self.clone())).await
+    }
+
+    /// Answers a request's items one after another, each of which may block and wait for commits.
+    pub fn answer_each<I, T, F, A>(
+        &self,
+        items: impl IntoIterator<Item = I>,
+        answer: A,
+    ) -> futures_util::future::BoxFuture<'static, Vec<T>>
+    where
+        I: Send + 'static,
+        T: Send + 'static,
+        F: Future<Output = T> + Send,
+        A: Fn(Call, I) -> F + Send + 'static,
+    {
+        let (call, items) = (self.clone(), Vec::from_iter(items));
+        Box::pin(tidelog_broker::threads::run_async(async move {
+            let mut answers = Vec::with_capacity(items.len());
+            for item in items {
+                answers.push(answer(call.clone(), item).await);
+            }
+            answers
+        }))
+    }
+
     /// The topic with this id, or with this name if the id is nil.
     pub fn topic(&self, name: &str, id: Uuid) -> Result<Arc<Topic>, Refusal> {
         if id.is_nil() {

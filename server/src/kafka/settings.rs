@@ -92,7 +92,7 @@ pub fn add(
 }
 
 /// Makes the change that `plan` works out for a resource, which must be a topic.
-pub fn alter(
+pub async fn alter(
     call: &Call,
     (resource_type, name): (i8, &str),
     validate_only: bool,
@@ -105,5 +105,5 @@ pub fn alter(
         ));
     }
     let change = plan(&call.topic(name, Uuid::nil())?.def)?;
-    Ok(call.broker.alter_topic(name, &change, validate_only).map(drop)?)
+    Ok(call.broker.alter_topic(name, &change, validate_only).await.map(drop)?)
 }

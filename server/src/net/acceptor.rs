@@ -112,8 +112,8 @@ impl Acceptor {
                 }
             }
         };
-        let peer = Peer::new(&shared.pools, address, !shared.guard.is_open());
-        let anonymous = shared.guard.stranger(Origin { listener, address });
+        let peer = Peer::new(&shared.pools, address, !shared.access_control.is_open());
+        let anonymous = shared.access_control.stranger(Origin { listener, address });
         let authenticator = Authenticator::new(anonymous, certificate_user, peer.clone());
         let connection = Connection::new(stream, peer.clone(), permit, shared);
         let login_expired = async {

@@ -28,7 +28,7 @@ impl ConnectionPermit {
     pub fn try_new(shared: &Shared, listener: Listener) -> Option<ConnectionPermit> {
         let _permit = shared.connections.clone().try_acquire_owned().ok()?;
         shared.meters().of(listener).opened.add(1);
-        Some(ConnectionPermit { _permit, meters: shared.guard.meters().clone(), listener })
+        Some(ConnectionPermit { _permit, meters: shared.access_control.meters().clone(), listener })
     }
 }
 

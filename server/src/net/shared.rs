@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidelog_broker::access::Guard;
+use tidelog_broker::access::AccessControl;
 use tidelog_broker::meters::{Listener, Meters, Work};
 use tidelog_config::Settings;
 use tokio::sync::Semaphore;
@@ -14,7 +14,7 @@ use super::peer::Pools;
 
 #[derive(Clone)]
 pub struct Shared {
-    pub guard: Arc<Guard>,
+    pub access_control: Arc<AccessControl>,
     pub certificates: Option<Arc<Certificates>>,
     /// Once this is cancelled, streams end and nobody waits for records.
     pub stop: CancellationToken,
@@ -25,21 +25,21 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(
-        guard: Arc<Guard>,
+        access_control: Arc<AccessControl>,
         certificates: Option<Arc<Certificates>>,
         stop: CancellationToken,
     ) -> Shared {
-        let pools = Arc::new(Pools::new(guard.settings(), guard.meters()));
-        let connections = Arc::new(Semaphore::new(guard.settings().limits.connections));
-        Shared { guard, certificates, stop, connections, pools }
+        let pools = Arc::new(Pools::new(access_control.settings(), access_control.meters()));
+        let connections = Arc::new(Semaphore::new(access_control.settings().limits.connections));
+        Shared { access_control, certificates, stop, connections, pools }
     }
 
     pub fn settings(&self) -> &Settings {
-        self.guard.settings()
+        self.access_control.settings()
     }
 
     pub fn meters(&self) -> &Meters {
-        self.guard.meters()
+        self.access_control.meters()
     }
 
     pub fn uses_tls(&self, listener: Listener) -> bool {

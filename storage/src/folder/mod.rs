@@ -176,6 +176,8 @@ impl Storage {
         }
     }
 
+    /// Makes `replica` durable up to `end` on this thread, for tests that choose which syncs happen.
+    #[cfg(feature = "simulation")]
     pub fn settle(&self, replica: &Arc<Replica>, end: tidelog_protocol::Offset) {
         self.syncer.settle(replica, end);
     }

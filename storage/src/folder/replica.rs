@@ -215,6 +215,12 @@ impl Replica {
         Ok(self.partition.lock().log()?.truncate_to_epoch(offset, epoch))
     }
 
+    /// How many futures wait for a change of the watermarks.
+    #[cfg(feature = "simulation")]
+    pub fn waiters(&self) -> usize {
+        self.changed.total_listeners()
+    }
+
     /// Returns a future that ends at the next change of the watermarks after this call.
     pub fn next_change(&self) -> EventListener {
         self.changed.listen()

@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crossbeam_queue::SegQueue;
-use tidelog_protocol::Offset;
 
 use super::Replica;
 use super::journal::Journal;
@@ -74,7 +73,8 @@ impl Syncer {
     }
 
     /// The same, on this thread. The replica's watermarks tell how it went.
-    pub fn settle(self: &Arc<Self>, replica: &Arc<Replica>, end: Offset) {
+    #[cfg(feature = "simulation")]
+    pub fn settle(self: &Arc<Self>, replica: &Arc<Replica>, end: tidelog_protocol::Offset) {
         if self.journal.offer(replica) {
             self.write_journal();
         }

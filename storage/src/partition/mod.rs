@@ -23,7 +23,6 @@ mod sequence;
 mod tail;
 mod transactions;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +33,7 @@ use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Result, Timestamp};
 
 pub use replication::{Following, Role};
 pub use tail::{Tail, TailBudget};
+pub use transactions::{Admissions, TransactionRequest};
 
 use crate::disk;
 use crate::log::journal::Backlog;
@@ -53,8 +53,7 @@ pub struct Partition {
     /// How many times the log has been opened.
     generation: u64,
     replication: Replication,
-    /// The producers that may write in a transaction, each with its epoch.
-    admitted: BTreeMap<i64, i16>,
+    pub admissions: Admissions,
     /// Producers with lower ids than this are older than the topic.
     pub first_producer_id: i64,
     pub tail: Arc<Tail>,
@@ -133,7 +132,7 @@ impl Partition {
             condition: unopened,
             generation: 0,
             replication: Replication::new(role),
-            admitted: BTreeMap::new(),
+            admissions: Admissions::default(),
             first_producer_id: 0,
             tail: Tail::new(tail_budget, settings),
         };

@@ -62,7 +62,7 @@ impl Partition {
     pub(crate) fn assign(&mut self, epoch: u64, role: Role) {
         self.readable().into_iter().for_each(|log| log.begin_epoch(epoch));
         self.replication = Replication::new(role);
-        self.admitted.clear();
+        self.admissions = super::Admissions::default();
         self.advance_high_watermark();
     }
 

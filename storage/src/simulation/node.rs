@@ -95,13 +95,18 @@ impl Node {
     pub fn append(&self, mut batch: Batch) -> Result<Appended> {
         let Producer { id, epoch, .. } = batch.header.producer;
         self.replica.with(|partition| {
-            partition.admit(id, epoch);
+            let request = crate::partition::TransactionRequest {
+                coordinator_epoch: 1,
+                producer_id: id,
+                number: 1,
+            };
+            partition.admissions.admit(request, epoch)?;
             partition.append(&mut batch, self.storage.now(), usize::MAX)
         })
     }
 
     pub fn end_transaction(&self, outcome: Outcome) -> Result<()> {
-        self.replica.with(|it| it.end_transaction(outcome, self.storage.now())).map(drop)
+        self.replica.with(|it| it.write_marker(outcome, self.storage.now()))
     }
 
     /// Runs the syncs that have been requested.

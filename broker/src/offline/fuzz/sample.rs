@@ -9,7 +9,8 @@ use tidelog_config::Settings;
 use tidelog_protocol::batch::Builder;
 use tidelog_protocol::{Offset, Position};
 
-use crate::broker::{BACKGROUND_TASKS, Broker, NewBookmark, OpenError, Start, Topic, Writer};
+use crate::testing::TestBroker;
+use crate::{NewBookmark, OpenError, Start, Topic, Writer};
 use tidelog_coordinator::catalog::NewTopic;
 use tidelog_coordinator::group::{Profile, Subscription};
 use tidelog_coordinator::transaction::{Dialect, TransactionRef};
@@ -40,7 +41,7 @@ impl Sample {
         let broker = sample.start().unwrap();
         let settings = [("segment.bytes".into(), "20KiB".into())].into();
         let new = NewTopic { name: "t".into(), partitions: Some(1), settings };
-        let topic = broker.create_topic(new, false).unwrap().0;
+        let topic = broker.create_topic(new).unwrap();
         sample.topic = topic.log(0).topic;
 
         let mut claim = broker.acquire_id("id", Duration::from_secs(60), None).unwrap().claim("id");
@@ -50,8 +51,7 @@ impl Sample {
             if ending == Ending::KilledWithAJournal {
                 // The first notices small appends, and the last lets their logs use the journal.
                 for name in ["retention", "journalling", "retention"] {
-                    let chore = BACKGROUND_TASKS.iter().find(|chore| chore.name == name).unwrap();
-                    (chore.run)(&broker).unwrap();
+                    broker.run_task(name).unwrap();
                 }
             }
             let record = append(&broker, &topic, Some(&claim), 20);
@@ -75,14 +75,14 @@ impl Sample {
         sample
     }
 
-    fn start(&self) -> Result<Broker, OpenError> {
+    fn start(&self) -> Result<TestBroker, OpenError> {
         let mut settings = Settings::default();
         settings.data.dir = ROOT.into();
         settings.data.journal_bytes = 8 << 10;
-        Broker::open(self.sim.env(), settings, Box::new(drop))
+        TestBroker::open(&self.sim, settings, &Default::default())
     }
 
-    fn kill(&self, broker: Broker) {
+    fn kill(&self, broker: TestBroker) {
         self.sim.halt();
         drop(broker);
         self.sim.restart();
@@ -97,7 +97,7 @@ impl Sample {
         is_whole
     }
 
-    fn read(&self, broker: &Broker) -> Result<bool, Box<dyn Error>> {
+    fn read(&self, broker: &TestBroker) -> Result<bool, Box<dyn Error>> {
         let Some(topic) = broker.topic_by_id(self.topic) else { return Ok(false) };
         let (mut from, mut served) = (Start::default(), Vec::new());
         loop {
@@ -117,7 +117,7 @@ impl Sample {
             from.position = Position::Offset(fetched.next);
         }
         assert!(served.is_sorted_by(|a, b| a < b), "{served:?}");
-        let groups = broker.list_groups()?.sync()?;
+        let groups = broker.list_groups()?;
         let marks = if groups.is_empty() { Vec::new() } else { broker.bookmarks("g")?.sync()? };
         for offset in marks.iter().map(|placed| placed.bookmark.offset) {
             // It goes back only as far as the log's end has.
@@ -129,18 +129,16 @@ impl Sample {
 }
 
 fn append(
-    broker: &Broker,
+    broker: &TestBroker,
     topic: &Arc<Topic>,
     claim: Option<&TransactionRef>,
     len: usize,
 ) -> (Offset, Vec<u8>) {
     let (value, mut builder) = (vec![len as u8 + 1; len], Builder::default());
     builder.push(broker.now(), None, Some(&value), std::iter::empty());
-    let mut checked = broker.check(topic, 0, builder.into_batch(), None).unwrap();
-    if let Some(claim) = claim {
-        broker.admit(&Writer { claim: claim.clone(), enlists: true }, [topic.log(0)]).unwrap();
-        checked = checked.in_transaction(claim);
-    }
-    let end = broker.append(topic, checked, true).unwrap().sync().unwrap().end();
+    let writer = claim.map(|claim| Writer { claim: claim.clone(), enlists: true });
+    let appended =
+        broker.append(topic, 0, builder.into_batch(), writer.as_ref(), Default::default());
+    let end = appended.unwrap().sync().unwrap().end();
     (Offset(end.0 - 1), value)
 }

@@ -8,7 +8,7 @@ use tidelog_protocol::{Isolation, Result, Timestamp};
 
 use super::ledger::Placed;
 use super::{Content, Ledger, Transactions};
-use crate::broker::Fetched;
+use crate::Fetched;
 use tidelog_storage::log::Entry;
 
 /// A record that a reader was given.

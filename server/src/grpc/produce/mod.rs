@@ -18,7 +18,7 @@ use super::Service;
 use super::wire::{Inbound, Message, Outbound, decode};
 use crate::net::{MemoryPermit, Packet, Peer, REQUEST_BYTES};
 use order::Order;
-use request::{acknowledge, admit_together, write};
+use request::{acknowledge, admit_together};
 use tidelog_broker::access::{Access, Direction, Written};
 use tidelog_broker::meters::{Listener, Work};
 use tidelog_broker::stopping;
@@ -113,24 +113,24 @@ async fn write_run(
     let began = Instant::now();
     let held =
         (peer.acquire_decoded(run.iter().map(|it| it.decoded_bytes).sum()).await, peer.busy());
-    let work = move |broker: &Access| {
+    let work = |broker: Access| async move {
         let (_held, mut requests, mut permits) = (held, Vec::<ProduceRequest>::new(), Vec::new());
         let decoded = run.into_iter().try_for_each(|Message { body, permit, .. }| {
             permits.push(permit);
             decode(body).map(|request| requests.push(request))
         });
-        admit_together(broker, &requests);
+        admit_together(&broker, &requests).await;
         let is_alone = requests.len() == 1;
-        let outcomes = requests.into_iter().zip(permits).map(|(request, mut permit)| {
+        let mut outcomes = Vec::with_capacity(requests.len());
+        for (request, mut permit) in requests.into_iter().zip(permits) {
             let reply_bytes = REQUEST_BYTES + (request.records.len() * size_of::<u32>()) as u64;
-            let written =
-                order.keep(request, |request, pipeline| write(broker, request, pipeline, is_alone));
+            let written = order.write(&broker, request, is_alone).await;
             permit.resize(reply_bytes);
-            (written, permit, began)
-        });
-        (outcomes.collect(), order, decoded)
+            outcomes.push((written, permit, began));
+        }
+        (outcomes, order, decoded)
     };
-    service.broker.run(work).await
+    service.broker.run_async(work).await
 }
 
 async fn acknowledged(

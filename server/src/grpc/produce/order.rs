@@ -6,7 +6,9 @@ use std::sync::Arc;
 use tidelog_proto::v1::ProduceRequest;
 use tidelog_protocol::{ErrorKind, Result};
 
+use super::request::write;
 use tidelog_broker::Pipeline;
+use tidelog_broker::access::{Access, Written};
 use tidelog_coordinator::catalog::check_name;
 
 /// A stream with more partitions than this waiting for a `resume` is ended.
@@ -21,12 +23,13 @@ pub struct Order {
 }
 
 impl Order {
-    /// Hands `request` to `write`, unless it could overtake one that was refused.
-    pub fn keep<T>(
+    /// Writes `request`, unless it could overtake one that was refused.
+    pub async fn write(
         &mut self,
+        broker: &Access,
         request: ProduceRequest,
-        write: impl FnOnce(ProduceRequest, &Arc<Pipeline>) -> Result<T>,
-    ) -> Result<T> {
+        is_alone: bool,
+    ) -> Result<Written> {
         check_name(&request.topic)?;
         let (topic, partition) = (request.topic.clone(), request.partition);
         if let Some(refused) = self.refused.get_mut(&topic) {
@@ -50,7 +53,7 @@ impl Order {
                 self.refused.remove(&topic);
             }
         }
-        write(request, &self.pipeline).inspect_err(|_| {
+        write(broker, request, &self.pipeline, is_alone).await.inspect_err(|_| {
             self.count += usize::from(self.refused.entry(topic).or_default().insert(partition));
         })
     }

@@ -1,5 +1,6 @@
 //! One produce request: from its records to batches, and from their offsets to its reply.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tidelog_proto::v1::{self, Acks, ProduceRequest, ProduceResponse};
@@ -7,12 +8,12 @@ use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
 
 use crate::grpc::transactions::decode_writer;
-use tidelog_broker::access::{Access, Writing, Written};
-use tidelog_broker::{Pipeline, Spread, Target, Topic};
+use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Encoder, Written};
+use tidelog_broker::{BatchTarget, PartitionedRecords, Pipeline, Topic};
 use tidelog_storage::partition::Appended;
 
 pub async fn acknowledge(written: Written) -> Result<ProduceResponse> {
-    let encode = |(Target { partition, indexes }, appended)| {
+    let encode = |(BatchTarget { partition, indexes }, appended)| {
         let Appended { base_offset, count, append_time, epoch } = appended;
         v1::Appended {
             partition,
@@ -24,28 +25,29 @@ pub async fn acknowledge(written: Written) -> Result<ProduceResponse> {
         }
     };
     Ok(ProduceResponse {
-        appended: written.durable().await?.into_iter().map(encode).collect(),
+        appended: written.committed().await?.into_iter().map(encode).collect(),
         error: None,
     })
 }
 
-/// Spares requests that have arrived together a sync each for the partitions that they add to their
-/// transaction. Whatever goes wrong here does again when each is written.
-pub fn admit_together(broker: &Access, requests: &[ProduceRequest]) {
-    for run in requests.chunk_by(|a, b| a.transaction == b.transaction).filter(|run| run.len() > 1)
-    {
-        if let Ok(Some(writer)) = decode_writer(run[0].transaction.as_ref()) {
+/// Adds the partitions of requests that have arrived together to their transaction with one commit.
+/// An error is ignored here, because it comes again when each request is written.
+pub async fn admit_together(broker: &Access, requests: &[ProduceRequest]) {
+    let runs = Vec::from_iter(requests.chunk_by(|a, b| a.transaction == b.transaction));
+    for run in runs {
+        if let (2.., Ok(Some(writer))) = (run.len(), decode_writer(run[0].transaction.as_ref())) {
             let logs = run.iter().filter_map(|it| {
                 let topic = broker.topic_named(&it.topic)?;
                 Some(topic.logs_to_admit(it.partition, &it.likely_partitions))
             });
-            let _ = broker.admit(&writer, logs.flatten());
+            let logs = BTreeSet::from_iter(logs.flatten());
+            let _ = broker.admit(&writer, logs).await;
         }
     }
 }
 
-/// It `is_alone` if no other request has arrived with it.
-pub fn write(
+/// The request `is_alone` if no other has arrived with it.
+pub async fn write(
     broker: &Access,
     mut request: ProduceRequest,
     pipeline: &Arc<Pipeline>,
@@ -55,30 +57,29 @@ pub fn write(
     if request.resume {
         pipeline.resume(topic.def.id, request.partition);
     }
-    let writer = decode_writer(request.transaction.as_ref())?;
-    let how = Writing {
-        writer: writer.as_ref(),
-        likely: &std::mem::take(&mut request.likely_partitions),
-        is_plain: request.batch.is_empty(),
-        wants_no_promise: request.acks() == Acks::None,
-        is_alone,
-        pipeline: Some(pipeline),
+    let transaction = decode_writer(request.transaction.as_ref())?;
+    let is_waived = request.acks() == Acks::None;
+    let options = AppendOptions {
+        encoder: if request.batch.is_empty() { Encoder::Listener } else { Encoder::NativeClient },
+        acknowledgement: Acknowledgement { is_waived, is_alone, pipeline: Some(pipeline) },
+        likely_partitions: &std::mem::take(&mut request.likely_partitions),
     };
-    broker.write(&topic, batches(broker, &topic, request)?, how)
+    let batches = batches(broker, &topic, request)?;
+    let written = broker.write(&topic, transaction.as_ref())?.append(batches, options).await;
+    written.map_err(|rejection| rejection.error)
 }
 
 fn batches(
     broker: &Access,
     topic: &Topic,
     request: ProduceRequest,
-) -> Result<Vec<(Target, Batch)>> {
+) -> Result<Vec<(BatchTarget, Batch)>> {
     let problem = match (&request.records[..], &request.batch[..], request.partition) {
         ([], [], _) => "the request has neither records nor a batch",
         ([_, ..], [_, ..], _) => "the request has both records and a batch; give one",
         ([], _, None) => "a request with a batch must name its partition",
         ([], _, Some(partition)) => {
-            let target = Target { partition, indexes: Vec::new() };
-            return Ok(vec![(target, Batch::parse(request.batch)?)]);
+            return Ok(vec![(BatchTarget::partition(partition), Batch::parse(request.batch)?)]);
         }
         (records, [], partition) => return Ok(encode(broker, topic, records, partition)),
     };
@@ -90,8 +91,8 @@ fn encode(
     topic: &Topic,
     records: &[v1::Record],
     partition: Option<u32>,
-) -> Vec<(Target, Batch)> {
-    let (now, mut spread) = (broker.now(), Spread::over(topic));
+) -> Vec<(BatchTarget, Batch)> {
+    let (now, mut spread) = (broker.now(), PartitionedRecords::over(topic));
     for record in records {
         let headers = record.headers.iter().map(|it| (it.key.as_str(), it.value.as_deref()));
         let time = record.event_time.map_or(now, Timestamp);

@@ -18,7 +18,7 @@ use super::head::CallOptions;
 use super::items::MessageType;
 use super::meter::{CallCharges, cost};
 use crate::net::{ITEM_BYTES, MemoryPermit, Peer};
-use tidelog_broker::lanes;
+use tidelog_broker::threads;
 
 /// Up to this much is decompressed faster than it could be handed to another thread.
 const INLINE_GZIP_BYTES: u64 = 32 << 10;
@@ -110,7 +110,7 @@ impl Inbound {
                     if is_small {
                         return work().map(Some);
                     }
-                    self.stage = Stage::Decompressing(lanes::spawn(work));
+                    self.stage = Stage::Decompressing(threads::spawn(work));
                 }
                 Stage::Decompressing(work) => {
                     let outcome = work.await.expect("decompressing does not panic");

@@ -15,9 +15,10 @@ use super::lag::TotalLag;
 use super::reply::Reply;
 use super::request::Caller;
 use family::Families;
+use tidelog_broker::DiskState;
 use tidelog_broker::access::Access;
+use tidelog_broker::access::Status;
 use tidelog_broker::meters::{Listener, ListenerMeters, Meters, Traffic, Work};
-use tidelog_broker::{DiskState, Status};
 
 /// A group's lag on a topic: the records in all partitions, and the worst age.
 type Lag = ([String; 2], u64, Duration);
@@ -25,9 +26,9 @@ type Lag = ([String; 2], u64, Duration);
 pub async fn scrape(caller: Caller) -> Reply {
     let shared = (*caller).clone();
     caller
-        .survey(move |broker| {
+        .survey(|broker| async move {
             let mut all = Families::default();
-            survey(&mut all, broker)?;
+            survey(&mut all, &broker).await?;
             add_work(&mut all, shared.meters());
             add_listeners(&mut all, shared.meters());
             if let Some(certificates) = &shared.certificates {
@@ -43,19 +44,21 @@ pub async fn scrape(caller: Caller) -> Reply {
         .await
 }
 
-fn survey(all: &mut Families, broker: &Access) -> Result<()> {
+async fn survey(all: &mut Families, broker: &Access) -> Result<()> {
     let mut lags = Vec::new();
-    let status = broker.status(|group, standings| {
-        for run in standings.chunk_by(|a, b| a.topic.def.id == b.topic.def.id) {
-            let total = TotalLag::of(run);
-            // With a partition out of service, a lag that is known to exist is still worth an
-            // alert, but 0 would claim that the group has caught up.
-            if total.is_complete || total.records > 0 {
-                let names = [group.to_owned(), run[0].topic.def.name().to_owned()];
-                lags.push((names, total.records, total.age));
+    let status = broker
+        .status(|group, standings| {
+            for run in standings.chunk_by(|a, b| a.topic.def.id == b.topic.def.id) {
+                let total = TotalLag::of(run);
+                // With a partition out of service, a lag that is known to exist is still worth an
+                // alert, but 0 would claim that the group has caught up.
+                if total.is_complete || total.records > 0 {
+                    let names = [group.to_owned(), run[0].topic.def.name().to_owned()];
+                    lags.push((names, total.records, total.age));
+                }
             }
-        }
-    })?;
+        })
+        .await?;
     add_status(all, broker, &status);
     let limits = &broker.settings().metrics;
     let omitted = [

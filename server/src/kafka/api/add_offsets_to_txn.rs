@@ -13,9 +13,9 @@ impl Api for AddOffsetsToTxnRequest {
 
     async fn answer(self, call: Call) -> AddOffsetsToTxnResponse {
         let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
-        let outcome = transacted(&call, move |broker| {
+        let outcome = transacted(&call, |broker| async move {
             broker.require(Right::Write, Resource::Group, &self.group_id)?;
-            broker.enlist(&claim, &[LogId::BOOKMARKS])
+            broker.transaction(&claim)?.enlist(&[LogId::BOOKMARKS]).await
         })
         .await;
         let refusal = Refusal::in_outcome(&outcome).fenced_since(FIRST_WITH_FENCED, call.version);

@@ -26,7 +26,10 @@ impl Api for AddPartitionsToTxnRequest {
         let logs = topics.iter().flat_map(|it| it.partitions.iter().map(|at| find(&it.name, *at)));
         let logs: Vec<_> = logs.collect();
         let outcome = match logs.iter().cloned().collect::<Result<Vec<_>, _>>() {
-            Ok(logs) => transacted(&call, move |broker| broker.enlist(&claim, &logs)).await,
+            Ok(logs) => {
+                transacted(&call, |it| async move { it.transaction(&claim)?.enlist(&logs).await })
+                    .await
+            }
             Err(_) => Err(Refusal::of(Code::OperationNotAttempted)),
         };
         let common = Refusal::in_outcome(&outcome).fenced_since(FIRST_WITH_FENCED, call.version);

@@ -20,24 +20,24 @@ impl Api for AlterConfigsRequest {
     };
 
     async fn answer(self, call: Call) -> AlterConfigsResponse {
-        call.blocking(move |call| {
-            let resources =
-                once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
-            let results = resources.map(|(it, is_alone)| {
-                let resource = (it.resource_type, &*it.resource_name);
-                let outcome = is_alone.and_then(|()| {
-                    settings::alter(call, resource, self.validate_only, |topic| plan(topic, &it))
-                });
-                let Refusal { code, message } = Refusal::in_outcome(&outcome);
-                AlterConfigsResourceResponse::default()
-                    .with_error_code(code)
-                    .with_error_message(message)
-                    .with_resource_type(it.resource_type)
-                    .with_resource_name(it.resource_name)
-            });
-            AlterConfigsResponse::default().with_responses(results.collect())
-        })
-        .await
+        let resources =
+            once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
+        let validate_only = self.validate_only;
+        let results = call.answer_each(resources, move |call, (it, is_alone)| async move {
+            let resource = (it.resource_type, &*it.resource_name);
+            let outcome = async {
+                is_alone?;
+                settings::alter(&call, resource, validate_only, |topic| plan(topic, &it)).await
+            }
+            .await;
+            let Refusal { code, message } = Refusal::in_outcome(&outcome);
+            AlterConfigsResourceResponse::default()
+                .with_error_code(code)
+                .with_error_message(message)
+                .with_resource_type(it.resource_type)
+                .with_resource_name(it.resource_name)
+        });
+        AlterConfigsResponse::default().with_responses(results.await)
     }
 }
 

@@ -29,22 +29,20 @@ impl Api for AlterUserScramCredentialsRequest {
         self.upsertions.into_iter().for_each(|it| {
             by_user.entry(it.name.clone()).or_default().push((it.mechanism, Some(it)))
         });
-        call.blocking(move |call| {
-            let results = by_user.into_iter().map(|(user, changes)| {
+        let results =
+            call.answer_each(by_user.into_iter(), move |call, (user, changes)| async move {
                 let Refusal { code, message } =
-                    Refusal::in_outcome(&alter(&call.broker, &user, changes));
+                    Refusal::in_outcome(&alter(&call.broker, &user, changes).await);
                 AlterUserScramCredentialsResult::default()
                     .with_user(user)
                     .with_error_code(code)
                     .with_error_message(message)
             });
-            AlterUserScramCredentialsResponse::default().with_results(results.collect())
-        })
-        .await
+        AlterUserScramCredentialsResponse::default().with_results(results.await)
     }
 }
 
-fn alter(broker: &Access, user: &str, changes: Vec<Change>) -> Result<(), Refusal> {
+async fn alter(broker: &Access, user: &str, changes: Vec<Change>) -> Result<(), Refusal> {
     broker.require_admin()?;
     let unacceptable =
         |error| Refusal::from(error).recode(Code::InvalidRequest, Code::UnacceptableCredential);
@@ -62,5 +60,5 @@ fn alter(broker: &Access, user: &str, changes: Vec<Change>) -> Result<(), Refusa
             ));
         }
     }
-    broker.set_verifiers(user, checked).map_err(unacceptable)
+    broker.set_verifiers(user, checked).await.map_err(unacceptable)
 }

@@ -16,14 +16,15 @@ impl Api for ConsumerGroupDescribeRequest {
 
     async fn answer(self, call: Call) -> ConsumerGroupDescribeResponse {
         let asked = self.include_authorized_operations;
-        call.blocking(move |call| {
-            let groups = distinct(self.group_ids, Clone::clone).map(|id| {
+        let groups =
+            call.answer_each(distinct(self.group_ids, Clone::clone), move |call, id| async move {
                 let refused = |it: Refusal| {
                     DescribedGroup::default()
                         .with_error_code(it.code)
                         .with_error_message(it.message)
                 };
-                describe(call, &id)
+                describe(&call, &id)
+                    .await
                     .map(|it| {
                         it.with_authorized_operations(operations(
                             asked,
@@ -35,14 +36,12 @@ impl Api for ConsumerGroupDescribeRequest {
                     .unwrap_or_else(refused)
                     .with_group_id(id)
             });
-            ConsumerGroupDescribeResponse::default().with_groups(groups.collect())
-        })
-        .await
+        ConsumerGroupDescribeResponse::default().with_groups(groups.await)
     }
 }
 
-fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
-    let group = find_group(call, name)?;
+async fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
+    let group = find_group(call, name).await?;
     let Some(epoch) = group.members.values().map(Member::epoch).max() else {
         return Err(Refusal::because(
             Code::GroupIdNotFound,

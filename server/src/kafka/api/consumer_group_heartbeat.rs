@@ -56,8 +56,7 @@ async fn beat(
     let poll = decode(call, request);
     let response = ConsumerGroupHeartbeatResponse::default().with_member_id(Some(text(&poll.id)));
     let wants_all = poll.owned.is_some();
-    let Some(member) = coordinated(call, &group, move |broker| broker.poll_group(poll)).await?
-    else {
+    let Some(member) = as_member(call, &group, move |it| it.poll(poll)).await? else {
         return Ok(response.with_member_epoch(epoch));
     };
     let is_moving = member.expects_more() || member.finishing().next().is_some();

@@ -19,11 +19,12 @@ impl Api for CreateAclsRequest {
     };
 
     async fn answer(self, call: Call) -> CreateAclsResponse {
-        call.blocking(move |call| {
-            let results = create_all(&call.broker, self.creations).into_iter().map(|outcome| {
-                let Refusal { code, message } = Refusal::in_outcome(&outcome);
-                AclCreationResult::default().with_error_code(code).with_error_message(message)
-            });
+        call.blocking_async(|call| async move {
+            let results =
+                create_all(&call.broker, self.creations).await.into_iter().map(|outcome| {
+                    let Refusal { code, message } = Refusal::in_outcome(&outcome);
+                    AclCreationResult::default().with_error_code(code).with_error_message(message)
+                });
             CreateAclsResponse::default().with_results(results.collect())
         })
         .await
@@ -31,12 +32,12 @@ impl Api for CreateAclsRequest {
 }
 
 /// Returns the outcomes in the order of the request.
-fn create_all(broker: &Access, creations: Vec<AclCreation>) -> Vec<Result<(), Refusal>> {
+async fn create_all(broker: &Access, creations: Vec<AclCreation>) -> Vec<Result<(), Refusal>> {
     let mut outcomes = Vec::from_iter(creations.iter().map(|_| Ok(())));
     let (allows, denials): (Vec<_>, Vec<_>) =
         creations.into_iter().enumerate().partition(|(_, it)| it.permission_type == ALLOW);
     for (index, denial) in denials {
-        outcomes[index] = create(broker, denial);
+        outcomes[index] = create(broker, denial).await;
     }
     // Any other caller is told that it lacks the right.
     let is_blocked = broker.is_admin() && outcomes.iter().any(Result::is_err);
@@ -45,13 +46,13 @@ fn create_all(broker: &Access, creations: Vec<AclCreation>) -> Vec<Result<(), Re
             let why = "it was not stored, because a DENY in the same request was refused";
             Err(Refusal::because(Code::InvalidRequest, why))
         } else {
-            create(broker, allow)
+            create(broker, allow).await
         };
     }
     outcomes
 }
 
-fn create(broker: &Access, wanted: AclCreation) -> Result<(), Refusal> {
+async fn create(broker: &Access, wanted: AclCreation) -> Result<(), Refusal> {
     broker.require_admin()?;
     let acl = Acl {
         resource_type: wanted.resource_type,
@@ -62,5 +63,5 @@ fn create(broker: &Access, wanted: AclCreation) -> Result<(), Refusal> {
         operation: wanted.operation,
         permission: wanted.permission_type,
     };
-    Ok(broker.add_rule(acl.to_rule()?)?)
+    Ok(broker.add_rule(acl.to_rule()?).await?)
 }

@@ -15,23 +15,30 @@ impl Api for CreatePartitionsRequest {
     };
 
     async fn answer(self, call: Call) -> CreatePartitionsResponse {
-        call.blocking(move |call| {
-            let results = once_each(self.topics, |it| it.name.clone()).map(|(wanted, is_alone)| {
-                let Refusal { code, message } = Refusal::in_outcome(
-                    &is_alone.and_then(|()| grow(call, &wanted, self.validate_only)),
-                );
+        let validate_only = self.validate_only;
+        let results = call.answer_each(
+            once_each(self.topics, |it| it.name.clone()),
+            move |call, (wanted, is_alone)| async move {
+                let grown = async {
+                    is_alone?;
+                    grow(&call, &wanted, validate_only).await
+                };
+                let Refusal { code, message } = Refusal::in_outcome(&grown.await);
                 CreatePartitionsTopicResult::default()
                     .with_name(wanted.name)
                     .with_error_code(code)
                     .with_error_message(message)
-            });
-            CreatePartitionsResponse::default().with_results(results.collect())
-        })
-        .await
+            },
+        );
+        CreatePartitionsResponse::default().with_results(results.await)
     }
 }
 
-fn grow(call: &Call, wanted: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
+async fn grow(
+    call: &Call,
+    wanted: &CreatePartitionsTopic,
+    validate_only: bool,
+) -> Result<(), Refusal> {
     let has = call.partition(&wanted.name, 0)?.0.def.partitions();
     let Some(count) = u32::try_from(wanted.count).ok().filter(|count| *count > has) else {
         return Err(Refusal::because(
@@ -49,5 +56,5 @@ fn grow(call: &Call, wanted: &CreatePartitionsTopic, validate_only: bool) -> Res
         assignments.iter().try_for_each(|it| check_replicas(&it.broker_ids))?;
     }
     let change = Alteration { partitions: Some(count), ..Alteration::default() };
-    Ok(call.broker.alter_topic(&wanted.name, &change, validate_only).map(drop)?)
+    Ok(call.broker.alter_topic(&wanted.name, &change, validate_only).await.map(drop)?)
 }

@@ -43,31 +43,35 @@ impl Api for CreateTopicsRequest {
     };
 
     async fn answer(self, call: Call) -> CreateTopicsResponse {
-        call.blocking(move |call| {
-            let is_modest = match self.topics.len() {
-                0..=MAX_TOPICS => Ok(()),
-                _ => Err(Refusal::because(
-                    Code::PolicyViolation,
-                    format!("a request makes at most {MAX_TOPICS} topics"),
-                )),
-            };
-            let topics = once_each(self.topics, |it| it.name.clone()).map(|(wanted, is_alone)| {
-                let created = is_modest
-                    .clone()
-                    .and(is_alone)
-                    .and_then(|()| create(call, &wanted, self.validate_only));
+        let (validate_only, count) = (self.validate_only, self.topics.len());
+        let topics = call.answer_each(
+            once_each(self.topics, |it| it.name.clone()),
+            move |call, (wanted, is_alone)| async move {
+                let created = match is_alone {
+                    _ if count > MAX_TOPICS => Err(Refusal::because(
+                        Code::PolicyViolation,
+                        format!("a request makes at most {MAX_TOPICS} topics"),
+                    )),
+                    Ok(()) => create(&call, &wanted, validate_only).await,
+                    Err(refusal) => Err(refusal),
+                };
                 let Refusal { code, message } = Refusal::in_outcome(&created);
-                let result = created
-                    .map_or_else(|_| CreatableTopicResult::default(), |topic| encode(call, &topic));
+                let result = created.map_or_else(
+                    |_| CreatableTopicResult::default(),
+                    |topic| encode(&call, &topic),
+                );
                 result.with_name(wanted.name).with_error_code(code).with_error_message(message)
-            });
-            CreateTopicsResponse::default().with_topics(topics.collect())
-        })
-        .await
+            },
+        );
+        CreateTopicsResponse::default().with_topics(topics.await)
     }
 }
 
-fn create(call: &Call, wanted: &CreatableTopic, validate_only: bool) -> Result<TopicDef, Refusal> {
+async fn create(
+    call: &Call,
+    wanted: &CreatableTopic,
+    validate_only: bool,
+) -> Result<TopicDef, Refusal> {
     check_name(&wanted.name)
         .map_err(|error| Refusal::because(Code::InvalidTopicException, error))?;
     let mut new = NewTopic {
@@ -85,7 +89,7 @@ fn create(call: &Call, wanted: &CreatableTopic, validate_only: bool) -> Result<T
         }
     }
     // Clients that make a topic each time they start count on hearing that it exists.
-    let preview = call.broker.preview_topic(new.clone())?;
+    let preview = call.broker.preview_topic(new.clone()).await?;
     let factor = wanted.replication_factor;
     let problem = match factor {
         -1 | 1 => None,
@@ -104,7 +108,7 @@ fn create(call: &Call, wanted: &CreatableTopic, validate_only: bool) -> Result<T
     if validate_only {
         return Ok(preview);
     }
-    let (topic, _) = call.broker.create_topic(new, false)?;
+    let (topic, _) = call.broker.create_topic(new, false).await?;
     if factor > 1 {
         tracing::warn!(topic = topic.def.name(), "asked for {factor} copies, but has one");
     }

@@ -14,7 +14,7 @@ impl Api for DeleteAclsRequest {
         &[Field::of(Type::Structs(DescribeAclsRequest::FIELDS)).named("filters")];
 
     async fn answer(self, call: Call) -> DeleteAclsResponse {
-        call.blocking(move |call| {
+        call.blocking_async(|call| async move {
             let filters = Vec::from_iter(self.filters.into_iter().map(|it| filter_in!(it)));
             let mut results = vec![DeleteAclsFilterResult::default(); filters.len()];
             // Denials go last, so that nothing is open in between that was closed before and after.
@@ -23,8 +23,11 @@ impl Api for DeleteAclsRequest {
                     let rules = matching(&call.broker, filter);
                     let Refusal { code, message } = Refusal::in_outcome(&rules);
                     (result.error_code, result.error_message) = (code, message);
-                    let rules = rules.into_iter().flatten().filter(|it| it.deny == deny);
-                    result.matching_acls.extend(rules.map(|it| delete(call, it)));
+                    for rule in rules.unwrap_or_default() {
+                        if rule.deny == deny {
+                            result.matching_acls.push(delete(&call, rule).await);
+                        }
+                    }
                 }
             }
             DeleteAclsResponse::default().with_filter_results(results)
@@ -33,10 +36,10 @@ impl Api for DeleteAclsRequest {
     }
 }
 
-fn delete(call: &Call, rule: Rule) -> DeleteAclsMatchingAcl {
+async fn delete(call: &Call, rule: Rule) -> DeleteAclsMatchingAcl {
     let acl = Acl::of(&rule);
     let Refusal { code, message } =
-        Refusal::in_outcome(&call.broker.revoke(rule).map_err(Into::into));
+        Refusal::in_outcome(&call.broker.revoke(rule).await.map_err(Into::into));
     DeleteAclsMatchingAcl::default()
         .with_error_code(code)
         .with_error_message(message)

@@ -11,8 +11,9 @@ impl Api for DeleteGroupsRequest {
         let mut response = DeleteGroupsResponse::default();
         for id in distinct(self.groups_names, Clone::clone) {
             let name = id.to_string();
-            let delete =
-                move |broker: &Access| broker.delete_group(&name, false).map(PendingCommit::free);
+            let delete = |it: Access| async move {
+                Ok(PendingCommit::ready(it.delete_group(&name, false).await))
+            };
             let outcome = coordinated(&call, &id, delete).await;
             response.results.push(
                 DeletableGroupResult::default()

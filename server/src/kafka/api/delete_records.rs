@@ -18,26 +18,29 @@ impl Api for DeleteRecordsRequest {
     };
 
     async fn answer(self, call: Call) -> DeleteRecordsResponse {
-        call.blocking(move |call| {
-            let topics = self.topics.into_iter().map(|topic| {
-                let partitions = topic.partitions.iter().map(|wanted| {
-                    let start = trim(call, &topic.name, wanted);
-                    DeleteRecordsPartitionResult::default()
-                        .with_partition_index(wanted.partition_index)
-                        .with_error_code(Refusal::in_outcome(&start).code)
-                        .with_low_watermark(start.map_or(-1, |start| start.0 as i64))
-                });
-                DeleteRecordsTopicResult::default()
-                    .with_partitions(partitions.collect())
-                    .with_name(topic.name)
-            });
-            DeleteRecordsResponse::default().with_topics(topics.collect())
+        call.blocking_async(|call| async move {
+            let mut response = DeleteRecordsResponse::default();
+            for topic in self.topics {
+                let mut partitions = Vec::new();
+                for wanted in &topic.partitions {
+                    let start = trim(&call, &topic.name, wanted).await;
+                    partitions.push(
+                        DeleteRecordsPartitionResult::default()
+                            .with_partition_index(wanted.partition_index)
+                            .with_error_code(Refusal::in_outcome(&start).code)
+                            .with_low_watermark(start.map_or(-1, |start| start.0 as i64)),
+                    );
+                }
+                let result = DeleteRecordsTopicResult::default().with_name(topic.name);
+                response.topics.push(result.with_partitions(partitions));
+            }
+            response
         })
         .await
     }
 }
 
-fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Result<Offset, Refusal> {
+async fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Result<Offset, Refusal> {
     let (topic, partition) = call.partition(name, wanted.partition_index)?;
     let position = match wanted.offset {
         _ if !topic.def.settings.delete => return Err(Refusal::of(Code::PolicyViolation)),
@@ -45,6 +48,9 @@ fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Result<Offs
         offset @ 0.. => Position::Offset(Offset(offset as u64)),
         _ => return Err(Refusal::of(Code::OffsetOutOfRange)),
     };
-    Ok(call.broker.trim(&topic, &[partition], Start { position, ..Start::default() }, false)?[0]
+    Ok(call
+        .broker
+        .trim(&topic, &[partition], Start { position, ..Start::default() }, false)
+        .await?[0]
         .start)
 }

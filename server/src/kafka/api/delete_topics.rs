@@ -13,18 +13,22 @@ impl Api for DeleteTopicsRequest {
 
     async fn answer(self, call: Call) -> DeleteTopicsResponse {
         let by_name = self.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
-        let wanted =
+        let wanted: Vec<_> =
             by_name.chain(self.topics.into_iter().map(|it| (it.name, it.topic_id))).collect();
-        call.blocking(move |call| {
-            let results = once_each(wanted, Clone::clone).map(|((name, id), is_alone)| {
+        let results = call.answer_each(
+            once_each(wanted, Clone::clone),
+            move |call, ((name, id), is_alone)| async move {
                 let topic = is_alone.and_then(|()| match (&name, id.is_nil()) {
                     (Some(name), true) => call.topic(name, id),
                     (None, false) => call.topic("", id),
                     _ => Err(Refusal::because(Code::InvalidRequest, "give a name or an id")),
                 });
-                let deleted = topic.and_then(|topic| {
-                    Ok(call.broker.delete_topic(topic.def.name()).map(|()| topic)?)
-                });
+                let deleted = async {
+                    let topic = topic?;
+                    call.broker.delete_topic(topic.def.name()).await?;
+                    Ok(topic)
+                }
+                .await;
                 let Refusal { code, message } = Refusal::in_outcome(&deleted);
                 let (name, id) =
                     deleted.map_or((name, id), |topic| (Some(name_of(&topic)), topic.def.id));
@@ -33,9 +37,8 @@ impl Api for DeleteTopicsRequest {
                     .with_topic_id(id)
                     .with_error_code(code)
                     .with_error_message(message)
-            });
-            DeleteTopicsResponse::default().with_responses(results.collect())
-        })
-        .await
+            },
+        );
+        DeleteTopicsResponse::default().with_responses(results.await)
     }
 }

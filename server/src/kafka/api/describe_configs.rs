@@ -91,7 +91,7 @@ fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
     let of_topics = tidelog_config::TopicSettings::given(pairs).unwrap_or_default().to_map();
     let host =
         if call.host.contains(':') { format!("[{}]", call.host) } else { call.host.to_string() };
-    let protocol = match (call.guard.is_open(), call.uses_tls(Listener::Kafka)) {
+    let protocol = match (call.access_control.is_open(), call.uses_tls(Listener::Kafka)) {
         (true, false) => "PLAINTEXT",
         (true, true) => "SSL",
         (false, false) => "SASL_PLAINTEXT",

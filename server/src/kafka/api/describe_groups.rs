@@ -20,9 +20,10 @@ impl Api for DescribeGroupsRequest {
 
     async fn answer(self, call: Call) -> DescribeGroupsResponse {
         let asked = self.include_authorized_operations;
-        call.blocking(move |call| {
-            let groups = distinct(self.groups, Clone::clone).map(|id| {
-                let described = describe(call, &id)
+        let groups =
+            call.answer_each(distinct(self.groups, Clone::clone), move |call, id| async move {
+                let described = describe(&call, &id)
+                    .await
                     .map(|it| {
                         it.with_authorized_operations(operations(
                             asked,
@@ -43,14 +44,12 @@ impl Api for DescribeGroupsRequest {
                     });
                 described.with_group_id(id)
             });
-            DescribeGroupsResponse::default().with_groups(groups.collect())
-        })
-        .await
+        DescribeGroupsResponse::default().with_groups(groups.await)
     }
 }
 
-fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
-    let group = find_group(call, name)?;
+async fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
+    let group = find_group(call, name).await?;
     let Classic { charter, members: peers } = &group.classic;
     let is_stable = charter.phase() == Phase::Stable;
     let members = call.broker.roster(&group).into_iter().map(|listed| {

@@ -19,15 +19,12 @@ impl Api for DescribeLogDirsRequest {
                 );
             }
             let topics = match self.topics {
-                None => call
-                    .broker
-                    .topics()
-                    .iter()
-                    .map(|topic| describe(call, topic, |_| true))
-                    .collect(),
+                None => {
+                    call.broker.topics().iter().map(|topic| describe(topic, |_| true)).collect()
+                }
                 Some(wanted) => distinct(wanted, |it| it.topic.clone())
                     .filter_map(|it| {
-                        Some(describe(call, &*call.broker.topic_named(&it.topic)?, |index| {
+                        Some(describe(&*call.broker.topic_named(&it.topic)?, |index| {
                             it.partitions.contains(&index)
                         }))
                     })
@@ -43,13 +40,13 @@ impl Api for DescribeLogDirsRequest {
     }
 }
 
-fn describe(call: &Call, topic: &Topic, is_wanted: impl Fn(i32) -> bool) -> DescribeLogDirsTopic {
-    let wanted = (0..).zip(call.broker.holdings(topic)).filter(|(index, _)| is_wanted(*index));
-    let partitions = wanted.filter_map(|(index, holdings)| {
+fn describe(topic: &Topic, is_wanted: impl Fn(i32) -> bool) -> DescribeLogDirsTopic {
+    let wanted = (0..).zip(topic.stats()).filter(|(index, _)| is_wanted(*index));
+    let partitions = wanted.filter_map(|(index, stats)| {
         Some(
             DescribeLogDirsPartition::default()
                 .with_partition_index(index)
-                .with_partition_size(holdings.ok()?.bytes as i64),
+                .with_partition_size(stats.ok()?.bytes as i64),
         )
     });
     DescribeLogDirsTopic::default().with_name(name_of(topic)).with_partitions(partitions.collect())

@@ -18,7 +18,7 @@ impl Api for DescribeProducersRequest {
                 let partitions = distinct(topic.partition_indexes, |index| *index).map(|index| {
                     let found =
                         call.partition(&topic.name, index).and_then(|(topic, partition)| {
-                            Ok(call.broker.producers(&topic, partition)?)
+                            Ok(call.broker.read(&topic)?.producers(partition)?)
                         });
                     let Refusal { code, message } = Refusal::in_outcome(&found);
                     PartitionResponse::default()
@@ -36,7 +36,7 @@ impl Api for DescribeProducersRequest {
 }
 
 fn encode((id, trail): (i64, log::ProducerState)) -> ProducerState {
-    let last_sequence = |&log::Stored { sequence, count, .. }| {
+    let last_sequence = |&log::StoredBatch { sequence, count, .. }| {
         Producer { id, epoch: trail.epoch, sequence }.after(count - 1).sequence
     };
     ProducerState::default()

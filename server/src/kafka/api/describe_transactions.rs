@@ -10,32 +10,32 @@ impl Api for DescribeTransactionsRequest {
     const FIELDS: &[Field] = fields! { transactional_ids: [STRING] };
 
     async fn answer(self, call: Call) -> DescribeTransactionsResponse {
-        call.blocking(move |call| {
-            let states = distinct(self.transactional_ids, Clone::clone).map(|id| {
-                let state = match call.broker.describe_transaction(&id) {
+        let states = call.answer_each(
+            distinct(self.transactional_ids, Clone::clone),
+            move |call, id| async move {
+                let state = match call.broker.describe_transaction(&id).await {
                     Ok(status) => encode(status),
                     Err(error) => TransactionState::default()
                         .with_error_code(Refusal::of_transaction(error).code),
                 };
                 state.with_transactional_id(id)
-            });
-            DescribeTransactionsResponse::default().with_transaction_states(states.collect())
-        })
-        .await
+            },
+        );
+        DescribeTransactionsResponse::default().with_transaction_states(states.await)
     }
 }
 
-fn encode(TransactionStatus { holder, partitions, .. }: TransactionStatus) -> TransactionState {
+fn encode(TransactionStatus { metadata, partitions, .. }: TransactionStatus) -> TransactionState {
     let topics = partitions.chunk_by(|(a, _), (b, _)| a.def.id == b.def.id).map(|its| {
         TopicData::default()
             .with_topic(name_of(&its[0].0))
             .with_partitions(its.iter().map(|(_, partition)| *partition as i32).collect())
     });
     TransactionState::default()
-        .with_transaction_state(text(state_in(holder.phase())))
-        .with_transaction_timeout_ms(holder.timeout_ms as i32)
-        .with_transaction_start_time_ms(holder.started_at.unwrap_or(-1))
-        .with_producer_id(ProducerId(holder.producer_id))
-        .with_producer_epoch(holder.epoch())
+        .with_transaction_state(text(state_in(metadata.phase())))
+        .with_transaction_timeout_ms(metadata.timeout_ms as i32)
+        .with_transaction_start_time_ms(metadata.started_at.unwrap_or(-1))
+        .with_producer_id(ProducerId(metadata.producer_id))
+        .with_producer_epoch(metadata.epoch())
         .with_topics(topics.collect())
 }

@@ -21,7 +21,8 @@ impl Api for EndTxnRequest {
             if call.version >= FIRST_WITH_NEW_EPOCH { Dialect::Kafka } else { Dialect::OldKafka };
         let commits = self.committed;
         let response = EndTxnResponse::default();
-        match call.broker.run(move |it| it.end_transaction(&claim, commits, dialect)).await {
+        let end = |it: Access| async move { it.transaction(&claim)?.end(commits, dialect).await };
+        match call.broker.run_async(end).await {
             Ok(_) if dialect == Dialect::OldKafka => response,
             Ok(next) => response
                 .with_producer_id(ProducerId(next.producer_id))

@@ -6,8 +6,9 @@ use tidelog_protocol::{Resource, Result, Right};
 
 use crate::kafka::call::{Call, or_empty};
 use crate::kafka::error::Refusal;
-use tidelog_broker::access::Access;
-use tidelog_broker::{Awaited, PendingCommit};
+use tidelog_broker::PendingCommit;
+use tidelog_broker::access::Awaited;
+use tidelog_broker::access::{Access, Membership};
 use tidelog_coordinator::group::classic::{Identity, Phase};
 use tidelog_coordinator::group::{self, Bookmark, Group, GroupState};
 use tidelog_storage::log::LogId;
@@ -52,33 +53,46 @@ pub fn check_group(name: &str) -> Result<(), Refusal> {
     group::check_name(name).map_err(|error| Refusal::because(Code::InvalidGroupId, error))
 }
 
-pub fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
+pub async fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
     check_group(name)?;
-    let group = call.broker.find_group(name).map_err(Refusal::of_group)?;
+    let group = async { call.broker.group(name)?.find().await }.await.map_err(Refusal::of_group)?;
     // Kafka's tools go by these words.
     group.ok_or_else(|| Refusal::because(Code::GroupIdNotFound, format!("Group {name} not found.")))
 }
 
-/// Has the coordinator do `work` for a group, and waits until the result is durable.
-pub async fn coordinated<T: Send + 'static>(
+/// Has the group coordinator do `work` for a group, and waits until its outcome is committed.
+pub async fn coordinated<T: Send + 'static, F>(
     call: &Call,
     group: &str,
-    work: impl FnOnce(&Access) -> Result<PendingCommit<T>> + Send + 'static,
-) -> Result<T, Refusal> {
+    work: impl FnOnce(Access) -> F,
+) -> Result<T, Refusal>
+where
+    F: Future<Output = Result<PendingCommit<T>>> + Send + 'static,
+{
     check_group(group)?;
-    let held = call.broker.run(work).await.map_err(Refusal::of_group)?;
-    held.durable().await.map_err(Refusal::of_group)
+    let pending = call.broker.run_async(work).await.map_err(Refusal::of_group)?;
+    pending.committed().await.map_err(Refusal::of_group)
+}
+
+/// Takes one step as a member of `group`.
+pub async fn as_member<T: Send + 'static>(
+    call: &Call,
+    group: &str,
+    step: impl FnOnce(Membership) -> PendingCommit<T> + Send + 'static,
+) -> Result<T, Refusal> {
+    let name = group.to_owned();
+    coordinated(call, group, |access| async move { access.member_of(&name).map(step) }).await
 }
 
 /// Asks until the coordinator has an answer for the member. The group's own timeouts bound that.
 pub async fn awaited<T: Send + 'static>(
     call: &Call,
     who: &Identity,
-    ask: fn(&Access, &Identity) -> Result<PendingCommit<Awaited<T>>>,
+    ask: fn(&Membership, &Identity) -> PendingCommit<Awaited<T>>,
 ) -> Result<T, Refusal> {
     loop {
         let asker = who.clone();
-        let news = match coordinated(call, &who.group, move |broker| ask(broker, &asker)).await? {
+        let news = match as_member(call, &who.group, move |it| ask(&it, &asker)).await? {
             Ok(answer) => return Ok(answer),
             Err(news) => news,
         };

@@ -54,16 +54,13 @@ async fn join(
         (request.member_id.is_empty(), peer(call, &who, &request), request.protocol_type);
     let joiner = who.clone();
     if is_new && who.static_id.is_empty() && call.version >= FIRST_WITH_INVITATION {
-        coordinated(call, &who.group, move |it| {
-            it.invite(&joiner, &kind, &peer).map(PendingCommit::free)
-        })
-        .await?;
+        as_member(call, &who.group, move |it| it.invite(&joiner, &kind, &peer)).await?;
         return Err(Refusal::of(Code::MemberIdRequired));
     }
     let entered =
-        coordinated(call, &who.group, move |it| it.join_classic(&joiner, is_new, &kind, peer))
+        as_member(call, &who.group, move |it| it.join_classic(&joiner, is_new, &kind, peer))
             .await?;
-    let Joined { mut charter, mut members } = awaited(call, &who, Access::joined).await?;
+    let Joined { mut charter, mut members } = awaited(call, &who, |it, who| it.joined(who)).await?;
 
     // A leader that has only restarted must not assign again, since nobody would hear of it.
     let mut skip_assignment = false;

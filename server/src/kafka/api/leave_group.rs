@@ -24,9 +24,7 @@ impl Api for LeaveGroupRequest {
         };
         let response = LeaveGroupResponse::default();
         let outcomes =
-            match coordinated(&call, &self.group_id, move |it| it.leave_classic(&group, &leavers))
-                .await
-            {
+            match as_member(&call, &self.group_id, move |it| it.leave_classic(&leavers)).await {
                 Ok(outcomes) => outcomes,
                 Err(refusal) => return response.with_error_code(refusal.code),
             };

@@ -10,7 +10,7 @@ impl Api for ListGroupsRequest {
         fields! { states_filter: [STRING].since(4), types_filter: [STRING].since(5) };
 
     async fn answer(self, call: Call) -> ListGroupsResponse {
-        let all = call.blocking(|call| {
+        let all = call.blocking_async(|call| async move {
             call.broker
                 .survey_groups(|name, group| {
                     ListedGroup::default()
@@ -22,8 +22,8 @@ impl Api for ListGroupsRequest {
                         } else {
                             "consumer"
                         }))
-                })?
-                .sync()
+                })
+                .await
         });
         let all = all.await.map_err(Refusal::of_group);
         let response =

@@ -24,7 +24,7 @@ impl Api for ListTransactionsRequest {
         let unknown = self.state_filters.iter().filter(|name| !is_known(name)).cloned();
         let response =
             ListTransactionsResponse::default().with_unknown_state_filters(unknown.collect());
-        let all = transacted(&call, Access::list_transactions).await;
+        let all = transacted(&call, |it| async move { it.list_transactions().await }).await;
         match call.blocking(move |call| choose(call, &self, all?)).await {
             Ok(states) => response.with_transaction_states(states),
             Err(refusal) => response.with_error_code(refusal.code),
@@ -43,17 +43,17 @@ fn choose(
     let states: BTreeSet<_> = request.state_filters.iter().map(|name| name.as_str()).collect();
     let producers: BTreeSet<_> = request.producer_id_filters.iter().map(|id| id.0).collect();
     let (now, min_age) = (call.broker.now().0, request.duration_filter);
-    let chosen = all.into_iter().filter(|(id, holder)| {
-        (states.is_empty() || states.contains(state_in(holder.phase())))
-            && (producers.is_empty() || producers.contains(&holder.producer_id))
-            && (min_age < 0 || holder.started_at.is_some_and(|since| now - since > min_age))
+    let chosen = all.into_iter().filter(|(id, metadata)| {
+        (states.is_empty() || states.contains(state_in(metadata.phase())))
+            && (producers.is_empty() || producers.contains(&metadata.producer_id))
+            && (min_age < 0 || metadata.started_at.is_some_and(|since| now - since > min_age))
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
     });
-    let encode = |(id, holder): (String, TransactionMetadata)| {
+    let encode = |(id, metadata): (String, TransactionMetadata)| {
         TransactionState::default()
             .with_transactional_id(TransactionalId(text(id)))
-            .with_producer_id(ProducerId(holder.producer_id))
-            .with_transaction_state(text(state_in(holder.phase())))
+            .with_producer_id(ProducerId(metadata.producer_id))
+            .with_transaction_state(text(state_in(metadata.phase())))
     };
     Ok(chosen.map(encode).collect())
 }

@@ -26,17 +26,24 @@ impl Api for MetadataRequest {
         let may_create =
             self.allow_auto_topic_creation && call.broker.settings().kafka.auto_create_topics;
         let wanted = self.topics.filter(|topics| call.version > 0 || !topics.is_empty());
-        let topics = call.blocking(move |call| match wanted {
-            None => call.broker.topics().iter().map(|topic| describe(topic)).collect(),
-            Some(wanted) => distinct(wanted, |it| (it.topic_id, it.name.clone()))
-                .map(|it| look_up(call, it, may_create))
-                .collect(),
-        });
+        let mut topics: Vec<MetadataResponseTopic> = match wanted {
+            None => {
+                call.blocking(|call| call.broker.topics().iter().map(|it| describe(it)).collect())
+                    .await
+            }
+            Some(wanted) => {
+                let wanted = distinct(wanted, |it| (it.topic_id, it.name.clone()));
+                call.answer_each(wanted, move |call, it| async move {
+                    look_up(&call, it, may_create).await
+                })
+                .await
+            }
+        };
         let node = MetadataResponseBroker::default()
             .with_node_id(NODE)
             .with_host(call.host.clone())
             .with_port(call.port);
-        let mut topics: Vec<MetadataResponseTopic> = topics.await;
+
         for topic in topics.iter_mut().filter(|topic| topic.error_code == 0) {
             let name = topic.name.as_ref().map_or("", |name| name.as_str());
             topic.topic_authorized_operations = operations(
@@ -60,7 +67,11 @@ impl Api for MetadataRequest {
     }
 }
 
-fn look_up(call: &Call, wanted: MetadataRequestTopic, may_create: bool) -> MetadataResponseTopic {
+async fn look_up(
+    call: &Call,
+    wanted: MetadataRequestTopic,
+    may_create: bool,
+) -> MetadataResponseTopic {
     let name = wanted.name.as_ref().map_or("", |name| name.as_str());
     let may_create = may_create && !KAFKAS_INTERNAL_TOPICS.contains(&name);
     let found = match call.topic(name, wanted.topic_id) {
@@ -69,7 +80,7 @@ fn look_up(call: &Call, wanted: MetadataRequestTopic, may_create: bool) -> Metad
         }
         Err(_) if wanted.topic_id.is_nil() && may_create => {
             let new = NewTopic { name: name.to_owned(), ..NewTopic::default() };
-            let created = call.broker.create_topic(new, true).map(|(topic, _)| topic);
+            let created = call.broker.create_topic(new, true).await.map(|(topic, _)| topic);
             created.map_err(|error| {
                 Refusal::from(error).recode(Code::KafkaStorageError, Code::LeaderNotAvailable)
             })

@@ -65,10 +65,10 @@ impl Api for OffsetCommitRequest {
             &self.group_instance_id,
             self.generation_id_or_member_epoch,
         );
-        let outcome = coordinated(&call, &self.group_id, move |broker| {
+        let outcome = coordinated(&call, &self.group_id, |broker| async move {
             let is_outsider = who.generation < 0;
             let committer = if is_outsider { Committer::Outsider } else { Committer::Kafka(&who) };
-            broker.commit_unchecked(&who.group, committer, bookmarks, None)
+            broker.commit_to(&who.group, None)?.commit_unchecked(committer, bookmarks).await
         });
         let code = Refusal::in_outcome(&outcome.await)
             .recode(Code::NonEmptyGroup, Code::UnknownMemberId)

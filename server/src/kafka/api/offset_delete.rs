@@ -19,15 +19,16 @@ impl Api for OffsetDeleteRequest {
             topic.partitions.iter().map(|it| find(&topic.name, it.partition_index))
         });
         let (logs, group): (Vec<_>, _) = (all.flatten().collect(), self.group_id.to_string());
-        let still_read =
-            match coordinated(&call, &self.group_id, move |it| it.erase_bookmarks(&group, &logs))
-                .await
-            {
-                Ok(topics) => topics,
-                Err(refusal) => {
-                    return OffsetDeleteResponse::default().with_error_code(refusal.code);
-                }
-            };
+        let still_read = match coordinated(&call, &self.group_id, |it| async move {
+            Ok(PendingCommit::ready(it.erase_bookmarks(&group, &logs).await))
+        })
+        .await
+        {
+            Ok(topics) => topics,
+            Err(refusal) => {
+                return OffsetDeleteResponse::default().with_error_code(refusal.code);
+            }
+        };
         let topics = self.topics.into_iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|it| {
                 let code = match find(&topic.name, it.partition_index) {

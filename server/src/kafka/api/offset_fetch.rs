@@ -55,10 +55,12 @@ async fn fetch(
     stable: bool,
 ) -> OffsetFetchResponseGroup {
     let name = group.to_string();
-    let found = coordinated(call, &group, move |broker| {
-        let unstable = if stable { broker.unstable_bookmarks(&name)? } else { Default::default() };
+    let found = coordinated(call, &group, |broker| async move {
+        let view = broker.group(&name)?;
+        let unstable =
+            if stable { view.unstable_bookmarks().committed().await? } else { Default::default() };
         let member = member.as_ref().map(|(id, epoch)| (&**id, *epoch));
-        Ok(broker.kafka_bookmarks(&name, member)?.map(|bookmarks| (bookmarks, unstable)))
+        Ok(view.kafka_bookmarks(member).map(|bookmarks| (bookmarks, unstable)))
     });
     let found = found.await;
     let code = Refusal::in_outcome(&found).code;

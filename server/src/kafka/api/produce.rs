@@ -3,6 +3,7 @@
 //! topic. From version 12 on, a write
 //! adds its partition to the transaction (KIP-890).
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,11 +21,10 @@ use super::prelude::*;
 use crate::kafka::dispatch::{Reply, Walked, encode};
 use crate::kafka::order::{BatchId, Order};
 use crate::net::{MemoryPermit, Packet};
-use tidelog_broker::access::Direction;
+use tidelog_broker::access::{self, Acknowledgement, AppendOptions, Direction, Encoder};
 use tidelog_broker::meters::{Listener, Work};
-use tidelog_broker::{PendingCommit, Writer, lanes};
+use tidelog_broker::{BatchTarget, Writer, threads};
 use tidelog_coordinator::catalog::{BadRecord, RecordFault, Rejection};
-use tidelog_storage::partition::Appended;
 
 const MAGIC_AT: usize = 16;
 const FIRST_WITH_ZSTD: i16 = 7;
@@ -43,7 +43,11 @@ impl Api for ProduceRequest {
     };
 
     async fn answer(self, call: Call) -> ProduceResponse {
-        acknowledge(call.blocking(|call| write(call, self, true)).await, &call.order).await
+        acknowledge(
+            call.blocking_async(|call| async move { write(&call, self, true).await }).await,
+            &call.order,
+        )
+        .await
     }
 }
 
@@ -58,7 +62,7 @@ struct Attempt {
     index: i32,
     /// There is none if its topic or its partition is unknown.
     id: Option<BatchId>,
-    outcome: Result<PendingCommit<Appended>, Refused>,
+    outcome: Result<access::Written, Refused>,
 }
 
 /// Why a batch was not stored, and which of its records are to blame, if any are.
@@ -93,16 +97,24 @@ pub async fn write_all(
     replies: &mut FuturesOrdered<Reply>,
 ) -> Result<(), String> {
     let (_busy, began) = (session.peer.busy(), Instant::now());
-    let written = lanes::run(move || {
-        let (mut written, is_alone) = (Vec::new(), requests.len() == 1);
-        let outcome = requests.into_iter().try_for_each(|(call, walked, _permit)| {
+    let written = threads::run_async(async move {
+        let (mut replies, is_alone) = (Vec::new(), requests.len() == 1);
+        for (call, walked, _permit) in requests {
             let permit = decoded.split(walked.decoded_bytes);
-            let request: ProduceRequest = walked.decode()?;
-            check_order(&call, &request)?;
-            written.push(reply(request.acks, write(&call, request, is_alone), call, permit, began));
-            Ok(())
-        });
-        (written, outcome)
+            let request = match walked.decode().and_then(|it| check_order(&call, &it).map(|()| it))
+            {
+                Ok(request) => request,
+                Err(why) => return (replies, Err(why)),
+            };
+            replies.push(reply(
+                request.acks,
+                write(&call, request, is_alone).await,
+                call,
+                permit,
+                began,
+            ));
+        }
+        (replies, Ok(()))
     });
     let (written, outcome) = written.await;
     replies.extend(written);
@@ -171,57 +183,51 @@ fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), String> {
     Ok(())
 }
 
-/// It `is_alone` if no other request has arrived with it.
-fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
-    let is_alone =
-        is_alone && matches!(&request.topic_data[..], [only] if only.partition_data.len() == 1);
-    let transaction = request.transactional_id.as_ref();
-    admit_together(call, &request);
-    let mut names_left = MAX_NAMED_RECORDS;
-    let topics = request.topic_data.into_iter().map(|data| {
+/// Appends each of the request's batches by itself, since each gets an answer of its own. The request
+/// `is_alone` if no other has arrived with it.
+async fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Written> {
+    let has_one_batch = matches!(&request.topic_data[..], [only] if only.partition_data.len() == 1);
+    let acknowledgement = Acknowledgement {
+        is_waived: request.acks == 0,
+        is_alone: is_alone && has_one_batch,
+        pipeline: Some(&call.order.pipeline),
+    };
+    admit_together(call, &request).await;
+    let (id, mut names_left) = (request.transactional_id.as_ref(), MAX_NAMED_RECORDS);
+    let mut written = Vec::with_capacity(request.topic_data.len());
+    for data in request.topic_data {
         let topic = match request.acks {
             -1..=1 => call.topic(&data.name, data.topic_id),
             _ => Err(Refusal::of(Code::InvalidRequiredAcks)),
         };
-        let mut store = |PartitionProduceData { index, records, .. },
-                         id: Option<BatchId>|
-         -> Result<_, Refused> {
-            let topic = topic.as_ref().map_err(Refusal::clone)?;
-            if id.is_some_and(|id| !call.order.admit(id, Instant::now())) {
-                let why =
-                    "an earlier batch for this partition failed, and has to be sent again first";
-                return Err(Refusal::because(Code::KafkaStorageError, why).into());
+        let mut batches = Vec::with_capacity(data.partition_data.len());
+        for data in data.partition_data {
+            let (index, batch_id) =
+                (data.index, topic.as_ref().ok().and_then(|it| batch_id(it, &data)));
+            let mut outcome = match &topic {
+                Err(refusal) => Err(refusal.clone().into()),
+                Ok(_) if batch_id.is_some_and(|it| !call.order.admit(it, Instant::now())) => {
+                    let why = "an earlier batch for this partition failed, and has to be sent again first";
+                    Err(Refusal::because(Code::KafkaStorageError, why).into())
+                }
+                Ok(topic) => append(call, topic, data, id, acknowledgement).await,
+            };
+            if let Err(Refused { refusal, records }) = &mut outcome {
+                records.truncate(names_left);
+                records.shrink_to_fit();
+                names_left -= records.len();
+                batch_id
+                    .filter(|_| is_passing(refusal))
+                    .into_iter()
+                    .for_each(|it| call.order.block(it));
             }
-            let (partition, batch) =
-                (partition_of(topic, index)?, parse(records.unwrap_or_default(), call.version)?);
-            let stored =
-                append(call, topic, partition, batch, transaction, request.acks != 0, is_alone);
-            stored.map_err(|mut refused| {
-                refused.records.truncate(names_left);
-                refused.records.shrink_to_fit();
-                names_left -= refused.records.len();
-                refused
-            })
-        };
-        let attempt = |data: PartitionProduceData| {
-            let (index, id) = (data.index, topic.as_ref().ok().and_then(|it| batch_id(it, &data)));
-            let outcome = store(data, id);
-            if let (Some(id), Err(refused)) = (id, &outcome)
-                && is_passing(&refused.refusal)
-            {
-                call.order.block(id);
-            }
-            Attempt { index, id, outcome }
-        };
-        Written {
-            batches: data.partition_data.into_iter().map(attempt).collect(),
-            topic: topic.ok(),
-            reply: TopicProduceResponse::default()
-                .with_name(data.name)
-                .with_topic_id(data.topic_id),
+            batches.push(Attempt { index, id: batch_id, outcome });
         }
-    });
-    topics.collect()
+        let reply =
+            TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
+        written.push(Written { reply, topic: topic.ok(), batches });
+    }
+    written
 }
 
 fn writer_of(call: &Call, id: Option<&TransactionalId>, batch: &Header) -> Option<Writer> {
@@ -233,9 +239,9 @@ fn writer_of(call: &Call, id: Option<&TransactionalId>, batch: &Header) -> Optio
     Some(Writer { claim, enlists: call.version >= FIRST_TO_ENLIST })
 }
 
-/// Spares the partitions that a request adds to its transaction a sync each. Whatever goes wrong here
-/// does again when each is written.
-fn admit_together(call: &Call, request: &ProduceRequest) -> Option<()> {
+/// Adds all the request's partitions to its transaction with one commit. An error is ignored here,
+/// because it comes again when each batch is written.
+async fn admit_together(call: &Call, request: &ProduceRequest) -> Option<()> {
     let first = request.topic_data.first()?.partition_data.first()?.records.as_ref()?;
     let writer =
         writer_of(call, Some(request.transactional_id.as_ref()?), &Header::parse(first).ok()?)?;
@@ -243,40 +249,37 @@ fn admit_together(call: &Call, request: &ProduceRequest) -> Option<()> {
         let topic = call.topic(&data.name, data.topic_id).ok();
         data.partition_data.iter().filter_map(move |it| Some(topic.as_ref()?.log(it.index as u32)))
     });
-    call.broker.admit(&writer, logs).ok()
+    let logs = BTreeSet::from_iter(logs);
+    call.broker.admit(&writer, logs).await.ok()
 }
 
-fn append(
+async fn append(
     call: &Call,
     topic: &Topic,
-    partition: u32,
-    batch: Batch,
+    PartitionProduceData { index, records, .. }: PartitionProduceData,
     id: Option<&TransactionalId>,
-    acknowledge: bool,
-    is_alone: bool,
-) -> Result<PendingCommit<Appended>, Refused> {
-    let producer = batch.header.producer.id;
-    let writer = writer_of(call, id, &batch.header);
-    if batch.header.is_transactional() && !batch.header.is_control() && writer.is_none() {
+    acknowledgement: Acknowledgement<'_>,
+) -> Result<access::Written, Refused> {
+    let partition = partition_of(topic, index)?;
+    let batch = parse(records.unwrap_or_default(), call.version)?;
+    let (producer, transaction) = (batch.header.producer.id, writer_of(call, id, &batch.header));
+    if batch.header.is_transactional() && !batch.header.is_control() && transaction.is_none() {
         return Err(Refusal::of(Code::TransactionalIdAuthorizationFailed).into());
     }
-    let claim = writer.as_ref().map(|it| &it.claim);
-    let checked = call.broker.check_from_any_producer(topic, partition, batch, claim)?;
-    if let Some(writer) = writer {
-        let admitted = call.broker.admit(&writer, [topic.log(partition)]);
-        admitted.map_err(|it| {
-            Refusal::from(it).recode(Code::UnknownProducerId, Code::InvalidProducerIdMapping)
-        })?;
-    }
-    let checked = checked.alone(is_alone).in_pipeline(Some(&call.order.pipeline));
-    let appended = call.broker.append(topic, checked, acknowledge).or_else(|error| {
-        // On this code, clients start their numbering again. On the other, some give up for good.
-        if error.kind() == ErrorKind::OutOfSequence && !topic.knows_producer(partition, producer)? {
-            return Err(Refusal::because(Code::UnknownProducerId, error));
+    let writer = call.broker.write(topic, transaction.as_ref()).map_err(Refusal::from)?;
+    let options =
+        AppendOptions { encoder: Encoder::KafkaClient, acknowledgement, likely_partitions: &[] };
+    let written = writer.append(vec![(BatchTarget::partition(partition), batch)], options).await;
+    written.map_err(|rejection| match rejection.error.kind() {
+        ErrorKind::UnknownProducer => {
+            Refusal::because(Code::InvalidProducerIdMapping, rejection.error).into()
         }
-        Err(error.into())
-    });
-    Ok(appended?)
+        // On this code, clients start their numbering again. On the usual one, some give up for good.
+        ErrorKind::OutOfSequence if topic.knows_producer(partition, producer) == Ok(false) => {
+            Refusal::because(Code::UnknownProducerId, rejection.error).into()
+        }
+        _ => rejection.into(),
+    })
 }
 
 fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
@@ -309,7 +312,10 @@ async fn acknowledge(written: Vec<Written>, order: &Order) -> ProduceResponse {
         let overrides_times = topic.as_ref().is_some_and(|it| it.def.settings.overrides_times);
         for Attempt { index, id, outcome } in batches {
             let (stored, bad_records) = match outcome {
-                Ok(held) => (held.durable().await.map_err(Refusal::from), Vec::new()),
+                Ok(written) => (
+                    written.committed().await.map(|all| all[0].1).map_err(Refusal::from),
+                    Vec::new(),
+                ),
                 Err(Refused { refusal, records }) => (Err(refusal), records),
             };
             if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(is_passing)) {

@@ -28,11 +28,8 @@ async fn sync(call: &Call, request: SyncGroupRequest) -> Result<SyncGroupRespons
     let assignments =
         request.assignments.into_iter().map(|it| (it.member_id.to_string(), it.assignment));
     let (sender, assignments) = (who.clone(), assignments.collect());
-    coordinated(call, &who.group, move |it| {
-        it.sync_classic(&sender, assignments).map(PendingCommit::free)
-    })
-    .await?;
-    let Synced { charter, assignment } = awaited(call, &who, Access::synced).await?;
+    as_member(call, &who.group, move |it| it.sync_classic(&sender, assignments)).await?;
+    let Synced { charter, assignment } = awaited(call, &who, |it, who| it.synced(who)).await?;
     let (kind, protocol) = (Some(text(charter.protocol_type)), Some(text(charter.protocol)));
     if request.protocol_type.or(kind.clone()) != kind
         || request.protocol_name.or(protocol.clone()) != protocol

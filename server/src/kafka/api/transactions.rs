@@ -5,7 +5,7 @@ use tidelog_protocol::Isolation;
 
 use crate::kafka::call::Call;
 use crate::kafka::error::Refusal;
-use tidelog_broker::PendingCommit;
+
 use tidelog_broker::access::Access;
 use tidelog_coordinator::transaction::{Phase, TransactionRef};
 
@@ -13,13 +13,15 @@ pub fn claim(id: &str, producer_id: ProducerId, epoch: i16) -> TransactionRef {
     TransactionRef { id: id.to_owned(), producer_id: producer_id.0, epoch, number: None }
 }
 
-/// Has the coordinator do `work`, and waits until the result is durable.
-pub async fn transacted<T: Send + 'static>(
+/// Has the transaction coordinator do `work`.
+pub async fn transacted<T: Send, F>(
     call: &Call,
-    work: impl FnOnce(&Access) -> tidelog_protocol::Result<PendingCommit<T>> + Send + 'static,
-) -> Result<T, Refusal> {
-    let held = call.broker.run(work).await.map_err(Refusal::of_transaction)?;
-    held.durable().await.map_err(Refusal::of_transaction)
+    work: impl FnOnce(Access) -> F,
+) -> Result<T, Refusal>
+where
+    F: Future<Output = tidelog_protocol::Result<T>> + Send + 'static,
+{
+    call.broker.run_async(work).await.map_err(Refusal::of_transaction)
 }
 
 pub fn isolation(level: i8) -> Isolation {

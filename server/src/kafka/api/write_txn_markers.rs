@@ -18,31 +18,28 @@ impl Api for WriteTxnMarkersRequest {
     };
 
     async fn answer(self, call: Call) -> WriteTxnMarkersResponse {
-        call.blocking(move |call| {
-            let results = self.markers.into_iter().map(|marker| {
-                let code = Refusal::in_outcome(&abort(call, &marker)).code;
-                let topics = marker.topics.into_iter().map(|topic| {
-                    let partitions = topic.partition_indexes.into_iter().map(|index| {
-                        WritableTxnMarkerPartitionResult::default()
-                            .with_partition_index(index)
-                            .with_error_code(code)
-                    });
-                    WritableTxnMarkerTopicResult::default()
-                        .with_partitions(partitions.collect())
-                        .with_name(topic.name)
+        let results = call.answer_each(self.markers.into_iter(), move |call, marker| async move {
+            let code = Refusal::in_outcome(&abort(&call, &marker).await).code;
+            let topics = marker.topics.into_iter().map(|topic| {
+                let partitions = topic.partition_indexes.into_iter().map(|index| {
+                    WritableTxnMarkerPartitionResult::default()
+                        .with_partition_index(index)
+                        .with_error_code(code)
                 });
-                WritableTxnMarkerResult::default()
-                    .with_producer_id(marker.producer_id)
-                    .with_topics(topics.collect())
+                WritableTxnMarkerTopicResult::default()
+                    .with_partitions(partitions.collect())
+                    .with_name(topic.name)
             });
-            WriteTxnMarkersResponse::default().with_markers(results.collect())
-        })
-        .await
+            WritableTxnMarkerResult::default()
+                .with_producer_id(marker.producer_id)
+                .with_topics(topics.collect())
+        });
+        WriteTxnMarkersResponse::default().with_markers(results.await)
     }
 }
 
-fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
-    let open = call.broker.transaction_of(marker.producer_id.0)?;
+async fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
+    let open = call.broker.transaction_of(marker.producer_id.0).await?;
     for topic in &marker.topics {
         topic
             .partition_indexes
@@ -56,7 +53,7 @@ fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
             Err(Refusal::of(Code::InvalidProducerEpoch))
         }
         Some((id, open)) => {
-            call.broker.abort_transaction(&id, &open).map_err(Refusal::of_transaction)
+            call.broker.abort_transaction(&id, &open).await.map_err(Refusal::of_transaction)
         }
     }
 }

@@ -87,12 +87,13 @@ impl Exchange {
 mod tests {
     use std::sync::Arc;
 
+    use futures_util::FutureExt;
     use ring::{digest, pbkdf2};
     use tidelog_config::Settings;
 
     use super::*;
     use tidelog_broker::Broker;
-    use tidelog_broker::access::{Guard, Origin};
+    use tidelog_broker::access::{AccessControl, Origin};
     use tidelog_broker::meters::Listener;
     use tidelog_storage::disk::sim::Sim;
 
@@ -100,15 +101,14 @@ mod tests {
     fn stranger(sim: &Sim) -> Access {
         let mut settings = Settings::default();
         (settings.data.dir, settings.audit.file) = ("/data".into(), None);
-        let broker = Broker::open(sim.env(), settings, Box::new(drop)).unwrap();
-        if broker.with_accounts(|it| it.is_open()) {
-            let verifiers = broker.hash_password("right").unwrap();
-            broker
-                .change_accounts(|it, changes| it.create_user("root", true, verifiers, changes))
-                .unwrap();
+        let broker = Broker::open(sim.env(), settings, Box::new(|sync| sync()));
+        let control =
+            AccessControl::new(Arc::new(broker.now_or_never().unwrap().unwrap())).unwrap();
+        if control.is_open() {
+            control.create_first_admin("root", "right").now_or_never().unwrap().unwrap();
         }
         let origin = Origin { listener: Listener::Kafka, address: ([127, 0, 0, 1], 0).into() };
-        Guard::new(Arc::new(broker)).unwrap().stranger(origin)
+        control.stranger(origin)
     }
 
     /// Returns the challenge's salt and iterations too.

@@ -237,7 +237,7 @@ fn read(
     let FetchBudget { max_bytes, mut may_use } = room;
     let mut fetch = |from| {
         let room = FetchBudget { max_bytes, may_use: Box::new(&mut may_use) };
-        call.broker.fetch(topic, partition, from, room)
+        call.broker.read(topic)?.fetch(partition, from, room)
     };
     let has_expired = |error: &Error| matches!(error.kind(), ErrorKind::OffsetOutOfRange { requested, start, .. } if requested < start);
     Ok(Some(match fetch(from) {

@@ -1,0 +1,102 @@
+//! Committing bookmarks. It needs `write` on the group, and `read` on each of their topics.
+
+use std::collections::BTreeMap;
+
+use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
+use tidelog_protocol::{Offset, Resource, Result, Right};
+use tidelog_storage::log::LogId;
+
+use super::Access;
+use crate::commit::PendingCommit;
+use crate::groups::{NewBookmark, pulled_back};
+use crate::partitions::out_of_range;
+use crate::transactions::Writer;
+
+/// The right to commit one group's bookmarks.
+pub struct BookmarkWriter<'a> {
+    access: &'a Access,
+    group: &'a str,
+    transaction: Option<&'a Writer>,
+}
+
+impl Access {
+    /// Checks the right to commit for `group`, and to use the `transaction` if the bookmarks wait for one.
+    pub fn commit_to<'a>(
+        &'a self,
+        group: &'a str,
+        transaction: Option<&'a Writer>,
+    ) -> Result<BookmarkWriter<'a>> {
+        transaction.map(|writer| self.transaction(&writer.claim)).transpose()?;
+        self.require(Right::Write, Resource::Group, group)?;
+        Ok(BookmarkWriter { access: self, group, transaction })
+    }
+}
+
+impl BookmarkWriter<'_> {
+    /// Stores bookmarks for a `member` of the group, or for someone who is none.
+    pub async fn commit(
+        &self,
+        member: Option<&str>,
+        new: Vec<NewBookmark>,
+    ) -> Result<PendingCommit<()>> {
+        let leases =
+            BTreeMap::from_iter(new.iter().map(|it| (it.topic.log(it.partition), it.lease)));
+        self.access.require_on_logs(Right::Read, leases.keys())?;
+        let bookmarks = new.into_iter().map(|new| self.check(new)).collect();
+        let bookmarks = self.access.screen(bookmarks)?;
+        self.admit().await?;
+        let committer =
+            member.map_or(Committer::Outsider, |id| Committer::Member { id, leases: &leases });
+        Ok(self.store(committer, bookmarks, false))
+    }
+
+    fn check(&self, new: NewBookmark) -> Result<(LogId, Bookmark)> {
+        let NewBookmark { topic, partition, offset, epoch, metadata, .. } = new;
+        let (replica, commit_time) = (topic.replica(partition)?, self.access.now().0);
+        let bookmark =
+            Bookmark { offset: offset.0, epoch, metadata, commit_time, ..Bookmark::default() };
+        let (bookmark, marks) = (pulled_back(replica, bookmark), replica.watermarks());
+        // An offset that was read before its partition went out of service is taken on trust, so that
+        // it does not keep the others from being committed.
+        let offset = Offset(bookmark.offset);
+        match if marks.epoch == 0 { epoch != 0 } else { offset <= marks.written } {
+            true => Ok((replica.id, bookmark)),
+            false => Err(out_of_range(&topic, partition, offset, &replica.snapshot()?)),
+        }
+    }
+
+    /// Commits as Kafka does: any offset is stored, even one that is negative or past the end.
+    pub async fn commit_unchecked(
+        &self,
+        committer: Committer<'_>,
+        new: Vec<(LogId, Bookmark)>,
+    ) -> Result<PendingCommit<()>> {
+        self.access.require_on_logs(Right::Read, new.iter().map(|(log, _)| log))?;
+        let (mut bookmarks, commit_time) = (Bookmarks::new(), self.access.now().0);
+        for (log, mut bookmark) in new {
+            let Some(replica) = self.access.broker().partitions.replica(log) else { continue };
+            // An epoch that this log has not reached comes from another cluster.
+            bookmark.epoch = bookmark.epoch.min(replica.watermarks().epoch);
+            bookmarks.insert(log, Bookmark { commit_time, ..pulled_back(&replica, bookmark) });
+        }
+        self.admit().await?;
+        Ok(self.store(committer, bookmarks, true))
+    }
+
+    async fn admit(&self) -> Result<()> {
+        let Some(writer) = self.transaction else { return Ok(()) };
+        let admitted = self.access.broker().transactions.admit(writer, [LogId::BOOKMARKS].into());
+        self.access.screen(admitted.await)
+    }
+
+    fn store(
+        &self,
+        committer: Committer,
+        all: Bookmarks,
+        skips_deleted: bool,
+    ) -> PendingCommit<()> {
+        let (groups, claim) = (&self.access.broker().groups, self.transaction.map(|it| &it.claim));
+        let stored = groups.store_bookmarks(self.group, committer, all, claim, skips_deleted);
+        self.access.screen_pending(stored)
+    }
+}

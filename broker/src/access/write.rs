@@ -1,0 +1,165 @@
+//! The one way in which records get into a topic, whichever listener they came through.
+
+use std::collections::BTreeSet;
+
+use tidelog_coordinator::catalog::Rejection;
+use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{ErrorKind, Result, Right};
+use tidelog_storage::partition::Appended;
+
+use super::{Access, Direction};
+use crate::commit::PendingCommit;
+use crate::partitions::{Acknowledgement, BatchTarget, Topic};
+use crate::transactions::Writer;
+
+/// The right to append to one topic.
+pub struct TopicWriter<'a> {
+    access: &'a Access,
+    topic: &'a Topic,
+    transaction: Option<&'a Writer>,
+}
+
+/// How one request's batches are written.
+#[derive(Default)]
+pub struct AppendOptions<'a> {
+    pub encoder: Encoder,
+    pub acknowledgement: Acknowledgement<'a>,
+    /// Further partitions that the transaction is likely to write to. Adding them now saves a commit
+    /// for each of them later.
+    pub likely_partitions: &'a [u32],
+}
+
+/// Who has made a request's batches.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Encoder {
+    /// The listener, from plain records.
+    #[default]
+    Listener,
+    NativeClient,
+    /// A Kafka client. It may use a producer id that this broker did not give out, because it would
+    /// not know to ask for another.
+    KafkaClient,
+}
+
+/// A request whose batches have all been written, but may not be committed yet.
+pub struct Written(pub(crate) Vec<(BatchTarget, PendingCommit<Appended>)>);
+
+impl Written {
+    /// Waits for the commits, and tells where each batch was stored.
+    pub async fn committed(self) -> Result<Vec<(BatchTarget, Appended)>> {
+        let mut all = Vec::with_capacity(self.0.len());
+        for (target, pending) in self.0 {
+            all.push((target, pending.committed().await?));
+        }
+        Ok(all)
+    }
+}
+
+impl Access {
+    /// Checks the right to append to `topic`, and to use the `transaction` if the records are in one.
+    pub fn write<'a>(
+        &'a self,
+        topic: &'a Topic,
+        transaction: Option<&'a Writer>,
+    ) -> Result<TopicWriter<'a>> {
+        transaction.map(|writer| self.transaction(&writer.claim)).transpose()?;
+        self.require_on(Right::Write, topic)?;
+        Ok(TopicWriter { access: self, topic, transaction })
+    }
+
+    /// An id for an idempotent producer, which anyone who has logged in may ask for.
+    pub async fn new_producer_id(&self) -> Result<i64> {
+        self.screen(self.check_login())?;
+        self.screen(self.broker().topics.producer_ids.next().await)
+    }
+}
+
+impl TopicWriter<'_> {
+    /// Appends each batch to its partition. Nothing is written unless all of them suit the topic.
+    pub async fn append(
+        &self,
+        batches: Vec<(BatchTarget, Batch)>,
+        options: AppendOptions<'_>,
+    ) -> Result<Written, Rejection> {
+        self.try_append(batches, options).await.map_err(|Rejection { error, records }| Rejection {
+            error: self.access.screen_error(error),
+            records,
+        })
+    }
+
+    async fn try_append(
+        &self,
+        batches: Vec<(BatchTarget, Batch)>,
+        AppendOptions { encoder, mut acknowledgement, likely_partitions }: AppendOptions<'_>,
+    ) -> Result<Written, Rejection> {
+        let broker = self.access.broker();
+        let mut valid = Vec::with_capacity(batches.len());
+        for (target, batch) in batches {
+            let sent_bytes = batch.header.batch_len() as u64;
+            valid.push((self.validate(&target, batch, encoder)?, target, sent_bytes));
+        }
+        if let Some(writer) = self.transaction {
+            let own = valid.iter().map(|(_, target, _)| target.partition);
+            let logs = BTreeSet::from_iter(self.topic.logs_to_admit(own, likely_partitions));
+            broker.transactions.admit(writer, logs).await?;
+        }
+
+        acknowledgement.is_alone &= valid.len() == 1;
+        let mut written = Vec::with_capacity(valid.len());
+        for (batch, target, sent_bytes) in valid {
+            match self.append_batch(target.partition, batch, sent_bytes, acknowledgement).await {
+                Ok(pending) => written.push((target, pending)),
+                Err(error) if written.is_empty() => return Err(error.into()),
+                Err(error) => {
+                    let why = format!(
+                        "only the records for partitions below {} were written: {error}",
+                        target.partition
+                    );
+                    return Err(ErrorKind::OutcomeUnknown.because(why).into());
+                }
+            }
+        }
+        Ok(Written(written))
+    }
+
+    fn validate(
+        &self,
+        target: &BatchTarget,
+        batch: Batch,
+        encoder: Encoder,
+    ) -> Result<Batch, Rejection> {
+        let broker = self.access.broker();
+        if encoder == Encoder::NativeClient {
+            broker.topics.producer_ids.check(batch.header.producer.id)?;
+        }
+        match self.transaction.map(|writer| &writer.claim) {
+            Some(transaction) if encoder == Encoder::Listener => {
+                let batch = broker.partitions.validate(self.topic, target, batch, None)?;
+                Ok(batch.in_transaction(transaction.producer_id, transaction.epoch))
+            }
+            transaction => broker.partitions.validate(self.topic, target, batch, transaction),
+        }
+    }
+
+    /// Appends one batch, counts it, and charges it to the caller's quota.
+    async fn append_batch(
+        &self,
+        partition: u32,
+        batch: Batch,
+        sent_bytes: u64,
+        acknowledgement: Acknowledgement<'_>,
+    ) -> Result<PendingCommit<Appended>> {
+        let (broker, header) = (self.access.broker(), batch.header);
+        let pending =
+            broker.partitions.append(self.topic, partition, batch, acknowledgement).await?;
+        for traffic in [&broker.meters.traffic, &self.topic.traffic] {
+            traffic.appended.add(header.count.into(), sent_bytes);
+        }
+        // Kafka's clients write -1 for a record that has no time.
+        if let (Ok(appended), 0..) = (pending.peek(), header.max_event_time.0) {
+            broker.meters.event_delays.0.observe(appended.append_time.since(header.max_event_time));
+        }
+        self.access.spend(Direction::Produce, sent_bytes);
+        Ok(pending)
+    }
+}

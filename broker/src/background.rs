@@ -1,0 +1,72 @@
+//! Work that a service does by itself, again and again.
+//!
+//! Each task has a loop of its own, so a long one delays no other. Tests do not start the loops. They
+//! run a task once, at the moment that they choose.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tidelog_protocol::Result;
+
+use crate::threads;
+
+pub struct BackgroundTask {
+    /// What the broker's log calls the task.
+    pub name: &'static str,
+    /// The time between the end of one run and the start of the next.
+    pub pause: Duration,
+    run: Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>,
+}
+
+impl BackgroundTask {
+    /// A task that may wait for commits.
+    pub fn new<S, F>(
+        name: &'static str,
+        pause: Duration,
+        service: &Arc<S>,
+        run: fn(Arc<S>) -> F,
+    ) -> BackgroundTask
+    where
+        S: Send + Sync + 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let service = service.clone();
+        BackgroundTask { name, pause, run: Box::new(move || run(service.clone()).boxed()) }
+    }
+
+    /// A task that waits for nothing but the local disk.
+    pub fn local<S: Send + Sync + 'static>(
+        name: &'static str,
+        pause: Duration,
+        service: &Arc<S>,
+        run: fn(&S) -> Result<()>,
+    ) -> BackgroundTask {
+        let service = service.clone();
+        let run = move || {
+            let service = service.clone();
+            async move { run(&service) }.boxed()
+        };
+        BackgroundTask { name, pause, run: Box::new(run) }
+    }
+
+    pub fn run_once(&self) -> BoxFuture<'static, Result<()>> {
+        (self.run)()
+    }
+
+    /// Runs the task until `stop` ends, and lets a run that has begun finish. A failure that repeats
+    /// is logged only once.
+    pub async fn repeat_until(self, stop: impl Future<Output = ()>) {
+        let (name, mut stop, mut last) = (self.name, std::pin::pin!(stop), Ok(()));
+        while tokio::time::timeout(self.pause, &mut stop).await.is_err() {
+            let outcome = threads::run_in_background(self.run_once()).await;
+            match &outcome {
+                _ if outcome == last => {}
+                Ok(()) => tracing::info!("{name} works again"),
+                Err(error) => tracing::error!(%error, "{name} failed, and will be tried again"),
+            }
+            last = outcome;
+        }
+    }
+}

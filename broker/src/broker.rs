@@ -1,0 +1,133 @@
+//! Opening a data folder with all of its services, and closing it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_config::Settings;
+use tidelog_protocol::{Error, Timestamp};
+use tidelog_storage::disk::{self, Env};
+use tidelog_storage::folder::{Spawn, Storage};
+use tidelog_storage::log::ImageFile;
+use uuid::Uuid;
+
+use crate::accounts::Accounts;
+use crate::background::BackgroundTask;
+use crate::groups::Groups;
+use crate::history::History;
+use crate::meters::Meters;
+use crate::partitions::Partitions;
+use crate::topics::Topics;
+use crate::transactions::Transactions;
+
+/// The services of one node.
+pub struct Broker {
+    pub settings: Arc<Settings>,
+    pub meters: Arc<Meters>,
+    pub(crate) partitions: Arc<Partitions>,
+    pub(crate) accounts: Arc<Accounts>,
+    pub(crate) groups: Arc<Groups>,
+    pub(crate) topics: Arc<Topics>,
+    pub(crate) transactions: Arc<Transactions>,
+    pub(crate) history: Arc<History>,
+    /// When the broker began to open, on the monotonic clock.
+    pub(crate) started: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("the data folder {0:?} is in use by another process")]
+    InUse(PathBuf),
+    #[error("{0:?} is a backup, and no data folder; make one of it with `tidelog restore`")]
+    Backup(PathBuf),
+    #[error("a restore into {0:?} has not finished; run `tidelog restore` again")]
+    Restoring(PathBuf),
+    #[error("{}", .cause.with_remedy(.root))]
+    Disk { cause: disk::Error, root: PathBuf },
+    #[error(transparent)]
+    Catalog(#[from] Error),
+}
+
+impl Broker {
+    /// Opens the data folder and recovers what it holds. `spawn` is given each sync to run.
+    pub async fn open(env: Env, settings: Settings, spawn: Spawn) -> Result<Broker, OpenError> {
+        let (started, settings) = (env.clock.elapsed(), Arc::new(settings));
+        let root = || settings.data.dir.clone();
+        let storage = Storage::open(env, &settings, spawn)
+            .map_err(|cause| OpenError::Disk { cause, root: root() })?
+            .ok_or_else(|| OpenError::InUse(root()))?;
+        let partitions = Partitions::new(storage, &settings);
+        let accounts = Accounts::open(&partitions.storage).await?;
+        let groups = Groups::open(&partitions, &accounts);
+        let topics = Topics::open(&partitions, &groups).await?;
+        let transactions = Transactions::open(&partitions, &groups, &topics).await;
+        let (meters, history) = (partitions.meters.clone(), History::new(&partitions));
+        Ok(Broker {
+            settings,
+            meters,
+            partitions,
+            accounts,
+            groups,
+            topics,
+            transactions,
+            history,
+            started,
+        })
+    }
+
+    /// Does what only a start that goes on to serve clients should: it migrates the settings of an
+    /// earlier release, and warns of those that cannot take effect.
+    pub async fn prepare_to_serve(&self) {
+        self.topics.migrate().await;
+        self.topics.warn_of_unreachable_limits();
+    }
+
+    /// The work that has to be repeated for as long as the broker serves.
+    pub fn background_tasks(&self) -> Vec<BackgroundTask> {
+        let all = [
+            self.partitions.background_tasks(),
+            self.topics.background_tasks(),
+            self.accounts.background_tasks(),
+            self.groups.background_tasks(),
+            self.transactions.background_tasks(),
+            self.history.background_tasks(),
+        ];
+        all.into_iter().flatten().collect()
+    }
+
+    /// The time with which to stamp something new.
+    pub fn now(&self) -> Timestamp {
+        self.partitions.now()
+    }
+
+    pub fn env(&self) -> &Env {
+        self.partitions.env()
+    }
+
+    /// The id that tells this data folder from any other. The first call makes it.
+    pub async fn cluster_id(&self) -> Result<Uuid, Error> {
+        self.topics.cluster_id().await
+    }
+
+    /// The files of the data folder at one instant, which lies between two changes of topics. They
+    /// hold no record that was trimmed before the call.
+    pub(crate) async fn image(&self) -> Result<Vec<ImageFile>, Error> {
+        let storage = &self.partitions.storage;
+        for replica in storage.replicas() {
+            // Taking a snapshot moves the start past what has expired.
+            replica.snapshot()?;
+            storage.cut_trimmed(&replica)?;
+        }
+        self.topics.between_changes(|| storage.image()).await
+    }
+
+    /// Makes long work, such as a compaction, give up.
+    pub fn begin_stop(&self) {
+        self.partitions.storage.begin_stop();
+    }
+
+    /// Syncs everything and lets go of the data folder. Every call after this one fails.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.topics.between_changes(|| self.partitions.storage.close()).await
+    }
+}

@@ -1,0 +1,102 @@
+//! Moving a group's bookmarks on one topic, and telling what that skips or repeats.
+
+use std::collections::BTreeMap;
+
+use tidelog_protocol::{ErrorKind, Offset, Position, Result};
+
+use super::Groups;
+use super::bookmarks::for_native_reader;
+use crate::partitions::{Start, Topic, out_of_range};
+use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
+use tidelog_storage::folder::Replica;
+
+pub struct Seek<'a> {
+    /// All if there are none. [`SeekTo::Offsets`] names its own instead.
+    pub partitions: &'a [u32],
+    pub to: SeekTo<'a>,
+    pub dry_run: bool,
+    /// Whether to overrule the group's members.
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum SeekTo<'a> {
+    Position(Start),
+    /// This many offsets on from the bookmark, or from the start if there is none.
+    Shift(i64),
+    /// An offset for each partition that is to move, such as those that a dry run has given.
+    Offsets(&'a BTreeMap<u32, Offset>),
+}
+
+pub struct Move {
+    pub partition: u32,
+    pub old: Option<Offset>,
+    pub new: Offset,
+    /// How many unread records it passes over. With no bookmark, they count from the start.
+    pub skipped: u64,
+    /// How many records it has the group read again.
+    pub repeated: u64,
+}
+
+impl Groups {
+    /// Moves the group's bookmarks on one topic, all together.
+    pub async fn seek(&self, group: &str, topic: &Topic, seek: Seek<'_>) -> Result<Vec<Move>> {
+        let Seek { partitions, to, dry_run, force } = seek;
+        let replicas = match to {
+            SeekTo::Offsets(offsets) if offsets.is_empty() => {
+                return Err(ErrorKind::InvalidArgument.because("a seek needs at least one offset"));
+            }
+            SeekTo::Offsets(offsets) => topic.select(&Vec::from_iter(offsets.keys().copied()))?,
+            _ => topic.select(partitions)?,
+        };
+        let mut stored = self.stored_bookmarks(group).committed().await?;
+        let (mut moves, mut bookmarks) = (Vec::new(), Bookmarks::new());
+        for replica in replicas {
+            let old = stored.remove(&replica.id).and_then(|it| for_native_reader(&replica, it));
+            let (moved, bookmark) = self.plan_move(topic, &replica, old, to)?;
+            moves.push(moved);
+            bookmarks.insert(replica.id, bookmark);
+        }
+        if !dry_run {
+            let committer = if force { Committer::Forced } else { Committer::Outsider };
+            self.store_bookmarks(group, committer, bookmarks, None, false).committed().await?;
+            tracing::info!(group, topic = topic.def.name(), ?to, force, "moved bookmarks");
+        }
+        Ok(moves)
+    }
+
+    fn plan_move(
+        &self,
+        topic: &Topic,
+        replica: &Replica,
+        old: Option<Bookmark>,
+        to: SeekTo,
+    ) -> Result<(Move, Bookmark)> {
+        let (snapshot, partition) = (replica.snapshot()?, replica.id.partition);
+        let (start, end) = (snapshot.view.start, snapshot.view.end);
+        let old =
+            old.map(|old| replica.truncate_to_epoch(Offset(old.offset), old.epoch)).transpose()?;
+        let new = match to {
+            SeekTo::Position(to) => snapshot.resolve(to.position, to.epoch)?,
+            SeekTo::Shift(by) => {
+                Offset(old.unwrap_or(start).0.saturating_add_signed(by)).clamp(start, end)
+            }
+            SeekTo::Offsets(offsets) => offsets[&partition],
+        };
+        if !(start..=end).contains(&new) {
+            return Err(out_of_range(topic, partition, new, &snapshot));
+        }
+        let from = old.unwrap_or(start).clamp(start, end);
+        let records = snapshot.read(|view| view.count(from.min(new)..from.max(new)))?;
+        let (skipped, repeated) = if from < new { (records, 0) } else { (0, records) };
+        let bookmark = Bookmark {
+            offset: new.0,
+            epoch: snapshot.epoch,
+            commit_time: self.partitions.now().0,
+            is_reset_to_start: new < end
+                && matches!(to, SeekTo::Position(Start { position: Position::Start, .. })),
+            ..Bookmark::default()
+        };
+        Ok((Move { partition, old, new, skipped, repeated }, bookmark))
+    }
+}

@@ -1,0 +1,84 @@
+//! Appending a client's batch to its partition, and asking for the sync that will commit it.
+
+use std::sync::Arc;
+
+use tidelog_protocol::Result;
+use tidelog_protocol::batch::Batch;
+use tidelog_storage::folder::{Replica, SyncUrgency};
+use tidelog_storage::partition::{Appended, Partition};
+
+use super::{Partitions, Topic};
+use crate::commit::{CommitPoint, Durability, PendingCommit, sync_segments};
+use crate::pipeline::Pipeline;
+
+/// How a producer waits for the answer to a batch.
+#[derive(Clone, Copy, Default)]
+pub struct Acknowledgement<'a> {
+    /// Whether the producer has asked for no promise, as with `acks=0`.
+    pub is_waived: bool,
+    /// Whether no other batch has arrived with this one, so that its thread has time for a short sync.
+    pub is_alone: bool,
+    /// The stream or connection whose earlier batches this one must not overtake.
+    pub pipeline: Option<&'a Arc<Pipeline>>,
+}
+
+impl Partitions {
+    /// Writes a batch that has been [validated](Partitions::validate). The result is pending until the
+    /// batch is as durable as its topic promises. A batch in a transaction is always synced first.
+    pub async fn append(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        mut batch: Batch,
+        acknowledgement: Acknowledgement<'_>,
+    ) -> Result<PendingCommit<Appended>> {
+        let replica = topic.replica(partition)?;
+        self.storage.space.claim(batch.header.batch_len() as u64)?;
+        let is_transactional = batch.header.is_transactional();
+        let is_awaited = !acknowledgement.is_waived || is_transactional;
+        let (urgency, durability) = match topic.def.settings.sync || is_transactional {
+            false => (SyncUrgency::Later, Durability::Written),
+            true if acknowledgement.is_alone && is_awaited => {
+                (SyncUrgency::Inline, Durability::Durable)
+            }
+            true => (SyncUrgency::Soon, Durability::Durable),
+        };
+        // A failed sync makes a client send a batch again only if it waits for that sync.
+        let pipeline =
+            acknowledgement.pipeline.filter(|_| is_awaited && urgency != SyncUrgency::Later);
+
+        let mut append = |partition: &mut Partition| {
+            partition.append(&mut batch, self.now(), self.settings.limits.producers)
+        };
+        let (appended, high_watermark) = replica.with(|partition| {
+            let appended = match pipeline {
+                Some(pipeline) => pipeline.append(replica.id, partition, append),
+                None => append(partition),
+            };
+            appended.map(|appended| (appended, partition.watermarks().high_watermark))
+        })?;
+        let point = |durability| CommitPoint {
+            durability,
+            pipeline: pipeline.cloned(),
+            ..CommitPoint::durable(replica, appended.end(), appended.epoch)
+        };
+
+        if self.storage.is_behind() {
+            self.wait_for_disk(replica).await;
+            point(Durability::Durable).reached().await?;
+            return Ok(PendingCommit::ready(Ok(appended)));
+        }
+        self.storage.request_sync(replica, urgency);
+        let is_committed = urgency == SyncUrgency::Later && high_watermark >= appended.end();
+        let point = (is_awaited && !is_committed).then(|| point(durability));
+        Ok(PendingCommit::new(Ok(appended), point))
+    }
+
+    /// Holds back a producer that outruns the disk, which slows it down to the disk's pace.
+    async fn wait_for_disk(&self, replica: &Arc<Replica>) {
+        let began = self.env().clock.elapsed();
+        // The caller learns of a failure from the watermarks, as an unknown outcome.
+        let _ = sync_segments(&self.storage, std::slice::from_ref(replica)).await;
+        self.meters.disk_waits.add(self.env().clock.elapsed() - began);
+    }
+}

@@ -1,0 +1,44 @@
+//! Looking up a key in a compacted topic.
+
+use tidelog_protocol::{ErrorKind, Result, partition_for_key};
+
+use super::{Partitions, Topic};
+use tidelog_storage::log::Found;
+
+impl Partitions {
+    /// The key's latest committed record and its partition, unless that is a tombstone.
+    ///
+    /// Every partition is asked, because clients partition keys in different ways, and because a key
+    /// moves when its topic grows. Of two records from the same millisecond, the one in the partition
+    /// that the key maps to now wins.
+    pub fn latest(&self, topic: &Topic, key: &[u8]) -> Result<Option<(u32, Found)>> {
+        if !topic.def.settings.compact {
+            return Err(ErrorKind::InvalidArgument.because(format!(
+                "topic {:?} is not compacted, so its keys have no index; read it with a filter on `key`, or add compact to its cleanup.policy",
+                topic.def.name()
+            )));
+        }
+        let usual = partition_for_key(key, topic.def.partitions());
+        let rank = |(partition, it): &(u32, Found)| (it.append_time, *partition == usual);
+        let mut latest = None;
+        for replica in &topic.replicas {
+            let found = self.storage.latest(replica, key)?.map(|it| (replica.id.partition, it));
+            latest = latest.into_iter().chain(found).max_by_key(rank);
+        }
+        Ok(latest.filter(|(_, it)| it.value.is_some()))
+    }
+
+    /// Brings the key index of each compacted partition up to date.
+    pub fn index_keys(&self) -> Result<()> {
+        let (version, mut topics) = (self.topics_version(), self.topics());
+        topics.retain(|topic| topic.def.settings.compact);
+        let replicas = || topics.iter().flat_map(|it| &it.replicas).map(|it| &**it);
+        // Only a change of topics leaves an index without its partition.
+        let mut swept = Ok(());
+        if *self.keys_swept_at.lock() != Some(version) {
+            swept = self.storage.sweep_keys(replicas());
+            *self.keys_swept_at.lock() = swept.is_ok().then_some(version);
+        }
+        self.storage.index_keys(replicas()).and(swept)
+    }
+}

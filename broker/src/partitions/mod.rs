@@ -1,0 +1,202 @@
+//! The `Partitions` service: the data folder, and the partitions of every topic that is in service.
+//!
+//! The `Topics` service decides which topics exist, and tells this one once a decision is committed.
+//! So whatever is looked up here is committed state, and a look-up never blocks.
+
+mod append;
+mod keys;
+mod position;
+mod split;
+mod topic;
+mod trim;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use tidelog_config::{Settings, TopicSettings};
+use tidelog_coordinator::catalog::{TopicDef, topic_not_found};
+use tidelog_protocol::{ErrorKind, Result, Timestamp};
+use tidelog_storage::disk::Env;
+use tidelog_storage::folder::{Replica, Storage};
+use tidelog_storage::log::LogId;
+use uuid::Uuid;
+
+pub use append::Acknowledgement;
+pub use position::{Start, out_of_range};
+pub use split::{BatchTarget, PartitionedRecords};
+pub use topic::{PartitionStats, Topic};
+pub use trim::{Totals, Trimmed};
+
+use crate::background::BackgroundTask;
+use crate::meters::Meters;
+
+/// How long a write that nobody waits for goes without a sync. The wait lets a burst finish before the
+/// disk competes with it for the CPU, and leaves time to sync within a second of the write.
+const FLUSH_DELAY: Duration = Duration::from_millis(700);
+const SECOND: Duration = Duration::from_secs(1);
+
+pub struct Partitions {
+    pub settings: Arc<Settings>,
+    pub storage: Arc<Storage>,
+    pub meters: Arc<Meters>,
+    topics: RwLock<TopicIndex>,
+    /// The version of `topics` for which stray key indexes have been removed.
+    keys_swept_at: Mutex<Option<u64>>,
+}
+
+#[derive(Default)]
+struct TopicIndex {
+    by_name: BTreeMap<String, Arc<Topic>>,
+    by_id: BTreeMap<Uuid, Arc<Topic>>,
+    /// Rises with each change to any topic.
+    version: u64,
+}
+
+impl Partitions {
+    pub fn new(storage: Storage, settings: &Arc<Settings>) -> Arc<Partitions> {
+        Arc::new(Partitions {
+            settings: settings.clone(),
+            meters: Meters::new(storage.store.meters.clone()),
+            storage: Arc::new(storage),
+            topics: RwLock::default(),
+            keys_swept_at: Mutex::default(),
+        })
+    }
+
+    pub fn background_tasks(self: &Arc<Self>) -> Vec<BackgroundTask> {
+        let task = |name, pause, run| BackgroundTask::local(name, pause, self, run);
+        vec![
+            task("syncing", SECOND / 8, |this| {
+                this.storage.flush(FLUSH_DELAY);
+                Ok(())
+            }),
+            task("journalling", SECOND / 8, |this| this.storage.turn_journal(SECOND)),
+            task("retention", SECOND / 2, |this| this.storage.maintain()),
+            task("compaction", SECOND, |this| {
+                this.storage.clean();
+                Ok(())
+            }),
+            task("indexing keys", SECOND, Partitions::index_keys),
+            task("freeing disk", SECOND / 4, |this| {
+                this.storage.reap();
+                Ok(())
+            }),
+            task("closing files", 5 * SECOND, |this| {
+                this.storage.store.close_unused();
+                Ok(())
+            }),
+            task("scrubbing", SECOND, |this| this.storage.scrub(&this.settings.scrub)),
+            task("producer expiry", 10 * SECOND, Partitions::forget_producers),
+        ]
+    }
+
+    pub fn env(&self) -> &Env {
+        &self.storage.store.env
+    }
+
+    /// The time with which to stamp something new.
+    pub fn now(&self) -> Timestamp {
+        self.storage.now()
+    }
+
+    /// The time by which to decide that something is old enough to delete. It is earlier than
+    /// [`Partitions::now`] while a jump of the system clock is in doubt.
+    pub fn expiry_time(&self) -> Timestamp {
+        self.storage.store.clock.expiry_time()
+    }
+
+    pub fn new_uuid(&self) -> Uuid {
+        uuid::Builder::from_random_bytes(self.env().random.bits().to_le_bytes()).into_uuid()
+    }
+
+    /// The topic with this name, which must also have this id unless `id` is empty.
+    pub fn topic(&self, name: &str, id: &str) -> Result<Arc<Topic>> {
+        let topics = self.topics.read();
+        let Some(topic) = topics.by_name.get(name) else {
+            return Err(topic_not_found(name, topics.by_name.keys()));
+        };
+        if !id.is_empty() && Uuid::try_parse(id) != Ok(topic.def.id) {
+            return Err(ErrorKind::TopicNotFound.because(format!(
+                "topic {name:?} has another id than the request's: it was deleted and made again"
+            )));
+        }
+        Ok(topic.clone())
+    }
+
+    pub fn topic_named(&self, name: &str) -> Option<Arc<Topic>> {
+        self.topics.read().by_name.get(name).cloned()
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
+        self.topics.read().by_id.get(&id).cloned()
+    }
+
+    /// Every topic, in the order of their names.
+    pub fn topics(&self) -> Vec<Arc<Topic>> {
+        self.topics.read().by_name.values().cloned().collect()
+    }
+
+    /// A number that rises with each change to any topic. Read it before the topics that it stands
+    /// for, so that a change in between is noticed the next time.
+    pub fn topics_version(&self) -> u64 {
+        self.topics.read().version
+    }
+
+    /// The partition that holds `log`, unless its topic has been deleted.
+    pub fn replica(&self, log: LogId) -> Option<Arc<Replica>> {
+        self.topic_by_id(log.topic)?.replica(log.partition).ok().cloned()
+    }
+
+    /// The settings that a topic's partitions run under.
+    pub fn settings_in_force(&self, topic: &TopicDef) -> TopicSettings {
+        let mut settings = topic.settings;
+        settings.paused |= self.settings.retention.paused;
+        settings
+    }
+
+    /// Puts a new topic in service, or brings one up to date with its definition. It can be repeated.
+    pub fn serve(&self, def: &TopicDef) -> Arc<Topic> {
+        let settings = self.settings_in_force(def);
+        let old = self.topic_by_id(def.id).map(|old| (old.replicas.clone(), old.traffic.clone()));
+        let (mut replicas, traffic) = old.unwrap_or_default();
+        replicas.iter().for_each(|replica| replica.with(|partition| partition.configure(settings)));
+        for partition in replicas.len() as u32..def.partitions() {
+            let name = format!("partition {partition} of topic {:?}", def.name());
+            let log = LogId { topic: def.id, partition };
+            let replica = self.storage.open_replica(log, name, settings);
+            replica.with(|partition| partition.first_producer_id = def.first_producer_id());
+            replicas.push(replica);
+        }
+        let topic = Arc::new(Topic::new(def.clone(), replicas, traffic));
+        let mut topics = self.topics.write();
+        topics.by_name.insert(def.name().to_owned(), topic.clone());
+        topics.by_id.insert(def.id, topic.clone());
+        topics.version += 1;
+        topic
+    }
+
+    /// Takes a deleted topic out of service, and durably removes its files. It can be repeated.
+    pub fn destroy(&self, def: &TopicDef) -> Result<()> {
+        assert!(def.is_deleted(), "files are deleted only on a committed record");
+        let mut topics = self.topics.write();
+        if topics.by_id.remove(&def.id).is_some() {
+            topics.by_name.remove(def.name());
+            topics.version += 1;
+        }
+        drop(topics);
+        let why = ErrorKind::TopicNotFound.because(format!("topic {:?} was deleted", def.name()));
+        let logs = (0..def.partitions()).map(|partition| LogId { topic: def.id, partition });
+        self.storage.destroy(&Vec::from_iter(logs), &why)
+    }
+
+    fn forget_producers(&self) -> Result<()> {
+        let cutoff = self.expiry_time().minus(self.settings.producers.ttl);
+        for replica in self.storage.replicas() {
+            replica.visit(|partition| partition.forget_producers(cutoff));
+        }
+        Ok(())
+    }
+}

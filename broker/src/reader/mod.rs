@@ -1,0 +1,242 @@
+//! Reading partitions, and resolving positions in them.
+
+use bytes::Bytes;
+use tidelog_protocol::batch::Record;
+use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
+
+use crate::partitions::{Partitions, Start, Topic, out_of_range};
+use tidelog_storage::folder::Snapshot;
+use tidelog_storage::log::{Aborts, Compacted, Entry, View};
+use tidelog_storage::partition::Watermarks;
+
+/// How much a read may return.
+pub struct FetchBudget<'a> {
+    /// The first batch is returned even if it is larger, unless this is 0.
+    pub max_bytes: u64,
+    /// Is asked before memory is used. If it refuses, nothing may be returned although there is more.
+    pub may_use: Box<dyn FnMut(u64) -> bool + 'a>,
+}
+
+impl From<u64> for FetchBudget<'_> {
+    fn from(max_bytes: u64) -> Self {
+        FetchBudget { max_bytes, may_use: Box::new(|_| true) }
+    }
+}
+
+impl FetchBudget<'_> {
+    /// As many of `entries` as there is memory for, if there is for any.
+    fn take(&mut self, mut entries: Vec<Entry>) -> Option<Vec<Entry>> {
+        let sizes = || entries.iter().map(|entry| entry.head.entry_len());
+        let count = [entries.len(), 1]
+            .into_iter()
+            .find(|count| (self.may_use)(sizes().take(*count).sum()))?;
+        entries.truncate(count);
+        Some(entries)
+    }
+}
+
+/// The outcome of a read.
+#[derive(Debug)]
+pub struct Fetched {
+    /// The first may begin before `from`. Markers and aborted batches are among them.
+    pub entries: Vec<Entry>,
+    /// Empty for an uncommitted read.
+    pub aborts: Aborts,
+    pub from: Offset,
+    /// Where to read next.
+    pub next: Offset,
+    pub start: Offset,
+    /// One of the next two, as the isolation has it.
+    pub end: Offset,
+    pub last_stable: Offset,
+    pub high_watermark: Offset,
+    pub epoch: u64,
+    pub compacted: Compacted,
+}
+
+impl Fetched {
+    /// The stored size of the entries that a reader has got to the end of, if it stands at `offset`.
+    pub fn bytes_before(&self, offset: Offset) -> u64 {
+        self.entries
+            .iter()
+            .filter(|it| it.head.batch.end_offset() <= offset)
+            .map(|it| it.head.entry_len())
+            .sum()
+    }
+
+    /// The entries that hold records for this reader.
+    pub fn visible(&self) -> impl Iterator<Item = &Entry> {
+        self.aborts.visible(&self.entries)
+    }
+}
+
+/// Where a position lies in one partition.
+pub struct Located {
+    pub partition: u32,
+    pub offset: Offset,
+    pub start: Offset,
+    pub end: Offset,
+    pub epoch: u64,
+    /// The time, if nothing had been written past `end` by then.
+    pub complete_at: Option<Timestamp>,
+}
+
+impl Partitions {
+    /// Reads what is there now.
+    pub fn fetch<'a>(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: Start,
+        room: impl Into<FetchBudget<'a>>,
+    ) -> Result<Fetched> {
+        let snapshot = topic.replica(partition)?.snapshot_for(from.isolation)?;
+        let from = snapshot.resolve(from.position, from.epoch)?;
+        self.read(topic, partition, &snapshot, from, room.into())
+    }
+
+    /// Like [`Partitions::fetch`], for a reader who keeps up: it does not block, and gives `None` if it
+    /// would have to. Records below `from` may have expired without `start` showing it.
+    pub fn fetch_from_memory(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: Start,
+        mut room: FetchBudget,
+    ) -> Option<Fetched> {
+        let (replica, isolation) = (topic.replica(partition).ok()?, from.isolation);
+        let marks @ Watermarks { epoch, start, last_stable, high_watermark, compacted, .. } =
+            replica.watermarks();
+        let is_current = epoch != 0 && [0, epoch].contains(&from.epoch);
+        let from = match from.position {
+            Position::Offset(it) if is_current && (start..=marks.written).contains(&it) => it,
+            _ => return None,
+        };
+        let (end, mut entries) = (marks.end(isolation), Vec::new());
+        if from < end && room.max_bytes > 0 {
+            let found =
+                replica.tail.read(from..end, epoch, replica.expiry_time(), room.max_bytes)?;
+            // Only the index tells which transactions were aborted.
+            if isolation == Isolation::Committed
+                && found.iter().any(|it| it.head.batch.is_transactional())
+            {
+                return None;
+            }
+            entries = room.take(found).unwrap_or_default();
+        }
+        let next = entries.last().map_or(from, |last| last.head.batch.end_offset());
+        replica.tail.note_reader(next, end);
+        let aborts = Aborts::default();
+        Some(Fetched {
+            entries,
+            aborts,
+            from,
+            next,
+            start,
+            end,
+            last_stable,
+            high_watermark,
+            epoch,
+            compacted,
+        })
+    }
+
+    /// The first record whose event time is `time` or later, or else the first with the largest
+    /// event time, with its event time.
+    pub fn find_by_time(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        time: Option<Timestamp>,
+        isolation: Isolation,
+    ) -> Result<Option<(Offset, Timestamp)>> {
+        let snapshot = topic.replica(partition)?.snapshot_for(isolation)?;
+        let time =
+            snapshot.read(|view| time.map_or_else(|| view.max_event_time(), |it| Ok(Some(it))))?;
+        let Some(time) = time else { return Ok(None) };
+        let offset = snapshot.resolve(Position::EventTime(time), 0)?;
+        let Some(entry) = snapshot.read(|view| view.read(offset, 1))?.pop() else {
+            return Ok(None);
+        };
+        self.find_record(&entry, |_, it| (it.offset == offset).then_some((offset, it.event_time)))
+    }
+
+    /// Calls `visit` with each record of `entry` and the buffer that it lies in, until it returns
+    /// something.
+    pub fn find_record<T>(
+        &self,
+        entry: &Entry,
+        visit: impl FnMut(&Bytes, Record) -> Option<T>,
+    ) -> Result<Option<T>> {
+        entry.find_record(&self.storage.store, visit)
+    }
+
+    /// Resolves `from` in these partitions, or in all.
+    pub fn locate(&self, topic: &Topic, partitions: &[u32], from: Start) -> Result<Vec<Located>> {
+        let replicas = topic.select(partitions)?;
+        let located = replicas.iter().map(|replica| {
+            let now = self.now();
+            let snapshot = replica.snapshot_for(from.isolation)?;
+            Ok(Located {
+                partition: replica.id.partition,
+                offset: snapshot.resolve(from.position, from.epoch)?,
+                start: snapshot.view.start,
+                end: snapshot.view.end,
+                epoch: snapshot.epoch,
+                complete_at: (snapshot.written == snapshot.view.end).then_some(now),
+            })
+        });
+        located.collect()
+    }
+
+    fn read(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        snapshot: &Snapshot,
+        from: Offset,
+        mut room: FetchBudget,
+    ) -> Result<Fetched> {
+        let &Snapshot {
+            view: View { start, end, .. },
+            last_stable,
+            high_watermark,
+            epoch,
+            compacted,
+            ..
+        } = snapshot;
+        // An offset that is written but not committed yet is one to wait at.
+        if from < start || from > snapshot.written {
+            return Err(out_of_range(topic, partition, from, snapshot));
+        }
+        let (entries, aborts) = Default::default();
+        let nothing = Fetched {
+            entries,
+            aborts,
+            from,
+            next: from,
+            start,
+            end,
+            last_stable,
+            high_watermark,
+            epoch,
+            compacted,
+        };
+        if room.max_bytes == 0 {
+            return Ok(nothing);
+        }
+        let replica = topic.replica(partition)?;
+        let tail = &replica.tail;
+        snapshot.read(|view| {
+            let entries = match tail.read(from..end, epoch, replica.expiry_time(), room.max_bytes) {
+                Some(found) => room.take(found),
+                None => view.read_if(from, room.max_bytes, &mut room.may_use)?,
+            };
+            let Some(entries) = entries else { return Ok(nothing) };
+            let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
+            tail.note_reader(next, end);
+            let aborts = view.aborts_among(&entries, from..next)?;
+            Ok(Fetched { entries, aborts, next, ..nothing })
+        })
+    }
+}

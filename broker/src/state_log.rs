@@ -1,0 +1,137 @@
+//! A coordinator's state in memory, kept equal to one of the broker's internal logs.
+//!
+//! A change is appended to the log and applied to the state in one step, so the state runs ahead of
+//! what is committed. Whatever a step learns from the state is therefore a [`PendingCommit`]. If the
+//! log fails and has to be recovered, the state is thrown away and replayed from the disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tidelog_config::TopicSettings;
+use tidelog_config::units::MIB;
+use tidelog_coordinator::state::{Changes, Replay, apply_batch};
+use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{Error, ErrorKind, Offset, Result};
+use tidelog_storage::folder::{Replica, Storage, SyncUrgency};
+use tidelog_storage::log::LogId;
+
+use crate::commit::{CommitPoint, PendingCommit};
+
+pub struct StateLog<S> {
+    storage: Arc<Storage>,
+    replica: Arc<Replica>,
+    applied: Mutex<Applied<S>>,
+}
+
+/// The state that results from the log up to `end`, in the leader epoch `epoch`.
+#[derive(Default)]
+struct Applied<S> {
+    state: S,
+    end: Offset,
+    /// No log has the epoch 0, so the first use of the state replays it.
+    epoch: u64,
+}
+
+fn settings() -> TopicSettings {
+    let mut settings = TopicSettings::resolve([("cleanup.policy", "compact")]).expect("valid");
+    // Small segments are compacted soon, so a start replays little more than the state itself.
+    settings.segment_bytes = MIB;
+    // A replay reads one snapshot, so it cannot see a value and then miss its tombstone.
+    settings.tombstone_grace = Duration::ZERO;
+    settings
+}
+
+impl<S: Replay> StateLog<S> {
+    pub fn open(storage: &Arc<Storage>, id: LogId) -> StateLog<S> {
+        let replica = storage.open_replica(id, format!("the {id} log"), settings());
+        StateLog { storage: storage.clone(), replica, applied: Mutex::default() }
+    }
+
+    /// Why the log is out of service, if it is.
+    pub fn outage(&self) -> Option<Error> {
+        self.replica.with(|partition| partition.outage().cloned())
+    }
+
+    /// The log's leader epoch, which rises each time that it is recovered.
+    pub fn epoch(&self) -> u64 {
+        self.replica.watermarks().epoch
+    }
+
+    pub fn replica(&self) -> &Arc<Replica> {
+        &self.replica
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&S) -> Result<T>) -> PendingCommit<T> {
+        self.update(|state, _| read(state))
+    }
+
+    /// Lets `decide` look at the state and write down how it changes. If `decide` fails, nothing
+    /// changes.
+    pub fn update<T>(
+        &self,
+        decide: impl FnOnce(&S, &mut Changes) -> Result<T>,
+    ) -> PendingCommit<T> {
+        let step = || {
+            let mut applied = self.current()?;
+            let mut changes = Changes::at(applied.end);
+            let outcome = decide(&applied.state, &mut changes);
+            if let Some(batch) = changes.into_batch().filter(|_| outcome.is_ok()) {
+                self.append(&mut applied, batch)?;
+            }
+            let point = CommitPoint::durable(&self.replica, applied.end, applied.epoch);
+            Ok(PendingCommit::new(outcome, Some(point)))
+        };
+        step().unwrap_or_else(|error| PendingCommit::ready(Err(error)))
+    }
+
+    fn append(&self, applied: &mut Applied<S>, mut batch: Batch) -> Result<()> {
+        let appended = self.replica.with(|partition| {
+            if partition.watermarks().epoch != applied.epoch {
+                return Err(ErrorKind::Unavailable.because("a log was just recovered"));
+            }
+            partition.append(&mut batch, self.storage.now(), 0)
+        })?;
+        assert_eq!(appended.base_offset, applied.end, "only its coordinator writes to the log");
+        apply_batch(&mut applied.state, &batch).expect("what was just encoded can be decoded");
+        applied.end = appended.end();
+        self.storage.request_sync(&self.replica, SyncUrgency::Soon);
+        Ok(())
+    }
+
+    /// Locks the state, and replays it first if the log has been recovered since the last call.
+    fn current(&self) -> Result<MutexGuard<'_, Applied<S>>> {
+        let mut applied = self.applied.lock();
+        let marks = self.replica.watermarks();
+        if !marks.serving
+            && let Some(why) = self.outage()
+        {
+            return Err(why);
+        }
+        if marks.epoch != applied.epoch {
+            *applied = self.replay()?;
+        }
+        Ok(applied)
+    }
+
+    /// Nothing has been appended since the log was opened, so its snapshot shows all of it.
+    fn replay(&self) -> Result<Applied<S>> {
+        let snapshot = self.replica.snapshot()?;
+        let (mut state, mut next) = (S::default(), snapshot.view.start);
+        loop {
+            let entries = snapshot.read(|view| view.read(next, MIB))?;
+            let Some(last) = entries.last() else {
+                return Ok(Applied { state, end: snapshot.view.end, epoch: snapshot.epoch });
+            };
+            next = last.head.batch.end_offset();
+            if let Err(cause) =
+                entries.iter().try_for_each(|entry| apply_batch(&mut state, &entry.batch()))
+            {
+                let folder = self.storage.store.folder(self.replica.id);
+                let why = ErrorKind::Corrupt.because(format!("cannot use {folder:?}: {cause}"));
+                self.replica.with(|partition| partition.close(why.clone()));
+                return Err(why);
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Transactions: all or nothing, whatever fails and whoever comes late.
+
+mod bookmarks;
+mod crashes;
+mod ending;
+mod reading;
+mod repair;
+
+use tidelog_protocol::Isolation;
+
+use super::*;
+use crate::Writer;
+use tidelog_coordinator::transaction::{Dialect, Phase, TransactionRef};
+
+const COMMIT: bool = true;
+const ABORT: bool = false;
+
+impl Rig {
+    /// Takes an id, with a timeout of a minute.
+    pub(super) fn take(&self, id: &str) -> TransactionRef {
+        self.acquire_id(id, MINUTE, None).unwrap().claim(id)
+    }
+
+    /// Writes one record, in a transaction if there is a claim. Its key is what comes before `=`.
+    pub(super) fn write_in(
+        &self,
+        claim: Option<&TransactionRef>,
+        name: &str,
+        partition: u32,
+        value: &str,
+    ) -> Result<Accepted<Appended>> {
+        let (topic, mut builder) = (self.topic(name, "")?, Builder::default());
+        let key = value.split('=').next().map(str::as_bytes);
+        builder.push(self.now(), key, Some(value.as_bytes()), std::iter::empty());
+        let transaction = claim.map(writer);
+        self.append(
+            &topic,
+            partition,
+            builder.into_batch(),
+            transaction.as_ref(),
+            Acknowledgement::default(),
+        )
+    }
+
+    /// Stores a record in partition 0 of topic `t`.
+    fn add<'a>(&self, claim: impl Into<Option<&'a TransactionRef>>, value: &str) {
+        self.write_in(claim.into(), "t", 0, value).unwrap().sync().unwrap();
+    }
+
+    /// Gives group `g` a pending bookmark in partition 0 of topic `t`.
+    fn mark_in(&self, claim: &TransactionRef, offset: u64) -> Result<Accepted<()>> {
+        self.commit("g", None, vec![bookmark(self.get("t"), offset)], Some(&writer(claim)))
+    }
+
+    /// Returns the claim to the next transaction.
+    pub(super) fn finish(&self, claim: &TransactionRef, commits: bool) -> Result<TransactionRef> {
+        Ok(self.end_transaction(claim, commits, Dialect::Native)?.claim(&claim.id))
+    }
+
+    fn phase(&self, id: &str) -> Phase {
+        self.wait(self.describe_transaction(id)).unwrap().metadata.phase()
+    }
+
+    /// What a committed reader gets from partition 0 of topic `t`.
+    fn seen(&self) -> Vec<String> {
+        self.values("t", 0)
+    }
+}
+
+fn writer(claim: &TransactionRef) -> Writer {
+    Writer { claim: claim.clone(), enlists: true }
+}
+
+/// A broker with the topic `t`, and the first transaction of the id `teller`.
+fn rig_with(topic: Pairs) -> (Rig, TransactionRef) {
+    let rig = Rig::new(0);
+    rig.create("t", 2, topic);
+    let claim = rig.take("teller");
+    (rig, claim)
+}

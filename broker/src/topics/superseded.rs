@@ -1,0 +1,90 @@
+//! Counting the records that a change of settings would let compaction remove.
+//!
+//! A record is superseded if a later one in its partition has the same key. Finding them means reading
+//! every key, so the count stops at a limit on bytes and on memory, and says how many it left out.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use siphasher::sip128::SipHasher13;
+use tidelog_config::TopicSettings;
+use tidelog_config::units::{GIB, MIB};
+use tidelog_protocol::Result;
+
+use super::Topics;
+use crate::partitions::Topic;
+use tidelog_storage::folder::Snapshot;
+
+/// The most that one count reads, once decompressed.
+const MAX_READ_BYTES: u64 = GIB;
+/// The most memory that a key's hash takes in the set, which doubles as it grows.
+const BYTES_PER_KEY: u64 = 64;
+
+/// Counts run one at a time, so that together they stay within `memory.compaction`.
+static COUNTING: Mutex<()> = Mutex::new(());
+
+#[derive(Default)]
+pub(super) struct Superseded {
+    pub found: u64,
+    pub unexamined: u64,
+    read_bytes: u64,
+}
+
+impl Topics {
+    /// The records that compaction may remove under the `new` settings, but not under the topic's
+    /// present ones. It leaves out those that the new TTL or size cap removes first.
+    pub(super) fn newly_compactable(
+        &self,
+        topic: &Topic,
+        new: &TopicSettings,
+    ) -> Result<Superseded> {
+        let (old, now) = (&topic.def.settings, self.partitions.now());
+        let mut superseded = Superseded::default();
+        if !new.compact || (old.compact && new.min_compaction_lag >= old.min_compaction_lag) {
+            return Ok(superseded);
+        }
+        let _one_at_a_time = COUNTING.lock();
+        for replica in &topic.replicas {
+            // What a partition that is out of service holds is unknown, as for the TTL's count.
+            if replica.watermarks().epoch == 0 {
+                continue;
+            }
+            let mut snapshot = replica.snapshot()?;
+            snapshot.view.start = snapshot.read(|view| {
+                let start = view.start_under_ttl(now, new)?.max(view.start_under_cap(new));
+                let protected = view.find_append_time(now.minus(old.min_compaction_lag))?;
+                Ok(if old.compact { start.max(protected) } else { start })
+            })?;
+            self.count_superseded(&snapshot, &mut superseded)?;
+        }
+        Ok(superseded)
+    }
+
+    fn count_superseded(&self, snapshot: &Snapshot, count: &mut Superseded) -> Result<()> {
+        let hasher = SipHasher13::new_with_key(&self.partitions.env().random.bits().to_le_bytes());
+        let max_keys = (self.partitions.settings.memory.compaction / BYTES_PER_KEY) as usize;
+        let (mut seen, mut next) = (HashSet::new(), snapshot.view.start);
+        while next < snapshot.view.end && count.read_bytes < MAX_READ_BYTES {
+            let entries = snapshot.read(|view| view.read(next, MIB))?;
+            let Some(end) = entries.last().map(|last| last.head.batch.end_offset()) else { break };
+            let aborts = snapshot.read(|view| view.aborts_among(&entries, next..end))?;
+            for entry in aborts.visible(&entries) {
+                self.partitions.find_record(entry, |_, record| {
+                    count.read_bytes += record.encoded().len() as u64;
+                    let key = hasher.hash(record.key.filter(|_| record.offset >= next)?).as_u128();
+                    if seen.contains(&key) {
+                        count.found += 1;
+                    } else if seen.len() < max_keys {
+                        seen.insert(key);
+                    } else {
+                        count.unexamined += 1;
+                    }
+                    None::<()>
+                })?;
+            }
+            next = end;
+        }
+        count.unexamined += snapshot.read(|view| view.count(next.min(view.end)..view.end))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Deciding a transaction's outcome, and having its markers written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tidelog_coordinator::transaction::{
+    Cause, Context, Dialect, Phase, TransactionMetadata, TransactionRef, Transactions as State,
+};
+use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_storage::log::LogId;
+use tidelog_storage::partition::TransactionRequest;
+
+use super::participant::{Bounds, WriteMarker};
+use super::{Timeouts, Transactions, request_about};
+use crate::commit::PendingCommit;
+
+/// An open transaction, and the logs that are part of it.
+#[derive(PartialEq, Eq)]
+struct Open {
+    request: TransactionRequest,
+    logs: BTreeSet<LogId>,
+}
+
+impl Open {
+    fn of(id: &str, state: &State, context: &Context) -> Option<Open> {
+        let open = state.get(id).filter(|it| it.metadata.phase() == Phase::Open)?;
+        Some(Open { request: request_about(&open.metadata, context), logs: open.logs.clone() })
+    }
+}
+
+/// What came of an attempt to decide a commit.
+enum Attempt {
+    Decided(TransactionMetadata),
+    /// The transaction's logs have to be fenced first.
+    NotFenced(Open),
+}
+
+impl Transactions {
+    /// Commits the transaction. Returns once that is committed, and readers see its records by then
+    /// unless a partition is out of service.
+    pub async fn commit(
+        &self,
+        claim: &TransactionRef,
+        dialect: Dialect,
+    ) -> Result<TransactionMetadata> {
+        let (mut fenced, mut ends) = (None, BTreeMap::new());
+        // The second attempt succeeds, unless a log has been added to the transaction meanwhile.
+        let decided = loop {
+            let attempt = self.step(|state, context| {
+                let is_claimed = state.check_enlisted(claim, &[]).is_ok();
+                match Open::of(&claim.id, state, context).filter(|_| is_claimed) {
+                    Some(open) if Some(&open) != fenced.as_ref() => Ok(Attempt::NotFenced(open)),
+                    open => {
+                        let decided = state.end(claim, true, dialect, context)?;
+                        if open.is_some() {
+                            note_ends(&claim.id, &decided, &ends, context);
+                        }
+                        Ok(Attempt::Decided(decided))
+                    }
+                }
+            });
+            let attempt = attempt.await.wait_only_if(|it| matches!(it, Attempt::Decided(_)));
+            match attempt.committed().await? {
+                Attempt::Decided(decided) => break decided,
+                Attempt::NotFenced(open) => {
+                    ends = self.fence_and_wait(&open).await?;
+                    fenced = Some(open);
+                }
+            }
+        };
+        // The decision stands whatever happens here, and a background task goes on with the rest.
+        let _ = self.write_markers(&claim.id, &decided).await;
+        Ok(decided)
+    }
+
+    /// Fences every log of the transaction, and waits until all of its writes are committed. Returns
+    /// where each log that is in service ended.
+    async fn fence_and_wait(&self, open: &Open) -> Result<BTreeMap<LogId, Offset>> {
+        let fence = |log: &LogId| (*log, self.participants.fence(*log, open.request));
+        let mut ends = BTreeMap::new();
+        for (log, fenced) in Vec::from_iter(open.logs.iter().map(fence)) {
+            // Whatever has become of a write, the transaction has certainly not been committed.
+            let end = fenced.committed().await.map_err(|error| match error.kind() {
+                ErrorKind::OutcomeUnknown => ErrorKind::Unavailable
+                    .because(format!("cannot commit the transaction yet, because {error}")),
+                _ => error,
+            })?;
+            ends.extend(end.map(|end| (log, end)));
+        }
+        Ok(ends)
+    }
+
+    /// Aborts the transaction that was `seen` to be open, for a `cause` other than its producer.
+    pub async fn abort(&self, id: &str, seen: &TransactionMetadata, cause: Cause) -> Result<()> {
+        self.step_that_may_abort(id, |state, context| state.abort(id, seen, cause, context))
+            .await?;
+        tracing::warn!(id, number = seen.number, ?cause, "aborted a transaction");
+        Ok(())
+    }
+
+    /// Takes a step of the coordinator, and carries out the abort that it may have decided.
+    pub async fn step_that_may_abort(
+        &self,
+        id: &str,
+        step: impl Fn(&State, &mut Context) -> Result<TransactionMetadata> + Sync,
+    ) -> Result<TransactionMetadata> {
+        let decision = self.step(|state, context| {
+            let decided = step(state, context)?;
+            Ok((decided, Open::of(id, state, context).filter(|_| decided.phase().is_ending())))
+        });
+        // An abort need not wait for the transaction's writes, so its logs are fenced only now.
+        let decision = decision.await.map(|(decided, aborted)| {
+            if let Some(Open { request, logs }) = aborted {
+                logs.into_iter().for_each(|log| drop(self.participants.fence(log, request)));
+            }
+            decided
+        });
+        let decided = decision.committed().await?;
+        // As for a commit, a background task goes on with whatever fails here.
+        let _ = self.write_markers(id, &decided).await;
+        Ok(decided)
+    }
+
+    /// Has a marker written in every log of a transaction whose outcome is committed, and then records
+    /// that it is complete. A log that fails does not keep the others from getting theirs. This can be
+    /// repeated, even by several callers at once.
+    async fn write_markers(&self, id: &str, decided: &TransactionMetadata) -> Result<()> {
+        let Some(outcome) = decided.outcome().filter(|_| decided.phase().is_ending()) else {
+            return Ok(());
+        };
+        let markers = self.step(|state, context| {
+            let Some(ending) = state.still(id, decided) else { return Ok(Vec::new()) };
+            let (request, producer_epoch) =
+                (request_about(decided, context), decided.writer_epoch());
+            let marker = |log: &LogId| {
+                let bounds = Bounds { producer_epoch, end: ending.ends.get(log).copied() };
+                (*log, WriteMarker { request, outcome, bounds: outcome.commits.then_some(bounds) })
+            };
+            Ok(ending.logs.iter().map(marker).collect())
+        });
+        let send = |(log, marker)| self.participants.write_marker(log, marker);
+        all_committed(markers.await.uncommitted()?.into_iter().map(send).collect()).await?;
+        // If this record is lost, the markers are found to be there, and it is written again.
+        let completed = self.step(|state, context| {
+            state.complete(id, decided, context);
+            Ok(())
+        });
+        completed.await.uncommitted()
+    }
+
+    /// Aborts the transactions that have timed out, and finishes those that were cut short.
+    pub async fn end_overdue(&self) -> Result<()> {
+        // The outage was logged when it began, and the status shows it.
+        if self.outage().is_some() {
+            return Ok(());
+        }
+        let due = self.step(|state, _| {
+            let Timeouts { clock, deadlines } = &mut *self.timeouts.lock();
+            let overdue =
+                deadlines.overdue(state, clock.read(self.partitions.env().clock.elapsed()));
+            let ending = state.active().filter(|(_, it)| it.metadata.phase().is_ending());
+            Ok((overdue, Vec::from_iter(ending.map(|(id, it)| (id.clone(), it.metadata)))))
+        });
+        let (overdue, ending) = due.await.committed().await?;
+        let mut outcome = Ok(());
+        for (id, open) in &overdue {
+            match self.abort(id, open, Cause::Timeout).await {
+                // Its producer has ended it meanwhile.
+                Err(error) if error.kind() == ErrorKind::WrongTransactionState => {}
+                aborted => outcome = outcome.and(aborted),
+            }
+        }
+        for (id, decided) in &ending {
+            outcome = outcome.and(self.write_markers(id, decided).await);
+        }
+        outcome
+    }
+}
+
+/// Stores where the transaction's writes end, in each log where no producer epoch tells them from the
+/// next transaction's.
+fn note_ends(
+    id: &str,
+    decided: &TransactionMetadata,
+    ends: &BTreeMap<LogId, Offset>,
+    context: &mut Context,
+) {
+    for (&log, &end) in ends {
+        if log == LogId::BOOKMARKS || decided.keeps_epoch() {
+            context.note_end(id, log, end);
+        }
+    }
+}
+
+/// Waits for all of these, and returns the first failure.
+pub(super) async fn all_committed(all: Vec<PendingCommit<()>>) -> Result<()> {
+    let mut outcome = Ok(());
+    for pending in all {
+        outcome = outcome.and(pending.committed().await);
+    }
+    outcome
+}

@@ -1,0 +1,196 @@
+//! The `Transactions` service: it runs the transaction coordinator, and carries out its decisions.
+//!
+//! | Before                     | This is committed                                  |
+//! |----------------------------|----------------------------------------------------|
+//! | A write                    | The record that its log is part of the transaction |
+//! | The decision to commit     | Every write                                        |
+//! | The reply, and any marker  | The decision                                       |
+//! | The next transaction opens | Every marker                                       |
+//!
+//! The coordinator shares no lock with the logs that take part in a transaction. It reaches them only
+//! by the requests in [`participant`], which are safe to repeat and to deliver late. Its stored phase
+//! says what is left to do, so a background task can resume any transaction that was cut short.
+
+mod ending;
+mod fencing;
+mod orphans;
+pub mod participant;
+mod status;
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tidelog_coordinator::transaction::{
+    Context, Deadlines, TransactionMetadata, TransactionRef, Transactions as State,
+};
+use tidelog_protocol::{Error, ErrorKind, Result};
+use tidelog_storage::log::LogId;
+use tidelog_storage::partition::TransactionRequest;
+use tokio::sync::OnceCell;
+
+pub use fencing::request_fencing;
+pub use status::TransactionStatus;
+
+use crate::background::BackgroundTask;
+use crate::commit::PendingCommit;
+use crate::groups::Groups;
+use crate::partitions::Partitions;
+use crate::running_clock::RunningClock;
+use crate::state_log::StateLog;
+use crate::topics::{ProducerIds, Topics};
+use participant::Participants;
+
+pub struct Transactions {
+    log: StateLog<State>,
+    partitions: Arc<Partitions>,
+    groups: Arc<Groups>,
+    producer_ids: Arc<ProducerIds>,
+    pub(crate) participants: Participants,
+    timeouts: Mutex<Timeouts>,
+    /// Set once the data folder is known to hold no [request for fencing](request_fencing).
+    is_fencing_done: OnceCell<()>,
+}
+
+/// A producer that writes records or bookmarks in a transaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Writer {
+    pub claim: TransactionRef,
+    /// Whether a write adds its log to the transaction. Kafka's clients from before KIP-890 add the
+    /// log with a request of its own.
+    pub enlists: bool,
+}
+
+/// When the open transactions time out.
+#[derive(Default)]
+struct Timeouts {
+    clock: RunningClock,
+    deadlines: Deadlines,
+}
+
+impl Transactions {
+    /// Opens the coordinator's log, and finishes the transactions that the last run left half ended.
+    pub async fn open(
+        partitions: &Arc<Partitions>,
+        groups: &Arc<Groups>,
+        topics: &Topics,
+    ) -> Arc<Transactions> {
+        let transactions = Transactions {
+            log: StateLog::open(&partitions.storage, LogId::TRANSACTIONS),
+            partitions: partitions.clone(),
+            groups: groups.clone(),
+            producer_ids: topics.producer_ids.clone(),
+            participants: Participants::new(partitions, groups),
+            timeouts: Mutex::default(),
+            is_fencing_done: OnceCell::new(),
+        };
+        // A log that is out of service must not stop the start. The background tasks report it.
+        let _ = transactions.end_overdue().await;
+        let _ = transactions.abort_orphans().await;
+        Arc::new(transactions)
+    }
+
+    pub fn background_tasks(self: &Arc<Self>) -> Vec<BackgroundTask> {
+        let end = |this: Arc<Self>| async move { this.end_overdue().await };
+        let forget = |this: Arc<Self>| async move {
+            this.participants.forget_old_fences();
+            this.abort_orphans().await.and(this.forget_unused_ids().await)
+        };
+        vec![
+            BackgroundTask::new("ending transactions", Duration::from_millis(250), self, end),
+            BackgroundTask::new("transactional id expiry", Duration::from_secs(10), self, forget),
+        ]
+    }
+
+    pub fn outage(&self) -> Option<Error> {
+        self.log.outage()
+    }
+
+    /// The coordinator's epoch, which is the leader epoch of its log.
+    pub fn epoch(&self) -> u64 {
+        self.log.epoch()
+    }
+
+    /// Lets the coordinator take one step, and stores what it decides.
+    pub async fn step<T: Send>(
+        &self,
+        step: impl Fn(&State, &mut Context) -> Result<T> + Sync,
+    ) -> PendingCommit<T> {
+        match self.fence_if_requested().await {
+            Ok(()) => self.step_without_fencing(step).await,
+            Err(error) => PendingCommit::ready(Err(error)),
+        }
+    }
+
+    /// A step cannot wait for a new block of producer ids. So a step that runs out of them fails, and
+    /// is taken again once there are more.
+    async fn step_without_fencing<T: Send>(
+        &self,
+        step: impl Fn(&State, &mut Context) -> Result<T> + Sync,
+    ) -> PendingCommit<T> {
+        loop {
+            let mut has_run_out = Cell::new(false);
+            let decision = self.log.update(|state, changes| {
+                let new_producer_id = &|| {
+                    let id = self.producer_ids.try_next();
+                    has_run_out.set(id.is_none());
+                    id.ok_or_else(|| ErrorKind::Unavailable.because("no producer id is left"))
+                };
+                let (now, settings) = (self.partitions.now(), &*self.partitions.settings);
+                let coordinator_epoch = self.epoch();
+                step(
+                    state,
+                    &mut Context { now, settings, coordinator_epoch, new_producer_id, changes },
+                )
+            });
+            if !*has_run_out.get_mut() {
+                return decision;
+            }
+            if let Err(error) = self.producer_ids.refill().await {
+                return PendingCommit::ready(Err(error));
+            }
+        }
+    }
+
+    /// Lets these logs take the writer's records or bookmarks. It costs one commit for all the logs
+    /// that are new to the transaction, and nothing for a partition that has admitted it already.
+    pub async fn admit(&self, writer: &Writer, mut logs: BTreeSet<LogId>) -> Result<()> {
+        let TransactionRef { producer_id, epoch, .. } = writer.claim;
+        logs.retain(|log| self.participants.needs_admission(*log, producer_id, epoch));
+        if logs.is_empty() {
+            return Ok(());
+        }
+        let logs = Vec::from_iter(logs);
+        let enlisted = self.step(|state, context| {
+            let open = match writer.enlists {
+                true => state.enlist(&writer.claim, &logs, context)?,
+                false => state.check_enlisted(&writer.claim, &logs)?,
+            };
+            Ok(request_about(&open, context))
+        });
+        let request = enlisted.await.committed().await?;
+        logs.iter().try_for_each(|log| self.participants.admit(*log, request, epoch))
+    }
+
+    async fn forget_unused_ids(&self) -> Result<()> {
+        if self.outage().is_some() {
+            return Ok(());
+        }
+        let forgotten = self.step(|state, context| {
+            state.forget_unused(self.partitions.expiry_time(), context);
+            Ok(())
+        });
+        forgotten.await.uncommitted()
+    }
+}
+
+/// The request that names an id's open transaction, or the one that has just been decided.
+fn request_about(transaction: &TransactionMetadata, context: &Context) -> TransactionRequest {
+    TransactionRequest {
+        coordinator_epoch: context.coordinator_epoch,
+        producer_id: transaction.writer(),
+        number: transaction.latest_number(),
+    }
+}

@@ -1,0 +1,209 @@
+//! The receiving end of the coordinator's requests.
+//!
+//! Two kinds of log take part in a transaction: the partitions that get its records, and the groups'
+//! log, which gets its bookmarks. Both judge a request by the rules of [`Admissions`]. A request for a
+//! partition whose topic has been deleted succeeds, and does nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_storage::folder::{Replica, SyncUrgency};
+use tidelog_storage::log::{LogId, Outcome};
+use tidelog_storage::partition::{Admissions, Partition, TransactionRequest, Watermarks};
+
+use crate::commit::{CommitPoint, PendingCommit};
+use crate::groups::Groups;
+use crate::partitions::Partitions;
+
+/// How long a log remembers that it has fenced a transaction. No request is on its way for so long.
+pub const FENCE_LIFETIME: Duration = Duration::from_secs(600);
+
+pub struct Participants {
+    partitions: Arc<Partitions>,
+    groups: Arc<Groups>,
+}
+
+/// The request to end a transaction in one log.
+#[derive(Clone, Copy, Debug)]
+pub struct WriteMarker {
+    pub request: TransactionRequest,
+    pub outcome: Outcome,
+    /// For a commit, what tells its writes from those of the producer's next transaction. Numbers
+    /// cannot do that after a repair, which may have cost the coordinator its later records.
+    pub bounds: Option<Bounds>,
+}
+
+/// What every write of one transaction lies within.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    pub producer_epoch: i16,
+    /// Where the log ended when the transaction was fenced, if that was stored.
+    pub end: Option<Offset>,
+}
+
+/// A transaction that a log has open.
+#[derive(PartialEq, Eq)]
+pub struct OpenTransaction {
+    pub producer_id: i64,
+    pub producer_epoch: i16,
+    /// The number in the latest request about its producer, or 0 if there has been none.
+    pub number: u64,
+}
+
+impl Participants {
+    pub fn new(partitions: &Arc<Partitions>, groups: &Arc<Groups>) -> Participants {
+        Participants { partitions: partitions.clone(), groups: groups.clone() }
+    }
+
+    /// Whether the coordinator has to be asked before the producer writes to `log`. For bookmarks it
+    /// always is, since they are rare enough.
+    pub fn needs_admission(&self, log: LogId, producer_id: i64, producer_epoch: i16) -> bool {
+        let lacks = |replica: Arc<Replica>| {
+            !replica.with(|partition| partition.admissions.admits(producer_id, producer_epoch))
+        };
+        log == LogId::BOOKMARKS || self.partitions.replica(log).is_some_and(lacks)
+    }
+
+    pub fn admit(
+        &self,
+        log: LogId,
+        request: TransactionRequest,
+        producer_epoch: i16,
+    ) -> Result<()> {
+        if log == LogId::BOOKMARKS {
+            return self.groups.admissions.write().admit(request, producer_epoch);
+        }
+        let Some(replica) = self.partitions.replica(log) else { return Ok(()) };
+        replica.with(|partition| partition.admissions.admit(request, producer_epoch))
+    }
+
+    /// Closes `log` to the transaction. The answer is pending until all that the transaction has
+    /// written there is committed. It tells where the log ended, unless the log is out of service.
+    pub fn fence(&self, log: LogId, request: TransactionRequest) -> PendingCommit<Option<Offset>> {
+        let (now, producer_id) = (self.elapsed(), request.producer_id);
+        if log == LogId::BOOKMARKS {
+            let fenced = self.groups.admissions.write().fence(request, now);
+            let end = self.groups.read(|groups| Ok(Offset(groups.version_to_sync(producer_id))));
+            return match fenced.and(end.uncommitted()) {
+                Ok(end) => {
+                    let replica = self.groups.replica();
+                    committed_to(replica, end, replica.watermarks()).map(|()| Some(end))
+                }
+                Err(error) => PendingCommit::ready(Err(error)),
+            };
+        }
+        let Some(replica) = self.partitions.replica(log) else {
+            return PendingCommit::ready(Ok(None));
+        };
+        let (fenced, end, marks) = replica.with(|partition| {
+            let fenced = partition.admissions.fence(request, now);
+            (fenced, partition.end_of_producer(producer_id), partition.watermarks())
+        });
+        PendingCommit::ready(fenced).and_then(|_| {
+            committed_to(&replica, end, marks).map(|()| marks.serving.then_some(marks.written))
+        })
+    }
+
+    /// Ends the transaction in `log`, if it is still open there.
+    pub fn write_marker(&self, log: LogId, marker: WriteMarker) -> PendingCommit<()> {
+        if log == LogId::BOOKMARKS {
+            return self.settle_bookmarks(marker);
+        }
+        let Some(replica) = self.partitions.replica(log) else {
+            return PendingCommit::ready(Ok(()));
+        };
+        let written = replica.with(|partition| {
+            if partition.admissions.fence(marker.request, self.elapsed())?
+                && !has_moved_on(partition, marker)
+            {
+                partition.write_marker(marker.outcome, self.partitions.now())?;
+            }
+            Ok((partition.end_of_producer(marker.outcome.producer_id), partition.watermarks()))
+        });
+        PendingCommit::ready(written).and_then(|(end, marks)| {
+            if marks.durable < end {
+                self.partitions.storage.request_sync(&replica, SyncUrgency::Soon);
+            }
+            committed_to(&replica, end, marks)
+        })
+    }
+
+    fn settle_bookmarks(&self, marker: WriteMarker) -> PendingCommit<()> {
+        let Outcome { producer_id, commits, .. } = marker.outcome;
+        // The lock is held until the bookmarks are settled, so that the next transaction's stay out.
+        let mut admissions = self.groups.admissions.write();
+        let is_latest = admissions.fence(marker.request, self.elapsed());
+        self.groups.step(|groups, turn| {
+            let end = marker.bounds.and_then(|bounds| bounds.end);
+            let mut pending = groups.pending(producer_id).flat_map(|(_, its)| its.values());
+            let has_moved_on = end.is_some_and(|end| pending.any(|it| it.version > end.0));
+            if is_latest? && !has_moved_on {
+                groups.settle(producer_id, commits, turn);
+            }
+            Ok(())
+        })
+    }
+
+    /// The transactions that are open in `log`.
+    pub fn open_transactions(&self, log: LogId) -> Result<Vec<OpenTransaction>> {
+        let describe = |admissions: &Admissions, producer_id, producer_epoch| OpenTransaction {
+            producer_id,
+            producer_epoch,
+            number: admissions.latest_number(producer_id),
+        };
+        if log == LogId::BOOKMARKS {
+            let admissions = self.groups.admissions.read();
+            let open = self.groups.read(|groups| {
+                Ok(groups.awaited().map(|id| describe(&admissions, id, 0)).collect())
+            });
+            return open.uncommitted();
+        }
+        let Some(replica) = self.partitions.replica(log) else { return Ok(Vec::new()) };
+        replica.with(|partition| {
+            let producers = partition.log()?.producers();
+            let open = producers.unsettled().filter_map(|(_, id)| {
+                let producer = producers.get(id).filter(|it| it.open_since.is_some())?;
+                Some(describe(&partition.admissions, id, producer.epoch))
+            });
+            Ok(open.collect())
+        })
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.partitions.env().clock.elapsed()
+    }
+
+    pub fn forget_old_fences(&self) {
+        let cutoff = self.elapsed().saturating_sub(FENCE_LIFETIME);
+        self.groups.admissions.write().forget_fences(cutoff);
+        for replica in self.partitions.storage.replicas() {
+            replica.visit(|partition| partition.admissions.forget_fences(cutoff));
+        }
+    }
+}
+
+/// Whether the transaction that the producer has open began after the one that `marker` is for. Such a
+/// transaction is left alone, and is aborted later as an orphan.
+fn has_moved_on(partition: &Partition, marker: WriteMarker) -> bool {
+    let is_later = || {
+        let producer = partition.log().ok()?.producers().get(marker.outcome.producer_id)?;
+        let (first, Bounds { producer_epoch, end }) = (producer.open_since?, marker.bounds?);
+        Some(producer.epoch > producer_epoch || end.is_some_and(|end| first >= end))
+    };
+    is_later().unwrap_or(false)
+}
+
+/// Is pending until `replica`, whose watermarks were `marks`, is committed and durable up to `end`.
+fn committed_to(replica: &Arc<Replica>, end: Offset, marks: Watermarks) -> PendingCommit<()> {
+    let point = CommitPoint::durable(replica, end, marks.epoch);
+    match point.outcome(&marks) {
+        Some(Ok(())) => PendingCommit::ready(Ok(())),
+        Some(Err(_)) => {
+            let why = replica.visit(|partition| partition.outage().cloned());
+            let recovered = || ErrorKind::Unavailable.because("a log was just recovered");
+            PendingCommit::ready(Err(why.unwrap_or_else(recovered)))
+        }
+        None => PendingCommit::new(Ok(()), Some(point)),
+    }
+}

@@ -1,0 +1,51 @@
+//! Looking at transactions. All that is shown here is committed.
+
+use std::sync::Arc;
+
+use tidelog_coordinator::transaction::{Transaction, TransactionMetadata};
+use tidelog_protocol::Result;
+use tidelog_storage::log::LogId;
+
+use super::Transactions;
+use crate::groups::Placed;
+use crate::partitions::Topic;
+
+/// An id's latest transaction, with what waits for its outcome.
+pub struct TransactionStatus {
+    pub metadata: TransactionMetadata,
+    /// In the order of topic name and partition.
+    pub partitions: Vec<(Arc<Topic>, u32)>,
+    /// Each with the name of its group.
+    pub bookmarks: Vec<(String, Placed)>,
+}
+
+impl Transactions {
+    /// Every transactional id, in order.
+    pub async fn list(&self) -> Result<Vec<(String, TransactionMetadata)>> {
+        let all = self.log.read(|state| Ok(state.iter().map(summary).collect()));
+        all.committed().await
+    }
+
+    /// The ids whose transaction is open or being ended, in order.
+    pub async fn list_active(&self) -> Result<Vec<(String, TransactionMetadata)>> {
+        let active = self.log.read(|state| Ok(state.active().map(summary).collect()));
+        active.committed().await
+    }
+
+    pub async fn describe(&self, id: &str) -> Result<TransactionStatus> {
+        let Transaction { metadata, logs, .. } =
+            self.log.read(|state| state.existing(id).cloned()).committed().await?;
+        let named = |log: &LogId| Some((self.partitions.topic_by_id(log.topic)?, log.partition));
+        let mut partitions: Vec<_> = logs.iter().filter_map(named).collect();
+        partitions.sort_by(|(a, _), (b, _)| a.def.name().cmp(b.def.name()));
+        let bookmarks = match logs.contains(&LogId::BOOKMARKS) {
+            true => self.groups.pending_bookmarks(metadata.writer()).committed().await?,
+            false => Vec::new(),
+        };
+        Ok(TransactionStatus { metadata, partitions, bookmarks })
+    }
+}
+
+fn summary((id, transaction): (&String, &Transaction)) -> (String, TransactionMetadata) {
+    (id.clone(), transaction.metadata)
+}
