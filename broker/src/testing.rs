@@ -17,7 +17,7 @@ use tidelog_coordinator::catalog::{Alteration, NewTopic};
 use tidelog_coordinator::group::Profile;
 use tidelog_coordinator::transaction::{Dialect, TransactionMetadata, TransactionRef};
 use tidelog_protocol::Result;
-use tidelog_protocol::batch::Batch;
+use tidelog_protocol::batch::{Batch, Producer};
 use tidelog_storage::disk::sim::Sim;
 use tidelog_storage::folder::Storage;
 use tidelog_storage::log::LogId;
@@ -177,7 +177,7 @@ impl TestBroker {
         transaction: Option<&Writer>,
         acknowledgement: Acknowledgement,
     ) -> Result<Accepted<Appended>> {
-        let has_producer = batch.header.producer.id >= 0;
+        let has_producer = batch.header.producer.id != Producer::NONE.id;
         let encoder = if has_producer { Encoder::NativeClient } else { Encoder::Listener };
         let options = AppendOptions { encoder, acknowledgement, likely_partitions: &[] };
         let batches = vec![(BatchTarget::partition(partition), batch)];

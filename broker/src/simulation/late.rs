@@ -34,6 +34,7 @@ impl World {
         let Some(replica) = broker.services.partitions.replica(log) else { return };
         let request = TransactionRequest {
             coordinator_epoch: broker.services.transactions.epoch(),
+            leader_epoch: replica.watermarks().epoch,
             producer_id,
             number: replica.visit(|partition| partition.admissions.latest_number(producer_id)),
         };

@@ -1,6 +1,6 @@
 //! Deciding a transaction's outcome, and having its markers written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tidelog_coordinator::transaction::{
     Cause, Context, Dialect, Phase, TransactionMetadata, TransactionRef, Transactions as State,
@@ -10,28 +10,17 @@ use tidelog_storage::log::LogId;
 use tidelog_storage::partition::TransactionRequest;
 
 use super::participant::{Bounds, WriteMarker};
-use super::{Timeouts, Transactions, request_about};
+use super::{Timeouts, Transactions};
 use crate::commit::PendingCommit;
 
-/// An open transaction, and the logs that are part of it.
-#[derive(PartialEq, Eq)]
-struct Open {
-    request: TransactionRequest,
-    logs: BTreeSet<LogId>,
-}
-
-impl Open {
-    fn of(id: &str, state: &State, context: &Context) -> Option<Open> {
-        let open = state.get(id).filter(|it| it.metadata.phase() == Phase::Open)?;
-        Some(Open { request: request_about(&open.metadata, context), logs: open.logs.clone() })
-    }
-}
+/// The request for each log of a transaction.
+type Requests = BTreeMap<LogId, TransactionRequest>;
 
 /// What came of an attempt to decide a commit.
 enum Attempt {
     Decided(TransactionMetadata),
     /// The transaction's logs have to be fenced first.
-    NotFenced(Open),
+    NotFenced(Requests),
 }
 
 impl Transactions {
@@ -43,11 +32,11 @@ impl Transactions {
         dialect: Dialect,
     ) -> Result<TransactionMetadata> {
         let (mut fenced, mut ends) = (None, BTreeMap::new());
-        // The second attempt succeeds, unless a log has been added to the transaction meanwhile.
+        // The second attempt succeeds, unless a log has been added or recovered meanwhile.
         let decided = loop {
             let attempt = self.step(|state, context| {
                 let is_claimed = state.check_enlisted(claim, &[]).is_ok();
-                match Open::of(&claim.id, state, context).filter(|_| is_claimed) {
+                match self.requests_if_open(&claim.id, state, context).filter(|_| is_claimed) {
                     Some(open) if Some(&open) != fenced.as_ref() => Ok(Attempt::NotFenced(open)),
                     open => {
                         let decided = state.end(claim, true, dialect, context)?;
@@ -72,12 +61,19 @@ impl Transactions {
         Ok(decided)
     }
 
+    fn requests_if_open(&self, id: &str, state: &State, context: &Context) -> Option<Requests> {
+        let open = state.get(id).filter(|it| it.metadata.phase() == Phase::Open)?;
+        let request =
+            |log: &LogId| (*log, self.participants.request(*log, &open.metadata, context));
+        Some(open.logs.iter().map(request).collect())
+    }
+
     /// Fences every log of the transaction, and waits until all of its writes are committed. Returns
     /// where each log that is in service ended.
-    async fn fence_and_wait(&self, open: &Open) -> Result<BTreeMap<LogId, Offset>> {
-        let fence = |log: &LogId| (*log, self.participants.fence(*log, open.request));
+    async fn fence_and_wait(&self, requests: &Requests) -> Result<BTreeMap<LogId, Offset>> {
+        let fence = |(&log, &request)| (log, self.participants.fence(log, request));
         let mut ends = BTreeMap::new();
-        for (log, fenced) in Vec::from_iter(open.logs.iter().map(fence)) {
+        for (log, fenced) in Vec::from_iter(requests.iter().map(fence)) {
             // Whatever has become of a write, the transaction has certainly not been committed.
             let end = fenced.committed().await.map_err(|error| match error.kind() {
                 ErrorKind::OutcomeUnknown => ErrorKind::Unavailable
@@ -105,12 +101,15 @@ impl Transactions {
     ) -> Result<TransactionMetadata> {
         let decision = self.step(|state, context| {
             let decided = step(state, context)?;
-            Ok((decided, Open::of(id, state, context).filter(|_| decided.phase().is_ending())))
+            Ok((
+                decided,
+                self.requests_if_open(id, state, context).filter(|_| decided.phase().is_ending()),
+            ))
         });
         // An abort need not wait for the transaction's writes, so its logs are fenced only now.
         let decision = decision.await.map(|(decided, aborted)| {
-            if let Some(Open { request, logs }) = aborted {
-                logs.into_iter().for_each(|log| drop(self.participants.fence(log, request)));
+            for (log, request) in aborted.unwrap_or_default() {
+                drop(self.participants.fence(log, request));
             }
             decided
         });
@@ -129,9 +128,9 @@ impl Transactions {
         };
         let markers = self.step(|state, context| {
             let Some(ending) = state.still(id, decided) else { return Ok(Vec::new()) };
-            let (request, producer_epoch) =
-                (request_about(decided, context), decided.writer_epoch());
+            let producer_epoch = decided.writer_epoch();
             let marker = |log: &LogId| {
+                let request = self.participants.request(*log, decided, context);
                 let bounds = Bounds { producer_epoch, end: ending.ends.get(log).copied() };
                 (*log, WriteMarker { request, outcome, bounds: outcome.commits.then_some(bounds) })
             };

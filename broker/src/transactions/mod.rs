@@ -23,12 +23,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tidelog_coordinator::transaction::{
-    Context, Deadlines, TransactionMetadata, TransactionRef, Transactions as State,
-};
+use tidelog_coordinator::transaction::{Context, Deadlines, TransactionRef, Transactions as State};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tidelog_storage::log::LogId;
-use tidelog_storage::partition::TransactionRequest;
+
 use tokio::sync::OnceCell;
 
 pub use fencing::request_fencing;
@@ -168,10 +166,14 @@ impl Transactions {
                 true => state.enlist(&writer.claim, &logs, context)?,
                 false => state.check_enlisted(&writer.claim, &logs)?,
             };
-            Ok(request_about(&open, context))
+            Ok(Vec::from_iter(
+                logs.iter().map(|log| (*log, self.participants.request(*log, &open, context))),
+            ))
         });
-        let request = enlisted.await.committed().await?;
-        logs.iter().try_for_each(|log| self.participants.admit(*log, request, epoch))
+        let requests = enlisted.await.committed().await?;
+        requests
+            .into_iter()
+            .try_for_each(|(log, request)| self.participants.admit(log, request, epoch))
     }
 
     async fn forget_unused_ids(&self) -> Result<()> {
@@ -183,14 +185,5 @@ impl Transactions {
             Ok(())
         });
         forgotten.await.uncommitted()
-    }
-}
-
-/// The request that names an id's open transaction, or the one that has just been decided.
-fn request_about(transaction: &TransactionMetadata, context: &Context) -> TransactionRequest {
-    TransactionRequest {
-        coordinator_epoch: context.coordinator_epoch,
-        producer_id: transaction.writer(),
-        number: transaction.latest_number(),
     }
 }

@@ -32,6 +32,7 @@ impl Transactions {
     /// The log is asked first, and the coordinator second. A transaction that ends in between looks
     /// like an orphan, but its marker then finds nothing open, or is overtaken by a later number.
     async fn abort_orphans_in(&self, log: LogId) -> Result<()> {
+        let leader_epoch = self.participants.leader_epoch(log);
         let mut open = self.participants.open_transactions(log)?;
         if open.is_empty() {
             return Ok(());
@@ -46,7 +47,8 @@ impl Transactions {
         open.retain(|it| !known.contains(&it.producer_id) && still_open.contains(it));
         let abort = |OpenTransaction { producer_id, producer_epoch: epoch, number }| {
             tracing::warn!(%log, producer_id, "aborting a transaction that has no record");
-            let request = TransactionRequest { coordinator_epoch, producer_id, number };
+            let request =
+                TransactionRequest { coordinator_epoch, leader_epoch, producer_id, number };
             let outcome = Outcome { producer_id, epoch, commits: false };
             self.participants.write_marker(log, WriteMarker { request, outcome, bounds: None })
         };

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidelog_coordinator::transaction::{Context, TransactionMetadata};
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_storage::folder::{Replica, SyncUrgency};
 use tidelog_storage::log::{LogId, Outcome};
@@ -56,6 +57,29 @@ impl Participants {
         Participants { partitions: partitions.clone(), groups: groups.clone() }
     }
 
+    /// The request about `transaction` for `log`. The coordinator makes it in the step that reads the
+    /// transaction's state, so that both epochs in it are those of that moment.
+    pub fn request(
+        &self,
+        log: LogId,
+        transaction: &TransactionMetadata,
+        context: &Context,
+    ) -> TransactionRequest {
+        TransactionRequest {
+            coordinator_epoch: context.coordinator_epoch,
+            leader_epoch: self.leader_epoch(log),
+            producer_id: transaction.writer(),
+            number: transaction.latest_number(),
+        }
+    }
+
+    pub fn leader_epoch(&self, log: LogId) -> u64 {
+        match log {
+            LogId::BOOKMARKS => self.groups.replica().watermarks().epoch,
+            _ => self.partitions.replica(log).map_or(0, |replica| replica.watermarks().epoch),
+        }
+    }
+
     /// Whether the coordinator has to be asked before the producer writes to `log`. For bookmarks it
     /// always is, since they are rare enough.
     pub fn needs_admission(&self, log: LogId, producer_id: i64, producer_epoch: i16) -> bool {
@@ -72,10 +96,17 @@ impl Participants {
         producer_epoch: i16,
     ) -> Result<()> {
         if log == LogId::BOOKMARKS {
-            return self.groups.admissions.write().admit(request, producer_epoch);
+            return self
+                .groups
+                .admissions
+                .write()
+                .admit(request.for_epoch(self.leader_epoch(log))?, producer_epoch);
         }
         let Some(replica) = self.partitions.replica(log) else { return Ok(()) };
-        replica.with(|partition| partition.admissions.admit(request, producer_epoch))
+        replica.with(|partition| {
+            let request = request.for_epoch(partition.log()?.epoch())?;
+            partition.admissions.admit(request, producer_epoch)
+        })
     }
 
     /// Closes `log` to the transaction. The answer is pending until all that the transaction has
@@ -83,7 +114,8 @@ impl Participants {
     pub fn fence(&self, log: LogId, request: TransactionRequest) -> PendingCommit<Option<Offset>> {
         let (now, producer_id) = (self.elapsed(), request.producer_id);
         if log == LogId::BOOKMARKS {
-            let fenced = self.groups.admissions.write().fence(request, now);
+            let request = request.for_epoch(self.leader_epoch(log));
+            let fenced = request.and_then(|it| self.groups.admissions.write().fence(it, now));
             let end = self.groups.read(|groups| Ok(Offset(groups.version_to_sync(producer_id))));
             return match fenced.and(end.uncommitted()) {
                 Ok(end) => {
@@ -97,8 +129,10 @@ impl Participants {
             return PendingCommit::ready(Ok(None));
         };
         let (fenced, end, marks) = replica.with(|partition| {
-            let fenced = partition.admissions.fence(request, now);
-            (fenced, partition.end_of_producer(producer_id), partition.watermarks())
+            let marks = partition.watermarks();
+            let fenced =
+                request.for_epoch(marks.epoch).and_then(|it| partition.admissions.fence(it, now));
+            (fenced, partition.end_of_producer(producer_id), marks)
         });
         PendingCommit::ready(fenced).and_then(|_| {
             committed_to(&replica, end, marks).map(|()| marks.serving.then_some(marks.written))
@@ -114,7 +148,8 @@ impl Participants {
             return PendingCommit::ready(Ok(()));
         };
         let written = replica.with(|partition| {
-            if partition.admissions.fence(marker.request, self.elapsed())?
+            let request = marker.request.for_epoch(partition.watermarks().epoch)?;
+            if partition.admissions.fence(request, self.elapsed())?
                 && !has_moved_on(partition, marker)
             {
                 partition.write_marker(marker.outcome, self.partitions.now())?;
@@ -133,7 +168,8 @@ impl Participants {
         let Outcome { producer_id, commits, .. } = marker.outcome;
         // The lock is held until the bookmarks are settled, so that the next transaction's stay out.
         let mut admissions = self.groups.admissions.write();
-        let is_latest = admissions.fence(marker.request, self.elapsed());
+        let request = marker.request.for_epoch(self.leader_epoch(LogId::BOOKMARKS));
+        let is_latest = request.and_then(|request| admissions.fence(request, self.elapsed()));
         self.groups.step(|groups, turn| {
             let end = marker.bounds.and_then(|bounds| bounds.end);
             let mut pending = groups.pending(producer_id).flat_map(|(_, its)| its.values());

@@ -8,9 +8,10 @@
 //! | Fence        | When it is about to end                      | Its producer may write no more      |
 //! | Write marker | Once its outcome is committed                | It is fenced, and it ends           |
 //!
-//! Requests may be repeated, and may arrive late or out of order. Each names the coordinator's epoch
-//! and the transaction's number, and one that has been overtaken changes nothing. An append checks the
-//! admission in the same step, so no batch can land behind its marker, where nothing would ever end it.
+//! Requests may be repeated, and may arrive late or out of order. Each names the coordinator's epoch,
+//! the partition's leader epoch and the transaction's number, and one that has been overtaken in any of
+//! these changes nothing. An append checks the admission in the same step, so no batch can land behind
+//! its marker, where nothing would ever end it.
 //!
 //! None of this is stored. After a restart, a producer's next batch asks the coordinator again.
 
@@ -28,9 +29,22 @@ use crate::log::Outcome;
 pub struct TransactionRequest {
     /// The leader epoch of the coordinator's log.
     pub coordinator_epoch: u64,
+    /// The receiving log's leader epoch when the coordinator made the request. A later leader may not
+    /// know of the requests that have overtaken it.
+    pub leader_epoch: u64,
     pub producer_id: i64,
     /// Rises with each of the producer's transactions.
     pub number: u64,
+}
+
+impl TransactionRequest {
+    /// Refuses a request that was made for another leader epoch than the log's `present` one.
+    pub fn for_epoch(self, present: u64) -> Result<TransactionRequest> {
+        match self.leader_epoch == present {
+            true => Ok(self),
+            false => Err(ErrorKind::Unavailable.because("a log was just recovered; try again")),
+        }
+    }
 }
 
 /// Which producers may write to one log in a transaction.
@@ -155,7 +169,7 @@ mod tests {
     const NOW: Duration = Duration::from_secs(100);
 
     fn request(coordinator_epoch: u64, number: u64) -> TransactionRequest {
-        TransactionRequest { coordinator_epoch, producer_id: 7, number }
+        TransactionRequest { coordinator_epoch, leader_epoch: 1, producer_id: 7, number }
     }
 
     #[test]

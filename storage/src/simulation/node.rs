@@ -97,6 +97,7 @@ impl Node {
         self.replica.with(|partition| {
             let request = crate::partition::TransactionRequest {
                 coordinator_epoch: 1,
+                leader_epoch: 1,
                 producer_id: id,
                 number: 1,
             };
