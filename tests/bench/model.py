@@ -25,8 +25,6 @@ class Plan:
     binary: Path
     flights: Path
     scale: float
-    # An earlier build, for the rows that show what a change has cost.
-    baseline: Path | None = None
 
     def scaled(self, amount: float, least: int = 1) -> int:
         return max(int(amount * self.scale), least)

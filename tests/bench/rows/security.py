@@ -80,8 +80,6 @@ def brokers(round: Round) -> Iterator[dict[str, Tidelog]]:
         }
         lock(sides["locked"])
         sides["tls"].login["TIDELOG_TLS_CA"] = str(certificate)
-        if round.plan.baseline:
-            sides["baseline"] = start(round.plan.baseline)
         yield sides
 
 
@@ -141,10 +139,6 @@ def family(plan: Plan) -> Family:
         ("locked", "with rules and scrapes", "open", "Itself open", Target("≥", 0.97)),
         ("tls", "over TLS", "open", "Itself in the clear", None),
     ]
-    if plan.baseline:
-        pairs.append(
-            ("locked", "with rules and scrapes", "baseline", "The baseline", Target("≥", 0.97))
-        )
     rows = [
         Row(
             f"{ours}-{theirs}-{verb}-{load}",
@@ -166,7 +160,6 @@ def family(plan: Plan) -> Family:
         "an eighth of that in small batches, and reads it back.",
         f"With rules, the client has a token of a user with {RULES:,} prefix rules, and `/metrics` "
         f"is scraped every {SCRAPE_SECONDS} s; in the other turns the same program makes a health "
-        "check. The counters cannot be turned off, so only a "
-        "baseline without them shows their cost. TLS is 1.3.",
+        "check. The counters cannot be turned off, so both sides pay for them. TLS is 1.3.",
     ]
     return Family("security", "Access control, metrics and TLS", method, rows, 2 * TURN_BYTES)

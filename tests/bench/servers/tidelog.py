@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,7 @@ from model import Round
 from process import LOOPBACK, Run, Server, expect, fresh_folder, output_of, serving
 
 
-@cache
-def listeners(binary: Path) -> list[str]:
-    """A baseline may have fewer."""
-    flags = output_of(binary, "serve", "--help")
-    return [name for name in ("grpc", "kafka", "http") if f"--{name} " in flags]
+LISTENERS = ("grpc", "kafka", "http")
 
 
 class Tidelog:
@@ -33,7 +28,7 @@ class Tidelog:
         self._start()
 
     def _start(self) -> None:
-        listen = (f"--{name}={LOOPBACK}:0" for name in listeners(self._binary))
+        listen = (f"--{name}={LOOPBACK}:0" for name in LISTENERS)
         command = (self._binary, "serve", *listen, *self._flags)
         self.server = self._life.enter_context(serving(self.folder, command, ready='"grpc":'))
         addresses = json.loads(self.server.ready_line)
