@@ -4,12 +4,16 @@
 //! so no number of slow reads can keep a sync from starting. The pools are tokio's, each in a runtime
 //! of which nothing else is used.
 
+use std::any::Any;
 use std::num::NonZeroUsize;
+use std::panic::resume_unwind;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -54,20 +58,21 @@ pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Jo
 
 /// Runs part of a request. The work goes on to its end even if the caller stops waiting for it.
 pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    spawn(work).await.unwrap_or_else(|failed| std::panic::resume_unwind(failed.into_panic()))
+    let work: Box<dyn FnOnce() -> Erased + Send> = Box::new(|| Box::new(work()));
+    restore(spawn(work).await.unwrap_or_else(|failed| resume_unwind(failed.into_panic())))
 }
 
 /// Like [`run`], for work that also waits for commits. The future has a thread only while it is
 /// polled. It must not use tokio's timers or sockets, which these threads do not have.
 pub async fn run_async<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    poll_on(request_pool(), work).await
+    restore(poll_on(request_pool(), erase(work)).await)
 }
 
 /// Like [`run_async`], for a background task.
 pub(crate) async fn run_in_background<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> T {
-    poll_on(&BACKGROUND_POOL, work).await
+    restore(poll_on(&BACKGROUND_POOL, erase(work)).await)
 }
 
 /// Starts a sync, or some other short job that nobody waits for.
@@ -75,10 +80,21 @@ pub fn spawn_in_background(job: Box<dyn FnOnce() + Send>) {
     BACKGROUND_POOL.spawn_blocking(job);
 }
 
-async fn poll_on<T: Send + 'static>(
-    pool: &'static Runtime,
+/// A result without its type. Work and results are boxed so that the machinery of a task is compiled
+/// once, and not for each of the callers, of which there are over a hundred.
+type Erased = Box<dyn Any + Send>;
+
+fn restore<T: 'static>(result: Erased) -> T {
+    *result.downcast().expect("the work returned this type")
+}
+
+fn erase<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
-) -> T {
+) -> BoxFuture<'static, Erased> {
+    work.map(|result| Box::new(result) as Erased).boxed()
+}
+
+async fn poll_on(pool: &'static Runtime, work: BoxFuture<'static, Erased>) -> Erased {
     let (sender, outcome) = oneshot::channel();
     let schedule = |step: async_task::Runnable| drop(pool.spawn_blocking(|| step.run()));
     let (first_step, task) = async_task::spawn(async { drop(sender.send(work.await)) }, schedule);
