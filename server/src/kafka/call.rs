@@ -1,10 +1,11 @@
-//! What a handler knows besides its request.
+//! The context of a request: its [`Session`], which is the connection's state, and its own [`Call`].
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use futures_util::future::BoxFuture;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
@@ -18,8 +19,8 @@ use super::order::Order;
 use super::sasl::Login;
 use super::starts::{GivenStart, GivenStarts};
 use crate::net::{Authenticator, MemoryPermit, Peer, Shared};
-use tidelog_broker::Topic;
 use tidelog_broker::access::{Access, Direction};
+use tidelog_broker::{Topic, threads};
 use tidelog_storage::log::LogId;
 
 /// The id of the only node.
@@ -39,7 +40,7 @@ pub struct Session {
     starts: Arc<GivenStarts>,
     /// The first partition that the last fetch had no room for.
     pub starved: Mutex<Option<LogId>>,
-    /// Pays for the next reply. A fetch leaves here what it has read with.
+    /// Pays for the next reply. A fetch leaves the permit for its records here.
     pub reply: Mutex<MemoryPermit>,
 }
 
@@ -83,7 +84,7 @@ impl Deref for Session {
 #[derive(Clone)]
 pub struct Call {
     pub session: Arc<Session>,
-    /// As whoever had logged in when the request came.
+    /// The rights of whoever was logged in when the request arrived.
     pub broker: Access,
     pub version: i16,
     pub correlation_id: i32,
@@ -113,7 +114,7 @@ impl Call {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        tidelog_broker::threads::run_async(work(self.clone())).await
+        threads::run_async(work(self.clone())).await
     }
 
     /// Answers a request's items one after another, each of which may block and wait for commits.
@@ -121,7 +122,7 @@ impl Call {
         &self,
         items: impl IntoIterator<Item = I>,
         answer: A,
-    ) -> futures_util::future::BoxFuture<'static, Vec<T>>
+    ) -> BoxFuture<'static, Vec<T>>
     where
         I: Send + 'static,
         T: Send + 'static,
@@ -129,7 +130,7 @@ impl Call {
         A: Fn(Call, I) -> F + Send + 'static,
     {
         let (call, items) = (self.clone(), Vec::from_iter(items));
-        Box::pin(tidelog_broker::threads::run_async(async move {
+        Box::pin(threads::run_async(async move {
             let mut answers = Vec::with_capacity(items.len());
             for item in items {
                 answers.push(answer(call.clone(), item).await);
@@ -140,25 +141,25 @@ impl Call {
 
     /// The topic with this id, or with this name if the id is nil.
     pub fn topic(&self, name: &str, id: Uuid) -> Result<Arc<Topic>, Refusal> {
-        if id.is_nil() {
-            self.broker.require(Right::Describe, Resource::Topic, name)?;
+        if !id.is_nil() {
+            return self.broker.topic_by_id(id).ok_or(Refusal::of(ResponseError::UnknownTopicId));
         }
-        let topic =
-            if id.is_nil() { self.broker.topic_named(name) } else { self.broker.topic_by_id(id) };
-        topic.ok_or(match id.is_nil() {
-            true => Refusal::of(ResponseError::UnknownTopicOrPartition),
-            false => Refusal::of(ResponseError::UnknownTopicId),
-        })
+        self.broker.require(Right::Describe, Resource::Topic, name)?;
+        self.broker.topic_named(name).ok_or(Refusal::of(ResponseError::UnknownTopicOrPartition))
+    }
+
+    pub fn topic_named(&self, name: &str) -> Result<Arc<Topic>, Refusal> {
+        self.topic(name, Uuid::nil())
     }
 
     /// The topic with this name, if it has this partition.
     pub fn partition(&self, name: &str, index: i32) -> Result<(Arc<Topic>, u32), Refusal> {
-        let topic = self.topic(name, Uuid::nil())?;
+        let topic = self.topic_named(name)?;
         let partition = partition_of(&topic, index)?;
         Ok((topic, partition))
     }
 
-    /// Takes note that the client is about to be told to begin reading at `offset`.
+    /// Records that the client is about to be told to begin reading at `offset`.
     pub fn tell_to_start(&self, topic: &Topic, partition: u32, offset: Offset) {
         if topic.def.settings.ttl.is_some() {
             self.starts.remember(self.given_start(topic.log(partition), offset), Instant::now());
@@ -178,7 +179,7 @@ impl Call {
         self.broker.debt(direction).as_millis().try_into().unwrap_or(i32::MAX)
     }
 
-    /// The client's id, without what a member's name may not have.
+    /// The client's id without control characters, which a member's name may not have.
     pub fn client_name(&self) -> String {
         self.client_id.chars().filter(|it| !it.is_control()).collect()
     }
@@ -193,7 +194,7 @@ pub fn partition_of(topic: &Topic, index: i32) -> Result<u32, Refusal> {
     partition.ok_or(Refusal::of(ResponseError::UnknownTopicOrPartition))
 }
 
-/// The partition's leader epoch, if that is the one that the client has `assumed`, or it gave none.
+/// The partition's leader epoch. Fails if the client has `assumed` another. -1 assumes nothing.
 pub fn leader_epoch(topic: &Topic, partition: u32, assumed: i32) -> Result<i32, Refusal> {
     match wire_epoch(topic.epoch(partition)?) {
         epoch if assumed < 0 || assumed == epoch => Ok(epoch),

@@ -1,7 +1,7 @@
-//! One client's connection. Requests take effect in order, and are answered in order.
+//! Serves one client's connection. Requests take effect in order, and are answered in order.
 //!
-//! Produce requests are written without waiting for the syncs of those before them. Any other
-//! request waits until all before it are answered, and holds up those behind it, as in Kafka.
+//! Produce requests are pipelined: each is appended without waiting for the commits of earlier ones.
+//! Any other request waits until all earlier ones are answered, and delays all later ones, as in Kafka.
 
 use std::future::poll_fn;
 use std::io;
@@ -10,25 +10,24 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
-use kafka_protocol::messages::{ApiKey, ProduceRequest};
+use kafka_protocol::messages::ApiKey;
 use tidelog_proto::framing::Pieces;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::api::{APIS, versions_refusal, write_all};
+use super::api::{handler_of, versions_refusal, write_all};
 use super::call::{Call, Session};
-use super::dispatch::{Answer, Incoming, Reply, walk};
-use super::error::api_name;
+use super::dispatch::{Answer, Incoming, Reply};
 use super::frame::Frames;
 use crate::net::{Connection, Packet};
 use tidelog_broker::access::Direction;
 
 /// With this many produce requests unanswered, no more are read.
 const MAX_UNANSWERED: usize = 1024;
-/// The largest request of a peer that has yet to log in.
-const MAX_STRANGERS_BYTES: usize = 8 << 10;
+/// The largest request of a peer that has not logged in.
+const MAX_ANONYMOUS_BYTES: usize = 8 << 10;
 
-struct Conversation {
+struct KafkaConnection {
     socket: Connection,
     session: Arc<Session>,
     frames: Frames,
@@ -36,17 +35,17 @@ struct Conversation {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Ending {
-    /// The peer has gone, which is no news.
+enum ConnectionError {
+    /// The socket failed, which is too common to warn of.
     #[error(transparent)]
-    Broken(#[from] io::Error),
+    Io(#[from] io::Error),
     #[error("{0}")]
     Refused(String),
 }
 
-impl From<String> for Ending {
-    fn from(why: String) -> Ending {
-        Ending::Refused(why)
+impl From<String> for ConnectionError {
+    fn from(why: String) -> ConnectionError {
+        ConnectionError::Refused(why)
     }
 }
 
@@ -54,35 +53,36 @@ pub async fn serve(socket: Connection, session: Arc<Session>) {
     let frames =
         Frames::new(&session.peer.requests, session.settings().limits.request_bytes as usize);
     let peer = session.peer.status.address;
-    let mut conversation =
-        Conversation { socket, session, frames, unanswered: FuturesOrdered::new() };
-    match conversation.run().await.and(conversation.drain().await) {
+    let mut connection =
+        KafkaConnection { socket, session, frames, unanswered: FuturesOrdered::new() };
+    match connection.run().await.and(connection.drain().await) {
         Ok(()) => {}
-        Err(Ending::Broken(error)) => tracing::debug!(%peer, %error, "a Kafka connection broke"),
-        Err(Ending::Refused(why)) => tracing::warn!(%peer, "closed a Kafka connection: {why}"),
+        Err(ConnectionError::Io(error)) => {
+            tracing::debug!(%peer, %error, "a Kafka connection broke")
+        }
+        Err(ConnectionError::Refused(why)) => {
+            tracing::warn!(%peer, "closed a Kafka connection: {why}")
+        }
     }
 }
 
-/// Hands a request to its API's handler.
 async fn answer(request: Incoming) -> Result<Packet, String> {
-    let Some(api) = APIS.iter().find(|api| api.key == request.key) else {
-        return Err(format!("it sent {}, which is not served", api_name(request.key)));
-    };
-    if api.key == ApiKey::ApiVersions as i16 && !api.versions.contains(&request.call.version) {
+    let handler = handler_of(request.key)?;
+    if handler.key == ApiKey::ApiVersions && !handler.versions.contains(&request.call.version) {
         return versions_refusal().encode(&Call { version: 0, ..request.call });
     }
-    (api.start)(request)?.await
+    handler.answer(request).await
 }
 
 async fn read(socket: &mut Connection, frames: &mut Frames) -> io::Result<usize> {
     poll_fn(|context| socket.peer.requests.poll_granted(context, || false)).await;
     let lookahead = socket.peer.lookahead();
-    socket.read_buf(&mut frames.room(lookahead)).await
+    socket.read_buf(&mut frames.read_buffer(lookahead)).await
 }
 
-/// The reply to the oldest produce request. Only while this is awaited is the disk to blame for what
-/// the connection holds, and not while its peer fails to read.
-async fn synced(
+/// Waits for the reply to the oldest produce request. During this wait the broker is the slow side, so
+/// the peer is not closed for the memory that it holds.
+async fn next_reply(
     session: &Session,
     unanswered: &mut FuturesOrdered<Reply>,
 ) -> Option<Result<Packet, String>> {
@@ -90,19 +90,19 @@ async fn synced(
     unanswered.next().await
 }
 
-impl Conversation {
-    async fn run(&mut self) -> Result<(), Ending> {
+impl KafkaConnection {
+    async fn run(&mut self) -> Result<(), ConnectionError> {
         loop {
-            self.take_requests().await?;
+            self.handle_requests().await?;
             if self.session.peer.status.needs_login()
-                && self.frames.announced() > MAX_STRANGERS_BYTES
+                && self.frames.announced() > MAX_ANONYMOUS_BYTES
             {
                 return Err("it began a large request without logging in".to_owned().into());
             }
             tokio::select! {
                 biased;
                 () = self.session.stop.cancelled() => return Ok(()),
-                Some(reply) = synced(&self.session, &mut self.unanswered) => self.send(reply).await?,
+                Some(reply) = next_reply(&self.session, &mut self.unanswered) => self.send(reply).await?,
                 read = read(&mut self.socket, &mut self.frames),
                     if self.unanswered.len() < MAX_UNANSWERED =>
                 {
@@ -114,8 +114,8 @@ impl Conversation {
         }
     }
 
-    /// Acts on every request that has arrived whole.
-    async fn take_requests(&mut self) -> Result<(), Ending> {
+    /// Handles every request that has arrived whole. Consecutive produce requests go together.
+    async fn handle_requests(&mut self) -> Result<(), ConnectionError> {
         let mut produces = Vec::new();
         loop {
             if self.session.login.expects_bare_message() {
@@ -124,8 +124,8 @@ impl Conversation {
                 continue;
             }
             let frame = self.frames.next();
-            let next =
-                frame.and_then(|it| it.map(|it| Incoming::new(&self.session, it)).transpose());
+            let next = frame
+                .and_then(|frame| frame.map(|it| Incoming::new(&self.session, it)).transpose());
             match next {
                 Ok(Some(request)) if request.key == ApiKey::Produce as i16 => {
                     produces.push(request)
@@ -145,7 +145,7 @@ impl Conversation {
     }
 
     /// Takes one step of a login that began with SaslHandshake 0.
-    async fn answer_bare(&mut self, message: &[u8]) -> Result<(), Ending> {
+    async fn answer_bare(&mut self, message: &[u8]) -> Result<(), ConnectionError> {
         let outcome = self.session.login.step(message).await;
         self.session.login.check()?;
         let reply = outcome.unwrap_or_default();
@@ -153,42 +153,45 @@ impl Conversation {
         self.send(Ok(Packet::from(Bytes::from(frame)))).await
     }
 
-    /// Writes the requests up to the first that is malformed.
-    async fn produce(&mut self, requests: Vec<Incoming>) -> Result<(), Ending> {
-        let caller = &requests[0].call.broker;
-        if !caller.debt(Direction::Produce).is_zero() {
+    /// Appends the batches of `requests`, up to the first request that is malformed.
+    async fn produce(&mut self, requests: Vec<Incoming>) -> Result<(), ConnectionError> {
+        let access = &requests[0].call.broker;
+        if !access.debt(Direction::Produce).is_zero() {
             // The replies tell the client how long to hold off.
             self.drain().await?;
-            self.session.stop.run_until_cancelled(caller.pace(Direction::Produce)).await;
+            self.session.stop.run_until_cancelled(access.pace(Direction::Produce)).await;
             self.socket.reset_idle_timeout();
         }
-        let mut walked = Vec::with_capacity(requests.len());
+        let (handler, peer) = (handler_of(requests[0].key)?, self.session.peer.clone());
+        let (mut validated, mut bytes) = (Vec::with_capacity(requests.len()), 0);
         let outcome =
             requests.into_iter().try_for_each(|Incoming { call, body, permit, .. }| {
-                walk::<ProduceRequest>(call.version, body).map(|it| walked.push((call, it, permit)))
+                let request = handler.validate(call.version, body)?;
+                bytes += request.decoded_bytes;
+                validated.push((call, request, permit));
+                Ok(())
             });
-        let (peer, bytes) =
-            (self.session.peer.clone(), walked.iter().map(|(_, it, _)| it.decoded_bytes).sum());
         let mut decoded = peer.decoded.charge(0);
         if !decoded.try_grow(bytes) {
-            // The replies that it has not sent hold some of what it would wait for.
+            // The unsent replies hold memory of the same pool, so waiting first could deadlock.
             self.drain().await?;
             decoded = peer.acquire_decoded(bytes).await;
         }
-        Ok(write_all(&self.session, walked, decoded, &mut self.unanswered).await.and(outcome)?)
+        Ok(write_all(&self.session, validated, decoded, &mut self.unanswered).await.and(outcome)?)
     }
 
-    async fn drain(&mut self) -> Result<(), Ending> {
-        while let Some(reply) = synced(&self.session, &mut self.unanswered).await {
+    /// Sends the replies to all produce requests that are still unanswered.
+    async fn drain(&mut self) -> Result<(), ConnectionError> {
+        while let Some(reply) = next_reply(&self.session, &mut self.unanswered).await {
             self.send(reply).await?;
         }
         Ok(())
     }
 
-    /// After a reply that fails, no later one may be sent.
-    async fn send(&mut self, reply: Result<Packet, String>) -> Result<(), Ending> {
+    /// Writes a reply. If that fails, the later replies are dropped, since they would be out of order.
+    async fn send(&mut self, reply: Result<Packet, String>) -> Result<(), ConnectionError> {
         let later = std::mem::take(&mut self.unanswered);
-        let patience = self.session.settings().kafka.idle_timeout;
+        let idle_timeout = self.session.settings().kafka.idle_timeout;
         let (reply, mut permit) = (reply?, self.session.reply.lock().split(u64::MAX));
         // A small part of a fetch can keep the whole buffer that it was read into.
         permit.resize(permit.bytes().max(reply.len() as u64));
@@ -198,7 +201,7 @@ impl Conversation {
             self.socket.write_all_buf(&mut pieces).await?;
             self.socket.flush().await
         };
-        timeout(patience, written).await.map_err(io::Error::from)??;
+        timeout(idle_timeout, written).await.map_err(io::Error::from)??;
         self.socket.reset_idle_timeout();
         self.unanswered = later;
         Ok(())

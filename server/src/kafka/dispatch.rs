@@ -1,6 +1,11 @@
-//! From a request's bytes to its handler, and from the answer to bytes. An error here means that
-//! the connection has to be closed, since the client could not read any reply.
+//! Takes a request from its bytes to its handler, and the handler's answer back to bytes.
+//!
+//! A request is first [`Incoming`], with only its header read. It is then [`Validated`] against its
+//! schema, which also tells how much memory decoding will take. Once that memory is granted, the
+//! request is decoded and passed to [`Api::answer`]. An error at any of these steps closes the
+//! connection, since no reply can be made that the client could read.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -8,25 +13,24 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
-use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
-
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
+use tidelog_broker::meters::{Listener, Work};
 use tokio::time::Instant;
 
 use super::call::{Call, Session};
 use super::error::api_name;
 use super::schema::{Field, Validator};
 use crate::net::{ITEM_BYTES, MemoryPermit, Packet, REQUEST_BYTES};
-use tidelog_broker::meters::{Listener, Work};
 
-/// A request that is served.
-pub trait Api: Request<Response: Send> + Send + 'static {
+/// A request type that the broker serves.
+pub trait Api: Decodable + HeaderVersion + Send + 'static {
     const SERVED: RangeInclusive<i16>;
     const FIELDS: &'static [Field];
 
     fn answer(self, call: Call) -> impl Future<Output = impl Answer> + Send;
 }
 
-/// A reply that has still to be encoded.
+/// A response that has not been encoded yet.
 pub trait Answer {
     fn encode(self, call: &Call) -> Result<Packet, String>;
 }
@@ -37,40 +41,77 @@ impl<R: Encodable + HeaderVersion> Answer for R {
     }
 }
 
-/// A whole reply, or no bytes if the request wants none.
+/// Resolves to an encoded response, which is empty if the request wants none.
 pub type Reply = BoxFuture<'static, Result<Packet, String>>;
 
-/// An API in the table of those that are served.
-pub struct Entry {
-    pub key: i16,
+/// An [`Api`] without its type, as a row in the table of those that are served.
+pub struct Handler {
+    pub key: ApiKey,
     pub versions: RangeInclusive<i16>,
-    /// Validates a request. Nothing more happens until the reply is awaited.
-    pub start: fn(Incoming) -> Result<Reply, String>,
+    fields: &'static [Field],
+    header_version: fn(i16) -> i16,
+    start: fn(Validated, Call) -> Reply,
 }
 
-impl Entry {
-    pub const fn of<A: Api>() -> Entry {
-        Entry { key: A::KEY, versions: A::SERVED, start: start::<A> }
+impl Handler {
+    pub const fn of<A: Api>(key: ApiKey) -> Handler {
+        let start = |request: Validated, call: Call| -> Reply {
+            async move { request.decode::<A>()?.answer(call.clone()).await.encode(&call) }.boxed()
+        };
+        let (versions, fields, header_version) = (A::SERVED, A::FIELDS, A::header_version);
+        Handler { key, versions, fields, header_version, start }
+    }
+
+    /// Checks the version and the schema. `body` begins with the header's tags.
+    pub fn validate(&self, version: i16, mut body: Bytes) -> Result<Validated, String> {
+        let key = self.key;
+        if !self.versions.contains(&version) {
+            let (name, first, last) =
+                (api_name(key as i16), *self.versions.start(), *self.versions.end());
+            let advice =
+                if version < first { "; the client or its message format is too old" } else { "" };
+            let why = format!("it sent {name} version {version}, but {first} to {last} are served");
+            return Err(why + advice);
+        }
+        let mut validator = Validator::new(&body, version, (self.header_version)(version) >= 2);
+        validator.structure(&[]).map_err(|why| malformed(key, why))?;
+        let start = body.len() - validator.rest.len();
+        validator.structure(self.fields).map_err(|why| malformed(key, why))?;
+        let end = body.len() - validator.rest.len();
+        let decoded_bytes = REQUEST_BYTES + validator.items as u64 * ITEM_BYTES;
+        // A tagged structure could otherwise lead the decoder into bytes that were not validated.
+        body.truncate(end);
+        body.advance(start);
+        Ok(Validated { key, version, body, decoded_bytes })
+    }
+
+    pub async fn answer(
+        &self,
+        Incoming { call, body, permit, .. }: Incoming,
+    ) -> Result<Packet, String> {
+        let (began, request) = (Instant::now(), self.validate(call.version, body)?);
+        let _permits = (permit, call.peer.acquire_decoded(request.decoded_bytes).await);
+        let session = call.session.clone();
+        let reply = (self.start)(request, call).await;
+        session.time(Listener::Kafka, work_of(self.key), began);
+        reply
     }
 }
 
-/// A request whose header has been read up to its tags.
-pub struct Incoming {
-    pub key: i16,
-    pub call: Call,
-    pub body: Bytes,
-    pub permit: MemoryPermit,
+fn work_of(key: ApiKey) -> Work {
+    use ApiKey::*;
+    match key {
+        Produce => Work::Produce,
+        Fetch => Work::Fetch,
+        JoinGroup | SyncGroup | Heartbeat | LeaveGroup | ConsumerGroupHeartbeat => Work::Group,
+        OffsetCommit | OffsetFetch => Work::Group,
+        InitProducerId | AddPartitionsToTxn | AddOffsetsToTxn => Work::Transaction,
+        TxnOffsetCommit | EndTxn => Work::Transaction,
+        _ => Work::Admin,
+    }
 }
 
-/// A request whose bytes bear out every count in them.
-pub struct Walked {
-    version: i16,
-    body: Bytes,
-    /// About what it takes once it is decoded.
-    pub decoded_bytes: u64,
-}
-
-/// A request's header, up to its tags.
+/// A request's header, without its tags.
 pub struct Header {
     pub key: i16,
     pub version: i16,
@@ -79,7 +120,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// `frame` is long enough for the fixed part of a header.
+    /// Takes the header from the front of `frame`, which has at least the header's fixed part.
     pub fn take(frame: &mut Bytes) -> Result<Header, String> {
         let (key, version, correlation_id) = (frame.get_i16(), frame.get_i16(), frame.get_i32());
         let len = frame.get_i16().max(0) as usize;
@@ -91,94 +132,46 @@ impl Header {
     }
 }
 
+pub struct Incoming {
+    pub key: i16,
+    pub call: Call,
+    pub body: Bytes,
+    /// Pays for `body`.
+    pub permit: MemoryPermit,
+}
+
 impl Incoming {
     pub fn new(
         session: &Arc<Session>,
-        (mut frame, permit): (Bytes, MemoryPermit),
+        (mut body, permit): (Bytes, MemoryPermit),
     ) -> Result<Incoming, String> {
-        let Header { key, version, correlation_id, client_id } = Header::take(&mut frame)?;
-        let call = Call {
-            session: session.clone(),
-            broker: session.login.caller_of(key)?,
-            version,
-            correlation_id,
-            client_id,
-        };
+        let Header { key, version, correlation_id, client_id } = Header::take(&mut body)?;
+        let broker = session.login.access_for(key)?;
         session.peer.status.note_whole_request();
-        Ok(Incoming { key, call, body: frame, permit })
+        let call = Call { session: session.clone(), broker, version, correlation_id, client_id };
+        Ok(Incoming { key, call, body, permit })
     }
 }
 
-fn start<A: Api>(Incoming { call, body, permit, .. }: Incoming) -> Result<Reply, String> {
-    let walked = walk::<A>(call.version, body)?;
-    let reply = async move {
-        let began = Instant::now();
-        let _permits = (permit, call.peer.acquire_decoded(walked.decoded_bytes).await);
-        let reply = walked.decode::<A>()?.answer(call.clone()).await.encode(&call);
-        call.time(Listener::Kafka, work_of(A::KEY), began);
-        reply
-    };
-    Ok(reply.boxed())
+pub struct Validated {
+    key: ApiKey,
+    version: i16,
+    body: Bytes,
+    /// An estimate of the memory that the decoded request takes.
+    pub decoded_bytes: u64,
 }
 
-fn work_of(key: i16) -> Work {
-    use ApiKey::*;
-    match ApiKey::try_from(key) {
-        Ok(Produce) => Work::Produce,
-        Ok(Fetch) => Work::Fetch,
-        Ok(
-            JoinGroup
-            | SyncGroup
-            | Heartbeat
-            | LeaveGroup
-            | ConsumerGroupHeartbeat
-            | OffsetCommit
-            | OffsetFetch,
-        ) => Work::Group,
-        Ok(InitProducerId | AddPartitionsToTxn | AddOffsetsToTxn | TxnOffsetCommit | EndTxn) => {
-            Work::Transaction
-        }
-        _ => Work::Admin,
-    }
-}
-
-pub fn walk<A: Api>(version: i16, mut body: Bytes) -> Result<Walked, String> {
-    if !A::SERVED.contains(&version) {
-        let (name, first, last) = (api_name(A::KEY), *A::SERVED.start(), *A::SERVED.end());
-        let advice =
-            if version < first { "; the client or its message format is too old" } else { "" };
-        return Err(format!(
-            "it sent {name} version {version}, but {first} to {last} are served{advice}"
-        ));
-    }
-    let mut walk = Validator::new(&body, version, A::header_version(version) >= 2);
-    // The header ends in tags if the body does.
-    walk.structure(&[]).map_err(malformed::<A>)?;
-    let tags_len = body.len() - walk.rest.len();
-    walk.structure(A::FIELDS).map_err(malformed::<A>)?;
-    // A tagged structure could otherwise lead the decoder into bytes that have not been walked.
-    let walked = body.len() - walk.rest.len();
-    let decoded_bytes = REQUEST_BYTES + walk.items as u64 * ITEM_BYTES;
-    body.truncate(walked);
-    body.advance(tags_len);
-    Ok(Walked { version, body, decoded_bytes })
-}
-
-impl Walked {
+impl Validated {
     pub fn decode<A: Api>(mut self) -> Result<A, String> {
-        A::decode(&mut self.body, self.version).map_err(malformed::<A>)
+        A::decode(&mut self.body, self.version).map_err(|why| malformed(self.key, why))
     }
 }
 
-#[cfg(any(test, fuzzing))]
-pub fn decode<A: Api>(version: i16, body: Bytes) -> Result<A, String> {
-    walk::<A>(version, body)?.decode()
+fn malformed(key: ApiKey, why: impl Display) -> String {
+    format!("its {} request is malformed: {why}", api_name(key as i16))
 }
 
-fn malformed<A: Api>(why: impl std::fmt::Display) -> String {
-    format!("its {} request is malformed: {why}", api_name(A::KEY))
-}
-
+/// Encodes a response with its length and its header.
 pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Bytes, String> {
     let header = ResponseHeader::default().with_correlation_id(call.correlation_id);
     let header_version = R::header_version(call.version);
@@ -193,6 +186,6 @@ pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result
     encoded.map_err(unencodable)
 }
 
-pub fn unencodable(why: impl std::fmt::Display) -> String {
+pub fn unencodable(why: impl Display) -> String {
     format!("its reply could not be encoded: {why}")
 }

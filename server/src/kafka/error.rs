@@ -1,6 +1,6 @@
 //! The one place where the broker's errors become Kafka's codes.
 //!
-//! None becomes `UNKNOWN_SERVER_ERROR`, on which clients guess.
+//! No error becomes `UNKNOWN_SERVER_ERROR`, since clients disagree on whether to retry that.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::ApiKey;
@@ -10,6 +10,7 @@ use tidelog_protocol::{Error, ErrorKind, Resource};
 /// A string in the older versions of the protocol has a 15-bit length.
 const MAX_MESSAGE_CHARS: usize = 2000;
 
+/// An error code and its message, as a response carries them.
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub code: i16,
@@ -17,7 +18,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// What a reply says when all went well.
+    /// The code and message of success.
     pub const NONE: Refusal = Refusal { code: 0, message: None };
 
     pub fn of(code: Code) -> Refusal {
@@ -73,7 +74,7 @@ impl Refusal {
         Refusal::because(code, error)
     }
 
-    /// This as it is said in a version from before `PRODUCER_FENCED`.
+    /// Replaces `PRODUCER_FENCED` in the versions before `first`, which do not have that code.
     pub fn fenced_since(self, first: i16, version: i16) -> Refusal {
         if version >= first {
             self
@@ -82,7 +83,7 @@ impl Refusal {
         }
     }
 
-    /// This with another code, if it has the code `from`.
+    /// Replaces the code `from` with `to`.
     pub fn recode(self, from: Code, to: Code) -> Refusal {
         Refusal { code: if self.code == from.code() { to.code() } else { self.code }, ..self }
     }
@@ -127,6 +128,19 @@ impl From<Error> for Refusal {
         Refusal::because(code, error)
     }
 }
+
+pub fn refuse<T>(code: Code, message: impl ToString) -> Result<T, Refusal> {
+    Err(Refusal::because(code, message))
+}
+
+/// A default `$Response` with the error code and the error message of an outcome.
+macro_rules! with_outcome {
+    ($Response:ident, $outcome:expr) => {{
+        let Refusal { code, message } = Refusal::in_outcome($outcome);
+        $Response::default().with_error_code(code).with_error_message(message)
+    }};
+}
+pub(super) use with_outcome;
 
 /// An API's name, for the broker's log.
 pub fn api_name(key: i16) -> String {

@@ -1,5 +1,5 @@
 //! Cuts a connection's bytes into requests, each a 32-bit length and that many bytes. A request
-//! is charged as soon as its length is known, and gets its memory only once that is covered.
+//! is charged as soon as its length is known, and its buffer is allocated only once that is granted.
 
 use bytes::buf::Limit;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -8,14 +8,14 @@ use crate::net::{MemoryPermit, PoolHandle, REQUEST_BYTES};
 
 /// An API key, a version, a correlation id and the length of a client id.
 pub const MIN_REQUEST_BYTES: usize = 10;
-/// What a connection keeps while it waits for a request.
+/// The size of the buffer that a connection keeps while it waits for a request.
 const IDLE_BYTES: usize = 4 << 10;
 
 pub struct Frames {
     buffer: BytesMut,
-    /// Whether the buffer lies in memory that was made for a large request.
+    /// Whether the buffer lies in memory that was allocated for a large request.
     is_large: bool,
-    /// For the request that has begun.
+    /// Pays for the request that is arriving.
     permit: MemoryPermit,
     max_bytes: usize,
     is_first: bool,
@@ -32,8 +32,8 @@ impl Frames {
         }
     }
 
-    /// Where to read to: the rest of the request that has begun, and `lookahead` bytes more.
-    pub fn room(&mut self, lookahead: usize) -> Limit<&mut BytesMut> {
+    /// The buffer for the next read. It takes the rest of this request and `lookahead` bytes more.
+    pub fn read_buffer(&mut self, lookahead: usize) -> Limit<&mut BytesMut> {
         let Some(prefix) = self.buffer.first_chunk() else {
             if std::mem::take(&mut self.is_large) {
                 self.buffer = BytesMut::from(&self.buffer[..]);
@@ -50,7 +50,7 @@ impl Frames {
         (&mut self.buffer).limit(missing + lookahead)
     }
 
-    /// How long the request that has begun says it is.
+    /// The length that the arriving request has announced.
     pub fn announced(&self) -> usize {
         self.buffer.first_chunk().map_or(0, |prefix| u32::from_be_bytes(*prefix) as usize)
     }
@@ -60,7 +60,7 @@ impl Frames {
         self.next_of_at_least(MIN_REQUEST_BYTES)
     }
 
-    /// The same for a SASL message outside any request, which has no header.
+    /// Like [`Frames::next`], for a SASL message that is sent without a request header.
     pub fn next_bare(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, String> {
         self.next_of_at_least(0)
     }
@@ -70,8 +70,8 @@ impl Frames {
         min_bytes: usize,
     ) -> Result<Option<(Bytes, MemoryPermit)>, String> {
         let Some(prefix) = self.buffer.first_chunk::<4>() else { return Ok(None) };
-        if let Some(stranger) = other_protocol(prefix).filter(|_| self.is_first) {
-            return Err(stranger.to_owned());
+        if let Some(why) = other_protocol(prefix).filter(|_| self.is_first) {
+            return Err(why.to_owned());
         }
         let len = u32::from_be_bytes(*prefix) as usize;
         if !(min_bytes..=self.max_bytes).contains(&len) {

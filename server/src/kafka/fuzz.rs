@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use bytes::{BufMut, Bytes};
 use fastrand::Rng;
 use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Request;
 
 use super::api::APIS;
-use super::dispatch::{Api, Header, decode, walk};
+use super::dispatch::{Api, Header};
 use super::frame::{Frames, MIN_REQUEST_BYTES};
-use super::schema::writer::{Writer, for_each_api};
+use super::schema::writer::{Writer, decode, for_each_api, validate};
 use crate::net::PoolHandle;
 use tidelog_coordinator::group::classic::{Classic, Peer};
 
@@ -32,7 +33,7 @@ struct Served {
 }
 
 static SERVED: LazyLock<Vec<Served>> = LazyLock::new(|| {
-    fn served<A: Api>(version: i16) -> Served {
+    fn served<A: Api + Request>(version: i16) -> Served {
         Served { id: (A::KEY, version), generate: Writer::request::<A>, check: check_body::<A> }
     }
     for_each_api!(served)
@@ -91,7 +92,7 @@ fn check_connection(wire: &[u8], read_len: usize) -> bool {
             }
             Ok(None) if !unread.is_empty() => {
                 assert!(memory.charged() + 4 > (uncut.len() - unread.len()) as u64);
-                let mut room = frames.room(read_len / 2);
+                let mut room = frames.read_buffer(read_len / 2);
                 let len = read_len.min(room.remaining_mut()).min(unread.len());
                 assert!(len > 0, "an empty read would pass for the end of the connection");
                 room.put_slice(unread.split_off(..len).unwrap());
@@ -109,11 +110,11 @@ fn check_request(mut request: Bytes) -> bool {
     SERVED.iter().find(|it| it.id == (key, version)).is_some_and(|it| (it.check)(version, request))
 }
 
-/// Decoding takes about what the walk has charged for it, and loses nothing.
-fn check_body<A: Api>(version: i16, body: Bytes) -> bool {
-    let Ok(walked) = walk::<A>(version, body) else { return false };
-    let (charged, mut decoded) = (walked.decoded_bytes, None);
-    let used = allocation_counter::measure(|| decoded = walked.decode::<A>().ok()).bytes_max;
+/// Decoding takes about what validation has charged for it, and loses nothing.
+fn check_body<A: Api + Request>(version: i16, body: Bytes) -> bool {
+    let Ok(validated) = validate::<A>(version, body) else { return false };
+    let (charged, mut decoded) = (validated.decoded_bytes, None);
+    let used = allocation_counter::measure(|| decoded = validated.decode::<A>().ok()).bytes_max;
     let allowed = 2 * charged + if decoded.is_some() { 0 } else { ERROR_BYTES };
     assert!(used <= allowed, "decoding took {used} bytes, and {charged} were charged");
 

@@ -1,7 +1,8 @@
 //! The Kafka listener: it decodes, calls the broker, and encodes.
 //!
 //! The broker appears as a cluster of one node, which leads every partition and coordinates every
-//! group. A partition's leader epoch is its epoch.
+//! group. `frame` cuts a connection's bytes into requests, `connection` keeps them in order, and
+//! `dispatch` checks each against its `schema` and hands it to its handler in `api`.
 
 mod api;
 mod call;
@@ -29,7 +30,7 @@ use tidelog_broker::meters;
 
 pub struct Listener {
     pub socket: TcpListener,
-    /// What clients are told to connect to, if not what they did connect to.
+    /// The address that clients are told to use. The default is the one they connected to.
     pub advertised: Option<(String, u16)>,
     pub cluster: Uuid,
 }

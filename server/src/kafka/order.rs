@@ -1,10 +1,10 @@
 //! Keeps a connection's pipelined batches from overtaking one that has to be sent again.
 //!
 //! Nothing in a produce request says whether its client had heard of a failure when it sent it. So
-//! after a failure that the client will retry, its partition is blocked on that connection. It opens
-//! again for the very batch that failed, or once the client has been quiet for so long that it has
-//! nothing in flight. For any other batch the connection is closed, which makes the client send all
-//! of its unacknowledged batches again, in order.
+//! after a failure that the client will retry, that partition is blocked on that connection. The
+//! partition is unblocked by the very batch that failed, or once the client has been quiet for so long
+//! that it has nothing in flight. Any other batch closes the connection, which makes the client send
+//! all of its unacknowledged batches again, in order.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use tidelog_storage::log::LogId;
 /// A request that arrives this long after the last refusal was answered is taken to have been sent
 /// after it.
 const QUIET_TIME: Duration = Duration::from_secs(1);
-/// Where a batch has its checksum, which tells it from the client's other batches.
+/// Where a batch has its checksum, which distinguishes the batch from the client's others.
 const CHECKSUM_AT: usize = 17;
 
 /// One of a request's batches.
@@ -45,7 +45,7 @@ pub struct Order {
 struct Blocked {
     /// The checksum of the first batch whose failure the client was told of.
     first_failure: Option<[u8; 4]>,
-    /// When the last failure was answered. There is none while one is still to be answered.
+    /// When the last failure was answered. `None` while a failure has yet to be answered.
     answered_at: Option<Instant>,
 }
 
@@ -69,12 +69,12 @@ impl Order {
         is_admitted
     }
 
-    /// Takes note of a failure as it happens.
+    /// Blocks the partition of a batch that has just failed.
     pub fn block(&self, batch: BatchId) {
         self.blocked.lock().entry(batch.log).or_default().answered_at = None;
     }
 
-    /// Takes note of a failure as it is answered. Failures are answered in the order of their batches.
+    /// Records that the client is being told of a failure. Failures are told in their batches' order.
     pub fn answer_failure(&self, batch: BatchId, now: Instant) {
         let mut blocked = self.blocked.lock();
         let blocked = blocked.entry(batch.log).or_default();

@@ -1,14 +1,15 @@
 //! Topic settings as Kafka's clients give and expect them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use kafka_protocol::ResponseError;
+use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
+use tidelog_broker::Topic;
 use tidelog_config::{INERT, TopicSettings};
-use uuid::Uuid;
 
 use super::call::Call;
-use super::error::Refusal;
+use super::error::{Refusal, refuse};
 use tidelog_coordinator::catalog::{Alteration, TopicDef};
 
 /// The kinds of resource that have settings.
@@ -73,37 +74,31 @@ pub fn add(
     value: &Option<StrBytes>,
 ) -> Result<(), Refusal> {
     let Some(value) = value.as_deref().map(str::trim) else {
-        return Err(Refusal::because(
-            ResponseError::InvalidConfig,
-            format!("{key:?} cannot be null"),
-        ));
+        return refuse(Code::InvalidConfig, format!("{key:?} cannot be null"));
     };
     let value = match (key, value) {
-        // Kafka's users empty a topic this way.
+        // Kafka's users set 0 to empty a topic, which Tidelog spells `zero`.
         ("retention.ms" | "retention.bytes", "0") => TopicSettings::ZERO.to_owned(),
         _ => value.to_owned(),
     };
     match settings.insert(key.to_owned(), value) {
         None => Ok(()),
-        Some(_) => {
-            Err(Refusal::because(ResponseError::InvalidRequest, format!("{key:?} is given twice")))
-        }
+        Some(_) => refuse(Code::InvalidRequest, format!("{key:?} is given twice")),
     }
 }
 
-/// Makes the change that `plan` works out for a resource, which must be a topic.
+/// The topic that a request wants to alter. No other kind of resource can be altered.
+pub fn topic(call: &Call, resource_type: i8, name: &str) -> Result<Arc<Topic>, Refusal> {
+    let why = "only a topic's settings can be changed; the broker's are fixed when it starts";
+    if resource_type == TOPIC { call.topic_named(name) } else { refuse(Code::InvalidRequest, why) }
+}
+
+/// Applies `change` to a topic, unless planning the change has failed.
 pub async fn alter(
     call: &Call,
-    (resource_type, name): (i8, &str),
+    name: &str,
+    change: Result<Alteration, Refusal>,
     validate_only: bool,
-    plan: impl FnOnce(&TopicDef) -> Result<Alteration, Refusal>,
 ) -> Result<(), Refusal> {
-    if resource_type != TOPIC {
-        return Err(Refusal::because(
-            ResponseError::InvalidRequest,
-            "only a topic's settings can be changed; the broker's are fixed when it starts",
-        ));
-    }
-    let change = plan(&call.topic(name, Uuid::nil())?.def)?;
-    Ok(call.broker.alter_topic(name, &change, validate_only).await.map(drop)?)
+    Ok(call.broker.alter_topic(name, &change?, validate_only).await.map(drop)?)
 }

@@ -1,5 +1,5 @@
-//! Rules as Kafka's ACLs. Each allows or denies a user something from any host. One that would say
-//! anything else is refused, and never stored as more or less than was meant.
+//! Rules as Kafka's ACLs. A rule allows or denies a user an operation from any host. An ACL that no
+//! rule can express exactly is refused, so that it never grants more or less than was meant.
 
 use kafka_protocol::protocol::StrBytes;
 use tidelog_protocol::Rule;
@@ -18,7 +18,7 @@ const USER: &str = "User:";
 const RESOURCES: [(Resource, i8); 3] =
     [(Resource::Topic, 2), (Resource::Group, 3), (Resource::Transaction, 5)];
 
-/// An ACL, or with `ANY` and `None` a filter for some.
+/// An ACL, or a filter for ACLs. In a filter, `ANY` and `None` match everything.
 pub struct Acl {
     pub resource_type: i8,
     pub name: Option<StrBytes>,
@@ -48,29 +48,29 @@ impl Acl {
     }
 
     pub fn to_rule(&self) -> Result<Rule, Refusal> {
-        let refuse = |why| Refusal::because(Code::InvalidRequest, why);
+        let invalid = |why| Refusal::because(Code::InvalidRequest, why);
         if ![ALLOW, DENY].contains(&self.permission) {
-            return Err(refuse("a rule's permission is ALLOW or DENY"));
+            return Err(invalid("a rule's permission is ALLOW or DENY"));
         }
         if self.host.as_deref() != Some(ANY_HOST) {
-            return Err(refuse("a rule holds for every host; give *"));
+            return Err(invalid("a rule holds for every host; give *"));
         }
         let resource = RESOURCES.iter().find(|row| row.1 == self.resource_type);
-        let resource = resource.ok_or_else(|| refuse("a rule is for a topic, a group or a transactional id; only admins manage the broker, and every user may write idempotently"))?;
+        let resource = resource.ok_or_else(|| invalid("a rule is for a topic, a group or a transactional id; only admins manage the broker, and every user may write idempotently"))?;
         let right = OPERATIONS.iter().find(|row| row.1 == self.operation);
-        let right = right.ok_or_else(|| refuse("Tidelog has no such operation"))?;
+        let right = right.ok_or_else(|| invalid("Tidelog has no such operation"))?;
         let user = self.principal.as_deref().and_then(|it| it.strip_prefix(USER));
         let user =
-            user.ok_or_else(|| refuse("a principal is User: and a user's name, or User:*"))?;
+            user.ok_or_else(|| invalid("a principal is User: and a user's name, or User:*"))?;
         let pattern = match (self.pattern_type, or_empty(&self.name)) {
             (LITERAL, name) if name == "*" || !name.contains('*') => name,
             (PREFIXED, prefix) if !prefix.is_empty() => prefix + "*",
-            _ => return Err(refuse("a pattern is a literal name, a prefix, or the literal *")),
+            _ => return Err(invalid("a pattern is a literal name, a prefix, or the literal *")),
         };
         Ok(Rule::new(user, right.0, resource.0, pattern).with_deny(self.permission == DENY))
     }
 
-    /// Whether this filter takes in `rule`.
+    /// Whether this filter matches `rule`.
     pub fn matches(&self, rule: &Rule) -> bool {
         let other = Acl::of(rule);
         let number = |wanted, its| wanted == ANY || wanted == its;

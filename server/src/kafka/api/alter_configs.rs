@@ -8,7 +8,7 @@ use super::prelude::*;
 use crate::kafka::settings;
 use tidelog_coordinator::catalog::{Alteration, TopicDef};
 
-const NOT_KAFKAS: [&str; 2] = ["durability", "retention.paused"];
+const TIDELOG_ONLY: [&str; 2] = ["durability", "retention.paused"];
 
 impl Api for AlterConfigsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
@@ -22,20 +22,14 @@ impl Api for AlterConfigsRequest {
     async fn answer(self, call: Call) -> AlterConfigsResponse {
         let resources =
             once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
-        let validate_only = self.validate_only;
-        let results = call.answer_each(resources, move |call, (it, is_alone)| async move {
-            let resource = (it.resource_type, &*it.resource_name);
-            let outcome = async {
-                is_alone?;
-                settings::alter(&call, resource, validate_only, |topic| plan(topic, &it)).await
-            }
-            .await;
-            let Refusal { code, message } = Refusal::in_outcome(&outcome);
-            AlterConfigsResourceResponse::default()
-                .with_error_code(code)
-                .with_error_message(message)
-                .with_resource_type(it.resource_type)
-                .with_resource_name(it.resource_name)
+        let results = call.answer_each(resources, move |call, (wanted, is_unique)| async move {
+            let (kind, name) = (wanted.resource_type, &*wanted.resource_name);
+            let change =
+                is_unique.and_then(|()| plan(&settings::topic(&call, kind, name)?.def, &wanted));
+            let outcome = settings::alter(&call, name, change, self.validate_only).await;
+            with_outcome!(AlterConfigsResourceResponse, &outcome)
+                .with_resource_type(kind)
+                .with_resource_name(wanted.resource_name)
         });
         AlterConfigsResponse::default().with_responses(results.await)
     }
@@ -46,6 +40,6 @@ fn plan(topic: &TopicDef, resource: &AlterConfigsResource) -> Result<Alteration,
     let mut given = resource.configs.iter().filter(|it| it.value.is_some());
     given.try_for_each(|it| settings::add(&mut change.set, &it.name, &it.value))?;
     let left_out = topic.overridden().filter(|key| !change.set.contains_key(*key));
-    change.unset = left_out.filter(|key| !NOT_KAFKAS.contains(&key.as_str())).cloned().collect();
+    change.unset = left_out.filter(|key| !TIDELOG_ONLY.contains(&key.as_str())).cloned().collect();
     Ok(change)
 }

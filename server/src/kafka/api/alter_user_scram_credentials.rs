@@ -1,5 +1,5 @@
-//! AlterUserScramCredentials 0. A user who is new is no admin, so the first has to be made in another
-//! way. One request may change both of a user's mechanisms.
+//! AlterUserScramCredentials 0. A user whom this creates is not an admin, so it cannot create the first
+//! user. One request may change both of a user's mechanisms.
 
 use std::collections::BTreeMap;
 
@@ -23,21 +23,16 @@ impl Api for AlterUserScramCredentialsRequest {
 
     async fn answer(self, call: Call) -> AlterUserScramCredentialsResponse {
         let mut by_user = BTreeMap::<_, Vec<Change>>::new();
-        self.deletions
-            .into_iter()
-            .for_each(|it| by_user.entry(it.name).or_default().push((it.mechanism, None)));
-        self.upsertions.into_iter().for_each(|it| {
-            by_user.entry(it.name.clone()).or_default().push((it.mechanism, Some(it)))
+        for deletion in self.deletions {
+            by_user.entry(deletion.name).or_default().push((deletion.mechanism, None));
+        }
+        for new in self.upsertions {
+            by_user.entry(new.name.clone()).or_default().push((new.mechanism, Some(new)));
+        }
+        let results = call.answer_each(by_user, |call, (user, changes)| async move {
+            let outcome = alter(&call.broker, &user, changes).await;
+            with_outcome!(AlterUserScramCredentialsResult, &outcome).with_user(user)
         });
-        let results =
-            call.answer_each(by_user.into_iter(), move |call, (user, changes)| async move {
-                let Refusal { code, message } =
-                    Refusal::in_outcome(&alter(&call.broker, &user, changes).await);
-                AlterUserScramCredentialsResult::default()
-                    .with_user(user)
-                    .with_error_code(code)
-                    .with_error_message(message)
-            });
         AlterUserScramCredentialsResponse::default().with_results(results.await)
     }
 }
@@ -54,10 +49,7 @@ async fn alter(broker: &Access, user: &str, changes: Vec<Change>) -> Result<(), 
             Verifier::of_salted(hash, &it.salt, it.iterations as u32, &it.salted_password)
         });
         if checked.insert(hash, verifier.transpose().map_err(unacceptable)?).is_some() {
-            return Err(Refusal::because(
-                Code::DuplicateResource,
-                "the request changes a credential twice",
-            ));
+            return refuse(Code::DuplicateResource, "the request changes a credential twice");
         }
     }
     broker.set_verifiers(user, checked).await.map_err(unacceptable)

@@ -1,5 +1,6 @@
 //! ApiVersions 0 to 4. Produce is listed from version 0, although 3 is the first that is served,
-//! because librdkafka would otherwise stop compressing. The one feature tells clients to use KIP-890.
+//! because librdkafka would otherwise stop compressing. The feature `transaction.version` tells
+//! clients to use the transaction protocol of KIP-890.
 
 use kafka_protocol::messages::api_versions_response::{
     ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
@@ -32,9 +33,9 @@ impl Api for ApiVersionsRequest {
 
 fn versions() -> ApiVersionsResponse {
     let served = APIS.iter().map(|api| {
-        let first = if api.key == ApiKey::Produce as i16 { 0 } else { *api.versions.start() };
+        let first = if api.key == ApiKey::Produce { 0 } else { *api.versions.start() };
         ApiVersion::default()
-            .with_api_key(api.key)
+            .with_api_key(api.key as i16)
             .with_min_version(first)
             .with_max_version(*api.versions.end())
     });

@@ -19,15 +19,10 @@ impl Api for CreateAclsRequest {
     };
 
     async fn answer(self, call: Call) -> CreateAclsResponse {
-        call.blocking_async(|call| async move {
-            let results =
-                create_all(&call.broker, self.creations).await.into_iter().map(|outcome| {
-                    let Refusal { code, message } = Refusal::in_outcome(&outcome);
-                    AclCreationResult::default().with_error_code(code).with_error_message(message)
-                });
-            CreateAclsResponse::default().with_results(results.collect())
-        })
-        .await
+        let create = |call: Call| async move { create_all(&call.broker, self.creations).await };
+        let outcomes = call.blocking_async(create).await;
+        let results = outcomes.iter().map(|outcome| with_outcome!(AclCreationResult, outcome));
+        CreateAclsResponse::default().with_results(results.collect())
     }
 }
 
@@ -39,12 +34,12 @@ async fn create_all(broker: &Access, creations: Vec<AclCreation>) -> Vec<Result<
     for (index, denial) in denials {
         outcomes[index] = create(broker, denial).await;
     }
-    // Any other caller is told that it lacks the right.
+    // A caller who is not an admin is told instead that it lacks the right.
     let is_blocked = broker.is_admin() && outcomes.iter().any(Result::is_err);
     for (index, allow) in allows {
         outcomes[index] = if is_blocked {
             let why = "it was not stored, because a DENY in the same request was refused";
-            Err(Refusal::because(Code::InvalidRequest, why))
+            refuse(Code::InvalidRequest, why)
         } else {
             create(broker, allow).await
         };

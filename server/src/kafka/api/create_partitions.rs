@@ -5,6 +5,7 @@ use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicR
 
 use super::create_topics::check_replicas;
 use super::prelude::*;
+use crate::kafka::settings;
 use tidelog_coordinator::catalog::Alteration;
 
 impl Api for CreatePartitionsRequest {
@@ -15,46 +16,29 @@ impl Api for CreatePartitionsRequest {
     };
 
     async fn answer(self, call: Call) -> CreatePartitionsResponse {
-        let validate_only = self.validate_only;
-        let results = call.answer_each(
-            once_each(self.topics, |it| it.name.clone()),
-            move |call, (wanted, is_alone)| async move {
-                let grown = async {
-                    is_alone?;
-                    grow(&call, &wanted, validate_only).await
-                };
-                let Refusal { code, message } = Refusal::in_outcome(&grown.await);
-                CreatePartitionsTopicResult::default()
-                    .with_name(wanted.name)
-                    .with_error_code(code)
-                    .with_error_message(message)
-            },
-        );
+        let topics = once_each(self.topics, |topic| topic.name.clone());
+        let results = call.answer_each(topics, move |call, (wanted, is_unique)| async move {
+            let change = is_unique.and_then(|()| plan(&call, &wanted));
+            let outcome = settings::alter(&call, &wanted.name, change, self.validate_only).await;
+            with_outcome!(CreatePartitionsTopicResult, &outcome).with_name(wanted.name)
+        });
         CreatePartitionsResponse::default().with_results(results.await)
     }
 }
 
-async fn grow(
-    call: &Call,
-    wanted: &CreatePartitionsTopic,
-    validate_only: bool,
-) -> Result<(), Refusal> {
-    let has = call.partition(&wanted.name, 0)?.0.def.partitions();
-    let Some(count) = u32::try_from(wanted.count).ok().filter(|count| *count > has) else {
-        return Err(Refusal::because(
-            Code::InvalidPartitions,
-            format!("the topic has {has} partitions, and their number can only grow"),
-        ));
+fn plan(call: &Call, wanted: &CreatePartitionsTopic) -> Result<Alteration, Refusal> {
+    let current = call.topic_named(&wanted.name)?.def.partitions();
+    let Some(count) = u32::try_from(wanted.count).ok().filter(|count| *count > current) else {
+        let why = format!("the topic has {current} partitions, and their number can only grow");
+        return refuse(Code::InvalidPartitions, why);
     };
-    if let Some(assignments) = wanted.assignments.as_ref().filter(|it| !it.is_empty()) {
-        if assignments.len() != (count - has) as usize {
-            return Err(Refusal::because(
-                Code::InvalidReplicaAssignment,
-                "give one assignment for each new partition",
-            ));
-        }
-        assignments.iter().try_for_each(|it| check_replicas(&it.broker_ids))?;
+    let assignments = wanted.assignments.as_deref().unwrap_or_default();
+    if !assignments.is_empty() && assignments.len() != (count - current) as usize {
+        return refuse(
+            Code::InvalidReplicaAssignment,
+            "give one assignment for each new partition",
+        );
     }
-    let change = Alteration { partitions: Some(count), ..Alteration::default() };
-    Ok(call.broker.alter_topic(&wanted.name, &change, validate_only).await.map(drop)?)
+    assignments.iter().try_for_each(|assignment| check_replicas(&assignment.broker_ids))?;
+    Ok(Alteration { partitions: Some(count), ..Alteration::default() })
 }

@@ -12,10 +12,10 @@ use super::prelude::*;
 use crate::kafka::settings;
 use tidelog_coordinator::catalog::{NewTopic, TopicDef, check_name};
 
-/// In one request, as in Kafka.
+/// The most topics in one request, as in Kafka.
 const MAX_TOPICS: usize = 10_000;
 
-/// How the client id of MirrorMaker begins under `examples/mirror/mm2.properties`.
+/// The prefix of MirrorMaker's client id under `examples/mirror/mm2.properties`.
 const MIRROR_CLIENT_ID: &str = "tidelog-mirror";
 
 /// What a topic that MirrorMaker makes gets for the settings that it leaves out.
@@ -43,27 +43,24 @@ impl Api for CreateTopicsRequest {
     };
 
     async fn answer(self, call: Call) -> CreateTopicsResponse {
-        let (validate_only, count) = (self.validate_only, self.topics.len());
-        let topics = call.answer_each(
-            once_each(self.topics, |it| it.name.clone()),
-            move |call, (wanted, is_alone)| async move {
-                let created = match is_alone {
-                    _ if count > MAX_TOPICS => Err(Refusal::because(
-                        Code::PolicyViolation,
-                        format!("a request makes at most {MAX_TOPICS} topics"),
-                    )),
-                    Ok(()) => create(&call, &wanted, validate_only).await,
-                    Err(refusal) => Err(refusal),
-                };
-                let Refusal { code, message } = Refusal::in_outcome(&created);
-                let result = created.map_or_else(
-                    |_| CreatableTopicResult::default(),
-                    |topic| encode(&call, &topic),
-                );
-                result.with_name(wanted.name).with_error_code(code).with_error_message(message)
-            },
-        );
-        CreateTopicsResponse::default().with_topics(topics.await)
+        let count = self.topics.len();
+        let topics = once_each(self.topics, |topic| topic.name.clone());
+        let results = call.answer_each(topics, move |call, (wanted, is_unique)| async move {
+            let created = match is_unique {
+                _ if count > MAX_TOPICS => refuse(
+                    Code::PolicyViolation,
+                    format!("a request makes at most {MAX_TOPICS} topics"),
+                ),
+                Ok(()) => create(&call, &wanted, self.validate_only).await,
+                Err(refusal) => Err(refusal),
+            };
+            let result = with_outcome!(CreatableTopicResult, &created).with_name(wanted.name);
+            match created {
+                Ok(topic) => describe(&call, &topic, result),
+                Err(_) => result,
+            }
+        });
+        CreateTopicsResponse::default().with_topics(results.await)
     }
 }
 
@@ -72,23 +69,22 @@ async fn create(
     wanted: &CreatableTopic,
     validate_only: bool,
 ) -> Result<TopicDef, Refusal> {
-    check_name(&wanted.name)
-        .map_err(|error| Refusal::because(Code::InvalidTopicException, error))?;
+    check_name(&wanted.name).map_err(|why| Refusal::because(Code::InvalidTopicException, why))?;
     let mut new = NewTopic {
         name: wanted.name.to_string(),
         partitions: partitions(wanted)?,
         settings: BTreeMap::new(),
     };
-    wanted
-        .configs
-        .iter()
-        .try_for_each(|it| settings::add(&mut new.settings, &it.name, &it.value))?;
+    for config in &wanted.configs {
+        settings::add(&mut new.settings, &config.name, &config.value)?;
+    }
     if call.client_id.starts_with(MIRROR_CLIENT_ID) {
         for (key, value) in MIRROR_DEFAULTS {
             new.settings.entry(key.to_owned()).or_insert_with(|| value.to_owned());
         }
     }
-    // Clients that make a topic each time they start count on hearing that it exists.
+    // Some clients create their topics at every start, and expect TOPIC_ALREADY_EXISTS before any
+    // complaint about the replication factor.
     let preview = call.broker.preview_topic(new.clone()).await?;
     let factor = wanted.replication_factor;
     let problem = match factor {
@@ -100,10 +96,10 @@ async fn create(
         _ => Some("it must be at least 1, or -1 for the default"),
     };
     if let Some(problem) = problem {
-        return Err(Refusal::because(
+        return refuse(
             Code::InvalidReplicationFactor,
             format!("the replication factor cannot be {factor}: {problem}"),
-        ));
+        );
     }
     if validate_only {
         return Ok(preview);
@@ -118,37 +114,35 @@ async fn create(
 fn partitions(wanted: &CreatableTopic) -> Result<Option<u32>, Refusal> {
     let mut indexes: Vec<_> = wanted.assignments.iter().map(|it| it.partition_index).collect();
     indexes.sort_unstable();
-    match wanted.num_partitions {
-        -1 if indexes.is_empty() => Ok(None),
-        count @ 1.. if indexes.is_empty() => Ok(Some(count as u32)),
-        _ if indexes.is_empty() => {
-            Err(Refusal::because(Code::InvalidPartitions, "a topic needs at least one partition"))
-        }
-        count if count != -1 || wanted.replication_factor != -1 => Err(Refusal::because(
-            Code::InvalidRequest,
-            "give either counts or assignments, not both",
-        )),
-        _ if !indexes.iter().copied().eq(0..indexes.len() as i32) => Err(Refusal::because(
+    if indexes.is_empty() {
+        return match wanted.num_partitions {
+            -1 => Ok(None),
+            count @ 1.. => Ok(Some(count as u32)),
+            _ => refuse(Code::InvalidPartitions, "a topic needs at least one partition"),
+        };
+    }
+    if wanted.num_partitions != -1 || wanted.replication_factor != -1 {
+        return refuse(Code::InvalidRequest, "give either counts or assignments, not both");
+    }
+    if !indexes.iter().copied().eq(0..indexes.len() as i32) {
+        return refuse(
             Code::InvalidReplicaAssignment,
             "partitions are numbered from 0, without gaps",
-        )),
-        _ => wanted
-            .assignments
-            .iter()
-            .try_for_each(|it| check_replicas(&it.broker_ids))
-            .map(|()| Some(indexes.len() as u32)),
+        );
     }
+    wanted.assignments.iter().try_for_each(|assignment| check_replicas(&assignment.broker_ids))?;
+    Ok(Some(indexes.len() as u32))
 }
 
 pub fn check_replicas(nodes: &[BrokerId]) -> Result<(), Refusal> {
     if nodes == [NODE] {
         return Ok(());
     }
-    Err(Refusal::because(Code::InvalidReplicaAssignment, format!("the only node is {}", NODE.0)))
+    refuse(Code::InvalidReplicaAssignment, format!("the only node is {}", NODE.0))
 }
 
-fn encode(call: &Call, topic: &TopicDef) -> CreatableTopicResult {
-    let result = CreatableTopicResult::default().with_topic_id(topic.id);
+fn describe(call: &Call, topic: &TopicDef, result: CreatableTopicResult) -> CreatableTopicResult {
+    let result = result.with_topic_id(topic.id);
     if !call.broker.may(Right::DescribeConfigs, Resource::Topic, topic.name()) {
         // Older versions have no such field, and say nothing of the settings.
         let code = if call.version >= 5 { Code::TopicAuthorizationFailed.code() } else { 0 };

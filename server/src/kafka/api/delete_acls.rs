@@ -1,4 +1,4 @@
-//! DeleteAcls 1 to 3. A rule that several filters take in is reported under the first.
+//! DeleteAcls 1 to 3. A rule that several filters match is reported under the first.
 
 use kafka_protocol::messages::delete_acls_response::{
     DeleteAclsFilterResult, DeleteAclsMatchingAcl,
@@ -17,7 +17,7 @@ impl Api for DeleteAclsRequest {
         call.blocking_async(|call| async move {
             let filters = Vec::from_iter(self.filters.into_iter().map(|it| filter_in!(it)));
             let mut results = vec![DeleteAclsFilterResult::default(); filters.len()];
-            // Denials go last, so that nothing is open in between that was closed before and after.
+            // Denials are deleted last, so that nothing is allowed for a moment in between.
             for deny in [false, true] {
                 for (filter, result) in filters.iter().zip(&mut results) {
                     let rules = matching(&call.broker, filter);
@@ -38,11 +38,8 @@ impl Api for DeleteAclsRequest {
 
 async fn delete(call: &Call, rule: Rule) -> DeleteAclsMatchingAcl {
     let acl = Acl::of(&rule);
-    let Refusal { code, message } =
-        Refusal::in_outcome(&call.broker.revoke(rule).await.map_err(Into::into));
-    DeleteAclsMatchingAcl::default()
-        .with_error_code(code)
-        .with_error_message(message)
+    let outcome = call.broker.revoke(rule).await.map_err(Into::into);
+    with_outcome!(DeleteAclsMatchingAcl, &outcome)
         .with_resource_type(acl.resource_type)
         .with_resource_name(acl.name.unwrap_or_default())
         .with_pattern_type(acl.pattern_type)

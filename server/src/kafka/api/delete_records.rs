@@ -1,5 +1,5 @@
-//! DeleteRecords 0 to 2. As in Kafka, a topic whose policy lacks `delete` is refused. Unlike there, nothing
-//! is deleted past the start of an open transaction.
+//! DeleteRecords 0 to 2. As in Kafka, a topic whose policy lacks `delete` is refused. Unlike in
+//! Kafka, nothing is deleted past the start of an open transaction.
 
 use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
 use kafka_protocol::messages::delete_records_response::{
@@ -48,9 +48,6 @@ async fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Resul
         offset @ 0.. => Position::Offset(Offset(offset as u64)),
         _ => return Err(Refusal::of(Code::OffsetOutOfRange)),
     };
-    Ok(call
-        .broker
-        .trim(&topic, &[partition], Start { position, ..Start::default() }, false)
-        .await?[0]
-        .start)
+    let before = Start { position, ..Start::default() };
+    Ok(call.broker.trim(&topic, &[partition], before, false).await?[0].start)
 }

@@ -13,32 +13,24 @@ impl Api for DeleteTopicsRequest {
 
     async fn answer(self, call: Call) -> DeleteTopicsResponse {
         let by_name = self.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
-        let wanted: Vec<_> =
-            by_name.chain(self.topics.into_iter().map(|it| (it.name, it.topic_id))).collect();
-        let results = call.answer_each(
-            once_each(wanted, Clone::clone),
-            move |call, ((name, id), is_alone)| async move {
-                let topic = is_alone.and_then(|()| match (&name, id.is_nil()) {
-                    (Some(name), true) => call.topic(name, id),
-                    (None, false) => call.topic("", id),
-                    _ => Err(Refusal::because(Code::InvalidRequest, "give a name or an id")),
-                });
-                let deleted = async {
-                    let topic = topic?;
-                    call.broker.delete_topic(topic.def.name()).await?;
-                    Ok(topic)
-                }
-                .await;
-                let Refusal { code, message } = Refusal::in_outcome(&deleted);
-                let (name, id) =
-                    deleted.map_or((name, id), |topic| (Some(name_of(&topic)), topic.def.id));
-                DeletableTopicResult::default()
-                    .with_name(name)
-                    .with_topic_id(id)
-                    .with_error_code(code)
-                    .with_error_message(message)
-            },
-        );
+        let by_either = self.topics.into_iter().map(|topic| (topic.name, topic.topic_id));
+        let topics = once_each(by_name.chain(by_either).collect(), Clone::clone);
+        let results = call.answer_each(topics, |call, ((name, id), is_unique)| async move {
+            let topic = is_unique.and_then(|()| match (&name, id.is_nil()) {
+                (Some(name), true) => call.topic_named(name),
+                (None, false) => call.topic("", id),
+                _ => refuse(Code::InvalidRequest, "give a name or an id"),
+            });
+            let deleted = async {
+                let topic = topic?;
+                call.broker.delete_topic(topic.def.name()).await?;
+                Ok(topic)
+            };
+            let deleted = deleted.await;
+            let result = with_outcome!(DeletableTopicResult, &deleted);
+            let (name, id) = deleted.map_or((name, id), |it| (Some(name_of(&it)), it.def.id));
+            result.with_name(name).with_topic_id(id)
+        });
         DeleteTopicsResponse::default().with_responses(results.await)
     }
 }

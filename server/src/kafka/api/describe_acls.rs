@@ -36,11 +36,7 @@ impl Api for DescribeAclsRequest {
                     .with_pattern_type(pattern_type)
                     .with_acls(acls)
             });
-            let Refusal { code, message } = Refusal::in_outcome(&rules);
-            DescribeAclsResponse::default()
-                .with_error_code(code)
-                .with_error_message(message)
-                .with_resources(resources.collect())
+            with_outcome!(DescribeAclsResponse, &rules).with_resources(resources.collect())
         })
         .await
     }

@@ -18,11 +18,7 @@ impl Api for DescribeClientQuotasRequest {
 
     async fn answer(self, call: Call) -> DescribeClientQuotasResponse {
         let described = call.blocking(move |call| describe(&call.broker, &self)).await;
-        let Refusal { code, message } = Refusal::in_outcome(&described);
-        DescribeClientQuotasResponse::default()
-            .with_error_code(code)
-            .with_error_message(message)
-            .with_entries(described.ok())
+        with_outcome!(DescribeClientQuotasResponse, &described).with_entries(described.ok())
     }
 }
 

@@ -13,27 +13,21 @@ impl Api for DescribeClusterRequest {
     };
 
     async fn answer(self, call: Call) -> DescribeClusterResponse {
-        let response = DescribeClusterResponse::default();
         if self.endpoint_type != BROKERS {
-            return response
-                .with_error_code(Code::MismatchedEndpointType.code())
-                .with_error_message(Some(text(
-                    "this is a broker, and there is no separate controller",
-                )));
+            let why = "this is a broker, and there is no separate controller";
+            let refused = refuse::<()>(Code::MismatchedEndpointType, why);
+            return with_outcome!(DescribeClusterResponse, &refused);
         }
         let node = DescribeClusterBroker::default()
             .with_broker_id(NODE)
             .with_host(call.host.clone())
             .with_port(call.port);
-        response
+        let asked = self.include_cluster_authorized_operations;
+        let allowed = operations(asked, &call.broker, Resource::Broker, "");
+        DescribeClusterResponse::default()
             .with_cluster_id(call.cluster_id.clone())
             .with_controller_id(NODE)
-            .with_cluster_authorized_operations(operations(
-                self.include_cluster_authorized_operations,
-                &call.broker,
-                Resource::Broker,
-                "",
-            ))
+            .with_cluster_authorized_operations(allowed)
             .with_brokers(vec![node])
     }
 }

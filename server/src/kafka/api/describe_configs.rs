@@ -1,4 +1,4 @@
-//! DescribeConfigs 1 to 4. The broker shows the few of Kafka's settings that clients go by, read-only.
+//! DescribeConfigs 1 to 4. The broker shows those of Kafka's settings that clients rely on, read-only.
 //! A setting is its own only synonym, and has no documentation.
 
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -24,10 +24,7 @@ impl Api for DescribeConfigsRequest {
                 distinct(self.resources, |it| (it.resource_type, it.resource_name.clone()));
             let results = resources.map(|resource| {
                 let configs = describe(call, &resource, self.include_synonyms);
-                let Refusal { code, message } = Refusal::in_outcome(&configs);
-                DescribeConfigsResult::default()
-                    .with_error_code(code)
-                    .with_error_message(message)
+                with_outcome!(DescribeConfigsResult, &configs)
                     .with_resource_type(resource.resource_type)
                     .with_resource_name(resource.resource_name)
                     .with_configs(configs.unwrap_or_default())
@@ -47,16 +44,12 @@ fn describe(
     let all: Vec<_> = match resource.resource_type {
         TOPIC => {
             call.broker.require(Right::DescribeConfigs, Resource::Topic, name)?;
-            check_name(name)
-                .map_err(|error| Refusal::because(Code::InvalidTopicException, error))?;
-            settings::describe(&call.partition(name, 0)?.0.def).collect()
+            check_name(name).map_err(|why| Refusal::because(Code::InvalidTopicException, why))?;
+            settings::describe(&call.topic_named(name)?.def).collect()
         }
         BROKER if name == NODE.0.to_string() => of_broker(call).collect(),
         BROKER if !name.is_empty() => {
-            return Err(Refusal::because(
-                Code::InvalidRequest,
-                format!("the only node is {}", NODE.0),
-            ));
+            return refuse(Code::InvalidRequest, format!("the only node is {}", NODE.0));
         }
         // No other resource has settings.
         _ => Vec::new(),

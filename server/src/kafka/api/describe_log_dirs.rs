@@ -1,6 +1,7 @@
 //! DescribeLogDirs 1 to 4. The one folder's total size is left unknown.
 
 use super::prelude::*;
+use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
@@ -14,21 +15,17 @@ impl Api for DescribeLogDirsRequest {
     async fn answer(self, call: Call) -> DescribeLogDirsResponse {
         call.blocking(move |call| {
             if let Err(error) = call.broker.require_admin() {
-                return DescribeLogDirsResponse::default().with_error_code(
-                    if call.version >= FIRST_WITH_ERROR { Refusal::from(error).code } else { 0 },
-                );
+                let code =
+                    if call.version >= FIRST_WITH_ERROR { Refusal::from(error).code } else { 0 };
+                return DescribeLogDirsResponse::default().with_error_code(code);
             }
+            let named = |wanted: DescribableLogDirTopic| {
+                let topic = call.broker.topic_named(&wanted.topic)?;
+                Some(describe(&topic, |index| wanted.partitions.contains(&index)))
+            };
             let topics = match self.topics {
-                None => {
-                    call.broker.topics().iter().map(|topic| describe(topic, |_| true)).collect()
-                }
-                Some(wanted) => distinct(wanted, |it| it.topic.clone())
-                    .filter_map(|it| {
-                        Some(describe(&*call.broker.topic_named(&it.topic)?, |index| {
-                            it.partitions.contains(&index)
-                        }))
-                    })
-                    .collect(),
+                None => call.broker.topics().iter().map(|it| describe(it, |_| true)).collect(),
+                Some(wanted) => distinct(wanted, |it| it.topic.clone()).filter_map(named).collect(),
             };
             let folder = DescribeLogDirsResult::default()
                 .with_log_dir(text(call.broker.settings().data.dir.to_string_lossy()))
@@ -43,11 +40,8 @@ impl Api for DescribeLogDirsRequest {
 fn describe(topic: &Topic, is_wanted: impl Fn(i32) -> bool) -> DescribeLogDirsTopic {
     let wanted = (0..).zip(topic.stats()).filter(|(index, _)| is_wanted(*index));
     let partitions = wanted.filter_map(|(index, stats)| {
-        Some(
-            DescribeLogDirsPartition::default()
-                .with_partition_index(index)
-                .with_partition_size(stats.ok()?.bytes as i64),
-        )
+        let partition = DescribeLogDirsPartition::default().with_partition_index(index);
+        Some(partition.with_partition_size(stats.ok()?.bytes as i64))
     });
     DescribeLogDirsTopic::default().with_name(name_of(topic)).with_partitions(partitions.collect())
 }

@@ -10,7 +10,7 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
 use super::prelude::*;
 use tidelog_coordinator::catalog::check_name;
 
-/// As in Kafka.
+/// The most partitions in one response, as in Kafka.
 const MAX_PARTITIONS: i32 = 2000;
 
 impl Api for DescribeTopicPartitionsRequest {
@@ -31,19 +31,15 @@ fn page(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPa
         names.extend(call.broker.topics().iter().map(|topic| name_of(topic)));
     }
     let cursor = request.cursor.unwrap_or_default();
-    let mut room = request.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
+    let mut remaining = request.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
     let mut response = DescribeTopicPartitionsResponse::default();
     for name in names.split_off(&cursor.topic_name) {
+        let allowed = operations(true, &call.broker, Resource::Topic, &name);
         let described = Described::default()
-            .with_topic_authorized_operations(operations(
-                true,
-                &call.broker,
-                Resource::Topic,
-                &name,
-            ))
+            .with_topic_authorized_operations(allowed)
             .with_name(Some(name.clone()));
-        let topic = match call.partition(&name, 0) {
-            Ok((topic, _)) => topic,
+        let topic = match call.topic_named(&name) {
+            Ok(topic) => topic,
             Err(refusal) => {
                 let code =
                     check_name(&name).map_or(Code::InvalidTopicException.code(), |()| refusal.code);
@@ -52,24 +48,19 @@ fn page(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPa
             }
         };
         let count = topic.def.partitions();
-        let first = if name == cursor.topic_name {
-            count.min(cursor.partition_index.max(0) as u32)
-        } else {
-            0
-        };
-        let end = count.min(first + room);
-        if room > 0 {
+        let skipped = if name == cursor.topic_name { cursor.partition_index.max(0) } else { 0 };
+        let first = count.min(skipped as u32);
+        let end = count.min(first + remaining);
+        if remaining > 0 {
             let partitions = (first..end).map(|partition| describe(&topic, partition));
-            response
-                .topics
-                .push(described.with_topic_id(topic.def.id).with_partitions(partitions.collect()));
+            let described = described.with_topic_id(topic.def.id);
+            response.topics.push(described.with_partitions(partitions.collect()));
         }
         if end < count {
-            return response.with_next_cursor(Some(
-                Cursor::default().with_topic_name(name).with_partition_index(end as i32),
-            ));
+            let next = Cursor::default().with_topic_name(name).with_partition_index(end as i32);
+            return response.with_next_cursor(Some(next));
         }
-        room -= end - first;
+        remaining -= end - first;
     }
     response
 }

@@ -15,10 +15,7 @@ impl Api for DescribeUserScramCredentialsRequest {
 
     async fn answer(self, call: Call) -> DescribeUserScramCredentialsResponse {
         let described = call.blocking(move |call| describe(&call.broker, self)).await;
-        let Refusal { code, message } = Refusal::in_outcome(&described);
-        DescribeUserScramCredentialsResponse::default()
-            .with_error_code(code)
-            .with_error_message(message)
+        with_outcome!(DescribeUserScramCredentialsResponse, &described)
             .with_results(described.unwrap_or_default())
     }
 }
@@ -39,18 +36,15 @@ fn describe(
             .with_mechanism(it.hash() as i8)
             .with_iterations(it.iterations as i32)
     };
-    let results = once_each(names, Clone::clone).map(|(name, is_alone)| {
-        let found = is_alone
+    let results = once_each(names, Clone::clone).map(|(name, is_unique)| {
+        let found = is_unique
             .map_err(|it| it.recode(Code::InvalidRequest, Code::DuplicateResource))
             .and_then(|()| {
                 all.get(&name)
                     .ok_or(Refusal::because(Code::ResourceNotFound, "the user has no password"))
             });
-        let Refusal { code, message } = Refusal::in_outcome(&found);
-        DescribeUserScramCredentialsResult::default()
+        with_outcome!(DescribeUserScramCredentialsResult, &found)
             .with_user(name)
-            .with_error_code(code)
-            .with_error_message(message)
             .with_credential_infos(found.into_iter().flatten().map(info).collect())
     });
     Ok(results.collect())

@@ -27,20 +27,14 @@ impl Api for IncrementalAlterConfigsRequest {
     async fn answer(self, call: Call) -> IncrementalAlterConfigsResponse {
         let resources =
             once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
-        let validate_only = self.validate_only;
-        let results = call.answer_each(resources, move |call, (it, is_alone)| async move {
-            let resource = (it.resource_type, &*it.resource_name);
-            let outcome = async {
-                is_alone?;
-                settings::alter(&call, resource, validate_only, |topic| plan(topic, &it)).await
-            }
-            .await;
-            let Refusal { code, message } = Refusal::in_outcome(&outcome);
-            AlterConfigsResourceResponse::default()
-                .with_error_code(code)
-                .with_error_message(message)
-                .with_resource_type(it.resource_type)
-                .with_resource_name(it.resource_name)
+        let results = call.answer_each(resources, move |call, (wanted, is_unique)| async move {
+            let (kind, name) = (wanted.resource_type, &*wanted.resource_name);
+            let change =
+                is_unique.and_then(|()| plan(&settings::topic(&call, kind, name)?.def, &wanted));
+            let outcome = settings::alter(&call, name, change, self.validate_only).await;
+            with_outcome!(AlterConfigsResourceResponse, &outcome)
+                .with_resource_type(kind)
+                .with_resource_name(wanted.resource_name)
         });
         IncrementalAlterConfigsResponse::default().with_responses(results.await)
     }
@@ -52,17 +46,11 @@ fn plan(topic: &TopicDef, resource: &AlterConfigsResource) -> Result<Alteration,
         match config.config_operation {
             SET => settings::add(&mut change.set, &config.name, &config.value)?,
             DELETE => change.unset.push(config.name.to_string()),
-            APPEND | SUBTRACT => settings::add(
-                &mut change.set,
-                &config.name,
-                &Some(text(edit_list(topic, config)?)),
-            )?,
-            other => {
-                return Err(Refusal::because(
-                    Code::InvalidRequest,
-                    format!("there is no operation {other}"),
-                ));
+            APPEND | SUBTRACT => {
+                let list = Some(text(edit_list(topic, config)?));
+                settings::add(&mut change.set, &config.name, &list)?;
             }
+            other => return refuse(Code::InvalidRequest, format!("there is no operation {other}")),
         }
     }
     Ok(change)
@@ -71,7 +59,7 @@ fn plan(topic: &TopicDef, resource: &AlterConfigsResource) -> Result<Alteration,
 fn edit_list(topic: &TopicDef, config: &AlterableConfig) -> Result<String, Refusal> {
     let key = &*config.name;
     if !settings::is_list(key) {
-        return Err(Refusal::because(Code::InvalidConfig, format!("{key:?} is not a list")));
+        return refuse(Code::InvalidConfig, format!("{key:?} is not a list"));
     }
     let (old, given) =
         (topic.all_settings().remove(key).unwrap_or_default(), or_empty(&config.value));

@@ -1,31 +1,30 @@
-//! The lists in requests and replies.
+//! Helpers for the arrays in requests and responses.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
 
 use kafka_protocol::ResponseError as Code;
 use uuid::Uuid;
 
-use crate::kafka::error::Refusal;
+use crate::kafka::error::{Refusal, refuse};
 use tidelog_storage::log::LogId;
 
 /// The first item with each key, so that a short request cannot ask for one long answer many times.
-pub fn distinct<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> impl Iterator<Item = T> {
-    let mut seen = BTreeSet::new();
+pub fn distinct<T, K: Hash + Eq>(items: Vec<T>, key: impl Fn(&T) -> K) -> impl Iterator<Item = T> {
+    let mut seen = HashSet::new();
     items.into_iter().filter(move |item| seen.insert(key(item)))
 }
 
-/// The same for changes, each with a refusal if it was asked for more than once.
-pub fn once_each<T, K: Ord>(
+/// Like [`distinct`], for changes. Each comes with a refusal if the request names it more than once.
+pub fn once_each<T, K: Hash + Eq>(
     items: Vec<T>,
     key: impl Fn(&T) -> K,
 ) -> impl Iterator<Item = (T, Result<(), Refusal>)> {
-    let mut counts = BTreeMap::<K, usize>::new();
+    let mut counts = HashMap::<K, usize>::new();
     items.iter().for_each(|item| *counts.entry(key(item)).or_default() += 1);
     items.into_iter().filter_map(move |item| match counts.remove(&key(&item))? {
         1 => Some((item, Ok(()))),
-        _ => {
-            Some((item, Err(Refusal::because(Code::InvalidRequest, "the request names it twice"))))
-        }
+        _ => Some((item, refuse(Code::InvalidRequest, "the request names it twice"))),
     })
 }
 

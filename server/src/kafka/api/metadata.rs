@@ -1,5 +1,5 @@
-//! Metadata 0 to 13. A topic that is made on request is in the same reply, where Kafka would have
-//! the client ask again. The names of Kafka's internal topics are never made that way.
+//! Metadata 0 to 13. An auto-created topic is described in the same response, where Kafka would have
+//! the client ask again. Kafka's internal topics are never auto-created.
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
@@ -44,22 +44,16 @@ impl Api for MetadataRequest {
             .with_host(call.host.clone())
             .with_port(call.port);
 
+        let asked = self.include_topic_authorized_operations;
         for topic in topics.iter_mut().filter(|topic| topic.error_code == 0) {
             let name = topic.name.as_ref().map_or("", |name| name.as_str());
-            topic.topic_authorized_operations = operations(
-                self.include_topic_authorized_operations,
-                &call.broker,
-                Resource::Topic,
-                name,
-            );
+            topic.topic_authorized_operations =
+                operations(asked, &call.broker, Resource::Topic, name);
         }
+        let asked = self.include_cluster_authorized_operations;
+        let allowed = operations(asked, &call.broker, Resource::Broker, "");
         MetadataResponse::default()
-            .with_cluster_authorized_operations(operations(
-                self.include_cluster_authorized_operations,
-                &call.broker,
-                Resource::Broker,
-                "",
-            ))
+            .with_cluster_authorized_operations(allowed)
             .with_brokers(vec![node])
             .with_cluster_id(Some(call.cluster_id.clone()))
             .with_controller_id(NODE)

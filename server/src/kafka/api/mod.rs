@@ -1,4 +1,4 @@
-//! One file for each API that is served, headed by its versions and how it differs from Kafka.
+//! One file for each API that is served. Each begins with its versions and its differences from Kafka.
 
 #![allow(refining_impl_trait, reason = "naming its response makes a handler easier to read")]
 
@@ -60,54 +60,60 @@ use kafka_protocol::messages::*;
 pub use api_versions::versions_refusal;
 pub use produce::write_all;
 
-use super::dispatch::Entry;
+use super::dispatch::Handler;
+use super::error::api_name;
 
-/// What is advertised, and all that is served.
-pub static APIS: &[Entry] = &[
-    Entry::of::<ApiVersionsRequest>(),
-    Entry::of::<MetadataRequest>(),
-    Entry::of::<ProduceRequest>(),
-    Entry::of::<FetchRequest>(),
-    Entry::of::<ListOffsetsRequest>(),
-    Entry::of::<OffsetForLeaderEpochRequest>(),
-    Entry::of::<InitProducerIdRequest>(),
-    Entry::of::<FindCoordinatorRequest>(),
-    Entry::of::<OffsetCommitRequest>(),
-    Entry::of::<OffsetFetchRequest>(),
-    Entry::of::<OffsetDeleteRequest>(),
-    Entry::of::<JoinGroupRequest>(),
-    Entry::of::<SyncGroupRequest>(),
-    Entry::of::<HeartbeatRequest>(),
-    Entry::of::<LeaveGroupRequest>(),
-    Entry::of::<ConsumerGroupHeartbeatRequest>(),
-    Entry::of::<ConsumerGroupDescribeRequest>(),
-    Entry::of::<DescribeGroupsRequest>(),
-    Entry::of::<ListGroupsRequest>(),
-    Entry::of::<DeleteGroupsRequest>(),
-    Entry::of::<CreateTopicsRequest>(),
-    Entry::of::<DeleteTopicsRequest>(),
-    Entry::of::<CreatePartitionsRequest>(),
-    Entry::of::<DeleteRecordsRequest>(),
-    Entry::of::<DescribeConfigsRequest>(),
-    Entry::of::<AlterConfigsRequest>(),
-    Entry::of::<IncrementalAlterConfigsRequest>(),
-    Entry::of::<DescribeClusterRequest>(),
-    Entry::of::<DescribeTopicPartitionsRequest>(),
-    Entry::of::<DescribeLogDirsRequest>(),
-    Entry::of::<AddPartitionsToTxnRequest>(),
-    Entry::of::<AddOffsetsToTxnRequest>(),
-    Entry::of::<TxnOffsetCommitRequest>(),
-    Entry::of::<EndTxnRequest>(),
-    Entry::of::<ListTransactionsRequest>(),
-    Entry::of::<DescribeTransactionsRequest>(),
-    Entry::of::<DescribeProducersRequest>(),
-    Entry::of::<WriteTxnMarkersRequest>(),
-    Entry::of::<SaslHandshakeRequest>(),
-    Entry::of::<SaslAuthenticateRequest>(),
-    Entry::of::<DescribeAclsRequest>(),
-    Entry::of::<CreateAclsRequest>(),
-    Entry::of::<DeleteAclsRequest>(),
-    Entry::of::<DescribeClientQuotasRequest>(),
-    Entry::of::<DescribeUserScramCredentialsRequest>(),
-    Entry::of::<AlterUserScramCredentialsRequest>(),
+/// The APIs that are served, which ApiVersions advertises.
+pub static APIS: &[Handler] = &[
+    Handler::of::<ApiVersionsRequest>(ApiKey::ApiVersions),
+    Handler::of::<MetadataRequest>(ApiKey::Metadata),
+    Handler::of::<ProduceRequest>(ApiKey::Produce),
+    Handler::of::<FetchRequest>(ApiKey::Fetch),
+    Handler::of::<ListOffsetsRequest>(ApiKey::ListOffsets),
+    Handler::of::<OffsetForLeaderEpochRequest>(ApiKey::OffsetForLeaderEpoch),
+    Handler::of::<InitProducerIdRequest>(ApiKey::InitProducerId),
+    Handler::of::<FindCoordinatorRequest>(ApiKey::FindCoordinator),
+    Handler::of::<OffsetCommitRequest>(ApiKey::OffsetCommit),
+    Handler::of::<OffsetFetchRequest>(ApiKey::OffsetFetch),
+    Handler::of::<OffsetDeleteRequest>(ApiKey::OffsetDelete),
+    Handler::of::<JoinGroupRequest>(ApiKey::JoinGroup),
+    Handler::of::<SyncGroupRequest>(ApiKey::SyncGroup),
+    Handler::of::<HeartbeatRequest>(ApiKey::Heartbeat),
+    Handler::of::<LeaveGroupRequest>(ApiKey::LeaveGroup),
+    Handler::of::<ConsumerGroupHeartbeatRequest>(ApiKey::ConsumerGroupHeartbeat),
+    Handler::of::<ConsumerGroupDescribeRequest>(ApiKey::ConsumerGroupDescribe),
+    Handler::of::<DescribeGroupsRequest>(ApiKey::DescribeGroups),
+    Handler::of::<ListGroupsRequest>(ApiKey::ListGroups),
+    Handler::of::<DeleteGroupsRequest>(ApiKey::DeleteGroups),
+    Handler::of::<CreateTopicsRequest>(ApiKey::CreateTopics),
+    Handler::of::<DeleteTopicsRequest>(ApiKey::DeleteTopics),
+    Handler::of::<CreatePartitionsRequest>(ApiKey::CreatePartitions),
+    Handler::of::<DeleteRecordsRequest>(ApiKey::DeleteRecords),
+    Handler::of::<DescribeConfigsRequest>(ApiKey::DescribeConfigs),
+    Handler::of::<AlterConfigsRequest>(ApiKey::AlterConfigs),
+    Handler::of::<IncrementalAlterConfigsRequest>(ApiKey::IncrementalAlterConfigs),
+    Handler::of::<DescribeClusterRequest>(ApiKey::DescribeCluster),
+    Handler::of::<DescribeTopicPartitionsRequest>(ApiKey::DescribeTopicPartitions),
+    Handler::of::<DescribeLogDirsRequest>(ApiKey::DescribeLogDirs),
+    Handler::of::<AddPartitionsToTxnRequest>(ApiKey::AddPartitionsToTxn),
+    Handler::of::<AddOffsetsToTxnRequest>(ApiKey::AddOffsetsToTxn),
+    Handler::of::<TxnOffsetCommitRequest>(ApiKey::TxnOffsetCommit),
+    Handler::of::<EndTxnRequest>(ApiKey::EndTxn),
+    Handler::of::<ListTransactionsRequest>(ApiKey::ListTransactions),
+    Handler::of::<DescribeTransactionsRequest>(ApiKey::DescribeTransactions),
+    Handler::of::<DescribeProducersRequest>(ApiKey::DescribeProducers),
+    Handler::of::<WriteTxnMarkersRequest>(ApiKey::WriteTxnMarkers),
+    Handler::of::<SaslHandshakeRequest>(ApiKey::SaslHandshake),
+    Handler::of::<SaslAuthenticateRequest>(ApiKey::SaslAuthenticate),
+    Handler::of::<DescribeAclsRequest>(ApiKey::DescribeAcls),
+    Handler::of::<CreateAclsRequest>(ApiKey::CreateAcls),
+    Handler::of::<DeleteAclsRequest>(ApiKey::DeleteAcls),
+    Handler::of::<DescribeClientQuotasRequest>(ApiKey::DescribeClientQuotas),
+    Handler::of::<DescribeUserScramCredentialsRequest>(ApiKey::DescribeUserScramCredentials),
+    Handler::of::<AlterUserScramCredentialsRequest>(ApiKey::AlterUserScramCredentials),
 ];
+
+pub fn handler_of(key: i16) -> Result<&'static Handler, String> {
+    let handler = APIS.iter().find(|handler| handler.key as i16 == key);
+    handler.ok_or_else(|| format!("it sent {}, which is not served", api_name(key)))
+}

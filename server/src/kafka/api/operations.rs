@@ -16,14 +16,14 @@ pub const OPERATIONS: [(Right, i8); 9] = [
     (Right::AlterConfigs, 11),
 ];
 
-/// Those that Kafka has for each kind.
+/// The operations that Kafka defines for each kind of resource.
 const ON_TOPIC: i32 = 0b1101_1111_1000;
 const ON_GROUP: i32 = 0b1101_0100_1000;
 const ON_CLUSTER: i32 = 0b1_1111_1010_0000;
-/// Describing its settings, and writing idempotently.
+/// DescribeConfigs and IdempotentWrite.
 const ON_CLUSTER_FOR_ANY_USER: i32 = 0b1_0100_0000_0000;
 
-/// What a reply says of them, which is nothing unless they were `asked` for.
+/// The value of a response's `authorized_operations`. It is `i32::MIN` unless the client `asked`.
 pub fn operations(asked: bool, broker: &Access, resource: Resource, name: &str) -> i32 {
     let allowed = OPERATIONS.iter().filter(|(right, _)| broker.may(*right, resource, name));
     let allowed = || allowed.map(|(_, number)| 1 << number).sum::<i32>();

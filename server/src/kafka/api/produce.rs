@@ -18,7 +18,7 @@ use tidelog_protocol::{Compression, ErrorKind};
 use tokio::time::Instant;
 
 use super::prelude::*;
-use crate::kafka::dispatch::{Reply, Walked, encode};
+use crate::kafka::dispatch::{Reply, Validated, encode};
 use crate::kafka::order::{BatchId, Order};
 use crate::net::{MemoryPermit, Packet};
 use tidelog_broker::access::{self, Acknowledgement, AppendOptions, Direction, Encoder};
@@ -92,20 +92,20 @@ impl From<Rejection> for Refused {
 /// Writes requests in one trip to a blocking thread, and queues the replies, which wait for syncs.
 pub async fn write_all(
     session: &Session,
-    requests: Vec<(Call, Walked, MemoryPermit)>,
+    requests: Vec<(Call, Validated, MemoryPermit)>,
     mut decoded: MemoryPermit,
     replies: &mut FuturesOrdered<Reply>,
 ) -> Result<(), String> {
     let (_busy, began) = (session.peer.busy(), Instant::now());
     let written = threads::run_async(async move {
         let (mut replies, is_alone) = (Vec::new(), requests.len() == 1);
-        for (call, walked, _permit) in requests {
-            let permit = decoded.split(walked.decoded_bytes);
-            let request = match walked.decode().and_then(|it| check_order(&call, &it).map(|()| it))
-            {
-                Ok(request) => request,
-                Err(why) => return (replies, Err(why)),
-            };
+        for (call, validated, _permit) in requests {
+            let permit = decoded.split(validated.decoded_bytes);
+            let request =
+                match validated.decode().and_then(|it| check_order(&call, &it).map(|()| it)) {
+                    Ok(request) => request,
+                    Err(why) => return (replies, Err(why)),
+                };
             replies.push(reply(
                 request.acks,
                 write(&call, request, is_alone).await,

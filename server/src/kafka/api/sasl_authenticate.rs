@@ -8,10 +8,7 @@ impl Api for SaslAuthenticateRequest {
 
     async fn answer(self, call: Call) -> SaslAuthenticateResponse {
         let outcome = call.login.step(&self.auth_bytes).await;
-        let Refusal { code, message } = Refusal::in_outcome(&outcome);
-        SaslAuthenticateResponse::default()
-            .with_error_code(code)
-            .with_error_message(message)
+        with_outcome!(SaslAuthenticateResponse, &outcome)
             .with_auth_bytes(outcome.unwrap_or_default().into())
     }
 }

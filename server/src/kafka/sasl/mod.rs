@@ -1,16 +1,17 @@
-//! One connection's login: PLAIN (RFC 4616), or SCRAM with SHA-256 or SHA-512. Until that has
-//! succeeded, any other request closes the connection, as in Kafka. A certificate needs none.
+//! One connection's login: PLAIN (RFC 4616), or SCRAM with SHA-256 or SHA-512. Until the login has
+//! succeeded, any other request closes the connection, as in Kafka. A client whose TLS certificate
+//! names a user is logged in from the start.
 
 mod scram;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::ApiKey;
 use parking_lot::Mutex;
-use tidelog_protocol::{Error, ErrorKind, Result};
+use tidelog_protocol::Result;
 
 use super::error::{Refusal, api_name};
 use crate::net::Authenticator;
-use scram::Exchange;
+use scram::{Exchange, check_acting_as, malformed};
 use tidelog_broker::access::{Access, Credentials};
 use tidelog_coordinator::accounts::Hash;
 
@@ -19,7 +20,7 @@ pub const MECHANISMS: [(&str, Option<Hash>); 3] =
 
 pub struct Login {
     authenticator: Authenticator,
-    caller: Mutex<Access>,
+    access: Mutex<Access>,
     stage: Mutex<Stage>,
     framing: Mutex<Framing>,
 }
@@ -29,13 +30,13 @@ pub struct Login {
 pub enum Framing {
     /// In SaslAuthenticate requests.
     Requests,
-    /// Each after its length alone. There is then no way to tell the client why it has failed.
+    /// As bare frames, each a length and a message. The client then cannot be told why it failed.
     Bare,
 }
 
 enum Stage {
     Fresh,
-    /// SCRAM with this hash, or else PLAIN.
+    /// The client has chosen SCRAM with this hash, or else PLAIN.
     Chosen(Option<Hash>),
     Challenged(Exchange),
     Done,
@@ -45,31 +46,31 @@ enum Stage {
 
 impl Login {
     pub async fn new(authenticator: Authenticator) -> Login {
-        let caller =
+        let access =
             authenticator.identify(None).await.unwrap_or_else(|_| authenticator.anonymous.clone());
         let (stage, framing) = (Mutex::new(Stage::Fresh), Mutex::new(Framing::Requests));
-        Login { authenticator, caller: Mutex::new(caller), stage, framing }
+        Login { authenticator, access: Mutex::new(access), stage, framing }
     }
 
-    /// Whether the next frame is a SASL message, and no request.
+    /// Whether the next frame is a bare SASL message instead of a request.
     pub fn expects_bare_message(&self) -> bool {
         *self.framing.lock() == Framing::Bare
             && matches!(*self.stage.lock(), Stage::Chosen(_) | Stage::Challenged(_))
     }
 
-    /// Who sends this request, unless the connection has to be closed for it.
-    pub fn caller_of(&self, key: i16) -> Result<Access, String> {
-        let caller = self.caller.lock().clone();
-        let is_greeting = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate]
+    /// The access that a request runs with. Fails if the API needs a login and there is none.
+    pub fn access_for(&self, key: i16) -> Result<Access, String> {
+        let access = self.access.lock().clone();
+        let precedes_login = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate]
             .iter()
             .any(|it| *it as i16 == key);
-        match caller.check_login() {
-            Err(why) if !is_greeting => Err(format!("it sent {}, but {why}", api_name(key))),
-            _ => Ok(caller),
+        match access.check_login() {
+            Err(why) if !precedes_login => Err(format!("it sent {}, but {why}", api_name(key))),
+            _ => Ok(access),
         }
     }
 
-    /// Fails once the connection has to be closed.
+    /// Fails once a login has failed, since the connection then has to be closed.
     pub fn check(&self) -> Result<(), String> {
         match &*self.stage.lock() {
             Stage::Failed(why) => Err(format!("its login failed: {why}")),
@@ -109,18 +110,18 @@ impl Login {
     }
 
     async fn advance(&self, stage: Stage, message: &[u8]) -> Result<String> {
-        let (stranger, message) =
+        let (anonymous, message) =
             (&self.authenticator.anonymous, str::from_utf8(message).map_err(|_| malformed())?);
         let (access, reply) = match stage {
             Stage::Chosen(Some(hash)) => {
-                let (exchange, challenge) = Exchange::begin(stranger, hash, message)?;
+                let (exchange, challenge) = Exchange::begin(anonymous, hash, message)?;
                 *self.stage.lock() = Stage::Challenged(exchange);
                 return Ok(challenge);
             }
-            Stage::Challenged(exchange) => exchange.finish(stranger, message).await?,
-            _ => (stranger.log_in(plain(message)?).await?, String::new()),
+            Stage::Challenged(exchange) => exchange.finish(anonymous, message).await?,
+            _ => (anonymous.log_in(plain(message)?).await?, String::new()),
         };
-        *self.caller.lock() = self.authenticator.admit(access)?;
+        *self.access.lock() = self.authenticator.admit(access)?;
         Ok(reply)
     }
 }
@@ -131,15 +132,4 @@ fn plain(message: &str) -> Result<Credentials> {
     };
     check_acting_as(acting_as, user)?;
     Ok(Credentials::Password { user: user.to_owned(), password: password.to_owned() })
-}
-
-fn check_acting_as(other: &str, user: &str) -> Result<()> {
-    if other.is_empty() || other == user {
-        return Ok(());
-    }
-    Err(ErrorKind::Unauthenticated.because("no user can act as another"))
-}
-
-fn malformed() -> Error {
-    ErrorKind::Unauthenticated.because("the SASL message is malformed")
 }

@@ -3,36 +3,47 @@
 //! puts its own nonce in front of the whole one.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tidelog_protocol::{ErrorKind, Result};
+use tidelog_protocol::{Error, ErrorKind, Result};
 
-use super::{check_acting_as, malformed};
 use tidelog_broker::access::Access;
 use tidelog_coordinator::accounts::Hash;
 
 pub struct Exchange {
     hash: Hash,
     user: String,
-    /// What the client has to repeat.
+    /// The GS2 header in base64, which the client has to repeat.
     header: String,
     nonce: String,
     /// The first two messages, as they are signed.
-    so_far: String,
+    first_messages: String,
 }
 
 /// The client's first message.
 #[derive(Debug, PartialEq)]
-struct Opening<'a> {
+struct ClientFirst<'a> {
     header: &'a str,
     rest: &'a str,
     user: String,
     nonce: &'a str,
 }
 
+/// Refuses an authorization identity other than the user who logs in.
+pub fn check_acting_as(other: &str, user: &str) -> Result<()> {
+    if other.is_empty() || other == user {
+        return Ok(());
+    }
+    Err(ErrorKind::Unauthenticated.because("no user can act as another"))
+}
+
+pub fn malformed() -> Error {
+    ErrorKind::Unauthenticated.because("the SASL message is malformed")
+}
+
 fn unescape(name: &str) -> String {
     name.replace("=2C", ",").replace("=3D", "=")
 }
 
-fn parse_opening(message: &str) -> Result<Opening<'_>> {
+fn parse_client_first(message: &str) -> Result<ClientFirst<'_>> {
     // With `y`, a client could bind to the channel, and rightly thinks that this broker cannot.
     let ["n" | "y", acting_as, rest] = message.splitn(3, ',').collect::<Vec<_>>()[..] else {
         return Err(malformed());
@@ -50,22 +61,23 @@ fn parse_opening(message: &str) -> Result<Opening<'_>> {
     if fields.any(|it| it == "tokenauth=true") {
         return Err(ErrorKind::Unauthenticated.because("Tidelog has no delegation tokens"));
     }
-    Ok(Opening { header: &message[..message.len() - rest.len()], rest, user, nonce })
+    Ok(ClientFirst { header: &message[..message.len() - rest.len()], rest, user, nonce })
 }
 
 impl Exchange {
-    /// Returns the challenge too.
-    pub fn begin(stranger: &Access, hash: Hash, message: &str) -> Result<(Exchange, String)> {
-        let Opening { header, rest, user, nonce } = parse_opening(message)?;
+    /// Takes the client's first message. Returns the exchange and the broker's challenge.
+    pub fn begin(anonymous: &Access, hash: Hash, message: &str) -> Result<(Exchange, String)> {
+        let ClientFirst { header, rest, user, nonce } = parse_client_first(message)?;
         let (nonce, (salt, iterations)) =
-            (format!("{nonce}{}", stranger.nonce()), stranger.challenge(&user, hash));
+            (format!("{nonce}{}", anonymous.nonce()), anonymous.challenge(&user, hash));
         let challenge = format!("r={nonce},s={},i={iterations}", BASE64_STANDARD.encode(salt));
-        let (header, so_far) = (BASE64_STANDARD.encode(header), format!("{rest},{challenge}"));
-        Ok((Exchange { hash, user, header, nonce, so_far }, challenge))
+        let (header, first_messages) =
+            (BASE64_STANDARD.encode(header), format!("{rest},{challenge}"));
+        Ok((Exchange { hash, user, header, nonce, first_messages }, challenge))
     }
 
-    /// Returns the last message too, by which the client knows the broker.
-    pub async fn finish(self, stranger: &Access, message: &str) -> Result<(Access, String)> {
+    /// Checks the client's proof. Returns the user's access and the broker's own signature.
+    pub async fn finish(self, anonymous: &Access, message: &str) -> Result<(Access, String)> {
         let (signed, proof) = message.rsplit_once(",p=").ok_or_else(malformed)?;
         let mut fields = signed.split(',');
         let mut field =
@@ -74,11 +86,11 @@ impl Exchange {
             return Err(malformed());
         }
         let (exchange, proof) = (
-            format!("{},{signed}", self.so_far),
+            format!("{},{signed}", self.first_messages),
             BASE64_STANDARD.decode(proof).map_err(|_| malformed())?,
         );
         let (access, signature) =
-            stranger.log_in_by_proof(&self.user, self.hash, exchange, proof).await?;
+            anonymous.log_in_by_proof(&self.user, self.hash, exchange, proof).await?;
         Ok((access, format!("v={}", BASE64_STANDARD.encode(signature))))
     }
 }
@@ -98,7 +110,7 @@ mod tests {
     use tidelog_storage::disk::sim::Sim;
 
     /// Starts a broker whose only user is `root`, with the password `right`.
-    fn stranger(sim: &Sim) -> Access {
+    fn anonymous(sim: &Sim) -> Access {
         let mut settings = Settings::default();
         (settings.data.dir, settings.audit.file) = ("/data".into(), None);
         let broker = Broker::open(sim.env(), settings, Box::new(|sync| sync()));
@@ -112,16 +124,16 @@ mod tests {
     }
 
     /// Returns the challenge's salt and iterations too.
-    fn begin(stranger: &Access, hash: Hash, user: &str) -> (Exchange, (Vec<u8>, u32)) {
+    fn begin(anonymous: &Access, hash: Hash, user: &str) -> (Exchange, (Vec<u8>, u32)) {
         let (exchange, challenge) =
-            Exchange::begin(stranger, hash, &format!("n,,n={user},r=x")).unwrap();
+            Exchange::begin(anonymous, hash, &format!("n,,n={user},r=x")).unwrap();
         let (salt, iterations) = challenge.split_once(",s=").unwrap().1.split_once(",i=").unwrap();
         (exchange, (BASE64_STANDARD.decode(salt).unwrap(), iterations.parse().unwrap()))
     }
 
     /// Answers the challenge as a client does.
-    async fn log_in(stranger: &Access, hash: Hash, user: &str, password: &str) -> Result<()> {
-        let (exchange, (salt, iterations)) = begin(stranger, hash, user);
+    async fn log_in(anonymous: &Access, hash: Hash, user: &str, password: &str) -> Result<()> {
+        let (exchange, (salt, iterations)) = begin(anonymous, hash, user);
         let (stretch, digest) = match hash {
             Hash::Sha256 => (pbkdf2::PBKDF2_HMAC_SHA256, &digest::SHA256),
             Hash::Sha512 => (pbkdf2::PBKDF2_HMAC_SHA512, &digest::SHA512),
@@ -131,38 +143,38 @@ mod tests {
         pbkdf2::derive(stretch, iterations, &salt, password.as_bytes(), &mut salted);
         let (key, signed) =
             (hash.sign(&salted, b"Client Key"), format!("c=biws,r={}", exchange.nonce));
-        let all = format!("{},{signed}", exchange.so_far);
+        let all = format!("{},{signed}", exchange.first_messages);
         let signature = hash.sign(digest::digest(digest, &key).as_ref(), all.as_bytes());
         let proof = Vec::from_iter(key.iter().zip(signature).map(|(a, b)| a ^ b));
         let message = format!("{signed},p={}", BASE64_STANDARD.encode(proof));
-        exchange.finish(stranger, &message).await.map(drop)
+        exchange.finish(anonymous, &message).await.map(drop)
     }
 
     #[test]
     fn an_unknown_user_gets_a_salt_of_its_own_that_outlasts_a_restart() {
         for hash in Hash::ALL {
             let sim = Sim::new(0);
-            let before = stranger(&sim);
+            let before = anonymous(&sim);
             let [real, decoy, again, other] =
                 ["root", "ann", "ann", "bob"].map(|user| begin(&before, hash, user).1);
             assert_eq!(decoy, again);
             assert_eq!((decoy.0.len(), decoy.1), (real.0.len(), real.1));
             assert!(decoy != real && decoy != other);
-            assert_ne!(begin(&stranger(&Sim::new(1)), hash, "ann").1, decoy, "it can be foretold");
+            assert_ne!(begin(&anonymous(&Sim::new(1)), hash, "ann").1, decoy, "it can be foretold");
             drop(before);
             sim.restart();
-            assert_eq!(begin(&stranger(&sim), hash, "ann").1, decoy);
+            assert_eq!(begin(&anonymous(&sim), hash, "ann").1, decoy);
         }
     }
 
     #[tokio::test]
     async fn an_unknown_user_fails_only_at_the_proof_and_as_a_wrong_password_does() {
-        let stranger = stranger(&Sim::new(0));
+        let anonymous = anonymous(&Sim::new(0));
         for hash in Hash::ALL {
-            log_in(&stranger, hash, "root", "right").await.unwrap();
-            let wrong = log_in(&stranger, hash, "root", "wrong").await.unwrap_err();
+            log_in(&anonymous, hash, "root", "right").await.unwrap();
+            let wrong = log_in(&anonymous, hash, "root", "wrong").await.unwrap_err();
             assert_eq!(wrong.kind(), ErrorKind::Unauthenticated);
-            assert_eq!(log_in(&stranger, hash, "ann", "right").await, Err(wrong));
+            assert_eq!(log_in(&anonymous, hash, "ann", "right").await, Err(wrong));
         }
     }
 
@@ -171,8 +183,8 @@ mod tests {
         let rest = "n=a=2Cb=3D2C,r=xyz,more=1";
         let message = format!("y,a=a=2Cb=3D2C,{rest}");
         let expected =
-            Opening { header: "y,a=a=2Cb=3D2C,", rest, user: "a,b=2C".into(), nonce: "xyz" };
-        assert_eq!(parse_opening(&message), Ok(expected));
+            ClientFirst { header: "y,a=a=2Cb=3D2C,", rest, user: "a,b=2C".into(), nonce: "xyz" };
+        assert_eq!(parse_client_first(&message), Ok(expected));
         for wrong in [
             "",
             "n,,",
@@ -183,7 +195,7 @@ mod tests {
             "n,a=b,n=a,r=x",
             "n,,n=a,r=x,tokenauth=true",
         ] {
-            assert!(parse_opening(wrong).is_err(), "{wrong}");
+            assert!(parse_client_first(wrong).is_err(), "{wrong}");
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Request;
 
-use super::writer::{Writer, for_each_api};
+use super::writer::{Writer, decode, for_each_api};
 use super::*;
 use crate::kafka::api::APIS;
-use crate::kafka::dispatch::{Api, decode};
+use crate::kafka::dispatch::Api;
 
 const SEEDS: u64 = 300;
 /// More than any item takes once decoded. None takes less than a byte on the wire.
@@ -36,7 +37,7 @@ impl Writer {
 
 #[test]
 fn each_api_states_just_the_fields_that_its_decoder_reads() {
-    fn check<A: Api>(version: i16) {
+    fn check<A: Api + Request>(version: i16) {
         for seed in 0..SEEDS / 10 {
             let Writer { bytes, is_flexible, .. } = Writer::request::<A>(version, seed, 100);
             let case = format!("API {} version {version} seed {seed}", A::KEY);
@@ -51,7 +52,7 @@ fn each_api_states_just_the_fields_that_its_decoder_reads() {
 
 #[test]
 fn a_mutated_request_never_takes_memory_out_of_proportion_to_its_size() {
-    fn check<A: Api>(version: i16) {
+    fn check<A: Api + Request>(version: i16) {
         let mut decoded = 0;
         for seed in 0..SEEDS {
             let mut writer =

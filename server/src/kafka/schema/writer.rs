@@ -1,10 +1,20 @@
 //! Makes up requests from each API's fields.
 
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use fastrand::Rng;
+use kafka_protocol::protocol::Request;
 
 use super::{Field, Type};
-use crate::kafka::dispatch::Api;
+use crate::kafka::api::handler_of;
+use crate::kafka::dispatch::{Api, Validated};
+
+pub fn validate<A: Request>(version: i16, body: Bytes) -> Result<Validated, String> {
+    handler_of(A::KEY)?.validate(version, body)
+}
+
+pub fn decode<A: Api + Request>(version: i16, body: Bytes) -> Result<A, String> {
+    validate::<A>(version, body)?.decode()
+}
 
 /// Calls a generic function with the request of each API that is served, and each of its versions.
 macro_rules! for_each_api {
@@ -25,8 +35,8 @@ macro_rules! for_each_api {
             DescribeClientQuotasRequest)
     };
     ($check:ident: $($request:ident)*) => {{
-        let checked = [$(<$request as kafka_protocol::protocol::Request>::KEY),*];
-        assert!(APIS.iter().all(|api| checked.contains(&api.key)), "an API is missing here");
+        let checked = [$(<$request as Request>::KEY),*];
+        assert!(APIS.iter().all(|api| checked.contains(&(api.key as i16))), "an API is missing here");
         let mut all = Vec::new();
         $(all.extend(<$request as Api>::SERVED.map($check::<$request>));)*
         all
