@@ -1,5 +1,5 @@
-//! The admin whom a broker without users makes at its start, for those who cannot run a command
-//! first. Once there is a user, the password that it was given counts for nothing.
+//! Creates the first admin at start-up, for deployments that cannot run a command first. Once the
+//! broker has a user, the configured password is ignored.
 
 use std::io::Read;
 

@@ -39,8 +39,8 @@ impl Accounts for Service {
     }
 
     async fn delete_user(&self, request: Request<DeleteUserRequest>) -> Reply<DeleteUserResponse> {
-        self.call_async(|it| async move {
-            it.delete_user(&request.get_ref().name).await.map(|()| DeleteUserResponse {})
+        self.call_async(|broker| async move {
+            broker.delete_user(&request.get_ref().name).await.map(|()| DeleteUserResponse {})
         })
         .await
     }
@@ -72,8 +72,8 @@ impl Accounts for Service {
         &self,
         request: Request<RevokeTokenRequest>,
     ) -> Reply<RevokeTokenResponse> {
-        self.call_async(|it| async move {
-            it.revoke_token(&request.get_ref().id).await.map(|()| RevokeTokenResponse {})
+        self.call_async(|broker| async move {
+            broker.revoke_token(&request.get_ref().id).await.map(|()| RevokeTokenResponse {})
         })
         .await
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use tidelog_proto::to_status;
@@ -15,12 +14,12 @@ use super::Service;
 use super::wire::{Inbound, Outbound};
 use crate::net::Packet;
 use tidelog_broker::access::{Access, Backup};
-use tidelog_broker::stopping;
+use tidelog_broker::{stopping, threads};
 use tidelog_storage::disk;
 
 const CHUNK_BYTES: u64 = 1 << 20;
 /// A backup keeps expired segments on the disk, so one that has stalled is ended.
-const PATIENCE: Duration = Duration::from_secs(300);
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub async fn send(
     service: &Service,
@@ -30,13 +29,8 @@ pub async fn send(
     service.broker.require_admin().map_err(to_status)?;
     let (request, permits): (BackupRequest, _) =
         inbound.only().await?.decode(&inbound.peer).await?;
-    let backup = Arc::new(
-        service
-            .broker
-            .run_async(|it| async move { it.back_up().await })
-            .await
-            .map_err(to_status)?,
-    );
+    let backup = service.broker.run_async(|broker| async move { broker.back_up().await }).await;
+    let backup = Arc::new(backup.map_err(to_status)?);
     let starts = starts(&backup, request.held);
     drop(permits);
     let files = backup.files.iter().map(|it| BackupFile {
@@ -56,27 +50,26 @@ pub async fn send(
                 position += send_chunk(service, &backup, file, position, outbound).await?;
             }
         }
-
         Ok(())
     };
     let outcome = service.stop.run_until_cancelled(sending).await;
     let outcome = outcome.unwrap_or_else(|| Err(stopping()));
     let finish = move |broker: &Access| {
         broker.note_backup(backup.time, &outcome);
-        // Letting go of a segment can delete it.
+        // Dropping the backup can delete expired segments, so that happens on this thread.
         drop(backup);
         outcome
     };
     service.broker.run(finish).await.map_err(to_status)
 }
 
-/// How much of each file the caller has.
+/// Where to start sending each file: after the bytes that the caller already holds.
 fn starts(backup: &Backup, held: Vec<BackupFile>) -> Vec<u64> {
     let held: BTreeMap<_, _> = held.iter().map(|it| ((&it.path, it.version), it.bytes)).collect();
     backup.files.iter().map(|it| held.get(&(&it.path, it.version)).copied().unwrap_or(0)).collect()
 }
 
-/// Tells how many bytes it has sent.
+/// Returns how many bytes were sent.
 async fn send_chunk(
     service: &Service,
     backup: &Arc<Backup>,
@@ -88,20 +81,14 @@ async fn send_chunk(
         ErrorKind::Unavailable
             .because("the backup was ended, because its caller took nothing for five minutes")
     };
-    timeout(PATIENCE, outbound.ready()).await.map_err(stalled)?;
+    timeout(STALL_TIMEOUT, outbound.ready()).await.map_err(stalled)?;
     service.broker.require_admin()?;
     let (planned, read) = (backup.clone(), backup.clone());
-    let len = service
-        .broker
-        .run(move |_| planned.files[file].plan_read(position, CHUNK_BYTES))
-        .await
-        .map_err(unreadable)?;
+    let len = threads::run(move || planned.files[file].plan_read(position, CHUNK_BYTES)).await;
+    let len = len.map_err(unreadable)?;
     let permit = outbound.memory.acquire(len).await;
-    let data = service
-        .broker
-        .run(move |_| read.files[file].read(position, len))
-        .await
-        .map_err(unreadable)?;
+    let data =
+        threads::run(move || read.files[file].read(position, len)).await.map_err(unreadable)?;
     let (sent, mut packet) = (data.len() as u64, Packet::default());
     let chunk = BackupResponse { file: file as u32, position, data, ..BackupResponse::default() };
     packet.push_message(&chunk, Packet::default());

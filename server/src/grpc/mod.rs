@@ -9,6 +9,7 @@ mod log;
 mod members;
 mod produce;
 mod records;
+mod service;
 mod subscription;
 mod transactions;
 mod wire;
@@ -16,7 +17,6 @@ mod wire;
 #[cfg(fuzzing)]
 pub use wire::fuzz;
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -28,17 +28,15 @@ use tidelog_proto::v1::groups_server::GroupsServer;
 use tidelog_proto::v1::log_server::LogServer;
 use tidelog_proto::v1::transactions_server::TransactionsServer;
 use tidelog_proto::{DESCRIPTORS, to_status};
-use tidelog_protocol::Result;
 use tokio::net::TcpListener;
 use tokio::time::Instant;
+use tonic::Status;
 use tonic::server::NamedService;
 use tonic::service::Routes;
-use tonic::{Response, Status};
 use tonic_health::ServingStatus;
 
 use crate::net::{self, Authenticator, Connection, Shared};
-use tidelog_broker::PendingCommit;
-use tidelog_broker::access::Access;
+use service::{Reply, Service, reply};
 use tidelog_broker::meters::{Listener, Work};
 use wire::{Handler, Inbound, Outbound, relay};
 
@@ -49,57 +47,11 @@ const TRANSACTIONS: &str = TransactionsServer::<Service>::NAME;
 const ADMIN: &str = AdminServer::<Service>::NAME;
 const ACCOUNTS: &str = AccountsServer::<Service>::NAME;
 
-/// Answers one call. It dereferences to what all listeners share.
-struct Service {
-    broker: Access,
-    connection: Arc<Router>,
-}
-
-impl Deref for Service {
-    type Target = Shared;
-
-    fn deref(&self) -> &Shared {
-        &self.connection.shared
-    }
-}
-
-type Reply<T> = Result<Response<T>, Status>;
-
-impl Service {
-    /// Answers a unary call from a thread that may block.
-    async fn call<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Access) -> Result<T> + Send + 'static,
-    ) -> Reply<T> {
-        reply(self.broker.run(work).await)
-    }
-
-    /// Like [`Service::call`], for work that waits for commits.
-    async fn call_async<T: Send, F>(&self, work: impl FnOnce(Access) -> F) -> Reply<T>
-    where
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        reply(self.broker.run_async(work).await)
-    }
-
-    /// Like [`Service::call`], for one step whose answer then waits for a commit.
-    async fn call_pending<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Access) -> Result<PendingCommit<T>> + Send + 'static,
-    ) -> Reply<T> {
-        reply(self.broker.run(work).await.map_err(to_status)?.committed().await)
-    }
-}
-
-fn reply<T>(result: Result<T>) -> Reply<T> {
-    result.map(Response::new).map_err(to_status)
-}
-
 /// Routes one connection's calls.
 struct Router {
-    shared: Shared,
+    shared: Arc<Shared>,
     authenticator: Authenticator,
-    /// Health and reflection.
+    /// gRPC's standard services: health and reflection.
     standard: Routes,
 }
 
@@ -110,7 +62,7 @@ impl Handler for Arc<Router> {
         inbound: Inbound,
         outbound: &Outbound,
     ) -> Result<(), Status> {
-        // Only browsers send this, and none can speak gRPC. But one can be made to send a call.
+        // Only browsers send `Origin`. A browser cannot read gRPC, but a page can make it send a call.
         if head.headers.contains_key(ORIGIN) {
             return Err(Status::permission_denied("a web page may not call this port"));
         }
@@ -121,7 +73,7 @@ impl Handler for Arc<Router> {
         }
         let authorization = head.headers.get(AUTHORIZATION).map(|it| it.as_bytes());
         let broker = self.authenticator.identify(authorization).await.map_err(to_status)?;
-        let service = Service { broker, connection: self.clone() };
+        let service = Service { broker, shared: self.shared.clone() };
         let max_request = self.shared.settings().limits.request_bytes as usize;
         macro_rules! generated {
             ($Server:ident) => {
@@ -134,7 +86,8 @@ impl Handler for Arc<Router> {
                 .boxed()
             };
         }
-        // Boxed, so that no call needs room for the largest. A stream is no request to time.
+        // Each future is boxed, so that no call is as large as the largest. Streams are not timed, and
+        // a produce call times each of its requests.
         let (work, answer) = match (name, method) {
             (LOG, "Produce") => (None, produce::unary(&service, inbound, outbound).boxed()),
             (LOG, "ProduceStream") => (None, produce::stream(&service, inbound, outbound).boxed()),
@@ -177,7 +130,8 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
 
     let own = shared.clone();
     let serve = Box::new(move |socket: Connection, authenticator| {
-        let router = Router { shared: own.clone(), authenticator, standard: standard.clone() };
+        let router =
+            Router { shared: Arc::new(own.clone()), authenticator, standard: standard.clone() };
         async move {
             let (router, peer) = (Arc::new(router), socket.peer.status.address);
             if let Err(error) = wire::serve(socket, &router.shared, router.clone()).await {
@@ -189,7 +143,7 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
     let connections = net::accept(shared, Listener::Grpc, listener, serve).await;
     for name in names {
         health.set_service_status(name, ServingStatus::NotServing).await;
-        // This ends the streams of those who watch it.
+        // This ends the streams of the clients that watch the service's health.
         health.clear_service_status(name).await;
     }
     connections.join_all().await;

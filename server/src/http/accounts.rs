@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tidelog_config::units::parse_duration;
 use tidelog_protocol::{Result, Rule};
 
-use super::reply::{Reply, created, done, invalid, json};
+use super::reply::{Reply, created, done, invalid, json, list};
 use super::request::{Caller, Json, Name, Query};
 use tidelog_broker::access::encode_rule;
 use tidelog_coordinator::accounts::{NewToken, Token, User, UserChange};
@@ -26,11 +26,7 @@ fn encode_token(Token { id, user, note, create_time, expire_time, .. }: Token) -
 }
 
 pub async fn users(caller: Caller) -> Reply {
-    caller
-        .call(|it| {
-            Ok(json(json!({ "users": Value::from_iter(it.users()?.into_iter().map(encode_user)) })))
-        })
-        .await
+    caller.call(|broker| Ok(list("users", broker.users()?.into_iter().map(encode_user)))).await
 }
 
 #[derive(Deserialize)]
@@ -44,10 +40,9 @@ pub struct NewUser {
 
 pub async fn create_user(caller: Caller, Json(new): Json<NewUser>) -> Reply {
     caller
-        .call_async(|it| async move {
-            Ok(created(encode_user(
-                it.create_user(&new.name, new.password.as_deref(), new.admin).await?,
-            )))
+        .call_async(|broker| async move {
+            let user = broker.create_user(&new.name, new.password.as_deref(), new.admin).await?;
+            Ok(created(encode_user(user)))
         })
         .await
 }
@@ -65,8 +60,8 @@ pub async fn alter_user(caller: Caller, Name(name): Name, Json(body): Json<Chang
     let Change { password, admin, produce_rate, fetch_rate } = body;
     let change = UserChange { is_admin: admin, produce_rate, fetch_rate };
     caller
-        .call_async(|it| async move {
-            Ok(json(encode_user(it.alter_user(&name, password.as_deref(), change).await?)))
+        .call_async(|broker| async move {
+            Ok(json(encode_user(broker.alter_user(&name, password.as_deref(), change).await?)))
         })
         .await
 }
@@ -76,26 +71,20 @@ pub async fn delete_user(caller: Caller, Name(name): Name) -> Reply {
 }
 
 pub async fn tokens(caller: Caller) -> Reply {
-    caller
-        .call(|it| {
-            Ok(json(
-                json!({ "tokens": Value::from_iter(it.tokens()?.into_iter().map(encode_token)) }),
-            ))
-        })
-        .await
+    caller.call(|broker| Ok(list("tokens", broker.tokens()?.into_iter().map(encode_token)))).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct WantedToken {
+pub struct TokenRequest {
     user: String,
     #[serde(default)]
     note: String,
     ttl: Option<String>,
 }
 
-pub async fn create_token(caller: Caller, Json(body): Json<WantedToken>) -> Reply {
-    let WantedToken { user, note, ttl } = body;
+pub async fn create_token(caller: Caller, Json(body): Json<TokenRequest>) -> Reply {
+    let TokenRequest { user, note, ttl } = body;
     let ttl = ttl.map(|it| parse_duration(&it)).transpose();
     let ttl = ttl.map_err(|why| invalid(format!("`ttl` cannot be used: {why}")))?;
     caller
@@ -113,16 +102,12 @@ pub async fn revoke_token(caller: Caller, Name(id): Name) -> Reply {
 }
 
 pub async fn rules(caller: Caller) -> Reply {
-    caller
-        .call(|broker| {
-            Ok(json(json!({ "rules": Value::from_iter(broker.rules()?.iter().map(encode_rule)) })))
-        })
-        .await
+    caller.call(|broker| Ok(list("rules", broker.rules()?.iter().map(encode_rule)))).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct WrittenRule {
+pub struct RuleFields {
     user: String,
     right: String,
     resource: String,
@@ -131,17 +116,17 @@ pub struct WrittenRule {
     deny: bool,
 }
 
-impl WrittenRule {
+impl RuleFields {
     fn decode(self) -> Result<Rule> {
         let rule = Rule::new(self.user, self.right.parse()?, self.resource.parse()?, self.pattern);
         Ok(rule.with_deny(self.deny))
     }
 }
 
-pub async fn grant(caller: Caller, Json(rule): Json<WrittenRule>) -> Reply {
+pub async fn grant(caller: Caller, Json(rule): Json<RuleFields>) -> Reply {
     caller.call_async(|broker| async move { broker.grant(rule.decode()?).await.map(done) }).await
 }
 
-pub async fn revoke(caller: Caller, Query(rule): Query<WrittenRule>) -> Reply {
+pub async fn revoke(caller: Caller, Query(rule): Query<RuleFields>) -> Reply {
     caller.call_async(|broker| async move { broker.revoke(rule.decode()?).await.map(done) }).await
 }

@@ -1,16 +1,18 @@
-//! The broker as a whole.
+//! The broker's health, readiness, status and history.
 
 use std::collections::BTreeMap;
 
+use axum::response::Response;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tidelog_protocol::Timestamp;
+use tidelog_protocol::{Result, Timestamp};
 
 use super::lag::TotalLag;
-use super::reply::{Reply, encode_error, json};
+use super::reply::{Reply, encode_error, json, list};
 use super::request::{Caller, Query, Visit};
 use super::transactions::encode_metadata;
+use tidelog_broker::access::Access;
 use tidelog_broker::meters::Traffic;
 use tidelog_broker::{DiskState, threads};
 
@@ -18,61 +20,60 @@ pub async fn health() -> &'static str {
     "ok\n"
 }
 
-/// It needs no login, so it names nothing.
+/// This needs no login, so the reply names no topic or group.
 pub async fn readiness(Visit(front): Visit) -> (StatusCode, &'static str) {
     let shared = front.site.shared.clone();
-    match shared.stop.is_cancelled() {
-        true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-        false
-            if threads::run(move || shared.access_control.internal_outages().pop())
-                .await
-                .is_some() =>
-        {
-            (StatusCode::SERVICE_UNAVAILABLE, "one of the broker's own logs is out of service\n")
-        }
-        false => (StatusCode::OK, "ok\n"),
+    if shared.stop.is_cancelled() {
+        (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
+    } else if threads::run(move || shared.access_control.internal_outages().is_empty()).await {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "one of the broker's own logs is out of service\n")
     }
 }
 
 pub async fn status(caller: Caller) -> Reply {
-    caller.survey(|broker| async move {
-        let mut totals = BTreeMap::new();
-        let status = broker.status(|group, standings| {
-            totals.insert(group.to_owned(), TotalLag::of(standings));
-        }).await?;
-        let outages = status.outages.iter().map(|it| json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) }));
-        let worst_lag = status.worst_lag.map(|(group, standing, progress)| {
-            json!({
-                "group": group,
-                "group_lag": totals[&group].exact().map(|it| it.records),
-                "topic": standing.topic.def.name(),
-                "partition": standing.partition,
-                "lag": progress.lag,
-                "lag_ms": progress.age.as_millis() as u64,
-            })
+    caller.survey(encode_status).await
+}
+
+async fn encode_status(broker: Access) -> Result<Response> {
+    let mut totals = BTreeMap::new();
+    let add_total =
+        |group: &str, lags: &[_]| _ = totals.insert(group.to_owned(), TotalLag::of(lags));
+    let status = broker.status(add_total).await?;
+    let outages = status.outages.iter().map(|it| {
+            json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) })
         });
-        let disk = match status.disk {
-            DiskState::Ok => "ok",
-            DiskState::Low => "low",
-            DiskState::Full => "full",
-        };
-        Ok(json(json!({
-            "version": env!("CARGO_PKG_VERSION"),
-            "uptime_ms": status.uptime.as_millis() as u64,
-            "disk": disk,
-            "certificate_error": broker.certificate_error(),
-            "free_bytes": status.free_bytes,
-            "stored_bytes": status.stored_bytes,
-            "topics": status.topics,
-            "partitions": status.partitions,
-            "groups": status.groups,
-            "outages": Value::from_iter(outages),
-            "worst_lag": worst_lag,
-            "groups_with_unknown_lag": totals.values().filter(|it| !it.is_complete).count(),
-            "oldest_transaction": status.oldest_transaction.map(|(id, it)| encode_metadata(&id, it)),
-        })))
-    })
-    .await
+    let worst_lag = status.worst_lag.map(|(group, standing, progress)| {
+        json!({
+            "group": group,
+            "group_lag": totals[&group].exact().map(|it| it.records),
+            "topic": standing.topic.def.name(),
+            "partition": standing.partition,
+            "lag": progress.lag,
+            "lag_ms": progress.age.as_millis() as u64,
+        })
+    });
+    let disk = match status.disk {
+        DiskState::Ok => "ok",
+        DiskState::Low => "low",
+        DiskState::Full => "full",
+    };
+    Ok(json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "uptime_ms": status.uptime.as_millis() as u64,
+        "disk": disk,
+        "certificate_error": broker.certificate_error(),
+        "free_bytes": status.free_bytes,
+        "stored_bytes": status.stored_bytes,
+        "topics": status.topics,
+        "partitions": status.partitions,
+        "groups": status.groups,
+        "outages": Value::from_iter(outages),
+        "worst_lag": worst_lag,
+        "groups_with_unknown_lag": totals.values().filter(|it| !it.is_complete).count(),
+        "oldest_transaction": status.oldest_transaction.map(|(id, it)| encode_metadata(&id, it)),
+    })))
 }
 
 #[derive(Deserialize)]
@@ -93,7 +94,7 @@ pub async fn history(caller: Caller, Query(Since { after }): Query<Since>) -> Re
                     sample["connections"] = it.connections.into();
                     sample
                 });
-            Ok(json(json!({ "samples": Value::from_iter(samples) })))
+            Ok(list("samples", samples))
         })
         .await
 }

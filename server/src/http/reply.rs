@@ -1,5 +1,7 @@
 //! Replies as JSON, and the one place where the broker's errors become HTTP's.
 
+use std::collections::BTreeMap;
+
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
@@ -18,6 +20,11 @@ pub fn json(body: impl Serialize) -> Response {
 pub fn encoded(mut json: Vec<u8>) -> Response {
     json.push(b'\n');
     ([(CONTENT_TYPE, "application/json")], json).into_response()
+}
+
+/// An object whose only field is an array.
+pub fn list(name: &str, items: impl Iterator<Item = impl Serialize>) -> Response {
+    json(BTreeMap::from([(name, Vec::from_iter(items))]))
 }
 
 pub fn created(body: impl Serialize) -> Response {

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tidelog_config::position::Place;
 use tidelog_protocol::{Resource, Right};
 
 use super::overview::encode_traffic;
-use super::reply::{Reply, created, done, encode_error, json};
+use super::reply::{self, Reply, created, done, encode_error, json};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
 use tidelog_broker::access::Access;
-use tidelog_broker::{PartitionStats, Start, Topic};
+use tidelog_broker::{Start, Topic};
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
 type Settings = BTreeMap<String, Value>;
@@ -41,14 +42,9 @@ fn encode(broker: &Access, topic: &Topic) -> Value {
 pub async fn list(caller: Caller) -> Reply {
     caller
         .survey(|broker| async move {
-            // One at a time, a topic takes a tenth of the memory as text.
-            let each = |topic: &Topic| {
-                serde_json::value::to_raw_value(&encode(&broker, topic)).expect("it is JSON")
-            };
-            Ok(json(BTreeMap::from([(
-                "topics",
-                Vec::from_iter(broker.topics().iter().map(|it| each(it))),
-            )])))
+            // Each topic is turned into text at once, which takes a tenth of the memory of a `Value`.
+            let as_text = |topic| to_raw_value(&encode(&broker, topic)).expect("it is JSON");
+            Ok(reply::list("topics", broker.topics().iter().map(|topic| as_text(topic))))
         })
         .await
 }
@@ -105,27 +101,16 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
             let partitions =
                 (0..).zip(broker.describe_partitions(&topic).await).map(|(partition, stats)| {
                     let error = stats.as_ref().err().map(encode_error);
-                    let PartitionStats {
-                        start,
-                        last_stable,
-                        high_watermark,
-                        held_by,
-                        records,
-                        bytes,
-                        segments,
-                        ..
-                    } = stats.unwrap_or_default();
-                    let (start_offset, stable_offset, end_offset) =
-                        (start.0, last_stable.0, high_watermark.0);
+                    let stats = stats.unwrap_or_default();
                     Partition {
                         partition,
-                        start_offset,
-                        stable_offset,
-                        end_offset,
-                        records,
-                        bytes,
-                        segments,
-                        held_by,
+                        start_offset: stats.start.0,
+                        stable_offset: stats.last_stable.0,
+                        end_offset: stats.high_watermark.0,
+                        records: stats.records,
+                        bytes: stats.bytes,
+                        segments: stats.segments,
+                        held_by: stats.held_by,
                         error,
                     }
                 });
@@ -150,13 +135,8 @@ pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -
     caller
         .call_async(|broker| async move {
             let Change { partitions, set, unset, dry_run } = body;
-            let altered = broker
-                .alter_topic(
-                    &name,
-                    &Alteration { partitions, set: decode_settings(set), unset },
-                    dry_run,
-                )
-                .await?;
+            let change = Alteration { partitions, set: decode_settings(set), unset };
+            let altered = broker.alter_topic(&name, &change, dry_run).await?;
             let settings = if_shown(&broker, &altered.def).map(TopicDef::all_settings);
             Ok(json(json!({
                 "settings": settings.unwrap_or_default(),
@@ -188,13 +168,10 @@ pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> R
     caller
         .call_async(|broker| async move {
             let before: Place = parse_field("before", &as_text(&body.before))?;
-            let before = Start {
-                position: before.on(body.time.unwrap_or(Clock::Append).position()),
-                ..Start::default()
-            };
-            let trimmed = broker
-                .trim(&*broker.topic(&name, "")?, &body.partitions, before, body.dry_run)
-                .await?;
+            let position = before.on(body.time.unwrap_or(Clock::Append).position());
+            let (topic, before) =
+                (broker.topic(&name, "")?, Start { position, ..Start::default() });
+            let trimmed = broker.trim(&topic, &body.partitions, before, body.dry_run).await?;
             let partitions = trimmed.iter().map(|it| {
                 json!({
                     "partition": it.partition,
@@ -203,7 +180,7 @@ pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> R
                     "records": it.records,
                 })
             });
-            Ok(json(json!({ "partitions": Value::from_iter(partitions) })))
+            Ok(reply::list("partitions", partitions))
         })
         .await
 }

@@ -1,4 +1,4 @@
-//! Values that have been read already, in the form that the encoder takes.
+//! The values of one scrape, collected as the metric families that the encoder takes.
 
 use std::fmt;
 
@@ -23,7 +23,7 @@ pub struct Family {
 #[derive(Debug)]
 struct Series {
     labels: Vec<(&'static str, String)>,
-    /// Of a histogram, the sum.
+    /// For a histogram, this is the sum.
     value: f64,
     buckets: Vec<(f64, u64)>,
 }

@@ -77,54 +77,30 @@ fn add_status(all: &mut Families, broker: &Access, status: &Status) {
         .add([("version", env!("CARGO_PKG_VERSION"))], 1.0);
     let open_since = status.oldest_transaction.as_ref().and_then(|(_, it)| it.started_at);
     let open_ms = open_since.map_or(0, |since| (broker.now().0 - since).max(0));
+    let (settings, held_for) = (broker.settings(), open_ms as f64 / 1e3);
+    let (is_low, is_full) = (status.disk != DiskState::Ok, status.disk == DiskState::Full);
+    let (reserve, unsynced) = (settings.data.reserve as f64, broker.unsynced_bytes() as f64);
+    let (free, max_connections) = (status.free_bytes as f64, settings.limits.connections as f64);
     for (name, help, value) in [
         ("uptime_seconds", "How long the broker has been running", status.uptime.as_secs_f64()),
         ("topics", "How many topics there are", status.topics as f64),
         ("partitions", "How many partitions there are", status.partitions as f64),
         ("groups", "How many groups there are", status.groups as f64),
         ("partitions_out_of_service", "Logs that take no writes", status.outages.len() as f64),
-        (
-            "oldest_transaction_seconds",
-            "How long a transaction has held readers back",
-            open_ms as f64 / 1e3,
-        ),
-        (
-            "disk_free_bytes",
-            "Free space on the data folder's file system",
-            status.free_bytes as f64,
-        ),
-        (
-            "disk_reserve_bytes",
-            "Free space that records may not use",
-            broker.settings().data.reserve as f64,
-        ),
-        (
-            "disk_low",
-            "Whether less than data.warn_free is free",
-            f64::from(status.disk != DiskState::Ok),
-        ),
-        (
-            "disk_full",
-            "Whether records are refused for want of space",
-            f64::from(status.disk == DiskState::Full),
-        ),
+        ("oldest_transaction_seconds", "How long a transaction has held readers back", held_for),
+        ("disk_free_bytes", "Free space on the data folder's file system", free),
+        ("disk_reserve_bytes", "Free space that records may not use", reserve),
+        ("disk_low", "Whether less than data.warn_free is free", is_low.into()),
+        ("disk_full", "Whether records are refused for want of space", is_full.into()),
         ("stored_bytes", "The size of the topics' segments", status.stored_bytes as f64),
-        (
-            "unsynced_bytes",
-            "What has been written and waits for a sync",
-            broker.unsynced_bytes() as f64,
-        ),
-        (
-            "max_connections",
-            "The value of limits.connections",
-            broker.settings().limits.connections as f64,
-        ),
+        ("unsynced_bytes", "What has been written and waits for a sync", unsynced),
+        ("max_connections", "The value of limits.connections", max_connections),
     ] {
         all.gauge(name, help).only(value);
     }
 }
 
-/// The first by name, so that the same ones are there at each scrape.
+/// Past `metrics.max_topics`, the first topics by name are kept, so every scrape has the same series.
 fn add_topics(all: &mut Families, broker: &Access) {
     let mut topics = broker.topics();
     topics.truncate(broker.settings().metrics.max_topics);
@@ -139,7 +115,7 @@ fn add_topics(all: &mut Families, broker: &Access) {
     topics.iter().for_each(|it| family.add([("topic", it.def.name())], it.stored_bytes() as f64));
 }
 
-/// The worst, since those are what alerts are for.
+/// Past `limit`, the oldest lags are kept, since alerts watch those.
 fn add_lags(all: &mut Families, mut lags: Vec<Lag>, limit: usize) {
     lags.sort_by_key(|(.., age)| std::cmp::Reverse(*age));
     let worst = lags.first().map_or(0.0, |(.., age)| age.as_secs_f64());
@@ -193,7 +169,7 @@ fn add_work(all: &mut Families, meters: &Meters) {
     all.counter("audit_lost_events", "Events that the audit log lacks")
         .only(meters.lost_audit_events.get() as f64);
 
-    // A rate needs a zero to rise from, so those that alerts watch are there from the start.
+    // A rate needs a zero to rise from, so the kinds that alerts watch start at 0.
     let mut errors = BTreeMap::from(
         ["corrupt", "disk_full", "outcome_unknown", "permission_denied", "unavailable"]
             .map(|kind| (kind, 0)),
