@@ -36,7 +36,7 @@ pub mod meters;
 pub mod offline;
 mod partitions;
 mod pipeline;
-mod reader;
+pub mod reader;
 mod running_clock;
 mod state_log;
 pub mod threads;
@@ -59,10 +59,10 @@ pub use commit::PendingCommit;
 pub use groups::{Listed, Move, NewBookmark, Placed, Progress, Seek, SeekTo, Standing};
 pub use history::Sample;
 pub use partitions::{
-    BatchTarget, PartitionStats, PartitionedRecords, Start, Topic, Totals, Trimmed,
+    BatchTarget, FetchBudget, Fetched, Located, PartitionStats, PartitionedRecords, ReadFrom,
+    Topic, Totals, Trimmed,
 };
 pub use pipeline::Pipeline;
-pub use reader::{FetchBudget, Fetched, Located};
 pub use tidelog_storage::folder::{DiskState, stopping};
 pub use topics::Altered;
 pub use transactions::{TransactionStatus, Writer};

@@ -10,6 +10,7 @@ use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tidelog_config::Settings;
@@ -17,10 +18,10 @@ use tidelog_coordinator::catalog::{Alteration, NewTopic};
 use tidelog_coordinator::group::Profile;
 use tidelog_coordinator::transaction::{Dialect, TransactionMetadata, TransactionRef};
 use tidelog_protocol::Result;
-use tidelog_protocol::batch::{Batch, Producer};
+use tidelog_protocol::batch::{Batch, Producer, Record};
 use tidelog_storage::disk::sim::Sim;
 use tidelog_storage::folder::Storage;
-use tidelog_storage::log::LogId;
+use tidelog_storage::log::{Entry, LogId};
 use tidelog_storage::partition::Appended;
 
 use crate::access::{
@@ -30,7 +31,7 @@ use crate::access::{
 use crate::meters::Listener;
 use crate::{
     Altered, BackgroundTask, BatchTarget, Broker, FetchBudget, Fetched, NewBookmark, OpenError,
-    PendingCommit, Placed, Start, Topic, Trimmed, Writer,
+    PendingCommit, Placed, ReadFrom, Topic, Trimmed, Writer,
 };
 
 /// The syncs that the broker has asked for.
@@ -158,7 +159,7 @@ impl TestBroker {
         &self,
         topic: &Topic,
         partitions: &[u32],
-        before: Start,
+        before: ReadFrom,
         dry_run: bool,
     ) -> Result<Vec<Trimmed>> {
         self.wait(self.access.trim(topic, partitions, before, dry_run))
@@ -189,10 +190,28 @@ impl TestBroker {
         &self,
         topic: &Topic,
         partition: u32,
-        from: Start,
+        from: ReadFrom,
         max_bytes: u64,
     ) -> Result<Fetched> {
         self.read(topic)?.fetch(partition, from, FetchBudget::from(max_bytes))
+    }
+
+    pub fn fetch_from_memory(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: ReadFrom,
+        budget: FetchBudget,
+    ) -> Option<Fetched> {
+        self.read(topic).ok()?.fetch_from_memory(partition, from, budget)
+    }
+
+    pub fn find_record<T>(
+        &self,
+        entry: &Entry,
+        visit: impl FnMut(&Bytes, Record) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.services.partitions.find_record(entry, visit)
     }
 
     pub fn commit(

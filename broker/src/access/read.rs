@@ -1,4 +1,7 @@
-//! Reading a topic, which is counted and charged to the caller's quota here.
+//! The right to read a topic. What is read is counted and charged to the caller's quota here.
+//!
+//! Listeners read records through [`crate::reader`], which asks for this handle in every turn. So a
+//! revoked right ends the reads that are open.
 
 use bytes::Bytes;
 use tidelog_protocol::batch::Record;
@@ -6,8 +9,7 @@ use tidelog_protocol::{Isolation, Offset, Result, Right, Timestamp};
 use tidelog_storage::log::{Entry, Found, ProducerState};
 
 use super::{Access, Direction};
-use crate::partitions::{Start, Topic};
-use crate::reader::{FetchBudget, Fetched, Located};
+use crate::partitions::{FetchBudget, Fetched, Located, Partitions, ReadFrom, Topic};
 
 /// The right to read one topic.
 pub struct TopicReader<'a> {
@@ -16,18 +18,42 @@ pub struct TopicReader<'a> {
 }
 
 impl TopicReader<'_> {
-    pub fn fetch(&self, partition: u32, from: Start, budget: FetchBudget) -> Result<Fetched> {
-        let (access, partitions) = (self.access, &self.access.broker().partitions);
-        access.screen(partitions.fetch(self.topic, partition, from, access.limit(budget)))
+    fn partitions(&self) -> &Partitions {
+        &self.access.broker().partitions
+    }
+
+    /// One fetch takes at most a second of the caller's quota, besides its first batch.
+    fn within_quota<'b>(&self, budget: FetchBudget<'b>) -> FetchBudget<'b> {
+        let quota = self.access.quota(Direction::Fetch).unwrap_or(u64::MAX);
+        FetchBudget { max_bytes: budget.max_bytes.min(quota), ..budget }
+    }
+
+    pub fn fetch(&self, partition: u32, from: ReadFrom, budget: FetchBudget) -> Result<Fetched> {
+        let budget = self.within_quota(budget);
+        self.access.screen(self.partitions().fetch(self.topic, partition, from, budget))
+    }
+
+    /// Fetches without blocking, or returns `None` if that cannot be done.
+    pub(crate) fn fetch_from_memory(
+        &self,
+        partition: u32,
+        from: ReadFrom,
+        budget: FetchBudget,
+    ) -> Option<Fetched> {
+        self.partitions().fetch_from_memory(self.topic, partition, from, self.within_quota(budget))
+    }
+
+    pub(crate) fn find_record<T>(
+        &self,
+        entry: &Entry,
+        visit: impl FnMut(&Bytes, Record) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.access.screen(self.partitions().find_record(entry, visit))
     }
 
     /// The key's latest committed record and its partition, unless that is a tombstone.
-    pub fn latest(&self, key: &[u8]) -> Result<Option<(u32, Found)>> {
-        let found = self.access.screen(self.access.broker().partitions.latest(self.topic, key))?;
-        if let Some((_, record)) = &found {
-            self.access.note_sent(self.topic, 1, (key.len() + record.len()) as u64);
-        }
-        Ok(found)
+    pub(crate) fn latest(&self, key: &[u8]) -> Result<Option<(u32, Found)>> {
+        self.access.screen(self.partitions().latest(self.topic, key))
     }
 
     /// The producers that a partition remembers, by id.
@@ -38,6 +64,21 @@ impl TopicReader<'_> {
             })
         }))
     }
+
+    /// Counts what a reply has taken, which can be less than was fetched, and charges it to the quota.
+    pub(crate) fn note_sent(&self, records: u64, bytes: u64) {
+        if bytes > 0 {
+            for traffic in [&self.access.control().meters().traffic, &self.topic.traffic] {
+                traffic.fetched.add(records, bytes);
+            }
+            self.access.spend(Direction::Fetch, bytes);
+        }
+    }
+
+    /// Charges to the quota the bytes that were read for a filter and not sent.
+    pub(crate) fn note_filtered_out(&self, bytes: u64) {
+        self.access.spend(Direction::Fetch, bytes);
+    }
 }
 
 impl Access {
@@ -46,52 +87,13 @@ impl Access {
         Ok(TopicReader { access: self, topic })
     }
 
-    /// A read takes at most a second of the caller's quota, besides its first batch.
-    fn limit<'a>(&self, room: FetchBudget<'a>) -> FetchBudget<'a> {
-        FetchBudget {
-            max_bytes: room.max_bytes.min(self.quota(Direction::Fetch).unwrap_or(u64::MAX)),
-            ..room
-        }
-    }
-
-    /// Counts and charges what a listener is about to send. That can be less than it has fetched.
-    pub fn note_sent(&self, topic: &Topic, records: u64, bytes: u64) {
-        if bytes > 0 {
-            for traffic in [&self.control().meters().traffic, &topic.traffic] {
-                traffic.fetched.add(records, bytes);
-            }
-            self.spend(Direction::Fetch, bytes);
-        }
-    }
-
-    /// A filter's reader pays for what was read, and not only for what it was sent.
-    pub fn note_sifted(&self, read_bytes: u64, sent_bytes: u64) {
-        self.spend(Direction::Fetch, read_bytes.saturating_sub(sent_bytes));
-    }
-
-    /// A refusal is left to the fetch that follows.
-    pub fn fetch_from_memory(
+    /// Anyone who may see a topic may know its offsets, so this and the next need no further right.
+    pub fn locate(
         &self,
         topic: &Topic,
-        partition: u32,
-        from: Start,
-        room: FetchBudget,
-    ) -> Option<Fetched> {
-        let may_read = self.may(Right::Read, tidelog_protocol::Resource::Topic, topic.def.name());
-        may_read.then(|| {
-            self.broker().partitions.fetch_from_memory(topic, partition, from, self.limit(room))
-        })?
-    }
-
-    pub fn find_record<T>(
-        &self,
-        entry: &Entry,
-        visit: impl FnMut(&Bytes, Record) -> Option<T>,
-    ) -> Result<Option<T>> {
-        self.screen(self.broker().partitions.find_record(entry, visit))
-    }
-
-    pub fn locate(&self, topic: &Topic, partitions: &[u32], from: Start) -> Result<Vec<Located>> {
+        partitions: &[u32],
+        from: ReadFrom,
+    ) -> Result<Vec<Located>> {
         self.screen(self.broker().partitions.locate(topic, partitions, from))
     }
 

@@ -12,7 +12,7 @@ use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use super::Access;
-use crate::partitions::{PartitionStats, Start, Topic, Totals, Trimmed};
+use crate::partitions::{PartitionStats, ReadFrom, Topic, Totals, Trimmed};
 use crate::topics::Altered;
 
 impl Access {
@@ -128,7 +128,7 @@ impl Access {
         &self,
         topic: &Topic,
         partitions: &[u32],
-        before: Start,
+        before: ReadFrom,
         dry_run: bool,
     ) -> Result<Vec<Trimmed>> {
         self.require_on(Right::Delete, topic)?;

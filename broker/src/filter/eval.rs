@@ -1,4 +1,4 @@
-//! Works out an expression for one record. `None` is unknown.
+//! Evaluates an expression for one record. `None` stands for a result that is unknown.
 
 use std::cell::Cell;
 
@@ -10,34 +10,41 @@ use tidelog_protocol::batch::Record;
 use super::value::Value;
 use super::{Expr, Function, Join, Operator, json};
 
-struct Subject<'a> {
+struct Evaluator<'a> {
     topic: &'a str,
     record: &'a Record<'a>,
     append_time: Timestamp,
-    /// Whether the value is taken for JSON, and whether that has been relied on.
-    is_json: bool,
-    was_read: Cell<bool>,
+    /// Whether the record's value is read as JSON. If not, `value` is unknown.
+    assumes_json: bool,
+    /// Whether the evaluation has relied on that assumption.
+    has_read_json: Cell<bool>,
 }
 
-/// The value is first taken for JSON unchecked. Not knowing it could make nothing true that is not, so
-/// only a record that would be picked has to be checked.
+/// The record's value is first assumed to be JSON, without checking. If it is not JSON, `value` is unknown,
+/// and an unknown part cannot turn a false result true. So only a record that would be picked is checked.
 pub fn picks(expr: &Expr, topic: &str, record: &Record, append_time: Timestamp) -> bool {
-    let subject = Subject::new(topic, record, append_time);
-    subject.truth(expr) == Some(true)
-        && (!subject.was_read.get()
-            || record.value.map(json::without_mark).is_none_or(json::is_valid)
-            || Subject { is_json: false, ..subject }.truth(expr) == Some(true))
+    let evaluator = Evaluator::new(topic, record, append_time);
+    evaluator.truth(expr) == Some(true)
+        && (!evaluator.has_read_json.get()
+            || record.value.map(json::strip_byte_order_mark).is_none_or(json::is_valid)
+            || Evaluator { assumes_json: false, ..evaluator }.truth(expr) == Some(true))
 }
 
 /// Whether the record has the field or header at `path`, even if that is null.
 pub fn has(path: &Expr, topic: &str, record: &Record, append_time: Timestamp) -> bool {
-    let subject = Subject::new(topic, record, append_time);
-    subject.value(path).is_some()
+    let evaluator = Evaluator::new(topic, record, append_time);
+    evaluator.value(path).is_some()
 }
 
-impl<'a> Subject<'a> {
-    fn new(topic: &'a str, record: &'a Record<'a>, append_time: Timestamp) -> Subject<'a> {
-        Subject { topic, record, append_time, is_json: true, was_read: Cell::new(false) }
+impl<'a> Evaluator<'a> {
+    fn new(topic: &'a str, record: &'a Record<'a>, append_time: Timestamp) -> Evaluator<'a> {
+        Evaluator {
+            topic,
+            record,
+            append_time,
+            assumes_json: true,
+            has_read_json: Cell::new(false),
+        }
     }
 
     fn truth(&self, expr: &'a Expr) -> Option<bool> {
@@ -54,9 +61,9 @@ impl<'a> Subject<'a> {
             Expr::EventTime => Value::Int(event_time.0.into()),
             Expr::AppendTime => Value::Int(self.append_time.0.into()),
             Expr::Value => {
-                self.was_read.set(true);
-                let value = value.map(json::without_mark);
-                self.is_json.then(|| value.map_or(Some(Value::Null), json::value))??
+                self.has_read_json.set(true);
+                let value = value.map(json::strip_byte_order_mark);
+                self.assumes_json.then(|| value.map_or(Some(Value::Null), json::value))??
             }
             Expr::Header(name) => Value::of_bytes(headers.filter(|(it, _)| it == name).last()?.1),
             Expr::Field(of, name) => json::value(name.find(self.container(of, b'{')?)?)?,
@@ -83,7 +90,7 @@ impl<'a> Subject<'a> {
             Expr::Binary(operator, sides) => {
                 operate(*operator, &self.value(&sides[0])?, &self.value(&sides[1])?)?
             }
-            Expr::Among(expr, list) => {
+            Expr::InList(expr, list) => {
                 let value = self.value(expr).filter(|it| !matches!(it, Value::Null))?;
                 Value::Bool(list.iter().any(|it| value.equals(it) == Some(true)))
             }

@@ -1,7 +1,7 @@
 //! Finds a part of a JSON text, without reading what follows it or allocating.
 //!
-//! The answer is right if the text is JSON. That is not checked here, since few records get far enough
-//! for it to matter. Other text gives some answer or none.
+//! The answer is right if the text is JSON. That is not checked here, since only the records that a
+//! filter would pick need the check. Other text gives an arbitrary answer or none.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ use serde::de::{Deserializer, IgnoredAny, Visitor};
 use super::value::Value;
 
 /// Some editors begin a file with a byte order mark, which is no part of the JSON in it.
-pub fn without_mark(text: &[u8]) -> &[u8] {
+pub fn strip_byte_order_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
@@ -37,7 +37,8 @@ pub fn value(text: &[u8]) -> Option<Value<'_>> {
 #[derive(Clone)]
 pub struct Name {
     text: String,
-    /// It in quotes, if it begins with what cannot follow a closing quote.
+    /// Searches for the name in quotes. Only a name that begins with a letter or digit has this, since
+    /// the search could otherwise match from the closing quote of another string.
     quoted: Option<Box<Finder<'static>>>,
 }
 
@@ -52,7 +53,7 @@ impl Name {
         &self.text
     }
 
-    /// As [`field`]. Where nothing before it is nested or escaped, a search finds it with no parsing.
+    /// Does what [`field`] does. If nothing before the name is nested or escaped, no parsing is needed.
     pub fn find<'a>(&self, object: &'a [u8]) -> Option<&'a [u8]> {
         let search = |quoted: &Finder| {
             let at = quoted.find(object)?;
@@ -64,7 +65,7 @@ impl Name {
     }
 }
 
-/// Where the first field with this name begins.
+/// The text from the value of the first field with this name.
 pub fn field<'a>(object: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     parts(object).find(|(key, _)| key.as_deref() == Some(name)).map(|(_, rest)| rest)
 }
@@ -120,7 +121,7 @@ impl Visitor<'_> for Unescaped {
     }
 }
 
-/// With its quotes, and whether it has any escapes.
+/// The length of the string that `text` begins with, including its quotes, and whether it has escapes.
 #[inline]
 fn string_len(text: &[u8]) -> Option<(usize, bool)> {
     // Most strings end before a vectorised search would have got going.

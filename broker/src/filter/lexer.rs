@@ -2,28 +2,28 @@
 
 use std::str::Chars;
 
-use super::Mistake;
+use super::ParseError;
 use super::value::Value;
 
-/// Each comes before any that it begins with.
-const SIGNS: [&str; 19] = [
+/// The first match is taken, so `<=` has to come before `<`.
+const SYMBOLS: [&str; 19] = [
     "&&", "||", "==", "!=", "<=", ">=", "<", ">", "!", "+", "-", "*", "%", "(", ")", "[", "]", ",",
     ".",
 ];
 
 pub enum Token<'a> {
-    /// A name or a sign.
+    /// A name or a symbol.
     Word(&'a str),
     Constant(Value<'static>),
     End,
 }
 
-/// Each with where it begins. The last is the end.
-pub fn tokens(text: &str) -> Result<Vec<(usize, Token<'_>)>, Mistake> {
+/// Returns each token with its byte offset. The last is [`Token::End`].
+pub fn tokens(text: &str) -> Result<Vec<(usize, Token<'_>)>, ParseError> {
     let (mut all, mut rest) = (Vec::new(), text.trim_start());
     while !rest.is_empty() {
         let at = text.len() - rest.len();
-        let (token, len) = token(rest).map_err(|why| Mistake(at, why.to_owned()))?;
+        let (token, len) = token(rest).map_err(|why| ParseError(at, why.to_owned()))?;
         all.push((at, token));
         rest = rest[len..].trim_start();
     }
@@ -47,7 +47,7 @@ fn token(text: &str) -> Result<(Token<'_>, usize), &'static str> {
             };
             Ok((token, len))
         }
-        _ if let Some(sign) = SIGNS.into_iter().find(|it| text.starts_with(it)) => {
+        _ if let Some(sign) = SYMBOLS.into_iter().find(|it| text.starts_with(it)) => {
             Ok((Token::Word(sign), sign.len()))
         }
         [b'=', ..] => Err("equality is written =="),
@@ -72,7 +72,7 @@ fn number(text: &str) -> Result<(Token<'_>, usize), &'static str> {
     Ok((Token::Constant(number), len))
 }
 
-/// One whose quote follows an `r` has no escapes.
+/// Reads a string whose opening quote is at `quote_at`. A raw string, with `r` in front, has no escapes.
 fn string(text: &str, quote_at: usize) -> Result<(Token<'_>, usize), &'static str> {
     let (mut chars, mut found) = (text[quote_at..].chars(), String::new());
     let quote = chars.next();

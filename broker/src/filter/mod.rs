@@ -1,11 +1,11 @@
 //! Filters: a subset of CEL that picks records by their key, value, headers and times.
 //!
 //! There are no loops, and an expression has a bounded size, so the work for a record is bounded by
-//! that times the record's size. Whatever cannot be worked out for a record, such as a comparison with
+//! the expression's size times the record's. Whatever cannot be worked out for a record, such as a comparison with
 //! a field that it lacks, is unknown. As in CEL and SQL, `&&` and `||` can do without an unknown side,
 //! and a record is picked only if the whole is true.
 //!
-//! The `cel` crate is the tests' oracle, and no more: it tells positions only for mistakes of syntax,
+//! The `cel` crate is used only as the tests' oracle, because it gives positions only for syntax errors,
 //! and needs each record's JSON as a tree.
 
 mod eval;
@@ -18,7 +18,6 @@ mod tests;
 mod value;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use regex_lite::Regex;
 use tidelog_protocol::batch::Record;
@@ -57,10 +56,10 @@ enum Expr {
     Item(Box<Expr>, usize),
     Has(Box<Expr>),
     Not(Box<Expr>),
-    /// All must hold, or any.
+    /// Conditions that are all joined by `&&`, or all by `||`.
     Chain(Join, Vec<Expr>),
     Binary(Operator, Box<[Expr; 2]>),
-    Among(Box<Expr>, Vec<Value<'static>>),
+    InList(Box<Expr>, Vec<Value<'static>>),
     Call(Function, Box<Expr>),
     Matches(Box<Expr>, Regex),
 }
@@ -99,11 +98,11 @@ enum Function {
     Duration,
 }
 
-/// What is wrong with an expression, and at which of its bytes.
-struct Mistake(usize, String);
+/// The byte offset of a mistake in an expression, and what is wrong there.
+struct ParseError(usize, String);
 
 impl Filter {
-    /// A blank one picks every record.
+    /// A blank text gives the filter that picks every record.
     pub fn parse(text: &str) -> Result<Filter> {
         let refuse = |why| ErrorKind::InvalidArgument.because(why);
         if text.len() > MAX_BYTES {
@@ -115,7 +114,7 @@ impl Filter {
         if text.trim().is_empty() {
             return Ok(Filter::default());
         }
-        let expr = parser::parse(text).map_err(|Mistake(at, why)| {
+        let expr = parser::parse(text).map_err(|ParseError(at, why)| {
             let place = text[..at].chars().count() + 1;
             let rest: String = text[at..].chars().take(20).collect();
             let there = if rest.is_empty() { "its end".to_owned() } else { format!("{rest:?}") };
@@ -142,50 +141,43 @@ impl Filter {
     }
 }
 
-/// A filter's work for one reply, which ends after a while. A reader who has gone, or has lost its
-/// right, is thus noticed however costly its filter is.
-pub struct Shift<'a> {
+/// A filter at work on a series of records. The work ends at a deadline, however costly the filter is.
+pub struct FilterRun<'a> {
     filter: &'a Filter,
     topic: &'a str,
-    ends: Instant,
-    /// Since the clock was last read.
-    bytes: usize,
+    deadline: Instant,
+    /// The size of the records that have been judged since the clock was last read.
+    untimed_bytes: usize,
     /// The filter's paths that no record has had so far.
     missing: Vec<&'a Path>,
     has_judged: bool,
 }
 
-impl<'a> Shift<'a> {
-    const LENGTH: Duration = Duration::from_millis(100);
-    const BYTES_UNTIMED: usize = 16 << 10;
+impl<'a> FilterRun<'a> {
+    const MAX_UNTIMED_BYTES: usize = 16 << 10;
 
-    pub fn new(filter: &'a Filter, topic: &'a str) -> Shift<'a> {
+    pub fn new(filter: &'a Filter, topic: &'a str, deadline: Instant) -> FilterRun<'a> {
         let missing = filter.condition.iter().flat_map(|it| &it.paths).collect();
-        let ends = Instant::now() + Shift::LENGTH;
-        Shift { filter, topic, ends, bytes: 0, missing, has_judged: false }
+        FilterRun { filter, topic, deadline, untimed_bytes: 0, missing, has_judged: false }
     }
 
-    /// The fields and headers that the filter names and that none of the judged records had. It is
+    /// The fields and headers that the filter names and that none of the judged records had, or
     /// `None` if no expression has judged a record.
     pub fn missing_paths(&self) -> Option<Vec<String>> {
         (self.has_judged && self.filter.condition.is_some())
             .then(|| self.missing.iter().map(|path| path.name.clone()).collect())
     }
 
-    pub fn is_over(&self) -> bool {
-        !self.filter.picks_all() && Instant::now() >= self.ends
-    }
-
-    /// `None` if the record has to wait for the next reply. The first never does.
+    /// Whether the filter picks the record, or `None` if its time is up. The first record is always judged.
     #[inline]
     pub fn picks(&mut self, record: &Record, append_time: Timestamp) -> Option<bool> {
-        if self.bytes > Shift::BYTES_UNTIMED {
-            if self.is_over() {
+        if self.untimed_bytes > FilterRun::MAX_UNTIMED_BYTES {
+            if !self.filter.picks_all() && Instant::now() >= self.deadline {
                 return None;
             }
-            self.bytes = 0;
+            self.untimed_bytes = 0;
         }
-        self.bytes += record.encoded().len();
+        self.untimed_bytes += record.encoded().len();
         self.has_judged = true;
         self.missing.retain(|path| !eval::has(&path.expr, self.topic, record, append_time));
         Some(self.filter.picks(self.topic, record, append_time))

@@ -1,6 +1,6 @@
-//! Reads an expression, and refuses one that could never be worked out.
+//! Parses an expression, and refuses one whose types could never match.
 //!
-//! From the loosest to the tightest: `||`; `&&`; comparisons and `in`; `+` and `-`; `*` and `%`; `!` and
+//! The operators, from the lowest precedence: `||`; `&&`; comparisons and `in`; `+` and `-`; `*` and `%`; `!` and
 //! `-`; fields, items and methods.
 
 use regex_lite::RegexBuilder;
@@ -8,9 +8,9 @@ use regex_lite::RegexBuilder;
 use super::json::Name;
 use super::lexer::{Token, tokens};
 use super::value::Value;
-use super::{Expr, Function, Join, Mistake, Operator, eval};
+use super::{Expr, Function, Join, Operator, ParseError, eval};
 
-/// These bound the stack, and how often a record is gone through.
+/// These limits bound the stack, and how many times one record is scanned.
 const MAX_DEPTH: usize = 24;
 const MAX_STEPS: usize = 200;
 const MAX_PATTERNS: usize = 4;
@@ -30,9 +30,9 @@ const LEVELS: [&[(&str, Operator)]; 3] = [
     &[("*", Operator::Multiply), ("%", Operator::Remainder)],
 ];
 
-type Parsed<T = Term> = Result<T, Mistake>;
+type Parsed<T = Term> = Result<T, ParseError>;
 
-/// What is known of a term before there is a record.
+/// A term's type, as far as that is known without a record.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Bool,
@@ -49,7 +49,7 @@ struct Term {
 }
 
 struct Parser<'a> {
-    /// The next is the last.
+    /// In reverse order, so that `pop` takes the next.
     tokens: Vec<(usize, Token<'a>)>,
     depth: usize,
     steps: usize,
@@ -67,7 +67,7 @@ pub fn parse(text: &str) -> Parsed<Expr> {
 }
 
 fn wrong<T>(at: usize, why: impl Into<String>) -> Parsed<T> {
-    Err(Mistake(at, why.into()))
+    Err(ParseError(at, why.into()))
 }
 
 impl Term {
@@ -256,7 +256,7 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
-        Ok(Term { at, kind: Kind::Bool, expr: Expr::Among(expr.into(), all) })
+        Ok(Term { at, kind: Kind::Bool, expr: Expr::InList(expr.into(), all) })
     }
 
     fn unary(&mut self) -> Parsed {

@@ -28,7 +28,7 @@ fn collect(expr: &Expr, paths: &mut Vec<Path>) {
         }
         Expr::Has(inner)
         | Expr::Not(inner)
-        | Expr::Among(inner, _)
+        | Expr::InList(inner, _)
         | Expr::Call(_, inner)
         | Expr::Matches(inner, _) => collect(inner, paths),
         Expr::Chain(_, parts) => parts.iter().for_each(|part| collect(part, paths)),

@@ -97,14 +97,14 @@ fn a_byte_order_mark_does_not_hide_the_fields() {
 /// Judges records with these values, and with the event times 0, 1 and so on. Returns which were
 /// picked, and the paths that none had.
 fn judge(filter: &Filter, values: &[&str]) -> (Vec<bool>, Option<Vec<String>>) {
-    let (mut shift, mut picked) = (Shift::new(filter, "t"), Vec::new());
+    let (mut run, mut picked) = (FilterRun::new(filter, "t", Instant::now()), Vec::new());
     for (time, value) in (0..).zip(values) {
         let mut builder = Builder::default();
         builder.push(Timestamp(time), None, Some(value.as_bytes()), [("try", None)].into_iter());
         let records = builder.into_batch().unpack(0).unwrap();
-        picked.extend(shift.picks(&records.iter().next().unwrap().unwrap(), Timestamp(0)));
+        picked.extend(run.picks(&records.iter().next().unwrap().unwrap(), Timestamp(0)));
     }
-    (picked, shift.missing_paths())
+    (picked, run.missing_paths())
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What expressions work with, and how two of them compare.
+//! The values that expressions work with, and how two values compare.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -11,9 +11,9 @@ pub enum Value<'a> {
     /// Wide enough for JSON's ids, which a double would round.
     Int(i128),
     Float(f64),
-    /// It need not be UTF-8, as a key need not.
+    /// Any bytes, since a record's key need not be UTF-8.
     Text(Cow<'a, [u8]>),
-    /// An object or an array, from its first byte. What follows it may be there too.
+    /// The text of an object or an array. The slice may go on past its end.
     Json(&'a [u8]),
 }
 

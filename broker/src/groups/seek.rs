@@ -6,7 +6,7 @@ use tidelog_protocol::{ErrorKind, Offset, Position, Result};
 
 use super::Groups;
 use super::bookmarks::for_native_reader;
-use crate::partitions::{Start, Topic, out_of_range};
+use crate::partitions::{ReadFrom, Topic, out_of_range};
 use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
 use tidelog_storage::folder::Replica;
 
@@ -21,7 +21,7 @@ pub struct Seek<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum SeekTo<'a> {
-    Position(Start),
+    Position(ReadFrom),
     /// This many offsets on from the bookmark, or from the start if there is none.
     Shift(i64),
     /// An offset for each partition that is to move, such as those that a dry run has given.
@@ -94,7 +94,7 @@ impl Groups {
             epoch: snapshot.epoch,
             commit_time: self.partitions.now().0,
             is_reset_to_start: new < end
-                && matches!(to, SeekTo::Position(Start { position: Position::Start, .. })),
+                && matches!(to, SeekTo::Position(ReadFrom { position: Position::Start, .. })),
             ..Bookmark::default()
         };
         Ok((Move { partition, old, new, skipped, repeated }, bookmark))

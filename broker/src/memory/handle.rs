@@ -177,6 +177,13 @@ impl MemoryPermit {
         self.bytes += std::mem::take(&mut other.bytes);
     }
 
+    /// Resizes to the capacity of a buffer that is already in use, and stays charged while that lives.
+    pub fn attach_to_buffer(mut self, buffer: Vec<u8>) -> Bytes {
+        self.resize(buffer.capacity() as u64);
+        self.handle.queue_for_grant();
+        self.attach_to(buffer.into())
+    }
+
     /// Returns the same bytes, which keep the permit until their last clone is dropped.
     pub fn attach_to(self, bytes: Bytes) -> Bytes {
         struct Charged {

@@ -263,3 +263,13 @@ fn a_reader_waits_only_for_the_least_that_it_can_do_with() {
     assert!(budget.spend(1000));
     assert_eq!(budget.shortfall(), 0);
 }
+
+#[test]
+fn a_buffer_is_charged_by_its_capacity_until_its_last_part_is_dropped() {
+    let (memory, mut buffer) = (PoolHandle::unlimited(), Vec::with_capacity(100_000));
+    buffer.extend(b"short");
+    let part = memory.charge(0).attach_to_buffer(buffer).slice(..1);
+    assert_eq!(memory.charged(), 100_000);
+    drop(part);
+    assert_eq!(memory.charged(), 0);
+}

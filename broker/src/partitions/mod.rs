@@ -4,6 +4,7 @@
 //! So whatever is looked up here is committed state, and a look-up never blocks.
 
 mod append;
+mod fetch;
 mod keys;
 mod position;
 mod split;
@@ -25,7 +26,8 @@ use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 pub use append::Acknowledgement;
-pub use position::{Start, out_of_range};
+pub use fetch::{FetchBudget, Fetched, Located};
+pub use position::{ReadFrom, out_of_range};
 pub use split::{BatchTarget, PartitionedRecords};
 pub use topic::{PartitionStats, Topic};
 pub use trim::{Totals, Trimmed};

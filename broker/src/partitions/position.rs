@@ -7,7 +7,7 @@ use super::Topic;
 
 /// Where a read begins, and what it sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Start {
+pub struct ReadFrom {
     pub position: Position,
     /// The epoch in which an offset was learnt, or 0 for the present one.
     pub epoch: u64,

@@ -3,7 +3,7 @@
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_storage::folder::Replica;
 
-use super::position::{Start, out_of_range};
+use super::position::{ReadFrom, out_of_range};
 use super::{Partitions, Topic};
 use crate::commit::sync_segments;
 
@@ -29,7 +29,7 @@ impl Partitions {
         &self,
         topic: &Topic,
         partitions: &[u32],
-        before: Start,
+        before: ReadFrom,
         dry_run: bool,
     ) -> Result<Vec<Trimmed>> {
         let replicas = topic.select(partitions)?;
@@ -51,7 +51,7 @@ impl Partitions {
         Ok(plan)
     }
 
-    fn plan_trim(&self, topic: &Topic, replica: &Replica, before: Start) -> Result<Trimmed> {
+    fn plan_trim(&self, topic: &Topic, replica: &Replica, before: ReadFrom) -> Result<Trimmed> {
         let snapshot = replica.snapshot()?;
         let (partition, old_start) = (replica.id.partition, snapshot.view.start);
         let start = snapshot.resolve(before.position, before.epoch)?.max(old_start);

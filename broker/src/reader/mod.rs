@@ -1,242 +1,153 @@
-//! Reading partitions, and resolving positions in them.
+//! The one way out: every listener reads records through a [`Reader`].
+//!
+//! A reader has a [`PartitionCursor`] for each partition that it follows. The listener decodes a
+//! request into cursors, and supplies a [`Reply`], which says how much it wants and encodes what it is
+//! given. [`Reader::read`] does the rest, in *passes*:
+//!
+//! 1. It waits until the user is within its quota, and until the connection has taken its earlier replies.
+//! 2. It gives a *turn* to each cursor that may have something to read, in order. A turn checks the
+//!    user's right, fetches batches, has the reply encode them, and counts what was sent. A cursor
+//!    with more to read goes to the back of the queue, so a busy partition cannot starve the others.
+//! 3. Unless the reply is ready, it waits for records, a change of rights, the deadline or the
+//!    broker's stop, and makes another pass.
+//!
+//! A pass begins on the tokio worker, where a reader who keeps up is served from each partition's tail
+//! in memory. It moves to a blocking thread at the first turn that needs a file, a codec or a filter.
+//!
+//! A partition that fails, because it is damaged, deleted or no longer allowed, is reported to the
+//! reply and no longer followed. The other partitions go on.
 
-use bytes::Bytes;
-use tidelog_protocol::batch::Record;
-use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
+mod context;
+mod cursors;
+mod pass;
+mod reply;
 
-use crate::partitions::{Partitions, Start, Topic, out_of_range};
-use tidelog_storage::folder::Snapshot;
-use tidelog_storage::log::{Aborts, Compacted, Entry, View};
-use tidelog_storage::partition::Watermarks;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tidelog_protocol::{Resource, Result, Right};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-/// How much a read may return.
-pub struct FetchBudget<'a> {
-    /// The first batch is returned even if it is larger, unless this is 0.
-    pub max_bytes: u64,
-    /// Is asked before memory is used. If it refuses, nothing may be returned although there is more.
-    pub may_use: Box<dyn FnMut(u64) -> bool + 'a>,
+pub use context::ReadContext;
+pub use cursors::PartitionCursor;
+pub use reply::{PartitionRead, Reply, Sent, StoredRecord};
+
+use crate::filter::Filter;
+use crate::memory::{MemoryPermit, ReplyBudget};
+use cursors::Cursors;
+use pass::{Pass, Thread};
+
+/// `K` is the listener's name for a cursor.
+pub struct Reader<K> {
+    context: ReadContext,
+    /// Applies to the records of a reply that [decodes](Reply::decodes) them.
+    pub filter: Filter,
+    cursors: Cursors<K>,
+    rights_changed: BoxFuture<'static, ()>,
 }
 
-impl From<u64> for FetchBudget<'_> {
-    fn from(max_bytes: u64) -> Self {
-        FetchBudget { max_bytes, may_use: Box::new(|_| true) }
-    }
-}
-
-impl FetchBudget<'_> {
-    /// As many of `entries` as there is memory for, if there is for any.
-    fn take(&mut self, mut entries: Vec<Entry>) -> Option<Vec<Entry>> {
-        let sizes = || entries.iter().map(|entry| entry.head.entry_len());
-        let count = [entries.len(), 1]
-            .into_iter()
-            .find(|count| (self.may_use)(sizes().take(*count).sum()))?;
-        entries.truncate(count);
-        Some(entries)
-    }
-}
-
-/// The outcome of a read.
-#[derive(Debug)]
-pub struct Fetched {
-    /// The first may begin before `from`. Markers and aborted batches are among them.
-    pub entries: Vec<Entry>,
-    /// Empty for an uncommitted read.
-    pub aborts: Aborts,
-    pub from: Offset,
-    /// Where to read next.
-    pub next: Offset,
-    pub start: Offset,
-    /// One of the next two, as the isolation has it.
-    pub end: Offset,
-    pub last_stable: Offset,
-    pub high_watermark: Offset,
-    pub epoch: u64,
-    pub compacted: Compacted,
-}
-
-impl Fetched {
-    /// The stored size of the entries that a reader has got to the end of, if it stands at `offset`.
-    pub fn bytes_before(&self, offset: Offset) -> u64 {
-        self.entries
-            .iter()
-            .filter(|it| it.head.batch.end_offset() <= offset)
-            .map(|it| it.head.entry_len())
-            .sum()
+impl<K: Ord + Clone + Send + 'static> Reader<K> {
+    pub fn new(context: ReadContext, filter: Filter) -> Reader<K> {
+        let rights_changed = context.access.rights_changed().boxed();
+        Reader { context, filter, cursors: Cursors::default(), rights_changed }
     }
 
-    /// The entries that hold records for this reader.
-    pub fn visible(&self) -> impl Iterator<Item = &Entry> {
-        self.aborts.visible(&self.entries)
-    }
-}
-
-/// Where a position lies in one partition.
-pub struct Located {
-    pub partition: u32,
-    pub offset: Offset,
-    pub start: Offset,
-    pub end: Offset,
-    pub epoch: u64,
-    /// The time, if nothing had been written past `end` by then.
-    pub complete_at: Option<Timestamp>,
-}
-
-impl Partitions {
-    /// Reads what is there now.
-    pub fn fetch<'a>(
-        &self,
-        topic: &Topic,
-        partition: u32,
-        from: Start,
-        room: impl Into<FetchBudget<'a>>,
-    ) -> Result<Fetched> {
-        let snapshot = topic.replica(partition)?.snapshot_for(from.isolation)?;
-        let from = snapshot.resolve(from.position, from.epoch)?;
-        self.read(topic, partition, &snapshot, from, room.into())
+    /// Adds a cursor at the back of the queue, or replaces the one that has this key.
+    pub fn follow(&mut self, key: K, cursor: PartitionCursor) {
+        self.cursors.insert(key, cursor);
     }
 
-    /// Like [`Partitions::fetch`], for a reader who keeps up: it does not block, and gives `None` if it
-    /// would have to. Records below `from` may have expired without `start` showing it.
-    pub fn fetch_from_memory(
-        &self,
-        topic: &Topic,
-        partition: u32,
-        from: Start,
-        mut room: FetchBudget,
-    ) -> Option<Fetched> {
-        let (replica, isolation) = (topic.replica(partition).ok()?, from.isolation);
-        let marks @ Watermarks { epoch, start, last_stable, high_watermark, compacted, .. } =
-            replica.watermarks();
-        let is_current = epoch != 0 && [0, epoch].contains(&from.epoch);
-        let from = match from.position {
-            Position::Offset(it) if is_current && (start..=marks.written).contains(&it) => it,
-            _ => return None,
-        };
-        let (end, mut entries) = (marks.end(isolation), Vec::new());
-        if from < end && room.max_bytes > 0 {
-            let found =
-                replica.tail.read(from..end, epoch, replica.expiry_time(), room.max_bytes)?;
-            // Only the index tells which transactions were aborted.
-            if isolation == Isolation::Committed
-                && found.iter().any(|it| it.head.batch.is_transactional())
-            {
-                return None;
-            }
-            entries = room.take(found).unwrap_or_default();
+    pub fn unfollow(&mut self, keys: impl IntoIterator<Item = K>) {
+        self.cursors.remove_all(keys);
+    }
+
+    pub fn follows(&self, key: &K) -> bool {
+        self.cursors.contains(key)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.cursors.is_empty()
+    }
+
+    /// Whether any cursor is due a turn.
+    pub fn has_queued(&self) -> bool {
+        self.cursors.queue_len() > 0
+    }
+
+    /// Whether every cursor has reached the end of its partition.
+    pub fn is_at_end(&self) -> bool {
+        self.cursors.queued().all(PartitionCursor::is_at_end)
+    }
+
+    /// Waits until a cursor is due a turn or the rights have changed, and fails if the user's login
+    /// no longer holds. This is safe to cancel.
+    pub async fn wait(&mut self) -> Result<()> {
+        tokio::select! {
+            biased;
+            () = &mut self.rights_changed => {}
+            () = self.cursors.wake_one() => return Ok(()),
         }
-        let next = entries.last().map_or(from, |last| last.head.batch.end_offset());
-        replica.tail.note_reader(next, end);
-        let aborts = Aborts::default();
-        Some(Fetched {
-            entries,
-            aborts,
-            from,
-            next,
-            start,
-            end,
-            last_stable,
-            high_watermark,
-            epoch,
-            compacted,
-        })
+        let access = &self.context.access;
+        self.rights_changed = access.rights_changed().boxed();
+        // A cursor that has lost its right fails in its next turn, without waiting for a record.
+        self.cursors.wake_if(|it| !access.may(Right::Read, Resource::Topic, it.topic.def.name()));
+        access.check_login()
     }
 
-    /// The first record whose event time is `time` or later, or else the first with the largest
-    /// event time, with its event time.
-    pub fn find_by_time(
-        &self,
-        topic: &Topic,
-        partition: u32,
-        time: Option<Timestamp>,
-        isolation: Isolation,
-    ) -> Result<Option<(Offset, Timestamp)>> {
-        let snapshot = topic.replica(partition)?.snapshot_for(isolation)?;
-        let time =
-            snapshot.read(|view| time.map_or_else(|| view.max_event_time(), |it| Ok(Some(it))))?;
-        let Some(time) = time else { return Ok(None) };
-        let offset = snapshot.resolve(Position::EventTime(time), 0)?;
-        let Some(entry) = snapshot.read(|view| view.read(offset, 1))?.pop() else {
-            return Ok(None);
-        };
-        self.find_record(&entry, |_, it| (it.offset == offset).then_some((offset, it.event_time)))
-    }
-
-    /// Calls `visit` with each record of `entry` and the buffer that it lies in, until it returns
-    /// something.
-    pub fn find_record<T>(
-        &self,
-        entry: &Entry,
-        visit: impl FnMut(&Bytes, Record) -> Option<T>,
-    ) -> Result<Option<T>> {
-        entry.find_record(&self.storage.store, visit)
-    }
-
-    /// Resolves `from` in these partitions, or in all.
-    pub fn locate(&self, topic: &Topic, partitions: &[u32], from: Start) -> Result<Vec<Located>> {
-        let replicas = topic.select(partitions)?;
-        let located = replicas.iter().map(|replica| {
-            let now = self.now();
-            let snapshot = replica.snapshot_for(from.isolation)?;
-            Ok(Located {
-                partition: replica.id.partition,
-                offset: snapshot.resolve(from.position, from.epoch)?,
-                start: snapshot.view.start,
-                end: snapshot.view.end,
-                epoch: snapshot.epoch,
-                complete_at: (snapshot.written == snapshot.view.end).then_some(now),
-            })
-        });
-        located.collect()
-    }
-
-    fn read(
-        &self,
-        topic: &Topic,
-        partition: u32,
-        snapshot: &Snapshot,
-        from: Offset,
-        mut room: FetchBudget,
-    ) -> Result<Fetched> {
-        let &Snapshot {
-            view: View { start, end, .. },
-            last_stable,
-            high_watermark,
-            epoch,
-            compacted,
-            ..
-        } = snapshot;
-        // An offset that is written but not committed yet is one to wait at.
-        if from < start || from > snapshot.written {
-            return Err(out_of_range(topic, partition, from, snapshot));
-        }
-        let (entries, aborts) = Default::default();
-        let nothing = Fetched {
-            entries,
-            aborts,
-            from,
-            next: from,
-            start,
-            end,
-            last_stable,
-            high_watermark,
-            epoch,
-            compacted,
-        };
-        if room.max_bytes == 0 {
-            return Ok(nothing);
-        }
-        let replica = topic.replica(partition)?;
-        let tail = &replica.tail;
-        snapshot.read(|view| {
-            let entries = match tail.read(from..end, epoch, replica.expiry_time(), room.max_bytes) {
-                Some(found) => room.take(found),
-                None => view.read_if(from, room.max_bytes, &mut room.may_use)?,
+    /// Fills `reply` until it is ready, the deadline passes or the broker stops. There is always one
+    /// pass, however early the deadline. The permit pays for the reply's records.
+    ///
+    /// A reader must not be used again after this has been cancelled, since its cursors may be lost.
+    pub async fn read<R: Reply>(&mut self, mut reply: R, deadline: Instant) -> (R, MemoryPermit) {
+        let mut budget = ReplyBudget::new(&self.context.memory);
+        loop {
+            let is_over_quota = match R::LISTS_EVERY_PARTITION {
+                true => timeout_at(deadline, self.context.wait_for_quota()).await != Ok(true),
+                false => self.context.wait_for_quota().map(|_| false).await,
             };
-            let Some(entries) = entries else { return Ok(nothing) };
-            let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
-            tail.note_reader(next, end);
-            let aborts = view.aborts_among(&entries, from..next)?;
-            Ok(Fetched { entries, aborts, next, ..nothing })
-        })
+            budget.refill().await;
+            self.cursors.wake_readable();
+            let pass = Pass::new(reply, budget, &self.filter, &self.cursors, is_over_quota);
+            Pass { reply, budget, .. } = self.run(pass).await;
+
+            let (is_short, is_stopping) =
+                (budget.shortfall() > 0, self.context.stop.is_cancelled());
+            if is_short && budget.spent() == 0 && !is_stopping {
+                // There are records and no memory for any, which the next pass waits for.
+                continue;
+            }
+            if reply.is_ready() || is_short || is_stopping || Instant::now() >= deadline {
+                break;
+            }
+            budget.release_unspent();
+            if !self.has_queued() && !self.wait_until(deadline).await {
+                break;
+            }
+        }
+        (reply, budget.into_permit())
+    }
+
+    /// Returns false if the deadline or the broker's stop came first.
+    async fn wait_until(&mut self, deadline: Instant) -> bool {
+        let stop = self.context.stop.clone();
+        tokio::select! {
+            biased;
+            // A login that no longer holds has woken every cursor, and their turns report it.
+            _ = self.wait() => true,
+            () = sleep_until(deadline) => false,
+            () = stop.cancelled() => false,
+        }
+    }
+
+    async fn run<R: Reply>(&mut self, mut pass: Pass<R>) -> Pass<R> {
+        if pass.run(&self.context.access, &mut self.cursors, Thread::Worker).is_ok() {
+            return pass;
+        }
+        let mut cursors = std::mem::take(&mut self.cursors);
+        let finish = self.context.run(move |access| {
+            pass.run(access, &mut cursors, Thread::Blocking).expect("this thread may block");
+            (pass, cursors)
+        });
+        (pass, self.cursors) = finish.await;
+        pass
     }
 }

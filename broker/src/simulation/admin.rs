@@ -9,7 +9,7 @@ use super::model::Definition;
 use super::plan::{pick, topic_settings};
 use super::tally::Event;
 use super::world::{Answer, TOPICS, World, note};
-use crate::Start;
+use crate::ReadFrom;
 use tidelog_coordinator::catalog::{Alteration, NewTopic};
 
 const MAX_PARTITIONS: u32 = 3;
@@ -85,7 +85,7 @@ impl World {
         let topic = self.topic_of(log).expect("it is in service");
         let end = self.ledger(log).shown_end;
         let offset = self.rng.u64(end / 2..=end);
-        let before = Start { position: Position::Offset(Offset(offset)), ..Start::default() };
+        let before = ReadFrom { position: Position::Offset(Offset(offset)), ..ReadFrom::default() };
         let result = self.broker().trim(&topic, &[log.partition], before, false);
         // No trim passes an open transaction.
         let too_far = result.as_ref().err().map(|error| error.kind());

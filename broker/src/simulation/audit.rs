@@ -9,13 +9,13 @@ use super::model::Seen;
 use super::plan::pick;
 use super::tally::Event;
 use super::world::{World, note};
-use crate::{Fetched, Start};
+use crate::{Fetched, ReadFrom};
 use tidelog_storage::log::LogId;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Reader {
     log: LogId,
-    next: Start,
+    next: ReadFrom,
 }
 
 /// All that a partition shows to one isolation.
@@ -29,7 +29,7 @@ pub struct Scan {
 
 impl Reader {
     fn new(log: LogId, isolation: Isolation) -> Reader {
-        Reader { log, next: Start { isolation, ..Start::default() } }
+        Reader { log, next: ReadFrom { isolation, ..ReadFrom::default() } }
     }
 }
 
@@ -49,7 +49,7 @@ impl World {
 
     /// Reads on from where `reader` is, and has the model judge that.
     fn fetch(&mut self, reader: &mut Reader, max_bytes: u64) -> Option<(Fetched, Vec<Seen>)> {
-        let Reader { log, next: Start { position, epoch, isolation } } = *reader;
+        let Reader { log, next: ReadFrom { position, epoch, isolation } } = *reader;
         let topic = self.topic_of(log)?;
         let (broker, from) = (self.broker(), reader.next);
         let at_once = broker.fetch_from_memory(&topic, log.partition, from, max_bytes.into());
@@ -83,7 +83,8 @@ impl World {
             &mut self.model.transactions,
         );
         self.tally.add(Event::RecordsRead, seen.len() as u64);
-        reader.next = Start { position: Position::Offset(next), epoch: fetched.epoch, isolation };
+        reader.next =
+            ReadFrom { position: Position::Offset(next), epoch: fetched.epoch, isolation };
         Some((fetched, seen))
     }
 
@@ -189,13 +190,16 @@ impl World {
                 first_from(&|it| it.append_time > append_time),
             ),
         ] {
-            let located =
-                broker.locate(&topic, &[log.partition], Start { position, ..Start::default() });
+            let located = broker.locate(
+                &topic,
+                &[log.partition],
+                ReadFrom { position, ..ReadFrom::default() },
+            );
             let found = self.answer(position, located, &[]).done()?[0].offset.0;
             assert_eq!(first_from(&|it| it.offset >= found), expected, "10: {position:?} in {log}");
         }
         let (position, epoch) = (Position::Offset(Offset(offset)), self.ledger(log).epoch);
-        let mut reader = Reader { log, next: Start { position, epoch, ..Start::default() } };
+        let mut reader = Reader { log, next: ReadFrom { position, epoch, ..ReadFrom::default() } };
         let (_, seen) = self.fetch(&mut reader, 1)?;
         assert_eq!(
             seen.first().map(|it| it.offset),

@@ -119,7 +119,7 @@ fn a_topic_made_again_has_nothing_of_the_old_one() {
     rig.mark("g", "t", 1).unwrap();
     rig.delete_topic("t").unwrap();
     rig.create("t", 1, &[]);
-    assert_eq!(kind(rig.fetch(&old, 0, Start::default(), 1)), ErrorKind::TopicNotFound);
+    assert_eq!(kind(rig.fetch(&old, 0, ReadFrom::default(), 1)), ErrorKind::TopicNotFound);
     assert_eq!(kind(rig.topic("t", &old.def.id.to_string())), ErrorKind::TopicNotFound);
     rig.cut_power();
     assert_eq!(rig.produce("t", 0, "new").base_offset, Offset(0));

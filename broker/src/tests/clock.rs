@@ -41,7 +41,7 @@ impl Rig {
     }
 
     fn append_times(&self, name: &str) -> Vec<Timestamp> {
-        let (mut from, mut times) = (Start::default(), Vec::new());
+        let (mut from, mut times) = (ReadFrom::default(), Vec::new());
         loop {
             let fetched = self.fetch(&self.get(name), 0, from, 1 << 20).unwrap();
             times.extend(fetched.entries.iter().map(|entry| entry.head.stamp.append_time));

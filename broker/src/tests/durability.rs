@@ -40,7 +40,7 @@ fn whatever_was_acknowledged_survives_a_power_cut() {
 fn a_sync_record_is_neither_acknowledged_nor_read_before_its_sync() {
     let rig = Rig::new(0);
     let topic = rig.create("t", 1, &[]);
-    let epoch = rig.fetch(&topic, 0, Start::default(), 1).unwrap().epoch;
+    let epoch = rig.fetch(&topic, 0, ReadFrom::default(), 1).unwrap().epoch;
     let mut readable = pin!(topic.readable_past(0, Offset(0), epoch, Default::default()).unwrap());
     let mut acknowledged = pin!(rig.write("t", 0, "a").unwrap().committed());
     assert_eq!(acknowledged.as_mut().now_or_never(), None);

@@ -9,6 +9,7 @@ mod groups;
 mod idempotence;
 mod journal;
 mod keys;
+mod reader;
 mod repair;
 mod retention;
 mod scrub;
@@ -30,7 +31,7 @@ use tidelog_protocol::batch::Builder;
 use tidelog_protocol::{ErrorKind, Offset, Position, Result};
 
 use crate::testing::{Accepted, TestBroker};
-use crate::{NewBookmark, OpenError, Start, Topic};
+use crate::{NewBookmark, OpenError, ReadFrom, Topic};
 use tidelog_coordinator::catalog::{Alteration, NewTopic};
 use tidelog_storage::disk::sim::Sim;
 use tidelog_storage::partition::Appended;
@@ -148,7 +149,8 @@ impl Rig {
     }
 
     fn try_values(&self, name: &str, partition: u32) -> Result<Vec<String>> {
-        let (topic, mut from, mut values) = (self.topic(name, "")?, Start::default(), Vec::new());
+        let (topic, mut from, mut values) =
+            (self.topic(name, "")?, ReadFrom::default(), Vec::new());
         loop {
             let fetched = self.fetch(&topic, partition, from, 1 << 20)?;
             for entry in fetched.visible() {
@@ -210,8 +212,8 @@ fn bookmark(topic: Arc<Topic>, offset: u64) -> NewBookmark {
     NewBookmark { topic, partition: 0, offset, epoch: 0, metadata: "".into(), lease: 0 }
 }
 
-fn at(offset: u64, epoch: u64) -> Start {
-    Start { position: Position::Offset(Offset(offset)), epoch, ..Start::default() }
+fn at(offset: u64, epoch: u64) -> ReadFrom {
+    ReadFrom { position: Position::Offset(Offset(offset)), epoch, ..ReadFrom::default() }
 }
 
 #[track_caller]

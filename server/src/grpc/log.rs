@@ -1,21 +1,77 @@
 //! The calls of the `Log` service that carry no more than one record.
 
+use tidelog_broker::ReadFrom;
+use tidelog_broker::filter::Filter;
+use tidelog_broker::memory::ReplyBudget;
+use tidelog_proto::to_status;
 use tidelog_proto::v1::log_server::Log;
 use tidelog_proto::v1::{
     CheckFilterRequest, CheckFilterResponse, GetRequest, GetResponse, Header, InitProducerRequest,
     InitProducerResponse, ListOffsetsRequest, ListOffsetsResponse, PartitionOffset, Record,
 };
-use tidelog_protocol::ErrorKind;
 use tidelog_protocol::batch::Headers;
-use tonic::Request;
+use tidelog_protocol::{ErrorKind, Result};
+use tidelog_storage::log::Found;
+use tonic::{Request, Status};
 
-use super::{Reply, Service, fetch};
-use tidelog_broker::Start;
-use tidelog_broker::access::Direction;
-use tidelog_broker::filter::Filter;
+use super::fetch::{decode_from, read_context};
+use super::wire::{Inbound, Outbound};
+use super::{Reply, Service};
+use crate::net::Packet;
 
-/// Each takes over fifty bytes in a reply that is being made, and may take two in its batch.
+/// A header may take two bytes in its batch, and takes over fifty while a reply is being made.
 const MAX_HEADERS: usize = 10_000;
+/// The flag and length in front of a gRPC message.
+const PREFIX_BYTES: usize = 5;
+
+/// Looks up a key. This bypasses the generated service, which would encode the reply before it is paid for.
+pub async fn get(
+    service: &Service,
+    mut inbound: Inbound,
+    outbound: &Outbound,
+) -> Result<(), Status> {
+    let (GetRequest { topic, key }, _permits) = inbound.only().await?.decode(&inbound.peer).await?;
+    let topic = service.broker.topic(&topic, "").map_err(to_status)?;
+    let nothing = GetResponse { topic_id: topic.def.id.to_string(), ..GetResponse::default() };
+    let (rest, wanted) = (nothing.clone(), key.clone());
+    let encode = move |found: Found, partition, budget: &mut ReplyBudget| {
+        let record = Record { key: Some(key.clone()), ..encode_found(found, partition)? };
+        let response = GetResponse { record: Some(record), partition, ..rest.clone() };
+        let len = PREFIX_BYTES + prost::Message::encoded_len(&response);
+        Ok(budget.spend(len as u64).then(|| {
+            let mut packet = Packet::default();
+            packet.tail.reserve_exact(len);
+            packet.push_message(&response, Packet::default());
+            packet
+        }))
+    };
+    match read_context(service, outbound).look_up(topic, wanted, encode).await.map_err(to_status)? {
+        Some((packet, permit)) => outbound.send(packet, permit),
+        None => outbound.send_message(&nothing),
+    }
+    Ok(())
+}
+
+fn encode_found(found: Found, partition: u32) -> Result<Record> {
+    if Headers::from_encoded(&found.headers).nth(MAX_HEADERS).is_some() {
+        return Err(ErrorKind::LimitReached.because(format!(
+            "the record has over {MAX_HEADERS} headers; fetch offset {} of partition {partition}",
+            found.offset
+        )));
+    }
+    let headers = Headers::from_encoded(&found.headers).map(|(key, value)| Header {
+        key: key.to_owned(),
+        value: value.map(|it| found.headers.slice_ref(it)),
+    });
+    Ok(Record {
+        key: None,
+        headers: headers.collect(),
+        value: found.value,
+        event_time: Some(found.event_time.0),
+        offset: found.offset.0,
+        append_time: found.append_time.0,
+    })
+}
 
 #[tonic::async_trait]
 impl Log for Service {
@@ -37,34 +93,6 @@ impl Log for Service {
         .await
     }
 
-    async fn get(&self, request: Request<GetRequest>) -> Reply<GetResponse> {
-        let GetRequest { topic, key } = request.into_inner();
-        self.stop.run_until_cancelled(self.broker.pace(Direction::Fetch)).await;
-        self.call(move |broker| {
-            let topic = broker.topic(&topic, "")?;
-            let nothing =
-                GetResponse { topic_id: topic.def.id.to_string(), ..GetResponse::default() };
-            let Some((partition, found)) = broker.read(&topic)?.latest(&key)? else { return Ok(nothing) };
-            if Headers::from_encoded(&found.headers).nth(MAX_HEADERS).is_some() {
-return Err(ErrorKind::LimitReached.because(format!("the record has over {MAX_HEADERS} headers; fetch offset {} of partition {partition}", found.offset)));
-}
-let headers = Headers::from_encoded(&found.headers).map(|(key, value)| Header {
-                key: key.to_owned(),
-                value: value.map(|it| found.headers.slice_ref(it)),
-            });
-            let record = Record {
-                key: Some(key),
-                headers: headers.collect(),
-                value: found.value,
-                event_time: Some(found.event_time.0),
-                offset: found.offset.0,
-                append_time: found.append_time.0,
-            };
-            Ok(GetResponse { record: Some(record), partition, ..nothing })
-        })
-        .await
-    }
-
     async fn list_offsets(
         &self,
         request: Request<ListOffsetsRequest>,
@@ -73,7 +101,7 @@ let headers = Headers::from_encoded(&found.headers).map(|(key, value)| Header {
         let ListOffsetsRequest { topic, partitions, position, .. } = request.into_inner();
         self.call(move |broker| {
             let topic = broker.topic(&topic, "")?;
-            let from = Start { isolation, ..fetch::decode_from(position) };
+            let from = ReadFrom { isolation, ..decode_from(position) };
             let located = broker.locate(&topic, &partitions, from)?;
             let offsets = located.into_iter().map(|it| PartitionOffset {
                 partition: it.partition,

@@ -95,7 +95,7 @@ impl Handler for Arc<Router> {
             (LOG, "Fetch") => {
                 (Some(Work::Fetch), fetch::long_poll(&service, inbound, outbound).boxed())
             }
-            (LOG, "Get") => (Some(Work::Fetch), generated!(LogServer)),
+            (LOG, "Get") => (Some(Work::Fetch), log::get(&service, inbound, outbound).boxed()),
             (LOG, _) => (Some(Work::Admin), generated!(LogServer)),
             (GROUPS, _) => (Some(Work::Group), generated!(GroupsServer)),
             (TRANSACTIONS, _) => (Some(Work::Transaction), generated!(TransactionsServer)),

@@ -1,117 +1,172 @@
-//! Puts what was fetched into a reply: as stored batches, as batches of the records that a filter picks,
-//! or as plain records.
+//! Encodes one partition's `FetchResponse`: as stored batches, as batches of the records that a filter
+//! picks, or as plain records. The records are written by hand, so that batches need not be copied.
 
 use bytes::Bytes;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
-use tidelog_proto::v1::{self, Format};
+use tidelog_broker::filter::Filter;
+use tidelog_broker::memory::ReplyBudget;
+use tidelog_broker::reader::{PartitionRead, Sent, StoredRecord};
+use tidelog_proto::v1::{self, FetchResponse, Format};
 use tidelog_protocol::batch::{Batch, HEADER_LEN, Headers, NewHeader, Record};
-use tidelog_protocol::{Compression, Offset, Result, Timestamp};
+use tidelog_protocol::{Compression, Error, Result, Timestamp};
+use tidelog_storage::log::{Compacted, Entry, Head};
 
-use crate::net::{Packet, Purse};
-use tidelog_broker::Fetched;
-use tidelog_broker::access::Access;
-use tidelog_broker::filter::{Filter, Shift};
-use tidelog_storage::log::Entry;
+use crate::net::Packet;
 
-/// The numbers of `FetchResponse.records`, `FetchResponse.batches` and `Batch.data`.
+const DEFAULT_BYTES: u32 = 1 << 20;
+const MAX_BYTES: u32 = 16 << 20;
+
+/// The field numbers of `FetchResponse.records`, `FetchResponse.batches` and `Batch.data`.
 const RECORDS_FIELD: u32 = 3;
 const BATCHES_FIELD: u32 = 4;
 const DATA_FIELD: u32 = 1;
-/// Those of `Record.headers`, `Header.key` and `Header.value`.
+/// The field numbers of `Record.headers`, `Header.key` and `Header.value`.
 const HEADERS_FIELD: u32 = 3;
 const KEY_FIELD: u32 = 1;
 const VALUE_FIELD: u32 = 2;
 
-/// The records of one reply.
-pub struct Load<'a> {
-    pub packet: Packet,
-    pub records: u64,
-    /// Where to read next. Batches grow when they are decompressed, so some may be left over.
-    pub next: Offset,
-    pub filter_report: Option<v1::FilterReport>,
-    max_bytes: u64,
-    purse: &'a mut Purse,
-    paid: u64,
+#[derive(Default)]
+pub struct Response {
+    /// Every field but the records or batches.
+    pub head: FetchResponse,
+    /// The records or batches, as further fields of the same message.
+    pub records: Packet,
 }
 
-impl<'a> Load<'a> {
-    pub fn of(
-        broker: &Access,
-        fetched: &Fetched,
-        format: Format,
-        (filter, topic): (&Filter, &str),
-        max_bytes: u64,
-        purse: &'a mut Purse,
-    ) -> Result<Load<'a>> {
-        let mut load = Load {
-            packet: Packet::default(),
-            records: 0,
-            next: fetched.next,
-            filter_report: None,
-            max_bytes,
-            purse,
-            paid: 0,
-        };
-        if format == Format::Batches && filter.picks_all() {
-            fetched.visible().for_each(|it| load.push_stored(it));
-            load.records = load.records.min(fetched.next.since(fetched.from));
-            return Ok(load);
-        }
-        let mut shift = Shift::new(filter, topic);
-        for entry in fetched.visible() {
-            let (append_time, before, mut picked) =
-                (entry.head.stamp.append_time, load.records, Vec::new());
-            let left_over = broker.find_record(entry, |buffer, record| {
-                let is_done = record.offset < fetched.from
-                    || match shift.picks(&record, append_time) {
-                        Some(true) if format == Format::Batches => load.pick(record, &mut picked),
-                        Some(true) => load.push_plain(Plain::new(buffer, record, append_time)),
-                        verdict => verdict.is_some(),
-                    };
-                (!is_done).then_some(record.offset)
-            })?;
-            if !picked.is_empty() {
-                load.push_picked(entry, (load.records - before) as u32, picked.into());
-            }
-            if let Some(next) = left_over {
-                load.next = next;
-                break;
-            }
-        }
-        load.filter_report =
-            shift.missing_paths().map(|missing_paths| v1::FilterReport { missing_paths });
-        Ok(load)
+impl Response {
+    pub fn failure(topic: String, partition: u32, error: Error) -> Response {
+        let error = Some(error.into());
+        let head = FetchResponse { topic, partition, error, ..FetchResponse::default() };
+        Response { head, ..Response::default() }
+    }
+}
+
+/// The form and size that a client wants its responses in.
+#[derive(Clone, Copy)]
+pub struct Encoding {
+    format: Format,
+    pub max_bytes: u64,
+    pub has_filter: bool,
+}
+
+impl Encoding {
+    pub fn new(format: Format, max_bytes: u32, filter: &Filter) -> Encoding {
+        let max_bytes = if max_bytes == 0 { DEFAULT_BYTES } else { max_bytes.min(MAX_BYTES) };
+        Encoding { format, max_bytes: max_bytes.into(), has_filter: !filter.picks_all() }
     }
 
-    /// Counts a record that makes the reply `more` bytes longer, unless that is too long.
-    fn admit(&mut self, more: usize) -> bool {
-        let len = (self.packet.len() + more) as u64;
-        // Memory is asked for in growing steps, as a vector does.
-        let due = if len > self.paid { (len - self.paid).max(self.paid) } else { 0 };
-        if (len > self.max_bytes && self.records > 0) || !self.purse.spend(due) {
+    pub fn decodes(&self) -> bool {
+        self.format != Format::Batches || self.has_filter
+    }
+
+    pub fn encode(&self, read: &mut PartitionRead) -> Result<(Response, Sent)> {
+        let mut writer = RecordWriter { max_bytes: self.max_bytes, ..RecordWriter::default() };
+        if self.decodes() {
+            // Batches grow when they are decompressed, so some records may be left for the next response.
+            read.for_each_record(|stored, budget| match self.format {
+                Format::Batches => writer.push_picked(stored, budget),
+                _ => writer.push_plain(stored, budget),
+            })?;
+            writer.close_picked();
+        } else {
+            read.fetched.visible().for_each(|entry| writer.push_stored(entry));
+            // The first batch may begin before the cursor.
+            writer.records = writer.records.min(read.next.since(read.fetched.from));
+        }
+        let head = FetchResponse {
+            topic: read.cursor.topic.def.name().to_owned(),
+            partition: read.cursor.partition,
+            from_offset: read.fetched.from.0,
+            next_offset: read.next.0,
+            epoch: read.fetched.epoch,
+            end_offset: read.fetched.end.0,
+            filter_report: (read.missing_paths.take())
+                .map(|missing_paths| v1::FilterReport { missing_paths }),
+            compaction: encode_compaction(read.fetched.compacted),
+            ..FetchResponse::default()
+        };
+        let sent = Sent { records: writer.records, bytes: writer.packet.len() as u64 };
+        Ok((Response { head, records: writer.packet }, sent))
+    }
+}
+
+fn encode_compaction(compacted: Compacted) -> Option<v1::Compaction> {
+    (compacted != Compacted::default()).then_some(v1::Compaction {
+        compacted_to: compacted.cleaned_to.0,
+        tombstones_purged_to: compacted.purged_to.0,
+        tombstones_purged_at: compacted.purged_at.0,
+    })
+}
+
+#[derive(Default)]
+struct RecordWriter {
+    packet: Packet,
+    records: u64,
+    max_bytes: u64,
+    /// What the budget has paid for copies so far.
+    paid_bytes: u64,
+    picked: Option<PickedBatch>,
+}
+
+/// The records that the filter has picked so far from one stored batch.
+struct PickedBatch {
+    head: Head,
+    count: u32,
+    body: Vec<u8>,
+}
+
+impl RecordWriter {
+    /// Counts a record that makes the response `more` bytes longer, if there is room and memory for it.
+    fn admit(&mut self, more: usize, budget: &mut ReplyBudget) -> bool {
+        let (len, paid) = ((self.packet.len() + more) as u64, self.paid_bytes);
+        // The budget pays in steps that double, as the buffer's capacity does.
+        let due = if len > paid { (len - paid).max(paid) } else { 0 };
+        if (len > self.max_bytes && self.records > 0) || !budget.spend(due) {
             return false;
         }
-        (self.paid, self.records) = (self.paid + due, self.records + 1);
+        (self.paid_bytes, self.records) = (paid + due, self.records + 1);
         true
     }
 
-    fn push_plain(&mut self, plain: Plain) -> bool {
-        self.admit(field_len(plain.len)).then(|| plain.encode(&mut self.packet.tail)).is_some()
+    fn push_plain(&mut self, stored: StoredRecord, budget: &mut ReplyBudget) -> bool {
+        let plain = Plain::new(stored.buffer, stored.record, stored.head.stamp.append_time);
+        let is_admitted = self.admit(field_len(plain.len), budget);
+        if is_admitted {
+            plain.encode(&mut self.packet.tail);
+        }
+        is_admitted
     }
 
-    fn pick(&mut self, record: Record, picked: &mut Vec<u8>) -> bool {
-        let bytes = record.encoded();
-        self.admit(HEADER_LEN + picked.len() + bytes.len()).then(|| picked.extend(bytes)).is_some()
+    fn push_picked(&mut self, stored: StoredRecord, budget: &mut ReplyBudget) -> bool {
+        let (head, bytes) = (*stored.head, stored.record.encoded());
+        if self
+            .picked
+            .as_ref()
+            .is_some_and(|it| it.head.batch.base_offset != head.batch.base_offset)
+        {
+            self.close_picked();
+        }
+        let body_len = self.picked.as_ref().map_or(0, |it| it.body.len());
+        let is_admitted = self.admit(HEADER_LEN + body_len + bytes.len(), budget);
+        if is_admitted {
+            let picked =
+                self.picked.get_or_insert(PickedBatch { head, count: 0, body: Vec::new() });
+            picked.count += 1;
+            picked.body.extend(bytes);
+        }
+        is_admitted
     }
 
-    /// The batch goes last in its message, and so need not be copied.
-    fn open_batch(&mut self, append_time: Timestamp, len: usize) {
-        let (rest, out) =
-            (v1::Batch { append_time: append_time.0, data: Bytes::new() }, &mut self.packet.tail);
-        open_field(BATCHES_FIELD, rest.encoded_len() + field_len(len), out);
-        rest.encode(out).expect("a vector grows");
-        open_field(DATA_FIELD, len, out);
+    /// Writes the picked records as a batch with gaps, as if it had been compacted.
+    fn close_picked(&mut self) {
+        let Some(PickedBatch { head, count, body }) = self.picked.take() else { return };
+        let mut header = head.batch;
+        (header.count, header.compression) = (count, Compression::None);
+        let Batch { header, body } = Batch::new(header, body.into());
+        self.open_batch(head.stamp.append_time, header.batch_len());
+        self.packet.tail.extend(header.encode());
+        self.packet.push_frame(body);
     }
 
     fn push_stored(&mut self, Entry { head, bytes }: &Entry) {
@@ -120,19 +175,18 @@ impl<'a> Load<'a> {
         self.records += head.records();
     }
 
-    /// It has gaps, as if it had been compacted.
-    fn push_picked(&mut self, Entry { head, .. }: &Entry, count: u32, body: Bytes) {
-        let mut header = head.batch;
-        (header.count, header.compression) = (count, Compression::None);
-        let Batch { header, body } = Batch::new(header, body);
-        self.open_batch(head.stamp.append_time, header.batch_len());
-        self.packet.tail.extend(header.encode());
-        self.packet.push_frame(body);
+    /// Writes a `Batch` message up to its `len` bytes of data, which go last so that they need no copy.
+    fn open_batch(&mut self, append_time: Timestamp, len: usize) {
+        let rest = v1::Batch { append_time: append_time.0, data: Bytes::new() };
+        let out = &mut self.packet.tail;
+        open_field(BATCHES_FIELD, rest.encoded_len() + field_len(len), out);
+        rest.encode(out).expect("a vector grows");
+        open_field(DATA_FIELD, len, out);
     }
 }
 
-/// A record on its way into a reply. Its headers go there straight from the batch, since two bytes of
-/// each would be over fifty in a list.
+/// A plain record that is about to be written. Its headers are written straight from the batch, because
+/// a header of two bytes would take over fifty in a `v1::Record`.
 struct Plain<'a> {
     rest: v1::Record,
     headers: Headers<'a>,
@@ -141,10 +195,10 @@ struct Plain<'a> {
 
 impl<'a> Plain<'a> {
     fn new(buffer: &Bytes, record: Record<'a>, append_time: Timestamp) -> Plain<'a> {
-        let share = |bytes: Option<&[u8]>| bytes.map(|bytes| buffer.slice_ref(bytes));
+        let slice = |bytes: Option<&[u8]>| bytes.map(|bytes| buffer.slice_ref(bytes));
         let rest = v1::Record {
-            key: share(record.key),
-            value: share(record.value),
+            key: slice(record.key),
+            value: slice(record.value),
             headers: Vec::new(),
             event_time: Some(record.event_time.0),
             offset: record.offset.0,

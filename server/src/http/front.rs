@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use tower::ServiceExt;
 
 use super::origin;
-use super::reply::Failure;
+use super::reply::{Failure, Prepaid};
 use crate::net::{Authenticator, Peer, Shared};
 use tidelog_broker::meters::{Listener, Work};
 
@@ -75,7 +75,7 @@ impl Front {
         work.into_iter().for_each(|work| shared.time(Listener::Http, work, began));
         self.finish_head(&mut response, is_browser);
         // A stranger gets only short errors, and files that are in memory anyway.
-        if self.peer.status.needs_login() {
+        if self.peer.status.needs_login() || response.extensions().get::<Prepaid>().is_some() {
             response
         } else {
             response.map(|body| self.charge(body))

@@ -1,7 +1,7 @@
 //! The partitions of a reader that are out of service.
 //!
-//! A reader serves its other partitions and names these. Its cursor keeps its place in them, so it
-//! loses nothing once they are back.
+//! A reader serves its other partitions and names these. Its cursor keeps its position in them, so the
+//! reader loses nothing once they are back.
 
 use std::collections::BTreeMap;
 
@@ -10,18 +10,18 @@ use tidelog_protocol::{Error, Result};
 
 use super::reply::encode_error;
 use tidelog_broker::access::Access;
-use tidelog_broker::{Start, Topic};
+use tidelog_broker::{ReadFrom, Topic};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Outages(BTreeMap<u32, Error>);
 
 /// Why the partition is out of service, or `None` if it can be read or does not exist. This blocks.
-pub fn outage_of(broker: &Access, topic: &Topic, partition: u32) -> Option<Error> {
+pub fn outage_of(access: &Access, topic: &Topic, partition: u32) -> Option<Error> {
     if partition >= topic.def.partitions() || topic.epoch(partition).is_ok() {
         return None;
     }
-    // Going through `broker` takes out of the error what the caller may not see.
-    broker.locate(topic, &[partition], Start::default()).err()
+    // Asking through `access` removes from the error whatever the caller may not see.
+    access.locate(topic, &[partition], ReadFrom::default()).err()
 }
 
 impl Outages {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use axum::Extension;
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
@@ -25,6 +27,14 @@ pub fn encoded(mut json: Vec<u8>) -> Response {
 /// An object whose only field is an array.
 pub fn list(name: &str, items: impl Iterator<Item = impl Serialize>) -> Response {
     json(BTreeMap::from([(name, Vec::from_iter(items))]))
+}
+
+/// Marks a response whose body carries its own memory permits, so that it is not charged again.
+#[derive(Clone)]
+pub struct Prepaid;
+
+pub fn prepaid(content_type: &'static str, body: impl Into<Body>) -> Response {
+    ([(CONTENT_TYPE, content_type)], Extension(Prepaid), body.into()).into_response()
 }
 
 pub fn created(body: impl Serialize) -> Response {

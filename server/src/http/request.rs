@@ -19,13 +19,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tidelog_config::units::format_size;
 use tidelog_protocol::{ErrorKind, Position, Result, Timestamp};
-use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::front::Front;
 use super::reply::{Failure, Reply, invalid};
 use crate::net::{MemoryPermit, Shared};
 use tidelog_broker::access::Access;
+use tidelog_broker::reader::ReadContext;
 
 /// Of any body but one of records.
 const MAX_JSON_BYTES: u64 = 256 << 10;
@@ -85,22 +85,12 @@ impl Caller {
         Ok(self.broker.run_async(work).await?)
     }
 
-    /// Runs `work` on one of the few threads that readers of records share, in the order of asking.
-    pub async fn read<T: Send + 'static>(
-        &self,
-        has_filter: bool,
-        work: impl FnOnce(&Access) -> T + Send + 'static,
-    ) -> T {
-        let (site, broker) = (&self.front.site, self.broker.clone());
-        let reads = if has_filter { &site.filtered_reads } else { &site.reads }.clone();
-        // The wait is a task of its own, which the set aborts when it is dropped. Otherwise a caller
-        // that stops polling, as a socket does while its client does not read, would keep its turn.
-        let mut task = JoinSet::new();
-        task.spawn(async move {
-            let turn = reads.acquire_owned().await;
-            broker.run(move |broker| (work(broker), turn).0).await
-        });
-        task.join_all().await.remove(0)
+    /// The context for reading records, on the few threads that HTTP's readers share.
+    pub fn read_context(&self, has_filter: bool) -> ReadContext {
+        let Front { site, peer, .. } = &*self.front;
+        let threads = Some(if has_filter { &site.filtered_reads } else { &site.reads }.clone());
+        let (access, memory) = (self.broker.clone(), peer.replies.clone());
+        ReadContext { access, memory, stop: self.stop.clone(), threads }
     }
 }
 

@@ -9,7 +9,7 @@ use tidelog_protocol::{Offset, Result};
 
 use super::reply::{Reply, invalid, json};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
-use tidelog_broker::{Move, Seek, SeekTo, Start};
+use tidelog_broker::{Move, ReadFrom, Seek, SeekTo};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +39,7 @@ fn parse_destination(to: &Value, time: Option<Clock>) -> Result<SeekTo<'static>>
         Destination::Forward(by) => SeekTo::Shift(by),
         Destination::At(place) => {
             let position = place.on(time.unwrap_or(Clock::Event).position());
-            SeekTo::Position(Start { position, ..Start::default() })
+            SeekTo::Position(ReadFrom { position, ..ReadFrom::default() })
         }
     })
 }

@@ -1,5 +1,6 @@
 //! Following a topic and producing to it over a WebSocket. Requests are carried out one at a time.
 
+use bytes::Bytes;
 use futures_util::future::{BoxFuture, OptionFuture};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -12,19 +13,20 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use super::events::HEARTBEAT;
 use super::groups::Commit;
 use super::new_records::{Form, Options};
+use super::page::{Page, PageFormat};
 use super::produce::store;
-use super::reader::Reader;
-use super::reading::{Reading, Transport};
+use super::read_query::{ReadQuery, Transport};
+use super::reader::{PageReader, ReadState};
 use super::reply::{Failure, Reply, encode_error, invalid};
 use super::request::{Caller, Name, Query};
-use super::sheet::{Format, Sheet};
 use super::websocket::{Handshake, MAX_SOCKETS, WebSocket};
+use crate::net::MemoryPermit;
 use tidelog_broker::access::Direction;
 use tidelog_broker::filter::Filter;
 use tidelog_broker::stopping;
 
 const MAX_ID_BYTES: usize = 256;
-const FORMAT: Format = Format { as_events: false, max_records: 1000, max_bytes: 256 << 10 };
+const FORMAT: PageFormat = PageFormat { as_events: false, max_records: 1000, max_bytes: 256 << 10 };
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,7 +49,7 @@ struct Conversation {
 pub async fn connect(
     caller: Caller,
     Name(topic): Name,
-    Query(query): Query<Reading>,
+    Query(query): Query<ReadQuery>,
     handshake: Result<Handshake, Failure>,
 ) -> Reply {
     caller.broker.topic(&topic, "")?;
@@ -55,53 +57,51 @@ pub async fn connect(
     let group = query.group.clone();
     let pages = match query.read {
         Some(false) => None,
-        _ => {
-            let reader = Reader::open(&caller, topic.clone(), query).await?;
-            Some(Pages { reader, reading: None, is_first: true })
-        }
+        _ => Some(Pages::new(PageReader::open(&caller, &topic, query).await?, true)),
     };
     let handshake = handshake?;
-    let place = caller.front.site.sockets.clone().try_acquire_owned().map_err(|_| {
+    let socket_permit = caller.front.site.sockets.clone().try_acquire_owned().map_err(|_| {
         ErrorKind::Unavailable
             .because(format!("the broker has {MAX_SOCKETS} WebSockets, which is the most"))
     })?;
-    Ok(handshake.accept(async move |socket| {
-        let (_place, closed) = (place, caller.front.peer.status.closed.clone());
+    Ok(handshake.accept(caller.front.peer.requests.clone(), async move |socket| {
+        let (_permit, closed) = (socket_permit, caller.front.peer.status.closed.clone());
         closed.run_until_cancelled(Conversation { caller, topic, group }.run(socket, pages)).await;
     }))
 }
 
 /// The pages of a socket that reads.
 struct Pages {
-    /// As of the last page, which is where a new filter begins.
-    reader: Reader,
-    /// It outlives a turn of the conversation, or a client who kept talking would get no pages.
-    reading: Option<BoxFuture<'static, (Reader, Result<Sheet>)>>,
-    /// The first page comes at once, so that the client has a cursor.
+    /// Where the last page ended, which is where a new filter begins.
+    state: ReadState,
+    /// The read of the next page. It is kept while the client's messages are answered, or a client
+    /// that kept sending would get no pages.
+    reading: BoxFuture<'static, (PageReader, Result<(Page, MemoryPermit)>)>,
+    /// The first page is sent at once, even if it is empty, so that the client has a cursor.
     is_first: bool,
 }
 
 impl Pages {
-    /// It is safe to cancel.
-    async fn next(&mut self, caller: &Caller) -> Result<Vec<u8>> {
+    fn new(mut reader: PageReader, is_first: bool) -> Pages {
+        let state = reader.state.clone();
+        let reading = Box::pin(async move {
+            let deadline = if is_first { Instant::now() } else { Instant::now() + HEARTBEAT };
+            let page = reader.next(FORMAT, deadline).await;
+            (reader, page)
+        });
+        Pages { state, reading, is_first }
+    }
+
+    /// This is safe to cancel.
+    async fn next(&mut self, caller: &Caller) -> Result<Bytes> {
         loop {
-            let reading = self.reading.get_or_insert_with(|| {
-                let (mut reader, caller) = (self.reader.clone(), caller.clone());
-                let deadline =
-                    if self.is_first { Instant::now() } else { Instant::now() + HEARTBEAT };
-                Box::pin(async move {
-                    let sheet = reader.next(&caller, FORMAT, deadline).await;
-                    (reader, sheet)
-                })
-            });
-            let (reader, sheet) = reading.await;
-            let has_skipped =
-                reader.can_skip() && reader.cursor.encode() != self.reader.cursor.encode();
-            let has_news = has_skipped || reader.outages != self.reader.outages;
-            (self.reader, self.reading) = (reader, None);
-            let sheet = if caller.stop.is_cancelled() { Err(stopping()) } else { sheet }?;
-            if std::mem::take(&mut self.is_first) || has_news || !sheet.is_empty() {
-                return Ok(sheet.into_page(&self.reader.cursor, &self.reader.outages, true));
+            let (reader, page) = self.reading.as_mut().await;
+            let has_skipped = reader.can_skip() && reader.state.cursor != self.state.cursor;
+            let is_due = self.is_first || has_skipped || reader.state.outages != self.state.outages;
+            *self = Pages::new(reader, false);
+            let (page, permit) = if caller.stop.is_cancelled() { Err(stopping()) } else { page }?;
+            if is_due || !page.is_empty() {
+                return Ok(permit.attach_to_buffer(page.into_json(&self.state.outages, true)));
             }
         }
     }
@@ -130,10 +130,12 @@ impl Conversation {
                     }
                 }
                 message = socket.receive() => match message {
-                    Some(Ok(Message::Text(text))) => {
-                        self.answer(&text, &mut pages).await.to_string().into_bytes()
+                    Some(Ok((Message::Text(text), _permit))) => {
+                        self.encode(&self.answer(&text, &mut pages).await)
                     }
-                    Some(Ok(Message::Binary(_))) => break invalid("a message is JSON, sent as text"),
+                    Some(Ok((Message::Binary(_), _))) => {
+                        break invalid("a message is JSON, sent as text");
+                    }
                     Some(Ok(_)) => continue,
                     Some(Err(why)) => break invalid(why),
                     None => return,
@@ -143,16 +145,18 @@ impl Conversation {
                     Err(_) => return,
                 },
             };
-            let _permit = caller.front.peer.replies.charge(text.len() as u64);
-            caller.front.peer.replies.queue_for_grant();
-            if socket.send(text).await.is_err() {
-                return;
-            }
+            let Ok(rest) = socket.send(text).await else { return };
+            socket = rest;
         };
         let code = if caller.stop.is_cancelled() { CloseCode::Away } else { CloseCode::Policy };
         // If these fail, the client has gone.
-        let _ = socket.send(refusal(&error).to_string().into_bytes()).await;
-        let _ = socket.close(code, error.kind().name()).await;
+        if let Ok(socket) = socket.send(self.encode(&refusal(&error))).await {
+            let _ = socket.close(code, &error.kind().name()).await;
+        }
+    }
+
+    fn encode(&self, message: &Value) -> Bytes {
+        self.caller.front.peer.replies.charge(0).attach_to_buffer(message.to_string().into_bytes())
     }
 
     async fn answer(&self, text: &str, pages: &mut Option<Pages>) -> Value {
@@ -171,13 +175,18 @@ impl Conversation {
     async fn carry_out(&self, request: Request<'_>, pages: &mut Option<Pages>) -> Result<Value> {
         let caller = &self.caller;
         let Request { r#type, records, cursor, filter, .. } = request;
+        if r#type == "produce" {
+            caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
+        }
+        // The next page may be holding memory, and cannot be sent while this waits for the disk.
+        let _busy = caller.front.peer.replies.busy();
         match (r#type.as_str(), records, cursor, filter) {
             ("filter", None, None, Some(text)) if let Some(pages) = pages => {
-                (pages.reader.filter, pages.reading) = (Filter::parse(&text)?, None);
+                let reader = PageReader::resume(caller, pages.state.clone(), Filter::parse(&text)?);
+                *pages = Pages::new(reader, pages.is_first);
                 Ok(json!({ "type": "filtered" }))
             }
             ("produce", Some(records), None, None) => {
-                caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
                 let bytes = records.get().as_bytes().to_vec();
                 let mut reply = json!(
                     store(caller, self.topic.clone(), bytes, Form::Json, Options::default())

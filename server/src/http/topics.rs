@@ -12,7 +12,7 @@ use super::overview::encode_traffic;
 use super::reply::{self, Reply, created, done, encode_error, json};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
 use tidelog_broker::access::Access;
-use tidelog_broker::{Start, Topic};
+use tidelog_broker::{ReadFrom, Topic};
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
 type Settings = BTreeMap<String, Value>;
@@ -170,7 +170,7 @@ pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> R
             let before: Place = parse_field("before", &as_text(&body.before))?;
             let position = before.on(body.time.unwrap_or(Clock::Append).position());
             let (topic, before) =
-                (broker.topic(&name, "")?, Start { position, ..Start::default() });
+                (broker.topic(&name, "")?, ReadFrom { position, ..ReadFrom::default() });
             let trimmed = broker.trim(&topic, &body.partitions, before, body.dry_run).await?;
             let partitions = trimmed.iter().map(|it| {
                 json!({

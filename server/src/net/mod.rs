@@ -7,7 +7,6 @@ mod connection;
 mod drain;
 mod packet;
 mod peer;
-mod purse;
 mod shared;
 mod tls;
 
@@ -16,9 +15,8 @@ pub use authenticator::Authenticator;
 pub use connection::Connection;
 pub use packet::Packet;
 pub use peer::Peer;
-pub use purse::Purse;
 pub use shared::Shared;
-pub use tidelog_broker::memory::{BusyGuard, MemoryPermit, PoolHandle};
+pub use tidelog_broker::memory::{MemoryPermit, PoolHandle};
 pub use tls::{Certificates, TlsError};
 
 /// The most items in a request, over all of its lists.

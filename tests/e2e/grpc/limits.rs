@@ -2,13 +2,14 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tidelog_proto::v1::groups_client::GroupsClient;
 use tidelog_proto::v1::transactions_client::TransactionsClient;
 
 use super::*;
-use crate::harness::{CLOSED_AS_STUCK, TINY_POOLS};
+use crate::harness::{CLOSED_AS_STUCK, Http, TINY_POOLS};
 
 const LARGE: usize = 300 << 10;
 /// Closes nobody, so that a deadlock cannot pass for progress.
@@ -162,4 +163,30 @@ async fn a_stalled_reader_is_closed_while_an_honest_client_goes_on() {
     let stalled = begin_call(&api.broker, "Fetch", 3, b"\x0a\x01t");
     outlast(&api, "memory.replies").await;
     assert_closed(stalled);
+}
+
+#[tokio::test]
+async fn a_large_look_up_waits_for_the_memory_of_its_reply_and_a_small_one_does_not() {
+    let settings = [&TINY_POOLS[..], &[PATIENT, "http.listen=localhost:0"]].concat();
+    let api = Api::on(Broker::start_with(&settings), 1, &[("cleanup.policy", "compact")]).await;
+    api.produce(routed([keyed("large", &"x".repeat(LARGE)), keyed("small", "x")])).await;
+    let get = async |key: &'static str| {
+        let request = GetRequest { topic: TOPIC.into(), key: key.into() };
+        let reply = LogClient::new(channel(&api.broker)).get(request).await.unwrap();
+        reply.into_inner().record.unwrap().value().len()
+    };
+    // Once this has been sent some of its reply, it holds the memory for the rest.
+    let mut stalled = begin_call(&api.broker, "Fetch", 3, b"\x0a\x01t");
+    stalled.read_exact(&mut [0; 10_000]).unwrap();
+
+    let http = Http::of(&api.broker);
+    let over_http = std::thread::spawn(move || http.get("/v1/topics/t/latest?key=large").json());
+    let mut over_grpc = std::pin::pin!(get("large"));
+    assert!(tokio::time::timeout(Duration::from_millis(500), &mut over_grpc).await.is_err());
+    assert!(!over_http.is_finished());
+    assert_eq!(get("small").await, 1);
+
+    drop(stalled);
+    assert_eq!(over_grpc.await, LARGE);
+    assert_eq!(over_http.join().unwrap()["value"].as_str().unwrap().len(), LARGE);
 }

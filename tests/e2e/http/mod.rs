@@ -3,6 +3,7 @@
 mod bodies;
 mod outages;
 mod socket;
+mod socket_input;
 #[cfg(target_os = "linux")]
 mod stuck_readers;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::socket::Socket;
+use super::socket::{FINAL, Socket, TEXT, frame};
 use super::*;
 
 const READERS: usize = 100;
@@ -65,6 +65,22 @@ fn a_socket_keeps_no_memory_for_a_large_record_that_it_has_sent() {
     for _ in 0..50 {
         let mut socket = Socket::open(&http, "/v1/topics/t/socket");
         assert_eq!(values(&socket.receive())[0].len(), 4 << 20);
+        sockets.push(socket);
+    }
+    let growth = process_status(pid, "VmRSS:").saturating_sub(memory);
+    assert!(growth <= MAX_GROWTH_KIB, "the broker grew by {growth} KiB");
+}
+
+#[test]
+fn a_socket_keeps_no_memory_for_a_large_message_that_it_has_received() {
+    let (mut broker, http) = start(1, &[]);
+    let message = frame(FINAL | TEXT, &[b' '; 1 << 20]);
+    let (pid, mut sockets) = (broker.process().pid(), Vec::new());
+    let memory = process_status(pid, "VmRSS:");
+    for _ in 0..150 {
+        let mut socket = Socket::open(&http, "/v1/topics/t/socket?read=false");
+        socket.write(&message);
+        assert_eq!(socket.receive()["type"], "error");
         sockets.push(socket);
     }
     let growth = process_status(pid, "VmRSS:").saturating_sub(memory);

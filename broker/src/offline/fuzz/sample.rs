@@ -10,7 +10,7 @@ use tidelog_protocol::batch::Builder;
 use tidelog_protocol::{Offset, Position};
 
 use crate::testing::TestBroker;
-use crate::{NewBookmark, OpenError, Start, Topic, Writer};
+use crate::{NewBookmark, OpenError, ReadFrom, Topic, Writer};
 use tidelog_coordinator::catalog::NewTopic;
 use tidelog_coordinator::group::{Profile, Subscription};
 use tidelog_coordinator::transaction::{Dialect, TransactionRef};
@@ -99,7 +99,7 @@ impl Sample {
 
     fn read(&self, broker: &TestBroker) -> Result<bool, Box<dyn Error>> {
         let Some(topic) = broker.topic_by_id(self.topic) else { return Ok(false) };
-        let (mut from, mut served) = (Start::default(), Vec::new());
+        let (mut from, mut served) = (ReadFrom::default(), Vec::new());
         loop {
             let fetched = broker.fetch(&topic, 0, from, 1 << 10)?;
             for entry in fetched.visible() {

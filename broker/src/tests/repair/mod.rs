@@ -45,7 +45,8 @@ impl Rig {
 
     fn records(&self, log: LogId, isolation: Isolation) -> Result<Records> {
         let topic = self.topic_by_id(log.topic).expect("the topic is there");
-        let (mut from, mut records) = (Start { isolation, ..Start::default() }, Records::new());
+        let (mut from, mut records) =
+            (ReadFrom { isolation, ..ReadFrom::default() }, Records::new());
         loop {
             let fetched = self.fetch(&topic, log.partition, from, 1 << 20)?;
             for entry in fetched.visible() {
@@ -59,7 +60,7 @@ impl Rig {
             if fetched.next == fetched.end {
                 return Ok(records);
             }
-            from = Start { isolation, ..at(fetched.next.0, fetched.epoch) };
+            from = ReadFrom { isolation, ..at(fetched.next.0, fetched.epoch) };
         }
     }
 

@@ -178,7 +178,7 @@ fn a_damaged_partition_gets_its_marker_once_it_is_back_and_delays_no_other() {
     rig.stop();
     rig.damage(&folder, "precious");
     rig.start().unwrap();
-    let read = Start { isolation: Isolation::Uncommitted, ..Start::default() };
+    let read = ReadFrom { isolation: Isolation::Uncommitted, ..ReadFrom::default() };
     assert_eq!(kind(rig.fetch(&rig.get("t"), 0, read, 1)), ErrorKind::Corrupt);
 
     let next = rig.finish(&claim, COMMIT).unwrap();

@@ -17,9 +17,9 @@ impl Rig {
 
     /// The offset of every entry there, markers and aborted batches included.
     fn stored(&self) -> Vec<u64> {
-        let (mut from, mut offsets) = (Start::default(), Vec::new());
+        let (mut from, mut offsets) = (ReadFrom::default(), Vec::new());
         loop {
-            let read = Start { isolation: Isolation::Uncommitted, ..from };
+            let read = ReadFrom { isolation: Isolation::Uncommitted, ..from };
             let fetched = self.fetch(&self.get("t"), 0, read, 1 << 20).unwrap();
             offsets.extend(fetched.entries.iter().map(|it| it.head.batch.base_offset.0));
             if fetched.next == fetched.end {

@@ -8,7 +8,7 @@ use kafka_protocol::messages::delete_records_response::{
 use tidelog_protocol::{Offset, Position};
 
 use super::prelude::*;
-use tidelog_broker::Start;
+use tidelog_broker::ReadFrom;
 
 impl Api for DeleteRecordsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
@@ -48,6 +48,6 @@ async fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Resul
         offset @ 0.. => Position::Offset(Offset(offset as u64)),
         _ => return Err(Refusal::of(Code::OffsetOutOfRange)),
     };
-    let before = Start { position, ..Start::default() };
+    let before = ReadFrom { position, ..ReadFrom::default() };
     Ok(call.broker.trim(&topic, &[partition], before, false).await?[0].start)
 }

@@ -7,7 +7,7 @@ use kafka_protocol::messages::list_offsets_response::{
 use tidelog_protocol::{Isolation, Offset, Timestamp};
 
 use super::prelude::*;
-use tidelog_broker::Start;
+use tidelog_broker::ReadFrom;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -63,7 +63,7 @@ fn find(
             let found = &call.broker.locate(
                 &topic,
                 &[partition],
-                Start { isolation, ..Start::default() },
+                ReadFrom { isolation, ..ReadFrom::default() },
             )?[0];
             if edge == LATEST {
                 return Ok(Some((found.end.0, -1, epoch)));

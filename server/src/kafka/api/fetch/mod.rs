@@ -1,39 +1,27 @@
 //! Fetch 4 to 18. There are no fetch sessions, so every request names all its partitions. A reply
-//! has at most 16 MiB. After one that was full, the next begins with the partitions left out.
+//! has at most 16 MiB. After a reply that was full, the next begins with the partitions left out.
 
+mod partitions;
 mod reply;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::FetchableTopicResponse;
-use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tidelog_broker::ReadFrom;
+use tidelog_broker::access::Direction;
+use tidelog_broker::filter::Filter;
+use tidelog_broker::reader::{PartitionCursor, ReadContext, Reader};
+use tidelog_protocol::{Isolation, Offset, Position};
+use tokio::time::Instant;
 
 use super::prelude::*;
-use crate::net::Purse;
-use reply::{FetchReply, Part};
-use tidelog_broker::access::Direction;
-use tidelog_broker::{FetchBudget, Fetched, Start};
+use partitions::{FetchedPartition, Fetching};
+use reply::FetchReply;
 
 const MAX_BYTES: i32 = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(300);
-
-/// A partition that was asked for.
-type Wanted = (Result<Arc<Topic>, Refusal>, FetchPartition);
-type Outcome = Result<Fetched, Refusal>;
-
-/// How one pass over a request's partitions reads.
-#[derive(Clone, Copy)]
-struct Pass {
-    isolation: Isolation,
-    max_bytes: u64,
-    /// If not, the pass is given up at the first partition that memory cannot answer for.
-    may_block: bool,
-}
 
 /// A replica's id and epoch, and an empty list of tags.
 const REPLICA_STATE: Field = Field::of(Type::Fixed(13));
@@ -57,212 +45,77 @@ impl Api for FetchRequest {
     };
 
     async fn answer(self, call: Call) -> FetchReply {
+        let isolation = isolation(self.isolation_level);
         if self.session_id != 0 && self.session_epoch > 0 {
             let head =
                 FetchResponse::default().with_error_code(Code::FetchSessionIdNotFound.code());
-            return FetchReply { head, topics: Vec::new() };
+            return FetchReply { head, topics: Vec::new(), isolation };
         }
-        let wanted = self.topics.iter().flat_map(|it| {
-            let topic = call.topic(&it.topic, it.topic_id);
-            it.partitions.iter().map(move |partition| (topic.clone(), partition.clone()))
-        });
-        let wanted: Arc<[Wanted]> = wanted.collect();
-        let outcomes = poll(&call, &self, wanted.clone()).await;
-        for ((topic, _), outcome) in wanted.iter().zip(&outcomes) {
-            if let (Ok(topic), Ok(fetched)) = (topic, outcome) {
-                call.broker.note_sent(
-                    topic,
-                    fetched.visible().map(|it| it.head.records()).sum(),
-                    size(fetched),
-                );
-            }
-        }
-        let mut outcomes = outcomes.into_iter();
+        let mut partitions = read(&self, &call, isolation).await.into_iter();
         let topics = self.topics.into_iter().map(|topic| {
-            let partitions = topic.partitions.iter().zip(&mut outcomes);
-            let partitions = partitions.map(|(it, outcome)| {
-                Part::new(
-                    it.partition,
-                    outcome.map_err(|it| gone(it, call.version)),
-                    isolation(self.isolation_level),
-                )
-            });
-            let parts = partitions.collect();
-            (
-                FetchableTopicResponse::default()
-                    .with_topic(topic.topic)
-                    .with_topic_id(topic.topic_id),
-                parts,
-            )
+            let head = FetchableTopicResponse::default()
+                .with_topic(topic.topic)
+                .with_topic_id(topic.topic_id);
+            (head, partitions.by_ref().take(topic.partitions.len()).collect())
         });
         let head =
             FetchResponse::default().with_throttle_time_ms(call.throttle_ms(Direction::Fetch));
-        FetchReply { head, topics: topics.collect() }
+        FetchReply { head, topics: topics.collect(), isolation }
     }
 }
 
-/// Reads until there is enough to return, or the time is up.
-async fn poll(call: &Call, request: &FetchRequest, wanted: Arc<[Wanted]>) -> Vec<Outcome> {
-    let deadline =
-        Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
-    // A client that is over its quota gets nothing until that has passed.
-    let paced = call
-        .stop
-        .run_until_cancelled(timeout_at(deadline, call.broker.pace(Direction::Fetch)))
-        .await;
-    let max_bytes = if paced.is_some_and(|it| it.is_ok()) {
-        request.max_bytes.clamp(1, MAX_BYTES) as u64
-    } else {
-        0
+/// Reads until there is enough to return or the time is up. Returns the partitions in the request's order.
+async fn read(request: &FetchRequest, call: &Call, isolation: Isolation) -> Vec<FetchedPartition> {
+    let wait = Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
+    let (mut partitions, mut cursors) = (Vec::new(), Vec::new());
+    for asked in &request.topics {
+        let topic = call.topic(&asked.topic, asked.topic_id);
+        for asked in &asked.partitions {
+            let tag = partitions.len() as u64;
+            let cursor =
+                topic.clone().and_then(|topic| decode_cursor(topic, asked, isolation, tag));
+            partitions.push(FetchedPartition::new(asked, cursor.as_ref().err().cloned()));
+            cursors.extend(cursor);
+        }
+    }
+    let log_of = |cursor: &PartitionCursor| cursor.topic.log(cursor.partition);
+    let starved = *call.starved.lock();
+    let first = cursors.iter().position(|cursor| Some(log_of(cursor)) == starved);
+    cursors.rotate_left(first.unwrap_or(0));
+    let order: Vec<_> = cursors.iter().map(|it| (it.tag as usize, log_of(it))).collect();
+
+    let (access, memory) = (call.broker.clone(), call.peer.replies.clone());
+    let context = ReadContext { access, memory, stop: call.stop.clone(), threads: None };
+    let mut reader = Reader::new(context, Filter::default());
+    cursors.into_iter().for_each(|cursor| reader.follow(cursor.tag, cursor));
+    let fetching = Fetching {
+        call: call.clone(),
+        partitions,
+        min_bytes: request.min_bytes.max(0) as u64,
+        max_bytes: request.max_bytes.clamp(1, MAX_BYTES) as u64,
+        bytes: 0,
     };
-    let isolation = isolation(request.isolation_level);
-    let mut lacked = 0;
-    loop {
-        let rights_changed = call.broker.rights_changed();
-        call.reply.lock().resize(0);
-        let pass = Pass { isolation, max_bytes, may_block: false };
-        let (outcomes, purse) = read_from_memory_or_disk(call, &wanted, pass, lacked).await;
-        lacked = purse.lacked();
-        *call.reply.lock() = purse.into_share();
-        let bytes: u64 = outcomes.iter().flatten().map(size).sum();
-        if bytes == 0 && lacked > 0 {
-            continue;
-        }
-        // Waiting cannot add to what a partition with more to give has given.
-        let is_final = |it: &Outcome| it.as_ref().map_or(true, |it| it.next < it.end);
-        if wanted.is_empty()
-            || bytes >= request.min_bytes.max(0) as u64
-            || outcomes.iter().any(is_final)
-        {
-            return outcomes;
-        }
-        let changes =
-            wanted.iter().zip(outcomes.iter().flatten()).filter_map(|((topic, it), read)| {
-                topic
-                    .as_ref()
-                    .ok()?
-                    .readable_past(it.partition as u32, read.next, read.epoch, isolation)
-                    .ok()
-            });
-        let mut changes: FuturesUnordered<_> = changes.collect();
-        tokio::select! {
-            biased;
-            () = sleep_until(deadline) => return outcomes,
-            () = call.stop.cancelled() => return outcomes,
-            _ = changes.next() => {}
-            () = rights_changed => {}
-        }
-    }
+    let (Fetching { partitions, .. }, permit) = reader.read(fetching, Instant::now() + wait).await;
+    *call.reply.lock() = permit;
+    *call.starved.lock() =
+        order.into_iter().find(|(index, _)| partitions[*index].is_starved()).map(|(_, log)| log);
+    partitions
 }
 
-/// Goes to a blocking thread only if it has to.
-async fn read_from_memory_or_disk(
-    call: &Call,
-    wanted: &Arc<[Wanted]>,
-    pass: Pass,
-    lacked: u64,
-) -> (Vec<Outcome>, Purse) {
-    let mut purse = Purse::open(&call.peer.replies, lacked).await;
-    if let Some(outcomes) = read_all(call, wanted, pass, &mut purse) {
-        return (outcomes, purse);
+fn decode_cursor(
+    topic: Arc<Topic>,
+    asked: &FetchPartition,
+    isolation: Isolation,
+    tag: u64,
+) -> Result<PartitionCursor, Refusal> {
+    let partition = partition_of(&topic, asked.partition)?;
+    // A stale epoch is reported before a wrong offset. Asking a partition that is out of service for its
+    // epoch may block, so that one is checked once it has been read.
+    if asked.current_leader_epoch >= 0 && topic.is_serving(partition) {
+        leader_epoch(&topic, partition, asked.current_leader_epoch)?;
     }
-    purse.refund();
-    let (wanted, pass) = (wanted.clone(), Pass { may_block: true, ..pass });
-    let read = move |call: &Call| {
-        (read_all(call, &wanted, pass, &mut purse).expect("it may block"), purse)
-    };
-    call.blocking(read).await
-}
-
-fn read_all(call: &Call, wanted: &[Wanted], pass: Pass, purse: &mut Purse) -> Option<Vec<Outcome>> {
-    let id = |(topic, it): &Wanted| Some(topic.as_ref().ok()?.log(it.partition as u32));
-    let (last_starved, mut starved) = (*call.starved.lock(), None);
-    let first =
-        last_starved.and_then(|log| wanted.iter().position(|it| id(it) == Some(log))).unwrap_or(0);
-    let mut total_limit = pass.max_bytes;
-    let (mut outcomes, mut used) = (Vec::with_capacity(wanted.len()), 0);
-    for each in wanted[first..].iter().chain(&wanted[..first]) {
-        let own_limit = each.1.partition_max_bytes.max(0) as u64;
-        let room = own_limit.min(total_limit.saturating_sub(used));
-        // The reply's first batch goes whatever its size, so that the client can move on.
-        let max_bytes = if purse.lacked() > 0 || pass.max_bytes == 0 {
-            0
-        } else if used == 0 {
-            room.max(1)
-        } else {
-            room
-        };
-        let may_use = Box::new(|bytes| purse.spend(bytes));
-        let mut outcome = read(call, each, pass, FetchBudget { max_bytes, may_use }).transpose()?;
-        if let Ok(fetched) = &mut outcome {
-            if used > 0 && size(fetched) > room {
-                // The reply is as good as full, so nothing more is read only to be dropped.
-                if size(fetched) <= own_limit {
-                    total_limit = used;
-                }
-                (fetched.entries, fetched.aborts) = Default::default();
-                fetched.next = fetched.from;
-            }
-            if fetched.entries.is_empty() && fetched.next < fetched.end {
-                starved = starved.or(id(each));
-            }
-            used += size(fetched);
-        }
-        outcomes.push(outcome);
-    }
-    outcomes.rotate_right(first);
-    *call.starved.lock() = starved;
-    Some(outcomes)
-}
-
-fn read(
-    call: &Call,
-    (topic, wanted): &Wanted,
-    Pass { isolation, may_block, .. }: Pass,
-    room: FetchBudget,
-) -> Result<Option<Fetched>, Refusal> {
-    let topic = topic.as_ref().map_err(Refusal::clone)?;
-    let partition = partition_of(topic, wanted.partition)?;
-    if !may_block && !topic.is_serving(partition) {
-        return Ok(None);
-    }
-    leader_epoch(topic, partition, wanted.current_leader_epoch)?;
-    let from =
-        u64::try_from(wanted.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
-    let offset = Offset(from);
-    let from = Start { position: Position::Offset(offset), epoch: 0, isolation };
-    if !may_block {
-        return Ok(call.broker.fetch_from_memory(topic, partition, from, room));
-    }
-    let FetchBudget { max_bytes, mut may_use } = room;
-    let mut fetch = |from| {
-        let room = FetchBudget { max_bytes, may_use: Box::new(&mut may_use) };
-        call.broker.read(topic)?.fetch(partition, from, room)
-    };
-    let has_expired = |error: &Error| matches!(error.kind(), ErrorKind::OffsetOutOfRange { requested, start, .. } if requested < start);
-    Ok(Some(match fetch(from) {
-        Err(error)
-            if has_expired(&error) && call.was_told_to_start(topic.log(partition), offset) =>
-        {
-            fetch(Start { position: Position::Start, ..from })?
-        }
-        outcome => outcome?,
-    }))
-}
-
-/// From this version on, a topic is named by its id.
-const FIRST_WITH_IDS: i16 = 13;
-
-/// Says in the terms of the request that its topic was deleted while it waited.
-fn gone(refusal: Refusal, version: i16) -> Refusal {
-    match refusal.message {
-        Some(_) if version >= FIRST_WITH_IDS => {
-            refusal.recode(Code::UnknownTopicOrPartition, Code::UnknownTopicId)
-        }
-        _ => refusal,
-    }
-}
-
-fn size(fetched: &Fetched) -> u64 {
-    fetched.entries.iter().map(|entry| entry.bytes.len() as u64).sum()
+    let offset =
+        u64::try_from(asked.fetch_offset).map_err(|_| Refusal::of(Code::OffsetOutOfRange))?;
+    let from = ReadFrom { position: Position::Offset(Offset(offset)), epoch: 0, isolation };
+    Ok(PartitionCursor::new(topic, partition, from, tag))
 }

@@ -1,86 +1,40 @@
-//! A fetch's reply, whose batches go to the socket from where they were read.
+//! Encodes a fetch's reply, whose batches go to the socket from where they were read.
 //!
 //! The generated encoder would copy them twice. But a response ends with its topics, a topic with
 //! its partitions and a partition with its records. So each is encoded with that last field empty,
 //! and the field is then written over.
 
 use bytes::{BufMut, Bytes};
-use kafka_protocol::messages::fetch_response::{
-    AbortedTransaction, FetchableTopicResponse, PartitionData,
-};
+use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use kafka_protocol::protocol::Encodable;
 use prost::encoding::encode_varint;
 use tidelog_protocol::Isolation;
 
-use super::{Outcome, size};
+use super::partitions::FetchedPartition;
 use crate::kafka::api::prelude::*;
 use crate::kafka::dispatch::{Answer, encode, unencodable};
 use crate::net::Packet;
-use tidelog_broker::Fetched;
-use tidelog_storage::log::Entry;
 
 /// From this version on, lengths are varints, and each structure ends with its number of tags.
 const FIRST_FLEXIBLE: i16 = 12;
+/// From this version on, a topic is named by its id.
+const FIRST_WITH_IDS: i16 = 13;
 
 pub struct FetchReply {
     pub head: FetchResponse,
-    pub topics: Vec<(FetchableTopicResponse, Vec<Part>)>,
-}
-
-/// One partition's.
-pub struct Part {
-    head: PartitionData,
-    entries: Vec<Entry>,
-    bytes: u64,
-}
-
-impl Part {
-    pub fn new(index: i32, outcome: Outcome, isolation: Isolation) -> Part {
-        let head =
-            PartitionData::default().with_partition_index(index).with_records(Some(Bytes::new()));
-        let bytes = outcome.as_ref().map_or(0, size);
-        let Fetched {
-            entries, aborts, start, last_stable: stable, high_watermark: committed, ..
-        } = match outcome {
-            Ok(fetched) => fetched,
-            Err(refusal) => {
-                let head = head.with_error_code(refusal.code).with_high_watermark(-1);
-                return Part {
-                    head: head.with_aborted_transactions(None),
-                    entries: Vec::new(),
-                    bytes,
-                };
-            }
-        };
-        let aborted = aborts.iter().map(|it| {
-            AbortedTransaction::default()
-                .with_producer_id(ProducerId(it.producer_id))
-                .with_first_offset(it.first.0 as i64)
-        });
-        let mut aborted: Vec<_> = aborted.collect();
-        aborted.sort_by_key(|it| it.first_offset);
-        let head = head
-            .with_high_watermark(committed.0 as i64)
-            .with_last_stable_offset(stable.0 as i64)
-            .with_log_start_offset(start.0 as i64)
-            .with_aborted_transactions((isolation == Isolation::Committed).then_some(aborted));
-        Part { head, entries, bytes }
-    }
+    pub topics: Vec<(FetchableTopicResponse, Vec<FetchedPartition>)>,
+    pub isolation: Isolation,
 }
 
 impl Answer for FetchReply {
     fn encode(self, call: &Call) -> Result<Packet, String> {
         let mut writer = Writer { packet: Packet::default(), version: call.version };
-        // The length in front is not known yet.
+        // The reply's length is not known yet, so the four bytes for it are left out.
         writer.packet.tail.extend_from_slice(&encode(call, &self.head)?[4..]);
         writer.reopen(self.topics.len() as u64);
-        for (topic, parts) in self.topics {
-            writer.open(&topic, parts.len() as u64)?;
-            for Part { head, entries, bytes } in parts {
-                writer.open(&head, bytes)?;
-                entries.into_iter().for_each(|entry| writer.packet.push(entry.bytes));
-                writer.close();
-            }
+        for (topic, partitions) in self.topics {
+            writer.open(&topic, partitions.len() as u64)?;
+            partitions.into_iter().try_for_each(|it| writer.partition(it, self.isolation))?;
             writer.close();
         }
         writer.close();
@@ -97,6 +51,36 @@ struct Writer {
 }
 
 impl Writer {
+    fn partition(
+        &mut self,
+        partition: FetchedPartition,
+        isolation: Isolation,
+    ) -> Result<(), String> {
+        let FetchedPartition { mut head, mut entries, mut bytes, refusal, .. } = partition;
+        head.aborted_transactions.take_if(|_| isolation != Isolation::Committed);
+        if let Some(aborted) = &mut head.aborted_transactions {
+            // A transaction that spans two turns is listed by both.
+            aborted.sort_by_key(|it| it.first_offset);
+            aborted.dedup();
+        }
+        if let Some(mut refusal) = refusal {
+            // A refusal with a message is the broker's, for a topic that was deleted during the wait.
+            if refusal.message.is_some() && self.version >= FIRST_WITH_IDS {
+                refusal = refusal.recode(Code::UnknownTopicOrPartition, Code::UnknownTopicId);
+            }
+            (entries, bytes) = Default::default();
+            head = PartitionData::default()
+                .with_partition_index(head.partition_index)
+                .with_error_code(refusal.code)
+                .with_high_watermark(-1)
+                .with_aborted_transactions(None);
+        }
+        self.open(&head.with_records(Some(Bytes::new())), bytes)?;
+        entries.into_iter().for_each(|entry| self.packet.push(entry.bytes));
+        self.close();
+        Ok(())
+    }
+
     /// Begins a structure whose last field is about to get `len` items or bytes.
     fn open(&mut self, structure: &impl Encodable, len: u64) -> Result<(), String> {
         structure.encode(&mut self.packet.tail, self.version).map_err(unencodable)?;
@@ -104,6 +88,7 @@ impl Writer {
         Ok(())
     }
 
+    /// Replaces the empty field that was just encoded with the length of its real content.
     fn reopen(&mut self, len: u64) {
         let (out, is_flexible) = (&mut self.packet.tail, self.version >= FIRST_FLEXIBLE);
         let empty: &[u8] = if is_flexible { &[1, 0] } else { &[0; 4] };
