@@ -20,23 +20,16 @@ pub struct Connection {
     #[arg(
         short,
         long,
-        global = true,
-        help_heading = "Connection",
         env = "TIDELOG_BROKER",
         value_name = "HOST:PORT",
         default_value = "127.0.0.1:7470"
     )]
+    #[arg(global = true, help_heading = "Connection")]
     pub broker: String,
 
     /// Log in as this user, with TIDELOG_PASSWORD or a prompt; or give TIDELOG_TOKEN instead
-    #[arg(
-        id = "login",
-        long = "user",
-        global = true,
-        help_heading = "Connection",
-        env = "TIDELOG_USER",
-        value_name = "NAME"
-    )]
+    #[arg(id = "login", long = "user", env = "TIDELOG_USER", value_name = "NAME")]
+    #[arg(global = true, help_heading = "Connection")]
     user: Option<String>,
 
     /// Use TLS, and trust the system's authorities unless --tls-ca is given
@@ -44,33 +37,18 @@ pub struct Connection {
     tls: bool,
 
     /// Use TLS, and trust the authorities in this PEM file
-    #[arg(
-        long,
-        global = true,
-        help_heading = "Connection",
-        env = "TIDELOG_TLS_CA",
-        value_name = "FILE"
-    )]
+    #[arg(long, env = "TIDELOG_TLS_CA", value_name = "FILE")]
+    #[arg(global = true, help_heading = "Connection")]
     tls_ca: Option<PathBuf>,
 
     /// Use TLS, and show the client certificate in this PEM file
-    #[arg(
-        long,
-        global = true,
-        help_heading = "Connection",
-        env = "TIDELOG_TLS_CERT",
-        value_name = "FILE"
-    )]
+    #[arg(long, env = "TIDELOG_TLS_CERT", value_name = "FILE")]
+    #[arg(global = true, help_heading = "Connection")]
     tls_cert: Option<PathBuf>,
 
     /// That certificate's key, unless it is in the same file
-    #[arg(
-        long,
-        global = true,
-        help_heading = "Connection",
-        env = "TIDELOG_TLS_KEY",
-        value_name = "FILE"
-    )]
+    #[arg(long, env = "TIDELOG_TLS_KEY", value_name = "FILE")]
+    #[arg(global = true, help_heading = "Connection")]
     tls_key: Option<PathBuf>,
 }
 

@@ -3,9 +3,7 @@
 
 use fastrand::Rng;
 use serde::de::IgnoredAny;
-use tidelog_config::{Settings, TopicSettings, units};
-
-use tidelog_config::time;
+use tidelog_config::{Settings, TopicSettings, time, units};
 
 use crate::consume::format::Template;
 use crate::escape;

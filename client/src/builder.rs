@@ -1,11 +1,10 @@
 //! Connecting with TLS or a login.
 
-use std::fmt;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
+use crate::debug::brief_debug;
 use crate::transport::Transport;
 use crate::{Client, ErrorKind, Result};
 
@@ -119,14 +118,5 @@ impl ClientBuilder {
     }
 }
 
-impl fmt::Debug for ClientBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientBuilder").field("address", &self.address).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Tls {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tls").finish_non_exhaustive()
-    }
-}
+brief_debug!(ClientBuilder, address: address);
+brief_debug!(Tls);

@@ -34,6 +34,7 @@ mod call;
 mod channel;
 mod client;
 mod consumer;
+mod debug;
 mod duplex;
 mod offload;
 mod producer;

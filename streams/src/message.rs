@@ -12,7 +12,6 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// for the next commit. It can also be a stream's element. The default has neither key nor value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
-#[non_exhaustive]
 pub struct Message {
     /// The key, or null.
     #[serde(with = "serde_bytes")]
@@ -20,14 +19,11 @@ pub struct Message {
     /// The value, or null.
     #[serde(with = "serde_bytes")]
     pub value: Option<Vec<u8>>,
-    #[doc(hidden)]
-    pub headers: Vec<(String, Option<ByteBuf>)>,
-    #[doc(hidden)]
-    pub event_time: Option<i64>,
+    pub(crate) headers: Vec<(String, Option<ByteBuf>)>,
+    pub(crate) event_time: Option<i64>,
     /// Whether `event_time` was taken from the element that the message was made from.
     #[serde(skip)]
-    #[doc(hidden)]
-    pub has_inherited_time: bool,
+    pub(crate) has_inherited_time: bool,
 }
 
 impl Message {
@@ -57,13 +53,23 @@ impl Message {
         Message { event_time: Some(time.0), ..self }
     }
 
+    /// The headers in order, each a name and a value or null.
+    #[inline]
+    pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
+        self.headers.iter().map(|(name, value)| (&**name, value.as_ref().map(|it| &it[..])))
+    }
+
+    /// The event time, unless it was taken from the element and is later than `limit`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn time_up_to(&self, limit: i64) -> Option<i64> {
+        self.event_time.filter(|time| !self.has_inherited_time || *time <= limit)
+    }
+
     /// Estimates the bytes that the message takes in memory.
-    pub(super) fn size(&self) -> usize {
-        let len = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
-        let headers = self
-            .headers
-            .iter()
-            .map(|(name, value)| 48 + name.len() + value.as_ref().map_or(0, |it| it.len()));
-        size_of::<Message>() + len(&self.key) + len(&self.value) + headers.sum::<usize>()
+    pub(crate) fn size(&self) -> usize {
+        let len = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers: usize = self.headers().map(|(name, value)| 48 + name.len() + len(value)).sum();
+        size_of::<Message>() + len(self.key.as_deref()) + len(self.value.as_deref()) + headers
     }
 }

@@ -116,16 +116,9 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
         }
         Verb::Consume(args @ consume::Args { load, .. }) => {
             if make_if_missing(&client, NewTopic::new(&load.topic)).await? {
-                let filled = produce::run(
-                    &client,
-                    &Load { rate: None, ..load.clone() },
-                    &Default::default(),
-                )
-                .await?;
-                exit::note(format_args!(
-                    "filled it with {}",
-                    human::count(filled.records, "record")
-                ));
+                let unlimited = Load { rate: None, ..load.clone() };
+                let filled = produce::run(&client, &unlimited, &Default::default()).await?;
+                exit::note(format!("filled it with {}", human::count(filled.records, "record")));
             }
             printer.print(&consume::run(&client, args).await?)
         }

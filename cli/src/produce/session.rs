@@ -60,7 +60,7 @@ pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<O
     let (stop, give_up) = (Signals::listen()?, Signals::listen()?);
     let Job { source, format, target, client } = job;
     let progress = Progress::start(&source);
-    let newest = NewestRecords::new(target.partitions(), MAX_KEYS);
+    let newest = NewestRecords::new(target.topic.partitions, MAX_KEYS);
     let mut session = Session {
         args,
         target,
@@ -152,7 +152,7 @@ impl<S: Sink> Session<'_, S> {
         }
         let (now, mut headers) = (SystemTime::now().into(), Vec::new());
         let (is_compacted, was_tracking_all) =
-            (self.target.is_compacted(), self.newest.untracked == 0);
+            (self.target.topic.compacted, self.newest.untracked == 0);
         for (line, read) in chunk.records() {
             let record = self.args.template.fill(&self.target, read, now, &mut headers);
             let candidate = if is_compacted { self.newest.candidate(&read, &record) } else { None };
@@ -187,7 +187,7 @@ impl<S: Sink> Session<'_, S> {
 
     async fn repeat_overtaken(&mut self) -> Result<()> {
         if self.newest.has_stale() {
-            let (client, topic) = (&self.client, self.target.name());
+            let (client, topic) = (&self.client, &self.target.topic.name);
             let repeated = repeat::overtaken(&mut self.newest, client, topic, self.producer).await;
             self.repeated += repeated.context(
                 "the copy may have older values for keys that lie in several partitions, because \

@@ -15,26 +15,10 @@ const MAX_BEHIND: &str = "message.timestamp.before.max.ms";
 
 #[derive(Clone)]
 pub struct Target {
-    topic: Topic,
+    pub topic: Topic,
 }
 
 impl Target {
-    pub fn new(topic: Topic) -> Target {
-        Target { topic }
-    }
-
-    pub fn name(&self) -> &str {
-        &self.topic.name
-    }
-
-    pub fn is_compacted(&self) -> bool {
-        self.topic.compacted
-    }
-
-    pub fn partitions(&self) -> u32 {
-        self.topic.partitions
-    }
-
     /// The partition that the input asks for. A copied record keeps its partition only in a topic
     /// with as many as its own had. In any other, producers put its key somewhere else, so it must
     /// go by its key too.
@@ -84,7 +68,7 @@ impl Target {
             "the event time is more than {} {side} the clock, which is {setting} of topic {:?}; \
              correct it, or raise that limit",
             format_duration(limit),
-            self.name()
+            self.topic.name
         );
         Ok(())
     }

@@ -43,7 +43,7 @@ impl Template {
         headers.extend(record.headers.iter().map(|(name, value)| (&**name, value.as_deref())));
         headers.extend(self.headers.iter().map(|(name, value)| (&**name, Some(value.as_bytes()))));
 
-        let mut new = NewRecord::new(target.name()).headers(headers);
+        let mut new = NewRecord::new(&target.topic.name).headers(headers);
         new.key = self.key.as_ref().map(|key| key.as_encoded_bytes()).or(record.key);
         new.value = record.value.filter(|value| !(self.tombstones && value.is_empty()));
         new.partition = self.partition.or(target.partition_of(&record));

@@ -163,11 +163,8 @@ pub fn values((count, aggregates): Results) -> impl Iterator<Item = Value> {
         Some(whole) if whole.fract() == 0.0 && whole.abs() <= MAX_WHOLE => json!(whole as i64),
         number => json!(number),
     });
-    let ranking = |top: Vec<_>| {
-        Value::from_iter(
-            top.into_iter().map(|(value, count)| json!({"value": value, "count": count})),
-        )
-    };
+    let entry = |(value, count)| json!({"value": value, "count": count});
+    let ranking = move |top: Vec<_>| Value::from_iter(top.into_iter().map(entry));
     let rest = distinct.into_iter().map(Value::from).chain(top.into_iter().map(ranking));
     [count.into()].into_iter().chain(numbers).chain(rest)
 }

@@ -1,11 +1,11 @@
 //! Users, their tokens, and the rules that say what they may do.
 
-use std::fmt;
 use std::time::Duration;
 
 use tidelog_proto::v1;
 
 use crate::call::{call, required};
+use crate::debug::brief_debug;
 use crate::{Admin, Result, Rule, Timestamp};
 
 /// Somebody who can log in.
@@ -124,17 +124,8 @@ impl NewToken {
     }
 }
 
-impl fmt::Debug for NewUser {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("NewUser").field("name", &self.0.name).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for UserChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("UserChange").finish_non_exhaustive()
-    }
-}
+brief_debug!(NewUser, name: 0.name);
+brief_debug!(UserChange);
 
 fn decode_user(v1::User { name, admin, has_password, produce_rate, fetch_rate }: v1::User) -> User {
     let limit = |rate| (rate > 0).then_some(rate);

@@ -97,6 +97,15 @@ impl Admin {
         self.resolve(topic, partitions, position.into(), isolation).await
     }
 
+    /// Returns the partitions' high watermarks, which lie past any open transaction.
+    pub(crate) async fn high_watermarks(
+        &self,
+        topic: &str,
+        partitions: &[u32],
+    ) -> Result<Vec<PartitionOffset>> {
+        self.list_offsets_with(topic, partitions, Position::End, Isolation::Uncommitted).await
+    }
+
     /// As [`Admin::list_offsets`], for a position that may carry an epoch.
     pub(crate) async fn resolve(
         &self,

@@ -17,6 +17,13 @@ pub struct TopicPartition {
     pub partition: u32,
 }
 
+impl TopicPartition {
+    pub(super) fn from_wire(all: Vec<v1::TopicPartition>) -> Vec<TopicPartition> {
+        let convert = |v1::TopicPartition { topic, partition }| TopicPartition { topic, partition };
+        all.into_iter().map(convert).collect()
+    }
+}
+
 impl fmt::Display for TopicPartition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.topic, self.partition)
@@ -159,11 +166,6 @@ impl Admin {
 }
 
 fn member(member: v1::Member) -> Member {
-    let partitions = |all: Vec<v1::TopicPartition>| {
-        all.into_iter()
-            .map(|it| TopicPartition { topic: it.topic, partition: it.partition })
-            .collect()
-    };
     Member {
         id: member.id,
         static_id: Some(member.static_id).filter(|id| !id.is_empty()),
@@ -171,8 +173,8 @@ fn member(member: v1::Member) -> Member {
         address: member.address,
         topics: member.topics,
         patterns: member.patterns,
-        partitions: partitions(member.partitions),
-        finishing: partitions(member.finishing),
+        partitions: TopicPartition::from_wire(member.partitions),
+        finishing: TopicPartition::from_wire(member.finishing),
         away: member.away,
     }
 }

@@ -90,17 +90,10 @@ impl TransactionState {
 
 impl TransactionStatus {
     pub(super) fn from_wire(status: v1::TransactionStatus) -> Result<TransactionStatus> {
-        let partitions = status
-            .partitions
-            .into_iter()
-            .map(|v1::TopicPartition { topic, partition }| TopicPartition { topic, partition });
-        let bookmarks =
-            status.bookmarks.into_iter().map(|v1::PendingBookmark { group, bookmark }| {
-                Ok(PendingBookmark {
-                    group,
-                    bookmark: Bookmark::from_wire(required(bookmark, "bookmark")?),
-                })
-            });
+        let pending = |v1::PendingBookmark { group, bookmark }| {
+            let bookmark = Bookmark::from_wire(required(bookmark, "bookmark")?);
+            Ok(PendingBookmark { group, bookmark })
+        };
         Ok(TransactionStatus {
             id: status.id,
             number: status.number,
@@ -109,8 +102,8 @@ impl TransactionStatus {
             producer_epoch: status.producer_epoch,
             timeout: Duration::from_millis(status.timeout_ms.into()),
             start_time: status.start_time.map(Timestamp),
-            partitions: partitions.collect(),
-            bookmarks: bookmarks.collect::<Result<_>>()?,
+            partitions: TopicPartition::from_wire(status.partitions),
+            bookmarks: status.bookmarks.into_iter().map(pending).collect::<Result<_>>()?,
         })
     }
 }

@@ -1,11 +1,11 @@
 //! Starts a consumer.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::Consumer;
 use super::options::{Commits, GroupOptions, Missed, Options, ReadOptions, Reset};
 use super::poller::Poller;
+use crate::debug::brief_debug;
 use crate::{Client, Isolation, Result, Source};
 
 /// Keeps every interval far from overflowing a clock.
@@ -182,12 +182,4 @@ impl ConsumerBuilder {
     }
 }
 
-impl fmt::Debug for ConsumerBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Options { sources, group, .. } = &self.options;
-        f.debug_struct("ConsumerBuilder")
-            .field("sources", sources)
-            .field("group", group)
-            .finish_non_exhaustive()
-    }
-}
+brief_debug!(ConsumerBuilder, sources: options.sources, group: options.group);

@@ -29,7 +29,6 @@ mod subscription;
 mod tests;
 mod tombstones;
 
-use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -46,6 +45,7 @@ pub use record::Record;
 pub use source::Source;
 pub(crate) use subscription::check_filter;
 
+use crate::debug::brief_debug;
 use crate::{Bookmark, ErrorKind, Offset, Position, Result, TopicPartition};
 use cursor::{Cursor, State};
 use group::Group;
@@ -290,8 +290,4 @@ impl Stream for Consumer {
     }
 }
 
-impl fmt::Debug for Consumer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Consumer").field("cursors", &self.0.reader.cursors).finish_non_exhaustive()
-    }
-}
+brief_debug!(Consumer, cursors: 0.reader.cursors);

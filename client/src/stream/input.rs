@@ -1,13 +1,12 @@
 //! What a job reads, and how a record becomes a value with a time.
 
-use std::fmt;
-
 use serde::de::DeserializeOwned;
 use tidelog_streams::TopologyBuilder;
 use tidelog_streams::engine::{Collector, InputNode, InputPartition, RecordTimes};
 
 use super::decode::{self, Decode};
 use super::{Failure, Message, Stream, Time};
+use crate::debug::brief_debug;
 use crate::{Record, Result, Source, Timestamp};
 
 type Ingest = Box<dyn Fn(&Record, &mut InputPartition, &mut Collector) -> Result<()> + Send + Sync>;
@@ -115,7 +114,7 @@ impl<T: 'static> Input<T> {
             _ => None,
         };
         let ingest =
-            move |record: &Record, reading: &mut InputPartition, out: &mut Collector| match decode(
+            move |record: &Record, state: &mut InputPartition, out: &mut Collector| match decode(
                 record,
             ) {
                 Ok(value) => {
@@ -126,7 +125,7 @@ impl<T: 'static> Input<T> {
                         append_time: record.append_time().0,
                         is_fallback: event_time.is_none(),
                     };
-                    reading.admit(times, out);
+                    state.admit(times, out);
                     downstream.pass(value, out)
                 }
                 Err(_) if skips_tombstones && record.value().is_none() => {
@@ -154,8 +153,4 @@ fn reject(record: &Record, why: &Failure, output: Option<usize>, out: &mut Colle
     out.contents.undecodable.get_or_insert(error);
 }
 
-impl<T> fmt::Debug for Input<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Input").field("source", &self.source).finish_non_exhaustive()
-    }
-}
+brief_debug!(Input<T>, source: source);

@@ -1,6 +1,5 @@
 //! A job, and how it is run.
 
-use std::fmt;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,6 +8,7 @@ use tidelog_streams::TopologyBuilder;
 use super::input::InputReader;
 use super::run::{self, Options};
 use super::{Input, Stream, Summary};
+use crate::debug::brief_debug;
 use crate::{Client, Error, Reset, Result};
 
 const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
@@ -152,8 +152,4 @@ impl Job {
     }
 }
 
-impl fmt::Debug for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("group", &self.options.group).finish_non_exhaustive()
-    }
-}
+brief_debug!(Job, group: options.group);

@@ -26,20 +26,17 @@ impl Engine {
 
     /// Returns the partitions that should be paused, by input and partition.
     pub fn too_far_ahead(&mut self) -> HashSet<(usize, u32)> {
-        let (lead, slowest_watermarks, mut ahead) =
-            (self.allowed_lead(), self.slowest_watermarks(), HashSet::new());
+        let (lead, slowest_by_input) = (self.allowed_lead(), self.slowest_watermarks());
+        let mut ahead = HashSet::new();
         for step in 0..self.shards.len() {
             let inputs = self.topology.inputs_of(Node::Step(step));
-            let Some(slowest) = inputs.iter().filter_map(|input| slowest_watermarks[*input]).min()
-            else {
-                continue;
-            };
-            let input_partitions = self.input_partitions().filter(|(input, _, reading)| {
-                inputs.contains(input)
-                    && reading.backlog().is_some()
-                    && reading.history[lead] > slowest
-            });
-            ahead.extend(input_partitions.map(|(input, partition, _)| (input, partition)));
+            let slowest = inputs.iter().filter_map(|input| slowest_by_input[*input]).min();
+            for (input, partition, state) in self.input_partitions() {
+                let leads = slowest.is_some_and(|slowest| state.history[lead] > slowest);
+                if leads && inputs.contains(&input) && state.backlog().is_some() {
+                    ahead.insert((input, partition));
+                }
+            }
         }
         ahead
     }
@@ -47,15 +44,12 @@ impl Engine {
     /// For each input, the lowest watermark of a partition that has a backlog, in any copy.
     fn slowest_watermarks(&mut self) -> Vec<Option<i64>> {
         let mut backlog = Vec::from_iter(self.watermarks().flat_map(|it| it.backlog()));
-        backlog.retain(|((input, partition), _)| {
-            !self.input_partitions[*input].contains_key(partition)
-        });
-        backlog.extend(
-            self.input_partitions()
-                .filter_map(|(input, at, reading)| Some(((input, at), reading.backlog()?))),
-        );
+        backlog.retain(|((input, partition), _)| !self.partitions[*input].contains_key(partition));
+        for (input, partition, state) in self.input_partitions() {
+            backlog.extend(state.backlog().map(|watermark| ((input, partition), watermark)));
+        }
         let slowest =
             |input| backlog.iter().filter(|(place, _)| place.0 == input).map(|it| it.1).min();
-        (0..self.input_partitions.len()).map(slowest).collect()
+        (0..self.partitions.len()).map(slowest).collect()
     }
 }

@@ -60,7 +60,7 @@ pub struct Engine {
     topology: Arc<Topology>,
     layout: Layout,
     /// By input and partition.
-    input_partitions: Vec<BTreeMap<u32, InputPartition>>,
+    partitions: Vec<BTreeMap<u32, InputPartition>>,
     /// By step and shard.
     shards: Vec<BTreeMap<u32, OpenShard>>,
     out: Collector,
@@ -70,7 +70,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(topology: Arc<Topology>, layout: Layout, now: i64) -> Engine {
         let mut engine = Engine {
-            input_partitions: topology.inputs.iter().map(|_| BTreeMap::new()).collect(),
+            partitions: topology.inputs.iter().map(|_| BTreeMap::new()).collect(),
             shards: topology.steps.iter().map(|_| BTreeMap::new()).collect(),
             out: Collector::new(&layout),
             topology,
@@ -99,15 +99,15 @@ impl Engine {
         metadata: &str,
     ) -> &mut InputPartition {
         let (time, now) = (self.topology.inputs[input].time, self.now);
-        self.input_partitions[input]
+        self.partitions[input]
             .entry(partition)
             .or_insert_with(|| InputPartition::new(time, metadata, now))
     }
 
     /// Iterates over the open input partitions, each with its input and its number.
     pub fn input_partitions(&mut self) -> impl Iterator<Item = (usize, u32, &mut InputPartition)> {
-        let inputs = self.input_partitions.iter_mut().enumerate();
-        inputs.flat_map(|(input, it)| it.iter_mut().map(move |(at, reading)| (input, *at, reading)))
+        let inputs = self.partitions.iter_mut().enumerate();
+        inputs.flat_map(|(input, it)| it.iter_mut().map(move |(at, state)| (input, *at, state)))
     }
 
     pub fn open_shard(&mut self, step: usize, shard: u32) {
@@ -131,7 +131,7 @@ impl Engine {
     /// Closes an input partition or a shard. Its work must have been committed.
     pub fn release(&mut self, node: Node, partition: u32) {
         match node {
-            Node::Input(input) => drop(self.input_partitions[input].remove(&partition)),
+            Node::Input(input) => drop(self.partitions[input].remove(&partition)),
             Node::Step(step) => drop(self.shards[step].remove(&partition)),
         }
     }
@@ -145,13 +145,13 @@ impl Engine {
         partition: u32,
     ) -> (&mut InputPartition, &mut Collector) {
         let (time, now) = (self.topology.inputs[input].time, self.now);
-        let reading = self.input_partitions[input]
+        let state = self.partitions[input]
             .entry(partition)
             .or_insert_with(|| InputPartition::new(time, "", now));
-        (reading.now, reading.has_position) = (now, true);
+        (state.now, state.has_position) = (now, true);
         (self.out.current.node, self.out.current.partition) = (Node::Input(input), partition);
         self.out.contents.counts.records += 1;
-        (reading, &mut self.out)
+        (state, &mut self.out)
     }
 
     /// Gives a shard a record from its partition of the step's shuffle topic.
@@ -186,9 +186,9 @@ impl Engine {
     /// Advances the watermarks, closes the windows that are due, and returns what to commit. The
     /// flag is false if more is due than fits in one commit, so that the caller must call again.
     pub fn prepare(&mut self) -> Result<(CommitContents, bool)> {
-        for (input, input_partitions) in self.input_partitions.iter_mut().enumerate() {
+        for (input, partitions) in self.partitions.iter_mut().enumerate() {
             for (partition, progress) in
-                input_partitions.iter_mut().filter_map(|(at, it)| Some((*at, it.new_progress()?)))
+                partitions.iter_mut().filter_map(|(at, it)| Some((*at, it.new_progress()?)))
             {
                 self.topology.announce(Node::Input(input), partition, progress, &mut self.out);
             }

@@ -59,7 +59,7 @@ fn nobody_waits_for_a_partition_that_has_nothing_to_read() {
 /// Gives partition 1 to another copy, has partition 0 read on in a backlog, and tells who must wait.
 fn hand_over(rig: &mut Rig) -> Vec<(usize, u32)> {
     rig.engine.release(Node::Input(0), 1);
-    (0..100).for_each(|read| rig.reading(0, 0).set_position(read, Some(1000)));
+    (0..100).for_each(|read| rig.input_partition(0, 0).set_position(read, Some(1000)));
     Vec::from_iter(rig.engine.too_far_ahead())
 }
 
@@ -82,8 +82,8 @@ fn what_is_left_of_the_last_reply_is_no_backlog() {
     for (position, unread, is_behind) in
         [(50, Some(50), false), (60, Some(11), true), (99, None, true)]
     {
-        rig.reading(0, 0).set_position(position, unread);
-        assert_eq!(rig.reading(0, 0).backlog().is_some(), is_behind);
+        rig.input_partition(0, 0).set_position(position, unread);
+        assert_eq!(rig.input_partition(0, 0).backlog().is_some(), is_behind);
     }
 }
 

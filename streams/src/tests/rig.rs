@@ -117,7 +117,7 @@ impl Rig {
         self.partitions.iter_mut().find(|it| (it.node, it.number) == (node, number)).unwrap()
     }
 
-    pub fn reading(&mut self, input: usize, partition: u32) -> &mut InputPartition {
+    pub fn input_partition(&mut self, input: usize, partition: u32) -> &mut InputPartition {
         self.engine.input_partition(input, partition, "")
     }
 
@@ -157,10 +157,10 @@ impl Rig {
                 self.engine.take_shuffled(step, partition.number, key, value).unwrap()
             }
             Node::Input(input) => {
-                let (reading, out) = self.engine.begin_record(input, partition.number);
+                let (state, out) = self.engine.begin_record(input, partition.number);
                 let times =
                     RecordTimes { event_time: times.0, append_time: times.1, is_fallback: false };
-                reading.admit(times, out);
+                state.admit(times, out);
                 let event = serde_json::from_slice(value.unwrap()).unwrap();
                 self.inputs[input].pass(event, out).unwrap();
             }
@@ -250,7 +250,7 @@ impl Rig {
     /// Ends the inputs, which closes everything.
     pub fn finish(&mut self) {
         self.settle();
-        self.engine.input_partitions().for_each(|(.., reading)| reading.finish());
+        self.engine.input_partitions().for_each(|(.., state)| state.finish());
         self.settle();
     }
 

@@ -51,7 +51,7 @@ fn a_record_is_late_by_its_own_partition_and_a_window_closes_on_the_lowest() {
 }
 
 fn fall_silent(rig: &mut Rig, partition: u32, silence: i64) {
-    rig.reading(0, partition).caught_up(TODAY + silence, None, IDLE);
+    rig.input_partition(0, partition).caught_up(TODAY + silence, None, IDLE);
     rig.settle();
 }
 
@@ -98,7 +98,9 @@ fn append_time_passes_by_the_clock_of_the_broker() {
     rig.append((0, 0), (0, SECOND), ("a", 0));
     rig.settle();
     for (clock, expected) in [(6 * SECOND - 1, vec![]), (6 * SECOND, vec![(0, 5 * SECOND, 1)])] {
-        (0..2).for_each(|partition| rig.reading(0, partition).caught_up(TODAY, Some(clock), IDLE));
+        (0..2).for_each(|partition| {
+            rig.input_partition(0, partition).caught_up(TODAY, Some(clock), IDLE)
+        });
         rig.settle();
         assert_eq!(closed(&mut rig), expected);
     }
@@ -144,7 +146,7 @@ fn processing_time_is_the_clock_of_the_job() {
     let mut rig = counting(Window::tumbling(ms(SECOND)), Time::Processing, 1);
     [77, 5].into_iter().for_each(|time| rig.send((0, 0), "a", time));
     assert_eq!(closed(&mut rig), []);
-    rig.reading(0, 0).tick(TODAY + SECOND);
+    rig.input_partition(0, 0).tick(TODAY + SECOND);
     rig.settle();
     assert_eq!(closed(&mut rig), [(TODAY, TODAY + SECOND, 2)]);
 }

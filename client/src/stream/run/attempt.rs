@@ -208,8 +208,8 @@ impl<'a> Attempt<'a> {
     fn take(&mut self, record: &Record) -> Result<()> {
         match self.plan.node(record.topic()) {
             Node::Input(input) => {
-                let (reading, out) = self.engine.begin_record(input, record.partition());
-                (self.plan.readers[input].ingest)(record, reading, out)
+                let (state, out) = self.engine.begin_record(input, record.partition());
+                (self.plan.readers[input].ingest)(record, state, out)
             }
             Node::Step(step) => {
                 self.throttle.arrived(step, record.partition());
@@ -228,14 +228,14 @@ impl<'a> Attempt<'a> {
         self.is_at_end = self.plan.ends.is_some() && !self.consumer.expects_more();
         for status in &partition_statuses {
             let Node::Input(input) = self.plan.node(&status.bookmark.topic) else { continue };
-            let reading = self.engine.input_partition(input, status.bookmark.partition, "");
-            reading.has_position = status.has_position || is_alone;
-            reading.set_position(status.bookmark.offset.0, status.unread);
+            let state = self.engine.input_partition(input, status.bookmark.partition, "");
+            state.has_position = status.has_position || is_alone;
+            state.set_position(status.bookmark.offset.0, status.unread);
             self.is_at_end &= status.has_ended;
             if is_alone && (has_ended || status.has_ended) {
-                reading.finish();
+                state.finish();
             } else if status.has_ended && self.plan.ends.is_none() {
-                reading.set_idle_for_good();
+                state.set_idle_for_good();
             }
         }
         if self.plan.topology.steps.is_empty() {

@@ -1,7 +1,7 @@
 //! Finds out whether the copies of a job have together processed all inputs up to their ends.
 
 use super::plan::Plan;
-use crate::{Isolation, PartitionOffset, Position, Result};
+use crate::{PartitionOffset, Result};
 
 /// Checks the inputs first and then the steps in order. A shuffle topic's end is thus looked up
 /// only once everything upstream is done, when no batch can be added to it any more.
@@ -13,8 +13,7 @@ pub async fn has_finished(plan: &Plan, ends: &[Vec<PartitionOffset>]) -> Result<
     }
     let admin = plan.client.admin();
     for step in &plan.steps {
-        let ends =
-            admin.list_offsets_with(&step.shuffle, &[], Position::End, Isolation::Uncommitted);
+        let ends = admin.high_watermarks(&step.shuffle, &[]);
         if !has_reached(plan, &step.shuffle, &ends.await?).await? {
             return Ok(false);
         }

@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::plan::{Plan, now};
+use crate::PartitionOffset;
 use crate::consumer::PartitionStatus;
-use crate::{Isolation, PartitionOffset, Position};
 use tidelog_streams::engine::millis;
 use tidelog_streams::engine::{Ends, Engine, Node};
 
@@ -40,9 +40,9 @@ impl IdleDetector {
         self.watched_at = now;
         let idle_after = millis(plan.options.idle_after);
         let mut quiet = BTreeSet::new();
-        for (input, partition, reading) in engine.input_partitions() {
-            reading.tick(now);
-            if reading.needs_end_offset(now, idle_after)
+        for (input, partition, state) in engine.input_partitions() {
+            state.tick(now);
+            if state.needs_end_offset(now, idle_after)
                 && !self.ends.contains_key(&(input, partition))
             {
                 quiet.insert((input, partition));
@@ -71,7 +71,7 @@ impl IdleDetector {
     /// Restarts the wait for idleness, after a time in which no record could have been received.
     pub fn reset(&mut self, engine: &mut Engine) {
         self.ends.clear();
-        engine.input_partitions().for_each(|(.., reading)| reading.restart_idle_timer(now()));
+        engine.input_partitions().for_each(|(.., state)| state.restart_idle_timer(now()));
     }
 }
 
@@ -94,12 +94,7 @@ async fn look_up(
     for (input, node) in plan.topology.inputs.iter().enumerate() {
         let partitions = Vec::from_iter(places.range((input, 0)..(input + 1, 0)).map(|it| it.1));
         if !partitions.is_empty() {
-            let found = admin.list_offsets_with(
-                &node.topic,
-                &partitions,
-                Position::End,
-                Isolation::Uncommitted,
-            );
+            let found = admin.high_watermarks(&node.topic, &partitions);
             ends.extend(found.await.ok()?.into_iter().map(|end| (input, end)));
         }
     }

@@ -4,7 +4,7 @@
 use super::plan::{Plan, now};
 use super::topics::SETTINGS_KEY;
 use crate::consumer::PartitionStatus;
-use crate::{Consumer, Isolation, Position, Result, Source, TopicPartition};
+use crate::{Consumer, Result, Source, TopicPartition};
 use tidelog_streams::engine::{Engine, Node};
 
 /// The metadata of a shard's bookmark. It marks a bookmark that was committed together with state.
@@ -28,11 +28,11 @@ pub async fn restore_assigned(
         match plan.node(topic) {
             Node::Step(step) => shards[step].push((partition, assigned_with == HAS_STATE)),
             Node::Input(input) => {
-                let reading = engine.input_partition(input, partition, &assigned_with);
+                let state = engine.input_partition(input, partition, &assigned_with);
                 // A run with an end may be too short to see a partition go idle, so it counts the
                 // time of earlier runs.
                 if plan.ends.is_none() {
-                    reading.restart_idle_timer(now());
+                    state.restart_idle_timer(now());
                 }
             }
         }
@@ -63,8 +63,7 @@ async fn replay(
     let (topics, admin) = (&plan.steps[step], plan.client.admin());
     // The last stable offset could lie before a transaction that has committed and lacks only its
     // marker.
-    let ends =
-        admin.list_offsets_with(&topics.state, shards, Position::End, Isolation::Uncommitted);
+    let ends = admin.high_watermarks(&topics.state, shards);
     let source = |end: crate::PartitionOffset| {
         Source::topic(&topics.state).partitions([end.partition]).until(end.offset)
     };

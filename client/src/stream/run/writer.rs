@@ -8,9 +8,7 @@ use tidelog_proto::v1;
 
 use super::plan::{Plan, now};
 use crate::stream::Message;
-use crate::{
-    Compression, NewRecord, Producer, Result, Timestamp, Transaction, TransactionalProducer,
-};
+use crate::{Compression, NewRecord, Producer, Result, Timestamp, TransactionalProducer};
 use tidelog_streams::engine::Target;
 
 pub enum Writer {
@@ -36,14 +34,19 @@ impl Writer {
         messages: &[(Target, Message)],
         bookmarks: Option<v1::CommitRequest>,
     ) -> Result<()> {
+        let (mut headers, now) = (Vec::new(), now());
         match self {
             Writer::Plain(producer) => {
-                Destination::Plain(producer).send(plan, messages).await?;
+                for message in messages {
+                    producer.send(to_record(plan, message, now, &mut headers)).await?;
+                }
                 producer.flush().await
             }
             Writer::Atomic(producer) => {
                 let transaction = producer.begin().await?;
-                Destination::Atomic(&transaction).send(plan, messages).await?;
+                for message in messages {
+                    transaction.send(to_record(plan, message, now, &mut headers)).await?;
+                }
                 transaction.commit_with(bookmarks).await
             }
         }
@@ -57,35 +60,19 @@ impl Writer {
     }
 }
 
-enum Destination<'a> {
-    Plain(&'a Producer),
-    Atomic(&'a Transaction<'a>),
-}
-
-impl Destination<'_> {
-    async fn send(self, plan: &Plan, messages: &[(Target, Message)]) -> Result<()> {
-        let (mut headers, now) = (Vec::new(), now());
-        for (target, message) in messages {
-            let (topic, partition) = plan.address(*target);
-            headers.clear();
-            headers.extend(
-                message
-                    .headers
-                    .iter()
-                    .map(|(name, value)| (&**name, value.as_ref().map(|it| &it[..]))),
-            );
-            let (key, value) = (message.key.as_deref(), message.value.as_deref());
-            // An open window's result has a time in the future, which its topic may refuse.
-            let is_usable = |time: &i64| {
-                !message.has_inherited_time || time.saturating_sub(now) <= plan.max_ahead(*target)
-            };
-            let event_time = Some(Timestamp(message.event_time.filter(is_usable).unwrap_or(now)));
-            let record = NewRecord { topic, key, value, headers: &headers, event_time, partition };
-            match self {
-                Destination::Plain(producer) => producer.send(record).await?,
-                Destination::Atomic(transaction) => transaction.send(record).await?,
-            };
-        }
-        Ok(())
-    }
+/// Addresses a message. The record borrows its headers from `headers`, which is reused for each.
+fn to_record<'a: 'b, 'b>(
+    plan: &'a Plan,
+    (target, message): &'a (Target, Message),
+    now: i64,
+    headers: &'b mut Vec<(&'a str, Option<&'a [u8]>)>,
+) -> NewRecord<'b> {
+    let (topic, partition) = plan.address(*target);
+    let (key, value) = (message.key.as_deref(), message.value.as_deref());
+    headers.clear();
+    headers.extend(message.headers());
+    // An open window's result has a time in the future, which its topic may refuse.
+    let event_time = message.time_up_to(now.saturating_add(plan.max_ahead(*target)));
+    let event_time = Some(Timestamp(event_time.unwrap_or(now)));
+    NewRecord { topic, key, value, headers, event_time, partition }
 }

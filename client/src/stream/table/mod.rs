@@ -2,7 +2,6 @@
 
 mod follow;
 
-use std::fmt;
 use std::ops::Deref;
 
 use serde::de::DeserializeOwned;
@@ -10,6 +9,7 @@ use tokio::task::AbortHandle;
 
 use super::decode::{self, Decode};
 use super::{Failure, TableView};
+use crate::debug::brief_debug;
 use crate::{Client, Record, Result};
 use follow::{Follower, TableOptions};
 
@@ -94,14 +94,5 @@ impl<V> Clone for Table<V> {
     }
 }
 
-impl<V> fmt::Debug for Table<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<V> fmt::Debug for TableBuilder<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TableBuilder").field("topic", &self.0.topic).finish_non_exhaustive()
-    }
-}
+brief_debug!(Table<V>);
+brief_debug!(TableBuilder<V>, topic: 0.topic);
