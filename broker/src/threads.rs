@@ -4,9 +4,7 @@
 //! so no number of slow reads can keep a sync from starting. The pools are tokio's, each in a runtime
 //! of which nothing else is used.
 
-use std::any::Any;
 use std::num::NonZeroUsize;
-use std::panic::resume_unwind;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +14,6 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
 
 /// A pool has one lock that every call passes through, so a large machine gets several for requests.
 const CORES_PER_REQUEST_POOL: usize = 4;
@@ -51,56 +48,56 @@ fn request_pool() -> &'static Runtime {
     &REQUEST_POOLS[INDEX.with(|index| *index)]
 }
 
-/// Starts part of a request.
-pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    request_pool().spawn_blocking(work)
+/// Starts part of a request. The work goes on to its end even if nobody waits for its outcome.
+pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> oneshot::Receiver<T> {
+    let (sender, outcome) = oneshot::channel();
+    submit(request_pool(), Box::new(|| drop(sender.send(work()))));
+    outcome
 }
 
-/// Runs part of a request. The work goes on to its end even if the caller stops waiting for it.
+/// Runs part of a request, as [`spawn`] does, and waits for its outcome.
 pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let work: Box<dyn FnOnce() -> Erased + Send> = Box::new(|| Box::new(work()));
-    restore(spawn(work).await.unwrap_or_else(|failed| resume_unwind(failed.into_panic())))
+    spawn(work).await.expect("only a panic ends the work early")
 }
 
 /// Like [`run`], for work that also waits for commits. The future has a thread only while it is
 /// polled. It must not use tokio's timers or sockets, which these threads do not have.
 pub async fn run_async<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    restore(poll_on(request_pool(), erase(work)).await)
+    run_on(request_pool(), work).await
 }
 
 /// Like [`run_async`], for a background task.
 pub(crate) async fn run_in_background<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> T {
-    restore(poll_on(&BACKGROUND_POOL, erase(work)).await)
+    run_on(&BACKGROUND_POOL, work).await
 }
 
 /// Starts a sync, or some other short job that nobody waits for.
 pub fn spawn_in_background(job: Box<dyn FnOnce() + Send>) {
-    BACKGROUND_POOL.spawn_blocking(job);
+    submit(&BACKGROUND_POOL, job);
 }
 
-/// A result without its type. Work and results are boxed so that the machinery of a task is compiled
-/// once, and not for each of the callers, of which there are over a hundred.
-type Erased = Box<dyn Any + Send>;
-
-fn restore<T: 'static>(result: Erased) -> T {
-    *result.downcast().expect("the work returned this type")
-}
-
-fn erase<T: Send + 'static>(
+async fn run_on<T: Send + 'static>(
+    pool: &'static Runtime,
     work: impl Future<Output = T> + Send + 'static,
-) -> BoxFuture<'static, Erased> {
-    work.map(|result| Box::new(result) as Erased).boxed()
+) -> T {
+    let (sender, outcome) = oneshot::channel();
+    submit_future(pool, work.map(|value| drop(sender.send(value))).boxed());
+    outcome.await.expect("only a panic ends the work early")
 }
 
-async fn poll_on(pool: &'static Runtime, work: BoxFuture<'static, Erased>) -> Erased {
-    let (sender, outcome) = oneshot::channel();
+/// Jobs and futures are boxed so that the code which runs them is compiled once, and not for each caller.
+fn submit(pool: &Runtime, job: Box<dyn FnOnce() + Send>) {
+    pool.spawn_blocking(job);
+}
+
+/// Polls `future` in the pool, at first and each time that it is woken.
+fn submit_future(pool: &'static Runtime, future: BoxFuture<'static, ()>) {
     let schedule = |step: async_task::Runnable| drop(pool.spawn_blocking(|| step.run()));
-    let (first_step, task) = async_task::spawn(async { drop(sender.send(work.await)) }, schedule);
+    let (first_step, task) = async_task::spawn(future, schedule);
     task.detach();
     first_step.schedule();
-    outcome.await.expect("only a panic ends the work early")
 }
 
 #[cfg(test)]
@@ -133,12 +130,9 @@ mod tests {
             resumed.recv().unwrap();
         });
         is_stalled.await.unwrap();
-        let reads = (0..=THREADS_PER_REQUEST_POOL).map(|_| run(|| DISK.read().is_ok()));
-        let sync = async { spawn_in_background(Box::new(move || resume.send(()).unwrap())) };
-        let (read, ()) = tokio::join!(join_all(reads.map(Box::pin)), async {
-            tokio::task::yield_now().await;
-            sync.await;
-        });
-        assert!(read.into_iter().all(|is_ok| is_ok));
+        let reads = (0..=THREADS_PER_REQUEST_POOL).map(|_| spawn(|| DISK.read().is_ok()));
+        let reads = join_all(Vec::from_iter(reads));
+        spawn_in_background(Box::new(move || resume.send(()).unwrap()));
+        assert!(reads.await.into_iter().all(|read| read == Ok(true)));
     }
 }

@@ -9,7 +9,7 @@ use tidelog_config::units::format_size;
 use tidelog_proto::framing::{Deframer, Pieces};
 use tidelog_proto::to_status;
 use tidelog_protocol::ErrorKind;
-use tokio::task::JoinHandle;
+use tokio::sync::oneshot;
 use tonic::Status;
 
 use super::backlog::Backlog;
@@ -40,7 +40,7 @@ enum Stage {
     Arriving,
     /// The message has arrived, and waits for the memory to decompress it.
     Compressed(Body),
-    Decompressing(JoinHandle<Result<Body, Status>>),
+    Decompressing(oneshot::Receiver<Result<Body, Status>>),
 }
 
 /// A whole request's bytes, and the charge for them.
