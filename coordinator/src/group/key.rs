@@ -4,7 +4,7 @@
 //! |--------------------------------------------------|-----------------------------------------|
 //! | 1, topic UUID, partition u32 (big-endian), group | A bookmark                              |
 //! | 2, the group's length, group, member id          | A member that the broker assigns to     |
-//! | 3, group                                         | A classic group's charter               |
+//! | 3, group                                         | A classic group's metadata              |
 //! | 4, the group's length, group, member id          | A member of a classic group             |
 //! | 5, producer id i64, and on as for 1              | A bookmark that waits for a transaction |
 //! | 6, group                                         | When the group's last member left       |
@@ -12,13 +12,14 @@
 //! A length of up to 255 is one byte. A greater one is a zero byte and a big-endian u16.
 
 use bytes::Buf;
-
 use tidelog_storage::log::LogId;
+
+use crate::state::Unreadable;
 
 const KIND_BOOKMARK: u8 = 1;
 const KIND_MEMBER: u8 = 2;
-const KIND_CHARTER: u8 = 3;
-const KIND_PEER: u8 = 4;
+const KIND_CLASSIC_METADATA: u8 = 3;
+const KIND_CLASSIC_MEMBER: u8 = 4;
 const KIND_PENDING: u8 = 5;
 const KIND_EMPTIED: u8 = 6;
 
@@ -27,8 +28,8 @@ pub(super) enum Key<'a> {
     Bookmark(LogId),
     Pending(i64, LogId),
     Member(&'a str),
-    Charter,
-    Peer(&'a str),
+    ClassicMetadata,
+    ClassicMember(&'a str),
     Emptied,
 }
 
@@ -41,14 +42,18 @@ impl Key<'_> {
                 [&[KIND_PENDING][..], &producer.to_be_bytes(), &log.to_bytes(), group].concat()
             }
             Key::Member(id) => encode_member(KIND_MEMBER, group, id),
-            Key::Charter => [&[KIND_CHARTER], group].concat(),
-            Key::Peer(id) => encode_member(KIND_PEER, group, id),
+            Key::ClassicMetadata => [&[KIND_CLASSIC_METADATA], group].concat(),
+            Key::ClassicMember(id) => encode_member(KIND_CLASSIC_MEMBER, group, id),
             Key::Emptied => [&[KIND_EMPTIED], group].concat(),
         }
     }
 
-    /// Returns the group's name too.
-    pub fn parse(mut key: &[u8]) -> Option<(&str, Key<'_>)> {
+    /// Returns the group's name and the rest of the key.
+    pub fn parse(key: &[u8]) -> Result<(&str, Key<'_>), Unreadable> {
+        Key::try_parse(key).ok_or_else(|| Unreadable::because("an unknown key"))
+    }
+
+    fn try_parse(mut key: &[u8]) -> Option<(&str, Key<'_>)> {
         match key.try_get_u8().ok()? {
             KIND_BOOKMARK => {
                 let log = LogId::take_from(&mut key)?;
@@ -58,15 +63,22 @@ impl Key<'_> {
                 let (producer, log) = (key.try_get_i64().ok()?, LogId::take_from(&mut key)?);
                 Some((str::from_utf8(key).ok()?, Key::Pending(producer, log)))
             }
-            KIND_CHARTER => Some((str::from_utf8(key).ok()?, Key::Charter)),
+            KIND_CLASSIC_METADATA => Some((str::from_utf8(key).ok()?, Key::ClassicMetadata)),
             KIND_EMPTIED => Some((str::from_utf8(key).ok()?, Key::Emptied)),
-            kind @ (KIND_MEMBER | KIND_PEER) => {
+            kind @ (KIND_MEMBER | KIND_CLASSIC_MEMBER) => {
                 let len = match key.try_get_u8().ok()? {
                     0 => key.try_get_u16().ok()?,
                     short => short.into(),
                 };
                 let (group, id) = str::from_utf8(key).ok()?.split_at_checked(len.into())?;
-                Some((group, if kind == KIND_PEER { Key::Peer(id) } else { Key::Member(id) }))
+                Some((
+                    group,
+                    if kind == KIND_CLASSIC_MEMBER {
+                        Key::ClassicMember(id)
+                    } else {
+                        Key::Member(id)
+                    },
+                ))
             }
             _ => None,
         }

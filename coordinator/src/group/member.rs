@@ -1,4 +1,4 @@
-//! A member of a group, and its record.
+//! A member to which the broker assigns partitions, and its record.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -7,21 +7,22 @@ use std::time::Duration;
 use prost::Message;
 use tidelog_config::units::format_duration;
 use tidelog_protocol::{ErrorKind, Result};
+use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
-use super::{Subscription, check_id};
+use super::subscription::Subscription;
+use crate::catalog::check_id;
 use crate::state::Unreadable;
-use tidelog_storage::log::LogId;
 
-const SESSION_TIMEOUTS_MS: RangeInclusive<u32> = 100..=3_600_000;
-const RELEASE_TIMEOUTS_MS: RangeInclusive<u32> = 100..=86_400_000;
+pub(super) const SESSION_TIMEOUTS_MS: RangeInclusive<u32> = 100..=3_600_000;
+pub(super) const RELEASE_TIMEOUTS_MS: RangeInclusive<u32> = 100..=86_400_000;
 
 /// What a member said of itself when it joined.
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Profile {
+pub struct MemberMetadata {
     #[prost(message, required, tag = "1")]
     pub subscription: Subscription,
-    /// Empty if it has none.
+    /// Empty if the member has none.
     #[prost(string, tag = "2")]
     pub static_id: String,
     #[prost(string, tag = "3")]
@@ -32,40 +33,42 @@ pub struct Profile {
     pub session_timeout_ms: u32,
     #[prost(uint32, tag = "6")]
     pub release_timeout_ms: u32,
-    /// Whether it speaks Kafka's consumer protocol, and so knows nothing of leases.
+    /// Whether the member speaks one of Kafka's protocols, and so knows nothing of leases.
     #[prost(bool, tag = "7")]
-    pub polls: bool,
-    /// Whether it asked for Kafka's `range` assignor, which is used when most members have.
+    pub is_kafka: bool,
+    /// Whether the member asked for Kafka's `range` assignor, which is used when most members have.
     #[prost(bool, tag = "8")]
-    pub wants_ranges: bool,
+    pub prefers_range: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
-    pub profile: Profile,
-    /// Names the present state of its assignment. No version is ever used twice.
+    pub metadata: MemberMetadata,
+    /// Identifies the present state of the member's assignment. A group never uses a version twice.
     pub version: u64,
-    /// Its first version. A lower one comes from an earlier member with the same id.
+    /// The member's first version. A lower one comes from an earlier member with the same id.
     pub joined_in: u64,
-    /// A static member that has closed. It holds its leases, but reads nothing.
-    pub away: bool,
-    /// The partitions that it should have.
+    /// Whether this is a static member that has closed. It holds its leases, but reads nothing.
+    pub is_away: bool,
+    /// Whether the group has postponed computing the targets, so that this one may be out of date.
+    pub awaits_target: bool,
+    /// The partitions that the member should have.
     pub target: BTreeSet<LogId>,
-    /// The partitions that it has. No two members hold a lease on one.
+    /// The partitions that the member has. A partition is granted only while nobody holds it.
     pub leases: BTreeMap<LogId, Lease>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease {
-    /// The version that granted it.
+    /// The version that granted the lease.
     pub id: u64,
-    /// The version that asked for it back.
+    /// The version that asked for the partition back.
     pub revoked_in: Option<u64>,
 }
 
-impl Profile {
+impl MemberMetadata {
     pub(super) fn check(&self) -> Result<()> {
-        if !self.polls && self.subscription == Subscription::default() {
+        if !self.is_kafka && self.subscription == Subscription::default() {
             return Err(ErrorKind::InvalidArgument
                 .because("a member must subscribe to a topic or a pattern"));
         }
@@ -99,7 +102,7 @@ impl Profile {
         Duration::from_millis(self.release_timeout_ms.into())
     }
 
-    /// Who the member with this id is, for an operator.
+    /// Describes the member for an operator.
     pub(super) fn describe(&self, id: &str) -> String {
         let id = if self.static_id.is_empty() { id } else { &self.static_id };
         match &*self.client_name {
@@ -110,67 +113,72 @@ impl Profile {
 }
 
 impl Member {
-    /// The partitions that it may read, with their leases.
+    /// The partitions that the member may read, with the ids of their leases.
     pub fn assigned(&self) -> impl Iterator<Item = (LogId, u64)> {
         let current = self.leases.iter().filter(|(_, lease)| lease.revoked_in.is_none());
         current.map(|(log, lease)| (*log, lease.id))
     }
 
-    /// The partitions that it should give up, with the versions that said so.
+    /// The partitions that the member must give up, with the versions that revoked them.
     pub fn finishing(&self) -> impl Iterator<Item = (LogId, u64)> {
         self.leases.iter().filter_map(|(log, lease)| Some((*log, lease.revoked_in?)))
     }
 
-    /// Whether part of its target is still to be granted.
+    /// Whether more partitions may be on their way to the member.
     pub fn expects_more(&self) -> bool {
-        self.assigned().count() < self.target.len()
+        self.awaits_target || self.assigned().count() < self.target.len()
     }
 
-    pub(super) fn to_record(&self) -> impl Message + use<> {
-        let share = |log: &LogId, lease: Option<&Lease>| Share {
+    pub(super) fn into_record(self) -> impl Message {
+        let encode = |log: &LogId, lease: Option<&Lease>| PartitionRecord {
             topic: log.topic.as_bytes().to_vec(),
             partition: log.partition,
             lease: lease.map_or(0, |lease| lease.id),
             revoked_in: lease.and_then(|lease| lease.revoked_in),
         };
-        Record {
-            profile: self.profile.clone(),
+        MemberRecord {
+            metadata: self.metadata,
             version: self.version,
             joined_in: self.joined_in,
-            away: self.away,
-            target: self.target.iter().map(|log| share(log, None)).collect(),
-            leases: self.leases.iter().map(|(log, lease)| share(log, Some(lease))).collect(),
+            is_away: self.is_away,
+            awaits_target: self.awaits_target,
+            target: self.target.iter().map(|log| encode(log, None)).collect(),
+            leases: self.leases.iter().map(|(log, lease)| encode(log, Some(lease))).collect(),
         }
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Member, Unreadable> {
-        let Record { profile, version, joined_in, away, target, leases } =
-            Record::decode(bytes).map_err(Unreadable::because)?;
-        let lease = |it: &Share| Ok((it.log()?, Lease { id: it.lease, revoked_in: it.revoked_in }));
-        let target = target.iter().map(Share::log).collect::<Result<_, _>>()?;
+        let MemberRecord { metadata, version, joined_in, is_away, awaits_target, target, leases } =
+            MemberRecord::decode(bytes).map_err(Unreadable::because)?;
+        let lease = |it: &PartitionRecord| {
+            Ok((it.log()?, Lease { id: it.lease, revoked_in: it.revoked_in }))
+        };
+        let target = target.iter().map(PartitionRecord::log).collect::<Result<_, _>>()?;
         let leases = leases.iter().map(lease).collect::<Result<_, _>>()?;
-        Ok(Member { profile, version, joined_in, away, target, leases })
+        Ok(Member { metadata, version, joined_in, is_away, awaits_target, target, leases })
     }
 }
 
 #[derive(prost::Message)]
-struct Record {
+struct MemberRecord {
     #[prost(message, required, tag = "1")]
-    profile: Profile,
+    metadata: MemberMetadata,
     #[prost(uint64, tag = "2")]
     version: u64,
     #[prost(uint64, tag = "3")]
     joined_in: u64,
     #[prost(bool, tag = "4")]
-    away: bool,
+    is_away: bool,
     #[prost(message, repeated, tag = "5")]
-    target: Vec<Share>,
+    target: Vec<PartitionRecord>,
     #[prost(message, repeated, tag = "6")]
-    leases: Vec<Share>,
+    leases: Vec<PartitionRecord>,
+    #[prost(bool, tag = "7")]
+    awaits_target: bool,
 }
 
 #[derive(prost::Message)]
-struct Share {
+struct PartitionRecord {
     #[prost(bytes = "vec", tag = "1")]
     topic: Vec<u8>,
     #[prost(uint32, tag = "2")]
@@ -181,7 +189,7 @@ struct Share {
     revoked_in: Option<u64>,
 }
 
-impl Share {
+impl PartitionRecord {
     fn log(&self) -> Result<LogId, Unreadable> {
         let topic = Uuid::from_slice(&self.topic).map_err(Unreadable::because)?;
         Ok(LogId { topic, partition: self.partition })

@@ -1,101 +1,103 @@
-//! When each member was last heard from.
+//! The part of a group's state that is not stored: its timers, and what was last said to whom.
 //!
-//! None of this is stored. After a restart every member gets a whole timeout, which outlasts any
-//! that it was promised before.
+//! After a restart every member gets a whole session timeout, which outlasts any that it was
+//! promised before the restart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tidelog_protocol::{ErrorKind, Result};
-
-use super::{Groups, Member};
 use tidelog_storage::log::LogId;
 
-const MAX_INVITATIONS: usize = 100_000;
-const INVITATION_TTL: Duration = Duration::from_secs(60);
+use super::member::Member;
 
+/// A group may spend this many members and partitions a second on assignments that are computed at
+/// once, and may save up one second's worth. That is about 2% of a core.
+const ASSIGNMENT_BUDGET_PER_SECOND: u32 = 20_000;
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The sessions and timers of one group.
 #[derive(Default)]
 pub struct Sessions {
-    groups: BTreeMap<String, GroupSessions>,
-    /// The ids with which newcomers to classic groups were told to join, by group, and when.
-    invitations: BTreeMap<(String, String), Duration>,
+    members: BTreeMap<String, Session>,
+    /// The version of the topic list that the stored targets are known to suit.
+    pub(super) topics_version: Option<u64>,
+    /// When the budget will have paid for the assignments that have been computed so far.
+    assignments_paid_at: Duration,
+    pub(super) classic: ClassicTimers,
 }
 
 #[derive(Default)]
-pub(super) struct GroupSessions {
-    /// The version of the topic list that the stored targets are known to suit.
-    pub topics_version: Option<u64>,
-    members: BTreeMap<String, Session>,
-    /// A classic group's generation and phase, and when they were first seen here.
-    phase: Option<((i32, i32), Duration)>,
-    /// Until when a classic group that was empty waits for more members.
-    pub gathering_until: Option<Duration>,
+pub(super) struct ClassicTimers {
+    /// The group's generation and phase.
+    phase: Stopwatch<(i32, i32)>,
+    /// Until when a group that was empty waits for more members.
+    pub initial_delay_until: Option<Duration>,
 }
 
 pub(super) struct Session {
-    pub heard: Duration,
-    /// The member's oldest open revocation, and when it was first seen here.
-    revoked: Option<(u64, Duration)>,
-    /// What a member that polls may believe that it owns, if that is known.
-    pub offered: Option<BTreeSet<LogId>>,
+    pub last_heard: Duration,
+    /// The version of the member's oldest open revocation.
+    revocation: Stopwatch<Option<u64>>,
+    /// What a member of the consumer protocol may believe that it owns. `None` means anything.
+    pub may_own: Option<BTreeSet<LogId>>,
+}
+
+/// Measures how long a value has stayed the same.
+#[derive(Default)]
+struct Stopwatch<T>(Option<(T, Duration)>);
+
+impl<T: PartialEq> Stopwatch<T> {
+    fn unchanged_for(&mut self, value: T, now: Duration) -> Duration {
+        self.0.take_if(|(last, _)| *last != value);
+        let (_, since) = self.0.get_or_insert((value, now));
+        now - *since
+    }
 }
 
 impl Sessions {
-    pub(super) fn of(&mut self, group: &str) -> &mut GroupSessions {
-        self.groups.entry(group.to_owned()).or_default()
-    }
-
-    pub fn invite(&mut self, group: &str, id: &str, now: Duration) -> Result<()> {
-        if self.invitations.len() >= MAX_INVITATIONS {
-            return Err(ErrorKind::Unavailable.because("too many members are joining at once"));
+    /// The member's session, which begins `now` if it has none.
+    pub(super) fn member(&mut self, id: &str, now: Duration) -> &mut Session {
+        if !self.members.contains_key(id) {
+            let session =
+                Session { last_heard: now, revocation: Stopwatch::default(), may_own: None };
+            self.members.insert(id.to_owned(), session);
         }
-        self.invitations.insert((group.to_owned(), id.to_owned()), now);
-        Ok(())
+        self.members.get_mut(id).expect("the member has a session")
     }
 
-    pub(super) fn accept_invitation(&mut self, group: &str, id: &str) -> bool {
-        self.invitations.remove(&(group.to_owned(), id.to_owned())).is_some()
-    }
-
-    /// Drops the sessions of members that have gone.
-    pub(super) fn prune(&mut self, groups: &Groups, now: Duration) {
-        self.invitations.retain(|_, since| now - *since < INVITATION_TTL);
-        self.groups.retain(|name, _| groups.active.contains(name));
-        for (name, sessions) in &mut self.groups {
-            let group = &groups.all[name];
-            sessions.members.retain(|id, _| {
-                group.members.contains_key(id) || group.classic.members.contains_key(id)
-            });
+    /// Drops the sessions of members that have gone, if there are more sessions than members.
+    pub(super) fn prune<M>(&mut self, members: &BTreeMap<String, M>) {
+        if self.members.len() > members.len() {
+            self.members.retain(|id, _| members.contains_key(id));
         }
+    }
+
+    pub(super) fn has_assignment_budget(&self, now: Duration) -> bool {
+        self.assignments_paid_at <= now + SECOND
+    }
+
+    /// Charges for an assignment that covered `size` members and partitions.
+    pub(super) fn charge_assignment(&mut self, size: usize, now: Duration) {
+        let cost = SECOND / ASSIGNMENT_BUDGET_PER_SECOND * size.try_into().unwrap_or(u32::MAX);
+        self.assignments_paid_at = self.assignments_paid_at.max(now) + cost;
     }
 }
 
-impl GroupSessions {
-    pub fn time_in_phase(&mut self, phase: (i32, i32), now: Duration) -> Duration {
-        self.phase.take_if(|(last, _)| *last != phase);
-        now - self.phase.get_or_insert((phase, now)).1
-    }
-
-    pub fn member(&mut self, id: &str, now: Duration) -> &mut Session {
-        self.members.entry(id.to_owned()).or_insert(Session {
-            heard: now,
-            revoked: None,
-            offered: None,
-        })
+impl ClassicTimers {
+    pub fn time_in_phase(&mut self, generation: i32, phase: i32, now: Duration) -> Duration {
+        self.phase.unchanged_for((generation, phase), now)
     }
 }
 
 impl Session {
-    pub fn is_silent(&self, member: &Member, now: Duration) -> bool {
-        now - self.heard > member.profile.session_timeout()
+    pub fn has_expired(&self, timeout: Duration, now: Duration) -> bool {
+        now - self.last_heard > timeout
     }
 
-    /// Whether the member has held a revoked partition for too long.
+    /// Whether the member has held a revoked partition for longer than its release timeout.
     pub fn is_stuck(&mut self, member: &Member, now: Duration) -> bool {
         let oldest = member.finishing().map(|(_, revoked_in)| revoked_in).min();
-        if self.revoked.map(|(version, _)| version) != oldest {
-            self.revoked = oldest.map(|version| (version, now));
-        }
-        self.revoked.is_some_and(|(_, since)| now - since > member.profile.release_timeout())
+        let waited = self.revocation.unchanged_for(oldest, now);
+        oldest.is_some() && waited > member.metadata.release_timeout()
     }
 }

@@ -1,197 +1,200 @@
-//! Joining and leaving a classic group.
+//! JoinGroup and LeaveGroup.
 
-use std::ops::RangeInclusive;
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use tidelog_protocol::{ErrorKind, Result};
 
-use super::round::{Round, elect_protocol};
-use super::{Charter, Identity, Peer, Phase};
-use crate::group::{Groups, Turn, check_id};
+use super::embedded::PROTOCOL_TYPE;
+use super::rebalance::ClassicEdits;
+use super::state::{ClassicMember, ClassicMetadata, Identity, Phase};
+use crate::catalog::check_id;
+use crate::group::assignment::Reconciler;
+use crate::group::member::SESSION_TIMEOUTS_MS;
+use crate::group::state::Group;
+use crate::group::step::Step;
 
-const SESSION_TIMEOUTS_MS: RangeInclusive<u32> = 100..=3_600_000;
 const MAX_PROTOCOLS: usize = 64;
-/// Of all that a member offers, and of what it is assigned.
+/// The most that a member's protocols may take in all, and the most that its assignment may take.
 pub(super) const MAX_METADATA_BYTES: usize = 1 << 20;
 
-/// How a member came in.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Entered {
-    Plainly,
-    /// It took the place of a static member with this id, and no rebalance was needed.
-    InPlaceOf(String),
+pub enum JoinOutcome {
+    Joined,
+    /// The member took the place of the static member with this id, and no rebalance was needed.
+    Replaced(String),
 }
 
 /// A generation, as one of its members is told of it.
-pub struct Joined {
-    pub charter: Charter,
-    /// For the leader, each member's id, static id and metadata.
-    pub members: Vec<(String, String, Bytes)>,
+pub struct JoinReply {
+    pub metadata: ClassicMetadata,
+    /// Every member, if the reply is for the leader.
+    pub members: Vec<MemberSubscription>,
 }
 
-impl Groups {
-    /// `is_new` says that the id was just made up for this member. Otherwise it must be known.
-    pub fn join_classic(
+pub struct MemberSubscription {
+    pub id: String,
+    pub static_id: String,
+    /// The member's metadata for the elected protocol.
+    pub metadata: Bytes,
+}
+
+impl Group {
+    /// Adds or updates a member. Its id must be known, unless `is_new` says that the broker has just
+    /// made it up. [`Group::classic_join_reply`] gives the answer.
+    pub fn classic_join(
         &self,
         who: &Identity,
         is_new: bool,
         protocol_type: &str,
-        peer: Peer,
-        turn: &mut Turn,
-    ) -> Result<Entered> {
-        let (name, stored) = (&*who.group, self.classic(&who.group));
-        self.check_candidate(who, protocol_type, &peer, turn)?;
-        let is_invited = turn.sessions.accept_invitation(name, &who.id);
-        let predecessor = match is_new || is_invited {
-            true => stored.holder_of(&who.static_id),
-            false => stored.peer(who).map(|_| Some(&who.id))?,
+        member: ClassicMember,
+        step: &mut Step,
+    ) -> Result<JoinOutcome> {
+        self.check_classic_join(who, protocol_type, &member, step)?;
+        let old_id = match is_new {
+            true => self.static_member(&who.static_id),
+            false => self.classic_member(who).map(|_| Some(&*who.id))?,
         };
-        let max_members = turn.limits.group_members;
-        if predecessor.is_none() && stored.members.len() >= max_members {
-            return Err(ErrorKind::LimitReached.because(format!(
-                "cannot join group {name:?}: limits.group_members is {max_members}"
-            )));
+        if self.is_broker_assigned() {
+            return self.join_mixed_group(&who.id, member, step).map(|()| JoinOutcome::Joined);
         }
-        let sessions = turn.sessions.of(name);
-        sessions.member(&who.id, turn.now).heard = turn.now;
+        if old_id.is_none() {
+            self.check_member_limit(self.size(), step)?;
+        }
+        step.renew_session(&who.id);
         // Members that start together should share one rebalance, so the first ones wait for more.
         // The rebalance timeout bounds that wait.
-        let is_gathering = sessions.gathering_until.is_some();
-        if stored.members.is_empty() || (is_gathering && predecessor.is_none()) {
-            sessions.gathering_until = Some(turn.now + turn.initial_rebalance_delay);
+        let delay_until = &mut step.sessions.classic.initial_delay_until;
+        if self.size() == 0 || (delay_until.is_some() && old_id.is_none()) {
+            *delay_until = Some(step.now + step.initial_rebalance_delay);
         }
 
-        let mut round = Round::of(self, name, turn);
-        let (charter, members) = (&mut round.group.charter, &mut round.group.members);
-        let old = predecessor.and_then(|id| members.remove(id));
-        let is_unchanged = old.as_ref().is_some_and(|old| old.protocols == peer.protocols);
-        let Peer { generation, assignment, .. } = old.unwrap_or_default();
-        members.insert(who.id.clone(), Peer { generation, assignment, ..peer });
-        charter.protocol_type = protocol_type.to_owned();
-        if predecessor == Some(&charter.leader) {
-            charter.leader = who.id.clone();
+        let mut edits = ClassicEdits::new(self);
+        let old = old_id.and_then(|id| edits.members.remove(id));
+        let is_unchanged = old.as_ref().is_some_and(|old| old.protocols == member.protocols);
+        let ClassicMember { generation, assignment, .. } = old.unwrap_or_default();
+        edits.members.insert(&who.id, ClassicMember { generation, assignment, ..member });
+        edits.metadata.protocol_type = protocol_type.to_owned();
+        if old_id == Some(&edits.metadata.leader) {
+            edits.metadata.leader = who.id.clone();
         }
 
-        let replaced = predecessor.filter(|id| **id != who.id);
-        let changes_nothing = match (charter.phase(), replaced) {
+        let replaced = old_id.filter(|id| *id != who.id);
+        let keeps_generation = match (edits.metadata.phase(), replaced) {
             (Phase::Stable, Some(_)) => {
-                elect_protocol(members.values()).as_ref() == Some(&charter.protocol)
+                is_unchanged || edits.elect_protocol().as_ref() == Some(&edits.metadata.protocol)
             }
             // The leader joins again when it wants to assign afresh.
-            (Phase::Stable, None) => is_unchanged && charter.leader != who.id,
+            (Phase::Stable, None) => is_unchanged && edits.metadata.leader != who.id,
             (Phase::Syncing, None) => is_unchanged,
             _ => false,
         };
-        if !changes_nothing {
-            members.get_mut(&who.id).expect("it was just added").is_waiting = true;
-            round.rebalance();
+        if !keeps_generation {
+            edits.members.edit(&who.id).is_waiting = true;
+            edits.rebalance(step);
         }
-        round.record();
-        Ok(replaced
-            .filter(|_| changes_nothing)
-            .cloned()
-            .map_or(Entered::Plainly, Entered::InPlaceOf))
+        edits.finish(step);
+        Ok(match replaced {
+            Some(id) if keeps_generation => JoinOutcome::Replaced(id.to_owned()),
+            _ => JoinOutcome::Joined,
+        })
     }
 
-    /// Checks all that can be checked of a member before it has an id.
-    pub fn check_candidate(
+    /// Makes the checks that apply to a member whether or not its id is known.
+    pub fn check_classic_join(
         &self,
         who: &Identity,
         protocol_type: &str,
-        peer: &Peer,
-        turn: &Turn,
+        member: &ClassicMember,
+        step: &mut Step,
     ) -> Result<()> {
-        let (name, stored) = (&who.group, self.classic(&who.group));
-        self.check_room(name, turn.limits.groups)?;
+        self.check_may_exist(step)?;
         check_id("a member's id", &who.id)?;
-        if !SESSION_TIMEOUTS_MS.contains(&peer.session_timeout_ms) {
+        if !SESSION_TIMEOUTS_MS.contains(&member.session_timeout_ms) {
             return Err(ErrorKind::InvalidSetting
                 .because(format!("a session timeout is {SESSION_TIMEOUTS_MS:?} ms")));
         }
-        let names = peer.protocols.iter().map(|it| ("a protocol's name", &*it.name));
-        let labels =
-            names.chain([("a protocol type", protocol_type), ("a static id", &who.static_id)]);
-        labels
+        let protocols = &member.protocols;
+        let names = protocols.iter().map(|protocol| ("a protocol's name", &*protocol.name));
+        (names.chain([("a protocol type", protocol_type), ("a static id", &who.static_id)]))
             .filter(|(_, text)| !text.is_empty())
             .try_for_each(|(what, text)| check_id(what, text))?;
-        let bytes: usize = peer.protocols.iter().map(|it| it.name.len() + it.metadata.len()).sum();
-        if peer.protocols.len() > MAX_PROTOCOLS || bytes > MAX_METADATA_BYTES {
-            return Err(ErrorKind::TooLarge {
-                size: bytes as u64,
-                limit: MAX_METADATA_BYTES as u64,
-            }
-            .because(format!(
+        let size: usize = protocols.iter().map(|it| it.name.len() + it.metadata.len()).sum();
+        if protocols.len() > MAX_PROTOCOLS || size > MAX_METADATA_BYTES {
+            let kind = ErrorKind::TooLarge { size: size as u64, limit: MAX_METADATA_BYTES as u64 };
+            return Err(kind.because(format!(
                 "a member offers at most {MAX_PROTOCOLS} protocols, of 1 MiB in all"
             )));
         }
-        let is_other = |(id, other): &(&String, &Peer)| {
-            **id != who.id && (who.static_id.is_empty() || other.static_id != who.static_id)
+
+        // The member need not agree with its own earlier record, or with the member that it replaces.
+        let own_ids = BTreeSet::from([&*who.id, self.static_member(&who.static_id).unwrap_or("")]);
+        let own = Vec::from_iter(own_ids.iter().filter_map(|id| self.classic.members.get(*id)));
+        let others = self.classic.members.len() - own.len();
+        let is_common = |name: &str| {
+            let support = self.indexes.protocol_support.get(name).copied().unwrap_or(0);
+            support - own.iter().filter(|it| it.protocol(name).is_some()).count() == others
         };
-        let others = stored.members.iter().filter(is_other).map(|(_, other)| other);
-        let problem = if self.get(name).is_some_and(|group| !group.members.is_empty()) {
-            "its members are assigned by the broker, and this one uses Kafka's classic protocol"
-                .into()
-        } else if protocol_type.is_empty() || peer.protocols.is_empty() {
+        let stored_type = &self.classic.metadata.protocol_type;
+        let problem = if protocol_type.is_empty() || protocols.is_empty() {
             "the member names no protocol".into()
-        } else if others.clone().next().is_some() && stored.charter.protocol_type != protocol_type {
+        } else if self.is_broker_assigned() && protocol_type != PROTOCOL_TYPE {
             format!(
-                "its protocol type is {:?}, not {protocol_type:?}",
-                stored.charter.protocol_type
+                "its members are consumers, and this one uses Kafka's classic protocol with the \
+                 type {protocol_type:?}"
             )
-        } else if elect_protocol(others.chain([peer])).is_none() {
+        } else if others > 0 && stored_type != protocol_type {
+            format!("its protocol type is {stored_type:?}, not {protocol_type:?}")
+        } else if !protocols.iter().any(|protocol| is_common(&protocol.name)) {
             "its members have none of this one's protocols in common".into()
         } else {
             return Ok(());
         };
-        Err(ErrorKind::WrongProtocol.because(format!("cannot join group {name:?}: {problem}")))
+        Err(self.wrong_protocol(&problem))
     }
 
     /// The generation that the member has joined, or `None` while it waits for one.
-    pub fn joined(&self, who: &Identity) -> Result<Option<Joined>> {
-        let group = self.classic(&who.group);
-        if group.peer(who)?.is_waiting {
-            return Ok(None);
+    pub fn classic_join_reply(&self, who: &Identity) -> Result<Option<JoinReply>> {
+        let member = self.classic_member(who)?;
+        if member.is_waiting {
+            return if self.is_broker_assigned() { Err(self.rebalancing()) } else { Ok(None) };
         }
-        let charter = &group.charter;
-        let all = group.members.iter().filter(|_| charter.leader == who.id);
-        let members =
-            all.filter(|(_, peer)| peer.generation == charter.generation).map(|(id, peer)| {
-                let metadata = peer.metadata(&charter.protocol).cloned().unwrap_or_default();
-                (id.clone(), peer.static_id.clone(), metadata)
-            });
-        Ok(Some(Joined { members: members.collect(), charter: charter.clone() }))
+        let (metadata, mut members) = (self.classic.metadata_for(member), Vec::new());
+        if metadata.leader == who.id {
+            let all = self.classic.members.iter();
+            let current = all.filter(|(_, member)| member.generation == metadata.generation);
+            members.extend(current.map(|(id, member)| MemberSubscription {
+                id: id.clone(),
+                static_id: member.static_id.clone(),
+                metadata: member.protocol(&metadata.protocol).cloned().unwrap_or_default().metadata,
+            }));
+        }
+        Ok(Some(JoinReply { metadata, members }))
     }
 
-    /// Removes members, each named by its id or else by its static id, and tells how each went.
-    pub fn leave_classic(
-        &self,
-        name: &str,
-        leavers: &[Identity],
-        turn: &mut Turn,
-    ) -> Vec<Result<()>> {
-        let mut round = Round::of(self, name, turn);
-        let mut leave = |who: &Identity| {
-            let holder = round.group.holder_of(&who.static_id).filter(|_| who.id.is_empty());
-            let who = Identity { id: holder.unwrap_or(&who.id).clone(), ..who.clone() };
-            round.group.peer(&who)?;
-            round.group.members.remove(&who.id);
-            Ok(())
-        };
-        let outcomes: Vec<_> = leavers.iter().map(&mut leave).collect();
-        if outcomes.iter().any(Result::is_ok) {
-            round.rebalance();
-            round.record();
+    /// Removes members, each named by its id or else by its static id. Returns each one's outcome.
+    pub fn classic_leave(&self, leavers: &[Identity], step: &mut Step) -> Vec<Result<()>> {
+        let mut ids = BTreeSet::new();
+        let outcomes = Vec::from_iter(leavers.iter().map(|who| {
+            let by_static_id = self.static_member(&who.static_id).filter(|_| who.id.is_empty());
+            let who = Identity { id: by_static_id.unwrap_or(&who.id).to_owned(), ..who.clone() };
+            self.classic_member(&who)?;
+            if ids.insert(who.id) { Ok(()) } else { Err(self.unknown_member()) }
+        }));
+        if ids.is_empty() {
+            return outcomes;
+        }
+        if self.is_broker_assigned() {
+            let mut reconciler = Reconciler::new(self, step);
+            ids.iter().for_each(|id| _ = reconciler.members.remove(id));
+            reconciler.reassign_soon(step);
+            reconciler.finish(step);
+        } else {
+            let mut edits = ClassicEdits::new(self);
+            ids.iter().for_each(|id| _ = edits.members.remove(id));
+            edits.rebalance(step);
+            edits.finish(step);
         }
         outcomes
-    }
-
-    /// Evicts every member, which makes each join again and read the bookmarks afresh.
-    pub(in crate::group) fn dissolve_classic(&self, name: &str, turn: &mut Turn) {
-        if !self.classic(name).members.is_empty() {
-            let mut round = Round::of(self, name, turn);
-            round.group.members.clear();
-            round.rebalance();
-            round.record();
-        }
     }
 }

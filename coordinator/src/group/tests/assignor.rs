@@ -4,29 +4,28 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::group::assignor::{Claimant, assign};
-use crate::group::subscription::Sizes;
+use crate::group::assignment::uniform::assign;
+use crate::group::subscription::PartitionCounts;
 
 type Target = BTreeSet<LogId>;
 
 /// The topics whose bits are set in `mask`.
-fn topics(sizes: &[u32], mask: u8) -> Sizes {
+fn topics(sizes: &[u32], mask: u8) -> PartitionCounts {
     let chosen = (0..).zip(sizes).filter(|(index, _)| mask >> index & 1 == 1);
     chosen.map(|(index, size)| (Uuid::from_u128(index), *size)).collect()
 }
 
-fn logs(topics: &Sizes) -> Target {
+fn logs(topics: &PartitionCounts) -> Target {
     let of =
         |(&topic, &size): (&Uuid, &u32)| (0..size).map(move |partition| LogId { topic, partition });
     topics.iter().flat_map(of).collect()
 }
 
 /// Members that `before` lacks begin with nothing.
-fn assign_from(subscriptions: &[Sizes], before: &[Target]) -> Vec<Target> {
-    let (nothing, leases) = (Target::new(), &BTreeMap::new());
-    let targets = before.iter().chain(std::iter::repeat(&nothing));
-    let claimant = |(topics, target)| Claimant { topics, target, leases };
-    assign(&Vec::from_iter(subscriptions.iter().zip(targets).map(claimant)))
+fn assign_from(subscriptions: &[PartitionCounts], before: &[Target]) -> Vec<Target> {
+    let targets = before.iter().cloned().chain(std::iter::repeat(Target::new()));
+    let members = targets.map(|target| Member { target, ..Member::default() });
+    assign(Vec::from_iter(members.take(subscriptions.len())).iter().zip(subscriptions))
 }
 
 proptest! {

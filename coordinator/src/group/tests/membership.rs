@@ -16,7 +16,7 @@ impl Coordinator {
 
     /// A heartbeat from a member that is up to date, and has given up whatever was revoked.
     fn obey(&mut self, id: &str) {
-        self.beat(id, self.member(id).version, &[]).unwrap();
+        self.heartbeat(id, self.member(id).version, &[]).unwrap();
     }
 
     fn settle(&mut self) {
@@ -41,8 +41,8 @@ impl Coordinator {
     }
 }
 
-fn with_static_id(id: &str) -> Profile {
-    Profile { static_id: id.into(), ..reader_of(&[".*"]) }
+fn with_static_id(id: &str) -> MemberMetadata {
+    MemberMetadata { static_id: id.into(), ..reader_of(&[".*"]) }
 }
 
 #[test]
@@ -77,13 +77,13 @@ fn a_partition_moves_only_when_its_owner_has_given_it_up() {
     it.join("b", reader_of(&["t"])).unwrap();
     let (log, version) = it.member("a").finishing().next().unwrap();
 
-    it.beat("a", old_version, &[]).unwrap();
-    it.beat("a", version, &[log]).unwrap();
+    it.heartbeat("a", old_version, &[]).unwrap();
+    it.heartbeat("a", version, &[log]).unwrap();
     assert_eq!((it.loads(), it.group().state()), (vec![1, 0], GroupState::Rebalancing));
     assert!(it.member("b").expects_more());
     assert_eq!(it.commit("a", log, old_leases[&log]), Ok(()));
 
-    it.beat("a", version, &[]).unwrap();
+    it.heartbeat("a", version, &[]).unwrap();
     assert_eq!((it.first_lease("b").0, &it.woken), (log, &vec!["a".to_owned(), "b".to_owned()]));
     assert_eq!(kind(it.commit("a", log, old_leases[&log])), PartitionLost);
     assert_eq!(kind(it.commit("a", log, it.first_lease("b").1)), PartitionLost);
@@ -98,7 +98,7 @@ fn a_clean_leave_takes_effect_at_once_and_may_be_repeated() {
         assert_eq!(it.loads(), [4]);
     }
     it.leave("b", false);
-    assert!(it.groups.get(GROUP).is_none() && it.stored.is_empty());
+    assert!(it.groups.0.is_empty() && it.stored.is_empty());
 }
 
 #[test]
@@ -110,12 +110,12 @@ fn a_silent_member_loses_its_partitions_after_its_session_timeout() {
     it.obey("b");
     it.tick_after(1);
     assert_eq!((it.ids(), it.loads()), (vec!["b".into()], vec![4]));
-    assert_eq!(kind(it.beat("a", version, &[])), MemberEvicted);
+    assert_eq!(kind(it.heartbeat("a", version, &[])), MemberEvicted);
     assert_eq!(kind(it.commit("a", log, lease)), MemberEvicted);
 
     // A late copy of its first request does not make its old assignment good again.
     it.join("a", reader_of(&["t"])).unwrap();
-    assert_eq!(kind(it.beat("a", version, &[])), MemberEvicted);
+    assert_eq!(kind(it.heartbeat("a", version, &[])), MemberEvicted);
 }
 
 #[test]
@@ -137,11 +137,11 @@ fn a_stuck_member_is_evicted_but_keeps_its_partitions_while_it_may_still_read() 
     it.join("b", reader_of(&["t"])).unwrap();
     let (log, version) = it.member("a").finishing().next().unwrap();
     for _ in 0..6 {
-        it.beat("a", version, &[log]).unwrap();
+        it.heartbeat("a", version, &[log]).unwrap();
         it.obey("b");
         it.tick_after(1000);
     }
-    assert_eq!(kind(it.beat("a", version, &[log])), MemberEvicted);
+    assert_eq!(kind(it.heartbeat("a", version, &[log])), MemberEvicted);
     assert_eq!(it.loads(), [1, 0]);
     it.obey("b");
     it.tick_after(1);
@@ -154,7 +154,7 @@ fn a_static_member_returns_to_its_partitions_and_no_other_notices() {
         let mut it = Coordinator::settled(&[("t", 7)], &["m", "n"]);
         it.join("old", with_static_id("s")).unwrap();
         it.settle();
-        let (before, (log, lease)) = (it.group().members, it.first_lease("old"));
+        let (before, (log, lease)) = (it.group().members.clone(), it.first_lease("old"));
         if closes {
             it.leave("old", true);
         }
@@ -164,8 +164,8 @@ fn a_static_member_returns_to_its_partitions_and_no_other_notices() {
         assert!(it.leases("a").keys().eq(before["old"].leases.keys()));
         assert_eq!([it.member("m"), it.member("n")], [&before["m"], &before["n"]]);
         assert_eq!(kind(it.commit("old", log, lease)), MemberEvicted);
-        assert_eq!(kind(it.groups.check_not_replaced(GROUP, "old", "s")), MemberReplaced);
-        assert_eq!(it.groups.check_not_replaced(GROUP, "a", "s"), Ok(()));
+        assert_eq!(kind(it.group().check_not_replaced("old", "s")), MemberReplaced);
+        assert_eq!(it.group().check_not_replaced("a", "s"), Ok(()));
     }
 }
 
@@ -207,10 +207,7 @@ fn only_a_forced_seek_overrules_members_and_only_where_it_moves_them() {
     let [(moved, old), (other, kept)] = Vec::from_iter(it.leases("alice"))[..] else { panic!() };
     let refusal = it.commit_as(Committer::Outsider, moved).unwrap_err();
     assert!(refusal.kind() == GroupActive && refusal.to_string().contains("alice"), "{refusal}");
-    assert_eq!(
-        kind(it.turn(|all, turn| all.delete(GROUP, &Default::default(), turn.changes))),
-        GroupActive
-    );
+    assert_eq!(kind(it.step(|group, step| group.delete(&Default::default(), step))), GroupActive);
 
     it.commit_as(Committer::Forced, moved).unwrap();
     assert_eq!(it.woken, ["alice"]);
@@ -228,7 +225,7 @@ fn limits_refuse_only_what_would_add_a_member_or_a_group() {
     it.join("b", with_static_id("s")).unwrap();
     assert_eq!(kind(it.join("c", reader_of(&["t"]))), LimitReached);
     assert_eq!(
-        kind(it.turn(|all, turn| all.join("h", "a", reader_of(&["t"]), turn))),
+        kind(it.step_in("h", |group, step| group.join("a", reader_of(&["t"]), step))),
         LimitReached
     );
     it.join("a", reader_of(&["t"])).unwrap();
@@ -240,7 +237,7 @@ fn limits_refuse_only_what_would_add_a_member_or_a_group() {
 fn a_bad_request_is_refused_and_stores_nothing() {
     let mut it = Coordinator::with_topics(&[("t", 1)]);
     let (sound, long) = (|| reader_of(&["t"]), "x".repeat(32_768));
-    for profile in [
+    for metadata in [
         reader_of(&[]),
         reader_of(&["not a topic"]),
         reader_of(&["t"; 10_001]),
@@ -250,24 +247,27 @@ fn a_bad_request_is_refused_and_stores_nothing() {
         reader_of(&[&"a*".repeat(513)]),
         reader_of(&["((a*){100}){100}"]),
         with_static_id(&long),
-        Profile { client_name: "two\nlines".into(), ..sound() },
-        Profile { session_timeout_ms: 99, ..sound() },
-        Profile { session_timeout_ms: 3_600_001, ..sound() },
-        Profile { release_timeout_ms: u32::MAX, ..sound() },
+        MemberMetadata { client_name: "two\nlines".into(), ..sound() },
+        MemberMetadata { session_timeout_ms: 99, ..sound() },
+        MemberMetadata { session_timeout_ms: 3_600_001, ..sound() },
+        MemberMetadata { release_timeout_ms: u32::MAX, ..sound() },
     ] {
-        assert_eq!(kind(it.join("a", profile.clone())), InvalidArgument, "{profile:?}");
+        assert_eq!(kind(it.join("a", metadata.clone())), InvalidArgument, "{metadata:?}");
     }
     for bad in ["", "\0", &long] {
         assert_eq!(kind(it.join(bad, sound())), InvalidArgument);
-        assert_eq!(kind(it.turn(|all, turn| all.join(bad, "a", sound(), turn))), InvalidArgument);
-        assert_eq!(kind(it.beat(bad, 1, &[])), MemberEvicted);
+        assert_eq!(
+            kind(it.step_in(bad, |group, step| group.join("a", sound(), step))),
+            InvalidArgument
+        );
+        assert_eq!(kind(it.heartbeat(bad, 1, &[])), MemberEvicted);
     }
     assert_eq!(it.end, 0);
 
     let longest = "é".repeat(16_383) + "x";
-    it.turn(|all, turn| all.join(&longest, &longest, sound(), turn)).unwrap();
+    it.step_in(&longest, |group, step| group.join(&longest, sound(), step)).unwrap();
     it.join("a", sound()).unwrap();
     it.restart();
-    assert!(it.groups.member(&longest, &longest).is_ok());
-    assert_eq!(kind(it.beat("a", u64::MAX, &[])), MemberEvicted);
+    assert!(it.groups.0[&longest].member(&longest).is_ok());
+    assert_eq!(kind(it.heartbeat("a", u64::MAX, &[])), MemberEvicted);
 }

@@ -2,27 +2,30 @@
 
 mod assignor;
 mod classic;
+mod consumer;
+mod large;
 mod membership;
+mod migration;
 mod model;
-mod polled;
 mod simulation;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tidelog_config::{LimitSettings, Settings};
-
+use tidelog_protocol::{ErrorKind, Offset, Result, Timestamp};
+use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use super::*;
-use crate::state::Changes;
-use tidelog_storage::log::LogId;
+use crate::state::{Changes, Replay};
 
 const GROUP: &str = "g";
 
 #[derive(Default)]
 struct Coordinator {
-    groups: Groups,
-    sessions: Sessions,
+    groups: ReplayedGroups,
+    sessions: BTreeMap<String, Sessions>,
     /// Each key's last record, which is all that compaction leaves.
     stored: BTreeMap<Vec<u8>, Vec<u8>>,
     end: u64,
@@ -32,8 +35,10 @@ struct Coordinator {
     limits: Option<LimitSettings>,
     initial_rebalance_delay: Duration,
     now: Duration,
-    /// The members whom the last turn woke.
+    /// The members whom the last step woke.
     woken: Vec<String>,
+    /// Set to leave out the checks after each step that go through every member.
+    is_unchecked: bool,
 }
 
 impl Coordinator {
@@ -60,22 +65,32 @@ impl Coordinator {
         (0..size).map(|partition| LogId { topic, partition }).collect()
     }
 
-    fn turn<T>(&mut self, step: impl FnOnce(&Groups, &mut Turn) -> Result<T>) -> Result<T> {
+    fn step<T>(&mut self, decide: impl FnOnce(&Group, &mut Step) -> Result<T>) -> Result<T> {
+        self.step_in(GROUP, decide)
+    }
+
+    fn step_in<T>(
+        &mut self,
+        name: &str,
+        decide: impl FnOnce(&Group, &mut Step) -> Result<T>,
+    ) -> Result<T> {
         let topics = self.topics.iter().map(|(name, (id, size))| (name.clone(), *id, *size));
-        let mut changes = Changes::at(tidelog_protocol::Offset(self.end));
-        let mut turn = Turn {
+        let topics = TopicList::new(self.topics_version, topics);
+        let mut step = Step {
             now: self.now,
-            time_of_day: tidelog_protocol::Timestamp(self.now.as_millis() as i64),
+            time_of_day: Timestamp(self.now.as_millis() as i64),
             initial_rebalance_delay: self.initial_rebalance_delay,
-            topics: &TopicList::new(self.topics_version, topics),
+            topics: &topics.guarded_by(|_, topic| topic != "secret"),
             limits: self.limits.get_or_insert_with(|| Settings::default().limits),
-            sessions: &mut self.sessions,
-            changes: &mut changes,
+            group_count: self.groups.0.values().filter(|group| group.exists()).count(),
+            sessions: self.sessions.entry(name.to_owned()).or_default(),
+            changes: Changes::at(Offset(self.end)),
             woken: Vec::new(),
+            creates_group: false,
         };
-        let value = step(&self.groups, &mut turn)?;
-        self.woken = turn.woken.into_iter().map(|(_, id)| id).collect();
-        let Some(batch) = changes.into_batch() else { return Ok(value) };
+        let value = decide(self.groups.0.get(name).unwrap_or(&Group::new(name)), &mut step)?;
+        self.woken = step.woken;
+        let Some(batch) = step.changes.into_batch() else { return Ok(value) };
         for record in batch.unpack(usize::MAX).unwrap().iter().map(Result::unwrap) {
             let key = record.key.unwrap();
             self.groups.apply(key, record.value).unwrap();
@@ -85,31 +100,32 @@ impl Coordinator {
             };
             self.end += 1;
         }
-        self.assert_exclusive();
+        if !self.is_unchecked {
+            self.assert_exclusive();
+        }
         Ok(value)
     }
 
+    /// Rebuilds the groups from what compaction leaves, which must give the same state and indexes.
     fn restart(&mut self) {
-        let before = self.group();
-        (self.groups, self.sessions) = Default::default();
+        let before = std::mem::take(&mut self.groups);
+        self.sessions.clear();
         self.stored.iter().for_each(|(key, value)| self.groups.apply(key, Some(value)).unwrap());
-        let after = self.group();
-        assert_eq!((after.members, after.bookmarks), (before.members, before.bookmarks));
-        assert_eq!(after.classic, before.classic);
+        assert_eq!(self.groups.0, before.0);
     }
 
-    fn join(&mut self, id: &str, profile: Profile) -> Result<()> {
-        self.turn(|groups, turn| groups.join(GROUP, id, profile, turn))
+    fn join(&mut self, id: &str, metadata: MemberMetadata) -> Result<()> {
+        self.step(|group, step| group.join(id, metadata, step))
     }
 
-    fn beat(&mut self, id: &str, version: u64, finishing: &[LogId]) -> Result<()> {
-        let beat = Heartbeat { version, is_finishing: &|log| finishing.contains(&log) };
-        self.turn(|groups, turn| groups.heartbeat(GROUP, id, beat, turn))
+    fn heartbeat(&mut self, id: &str, version: u64, finishing: &[LogId]) -> Result<()> {
+        let heartbeat = Heartbeat { version, is_finishing: &|log| finishing.contains(&log) };
+        self.step(|group, step| group.heartbeat(id, heartbeat, step))
     }
 
     fn leave(&mut self, id: &str, keep_place: bool) {
-        let left = self.turn(|groups, turn| {
-            groups.leave(GROUP, id, keep_place, turn);
+        let left = self.step(|group, step| {
+            group.leave(id, keep_place, step);
             Ok(())
         });
         left.unwrap();
@@ -117,8 +133,8 @@ impl Coordinator {
 
     fn tick_after(&mut self, ms: u64) {
         self.now += Duration::from_millis(ms);
-        let ticked = self.turn(|groups, turn| {
-            groups.tick(turn);
+        let ticked = self.step(|group, step| {
+            group.tick(step);
             Ok(())
         });
         ticked.unwrap();
@@ -126,23 +142,24 @@ impl Coordinator {
 
     fn commit_as(&mut self, committer: Committer, log: LogId) -> Result<()> {
         let bookmarks = Bookmarks::from([(log, Bookmark::default())]);
-        self.turn(|groups, turn| groups.commit(None, GROUP, committer, &bookmarks, turn))
+        self.step(|group, step| group.commit(None, committer, &bookmarks, step))
     }
 
     fn commit(&mut self, id: &str, log: LogId, lease: u64) -> Result<()> {
         self.commit_as(Committer::Member { id, leases: &[(log, lease)].into() }, log)
     }
 
-    fn group(&self) -> Group {
-        self.groups.get(GROUP).cloned().unwrap_or_default()
+    fn group(&self) -> &Group {
+        static EMPTY: std::sync::LazyLock<Group> = std::sync::LazyLock::new(|| Group::new(GROUP));
+        self.groups.0.get(GROUP).unwrap_or(&EMPTY)
     }
 
     fn members(&self) -> impl Iterator<Item = (&String, &Member)> {
-        self.groups.get(GROUP).into_iter().flat_map(|group| &group.members)
+        self.group().members.iter()
     }
 
     fn member(&self, id: &str) -> &Member {
-        &self.groups.get(GROUP).unwrap().members[id]
+        &self.group().members[id]
     }
 
     fn assert_exclusive(&self) {
@@ -151,6 +168,9 @@ impl Coordinator {
             assert!(member.leases.keys().all(|log| leased.insert(log)), "two leases on one");
             assert!(member.target.iter().all(|log| targeted.insert(log)), "two targets have one");
         }
+        let Group { members, classic, .. } = self.group();
+        let has_both_records = classic.members.keys().all(|id| members.contains_key(id));
+        assert!(members.is_empty() || has_both_records, "a classic member was left behind");
     }
 }
 
@@ -161,21 +181,21 @@ fn kind<T>(result: Result<T>) -> ErrorKind {
 
 /// A member with a session timeout of 1 s and a release timeout of 5 s. A name with a `*` in it is
 /// a pattern.
-fn reader_of(names: &[&str]) -> Profile {
+fn reader_of(names: &[&str]) -> MemberMetadata {
     let (patterns, topics) = names.iter().map(|it| it.to_string()).partition(|it| it.contains('*'));
-    Profile {
-        subscription: Subscription { topics, patterns, user: String::new() },
+    MemberMetadata {
+        subscription: Subscription { topics, patterns, ..Subscription::default() },
         session_timeout_ms: 1000,
         release_timeout_ms: 5000,
-        ..Profile::default()
+        ..MemberMetadata::default()
     }
 }
 
 /// What a member may have, and what it has.
-type Share = (BTreeSet<LogId>, BTreeSet<LogId>);
+type Holding = (BTreeSet<LogId>, BTreeSet<LogId>);
 
 #[track_caller]
-fn assert_complete_and_balanced(shares: &[Share]) {
+fn assert_complete_and_balanced(shares: &[Holding]) {
     let wanted: BTreeSet<_> = shares.iter().flat_map(|(wants, _)| wants).collect();
     let mut given: Vec<_> = shares.iter().flat_map(|(_, has)| has).collect();
     given.sort();

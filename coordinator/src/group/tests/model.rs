@@ -6,7 +6,7 @@ pub type Leases = BTreeMap<LogId, u64>;
 
 #[derive(Clone, Debug)]
 pub enum Request {
-    Join(Profile),
+    Join(MemberMetadata),
     Heartbeat { version: u64, finishing: Vec<LogId>, static_id: String },
     Commit { log: LogId, lease: u64 },
     Leave { keep_place: bool },
@@ -27,7 +27,7 @@ pub enum Reply {
 
 #[derive(Debug, Default)]
 pub struct Model {
-    pub profile: Profile,
+    pub metadata: MemberMetadata,
     /// `None` until it has joined.
     pub version: Option<u64>,
     pub reading: Leases,
@@ -42,8 +42,8 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(profile: Profile) -> Model {
-        Model { profile, ..Model::default() }
+    pub fn new(metadata: MemberMetadata) -> Model {
+        Model { metadata, ..Model::default() }
     }
 
     /// The partitions that it believes to be its own.
@@ -52,9 +52,9 @@ impl Model {
     }
 
     pub fn next_call(&self) -> Request {
-        let Some(version) = self.version else { return Request::Join(self.profile.clone()) };
+        let Some(version) = self.version else { return Request::Join(self.metadata.clone()) };
         let finishing = self.finishing.keys().copied().collect();
-        Request::Heartbeat { version, finishing, static_id: self.profile.static_id.clone() }
+        Request::Heartbeat { version, finishing, static_id: self.metadata.static_id.clone() }
     }
 
     /// Takes in the answer to a call that was `sent` then, and tells whether it is still a member.
@@ -66,7 +66,7 @@ impl Model {
             Reply::Joined(assignment) => Some(assignment),
             Reply::Alive(assignment) => assignment,
         };
-        self.may_read_until = self.may_read_until.max(sent + self.profile.session_timeout());
+        self.may_read_until = self.may_read_until.max(sent + self.metadata.session_timeout());
         if let Some(new) = assignment.filter(|new| Some(new.version) > self.version) {
             let old = std::mem::replace(&mut self.reading, new.leases);
             self.finishing.extend(old.into_iter().filter(|it| !self.reading.contains_key(&it.0)));
@@ -77,7 +77,7 @@ impl Model {
 
     /// The simulation's only patterns are a prefix and `.*`.
     pub fn subscribes_to(&self, topic: &str) -> bool {
-        let Subscription { topics, patterns, .. } = &self.profile.subscription;
+        let Subscription { topics, patterns, .. } = &self.metadata.subscription;
         topics.iter().any(|name| name == topic)
             || patterns.iter().any(|pattern| topic.starts_with(pattern.trim_end_matches(".*")))
     }

@@ -102,34 +102,34 @@ impl World {
             (4, Some(id)) => self.members.get_mut(&id).unwrap().stuck_until = later,
             (5, Some(id)) => self.members.get_mut(&id).unwrap().cut_off_until = later,
             (6..10, Some(id)) => {
-                let Model { profile, .. } = self.members.remove(&id).unwrap();
+                let Model { metadata, .. } = self.members.remove(&id).unwrap();
                 let (closes, returns) = (self.rng.bool(), self.rng.bool());
                 if closes {
                     self.call(&id, Request::Leave { keep_place: returns });
                 }
                 if returns {
-                    self.start(profile);
+                    self.start(metadata);
                 }
             }
             _ if self.members.len() < MAX_MEMBERS => {
                 // In every other run, all subscribe alike.
                 let kinds = if self.seed.is_multiple_of(2) { 1 } else { SUBSCRIPTIONS.len() };
-                let mut profile = reader_of(SUBSCRIPTIONS[self.rng.usize(..kinds)]);
-                profile.session_timeout_ms = self.rng.u32(700..1500);
-                profile.release_timeout_ms = self.rng.u32(1000..2000);
+                let mut metadata = reader_of(SUBSCRIPTIONS[self.rng.usize(..kinds)]);
+                metadata.session_timeout_ms = self.rng.u32(700..1500);
+                metadata.release_timeout_ms = self.rng.u32(1000..2000);
                 if self.one_in(3) {
-                    profile.static_id = format!("static {}", self.started);
+                    metadata.static_id = format!("static {}", self.started);
                 }
-                self.start(profile);
+                self.start(metadata);
             }
             _ => {}
         }
     }
 
-    fn start(&mut self, profile: Profile) {
+    fn start(&mut self, metadata: MemberMetadata) {
         self.started += 1;
         let id = format!("{}-{}", self.rng.lowercase(), self.started);
-        self.members.insert(id, Model::new(profile));
+        self.members.insert(id, Model::new(metadata));
     }
 
     fn seek(&mut self, topic: &str) {
@@ -189,9 +189,9 @@ impl World {
             Body::Reply(reply) => {
                 let model = self.members.get_mut(&id).filter(|it| now >= it.cut_off_until);
                 if model.is_some_and(|model| !model.receive(reply, sent)) {
-                    let Model { profile, .. } = self.members.remove(&id).unwrap();
+                    let Model { metadata, .. } = self.members.remove(&id).unwrap();
                     self.call(&id, Request::Leave { keep_place: false });
-                    self.start(profile);
+                    self.start(metadata);
                 }
                 self.assert_one_believer();
             }
@@ -200,20 +200,21 @@ impl World {
 
     fn serve(&mut self, id: &str, request: Request) -> Result<Option<Reply>> {
         match request {
-            Request::Join(profile) => {
-                let static_id = profile.static_id.clone();
-                self.coordinator.join(id, profile)?;
+            Request::Join(metadata) => {
+                let static_id = metadata.static_id.clone();
+                self.coordinator.join(id, metadata)?;
                 // A dead member's late request looks just like a second copy that starts.
                 for (other, model) in &mut self.members {
-                    let is_namesake = !static_id.is_empty() && model.profile.static_id == static_id;
+                    let is_namesake =
+                        !static_id.is_empty() && model.metadata.static_id == static_id;
                     model.is_replaced |=
                         is_namesake && self.coordinator.woken.contains(other) && other != id;
                 }
                 return Ok(Some(Reply::Joined(self.assignment(id))));
             }
             Request::Heartbeat { version, finishing, static_id } => {
-                self.coordinator.groups.check_not_replaced(GROUP, id, &static_id)?;
-                self.coordinator.beat(id, version, &finishing)?;
+                self.coordinator.group().check_not_replaced(id, &static_id)?;
+                self.coordinator.heartbeat(id, version, &finishing)?;
                 let assignment = Some(self.assignment(id)).filter(|it| it.version != version);
                 return Ok(Some(Reply::Alive(assignment)));
             }

@@ -5,17 +5,20 @@ use super::*;
 #[test]
 fn a_silent_member_of_a_stable_group_is_evicted() {
     for silent in ["b", "s#1"] {
-        let mut it = Table::stable(&["a", silent]);
+        let mut it = Classic::stable(&["a", silent]);
         it.pass(1000, &["a"]);
         assert_eq!(it.phase(), Phase::Stable);
         it.pass(100, &["a"]);
-        assert_eq!((kind(it.beat(silent)), kind(it.beat("a"))), (MemberEvicted, Rebalancing));
+        assert_eq!(
+            (kind(it.heartbeat(silent)), kind(it.heartbeat("a"))),
+            (MemberEvicted, Rebalancing)
+        );
     }
 }
 
 #[test]
 fn a_commit_is_a_sign_of_life() {
-    let mut it = Table::stable(&["a"]);
+    let mut it = Classic::stable(&["a"]);
     for _ in 0..3 {
         it.pass(900, &[]);
         assert_eq!(it.commit("a"), Ok(()));
@@ -24,24 +27,29 @@ fn a_commit_is_a_sign_of_life() {
 
 #[test]
 fn a_rebalance_waits_for_a_silent_member_only_for_its_session() {
-    let mut it = Table::stable(&["a", "b"]);
+    let mut it = Classic::stable(&["a", "b"]);
     it.enter("c").unwrap();
     it.rejoin("b").unwrap();
     it.pass(1000, &[]);
     assert_eq!(it.phase(), Phase::Joining);
     it.pass(100, &[]);
-    assert_eq!(it.told(&it.charter().leader), Some(vec!["b".into(), "c".into()]));
+    assert_eq!(it.told(&it.metadata().leader), Some(vec!["b".into(), "c".into()]));
 }
 
 #[test]
 fn a_rebalance_waits_for_a_living_member_for_the_longest_rebalance_timeout() {
-    let mut it = Table::stable(&["a"]);
-    it.join("b", true, "consumer", Peer { rebalance_timeout_ms: 8000, ..offering(&["range"]) })
-        .unwrap();
+    let mut it = Classic::stable(&["a"]);
+    it.join(
+        "b",
+        true,
+        "consumer",
+        ClassicMember { rebalance_timeout_ms: 8000, ..offering(&["range"]) },
+    )
+    .unwrap();
     it.pass(8000, &["a"]);
     assert_eq!(it.told("b"), None);
     it.pass(100, &["a"]);
-    assert_eq!((it.told("b"), kind(it.beat("a"))), (Some(vec!["b".into()]), MemberEvicted));
+    assert_eq!((it.told("b"), kind(it.heartbeat("a"))), (Some(vec!["b".into()]), MemberEvicted));
 
     // The time that it spent waiting is not held against it.
     it.pass(1000, &[]);
@@ -50,7 +58,7 @@ fn a_rebalance_waits_for_a_living_member_for_the_longest_rebalance_timeout() {
 
 #[test]
 fn a_group_that_nobody_joins_again_empties() {
-    let mut it = Table::stable(&["a", "b"]);
+    let mut it = Classic::stable(&["a", "b"]);
     it.leave("b").unwrap();
     it.pass(5100, &["a"]);
     assert_eq!((it.phase(), it.ids()), (Phase::Empty, vec![]));
@@ -59,7 +67,7 @@ fn a_group_that_nobody_joins_again_empties() {
 #[test]
 fn a_leader_that_sends_no_assignments_is_evicted_and_its_followers_are_not() {
     for (ms, living) in [(1000, &[][..]), (5000, &["a"])] {
-        let mut it = Table::syncing(&["a", "b"]);
+        let mut it = Classic::syncing(&["a", "b"]);
         it.pass(ms, living);
         assert_eq!(it.phase(), Phase::Syncing);
         it.pass(100, living);
@@ -71,7 +79,7 @@ fn a_leader_that_sends_no_assignments_is_evicted_and_its_followers_are_not() {
 
 #[test]
 fn a_followers_session_begins_again_when_a_slow_leader_has_assigned() {
-    let mut it = Table::syncing(&["a", "b"]);
+    let mut it = Classic::syncing(&["a", "b"]);
     it.pass(4000, &["a"]);
     it.sync("a").unwrap();
     it.pass(1000, &["a"]);
@@ -82,7 +90,7 @@ fn a_followers_session_begins_again_when_a_slow_leader_has_assigned() {
 
 #[test]
 fn a_restart_gives_every_member_a_whole_session() {
-    let mut it = Table::stable(&["a"]);
+    let mut it = Classic::stable(&["a"]);
     it.pass(900, &[]);
     it.coordinator.restart();
     it.pass(1000, &[]);
@@ -92,44 +100,42 @@ fn a_restart_gives_every_member_a_whole_session() {
 }
 
 #[test]
-fn an_invitation_holds_up_nobody_and_lasts_a_minute() {
-    let mut it = Table::stable(&["a"]);
-    for id in ["b", "late"] {
-        it.coordinator.turn(|_, turn| turn.sessions.invite(GROUP, id, turn.now)).unwrap();
-    }
-    it.pass(59_900, &["a"]);
-    assert_eq!((it.phase(), it.rejoin("b")), (Phase::Stable, Ok(Entered::Plainly)));
-    it.pass(100, &["a"]);
-    assert_eq!(kind(it.rejoin("late")), MemberEvicted);
+fn a_newcomers_id_can_be_used_once_in_its_group_within_a_minute() {
+    let mut ids = crate::group::classic::NewMemberIds::default();
+    ["b", "late"].iter().for_each(|id| ids.add(GROUP, id, Duration::ZERO).unwrap());
+    ids.expire(Duration::from_millis(59_900));
+    assert_eq!(["other", GROUP, GROUP].map(|group| ids.take(group, "b")), [false, true, false]);
+    ids.expire(Duration::from_secs(60));
+    assert!(!ids.take(GROUP, "late"));
 }
 
 #[test]
 fn an_empty_group_is_forgotten_after_ten_minutes_unless_it_has_bookmarks() {
     for has_bookmark in [false, true] {
-        let mut it = Table::stable(&["a"]);
+        let mut it = Classic::stable(&["a"]);
         if has_bookmark {
             it.commit("a").unwrap();
         }
         it.leave("a").unwrap();
         [0, 600_000].into_iter().for_each(|ms| it.coordinator.tick_after(ms));
-        assert!(it.coordinator.groups.get(GROUP).is_some());
+        assert!(it.coordinator.group().exists());
         it.coordinator.tick_after(1);
-        assert_eq!(it.coordinator.groups.get(GROUP).is_some(), has_bookmark);
+        assert_eq!(it.coordinator.group().exists(), has_bookmark);
         assert_eq!(it.coordinator.stored.is_empty(), !has_bookmark);
     }
 }
 
 #[test]
 fn the_time_at_which_a_group_became_empty_is_stored_and_goes_with_the_group() {
-    let mut table = Table::stable(&["a", "b"]);
-    table.commit("a").unwrap();
-    table.pass(500, &["a", "b"]);
-    ["a", "b"].into_iter().for_each(|id| table.leave(id).unwrap());
-    let coordinator = &mut table.coordinator;
+    let mut group = Classic::stable(&["a", "b"]);
+    group.commit("a").unwrap();
+    group.pass(500, &["a", "b"]);
+    ["a", "b"].into_iter().for_each(|id| group.leave(id).unwrap());
+    let coordinator = &mut group.coordinator;
     coordinator.restart();
-    assert_eq!(coordinator.groups.emptied.get(GROUP), Some(tidelog_protocol::Timestamp(500)));
+    assert_eq!(coordinator.group().emptied_at, Some(Timestamp(500)));
 
-    coordinator.turn(|groups, turn| groups.delete(GROUP, &BTreeSet::new(), turn.changes)).unwrap();
+    coordinator.step(|group, step| group.delete(&BTreeSet::new(), step)).unwrap();
     coordinator.tick_after(0);
     assert!(coordinator.stored.is_empty());
 }

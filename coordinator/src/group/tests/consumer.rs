@@ -5,51 +5,43 @@ use ErrorKind::*;
 use super::*;
 use crate::group::classic::Identity;
 
-type Logs = BTreeSet<LogId>;
+pub(super) type Logs = BTreeSet<LogId>;
 
 /// A heartbeat that says nothing has changed.
-fn poll(id: &str, epoch: i32) -> Poll {
-    let profile = Profile { polls: true, ..reader_of(&[]) };
-    Poll {
-        group: GROUP.into(),
-        id: id.into(),
-        epoch,
-        profile,
-        topics: None,
-        pattern: None,
-        owned: None,
-    }
+pub(super) fn request(id: &str, epoch: i32) -> ConsumerHeartbeat {
+    let metadata = MemberMetadata { is_kafka: true, ..reader_of(&[]) };
+    ConsumerHeartbeat { id: id.into(), epoch, metadata, topics: None, pattern: None, owned: None }
 }
 
-fn first(id: &str) -> Poll {
-    Poll { topics: Some(vec!["t".into()]), owned: Some(Logs::new()), ..poll(id, 0) }
+pub(super) fn first(id: &str) -> ConsumerHeartbeat {
+    ConsumerHeartbeat { topics: Some(vec!["t".into()]), owned: Some(Logs::new()), ..request(id, 0) }
 }
 
-fn as_static(mut poll: Poll) -> Poll {
-    poll.profile.static_id = "s".into();
-    poll
+pub(super) fn as_static(mut request: ConsumerHeartbeat) -> ConsumerHeartbeat {
+    request.metadata.static_id = "s".into();
+    request
 }
 
 impl Coordinator {
     /// Takes a heartbeat as the broker does, and returns what the member is told to have.
-    fn poll(&mut self, poll: Poll) -> Result<Logs> {
-        self.turn(|groups, turn| groups.poll(&poll, turn))?;
-        if poll.is_leaving() {
+    pub(super) fn send(&mut self, request: ConsumerHeartbeat) -> Result<Logs> {
+        self.step(|group, step| group.consumer_heartbeat(&request, step))?;
+        if request.is_leaving() {
             return Ok(Logs::new());
         }
-        self.turn(|groups, turn| {
-            Ok(groups.offer(GROUP, &poll.id, turn)?.assigned().map(|(log, _)| log).collect())
+        self.step(|group, step| {
+            Ok(group.consumer_reply(&request.id, step)?.assigned().map(|(log, _)| log).collect())
         })
     }
 
     /// A heartbeat in the member's latest epoch, which may say what it owns.
-    fn report(&mut self, id: &str, owned: Option<&Logs>) -> Logs {
-        self.poll(Poll { owned: owned.cloned(), ..poll(id, self.member(id).epoch()) }).unwrap()
+    pub(super) fn report(&mut self, id: &str, owned: Option<&Logs>) -> Logs {
+        self.send(ConsumerHeartbeat { owned: owned.cloned(), ..request(id, self.member(id).epoch()) })
+            .unwrap()
     }
 
     fn commit_in_epoch(&mut self, id: &str, generation: i32, log: LogId) -> Result<()> {
-        let who =
-            Identity { group: GROUP.into(), id: id.into(), generation, ..Identity::default() };
+        let who = Identity { id: id.into(), generation, ..Identity::default() };
         self.commit_as(Committer::Kafka(&who), log)
     }
 }
@@ -63,8 +55,8 @@ struct Handover {
 
 fn handover() -> Handover {
     let mut it = Coordinator::with_topics(&[("t", 2)]);
-    assert_eq!((it.poll(first("a")).unwrap().len(), it.member("a").epoch()), (2, 1));
-    assert_eq!(it.poll(first("b")), Ok(Logs::new()));
+    assert_eq!((it.send(first("a")).unwrap().len(), it.member("a").epoch()), (2, 1));
+    assert_eq!(it.send(first("b")), Ok(Logs::new()));
     let [kept, moving] = ["a", "b"].map(|id| it.member(id).target.clone());
     Handover { it, kept, moving }
 }
@@ -72,7 +64,7 @@ fn handover() -> Handover {
 #[test]
 fn a_partition_moves_when_its_owner_reports_that_it_has_gone() {
     let Handover { mut it, kept, moving } = handover();
-    assert_eq!(it.poll(poll("a", 1)).as_ref(), Ok(&kept));
+    assert_eq!(it.send(request("a", 1)).as_ref(), Ok(&kept));
     // It has reported nothing since it was told of both, and then it reports that it has both.
     for owned in [None, Some(&(&kept | &moving)), None] {
         it.report("a", owned);
@@ -85,7 +77,7 @@ fn a_partition_moves_when_its_owner_reports_that_it_has_gone() {
 #[test]
 fn a_report_from_before_the_revocation_frees_nothing_until_the_member_has_heard_of_it() {
     let Handover { mut it, moving, .. } = handover();
-    it.poll(Poll { owned: Some(Logs::new()), ..poll("a", 1) }).unwrap();
+    it.send(ConsumerHeartbeat { owned: Some(Logs::new()), ..request("a", 1) }).unwrap();
     assert_eq!(it.report("b", None), Logs::new());
     it.report("a", None);
     assert_eq!(it.report("b", None), moving);
@@ -94,8 +86,8 @@ fn a_report_from_before_the_revocation_frees_nothing_until_the_member_has_heard_
 #[test]
 fn a_partition_that_a_member_was_never_told_of_moves_on_without_a_report() {
     let Handover { mut it, .. } = handover();
-    it.poll(poll("a", -1)).unwrap();
-    it.poll(first("c")).unwrap();
+    it.send(request("a", -1)).unwrap();
+    it.send(first("c")).unwrap();
     it.report("b", None);
     assert_eq!(it.report("c", None).len(), 1);
 }
@@ -113,7 +105,7 @@ fn after_a_restart_a_member_may_own_anything_until_it_reports() {
 fn a_member_that_never_lets_go_is_evicted() {
     let Handover { mut it, .. } = handover();
     let evicted_after = (0..100).find(|_| {
-        let outcome = it.poll(poll("a", it.member("a").epoch()));
+        let outcome = it.send(request("a", it.member("a").epoch()));
         it.report("b", None);
         it.tick_after(500);
         outcome.is_err_and(|error| error.kind() == MemberEvicted)
@@ -129,7 +121,7 @@ fn a_silent_member_loses_its_partitions() {
     it.tick_after(1000);
     assert_eq!(it.report("b", None).len(), 0);
     it.tick_after(1);
-    assert_eq!((it.report("b", None).len(), kind(it.poll(poll("a", 1)))), (2, MemberEvicted));
+    assert_eq!((it.report("b", None).len(), kind(it.send(request("a", 1)))), (2, MemberEvicted));
 }
 
 #[test]
@@ -137,7 +129,7 @@ fn an_epoch_that_was_never_given_is_refused() {
     let Handover { mut it, .. } = handover();
     let log = it.logs("t")[0];
     for epoch in [it.member("a").epoch() + 1, i32::MAX, -3, i32::MIN] {
-        assert_eq!(kind(it.poll(poll("a", epoch))), PartitionLost);
+        assert_eq!(kind(it.send(request("a", epoch))), PartitionLost);
         assert_eq!(kind(it.commit_in_epoch("a", epoch, log)), PartitionLost);
     }
 }
@@ -145,18 +137,18 @@ fn an_epoch_that_was_never_given_is_refused() {
 #[test]
 fn a_member_whose_epoch_has_run_out_is_fenced_and_begins_again_at_1() {
     let mut it = Coordinator::with_topics(&[("t", 1)]);
-    it.poll(first("a")).unwrap();
+    it.send(first("a")).unwrap();
     it.end += 1 << 31;
     it.grow("t", 1);
     it.tick_after(0);
-    assert_eq!(kind(it.poll(poll("a", it.member("a").epoch()))), PartitionLost);
-    assert_eq!((it.poll(first("a")).unwrap().len(), it.member("a").epoch()), (2, 1));
+    assert_eq!(kind(it.send(request("a", it.member("a").epoch()))), PartitionLost);
+    assert_eq!((it.send(first("a")).unwrap().len(), it.member("a").epoch()), (2, 1));
 }
 
 #[test]
 fn a_member_that_joins_again_holds_nothing_from_before() {
     let Handover { mut it, kept, moving } = handover();
-    assert_eq!((it.poll(first("a")).unwrap(), it.report("b", None)), (kept, moving));
+    assert_eq!((it.send(first("a")).unwrap(), it.report("b", None)), (kept, moving));
 }
 
 #[test]
@@ -168,7 +160,7 @@ fn a_member_that_is_behind_may_commit_only_where_it_has_held_the_lease_since() {
     assert_eq!(it.commit_in_epoch("a", 1, stays), Ok(()));
     assert_eq!(kind(it.commit_in_epoch("a", 1, moves)), PartitionLost);
 
-    it.poll(poll("b", -1)).unwrap();
+    it.send(request("b", -1)).unwrap();
     assert_eq!(kind(it.commit_in_epoch("a", 1, moves)), PartitionLost);
     assert_eq!(it.commit_in_epoch("a", it.member("a").epoch(), moves), Ok(()));
     assert_eq!(kind(it.commit_in_epoch("b", 1, moves)), MemberEvicted);
@@ -177,10 +169,10 @@ fn a_member_that_is_behind_may_commit_only_where_it_has_held_the_lease_since() {
 #[test]
 fn topics_and_the_pattern_each_stay_until_they_are_changed() {
     let mut it = Coordinator::with_topics(&[("t", 1), ("u", 2)]);
-    it.poll(first("a")).unwrap();
+    it.send(first("a")).unwrap();
     let mut change = |topics: Option<Vec<String>>, pattern: Option<&str>| {
         let (pattern, epoch) = (pattern.map(str::to_owned), it.member("a").epoch());
-        it.poll(Poll { topics, pattern, ..poll("a", epoch) }).unwrap().len()
+        it.send(ConsumerHeartbeat { topics, pattern, ..request("a", epoch) }).unwrap().len()
     };
     assert_eq!([change(None, Some("u.*")), change(None, None)], [3, 3]);
     assert_eq!([change(Some(vec![]), None), change(None, Some(""))], [2, 0]);
@@ -189,21 +181,21 @@ fn topics_and_the_pattern_each_stay_until_they_are_changed() {
 #[test]
 fn a_static_id_is_held_until_its_member_leaves_and_its_partitions_wait_for_the_next() {
     let mut it = Coordinator::with_topics(&[("t", 2)]);
-    it.poll(first("a")).unwrap();
-    it.poll(as_static(first("old"))).unwrap();
+    it.send(first("a")).unwrap();
+    it.send(as_static(first("old"))).unwrap();
     let kept = it.report("a", None);
     it.report("a", Some(&kept));
     let (had, epoch) = (it.report("old", None), it.member("a").epoch());
-    assert_eq!(kind(it.poll(as_static(first("new")))), GroupActive);
+    assert_eq!(kind(it.send(as_static(first("new")))), GroupActive);
 
-    it.poll(as_static(poll("old", -2))).unwrap();
-    assert_eq!(it.poll(as_static(first("new"))), Ok(had));
+    it.send(as_static(request("old", -2))).unwrap();
+    assert_eq!(it.send(as_static(first("new"))), Ok(had));
     assert_eq!(
-        (it.member("a").epoch(), kind(it.poll(as_static(poll("old", 1))))),
+        (it.member("a").epoch(), kind(it.send(as_static(request("old", 1))))),
         (epoch, MemberReplaced)
     );
 
-    it.poll(as_static(poll("new", -2))).unwrap();
+    it.send(as_static(request("new", -2))).unwrap();
     it.tick_after(1000);
     assert_eq!(it.report("a", None), kept);
     it.tick_after(1);
@@ -215,19 +207,19 @@ fn a_forced_seek_evicts_only_the_members_that_hold_its_partitions() {
     let Handover { mut it, kept, .. } = handover();
     it.report("a", Some(&kept));
     it.commit_as(Committer::Forced, *kept.first().unwrap()).unwrap();
-    assert_eq!((kind(it.poll(poll("a", 1))), it.report("b", None).len()), (MemberEvicted, 2));
+    assert_eq!((kind(it.send(request("a", 1))), it.report("b", None).len()), (MemberEvicted, 2));
 }
 
 #[test]
 fn topics_are_cut_alike_once_most_members_ask_for_ranges() {
     let mut it = Coordinator::with_topics(&[("t", 4), ("u", 4)]);
-    for (id, wants_ranges, has_majority) in
+    for (id, prefers_range, has_majority) in
         [("a", false, false), ("b", true, false), ("c", true, true)]
     {
-        let mut poll = Poll { pattern: Some("u".into()), ..first(id) };
-        poll.profile.wants_ranges = wants_ranges;
-        it.poll(poll).unwrap();
-        assert_eq!(it.group().is_assigned_in_ranges(), has_majority);
+        let mut request = ConsumerHeartbeat { pattern: Some("u".into()), ..first(id) };
+        request.metadata.prefers_range = prefers_range;
+        it.send(request).unwrap();
+        assert_eq!(it.group().uses_range_assignor(), has_majority);
     }
     let target = |id| Vec::from_iter(it.member(id).target.iter().map(|log| log.partition));
     assert_eq!(["a", "b", "c"].map(target), [&[0, 1, 0, 1][..], &[2, 2], &[3, 3]]);

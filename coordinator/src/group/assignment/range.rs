@@ -1,22 +1,26 @@
 //! Kafka's `range` assignor: each topic is cut into one run of partitions for each subscriber.
 //!
-//! It is neither balanced over topics nor sticky. But topics of one size with the same subscribers
+//! The result is neither balanced over topics nor sticky. But topics of one size with the same subscribers
 //! are cut alike, so a member that joins them gets the same keys from each.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Member;
-use super::subscription::Sizes;
 use tidelog_storage::log::LogId;
 
-pub fn are_wanted<'a>(members: impl ExactSizeIterator<Item = &'a Member>) -> bool {
+use crate::group::member::Member;
+use crate::group::subscription::PartitionCounts;
+
+/// Whether most of the members have asked for this assignor.
+pub fn is_preferred<'a>(members: impl ExactSizeIterator<Item = &'a Member>) -> bool {
     let all = members.len();
-    2 * members.filter(|member| member.profile.wants_ranges).count() > all
+    2 * members.filter(|member| member.metadata.prefers_range).count() > all
 }
 
-/// A target for each member, given its static id and its topics. Going by static ids first gives a
-/// member that restarts the same runs.
-pub fn assign<'a>(members: impl Iterator<Item = (&'a str, &'a Sizes)>) -> Vec<BTreeSet<LogId>> {
+/// Returns a target for each member, given its static id and its topics. Members are ordered by
+/// static id first, so a static member that restarts gets the same runs.
+pub fn assign<'a>(
+    members: impl Iterator<Item = (&'a str, &'a PartitionCounts)>,
+) -> Vec<BTreeSet<LogId>> {
     let (mut subscribers, mut targets) = (BTreeMap::<_, BTreeSet<_>>::new(), Vec::new());
     for (static_id, topics) in members {
         for topic in topics {
@@ -27,8 +31,8 @@ pub fn assign<'a>(members: impl Iterator<Item = (&'a str, &'a Sizes)>) -> Vec<BT
     for ((&topic, &size), subscribers) in subscribers {
         let (mut partitions, count) = (0..size, subscribers.len());
         for (place, (_, index)) in subscribers.into_iter().enumerate() {
-            let share = partitions.len().div_ceil(count - place);
-            let run = partitions.by_ref().take(share);
+            let run_len = partitions.len().div_ceil(count - place);
+            let run = partitions.by_ref().take(run_len);
             targets[index].extend(run.map(|partition| LogId { topic, partition }));
         }
     }
@@ -43,7 +47,7 @@ mod tests {
 
     #[test]
     fn topics_of_one_size_are_cut_alike_in_the_order_of_static_ids() {
-        let topics = Sizes::from([(Uuid::from_u128(1), 5), (Uuid::from_u128(2), 5)]);
+        let topics = PartitionCounts::from([(Uuid::from_u128(1), 5), (Uuid::from_u128(2), 5)]);
         let targets = assign([("b", &topics), ("a", &topics)].into_iter());
         let partitions = |of: usize| Vec::from_iter(targets[of].iter().map(|log| log.partition));
         assert_eq!(partitions(1), [0, 1, 2, 0, 1, 2]);
