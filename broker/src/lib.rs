@@ -56,7 +56,9 @@ mod tests;
 pub use background::BackgroundTask;
 pub use broker::{Broker, OpenError};
 pub use commit::PendingCommit;
-pub use groups::{Listed, Move, NewBookmark, Placed, Progress, Seek, SeekTo, Standing};
+pub use groups::{
+    MemberDescription, Move, NewBookmark, PartitionBookmark, PartitionLag, Progress, Seek, SeekTo,
+};
 pub use history::Sample;
 pub use partitions::{
     BatchTarget, FetchBudget, Fetched, Located, PartitionStats, PartitionedRecords, ReadFrom,

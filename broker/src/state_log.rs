@@ -15,22 +15,29 @@ use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 use tidelog_storage::folder::{Replica, Storage, SyncUrgency};
 use tidelog_storage::log::LogId;
+use tidelog_storage::partition::Appended;
 
 use crate::commit::{CommitPoint, PendingCommit};
 
 pub struct StateLog<S> {
-    storage: Arc<Storage>,
-    replica: Arc<Replica>,
+    log: InternalLog,
     applied: Mutex<Applied<S>>,
+}
+
+/// One of the broker's internal logs, without the state that results from it.
+#[derive(Clone)]
+pub struct InternalLog {
+    storage: Arc<Storage>,
+    pub replica: Arc<Replica>,
 }
 
 /// The state that results from the log up to `end`, in the leader epoch `epoch`.
 #[derive(Default)]
-struct Applied<S> {
-    state: S,
-    end: Offset,
+pub struct Applied<S> {
+    pub state: S,
+    pub end: Offset,
     /// No log has the epoch 0, so the first use of the state replays it.
-    epoch: u64,
+    pub epoch: u64,
 }
 
 fn settings() -> TopicSettings {
@@ -44,22 +51,16 @@ fn settings() -> TopicSettings {
 
 impl<S: Replay> StateLog<S> {
     pub fn open(storage: &Arc<Storage>, id: LogId) -> StateLog<S> {
-        let replica = storage.open_replica(id, format!("the {id} log"), settings());
-        StateLog { storage: storage.clone(), replica, applied: Mutex::default() }
+        StateLog { log: InternalLog::open(storage, id), applied: Mutex::default() }
     }
 
-    /// Why the log is out of service, if it is.
     pub fn outage(&self) -> Option<Error> {
-        self.replica.with(|partition| partition.outage().cloned())
+        self.log.outage()
     }
 
     /// The log's leader epoch, which rises each time that it is recovered.
     pub fn epoch(&self) -> u64 {
-        self.replica.watermarks().epoch
-    }
-
-    pub fn replica(&self) -> &Arc<Replica> {
-        &self.replica
+        self.log.replica.watermarks().epoch
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&S) -> Result<T>) -> PendingCommit<T> {
@@ -79,43 +80,66 @@ impl<S: Replay> StateLog<S> {
             if let Some(batch) = changes.into_batch().filter(|_| outcome.is_ok()) {
                 self.append(&mut applied, batch)?;
             }
-            let point = CommitPoint::durable(&self.replica, applied.end, applied.epoch);
-            Ok(PendingCommit::new(outcome, Some(point)))
+            Ok(self.log.pending(outcome, applied.end, applied.epoch))
         };
         step().unwrap_or_else(|error| PendingCommit::ready(Err(error)))
     }
 
     fn append(&self, applied: &mut Applied<S>, mut batch: Batch) -> Result<()> {
-        let appended = self.replica.with(|partition| {
-            if partition.watermarks().epoch != applied.epoch {
-                return Err(ErrorKind::Unavailable.because("a log was just recovered"));
-            }
-            partition.append(&mut batch, self.storage.now(), 0)
-        })?;
+        let appended = self.log.append(&mut batch, applied.epoch)?;
         assert_eq!(appended.base_offset, applied.end, "only its coordinator writes to the log");
         apply_batch(&mut applied.state, &batch).expect("what was just encoded can be decoded");
         applied.end = appended.end();
-        self.storage.request_sync(&self.replica, SyncUrgency::Soon);
         Ok(())
     }
 
     /// Locks the state, and replays it first if the log has been recovered since the last call.
     fn current(&self) -> Result<MutexGuard<'_, Applied<S>>> {
         let mut applied = self.applied.lock();
-        let marks = self.replica.watermarks();
-        if !marks.serving
-            && let Some(why) = self.outage()
-        {
-            return Err(why);
-        }
-        if marks.epoch != applied.epoch {
-            *applied = self.replay()?;
+        if self.log.serving_epoch()? != applied.epoch {
+            *applied = self.log.replay()?;
         }
         Ok(applied)
     }
+}
+
+impl InternalLog {
+    pub fn open(storage: &Arc<Storage>, id: LogId) -> InternalLog {
+        let replica = storage.open_replica(id, format!("the {id} log"), settings());
+        InternalLog { storage: storage.clone(), replica }
+    }
+
+    /// Why the log is out of service, if it is.
+    pub fn outage(&self) -> Option<Error> {
+        self.replica.with(|partition| partition.outage().cloned())
+    }
+
+    /// The log's leader epoch, or the reason that it is out of service.
+    pub fn serving_epoch(&self) -> Result<u64> {
+        let marks = self.replica.watermarks();
+        let outage = if marks.serving { None } else { self.outage() };
+        outage.map_or(Ok(marks.epoch), Err)
+    }
+
+    /// Appends a batch and asks for its sync, unless the log has been recovered since `epoch`.
+    pub fn append(&self, batch: &mut Batch, epoch: u64) -> Result<Appended> {
+        let appended = self.replica.with(|partition| {
+            if partition.watermarks().epoch != epoch {
+                return Err(ErrorKind::Unavailable.because("a log was just recovered"));
+            }
+            partition.append(batch, self.storage.now(), 0)
+        })?;
+        self.storage.request_sync(&self.replica, SyncUrgency::Soon);
+        Ok(appended)
+    }
+
+    /// Has `outcome` wait until the log is committed up to `end`.
+    pub fn pending<T>(&self, outcome: Result<T>, end: Offset, epoch: u64) -> PendingCommit<T> {
+        PendingCommit::new(outcome, Some(CommitPoint::durable(&self.replica, end, epoch)))
+    }
 
     /// Nothing has been appended since the log was opened, so its snapshot shows all of it.
-    fn replay(&self) -> Result<Applied<S>> {
+    pub fn replay<S: Replay>(&self) -> Result<Applied<S>> {
         let snapshot = self.replica.snapshot()?;
         let (mut state, mut next) = (S::default(), snapshot.view.start);
         loop {

@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tidelog_config::Settings;
 use tidelog_coordinator::catalog::{Alteration, NewTopic};
-use tidelog_coordinator::group::Profile;
+use tidelog_coordinator::group::MemberMetadata;
 use tidelog_coordinator::transaction::{Dialect, TransactionMetadata, TransactionRef};
 use tidelog_protocol::Result;
 use tidelog_protocol::batch::{Batch, Producer, Record};
@@ -25,13 +25,13 @@ use tidelog_storage::log::{Entry, LogId};
 use tidelog_storage::partition::Appended;
 
 use crate::access::{
-    Access, AccessControl, Acknowledgement, AppendOptions, Assignment, Caller, Encoder,
-    GroupSummary, News, Origin, Status,
+    Access, AccessControl, Acknowledgement, AppendOptions, Assignment, Encoder, GroupSummary,
+    HeartbeatReply, MemberRef, Origin, Status,
 };
 use crate::meters::Listener;
 use crate::{
     Altered, BackgroundTask, BatchTarget, Broker, FetchBudget, Fetched, NewBookmark, OpenError,
-    PendingCommit, Placed, ReadFrom, Topic, Trimmed, Writer,
+    PartitionBookmark, PendingCommit, ReadFrom, Topic, Trimmed, Writer,
 };
 
 /// The syncs that the broker has asked for.
@@ -224,7 +224,7 @@ impl TestBroker {
         self.accept(self.wait(self.commit_to(group, transaction)?.commit(member, new))?)
     }
 
-    pub fn bookmarks(&self, group: &str) -> Result<Accepted<Vec<Placed>>> {
+    pub fn bookmarks(&self, group: &str) -> Result<Accepted<Vec<PartitionBookmark>>> {
         self.accept(self.group(group)?.bookmarks())
     }
 
@@ -240,12 +240,17 @@ impl TestBroker {
         self.wait(self.access.list_groups())
     }
 
-    pub fn join(&self, group: &str, id: &str, profile: Profile) -> Result<Accepted<Assignment>> {
-        self.accept(self.member_of(group)?.join(id, profile))
+    pub fn join(
+        &self,
+        group: &str,
+        id: &str,
+        metadata: MemberMetadata,
+    ) -> Result<Accepted<Assignment>> {
+        self.accept(self.member_of(group)?.join(id, metadata))
     }
 
-    pub fn heartbeat(&self, group: &str, caller: &Caller) -> Result<Accepted<News>> {
-        self.accept(self.member_of(group)?.heartbeat(caller, &BTreeSet::new()))
+    pub fn heartbeat(&self, group: &str, member: &MemberRef) -> Result<Accepted<HeartbeatReply>> {
+        self.accept(self.member_of(group)?.heartbeat(member, &BTreeSet::new()))
     }
 
     pub fn leave(&self, group: &str, id: &str, keep_place: bool) -> Result<Accepted<()>> {

@@ -8,7 +8,7 @@ use tidelog_storage::log::LogId;
 
 use super::Access;
 use crate::commit::PendingCommit;
-use crate::groups::{NewBookmark, pulled_back};
+use crate::groups::{NewBookmark, in_current_epoch};
 use crate::partitions::out_of_range;
 use crate::transactions::Writer;
 
@@ -55,7 +55,7 @@ impl BookmarkWriter<'_> {
         let (replica, commit_time) = (topic.replica(partition)?, self.access.now().0);
         let bookmark =
             Bookmark { offset: offset.0, epoch, metadata, commit_time, ..Bookmark::default() };
-        let (bookmark, marks) = (pulled_back(replica, bookmark), replica.watermarks());
+        let (bookmark, marks) = (in_current_epoch(replica, bookmark), replica.watermarks());
         // An offset that was read before its partition went out of service is taken on trust, so that
         // it does not keep the others from being committed.
         let offset = Offset(bookmark.offset);
@@ -77,7 +77,7 @@ impl BookmarkWriter<'_> {
             let Some(replica) = self.access.broker().partitions.replica(log) else { continue };
             // An epoch that this log has not reached comes from another cluster.
             bookmark.epoch = bookmark.epoch.min(replica.watermarks().epoch);
-            bookmarks.insert(log, Bookmark { commit_time, ..pulled_back(&replica, bookmark) });
+            bookmarks.insert(log, Bookmark { commit_time, ..in_current_epoch(&replica, bookmark) });
         }
         self.admit().await?;
         Ok(self.store(committer, bookmarks, true))

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tidelog_coordinator::group::{Group, GroupState};
-use tidelog_coordinator::state::Changes;
 use tidelog_protocol::{ErrorKind, Resource, Result, Right, job_topics};
 use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use super::Access;
 use crate::commit::PendingCommit;
-use crate::groups::{Listed, Move, Placed, Seek, SeekTo, Standing};
+use crate::groups::{
+    MemberDescription, Move, PartitionBookmark, PartitionLag, Seek, SeekTo, for_native_reader,
+};
 use crate::partitions::Topic;
 
-/// The right to look at one group. What it shows leaves out the topics that the caller may not see.
+/// The right to look at one group. The view leaves out the topics that the caller may not see.
 pub struct GroupView<'a> {
     access: &'a Access,
     name: &'a str,
@@ -28,7 +29,7 @@ pub struct GroupSummary {
     pub topics: BTreeSet<String>,
 }
 
-/// What went with a group, or would go.
+/// What was deleted with a group, or would be in a dry run.
 pub struct DeletedGroup {
     pub bookmarks: usize,
     /// The topics in which its stream job kept its state, by name.
@@ -36,63 +37,73 @@ pub struct DeletedGroup {
 }
 
 impl GroupView<'_> {
-    /// The group, or an error that guesses which name was meant.
+    /// The group, or an error that suggests which name was meant.
     pub async fn describe(&self) -> Result<Group> {
-        let group = self.access.broker().groups.read(|groups| groups.existing(self.name).cloned());
+        let group = self.access.broker().groups.or_not_found(self.name, self.copy());
         Ok(self.hide_topics(self.access.screen(group.committed().await)?))
     }
 
     pub async fn find(&self) -> Result<Option<Group>> {
-        let group = self.access.broker().groups.read(|groups| Ok(groups.get(self.name).cloned()));
-        Ok(self.access.screen(group.committed().await)?.map(|group| self.hide_topics(group)))
+        Ok(self.access.screen(self.copy().committed().await)?.map(|group| self.hide_topics(group)))
     }
 
-    /// Takes out the names of topics that the caller may not see. Their ids lead nowhere.
+    fn copy(&self) -> PendingCommit<Option<Group>> {
+        self.access.broker().groups.read(self.name, |it| Ok(it.exists().then(|| it.clone())))
+    }
+
+    /// Removes the names of topics that the caller may not see. Their ids stay, since the caller
+    /// cannot look those up.
     fn hide_topics(&self, mut group: Group) -> Group {
         let is_seen = |name: &String| self.access.sees(Resource::Topic, name);
-        group.members.values_mut().for_each(|it| it.profile.subscription.topics.retain(is_seen));
-        let mut peers = std::mem::take(&mut group.classic.members);
-        for peer in peers.values_mut() {
-            let assigned = group.classic.assignment(peer).into_iter().map(|(name, _)| name);
-            if !assigned.chain(group.classic.subscription(peer)).all(|name| is_seen(&name)) {
-                peer.protocols.iter_mut().for_each(|it| it.metadata.clear());
-                peer.assignment.clear();
+        group.members.values_mut().for_each(|it| it.metadata.subscription.topics.retain(is_seen));
+        let mut members = std::mem::take(&mut group.classic.members);
+        for member in members.values_mut() {
+            let assigned = group.classic.assignment(member).into_iter().map(|it| it.topic);
+            if !assigned.chain(group.classic.subscription(member)).all(|name| is_seen(&name)) {
+                member.protocols.iter_mut().for_each(|protocol| protocol.metadata.clear());
+                member.assignment.clear();
             }
         }
-        group.classic.members = peers;
+        group.classic.members = members;
         group
     }
 
     /// The group's bookmarks, by topic name and partition. A group that does not exist has none.
-    pub fn bookmarks(&self) -> PendingCommit<Vec<Placed>> {
+    pub fn bookmarks(&self) -> PendingCommit<Vec<PartitionBookmark>> {
         let groups = &self.access.broker().groups;
-        self.hide_bookmarks(groups.stored_bookmarks(self.name).map(|all| groups.place(all)))
+        let stored = groups.stored_bookmarks(self.name);
+        self.hide_bookmarks(stored.map(|all| groups.locate(all, for_native_reader)))
     }
 
     /// The group's bookmarks as Kafka's clients see them, negative offsets included. A `member` of
     /// the consumer protocol gives its id and epoch, and is refused if it has lost its place.
-    pub fn kafka_bookmarks(&self, member: Option<(&str, i32)>) -> PendingCommit<Vec<Placed>> {
+    pub fn kafka_bookmarks(
+        &self,
+        member: Option<(&str, i32)>,
+    ) -> PendingCommit<Vec<PartitionBookmark>> {
         let groups = &self.access.broker().groups;
-        let is_member = groups.read(|state| {
-            member.map_or(Ok(()), |(id, epoch)| state.check_polled_fetch(self.name, id, epoch))
+        let stored = groups.read(self.name, |group| {
+            member.map_or(Ok(()), |(id, epoch)| group.check_consumer_fetch(id, epoch))?;
+            Ok(group.bookmarks.clone())
         });
-        let stored = is_member.and_then(|()| groups.stored_bookmarks(self.name));
-        self.hide_bookmarks(stored.map(|all| groups.place_with(all, |_, it| Some(it))))
+        self.hide_bookmarks(stored.map(|all| groups.locate(all, |_, bookmark| Some(bookmark))))
     }
 
-    fn hide_bookmarks(&self, all: PendingCommit<Vec<Placed>>) -> PendingCommit<Vec<Placed>> {
+    fn hide_bookmarks(
+        &self,
+        all: PendingCommit<Vec<PartitionBookmark>>,
+    ) -> PendingCommit<Vec<PartitionBookmark>> {
         self.access.screen_pending(all).map(|mut all| {
-            all.retain(|placed| self.access.sees_topic(&placed.topic));
+            all.retain(|entry| self.access.sees_topic(&entry.topic));
             all
         })
     }
 
-    /// The partitions whose bookmarks a transaction may yet move. Those that are read after this call,
-    /// and are not among them, are stable.
+    /// The partitions whose bookmarks a transaction may yet move. Any other partition's bookmark is
+    /// stable if it is read after this call.
     pub fn unstable_bookmarks(&self) -> PendingCommit<BTreeSet<LogId>> {
-        let unstable = self.access.broker().groups.read(|groups| {
-            Ok(groups.get(self.name).map(|group| group.unstable(None)).unwrap_or_default())
-        });
+        let unstable =
+            self.access.broker().groups.read(self.name, |it| Ok(it.unstable_partitions()));
         self.access.screen_pending(unstable)
     }
 }
@@ -104,12 +115,12 @@ impl Access {
     }
 
     pub async fn list_groups(&self) -> Result<Vec<GroupSummary>> {
-        self.survey_groups(|name, group| {
+        self.map_groups(|group| {
             let topics = self.broker().groups.topics_of(group);
             let seen = topics.iter().filter(|topic| self.sees_topic(topic));
             let topics = seen.map(|topic| topic.def.name().to_owned()).collect();
             GroupSummary {
-                name: name.to_owned(),
+                name: group.name.clone(),
                 state: group.state(),
                 members: group.size(),
                 topics,
@@ -118,22 +129,21 @@ impl Access {
         .await
     }
 
-    /// What `look` makes of each group that the caller may see.
-    pub async fn survey_groups<T>(&self, look: impl Fn(&str, &Group) -> T) -> Result<Vec<T>> {
+    /// Applies `map` to each group that the caller may see, in the order of their names.
+    pub async fn map_groups<T>(&self, map: impl Fn(&Group) -> T) -> Result<Vec<T>> {
         self.screen(self.check_login())?;
-        let all = self.broker().groups.read(|groups| {
-            let seen = groups.iter().filter(|(name, _)| self.sees(Resource::Group, name));
-            Ok(seen.map(|(name, group)| look(name, group)).collect())
-        });
+        let groups = &self.broker().groups;
+        let all =
+            groups.read_all(|group| self.sees(Resource::Group, &group.name).then(|| map(group)));
         self.screen(all.committed().await)
     }
 
-    pub fn roster(&self, group: &Group) -> Vec<Listed> {
-        self.broker().groups.roster(group)
+    pub fn describe_members(&self, group: &Group) -> Vec<MemberDescription> {
+        self.broker().groups.describe_members(group)
     }
 
-    pub fn standings(&self, group: &Group) -> Vec<Standing> {
-        self.broker().groups.standings(group, |topic| self.sees_topic(topic))
+    pub fn partition_lags(&self, group: &Group) -> Vec<PartitionLag> {
+        self.broker().groups.partition_lags(group, |topic| self.sees_topic(topic))
     }
 
     pub async fn seek(&self, group: &str, topic: &Topic, seek: Seek<'_>) -> Result<Vec<Move>> {
@@ -187,17 +197,19 @@ impl Access {
         };
         job_topics.iter().try_for_each(|topic| require_seen(topic))?;
         let broker = self.broker();
-        let deleted = broker.groups.update(|groups, changes| {
-            if groups.get(group).is_none() && !job_topics.is_empty() {
-                return Ok(0);
+        let deleted = broker.groups.step(group, |group, step| {
+            if !group.exists() {
+                return Ok((!job_topics.is_empty()).then_some(0));
             }
-            let ids = groups.existing(group)?.bookmarked_topics().into_iter();
+            let ids = group.bookmarked_topics().into_iter();
             let mut topics = ids.filter_map(|id| broker.partitions.topic_by_id(id));
             topics.try_for_each(|topic| require_seen(topic.def.name()))?;
-            let scratch = &mut Changes::default();
-            groups.delete(group, &BTreeSet::new(), if dry_run { scratch } else { changes })
+            match dry_run {
+                true => group.check_empty().map(|()| Some(group.bookmarks.len())),
+                false => group.delete(&BTreeSet::new(), step).map(Some),
+            }
         });
-        let bookmarks = deleted.committed().await?;
+        let bookmarks = broker.groups.or_not_found(group, deleted).committed().await?;
         if !dry_run {
             tracing::info!(group, bookmarks, "deleted a group");
             for topic in &job_topics {
@@ -230,17 +242,21 @@ impl Access {
     /// Deletes bookmarks, except on topics that the group's members read. Returns those topics.
     pub async fn erase_bookmarks(&self, name: &str, logs: &[LogId]) -> Result<BTreeSet<Uuid>> {
         self.require(Right::Delete, Resource::Group, name)?;
-        let service = &self.broker().groups;
-        let erased = service.update(|groups, changes| {
-            let group = groups.existing(name)?;
-            if group.classic.charter.protocol_type != "consumer" && group.members.is_empty() {
-                groups.check_empty(name)?;
+        let groups = &self.broker().groups;
+        let erased = groups.step(name, |group, step| {
+            if !group.exists() {
+                return Ok(None);
             }
-            let read = service.topics_read_by(group);
+            // The broker cannot tell what members of another protocol type read.
+            if !group.classic.has_consumers() && !group.is_broker_assigned() {
+                group.check_empty()?;
+            }
+            let read = groups.topics_read_by(group);
             let unread = BTreeSet::from_iter(logs.iter().filter(|log| !read.contains(&log.topic)));
-            groups.erase(name, |log| unread.contains(log), changes);
-            Ok(read)
+            group.erase(|log| unread.contains(log), step);
+            Ok(Some(read))
         });
+        let erased = groups.or_not_found(name, erased);
         let details = json!({ "group": name, "partitions": logs.len() });
         self.audited("group.delete", details, erased.committed().await)
     }

@@ -6,15 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tidelog_coordinator::group::classic::{Entered, Identity, Joined, Peer, Synced};
-use tidelog_coordinator::group::{Bookmark, Groups, Heartbeat, Member, Poll, Profile, Turn};
+use tidelog_coordinator::group::classic::{
+    ClassicMember, Identity, JoinOutcome, JoinReply, SyncReply,
+};
+use tidelog_coordinator::group::{
+    Bookmark, ConsumerHeartbeat, Group, Heartbeat, Member, MemberMetadata, Step,
+};
 use tidelog_protocol::{Resource, Result, Right};
 use tidelog_storage::log::LogId;
 use tokio::sync::oneshot;
 
 use super::Access;
 use crate::commit::PendingCommit;
-use crate::groups::for_native_reader;
+use crate::groups::{Waiters, for_native_reader};
 use crate::partitions::Topic;
 
 /// The right to be a member of one group.
@@ -23,18 +27,19 @@ pub struct Membership<'a> {
     group: &'a str,
 }
 
-/// Who a member says it is, and what it knows.
+/// How a native member names itself in a heartbeat.
 #[derive(Clone, Debug, Default)]
-pub struct Caller {
+pub struct MemberRef {
     pub id: String,
     pub static_id: String,
-    /// The latest version of its assignment that it has acted on.
+    /// The latest version of its assignment that the member has acted on.
     pub version: u64,
 }
 
-pub enum News {
+pub enum HeartbeatReply {
     Changed(Assignment),
-    /// `change` ends when that may no longer be so. Nobody should wait longer than `max_wait`.
+    /// `change` ends when the assignment may have changed. The member must be answered within
+    /// `max_wait`, so that it can renew its session.
     Unchanged {
         change: oneshot::Receiver<()>,
         max_wait: Duration,
@@ -54,7 +59,7 @@ pub struct Grant {
     pub bookmark: Option<Bookmark>,
 }
 
-/// An answer, or something that ends when it is worth asking again.
+/// A reply, or else a receiver that ends when the reply may be ready.
 pub type Awaited<T> = Result<T, oneshot::Receiver<()>>;
 
 impl Access {
@@ -63,7 +68,7 @@ impl Access {
         Ok(Membership { access: self, group })
     }
 
-    /// An id that no member has had, which begins with `prefix` if that suits an id.
+    /// An id that no member has had. It begins with as much of `prefix` as an id can hold.
     pub fn new_member_id(&self, prefix: &str) -> String {
         let prefix: String = prefix.chars().filter(|it| !it.is_control()).take(48).collect();
         format!("{prefix}-{}", self.broker().partitions.new_uuid())
@@ -71,85 +76,81 @@ impl Access {
 }
 
 impl Membership<'_> {
-    fn step<T>(&self, step: impl FnOnce(&Groups, &mut Turn) -> Result<T>) -> PendingCommit<T> {
-        self.access.screen_pending(self.access.broker().groups.step(step))
+    fn step<T>(&self, decide: impl FnOnce(&Group, &mut Step) -> Result<T>) -> PendingCommit<T> {
+        self.access.screen_pending(self.access.broker().groups.step(self.group, decide))
     }
 
-    fn read<T>(&self, read: impl FnOnce(&Groups) -> Result<T>) -> PendingCommit<T> {
-        self.access.screen_pending(self.access.broker().groups.read(read))
+    fn read<T>(&self, read: impl FnOnce(&Group, &mut Waiters) -> Result<T>) -> PendingCommit<T> {
+        self.access.screen_pending(self.access.broker().groups.read_or_wait(self.group, read))
     }
 
-    /// Checks the right to the `topics` that a member names. Its patterns will match only what the
-    /// caller may read.
-    fn subscribe(&self, profile: &mut Profile, topics: &[String]) -> PendingCommit<()> {
-        profile.subscription.user = self.access.user_name().unwrap_or_default().to_owned();
+    fn user_name(&self) -> String {
+        self.access.user_name().unwrap_or_default().to_owned()
+    }
+
+    /// Checks the right to the topics that a member names. Patterns need no check, because they match
+    /// only what the member's user may read.
+    fn require_read(&self, topics: &[String]) -> PendingCommit<()> {
         let require = |name: &String| self.access.require(Right::Read, Resource::Topic, name);
         PendingCommit::ready(topics.iter().try_for_each(require))
     }
 
-    /// Makes sure that a request is for the group whose right was checked.
-    fn own<'a>(&self, who: &'a Identity) -> &'a Identity {
-        assert_eq!(who.group, self.group, "the right was checked for another group");
-        who
-    }
-
-    pub fn join(&self, id: &str, mut profile: Profile) -> PendingCommit<Assignment> {
-        let topics = profile.subscription.topics.clone();
-        self.subscribe(&mut profile, &topics)
-            .and_then(|()| self.step(|groups, turn| groups.join(self.group, id, profile, turn)))
-            .and_then(|_| self.read(|groups| self.assignment(groups, id)))
+    pub fn join(&self, id: &str, mut metadata: MemberMetadata) -> PendingCommit<Assignment> {
+        metadata.subscription.user = self.user_name();
+        self.require_read(&metadata.subscription.topics)
+            .and_then(|()| self.step(|group, step| group.join(id, metadata, step)))
+            .and_then(|()| self.read(|group, _| self.assignment(group, id)))
     }
 
     /// `finishing` names the revoked partitions that the member has not given up yet.
     pub fn heartbeat(
         &self,
-        caller: &Caller,
+        member: &MemberRef,
         finishing: &BTreeSet<(&str, u32)>,
-    ) -> PendingCommit<News> {
-        let (group, Caller { id, static_id, version }) = (self.group, caller);
-        let beaten = self.step(|groups, turn| {
-            groups.check_not_replaced(group, id, static_id)?;
-            let topics = turn.topics;
+    ) -> PendingCommit<HeartbeatReply> {
+        let MemberRef { id, static_id, version } = member;
+        let heard = self.step(|group, step| {
+            group.check_not_replaced(id, static_id)?;
+            let topics = step.topics;
             let is_finishing = &|log: LogId| {
                 let name = topics.name_of(log.topic);
                 name.is_some_and(|name| finishing.contains(&(name, log.partition)))
             };
-            groups.heartbeat(group, id, Heartbeat { version: *version, is_finishing }, turn)
+            group.heartbeat(id, Heartbeat { version: *version, is_finishing }, step)
         });
-        let news = |groups: &Groups| {
-            if let Some(assignment) = self.newer(groups, caller)? {
-                return Ok(News::Changed(assignment));
+        let reply = |group: &Group, waiters: &mut Waiters| {
+            if let Some(assignment) = self.assignment_if_newer(group, member)? {
+                return Ok(HeartbeatReply::Changed(assignment));
             }
-            let max_wait = groups.member(group, id)?.profile.session_timeout() / 3;
-            let change = self.access.broker().groups.await_news(group, id);
-            Ok(News::Unchanged { change, max_wait })
+            let max_wait = group.member(id)?.metadata.session_timeout() / 3;
+            Ok(HeartbeatReply::Unchanged { change: waiters.add(id), max_wait })
         };
         // What the member knows already is committed, so a slow disk need not cost it its session.
-        beaten.and_then(|_| self.read(news)).wait_only_if(|news| matches!(news, News::Changed(_)))
+        let reply = heard.and_then(|()| self.read(reply));
+        reply.wait_only_if(|reply| matches!(reply, HeartbeatReply::Changed(_)))
     }
 
-    /// The member's assignment, if that has changed. Asking is no sign of life.
-    pub fn newer_assignment(&self, caller: &Caller) -> PendingCommit<Option<Assignment>> {
-        self.read(|groups| self.newer(groups, caller))
+    /// The member's assignment, if that has changed. Unlike a heartbeat, this renews no session.
+    pub fn newer_assignment(&self, member: &MemberRef) -> PendingCommit<Option<Assignment>> {
+        self.read(|group, _| self.assignment_if_newer(group, member))
     }
 
-    fn newer(&self, groups: &Groups, caller: &Caller) -> Result<Option<Assignment>> {
-        let Caller { id, static_id, version } = caller;
-        groups.check_not_replaced(self.group, id, static_id)?;
-        let has_changed = groups.member(self.group, id)?.version != *version;
-        has_changed.then(|| self.assignment(groups, id)).transpose()
+    fn assignment_if_newer(&self, group: &Group, member: &MemberRef) -> Result<Option<Assignment>> {
+        let MemberRef { id, static_id, version } = member;
+        group.check_not_replaced(id, static_id)?;
+        let has_changed = group.member(id)?.version != *version;
+        has_changed.then(|| self.assignment(group, id)).transpose()
     }
 
-    /// It leaves out the topics that the caller may not see, which only one who has taken another
-    /// member's id can have been given.
-    fn assignment(&self, groups: &Groups, id: &str) -> Result<Assignment> {
-        let member = groups.member(self.group, id)?;
-        let bookmarks = &groups.existing(self.group)?.bookmarks;
+    /// Leaves out topics that the caller may not see. There can be some if the caller uses the id of
+    /// another user's member.
+    fn assignment(&self, group: &Group, id: &str) -> Result<Assignment> {
+        let member = group.member(id)?;
         let grants = member.assigned().filter_map(|(log, lease)| {
             let topic = self.access.topic_by_id(log.topic)?;
             let replica = topic.replica(log.partition).ok()?;
             let bookmark =
-                bookmarks.get(&log).and_then(|it| for_native_reader(replica, it.clone()));
+                group.bookmarks.get(&log).and_then(|it| for_native_reader(replica, it.clone()));
             Some(Grant { topic, partition: log.partition, lease, bookmark })
         });
         let (version, expects_more) = (member.version, member.expects_more());
@@ -157,78 +158,82 @@ impl Membership<'_> {
     }
 
     pub fn leave(&self, id: &str, keep_place: bool) -> PendingCommit<()> {
-        self.step(|groups, turn| {
-            groups.leave(self.group, id, keep_place, turn);
+        self.step(|group, step| {
+            group.leave(id, keep_place, step);
             Ok(())
         })
     }
 
-    /// Takes a heartbeat of Kafka's consumer protocol. Returns the member, unless it has left.
-    pub fn poll(&self, mut poll: Poll) -> PendingCommit<Option<Member>> {
-        assert_eq!(poll.group, self.group, "the right was checked for another group");
-        let subscribed =
-            self.subscribe(&mut poll.profile, poll.topics.as_deref().unwrap_or_default());
-        let polled = subscribed.and_then(|()| self.step(|groups, turn| groups.poll(&poll, turn)));
-        if poll.is_leaving() {
-            return polled.map(|()| None);
+    /// Handles a heartbeat of Kafka's consumer protocol. Returns the member, unless it has left.
+    pub fn consumer_heartbeat(
+        &self,
+        mut request: ConsumerHeartbeat,
+    ) -> PendingCommit<Option<Member>> {
+        request.metadata.subscription.user = self.user_name();
+        let heard = self
+            .require_read(request.topics.as_deref().unwrap_or_default())
+            .and_then(|()| self.step(|group, step| group.consumer_heartbeat(&request, step)));
+        if request.is_leaving() {
+            return heard.map(|()| None);
         }
-        polled.and_then(|()| {
-            self.step(|groups, turn| groups.offer(self.group, &poll.id, turn).cloned().map(Some))
+        heard.and_then(|()| {
+            self.step(|group, step| group.consumer_reply(&request.id, step).cloned().map(Some))
         })
     }
 
-    /// Lets `who` join under its id for the next while, without making it a member yet.
-    pub fn invite(&self, who: &Identity, protocol_type: &str, peer: &Peer) -> PendingCommit<()> {
-        let invited = self.step(|groups, turn| {
-            groups.check_candidate(self.own(who), protocol_type, peer, turn)?;
-            turn.sessions.invite(&who.group, &who.id, turn.now)
+    /// Lets a newcomer join with the id in `who` for the next minute. It is not a member until then.
+    pub fn reserve_classic_id(
+        &self,
+        who: &Identity,
+        protocol_type: &str,
+        member: &ClassicMember,
+    ) -> PendingCommit<()> {
+        let reserved = self.step(|group, step| {
+            group.check_classic_join(who, protocol_type, member, step)?;
+            self.access.broker().groups.new_member_ids().add(self.group, &who.id, step.now)
         });
-        invited.wait_only_if(|()| false)
+        reserved.wait_only_if(|()| false)
     }
 
-    /// What follows is told by [`Membership::joined`].
-    pub fn join_classic(
+    /// `is_new` says that the id was made up for this request. The reply comes from
+    /// [`Membership::classic_join_reply`].
+    pub fn classic_join(
         &self,
         who: &Identity,
         is_new: bool,
         protocol_type: &str,
-        peer: Peer,
-    ) -> PendingCommit<Entered> {
-        self.step(|it, turn| it.join_classic(self.own(who), is_new, protocol_type, peer, turn))
+        member: ClassicMember,
+    ) -> PendingCommit<JoinOutcome> {
+        let member = ClassicMember { user: self.user_name(), ..member };
+        self.step(|group, step| {
+            let is_reserved =
+                self.access.broker().groups.new_member_ids().take(self.group, &who.id);
+            group.classic_join(who, is_new || is_reserved, protocol_type, member, step)
+        })
     }
 
-    pub fn joined(&self, who: &Identity) -> PendingCommit<Awaited<Joined>> {
-        self.awaited(who, |groups| groups.joined(who))
+    pub fn classic_join_reply(&self, who: &Identity) -> PendingCommit<Awaited<JoinReply>> {
+        self.read(|it, waiters| Ok(it.classic_join_reply(who)?.ok_or_else(|| waiters.add(&who.id))))
     }
 
-    /// What follows is told by [`Membership::synced`].
-    pub fn sync_classic(
+    /// The reply comes from [`Membership::classic_sync_reply`].
+    pub fn classic_sync(
         &self,
         who: &Identity,
         assignments: BTreeMap<String, Bytes>,
     ) -> PendingCommit<()> {
-        self.step(|groups, turn| groups.sync_classic(self.own(who), assignments, turn))
-            .wait_only_if(|()| false)
+        self.step(|group, step| group.classic_sync(who, assignments, step)).wait_only_if(|()| false)
     }
 
-    pub fn synced(&self, who: &Identity) -> PendingCommit<Awaited<Synced>> {
-        self.awaited(who, |groups| groups.synced(who))
+    pub fn classic_sync_reply(&self, who: &Identity) -> PendingCommit<Awaited<SyncReply>> {
+        self.read(|it, waiters| Ok(it.classic_sync_reply(who)?.ok_or_else(|| waiters.add(&who.id))))
     }
 
-    fn awaited<T>(
-        &self,
-        who: &Identity,
-        answer: impl FnOnce(&Groups) -> Result<Option<T>>,
-    ) -> PendingCommit<Awaited<T>> {
-        let (id, service) = (&self.own(who).id, &self.access.broker().groups);
-        self.read(|groups| Ok(answer(groups)?.ok_or_else(|| service.await_news(self.group, id))))
+    pub fn classic_heartbeat(&self, who: &Identity) -> PendingCommit<()> {
+        self.step(|group, step| group.classic_heartbeat(who, step)).wait_only_if(|()| false)
     }
 
-    pub fn beat_classic(&self, who: &Identity) -> PendingCommit<()> {
-        self.step(|groups, turn| groups.beat_classic(self.own(who), turn)).wait_only_if(|()| false)
-    }
-
-    pub fn leave_classic(&self, leavers: &[Identity]) -> PendingCommit<Vec<Result<()>>> {
-        self.step(|groups, turn| Ok(groups.leave_classic(self.group, leavers, turn)))
+    pub fn classic_leave(&self, leavers: &[Identity]) -> PendingCommit<Vec<Result<()>>> {
+        self.step(|group, step| Ok(group.classic_leave(leavers, step)))
     }
 }

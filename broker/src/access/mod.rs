@@ -51,7 +51,7 @@ pub use backup::Backup;
 pub use commits::BookmarkWriter;
 pub use groups::{DeletedGroup, GroupSummary, GroupView};
 pub use login::Credentials;
-pub use membership::{Assignment, Awaited, Caller, Grant, Membership, News};
+pub use membership::{Assignment, Awaited, Grant, HeartbeatReply, MemberRef, Membership};
 pub use quota::Direction;
 pub use read::TopicReader;
 pub use sessions::SESSION_LIFETIME;

@@ -7,7 +7,7 @@ use tidelog_protocol::{Error, Resource, Result, Timestamp};
 use tidelog_storage::folder::DiskState;
 
 use super::{Access, AccessControl};
-use crate::groups::{Progress, Standing};
+use crate::groups::{PartitionLag, Progress};
 use crate::history::Sample;
 
 pub struct Status {
@@ -22,7 +22,7 @@ pub struct Status {
     /// The id whose transaction has held readers back for longest.
     pub oldest_transaction: Option<(String, TransactionMetadata)>,
     /// The group and partition whose oldest unread record is the oldest of all.
-    pub worst_lag: Option<(String, Standing, Progress)>,
+    pub worst_lag: Option<(String, PartitionLag, Progress)>,
 }
 
 /// A partition that takes no writes.
@@ -56,13 +56,12 @@ impl AccessControl {
 
 impl Access {
     /// The status of all that the caller may see. A log that is out of service does not keep the rest
-    /// from being told. Each group's standings are shown to `visit` on the way.
-    pub async fn status(&self, mut visit: impl FnMut(&str, &[Standing])) -> Result<Status> {
+    /// from being told. Each group's lags are shown to `visit` on the way.
+    pub async fn status(&self, mut visit: impl FnMut(&str, &[PartitionLag])) -> Result<Status> {
         self.screen(self.check_login())?;
         let broker = self.broker();
-        let groups = broker.groups.read(|groups| {
-            let seen = groups.iter().filter(|(name, _)| self.sees(Resource::Group, name));
-            Ok(Vec::from_iter(seen.map(|(name, group)| (name.to_string(), group.clone()))))
+        let groups = broker.groups.read_all(|group| {
+            self.sees(Resource::Group, &group.name).then(|| (group.name.clone(), group.clone()))
         });
         let groups = groups.committed().await.unwrap_or_default();
         let active = self.active_transactions().await;
@@ -80,12 +79,12 @@ impl Access {
             worst_lag: None,
         };
         for (name, group) in groups {
-            let standings = self.standings(&group);
-            visit(&name, &standings);
-            for standing in standings {
-                let Ok(progress @ Progress { lag: 1.., .. }) = standing.progress else { continue };
+            let lags = self.partition_lags(&group);
+            visit(&name, &lags);
+            for lag in lags {
+                let Ok(progress @ Progress { lag: 1.., .. }) = lag.progress else { continue };
                 if status.worst_lag.as_ref().is_none_or(|(.., worst)| progress.age > worst.age) {
-                    status.worst_lag = Some((name.clone(), standing, progress));
+                    status.worst_lag = Some((name.clone(), lag, progress));
                 }
             }
         }

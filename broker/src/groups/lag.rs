@@ -1,4 +1,4 @@
-//! Looking at groups: their members, and how far they are behind.
+//! How far a group is behind in each of its partitions.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,14 +7,14 @@ use std::time::Duration;
 use tidelog_protocol::{Offset, Result};
 
 use super::Groups;
-use super::bookmarks::{for_native_reader, pulled_back};
+use super::bookmarks::{for_native_reader, in_current_epoch};
 use crate::partitions::Topic;
 use tidelog_coordinator::group::{Bookmark, Group};
 use tidelog_storage::folder::Replica;
 use tidelog_storage::log::LogId;
 
-/// A group in one partition.
-pub struct Standing {
+/// A group's bookmark and lag in one partition.
+pub struct PartitionLag {
     pub topic: Arc<Topic>,
     pub partition: u32,
     pub bookmark: Option<Bookmark>,
@@ -32,28 +32,31 @@ pub struct Progress {
     pub lag: u64,
     /// How long ago the oldest of them was appended.
     pub age: Duration,
-    /// How long until the TTL takes it.
+    /// How long until that record expires.
     pub expires_in: Option<Duration>,
 }
 
 impl Groups {
-    /// The group's standing in every partition of those of its topics that are shown, by topic name and
-    /// partition.
-    pub fn standings(&self, group: &Group, is_shown: impl Fn(&Topic) -> bool) -> Vec<Standing> {
-        let roster = self.roster(group);
-        let held = roster
+    /// The group's lag in each partition of its topics that pass `is_shown`, by topic name and partition.
+    pub fn partition_lags(
+        &self,
+        group: &Group,
+        is_shown: impl Fn(&Topic) -> bool,
+    ) -> Vec<PartitionLag> {
+        let members = self.describe_members(group);
+        let held = members
             .iter()
             .flat_map(|it| it.partitions.iter().chain(&it.finishing).map(|log| (log, &it.id)));
         let holders: BTreeMap<&LogId, &String> = held.collect();
-        let mut standings = Vec::new();
+        let mut lags = Vec::new();
         for topic in self.topics_of(group).into_iter().filter(|it| is_shown(it)) {
-            standings.extend(topic.replicas.iter().map(|replica| {
+            lags.extend(topic.replicas.iter().map(|replica| {
                 let stored = group.bookmarks.get(&replica.id).cloned();
                 let bookmark = stored
                     .and_then(|it| for_native_reader(replica, it))
-                    .map(|it| pulled_back(replica, it));
+                    .map(|it| in_current_epoch(replica, it));
                 let offset = Offset(bookmark.as_ref().map_or(0, |it| it.offset));
-                Standing {
+                PartitionLag {
                     topic: topic.clone(),
                     partition: replica.id.partition,
                     bookmark,
@@ -62,7 +65,7 @@ impl Groups {
                 }
             }));
         }
-        standings
+        lags
     }
 
     fn progress(&self, topic: &Topic, replica: &Replica, offset: Offset) -> Result<Progress> {

@@ -1,68 +1,67 @@
-//! The `Groups` service: it runs the group coordinator, which keeps groups' members and bookmarks.
+//! The `Groups` service, which keeps groups' members and bookmarks.
 //!
-//! The coordinator is a state machine. This service gives it the time and the topics, stores what it
-//! decides, and wakes the requests that wait for news of their group.
+//! Each group is a state machine of the coordinator crate. This service locks one group, gives it the
+//! time and the topics, stores what it decides, and wakes the requests that wait for its members.
 
 mod bookmarks;
 mod lag;
-mod roster;
+mod members;
+mod pending;
 mod seek;
+mod table;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
-use tidelog_coordinator::group::{Groups as State, Sessions, TopicList, Turn};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use tidelog_coordinator::catalog::{MAX_SUGGESTIONS_TRIED, not_found};
+use tidelog_coordinator::group::classic::NewMemberIds;
+use tidelog_coordinator::group::{Group, Step, StepOutput, TopicList, check_name};
 use tidelog_coordinator::state::Changes;
-use tidelog_protocol::{Error, Resource, Result, Right};
+use tidelog_protocol::{Error, ErrorKind, Resource, Result, Right};
 use tidelog_storage::folder::Replica;
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::Admissions;
-use tokio::sync::oneshot;
 
-pub use bookmarks::{NewBookmark, Placed, for_native_reader, pulled_back};
-pub use lag::{Progress, Standing};
-pub use roster::Listed;
+pub use bookmarks::{NewBookmark, PartitionBookmark, for_native_reader, in_current_epoch};
+pub use lag::{PartitionLag, Progress};
+pub use members::MemberDescription;
 pub use seek::{Move, Seek, SeekTo};
+pub use table::Waiters;
 
 use crate::accounts::{Accounts, Published};
 use crate::background::BackgroundTask;
 use crate::commit::PendingCommit;
 use crate::partitions::Partitions;
 use crate::running_clock::RunningClock;
-use crate::state_log::StateLog;
+use crate::state_log::InternalLog;
+use table::{Entry, Selection, Table};
 
+/// Every lock here but `table` may be taken while a group is locked, and never the other way round.
 pub struct Groups {
-    log: StateLog<State>,
+    log: InternalLog,
+    /// `None` until the log is first replayed.
+    table: Mutex<Option<Arc<Table>>>,
     partitions: Arc<Partitions>,
     accounts: Arc<Accounts>,
-    /// Which producers may commit bookmarks in a transaction. It is locked before the log.
+    /// Which producers may commit bookmarks in a transaction.
     pub admissions: RwLock<Admissions>,
-    /// It is locked after the log.
-    volatile: Mutex<Volatile>,
-}
-
-/// The part of the coordinator's state that is not stored.
-#[derive(Default)]
-struct Volatile {
-    clock: RunningClock,
-    sessions: Sessions,
-    /// The epoch of the groups' log that `sessions` goes with.
-    epoch: u64,
-    topics: TopicList,
-    /// One sender for each request that waits, by group and member id. Dropping it ends the wait.
-    waiting: BTreeMap<(String, String), Vec<oneshot::Sender<()>>>,
+    clock: Mutex<RunningClock>,
+    topics: Mutex<Arc<TopicList>>,
+    new_member_ids: Mutex<NewMemberIds>,
 }
 
 impl Groups {
     pub fn open(partitions: &Arc<Partitions>, accounts: &Arc<Accounts>) -> Arc<Groups> {
         Arc::new(Groups {
-            log: StateLog::open(&partitions.storage, LogId::BOOKMARKS),
+            log: InternalLog::open(&partitions.storage, LogId::BOOKMARKS),
+            table: Mutex::default(),
             partitions: partitions.clone(),
             accounts: accounts.clone(),
             admissions: RwLock::default(),
-            volatile: Mutex::default(),
+            clock: Mutex::default(),
+            topics: Mutex::default(),
+            new_member_ids: Mutex::default(),
         })
     }
 
@@ -79,70 +78,133 @@ impl Groups {
     }
 
     pub fn replica(&self) -> &Arc<Replica> {
-        self.log.replica()
+        &self.log.replica
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&State) -> Result<T>) -> PendingCommit<T> {
-        self.log.read(read)
+    pub fn new_member_ids(&self) -> MutexGuard<'_, NewMemberIds> {
+        self.new_member_ids.lock()
     }
 
-    /// Makes a change that needs neither the time nor the members' sessions.
-    pub fn update<T>(
+    /// Looks at one group. A group that does not exist looks empty.
+    pub fn read<T>(&self, name: &str, read: impl FnOnce(&Group) -> Result<T>) -> PendingCommit<T> {
+        self.read_or_wait(name, |group, _| read(group))
+    }
+
+    /// Like [`Groups::read`], for a request that may have to wait for the group to change.
+    pub fn read_or_wait<T>(
         &self,
-        decide: impl FnOnce(&State, &mut Changes) -> Result<T>,
+        name: &str,
+        read: impl FnOnce(&Group, &mut Waiters) -> Result<T>,
     ) -> PendingCommit<T> {
-        self.log.update(decide)
+        self.with_table(|table| table.with_group(name, |it| read(&it.group, &mut it.waiters)))
     }
 
-    /// Lets the coordinator take one step, and stores what it decides.
-    pub fn step<T>(&self, step: impl FnOnce(&State, &mut Turn) -> Result<T>) -> PendingCommit<T> {
-        self.log.update(|groups, changes| {
-            let Volatile { clock, sessions, epoch, topics, waiting } = &mut *self.volatile.lock();
-            // A recovery is like a restart: nobody could be heard, and changes may have been lost.
-            let present = self.log.epoch();
-            if std::mem::replace(epoch, present) != present {
-                *sessions = Sessions::default();
-            }
-            self.refresh_topic_list(topics);
-            let settings = &self.partitions.settings;
-            let mut turn = Turn {
-                now: clock.read(self.partitions.env().clock.elapsed()),
-                time_of_day: self.partitions.now(),
-                topics,
-                limits: &settings.limits,
-                initial_rebalance_delay: settings.groups.initial_rebalance_delay,
-                sessions,
-                changes,
-                woken: Vec::new(),
-            };
-            let value = step(groups, &mut turn)?;
-            turn.woken.iter().for_each(|member| drop(waiting.remove(member)));
-            Ok(value)
+    /// Collects what `read` makes of each group, in the order of their names. The groups are read
+    /// one after another, and not all at one moment.
+    pub fn read_all<T>(&self, mut read: impl FnMut(&Group) -> Option<T>) -> PendingCommit<Vec<T>> {
+        let mut all = Vec::new();
+        let visited = self.with_table(|table| {
+            table.for_each(Selection::All, |Entry { group, .. }| {
+                all.extend(group.exists().then(|| read(group)).flatten());
+                Ok(())
+            })
+        });
+        visited.map(|()| all)
+    }
+
+    /// Lets one group take a step, and stores what it decides. If `decide` fails, nothing changes.
+    pub fn step<T>(
+        &self,
+        name: &str,
+        decide: impl FnOnce(&Group, &mut Step) -> Result<T>,
+    ) -> PendingCommit<T> {
+        self.with_table(|table| table.with_group(name, |entry| self.run_step(table, entry, decide)))
+    }
+
+    /// Lets each of the selected groups take a step of its own.
+    fn step_each(
+        &self,
+        selection: Selection,
+        mut decide: impl FnMut(&Group, &mut Step),
+    ) -> PendingCommit<()> {
+        self.with_table(|table| {
+            table.for_each(selection, |entry| {
+                self.run_step(table, entry, |group, step| {
+                    decide(group, step);
+                    Ok(())
+                })
+            })
         })
     }
 
-    fn refresh_topic_list(&self, list: &mut TopicList) {
+    fn run_step<T>(
+        &self,
+        table: &Table,
+        entry: &mut Entry,
+        decide: impl FnOnce(&Group, &mut Step) -> Result<T>,
+    ) -> Result<T> {
+        let (settings, topics) = (&self.partitions.settings, self.topic_list());
+        let mut step = Step {
+            now: self.now(),
+            time_of_day: self.partitions.now(),
+            topics: &topics,
+            limits: &settings.limits,
+            initial_rebalance_delay: settings.groups.initial_rebalance_delay,
+            group_count: table.group_count(),
+            sessions: &mut entry.sessions,
+            output: StepOutput::new(Changes::at(table.end())),
+        };
+        let value = decide(&entry.group, &mut step)?;
+        let output = step.output;
+        table.store(entry, output, &settings.limits).map(|()| value)
+    }
+
+    /// Gives the outcome of `read` or `step` for a group that must exist. Their closure returns `None`
+    /// if it does not, and the error then suggests which name was meant.
+    pub fn or_not_found<T>(&self, name: &str, found: PendingCommit<Option<T>>) -> PendingCommit<T> {
+        if matches!(found.peek(), Ok(None)) {
+            return self.with_table(|table| {
+                let names = table.names(MAX_SUGGESTIONS_TRIED);
+                let error = not_found(ErrorKind::GroupNotFound, "group", name, names.iter());
+                table.after_all(check_name(name).and(Err(error)))
+            });
+        }
+        found.map(|value| value.expect("the group was found"))
+    }
+
+    fn with_table<T>(&self, work: impl FnOnce(&Table) -> PendingCommit<T>) -> PendingCommit<T> {
+        PendingCommit::ready(self.table()).and_then(|table| work(&table))
+    }
+
+    /// The groups, which are replayed first if the log has been recovered since the last call. Like a
+    /// restart, that gives every member a new session, since none could be heard meanwhile.
+    fn table(&self) -> Result<Arc<Table>> {
+        let mut table = self.table.lock();
+        let epoch = self.log.serving_epoch()?;
+        match &*table {
+            Some(current) if current.epoch == epoch => Ok(current.clone()),
+            _ => Ok(table.insert(Arc::new(Table::replay(&self.log)?)).clone()),
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.clock.lock().read(self.partitions.env().clock.elapsed())
+    }
+
+    fn topic_list(&self) -> Arc<TopicList> {
+        let mut list = self.topics.lock();
         let Published { accounts, version } = self.accounts.published();
         let version = version + self.partitions.topics_version();
         if list.version != version {
             let topics = self.partitions.topics();
             let all =
                 topics.iter().map(|it| (it.def.name().to_owned(), it.def.id, it.def.partitions()));
-            *list = TopicList::new(version, all).guarded_by(move |user, topic| {
+            *list = Arc::new(TopicList::new(version, all).guarded_by(move |user, topic| {
                 let allows = |user| accounts.allows(user, Right::Read, Resource::Topic, topic);
                 accounts.is_open() || accounts.user(user).is_some_and(allows)
-            });
+            }));
         }
-    }
-
-    /// Ends when the coordinator next has news for the member. Call it while reading the groups.
-    pub fn await_news(&self, group: &str, id: &str) -> oneshot::Receiver<()> {
-        let (changed, change) = oneshot::channel();
-        let mut volatile = self.volatile.lock();
-        let waiting = volatile.waiting.entry((group.to_owned(), id.to_owned())).or_default();
-        waiting.retain(|earlier| !earlier.is_closed());
-        waiting.push(changed);
-        change
+        list.clone()
     }
 
     /// Evicts silent members, and assigns new partitions.
@@ -151,10 +213,8 @@ impl Groups {
         if self.outage().is_some() {
             return Ok(());
         }
-        let ticked = self.step(|groups, turn| {
-            groups.tick(turn);
-            Ok(())
-        });
-        ticked.uncommitted()
+        let now = self.now();
+        self.new_member_ids().expire(now);
+        self.step_each(Selection::Ticked, Group::tick).uncommitted()
     }
 }

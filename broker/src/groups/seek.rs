@@ -11,7 +11,7 @@ use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
 use tidelog_storage::folder::Replica;
 
 pub struct Seek<'a> {
-    /// All if there are none. [`SeekTo::Offsets`] names its own instead.
+    /// The partitions to move, or none for all. [`SeekTo::Offsets`] names its own instead.
     pub partitions: &'a [u32],
     pub to: SeekTo<'a>,
     pub dry_run: bool,
@@ -32,9 +32,9 @@ pub struct Move {
     pub partition: u32,
     pub old: Option<Offset>,
     pub new: Offset,
-    /// How many unread records it passes over. With no bookmark, they count from the start.
+    /// How many unread records the seek skips. With no bookmark, they count from the start.
     pub skipped: u64,
-    /// How many records it has the group read again.
+    /// How many records the group will read again.
     pub repeated: u64,
 }
 

@@ -12,8 +12,8 @@ use super::plan::pick;
 use super::tally::Event;
 use super::world::{Answer, Promise, TOPICS, World, note};
 use crate::NewBookmark;
-use crate::access::{Assignment, Caller, News};
-use tidelog_coordinator::group::{Profile, Subscription};
+use crate::access::{Assignment, HeartbeatReply, MemberRef};
+use tidelog_coordinator::group::{MemberMetadata, Subscription};
 use tidelog_storage::disk::Clock;
 use tidelog_storage::log::LogId;
 
@@ -23,7 +23,7 @@ const SOLO: &str = "solo";
 const STALE: [ErrorKind; 2] = [MemberEvicted, PartitionLost];
 
 pub struct Member {
-    caller: Caller,
+    identity: MemberRef,
     timeout: Duration,
     /// When it sent the last heartbeat that was answered.
     heard: Duration,
@@ -59,7 +59,7 @@ impl World {
             0 => *self.rng.choice(&member.old_leases)?,
             _ => self.rng.choice(&member.leases).map(|(log, lease)| (*log, *lease))?,
         };
-        Some((log, (member.caller.id.clone(), lease)))
+        Some((log, (member.identity.id.clone(), lease)))
     }
 
     fn commit(
@@ -153,19 +153,19 @@ impl World {
 
     fn join(&mut self, index: usize) {
         let (id, timeout_ms) = (self.next_serial().to_string(), pick(&mut self.rng, &[500, 5000]));
-        let profile = Profile {
+        let metadata = MemberMetadata {
             subscription: Subscription {
                 topics: TOPICS.map(Into::into).into(),
                 ..Subscription::default()
             },
             session_timeout_ms: timeout_ms,
             release_timeout_ms: timeout_ms,
-            ..Profile::default()
+            ..MemberMetadata::default()
         };
-        let result = self.broker().join(TEAM, &id, profile).and_then(|held| held.sync());
+        let result = self.broker().join(TEAM, &id, metadata).and_then(|held| held.sync());
         let Some(assignment) = self.answer(("joining", &id), result, &[]).done() else { return };
         self.members[index] = Some(Member {
-            caller: Caller { id, ..Caller::default() },
+            identity: MemberRef { id, ..MemberRef::default() },
             timeout: Duration::from_millis(timeout_ms.into()),
             heard: self.sim.elapsed(),
             leases: BTreeMap::new(),
@@ -175,12 +175,12 @@ impl World {
     }
 
     fn heartbeat(&mut self, index: usize) {
-        let caller = self.members[index].as_ref().expect("it has joined").caller.clone();
-        let result = self.broker().heartbeat(TEAM, &caller).and_then(|it| it.sync());
-        match self.answer(("heartbeat", &caller.id), result, &[MemberEvicted]) {
+        let identity = self.members[index].as_ref().expect("it has joined").identity.clone();
+        let result = self.broker().heartbeat(TEAM, &identity).and_then(|it| it.sync());
+        match self.answer(("heartbeat", &identity.id), result, &[MemberEvicted]) {
             Answer::Done(news) if !self.chance(self.plan.lost_answers) => {
                 self.members[index].as_mut().expect("it has joined").heard = self.sim.elapsed();
-                if let News::Changed(assignment) = news {
+                if let HeartbeatReply::Changed(assignment) = news {
                     self.take_up(index, assignment);
                 }
             }
@@ -193,7 +193,7 @@ impl World {
     fn take_up(&mut self, index: usize, assignment: Assignment) {
         let mut member = self.members[index].take().expect("it has joined");
         let leases = assignment.grants.iter().map(|it| (it.topic.log(it.partition), it.lease));
-        (member.caller.version, member.leases) = (assignment.version, leases.collect());
+        (member.identity.version, member.leases) = (assignment.version, leases.collect());
         note!(self, "    it has {:?}", member.leases);
         let now = self.sim.elapsed();
         for (&log, &lease) in &member.leases {
@@ -208,7 +208,7 @@ impl World {
 
     fn leave(&mut self, index: usize) {
         let member = self.members[index].take().expect("it has joined");
-        let result = self.broker().leave(TEAM, &member.caller.id, false);
-        self.answer(("leaving", &member.caller.id), result, &[]);
+        let result = self.broker().leave(TEAM, &member.identity.id, false);
+        self.answer(("leaving", &member.identity.id), result, &[]);
     }
 }

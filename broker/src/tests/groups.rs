@@ -5,18 +5,18 @@ use std::pin::pin;
 use futures_util::FutureExt;
 
 use super::*;
-use crate::access::{Assignment, Caller, News};
+use crate::access::{Assignment, HeartbeatReply, MemberRef};
 use crate::running_clock::RunningClock;
 use crate::{Progress, Seek, SeekTo};
-use tidelog_coordinator::group::{Profile, Subscription};
+use tidelog_coordinator::group::{MemberMetadata, Subscription};
 use tidelog_storage::disk::sim::Fault;
 
-fn reader() -> Profile {
-    Profile {
+fn reader() -> MemberMetadata {
+    MemberMetadata {
         subscription: Subscription { topics: vec!["t".into()], ..Subscription::default() },
         session_timeout_ms: 10_000,
         release_timeout_ms: 10_000,
-        ..Profile::default()
+        ..MemberMetadata::default()
     }
 }
 
@@ -37,21 +37,21 @@ impl Rig {
         self.join("g", id, reader()).unwrap().sync().unwrap()
     }
 
-    fn beat(&self, id: &str, version: u64) -> Result<Accepted<News>> {
-        let caller = Caller { id: id.into(), version, ..Caller::default() };
-        self.heartbeat("g", &caller)
+    fn send_heartbeat(&self, id: &str, version: u64) -> Result<Accepted<HeartbeatReply>> {
+        let member = MemberRef { id: id.into(), version, ..MemberRef::default() };
+        self.heartbeat("g", &member)
     }
 
     /// The assignment that a heartbeat is answered with, if it is a new one.
     pub(super) fn news(&self, id: &str, version: u64) -> Option<Assignment> {
-        match self.beat(id, version).unwrap().sync().unwrap() {
-            News::Changed(assignment) => Some(assignment),
-            News::Unchanged { .. } => None,
+        match self.send_heartbeat(id, version).unwrap().sync().unwrap() {
+            HeartbeatReply::Changed(assignment) => Some(assignment),
+            HeartbeatReply::Unchanged { .. } => None,
         }
     }
 
     fn progress_of_g(&self) -> Progress {
-        self.standings(&self.wait(self.group("g").unwrap().describe()).unwrap())
+        self.partition_lags(&self.wait(self.group("g").unwrap().describe()).unwrap())
             .remove(0)
             .progress
             .unwrap()
@@ -116,18 +116,22 @@ fn an_assignment_waits_for_its_sync_and_a_plain_heartbeat_does_not() {
     rig.create("t", 1, &[]);
     let (a, b) = (rig.enter("a"), rig.enter("b"));
     let mut joined = pin!(rig.join("g", "c", reader()).unwrap().committed());
-    let answer = rig.beat("b", b.version).unwrap().committed().now_or_never();
-    let Some(Ok(News::Unchanged { mut change, .. })) = answer else { panic!("it waited") };
+    let answer = rig.send_heartbeat("b", b.version).unwrap().committed().now_or_never();
+    let Some(Ok(HeartbeatReply::Unchanged { mut change, .. })) = answer else {
+        panic!("it waited")
+    };
     assert!((&mut change).now_or_never().is_none());
 
     drop(rig.leave("g", "a", false).unwrap());
     assert!(change.now_or_never().is_some());
-    let mut told = pin!(rig.beat("b", b.version).unwrap().committed());
+    let mut told = pin!(rig.send_heartbeat("b", b.version).unwrap().committed());
     assert!(joined.as_mut().now_or_never().is_none() && told.as_mut().now_or_never().is_none());
     rig.run_syncs();
     assert!(matches!(joined.now_or_never(), Some(Ok(_))));
-    assert!(matches!(told.now_or_never(), Some(Ok(News::Changed(new))) if new.grants.len() == 1));
-    assert_eq!(kind(rig.beat("a", a.version)), ErrorKind::MemberEvicted);
+    assert!(
+        matches!(told.now_or_never(), Some(Ok(HeartbeatReply::Changed(new))) if new.grants.len() == 1)
+    );
+    assert_eq!(kind(rig.send_heartbeat("a", a.version)), ErrorKind::MemberEvicted);
 }
 
 #[test]
@@ -225,7 +229,7 @@ fn new_partitions_are_shared_out_again_if_a_failed_fsync_lost_that() {
     rig.run_syncs();
     // The system drops the pages that it could not write.
     rig.sim.tamper(&path, |bytes| bytes.truncate(synced));
-    assert_eq!(kind(rig.beat("a", version)), ErrorKind::Unavailable);
+    assert_eq!(kind(rig.send_heartbeat("a", version)), ErrorKind::Unavailable);
     rig.run_tasks();
     assert_eq!(rig.news("a", version).map(|it| it.grants.len()), Some(2));
 }
@@ -238,7 +242,7 @@ fn time_in_which_the_groups_log_was_out_of_service_evicts_nobody() {
     rig.sim.inject(1, Fault::Fail(std::io::ErrorKind::Other));
     assert_eq!(kind(rig.mark("other", "t", 0)), ErrorKind::OutcomeUnknown);
     rig.sim.advance(MINUTE);
-    assert_eq!(kind(rig.beat("a", version)), ErrorKind::Unavailable);
+    assert_eq!(kind(rig.send_heartbeat("a", version)), ErrorKind::Unavailable);
     rig.run_tasks();
     assert!(rig.news("a", version).is_none());
 }
@@ -292,4 +296,81 @@ fn lag_is_zero_past_the_last_record_that_compaction_left() {
         rig.mark("g", "t", offset).unwrap();
         assert_eq!(rig.lag(), lag, "at {offset}");
     }
+}
+
+/// Runs `meanwhile` while another thread is in the middle of a step of the group "busy".
+fn while_a_group_is_busy<T>(rig: &Rig, meanwhile: impl FnOnce() -> T) -> (Result<()>, T) {
+    let (groups, barrier) = (&rig.services.groups, std::sync::Barrier::new(2));
+    std::thread::scope(|scope| {
+        let busy = scope.spawn(|| {
+            let joined = groups.step("busy", |group, step| {
+                group.join("a", reader(), step)?;
+                (0..2).for_each(|_| _ = barrier.wait());
+                Ok(())
+            });
+            joined.uncommitted()
+        });
+        barrier.wait();
+        let value = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
+        barrier.wait();
+        (busy.join().unwrap(), value.unwrap())
+    })
+}
+
+#[test]
+fn a_step_of_one_group_holds_up_no_other_group() {
+    let mut rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    let (joined, version) = while_a_group_is_busy(&rig, || {
+        rig.mark("g", "t", 0).unwrap();
+        rig.enter("a").version
+    });
+    joined.unwrap();
+    // The busy group's records follow ones that were written after its version was chosen.
+    let first = rig.join("busy", "a", reader()).unwrap().sync().unwrap();
+    rig.leave("busy", "a", false).unwrap().sync().unwrap();
+    rig.cut_power();
+    let second = rig.join("busy", "a", reader()).unwrap().sync().unwrap();
+    assert!(second.grants[0].lease > first.grants[0].lease.max(version));
+    assert!(rig.news("a", version).is_none());
+}
+
+#[test]
+fn two_groups_that_are_created_together_cannot_both_take_the_last_place() {
+    let rig = Rig::with(0, &[("limits.groups", "1")]);
+    rig.create("t", 1, &[]);
+    let (joined, marked) = while_a_group_is_busy(&rig, || rig.mark("g", "t", 0));
+    assert_eq!((kind(joined), marked.is_ok()), (ErrorKind::LimitReached, true));
+    assert_eq!(rig.group_names(), ["g"]);
+    rig.delete_bookmarks("g", &[]).unwrap().sync().unwrap();
+    rig.mark("other", "t", 0).unwrap();
+}
+
+#[test]
+fn a_step_that_outlasts_a_recovery_of_the_log_stores_nothing() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    rig.mark("g", "t", 0).unwrap();
+    let (joined, ()) = while_a_group_is_busy(&rig, || {
+        rig.sim.inject(1, Fault::Fail(std::io::ErrorKind::Other));
+        assert_eq!(kind(rig.mark("g", "t", 0)), ErrorKind::OutcomeUnknown);
+        rig.sim.advance(MINUTE);
+        rig.run_tasks();
+        rig.mark("g", "t", 0).unwrap();
+    });
+    assert_eq!((kind(joined), rig.group_names()), (ErrorKind::Unavailable, vec!["g".into()]));
+}
+
+#[test]
+fn a_read_waits_for_its_own_groups_commit_and_for_no_other() {
+    let rig = Rig::new(0);
+    rig.create("t", 1, &[]);
+    ["quiet", "deleted"].iter().for_each(|group| _ = rig.mark(group, "t", 0).unwrap());
+    drop(rig.join("joined", "a", reader()).unwrap());
+    drop(rig.delete_bookmarks("deleted", &[]).unwrap());
+    let is_answered = |name| rig.group(name).unwrap().find().now_or_never().is_some();
+    assert_eq!(["quiet", "joined", "deleted"].map(is_answered), [true, false, false]);
+    assert!(rig.group("deleted").unwrap().describe().now_or_never().is_none());
+    rig.run_syncs();
+    assert_eq!(["quiet", "joined", "deleted"].map(is_answered), [true; 3]);
 }

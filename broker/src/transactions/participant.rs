@@ -116,8 +116,7 @@ impl Participants {
         if log == LogId::BOOKMARKS {
             let request = request.for_epoch(self.leader_epoch(log));
             let fenced = request.and_then(|it| self.groups.admissions.write().fence(it, now));
-            let end = self.groups.read(|groups| Ok(Offset(groups.version_to_sync(producer_id))));
-            return match fenced.and(end.uncommitted()) {
+            return match fenced.and(self.groups.end_of_producer(producer_id)) {
                 Ok(end) => {
                     let replica = self.groups.replica();
                     committed_to(replica, end, replica.watermarks()).map(|()| Some(end))
@@ -166,19 +165,10 @@ impl Participants {
 
     fn settle_bookmarks(&self, marker: WriteMarker) -> PendingCommit<()> {
         let Outcome { producer_id, commits, .. } = marker.outcome;
-        // The lock is held until the bookmarks are settled, so that the next transaction's stay out.
-        let mut admissions = self.groups.admissions.write();
-        let request = marker.request.for_epoch(self.leader_epoch(LogId::BOOKMARKS));
-        let is_latest = request.and_then(|request| admissions.fence(request, self.elapsed()));
-        self.groups.step(|groups, turn| {
-            let end = marker.bounds.and_then(|bounds| bounds.end);
-            let mut pending = groups.pending(producer_id).flat_map(|(_, its)| its.values());
-            let has_moved_on = end.is_some_and(|end| pending.any(|it| it.version > end.0));
-            if is_latest? && !has_moved_on {
-                groups.settle(producer_id, commits, turn);
-            }
-            Ok(())
-        })
+        let fence = || self.groups.admissions.write().fence(marker.request, self.elapsed());
+        let end = marker.bounds.and_then(|bounds| bounds.end);
+        PendingCommit::ready(fence())
+            .and_then(|_| self.groups.settle(producer_id, commits, end, fence))
     }
 
     /// The transactions that are open in `log`.
@@ -190,10 +180,8 @@ impl Participants {
         };
         if log == LogId::BOOKMARKS {
             let admissions = self.groups.admissions.read();
-            let open = self.groups.read(|groups| {
-                Ok(groups.awaited().map(|id| describe(&admissions, id, 0)).collect())
-            });
-            return open.uncommitted();
+            let producers = self.groups.pending_producers()?.into_iter();
+            return Ok(producers.map(|id| describe(&admissions, id, 0)).collect());
         }
         let Some(replica) = self.partitions.replica(log) else { return Ok(Vec::new()) };
         replica.with(|partition| {

@@ -7,7 +7,7 @@ use tidelog_protocol::Result;
 use tidelog_storage::log::LogId;
 
 use super::Transactions;
-use crate::groups::Placed;
+use crate::groups::PartitionBookmark;
 use crate::partitions::Topic;
 
 /// An id's latest transaction, with what waits for its outcome.
@@ -16,7 +16,7 @@ pub struct TransactionStatus {
     /// In the order of topic name and partition.
     pub partitions: Vec<(Arc<Topic>, u32)>,
     /// Each with the name of its group.
-    pub bookmarks: Vec<(String, Placed)>,
+    pub bookmarks: Vec<(String, PartitionBookmark)>,
 }
 
 impl Transactions {

@@ -13,7 +13,7 @@ const MAX_ID_LEN: usize = i16::MAX as usize;
 /// The most that all the stored copies of one id may take.
 const MAX_ID_COPIES_BYTES: usize = 64 << 20;
 /// Keeps a mistyped name cheap on a broker that knows very many.
-const MAX_SUGGESTIONS_TRIED: usize = 10_000;
+pub const MAX_SUGGESTIONS_TRIED: usize = 10_000;
 
 pub fn check_label(what: &str, text: &str) -> Result<()> {
     check_text(what, text, MAX_LABEL_LEN)
@@ -53,8 +53,11 @@ fn check_text(what: &str, text: &str, max_len: usize) -> Result<()> {
 
 /// The `known` name that was probably meant. Put it in an error only with `with_suggestion`, so that
 /// it can be withheld from a user who may not see it.
-pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a String>) -> Option<&'a str> {
-    nearest(wrong, known.take(MAX_SUGGESTIONS_TRIED).map(String::as_str))
+pub fn suggest<'a>(
+    wrong: &str,
+    known: impl Iterator<Item = &'a (impl AsRef<str> + 'a)>,
+) -> Option<&'a str> {
+    nearest(wrong, known.take(MAX_SUGGESTIONS_TRIED).map(AsRef::as_ref))
 }
 
 /// Says that no `noun` has this name, and which of the `known` was probably meant.
@@ -62,7 +65,7 @@ pub fn not_found<'a>(
     kind: ErrorKind,
     noun: &str,
     name: &str,
-    known: impl Iterator<Item = &'a String>,
+    known: impl Iterator<Item = &'a (impl AsRef<str> + 'a)>,
 ) -> Error {
     kind.because(format!("{noun} {name:?} does not exist")).with_suggestion(suggest(name, known))
 }

@@ -66,10 +66,10 @@ impl Group {
             }
             Committer::Forced => self.evict_classic_members(step),
         }
-        let version = step.changes.version();
+        let version = step.version();
         for (log, bookmark) in bookmarks {
             let key = producer.map_or(Key::Bookmark(*log), |id| Key::Pending(id, *log));
-            step.changes.put(&key.encode(&self.name), &Bookmark { version, ..bookmark.clone() });
+            step.put(&self.name, key, &Bookmark { version, ..bookmark.clone() });
         }
         Ok(())
     }
@@ -125,7 +125,7 @@ impl Group {
     /// Deletes the `chosen` bookmarks, pending ones too, even if the group has members.
     pub fn erase(&self, chosen: impl Fn(&LogId) -> bool, step: &mut Step) {
         for (key, ..) in self.all_bookmarks().filter(|(_, log, _)| chosen(log)) {
-            step.changes.delete(&key.encode(&self.name));
+            step.delete(&self.name, key);
         }
     }
 
@@ -140,9 +140,8 @@ impl Group {
         for (key, log, bookmark) in self.all_bookmarks() {
             let last_used = self.emptied_at.max(Some(Timestamp(bookmark.commit_time)));
             if chosen(log, last_used.filter(|_| self.size() == 0)) {
-                let key = key.encode(&self.name);
-                step.changes.delete(&key);
-                swept_bytes += key.len();
+                swept_bytes += key.encode(&self.name).len();
+                step.delete(&self.name, key);
                 if swept_bytes >= MAX_SWEPT_BYTES {
                     return true;
                 }

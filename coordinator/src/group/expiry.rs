@@ -16,7 +16,7 @@ impl Group {
     pub fn tick(&self, step: &mut Step) {
         if !self.exists() {
             if self.emptied_at.is_some() {
-                step.changes.delete(&Key::Emptied.encode(&self.name));
+                step.delete(&self.name, Key::Emptied);
             }
         } else if !self.is_broker_assigned() {
             self.tick_classic(step);

@@ -34,6 +34,11 @@ pub(super) enum Key<'a> {
 }
 
 impl Key<'_> {
+    /// The producer, if this is the key of a pending bookmark.
+    pub fn producer(&self) -> Option<i64> {
+        if let Key::Pending(producer, _) = self { Some(*producer) } else { None }
+    }
+
     pub fn encode(&self, group: &str) -> Vec<u8> {
         let group = group.as_bytes();
         match self {

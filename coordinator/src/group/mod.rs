@@ -38,5 +38,5 @@ pub use member::{Member, MemberMetadata};
 pub use membership::Heartbeat;
 pub use sessions::Sessions;
 pub use state::{Group, GroupState, ReplayedGroups, check_group_limit, check_name};
-pub use step::Step;
+pub use step::{Step, StepOutput};
 pub use subscription::{Subscription, TopicList};

@@ -27,10 +27,10 @@ impl Group {
     /// Commits or drops the producer's pending bookmarks. Repeating the call changes nothing.
     pub fn settle(&self, producer: i64, commits: bool, step: &mut Step) {
         for (log, bookmark) in self.pending.get(&producer).into_iter().flatten() {
-            step.changes.delete(&Key::Pending(producer, *log).encode(&self.name));
+            step.delete(&self.name, Key::Pending(producer, *log));
             let is_latest = self.bookmarks.get(log).is_none_or(|it| it.version < bookmark.version);
             if commits && is_latest {
-                step.changes.put(&Key::Bookmark(*log).encode(&self.name), bookmark);
+                step.put(&self.name, Key::Bookmark(*log), bookmark);
             }
         }
         let mut reconciler = Reconciler::new(self, step);

@@ -95,8 +95,8 @@ impl Group {
     /// Checks that the group exists or may be created.
     pub(super) fn check_may_exist(&self, step: &mut Step) -> Result<()> {
         check_name(&self.name)?;
-        step.creates_group = !self.exists();
-        if step.creates_group {
+        step.output.creates_group = !self.exists();
+        if step.output.creates_group {
             check_group_limit(&self.name, step.group_count, step.limits)?;
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Group {
     pub(super) fn record_emptied(&self, step: &mut Step) {
         if self.has_bookmarks() {
             let record = EmptiedRecord { time: step.time_of_day.0 };
-            step.changes.put(&Key::Emptied.encode(&self.name), &record);
+            step.put(&self.name, Key::Emptied, &record);
         }
     }
 }

@@ -190,10 +190,10 @@ async fn encode_status(broker: Access) -> Result<GetStatusResponse> {
         }
         .into(),
         oldest_transaction: status.oldest_transaction.map(|(id, it)| encode_metadata(id, it)),
-        worst_lag: status.worst_lag.map(|(group, standing, progress)| Lag {
+        worst_lag: status.worst_lag.map(|(group, lag, progress)| Lag {
             group,
-            topic: standing.topic.def.name().to_owned(),
-            partition: standing.partition,
+            topic: lag.topic.def.name().to_owned(),
+            partition: lag.partition,
             lag: progress.lag,
             lag_ms: progress.age.as_millis() as u64,
         }),

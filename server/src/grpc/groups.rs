@@ -12,7 +12,7 @@ use super::transactions::decode_writer;
 use super::{Reply, Service, members, reply};
 use tidelog_broker::access::Access;
 use tidelog_broker::access::DeletedGroup;
-use tidelog_broker::{Listed, NewBookmark, Seek, SeekTo, Standing};
+use tidelog_broker::{MemberDescription, NewBookmark, PartitionLag, Seek, SeekTo};
 use tidelog_coordinator::group;
 use tidelog_storage::log::LogId;
 
@@ -69,7 +69,7 @@ impl Groups for Service {
                 return Err(ErrorKind::TransactionPending.because(why));
             }
             let mut all = view.bookmarks().committed().await?;
-            all.retain(|placed| is_wanted(placed.topic.def.id));
+            all.retain(|entry| is_wanted(entry.topic.def.id));
             let all =
                 all.into_iter().map(|it| encode_bookmark(&it.topic, it.partition, it.bookmark));
             Ok(GetBookmarksResponse { bookmarks: all.collect() })
@@ -99,10 +99,10 @@ impl Groups for Service {
             let group = broker.group(&name)?.describe().await?;
             Ok(DescribeGroupResponse {
                 name,
-                progress: broker.standings(&group).into_iter().map(encode_standing).collect(),
+                progress: broker.partition_lags(&group).into_iter().map(encode_lag).collect(),
                 state: encode_state(group.state()).into(),
                 members: broker
-                    .roster(&group)
+                    .describe_members(&group)
                     .into_iter()
                     .map(|it| encode_member(&broker, it))
                     .collect(),
@@ -188,8 +188,8 @@ fn encode_state(state: group::GroupState) -> GroupState {
     }
 }
 
-fn encode_standing(
-    Standing { topic, partition, bookmark, member, progress }: Standing,
+fn encode_lag(
+    PartitionLag { topic, partition, bookmark, member, progress }: PartitionLag,
 ) -> Progress {
     let error = progress.clone().err().map(Into::into);
     let progress = progress.unwrap_or_default();
@@ -206,14 +206,15 @@ fn encode_standing(
     }
 }
 
-fn encode_member(broker: &Access, member: Listed) -> Member {
+fn encode_member(broker: &Access, member: MemberDescription) -> Member {
     let name = |log: LogId| {
         let topic = broker.topic_by_id(log.topic)?.def.name().to_owned();
         Some(TopicPartition { topic, partition: log.partition })
     };
     let partitions = member.partitions.into_iter().filter_map(name).collect();
     let finishing = member.finishing.into_iter().filter_map(name).collect();
-    let group::Profile { subscription, static_id, client_name, address, .. } = member.profile;
+    let group::MemberMetadata { subscription, static_id, client_name, address, .. } =
+        member.metadata;
     let group::Subscription { topics, patterns, .. } = subscription;
     Member {
         id: member.id,
@@ -224,6 +225,6 @@ fn encode_member(broker: &Access, member: Listed) -> Member {
         patterns,
         partitions,
         finishing,
-        away: member.away,
+        away: member.is_away,
     }
 }

@@ -10,58 +10,57 @@ use tokio::time::{Instant, sleep_until};
 use super::Service;
 use super::groups::encode_bookmark;
 use tidelog_broker::access::Access;
-use tidelog_broker::access::{Assignment, Caller, Grant, News};
+use tidelog_broker::access::{Assignment, Grant, HeartbeatReply, MemberRef};
 use tidelog_broker::{PendingCommit, stopping};
-use tidelog_coordinator::group::{Profile, Subscription};
+use tidelog_coordinator::group::{MemberMetadata, Subscription};
 
 const DEFAULT_SESSION_TIMEOUT_MS: u32 = 10_000;
 const DEFAULT_RELEASE_TIMEOUT_MS: u32 = 300_000;
 
 pub fn join(broker: &Access, request: JoinRequest) -> Result<PendingCommit<JoinResponse>> {
     let or_default = |ms, default| if ms == 0 { default } else { ms };
-    let profile = Profile {
+    let metadata = MemberMetadata {
         subscription: Subscription {
             topics: request.topics,
             patterns: request.patterns,
-            user: String::new(),
+            ..Subscription::default()
         },
         static_id: request.static_id,
         client_name: request.client_name,
         address: broker.address().ip().to_string(),
         session_timeout_ms: or_default(request.session_timeout_ms, DEFAULT_SESSION_TIMEOUT_MS),
         release_timeout_ms: or_default(request.release_timeout_ms, DEFAULT_RELEASE_TIMEOUT_MS),
-        ..Profile::default()
+        ..MemberMetadata::default()
     };
-    let assignment = broker.member_of(&request.group)?.join(&request.member_id, profile);
+    let assignment = broker.member_of(&request.group)?.join(&request.member_id, metadata);
     Ok(assignment.map(|assignment| JoinResponse { assignment: Some(encode(assignment)) }))
 }
 
 pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<HeartbeatResponse> {
     let HeartbeatRequest { group, member_id: id, version, finishing, max_wait_ms, static_id } =
         request;
-    let (member, began) = (Arc::new((group, Caller { id, static_id, version })), Instant::now());
-    let beat = {
-        let member = member.clone();
+    let (group, began) = (Arc::new(group), Instant::now());
+    let member = Arc::new(MemberRef { id, static_id, version });
+    let heartbeat = {
+        let (group, member) = (group.clone(), member.clone());
         move |broker: &Access| {
             let finishing = finishing.iter().map(|it| (&*it.topic, it.partition)).collect();
-            broker.member_of(&member.0).map(|it| it.heartbeat(&member.1, &finishing))
+            broker.member_of(&group).map(|membership| membership.heartbeat(&member, &finishing))
         }
     };
-    let assignment = match service.broker.run(beat).await?.committed().await? {
-        News::Changed(assignment) => Some(assignment),
-        News::Unchanged { change, max_wait } => {
+    let assignment = match service.broker.run(heartbeat).await?.committed().await? {
+        HeartbeatReply::Changed(assignment) => Some(assignment),
+        HeartbeatReply::Unchanged { change, max_wait } => {
             let deadline = began + Duration::from_millis(max_wait_ms.into()).min(max_wait);
             tokio::select! {
                 _ = change => {}
                 () = sleep_until(deadline) => return Ok(HeartbeatResponse::default()),
                 () = service.stop.cancelled() => return Err(stopping()),
             }
-            service
-                .broker
-                .run(move |it| it.member_of(&member.0).map(|it| it.newer_assignment(&member.1)))
-                .await?
-                .committed()
-                .await?
+            let newer = move |broker: &Access| {
+                broker.member_of(&group).map(|membership| membership.newer_assignment(&member))
+            };
+            service.broker.run(newer).await?.committed().await?
         }
     };
     Ok(HeartbeatResponse { assignment: assignment.map(encode) })

@@ -11,7 +11,7 @@ use super::reply::{Reply, done, encode_error, invalid, json};
 use super::request::{Caller, Json, Name, Query};
 use tidelog_broker::access::Access;
 use tidelog_broker::access::DeletedGroup;
-use tidelog_broker::{Listed, NewBookmark, Standing};
+use tidelog_broker::{MemberDescription, NewBookmark, PartitionLag};
 use tidelog_coordinator::group::GroupState;
 
 fn encode_state(state: GroupState) -> &'static str {
@@ -35,7 +35,7 @@ pub async fn list(caller: Caller, Query(Listing { lag }): Query<Listing>) -> Rep
             let state = encode_state(it.state);
             let mut fields = json!({ "name": it.name, "state": state, "members": it.members, "topics": it.topics });
             if lag && let Some(group) = broker.group(&it.name)?.find().await? {
-                let total = TotalLag::of(&broker.standings(&group)).exact();
+                let total = TotalLag::of(&broker.partition_lags(&group)).exact();
                 fields["lag"] = total.map(|it| it.records).into();
                 fields["lag_ms"] = total.map(|it| it.age.as_millis() as u64).into();
             }
@@ -69,8 +69,8 @@ struct Progress {
     error: Option<Value>,
 }
 
-fn encode_standing(
-    Standing { topic, partition, bookmark, member, progress }: Standing,
+fn encode_lag(
+    PartitionLag { topic, partition, bookmark, member, progress }: PartitionLag,
 ) -> Progress {
     let (error, progress) =
         (progress.as_ref().err().map(encode_error), progress.unwrap_or_default());
@@ -88,15 +88,18 @@ fn encode_standing(
     }
 }
 
-fn encode_member(broker: &Access, Listed { id, profile, partitions, away, .. }: Listed) -> Value {
+fn encode_member(
+    broker: &Access,
+    MemberDescription { id, metadata, partitions, is_away: away, .. }: MemberDescription,
+) -> Value {
     let partitions = partitions.iter().filter_map(|log| {
         Some(json!({ "topic": broker.topic_by_id(log.topic)?.def.name(), "partition": log.partition }))
     });
     json!({
         "id": id,
-        "static_id": profile.static_id,
-        "client_name": profile.client_name,
-        "address": profile.address,
+        "static_id": metadata.static_id,
+        "client_name": metadata.client_name,
+        "address": metadata.address,
         "away": away,
         "partitions": Value::from_iter(partitions),
     })
@@ -110,11 +113,11 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
                 name,
                 state: encode_state(group.state()),
                 members: broker
-                    .roster(&group)
+                    .describe_members(&group)
                     .into_iter()
                     .map(|it| encode_member(&broker, it))
                     .collect(),
-                offsets: broker.standings(&group).into_iter().map(encode_standing).collect(),
+                offsets: broker.partition_lags(&group).into_iter().map(encode_lag).collect(),
             }))
         })
         .await

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidelog_broker::Standing;
+use tidelog_broker::PartitionLag;
 
 /// The lag in those partitions that are in service.
 #[derive(Clone, Copy)]
@@ -15,12 +15,12 @@ pub struct TotalLag {
 }
 
 impl TotalLag {
-    pub fn of(standings: &[Standing]) -> TotalLag {
-        let known = || standings.iter().flat_map(|it| &it.progress);
+    pub fn of(lags: &[PartitionLag]) -> TotalLag {
+        let known = || lags.iter().flat_map(|it| &it.progress);
         TotalLag {
             records: known().map(|it| it.lag).sum(),
             age: known().map(|it| it.age).max().unwrap_or_default(),
-            is_complete: known().count() == standings.len(),
+            is_complete: known().count() == lags.len(),
         }
     }
 

@@ -44,12 +44,12 @@ async fn encode_status(broker: Access) -> Result<Response> {
     let outages = status.outages.iter().map(|it| {
             json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) })
         });
-    let worst_lag = status.worst_lag.map(|(group, standing, progress)| {
+    let worst_lag = status.worst_lag.map(|(group, lag, progress)| {
         json!({
             "group": group,
             "group_lag": totals[&group].exact().map(|it| it.records),
-            "topic": standing.topic.def.name(),
-            "partition": standing.partition,
+            "topic": lag.topic.def.name(),
+            "partition": lag.partition,
             "lag": progress.lag,
             "lag_ms": progress.age.as_millis() as u64,
         })

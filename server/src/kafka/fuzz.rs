@@ -12,7 +12,8 @@ use super::dispatch::{Api, Header};
 use super::frame::{Frames, MIN_REQUEST_BYTES};
 use super::schema::writer::{Writer, decode, for_each_api, validate};
 use crate::net::PoolHandle;
-use tidelog_coordinator::group::classic::{Classic, Peer};
+use tidelog_coordinator::group::classic::embedded::TopicPartitions;
+use tidelog_coordinator::group::classic::{ClassicGroup, ClassicMember};
 
 /// The size of the reads, and then a connection's bytes.
 const CONNECTION: u8 = 0;
@@ -129,20 +130,22 @@ fn check_body<A: Api + Request>(version: i16, body: Bytes) -> bool {
 
 /// What is read was there: written out again, it is the front of the bytes.
 fn check_metadata(bytes: &[u8]) -> bool {
-    let (mut group, mut peer) = (Classic::default(), Peer::default());
-    group.charter.protocol_type = "consumer".to_owned();
-    peer.assignment = Bytes::copy_from_slice(bytes);
-    peer.protocols.push(Default::default());
-    peer.protocols[0].metadata = peer.assignment.clone();
+    let (mut group, mut member) = (ClassicGroup::default(), ClassicMember::default());
+    group.metadata.protocol_type = "consumer".to_owned();
+    member.assignment = Bytes::copy_from_slice(bytes);
+    member.protocols.push(Default::default());
+    member.protocols[0].metadata = member.assignment.clone();
 
     let name = |name: &String| [&(name.len() as u16).to_be_bytes(), name.as_bytes()].concat();
     let list =
         |items: Vec<Vec<u8>>| [&(items.len() as u32).to_be_bytes()[..], &items.concat()].concat();
     let numbers = |all: &[u32]| list(all.iter().map(|it| it.to_be_bytes().to_vec()).collect());
-    let topics = Vec::from_iter(group.subscription(&peer).iter().map(name));
-    let assigned = group.assignment(&peer);
+    let topics = Vec::from_iter(group.subscription(&member).iter().map(name));
+    let assigned = group.assignment(&member);
     let assigned =
-        Vec::from_iter(assigned.iter().map(|(it, all)| [name(it), numbers(all)].concat()));
+        Vec::from_iter(assigned.iter().map(|TopicPartitions { topic: it, partitions: all }| {
+            [name(it), numbers(all)].concat()
+        }));
     let is_understood = !topics.is_empty() && !assigned.is_empty();
     for items in [topics, assigned] {
         assert!(items.is_empty() || bytes[2..].starts_with(&list(items)));

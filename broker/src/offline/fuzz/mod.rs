@@ -12,7 +12,7 @@ use fastrand::Rng;
 use super::Folder;
 use sample::{Ending, ROOT, Sample};
 use tidelog_coordinator::catalog::Catalog;
-use tidelog_coordinator::group::Groups;
+use tidelog_coordinator::group::ReplayedGroups;
 use tidelog_coordinator::state::Replay;
 use tidelog_coordinator::transaction::Transactions;
 use tidelog_storage::disk::Disk;
@@ -85,7 +85,7 @@ pub fn check(input: &[u8]) -> bool {
         INDEX => log::fuzz::check_index(rest),
         CHECKPOINT => log::fuzz::check_state(rest),
         CATALOG => replay::<Catalog>(rest).is_some(),
-        GROUPS => replay::<Groups>(rest).is_some(),
+        GROUPS => replay::<ReplayedGroups>(rest).is_some(),
         TRANSACTIONS => replay::<Transactions>(rest).is_some(),
         _ => false,
     }

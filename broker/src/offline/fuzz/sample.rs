@@ -12,7 +12,7 @@ use tidelog_protocol::{Offset, Position};
 use crate::testing::TestBroker;
 use crate::{NewBookmark, OpenError, ReadFrom, Topic, Writer};
 use tidelog_coordinator::catalog::NewTopic;
-use tidelog_coordinator::group::{Profile, Subscription};
+use tidelog_coordinator::group::{MemberMetadata, Subscription};
 use tidelog_coordinator::transaction::{Dialect, TransactionRef};
 use tidelog_storage::disk::sim::Sim;
 
@@ -61,13 +61,13 @@ impl Sample {
         let (offset, metadata) = (Offset(BOOKMARK), "".into());
         let mark = NewBookmark { topic, partition: 0, offset, epoch: 0, metadata, lease: 0 };
         broker.commit("g", None, vec![mark], None).unwrap().sync().unwrap();
-        let profile = Profile {
+        let metadata = MemberMetadata {
             subscription: Subscription { topics: vec!["t".into()], ..Subscription::default() },
             session_timeout_ms: 10_000,
             release_timeout_ms: 10_000,
-            ..Profile::default()
+            ..MemberMetadata::default()
         };
-        broker.join("g", "member", profile).unwrap().sync().unwrap();
+        broker.join("g", "member", metadata).unwrap().sync().unwrap();
         if ending == Ending::Stopped {
             broker.close().unwrap();
         }

@@ -42,7 +42,7 @@ impl Group {
 
 impl<'a> Reconciler<'a> {
     pub fn new(group: &'a Group, step: &Step) -> Reconciler<'a> {
-        let (members, version) = (Edits::new(&group.members), step.changes.version());
+        let (members, version) = (Edits::new(&group.members), step.version());
         Reconciler { group, members, version, settled_producer: None }
     }
 
@@ -119,17 +119,17 @@ impl<'a> Reconciler<'a> {
         }
         // A classic member has a second record, which goes with the first.
         for id in members.removed().filter(|id| group.classic.members.contains_key(*id)) {
-            step.changes.delete(&Key::ClassicMember(id).encode(&group.name));
+            step.delete(&group.name, Key::ClassicMember(id));
         }
         let mut has_changed = false;
         for (id, member) in members.into_differences() {
-            let key = Key::Member(&id).encode(&group.name);
+            let key = Key::Member(&id);
             if let Some(member) = member {
-                step.changes.put(&key, &Member { version, ..member }.into_record());
+                step.put(&group.name, key, &Member { version, ..member }.into_record());
             } else {
-                step.changes.delete(&key);
+                step.delete(&group.name, key);
             }
-            step.woken.push(id);
+            step.output.woken.push(id);
             has_changed = true;
         }
         has_changed

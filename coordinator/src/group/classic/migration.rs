@@ -94,7 +94,7 @@ impl Group {
             return;
         }
         for id in self.members.keys() {
-            step.changes.delete(&Key::Member(id).encode(&self.name));
+            step.delete(&self.name, Key::Member(id));
         }
         step.sessions.classic = Default::default();
         let mut edits = ClassicEdits::new(self);
@@ -134,10 +134,10 @@ impl Group {
         if generation != stored.generation {
             let protocol_type = PROTOCOL_TYPE.to_owned();
             let metadata = ClassicMetadata { generation, protocol_type, ..stored.clone() };
-            step.changes.put(&Key::ClassicMetadata.encode(&self.name), &metadata);
+            step.put(&self.name, Key::ClassicMetadata, &metadata);
         }
         let classic = ClassicMember { generation, assignment: Bytes::new(), ..classic };
-        step.changes.put(&Key::ClassicMember(id).encode(&self.name), &classic);
+        step.put(&self.name, Key::ClassicMember(id), &classic);
         Ok(())
     }
 

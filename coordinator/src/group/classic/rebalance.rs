@@ -79,22 +79,22 @@ impl<'a> ClassicEdits<'a> {
         }
         let wakes_all = metadata != stored.metadata;
         if wakes_all {
-            step.changes.put(&Key::ClassicMetadata.encode(&group.name), &metadata);
+            step.put(&group.name, Key::ClassicMetadata, &metadata);
             for (id, member) in &stored.members {
                 // A member that was waiting for an answer could send no heartbeats meanwhile.
                 if member.is_waiting || stored.metadata.phase() == Phase::Syncing {
                     step.renew_session(id);
                 }
-                step.woken.push(id.clone());
+                step.output.woken.push(id.clone());
             }
         }
         for (id, member) in members.into_differences() {
-            let key = Key::ClassicMember(&id).encode(&group.name);
+            let key = Key::ClassicMember(&id);
             match member {
-                Some(member) => step.changes.put(&key, &member),
+                Some(member) => step.put(&group.name, key, &member),
                 None => {
-                    step.changes.delete(&key);
-                    step.woken.extend((!wakes_all).then_some(id));
+                    step.delete(&group.name, key);
+                    step.output.woken.extend((!wakes_all).then_some(id));
                 }
             }
         }
@@ -157,7 +157,7 @@ impl Group {
     /// Deletes the classic metadata of a group that has no classic members.
     pub(in crate::group) fn forget_classic(&self, step: &mut Step) {
         if self.classic.metadata != ClassicMetadata::default() {
-            step.changes.delete(&Key::ClassicMetadata.encode(&self.name));
+            step.delete(&self.name, Key::ClassicMetadata);
         }
     }
 }

@@ -36,8 +36,11 @@ impl Coordinator {
 
     /// A heartbeat in the member's latest epoch, which may say what it owns.
     pub(super) fn report(&mut self, id: &str, owned: Option<&Logs>) -> Logs {
-        self.send(ConsumerHeartbeat { owned: owned.cloned(), ..request(id, self.member(id).epoch()) })
-            .unwrap()
+        self.send(ConsumerHeartbeat {
+            owned: owned.cloned(),
+            ..request(id, self.member(id).epoch())
+        })
+        .unwrap()
     }
 
     fn commit_in_epoch(&mut self, id: &str, generation: i32, log: LogId) -> Result<()> {

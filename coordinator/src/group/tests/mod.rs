@@ -84,13 +84,11 @@ impl Coordinator {
             limits: self.limits.get_or_insert_with(|| Settings::default().limits),
             group_count: self.groups.0.values().filter(|group| group.exists()).count(),
             sessions: self.sessions.entry(name.to_owned()).or_default(),
-            changes: Changes::at(Offset(self.end)),
-            woken: Vec::new(),
-            creates_group: false,
+            output: StepOutput::new(Changes::at(Offset(self.end))),
         };
         let value = decide(self.groups.0.get(name).unwrap_or(&Group::new(name)), &mut step)?;
-        self.woken = step.woken;
-        let Some(batch) = step.changes.into_batch() else { return Ok(value) };
+        self.woken = step.output.woken;
+        let Some(batch) = step.output.changes.into_batch() else { return Ok(value) };
         for record in batch.unpack(usize::MAX).unwrap().iter().map(Result::unwrap) {
             let key = record.key.unwrap();
             self.groups.apply(key, record.value).unwrap();

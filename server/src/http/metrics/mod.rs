@@ -47,8 +47,8 @@ pub async fn scrape(caller: Caller) -> Reply {
 async fn survey(all: &mut Families, broker: &Access) -> Result<()> {
     let mut lags = Vec::new();
     let status = broker
-        .status(|group, standings| {
-            for run in standings.chunk_by(|a, b| a.topic.def.id == b.topic.def.id) {
+        .status(|group, partitions| {
+            for run in partitions.chunk_by(|a, b| a.topic.def.id == b.topic.def.id) {
                 let total = TotalLag::of(run);
                 // With a partition out of service, a lag that is known to exist is still worth an
                 // alert, but 0 would claim that the group has caught up.

@@ -6,8 +6,9 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 };
 
 use super::prelude::*;
-use tidelog_coordinator::group::Member;
+use tidelog_coordinator::group::{Group, Member};
 
+const CLASSIC_MEMBER: i8 = 0;
 const CONSUMER_MEMBER: i8 = 1;
 
 impl Api for ConsumerGroupDescribeRequest {
@@ -53,24 +54,28 @@ async fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
         .with_group_epoch(epoch)
         .with_assignment_epoch(epoch)
         .with_assignor_name(text(assignor_of(&group)))
-        .with_members(group.members.iter().map(|(id, it)| member(call, id, it)).collect()))
+        .with_members(group.members.iter().map(|(id, it)| member(call, &group, id, it)).collect()))
 }
 
-fn member(call: &Call, id: &str, member: &Member) -> wire::Member {
-    let (profile, subscription) = (&member.profile, &member.profile.subscription);
+fn member(call: &Call, group: &Group, id: &str, member: &Member) -> wire::Member {
+    let (metadata, subscription) = (&member.metadata, &member.metadata.subscription);
+    let (member_type, epoch) = match group.classic.members.get(id) {
+        Some(classic) => (CLASSIC_MEMBER, classic.generation),
+        None => (CONSUMER_MEMBER, if member.is_away { -2 } else { member.epoch() }),
+    };
     wire::Member::default()
         .with_member_id(text(id))
-        .with_instance_id(nullable(&profile.static_id))
-        .with_member_epoch(if member.away { -2 } else { member.epoch() })
-        .with_client_id(text(&profile.client_name))
-        .with_client_host(text(format!("/{}", profile.address)))
+        .with_instance_id(nullable(&metadata.static_id))
+        .with_member_epoch(epoch)
+        .with_client_id(text(&metadata.client_name))
+        .with_client_host(text(format!("/{}", metadata.address)))
         .with_subscribed_topic_names(
             subscription.topics.iter().map(|it| TopicName(text(it))).collect(),
         )
         .with_subscribed_topic_regex(nullable(&subscription.patterns.join("|")))
         .with_assignment(assignment(call, member.assigned().map(|(log, _)| log)))
         .with_target_assignment(assignment(call, member.target.iter().copied()))
-        .with_member_type(CONSUMER_MEMBER)
+        .with_member_type(member_type)
 }
 
 fn assignment(call: &Call, logs: impl Iterator<Item = LogId>) -> Assignment {

@@ -1,16 +1,15 @@
-//! ConsumerGroupHeartbeat 0 and 1 (KIP-848). A member chooses its assignor only on joining, and a
-//! group that has classic members is not converted.
+//! ConsumerGroupHeartbeat 0 and 1 (KIP-848). A member chooses its assignor only on joining.
 
 use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 
 use super::prelude::*;
 use tidelog_coordinator::catalog::check_name;
-use tidelog_coordinator::group::{Member, Poll, Profile, Subscription};
+use tidelog_coordinator::group::{ConsumerHeartbeat, Member, MemberMetadata, Subscription};
 
 /// Kafka's default.
 const SESSION_TIMEOUT_MS: u32 = 45_000;
 const INTERVAL_MS: i32 = 1000;
-/// While a partition is on its way to or from the member.
+/// The interval while a partition is on its way to or from the member.
 const SHORT_INTERVAL_MS: i32 = 100;
 
 impl Api for ConsumerGroupHeartbeatRequest {
@@ -23,7 +22,7 @@ impl Api for ConsumerGroupHeartbeatRequest {
     };
 
     async fn answer(self, call: Call) -> ConsumerGroupHeartbeatResponse {
-        beat(&call, self).await.unwrap_or_else(|refusal| {
+        heartbeat(&call, self).await.unwrap_or_else(|refusal| {
             let Refusal { code, message } = refusal
                 .recode(Code::StaleMemberEpoch, Code::FencedMemberEpoch)
                 .recode(Code::NonEmptyGroup, Code::UnreleasedInstanceId)
@@ -36,7 +35,7 @@ impl Api for ConsumerGroupHeartbeatRequest {
     }
 }
 
-async fn beat(
+async fn heartbeat(
     call: &Call,
     request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
@@ -53,10 +52,12 @@ async fn beat(
     checked.map_err(|error| Refusal::because(Code::InvalidRegularExpression, error))?;
 
     let (group, epoch) = (request.group_id.clone(), request.member_epoch);
-    let poll = decode(call, request);
-    let response = ConsumerGroupHeartbeatResponse::default().with_member_id(Some(text(&poll.id)));
-    let wants_all = poll.owned.is_some();
-    let Some(member) = as_member(call, &group, move |it| it.poll(poll)).await? else {
+    let heartbeat = decode(call, request);
+    let response =
+        ConsumerGroupHeartbeatResponse::default().with_member_id(Some(text(&heartbeat.id)));
+    let wants_all = heartbeat.owned.is_some();
+    let Some(member) = as_member(call, &group, move |it| it.consumer_heartbeat(heartbeat)).await?
+    else {
         return Ok(response.with_member_epoch(epoch));
     };
     let is_moving = member.expects_more() || member.finishing().next().is_some();
@@ -66,7 +67,7 @@ async fn beat(
         .with_assignment((wants_all || member.epoch() != epoch).then(|| assignment(&member))))
 }
 
-fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Poll {
+fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> ConsumerHeartbeat {
     let owned = request.topic_partitions.map(|topics| {
         let logs = topics.into_iter().flat_map(|it| {
             it.partitions
@@ -76,23 +77,22 @@ fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Poll {
         logs.collect()
     });
     let is_nameless = request.member_id.is_empty() && request.member_epoch == 0;
-    Poll {
-        group: request.group_id.to_string(),
+    ConsumerHeartbeat {
         id: if is_nameless {
             call.broker.new_member_id(&call.client_id)
         } else {
             request.member_id.to_string()
         },
         epoch: request.member_epoch,
-        profile: Profile {
+        metadata: MemberMetadata {
             subscription: Subscription::default(),
             static_id: or_empty(&request.instance_id),
             client_name: call.client_name(),
             address: call.address(),
             session_timeout_ms: SESSION_TIMEOUT_MS,
             release_timeout_ms: request.rebalance_timeout_ms.clamp(100, 86_400_000) as u32,
-            polls: true,
-            wants_ranges: request.server_assignor.as_deref() == Some(RANGE),
+            is_kafka: true,
+            prefers_range: request.server_assignor.as_deref() == Some(RANGE),
         },
         topics: request.subscribed_topic_names.map(|all| {
             // A name that no topic can have matches nothing, as in Kafka, and so need not be kept.

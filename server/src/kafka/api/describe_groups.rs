@@ -7,8 +7,8 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::protocol::Encodable;
 
 use super::prelude::*;
-use tidelog_broker::Listed;
-use tidelog_coordinator::group::classic::{Classic, Phase};
+use tidelog_broker::MemberDescription;
+use tidelog_coordinator::group::classic::{ClassicGroup, Phase};
 
 /// Before this version, a group that does not exist is no error, but "Dead".
 const FIRST_WITH_NOT_FOUND: i16 = 6;
@@ -50,29 +50,29 @@ impl Api for DescribeGroupsRequest {
 
 async fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
     let group = find_group(call, name).await?;
-    let Classic { charter, members: peers } = &group.classic;
-    let is_stable = charter.phase() == Phase::Stable;
-    let members = call.broker.roster(&group).into_iter().map(|listed| {
-        let (metadata, assignment) = match peers.get(&listed.id) {
-            Some(peer) if is_stable => (
-                peer.metadata(&charter.protocol).cloned().unwrap_or_default(),
-                peer.assignment.clone(),
+    let ClassicGroup { metadata: classic, members: classic_members } = &group.classic;
+    let is_stable = classic.phase() == Phase::Stable;
+    let members = call.broker.describe_members(&group).into_iter().map(|member| {
+        let (subscription, assignment) = match classic_members.get(&member.id) {
+            _ if group.is_broker_assigned() => as_if_classic(call, &member),
+            Some(member) if is_stable => (
+                member.protocol(&classic.protocol).cloned().unwrap_or_default().metadata,
+                member.assignment.clone(),
             ),
-            Some(_) => Default::default(),
-            None => as_if_classic(call, &listed),
+            _ => Default::default(),
         };
         DescribedGroupMember::default()
-            .with_member_id(text(listed.id))
-            .with_group_instance_id(nullable(&listed.profile.static_id))
-            .with_client_id(text(listed.profile.client_name))
-            .with_client_host(text(format!("/{}", listed.profile.address)))
-            .with_member_metadata(metadata)
+            .with_member_id(text(member.id))
+            .with_group_instance_id(nullable(&member.metadata.static_id))
+            .with_client_id(text(member.metadata.client_name))
+            .with_client_host(text(format!("/{}", member.metadata.address)))
+            .with_member_metadata(subscription)
             .with_member_assignment(assignment)
     });
-    let protocol = match group.members.is_empty() {
-        true if is_stable => &charter.protocol,
-        true => "",
-        false => assignor_of(&group),
+    let protocol = match group.is_broker_assigned() {
+        true => assignor_of(&group),
+        false if is_stable => &classic.protocol,
+        false => "",
     };
     let state = state_of(&group).replace("Reconciling", "CompletingRebalance");
     Ok(DescribedGroup::default()
@@ -83,8 +83,8 @@ async fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
 }
 
 /// The member's subscription and assignment, as a classic consumer would have them.
-fn as_if_classic(call: &Call, member: &Listed) -> (Bytes, Bytes) {
-    let topics = member.profile.subscription.topics.iter().map(text).collect();
+fn as_if_classic(call: &Call, member: &MemberDescription) -> (Bytes, Bytes) {
+    let topics = member.metadata.subscription.topics.iter().map(text).collect();
     let assigned = by_topic(member.partitions.iter().copied()).filter_map(|(id, partitions)| {
         Some(
             TopicPartition::default()

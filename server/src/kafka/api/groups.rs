@@ -17,13 +17,8 @@ use tidelog_storage::log::LogId;
 pub const UNIFORM: &str = "uniform";
 pub const RANGE: &str = "range";
 
-pub fn identity(group: &str, id: &str, static_id: &Option<StrBytes>, generation: i32) -> Identity {
-    Identity {
-        group: group.to_owned(),
-        id: id.to_owned(),
-        static_id: or_empty(static_id),
-        generation,
-    }
+pub fn identity(id: &str, static_id: &Option<StrBytes>, generation: i32) -> Identity {
+    Identity { id: id.to_owned(), static_id: or_empty(static_id), generation }
 }
 
 pub fn decode_bookmark(
@@ -56,7 +51,7 @@ pub fn check_group(name: &str) -> Result<(), Refusal> {
 pub async fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
     check_group(name)?;
     let group = async { call.broker.group(name)?.find().await }.await.map_err(Refusal::of_group)?;
-    // Kafka's tools go by these words.
+    // Kafka's tools match on this text.
     group.ok_or_else(|| Refusal::because(Code::GroupIdNotFound, format!("Group {name} not found.")))
 }
 
@@ -84,19 +79,20 @@ pub async fn as_member<T: Send + 'static>(
     coordinated(call, group, |access| async move { access.member_of(&name).map(step) }).await
 }
 
-/// Asks until the coordinator has an answer for the member. The group's own timeouts bound that.
-pub async fn awaited<T: Send + 'static>(
+/// Asks until the coordinator has a reply for the member. The group's own timeouts bound the wait.
+pub async fn await_reply<T: Send + 'static>(
     call: &Call,
+    group: &str,
     who: &Identity,
     ask: fn(&Membership, &Identity) -> PendingCommit<Awaited<T>>,
 ) -> Result<T, Refusal> {
     loop {
-        let asker = who.clone();
-        let news = match as_member(call, &who.group, move |it| ask(&it, &asker)).await? {
-            Ok(answer) => return Ok(answer),
-            Err(news) => news,
+        let who = who.clone();
+        let change = match as_member(call, group, move |it| ask(&it, &who)).await? {
+            Ok(reply) => return Ok(reply),
+            Err(change) => change,
         };
-        if call.stop.run_until_cancelled(news).await.is_none() {
+        if call.stop.run_until_cancelled(change).await.is_none() {
             return Err(Refusal::of(Code::CoordinatorNotAvailable));
         }
     }
@@ -104,7 +100,7 @@ pub async fn awaited<T: Send + 'static>(
 
 /// Kafka's name for the group's state.
 pub fn state_of(group: &Group) -> &'static str {
-    match (group.state(), group.classic.charter.phase()) {
+    match (group.state(), group.classic.metadata.phase()) {
         (GroupState::Empty, _) => "Empty",
         (GroupState::Stable, _) => "Stable",
         (GroupState::Rebalancing, Phase::Joining) => "PreparingRebalance",
@@ -114,9 +110,9 @@ pub fn state_of(group: &Group) -> &'static str {
 }
 
 pub fn protocol_type_of(group: &Group) -> &str {
-    if group.members.is_empty() { &group.classic.charter.protocol_type } else { "consumer" }
+    if group.is_broker_assigned() { "consumer" } else { &group.classic.metadata.protocol_type }
 }
 
 pub fn assignor_of(group: &Group) -> &'static str {
-    if group.is_assigned_in_ranges() { RANGE } else { UNIFORM }
+    if group.uses_range_assignor() { RANGE } else { UNIFORM }
 }

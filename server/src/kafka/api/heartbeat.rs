@@ -10,9 +10,8 @@ impl Api for HeartbeatRequest {
     };
 
     async fn answer(self, call: Call) -> HeartbeatResponse {
-        let who =
-            identity(&self.group_id, &self.member_id, &self.group_instance_id, self.generation_id);
-        let outcome = as_member(&call, &self.group_id, move |it| it.beat_classic(&who));
+        let who = identity(&self.member_id, &self.group_instance_id, self.generation_id);
+        let outcome = as_member(&call, &self.group_id, move |it| it.classic_heartbeat(&who));
         HeartbeatResponse::default().with_error_code(Refusal::in_outcome(&outcome.await).code)
     }
 }

@@ -4,10 +4,12 @@ use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 
 use super::prelude::*;
-use tidelog_coordinator::group::classic::{Entered, Identity, Joined, Peer, Protocol};
+use tidelog_coordinator::group::classic::{
+    ClassicMember, Identity, JoinOutcome, JoinReply, MemberSubscription, Protocol,
+};
 
 /// From this version on, a newcomer is given its id and asked to join again with it.
-const FIRST_WITH_INVITATION: i16 = 4;
+const FIRST_WITH_ID_REQUIRED: i16 = 4;
 const FIRST_WITH_SKIP: i16 = 9;
 
 impl Api for JoinGroupRequest {
@@ -19,7 +21,7 @@ impl Api for JoinGroupRequest {
     };
 
     async fn answer(self, call: Call) -> JoinGroupResponse {
-        let mut who = identity(&self.group_id, &self.member_id, &self.group_instance_id, -1);
+        let mut who = identity(&self.member_id, &self.group_instance_id, -1);
         if who.id.is_empty() {
             who.id = call.broker.new_member_id(if who.static_id.is_empty() {
                 &call.client_id
@@ -50,51 +52,50 @@ async fn join(
     who: Identity,
     request: JoinGroupRequest,
 ) -> Result<JoinGroupResponse, Refusal> {
-    let (is_new, peer, kind) =
-        (request.member_id.is_empty(), peer(call, &who, &request), request.protocol_type);
-    let joiner = who.clone();
-    if is_new && who.static_id.is_empty() && call.version >= FIRST_WITH_INVITATION {
-        as_member(call, &who.group, move |it| it.invite(&joiner, &kind, &peer)).await?;
+    let (is_new, member) = (request.member_id.is_empty(), decode_member(call, &who, &request));
+    let (group, kind, joiner) = (request.group_id, request.protocol_type, who.clone());
+    if is_new && who.static_id.is_empty() && call.version >= FIRST_WITH_ID_REQUIRED {
+        as_member(call, &group, move |it| it.reserve_classic_id(&joiner, &kind, &member)).await?;
         return Err(Refusal::of(Code::MemberIdRequired));
     }
-    let entered =
-        as_member(call, &who.group, move |it| it.join_classic(&joiner, is_new, &kind, peer))
-            .await?;
-    let Joined { mut charter, mut members } = awaited(call, &who, |it, who| it.joined(who)).await?;
+    let outcome =
+        as_member(call, &group, move |it| it.classic_join(&joiner, is_new, &kind, member)).await?;
+    let JoinReply { mut metadata, mut members } =
+        await_reply(call, &group, &who, |it, who| it.classic_join_reply(who)).await?;
 
-    // A leader that has only restarted must not assign again, since nobody would hear of it.
+    // A leader that has only restarted must not assign again, since no other member would be told.
     let mut skip_assignment = false;
-    if let Entered::InPlaceOf(predecessor) = entered
-        && charter.leader == who.id
+    if let JoinOutcome::Replaced(predecessor) = outcome
+        && metadata.leader == who.id
     {
         skip_assignment = call.version >= FIRST_WITH_SKIP;
         if !skip_assignment {
-            (charter.leader, members) = (predecessor, Vec::new());
+            (metadata.leader, members) = (predecessor, Vec::new());
         }
     }
-    let members = members.into_iter().map(|(id, static_id, metadata)| {
+    let members = members.into_iter().map(|MemberSubscription { id, static_id, metadata }| {
         JoinGroupResponseMember::default()
             .with_member_id(text(id))
             .with_group_instance_id(nullable(&static_id))
             .with_metadata(metadata)
     });
     Ok(JoinGroupResponse::default()
-        .with_generation_id(charter.generation)
-        .with_protocol_type(Some(text(charter.protocol_type)))
-        .with_protocol_name(Some(text(charter.protocol)))
-        .with_leader(text(charter.leader))
+        .with_generation_id(metadata.generation)
+        .with_protocol_type(Some(text(metadata.protocol_type)))
+        .with_protocol_name(Some(text(metadata.protocol)))
+        .with_leader(text(metadata.leader))
         .with_skip_assignment(skip_assignment)
         .with_member_id(text(who.id))
         .with_members(members.collect()))
 }
 
-fn peer(call: &Call, who: &Identity, request: &JoinGroupRequest) -> Peer {
+fn decode_member(call: &Call, who: &Identity, request: &JoinGroupRequest) -> ClassicMember {
     let protocols = request
         .protocols
         .iter()
         .map(|it| Protocol { name: it.name.to_string(), metadata: Bytes::clone(&it.metadata) });
     let session_timeout_ms = request.session_timeout_ms.max(0) as u32;
-    Peer {
+    ClassicMember {
         static_id: who.static_id.clone(),
         client_name: call.client_name(),
         address: call.address(),
@@ -102,6 +103,6 @@ fn peer(call: &Call, who: &Identity, request: &JoinGroupRequest) -> Peer {
         rebalance_timeout_ms: u32::try_from(request.rebalance_timeout_ms)
             .unwrap_or(session_timeout_ms),
         protocols: protocols.collect(),
-        ..Peer::default()
+        ..ClassicMember::default()
     }
 }

@@ -13,18 +13,17 @@ impl Api for LeaveGroupRequest {
     };
 
     async fn answer(self, call: Call) -> LeaveGroupResponse {
-        let group = self.group_id.to_string();
         let leavers: Vec<_> = match call.version {
-            ..FIRST_WITH_MEMBERS => vec![identity(&group, &self.member_id, &None, -1)],
+            ..FIRST_WITH_MEMBERS => vec![identity(&self.member_id, &None, -1)],
             _ => self
                 .members
                 .iter()
-                .map(|it| identity(&group, &it.member_id, &it.group_instance_id, -1))
+                .map(|it| identity(&it.member_id, &it.group_instance_id, -1))
                 .collect(),
         };
         let response = LeaveGroupResponse::default();
         let outcomes =
-            match as_member(&call, &self.group_id, move |it| it.leave_classic(&leavers)).await {
+            match as_member(&call, &self.group_id, move |it| it.classic_leave(&leavers)).await {
                 Ok(outcomes) => outcomes,
                 Err(refusal) => return response.with_error_code(refusal.code),
             };

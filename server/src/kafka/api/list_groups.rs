@@ -12,15 +12,15 @@ impl Api for ListGroupsRequest {
     async fn answer(self, call: Call) -> ListGroupsResponse {
         let all = call.blocking_async(|call| async move {
             call.broker
-                .survey_groups(|name, group| {
+                .map_groups(|group| {
                     ListedGroup::default()
-                        .with_group_id(GroupId(text(name)))
+                        .with_group_id(GroupId(text(&group.name)))
                         .with_protocol_type(text(protocol_type_of(group)))
                         .with_group_state(text(state_of(group)))
-                        .with_group_type(text(if group.members.is_empty() {
-                            "classic"
-                        } else {
+                        .with_group_type(text(if group.is_broker_assigned() {
                             "consumer"
+                        } else {
+                            "classic"
                         }))
                 })
                 .await

@@ -59,16 +59,13 @@ impl Api for OffsetCommitRequest {
                     .with_name(topic.name),
             );
         }
-        let who = identity(
-            &self.group_id,
-            &self.member_id,
-            &self.group_instance_id,
-            self.generation_id_or_member_epoch,
-        );
+        let who =
+            identity(&self.member_id, &self.group_instance_id, self.generation_id_or_member_epoch);
+        let group = self.group_id.clone();
         let outcome = coordinated(&call, &self.group_id, |broker| async move {
             let is_outsider = who.generation < 0;
             let committer = if is_outsider { Committer::Outsider } else { Committer::Kafka(&who) };
-            broker.commit_to(&who.group, None)?.commit_unchecked(committer, bookmarks).await
+            broker.commit_to(&group, None)?.commit_unchecked(committer, bookmarks).await
         });
         let code = Refusal::in_outcome(&outcome.await)
             .recode(Code::NonEmptyGroup, Code::UnknownMemberId)

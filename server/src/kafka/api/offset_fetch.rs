@@ -69,15 +69,15 @@ async fn fetch(
         call.partition(name, index).is_ok_and(|(topic, at)| unstable.contains(&topic.log(at)))
     };
     let mut stored = BTreeMap::<TopicName, BTreeMap<i32, Bookmark>>::new();
-    for placed in bookmarks {
-        if placed.bookmark.is_reset_to_start {
-            let offset = tidelog_protocol::Offset(placed.bookmark.offset);
-            call.tell_to_start(&placed.topic, placed.partition, offset);
+    for entry in bookmarks {
+        if entry.bookmark.is_reset_to_start {
+            let offset = tidelog_protocol::Offset(entry.bookmark.offset);
+            call.tell_to_start(&entry.topic, entry.partition, offset);
         }
         stored
-            .entry(name_of(&placed.topic))
+            .entry(name_of(&entry.topic))
             .or_default()
-            .insert(placed.partition as i32, placed.bookmark);
+            .insert(entry.partition as i32, entry.bookmark);
     }
     let all =
         || stored.iter().map(|(name, its)| (name.clone(), its.keys().copied().collect())).collect();

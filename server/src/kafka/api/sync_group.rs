@@ -1,7 +1,7 @@
 //! SyncGroup 0 to 5.
 
 use super::prelude::*;
-use tidelog_coordinator::group::classic::Synced;
+use tidelog_coordinator::group::classic::SyncReply;
 
 impl Api for SyncGroupRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
@@ -19,18 +19,14 @@ impl Api for SyncGroupRequest {
 }
 
 async fn sync(call: &Call, request: SyncGroupRequest) -> Result<SyncGroupResponse, Refusal> {
-    let who = identity(
-        &request.group_id,
-        &request.member_id,
-        &request.group_instance_id,
-        request.generation_id,
-    );
+    let who = identity(&request.member_id, &request.group_instance_id, request.generation_id);
     let assignments =
         request.assignments.into_iter().map(|it| (it.member_id.to_string(), it.assignment));
     let (sender, assignments) = (who.clone(), assignments.collect());
-    as_member(call, &who.group, move |it| it.sync_classic(&sender, assignments)).await?;
-    let Synced { charter, assignment } = awaited(call, &who, |it, who| it.synced(who)).await?;
-    let (kind, protocol) = (Some(text(charter.protocol_type)), Some(text(charter.protocol)));
+    as_member(call, &request.group_id, move |it| it.classic_sync(&sender, assignments)).await?;
+    let SyncReply { metadata, assignment } =
+        await_reply(call, &request.group_id, &who, |it, who| it.classic_sync_reply(who)).await?;
+    let (kind, protocol) = (Some(text(metadata.protocol_type)), Some(text(metadata.protocol)));
     if request.protocol_type.or(kind.clone()) != kind
         || request.protocol_name.or(protocol.clone()) != protocol
     {

@@ -41,15 +41,12 @@ impl Api for TxnOffsetCommitRequest {
         }
         let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
         let writer = Writer { claim, enlists: call.version >= FIRST_TO_ENLIST };
-        let who =
-            identity(&self.group_id, &self.member_id, &self.group_instance_id, self.generation_id);
+        let who = identity(&self.member_id, &self.group_instance_id, self.generation_id);
+        let group = self.group_id.clone();
         let outcome = coordinated(&call, &self.group_id, |broker| async move {
             let is_unnamed = who.generation < 0 && who.id.is_empty() && who.static_id.is_empty();
             let committer = if is_unnamed { Committer::Unnamed } else { Committer::Kafka(&who) };
-            broker
-                .commit_to(&who.group, Some(&writer))?
-                .commit_unchecked(committer, bookmarks)
-                .await
+            broker.commit_to(&group, Some(&writer))?.commit_unchecked(committer, bookmarks).await
         });
         // The others are codes that no client expects from this call.
         let common = Refusal::in_outcome(&outcome.await)
