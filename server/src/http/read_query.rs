@@ -11,7 +11,7 @@ use super::position::PartitionPosition;
 use super::reply::invalid;
 use super::request::{Clock, parse_field};
 use tidelog_broker::access::Access;
-use tidelog_broker::{Placed, ReadFrom, Topic};
+use tidelog_broker::{PartitionBookmark, ReadFrom, Topic};
 
 /// The query of a page, an event stream or a socket.
 #[derive(Default, Deserialize)]
@@ -63,7 +63,7 @@ impl ReadQuery {
         &self,
         access: &Access,
         topic: &Topic,
-        bookmarks: &[Placed],
+        bookmarks: &[PartitionBookmark],
     ) -> Result<Cursor> {
         let partitions = match &self.partition {
             Some(text) => parse_partitions(text)?,

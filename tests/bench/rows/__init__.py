@@ -36,6 +36,7 @@ def suites(plan: Plan) -> dict[str, list[Family]]:
             footprint.growth(plan),
             groups.handovers(plan),
             groups.many_groups(plan),
+            groups.large_group(plan),
             transactions.overheads(plan),
             transactions.commits(plan),
             security.family(plan),

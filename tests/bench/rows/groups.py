@@ -4,9 +4,10 @@ import json
 import time
 from functools import cache
 
+import crowd
 import install
 from loads import SETTLE_SECONDS, TOPIC
-from model import Family, Figure, Plan, Round, Row, part
+from model import Family, Figure, Plan, Round, Row, Side, Target, part
 from process import BenchError, finish, running
 from servers.probe import raw_ack_us
 from servers.tidelog import tidelog
@@ -17,6 +18,7 @@ HANDOVER_ROUND_TRIPS = 20
 HANDOVER_SYNCS = 2
 GROUPS = 100
 MEMBERS_PER_GROUP = 10
+LARGE_GROUP = 2000
 # An idle member sends one heartbeat in this time, which is a third of its session.
 HEARTBEAT_SECONDS = 10 / 3
 
@@ -129,3 +131,57 @@ def many_groups(plan: Plan) -> Family:
     ]
     method = [f"Each group reads 10,000 records from {2 * MEMBERS_PER_GROUP} partitions."]
     return Family("groups", "Many groups", method, rows)
+
+
+@cache
+def joining(round: Round, protocol: str, members: int) -> dict[str, Figure]:
+    with tidelog(round) as broker:
+        broker.create_topic("async", partitions=members)
+        time.sleep(SETTLE_SECONDS)
+        with crowd.committing(broker.kafka_address) as calm:
+            time.sleep(1)
+        before = broker.server.cpu_seconds()
+        crowd.fill(broker, protocol, "measured", members)
+        cpu = broker.server.cpu_seconds() - before
+        # A second group is filled for the commits, so that their CPU is not counted above.
+        with crowd.committing(broker.kafka_address) as during:
+            crowd.fill(broker, protocol, "beside", members)
+    return {
+        "cpu": Figure(cpu * 1e3),
+        "during": Figure(max(during) * 1e3),
+        "calm": Figure(max(calm) * 1e3),
+    }
+
+
+def large_group(plan: Plan) -> Family:
+    many, few = plan.scaled(LARGE_GROUP, least=10), plan.scaled(LARGE_GROUP / 10)
+
+    def figure(protocol: str, members: int, name: str) -> Side:
+        return lambda round: joining(round, protocol, members)[name]
+
+    rows = []
+    for protocol in crowd.PROTOCOLS:
+        rows += [
+            Row(
+                f"join-cpu-{protocol}",
+                f"CPU for {many:,} members to join and settle, {protocol} protocol",
+                "Itself with a tenth of the members",
+                "ms",
+                figure(protocol, many, "cpu"),
+                figure(protocol, few, "cpu"),
+                Target("≤", 20),
+            ),
+            Row(
+                f"join-stall-{protocol}",
+                f"Another group's slowest commit meanwhile, {protocol} protocol",
+                "Itself in a quiet second",
+                "ms",
+                figure(protocol, many, "during"),
+                figure(protocol, many, "calm"),
+            ),
+        ]
+    method = [
+        f"The members join over {crowd.CONNECTIONS} connections, and then send heartbeats until each "
+        "has one partition. They read no records."
+    ]
+    return Family("large-group", "One large group", method, rows, warms_up=False)

@@ -32,7 +32,7 @@ class Tidelog:
         command = (self._binary, "serve", *listen, *self._flags)
         self.server = self._life.enter_context(serving(self.folder, command, ready='"grpc":'))
         addresses = json.loads(self.server.ready_line)
-        self._address, self.kafka_address = addresses["grpc"], addresses["kafka"]
+        self.address, self.kafka_address = addresses["grpc"], addresses["kafka"]
         self.http_address = addresses.get("http")
 
     def kill_and_restart(self) -> None:
@@ -40,7 +40,7 @@ class Tidelog:
         self._start()
 
     def command(self, *words: object) -> tuple[object, ...]:
-        return (self._binary, *words, "--broker", self._address)
+        return (self._binary, *words, "--broker", self.address)
 
     def ask(self, *words: object) -> Any:
         return json.loads(output_of(*self.command(*words, "--json"), env=self.login))

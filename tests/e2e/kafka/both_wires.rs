@@ -108,9 +108,9 @@ fn a_seek_is_refused_while_kafka_members_read_and_with_force_overrules_them() {
 }
 
 #[test]
-fn a_classic_group_refuses_the_other_protocols_by_name() {
+fn a_classic_group_that_is_not_of_consumers_refuses_the_other_protocols_by_name() {
     let (broker, mut client, _) = start_with_digits();
-    let mut member = Classic::alone(&broker, join_group("g"));
+    let mut member = Classic::alone(&broker, join_group("g").with_protocol_type(text("connect")));
     let refused = client.ask(&first_heartbeat("g", "a"));
     assert_eq!(outcome(refused.error_code), Err(Code::GroupIdNotFound));
     assert_says(&refused.error_message, "classic protocol");
@@ -119,13 +119,40 @@ fn a_classic_group_refuses_the_other_protocols_by_name() {
 }
 
 #[test]
-fn a_group_that_the_broker_assigns_refuses_a_classic_member_by_name() {
+fn a_group_that_the_broker_assigns_refuses_a_classic_member_that_is_no_consumer_by_name() {
     let (broker, mut client, _) = start_with_digits();
     let mut member = Consumer::join(&broker, first_heartbeat("g", "a")).unwrap();
-    let refused = client.ask(&join_group("g"));
+    let refused = client.ask(&join_group("g").with_protocol_type(text("connect")));
     assert_eq!(outcome(refused.error_code), Err(Code::InconsistentGroupProtocol));
     await_log(&broker, "classic protocol");
     assert_eq!(member.beat(), Ok(vec![0]));
+}
+
+#[test]
+fn a_group_goes_to_the_consumer_protocol_and_back_while_a_classic_member_stays() {
+    let (broker, mut client) = start(&[]);
+    client.create("t", 2, &[]);
+    let mut classic = Classic::new(&broker, join_group("g"));
+    classic.join();
+    classic.sync(&[(classic.id(), &[0, 1])]).unwrap();
+
+    let mut consumer = Consumer::join(&broker, first_heartbeat("g", "a")).unwrap();
+    assert_eq!((classic.beat(), classic.commit(3)), (Err(Code::RebalanceInProgress), Ok(())));
+    assert_eq!(consumer.beat(), Ok(vec![]));
+    let joined = classic.join();
+    assert_eq!((joined.leader, joined.protocol_name), (text(""), Some(text("range"))));
+    assert_eq!((classic.sync(&[]), classic.beat()), (Ok(assignment(&[0])), Ok(())));
+    assert_eq!(consumer.beat(), Ok(vec![1]));
+    let describe = ConsumerGroupDescribeRequest::default().with_group_ids(vec![text("g")]);
+    let members = client.ask(&describe).groups.remove(0).members;
+    let types = members.iter().map(|it| (it.member_id == classic.id(), it.member_type));
+    assert_eq!(types.collect::<std::collections::BTreeSet<_>>(), [(false, 1), (true, 0)].into());
+
+    consumer.leave(-1);
+    client.await_state("g", "PreparingRebalance");
+    assert_eq!(classic.beat(), Err(Code::RebalanceInProgress));
+    assert_eq!(classic.join().leader, classic.id());
+    assert_eq!(client.bookmark("g").committed_offset, 3);
 }
 
 #[test]
