@@ -107,6 +107,8 @@ fn reading_and_compacting_stop_at_an_open_transaction_which_describe_names() {
     assert_eq!(broker.ok("consume t -e --uncommitted"), "new\nopen\nbehind\n");
     assert!(has_row(&broker.ok("topic describe t"), "0 2 loader"));
 
+    // Otherwise the cleaner could get to these records as soon as the transaction commits.
+    broker.ok("topic alter t -c cleanup.policy=delete --yes");
     loader.wait().success();
     assert_eq!(broker.ok("consume t -e"), "new\nopen\nbehind\n");
     assert!(!broker.ok("topic describe t").contains("HELD BY"));

@@ -1,5 +1,5 @@
 //! The data folder in `tests/fixtures/jobs-1`, in which jobs were stopped halfway. Every later version has to take
-//! them up: their settings, bookmarks' notes, changelogs and unread parcels.
+//! them up: their settings, bookmarks' notes, changelogs and unread shuffle batches.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,7 +103,7 @@ async fn write_the_fixture() {
     feed(&broker, 0..HALF - 20);
     run(&broker, "old").await;
 
-    // A job that stops at the commit which takes in these records leaves their parcels unread.
+    // A job that stops at the commit which takes in these records leaves their shuffle batches unread.
     feed(&broker, HALF - 20..HALF);
     let has_read = Arc::new(Notify::new());
     let job = job("old").on_commit({

@@ -14,7 +14,7 @@ use super::{broker_with, put};
 use crate::cli::Shell;
 use crate::harness::eventually_async;
 
-/// Seven values of this size fill a parcel.
+/// Seven values of this size fill a shuffle batch.
 const SWOLLEN: usize = 75_000;
 
 /// Counts the records that have been read, and have not reached the step yet.
@@ -46,14 +46,14 @@ async fn inputs_wait_for_a_step_that_falls_behind() {
     put(&broker, 0, &[("a", 1); 2000]);
     swelling_job(all_of("in"), &waiting).run(&connect(&broker).await).await.unwrap();
     assert_eq!(broker.ok("get totals a"), "2000\n");
-    // The limit and one more commit are some 100 parcels.
+    // The limit and one more commit are some 100 shuffle batches.
     let most = waiting.most.load(Relaxed);
     assert!(most < 1000, "{most} records waited at once");
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_copy_does_not_wait_for_parcels_that_another_has_read() {
-    // Either shard gets at least three keys, and so more parcels from each copy than the limit.
+async fn a_copy_does_not_wait_for_shuffle_batches_that_another_has_read() {
+    // Either shard gets at least three keys, and so more shuffle batches from each copy than the limit.
     const EACH: usize = 200;
     let (broker, waiting) = (broker_with("in", 2), Arc::default());
     let client = connect(&broker).await;
