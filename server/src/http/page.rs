@@ -18,7 +18,7 @@ use super::outages::Outages;
 const FRAMING_BYTES: usize = 48;
 /// Room for the fields after a page's records, which is enough for a cursor of a few partitions.
 const TRAILER_BYTES: usize = 256;
-/// One turn takes at least this part of a page's records, since even a few records cost a whole batch.
+/// A page's records are shared among at most this many turns, since even a few records cost a whole batch.
 const MAX_SHARES: usize = 16;
 const BYTES_PER_TURN: u64 = 256 << 10;
 
@@ -124,10 +124,13 @@ impl Page {
     /// Makes room for `more` bytes, if the budget allows. The budget pays for the buffer's capacity,
     /// since a client that does not read keeps all of that in memory.
     fn reserve(&mut self, more: usize, budget: &mut ReplyBudget) -> bool {
-        let needed = self.bytes.len() + more + TRAILER_BYTES;
+        let (len, max_bytes) = (self.bytes.len() + more, self.format.max_bytes);
+        let limit = if len > max_bytes { usize::MAX } else { max_bytes };
+        let needed = (len + TRAILER_BYTES).min(limit);
         if needed > self.paid_bytes {
-            let doubled = (2 * self.paid_bytes).min(self.format.max_bytes + TRAILER_BYTES);
-            let capacity = needed.max(doubled);
+            // The buffer grows by powers of two, to which the allocator adds nothing.
+            let rounded = needed.next_power_of_two().min(limit);
+            let capacity = if self.records == 0 { needed } else { rounded };
             if !budget.spend((capacity - self.paid_bytes) as u64) {
                 return false;
             }
