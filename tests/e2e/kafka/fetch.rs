@@ -86,6 +86,17 @@ fn a_waiting_fetch_ends_when_it_has_min_bytes() {
 }
 
 #[test]
+fn what_arrives_during_a_wait_counts_towards_a_partitions_limit() {
+    let (broker, mut client) = start(&[]);
+    let (topic, mut reader) = (client.create("t", 1, &[]), Client::of(&broker));
+    let mut request = topic.fetch([(0, 0)]).with_min_bytes(10_000).with_max_wait_ms(FOR_EVER_MS);
+    request.topics[0].partitions[0].partition_max_bytes = 2500;
+    let pending = reader.send(&request);
+    (0..3).for_each(|_| _ = client.produce(&topic, batch(&[&"x".repeat(1000)])).unwrap());
+    assert_eq!(offsets_in(&fetched(reader.receive(pending))), [0, 1]);
+}
+
+#[test]
 fn a_waiting_fetch_ends_when_its_topic_is_deleted() {
     let (broker, mut client) = start(&[]);
     let topic = client.create("t", 1, &[]);
