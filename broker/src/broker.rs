@@ -114,9 +114,7 @@ impl Broker {
     pub(crate) async fn image(&self) -> Result<Vec<ImageFile>, Error> {
         let storage = &self.partitions.storage;
         for replica in storage.replicas() {
-            // Taking a snapshot moves the start past what has expired.
-            replica.snapshot()?;
-            storage.cut_trimmed(&replica)?;
+            storage.erase_trimmed(&replica)?;
         }
         self.topics.between_changes(|| storage.image()).await
     }

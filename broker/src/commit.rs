@@ -152,7 +152,7 @@ pub(crate) async fn wait_for<T>(replica: &Replica, look: impl Fn(&Watermarks) ->
 pub(crate) async fn sync_segments(storage: &Storage, replicas: &[Arc<Replica>]) -> Result<()> {
     let mut points = Vec::new();
     for replica in replicas {
-        let marks = replica.visit(|partition| match partition.outage() {
+        let marks = replica.with_partition_in_background(|partition| match partition.outage() {
             Some(why) => Err(why.clone()),
             None => Ok(partition.watermarks()),
         })?;
@@ -165,7 +165,9 @@ pub(crate) async fn sync_segments(storage: &Storage, replicas: &[Arc<Replica>]) 
     for point in points {
         let replica = point.replica.clone();
         // The caller has written nothing, so the reason for the outage tells it more.
-        let why = |unknown| replica.visit(|it| it.outage().cloned()).unwrap_or(unknown);
+        let why = |unknown| {
+            replica.with_partition_in_background(|it| it.outage().cloned()).unwrap_or(unknown)
+        };
         point.reached().await.map_err(why)?;
     }
     Ok(())

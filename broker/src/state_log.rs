@@ -153,7 +153,7 @@ impl InternalLog {
             {
                 let folder = self.storage.store.folder(self.replica.id);
                 let why = ErrorKind::Corrupt.because(format!("cannot use {folder:?}: {cause}"));
-                self.replica.with(|partition| partition.close(why.clone()));
+                self.replica.with_partition(|partition| partition.close(why.clone()));
                 return Err(why);
             }
         }

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Isolation, Offset, Result, Right, Timestamp};
-use tidelog_storage::log::{Entry, Found, ProducerState};
+use tidelog_storage::log::{Entry, KeyedRecord, ProducerState};
 
 use super::{Access, Direction};
 use crate::partitions::{FetchBudget, Fetched, Located, Partitions, ReadFrom, Topic};
@@ -52,14 +52,14 @@ impl TopicReader<'_> {
     }
 
     /// The key's latest committed record and its partition, unless that is a tombstone.
-    pub(crate) fn latest(&self, key: &[u8]) -> Result<Option<(u32, Found)>> {
+    pub(crate) fn latest(&self, key: &[u8]) -> Result<Option<(u32, KeyedRecord)>> {
         self.access.screen(self.partitions().latest(self.topic, key))
     }
 
     /// The producers that a partition remembers, by id.
     pub fn producers(&self, partition: u32) -> Result<Vec<(i64, ProducerState)>> {
         self.access.screen(self.topic.replica(partition).and_then(|replica| {
-            replica.with(|partition| {
+            replica.with_partition(|partition| {
                 Ok(partition.log()?.producers().iter().map(|(id, it)| (id, it.clone())).collect())
             })
         }))

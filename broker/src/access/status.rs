@@ -90,7 +90,8 @@ impl Access {
         }
         for topic in &topics {
             for replica in &topic.replicas {
-                let (bytes, why) = replica.visit(|it| (it.stored_bytes(), it.outage().cloned()));
+                let (bytes, why) = replica
+                    .with_partition_in_background(|it| (it.stored_bytes(), it.outage().cloned()));
                 let (topic, partition) = (topic.def.name(), replica.id.partition);
                 status.stored_bytes += bytes;
                 status.outages.extend(why.map(|why| Outage {

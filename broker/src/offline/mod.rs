@@ -22,7 +22,7 @@ use tidelog_coordinator::catalog::Catalog;
 use tidelog_coordinator::state::apply_batch;
 use tidelog_storage::disk::{self, Env, Lock};
 use tidelog_storage::log::journal::LeftoverJournal;
-use tidelog_storage::log::{Audit, Checkpoints, Entry, LogId, Store};
+use tidelog_storage::log::{Checkpoints, Entry, LogId, Store, Verification};
 
 const OPEN_FILES: usize = 16;
 
@@ -132,15 +132,15 @@ impl Folder {
         Report::new(self.damage.iter().chain(&self.journal.damage))
     }
 
-    fn add_to(&self, report: &mut Report, id: LogId, audit: &Audit) {
+    fn add_to(&self, report: &mut Report, id: LogId, audit: &Verification) {
         report.add(self.name(id), audit);
         if !self.is_known(id) {
             report.add_unknown(self.name(id), &self.store.folder(id));
         }
     }
 
-    fn audit(&self, id: LogId, visit: &mut dyn FnMut(&Entry)) -> disk::Result<Audit> {
-        Audit::of(
+    fn audit(&self, id: LogId, visit: &mut dyn FnMut(&Entry)) -> disk::Result<Verification> {
+        Verification::of(
             &self.store,
             id,
             self.checkpoints.state(id),

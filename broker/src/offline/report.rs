@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tidelog_protocol::{Compression, Offset, Timestamp};
 
 use tidelog_storage::disk;
-use tidelog_storage::log::{Audit, Head, LogId, LogState};
+use tidelog_storage::log::{Head, LogId, LogState, Verification};
 
 /// Names a log.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -199,7 +199,7 @@ impl Report {
         self.damage.push(Damage::without_loss(Some(log), cause));
     }
 
-    pub(super) fn add(&mut self, log: LogName, audit: &Audit) {
+    pub(super) fn add(&mut self, log: LogName, audit: &Verification) {
         self.logs += 1;
         self.sound_bytes += audit.sound_bytes;
         // The note that a broker left says nothing new, unless the damage has gone since.

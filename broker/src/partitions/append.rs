@@ -50,7 +50,7 @@ impl Partitions {
         let mut append = |partition: &mut Partition| {
             partition.append(&mut batch, self.now(), self.settings.limits.producers)
         };
-        let (appended, high_watermark) = replica.with(|partition| {
+        let (appended, high_watermark) = replica.with_partition(|partition| {
             let appended = match pipeline {
                 Some(pipeline) => pipeline.append(replica.id, partition, append),
                 None => append(partition),

@@ -3,7 +3,7 @@
 use tidelog_protocol::{ErrorKind, Result, partition_for_key};
 
 use super::{Partitions, Topic};
-use tidelog_storage::log::Found;
+use tidelog_storage::log::KeyedRecord;
 
 impl Partitions {
     /// The key's latest committed record and its partition, unless that is a tombstone.
@@ -11,7 +11,7 @@ impl Partitions {
     /// Every partition is asked, because clients partition keys in different ways, and because a key
     /// moves when its topic grows. Of two records from the same millisecond, the one in the partition
     /// that the key maps to now wins.
-    pub fn latest(&self, topic: &Topic, key: &[u8]) -> Result<Option<(u32, Found)>> {
+    pub fn latest(&self, topic: &Topic, key: &[u8]) -> Result<Option<(u32, KeyedRecord)>> {
         if !topic.def.settings.compact {
             return Err(ErrorKind::InvalidArgument.because(format!(
                 "topic {:?} is not compacted, so its keys have no index; read it with a filter on `key`, or add compact to its cleanup.policy",
@@ -19,7 +19,7 @@ impl Partitions {
             )));
         }
         let usual = partition_for_key(key, topic.def.partitions());
-        let rank = |(partition, it): &(u32, Found)| (it.append_time, *partition == usual);
+        let rank = |(partition, it): &(u32, KeyedRecord)| (it.append_time, *partition == usual);
         let mut latest = None;
         for replica in &topic.replicas {
             let found = self.storage.latest(replica, key)?.map(|it| (replica.id.partition, it));

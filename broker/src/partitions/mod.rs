@@ -75,7 +75,7 @@ impl Partitions {
                 this.storage.flush(FLUSH_DELAY);
                 Ok(())
             }),
-            task("journalling", SECOND / 8, |this| this.storage.turn_journal(SECOND)),
+            task("journalling", SECOND / 8, |this| this.storage.rotate_journal(SECOND)),
             task("retention", SECOND / 2, |this| this.storage.maintain()),
             task("compaction", SECOND, |this| {
                 this.storage.clean();
@@ -164,12 +164,15 @@ impl Partitions {
         let settings = self.settings_in_force(def);
         let old = self.topic_by_id(def.id).map(|old| (old.replicas.clone(), old.traffic.clone()));
         let (mut replicas, traffic) = old.unwrap_or_default();
-        replicas.iter().for_each(|replica| replica.with(|partition| partition.configure(settings)));
+        replicas
+            .iter()
+            .for_each(|replica| replica.with_partition(|partition| partition.configure(settings)));
         for partition in replicas.len() as u32..def.partitions() {
             let name = format!("partition {partition} of topic {:?}", def.name());
             let log = LogId { topic: def.id, partition };
             let replica = self.storage.open_replica(log, name, settings);
-            replica.with(|partition| partition.first_producer_id = def.first_producer_id());
+            replica
+                .with_partition(|partition| partition.first_producer_id = def.first_producer_id());
             replicas.push(replica);
         }
         let topic = Arc::new(Topic::new(def.clone(), replicas, traffic));
@@ -197,7 +200,7 @@ impl Partitions {
     fn forget_producers(&self) -> Result<()> {
         let cutoff = self.expiry_time().minus(self.settings.producers.ttl);
         for replica in self.storage.replicas() {
-            replica.visit(|partition| partition.forget_producers(cutoff));
+            replica.with_partition_in_background(|partition| partition.forget_producers(cutoff));
         }
         Ok(())
     }

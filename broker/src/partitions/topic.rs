@@ -83,7 +83,7 @@ impl Topic {
     pub fn epoch(&self, partition: u32) -> Result<u64> {
         let replica = self.replica(partition)?;
         match replica.watermarks().epoch {
-            0 => replica.with(|partition| Ok(partition.log()?.epoch())),
+            0 => replica.with_partition(|partition| Ok(partition.log()?.epoch())),
             epoch => Ok(epoch),
         }
     }
@@ -95,7 +95,7 @@ impl Topic {
 
     pub fn knows_producer(&self, partition: u32, id: i64) -> Result<bool> {
         self.replica(partition)?
-            .with(|partition| Ok(partition.log()?.producers().get(id).is_some()))
+            .with_partition(|partition| Ok(partition.log()?.producers().get(id).is_some()))
     }
 
     /// The offset after the last one that was written in `epoch` or before.
@@ -153,7 +153,9 @@ impl Topic {
 
 fn stats_of(replica: &Replica) -> Result<PartitionStats> {
     let snapshot = replica.snapshot()?;
-    let oldest = replica.with(|partition| partition.log().ok()?.producers().unsettled().next());
+    let oldest = replica.with_partition(|partition| {
+        partition.log().ok()?.producers().unstable_transactions().next()
+    });
     let oldest = oldest.filter(|_| snapshot.last_stable < snapshot.high_watermark);
     snapshot.read(|view| {
         Ok(PartitionStats {

@@ -41,9 +41,11 @@ impl Partitions {
         // The checkpoint records no start past what is synced.
         sync_segments(&self.storage, &replicas).await?;
         for (replica, Trimmed { start, epoch, .. }) in replicas.iter().zip(&plan) {
-            replica.with(|partition| partition.trim(*start, *epoch)).map_err(|error| {
-                ErrorKind::OutcomeUnknown.because(format!("the trim stopped half way: {error}"))
-            })?;
+            replica.with_partition(|partition| partition.trim(*start, *epoch)).map_err(
+                |error| {
+                    ErrorKind::OutcomeUnknown.because(format!("the trim stopped half way: {error}"))
+                },
+            )?;
         }
         self.storage.checkpoint(&replicas)?;
         let records: u64 = plan.iter().map(|trimmed| trimmed.records).sum();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tidelog_protocol::Result;
-use tidelog_storage::log::Found;
+use tidelog_storage::log::KeyedRecord;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -56,7 +56,10 @@ impl ReadContext {
         &self,
         topic: Arc<Topic>,
         key: Bytes,
-        encode: impl Fn(Found, u32, &mut ReplyBudget) -> Result<Option<T>> + Clone + Send + 'static,
+        encode: impl Fn(KeyedRecord, u32, &mut ReplyBudget) -> Result<Option<T>>
+        + Clone
+        + Send
+        + 'static,
     ) -> Result<Option<(T, MemoryPermit)>> {
         self.wait_for_quota().await;
         let mut budget = ReplyBudget::new(&self.memory);

@@ -36,7 +36,9 @@ impl World {
             coordinator_epoch: broker.services.transactions.epoch(),
             leader_epoch: replica.watermarks().epoch,
             producer_id,
-            number: replica.visit(|partition| partition.admissions.latest_number(producer_id)),
+            number: replica.with_partition_in_background(|partition| {
+                partition.admissions.latest_number(producer_id)
+            }),
         };
         let (sent_at, kind) = (self.sim.elapsed(), Kind::Admit { producer_epoch });
         self.copied.push(CoordinatorRequest { log, sent_at, request, kind });

@@ -70,7 +70,7 @@ fn laps_are_used_again_only_once_their_segments_are_synced() {
         for round in 0..60 {
             (0..PARTITIONS).for_each(|at| _ = rig.produce("t", at, "again"));
             if round % 7 == 0 {
-                rig.storage.turn_journal(Duration::ZERO).unwrap();
+                rig.storage.rotate_journal(Duration::ZERO).unwrap();
             }
         }
         rig.cut_power();

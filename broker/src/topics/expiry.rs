@@ -47,7 +47,8 @@ impl Topics {
         // cannot be synced, so it makes a change to a longer TTL fail.
         let mut to_sync = topic.replicas.clone();
         to_sync.retain(|replica| {
-            replica.watermarks().serving || (is_longer && replica.with(|it| it.needs_recovery()))
+            replica.watermarks().serving
+                || (is_longer && replica.with_partition(|it| it.needs_recovery()))
         });
         sync_segments(&self.partitions.storage, &to_sync).await?;
         self.partitions.storage.checkpoint(&topic.replicas)?;

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use tidelog_protocol::Result;
-use tidelog_storage::log::{LogId, Outcome};
+use tidelog_storage::log::{LogId, TransactionOutcome};
 use tidelog_storage::partition::TransactionRequest;
 
 use super::Transactions;
@@ -49,7 +49,7 @@ impl Transactions {
             tracing::warn!(%log, producer_id, "aborting a transaction that has no record");
             let request =
                 TransactionRequest { coordinator_epoch, leader_epoch, producer_id, number };
-            let outcome = Outcome { producer_id, epoch, commits: false };
+            let outcome = TransactionOutcome { producer_id, epoch, commits: false };
             self.participants.write_marker(log, WriteMarker { request, outcome, bounds: None })
         };
         all_committed(open.into_iter().map(abort).collect()).await

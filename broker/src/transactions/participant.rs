@@ -10,7 +10,7 @@ use std::time::Duration;
 use tidelog_coordinator::transaction::{Context, TransactionMetadata};
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_storage::folder::{Replica, SyncUrgency};
-use tidelog_storage::log::{LogId, Outcome};
+use tidelog_storage::log::{LogId, TransactionOutcome};
 use tidelog_storage::partition::{Admissions, Partition, TransactionRequest, Watermarks};
 
 use crate::commit::{CommitPoint, PendingCommit};
@@ -29,7 +29,7 @@ pub struct Participants {
 #[derive(Clone, Copy, Debug)]
 pub struct WriteMarker {
     pub request: TransactionRequest,
-    pub outcome: Outcome,
+    pub outcome: TransactionOutcome,
     /// For a commit, what tells its writes from those of the producer's next transaction. Numbers
     /// cannot do that after a repair, which may have cost the coordinator its later records.
     pub bounds: Option<Bounds>,
@@ -84,7 +84,9 @@ impl Participants {
     /// always is, since they are rare enough.
     pub fn needs_admission(&self, log: LogId, producer_id: i64, producer_epoch: i16) -> bool {
         let lacks = |replica: Arc<Replica>| {
-            !replica.with(|partition| partition.admissions.admits(producer_id, producer_epoch))
+            !replica.with_partition(|partition| {
+                partition.admissions.admits(producer_id, producer_epoch)
+            })
         };
         log == LogId::BOOKMARKS || self.partitions.replica(log).is_some_and(lacks)
     }
@@ -103,7 +105,7 @@ impl Participants {
                 .admit(request.for_epoch(self.leader_epoch(log))?, producer_epoch);
         }
         let Some(replica) = self.partitions.replica(log) else { return Ok(()) };
-        replica.with(|partition| {
+        replica.with_partition(|partition| {
             let request = request.for_epoch(partition.log()?.epoch())?;
             partition.admissions.admit(request, producer_epoch)
         })
@@ -127,7 +129,7 @@ impl Participants {
         let Some(replica) = self.partitions.replica(log) else {
             return PendingCommit::ready(Ok(None));
         };
-        let (fenced, end, marks) = replica.with(|partition| {
+        let (fenced, end, marks) = replica.with_partition(|partition| {
             let marks = partition.watermarks();
             let fenced =
                 request.for_epoch(marks.epoch).and_then(|it| partition.admissions.fence(it, now));
@@ -146,7 +148,7 @@ impl Participants {
         let Some(replica) = self.partitions.replica(log) else {
             return PendingCommit::ready(Ok(()));
         };
-        let written = replica.with(|partition| {
+        let written = replica.with_partition(|partition| {
             let request = marker.request.for_epoch(partition.watermarks().epoch)?;
             if partition.admissions.fence(request, self.elapsed())?
                 && !has_moved_on(partition, marker)
@@ -164,7 +166,7 @@ impl Participants {
     }
 
     fn settle_bookmarks(&self, marker: WriteMarker) -> PendingCommit<()> {
-        let Outcome { producer_id, commits, .. } = marker.outcome;
+        let TransactionOutcome { producer_id, commits, .. } = marker.outcome;
         let fence = || self.groups.admissions.write().fence(marker.request, self.elapsed());
         let end = marker.bounds.and_then(|bounds| bounds.end);
         PendingCommit::ready(fence())
@@ -184,9 +186,9 @@ impl Participants {
             return Ok(producers.map(|id| describe(&admissions, id, 0)).collect());
         }
         let Some(replica) = self.partitions.replica(log) else { return Ok(Vec::new()) };
-        replica.with(|partition| {
+        replica.with_partition(|partition| {
             let producers = partition.log()?.producers();
-            let open = producers.unsettled().filter_map(|(_, id)| {
+            let open = producers.unstable_transactions().filter_map(|(_, id)| {
                 let producer = producers.get(id).filter(|it| it.open_since.is_some())?;
                 Some(describe(&partition.admissions, id, producer.epoch))
             });
@@ -202,7 +204,9 @@ impl Participants {
         let cutoff = self.elapsed().saturating_sub(FENCE_LIFETIME);
         self.groups.admissions.write().forget_fences(cutoff);
         for replica in self.partitions.storage.replicas() {
-            replica.visit(|partition| partition.admissions.forget_fences(cutoff));
+            replica.with_partition_in_background(|partition| {
+                partition.admissions.forget_fences(cutoff)
+            });
         }
     }
 }
@@ -224,7 +228,7 @@ fn committed_to(replica: &Arc<Replica>, end: Offset, marks: Watermarks) -> Pendi
     match point.outcome(&marks) {
         Some(Ok(())) => PendingCommit::ready(Ok(())),
         Some(Err(_)) => {
-            let why = replica.visit(|partition| partition.outage().cloned());
+            let why = replica.with_partition_in_background(|partition| partition.outage().cloned());
             let recovered = || ErrorKind::Unavailable.because("a log was just recovered");
             PendingCommit::ready(Err(why.unwrap_or_else(recovered)))
         }

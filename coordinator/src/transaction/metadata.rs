@@ -5,7 +5,7 @@ use std::time::Duration;
 use tidelog_config::units::format_duration;
 use tidelog_protocol::{Error, ErrorKind, Result};
 
-use tidelog_storage::log::Outcome;
+use tidelog_storage::log::TransactionOutcome;
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub struct TransactionMetadata {
@@ -121,10 +121,10 @@ impl TransactionMetadata {
     }
 
     /// What its markers say, once it is decided.
-    pub fn outcome(&self) -> Option<Outcome> {
+    pub fn outcome(&self) -> Option<TransactionOutcome> {
         let producer_id = self.earlier_producer_id;
         let epoch = if producer_id == self.producer_id { self.epoch() } else { i16::MAX };
-        Some(Outcome { producer_id, epoch, commits: self.phase().commits()? })
+        Some(TransactionOutcome { producer_id, epoch, commits: self.phase().commits()? })
     }
 
     /// What the metadata presents for the open or next transaction.

@@ -11,7 +11,7 @@ use tidelog_proto::v1::{
 };
 use tidelog_protocol::batch::Headers;
 use tidelog_protocol::{ErrorKind, Result};
-use tidelog_storage::log::Found;
+use tidelog_storage::log::KeyedRecord;
 use tonic::{Request, Status};
 
 use super::fetch::{decode_from, read_context};
@@ -34,7 +34,7 @@ pub async fn get(
     let topic = service.broker.topic(&topic, "").map_err(to_status)?;
     let nothing = GetResponse { topic_id: topic.def.id.to_string(), ..GetResponse::default() };
     let (rest, wanted) = (nothing.clone(), key.clone());
-    let encode = move |found: Found, partition, budget: &mut ReplyBudget| {
+    let encode = move |found: KeyedRecord, partition, budget: &mut ReplyBudget| {
         let record = Record { key: Some(key.clone()), ..encode_found(found, partition)? };
         let response = GetResponse { record: Some(record), partition, ..rest.clone() };
         let len = PREFIX_BYTES + prost::Message::encoded_len(&response);
@@ -52,7 +52,7 @@ pub async fn get(
     Ok(())
 }
 
-fn encode_found(found: Found, partition: u32) -> Result<Record> {
+fn encode_found(found: KeyedRecord, partition: u32) -> Result<Record> {
     if Headers::from_encoded(&found.headers).nth(MAX_HEADERS).is_some() {
         return Err(ErrorKind::LimitReached.because(format!(
             "the record has over {MAX_HEADERS} headers; fetch offset {} of partition {partition}",

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tidelog_broker::memory::ReplyBudget;
 use tidelog_protocol::batch::Headers;
 use tidelog_protocol::json::Shown;
-use tidelog_storage::log::Found;
+use tidelog_storage::log::KeyedRecord;
 
 use super::page::{push_record, record_len};
 use super::reply::{Reply, invalid, nothing, prepaid};
@@ -29,8 +29,8 @@ pub async fn show(caller: Caller, Name(name): Name, Query(query): Query<KeyQuery
     };
     let (topic, key) = (caller.broker.topic(&name, "")?, Bytes::from(key));
     let (partition_count, wanted) = (topic.def.partitions(), key.clone());
-    let encode = move |found: Found, partition, budget: &mut ReplyBudget| {
-        let Found { offset, event_time, append_time, .. } = found;
+    let encode = move |found: KeyedRecord, partition, budget: &mut ReplyBudget| {
+        let KeyedRecord { offset, event_time, append_time, .. } = found;
         let (topic, key) = (&*name, Some(&key[..]));
         let (value, headers) = (found.value.as_deref(), Headers::from_encoded(&found.headers));
         let shown =

@@ -21,13 +21,13 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 const MAX_IDLE_ROUNDS: usize = 2;
 
 /// A cut has to be made again if the topic's settings change while it runs.
-const MAX_CUT_ATTEMPTS: usize = 3;
+const MAX_ERASURE_ATTEMPTS: usize = 3;
 
 pub struct Cleaner {
     memory: usize,
     pub throttle: Throttle,
     round_robin: RoundRobin,
-    turn: Mutex<()>,
+    running: Mutex<()>,
     retry_at: Mutex<BTreeMap<LogId, Duration>>,
 }
 
@@ -39,14 +39,14 @@ impl Cleaner {
             memory,
             throttle,
             round_robin: RoundRobin::new(MAX_IDLE_ROUNDS),
-            turn: Mutex::new(()),
+            running: Mutex::new(()),
             retry_at: Mutex::default(),
         }
     }
 
     /// Waits for the cleaning in progress, and keeps the next from starting.
     pub fn wait(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock()
+        self.running.lock()
     }
 }
 
@@ -64,7 +64,8 @@ impl Storage {
                 continue;
             }
             // On a full disk, any garbage is worth a pass, and no active segment will fill up.
-            let is_urgent = self.store.is_full() && replica.with(|it| it.settings().compact);
+            let is_urgent =
+                self.store.is_full() && replica.with_partition(|it| it.settings().compact);
             let cleaned = self.clean_once(&replica, None);
             match cleaned.and_then(|_| if is_urgent { self.compact(&replica) } else { Ok(()) }) {
                 Ok(()) => {}
@@ -80,26 +81,32 @@ impl Storage {
     /// Compacts everything that `replica` holds now, in as many passes as its keys need.
     pub fn compact(&self, replica: &Arc<Replica>) -> Result<()> {
         let end = replica.watermarks().written;
-        replica.with(Partition::seal).iter().for_each(Segment::save_index);
+        replica.with_partition(Partition::seal).iter().for_each(Segment::save_index);
         replica.sync()?;
         while self.clean_once(replica, Some(end))? {}
         Ok(())
     }
 
     /// Takes all that has been trimmed so far out of the partition's segments.
-    pub fn cut_trimmed(&self, replica: &Arc<Replica>) -> Result<()> {
-        let trimmed_to = replica.visit(|partition| partition.log().map(Log::trimmed_to))?;
-        let is_done = || replica.visit(|it| it.log().map(|log| !log.has_uncut_below(trimmed_to)));
-        for _ in 0..MAX_CUT_ATTEMPTS {
+    pub fn erase_trimmed(&self, replica: &Arc<Replica>) -> Result<()> {
+        let trimmed_to = replica
+            .with_partition_in_background(|partition| partition.log().map(Log::trimmed_to))?;
+        let is_done = || {
+            replica.with_partition_in_background(|it| {
+                it.log().map(|log| !log.has_unerased_below(trimmed_to))
+            })
+        };
+        for _ in 0..MAX_ERASURE_ATTEMPTS {
             if is_done()? {
                 return Ok(());
             }
-            self.cleaner.throttle.hurry(self.store.env.clock.elapsed());
+            self.cleaner.throttle.lift(self.store.env.clock.elapsed());
             self.checkpoint(std::slice::from_ref(replica))?;
-            replica.with(|partition| partition.hasten_cut(replica.expiry_time()))?;
+            replica
+                .with_partition(|partition| partition.erase_without_delay(replica.expiry_time()))?;
             replica.sync()?;
             self.clean_by_plan(replica, |partition| {
-                Ok(partition.log()?.plan_cut(replica.expiry_time(), partition.settings()))
+                Ok(partition.log()?.plan_erasure(replica.expiry_time(), partition.settings()))
             })?;
         }
         is_done()?.then_some(()).ok_or_else(|| {
@@ -119,9 +126,9 @@ impl Storage {
         replica: &Arc<Replica>,
         plan: impl FnOnce(&mut Partition) -> Result<Option<Cleaning>>,
     ) -> Result<bool> {
-        let _turn = self.cleaner.wait();
+        let _running = self.cleaner.wait();
         let generation = replica.watermarks().generation;
-        match replica.visit(plan)? {
+        match replica.with_partition_in_background(plan)? {
             Some(cleaning) => {
                 let (meters, clock) = (&self.store.meters, &self.store.env.clock);
                 let (began, outcome) =
@@ -142,13 +149,14 @@ impl Storage {
         generation: u64,
     ) -> Result<()> {
         cleaning.room = self.space.measure();
-        let report = |cause| replica.with(|partition| partition.report_read(&cause, generation));
-        let mut go_on = self.pace_for(replica, generation);
+        let report =
+            |cause| replica.with_partition(|partition| partition.report_read(&cause, generation));
+        let mut keep_going = self.pace_for(replica, generation);
         let spare = |keys: &mut _, time| self.spare_tombstones(replica.id, keys, time);
         while let Some(swap) =
-            cleaning.next_swap(self.cleaner.memory, &spare, &mut go_on).map_err(report)?
+            cleaning.next_swap(self.cleaner.memory, &spare, &mut keep_going).map_err(report)?
         {
-            let installed = replica.with(|partition| {
+            let installed = replica.with_partition(|partition| {
                 let before = partition.stored_bytes();
                 partition
                     .install(&cleaning, swap)

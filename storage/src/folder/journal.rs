@@ -29,9 +29,9 @@ pub struct Journal {
     /// It holds each partition at most once.
     waiting: SegQueue<Arc<Replica>>,
     /// Taken after a replica's sync and the checkpoint, and before any partition.
-    laps: Mutex<JournalFiles>,
+    files: Mutex<JournalFiles>,
     /// When the last turn began. It is held through each.
-    turned_at: Mutex<Duration>,
+    rotated_at: Mutex<Duration>,
     is_wanted: AtomicBool,
     /// Whether both of its files exist.
     is_ready: AtomicBool,
@@ -47,9 +47,10 @@ struct JournalFiles {
 }
 
 impl JournalFiles {
-    /// Goes over to the other lap, if that is empty.
+    /// Goes over to the other file, if that is empty.
     fn switch(&mut self) -> bool {
-        let is_free = self.both[1 - self.active].as_ref().is_some_and(|lap| lap.logs().is_empty());
+        let is_free =
+            self.both[1 - self.active].as_ref().is_some_and(|file| file.logs().is_empty());
         self.active ^= usize::from(is_free);
         is_free
     }
@@ -112,13 +113,13 @@ impl Journal {
     /// Makes those that were offered durable, and returns any that it could not.
     #[must_use]
     pub fn write(&self) -> Vec<Arc<Replica>> {
-        let laps = &mut *self.laps.lock();
+        let files = &mut *self.files.lock();
         let (mut backlogs, mut left) = (Vec::new(), Vec::new());
-        let mut room = laps.room().min(MAX_WRITE_BYTES);
+        let mut room = files.room().min(MAX_WRITE_BYTES);
         // Those who are offered again meanwhile come after these, and are left for the next write.
         for replica in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
             replica.is_offered.store(false, SeqCst);
-            match replica.with(|partition| partition.begin_journal(room)) {
+            match replica.with_partition(|partition| partition.begin_journal(room)) {
                 Some((backlog, end)) => {
                     room -= backlog.cost();
                     backlogs.push((replica, backlog, end));
@@ -126,52 +127,56 @@ impl Journal {
                 None => left.push(replica),
             }
         }
-        if let Some(lap) = laps.both[laps.active].as_mut().filter(|_| !backlogs.is_empty()) {
+        if let Some(file) = files.both[files.active].as_mut().filter(|_| !backlogs.is_empty()) {
             let outcome =
-                lap.write(backlogs.iter().map(|(replica, backlog, _)| (replica.id, backlog)));
+                file.write(backlogs.iter().map(|(replica, backlog, _)| (replica.id, backlog)));
             if let Err(error) = &outcome {
                 tracing::warn!(%error, "the journal is passed over for now");
             }
             for (replica, _, end) in backlogs {
                 match outcome {
-                    Ok(()) => replica.with(|partition| partition.journalled(end)),
+                    Ok(()) => replica.with_partition(|partition| partition.journalled(end)),
                     Err(_) => left.push(replica),
                 }
             }
         }
         left.retain(|replica| replica.watermarks().durable < replica.watermarks().written);
-        if left.iter().any(|replica| replica.watermarks().can_journal) || laps.room() == 0 {
-            laps.switch();
+        if left.iter().any(|replica| replica.watermarks().can_journal) || files.room() == 0 {
+            files.switch();
         }
         left
     }
 
     /// Makes what it holds of `log` durable in the segments. The log must not be taking writes.
     pub fn redo(&self, log: LogId) -> disk::Result<()> {
-        self.laps.lock().both.iter().flatten().try_for_each(|lap| lap.redo(log))
+        self.files.lock().both.iter().flatten().try_for_each(|file| file.redo(log))
     }
 
     /// Whether either file may have a copy of one of the entries of `log`.
     fn may_hold(&self, log: LogId) -> bool {
-        let (_no_turn, laps) = (self.turned_at.lock(), self.laps.lock());
+        let (_no_rotation, files) = (self.rotated_at.lock(), self.files.lock());
         // Nothing is known of a file that could not be wiped, or of any once the journal is closed.
         let is_unknown = self.is_ready.load(Relaxed) || self.is_closed.load(Relaxed);
-        laps.both.iter().any(|file| file.as_ref().map_or(is_unknown, |it| it.logs().contains(&log)))
+        files
+            .both
+            .iter()
+            .any(|file| file.as_ref().map_or(is_unknown, |it| it.logs().contains(&log)))
     }
 
     /// Gives up its files. Nothing may be written any more.
     pub fn close(&self) {
-        let _no_turn = self.turned_at.lock();
+        let _no_rotation = self.rotated_at.lock();
         self.is_ready.store(false, Relaxed);
         self.is_closed.store(true, Relaxed);
-        *self.laps.lock() = JournalFiles::default();
+        *self.files.lock() = JournalFiles::default();
     }
 }
 
 impl Storage {
-    /// Syncs the partitions of a lap that is full or `patience` old, and makes it ready for another.
-    pub fn turn_journal(&self, patience: Duration) -> Result<()> {
-        let (journal, mut turned_at) = (&self.syncer.journal, self.syncer.journal.turned_at.lock());
+    /// Syncs the partitions of a file that is full or `max_age` old, and makes it ready for another.
+    pub fn rotate_journal(&self, max_age: Duration) -> Result<()> {
+        let (journal, mut rotated_at) =
+            (&self.syncer.journal, self.syncer.journal.rotated_at.lock());
         let now = self.store.env.clock.elapsed();
         if self.journal_bytes == 0
             || !journal.is_wanted.load(Relaxed)
@@ -185,40 +190,44 @@ impl Storage {
             return self.create_journal().map_err(failed);
         }
         let (number, logs) = {
-            let laps = &mut *journal.laps.lock();
-            let is_used = laps.both[laps.active].as_ref().is_some_and(|lap| !lap.logs().is_empty());
-            // With no other lap to go over to, it still has to be wiped in time.
-            let other = &laps.both[1 - laps.active];
+            let files = &mut *journal.files.lock();
+            let is_used =
+                files.both[files.active].as_ref().is_some_and(|file| !file.logs().is_empty());
+            // With no other file to go over to, it still has to be wiped in time.
+            let other = &files.both[1 - files.active];
             if is_used
-                && now - *turned_at >= patience
+                && now - *rotated_at >= max_age
                 && other.as_ref().is_none_or(|it| it.logs().is_empty())
             {
-                laps.active ^= 1;
+                files.active ^= 1;
             }
-            (1 - laps.active, laps.both[1 - laps.active].as_ref().map(|lap| lap.logs().clone()))
+            (
+                1 - files.active,
+                files.both[1 - files.active].as_ref().map(|file| file.logs().clone()),
+            )
         };
-        let lap = match logs {
+        let file = match logs {
             Some(logs) if logs.is_empty() => return Ok(()),
             Some(logs) => {
-                *turned_at = now;
+                *rotated_at = now;
                 let replicas: Vec<_> =
                     logs.iter().filter_map(|log| self.replicas.read().get(log).cloned()).collect();
-                replicas.iter().for_each(|replica| self.syncer.request_own(replica));
+                replicas.iter().for_each(|replica| self.syncer.request_in_segments(replica));
                 let unsynced = replicas.iter().filter(|replica| replica.sync().is_err());
                 unsynced
                     .map(|replica| replica.id)
                     .try_for_each(|log| journal.redo(log))
                     .map_err(failed)?;
-                let used = journal.laps.lock().both[number].take();
-                used.expect("only a turn takes a lap").wipe()
+                let used = journal.files.lock().both[number].take();
+                used.expect("only a turn takes a file").wipe()
             }
             None if !self.has_room_for_journal() => return Ok(()),
             None => JournalFile::create(&self.store, number, self.journal_bytes / 2),
         };
-        let laps = &mut *journal.laps.lock();
-        laps.both[number] = Some(lap.map_err(failed)?);
-        if laps.room() == 0 {
-            laps.switch();
+        let files = &mut *journal.files.lock();
+        files.both[number] = Some(file.map_err(failed)?);
+        if files.room() == 0 {
+            files.switch();
         }
         Ok(())
     }
@@ -231,7 +240,7 @@ impl Storage {
             if !self.syncer.journal.may_hold(replica.id) {
                 return Ok(());
             }
-            self.turn_journal(Duration::ZERO)?;
+            self.rotate_journal(Duration::ZERO)?;
         }
         Err(ErrorKind::Unavailable.because("the journal cannot be emptied now"))
     }
@@ -241,7 +250,7 @@ impl Storage {
         if self.has_room_for_journal() {
             let create = |number| JournalFile::create(&self.store, number, self.journal_bytes / 2);
             let both = [Some(create(0)?), Some(create(1)?)];
-            self.syncer.journal.laps.lock().both = both;
+            self.syncer.journal.files.lock().both = both;
             self.syncer.journal.is_ready.store(true, Relaxed);
         }
         Ok(())

@@ -1,13 +1,14 @@
 //! The data folder as a whole: its lock, all of its partitions, and their shared checkpoint.
 //!
 //! [`Storage`] owns a [`Replica`] for each partition, which is the partition behind a lock. It starts
-//! no thread. Its owner runs the background tasks by calling `maintain`, `flush`, `turn_journal`,
+//! no thread. Its owner runs the background tasks by calling `maintain`, `flush`, `rotate_journal`,
 //! `clean`, `index_keys`, `scrub` and `reap` from time to time, and lends threads for syncs.
 //!
 //! Locks are taken in this order: a replica's sync, the checkpoint, the journal, a replica's partition.
 
 mod cleaner;
 mod journal;
+mod key_index;
 mod keys;
 mod replica;
 mod replication;
@@ -171,8 +172,8 @@ impl Storage {
                 self.dirty.lock().push_back((self.store.env.clock.elapsed(), replica.clone()));
             }
             SyncUrgency::Soon => self.syncer.request(replica),
-            SyncUrgency::Inline => self.syncer.lead(replica),
-            SyncUrgency::InSegments => self.syncer.request_own(replica),
+            SyncUrgency::Inline => self.syncer.request_inline(replica),
+            SyncUrgency::InSegments => self.syncer.request_in_segments(replica),
         }
     }
 
@@ -188,20 +189,20 @@ impl Storage {
             || self.store.unsynced_files() > self.max_unsynced_files
     }
 
-    /// Starts a sync of each partition that has needed one for `patience`.
-    pub fn flush(&self, patience: Duration) {
+    /// Starts a sync of each partition that has needed one for `delay`.
+    pub fn flush(&self, delay: Duration) {
         let now = self.store.env.clock.elapsed();
-        let is_due = |(since, _): &mut (Duration, _)| now >= *since + patience;
+        let is_due = |(since, _): &mut (Duration, _)| now >= *since + delay;
         while let Some((_, replica)) = { self.dirty.lock().pop_front_if(is_due) } {
             replica.is_dirty.store(false, Ordering::SeqCst);
-            self.syncer.request_own(&replica);
+            self.syncer.request_in_segments(&replica);
         }
     }
 
     /// Recovers what has failed, applies retention, and writes a checkpoint if anything changed.
     pub fn maintain(&self) -> Result<()> {
         self.store.clock.check();
-        self.space.tend();
+        self.space.maintain();
         let is_active = |replica: &Replica| {
             replica.is_active.load(Ordering::Relaxed)
                 && replica.is_active.swap(false, Ordering::Relaxed)
@@ -210,13 +211,13 @@ impl Storage {
             (self.round_robin.next(self, is_active), self.store.env.clock.elapsed());
         let (mut failed, mut changed) = (Vec::new(), Vec::new());
         for replica in &replicas {
-            let sealed = replica.visit(|partition| {
+            let sealed = replica.with_partition_in_background(|partition| {
                 let now = replica.expiry_time();
                 replica.advance_start(partition);
                 let sealed = partition.enforce_retention(now);
                 self.syncer.journal.review(partition, elapsed);
-                if partition.log().is_ok_and(|log| log.needs_cut(now, partition.settings())) {
-                    self.cleaner.throttle.hurry(elapsed);
+                if partition.log().is_ok_and(|log| log.needs_erasure(now, partition.settings())) {
+                    self.cleaner.throttle.lift(elapsed);
                 }
                 failed.extend(partition.needs_recovery().then_some(replica));
                 if partition.needs_recovery() || partition.log().is_ok_and(Log::needs_checkpoint) {
@@ -245,7 +246,7 @@ impl Storage {
     fn recover(&self, replica: &Arc<Replica>) -> Result<()> {
         let _no_syncs = replica.hold_syncs();
         let mut writer = self.checkpoint_writer.lock();
-        if replica.with(|partition| partition.needs_recovery()) {
+        if replica.with_partition(|partition| partition.needs_recovery()) {
             self.reopen(&mut writer, replica, || self.syncer.journal.redo(replica.id))?;
         }
         Ok(())
@@ -259,7 +260,7 @@ impl Storage {
         replica: &Arc<Replica>,
         prepare: impl FnOnce() -> disk::Result<()>,
     ) -> Result<()> {
-        let (id, role) = (replica.id, replica.with(|partition| partition.role()));
+        let (id, role) = (replica.id, replica.with_partition(|partition| partition.role()));
         writer.write(std::slice::from_ref(replica), [])?;
         if role == Role::Alone {
             // Readers may have seen entries that the log has now lost.
@@ -267,7 +268,7 @@ impl Storage {
         }
         let log = prepare().and_then(|()| writer.open_log(&self.store, id, role));
         log.iter().for_each(|_| tracing::info!(log = %id, "recovered"));
-        replica.with(|partition| partition.recovered(log));
+        replica.with_partition(|partition| partition.recovered(log));
         Ok(())
     }
 
@@ -278,7 +279,7 @@ impl Storage {
         for log in logs {
             if let Some(replica) = { self.replicas.write().remove(log) } {
                 let _no_syncs = replica.hold_syncs();
-                replica.with(|partition| partition.close(why.clone()));
+                replica.with_partition(|partition| partition.close(why.clone()));
             }
         }
         logs.iter().try_for_each(|log| disk.remove(&self.store.folder(*log))).map_err(failed)?;
@@ -317,16 +318,17 @@ impl Storage {
         self.flush(Duration::ZERO);
         let mut outcome = Ok(());
         for replica in replicas.iter().filter(|replica| replica.watermarks().serving) {
-            replica.with(Partition::seal).iter().for_each(Segment::save_index);
+            replica.with_partition(Partition::seal).iter().for_each(Segment::save_index);
             outcome = outcome.and(replica.sync());
-            replica.with(|partition| self.syncer.journal.review(partition, Duration::MAX));
+            replica
+                .with_partition(|partition| self.syncer.journal.review(partition, Duration::MAX));
         }
         let mut writer = self.checkpoint_writer.lock();
         let written = writer.write(&replicas, []).map(drop);
         // The next run may keep the epoch only if no reader can have seen what is not durable.
         let mut is_clean = written.is_ok();
         for replica in &replicas {
-            replica.with(|partition| {
+            replica.with_partition(|partition| {
                 let marks = partition.watermarks();
                 is_clean &= marks.serving && marks.durable == marks.written;
                 partition.close(stopping());
@@ -371,7 +373,7 @@ impl CheckpointWriter {
             return Err(stopping());
         }
         for replica in replicas {
-            let state = replica.with(|partition| {
+            let state = replica.with_partition(|partition| {
                 replica.advance_start(partition);
                 partition.changed_state()
             });
@@ -389,7 +391,7 @@ impl CheckpointWriter {
         self.checkpoints.write(changes).map_err(checkpoint_failed)?;
         let written = std::mem::take(&mut self.pending).into_values();
         Ok(written
-            .flat_map(|(replica, state)| replica.with(|it| it.checkpointed(&state)))
+            .flat_map(|(replica, state)| replica.with_partition(|it| it.checkpointed(&state)))
             .collect())
     }
 }

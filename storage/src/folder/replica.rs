@@ -15,7 +15,7 @@ use event_listener::{Event, EventListener};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Result, Timestamp};
 
-use super::keys::Keys;
+use super::key_index::KeyIndex;
 use crate::disk;
 use crate::log::{Compacted, GuardedClock, LogId, View};
 use crate::partition::{Partition, Tail, Watermarks};
@@ -23,7 +23,7 @@ use crate::partition::{Partition, Tail, Watermarks};
 pub struct Replica {
     pub id: LogId,
     pub tail: Arc<Tail>,
-    pub(super) keys: Keys,
+    pub(super) keys: KeyIndex,
     /// Whether the replica is listed as having writes for which no sync has been requested.
     pub(super) is_dirty: AtomicBool,
     /// Whether anything but a background task has used the partition since retention last ran.
@@ -51,7 +51,7 @@ impl Replica {
         Arc::new(Replica {
             id,
             tail: partition.tail.clone(),
-            keys: Keys::new(),
+            keys: KeyIndex::new(),
             is_dirty: AtomicBool::new(false),
             is_active: AtomicBool::new(true),
             syncs_asked: AtomicU64::new(0),
@@ -68,15 +68,15 @@ impl Replica {
 
     /// Works on the partition, and then wakes those who wait for what has changed. The lock is
     /// held through writes, so this is not for a tokio worker.
-    pub fn with<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
-        self.visit(|partition| {
+    pub fn with_partition<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
+        self.with_partition_in_background(|partition| {
             self.is_active.store(true, Ordering::Relaxed);
             work(partition)
         })
     }
 
-    /// Like [`Replica::with`], for a background task. An idle partition still counts as idle afterwards.
-    pub fn visit<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
+    /// Like [`Replica::with_partition`], for a background task. An idle partition still counts as idle afterwards.
+    pub fn with_partition_in_background<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         let mut partition = self.partition.lock();
         let result = work(&mut partition);
         self.earliest_cleaning.store(earliest_cleaning(&partition), Ordering::Relaxed);
@@ -121,9 +121,9 @@ impl Replica {
     /// Makes all that was written before the call durable in its own files.
     pub fn sync(&self) -> Result<()> {
         let _turn = self.syncing.lock();
-        let Some(job) = self.with(Partition::begin_sync)? else { return Ok(()) };
+        let Some(job) = self.with_partition(Partition::begin_sync)? else { return Ok(()) };
         let outcome = job.run();
-        self.with(|partition| partition.finish_sync(job, outcome))
+        self.with_partition(|partition| partition.finish_sync(job, outcome))
     }
 
     /// Keeps everybody else out of the partition.
@@ -151,7 +151,7 @@ impl Replica {
     /// Moves the log's start past every record that has expired by `now`.
     pub(super) fn expire(&self, now: Timestamp) -> Result<()> {
         self.snapshot_at(Isolation::Uncommitted, now)?;
-        self.with(|partition| self.advance_start(partition));
+        self.with_partition(|partition| self.advance_start(partition));
         Ok(())
     }
 
@@ -253,7 +253,7 @@ impl Snapshot<'_> {
     /// Reads from the view. Damage that this finds takes the partition out of service.
     pub fn read<T>(&self, read: impl FnOnce(&View) -> disk::Result<T>) -> Result<T> {
         read(&self.view).map_err(|cause| {
-            self.replica.with(|partition| partition.report_read(&cause, self.generation))
+            self.replica.with_partition(|partition| partition.report_read(&cause, self.generation))
         })
     }
 

@@ -26,7 +26,7 @@ impl Storage {
         let epochs = assignments.iter().filter(is_later).map(|new| (new.replica.id, new.epoch));
         writer.raise_epochs(epochs)?;
         for Assignment { replica, epoch, role } in assignments.iter().filter(is_later) {
-            replica.with(|partition| partition.assign(*epoch, *role));
+            replica.with_partition(|partition| partition.assign(*epoch, *role));
         }
         Ok(())
     }
@@ -34,17 +34,18 @@ impl Storage {
     /// Removes what a follower in `epoch` has and its leader lacks, going by the leader's `answer`.
     /// `Partition::following` then tells what the follower needs next.
     pub fn truncate(&self, replica: &Arc<Replica>, epoch: u64, answer: EpochEnd) -> Result<()> {
-        if replica.with(|partition| partition.find_divergence(epoch, answer))?.is_none() {
+        if replica.with_partition(|partition| partition.find_divergence(epoch, answer))?.is_none() {
             return Ok(());
         }
         // A follower that has diverged takes no entries, so the journal gets no more of this log.
         self.drain_journal(replica)?;
         let _no_syncs = replica.hold_syncs();
         let mut writer = self.checkpoint_writer.lock();
-        let begun = replica.with(|partition| partition.begin_truncation(epoch, answer))?;
+        let begun =
+            replica.with_partition(|partition| partition.begin_truncation(epoch, answer))?;
         let Some(truncation) = begun else { return Ok(()) };
         self.reopen(&mut writer, replica, || truncation.run())?;
-        replica.with(|partition| partition.outage().cloned().map_or(Ok(()), Err))
+        replica.with_partition(|partition| partition.outage().cloned().map_or(Ok(()), Err))
     }
 }
 
@@ -61,7 +62,7 @@ impl Replica {
         from: Offset,
         max_bytes: u64,
     ) -> Result<Vec<Entry>> {
-        let (view, generation) = self.visit(|partition| {
+        let (view, generation) = self.with_partition_in_background(|partition| {
             let log = partition.leader_log(epoch)?;
             Result::<_>::Ok((log.view(log.written_end()), partition.watermarks().generation))
         })?;
@@ -74,7 +75,7 @@ impl Replica {
             ));
         }
         let entries = view.read(from, max_bytes);
-        self.visit(|partition| {
+        self.with_partition_in_background(|partition| {
             let entries = entries.map_err(|cause| partition.report_read(&cause, generation))?;
             // If the replica has stopped leading, other entries may have replaced the view's.
             Ok(partition.leader_log(epoch)?.fill_gaps(from, entries))

@@ -8,7 +8,7 @@ use super::{Replica, Storage};
 use crate::log::LogId;
 
 /// Up to this many partitions are all visited each time.
-const VISITS: usize = 1000;
+const MAX_PER_ROUND: usize = 1000;
 
 pub struct RoundRobin {
     /// The most rounds that a partition may have to wait.
@@ -28,13 +28,13 @@ impl RoundRobin {
         cannot_wait: impl Fn(&Replica) -> bool,
     ) -> Vec<Arc<Replica>> {
         let replicas = storage.replicas.read();
-        let stride = replicas.len().div_ceil(VISITS).clamp(1, self.max_stride);
-        let turn = self.round.fetch_add(1, Relaxed) % stride;
+        let stride = replicas.len().div_ceil(MAX_PER_ROUND).clamp(1, self.max_stride);
+        let slice = self.round.fetch_add(1, Relaxed) % stride;
         // Going by its own name, none loses its turn when others come or go.
         let place = |id: &LogId| id.topic.as_u128() as u8 as usize + id.partition as usize;
         let due = replicas
             .iter()
-            .filter(|(id, replica)| cannot_wait(replica) || place(id) % stride == turn);
+            .filter(|(id, replica)| cannot_wait(replica) || place(id) % stride == slice);
         due.map(|(_, replica)| replica.clone()).collect()
     }
 }

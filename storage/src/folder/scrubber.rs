@@ -23,7 +23,7 @@ pub struct Scrubber {
     /// What is left of the log at hand, once it has been begun.
     offsets: Option<std::ops::Range<Offset>>,
     /// What earlier seconds have read beyond their share.
-    debt: u64,
+    excess_bytes: u64,
     bytes: u64,
 }
 
@@ -41,25 +41,26 @@ impl Storage {
             let first = self.store.env.random.bits() as usize % scrubber.logs.len().max(1);
             scrubber.logs.rotate_left(first);
         }
-        while scrubber.debt < rate
+        while scrubber.excess_bytes < rate
             && let Some(&log) = scrubber.logs.last()
         {
-            let bytes =
-                self.scrub_on(log, &mut scrubber.offsets, rate.min(MIB)).unwrap_or_else(|error| {
+            let bytes = self.scrub_more(log, &mut scrubber.offsets, rate.min(MIB)).unwrap_or_else(
+                |error| {
                     // Damage has been logged, and has taken the partition out of service.
                     if error.kind() != ErrorKind::Corrupt {
                         tracing::warn!(%error, "the scrub passes over a log");
                     }
                     scrubber.offsets = None;
                     0
-                });
+                },
+            );
             scrubber.bytes += bytes;
-            scrubber.debt += bytes.max(MIN_COST.min(rate));
+            scrubber.excess_bytes += bytes.max(MIN_COST.min(rate));
             if scrubber.offsets.is_none() {
                 scrubber.logs.pop();
             }
         }
-        scrubber.debt = scrubber.debt.saturating_sub(rate);
+        scrubber.excess_bytes = scrubber.excess_bytes.saturating_sub(rate);
         if !scrubber.logs.is_empty() {
             return Ok(());
         }
@@ -70,7 +71,7 @@ impl Storage {
     }
 
     /// Reads on in one log, and tells how many bytes. It ends where the log did when it was begun.
-    fn scrub_on(
+    fn scrub_more(
         &self,
         log: LogId,
         offsets: &mut Option<std::ops::Range<Offset>>,

@@ -37,10 +37,10 @@ pub struct Space {
     refused: AtomicU64,
     /// What has been claimed since it was last measured.
     claimed: AtomicU64,
-    watch: Mutex<Watch>,
+    monitor: Mutex<Monitor>,
 }
 
-struct Watch {
+struct Monitor {
     /// `None` while that is not known.
     has_ballast: Option<bool>,
     /// The next warning comes with less than this free.
@@ -52,7 +52,7 @@ impl Space {
         store: &Arc<Store>,
         &DataSettings { reserve, warn_free, .. }: &DataSettings,
     ) -> Space {
-        let watch = Mutex::new(Watch { has_ballast: None, warn_below: warn_free });
+        let monitor = Mutex::new(Monitor { has_ballast: None, warn_below: warn_free });
         Space {
             store: store.clone(),
             reserve,
@@ -60,7 +60,7 @@ impl Space {
             free: AtomicU64::new(0),
             refused: AtomicU64::new(0),
             claimed: AtomicU64::new(0),
-            watch,
+            monitor,
         }
     }
 
@@ -120,30 +120,30 @@ impl Space {
     }
 
     /// Warns of a filling disk, and takes or gives up the ballast.
-    pub fn tend(&self) {
+    pub fn maintain(&self) {
         self.free_ballast_if_needed();
-        let (free, mut watch) = (self.measure(), self.watch.lock());
-        if free < watch.warn_below {
+        let (free, mut monitor) = (self.measure(), self.monitor.lock());
+        if free < monitor.warn_below {
             tracing::warn!(free, reserve = self.reserve, "the disk is filling up");
-            watch.warn_below = free / 2;
+            monitor.warn_below = free / 2;
         } else if free / 2 >= self.warn_free {
-            watch.warn_below = self.warn_free;
+            monitor.warn_below = self.warn_free;
         }
         let (disk, bytes) = (&self.store.env.disk, self.ballast_bytes());
-        if watch.has_ballast != Some(true)
+        if monitor.has_ballast != Some(true)
             && bytes > 0
             && free >= self.reserve.saturating_add(2 * bytes)
         {
             // Nothing but a restart on a full disk depends on it, so a failure is only tried once.
             let made = disk.create(&self.ballast()).and_then(|file| file.allocate(bytes));
             made.unwrap_or_else(|error| tracing::warn!(%error, "no disk is held in reserve"));
-            watch.has_ballast = Some(true);
+            monitor.has_ballast = Some(true);
         }
     }
 
     pub fn free_ballast_if_needed(&self) {
-        let mut watch = self.watch.lock();
-        if watch.has_ballast != Some(false)
+        let mut monitor = self.monitor.lock();
+        if monitor.has_ballast != Some(false)
             && self
                 .store
                 .env
@@ -151,7 +151,7 @@ impl Space {
                 .free_bytes(self.store.root())
                 .is_ok_and(|free| free < self.ballast_bytes())
         {
-            watch.has_ballast = self.store.env.disk.remove(&self.ballast()).ok().map(|()| false);
+            monitor.has_ballast = self.store.env.disk.remove(&self.ballast()).ok().map(|()| false);
         }
     }
 

@@ -1,5 +1,9 @@
-//! Runs syncs in the background. Appends that arrive during a partition's sync share its next one.
-//! Asking for a sync takes no lock.
+//! Runs syncs in the background, on threads that the owner of the storage lends.
+//!
+//! A partition is made durable in one of two ways. If its unsynced entries are small, it joins the
+//! journal's next write, which one thread makes for all partitions at once. Otherwise it joins the
+//! queue of partitions whose own segments are to be synced, which several threads serve. Either way,
+//! appends that arrive during a sync share the next one. Requesting a sync takes no lock.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -11,68 +15,73 @@ use super::Replica;
 use super::journal::Journal;
 
 /// Syncs that run together share the file system's journal commits, but more than this gain little.
-const MAX_WORKERS: usize = 32;
+const MAX_SEGMENT_SYNCERS: usize = 32;
 
 /// Runs a job on some thread that may block.
 pub type Spawn = Box<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 
 pub struct Syncer {
-    /// It holds each partition at most once, and none that is being synced.
+    /// The partitions whose segments wait for a sync. Each is here at most once, and not while it is
+    /// being synced.
     waiting: SegQueue<Arc<Replica>>,
-    workers: Crew<MAX_WORKERS>,
+    segment_syncers: WorkerCount<MAX_SEGMENT_SYNCERS>,
     pub journal: Journal,
-    journalist: Crew<1>,
+    journal_writer: WorkerCount<1>,
     spawn: Spawn,
 }
 
-/// Counts the threads that serve a queue. One who adds to the queue and then fails to join can be
-/// sure that somebody will see it, because each looks once more after leaving.
+/// Counts the threads that serve a queue, up to `MAX`. Each of them looks at the queue once more after
+/// it has left the count. So a thread that adds to the queue and finds the count full can be sure that
+/// some worker will see its item.
 #[derive(Default)]
-struct Crew<const MAX: usize>(AtomicUsize);
+struct WorkerCount<const MAX: usize>(AtomicUsize);
 
-impl<const MAX: usize> Crew<MAX> {
-    fn join(&self) -> bool {
+impl<const MAX: usize> WorkerCount<MAX> {
+    /// Returns true if there was room for another worker, which the caller then has to provide.
+    fn try_join(&self) -> bool {
         self.0.fetch_update(SeqCst, SeqCst, |count| (count < MAX).then_some(count + 1)).is_ok()
     }
 
-    /// Leaves, and tells whether it has had to join again.
-    fn stays(&self, has_work: impl FnOnce() -> bool) -> bool {
+    /// Leaves the count, and joins it again if the queue `has_work`. Returns true if the caller is
+    /// then still a worker.
+    fn leave_or_rejoin(&self, has_work: impl FnOnce() -> bool) -> bool {
         self.0.fetch_sub(1, SeqCst);
-        has_work() && self.join()
+        has_work() && self.try_join()
     }
 }
 
 impl Syncer {
     pub fn new(spawn: Spawn) -> Arc<Syncer> {
-        let (waiting, workers, journal, journalist) = Default::default();
-        Arc::new(Syncer { waiting, workers, journal, journalist, spawn })
+        let (waiting, segment_syncers, journal, journal_writer) = Default::default();
+        Arc::new(Syncer { waiting, segment_syncers, journal, journal_writer, spawn })
     }
 
-    /// Sees to it that what `replica` has written becomes durable.
+    /// Has another thread make what `replica` has written durable.
     pub fn request(self: &Arc<Self>, replica: &Arc<Replica>) {
-        if self.offer(replica) {
-            self.journal_elsewhere();
+        if self.enqueue(replica) {
+            self.spawn_journal_writer();
         }
     }
 
-    /// The same, for a thread with nothing else to do. If the journal is idle, this thread writes it,
-    /// which saves waking another.
-    pub fn lead(self: &Arc<Self>, replica: &Arc<Replica>) {
-        if self.offer(replica) && self.journal_once() {
-            self.journal_elsewhere();
+    /// Like [`Syncer::request`], but if no thread is writing the journal, the caller makes one write
+    /// itself. That saves waking another thread.
+    pub fn request_inline(self: &Arc<Self>, replica: &Arc<Replica>) {
+        if self.enqueue(replica) && self.write_journal_once() {
+            self.spawn_journal_writer();
         }
     }
 
-    /// Tells whether it is now up to the caller to see to the journal.
-    fn offer(self: &Arc<Self>, replica: &Arc<Replica>) -> bool {
+    /// Queues `replica` for the journal, or else for a sync of its segments. Returns true if the
+    /// caller has become the journal's writer.
+    fn enqueue(self: &Arc<Self>, replica: &Arc<Replica>) -> bool {
         if !self.journal.offer(replica) {
-            self.request_own(replica);
+            self.request_in_segments(replica);
             return false;
         }
-        self.journalist.join()
+        self.journal_writer.try_join()
     }
 
-    /// The same, on this thread. The replica's watermarks tell how it went.
+    /// Makes `replica` durable up to `end` on this thread. Its watermarks tell whether that worked.
     #[cfg(feature = "simulation")]
     pub fn settle(self: &Arc<Self>, replica: &Arc<Replica>, end: tidelog_protocol::Offset) {
         if self.journal.offer(replica) {
@@ -84,33 +93,35 @@ impl Syncer {
     }
 
     fn write_journal(self: &Arc<Self>) {
-        self.journal.write().iter().for_each(|replica| self.request_own(replica));
+        self.journal.write().iter().for_each(|replica| self.request_in_segments(replica));
     }
 
-    /// Tells whether more have come to wait meanwhile, and so the caller has to go on.
-    fn journal_once(self: &Arc<Self>) -> bool {
+    /// Returns true if more partitions have been queued meanwhile, so that the caller is still the
+    /// journal's writer.
+    fn write_journal_once(self: &Arc<Self>) -> bool {
         self.write_journal();
-        self.journalist.stays(|| self.journal.has_waiting())
+        self.journal_writer.leave_or_rejoin(|| self.journal.has_waiting())
     }
 
-    fn journal_elsewhere(self: &Arc<Self>) {
+    fn spawn_journal_writer(self: &Arc<Self>) {
         let this = self.clone();
-        (self.spawn)(Box::new(move || while this.journal_once() {}));
+        (self.spawn)(Box::new(move || while this.write_journal_once() {}));
     }
 
-    /// Sees to it that a sync of the replica's own files begins after this call.
-    pub fn request_own(self: &Arc<Self>, replica: &Arc<Replica>) {
+    /// Makes sure that a sync of the replica's own segments begins after this call.
+    pub fn request_in_segments(self: &Arc<Self>, replica: &Arc<Replica>) {
         if replica.syncs_asked.fetch_add(1, SeqCst) > 0 {
             return;
         }
         self.waiting.push(replica.clone());
-        if self.workers.join() {
+        if self.segment_syncers.try_join() {
             let this = self.clone();
-            (self.spawn)(Box::new(move || while this.sync_all() {}));
+            (self.spawn)(Box::new(move || while this.sync_waiting() {}));
         }
     }
 
-    fn sync_all(&self) -> bool {
+    /// Syncs partitions until the queue is empty. Returns true if the caller has to go on.
+    fn sync_waiting(&self) -> bool {
         while let Some(replica) = self.waiting.pop() {
             let asked = replica.syncs_asked.load(SeqCst);
             // The partition logs a failure, and its watermarks tell those who wait.
@@ -119,6 +130,6 @@ impl Syncer {
                 self.waiting.push(replica);
             }
         }
-        self.workers.stays(|| !self.waiting.is_empty())
+        self.segment_syncers.leave_or_rejoin(|| !self.waiting.is_empty())
     }
 }

@@ -15,21 +15,21 @@ const MIN_PAUSE: Duration = Duration::from_micros(20);
 /// A longer pause is taken in parts, in case it has to end early.
 const MAX_PAUSE: Duration = Duration::from_millis(100);
 /// Long enough for the chore that asked to have looked again.
-const HURRY_FOR: Duration = Duration::from_secs(3);
+const LIFTED_FOR: Duration = Duration::from_secs(3);
 
 pub struct Throttle {
     bytes_per_second: f64,
-    hurry_until: Mutex<Duration>,
+    lifted_until: Mutex<Duration>,
 }
 
 impl Throttle {
     pub fn new(bytes_per_second: u64) -> Throttle {
-        Throttle { bytes_per_second: bytes_per_second as f64, hurry_until: Mutex::default() }
+        Throttle { bytes_per_second: bytes_per_second as f64, lifted_until: Mutex::default() }
     }
 
     /// Lifts the rate for a while, because expired or trimmed bytes wait for the cleaner's turn.
-    pub fn hurry(&self, now: Duration) {
-        *self.hurry_until.lock() = now + HURRY_FOR;
+    pub fn lift(&self, now: Duration) {
+        *self.lifted_until.lock() = now + LIFTED_FOR;
     }
 }
 
@@ -46,7 +46,7 @@ impl Storage {
         let is_urgent = move || {
             self.store.is_full()
                 || replica.watermarks().start > start
-                || clock.elapsed() < *throttle.hurry_until.lock()
+                || clock.elapsed() < *throttle.lifted_until.lock()
         };
         let (mut since, mut owed) = (clock.elapsed(), Duration::ZERO);
         move |bytes| {

@@ -8,24 +8,8 @@ use std::ops::Range;
 use tidelog_protocol::Offset;
 use tidelog_protocol::batch::Header;
 
-use super::format::{Head, Marker};
+use super::format::Aborted;
 use super::scan::Entry;
-
-/// One producer's transactional batches between two offsets are void.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Aborted {
-    pub producer_id: i64,
-    pub first: Offset,
-    pub marker: Offset,
-}
-
-impl Aborted {
-    /// The transaction that `head` aborts, if it is such a marker.
-    pub fn by(Head { stamp, batch }: &Head) -> Option<Aborted> {
-        let Marker { first, .. } = stamp.marker.filter(|marker| !marker.commits)?;
-        Some(Aborted { producer_id: batch.producer.id, first, marker: batch.base_offset })
-    }
-}
 
 /// By producer, and then by offset.
 #[derive(Clone, Debug, Default)]

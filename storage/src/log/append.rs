@@ -34,7 +34,7 @@ pub enum AppendError {
 
 /// What became of a producer's transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Outcome {
+pub struct TransactionOutcome {
     pub producer_id: i64,
     /// The producer's epoch from now on.
     pub epoch: i16,
@@ -92,11 +92,11 @@ impl Log {
     /// Writes the marker that ends a producer's transaction, if it has one open here.
     pub fn end_transaction(
         &mut self,
-        outcome: Outcome,
+        outcome: TransactionOutcome,
         now: Timestamp,
         settings: &TopicSettings,
     ) -> Result<(), AppendError> {
-        let Outcome { producer_id, epoch, commits } = outcome;
+        let TransactionOutcome { producer_id, epoch, commits } = outcome;
         let Some(first) = self.producers.get(producer_id).and_then(|it| it.open_since) else {
             return Ok(());
         };
@@ -113,7 +113,7 @@ impl Log {
             batch.override_times(append_time);
         }
         let stamp = Stamp { append_time, epoch: self.epoch, ..Stamp::default() };
-        stamp.place(batch, self.written.end);
+        stamp.place(batch, self.written.offset);
         stamp
     }
 
@@ -125,7 +125,7 @@ impl Log {
         batch: &Batch,
         settings: &TopicSettings,
     ) -> Result<Stamp, AppendError> {
-        assert_eq!(batch.header.base_offset, self.written.end, "a log's tail has no gaps");
+        assert_eq!(batch.header.base_offset, self.written.offset, "a log's tail has no gaps");
         let (index, synced) = (self.written.entries, self.synced.entries);
         let stamp = Stamp { index, synced, cleaned_at: None, ..stamp };
         let head = Head::of(stamp, batch);
@@ -178,7 +178,7 @@ impl Log {
                     self.store.env.disk.create_folder(&self.store.folder(self.id))?;
                 }
                 let (active, file) =
-                    Segment::create(&self.store, self.id, self.written.end, false)?;
+                    Segment::create(&self.store, self.id, self.written.offset, false)?;
                 active.keep();
                 self.active = Some(active);
                 (self.writer.has_new_file, self.writer.writeback_from) = (true, 0);
@@ -246,6 +246,6 @@ impl Log {
 impl LogEnd {
     pub(super) fn advance(&mut self, head: &Head) {
         let Stamp { index, append_time, .. } = head.stamp;
-        *self = LogEnd { end: head.batch.end_offset(), entries: index + 1, append_time };
+        *self = LogEnd { offset: head.batch.end_offset(), entries: index + 1, append_time };
     }
 }

@@ -40,18 +40,18 @@ impl Log {
     /// Where a committed read ends: at the first offset of the oldest transaction whose marker is
     /// not yet durable and committed. That transaction may have begun below the log's start.
     pub fn last_stable(&self) -> Offset {
-        let oldest = self.producers.unsettled().next();
+        let oldest = self.producers.unstable_transactions().next();
         oldest.map_or(Offset(u64::MAX), |(first, _)| first).min(self.high_watermark).max(self.start)
     }
 
     /// Raises the high watermark to `offset`, unless it is higher already. Call this after every
     /// sync too, since a sync may be all that the entries below the high watermark were waiting for.
     pub fn advance_high_watermark(&mut self, offset: Offset) {
-        assert!(offset <= self.written.end, "the high watermark cannot pass the log end");
+        assert!(offset <= self.written.offset, "the high watermark cannot pass the log end");
         let committed = self.high_watermark.max(offset);
         self.high_watermark = committed;
         self.producers.release(committed.min(self.durable_end()));
-        while let Some(mut point) = self.uncommitted.pop_front_if(|it| it.end.end <= committed) {
+        while let Some(mut point) = self.uncommitted.pop_front_if(|it| it.end.offset <= committed) {
             self.producers.settle(std::mem::take(&mut point.producers));
             self.settled = point;
             self.changed = true;

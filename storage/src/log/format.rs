@@ -147,6 +147,22 @@ pub struct Marker {
     pub first: Offset,
 }
 
+/// An aborted transaction: the producer's transactional batches from `first` up to `marker`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Aborted {
+    pub producer_id: i64,
+    pub first: Offset,
+    pub marker: Offset,
+}
+
+impl Aborted {
+    /// The transaction that `head` aborts, if it is such a marker.
+    pub fn by(Head { stamp, batch }: &Head) -> Option<Aborted> {
+        let Marker { first, .. } = stamp.marker.filter(|marker| !marker.commits)?;
+        Some(Aborted { producer_id: batch.producer.id, first, marker: batch.base_offset })
+    }
+}
+
 /// An entry without its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {

@@ -33,21 +33,21 @@ enum Source {
 impl Log {
     /// `None` if it has never been written.
     pub fn image(&self) -> Option<Image> {
-        let (start, tip) = (self.start, self.written);
+        let (start, log_end) = (self.start, self.written);
         let segments: Vec<_> = self.segments().filter(|it| it.end > start).cloned().collect();
         let state = LogState {
             start,
-            tip,
+            log_end,
             may_grow: false,
             compacted: self.compacted,
             trimmed_to: self.trimmed_to(),
             erased_to: self.erased_to,
             journal: JournalUse::Unused,
-            epochs: self.epochs.between(start, tip.end),
+            epochs: self.epochs.between(start, log_end.offset),
             producers: self.producers.table(),
             segments: segments.iter().map(|segment| **segment).collect(),
         };
-        (tip.entries > 0).then_some(Image { id: self.id, state, segments })
+        (log_end.entries > 0).then_some(Image { id: self.id, state, segments })
     }
 }
 

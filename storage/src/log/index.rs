@@ -13,8 +13,7 @@
 use bytes::{Buf, BufMut, Bytes};
 use tidelog_protocol::{Offset, Timestamp};
 
-use super::aborts::Aborted;
-use super::format::{Head, Salt};
+use super::format::{Aborted, Head, Salt};
 use super::summary::Summary;
 
 /// The least distance between two points, and so about the most that a look-up has to scan.

@@ -36,7 +36,7 @@ pub struct RunHeader {
 #[derive(Clone, Debug)]
 pub struct KeyRun {
     pub path: PathBuf,
-    pub scope: RunHeader,
+    pub header: RunHeader,
     pub pairs: u64,
 }
 
@@ -80,10 +80,10 @@ impl KeyRun {
     pub fn write(
         disk: &dyn Disk,
         folder: &Path,
-        scope: RunHeader,
+        header: RunHeader,
         pairs: impl Iterator<Item = Result<Pair>>,
     ) -> Result<KeyRun> {
-        let Range { start, end } = scope.offsets;
+        let Range { start, end } = header.offsets;
         let (path, mut count) = (folder.join(format!("{:020}-{:020}.keys", start.0, end.0)), 0_u64);
         disk.replace(&path, |file| {
             let (mut out, mut position, mut pairs) =
@@ -94,7 +94,7 @@ impl KeyRun {
                 count += 1;
                 let is_last = pairs.peek().is_none();
                 if is_last || count.is_multiple_of(PAIRS_IN_BLOCK) {
-                    scope.seal(count.div_ceil(PAIRS_IN_BLOCK), &mut out);
+                    header.seal(count.div_ceil(PAIRS_IN_BLOCK), &mut out);
                 }
                 if is_last || count.is_multiple_of(PAIRS_IN_BLOCK * BLOCKS_AT_ONCE) {
                     file.write(position, &[&out])?;
@@ -102,12 +102,12 @@ impl KeyRun {
                     out.clear();
                 }
             }
-            let mut header = scope.encode();
-            header.put_u64_le(count);
-            scope.seal(0, &mut header);
-            file.write(0, &[&header])
+            let mut first_block = header.encode();
+            first_block.put_u64_le(count);
+            header.seal(0, &mut first_block);
+            file.write(0, &[&first_block])
         })?;
-        Ok(KeyRun { path, scope, pairs: count })
+        Ok(KeyRun { path, header, pairs: count })
     }
 
     pub fn open(disk: &dyn Disk, path: PathBuf) -> Result<KeyRun> {
@@ -117,7 +117,7 @@ impl KeyRun {
         let [start, end, epoch, pairs] = [(); 4].map(|()| header.get_u64_le());
         let run = KeyRun {
             path,
-            scope: RunHeader { offsets: Offset(start)..Offset(end), epoch, secret },
+            header: RunHeader { offsets: Offset(start)..Offset(end), epoch, secret },
             pairs,
         };
         run.read_blocks(&*file, 0..1).map(|_| run)
@@ -132,7 +132,7 @@ impl KeyRun {
             (numbers.start * BLOCK_LEN as u64, numbers.clone().count() * BLOCK_LEN);
         let bytes = file.read(position, len)?;
         let is_sound = |(number, block): (u64, &[u8])| {
-            block[CHECKSUM_AT..] == self.scope.checksum(number, block)
+            block[CHECKSUM_AT..] == self.header.checksum(number, block)
         };
         if bytes.len() < len || !numbers.zip(bytes.chunks(BLOCK_LEN)).all(is_sound) {
             return Err(Error::corrupt(&self.path, position, "a block of keys fails its checksum"));
@@ -193,9 +193,11 @@ impl KeyRun {
             _ => new.next(),
         });
         let kept = merged.filter(|pair| !matches!(pair, Ok((_, offset)) if *offset < start));
-        let scope =
-            RunHeader { offsets: self.scope.offsets.start..newer.scope.offsets.end, ..newer.scope };
-        KeyRun::write(disk, crate::disk::parent(&self.path), scope, kept)
+        let header = RunHeader {
+            offsets: self.header.offsets.start..newer.header.offsets.end,
+            ..newer.header
+        };
+        KeyRun::write(disk, crate::disk::parent(&self.path), header, kept)
     }
 }
 
@@ -207,12 +209,12 @@ mod tests {
     use crate::disk::Env;
 
     fn run_of(disk: &dyn Disk, folder: &Path, offsets: Range<u64>, keys: u64) -> KeyRun {
-        let scope =
+        let header =
             RunHeader { offsets: Offset(offsets.start)..Offset(offsets.end), epoch: 1, secret: 7 };
         let pairs = BTreeMap::from_iter(
-            offsets.map(|it| (scope.hash(&(it % keys).to_le_bytes()), Offset(it))),
+            offsets.map(|it| (header.hash(&(it % keys).to_le_bytes()), Offset(it))),
         );
-        KeyRun::write(disk, folder, scope, pairs.into_iter().map(Ok)).unwrap()
+        KeyRun::write(disk, folder, header, pairs.into_iter().map(Ok)).unwrap()
     }
 
     #[test]
@@ -234,7 +236,7 @@ mod tests {
                     Some(key).filter(|it| (150..count).contains(it))
                 };
                 assert_eq!(
-                    merged.find(disk, merged.scope.hash(&u64::to_le_bytes(key))).unwrap(),
+                    merged.find(disk, merged.header.hash(&u64::to_le_bytes(key))).unwrap(),
                     expected.map(Offset)
                 );
             }

@@ -18,7 +18,7 @@ const READ_BYTES: u64 = 256 << 10;
 
 /// A record, which keeps nothing else of its batch in memory.
 #[derive(Debug, PartialEq)]
-pub struct Found {
+pub struct KeyedRecord {
     pub offset: Offset,
     pub event_time: Timestamp,
     pub append_time: Timestamp,
@@ -27,7 +27,7 @@ pub struct Found {
     pub headers: Bytes,
 }
 
-impl Found {
+impl KeyedRecord {
     /// The size of its value and headers.
     pub fn len(&self) -> usize {
         self.value.as_ref().map_or(0, Bytes::len) + self.headers.len()
@@ -58,7 +58,11 @@ impl View {
         Ok(next)
     }
 
-    pub fn last_with_key(&self, mut offsets: Range<Offset>, key: &[u8]) -> Result<Option<Found>> {
+    pub fn last_with_key(
+        &self,
+        mut offsets: Range<Offset>,
+        key: &[u8],
+    ) -> Result<Option<KeyedRecord>> {
         let mut last = None;
         while offsets.start.max(self.start) < offsets.end.min(self.end) {
             offsets.start = self.visit_some(offsets.clone(), |record, append_time| {
@@ -68,7 +72,7 @@ impl View {
                         value.map(Bytes::copy_from_slice),
                         Bytes::copy_from_slice(headers.encoded()),
                     );
-                    last = Some(Found { offset, event_time, append_time, value, headers });
+                    last = Some(KeyedRecord { offset, event_time, append_time, value, headers });
                 }
                 true
             })?;
@@ -91,14 +95,15 @@ impl View {
         Ok(())
     }
 
-    /// Widens `scope` by some records, and returns the last offset of each of their keys, by hash.
-    pub fn gather_keys(&self, scope: &mut RunHeader) -> Result<Vec<Pair>> {
+    /// Widens `header` by some records, and returns the last offset of each of their keys, by hash.
+    pub fn gather_keys(&self, header: &mut RunHeader) -> Result<Vec<Pair>> {
         let (mut pairs, mut reads) = (Vec::new(), 0..MAX_READS);
-        while scope.offsets.end < self.end && pairs.len() < MAX_GATHERED && reads.next().is_some() {
-            scope.offsets.end = self.visit_some(scope.offsets.end..self.end, |record, _| {
+        while header.offsets.end < self.end && pairs.len() < MAX_GATHERED && reads.next().is_some()
+        {
+            header.offsets.end = self.visit_some(header.offsets.end..self.end, |record, _| {
                 let has_room = pairs.len() < MAX_GATHERED;
                 pairs.extend(
-                    record.key.filter(|_| has_room).map(|key| (scope.hash(key), record.offset)),
+                    record.key.filter(|_| has_room).map(|key| (header.hash(key), record.offset)),
                 );
                 has_room
             })?;

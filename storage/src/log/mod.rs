@@ -70,16 +70,16 @@ use tidelog_protocol::{Offset, Timestamp};
 use uuid::Uuid;
 
 pub use aborts::Aborts;
-pub use append::{AppendError, Outcome, SyncJob};
+pub use append::{AppendError, SyncJob, TransactionOutcome};
 pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Compacted, Swap};
 pub use clock::GuardedClock;
 pub use format::Head;
 pub use image::ImageFile;
 pub use key_run::{KeyRun, PAIRS_IN_BLOCK, RunHeader};
-pub use keys::{Found, MAX_GATHERED};
+pub use keys::{KeyedRecord, MAX_GATHERED};
 pub use producers::{ProducerState, Producers, StoredBatch};
-pub use repair::Audit;
+pub use repair::Verification;
 pub use retention::expiry_cutoff;
 pub use scan::Entry;
 pub use segment::Segment;
@@ -166,7 +166,7 @@ impl fmt::Display for LogId {
 /// The end of a log at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct LogEnd {
-    end: Offset,
+    offset: Offset,
     /// How many entries have ever been appended.
     entries: u64,
     append_time: Timestamp,
@@ -228,22 +228,22 @@ impl Log {
 
     /// The log end offset.
     pub fn written_end(&self) -> Offset {
-        self.written.end
+        self.written.offset
     }
 
     /// The end of what a power cut cannot take.
     pub fn durable_end(&self) -> Offset {
-        self.synced.end.max(self.journalled)
+        self.synced.offset.max(self.journalled)
     }
 
     /// The end of what is synced in the log's own segments.
     pub fn synced_end(&self) -> Offset {
-        self.synced.end
+        self.synced.offset
     }
 
     /// The end of what neither a power cut nor a truncation can take from the segments.
     fn settled_end(&self) -> Offset {
-        self.settled.end.end
+        self.settled.end.offset
     }
 
     pub fn compacted(&self) -> Compacted {
@@ -290,7 +290,7 @@ impl Log {
     pub fn settled_state(&mut self) -> LogState {
         self.changed = false;
         let (end, producers) = (self.settled_end(), self.producers.take_changes());
-        assert!(end <= self.synced.end.min(self.high_watermark), "an unsettled end is recorded");
+        assert!(end <= self.synced.offset.min(self.high_watermark), "an unsettled end is recorded");
         let start = self.start.max(self.next_start).min(end);
         let journal = self.next_journal_use();
         let settled_part = |segment: &Segment| match self.settled.last_segment {
@@ -305,8 +305,8 @@ impl Log {
         };
         LogState {
             start,
-            tip: self.settled.end,
-            may_grow: self.active.is_some() || self.written.end != end,
+            log_end: self.settled.end,
+            may_grow: self.active.is_some() || self.written.offset != end,
             compacted: self.compacted,
             trimmed_to: self.next_start.min(start),
             erased_to: self.erased_to.min(start),
@@ -328,7 +328,7 @@ impl Log {
             !listed.is_ok_and(|at| state.segments[at].salt == segment.salt)
         };
         // Recovery still needs a replaced segment that holds entries past the checkpoint.
-        let is_superseded = |old: &mut Segment| old.end <= state.tip.end && is_unlisted(old);
+        let is_superseded = |old: &mut Segment| old.end <= state.log_end.offset && is_unlisted(old);
         let mut unneeded: Vec<_> = self.replaced.extract_if(.., is_superseded).collect();
         let expired =
             self.sealed.iter().take_while(|old| old.end <= state.start && is_unlisted(old));

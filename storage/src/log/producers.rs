@@ -94,7 +94,7 @@ impl Producers {
 
     /// The first offset and the producer of each transaction that has no durable and committed
     /// marker, oldest first.
-    pub fn unsettled(&self) -> impl Iterator<Item = (Offset, i64)> {
+    pub fn unstable_transactions(&self) -> impl Iterator<Item = (Offset, i64)> {
         self.unstable.iter().map(|(first, transaction)| (*first, transaction.producer_id))
     }
 

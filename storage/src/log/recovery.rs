@@ -1,17 +1,17 @@
 //! Opening a log after a clean stop or a crash.
 //!
-//! The checkpoint vouches for everything up to its tip, so only the tail past it is read.
+//! The checkpoint vouches for everything up to its end, so only the tail past it is read.
 //!
 //! | Found                                                       | Meaning    | Action             |
 //! |-------------------------------------------------------------|------------|--------------------|
 //! | The journal was lost while the log used it                  | Damage     | Fail               |
 //! | A listed segment is missing or too short                    | Damage     | Fail               |
 //! | A sound file header that names another segment              | Damage     | Fail               |
-//! | Sound entries that follow on from the tip                   | The tail   | Rewrite and sync   |
+//! | Sound entries that follow on from the end                   | The tail   | Rewrite and sync   |
 //! | Bytes past a segment's end, where the next one begins       | Undone cut | Set them aside     |
 //! | A break in the tail, and a later entry says it was synced   | Damage     | Fail               |
 //! | A break in the tail, and none says so                       | Torn       | Set the rest aside |
-//! | An unlisted segment below the tip, or an unlisted rewrite   | Left over  | Delete             |
+//! | An unlisted segment below the end, or an unlisted rewrite   | Left over  | Delete             |
 //!
 //! Nothing is changed until all has been checked, and every change can be cut short and repeated.
 //! The tail is written again before it is synced because an earlier sync may have failed, which
@@ -75,22 +75,23 @@ impl Log {
                 store.root()
             )));
         }
-        let (checkpointed, last_listed) = (checkpoint.tip, checkpoint.segments.last().copied());
+        let (checkpointed, last_listed) = (checkpoint.log_end, checkpoint.segments.last().copied());
         let producers = Producers::new(store, std::mem::take(&mut checkpoint.producers));
         let (state, tail) = (checkpoint, Vec::new());
         let mut recovery = Recovery { disk, id, folder, state, producers, tail, others };
         recovery.find_tail()?;
         recovery.replay_tail()?;
         let leftovers = recovery.find_leftovers()?;
-        recovery.settle_tail()?;
+        recovery.make_tail_durable()?;
         leftovers.iter().try_for_each(|path| disk.remove(path))?;
 
         let Recovery { state, mut producers, .. } = recovery;
-        let LogState { start, mut tip, compacted, may_grow, epochs, segments, .. } = state;
-        tip.append_time =
-            segments.last().map_or(tip.append_time, |last| last.last_append.max(tip.append_time));
-        let replayed = (tip != checkpointed).then(|| SyncPoint {
-            end: tip,
+        let LogState { start, mut log_end, compacted, may_grow, epochs, segments, .. } = state;
+        log_end.append_time = segments
+            .last()
+            .map_or(log_end.append_time, |last| last.last_append.max(log_end.append_time));
+        let replayed = (log_end != checkpointed).then(|| SyncPoint {
+            end: log_end,
             last_segment: segments.last().copied(),
             producers: producers.begin_sync(),
         });
@@ -105,10 +106,10 @@ impl Log {
             sealed: Arc::new(sealed.collect()),
             active: None,
             writer: Default::default(),
-            written: tip,
-            synced: tip,
-            journalled: tip.end,
-            high_watermark: checkpointed.end,
+            written: log_end,
+            synced: log_end,
+            journalled: log_end.offset,
+            high_watermark: checkpointed.offset,
             settled: SyncPoint {
                 end: checkpointed,
                 last_segment: last_listed,
@@ -124,7 +125,7 @@ impl Log {
             last_erased: None,
             changed: may_grow
                 || state.journal == JournalUse::InUse
-                || tip != checkpointed
+                || log_end != checkpointed
                 || !leftovers.is_empty()
                 || has_expired_segment,
         };
@@ -150,7 +151,7 @@ impl Recovery<'_> {
             }
         }
         self.others.retain(|name, &mut len| match Summary::parse_file_name(name) {
-            Some((base, false)) if base >= self.state.tip.end => {
+            Some((base, false)) if base >= self.state.log_end.offset => {
                 let path = self.folder.join(name);
                 self.tail.push(TailFile { path, len, base, listed: None, sound: 0 });
                 false
@@ -172,14 +173,14 @@ impl Recovery<'_> {
                     self.replay_file(at, file, summary)
                 }
             };
-            let tip = self.state.tip;
+            let log_end = self.state.log_end;
             match replayed {
                 // Nothing is missing. These bytes were cut off once, and a power cut undid that.
                 Err(Error::Corrupt { .. })
-                    if self.tail.get(at + 1).is_some_and(|next| next.base == tip.end) => {}
+                    if self.tail.get(at + 1).is_some_and(|next| next.base == log_end.offset) => {}
                 Err(error @ Error::Corrupt { .. }) => {
                     for file in &self.tail[at..] {
-                        if was_synced(&self.disk.open(&file.path)?, file.sound, tip.entries)? {
+                        if was_synced(&self.disk.open(&file.path)?, file.sound, log_end.entries)? {
                             return Err(error);
                         }
                     }
@@ -202,28 +203,28 @@ impl Recovery<'_> {
 
     fn replay_file(&mut self, at: usize, file: Arc<dyn File>, mut summary: Summary) -> Result<()> {
         let TailFile { path, len, sound, .. } = &mut self.tail[at];
-        let LogState { tip, epochs, segments, .. } = &mut self.state;
-        if summary.end < tip.end && !summary.is_empty() {
+        let LogState { log_end, epochs, segments, .. } = &mut self.state;
+        if summary.end < log_end.offset && !summary.is_empty() {
             // The checkpoint lists a later segment, so this one has no more entries.
             return Ok(());
         }
-        if summary.end != tip.end {
-            let reason = format!("the segment before it ends at offset {}", tip.end);
+        if summary.end != log_end.offset {
+            let reason = format!("the segment before it ends at offset {}", log_end.offset);
             return Err(Error::corrupt(path, 0, reason));
         }
         let mut scanner = Scanner::new(file, summary.salt, summary.len..*len, BULK_READ);
         while let Some(head) = scanner.peek()? {
             // An older epoch marks a file that an earlier recovery removed, and a power cut restored.
-            if head.stamp.index != tip.entries
-                || head.batch.base_offset != tip.end
+            if head.stamp.index != log_end.entries
+                || head.batch.base_offset != log_end.offset
                 || head.stamp.epoch < epochs.last()
             {
                 return Err(scanner.corrupt("an entry does not follow on from the one before"));
             }
             scanner.take(head)?;
-            epochs.observe(head.stamp.epoch, tip.end);
+            epochs.observe(head.stamp.epoch, log_end.offset);
             self.producers.observe(&head);
-            tip.advance(&head);
+            log_end.advance(&head);
             summary.absorb(&head);
             segments.pop_if(|last| last.base == summary.base);
             segments.push(summary);
@@ -239,7 +240,7 @@ impl Recovery<'_> {
         for name in self.others.keys() {
             let path = self.folder.join(name);
             let segment = Summary::parse_file_name(name).map(|(base, _)| base);
-            if segment.is_some_and(|base: Offset| base >= self.state.tip.end) {
+            if segment.is_some_and(|base: Offset| base >= self.state.log_end.offset) {
                 return Err(Error::corrupt(
                     &path,
                     0,
@@ -260,7 +261,7 @@ impl Recovery<'_> {
     }
 
     /// Cuts off what is torn, and makes the rest durable.
-    fn settle_tail(&self) -> Result<()> {
+    fn make_tail_durable(&self) -> Result<()> {
         for TailFile { path, len, listed, sound, .. } in self.tail.iter().rev() {
             if *len == 0 {
                 self.disk.remove(path)?;
@@ -275,8 +276,8 @@ impl Recovery<'_> {
                     set_aside(self.disk, &*file, *sound..*len)?;
                     file.truncate(*sound)?;
                 }
-                let vouched = listed.map_or(0, |listed| listed.len);
-                copy(&*file, vouched..*sound, &*file, vouched)?;
+                let listed_len = listed.map_or(0, |listed| listed.len);
+                copy(&*file, listed_len..*sound, &*file, listed_len)?;
                 file.sync()?;
             }
         }
@@ -343,10 +344,10 @@ pub(super) fn copy_aside(
 
 /// A name for what `path` holds from `position` on, which nothing earlier has taken.
 fn place_aside(disk: &dyn Disk, path: &Path, position: u64, why: &str) -> Result<PathBuf> {
-    let mut turn = 0;
+    let mut attempt = 0;
     loop {
-        turn += 1;
-        let aside = path.with_added_extension(format!("{why}-{position}-{turn}"));
+        attempt += 1;
+        let aside = path.with_added_extension(format!("{why}-{position}-{attempt}"));
         match disk.open(&aside) {
             Ok(_) => {}
             Err(error) if error.is_not_found() => return Ok(aside),

@@ -84,8 +84,11 @@ impl Log {
     /// Checks that a leader's entry can be the next of this log. The error says why it cannot.
     pub fn check_next(&self, Entry { head, bytes }: &Entry) -> Result<(), String> {
         let (offset, epoch) = (head.batch.base_offset, head.stamp.epoch);
-        if offset != self.written.end {
-            return Err(format!("it begins at {offset}, and the log ends at {}", self.written.end));
+        if offset != self.written.offset {
+            return Err(format!(
+                "it begins at {offset}, and the log ends at {}",
+                self.written.offset
+            ));
         }
         if !(self.epochs.last()..=self.epoch).contains(&epoch) {
             return Err(format!(

@@ -76,7 +76,7 @@ impl Log {
                 self.seal();
             }
         }
-        self.seal_for_cut(now);
+        self.seal_for_erasure(now);
         let expired = self.sealed.iter().take_while(|segment| is_expired(segment)).last();
         let expired = expired.map(|segment| segment.end);
         let capped = start_under_cap(self.segments().map(|segment| &**segment), settings);
@@ -98,8 +98,8 @@ impl Log {
     }
 
     /// Whether the oldest segment should be rewritten without its dead part.
-    pub fn needs_cut(&self, now: Timestamp, settings: &TopicSettings) -> bool {
-        self.is_overdue(now, settings) || self.is_cut_due(now)
+    pub fn needs_erasure(&self, now: Timestamp, settings: &TopicSettings) -> bool {
+        self.is_overdue(now, settings) || self.is_erasure_due(now)
     }
 
     /// Whether the oldest segment holds long-expired records and is not about to go whole, which

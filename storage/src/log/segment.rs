@@ -14,8 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use tidelog_protocol::{Offset, Timestamp};
 
 use super::LogId;
-use super::aborts::Aborted;
-use super::format::{FILE_HEADER_LEN, FileHeader, Head};
+use super::format::{Aborted, FILE_HEADER_LEN, FileHeader, Head};
 use super::index::{self, Index, Point};
 use super::scan::Scanner;
 use super::store::{CacheKey, Store};
@@ -237,7 +236,10 @@ impl Drop for Shared {
             let disk = &self.store.env.disk;
             let file = open.or_else(|| disk.open(&self.path).ok());
             let removed = disk.remove(&self.path).and(disk.remove(&self.index_path()));
-            file.into_iter().for_each(|file| self.store.bury(file));
+            // A full disk needs the space at once.
+            if let Some(file) = file.filter(|_| !self.store.is_full()) {
+                self.store.reaper.add(file);
+            }
             if let Err(error) = removed {
                 tracing::warn!(%error, "a segment that is no longer needed stays until a restart");
             }

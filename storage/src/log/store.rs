@@ -98,6 +98,11 @@ impl Store {
         self.is_full() != is_full && self.is_full.swap(is_full, Relaxed) != is_full
     }
 
+    /// See [`Reaper::reap`].
+    pub fn reap(&self, is_urgent: impl Fn() -> bool) {
+        self.reaper.reap(&self.env, is_urgent);
+    }
+
     /// Closes the files, and unmaps the indexes, that nobody has used since the last call.
     pub fn close_unused(&self) {
         self.files.drop_unused();

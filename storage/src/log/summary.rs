@@ -2,8 +2,7 @@
 
 use tidelog_protocol::{Offset, Timestamp};
 
-use super::aborts::Aborted;
-use super::format::{FILE_HEADER_LEN, Head, Salt};
+use super::format::{Aborted, FILE_HEADER_LEN, Head, Salt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Summary {

@@ -10,9 +10,9 @@ use tidelog_protocol::{Offset, Timestamp};
 use super::{Log, Segment};
 
 /// A segment up to this size is always cut at once.
-const CHEAP_CUT_BYTES: u64 = 1 << 20;
+const CHEAP_ERASURE_BYTES: u64 = 1 << 20;
 /// A log that is trimmed again and again has a large segment cut no more often than this.
-const CUT_INTERVAL: Duration = Duration::from_secs(300);
+const ERASURE_INTERVAL: Duration = Duration::from_secs(300);
 
 impl Log {
     /// Moves the start up to `offset` with the next checkpoint, so that no reader sees a start
@@ -23,7 +23,7 @@ impl Log {
             self.next_start = offset;
             self.changed = true;
         }
-        if offset == self.written.end {
+        if offset == self.written.offset {
             self.seal();
         }
     }
@@ -34,37 +34,37 @@ impl Log {
     }
 
     /// Whether a segment that a backup would take still has records below `offset`.
-    pub fn has_uncut_below(&self, offset: Offset) -> bool {
-        self.uncut_segment(offset).is_some()
+    pub fn has_unerased_below(&self, offset: Offset) -> bool {
+        self.unerased_segment(offset).is_some()
     }
 
-    fn uncut_segment(&self, offset: Offset) -> Option<&Segment> {
+    fn unerased_segment(&self, offset: Offset) -> Option<&Segment> {
         let oldest = self.segments().find(|segment| segment.end > self.start);
         oldest.filter(|segment| segment.base.max(self.erased_to) < offset)
     }
 
     /// Makes the next cut due at once.
-    pub fn hasten_cut(&mut self, now: Timestamp) {
+    pub fn erase_without_delay(&mut self, now: Timestamp) {
         self.last_erased = None;
-        self.seal_for_cut(now);
+        self.seal_for_erasure(now);
     }
 
     /// The cleaner rewrites only sealed segments.
-    pub(super) fn seal_for_cut(&mut self, now: Timestamp) {
-        if self.sealed.is_empty() && self.is_cut_due(now) {
+    pub(super) fn seal_for_erasure(&mut self, now: Timestamp) {
+        if self.sealed.is_empty() && self.is_erasure_due(now) {
             self.seal();
         }
     }
 
     /// Whether the oldest segment should be rewritten without its trimmed part.
-    pub(super) fn is_cut_due(&self, now: Timestamp) -> bool {
+    pub(super) fn is_erasure_due(&self, now: Timestamp) -> bool {
         let start = self.trimmed_to();
-        let Some(oldest) = self.uncut_segment(start) else { return false };
+        let Some(oldest) = self.unerased_segment(start) else { return false };
         let is_mostly_trimmed = start.since(oldest.base) >= oldest.end.since(start);
         // The clock may have gone back since the last cut.
         let has_rested = self
             .last_erased
-            .is_none_or(|last| now.since(last).max(last.since(now)) >= CUT_INTERVAL);
-        has_rested || is_mostly_trimmed || oldest.len <= CHEAP_CUT_BYTES || self.store.is_full()
+            .is_none_or(|last| now.since(last).max(last.since(now)) >= ERASURE_INTERVAL);
+        has_rested || is_mostly_trimmed || oldest.len <= CHEAP_ERASURE_BYTES || self.store.is_full()
     }
 }

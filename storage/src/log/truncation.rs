@@ -47,7 +47,7 @@ impl Log {
 
     /// Where the entries of the epoch `requested`, and of all earlier ones, end in this log.
     pub fn end_of_epoch(&self, requested: u64) -> EpochEnd {
-        let end = self.epochs.end_of(requested).unwrap_or(self.written.end);
+        let end = self.epochs.end_of(requested).unwrap_or(self.written.offset);
         EpochEnd { requested, epoch: self.epochs.latest_up_to(requested).unwrap_or(requested), end }
     }
 

@@ -373,9 +373,9 @@ impl Partition {
         Ok(self.serving()?.plan_cleaning(now, &settings, forced_to))
     }
 
-    /// See [`Log::hasten_cut`].
-    pub fn hasten_cut(&mut self, now: Timestamp) -> Result<()> {
-        self.serving().map(|log| log.hasten_cut(now))
+    /// See [`Log::erase_without_delay`].
+    pub fn erase_without_delay(&mut self, now: Timestamp) -> Result<()> {
+        self.serving().map(|log| log.erase_without_delay(now))
     }
 
     /// Installs a cleaning's new segments, or gives them back if the cleaning is out of date.

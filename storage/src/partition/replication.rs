@@ -15,7 +15,7 @@
 
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 
-use super::Partition;
+use super::{Admissions, Partition};
 use crate::log::{Entry, EpochEnd, Log, Truncation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl Partition {
     pub(crate) fn assign(&mut self, epoch: u64, role: Role) {
         self.readable().into_iter().for_each(|log| log.begin_epoch(epoch));
         self.replication = Replication::new(role);
-        self.admissions = super::Admissions::default();
+        self.admissions = Admissions::default();
         self.advance_high_watermark();
     }
 

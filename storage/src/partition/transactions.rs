@@ -22,7 +22,7 @@ use tidelog_protocol::batch::{Header, Producer};
 use tidelog_protocol::{ErrorKind, Offset, Result, Timestamp};
 
 use super::Partition;
-use crate::log::Outcome;
+use crate::log::TransactionOutcome;
 
 /// The transaction that a request is about, and the coordinator that has sent it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,7 +138,7 @@ impl Admissions {
 
 impl Partition {
     /// Writes a marker if the producer has a transaction open here. The caller has fenced it first.
-    pub fn write_marker(&mut self, outcome: Outcome, now: Timestamp) -> Result<()> {
+    pub fn write_marker(&mut self, outcome: TransactionOutcome, now: Timestamp) -> Result<()> {
         self.write(now, |log, settings| log.end_transaction(outcome, now, settings))
     }
 

@@ -49,7 +49,7 @@ impl Node {
 
     fn commit(&self, end: u64) {
         let epoch = self.marks().epoch;
-        self.replica.with(|it| it.set_replicated_end(epoch, Offset(end))).unwrap();
+        self.replica.with_partition(|it| it.set_replicated_end(epoch, Offset(end))).unwrap();
     }
 
     /// Follows `leader` until both logs are the same. Returns how many epochs it asked about.
@@ -57,16 +57,19 @@ impl Node {
         let (epoch, mut questions) = (leader.marks().epoch, 0);
         self.assign(epoch, Role::Follower).unwrap();
         loop {
-            match self.replica.with(|it| it.following(epoch)).unwrap() {
+            match self.replica.with_partition(|it| it.following(epoch)).unwrap() {
                 Following::NeedsEndOf { epoch: requested } => {
-                    let answer = leader.replica.with(|it| it.end_of_epoch(epoch, requested));
+                    let answer =
+                        leader.replica.with_partition(|it| it.end_of_epoch(epoch, requested));
                     self.storage.truncate(&self.replica, epoch, answer.unwrap()).unwrap();
                     questions += 1;
                 }
                 Following::NeedsEntries { from } if from == leader.marks().written => break,
                 Following::NeedsEntries { from } => {
                     let entries = leader.replica.read_for_follower(epoch, from, 1 << 20).unwrap();
-                    self.replica.with(|it| it.append_replicated(epoch, &entries)).unwrap();
+                    self.replica
+                        .with_partition(|it| it.append_replicated(epoch, &entries))
+                        .unwrap();
                 }
             }
         }
@@ -75,7 +78,8 @@ impl Node {
     }
 
     fn entries(&self) -> Vec<Entry> {
-        let view = self.replica.with(|it| it.log().map(|log| log.view(log.written_end())));
+        let view =
+            self.replica.with_partition(|it| it.log().map(|log| log.view(log.written_end())));
         read_all(&view.unwrap()).unwrap()
     }
 
@@ -88,7 +92,7 @@ impl Node {
     }
 
     fn log_start(&self) -> u64 {
-        self.replica.with(|it| it.log().unwrap().start().0)
+        self.replica.with_partition(|it| it.log().unwrap().start().0)
     }
 }
 
@@ -129,12 +133,24 @@ fn follower_keeps_the_entries_of_an_epoch_that_its_leader_has_trimmed() {
     leader.lead(2, 1);
     leader.commit(4);
     leader.replica.sync().unwrap();
-    leader.replica.with(|it| it.trim(Offset(3), 2)).unwrap();
+    leader.replica.with_partition(|it| it.trim(Offset(3), 2)).unwrap();
     leader.storage.maintain().unwrap();
     leader.restart(Sim::cut_power);
     leader.lead(3, 0);
     follower.follow(&leader);
     assert_eq!(follower.epochs(), [1, 1, 1, 2]);
+}
+
+#[test]
+fn delayed_answer_does_not_truncate_what_the_present_leader_has_sent() {
+    let [leader, mut follower] = pair();
+    leader.lead(1, 1);
+    let delayed = leader.replica.with_partition(|it| it.end_of_epoch(1, 1)).unwrap();
+    leader.write(2);
+    follower.follow(&leader);
+    follower.restart(Sim::cut_power);
+    follower.storage.truncate(&follower.replica, 1, delayed).unwrap();
+    assert_eq!(follower.epochs(), [1; 3]);
 }
 
 #[test]
@@ -144,7 +160,7 @@ fn committed_entries_are_never_truncated() {
     old.commit(2);
     new.lead(2, 1);
     old.assign(2, Role::Follower).unwrap();
-    let answer = new.replica.with(|it| it.end_of_epoch(2, 1)).unwrap();
+    let answer = new.replica.with_partition(|it| it.end_of_epoch(2, 1)).unwrap();
     let refusal = old.storage.truncate(&old.replica, 2, answer).unwrap_err();
     assert_eq!((refusal.kind(), old.epochs()), (ErrorKind::RecordsLost, vec![1; 3]));
 }
@@ -181,7 +197,10 @@ fn follower_takes_only_the_next_sound_entry_of_its_own_leader() {
     leader.lead(2, 3);
     let entries = leader.entries();
     let append = |epoch, entries: &[Entry]| {
-        follower.replica.with(|it| it.append_replicated(epoch, entries)).map_err(|it| it.kind())
+        follower
+            .replica
+            .with_partition(|it| it.append_replicated(epoch, entries))
+            .map_err(|it| it.kind())
     };
     let match_leader = |epoch| {
         follower.assign(epoch, Role::Follower).unwrap();
@@ -237,7 +256,7 @@ fn each_partition_has_an_epoch_of_its_own() {
     let epochs = |node: &Node| open(node).map(|replica| replica.watermarks().epoch);
     let mut node = node(0, |_| {});
     let [failing, _] = open(&node);
-    failing.with(|it| it.append(&mut batch(), Timestamp(0), 1)).unwrap();
+    failing.with_partition(|it| it.append(&mut batch(), Timestamp(0), 1)).unwrap();
     node.sim.inject(0, Fault::Fail(std::io::ErrorKind::Other));
     failing.sync().unwrap_err();
     node.storage.maintain().unwrap();

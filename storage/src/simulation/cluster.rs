@@ -13,7 +13,7 @@ use super::model::{Kind, Model, PRODUCERS, Written, read_all};
 use super::node::{Node, tolerate};
 use crate::disk::sim::{Fault, Sim};
 use crate::folder::SyncUrgency;
-use crate::log::{Entry, EpochEnd, Outcome};
+use crate::log::{Entry, EpochEnd, TransactionOutcome};
 use crate::partition::{Following, Role};
 
 const NODES: usize = 3;
@@ -162,7 +162,7 @@ impl Cluster {
                 self.crash(at);
             }
             let (node, bounds) = (&self.nodes[at], &mut self.bounds[at]);
-            tolerate(node.replica.with(|it| it.outage().cloned().map_or(Ok(()), Err)));
+            tolerate(node.replica.with_partition(|it| it.outage().cloned().map_or(Ok(()), Err)));
             let marks = node.marks();
             if marks.serving {
                 self.model.check_high_watermark(node);
@@ -236,14 +236,14 @@ impl Cluster {
     fn pass_on_ends(&self, at: usize, epoch: u64) {
         let lowest = self.leaderships[&epoch].in_sync.values().copied().min();
         let end = lowest.unwrap_or(Offset(u64::MAX));
-        tolerate(self.nodes[at].replica.with(|it| it.set_replicated_end(epoch, end)));
+        tolerate(self.nodes[at].replica.with_partition(|it| it.set_replicated_end(epoch, end)));
     }
 
     /// Trims what every node has, since none can be sent what its leader has trimmed.
     fn trim(&mut self, at: usize) {
         let everywhere = self.bounds.iter().map(|bounds| bounds.committed).min().unwrap();
         let (node, start) = (&self.nodes[at], Offset(self.rng.u64(..=everywhere.0)));
-        tolerate(node.replica.with(|it| it.trim(start, node.marks().epoch)));
+        tolerate(node.replica.with_partition(|it| it.trim(start, node.marks().epoch)));
     }
 
     /// Has a node append a batch or a marker, if it takes itself for the leader.
@@ -253,7 +253,8 @@ impl Cluster {
         if !marks.serving || node.role() != Role::Leader {
             return;
         }
-        let state = node.replica.with(|it| it.log().unwrap().producers().get(id).cloned());
+        let state =
+            node.replica.with_partition(|it| it.log().unwrap().producers().get(id).cloned());
         let state = state.unwrap_or_default();
         let in_flight = state.batches.iter().filter(|it| it.base_offset >= marks.high_watermark);
         if in_flight.count() >= MAX_IN_FLIGHT {
@@ -267,7 +268,11 @@ impl Cluster {
         let kind = if state.open_since.is_some() && self.rng.bool() {
             let commits = self.rng.bool();
             (producer.sequence, keys) = (-1, Vec::new());
-            tolerate(node.end_transaction(Outcome { producer_id: id, epoch: 0, commits }));
+            tolerate(node.end_transaction(TransactionOutcome {
+                producer_id: id,
+                epoch: 0,
+                commits,
+            }));
             Kind::Marker { commits }
         } else {
             let kind = if id % 2 == 1 { Kind::Transactional } else { Kind::Plain };
@@ -319,7 +324,7 @@ impl Cluster {
             self.network.push(self.assignment(at));
         }
         let leads = |other: &Node| other.marks().epoch == epoch && other.role() == Role::Leader;
-        let needs = tolerate(node.replica.with(|it| it.following(epoch)));
+        let needs = tolerate(node.replica.with_partition(|it| it.following(epoch)));
         let Some((to, needs)) = self.nodes.iter().position(leads).zip(needs) else { return };
         let end = node.end();
         if matches!(needs, Following::NeedsEntries { .. }) {
@@ -352,7 +357,8 @@ impl Cluster {
             Body::Report {
                 follower, needs: Following::NeedsEndOf { epoch: requested }, ..
             } => {
-                let answer = tolerate(node.replica.with(|it| it.end_of_epoch(epoch, requested)));
+                let answer =
+                    tolerate(node.replica.with_partition(|it| it.end_of_epoch(epoch, requested)));
                 let reply = |answer| Message { to: follower, epoch, body: Body::EpochEnd(answer) };
                 self.network.extend(answer.map(reply));
             }
@@ -370,7 +376,7 @@ impl Cluster {
             Body::EpochEnd(answer) => self.truncate(to, epoch, answer, has_faults),
             Body::Entries { entries, high_watermark } => {
                 self.bounds[to].at_most.take_if(|_| !entries.is_empty());
-                tolerate(node.replica.with(|partition| {
+                tolerate(node.replica.with_partition(|partition| {
                     partition.append_replicated(epoch, &entries)?;
                     partition.set_replicated_end(epoch, high_watermark)
                 }));

@@ -84,7 +84,8 @@ impl Model {
 
     /// The entries that the node's log should have, going by its last entry's epoch and its end.
     pub fn log_of(&self, node: &Node) -> &History {
-        let epoch = node.replica.with(|it| it.log().expect("it is open").last_entry_epoch());
+        let epoch =
+            node.replica.with_partition(|it| it.log().expect("it is open").last_entry_epoch());
         let history = self.histories.get(&epoch).map_or(&[][..], Vec::as_slice);
         let log = below(history, node.marks().written);
         assert_eq!(
@@ -126,7 +127,10 @@ impl Model {
     /// Reads the node's whole log, and checks it and all that is derived from it.
     pub fn check_log(&self, node: &Node, is_compacted: bool) {
         let log = self.log_of(node);
-        let view = node.replica.with(|it| it.log().map(|log| log.view(log.written_end()))).unwrap();
+        let view = node
+            .replica
+            .with_partition(|it| it.log().map(|log| log.view(log.written_end())))
+            .unwrap();
         let mut found = BTreeMap::new();
         for entry in read_all(&view).unwrap() {
             let (stamp, batch) = (entry.head.stamp, entry.head.batch);
@@ -202,7 +206,8 @@ fn check_producers(node: &Node, log: &History, is_compacted: bool) {
     // Compaction may have dropped batches that the leader no longer remembered when it was copied.
     let remembered = if is_compacted { 1 } else { 5 };
     for id in 0..PRODUCERS {
-        let state = node.replica.with(|it| it.log().unwrap().producers().get(id).cloned());
+        let state =
+            node.replica.with_partition(|it| it.log().unwrap().producers().get(id).cloned());
         let state = state.unwrap_or_default();
         let numbered = log.iter().filter(|it| it.producer.id == id && it.producer.sequence >= 0);
         let expected = numbered.map(|it| (it.producer.sequence, it.base)).rev().take(remembered);

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use crate::disk::sim::Sim;
 use crate::folder::{Assignment, Replica, Storage};
-use crate::log::{LogId, Outcome};
+use crate::log::{LogId, TransactionOutcome};
 use crate::partition::{Appended, Role, Watermarks};
 
 pub const ID: LogId = LogId { topic: Uuid::from_u128(7), partition: 0 };
@@ -79,7 +79,7 @@ impl Node {
     }
 
     pub fn role(&self) -> Role {
-        self.replica.with(|partition| partition.role())
+        self.replica.with_partition(|partition| partition.role())
     }
 
     /// How far the replica tells its leader that it has the log.
@@ -94,7 +94,7 @@ impl Node {
     /// Appends a producer's batch, whose transaction the coordinator has admitted.
     pub fn append(&self, mut batch: Batch) -> Result<Appended> {
         let Producer { id, epoch, .. } = batch.header.producer;
-        self.replica.with(|partition| {
+        self.replica.with_partition(|partition| {
             let request = crate::partition::TransactionRequest {
                 coordinator_epoch: 1,
                 leader_epoch: 1,
@@ -106,8 +106,8 @@ impl Node {
         })
     }
 
-    pub fn end_transaction(&self, outcome: Outcome) -> Result<()> {
-        self.replica.with(|it| it.write_marker(outcome, self.storage.now()))
+    pub fn end_transaction(&self, outcome: TransactionOutcome) -> Result<()> {
+        self.replica.with_partition(|it| it.write_marker(outcome, self.storage.now()))
     }
 
     /// Runs the syncs that have been requested.
@@ -121,7 +121,7 @@ impl Node {
     pub fn prepare_journal(&self) {
         for _ in 0..2 {
             tolerate(self.storage.maintain());
-            tolerate(self.storage.turn_journal(Duration::from_secs(1)));
+            tolerate(self.storage.rotate_journal(Duration::from_secs(1)));
         }
     }
 }

@@ -11,7 +11,10 @@ const COMPACT: Pairs = &[("cleanup.policy", "compact"), ("delete.retention.ms", 
 impl Rig {
     /// Starts a new segment in partition 0 of topic `t`.
     fn roll(&self) {
-        self.get("t").replicas[0].with(Partition::seal).iter().for_each(Segment::save_index);
+        self.get("t").replicas[0]
+            .with_partition(Partition::seal)
+            .iter()
+            .for_each(Segment::save_index);
         self.flush();
     }
 

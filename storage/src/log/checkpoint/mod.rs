@@ -95,7 +95,7 @@ impl Checkpoints {
     /// Has the store's clock go on from the time that the checkpoint was last written with.
     pub fn resume_clock(&self) {
         let from_last_append = || {
-            let latest_trusted = self.logs.values().map(|state| state.tip.append_time).max()?;
+            let latest_trusted = self.logs.values().map(|state| state.log_end.append_time).max()?;
             let trusted = latest_trusted.min(self.store.env.clock.now());
             Some(SavedClock { trusted, latest_trusted })
         };

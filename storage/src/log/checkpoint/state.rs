@@ -34,13 +34,13 @@ const NOT_OPEN: Offset = Offset(u64::MAX);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LogState {
     pub(in crate::log) start: Offset,
-    pub(in crate::log) tip: LogEnd,
+    pub(in crate::log) log_end: LogEnd,
     pub(in crate::log) compacted: Compacted,
     /// How far trims have moved the start, and how far the trimmed records have left the disk.
     pub(in crate::log) trimmed_to: Offset,
     pub(in crate::log) erased_to: Offset,
     pub(in crate::log) journal: JournalUse,
-    /// Whether the last segment's file may hold entries past the tip.
+    /// Whether the last segment's file may hold entries past the end.
     pub(in crate::log) may_grow: bool,
     pub(in crate::log) epochs: Epochs,
     pub(in crate::log) segments: Vec<Summary>,
@@ -50,7 +50,7 @@ pub struct LogState {
 
 impl LogState {
     pub fn offsets(&self) -> std::ops::Range<Offset> {
-        self.start..self.tip.end
+        self.start..self.log_end.offset
     }
 
     pub fn segments(&self) -> &[Summary] {
@@ -61,9 +61,9 @@ impl LogState {
     pub(in crate::log) fn encode(&self, previous: &LogState) -> Vec<u8> {
         let mut out = Vec::new();
         out.put_u64_le(self.start.0);
-        out.put_u64_le(self.tip.end.0);
-        out.put_u64_le(self.tip.entries);
-        out.put_i64_le(self.tip.append_time.0);
+        out.put_u64_le(self.log_end.offset.0);
+        out.put_u64_le(self.log_end.entries);
+        out.put_i64_le(self.log_end.append_time.0);
         out.put_u64_le(self.compacted.cleaned_to.0);
         out.put_u8(self.may_grow.into());
         out.put_u32_le(self.epochs.0.len() as u32);
@@ -88,8 +88,8 @@ impl LogState {
     pub(in crate::log) fn apply(&mut self, mut record: &[u8]) -> Result<(), TryGetError> {
         let record = &mut record;
         self.start = get_offset(record)?;
-        self.tip = LogEnd {
-            end: get_offset(record)?,
+        self.log_end = LogEnd {
+            offset: get_offset(record)?,
             entries: record.try_get_u64_le()?,
             append_time: get_time(record)?,
         };

@@ -36,7 +36,7 @@ use output::Output;
 /// How many records make a step, within a batch that is large.
 const STEP_RECORDS: u64 = 256;
 /// A tombstone that has been spared causes no other pass for at least this long.
-const MIN_RESPITE: Duration = Duration::from_secs(3600);
+const MIN_SPARED_TIME: Duration = Duration::from_secs(3600);
 
 /// Is given the keys of one batch's tombstones whose grace period is over, and the batch's append
 /// time. It takes out the keys whose tombstones have to stay.
@@ -108,16 +108,16 @@ impl Cleaning {
     }
 
     /// Rewrites the next segments, with a key map of at most `memory` bytes. Returns `None` when
-    /// the pass is over, or as soon as `go_on` says no, which is called between small steps,
+    /// the pass is over, or as soon as `keep_going` says no, which is called between small steps,
     /// with the bytes that each has read or written.
     pub fn next_swap(
         &mut self,
         memory: usize,
         spare: SpareTombstones,
-        go_on: &mut dyn FnMut(u64) -> bool,
+        keep_going: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Option<Swap>> {
         if let Some(dirty) = self.dirty.take() {
-            let keys = self.map_keys(&dirty, memory, go_on)?;
+            let keys = self.map_keys(&dirty, memory, keep_going)?;
             self.inputs.retain(|segment| segment.base < keys.end);
             self.keys = Some(keys);
         }
@@ -131,23 +131,23 @@ impl Cleaning {
             old.push(next);
         }
 
-        let new = if bytes > self.room && self.rehearse(&old[0], spare)? {
+        let new = if bytes > self.room && self.dry_run(&old[0], spare)? {
             old.clone()
         } else {
             let mut output = Output::new(&self.store, self.log, limits);
             for segment in &old {
                 let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
                 while let Some(entry) = scanner.next_entry()? {
-                    if !go_on(entry.head.entry_len()) {
+                    if !keep_going(entry.head.entry_len()) {
                         return Ok(None);
                     }
                     if let Some((stamp, batch)) =
-                        self.clean(&entry, spare, go_on).map_err(|why| scanner.corrupt(why))?
+                        self.clean(&entry, spare, keep_going).map_err(|why| scanner.corrupt(why))?
                     {
                         output.push(stamp, &batch)?;
                     }
                     while let written @ 1.. = output.write_some()? {
-                        go_on(written);
+                        keep_going(written);
                     }
                 }
             }
@@ -161,7 +161,7 @@ impl Cleaning {
 
     /// For a disk that is nearly full: tells whether cleaning would leave the segment as it is, and
     /// fails if what it would leave cannot fit. Trying would take the last of the disk in vain.
-    fn rehearse(&mut self, segment: &Segment, spare: SpareTombstones) -> Result<bool> {
+    fn dry_run(&mut self, segment: &Segment, spare: SpareTombstones) -> Result<bool> {
         let (unmarked, mut scanner) =
             (self.unmarked.clone(), segment.scan(segment.entries(), BULK_READ)?);
         let (mut is_same, mut bytes) = (true, 0);
@@ -189,7 +189,7 @@ impl Cleaning {
         &self,
         view: &View,
         memory: usize,
-        go_on: &mut dyn FnMut(u64) -> bool,
+        keep_going: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Keys> {
         let from = view.start;
         let end = self.inputs.back().map_or(from, |last| last.end.min(view.end));
@@ -207,11 +207,11 @@ impl Cleaning {
         for segment in dirty() {
             let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
             while let Some(head) = scanner.find(counts)? {
-                if !go_on(head.entry_len()) {
+                if !keep_going(head.entry_len()) {
                     return Ok(Keys { map, aborts, end: from });
                 }
                 let full_at = scanner.take(head)?.find_record(&self.store, |_, record| {
-                    between_steps(&record, go_on);
+                    between_steps(&record, keep_going);
                     let key = record.key.filter(|_| record.offset >= from)?;
                     (!map.insert(key, record.offset)).then_some(record.offset)
                 });
@@ -228,7 +228,7 @@ impl Cleaning {
         &mut self,
         entry: &Entry,
         spare: SpareTombstones,
-        go_on: &mut dyn FnMut(u64) -> bool,
+        keep_going: &mut dyn FnMut(u64) -> bool,
     ) -> tidelog_protocol::Result<Option<(Stamp, Batch)>> {
         let (mut stamp, header) = (entry.head.stamp, entry.head.batch);
         if self.expired_at.is_some_and(|cutoff| stamp.append_time <= cutoff) {
@@ -263,12 +263,12 @@ impl Cleaning {
             purgeable = tombstone_keys(entry, &self.store)?;
             spare(&mut purgeable, stamp.append_time);
             // Those that stay begin another grace period.
-            let delay = MIN_RESPITE.saturating_sub(self.settings.tombstone_grace);
+            let delay = MIN_SPARED_TIME.saturating_sub(self.settings.tombstone_grace);
             stamp.cleaned_at = Some(Timestamp(self.grace_begins.0 + delay.as_millis() as i64));
         }
         let (mut has_tombstone, mut purged_to) = (false, self.purged_to);
         let mut keep = |record: &Record| {
-            between_steps(record, go_on);
+            between_steps(record, keep_going);
             if !is_untrimmed(record) {
                 return false;
             }
@@ -306,9 +306,9 @@ fn tombstone_keys(entry: &Entry, store: &Store) -> tidelog_protocol::Result<BTre
     Ok(keys)
 }
 
-/// A batch is finished whatever `go_on` says.
-fn between_steps(record: &Record, go_on: &mut dyn FnMut(u64) -> bool) {
+/// A batch is finished whatever `keep_going` says.
+fn between_steps(record: &Record, keep_going: &mut dyn FnMut(u64) -> bool) {
     if record.offset.0.is_multiple_of(STEP_RECORDS) {
-        go_on(0);
+        keep_going(0);
     }
 }

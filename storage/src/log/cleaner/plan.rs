@@ -14,7 +14,7 @@ impl Log {
     /// `settings` stay as they are.
     pub fn earliest_cleaning(&self, settings: &TopicSettings) -> Option<Timestamp> {
         let oldest = self.sealed.first()?;
-        if settings.compact || self.has_uncut_below(self.trimmed_to()) {
+        if settings.compact || self.has_unerased_below(self.trimmed_to()) {
             return Some(Timestamp::MIN);
         }
         let ttl = i64::try_from(settings.ttl?.as_millis()).ok()?;
@@ -38,7 +38,7 @@ impl Log {
         let cleanable =
             &settled[..settled.partition_point(|it| old_enough(it) && it.base < stable)];
         if !settings.compact || !self.is_due(cleanable, stable, now, settings, forced_to) {
-            return self.plan_cut(now, settings).filter(|_| forced_to.is_none());
+            return self.plan_erasure(now, settings).filter(|_| forced_to.is_none());
         }
         let mut dirty = self.view(settled_end).committed(stable);
         dirty.start = dirty.start.max(self.compacted.cleaned_to);
@@ -47,9 +47,9 @@ impl Log {
 
     /// The cleaning that only takes the expired and trimmed records out of the oldest segment, if that
     /// is due.
-    pub fn plan_cut(&self, now: Timestamp, settings: &TopicSettings) -> Option<Cleaning> {
+    pub fn plan_erasure(&self, now: Timestamp, settings: &TopicSettings) -> Option<Cleaning> {
         let oldest = self.sealed.get(..1).filter(|oldest| oldest[0].end <= self.settled_end())?;
-        self.needs_cut(now, settings).then(|| self.cleaning_of(oldest, now, settings))
+        self.needs_erasure(now, settings).then(|| self.cleaning_of(oldest, now, settings))
     }
 
     fn cleaning_of(
@@ -91,7 +91,7 @@ impl Log {
         let dirty_from = self.compacted.cleaned_to.max(self.start);
         let dirty = &cleanable[cleanable.partition_point(|each| each.end <= dirty_from)..];
         let bytes = |segments: &[Segment]| segments.iter().map(|each| each.len).sum::<u64>() as f64;
-        let has_dirt =
+        let is_dirty_enough =
             dirty.first().filter(|_| dirty_from < stable).is_some_and(|oldest| match forced_to {
                 Some(end) => dirty_from < end,
                 None => {
@@ -102,7 +102,7 @@ impl Log {
                 }
             });
         let mut tombstones = cleanable.iter().filter_map(|each| each.tombstones_since);
-        has_dirt || tombstones.any(|since| is_grace_over(since, now, settings))
+        is_dirty_enough || tombstones.any(|since| is_grace_over(since, now, settings))
     }
 
     /// Puts a cleaning's segments in place of the old ones, for readers at once and on disk with the

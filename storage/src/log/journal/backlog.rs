@@ -78,14 +78,15 @@ impl Log {
 
     pub(in crate::log) fn suits_journal(&self) -> bool {
         let backlog = self.writer.backlog.as_ref();
-        backlog.is_some_and(|it| it.first <= self.durable_end() && it.place.base < self.synced.end)
+        backlog
+            .is_some_and(|it| it.first <= self.durable_end() && it.place.base < self.synced.offset)
     }
 
     /// What would do that, if it costs at most `room`, and the end that it would make durable.
     pub fn begin_journal(&mut self, room: u64) -> Option<(Backlog, Offset)> {
         let can_journal = self.can_journal();
         let backlog = self.writer.backlog.take_if(|it| can_journal && it.cost() <= room)?;
-        Some((backlog, self.written.end))
+        Some((backlog, self.written.offset))
     }
 
     pub fn journalled(&mut self, end: Offset) {

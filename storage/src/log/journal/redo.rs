@@ -38,20 +38,20 @@ impl LeftoverJournal {
     /// Reads the journal, and changes nothing. A missing file is damage if the journal `was_in_use`.
     pub fn find(store: &Arc<Store>, was_in_use: bool) -> Result<LeftoverJournal> {
         let (writes, files, damage) = Default::default();
-        let mut remains = LeftoverJournal { store: store.clone(), writes, files, damage };
+        let mut journal = LeftoverJournal { store: store.clone(), writes, files, damage };
         for number in 0..2 {
             match store.env.disk.open(&path(store, number)) {
                 Err(error) if error.is_not_found() && was_in_use => {
-                    remains.damage = Some(Error::Missing { path: path(store, number) });
+                    journal.damage = Some(Error::Missing { path: path(store, number) });
                 }
                 Err(error) if error.is_not_found() => {}
-                file => remains.take_in(file?)?,
+                file => journal.add_file(file?)?,
             }
         }
-        Ok(remains)
+        Ok(journal)
     }
 
-    fn take_in(&mut self, file: Arc<dyn File>) -> Result<()> {
+    fn add_file(&mut self, file: Arc<dyn File>) -> Result<()> {
         match self.read(&file) {
             Err(damage @ Error::Corrupt { .. }) => self.damage = Some(damage),
             outcome => outcome?,
@@ -85,7 +85,10 @@ impl LeftoverJournal {
         if was_synced(file, position, entries)? {
             self.damage =
                 Some(Error::corrupt(file.path(), position, "an entry fails its checksum"));
-            salts.iter().map(scan).try_for_each(|scanner| read_on(scanner, &mut self.writes))?;
+            salts
+                .iter()
+                .map(scan)
+                .try_for_each(|scanner| read_past_breaks(scanner, &mut self.writes))?;
         }
         Ok(())
     }
@@ -129,7 +132,7 @@ impl JournalFile {
         if read_sound(&mut scanner, &mut writes)?.0 < self.entries {
             return Err(scanner.corrupt("an entry fails its checksum"));
         }
-        writes.retain(|(its, ..), _| *its == log);
+        writes.retain(|(id, ..), _| *id == log);
         redo(&self.store, &writes)
     }
 }
@@ -158,7 +161,7 @@ fn read_sound(scanner: &mut Scanner, writes: &mut Writes) -> Result<(u64, u64)> 
 }
 
 /// Reads every sound entry that is left, whatever lies between them.
-fn read_on(mut scanner: Scanner, writes: &mut Writes) -> Result<()> {
+fn read_past_breaks(mut scanner: Scanner, writes: &mut Writes) -> Result<()> {
     while let Some(head) = scanner.find_sound()? {
         if read_sound(&mut scanner, writes)?.0 == 0 {
             scanner.skip(&head);

@@ -1,11 +1,11 @@
-//! Carries out what an audit has planned. Until the checkpoint is written, it only adds files.
+//! Carries out what a verification has planned. Until the checkpoint is written, it only adds files.
 
 use std::ops::Range;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
 
-use super::{Audit, Gap, Step};
+use super::{Gap, Step, Verification};
 use crate::disk::Result;
 use crate::log::cleaner::output::Output;
 use crate::log::format::{Marker, Salt, Stamp};
@@ -14,9 +14,9 @@ use crate::log::recovery::{copy_aside, set_aside};
 use crate::log::replication::MAX_SPAN;
 use crate::log::retention::SegmentLimits;
 use crate::log::scan::{BULK_READ, Scanner};
-use crate::log::{Log, LogState, Outcome, QUARANTINE, REPAIRING, Segment};
+use crate::log::{Log, LogState, QUARANTINE, REPAIRING, Segment, TransactionOutcome};
 
-impl Audit {
+impl Verification {
     /// Sets the damaged bytes aside and writes new segments. Returns what the checkpoint has to say.
     pub fn mend(&mut self) -> Result<LogState> {
         let disk = &*self.store.env.disk;
@@ -27,7 +27,7 @@ impl Audit {
         disk.replace_atomically(&folder.join(REPAIRING), &[names.as_bytes()])?;
         // Recovery sees to a file that is torn from its start, but would delete one that is replaced.
         if let Some((source, from)) = self.tear
-            && self.sources[source].base < self.state.tip.end
+            && self.sources[source].base < self.state.log_end.offset
         {
             let file = disk.open(&self.sources[source].path)?;
             set_aside(disk, &*file, from..file.size()?)?;
@@ -90,7 +90,9 @@ impl Audit {
     pub fn release(&self, state: LogState) -> Result<()> {
         let (disk, folder) = (&self.store.env.disk, self.store.folder(self.id));
         // Any other file is one that recovery knows what to do with.
-        for source in self.sources.iter().filter(|it| it.base >= state.tip.end && it.rewritten) {
+        for source in
+            self.sources.iter().filter(|it| it.base >= state.log_end.offset && it.rewritten)
+        {
             disk.remove(&source.path)?;
         }
         self.strays.iter().try_for_each(|path| disk.remove(path))?;
@@ -116,7 +118,7 @@ fn fill(Gap { offsets, stamp, markers, .. }: &Gap, output: &mut Output) -> Resul
         push(Batch::gap(span as u32), None)?;
         empty -= span;
     }
-    markers.iter().try_for_each(|&(Outcome { producer_id, epoch, commits }, first)| {
+    markers.iter().try_for_each(|&(TransactionOutcome { producer_id, epoch, commits }, first)| {
         push(
             Batch::marker(producer_id, epoch, commits, stamp.append_time),
             Some(Marker { commits, first }),

@@ -1,6 +1,6 @@
 //! Checking every byte of a log that is not open, and rebuilding it from what is sound.
 //!
-//! An [`Audit`] only reads. It yields findings, and the steps by which [`Audit::mend`] writes new
+//! A [`Verification`] only reads. It yields findings, and the steps by which [`Verification::mend`] writes new
 //! segments in place of the damaged ones. The checkpoint that lists those makes the repair atomic.
 //!
 //! | Damaged                                      | Becomes                                           |
@@ -13,7 +13,7 @@
 //! | The end of a log that may have grown further | A gap of 2³¹ offsets, so that none is used twice  |
 //! | A tail that a crash has torn                 | No finding: it is left to recovery                |
 
-mod breach;
+mod loss;
 mod markers;
 mod mend;
 mod sources;
@@ -26,11 +26,11 @@ use std::sync::Arc;
 use tidelog_protocol::Offset;
 
 use super::format::{Salt, Stamp};
-use super::{Entry, LogId, LogState, Outcome, Store, Summary};
+use super::{Entry, LogId, LogState, Store, Summary, TransactionOutcome};
 use crate::disk::{Error, Result};
 use sources::Source;
 
-pub struct Audit {
+pub struct Verification {
     pub findings: Vec<Finding>,
     /// The producers whose transactions lost their markers and are taken as aborted, each with the
     /// offsets among which that transaction's records lie.
@@ -76,20 +76,31 @@ enum Step {
 struct Gap {
     offsets: Range<Offset>,
     stamp: Stamp,
-    held: Held,
+    worst_case: WorstCase,
     /// They take its last offsets. Each has the first offset of its transaction.
-    markers: Vec<(Outcome, Offset)>,
+    markers: Vec<(TransactionOutcome, Offset)>,
+}
+
+/// Damage whose end is not known yet. The next sound entry header shows where it ends.
+struct OpenDamage {
+    /// The index of the finding that reports the damage.
+    finding: usize,
+    /// The damage cannot have cost any offset from this one on. `None` if the checkpoint sets no bound.
+    limit: Option<Offset>,
+    worst_case: WorstCase,
+    /// Whether bytes may be missing, and not only changed.
+    is_loss: bool,
 }
 
 /// The most that the lost entries may have been.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Held {
+enum WorstCase {
     Records,
     Commits,
     Aborts,
 }
 
-impl Audit {
+impl Verification {
     /// Reads the log that the checkpoint describes as `state`, and shows each sound entry to `visit`.
     /// Unless the checkpoint `is_whole`, only its start and end are believed.
     pub fn of(
@@ -99,9 +110,9 @@ impl Audit {
         is_whole: bool,
         has_lost_journal: bool,
         visit: &mut dyn FnMut(&Entry),
-    ) -> Result<Audit> {
+    ) -> Result<Verification> {
         let (findings, presumed_aborted, sound_bytes, sources, steps, tear) = Default::default();
-        let mut audit = Audit {
+        let mut verification = Verification {
             findings,
             presumed_aborted,
             sound_bytes,
@@ -114,9 +125,9 @@ impl Audit {
             strays: Vec::new(),
             has_lost_journal,
         };
-        audit.find_sources(is_whole)?;
-        walk::run(&mut audit, is_whole, visit)?;
-        Ok(audit)
+        verification.find_sources(is_whole)?;
+        walk::run(&mut verification, is_whole, visit)?;
+        Ok(verification)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which of a folder's files an audit reads, and in what order.
+//! Which of a folder's files a verification reads, and in what order.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tidelog_protocol::Offset;
 
-use super::{Audit, Finding};
+use super::{Finding, Verification};
 use crate::disk::{Error, File, Result};
 use crate::log::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Head, Salt};
 use crate::log::recovery::quarantined;
@@ -30,7 +30,7 @@ pub enum Identity {
     Foreign(Error),
 }
 
-impl Audit {
+impl Verification {
     pub(super) fn find_sources(&mut self, is_whole: bool) -> Result<()> {
         let (disk, folder) = (&*self.store.env.disk, self.store.folder(self.id));
         let mut files: BTreeMap<_, _> = disk.list(&folder)?.into_iter().collect();
@@ -53,7 +53,7 @@ impl Audit {
             let (base, rewritten) = Summary::parse_file_name(&name)?;
             Some(Source { path: folder.join(name), base, rewritten, len: Some(len), listed: None })
         });
-        let (unlisted, end): (Vec<_>, _) = (unlisted.collect(), self.state.tip.end);
+        let (unlisted, end): (Vec<_>, _) = (unlisted.collect(), self.state.log_end.offset);
         let stray = unlisted.iter().find(|it| is_whole && it.rewritten && it.base >= end);
         let reason = "it holds offsets that the log does not reach";
         self.findings

@@ -4,66 +4,79 @@ use std::ops::Range;
 
 use tidelog_protocol::Offset;
 
-use super::breach::Breach;
-use super::markers::Unmarked;
+use super::markers::MissingMarkers;
 use super::sources::{Identity, Source};
-use super::{Audit, Finding, Step};
+use super::{Finding, OpenDamage, Step, Verification};
 use crate::disk::{Error, Result};
 use crate::log::format::{FILE_HEADER_LEN, Head, Salt, Stamp};
 use crate::log::recovery::was_synced;
 use crate::log::scan::{BULK_READ, Scanner};
 use crate::log::{Entry, Producers, Summary};
 
-pub struct Walk<'a> {
-    pub audit: &'a mut Audit,
+pub(super) struct Walk<'a> {
+    pub verification: &'a mut Verification,
     /// Whether the checkpoint is. If not, nothing is taken for a tear.
     pub is_whole: bool,
     /// Everything before this is known to have been durable.
-    pub vouched: Offset,
+    pub checkpointed: Offset,
     /// The offset after the last entry that was kept or lost.
     pub next: Offset,
     /// That entry's, for what is written in a gap after it.
     pub stamp: Option<Stamp>,
-    pub breach: Option<Breach>,
-    pub unmarked: Unmarked,
+    pub open_damage: Option<OpenDamage>,
+    pub missing_markers: MissingMarkers,
     producers: Producers,
     visit: &'a mut dyn FnMut(&Entry),
 }
 
-pub fn run(audit: &mut Audit, is_whole: bool, visit: &mut dyn FnMut(&Entry)) -> Result<()> {
-    let roll = Some(std::mem::take(&mut audit.state.producers)).filter(|_| is_whole);
-    let producers = Producers::new(&audit.store, roll.unwrap_or_default());
-    let first = audit.sources.first().filter(|it| it.listed.is_some() || !is_whole);
-    let (next, vouched) = (first.map_or(audit.state.start, |it| it.base), audit.state.tip.end);
-    let (stamp, breach, unmarked) = Default::default();
-    let mut walk =
-        Walk { audit, is_whole, vouched, next, stamp, breach, unmarked, producers, visit };
-    for at in 0..walk.audit.sources.len() {
-        match walk.audit.tear {
+pub fn run(
+    verification: &mut Verification,
+    is_whole: bool,
+    visit: &mut dyn FnMut(&Entry),
+) -> Result<()> {
+    let table = Some(std::mem::take(&mut verification.state.producers)).filter(|_| is_whole);
+    let producers = Producers::new(&verification.store, table.unwrap_or_default());
+    let first = verification.sources.first().filter(|it| it.listed.is_some() || !is_whole);
+    let (next, checkpointed) =
+        (first.map_or(verification.state.start, |it| it.base), verification.state.log_end.offset);
+    let (stamp, open_damage, missing_markers) = Default::default();
+    let mut walk = Walk {
+        verification,
+        is_whole,
+        checkpointed,
+        next,
+        stamp,
+        open_damage,
+        missing_markers,
+        producers,
+        visit,
+    };
+    for at in 0..walk.verification.sources.len() {
+        match walk.verification.tear {
             None => walk.source(at)?,
             Some(_) => walk.source_past_tear(at)?,
         }
     }
-    walk.audit.state.tip.end = walk.reach_end();
-    walk.audit.state.producers = walk.producers.table();
-    walk.unmarked.mark(walk.audit);
+    walk.verification.state.log_end.offset = walk.finish();
+    walk.verification.state.producers = walk.producers.table();
+    walk.missing_markers.replace(walk.verification);
     Ok(())
 }
 
 impl Walk<'_> {
     fn source(&mut self, at: usize) -> Result<()> {
-        let source = self.audit.sources[at].clone();
+        let source = self.verification.sources[at].clone();
         if let Some(listed) = source.listed {
-            self.reach(listed.base);
+            self.end_damage_at(listed.base);
             self.next = self.next.max(listed.base);
         }
         let Some(len) = source.len else {
             self.damage(at, Error::Missing { path: source.path }, None);
             return Ok(());
         };
-        let file = self.audit.store.env.disk.open(&source.path)?;
-        let findings = self.audit.findings.len();
-        let salt = match source.identify(self.audit.id, &file)? {
+        let file = self.verification.store.env.disk.open(&source.path)?;
+        let findings = self.verification.findings.len();
+        let salt = match source.identify(self.verification.id, &file)? {
             Identity::Sound(salt) => salt,
             // No crash gives a file another's header.
             Identity::Foreign(cause) => {
@@ -81,36 +94,37 @@ impl Walk<'_> {
             }
         };
         // Past the end of any but the last listed segment lies only a cut that was undone.
-        let is_final = |it: &Summary| it.end < self.vouched && !it.rewritten;
+        let is_final = |it: &Summary| it.end < self.checkpointed && !it.rewritten;
         let end = source.listed.filter(is_final).map_or(len, |it| it.len.min(len));
         let mut kept = Summary::new(source.base, salt, source.rewritten);
         self.entries(at, Scanner::new(file, salt, kept.len..end, BULK_READ), end, &mut kept)?;
 
-        if let Some(listed) = source.listed.filter(|it| len < it.len && self.breach.is_none()) {
+        if let Some(listed) = source.listed.filter(|it| len < it.len && self.open_damage.is_none())
+        {
             let reason = format!("it has {len} bytes, but had {} when it was synced", listed.len);
             self.damage(at, Error::corrupt(&source.path, len, reason), None);
         }
-        let is_last = at + 1 == self.audit.sources.len();
-        let is_durable = kept.end <= self.vouched || !(self.is_whole || is_last);
+        let is_last = at + 1 == self.verification.sources.len();
+        let is_durable = kept.end <= self.checkpointed || !(self.is_whole || is_last);
         if is_durable
-            && self.audit.findings.len() == findings
+            && self.verification.findings.len() == findings
             && kept.len == end
             && !kept.is_empty()
         {
-            self.audit.steps.pop();
-            self.audit.steps.push(Step::Keep(kept));
+            self.verification.steps.pop();
+            self.verification.steps.push(Step::Keep(kept));
         }
         Ok(())
     }
 
     /// Nothing there is part of the log, but recovery would not take a foreign file for torn.
     fn source_past_tear(&mut self, at: usize) -> Result<()> {
-        let source = &self.audit.sources[at];
+        let source = &self.verification.sources[at];
         let Some(len) = source.len else { return Ok(()) };
-        let file = self.audit.store.env.disk.open(&source.path)?;
-        if let Identity::Foreign(cause) = source.identify(self.audit.id, &file)? {
-            self.audit.findings.push(Finding::new(cause, Some((at, 0..len))));
-            self.audit.strays.push(source.path.clone());
+        let file = self.verification.store.env.disk.open(&source.path)?;
+        if let Identity::Foreign(cause) = source.identify(self.verification.id, &file)? {
+            self.verification.findings.push(Finding::new(cause, Some((at, 0..len))));
+            self.verification.strays.push(source.path.clone());
         }
         Ok(())
     }
@@ -131,7 +145,7 @@ impl Walk<'_> {
                     // Another file has had these offsets.
                     continue;
                 }
-                if !self.approach(at, head, position)? {
+                if !self.admit_head(at, head, position)? {
                     break;
                 }
             }
@@ -144,25 +158,25 @@ impl Walk<'_> {
                 Err(_) if self.is_undone_cut(at) || self.is_torn(at, position)? => break,
                 Err(cause) => {
                     self.damage(at, cause, Some(bytes));
-                    head.iter().for_each(|head| self.lose(head));
+                    head.iter().for_each(|head| self.end_damage_in(head));
                 }
             }
-            head.iter().for_each(|head| self.pass(head));
+            head.iter().for_each(|head| self.advance_past(head));
         }
         Ok(())
     }
 
     /// Accounts for the offsets before a sound head, and tells whether that is part of the log.
-    fn approach(&mut self, at: usize, head: &Head, position: u64) -> Result<bool> {
-        let (sources, offset) = (&self.audit.sources, head.batch.base_offset);
-        let is_tail = offset >= self.vouched && self.is_whole;
+    fn admit_head(&mut self, at: usize, head: &Head, position: u64) -> Result<bool> {
+        let (sources, offset) = (&self.verification.sources, head.batch.base_offset);
+        let is_tail = offset >= self.checkpointed && self.is_whole;
         // It marks a file that an earlier recovery removed, and a power cut restored.
-        if is_tail && head.stamp.epoch < self.audit.state.epochs.last() {
-            self.audit.tear = Some((at, position));
+        if is_tail && head.stamp.epoch < self.verification.state.epochs.last() {
+            self.verification.tear = Some((at, position));
             return Ok(false);
         }
         let follows_rewrite = !is_tail && sources[..at].last().is_some_and(|it| it.rewritten);
-        let may_skip = sources[at].rewritten || follows_rewrite || self.breach.is_some();
+        let may_skip = sources[at].rewritten || follows_rewrite || self.open_damage.is_some();
         if offset > self.next && !may_skip {
             let reason = format!("what comes before it ends at offset {}", self.next);
             let cause = Error::corrupt(&sources[at].path, position, reason);
@@ -172,54 +186,58 @@ impl Walk<'_> {
             self.damage(at, cause, None);
         }
         self.stamp.get_or_insert(head.stamp);
-        self.reach(offset);
+        self.end_damage_at(offset);
         self.next = offset;
         Ok(true)
     }
 
     fn is_undone_cut(&self, at: usize) -> bool {
-        self.next >= self.vouched
-            && self.audit.sources.get(at + 1).is_some_and(|it| it.base == self.next)
+        self.next >= self.checkpointed
+            && self.verification.sources.get(at + 1).is_some_and(|it| it.base == self.next)
     }
 
     /// Whether a break at `position` is the work of a crash, in which case the walk ends there.
     fn is_torn(&mut self, at: usize, position: u64) -> Result<bool> {
-        let Source { listed, rewritten, .. } = self.audit.sources[at];
+        let Source { listed, rewritten, .. } = self.verification.sources[at];
         let is_listed = listed.is_some_and(|it| position < it.len);
-        if !self.is_whole || is_listed || rewritten || self.next < self.vouched {
+        if !self.is_whole || is_listed || rewritten || self.next < self.checkpointed {
             return Ok(false);
         }
         let mut from = position;
-        for source in self.audit.sources[at..].iter().filter(|it| it.len.is_some()) {
-            let file = self.audit.store.env.disk.open(&source.path)?;
-            if was_synced(&file, std::mem::take(&mut from), self.audit.state.tip.entries)? {
+        for source in self.verification.sources[at..].iter().filter(|it| it.len.is_some()) {
+            let file = self.verification.store.env.disk.open(&source.path)?;
+            if was_synced(
+                &file,
+                std::mem::take(&mut from),
+                self.verification.state.log_end.entries,
+            )? {
                 return Ok(false);
             }
         }
-        self.audit.tear = Some((at, position));
+        self.verification.tear = Some((at, position));
         Ok(true)
     }
 
     fn keep(&mut self, at: usize, salt: Salt, bytes: Range<u64>) {
-        self.audit.sound_bytes += bytes.end - bytes.start;
-        match self.audit.steps.last_mut() {
+        self.verification.sound_bytes += bytes.end - bytes.start;
+        match self.verification.steps.last_mut() {
             Some(Step::Copy(source, _, run)) if (*source, run.end) == (at, bytes.start) => {
                 run.end = bytes.end;
             }
-            _ => self.audit.steps.push(Step::Copy(at, salt, bytes)),
+            _ => self.verification.steps.push(Step::Copy(at, salt, bytes)),
         }
     }
 
-    fn pass(&mut self, head: &Head) {
+    fn advance_past(&mut self, head: &Head) {
         (self.next, self.stamp) = (head.batch.end_offset(), Some(head.stamp));
-        self.unmarked.observe(head);
-        let state = &mut self.audit.state;
+        self.missing_markers.observe(head);
+        let state = &mut self.verification.state;
         state.epochs.observe(head.stamp.epoch, head.batch.base_offset);
-        if self.next > self.vouched || !self.is_whole {
+        if self.next > self.checkpointed || !self.is_whole {
             self.producers.observe(head);
         }
-        if self.next > state.tip.end {
-            state.tip.advance(head);
+        if self.next > state.log_end.offset {
+            state.log_end.advance(head);
         }
     }
 }

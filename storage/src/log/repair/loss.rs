@@ -1,0 +1,143 @@
+//! Works out what a break among a log's entries has cost, and plans the gap that takes its place.
+
+use std::ops::Range;
+
+use tidelog_protocol::Offset;
+
+use super::walk::Walk;
+use super::{Finding, Gap, OpenDamage, Step, WorstCase};
+use crate::disk::Error;
+use crate::log::format::{Head, Stamp};
+use crate::log::journal::JournalUse;
+use crate::log::{LogEnd, TransactionOutcome};
+
+/// More than any partition takes between two checkpoints.
+const SKIPPED_OFFSETS: u64 = 1 << 31;
+
+impl Walk<'_> {
+    /// Takes note of damage in a source: in these bytes, or else for want of some.
+    pub fn damage(&mut self, at: usize, cause: Error, bytes: Option<Range<u64>>) {
+        let source = &self.verification.sources[at];
+        let position = bytes.as_ref().map_or(0, |bytes| bytes.start);
+        let listed = source.listed.filter(|it| position < it.len);
+        let is_loss = bytes.is_none() || listed.is_none_or(|it| source.len != Some(it.len));
+        let is_longer = |len| source.len.is_some_and(|it| it > len);
+        let sealed = listed.filter(|it| {
+            it.end < self.checkpointed || !(self.verification.state.may_grow || is_longer(it.len))
+        });
+        let worst_case = match sealed {
+            Some(it) if it.longest_abort == 0 => WorstCase::Commits,
+            _ => WorstCase::Aborts,
+        };
+        let finding = Finding::new(cause, bytes.map(|bytes| (at, bytes)));
+        self.extend_damage(finding, sealed.map(|it| it.end), worst_case, is_loss);
+    }
+
+    fn extend_damage(
+        &mut self,
+        finding: Finding,
+        limit: Option<Offset>,
+        worst_case: WorstCase,
+        is_loss: bool,
+    ) {
+        let new =
+            OpenDamage { finding: self.verification.findings.len(), limit, worst_case, is_loss };
+        self.verification.findings.push(finding);
+        self.open_damage = Some(match self.open_damage.take() {
+            Some(old) => OpenDamage {
+                limit,
+                worst_case: worst_case.max(old.worst_case),
+                is_loss: is_loss || old.is_loss,
+                ..old
+            },
+            None => new,
+        });
+    }
+
+    /// Closes the breach, if there is one, since the log is known to go on at `offset`.
+    pub fn end_damage_at(&mut self, offset: Offset) {
+        let Some(OpenDamage { finding, limit, worst_case, .. }) = self.open_damage.take() else {
+            return;
+        };
+        let end = limit.map_or(offset, |limit| limit.min(offset)).max(self.next);
+        let start = self.verification.state.start;
+        self.verification.findings[finding].lost = self.next.max(start)..end.max(start);
+        self.gap(end, worst_case, Vec::new());
+    }
+
+    /// Closes the breach in an entry whose head is sound. That is all a marker needs.
+    pub fn end_damage_in(&mut self, Head { stamp, batch }: &Head) {
+        if let Some(marker) = stamp.marker {
+            let (producer_id, epoch) = (batch.producer.id, batch.producer.epoch);
+            let outcome = TransactionOutcome { producer_id, epoch, commits: marker.commits };
+            self.open_damage = None;
+            self.gap(batch.end_offset(), WorstCase::Records, vec![(outcome, marker.first)]);
+        } else if let Some(open_damage) = &mut self.open_damage {
+            open_damage.worst_case = WorstCase::Records;
+            self.end_damage_at(batch.end_offset());
+        }
+    }
+
+    /// Closes the breach that the log ends in, if any, and returns its new end.
+    pub fn finish(&mut self) -> Offset {
+        let (folder, checkpointed) =
+            (self.verification.store.folder(self.verification.id), self.checkpointed);
+        let finding = |reason: &str| Finding::new(Error::corrupt(&folder, 0, reason), None);
+        if !self.is_whole && self.verification.sources.is_empty() {
+            self.extend_damage(
+                finding("no file is left to tell where it ended"),
+                None,
+                WorstCase::Aborts,
+                true,
+            );
+        } else if self.open_damage.is_none()
+            && self.next.max(self.verification.state.start) < checkpointed
+        {
+            let finding = finding(&format!("its files end before offset {checkpointed}"));
+            self.extend_damage(
+                finding,
+                self.is_whole.then_some(checkpointed),
+                WorstCase::Aborts,
+                true,
+            );
+        }
+        let was_written = self.verification.state.may_grow || self.next > checkpointed;
+        if self.verification.state.journal == JournalUse::Lost
+            || (self.verification.has_lost_journal && was_written)
+        {
+            self.extend_damage(
+                finding("the journal that was damaged or missing may have held more of it"),
+                None,
+                WorstCase::Aborts,
+                true,
+            );
+        }
+        let mut end = self.next.max(checkpointed);
+        if let Some(OpenDamage { finding, limit: None, is_loss: true, .. }) = self.open_damage {
+            self.verification.findings[finding].is_open_ended = true;
+            end = end + SKIPPED_OFFSETS;
+        }
+        self.end_damage_at(end);
+        end
+    }
+
+    fn gap(
+        &mut self,
+        end: Offset,
+        worst_case: WorstCase,
+        markers: Vec<(TransactionOutcome, Offset)>,
+    ) {
+        let offsets = std::mem::replace(&mut self.next, end)..end;
+        if offsets.is_empty() {
+            return;
+        }
+        if worst_case > WorstCase::Records && (end > self.checkpointed || !self.is_whole) {
+            self.missing_markers.observe_unknown_gap();
+        }
+        let LogEnd { append_time, entries: index, .. } = self.verification.state.log_end;
+        let epoch = self.verification.state.epochs.last();
+        let latest = Stamp { append_time, epoch, index, synced: 0, cleaned_at: None, marker: None };
+        let stamp = Stamp { cleaned_at: None, marker: None, ..self.stamp.unwrap_or(latest) };
+        self.verification.steps.push(Step::Gap(Gap { offsets, stamp, worst_case, markers }));
+    }
+}
