@@ -38,7 +38,8 @@ impl Counter {
 pub struct Stopwatch(AtomicU64);
 
 impl Stopwatch {
-    /// A float does not wrap, although one wrong event time can add decades.
+    /// The sum is a float so that it cannot overflow, although one wrong event time can add
+    /// decades.
     pub fn add(&self, time: Duration) {
         let add = |bits| Some((f64::from_bits(bits) + time.as_secs_f64()).to_bits());
         let _ = self.0.fetch_update(Relaxed, Relaxed, add);
@@ -51,7 +52,7 @@ impl Stopwatch {
 
 pub struct Histogram {
     bounds: &'static [f64],
-    /// One for each bound, and one for the rest.
+    /// One count for each bound, and one for the values above them all.
     counts: Box<[Counter]>,
     pub sum: Stopwatch,
 }
@@ -74,7 +75,8 @@ impl Histogram {
         self.sum.add(time);
     }
 
-    /// Each upper bound, with the count of what is above the one before. The last is `f64::MAX`.
+    /// Each upper bound, with how many values lie between it and the bound before. The last is
+    /// `f64::MAX`.
     pub fn buckets(&self) -> Vec<(f64, u64)> {
         let bounds = self.bounds.iter().copied().chain([f64::MAX]);
         bounds.zip(self.counts.iter().map(Counter::get)).collect()

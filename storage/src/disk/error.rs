@@ -1,4 +1,4 @@
-//! What can go wrong with a file. Each error names it.
+//! What can go wrong with a file. Each error names the file.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,16 +7,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The system refused, and may not the next time.
+    /// The operating system refused the operation. A later attempt may succeed.
     #[error("cannot {action} {path:?}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     /// The file does not hold what was written to it.
     #[error("{path:?} is damaged at byte {position}: {reason}")]
     Corrupt { path: PathBuf, position: u64, reason: String },
-    /// The file was there, and is not.
+    /// A file that should exist does not.
     #[error("{path:?} is missing")]
     Missing { path: PathBuf },
-    /// An earlier run found damage, and wrote down what.
+    /// An earlier run found damage, and recorded this description of it.
     #[error("{0}")]
     Quarantined(String),
     #[error("{path:?} has format version {version}, which only a newer Tidelog can read")]

@@ -63,7 +63,8 @@ pub trait Disk: Send + Sync {
     /// The names and sizes of what a folder holds, by name. A missing folder holds nothing.
     fn list(&self, path: &Path) -> Result<Vec<(String, u64)>>;
     fn free_bytes(&self, path: &Path) -> Result<u64>;
-    /// Takes a lock that lasts until the result is dropped or the process ends, unless it is taken.
+    /// Takes a lock that lasts until the result is dropped or the process ends. Returns `None` if
+    /// another process has the lock.
     fn try_lock(&self, path: &Path) -> Result<Option<Lock>>;
 }
 
@@ -84,14 +85,14 @@ pub trait File: Send + Sync {
     /// Asks for a range to be written out now, so that the next sync has less to wait for.
     fn start_writeback(&self, position: u64, len: u64);
 
-    /// Takes `len` bytes of the disk for a file that is never read.
+    /// Reserves `len` bytes of the disk for a file that is never read.
     fn allocate(&self, len: u64) -> Result<()>;
 
     /// Asks for a range to be dropped from the cache, so that the next read comes from the disk.
     fn evict(&self, position: u64, len: u64);
 
-    /// Gives the disk back the last `len` bytes of a file that nobody else has, by name or open,
-    /// and tells whether there are more to give.
+    /// Frees the last `len` bytes of a file, unless it has another name or another descriptor.
+    /// Returns true if there are more bytes to free.
     fn release(&self, len: u64) -> bool;
 }
 

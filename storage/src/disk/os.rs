@@ -37,7 +37,7 @@ pub fn start_writeback(_: &File, _: u64, _: u64) {}
 
 #[cfg(target_os = "linux")]
 pub fn evict(file: &File, position: u64, len: u64) {
-    // It is only advice.
+    // The call is only advice to the kernel, so a failure does not matter.
     let _ = rustix::fs::fadvise(file, position, len.try_into().ok(), rustix::fs::Advice::DontNeed);
 }
 
@@ -51,8 +51,8 @@ pub fn raise_open_file_limit() -> usize {
     highest_limit(current, maximum, try_limit).try_into().unwrap_or(usize::MAX)
 }
 
-/// `None` is no limit. macOS reports no maximum, but refuses more than the kernel allows one process,
-/// so lower limits are tried in turn.
+/// `None` stands for no limit. macOS reports no maximum, but refuses more than the kernel allows
+/// one process, so lower limits are tried in turn.
 fn highest_limit(
     current: Option<u64>,
     maximum: Option<u64>,
@@ -65,7 +65,8 @@ fn highest_limit(
     limits.take_while(|it| *it > current).find(|it| try_limit(*it)).unwrap_or(current)
 }
 
-/// Whether no other descriptor, in any process, has the file open. If that cannot be told, it is no.
+/// Returns true if no other descriptor, in any process, has the file open, and false if that cannot
+/// be told.
 #[cfg(target_os = "linux")]
 pub fn is_only_descriptor(file: &File) -> bool {
     use std::os::fd::AsRawFd;
@@ -73,8 +74,8 @@ pub fn is_only_descriptor(file: &File) -> bool {
     // SAFETY: the descriptor is open for as long as `file` is borrowed, and no memory is passed.
     let set =
         |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) } == 0;
-    // Only such a descriptor gets a write lease. Breaking one sends a signal, which by default would
-    // end the process, so one that is ignored takes its place.
+    // Linux grants a write lease only to a file's sole descriptor. Breaking a lease sends SIGIO,
+    // which would end the process, so a signal that is ignored by default is chosen instead.
     set(F_SETSIG, libc::SIGURG)
         && set(libc::F_SETLEASE, libc::F_WRLCK)
         && set(libc::F_SETLEASE, libc::F_UNLCK)

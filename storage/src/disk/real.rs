@@ -104,7 +104,7 @@ impl Disk for Machine {
     }
 
     fn create_folder(&self, path: &Path) -> Result<()> {
-        // It will hold every record, and the hashes of passwords.
+        // The folder is private, since it will hold every record and the hashes of passwords.
         match fs::DirBuilder::new().mode(0o700).create(path) {
             Err(_) if path.is_dir() => Ok(()),
             result => naming("create the folder", path, result),
@@ -202,7 +202,7 @@ impl File for RealFile {
     }
 
     fn release(&self, len: u64) -> bool {
-        // Somebody who copies the folder may have a link to it, or be reading it.
+        // A program that copies the folder may have a hard link to the file, or be reading it.
         let left = self
             .file
             .metadata()

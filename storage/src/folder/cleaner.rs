@@ -1,4 +1,7 @@
-//! Runs cleanings, one at a time, so that one key map's memory is enough for the whole broker.
+//! Runs the cleaner, which compacts logs and erases their trimmed records.
+//!
+//! A cleaning is planned under the partition's lock, and then rewrites segments without it. Only
+//! one runs at a time, so that one key map's memory is enough for the whole broker.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,10 +20,11 @@ use crate::partition::Partition;
 /// How long a partition whose cleaning failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
-/// The most rounds that an idle partition waits. The time in which expired bytes go allows for it.
+/// The most rounds that an idle partition waits. The promised time within which expired bytes leave
+/// the disk allows for this.
 const MAX_IDLE_ROUNDS: usize = 2;
 
-/// A cut has to be made again if the topic's settings change while it runs.
+/// An erasure has to start again if the topic's settings change while it runs.
 const MAX_ERASURE_ATTEMPTS: usize = 3;
 
 pub struct Cleaner {
@@ -87,7 +91,7 @@ impl Storage {
         Ok(())
     }
 
-    /// Takes all that has been trimmed so far out of the partition's segments.
+    /// Erases every record that has been trimmed so far from the partition's segments.
     pub fn erase_trimmed(&self, replica: &Arc<Replica>) -> Result<()> {
         let trimmed_to = replica
             .with_partition_in_background(|partition| partition.log().map(Log::trimmed_to))?;
@@ -114,7 +118,7 @@ impl Storage {
         })
     }
 
-    /// Makes a pass if one is due, and tells whether one was.
+    /// Makes one pass if one is due, and returns true if so.
     fn clean_once(&self, replica: &Arc<Replica>, forced_to: Option<Offset>) -> Result<bool> {
         self.clean_by_plan(replica, |partition| {
             partition.plan_cleaning(replica.expiry_time(), forced_to)

@@ -1,7 +1,12 @@
-//! Runs the journal. Whoever needs it next writes for all who wait, so they share one sync.
+//! Runs the journal, which lets small appends to many partitions share one sync.
 //!
-//! It is made when a small append first wants it. Until then, and whenever it is full or has failed,
-//! each partition is synced by itself, which is slower and just as safe.
+//! Partitions queue for the journal's next write, and one thread makes that write for all of them.
+//! The journal has two files. While the active one is written, a background task syncs the
+//! partitions that the other has copies of, and wipes it. The two then swap, which is called a
+//! rotation.
+//!
+//! The files are made when a small append first wants them. Until then, and whenever the journal is
+//! full or has failed, each partition syncs its own segments, which is slower and just as safe.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -18,7 +23,7 @@ use crate::log::journal::{JournalFile, LeftoverJournal};
 use crate::log::{Checkpoints, LogId, Store};
 use crate::partition::Partition;
 
-/// The most that one write holds.
+/// The most bytes that one write to the journal holds.
 const MAX_WRITE_BYTES: u64 = 4 << 20;
 /// Two rotations wipe both files, and a file whose wipe has failed takes one more to make again. The
 /// last attempt only finds that out.
@@ -26,28 +31,28 @@ const MAX_DRAIN_ATTEMPTS: usize = 4;
 
 #[derive(Default)]
 pub struct Journal {
-    /// It holds each partition at most once.
+    /// The partitions that wait for the next write. Each is here at most once.
     waiting: SegQueue<Arc<Replica>>,
-    /// Taken after a replica's sync and the checkpoint, and before any partition.
+    /// Locked after a replica's sync and the checkpoint, and before any partition.
     files: Mutex<JournalFiles>,
-    /// When the last turn began. It is held through each.
+    /// When the last rotation began. The lock is held throughout each rotation.
     rotated_at: Mutex<Duration>,
     is_wanted: AtomicBool,
-    /// Whether both of its files exist.
+    /// Whether both files have been made.
     is_ready: AtomicBool,
     is_closed: AtomicBool,
 }
 
 #[derive(Default)]
 struct JournalFiles {
-    /// By the number of their files. One that is missing is being wiped, or has to be made.
+    /// By file number. A file is `None` while it is being wiped, or if it has to be made again.
     both: [Option<JournalFile>; 2],
-    /// The one that is written. The other is either empty or waits to be wiped.
+    /// The number of the file that is written. The other is either empty or waits to be wiped.
     active: usize,
 }
 
 impl JournalFiles {
-    /// Goes over to the other file, if that is empty.
+    /// Makes the other file the active one if it is empty, and returns true if so.
     fn switch(&mut self) -> bool {
         let is_free =
             self.both[1 - self.active].as_ref().is_some_and(|file| file.logs().is_empty());
@@ -87,15 +92,16 @@ pub fn replay(
 }
 
 impl Journal {
-    /// Has the next checkpoint let `partition` use the journal, or stop it, and has the journal made
-    /// if it is wanted.
+    /// Decides whether the next checkpoint lets `partition` use the journal. If the partition has a
+    /// use for the journal, the next rotation makes the files.
     pub fn review(&self, partition: &mut Partition, elapsed: Duration) {
         if partition.review_journal_use(elapsed, self.is_ready.load(Relaxed)) {
             self.is_wanted.store(true, Relaxed);
         }
     }
 
-    /// Has the next [`Journal::write`] take `replica`, if it can.
+    /// Queues `replica` for the next [`Journal::write`]. Returns false if the journal cannot take
+    /// it.
     pub fn offer(&self, replica: &Arc<Replica>) -> bool {
         if !replica.watermarks().can_journal || !self.is_ready.load(Relaxed) {
             return false;
@@ -110,13 +116,14 @@ impl Journal {
         !self.waiting.is_empty()
     }
 
-    /// Makes those that were offered durable, and returns any that it could not.
+    /// Makes the queued partitions durable. Returns those that have to sync their own segments
+    /// instead.
     #[must_use]
     pub fn write(&self) -> Vec<Arc<Replica>> {
         let files = &mut *self.files.lock();
         let (mut backlogs, mut left) = (Vec::new(), Vec::new());
         let mut room = files.room().min(MAX_WRITE_BYTES);
-        // Those who are offered again meanwhile come after these, and are left for the next write.
+        // A partition that is queued again during this loop waits for the next write.
         for replica in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
             replica.is_offered.store(false, SeqCst);
             match replica.with_partition(|partition| partition.begin_journal(room)) {
@@ -147,7 +154,8 @@ impl Journal {
         left
     }
 
-    /// Makes what it holds of `log` durable in the segments. The log must not be taking writes.
+    /// Writes the journal's copies of `log` to its segments, and syncs those. The log must not be
+    /// taking writes.
     pub fn redo(&self, log: LogId) -> disk::Result<()> {
         self.files.lock().both.iter().flatten().try_for_each(|file| file.redo(log))
     }
@@ -163,7 +171,7 @@ impl Journal {
             .any(|file| file.as_ref().map_or(is_unknown, |it| it.logs().contains(&log)))
     }
 
-    /// Gives up its files. Nothing may be written any more.
+    /// Closes the journal's files. Nothing may be written afterwards.
     pub fn close(&self) {
         let _no_rotation = self.rotated_at.lock();
         self.is_ready.store(false, Relaxed);
@@ -173,7 +181,8 @@ impl Journal {
 }
 
 impl Storage {
-    /// Syncs the partitions of a file that is full or `max_age` old, and makes it ready for another.
+    /// Rotates the journal if its active file is full or `max_age` old: syncs the partitions that
+    /// the file has copies of, and then wipes it.
     pub fn rotate_journal(&self, max_age: Duration) -> Result<()> {
         let (journal, mut rotated_at) =
             (&self.syncer.journal, self.syncer.journal.rotated_at.lock());
@@ -193,7 +202,7 @@ impl Storage {
             let files = &mut *journal.files.lock();
             let is_used =
                 files.both[files.active].as_ref().is_some_and(|file| !file.logs().is_empty());
-            // With no other file to go over to, it still has to be wiped in time.
+            // Even if the other file is missing, this one has to be wiped in time.
             let other = &files.both[1 - files.active];
             if is_used
                 && now - *rotated_at >= max_age
@@ -219,7 +228,7 @@ impl Storage {
                     .try_for_each(|log| journal.redo(log))
                     .map_err(failed)?;
                 let used = journal.files.lock().both[number].take();
-                used.expect("only a turn takes a file").wipe()
+                used.expect("only a rotation takes a file").wipe()
             }
             None if !self.has_room_for_journal() => return Ok(()),
             None => JournalFile::create(&self.store, number, self.journal_bytes / 2),
@@ -245,7 +254,8 @@ impl Storage {
         Err(ErrorKind::Unavailable.because("the journal cannot be emptied now"))
     }
 
-    /// Makes both files before any log uses either, so that a later start can miss them.
+    /// Makes both files before any log uses either, so that a later start can tell if one is
+    /// missing.
     fn create_journal(&self) -> disk::Result<()> {
         if self.has_room_for_journal() {
             let create = |number| JournalFile::create(&self.store, number, self.journal_bytes / 2);

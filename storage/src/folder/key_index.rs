@@ -50,7 +50,7 @@ impl KeyIndex {
         self.pending_changes.fetch_add(1, Release);
     }
 
-    /// Leaves the first `count` files, and then `new`.
+    /// Keeps the first `count` files, removes the rest, and adds `new`.
     pub fn replace(&self, disk: &dyn Disk, count: usize, new: Option<KeyRun>) -> disk::Result<()> {
         let mut runs = self.runs.write();
         let runs = runs.get_or_insert_default();
@@ -59,7 +59,8 @@ impl KeyIndex {
     }
 }
 
-/// The files that follow one another from offset 0. Others are left over from a crash, and go.
+/// Opens the files that follow one another from offset 0, and removes any other, which a crash has
+/// left.
 fn read_folder(disk: &dyn Disk, folder: &Path) -> Vec<KeyRun> {
     let mut runs: Vec<KeyRun> = Vec::new();
     for (name, _) in disk.list(folder).unwrap_or_default() {

@@ -1,9 +1,9 @@
 //! Finds a key's latest record in a partition, and keeps the index that makes that quick.
 //!
-//! The index is a cache: losing it changes how long a look-up takes, never its answer. It is a few
-//! [files](KeyRun) for stretches that follow one another, each over twice the size of the next. A chore
-//! adds to them, and a look-up reads whatever the log has past the last. Compaction moves no offset, so
-//! it leaves them as they are.
+//! The index is a cache: losing it changes how long a look-up takes, never its answer. It consists
+//! of a few [files](KeyRun) for consecutive ranges of offsets, each over twice the size of the
+//! next. A background task adds to them, and a look-up reads whatever the log has past the last
+//! one. Compaction moves no offset, so it leaves the files as they are.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use super::{Replica, Snapshot, Storage};
 use crate::disk::{self, Disk};
 use crate::log::{KeyRun, KeyedRecord, MAX_GATHERED, PAIRS_IN_BLOCK, RunHeader};
 
-/// So little is read sooner than it is looked up.
+/// Up to this many bytes are quicker to read from the log than to look up, so they get no file.
 const MAX_UNINDEXED_BYTES: u64 = 16 << 10;
 
 /// What the index knows of some keys.
@@ -24,27 +24,28 @@ pub(super) struct Indexed<'a> {
     pub snapshot: Snapshot<'a>,
     /// The records from here on are not in the index.
     pub end: Offset,
-    /// The last offset of each key before that.
+    /// The last offset below `end` of each key that was asked for.
     pub offsets: Vec<Option<Offset>>,
 }
 
-/// How a partition's turn ended.
+/// What one update of a partition's index has achieved.
 enum Progress {
-    /// The index has all that it needs of what the chore set out to add.
+    /// The index covers as much as the background task set out to add.
     UpToDate,
-    /// A file was added, and there is more.
+    /// A file was added, and more records are still to be indexed.
     Behind,
     /// The disk has no room for a file, so the next round tries again.
     NoRoom,
 }
 
-/// The last offset that `runs` have for `key`. They share a secret, so one hash serves them all.
+/// The last offset that `runs` have for `key`. The files share a secret, so one hash serves them
+/// all.
 fn find(disk: &dyn Disk, runs: &[KeyRun], key: &[u8]) -> disk::Result<Option<Offset>> {
     let Some(hash) = runs.first().map(|it| it.header.hash(key)) else { return Ok(None) };
     runs.iter().rev().find_map(|it| it.find(disk, hash).transpose()).transpose()
 }
 
-/// Those before the first that has records which a crash has taken since.
+/// The files up to the first that indexes records which the log has since lost.
 fn valid_runs<'a>(runs: &'a [KeyRun], replica: &Replica, snapshot: &Snapshot) -> &'a [KeyRun] {
     let holds = |KeyRun { header: RunHeader { offsets, epoch, .. }, .. }: &&KeyRun| {
         offsets.end <= snapshot.view.end
@@ -101,9 +102,11 @@ impl Storage {
         others.keys().try_for_each(|name| disk.remove(&root.join(name))).map_err(failed)
     }
 
-    /// Brings the indexes of `replicas` up to date in turns. An idle one costs no lock and no I/O.
+    /// Brings the indexes of `replicas` up to date, one file for each at a time. An idle partition
+    /// costs no lock and no I/O.
     pub fn index_keys<'a>(&self, replicas: impl Iterator<Item = &'a Replica>) -> Result<()> {
-        // A busy partition always has more, so this stops at the ends that they have now.
+        // A busy partition always has more to index, so each stops at its present last stable
+        // offset.
         let mut behind = Vec::from_iter(replicas.filter_map(|replica| {
             let changes = replica.keys.pending_changes.load(Acquire);
             let marks = (changes > 0).then(|| replica.watermarks()).filter(|it| it.serving)?;
@@ -125,12 +128,12 @@ impl Storage {
         outcome
     }
 
-    /// It is no claim, since a refusal of that would have the disk count as full.
+    /// This does not use `Space::claim`, since a refused claim makes the disk count as full.
     fn has_room_for(&self, pairs: u64) -> bool {
         self.space.measure() >= self.space.reserve().saturating_add(KeyRun::len_of(pairs))
     }
 
-    /// Adds one file if that is worth it, on the way to `goal`.
+    /// Adds at most one file to the index, on the way to covering the offsets below `goal`.
     fn update_index(&self, replica: &Replica, goal: Offset) -> Result<Progress> {
         replica.keys.load(&*self.store.env.disk, &self.keys_folder(replica));
         let snapshot = replica.snapshot()?;
@@ -151,7 +154,7 @@ impl Storage {
     /// Removes the files that are of no more use, and returns the rest.
     fn prune_runs(&self, replica: &Replica, snapshot: &Snapshot) -> disk::Result<Vec<KeyRun>> {
         let mut runs = replica.keys.runs.read().clone().unwrap_or_default();
-        // Keys that have been deleted stay in it, so one that is mostly those is made again.
+        // Deleted keys stay in the index, so an index that consists mostly of them is made again.
         let is_bloated = runs.iter().map(|it| it.pairs).sum::<u64>()
             > 3 * snapshot.view.most_records() + PAIRS_IN_BLOCK;
         let is_damaged = replica.keys.is_damaged.swap(false, Relaxed);
@@ -170,7 +173,7 @@ impl Storage {
         let mut header =
             RunHeader { offsets: end_of(runs)..end_of(runs), epoch: snapshot.epoch, secret };
         let pairs = snapshot.read(|view| view.gather_keys(&mut header))?;
-        // It would keep deleted segments on the disk.
+        // The snapshot would keep deleted segments on the disk while the file is written.
         drop(snapshot);
         disk.create_folder(&self.store.keys_folder()).map_err(failed)?;
         disk.create_folder(&folder).map_err(failed)?;

@@ -66,8 +66,8 @@ impl Replica {
         })
     }
 
-    /// Works on the partition, and then wakes those who wait for what has changed. The lock is
-    /// held through writes, so this is not for a tokio worker.
+    /// Locks the partition for `work`, and then wakes those who wait for what has changed. The lock
+    /// is held through file writes, so an async task must not call this.
     pub fn with_partition<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         self.with_partition_in_background(|partition| {
             self.is_active.store(true, Ordering::Relaxed);
@@ -109,7 +109,7 @@ impl Replica {
         self.earliest_cleaning.load(Ordering::Relaxed) <= now.0
     }
 
-    /// The size of its segments.
+    /// The size of the partition's segments.
     pub fn stored_bytes(&self) -> u64 {
         self.partition.lock().stored_bytes()
     }
@@ -118,7 +118,7 @@ impl Replica {
         *self.watermarks.read()
     }
 
-    /// Makes all that was written before the call durable in its own files.
+    /// Syncs the partition's own segments on this thread, up to everything written before the call.
     pub fn sync(&self) -> Result<()> {
         let _turn = self.syncing.lock();
         let Some(job) = self.with_partition(Partition::begin_sync)? else { return Ok(()) };
@@ -126,7 +126,7 @@ impl Replica {
         self.with_partition(|partition| partition.finish_sync(job, outcome))
     }
 
-    /// Keeps everybody else out of the partition.
+    /// Locks the partition, for a caller that changes nothing.
     pub(super) fn freeze(&self) -> MutexGuard<'_, Partition> {
         self.partition.lock()
     }
@@ -135,9 +135,10 @@ impl Replica {
         self.syncing.lock()
     }
 
-    /// The time by which its records expire.
+    /// The time against which the partition's records are judged to have expired.
     pub fn expiry_time(&self) -> Timestamp {
-        // The clock is read first, so a caller who misses a stop has an earlier time than that stop.
+        // The clock is read first. So a caller that races with `stop_expiry`, and does not see the
+        // stop, still gets an earlier time than the stop's.
         let now = self.clock.expiry_time();
         now.min(Timestamp(self.expiry_stopped_at.load(Ordering::SeqCst)))
     }

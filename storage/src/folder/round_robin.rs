@@ -1,4 +1,5 @@
-//! Which partitions a chore visits. With thousands of them, those that are idle take turns.
+//! Chooses the partitions that one round of a background task looks at. With thousands of
+//! partitions, each round takes only a share of the idle ones.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -7,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Replica, Storage};
 use crate::log::LogId;
 
-/// Up to this many partitions are all visited each time.
+/// With up to this many partitions, every round takes them all.
 const MAX_PER_ROUND: usize = 1000;
 
 pub struct RoundRobin {
@@ -21,7 +22,7 @@ impl RoundRobin {
         RoundRobin { max_stride, round: AtomicUsize::new(0) }
     }
 
-    /// The partitions whose turn it is, and those that `cannot_wait`.
+    /// This round's share of the partitions, and any other that `cannot_wait`.
     pub fn next(
         &self,
         storage: &Storage,
@@ -30,7 +31,7 @@ impl RoundRobin {
         let replicas = storage.replicas.read();
         let stride = replicas.len().div_ceil(MAX_PER_ROUND).clamp(1, self.max_stride);
         let slice = self.round.fetch_add(1, Relaxed) % stride;
-        // Going by its own name, none loses its turn when others come or go.
+        // A partition's share depends only on its id, so it is not skipped when others come or go.
         let place = |id: &LogId| id.topic.as_u128() as u8 as usize + id.partition as usize;
         let due = replicas
             .iter()

@@ -11,18 +11,18 @@ use crate::log::LogId;
 
 /// Lets a broker that has just started see to its clients first.
 const FIRST_DELAY: Duration = Duration::from_secs(60);
-/// What a read counts for at least, since a seek costs as much.
+/// The least that a read counts for, since a seek costs as much as this many bytes.
 const MIN_COST: u64 = 64 << 10;
 
 #[derive(Default)]
 pub struct Scrubber {
-    /// When the next pass begins, once that is known.
+    /// When the next pass begins. It is `None` until the first call.
     due: Option<Duration>,
-    /// What is left of this pass, last first.
+    /// The logs that this pass has yet to finish. The last is the one in progress.
     logs: Vec<LogId>,
-    /// What is left of the log at hand, once it has been begun.
+    /// The offsets that are left of the log in progress, once it has been begun.
     offsets: Option<std::ops::Range<Offset>>,
-    /// What earlier seconds have read beyond their share.
+    /// The bytes that earlier seconds have read beyond their share.
     excess_bytes: u64,
     bytes: u64,
 }
@@ -66,11 +66,13 @@ impl Storage {
         }
         tracing::info!(bytes = std::mem::take(&mut scrubber.bytes), "scrubbed every log");
         scrubber.due = Some(now + interval);
-        // Only a start reads the checkpoint, and then it would be too late to write it from memory.
+        // Only a start reads the checkpoint, and damage found then could not be mended from memory.
+        // So each pass writes it afresh.
         self.checkpoint_writer.lock().rewrite()
     }
 
-    /// Reads on in one log, and tells how many bytes. It ends where the log did when it was begun.
+    /// Reads the next part of one log, and returns how many bytes that was. The scrub of a log
+    /// stops at the end that the log had when it began.
     fn scrub_more(
         &self,
         log: LogId,

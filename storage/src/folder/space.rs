@@ -1,7 +1,8 @@
-//! Keeps records out of the last of the disk, so that a full one can still be managed.
+//! Tracks the free disk space, and refuses records that would eat into `data.reserve`. The reserve
+//! lets a broker on a full disk still expire, trim and restart.
 //!
-//! The reserve is no help when something else fills the disk. So a part of it is also held as a
-//! file, which is deleted when next to nothing is left.
+//! The reserve is no help when another program fills the disk. So a part of it is also held as a
+//! file, the *ballast*, which is deleted when next to nothing is left.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -35,15 +36,15 @@ pub struct Space {
     free: AtomicU64,
     /// The size of the last batch that was refused.
     refused: AtomicU64,
-    /// What has been claimed since it was last measured.
+    /// The bytes that have been claimed since the disk was last measured.
     claimed: AtomicU64,
     monitor: Mutex<Monitor>,
 }
 
 struct Monitor {
-    /// `None` while that is not known.
+    /// Whether the ballast file exists, or `None` while that is not known.
     has_ballast: Option<bool>,
-    /// The next warning comes with less than this free.
+    /// The next warning is logged when fewer bytes than this are free.
     warn_below: u64,
 }
 
@@ -69,7 +70,8 @@ impl Space {
         if let Ok(free) = self.store.env.disk.free_bytes(self.store.root()) {
             self.free.store(free, Relaxed);
             self.claimed.store(0, Relaxed);
-            // Without a margin, each small batch that still fits would end the state, and begin it again.
+            // Without a margin, the disk would flip between full and not full with each small
+            // batch.
             let margin = if self.store.is_full() { self.ballast_bytes() / 16 } else { 0 };
             let is_full = free <= self.reserve.saturating_add(self.refused.load(Relaxed) + margin);
             match (self.store.set_full(is_full), is_full) {
@@ -119,7 +121,7 @@ impl Space {
         )))
     }
 
-    /// Warns of a filling disk, and takes or gives up the ballast.
+    /// Warns of a filling disk, and makes or deletes the ballast.
     pub fn maintain(&self) {
         self.free_ballast_if_needed();
         let (free, mut monitor) = (self.measure(), self.monitor.lock());
@@ -134,7 +136,7 @@ impl Space {
             && bytes > 0
             && free >= self.reserve.saturating_add(2 * bytes)
         {
-            // Nothing but a restart on a full disk depends on it, so a failure is only tried once.
+            // Only a restart on a full disk needs the ballast, so a failure is not retried.
             let made = disk.create(&self.ballast()).and_then(|file| file.allocate(bytes));
             made.unwrap_or_else(|error| tracing::warn!(%error, "no disk is held in reserve"));
             monitor.has_ballast = Some(true);

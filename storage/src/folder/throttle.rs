@@ -1,7 +1,8 @@
 //! Keeps a cleaning out of the way of producers and readers.
 //!
-//! It pauses after each short spell of work, so that whoever needs its core does not wait long, and
-//! for as long as its rate asks. The rate gives way wherever it would keep dead bytes on the disk.
+//! The cleaner pauses after each short spell of work, so that whoever needs its core does not wait
+//! long. The pause is as long as `compaction.rate` requires. There are no pauses while the disk is
+//! full, or while expired or trimmed bytes wait to be erased.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -14,7 +15,7 @@ const MAX_WORK: Duration = Duration::from_micros(200);
 const MIN_PAUSE: Duration = Duration::from_micros(20);
 /// A longer pause is taken in parts, in case it has to end early.
 const MAX_PAUSE: Duration = Duration::from_millis(100);
-/// Long enough for the chore that asked to have looked again.
+/// How long the rate stays lifted. Retention runs again within this time, and can lift it again.
 const LIFTED_FOR: Duration = Duration::from_secs(3);
 
 pub struct Throttle {
@@ -27,21 +28,23 @@ impl Throttle {
         Throttle { bytes_per_second: bytes_per_second as f64, lifted_until: Mutex::default() }
     }
 
-    /// Lifts the rate for a while, because expired or trimmed bytes wait for the cleaner's turn.
+    /// Lifts the rate for a while, because expired or trimmed bytes are waiting for the cleaner.
     pub fn lift(&self, now: Duration) {
         *self.lifted_until.lock() = now + LIFTED_FOR;
     }
 }
 
 impl Storage {
-    /// What a cleaning calls between its steps, with their bytes. It tells whether to go on.
+    /// The function that a cleaning calls between its steps, with the bytes of each. It pauses as
+    /// needed, and returns false if the cleaning should stop.
     pub(super) fn pace_for(&self, replica: &Replica, generation: u64) -> impl FnMut(u64) -> bool {
         let (clock, throttle) = (&self.store.env.clock, &self.cleaner.throttle);
         let is_wanted = move || {
             let marks = replica.watermarks();
             marks.serving && marks.generation == generation && !self.stopping.load(Relaxed)
         };
-        // A cleaning holds on to its segments, even those that expire meanwhile.
+        // A cleaning keeps its segments on the disk even if they expire meanwhile, so it hurries
+        // once the start has moved.
         let start = replica.watermarks().start;
         let is_urgent = move || {
             self.store.is_full()

@@ -1,7 +1,8 @@
 //! The transactions that were aborted in some stretch of a log.
 //!
-//! An abort marker says where its transaction began, and always outlives that transaction's records.
-//! So the segments' indexes are all it takes to find them, and none is kept in memory for good.
+//! An abort marker says where its transaction began, and always outlives that transaction's
+//! records. So the segments' indexes are enough to find aborted transactions, and none is kept in
+//! memory.
 
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ use tidelog_protocol::batch::Header;
 use super::format::Aborted;
 use super::scan::Entry;
 
-/// By producer, and then by offset.
+/// Aborted transactions, sorted by producer and then by offset.
 #[derive(Clone, Debug, Default)]
 pub struct Aborts(Vec<Aborted>);
 
@@ -37,7 +38,7 @@ impl Aborts {
         entries.iter().filter(|it| it.head.stamp.marker.is_none() && !self.cover(&it.head.batch))
     }
 
-    /// The stretches of `within` in which their records lie, in order and apart.
+    /// The parts of `within` that these transactions span, in order and without overlaps.
     pub fn stretches(&self, within: &Range<Offset>) -> Vec<Range<Offset>> {
         let clip = |it: &Aborted| it.first.max(within.start)..it.marker.min(within.end);
         let mut stretches: Vec<_> = self.0.iter().map(clip).filter(|it| !it.is_empty()).collect();

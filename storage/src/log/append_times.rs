@@ -34,8 +34,9 @@ impl Log {
         self.changed = true;
     }
 
-    /// Lowers each sealed segment's times to the first of the segment after it. This also repeats a
-    /// correction that a crash, or a cleaning which began before it, has undone.
+    /// Lowers each sealed segment's append times to the first append time of the segment after it.
+    /// That also repeats a correction which a crash has undone, or a cleaning that began before the
+    /// correction.
     pub(super) fn order_append_times(&mut self) {
         let active = self.active.as_ref().filter(|active| !active.is_empty());
         let mut limit = active.map_or(self.written.append_time, |active| active.first_append);

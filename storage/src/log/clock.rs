@@ -26,7 +26,7 @@ const PROBATION: Duration = Duration::from_secs(600);
 
 pub struct GuardedClock {
     system: Arc<dyn Clock>,
-    /// The trusted time less the monotonic time, in milliseconds.
+    /// The trusted time minus the monotonic time, in milliseconds.
     trusted_offset: AtomicI64,
     /// The latest time that was ever trusted, in milliseconds since 1970.
     latest_trusted: AtomicI64,
@@ -102,8 +102,8 @@ impl GuardedClock {
         (!reading.is_behind() && stamp.since(limit) > MAX_STEP).then_some(limit)
     }
 
-    /// Follows the system clock's drift, logs its jumps, and believes one that has lasted. It has to
-    /// be called regularly.
+    /// Follows the system clock's drift, logs its jumps, and accepts a jump that has lasted. This
+    /// has to be called regularly.
     pub fn check(&self) {
         let mut jump = self.jump.lock();
         let reading @ Reading { system, trusted, elapsed } = self.read();

@@ -105,8 +105,8 @@ impl FileHeader {
         })
     }
 
-    /// What the salt may be, going by a header that may be damaged. With two copies, one flipped
-    /// bit cannot hide the entries that would show the file to have been synced.
+    /// The salts that a possibly damaged header may stand for. The header has two copies, so that
+    /// one flipped bit cannot hide the entries that would show the file to have been synced.
     pub fn possible_salts(bytes: &[u8]) -> Vec<Salt> {
         let (copies, _) = bytes.get(SALT_AT..SALT_AT + 8).unwrap_or_default().as_chunks();
         let mut salts: Vec<_> = copies.iter().map(|salt| Salt(u32::from_le_bytes(*salt))).collect();
@@ -123,10 +123,11 @@ pub struct Stamp {
     pub epoch: u64,
     /// How many entries the log had before this one.
     pub index: u64,
-    /// Entries with a lower index than this were durable before this one was written.
+    /// How many of the log's entries were durable when this one was written. Recovery uses this to
+    /// tell damage from a torn tail.
     pub synced: u64,
-    /// When compaction first kept a tombstone of this batch, or found this marker's records gone,
-    /// which starts its grace period.
+    /// When the grace period of the entry's tombstones, or of the marker, began. Compaction sets
+    /// this when it first keeps a tombstone, or finds that a marker's records are gone.
     pub cleaned_at: Option<Timestamp>,
     pub marker: Option<Marker>,
 }
@@ -175,7 +176,7 @@ impl Head {
         Head { stamp, batch: batch.header }
     }
 
-    /// How many records it holds for readers.
+    /// How many records the entry holds for readers. A marker holds none.
     pub fn records(&self) -> u64 {
         if self.stamp.marker.is_some() { 0 } else { self.batch.count.into() }
     }
@@ -240,8 +241,8 @@ pub(super) fn checksum(salt: Salt, position: u64, fields: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-/// An entry of a file in which each is synced before the next is written, and so vouches for all
-/// before it.
+/// Encodes an entry of the checkpoint or the journal. There each entry is synced before the next is
+/// written, so each says that all earlier ones were durable.
 pub fn encode_entry(batch: &Batch, salt: Salt, position: u64, index: u64) -> Vec<u8> {
     let stamp = Stamp { index, synced: index, ..Stamp::default() };
     [&Head::of(stamp, batch).encode(salt, position)[..], &batch.body].concat()

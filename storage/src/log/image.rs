@@ -1,5 +1,6 @@
-//! A log as it was at one instant, for a backup: what a crash then would have left, had nothing
-//! been lost. Its files stay on the disk for as long as it lives.
+//! A log as it was at one instant, for a backup. An image is the folder that a crash at that
+//! instant would have left, had nothing unsynced been lost. Its segments stay on the disk while it
+//! lives.
 
 use std::sync::Arc;
 
@@ -16,9 +17,10 @@ pub struct Image {
     segments: Vec<Segment>,
 }
 
-/// Two with the same path and version differ only in how far they go.
+/// One file of a backup. If two have the same path and version, the shorter is a prefix of the
+/// longer.
 pub struct ImageFile {
-    /// In the data folder.
+    /// The path within the data folder.
     pub path: String,
     pub version: u32,
     pub len: u64,
@@ -31,7 +33,7 @@ enum Source {
 }
 
 impl Log {
-    /// `None` if it has never been written.
+    /// Returns `None` if the log has never been written.
     pub fn image(&self) -> Option<Image> {
         let (start, log_end) = (self.start, self.written);
         let segments: Vec<_> = self.segments().filter(|it| it.end > start).cloned().collect();
@@ -70,8 +72,8 @@ impl ImageFile {
         files
     }
 
-    /// How much to read at `position`, which is 0 or where an earlier read ended: `max_bytes`, or
-    /// as much as an entry needs.
+    /// How many bytes to read at `position`, which is 0 or where an earlier read ended. That is
+    /// `max_bytes`, or more if the next entry is larger.
     pub fn plan_read(&self, position: u64, max_bytes: u64) -> Result<u64> {
         let least = match &self.source {
             Source::Segment(segment) => {

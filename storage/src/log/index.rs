@@ -1,5 +1,6 @@
-//! A segment's index: sparse points by offset, append time and event time at once, and the
-//! transactions whose abort markers it holds.
+//! A segment's index. It has a point for about every 16 KiB of the segment, which serves searches
+//! by offset, append time and event time alike. It also lists the transactions whose abort markers
+//! the segment holds.
 //!
 //! Indexes are caches: deleting or damaging one changes how long a read takes, never its result.
 //!
@@ -29,7 +30,7 @@ pub struct Point {
     pub position: u64,
     pub offset: Offset,
     pub append_time: Timestamp,
-    /// Over all of the segment's earlier entries.
+    /// The largest event time among the segment's earlier entries.
     pub earlier_max_event_time: Timestamp,
     pub earlier_records: u64,
 }
@@ -55,7 +56,7 @@ pub struct Index<B> {
 }
 
 impl Index<Vec<u8>> {
-    /// Takes note of the entry that follows `so_far`.
+    /// Adds an entry to the index. `so_far` is the segment's summary before that entry.
     pub fn push(&mut self, so_far: &Summary, head: &Head) {
         let Index { points, aborts } = self;
         let last = points.last_chunk().map_or(0, |last| Point::parse(last).position);
@@ -111,7 +112,7 @@ impl<B: AsRef<[u8]>> Index<B> {
         points[..passed].last().map(Point::parse)
     }
 
-    /// The aborted transactions whose markers lie at `offset` or later, in the order of those.
+    /// The aborted transactions whose markers lie at `offset` or later, in the markers' order.
     pub fn aborts_from(&self, offset: Offset) -> impl Iterator<Item = Aborted> {
         let parse = |bytes: &[u8; ABORT_LEN]| {
             let mut fields = &bytes[..];

@@ -1,8 +1,9 @@
 //! One file of a key index: the offset of each key's last committed record in a stretch of a log.
 //!
-//! It is a header and then blocks of 4 KiB, each with up to 170 pairs of a key's hash and an offset, in
-//! order of hash. Hashes are spread evenly, so a search guesses its block and needs nothing in memory.
-//! The file is never synced: each block ends in a checksum, and a file that fails one is made again.
+//! The file is a header and then blocks of 4 KiB. Each block has up to 170 pairs of a key's hash
+//! and an offset, in order of hash. Hashes are spread evenly, so a search can guess its block and
+//! needs nothing in memory. The file is never synced: each block ends in a checksum, and a file
+//! that fails one is made again.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use tidelog_protocol::Offset;
 
 use crate::disk::{Disk, Error, File, Result};
 
-/// Every checksum covers it, so a file in another format passes for a damaged one.
+/// The format's name. Every checksum covers it, so a file in another format is treated as damaged.
 const FORMAT: &[u8] = b"keys 1";
 const BLOCK_LEN: usize = 4096;
 const CHECKSUM_AT: usize = BLOCK_LEN - 4;
@@ -23,13 +24,13 @@ const BLOCKS_AT_ONCE: u64 = 64;
 
 pub type Pair = (u128, Offset);
 
-/// What a file is the index of.
+/// Which records a file indexes, and how it hashes their keys.
 #[derive(Clone, Debug)]
 pub struct RunHeader {
     pub offsets: Range<Offset>,
     /// The epoch in which those offsets were read.
     pub epoch: u64,
-    /// No producer knows it, so none can make two keys collide.
+    /// The key of the hash. No producer knows it, so none can make two keys collide.
     pub secret: u128,
 }
 
@@ -53,7 +54,8 @@ impl RunHeader {
         bytes
     }
 
-    /// It ties a block to its place in its file.
+    /// The checksum covers the header and the block's number, so a block is valid only in its own
+    /// place.
     fn checksum(&self, number: u64, block: &[u8]) -> [u8; 4] {
         let mut hasher = crc32fast::Hasher::new();
         for part in [FORMAT, &self.encode(), &number.to_le_bytes(), &block[..CHECKSUM_AT]] {
@@ -62,7 +64,8 @@ impl RunHeader {
         hasher.finalize().to_le_bytes()
     }
 
-    /// Makes block `number` of what `out` has past its whole blocks.
+    /// Pads the partial block at the end of `out`, and adds the checksum that makes it block
+    /// `number`.
     fn seal(&self, number: u64, out: &mut Vec<u8>) {
         let start = out.len() / BLOCK_LEN * BLOCK_LEN;
         out.resize(start + CHECKSUM_AT, 0);
@@ -71,7 +74,7 @@ impl RunHeader {
 }
 
 impl KeyRun {
-    /// The most that a file of so many pairs takes.
+    /// An upper bound on the size of a file with this many pairs.
     pub fn len_of(pairs: u64) -> u64 {
         (1 + pairs.div_ceil(PAIRS_IN_BLOCK)) * BLOCK_LEN as u64
     }
@@ -182,7 +185,8 @@ impl KeyRun {
         })
     }
 
-    /// Writes one file for this and the one that follows it, without the pairs below `start`.
+    /// Merges this file and `newer`, which follows it, into a new one without the pairs below
+    /// `start`.
     pub fn merge(&self, newer: &KeyRun, disk: &dyn Disk, start: Offset) -> Result<KeyRun> {
         let mut old = self.all_pairs(disk.open(&self.path)?).peekable();
         let mut new = newer.all_pairs(disk.open(&newer.path)?).peekable();

@@ -11,32 +11,33 @@ use super::View;
 use super::key_run::{Pair, RunHeader};
 use crate::disk::Result;
 
-/// These bound the memory that gathering takes, to 8 MiB and one read, and its time.
+/// The most keys that [`View::gather_keys`] collects at once. With the two limits below, this
+/// bounds its time, and its memory to 8 MiB and one read.
 pub const MAX_GATHERED: usize = 1 << 18;
 const MAX_READS: usize = 256;
 const READ_BYTES: u64 = 256 << 10;
 
-/// A record, which keeps nothing else of its batch in memory.
+/// A record that was found by its key. It is a copy, so it does not keep its batch in memory.
 #[derive(Debug, PartialEq)]
 pub struct KeyedRecord {
     pub offset: Offset,
     pub event_time: Timestamp,
     pub append_time: Timestamp,
     pub value: Option<Bytes>,
-    /// As they are encoded in a batch.
+    /// The headers, encoded as in a batch.
     pub headers: Bytes,
 }
 
 impl KeyedRecord {
-    /// The size of its value and headers.
+    /// The size of the record's value and headers.
     pub fn len(&self) -> usize {
         self.value.as_ref().map_or(0, Bytes::len) + self.headers.len()
     }
 }
 
 impl View {
-    /// Shows `visit` the records among `offsets` that one read brings, until it declines one. Returns
-    /// where to go on.
+    /// Makes one read, and calls `visit` with each of its records among `offsets` until that
+    /// returns false. Returns the offset at which to go on.
     fn visit_some(
         &self,
         offsets: Range<Offset>,
@@ -80,7 +81,7 @@ impl View {
         Ok(last)
     }
 
-    /// Shows `visit` the key of each record among `offsets` that is no tombstone.
+    /// Calls `visit` with the key of each record among `offsets` that is not a tombstone.
     pub fn visit_keys_with_values(
         &self,
         mut offsets: Range<Offset>,
@@ -95,7 +96,8 @@ impl View {
         Ok(())
     }
 
-    /// Widens `header` by some records, and returns the last offset of each of their keys, by hash.
+    /// Reads the records that follow `header.offsets`, and extends that range over them. Returns
+    /// the last offset of each of their keys, sorted by hash.
     pub fn gather_keys(&self, header: &mut RunHeader) -> Result<Vec<Pair>> {
         let (mut pairs, mut reads) = (Vec::new(), 0..MAX_READS);
         while header.offsets.end < self.end && pairs.len() < MAX_GATHERED && reads.next().is_some()
@@ -113,7 +115,7 @@ impl View {
         Ok(pairs)
     }
 
-    /// Whether one read of `bytes` brings all that there is from `from` on.
+    /// Whether the records from `from` on fit in one read of `bytes`.
     pub fn has_at_most(&self, from: Offset, bytes: u64) -> Result<bool> {
         let mut is_within = true;
         let entries = self.read_if(from.max(self.start), bytes, &mut |len| {
@@ -124,7 +126,7 @@ impl View {
             .is_some_and(|all| all.last().is_none_or(|it| it.head.batch.end_offset() >= self.end)))
     }
 
-    /// How many records its segments have, which takes in some that do not count.
+    /// An upper bound on the view's records, which includes aborted and expired ones.
     pub fn most_records(&self) -> u64 {
         self.segments(self.start..self.end).map(|it| it.records).sum()
     }

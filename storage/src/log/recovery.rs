@@ -1,6 +1,7 @@
 //! Opening a log after a clean stop or a crash.
 //!
-//! The checkpoint vouches for everything up to its end, so only the tail past it is read.
+//! The checkpoint describes the log up to some end, and recovery trusts it that far. Only the
+//! *tail*, which is whatever the files hold past that end, is read.
 //!
 //! | Found                                                       | Meaning    | Action             |
 //! |-------------------------------------------------------------|------------|--------------------|
@@ -36,9 +37,9 @@ struct TailFile {
     path: PathBuf,
     len: u64,
     base: Offset,
-    /// The part of it that the checkpoint vouches for.
+    /// The part of the file that the checkpoint lists.
     listed: Option<Summary>,
-    /// How much of it is known to be sound.
+    /// How many bytes of the file are known to be sound.
     sound: u64,
 }
 
@@ -46,7 +47,7 @@ struct Recovery<'a> {
     disk: &'a dyn Disk,
     id: LogId,
     folder: PathBuf,
-    /// Grows as the tail is replayed.
+    /// The checkpoint's state, which grows as the tail is replayed.
     state: LogState,
     producers: Producers,
     tail: Vec<TailFile>,
@@ -161,7 +162,8 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// Replays entries up to the first break, and fails if that is not a tear.
+    /// Replays entries up to the first break. Fails if the break is damage, and not the work of a
+    /// crash.
     fn replay_tail(&mut self) -> Result<()> {
         for at in 0..self.tail.len() {
             let file = self.disk.open(&self.tail[at].path)?;
@@ -175,7 +177,8 @@ impl Recovery<'_> {
             };
             let log_end = self.state.log_end;
             match replayed {
-                // Nothing is missing. These bytes were cut off once, and a power cut undid that.
+                // Nothing is missing. An earlier run cut these bytes off, and a power cut undid
+                // that.
                 Err(Error::Corrupt { .. })
                     if self.tail.get(at + 1).is_some_and(|next| next.base == log_end.offset) => {}
                 Err(error @ Error::Corrupt { .. }) => {
@@ -192,7 +195,8 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// What is known of `file` before its replay. No crash gives a file another's header.
+    /// The summary of `file` before its replay. Fails if its header names another segment, which no
+    /// crash can cause.
     fn identify(&self, file: &TailFile, header: FileHeader) -> Result<Summary> {
         let summary = file.listed.unwrap_or(Summary::new(file.base, header.salt, false));
         if header != (FileHeader { log: self.id, base_offset: summary.base, salt: summary.salt }) {
@@ -214,7 +218,8 @@ impl Recovery<'_> {
         }
         let mut scanner = Scanner::new(file, summary.salt, summary.len..*len, BULK_READ);
         while let Some(head) = scanner.peek()? {
-            // An older epoch marks a file that an earlier recovery removed, and a power cut restored.
+            // An older epoch means that an earlier recovery removed this file, and a power cut
+            // restored it.
             if head.stamp.index != log_end.entries
                 || head.batch.base_offset != log_end.offset
                 || head.stamp.epoch < epochs.last()
@@ -233,7 +238,8 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// Files that the log does not need. Any that Tidelog did not name are left alone.
+    /// The files that the log does not need. Files with names that Tidelog never gives are left
+    /// alone.
     fn find_leftovers(&self) -> Result<Vec<PathBuf>> {
         let kept: BTreeSet<_> = self.state.segments.iter().map(Summary::file_name).collect();
         let mut leftovers = Vec::new();
@@ -266,7 +272,7 @@ impl Recovery<'_> {
             if *len == 0 {
                 self.disk.remove(path)?;
             } else if *sound == 0 {
-                // Unlike a copy, this needs no free space.
+                // A rename needs no free space, unlike a copy.
                 let aside = place_aside(self.disk, path, 0, "torn")?;
                 self.disk.rename(path, &aside)?;
                 report_tear(path, *len, &aside);
@@ -329,7 +335,7 @@ pub(super) fn set_aside(
     Ok(())
 }
 
-/// Durably copies part of a file to one whose name says `why`, and returns that.
+/// Durably copies part of a file to a new file whose name says `why`, and returns the new path.
 pub(super) fn copy_aside(
     disk: &dyn Disk,
     file: &dyn File,
@@ -342,7 +348,7 @@ pub(super) fn copy_aside(
     Ok(aside)
 }
 
-/// A name for what `path` holds from `position` on, which nothing earlier has taken.
+/// An unused name for a copy of what `path` holds from `position` on.
 fn place_aside(disk: &dyn Disk, path: &Path, position: u64, why: &str) -> Result<PathBuf> {
     let mut attempt = 0;
     loop {

@@ -1,8 +1,8 @@
 //! Moving a log's start: by the TTL and the size cap.
 //!
-//! Space comes back a whole segment at a time, so segments are kept short beside the TTL and small
-//! beside the cap. Readers do not wait for that: each read first moves the start past what has
-//! expired, to the entry.
+//! Space comes back a whole segment at a time, so a segment spans only a small part of the TTL and
+//! of the cap. Readers do not wait for that: each read leaves out exactly the entries that have
+//! expired.
 
 use std::time::Duration;
 
@@ -15,12 +15,12 @@ use super::summary::Summary;
 
 /// Keeps a very short TTL from making a file for every append.
 const MIN_SPAN: Duration = Duration::from_secs(2);
-/// A segment that is this late for deletion has its expired part cut out by the cleaner.
+/// A segment that is this late for deletion has its expired part erased by the cleaner.
 const OVERDUE: Duration = Duration::from_secs(3);
 const SEGMENTS_PER_CAP: u64 = 8;
 const MIN_BYTES_UNDER_CAP: u64 = 4 << 10;
 
-/// How much one segment may hold. It always takes its first entry.
+/// How much one segment may hold. A segment always takes its first entry, whatever its size.
 #[derive(Clone, Copy)]
 pub(super) struct SegmentLimits {
     pub bytes: u64,
@@ -97,7 +97,7 @@ impl Log {
         }
     }
 
-    /// Whether the oldest segment should be rewritten without its dead part.
+    /// Whether the oldest segment should be rewritten without its expired or trimmed records.
     pub fn needs_erasure(&self, now: Timestamp, settings: &TopicSettings) -> bool {
         self.is_overdue(now, settings) || self.is_erasure_due(now)
     }

@@ -1,4 +1,5 @@
-//! Walks the entries of one file, and checks each thing that it returns.
+//! Reads the entries of one file in order, and verifies the checksums of everything that it
+//! returns.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -64,7 +65,7 @@ impl Scanner {
         Scanner { file, salt, range, read_ahead, buffer, buffer_at: 0, max_append_time }
     }
 
-    /// Has later append times than `limit` read as that.
+    /// Makes any append time that is later than `limit` read as `limit`.
     #[must_use]
     pub fn no_later_than(self, limit: Timestamp) -> Scanner {
         Scanner { max_append_time: limit, ..self }
@@ -79,7 +80,7 @@ impl Scanner {
         Error::corrupt(self.file.path(), self.position(), reason)
     }
 
-    /// The next entry's head. It stays the next until it is skipped or taken.
+    /// The next entry's head. The scanner stays at that entry until it is skipped or taken.
     pub fn peek(&mut self) -> Result<Option<Head>> {
         if self.range.is_empty() {
             return Ok(None);
@@ -137,7 +138,8 @@ impl Scanner {
         Ok(entries)
     }
 
-    /// The same entries as they lie in the file. At its very start, the header comes with them.
+    /// Like [`Scanner::take_within`], but returns the bytes as they lie in the file. A read from
+    /// the start of the file includes the file's header.
     pub fn take_verbatim(mut self, len: u64) -> Result<Bytes> {
         let start = self.position();
         self.fill(len as usize)?;
@@ -163,7 +165,8 @@ impl Scanner {
         while self.position() + HEAD_LEN as u64 <= self.range.end {
             let at = self.fill(HEAD_LEN)?;
             match Head::parse(&self.buffer[at..], self.salt, self.position()) {
-                // A head's fifth byte is never zero, and much of a journal is.
+                // A head's fifth byte is never zero, so runs of zeros, which fill a journal, are
+                // skipped.
                 None => {
                     self.range.start +=
                         1 + self.buffer[at + 5..].iter().take_while(|it| **it == 0).count() as u64

@@ -1,8 +1,8 @@
 //! One file of a log, with its index.
 //!
-//! A segment is appended to and then sealed, or else written whole by the cleaner. Readers hold
-//! clones, and a retired segment's files are deleted when the last clone goes, so no reader can
-//! lose a file in the middle of a read.
+//! A segment is either appended to and then sealed, or written whole by the cleaner. A segment that
+//! the log no longer needs is *retired*. Readers hold clones, and a retired segment's files are
+//! deleted when the last clone is dropped, so no reader loses a file in the middle of a read.
 
 use std::ops::{Deref, Range};
 use std::path::PathBuf;
@@ -33,9 +33,9 @@ struct Shared {
     key: CacheKey,
     header: FileHeader,
     path: PathBuf,
-    /// The index while it grows, and after that until it is saved.
+    /// The index, from the segment's creation until it is saved to its file.
     unsaved_index: RwLock<Option<Index<Vec<u8>>>>,
-    /// Keeps readers from all rebuilding a lost index at once.
+    /// Held while the index is loaded, so that only one reader rebuilds a lost one.
     loading_index: Mutex<()>,
     retired: AtomicBool,
 }
@@ -63,8 +63,8 @@ impl Segment {
         Segment { summary, shared: Arc::new(shared) }
     }
 
-    /// Makes an empty segment. It is retired until it is [kept](Segment::keep), so that one which
-    /// is given up half way leaves no file.
+    /// Makes an empty segment. It counts as retired until [`Segment::keep`] is called, so a segment
+    /// that is abandoned half way leaves no file.
     pub fn create(
         store: &Arc<Store>,
         log: LogId,
@@ -102,7 +102,7 @@ impl Segment {
         self.summary.absorb(head);
     }
 
-    /// Makes its entries count as appended no later than `limit`. It must be sealed.
+    /// Makes the entries of a sealed segment count as appended no later than `limit`.
     pub fn lower_append_times(&mut self, limit: Timestamp) {
         self.summary = self.summary.no_later_than(limit);
     }
@@ -136,7 +136,8 @@ impl Segment {
         self.scan(from..self.len, index::INTERVAL as usize + 1024)
     }
 
-    /// Where to start scanning for a target, given which points are `not_past` it.
+    /// The position of the last index point that is `not_past` the target, from which to scan for
+    /// it.
     pub fn seek(&self, not_past: impl Fn(&Point) -> bool) -> Result<u64> {
         Ok(self.last_point(not_past)?.map_or(self.entries().start, |point| point.position))
     }
@@ -149,7 +150,7 @@ impl Segment {
         self.with_index(|index| index.seek(|point| point.position < self.len && not_past(point)))
     }
 
-    /// Adds the transactions that it aborts, and that overlap `offsets`, to `found`.
+    /// Adds to `found` the transactions that overlap `offsets` and have their abort markers here.
     pub fn find_aborts(&self, offsets: &Range<Offset>, found: &mut Vec<Aborted>) -> Result<()> {
         let last_marker = offsets.end + self.longest_abort;
         if self.longest_abort == 0 || self.base >= last_marker {
@@ -212,7 +213,8 @@ impl Segment {
         Ok(index.expect("what was just encoded can be decoded"))
     }
 
-    /// An index is checked before it is used, so it needs no sync and its loss no error.
+    /// An index is checked before it is used, and can be rebuilt. So it is not synced, and a
+    /// failure to write it is not an error.
     fn write_index(&self, bytes: &[u8]) {
         let disk = &self.shared.store.env.disk;
         if let Err(error) = disk.replace(&self.shared.index_path(), |file| file.write(0, &[bytes]))

@@ -20,7 +20,7 @@ use super::unpack::Unpacker;
 use crate::disk::{Env, File, Result};
 use crate::meters::{Histogram, StorageMeters};
 
-/// Each is mapped, unless it could not be saved.
+/// How many indexes stay loaded. Each is a memory map, unless its file could not be written.
 const CACHED_INDEXES: usize = 1024;
 
 pub struct Store {
@@ -88,12 +88,13 @@ impl Store {
         self.unsynced_files.load(Relaxed)
     }
 
-    /// Whether records are being refused for want of disk, so that any space is worth the work.
+    /// Whether records are being refused because the disk is full. Freeing any space is then
+    /// urgent.
     pub fn is_full(&self) -> bool {
         self.is_full.load(Relaxed)
     }
 
-    /// Tells whether that is a change.
+    /// Returns true if this changes the state.
     pub fn set_full(&self, is_full: bool) -> bool {
         self.is_full() != is_full && self.is_full.swap(is_full, Relaxed) != is_full
     }
@@ -125,8 +126,8 @@ impl Store {
     }
 }
 
-/// A file that has been written since its last sync. It stays open, because only a descriptor that
-/// was open when a write-back failed is sure to be told.
+/// A file that has been written since its last sync. It stays open, because Linux is only sure to
+/// report a failed write-back to a descriptor that was open at the time.
 pub(super) struct Unsynced {
     pub file: Arc<dyn File>,
     store: Arc<Store>,
@@ -165,13 +166,14 @@ impl Drop for Unsynced {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct CacheKey(u64);
 
-/// Keeps the most recently used, counting only the first use after each sweep, so that every other one
-/// shares the lock. Nothing is opened or closed while that is held.
+/// A least-recently-used cache. Only an item's first use after each call of [`Cache::drop_unused`]
+/// updates its rank, so all other uses need only the read lock. No file is opened or closed under
+/// the lock.
 pub(super) struct Cache<T>(RwLock<LruCache<CacheKey, Cached<T>>>);
 
 struct Cached<T> {
     value: T,
-    /// Since [`Cache::drop_unused`].
+    /// Whether the value has been used since the last [`Cache::drop_unused`].
     was_used: bool,
 }
 

@@ -7,21 +7,23 @@ use super::format::{Aborted, FILE_HEADER_LEN, Head, Salt};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Summary {
     pub salt: Salt,
-    /// Whether the cleaner wrote it. Only then can it have gaps between offsets.
+    /// Whether the cleaner or a repair wrote the segment. Only then can it have gaps between
+    /// offsets.
     pub rewritten: bool,
     pub base: Offset,
     pub end: Offset,
     /// The size of the file.
     pub len: u64,
-    /// Markers are not counted, here or in the event time.
+    /// How many records the segment holds. Markers count neither here nor in `max_event_time`.
     pub records: u64,
     pub first_append: Timestamp,
     /// An entry with a later time counts as appended at this one.
     pub last_append: Timestamp,
     pub max_event_time: Timestamp,
-    /// The earliest time at which one of its tombstones began its grace period.
+    /// The earliest time at which one of the segment's tombstones began its grace period.
     pub tombstones_since: Option<Timestamp>,
-    /// The most offsets between one of its abort markers and the start of that transaction.
+    /// The most offsets between one of the segment's abort markers and the start of that
+    /// transaction.
     pub longest_abort: u64,
 }
 
@@ -57,7 +59,8 @@ impl Summary {
         Summary { first_append, last_append, ..self }
     }
 
-    /// The salt is in a rewritten segment's name so that it can lie beside those it replaces.
+    /// A rewritten segment has its salt in its name, so that it can lie beside the segments it
+    /// replaces.
     pub fn file_name(&self) -> String {
         let (base, extension) = (self.base.0, Self::EXTENSION);
         if self.rewritten {
@@ -75,7 +78,7 @@ impl Summary {
         (rewritten || salt.is_empty()).then_some((Offset(base.parse().ok()?), rewritten))
     }
 
-    /// Counts in `head` as the next entry.
+    /// Adds the segment's next entry to the summary.
     pub fn absorb(&mut self, head: &Head) {
         let Head { stamp, batch } = head;
         if self.is_empty() {

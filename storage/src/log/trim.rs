@@ -1,7 +1,7 @@
 //! Trimming a log, and getting the trimmed records off the disk.
 //!
-//! A trim moves the start, and the segments below that are deleted whole. The segment in which the
-//! start lies is then rewritten without its trimmed part, which is called a cut.
+//! A trim moves the start, and the segments below it are deleted whole. The cleaner then *erases*
+//! the trimmed part of the segment in which the start lies, by rewriting that segment.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use tidelog_protocol::{Offset, Timestamp};
 
 use super::{Log, Segment};
 
-/// A segment up to this size is always cut at once.
+/// A segment up to this size is always rewritten at once.
 const CHEAP_ERASURE_BYTES: u64 = 1 << 20;
-/// A log that is trimmed again and again has a large segment cut no more often than this.
+/// A log that is trimmed again and again has a large segment rewritten no more often than this.
 const ERASURE_INTERVAL: Duration = Duration::from_secs(300);
 
 impl Log {
@@ -43,7 +43,7 @@ impl Log {
         oldest.filter(|segment| segment.base.max(self.erased_to) < offset)
     }
 
-    /// Makes the next cut due at once.
+    /// Makes the next erasure due at once.
     pub fn erase_without_delay(&mut self, now: Timestamp) {
         self.last_erased = None;
         self.seal_for_erasure(now);
@@ -61,7 +61,7 @@ impl Log {
         let start = self.trimmed_to();
         let Some(oldest) = self.unerased_segment(start) else { return false };
         let is_mostly_trimmed = start.since(oldest.base) >= oldest.end.since(start);
-        // The clock may have gone back since the last cut.
+        // The clock may have gone back since the last erasure.
         let has_rested = self
             .last_erased
             .is_none_or(|last| now.since(last).max(last.since(now)) >= ERASURE_INTERVAL);

@@ -1,8 +1,9 @@
 //! A budget for decompression, shared by everything that looks inside a batch.
 //!
-//! A batch does not say how large it is once decompressed. So work first gets a small share, which
-//! suits nearly all batches and lets many go at once, and starts again with its whole limit if that
-//! was too little. Those who wait are served in order, and while none does, no lock is taken.
+//! A batch does not say how large it is once decompressed. So a caller first gets a small share of
+//! the budget, which suits nearly all batches and lets many callers work at once. If that is too
+//! little, the caller starts again with its whole limit. Callers that have to wait are served in
+//! order, and no lock is taken while none waits.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -63,7 +64,8 @@ impl Unpacker {
         let result = work(bytes);
         self.in_use.fetch_sub(share, SeqCst);
         if self.waiting.load(SeqCst) > 0 {
-            // Whoever has just looked in vain is asleep by the time that this has the lock.
+            // A waiter holds this lock from its last check until it sleeps, so it cannot miss the
+            // wake-up.
             let _queue = self.queue.lock();
             self.changed.notify_all();
         }

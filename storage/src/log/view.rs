@@ -1,4 +1,8 @@
-//! Reading a log by offset and by time, from a snapshot that needs no lock.
+//! Reading a log by offset and by time.
+//!
+//! A [`View`] holds the log's segments as they were at one moment. Reading from it needs no lock,
+//! and its files outlive expiry and compaction. Recovery and truncation can shorten those files, in
+//! which case a read fails.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,14 +19,14 @@ use super::scan::{Entry, Scanner};
 use super::{Segment, Store};
 use crate::disk::Result;
 
-/// The records from `start` up to `end`, whatever happens to the log afterwards.
+/// The records from `start` up to `end`, as they were when the view was taken.
 pub struct View {
     store: Arc<Store>,
     sealed: Arc<Vec<Segment>>,
     active: Option<Segment>,
     pub start: Offset,
     pub end: Offset,
-    /// Whether aborted records count. [`View::read`] returns them either way.
+    /// Whether searches and counts include aborted records. [`View::read`] returns them either way.
     pub isolation: Isolation,
 }
 
@@ -43,12 +47,12 @@ impl View {
         }
     }
 
-    /// The part of it that a committed read sees, given the log's stable end.
+    /// The part of the view that a committed read sees, given the last stable offset.
     pub fn committed(self, stable: Offset) -> View {
         View { end: stable.clamp(self.start, self.end), isolation: Isolation::Committed, ..self }
     }
 
-    /// The transactions whose records among `offsets` do not count.
+    /// The aborted transactions that overlap `offsets`. There are none in an uncommitted view.
     pub fn aborts(&self, offsets: Range<Offset>) -> Result<Aborts> {
         let mut found = Vec::new();
         if self.isolation == Isolation::Committed {
@@ -59,13 +63,15 @@ impl View {
         Ok(Aborts::new(found))
     }
 
-    /// The same for `entries`, which were read at `offsets`. Plain batches need no index.
+    /// Like [`View::aborts`], for `entries` that were read at `offsets`. If none of them is
+    /// transactional, no index is read.
     pub fn aborts_among(&self, entries: &[Entry], offsets: Range<Offset>) -> Result<Aborts> {
         let is_plain = entries.iter().all(|it| !it.head.batch.is_transactional());
         if is_plain { Ok(Aborts::default()) } else { self.aborts(offsets) }
     }
 
-    /// Skips to the first entry that is `wanted` and whose records count, and returns its head.
+    /// Skips to the first entry that is `wanted` and has records that the view shows, and returns
+    /// its head.
     pub(super) fn find(
         &self,
         scanner: &mut Scanner,
@@ -94,8 +100,8 @@ impl View {
         Ok(self.read_if(from, max_bytes, &mut |_| true)?.expect("nothing was refused"))
     }
 
-    /// Like [`View::read`], but it first asks whether it `may_use` that many bytes, and then whether
-    /// it may use enough for one entry.
+    /// Like [`View::read`], under a memory budget. It asks `may_use` for the bytes of the whole
+    /// read, and then for those of the first entry alone. Returns `None` if both are refused.
     pub fn read_if(
         &self,
         from: Offset,
@@ -124,11 +130,11 @@ impl View {
         Ok(Some(entries))
     }
 
-    /// Checks about `max_bytes` from `from` on, as the disk has them and not as they are cached. Returns
-    /// where to go on, and how many bytes that was.
+    /// Verifies about `max_bytes` from `from` on, reading them from the disk and not the page
+    /// cache. Returns the offset at which to go on, and how many bytes were read.
     pub fn scrub(&self, from: Offset, max_bytes: u64) -> Result<(Offset, u64)> {
         let Some(segment) = self.segments(from..self.end).next() else { return Ok((self.end, 0)) };
-        // The active segment is what tail readers need.
+        // The active segment stays in the page cache, since readers at the tail need it.
         let is_cold = self.active.as_ref().is_none_or(|active| !active.is(segment));
         let (file, position) = (segment.file()?, segment.seek(|point| point.offset <= from)?);
         let evict = |len| is_cold.then(|| file.evict(position, len + INTERVAL));
@@ -205,8 +211,9 @@ impl View {
         Ok(max)
     }
 
-    /// The end of the last expired entry. It stops short of a gap after that, as retention and the
-    /// cleaner do, so whichever of them comes first after a crash arrives at the same start.
+    /// The end of the last expired entry. A gap after that entry is not skipped, just as retention
+    /// and the cleaner do not skip it. So all three arrive at the same start, whichever runs first
+    /// after a crash.
     pub fn start_under_ttl(&self, now: Timestamp, settings: &TopicSettings) -> Result<Offset> {
         let Some(cutoff) = expiry_cutoff(now, settings) else { return Ok(self.start) };
         let touched =
@@ -241,7 +248,7 @@ impl View {
         self.sealed[first..].iter().chain(active).take_while(overlaps)
     }
 
-    /// [`Entry::find_record`] on an entry that it has returned.
+    /// [`Entry::find_record`] on an entry that was read from this view.
     pub(super) fn find_in<T>(
         &self,
         entry: &Entry,

@@ -1,4 +1,4 @@
-//! Whether an idempotent producer's batch is its next, a repeat, or out of turn.
+//! Whether an idempotent producer's batch is its next, a repeat, or out of sequence.
 //!
 //! | The partition knows the producer | Epoch  | Sequence              | Verdict   |
 //! |----------------------------------|--------|-----------------------|-----------|
@@ -20,7 +20,7 @@ use tidelog_protocol::{ErrorKind, Result};
 
 use crate::log::{ProducerState, Producers, StoredBatch};
 
-/// Where the batch was stored before, if it is a repeat.
+/// Checks the batch's sequence number. If the batch is a repeat, returns where it was first stored.
 pub fn check(
     producers: &Producers,
     batch: &Header,

@@ -1,8 +1,9 @@
 //! A partition's newest batches in memory, so that any number of readers who keep up cost no read.
 //!
-//! It is only a cache: whatever it lacks is read from the files. It fills only while somebody
-//! follows the partition, which begins when a read reaches the end, and stops when a batch has to
-//! leave unread. Its lock is never held through I/O, so a tokio worker may take it.
+//! The tail is only a cache: whatever it lacks is read from the files. It fills only while some
+//! reader follows the partition. Following begins when a read reaches the end, and stops when a
+//! batch is evicted unread. The tail's lock is never held through I/O, so an async task may take
+//! it.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -17,7 +18,7 @@ use tidelog_protocol::{Offset, Timestamp};
 
 use crate::log::{Entry, Head, expiry_cutoff};
 
-/// The memory that all tails share. One may take half of it.
+/// The memory that all tails share. One tail may take up to half of it.
 pub struct TailBudget {
     limit: u64,
     used: AtomicU64,
@@ -36,7 +37,7 @@ struct State {
     is_followed: bool,
     /// The furthest that a reader has got.
     read_to: Offset,
-    /// Entries below this were there when it was last [aged](Tail::age).
+    /// The entries below this offset were already here at the last call of [`Tail::age`].
     aged_to: Offset,
 }
 
@@ -71,7 +72,7 @@ impl Tail {
         self.state.lock().settings = settings;
     }
 
-    /// Takes a batch that has just been written, if it is wanted and there is room.
+    /// Caches a batch that has just been written, if a reader is following and there is room.
     pub(super) fn push(&self, head: Head, batch: &Batch) {
         let (mut state, bytes) = (self.state.lock(), cost(&head));
         loop {
@@ -92,7 +93,7 @@ impl Tail {
         self.state.lock().entries.push_back(entry);
     }
 
-    /// Lets go of what was already there at the last call.
+    /// Evicts the entries that were already here at the last call.
     pub(super) fn age(&self) {
         let state = &mut *self.state.lock();
         while state.entries.front().is_some_and(|it| it.head.batch.base_offset < state.aged_to) {
@@ -104,7 +105,7 @@ impl Tail {
         }
     }
 
-    /// For when the log no longer holds what was written to it.
+    /// Evicts everything, because the log's entries may have changed.
     pub(super) fn clear(&self) {
         let state = &mut *self.state.lock();
         while self.evict(state) {}
@@ -119,15 +120,16 @@ impl Tail {
         true
     }
 
-    /// Takes note that a reader has got to `next`, of a partition that it sees up to `end`.
+    /// Takes note that a reader has got to `next`, and that the partition ends at `end` for that
+    /// reader.
     pub fn note_reader(&self, next: Offset, end: Offset) {
         let state = &mut *self.state.lock();
         state.read_to = state.read_to.max(next);
         state.is_followed |= next >= end;
     }
 
-    /// The entries from the one that holds the first of `offsets`, if that is here and has not
-    /// expired. They fill at most `max_bytes`, except that the first comes whatever its size.
+    /// The entries from the one that holds the first of `offsets`, if that entry is cached and has
+    /// not expired. They fill at most `max_bytes`, except that the first comes whatever its size.
     pub fn read(
         &self,
         offsets: Range<Offset>,

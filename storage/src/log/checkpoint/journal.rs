@@ -9,13 +9,13 @@ impl Checkpoints {
         self.logs.values().any(|state| state.journal == JournalUse::InUse)
     }
 
-    /// Whether it says which logs use the journal. One of format 1 does not.
+    /// Whether the checkpoint says which logs use the journal. A checkpoint of format 1 does not.
     pub fn names_journal_users(&self) -> bool {
         self.saved_clock.is_some()
     }
 
-    /// Takes note that the journal has been replayed, as of the next [`Checkpoints::rewrite`]. If it
-    /// `was_damaged`, the logs that used it wait for a repair.
+    /// Records, as of the next [`Checkpoints::rewrite`], that the journal has been replayed. If the
+    /// journal `was_damaged`, the logs that used it wait for a repair.
     pub fn release_journal(&mut self, was_damaged: bool) {
         for state in self.logs.values_mut().filter(|state| state.journal == JournalUse::InUse) {
             state.journal = if was_damaged { JournalUse::Lost } else { JournalUse::Unused };

@@ -42,8 +42,8 @@ use crate::disk::{Error, File, Result};
 
 /// The file may grow to four times its snapshot, and this much more.
 const SLACK_BYTES: u64 = 1 << 20;
-/// A snapshot is written twice. The second says that the first was synced, and either is enough for
-/// a repair.
+/// A snapshot is written as two equal entries. The second shows that the first was synced, and
+/// either is enough for a repair.
 const SNAPSHOT_ENTRIES: u64 = 2;
 /// Follows the log's id in the key of its leader epoch.
 const EPOCH_KEY_SUFFIX: u8 = 1;
@@ -92,7 +92,7 @@ impl Checkpoints {
         Ok(self)
     }
 
-    /// Has the store's clock go on from the time that the checkpoint was last written with.
+    /// Makes the store's clock go on from the time at which the checkpoint was last written.
     pub fn resume_clock(&self) {
         let from_last_append = || {
             let latest_trusted = self.logs.values().map(|state| state.log_end.append_time).max()?;
@@ -240,7 +240,7 @@ impl Checkpoints {
         records
     }
 
-    /// A whole file, and its salt.
+    /// The salt and the bytes of a new file that holds the whole checkpoint.
     pub(super) fn snapshot(&self) -> (Salt, Vec<u8>) {
         let salt = self.store.new_salt();
         let mut records = self.run_record();

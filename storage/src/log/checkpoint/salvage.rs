@@ -1,4 +1,4 @@
-//! Getting what can be had from a damaged checkpoint, and writing a repaired one.
+//! Reading what is sound in a damaged checkpoint, and writing a repaired one.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use crate::log::scan::{BULK_READ, Scanner};
 use crate::log::{LogId, Store};
 
 impl Checkpoints {
-    /// Applies every sound entry, and tells whether nothing is lost for want of the others.
+    /// Reads every sound entry of the file. The flag is true if the damaged entries held nothing
+    /// that the sound ones lack.
     pub fn salvage(store: &Arc<Store>) -> Result<(Checkpoints, bool)> {
         let mut this = Checkpoints::empty(store);
         let file = match store.env.disk.open(&this.path()) {
@@ -40,7 +41,7 @@ impl Checkpoints {
                 Err(error) => return Err(error),
             }
         }
-        // Without the second copy, nothing shows that the file was not cut short.
+        // Only the snapshot's second copy shows that the file was not cut short.
         let (snapshots, later) =
             applied.split_at(applied.partition_point(|it| *it < SNAPSHOT_ENTRIES));
         let is_unbroken = later.iter().copied().eq((SNAPSHOT_ENTRIES..).take(later.len()));

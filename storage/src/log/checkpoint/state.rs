@@ -30,7 +30,7 @@ const FLAG_REWRITTEN: u32 = 1;
 const FLAG_TOMBSTONES: u32 = 2;
 const NOT_OPEN: Offset = Offset(u64::MAX);
 
-/// The durable part of a log. The default is that of a log which has never been written.
+/// The settled part of a log. The default is the state of a log that has never been written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LogState {
     pub(in crate::log) start: Offset,
@@ -44,7 +44,8 @@ pub struct LogState {
     pub(in crate::log) may_grow: bool,
     pub(in crate::log) epochs: Epochs,
     pub(in crate::log) segments: Vec<Summary>,
-    /// From the checkpoint, all of them. On the way to it, only those that have changed.
+    /// In a state that was read from the checkpoint, every producer. In a state that is to be
+    /// written to it, only the producers that have changed.
     pub(in crate::log) producers: ProducerTable,
 }
 
@@ -57,7 +58,8 @@ impl LogState {
         &self.segments
     }
 
-    /// The record that turns `previous` into this. A busy log's is small, however long the log.
+    /// Encodes the record that turns `previous` into this state. It leaves out the segments that
+    /// have not changed, so it stays small however long the log is.
     pub(in crate::log) fn encode(&self, previous: &LogState) -> Vec<u8> {
         let mut out = Vec::new();
         out.put_u64_le(self.start.0);
@@ -106,7 +108,7 @@ impl LogState {
         }
         apply_producers(&mut self.producers, record)?;
         if record.is_empty() {
-            // Format 1 does not tell a trim from expiry, so all below the start is cut out.
+            // Format 1 does not tell a trim from expiry, so everything below the start is erased.
             self.trimmed_to = self.start;
             return Ok(());
         }

@@ -1,7 +1,7 @@
 //! The latest offset of each key, in a fixed amount of memory.
 //!
-//! A key is known by its 128-bit SipHash under a secret, so no producer can make two keys collide,
-//! and chance will not.
+//! A key is identified by its 128-bit SipHash under a secret. So no producer can make two keys
+//! collide, and a collision by chance is too unlikely to matter.
 
 use siphasher::sip128::SipHasher13;
 use tidelog_protocol::Offset;
@@ -25,7 +25,8 @@ impl KeyMap {
         KeyMap { hasher, slots: vec![[0; 3]; len], room: len * 4 / 5 }
     }
 
-    /// Notes that `key` was seen at `offset`, unless it is new and the map is full.
+    /// Records that `key` was seen at `offset`. Returns false if the key is new and the map is
+    /// full.
     #[must_use]
     pub fn insert(&mut self, key: &[u8], offset: Offset) -> bool {
         let (at, [low, high]) = self.find(key);

@@ -4,12 +4,14 @@
 //! the map fills up. It then goes through the log from the start, a segment's worth at a time, and
 //! drops each record whose key has a later one. Records keep their offsets and their bytes.
 //!
-//! A tombstone is stamped by the first cleaning that reaches it, by when every older record of its
-//! key is gone, and is dropped by a later one when its grace period is over, unless the caller
-//! spares it. The log's last batch stays even if it is empty, so that a reader still gets to the end.
+//! The first cleaning that reaches a tombstone has dropped every older record of its key, and
+//! starts the tombstone's grace period. A later cleaning drops the tombstone when that period is
+//! over, unless the caller spares it. The log's last batch stays even if it is empty, so that a
+//! reader still gets to the end.
 //!
-//! Nothing past the stable end is compacted. Aborted records are dropped without entering the map,
-//! and a marker is treated like a tombstone once its transaction has no record left.
+//! Nothing past the last stable offset or the settled end is compacted. Aborted records are dropped
+//! without entering the map, and a marker is treated like a tombstone once its transaction has no
+//! record left.
 
 mod key_map;
 pub(super) mod output;
@@ -38,8 +40,8 @@ const STEP_RECORDS: u64 = 256;
 /// A tombstone that has been spared causes no other pass for at least this long.
 const MIN_SPARED_TIME: Duration = Duration::from_secs(3600);
 
-/// Is given the keys of one batch's tombstones whose grace period is over, and the batch's append
-/// time. It takes out the keys whose tombstones have to stay.
+/// A function that is given the keys of one batch's tombstones whose grace period is over, and the
+/// batch's append time. It removes from the set each key whose tombstone has to stay.
 pub type SpareTombstones<'a> = &'a dyn Fn(&mut BTreeSet<Vec<u8>>, Timestamp);
 
 /// How far a log has been compacted. A reader can tell from it whether it has missed a deletion.
@@ -72,15 +74,16 @@ pub struct Cleaning {
     start: Offset,
     expired_at: Option<Timestamp>,
     log_end: Offset,
-    /// The stable records whose keys are still to be mapped. `None` if the pass only drops what has
-    /// expired.
+    /// The stable records whose keys are still to be mapped. `None` once they are, or if the pass
+    /// only erases expired and trimmed records.
     dirty: Option<View>,
     keys: Option<Keys>,
-    /// The producers from whose present transaction a record has been kept.
+    /// The producers whose current transaction has a record that was kept, and so still needs its
+    /// marker.
     unmarked: BTreeSet<i64>,
     /// The offset after the last tombstone that was dropped since the last swap.
     purged_to: Option<Offset>,
-    /// How much disk it may expect to find free.
+    /// How many bytes of the disk are free for the new segments.
     pub room: u64,
 }
 
@@ -91,7 +94,8 @@ struct Keys {
     end: Offset,
 }
 
-/// Segments to take the place of others. Swaps must be installed in order, and none after one fails.
+/// New segments, and the old ones that they replace. A cleaning's swaps must be installed in order,
+/// and none after one has been refused.
 pub struct Swap {
     old: Vec<Segment>,
     new: Vec<Segment>,
@@ -107,9 +111,9 @@ impl Cleaning {
         self.settings == *settings
     }
 
-    /// Rewrites the next segments, with a key map of at most `memory` bytes. Returns `None` when
-    /// the pass is over, or as soon as `keep_going` says no, which is called between small steps,
-    /// with the bytes that each has read or written.
+    /// Rewrites the next segments, with a key map of at most `memory` bytes. `keep_going` is called
+    /// between small steps, with the bytes that each has read or written. Returns `None` when the
+    /// pass is over, or as soon as `keep_going` returns false.
     pub fn next_swap(
         &mut self,
         memory: usize,
@@ -159,8 +163,9 @@ impl Cleaning {
         Ok(Some(Swap { old, new, start, cleaned_to, purged_to, planned_at }))
     }
 
-    /// For a disk that is nearly full: tells whether cleaning would leave the segment as it is, and
-    /// fails if what it would leave cannot fit. Trying would take the last of the disk in vain.
+    /// Cleans a segment without writing anything, for a disk that is nearly full. Returns true if
+    /// the segment would not change, and fails if the result would not fit. Writing it would then
+    /// use up the last of the disk in vain.
     fn dry_run(&mut self, segment: &Segment, spare: SpareTombstones) -> Result<bool> {
         let (unmarked, mut scanner) =
             (self.unmarked.clone(), segment.scan(segment.entries(), BULK_READ)?);
@@ -262,7 +267,7 @@ impl Cleaning {
         if grace_is_over {
             purgeable = tombstone_keys(entry, &self.store)?;
             spare(&mut purgeable, stamp.append_time);
-            // Those that stay begin another grace period.
+            // The tombstones that are spared begin another grace period.
             let delay = MIN_SPARED_TIME.saturating_sub(self.settings.tombstone_grace);
             stamp.cleaned_at = Some(Timestamp(self.grace_begins.0 + delay.as_millis() as i64));
         }
@@ -306,7 +311,8 @@ fn tombstone_keys(entry: &Entry, store: &Store) -> tidelog_protocol::Result<BTre
     Ok(keys)
 }
 
-/// A batch is finished whatever `keep_going` says.
+/// Lets the cleaner pause within a large batch. The batch is finished whatever `keep_going`
+/// returns.
 fn between_steps(record: &Record, keep_going: &mut dyn FnMut(u64) -> bool) {
     if record.offset.0.is_multiple_of(STEP_RECORDS) {
         keep_going(0);

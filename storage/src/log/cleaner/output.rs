@@ -10,10 +10,10 @@ use crate::log::retention::SegmentLimits;
 use crate::log::scan::BULK_READ;
 use crate::log::{LogId, Segment, Store};
 
-/// A producer's sync may have to wait for this much to reach the disk.
+/// The size of one write. A producer's sync may have to wait for this much to reach the disk.
 const STEP_BYTES: usize = 128 << 10;
 
-/// If it is dropped unfinished, its files go with it.
+/// The segments that a cleaning is writing. If this is dropped unfinished, their files are deleted.
 pub struct Output {
     store: Arc<Store>,
     log: LogId,
@@ -62,7 +62,8 @@ impl Output {
         Ok(())
     }
 
-    /// Writes one step of what has been pushed, if there is that much, and tells how many bytes.
+    /// Writes one step's worth of the pushed entries, if that much is waiting, and returns the
+    /// bytes written.
     pub fn write_some(&mut self) -> Result<u64> {
         let len = if self.unwritten >= STEP_BYTES { STEP_BYTES } else { 0 };
         self.write(len).map(|()| len as u64)

@@ -1,4 +1,4 @@
-//! When a log needs cleaning, and taking the results in.
+//! Deciding when a log needs cleaning, and installing the segments that a cleaning has written.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use crate::log::retention::expiry_cutoff;
 use crate::log::{Log, Segment};
 
 impl Log {
-    /// No cleaning is due before this time, or at all without one, for as long as the log and
-    /// `settings` stay as they are.
+    /// The earliest time at which a cleaning can be due, or `None` if none can. This holds while
+    /// the log and `settings` stay as they are.
     pub fn earliest_cleaning(&self, settings: &TopicSettings) -> Option<Timestamp> {
         let oldest = self.sealed.first()?;
         if settings.compact || self.has_unerased_below(self.trimmed_to()) {
@@ -111,13 +111,14 @@ impl Log {
         let Some(first) = self.sealed.iter().position(|each| each.is(&swap.old[0])) else {
             return Err(swap);
         };
-        // Segments go only from the front, so the others are still there too.
+        // Expiry removes segments only from the front, so the swap's other old segments are there
+        // too.
         swap.new.iter().for_each(Segment::keep);
         let (kept, old_end) = (swap.new.first().cloned(), swap.old[swap.old.len() - 1].end);
         let old = Arc::make_mut(&mut self.sealed).splice(first..first + swap.old.len(), swap.new);
         self.replaced.extend(old.filter(|old| kept.as_ref().is_none_or(|kept| !kept.is(old))));
         self.order_append_times();
-        // A later segment may be the one that the start lies in.
+        // The start may lie in a later segment, which this swap has not erased.
         let erased_to = swap.start.min(old_end);
         if first == 0 && erased_to > self.erased_to {
             (self.erased_to, self.last_erased) = (erased_to, Some(swap.planned_at));

@@ -1,7 +1,7 @@
-//! What a log gives to the journal.
+//! A log's backlog: the copy of its latest entries that it gives to the journal.
 //!
-//! The journal only ever extends what is durable. So a log that has written anything larger, or has
-//! begun a file whose name could still be lost, has to be synced itself.
+//! The journal only ever extends what is durable. So a log has to sync its own segments if it has
+//! unsynced entries that are not in its backlog, or a new file whose name could still be lost.
 
 use bytes::{Buf, BufMut};
 use tidelog_protocol::batch::Builder;
@@ -10,14 +10,14 @@ use tidelog_protocol::{Offset, Timestamp};
 use crate::log::format::Salt;
 use crate::log::{Log, LogId, Summary};
 
-/// More than this is better written once, and synced where it is.
+/// A larger backlog is dropped, since writing it twice would cost more than a sync of the segment.
 const MAX_BYTES: usize = 64 << 10;
 const KEY_LEN: usize = 40;
 
-/// Entries that lie next to each other in a segment.
+/// A copy of consecutive entries of one segment.
 pub struct Backlog {
     place: Place,
-    /// The offset of the first.
+    /// The offset of the first entry.
     first: Offset,
     bytes: Vec<u8>,
 }
@@ -40,7 +40,8 @@ impl Place {
 }
 
 impl Backlog {
-    /// Adds the entry that follows `segment`.
+    /// Adds the entry that is about to follow `segment`. If that does not fit in `earlier`, a new
+    /// backlog begins with it. Returns `None` if the entry alone is too large.
     pub(in crate::log) fn extend(
         earlier: Option<Backlog>,
         segment: &Summary,
@@ -56,7 +57,7 @@ impl Backlog {
         Some(backlog)
     }
 
-    /// The most that it takes of the journal.
+    /// An upper bound on the bytes that the backlog takes in the journal.
     pub fn cost(&self) -> u64 {
         (self.bytes.len() + KEY_LEN + Builder::MAX_RECORD_OVERHEAD) as u64
     }
@@ -71,7 +72,8 @@ impl Backlog {
 }
 
 impl Log {
-    /// Whether the journal could make all that has been written durable, and may.
+    /// Whether the log may use the journal, and its backlog holds every entry that is not yet
+    /// durable.
     pub fn can_journal(&self) -> bool {
         self.writer.membership.is_granted && self.suits_journal()
     }
@@ -82,7 +84,8 @@ impl Log {
             .is_some_and(|it| it.first <= self.durable_end() && it.place.base < self.synced.offset)
     }
 
-    /// What would do that, if it costs at most `room`, and the end that it would make durable.
+    /// Takes the backlog, if the log [can journal](Log::can_journal) and the backlog costs at most
+    /// `room`. Also returns the offset up to which writing it makes the log durable.
     pub fn begin_journal(&mut self, room: u64) -> Option<(Backlog, Offset)> {
         let can_journal = self.can_journal();
         let backlog = self.writer.backlog.take_if(|it| can_journal && it.cost() <= room)?;

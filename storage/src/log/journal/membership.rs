@@ -1,8 +1,8 @@
 //! Which logs may depend on the journal.
 //!
-//! If the journal is damaged or missing after a crash, nothing in it tells whose records it held. So
-//! a log uses the journal only while the checkpoint says that it may, and the checkpoint stops saying
-//! so soon after the log's last small append is synced in its own files.
+//! If the journal is damaged or missing after a crash, it cannot tell whose records it held. So a
+//! log uses the journal only while the checkpoint says that it may. The checkpoint withdraws that
+//! soon after the log's last small append has been synced in its own segments.
 
 use std::time::Duration;
 
@@ -31,19 +31,19 @@ pub(in crate::log) struct Membership {
     idle_at: Duration,
     /// Whether the next checkpoint should let the log use the journal.
     is_wanted: bool,
-    /// Whether the checkpoint does.
+    /// Whether the checkpoint lets the log use the journal now.
     pub is_granted: bool,
 }
 
 impl Log {
-    /// Decides what the next checkpoint says of the journal. Returns true if the log has a use for
-    /// the journal, whether or not that `is_ready`.
+    /// Decides what the next checkpoint says of this log and the journal. Returns true if the log
+    /// has a use for the journal, even if the journal is not ready.
     pub fn review_journal_use(&mut self, elapsed: Duration, is_ready: bool) -> bool {
         let membership = &mut self.writer.membership;
         if std::mem::take(&mut membership.had_small_append) {
             membership.idle_at = elapsed.saturating_add(IDLE_AFTER);
         }
-        // No broker can start without these two, so they must not be lost with the journal.
+        // The broker cannot start without these two logs, so a lost journal must not affect them.
         let is_essential = [LogId::CATALOG, LogId::ACCOUNTS].contains(&self.id);
         let has_use = elapsed < membership.idle_at && !is_essential;
         let is_wanted = has_use && is_ready;
@@ -51,7 +51,8 @@ impl Log {
         has_use
     }
 
-    /// What the next checkpoint says. A log stops using the journal before the checkpoint says so.
+    /// What the next checkpoint says. If that withdraws the journal, the log stops using it now,
+    /// before the checkpoint is written.
     pub(in crate::log) fn next_journal_use(&mut self) -> JournalUse {
         let membership = &mut self.writer.membership;
         membership.is_granted &= membership.is_wanted || self.written != self.synced;

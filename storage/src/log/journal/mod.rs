@@ -1,9 +1,12 @@
 //! The journal: one sync for small appends to any number of logs.
 //!
-//! It holds copies of bytes that have been written to segments but not synced there. After a crash
-//! they are written again, and only then are the logs recovered, so nothing else knows of it. Its two
-//! files take turns: while one is written, the logs that the other speaks of are synced, and it is
-//! wiped. Each has a segment's format and is filled with zeros first, which halves the cost of a sync.
+//! The journal holds copies of bytes that have been written to segments but not synced there. After
+//! a crash the copies are written to the segments again before any log is recovered, so recovery
+//! need not know of the journal.
+//!
+//! There are two files. While one is written, the logs that the other has copies of are synced, and
+//! that file is wiped. Each file has a segment's format, and is filled with zeros in advance, which
+//! halves the cost of a sync.
 //!
 //! | Record's key                                                     | Record's value |
 //! |------------------------------------------------------------------|----------------|
@@ -30,7 +33,7 @@ use super::scan::BULK_READ;
 use super::{LogId, Store};
 use crate::disk::{self, File, Result};
 
-/// One of the journal's files, and what it has been given since it was last wiped.
+/// One of the journal's two files, and the logs that have written to it since it was last wiped.
 pub struct JournalFile {
     store: Arc<Store>,
     file: Arc<dyn File>,
@@ -39,7 +42,7 @@ pub struct JournalFile {
     len: u64,
     entries: u64,
     logs: BTreeSet<LogId>,
-    /// Whether a write has failed, after which no later one could be trusted.
+    /// Whether a write has failed. No later write to the file could be trusted.
     is_broken: bool,
 }
 
@@ -59,7 +62,7 @@ fn zero(file: &dyn File, end: u64) -> Result<()> {
 }
 
 impl JournalFile {
-    /// Makes the file with this number, 0 or 1, in place of one that is of no more use.
+    /// Makes file 0 or 1, and replaces any earlier file with that number.
     pub fn create(store: &Arc<Store>, number: usize, capacity: u64) -> Result<JournalFile> {
         let (disk, path, salt) = (&store.env.disk, path(store, number), store.new_salt());
         disk.replace(&path, |file| {
@@ -76,7 +79,7 @@ impl JournalFile {
         JournalFile { store, file, capacity, salt, len, entries: 0, logs, is_broken: false }
     }
 
-    /// The logs that have to be synced before it may be wiped.
+    /// The logs that have to be synced before the file may be wiped.
     pub fn logs(&self) -> &BTreeSet<LogId> {
         &self.logs
     }
@@ -106,7 +109,8 @@ impl JournalFile {
         Ok(())
     }
 
-    /// Empties it, once its logs are synced. No record outlives its TTL here.
+    /// Empties the file, whose logs must have been synced. The old bytes are overwritten, so that
+    /// no record outlives its TTL here.
     pub fn wipe(self) -> Result<JournalFile> {
         let JournalFile { store, file, capacity, len, .. } = self;
         // A new salt comes first, or half-wiped entries would look like damage.

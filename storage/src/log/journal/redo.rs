@@ -1,11 +1,11 @@
-//! Writing what the journal holds to the segments again. It can be cut short and repeated.
+//! Writing the journal's copies to the segments again. This can be interrupted and repeated.
 //!
 //! | The segment                    | Because                          | Its bytes are |
 //! |--------------------------------|----------------------------------|---------------|
 //! | Is there, with the same salt   |                                  | Written again |
 //! | Is missing, or has another     | Expiry, compaction or deletion   | Passed over   |
 //!
-//! A segment that should be there and is not is for recovery to report.
+//! If a segment is missing and should not be, recovery reports that.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ use crate::log::recovery::{copy_aside, was_synced};
 use crate::log::scan::{BULK_READ, Scanner};
 use crate::log::{LogId, Store, Summary};
 
-/// By log, and a segment's base offset and salt: each position with its bytes.
+/// The writes to repeat, as positions and bytes, for each log, segment base offset and salt.
 type Writes = BTreeMap<(LogId, Offset, u32), Vec<(u64, Bytes)>>;
 
 /// What the journal of a run that did not stop cleanly holds.
@@ -30,7 +30,7 @@ pub struct LeftoverJournal {
     store: Arc<Store>,
     writes: Writes,
     files: Vec<Arc<dyn File>>,
-    /// If there is any, acknowledged records may be missing from the logs that used the journal.
+    /// If this is set, the logs that used the journal may have lost acknowledged records.
     pub damage: Option<Error>,
 }
 
@@ -71,7 +71,8 @@ impl LeftoverJournal {
             }
             Ok(_) => {}
             Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
-            // Either copy of the salt will do, and a wipe that was cut short has left nothing to find.
+            // A broken header alone loses nothing, since either copy of the salt finds the entries.
+            // An interrupted wipe can leave one too.
             Err(_) if head.starts_with(MAGIC) && head.len() == FILE_HEADER_LEN => {}
             Err(damage) => self.damage = Some(damage),
         }
@@ -93,7 +94,7 @@ impl LeftoverJournal {
         Ok(())
     }
 
-    /// Copies the files before they are removed, and tells where to.
+    /// Copies the journal's files aside before they are removed, and returns the copies' paths.
     pub fn keep_damaged(&self) -> Result<Vec<PathBuf>> {
         let disk = &*self.store.env.disk;
         self.files
@@ -102,7 +103,7 @@ impl LeftoverJournal {
             .collect()
     }
 
-    /// Makes all that is sound durable in the segments.
+    /// Writes every sound copy to its segment, and syncs the segments.
     pub fn redo(&self) -> Result<()> {
         redo(&self.store, &self.writes)
     }
@@ -122,7 +123,8 @@ impl LeftoverJournal {
 }
 
 impl JournalFile {
-    /// Makes what it holds of one log durable in the segments, for a log that cannot do so itself.
+    /// Writes this file's copies of `log` to its segments and syncs them, for a log whose own sync
+    /// has failed.
     pub fn redo(&self, log: LogId) -> Result<()> {
         if !self.logs.contains(&log) {
             return Ok(());
@@ -137,7 +139,7 @@ impl JournalFile {
     }
 }
 
-/// Reads up to the first break, and tells how many entries that was and where it lies.
+/// Reads entries up to the first break. Returns how many there were, and the position of the break.
 fn read_sound(scanner: &mut Scanner, writes: &mut Writes) -> Result<(u64, u64)> {
     for entries in 0.. {
         let entry = match scanner.next_entry() {

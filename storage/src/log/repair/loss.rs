@@ -1,4 +1,7 @@
-//! Works out what a break among a log's entries has cost, and plans the gap that takes its place.
+//! Works out which offsets a piece of damage has cost, and plans the gap that takes their place.
+//!
+//! Damage is *open* from where it is found until the next sound entry header, or the end of the
+//! log.
 
 use std::ops::Range;
 
@@ -11,11 +14,13 @@ use crate::log::format::{Head, Stamp};
 use crate::log::journal::JournalUse;
 use crate::log::{LogEnd, TransactionOutcome};
 
-/// More than any partition takes between two checkpoints.
+/// How many offsets are skipped when a log's end is lost, so that none is used twice. No partition
+/// takes this many between two checkpoints.
 const SKIPPED_OFFSETS: u64 = 1 << 31;
 
 impl Walk<'_> {
-    /// Takes note of damage in a source: in these bytes, or else for want of some.
+    /// Takes note of damage in the source at index `at`. `bytes` are the damaged ones, or `None` if
+    /// bytes are missing.
     pub fn damage(&mut self, at: usize, cause: Error, bytes: Option<Range<u64>>) {
         let source = &self.verification.sources[at];
         let position = bytes.as_ref().map_or(0, |bytes| bytes.start);
@@ -54,7 +59,7 @@ impl Walk<'_> {
         });
     }
 
-    /// Closes the breach, if there is one, since the log is known to go on at `offset`.
+    /// Ends the open damage, if there is any, because the log is known to go on at `offset`.
     pub fn end_damage_at(&mut self, offset: Offset) {
         let Some(OpenDamage { finding, limit, worst_case, .. }) = self.open_damage.take() else {
             return;
@@ -65,7 +70,8 @@ impl Walk<'_> {
         self.gap(end, worst_case, Vec::new());
     }
 
-    /// Closes the breach in an entry whose head is sound. That is all a marker needs.
+    /// Ends the open damage, which lies in the batch of an entry whose head is sound. A marker can
+    /// be rebuilt from its head alone.
     pub fn end_damage_in(&mut self, Head { stamp, batch }: &Head) {
         if let Some(marker) = stamp.marker {
             let (producer_id, epoch) = (batch.producer.id, batch.producer.epoch);
@@ -78,7 +84,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Closes the breach that the log ends in, if any, and returns its new end.
+    /// Ends the walk and any damage that is still open, and returns the repaired log's end.
     pub fn finish(&mut self) -> Offset {
         let (folder, checkpointed) =
             (self.verification.store.folder(self.verification.id), self.checkpointed);

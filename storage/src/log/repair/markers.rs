@@ -1,7 +1,8 @@
 //! Finds the transactions whose markers have been lost, and gives them new ones.
 //!
-//! Without a marker, aborted records would count. So an outcome that cannot be told is taken to be
-//! an abort, which hides records from committed readers but deletes none.
+//! Without its marker, an aborted transaction's records would be served as committed. So an outcome
+//! that cannot be told is taken to be an abort, which hides records from committed readers but
+//! deletes none.
 
 use std::collections::BTreeMap;
 
@@ -15,18 +16,20 @@ const NEVER: Offset = Offset(u64::MAX);
 
 #[derive(Default)]
 pub struct MissingMarkers {
-    /// By producer, the batches that were seen since its last marker.
+    /// By producer, the transaction that has had batches since the producer's last marker.
     open: BTreeMap<i64, OpenTransaction>,
-    /// The same, for transactions that must have ended before the offset at which the next began.
+    /// Transactions with no marker that must have ended, each with its producer and the offset at
+    /// which that producer's next transaction began.
     ended: Vec<(i64, OpenTransaction, Offset)>,
 }
 
 struct OpenTransaction {
     first: Offset,
     epoch: i16,
-    /// Whether a gap since then leaves nothing to tell if the transaction is still open.
+    /// Whether a later gap may have held the marker, so that the transaction may or may not be
+    /// open.
     is_in_doubt: bool,
-    /// Its first batch after the last such gap.
+    /// The producer's first batch after the last such gap.
     resumed: Option<Offset>,
 }
 
@@ -62,8 +65,9 @@ impl MissingMarkers {
                 verification.state.producers.states.get(&id).and_then(|it| it.open_since);
             verification.place_marker(id, &transaction, open_since.unwrap_or(NEVER));
         }
-        // Left open, an aborted transaction would be committed with its producer's next. So those
-        // that have written since come first, in case a gap has no room for all.
+        // If an aborted transaction were left open, it would be committed with its producer's next
+        // one. So producers that have written since come first, in case a gap has no room for all
+        // markers.
         let (resumed, silent): (Vec<_>, Vec<_>) =
             doubtful.into_iter().partition(|(_, transaction)| transaction.resumed.is_some());
         for (id, transaction) in resumed.into_iter().chain(silent) {
@@ -77,7 +81,7 @@ impl MissingMarkers {
 }
 
 impl Verification {
-    /// Puts a marker in the last gap that may have held it, and tells whether there is one.
+    /// Puts a marker in the last gap that may have held it. Returns false if there is no such gap.
     fn place_marker(
         &mut self,
         producer_id: i64,

@@ -1,4 +1,5 @@
-//! Carries out what a verification has planned. Until the checkpoint is written, it only adds files.
+//! Carries out what a verification has planned. Until the checkpoint is written, files are only
+//! added.
 
 use std::ops::Range;
 
@@ -25,7 +26,8 @@ impl Verification {
         let names = self.sources.iter().filter_map(|it| it.path.file_name()?.to_str());
         let names = Vec::from_iter(names).join("\n");
         disk.replace_atomically(&folder.join(REPAIRING), &[names.as_bytes()])?;
-        // Recovery sees to a file that is torn from its start, but would delete one that is replaced.
+        // Recovery sets aside a file that is torn from its start. A torn file that the repair
+        // replaces would simply be deleted, so its torn part is set aside here.
         if let Some((source, from)) = self.tear
             && self.sources[source].base < self.state.log_end.offset
         {
@@ -89,7 +91,7 @@ impl Verification {
     /// that were replaced.
     pub fn release(&self, state: LogState) -> Result<()> {
         let (disk, folder) = (&self.store.env.disk, self.store.folder(self.id));
-        // Any other file is one that recovery knows what to do with.
+        // Recovery removes the other files that were replaced.
         for source in
             self.sources.iter().filter(|it| it.base >= state.log_end.offset && it.rewritten)
         {

@@ -1,7 +1,8 @@
 //! Checking every byte of a log that is not open, and rebuilding it from what is sound.
 //!
-//! A [`Verification`] only reads. It yields findings, and the steps by which [`Verification::mend`] writes new
-//! segments in place of the damaged ones. The checkpoint that lists those makes the repair atomic.
+//! A [`Verification`] only reads. It yields findings, and a plan by which [`Verification::mend`]
+//! writes new segments in place of the damaged ones. The checkpoint that lists the new segments
+//! makes the repair atomic.
 //!
 //! | Damaged                                      | Becomes                                           |
 //! |----------------------------------------------|---------------------------------------------------|
@@ -39,13 +40,13 @@ pub struct Verification {
     pub sound_bytes: u64,
     store: Arc<Store>,
     id: LogId,
-    /// What the checkpoint will say, but for the segments.
+    /// What the repaired checkpoint will say, apart from the list of segments.
     state: LogState,
     sources: Vec<Source>,
     steps: Vec<Step>,
     /// Where a crash has torn the tail: in which source, and from which byte.
     tear: Option<(usize, u64)>,
-    /// Foreign files past the tear.
+    /// Files past the torn tail that belong to another segment or log.
     strays: Vec<PathBuf>,
     /// Whether the journal is damaged and the checkpoint does not say which logs used it, so that any
     /// log which was being written may have gone further.
@@ -55,13 +56,13 @@ pub struct Verification {
 /// One piece of damage.
 pub struct Finding {
     pub cause: Error,
-    /// The offsets that cannot be read because of it.
+    /// The offsets that the damage has cost.
     pub lost: Range<Offset>,
     /// Whether the end of `lost` is only an upper bound.
     pub is_open_ended: bool,
     /// Where a repair has put the damaged bytes.
     pub kept_in: Option<PathBuf>,
-    /// Which source they are in, and where.
+    /// The index of the source that has the damaged bytes, and their positions in it.
     bytes: Option<(usize, Range<u64>)>,
 }
 
@@ -77,7 +78,7 @@ struct Gap {
     offsets: Range<Offset>,
     stamp: Stamp,
     worst_case: WorstCase,
-    /// They take its last offsets. Each has the first offset of its transaction.
+    /// The markers that take the gap's last offsets, each with the first offset of its transaction.
     markers: Vec<(TransactionOutcome, Offset)>,
 }
 
@@ -92,7 +93,7 @@ struct OpenDamage {
     is_loss: bool,
 }
 
-/// The most that the lost entries may have been.
+/// The worst that a gap's lost entries may have included. Each variant covers the ones before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum WorstCase {
     Records,
@@ -101,8 +102,9 @@ enum WorstCase {
 }
 
 impl Verification {
-    /// Reads the log that the checkpoint describes as `state`, and shows each sound entry to `visit`.
-    /// Unless the checkpoint `is_whole`, only its start and end are believed.
+    /// Reads the log that the checkpoint describes as `state`, and calls `visit` with each sound
+    /// entry. If the checkpoint is damaged, so that `is_whole` is false, only its start and end are
+    /// trusted.
     pub fn of(
         store: &Arc<Store>,
         id: LogId,

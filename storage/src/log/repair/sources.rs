@@ -25,7 +25,7 @@ pub struct Source {
 /// What a file's header says.
 pub enum Identity {
     Sound(Salt),
-    /// With the likeliest salt, if there is any.
+    /// The header is damaged. The file's likeliest salt comes with the error, if there is one.
     Damaged(Error, Option<Salt>),
     Foreign(Error),
 }
@@ -41,7 +41,8 @@ impl Verification {
             self.sources.push(Source { path, base, rewritten, len, listed: Some(listed) });
         }
         if files.contains_key(REPAIRING) {
-            // What that repair wrote may be unfinished, and its gaps would pass for sound entries.
+            // An earlier repair was interrupted. Its files may be unfinished, and their gaps would
+            // pass for sound entries, so they are left out.
             let names = disk.map(&folder.join(REPAIRING))?;
             let names: BTreeSet<_> = names.split(|byte| *byte == b'\n').collect();
             files.retain(|name, _| {
@@ -58,7 +59,7 @@ impl Verification {
         let reason = "it holds offsets that the log does not reach";
         self.findings
             .extend(stray.map(|it| Finding::new(Error::corrupt(&it.path, 0, reason), None)));
-        // What would be a leftover may hold the records that the checkpoint expects elsewhere.
+        // If a listed file is missing, an unlisted one may hold its records.
         let takes_all =
             !is_whole || stray.is_some() || self.sources.iter().any(|it| it.len.is_none());
         let start = self.state.start;
@@ -95,7 +96,8 @@ impl Source {
                         .is_some()
                 };
                 let likeliest = salts.iter().find(fits).or(salts.first()).copied();
-                // With no checkpoint to name its salt, only what is left of the header shows whose it is.
+                // If the checkpoint does not name the salt, only the rest of the header shows whose
+                // file this is.
                 let is_ours = |salt: &Salt| {
                     FileHeader { log, base_offset: self.base, salt: *salt }.resembles(&bytes)
                 };

@@ -15,13 +15,13 @@ use crate::log::{Entry, Producers, Summary};
 
 pub(super) struct Walk<'a> {
     pub verification: &'a mut Verification,
-    /// Whether the checkpoint is. If not, nothing is taken for a tear.
+    /// Whether the checkpoint is undamaged. If it is damaged, no break is taken for a torn tail.
     pub is_whole: bool,
-    /// Everything before this is known to have been durable.
+    /// The checkpoint's end. Every entry below it is known to have been durable.
     pub checkpointed: Offset,
     /// The offset after the last entry that was kept or lost.
     pub next: Offset,
-    /// That entry's, for what is written in a gap after it.
+    /// That entry's stamp, which is used for a gap that follows it.
     pub stamp: Option<Stamp>,
     pub open_damage: Option<OpenDamage>,
     pub missing_markers: MissingMarkers,
@@ -78,7 +78,7 @@ impl Walk<'_> {
         let findings = self.verification.findings.len();
         let salt = match source.identify(self.verification.id, &file)? {
             Identity::Sound(salt) => salt,
-            // No crash gives a file another's header.
+            // This is damage even in the tail, since no crash gives a file another's header.
             Identity::Foreign(cause) => {
                 self.damage(at, cause, Some(0..len));
                 return Ok(());
@@ -93,7 +93,8 @@ impl Walk<'_> {
                 salt
             }
         };
-        // Past the end of any but the last listed segment lies only a cut that was undone.
+        // Bytes past the end of any listed segment but the last were once cut off, and a power cut
+        // undid that.
         let is_final = |it: &Summary| it.end < self.checkpointed && !it.rewritten;
         let end = source.listed.filter(is_final).map_or(len, |it| it.len.min(len));
         let mut kept = Summary::new(source.base, salt, source.rewritten);
@@ -117,7 +118,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Nothing there is part of the log, but recovery would not take a foreign file for torn.
+    /// Checks a file past the torn tail. It is no part of the log, but recovery fails on one that
+    /// has another segment's header, so such a file is a finding.
     fn source_past_tear(&mut self, at: usize) -> Result<()> {
         let source = &self.verification.sources[at];
         let Some(len) = source.len else { return Ok(()) };
@@ -166,11 +168,13 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Accounts for the offsets before a sound head, and tells whether that is part of the log.
+    /// Accounts for the offsets before a sound head. Returns false if the entry lies past a torn
+    /// tail, and so is no part of the log.
     fn admit_head(&mut self, at: usize, head: &Head, position: u64) -> Result<bool> {
         let (sources, offset) = (&self.verification.sources, head.batch.base_offset);
         let is_tail = offset >= self.checkpointed && self.is_whole;
-        // It marks a file that an earlier recovery removed, and a power cut restored.
+        // An older epoch means that an earlier recovery removed this file, and a power cut restored
+        // it.
         if is_tail && head.stamp.epoch < self.verification.state.epochs.last() {
             self.verification.tear = Some((at, position));
             return Ok(false);
@@ -242,8 +246,8 @@ impl Walk<'_> {
     }
 }
 
-/// Moves past one entry, or past damage. Returns its head if that is sound, and the entry or what
-/// is wrong with it.
+/// Moves past one entry, or past damage. Returns the entry's head if that is sound, and either the
+/// entry or what is wrong with it.
 fn step(scanner: &mut Scanner) -> Result<(Option<Head>, Result<Entry>)> {
     match scanner.peek() {
         Err(cause @ Error::Corrupt { .. }) => scanner.find_sound().map(|_| (None, Err(cause))),
