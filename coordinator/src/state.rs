@@ -1,15 +1,18 @@
-//! State that is kept as the records of a compacted log.
+//! State that is stored as the records of a compacted log, as Kafka stores `__consumer_offsets`.
 //!
-//! A handler looks at the state and returns [`Changes`]. The state changes only when those are
-//! replayed, which is the same step whether they were just appended or read back at start-up.
+//! A handler reads the state, and writes records into [`Changes`] instead of changing the state
+//! itself. The state changes only when those records are applied with [`Replay::apply`]. The same
+//! code applies a record that was just appended and one that is read back at start-up, so a restart
+//! always arrives at the same state.
 
 use prost::Message;
 use tidelog_protocol::batch::{Batch, Builder};
 use tidelog_protocol::{Offset, Timestamp};
 
-/// Compaction leaves only each key's last record, so the state must not depend on earlier ones.
+/// State that can be rebuilt from a log. Compaction keeps only the last record of each key, so the
+/// state must not depend on a key's earlier records.
 pub trait Replay: Default {
-    /// Sets or, with no value, deletes what `key` names.
+    /// Applies one record. A record without a value is a tombstone, and deletes what `key` names.
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable>;
 }
 
@@ -22,7 +25,7 @@ pub fn apply_batch(state: &mut impl Replay, batch: &Batch) -> Result<(), Unreada
     Ok(())
 }
 
-/// A record that passed its checksum and still makes no sense.
+/// The error for a record that passed its checksum but cannot be decoded.
 #[derive(Debug, thiserror::Error)]
 #[error("it holds a record that this version cannot read ({0})")]
 pub struct Unreadable(String);
@@ -33,22 +36,23 @@ impl Unreadable {
     }
 }
 
-/// Records that are stored together or not at all.
+/// The records of one change. They form one batch, so they are stored together or not at all.
 #[derive(Default)]
 pub struct Changes {
     records: Builder,
-    at: Offset,
+    log_end: Offset,
 }
 
 impl Changes {
-    /// Changes to a log that ends at this offset.
+    /// Starts a change to a log whose log end offset is `end`.
     pub fn at(end: Offset) -> Changes {
-        Changes { records: Builder::default(), at: end }
+        Changes { records: Builder::default(), log_end: end }
     }
 
-    /// A number above 0, and above that of any changes which the log has stored before.
+    /// A version number for this change. It is above 0, and above the version of every change that
+    /// the log has stored before.
     pub fn version(&self) -> u64 {
-        self.at.0 + 1
+        self.log_end.0 + 1
     }
 
     pub fn put(&mut self, key: &[u8], value: &impl Message) {

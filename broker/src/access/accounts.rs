@@ -72,7 +72,7 @@ impl Access {
         self.with_visible(|accounts, only| {
             let is_visible =
                 |it: &&str| only.is_none_or(|own| [own, Rule::EVERY_USER].contains(it));
-            let holders = accounts.rule_holders().filter(is_visible);
+            let holders = accounts.names_with_rules().filter(is_visible);
             holders.flat_map(|it| accounts.rules_of(it)).collect()
         })
     }

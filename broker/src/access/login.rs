@@ -130,7 +130,7 @@ impl Access {
                 let user = match self
                     .broker()
                     .accounts
-                    .with(|it| Some(it.token_with(&text, now)?.user.clone()))
+                    .with(|it| Some(it.token_by_text(&text, now)?.user.clone()))
                 {
                     Some(user) => user,
                     None => self.attempt("", "token", || Err(Mismatch::Wrong)).await?,
@@ -155,7 +155,7 @@ impl Access {
         proof: Vec<u8>,
     ) -> Result<(Access, Vec<u8>)> {
         let (verifiers, version) = self.verifiers(user, Some(hash));
-        let check = move || verifiers[0].countersign(exchange.as_bytes(), &proof);
+        let check = move || verifiers[0].verify_proof(exchange.as_bytes(), &proof);
         let signature = self.attempt(user, "scram", check).await?;
         Ok((self.admit_as(user, Proof::Password { version }, "scram"), signature))
     }
@@ -167,12 +167,15 @@ impl Access {
 
     /// Those worth trying, of which there is at least one, and their version.
     fn verifiers(&self, name: &str, hash: Option<Hash>) -> (Vec<Verifier>, u64) {
-        let decoy = self.broker().accounts.with(|it| it.decoy(hash.unwrap_or(Hash::Sha256), name));
+        let decoy =
+            self.broker().accounts.with(|it| it.dummy_verifier(hash.unwrap_or(Hash::Sha256), name));
         let real = self.broker().accounts.with(|accounts| {
             let user = accounts.user(name)?;
             let verifiers = match hash {
                 Some(hash) => vec![user.verifier(hash)?.clone()],
-                None if user.are_separate && !user.verifiers.is_empty() => user.verifiers.clone(),
+                None if user.has_separate_passwords && !user.verifiers.is_empty() => {
+                    user.verifiers.clone()
+                }
                 None => vec![user.verifiers.first()?.clone()],
             };
             Some((verifiers, user.password_version))

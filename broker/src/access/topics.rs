@@ -66,8 +66,9 @@ impl Access {
         if all.iter().flatten().any(|stats| stats.oldest_open_producer.is_some()) {
             let active = self.active_transactions().await;
             for stats in all.iter_mut().flatten() {
-                let open =
-                    active.iter().find(|(_, it)| Some(it.writer()) == stats.oldest_open_producer);
+                let open = active
+                    .iter()
+                    .find(|(_, it)| Some(it.latest_producer_id()) == stats.oldest_open_producer);
                 stats.held_by = open.map(|(id, _)| id.clone());
             }
         }

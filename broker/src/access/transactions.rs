@@ -101,7 +101,11 @@ impl Access {
         producer_id: i64,
     ) -> Result<Option<(String, TransactionMetadata)>> {
         self.require_admin()?;
-        Ok(self.active_transactions().await.into_iter().find(|(_, it)| it.writer() == producer_id))
+        Ok(self
+            .active_transactions()
+            .await
+            .into_iter()
+            .find(|(_, it)| it.latest_producer_id() == producer_id))
     }
 
     /// The open and ending transactions that the caller may see. There are none to show while the

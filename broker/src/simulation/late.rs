@@ -49,7 +49,7 @@ impl World {
         let Some(outcome) = decided.outcome() else { return };
         let is_its = |it: &&CoordinatorRequest| {
             let TransactionRequest { producer_id, number, .. } = it.request;
-            (producer_id, number) == (decided.writer(), decided.latest_number())
+            (producer_id, number) == (decided.latest_producer_id(), decided.latest_number())
         };
         let Some(&admitted) = self.copied.iter().rfind(is_its) else { return };
         let marker = WriteMarker { request: admitted.request, outcome, bounds: None };

@@ -41,7 +41,7 @@ impl Transactions {
                     open => {
                         let decided = state.end(claim, true, dialect, context)?;
                         if open.is_some() {
-                            note_ends(&claim.id, &decided, &ends, context);
+                            record_end_offsets(&claim.id, &decided, &ends, context);
                         }
                         Ok(Attempt::Decided(decided))
                     }
@@ -127,8 +127,8 @@ impl Transactions {
             return Ok(());
         };
         let markers = self.step(|state, context| {
-            let Some(ending) = state.still(id, decided) else { return Ok(Vec::new()) };
-            let producer_epoch = decided.writer_epoch();
+            let Some(ending) = state.unchanged_since(id, decided) else { return Ok(Vec::new()) };
+            let producer_epoch = decided.previous_epoch();
             let marker = |log: &LogId| {
                 let request = self.participants.request(*log, decided, context);
                 let bounds = Bounds { producer_epoch, end: ending.ends.get(log).copied() };
@@ -177,7 +177,7 @@ impl Transactions {
 
 /// Stores where the transaction's writes end, in each log where no producer epoch tells them from the
 /// next transaction's.
-fn note_ends(
+fn record_end_offsets(
     id: &str,
     decided: &TransactionMetadata,
     ends: &BTreeMap<LogId, Offset>,
@@ -185,7 +185,7 @@ fn note_ends(
 ) {
     for (&log, &end) in ends {
         if log == LogId::BOOKMARKS || decided.keeps_epoch() {
-            context.note_end(id, log, end);
+            context.record_end_offset(id, log, end);
         }
     }
 }

@@ -68,7 +68,7 @@ impl Participants {
         TransactionRequest {
             coordinator_epoch: context.coordinator_epoch,
             leader_epoch: self.leader_epoch(log),
-            producer_id: transaction.writer(),
+            producer_id: transaction.latest_producer_id(),
             number: transaction.latest_number(),
         }
     }

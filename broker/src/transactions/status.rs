@@ -39,7 +39,9 @@ impl Transactions {
         let mut partitions: Vec<_> = logs.iter().filter_map(named).collect();
         partitions.sort_by(|(a, _), (b, _)| a.def.name().cmp(b.def.name()));
         let bookmarks = match logs.contains(&LogId::BOOKMARKS) {
-            true => self.groups.pending_bookmarks(metadata.writer()).committed().await?,
+            true => {
+                self.groups.pending_bookmarks(metadata.latest_producer_id()).committed().await?
+            }
             false => Vec::new(),
         };
         Ok(TransactionStatus { metadata, partitions, bookmarks })

@@ -1,4 +1,5 @@
-//! Who can log in, and what each may do. A broker that has no user is *open*: anyone may do anything.
+//! Users, their tokens and the access rules (Kafka's ACLs). A broker that has no user is *open*:
+//! anyone may do anything without logging in.
 //!
 //! | Record's key                                  | Record's value       |
 //! |-----------------------------------------------|----------------------|
@@ -7,9 +8,10 @@
 //! | 3, user, 0, right, 0, resource, 0, pattern    | Empty, or null       |
 //! | 4, and the same, for a rule that denies       | Empty, or null       |
 //!
-//! A rule's user need not exist yet, and can be [`Rule::EVERY_USER`].
+//! A rule may name a user who does not exist yet, or [`Rule::EVERY_USER`].
 //!
-//! A copy shares nearly everything, so each change can be published as a new one.
+//! A clone of [`Accounts`] shares its users, tokens and rules with the original, so the broker can
+//! afford to publish a new clone after each change.
 
 mod rules;
 mod secret;
@@ -44,7 +46,7 @@ const MAX_RULES: usize = 100_000;
 pub struct Accounts {
     users: BTreeMap<Arc<str>, Arc<User>>,
     tokens: BTreeMap<Arc<str>, Arc<Token>>,
-    /// By user, for those who have any.
+    /// The rules of each user name that has any.
     rules: BTreeMap<Arc<str>, Arc<Rules>>,
     rule_count: usize,
 }
@@ -58,6 +60,7 @@ impl Accounts {
         self.users.get(name).map(Arc::as_ref)
     }
 
+    /// Like [`Accounts::user`], but an unknown name is an error.
     pub fn existing(&self, name: &str) -> Result<&User> {
         let known = self.users().map(|it| &it.name);
         self.user(name).ok_or_else(|| not_found(ErrorKind::UserNotFound, "user", name, known))
@@ -67,12 +70,13 @@ impl Accounts {
         self.users.values().map(Arc::as_ref)
     }
 
-    /// What `name` is checked against if it has no password. Its salt outlasts a restart, as a real one
-    /// does, since it comes from a secret of the first admin's.
-    pub fn decoy(&self, hash: Hash, name: &str) -> Verifier {
+    /// The verifier that a login is checked against when `name` is not a user or has no password.
+    /// Its salt is derived from a key of the first admin's, so that it stays the same across
+    /// restarts, as a real salt does.
+    pub fn dummy_verifier(&self, hash: Hash, name: &str) -> Verifier {
         let admins = self.users().filter(|it| it.is_admin);
         let secret = admins.flat_map(|it| &it.verifiers).next();
-        secret.unwrap_or(&Verifier::default()).decoy(hash, name)
+        secret.unwrap_or(&Verifier::default()).derive_dummy(hash, name)
     }
 
     pub fn token(&self, id: &str) -> Option<&Token> {
@@ -87,11 +91,13 @@ impl Accounts {
         self.rules.get(user).map(|rules| rules.list(user)).unwrap_or_default()
     }
 
-    /// The names that have rules, in order.
-    pub fn rule_holders(&self) -> impl Iterator<Item = &str> {
+    /// The user names that have rules, in order.
+    pub fn names_with_rules(&self) -> impl Iterator<Item = &str> {
         self.rules.keys().map(Arc::as_ref)
     }
 
+    /// Decides a request by the user's own rules and the rules for every user. An admin may do
+    /// anything.
     pub fn decide(&self, user: &User, right: Right, resource: Resource, name: &str) -> Decision {
         if user.is_admin {
             return Decision::Allowed;
@@ -117,7 +123,7 @@ impl Accounts {
         self.add_rule(rule, changes)
     }
 
-    /// Adds a rule for a user who may be made later.
+    /// Adds a rule for a user who need not exist yet.
     pub fn add_rule(&self, rule: Rule, changes: &mut Changes) -> Result<()> {
         check_rule(&rule)?;
         if rule.user != Rule::EVERY_USER {
@@ -153,8 +159,8 @@ impl Accounts {
 impl Replay for Accounts {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
         match Key::parse(key).ok_or_else(|| Unreadable::because("an unknown key"))? {
-            Key::User(name) => replace(&mut self.users, name, value),
-            Key::Token(id) => replace(&mut self.tokens, id, value),
+            Key::User(name) => set_or_remove(&mut self.users, name, value),
+            Key::Token(id) => set_or_remove(&mut self.tokens, id, value),
             Key::Rule(rule) => {
                 self.rule_count -= usize::from(self.has(&rule));
                 self.rule_count += usize::from(value.is_some());
@@ -169,7 +175,7 @@ impl Replay for Accounts {
     }
 }
 
-fn replace<T: Message + Default>(
+fn set_or_remove<T: Message + Default>(
     all: &mut BTreeMap<Arc<str>, Arc<T>>,
     key: &str,
     value: Option<&[u8]>,
@@ -183,6 +189,7 @@ fn replace<T: Message + Default>(
     Ok(())
 }
 
+/// The key of a record in the accounts' log.
 enum Key<'a> {
     User(&'a str),
     Token(&'a str),

@@ -1,7 +1,7 @@
-//! One user's rules, and how they decide a request.
+//! One user's access rules, and how they decide a request.
 //!
-//! As in Kafka, a rule that denies wins over every rule that allows, however narrow that is, and
-//! whatever no rule allows is denied.
+//! As in Kafka, a rule that denies wins over every rule that allows, even a more specific one, and
+//! a request that no rule allows is refused.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -13,29 +13,31 @@ use crate::catalog::{check_id, check_name};
 #[derive(Clone, Default)]
 pub struct Rules(BTreeMap<Resource, Patterns>);
 
+/// The rules for one kind of resource, by the exact name or the prefix that they apply to.
 #[derive(Clone, Default)]
 struct Patterns {
     names: BTreeMap<String, Vec<Entry>>,
     prefixes: BTreeMap<String, Vec<Entry>>,
 }
 
-/// What one rule says about the names that fit its pattern.
+/// The right that one rule allows or denies.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Entry {
     right: Right,
     deny: bool,
 }
 
-/// What the rules say about one right on one thing.
+/// What the rules say about one right on one resource.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Decision {
     Allowed,
-    /// A rule denies it, so granting it would not help.
+    /// A rule denies the right, so granting it would not help.
     Denied,
+    /// No rule allows or denies the right.
     NotGranted,
 }
 
-/// Decides by the `entries` of all the rules that fit the thing's name.
+/// Decides a request from the `entries` of all the rules that match the resource's name.
 pub fn decide(wanted: Right, resource: Resource, entries: impl Iterator<Item = Entry>) -> Decision {
     let (mut allowed, mut denied) = (RightSet::default(), RightSet::default());
     for Entry { right, deny } in entries {
@@ -45,10 +47,12 @@ pub fn decide(wanted: Right, resource: Resource, entries: impl Iterator<Item = E
     let is_commit = wanted == Right::Write && resource == Resource::Group;
     let is_denied = denied.contains(wanted)
         || denied.contains(Right::Admin)
-        // Using any right would show the thing, and Kafka's clients describe before they do anything.
+        // Denying `describe` denies everything, because using any right would reveal the resource,
+        // and because Kafka's clients describe a resource before they use it.
         || denied.contains(Right::Describe)
         || (is_commit && denied.contains(Right::Read))
-        // What needs every right, such as a forced seek, must not get round the denial of one.
+        // An operation that needs `admin`, such as a forced seek, must not bypass a denial of any
+        // one right.
         || (wanted == Right::Admin && !denied.is_empty());
     let may_read = allowed.contains(Right::Read) && !denied.contains(Right::Read);
     let is_implied = match wanted {
@@ -65,7 +69,7 @@ pub fn decide(wanted: Right, resource: Resource, entries: impl Iterator<Item = E
     }
 }
 
-/// A bit for each right, since every request is checked and should not allocate for that.
+/// A set of rights with one bit for each, so that checking a request allocates nothing.
 #[derive(Default)]
 struct RightSet(u32);
 
@@ -91,16 +95,16 @@ pub fn check_rule(Rule { resource, pattern, .. }: &Rule) -> Result<()> {
             invalid("a pattern is a name, or a prefix and then one *")
         }
         (Resource::Topic, None) => check_name(pattern),
-        // A dot is no topic's name, but it can begin one.
+        // "." and ".." are not valid topic names, but a valid name can begin with them.
         (Resource::Topic, Some("" | "." | "..")) => Ok(()),
         (Resource::Topic, Some(prefix)) => check_name(prefix),
         _ => check_id("a pattern", pattern),
     }
 }
 
-/// The entries whose keys `name` begins with, the longest first. It takes a search or two for each,
-/// however long the name and however many the keys.
-fn starts_of<'a, T>(name: &'a str, all: &'a BTreeMap<String, T>) -> impl Iterator<Item = &'a T> {
+/// The values whose keys are prefixes of `name`, longest key first. It searches the map instead of
+/// trying each prefix or each key, so a long name or a large map stays cheap.
+fn prefixes_of<'a, T>(name: &'a str, all: &'a BTreeMap<String, T>) -> impl Iterator<Item = &'a T> {
     let mut below = Bound::Included(name);
     std::iter::from_fn(move || {
         loop {
@@ -116,40 +120,41 @@ fn starts_of<'a, T>(name: &'a str, all: &'a BTreeMap<String, T>) -> impl Iterato
 }
 
 impl Rules {
-    /// The entries of the rules whose patterns fit `name`.
+    /// The entries of the rules whose patterns match `name`.
     pub fn matching<'a>(
         &'a self,
         resource: Resource,
         name: &'a str,
     ) -> impl Iterator<Item = Entry> + 'a {
         self.0.get(&resource).into_iter().flat_map(move |Patterns { names, prefixes }| {
-            names.get(name).into_iter().chain(starts_of(name, prefixes)).flatten().copied()
+            names.get(name).into_iter().chain(prefixes_of(name, prefixes)).flatten().copied()
         })
     }
 
     pub fn has(&self, Rule { resource, pattern, right, deny, .. }: &Rule) -> bool {
-        let held = self.0.get(resource).and_then(|it| match pattern.strip_suffix('*') {
+        let entries = self.0.get(resource).and_then(|it| match pattern.strip_suffix('*') {
             Some(prefix) => it.prefixes.get(prefix),
             None => it.names.get(pattern),
         });
-        held.is_some_and(|held| held.contains(&Entry { right: *right, deny: *deny }))
+        entries.is_some_and(|entries| entries.contains(&Entry { right: *right, deny: *deny }))
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.values().all(|it| it.names.is_empty() && it.prefixes.is_empty())
     }
 
-    pub fn set(&mut self, Rule { resource, pattern, right, deny, .. }: &Rule, is_held: bool) {
+    /// Adds the rule if `is_present` is true, and otherwise removes it.
+    pub fn set(&mut self, Rule { resource, pattern, right, deny, .. }: &Rule, is_present: bool) {
         let patterns = self.0.entry(*resource).or_default();
         let (all, key) = match pattern.strip_suffix('*') {
             Some(prefix) => (&mut patterns.prefixes, prefix),
             None => (&mut patterns.names, pattern.as_str()),
         };
-        let held = all.entry(key.to_owned()).or_default();
+        let entries = all.entry(key.to_owned()).or_default();
         let entry = Entry { right: *right, deny: *deny };
-        held.retain(|it| *it != entry);
-        held.extend(is_held.then_some(entry));
-        if held.is_empty() {
+        entries.retain(|it| *it != entry);
+        entries.extend(is_present.then_some(entry));
+        if entries.is_empty() {
             all.remove(key);
         }
     }
@@ -158,8 +163,8 @@ impl Rules {
         let mut rules = Vec::new();
         for (resource, Patterns { names, prefixes }) in &self.0 {
             for (all, suffix) in [(names, ""), (prefixes, "*")] {
-                for (key, held) in all {
-                    rules.extend(held.iter().map(|it| {
+                for (key, entries) in all {
+                    rules.extend(entries.iter().map(|it| {
                         Rule::new(user, it.right, *resource, format!("{key}{suffix}"))
                             .with_deny(it.deny)
                     }));
@@ -181,7 +186,8 @@ mod tests {
         use Resource::{Group, Topic};
         use Right::*;
         let cases = [
-            // Allowed, denied, on, wanted.
+            // Each case has the allowed right, the denied right, the resource, the wanted right and
+            // the decision.
             (Read, Some(Read), Topic, Read, Denied),
             (Admin, Some(Read), Topic, Read, Denied),
             (Admin, Some(Read), Topic, Write, Allowed),
@@ -214,7 +220,7 @@ mod tests {
         fn every_prefix_is_found(name in "[aéè]{0,4}", keys in proptest::collection::vec("[aéè]{0,4}", 0..30)) {
             let all = BTreeMap::from_iter(keys.into_iter().map(|it| (it.clone(), it)));
             let expected = all.values().rev().filter(|it| name.starts_with(*it));
-            assert!(starts_of(&name, &all).eq(expected));
+            assert!(prefixes_of(&name, &all).eq(expected));
         }
     }
 }

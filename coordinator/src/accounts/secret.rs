@@ -1,10 +1,12 @@
-//! Salted hashes of passwords and tokens. Nothing that is kept here lets anyone log in, and every
-//! comparison takes the same time wherever the difference lies.
+//! Salted hashes of passwords. Nothing that is stored here is enough to log in with, and secrets
+//! are compared in constant time.
 //!
-//! A password is kept as SCRAM's two keys (RFC 5802), which serve a plain login too.
+//! A password is stored as a [`Verifier`], which holds SCRAM's `StoredKey` and `ServerKey` (RFC
+//! 5802). The same verifier checks a password that is sent in plain text.
 //!
-//! A new password keeps the salt of the one that it replaces, and remembers that one's key. A client
-//! that still has the old password is refused, but it can be told from somebody who is guessing.
+//! A new password keeps the salt of the one that it replaces, and its verifier remembers the old
+//! `StoredKey`. A client that still uses the old password is refused, but the broker can tell it
+//! from somebody who is guessing.
 
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
@@ -13,13 +15,14 @@ use ring::{digest, hmac, pbkdf2};
 use subtle::ConstantTimeEq;
 use tidelog_protocol::{ErrorKind, Result};
 
-/// What Kafka allows, and so what its clients can be counted on to take. New passwords get the most.
+/// The iteration counts that Kafka allows, and that its clients therefore accept. A new password
+/// gets the highest.
 const ITERATIONS: RangeInclusive<u32> = 4096..=16384;
 const MAX_PASSWORD_BYTES: usize = 1024;
 const MAX_SALT_BYTES: usize = 256;
 const MAX_FORMER_KEYS: usize = 3;
 
-/// The numbers are Kafka's, and are stored.
+/// A SCRAM hash function. The numbers are Kafka's ids for the mechanisms, and are stored on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
 #[repr(i32)]
 pub enum Hash {
@@ -45,11 +48,13 @@ impl Hash {
         digest::digest(self.hmac().digest_algorithm(), bytes).as_ref().to_vec()
     }
 
+    /// The HMAC of `bytes` under `key`.
     pub fn sign(self, key: &[u8], bytes: &[u8]) -> Vec<u8> {
         hmac::sign(&hmac::Key::new(self.hmac(), key), bytes).as_ref().to_vec()
     }
 
-    fn stretch(self, password: &str, salt: &[u8], iterations: u32) -> Vec<u8> {
+    /// SCRAM's `SaltedPassword`, which is PBKDF2 of the password.
+    fn salt_password(self, password: &str, salt: &[u8], iterations: u32) -> Vec<u8> {
         let algorithm = match self {
             Hash::Sha256 => pbkdf2::PBKDF2_HMAC_SHA256,
             Hash::Sha512 => pbkdf2::PBKDF2_HMAC_SHA512,
@@ -70,11 +75,12 @@ impl Hash {
     }
 }
 
+/// Compares two secrets in a time that does not depend on where they differ.
 pub fn is_same(a: &[u8], b: &[u8]) -> bool {
     a.ct_eq(b).into()
 }
 
-/// What checks one password with one hash.
+/// What the broker stores to check one password with one hash function.
 #[derive(Clone, PartialEq, prost::Message)]
 #[prost(skip_debug)]
 pub struct Verifier {
@@ -96,13 +102,14 @@ pub struct Verifier {
 /// Why a secret was not accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mismatch {
-    /// It was the user's password before a change.
+    /// The secret is one of the user's earlier passwords.
     Outdated,
     Wrong,
 }
 
 impl Verifier {
-    /// One for each hash, to take the place of those that are `replaced`. It takes several milliseconds.
+    /// Makes a verifier of `password` for each hash function, to take the place of those in
+    /// `replaced`. This takes several milliseconds of CPU.
     pub fn of_password(
         password: &str,
         replaced: &[Verifier],
@@ -121,7 +128,7 @@ impl Verifier {
                         replaced.iter().find(|it| (it.hash(), it.iterations) == (hash, iterations));
                     let salt =
                         old.map_or_else(|| random().to_le_bytes().to_vec(), |it| it.salt.clone());
-                    let salted = hash.stretch(password, &salt, iterations);
+                    let salted = hash.salt_password(password, &salt, iterations);
                     let former_keys = old
                         .into_iter()
                         .flat_map(Verifier::keys)
@@ -137,7 +144,7 @@ impl Verifier {
         Err(ErrorKind::InvalidArgument.because(format!("a password {problem}")))
     }
 
-    /// From a password that a client has salted itself.
+    /// Makes a verifier from a password that the client has salted itself.
     pub fn of_salted(hash: Hash, salt: &[u8], iterations: u32, salted: &[u8]) -> Result<Verifier> {
         let problem = if !ITERATIONS.contains(&iterations) {
             format!("the iterations must be from {} to {}", ITERATIONS.start(), ITERATIONS.end())
@@ -160,23 +167,24 @@ impl Verifier {
         Err(ErrorKind::InvalidArgument.because(problem))
     }
 
-    /// Stands in for a user who has none, so that a login tells nothing of who exists. It accepts
-    /// nothing, after as much work as any other.
-    pub(super) fn decoy(&self, hash: Hash, user: &str) -> Verifier {
-        // A key of its own, so that a salt is no signature that the real key would make.
+    /// Makes a verifier for a `user` who has none, so that a login attempt does not reveal which
+    /// users exist. The dummy accepts no password, and takes as long to check as a real verifier.
+    pub(super) fn derive_dummy(&self, hash: Hash, user: &str) -> Verifier {
+        // The salt is public, so it is signed with a derived key. Signing it with the server key
+        // itself would give away a signature that could be used in a SCRAM exchange.
         let mut salt = hash.sign(&hash.sign(&self.server_key, b"Decoy Key"), user.as_bytes());
         salt.truncate(size_of::<u128>());
         Verifier { hash: hash.into(), salt, iterations: *ITERATIONS.end(), ..Verifier::default() }
     }
 
     pub fn check(&self, password: &str) -> Result<(), Mismatch> {
-        let salted = self.hash().stretch(password, &self.salt, self.iterations);
+        let salted = self.hash().salt_password(password, &self.salt, self.iterations);
         let stored_key = self.hash().stored_key(&salted);
         self.compare(|key| is_same(&stored_key, key))
     }
 
-    /// The server's signature of a SCRAM exchange, if the client's proof of it is right.
-    pub fn countersign(&self, exchange: &[u8], proof: &[u8]) -> Result<Vec<u8>, Mismatch> {
+    /// Checks the client's proof of a SCRAM exchange, and returns the server's signature of it.
+    pub fn verify_proof(&self, exchange: &[u8], proof: &[u8]) -> Result<Vec<u8>, Mismatch> {
         let hash = self.hash();
         self.compare(|key| {
             let signature = hash.sign(key, exchange);
@@ -186,12 +194,13 @@ impl Verifier {
         Ok(hash.sign(&self.server_key, exchange))
     }
 
-    /// The present stored key, and then the former ones.
+    /// The current stored key, and then the former ones.
     fn keys(&self) -> impl Iterator<Item = &Vec<u8>> {
         std::iter::once(&self.stored_key).chain(&self.former_keys)
     }
 
-    /// A wrong secret is always tried against as many keys, so that the time tells nothing of the user.
+    /// Finds which key the secret `fits`. A wrong secret is always tried against the same number of
+    /// keys, so that the time does not reveal how many passwords the user has had.
     fn compare(&self, fits: impl Fn(&[u8]) -> bool) -> Result<(), Mismatch> {
         let keys = self.keys().chain(std::iter::repeat(&self.stored_key));
         match keys.take(1 + MAX_FORMER_KEYS).position(|key| fits(key)) {
@@ -214,16 +223,16 @@ mod tests {
         let decode = |text| BASE64_STANDARD.decode(text).unwrap();
         let (salt, nonce) =
             ("W22ZaJ0SNY7soEsUEjb6gQ==", "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0");
-        let salted = Hash::Sha256.stretch("pencil", &decode(salt), 4096);
+        let salted = Hash::Sha256.salt_password("pencil", &decode(salt), 4096);
         let verifier = Verifier::of_salted(Hash::Sha256, &decode(salt), 4096, &salted).unwrap();
         let exchange =
             format!("n=user,r=rOprNGfwEbeRWgbNEkqO,r={nonce},s={salt},i=4096,c=biws,r={nonce}");
         let proof = decode("dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=");
         let signature = decode("6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
-        assert_eq!(verifier.countersign(exchange.as_bytes(), &proof), Ok(signature));
-        assert_eq!(verifier.countersign(b"another", &proof), Err(Mismatch::Wrong));
+        assert_eq!(verifier.verify_proof(exchange.as_bytes(), &proof), Ok(signature));
+        assert_eq!(verifier.verify_proof(b"another", &proof), Err(Mismatch::Wrong));
         for wrong in [&[][..], &proof[..31], &[&proof[..], &[0]].concat()] {
-            assert_eq!(verifier.countersign(exchange.as_bytes(), wrong), Err(Mismatch::Wrong));
+            assert_eq!(verifier.verify_proof(exchange.as_bytes(), wrong), Err(Mismatch::Wrong));
         }
         assert_eq!(
             ["pencil", "Pencil"].map(|it| verifier.check(it)),
@@ -243,8 +252,8 @@ mod tests {
     }
 
     #[test]
-    fn a_decoy_accepts_nothing() {
-        let decoy = Verifier::default().decoy(Hash::Sha256, "nobody");
-        assert!(decoy.check("").is_err() && decoy.countersign(b"", &[0; 32]).is_err());
+    fn a_dummy_verifier_accepts_nothing() {
+        let dummy = Verifier::default().derive_dummy(Hash::Sha256, "nobody");
+        assert!(dummy.check("").is_err() && dummy.verify_proof(b"", &[0; 32]).is_err());
     }
 }

@@ -13,7 +13,7 @@ struct Rig {
 }
 
 impl Rig {
-    /// With the admin `root` and the user `ann`.
+    /// Accounts that hold the admin `root` and the user `ann`.
     fn new() -> Rig {
         let mut rig = Rig::default();
         rig.change(|it, changes| it.create_user("root", true, password(Hash::ALL), changes))
@@ -123,7 +123,7 @@ fn a_user_who_is_made_again_inherits_nothing() {
     rig.change(|it, changes| it.delete_user("ann", changes)).unwrap();
     let new = rig.change(|it, changes| it.create_user("ann", false, Vec::new(), changes)).unwrap();
     assert!(!rig.allows(Right::Describe, Topic, "t") && new.password_version != old);
-    assert!(rig.accounts.token_with(&token, Timestamp(0)).is_none());
+    assert!(rig.accounts.token_by_text(&token, Timestamp(0)).is_none());
     assert_eq!(rig.accounts.rule_count, 0);
 }
 
@@ -154,7 +154,7 @@ fn one_hash_is_swapped_for_another_in_one_step() {
 fn a_token_needs_its_whole_text_and_ends_on_time() {
     let mut rig = Rig::new();
     let text = rig.token(Some(Duration::from_secs(1))).unwrap();
-    let works = |text: &str, now| rig.accounts.token_with(text, Timestamp(now)).is_some();
+    let works = |text: &str, now| rig.accounts.token_by_text(text, Timestamp(now)).is_some();
     assert!(works(&text, 999) && !works(&text, 1000));
     assert!(!works(id_in(&text), 0) && !works(&text[..text.len() - 1], 0));
     assert_eq!((0..200).take_while(|_| rig.token(None).is_ok()).count(), 99);

@@ -1,4 +1,7 @@
-//! Tokens. One's text is `tl_`, its id, `_` and 256 random bits, of which only a salted hash is kept.
+//! Tokens, which log a user in without a password.
+//!
+//! A token's text is `tl_`, the token's id, `_` and 256 random bits. The text is shown once, when
+//! the token is created, and the broker stores only a salted hash of it.
 
 use std::time::Duration;
 
@@ -43,19 +46,20 @@ impl Token {
     }
 }
 
-/// The id in a token's text, or else all of `text`.
+/// Returns the id in a token's text, or all of `text` if it does not have the form of a token.
 pub fn id_in(text: &str) -> &str {
     text.strip_prefix(PREFIX).and_then(|rest| rest.split('_').next()).unwrap_or(text)
 }
 
 impl Accounts {
-    /// The living token that has this text.
-    pub fn token_with(&self, text: &str, now: Timestamp) -> Option<&Token> {
+    /// Returns the token that has this text, unless it has expired.
+    pub fn token_by_text(&self, text: &str, now: Timestamp) -> Option<&Token> {
         let token = self.tokens.get(id_in(text)).filter(|it| it.is_alive(now))?;
         is_same(&Hash::Sha256.sign(&token.salt, text.as_bytes()), &token.digest).then_some(token)
     }
 
-    /// Returns it with its text. The user's expired ones go.
+    /// Creates a token, and returns it with its secret text. This also deletes the user's expired
+    /// tokens.
     pub fn create_token(
         &self,
         id: String,
@@ -78,6 +82,7 @@ impl Accounts {
         expired.iter().for_each(|it| changes.delete(&Key::Token(&it.id).encode()));
 
         let text = format!("{PREFIX}{id}_{:032x}{:032x}", random(), random());
+        assert!(id_in(&text) == id, "a token is looked up by the id in its text");
         let salt = random().to_le_bytes().to_vec();
         let digest = Hash::Sha256.sign(&salt, text.as_bytes());
         let expire_time =
@@ -87,7 +92,7 @@ impl Accounts {
         Ok((token, text))
     }
 
-    /// With an `owner`, the tokens of others are as if they were not there.
+    /// Deletes a token. If an `owner` is given, another user's token is reported as not found.
     pub fn revoke_token(&self, id: &str, owner: Option<&str>, changes: &mut Changes) -> Result<()> {
         // What was given may be a mistyped secret, so the message does not repeat it.
         let unknown =

@@ -1,4 +1,7 @@
-//! Users, and the changes that can be made to them. There is always an admin, once there is anyone.
+//! Users, and the changes that can be made to them.
+//!
+//! Once a broker has any user, it always has an admin with a password. A change that would leave it
+//! without one is refused.
 
 use std::collections::BTreeMap;
 
@@ -17,23 +20,26 @@ pub struct User {
     pub name: String,
     #[prost(bool, tag = "2")]
     pub is_admin: bool,
-    /// At most one for each hash, in order.
+    /// What is stored of the password: at most one verifier for each hash, sorted by hash.
     #[prost(message, repeated, tag = "3")]
     pub verifiers: Vec<Verifier>,
-    /// Whether they were given one by one, as Kafka does, and so may be of different passwords.
+    /// Whether the verifiers were set one hash at a time, as Kafka's API does. If so, each of them
+    /// may be for a different password.
     #[prost(bool, tag = "4")]
-    pub are_separate: bool,
-    /// Changes with them, and is never used again.
+    pub has_separate_passwords: bool,
+    /// Changes whenever the verifiers do, which ends the logins made with the old password. No
+    /// version is used twice, even if the user is deleted and created again.
     #[prost(uint64, tag = "5")]
     pub password_version: u64,
-    /// Bytes a second, or 0 for any number.
+    /// The produce quota in bytes a second, or 0 for no limit.
     #[prost(uint64, tag = "6")]
     pub produce_rate: u64,
+    /// The fetch quota in bytes a second, or 0 for no limit.
     #[prost(uint64, tag = "7")]
     pub fetch_rate: u64,
 }
 
-/// What is `None` stays as it is.
+/// A change to a user. A field that is `None` leaves that property as it is.
 #[derive(Clone, Copy, Default)]
 pub struct UserChange {
     pub is_admin: Option<bool>,
@@ -49,7 +55,7 @@ impl User {
 
 pub(super) fn check_name(name: &str) -> Result<()> {
     check_label("a user's name", name)?;
-    // The first would end the name in HTTP's logins, and the second is every user in a rule.
+    // A colon ends the name in HTTP Basic authentication, and `*` means every user in a rule.
     if name.contains(':') || name == "*" {
         return Err(ErrorKind::InvalidArgument.because("a user's name has no colon, and is not *"));
     }
@@ -87,7 +93,7 @@ impl Accounts {
     ) -> Result<User> {
         let mut user = self.existing(name)?.clone();
         if let Some(verifiers) = password {
-            (user.verifiers, user.are_separate) = (verifiers, false);
+            (user.verifiers, user.has_separate_passwords) = (verifiers, false);
             user.password_version = changes.version();
         }
         user.is_admin = change.is_admin.unwrap_or(user.is_admin);
@@ -96,8 +102,12 @@ impl Accounts {
         self.store(user, changes)
     }
 
-    /// Sets or removes the password for each of some hashes. A password that was set whole is replaced
-    /// whole. The user is made if need be, and goes with its last password if nothing else is left of it.
+    /// Sets or removes the verifier for each hash in `new`, as Kafka's AlterUserScramCredentials
+    /// does.
+    ///
+    /// If the user has one password for all hashes, setting any verifier removes that password for
+    /// every hash. A user who does not exist is created. A user who loses the last verifier is
+    /// deleted, unless the user is an admin or has rules or tokens.
     pub fn set_verifiers(
         &self,
         name: &str,
@@ -111,16 +121,18 @@ impl Accounts {
                 ErrorKind::UserNotFound.because(format!("user {name:?} has no such credential"))
             );
         }
-        if new.values().any(Option::is_some) && !std::mem::replace(&mut user.are_separate, true) {
+        if new.values().any(Option::is_some)
+            && !std::mem::replace(&mut user.has_separate_passwords, true)
+        {
             user.verifiers.clear();
         }
         user.verifiers.retain(|it| !new.contains_key(&it.hash()));
         user.verifiers.extend(new.into_values().flatten());
         user.verifiers.sort_by_key(Verifier::hash);
-        let has_more = user.is_admin
+        let is_still_needed = user.is_admin
             || self.rules.contains_key(name)
             || self.tokens().any(|it| it.user == name);
-        if user.verifiers.is_empty() && !has_more {
+        if user.verifiers.is_empty() && !is_still_needed {
             return self.delete_user(name, changes);
         }
         self.store(User { password_version: changes.version(), ..user }, changes).map(drop)
@@ -132,13 +144,18 @@ impl Accounts {
         changes.delete(&Key::User(name).encode());
         let tokens = self.tokens().filter(|it| it.user == name);
         tokens.for_each(|it| changes.delete(&Key::Token(&it.id).encode()));
-        // Its denials stay, or a rule for every user would let a new user of this name in.
+        // The user's deny rules stay. Otherwise a rule that allows every user would let in a new
+        // user of the same name.
         let grants = self.rules_of(name).into_iter().filter(|it| !it.deny);
         grants.for_each(|it| changes.delete(&Key::Rule(it).encode()));
         Ok(())
     }
 
     fn store(&self, user: User, changes: &mut Changes) -> Result<User> {
+        assert!(
+            user.verifiers.is_sorted_by(|a, b| a.hash() < b.hash()),
+            "a user has at most one verifier for each hash, in order"
+        );
         check_name(&user.name)?;
         if self.users.len() >= MAX_USERS && self.user(&user.name).is_none() {
             return Err(
@@ -152,6 +169,7 @@ impl Accounts {
         Ok(user)
     }
 
+    /// Fails unless some user other than `name` is an admin with a password.
     fn check_other_admin(&self, name: &str) -> Result<()> {
         if self.users().any(|it| it.name != name && it.is_admin && !it.verifiers.is_empty()) {
             return Ok(());

@@ -1,20 +1,18 @@
-//! Brings the topics of earlier releases up to date.
+//! Upgrades the topic definitions that earlier releases wrote.
 //!
-//! Version 0 stored many of Kafka's settings without acting on them, and had other defaults. A topic
-//! must behave after the upgrade as it did before, so its old defaults are written out, and a value
-//! that would now take effect or be refused is dropped.
+//! Version 0 stored many of Kafka's settings without acting on them, and had different defaults. A
+//! topic must behave the same after the upgrade, so the upgrade adds the old defaults to its
+//! definition, and drops each stored value that would start to take effect or would be refused.
 //!
-//! A definition is upgraded in memory whenever it is read, so it makes no difference to the topic
-//! whether or when the result is stored. A crash can only cause a dropped value to be logged again.
+//! A definition is upgraded in memory each time it is read, so the topic behaves the same whether
+//! or not the result has been stored yet. At worst, a crash repeats the warning about a dropped
+//! value.
 
 use tidelog_config::{Settings, TopicSettings};
 
 use super::topic::Definition;
 use super::{Catalog, key};
 use crate::state::Changes;
-
-/// The version of the definitions that this release writes.
-pub(super) const VERSION: u32 = 1;
 
 /// The most topics that one batch of the catalog migrates.
 const TOPICS_PER_BATCH: usize = 1000;
@@ -40,12 +38,12 @@ const IN_FORCE_IN_VERSION_0: [&str; 13] = [
 const DEFAULTS_OF_VERSION_0: [(&str, &str); 2] =
     [("delete.retention.ms", "86400000"), ("message.timestamp.after.max.ms", "-1")];
 
-/// Upgrades a definition that was just read. Returns true if it is still to be stored.
+/// Upgrades a definition that was just read. Returns true if its record has to be rewritten.
 pub(super) fn upgrade(definition: &mut Definition) -> bool {
-    if definition.version >= VERSION {
+    if definition.version >= Definition::VERSION {
         return !definition.dropped.is_empty();
     }
-    definition.version = VERSION;
+    definition.version = Definition::VERSION;
     for (key, value) in DEFAULTS_OF_VERSION_0 {
         definition.defaults.entry(key.to_owned()).or_insert_with(|| value.to_owned());
     }
@@ -56,13 +54,14 @@ pub(super) fn upgrade(definition: &mut Definition) -> bool {
     true
 }
 
-/// Whether a value that had no effect is valid today, and can neither block a write nor delete a
-/// record.
+/// Whether a value that version 0 ignored can be kept: it must be valid, and it must be unable to
+/// block a write or delete a record.
 fn is_harmless(key: &str, value: &str) -> bool {
     let is_accepted = TopicSettings::canonical(key, value)
         .and_then(|value| TopicSettings::check_honoured(key, &value, &Settings::default()))
         .is_ok();
-    // A flush limit only syncs sooner, and a level does nothing until the topic is given a codec.
+    // A flush limit only makes syncs happen sooner, and a compression level does nothing until the
+    // topic is given a codec.
     let is_safe_in_force = key.starts_with("flush.") || key.ends_with(".level");
     let changes_nothing = || {
         let with_value = DEFAULTS_OF_VERSION_0.into_iter().chain([(key, value)]);
@@ -72,7 +71,8 @@ fn is_harmless(key: &str, value: &str) -> bool {
 }
 
 impl Catalog {
-    /// Logs what some outdated topics have lost, and stores them as they are now. Returns how many.
+    /// Rewrites one batch of outdated definitions, and logs a warning for each setting that they
+    /// have dropped. Returns the number of records written, which is 0 once none is left.
     pub fn migrate(&self, changes: &mut Changes) -> usize {
         for id in self.outdated.iter().take(TOPICS_PER_BATCH) {
             let topic = &self.topics[id];

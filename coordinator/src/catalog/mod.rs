@@ -1,13 +1,15 @@
-//! Which topics there are, their settings, and which producer ids have been used.
+//! The catalog: the topics and their settings, the reserved producer ids, and the cluster's id.
 //!
-//! | Record's key   | Record's value                                    |
-//! |----------------|---------------------------------------------------|
-//! | 1, topic UUID  | A [`Definition`], or null once all of it has gone |
-//! | 2              | The producer ids that have been set aside         |
-//! | 3              | The UUID by which Kafka clients know this folder  |
+//! | Record's key   | Record's value                                         |
+//! |----------------|--------------------------------------------------------|
+//! | 1, topic UUID  | A [`Definition`], or null once the topic is fully gone |
+//! | 2              | The range of producer ids that has been reserved       |
+//! | 3              | The cluster id, by which Kafka clients know this data  |
 //!
-//! Deleting takes two records. The first frees the name and is the decision; the second follows
-//! when the files and bookmarks have been removed. So only a record ever causes data to be deleted.
+//! Deleting a topic takes two records. The first marks the topic as deleted and frees its name. The
+//! broker then removes the topic's files and bookmarks, and writes a tombstone as the second
+//! record. Data is therefore deleted only because a record says so, never because a record is
+//! missing.
 
 mod migration;
 mod names;
@@ -24,11 +26,12 @@ use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
 pub use names::*;
+pub(crate) use producer_ids::PRODUCER_ID_BLOCK;
 pub use record_rules::{BadRecord, RecordFault, RecordRules, Rejection};
 pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
 
 use crate::state::{Changes, Replay, Unreadable};
-use producer_ids::Reserved;
+use producer_ids::ReservedIds;
 use topic::Definition;
 
 const KIND_TOPIC: u8 = 1;
@@ -38,17 +41,18 @@ const KIND_CLUSTER_ID: u8 = 3;
 #[derive(Default)]
 pub struct Catalog {
     topics: BTreeMap<Uuid, Arc<TopicDef>>,
-    /// Of the topics that are not being deleted.
+    /// The id of each topic that is not being deleted, by its name.
     names: BTreeMap<String, Uuid>,
+    /// The number of partitions in the topics that are not being deleted.
     partitions: usize,
-    /// The topics whose records were written under an earlier version.
+    /// The topics that were upgraded in memory, and whose records still have to be rewritten.
     outdated: BTreeSet<Uuid>,
-    producer_ids: Option<Reserved>,
+    producer_ids: Option<ReservedIds>,
     cluster_id: Option<Uuid>,
 }
 
 impl Catalog {
-    /// All topics, with those that are being deleted.
+    /// Every topic, including those that are being deleted.
     pub fn topics(&self) -> impl Iterator<Item = &Arc<TopicDef>> {
         self.topics.values()
     }
@@ -76,7 +80,7 @@ impl Catalog {
                 topic.name()
             )));
         }
-        self.check_room(topic.partitions(), broker)?;
+        self.check_partition_limit(topic.partitions(), broker)?;
         changes.put(&key(id), topic.definition());
         Ok(topic)
     }
@@ -90,33 +94,36 @@ impl Catalog {
     ) -> Result<TopicDef> {
         let old = self.topic(name)?;
         let new = old.altered(alteration, broker)?;
-        self.check_room(new.partitions() - old.partitions(), broker)?;
+        self.check_partition_limit(new.partitions() - old.partitions(), broker)?;
         changes.put(&key(new.id), new.definition());
         Ok(new)
     }
 
+    /// Marks the topic as deleted, which frees its name.
     pub fn begin_delete(&self, name: &str, changes: &mut Changes) -> Result<TopicDef> {
-        let topic = self.topic(name)?.doomed();
+        let topic = self.topic(name)?.marked_deleted();
         changes.put(&key(topic.id), topic.definition());
         Ok(topic)
     }
 
+    /// Forgets a deleted topic. The caller must have removed its files and bookmarks.
     pub fn finish_delete(&self, id: Uuid, changes: &mut Changes) {
         assert!(self.topics[&id].is_deleted(), "only a deleted topic is forgotten");
         changes.delete(&key(id));
     }
 
-    /// The cluster's id, which becomes `new` if it has none yet.
+    /// Returns the cluster id. If there is none yet, `new` is stored and returned.
     pub fn cluster_id(&self, new: Uuid, changes: &mut Changes) -> Uuid {
         self.cluster_id.unwrap_or_else(|| Catalog::new_cluster_id(new, changes))
     }
 
+    /// Stores `new` as the cluster id, in place of any other.
     pub fn new_cluster_id(new: Uuid, changes: &mut Changes) -> Uuid {
         changes.put(&[KIND_CLUSTER_ID], &new.as_bytes().to_vec());
         new
     }
 
-    fn check_room(&self, more: u32, broker: &Settings) -> Result<()> {
+    fn check_partition_limit(&self, more: u32, broker: &Settings) -> Result<()> {
         let (used, limit) = (self.partitions, broker.limits.partitions);
         if more > 0 && used + more as usize > limit {
             return Err(ErrorKind::LimitReached.because(format!(
@@ -131,7 +138,7 @@ impl Replay for Catalog {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
         if key == [KIND_PRODUCER_IDS] {
             self.producer_ids =
-                value.map(Reserved::decode).transpose().map_err(Unreadable::because)?;
+                value.map(ReservedIds::decode).transpose().map_err(Unreadable::because)?;
             return Ok(());
         }
         if key == [KIND_CLUSTER_ID] {

@@ -1,20 +1,22 @@
-//! The names that users give to groups, members and transactional producers, and patterns for names.
+//! Checks the names and name patterns that users give, and suggests a name when one is mistyped.
 
 use regex_lite::{Regex, RegexBuilder};
 use tidelog_config::nearest;
 use tidelog_protocol::{Error, ErrorKind, Result};
 
 const MAX_PATTERN_LEN: usize = 1024;
-/// Matching takes time in proportion to this and to the length of the name, whatever the pattern.
+/// The size limit of a compiled pattern. Whatever the pattern, the time to match a name is at most
+/// proportional to this size times the length of the name.
 const MAX_COMPILED_BYTES: usize = 64 << 10;
 const MAX_LABEL_LEN: usize = 255;
 /// The longest string in Kafka's protocol.
-const MAX_ID_LEN: usize = i16::MAX as usize;
-/// The most that all the stored copies of one id may take.
+pub(crate) const MAX_ID_LEN: usize = i16::MAX as usize;
+/// The most bytes that all the stored copies of one id may take together.
 const MAX_ID_COPIES_BYTES: usize = 64 << 20;
-/// Keeps a mistyped name cheap on a broker that knows very many.
+/// The most names that are compared with a mistyped one, which keeps the error cheap to make.
 pub const MAX_SUGGESTIONS_TRIED: usize = 10_000;
 
+/// Checks a short text, such as a user's name. `what` describes the text in the error.
 pub fn check_label(what: &str, text: &str) -> Result<()> {
     check_text(what, text, MAX_LABEL_LEN)
 }
@@ -24,8 +26,8 @@ pub fn check_id(what: &str, text: &str) -> Result<()> {
     check_text(what, text, MAX_ID_LEN)
 }
 
-/// An id is stored once for each of its partitions, and all of those records may have to be written
-/// in one batch. This bounds that batch.
+/// Checks that an id is short enough for use with this many partitions. The id is stored once for
+/// each partition, and all of those records may have to fit in one batch.
 pub fn check_id_copies(what: &str, id: &str, partitions: usize) -> Result<()> {
     let (len, most) = (id.len(), MAX_ID_COPIES_BYTES / id.len().max(1));
     if partitions <= most {
@@ -51,8 +53,8 @@ fn check_text(what: &str, text: &str, max_len: usize) -> Result<()> {
     Err(ErrorKind::InvalidArgument.because(message))
 }
 
-/// The `known` name that was probably meant. Put it in an error only with `with_suggestion`, so that
-/// it can be withheld from a user who may not see it.
+/// Returns the `known` name that was probably meant. Add it to an error only with
+/// `with_suggestion`, so that it can be withheld from a user who may not see that name.
 pub fn suggest<'a>(
     wrong: &str,
     known: impl Iterator<Item = &'a (impl AsRef<str> + 'a)>,
@@ -60,7 +62,7 @@ pub fn suggest<'a>(
     nearest(wrong, known.take(MAX_SUGGESTIONS_TRIED).map(AsRef::as_ref))
 }
 
-/// Says that no `noun` has this name, and which of the `known` was probably meant.
+/// The error for a `noun` that does not exist. It suggests a similar name from `known`.
 pub fn not_found<'a>(
     kind: ErrorKind,
     noun: &str,
@@ -70,14 +72,15 @@ pub fn not_found<'a>(
     kind.because(format!("{noun} {name:?} does not exist")).with_suggestion(suggest(name, known))
 }
 
-/// The expression that matches whole names.
+/// Compiles a regular expression so that it matches only whole names.
 pub fn compile_pattern(pattern: &str) -> Result<Regex> {
     if pattern.len() > MAX_PATTERN_LEN {
         return Err(ErrorKind::InvalidArgument
             .because(format!("a pattern has at most {MAX_PATTERN_LEN} bytes")));
     }
     let build = |text: &str| RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build();
-    // Alone first, so that a stray bracket cannot pair up with those put around it.
+    // The pattern is first compiled alone, so that an unbalanced bracket in it cannot pair up with
+    // the brackets that are put around it.
     build(pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|cause| {
         ErrorKind::InvalidArgument
             .because(format!("{pattern:?} is not a regular expression: {cause}"))

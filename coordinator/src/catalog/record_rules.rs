@@ -1,6 +1,8 @@
-//! What a topic's settings demand of each record: a key, an event time near the present, and a size.
+//! The checks that a topic's settings make on each produced record. A record needs a key if the
+//! topic is compacted, an event time close enough to the broker's clock, and a size within the
+//! limit.
 //!
-//! A batch with a record that breaks a rule is refused whole, and the refusal names those records so
+//! If any record breaks a rule, the whole batch is refused. The refusal lists the bad records, so
 //! that the producer can send the others again.
 
 use std::collections::BTreeMap;
@@ -14,7 +16,7 @@ use super::TopicDef;
 
 /// The most bad records of a batch that are listed for its producer.
 const MAX_LISTED: usize = 10_000;
-/// The most that an error's message names for each fault.
+/// The most records that an error's message names for each kind of fault.
 const MAX_NAMED: usize = 20;
 /// The event time of a record that has none. It passes both limits, as in Kafka.
 const NO_TIME: Timestamp = Timestamp(-1);
@@ -22,16 +24,16 @@ const NO_TIME: Timestamp = Timestamp(-1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RecordFault {
     Keyless,
-    /// Its event time lies too far in the past.
+    /// The record's event time is too far in the past.
     Early,
-    /// Its event time lies too far in the future.
+    /// The record's event time is too far in the future.
     Late,
     TooLarge,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct BadRecord {
-    /// Its place in the batch.
+    /// The record's position in the batch.
     pub index: u32,
     pub fault: RecordFault,
 }
@@ -103,13 +105,14 @@ impl<'a> RecordRules<'a> {
         } else {
             return;
         };
-        self.note(BadRecord { index, fault });
+        self.add_bad_record(BadRecord { index, fault });
     }
 
     #[cold]
-    fn note(&mut self, record: BadRecord) {
+    fn add_bad_record(&mut self, record: BadRecord) {
         let count = self.counts.entry(record.fault).or_default();
         *count += 1;
+        // The first record with each fault is always listed, so that the message can name one.
         if self.listed.len() < MAX_LISTED || *count == 1 {
             self.listed.push(record);
         }
@@ -119,22 +122,23 @@ impl<'a> RecordRules<'a> {
         !self.listed.is_empty()
     }
 
-    /// Fails if any record broke a rule. If the broker made the batch of some of a request's
-    /// records, `indexes` has their places in the request, by which the message names them.
+    /// Fails if any record broke a rule. When the broker has built the batch from part of a
+    /// request, `indexes` gives each record's position in that request, and the message uses those
+    /// positions.
     pub fn finish(self, indexes: &[u32]) -> Result<(), Rejection> {
         if !self.are_broken() {
             return Ok(());
         }
-        let complaints = self.counts.iter().map(|(&fault, &count)| {
+        let faults = self.counts.iter().map(|(&fault, &count)| {
             let records = self.listed.iter().filter(|it| it.fault == fault).take(MAX_NAMED);
-            let places = records.map(|it| *indexes.get(it.index as usize).unwrap_or(&it.index));
-            self.complaint(fault, &name_records(places, count))
+            let positions = records.map(|it| *indexes.get(it.index as usize).unwrap_or(&it.index));
+            self.describe_fault(fault, &name_records(positions, count))
         });
-        let error = ErrorKind::InvalidRecord.because(Vec::from_iter(complaints).join("; "));
+        let error = ErrorKind::InvalidRecord.because(Vec::from_iter(faults).join("; "));
         Err(Rejection { error, records: self.listed })
     }
 
-    fn complaint(&self, fault: RecordFault, records: &str) -> String {
+    fn describe_fault(&self, fault: RecordFault, records: &str) -> String {
         let (name, settings) = (self.topic.name(), &self.topic.settings);
         let limit = |limit: Option<Duration>| format_duration(limit.unwrap_or_default());
         match fault {
@@ -161,7 +165,7 @@ impl<'a> RecordRules<'a> {
     }
 }
 
-/// "record 3", or "records 3, 7 and 40 more" if there are `count` in all.
+/// Formats the `indexes` of some of `count` records, as "record 3" or "records 3, 7 and 40 more".
 fn name_records(indexes: impl Iterator<Item = u32>, count: usize) -> String {
     let named = Vec::from_iter(indexes.map(|index| index.to_string()));
     let noun = if count == 1 { "record" } else { "records" };

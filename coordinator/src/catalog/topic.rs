@@ -1,4 +1,8 @@
 //! One topic's definition, and the rules for its name, partitions and settings.
+//!
+//! A topic's settings have two layers: the broker's defaults, copied when the topic was created,
+//! and the overrides that were set on the topic itself. [`Definition`] stores both as text, and
+//! [`TopicDef`] adds the parsed result.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +10,6 @@ use tidelog_config::{SettingError, Settings, TopicSettings};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
-use super::migration;
 use super::names::suggest;
 
 const MAX_NAME_LEN: usize = 249;
@@ -18,17 +21,18 @@ pub struct Definition {
     name: String,
     #[prost(uint32, tag = "2")]
     partitions: u32,
-    /// The broker's defaults when the topic was made. A change to those must not shorten its TTL.
+    /// The broker's defaults when the topic was created. They are copied so that a later change to
+    /// the broker's defaults cannot shorten the topic's TTL.
     #[prost(btree_map = "string, string", tag = "3")]
     pub(super) defaults: BTreeMap<String, String>,
     #[prost(btree_map = "string, string", tag = "4")]
     pub(super) overrides: BTreeMap<String, String>,
     #[prost(bool, tag = "5")]
     deleted: bool,
-    /// Which meaning its settings have. See [`migration`].
+    /// The version under which the settings were written. The `migration` module upgrades old ones.
     #[prost(uint32, tag = "6")]
     pub(super) version: u32,
-    /// The settings that a migration has dropped, until they have been logged.
+    /// The settings that a migration has dropped. They stay here until a warning has been logged.
     #[prost(btree_map = "string, string", tag = "7")]
     pub(super) dropped: BTreeMap<String, String>,
     /// Producers with lower ids are older than the topic.
@@ -36,6 +40,7 @@ pub struct Definition {
     first_producer_id: i64,
 }
 
+/// A topic's stored definition, with its id and its parsed settings.
 #[derive(Clone, Debug)]
 pub struct TopicDef {
     pub id: Uuid,
@@ -51,6 +56,7 @@ pub struct NewTopic {
     pub settings: BTreeMap<String, String>,
 }
 
+/// A request to change a topic. Whatever it does not mention stays as it is.
 #[derive(Clone, Debug, Default)]
 pub struct Alteration {
     pub partitions: Option<u32>,
@@ -59,7 +65,10 @@ pub struct Alteration {
 }
 
 impl Definition {
-    /// Its settings, of which the later win.
+    /// The version of the definitions that this release writes.
+    pub(super) const VERSION: u32 = 1;
+
+    /// The defaults and then the overrides. A later pair replaces an earlier one with the same key.
     fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.defaults.iter().chain(&self.overrides).map(|(key, value)| (&**key, &**value))
     }
@@ -81,8 +90,8 @@ impl TopicDef {
             name: new.name,
             partitions,
             defaults: broker.topic.defaults.clone(),
-            overrides: accept(&new.settings, &BTreeMap::new(), broker)?,
-            version: migration::VERSION,
+            overrides: validate_settings(&new.settings, &BTreeMap::new(), broker)?,
+            version: Definition::VERSION,
             first_producer_id,
             ..Definition::default()
         };
@@ -113,11 +122,15 @@ impl TopicDef {
             }
             definition.overrides.remove(key);
         }
-        definition.overrides.extend(accept(&alteration.set, &self.all_settings(), broker)?);
+        definition.overrides.extend(validate_settings(
+            &alteration.set,
+            &self.all_settings(),
+            broker,
+        )?);
         TopicDef::resolve(self.id, definition)
     }
 
-    pub(super) fn doomed(&self) -> TopicDef {
+    pub(super) fn marked_deleted(&self) -> TopicDef {
         let definition = Definition { deleted: true, ..self.definition.clone() };
         TopicDef { definition, ..*self }
     }
@@ -134,24 +147,25 @@ impl TopicDef {
         self.definition.partitions
     }
 
-    /// Producers with lower ids may have written to an earlier topic of its name.
+    /// The end of the reserved producer ids when this topic was created. A producer with a lower id
+    /// may have written to an earlier topic of the same name.
     pub fn first_producer_id(&self) -> i64 {
         self.definition.first_producer_id
     }
 
-    /// Each setting that was given to this topic, as it was given, and the others as they are in
-    /// force. So a topic that only compacts shows no TTL unless it was given one.
+    /// Every setting, as shown to users: an override as it was given, and any other setting as it
+    /// is in force. For example, a topic that only compacts shows no TTL unless it was given one.
     pub fn all_settings(&self) -> BTreeMap<String, String> {
-        self.overlay(&self.settings)
+        self.with_overrides(&self.settings)
     }
 
     /// Like [`TopicDef::all_settings`], but a default is shown even while it is not in force, as
     /// Kafka shows it.
     pub fn configured_settings(&self) -> BTreeMap<String, String> {
-        self.overlay(&TopicSettings::given(self.definition.pairs()).unwrap_or(self.settings))
+        self.with_overrides(&TopicSettings::given(self.definition.pairs()).unwrap_or(self.settings))
     }
 
-    fn overlay(&self, others: &TopicSettings) -> BTreeMap<String, String> {
+    fn with_overrides(&self, others: &TopicSettings) -> BTreeMap<String, String> {
         let mut all = others.to_map();
         for (key, value) in &self.definition.overrides {
             let value = if value == TopicSettings::ZERO { "0" } else { value.as_str() };
@@ -170,22 +184,22 @@ impl TopicDef {
     }
 }
 
-/// Checks the `given` settings, and returns them in canonical form. A value that the topic has at
-/// `present` is always accepted, so that described settings can be written back after the broker's
-/// own have changed.
-fn accept(
+/// Checks the `given` settings, and returns them in canonical form. A value that the topic already
+/// has in `current` is always accepted, so that a client can describe a topic and write the result
+/// back even after the broker's own settings have changed.
+fn validate_settings(
     given: &BTreeMap<String, String>,
-    present: &BTreeMap<String, String>,
+    current: &BTreeMap<String, String>,
     broker: &Settings,
 ) -> Result<BTreeMap<String, String>> {
     let pair = |(key, value): (&String, &String)| {
-        // Only Kafka's wire can set a limit of zero, but any may write it back.
+        // Only a Kafka client can set a retention limit of zero, but any client may write it back.
         let keeps_zero = matches!(key.as_str(), "retention.ms" | "retention.bytes")
             && value == "0"
-            && present.get(key) == Some(value);
+            && current.get(key) == Some(value);
         let value =
             TopicSettings::canonical(key, if keeps_zero { TopicSettings::ZERO } else { value })?;
-        if present.get(key) != Some(&value) {
+        if current.get(key) != Some(&value) {
             TopicSettings::check_honoured(key, &value, broker)?;
         }
         Ok((key.clone(), value))
@@ -197,7 +211,7 @@ fn invalid_setting(error: SettingError) -> Error {
     ErrorKind::InvalidSetting.because(error.to_string())
 }
 
-/// Kafka's rule.
+/// Checks a topic's name by Kafka's rule.
 pub fn check_name(name: &str) -> Result<()> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
     let message = match name {
@@ -214,7 +228,7 @@ pub fn check_name(name: &str) -> Result<()> {
     Err(ErrorKind::InvalidArgument.because(message))
 }
 
-/// The error for a name that is not among the `known`.
+/// The error for a topic that does not exist. It suggests a similar name from `known`.
 pub fn topic_not_found<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Error {
     if let Err(error) = check_name(name) {
         return error;

@@ -1,19 +1,21 @@
-//! When open transactions time out, on a clock that leaves out the broker's own pauses.
+//! When open transactions time out. Time is measured on a clock that leaves out the broker's own
+//! pauses.
 //!
-//! None of this is stored. After a restart each gets its whole timeout again, so the time in which
-//! its producer could not reach the broker does not count against it.
+//! Deadlines are not stored. After a restart each open transaction gets its whole timeout again, so
+//! the time in which its producer could not reach the broker does not count against it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Phase, TransactionMetadata, Transactions};
 
-/// By id and number.
+/// The deadline of each open transaction, by its transactional id and its number.
 #[derive(Default)]
 pub struct Deadlines(BTreeMap<(String, u64), Duration>);
 
 impl Deadlines {
-    /// The transactions whose timeout has passed since the first call that found them open.
+    /// Returns the open transactions that have timed out. A transaction's timeout starts at the
+    /// first call that finds it open.
     pub fn overdue(
         &mut self,
         transactions: &Transactions,

@@ -1,4 +1,9 @@
-//! What is stored of a transactional id, and how a caller shows that it is the one who holds it.
+//! What is stored for each transactional id, and how a request is checked against it.
+//!
+//! The metadata identifies two transactions. The *current* one is open, or is the next to open. The
+//! *previous* one was ended last, and is remembered so that a producer that lost the reply can ask
+//! again and get the same answer. Deciding an outcome makes the current transaction the previous
+//! one, so the phases from `Committing` on describe the previous transaction.
 
 use std::time::Duration;
 
@@ -13,31 +18,34 @@ pub struct TransactionMetadata {
     pub producer_id: i64,
     #[prost(int32, tag = "2")]
     pub(super) epoch: i32,
-    /// That of the open transaction, or else of the next.
+    /// The number of the current transaction.
     #[prost(uint64, tag = "3")]
     pub number: u64,
     #[prost(enumeration = "Phase", tag = "4")]
     pub phase: i32,
     #[prost(uint32, tag = "5")]
     pub timeout_ms: u32,
-    /// When the latest transaction opened.
+    /// When the latest transaction opened, in milliseconds since the Unix epoch.
     #[prost(int64, optional, tag = "6")]
     pub started_at: Option<i64>,
+    /// When this record was last written. An id that stays unchanged for long enough is forgotten.
     #[prost(int64, tag = "7")]
     pub(super) changed_at: i64,
-    /// The producer id and epoch that went with the number before.
+    /// The producer id and epoch of the previous transaction, whose number is `number - 1`.
     #[prost(int64, tag = "8")]
-    pub(super) earlier_producer_id: i64,
+    pub(super) previous_producer_id: i64,
     #[prost(int32, tag = "9")]
-    pub(super) earlier_epoch: i32,
-    /// Who ended the transaction with that number.
+    pub(super) previous_epoch: i32,
+    /// Who ended the previous transaction.
     #[prost(enumeration = "Cause", tag = "10")]
     pub(super) cause: i32,
-    /// Whether the open transaction has been taken from its producer, and can only be aborted.
+    /// Whether the producer of the open transaction has been fenced. If so, it can only be aborted.
     #[prost(bool, tag = "11")]
     pub(super) is_fenced: bool,
 }
 
+/// The state of a transaction. In Kafka's terms these are Empty, Ongoing, PrepareCommit,
+/// PrepareAbort, CompleteCommit and CompleteAbort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum Phase {
     Idle = 0,
@@ -48,35 +56,38 @@ pub enum Phase {
     Aborted = 5,
 }
 
+/// Who ended a transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum Cause {
-    /// Another producer took the id. Its predecessor gets no more answers.
+    /// Another producer took over the id. Every request of the old producer is refused from then
+    /// on.
     Successor = 0,
     Producer = 1,
     Timeout = 2,
     Operator = 3,
 }
 
-/// The transaction that a caller speaks of.
+/// How a request identifies the transaction that it belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TransactionRef {
     pub id: String,
     pub producer_id: i64,
     pub epoch: i16,
-    /// Kafka's clients know none.
+    /// The transaction's number, or `None` from a Kafka client, whose protocol has no such field.
     pub number: Option<u64>,
 }
 
-/// Which of a metadata's transactions a claim names.
+/// Which of an id's two known transactions a request refers to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Named {
-    Present,
-    /// The one before, and the present one has not opened.
-    Earlier,
+pub(super) enum WhichTransaction {
+    Current,
+    /// The transaction that was ended last. A request may refer to it only until the next one
+    /// opens.
+    Previous,
 }
 
 impl Phase {
-    /// Whether the decision was to commit, if there has been one.
+    /// Whether the decision was to commit, or `None` if nothing has been decided.
     pub fn commits(self) -> Option<bool> {
         match self {
             Phase::Idle | Phase::Open => None,
@@ -85,6 +96,7 @@ impl Phase {
         }
     }
 
+    /// Whether the outcome is decided, but not every marker is known to be durable.
     pub fn is_ending(self) -> bool {
         matches!(self, Phase::Committing | Phase::Aborting)
     }
@@ -99,57 +111,64 @@ impl TransactionMetadata {
         Duration::from_millis(self.timeout_ms.into())
     }
 
-    /// The number of the transaction that the phase speaks of.
+    /// The number of the transaction that the phase describes: the previous one if the phase is a
+    /// decision, and otherwise the current one.
     pub fn latest_number(&self) -> u64 {
         self.number - u64::from(self.phase().commits().is_some())
     }
 
-    /// The producer id under which that transaction wrote.
-    pub fn writer(&self) -> i64 {
+    /// The producer id of the transaction that the phase describes.
+    pub fn latest_producer_id(&self) -> i64 {
         self.outcome().map_or(self.producer_id, |outcome| outcome.producer_id)
     }
 
-    /// The producer epoch with which the transaction that was decided wrote.
-    pub fn writer_epoch(&self) -> i16 {
-        self.earlier_epoch as i16
+    /// The producer epoch of the previous transaction, which is the one that was decided.
+    pub fn previous_epoch(&self) -> i16 {
+        self.previous_epoch as i16
     }
 
-    /// Whether the next transaction has the epoch of the one that was decided, as it has with
-    /// Kafka's clients from before KIP-890.
+    /// Whether the current transaction has the same producer id and epoch as the previous one. That
+    /// is the case for Kafka clients from before KIP-890.
     pub fn keeps_epoch(&self) -> bool {
-        (self.producer_id, self.epoch) == (self.earlier_producer_id, self.earlier_epoch)
+        (self.producer_id, self.epoch) == (self.previous_producer_id, self.previous_epoch)
     }
 
-    /// What its markers say, once it is decided.
+    /// What the transaction's markers say, or `None` if its outcome is not decided.
     pub fn outcome(&self) -> Option<TransactionOutcome> {
-        let producer_id = self.earlier_producer_id;
+        let producer_id = self.previous_producer_id;
+        // A marker carries the current epoch, which fences any older one. If the id has moved to a
+        // new producer id, the highest epoch fences the old producer id for good.
         let epoch = if producer_id == self.producer_id { self.epoch() } else { i16::MAX };
         Some(TransactionOutcome { producer_id, epoch, commits: self.phase().commits()? })
     }
 
-    /// What the metadata presents for the open or next transaction.
+    /// The reference that the id's producer must send with requests for the current transaction.
     pub fn claim(&self, id: &str) -> TransactionRef {
         let (producer_id, epoch, number) = (self.producer_id, self.epoch(), Some(self.number));
         TransactionRef { id: id.to_owned(), producer_id, epoch, number }
     }
 
-    pub(super) fn check(&self, claim: &TransactionRef) -> Result<Named> {
+    /// Finds which transaction `claim` refers to. Fails if its producer has been fenced or is
+    /// unknown.
+    pub(super) fn check(&self, claim: &TransactionRef) -> Result<WhichTransaction> {
         let is = |producer_id, epoch, number| {
             (claim.producer_id, i32::from(claim.epoch)) == (producer_id, epoch)
                 && claim.number.is_none_or(|claimed| claimed == number)
         };
         if is(self.producer_id, self.epoch, self.number) && !self.is_fenced {
-            return Ok(Named::Present);
+            return Ok(WhichTransaction::Current);
         }
-        let is_answerable = self.cause() != Cause::Successor && self.phase() != Phase::Open;
-        if is_answerable && is(self.earlier_producer_id, self.earlier_epoch, self.number - 1) {
-            return Ok(Named::Earlier);
+        let may_refer_to_previous = self.cause() != Cause::Successor && self.phase() != Phase::Open;
+        if may_refer_to_previous
+            && is(self.previous_producer_id, self.previous_epoch, self.number - 1)
+        {
+            return Ok(WhichTransaction::Previous);
         }
-        let is_known = [self.producer_id, self.earlier_producer_id].contains(&claim.producer_id);
+        let is_known = [self.producer_id, self.previous_producer_id].contains(&claim.producer_id);
         Err(if is_known { claim.fenced() } else { claim.unknown() })
     }
 
-    /// Why nothing more can be done in the transaction that has just ended.
+    /// The error for a request that tries to go on with the previous transaction.
     pub(super) fn ended(&self, claim: &TransactionRef) -> Error {
         let how = match (self.phase().commits(), self.cause()) {
             (Some(false), Cause::Timeout) => {

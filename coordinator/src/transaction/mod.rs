@@ -1,4 +1,5 @@
-//! The transaction coordinator: who holds each transactional id, and what becomes of its writes.
+//! The transaction coordinator's state machine. For each transactional id it stores which producer
+//! owns the id, the phase of that producer's latest transaction, and the logs that take part in it.
 //!
 //! ```text
 //!          first write             decision                 every marker is durable
@@ -7,16 +8,23 @@
 //!                          └──────────────── the next one's first write ────────────────┘
 //! ```
 //!
-//! | Record's key                                  | Record's value                        |
-//! |-----------------------------------------------|---------------------------------------|
-//! | 1, id                                         | A [`TransactionMetadata`], or null                 |
-//! | 2, topic UUID, partition u32 (big-endian), id | A [`LogNote`] while that log is in it, or null |
+//! | Record's key                                  | Record's value                     |
+//! |-----------------------------------------------|------------------------------------|
+//! | 1, id                                         | A [`TransactionMetadata`], or null |
+//! | 2, topic UUID, partition u32 (big-endian), id | A [`ParticipantRecord`], or null   |
 //!
-//! Nothing here does I/O. The phase says what is left to do, so the broker can resume anywhere.
+//! Beside Kafka's producer id and epoch, each transaction has a *number*, which grows with every
+//! transaction of its id. The number lets the coordinator and the partitions recognise a delayed
+//! request, so that it cannot affect a later transaction.
+//!
+//! Nothing here does I/O. The stored phase says what is left to do, so the broker can resume a
+//! transaction after a crash at any point.
 
 mod deadlines;
 mod metadata;
 mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,8 +40,9 @@ use crate::state::{Replay, Unreadable};
 use tidelog_storage::log::LogId;
 
 const KIND_METADATA: u8 = 1;
-const KIND_LOG: u8 = 2;
+const KIND_PARTICIPANT: u8 = 2;
 
+/// The state of every transactional id.
 #[derive(Default)]
 pub struct Transactions {
     all: BTreeMap<String, Transaction>,
@@ -41,19 +50,21 @@ pub struct Transactions {
     active: BTreeSet<String>,
 }
 
-/// An id's latest transaction.
+/// The latest transaction of one transactional id.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Transaction {
     pub metadata: TransactionMetadata,
-    /// The logs that it may have written to, until it is complete.
+    /// The logs that the transaction may have written to. The set is emptied when it completes.
     pub logs: BTreeSet<LogId>,
-    /// Where some of them ended when it was decided to commit: see [`Context::note_end`].
+    /// For some of those logs, the log end offset when the commit was decided. See
+    /// [`Context::record_end_offset`].
     pub ends: BTreeMap<LogId, Offset>,
 }
 
-/// Says that a log is part of a transaction.
+/// The record that a log takes part in a transaction. It is deleted when the transaction completes.
 #[derive(prost::Message)]
-struct LogNote {
+struct ParticipantRecord {
+    /// The log's entry in [`Transaction::ends`], if it has one.
     #[prost(uint64, optional, tag = "1")]
     end: Option<u64>,
 }
@@ -63,7 +74,7 @@ impl Transactions {
         self.all.iter()
     }
 
-    /// Those that are open or being ended.
+    /// The transactions that are open or being ended.
     pub fn active(&self) -> impl Iterator<Item = (&String, &Transaction)> {
         self.active.iter().map(|id| (id, &self.all[id]))
     }
@@ -72,6 +83,7 @@ impl Transactions {
         self.all.get(id)
     }
 
+    /// Like [`Transactions::get`], but an invalid or unknown id is an error.
     pub fn existing(&self, id: &str) -> Result<&Transaction> {
         check_id(id)?;
         let missing =
@@ -79,8 +91,8 @@ impl Transactions {
         self.get(id).ok_or_else(missing)
     }
 
-    /// The id's transaction, unless it has moved on since it was `seen`.
-    pub fn still(&self, id: &str, seen: &TransactionMetadata) -> Option<&Transaction> {
+    /// Returns the id's transaction if it still has the number and the phase that were `seen`.
+    pub fn unchanged_since(&self, id: &str, seen: &TransactionMetadata) -> Option<&Transaction> {
         self.get(id)
             .filter(|it| (it.metadata.number, it.metadata.phase) == (seen.number, seen.phase))
     }
@@ -93,7 +105,7 @@ impl Replay for Transactions {
         match (log, value) {
             (Some(log), Some(value)) => {
                 logs.insert(log);
-                match LogNote::decode(value).map_err(Unreadable::because)?.end {
+                match ParticipantRecord::decode(value).map_err(Unreadable::because)?.end {
                     Some(end) => ends.insert(log, Offset(end)),
                     None => ends.remove(&log),
                 };
@@ -123,15 +135,15 @@ fn metadata_key(id: &str) -> Vec<u8> {
     [&[KIND_METADATA], id.as_bytes()].concat()
 }
 
-fn log_key(id: &str, log: LogId) -> Vec<u8> {
-    [&[KIND_LOG][..], &log.to_bytes(), id.as_bytes()].concat()
+fn participant_key(id: &str, log: LogId) -> Vec<u8> {
+    [&[KIND_PARTICIPANT][..], &log.to_bytes(), id.as_bytes()].concat()
 }
 
 fn parse_key(key: &[u8]) -> Option<(&str, Option<LogId>)> {
     let (&kind, mut rest) = key.split_first()?;
     let log = match kind {
         KIND_METADATA => None,
-        KIND_LOG => Some(LogId::take_from(&mut rest)?),
+        KIND_PARTICIPANT => Some(LogId::take_from(&mut rest)?),
         _ => return None,
     };
     Some((str::from_utf8(rest).ok()?, log))

@@ -1,4 +1,8 @@
-//! The coordinator's decisions. Each looks at the state, and puts its records in the context.
+//! The coordinator's operations, each of which is one *step*.
+//!
+//! A step reads the state, and writes the records that would change it into [`Context::changes`].
+//! The broker appends those records as one batch and applies them. A step that returns an error has
+//! no effect.
 
 use std::ops::Bound;
 use std::time::Duration;
@@ -7,23 +11,28 @@ use tidelog_config::Settings;
 use tidelog_config::units::format_duration;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result, Timestamp};
 
-use super::metadata::Named;
+use super::metadata::WhichTransaction;
 use super::{
-    Cause, LogNote, Phase, Transaction, TransactionMetadata, TransactionRef, Transactions,
-    check_id, log_key, metadata_key,
+    Cause, ParticipantRecord, Phase, Transaction, TransactionMetadata, TransactionRef,
+    Transactions, check_id, metadata_key, participant_key,
 };
-use crate::catalog::check_id_copies;
+use crate::catalog::{MAX_ID_LEN, PRODUCER_ID_BLOCK, check_id_copies};
 use crate::state::Changes;
 use tidelog_storage::log::LogId;
 
-/// The last epoch is kept for the markers of a producer id that has used up the others.
+/// The highest epoch that a producer is given. The one above it is reserved for the markers that
+/// end the last transaction of a producer id.
 const LAST_EPOCH: i16 = i16::MAX - 1;
-/// A step that goes through every id stops once it has written this many bytes of ids.
+/// The most bytes of ids that one step writes when it works through all ids.
 const MAX_STEP_BYTES: usize = 1 << 20;
-/// Each id that is fenced takes a producer id, and one step has to fit in one block of those.
+/// The most ids that one step fences. Each takes a new producer id, and a step cannot use more than
+/// one block of those.
 const MAX_FENCED_IN_STEP: usize = 500;
 
-/// What one step of the coordinator goes by, and where its results go.
+const _: () = assert!(MAX_FENCED_IN_STEP as i64 <= PRODUCER_ID_BLOCK);
+const _: () = assert!(MAX_ID_LEN <= MAX_STEP_BYTES, "every step must get past at least one id");
+
+/// The inputs of one step, and the place for the records that it writes.
 pub struct Context<'a> {
     pub now: Timestamp,
     pub settings: &'a Settings,
@@ -33,13 +42,17 @@ pub struct Context<'a> {
     pub changes: &'a mut Changes,
 }
 
-/// How a client ends its transactions.
+/// The protocol by which a client ends its transactions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
+    /// Tidelog's own protocol. Ending a transaction bumps the epoch, and an empty one can be
+    /// committed.
     Native,
-    /// KIP-890. Like the native one, but an empty transaction cannot be committed.
+    /// Kafka's protocol since KIP-890. Ending a transaction bumps the epoch, but an empty one
+    /// cannot be committed.
     Kafka,
-    /// The epoch stays, so nothing tells a late call from one for the next transaction.
+    /// Kafka's protocol before KIP-890. The epoch stays the same, so a delayed request cannot be
+    /// told from a request for the next transaction.
     OldKafka,
 }
 
@@ -50,24 +63,33 @@ impl Context<'_> {
         metadata
     }
 
-    /// Stores, with a decision to commit, where one of the transaction's logs ends. If damage takes
-    /// the id's later records, that tells this transaction's writes from those of a later one.
-    pub fn note_end(&mut self, id: &str, log: LogId, end: Offset) {
-        self.changes.put(&log_key(id, log), &LogNote { end: Some(end.0) });
+    /// Stores the log end offset of one of the transaction's logs, together with the decision to
+    /// commit. If damage destroys the id's later records, the offset keeps this decision from also
+    /// committing the writes of a later transaction.
+    pub fn record_end_offset(&mut self, id: &str, log: LogId, end: Offset) {
+        self.changes.put(&participant_key(id, log), &ParticipantRecord { end: Some(end.0) });
     }
 
-    /// Ends the present transaction in `phase`. With `fence`, its epoch is of no more use.
-    fn advance(
+    /// Makes the current transaction the previous one, and stores `phase` for it. With
+    /// `bump_epoch`, the next transaction gets a new epoch, or a new producer id if the epochs have
+    /// run out.
+    fn end_current(
         &mut self,
         id: &str,
         old: TransactionMetadata,
         phase: Phase,
         cause: Cause,
-        fence: bool,
+        bump_epoch: bool,
     ) -> Result<TransactionMetadata> {
+        assert!(!old.phase().is_ending(), "a decision stands until all of its markers are durable");
+        assert!(
+            phase.is_ending() == (old.phase() == Phase::Open),
+            "a transaction needs markers if and only if it was open"
+        );
+        assert!(!old.is_fenced || phase == Phase::Aborting, "a fenced transaction cannot commit");
         let (producer_id, epoch) = match old.epoch() {
             _ if old.is_fenced => ((self.new_producer_id)()?, 0),
-            _ if !fence => (old.producer_id, old.epoch),
+            _ if !bump_epoch => (old.producer_id, old.epoch),
             LAST_EPOCH.. => ((self.new_producer_id)()?, 0),
             _ => (old.producer_id, old.epoch + 1),
         };
@@ -77,8 +99,8 @@ impl Context<'_> {
             number: old.number + 1,
             phase: phase.into(),
             started_at: old.started_at.filter(|_| old.phase() == Phase::Open),
-            earlier_producer_id: old.producer_id,
-            earlier_epoch: old.epoch,
+            previous_producer_id: old.producer_id,
+            previous_epoch: old.epoch,
             cause: if old.is_fenced { Cause::Successor } else { cause }.into(),
             is_fenced: false,
             ..old
@@ -101,7 +123,9 @@ impl Context<'_> {
 }
 
 impl Transactions {
-    /// Gives the id to a new producer, or a new epoch to the one who shows its `own` claim.
+    /// Handles Kafka's InitProducerId. It gives the id to a new producer, which fences the old one.
+    /// A producer that sends its `own` reference keeps the id, and gets a new epoch. Either way, an
+    /// open transaction is aborted.
     pub fn acquire(
         &self,
         id: &str,
@@ -111,26 +135,29 @@ impl Transactions {
     ) -> Result<TransactionMetadata> {
         check_id(id)?;
         let timeout_ms = context.check_timeout(timeout)?;
-        // A repair can leave the notes of its logs without a metadata.
+        // After a repair, an id may have participant records but no metadata. It then counts as
+        // new.
         let Some(&Transaction { metadata, .. }) =
             self.get(id).filter(|it| it.metadata != TransactionMetadata::default())
         else {
-            self.check_room(id, context.settings.limits.transactional_ids)?;
-            // No number of an id's can pass the log's version, so none is ever used again.
+            self.check_id_limit(id, context.settings.limits.transactional_ids)?;
+            // Each increase of an id's number writes a record, so no number exceeds the log's
+            // version. Starting from that version therefore never reuses a number, even if the id
+            // was forgotten.
             let (producer_id, number) = ((context.new_producer_id)()?, context.changes.version());
             let first = TransactionMetadata {
                 producer_id,
                 number,
                 timeout_ms,
-                earlier_producer_id: producer_id,
+                previous_producer_id: producer_id,
                 ..TransactionMetadata::default()
             };
             return Ok(context.store(id, first));
         };
         let cause =
             match own.map(|own| metadata.check(own).map_err(|_| own.fenced())).transpose()? {
-                Some(Named::Earlier) => return Ok(metadata),
-                Some(Named::Present) => Cause::Producer,
+                Some(WhichTransaction::Previous) => return Ok(metadata),
+                Some(WhichTransaction::Current) => Cause::Producer,
                 None => Cause::Successor,
             };
         let phase = match metadata.phase() {
@@ -138,10 +165,10 @@ impl Transactions {
             Phase::Open => Phase::Aborting,
             _ => Phase::Idle,
         };
-        context.advance(id, TransactionMetadata { timeout_ms, ..metadata }, phase, cause, true)
+        context.end_current(id, TransactionMetadata { timeout_ms, ..metadata }, phase, cause, true)
     }
 
-    fn check_room(&self, id: &str, limit: usize) -> Result<()> {
+    fn check_id_limit(&self, id: &str, limit: usize) -> Result<()> {
         if self.all.len() < limit {
             return Ok(());
         }
@@ -151,22 +178,23 @@ impl Transactions {
         )))
     }
 
-    fn claimed(&self, claim: &TransactionRef) -> Result<(&Transaction, Named)> {
+    fn resolve(&self, claim: &TransactionRef) -> Result<(&Transaction, WhichTransaction)> {
         check_id(&claim.id)?;
         let transaction = self.get(&claim.id).ok_or_else(|| claim.unknown())?;
         Ok((transaction, transaction.metadata.check(claim)?))
     }
 
-    /// The claim's transaction, if it is open or may open.
+    /// Returns the transaction that `claim` refers to, if it is open or may be opened.
     fn writable(&self, claim: &TransactionRef) -> Result<&Transaction> {
-        match self.claimed(claim)? {
-            (ended, Named::Earlier) => Err(ended.metadata.ended(claim)),
+        match self.resolve(claim)? {
+            (ended, WhichTransaction::Previous) => Err(ended.metadata.ended(claim)),
             (last, _) if last.metadata.phase().is_ending() => Err(pending(&claim.id)),
             (transaction, _) => Ok(transaction),
         }
     }
 
-    /// Makes `logs` part of the transaction, and opens it if need be.
+    /// Adds `logs` to the transaction, as Kafka's AddPartitionsToTxn does, and opens it if
+    /// necessary.
     pub fn enlist(
         &self,
         claim: &TransactionRef,
@@ -177,7 +205,7 @@ impl Transactions {
         let new = logs.iter().filter(|log| !known.contains(log));
         check_id_copies("a transactional id", &claim.id, known.len() + new.clone().count())?;
         for log in new {
-            context.changes.put(&log_key(&claim.id, *log), &LogNote::default());
+            context.changes.put(&participant_key(&claim.id, *log), &ParticipantRecord::default());
         }
         if metadata.phase() == Phase::Open {
             return Ok(*metadata);
@@ -206,7 +234,8 @@ impl Transactions {
         )))
     }
 
-    /// Decides the transaction's outcome, or repeats what was decided.
+    /// Decides the transaction's outcome, as Kafka's EndTxn does. A retry gets the same answer
+    /// again.
     pub fn end(
         &self,
         claim: &TransactionRef,
@@ -214,18 +243,19 @@ impl Transactions {
         dialect: Dialect,
         context: &mut Context,
     ) -> Result<TransactionMetadata> {
-        let (&Transaction { metadata, .. }, named) = self.claimed(claim)?;
+        let (&Transaction { metadata, .. }, which) = self.resolve(claim)?;
         let (id, is_old) = (&claim.id, dialect == Dialect::OldKafka);
         let wrong = |why| {
             let verb = if commits { "commit" } else { "abort" };
             let message = format!("cannot {verb} the transaction of {id:?}: {why}");
             Err(ErrorKind::WrongTransactionState.because(message))
         };
-        let phase = match (named, metadata.phase()) {
-            (Named::Present, Phase::Open) if commits => Phase::Committing,
-            (Named::Present, Phase::Open) => Phase::Aborting,
-            (Named::Earlier, _) if is_old => return Err(claim.fenced()),
-            (named, phase) if is_old || named == Named::Earlier => {
+        let phase = match (which, metadata.phase()) {
+            (WhichTransaction::Current, Phase::Open) if commits => Phase::Committing,
+            (WhichTransaction::Current, Phase::Open) => Phase::Aborting,
+            (WhichTransaction::Previous, _) if is_old => return Err(claim.fenced()),
+            // The request is a retry, or comes from an old client that has no transaction open.
+            (which, phase) if is_old || which == WhichTransaction::Previous => {
                 return match phase.commits() {
                     Some(decided) if decided == commits => Ok(metadata),
                     Some(false) => Err(metadata.ended(claim)),
@@ -234,14 +264,15 @@ impl Transactions {
                 };
             }
             (_, Phase::Committing | Phase::Aborting) => return Err(pending(id)),
+            // The transaction never opened, so it needs no markers and is complete at once.
             _ if !commits => Phase::Aborted,
             _ if dialect == Dialect::Native => Phase::Committed,
             _ => return wrong("it never opened"),
         };
-        context.advance(id, metadata, phase, Cause::Producer, !is_old)
+        context.end_current(id, metadata, phase, Cause::Producer, !is_old)
     }
 
-    /// Aborts the transaction that was `seen` to be open, if it still is.
+    /// Aborts the transaction that was `seen` to be open. Fails if it has ended since.
     pub fn abort(
         &self,
         id: &str,
@@ -249,28 +280,32 @@ impl Transactions {
         cause: Cause,
         context: &mut Context,
     ) -> Result<TransactionMetadata> {
-        match self.still(id, seen).filter(|it| it.metadata.phase() == Phase::Open) {
-            Some(open) => context.advance(id, open.metadata, Phase::Aborting, cause, true),
+        match self.unchanged_since(id, seen).filter(|it| it.metadata.phase() == Phase::Open) {
+            Some(open) => context.end_current(id, open.metadata, Phase::Aborting, cause, true),
             None => Err(ErrorKind::WrongTransactionState
                 .because(format!("transactional id {id:?} has no transaction open"))),
         }
     }
 
-    /// Takes note that every marker of the outcome that was `seen` is durable.
+    /// Completes the transaction that was `seen` to be ending. The caller must have made all of its
+    /// markers durable. Does nothing if the transaction has been completed since.
     pub fn complete(&self, id: &str, seen: &TransactionMetadata, context: &mut Context) {
-        let Some(Transaction { metadata, logs, .. }) = self.still(id, seen) else { return };
+        let Some(Transaction { metadata, logs, .. }) = self.unchanged_since(id, seen) else {
+            return;
+        };
         let phase = match metadata.phase() {
             Phase::Committing => Phase::Committed,
             Phase::Aborting => Phase::Aborted,
             other => unreachable!("a transaction that is {other:?} has no markers"),
         };
-        logs.iter().for_each(|log| context.changes.delete(&log_key(id, *log)));
+        logs.iter().for_each(|log| context.changes.delete(&participant_key(id, *log)));
         context.store(id, TransactionMetadata { phase: phase.into(), ..*metadata });
     }
 
-    /// Forgets the id, if the claim still holds it.
+    /// Forgets the id at its producer's request. Does nothing if that producer no longer owns the
+    /// id.
     pub fn release(&self, claim: &TransactionRef, context: &mut Context) -> Result<()> {
-        match self.claimed(claim).map(|(it, _)| it.metadata.phase()) {
+        match self.resolve(claim).map(|(it, _)| it.metadata.phase()) {
             Err(_) => check_id(&claim.id),
             Ok(Phase::Open) => Err(ErrorKind::WrongTransactionState.because(format!(
                 "cannot release transactional id {:?}: it has a transaction open",
@@ -284,7 +319,8 @@ impl Transactions {
         }
     }
 
-    /// Forgets ids that have been unused for too long by `expiry_time`.
+    /// Forgets as many ids as fit in one step, among those that have been unused for
+    /// `transactions.id_ttl` at `expiry_time`.
     pub fn forget_unused(&self, expiry_time: Timestamp, context: &mut Context) {
         let cutoff = expiry_time.minus(context.settings.transactions.id_ttl);
         let unused = self
@@ -293,12 +329,15 @@ impl Transactions {
         one_step_of(unused).for_each(|(id, _)| context.changes.delete(&metadata_key(id)));
     }
 
-    /// Takes some of the ids that follow `after` from their holders, and returns the last of those
-    /// ids, unless there are none. What they have open is aborted now if it `aborts`, or else later.
+    /// Fences the producers of as many ids as fit in one step, starting with the first id that
+    /// sorts after `after`. Returns the last id that it fenced, from which the next call goes on,
+    /// or `None` if no id was left. An open transaction is aborted at once if `aborts` is set, and
+    /// otherwise at its timeout.
     ///
-    /// This is for a log that has lost records. The epochs and numbers in those would be given out
-    /// again, and a delayed call from before the loss could then end a later transaction. So each
-    /// id goes on under a new producer id.
+    /// The broker does this when the coordinator's log may have lost records. The epochs and
+    /// numbers in the lost records would be given out again, and a delayed request from before the
+    /// loss could then end a later transaction. To prevent that, each id moves to a new producer
+    /// id.
     pub fn fence_after(
         &self,
         after: &str,
@@ -306,16 +345,20 @@ impl Transactions {
         context: &mut Context,
     ) -> Result<Option<String>> {
         let following = self.all.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        let held = following.filter(|(_, it)| it.metadata != TransactionMetadata::default());
+        let with_metadata =
+            following.filter(|(_, it)| it.metadata != TransactionMetadata::default());
         let mut last = None;
-        for (id, &Transaction { metadata, .. }) in one_step_of(held).take(MAX_FENCED_IN_STEP) {
+        for (id, &Transaction { metadata, .. }) in
+            one_step_of(with_metadata).take(MAX_FENCED_IN_STEP)
+        {
             let fenced = TransactionMetadata { is_fenced: true, ..metadata };
             match metadata.phase() {
                 Phase::Open if aborts => {
-                    context.advance(id, fenced, Phase::Aborting, Cause::Successor, true)?
+                    context.end_current(id, fenced, Phase::Aborting, Cause::Successor, true)?
                 }
                 Phase::Open => context.store(id, fenced),
-                // A decision that was made stands, and is still told to whoever asks for it again.
+                // A decision that was already made stands, and a retry of it still gets the same
+                // answer.
                 _ => {
                     let producer_id = (context.new_producer_id)()?;
                     context.store(id, TransactionMetadata { producer_id, epoch: 0, ..metadata })
@@ -327,7 +370,7 @@ impl Transactions {
     }
 }
 
-/// As many of these as one step may write records for.
+/// Takes as many ids from `all` as one step may write records for.
 fn one_step_of<'a>(
     all: impl Iterator<Item = (&'a String, &'a Transaction)>,
 ) -> impl Iterator<Item = (&'a String, &'a Transaction)> {
