@@ -1,4 +1,5 @@
-//! What the broker counts and times about itself. Nothing that happens for each batch takes a lock.
+//! The counters and histograms behind the broker's metrics. Those that are updated for each batch
+//! are atomic, so that measuring takes no lock on the path of a record.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use parking_lot::Mutex;
 use tidelog_protocol::ErrorKind;
 pub use tidelog_storage::meters::{Counter, Histogram, Stopwatch, StorageMeters};
 
+/// The bucket bounds of [`Delays`], in seconds.
 const DELAYS: &[f64] = &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0, 3600.0, 86400.0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,7 +19,7 @@ pub enum Listener {
     Http,
 }
 
-/// The classes by which requests are timed.
+/// The kinds of request, each of which has its own histogram of latencies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     Produce,
@@ -51,17 +53,20 @@ pub struct Meters {
     pub disk_waits: Stopwatch,
     pub traffic: Traffic,
     listeners: [ListenerMeters; Listener::ALL.len()],
+    /// For each batch, the time from its latest event time to its append.
     pub event_delays: Delays,
-    /// How long peers have been held back, for each reason.
+    /// How long clients have waited for memory.
     pub memory_waits: Stopwatch,
+    /// How long clients have waited because they were over a quota.
     pub quota_waits: Stopwatch,
-    /// By the name of their kind.
+    /// How many errors callers have been given, by the name of their kind.
     pub errors: Mutex<BTreeMap<&'static str, u64>>,
     pub lost_audit_events: Counter,
-    /// In milliseconds since the epoch: the cut of the latest backup that was sent whole.
+    /// The instant that the latest complete backup captured, in milliseconds since the Unix epoch.
     pub last_backup: AtomicI64,
 }
 
+/// One listener's connections, logins and requests.
 #[derive(Default)]
 pub struct ListenerMeters {
     pub opened: Counter,
@@ -93,12 +98,15 @@ impl ListenerMeters {
     }
 
     pub fn connections(&self) -> u64 {
+        // `closed` is read first, so that a connection which ends meanwhile cannot make the count
+        // too low.
         let closed = self.closed.get();
         self.opened.get().saturating_sub(closed)
     }
 }
 
-/// Of one topic, or of all.
+/// The records and bytes that have been appended and fetched, for one topic or for the whole
+/// broker.
 #[derive(Default)]
 pub struct Traffic {
     pub appended: Flow,
@@ -112,7 +120,7 @@ pub struct Flow {
 }
 
 impl Traffic {
-    /// The names of [`Traffic::totals`].
+    /// The names of the values that [`Traffic::totals`] returns, in the same order.
     pub const NAMES: [&str; 4] =
         ["appended_records", "appended_bytes", "fetched_records", "fetched_bytes"];
 
@@ -129,7 +137,7 @@ impl Flow {
     }
 }
 
-/// A histogram of times that can be long.
+/// A histogram of durations from a millisecond to a day.
 pub struct Delays(pub Histogram);
 
 impl Default for Delays {

@@ -6,10 +6,12 @@ use tidelog_config::Settings;
 /// Lowers `limits.open_files` and `limits.connections` until they fit in `descriptors`.
 pub fn fit_limits(settings: &mut Settings, descriptors: usize) {
     let limits = &mut settings.limits;
-    // For the listeners, the journal, the checkpoint, the audit log and files that are open briefly.
+    // The reserve is for the listeners, the journal, the checkpoint, the audit log, and files that
+    // are open only briefly.
     let reserve = (descriptors / 8).clamp(24, 256);
     let open_files = limits.open_files.min(descriptors / 4).max(1);
-    // As many files again can stay open while they wait for a sync.
+    // `open_files` counts twice, because as many files again can stay open while they wait for a
+    // sync.
     let left = descriptors.saturating_sub(2 * open_files + reserve);
     let connections = limits.connections.min(left).max(1);
     if connections < limits.connections {

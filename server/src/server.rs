@@ -1,4 +1,9 @@
-//! Wiring: starting the broker with its listeners and background tasks, and stopping it in order.
+//! Starts the broker with its listeners and background tasks, and stops them in order.
+//!
+//! [`Server::start`] binds the ports before it recovers the data folder, so a port that is taken is
+//! reported at once. [`Server::run_until`] then serves. To stop, it closes the listeners, lets the
+//! requests in progress finish, waits for the background tasks, and finally syncs and closes the
+//! logs.
 
 use std::io;
 use std::net::SocketAddr;
@@ -20,7 +25,7 @@ use tidelog_storage::disk::{Env, raise_open_file_limit};
 use tidelog_storage::log::LogId;
 
 const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
-/// Connections that may wait to be accepted.
+/// How many connections may wait to be accepted.
 const BACKLOG: u32 = 4096;
 
 /// A broker that has recovered its data and holds its ports.
@@ -64,8 +69,8 @@ enum Cause {
 pub struct StopError(Error);
 
 impl Server {
-    /// Checks what can be told without the data folder's lock or the ports: the settings, and the
-    /// files that they name.
+    /// Checks the settings and the files that they name. This neither locks the data folder nor
+    /// binds a port.
     pub fn check(settings: &Settings) -> Result<(), StartError> {
         settings.validate().map_err(Cause::Setting)?;
         Certificates::load(&settings.tls).map_err(Cause::Tls)?;
@@ -135,7 +140,7 @@ impl Server {
         self.grpc_address
     }
 
-    /// Returns a function that has the TLS files read at once. They are read every second anyway.
+    /// Returns a function that reloads the TLS files at once. They are also reloaded every second.
     pub fn certificate_reloader(&self) -> impl Fn() + Send + use<> {
         let (certificates, access_control) =
             (self.certificates.clone(), self.access_control.clone());
@@ -153,8 +158,8 @@ impl Server {
         }
     }
 
-    /// Serves until `stop` ends. Then it lets the calls in progress finish, for as long as
-    /// `shutdown.timeout` allows, and syncs everything.
+    /// Serves until `stop` completes. Then it gives the requests in progress up to
+    /// `shutdown.timeout` to finish, and syncs everything.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
         let Server {
             broker,
@@ -195,7 +200,8 @@ impl Server {
         let kafka = kafka_address.map(tracing::field::display);
         tracing::info!(grpc = %grpc_address, kafka, http, tls, logins, "listening");
 
-        // Only a panic ends one of them early, and the rest must not go on without it.
+        // A task or a listener ends early only by a panic, and the broker must not go on without
+        // it.
         tokio::select! {
         () = stop => {}
         Some(Err(failed)) = tasks.join_next() => std::panic::resume_unwind(failed.into_panic()),
@@ -220,7 +226,8 @@ impl Server {
 }
 
 async fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<AccessControl>), Cause> {
-    // Either would otherwise pass for a new folder, and the broker would be empty and open.
+    // A backup or an unfinished restore would otherwise be taken for a new data folder, and the
+    // broker would start with no data and no users.
     let root = &settings.data.dir;
     if root.join("backup.json").exists() {
         return Err(Cause::Open(OpenError::Backup(root.clone())));
@@ -246,7 +253,7 @@ async fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<AccessControl>), C
     Ok((broker, access_control))
 }
 
-/// Keeps the outcome for `status` to show.
+/// Reloads the TLS files, and keeps any error for `tidelog status` to show.
 fn reload_certificates(
     certificates: &Certificates,
     access_control: &AccessControl,
@@ -256,6 +263,7 @@ fn reload_certificates(
     outcome.map_err(|cause| ErrorKind::InvalidSetting.because(cause.to_string()))
 }
 
+/// Binds a listener. `with` names the flag or setting that the error tells the user to change.
 fn bind(address: SocketAddr, with: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
     listen(address).map_err(|cause| Cause::Listen { with, address, cause })
 }

@@ -1,5 +1,8 @@
-//! Managing users, tokens and rules. That is for admins, but a user sees its own part, and can change
-//! its own password and tokens unless a token is all that it has shown.
+//! Managing users, tokens and rules.
+//!
+//! An admin may see and change all of them. Any other user sees only their own account, tokens and
+//! rules, and may revoke their own tokens. Such a user may also change their own password and
+//! create tokens, but not from a login that was made with a token.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +10,7 @@ use serde_json::{Value, json};
 use tidelog_protocol::{Result, Rule};
 
 use super::audit::clip;
-use super::login::Proof;
+use super::login::LoginMethod;
 use super::{Access, AccessControl};
 use tidelog_coordinator::accounts::{
     Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in,
@@ -20,7 +23,7 @@ pub fn encode_rule(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> 
 }
 
 impl AccessControl {
-    /// Makes the first user, as an admin, for a broker that is starting and has none.
+    /// Creates the first user, as an admin, while a broker without users is starting.
     pub async fn create_first_admin(&self, user: &str, password: &str) -> Result<()> {
         assert!(
             self.is_open(),
@@ -29,22 +32,26 @@ impl AccessControl {
         let accounts = &self.broker.accounts;
         let verifiers = accounts.hash_password(user, password)?;
         accounts.change(|state, changes| state.create_user(user, true, verifiers, changes)).await?;
-        self.audit_own("user.create", json!({ "user": user, "admin": true }));
+        self.audit_without_caller("user.create", json!({ "user": user, "admin": true }));
         Ok(())
     }
 }
 
 impl Access {
+    /// Fails unless the caller is an admin, or is `user` and did not log in with a token.
     fn require_self_or_admin(&self, user: &str) -> Result<()> {
         match &self.0.login {
-            Some(login) if *login.user == *user && !matches!(login.proof, Proof::Token { .. }) => {
+            Some(login)
+                if *login.user == *user && !matches!(login.method, LoginMethod::Token { .. }) =>
+            {
                 self.screen(self.check_login())
             }
             _ => self.require_admin(),
         }
     }
 
-    /// Gives `look` the accounts, and the only user that the caller may see, unless it may see all.
+    /// Calls `look` with the accounts and the name of the only user whom the caller may see. The
+    /// name is `None` if the caller may see every user.
     fn with_visible<T>(&self, look: impl FnOnce(&Accounts, Option<&str>) -> T) -> Result<T> {
         self.screen(self.with_user(|accounts, user| {
             look(accounts, user.filter(|it| !it.is_admin).map(|it| it.name.as_str()))
@@ -67,28 +74,30 @@ impl Access {
         })
     }
 
-    /// An admin sees every rule, and another user sees those that apply to it.
+    /// An admin sees every rule, and any other user sees the rules that apply to them.
     pub fn rules(&self) -> Result<Vec<Rule>> {
         self.with_visible(|accounts, only| {
             let is_visible =
                 |it: &&str| only.is_none_or(|own| [own, Rule::EVERY_USER].contains(it));
-            let holders = accounts.names_with_rules().filter(is_visible);
-            holders.flat_map(|it| accounts.rules_of(it)).collect()
+            let names = accounts.names_with_rules().filter(is_visible);
+            names.flat_map(|it| accounts.rules_of(it)).collect()
         })
     }
 
-    /// Changes the accounts for a caller who `may`. The right is checked again in the step that makes
-    /// the change. Otherwise two strangers who found the broker open could both become admins.
-    async fn manage<T>(
+    /// Changes the accounts if `authorize` succeeds, and writes the outcome in the audit log.
+    /// `authorize` is called again in the step that makes the change. Otherwise two callers who
+    /// both found the broker without users could both become admins.
+    async fn change_accounts<T>(
         &self,
-        may: impl Fn() -> Result<()>,
+        authorize: impl Fn() -> Result<()>,
         event: &str,
         details: Value,
         decide: impl FnOnce(&Accounts, &mut Changes) -> Result<T>,
     ) -> Result<T> {
-        may()?;
+        authorize()?;
         let accounts = &self.broker().accounts;
-        let changed = accounts.change(|state, changes| may().and_then(|()| decide(state, changes)));
+        let changed =
+            accounts.change(|state, changes| authorize().and_then(|()| decide(state, changes)));
         self.audited(event, details, changed.await)
     }
 
@@ -102,14 +111,16 @@ impl Access {
         password: Option<&str>,
         is_admin: bool,
     ) -> Result<User> {
-        let may = || self.require_admin();
-        may()?;
+        let authorize = || self.require_admin();
+        authorize()?;
         let verifiers = self.hash_password(name, password)?;
-        self.manage(
-            may,
+        self.change_accounts(
+            authorize,
             "user.create",
             json!({ "user": name, "admin": is_admin }),
-            |it, changes| it.create_user(name, is_admin, verifiers.unwrap_or_default(), changes),
+            |accounts, changes| {
+                accounts.create_user(name, is_admin, verifiers.unwrap_or_default(), changes)
+            },
         )
         .await
     }
@@ -121,11 +132,11 @@ impl Access {
         change: UserChange,
     ) -> Result<User> {
         let UserChange { is_admin, produce_rate, fetch_rate } = change;
-        let may = || match (is_admin, produce_rate, fetch_rate) {
+        let authorize = || match (is_admin, produce_rate, fetch_rate) {
             (None, None, None) => self.require_self_or_admin(name),
             _ => self.require_admin(),
         };
-        may()?;
+        authorize()?;
         let verifiers = self.hash_password(name, password)?;
         let details = json!({
             "user": name,
@@ -134,13 +145,13 @@ impl Access {
             "produce_rate": produce_rate,
             "fetch_rate": fetch_rate,
         });
-        self.manage(may, "user.alter", details, |it, changes| {
-            it.alter_user(name, verifiers, change, changes)
+        self.change_accounts(authorize, "user.alter", details, |accounts, changes| {
+            accounts.alter_user(name, verifiers, change, changes)
         })
         .await
     }
 
-    /// Sets or removes a user's password for each of some hashes, as Kafka does.
+    /// Sets or removes a user's verifier for each hash in `new`, as Kafka's API does.
     pub async fn set_verifiers(
         &self,
         name: &str,
@@ -148,21 +159,21 @@ impl Access {
     ) -> Result<()> {
         let hashes = Vec::from_iter(new.keys().map(|it| format!("{it:?}")));
         let details = json!({ "user": name, "hashes": hashes, "new_password": new.values().any(Option::is_some) });
-        self.manage(
+        self.change_accounts(
             || self.require_admin(),
             "user.alter",
             details,
-            |it, changes| it.set_verifiers(name, new, changes),
+            |accounts, changes| accounts.set_verifiers(name, new, changes),
         )
         .await
     }
 
     pub async fn delete_user(&self, name: &str) -> Result<()> {
-        self.manage(
+        self.change_accounts(
             || self.require_admin(),
             "user.delete",
             json!({ "user": name }),
-            |it, changes| it.delete_user(name, changes),
+            |accounts, changes| accounts.delete_user(name, changes),
         )
         .await?;
         self.control().quotas.forget(name);
@@ -174,11 +185,11 @@ impl Access {
         let (user, random) = (new.user.clone(), || self.broker().env().random.bits());
         let id = format!("{:016x}", random() as u64);
         let details = json!({ "user": user, "id": id, "note": clip(&new.note) });
-        self.manage(
+        self.change_accounts(
             || self.require_self_or_admin(&user),
             "token.create",
             details,
-            |it, changes| it.create_token(id, new, self.now(), random, changes),
+            |accounts, changes| accounts.create_token(id, new, self.now(), random, changes),
         )
         .await
     }
@@ -186,13 +197,13 @@ impl Access {
     /// `given` is the token's id, or its whole text.
     pub async fn revoke_token(&self, given: &str) -> Result<()> {
         let (id, owner) = (id_in(given), self.with_visible(|_, only| only.map(str::to_owned))?);
-        // Anything but a known id may be a mistyped secret.
+        // Only a known id goes in the audit log, because any other text may be a mistyped secret.
         let known = self.broker().accounts.with(|it| it.token(id).map(|_| id));
-        self.manage(
+        self.change_accounts(
             || self.check_login(),
             "token.revoke",
             json!({ "id": known }),
-            |it, changes| it.revoke_token(id, owner.as_deref(), changes),
+            |accounts, changes| accounts.revoke_token(id, owner.as_deref(), changes),
         )
         .await
     }
@@ -202,7 +213,7 @@ impl Access {
         self.store_rule(rule, Accounts::grant).await
     }
 
-    /// Adds a rule for a user who may be made later, as Kafka does.
+    /// Adds a rule for a user who need not exist yet, as Kafka allows.
     pub async fn add_rule(&self, rule: Rule) -> Result<()> {
         self.store_rule(rule, Accounts::add_rule).await
     }
@@ -212,21 +223,21 @@ impl Access {
         rule: Rule,
         store: fn(&Accounts, Rule, &mut Changes) -> Result<()>,
     ) -> Result<()> {
-        self.manage(
+        self.change_accounts(
             || self.require_admin(),
             if rule.deny { "acl.deny" } else { "acl.grant" },
             encode_rule(&rule),
-            |it, changes| store(it, rule, changes),
+            |accounts, changes| store(accounts, rule, changes),
         )
         .await
     }
 
     pub async fn revoke(&self, rule: Rule) -> Result<()> {
-        self.manage(
+        self.change_accounts(
             || self.require_admin(),
             "acl.revoke",
             encode_rule(&rule),
-            |it, changes| it.revoke(rule, changes),
+            |accounts, changes| accounts.revoke(rule, changes),
         )
         .await
     }

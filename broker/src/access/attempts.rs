@@ -1,12 +1,17 @@
-//! Slows down those who guess passwords.
+//! Slows down password guessing.
 //!
-//! Failures count against an address and a user together, so that nobody can lock a user out from
-//! elsewhere, and more mildly against the address alone. The wait comes before the check, and only a
-//! few checks run at once, so neither hanging up nor many connections get round it.
+//! Failed logins are counted in two ways. The count for a user from one address makes that user
+//! wait longer after each failure, but only from that address, so nobody can lock a user out from
+//! elsewhere. The count for the address alone slows down, more mildly, a guesser who tries many
+//! users.
 //!
-//! A client that keeps failing must not shut out a neighbour that has the right password. So a user's
-//! pause is fixed when the attempt arrives, an address's attempts take their turns in order, and a
-//! password that has just been replaced does not count as a guess.
+//! An attempt waits before its password is checked, and only a few checks run at once. A guesser
+//! therefore gains nothing by hanging up early or by opening many connections.
+//!
+//! A client that keeps failing must not lock out another client at the same address that has the
+//! right password. Three things prevent that: a user's delay is fixed when the attempt arrives, the
+//! attempts of an address are served in order, and a recently replaced password is not counted as a
+//! failure.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroUsize;
@@ -21,58 +26,80 @@ use tokio::time::{Instant, sleep_until};
 
 use tidelog_coordinator::accounts::Mismatch;
 
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
+/// The most failure counts, and the most queues, that are kept. The least recently used are dropped.
+const MAX_TRACKED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
+/// A count starts again from zero after this long without a failure.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// How many failures cost nothing, and the longest pause that later ones do.
-const FOR_A_USER: (u32, Duration) = (3, Duration::from_secs(4));
-const FOR_AN_ADDRESS: (u32, Duration) = (20, Duration::from_millis(500));
-/// An attempt that would have to wait longer for its address's turn is refused.
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+const USER_BACKOFF: Backoff = Backoff { free_failures: 3, max_delay: Duration::from_secs(4) };
+const ADDRESS_BACKOFF: Backoff =
+    Backoff { free_failures: 20, max_delay: Duration::from_millis(500) };
+/// An attempt is refused if the failures of its address would make it wait longer than this.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
-/// An address, with a user or alone.
-type Key = (IpAddr, Option<String>);
-
-pub struct Attempts {
-    /// How many there were, and when the last was.
-    failures: Mutex<LruCache<Key, (u32, Instant)>>,
-    /// The attempts of each address wait for its lock, which is fair.
-    queues: Mutex<LruCache<IpAddr, Arc<tokio::sync::Mutex<()>>>>,
-    /// Half of the cores may be hashing.
-    turns: Arc<Semaphore>,
+/// After `free_failures`, the next attempt waits for [`FIRST_DELAY`]. Each further failure doubles
+/// the delay, up to `max_delay`.
+struct Backoff {
+    free_failures: u32,
+    max_delay: Duration,
 }
 
-/// The right to make one check.
-pub struct Turn {
-    keys: [Key; 2],
+/// What failures are counted against: one user from an address, or the address alone.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    address: IpAddr,
+    user: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+struct Failures {
+    count: u32,
+    last: Instant,
+}
+
+pub struct Attempts {
+    failures: Mutex<LruCache<Key, Failures>>,
+    /// The attempts of an address queue for its lock, which serves them in order.
+    queues: Mutex<LruCache<IpAddr, Arc<tokio::sync::Mutex<()>>>>,
+    /// Limits the checks that run at once, so that hashing takes at most half of the cores.
+    checks: Arc<Semaphore>,
+}
+
+/// Permission to check one secret. Pass it to [`Attempts::record`] with the outcome.
+pub struct CheckPermit {
+    user_key: Key,
+    address_key: Key,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Attempts {
     pub fn new() -> Attempts {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let failures = Mutex::new(LruCache::sparse(REMEMBERED));
-        let queues = Mutex::new(LruCache::sparse(REMEMBERED));
-        Attempts { failures, queues, turns: Arc::new(Semaphore::new(cores.div_ceil(2))) }
+        let failures = Mutex::new(LruCache::sparse(MAX_TRACKED));
+        let queues = Mutex::new(LruCache::sparse(MAX_TRACKED));
+        Attempts { failures, queues, checks: Arc::new(Semaphore::new(cores.div_ceil(2))) }
     }
 
-    pub async fn turn(&self, address: IpAddr, user: &str) -> Result<Turn> {
+    /// Waits until a secret of `user` from `address` may be checked.
+    pub async fn wait_for_permit(&self, address: IpAddr, user: &str) -> Result<CheckPermit> {
         let address = match address.to_canonical() {
-            // One host usually has a whole /64.
+            // One host usually has a whole /64 of IPv6 addresses, so those count as one address.
             IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
             ip => ip,
         };
-        let keys = [(address, Some(user.to_owned())), (address, None)];
-        if let Some(ready_at) = self.ready_at(&keys[0]) {
+        let user_key = Key { address, user: Some(user.to_owned()) };
+        let address_key = Key { address, user: None };
+        if let Some(ready_at) = self.ready_at(&user_key) {
             sleep_until(ready_at).await;
         }
         let deadline = Instant::now() + MAX_WAIT;
         let queue = self.queues.lock().get_or_insert(address, Arc::default).clone();
         let _first_in_queue = queue.lock().await;
         loop {
-            let _permit = self.turns.clone().acquire_owned().await.expect("it is never closed");
-            let Some(ready_at) = self.ready_at(&keys[1]).filter(|at| *at > Instant::now()) else {
-                return Ok(Turn { keys, _permit });
+            let _permit = self.checks.clone().acquire_owned().await.expect("it is never closed");
+            let Some(ready_at) = self.ready_at(&address_key).filter(|at| *at > Instant::now())
+            else {
+                return Ok(CheckPermit { user_key, address_key, _permit });
             };
             drop(_permit);
             if ready_at > deadline {
@@ -84,28 +111,30 @@ impl Attempts {
         }
     }
 
+    /// When the delay that the failures of `key` have earned ends, if they have earned one.
     fn ready_at(&self, key: &Key) -> Option<Instant> {
-        let (free, longest) = if key.1.is_some() { FOR_A_USER } else { FOR_AN_ADDRESS };
-        let (count, last) = *self.failures.lock().get(key)?;
-        let doublings = count.checked_sub(free)?;
-        Some(last + FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(doublings)).min(longest))
+        let backoff = if key.user.is_some() { USER_BACKOFF } else { ADDRESS_BACKOFF };
+        let Failures { count, last } = *self.failures.lock().get(key)?;
+        let doublings = count.checked_sub(backoff.free_failures)?;
+        let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(doublings));
+        Some(last + delay.min(backoff.max_delay))
     }
 
-    /// Records the outcome of the check, which is no mismatch if it has succeeded.
-    pub fn note(&self, turn: Turn, mismatch: Option<Mismatch>) {
+    /// Records the outcome of a check. `mismatch` is `None` if the secret was right.
+    pub fn record(&self, permit: CheckPermit, mismatch: Option<Mismatch>) {
         let (mut failures, now) = (self.failures.lock(), Instant::now());
         match mismatch {
             None => {
-                failures.pop(&turn.keys[0]);
+                failures.pop(&permit.user_key);
                 return;
             }
             Some(Mismatch::Outdated) => return,
             Some(Mismatch::Wrong) => {}
         }
-        for key in turn.keys {
-            let earlier = failures.get(&key).filter(|(_, last)| now - *last < FORGOTTEN_AFTER);
-            let count = earlier.map_or(0, |(count, _)| *count).saturating_add(1);
-            failures.put(key, (count, now));
+        for key in [permit.user_key, permit.address_key] {
+            let earlier = failures.get(&key).filter(|it| now - it.last < FORGOTTEN_AFTER);
+            let count = earlier.map_or(0, |it| it.count).saturating_add(1);
+            failures.put(key, Failures { count, last: now });
         }
     }
 }
@@ -114,11 +143,11 @@ impl Attempts {
 mod tests {
     use super::*;
 
-    /// How many milliseconds the attempt has had to wait.
+    /// Makes one attempt, and returns how many milliseconds it had to wait.
     async fn attempt(attempts: &Attempts, host: u8, user: &str, succeeds: bool) -> u128 {
         let began = Instant::now();
-        attempts.note(
-            attempts.turn([127, 0, 0, host].into(), user).await.unwrap(),
+        attempts.record(
+            attempts.wait_for_permit([127, 0, 0, host].into(), user).await.unwrap(),
             (!succeeds).then_some(Mismatch::Wrong),
         );
         began.elapsed().as_millis()
@@ -141,8 +170,8 @@ mod tests {
     async fn an_outdated_password_slows_nobody_down() {
         let attempts = Attempts::new();
         for _ in 0..100 {
-            let turn = attempts.turn([127, 0, 0, 1].into(), "ann").await.unwrap();
-            attempts.note(turn, Some(Mismatch::Outdated));
+            let permit = attempts.wait_for_permit([127, 0, 0, 1].into(), "ann").await.unwrap();
+            attempts.record(permit, Some(Mismatch::Outdated));
         }
         assert_eq!(attempt(&attempts, 1, "ann", true).await, 0);
     }
@@ -171,8 +200,8 @@ mod tests {
     async fn many_users_and_many_attempts_at_once_are_slowed_down_too() {
         let attempts = Attempts::new();
         let guess = async |user: u32| {
-            let turn = attempts.turn([127, 0, 0, 1].into(), &user.to_string()).await;
-            turn.map(|turn| attempts.note(turn, Some(Mismatch::Wrong))).is_ok()
+            let permit = attempts.wait_for_permit([127, 0, 0, 1].into(), &user.to_string()).await;
+            permit.map(|permit| attempts.record(permit, Some(Mismatch::Wrong))).is_ok()
         };
         let checked = futures_util::future::join_all((0..500).map(guess)).await;
         assert_eq!(checked.into_iter().filter(|it| *it).count(), 30);

@@ -1,8 +1,12 @@
 //! The audit log: a line of JSON for each login, refusal and change. It never holds a secret.
 //!
-//! A change's line is synced before the change is answered. The others are written in the background,
-//! and one that repeats is written once a minute, and a user has only so many failures
-//! written, so that a busy client cannot push the rest out.
+//! The line for a change is synced before the change is acknowledged. The lines for logins and
+//! refusals are written in the background.
+//!
+//! The file is rotated by size, so two limits keep a busy client from pushing out the lines of
+//! others. A login or refusal that repeats is written only once a minute, unless it is a wrong
+//! guess. A user with too many refusals and failed changes in one minute is *muted*: no more of
+//! them are written in that minute.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -25,11 +29,13 @@ use crate::threads;
 use tidelog_coordinator::accounts::Mismatch;
 
 const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
-/// For each user and interval.
+/// The most recent events, and the most users, that are tracked for those limits.
+const MAX_TRACKED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+/// The most failures that are written for one user in one interval.
 const MAX_FAILURES: u32 = 100;
+/// Further lines are dropped, and counted in the metrics, while this many wait to be written.
 const MAX_WAITING_LINES: usize = 4096;
-/// More than any valid name or setting has.
+/// The length at which a caller's text is cut. No valid name or setting is longer.
 const MAX_TEXT_BYTES: usize = 256;
 const MAX_DETAILS_BYTES: usize = 8 << 10;
 
@@ -38,19 +44,25 @@ pub struct Audit {
     max_bytes: u64,
     meters: Arc<Meters>,
     waiting: Mutex<Vec<String>>,
+    /// When each recent event was last written.
     recent: Mutex<LruCache<String, Instant>>,
-    /// By user: when its interval began, and how many it has had since.
-    failures: Mutex<LruCache<String, (Instant, u32)>>,
-    /// Whether the last write failed. It is held through each.
+    /// The failures of each user in the current interval.
+    failures: Mutex<LruCache<String, Failures>>,
+    /// Whether the last write failed. This lock is held during each write, so writes never overlap.
     is_failing: Mutex<bool>,
 }
 
-/// As much of a caller's text as is worth repeating.
+struct Failures {
+    since: Instant,
+    count: u32,
+}
+
+/// Cuts a caller's text to a length that is safe to repeat in a log or an error.
 pub fn clip(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }
 
-/// It is opened for each write, so that another program may rotate it too.
+/// Opens the file. It is opened again for each write, so that another program may rotate it.
 fn open(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().create(true).append(true).mode(0o600).open(path);
     file.map_err(|cause| {
@@ -62,7 +74,8 @@ impl Audit {
     pub fn open(broker: &Broker) -> io::Result<Arc<Audit>> {
         let (settings, meters) = (&broker.settings, broker.meters.clone());
         let path = settings.audit.file.as_ref().map(|it| settings.data.dir.join(it));
-        // A full disk must not stop a start.
+        // A wrong path is reported at start-up, but a full disk must not keep the broker from
+        // starting.
         if let Some(Err(error)) = path.as_deref().map(open)
             && error.kind() != io::ErrorKind::StorageFull
         {
@@ -70,30 +83,33 @@ impl Audit {
         }
         let (waiting, is_failing) = Default::default();
         let (max_bytes, recent) =
-            (settings.audit.max_bytes, Mutex::new(LruCache::sparse(REMEMBERED)));
-        let failures = Mutex::new(LruCache::sparse(REMEMBERED));
+            (settings.audit.max_bytes, Mutex::new(LruCache::sparse(MAX_TRACKED)));
+        let failures = Mutex::new(LruCache::sparse(MAX_TRACKED));
         Ok(Arc::new(Audit { path, max_bytes, meters, waiting, recent, failures, is_failing }))
     }
 
-    /// Whether nothing has been written under `key` of late.
-    fn is_news(&self, key: String) -> bool {
+    /// Whether the event `key` has not been written in the last interval. If so, it counts as
+    /// written now.
+    fn is_first_in_interval(&self, key: String) -> bool {
         let mut recent = self.recent.lock();
-        let is_news = recent.get(&key).is_none_or(|last| last.elapsed() >= REPEAT_INTERVAL);
-        if is_news {
+        let is_first_in_interval =
+            recent.get(&key).is_none_or(|last| last.elapsed() >= REPEAT_INTERVAL);
+        if is_first_in_interval {
             recent.put(key, Instant::now());
         }
-        is_news
+        is_first_in_interval
     }
 
-    /// Tells how many that makes in this interval.
+    /// Counts a failure, and returns how many the user has had in this interval.
     fn count_failure(&self, user: &str) -> u32 {
         let mut failures = self.failures.lock();
-        let (began, count) = failures.get_or_insert_mut(user.to_owned(), || (Instant::now(), 0));
-        if began.elapsed() >= REPEAT_INTERVAL {
-            (*began, *count) = (Instant::now(), 0);
+        let none = || Failures { since: Instant::now(), count: 0 };
+        let recent = failures.get_or_insert_mut(user.to_owned(), none);
+        if recent.since.elapsed() >= REPEAT_INTERVAL {
+            *recent = none();
         }
-        *count = count.saturating_add(1);
-        *count
+        recent.count = recent.count.saturating_add(1);
+        recent.count
     }
 
     fn write_later(self: &Arc<Audit>, line: String) {
@@ -108,7 +124,8 @@ impl Audit {
         }
     }
 
-    /// Writes the lines that wait, and then `change` durably.
+    /// Writes the waiting lines, followed by the line of a `change`. Syncs the file if there is
+    /// one.
     fn write(&self, change: Option<String>) {
         let (mut is_failing, must_sync) = (self.is_failing.lock(), change.is_some());
         let mut lines = std::mem::take(&mut *self.waiting.lock());
@@ -127,6 +144,7 @@ impl Audit {
     fn append(&self, path: &Path, bytes: &[u8], must_sync: bool) -> io::Result<()> {
         let mut file = open(path)?;
         let found = file.metadata()?;
+        // A pipe or a device, such as standard output, cannot be rotated or synced.
         if !found.is_file() {
             return file.write_all(bytes);
         }
@@ -135,20 +153,20 @@ impl Audit {
             fs::rename(path, path.with_added_extension("1"))?;
             (file, len) = (open(path)?, 0);
         }
-        // Half a line would spoil the next one too.
+        // A failed write is cut off again, because half a line would spoil the next line too.
         file.write_all(bytes).inspect_err(|_| drop(file.set_len(len)))?;
         if must_sync { file.sync_data() } else { Ok(()) }
     }
 }
 
 impl AccessControl {
-    /// Writes what is still waiting. This blocks.
+    /// Writes the lines that are still waiting. This blocks.
     pub fn flush_audit(&self) {
         self.audit.write(None);
     }
 
-    /// Records a change that no caller has made. This blocks.
-    pub fn audit_own(&self, event: &str, details: Value) {
+    /// Records a change that the broker made without a caller. This blocks.
+    pub fn audit_without_caller(&self, event: &str, details: Value) {
         self.audit.write(Some(self.line(event, "ok", None, None, details)));
     }
 
@@ -161,7 +179,7 @@ impl AccessControl {
         details: Value,
     ) -> String {
         let time = jiff::Timestamp::from_millisecond(self.broker.now().0).unwrap_or_default();
-        let is_modest = details.to_string().len() <= MAX_DETAILS_BYTES;
+        let fits = details.to_string().len() <= MAX_DETAILS_BYTES;
         let line = json!({
             "time": format!("{time:.3}"),
             "event": event,
@@ -169,13 +187,13 @@ impl AccessControl {
             "user": user,
             "listener": origin.map(|it| it.listener.as_str()),
             "address": origin.map(|it| it.address.to_string()),
-            "details": if is_modest { details } else { abridged(details) },
+            "details": if fits { details } else { abridged(details) },
         });
         format!("{line}\n")
     }
 }
 
-/// Each field as the start of its JSON.
+/// Shortens oversized details by cutting the text of each field.
 fn abridged(details: Value) -> Value {
     let fields = details.as_object().into_iter().flatten();
     let start = |value: &Value| {
@@ -185,28 +203,30 @@ fn abridged(details: Value) -> Value {
 }
 
 impl Access {
-    /// Whether the caller has failed too often for this failure to be written.
+    /// Counts a failure of the caller's, and returns true if the caller is muted.
     fn is_muted(&self) -> bool {
         let (control, Some(user)) = (self.control(), self.user_name()) else { return false };
         let count = control.audit.count_failure(user);
         if count == MAX_FAILURES + 1 {
-            self.audit_soon("muted", "failed", Some(user), json!({}), false);
+            self.audit_in_background("muted", "failed", Some(user), json!({}), false);
         }
         count > MAX_FAILURES
     }
 
-    fn audit_soon(
+    /// Queues a line to be written in the background. With `skip_repeats`, the line is left out if
+    /// the same event was written in the last interval.
+    fn audit_in_background(
         &self,
         event: &str,
         outcome: &str,
         user: Option<&str>,
         details: Value,
-        may_skip: bool,
+        skip_repeats: bool,
     ) {
         let (control, origin) = (self.control(), self.0.origin);
         let key = || format!("{} {:?} {user:?} {details}", origin.address.ip(), origin.listener);
         if control.audit.path.is_some()
-            && (!may_skip || control.audit.is_news(key()))
+            && (!skip_repeats || control.audit.is_first_in_interval(key()))
             && !(outcome == "denied" && self.is_muted())
         {
             control.audit.write_later(control.line(event, outcome, user, Some(origin), details));
@@ -217,7 +237,8 @@ impl Access {
         let has_succeeded = mismatch.is_none();
         let meters = self.control().meters().of(self.0.origin.listener);
         if has_succeeded { &meters.logins } else { &meters.failed_logins }.add(1);
-        // A name that is no user's may be a password that was typed in the wrong place.
+        // An unknown name is left out, because it may be a password that was typed in the wrong
+        // place.
         let user =
             Some(user).filter(|name| self.broker().accounts.with(|it| it.user(name).is_some()));
         let outcome = if has_succeeded { "ok" } else { "failed" };
@@ -225,13 +246,20 @@ impl Access {
         if mismatch == Some(Mismatch::Outdated) {
             details["old_password"] = true.into();
         }
-        // Only wrong guesses are slowed down, so the others could fill the file if each had a line.
-        self.audit_soon("login", outcome, user, details, mismatch != Some(Mismatch::Wrong));
+        // Every wrong guess gets a line. Other logins are not slowed down, so their repeats are
+        // skipped to keep them from filling the file.
+        self.audit_in_background(
+            "login",
+            outcome,
+            user,
+            details,
+            mismatch != Some(Mismatch::Wrong),
+        );
     }
 
     pub(super) fn audit_refusal(&self, right: &str, resource: &str, name: &str) {
         let details = json!({ "right": right, "resource": resource, "name": name });
-        self.audit_soon("access", "denied", self.user_name(), details, true);
+        self.audit_in_background("access", "denied", self.user_name(), details, true);
     }
 
     pub(super) fn audit_change(&self, event: &str, mut details: Value, error: Option<&Error>) {

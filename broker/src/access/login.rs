@@ -1,4 +1,8 @@
-//! Logging in. A login holds only for as long as what it was made with does.
+//! Logging in with a password, a SCRAM exchange, a token or a client certificate.
+//!
+//! A [`Login`] remembers how it was made, and is checked against the accounts on every request. It
+//! stops working as soon as its user is deleted, its password is changed, its token is revoked or
+//! expires, or its session ends.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -19,19 +23,27 @@ pub enum Credentials {
 #[derive(Clone)]
 pub(super) struct Login {
     pub user: Arc<str>,
-    pub proof: Proof,
-    /// When its session ends, if it has one. Logging out moves that.
-    pub until: Option<Arc<AtomicI64>>,
+    pub method: LoginMethod,
+    /// For a browser session, when the session ends, in milliseconds since the Unix epoch. Clones
+    /// share this time, so logging out ends all of them by moving it into the past.
+    pub session_end: Option<Arc<AtomicI64>>,
     pub buckets: Arc<Buckets>,
 }
 
 #[derive(Clone)]
-pub(super) enum Proof {
+pub(super) enum LoginMethod {
     Password { version: u64 },
     Token { id: Arc<str> },
     Certificate,
 }
 
+/// The verifiers that a secret is checked against, of which there is always at least one.
+struct Candidates {
+    verifiers: Vec<Verifier>,
+    password_version: u64,
+}
+
+/// The error for a caller who has not logged in to a broker that has users.
 pub(super) fn needed() -> Error {
     ErrorKind::Unauthenticated
         .because("the broker needs a login: give a user and a password, or a token")
@@ -60,21 +72,24 @@ impl Credentials {
 }
 
 impl Login {
+    /// Returns the login's user, or an error if the login is no longer valid.
     pub fn user_in<'a>(
         &self,
         accounts: &'a Accounts,
         now: impl Fn() -> Timestamp,
     ) -> Result<&'a User> {
         let user = accounts.user(&self.user);
-        let why = match (user, &self.proof) {
+        let why = match (user, &self.method) {
             (None, _) => "its user has been deleted",
-            _ if self.until.as_ref().is_some_and(|end| now().0 >= end.load(Relaxed)) => {
+            _ if self.session_end.as_ref().is_some_and(|end| now().0 >= end.load(Relaxed)) => {
                 "its session is over"
             }
-            (Some(user), Proof::Password { version }) if user.password_version != *version => {
+            (Some(user), LoginMethod::Password { version })
+                if user.password_version != *version =>
+            {
                 "its password has been changed"
             }
-            (_, Proof::Token { id })
+            (_, LoginMethod::Token { id })
                 if !accounts.token(id).is_some_and(|it| it.is_alive(now())) =>
             {
                 "its token has been revoked, or has expired"
@@ -94,39 +109,43 @@ impl Access {
         }))
     }
 
-    fn admit_as(&self, user: &str, proof: Proof, method: &str) -> Access {
+    fn admit_as(&self, user: &str, method: LoginMethod, audit_name: &str) -> Access {
         let buckets = self.control().quotas.of(user);
         let access =
-            self.with_login(Some(Login { user: user.into(), proof, until: None, buckets }));
-        access.audit_login(user, method, None);
+            self.with_login(Some(Login { user: user.into(), method, session_end: None, buckets }));
+        access.audit_login(user, audit_name, None);
         access
     }
 
-    /// Logs in the user whom a verified certificate names. If there is none, nothing changes.
+    /// Logs in the user whom a verified certificate names. If there is no such user, the caller's
+    /// access stays as it is.
     pub fn with_certificate(&self, name: &str) -> Access {
         match self.broker().accounts.with(|accounts| accounts.user(name).is_some()) {
-            true => self.admit_as(name, Proof::Certificate, "certificate"),
+            true => self.admit_as(name, LoginMethod::Certificate, "certificate"),
             false => self.clone(),
         }
     }
 
-    /// An open broker has nothing to check them against, and needs none.
+    /// Logs in with a password or a token. A broker without users ignores the credentials.
     pub async fn log_in(&self, credentials: Credentials) -> Result<Access> {
         match credentials {
             _ if self.control().is_open() => Ok(self.with_login(None)),
             Credentials::Password { user, password } => {
-                let (verifiers, version) = self.verifiers(&user, None);
+                let Candidates { verifiers, password_version: version } =
+                    self.candidates(&user, None);
                 let check = move || {
-                    // A success is the least of the outcomes, and then a password that is outdated.
+                    // `min` picks the best outcome: a success, then an outdated password, then a
+                    // wrong one.
                     let outcomes = verifiers.iter().map(|it| it.check(&password));
                     outcomes.min().unwrap_or(Err(Mismatch::Wrong))
                 };
                 self.attempt(&user, "password", check).await?;
-                Ok(self.admit_as(&user, Proof::Password { version }, "password"))
+                Ok(self.admit_as(&user, LoginMethod::Password { version }, "password"))
             }
             Credentials::Token(text) => {
                 let now = self.now();
-                // It cannot be guessed, so a right one need not wait behind wrong ones.
+                // A token cannot be guessed, so a valid one is accepted without waiting behind
+                // failed attempts.
                 let user = match self
                     .broker()
                     .accounts
@@ -135,18 +154,19 @@ impl Access {
                     Some(user) => user,
                     None => self.attempt("", "token", || Err(Mismatch::Wrong)).await?,
                 };
-                Ok(self.admit_as(&user, Proof::Token { id: id_in(&text).into() }, "token"))
+                Ok(self.admit_as(&user, LoginMethod::Token { id: id_in(&text).into() }, "token"))
             }
         }
     }
 
     /// The salt and the iterations with which a SCRAM client is to make its proof.
     pub fn challenge(&self, user: &str, hash: Hash) -> (Vec<u8>, u32) {
-        let verifier = self.verifiers(user, Some(hash)).0.swap_remove(0);
+        let verifier = self.candidates(user, Some(hash)).verifiers.swap_remove(0);
         (verifier.salt, verifier.iterations)
     }
 
-    /// Ends a SCRAM exchange, and returns the broker's signature of it too.
+    /// Logs in with the client's proof of a SCRAM exchange. Also returns the broker's signature of
+    /// the exchange.
     pub async fn log_in_by_proof(
         &self,
         user: &str,
@@ -154,20 +174,22 @@ impl Access {
         exchange: String,
         proof: Vec<u8>,
     ) -> Result<(Access, Vec<u8>)> {
-        let (verifiers, version) = self.verifiers(user, Some(hash));
+        let Candidates { verifiers, password_version: version } = self.candidates(user, Some(hash));
         let check = move || verifiers[0].verify_proof(exchange.as_bytes(), &proof);
         let signature = self.attempt(user, "scram", check).await?;
-        Ok((self.admit_as(user, Proof::Password { version }, "scram"), signature))
+        Ok((self.admit_as(user, LoginMethod::Password { version }, "scram"), signature))
     }
 
-    /// Text that nobody can guess.
+    /// Returns 128 random bits as text.
     pub fn nonce(&self) -> String {
         format!("{:032x}", self.broker().env().random.bits())
     }
 
-    /// Those worth trying, of which there is at least one, and their version.
-    fn verifiers(&self, name: &str, hash: Option<Hash>) -> (Vec<Verifier>, u64) {
-        let decoy =
+    /// The user's verifier for `hash`, or without a hash, one verifier for each password that the
+    /// user may have. If there is none, a dummy takes its place, so that a caller cannot tell which
+    /// users exist.
+    fn candidates(&self, name: &str, hash: Option<Hash>) -> Candidates {
+        let dummy =
             self.broker().accounts.with(|it| it.dummy_verifier(hash.unwrap_or(Hash::Sha256), name));
         let real = self.broker().accounts.with(|accounts| {
             let user = accounts.user(name)?;
@@ -178,12 +200,13 @@ impl Access {
                 }
                 None => vec![user.verifiers.first()?.clone()],
             };
-            Some((verifiers, user.password_version))
+            Some(Candidates { verifiers, password_version: user.password_version })
         });
-        real.unwrap_or((vec![decoy], 0))
+        real.unwrap_or(Candidates { verifiers: vec![dummy], password_version: 0 })
     }
 
-    /// Makes one `check` of a secret, when it is the caller's turn.
+    /// Runs one `check` of a secret after any delay that earlier failures have earned, and records
+    /// the outcome.
     async fn attempt<T: Send + 'static>(
         &self,
         user: &str,
@@ -191,12 +214,14 @@ impl Access {
         check: impl FnOnce() -> Result<T, Mismatch> + Send + 'static,
     ) -> Result<T> {
         let user = super::audit::clip(user).to_owned();
-        let turn = self.screen(self.control().attempts.turn(self.address().ip(), &user).await)?;
-        // Hanging up must not keep a failure from being counted.
+        let permit =
+            self.screen(self.control().attempts.wait_for_permit(self.address().ip(), &user).await)?;
+        // The outcome is recorded on the thread that checks, so a failure counts even if the client
+        // hangs up.
         let checked = self.run(move |this| {
             let outcome = check();
             let mismatch = outcome.as_ref().err().copied();
-            this.control().attempts.note(turn, mismatch);
+            this.control().attempts.record(permit, mismatch);
             if mismatch.is_some() {
                 this.audit_login(&user, method, mismatch);
             }

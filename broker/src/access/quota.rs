@@ -1,7 +1,9 @@
-//! Byte rates for each user, over all of its connections.
+//! Quotas: the bytes a second that a user may produce and fetch, over all of the user's
+//! connections.
 //!
-//! Bytes are paid for after they have moved, and a user who is in debt waits before its next request
-//! is served. So nothing is refused, and a batch of any size gets through.
+//! Bytes are counted after they have been transferred, and drain from the count at the quota's
+//! rate. While the count is more than one second's worth, the user's next request waits. As in
+//! Kafka, nothing is refused, so a batch of any size gets through.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,20 +20,21 @@ pub enum Direction {
     Fetch,
 }
 
-/// By user.
+/// The buckets of each user, by name.
 #[derive(Default)]
 pub struct Quotas(Mutex<BTreeMap<String, Arc<Buckets>>>);
 
-/// By direction.
+/// One user's bucket for each [`Direction`].
 #[derive(Default)]
 pub struct Buckets([Mutex<Bucket>; 2]);
 
 #[derive(Default)]
 struct Bucket {
-    /// Bytes that time has not paid for yet. A second's worth is allowed.
+    /// The bytes that have not drained yet.
     owed: f64,
+    /// When `owed` was last brought up to date.
     as_of: Option<Instant>,
-    /// What it was owed at.
+    /// The quota at that time, in bytes a second.
     rate: f64,
 }
 
@@ -46,11 +49,14 @@ impl Quotas {
 }
 
 impl Bucket {
-    /// Tells how long the user then has to wait.
+    /// Counts `bytes` under a quota of `rate` bytes a second, and returns how long the user must
+    /// wait.
     fn spend(&mut self, bytes: u64, rate: u64, now: Instant) -> Duration {
+        assert!(rate > 0, "a user without a quota is not counted");
         let (rate, passed) = (rate as f64, now - self.as_of.replace(now).unwrap_or(now));
         self.owed = (self.owed - passed.as_secs_f64() * self.rate).max(0.0);
-        // Bytes that moved under a higher quota take no longer to pay for under a lower one.
+        // When the quota is lowered, the bytes that are already counted are scaled down with it, so
+        // that they take no longer to drain than they would have.
         self.owed = self.owed * (rate / self.rate).min(1.0) + bytes as f64;
         self.rate = rate;
         Duration::from_secs_f64((self.owed / rate - 1.0).max(0.0))
@@ -58,13 +64,14 @@ impl Bucket {
 }
 
 impl Access {
-    /// In bytes a second.
+    /// The caller's quota in bytes a second, if there is one.
     pub(super) fn quota(&self, direction: Direction) -> Option<u64> {
         self.0.login.as_ref()?;
         let rates = self.with_user(|_, user| user.map(|it| [it.produce_rate, it.fetch_rate]));
         Some(rates.ok()??[direction as usize]).filter(|rate| *rate > 0)
     }
 
+    /// Counts `bytes` against the caller's quota, and returns how long the caller must wait.
     pub(super) fn spend(&self, direction: Direction, bytes: u64) -> Duration {
         let (Some(rate), Some(login)) = (self.quota(direction), &self.0.login) else {
             return Duration::ZERO;
@@ -72,12 +79,13 @@ impl Access {
         login.buckets.0[direction as usize].lock().spend(bytes, rate, Instant::now())
     }
 
-    /// How long the caller is over its quota for.
+    /// How long the caller must wait to be within the quota again.
     pub fn debt(&self, direction: Direction) -> Duration {
         self.spend(direction, 0)
     }
 
-    /// Waits until the caller is within its quota.
+    /// Waits until the caller is within the quota. A change of the quota takes effect during the
+    /// wait.
     pub async fn pace(&self, direction: Direction) {
         while !self.debt(direction).is_zero() {
             let (changed, began) = (self.rights_changed(), Instant::now());

@@ -1,4 +1,5 @@
-//! Logins that a browser keeps as a cookie. They live only in memory.
+//! Browser sessions. A session is a login that is stored under a random cookie. Sessions are kept
+//! only in memory, so a restart ends them all.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -15,10 +16,11 @@ use super::login::Login;
 use tidelog_coordinator::accounts::Hash;
 
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
-/// Past this many, the one that has gone unused for longest is forgotten.
+/// Beyond this many sessions, the least recently used one is forgotten.
 const MAX_SESSIONS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
-/// By a hash of the cookie, so that the time of a look-up tells nothing of any.
+/// The login of each session, by a hash of its cookie, so that the time of a look-up reveals
+/// nothing about any cookie.
 pub struct Sessions(Mutex<LruCache<Vec<u8>, Login>>);
 
 impl Sessions {
@@ -32,11 +34,13 @@ fn key(cookie: &str) -> Vec<u8> {
 }
 
 impl Access {
-    /// The cookie that stands for this login, if it is one.
+    /// Starts a session for the caller's login, and returns its cookie. Returns `None` if the
+    /// caller has not logged in.
     pub fn begin_session(&self) -> Option<String> {
         let (cookie, end) =
             (self.nonce() + &self.nonce(), self.now().0 + SESSION_LIFETIME.as_millis() as i64);
-        let login = Login { until: Some(Arc::new(AtomicI64::new(end))), ..self.0.login.clone()? };
+        let login =
+            Login { session_end: Some(Arc::new(AtomicI64::new(end))), ..self.0.login.clone()? };
         self.control().sessions.0.lock().put(key(&cookie), login);
         Some(cookie)
     }
@@ -51,6 +55,6 @@ impl Access {
 
     pub fn end_session(&self, cookie: &str) {
         let login = self.control().sessions.0.lock().pop(&key(cookie));
-        login.and_then(|it| it.until).iter().for_each(|end| end.store(i64::MIN, Relaxed));
+        login.and_then(|it| it.session_end).iter().for_each(|end| end.store(i64::MIN, Relaxed));
     }
 }

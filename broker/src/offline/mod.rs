@@ -1,4 +1,10 @@
-//! Looking into a data folder that no broker has open, and repairing it.
+//! Inspecting, verifying, repairing and restoring a data folder while no broker has it open.
+//!
+//! A [`Folder`] takes the same lock as a broker, and reads the files directly. Verifying *audits*
+//! each log: it reads every entry, and compares what it finds with the checkpoint. Repairing sets
+//! the damaged bytes aside, writes the sound entries back, and rewrites the checkpoint. A change
+//! that needs new records, such as resetting a password, briefly opens a broker that has no
+//! listeners.
 
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -26,7 +32,7 @@ use tidelog_storage::log::{Checkpoints, Entry, LogId, Store, Verification};
 
 const OPEN_FILES: usize = 16;
 
-/// Why a folder could not be read or changed. Damage is not an error here, but a finding.
+/// Why a folder could not be read or changed. Damage is not an error: it goes in the [`Report`].
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Cause);
@@ -49,23 +55,26 @@ impl From<disk::Error> for Error {
     }
 }
 
-/// A data folder, which no broker can open while this lives.
+/// A locked data folder. No broker can open the folder until this value is dropped.
 pub struct Folder {
     store: Arc<Store>,
     checkpoints: Checkpoints,
-    /// What is wrong with the checkpoint, and whether all that it said is known none the less.
-    damage: Option<disk::Error>,
-    is_whole: bool,
+    /// What is wrong with the checkpoint, if anything.
+    checkpoint_damage: Option<disk::Error>,
+    /// Whether everything that the checkpoint said is known. That can be true even if it is
+    /// damaged.
+    is_checkpoint_complete: bool,
     journal: LeftoverJournal,
-    /// If so, the checkpoint on disk has to be rewritten before the journal is removed.
+    /// Whether any log was using the journal. If so, the checkpoint must be rewritten before the
+    /// journal is removed.
     was_journal_in_use: bool,
-    /// As much of it as can be read.
+    /// As much of the catalog as can be read.
     catalog: Catalog,
     lock: Lock,
 }
 
 impl Folder {
-    /// Locks the folder, and reads its checkpoint and its catalog. Only [`Folder::repair`] changes it.
+    /// Locks the folder, and reads its checkpoint and its catalog. This changes none of its data.
     pub fn open(path: &Path) -> Result<Folder, Error> {
         let path =
             std::path::absolute(path).map_err(|cause| disk::Error::io("find", path, cause))?;
@@ -80,13 +89,14 @@ impl Folder {
         }
         let in_use = || Error(Cause::InUse(OpenError::InUse(path.to_owned())));
         let lock = disk.try_lock(&root.join("lock"))?.ok_or_else(in_use)?;
-        let ((mut checkpoints, is_whole), damage) = match Checkpoints::load(&store) {
-            Ok(checkpoints) => ((checkpoints, true), None),
-            Err(damage @ (disk::Error::Corrupt { .. } | disk::Error::Missing { .. })) => {
-                (Checkpoints::salvage(&store)?, Some(damage))
-            }
-            Err(error) => return Err(error.into()),
-        };
+        let ((mut checkpoints, is_checkpoint_complete), checkpoint_damage) =
+            match Checkpoints::load(&store) {
+                Ok(checkpoints) => ((checkpoints, true), None),
+                Err(damage @ (disk::Error::Corrupt { .. } | disk::Error::Missing { .. })) => {
+                    (Checkpoints::salvage(&store)?, Some(damage))
+                }
+                Err(error) => return Err(error.into()),
+            };
         let was_journal_in_use = checkpoints.is_journal_in_use();
         let journal = LeftoverJournal::find(&store, was_journal_in_use)?;
         checkpoints.release_journal(journal.damage.is_some());
@@ -94,8 +104,8 @@ impl Folder {
         let mut folder = Folder {
             store,
             checkpoints,
-            damage,
-            is_whole,
+            checkpoint_damage,
+            is_checkpoint_complete,
             journal,
             was_journal_in_use,
             catalog: Catalog::default(),
@@ -107,29 +117,33 @@ impl Folder {
 
     fn read_catalog(&mut self) -> disk::Result<()> {
         let mut catalog = Catalog::default();
-        // A record that makes no sense costs only a name here.
+        // A record that cannot be decoded is ignored, since the catalog is only used to identify
+        // logs here.
         self.audit(LogId::CATALOG, &mut |entry| _ = apply_batch(&mut catalog, &entry.batch()))?;
         self.catalog = catalog;
         Ok(())
     }
 
+    /// Every log that has a folder or is in the checkpoint, except those of deleted topics.
     fn ids(&self) -> disk::Result<BTreeSet<LogId>> {
         let folders = self.store.env.disk.list(&self.store.logs_folder())?;
         let found = folders.iter().filter_map(|(name, _)| LogId::named(name));
-        // A checkpoint that is not whole may have lost the news that a log was deleted.
-        let is_believed = |id: &LogId| self.is_whole || self.is_known(*id);
+        // An incomplete checkpoint may have lost the entry that deleted a log, so it is believed
+        // only about logs that the catalog knows.
+        let is_believed = |id: &LogId| self.is_checkpoint_complete || self.is_known(*id);
         let is_deleted = |id: &LogId| self.catalog.get(id.topic).is_some_and(|it| it.is_deleted());
         let listed = self.checkpoints.logs().filter(is_believed);
         Ok(found.chain(listed).filter(|id| !is_deleted(id)).collect())
     }
 
+    /// Whether the log is an internal one, or a partition that the catalog knows.
     fn is_known(&self, id: LogId) -> bool {
         id.is_internal()
             || self.catalog.get(id.topic).is_some_and(|it| id.partition < it.partitions())
     }
 
     fn new_report(&self) -> Report {
-        Report::new(self.damage.iter().chain(&self.journal.damage))
+        Report::new(self.checkpoint_damage.iter().chain(&self.journal.damage))
     }
 
     fn add_to(&self, report: &mut Report, id: LogId, audit: &Verification) {
@@ -140,23 +154,20 @@ impl Folder {
     }
 
     fn audit(&self, id: LogId, visit: &mut dyn FnMut(&Entry)) -> disk::Result<Verification> {
-        Verification::of(
-            &self.store,
-            id,
-            self.checkpoints.state(id),
-            self.is_whole,
-            self.journal.damage.is_some()
-                && !(self.is_whole && self.checkpoints.names_journal_users()),
-            visit,
-        )
+        // A damaged journal may have held any log's records, unless the checkpoint says whose it held.
+        let are_journal_users_known =
+            self.is_checkpoint_complete && self.checkpoints.names_journal_users();
+        let has_lost_journal = self.journal.damage.is_some() && !are_journal_users_known;
+        let state = self.checkpoints.state(id);
+        Verification::of(&self.store, id, state, self.is_checkpoint_complete, has_lost_journal, visit)
     }
 
     fn name(&self, id: LogId) -> LogName {
         LogName::new(id, self.catalog.get(id.topic).map(|topic| topic.name()))
     }
 
-    /// Every log that has been written, as the checkpoint has it. After a crash, its last second
-    /// may be missing from that.
+    /// Every log that has been written, as the checkpoint describes it. After a crash, the
+    /// checkpoint may lack the last second of writes.
     pub fn logs(&self) -> Result<Vec<LogInfo>, Error> {
         let info = |id| LogInfo::new(self.name(id), &self.checkpoints.state(id));
         let mut logs: Vec<_> = self.ids()?.into_iter().map(info).collect();
@@ -164,13 +175,13 @@ impl Folder {
         Ok(logs)
     }
 
-    /// Shows each sound entry of a log to `visit`, in order.
+    /// Calls `visit` with each sound entry of a log, in order.
     pub fn entries(&self, log: &LogName, mut visit: impl FnMut(EntryInfo)) -> Result<(), Error> {
         self.audit(log.id, &mut |entry| visit(EntryInfo::new(&entry.head)))?;
         Ok(())
     }
 
-    /// Reads every byte of every log.
+    /// Reads every byte of every log, and reports the damage. This changes nothing.
     pub fn verify(&self) -> Result<Report, Error> {
         let mut report = self.new_report();
         for id in self.ids()? {
@@ -179,29 +190,30 @@ impl Folder {
         Ok(report)
     }
 
-    /// Makes every log usable again, with all of its sound entries. If it is cut short, it can be run
-    /// again.
+    /// Makes every log usable again, keeping all of its sound entries. A repair that is interrupted
+    /// can be run again.
     pub fn repair(mut self) -> Result<Report, Error> {
-        // This only does what the next start would. All is read before any other change, so that a
-        // file from a newer version stops the repair.
+        // Replaying the journal does only what the next start would do. Every log is read before
+        // anything else is changed, so that a file from a newer version stops the repair in time.
         self.journal.redo()?;
         self.read_catalog()?;
         let (mut report, mut audits) = (self.new_report(), Vec::new());
         let ids = self.ids()?;
         for &id in &ids {
             match self.audit(id, &mut |_| {})? {
-                sound if sound.findings.is_empty() && self.is_whole => {
+                sound if sound.findings.is_empty() && self.is_checkpoint_complete => {
                     self.add_to(&mut report, id, &sound);
                 }
                 damaged => audits.push((id, damaged)),
             }
         }
-        if self.damage.is_some() {
+        if self.checkpoint_damage.is_some() {
             report.damage[0].kept_in = self.checkpoints.keep_damaged()?;
             self.checkpoints.retain(|id| ids.contains(id));
         }
-        if !audits.is_empty() || self.damage.is_some() {
-            // A key whose latest record is lost has an earlier one again.
+        if !audits.is_empty() || self.checkpoint_damage.is_some() {
+            // The stored key indexes are out of date: a key that lost its latest record has an
+            // older value again.
             self.store.env.disk.remove(&self.store.keys_folder())?;
             self.store.env.disk.sync_folder(self.store.root())?;
         }
@@ -211,27 +223,29 @@ impl Folder {
         for (id, audit) in &mut audits {
             self.checkpoints.overrule(*id, audit.mend()?);
         }
-        if self.damage.is_some() || !audits.is_empty() || self.was_journal_in_use {
+        if self.checkpoint_damage.is_some() || !audits.is_empty() || self.was_journal_in_use {
             self.checkpoints.rewrite()?;
         }
-        let mut has_lost_records = ids.iter().any(|id| !self.is_known(*id));
+        let mut catalog_needs_mending = ids.iter().any(|id| !self.is_known(*id));
         let mut has_lost_settings = false;
         for (id, audit) in &audits {
             has_lost_settings |=
                 *id == LogId::CATALOG && audit.findings.iter().any(|it| !it.lost.is_empty());
             audit.release(self.checkpoints.state(*id))?;
             self.add_to(&mut report, *id, audit);
-            has_lost_records |= *id == LogId::CATALOG && !audit.findings.is_empty();
+            catalog_needs_mending |= *id == LogId::CATALOG && !audit.findings.is_empty();
         }
         if self.journal.damage.is_some() {
-            report.damage[usize::from(self.damage.is_some())].kept_in =
+            // The report lists the checkpoint's damage first, and then the journal's.
+            report.damage[usize::from(self.checkpoint_damage.is_some())].kept_in =
                 self.journal.keep_damaged()?.pop();
         }
         LeftoverJournal::remove(&self.store)?;
-        if has_lost_records {
+        if catalog_needs_mending {
             report.adopted = self.with_broker(async |broker| {
                 if has_lost_settings {
-                    // Any topic may have an earlier and shorter TTL again.
+                    // Any topic may have gone back to an earlier and shorter TTL, which must not
+                    // delete records.
                     for topic in broker.partitions.topics() {
                         broker.topics.pause_expiry(topic.def.name()).await?;
                     }

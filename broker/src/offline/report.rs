@@ -1,4 +1,4 @@
-//! What is told of a folder.
+//! What inspecting, verifying and repairing a data folder report to the command line.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,25 +12,25 @@ use tidelog_storage::log::{Head, LogId, LogState, Verification};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct LogName {
-    /// Its topic's name, or a name such as `(catalog)` for one of the broker's own logs, or the
-    /// topic's id if the catalog does not know it.
+    /// The topic's name. An internal log has a name such as `(catalog)` here, and a log that the
+    /// catalog does not know has its topic's id.
     pub topic: String,
-    /// Its partition, which is 0 for the broker's own.
+    /// The partition, which is 0 for an internal log.
     pub partition: u32,
     pub(super) id: LogId,
 }
 
-/// A log, as the checkpoint has it.
+/// A log, as the checkpoint describes it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LogInfo {
-    /// Which one.
+    /// The log's topic and partition.
     pub name: LogName,
-    /// Its folder's name.
+    /// The name of the log's folder.
     pub folder: String,
-    /// From its start to its end.
+    /// From the log start offset to the log end offset.
     pub offsets: Range<Offset>,
-    /// In order.
+    /// The segments, in the order of their offsets.
     pub segments: Vec<SegmentInfo>,
 }
 
@@ -38,17 +38,17 @@ pub struct LogInfo {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SegmentInfo {
-    /// Its name.
+    /// The file's name.
     pub file: String,
-    /// From its first offset to past its last.
+    /// From the segment's base offset to the offset after its last record.
     pub offsets: Range<Offset>,
-    /// How many records it holds, aborted and expired ones included.
+    /// How many records the segment holds, including aborted and expired ones.
     pub records: u64,
-    /// Its size.
+    /// The file's size.
     pub bytes: u64,
-    /// When its first entry was appended.
+    /// When the first entry was appended.
     pub first_append: Timestamp,
-    /// When its last was.
+    /// When the last entry was appended.
     pub last_append: Timestamp,
 }
 
@@ -56,21 +56,21 @@ pub struct SegmentInfo {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct EntryInfo {
-    /// The offsets that it spans.
+    /// The offsets that the batch spans.
     pub offsets: Range<Offset>,
-    /// What it holds.
+    /// Whether the batch holds records or a transaction marker.
     pub kind: EntryKind,
-    /// How many records.
+    /// How many records the batch holds.
     pub records: u64,
-    /// Its size in the file.
+    /// The entry's size in the file.
     pub bytes: u64,
     /// How the records are compressed.
     pub compression: Compression,
-    /// When it was appended.
+    /// When the batch was appended.
     pub append_time: Timestamp,
-    /// The partition's epoch then.
+    /// The leader epoch in which the batch was appended.
     pub epoch: u64,
-    /// Its producer's id, if it has one.
+    /// The producer's id, if the batch has one.
     pub producer_id: Option<i64>,
 }
 
@@ -88,7 +88,7 @@ pub enum EntryKind {
     Abort,
 }
 
-/// What was found, and by a repair mended.
+/// The damage that a verification has found, or that a repair has mended.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
@@ -96,11 +96,12 @@ pub struct Report {
     pub logs: u64,
     /// How many bytes of their entries are sound.
     pub sound_bytes: u64,
-    /// All that is not.
+    /// Every piece of damage.
     pub damage: Vec<Damage>,
-    /// The transactions whose outcome was lost with it.
+    /// The transactions whose markers were lost to the damage.
     pub presumed_aborted: Vec<PresumedAbort>,
-    /// The topics that a repair has made or grown, for logs that the catalog had lost.
+    /// The topics that a repair has created or given more partitions, to hold logs that the catalog
+    /// had lost.
     pub adopted: Vec<String>,
 }
 
@@ -108,27 +109,29 @@ pub struct Report {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Damage {
-    /// The log, unless it is in the checkpoint or the journal.
+    /// The damaged log, or `None` if the damage is in the checkpoint or the journal.
     pub log: Option<LogName>,
     /// The file, the position and what is wrong there.
     pub cause: String,
-    /// The offsets that are gone. It may be empty.
+    /// The offsets that are lost. The range may be empty.
     pub lost: Range<Offset>,
-    /// Whether the log's true end is unknown, so that `lost` goes far past it.
+    /// Whether the log's true end is unknown. If so, `lost` reaches far past that end, so that no
+    /// offset is used twice.
     pub is_open_ended: bool,
     /// Where a repair has put the damaged bytes.
     pub kept_in: Option<PathBuf>,
 }
 
-/// A transaction whose marker is lost. Its records stay, but only an uncommitted read returns them.
+/// A transaction whose marker is lost, and which therefore counts as aborted. Its records stay, but
+/// only an uncommitted read returns them.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PresumedAbort {
-    /// The log.
+    /// The log that lost the marker.
     pub log: LogName,
-    /// Its producer's id.
+    /// The id of the transaction's producer.
     pub producer_id: i64,
-    /// The offsets among which its records lie.
+    /// The range of offsets that holds the transaction's records.
     pub offsets: Range<Offset>,
 }
 
@@ -202,11 +205,12 @@ impl Report {
     pub(super) fn add(&mut self, log: LogName, audit: &Verification) {
         self.logs += 1;
         self.sound_bytes += audit.sound_bytes;
-        // The note that a broker left says nothing new, unless the damage has gone since.
-        let is_news = |cause: &disk::Error| {
+        // A broker leaves a note when it takes a damaged log out of service. The note only repeats
+        // the other findings, so it is reported only if there are none.
+        let is_reported = |cause: &disk::Error| {
             audit.findings.len() == 1 || !matches!(cause, disk::Error::Quarantined(_))
         };
-        self.damage.extend(audit.findings.iter().filter(|it| is_news(&it.cause)).map(|it| {
+        self.damage.extend(audit.findings.iter().filter(|it| is_reported(&it.cause)).map(|it| {
             Damage {
                 log: Some(log.clone()),
                 cause: match &it.cause {

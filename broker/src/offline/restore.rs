@@ -1,4 +1,8 @@
 //! Turns the files of a backup into a data folder that is safe to serve.
+//!
+//! A backup is older than the broker that it was taken from. That broker has since given out more
+//! producer ids and epochs, and the backup's records have since aged. A restore therefore fences
+//! every transactional id, and pauses expiry wherever the first start would delete records.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,26 +20,29 @@ use tidelog_storage::log::LogId;
 pub struct TopicName {
     /// The topic's name.
     pub name: String,
-    /// Its id, with which the names of its logs begin.
+    /// The topic's id, with which the folder names of its logs begin.
     pub id: String,
 }
 
-/// A restored topic whose expiry has been paused, because a start would have taken from it at once.
+/// A restored topic whose expiry has been paused, because it would otherwise lose records as soon
+/// as the broker starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PausedTopic {
     /// The topic's name.
     pub topic: String,
-    /// How many records are past its TTL or its size cap.
+    /// How many records are past the topic's TTL or its size cap.
     pub records: u64,
-    /// Whether it has tombstones that are past their `delete.retention.ms`.
+    /// Whether the topic has tombstones that are past `delete.retention.ms`.
     pub tombstones: bool,
 }
 
 impl Folder {
     /// The topics in the order of their names, or `None` if the catalog or the checkpoint is damaged.
     pub fn topics(&self) -> Result<Option<Vec<TopicName>>, Error> {
-        if self.damage.is_some() || !self.audit(LogId::CATALOG, &mut |_| {})?.findings.is_empty() {
+        if self.checkpoint_damage.is_some()
+            || !self.audit(LogId::CATALOG, &mut |_| {})?.findings.is_empty()
+        {
             return Ok(None);
         }
         let live = self.catalog.topics().filter(|it| !it.is_deleted());
@@ -46,10 +53,11 @@ impl Folder {
         Ok(Some(topics))
     }
 
-    /// Makes these topics empty, so that their files, which were not copied, do not count as lost.
+    /// Removes these topics' logs from the checkpoint, so that their files, which were not copied,
+    /// are not reported as lost.
     pub fn forget_records_of(&mut self, topics: &[TopicName]) -> Result<(), Error> {
         // A damaged checkpoint is left as it is, for `verify` to report.
-        if topics.is_empty() || self.damage.is_some() {
+        if topics.is_empty() || self.checkpoint_damage.is_some() {
             return Ok(());
         }
         let ids = BTreeSet::from_iter(topics.iter().map(|it| it.id.as_str()));
@@ -64,7 +72,8 @@ impl Folder {
         self.with_broker(async |broker| {
             // The broker that was backed up has gone on to give out more producer ids and epochs.
             broker.transactions.fence_all_ids(false).await?;
-            // Its backups must not pass for those of that broker, which may be newer.
+            // A new cluster id keeps this folder's backups apart from that broker's, which may be
+            // newer.
             broker.topics.renew_cluster_id().await?;
             for topic in left_out {
                 broker.topics.delete(&topic.name).await?;
@@ -78,7 +87,7 @@ impl Folder {
         })
     }
 
-    /// By topic id, when the oldest tombstone began its grace period.
+    /// For each topic id, when its oldest tombstone began its grace period.
     fn oldest_tombstones(&self) -> BTreeMap<Uuid, Timestamp> {
         let mut oldest = BTreeMap::new();
         for log in self.checkpoints.logs() {

@@ -1,5 +1,5 @@
-//! The changes to a stopped broker's folder for which a broker has to open it. Nothing expires
-//! meanwhile.
+//! Changes to a stopped broker's folder that need new records. They open a broker with no listeners
+//! and no background tasks, on the caller's thread. Expiry is paused while that broker is open.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ impl Folder {
         outcome.map_err(|why| Error(Cause::Open(why)))
     }
 
-    /// Gives a user a new password, which ends no token.
+    /// Gives a user a new password. The user's tokens stay valid.
     pub fn reset_password(self, user: &str, password: &str) -> Result<(), Error> {
         self.with_broker(async |broker| {
             let verifiers = broker.accounts.hash_password(user, password)?;
@@ -54,7 +54,7 @@ impl Folder {
             let details = json!({ "user": user, "new_password": true, "offline": true });
             AccessControl::new(broker.clone())
                 .iter()
-                .for_each(|guard| guard.audit_own("user.alter", details.clone()));
+                .for_each(|control| control.audit_without_caller("user.alter", details.clone()));
             Ok(())
         })
     }

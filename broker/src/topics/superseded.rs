@@ -1,7 +1,8 @@
 //! Counting the records that a change of settings would let compaction remove.
 //!
-//! A record is superseded if a later one in its partition has the same key. Finding them means reading
-//! every key, so the count stops at a limit on bytes and on memory, and says how many it left out.
+//! A record is superseded if a later record in its partition has the same key. Finding such records
+//! means reading every key, so a count is limited in the bytes that it reads and the memory that it
+//! uses, and reports how many records it could not examine.
 
 use std::collections::HashSet;
 
@@ -15,9 +16,9 @@ use super::Topics;
 use crate::partitions::Topic;
 use tidelog_storage::folder::Snapshot;
 
-/// The most that one count reads, once decompressed.
+/// The most bytes that one count reads, after decompression.
 const MAX_READ_BYTES: u64 = GIB;
-/// The most memory that a key's hash takes in the set, which doubles as it grows.
+/// The most memory that one key's hash takes in the set, allowing for the set doubling as it grows.
 const BYTES_PER_KEY: u64 = 64;
 
 /// Counts run one at a time, so that together they stay within `memory.compaction`.
@@ -25,14 +26,17 @@ static COUNTING: Mutex<()> = Mutex::new(());
 
 #[derive(Default)]
 pub(super) struct Superseded {
+    /// The records that are known to be superseded.
     pub found: u64,
+    /// The records that the limits kept the count from examining.
     pub unexamined: u64,
     read_bytes: u64,
 }
 
 impl Topics {
-    /// The records that compaction may remove under the `new` settings, but not under the topic's
-    /// present ones. It leaves out those that the new TTL or size cap removes first.
+    /// Counts the records that compaction may remove under the `new` settings, but not under the
+    /// topic's current ones. Records that the new TTL or size cap would remove first are not
+    /// counted.
     pub(super) fn newly_compactable(
         &self,
         topic: &Topic,
@@ -45,7 +49,8 @@ impl Topics {
         }
         let _one_at_a_time = COUNTING.lock();
         for replica in &topic.replicas {
-            // What a partition that is out of service holds is unknown, as for the TTL's count.
+            // The contents of a partition that is out of service are unknown. The count of the
+            // records that a TTL would remove skips such a partition too.
             if replica.watermarks().epoch == 0 {
                 continue;
             }

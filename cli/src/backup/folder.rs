@@ -1,4 +1,4 @@
-//! Folders that are written durably, and by one process at a time.
+//! Helpers to create, lock, list and sync folders.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-/// Only its owner can enter it, since it will hold every record and the hashes of passwords.
+/// Creates a folder that only its owner can enter, since it will hold records and password hashes.
 pub fn create(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
@@ -20,13 +20,14 @@ pub fn sync(path: &Path) -> Result<()> {
     File::open(path).and_then(|it| it.sync_all()).with_context(|| format!("cannot sync {path:?}"))
 }
 
-/// Syncs `root`, all folders below it, and the one that holds it.
+/// Syncs `root`, every folder below it, and its parent.
 pub fn sync_tree(root: &Path) -> Result<()> {
     walk(root, &mut |path, is_folder| if is_folder { sync(path) } else { Ok(()) })?;
     sync(root).and(sync(&root.join("..")))
 }
 
-/// Holds the lock that is the file at `path`, until the result is dropped.
+/// Locks the file at `path`, creating it if necessary. The lock is held until the result is
+/// dropped.
 pub fn lock(path: &Path) -> Result<File> {
     let file = File::options()
         .create(true)
@@ -41,11 +42,18 @@ pub fn lock(path: &Path) -> Result<File> {
     }
 }
 
-/// A folder that is missing has none.
-pub fn entries(path: &Path) -> Result<Vec<(PathBuf, bool)>> {
+struct Entry {
+    path: PathBuf,
+    is_folder: bool,
+}
+
+/// Lists a folder. A folder that does not exist counts as empty.
+fn entries(path: &Path) -> Result<Vec<Entry>> {
     let list = || {
         fs::read_dir(path)?
-            .map(|it| it.and_then(|it| Ok((it.path(), it.file_type()?.is_dir()))))
+            .map(|it| {
+                it.and_then(|it| Ok(Entry { path: it.path(), is_folder: it.file_type()?.is_dir() }))
+            })
             .collect::<io::Result<_>>()
     };
     match list() {
@@ -54,22 +62,24 @@ pub fn entries(path: &Path) -> Result<Vec<(PathBuf, bool)>> {
     }
 }
 
-/// Fails if the folder holds anything but what is `expected`, or what a new file system has.
+/// Fails if the folder holds anything but the `expected` names and the `lost+found` of a new file
+/// system.
 pub fn check_unused(path: &Path, expected: &[&str]) -> Result<()> {
     let is_expected =
         |it: &Path| expected.iter().chain(&["lost+found"]).any(|name| it.ends_with(name));
-    match entries(path)?.into_iter().find(|(it, _)| !is_expected(it)) {
-        Some((other, _)) => bail!(
+    match entries(path)?.into_iter().find(|it| !is_expected(&it.path)) {
+        Some(other) => bail!(
             "{path:?} is not empty: it has {:?}; choose a new folder",
-            other.file_name().unwrap_or_default()
+            other.path.file_name().unwrap_or_default()
         ),
         None => Ok(()),
     }
 }
 
-/// Shows `visit` everything below `root`, and each folder after what it holds. It follows no link.
+/// Calls `visit` with each path below `root`, and whether it is a folder. A folder is visited after
+/// its contents, and symbolic links are not followed.
 pub fn walk(root: &Path, visit: &mut impl FnMut(&Path, bool) -> Result<()>) -> Result<()> {
-    for (path, is_folder) in entries(root)? {
+    for Entry { path, is_folder } in entries(root)? {
         if is_folder {
             walk(&path, visit)?;
         }

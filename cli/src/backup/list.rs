@@ -8,7 +8,7 @@ use super::store::BackupStore;
 use crate::exit;
 use crate::report::{Listing, Printer, human};
 
-/// The table names no more of a point's topics than this. The JSON has them all.
+/// The most topics of one point that the table names. The JSON output names them all.
 const MAX_NAMES: usize = 8;
 
 #[derive(Serialize)]
@@ -16,11 +16,11 @@ struct Row {
     time: i64,
     files: u64,
     bytes: u64,
-    /// It is null if the point's catalog cannot be read.
+    /// `None` if the point's catalog cannot be read.
     topics: Option<Vec<String>>,
 }
 
-/// With `wanted` topics, only the points that have them all are printed.
+/// Prints the points that have all of the `wanted` topics.
 pub fn run(store: &BackupStore, wanted: &[String], printer: Printer) -> Result<()> {
     let scratch = std::env::temp_dir().join(format!("tidelog-points-{:016x}", fastrand::u64(..)));
     let mut rows = Vec::new();

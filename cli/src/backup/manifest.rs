@@ -6,17 +6,18 @@ use serde::{Deserialize, Serialize};
 use crate::report::human;
 
 const FORMAT: u32 = 2;
-/// Format 1 held a single point, whose fields were at the top level.
+/// Format 1 holds a single point, whose fields are at the top level.
 const SINGLE_POINT_FORMAT: u32 = 1;
 const DEFAULT_KEEP: u16 = 7;
 
 #[derive(Deserialize, Serialize)]
 pub struct Manifest {
     format: u32,
-    /// How many points a run without `--keep` leaves. It is the last number that was given, so that a
-    /// run by hand drops no more than the nightly one does, but it is never below the default.
+    /// How many points a run without `--keep` leaves. This is the last `--keep` that was given, so
+    /// that a run by hand drops no more points than a scheduled one does. It is never below the
+    /// default.
     keep: u16,
-    /// In the order in which they were taken.
+    /// The points, in the order in which they were taken.
     points: Vec<Point>,
 }
 
@@ -68,9 +69,11 @@ impl Manifest {
         &self.points
     }
 
-    /// Adds the newest point, and drops the oldest ones beyond `keep` or the stored number.
+    /// Adds the newest point, and drops the oldest until `keep` are left. Without `keep`, the
+    /// stored number applies.
     pub fn add(&mut self, point: Point, keep: Option<u16>) {
         let keep = keep.unwrap_or(self.keep);
+        assert!(keep > 0, "a backup keeps at least the point that it has just taken");
         self.keep = keep.max(DEFAULT_KEEP);
         self.points.push(point);
         self.points.drain(..self.points.len().saturating_sub(keep.into()));
@@ -91,7 +94,7 @@ impl Manifest {
 }
 
 impl Point {
-    /// Fails for a path that could lead out of a folder.
+    /// Fails if any file's path could lead outside the folder that it is copied to.
     pub fn check_paths(&self) -> Result<()> {
         let is_plain = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -1,7 +1,8 @@
-//! `tidelog backup` and `tidelog restore`, and the folder that lies between them.
+//! `tidelog backup` and `tidelog restore`, and the backup folder that they share.
 //!
-//! Each run of `backup` adds a *point*, which is the whole broker at one instant. A point is a list of
-//! files and their sizes. Segments only ever grow, so points share a file and each uses a prefix of it.
+//! Each run of `backup` adds a restore *point*, which is the whole broker at one instant. A point
+//! is a list of files and their sizes. A segment only ever grows, so several points can share one
+//! copy of it, and each uses as many bytes from its start as it lists.
 //!
 //! ```text
 //! backup.json                      the points, oldest first

@@ -1,5 +1,5 @@
-//! `tidelog restore`. The copy is made and verified in a folder of its own inside the new one, and is
-//! moved into place only if it is whole.
+//! `tidelog restore`. It copies a point into a scratch folder inside the new data folder, verifies
+//! the copy there, and moves it into place only if nothing is damaged.
 
 use std::fmt;
 use std::fs;

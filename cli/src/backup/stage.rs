@@ -16,7 +16,7 @@ use crate::report::human;
 
 const DAMAGED: &str = "the backup is damaged";
 
-/// Dropping it deletes the folder.
+/// A scratch folder, which is deleted when this value is dropped.
 pub struct Stage<'a> {
     store: &'a BackupStore,
     path: PathBuf,
@@ -73,7 +73,8 @@ impl<'a> Stage<'a> {
         Ok(Staged { files, bytes, paused: copy.finish_restore(left_out)? })
     }
 
-    /// No broker starts on logs without a checkpoint, so the checkpoint is moved last.
+    /// Moves the verified copy into `data_dir`. The checkpoint is moved last, because a broker
+    /// refuses to start on logs without one, and so never serves a half-moved copy.
     pub fn move_into(&self, data_dir: &Path) -> Result<()> {
         for name in ["logs", "checkpoint"] {
             fs::rename(self.path.join(name), data_dir.join(name))
@@ -90,7 +91,7 @@ impl<'a> Stage<'a> {
         })
     }
 
-    /// Returns the copy, which is not synced yet.
+    /// Copies one file into the stage, and returns the copy without syncing it.
     fn copy(&self, file: &FileEntry) -> Result<File> {
         let (from, to) = (self.store.path_of(file), self.path.join(&file.path));
         folder::create(to.parent().expect("it is in a folder"))?;
@@ -110,7 +111,7 @@ impl<'a> Stage<'a> {
 
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
-        // The next restore removes whatever stays.
+        // If this fails, the next restore removes what is left.
         let _ = fs::remove_dir_all(&self.path);
     }
 }
@@ -119,7 +120,7 @@ fn log_of(file: &FileEntry) -> Option<&str> {
     Some(file.path.strip_prefix("logs/")?.split_once('/')?.0)
 }
 
-/// A partition's log is named `TOPIC_ID-PARTITION`.
+/// The id of the topic that a file belongs to. A partition's folder is named `TOPIC_ID-PARTITION`.
 fn topic_id_of(file: &FileEntry) -> Option<&str> {
     Some(log_of(file)?.rsplit_once('-')?.0)
 }

@@ -22,7 +22,8 @@ pub struct BackupStore {
 }
 
 impl BackupStore {
-    /// Makes the folder if need be, but takes over none that holds other things.
+    /// Opens and locks a backup folder, creating it if necessary. Fails if the folder holds
+    /// something else.
     pub fn for_writing(root: &Path) -> Result<BackupStore> {
         if !root.join(LOCK).exists() && !root.join(MANIFEST).exists() {
             folder::check_unused(root, &[])?;
@@ -31,8 +32,8 @@ impl BackupStore {
         BackupStore::open(root, Some(folder::lock(&root.join(LOCK))?))
     }
 
-    /// Opens a backup that has at least one point. A folder that cannot be written, such as a
-    /// snapshot, needs no lock.
+    /// Opens a backup that has at least one point. The lock is optional, so that a backup on a
+    /// read-only file system can be restored.
     pub fn for_reading(root: &Path) -> Result<BackupStore> {
         let lock = File::open(root.join(LOCK)).ok();
         let is_busy = lock
@@ -61,10 +62,11 @@ impl BackupStore {
         self.root.join(FILES).join(format!("{}.{:08x}", file.path, file.version))
     }
 
-    /// The files that need not be fetched again. A file gets its name once it is whole and synced, so
-    /// these include the files of a backup that was cut short. A file that has shrunk is left out.
-    pub fn held(&self) -> Result<Vec<FileEntry>> {
-        let (files, listed, mut held) = (self.root.join(FILES), self.listed(), Vec::new());
+    /// The files that the backup already has, and need not fetch again. A file gets its final name
+    /// only once it is complete and synced, so the files of an interrupted backup count too. A file
+    /// that is shorter than the manifest says is left out.
+    pub fn files_present(&self) -> Result<Vec<FileEntry>> {
+        let (files, listed, mut present) = (self.root.join(FILES), self.listed(), Vec::new());
         folder::walk(&files, &mut |stored, is_folder| {
             let entry = || {
                 let (path, version) =
@@ -78,10 +80,10 @@ impl BackupStore {
                     bytes,
                 })
             };
-            held.extend(entry());
+            present.extend(entry());
             Ok(())
         })?;
-        Ok(held)
+        Ok(present)
     }
 
     /// Every file that a point names, with the most bytes that any point uses of it.
@@ -94,7 +96,8 @@ impl BackupStore {
         listed
     }
 
-    /// Adds `point`, whose files are synced, and then deletes the files that only dropped points used.
+    /// Adds `point` to the manifest, and then deletes the files that no remaining point uses. The
+    /// caller must have synced the point's files.
     pub fn commit(&mut self, point: Point, keep: Option<u16>) -> Result<()> {
         let (new, path, files) =
             (self.root.join(NEW_MANIFEST), self.root.join(MANIFEST), self.root.join(FILES));
@@ -109,7 +112,7 @@ impl BackupStore {
         folder::sync(&self.root).and(folder::sync(&self.root.join("..")))?;
         let needed = self.listed();
         folder::walk(&files, &mut |stored, is_folder| match is_folder {
-            // Only an empty folder can be removed.
+            // Removing a folder fails unless it is empty, and that failure is ignored.
             true => fs::remove_dir(stored).or(Ok(())),
             false if needed.contains_key(stored) => Ok(()),
             false => fs::remove_file(stored).with_context(|| format!("cannot remove {stored:?}")),

@@ -1,4 +1,5 @@
-//! `tidelog backup`.
+//! `tidelog backup`. It tells the broker which files the backup folder already has, copies the
+//! bytes that are missing, and then adds a point to the manifest.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -46,10 +47,10 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let admin = args.connection.connect().await?.admin();
     let mut store = BackupStore::for_writing(&args.to)?;
-    let held = if args.full || args.replace { Vec::new() } else { store.held()? };
+    let present = if args.full || args.replace { Vec::new() } else { store.files_present()? };
     let mut backup = admin
         .backup(&Vec::from_iter(
-            held.iter().map(|it| BackupFile::new(&it.path, it.version, it.bytes)),
+            present.iter().map(|it| BackupFile::new(&it.path, it.version, it.bytes)),
         ))
         .await?;
     let last = store.manifest.points().last();
@@ -67,7 +68,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (cluster_id, time) = (backup.cluster_id.clone(), backup.time.0);
     let point = Point { cluster_id, time, files: files.collect() };
     point.check_paths()?;
-    let copied = copy(&mut backup, &point, &held, &store).await;
+    let copied = copy(&mut backup, &point, &present, &store).await;
     let copied =
         copied.context("the backup was cut short, and any earlier points are as they were")?;
 
@@ -88,41 +89,44 @@ pub async fn run(args: Args) -> Result<()> {
     args.printer.print(&Done { fields, text })
 }
 
-/// Copies the parts of the point's files that are not `held`. Returns how many bytes that was.
+/// Copies the parts of the point's files that are not `present`. Returns how many bytes that was.
 async fn copy(
     backup: &mut Backup,
     point: &Point,
-    held: &[FileEntry],
+    present: &[FileEntry],
     store: &BackupStore,
 ) -> Result<u64> {
-    let held: BTreeMap<_, _> = held.iter().map(|it| (store.path_of(it), it.bytes)).collect();
-    let start_of = |item| held.get(&store.path_of(item)).copied().unwrap_or(0);
+    let present: BTreeMap<_, _> = present.iter().map(|it| (store.path_of(it), it.bytes)).collect();
+    let start_of = |item| present.get(&store.path_of(item)).copied().unwrap_or(0);
     let total = point.files.iter().map(|it| it.bytes.saturating_sub(start_of(it))).sum();
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec}");
     let (progress, listed) = (ProgressBar::new(total).with_style(style?), store.listed());
     for (index, item) in point.files.iter().enumerate().filter(|(_, it)| start_of(it) < it.bytes) {
-        let (place, mut position) = (store.path_of(item), start_of(item));
-        // Only a listed file is extended where it is, since the manifest says how much of it is sound
-        // if this is cut short.
-        let in_place = position > 0 && listed.contains_key(&place);
-        let path = if in_place { place.clone() } else { place.with_added_extension("part") };
+        let (final_path, mut position) = (store.path_of(item), start_of(item));
+        // A file is extended in place only if the manifest lists it, because then the manifest says
+        // how much of it is sound after an interruption. Any other file is written under a
+        // temporary name.
+        let in_place = position > 0 && listed.contains_key(&final_path);
+        let path =
+            if in_place { final_path.clone() } else { final_path.with_added_extension("part") };
         let failed = || format!("cannot write {path:?}");
         folder::create(path.parent().expect("it is in a folder"))?;
         if position > 0 && !in_place {
-            fs::rename(&place, &path).with_context(failed)?;
+            fs::rename(&final_path, &path).with_context(failed)?;
             folder::sync(path.parent().expect("it is in a folder"))?;
         }
-        // An earlier point still needs the rest of a file that the broker now has less of.
-        let keeps_rest = position == 0
-            && listed.contains_key(&place)
-            && place.metadata().is_ok_and(|it| it.len() > item.bytes);
-        if keeps_rest {
-            fs::copy(&place, &path).with_context(failed)?;
+        // If the broker's file is shorter than the stored one, an earlier point still needs the
+        // stored file's tail.
+        let keeps_tail = position == 0
+            && listed.contains_key(&final_path)
+            && final_path.metadata().is_ok_and(|it| it.len() > item.bytes);
+        if keeps_tail {
+            fs::copy(&final_path, &path).with_context(failed)?;
         }
         let file = File::options()
             .create(true)
             .write(true)
-            .truncate(position == 0 && !keeps_rest)
+            .truncate(position == 0 && !keeps_tail)
             .open(&path)
             .with_context(failed)?;
         while position < item.bytes {
@@ -133,13 +137,13 @@ async fn copy(
             position += data.len() as u64;
             progress.inc(data.len() as u64);
         }
-        if keeps_rest { Ok(()) } else { file.set_len(item.bytes) }
+        if keeps_tail { Ok(()) } else { file.set_len(item.bytes) }
             .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&path, &place))
+            .and_then(|()| fs::rename(&path, &final_path))
             .with_context(failed)?;
     }
     progress.finish_and_clear();
-    // The broker can take another once it has ended this one.
+    // Reading to the end of the stream ensures that the broker is ready for the next backup.
     ensure!(backup.next().await?.is_none(), "the broker sent more than it had announced");
     Ok(total)
 }

@@ -1,4 +1,5 @@
-//! Where the broker's settings come from, and which source wins.
+//! Where the broker's settings come from. Each source overrides the ones before it: the defaults,
+//! the TOML file, `TIDELOG_*` variables, `--set`, and the named flags.
 
 use std::path::PathBuf;
 
@@ -40,7 +41,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// The checked settings, and warnings for the caller to show.
+    /// Returns the validated settings, and warnings for the caller to show.
     pub fn load(&self) -> Result<(Settings, Vec<String>)> {
         let mut settings = Settings::default();
         if let Some(path) = &self.config {

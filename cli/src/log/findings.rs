@@ -39,7 +39,7 @@ struct Abort {
     offsets: Offsets,
 }
 
-/// Both ends are included.
+/// A range of offsets that includes both ends.
 #[derive(Serialize)]
 struct Offsets {
     first: u64,
@@ -92,7 +92,7 @@ impl Findings {
     }
 }
 
-/// What else follows when one of the broker's own logs has lost records.
+/// For each internal log, what the user needs to know if that log has lost records.
 const CONSEQUENCES: [(&str, &str); 3] = [
     (
         "(catalog)",

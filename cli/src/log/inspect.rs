@@ -1,4 +1,4 @@
-//! `tidelog log inspect`.
+//! `tidelog log inspect`: lists the logs of a data folder, or one topic's segments or entries.
 
 use std::fmt;
 
@@ -165,7 +165,7 @@ struct Entry {
     compression: String,
     append_time: i64,
     epoch: u64,
-    /// As text, since it is too large for a double.
+    /// The id is a string, because many JSON readers would round a number this large.
     producer_id: Option<String>,
 }
 

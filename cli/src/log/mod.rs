@@ -1,4 +1,5 @@
-//! `tidelog log`. It works on the files, so the broker has to be stopped.
+//! `tidelog log`: inspects, verifies and repairs a data folder. These commands work directly on the
+//! files, so the broker must be stopped.
 
 mod findings;
 mod inspect;

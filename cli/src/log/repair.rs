@@ -1,4 +1,5 @@
-//! `tidelog log repair`. It does not ask, since it removes nothing that could still be read.
+//! `tidelog log repair`. It asks for no confirmation, because it removes nothing that is still
+//! readable.
 
 use anyhow::{Context, Result};
 use tidelog_broker::offline::Folder;

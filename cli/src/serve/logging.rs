@@ -14,7 +14,8 @@ use crate::escape;
 
 /// Starts the log for the rest of the process.
 pub fn start(settings: &LogSettings) {
-    // Reporting a failed write would panic, and a broker must outlive the reader of its log.
+    // Reporting a failed write would panic, and the broker must keep running if its log's reader
+    // goes away.
     let layer = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .log_internal_errors(false)

@@ -41,7 +41,8 @@ pub fn run(args: Args) -> Result<()> {
     // Everything is synced, so a read that is stuck on a slow disk need not be waited for.
     runtime.shutdown_background();
     match outcome {
-        // A collector of JSON would drop a plain last line, which is the one that matters.
+        // A log collector that expects JSON would drop a plain last line, which is the one that
+        // says why the broker stopped.
         Err(error) if format == LogFormat::Json => {
             tracing::error!("{error}");
             std::process::exit(1)
@@ -66,8 +67,9 @@ async fn serve(
     Ok(server.run_until(stop).await?)
 }
 
-/// Catches the signals from now on, so one that arrives during start-up stops the broker as soon
-/// as it has recovered. Repeats are ignored: supervisors send them, and draining has a deadline.
+/// Returns a future that completes at the first SIGTERM or SIGINT. The signals are caught from this
+/// call on, so one that arrives during start-up stops the broker as soon as it has recovered.
+/// Further signals are ignored, because supervisors repeat them and the stop has its own deadline.
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

@@ -12,7 +12,8 @@ pub fn start() -> io::Result<Runtime> {
     Builder::new_multi_thread().enable_all().on_thread_park(return_free_memory).build()
 }
 
-/// The allocator gives memory back only while it is being used, and only that of its own thread.
+/// Returns this thread's free memory to the system. The allocator does that by itself only while a
+/// thread keeps allocating, so an idle thread would keep its memory.
 fn return_free_memory() {
     thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
     if LAST.get().elapsed() >= COLLECT_INTERVAL {

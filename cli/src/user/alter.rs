@@ -47,6 +47,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         .print(&Done { text: format!("altered user {:?}", user.name), fields: Summary::from(user) })
 }
 
+/// A quota in bytes a second, or `None` for no limit.
 #[derive(Clone)]
 struct Rate(Option<u64>);
 

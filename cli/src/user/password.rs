@@ -1,4 +1,4 @@
-//! Getting a new password from a person or a pipe.
+//! Reads a new password from the terminal or from standard input.
 
 use std::io::{self, IsTerminal, Read};
 
@@ -7,7 +7,7 @@ use rpassword::prompt_password;
 
 use crate::{escape, exit};
 
-/// More than any password takes.
+/// The most bytes that are read from standard input. No valid password is this long.
 const MAX_BYTES: u64 = 8 << 10;
 
 /// Flatten this into a command's arguments.

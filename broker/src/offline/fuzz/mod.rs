@@ -1,5 +1,6 @@
-//! The fuzz target for what is stored. An input's first byte says what the rest is: edits to the
-//! files of a small data folder, or something for one of the decoders behind the checksums.
+//! The fuzz target for stored data. An input's first byte says what the rest is: either edits to
+//! the files of a small data folder, or bytes for one of the decoders that run after a checksum has
+//! passed.
 
 mod sample;
 
@@ -29,13 +30,13 @@ const GROUPS: u8 = 6;
 const TRANSACTIONS: u8 = 7;
 const JOURNALLED_FOLDER: u8 = 8;
 
-/// Which file, what to do, where (two bytes), and with what.
+/// An edit is five bytes: the file, the action, two bytes of position, and an argument.
 const EDIT_LEN: usize = 5;
 const MAX_EDITS: usize = 8;
-/// In place of a value's length.
+/// The length that stands for a null key or value.
 const TOMBSTONE: u16 = u16::MAX;
 
-/// All that the sample holds, as inputs for the decoders.
+/// Everything that the sample folder holds, as valid inputs for the decoders.
 static STORED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let (folder, mut inputs) = (open(&Sample::write(Ending::Stopped).sim), Vec::new());
     for id in folder.ids().unwrap() {
@@ -62,7 +63,7 @@ static STORED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     inputs
 });
 
-/// A valid input. Any edits are.
+/// Generates a valid input. Any bytes are valid as edits to a folder.
 pub fn generate(random: &mut Rng) -> Vec<u8> {
     let (kind, len, end) = match random.u8(..9) {
         kind @ (STOPPED_FOLDER | KILLED_FOLDER | JOURNALLED_FOLDER) => {
@@ -74,7 +75,7 @@ pub fn generate(random: &mut Rng) -> Vec<u8> {
     [&[kind], &Vec::from_iter((0..len).map(|_| random.u8(..)))[..], end].concat()
 }
 
-/// Tells whether it was accepted.
+/// Runs one input, and returns whether it was accepted. A panic is a finding.
 pub fn check(input: &[u8]) -> bool {
     let Some((kind, rest)) = input.split_first() else { return false };
     match *kind {
@@ -91,11 +92,13 @@ pub fn check(input: &[u8]) -> bool {
     }
 }
 
-/// Nothing wrong is served before a repair or after it, and nothing is out of service after it.
+/// Edits a sample folder. Checks that no wrong record is served before or after a repair, and that
+/// no log is out of service after the repair.
 fn check_folder(ending: Ending, edits: &[u8]) -> bool {
     let (sample, (edits, _)) = (Sample::write(ending), edits.as_chunks());
     edits.iter().take(MAX_EDITS).for_each(|it| edit(&sample.sim, *it));
-    // A crash, or a second edit, could make the folder into an older one that is sound.
+    // After a crash or a second edit, the folder could look like a sound older one, so a loss need
+    // not be noticed.
     let must_notice = ending == Ending::Stopped && edits.len() <= 1;
     if let Ok(is_whole) = sample.serve() {
         assert!(is_whole || !must_notice, "something is gone, and there was no error");
@@ -143,7 +146,8 @@ fn edit(sim: &Sim, [file, action, high, low, with]: [u8; EDIT_LEN]) {
     });
 }
 
-/// Applies records, each a key and a value with their lengths. None may make it panic.
+/// Applies records, each encoded as a key and a value with their lengths. No record may cause a
+/// panic.
 fn replay<S: Replay>(mut records: &[u8]) -> Option<S> {
     fn field<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
         match input.try_get_u16().ok()? {

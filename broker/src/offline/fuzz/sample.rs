@@ -1,4 +1,4 @@
-//! A small data folder with a file of every kind, and a broker's reading of it.
+//! A small data folder with a file of every kind, and a check of what a broker serves from it.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -35,7 +35,7 @@ pub enum Ending {
 }
 
 impl Sample {
-    /// It is the same each time.
+    /// Writes the sample folder, which comes out the same each time.
     pub fn write(ending: Ending) -> Sample {
         let mut sample = Sample { sim: Sim::new(0), topic: Default::default(), values: [].into() };
         let broker = sample.start().unwrap();
@@ -49,7 +49,8 @@ impl Sample {
         for (commits, len) in [(false, 17 << 10), (true, 4 << 10), (false, 10)] {
             sample.values.extend([append(&broker, &topic, None, len)]);
             if ending == Ending::KilledWithAJournal {
-                // The first notices small appends, and the last lets their logs use the journal.
+                // The first task notices the small appends, and the last lets their logs use the
+                // journal.
                 for name in ["retention", "journalling", "retention"] {
                     broker.run_task(name).unwrap();
                 }
@@ -88,8 +89,8 @@ impl Sample {
         self.sim.restart();
     }
 
-    /// Starts a broker and reads everything, which must be what was written. Tells whether that
-    /// was all of it.
+    /// Starts a broker, reads everything, and asserts that each record is the one that was written.
+    /// Returns true if nothing was missing.
     pub fn serve(&self) -> Result<bool, Box<dyn Error>> {
         let broker = self.start()?;
         let is_whole = self.read(&broker);
@@ -120,7 +121,7 @@ impl Sample {
         let groups = broker.list_groups()?;
         let marks = if groups.is_empty() { Vec::new() } else { broker.bookmarks("g")?.sync()? };
         for offset in marks.iter().map(|placed| placed.bookmark.offset) {
-            // It goes back only as far as the log's end has.
+            // A bookmark may move back only as far as the log's end has.
             let is_pulled_back = offset < BOOKMARK && served.iter().all(|it| it.0 < offset);
             assert!(offset == BOOKMARK || is_pulled_back, "a bookmark at {offset} for {served:?}");
         }
