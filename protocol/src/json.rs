@@ -10,7 +10,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use crate::batch::NewHeader;
 use crate::{Offset, Timestamp};
 
-pub struct Shown<'a, H> {
+pub struct JsonRecord<'a, H> {
     pub topic: &'a str,
     pub partition: u32,
     pub offset: Offset,
@@ -21,10 +21,10 @@ pub struct Shown<'a, H> {
     pub headers: H,
 }
 
-struct ShownHeaders<H>(H);
-struct ShownHeader<'a>(NewHeader<'a>);
+struct JsonHeaders<H>(H);
+struct JsonHeader<'a>(NewHeader<'a>);
 
-impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Shown<'a, H> {
+impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> JsonRecord<'a, H> {
     /// The record's length as JSON. Escaping can make that six times the stored length.
     pub fn json_len(&self) -> usize {
         struct Count(usize);
@@ -47,7 +47,7 @@ impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Shown<'a, H> {
     }
 }
 
-impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Serialize for Shown<'a, H> {
+impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Serialize for JsonRecord<'a, H> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut object = serializer.serialize_map(None)?;
         object.serialize_entry("topic", self.topic)?;
@@ -57,18 +57,18 @@ impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Serialize for Shown<'a, H> {
         object.serialize_entry("append_time", &self.append_time.0)?;
         put_bytes(&mut object, ["key", "key_base64"], self.key)?;
         put_bytes(&mut object, ["value", "value_base64"], self.value)?;
-        object.serialize_entry("headers", &ShownHeaders(self.headers.clone()))?;
+        object.serialize_entry("headers", &JsonHeaders(self.headers.clone()))?;
         object.end()
     }
 }
 
-impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Serialize for ShownHeaders<H> {
+impl<'a, H: Iterator<Item = NewHeader<'a>> + Clone> Serialize for JsonHeaders<H> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone().map(ShownHeader))
+        serializer.collect_seq(self.0.clone().map(JsonHeader))
     }
 }
 
-impl Serialize for ShownHeader<'_> {
+impl Serialize for JsonHeader<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let ((key, value), mut object) = (self.0, serializer.serialize_map(None)?);
         object.serialize_entry("key", key)?;

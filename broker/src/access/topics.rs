@@ -56,6 +56,11 @@ impl Access {
         topics
     }
 
+    /// Returns `topic` if the caller may see its settings.
+    pub fn with_visible_settings<'a>(&self, topic: &'a TopicDef) -> Option<&'a TopicDef> {
+        self.may(Right::DescribeConfigs, Resource::Topic, topic.name()).then_some(topic)
+    }
+
     pub fn max_batch_bytes(&self, topic: &TopicDef) -> u64 {
         self.broker().partitions.max_batch_bytes(topic)
     }

@@ -159,7 +159,14 @@ impl Folder {
             self.is_checkpoint_complete && self.checkpoints.names_journal_users();
         let has_lost_journal = self.journal.damage.is_some() && !are_journal_users_known;
         let state = self.checkpoints.state(id);
-        Verification::of(&self.store, id, state, self.is_checkpoint_complete, has_lost_journal, visit)
+        Verification::of(
+            &self.store,
+            id,
+            state,
+            self.is_checkpoint_complete,
+            has_lost_journal,
+            visit,
+        )
     }
 
     fn name(&self, id: LogId) -> LogName {

@@ -1,11 +1,11 @@
 //! Writes a record as JSON, straight from its batch.
 
 use tidelog_client::Record;
-use tidelog_protocol::json::Shown;
+use tidelog_protocol::json::JsonRecord;
 
 /// Appends `record` to `out`, without a line end. `partition_count` is that of its topic.
 pub fn write(record: &Record, partition_count: Option<u32>, out: &mut Vec<u8>) {
-    let shown = Shown {
+    let shown = JsonRecord {
         topic: record.topic(),
         partition: record.partition(),
         offset: record.offset(),

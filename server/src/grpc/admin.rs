@@ -2,7 +2,7 @@
 
 use tidelog_proto::v1::admin_server::Admin;
 use tidelog_proto::v1::*;
-use tidelog_protocol::{ErrorKind, Resource, Result, Right};
+use tidelog_protocol::{ErrorKind, Result};
 use tonic::Request;
 
 use super::fetch::decode_from;
@@ -147,7 +147,7 @@ impl Admin for Service {
 }
 
 fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
-    let shown = broker.may(Right::DescribeConfigs, Resource::Topic, topic.name()).then_some(topic);
+    let shown = broker.with_visible_settings(topic);
     let time_limit = |limit: Option<std::time::Duration>| {
         limit.filter(|_| !topic.settings.overrides_times).map(|it| it.as_millis() as u64)
     };

@@ -39,7 +39,7 @@ pub async fn follow(
     if !outages.is_empty() {
         push_event(&mut first, "outages", cursor, outages.encode());
     }
-    let first = caller.front.peer.replies.charge(0).attach_to_buffer(first);
+    let first = caller.connection.peer.replies.charge(0).attach_to_buffer(first);
     let rest = stream::unfold(Some((caller, reader)), async |state| {
         // When the broker stops, the stream ends without a failure, so that a browser reconnects.
         let (caller, mut reader) = state.filter(|(caller, _)| !caller.stop.is_cancelled())?;
@@ -48,7 +48,7 @@ pub async fn follow(
             Err(error) => {
                 let mut last = Vec::new();
                 push_event(&mut last, "failure", &reader.state.cursor, encode_error(&error));
-                Some((caller.front.peer.replies.charge(0).attach_to_buffer(last), None))
+                Some((caller.connection.peer.replies.charge(0).attach_to_buffer(last), None))
             }
         }
     });

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use tidelog_broker::memory::ReplyBudget;
 use tidelog_protocol::batch::Headers;
-use tidelog_protocol::json::Shown;
+use tidelog_protocol::json::JsonRecord;
 use tidelog_storage::log::KeyedRecord;
 
 use super::page::{push_record, record_len};
@@ -34,7 +34,7 @@ pub async fn show(caller: Caller, Name(name): Name, Query(query): Query<KeyQuery
         let (topic, key) = (&*name, Some(&key[..]));
         let (value, headers) = (found.value.as_deref(), Headers::from_encoded(&found.headers));
         let shown =
-            Shown { topic, partition, offset, event_time, append_time, key, value, headers };
+            JsonRecord { topic, partition, offset, event_time, append_time, key, value, headers };
         let len = record_len(&shown);
         Ok(budget.spend(len as u64).then(|| {
             let mut json = Vec::with_capacity(len);

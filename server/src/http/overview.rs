@@ -10,7 +10,7 @@ use tidelog_protocol::{Result, Timestamp};
 
 use super::lag::TotalLag;
 use super::reply::{Reply, encode_error, json, list};
-use super::request::{Caller, Query, Visit};
+use super::request::{Anonymous, Caller, Query};
 use super::transactions::encode_metadata;
 use tidelog_broker::access::Access;
 use tidelog_broker::meters::Traffic;
@@ -21,8 +21,8 @@ pub async fn health() -> &'static str {
 }
 
 /// This needs no login, so the reply names no topic or group.
-pub async fn readiness(Visit(front): Visit) -> (StatusCode, &'static str) {
-    let shared = front.site.shared.clone();
+pub async fn readiness(Anonymous(connection): Anonymous) -> (StatusCode, &'static str) {
+    let shared = connection.listener.shared.clone();
     if shared.stop.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
     } else if threads::run(move || shared.access_control.internal_outages().is_empty()).await {

@@ -8,7 +8,7 @@ use tidelog_broker::access::Access;
 use tidelog_broker::memory::ReplyBudget;
 use tidelog_broker::reader::{PartitionCursor, PartitionRead, Reply, Sent, StoredRecord};
 use tidelog_protocol::batch::{Headers, Record};
-use tidelog_protocol::json::Shown;
+use tidelog_protocol::json::JsonRecord;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 
 use super::cursor::Cursor;
@@ -69,14 +69,18 @@ pub fn push_event(out: &mut Vec<u8>, name: &str, cursor: &Cursor, data: impl Ser
 
 /// Writes a record as JSON. The topic's partition count tells a producer whether a copy can keep the
 /// record's partition.
-pub fn push_record<'a>(out: &mut Vec<u8>, record: &Shown<'a, Headers<'a>>, partition_count: u32) {
+pub fn push_record<'a>(
+    out: &mut Vec<u8>,
+    record: &JsonRecord<'a, Headers<'a>>,
+    partition_count: u32,
+) {
     record.write(out);
     assert_eq!(out.pop(), Some(b'}'), "a record is written as an object");
     write!(out, r#","partition_count":{partition_count}}}"#).expect("memory takes any write");
 }
 
 /// An upper bound on what [`push_record`] writes, with the framing around it.
-pub fn record_len<'a>(record: &Shown<'a, Headers<'a>>) -> usize {
+pub fn record_len<'a>(record: &JsonRecord<'a, Headers<'a>>) -> usize {
     record.json_len() + FRAMING_BYTES
 }
 
@@ -143,7 +147,7 @@ impl Page {
     /// Adds a record, which the cursor is already past. Returns false if there is no room or memory for it.
     fn push<'a>(
         &mut self,
-        record: &Shown<'a, Headers<'a>>,
+        record: &JsonRecord<'a, Headers<'a>>,
         partition_count: u32,
         budget: &mut ReplyBudget,
     ) -> bool {
@@ -222,8 +226,16 @@ impl Reply for Page {
         read.for_each_record(|StoredRecord { record, head, .. }, budget| {
             let Record { offset, event_time, key, value, headers, .. } = record;
             let append_time = head.stamp.append_time;
-            let shown =
-                Shown { topic, partition, offset, event_time, append_time, key, value, headers };
+            let shown = JsonRecord {
+                topic,
+                partition,
+                offset,
+                event_time,
+                append_time,
+                key,
+                value,
+                headers,
+            };
             self.cursor.positions[index].offset = offset + 1;
             self.records < up_to && self.push(&shown, partition_count, budget)
         })?;

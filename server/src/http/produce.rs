@@ -40,7 +40,7 @@ pub async fn append(
     caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
     let limit = caller.settings().limits.batch_bytes;
     let (bytes, _permit) =
-        read_body(&caller.front, body, limit, "records, which is limits.batch_bytes,").await?;
+        read_body(&caller.connection, body, limit, "records, which is limits.batch_bytes,").await?;
     media_type.check_body(&bytes)?;
     Ok(json(store(&caller, topic, bytes, form, options).await?))
 }
@@ -53,7 +53,7 @@ pub async fn store(
     form: Form,
     options: Options,
 ) -> Result<Produced> {
-    let peer = &caller.front.peer;
+    let peer = &caller.connection.peer;
     let (_decoded, _busy) = (peer.acquire_decoded(bytes.len() as u64).await, peer.busy());
     let write = |broker: Access| async move {
         let topic = broker.topic(&topic, "")?;

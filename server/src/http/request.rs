@@ -1,4 +1,4 @@
-//! The parts of a request that handlers take. Whatever is wrong with one is told as JSON too.
+//! The extractors that handlers take as arguments. When one fails, the error is sent as JSON.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -21,40 +21,40 @@ use tidelog_config::units::format_size;
 use tidelog_protocol::{ErrorKind, Position, Result, Timestamp};
 use tokio::time::timeout;
 
-use super::front::Front;
+use super::connection::HttpConnection;
 use super::reply::{Failure, Reply, invalid};
 use crate::net::{MemoryPermit, Shared};
 use tidelog_broker::access::Access;
 use tidelog_broker::reader::ReadContext;
 
-/// Of any body but one of records.
+/// The largest body, unless it holds records.
 const MAX_JSON_BYTES: u64 = 256 << 10;
-/// All that a stranger has to send is a name and a password.
-const MAX_STRANGERS_BYTES: u64 = 8 << 10;
+/// The largest body before a login, which needs only a name and a password.
+const MAX_ANONYMOUS_BYTES: u64 = 8 << 10;
 pub const SESSION_COOKIE: &str = "tidelog_session";
 const EXPECTED_USER: &str = "tidelog-expected-user";
 
 /// A request's connection, for a handler that needs no login.
-pub struct Visit(pub Arc<Front>);
+pub struct Anonymous(pub Arc<HttpConnection>);
 
-/// Somebody who has logged in, or needs not. It dereferences to what all listeners share.
+/// A client that has logged in, or any client if the broker has no users.
 #[derive(Clone)]
 pub struct Caller {
     pub broker: Access,
-    pub front: Arc<Front>,
+    pub connection: Arc<HttpConnection>,
 }
 
 /// The one name in a path.
 pub struct Name(pub String);
 pub struct Query<T>(pub T);
-/// A body, whatever type it claims to have, since `curl -d` claims a wrong one.
+/// A body parsed as JSON whatever its `Content-Type`, since `curl -d` sends a wrong one.
 pub struct Json<T>(pub T);
 
 impl Deref for Caller {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
-        &self.front.site.shared
+        &self.connection.listener.shared
     }
 }
 
@@ -67,12 +67,13 @@ impl Caller {
         Ok(self.broker.run(work).await?)
     }
 
-    /// The same, in turn with other requests that look at everything.
+    /// Like [`Caller::call_async`], for work that looks at every partition and group. Only one such
+    /// request runs at a time.
     pub async fn survey<F>(&self, work: impl FnOnce(Access) -> F) -> Reply
     where
         F: Future<Output = Result<Response>> + Send + 'static,
     {
-        let permit = self.front.site.surveys.clone().acquire_owned().await;
+        let permit = self.connection.listener.surveys.clone().acquire_owned().await;
         let work = work(self.broker.clone());
         self.call_async(|_| async move { (work.await, permit).0 }).await
     }
@@ -87,22 +88,23 @@ impl Caller {
 
     /// The context for reading records, on the few threads that HTTP's readers share.
     pub fn read_context(&self, has_filter: bool) -> ReadContext {
-        let Front { site, peer, .. } = &*self.front;
-        let threads = Some(if has_filter { &site.filtered_reads } else { &site.reads }.clone());
+        let HttpConnection { listener, peer, .. } = &*self.connection;
+        let threads =
+            Some(if has_filter { &listener.filtered_reads } else { &listener.reads }.clone());
         let (access, memory) = (self.broker.clone(), peer.replies.clone());
         ReadContext { access, memory, stop: self.stop.clone(), threads }
     }
 }
 
-fn front_of(extensions: &http::Extensions) -> Arc<Front> {
-    extensions.get::<Arc<Front>>().expect("every request passes the front").clone()
+fn connection_of(extensions: &http::Extensions) -> Arc<HttpConnection> {
+    extensions.get::<Arc<HttpConnection>>().expect("it is added to every request").clone()
 }
 
-impl FromRequestParts<()> for Visit {
+impl FromRequestParts<()> for Anonymous {
     type Rejection = Failure;
 
-    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Visit, Failure> {
-        Ok(Visit(front_of(&head.extensions)))
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Anonymous, Failure> {
+        Ok(Anonymous(connection_of(&head.extensions)))
     }
 }
 
@@ -110,16 +112,16 @@ impl FromRequestParts<()> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Caller, Failure> {
-        let front = front_of(&head.extensions);
+        let connection = connection_of(&head.extensions);
         let (authenticator, authorization) =
-            (&front.authenticator, head.headers.get(AUTHORIZATION));
+            (&connection.authenticator, head.headers.get(AUTHORIZATION));
         let broker = match session_cookie(&head.headers).filter(|_| authorization.is_none()) {
             Some(cookie) => authenticator.admit(authenticator.anonymous.resume_session(cookie)?)?,
             None => authenticator.identify(authorization.map(|it| it.as_bytes())).await?,
         };
-        front.peer.status.note_whole_request();
+        connection.peer.status.note_whole_request();
         check_expected_user(&head.headers, &broker)?;
-        Ok(Caller { broker, front })
+        Ok(Caller { broker, connection })
     }
 }
 
@@ -166,11 +168,11 @@ impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, (): &()) -> Result<Json<T>, Failure> {
-        let front = front_of(request.extensions());
+        let connection = connection_of(request.extensions());
         let limit =
-            if front.peer.status.needs_login() { MAX_STRANGERS_BYTES } else { MAX_JSON_BYTES };
+            if connection.peer.status.needs_login() { MAX_ANONYMOUS_BYTES } else { MAX_JSON_BYTES };
         let (bytes, _permit) =
-            read_body(&front, request.into_body(), limit, "this request").await?;
+            read_body(&connection, request.into_body(), limit, "this request").await?;
         let parsed = serde_json::from_str(&text_of(&bytes)?);
         Ok(Json(
             parsed.map_err(|why| {
@@ -185,25 +187,26 @@ pub fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>> {
     tidelog_config::text_in(bytes).ok_or_else(|| invalid("the body is not UTF-8, or whole UTF-16"))
 }
 
-/// Each part is paid for before it is kept. `whose` says where the limit comes from.
+/// Reads a body, and charges each part before keeping it. `limit_name` names the limit in an error.
 pub async fn read_body(
-    front: &Front,
+    connection: &HttpConnection,
     mut body: Body,
     limit: u64,
-    whose: &str,
+    limit_name: &str,
 ) -> Result<(Vec<u8>, MemoryPermit)> {
     let check = |size: u64| match size <= limit {
         true => Ok(size),
         false => Err(ErrorKind::TooLarge { size, limit }.because(format!(
-            "the body is too large: the most for {whose} is {}",
+            "the body is too large: the most for {limit_name} is {}",
             format_size(limit)
         ))),
     };
-    let (memory, patience) = (&front.peer.requests, front.site.shared.settings().http.idle_timeout);
+    let (memory, idle_timeout) =
+        (&connection.peer.requests, connection.listener.shared.settings().http.idle_timeout);
     let mut permit = memory.acquire(check(body.size_hint().lower())?).await;
     let mut bytes = Vec::with_capacity(permit.bytes() as usize);
     while let Some(frame) =
-        timeout(patience, body.frame()).await.map_err(|_| invalid("the body stopped coming"))?
+        timeout(idle_timeout, body.frame()).await.map_err(|_| invalid("the body stopped coming"))?
     {
         let Ok(data) = frame.map_err(|_| invalid("the body is cut short"))?.into_data() else {
             continue;
@@ -212,7 +215,7 @@ pub async fn read_body(
         drop(memory.acquire(0).await);
         bytes.extend_from_slice(&data);
     }
-    front.has_unread_body.store(false, Relaxed);
+    connection.has_unread_body.store(false, Relaxed);
     Ok((bytes, permit))
 }
 

@@ -1,5 +1,5 @@
-//! Every route. A handler needs a login if it takes a [`Caller`](super::request::Caller), which is its
-//! only way to the broker.
+//! Every route. A handler reaches the broker only through a [`Caller`](super::request::Caller), and
+//! taking one as an argument is what makes the route need a login.
 
 use axum::{Router, routing};
 use http::StatusCode;

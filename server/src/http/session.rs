@@ -6,15 +6,20 @@ use http::header::SET_COOKIE;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::front::Front;
+use super::connection::HttpConnection;
 use super::reply::{Reply, done, invalid, json};
-use super::request::{Caller, Json, SESSION_COOKIE, Visit, session_cookie};
+use super::request::{Anonymous, Caller, Json, SESSION_COOKIE, session_cookie};
 use tidelog_broker::access::{Access, Credentials, SESSION_LIFETIME};
 use tidelog_broker::meters::Listener;
 
-/// Without a path, it goes only to the API, wherever a proxy has put that.
-fn with_cookie(front: &Front, cookie: &str, seconds: u64, response: Response) -> Response {
-    let secure = if front.site.shared.uses_tls(Listener::Http) { "; Secure" } else { "" };
+/// The cookie has no `Path`, so a browser sends it only to the API, wherever a proxy has put that.
+fn with_cookie(
+    connection: &HttpConnection,
+    cookie: &str,
+    seconds: u64,
+    response: Response,
+) -> Response {
+    let secure = if connection.listener.shared.uses_tls(Listener::Http) { "; Secure" } else { "" };
     let header =
         format!("{SESSION_COOKIE}={cookie}; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}");
     ([(SET_COOKIE, header)], response).into_response()
@@ -35,22 +40,24 @@ struct Login {
     password: String,
 }
 
-pub async fn begin(Visit(front): Visit, Json(body): Json<Value>) -> Reply {
-    // The parser's own words could repeat the password.
+pub async fn begin(Anonymous(connection): Anonymous, Json(body): Json<Value>) -> Reply {
+    // The parser's own message could repeat the password.
     let Login { user, password } = serde_json::from_value(body)
         .map_err(|_| invalid("a login has a `user` and a `password`, both strings"))?;
     let broker =
-        front.authenticator.anonymous.log_in(Credentials::Password { user, password }).await?;
-    let broker = front.authenticator.admit(broker)?;
+        connection.authenticator.anonymous.log_in(Credentials::Password { user, password }).await?;
+    let broker = connection.authenticator.admit(broker)?;
     Ok(match broker.begin_session() {
-        Some(cookie) => with_cookie(&front, &cookie, SESSION_LIFETIME.as_secs(), describe(&broker)),
+        Some(cookie) => {
+            with_cookie(&connection, &cookie, SESSION_LIFETIME.as_secs(), describe(&broker))
+        }
         None => describe(&broker),
     })
 }
 
-pub async fn end(Visit(front): Visit, headers: HeaderMap) -> Response {
-    session_cookie(&headers)
-        .iter()
-        .for_each(|cookie| front.authenticator.anonymous.end_session(cookie));
-    with_cookie(&front, "", 0, done(()))
+pub async fn end(Anonymous(connection): Anonymous, headers: HeaderMap) -> Response {
+    if let Some(cookie) = session_cookie(&headers) {
+        connection.authenticator.anonymous.end_session(cookie);
+    }
+    with_cookie(&connection, "", 0, done(()))
 }

@@ -60,12 +60,13 @@ pub async fn connect(
         _ => Some(Pages::new(PageReader::open(&caller, &topic, query).await?, true)),
     };
     let handshake = handshake?;
-    let socket_permit = caller.front.site.sockets.clone().try_acquire_owned().map_err(|_| {
-        ErrorKind::Unavailable
-            .because(format!("the broker has {MAX_SOCKETS} WebSockets, which is the most"))
-    })?;
-    Ok(handshake.accept(caller.front.peer.requests.clone(), async move |socket| {
-        let (_permit, closed) = (socket_permit, caller.front.peer.status.closed.clone());
+    let socket_permit =
+        caller.connection.listener.sockets.clone().try_acquire_owned().map_err(|_| {
+            ErrorKind::Unavailable
+                .because(format!("the broker has {MAX_SOCKETS} WebSockets, which is the most"))
+        })?;
+    Ok(handshake.accept(caller.connection.peer.requests.clone(), async move |socket| {
+        let (_permit, closed) = (socket_permit, caller.connection.peer.status.closed.clone());
         closed.run_until_cancelled(Conversation { caller, topic, group }.run(socket, pages)).await;
     }))
 }
@@ -156,7 +157,12 @@ impl Conversation {
     }
 
     fn encode(&self, message: &Value) -> Bytes {
-        self.caller.front.peer.replies.charge(0).attach_to_buffer(message.to_string().into_bytes())
+        self.caller
+            .connection
+            .peer
+            .replies
+            .charge(0)
+            .attach_to_buffer(message.to_string().into_bytes())
     }
 
     async fn answer(&self, text: &str, pages: &mut Option<Pages>) -> Value {
@@ -179,7 +185,7 @@ impl Conversation {
             caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
         }
         // The next page may be holding memory, and cannot be sent while this waits for the disk.
-        let _busy = caller.front.peer.replies.busy();
+        let _busy = caller.connection.peer.replies.busy();
         match (r#type.as_str(), records, cursor, filter) {
             ("filter", None, None, Some(text)) if let Some(pages) = pages => {
                 let reader = PageReader::resume(caller, pages.state.clone(), Filter::parse(&text)?);

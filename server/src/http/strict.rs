@@ -14,7 +14,7 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 
 use super::reply::{Failure, invalid};
-use super::request::{Caller, Json, Name, Query, Visit};
+use super::request::{Anonymous, Caller, Json, Name, Query};
 use super::websocket::Handshake;
 
 /// Which parts of a request a handler's argument, or a tuple of arguments, reads.
@@ -24,7 +24,7 @@ pub trait Reads {
 }
 
 impl Reads for Caller {}
-impl Reads for Visit {}
+impl Reads for Anonymous {}
 impl Reads for Name {}
 impl Reads for HeaderMap {}
 impl<E> Reads for Result<Handshake, E> {}

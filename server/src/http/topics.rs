@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tidelog_config::position::Place;
-use tidelog_protocol::{Resource, Right};
 
 use super::overview::encode_traffic;
 use super::reply::{self, Reply, created, done, encode_error, json};
@@ -21,13 +20,8 @@ fn decode_settings(settings: Settings) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (key, as_text(&value))).collect()
 }
 
-/// The definition, if the caller may see its settings.
-fn if_shown<'a>(broker: &Access, def: &'a TopicDef) -> Option<&'a TopicDef> {
-    broker.may(Right::DescribeConfigs, Resource::Topic, def.name()).then_some(def)
-}
-
 fn encode(broker: &Access, topic: &Topic) -> Value {
-    let shown = if_shown(broker, &topic.def);
+    let shown = broker.with_visible_settings(&topic.def);
     json!({
         "name": topic.def.name(),
         "id": topic.def.id.to_string(),
@@ -137,7 +131,7 @@ pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -
             let Change { partitions, set, unset, dry_run } = body;
             let change = Alteration { partitions, set: decode_settings(set), unset };
             let altered = broker.alter_topic(&name, &change, dry_run).await?;
-            let settings = if_shown(&broker, &altered.def).map(TopicDef::all_settings);
+            let settings = broker.with_visible_settings(&altered.def).map(TopicDef::all_settings);
             Ok(json(json!({
                 "settings": settings.unwrap_or_default(),
                 "partition_count": altered.def.partitions(),

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use super::api::{handler_of, versions_refusal, write_all};
 use super::call::{Call, Session};
 use super::dispatch::{Answer, Incoming, Reply};
+use super::error::Fatal;
 use super::frame::Frames;
 use crate::net::{Connection, Packet};
 use tidelog_broker::access::Direction;
@@ -34,21 +35,6 @@ struct KafkaConnection {
     unanswered: FuturesOrdered<Reply>,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum ConnectionError {
-    /// The socket failed, which is too common to warn of.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("{0}")]
-    Refused(String),
-}
-
-impl From<String> for ConnectionError {
-    fn from(why: String) -> ConnectionError {
-        ConnectionError::Refused(why)
-    }
-}
-
 pub async fn serve(socket: Connection, session: Arc<Session>) {
     let frames =
         Frames::new(&session.peer.requests, session.settings().limits.request_bytes as usize);
@@ -57,16 +43,16 @@ pub async fn serve(socket: Connection, session: Arc<Session>) {
         KafkaConnection { socket, session, frames, unanswered: FuturesOrdered::new() };
     match connection.run().await.and(connection.drain().await) {
         Ok(()) => {}
-        Err(ConnectionError::Io(error)) => {
+        Err(Fatal::Io(error)) => {
             tracing::debug!(%peer, %error, "a Kafka connection broke")
         }
-        Err(ConnectionError::Refused(why)) => {
+        Err(Fatal::Protocol(why)) => {
             tracing::warn!(%peer, "closed a Kafka connection: {why}")
         }
     }
 }
 
-async fn answer(request: Incoming) -> Result<Packet, String> {
+async fn answer(request: Incoming) -> Result<Packet, Fatal> {
     let handler = handler_of(request.key)?;
     if handler.key == ApiKey::ApiVersions && !handler.versions.contains(&request.call.version) {
         return versions_refusal().encode(&Call { version: 0, ..request.call });
@@ -85,19 +71,19 @@ async fn read(socket: &mut Connection, frames: &mut Frames) -> io::Result<usize>
 async fn next_reply(
     session: &Session,
     unanswered: &mut FuturesOrdered<Reply>,
-) -> Option<Result<Packet, String>> {
+) -> Option<Result<Packet, Fatal>> {
     let _busy = session.peer.busy();
     unanswered.next().await
 }
 
 impl KafkaConnection {
-    async fn run(&mut self) -> Result<(), ConnectionError> {
+    async fn run(&mut self) -> Result<(), Fatal> {
         loop {
             self.handle_requests().await?;
             if self.session.peer.status.needs_login()
                 && self.frames.announced() > MAX_ANONYMOUS_BYTES
             {
-                return Err("it began a large request without logging in".to_owned().into());
+                return Err(Fatal::Protocol("it began a large request without logging in".into()));
             }
             tokio::select! {
                 biased;
@@ -115,7 +101,7 @@ impl KafkaConnection {
     }
 
     /// Handles every request that has arrived whole. Consecutive produce requests go together.
-    async fn handle_requests(&mut self) -> Result<(), ConnectionError> {
+    async fn handle_requests(&mut self) -> Result<(), Fatal> {
         let mut produces = Vec::new();
         loop {
             if self.session.login.expects_bare_message() {
@@ -145,7 +131,7 @@ impl KafkaConnection {
     }
 
     /// Takes one step of a login that began with SaslHandshake 0.
-    async fn answer_bare(&mut self, message: &[u8]) -> Result<(), ConnectionError> {
+    async fn answer_bare(&mut self, message: &[u8]) -> Result<(), Fatal> {
         let outcome = self.session.login.step(message).await;
         self.session.login.check()?;
         let reply = outcome.unwrap_or_default();
@@ -154,7 +140,7 @@ impl KafkaConnection {
     }
 
     /// Appends the batches of `requests`, up to the first request that is malformed.
-    async fn produce(&mut self, requests: Vec<Incoming>) -> Result<(), ConnectionError> {
+    async fn produce(&mut self, requests: Vec<Incoming>) -> Result<(), Fatal> {
         let access = &requests[0].call.broker;
         if !access.debt(Direction::Produce).is_zero() {
             // The replies tell the client how long to hold off.
@@ -177,11 +163,11 @@ impl KafkaConnection {
             self.drain().await?;
             decoded = peer.acquire_decoded(bytes).await;
         }
-        Ok(write_all(&self.session, validated, decoded, &mut self.unanswered).await.and(outcome)?)
+        write_all(&self.session, validated, decoded, &mut self.unanswered).await.and(outcome)
     }
 
     /// Sends the replies to all produce requests that are still unanswered.
-    async fn drain(&mut self) -> Result<(), ConnectionError> {
+    async fn drain(&mut self) -> Result<(), Fatal> {
         while let Some(reply) = next_reply(&self.session, &mut self.unanswered).await {
             self.send(reply).await?;
         }
@@ -189,7 +175,7 @@ impl KafkaConnection {
     }
 
     /// Writes a reply. If that fails, the later replies are dropped, since they would be out of order.
-    async fn send(&mut self, reply: Result<Packet, String>) -> Result<(), ConnectionError> {
+    async fn send(&mut self, reply: Result<Packet, Fatal>) -> Result<(), Fatal> {
         let later = std::mem::take(&mut self.unanswered);
         let idle_timeout = self.session.settings().kafka.idle_timeout;
         let (reply, mut permit) = (reply?, self.session.reply.lock().split(u64::MAX));

@@ -18,7 +18,7 @@ use tidelog_broker::meters::{Listener, Work};
 use tokio::time::Instant;
 
 use super::call::{Call, Session};
-use super::error::api_name;
+use super::error::{Fatal, api_name};
 use super::schema::{Field, Validator};
 use crate::net::{ITEM_BYTES, MemoryPermit, Packet, REQUEST_BYTES};
 
@@ -32,17 +32,17 @@ pub trait Api: Decodable + HeaderVersion + Send + 'static {
 
 /// A response that has not been encoded yet.
 pub trait Answer {
-    fn encode(self, call: &Call) -> Result<Packet, String>;
+    fn encode(self, call: &Call) -> Result<Packet, Fatal>;
 }
 
 impl<R: Encodable + HeaderVersion> Answer for R {
-    fn encode(self, call: &Call) -> Result<Packet, String> {
+    fn encode(self, call: &Call) -> Result<Packet, Fatal> {
         encode(call, &self).map(Packet::from)
     }
 }
 
 /// Resolves to an encoded response, which is empty if the request wants none.
-pub type Reply = BoxFuture<'static, Result<Packet, String>>;
+pub type Reply = BoxFuture<'static, Result<Packet, Fatal>>;
 
 /// An [`Api`] without its type, as a row in the table of those that are served.
 pub struct Handler {
@@ -63,7 +63,7 @@ impl Handler {
     }
 
     /// Checks the version and the schema. `body` begins with the header's tags.
-    pub fn validate(&self, version: i16, mut body: Bytes) -> Result<Validated, String> {
+    pub fn validate(&self, version: i16, mut body: Bytes) -> Result<Validated, Fatal> {
         let key = self.key;
         if !self.versions.contains(&version) {
             let (name, first, last) =
@@ -71,7 +71,7 @@ impl Handler {
             let advice =
                 if version < first { "; the client or its message format is too old" } else { "" };
             let why = format!("it sent {name} version {version}, but {first} to {last} are served");
-            return Err(why + advice);
+            return Err(Fatal::Protocol(why + advice));
         }
         let mut validator = Validator::new(&body, version, (self.header_version)(version) >= 2);
         validator.structure(&[]).map_err(|why| malformed(key, why))?;
@@ -88,7 +88,7 @@ impl Handler {
     pub async fn answer(
         &self,
         Incoming { call, body, permit, .. }: Incoming,
-    ) -> Result<Packet, String> {
+    ) -> Result<Packet, Fatal> {
         let (began, request) = (Instant::now(), self.validate(call.version, body)?);
         let _permits = (permit, call.peer.acquire_decoded(request.decoded_bytes).await);
         let session = call.session.clone();
@@ -121,11 +121,11 @@ pub struct Header {
 
 impl Header {
     /// Takes the header from the front of `frame`, which has at least the header's fixed part.
-    pub fn take(frame: &mut Bytes) -> Result<Header, String> {
+    pub fn take(frame: &mut Bytes) -> Result<Header, Fatal> {
         let (key, version, correlation_id) = (frame.get_i16(), frame.get_i16(), frame.get_i32());
         let len = frame.get_i16().max(0) as usize;
         if len > frame.len() {
-            return Err("a request's client id is longer than the request".to_owned());
+            return Err(Fatal::Protocol("a request's client id is longer than the request".into()));
         }
         let client_id = StrBytes::from(String::from_utf8_lossy(&frame.split_to(len)).into_owned());
         Ok(Header { key, version, correlation_id, client_id })
@@ -144,7 +144,7 @@ impl Incoming {
     pub fn new(
         session: &Arc<Session>,
         (mut body, permit): (Bytes, MemoryPermit),
-    ) -> Result<Incoming, String> {
+    ) -> Result<Incoming, Fatal> {
         let Header { key, version, correlation_id, client_id } = Header::take(&mut body)?;
         let broker = session.login.access_for(key)?;
         session.peer.status.note_whole_request();
@@ -162,17 +162,17 @@ pub struct Validated {
 }
 
 impl Validated {
-    pub fn decode<A: Api>(mut self) -> Result<A, String> {
+    pub fn decode<A: Api>(mut self) -> Result<A, Fatal> {
         A::decode(&mut self.body, self.version).map_err(|why| malformed(self.key, why))
     }
 }
 
-fn malformed(key: ApiKey, why: impl Display) -> String {
-    format!("its {} request is malformed: {why}", api_name(key as i16))
+fn malformed(key: ApiKey, why: impl Display) -> Fatal {
+    Fatal::Protocol(format!("its {} request is malformed: {why}", api_name(key as i16)))
 }
 
 /// Encodes a response with its length and its header.
-pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Bytes, String> {
+pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Bytes, Fatal> {
     let header = ResponseHeader::default().with_correlation_id(call.correlation_id);
     let header_version = R::header_version(call.version);
     let encoded = header.compute_size(header_version).and_then(|header_len| {
@@ -186,6 +186,6 @@ pub fn encode<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result
     encoded.map_err(unencodable)
 }
 
-pub fn unencodable(why: impl Display) -> String {
-    format!("its reply could not be encoded: {why}")
+pub fn unencodable(why: impl Display) -> Fatal {
+    Fatal::Protocol(format!("its reply could not be encoded: {why}"))
 }

@@ -1,4 +1,5 @@
-//! The one place where the broker's errors become Kafka's codes.
+//! The two ways in which a request fails. A [`Fatal`] error closes the connection. A [`Refusal`] is
+//! sent in the response, and this is the one place where the broker's errors become Kafka's codes.
 //!
 //! No error becomes `UNKNOWN_SERVER_ERROR`, since clients disagree on whether to retry that.
 
@@ -9,6 +10,16 @@ use tidelog_protocol::{Error, ErrorKind, Resource};
 
 /// A string in the older versions of the protocol has a 15-bit length.
 const MAX_MESSAGE_CHARS: usize = 2000;
+
+/// An error that closes the connection.
+#[derive(Debug, thiserror::Error)]
+pub enum Fatal {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// The client sent something that cannot be answered. The text is for the broker's log.
+    #[error("{0}")]
+    Protocol(String),
+}
 
 /// An error code and its message, as a response carries them.
 #[derive(Clone, Debug)]

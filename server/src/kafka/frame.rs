@@ -4,6 +4,7 @@
 use bytes::buf::Limit;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
+use super::error::Fatal;
 use crate::net::{MemoryPermit, PoolHandle, REQUEST_BYTES};
 
 /// An API key, a version, a correlation id and the length of a client id.
@@ -56,29 +57,29 @@ impl Frames {
     }
 
     /// The next request, if all of it has arrived.
-    pub fn next(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, String> {
+    pub fn next(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, Fatal> {
         self.next_of_at_least(MIN_REQUEST_BYTES)
     }
 
     /// Like [`Frames::next`], for a SASL message that is sent without a request header.
-    pub fn next_bare(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, String> {
+    pub fn next_bare(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, Fatal> {
         self.next_of_at_least(0)
     }
 
     fn next_of_at_least(
         &mut self,
         min_bytes: usize,
-    ) -> Result<Option<(Bytes, MemoryPermit)>, String> {
+    ) -> Result<Option<(Bytes, MemoryPermit)>, Fatal> {
         let Some(prefix) = self.buffer.first_chunk::<4>() else { return Ok(None) };
         if let Some(why) = other_protocol(prefix).filter(|_| self.is_first) {
-            return Err(why.to_owned());
+            return Err(Fatal::Protocol(why.into()));
         }
         let len = u32::from_be_bytes(*prefix) as usize;
         if !(min_bytes..=self.max_bytes).contains(&len) {
-            return Err(format!(
+            return Err(Fatal::Protocol(format!(
                 "it announced a request of {len} bytes, and limits.request_bytes is {}",
                 self.max_bytes
-            ));
+            )));
         }
         self.permit.resize(len as u64 + REQUEST_BYTES);
         if self.buffer.len() < 4 + len {

@@ -143,7 +143,7 @@ pub fn check_replicas(nodes: &[BrokerId]) -> Result<(), Refusal> {
 
 fn describe(call: &Call, topic: &TopicDef, result: CreatableTopicResult) -> CreatableTopicResult {
     let result = result.with_topic_id(topic.id);
-    if !call.broker.may(Right::DescribeConfigs, Resource::Topic, topic.name()) {
+    if call.broker.with_visible_settings(topic).is_none() {
         // Older versions have no such field, and say nothing of the settings.
         let code = if call.version >= 5 { Code::TopicAuthorizationFailed.code() } else { 0 };
         return result.with_topic_config_error_code(code);

@@ -61,7 +61,7 @@ pub use api_versions::versions_refusal;
 pub use produce::write_all;
 
 use super::dispatch::Handler;
-use super::error::api_name;
+use super::error::{Fatal, api_name};
 
 /// The APIs that are served, which ApiVersions advertises.
 pub static APIS: &[Handler] = &[
@@ -113,7 +113,8 @@ pub static APIS: &[Handler] = &[
     Handler::of::<AlterUserScramCredentialsRequest>(ApiKey::AlterUserScramCredentials),
 ];
 
-pub fn handler_of(key: i16) -> Result<&'static Handler, String> {
+pub fn handler_of(key: i16) -> Result<&'static Handler, Fatal> {
     let handler = APIS.iter().find(|handler| handler.key as i16 == key);
-    handler.ok_or_else(|| format!("it sent {}, which is not served", api_name(key)))
+    let unserved = || format!("it sent {}, which is not served", api_name(key));
+    handler.ok_or_else(|| Fatal::Protocol(unserved()))
 }

@@ -13,7 +13,7 @@ pub use super::transactions::*;
 pub use crate::kafka::call::*;
 pub use crate::kafka::dispatch::Api;
 pub(super) use crate::kafka::error::with_outcome;
-pub use crate::kafka::error::{Refusal, refuse};
+pub use crate::kafka::error::{Fatal, Refusal, refuse};
 pub use crate::kafka::schema::*;
 pub use tidelog_broker::access::Access;
 pub use tidelog_broker::{PendingCommit, Topic};

@@ -95,7 +95,7 @@ pub async fn write_all(
     requests: Vec<(Call, Validated, MemoryPermit)>,
     mut decoded: MemoryPermit,
     replies: &mut FuturesOrdered<Reply>,
-) -> Result<(), String> {
+) -> Result<(), Fatal> {
     let (_busy, began) = (session.peer.busy(), Instant::now());
     let written = threads::run_async(async move {
         let (mut replies, is_alone) = (Vec::new(), requests.len() == 1);
@@ -141,11 +141,11 @@ fn reply(
         let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
         match partitions.find(|it| it.error_code != 0) {
             None => Ok(Packet::default()),
-            Some(failed) => Err(format!(
+            Some(failed) => Err(Fatal::Protocol(format!(
                 "its produce with acks=0 failed with code {} {}",
                 failed.error_code,
                 or_empty(&failed.error_message)
-            )),
+            ))),
         }
     }
     .boxed()
@@ -163,7 +163,7 @@ fn is_passing(refusal: &Refusal) -> bool {
 
 /// Fails, and so closes the connection, if one of the batches could be stored ahead of one that
 /// failed. While its partition takes no writes anyway, such a batch is only refused.
-fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), String> {
+fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), Fatal> {
     if !call.order.has_blocked_partitions() || call.broker.is_disk_full() {
         return Ok(());
     }
@@ -172,11 +172,11 @@ fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), String> {
         for id in data.partition_data.iter().filter_map(|it| batch_id(&topic, it)) {
             let partition = id.log.partition;
             if topic.is_serving(partition) && !call.order.admit(id, Instant::now()) {
-                return Err(format!(
+                return Err(Fatal::Protocol(format!(
                     "a batch for partition {partition} of topic {:?} could have overtaken one that \
                      failed, so the client has to send both again",
                     topic.def.name()
-                ));
+                )));
             }
         }
     }

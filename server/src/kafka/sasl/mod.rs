@@ -9,7 +9,7 @@ use kafka_protocol::messages::ApiKey;
 use parking_lot::Mutex;
 use tidelog_protocol::Result;
 
-use super::error::{Refusal, api_name};
+use super::error::{Fatal, Refusal, api_name};
 use crate::net::Authenticator;
 use scram::{Exchange, check_acting_as, malformed};
 use tidelog_broker::access::{Access, Credentials};
@@ -59,21 +59,23 @@ impl Login {
     }
 
     /// The access that a request runs with. Fails if the API needs a login and there is none.
-    pub fn access_for(&self, key: i16) -> Result<Access, String> {
+    pub fn access_for(&self, key: i16) -> Result<Access, Fatal> {
         let access = self.access.lock().clone();
         let precedes_login = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate]
             .iter()
             .any(|it| *it as i16 == key);
         match access.check_login() {
-            Err(why) if !precedes_login => Err(format!("it sent {}, but {why}", api_name(key))),
+            Err(why) if !precedes_login => {
+                Err(Fatal::Protocol(format!("it sent {}, but {why}", api_name(key))))
+            }
             _ => Ok(access),
         }
     }
 
     /// Fails once a login has failed, since the connection then has to be closed.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Fatal> {
         match &*self.stage.lock() {
-            Stage::Failed(why) => Err(format!("its login failed: {why}")),
+            Stage::Failed(why) => Err(Fatal::Protocol(format!("its login failed: {why}"))),
             _ => Ok(()),
         }
     }

@@ -7,12 +7,13 @@ use kafka_protocol::protocol::Request;
 use super::{Field, Type};
 use crate::kafka::api::handler_of;
 use crate::kafka::dispatch::{Api, Validated};
+use crate::kafka::error::Fatal;
 
-pub fn validate<A: Request>(version: i16, body: Bytes) -> Result<Validated, String> {
+pub fn validate<A: Request>(version: i16, body: Bytes) -> Result<Validated, Fatal> {
     handler_of(A::KEY)?.validate(version, body)
 }
 
-pub fn decode<A: Api + Request>(version: i16, body: Bytes) -> Result<A, String> {
+pub fn decode<A: Api + Request>(version: i16, body: Bytes) -> Result<A, Fatal> {
     validate::<A>(version, body)?.decode()
 }
 

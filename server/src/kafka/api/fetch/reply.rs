@@ -27,7 +27,7 @@ pub struct FetchReply {
 }
 
 impl Answer for FetchReply {
-    fn encode(self, call: &Call) -> Result<Packet, String> {
+    fn encode(self, call: &Call) -> Result<Packet, Fatal> {
         let mut writer = Writer { packet: Packet::default(), version: call.version };
         // The reply's length is not known yet, so the four bytes for it are left out.
         writer.packet.tail.extend_from_slice(&encode(call, &self.head)?[4..]);
@@ -55,7 +55,7 @@ impl Writer {
         &mut self,
         partition: FetchedPartition,
         isolation: Isolation,
-    ) -> Result<(), String> {
+    ) -> Result<(), Fatal> {
         let FetchedPartition { mut head, mut entries, mut bytes, refusal, .. } = partition;
         head.aborted_transactions.take_if(|_| isolation != Isolation::Committed);
         if let Some(aborted) = &mut head.aborted_transactions {
@@ -82,7 +82,7 @@ impl Writer {
     }
 
     /// Begins a structure whose last field is about to get `len` items or bytes.
-    fn open(&mut self, structure: &impl Encodable, len: u64) -> Result<(), String> {
+    fn open(&mut self, structure: &impl Encodable, len: u64) -> Result<(), Fatal> {
         structure.encode(&mut self.packet.tail, self.version).map_err(unencodable)?;
         self.reopen(len);
         Ok(())
