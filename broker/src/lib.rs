@@ -67,4 +67,4 @@ pub use partitions::{
 pub use pipeline::Pipeline;
 pub use tidelog_storage::folder::{DiskState, stopping};
 pub use topics::Altered;
-pub use transactions::{TransactionStatus, Writer};
+pub use transactions::{TransactionStatus, TxnProducer};

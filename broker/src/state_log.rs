@@ -111,7 +111,7 @@ impl InternalLog {
 
     /// Why the log is out of service, if it is.
     pub fn outage(&self) -> Option<Error> {
-        self.replica.with(|partition| partition.outage().cloned())
+        self.replica.with_partition(|partition| partition.outage().cloned())
     }
 
     /// The log's leader epoch, or the reason that it is out of service.
@@ -123,7 +123,7 @@ impl InternalLog {
 
     /// Appends a batch and asks for its sync, unless the log has been recovered since `epoch`.
     pub fn append(&self, batch: &mut Batch, epoch: u64) -> Result<Appended> {
-        let appended = self.replica.with(|partition| {
+        let appended = self.replica.with_partition(|partition| {
             if partition.watermarks().epoch != epoch {
                 return Err(ErrorKind::Unavailable.because("a log was just recovered"));
             }

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tidelog_config::Settings;
 use tidelog_coordinator::catalog::{Alteration, NewTopic};
 use tidelog_coordinator::group::MemberMetadata;
-use tidelog_coordinator::transaction::{Dialect, TransactionMetadata, TransactionRef};
+use tidelog_coordinator::transaction::{TransactionMetadata, TransactionRef, TxnProtocol};
 use tidelog_protocol::Result;
 use tidelog_protocol::batch::{Batch, Producer, Record};
 use tidelog_storage::disk::sim::Sim;
@@ -31,7 +31,7 @@ use crate::access::{
 use crate::meters::Listener;
 use crate::{
     Altered, BackgroundTask, BatchTarget, Broker, FetchBudget, Fetched, NewBookmark, OpenError,
-    PartitionBookmark, PendingCommit, ReadFrom, Topic, Trimmed, Writer,
+    PartitionBookmark, PendingCommit, ReadFrom, Topic, Trimmed, TxnProducer,
 };
 
 /// The syncs that the broker has asked for.
@@ -175,7 +175,7 @@ impl TestBroker {
         topic: &Topic,
         partition: u32,
         batch: Batch,
-        transaction: Option<&Writer>,
+        transaction: Option<&TxnProducer>,
         acknowledgement: Acknowledgement,
     ) -> Result<Accepted<Appended>> {
         let has_producer = batch.header.producer.id != Producer::NONE.id;
@@ -219,7 +219,7 @@ impl TestBroker {
         group: &str,
         member: Option<&str>,
         new: Vec<NewBookmark>,
-        transaction: Option<&Writer>,
+        transaction: Option<&TxnProducer>,
     ) -> Result<Accepted<()>> {
         self.accept(self.wait(self.commit_to(group, transaction)?.commit(member, new))?)
     }
@@ -266,17 +266,17 @@ impl TestBroker {
         self.wait(self.access.acquire_id(id, timeout, own))
     }
 
-    pub fn admit(&self, writer: &Writer, logs: impl IntoIterator<Item = LogId>) -> Result<()> {
+    pub fn admit(&self, writer: &TxnProducer, logs: impl IntoIterator<Item = LogId>) -> Result<()> {
         self.wait(self.access.admit(writer, logs.into_iter().collect()))
     }
 
     pub fn end_transaction(
         &self,
-        claim: &TransactionRef,
+        txn_ref: &TransactionRef,
         commits: bool,
-        dialect: Dialect,
+        protocol: TxnProtocol,
     ) -> Result<TransactionMetadata> {
-        self.wait(self.transaction(claim)?.end(commits, dialect))
+        self.wait(self.transaction(txn_ref)?.end(commits, protocol))
     }
 
     pub fn list_transactions(&self) -> Result<Vec<(String, TransactionMetadata)>> {

@@ -68,7 +68,7 @@ impl Changes {
         self.records.push(Timestamp(0), Some(key), None, std::iter::empty());
     }
 
-    pub fn len(&self) -> usize {
+    pub fn record_count(&self) -> usize {
         self.records.count() as usize
     }
 

@@ -10,13 +10,13 @@ use super::Access;
 use crate::commit::PendingCommit;
 use crate::groups::{NewBookmark, in_current_epoch};
 use crate::partitions::out_of_range;
-use crate::transactions::Writer;
+use crate::transactions::TxnProducer;
 
 /// The right to commit one group's bookmarks.
 pub struct BookmarkWriter<'a> {
     access: &'a Access,
     group: &'a str,
-    transaction: Option<&'a Writer>,
+    transaction: Option<&'a TxnProducer>,
 }
 
 impl Access {
@@ -24,9 +24,9 @@ impl Access {
     pub fn commit_to<'a>(
         &'a self,
         group: &'a str,
-        transaction: Option<&'a Writer>,
+        transaction: Option<&'a TxnProducer>,
     ) -> Result<BookmarkWriter<'a>> {
-        transaction.map(|writer| self.transaction(&writer.claim)).transpose()?;
+        transaction.map(|producer| self.transaction(&producer.txn_ref)).transpose()?;
         self.require(Right::Write, Resource::Group, group)?;
         Ok(BookmarkWriter { access: self, group, transaction })
     }
@@ -84,8 +84,8 @@ impl BookmarkWriter<'_> {
     }
 
     async fn admit(&self) -> Result<()> {
-        let Some(writer) = self.transaction else { return Ok(()) };
-        let admitted = self.access.broker().transactions.admit(writer, [LogId::BOOKMARKS].into());
+        let Some(producer) = self.transaction else { return Ok(()) };
+        let admitted = self.access.broker().transactions.admit(producer, [LogId::BOOKMARKS].into());
         self.access.screen(admitted.await)
     }
 
@@ -95,8 +95,9 @@ impl BookmarkWriter<'_> {
         all: Bookmarks,
         skips_deleted: bool,
     ) -> PendingCommit<()> {
-        let (groups, claim) = (&self.access.broker().groups, self.transaction.map(|it| &it.claim));
-        let stored = groups.store_bookmarks(self.group, committer, all, claim, skips_deleted);
+        let (groups, txn_ref) =
+            (&self.access.broker().groups, self.transaction.map(|it| &it.txn_ref));
+        let stored = groups.store_bookmarks(self.group, committer, all, txn_ref, skips_deleted);
         self.access.screen_pending(stored)
     }
 }

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::json;
-use tidelog_coordinator::transaction::{Cause, Dialect, TransactionMetadata, TransactionRef};
+use tidelog_coordinator::transaction::{Cause, TransactionMetadata, TransactionRef, TxnProtocol};
 use tidelog_protocol::{Resource, Result, Right};
 use tidelog_storage::log::LogId;
 
 use super::Access;
-use crate::transactions::{TransactionStatus, Transactions, Writer};
+use crate::transactions::{TransactionStatus, Transactions, TxnProducer};
 
 /// The right to act in one transaction.
 pub struct TransactionHandle<'a> {
     access: &'a Access,
-    claim: &'a TransactionRef,
+    txn_ref: &'a TransactionRef,
 }
 
 impl TransactionHandle<'_> {
@@ -23,22 +23,22 @@ impl TransactionHandle<'_> {
     }
 
     /// Makes `logs` part of the transaction, and opens it if it is not open yet.
-    pub async fn enlist(&self, logs: &[LogId]) -> Result<TransactionMetadata> {
+    pub async fn add_partitions(&self, logs: &[LogId]) -> Result<TransactionMetadata> {
         self.access.require_on_logs(Right::Write, logs)?;
-        let enlisted =
-            self.service().step(|state, context| state.enlist(self.claim, logs, context));
-        self.access.screen(enlisted.await.committed().await)
+        let added =
+            self.service().step(|state, context| state.add_partitions(self.txn_ref, logs, context));
+        self.access.screen(added.await.committed().await)
     }
 
     /// Commits or aborts the transaction, and returns what the producer needs for its next one.
-    pub async fn end(&self, commits: bool, dialect: Dialect) -> Result<TransactionMetadata> {
-        let (service, claim) = (self.service(), self.claim);
+    pub async fn end(&self, commits: bool, protocol: TxnProtocol) -> Result<TransactionMetadata> {
+        let (service, txn_ref) = (self.service(), self.txn_ref);
         self.access.screen(if commits {
-            service.commit(claim, dialect).await
+            service.commit(txn_ref, protocol).await
         } else {
             service
-                .step_that_may_abort(&claim.id, |it, context| {
-                    it.end(claim, false, dialect, context)
+                .step_that_may_abort(&txn_ref.id, |it, context| {
+                    it.end(txn_ref, false, protocol, context)
                 })
                 .await
         })
@@ -46,15 +46,15 @@ impl TransactionHandle<'_> {
 
     /// Gives up the transactional id, if the producer still has it.
     pub async fn release(&self) -> Result<()> {
-        let released = self.service().step(|state, context| state.release(self.claim, context));
+        let released = self.service().step(|state, context| state.release(self.txn_ref, context));
         self.access.screen(released.await.committed().await)
     }
 }
 
 impl Access {
-    pub fn transaction<'a>(&'a self, claim: &'a TransactionRef) -> Result<TransactionHandle<'a>> {
-        self.require(Right::Write, Resource::Transaction, &claim.id)?;
-        Ok(TransactionHandle { access: self, claim })
+    pub fn transaction<'a>(&'a self, txn_ref: &'a TransactionRef) -> Result<TransactionHandle<'a>> {
+        self.require(Right::Write, Resource::Transaction, &txn_ref.id)?;
+        Ok(TransactionHandle { access: self, txn_ref })
     }
 
     /// Takes a transactional id, which fences its last producer and aborts what that left open. A
@@ -74,10 +74,10 @@ impl Access {
 
     /// Adds the partitions of several appends to their transaction with one commit. Each append would
     /// otherwise add its own, with a commit each.
-    pub async fn admit(&self, writer: &Writer, logs: BTreeSet<LogId>) -> Result<()> {
-        self.transaction(&writer.claim)?;
+    pub async fn admit(&self, producer: &TxnProducer, logs: BTreeSet<LogId>) -> Result<()> {
+        self.transaction(&producer.txn_ref)?;
         self.require_on_logs(Right::Write, &logs)?;
-        self.screen(self.broker().transactions.admit(writer, logs).await)
+        self.screen(self.broker().transactions.admit(producer, logs).await)
     }
 
     /// Aborts the transaction that was `seen` to be open, as an operator.

@@ -10,13 +10,13 @@ use tidelog_storage::partition::Appended;
 use super::{Access, Direction};
 use crate::commit::PendingCommit;
 use crate::partitions::{Acknowledgement, BatchTarget, Topic};
-use crate::transactions::Writer;
+use crate::transactions::TxnProducer;
 
 /// The right to append to one topic.
 pub struct TopicWriter<'a> {
     access: &'a Access,
     topic: &'a Topic,
-    transaction: Option<&'a Writer>,
+    transaction: Option<&'a TxnProducer>,
 }
 
 /// How one request's batches are written.
@@ -60,9 +60,9 @@ impl Access {
     pub fn write<'a>(
         &'a self,
         topic: &'a Topic,
-        transaction: Option<&'a Writer>,
+        transaction: Option<&'a TxnProducer>,
     ) -> Result<TopicWriter<'a>> {
-        transaction.map(|writer| self.transaction(&writer.claim)).transpose()?;
+        transaction.map(|producer| self.transaction(&producer.txn_ref)).transpose()?;
         self.require_on(Right::Write, topic)?;
         Ok(TopicWriter { access: self, topic, transaction })
     }
@@ -98,10 +98,10 @@ impl TopicWriter<'_> {
             let sent_bytes = batch.header.batch_len() as u64;
             valid.push((self.validate(&target, batch, encoder)?, target, sent_bytes));
         }
-        if let Some(writer) = self.transaction {
+        if let Some(producer) = self.transaction {
             let own = valid.iter().map(|(_, target, _)| target.partition);
             let logs = BTreeSet::from_iter(self.topic.logs_to_admit(own, likely_partitions));
-            broker.transactions.admit(writer, logs).await?;
+            broker.transactions.admit(producer, logs).await?;
         }
 
         acknowledgement.is_alone &= valid.len() == 1;
@@ -132,7 +132,7 @@ impl TopicWriter<'_> {
         if encoder == Encoder::NativeClient {
             broker.topics.producer_ids.check(batch.header.producer.id)?;
         }
-        match self.transaction.map(|writer| &writer.claim) {
+        match self.transaction.map(|producer| &producer.txn_ref) {
             Some(transaction) if encoder == Encoder::Listener => {
                 let batch = broker.partitions.validate(self.topic, target, batch, None)?;
                 Ok(batch.in_transaction(transaction.producer_id, transaction.epoch))

@@ -71,7 +71,7 @@ impl ReadContext {
                 let Some((partition, found)) = source.latest(&key)? else {
                     return Ok((None, budget));
                 };
-                let bytes = (key.len() + found.len()) as u64;
+                let bytes = (key.len() + found.size()) as u64;
                 let reply = encode(found, partition, &mut budget)?;
                 reply.iter().for_each(|_| source.note_sent(1, bytes));
                 Ok((reply, budget))

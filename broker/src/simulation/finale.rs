@@ -168,7 +168,7 @@ impl World {
     /// Writes to each partition, alone and in a transaction, and returns the batches' serials.
     fn write_everywhere(&mut self, logs: &[LogId]) -> Vec<u64> {
         let txn = self.acquire("shared", None).expect("11: an id cannot be taken").txn;
-        let TransactionRef { producer_id: id, epoch, .. } = self.model.transactions[txn].claim;
+        let TransactionRef { producer_id: id, epoch, .. } = self.model.transactions[txn].txn_ref;
         let mut serials = Vec::new();
         for &log in logs {
             let within = self.new_batch(log, Producer { id, epoch, sequence: 0 }, Some(txn));

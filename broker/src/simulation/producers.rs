@@ -125,9 +125,9 @@ impl World {
         if topic.knows_producer(log.partition, producer.id) == Ok(false) {
             self.ledger(log).does_not_know(producer.id, cutoff);
         }
-        let claim = txn.map(|txn| self.model.transactions[txn].claim.clone());
+        let txn_ref = txn.map(|txn| self.model.transactions[txn].txn_ref.clone());
         // A batch in a transaction has been admitted just before.
-        let writer = claim.map(|claim| crate::Writer { claim, enlists: false });
+        let writer = txn_ref.map(|txn_ref| crate::TxnProducer { txn_ref, adds_partition: false });
         let acknowledgement =
             crate::access::Acknowledgement { is_alone: serial % 4 == 0, ..Default::default() };
         let result =

@@ -1,4 +1,4 @@
-//! Transactional producers in each dialect. Two of them share an id, and so make zombies of each
+//! Transactional producers in each protocol. Two of them share an id, and so make zombies of each
 //! other. Their requests are repeated, and delivered long after they were sent.
 
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use super::plan::{Step, pick};
 use super::producers::Idempotent;
 use super::tally::Event;
 use super::world::{Answer, World, is_passing, note};
-use crate::Writer;
-use tidelog_coordinator::transaction::{Dialect, Phase, TransactionMetadata, TransactionRef};
+use crate::TxnProducer;
+use tidelog_coordinator::transaction::{Phase, TransactionMetadata, TransactionRef, TxnProtocol};
 use tidelog_storage::log::LogId;
 
 /// One for each session.
@@ -70,24 +70,25 @@ impl World {
         };
     }
 
-    /// Takes the id, or a new epoch for one who shows the claim of an `own` transaction.
+    /// Takes the id, or a new epoch for one who shows the reference to an `own` transaction.
     pub fn acquire(&mut self, id: &str, own: Option<TxnId>) -> Option<Session> {
-        let dialect = pick(&mut self.rng, &[Dialect::Native, Dialect::Kafka, Dialect::OldKafka]);
+        let protocol =
+            pick(&mut self.rng, &[TxnProtocol::Native, TxnProtocol::Kafka, TxnProtocol::OldKafka]);
         let timeout = pick(&mut self.rng, &[Duration::from_secs(1), LONGEST_TIMEOUT]);
         self.model.transactions.ask_to_abort_any(id);
-        let own = own.map(|txn| &self.model.transactions[txn].claim);
+        let own = own.map(|txn| &self.model.transactions[txn].txn_ref);
         let result = self.broker().acquire_id(id, timeout, own);
         let expected = if own.is_some() { &[ProducerFenced][..] } else { &[] };
         let metadata = self.answer(("acquiring", id), result, expected).done()?;
         let producer = Idempotent::new(metadata.producer_id, metadata.epoch());
-        Some(Session::new(self.begin(id, &metadata, dialect), producer))
+        Some(Session::new(self.begin(id, &metadata, protocol), producer))
     }
 
-    fn begin(&mut self, id: &str, metadata: &TransactionMetadata, dialect: Dialect) -> TxnId {
-        let number = Some(metadata.number).filter(|_| dialect == Dialect::Native);
-        let claim = TransactionRef { number, ..metadata.claim(id) };
-        let txn = self.model.transactions.begin(claim, dialect, metadata.timeout());
-        note!(self, "    {txn:?} is {:?} in {dialect:?}", self.model.transactions[txn].claim);
+    fn begin(&mut self, id: &str, metadata: &TransactionMetadata, protocol: TxnProtocol) -> TxnId {
+        let number = Some(metadata.number).filter(|_| protocol == TxnProtocol::Native);
+        let txn_ref = TransactionRef { number, ..metadata.to_ref(id) };
+        let txn = self.model.transactions.begin(txn_ref, protocol, metadata.timeout());
+        note!(self, "    {txn:?} is {:?} in {protocol:?}", self.model.transactions[txn].txn_ref);
         txn
     }
 
@@ -115,12 +116,12 @@ impl World {
     /// Asks for the transaction to be ended, or asks again, and goes on to the next.
     fn end(&mut self, mut session: Session) -> Option<Session> {
         let (txn, is_acknowledged) = (session.txn, session.is_acknowledged(self));
-        let dialect = self.model.transactions[txn].dialect;
+        let protocol = self.model.transactions[txn].protocol;
         // A commit may follow its writes down the same connection without waiting for their answers.
         let may_commit = is_acknowledged || session.is_connected;
         let commits = session.ending.unwrap_or_else(|| may_commit && self.chance(0.75));
         let would_wait = commits && !is_acknowledged && session.ending.is_none() && self.rng.bool();
-        if would_wait || (!session.is_open && dialect != Dialect::Native) {
+        if would_wait || (!session.is_open && protocol != TxnProtocol::Native) {
             return Some(session);
         }
         if commits && !may_commit {
@@ -141,19 +142,19 @@ impl World {
         };
         let event = if commits { Event::CommittedTransactions } else { Event::AbortedTransactions };
         self.tally.count(event);
-        let producer = match dialect {
+        let producer = match protocol {
             // Its sequences go on, so it cannot leave a batch out.
-            Dialect::OldKafka => is_acknowledged.then_some(session.producer)?,
+            TxnProtocol::OldKafka => is_acknowledged.then_some(session.producer)?,
             _ => Idempotent::new(metadata.producer_id, metadata.epoch()),
         };
-        let id = self.model.transactions[txn].claim.id.clone();
-        Some(Session::new(self.begin(&id, &metadata, dialect), producer))
+        let id = self.model.transactions[txn].txn_ref.id.clone();
+        Some(Session::new(self.begin(&id, &metadata, protocol), producer))
     }
 
     /// Perhaps keeps a copy of `request` for later, and tells whether that is the only one. In the
-    /// old dialect, nothing can tell a late request from one for the next transaction.
+    /// old protocol, nothing can tell a late request from one for the next transaction.
     fn hold_back(&mut self, txn: TxnId, request: Request) -> bool {
-        let is_safe = self.model.transactions[txn].dialect != Dialect::OldKafka;
+        let is_safe = self.model.transactions[txn].protocol != TxnProtocol::OldKafka;
         let is_kept = is_safe && self.plan.includes(Step::DeliverLate) && self.chance(0.25);
         self.late.extend(is_kept.then_some(request));
         is_kept && self.chance(0.3)
@@ -184,16 +185,18 @@ impl World {
         self.tally.add(Event::OperatorAborts, is_done);
     }
 
-    /// Does what the transaction's dialect calls for before a write to `log`.
-    pub fn writer(&mut self, txn: TxnId, log: LogId) -> Answer<Writer> {
+    /// Does what the transaction's protocol calls for before a write to `log`.
+    pub fn writer(&mut self, txn: TxnId, log: LogId) -> Answer<TxnProducer> {
         self.model.transactions.touch(txn);
-        let claim = self.model.transactions[txn].claim.clone();
-        if self.model.transactions[txn].dialect != Dialect::OldKafka {
-            return Answer::Done(Writer { claim, enlists: true });
+        let txn_ref = self.model.transactions[txn].txn_ref.clone();
+        if self.model.transactions[txn].protocol != TxnProtocol::OldKafka {
+            return Answer::Done(TxnProducer { txn_ref, adds_partition: true });
         }
         let broker = self.broker();
-        let result = broker.transaction(&claim).and_then(|it| broker.wait(it.enlist(&[log])));
-        self.answer_to(txn, "enlisting", result, &[]).map(|_| Writer { claim, enlists: false })
+        let result =
+            broker.transaction(&txn_ref).and_then(|it| broker.wait(it.add_partitions(&[log])));
+        self.answer_to(txn, "adding a partition", result, &[])
+            .map(|_| TxnProducer { txn_ref, adds_partition: false })
     }
 
     pub fn send_in_transaction(&mut self, sent: &Arc<Sent>) -> Answer<()> {
@@ -211,7 +214,7 @@ impl World {
     pub fn send_end(&mut self, txn: TxnId, commits: bool) -> Answer<TransactionMetadata> {
         self.model.transactions.ask_to_end(txn, commits);
         let (broker, it) = (self.broker(), &self.model.transactions[txn]);
-        let result = broker.end_transaction(&it.claim, commits, it.dialect);
+        let result = broker.end_transaction(&it.txn_ref, commits, it.protocol);
         let call = if commits { "committing" } else { "aborting" };
         self.answer_to(txn, call, result, &[WrongTransactionState]).map(|metadata| {
             self.model.transactions.learn(txn, commits, "the answer");

@@ -365,7 +365,7 @@ fn a_step_that_outlasts_a_recovery_of_the_log_stores_nothing() {
 fn a_read_waits_for_its_own_groups_commit_and_for_no_other() {
     let rig = Rig::new(0);
     rig.create("t", 1, &[]);
-    ["quiet", "deleted"].iter().for_each(|group| _ = rig.mark(group, "t", 0).unwrap());
+    ["quiet", "deleted"].iter().for_each(|group| rig.mark(group, "t", 0).unwrap());
     drop(rig.join("joined", "a", reader()).unwrap());
     drop(rig.delete_bookmarks("deleted", &[]).unwrap());
     let is_answered = |name| rig.group(name).unwrap().find().now_or_never().is_some();

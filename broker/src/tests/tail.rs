@@ -75,9 +75,9 @@ fn what_was_compacted_away_or_aborted_is_not_served() {
     rig.storage.compact(rig.get("t").replica(0).unwrap()).unwrap();
     assert_eq!(rig.values("t", 0), ["k=2"]);
 
-    let claim = rig.take("teller");
-    rig.write_in(Some(&claim), "t", 0, "k=3").unwrap().sync().unwrap();
-    rig.finish(&claim, false).unwrap();
+    let txn_ref = rig.take("teller");
+    rig.write_in(Some(&txn_ref), "t", 0, "k=3").unwrap().sync().unwrap();
+    rig.finish(&txn_ref, false).unwrap();
     assert_eq!((rig.offsets_at_once(2), rig.values("t", 0)), (None, vec!["k=2".to_owned()]));
 }
 

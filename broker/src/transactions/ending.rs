@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tidelog_coordinator::transaction::{
-    Cause, Context, Dialect, Phase, TransactionMetadata, TransactionRef, Transactions as State,
+    Cause, Context, Phase, TransactionMetadata, TransactionRef, Transactions as State, TxnProtocol,
 };
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_storage::log::LogId;
@@ -28,20 +28,20 @@ impl Transactions {
     /// unless a partition is out of service.
     pub async fn commit(
         &self,
-        claim: &TransactionRef,
-        dialect: Dialect,
+        txn_ref: &TransactionRef,
+        protocol: TxnProtocol,
     ) -> Result<TransactionMetadata> {
         let (mut fenced, mut ends) = (None, BTreeMap::new());
         // The second attempt succeeds, unless a log has been added or recovered meanwhile.
         let decided = loop {
             let attempt = self.step(|state, context| {
-                let is_claimed = state.check_enlisted(claim, &[]).is_ok();
-                match self.requests_if_open(&claim.id, state, context).filter(|_| is_claimed) {
+                let is_current = state.check_partitions_added(txn_ref, &[]).is_ok();
+                match self.requests_if_open(&txn_ref.id, state, context).filter(|_| is_current) {
                     Some(open) if Some(&open) != fenced.as_ref() => Ok(Attempt::NotFenced(open)),
                     open => {
-                        let decided = state.end(claim, true, dialect, context)?;
+                        let decided = state.end(txn_ref, true, protocol, context)?;
                         if open.is_some() {
-                            record_end_offsets(&claim.id, &decided, &ends, context);
+                            record_end_offsets(&txn_ref.id, &decided, &ends, context);
                         }
                         Ok(Attempt::Decided(decided))
                     }
@@ -57,7 +57,7 @@ impl Transactions {
             }
         };
         // The decision stands whatever happens here, and a background task goes on with the rest.
-        let _ = self.write_markers(&claim.id, &decided).await;
+        let _ = self.write_markers(&txn_ref.id, &decided).await;
         Ok(decided)
     }
 

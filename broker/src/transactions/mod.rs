@@ -54,11 +54,11 @@ pub struct Transactions {
 
 /// A producer that writes records or bookmarks in a transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Writer {
-    pub claim: TransactionRef,
+pub struct TxnProducer {
+    pub txn_ref: TransactionRef,
     /// Whether a write adds its log to the transaction. Kafka's clients from before KIP-890 add the
     /// log with a request of its own.
-    pub enlists: bool,
+    pub adds_partition: bool,
 }
 
 /// When the open transactions time out.
@@ -152,25 +152,25 @@ impl Transactions {
         }
     }
 
-    /// Lets these logs take the writer's records or bookmarks. It costs one commit for all the logs
+    /// Lets these logs take the producer's records or bookmarks. It costs one commit for all the logs
     /// that are new to the transaction, and nothing for a partition that has admitted it already.
-    pub async fn admit(&self, writer: &Writer, mut logs: BTreeSet<LogId>) -> Result<()> {
-        let TransactionRef { producer_id, epoch, .. } = writer.claim;
+    pub async fn admit(&self, producer: &TxnProducer, mut logs: BTreeSet<LogId>) -> Result<()> {
+        let TransactionRef { producer_id, epoch, .. } = producer.txn_ref;
         logs.retain(|log| self.participants.needs_admission(*log, producer_id, epoch));
         if logs.is_empty() {
             return Ok(());
         }
         let logs = Vec::from_iter(logs);
-        let enlisted = self.step(|state, context| {
-            let open = match writer.enlists {
-                true => state.enlist(&writer.claim, &logs, context)?,
-                false => state.check_enlisted(&writer.claim, &logs)?,
+        let added = self.step(|state, context| {
+            let open = match producer.adds_partition {
+                true => state.add_partitions(&producer.txn_ref, &logs, context)?,
+                false => state.check_partitions_added(&producer.txn_ref, &logs)?,
             };
             Ok(Vec::from_iter(
                 logs.iter().map(|log| (*log, self.participants.request(*log, &open, context))),
             ))
         });
-        let requests = enlisted.await.committed().await?;
+        let requests = added.await.committed().await?;
         requests
             .into_iter()
             .try_for_each(|(log, request)| self.participants.admit(log, request, epoch))

@@ -26,7 +26,7 @@ impl Rig {
     fn change<T>(&mut self, step: impl FnOnce(&Accounts, &mut Changes) -> Result<T>) -> Result<T> {
         let mut changes = Changes::at(self.end);
         let value = step(&self.accounts, &mut changes)?;
-        self.end = self.end + changes.len() as u64;
+        self.end = self.end + changes.record_count() as u64;
         changes.into_batch().iter().for_each(|it| apply_batch(&mut self.accounts, it).unwrap());
         Ok(value)
     }

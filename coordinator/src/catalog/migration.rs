@@ -88,6 +88,6 @@ impl Catalog {
             }
             changes.put(&key(*id), &definition);
         }
-        changes.len()
+        changes.record_count()
     }
 }

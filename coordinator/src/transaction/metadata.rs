@@ -143,17 +143,17 @@ impl TransactionMetadata {
     }
 
     /// The reference that the id's producer must send with requests for the current transaction.
-    pub fn claim(&self, id: &str) -> TransactionRef {
+    pub fn to_ref(&self, id: &str) -> TransactionRef {
         let (producer_id, epoch, number) = (self.producer_id, self.epoch(), Some(self.number));
         TransactionRef { id: id.to_owned(), producer_id, epoch, number }
     }
 
-    /// Finds which transaction `claim` refers to. Fails if its producer has been fenced or is
+    /// Finds which transaction `txn_ref` refers to. Fails if its producer has been fenced or is
     /// unknown.
-    pub(super) fn check(&self, claim: &TransactionRef) -> Result<WhichTransaction> {
+    pub(super) fn check(&self, txn_ref: &TransactionRef) -> Result<WhichTransaction> {
         let is = |producer_id, epoch, number| {
-            (claim.producer_id, i32::from(claim.epoch)) == (producer_id, epoch)
-                && claim.number.is_none_or(|claimed| claimed == number)
+            (txn_ref.producer_id, i32::from(txn_ref.epoch)) == (producer_id, epoch)
+                && txn_ref.number.is_none_or(|given| given == number)
         };
         if is(self.producer_id, self.epoch, self.number) && !self.is_fenced {
             return Ok(WhichTransaction::Current);
@@ -164,22 +164,22 @@ impl TransactionMetadata {
         {
             return Ok(WhichTransaction::Previous);
         }
-        let is_known = [self.producer_id, self.previous_producer_id].contains(&claim.producer_id);
-        Err(if is_known { claim.fenced() } else { claim.unknown() })
+        let is_known = [self.producer_id, self.previous_producer_id].contains(&txn_ref.producer_id);
+        Err(if is_known { txn_ref.fenced() } else { txn_ref.unknown() })
     }
 
     /// The error for a request that tries to go on with the previous transaction.
-    pub(super) fn ended(&self, claim: &TransactionRef) -> Error {
+    pub(super) fn ended(&self, txn_ref: &TransactionRef) -> Error {
         let how = match (self.phase().commits(), self.cause()) {
             (Some(false), Cause::Timeout) => {
                 format!(", because it was open for over {}", format_duration(self.timeout()))
             }
             (Some(false), Cause::Operator) => " by an operator".to_owned(),
             (Some(false), _) => String::new(),
-            _ => return claim.fenced(),
+            _ => return txn_ref.fenced(),
         };
         ErrorKind::TransactionAborted
-            .because(format!("the transaction of {:?} was aborted{how}", claim.id))
+            .because(format!("the transaction of {:?} was aborted{how}", txn_ref.id))
     }
 }
 

@@ -33,7 +33,7 @@ use tidelog_protocol::{ErrorKind, Offset, Result};
 
 pub use deadlines::Deadlines;
 pub use metadata::{Cause, Phase, TransactionMetadata, TransactionRef};
-pub use steps::{Context, Dialect};
+pub use steps::{Context, TxnProtocol};
 
 use crate::catalog::{self, not_found};
 use crate::state::{Replay, Unreadable};

@@ -44,7 +44,7 @@ pub struct Context<'a> {
 
 /// The protocol by which a client ends its transactions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
+pub enum TxnProtocol {
     /// Tidelog's own protocol. Ending a transaction bumps the epoch, and an empty one can be
     /// committed.
     Native,
@@ -178,34 +178,34 @@ impl Transactions {
         )))
     }
 
-    fn resolve(&self, claim: &TransactionRef) -> Result<(&Transaction, WhichTransaction)> {
-        check_id(&claim.id)?;
-        let transaction = self.get(&claim.id).ok_or_else(|| claim.unknown())?;
-        Ok((transaction, transaction.metadata.check(claim)?))
+    fn resolve(&self, txn_ref: &TransactionRef) -> Result<(&Transaction, WhichTransaction)> {
+        check_id(&txn_ref.id)?;
+        let transaction = self.get(&txn_ref.id).ok_or_else(|| txn_ref.unknown())?;
+        Ok((transaction, transaction.metadata.check(txn_ref)?))
     }
 
-    /// Returns the transaction that `claim` refers to, if it is open or may be opened.
-    fn writable(&self, claim: &TransactionRef) -> Result<&Transaction> {
-        match self.resolve(claim)? {
-            (ended, WhichTransaction::Previous) => Err(ended.metadata.ended(claim)),
-            (last, _) if last.metadata.phase().is_ending() => Err(pending(&claim.id)),
+    /// Returns the transaction that `txn_ref` refers to, if it is open or may be opened.
+    fn writable(&self, txn_ref: &TransactionRef) -> Result<&Transaction> {
+        match self.resolve(txn_ref)? {
+            (ended, WhichTransaction::Previous) => Err(ended.metadata.ended(txn_ref)),
+            (last, _) if last.metadata.phase().is_ending() => Err(pending(&txn_ref.id)),
             (transaction, _) => Ok(transaction),
         }
     }
 
     /// Adds `logs` to the transaction, as Kafka's AddPartitionsToTxn does, and opens it if
     /// necessary.
-    pub fn enlist(
+    pub fn add_partitions(
         &self,
-        claim: &TransactionRef,
+        txn_ref: &TransactionRef,
         logs: &[LogId],
         context: &mut Context,
     ) -> Result<TransactionMetadata> {
-        let Transaction { metadata, logs: known, .. } = self.writable(claim)?;
+        let Transaction { metadata, logs: known, .. } = self.writable(txn_ref)?;
         let new = logs.iter().filter(|log| !known.contains(log));
-        check_id_copies("a transactional id", &claim.id, known.len() + new.clone().count())?;
+        check_id_copies("a transactional id", &txn_ref.id, known.len() + new.clone().count())?;
         for log in new {
-            context.changes.put(&participant_key(&claim.id, *log), &ParticipantRecord::default());
+            context.changes.put(&participant_key(&txn_ref.id, *log), &ParticipantRecord::default());
         }
         if metadata.phase() == Phase::Open {
             return Ok(*metadata);
@@ -215,22 +215,22 @@ impl Transactions {
             started_at: Some(context.now.0),
             ..*metadata
         };
-        Ok(context.store(&claim.id, opened))
+        Ok(context.store(&txn_ref.id, opened))
     }
 
     /// Checks that the transaction is open, and that `logs` are part of it.
-    pub fn check_enlisted(
+    pub fn check_partitions_added(
         &self,
-        claim: &TransactionRef,
+        txn_ref: &TransactionRef,
         logs: &[LogId],
     ) -> Result<TransactionMetadata> {
-        let Transaction { metadata, logs: known, .. } = self.writable(claim)?;
+        let Transaction { metadata, logs: known, .. } = self.writable(txn_ref)?;
         if metadata.phase() == Phase::Open && logs.iter().all(|log| known.contains(log)) {
             return Ok(*metadata);
         }
         Err(ErrorKind::WrongTransactionState.because(format!(
             "the write is outside the transaction of {:?}: that has ended, or was not told of it",
-            claim.id
+            txn_ref.id
         )))
     }
 
@@ -238,13 +238,13 @@ impl Transactions {
     /// again.
     pub fn end(
         &self,
-        claim: &TransactionRef,
+        txn_ref: &TransactionRef,
         commits: bool,
-        dialect: Dialect,
+        protocol: TxnProtocol,
         context: &mut Context,
     ) -> Result<TransactionMetadata> {
-        let (&Transaction { metadata, .. }, which) = self.resolve(claim)?;
-        let (id, is_old) = (&claim.id, dialect == Dialect::OldKafka);
+        let (&Transaction { metadata, .. }, which) = self.resolve(txn_ref)?;
+        let (id, is_old) = (&txn_ref.id, protocol == TxnProtocol::OldKafka);
         let wrong = |why| {
             let verb = if commits { "commit" } else { "abort" };
             let message = format!("cannot {verb} the transaction of {id:?}: {why}");
@@ -253,12 +253,12 @@ impl Transactions {
         let phase = match (which, metadata.phase()) {
             (WhichTransaction::Current, Phase::Open) if commits => Phase::Committing,
             (WhichTransaction::Current, Phase::Open) => Phase::Aborting,
-            (WhichTransaction::Previous, _) if is_old => return Err(claim.fenced()),
+            (WhichTransaction::Previous, _) if is_old => return Err(txn_ref.fenced()),
             // The request is a retry, or comes from an old client that has no transaction open.
             (which, phase) if is_old || which == WhichTransaction::Previous => {
                 return match phase.commits() {
                     Some(decided) if decided == commits => Ok(metadata),
-                    Some(false) => Err(metadata.ended(claim)),
+                    Some(false) => Err(metadata.ended(txn_ref)),
                     Some(true) => wrong("it has been committed"),
                     None => wrong("it never opened"),
                 };
@@ -266,7 +266,7 @@ impl Transactions {
             (_, Phase::Committing | Phase::Aborting) => return Err(pending(id)),
             // The transaction never opened, so it needs no markers and is complete at once.
             _ if !commits => Phase::Aborted,
-            _ if dialect == Dialect::Native => Phase::Committed,
+            _ if protocol == TxnProtocol::Native => Phase::Committed,
             _ => return wrong("it never opened"),
         };
         context.end_current(id, metadata, phase, Cause::Producer, !is_old)
@@ -304,16 +304,16 @@ impl Transactions {
 
     /// Forgets the id at its producer's request. Does nothing if that producer no longer owns the
     /// id.
-    pub fn release(&self, claim: &TransactionRef, context: &mut Context) -> Result<()> {
-        match self.resolve(claim).map(|(it, _)| it.metadata.phase()) {
-            Err(_) => check_id(&claim.id),
+    pub fn release(&self, txn_ref: &TransactionRef, context: &mut Context) -> Result<()> {
+        match self.resolve(txn_ref).map(|(it, _)| it.metadata.phase()) {
+            Err(_) => check_id(&txn_ref.id),
             Ok(Phase::Open) => Err(ErrorKind::WrongTransactionState.because(format!(
                 "cannot release transactional id {:?}: it has a transaction open",
-                claim.id
+                txn_ref.id
             ))),
-            Ok(Phase::Committing | Phase::Aborting) => Err(pending(&claim.id)),
+            Ok(Phase::Committing | Phase::Aborting) => Err(pending(&txn_ref.id)),
             Ok(_) => {
-                context.changes.delete(&metadata_key(&claim.id));
+                context.changes.delete(&metadata_key(&txn_ref.id));
                 Ok(())
             }
         }

@@ -34,7 +34,7 @@ impl Rig {
             changes: &mut changes,
         };
         let value = step(&self.state, &mut context)?;
-        self.log_end = self.log_end + changes.len() as u64;
+        self.log_end = self.log_end + changes.record_count() as u64;
         if let Some(batch) = changes.into_batch() {
             apply_batch(&mut self.state, &batch).unwrap();
         }
@@ -43,15 +43,15 @@ impl Rig {
 
     fn acquire(&mut self, id: &str) -> TransactionRef {
         let timeout = Duration::from_secs(60);
-        self.step(|state, context| state.acquire(id, timeout, None, context)).unwrap().claim(id)
+        self.step(|state, context| state.acquire(id, timeout, None, context)).unwrap().to_ref(id)
     }
 
-    fn open(&mut self, claim: &TransactionRef) -> Result<TransactionMetadata> {
-        self.step(|state, context| state.enlist(claim, &[LogId::BOOKMARKS], context))
+    fn open(&mut self, txn_ref: &TransactionRef) -> Result<TransactionMetadata> {
+        self.step(|state, context| state.add_partitions(txn_ref, &[LogId::BOOKMARKS], context))
     }
 
-    fn commit(&mut self, claim: &TransactionRef) -> Result<TransactionMetadata> {
-        self.step(|state, context| state.end(claim, true, Dialect::Native, context))
+    fn commit(&mut self, txn_ref: &TransactionRef) -> Result<TransactionMetadata> {
+        self.step(|state, context| state.end(txn_ref, true, TxnProtocol::Native, context))
     }
 
     /// Fences every id, as the broker does. Returns the number of records that each step wrote.
@@ -66,8 +66,8 @@ impl Rig {
         }
     }
 
-    fn metadata(&self, claim: &TransactionRef) -> TransactionMetadata {
-        self.state.get(&claim.id).unwrap().metadata
+    fn metadata(&self, txn_ref: &TransactionRef) -> TransactionMetadata {
+        self.state.get(&txn_ref.id).unwrap().metadata
     }
 }
 
@@ -75,13 +75,13 @@ impl Rig {
 fn fencing_reaches_every_id_once_over_several_steps() {
     for (ids, id_len, steps) in [(1001, 4, vec![500, 500, 1]), (70, MAX_ID_LEN, vec![32, 32, 6])] {
         let mut rig = Rig::default();
-        let claims = Vec::from_iter((0..ids).map(|n| rig.acquire(&format!("{n:0id_len$}"))));
+        let txn_refs = Vec::from_iter((0..ids).map(|n| rig.acquire(&format!("{n:0id_len$}"))));
         assert_eq!(rig.fence_all(true), steps);
 
-        let producer_ids = claims.iter().map(|claim| rig.metadata(claim).producer_id);
+        let producer_ids = txn_refs.iter().map(|txn_ref| rig.metadata(txn_ref).producer_id);
         assert!(producer_ids.eq(ids + 1..=2 * ids), "each id has a new producer id of its own");
-        for claim in &claims {
-            assert_eq!(rig.open(claim).unwrap_err().kind(), ErrorKind::ProducerFenced);
+        for txn_ref in &txn_refs {
+            assert_eq!(rig.open(txn_ref).unwrap_err().kind(), ErrorKind::ProducerFenced);
         }
     }
 }
@@ -90,25 +90,25 @@ fn fencing_reaches_every_id_once_over_several_steps() {
 fn no_open_transaction_can_commit_after_fencing() {
     for (aborts, phase) in [(true, Phase::Aborting), (false, Phase::Open)] {
         let mut rig = Rig::default();
-        let claims = Vec::from_iter((0..501).map(|n| rig.acquire(&n.to_string())));
-        for claim in &claims {
-            rig.open(claim).unwrap();
+        let txn_refs = Vec::from_iter((0..501).map(|n| rig.acquire(&n.to_string())));
+        for txn_ref in &txn_refs {
+            rig.open(txn_ref).unwrap();
         }
         assert_eq!(rig.fence_all(aborts), [500, 1]);
 
-        for claim in &claims {
-            assert_eq!(rig.commit(claim).unwrap_err().kind(), ErrorKind::ProducerFenced);
-            let mut fenced = rig.metadata(claim);
+        for txn_ref in &txn_refs {
+            assert_eq!(rig.commit(txn_ref).unwrap_err().kind(), ErrorKind::ProducerFenced);
+            let mut fenced = rig.metadata(txn_ref);
             assert_eq!(fenced.phase(), phase);
             if !aborts {
                 let timed_out = rig.step(|state, context| {
-                    state.abort(&claim.id, &fenced, Cause::Timeout, context)
+                    state.abort(&txn_ref.id, &fenced, Cause::Timeout, context)
                 });
                 fenced = timed_out.unwrap();
             }
             let marker = fenced.outcome().unwrap();
-            assert_eq!((marker.producer_id, marker.epoch), (claim.producer_id, i16::MAX));
-            assert!(!marker.commits && fenced.producer_id != claim.producer_id);
+            assert_eq!((marker.producer_id, marker.epoch), (txn_ref.producer_id, i16::MAX));
+            assert!(!marker.commits && fenced.producer_id != txn_ref.producer_id);
         }
     }
 }
@@ -116,13 +116,13 @@ fn no_open_transaction_can_commit_after_fencing() {
 #[test]
 fn a_decision_to_commit_outlasts_fencing() {
     let mut rig = Rig::default();
-    let claim = rig.acquire("id");
-    rig.open(&claim).unwrap();
-    rig.commit(&claim).unwrap();
+    let txn_ref = rig.acquire("id");
+    rig.open(&txn_ref).unwrap();
+    rig.commit(&txn_ref).unwrap();
     rig.fence_all(true);
 
-    let retried = rig.commit(&claim).unwrap();
+    let retried = rig.commit(&txn_ref).unwrap();
     assert_eq!(retried.phase(), Phase::Committing);
-    assert_eq!(retried.latest_producer_id(), claim.producer_id);
-    assert_ne!(retried.producer_id, claim.producer_id);
+    assert_eq!(retried.latest_producer_id(), txn_ref.producer_id);
+    assert_ne!(retried.producer_id, txn_ref.producer_id);
 }

@@ -13,16 +13,16 @@ use tidelog_coordinator::accounts::{self, NewToken, UserChange};
 impl Accounts for Service {
     async fn create_user(&self, request: Request<CreateUserRequest>) -> Reply<CreateUserResponse> {
         let CreateUserRequest { name, password, admin } = request.into_inner();
-        self.call_async(|broker| async move {
-            let user = broker.create_user(&name, password.as_deref(), admin).await?;
+        self.call_async(|access| async move {
+            let user = access.create_user(&name, password.as_deref(), admin).await?;
             Ok(CreateUserResponse { user: Some(encode_user(user)) })
         })
         .await
     }
 
     async fn list_users(&self, _: Request<ListUsersRequest>) -> Reply<ListUsersResponse> {
-        self.call(|broker| {
-            Ok(ListUsersResponse { users: broker.users()?.into_iter().map(encode_user).collect() })
+        self.call(|access| {
+            Ok(ListUsersResponse { users: access.users()?.into_iter().map(encode_user).collect() })
         })
         .await
     }
@@ -30,17 +30,17 @@ impl Accounts for Service {
     async fn alter_user(&self, request: Request<AlterUserRequest>) -> Reply<AlterUserResponse> {
         let AlterUserRequest { name, password, admin, produce_rate, fetch_rate } =
             request.into_inner();
-        self.call_async(|broker| async move {
+        self.call_async(|access| async move {
             let change = UserChange { is_admin: admin, produce_rate, fetch_rate };
-            let user = broker.alter_user(&name, password.as_deref(), change).await?;
+            let user = access.alter_user(&name, password.as_deref(), change).await?;
             Ok(AlterUserResponse { user: Some(encode_user(user)) })
         })
         .await
     }
 
     async fn delete_user(&self, request: Request<DeleteUserRequest>) -> Reply<DeleteUserResponse> {
-        self.call_async(|broker| async move {
-            broker.delete_user(&request.get_ref().name).await.map(|()| DeleteUserResponse {})
+        self.call_async(|access| async move {
+            access.delete_user(&request.get_ref().name).await.map(|()| DeleteUserResponse {})
         })
         .await
     }
@@ -50,8 +50,8 @@ impl Accounts for Service {
         request: Request<CreateTokenRequest>,
     ) -> Reply<CreateTokenResponse> {
         let CreateTokenRequest { user, note, ttl_ms } = request.into_inner();
-        self.call_async(|broker| async move {
-            let (token, text) = broker
+        self.call_async(|access| async move {
+            let (token, text) = access
                 .create_token(NewToken { user, note, ttl: ttl_ms.map(Duration::from_millis) })
                 .await?;
             Ok(CreateTokenResponse { token: Some(encode_token(token)), text })
@@ -60,9 +60,9 @@ impl Accounts for Service {
     }
 
     async fn list_tokens(&self, _: Request<ListTokensRequest>) -> Reply<ListTokensResponse> {
-        self.call(|broker| {
+        self.call(|access| {
             Ok(ListTokensResponse {
-                tokens: broker.tokens()?.into_iter().map(encode_token).collect(),
+                tokens: access.tokens()?.into_iter().map(encode_token).collect(),
             })
         })
         .await
@@ -72,39 +72,39 @@ impl Accounts for Service {
         &self,
         request: Request<RevokeTokenRequest>,
     ) -> Reply<RevokeTokenResponse> {
-        self.call_async(|broker| async move {
-            broker.revoke_token(&request.get_ref().id).await.map(|()| RevokeTokenResponse {})
+        self.call_async(|access| async move {
+            access.revoke_token(&request.get_ref().id).await.map(|()| RevokeTokenResponse {})
         })
         .await
     }
 
     async fn grant(&self, request: Request<GrantRequest>) -> Reply<GrantResponse> {
         let rule = request.into_inner().rule.unwrap_or_default();
-        self.call_async(|broker| async move {
-            broker.grant(rule.try_into()?).await.map(|()| GrantResponse {})
+        self.call_async(|access| async move {
+            access.grant(rule.try_into()?).await.map(|()| GrantResponse {})
         })
         .await
     }
 
     async fn deny(&self, request: Request<DenyRequest>) -> Reply<DenyResponse> {
         let rule = Rule { deny: true, ..request.into_inner().rule.unwrap_or_default() };
-        self.call_async(|broker| async move {
-            broker.grant(rule.try_into()?).await.map(|()| DenyResponse {})
+        self.call_async(|access| async move {
+            access.grant(rule.try_into()?).await.map(|()| DenyResponse {})
         })
         .await
     }
 
     async fn list_rules(&self, _: Request<ListRulesRequest>) -> Reply<ListRulesResponse> {
-        self.call(|broker| {
-            Ok(ListRulesResponse { rules: broker.rules()?.into_iter().map(Into::into).collect() })
+        self.call(|access| {
+            Ok(ListRulesResponse { rules: access.rules()?.into_iter().map(Into::into).collect() })
         })
         .await
     }
 
     async fn revoke(&self, request: Request<RevokeRequest>) -> Reply<RevokeResponse> {
         let rule = request.into_inner().rule.unwrap_or_default();
-        self.call_async(|broker| async move {
-            broker.revoke(rule.try_into()?).await.map(|()| RevokeResponse {})
+        self.call_async(|access| async move {
+            access.revoke(rule.try_into()?).await.map(|()| RevokeResponse {})
         })
         .await
     }

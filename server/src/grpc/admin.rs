@@ -16,7 +16,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[tonic::async_trait]
 impl Admin for Service {
     async fn get_info(&self, _: Request<GetInfoRequest>) -> Reply<GetInfoResponse> {
-        let limits = &self.broker.settings().limits;
+        let limits = &self.access.settings().limits;
         reply(Ok(GetInfoResponse {
             version: VERSION.to_owned(),
             max_batch_bytes: limits.batch_bytes,
@@ -34,35 +34,35 @@ impl Admin for Service {
         request: Request<CreateTopicRequest>,
     ) -> Reply<CreateTopicResponse> {
         let CreateTopicRequest { name, partitions, settings, if_not_exists } = request.into_inner();
-        self.call_async(|broker| async move {
+        self.call_async(|access| async move {
             let new = NewTopic { name, partitions, settings };
-            let (topic, created) = broker.create_topic(new, if_not_exists).await?;
-            Ok(CreateTopicResponse { topic: Some(encode_topic(&broker, &topic.def)), created })
+            let (topic, created) = access.create_topic(new, if_not_exists).await?;
+            Ok(CreateTopicResponse { topic: Some(encode_topic(&access, &topic.def)), created })
         })
         .await
     }
 
     async fn list_topics(&self, _: Request<ListTopicsRequest>) -> Reply<ListTopicsResponse> {
-        self.call(|broker| {
-            let topics = broker.topics().into_iter().map(|topic| encode_topic(broker, &topic.def));
+        self.call(|access| {
+            let topics = access.topics().into_iter().map(|topic| encode_topic(access, &topic.def));
             Ok(ListTopicsResponse { topics: topics.collect() })
         })
         .await
     }
 
     async fn get_topic(&self, request: Request<GetTopicRequest>) -> Reply<GetTopicResponse> {
-        let topic = self.broker.topic(&request.get_ref().name, "");
-        reply(topic.map(|it| GetTopicResponse { topic: Some(encode_topic(&self.broker, &it.def)) }))
+        let topic = self.access.topic(&request.get_ref().name, "");
+        reply(topic.map(|it| GetTopicResponse { topic: Some(encode_topic(&self.access, &it.def)) }))
     }
 
     async fn describe_topic(
         &self,
         request: Request<DescribeTopicRequest>,
     ) -> Reply<DescribeTopicResponse> {
-        self.call_async(|broker| async move {
-            let topic = broker.topic(&request.get_ref().name, "")?;
+        self.call_async(|access| async move {
+            let topic = access.topic(&request.get_ref().name, "")?;
             let partitions =
-                (0..).zip(broker.describe_partitions(&topic).await).map(|(partition, stats)| {
+                (0..).zip(access.describe_partitions(&topic).await).map(|(partition, stats)| {
                     let error = stats.clone().err().map(Into::into);
                     let stats = stats.unwrap_or_default();
                     PartitionState {
@@ -77,7 +77,7 @@ impl Admin for Service {
                         error,
                     }
                 });
-            let topic = Some(encode_topic(&broker, &topic.def));
+            let topic = Some(encode_topic(&access, &topic.def));
             Ok(DescribeTopicResponse { topic, partitions: partitions.collect() })
         })
         .await
@@ -85,10 +85,10 @@ impl Admin for Service {
 
     async fn alter_topic(&self, request: Request<AlterTopicRequest>) -> Reply<AlterTopicResponse> {
         let AlterTopicRequest { name, partitions, set, unset, dry_run } = request.into_inner();
-        self.call_async(|broker| async move {
+        self.call_async(|access| async move {
             let altered =
-                broker.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run).await?;
-            let topic = Some(encode_topic(&broker, &altered.def));
+                access.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run).await?;
+            let topic = Some(encode_topic(&access, &altered.def));
             Ok(AlterTopicResponse {
                 topic,
                 records_removed: altered.records_removed,
@@ -103,21 +103,21 @@ impl Admin for Service {
         &self,
         request: Request<DeleteTopicRequest>,
     ) -> Reply<DeleteTopicResponse> {
-        self.call_async(|broker| async move {
-            broker.delete_topic(&request.get_ref().name).await.map(|()| DeleteTopicResponse {})
+        self.call_async(|access| async move {
+            access.delete_topic(&request.get_ref().name).await.map(|()| DeleteTopicResponse {})
         })
         .await
     }
 
     async fn trim_topic(&self, request: Request<TrimTopicRequest>) -> Reply<TrimTopicResponse> {
         let TrimTopicRequest { name, partitions, before, dry_run } = request.into_inner();
-        self.call_async(|broker| async move {
-            let topic = broker.topic(&name, "")?;
+        self.call_async(|access| async move {
+            let topic = access.topic(&name, "")?;
             let before = before.filter(|position| position.at.is_some()).ok_or_else(|| {
                 ErrorKind::InvalidArgument.because("a trim needs `before`, the new start")
             })?;
             let trimmed =
-                broker.trim(&topic, &partitions, decode_from(Some(before)), dry_run).await?;
+                access.trim(&topic, &partitions, decode_from(Some(before)), dry_run).await?;
             let partitions = trimmed.into_iter().map(|it| Trimmed {
                 partition: it.partition,
                 old_start_offset: it.old_start.0,
@@ -133,8 +133,8 @@ impl Admin for Service {
         &self,
         request: Request<CompactTopicRequest>,
     ) -> Reply<CompactTopicResponse> {
-        self.call(move |broker| {
-            let [before, after] = broker.compact(&*broker.topic(&request.get_ref().name, "")?)?;
+        self.call(move |access| {
+            let [before, after] = access.compact(&*access.topic(&request.get_ref().name, "")?)?;
             Ok(CompactTopicResponse {
                 records_before: before.records,
                 records_after: after.records,
@@ -146,8 +146,8 @@ impl Admin for Service {
     }
 }
 
-fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
-    let shown = broker.with_visible_settings(topic);
+fn encode_topic(access: &Access, topic: &TopicDef) -> Topic {
+    let shown = access.with_visible_settings(topic);
     let time_limit = |limit: Option<std::time::Duration>| {
         limit.filter(|_| !topic.settings.overrides_times).map(|it| it.as_millis() as u64)
     };
@@ -157,16 +157,16 @@ fn encode_topic(broker: &Access, topic: &TopicDef) -> Topic {
         partitions: topic.partitions(),
         settings: shown.map(TopicDef::all_settings).unwrap_or_default(),
         overridden: shown.into_iter().flat_map(TopicDef::overridden).cloned().collect(),
-        max_batch_bytes: broker.max_batch_bytes(topic),
+        max_batch_bytes: access.max_batch_bytes(topic),
         compacted: topic.settings.compact,
         max_time_ahead_ms: time_limit(topic.settings.max_time_ahead),
         max_time_behind_ms: time_limit(topic.settings.max_time_behind),
     }
 }
 
-async fn encode_status(broker: Access) -> Result<GetStatusResponse> {
-    let status = broker.status(|_, _| {}).await?;
-    let data_dir = broker.is_admin().then(|| broker.settings().data.dir.to_string_lossy());
+async fn encode_status(access: Access) -> Result<GetStatusResponse> {
+    let status = access.status(|_, _| {}).await?;
+    let data_dir = access.is_admin().then(|| access.settings().data.dir.to_string_lossy());
     let outages = status.outages.into_iter().map(|outage| Outage {
         topic: outage.topic,
         partition: outage.partition,
@@ -182,7 +182,7 @@ async fn encode_status(broker: Access) -> Result<GetStatusResponse> {
         partitions: status.partitions as u64,
         groups: status.groups as u64,
         outages: outages.collect(),
-        certificate_error: broker.certificate_error().unwrap_or_default(),
+        certificate_error: access.certificate_error().unwrap_or_default(),
         disk: match status.disk {
             tidelog_broker::DiskState::Ok => DiskState::Ok,
             tidelog_broker::DiskState::Low => DiskState::Low,

@@ -26,10 +26,10 @@ pub async fn send(
     mut inbound: Inbound,
     outbound: &Outbound,
 ) -> Result<(), Status> {
-    service.broker.require_admin().map_err(to_status)?;
+    service.access.require_admin().map_err(to_status)?;
     let (request, permits): (BackupRequest, _) =
         inbound.only().await?.decode(&inbound.peer).await?;
-    let backup = service.broker.run_async(|broker| async move { broker.back_up().await }).await;
+    let backup = service.access.run_async(|access| async move { access.back_up().await }).await;
     let backup = Arc::new(backup.map_err(to_status)?);
     let starts = starts(&backup, request.held);
     drop(permits);
@@ -54,13 +54,13 @@ pub async fn send(
     };
     let outcome = service.stop.run_until_cancelled(sending).await;
     let outcome = outcome.unwrap_or_else(|| Err(stopping()));
-    let finish = move |broker: &Access| {
-        broker.note_backup(backup.time, &outcome);
+    let finish = move |access: &Access| {
+        access.note_backup(backup.time, &outcome);
         // Dropping the backup can delete expired segments, so that happens on this thread.
         drop(backup);
         outcome
     };
-    service.broker.run(finish).await.map_err(to_status)
+    service.access.run(finish).await.map_err(to_status)
 }
 
 /// Where to start sending each file: after the bytes that the caller already holds.
@@ -82,7 +82,7 @@ async fn send_chunk(
             .because("the backup was ended, because its caller took nothing for five minutes")
     };
     timeout(STALL_TIMEOUT, outbound.ready()).await.map_err(stalled)?;
-    service.broker.require_admin()?;
+    service.access.require_admin()?;
     let (planned, read) = (backup.clone(), backup.clone());
     let len = threads::run(move || planned.files[file].plan_read(position, CHUNK_BYTES)).await;
     let len = len.map_err(unreadable)?;

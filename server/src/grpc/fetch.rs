@@ -24,7 +24,7 @@ pub fn decode_from(position: Option<v1::Position>) -> ReadFrom {
 }
 
 pub fn read_context(service: &Service, outbound: &Outbound) -> ReadContext {
-    let (access, memory) = (service.broker.clone(), outbound.memory.clone());
+    let (access, memory) = (service.access.clone(), outbound.memory.clone());
     ReadContext { access, memory, stop: service.stop.clone(), threads: None }
 }
 
@@ -36,7 +36,7 @@ pub async fn long_poll(
     let (request, _permits): (FetchRequest, _) =
         inbound.only().await?.decode(&inbound.peer).await?;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.into()).min(MAX_WAIT);
-    let topic = service.broker.topic(&request.topic, &request.topic_id).map_err(to_status)?;
+    let topic = service.access.topic(&request.topic, &request.topic_id).map_err(to_status)?;
     let filter = Filter::parse(&request.filter).map_err(to_status)?;
     let encoding = Encoding::new(request.format(), request.max_bytes, &filter);
     let from = ReadFrom { isolation: request.isolation().into(), ..decode_from(request.from) };

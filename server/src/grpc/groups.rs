@@ -8,7 +8,7 @@ use tidelog_protocol::{ErrorKind, Offset, Result};
 use tonic::Request;
 
 use super::fetch::decode_from;
-use super::transactions::decode_writer;
+use super::transactions::decode_producer;
 use super::{Reply, Service, members, reply};
 use tidelog_broker::access::Access;
 use tidelog_broker::access::DeletedGroup;
@@ -19,7 +19,7 @@ use tidelog_storage::log::LogId;
 #[tonic::async_trait]
 impl Groups for Service {
     async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinResponse> {
-        self.call_pending(move |broker| members::join(broker, request.into_inner())).await
+        self.call_pending(move |access| members::join(access, request.into_inner())).await
     }
 
     async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
@@ -36,13 +36,13 @@ impl Groups for Service {
 
     async fn commit(&self, request: Request<CommitRequest>) -> Reply<CommitResponse> {
         let CommitRequest { group, bookmarks, member_id, transaction } = request.into_inner();
-        let stored = self.broker.run_async(|broker| async move {
-            let writer = decode_writer(transaction.as_ref())?;
+        let stored = self.access.run_async(|access| async move {
+            let producer = decode_producer(transaction.as_ref())?;
             let bookmarks =
-                bookmarks.into_iter().map(|bookmark| decode_bookmark(&broker, bookmark));
+                bookmarks.into_iter().map(|bookmark| decode_bookmark(&access, bookmark));
             let bookmarks = bookmarks.collect::<Result<_>>()?;
             let member = Some(&*member_id).filter(|id| !id.is_empty());
-            broker.commit_to(&group, writer.as_ref())?.commit(member, bookmarks).await
+            access.commit_to(&group, producer.as_ref())?.commit(member, bookmarks).await
         });
         reply(async { stored.await?.committed().await.map(|()| CommitResponse {}) }.await)
     }
@@ -52,11 +52,11 @@ impl Groups for Service {
         request: Request<GetBookmarksRequest>,
     ) -> Reply<GetBookmarksResponse> {
         let GetBookmarksRequest { group, topics, stable } = request.into_inner();
-        self.call_async(|broker| async move {
-            let ids = topics.iter().map(|name| Ok(broker.topic(name, "")?.def.id));
+        self.call_async(|access| async move {
+            let ids = topics.iter().map(|name| Ok(access.topic(name, "")?.def.id));
             let ids = ids.collect::<Result<BTreeSet<_>>>()?;
             let is_wanted = |topic| ids.is_empty() || ids.contains(&topic);
-            let view = broker.group(&group)?;
+            let view = access.group(&group)?;
             if stable
                 && view
                     .unstable_bookmarks()
@@ -78,8 +78,8 @@ impl Groups for Service {
     }
 
     async fn list_groups(&self, _: Request<ListGroupsRequest>) -> Reply<ListGroupsResponse> {
-        self.call_async(|broker| async move {
-            let summaries = broker.list_groups().await?.into_iter().map(|group| GroupSummary {
+        self.call_async(|access| async move {
+            let summaries = access.list_groups().await?.into_iter().map(|group| GroupSummary {
                 name: group.name,
                 topics: Vec::from_iter(group.topics),
                 state: encode_state(group.state).into(),
@@ -95,16 +95,16 @@ impl Groups for Service {
         request: Request<DescribeGroupRequest>,
     ) -> Reply<DescribeGroupResponse> {
         let name = request.into_inner().group;
-        self.call_async(|broker| async move {
-            let group = broker.group(&name)?.describe().await?;
+        self.call_async(|access| async move {
+            let group = access.group(&name)?.describe().await?;
             Ok(DescribeGroupResponse {
                 name,
-                progress: broker.partition_lags(&group).into_iter().map(encode_lag).collect(),
+                progress: access.partition_lags(&group).into_iter().map(encode_lag).collect(),
                 state: encode_state(group.state()).into(),
-                members: broker
+                members: access
                     .describe_members(&group)
                     .into_iter()
-                    .map(|it| encode_member(&broker, it))
+                    .map(|it| encode_member(&access, it))
                     .collect(),
             })
         })
@@ -113,7 +113,7 @@ impl Groups for Service {
 
     async fn seek(&self, request: Request<SeekRequest>) -> Reply<SeekResponse> {
         let SeekRequest { group, topic, partitions, to, dry_run, force } = request.into_inner();
-        self.call_async(|broker| async move {
+        self.call_async(|access| async move {
             let to = match to {
                 Some(seek_request::To::Position(to)) => SeekTo::Position(decode_from(Some(to))),
                 Some(seek_request::To::Shift(by)) => SeekTo::Shift(by),
@@ -124,7 +124,7 @@ impl Groups for Service {
                 }
             };
             let seek = Seek { partitions: &partitions, to, dry_run, force };
-            let moves = broker.seek(&group, &*broker.topic(&topic, "")?, seek).await?;
+            let moves = access.seek(&group, &*access.topic(&topic, "")?, seek).await?;
             let moves = moves.into_iter().map(|it| Move {
                 partition: it.partition,
                 old_offset: it.old.map(|old| old.0),
@@ -142,19 +142,19 @@ impl Groups for Service {
         request: Request<DeleteGroupRequest>,
     ) -> Reply<DeleteGroupResponse> {
         let DeleteGroupRequest { group, topics } = request.into_inner();
-        self.call_async(|broker| async move {
-            let topics = topics.iter().map(|name| broker.topic(name, ""));
+        self.call_async(|access| async move {
+            let topics = topics.iter().map(|name| access.topic(name, ""));
             let DeletedGroup { bookmarks, topics } =
-                broker.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?).await?;
+                access.delete_bookmarks(&group, &topics.collect::<Result<Vec<_>>>()?).await?;
             Ok(DeleteGroupResponse { bookmarks: bookmarks as u64, job_topics: topics })
         })
         .await
     }
 }
 
-fn decode_bookmark(broker: &Access, bookmark: Bookmark) -> Result<NewBookmark> {
+fn decode_bookmark(access: &Access, bookmark: Bookmark) -> Result<NewBookmark> {
     Ok(NewBookmark {
-        topic: broker.topic(&bookmark.topic, &bookmark.topic_id)?,
+        topic: access.topic(&bookmark.topic, &bookmark.topic_id)?,
         partition: bookmark.partition,
         offset: Offset(bookmark.offset),
         epoch: bookmark.epoch,
@@ -206,9 +206,9 @@ fn encode_lag(
     }
 }
 
-fn encode_member(broker: &Access, member: MemberDescription) -> Member {
+fn encode_member(access: &Access, member: MemberDescription) -> Member {
     let name = |log: LogId| {
-        let topic = broker.topic_by_id(log.topic)?.def.name().to_owned();
+        let topic = access.topic_by_id(log.topic)?.def.name().to_owned();
         Some(TopicPartition { topic, partition: log.partition })
     };
     let partitions = member.partitions.into_iter().filter_map(name).collect();

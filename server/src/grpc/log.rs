@@ -31,7 +31,7 @@ pub async fn get(
     outbound: &Outbound,
 ) -> Result<(), Status> {
     let (GetRequest { topic, key }, _permits) = inbound.only().await?.decode(&inbound.peer).await?;
-    let topic = service.broker.topic(&topic, "").map_err(to_status)?;
+    let topic = service.access.topic(&topic, "").map_err(to_status)?;
     let nothing = GetResponse { topic_id: topic.def.id.to_string(), ..GetResponse::default() };
     let (rest, wanted) = (nothing.clone(), key.clone());
     let encode = move |found: KeyedRecord, partition, budget: &mut ReplyBudget| {
@@ -76,8 +76,8 @@ fn encode_found(found: KeyedRecord, partition: u32) -> Result<Record> {
 #[tonic::async_trait]
 impl Log for Service {
     async fn init_producer(&self, _: Request<InitProducerRequest>) -> Reply<InitProducerResponse> {
-        self.call_async(|broker| async move {
-            Ok(InitProducerResponse { producer_id: broker.new_producer_id().await? })
+        self.call_async(|access| async move {
+            Ok(InitProducerResponse { producer_id: access.new_producer_id().await? })
         })
         .await
     }
@@ -86,8 +86,8 @@ impl Log for Service {
         &self,
         request: Request<CheckFilterRequest>,
     ) -> Reply<CheckFilterResponse> {
-        self.call(move |broker| {
-            broker.check_login()?;
+        self.call(move |access| {
+            access.check_login()?;
             Filter::parse(&request.get_ref().filter).map(|_| CheckFilterResponse {})
         })
         .await
@@ -99,10 +99,10 @@ impl Log for Service {
     ) -> Reply<ListOffsetsResponse> {
         let isolation = request.get_ref().isolation().into();
         let ListOffsetsRequest { topic, partitions, position, .. } = request.into_inner();
-        self.call(move |broker| {
-            let topic = broker.topic(&topic, "")?;
+        self.call(move |access| {
+            let topic = access.topic(&topic, "")?;
             let from = ReadFrom { isolation, ..decode_from(position) };
-            let located = broker.locate(&topic, &partitions, from)?;
+            let located = access.locate(&topic, &partitions, from)?;
             let offsets = located.into_iter().map(|it| PartitionOffset {
                 partition: it.partition,
                 offset: it.offset.0,

@@ -17,7 +17,7 @@ use tidelog_coordinator::group::{MemberMetadata, Subscription};
 const DEFAULT_SESSION_TIMEOUT_MS: u32 = 10_000;
 const DEFAULT_RELEASE_TIMEOUT_MS: u32 = 300_000;
 
-pub fn join(broker: &Access, request: JoinRequest) -> Result<PendingCommit<JoinResponse>> {
+pub fn join(access: &Access, request: JoinRequest) -> Result<PendingCommit<JoinResponse>> {
     let or_default = |ms, default| if ms == 0 { default } else { ms };
     let metadata = MemberMetadata {
         subscription: Subscription {
@@ -27,12 +27,12 @@ pub fn join(broker: &Access, request: JoinRequest) -> Result<PendingCommit<JoinR
         },
         static_id: request.static_id,
         client_name: request.client_name,
-        address: broker.address().ip().to_string(),
+        address: access.address().ip().to_string(),
         session_timeout_ms: or_default(request.session_timeout_ms, DEFAULT_SESSION_TIMEOUT_MS),
         release_timeout_ms: or_default(request.release_timeout_ms, DEFAULT_RELEASE_TIMEOUT_MS),
         ..MemberMetadata::default()
     };
-    let assignment = broker.member_of(&request.group)?.join(&request.member_id, metadata);
+    let assignment = access.member_of(&request.group)?.join(&request.member_id, metadata);
     Ok(assignment.map(|assignment| JoinResponse { assignment: Some(encode(assignment)) }))
 }
 
@@ -43,12 +43,12 @@ pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<H
     let member = Arc::new(MemberRef { id, static_id, version });
     let heartbeat = {
         let (group, member) = (group.clone(), member.clone());
-        move |broker: &Access| {
+        move |access: &Access| {
             let finishing = finishing.iter().map(|it| (&*it.topic, it.partition)).collect();
-            broker.member_of(&group).map(|membership| membership.heartbeat(&member, &finishing))
+            access.member_of(&group).map(|membership| membership.heartbeat(&member, &finishing))
         }
     };
-    let assignment = match service.broker.run(heartbeat).await?.committed().await? {
+    let assignment = match service.access.run(heartbeat).await?.committed().await? {
         HeartbeatReply::Changed(assignment) => Some(assignment),
         HeartbeatReply::Unchanged { change, max_wait } => {
             let deadline = began + Duration::from_millis(max_wait_ms.into()).min(max_wait);
@@ -57,10 +57,10 @@ pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<H
                 () = sleep_until(deadline) => return Ok(HeartbeatResponse::default()),
                 () = service.stop.cancelled() => return Err(stopping()),
             }
-            let newer = move |broker: &Access| {
-                broker.member_of(&group).map(|membership| membership.newer_assignment(&member))
+            let newer = move |access: &Access| {
+                access.member_of(&group).map(|membership| membership.newer_assignment(&member))
             };
-            service.broker.run(newer).await?.committed().await?
+            service.access.run(newer).await?.committed().await?
         }
     };
     Ok(HeartbeatResponse { assignment: assignment.map(encode) })

@@ -72,8 +72,8 @@ impl Handler for Arc<Router> {
             return relay(self.standard.clone(), head, inbound, outbound).boxed().await;
         }
         let authorization = head.headers.get(AUTHORIZATION).map(|it| it.as_bytes());
-        let broker = self.authenticator.identify(authorization).await.map_err(to_status)?;
-        let service = Service { broker, shared: self.shared.clone() };
+        let access = self.authenticator.identify(authorization).await.map_err(to_status)?;
+        let service = Service { access, shared: self.shared.clone() };
         let max_request = self.shared.settings().limits.request_bytes as usize;
         macro_rules! generated {
             ($Server:ident) => {

@@ -13,7 +13,7 @@ use crate::net::Shared;
 
 /// Answers one call. It dereferences to what all listeners share.
 pub struct Service {
-    pub broker: Access,
+    pub access: Access,
     pub shared: Arc<Shared>,
 }
 
@@ -33,7 +33,7 @@ impl Service {
         &self,
         work: impl FnOnce(&Access) -> Result<T> + Send + 'static,
     ) -> Reply<T> {
-        reply(self.broker.run(work).await)
+        reply(self.access.run(work).await)
     }
 
     /// Like [`Service::call`], for work that waits for commits.
@@ -41,7 +41,7 @@ impl Service {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        reply(self.broker.run_async(work).await)
+        reply(self.access.run_async(work).await)
     }
 
     /// Like [`Service::call`], for one step whose answer then waits for a commit.
@@ -49,7 +49,7 @@ impl Service {
         &self,
         work: impl FnOnce(&Access) -> Result<PendingCommit<T>> + Send + 'static,
     ) -> Reply<T> {
-        reply(self.broker.run(work).await.map_err(to_status)?.committed().await)
+        reply(self.access.run(work).await.map_err(to_status)?.committed().await)
     }
 }
 

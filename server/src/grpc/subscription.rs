@@ -57,7 +57,7 @@ async fn serve(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> 
         let may_read = this.reader.has_queued() && this.window.is_none_or(|bytes| bytes > 0);
         let may_send = async {
             outbound.ready().await;
-            service.broker.pace(Direction::Fetch).await;
+            service.access.pace(Direction::Fetch).await;
         };
         tokio::select! {
             biased;
@@ -94,7 +94,7 @@ impl Subscription<'_> {
         let named = request.unfollow.iter().chain(&request.follow);
         self.reader.unfollow(named.map(|cursor| (cursor.topic.clone(), cursor.partition)));
         for v1::Cursor { topic: name, partition, from, tag, topic_id } in request.follow {
-            let topic = self.service.broker.topic(&name, &topic_id);
+            let topic = self.service.access.topic(&name, &topic_id);
             match topic.and_then(|topic| topic.check_partition(partition).map(|()| topic)) {
                 Ok(topic) => {
                     let from = ReadFrom { isolation: self.isolation, ..decode_from(from) };

@@ -9,20 +9,20 @@ use tonic::Request;
 
 use super::groups::encode_bookmark;
 use super::{Reply, Service};
-use tidelog_broker::Writer;
-use tidelog_coordinator::transaction::{Dialect, Phase, TransactionMetadata, TransactionRef};
+use tidelog_broker::TxnProducer;
+use tidelog_coordinator::transaction::{Phase, TransactionMetadata, TransactionRef, TxnProtocol};
 
 #[tonic::async_trait]
 impl Transactions for Service {
     async fn acquire_id(&self, request: Request<AcquireIdRequest>) -> Reply<AcquireIdResponse> {
         let AcquireIdRequest { id, timeout_ms } = request.into_inner();
-        self.call_async(|broker| async move {
+        self.call_async(|access| async move {
             let timeout = match timeout_ms {
-                0 => broker.settings().transactions.timeout,
+                0 => access.settings().transactions.timeout,
                 given => Duration::from_millis(given.into()),
             };
             Ok(AcquireIdResponse {
-                next: encode_next(broker.acquire_id(&id, timeout, None).await?, id),
+                next: encode_next(access.acquire_id(&id, timeout, None).await?, id),
             })
         })
         .await
@@ -33,18 +33,18 @@ impl Transactions for Service {
         request: Request<EndTransactionRequest>,
     ) -> Reply<EndTransactionResponse> {
         let EndTransactionRequest { transaction, commit } = request.into_inner();
-        self.call_async(|broker| async move {
-            let claim = required_claim(transaction)?;
-            let metadata = broker.transaction(&claim)?.end(commit, Dialect::Native).await?;
-            Ok(EndTransactionResponse { next: encode_next(metadata, claim.id) })
+        self.call_async(|access| async move {
+            let txn_ref = required_ref(transaction)?;
+            let metadata = access.transaction(&txn_ref)?.end(commit, TxnProtocol::Native).await?;
+            Ok(EndTransactionResponse { next: encode_next(metadata, txn_ref.id) })
         })
         .await
     }
 
     async fn release_id(&self, request: Request<ReleaseIdRequest>) -> Reply<ReleaseIdResponse> {
-        self.call_async(|broker| async move {
-            let claim = required_claim(request.into_inner().next)?;
-            broker.transaction(&claim)?.release().await.map(|()| ReleaseIdResponse {})
+        self.call_async(|access| async move {
+            let txn_ref = required_ref(request.into_inner().next)?;
+            access.transaction(&txn_ref)?.release().await.map(|()| ReleaseIdResponse {})
         })
         .await
     }
@@ -53,8 +53,8 @@ impl Transactions for Service {
         &self,
         _: Request<ListTransactionsRequest>,
     ) -> Reply<ListTransactionsResponse> {
-        self.call_async(|broker| async move {
-            let all = broker.list_transactions().await?.into_iter();
+        self.call_async(|access| async move {
+            let all = access.list_transactions().await?.into_iter();
             Ok(ListTransactionsResponse {
                 transactions: all.map(|(id, it)| encode_metadata(id, it)).collect(),
             })
@@ -67,8 +67,8 @@ impl Transactions for Service {
         request: Request<DescribeTransactionRequest>,
     ) -> Reply<DescribeTransactionResponse> {
         let id = request.into_inner().id;
-        self.call_async(|broker| async move {
-            let transaction = Some(encode_status(broker.describe_transaction(&id).await?, id));
+        self.call_async(|access| async move {
+            let transaction = Some(encode_status(access.describe_transaction(&id).await?, id));
             Ok(DescribeTransactionResponse { transaction })
         })
         .await
@@ -79,27 +79,28 @@ impl Transactions for Service {
         request: Request<AbortTransactionRequest>,
     ) -> Reply<AbortTransactionResponse> {
         let id = request.into_inner().id;
-        self.call_async(|broker| async move {
-            let status = broker.abort_open_transaction(&id).await?;
+        self.call_async(|access| async move {
+            let status = access.abort_open_transaction(&id).await?;
             Ok(AbortTransactionResponse { transaction: Some(encode_status(status, id)) })
         })
         .await
     }
 }
 
-/// The writer that a request names, if it is part of a transaction.
-pub fn decode_writer(transaction: Option<&Transaction>) -> Result<Option<Writer>> {
-    let writer =
-        |given: &Transaction| Ok(Writer { claim: decode_claim(given.clone())?, enlists: true });
-    transaction.map(writer).transpose()
+/// The producer that a request names, if it is part of a transaction.
+pub fn decode_producer(transaction: Option<&Transaction>) -> Result<Option<TxnProducer>> {
+    let producer = |given: &Transaction| {
+        Ok(TxnProducer { txn_ref: decode_ref(given.clone())?, adds_partition: true })
+    };
+    transaction.map(producer).transpose()
 }
 
-fn required_claim(transaction: Option<Transaction>) -> Result<TransactionRef> {
+fn required_ref(transaction: Option<Transaction>) -> Result<TransactionRef> {
     let missing = || ErrorKind::InvalidArgument.because("the request names no transaction");
-    decode_claim(transaction.ok_or_else(missing)?)
+    decode_ref(transaction.ok_or_else(missing)?)
 }
 
-fn decode_claim(
+fn decode_ref(
     Transaction { id, number, producer_id, producer_epoch }: Transaction,
 ) -> Result<TransactionRef> {
     let epoch = i16::try_from(producer_epoch).map_err(|_| {

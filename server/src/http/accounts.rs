@@ -26,7 +26,7 @@ fn encode_token(Token { id, user, note, create_time, expire_time, .. }: Token) -
 }
 
 pub async fn users(caller: Caller) -> Reply {
-    caller.call(|broker| Ok(list("users", broker.users()?.into_iter().map(encode_user)))).await
+    caller.call(|access| Ok(list("users", access.users()?.into_iter().map(encode_user)))).await
 }
 
 #[derive(Deserialize)]
@@ -40,8 +40,8 @@ pub struct NewUser {
 
 pub async fn create_user(caller: Caller, Json(new): Json<NewUser>) -> Reply {
     caller
-        .call_async(|broker| async move {
-            let user = broker.create_user(&new.name, new.password.as_deref(), new.admin).await?;
+        .call_async(|access| async move {
+            let user = access.create_user(&new.name, new.password.as_deref(), new.admin).await?;
             Ok(created(encode_user(user)))
         })
         .await
@@ -60,18 +60,18 @@ pub async fn alter_user(caller: Caller, Name(name): Name, Json(body): Json<Chang
     let Change { password, admin, produce_rate, fetch_rate } = body;
     let change = UserChange { is_admin: admin, produce_rate, fetch_rate };
     caller
-        .call_async(|broker| async move {
-            Ok(json(encode_user(broker.alter_user(&name, password.as_deref(), change).await?)))
+        .call_async(|access| async move {
+            Ok(json(encode_user(access.alter_user(&name, password.as_deref(), change).await?)))
         })
         .await
 }
 
 pub async fn delete_user(caller: Caller, Name(name): Name) -> Reply {
-    caller.call_async(|broker| async move { broker.delete_user(&name).await.map(done) }).await
+    caller.call_async(|access| async move { access.delete_user(&name).await.map(done) }).await
 }
 
 pub async fn tokens(caller: Caller) -> Reply {
-    caller.call(|broker| Ok(list("tokens", broker.tokens()?.into_iter().map(encode_token)))).await
+    caller.call(|access| Ok(list("tokens", access.tokens()?.into_iter().map(encode_token)))).await
 }
 
 #[derive(Deserialize)]
@@ -88,8 +88,8 @@ pub async fn create_token(caller: Caller, Json(body): Json<TokenRequest>) -> Rep
     let ttl = ttl.map(|it| parse_duration(&it)).transpose();
     let ttl = ttl.map_err(|why| invalid(format!("`ttl` cannot be used: {why}")))?;
     caller
-        .call_async(|broker| async move {
-            let (token, text) = broker.create_token(NewToken { user, note, ttl }).await?;
+        .call_async(|access| async move {
+            let (token, text) = access.create_token(NewToken { user, note, ttl }).await?;
             let mut fields = encode_token(token);
             fields["token"] = text.into();
             Ok(created(fields))
@@ -98,11 +98,11 @@ pub async fn create_token(caller: Caller, Json(body): Json<TokenRequest>) -> Rep
 }
 
 pub async fn revoke_token(caller: Caller, Name(id): Name) -> Reply {
-    caller.call_async(|broker| async move { broker.revoke_token(&id).await.map(done) }).await
+    caller.call_async(|access| async move { access.revoke_token(&id).await.map(done) }).await
 }
 
 pub async fn rules(caller: Caller) -> Reply {
-    caller.call(|broker| Ok(list("rules", broker.rules()?.iter().map(encode_rule)))).await
+    caller.call(|access| Ok(list("rules", access.rules()?.iter().map(encode_rule)))).await
 }
 
 #[derive(Deserialize)]
@@ -124,9 +124,9 @@ impl RuleFields {
 }
 
 pub async fn grant(caller: Caller, Json(rule): Json<RuleFields>) -> Reply {
-    caller.call_async(|broker| async move { broker.grant(rule.decode()?).await.map(done) }).await
+    caller.call_async(|access| async move { access.grant(rule.decode()?).await.map(done) }).await
 }
 
 pub async fn revoke(caller: Caller, Query(rule): Query<RuleFields>) -> Reply {
-    caller.call_async(|broker| async move { broker.revoke(rule.decode()?).await.map(done) }).await
+    caller.call_async(|access| async move { access.revoke(rule.decode()?).await.map(done) }).await
 }

@@ -29,13 +29,13 @@ pub struct Listing {
 }
 
 pub async fn list(caller: Caller, Query(Listing { lag }): Query<Listing>) -> Reply {
-    caller.survey(|broker| async move {
+    caller.survey(|access| async move {
         let mut groups = Vec::new();
-        for it in broker.list_groups().await? {
+        for it in access.list_groups().await? {
             let state = encode_state(it.state);
             let mut fields = json!({ "name": it.name, "state": state, "members": it.members, "topics": it.topics });
-            if lag && let Some(group) = broker.group(&it.name)?.find().await? {
-                let total = TotalLag::of(&broker.partition_lags(&group)).exact();
+            if lag && let Some(group) = access.group(&it.name)?.find().await? {
+                let total = TotalLag::of(&access.partition_lags(&group)).exact();
                 fields["lag"] = total.map(|it| it.records).into();
                 fields["lag_ms"] = total.map(|it| it.age.as_millis() as u64).into();
             }
@@ -89,11 +89,11 @@ fn encode_lag(
 }
 
 fn encode_member(
-    broker: &Access,
+    access: &Access,
     MemberDescription { id, metadata, partitions, is_away: away, .. }: MemberDescription,
 ) -> Value {
     let partitions = partitions.iter().filter_map(|log| {
-        Some(json!({ "topic": broker.topic_by_id(log.topic)?.def.name(), "partition": log.partition }))
+        Some(json!({ "topic": access.topic_by_id(log.topic)?.def.name(), "partition": log.partition }))
     });
     json!({
         "id": id,
@@ -107,17 +107,17 @@ fn encode_member(
 
 pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call_async(|broker| async move {
-            let group = broker.group(&name)?.describe().await?;
+        .call_async(|access| async move {
+            let group = access.group(&name)?.describe().await?;
             Ok(json(Description {
                 name,
                 state: encode_state(group.state()),
-                members: broker
+                members: access
                     .describe_members(&group)
                     .into_iter()
-                    .map(|it| encode_member(&broker, it))
+                    .map(|it| encode_member(&access, it))
                     .collect(),
-                offsets: broker.partition_lags(&group).into_iter().map(encode_lag).collect(),
+                offsets: access.partition_lags(&group).into_iter().map(encode_lag).collect(),
             }))
         })
         .await
@@ -133,15 +133,15 @@ pub struct Deletion {
 
 pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deletion>) -> Reply {
     caller
-        .call_async(|broker| async move {
+        .call_async(|access| async move {
             let DeletedGroup { bookmarks, topics } = match query.topic {
-                None => broker.delete_group(&name, query.dry_run).await?,
+                None => access.delete_group(&name, query.dry_run).await?,
                 Some(_) if query.dry_run => {
                     return Err(invalid(
                         "`dry_run` is for deleting a whole group, so nothing was done",
                     ));
                 }
-                Some(topic) => broker.delete_bookmarks(&name, &[broker.topic(&topic, "")?]).await?,
+                Some(topic) => access.delete_bookmarks(&name, &[access.topic(&topic, "")?]).await?,
             };
             Ok(json(json!({ "bookmarks": bookmarks, "topics": topics })))
         })
@@ -150,8 +150,8 @@ pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deleti
 
 pub async fn bookmarks(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call_async(|broker| async move {
-            let all = broker.group(&name)?.bookmarks().committed().await?.into_iter().map(|it| {
+        .call_async(|access| async move {
+            let all = access.group(&name)?.bookmarks().committed().await?.into_iter().map(|it| {
                 json!({
                     "topic": it.topic.def.name(),
                     "partition": it.partition,
@@ -190,25 +190,25 @@ impl Commit {
     }
 
     /// Returns once the bookmarks are durable.
-    pub async fn store(self, broker: &Access, group: String) -> Result<()> {
-        let stored = broker.run_async(|broker| async move {
-            let bookmarks = self.decode(&broker)?;
-            broker.commit_to(&group, None)?.commit(None, bookmarks).await
+    pub async fn store(self, access: &Access, group: String) -> Result<()> {
+        let stored = access.run_async(|access| async move {
+            let bookmarks = self.decode(&access)?;
+            access.commit_to(&group, None)?.commit(None, bookmarks).await
         });
         stored.await?.committed().await
     }
 
-    fn decode(self, broker: &Access) -> Result<Vec<NewBookmark>> {
+    fn decode(self, access: &Access) -> Result<Vec<NewBookmark>> {
         if self.cursor.is_none() && self.bookmarks.is_empty() {
             return Err(invalid("a commit has a `cursor`, or some `bookmarks`"));
         }
         let mut all = self
             .cursor
-            .map(|it| Cursor::parse(&it)?.bookmarks(broker))
+            .map(|it| Cursor::parse(&it)?.bookmarks(access))
             .transpose()?
             .unwrap_or_default();
         for Bookmark { topic, partition, offset, metadata, .. } in self.bookmarks {
-            let (topic, offset) = (broker.topic(&topic, "")?, Offset(offset));
+            let (topic, offset) = (access.topic(&topic, "")?, Offset(offset));
             all.push(NewBookmark { topic, partition, offset, epoch: 0, metadata, lease: 0 });
         }
         Ok(all)
@@ -216,5 +216,5 @@ impl Commit {
 }
 
 pub async fn commit(caller: Caller, Name(name): Name, Json(commit): Json<Commit>) -> Reply {
-    Ok(commit.store(&caller.broker, name).await.map(done)?)
+    Ok(commit.store(&caller.access, name).await.map(done)?)
 }

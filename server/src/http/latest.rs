@@ -27,7 +27,7 @@ pub async fn show(caller: Caller, Name(name): Name, Query(query): Query<KeyQuery
             .map_err(|_| invalid("`key_base64` is not base64; in a query, + is written %2B"))?,
         _ => return Err(invalid("give either `key` or `key_base64` in the query").into()),
     };
-    let (topic, key) = (caller.broker.topic(&name, "")?, Bytes::from(key));
+    let (topic, key) = (caller.access.topic(&name, "")?, Bytes::from(key));
     let (partition_count, wanted) = (topic.def.partitions(), key.clone());
     let encode = move |found: KeyedRecord, partition, budget: &mut ReplyBudget| {
         let KeyedRecord { offset, event_time, append_time, .. } = found;

@@ -36,11 +36,11 @@ pub async fn status(caller: Caller) -> Reply {
     caller.survey(encode_status).await
 }
 
-async fn encode_status(broker: Access) -> Result<Response> {
+async fn encode_status(access: Access) -> Result<Response> {
     let mut totals = BTreeMap::new();
     let add_total =
         |group: &str, lags: &[_]| _ = totals.insert(group.to_owned(), TotalLag::of(lags));
-    let status = broker.status(add_total).await?;
+    let status = access.status(add_total).await?;
     let outages = status.outages.iter().map(|it| {
             json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) })
         });
@@ -63,7 +63,7 @@ async fn encode_status(broker: Access) -> Result<Response> {
         "version": env!("CARGO_PKG_VERSION"),
         "uptime_ms": status.uptime.as_millis() as u64,
         "disk": disk,
-        "certificate_error": broker.certificate_error(),
+        "certificate_error": access.certificate_error(),
         "free_bytes": status.free_bytes,
         "stored_bytes": status.stored_bytes,
         "topics": status.topics,
@@ -84,9 +84,9 @@ pub struct Since {
 
 pub async fn history(caller: Caller, Query(Since { after }): Query<Since>) -> Reply {
     caller
-        .call(move |broker| {
+        .call(move |access| {
             let samples =
-                broker.history(after.map_or(Timestamp::MIN, Timestamp))?.into_iter().map(|it| {
+                access.history(after.map_or(Timestamp::MIN, Timestamp))?.into_iter().map(|it| {
                     let mut sample = encode_traffic(it.traffic);
                     sample["time"] = it.time.0.into();
                     sample["free_bytes"] = it.free_bytes.into();

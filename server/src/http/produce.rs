@@ -31,13 +31,13 @@ pub async fn append(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    caller.broker.require(Right::Write, Resource::Topic, &topic)?;
+    caller.access.require(Right::Write, Resource::Topic, &topic)?;
     if headers.get(CONTENT_ENCODING).is_some_and(|it| it != "identity") {
         return Err(invalid("a body may not be compressed").into());
     }
     let media_type = MediaType::of(&headers);
     let form = media_type.form()?;
-    caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
+    caller.stop.run_until_cancelled(caller.access.pace(Direction::Produce)).await;
     let limit = caller.settings().limits.batch_bytes;
     let (bytes, _permit) =
         read_body(&caller.connection, body, limit, "records, which is limits.batch_bytes,").await?;
@@ -55,16 +55,16 @@ pub async fn store(
 ) -> Result<Produced> {
     let peer = &caller.connection.peer;
     let (_decoded, _busy) = (peer.acquire_decoded(bytes.len() as u64).await, peer.busy());
-    let write = |broker: Access| async move {
-        let topic = broker.topic(&topic, "")?;
-        let records = parse(&bytes, form, options, &topic, broker.now())?;
+    let write = |access: Access| async move {
+        let topic = access.topic(&topic, "")?;
+        let records = parse(&bytes, form, options, &topic, access.now())?;
         let acknowledgement = Acknowledgement { is_alone: true, ..Acknowledgement::default() };
         let (count, options) =
             (records.count(), AppendOptions { acknowledgement, ..AppendOptions::default() });
-        let written = broker.write(&topic, None)?.append(records.into_batches(), options).await;
+        let written = access.write(&topic, None)?.append(records.into_batches(), options).await;
         written.map(|written| (count, written)).map_err(|rejection| rejection.error)
     };
-    let (count, written) = caller.broker.run_async(write).await?;
+    let (count, written) = caller.access.run_async(write).await?;
     let mut records = vec![Stored::default(); count as usize];
     for (target, appended) in written.committed().await? {
         for (offset, index) in (appended.base_offset.0..).zip(target.indexes) {

@@ -42,8 +42,8 @@ pub struct PageReader {
 
 impl PageReader {
     pub async fn open(caller: &Caller, topic: &str, query: ReadQuery) -> Result<PageReader> {
-        caller.broker.require(Right::Read, Resource::Topic, topic)?;
-        let topic = caller.broker.topic(topic, "")?;
+        caller.access.require(Right::Read, Resource::Topic, topic)?;
+        let topic = caller.access.topic(topic, "")?;
         let (filter, isolation) = (Filter::parse(&query.filter)?, query.isolation());
         let cursor = match &query.cursor {
             Some(text) => Cursor::parse(text)?,

@@ -40,7 +40,7 @@ pub struct Anonymous(pub Arc<HttpConnection>);
 /// A client that has logged in, or any client if the broker has no users.
 #[derive(Clone)]
 pub struct Caller {
-    pub broker: Access,
+    pub access: Access,
     pub connection: Arc<HttpConnection>,
 }
 
@@ -64,7 +64,7 @@ impl Caller {
         &self,
         work: impl FnOnce(&Access) -> Result<Response> + Send + 'static,
     ) -> Reply {
-        Ok(self.broker.run(work).await?)
+        Ok(self.access.run(work).await?)
     }
 
     /// Like [`Caller::call_async`], for work that looks at every partition and group. Only one such
@@ -74,7 +74,7 @@ impl Caller {
         F: Future<Output = Result<Response>> + Send + 'static,
     {
         let permit = self.connection.listener.surveys.clone().acquire_owned().await;
-        let work = work(self.broker.clone());
+        let work = work(self.access.clone());
         self.call_async(|_| async move { (work.await, permit).0 }).await
     }
 
@@ -83,7 +83,7 @@ impl Caller {
     where
         F: Future<Output = Result<Response>> + Send + 'static,
     {
-        Ok(self.broker.run_async(work).await?)
+        Ok(self.access.run_async(work).await?)
     }
 
     /// The context for reading records, on the few threads that HTTP's readers share.
@@ -91,7 +91,7 @@ impl Caller {
         let HttpConnection { listener, peer, .. } = &*self.connection;
         let threads =
             Some(if has_filter { &listener.filtered_reads } else { &listener.reads }.clone());
-        let (access, memory) = (self.broker.clone(), peer.replies.clone());
+        let (access, memory) = (self.access.clone(), peer.replies.clone());
         ReadContext { access, memory, stop: self.stop.clone(), threads }
     }
 }
@@ -115,13 +115,13 @@ impl FromRequestParts<()> for Caller {
         let connection = connection_of(&head.extensions);
         let (authenticator, authorization) =
             (&connection.authenticator, head.headers.get(AUTHORIZATION));
-        let broker = match session_cookie(&head.headers).filter(|_| authorization.is_none()) {
+        let access = match session_cookie(&head.headers).filter(|_| authorization.is_none()) {
             Some(cookie) => authenticator.admit(authenticator.anonymous.resume_session(cookie)?)?,
             None => authenticator.identify(authorization.map(|it| it.as_bytes())).await?,
         };
         connection.peer.status.note_whole_request();
-        check_expected_user(&head.headers, &broker)?;
-        Ok(Caller { broker, connection })
+        check_expected_user(&head.headers, &access)?;
+        Ok(Caller { access, connection })
     }
 }
 
@@ -135,10 +135,10 @@ pub fn session_cookie(headers: &HeaderMap) -> Option<&str> {
 ///
 /// A browser's tabs share one cookie, so a login in one tab changes who the others act as. The
 /// header holds the name that a tab shows, escaped as in a query, or nothing if it shows none.
-fn check_expected_user(headers: &HeaderMap, broker: &Access) -> Result<()> {
+fn check_expected_user(headers: &HeaderMap, access: &Access) -> Result<()> {
     let Some(header) = headers.get(EXPECTED_USER) else { return Ok(()) };
     let expected = form_urlencoded::parse(header.as_bytes()).next().unwrap_or_default().0;
-    if expected == broker.user_name().unwrap_or_default() {
+    if expected == access.user_name().unwrap_or_default() {
         return Ok(());
     }
     Err(ErrorKind::Unauthenticated.because("another user has logged in, so nothing was done"))

@@ -62,7 +62,7 @@ pub async fn seek(caller: Caller, Name(group): Name, Json(body): Json<Request>) 
         return Err(invalid("`offsets` names a partition twice").into());
     }
     caller
-        .call_async(|broker| async move {
+        .call_async(|access| async move {
             let to = match (to, by_partition.is_empty()) {
                 (Some(to), true) => parse_destination(&to, time)?,
                 (None, false) if time.is_none() && partitions.is_empty() => {
@@ -75,7 +75,7 @@ pub async fn seek(caller: Caller, Name(group): Name, Json(body): Json<Request>) 
                 }
             };
             let seek = Seek { partitions: &partitions, to, dry_run, force };
-            let moves = broker.seek(&group, &*broker.topic(&topic, "")?, seek).await?;
+            let moves = access.seek(&group, &*access.topic(&topic, "")?, seek).await?;
             Ok(json(json!({ "moves": Value::from_iter(moves.into_iter().map(encode)) })))
         })
         .await

@@ -25,12 +25,12 @@ fn with_cookie(
     ([(SET_COOKIE, header)], response).into_response()
 }
 
-fn describe(broker: &Access) -> Response {
-    json(json!({ "user": broker.user_name(), "admin": broker.is_admin() }))
+fn describe(access: &Access) -> Response {
+    json(json!({ "user": access.user_name(), "admin": access.is_admin() }))
 }
 
 pub async fn show(caller: Caller) -> Response {
-    describe(&caller.broker)
+    describe(&caller.access)
 }
 
 #[derive(Deserialize)]
@@ -44,14 +44,14 @@ pub async fn begin(Anonymous(connection): Anonymous, Json(body): Json<Value>) ->
     // The parser's own message could repeat the password.
     let Login { user, password } = serde_json::from_value(body)
         .map_err(|_| invalid("a login has a `user` and a `password`, both strings"))?;
-    let broker =
+    let access =
         connection.authenticator.anonymous.log_in(Credentials::Password { user, password }).await?;
-    let broker = connection.authenticator.admit(broker)?;
-    Ok(match broker.begin_session() {
+    let access = connection.authenticator.admit(access)?;
+    Ok(match access.begin_session() {
         Some(cookie) => {
-            with_cookie(&connection, &cookie, SESSION_LIFETIME.as_secs(), describe(&broker))
+            with_cookie(&connection, &cookie, SESSION_LIFETIME.as_secs(), describe(&access))
         }
-        None => describe(&broker),
+        None => describe(&access),
     })
 }
 

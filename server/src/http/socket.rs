@@ -52,7 +52,7 @@ pub async fn connect(
     Query(query): Query<ReadQuery>,
     handshake: Result<Handshake, Failure>,
 ) -> Reply {
-    caller.broker.topic(&topic, "")?;
+    caller.access.topic(&topic, "")?;
     query.check_is_for(Transport::Socket)?;
     let group = query.group.clone();
     let pages = match query.read {
@@ -117,8 +117,8 @@ impl Conversation {
         let (caller, mut heartbeat) =
             (&self.caller, interval_at(Instant::now() + HEARTBEAT, HEARTBEAT));
         let error = loop {
-            let rights_changed = caller.broker.rights_changed();
-            if let Err(error) = caller.broker.check_login() {
+            let rights_changed = caller.access.rights_changed();
+            if let Err(error) = caller.access.check_login() {
                 break error;
             }
             let text = tokio::select! {
@@ -152,7 +152,7 @@ impl Conversation {
         let code = if caller.stop.is_cancelled() { CloseCode::Away } else { CloseCode::Policy };
         // If these fail, the client has gone.
         if let Ok(socket) = socket.send(self.encode(&refusal(&error))).await {
-            let _ = socket.close(code, &error.kind().name()).await;
+            let _ = socket.close(code, error.kind().name()).await;
         }
     }
 
@@ -182,7 +182,7 @@ impl Conversation {
         let caller = &self.caller;
         let Request { r#type, records, cursor, filter, .. } = request;
         if r#type == "produce" {
-            caller.stop.run_until_cancelled(caller.broker.pace(Direction::Produce)).await;
+            caller.stop.run_until_cancelled(caller.access.pace(Direction::Produce)).await;
         }
         // The next page may be holding memory, and cannot be sent while this waits for the disk.
         let _busy = caller.connection.peer.replies.busy();
@@ -203,7 +203,7 @@ impl Conversation {
             }
             ("commit", None, Some(cursor), None) if let Some(group) = self.group.clone() => {
                 Commit::at(cursor)
-                    .store(&caller.broker, group)
+                    .store(&caller.access, group)
                     .await
                     .map(|()| json!({ "type": "committed" }))
             }

@@ -20,8 +20,8 @@ fn decode_settings(settings: Settings) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (key, as_text(&value))).collect()
 }
 
-fn encode(broker: &Access, topic: &Topic) -> Value {
-    let shown = broker.with_visible_settings(&topic.def);
+fn encode(access: &Access, topic: &Topic) -> Value {
+    let shown = access.with_visible_settings(&topic.def);
     json!({
         "name": topic.def.name(),
         "id": topic.def.id.to_string(),
@@ -35,10 +35,10 @@ fn encode(broker: &Access, topic: &Topic) -> Value {
 
 pub async fn list(caller: Caller) -> Reply {
     caller
-        .survey(|broker| async move {
+        .survey(|access| async move {
             // Each topic is turned into text at once, which takes a tenth of the memory of a `Value`.
-            let as_text = |topic| to_raw_value(&encode(&broker, topic)).expect("it is JSON");
-            Ok(reply::list("topics", broker.topics().iter().map(|topic| as_text(topic))))
+            let as_text = |topic| to_raw_value(&encode(&access, topic)).expect("it is JSON");
+            Ok(reply::list("topics", access.topics().iter().map(|topic| as_text(topic))))
         })
         .await
 }
@@ -56,11 +56,11 @@ pub struct Creation {
 
 pub async fn create(caller: Caller, Json(body): Json<Creation>) -> Reply {
     caller
-        .call_async(|broker| async move {
+        .call_async(|access| async move {
             let Creation { name, partitions, settings, if_not_exists } = body;
             let new = NewTopic { name, partitions, settings: decode_settings(settings) };
-            let (topic, is_new) = broker.create_topic(new, if_not_exists).await?;
-            let topic = encode(&broker, &topic);
+            let (topic, is_new) = access.create_topic(new, if_not_exists).await?;
+            let topic = encode(&access, &topic);
             Ok(if is_new { created(topic) } else { json(topic) })
         })
         .await
@@ -90,10 +90,10 @@ struct Partition {
 
 pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call_async(|broker| async move {
-            let topic = broker.topic(&name, "")?;
+        .call_async(|access| async move {
+            let topic = access.topic(&name, "")?;
             let partitions =
-                (0..).zip(broker.describe_partitions(&topic).await).map(|(partition, stats)| {
+                (0..).zip(access.describe_partitions(&topic).await).map(|(partition, stats)| {
                     let error = stats.as_ref().err().map(encode_error);
                     let stats = stats.unwrap_or_default();
                     Partition {
@@ -109,7 +109,7 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
                     }
                 });
             Ok(json(Description {
-                topic: encode(&broker, &topic),
+                topic: encode(&access, &topic),
                 partitions: partitions.collect(),
             }))
         })
@@ -127,11 +127,11 @@ pub struct Change {
 
 pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -> Reply {
     caller
-        .call_async(|broker| async move {
+        .call_async(|access| async move {
             let Change { partitions, set, unset, dry_run } = body;
             let change = Alteration { partitions, set: decode_settings(set), unset };
-            let altered = broker.alter_topic(&name, &change, dry_run).await?;
-            let settings = broker.with_visible_settings(&altered.def).map(TopicDef::all_settings);
+            let altered = access.alter_topic(&name, &change, dry_run).await?;
+            let settings = access.with_visible_settings(&altered.def).map(TopicDef::all_settings);
             Ok(json(json!({
                 "settings": settings.unwrap_or_default(),
                 "partition_count": altered.def.partitions(),
@@ -144,7 +144,7 @@ pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -
 }
 
 pub async fn delete(caller: Caller, Name(name): Name) -> Reply {
-    caller.call_async(|broker| async move { broker.delete_topic(&name).await.map(done) }).await
+    caller.call_async(|access| async move { access.delete_topic(&name).await.map(done) }).await
 }
 
 #[derive(Deserialize)]
@@ -160,12 +160,12 @@ pub struct Trim {
 
 pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> Reply {
     caller
-        .call_async(|broker| async move {
+        .call_async(|access| async move {
             let before: Place = parse_field("before", &as_text(&body.before))?;
             let position = before.on(body.time.unwrap_or(Clock::Append).position());
             let (topic, before) =
-                (broker.topic(&name, "")?, ReadFrom { position, ..ReadFrom::default() });
-            let trimmed = broker.trim(&topic, &body.partitions, before, body.dry_run).await?;
+                (access.topic(&name, "")?, ReadFrom { position, ..ReadFrom::default() });
+            let trimmed = access.trim(&topic, &body.partitions, before, body.dry_run).await?;
             let partitions = trimmed.iter().map(|it| {
                 json!({
                     "partition": it.partition,
@@ -181,8 +181,8 @@ pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> R
 
 pub async fn compact(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call(move |broker| {
-            let [before, after] = broker.compact(&*broker.topic(&name, "")?)?;
+        .call(move |access| {
+            let [before, after] = access.compact(&*access.topic(&name, "")?)?;
             Ok(json(json!({
                 "records_before": before.records,
                 "records_after": after.records,

@@ -38,8 +38,8 @@ fn encode(id: &str, status: TransactionStatus) -> Value {
 
 pub async fn list(caller: Caller) -> Reply {
     caller
-        .survey(|broker| async move {
-            let all = broker
+        .survey(|access| async move {
+            let all = access
                 .list_transactions()
                 .await?
                 .into_iter()
@@ -51,8 +51,8 @@ pub async fn list(caller: Caller) -> Reply {
 
 pub async fn describe(caller: Caller, Name(id): Name) -> Reply {
     caller
-        .call_async(|broker| async move {
-            Ok(json(encode(&id, broker.describe_transaction(&id).await?)))
+        .call_async(|access| async move {
+            Ok(json(encode(&id, access.describe_transaction(&id).await?)))
         })
         .await
 }
@@ -60,8 +60,8 @@ pub async fn describe(caller: Caller, Name(id): Name) -> Reply {
 /// Answers with the transaction as it was.
 pub async fn abort(caller: Caller, Name(id): Name) -> Reply {
     caller
-        .call_async(|broker| async move {
-            Ok(json(encode(&id, broker.abort_open_transaction(&id).await?)))
+        .call_async(|access| async move {
+            Ok(json(encode(&id, access.abort_open_transaction(&id).await?)))
         })
         .await
 }

@@ -85,7 +85,7 @@ impl Deref for Session {
 pub struct Call {
     pub session: Arc<Session>,
     /// The rights of whoever was logged in when the request arrived.
-    pub broker: Access,
+    pub access: Access,
     pub version: i16,
     pub correlation_id: i32,
     pub client_id: StrBytes,
@@ -106,7 +106,7 @@ impl Call {
         work: impl FnOnce(&Call) -> T + Send + 'static,
     ) -> T {
         let call = self.clone();
-        self.broker.run(move |_| work(&call)).await
+        self.access.run(move |_| work(&call)).await
     }
 
     /// Like [`Call::blocking`], for work that also waits for commits.
@@ -142,10 +142,10 @@ impl Call {
     /// The topic with this id, or with this name if the id is nil.
     pub fn topic(&self, name: &str, id: Uuid) -> Result<Arc<Topic>, Refusal> {
         if !id.is_nil() {
-            return self.broker.topic_by_id(id).ok_or(Refusal::of(ResponseError::UnknownTopicId));
+            return self.access.topic_by_id(id).ok_or(Refusal::of(ResponseError::UnknownTopicId));
         }
-        self.broker.require(Right::Describe, Resource::Topic, name)?;
-        self.broker.topic_named(name).ok_or(Refusal::of(ResponseError::UnknownTopicOrPartition))
+        self.access.require(Right::Describe, Resource::Topic, name)?;
+        self.access.topic_named(name).ok_or(Refusal::of(ResponseError::UnknownTopicOrPartition))
     }
 
     pub fn topic_named(&self, name: &str) -> Result<Arc<Topic>, Refusal> {
@@ -176,7 +176,7 @@ impl Call {
 
     /// For how long the client should hold off.
     pub fn throttle_ms(&self, direction: Direction) -> i32 {
-        self.broker.debt(direction).as_millis().try_into().unwrap_or(i32::MAX)
+        self.access.debt(direction).as_millis().try_into().unwrap_or(i32::MAX)
     }
 
     /// The client's id without control characters, which a member's name may not have.

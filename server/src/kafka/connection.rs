@@ -141,7 +141,7 @@ impl KafkaConnection {
 
     /// Appends the batches of `requests`, up to the first request that is malformed.
     async fn produce(&mut self, requests: Vec<Incoming>) -> Result<(), Fatal> {
-        let access = &requests[0].call.broker;
+        let access = &requests[0].call.access;
         if !access.debt(Direction::Produce).is_zero() {
             // The replies tell the client how long to hold off.
             self.drain().await?;

@@ -146,9 +146,9 @@ impl Incoming {
         (mut body, permit): (Bytes, MemoryPermit),
     ) -> Result<Incoming, Fatal> {
         let Header { key, version, correlation_id, client_id } = Header::take(&mut body)?;
-        let broker = session.login.access_for(key)?;
+        let access = session.login.access_for(key)?;
         session.peer.status.note_whole_request();
-        let call = Call { session: session.clone(), broker, version, correlation_id, client_id };
+        let call = Call { session: session.clone(), access, version, correlation_id, client_id };
         Ok(Incoming { key, call, body, permit })
     }
 }

@@ -100,5 +100,5 @@ pub async fn alter(
     change: Result<Alteration, Refusal>,
     validate_only: bool,
 ) -> Result<(), Refusal> {
-    Ok(call.broker.alter_topic(name, &change?, validate_only).await.map(drop)?)
+    Ok(call.access.alter_topic(name, &change?, validate_only).await.map(drop)?)
 }

@@ -30,7 +30,7 @@ pub struct KeyedRecord {
 
 impl KeyedRecord {
     /// The size of the record's value and headers.
-    pub fn len(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.value.as_ref().map_or(0, Bytes::len) + self.headers.len()
     }
 }

@@ -180,7 +180,7 @@ fn truncation_that_stops_at_any_file_operation_leaves_a_prefix_which_stays() {
             node.sim.inject(changes, Fault::Halt);
             let is_complete = tolerate(node.storage.truncate(&node.replica, 2, answer)).is_some();
             node.sim.withdraw_fault();
-            node.restart(|sim| (seed % 2 == 0).then(|| sim.cut_power()).unwrap_or_default());
+            node.restart(|sim| if seed % 2 == 0 { sim.cut_power() } else { Default::default() });
             let left = node.epochs().len();
             assert!((4..=if is_complete { 4 } else { 18 }).contains(&left), "{left} are left");
             node.restart(Sim::cut_power);

@@ -199,7 +199,7 @@ impl Cluster {
         self.events.extend(
             journal_writes.iter().any(|(_, count)| *count > 0).then_some(Event::JournalWrite),
         );
-        node.restart(|sim| cuts_power.then(|| sim.cut_power()).unwrap_or_default());
+        node.restart(|sim| if cuts_power { sim.cut_power() } else { Default::default() });
         if node.marks().serving {
             let at_most = &mut self.bounds[at].at_most;
             *at_most = Some(node.marks().written.min(at_most.unwrap_or(Offset(u64::MAX))));

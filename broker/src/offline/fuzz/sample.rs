@@ -10,10 +10,10 @@ use tidelog_protocol::batch::Builder;
 use tidelog_protocol::{Offset, Position};
 
 use crate::testing::TestBroker;
-use crate::{NewBookmark, OpenError, ReadFrom, Topic, Writer};
+use crate::{NewBookmark, OpenError, ReadFrom, Topic, TxnProducer};
 use tidelog_coordinator::catalog::NewTopic;
 use tidelog_coordinator::group::{MemberMetadata, Subscription};
-use tidelog_coordinator::transaction::{Dialect, TransactionRef};
+use tidelog_coordinator::transaction::{TransactionRef, TxnProtocol};
 use tidelog_storage::disk::sim::Sim;
 
 pub const ROOT: &str = "/data";
@@ -44,7 +44,8 @@ impl Sample {
         let topic = broker.create_topic(new).unwrap();
         sample.topic = topic.log(0).topic;
 
-        let mut claim = broker.acquire_id("id", Duration::from_secs(60), None).unwrap().claim("id");
+        let mut txn_ref =
+            broker.acquire_id("id", Duration::from_secs(60), None).unwrap().to_ref("id");
         // The long values fill a segment, and give its index a point.
         for (commits, len) in [(false, 17 << 10), (true, 4 << 10), (false, 10)] {
             sample.values.extend([append(&broker, &topic, None, len)]);
@@ -55,9 +56,12 @@ impl Sample {
                     broker.run_task(name).unwrap();
                 }
             }
-            let record = append(&broker, &topic, Some(&claim), 20);
+            let record = append(&broker, &topic, Some(&txn_ref), 20);
             sample.values.extend(commits.then_some(record));
-            claim = broker.end_transaction(&claim, commits, Dialect::Native).unwrap().claim("id");
+            txn_ref = broker
+                .end_transaction(&txn_ref, commits, TxnProtocol::Native)
+                .unwrap()
+                .to_ref("id");
         }
         let (offset, metadata) = (Offset(BOOKMARK), "".into());
         let mark = NewBookmark { topic, partition: 0, offset, epoch: 0, metadata, lease: 0 };
@@ -132,12 +136,13 @@ impl Sample {
 fn append(
     broker: &TestBroker,
     topic: &Arc<Topic>,
-    claim: Option<&TransactionRef>,
+    txn_ref: Option<&TransactionRef>,
     len: usize,
 ) -> (Offset, Vec<u8>) {
     let (value, mut builder) = (vec![len as u8 + 1; len], Builder::default());
     builder.push(broker.now(), None, Some(&value), std::iter::empty());
-    let writer = claim.map(|claim| Writer { claim: claim.clone(), enlists: true });
+    let writer =
+        txn_ref.map(|txn_ref| TxnProducer { txn_ref: txn_ref.clone(), adds_partition: true });
     let appended =
         broker.append(topic, 0, builder.into_batch(), writer.as_ref(), Default::default());
     let end = appended.unwrap().sync().unwrap().end();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use tidelog_coordinator::transaction::{Dialect, TransactionRef};
+use tidelog_coordinator::transaction::{TransactionRef, TxnProtocol};
 use tidelog_storage::log::LogId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,8 +18,8 @@ pub struct Transactions {
 }
 
 pub struct Txn {
-    pub claim: TransactionRef,
-    pub dialect: Dialect,
+    pub txn_ref: TransactionRef,
+    pub protocol: TxnProtocol,
     timeout: Duration,
     first_used: Option<Duration>,
     commit_was_asked: bool,
@@ -51,15 +51,20 @@ impl Transactions {
         self.elapsed = elapsed;
     }
 
-    /// A producer has been told that `claim` is the id's next transaction, so all others are over.
-    pub fn begin(&mut self, claim: TransactionRef, dialect: Dialect, timeout: Duration) -> TxnId {
-        for old in self.all.iter_mut().filter(|it| !it.is_over && it.claim.id == claim.id) {
+    /// A producer has been told that `txn_ref` is the id's next transaction, so all others are over.
+    pub fn begin(
+        &mut self,
+        txn_ref: TransactionRef,
+        protocol: TxnProtocol,
+        timeout: Duration,
+    ) -> TxnId {
+        for old in self.all.iter_mut().filter(|it| !it.is_over && it.txn_ref.id == txn_ref.id) {
             old.is_over = true;
             old.commits = (!old.commit_was_asked).then_some(false);
         }
         self.all.push(Txn {
-            claim,
-            dialect,
+            txn_ref,
+            protocol,
             timeout,
             first_used: None,
             commit_was_asked: false,
@@ -105,7 +110,7 @@ impl Transactions {
 
     /// Someone asks for whichever transaction is open under this transactional id to be aborted.
     pub fn ask_to_abort_any(&mut self, name: &str) {
-        let open = self.all.iter_mut().filter(|it| !it.is_over && it.claim.id == name);
+        let open = self.all.iter_mut().filter(|it| !it.is_over && it.txn_ref.id == name);
         open.for_each(|txn| txn.abort_was_asked = true);
     }
 
@@ -131,7 +136,7 @@ impl Transactions {
         panic!("6: {evidence} shows that {id:?} {outcome}, but {problem}");
     }
 
-    /// The broker says that the transaction's claim is out of date.
+    /// The broker says that the transaction's reference is out of date.
     pub fn fenced(&self, id: TxnId) {
         let has_cause = self[id].is_over || self[id].commit_was_asked || self.may_abort(id);
         assert!(has_cause, "6: {id:?} was fenced, but nothing caused that");

@@ -118,8 +118,8 @@ fn a_lost_marker_is_a_commit_only_where_no_abort_can_have_been() {
 fn an_abort_that_is_lost_from_the_tail_is_not_committed_with_the_next_transaction() {
     let mut rig = Rig::new(0);
     let id = rig.create("t", 1, &[]).def.id;
-    let add = |rig: &Rig, claim, value| {
-        rig.write_in(Some(claim), "t", 0, value).unwrap().sync().unwrap();
+    let add = |rig: &Rig, txn_ref, value| {
+        rig.write_in(Some(txn_ref), "t", 0, value).unwrap().sync().unwrap();
     };
     let first = rig.take("teller");
     add(&rig, &first, "aborted");

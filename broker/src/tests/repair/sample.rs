@@ -36,8 +36,8 @@ const LOGS: [(&str, u32); 4] = [("plain", 0), ("plain", 1), ("keyed", 0), ("ledg
 const CHECKPOINT: &str = "/data/checkpoint";
 
 impl Rig {
-    fn store(&self, claim: Option<&TransactionRef>, name: &str, partition: u32, value: &str) {
-        self.write_in(claim, name, partition, value).unwrap().sync().unwrap();
+    fn store(&self, txn_ref: Option<&TransactionRef>, name: &str, partition: u32, value: &str) {
+        self.write_in(txn_ref, name, partition, value).unwrap().sync().unwrap();
     }
 
     /// Stores a compressed batch of two records from an idempotent producer.
@@ -53,9 +53,9 @@ impl Rig {
             .unwrap();
     }
 
-    fn transact_once(&self, claim: &mut TransactionRef, commits: bool) {
-        self.store(Some(claim), "ledger", 0, if commits { "committed" } else { "aborted" });
-        *claim = self.finish(claim, commits).unwrap();
+    fn transact_once(&self, txn_ref: &mut TransactionRef, commits: bool) {
+        self.store(Some(txn_ref), "ledger", 0, if commits { "committed" } else { "aborted" });
+        *txn_ref = self.finish(txn_ref, commits).unwrap();
     }
 
     fn sizes(&self) -> BTreeMap<PathBuf, usize> {

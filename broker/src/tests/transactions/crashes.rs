@@ -10,7 +10,7 @@ const LOGS: [(&str, u32); 3] = [("t", 0), ("t", 1), ("fast", 0)];
 /// A transaction that is open in every one of `LOGS`, and has moved a bookmark from 0 to 1.
 struct Scene {
     rig: Rig,
-    claim: TransactionRef,
+    txn_ref: TransactionRef,
     commits: bool,
     case: String,
 }
@@ -22,15 +22,15 @@ impl Scene {
         rig.create("t", 2, &[]);
         rig.create("fast", 1, ASYNC);
         rig.mark("g", "t", 0).unwrap();
-        let claim = rig.take("teller");
+        let txn_ref = rig.take("teller");
         for (name, partition) in LOGS {
-            drop(rig.write_in(Some(&claim), name, partition, "x").unwrap());
+            drop(rig.write_in(Some(&txn_ref), name, partition, "x").unwrap());
         }
-        drop(rig.mark_in(&claim, 1).unwrap());
+        drop(rig.mark_in(&txn_ref, 1).unwrap());
         if seed.is_multiple_of(2) {
             rig.run_syncs();
         }
-        Scene { rig, claim, commits, case: format!("seed {seed}, commits {commits}") }
+        Scene { rig, txn_ref, commits, case: format!("seed {seed}, commits {commits}") }
     }
 
     /// Ends it with a fault at `step`. Tells whether that was acknowledged, or `None` if there is no
@@ -38,7 +38,7 @@ impl Scene {
     fn end_with(&mut self, fault: Fault, step: u64) -> Option<bool> {
         self.case += &format!(", {fault:?} at step {step}");
         self.rig.sim.inject(step, fault);
-        let is_acknowledged = self.rig.finish(&self.claim, self.commits).is_ok();
+        let is_acknowledged = self.rig.finish(&self.txn_ref, self.commits).is_ok();
         self.rig.run_syncs();
         (!self.rig.sim.withdraw_fault()).then_some(is_acknowledged)
     }
@@ -125,7 +125,7 @@ fn a_failed_call_at_each_step_leaves_all_or_nothing_with_no_restart() {
 fn a_producer_that_got_no_answer_can_ask_again_after_a_power_cut() {
     at_each_step(1, Fault::Halt, |mut scene, _| {
         scene.rig.cut_power();
-        scene.rig.finish(&scene.claim, scene.commits).expect(&scene.case);
+        scene.rig.finish(&scene.txn_ref, scene.commits).expect(&scene.case);
         scene.check(true);
     });
 }
@@ -161,9 +161,9 @@ fn an_open_transaction_outlasts_a_long_outage_and_then_commits() {
         scene.rig.sim.advance(60 * MINUTE);
         scene.rig.start().unwrap();
         scene.rig.idle_for(SECOND);
-        scene.rig.add(&scene.claim, "y");
+        scene.rig.add(&scene.txn_ref, "y");
         assert_eq!(scene.parts(), [false; 4]);
-        scene.rig.finish(&scene.claim, COMMIT).unwrap();
+        scene.rig.finish(&scene.txn_ref, COMMIT).unwrap();
         assert_eq!(scene.rig.seen(), ["x", "y"]);
         scene.check(true);
     }
@@ -171,9 +171,9 @@ fn an_open_transaction_outlasts_a_long_outage_and_then_commits() {
 
 #[test]
 fn a_damaged_partition_gets_its_marker_once_it_is_back_and_delays_no_other() {
-    let (mut rig, claim) = rig_with(&[]);
-    rig.add(&claim, "precious");
-    rig.write_in(Some(&claim), "t", 1, "sound").unwrap().sync().unwrap();
+    let (mut rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "precious");
+    rig.write_in(Some(&txn_ref), "t", 1, "sound").unwrap().sync().unwrap();
     let folder = format!("{}-0", rig.get("t").def.id);
     rig.stop();
     rig.damage(&folder, "precious");
@@ -181,7 +181,7 @@ fn a_damaged_partition_gets_its_marker_once_it_is_back_and_delays_no_other() {
     let read = ReadFrom { isolation: Isolation::Uncommitted, ..ReadFrom::default() };
     assert_eq!(kind(rig.fetch(&rig.get("t"), 0, read, 1)), ErrorKind::Corrupt);
 
-    let next = rig.finish(&claim, COMMIT).unwrap();
+    let next = rig.finish(&txn_ref, COMMIT).unwrap();
     assert_eq!(
         (rig.values("t", 1), rig.phase("teller")),
         (vec!["sound".into()], Phase::Committing)

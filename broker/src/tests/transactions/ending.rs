@@ -25,36 +25,37 @@ fn a_repeated_end_gets_the_same_answer_and_a_delayed_one_cannot_end_the_next() {
 
 #[test]
 fn a_partition_takes_no_write_from_outside_the_transaction() {
-    let (rig, claim) = rig_with(&[]);
-    rig.add(&claim, "inside");
-    let (topic, unannounced) = (rig.get("t"), Writer { enlists: false, ..writer(&claim) });
+    let (rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "inside");
+    let (topic, unannounced) =
+        (rig.get("t"), TxnProducer { adds_partition: false, ..writer(&txn_ref) });
     assert_eq!(kind(rig.admit(&unannounced, [topic.log(1)])), ErrorKind::WrongTransactionState);
 
     // This one was admitted, and is overtaken by the end on its way to the log.
     let mut builder = Builder::default();
     builder.push(rig.now(), None, Some(b"late"), std::iter::empty());
-    let late = builder.into_batch().in_transaction(claim.producer_id, claim.epoch);
-    rig.finish(&claim, COMMIT).unwrap();
+    let late = builder.into_batch().in_transaction(txn_ref.producer_id, txn_ref.epoch);
+    rig.finish(&txn_ref, COMMIT).unwrap();
     let appended = rig.services.partitions.append(&topic, 0, late, Acknowledgement::default());
     assert_eq!(kind(rig.wait(appended)), ErrorKind::TransactionPending);
-    assert_eq!(kind(rig.write_in(Some(&claim), "t", 0, "late")), ErrorKind::ProducerFenced);
+    assert_eq!(kind(rig.write_in(Some(&txn_ref), "t", 0, "late")), ErrorKind::ProducerFenced);
     rig.add(None, "plain");
     assert_eq!(rig.seen(), ["inside", "plain"]);
 }
 
 #[test]
 fn a_timeout_that_comes_first_fails_the_commit_and_the_producer_goes_on() {
-    let (rig, claim) = rig_with(&[]);
-    rig.add(&claim, "slow");
+    let (rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "slow");
     rig.add(None, "behind");
     rig.idle_for(MINUTE - SECOND);
     assert_eq!(rig.seen(), NOTHING);
     rig.idle_for(SECOND);
     assert_eq!(rig.seen(), ["behind"]);
 
-    assert_eq!(kind(rig.write_in(Some(&claim), "t", 0, "more")), ErrorKind::TransactionAborted);
-    assert!(rig.finish(&claim, COMMIT).unwrap_err().to_string().contains("open for over 1m"));
-    let next = rig.finish(&claim, ABORT).unwrap();
+    assert_eq!(kind(rig.write_in(Some(&txn_ref), "t", 0, "more")), ErrorKind::TransactionAborted);
+    assert!(rig.finish(&txn_ref, COMMIT).unwrap_err().to_string().contains("open for over 1m"));
+    let next = rig.finish(&txn_ref, ABORT).unwrap();
     rig.add(&next, "quick");
     rig.finish(&next, COMMIT).unwrap();
     assert_eq!(rig.seen(), ["behind", "quick"]);
@@ -62,21 +63,21 @@ fn a_timeout_that_comes_first_fails_the_commit_and_the_producer_goes_on() {
 
 #[test]
 fn the_brokers_own_pause_does_not_time_a_transaction_out() {
-    let (rig, claim) = rig_with(&[]);
-    rig.add(&claim, "patient");
+    let (rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "patient");
     rig.idle_for(30 * SECOND);
     rig.sim.advance(10 * MINUTE);
     rig.idle_for(20 * SECOND);
-    rig.finish(&claim, COMMIT).unwrap();
+    rig.finish(&txn_ref, COMMIT).unwrap();
     assert_eq!(rig.seen(), ["patient"]);
 }
 
 #[test]
 fn a_timeout_that_comes_second_aborts_neither_that_transaction_nor_the_next() {
-    let (rig, claim) = rig_with(&[]);
-    rig.add(&claim, "first");
+    let (rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "first");
     let overdue = rig.wait(rig.describe_transaction("teller")).unwrap().metadata;
-    let next = rig.finish(&claim, COMMIT).unwrap();
+    let next = rig.finish(&txn_ref, COMMIT).unwrap();
     rig.add(&next, "second");
     let late = rig.wait(rig.services.transactions.abort("teller", &overdue, Cause::Timeout));
     assert_eq!(kind(late), ErrorKind::WrongTransactionState);

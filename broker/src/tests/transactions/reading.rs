@@ -40,18 +40,18 @@ impl Rig {
 #[test]
 fn a_transaction_outlives_the_segment_in_which_it_began() {
     for (commits, expected) in [(COMMIT, &["young", "plain"][..]), (ABORT, &["plain"])] {
-        let (mut rig, claim) = rig_with(&[("retention.ms", "30s")]);
-        rig.add(&claim, "old");
+        let (mut rig, txn_ref) = rig_with(&[("retention.ms", "30s")]);
+        rig.add(&txn_ref, "old");
         rig.roll();
         rig.sim.advance(20 * SECOND);
-        rig.add(&claim, "young");
+        rig.add(&txn_ref, "young");
         rig.add(None, "plain");
         rig.idle_for(15 * SECOND);
         rig.cut_power();
         assert_eq!((rig.stored(), rig.segments(rig.get("t").def.id).len()), (vec![1, 2], 1));
         assert_eq!(rig.seen(), NOTHING);
 
-        rig.finish(&claim, commits).unwrap();
+        rig.finish(&txn_ref, commits).unwrap();
         assert_eq!(rig.seen(), expected);
         rig.cut_power();
         assert_eq!(rig.seen(), expected);
@@ -60,16 +60,16 @@ fn a_transaction_outlives_the_segment_in_which_it_began() {
 
 #[test]
 fn a_trim_may_cut_an_aborted_transaction_in_two_but_not_an_open_one() {
-    let (mut rig, claim) = rig_with(&[]);
+    let (mut rig, txn_ref) = rig_with(&[]);
     for value in ["a", "b"] {
-        rig.add(&claim, value);
+        rig.add(&txn_ref, value);
         rig.roll();
     }
     rig.add(None, "plain");
     let refusal = rig.trim(&rig.get("t"), &[0], at(1, 0), false).map(drop).unwrap_err();
     assert!(refusal.to_string().contains("where an open transaction begins"), "{refusal}");
 
-    rig.finish(&claim, ABORT).unwrap();
+    rig.finish(&txn_ref, ABORT).unwrap();
     assert_eq!(rig.trim(&rig.get("t"), &[0], at(1, 0), false).unwrap()[0].records, 0);
     rig.run_tasks();
     rig.cut_power();
@@ -78,11 +78,11 @@ fn a_trim_may_cut_an_aborted_transaction_in_two_but_not_an_open_one() {
 
 #[test]
 fn an_index_that_is_lost_or_damaged_is_rebuilt_with_its_aborts() {
-    let (mut rig, claim) = rig_with(&[]);
-    rig.add(&claim, "aborted");
+    let (mut rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "aborted");
     rig.roll();
     rig.add(None, "plain");
-    rig.finish(&claim, ABORT).unwrap();
+    rig.finish(&txn_ref, ABORT).unwrap();
     rig.roll();
     rig.stop();
     let is_index = |path: &PathBuf| path.extension().is_some_and(|it| it == "index");
@@ -106,15 +106,15 @@ fn an_index_that_is_lost_or_damaged_is_rebuilt_with_its_aborts() {
 #[test]
 fn compaction_stops_at_an_open_transaction_and_an_aborted_value_replaces_nothing() {
     for (commits, expected) in [(COMMIT, ["k=3", "j=2"]), (ABORT, ["k=2", "j=2"])] {
-        let (rig, claim) = rig_with(COMPACT);
-        for (claim, value) in
-            [(None, "k=1"), (None, "k=2"), (Some(&claim), "k=3"), (None, "j=1"), (None, "j=2")]
+        let (rig, txn_ref) = rig_with(COMPACT);
+        for (txn_ref, value) in
+            [(None, "k=1"), (None, "k=2"), (Some(&txn_ref), "k=3"), (None, "j=1"), (None, "j=2")]
         {
-            rig.add(claim, value);
+            rig.add(txn_ref, value);
         }
         rig.compact_t();
         assert_eq!(rig.stored(), [1, 2, 3, 4]);
-        rig.finish(&claim, commits).unwrap();
+        rig.finish(&txn_ref, commits).unwrap();
         rig.compact_t();
         assert_eq!(rig.seen(), expected);
         assert_eq!(rig.stored(), [if commits { 2 } else { 1 }, 4, 5]);
@@ -123,9 +123,9 @@ fn compaction_stops_at_an_open_transaction_and_an_aborted_value_replaces_nothing
 
 #[test]
 fn a_marker_stays_while_its_records_do_and_then_for_the_grace_period() {
-    let (mut rig, claim) = rig_with(COMPACT);
-    rig.add(&claim, "k=1");
-    rig.finish(&claim, COMMIT).unwrap();
+    let (mut rig, txn_ref) = rig_with(COMPACT);
+    rig.add(&txn_ref, "k=1");
+    rig.finish(&txn_ref, COMMIT).unwrap();
     for round in 0..2 {
         rig.add(None, "other");
         rig.compact_t();
@@ -143,16 +143,16 @@ fn a_marker_stays_while_its_records_do_and_then_for_the_grace_period() {
 
 #[test]
 fn lag_and_searches_by_time_skip_markers_and_aborted_records() {
-    let (rig, claim) = rig_with(&[]);
+    let (rig, txn_ref) = rig_with(&[]);
     let (topic, began) = (rig.get("t"), rig.now());
-    rig.add(&claim, "aborted");
-    let claim = rig.finish(&claim, ABORT).unwrap();
+    rig.add(&txn_ref, "aborted");
+    let txn_ref = rig.finish(&txn_ref, ABORT).unwrap();
     rig.sim.advance(SECOND);
-    rig.add(&claim, "committed");
-    let (claim, time) = (rig.finish(&claim, COMMIT).unwrap(), rig.now());
+    rig.add(&txn_ref, "committed");
+    let (txn_ref, time) = (rig.finish(&txn_ref, COMMIT).unwrap(), rig.now());
     rig.sim.advance(SECOND);
-    rig.add(&claim, "aborted");
-    rig.add(&rig.finish(&claim, ABORT).unwrap(), "open");
+    rig.add(&txn_ref, "aborted");
+    rig.add(&rig.finish(&txn_ref, ABORT).unwrap(), "open");
 
     let find = |time| rig.find_by_time(&topic, 0, time, Isolation::Committed).unwrap();
     assert_eq!([find(Some(began)), find(None)], [Some((Offset(2), time)); 2]);
@@ -167,21 +167,22 @@ fn lag_and_searches_by_time_skip_markers_and_aborted_records() {
 fn reads_and_counts_agree_with_a_list_of_what_was_committed() {
     for seed in 0..10 {
         let ((mut rig, first), mut random) = (rig_with(&[]), fastrand::Rng::with_seed(seed));
-        let mut open = [first, rig.take("b"), rig.take("c")].map(|claim| (claim, Vec::new()));
+        let mut open = [first, rig.take("b"), rig.take("c")].map(|txn_ref| (txn_ref, Vec::new()));
         let mut kept = BTreeMap::new();
         for step in 0..150 {
             // Long enough for a segment to get several index points.
             let value = format!("{step:0800}");
-            let store =
-                |claim| rig.write_in(claim, "t", 0, &value).unwrap().sync().unwrap().base_offset.0;
-            let (claim, written) = &mut open[random.usize(..3)];
+            let store = |txn_ref| {
+                rig.write_in(txn_ref, "t", 0, &value).unwrap().sync().unwrap().base_offset.0
+            };
+            let (txn_ref, written) = &mut open[random.usize(..3)];
             match random.u8(..40) {
                 0 => rig.cut_power(),
                 1 => rig.roll(),
                 2..8 => _ = kept.insert(store(None), value.clone()),
-                8..30 => written.push((store(Some(claim)), value.clone())),
+                8..30 => written.push((store(Some(txn_ref)), value.clone())),
                 choice => {
-                    *claim = rig.finish(claim, choice < 35).unwrap();
+                    *txn_ref = rig.finish(txn_ref, choice < 35).unwrap();
                     kept.extend(written.drain(..).filter(|_| choice < 35));
                 }
             }

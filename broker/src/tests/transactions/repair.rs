@@ -23,8 +23,8 @@ impl Rig {
     }
 }
 
-/// Returns the claim of a commit that is still on its way, and that the log no longer knows.
-fn with_a_lost_claim() -> (Rig, TransactionRef) {
+/// Returns the reference to a commit that is still on its way, and that the log no longer knows.
+fn with_a_lost_transaction() -> (Rig, TransactionRef) {
     let (mut rig, _) = rig_with(&[]);
     let len = rig.transaction_log_len();
     let delayed = rig.take("teller");
@@ -46,7 +46,7 @@ fn assert_is_fenced(rig: &Rig, delayed: &TransactionRef) {
 #[test]
 fn a_delayed_commit_cannot_end_a_later_transaction_wherever_the_repair_is_cut_short() {
     for step in 0.. {
-        let (mut rig, delayed) = with_a_lost_claim();
+        let (mut rig, delayed) = with_a_lost_transaction();
         rig.sim.inject(step, Fault::Halt);
         if rig.try_repair() {
             drop(rig.start());
@@ -65,37 +65,37 @@ fn a_delayed_commit_cannot_end_a_later_transaction_wherever_the_repair_is_cut_sh
 
 #[test]
 fn producers_are_fenced_once_and_not_at_each_start() {
-    let (mut rig, _) = with_a_lost_claim();
+    let (mut rig, _) = with_a_lost_transaction();
     assert!(rig.try_repair());
     rig.start().unwrap();
-    let claim = rig.take("teller");
-    rig.add(&claim, "after");
+    let txn_ref = rig.take("teller");
+    rig.add(&txn_ref, "after");
     rig.cut_power();
-    rig.finish(&claim, COMMIT).unwrap();
+    rig.finish(&txn_ref, COMMIT).unwrap();
     assert_eq!(rig.seen(), ["before", "after"]);
 }
 
 #[test]
 fn a_transaction_that_has_lost_the_note_of_a_partition_cannot_commit_without_it() {
-    let (mut rig, claim) = rig_with(&[]);
-    rig.add(&claim, "debit");
+    let (mut rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "debit");
     let len = rig.transaction_log_len();
-    rig.write_in(Some(&claim), "t", 1, "credit").unwrap().sync().unwrap();
+    rig.write_in(Some(&txn_ref), "t", 1, "credit").unwrap().sync().unwrap();
     rig.lose_transactions_after(len);
     assert!(rig.try_repair());
     rig.start().unwrap();
-    assert_eq!(kind(rig.finish(&claim, COMMIT)), ErrorKind::ProducerFenced);
+    assert_eq!(kind(rig.finish(&txn_ref, COMMIT)), ErrorKind::ProducerFenced);
     rig.add(None, "plain");
     assert_eq!((rig.seen(), rig.values("t", 1)), (vec!["plain".into()], vec![]));
 }
 
 #[test]
 fn a_decision_that_is_carried_out_again_commits_nothing_of_the_next_transaction() {
-    for dialect in [Dialect::Native, Dialect::OldKafka] {
+    for protocol in [TxnProtocol::Native, TxnProtocol::OldKafka] {
         let (mut rig, first) = rig_with(&[]);
         rig.add(&first, "first");
         rig.mark_in(&first, 0).unwrap().sync().unwrap();
-        let next = rig.end_transaction(&first, COMMIT, dialect).unwrap().claim("teller");
+        let next = rig.end_transaction(&first, COMMIT, protocol).unwrap().to_ref("teller");
         // The last record says that the markers are written. Losing its last byte loses all of it.
         let len = rig.transaction_log_len() - 1;
         rig.add(&next, "undecided");
@@ -105,23 +105,23 @@ fn a_decision_that_is_carried_out_again_commits_nothing_of_the_next_transaction(
         rig.start().unwrap();
         rig.run_tasks();
         assert_eq!(rig.phase("teller"), Phase::Committed);
-        assert_eq!((rig.seen(), rig.marks("g")), (vec!["first".into()], vec![0]), "{dialect:?}");
+        assert_eq!((rig.seen(), rig.marks("g")), (vec!["first".into()], vec![0]), "{protocol:?}");
         assert!(rig.unstable_bookmarks("g").unwrap().is_empty());
     }
 }
 
 #[test]
 fn a_transaction_that_was_open_in_a_backup_cannot_commit_after_a_restore() {
-    let (mut rig, claim) = rig_with(&[]);
-    rig.add(&claim, "half");
+    let (mut rig, txn_ref) = rig_with(&[]);
+    rig.add(&txn_ref, "half");
     rig.stop();
     let folder = Folder::open_on(rig.sim.env(), &rig.settings.data.dir).unwrap();
     folder.finish_restore(&[]).unwrap();
     rig.start().unwrap();
-    assert_eq!(kind(rig.finish(&claim, COMMIT)), ErrorKind::ProducerFenced);
+    assert_eq!(kind(rig.finish(&txn_ref, COMMIT)), ErrorKind::ProducerFenced);
     rig.add(None, "behind");
     rig.idle_for(MINUTE);
     assert_eq!(rig.seen(), ["behind"]);
-    assert_eq!(kind(rig.finish(&claim, ABORT)), ErrorKind::ProducerFenced);
-    assert_ne!(rig.take("teller").producer_id, claim.producer_id);
+    assert_eq!(kind(rig.finish(&txn_ref, ABORT)), ErrorKind::ProducerFenced);
+    assert_ne!(rig.take("teller").producer_id, txn_ref.producer_id);
 }

@@ -41,7 +41,7 @@ pub async fn unary(
     mut inbound: Inbound,
     outbound: &Outbound,
 ) -> Result<(), Status> {
-    service.stop.run_until_cancelled(service.broker.pace(Direction::Produce)).await;
+    service.stop.run_until_cancelled(service.access.pace(Direction::Produce)).await;
     let (run, peer) = (vec![inbound.only().await?], &inbound.peer);
     let (mut outcomes, _, decoded) = write_run(service, peer, run, Order::default()).await;
     decoded?;
@@ -72,7 +72,7 @@ async fn write_all(
     let (peer, mut order) = (inbound.peer.clone(), Order::default());
     loop {
         let paced = async {
-            service.broker.pace(Direction::Produce).await;
+            service.access.pace(Direction::Produce).await;
             receive_run(&mut inbound).await
         };
         let received = service.stop.run_until_cancelled(paced).await;
@@ -113,24 +113,24 @@ async fn write_run(
     let began = Instant::now();
     let held =
         (peer.acquire_decoded(run.iter().map(|it| it.decoded_bytes).sum()).await, peer.busy());
-    let work = |broker: Access| async move {
+    let work = |access: Access| async move {
         let (_held, mut requests, mut permits) = (held, Vec::<ProduceRequest>::new(), Vec::new());
         let decoded = run.into_iter().try_for_each(|Message { body, permit, .. }| {
             permits.push(permit);
             decode(body).map(|request| requests.push(request))
         });
-        admit_together(&broker, &requests).await;
+        admit_together(&access, &requests).await;
         let is_alone = requests.len() == 1;
         let mut outcomes = Vec::with_capacity(requests.len());
         for (request, mut permit) in requests.into_iter().zip(permits) {
             let reply_bytes = REQUEST_BYTES + (request.records.len() * size_of::<u32>()) as u64;
-            let written = order.write(&broker, request, is_alone).await;
+            let written = order.write(&access, request, is_alone).await;
             permit.resize(reply_bytes);
             outcomes.push((written, permit, began));
         }
         (outcomes, order, decoded)
     };
-    service.broker.run_async(work).await
+    service.access.run_async(work).await
 }
 
 async fn acknowledged(

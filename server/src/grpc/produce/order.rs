@@ -26,7 +26,7 @@ impl Order {
     /// Writes `request`, unless it could overtake one that was refused.
     pub async fn write(
         &mut self,
-        broker: &Access,
+        access: &Access,
         request: ProduceRequest,
         is_alone: bool,
     ) -> Result<Written> {
@@ -53,7 +53,7 @@ impl Order {
                 self.refused.remove(&topic);
             }
         }
-        write(broker, request, &self.pipeline, is_alone).await.inspect_err(|_| {
+        write(access, request, &self.pipeline, is_alone).await.inspect_err(|_| {
             self.count += usize::from(self.refused.entry(topic).or_default().insert(partition));
         })
     }

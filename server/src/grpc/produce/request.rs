@@ -7,7 +7,7 @@ use tidelog_proto::v1::{self, Acks, ProduceRequest, ProduceResponse};
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
 
-use crate::grpc::transactions::decode_writer;
+use crate::grpc::transactions::decode_producer;
 use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Encoder, Written};
 use tidelog_broker::{BatchTarget, PartitionedRecords, Pipeline, Topic};
 use tidelog_storage::partition::Appended;
@@ -32,45 +32,46 @@ pub async fn acknowledge(written: Written) -> Result<ProduceResponse> {
 
 /// Adds the partitions of requests that have arrived together to their transaction with one commit.
 /// An error is ignored here, because it comes again when each request is written.
-pub async fn admit_together(broker: &Access, requests: &[ProduceRequest]) {
+pub async fn admit_together(access: &Access, requests: &[ProduceRequest]) {
     let runs = Vec::from_iter(requests.chunk_by(|a, b| a.transaction == b.transaction));
     for run in runs {
-        if let (2.., Ok(Some(writer))) = (run.len(), decode_writer(run[0].transaction.as_ref())) {
+        if let (2.., Ok(Some(producer))) = (run.len(), decode_producer(run[0].transaction.as_ref()))
+        {
             let logs = run.iter().filter_map(|it| {
-                let topic = broker.topic_named(&it.topic)?;
+                let topic = access.topic_named(&it.topic)?;
                 Some(topic.logs_to_admit(it.partition, &it.likely_partitions))
             });
             let logs = BTreeSet::from_iter(logs.flatten());
-            let _ = broker.admit(&writer, logs).await;
+            let _ = access.admit(&producer, logs).await;
         }
     }
 }
 
 /// The request `is_alone` if no other has arrived with it.
 pub async fn write(
-    broker: &Access,
+    access: &Access,
     mut request: ProduceRequest,
     pipeline: &Arc<Pipeline>,
     is_alone: bool,
 ) -> Result<Written> {
-    let topic = broker.topic(&request.topic, &request.topic_id)?;
+    let topic = access.topic(&request.topic, &request.topic_id)?;
     if request.resume {
         pipeline.resume(topic.def.id, request.partition);
     }
-    let transaction = decode_writer(request.transaction.as_ref())?;
+    let transaction = decode_producer(request.transaction.as_ref())?;
     let is_waived = request.acks() == Acks::None;
     let options = AppendOptions {
         encoder: if request.batch.is_empty() { Encoder::Listener } else { Encoder::NativeClient },
         acknowledgement: Acknowledgement { is_waived, is_alone, pipeline: Some(pipeline) },
         likely_partitions: &std::mem::take(&mut request.likely_partitions),
     };
-    let batches = batches(broker, &topic, request)?;
-    let written = broker.write(&topic, transaction.as_ref())?.append(batches, options).await;
+    let batches = batches(access, &topic, request)?;
+    let written = access.write(&topic, transaction.as_ref())?.append(batches, options).await;
     written.map_err(|rejection| rejection.error)
 }
 
 fn batches(
-    broker: &Access,
+    access: &Access,
     topic: &Topic,
     request: ProduceRequest,
 ) -> Result<Vec<(BatchTarget, Batch)>> {
@@ -81,18 +82,18 @@ fn batches(
         ([], _, Some(partition)) => {
             return Ok(vec![(BatchTarget::partition(partition), Batch::parse(request.batch)?)]);
         }
-        (records, [], partition) => return Ok(encode(broker, topic, records, partition)),
+        (records, [], partition) => return Ok(encode(access, topic, records, partition)),
     };
     Err(ErrorKind::InvalidArgument.because(problem))
 }
 
 fn encode(
-    broker: &Access,
+    access: &Access,
     topic: &Topic,
     records: &[v1::Record],
     partition: Option<u32>,
 ) -> Vec<(BatchTarget, Batch)> {
-    let (now, mut spread) = (broker.now(), PartitionedRecords::over(topic));
+    let (now, mut spread) = (access.now(), PartitionedRecords::over(topic));
     for record in records {
         let headers = record.headers.iter().map(|it| (it.key.as_str(), it.value.as_deref()));
         let time = record.event_time.map_or(now, Timestamp);

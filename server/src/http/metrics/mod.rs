@@ -26,9 +26,9 @@ type Lag = ([String; 2], u64, Duration);
 pub async fn scrape(caller: Caller) -> Reply {
     let shared = (*caller).clone();
     caller
-        .survey(|broker| async move {
+        .survey(|access| async move {
             let mut all = Families::default();
-            survey(&mut all, &broker).await?;
+            survey(&mut all, &access).await?;
             add_work(&mut all, shared.meters());
             add_listeners(&mut all, shared.meters());
             if let Some(certificates) = &shared.certificates {
@@ -44,9 +44,9 @@ pub async fn scrape(caller: Caller) -> Reply {
         .await
 }
 
-async fn survey(all: &mut Families, broker: &Access) -> Result<()> {
+async fn survey(all: &mut Families, access: &Access) -> Result<()> {
     let mut lags = Vec::new();
-    let status = broker
+    let status = access
         .status(|group, partitions| {
             for run in partitions.chunk_by(|a, b| a.topic.def.id == b.topic.def.id) {
                 let total = TotalLag::of(run);
@@ -59,27 +59,27 @@ async fn survey(all: &mut Families, broker: &Access) -> Result<()> {
             }
         })
         .await?;
-    add_status(all, broker, &status);
-    let limits = &broker.settings().metrics;
+    add_status(all, access, &status);
+    let limits = &access.settings().metrics;
     let omitted = [
         ("topic", status.topics.saturating_sub(limits.max_topics)),
         ("lag", lags.len().saturating_sub(limits.max_lags)),
     ];
     let family = all.gauge("metrics_omitted", "Topics and lags that have no series of their own");
     omitted.into_iter().for_each(|(kind, count)| family.add([("kind", kind)], count as f64));
-    add_topics(all, broker);
+    add_topics(all, access);
     add_lags(all, lags, limits.max_lags);
     Ok(())
 }
 
-fn add_status(all: &mut Families, broker: &Access, status: &Status) {
+fn add_status(all: &mut Families, access: &Access, status: &Status) {
     all.gauge("build_info", "The release, as a label")
         .add([("version", env!("CARGO_PKG_VERSION"))], 1.0);
     let open_since = status.oldest_transaction.as_ref().and_then(|(_, it)| it.started_at);
-    let open_ms = open_since.map_or(0, |since| (broker.now().0 - since).max(0));
-    let (settings, held_for) = (broker.settings(), open_ms as f64 / 1e3);
+    let open_ms = open_since.map_or(0, |since| (access.now().0 - since).max(0));
+    let (settings, held_for) = (access.settings(), open_ms as f64 / 1e3);
     let (is_low, is_full) = (status.disk != DiskState::Ok, status.disk == DiskState::Full);
-    let (reserve, unsynced) = (settings.data.reserve as f64, broker.unsynced_bytes() as f64);
+    let (reserve, unsynced) = (settings.data.reserve as f64, access.unsynced_bytes() as f64);
     let (free, max_connections) = (status.free_bytes as f64, settings.limits.connections as f64);
     for (name, help, value) in [
         ("uptime_seconds", "How long the broker has been running", status.uptime.as_secs_f64()),
@@ -101,9 +101,9 @@ fn add_status(all: &mut Families, broker: &Access, status: &Status) {
 }
 
 /// Past `metrics.max_topics`, the first topics by name are kept, so every scrape has the same series.
-fn add_topics(all: &mut Families, broker: &Access) {
-    let mut topics = broker.topics();
-    topics.truncate(broker.settings().metrics.max_topics);
+fn add_topics(all: &mut Families, access: &Access) {
+    let mut topics = access.topics();
+    topics.truncate(access.settings().metrics.max_topics);
     for (index, name) in Traffic::NAMES.into_iter().enumerate() {
         let family = all
             .counter(&format!("topic_{name}"), &format!("The topic's {}", name.replace('_', " ")));

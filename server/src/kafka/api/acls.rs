@@ -105,7 +105,7 @@ macro_rules! filter_in {
 }
 pub(super) use filter_in;
 
-pub fn matching(broker: &Access, filter: &Acl) -> Result<Vec<Rule>, Refusal> {
-    broker.require_admin()?;
-    Ok(broker.rules()?.into_iter().filter(|rule| filter.matches(rule)).collect())
+pub fn matching(access: &Access, filter: &Acl) -> Result<Vec<Rule>, Refusal> {
+    access.require_admin()?;
+    Ok(access.rules()?.into_iter().filter(|rule| filter.matches(rule)).collect())
 }

@@ -12,10 +12,10 @@ impl Api for AddOffsetsToTxnRequest {
     };
 
     async fn answer(self, call: Call) -> AddOffsetsToTxnResponse {
-        let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
-        let outcome = transacted(&call, |broker| async move {
-            broker.require(Right::Write, Resource::Group, &self.group_id)?;
-            broker.transaction(&claim)?.enlist(&[LogId::BOOKMARKS]).await
+        let txn_ref = txn_ref(&self.transactional_id, self.producer_id, self.producer_epoch);
+        let outcome = transacted(&call, |access| async move {
+            access.require(Right::Write, Resource::Group, &self.group_id)?;
+            access.transaction(&txn_ref)?.add_partitions(&[LogId::BOOKMARKS]).await
         })
         .await;
         let refusal = Refusal::in_outcome(&outcome).fenced_since(FIRST_WITH_FENCED, call.version);

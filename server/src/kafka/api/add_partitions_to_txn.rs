@@ -16,7 +16,7 @@ impl Api for AddPartitionsToTxnRequest {
     };
 
     async fn answer(self, call: Call) -> AddPartitionsToTxnResponse {
-        let claim = claim(
+        let txn_ref = txn_ref(
             &self.v3_and_below_transactional_id,
             self.v3_and_below_producer_id,
             self.v3_and_below_producer_epoch,
@@ -27,8 +27,10 @@ impl Api for AddPartitionsToTxnRequest {
         let logs: Vec<_> = logs.collect();
         let outcome = match logs.iter().cloned().collect::<Result<Vec<_>, _>>() {
             Ok(logs) => {
-                transacted(&call, |it| async move { it.transaction(&claim)?.enlist(&logs).await })
-                    .await
+                transacted(&call, |it| async move {
+                    it.transaction(&txn_ref)?.add_partitions(&logs).await
+                })
+                .await
             }
             Err(_) => Err(Refusal::of(Code::OperationNotAttempted)),
         };

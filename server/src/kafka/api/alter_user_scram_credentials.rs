@@ -30,15 +30,15 @@ impl Api for AlterUserScramCredentialsRequest {
             by_user.entry(new.name.clone()).or_default().push((new.mechanism, Some(new)));
         }
         let results = call.answer_each(by_user, |call, (user, changes)| async move {
-            let outcome = alter(&call.broker, &user, changes).await;
+            let outcome = alter(&call.access, &user, changes).await;
             with_outcome!(AlterUserScramCredentialsResult, &outcome).with_user(user)
         });
         AlterUserScramCredentialsResponse::default().with_results(results.await)
     }
 }
 
-async fn alter(broker: &Access, user: &str, changes: Vec<Change>) -> Result<(), Refusal> {
-    broker.require_admin()?;
+async fn alter(access: &Access, user: &str, changes: Vec<Change>) -> Result<(), Refusal> {
+    access.require_admin()?;
     let unacceptable =
         |error| Refusal::from(error).recode(Code::InvalidRequest, Code::UnacceptableCredential);
     let mut checked = BTreeMap::new();
@@ -52,5 +52,5 @@ async fn alter(broker: &Access, user: &str, changes: Vec<Change>) -> Result<(), 
             return refuse(Code::DuplicateResource, "the request changes a credential twice");
         }
     }
-    broker.set_verifiers(user, checked).await.map_err(unacceptable)
+    access.set_verifiers(user, checked).await.map_err(unacceptable)
 }

@@ -29,7 +29,7 @@ impl Api for ConsumerGroupDescribeRequest {
                     .map(|it| {
                         it.with_authorized_operations(operations(
                             asked,
-                            &call.broker,
+                            &call.access,
                             Resource::Group,
                             &id,
                         ))
@@ -80,7 +80,7 @@ fn member(call: &Call, group: &Group, id: &str, member: &Member) -> wire::Member
 
 fn assignment(call: &Call, logs: impl Iterator<Item = LogId>) -> Assignment {
     let topics = by_topic(logs).filter_map(|(id, partitions)| {
-        let name = name_of(&*call.broker.topic_by_id(id)?);
+        let name = name_of(&*call.access.topic_by_id(id)?);
         Some(
             TopicPartitions::default()
                 .with_topic_id(id)

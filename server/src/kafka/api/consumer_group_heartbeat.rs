@@ -79,7 +79,7 @@ fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> ConsumerHeartb
     let is_nameless = request.member_id.is_empty() && request.member_epoch == 0;
     ConsumerHeartbeat {
         id: if is_nameless {
-            call.broker.new_member_id(&call.client_id)
+            call.access.new_member_id(&call.client_id)
         } else {
             request.member_id.to_string()
         },

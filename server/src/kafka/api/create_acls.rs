@@ -19,7 +19,7 @@ impl Api for CreateAclsRequest {
     };
 
     async fn answer(self, call: Call) -> CreateAclsResponse {
-        let create = |call: Call| async move { create_all(&call.broker, self.creations).await };
+        let create = |call: Call| async move { create_all(&call.access, self.creations).await };
         let outcomes = call.blocking_async(create).await;
         let results = outcomes.iter().map(|outcome| with_outcome!(AclCreationResult, outcome));
         CreateAclsResponse::default().with_results(results.collect())
@@ -27,28 +27,28 @@ impl Api for CreateAclsRequest {
 }
 
 /// Returns the outcomes in the order of the request.
-async fn create_all(broker: &Access, creations: Vec<AclCreation>) -> Vec<Result<(), Refusal>> {
+async fn create_all(access: &Access, creations: Vec<AclCreation>) -> Vec<Result<(), Refusal>> {
     let mut outcomes = Vec::from_iter(creations.iter().map(|_| Ok(())));
     let (allows, denials): (Vec<_>, Vec<_>) =
         creations.into_iter().enumerate().partition(|(_, it)| it.permission_type == ALLOW);
     for (index, denial) in denials {
-        outcomes[index] = create(broker, denial).await;
+        outcomes[index] = create(access, denial).await;
     }
     // A caller who is not an admin is told instead that it lacks the right.
-    let is_blocked = broker.is_admin() && outcomes.iter().any(Result::is_err);
+    let is_blocked = access.is_admin() && outcomes.iter().any(Result::is_err);
     for (index, allow) in allows {
         outcomes[index] = if is_blocked {
             let why = "it was not stored, because a DENY in the same request was refused";
             refuse(Code::InvalidRequest, why)
         } else {
-            create(broker, allow).await
+            create(access, allow).await
         };
     }
     outcomes
 }
 
-async fn create(broker: &Access, wanted: AclCreation) -> Result<(), Refusal> {
-    broker.require_admin()?;
+async fn create(access: &Access, wanted: AclCreation) -> Result<(), Refusal> {
+    access.require_admin()?;
     let acl = Acl {
         resource_type: wanted.resource_type,
         name: Some(wanted.resource_name),
@@ -58,5 +58,5 @@ async fn create(broker: &Access, wanted: AclCreation) -> Result<(), Refusal> {
         operation: wanted.operation,
         permission: wanted.permission_type,
     };
-    Ok(broker.add_rule(acl.to_rule()?).await?)
+    Ok(access.add_rule(acl.to_rule()?).await?)
 }

@@ -85,11 +85,11 @@ async fn create(
     }
     // Some clients create their topics at every start, and expect TOPIC_ALREADY_EXISTS before any
     // complaint about the replication factor.
-    let preview = call.broker.preview_topic(new.clone()).await?;
+    let preview = call.access.preview_topic(new.clone()).await?;
     let factor = wanted.replication_factor;
     let problem = match factor {
         -1 | 1 => None,
-        2.. if call.broker.settings().kafka.accept_replication => None,
+        2.. if call.access.settings().kafka.accept_replication => None,
         2.. => Some(
             "Tidelog is one node and stores one copy; ask for 1, or set kafka.accept_replication=true to have more accepted",
         ),
@@ -104,7 +104,7 @@ async fn create(
     if validate_only {
         return Ok(preview);
     }
-    let (topic, _) = call.broker.create_topic(new, false).await?;
+    let (topic, _) = call.access.create_topic(new, false).await?;
     if factor > 1 {
         tracing::warn!(topic = topic.def.name(), "asked for {factor} copies, but has one");
     }
@@ -143,7 +143,7 @@ pub fn check_replicas(nodes: &[BrokerId]) -> Result<(), Refusal> {
 
 fn describe(call: &Call, topic: &TopicDef, result: CreatableTopicResult) -> CreatableTopicResult {
     let result = result.with_topic_id(topic.id);
-    if call.broker.with_visible_settings(topic).is_none() {
+    if call.access.with_visible_settings(topic).is_none() {
         // Older versions have no such field, and say nothing of the settings.
         let code = if call.version >= 5 { Code::TopicAuthorizationFailed.code() } else { 0 };
         return result.with_topic_config_error_code(code);

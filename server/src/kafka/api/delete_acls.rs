@@ -20,7 +20,7 @@ impl Api for DeleteAclsRequest {
             // Denials are deleted last, so that nothing is allowed for a moment in between.
             for deny in [false, true] {
                 for (filter, result) in filters.iter().zip(&mut results) {
-                    let rules = matching(&call.broker, filter);
+                    let rules = matching(&call.access, filter);
                     let Refusal { code, message } = Refusal::in_outcome(&rules);
                     (result.error_code, result.error_message) = (code, message);
                     for rule in rules.unwrap_or_default() {
@@ -38,7 +38,7 @@ impl Api for DeleteAclsRequest {
 
 async fn delete(call: &Call, rule: Rule) -> DeleteAclsMatchingAcl {
     let acl = Acl::of(&rule);
-    let outcome = call.broker.revoke(rule).await.map_err(Into::into);
+    let outcome = call.access.revoke(rule).await.map_err(Into::into);
     with_outcome!(DeleteAclsMatchingAcl, &outcome)
         .with_resource_type(acl.resource_type)
         .with_resource_name(acl.name.unwrap_or_default())

@@ -49,5 +49,5 @@ async fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Resul
         _ => return Err(Refusal::of(Code::OffsetOutOfRange)),
     };
     let before = ReadFrom { position, ..ReadFrom::default() };
-    Ok(call.broker.trim(&topic, &[partition], before, false).await?[0].start)
+    Ok(call.access.trim(&topic, &[partition], before, false).await?[0].start)
 }

@@ -23,7 +23,7 @@ impl Api for DeleteTopicsRequest {
             });
             let deleted = async {
                 let topic = topic?;
-                call.broker.delete_topic(topic.def.name()).await?;
+                call.access.delete_topic(topic.def.name()).await?;
                 Ok(topic)
             };
             let deleted = deleted.await;

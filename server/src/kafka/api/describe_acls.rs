@@ -16,7 +16,7 @@ impl Api for DescribeAclsRequest {
 
     async fn answer(self, call: Call) -> DescribeAclsResponse {
         call.blocking(move |call| {
-            let rules = matching(&call.broker, &filter_in!(self));
+            let rules = matching(&call.access, &filter_in!(self));
             let mut by_resource = BTreeMap::<_, Vec<_>>::new();
             for acl in rules.iter().flatten().map(Acl::of) {
                 let entry = AclDescription::default()

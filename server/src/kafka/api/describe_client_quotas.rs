@@ -17,16 +17,16 @@ impl Api for DescribeClientQuotasRequest {
     };
 
     async fn answer(self, call: Call) -> DescribeClientQuotasResponse {
-        let described = call.blocking(move |call| describe(&call.broker, &self)).await;
+        let described = call.blocking(move |call| describe(&call.access, &self)).await;
         with_outcome!(DescribeClientQuotasResponse, &described).with_entries(described.ok())
     }
 }
 
 fn describe(
-    broker: &Access,
+    access: &Access,
     request: &DescribeClientQuotasRequest,
 ) -> Result<Vec<EntryData>, Refusal> {
-    broker.require_admin()?;
+    access.require_admin()?;
     let fits = |user: &User| match &request.components[..] {
         [] => !request.strict,
         [ComponentData { entity_type, match_type, _match: name, .. }] if **entity_type == *USER => {
@@ -34,7 +34,7 @@ fn describe(
         }
         _ => false,
     };
-    let all = broker.users()?.into_iter().filter(fits).map(entry);
+    let all = access.users()?.into_iter().filter(fits).map(entry);
     Ok(all.filter(|it| !it.values.is_empty()).collect())
 }
 

@@ -23,7 +23,7 @@ impl Api for DescribeClusterRequest {
             .with_host(call.host.clone())
             .with_port(call.port);
         let asked = self.include_cluster_authorized_operations;
-        let allowed = operations(asked, &call.broker, Resource::Broker, "");
+        let allowed = operations(asked, &call.access, Resource::Broker, "");
         DescribeClusterResponse::default()
             .with_cluster_id(call.cluster_id.clone())
             .with_controller_id(NODE)

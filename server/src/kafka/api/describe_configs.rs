@@ -43,7 +43,7 @@ fn describe(
     let name = &*resource.resource_name;
     let all: Vec<_> = match resource.resource_type {
         TOPIC => {
-            call.broker.require(Right::DescribeConfigs, Resource::Topic, name)?;
+            call.access.require(Right::DescribeConfigs, Resource::Topic, name)?;
             check_name(name).map_err(|why| Refusal::because(Code::InvalidTopicException, why))?;
             settings::describe(&call.topic_named(name)?.def).collect()
         }

@@ -27,7 +27,7 @@ impl Api for DescribeGroupsRequest {
                     .map(|it| {
                         it.with_authorized_operations(operations(
                             asked,
-                            &call.broker,
+                            &call.access,
                             Resource::Group,
                             &id,
                         ))
@@ -52,7 +52,7 @@ async fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
     let group = find_group(call, name).await?;
     let ClassicGroup { metadata: classic, members: classic_members } = &group.classic;
     let is_stable = classic.phase() == Phase::Stable;
-    let members = call.broker.describe_members(&group).into_iter().map(|member| {
+    let members = call.access.describe_members(&group).into_iter().map(|member| {
         let (subscription, assignment) = match classic_members.get(&member.id) {
             _ if group.is_broker_assigned() => as_if_classic(call, &member),
             Some(member) if is_stable => (
@@ -88,7 +88,7 @@ fn as_if_classic(call: &Call, member: &MemberDescription) -> (Bytes, Bytes) {
     let assigned = by_topic(member.partitions.iter().copied()).filter_map(|(id, partitions)| {
         Some(
             TopicPartition::default()
-                .with_topic(name_of(&*call.broker.topic_by_id(id)?))
+                .with_topic(name_of(&*call.access.topic_by_id(id)?))
                 .with_partitions(partitions),
         )
     });

@@ -14,22 +14,22 @@ impl Api for DescribeLogDirsRequest {
 
     async fn answer(self, call: Call) -> DescribeLogDirsResponse {
         call.blocking(move |call| {
-            if let Err(error) = call.broker.require_admin() {
+            if let Err(error) = call.access.require_admin() {
                 let code =
                     if call.version >= FIRST_WITH_ERROR { Refusal::from(error).code } else { 0 };
                 return DescribeLogDirsResponse::default().with_error_code(code);
             }
             let named = |wanted: DescribableLogDirTopic| {
-                let topic = call.broker.topic_named(&wanted.topic)?;
+                let topic = call.access.topic_named(&wanted.topic)?;
                 Some(describe(&topic, |index| wanted.partitions.contains(&index)))
             };
             let topics = match self.topics {
-                None => call.broker.topics().iter().map(|it| describe(it, |_| true)).collect(),
+                None => call.access.topics().iter().map(|it| describe(it, |_| true)).collect(),
                 Some(wanted) => distinct(wanted, |it| it.topic.clone()).filter_map(named).collect(),
             };
             let folder = DescribeLogDirsResult::default()
-                .with_log_dir(text(call.broker.settings().data.dir.to_string_lossy()))
-                .with_usable_bytes(call.broker.free_bytes() as i64)
+                .with_log_dir(text(call.access.settings().data.dir.to_string_lossy()))
+                .with_usable_bytes(call.access.free_bytes() as i64)
                 .with_topics(topics);
             DescribeLogDirsResponse::default().with_results(vec![folder])
         })

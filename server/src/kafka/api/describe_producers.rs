@@ -18,7 +18,7 @@ impl Api for DescribeProducersRequest {
                 let partitions = distinct(topic.partition_indexes, |index| *index).map(|index| {
                     let found =
                         call.partition(&topic.name, index).and_then(|(topic, partition)| {
-                            Ok(call.broker.read(&topic)?.producers(partition)?)
+                            Ok(call.access.read(&topic)?.producers(partition)?)
                         });
                     let Refusal { code, message } = Refusal::in_outcome(&found);
                     PartitionResponse::default()

@@ -28,13 +28,13 @@ impl Api for DescribeTopicPartitionsRequest {
 fn page(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
     let mut names: BTreeSet<_> = request.topics.into_iter().map(|it| it.name).collect();
     if names.is_empty() {
-        names.extend(call.broker.topics().iter().map(|topic| name_of(topic)));
+        names.extend(call.access.topics().iter().map(|topic| name_of(topic)));
     }
     let cursor = request.cursor.unwrap_or_default();
     let mut remaining = request.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
     let mut response = DescribeTopicPartitionsResponse::default();
     for name in names.split_off(&cursor.topic_name) {
-        let allowed = operations(true, &call.broker, Resource::Topic, &name);
+        let allowed = operations(true, &call.access, Resource::Topic, &name);
         let described = Described::default()
             .with_topic_authorized_operations(allowed)
             .with_name(Some(name.clone()));

@@ -13,7 +13,7 @@ impl Api for DescribeTransactionsRequest {
         let states = call.answer_each(
             distinct(self.transactional_ids, Clone::clone),
             move |call, id| async move {
-                let state = match call.broker.describe_transaction(&id).await {
+                let state = match call.access.describe_transaction(&id).await {
                     Ok(status) => encode(status),
                     Err(error) => TransactionState::default()
                         .with_error_code(Refusal::of_transaction(error).code),

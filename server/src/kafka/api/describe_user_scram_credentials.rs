@@ -14,18 +14,18 @@ impl Api for DescribeUserScramCredentialsRequest {
     const FIELDS: &[Field] = fields! { users: [name: STRING] };
 
     async fn answer(self, call: Call) -> DescribeUserScramCredentialsResponse {
-        let described = call.blocking(move |call| describe(&call.broker, self)).await;
+        let described = call.blocking(move |call| describe(&call.access, self)).await;
         with_outcome!(DescribeUserScramCredentialsResponse, &described)
             .with_results(described.unwrap_or_default())
     }
 }
 
 fn describe(
-    broker: &Access,
+    access: &Access,
     request: DescribeUserScramCredentialsRequest,
 ) -> Result<Vec<DescribeUserScramCredentialsResult>, Refusal> {
-    broker.require_admin()?;
-    let users = broker.users()?.into_iter().filter(|it| !it.verifiers.is_empty());
+    access.require_admin()?;
+    let users = access.users()?.into_iter().filter(|it| !it.verifiers.is_empty());
     let all: BTreeMap<_, _> = users.map(|it| (text(it.name), it.verifiers)).collect();
     let mut names: Vec<_> = request.users.into_iter().flatten().map(|it| it.name).collect();
     if names.is_empty() {

@@ -4,7 +4,7 @@
 use tidelog_protocol::ErrorKind;
 
 use super::prelude::*;
-use tidelog_coordinator::transaction::Dialect;
+use tidelog_coordinator::transaction::TxnProtocol;
 
 const FIRST_WITH_FENCED: i16 = 2;
 const FIRST_WITH_NEW_EPOCH: i16 = 5;
@@ -16,14 +16,18 @@ impl Api for EndTxnRequest {
     };
 
     async fn answer(self, call: Call) -> EndTxnResponse {
-        let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
-        let dialect =
-            if call.version >= FIRST_WITH_NEW_EPOCH { Dialect::Kafka } else { Dialect::OldKafka };
+        let txn_ref = txn_ref(&self.transactional_id, self.producer_id, self.producer_epoch);
+        let protocol = if call.version >= FIRST_WITH_NEW_EPOCH {
+            TxnProtocol::Kafka
+        } else {
+            TxnProtocol::OldKafka
+        };
         let commits = self.committed;
         let response = EndTxnResponse::default();
-        let end = |it: Access| async move { it.transaction(&claim)?.end(commits, dialect).await };
-        match call.broker.run_async(end).await {
-            Ok(_) if dialect == Dialect::OldKafka => response,
+        let end =
+            |it: Access| async move { it.transaction(&txn_ref)?.end(commits, protocol).await };
+        match call.access.run_async(end).await {
+            Ok(_) if protocol == TxnProtocol::OldKafka => response,
             Ok(next) => response
                 .with_producer_id(ProducerId(next.producer_id))
                 .with_producer_epoch(next.epoch()),

@@ -30,7 +30,7 @@ pub fn decode_bookmark(
     metadata: &Option<StrBytes>,
 ) -> Result<(LogId, Bookmark), Refusal> {
     let (topic, partition) = call.partition(topic, index)?;
-    call.broker.require(Right::Read, Resource::Topic, topic.def.name())?;
+    call.access.require(Right::Read, Resource::Topic, topic.def.name())?;
     let metadata = or_empty(metadata);
     group::check_metadata(&metadata).map_err(|_| Refusal::of(Code::OffsetMetadataTooLarge))?;
     let bookmark = Bookmark {
@@ -50,7 +50,7 @@ pub fn check_group(name: &str) -> Result<(), Refusal> {
 
 pub async fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
     check_group(name)?;
-    let group = async { call.broker.group(name)?.find().await }.await.map_err(Refusal::of_group)?;
+    let group = async { call.access.group(name)?.find().await }.await.map_err(Refusal::of_group)?;
     // Kafka's tools match on this text.
     group.ok_or_else(|| Refusal::because(Code::GroupIdNotFound, format!("Group {name} not found.")))
 }
@@ -65,7 +65,7 @@ where
     F: Future<Output = Result<PendingCommit<T>>> + Send + 'static,
 {
     check_group(group)?;
-    let pending = call.broker.run_async(work).await.map_err(Refusal::of_group)?;
+    let pending = call.access.run_async(work).await.map_err(Refusal::of_group)?;
     pending.committed().await.map_err(Refusal::of_group)
 }
 

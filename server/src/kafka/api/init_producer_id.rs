@@ -16,7 +16,7 @@ impl Api for InitProducerIdRequest {
 
     async fn answer(self, call: Call) -> InitProducerIdResponse {
         let response = InitProducerIdResponse::default();
-        match call.blocking_async(|call| async move { init(&call.broker, self).await }).await {
+        match call.blocking_async(|call| async move { init(&call.access, self).await }).await {
             Ok((id, epoch)) => response.with_producer_id(ProducerId(id)).with_producer_epoch(epoch),
             Err(refusal) => response
                 .with_error_code(refusal.fenced_since(FIRST_WITH_FENCED, call.version).code)
@@ -25,17 +25,17 @@ impl Api for InitProducerIdRequest {
     }
 }
 
-async fn init(broker: &Access, request: InitProducerIdRequest) -> Result<(i64, i16), Refusal> {
+async fn init(access: &Access, request: InitProducerIdRequest) -> Result<(i64, i16), Refusal> {
     let InitProducerIdRequest { transactional_id, producer_id, producer_epoch, .. } = request;
     if (producer_id.0 < 0) != (producer_epoch < 0) {
         return Err(Refusal::of(Code::InvalidRequest));
     }
     let Some(id) = transactional_id else {
-        return Ok((broker.new_producer_id().await.map_err(Refusal::of_transaction)?, 0));
+        return Ok((access.new_producer_id().await.map_err(Refusal::of_transaction)?, 0));
     };
-    let own = (producer_id.0 >= 0).then(|| claim(&id, producer_id, producer_epoch));
+    let own = (producer_id.0 >= 0).then(|| txn_ref(&id, producer_id, producer_epoch));
     let timeout = Duration::from_millis(request.transaction_timeout_ms.max(0) as u64);
     let metadata =
-        broker.acquire_id(&id, timeout, own.as_ref()).await.map_err(Refusal::of_transaction)?;
+        access.acquire_id(&id, timeout, own.as_ref()).await.map_err(Refusal::of_transaction)?;
     Ok((metadata.producer_id, metadata.epoch()))
 }

@@ -23,7 +23,7 @@ impl Api for JoinGroupRequest {
     async fn answer(self, call: Call) -> JoinGroupResponse {
         let mut who = identity(&self.member_id, &self.group_instance_id, -1);
         if who.id.is_empty() {
-            who.id = call.broker.new_member_id(if who.static_id.is_empty() {
+            who.id = call.access.new_member_id(if who.static_id.is_empty() {
                 &call.client_id
             } else {
                 &who.static_id

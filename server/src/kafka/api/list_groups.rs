@@ -11,7 +11,7 @@ impl Api for ListGroupsRequest {
 
     async fn answer(self, call: Call) -> ListGroupsResponse {
         let all = call.blocking_async(|call| async move {
-            call.broker
+            call.access
                 .map_groups(|group| {
                     ListedGroup::default()
                         .with_group_id(GroupId(text(&group.name)))

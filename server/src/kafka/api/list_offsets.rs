@@ -60,7 +60,7 @@ fn find(
     let epoch = leader_epoch(&topic, partition, wanted.current_leader_epoch)?;
     let time = match wanted.timestamp {
         edge @ (LATEST | EARLIEST | EARLIEST_LOCAL) => {
-            let found = &call.broker.locate(
+            let found = &call.access.locate(
                 &topic,
                 &[partition],
                 ReadFrom { isolation, ..ReadFrom::default() },
@@ -76,7 +76,7 @@ fn find(
         // The others ask about tiered storage.
         _ => return Ok(None),
     };
-    let found = call.broker.find_by_time(&topic, partition, time, isolation)?;
+    let found = call.access.find_by_time(&topic, partition, time, isolation)?;
     // A time from before the start finds the start.
     let is_start = |(offset, _): &(Offset, Timestamp)| {
         topic.start(partition).is_ok_and(|start| start >= *offset)

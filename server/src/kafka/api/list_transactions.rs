@@ -42,7 +42,7 @@ fn choose(
     let pattern = pattern.map_err(|_| Refusal::of(Code::InvalidRegularExpression))?;
     let states: BTreeSet<_> = request.state_filters.iter().map(|name| name.as_str()).collect();
     let producers: BTreeSet<_> = request.producer_id_filters.iter().map(|id| id.0).collect();
-    let (now, min_age) = (call.broker.now().0, request.duration_filter);
+    let (now, min_age) = (call.access.now().0, request.duration_filter);
     let chosen = all.into_iter().filter(|(id, metadata)| {
         (states.is_empty() || states.contains(state_in(metadata.phase())))
             && (producers.is_empty() || producers.contains(&metadata.producer_id))

@@ -24,11 +24,11 @@ impl Api for MetadataRequest {
 
     async fn answer(self, call: Call) -> MetadataResponse {
         let may_create =
-            self.allow_auto_topic_creation && call.broker.settings().kafka.auto_create_topics;
+            self.allow_auto_topic_creation && call.access.settings().kafka.auto_create_topics;
         let wanted = self.topics.filter(|topics| call.version > 0 || !topics.is_empty());
         let mut topics: Vec<MetadataResponseTopic> = match wanted {
             None => {
-                call.blocking(|call| call.broker.topics().iter().map(|it| describe(it)).collect())
+                call.blocking(|call| call.access.topics().iter().map(|it| describe(it)).collect())
                     .await
             }
             Some(wanted) => {
@@ -48,10 +48,10 @@ impl Api for MetadataRequest {
         for topic in topics.iter_mut().filter(|topic| topic.error_code == 0) {
             let name = topic.name.as_ref().map_or("", |name| name.as_str());
             topic.topic_authorized_operations =
-                operations(asked, &call.broker, Resource::Topic, name);
+                operations(asked, &call.access, Resource::Topic, name);
         }
         let asked = self.include_cluster_authorized_operations;
-        let allowed = operations(asked, &call.broker, Resource::Broker, "");
+        let allowed = operations(asked, &call.access, Resource::Broker, "");
         MetadataResponse::default()
             .with_cluster_authorized_operations(allowed)
             .with_brokers(vec![node])
@@ -74,7 +74,7 @@ async fn look_up(
         }
         Err(_) if wanted.topic_id.is_nil() && may_create => {
             let new = NewTopic { name: name.to_owned(), ..NewTopic::default() };
-            let created = call.broker.create_topic(new, true).await.map(|(topic, _)| topic);
+            let created = call.access.create_topic(new, true).await.map(|(topic, _)| topic);
             created.map_err(|error| {
                 Refusal::from(error).recode(Code::KafkaStorageError, Code::LeaderNotAvailable)
             })

@@ -17,7 +17,7 @@ fn is_reset_to_start(call: &Call, log: LogId, offset: i64) -> bool {
     let has_records =
         |topic: Arc<Topic>| topic.end_of_epoch(log.partition, 0).is_ok_and(|end| offset < end);
     call.was_told_to_start(log, offset)
-        && call.broker.topic_by_id(log.topic).is_some_and(has_records)
+        && call.access.topic_by_id(log.topic).is_some_and(has_records)
 }
 
 impl Api for OffsetCommitRequest {
@@ -62,10 +62,10 @@ impl Api for OffsetCommitRequest {
         let who =
             identity(&self.member_id, &self.group_instance_id, self.generation_id_or_member_epoch);
         let group = self.group_id.clone();
-        let outcome = coordinated(&call, &self.group_id, |broker| async move {
+        let outcome = coordinated(&call, &self.group_id, |access| async move {
             let is_outsider = who.generation < 0;
             let committer = if is_outsider { Committer::Outsider } else { Committer::Kafka(&who) };
-            broker.commit_to(&group, None)?.commit_unchecked(committer, bookmarks).await
+            access.commit_to(&group, None)?.commit_unchecked(committer, bookmarks).await
         });
         let code = Refusal::in_outcome(&outcome.await)
             .recode(Code::NonEmptyGroup, Code::UnknownMemberId)

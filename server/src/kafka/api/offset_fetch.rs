@@ -55,8 +55,8 @@ async fn fetch(
     stable: bool,
 ) -> OffsetFetchResponseGroup {
     let name = group.to_string();
-    let found = coordinated(call, &group, |broker| async move {
-        let view = broker.group(&name)?;
+    let found = coordinated(call, &group, |access| async move {
+        let view = access.group(&name)?;
         let unstable =
             if stable { view.unstable_bookmarks().committed().await? } else { Default::default() };
         let member = member.as_ref().map(|(id, epoch)| (&**id, *epoch));
@@ -82,7 +82,7 @@ async fn fetch(
     let all =
         || stored.iter().map(|(name, its)| (name.clone(), its.keys().copied().collect())).collect();
     let topics = merged(wanted.unwrap_or_else(all)).map(|(name, partitions)| {
-        let code = match call.broker.require(Right::Describe, Resource::Topic, &name) {
+        let code = match call.access.require(Right::Describe, Resource::Topic, &name) {
             Err(error) if code == 0 => Refusal::from(error).code,
             _ => code,
         };

@@ -24,14 +24,14 @@ const ON_CLUSTER: i32 = 0b1_1111_1010_0000;
 const ON_CLUSTER_FOR_ANY_USER: i32 = 0b1_0100_0000_0000;
 
 /// The value of a response's `authorized_operations`. It is `i32::MIN` unless the client `asked`.
-pub fn operations(asked: bool, broker: &Access, resource: Resource, name: &str) -> i32 {
-    let allowed = OPERATIONS.iter().filter(|(right, _)| broker.may(*right, resource, name));
+pub fn operations(asked: bool, access: &Access, resource: Resource, name: &str) -> i32 {
+    let allowed = OPERATIONS.iter().filter(|(right, _)| access.may(*right, resource, name));
     let allowed = || allowed.map(|(_, number)| 1 << number).sum::<i32>();
     match resource {
         _ if !asked => i32::MIN,
         Resource::Topic => ON_TOPIC & allowed(),
         Resource::Group => ON_GROUP & allowed(),
-        _ if broker.is_admin() => ON_CLUSTER,
+        _ if access.is_admin() => ON_CLUSTER,
         _ => ON_CLUSTER_FOR_ANY_USER,
     }
 }

@@ -23,12 +23,12 @@ use crate::kafka::order::{BatchId, Order};
 use crate::net::{MemoryPermit, Packet};
 use tidelog_broker::access::{self, Acknowledgement, AppendOptions, Direction, Encoder};
 use tidelog_broker::meters::{Listener, Work};
-use tidelog_broker::{BatchTarget, Writer, threads};
+use tidelog_broker::{BatchTarget, TxnProducer, threads};
 use tidelog_coordinator::catalog::{BadRecord, RecordFault, Rejection};
 
 const MAGIC_AT: usize = 16;
 const FIRST_WITH_ZSTD: i16 = 7;
-const FIRST_TO_ENLIST: i16 = 12;
+const FIRST_TO_ADD_PARTITIONS: i16 = 12;
 /// The most bad records that one reply names, over all of its batches.
 const MAX_NAMED_RECORDS: usize = 10_000;
 
@@ -164,7 +164,7 @@ fn is_passing(refusal: &Refusal) -> bool {
 /// Fails, and so closes the connection, if one of the batches could be stored ahead of one that
 /// failed. While its partition takes no writes anyway, such a batch is only refused.
 fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), Fatal> {
-    if !call.order.has_blocked_partitions() || call.broker.is_disk_full() {
+    if !call.order.has_blocked_partitions() || call.access.is_disk_full() {
         return Ok(());
     }
     for data in &request.topic_data {
@@ -230,27 +230,27 @@ async fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Writ
     written
 }
 
-fn writer_of(call: &Call, id: Option<&TransactionalId>, batch: &Header) -> Option<Writer> {
-    let claim = claim(
+fn producer_of(call: &Call, id: Option<&TransactionalId>, batch: &Header) -> Option<TxnProducer> {
+    let txn_ref = txn_ref(
         id.filter(|_| batch.is_transactional())?,
         ProducerId(batch.producer.id),
         batch.producer.epoch,
     );
-    Some(Writer { claim, enlists: call.version >= FIRST_TO_ENLIST })
+    Some(TxnProducer { txn_ref, adds_partition: call.version >= FIRST_TO_ADD_PARTITIONS })
 }
 
 /// Adds all the request's partitions to its transaction with one commit. An error is ignored here,
 /// because it comes again when each batch is written.
 async fn admit_together(call: &Call, request: &ProduceRequest) -> Option<()> {
     let first = request.topic_data.first()?.partition_data.first()?.records.as_ref()?;
-    let writer =
-        writer_of(call, Some(request.transactional_id.as_ref()?), &Header::parse(first).ok()?)?;
+    let producer =
+        producer_of(call, Some(request.transactional_id.as_ref()?), &Header::parse(first).ok()?)?;
     let logs = request.topic_data.iter().flat_map(|data| {
         let topic = call.topic(&data.name, data.topic_id).ok();
         data.partition_data.iter().filter_map(move |it| Some(topic.as_ref()?.log(it.index as u32)))
     });
     let logs = BTreeSet::from_iter(logs);
-    call.broker.admit(&writer, logs).await.ok()
+    call.access.admit(&producer, logs).await.ok()
 }
 
 async fn append(
@@ -262,11 +262,11 @@ async fn append(
 ) -> Result<access::Written, Refused> {
     let partition = partition_of(topic, index)?;
     let batch = parse(records.unwrap_or_default(), call.version)?;
-    let (producer, transaction) = (batch.header.producer.id, writer_of(call, id, &batch.header));
+    let (producer, transaction) = (batch.header.producer.id, producer_of(call, id, &batch.header));
     if batch.header.is_transactional() && !batch.header.is_control() && transaction.is_none() {
         return Err(Refusal::of(Code::TransactionalIdAuthorizationFailed).into());
     }
-    let writer = call.broker.write(topic, transaction.as_ref()).map_err(Refusal::from)?;
+    let writer = call.access.write(topic, transaction.as_ref()).map_err(Refusal::from)?;
     let options =
         AppendOptions { encoder: Encoder::KafkaClient, acknowledgement, likely_partitions: &[] };
     let written = writer.append(vec![(BatchTarget::partition(partition), batch)], options).await;

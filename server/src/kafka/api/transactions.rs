@@ -9,7 +9,7 @@ use crate::kafka::error::Refusal;
 use tidelog_broker::access::Access;
 use tidelog_coordinator::transaction::{Phase, TransactionRef};
 
-pub fn claim(id: &str, producer_id: ProducerId, epoch: i16) -> TransactionRef {
+pub fn txn_ref(id: &str, producer_id: ProducerId, epoch: i16) -> TransactionRef {
     TransactionRef { id: id.to_owned(), producer_id: producer_id.0, epoch, number: None }
 }
 
@@ -21,7 +21,7 @@ pub async fn transacted<T: Send, F>(
 where
     F: Future<Output = tidelog_protocol::Result<T>> + Send + 'static,
 {
-    call.broker.run_async(work).await.map_err(Refusal::of_transaction)
+    call.access.run_async(work).await.map_err(Refusal::of_transaction)
 }
 
 pub fn isolation(level: i8) -> Isolation {

@@ -6,10 +6,10 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 };
 
 use super::prelude::*;
-use tidelog_broker::Writer;
+use tidelog_broker::TxnProducer;
 use tidelog_coordinator::group::Committer;
 
-const FIRST_TO_ENLIST: i16 = 5;
+const FIRST_TO_ADD_PARTITIONS: i16 = 5;
 
 impl Api for TxnOffsetCommitRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
@@ -39,14 +39,15 @@ impl Api for TxnOffsetCommitRequest {
             );
             refusals.push(decoded.map(|bookmark| bookmarks.push(bookmark)).err());
         }
-        let claim = claim(&self.transactional_id, self.producer_id, self.producer_epoch);
-        let writer = Writer { claim, enlists: call.version >= FIRST_TO_ENLIST };
+        let txn_ref = txn_ref(&self.transactional_id, self.producer_id, self.producer_epoch);
+        let producer =
+            TxnProducer { txn_ref, adds_partition: call.version >= FIRST_TO_ADD_PARTITIONS };
         let who = identity(&self.member_id, &self.group_instance_id, self.generation_id);
         let group = self.group_id.clone();
-        let outcome = coordinated(&call, &self.group_id, |broker| async move {
+        let outcome = coordinated(&call, &self.group_id, |access| async move {
             let is_unnamed = who.generation < 0 && who.id.is_empty() && who.static_id.is_empty();
             let committer = if is_unnamed { Committer::Unnamed } else { Committer::Kafka(&who) };
-            broker.commit_to(&group, Some(&writer))?.commit_unchecked(committer, bookmarks).await
+            access.commit_to(&group, Some(&producer))?.commit_unchecked(committer, bookmarks).await
         });
         // The others are codes that no client expects from this call.
         let common = Refusal::in_outcome(&outcome.await)

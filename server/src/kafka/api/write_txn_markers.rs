@@ -18,7 +18,7 @@ impl Api for WriteTxnMarkersRequest {
     };
 
     async fn answer(self, call: Call) -> WriteTxnMarkersResponse {
-        let results = call.answer_each(self.markers.into_iter(), move |call, marker| async move {
+        let results = call.answer_each(self.markers, move |call, marker| async move {
             let code = Refusal::in_outcome(&abort(&call, &marker).await).code;
             let topics = marker.topics.into_iter().map(|topic| {
                 let partitions = topic.partition_indexes.into_iter().map(|index| {
@@ -39,7 +39,7 @@ impl Api for WriteTxnMarkersRequest {
 }
 
 async fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
-    let open = call.broker.transaction_of(marker.producer_id.0).await?;
+    let open = call.access.transaction_of(marker.producer_id.0).await?;
     for topic in &marker.topics {
         topic
             .partition_indexes
@@ -53,7 +53,7 @@ async fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
             Err(Refusal::of(Code::InvalidProducerEpoch))
         }
         Some((id, open)) => {
-            call.broker.abort_transaction(&id, &open).await.map_err(Refusal::of_transaction)
+            call.access.abort_transaction(&id, &open).await.map_err(Refusal::of_transaction)
         }
     }
 }

@@ -113,9 +113,9 @@ mod tests {
     fn anonymous(sim: &Sim) -> Access {
         let mut settings = Settings::default();
         (settings.data.dir, settings.audit.file) = ("/data".into(), None);
-        let broker = Broker::open(sim.env(), settings, Box::new(|sync| sync()));
+        let access = Broker::open(sim.env(), settings, Box::new(|sync| sync()));
         let control =
-            AccessControl::new(Arc::new(broker.now_or_never().unwrap().unwrap())).unwrap();
+            AccessControl::new(Arc::new(access.now_or_never().unwrap().unwrap())).unwrap();
         if control.is_open() {
             control.create_first_admin("root", "right").now_or_never().unwrap().unwrap();
         }

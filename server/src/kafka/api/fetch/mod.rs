@@ -84,7 +84,7 @@ async fn read(request: &FetchRequest, call: &Call, isolation: Isolation) -> Vec<
     cursors.rotate_left(first.unwrap_or(0));
     let order: Vec<_> = cursors.iter().map(|it| (it.tag as usize, log_of(it))).collect();
 
-    let (access, memory) = (call.broker.clone(), call.peer.replies.clone());
+    let (access, memory) = (call.access.clone(), call.peer.replies.clone());
     let context = ReadContext { access, memory, stop: call.stop.clone(), threads: None };
     let mut reader = Reader::new(context, Filter::default());
     cursors.into_iter().for_each(|cursor| reader.follow(cursor.tag, cursor));
