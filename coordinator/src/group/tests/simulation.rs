@@ -1,6 +1,6 @@
 //! Model members and the coordinator, with a network that loses, repeats, delays and reorders.
 //!
-//! A failure prints its seed. `TIDELOG_SEEDS=FROM..TO` runs other seeds.
+//! A failure prints its seed. `SIMULATION_SEEDS=FROM..TO` runs other seeds.
 
 use fastrand::Rng;
 
@@ -285,7 +285,7 @@ impl Drop for World {
 
 #[test]
 fn no_partition_has_two_owners_and_the_group_settles_balanced() {
-    let chosen = std::env::var("TIDELOG_SEEDS").ok();
+    let chosen = std::env::var("SIMULATION_SEEDS").ok();
     let (from, to) = chosen.as_deref().unwrap_or("0..60").split_once("..").expect("FROM..TO");
     let mut seen = BTreeSet::new();
     for seed in from.parse().unwrap()..to.parse().unwrap() {

@@ -1,5 +1,5 @@
 //! Clients of both protocols that start, close, crash and lose answers in a random order, while the
-//! coordinator restarts. `TIDELOG_SEEDS=FROM..TO` runs other seeds.
+//! coordinator restarts. `SIMULATION_SEEDS=FROM..TO` runs other seeds.
 
 use fastrand::Rng;
 
@@ -85,7 +85,7 @@ impl Drop for World {
 
 #[test]
 fn no_partition_has_two_readers_while_a_group_changes_protocol() {
-    let chosen = std::env::var("TIDELOG_SEEDS").ok();
+    let chosen = std::env::var("SIMULATION_SEEDS").ok();
     let (from, to) = chosen.as_deref().unwrap_or("0..60").split_once("..").expect("FROM..TO");
     let mut seen = BTreeSet::new();
     for seed in from.parse().unwrap()..to.parse().unwrap() {
