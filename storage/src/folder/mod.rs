@@ -291,12 +291,13 @@ impl Storage {
     /// place that locks two partitions at once.
     pub fn image(&self) -> Result<Vec<ImageFile>> {
         let replicas = self.replicas();
-        replicas.iter().try_for_each(|replica| replica.expire(replica.expiry_time()))?;
+        // A snapshot raises the published start past the records that have expired.
+replicas.iter().try_for_each(|replica| replica.snapshot().map(drop))?;
         let frozen: Vec<_> = replicas.iter().map(|replica| replica.freeze()).collect();
         let mut images = Vec::new();
-        for partition in &frozen {
+        for (replica, partition) in replicas.iter().zip(&frozen) {
             partition.outage().cloned().map_or(Ok(()), Err)?;
-            images.extend(partition.log()?.image());
+            images.extend(partition.log()?.image(replica.watermarks().start));
         }
         drop(frozen);
         let epoch =

@@ -149,19 +149,15 @@ impl Replica {
         partition.expire(self.watermarks().start);
     }
 
-    /// Moves the log's start past every record that has expired by `now`.
-    pub(super) fn expire(&self, now: Timestamp) -> Result<()> {
-        self.snapshot_at(Isolation::Uncommitted, now)?;
-        self.with_partition(|partition| self.advance_start(partition));
-        Ok(())
-    }
+    
 
     /// Moves the log's start past every record that has expired by now, and lets no more expire until
     /// [`Replica::resume_expiry`].
     pub fn stop_expiry(&self) -> Result<()> {
         self.expiry_stopped_at.store(self.clock.expiry_time().0, Ordering::SeqCst);
         if self.watermarks().epoch != 0 {
-            self.expire(self.clock.expiry_time())?;
+            self.snapshot_at(Isolation::Uncommitted, self.clock.expiry_time())?;
+self.with_partition(|partition| self.advance_start(partition));
         }
         Ok(())
     }

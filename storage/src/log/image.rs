@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tidelog_protocol::Offset;
 
 use super::format::FILE_HEADER_LEN;
 use super::journal::JournalUse;
@@ -33,16 +34,16 @@ enum Source {
 }
 
 impl Log {
-    /// Returns `None` if the log has never been written.
-    pub fn image(&self) -> Option<Image> {
-        let (start, log_end) = (self.start, self.written);
+    /// The log without the records below `expired_to`. Returns `None` if it has never been written.
+pub fn image(&self, expired_to: Offset) -> Option<Image> {
+let (start, log_end) = (self.start.max(expired_to), self.written);
         let segments: Vec<_> = self.segments().filter(|it| it.end > start).cloned().collect();
         let state = LogState {
             start,
             log_end,
             may_grow: false,
             compacted: self.compacted,
-            trimmed_to: self.trimmed_to(),
+            trimmed_to: self.next_start.min(start),
             erased_to: self.erased_to,
             journal: JournalUse::Unused,
             epochs: self.epochs.between(start, log_end.offset),

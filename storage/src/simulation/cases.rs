@@ -302,3 +302,14 @@ fn read_hides_expired_records_for_good_but_leaves_the_log_as_it_is() {
     node.storage.maintain().unwrap();
     assert_eq!((node.start_shown(), node.log_start()), (1, 1));
 }
+
+#[test]
+fn backup_leaves_out_expired_segments_but_leaves_the_log_as_it_is() {
+    let node = node(0, |topic| topic.ttl = Some(MINUTE));
+    node.assign(1, Role::Alone).unwrap();
+    node.write(1);
+    node.sim.advance(2 * MINUTE);
+    let files = node.storage.image().unwrap();
+    assert_eq!(Vec::from_iter(files.iter().map(|file| file.path.as_str())), ["checkpoint"]);
+    assert_eq!((node.start_shown(), node.log_start()), (1, 0));
+}
