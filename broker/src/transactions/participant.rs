@@ -116,15 +116,13 @@ impl Participants {
     pub fn fence(&self, log: LogId, request: TransactionRequest) -> PendingCommit<Option<Offset>> {
         let (now, producer_id) = (self.elapsed(), request.producer_id);
         if log == LogId::BOOKMARKS {
-            let request = request.for_epoch(self.leader_epoch(log));
+            // The watermarks are read first. If the log were recovered before they are read, the wait
+            // would be for an offset of the old epoch, which the new epoch may never reach.
+            let (replica, marks) = (self.groups.replica(), self.groups.replica().watermarks());
+            let request = request.for_epoch(marks.epoch);
             let fenced = request.and_then(|it| self.groups.admissions.write().fence(it, now));
-            return match fenced.and(self.groups.end_of_producer(producer_id)) {
-                Ok(end) => {
-                    let replica = self.groups.replica();
-                    committed_to(replica, end, replica.watermarks()).map(|()| Some(end))
-                }
-                Err(error) => PendingCommit::ready(Err(error)),
-            };
+            return PendingCommit::ready(fenced.and(self.groups.end_of_producer(producer_id)))
+                .and_then(|end| committed_to(replica, end, marks).map(|()| Some(end)));
         }
         let Some(replica) = self.partitions.replica(log) else {
             return PendingCommit::ready(Ok(None));
