@@ -22,16 +22,12 @@ pub struct BackgroundTask {
 
 impl BackgroundTask {
     /// A task that may wait for commits.
-    pub fn new<S, F>(
+    pub fn new<S: Send + Sync + 'static, F: Future<Output = Result<()>> + Send + 'static>(
         name: &'static str,
         pause: Duration,
         service: &Arc<S>,
-        run: fn(Arc<S>) -> F,
-    ) -> BackgroundTask
-    where
-        S: Send + Sync + 'static,
-        F: Future<Output = Result<()>> + Send + 'static,
-    {
+        run: impl Fn(Arc<S>) -> F + Send + Sync + 'static,
+    ) -> BackgroundTask {
         let service = service.clone();
         BackgroundTask { name, pause, run: Box::new(move || run(service.clone()).boxed()) }
     }
@@ -43,12 +39,7 @@ impl BackgroundTask {
         service: &Arc<S>,
         run: fn(&S) -> Result<()>,
     ) -> BackgroundTask {
-        let service = service.clone();
-        let run = move || {
-            let service = service.clone();
-            async move { run(&service) }.boxed()
-        };
-        BackgroundTask { name, pause, run: Box::new(run) }
+        BackgroundTask::new(name, pause, service, move |service| async move { run(&service) })
     }
 
     pub fn run_once(&self) -> BoxFuture<'static, Result<()>> {

@@ -15,7 +15,7 @@
 //! allows:
 //!
 //! ```text
-//! let written = access.write(&topic)?.append(batches, options).await?;
+//! let written = access.write(&topic, transaction)?.append(batches, options).await?;
 //! ```
 //!
 //! A call may read or write the local disk, so listeners make it through [`threads`]. No call keeps a

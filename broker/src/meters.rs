@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicI64;
 
 use parking_lot::Mutex;
 use tidelog_protocol::ErrorKind;
+
 pub use tidelog_storage::meters::{Counter, Histogram, Stopwatch, StorageMeters};
 
 /// The bucket bounds of [`Delays`], in seconds.

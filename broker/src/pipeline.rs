@@ -9,10 +9,9 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use tidelog_protocol::{ErrorKind, Offset, Result};
-use uuid::Uuid;
-
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::{Appended, Partition};
+use uuid::Uuid;
 
 /// The unacknowledged appends of one stream or connection.
 #[derive(Default)]
@@ -52,9 +51,8 @@ impl Pipeline {
             )));
         }
         let appended = append(partition)?;
-        self.unconfirmed
-            .lock()
-            .insert(log, LastAppend { epoch: appended.epoch, end: appended.end() });
+        let last = LastAppend { epoch: appended.epoch, end: appended.end() };
+        self.unconfirmed.lock().insert(log, last);
         Ok(appended)
     }
 

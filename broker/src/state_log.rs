@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tidelog_config::TopicSettings;
 use tidelog_config::units::MIB;
 use tidelog_coordinator::state::{Changes, Replay, apply_batch};
@@ -15,7 +15,7 @@ use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 use tidelog_storage::folder::{Replica, Storage, SyncUrgency};
 use tidelog_storage::log::LogId;
-use tidelog_storage::partition::Appended;
+use tidelog_storage::partition::{Appended, Role};
 
 use crate::commit::{CommitPoint, PendingCommit};
 
@@ -74,38 +74,28 @@ impl<S: Replay> StateLog<S> {
         decide: impl FnOnce(&S, &mut Changes) -> Result<T>,
     ) -> PendingCommit<T> {
         let step = || {
-            let mut applied = self.current()?;
+            let mut applied = self.applied.lock();
+            // The state is replayed first if the log has been recovered since the last call.
+            if self.log.serving_epoch()? != applied.epoch {
+                *applied = self.log.replay()?;
+            }
             let mut changes = Changes::at(applied.end);
             let outcome = decide(&applied.state, &mut changes);
-            if let Some(batch) = changes.into_batch().filter(|_| outcome.is_ok()) {
-                self.append(&mut applied, batch)?;
+            if let Some(mut batch) = changes.into_batch().filter(|_| outcome.is_ok()) {
+                let appended = self.log.append(&mut batch, applied.epoch)?;
+                assert_eq!(appended.base_offset, applied.end, "only this coordinator writes here");
+                apply_batch(&mut applied.state, &batch).expect("it has just been encoded");
+                applied.end = appended.end();
             }
             Ok(self.log.pending(outcome, applied.end, applied.epoch))
         };
         step().unwrap_or_else(|error| PendingCommit::ready(Err(error)))
     }
-
-    fn append(&self, applied: &mut Applied<S>, mut batch: Batch) -> Result<()> {
-        let appended = self.log.append(&mut batch, applied.epoch)?;
-        assert_eq!(appended.base_offset, applied.end, "only its coordinator writes to the log");
-        apply_batch(&mut applied.state, &batch).expect("what was just encoded can be decoded");
-        applied.end = appended.end();
-        Ok(())
-    }
-
-    /// Locks the state, and replays it first if the log has been recovered since the last call.
-    fn current(&self) -> Result<MutexGuard<'_, Applied<S>>> {
-        let mut applied = self.applied.lock();
-        if self.log.serving_epoch()? != applied.epoch {
-            *applied = self.log.replay()?;
-        }
-        Ok(applied)
-    }
 }
 
 impl InternalLog {
     pub fn open(storage: &Arc<Storage>, id: LogId) -> InternalLog {
-        let replica = storage.open_replica(id, format!("the {id} log"), settings());
+        let replica = storage.open_replica(Role::Alone, id, format!("the {id} log"), settings());
         InternalLog { storage: storage.clone(), replica }
     }
 
@@ -138,7 +128,8 @@ impl InternalLog {
         PendingCommit::new(outcome, Some(CommitPoint::durable(&self.replica, end, epoch)))
     }
 
-    /// Nothing has been appended since the log was opened, so its snapshot shows all of it.
+    /// Rebuilds the state from the whole log. Nothing may have been appended since the log was last
+    /// opened or recovered, because the snapshot shows only what is committed.
     pub fn replay<S: Replay>(&self) -> Result<Applied<S>> {
         let snapshot = self.replica.snapshot()?;
         let (mut state, mut next) = (S::default(), snapshot.view.start);
@@ -148,9 +139,8 @@ impl InternalLog {
                 return Ok(Applied { state, end: snapshot.view.end, epoch: snapshot.epoch });
             };
             next = last.head.batch.end_offset();
-            if let Err(cause) =
-                entries.iter().try_for_each(|entry| apply_batch(&mut state, &entry.batch()))
-            {
+            let applied = entries.iter().try_for_each(|it| apply_batch(&mut state, &it.batch()));
+            if let Err(cause) = applied {
                 let folder = self.storage.store.folder(self.replica.id);
                 let why = ErrorKind::Corrupt.because(format!("cannot use {folder:?}: {cause}"));
                 self.replica.with_partition(|partition| partition.close(why.clone()));

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command};
-use tidelog_client::{Client, ClientBuilder, Error, ErrorKind, Tls};
+use tidelog_client::{Admin, Client, ClientBuilder, Error, ErrorKind, Tls};
 
 use crate::{escape, exit};
 
@@ -17,14 +17,8 @@ use crate::{escape, exit};
 #[derive(Clone, Debug, clap::Args)]
 pub struct Connection {
     /// The broker's gRPC address
-    #[arg(
-        short,
-        long,
-        env = "TIDELOG_BROKER",
-        value_name = "HOST:PORT",
-        default_value = "127.0.0.1:7470"
-    )]
-    #[arg(global = true, help_heading = "Connection")]
+    #[arg(short, long, env = "TIDELOG_BROKER", value_name = "HOST:PORT")]
+    #[arg(global = true, help_heading = "Connection", default_value = "127.0.0.1:7470")]
     pub broker: String,
 
     /// Log in as this user, with TIDELOG_PASSWORD or a prompt; or give TIDELOG_TOKEN instead
@@ -98,6 +92,11 @@ impl Connection {
             }
             _ => explain(error),
         })
+    }
+
+    /// Connects, for a command that only administers.
+    pub async fn admin(&self) -> Result<Admin> {
+        Ok(self.connect().await?.admin())
     }
 
     /// Asks whether the broker serves, with no login.

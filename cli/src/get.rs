@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 
 use crate::connection::Connection;
-use crate::consume::format::{Format, FormatFlags};
+use crate::consume::format::Format;
 
 #[derive(clap::Args)]
 #[command(after_help = r"Examples:
@@ -19,16 +19,16 @@ pub struct Args {
     #[arg(allow_negative_numbers = true)]
     key: OsString,
     #[command(flatten)]
-    format: FormatFlags,
+    format: Format,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn run(Args { topic, key, format, connection }: Args) -> Result<()> {
-    let (client, format) = (connection.connect().await?, Format::for_stdout(format));
+    let client = connection.connect().await?;
     let record = client.get(&topic, key.as_encoded_bytes()).await?;
     let record = record.with_context(|| format!("key {key:?} has no value in topic {topic:?}"))?;
-    let partition_count = match format.is_json() {
+    let partition_count = match format.json {
         true => Some(client.admin().topic(&topic).await?.partitions),
         false => None,
     };

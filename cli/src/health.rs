@@ -34,7 +34,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let broker = &args.connection.broker;
     let text = format!("the broker at {broker} is serving\n");
-    args.printer.print_either(json!({ "broker": broker, "serving": true }), text)
+    args.printer.print(json!({ "broker": broker, "serving": true }), text)
 }
 
 async fn wait_for(connection: &Connection, wait: Duration) -> Result<()> {

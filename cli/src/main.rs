@@ -18,10 +18,10 @@ mod group;
 mod health;
 mod input;
 mod log;
+mod noun;
 mod pipe;
 mod position;
 mod produce;
-mod record_json;
 mod report;
 mod serve;
 mod signals;
@@ -39,6 +39,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use connection::Connection;
+use noun::Noun;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -72,9 +73,10 @@ enum Command {
     /// Print the broker's version, free disk, partitions out of service and worst lag
     Status(status::Args),
     /// Print or check the broker's settings
-    Config(config::Args),
+    #[command(subcommand)]
+    Config(config::Verb),
     /// Make, change, inspect and delete topics
-    Topic(topic::Args),
+    Topic(Noun<topic::Verb>),
     /// Send records to a topic from a file or standard input
     Produce(produce::Args),
     /// Print the records of topics
@@ -84,15 +86,15 @@ enum Command {
     /// Count and aggregate a topic's records in windows of time
     Window(Box<window::Args>),
     /// Inspect, move and delete consumer groups' bookmarks
-    Group(group::Args),
+    Group(Noun<group::Verb>),
     /// Inspect and abort transactions
-    Txn(txn::Args),
+    Txn(Noun<txn::Verb>),
     /// Make, change and delete users
-    User(user::Args),
+    User(Noun<user::Verb>),
     /// Make and revoke tokens, which log in without a password
-    Token(token::Args),
+    Token(Noun<token::Verb>),
     /// Say what users may do
-    Acl(acl::Args),
+    Acl(Noun<acl::Verb>),
     /// Copy a running broker's data to a folder, as a new point beside the earlier ones
     Backup(backup::take::Args),
     /// List a backup's points, or verify one and make a data folder of it
@@ -100,7 +102,7 @@ enum Command {
     /// Inspect, verify and repair a stopped broker's data folder
     Log(log::Args),
     /// Measure a broker's throughput and latency
-    Bench(bench::Args),
+    Bench(Noun<bench::Verb>),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -119,7 +121,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Serve(args) => serve::run(args),
-        Command::Config(args) => config::run(args),
+        Command::Config(verb) => config::run(verb),
         Command::Log(args) => log::run(args),
         Command::Restore(args) => backup::restore::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),

@@ -43,16 +43,21 @@ pub fn stop_requested() -> Result<oneshot::Receiver<()>> {
 pub struct Signals([Signal; 2]);
 
 impl Signals {
-    pub fn listen() -> Result<Signals> {
-        let listen = || Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
-        listen().map(Signals).map_err(|error: io::Error| anyhow!("cannot catch signals: {error}"))
+    pub fn new() -> io::Result<Signals> {
+        Ok(Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
-    pub async fn next(&mut self) {
+    /// Like [`Signals::new`], with an error that says what failed.
+    pub fn listen() -> Result<Signals> {
+        Signals::new().map_err(|error| anyhow!("cannot catch signals: {error}"))
+    }
+
+    /// Waits for a signal, and returns its name.
+    pub async fn next(&mut self) -> &'static str {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = interrupt.recv() => "SIGINT",
+            _ = terminate.recv() => "SIGTERM",
         }
     }
 

@@ -21,8 +21,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let status = args.connection.connect().await?.admin().status().await?;
-    args.printer.print_either(to_json(&status), to_text(&status))
+    let status = args.connection.admin().await?.status().await?;
+    args.printer.print(to_json(&status), to_text(&status))
 }
 
 fn to_json(status: &BrokerStatus) -> Value {

@@ -15,14 +15,9 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 /// connection.
 #[derive(Clone, Debug)]
 pub struct Client {
-    inner: Arc<Inner>,
+    transport: Arc<Transport>,
+    info: Arc<BrokerInfo>,
     timeout: Duration,
-}
-
-#[derive(Debug)]
-struct Inner {
-    transport: Transport,
-    info: BrokerInfo,
 }
 
 /// A broker's version and limits.
@@ -48,21 +43,23 @@ impl Client {
             max_request_bytes: info.max_request_bytes,
             max_decompressed_bytes: info.max_decompressed_bytes,
         };
-        let inner = Arc::new(Inner { transport, info });
-        Ok(Client { inner, timeout: DEFAULT_TIMEOUT })
+        Ok(Client {
+            transport: Arc::new(transport),
+            info: Arc::new(info),
+            timeout: DEFAULT_TIMEOUT,
+        })
     }
 
     /// Returns a client on the same connection whose calls take at most this long, including the
     /// time that they wait for an unreachable broker. The default is a minute.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Client {
-        Client { inner: Arc::clone(&self.inner), timeout: timeout.min(MAX_TIMEOUT) }
+        Client { timeout: timeout.min(MAX_TIMEOUT), ..self.clone() }
     }
 
     /// Returns a client with a connection of its own.
     pub(crate) fn on_own_connection(&self) -> Client {
-        let inner = Inner { transport: self.transport().another(), info: self.info().clone() };
-        Client { inner: Arc::new(inner), timeout: self.timeout }
+        Client { transport: Arc::new(self.transport.another()), ..self.clone() }
     }
 
     pub(crate) fn timeout(&self) -> Duration {
@@ -71,15 +68,15 @@ impl Client {
 
     /// The address that was given to [`Client::connect`].
     pub fn address(&self) -> &str {
-        self.transport().address()
+        &self.transport.address
     }
 
     /// The broker's version and limits, as they were on connecting.
     pub fn info(&self) -> &BrokerInfo {
-        &self.inner.info
+        &self.info
     }
 
     pub(crate) fn transport(&self) -> &Transport {
-        &self.inner.transport
+        &self.transport
     }
 }

@@ -10,11 +10,11 @@ use futures_util::StreamExt;
 use http_body::{Body as _, Frame};
 use http_body_util::StreamBody;
 use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
 use tidelog_proto::framing::{Deframer, PREFIX_LEN};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::body::Body;
-
 use tonic::{Code, Response, Status};
 use tower::ServiceExt;
 
@@ -46,8 +46,16 @@ impl Requests {
         self.send_with(request, &[], Bytes::new());
     }
 
-    /// Sends `request` with one more field, which is `key_and_len` and then `bytes`.
-    pub fn send_with(&self, request: &impl Message, key_and_len: &[u8], mut bytes: Bytes) {
+    /// Sends `request` with `bytes` as its field number `field`. That field is put last, so that it
+    /// is handed to HTTP/2 without a copy.
+    pub fn send_with_field(&self, request: &impl Message, field: u32, bytes: Bytes) {
+        let mut key_and_len = Vec::new();
+        encode_key(field, WireType::LengthDelimited, &mut key_and_len);
+        encode_varint(bytes.len() as u64, &mut key_and_len);
+        self.send_with(request, &key_and_len, bytes);
+    }
+
+    fn send_with(&self, request: &impl Message, key_and_len: &[u8], mut bytes: Bytes) {
         let head_len = request.encoded_len() + key_and_len.len();
         let copied = bytes.split_to(if bytes.len() <= COPIED_BYTES { bytes.len() } else { 0 });
         let mut head = Vec::with_capacity(PREFIX_LEN + head_len + copied.len());
@@ -81,10 +89,8 @@ impl Call {
             channel.oneshot(request).await.map_err(|cause| Status::from_error(cause.into()))?;
         check(response.headers())?;
         if !response.status().is_success() {
-            return Err(Status::unavailable(format!(
-                "it answered with HTTP {}",
-                response.status()
-            )));
+            let why = format!("it answered with HTTP {}", response.status());
+            return Err(Status::unavailable(why));
         }
         Ok(Response::new(Replies { body: response.into_body(), arrived: Deframer::default() }))
     }
@@ -98,9 +104,8 @@ impl Replies {
     ) -> Poll<Option<Result<T, Status>>> {
         loop {
             if let Some(message) = self.arrived.next(check_prefix)? {
-                return Poll::Ready(Some(
-                    T::decode(message).map_err(|it| Status::internal(it.to_string())),
-                ));
+                let reply = T::decode(message).map_err(|it| Status::internal(it.to_string()));
+                return Poll::Ready(Some(reply));
             }
             let Some(frame) = ready!(Pin::new(&mut self.body).poll_frame(cx)?) else {
                 return Poll::Ready(None);
@@ -126,7 +131,6 @@ fn check_prefix(is_compressed: bool, len: u32) -> Result<(), Status> {
 
 #[cfg(test)]
 mod tests {
-    use prost::encoding::{WireType, encode_key, encode_varint};
     use tidelog_proto::v1;
 
     use super::*;
@@ -135,11 +139,9 @@ mod tests {
     fn a_request_and_its_last_field_arrive_as_one_message() {
         let ((requests, Call(mut frames)), mut arrived) = (prepare(), Deframer::default());
         for size in [1, COPIED_BYTES, COPIED_BYTES + 1] {
-            let (batch, mut key_and_len) = (Bytes::from(vec![7; size]), Vec::new());
-            encode_key(4, WireType::LengthDelimited, &mut key_and_len);
-            encode_varint(size as u64, &mut key_and_len);
+            let batch = Bytes::from(vec![7; size]);
             let request = v1::ProduceRequest { resume: true, ..Default::default() };
-            requests.send_with(&request, &key_and_len, batch.clone());
+            requests.send_with_field(&request, 4, batch.clone());
             std::iter::from_fn(|| frames.try_recv().ok()).for_each(|frame| arrived.push(frame));
             let message = arrived.next(check_prefix).unwrap().unwrap();
             assert_eq!(Message::decode(message), Ok(v1::ProduceRequest { batch, ..request }));

@@ -1,6 +1,6 @@
 //! Connections to one broker, tuned for bulk transfer, and the errors that their failures map to.
 
-use std::error::Error as _;
+use std::error::Error as StdError;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -45,9 +45,9 @@ pub(crate) enum Effect {
 }
 
 /// A broker's address and login, and a connection to it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Transport {
-    address: String,
+    pub address: String,
     endpoint: Endpoint,
     authorization: Option<HeaderValue>,
     /// The connection for unary calls, which reconnects by itself.
@@ -73,13 +73,11 @@ impl Transport {
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT);
         if let Some(tls) = tls {
-            endpoint = endpoint
-                .tls_config(tls.domain_name(host).timeout(CONNECT_TIMEOUT))
-                .map_err(|error| {
-                    let cause = std::iter::successors(error.source(), |&it| it.source()).last();
-                    ErrorKind::InvalidArgument
-                        .because(format!("cannot use TLS: {}", cause.unwrap_or(&error)))
-                })?;
+            let tls = tls.domain_name(host).timeout(CONNECT_TIMEOUT);
+            endpoint = endpoint.tls_config(tls).map_err(|error| {
+                let cause = causes(&error).last().unwrap_or(&error);
+                ErrorKind::InvalidArgument.because(format!("cannot use TLS: {cause}"))
+            })?;
         }
         let shared = Channel::new(&endpoint, authorization.clone());
         Ok(Transport { address: address.to_owned(), endpoint, authorization, shared })
@@ -87,13 +85,7 @@ impl Transport {
 
     /// Returns a transport to the same broker with a new connection.
     pub(crate) fn another(&self) -> Transport {
-        let (address, endpoint) = (self.address.clone(), self.endpoint.clone());
-        Transport {
-            address,
-            endpoint,
-            authorization: self.authorization.clone(),
-            shared: self.dedicated_channel(),
-        }
+        Transport { shared: self.dedicated_channel(), ..self.clone() }
     }
 
     pub(crate) async fn health(&self) -> Result<()> {
@@ -106,10 +98,6 @@ impl Transport {
             "the broker at {} is not serving: it is starting or shutting down",
             self.address
         )))
-    }
-
-    pub(crate) fn address(&self) -> &str {
-        &self.address
     }
 
     pub(crate) fn channel(&self) -> Channel {
@@ -244,8 +232,8 @@ fn parse(scheme: &str, address: &str) -> Result<Uri> {
     })
 }
 
-fn causes(status: &Status) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
-    std::iter::successors(status.source(), |&cause| cause.source())
+fn causes(error: &impl StdError) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+    std::iter::successors(error.source(), |&cause| cause.source())
 }
 
 /// What was wrong with the broker's certificate, if that is why the call failed.

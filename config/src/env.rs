@@ -43,11 +43,11 @@ impl Settings {
             let variable = variable.to_string_lossy();
             let Some(name) = variable.strip_prefix(PREFIX) else { continue };
             if let Some(index) = known.iter().position(|known| known == name) {
-                let not_text = || SettingError::new("its value is not UTF-8");
-                let value = value.to_str().ok_or_else(not_text);
-                value
-                    .and_then(|value| self.set(&keys[index], value))
-                    .map_err(|error| SettingError::new(format!("{variable}: {error}")))?;
+                let outcome = match value.to_str() {
+                    Some(value) => self.set(&keys[index], value),
+                    None => Err(SettingError::new("its value is not UTF-8")),
+                };
+                outcome.map_err(|error| SettingError::new(format!("{variable}: {error}")))?;
             } else if name == ADMIN_PASSWORD {
                 let not_text = |_| SettingError::new(format!("{variable} is not UTF-8"));
                 self.auth.admin_password = Some(Secret(value.into_string().map_err(not_text)?));

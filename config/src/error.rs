@@ -5,14 +5,12 @@ use std::fmt::Display;
 /// A setting that is unknown, has a wrong value, or contradicts another. The message names it and
 /// says what would be right. Any text that it quotes has its control characters escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct SettingError {
-    message: String,
-}
+#[error("{0}")]
+pub struct SettingError(String);
 
 impl SettingError {
     pub(crate) fn new(message: impl Into<String>) -> SettingError {
-        SettingError { message: message.into() }
+        SettingError(message.into())
     }
 
     /// `otherwise` is the advice for a key that resembles none of the `known` ones.

@@ -80,9 +80,8 @@ impl Settings {
         let required = ("tls.require_client_cert", tls.require_client_cert);
         for pair in [(cert, key), (key, cert), (ca, cert), (required, ca)] {
             if let ((given, true), (missing, false)) = pair {
-                return Err(SettingError::new(format!(
-                    "{given} is set, so {missing} is needed too"
-                )));
+                let message = format!("{given} is set, so {missing} is needed too");
+                return Err(SettingError::new(message));
             }
         }
         Ok(())
@@ -106,17 +105,14 @@ impl Settings {
     /// Checks, for a broker that has no user, that no listener is open to other machines unless
     /// that was asked for.
     pub fn check_exposure(&self) -> Result<(), SettingError> {
-        match self.exposed().next() {
-            Some((key, address, _)) if !self.auth.allow_anonymous => {
-                Err(SettingError::new(format!(
-                    "{key} is {address}, which other machines can reach, and the broker has no user; \
-                 listen on loopback, give a first admin's password in TIDELOG_AUTH_ADMIN_PASSWORD \
-                 or auth.admin_password_file, or let anyone in with --allow-anonymous \
-                 (auth.allow_anonymous)"
-                )))
-            }
-            _ => Ok(()),
-        }
+        let exposed = self.exposed().next().filter(|_| !self.auth.allow_anonymous);
+        let Some((key, address, _)) = exposed else { return Ok(()) };
+        Err(SettingError::new(format!(
+            "{key} is {address}, which other machines can reach, and the broker has no user; \
+             listen on loopback, give a first admin's password in TIDELOG_AUTH_ADMIN_PASSWORD \
+             or auth.admin_password_file, or let anyone in with --allow-anonymous \
+             (auth.allow_anonymous)"
+        )))
     }
 
     /// Every setting, section by section, with the topic settings last.

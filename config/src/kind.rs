@@ -246,14 +246,11 @@ impl Kind<Vec<String>> for Hosts {
     fn parse(&self, text: &str) -> Result<Vec<String>, String> {
         let hosts = text.split(',').map(|it| it.trim_matches([' ', '"', '\'', '[', ']']));
         let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
-        let parse = |host: &str| match !host.is_empty() && host.chars().all(is_plain) {
-            true => Ok(host.to_ascii_lowercase()),
-            false => {
-                Err("expected names without a scheme or a port, such as a.example,b.example"
-                    .to_owned())
-            }
+        let parse = |host: &str| {
+            (!host.is_empty() && host.chars().all(is_plain)).then(|| host.to_ascii_lowercase())
         };
-        hosts.map(parse).collect()
+        let expected = "expected names without a scheme or a port, such as a.example,b.example";
+        hosts.map(parse).collect::<Option<_>>().ok_or_else(|| expected.to_owned())
     }
 
     fn print(&self, hosts: &Vec<String>) -> String {

@@ -5,6 +5,8 @@
 //! code applies a record that was just appended and one that is read back at start-up, so a restart
 //! always arrives at the same state.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
 use tidelog_protocol::batch::{Batch, Builder};
 use tidelog_protocol::{Offset, Timestamp};
@@ -23,6 +25,19 @@ pub fn apply_batch(state: &mut impl Replay, batch: &Batch) -> Result<(), Unreada
         state.apply(record.key.unwrap_or_default(), record.value)?;
     }
     Ok(())
+}
+
+/// Decodes a record's value. A tombstone gives `None`.
+pub(crate) fn decode<T: Message + Default>(value: Option<&[u8]>) -> Result<Option<T>, Unreadable> {
+    value.map(T::decode).transpose().map_err(Unreadable::because)
+}
+
+/// Sets or removes an entry, and returns its old value.
+pub(crate) fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
 }
 
 /// The error for a record that passed its checksum but cannot be decoded.
@@ -56,12 +71,8 @@ impl Changes {
     }
 
     pub fn put(&mut self, key: &[u8], value: &impl Message) {
-        self.records.push(
-            Timestamp(0),
-            Some(key),
-            Some(&value.encode_to_vec()),
-            std::iter::empty(),
-        );
+        let value = value.encode_to_vec();
+        self.records.push(Timestamp(0), Some(key), Some(&value), std::iter::empty());
     }
 
     pub fn delete(&mut self, key: &[u8]) {

@@ -36,15 +36,9 @@ impl From<v1::Resource> for Resource {
 
 impl From<Rule> for v1::Rule {
     fn from(Rule { user, resource, pattern, right, deny, .. }: Rule) -> v1::Rule {
-        let right =
-            RIGHTS.iter().find(|row| row.0 == right).map_or(v1::Right::Unspecified, |row| row.1);
-        v1::Rule {
-            user,
-            right: right.into(),
-            resource: v1::Resource::from(resource).into(),
-            pattern,
-            deny,
-        }
+        let right = RIGHTS.iter().find(|row| row.0 == right).map(|row| row.1).unwrap_or_default();
+        let resource = v1::Resource::from(resource);
+        v1::Rule { user, right: right.into(), resource: resource.into(), pattern, deny }
     }
 }
 

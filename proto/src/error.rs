@@ -119,12 +119,8 @@ pub fn to_status(error: Error) -> Status {
     let details = vec![prost_types::Any { type_url, value: encoded }];
     let standard =
         tonic_types::Status { code: code.into(), message: error.message.clone(), details };
-    Status::with_details_and_metadata(
-        code,
-        error.message,
-        standard.encode_to_vec().into(),
-        trailers,
-    )
+    let details = standard.encode_to_vec().into();
+    Status::with_details_and_metadata(code, error.message, details, trailers)
 }
 
 /// The broker's error inside `status`, or `None` if the call failed in the transport.

@@ -84,11 +84,7 @@ fn put_bytes<M: SerializeMap>(
 ) -> Result<(), M::Error> {
     let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok());
     object.serialize_entry(plain, &text)?;
-    match bytes.filter(|_| text.is_none()) {
-        Some(bytes) => object.serialize_entry(
-            encoded,
-            &format_args!("{}", Base64Display::new(bytes, &BASE64_STANDARD)),
-        ),
-        None => Ok(()),
-    }
+    let Some(bytes) = bytes.filter(|_| text.is_none()) else { return Ok(()) };
+    let base64 = Base64Display::new(bytes, &BASE64_STANDARD);
+    object.serialize_entry(encoded, &format_args!("{base64}"))
 }

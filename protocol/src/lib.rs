@@ -13,6 +13,7 @@ pub mod job_topics;
 #[cfg(feature = "json")]
 #[doc(hidden)]
 pub mod json;
+mod parse;
 mod partitioner;
 mod position;
 #[cfg(test)]

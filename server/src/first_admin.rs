@@ -3,20 +3,18 @@
 
 use std::io::Read;
 
+use tidelog_broker::access::AccessControl;
 use tidelog_config::{AuthSettings, password_in};
 use tidelog_protocol::{ErrorKind, Result};
-
-use tidelog_broker::access::AccessControl;
 
 /// More than any password takes.
 const MAX_FILE_BYTES: u64 = 8 << 10;
 
 pub fn password(settings: &AuthSettings) -> Result<Option<String>> {
-    let invalid = |why: String| ErrorKind::InvalidSetting.because(why);
+    let invalid = |why: &str| ErrorKind::InvalidSetting.because(why);
     match (&settings.admin_password, &settings.admin_password_file) {
         (Some(_), Some(_)) => Err(invalid(
-            "both TIDELOG_AUTH_ADMIN_PASSWORD and auth.admin_password_file are set; keep one"
-                .to_owned(),
+            "both TIDELOG_AUTH_ADMIN_PASSWORD and auth.admin_password_file are set; keep one",
         )),
         (given, None) => Ok(given.as_ref().map(|it| it.0.clone())),
         (None, Some(path)) => {
@@ -26,7 +24,7 @@ pub fn password(settings: &AuthSettings) -> Result<Option<String>> {
             let password =
                 read.map_err(|cause| cause.to_string()).and_then(|_| password_in(&bytes));
             password.map(Some).map_err(|why| {
-                invalid(format!("cannot use auth.admin_password_file {path:?}: {why}"))
+                invalid(&format!("cannot use auth.admin_password_file {path:?}: {why}"))
             })
         }
     }
@@ -34,18 +32,15 @@ pub fn password(settings: &AuthSettings) -> Result<Option<String>> {
 
 pub async fn create(access_control: &AccessControl) -> Result<()> {
     let settings = &access_control.settings().auth;
-    if !access_control.is_open()
-        && (settings.admin_password.is_some() || settings.admin_password_file.is_some())
-    {
-        tracing::info!(
-            "the first admin's password is not used, since there are users; `tidelog user passwd --data-dir` resets one"
-        );
-    }
-    let Some(password) =
-        access_control.is_open().then(|| password(settings)).transpose()?.flatten()
-    else {
+    if !access_control.is_open() {
+        if settings.admin_password.is_some() || settings.admin_password_file.is_some() {
+            tracing::info!(
+                "the first admin's password is not used, since there are users; `tidelog user passwd --data-dir` resets one"
+            );
+        }
         return Ok(());
-    };
+    }
+    let Some(password) = password(settings)? else { return Ok(()) };
     if password.trim() != password {
         tracing::warn!(
             "the first admin's password begins or ends with a space, which is part of it"

@@ -7,22 +7,22 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tidelog_broker::access::AccessControl;
+use tidelog_broker::{BackgroundTask, Broker, OpenError, threads};
 use tidelog_config::{SettingError, Settings};
 use tidelog_protocol::{Error, ErrorKind};
+use tidelog_storage::disk::{Env, raise_open_file_limit};
+use tidelog_storage::log::LogId;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use crate::net::{Certificates, Shared, TlsError};
 use crate::{descriptors, first_admin, grpc, http, kafka};
-use tidelog_broker::access::AccessControl;
-use tidelog_broker::{BackgroundTask, Broker, OpenError, threads};
-use tidelog_storage::disk::{Env, raise_open_file_limit};
-use tidelog_storage::log::LogId;
 
 const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 /// How many connections may wait to be accepted.
@@ -31,13 +31,10 @@ const BACKLOG: u32 = 4096;
 /// A broker that has recovered its data and holds its ports.
 pub struct Server {
     broker: Arc<Broker>,
-    access_control: Arc<AccessControl>,
-    certificates: Option<Arc<Certificates>>,
-    http: Option<(TcpListener, SocketAddr)>,
+    shared: Shared,
     grpc: TcpListener,
-    grpc_address: SocketAddr,
     kafka: Vec<kafka::Listener>,
-    kafka_address: Option<SocketAddr>,
+    http: Option<TcpListener>,
 }
 
 /// Why the broker did not start.
@@ -91,7 +88,7 @@ impl Server {
         settings.data.dir = std::path::absolute(&settings.data.dir).map_err(Cause::Folder)?;
         descriptors::fit_limits(&mut settings, raise_open_file_limit());
 
-        let (grpc, grpc_address) = bind(settings.grpc.listen, "--grpc")?;
+        let grpc = bind(settings.grpc.listen, "--grpc")?;
         let kafka =
             settings.kafka.listen.map(|it| bind(it, "--kafka, or give it off")).transpose()?;
         let direct = settings.kafka.direct.map(|it| bind(it, "kafka.direct")).transpose()?;
@@ -101,57 +98,27 @@ impl Server {
 
         let (broker, access_control) = threads::run_async(open(settings)).await?;
 
-        let kafka_address = kafka.as_ref().map(|(_, address)| *address);
         let mut listeners = Vec::new();
         for (socket, advertised) in
             [(kafka, broker.settings.kafka.advertised.clone()), (direct, None)]
         {
-            let Some((socket, _)) = socket else { continue };
+            let Some(socket) = socket else { continue };
             let broker = broker.clone();
-            let cluster = threads::run_async(async move { broker.cluster_id().await })
-                .await
-                .map_err(|it| Cause::Open(it.into()))?;
+            let cluster = threads::run_async(async move { broker.cluster_id().await }).await;
+            let cluster = cluster.map_err(|error| Cause::Open(error.into()))?;
             listeners.push(kafka::Listener { socket, advertised, cluster });
         }
-        Ok(Server {
-            broker,
-            access_control,
-            certificates,
-            http,
-            grpc,
-            grpc_address,
-            kafka: listeners,
-            kafka_address,
-        })
-    }
-
-    /// Where Kafka clients are served, unless that is off.
-    pub fn kafka_address(&self) -> Option<SocketAddr> {
-        self.kafka_address
-    }
-
-    /// Where HTTP is served, unless that is off.
-    pub fn http_address(&self) -> Option<SocketAddr> {
-        self.http.as_ref().map(|(_, address)| *address)
-    }
-
-    /// Where gRPC is served, with the real port if port 0 was asked for.
-    pub fn grpc_address(&self) -> SocketAddr {
-        self.grpc_address
+        let shared = Shared::new(access_control, certificates);
+        Ok(Server { broker, shared, grpc, kafka: listeners, http })
     }
 
     /// Returns a function that reloads the TLS files at once. They are also reloaded every second.
     pub fn certificate_reloader(&self) -> impl Fn() + Send + use<> {
-        let (certificates, access_control) =
-            (self.certificates.clone(), self.access_control.clone());
+        let shared = self.shared.clone();
         move || {
-            let (Some(certificates), access_control) =
-                (certificates.clone(), access_control.clone())
-            else {
-                return;
-            };
+            let shared = shared.clone();
             threads::spawn_in_background(Box::new(move || {
-                if let Err(error) = reload_certificates(&certificates, &access_control) {
+                if let Err(error) = reload_certificates(&shared) {
                     tracing::error!(%error, "reloading TLS certificates failed");
                 }
             }));
@@ -161,51 +128,48 @@ impl Server {
     /// Serves until `stop` completes. Then it gives the requests in progress up to
     /// `shutdown.timeout` to finish, and syncs everything.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
-        let Server {
-            broker,
-            access_control,
-            certificates,
-            http,
-            grpc,
-            grpc_address,
-            kafka,
-            kafka_address,
-        } = self;
-        let stopping = CancellationToken::new();
-        let mut tasks = JoinSet::new();
-        let mut repeated = broker.background_tasks();
-        if let Some(certificates) = &certificates {
-            let tls = Arc::new((certificates.clone(), access_control.clone()));
-            let name = "reloading TLS certificates";
-            repeated.push(BackgroundTask::local(name, TLS_RELOAD_INTERVAL, &tls, |tls| {
-                reload_certificates(&tls.0, &tls.1)
-            }));
+        let Server { broker, shared, grpc, kafka, http } = self;
+        let (stopping, access_control) = (shared.stop.clone(), shared.access_control.clone());
+        let (tls, logins) = (shared.certificates.is_some(), !access_control.is_open());
+
+        let (mut tasks, mut repeated) = (JoinSet::new(), broker.background_tasks());
+        if tls {
+            let (name, shared) = ("reloading TLS certificates", Arc::new(shared.clone()));
+            let task =
+                BackgroundTask::local(name, TLS_RELOAD_INTERVAL, &shared, reload_certificates);
+            repeated.push(task);
         }
         for task in repeated {
             tasks.spawn(task.repeat_until(stopping.clone().cancelled_owned()));
         }
-        let mut listeners = JoinSet::new();
-        let (tls, logins) = (certificates.is_some(), !access_control.is_open());
-        let shared = Shared::new(access_control.clone(), certificates, stopping.clone());
-        let http = http.map(|(socket, address)| {
-            listeners.spawn(http::serve(shared.clone(), socket));
-            tracing::field::display(address)
-        });
-        for listener in kafka {
-            listeners.spawn(listener.serve(shared.clone()));
-        }
         let limits = stopping.clone().run_until_cancelled_owned(shared.clone().enforce_limits());
         tasks.spawn(limits.map(drop));
-        listeners.spawn(grpc::serve(shared, grpc));
-        let kafka = kafka_address.map(tracing::field::display);
-        tracing::info!(grpc = %grpc_address, kafka, http, tls, logins, "listening");
 
-        // A task or a listener ends early only by a panic, and the broker must not go on without
-        // it.
+        // These are the real addresses, which differ from the settings' if port 0 was asked for.
+        let address = |socket: &TcpListener| socket.local_addr().ok().map(tracing::field::display);
+        let main_kafka = kafka.first().filter(|_| broker.settings.kafka.listen.is_some());
+        tracing::info!(
+            grpc = address(&grpc),
+            kafka = main_kafka.and_then(|it| address(&it.socket)),
+            http = http.as_ref().and_then(address),
+            tls,
+            logins,
+            "listening"
+        );
+        let mut listeners = JoinSet::new();
+        if let Some(socket) = http {
+            listeners.spawn(http::serve(shared.clone(), socket));
+        }
+        for listener in kafka {
+            listeners.spawn(kafka::serve(shared.clone(), listener));
+        }
+        listeners.spawn(grpc::serve(shared, grpc));
+
+        // Only a panic ends a task or a listener early, and the broker must not go on without it.
         tokio::select! {
-        () = stop => {}
-        Some(Err(failed)) = tasks.join_next() => std::panic::resume_unwind(failed.into_panic()),
-        Some(Err(failed)) = listeners.join_next() => std::panic::resume_unwind(failed.into_panic()),
+            () = stop => {}
+            Some(Err(failed)) = tasks.join_next() => resume_unwind(failed.into_panic()),
+            Some(Err(failed)) = listeners.join_next() => resume_unwind(failed.into_panic()),
         }
         stopping.cancel();
         broker.begin_stop();
@@ -242,37 +206,33 @@ async fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<AccessControl>), C
     first_admin::create(&access_control).await.map_err(Cause::Admin)?;
     if access_control.is_open() {
         broker.settings.check_exposure().map_err(Cause::Setting)?;
-    }
-    for (key, address, _) in
-        broker.settings.exposed().filter(|(.., tls)| !tls && !access_control.is_open())
-    {
-        tracing::warn!(
-            "{key} is {address} without TLS, so passwords and records can be read on their way"
-        );
+    } else {
+        for (key, address, _) in broker.settings.exposed().filter(|(.., tls)| !tls) {
+            tracing::warn!(
+                "{key} is {address} without TLS, so passwords and records can be read on their way"
+            );
+        }
     }
     Ok((broker, access_control))
 }
 
 /// Reloads the TLS files, and keeps any error for `tidelog status` to show.
-fn reload_certificates(
-    certificates: &Certificates,
-    access_control: &AccessControl,
-) -> Result<(), Error> {
+fn reload_certificates(Shared { certificates, access_control, .. }: &Shared) -> Result<(), Error> {
+    let Some(certificates) = certificates else { return Ok(()) };
     let outcome = certificates.reload(access_control.time_of_day());
     access_control.set_certificate_error(outcome.as_ref().err().map(TlsError::to_string));
     outcome.map_err(|cause| ErrorKind::InvalidSetting.because(cause.to_string()))
 }
 
 /// Binds a listener. `with` names the flag or setting that the error tells the user to change.
-fn bind(address: SocketAddr, with: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
+fn bind(address: SocketAddr, with: &'static str) -> Result<TcpListener, Cause> {
     listen(address).map_err(|cause| Cause::Listen { with, address, cause })
 }
 
-fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // Without this, a restart has to wait for the last run's connections to time out.
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
-    let bound = socket.local_addr()?;
-    Ok((socket.listen(BACKLOG)?, bound))
+    socket.listen(BACKLOG)
 }

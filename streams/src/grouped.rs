@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::aggregate::Aggregate;
-use crate::engine::{Downstream, Node, Processor, ShardOf, StepNode, Topology};
+use crate::engine::{Downstream, Node, StepNode, Topology, shards_of};
 use crate::step::{Counts, Join, Running, Sessions, Sliding, WindowOutputs};
 use crate::time::{Span, millis};
 use crate::window::Shape;
@@ -77,13 +77,8 @@ impl<K: Data, T: Data> Grouped<K, T> {
         let (shape, upstreams) = (window.shape, self.0.upstreams.clone());
         let settings = vec![shape.to_string(), aggregate.name()];
         let early_every = window.early_every.map(millis);
-        let outputs = WindowOutputs {
-            aggregate,
-            closed: to_closed,
-            early: to_early,
-            early_every,
-            late: to_late,
-        };
+        let outputs =
+            WindowOutputs { aggregate, closed: to_closed, early: to_early, late: to_late };
 
         let shared = Arc::clone(&self.0.topology);
         let topology = &mut *shared.lock();
@@ -94,22 +89,16 @@ impl<K: Data, T: Data> Grouped<K, T> {
             require_watermarks(topology, step, &upstreams);
         }
         let is_ordered = topology.input_without_watermark(&upstreams).is_none();
-        let step = match shape {
+        let open = match shape {
             Shape::Sliding { size, every } => {
-                add_step(topology, step, settings, upstreams, Sliding { size, every, outputs })
+                shards_of(Sliding { size, every, outputs }, early_every)
             }
-            Shape::Session { gap } => {
-                add_step(topology, step, settings, upstreams, Sessions { gap, outputs })
+            Shape::Session { gap } => shards_of(Sessions { gap, outputs }, early_every),
+            Shape::Count { records } => {
+                shards_of(Counts { records, is_ordered, outputs }, early_every)
             }
-            Shape::Count { records } => add_step(
-                topology,
-                step,
-                settings,
-                upstreams,
-                Counts { records, is_ordered, outputs },
-            ),
         };
-        self.feed(step, 0);
+        self.feed(add_step(topology, StepNode { name: step.into(), settings, upstreams, open }), 0);
         Windows { closed, early, late }
     }
 
@@ -118,14 +107,11 @@ impl<K: Data, T: Data> Grouped<K, T> {
     pub fn aggregate<A: Aggregate<T>>(self, step: &str, aggregate: A) -> Stream<(K, A::Output)> {
         let (stream, changes) = self.output_stream();
         let settings = vec!["no windows".into(), aggregate.name()];
-        let running = Running { aggregate, changes, input: PhantomData };
-        let step = add_step(
-            &mut self.0.topology.lock(),
-            step,
-            settings,
-            self.0.upstreams.clone(),
-            running,
-        );
+        // A running aggregate never closes. It emits early results instead, at every commit.
+        let open = shards_of(Running { aggregate, changes, input: PhantomData }, Some(0));
+        let node =
+            StepNode { name: step.into(), settings, upstreams: self.0.upstreams.clone(), open };
+        let step = add_step(&mut self.0.topology.lock(), node);
         self.feed(step, 0);
         stream
     }
@@ -190,7 +176,8 @@ impl<K: Data, T: Data> Grouped<K, T> {
         let upstreams = [&*self.0.upstreams, &*right.0.upstreams].concat();
 
         require_watermarks(&mut self.0.topology.lock(), step, &upstreams);
-        let step = add_step(&mut self.0.topology.lock(), step, settings, upstreams, join);
+        let node = StepNode { name: step.into(), settings, upstreams, open: shards_of(join, None) };
+        let step = add_step(&mut self.0.topology.lock(), node);
         self.feed(step, 0);
         right.feed(step, first_right);
         Joined { rows, late_left, late_right }
@@ -207,10 +194,9 @@ impl<K: Data, T: Data> Grouped<K, T> {
         let Stream { downstream, upstreams, .. } = self.0;
         downstream.attach(move |(key, value), out| {
             let upstream = upstreams.iter().position(|node| *node == out.current.node);
-            let upstream = first
-                + upstream.expect("an element comes from one of its stream's upstream nodes")
-                    as u32;
-            out.shuffle((step, upstream), &key, &value)
+            let upstream =
+                upstream.expect("an element comes from one of its stream's upstream nodes");
+            out.shuffle((step, first + upstream as u32), &key, &value)
         });
     }
 }
@@ -223,13 +209,8 @@ impl<Row: 'static, L, R> Joined<Row, L, R> {
 }
 
 /// Adds a step to the topology, and returns its index.
-fn add_step(
-    topology: &mut Topology,
-    name: &str,
-    settings: Vec<String>,
-    upstreams: Vec<Node>,
-    processor: impl Processor,
-) -> usize {
+fn add_step(topology: &mut Topology, step: StepNode) -> usize {
+    let name = step.name.as_str();
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     if !(1..=MAX_STEP_NAME).contains(&name.len()) || !name.bytes().all(is_allowed) {
         topology.refuse(format!(
@@ -238,10 +219,7 @@ fn add_step(
     } else if topology.steps.iter().any(|other| other.name == name) {
         topology.refuse(format!("two steps are named {name:?}; give each its own name"));
     }
-    let processor = Arc::new(processor);
-    let open =
-        Box::new(move |watermarks| Box::new(ShardOf::new(Arc::clone(&processor), watermarks)) as _);
-    topology.steps.push(StepNode { name: name.into(), settings, upstreams, open });
+    topology.steps.push(step);
     topology.steps.len() - 1
 }
 

@@ -7,15 +7,22 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use tidelog_coordinator::accounts::{
+    Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in,
+};
+use tidelog_coordinator::state::Changes;
 use tidelog_protocol::{Result, Rule};
 
 use super::audit::clip;
 use super::login::LoginMethod;
 use super::{Access, AccessControl};
-use tidelog_coordinator::accounts::{
-    Accounts, Hash, NewToken, Token, User, UserChange, Verifier, id_in,
-};
-use tidelog_coordinator::state::Changes;
+
+type RuleChange = fn(&Accounts, Rule, &mut Changes) -> Result<()>;
+
+/// The name of the audit log's event for adding `rule`.
+fn event_for_new(rule: &Rule) -> &'static str {
+    if rule.deny { "acl.deny" } else { "acl.grant" }
+}
 
 pub fn encode_rule(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> Value {
     let (right, resource) = (right.as_str(), resource.as_str());
@@ -25,10 +32,7 @@ pub fn encode_rule(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> 
 impl AccessControl {
     /// Creates the first user, as an admin, while a broker without users is starting.
     pub async fn create_first_admin(&self, user: &str, password: &str) -> Result<()> {
-        assert!(
-            self.is_open(),
-            "only a broker without users takes one that no admin has asked for"
-        );
+        assert!(self.is_open(), "only a broker without users needs a first admin");
         let accounts = &self.broker.accounts;
         let verifiers = accounts.hash_password(user, password)?;
         accounts.change(|state, changes| state.create_user(user, true, verifiers, changes)).await?;
@@ -40,13 +44,10 @@ impl AccessControl {
 impl Access {
     /// Fails unless the caller is an admin, or is `user` and did not log in with a token.
     fn require_self_or_admin(&self, user: &str) -> Result<()> {
-        match &self.0.login {
-            Some(login)
-                if *login.user == *user && !matches!(login.method, LoginMethod::Token { .. }) =>
-            {
-                self.screen(self.check_login())
-            }
-            _ => self.require_admin(),
+        let login = self.0.login.as_ref().filter(|login| *login.user == *user);
+        match login.map(|login| &login.method) {
+            None | Some(LoginMethod::Token { .. }) => self.require_admin(),
+            Some(_) => self.screen(self.check_login()),
         }
     }
 
@@ -66,11 +67,8 @@ impl Access {
 
     pub fn tokens(&self) -> Result<Vec<Token>> {
         self.with_visible(|accounts, only| {
-            accounts
-                .tokens()
-                .filter(|it| only.is_none_or(|name| it.user == name))
-                .cloned()
-                .collect()
+            let visible = accounts.tokens().filter(|it| only.is_none_or(|name| it.user == name));
+            visible.cloned().collect()
         })
     }
 
@@ -114,14 +112,10 @@ impl Access {
         let authorize = || self.require_admin();
         authorize()?;
         let verifiers = self.hash_password(name, password)?;
-        self.change_accounts(
-            authorize,
-            "user.create",
-            json!({ "user": name, "admin": is_admin }),
-            |accounts, changes| {
-                accounts.create_user(name, is_admin, verifiers.unwrap_or_default(), changes)
-            },
-        )
+        let details = json!({ "user": name, "admin": is_admin });
+        self.change_accounts(authorize, "user.create", details, |accounts, changes| {
+            accounts.create_user(name, is_admin, verifiers.unwrap_or_default(), changes)
+        })
         .await
     }
 
@@ -159,23 +153,17 @@ impl Access {
     ) -> Result<()> {
         let hashes = Vec::from_iter(new.keys().map(|it| format!("{it:?}")));
         let details = json!({ "user": name, "hashes": hashes, "new_password": new.values().any(Option::is_some) });
-        self.change_accounts(
-            || self.require_admin(),
-            "user.alter",
-            details,
-            |accounts, changes| accounts.set_verifiers(name, new, changes),
-        )
+        let authorize = || self.require_admin();
+        self.change_accounts(authorize, "user.alter", details, |accounts, changes| {
+            accounts.set_verifiers(name, new, changes)
+        })
         .await
     }
 
     pub async fn delete_user(&self, name: &str) -> Result<()> {
-        self.change_accounts(
-            || self.require_admin(),
-            "user.delete",
-            json!({ "user": name }),
-            |accounts, changes| accounts.delete_user(name, changes),
-        )
-        .await?;
+        let delete = |it: &Accounts, changes: &mut Changes| it.delete_user(name, changes);
+        let details = json!({ "user": name });
+        self.change_accounts(|| self.require_admin(), "user.delete", details, delete).await?;
         self.control().quotas.forget(name);
         Ok(())
     }
@@ -185,12 +173,10 @@ impl Access {
         let (user, random) = (new.user.clone(), || self.broker().env().random.bits());
         let id = format!("{:016x}", random() as u64);
         let details = json!({ "user": user, "id": id, "note": clip(&new.note) });
-        self.change_accounts(
-            || self.require_self_or_admin(&user),
-            "token.create",
-            details,
-            |accounts, changes| accounts.create_token(id, new, self.now(), random, changes),
-        )
+        let authorize = || self.require_self_or_admin(&user);
+        self.change_accounts(authorize, "token.create", details, |accounts, changes| {
+            accounts.create_token(id, new, self.now(), random, changes)
+        })
         .await
     }
 
@@ -198,47 +184,31 @@ impl Access {
     pub async fn revoke_token(&self, given: &str) -> Result<()> {
         let (id, owner) = (id_in(given), self.with_visible(|_, only| only.map(str::to_owned))?);
         // Only a known id goes in the audit log, because any other text may be a mistyped secret.
-        let known = self.broker().accounts.with(|it| it.token(id).map(|_| id));
-        self.change_accounts(
-            || self.check_login(),
-            "token.revoke",
-            json!({ "id": known }),
-            |accounts, changes| accounts.revoke_token(id, owner.as_deref(), changes),
-        )
+        let details = json!({ "id": self.broker().accounts.with(|it| it.token(id).map(|_| id)) });
+        let authorize = || self.check_login();
+        self.change_accounts(authorize, "token.revoke", details, |accounts, changes| {
+            accounts.revoke_token(id, owner.as_deref(), changes)
+        })
         .await
     }
 
     /// Adds a rule, which allows or denies, for a user who exists.
     pub async fn grant(&self, rule: Rule) -> Result<()> {
-        self.store_rule(rule, Accounts::grant).await
+        self.change_rule(event_for_new(&rule), rule, Accounts::grant).await
     }
 
     /// Adds a rule for a user who need not exist yet, as Kafka allows.
     pub async fn add_rule(&self, rule: Rule) -> Result<()> {
-        self.store_rule(rule, Accounts::add_rule).await
-    }
-
-    async fn store_rule(
-        &self,
-        rule: Rule,
-        store: fn(&Accounts, Rule, &mut Changes) -> Result<()>,
-    ) -> Result<()> {
-        self.change_accounts(
-            || self.require_admin(),
-            if rule.deny { "acl.deny" } else { "acl.grant" },
-            encode_rule(&rule),
-            |accounts, changes| store(accounts, rule, changes),
-        )
-        .await
+        self.change_rule(event_for_new(&rule), rule, Accounts::add_rule).await
     }
 
     pub async fn revoke(&self, rule: Rule) -> Result<()> {
-        self.change_accounts(
-            || self.require_admin(),
-            "acl.revoke",
-            encode_rule(&rule),
-            |accounts, changes| accounts.revoke(rule, changes),
-        )
-        .await
+        self.change_rule("acl.revoke", rule, Accounts::revoke).await
+    }
+
+    async fn change_rule(&self, event: &str, rule: Rule, change: RuleChange) -> Result<()> {
+        let details = encode_rule(&rule);
+        let decide = |accounts: &Accounts, changes: &mut Changes| change(accounts, rule, changes);
+        self.change_accounts(|| self.require_admin(), event, details, decide).await
     }
 }

@@ -20,11 +20,10 @@ use std::time::Duration;
 
 use lru::LruCache;
 use parking_lot::Mutex;
+use tidelog_coordinator::accounts::Mismatch;
 use tidelog_protocol::{ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
-
-use tidelog_coordinator::accounts::Mismatch;
 
 /// The most failure counts, and the most queues, that are kept. The least recently used are dropped.
 const MAX_TRACKED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();

@@ -19,6 +19,7 @@ use std::time::Duration;
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tidelog_coordinator::accounts::Mismatch;
 use tidelog_protocol::Error;
 use tokio::time::Instant;
 
@@ -26,7 +27,6 @@ use super::{Access, AccessControl, Origin};
 use crate::broker::Broker;
 use crate::meters::Meters;
 use crate::threads;
-use tidelog_coordinator::accounts::Mismatch;
 
 const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
 /// The most recent events, and the most users, that are tracked for those limits.
@@ -82,8 +82,8 @@ impl Audit {
             return Err(error);
         }
         let (waiting, is_failing) = Default::default();
-        let (max_bytes, recent) =
-            (settings.audit.max_bytes, Mutex::new(LruCache::sparse(MAX_TRACKED)));
+        let max_bytes = settings.audit.max_bytes;
+        let recent = Mutex::new(LruCache::sparse(MAX_TRACKED));
         let failures = Mutex::new(LruCache::sparse(MAX_TRACKED));
         Ok(Arc::new(Audit { path, max_bytes, meters, waiting, recent, failures, is_failing }))
     }
@@ -92,12 +92,11 @@ impl Audit {
     /// written now.
     fn is_first_in_interval(&self, key: String) -> bool {
         let mut recent = self.recent.lock();
-        let is_first_in_interval =
-            recent.get(&key).is_none_or(|last| last.elapsed() >= REPEAT_INTERVAL);
-        if is_first_in_interval {
+        let is_first = recent.get(&key).is_none_or(|last| last.elapsed() >= REPEAT_INTERVAL);
+        if is_first {
             recent.put(key, Instant::now());
         }
-        is_first_in_interval
+        is_first
     }
 
     /// Counts a failure, and returns how many the user has had in this interval.
@@ -124,8 +123,8 @@ impl Audit {
         }
     }
 
-    /// Writes the waiting lines, followed by the line of a `change`. Syncs the file if there is
-    /// one.
+    /// Writes the waiting lines, followed by the line of a `change`. Only a change makes this sync
+    /// the file.
     fn write(&self, change: Option<String>) {
         let (mut is_failing, must_sync) = (self.is_failing.lock(), change.is_some());
         let mut lines = std::mem::take(&mut *self.waiting.lock());
@@ -248,13 +247,8 @@ impl Access {
         }
         // Every wrong guess gets a line. Other logins are not slowed down, so their repeats are
         // skipped to keep them from filling the file.
-        self.audit_in_background(
-            "login",
-            outcome,
-            user,
-            details,
-            mismatch != Some(Mismatch::Wrong),
-        );
+        let skip_repeats = mismatch != Some(Mismatch::Wrong);
+        self.audit_in_background("login", outcome, user, details, skip_repeats);
     }
 
     pub(super) fn audit_refusal(&self, right: &str, resource: &str, name: &str) {
@@ -270,12 +264,7 @@ impl Access {
             details["error"] = error.kind().name().into();
         }
         let (control, outcome) = (self.control(), if error.is_some() { "failed" } else { "ok" });
-        control.audit.write(Some(control.line(
-            event,
-            outcome,
-            self.user_name(),
-            Some(self.0.origin),
-            details,
-        )));
+        let line = control.line(event, outcome, self.user_name(), Some(self.0.origin), details);
+        control.audit.write(Some(line));
     }
 }

@@ -7,6 +7,7 @@ use tidelog_protocol::{Offset, Resource, Result, Right};
 use tidelog_storage::log::LogId;
 
 use super::Access;
+use crate::broker::Broker;
 use crate::commit::PendingCommit;
 use crate::groups::{NewBookmark, in_current_epoch};
 use crate::partitions::out_of_range;
@@ -33,7 +34,7 @@ impl Access {
 }
 
 impl BookmarkWriter<'_> {
-    /// Stores bookmarks for a `member` of the group, or for someone who is none.
+    /// Stores bookmarks for a `member` of the group, or for a client that is not a member.
     pub async fn commit(
         &self,
         member: Option<&str>,
@@ -44,10 +45,9 @@ impl BookmarkWriter<'_> {
         self.access.require_on_logs(Right::Read, leases.keys())?;
         let bookmarks = new.into_iter().map(|new| self.check(new)).collect();
         let bookmarks = self.access.screen(bookmarks)?;
-        self.admit().await?;
         let committer =
             member.map_or(Committer::Outsider, |id| Committer::Member { id, leases: &leases });
-        Ok(self.store(committer, bookmarks, false))
+        self.store(committer, bookmarks, false).await
     }
 
     fn check(&self, new: NewBookmark) -> Result<(LogId, Bookmark)> {
@@ -59,7 +59,8 @@ impl BookmarkWriter<'_> {
         // An offset that was read before its partition went out of service is taken on trust, so that
         // it does not keep the others from being committed.
         let offset = Offset(bookmark.offset);
-        match if marks.epoch == 0 { epoch != 0 } else { offset <= marks.written } {
+        let is_in_range = if marks.epoch == 0 { epoch != 0 } else { offset <= marks.written };
+        match is_in_range {
             true => Ok((replica.id, bookmark)),
             false => Err(out_of_range(&topic, partition, offset, &replica.snapshot()?)),
         }
@@ -79,25 +80,21 @@ impl BookmarkWriter<'_> {
             bookmark.epoch = bookmark.epoch.min(replica.watermarks().epoch);
             bookmarks.insert(log, Bookmark { commit_time, ..in_current_epoch(&replica, bookmark) });
         }
-        self.admit().await?;
-        Ok(self.store(committer, bookmarks, true))
+        self.store(committer, bookmarks, true).await
     }
 
-    async fn admit(&self) -> Result<()> {
-        let Some(producer) = self.transaction else { return Ok(()) };
-        let admitted = self.access.broker().transactions.admit(producer, [LogId::BOOKMARKS].into());
-        self.access.screen(admitted.await)
-    }
-
-    fn store(
+    async fn store(
         &self,
-        committer: Committer,
+        committer: Committer<'_>,
         all: Bookmarks,
         skips_deleted: bool,
-    ) -> PendingCommit<()> {
-        let (groups, txn_ref) =
-            (&self.access.broker().groups, self.transaction.map(|it| &it.txn_ref));
+    ) -> Result<PendingCommit<()>> {
+        let Broker { groups, transactions, .. } = self.access.broker();
+        if let Some(producer) = self.transaction {
+            self.access.screen(transactions.admit(producer, [LogId::BOOKMARKS].into()).await)?;
+        }
+        let txn_ref = self.transaction.map(|it| &it.txn_ref);
         let stored = groups.store_bookmarks(self.group, committer, all, txn_ref, skips_deleted);
-        self.access.screen_pending(stored)
+        Ok(self.access.screen_pending(stored))
     }
 }

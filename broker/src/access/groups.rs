@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
-use tidelog_coordinator::group::{Group, GroupState};
+use tidelog_coordinator::group::{Bookmark, Bookmarks, Group, GroupState};
 use tidelog_protocol::{ErrorKind, Resource, Result, Right, job_topics};
+use tidelog_storage::folder::Replica;
 use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use super::Access;
 use crate::commit::PendingCommit;
 use crate::groups::{
-    MemberDescription, Move, PartitionBookmark, PartitionLag, Seek, SeekTo, for_native_reader,
+    Groups, MemberDescription, Move, PartitionBookmark, PartitionLag, Seek, SeekTo,
+    for_native_reader,
 };
 use crate::partitions::Topic;
 
@@ -39,7 +41,7 @@ pub struct DeletedGroup {
 impl GroupView<'_> {
     /// The group, or an error that suggests which name was meant.
     pub async fn describe(&self) -> Result<Group> {
-        let group = self.access.broker().groups.or_not_found(self.name, self.copy());
+        let group = self.groups().or_not_found(self.name, self.copy());
         Ok(self.hide_topics(self.access.screen(group.committed().await)?))
     }
 
@@ -48,7 +50,7 @@ impl GroupView<'_> {
     }
 
     fn copy(&self) -> PendingCommit<Option<Group>> {
-        self.access.broker().groups.read(self.name, |it| Ok(it.exists().then(|| it.clone())))
+        self.groups().read(self.name, |it| Ok(it.exists().then(|| it.clone())))
     }
 
     /// Removes the names of topics that the caller may not see. Their ids stay, since the caller
@@ -70,9 +72,7 @@ impl GroupView<'_> {
 
     /// The group's bookmarks, by topic name and partition. A group that does not exist has none.
     pub fn bookmarks(&self) -> PendingCommit<Vec<PartitionBookmark>> {
-        let groups = &self.access.broker().groups;
-        let stored = groups.stored_bookmarks(self.name);
-        self.hide_bookmarks(stored.map(|all| groups.locate(all, for_native_reader)))
+        self.visible(self.groups().stored_bookmarks(self.name), for_native_reader)
     }
 
     /// The group's bookmarks as Kafka's clients see them, negative offsets included. A `member` of
@@ -81,30 +81,34 @@ impl GroupView<'_> {
         &self,
         member: Option<(&str, i32)>,
     ) -> PendingCommit<Vec<PartitionBookmark>> {
-        let groups = &self.access.broker().groups;
-        let stored = groups.read(self.name, |group| {
+        let stored = self.groups().read(self.name, |group| {
             member.map_or(Ok(()), |(id, epoch)| group.check_consumer_fetch(id, epoch))?;
             Ok(group.bookmarks.clone())
         });
-        self.hide_bookmarks(stored.map(|all| groups.locate(all, |_, bookmark| Some(bookmark))))
+        self.visible(stored, |_, bookmark| Some(bookmark))
     }
 
-    fn hide_bookmarks(
+    /// Finds each bookmark's topic, and leaves out those that the caller may not see.
+    fn visible(
         &self,
-        all: PendingCommit<Vec<PartitionBookmark>>,
+        stored: PendingCommit<Bookmarks>,
+        interpret: impl Fn(&Replica, Bookmark) -> Option<Bookmark>,
     ) -> PendingCommit<Vec<PartitionBookmark>> {
-        self.access.screen_pending(all).map(|mut all| {
-            all.retain(|entry| self.access.sees_topic(&entry.topic));
-            all
+        self.access.screen_pending(stored).map(|all| {
+            let mut located = self.groups().locate(all, interpret);
+            located.retain(|entry| self.access.sees_topic(&entry.topic));
+            located
         })
+    }
+
+    fn groups(&self) -> &Groups {
+        &self.access.broker().groups
     }
 
     /// The partitions whose bookmarks a transaction may yet move. Any other partition's bookmark is
     /// stable if it is read after this call.
     pub fn unstable_bookmarks(&self) -> PendingCommit<BTreeSet<LogId>> {
-        let unstable =
-            self.access.broker().groups.read(self.name, |it| Ok(it.unstable_partitions()));
-        self.access.screen_pending(unstable)
+        self.access.screen_pending(self.groups().read(self.name, |it| Ok(it.unstable_partitions())))
     }
 }
 
@@ -119,12 +123,8 @@ impl Access {
             let topics = self.broker().groups.topics_of(group);
             let seen = topics.iter().filter(|topic| self.sees_topic(topic));
             let topics = seen.map(|topic| topic.def.name().to_owned()).collect();
-            GroupSummary {
-                name: group.name.clone(),
-                state: group.state(),
-                members: group.size(),
-                topics,
-            }
+            let name = group.name.clone();
+            GroupSummary { name, state: group.state(), members: group.size(), topics }
         })
         .await
     }
@@ -243,10 +243,7 @@ impl Access {
     pub async fn erase_bookmarks(&self, name: &str, logs: &[LogId]) -> Result<BTreeSet<Uuid>> {
         self.require(Right::Delete, Resource::Group, name)?;
         let groups = &self.broker().groups;
-        let erased = groups.step(name, |group, step| {
-            if !group.exists() {
-                return Ok(None);
-            }
+        let erased = groups.step_existing(name, |group, step| {
             // The broker cannot tell what members of another protocol type read.
             if !group.classic.has_consumers() && !group.is_broker_assigned() {
                 group.check_empty()?;
@@ -254,9 +251,8 @@ impl Access {
             let read = groups.topics_read_by(group);
             let unread = BTreeSet::from_iter(logs.iter().filter(|log| !read.contains(&log.topic)));
             group.erase(|log| unread.contains(log), step);
-            Ok(Some(read))
+            Ok(read)
         });
-        let erased = groups.or_not_found(name, erased);
         let details = json!({ "group": name, "partitions": logs.len() });
         self.audited("group.delete", details, erased.committed().await)
     }

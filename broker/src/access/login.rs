@@ -9,11 +9,11 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tidelog_coordinator::accounts::{Accounts, Hash, Mismatch, User, Verifier, id_in};
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 use super::quota::Buckets;
 use super::{Access, Principal};
-use tidelog_coordinator::accounts::{Accounts, Hash, Mismatch, User, Verifier, id_in};
 
 pub enum Credentials {
     Password { user: String, password: String },
@@ -40,7 +40,8 @@ pub(super) enum LoginMethod {
 /// The verifiers that a secret is checked against, of which there is always at least one.
 struct Candidates {
     verifiers: Vec<Verifier>,
-    password_version: u64,
+    /// The version of the user's password.
+    version: u64,
 }
 
 /// The error for a caller who has not logged in to a broker that has users.
@@ -57,10 +58,8 @@ impl Credentials {
             if scheme.eq_ignore_ascii_case("bearer") {
                 return Some(Credentials::Token(rest.trim().to_owned()));
             }
-            let pair = scheme
-                .eq_ignore_ascii_case("basic")
-                .then(|| BASE64_STANDARD.decode(rest.trim()))?;
-            let pair = String::from_utf8(pair.ok()?).ok()?;
+            let encoded = scheme.eq_ignore_ascii_case("basic").then_some(rest.trim())?;
+            let pair = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
             let (user, password) = pair.split_once(':')?;
             Some(Credentials::Password { user: user.to_owned(), password: password.to_owned() })
         };
@@ -102,11 +101,8 @@ impl Login {
 
 impl Access {
     pub(super) fn with_login(&self, login: Option<Login>) -> Access {
-        Access(Arc::new(Principal {
-            control: self.0.control.clone(),
-            origin: self.0.origin,
-            login,
-        }))
+        let (control, origin) = (self.0.control.clone(), self.0.origin);
+        Access(Arc::new(Principal { control, origin, login }))
     }
 
     fn admit_as(&self, user: &str, method: LoginMethod, audit_name: &str) -> Access {
@@ -131,8 +127,7 @@ impl Access {
         match credentials {
             _ if self.control().is_open() => Ok(self.with_login(None)),
             Credentials::Password { user, password } => {
-                let Candidates { verifiers, password_version: version } =
-                    self.candidates(&user, None);
+                let Candidates { verifiers, version } = self.candidates(&user, None);
                 let check = move || {
                     // `min` picks the best outcome: a success, then an outdated password, then a
                     // wrong one.
@@ -146,11 +141,8 @@ impl Access {
                 let now = self.now();
                 // A token cannot be guessed, so a valid one is accepted without waiting behind
                 // failed attempts.
-                let user = match self
-                    .broker()
-                    .accounts
-                    .with(|it| Some(it.token_by_text(&text, now)?.user.clone()))
-                {
+                let owner = |it: &Accounts| Some(it.token_by_text(&text, now)?.user.clone());
+                let user = match self.broker().accounts.with(owner) {
                     Some(user) => user,
                     None => self.attempt("", "token", || Err(Mismatch::Wrong)).await?,
                 };
@@ -174,7 +166,7 @@ impl Access {
         exchange: String,
         proof: Vec<u8>,
     ) -> Result<(Access, Vec<u8>)> {
-        let Candidates { verifiers, password_version: version } = self.candidates(user, Some(hash));
+        let Candidates { verifiers, version } = self.candidates(user, Some(hash));
         let check = move || verifiers[0].verify_proof(exchange.as_bytes(), &proof);
         let signature = self.attempt(user, "scram", check).await?;
         Ok((self.admit_as(user, LoginMethod::Password { version }, "scram"), signature))
@@ -200,9 +192,9 @@ impl Access {
                 }
                 None => vec![user.verifiers.first()?.clone()],
             };
-            Some(Candidates { verifiers, password_version: user.password_version })
+            Some(Candidates { verifiers, version: user.password_version })
         });
-        real.unwrap_or(Candidates { verifiers: vec![dummy], password_version: 0 })
+        real.unwrap_or(Candidates { verifiers: vec![dummy], version: 0 })
     }
 
     /// Runs one `check` of a secret after any delay that earlier failures have earned, and records

@@ -142,8 +142,8 @@ impl Membership<'_> {
         has_changed.then(|| self.assignment(group, id)).transpose()
     }
 
-    /// Leaves out topics that the caller may not see. There can be some if the caller uses the id of
-    /// another user's member.
+    /// The member's assignment, without the topics that the caller may not see. A caller who gives
+    /// the id of another user's member could otherwise learn their names.
     fn assignment(&self, group: &Group, id: &str) -> Result<Assignment> {
         let member = group.member(id)?;
         let grants = member.assigned().filter_map(|(log, lease)| {
@@ -190,7 +190,7 @@ impl Membership<'_> {
     ) -> PendingCommit<()> {
         let reserved = self.step(|group, step| {
             group.check_classic_join(who, protocol_type, member, step)?;
-            self.access.broker().groups.new_member_ids().add(self.group, &who.id, step.now)
+            self.access.broker().groups.new_member_ids.lock().add(self.group, &who.id, step.now)
         });
         reserved.wait_only_if(|()| false)
     }
@@ -207,7 +207,7 @@ impl Membership<'_> {
         let member = ClassicMember { user: self.user_name(), ..member };
         self.step(|group, step| {
             let is_reserved =
-                self.access.broker().groups.new_member_ids().take(self.group, &who.id);
+                self.access.broker().groups.new_member_ids.lock().take(self.group, &who.id);
             group.classic_join(who, is_new || is_reserved, protocol_type, member, step)
         })
     }

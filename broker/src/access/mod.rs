@@ -42,6 +42,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tidelog_config::Settings;
+use tidelog_coordinator::accounts::{Accounts, Decision, User};
 use tidelog_protocol::{Error, ErrorKind, Resource, Result, Right, Timestamp};
 use tokio::sync::Semaphore;
 
@@ -61,8 +62,6 @@ pub use write::{AppendOptions, Encoder, TopicWriter, Written};
 
 use crate::broker::Broker;
 use crate::commit::PendingCommit;
-use tidelog_coordinator::accounts::{Accounts, Decision, User};
-
 use crate::meters::{Listener, Meters};
 use attempts::Attempts;
 use audit::Audit;
@@ -248,7 +247,7 @@ impl Access {
         self.require(Right::Admin, Resource::Broker, "")
     }
 
-    /// Passes on the outcome of a call. Every error on its way to a caller goes through here.
+    /// Prepares an outcome for the caller. Every error on its way to a caller goes through here.
     fn screen<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| self.screen_error(error))
     }
@@ -273,7 +272,7 @@ impl Access {
         if is_visible || self.is_admin() { error } else { error.without_advice() }
     }
 
-    /// Passes on the outcome of a change, and writes it in the audit log. This blocks.
+    /// Writes the outcome of a change in the audit log, and returns it. This blocks.
     fn audited<T>(&self, event: &str, details: Value, outcome: Result<T>) -> Result<T> {
         self.audited_unless(false, event, details, outcome)
     }

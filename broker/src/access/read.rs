@@ -87,7 +87,8 @@ impl Access {
         Ok(TopicReader { access: self, topic })
     }
 
-    /// Anyone who may see a topic may know its offsets, so this and the next need no further right.
+    /// Anyone who may see a topic may know its offsets, so this and [`Access::find_by_time`] need no
+    /// further right.
     pub fn locate(
         &self,
         topic: &Topic,

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use lru::LruCache;
 use parking_lot::Mutex;
+use tidelog_coordinator::accounts::Hash;
 use tidelog_protocol::{ErrorKind, Result};
 
 use super::Access;
 use super::login::Login;
-use tidelog_coordinator::accounts::Hash;
 
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// Beyond this many sessions, the least recently used one is forgotten.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tidelog_coordinator::group::Group;
 use tidelog_coordinator::transaction::TransactionMetadata;
 use tidelog_protocol::{Error, Resource, Result, Timestamp};
 use tidelog_storage::folder::DiskState;
@@ -55,15 +56,13 @@ impl AccessControl {
 }
 
 impl Access {
-    /// The status of all that the caller may see. A log that is out of service does not keep the rest
-    /// from being told. Each group's lags are shown to `visit` on the way.
+    /// The status of all that the caller may see. If an internal log is out of service, the rest is
+    /// still reported. `visit` is called with each group's name and lags.
     pub async fn status(&self, mut visit: impl FnMut(&str, &[PartitionLag])) -> Result<Status> {
         self.screen(self.check_login())?;
         let broker = self.broker();
-        let groups = broker.groups.read_all(|group| {
-            self.sees(Resource::Group, &group.name).then(|| (group.name.clone(), group.clone()))
-        });
-        let groups = groups.committed().await.unwrap_or_default();
+        let copy = |group: &Group| self.sees(Resource::Group, &group.name).then(|| group.clone());
+        let groups = broker.groups.read_all(copy).committed().await.unwrap_or_default();
         let active = self.active_transactions().await;
         let (topics, space) = (self.topics(), &broker.partitions.storage.space);
         let mut status = Status {
@@ -78,13 +77,13 @@ impl Access {
             outages: self.control().internal_outages(),
             worst_lag: None,
         };
-        for (name, group) in groups {
+        for group in groups {
             let lags = self.partition_lags(&group);
-            visit(&name, &lags);
+            visit(&group.name, &lags);
             for lag in lags {
                 let Ok(progress @ Progress { lag: 1.., .. }) = lag.progress else { continue };
                 if status.worst_lag.as_ref().is_none_or(|(.., worst)| progress.age > worst.age) {
-                    status.worst_lag = Some((name.clone(), lag, progress));
+                    status.worst_lag = Some((group.name.clone(), lag, progress));
                 }
             }
         }
@@ -92,13 +91,10 @@ impl Access {
             for replica in &topic.replicas {
                 let (bytes, why) = replica
                     .with_partition_in_background(|it| (it.stored_bytes(), it.outage().cloned()));
-                let (topic, partition) = (topic.def.name(), replica.id.partition);
+                let (name, partition) = (topic.def.name(), replica.id.partition);
                 status.stored_bytes += bytes;
-                status.outages.extend(why.map(|why| Outage {
-                    topic: topic.into(),
-                    partition,
-                    why,
-                }));
+                let outage = why.map(|why| Outage { topic: name.into(), partition, why });
+                status.outages.extend(outage);
             }
         }
         Ok(status)

@@ -71,9 +71,8 @@ impl Access {
         if all.iter().flatten().any(|stats| stats.oldest_open_producer.is_some()) {
             let active = self.active_transactions().await;
             for stats in all.iter_mut().flatten() {
-                let open = active
-                    .iter()
-                    .find(|(_, it)| Some(it.latest_producer_id()) == stats.oldest_open_producer);
+                let producer = stats.oldest_open_producer;
+                let open = active.iter().find(|(_, it)| Some(it.latest_producer_id()) == producer);
                 stats.held_by = open.map(|(id, _)| id.clone());
             }
         }
@@ -100,9 +99,8 @@ impl Access {
     pub async fn preview_topic(&self, new: NewTopic) -> Result<TopicDef> {
         self.require(Right::Create, Resource::Topic, &new.name)?;
         let (topics, settings) = (&self.broker().topics, self.settings());
-        self.screen(
-            topics.preview(|it, changes| it.create(new, Uuid::nil(), settings, changes)).await,
-        )
+        let def = topics.preview(|it, changes| it.create(new, Uuid::nil(), settings, changes));
+        self.screen(def.await)
     }
 
     pub async fn alter_topic(

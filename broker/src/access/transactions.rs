@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::json;
-use tidelog_coordinator::transaction::{Cause, TransactionMetadata, TransactionRef, TxnProtocol};
+use tidelog_coordinator::transaction::{
+    Cause, Context, TransactionMetadata, TransactionRef, Transactions as State, TxnProtocol,
+};
 use tidelog_protocol::{Resource, Result, Right};
 use tidelog_storage::log::LogId;
 
@@ -33,14 +35,10 @@ impl TransactionHandle<'_> {
     /// Commits or aborts the transaction, and returns what the producer needs for its next one.
     pub async fn end(&self, commits: bool, protocol: TxnProtocol) -> Result<TransactionMetadata> {
         let (service, txn_ref) = (self.service(), self.txn_ref);
-        self.access.screen(if commits {
-            service.commit(txn_ref, protocol).await
-        } else {
-            service
-                .step_that_may_abort(&txn_ref.id, |it, context| {
-                    it.end(txn_ref, false, protocol, context)
-                })
-                .await
+        let abort = |it: &State, context: &mut Context| it.end(txn_ref, false, protocol, context);
+        self.access.screen(match commits {
+            true => service.commit(txn_ref, protocol).await,
+            false => service.step_that_may_abort(&txn_ref.id, abort).await,
         })
     }
 
@@ -101,11 +99,8 @@ impl Access {
         producer_id: i64,
     ) -> Result<Option<(String, TransactionMetadata)>> {
         self.require_admin()?;
-        Ok(self
-            .active_transactions()
-            .await
-            .into_iter()
-            .find(|(_, it)| it.latest_producer_id() == producer_id))
+        let mut active = self.active_transactions().await.into_iter();
+        Ok(active.find(|(_, it)| it.latest_producer_id() == producer_id))
     }
 
     /// The open and ending transactions that the caller may see. There are none to show while the
@@ -127,9 +122,8 @@ impl Access {
         self.require(Right::Describe, Resource::Transaction, id)?;
         let mut status = self.screen(self.broker().transactions.describe(id).await)?;
         status.partitions.retain(|(topic, _)| self.sees_topic(topic));
-        status
-            .bookmarks
-            .retain(|(group, it)| self.sees(Resource::Group, group) && self.sees_topic(&it.topic));
+        status.bookmarks.retain(|(group, _)| self.sees(Resource::Group, group));
+        status.bookmarks.retain(|(_, it)| self.sees_topic(&it.topic));
         Ok(status)
     }
 }

@@ -81,10 +81,8 @@ impl TopicWriter<'_> {
         batches: Vec<(BatchTarget, Batch)>,
         options: AppendOptions<'_>,
     ) -> Result<Written, Rejection> {
-        self.try_append(batches, options).await.map_err(|Rejection { error, records }| Rejection {
-            error: self.access.screen_error(error),
-            records,
-        })
+        let screen = |it: Rejection| Rejection { error: self.access.screen_error(it.error), ..it };
+        self.try_append(batches, options).await.map_err(screen)
     }
 
     async fn try_append(

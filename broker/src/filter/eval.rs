@@ -32,19 +32,13 @@ pub fn picks(expr: &Expr, topic: &str, record: &Record, append_time: Timestamp) 
 
 /// Whether the record has the field or header at `path`, even if that is null.
 pub fn has(path: &Expr, topic: &str, record: &Record, append_time: Timestamp) -> bool {
-    let evaluator = Evaluator::new(topic, record, append_time);
-    evaluator.value(path).is_some()
+    Evaluator::new(topic, record, append_time).value(path).is_some()
 }
 
 impl<'a> Evaluator<'a> {
     fn new(topic: &'a str, record: &'a Record<'a>, append_time: Timestamp) -> Evaluator<'a> {
-        Evaluator {
-            topic,
-            record,
-            append_time,
-            assumes_json: true,
-            has_read_json: Cell::new(false),
-        }
+        let has_read_json = Cell::new(false);
+        Evaluator { topic, record, append_time, assumes_json: true, has_read_json }
     }
 
     fn truth(&self, expr: &'a Expr) -> Option<bool> {

@@ -96,12 +96,11 @@ pub fn parts(container: &[u8]) -> impl Iterator<Item = (Option<Cow<'_, [u8]>>, &
 #[inline]
 fn string(text: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
     let (len, has_escapes) = string_len(text)?;
-    let found = match has_escapes {
-        true => serde_json::Deserializer::from_slice(&text[..len])
-            .deserialize_bytes(Unescaped)
-            .ok()?
-            .into(),
-        false => text[1..len - 1].into(),
+    let found = if has_escapes {
+        let mut parser = serde_json::Deserializer::from_slice(&text[..len]);
+        parser.deserialize_bytes(Unescaped).ok()?.into()
+    } else {
+        text[1..len - 1].into()
     };
     Some((found, &text[len..]))
 }

@@ -74,15 +74,14 @@ fn number(text: &str) -> Result<(Token<'_>, usize), &'static str> {
 
 /// Reads a string whose opening quote is at `quote_at`. A raw string, with `r` in front, has no escapes.
 fn string(text: &str, quote_at: usize) -> Result<(Token<'_>, usize), &'static str> {
+    const UNKNOWN_ESCAPE: &str =
+        "this string has an unknown escape; in r\"…\", a backslash is itself";
     let (mut chars, mut found) = (text[quote_at..].chars(), String::new());
     let quote = chars.next();
     loop {
         match chars.next().ok_or("this string has no closing quote")? {
             c if Some(c) == quote => break,
-            '\\' if quote_at == 0 => found
-                .push(escaped(&mut chars).ok_or(
-                    "this string has an unknown escape; in r\"…\", a backslash is itself",
-                )?),
+            '\\' if quote_at == 0 => found.push(escaped(&mut chars).ok_or(UNKNOWN_ESCAPE)?),
             c => found.push(c),
         }
     }
@@ -100,7 +99,6 @@ fn escaped(chars: &mut Chars) -> Option<char> {
         'U' => 8,
         _ => return None,
     };
-    char::from_u32(
-        (0..digits).try_fold(0, |code, _| Some(code * 16 + chars.next()?.to_digit(16)?))?,
-    )
+    let code = (0..digits).try_fold(0, |code, _| Some(code * 16 + chars.next()?.to_digit(16)?));
+    char::from_u32(code?)
 }

@@ -107,9 +107,8 @@ impl Filter {
         let refuse = |why| ErrorKind::InvalidArgument.because(why);
         if text.len() > MAX_BYTES {
             let place = text.char_indices().take_while(|(at, _)| *at < MAX_BYTES).count() + 1;
-            return Err(
-                refuse(format!("a filter has at most {MAX_BYTES} bytes")).with_position(place)
-            );
+            let why = format!("a filter has at most {MAX_BYTES} bytes");
+            return Err(refuse(why).with_position(place));
         }
         if text.trim().is_empty() {
             return Ok(Filter::default());

@@ -100,9 +100,8 @@ impl Term {
 
     fn into_text(self) -> Parsed<String> {
         let at = self.at;
-        self.into_constant()?
-            .text()
-            .map_or_else(|| wrong(at, "a string should be here"), |it| Ok(it.to_owned()))
+        let text = self.into_constant()?.text().map(str::to_owned);
+        text.map_or_else(|| wrong(at, "a string should be here"), Ok)
     }
 
     fn is_null(&self) -> bool {
@@ -114,10 +113,8 @@ impl Term {
         let at = self.at;
         let (sides, kind) = match operator {
             Equal | Unequal if self.is_null() || right.is_null() => {
-                let is_null = Expr::Call(
-                    Function::IsNull,
-                    if self.is_null() { right } else { self }.expr.into(),
-                );
+                let other = if self.is_null() { right } else { self };
+                let is_null = Expr::Call(Function::IsNull, other.expr.into());
                 let expr = if operator == Equal { is_null } else { Expr::Not(is_null.into()) };
                 return Ok(Term { at, kind: Kind::Bool, expr });
             }
@@ -142,16 +139,13 @@ impl Term {
     fn call(self, at: usize, function: Function) -> Parsed {
         let inner = match (function, &self.expr) {
             (_, Expr::Constant(given)) => {
-                return match (eval::call(function, given), function) {
-                    (Some(value), _) => Ok(Term::constant(at, value)),
-                    (None, Function::Timestamp) => {
-                        wrong(self.at, "this is no time such as \"2013-01-05T10:00:00Z\"")
-                    }
-                    (None, Function::Duration) => {
-                        wrong(self.at, "this is no duration such as \"1h30m\"")
-                    }
-                    (None, _) => wrong(self.at, "the function cannot take this"),
+                let why = match function {
+                    Function::Timestamp => "this is no time such as \"2013-01-05T10:00:00Z\"",
+                    Function::Duration => "this is no duration such as \"1h30m\"",
+                    _ => "the function cannot take this",
                 };
+                let Some(value) = eval::call(function, given) else { return wrong(self.at, why) };
+                return Ok(Term::constant(at, value));
             }
             (Function::Int | Function::Double, _) => self.expr,
             _ => self.of_kind(Kind::Text)?,
@@ -182,10 +176,8 @@ impl<'a> Parser<'a> {
     fn step(&mut self) -> Parsed<()> {
         self.steps += 1;
         if self.steps > MAX_STEPS {
-            return wrong(
-                self.at(),
-                format!("a filter has at most {MAX_STEPS} names and operators"),
-            );
+            let why = format!("a filter has at most {MAX_STEPS} names and operators");
+            return wrong(self.at(), why);
         }
         Ok(())
     }
@@ -230,11 +222,10 @@ impl<'a> Parser<'a> {
             self.step()?;
             left = match operator {
                 Operator::In if self.take("[") => self.list(left)?,
-                Operator::In if self.take("headers") => Term {
-                    at: left.at,
-                    kind: Kind::Bool,
-                    expr: Expr::Has(Expr::Header(left.into_text()?).into()),
-                },
+                Operator::In if self.take("headers") => {
+                    let (at, header) = (left.at, Expr::Header(left.into_text()?));
+                    Term { at, kind: Kind::Bool, expr: Expr::Has(header.into()) }
+                }
                 _ => left.combine(operator, self.binary(level + 1)?)?,
             };
         }
@@ -244,12 +235,10 @@ impl<'a> Parser<'a> {
     fn list(&mut self, Term { at, kind, expr }: Term) -> Parsed {
         let mut all = Vec::new();
         while !self.take("]") {
-            let item = self.nested()?;
-            let item = if kind == Kind::Any {
-                item
-            } else {
-                Term { at: item.at, kind, expr: item.of_kind(kind)? }
-            };
+            let mut item = self.nested()?;
+            if kind != Kind::Any {
+                item = Term { at: item.at, kind, expr: item.of_kind(kind)? };
+            }
             all.push(item.into_constant()?);
             if !self.take(",") {
                 self.expect("]")?;
@@ -299,11 +288,8 @@ impl<'a> Parser<'a> {
             return wrong(name_at, "a field's name should be here");
         };
         if !self.take("(") {
-            return Ok(Term {
-                at,
-                kind: Kind::Any,
-                expr: Expr::Field(of.of_kind(Kind::Any)?.into(), Name::new(name.to_owned())),
-            });
+            let expr = Expr::Field(of.of_kind(Kind::Any)?.into(), Name::new(name.to_owned()));
+            return Ok(Term { at, kind: Kind::Any, expr });
         }
         match name {
             "startsWith" => of.combine(Operator::StartsWith, self.nested_until(")")?),
@@ -320,11 +306,8 @@ impl<'a> Parser<'a> {
                 let pattern = pattern.or_else(|why| {
                     wrong(pattern_at, format!("this pattern cannot be used: {why}"))
                 })?;
-                Ok(Term {
-                    at,
-                    kind: Kind::Bool,
-                    expr: Expr::Matches(of.of_kind(Kind::Text)?.into(), pattern),
-                })
+                let expr = Expr::Matches(of.of_kind(Kind::Text)?.into(), pattern);
+                Ok(Term { at, kind: Kind::Bool, expr })
             }
             _ => wrong(name_at, "the methods are startsWith, endsWith, contains, matches and size"),
         }
@@ -332,9 +315,8 @@ impl<'a> Parser<'a> {
 
     fn primary(&mut self) -> Parsed {
         let at = self.at();
-        if let Some((_, Token::Constant(value))) =
-            self.tokens.pop_if(|(_, it)| matches!(it, Token::Constant(_)))
-        {
+        let constant = self.tokens.pop_if(|(_, it)| matches!(it, Token::Constant(_)));
+        if let Some((_, Token::Constant(value))) = constant {
             return Ok(Term::constant(at, value));
         }
         if self.take("(") {
@@ -362,12 +344,9 @@ impl<'a> Parser<'a> {
                 }
             },
             _ => {
-                return wrong(
-                    at,
-                    format!(
-                        "the names are key, value, text, headers, topic, event_time and append_time; a field is written value.{name}, and a string \"{name}\""
-                    ),
-                );
+                let names = "key, value, text, headers, topic, event_time and append_time";
+                let hint = format!("a field is written value.{name}, and a string \"{name}\"");
+                return wrong(at, format!("the names are {names}; {hint}"));
             }
         };
         Ok(Term { at, kind, expr })
@@ -388,10 +367,8 @@ impl<'a> Parser<'a> {
                 return Ok(Term { at, kind: Kind::Bool, expr: Expr::Has(part.expr.into()) });
             }
             _ => {
-                return wrong(
-                    at,
-                    "the functions are has, size, int, double, timestamp and duration",
-                );
+                let why = "the functions are has, size, int, double, timestamp and duration";
+                return wrong(at, why);
             }
         };
         self.nested_until(")")?.call(at, function)

@@ -3,8 +3,6 @@
 //! A misspelt path is no error, since it only makes a comparison unknown. Readers are therefore told
 //! which paths no record had.
 
-use std::fmt::Write;
-
 use super::Expr;
 
 pub struct Path {
@@ -46,17 +44,15 @@ fn collect(expr: &Expr, paths: &mut Vec<Path>) {
 fn name_of(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Value => Some("value".to_owned()),
-        Expr::Header(name) => Some(with_member("headers".to_owned(), name)),
-        Expr::Field(parent, name) => Some(with_member(name_of(parent)?, name.as_str())),
+        Expr::Header(name) => Some(with_member("headers", name)),
+        Expr::Field(parent, name) => Some(with_member(&name_of(parent)?, name.as_str())),
         Expr::Item(parent, index) => Some(format!("{}[{index}]", name_of(parent)?)),
         _ => None,
     }
 }
 
-fn with_member(mut path: String, name: &str) -> String {
+fn with_member(path: &str, name: &str) -> String {
     let is_identifier = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    let written = if is_identifier { write!(path, ".{name}") } else { write!(path, "[{name:?}]") };
-    written.expect("a string takes any write");
-    path
+    if is_identifier { format!("{path}.{name}") } else { format!("{path}[{name:?}]") }
 }

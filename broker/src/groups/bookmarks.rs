@@ -90,15 +90,11 @@ impl Groups {
     /// Deletes the group's bookmarks on these topics, or on all. Returns how many there were.
     pub fn delete_bookmarks(&self, name: &str, topics: &[Arc<Topic>]) -> PendingCommit<usize> {
         let ids: BTreeSet<Uuid> = topics.iter().map(|topic| topic.def.id).collect();
-        let deleted = self.step(name, |group, step| {
-            if !group.exists() {
-                return Ok(None);
-            }
+        self.step_existing(name, |group, step| {
             let bookmarks = group.delete(&ids, step)?;
             tracing::info!(group = name, bookmarks, "deleting bookmarks");
-            Ok(Some(bookmarks))
-        });
-        self.or_not_found(name, deleted)
+            Ok(bookmarks)
+        })
     }
 
     pub async fn delete_bookmarks_of_topic(&self, topic: Uuid) -> Result<()> {

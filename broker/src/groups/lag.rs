@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidelog_coordinator::group::{Bookmark, Group};
 use tidelog_protocol::{Offset, Result};
+use tidelog_storage::folder::Replica;
+use tidelog_storage::log::LogId;
 
 use super::Groups;
 use super::bookmarks::{for_native_reader, in_current_epoch};
 use crate::partitions::Topic;
-use tidelog_coordinator::group::{Bookmark, Group};
-use tidelog_storage::folder::Replica;
-use tidelog_storage::log::LogId;
 
 /// A group's bookmark and lag in one partition.
 pub struct PartitionLag {

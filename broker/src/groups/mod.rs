@@ -13,7 +13,7 @@ mod table;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, RwLock};
 use tidelog_coordinator::catalog::{MAX_SUGGESTIONS_TRIED, not_found};
 use tidelog_coordinator::group::classic::NewMemberIds;
 use tidelog_coordinator::group::{Group, Step, StepOutput, TopicList, check_name};
@@ -37,7 +37,8 @@ use crate::running_clock::RunningClock;
 use crate::state_log::InternalLog;
 use table::{Entry, Selection, Table};
 
-/// Every lock here but `table` may be taken while a group is locked, and never the other way round.
+/// A thread that holds a group's lock may take any of these locks except `table`. A thread that holds
+/// one of these must not lock a group.
 pub struct Groups {
     log: InternalLog,
     /// `None` until the log is first replayed.
@@ -48,7 +49,7 @@ pub struct Groups {
     pub admissions: RwLock<Admissions>,
     clock: Mutex<RunningClock>,
     topics: Mutex<Arc<TopicList>>,
-    new_member_ids: Mutex<NewMemberIds>,
+    pub new_member_ids: Mutex<NewMemberIds>,
 }
 
 impl Groups {
@@ -79,10 +80,6 @@ impl Groups {
 
     pub fn replica(&self) -> &Arc<Replica> {
         &self.log.replica
-    }
-
-    pub fn new_member_ids(&self) -> MutexGuard<'_, NewMemberIds> {
-        self.new_member_ids.lock()
     }
 
     /// Looks at one group. A group that does not exist looks empty.
@@ -121,19 +118,28 @@ impl Groups {
         self.with_table(|table| table.with_group(name, |entry| self.run_step(table, entry, decide)))
     }
 
+    /// Like [`Groups::step`], but fails if the group does not exist.
+    pub fn step_existing<T>(
+        &self,
+        name: &str,
+        decide: impl FnOnce(&Group, &mut Step) -> Result<T>,
+    ) -> PendingCommit<T> {
+        let found = self.step(name, |it, step| it.exists().then(|| decide(it, step)).transpose());
+        self.or_not_found(name, found)
+    }
+
     /// Lets each of the selected groups take a step of its own.
     fn step_each(
         &self,
         selection: Selection,
         mut decide: impl FnMut(&Group, &mut Step),
     ) -> PendingCommit<()> {
+        let mut decide = |group: &Group, step: &mut Step| {
+            decide(group, step);
+            Ok(())
+        };
         self.with_table(|table| {
-            table.for_each(selection, |entry| {
-                self.run_step(table, entry, |group, step| {
-                    decide(group, step);
-                    Ok(())
-                })
-            })
+            table.for_each(selection, |it| self.run_step(table, it, &mut decide))
         })
     }
 
@@ -152,7 +158,7 @@ impl Groups {
             initial_rebalance_delay: settings.groups.initial_rebalance_delay,
             group_count: table.group_count(),
             sessions: &mut entry.sessions,
-            output: StepOutput::new(Changes::at(table.end())),
+            output: StepOutput { changes: Changes::at(table.end()), ..StepOutput::default() },
         };
         let value = decide(&entry.group, &mut step)?;
         let output = step.output;
@@ -214,7 +220,7 @@ impl Groups {
             return Ok(());
         }
         let now = self.now();
-        self.new_member_ids().expire(now);
+        self.new_member_ids.lock().expire(now);
         self.step_each(Selection::Ticked, Group::tick).uncommitted()
     }
 }

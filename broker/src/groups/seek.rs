@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
 use tidelog_protocol::{ErrorKind, Offset, Position, Result};
+use tidelog_storage::folder::Replica;
 
 use super::Groups;
 use super::bookmarks::for_native_reader;
 use crate::partitions::{ReadFrom, Topic, out_of_range};
-use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
-use tidelog_storage::folder::Replica;
 
 pub struct Seek<'a> {
     /// The partitions to move, or none for all. [`SeekTo::Offsets`] names its own instead.

@@ -95,7 +95,8 @@ impl Table {
         let replayed = log.replay::<ReplayedGroups>()?;
         let mut index = Index { end: replayed.end, ..Index::default() };
         for (name, group) in replayed.state.0 {
-            // All that was replayed is durable, so a version does as well as the end of its batch.
+            // Replayed records are durable, so nothing has to wait for the exact end of their batch.
+            // The bookmarks' version, which lies within that batch, stands in for it.
             for (producer, bookmarks) in &group.pending {
                 let version = bookmarks.values().map(|bookmark| bookmark.version).max();
                 let groups = index.pending.entry(*producer).or_default();
@@ -167,10 +168,7 @@ impl Table {
         let appended = self.log.append(&mut batch, self.epoch).inspect_err(|_| {
             self.index.lock().group_count -= usize::from(step.creates_group);
         })?;
-        assert!(
-            version <= appended.end().0,
-            "the next step's version must be higher than this one's"
-        );
+        assert!(version <= appended.end().0, "the next step's version must be higher");
         apply_batch(group, &batch).expect("what was just encoded can be decoded");
         entry.end = appended.end();
 
@@ -181,11 +179,8 @@ impl Table {
             match group.pending.get(&producer) {
                 None => index.drop_pending(producer, &group.name),
                 Some(bookmarks) if bookmarks.values().any(|it| it.version == version) => {
-                    index
-                        .pending
-                        .entry(producer)
-                        .or_default()
-                        .insert(group.name.clone(), entry.end);
+                    let groups = index.pending.entry(producer).or_default();
+                    groups.insert(group.name.clone(), entry.end);
                 }
                 Some(_) => {}
             }
@@ -251,11 +246,10 @@ impl Index {
     }
 
     fn select(&self, selection: Selection) -> Vec<Arc<Mutex<Entry>>> {
+        let entry = |it: &IndexEntry| it.entry.clone();
         match selection {
-            Selection::All => self.entries.values().map(|it| it.entry.clone()).collect(),
-            Selection::Ticked => {
-                self.ticked.iter().map(|it| self.entries[it].entry.clone()).collect()
-            }
+            Selection::All => self.entries.values().map(entry).collect(),
+            Selection::Ticked => self.ticked.iter().map(|it| entry(&self.entries[it])).collect(),
         }
     }
 

@@ -20,6 +20,7 @@ use crate::meters::Meters;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
+#[derive(Default)]
 pub struct Pool {
     /// The name of the setting that sizes the pool.
     setting: &'static str,
@@ -112,17 +113,7 @@ impl Pool {
         max_reserve: u64,
         meters: Arc<Meters>,
     ) -> Arc<Pool> {
-        let (used, state, has_waiters, first_waiter) = Default::default();
-        Arc::new(Pool {
-            setting,
-            total,
-            max_reserve,
-            used,
-            state,
-            has_waiters,
-            first_waiter,
-            meters,
-        })
+        Arc::new(Pool { setting, total, max_reserve, meters, ..Pool::default() })
     }
 
     pub(super) fn has_waiters(&self) -> bool {

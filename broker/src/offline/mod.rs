@@ -13,32 +13,28 @@ mod report;
 mod restore;
 mod service;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-pub use report::{
-    Damage, EntryInfo, EntryKind, LogInfo, LogName, PresumedAbort, Report, SegmentInfo,
-};
-pub use restore::{PausedTopic, TopicName};
-
-use crate::broker::OpenError;
-use crate::transactions::request_fencing;
 use tidelog_coordinator::catalog::Catalog;
 use tidelog_coordinator::state::apply_batch;
 use tidelog_storage::disk::{self, Env, Lock};
 use tidelog_storage::log::journal::LeftoverJournal;
 use tidelog_storage::log::{Checkpoints, Entry, LogId, Store, Verification};
 
+pub use report::{Damage, LogName, PresumedAbort, Report};
+pub use restore::{PausedTopic, TopicName};
+pub use tidelog_storage::log::{Head, LogState};
+
+use crate::broker::OpenError;
+use crate::transactions::request_fencing;
+
 const OPEN_FILES: usize = 16;
 
 /// Why a folder could not be read or changed. Damage is not an error: it goes in the [`Report`].
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(Cause);
-
-#[derive(Debug, thiserror::Error)]
-enum Cause {
+pub enum Error {
     #[error("{0:?} is not a Tidelog data folder: it has neither a checkpoint nor logs")]
     NotAFolder(Arc<Path>),
     #[error("{0}; stop the broker first")]
@@ -46,13 +42,7 @@ enum Cause {
     #[error(transparent)]
     Open(OpenError),
     #[error(transparent)]
-    Disk(disk::Error),
-}
-
-impl From<disk::Error> for Error {
-    fn from(error: disk::Error) -> Error {
-        Error(Cause::Disk(error))
-    }
+    Disk(#[from] disk::Error),
 }
 
 /// A locked data folder. No broker can open the folder until this value is dropped.
@@ -85,9 +75,9 @@ impl Folder {
         let store = Store::new(env, path, OPEN_FILES, 0);
         let (disk, root) = (&store.env.disk, store.root());
         if !disk.list(root)?.iter().any(|(name, _)| name == "checkpoint" || name == "logs") {
-            return Err(Error(Cause::NotAFolder(root.clone())));
+            return Err(Error::NotAFolder(root.clone()));
         }
-        let in_use = || Error(Cause::InUse(OpenError::InUse(path.to_owned())));
+        let in_use = || Error::InUse(OpenError::InUse(path.to_owned()));
         let lock = disk.try_lock(&root.join("lock"))?.ok_or_else(in_use)?;
         let ((mut checkpoints, is_checkpoint_complete), checkpoint_damage) =
             match Checkpoints::load(&store) {
@@ -158,15 +148,8 @@ impl Folder {
         let are_journal_users_known =
             self.is_checkpoint_complete && self.checkpoints.names_journal_users();
         let has_lost_journal = self.journal.damage.is_some() && !are_journal_users_known;
-        let state = self.checkpoints.state(id);
-        Verification::of(
-            &self.store,
-            id,
-            state,
-            self.is_checkpoint_complete,
-            has_lost_journal,
-            visit,
-        )
+        let (state, is_complete) = (self.checkpoints.state(id), self.is_checkpoint_complete);
+        Verification::of(&self.store, id, state, is_complete, has_lost_journal, visit)
     }
 
     fn name(&self, id: LogId) -> LogName {
@@ -175,16 +158,13 @@ impl Folder {
 
     /// Every log that has been written, as the checkpoint describes it. After a crash, the
     /// checkpoint may lack the last second of writes.
-    pub fn logs(&self) -> Result<Vec<LogInfo>, Error> {
-        let info = |id| LogInfo::new(self.name(id), &self.checkpoints.state(id));
-        let mut logs: Vec<_> = self.ids()?.into_iter().map(info).collect();
-        logs.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(logs)
+    pub fn logs(&self) -> Result<BTreeMap<LogName, LogState>, Error> {
+        Ok(self.ids()?.into_iter().map(|id| (self.name(id), self.checkpoints.state(id))).collect())
     }
 
-    /// Calls `visit` with each sound entry of a log, in order.
-    pub fn entries(&self, log: &LogName, mut visit: impl FnMut(EntryInfo)) -> Result<(), Error> {
-        self.audit(log.id, &mut |entry| visit(EntryInfo::new(&entry.head)))?;
+    /// Calls `visit` with the head of each sound entry of a log, in order.
+    pub fn entries(&self, log: &LogName, mut visit: impl FnMut(&Head)) -> Result<(), Error> {
+        self.audit(log.id, &mut |entry| visit(&entry.head))?;
         Ok(())
     }
 

@@ -7,16 +7,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidelog_protocol::{Result, Timestamp};
+use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use super::{Error, Folder};
 use crate::broker::Broker;
 use crate::partitions::Topic;
-use tidelog_storage::log::LogId;
 
 /// A topic in a data folder's catalog.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct TopicName {
     /// The topic's name.
     pub name: String,
@@ -27,7 +26,6 @@ pub struct TopicName {
 /// A restored topic whose expiry has been paused, because it would otherwise lose records as soon
 /// as the broker starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct PausedTopic {
     /// The topic's name.
     pub topic: String,
@@ -46,9 +44,8 @@ impl Folder {
             return Ok(None);
         }
         let live = self.catalog.topics().filter(|it| !it.is_deleted());
-        let mut topics: Vec<_> = live
-            .map(|it| TopicName { name: it.name().to_owned(), id: it.id.to_string() })
-            .collect();
+        let names = live.map(|it| TopicName { name: it.name().to_owned(), id: it.id.to_string() });
+        let mut topics = Vec::from_iter(names);
         topics.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Some(topics))
     }

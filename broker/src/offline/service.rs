@@ -6,12 +6,12 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use serde_json::json;
 use tidelog_config::Settings;
+use tidelog_coordinator::accounts::UserChange;
 use tidelog_protocol::{ErrorKind, Result};
 
-use super::{Cause, Error, Folder};
+use super::{Error, Folder};
 use crate::access::AccessControl;
 use crate::broker::{Broker, OpenError};
-use tidelog_coordinator::accounts::UserChange;
 
 impl Folder {
     /// Opens a broker on the folder for `work`, and closes it again.
@@ -31,30 +31,27 @@ impl Folder {
             Ok::<_, OpenError>(closed.and(outcome)?)
         };
         let outcome = run.now_or_never().expect("each sync has run as soon as it was asked for");
-        outcome.map_err(|why| Error(Cause::Open(why)))
+        outcome.map_err(Error::Open)
     }
 
     /// Gives a user a new password. The user's tokens stay valid.
     pub fn reset_password(self, user: &str, password: &str) -> Result<(), Error> {
         self.with_broker(async |broker| {
             let verifiers = broker.accounts.hash_password(user, password)?;
-            broker
-                .accounts
-                .change(|accounts, changes| {
-                    if accounts.user(user).is_none() {
-                        let admins: Vec<_> =
-                            accounts.users().filter(|it| it.is_admin).map(|it| &it.name).collect();
-                        return Err(ErrorKind::UserNotFound.because(format!(
-                            "user {user:?} does not exist; the admins are {admins:?}"
-                        )));
-                    }
-                    accounts.alter_user(user, Some(verifiers), UserChange::default(), changes)
-                })
-                .await?;
+            let changed = broker.accounts.change(|accounts, changes| {
+                if accounts.user(user).is_none() {
+                    let admins = accounts.users().filter(|it| it.is_admin);
+                    let admins = Vec::from_iter(admins.map(|it| &it.name));
+                    let why = format!("user {user:?} does not exist; the admins are {admins:?}");
+                    return Err(ErrorKind::UserNotFound.because(why));
+                }
+                accounts.alter_user(user, Some(verifiers), UserChange::default(), changes)
+            });
+            changed.await?;
             let details = json!({ "user": user, "new_password": true, "offline": true });
-            AccessControl::new(broker.clone())
-                .iter()
-                .for_each(|control| control.audit_without_caller("user.alter", details.clone()));
+            if let Ok(control) = AccessControl::new(broker.clone()) {
+                control.audit_without_caller("user.alter", details);
+            }
             Ok(())
         })
     }

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
-
-use super::{Partitions, ReadFrom, Topic, out_of_range};
 use tidelog_storage::folder::Snapshot;
 use tidelog_storage::log::{Aborts, Compacted, Entry, View};
 use tidelog_storage::partition::Watermarks;
+
+use super::{Partitions, ReadFrom, Topic, out_of_range};
 
 /// How much a fetch may return.
 pub struct FetchBudget<'a> {
@@ -84,16 +84,51 @@ pub struct Located {
 
 impl Partitions {
     /// Fetches what is there, without waiting for more. This blocks.
-    pub fn fetch<'a>(
+    pub fn fetch(
         &self,
         topic: &Topic,
         partition: u32,
         from: ReadFrom,
-        budget: impl Into<FetchBudget<'a>>,
+        mut budget: FetchBudget,
     ) -> Result<Fetched> {
-        let snapshot = topic.replica(partition)?.snapshot_for(from.isolation)?;
+        let replica = topic.replica(partition)?;
+        let snapshot = replica.snapshot_for(from.isolation)?;
         let from = snapshot.resolve(from.position, from.epoch)?;
-        self.fetch_at(topic, partition, &snapshot, from, budget.into())
+        let Snapshot { last_stable, high_watermark, epoch, compacted, .. } = snapshot;
+        let View { start, end, .. } = snapshot.view;
+        // A reader may wait at an offset between the high watermark and the log end offset.
+        if from < start || from > snapshot.written {
+            return Err(out_of_range(topic, partition, from, &snapshot));
+        }
+        let (entries, aborts) = Default::default();
+        let nothing = Fetched {
+            entries,
+            aborts,
+            from,
+            next: from,
+            start,
+            end,
+            last_stable,
+            high_watermark,
+            epoch,
+            compacted,
+        };
+        if budget.max_bytes == 0 {
+            return Ok(nothing);
+        }
+        let tail = &replica.tail;
+        snapshot.read(|view| {
+            let entries = match tail.read(from..end, epoch, replica.expiry_time(), budget.max_bytes)
+            {
+                Some(found) => budget.afford(found),
+                None => view.read_if(from, budget.max_bytes, &mut budget.may_use)?,
+            };
+            let Some(entries) = entries else { return Ok(nothing) };
+            let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
+            tail.note_reader(next, end);
+            let aborts = view.aborts_among(&entries, from..next)?;
+            Ok(Fetched { entries, aborts, next, ..nothing })
+        })
     }
 
     /// Like [`Partitions::fetch`], for a reader who keeps up. This does not block, and returns `None` if it
@@ -193,57 +228,5 @@ impl Partitions {
             })
         });
         located.collect()
-    }
-
-    fn fetch_at(
-        &self,
-        topic: &Topic,
-        partition: u32,
-        snapshot: &Snapshot,
-        from: Offset,
-        mut budget: FetchBudget,
-    ) -> Result<Fetched> {
-        let &Snapshot {
-            view: View { start, end, .. },
-            last_stable,
-            high_watermark,
-            epoch,
-            compacted,
-            ..
-        } = snapshot;
-        // A reader may wait at an offset between the high watermark and the log end offset.
-        if from < start || from > snapshot.written {
-            return Err(out_of_range(topic, partition, from, snapshot));
-        }
-        let (entries, aborts) = Default::default();
-        let nothing = Fetched {
-            entries,
-            aborts,
-            from,
-            next: from,
-            start,
-            end,
-            last_stable,
-            high_watermark,
-            epoch,
-            compacted,
-        };
-        if budget.max_bytes == 0 {
-            return Ok(nothing);
-        }
-        let replica = topic.replica(partition)?;
-        let tail = &replica.tail;
-        snapshot.read(|view| {
-            let entries = match tail.read(from..end, epoch, replica.expiry_time(), budget.max_bytes)
-            {
-                Some(found) => budget.afford(found),
-                None => view.read_if(from, budget.max_bytes, &mut budget.may_use)?,
-            };
-            let Some(entries) = entries else { return Ok(nothing) };
-            let next = entries.last().map_or(end.max(from), |last| last.head.batch.end_offset());
-            tail.note_reader(next, end);
-            let aborts = view.aborts_among(&entries, from..next)?;
-            Ok(Fetched { entries, aborts, next, ..nothing })
-        })
     }
 }

@@ -1,9 +1,9 @@
 //! Looking up a key in a compacted topic.
 
 use tidelog_protocol::{ErrorKind, Result, partition_for_key};
+use tidelog_storage::log::KeyedRecord;
 
 use super::{Partitions, Topic};
-use tidelog_storage::log::KeyedRecord;
 
 impl Partitions {
     /// The key's latest committed record and its partition, unless that is a tombstone.

@@ -23,6 +23,7 @@ use tidelog_protocol::{ErrorKind, Result, Timestamp};
 use tidelog_storage::disk::Env;
 use tidelog_storage::folder::{Replica, Storage};
 use tidelog_storage::log::LogId;
+use tidelog_storage::partition::Role;
 use uuid::Uuid;
 
 pub use append::Acknowledgement;
@@ -164,13 +165,11 @@ impl Partitions {
         let settings = self.settings_in_force(def);
         let old = self.topic_by_id(def.id).map(|old| (old.replicas.clone(), old.traffic.clone()));
         let (mut replicas, traffic) = old.unwrap_or_default();
-        replicas
-            .iter()
-            .for_each(|replica| replica.with_partition(|partition| partition.configure(settings)));
+        replicas.iter().for_each(|replica| replica.with_partition(|it| it.configure(settings)));
         for partition in replicas.len() as u32..def.partitions() {
             let name = format!("partition {partition} of topic {:?}", def.name());
             let log = LogId { topic: def.id, partition };
-            let replica = self.storage.open_replica(log, name, settings);
+            let replica = self.storage.open_replica(Role::Alone, log, name, settings);
             replica
                 .with_partition(|partition| partition.first_producer_id = def.first_producer_id());
             replicas.push(replica);

@@ -57,7 +57,7 @@ impl Partitions {
         }
     }
 
-    /// `form` tells the client in which form the batch has this size, unless that is the one it sent.
+    /// `form` goes in the error after the size, to tell the client if the batch has been recompressed.
     fn check_size(&self, topic: &TopicDef, batch: &Batch, form: &str) -> Result<()> {
         let (size, limit) = (batch.header.batch_len() as u64, self.max_batch_bytes(topic));
         if size <= limit {

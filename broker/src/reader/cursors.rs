@@ -103,11 +103,7 @@ impl<K: Ord + Clone + Send + 'static> Cursors<K> {
         self.all.is_empty()
     }
 
-    pub fn queue_len(&self) -> usize {
-        self.queue.len()
-    }
-
-    pub fn queued(&self) -> impl Iterator<Item = &PartitionCursor> {
+    pub fn queued(&self) -> impl ExactSizeIterator<Item = &PartitionCursor> {
         self.queue.iter().map(|key| &self.all[key].cursor)
     }
 
@@ -147,11 +143,7 @@ impl<K: Ord + Clone + Send + 'static> Cursors<K> {
         std::future::pending().await
     }
 
-    /// Queues every cursor whose partition has become readable, without waiting.
-    pub fn wake_readable(&mut self) {
-        while self.wake_one().now_or_never().is_some() {}
-    }
-
+    /// Queues the cursors that pass `test`, whether or not their partitions are readable.
     pub fn wake_if(&mut self, test: impl Fn(&PartitionCursor) -> bool) {
         let chosen = self.all.iter().filter(|(_, followed)| test(&followed.cursor));
         let keys: Vec<_> = chosen.map(|(key, _)| key.clone()).collect();

@@ -1,12 +1,12 @@
-//! The one way out: every listener reads records through a [`Reader`].
+//! Every listener fetches and follows partitions through a [`Reader`]. Only look-ups by key do not.
 //!
 //! A reader has a [`PartitionCursor`] for each partition that it follows. The listener decodes a
-//! request into cursors, and supplies a [`Reply`], which says how much it wants and encodes what it is
+//! request into cursors, and supplies a [`Reply`], which says how much it wants and collects what it is
 //! given. [`Reader::read`] does the rest, in *passes*:
 //!
 //! 1. It waits until the user is within its quota, and until the connection has taken its earlier replies.
 //! 2. It gives a *turn* to each cursor that may have something to read, in order. A turn checks the
-//!    user's right, fetches batches, has the reply encode them, and counts what was sent. A cursor
+//!    user's right, fetches batches, adds them to the reply, and counts what was sent. A cursor
 //!    with more to read goes to the back of the queue, so a busy partition cannot starve the others.
 //! 3. Unless the reply is ready, it waits for records, a change of rights, the deadline or the
 //!    broker's stop, and makes another pass.
@@ -70,7 +70,7 @@ impl<K: Ord + Clone + Send + 'static> Reader<K> {
 
     /// Whether any cursor is due a turn.
     pub fn has_queued(&self) -> bool {
-        self.cursors.queue_len() > 0
+        self.cursors.queued().len() > 0
     }
 
     /// Whether every cursor has reached the end of its partition.
@@ -105,8 +105,10 @@ impl<K: Ord + Clone + Send + 'static> Reader<K> {
                 false => self.context.wait_for_quota().map(|_| false).await,
             };
             budget.refill().await;
-            self.cursors.wake_readable();
-            let pass = Pass::new(reply, budget, &self.filter, &self.cursors, is_over_quota);
+            // This queues every cursor whose partition has become readable, without waiting.
+            while self.cursors.wake_one().now_or_never().is_some() {}
+            let queued = self.cursors.queued().len();
+            let pass = Pass::new(reply, budget, self.filter.clone(), queued, is_over_quota);
             Pass { reply, budget, .. } = self.run(pass).await;
 
             let (is_short, is_stopping) =

@@ -40,15 +40,16 @@ pub struct Pass<R> {
 }
 
 impl<R: Reply> Pass<R> {
-    pub fn new<K: Ord + Clone + Send + 'static>(
+    /// A pass over a queue that has `queued` cursors now.
+    pub fn new(
         reply: R,
         budget: ReplyBudget,
-        filter: &Filter,
-        cursors: &Cursors<K>,
+        filter: Filter,
+        queued: usize,
         is_over_quota: bool,
     ) -> Pass<R> {
-        let turns_left = if R::TAKES_REPEATED_TURNS { usize::MAX } else { cursors.queue_len() };
-        Pass { reply, budget, filter: filter.clone(), turns_left, fetched_bytes: 0, is_over_quota }
+        let turns_left = if R::TAKES_REPEATED_TURNS { usize::MAX } else { queued };
+        Pass { reply, budget, filter, turns_left, fetched_bytes: 0, is_over_quota }
     }
 
     /// Takes turns until the pass is over. After [`WouldBlock`], another call goes on with the same turn.
@@ -89,10 +90,9 @@ impl<R: Reply> Pass<R> {
         let is_exhausted = self.is_over_quota
             || self.budget.shortfall() > 0
             || self.fetched_bytes >= MAX_FETCHED_BYTES;
-        if is_exhausted {
-            R::LISTS_EVERY_PARTITION.then_some(0)
-        } else {
-            self.reply.max_bytes(cursor)
+        match is_exhausted {
+            true => R::LISTS_EVERY_PARTITION.then_some(0),
+            false => self.reply.max_bytes(cursor),
         }
     }
 
@@ -127,7 +127,7 @@ impl<R: Reply> Pass<R> {
             filter: &self.filter,
             filter_deadline,
         };
-        let sent = self.reply.encode(&mut read);
+        let sent = self.reply.add(&mut read);
         if self.reply.decodes() || read.next == read.fetched.from {
             // The reply does not hold the batches, so they are dropped with this turn.
             read.budget.refund(fetch_cost);
@@ -135,8 +135,8 @@ impl<R: Reply> Pass<R> {
         let sent = sent?;
         source.note_sent(sent.records, sent.bytes);
         if !self.filter.picks_all() {
-            source
-                .note_filtered_out(read.fetched.bytes_before(read.next).saturating_sub(sent.bytes));
+            let examined = read.fetched.bytes_before(read.next);
+            source.note_filtered_out(examined.saturating_sub(sent.bytes));
         }
         let (from, has_more) = (read.after(), read.has_more());
         (cursor.from, cursor.is_new) = (from, false);

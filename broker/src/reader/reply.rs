@@ -33,7 +33,7 @@ pub trait Reply: Send + 'static {
     }
 
     /// Takes what it has room for of one turn's records.
-    fn encode(&mut self, read: &mut PartitionRead) -> Result<Sent>;
+    fn add(&mut self, read: &mut PartitionRead) -> Result<Sent>;
 
     /// Takes the error with which a cursor has ended.
     fn fail(&mut self, cursor: &PartitionCursor, error: Error);

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use tidelog_config::TopicSettings;
+use tidelog_coordinator::catalog::{Alteration, NewTopic};
 use tidelog_protocol::{ErrorKind, Offset, Position, Result};
 
+use super::events::Event;
 use super::model::Definition;
 use super::plan::{pick, topic_settings};
-use super::tally::Event;
 use super::world::{Answer, TOPICS, World, note};
 use crate::ReadFrom;
-use tidelog_coordinator::catalog::{Alteration, NewTopic};
 
 const MAX_PARTITIONS: u32 = 3;
 
@@ -68,22 +68,22 @@ impl World {
         // An earlier change, whose outcome was unknown, may turn out to have come first.
         let overtaken =
             [ErrorKind::TopicExists, ErrorKind::TopicNotFound, ErrorKind::InvalidArgument];
-        let expected = if self.is_troubled { &overtaken[..] } else { &[] };
+        let expected = if self.has_disk_faults { &overtaken[..] } else { &[] };
         let answer = self.answer((event, name), result, expected);
         if answer.refusal().is_none() {
-            self.model.catalog.doubt(name, change);
+            self.model.catalog.add_uncertain_change(name, change);
         }
         self.observe();
         if let Answer::Done(()) = answer {
             self.model.catalog.confirm(name, change);
-            self.tally.count(event);
+            self.events.count(event);
         }
     }
 
     pub fn trim(&mut self) {
         let Some(log) = self.any_log() else { return };
         let topic = self.topic_of(log).expect("it is in service");
-        let end = self.ledger(log).shown_end;
+        let end = self.partition_model(log).observed_end;
         let offset = self.rng.u64(end / 2..=end);
         let before = ReadFrom { position: Position::Offset(Offset(offset)), ..ReadFrom::default() };
         let result = self.broker().trim(&topic, &[log.partition], before, false);
@@ -93,8 +93,8 @@ impl World {
         let answer = self.answer(("trimming", log, offset), result, too_far.as_slice());
         if answer.refusal().is_none() {
             let is_done = answer.done().is_some();
-            self.ledger(log).trim(offset, is_done);
-            self.tally.add(Event::Trims, is_done);
+            self.partition_model(log).trim(offset, is_done);
+            self.events.add(Event::Trims, is_done);
         }
     }
 
@@ -103,7 +103,7 @@ impl World {
         self.compact_topic(name);
     }
 
-    /// Tells whether it has been compacted.
+    /// Returns true if the topic was compacted.
     pub fn compact_topic(&mut self, name: &str) -> bool {
         let broker = self.broker();
         let Some(topic) = broker.topic_named(name).filter(|it| it.def.settings.compact) else {
@@ -111,7 +111,7 @@ impl World {
         };
         let totals = self.answer(("compacting", name), broker.compact(&topic), &[]).done();
         let dropped = totals.map(|[before, after]| before.records.saturating_sub(after.records));
-        self.tally.add(Event::RecordsCompactedOnRequest, dropped.unwrap_or(0));
+        self.events.add(Event::RecordsCompactedOnRequest, dropped.unwrap_or(0));
         dropped.is_some()
     }
 }

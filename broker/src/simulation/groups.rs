@@ -4,36 +4,27 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use tidelog_coordinator::group::{MemberMetadata, Subscription};
 use tidelog_protocol::ErrorKind::{self, *};
 use tidelog_protocol::Offset;
-
-use super::model::{Mark, TxnId};
-use super::plan::pick;
-use super::tally::Event;
-use super::world::{Answer, Promise, TOPICS, World, note};
-use crate::NewBookmark;
-use crate::access::{Assignment, HeartbeatReply, MemberRef};
-use tidelog_coordinator::group::{MemberMetadata, Subscription};
 use tidelog_storage::disk::Clock;
 use tidelog_storage::log::LogId;
 
+use super::clients::Member;
+use super::events::Event;
+use super::model::{BookmarkCommit, TxnId};
+use super::plan::pick;
+use super::world::{Ack, Answer, TOPICS, World, note};
+use crate::NewBookmark;
+use crate::access::{Assignment, HeartbeatReply, MemberRef};
+
 /// The group that has members, and one that never has.
-const TEAM: &str = "team";
-const SOLO: &str = "solo";
+const WITH_MEMBERS: &str = "team";
+const WITHOUT_MEMBERS: &str = "solo";
 const STALE: [ErrorKind; 2] = [MemberEvicted, PartitionLost];
 
-pub struct Member {
-    identity: MemberRef,
-    timeout: Duration,
-    /// When it sent the last heartbeat that was answered.
-    heard: Duration,
-    leases: BTreeMap<LogId, u64>,
-    /// Every lease that it has had, which it tries to use now and then.
-    old_leases: Vec<(LogId, u64)>,
-}
-
 /// A member's id, and the lease under which it has read.
-type Right = (String, u64);
+type MemberLease = (String, u64);
 
 impl World {
     pub fn commit_as_outsider(&mut self) {
@@ -44,8 +35,8 @@ impl World {
 
     pub fn commit_in_transaction(&mut self, txn: TxnId, serial: u64) -> Answer<()> {
         let index = self.rng.usize(..self.members.len());
-        match self.any_right(index) {
-            Some((log, right)) => self.commit(log, serial, Some(right), Some(txn)),
+        match self.any_lease(index) {
+            Some((log, member_lease)) => self.commit(log, serial, Some(member_lease), Some(txn)),
             None => match self.any_log() {
                 Some(log) => self.commit(log, serial, None, Some(txn)),
                 None => Answer::Refused(TopicNotFound),
@@ -53,7 +44,7 @@ impl World {
         }
     }
 
-    fn any_right(&mut self, index: usize) -> Option<(LogId, Right)> {
+    fn any_lease(&mut self, index: usize) -> Option<(LogId, MemberLease)> {
         let member = self.members[index].as_ref()?;
         let (log, lease) = match self.rng.u8(..4) {
             0 => *self.rng.choice(&member.old_leases)?,
@@ -66,19 +57,22 @@ impl World {
         &mut self,
         log: LogId,
         serial: u64,
-        right: Option<Right>,
+        member_lease: Option<MemberLease>,
         txn: Option<TxnId>,
     ) -> Answer<()> {
-        let (broker, group) = (self.broker(), if right.is_some() { TEAM } else { SOLO });
-        let Some(topic) = self.topic_of(log).filter(|_| self.ledger(log).epoch > 0) else {
+        let (broker, group) =
+            (self.broker(), if member_lease.is_some() { WITH_MEMBERS } else { WITHOUT_MEMBERS });
+        let Some(topic) = self.topic_of(log).filter(|_| self.partition_model(log).epoch > 0) else {
             return Answer::Refused(TopicNotFound);
         };
-        let (end, epoch) = (self.ledger(log).shown_end, self.ledger(log).epoch);
+        let (end, epoch) =
+            (self.partition_model(log).observed_end, self.partition_model(log).epoch);
         let offset = Offset(end.saturating_sub(self.rng.u64(..3)));
-        let (member, lease) = right.as_ref().map(|(id, lease)| (id.as_str(), *lease)).unzip();
+        let (member, lease) =
+            member_lease.as_ref().map(|(id, lease)| (id.as_str(), *lease)).unzip();
         let (partition, metadata, lease) = (log.partition, serial.to_string(), lease.unwrap_or(0));
         let new = vec![NewBookmark { topic, partition, offset, epoch, metadata, lease }];
-        note!(self, "    bookmark {serial} at {offset} in {log}, by {right:?} in {txn:?}");
+        note!(self, "    bookmark {serial} at {offset} in {log}, by {member_lease:?} in {txn:?}");
         let answer = match txn {
             None => self.answer("committing", broker.commit(group, member, new, None), &STALE),
             Some(txn) => self.writer(txn, LogId::BOOKMARKS).and_then(|writer| {
@@ -87,33 +81,41 @@ impl World {
             }),
         };
         match answer.refusal() {
-            Some(kind) => self.tally.add(Event::StaleMembersRefused, STALE.contains(&kind)),
+            Some(kind) => self.events.add(Event::StaleMembersRefused, STALE.contains(&kind)),
             None => {
-                let mark = Mark { serial, place: Some((offset.0, epoch)), txn };
-                self.model.bookmarks.push(group, log, mark);
+                let commit = BookmarkCommit { serial, place: Some((offset.0, epoch)), txn };
+                self.model.bookmarks.push(group, log, commit);
             }
         }
-        answer.map(|held| {
+        answer.map(|accepted| {
             let latest = self.model.leases.get(&log).copied().unwrap_or(0);
-            assert!(member.is_none() || lease >= latest, "7: {right:?} wrote after lease {latest}");
+            assert!(
+                member.is_none() || lease >= latest,
+                "7: {member_lease:?} wrote after lease {latest}"
+            );
             txn.inspect(|txn| self.model.transactions.accept(*txn));
-            self.tally.add(Event::BookmarksInTransactions, txn.is_some());
-            self.wait_for(held, Promise::Bookmark { serial });
+            self.events.add(Event::BookmarksInTransactions, txn.is_some());
+            self.wait_for(accepted, Ack::Bookmark { serial });
         })
     }
 
     pub fn delete_bookmarks(&mut self) {
-        let (serial, result) = (self.next_serial(), self.broker().delete_bookmarks(SOLO, &[]));
+        let (serial, result) =
+            (self.next_serial(), self.broker().delete_bookmarks(WITHOUT_MEMBERS, &[]));
         let answer = self.answer("deleting bookmarks", result, &[GroupNotFound]);
-        for log in self.model.ledgers.keys().filter(|_| answer.refusal().is_none()) {
-            self.model.bookmarks.push(SOLO, *log, Mark { serial, place: None, txn: None });
+        for log in self.model.partitions.keys().filter(|_| answer.refusal().is_none()) {
+            self.model.bookmarks.push(
+                WITHOUT_MEMBERS,
+                *log,
+                BookmarkCommit { serial, place: None, txn: None },
+            );
         }
-        answer.map(|held| self.wait_for(held, Promise::Bookmark { serial }));
+        answer.map(|accepted| self.wait_for(accepted, Ack::Bookmark { serial }));
     }
 
     /// Reads every bookmark back.
-    pub fn audit_bookmarks(&mut self) {
-        for group in [SOLO, TEAM] {
+    pub fn read_back_bookmarks(&mut self) {
+        for group in [WITHOUT_MEMBERS, WITH_MEMBERS] {
             let broker = self.broker();
             let read = broker
                 .unstable_bookmarks(group)
@@ -121,17 +123,17 @@ impl World {
             let Some((unstable, all)) = self.answer("reading bookmarks", read, &[]).done() else {
                 continue;
             };
-            for (&log, ledger) in &self.model.ledgers {
+            for (&log, partition_model) in &self.model.partitions {
                 let found = all.iter().find(|it| it.topic.log(it.partition) == log);
                 let (bookmark, is_stable) =
                     (found.map(|it| &it.bookmark), !unstable.contains(&log));
                 let transactions = &mut self.model.transactions;
-                let mark =
+                let commit =
                     self.model.bookmarks.read((group, log), bookmark, is_stable, transactions);
                 // Only a partition that can be read can tell where its epochs ended.
                 let found = found.filter(|it| it.topic.epoch(it.partition).is_ok());
-                if let Some(((offset, epoch), found)) = mark.and_then(|it| it.place).zip(found) {
-                    ledger.check_pull_back(offset, epoch, found.bookmark.offset);
+                if let Some(((offset, epoch), found)) = commit.and_then(|it| it.place).zip(found) {
+                    partition_model.check_truncation(offset, epoch, found.bookmark.offset);
                 }
             }
         }
@@ -144,9 +146,9 @@ impl World {
             0 => self.leave(index),
             1..10 => self.heartbeat(index),
             _ => {
-                let Some((log, right)) = self.any_right(index) else { return };
+                let Some((log, member_lease)) = self.any_lease(index) else { return };
                 let serial = self.next_serial();
-                self.commit(log, serial, Some(right), None);
+                self.commit(log, serial, Some(member_lease), None);
             }
         }
     }
@@ -162,7 +164,8 @@ impl World {
             release_timeout_ms: timeout_ms,
             ..MemberMetadata::default()
         };
-        let result = self.broker().join(TEAM, &id, metadata).and_then(|held| held.sync());
+        let result =
+            self.broker().join(WITH_MEMBERS, &id, metadata).and_then(|accepted| accepted.sync());
         let Some(assignment) = self.answer(("joining", &id), result, &[]).done() else { return };
         self.members[index] = Some(Member {
             identity: MemberRef { id, ..MemberRef::default() },
@@ -171,17 +174,17 @@ impl World {
             leases: BTreeMap::new(),
             old_leases: Vec::new(),
         });
-        self.take_up(index, assignment);
+        self.apply_assignment(index, assignment);
     }
 
     fn heartbeat(&mut self, index: usize) {
         let identity = self.members[index].as_ref().expect("it has joined").identity.clone();
-        let result = self.broker().heartbeat(TEAM, &identity).and_then(|it| it.sync());
+        let result = self.broker().heartbeat(WITH_MEMBERS, &identity).and_then(|it| it.sync());
         match self.answer(("heartbeat", &identity.id), result, &[MemberEvicted]) {
             Answer::Done(news) if !self.chance(self.plan.lost_answers) => {
                 self.members[index].as_mut().expect("it has joined").heard = self.sim.elapsed();
                 if let HeartbeatReply::Changed(assignment) = news {
-                    self.take_up(index, assignment);
+                    self.apply_assignment(index, assignment);
                 }
             }
             Answer::Refused(MemberEvicted) if self.rng.bool() => self.members[index] = None,
@@ -189,8 +192,9 @@ impl World {
         }
     }
 
-    /// Has a member act on an assignment, none of which another member may still be reading.
-    fn take_up(&mut self, index: usize, assignment: Assignment) {
+    /// Gives a member its new assignment, and checks that no other member may still be reading any
+    /// of it.
+    fn apply_assignment(&mut self, index: usize, assignment: Assignment) {
         let mut member = self.members[index].take().expect("it has joined");
         let leases = assignment.grants.iter().map(|it| (it.topic.log(it.partition), it.lease));
         (member.identity.version, member.leases) = (assignment.version, leases.collect());
@@ -208,7 +212,7 @@ impl World {
 
     fn leave(&mut self, index: usize) {
         let member = self.members[index].take().expect("it has joined");
-        let result = self.broker().leave(TEAM, &member.identity.id, false);
+        let result = self.broker().leave(WITH_MEMBERS, &member.identity.id, false);
         self.answer(("leaving", &member.identity.id), result, &[]);
     }
 }

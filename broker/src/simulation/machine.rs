@@ -1,4 +1,5 @@
-//! Taking steps, and those of them that are no client's: syncs, tasks, time, faults and crashes.
+//! Chooses and runs steps. The steps that no client takes are here too: syncs, background tasks,
+//! time, faults and crashes.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -6,26 +7,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-
-use super::plan::{Step, pick};
-use super::tally::Event;
-use super::world::{World, note};
-use crate::OpenError;
-use crate::testing::TestBroker;
 use tidelog_storage::disk::sim::{Fault, PLENTY};
 use tidelog_storage::disk::{Clock, Disk};
 
-/// The lock is let go of while the broker works in the background, so that others can step in.
+use super::events::Event;
+use super::plan::{Step, pick};
+use super::world::{World, note};
+use crate::OpenError;
+use crate::testing::TestBroker;
+
+/// The lock is released while the broker does background work, so that other steps can run in the
+/// middle of that work.
 pub type Shared = Arc<Mutex<World>>;
 
 const CLEANING: &str = "compaction";
 const JOURNALLING: &str = "journalling";
 const RETENTION: &str = "retention";
-/// The tasks that hold no lock of a partition's or a coordinator's while they wait for the disk.
+/// The tasks that hold no partition's or coordinator's lock while they wait for the disk.
 const INTERRUPTIBLE_TASKS: [&str; 2] = [RETENTION, CLEANING];
 /// The steps that wait for no sync, and so can be taken during one.
 const DURING_A_SYNC: [Step; 3] = [Step::Produce, Step::Produce, Step::Read];
-/// A cleaning holds up nothing but other cleanings while it syncs its new segments.
+/// The steps that can be taken while a compaction syncs its new segments. It blocks only other
+/// compactions then.
 const DURING_A_CLEANING: [Step; 8] = [
     Step::Produce,
     Step::Transact,
@@ -37,13 +40,16 @@ const DURING_A_CLEANING: [Step; 8] = [
     Step::Task,
 ];
 
-/// Takes the seed's next step, and starts the broker again if that was the end of it.
+/// Takes the seed's next step, and restarts the broker if it crashed during that step.
 pub fn step(shared: &Shared) {
     let mut guard = shared.lock();
     let world = &mut *guard;
     let step = world.plan.next_step(&mut world.rng);
-    let step =
-        if world.model.ledgers.is_empty() && world.rng.bool() { Step::CreateTopic } else { step };
+    let step = if world.model.partitions.is_empty() && world.rng.bool() {
+        Step::CreateTopic
+    } else {
+        step
+    };
     world.stalled_for = world.stalled_for.saturating_sub(1);
     note!(world, "{step:?}");
     drop(guard);
@@ -55,7 +61,7 @@ pub fn step(shared: &Shared) {
     let mut world = shared.lock();
     world.observe();
     if world.sim.is_halted() {
-        world.tally.count(Event::CrashesInsideAnOperation);
+        world.events.count(Event::CrashesInsideAnOperation);
         world.crash();
         world.boot();
     }
@@ -76,7 +82,7 @@ fn task(shared: &Shared) {
         (broker, task)
     };
     if task == JOURNALLING {
-        return shared.lock().tend_journal();
+        return shared.lock().run_journal_task();
     }
     if !INTERRUPTIBLE_TASKS.contains(&task) {
         return shared.lock().run_task(task);
@@ -102,7 +108,7 @@ fn interleave<T>(shared: &Shared, is_cleaning: bool, task: impl FnOnce() -> T) -
             let step = pick(&mut world.rng, steps);
             if world.plan.includes(step) && !world.sim.is_halted() {
                 note!(world, "  meanwhile, {step:?}");
-                world.tally.count(event);
+                world.events.count(event);
                 world.take(step);
             }
         }
@@ -123,7 +129,7 @@ impl World {
             Step::AbortAsOperator => self.abort_as_operator(),
             Step::Read => self.read(),
             Step::CommitBookmark => self.commit_as_outsider(),
-            Step::ReadBookmarks => self.audit_bookmarks(),
+            Step::ReadBookmarks => self.read_back_bookmarks(),
             Step::DeleteBookmarks => self.delete_bookmarks(),
             Step::ActAsMember => self.act_as_member(),
             Step::CreateTopic => self.create_topic(),
@@ -143,10 +149,10 @@ impl World {
             }
             Step::Stall => {
                 self.stalled_for = self.rng.u32(10..100);
-                self.tally.count(Event::Stalls);
+                self.events.count(Event::Stalls);
             }
             Step::JumpClock => self.jump_clock(),
-            Step::FailChange | Step::FailRead | Step::FillDisk => self.trouble_disk(step, 8),
+            Step::FailChange | Step::FailRead | Step::FillDisk => self.inject_disk_fault(step, 8),
             Step::EvictPages => self.evict_pages(),
             Step::CrashSoon => self.sim.inject(self.rng.u64(..20), Fault::Halt),
             Step::Crash => {
@@ -177,11 +183,11 @@ impl World {
     /// A log uses the journal only once retention has noticed its small appends, the journal has been
     /// made, and retention has written that in the checkpoint. Chance alone would seldom get there
     /// between two crashes.
-    fn tend_journal(&mut self) {
-        let is_helped = self.broker().settings().data.journal_bytes > 0
+    fn run_journal_task(&mut self) {
+        let needs_setup = self.broker().settings().data.journal_bytes > 0
             && self.sim.files("journal-").is_empty();
         let tasks =
-            if is_helped { &[RETENTION, JOURNALLING, RETENTION][..] } else { &[JOURNALLING] };
+            if needs_setup { &[RETENTION, JOURNALLING, RETENTION][..] } else { &[JOURNALLING] };
         for task in tasks {
             if !self.sim.is_halted() {
                 self.run_task(task);
@@ -192,19 +198,22 @@ impl World {
 
     fn jump_clock(&mut self) {
         let by = Duration::from_secs(pick(&mut self.rng, &[1, 10, 3600]));
-        self.tally.count(Event::ClockJumps);
+        self.events.count(Event::ClockJumps);
         if self.rng.bool() {
             return self.sim.leap(by);
         }
         note!(self, "    back by {by:?}");
         self.sim.rewind(by);
         let now = self.sim.now();
-        self.model.ledgers.values_mut().for_each(|ledger| ledger.clock_went_back(now));
+        self.model
+            .partitions
+            .values_mut()
+            .for_each(|partition_model| partition_model.clock_went_back(now));
     }
 
-    /// Makes the disk fail within so many operations, or changes how much of it is free.
-    fn trouble_disk(&mut self, how: Step, within: u64) {
-        self.is_troubled = true;
+    /// Makes the disk fail within the next `within` operations, or changes its free space.
+    fn inject_disk_fault(&mut self, how: Step, within: u64) {
+        self.has_disk_faults = true;
         let after = self.rng.u64(..within);
         match how {
             Step::FailChange => {
@@ -223,21 +232,24 @@ impl World {
 
     fn evict_pages(&mut self) {
         if self.sim.evict() {
-            self.model.ledgers.values_mut().for_each(|ledger| ledger.pages_were_lost());
-            self.sessions.iter_mut().flatten().for_each(|session| session.disconnect());
-            self.tally.count(Event::UnwrittenPagesEvicted);
+            self.model
+                .partitions
+                .values_mut()
+                .for_each(|partition_model| partition_model.pages_were_lost());
+            self.transactional_clients.iter_mut().flatten().for_each(|client| client.disconnect());
+            self.events.count(Event::UnwrittenPagesEvicted);
         }
     }
 
     /// Ends the process. The disk is halted first, so that no destructor can tidy up.
     pub fn kill(&mut self) {
         self.sim.halt();
-        self.tally.add(Event::AcknowledgementsCutOff, self.awaited.len() as u64);
+        self.events.add(Event::AcknowledgementsCutOff, self.awaited.len() as u64);
         self.awaited.clear();
-        self.copied.clear();
+        self.coordinator_requests.clear();
         self.jobs.lock().clear();
         self.broker = None;
-        self.sessions.iter_mut().flatten().for_each(|session| session.disconnect());
+        self.transactional_clients.iter_mut().flatten().for_each(|client| client.disconnect());
         self.sim.restart();
     }
 
@@ -245,8 +257,11 @@ impl World {
         self.kill();
         self.sim.cut_power();
         note!(self, "power cut, which leaves {:08x}", self.sim.digest());
-        self.model.ledgers.values_mut().for_each(|ledger| ledger.power_was_cut());
-        self.tally.count(Event::PowerCuts);
+        self.model
+            .partitions
+            .values_mut()
+            .for_each(|partition_model| partition_model.power_was_cut());
+        self.events.count(Event::PowerCuts);
     }
 
     pub fn crash(&mut self) {
@@ -255,16 +270,18 @@ impl World {
         }
         self.kill();
         note!(self, "kill -9, which leaves {:08x}", self.sim.digest());
-        self.tally.count(Event::Kills);
+        self.events.count(Event::Kills);
     }
 
     /// Stops the broker as an operator would, and then perhaps the power.
     pub fn stop(&mut self) {
         let result = self.broker().close();
         if self.answer("stopping", result, &[]).done().is_some() {
-            self.tally.count(Event::CleanStops);
-            if !self.is_troubled {
-                self.model.ledgers.values_mut().for_each(|ledger| ledger.promise(ledger.end));
+            self.events.count(Event::CleanStops);
+            if !self.has_disk_faults {
+                self.model.partitions.values_mut().for_each(|partition_model| {
+                    partition_model.require_durable(partition_model.end)
+                });
             }
         }
         if self.rng.bool() { self.cut_power() } else { self.kill() }
@@ -272,21 +289,21 @@ impl World {
 
     pub fn delete_indexes(&mut self) {
         for index in self.sim.files(".index") {
-            self.tally.add(Event::IndexesDeleted, self.sim.remove(&index).is_ok());
+            self.events.add(Event::IndexesDeleted, self.sim.remove(&index).is_ok());
         }
     }
 
-    /// Starts the broker, as often as it takes, and reads everything back.
+    /// Starts the broker, retrying until it succeeds, and usually reads everything back.
     pub fn boot(&mut self) {
         loop {
             self.sim.withdraw_fault();
             if self.chance(0.1) {
                 self.delete_indexes();
             }
-            if self.chance(self.plan.troubled_recoveries) {
+            if self.chance(self.plan.faulty_recoveries) {
                 match pick(&mut self.rng, &[Step::Crash, Step::FailChange, Step::FailRead]) {
                     how if how != Step::Crash && self.plan.includes(how) => {
-                        self.trouble_disk(how, 30)
+                        self.inject_disk_fault(how, 30)
                     }
                     _ => self.sim.inject(self.rng.u64(..30), Fault::Halt),
                 }
@@ -295,10 +312,10 @@ impl World {
             let outcome = self.start();
             // Some clients write before anyone reads, and some crashes come before either.
             if outcome.is_ok() && !self.sim.is_halted() && self.chance(0.8) {
-                self.audit();
+                self.read_back();
             }
             match outcome {
-                _ if self.sim.is_halted() => self.tally.count(Event::CrashesInsideARecovery),
+                _ if self.sim.is_halted() => self.events.count(Event::CrashesInsideARecovery),
                 Ok(()) => return,
                 Err(error) => {
                     assert!(self.sim.struck() != struck, "10: the broker does not start: {error}");
@@ -322,7 +339,7 @@ impl World {
         self.is_starting = true;
         self.observe();
         self.is_starting = false;
-        self.model.catalog.dismiss_doubts();
+        self.model.catalog.clear_uncertain_changes();
         Ok(())
     }
 }

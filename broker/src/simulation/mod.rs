@@ -1,8 +1,8 @@
 //! The whole broker on a simulated machine, under a seeded workload and seeded faults.
 //!
-//! One thread takes a step at a time: a client's request, a sync, a task, a fault or a crash. Each
-//! answer is judged by a [`model`], and after each crash everything is read back. A seed decides all
-//! of it, its own [mix](plan) of steps included, so it replays exactly.
+//! One thread takes one step at a time: a client's request, a sync, a background task, a fault or a
+//! crash. The [`model`] checks each answer, and everything is read back after a crash. The seed
+//! decides every choice, including the [mix](plan) of steps, so a run replays exactly.
 //!
 //! | Invariant | |
 //! |----|---|
@@ -21,22 +21,23 @@
 //! `SIMULATION_SEEDS` chooses the seeds, as `FROM..TO`, or as one whose history is then printed.
 
 mod admin;
-mod audit;
-mod finale;
+mod clients;
+mod coordinator_requests;
+mod events;
+mod final_checks;
 mod groups;
-mod late;
 mod machine;
 mod model;
 mod plan;
 mod producers;
+mod readers;
 mod runner;
-mod tally;
-mod transactors;
+mod transactional;
 mod world;
 
 use runner::{replay, run_all};
 
-/// Few enough for a debug build, and enough for every kind of event to happen.
+/// These seeds are few enough for a debug build, and enough for every kind of event to happen.
 const USUAL_SEEDS: std::ops::Range<u64> = 0..100;
 
 #[test]
@@ -49,9 +50,9 @@ fn invariants_hold_through_crashes_and_faults() {
         Some(Err(seed)) => return println!("digest {:08x}", replay(parse(seed), true)),
     };
     let is_enough = seeds.end - seeds.start >= USUAL_SEEDS.end;
-    let tally = run_all(seeds);
-    println!("{tally}");
-    assert!(!is_enough || tally.missing().is_empty(), "never happened: {:?}", tally.missing());
+    let events = run_all(seeds);
+    println!("{events}");
+    assert!(!is_enough || events.missing().is_empty(), "never happened: {:?}", events.missing());
 }
 
 #[test]

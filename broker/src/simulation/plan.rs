@@ -1,5 +1,5 @@
-//! What one seed does. Each leaves out some kinds of step and dwells on others, which reaches states
-//! that an even mix would hardly ever build up.
+//! The workload of one seed. Each seed leaves out some kinds of step and favours others, so it
+//! reaches states that an even mix would almost never reach.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -39,7 +39,8 @@ pub enum Step {
     Stop,
 }
 
-/// The default, with which all but records go on when something else has filled the disk.
+/// The default `data.reserve`. With it, everything but producing still works when another program
+/// has filled the disk.
 pub const AMPLE_RESERVE: u64 = 128 << 20;
 
 /// Each step's usual weight, and whether a seed may leave it out.
@@ -83,7 +84,7 @@ pub struct Plan {
     /// How often a crash is a power cut.
     pub power_cuts: f64,
     /// How often a recovery meets a fault of its own.
-    pub troubled_recoveries: f64,
+    pub faulty_recoveries: f64,
     /// How often an answer does not reach its client.
     pub lost_answers: f64,
     /// Whether an append can be made to wait for a sync.
@@ -105,7 +106,7 @@ impl Plan {
         if has_backpressure {
             settings.data.max_unsynced = pick(rng, &[1 << 10, 1 << 20]);
         }
-        // FetchBudget for as few as three keys.
+        // The smallest of these has room for only three keys.
         settings.memory.compaction = pick(rng, &[96, 1 << 10, 1 << 20]);
         settings.memory.tail = pick(rng, &[0, 4 << 10, 1 << 20]);
         if rng.u8(..3) == 0 {
@@ -119,7 +120,7 @@ impl Plan {
             max_value_bytes: pick(rng, &[20, 20, 20, 200, 200, 200, 200, 4000]),
             compression: pick(rng, &[Compression::None, Compression::None, Compression::Snappy]),
             power_cuts: pick(rng, &[0.3, 0.7, 1.0]),
-            troubled_recoveries: pick(rng, &[0.0, 0.3, 0.6]),
+            faulty_recoveries: pick(rng, &[0.0, 0.3, 0.6]),
             lost_answers: pick(rng, &[0.0, 0.1, 0.3]),
             has_backpressure,
             settings,
@@ -139,7 +140,8 @@ impl Plan {
     }
 }
 
-/// Every setting that matters here. The `serial` makes them differ from all others.
+/// Random values for the topic settings that the simulation exercises. The `serial` makes each
+/// result unique.
 pub fn topic_settings(rng: &mut Rng, serial: u64) -> BTreeMap<String, String> {
     let choices: [(&str, &[&str]); 11] = [
         ("durability", &["sync", "sync", "async"]),

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::events::{Event, EventCounts};
 use super::machine::{self, Shared};
-use super::tally::{Event, Tally};
 use super::world::{History, World};
 
 /// If no seed ends for this long, those that are still running have deadlocked.
-const PATIENCE: Duration = Duration::from_secs(120);
+const DEADLOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Runs the seeds on every core, and panics with the lowest that fails.
-pub fn run_all(seeds: Range<u64>) -> Tally {
+pub fn run_all(seeds: Range<u64>) -> EventCounts {
     let (report, reports) = mpsc::channel();
     let left = Arc::new(Mutex::new(seeds));
     for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
@@ -25,22 +25,22 @@ pub fn run_all(seeds: Range<u64>) -> Tally {
         thread::spawn(move || {
             for seed in std::iter::from_fn(|| left.lock().next()) {
                 let _ = report.send((seed, None));
-                let tally = catch_unwind(|| std::mem::take(&mut run(seed, None).lock().tally));
-                if tally.is_err() {
+                let events = catch_unwind(|| std::mem::take(&mut run(seed, None).lock().events));
+                if events.is_err() {
                     *left.lock() = 0..0;
                 }
-                let _ = report.send((seed, tally.ok()));
+                let _ = report.send((seed, events.ok()));
             }
         });
     }
     drop(report);
 
-    let (mut total, mut unfinished) = (Tally::default(), BTreeSet::new());
-    while let Ok((seed, tally)) = reports.recv_timeout(PATIENCE) {
+    let (mut total, mut unfinished) = (EventCounts::default(), BTreeSet::new());
+    while let Ok((seed, events)) = reports.recv_timeout(DEADLOCK_TIMEOUT) {
         unfinished.insert(seed);
-        if let Some(tally) = tally {
+        if let Some(events) = events {
             unfinished.remove(&seed);
-            total.merge(&tally);
+            total.merge(&events);
         }
     }
     match unfinished.first() {
@@ -66,7 +66,7 @@ fn run(seed: u64, history: Option<History>) -> Shared {
     for _ in 0..steps {
         machine::step(&shared);
     }
-    shared.lock().finale();
-    shared.lock().tally.count(Event::Seeds);
+    shared.lock().final_checks();
+    shared.lock().events.count(Event::Seeds);
     shared
 }

@@ -1,5 +1,5 @@
-//! Everything in one run, and what every step has in common: judging an answer, waiting for one,
-//! and bringing the model up to date afterwards.
+//! The state of one run, and what all steps share: checking an answer, waiting for an
+//! acknowledgement, and updating the model afterwards.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -9,20 +9,18 @@ use fastrand::Rng;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tidelog_protocol::{ErrorKind, Result, Retry, Timestamp};
-
-use super::audit::Reader;
-use super::groups::Member;
-use super::model::{Ledger, Model};
-use super::plan::Plan;
-use super::producers::Idempotent;
-use super::tally::{Event, Tally};
-use super::transactors::{Request, Session};
-use crate::Topic;
-use crate::testing::Jobs;
-use crate::testing::{Accepted, TestBroker};
 use tidelog_storage::disk::Clock;
 use tidelog_storage::disk::sim::Sim;
 use tidelog_storage::log::LogId;
+
+use super::clients::{
+    CoordinatorRequest, IdempotentProducer, Member, Reader, Request, TransactionalClient,
+};
+use super::events::{Event, EventCounts};
+use super::model::{Model, PartitionModel};
+use super::plan::Plan;
+use crate::Topic;
+use crate::testing::{Accepted, Jobs, TestBroker};
 
 pub const TOPICS: [&str; 2] = ["left", "right"];
 
@@ -54,7 +52,7 @@ pub struct World {
     pub rng: Rng,
     pub plan: Plan,
     pub model: Model,
-    pub tally: Tally,
+    pub events: EventCounts,
     pub history: Option<History>,
     serial: u64,
 
@@ -62,38 +60,38 @@ pub struct World {
     pub broker: Option<Arc<TestBroker>>,
     pub is_starting: bool,
     pub jobs: Jobs,
-    /// For this many more steps, no sync in the background gets anywhere.
+    /// Background syncs do not run for this many more steps.
     pub stalled_for: u32,
-    /// Whether the disk has had any fault but a crash, which excuses a passing error.
-    pub is_troubled: bool,
+    /// Whether the disk has had a fault other than a crash. If so, retriable errors are allowed.
+    pub has_disk_faults: bool,
     pub is_damaged: bool,
-    /// The furthest that the clock has been.
+    /// The latest time that the broker's clock has shown.
     pub latest: Timestamp,
-    /// The time that expiry went by when the broker was last observed.
+    /// The broker's expiry time when it was last observed.
     expiry_time: Timestamp,
 
-    pub awaited: Vec<(BoxFuture<'static, Result<()>>, Promise)>,
+    pub awaited: Vec<(BoxFuture<'static, Result<()>>, Ack)>,
     /// The serials of the batches and bookmarks whose clients have had an acknowledgement.
     pub acknowledged: BTreeSet<u64>,
     pub producer_ids: BTreeSet<i64>,
-    pub producers: [Option<Idempotent>; 3],
-    pub sessions: [Option<Session>; 3],
+    pub producers: [Option<IdempotentProducer>; 3],
+    pub transactional_clients: [Option<TransactionalClient>; 3],
     pub members: [Option<Member>; 3],
     pub readers: [Option<Reader>; 3],
-    /// Requests that the network is still holding on to.
-    pub late: Vec<Request>,
+    /// Clients' requests that the network has delayed.
+    pub delayed_requests: Vec<Request>,
     /// Copies of the coordinator's requests, which last as long as the broker's process.
-    pub copied: Vec<super::late::CoordinatorRequest>,
+    pub coordinator_requests: Vec<CoordinatorRequest>,
 }
 
-/// What an acknowledgement says.
+/// What the broker guarantees when it acknowledges a write.
 #[derive(Clone, Copy, Debug)]
-pub enum Promise {
+pub enum Ack {
     Batch { serial: u64, log: LogId, records: u32, end: u64, is_durable: bool },
     Bookmark { serial: u64 },
 }
 
-/// What a client makes of a call.
+/// The outcome of a call, as its client understands it.
 pub enum Answer<T> {
     Done(T),
     /// Nothing was changed.
@@ -131,7 +129,7 @@ impl World {
             rng,
             plan,
             model: Model::default(),
-            tally: Tally::default(),
+            events: EventCounts::default(),
             history,
             serial: 0,
             latest: sim.now(),
@@ -141,17 +139,17 @@ impl World {
             is_starting: false,
             jobs: Jobs::default(),
             stalled_for: 0,
-            is_troubled: false,
+            has_disk_faults: false,
             is_damaged: false,
             awaited: Vec::new(),
             acknowledged: BTreeSet::new(),
             producer_ids: BTreeSet::new(),
             producers: Default::default(),
-            sessions: Default::default(),
+            transactional_clients: Default::default(),
             members: Default::default(),
             readers: Default::default(),
-            late: Vec::new(),
-            copied: Vec::new(),
+            delayed_requests: Vec::new(),
+            coordinator_requests: Vec::new(),
         };
         note!(world, "{:?}", world.plan);
         world
@@ -171,7 +169,7 @@ impl World {
     }
 
     pub fn any_log(&mut self) -> Option<LogId> {
-        self.rng.choice(self.model.ledgers.keys()).copied()
+        self.rng.choice(self.model.partitions.keys()).copied()
     }
 
     /// The partition's topic, unless that has been deleted.
@@ -179,12 +177,12 @@ impl World {
         self.broker.as_ref()?.topic_by_id(log.topic)
     }
 
-    pub fn ledger(&mut self, log: LogId) -> &mut Ledger {
-        self.model.ledgers.get_mut(&log).expect("its topic is in service")
+    pub fn partition_model(&mut self, log: LogId) -> &mut PartitionModel {
+        self.model.partitions.get_mut(&log).expect("its topic is in service")
     }
 
-    /// Judges the `result` of a call. Besides those that a troubled disk excuses, only the
-    /// `expected` errors may come.
+    /// Checks the `result` of a call. An error must be one of the `expected` kinds, or one that a
+    /// disk fault explains.
     pub fn answer<T>(
         &mut self,
         call: impl Debug,
@@ -202,12 +200,12 @@ impl World {
         match error.kind() {
             ErrorKind::Corrupt => {
                 assert!(self.is_damaged, "9: nothing is damaged, but {call:?} says: {error}");
-                self.tally.count(Event::DamageReports);
+                self.events.count(Event::DamageReports);
             }
             _ if is_dead => {}
             kind if expected.contains(&kind) => {}
-            kind if self.is_troubled && (is_passing(kind) || kind == ErrorKind::OutcomeUnknown) => {
-            }
+            kind if self.has_disk_faults
+                && (is_retriable(kind) || kind == ErrorKind::OutcomeUnknown) => {}
             _ => panic!("11: {call:?} failed for no reason: {error}"),
         }
         match is_dead || error.retry() == Retry::MayDuplicate {
@@ -216,25 +214,30 @@ impl World {
         }
     }
 
-    /// Has the client wait for `held`, while other steps go on.
-    pub fn wait_for<T: Send + 'static>(&mut self, held: Accepted<T>, promise: Promise) {
-        self.awaited.push((held.committed().map(|result| result.map(drop)).boxed(), promise));
+    /// Makes the client wait for the commit of an `accepted` write, while other steps go on.
+    pub fn wait_for<T: Send + 'static>(&mut self, accepted: Accepted<T>, ack: Ack) {
+        self.awaited.push((accepted.committed().map(|result| result.map(drop)).boxed(), ack));
     }
 
-    /// Brings the model up to date, as is due after every step. None of this changes the broker.
+    /// Updates the model from the broker's state, without changing the broker. Call it after every
+    /// step.
     pub fn observe(&mut self) {
         let (broker, now) = (self.broker(), self.sim.now());
         self.latest = self.latest.max(broker.now());
-        // A start that doubts the clock goes back to the time of the last checkpoint.
+        // A broker that distrusts the clock at start-up goes back to the time of the last
+        // checkpoint.
         if std::mem::replace(&mut self.expiry_time, broker.services.partitions.expiry_time())
             > self.expiry_time
         {
-            self.model.ledgers.values_mut().for_each(|ledger| ledger.doubt_expiry());
+            self.model
+                .partitions
+                .values_mut()
+                .for_each(|partition_model| partition_model.mark_expiry_uncertain());
         }
         self.model.transactions.set_elapsed(self.sim.elapsed());
         let topics = TOPICS.map(|name| broker.topic_named(name));
         let is_served = |id| topics.iter().flatten().any(|topic| topic.def.id == id);
-        self.model.ledgers.retain(|log, _| is_served(log.topic));
+        self.model.partitions.retain(|log, _| is_served(log.topic));
         self.model.transactions.keep_only(|log| is_served(log.topic));
         for (name, topic) in TOPICS.into_iter().zip(&topics) {
             let has_changed = self.model.catalog.observe(name, topic.as_ref().map(|it| &it.def));
@@ -242,15 +245,17 @@ impl World {
             for log in (0..topic.def.partitions()).map(|partition| topic.log(partition)) {
                 if has_changed {
                     let settings = topic.def.settings;
-                    let ledger = self.model.ledgers.entry(log);
-                    ledger.or_insert_with(|| Ledger::new(log, settings)).configure(settings);
-                    self.ledger(log).first_producer_id = topic.def.first_producer_id();
+                    let partition_model = self.model.partitions.entry(log);
+                    partition_model
+                        .or_insert_with(|| PartitionModel::new(log, settings))
+                        .configure(settings);
+                    self.partition_model(log).first_producer_id = topic.def.first_producer_id();
                 }
-                if self.model.catalog.is_in_doubt(name) {
-                    self.ledger(log).doubt_expiry();
+                if self.model.catalog.has_uncertain_change(name) {
+                    self.partition_model(log).mark_expiry_uncertain();
                 }
                 self.observe_partition(topic, log);
-                self.ledger(log).age(now);
+                self.partition_model(log).apply_retention(now);
             }
         }
         self.collect_acknowledgements();
@@ -265,40 +270,46 @@ impl World {
             }
         };
         let end_of = |epoch| topic.end_of_epoch(log.partition, epoch).expect("it can be read").0;
-        let ledger = self.model.ledgers.get_mut(&log).expect("its topic is in service");
-        if epoch != ledger.epoch {
-            let cut = if ledger.epoch == 0 { 0 } else { end_of(ledger.epoch) };
-            note!(self, "    {log} had {} offsets, and begins epoch {epoch} at {cut}", ledger.end);
-            self.tally.add(Event::RecoveriesWithoutARestart, ledger.epoch > 0 && !self.is_starting);
-            let lost = ledger.begin_epoch(epoch, cut, &mut self.model.transactions);
-            self.tally.add(Event::UnsyncedBatchesLost, lost);
+        let partition_model = self.model.partitions.get_mut(&log).expect("its topic is in service");
+        if epoch != partition_model.epoch {
+            let cut = if partition_model.epoch == 0 { 0 } else { end_of(partition_model.epoch) };
+            note!(
+                self,
+                "    {log} had {} offsets, and begins epoch {epoch} at {cut}",
+                partition_model.end
+            );
+            self.events.add(
+                Event::RecoveriesWithoutARestart,
+                partition_model.epoch > 0 && !self.is_starting,
+            );
+            let lost = partition_model.begin_epoch(epoch, cut, &mut self.model.transactions);
+            self.events.add(Event::UnsyncedBatchesLost, lost);
         }
-        ledger.ends_at(end_of(epoch));
+        partition_model.ends_at(end_of(epoch));
     }
 
     fn collect_acknowledgements(&mut self) {
         let mut arrived = Vec::new();
-        self.awaited.retain_mut(|(held, promise)| {
-            held.now_or_never().map(|result| arrived.push((*promise, result))).is_none()
+        self.awaited.retain_mut(|(accepted, ack)| {
+            accepted.now_or_never().map(|result| arrived.push((*ack, result))).is_none()
         });
-        for (promise, result) in arrived {
+        for (ack, result) in arrived {
             // Deleting a topic leaves the outcome of its last writes unknown.
-            let is_moot =
-                matches!(promise, Promise::Batch { log, .. } if self.topic_of(log).is_none());
-            if is_moot || self.answer(promise, result, &[]).done().is_none() {
+            let is_deleted = matches!(ack, Ack::Batch { log, .. } if self.topic_of(log).is_none());
+            if is_deleted || self.answer(ack, result, &[]).done().is_none() {
                 continue;
             }
-            match promise {
-                Promise::Batch { log, records, end, is_durable, .. } => {
-                    self.ledger(log).acknowledge(end, is_durable);
-                    self.tally.add(Event::AcknowledgedRecords, records);
+            match ack {
+                Ack::Batch { log, records, end, is_durable, .. } => {
+                    self.partition_model(log).acknowledge(end, is_durable);
+                    self.events.add(Event::AcknowledgedRecords, records);
                 }
-                Promise::Bookmark { serial } => {
-                    self.model.bookmarks.promise(serial);
-                    self.tally.count(Event::AcknowledgedBookmarks);
+                Ack::Bookmark { serial } => {
+                    self.model.bookmarks.require_durable(serial);
+                    self.events.count(Event::AcknowledgedBookmarks);
                 }
             }
-            let (Promise::Batch { serial, .. } | Promise::Bookmark { serial }) = promise;
+            let (Ack::Batch { serial, .. } | Ack::Bookmark { serial }) = ack;
             if !self.chance(self.plan.lost_answers) {
                 self.acknowledged.insert(serial);
             }
@@ -306,7 +317,7 @@ impl World {
     }
 }
 
-/// Whether a client that is refused so tries the same again.
-pub fn is_passing(kind: ErrorKind) -> bool {
+/// Whether a client retries a request that failed with this kind of error.
+pub fn is_retriable(kind: ErrorKind) -> bool {
     matches!(kind, ErrorKind::Unavailable | ErrorKind::DiskFull | ErrorKind::TransactionPending)
 }

@@ -150,7 +150,7 @@ fn retries_through_a_fault_at_any_disk_call_store_each_batch_once() {
             rig.sim.inject(call, fault);
             for sequence in [0, 2, 4, 6] {
                 let first = rig.send(id, 0, sequence);
-                // Once for the fault, and once to recover from it.
+                // The first round of maintenance may meet the fault itself, and the second recovers.
                 (0..2).for_each(|_| drop(rig.storage.maintain()));
                 if rig.sim.is_halted() {
                     rig.cut_power();

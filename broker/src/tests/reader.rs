@@ -25,7 +25,7 @@ impl Reply for Values {
         Some(1)
     }
 
-    fn encode(&mut self, read: &mut PartitionRead) -> Result<Sent> {
+    fn add(&mut self, read: &mut PartitionRead) -> Result<Sent> {
         read.for_each_record(|stored, _| {
             self.0.push(String::from_utf8(stored.record.value.unwrap().to_vec()).unwrap());
             true

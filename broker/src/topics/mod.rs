@@ -159,18 +159,13 @@ impl Topics {
 
     pub async fn cluster_id(&self) -> Result<Uuid> {
         let new = self.partitions.new_uuid();
-        self.catalog
-            .update(|catalog, changes| Ok(catalog.cluster_id(new, changes)))
-            .committed()
-            .await
+        self.catalog.update(|it, changes| Ok(it.cluster_id(new, changes))).committed().await
     }
 
     pub async fn renew_cluster_id(&self) -> Result<Uuid> {
         let new = self.partitions.new_uuid();
-        self.catalog
-            .update(|_, changes| Ok(Catalog::new_cluster_id(new, changes)))
-            .committed()
-            .await
+        let renewed = self.catalog.update(|_, changes| Ok(Catalog::new_cluster_id(new, changes)));
+        renewed.committed().await
     }
 
     /// Stores the topics of an earlier release in today's form, and logs the settings that they lose.

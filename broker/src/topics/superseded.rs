@@ -11,10 +11,10 @@ use siphasher::sip128::SipHasher13;
 use tidelog_config::TopicSettings;
 use tidelog_config::units::{GIB, MIB};
 use tidelog_protocol::Result;
+use tidelog_storage::folder::Snapshot;
 
 use super::Topics;
 use crate::partitions::Topic;
-use tidelog_storage::folder::Snapshot;
 
 /// The most bytes that one count reads, after decompression.
 const MAX_READ_BYTES: u64 = GIB;
@@ -25,7 +25,7 @@ const BYTES_PER_KEY: u64 = 64;
 static COUNTING: Mutex<()> = Mutex::new(());
 
 #[derive(Default)]
-pub(super) struct Superseded {
+pub struct Superseded {
     /// The records that are known to be superseded.
     pub found: u64,
     /// The records that the limits kept the count from examining.
@@ -37,11 +37,7 @@ impl Topics {
     /// Counts the records that compaction may remove under the `new` settings, but not under the
     /// topic's current ones. Records that the new TTL or size cap would remove first are not
     /// counted.
-    pub(super) fn newly_compactable(
-        &self,
-        topic: &Topic,
-        new: &TopicSettings,
-    ) -> Result<Superseded> {
+    pub fn newly_compactable(&self, topic: &Topic, new: &TopicSettings) -> Result<Superseded> {
         let (old, now) = (&topic.def.settings, self.partitions.now());
         let mut superseded = Superseded::default();
         if !new.compact || (old.compact && new.min_compaction_lag >= old.min_compaction_lag) {

@@ -16,6 +16,9 @@ use crate::commit::PendingCommit;
 /// The request for each log of a transaction.
 type Requests = BTreeMap<LogId, TransactionRequest>;
 
+/// Where each log of a transaction ended when it was fenced.
+type Ends = BTreeMap<LogId, Offset>;
+
 /// What came of an attempt to decide a commit.
 enum Attempt {
     Decided(TransactionMetadata),
@@ -31,7 +34,7 @@ impl Transactions {
         txn_ref: &TransactionRef,
         protocol: TxnProtocol,
     ) -> Result<TransactionMetadata> {
-        let (mut fenced, mut ends) = (None, BTreeMap::new());
+        let (mut fenced, mut ends) = (None, Ends::new());
         // The second attempt succeeds, unless a log has been added or recovered meanwhile.
         let decided = loop {
             let attempt = self.step(|state, context| {
@@ -70,7 +73,7 @@ impl Transactions {
 
     /// Fences every log of the transaction, and waits until all of its writes are committed. Returns
     /// where each log that is in service ended.
-    async fn fence_and_wait(&self, requests: &Requests) -> Result<BTreeMap<LogId, Offset>> {
+    async fn fence_and_wait(&self, requests: &Requests) -> Result<Ends> {
         let fence = |(&log, &request)| (log, self.participants.fence(log, request));
         let mut ends = BTreeMap::new();
         for (log, fenced) in Vec::from_iter(requests.iter().map(fence)) {
@@ -101,10 +104,8 @@ impl Transactions {
     ) -> Result<TransactionMetadata> {
         let decision = self.step(|state, context| {
             let decided = step(state, context)?;
-            Ok((
-                decided,
-                self.requests_if_open(id, state, context).filter(|_| decided.phase().is_ending()),
-            ))
+            let open = self.requests_if_open(id, state, context);
+            Ok((decided, open.filter(|_| decided.phase().is_ending())))
         });
         // An abort need not wait for the transaction's writes, so its logs are fenced only now.
         let decision = decision.await.map(|(decided, aborted)| {
@@ -154,8 +155,8 @@ impl Transactions {
         }
         let due = self.step(|state, _| {
             let Timeouts { clock, deadlines } = &mut *self.timeouts.lock();
-            let overdue =
-                deadlines.overdue(state, clock.read(self.partitions.env().clock.elapsed()));
+            let now = clock.read(self.partitions.env().clock.elapsed());
+            let overdue = deadlines.overdue(state, now);
             let ending = state.active().filter(|(_, it)| it.metadata.phase().is_ending());
             Ok((overdue, Vec::from_iter(ending.map(|(id, it)| (id.clone(), it.metadata)))))
         });
@@ -175,14 +176,9 @@ impl Transactions {
     }
 }
 
-/// Stores where the transaction's writes end, in each log where no producer epoch tells them from the
-/// next transaction's.
-fn record_end_offsets(
-    id: &str,
-    decided: &TransactionMetadata,
-    ends: &BTreeMap<LogId, Offset>,
-    context: &mut Context,
-) {
+/// A new producer epoch usually separates this transaction's writes from the next one's. Bookmarks
+/// carry no epoch, and Kafka's old protocol keeps it, so in those cases the log's end offset is stored.
+fn record_end_offsets(id: &str, decided: &TransactionMetadata, ends: &Ends, context: &mut Context) {
     for (&log, &end) in ends {
         if log == LogId::BOOKMARKS || decided.keeps_epoch() {
             context.record_end_offset(id, log, end);

@@ -26,7 +26,6 @@ use parking_lot::Mutex;
 use tidelog_coordinator::transaction::{Context, Deadlines, TransactionRef, Transactions as State};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tidelog_storage::log::LogId;
-
 use tokio::sync::OnceCell;
 
 pub use fencing::request_fencing;
@@ -61,7 +60,7 @@ pub struct TxnProducer {
     pub adds_partition: bool,
 }
 
-/// When the open transactions time out.
+/// The clock by which open transactions time out, and their deadlines on it.
 #[derive(Default)]
 struct Timeouts {
     clock: RunningClock,
@@ -80,7 +79,7 @@ impl Transactions {
             partitions: partitions.clone(),
             groups: groups.clone(),
             producer_ids: topics.producer_ids.clone(),
-            participants: Participants::new(partitions, groups),
+            participants: Participants { partitions: partitions.clone(), groups: groups.clone() },
             timeouts: Mutex::default(),
             is_fencing_done: OnceCell::new(),
         };
@@ -138,10 +137,9 @@ impl Transactions {
                 };
                 let (now, settings) = (self.partitions.now(), &*self.partitions.settings);
                 let coordinator_epoch = self.epoch();
-                step(
-                    state,
-                    &mut Context { now, settings, coordinator_epoch, new_producer_id, changes },
-                )
+                let mut context =
+                    Context { now, settings, coordinator_epoch, new_producer_id, changes };
+                step(state, &mut context)
             });
             if !*has_run_out.get_mut() {
                 return decision;
@@ -166,14 +164,11 @@ impl Transactions {
                 true => state.add_partitions(&producer.txn_ref, &logs, context)?,
                 false => state.check_partitions_added(&producer.txn_ref, &logs)?,
             };
-            Ok(Vec::from_iter(
-                logs.iter().map(|log| (*log, self.participants.request(*log, &open, context))),
-            ))
+            let request = |log: &LogId| (*log, self.participants.request(*log, &open, context));
+            Ok(Vec::from_iter(logs.iter().map(request)))
         });
-        let requests = added.await.committed().await?;
-        requests
-            .into_iter()
-            .try_for_each(|(log, request)| self.participants.admit(log, request, epoch))
+        let mut requests = added.await.committed().await?.into_iter();
+        requests.try_for_each(|(log, request)| self.participants.admit(log, request, epoch))
     }
 
     async fn forget_unused_ids(&self) -> Result<()> {

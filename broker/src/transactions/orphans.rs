@@ -39,10 +39,8 @@ impl Transactions {
         }
         let known = self.log.read(|state| {
             let active = state.active().filter(|(_, it)| it.logs.contains(&log));
-            Ok((
-                self.epoch(),
-                BTreeSet::from_iter(active.map(|(_, it)| it.metadata.latest_producer_id())),
-            ))
+            let producers = active.map(|(_, it)| it.metadata.latest_producer_id());
+            Ok((self.epoch(), BTreeSet::from_iter(producers)))
         });
         let (coordinator_epoch, known) = known.committed().await?;
         // Asking again leaves out those that have simply ended.

@@ -21,8 +21,8 @@ use crate::partitions::Partitions;
 pub const FENCE_LIFETIME: Duration = Duration::from_secs(600);
 
 pub struct Participants {
-    partitions: Arc<Partitions>,
-    groups: Arc<Groups>,
+    pub(super) partitions: Arc<Partitions>,
+    pub(super) groups: Arc<Groups>,
 }
 
 /// The request to end a transaction in one log.
@@ -35,7 +35,8 @@ pub struct WriteMarker {
     pub bounds: Option<Bounds>,
 }
 
-/// What every write of one transaction lies within.
+/// The highest producer epoch and the end offset of a transaction's writes. A write beyond either
+/// belongs to a later transaction.
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
     pub producer_epoch: i16,
@@ -53,10 +54,6 @@ pub struct OpenTransaction {
 }
 
 impl Participants {
-    pub fn new(partitions: &Arc<Partitions>, groups: &Arc<Groups>) -> Participants {
-        Participants { partitions: partitions.clone(), groups: groups.clone() }
-    }
-
     /// The request about `transaction` for `log`. The coordinator makes it in the step that reads the
     /// transaction's state, so that both epochs in it are those of that moment.
     pub fn request(
@@ -80,34 +77,24 @@ impl Participants {
         }
     }
 
-    /// Whether the coordinator has to be asked before the producer writes to `log`. For bookmarks it
-    /// always is, since they are rare enough.
+    /// Whether the coordinator has to be asked before the producer writes to `log`. It is asked for every
+    /// commit of bookmarks, since those are rare.
     pub fn needs_admission(&self, log: LogId, producer_id: i64, producer_epoch: i16) -> bool {
-        let lacks = |replica: Arc<Replica>| {
-            !replica.with_partition(|partition| {
-                partition.admissions.admits(producer_id, producer_epoch)
-            })
-        };
-        log == LogId::BOOKMARKS || self.partitions.replica(log).is_some_and(lacks)
+        let admits = |it: &mut Partition| it.admissions.admits(producer_id, producer_epoch);
+        log == LogId::BOOKMARKS
+            || self.partitions.replica(log).is_some_and(|it| !it.with_partition(admits))
     }
 
-    pub fn admit(
-        &self,
-        log: LogId,
-        request: TransactionRequest,
-        producer_epoch: i16,
-    ) -> Result<()> {
+    /// Lets the producer write to `log` with this producer `epoch`.
+    pub fn admit(&self, log: LogId, request: TransactionRequest, epoch: i16) -> Result<()> {
         if log == LogId::BOOKMARKS {
-            return self
-                .groups
-                .admissions
-                .write()
-                .admit(request.for_epoch(self.leader_epoch(log))?, producer_epoch);
+            let mut admissions = self.groups.admissions.write();
+            return admissions.admit(request.for_epoch(self.leader_epoch(log))?, epoch);
         }
         let Some(replica) = self.partitions.replica(log) else { return Ok(()) };
         replica.with_partition(|partition| {
             let request = request.for_epoch(partition.log()?.epoch())?;
-            partition.admissions.admit(request, producer_epoch)
+            partition.admissions.admit(request, epoch)
         })
     }
 
@@ -116,8 +103,8 @@ impl Participants {
     pub fn fence(&self, log: LogId, request: TransactionRequest) -> PendingCommit<Option<Offset>> {
         let (now, producer_id) = (self.elapsed(), request.producer_id);
         if log == LogId::BOOKMARKS {
-            // The watermarks are read first. If the log were recovered before they are read, the wait
-            // would be for an offset of the old epoch, which the new epoch may never reach.
+            // The watermarks are read before the producer's end. In the other order, a recovery between
+            // the two would leave this waiting in the new epoch for an offset of the old one.
             let (replica, marks) = (self.groups.replica(), self.groups.replica().watermarks());
             let request = request.for_epoch(marks.epoch);
             let fenced = request.and_then(|it| self.groups.admissions.write().fence(it, now));
@@ -148,9 +135,8 @@ impl Participants {
         };
         let written = replica.with_partition(|partition| {
             let request = marker.request.for_epoch(partition.watermarks().epoch)?;
-            if partition.admissions.fence(request, self.elapsed())?
-                && !has_moved_on(partition, marker)
-            {
+            let is_latest = partition.admissions.fence(request, self.elapsed())?;
+            if is_latest && !has_moved_on(partition, marker) {
                 partition.write_marker(marker.outcome, self.partitions.now())?;
             }
             Ok((partition.end_of_producer(marker.outcome.producer_id), partition.watermarks()))
@@ -202,9 +188,7 @@ impl Participants {
         let cutoff = self.elapsed().saturating_sub(FENCE_LIFETIME);
         self.groups.admissions.write().forget_fences(cutoff);
         for replica in self.partitions.storage.replicas() {
-            replica.with_partition_in_background(|partition| {
-                partition.admissions.forget_fences(cutoff)
-            });
+            replica.with_partition_in_background(|it| it.admissions.forget_fences(cutoff));
         }
     }
 }

@@ -22,14 +22,12 @@ pub struct TransactionStatus {
 impl Transactions {
     /// Every transactional id, in order.
     pub async fn list(&self) -> Result<Vec<(String, TransactionMetadata)>> {
-        let all = self.log.read(|state| Ok(state.iter().map(summary).collect()));
-        all.committed().await
+        self.log.read(|state| Ok(state.iter().map(summary).collect())).committed().await
     }
 
     /// The ids whose transaction is open or being ended, in order.
     pub async fn list_active(&self) -> Result<Vec<(String, TransactionMetadata)>> {
-        let active = self.log.read(|state| Ok(state.active().map(summary).collect()));
-        active.committed().await
+        self.log.read(|state| Ok(state.active().map(summary).collect())).committed().await
     }
 
     pub async fn describe(&self, id: &str) -> Result<TransactionStatus> {
@@ -38,12 +36,11 @@ impl Transactions {
         let named = |log: &LogId| Some((self.partitions.topic_by_id(log.topic)?, log.partition));
         let mut partitions: Vec<_> = logs.iter().filter_map(named).collect();
         partitions.sort_by(|(a, _), (b, _)| a.def.name().cmp(b.def.name()));
-        let bookmarks = match logs.contains(&LogId::BOOKMARKS) {
-            true => {
-                self.groups.pending_bookmarks(metadata.latest_producer_id()).committed().await?
-            }
-            false => Vec::new(),
-        };
+        let mut bookmarks = Vec::new();
+        if logs.contains(&LogId::BOOKMARKS) {
+            let pending = self.groups.pending_bookmarks(metadata.latest_producer_id());
+            bookmarks = pending.committed().await?;
+        }
         Ok(TransactionStatus { metadata, partitions, bookmarks })
     }
 }

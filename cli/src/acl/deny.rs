@@ -1,10 +1,9 @@
 //! `tidelog acl deny`.
 
 use anyhow::Result;
-use tidelog_client::Rule;
+use tidelog_client::{Admin, Rule};
 
 use super::rule::{RuleArgs, to_json};
-use crate::connection::Connection;
 use crate::exit;
 use crate::report::Printer;
 
@@ -20,9 +19,8 @@ pub struct Args {
     rule: RuleArgs,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let rule = Rule::from(args.rule).with_deny(true);
-    let admin = connection.connect().await?.admin();
     let users = admin.list_users().await?;
     admin.deny(rule.clone()).await?;
     if users.iter().any(|it| it.admin && it.name == rule.user) {
@@ -31,5 +29,5 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
             rule.user
         ));
     }
-    printer.print_either(to_json(&rule), format!("added the rule {rule}\n"))
+    printer.print(to_json(&rule), format!("added the rule {rule}\n"))
 }

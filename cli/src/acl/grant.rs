@@ -1,10 +1,9 @@
 //! `tidelog acl grant`.
 
 use anyhow::Result;
-use tidelog_client::Rule;
+use tidelog_client::{Admin, Rule};
 
 use super::rule::{RuleArgs, to_json};
-use crate::connection::Connection;
 use crate::report::Printer;
 
 #[derive(clap::Args)]
@@ -17,8 +16,8 @@ pub struct Args {
     rule: RuleArgs,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let rule = Rule::from(args.rule);
-    connection.connect().await?.admin().grant(rule.clone()).await?;
-    printer.print_either(to_json(&rule), format!("granted {rule}\n"))
+    admin.grant(rule.clone()).await?;
+    printer.print(to_json(&rule), format!("granted {rule}\n"))
 }

@@ -1,10 +1,9 @@
 //! `tidelog acl list`.
 
 use anyhow::Result;
-use tidelog_client::Rule;
+use tidelog_client::{Admin, Rule};
 
 use super::rule::to_json;
-use crate::connection::Connection;
 use crate::report::{Printer, Table};
 
 #[derive(clap::Args)]
@@ -18,8 +17,8 @@ pub struct Args {
     holder: Option<String>,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let mut rules = connection.connect().await?.admin().list_rules().await?;
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    let mut rules = admin.list_rules().await?;
     rules.retain(|rule| {
         args.holder.as_deref().is_none_or(|user| [user, Rule::EVERY_USER].contains(&&*rule.user))
     });
@@ -28,5 +27,5 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         let effect = if *deny { "deny" } else { "allow" };
         table.row(&[user, &right.as_str(), &resource.as_str(), pattern, &effect]);
     }
-    printer.print_either(Vec::from_iter(rules.iter().map(to_json)), table)
+    printer.print(Vec::from_iter(rules.iter().map(to_json)), table)
 }

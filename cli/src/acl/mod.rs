@@ -8,29 +8,16 @@ mod rule;
 
 use anyhow::Result;
 
-use crate::connection::Connection;
-use crate::report::Printer;
+use crate::noun::Noun;
 
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
   tidelog acl grant billing read --topic 'orders-*'
   tidelog acl grant billing read --group billing
   tidelog acl deny billing admin --topic orders-payroll
   tidelog acl list")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-
-    #[command(flatten)]
-    printer: Printer,
-
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Verb {
     /// Give a user a right
     Grant(grant::Args),
     /// Deny a user a right, whatever other rules allow
@@ -41,11 +28,12 @@ enum Verb {
     List(list::Args),
 }
 
-pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
+pub async fn run(Noun { verb, printer, connection }: Noun<Verb>) -> Result<()> {
+    let admin = connection.admin().await?;
     match verb {
-        Verb::Grant(args) => grant::run(args, &connection, printer).await,
-        Verb::Deny(args) => deny::run(args, &connection, printer).await,
-        Verb::Revoke(args) => revoke::run(args, &connection, printer).await,
-        Verb::List(args) => list::run(args, &connection, printer).await,
+        Verb::Grant(args) => grant::run(args, &admin, printer).await,
+        Verb::Deny(args) => deny::run(args, &admin, printer).await,
+        Verb::Revoke(args) => revoke::run(args, &admin, printer).await,
+        Verb::List(args) => list::run(args, &admin, printer).await,
     }
 }

@@ -1,10 +1,9 @@
 //! `tidelog acl revoke`.
 
 use anyhow::Result;
-use tidelog_client::Rule;
+use tidelog_client::{Admin, Rule};
 
 use super::rule::{RuleArgs, to_json};
-use crate::connection::Connection;
 use crate::report::Printer;
 
 #[derive(clap::Args)]
@@ -21,8 +20,8 @@ pub struct Args {
     deny: bool,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let rule = Rule::from(args.rule).with_deny(args.deny);
-    connection.connect().await?.admin().revoke(rule.clone()).await?;
-    printer.print_either(to_json(&rule), format!("revoked {rule}\n"))
+    admin.revoke(rule.clone()).await?;
+    printer.print(to_json(&rule), format!("revoked {rule}\n"))
 }

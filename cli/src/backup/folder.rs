@@ -1,11 +1,11 @@
 //! Helpers to create, lock, list and sync folders.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, DirEntry, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 /// Creates a folder that only its owner can enter, since it will hold records and password hashes.
 pub fn create(path: &Path) -> Result<()> {
@@ -42,21 +42,9 @@ pub fn lock(path: &Path) -> Result<File> {
     }
 }
 
-struct Entry {
-    path: PathBuf,
-    is_folder: bool,
-}
-
 /// Lists a folder. A folder that does not exist counts as empty.
-fn entries(path: &Path) -> Result<Vec<Entry>> {
-    let list = || {
-        fs::read_dir(path)?
-            .map(|it| {
-                it.and_then(|it| Ok(Entry { path: it.path(), is_folder: it.file_type()?.is_dir() }))
-            })
-            .collect::<io::Result<_>>()
-    };
-    match list() {
+fn entries(path: &Path) -> Result<Vec<DirEntry>> {
+    match fs::read_dir(path).and_then(Iterator::collect) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         found => found.with_context(|| format!("cannot list {path:?}")),
     }
@@ -65,21 +53,20 @@ fn entries(path: &Path) -> Result<Vec<Entry>> {
 /// Fails if the folder holds anything but the `expected` names and the `lost+found` of a new file
 /// system.
 pub fn check_unused(path: &Path, expected: &[&str]) -> Result<()> {
-    let is_expected =
-        |it: &Path| expected.iter().chain(&["lost+found"]).any(|name| it.ends_with(name));
-    match entries(path)?.into_iter().find(|it| !is_expected(&it.path)) {
-        Some(other) => bail!(
-            "{path:?} is not empty: it has {:?}; choose a new folder",
-            other.path.file_name().unwrap_or_default()
-        ),
-        None => Ok(()),
+    for name in entries(path)?.iter().map(DirEntry::file_name) {
+        let is_expected = name == "lost+found" || expected.iter().any(|it| name == *it);
+        ensure!(is_expected, "{path:?} is not empty: it has {name:?}; choose a new folder");
     }
+    Ok(())
 }
 
 /// Calls `visit` with each path below `root`, and whether it is a folder. A folder is visited after
 /// its contents, and symbolic links are not followed.
 pub fn walk(root: &Path, visit: &mut impl FnMut(&Path, bool) -> Result<()>) -> Result<()> {
-    for Entry { path, is_folder } in entries(root)? {
+    for entry in entries(root)? {
+        let path = entry.path();
+        let is_folder =
+            entry.file_type().with_context(|| format!("cannot list {root:?}"))?.is_dir();
         if is_folder {
             walk(&path, visit)?;
         }

@@ -1,30 +1,21 @@
 //! `tidelog restore --list`: a backup's points, and the topics that each has.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde_json::json;
 
 use super::stage::Stage;
 use super::store::BackupStore;
 use crate::exit;
-use crate::report::{Listing, Printer, human};
+use crate::report::{Printer, Table, human};
 
 /// The most topics of one point that the table names. The JSON output names them all.
 const MAX_NAMES: usize = 8;
 
-#[derive(Serialize)]
-struct Row {
-    time: i64,
-    files: u64,
-    bytes: u64,
-    /// `None` if the point's catalog cannot be read.
-    topics: Option<Vec<String>>,
-}
-
 /// Prints the points that have all of the `wanted` topics.
 pub fn run(store: &BackupStore, wanted: &[String], printer: Printer) -> Result<()> {
     let scratch = std::env::temp_dir().join(format!("tidelog-points-{:016x}", fastrand::u64(..)));
-    let mut rows = Vec::new();
-    for point in store.manifest.points() {
+    let (mut rows, mut table) = (Vec::new(), Table::with_header(&["TIME", "SIZE", "TOPICS"]));
+    for point in &store.manifest.points {
         let topics = Stage::create(store, scratch.clone()).and_then(|it| it.topics_of(point));
         if let Err(error) = &topics {
             let time = human::exact_time(point.time);
@@ -32,14 +23,13 @@ pub fn run(store: &BackupStore, wanted: &[String], printer: Printer) -> Result<(
         }
         let topics = topics.ok().map(|all| Vec::from_iter(all.into_iter().map(|it| it.name)));
         if topics.as_ref().is_none_or(|names| wanted.iter().all(|name| names.contains(name))) {
-            let files = point.files.len() as u64;
-            rows.push(Row { time: point.time, files, bytes: point.bytes(), topics });
+            let (time, files, bytes) = (point.time, point.files.len(), point.bytes());
+            let names = topics.as_deref().map_or("unknown".to_owned(), in_brief);
+            table.row(&[&human::exact_time(time), &human::bytes(bytes), &names]);
+            rows.push(json!({ "time": time, "files": files, "bytes": bytes, "topics": topics }));
         }
     }
-    printer.print(&Listing::new(rows, ["TIME", "SIZE", "TOPICS"], |row| {
-        let topics = row.topics.as_deref().map_or("unknown".to_owned(), in_brief);
-        [human::exact_time(row.time), human::bytes(row.bytes), topics]
-    }))
+    printer.print(rows, table)
 }
 
 fn in_brief(names: &[String]) -> String {

@@ -18,7 +18,7 @@ pub struct Manifest {
     /// default.
     keep: u16,
     /// The points, in the order in which they were taken.
-    points: Vec<Point>,
+    pub points: Vec<Point>,
 }
 
 /// The whole broker at one instant.
@@ -63,10 +63,6 @@ impl Manifest {
         ensure!(manifest.keep > 0, DAMAGED);
         manifest.points.iter().try_for_each(Point::check_paths)?;
         Ok(manifest)
-    }
-
-    pub fn points(&self) -> &[Point] {
-        &self.points
     }
 
     /// Adds the newest point, and drops the oldest until `keep` are left. Without `keep`, the

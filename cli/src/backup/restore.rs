@@ -1,12 +1,11 @@
 //! `tidelog restore`. It copies a point into a scratch folder inside the new data folder, verifies
 //! the copy there, and moves it into place only if nothing is damaged.
 
-use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
+use serde_json::json;
 use tidelog_broker::offline::{PausedTopic, TopicName};
 
 use super::manifest::{Manifest, Point};
@@ -50,23 +49,6 @@ pub struct Args {
     printer: Printer,
 }
 
-#[derive(Serialize)]
-struct Restored {
-    time: i64,
-    files: u64,
-    bytes: u64,
-    dry_run: bool,
-    /// The topics whose expiry is paused, with what resuming it would remove.
-    expiring: Vec<Expiring>,
-}
-
-#[derive(Serialize)]
-struct Expiring {
-    topic: String,
-    records: u64,
-    tombstones: bool,
-}
-
 fn parse_time(text: &str) -> Result<i64, String> {
     match format!("@{}", text.trim_start_matches('@')).parse() {
         Ok(Place::Time(time)) => Ok(time.0),
@@ -92,29 +74,21 @@ pub fn run(args: Args) -> Result<()> {
         let _ = fs::remove_file(data_dir.join(LOCK));
         let _ = (!was_there).then(|| fs::remove_dir(data_dir));
     }
-    args.printer.print(&outcome?)
+    print(outcome?, &args)
 }
 
-fn restore(store: &BackupStore, data_dir: &Path, args: &Args) -> Result<Restored> {
+fn restore(store: &BackupStore, data_dir: &Path, args: &Args) -> Result<Staged> {
     // An earlier restore may have been cut short.
     let _ = fs::remove_dir_all(data_dir.join(STAGE));
     let stage = Stage::create(store, data_dir.join(STAGE))?;
     let (point, left_out) = choose_point(&store.manifest, &stage, args)?;
-    let Staged { files, bytes, paused } = stage.fill(point, &left_out).with_context(|| {
+    let staged = stage.fill(point, &left_out).with_context(|| {
         format!("nothing was restored from the point of {}", human::exact_time(point.time))
     })?;
     if !args.dry_run {
         stage.move_into(data_dir)?;
     }
-    let expiring = paused
-        .into_iter()
-        .map(|PausedTopic { topic, records, tombstones, .. }| Expiring {
-            topic,
-            records,
-            tombstones,
-        })
-        .collect();
-    Ok(Restored { time: point.time, files, bytes, dry_run: args.dry_run, expiring })
+    Ok(staged)
 }
 
 /// Returns the point to restore, and those of its topics that were not asked for.
@@ -125,7 +99,7 @@ fn choose_point<'a>(
 ) -> Result<(&'a Point, Vec<TopicName>)> {
     let candidates = match at {
         Some(time) => std::slice::from_ref(manifest.point_at(*time)?),
-        None => manifest.points(),
+        None => &manifest.points,
     };
     for point in candidates.iter().rev() {
         if wanted.is_empty() {
@@ -139,7 +113,7 @@ fn choose_point<'a>(
             return Ok((point, topics));
         }
     }
-    let names = human::names("topic", &Vec::from_iter(wanted.iter().map(String::as_str)));
+    let names = human::names("topic", wanted);
     let problem = match candidates {
         [point] => format!("the point of {} does not have", human::exact_time(point.time)),
         _ => "no point of the backup has".to_owned(),
@@ -147,30 +121,28 @@ fn choose_point<'a>(
     bail!("{problem} the {names}; see `tidelog restore --list`")
 }
 
-impl fmt::Display for Restored {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (bytes, files) = (human::bytes(self.bytes), human::count(self.files, "file"));
-        let verb = if self.dry_run { "verified" } else { "verified and restored" };
-        writeln!(f, "{verb} {bytes} in {files}, as of {}", human::exact_time(self.time))?;
-        if self.expiring.is_empty() {
-            return Ok(());
-        }
-        let mut table = Table::with_header(&["TOPIC", "RECORDS", "TOMBSTONES"]);
-        for Expiring { topic, records, tombstones } in &self.expiring {
-            table.row(&[topic, records, &if *tombstones { "yes" } else { "no" }]);
-        }
-        let state = if self.dry_run { "would be" } else { "is" };
-        writeln!(
-            f,
-            "\nExpiry {state} paused on these topics, which would otherwise lose this much at once:\n\n{table}"
-        )?;
-        writeln!(
-            f,
-            "They grow without limit while it is paused. Once you have read what you need, or have \
-             lengthened\ntheir TTLs, resume it with:\n"
-        )?;
-        self.expiring.iter().try_for_each(|Expiring { topic, .. }| {
-            writeln!(f, "  tidelog topic alter {topic} -c retention.paused=false")
-        })
+fn print(Staged { time, files, bytes, paused }: Staged, args: &Args) -> Result<()> {
+    let (size, count) = (human::bytes(bytes), human::count(files, "file"));
+    let verb = if args.dry_run { "verified" } else { "verified and restored" };
+    let mut text = format!("{verb} {size} in {count}, as of {}\n", human::exact_time(time));
+    let mut table = Table::with_header(&["TOPIC", "RECORDS", "TOMBSTONES"]);
+    let (mut expiring, mut commands) = (Vec::new(), String::new());
+    for PausedTopic { topic, records, tombstones, .. } in &paused {
+        table.row(&[topic, records, &human::yes_or_no(*tombstones)]);
+        expiring.push(json!({ "topic": topic, "records": records, "tombstones": tombstones }));
+        commands += &format!("  tidelog topic alter {topic} -c retention.paused=false\n");
     }
+    if !paused.is_empty() {
+        let state = if args.dry_run { "would be" } else { "is" };
+        text += &format!(
+            "\nExpiry {state} paused on these topics, which would otherwise lose this much at once:\n\n\
+             {table}\n\
+             They grow without limit while it is paused. Once you have read what you need, or have \
+             lengthened\ntheir TTLs, resume it with:\n\n{commands}"
+        );
+    }
+    let json = json!({
+        "time": time, "files": files, "bytes": bytes, "dry_run": args.dry_run, "expiring": expiring,
+    });
+    args.printer.print(json, text)
 }

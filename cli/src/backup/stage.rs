@@ -24,8 +24,11 @@ pub struct Stage<'a> {
 
 /// What has been copied to a stage and verified.
 pub struct Staged {
+    /// The time of the point.
+    pub time: i64,
     pub files: u64,
     pub bytes: u64,
+    /// The topics whose expiry is paused, with what resuming it would remove.
     pub paused: Vec<PausedTopic>,
 }
 
@@ -70,7 +73,7 @@ impl<'a> Stage<'a> {
                 human::count(damage.len() as u64, "place")
             );
         }
-        Ok(Staged { files, bytes, paused: copy.finish_restore(left_out)? })
+        Ok(Staged { time: point.time, files, bytes, paused: copy.finish_restore(left_out)? })
     }
 
     /// Moves the verified copy into `data_dir`. The checkpoint is moved last, because a broker

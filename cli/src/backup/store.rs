@@ -42,7 +42,7 @@ impl BackupStore {
         ensure!(!is_busy, "a backup is being written to {root:?}; wait for it to end");
         let store = BackupStore::open(root, lock)?;
         ensure!(
-            !store.manifest.points().is_empty(),
+            !store.manifest.points.is_empty(),
             "{root:?} holds no whole backup: it has no {MANIFEST} that lists one"
         );
         Ok(store)
@@ -89,7 +89,7 @@ impl BackupStore {
     /// Every file that a point names, with the most bytes that any point uses of it.
     pub fn listed(&self) -> BTreeMap<PathBuf, u64> {
         let mut listed = BTreeMap::new();
-        for file in self.manifest.points().iter().flat_map(|point| &point.files) {
+        for file in self.manifest.points.iter().flat_map(|point| &point.files) {
             let bytes = listed.entry(self.path_of(file)).or_insert(0);
             *bytes = file.bytes.max(*bytes);
         }

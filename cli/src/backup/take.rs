@@ -15,7 +15,7 @@ use super::folder;
 use super::manifest::{FileEntry, Point};
 use super::store::BackupStore;
 use crate::connection::Connection;
-use crate::report::{Done, Printer, human};
+use crate::report::{Printer, human};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -45,15 +45,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let admin = args.connection.connect().await?.admin();
+    let admin = args.connection.admin().await?;
     let mut store = BackupStore::for_writing(&args.to)?;
     let present = if args.full || args.replace { Vec::new() } else { store.files_present()? };
-    let mut backup = admin
-        .backup(&Vec::from_iter(
-            present.iter().map(|it| BackupFile::new(&it.path, it.version, it.bytes)),
-        ))
-        .await?;
-    let last = store.manifest.points().last();
+    let known = present.iter().map(|it| BackupFile::new(&it.path, it.version, it.bytes));
+    let mut backup = admin.backup(&Vec::from_iter(known)).await?;
+    let last = store.manifest.points.last();
     ensure!(
         args.replace || last.is_none_or(|last| last.cluster_id == backup.cluster_id),
         "{:?} holds a backup of other data, or from before a restore, whose points this broker's \
@@ -74,9 +71,9 @@ pub async fn run(args: Args) -> Result<()> {
 
     let (files, bytes) = (point.files.len() as u64, point.bytes());
     store.commit(point, args.keep)?;
-    let points = store.manifest.points().len() as u64;
+    let points = store.manifest.points.len() as u64;
     let text = format!(
-        "backed up {} in {}, as of {}; {} had to be copied, and the folder has {}",
+        "backed up {} in {}, as of {}; {} had to be copied, and the folder has {}\n",
         human::bytes(bytes),
         human::count(files, "file"),
         human::exact_time(time),
@@ -86,7 +83,7 @@ pub async fn run(args: Args) -> Result<()> {
     let fields = json!({
         "time": time, "files": files, "bytes": bytes, "copied_bytes": copied, "points": points,
     });
-    args.printer.print(&Done { fields, text })
+    args.printer.print(fields, text)
 }
 
 /// Copies the parts of the point's files that are not `present`. Returns how many bytes that was.

@@ -1,15 +1,14 @@
 //! `tidelog bench commit`: transactions of one record each, with only one under way at a time.
 
-use std::fmt;
 use std::num::NonZeroU64;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use serde::{Serialize, Serializer};
+use serde_json::json;
 use tidelog_client::{Client, NewRecord, TransactionalProducer};
 
 use super::load;
-use super::report::{Latencies, Percentiles, Report};
+use super::report::{Latencies, Report};
 use super::values::Values;
 
 #[derive(clap::Args)]
@@ -24,27 +23,19 @@ pub struct Args {
     size: usize,
 }
 
-#[derive(Serialize)]
-pub struct Commits {
-    #[serde(flatten)]
-    whole: Report,
-    #[serde(flatten, serialize_with = "prefixed")]
-    commit: Percentiles,
-}
-
 /// A transactional id that no other run has.
 pub fn fresh_id() -> String {
     format!("bench-{:016x}", fastrand::u64(..))
 }
 
-pub async fn run(client: &Client, args: &Args) -> Result<Commits> {
+pub async fn run(client: &Client, args: &Args) -> Result<Report> {
     let mut producer = client.producer_builder().transactional(fresh_id()).await?;
     let measured = measure(&mut producer, args).await;
     let closed = producer.close().await;
     measured.and_then(|measured| Ok(closed.map(|()| measured)?))
 }
 
-async fn measure(producer: &mut TransactionalProducer, args: &Args) -> Result<Commits> {
+async fn measure(producer: &mut TransactionalProducer, args: &Args) -> Result<Report> {
     let (records, mut values) = (args.records.get(), Values::random(args.size, None));
     let (mut whole, mut commit) = (Latencies::default(), Latencies::default());
     let start = Instant::now();
@@ -63,16 +54,9 @@ async fn measure(producer: &mut TransactionalProducer, args: &Args) -> Result<Co
         commit.add(committed - acknowledged);
     }
 
-    let whole = Report::new(records, values.bytes, start.elapsed(), "transaction", whole);
-    Ok(Commits { whole, commit: commit.percentiles() })
-}
-
-fn prefixed<S: Serializer>(commit: &Percentiles, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map([("commit_p50_us", commit.p50_us), ("commit_p99_us", commit.p99_us)])
-}
-
-impl fmt::Display for Commits {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.whole.table().row(&[&"commit alone", &self.commit]).fmt(f)
-    }
+    let mut report = Report::new(records, values.bytes, start.elapsed(), "transaction", whole);
+    let commit = commit.percentiles();
+    report.add_fields(json!({ "commit_p50_us": commit.p50_us, "commit_p99_us": commit.p99_us }));
+    report.table.row(&[&"commit alone", &commit]);
+    Ok(report)
 }

@@ -25,21 +25,13 @@ pub struct Args {
     in_client: bool,
 }
 
-pub async fn run(
-    client: &Client,
-    Args { topic, field, above, in_client }: &Args,
-) -> Result<Report> {
-    let filter = if *in_client {
-        String::new()
-    } else {
-        format!("value[{}] > {above}", serde_json::json!(field))
-    };
-    let mut consumer = client
-        .consumer()
-        .subscribe(Source::topic(topic).until(Position::End))
-        .filter(filter)
-        .build()
-        .await?;
+pub async fn run(client: &Client, args: &Args) -> Result<Report> {
+    let Args { topic, field, above, in_client } = args;
+    let mut consumer = client.consumer().subscribe(Source::topic(topic).until(Position::End));
+    if !in_client {
+        consumer = consumer.filter(format!("value[{}] > {above}", serde_json::json!(field)));
+    }
+    let mut consumer = consumer.build().await?;
     let (start, mut gaps, mut records, mut bytes) = (Instant::now(), Latencies::default(), 0, 0);
     let mut last = start;
     while let Some(record) = consumer.next().await.transpose()? {

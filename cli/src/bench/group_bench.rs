@@ -31,12 +31,8 @@ pub struct GroupBench {
 impl GroupBench {
     pub async fn new(client: &Client, topic: &str) -> Result<GroupBench> {
         let partitions = client.admin().topic(topic).await?.partitions;
-        Ok(GroupBench {
-            client: client.clone(),
-            partitions,
-            topic: topic.into(),
-            run: Run::random(),
-        })
+        let (client, topic) = (client.clone(), topic.to_owned());
+        Ok(GroupBench { client, partitions, topic, run: Run::random() })
     }
 
     pub fn producer(&self) -> Producer {

@@ -5,16 +5,16 @@
 //! are sent once the groups are stable. All groups fill up at once, each with one member after
 //! another.
 
+use std::io;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, io};
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde::Serialize;
+use serde_json::json;
 use tidelog_client::{Client, Consumer, GroupDescription, GroupState};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
@@ -24,7 +24,7 @@ use super::report::{Latencies, Report};
 use crate::report::Printer;
 
 const CONNECTIONS_PER_MEMBER: u64 = 2;
-/// For the runtime, the standard streams and the other connections.
+/// The files to allow for the runtime, the standard streams and the other connections.
 const SPARE_FILES: u64 = 64;
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -72,15 +72,6 @@ impl Args {
     }
 }
 
-#[derive(Serialize)]
-struct Groups {
-    #[serde(flatten)]
-    report: Report,
-    groups: u32,
-    members: u64,
-    stable_seconds: f64,
-}
-
 pub async fn run(client: &Client, args: &Args, printer: Printer) -> Result<()> {
     let bench = GroupBench::new(client, &args.topic).await?;
     let groups = try_join_all((0..args.groups.get()).map(|number| bench.group(number))).await?;
@@ -100,15 +91,15 @@ pub async fn run(client: &Client, args: &Args, printer: Printer) -> Result<()> {
         Some(ended) = members.join_next() => return ended?,
     };
     let read = records.saturating_mul(args.groups.get().into());
-    let report = Groups {
-        report: Report::new(read, read * VALUE_BYTES, start.elapsed(), "join", joins),
-        groups: args.groups.get(),
-        members: args.all_members(),
-        stable_seconds: (stable - start).as_secs_f64(),
-    };
+    let mut report = Report::new(read, read * VALUE_BYTES, start.elapsed(), "join", joins);
+    let (count, total, seconds) =
+        (groups.len(), args.all_members(), (stable - start).as_secs_f64());
+    report.add_fields(json!({ "groups": count, "members": total, "stable_seconds": seconds }));
+    let membership = format!("{total} in {count} groups, stable after {seconds:.3}s");
+    report.table.row(&[&"members", &membership]);
 
     if args.hold {
-        printer.print(&report)?;
+        report.print(printer)?;
         io::copy(&mut io::stdin(), &mut io::sink())?;
     }
     drop(stop);
@@ -116,7 +107,7 @@ pub async fn run(client: &Client, args: &Args, printer: Printer) -> Result<()> {
         ended??;
     }
     try_join_all(groups.iter().map(|group| group.delete())).await?;
-    if args.hold { Ok(()) } else { printer.print(&report) }
+    if args.hold { Ok(()) } else { report.print(printer) }
 }
 
 async fn send(bench: &GroupBench, indexes: Range<u64>) -> Result<()> {
@@ -158,8 +149,8 @@ async fn read(
     }
 }
 
-/// Waits until every group is stable and has read every record. Returns when the last became
-/// stable.
+/// Waits until every group is stable and has read every record. Returns the time at which the last
+/// group became stable.
 async fn settle_and_read(
     bench: &GroupBench,
     groups: &[Arc<Group>],
@@ -197,12 +188,4 @@ fn is_settled(group: &GroupDescription, args: &Args, partitions: u32) -> bool {
         && shares.len() == members
         && shares.clone().sum::<usize>() == partitions
         && shares.all(|share| fair.contains(&share))
-}
-
-impl fmt::Display for Groups {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Groups { report, groups, members, stable_seconds } = self;
-        let stable = format!("{members} in {groups} groups, stable after {stable_seconds:.3}s");
-        report.table().row(&[&"members", &stable]).fmt(f)
-    }
 }

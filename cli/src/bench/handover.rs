@@ -5,18 +5,17 @@
 //! record not done, so that the time does not include a wait for the next record to be sent.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
+use serde_json::json;
 use tidelog_client::{Client, Consumer};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::group_bench::{Group, GroupBench, VALUE_BYTES, next_record, with_timeout};
-use super::report::{Latencies, Percentiles, Report};
+use super::report::{Latencies, Report};
 use super::schedule::Schedule;
 
 pub const PARTITIONS: u32 = 4;
@@ -38,24 +37,12 @@ pub struct Args {
     rate: NonZeroU64,
 }
 
-#[derive(Serialize)]
-pub struct Handovers {
-    #[serde(flatten)]
-    report: Report,
-    handovers: u64,
-    /// The call of `close` alone.
-    close: Percentiles,
-    /// The latency on the partitions that stay: during a handover, and between handovers.
-    unmoved_during: Percentiles,
-    unmoved_calm: Percentiles,
-    /// A health check, before there is any traffic.
-    round_trip: Percentiles,
-}
-
 #[derive(Default)]
 struct Timings {
     handover: Latencies,
+    /// The call of `close` alone.
     close: Latencies,
+    /// The latency on the partitions that stay: during a handover, and between handovers.
     unmoved_during: Latencies,
     unmoved_calm: Latencies,
 }
@@ -67,7 +54,7 @@ struct Arrival {
     read: Instant,
 }
 
-pub async fn run(client: &Client, args: &Args) -> Result<Handovers> {
+pub async fn run(client: &Client, args: &Args) -> Result<Report> {
     let (topic, bench) = (&args.topic, GroupBench::new(client, &args.topic).await?);
     ensure!(
         bench.partitions > 1,
@@ -96,16 +83,23 @@ pub async fn run(client: &Client, args: &Args) -> Result<Handovers> {
     let timings = rejoining.await??;
     group.delete().await?;
 
-    Ok(Handovers {
-        handovers: args.handovers.get().into(),
-        report: Report::new(records, records * VALUE_BYTES, elapsed, "handover", timings.handover),
-        close: timings.close.percentiles(),
-        unmoved_during: timings.unmoved_during.percentiles(),
-        unmoved_calm: timings.unmoved_calm.percentiles(),
-        round_trip: round_trip.percentiles(),
-    })
+    let bytes = records * VALUE_BYTES;
+    let mut report = Report::new(records, bytes, elapsed, "handover", timings.handover);
+    report.json["handovers"] = args.handovers.get().into();
+    for (field, label, latencies) in [
+        ("close", "close", timings.close),
+        ("unmoved_during", "unmoved, during", timings.unmoved_during),
+        ("unmoved_calm", "unmoved, calm", timings.unmoved_calm),
+        ("round_trip", "idle round trip", round_trip),
+    ] {
+        let percentiles = latencies.percentiles();
+        report.json[field] = json!(percentiles);
+        report.table.row(&[&label, &percentiles]);
+    }
+    Ok(report)
 }
 
+/// Times health checks, before there is any traffic.
 async fn time_round_trips(client: Client) -> Result<Latencies> {
     let (admin, mut latencies) = (client.admin(), Latencies::default());
     for _ in 0..ROUND_TRIPS {
@@ -183,17 +177,5 @@ impl Rejoiner {
             }
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for Handovers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.report
-            .table()
-            .row(&[&"close", &self.close])
-            .row(&[&"unmoved, during", &self.unmoved_during])
-            .row(&[&"unmoved, calm", &self.unmoved_calm])
-            .row(&[&"idle round trip", &self.round_trip])
-            .fmt(f)
     }
 }

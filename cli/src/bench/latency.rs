@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tidelog_client::{Client, Consumer, NewRecord, Position, Source};
 
+use super::group_bench::next_record;
 use super::load::Load;
 use super::report::{Latencies, Report};
 use super::schedule::Schedule;
@@ -43,7 +44,7 @@ pub async fn run(client: &Client, load: &Load) -> Result<Report> {
     Ok(Report::new(records, values.bytes, end - start, "end to end", latencies))
 }
 
-/// Times the records of `run`, and returns when the last one arrived.
+/// Times the records of `run`, and also returns the time at which the last one arrived.
 async fn read(
     mut consumer: Consumer,
     run: Run,
@@ -52,7 +53,7 @@ async fn read(
 ) -> Result<(Latencies, Instant)> {
     let mut latencies = Latencies::default();
     while left > 0 {
-        let record = consumer.next().await.context("the topic can no longer be read")??;
+        let record = next_record(&mut consumer).await?;
         if let Some(index) = run.index_of(&record) {
             latencies.add(schedule.due(index).elapsed());
             left -= 1;

@@ -21,28 +21,18 @@ mod workload;
 use anyhow::Result;
 use tidelog_client::{Client, NewTopic};
 
-use crate::connection::Connection;
 use crate::exit;
-use crate::report::{Printer, human};
+use crate::noun::Noun;
+use crate::report::human;
 use load::Load;
 
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
   tidelog bench produce trial --records 1000000 --size 1KiB
   tidelog bench consume trial
   tidelog bench latency trial --rate 5000 --json")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-    #[command(flatten)]
-    printer: Printer,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Verb {
     /// Send random records; the percentiles are from sending to acknowledgement
     #[command(after_help = "\
 Examples:
@@ -96,7 +86,7 @@ Example:
     Get(get::Args),
 }
 
-pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
+pub async fn run(Noun { verb, printer, connection }: Noun<Verb>) -> Result<()> {
     if let Verb::Produce(produce::Args { load, .. })
     | Verb::Consume(consume::Args { load, .. })
     | Verb::Latency(load) = &verb
@@ -108,31 +98,32 @@ pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
     match &verb {
         Verb::Produce(produce::Args { load, mode }) => {
             make_if_missing(&client, NewTopic::new(&load.topic)).await?;
-            printer.print(&produce::run(&client, load, mode).await?)
+            produce::run(&client, load, mode).await?.print(printer)
         }
         Verb::Commit(args) => {
             make_if_missing(&client, NewTopic::new(&args.topic)).await?;
-            printer.print(&commit::run(&client, args).await?)
+            commit::run(&client, args).await?.print(printer)
         }
         Verb::Consume(args @ consume::Args { load, .. }) => {
             if make_if_missing(&client, NewTopic::new(&load.topic)).await? {
                 let unlimited = Load { rate: None, ..load.clone() };
-                let filled = produce::run(&client, &unlimited, &Default::default()).await?;
-                exit::note(format!("filled it with {}", human::count(filled.records, "record")));
+                produce::run(&client, &unlimited, &Default::default()).await?;
+                let records = human::count(produce::record_count(load), "record");
+                exit::note(format_args!("filled it with {records}"));
             }
-            printer.print(&consume::run(&client, args).await?)
+            consume::run(&client, args).await?.print(printer)
         }
         Verb::Latency(load) => {
             make_if_missing(&client, NewTopic::new(&load.topic)).await?;
-            printer.print(&latency::run(&client, load).await?)
+            latency::run(&client, load).await?.print(printer)
         }
         Verb::Handover(args) => {
             let topic = NewTopic::new(&args.topic).partitions(handover::PARTITIONS);
             make_if_missing(&client, topic).await?;
-            printer.print(&handover::run(&client, args).await?)
+            handover::run(&client, args).await?.print(printer)
         }
-        Verb::Filter(args) => printer.print(&filter::run(&client, args).await?),
-        Verb::Get(args) => printer.print(&get::run(&client, args).await?),
+        Verb::Filter(args) => filter::run(&client, args).await?.print(printer),
+        Verb::Get(args) => get::run(&client, args).await?.print(printer),
         Verb::Groups(args) => {
             args.raise_file_limit()?;
             let topic = NewTopic::new(&args.topic).partitions(args.partitions());

@@ -36,8 +36,12 @@ pub struct Mode {
     commit_interval: Option<Duration>,
 }
 
+pub fn record_count(load: &Load) -> u64 {
+    load.records.map_or(DEFAULT_RECORDS, NonZeroU64::get)
+}
+
 pub async fn run(client: &Client, load: &Load, mode: &Mode) -> Result<Report> {
-    let records = load.records.map_or(DEFAULT_RECORDS, NonZeroU64::get);
+    let records = record_count(load);
     let before = load.offsets_used(client).await?;
     let workload = Workload::new(load, records, mode.one_at_a_time)?;
     let sent = match (mode.producers, mode.commit_interval) {

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use anyhow::Result;
 use hdrhistogram::Histogram;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::report::Table;
+use crate::report::{Printer, Table};
 
 /// Durations in microseconds, to three figures. Anything over an hour counts as an hour.
 pub struct Latencies(Histogram<u64>);
@@ -60,55 +62,48 @@ impl fmt::Display for Percentiles {
     }
 }
 
-#[derive(Serialize)]
+/// What a benchmark prints: `json` for a program, or `table` for a person. A benchmark may add its
+/// own figures to both.
 pub struct Report {
-    pub records: u64,
-    seconds: f64,
-    records_per_second: f64,
-    bytes_per_second: f64,
-    #[serde(flatten)]
-    latency: Percentiles,
-    /// What the percentiles are of.
-    #[serde(skip)]
-    measured: &'static str,
+    pub json: Value,
+    pub table: Table,
 }
 
 impl Report {
+    /// `measured` says what the latencies are of.
     pub fn new(
         records: u64,
         bytes: u64,
         elapsed: Duration,
-        measured: &'static str,
+        measured: &str,
         latencies: Latencies,
     ) -> Report {
-        let seconds = elapsed.as_secs_f64();
-        Report {
-            records,
-            seconds,
-            records_per_second: records as f64 / seconds,
-            bytes_per_second: bytes as f64 / seconds,
-            latency: latencies.percentiles(),
-            measured,
+        let (seconds, latency) = (elapsed.as_secs_f64(), latencies.percentiles());
+        let (record_rate, byte_rate) = (records as f64 / seconds, bytes as f64 / seconds);
+        let throughput = format!("{record_rate:.0} records/s, {:.1} MB/s", byte_rate / 1e6);
+        let mut table = Table::default();
+        table.row(&[&"records", &format!("{records} in {seconds:.3}s")]);
+        table.row(&[&"throughput", &throughput]).row(&[&measured, &latency]);
+        let json = json!({
+            "records": records,
+            "seconds": seconds,
+            "records_per_second": record_rate,
+            "bytes_per_second": byte_rate,
+        });
+        let mut report = Report { json, table };
+        report.add_fields(json!(latency));
+        report
+    }
+
+    /// Adds the fields of a JSON object.
+    pub fn add_fields(&mut self, fields: Value) {
+        for (name, value) in fields.as_object().into_iter().flatten() {
+            self.json[name] = value.clone();
         }
     }
 
-    pub fn table(&self) -> Table {
-        let Report { records, seconds, records_per_second, .. } = self;
-        let (megabytes, mut table) = (self.bytes_per_second / 1e6, Table::default());
-        table
-            .row(&[&"records", &format!("{records} in {seconds:.3}s")])
-            .row(&[
-                &"throughput",
-                &format!("{records_per_second:.0} records/s, {megabytes:.1} MB/s"),
-            ])
-            .row(&[&self.measured, &self.latency]);
-        table
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.table().fmt(f)
+    pub fn print(&self, printer: Printer) -> Result<()> {
+        printer.print(&self.json, &self.table)
     }
 }
 
@@ -122,8 +117,11 @@ mod tests {
         (1..=100).map(Duration::from_micros).for_each(|latency| latencies.add(latency));
         latencies.pad_to(1000);
         let report = Report::new(1000, 5000, Duration::from_millis(500), "wait", latencies);
-        assert_eq!((report.records_per_second, report.bytes_per_second), (2000.0, 10_000.0));
-        let Percentiles { p50_us, p99_us, p999_us, max_us, .. } = report.latency;
-        assert_eq!([p50_us, p99_us, p999_us, max_us], [0, 90, 99, 100]);
+        let rates =
+            ["records_per_second", "bytes_per_second"].map(|name| report.json[name].clone());
+        assert_eq!(rates, [2000.0, 10_000.0]);
+        let percentiles =
+            ["p50_us", "p99_us", "p999_us", "max_us"].map(|name| report.json[name].clone());
+        assert_eq!(percentiles, [0, 90, 99, 100]);
     }
 }

@@ -78,7 +78,7 @@ impl Values {
     }
 }
 
-/// Returns the first line without its line end, and its length with it.
+/// Returns the first line without its line end, and the position at which the next line starts.
 fn first_line(text: &[u8]) -> (&[u8], usize) {
     let len = memchr::memchr(b'\n', text).unwrap_or(text.len());
     (text[..len].strip_suffix(b"\r").unwrap_or(&text[..len]), len + 1)

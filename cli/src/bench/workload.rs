@@ -1,7 +1,6 @@
 //! The records that one producer sends in a benchmark. They are sent in strides, and the first
 //! record of each stride is timed.
 
-use std::num::NonZeroU64;
 use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -16,19 +15,19 @@ use super::schedule::Schedule;
 use super::values::Values;
 use crate::sink::Sink;
 
-/// Timing every record would cost as much as sending it, so about this many are timed.
+/// Timing every record would cost as much as sending it, so a run that does not wait for each
+/// acknowledgement times only about this many.
 const SAMPLES: u64 = 20_000;
+/// However long the run, at least one record in this many is timed.
 const MAX_STRIDE: u64 = 1000;
 
 #[derive(Clone)]
 pub struct Workload {
-    topic: String,
+    load: Load,
     partition: Option<u32>,
     values: Values,
-    keys: Option<NonZeroU64>,
     records: u64,
     stride: u64,
-    rate: Option<NonZeroU64>,
     waits: bool,
 }
 
@@ -56,23 +55,16 @@ struct Sending {
 impl Workload {
     /// With `waits`, each record is acknowledged before the next is sent.
     pub fn new(load: &Load, records: u64, waits: bool) -> Result<Workload> {
-        Ok(Workload {
-            topic: load.topic.clone(),
-            partition: None,
-            values: load.values()?,
-            keys: load.keys,
-            records,
-            stride: if waits { 1 } else { (records / SAMPLES).clamp(1, MAX_STRIDE) },
-            rate: load.rate,
-            waits,
-        })
+        let values = load.values()?;
+        let stride = if waits { 1 } else { (records / SAMPLES).clamp(1, MAX_STRIDE) };
+        Ok(Workload { load: load.clone(), partition: None, values, records, stride, waits })
     }
 
     /// Returns one of `count` equal parts of the workload, or `None` if that part has no records.
     pub fn part(&self, index: u64, count: u64, partition: Option<u32>) -> Option<Workload> {
         let [first, end] = [index, index + 1]
             .map(|at| (u128::from(self.records) * u128::from(at) / u128::from(count)) as u64);
-        let values = self.values.clone().with_keys(self.keys, first);
+        let values = self.values.clone().with_keys(self.load.keys, first);
         (first < end).then(|| Workload { partition, values, records: end - first, ..self.clone() })
     }
 
@@ -114,7 +106,7 @@ impl Workload {
         let (samples, sampled) = mpsc::unbounded_channel();
         let (timer, waited) = (tokio::spawn(time_acknowledgements(sampled)), Latencies::default());
         let start = Instant::now();
-        let schedule = self.rate.map(|rate| Schedule::new(start, rate));
+        let schedule = self.load.rate.map(|rate| Schedule::new(start, rate));
         Sending { workload: self, sent: 0, start, schedule, samples, timer, waited }
     }
 }
@@ -122,11 +114,11 @@ impl Workload {
 impl Sending {
     /// Sends at least one stride, and stops when the time is up or no record is left.
     async fn send_for(&mut self, time: Duration, sink: &impl Sink) -> tidelog_client::Result<()> {
-        let (began, Workload { topic, partition, values, records, stride, waits, .. }) =
+        let (began, Workload { load, partition, values, records, stride, waits, .. }) =
             (Instant::now(), &mut self.workload);
         loop {
             let (first, end) = (self.sent, (*records).min(self.sent + *stride));
-            let mut template = NewRecord::new(topic).event_time(SystemTime::now().into());
+            let mut template = NewRecord::new(&load.topic).event_time(SystemTime::now().into());
             template.partition = *partition;
             let sent = self.schedule.map_or_else(Instant::now, |schedule| schedule.due(first));
             for index in first..end {

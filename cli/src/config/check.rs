@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Sources, load_and_warn};
+use super::sources::Sources;
 use crate::exit;
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    tidelog_server::Server::check(&load_and_warn(&args.sources)?)?;
+    tidelog_server::Server::check(&args.sources.load_and_warn()?)?;
     if args.json {
         writeln!(io::stdout(), "{}", json!({ "valid": true }))?;
     } else {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Sources, load_and_warn};
+use super::sources::Sources;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let settings = load_and_warn(&args.sources)?;
+    let settings = args.sources.load_and_warn()?;
     if args.json {
         let object: Value = settings.list().into_iter().map(|it| (it.key, it.value)).collect();
         writeln!(io::stdout(), "{object}")?;

@@ -64,6 +64,13 @@ impl Sources {
         settings.validate()?;
         Ok((settings, warnings))
     }
+
+    /// Like [`Sources::load`], but prints the warnings on standard error.
+    pub fn load_and_warn(&self) -> Result<Settings> {
+        let (settings, warnings) = self.load()?;
+        warnings.iter().for_each(|warning| exit::note(format_args!("warning: {warning}")));
+        Ok(settings)
+    }
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -1,48 +1,38 @@
-//! The forms in which a record is printed. None of them allocates for a record.
+//! The forms in which a record is printed. Unless the output is a terminal, none of them allocates
+//! for a record.
 
 use std::io::{self, IsTerminal};
 use std::str::FromStr;
 
 use tidelog_client::Record;
+use tidelog_protocol::json::JsonRecord;
 
-use crate::{escape, record_json};
+use crate::escape;
 
 /// Flatten this into a command's arguments.
 #[derive(clap::Args)]
-pub struct FormatFlags {
+pub struct Format {
     /// What to print for a record: %t topic, %p partition, %o offset, %k key, %v value,
     /// %h headers, %d event time, %a append time, \n and \t
     #[arg(short, long, default_value = r"%v\n", allow_hyphen_values = true)]
     format: Template,
     /// Print each record as a line of JSON, which `produce --format records` reads
     #[arg(long, conflicts_with = "format")]
-    json: bool,
-}
-
-pub struct Format {
-    /// `None` prints JSON.
-    template: Option<Template>,
+    pub json: bool,
+    /// Whether control characters must be escaped. This is not a flag.
+    #[arg(skip = io::stdout().is_terminal())]
     on_terminal: bool,
 }
 
 impl Format {
-    pub fn for_stdout(flags: FormatFlags) -> Format {
-        let template = (!flags.json).then_some(flags.format);
-        Format { template, on_terminal: io::stdout().is_terminal() }
-    }
-
-    pub fn is_json(&self) -> bool {
-        self.template.is_none()
-    }
-
-    /// Only JSON has the `partition_count` of the record's topic.
+    /// Appends `record` to `out`. Only JSON shows `partition_count`, which is that of its topic.
     pub fn render(&self, record: &Record, partition_count: Option<u32>, out: &mut Vec<u8>) {
-        match &self.template {
-            Some(template) if self.on_terminal => template.render(record, out, escape::append),
-            Some(template) => template.render(record, out, Vec::extend_from_slice),
-            None => {
+        match (self.json, self.on_terminal) {
+            (false, true) => self.format.render(record, out, escape::append),
+            (false, false) => self.format.render(record, out, Vec::extend_from_slice),
+            (true, _) => {
                 let start = out.len();
-                record_json::write(record, partition_count, out);
+                append_json(record, partition_count, out);
                 if self.on_terminal {
                     let line = out.split_off(start);
                     escape::append_json(out, &String::from_utf8_lossy(&line));
@@ -50,6 +40,27 @@ impl Format {
                 out.push(b'\n');
             }
         }
+    }
+}
+
+/// Appends `record` as JSON to `out`, without a line end. `partition_count` is that of its topic.
+fn append_json(record: &Record, partition_count: Option<u32>, out: &mut Vec<u8>) {
+    let shown = JsonRecord {
+        topic: record.topic(),
+        partition: record.partition(),
+        offset: record.offset(),
+        event_time: record.event_time(),
+        append_time: record.append_time(),
+        key: record.key(),
+        value: record.value(),
+        headers: record.headers(),
+    };
+    shown.write(out);
+    if let Some(count) = partition_count {
+        assert_eq!(out.pop(), Some(b'}'), "a record is written as an object");
+        out.extend_from_slice(br#","partition_count":"#);
+        append_number(out, count);
+        out.push(b'}');
     }
 }
 

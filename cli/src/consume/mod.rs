@@ -12,14 +12,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use tidelog_client::{
-    Admin, Commits, ConsumerBuilder, Isolation, Missed, Offset, Position, Reset, Source,
-};
+use tidelog_client::{Admin, Commits, ConsumerBuilder, Isolation, Offset, Position, Reset, Source};
 
 use crate::connection::Connection;
 use crate::position::{Clock, Range};
 use crate::{exit, signals};
-use format::{Format, FormatFlags};
+use format::Format;
 use session::{OUTAGE_NOTICE, Session};
 
 #[derive(clap::Args)]
@@ -79,7 +77,7 @@ pub struct Args {
     uncommitted: bool,
 
     #[command(flatten)]
-    format: FormatFlags,
+    format: Format,
     #[command(flatten)]
     connection: Connection,
 }
@@ -91,8 +89,8 @@ pub async fn run(mut args: Args) -> Result<()> {
     args.topics.sort();
     args.topics.dedup();
     let client = args.connection.connect().await?;
-    let consumer =
-        client.consumer().isolation(args.isolation()).reset(Reset::ToStart).on_missed(warn_of);
+    let consumer = client.consumer().isolation(args.isolation()).reset(Reset::ToStart);
+    let consumer = consumer.on_missed(|missed| exit::note(format_args!("warning: {missed}")));
     let consumer = consumer.filter(args.filter.clone().unwrap_or_default());
     let consumer = consumer.on_missing_path(warn_of_missing);
     let mut consumer = args.in_group(consumer.reconnect_timeout(OUTAGE_NOTICE));
@@ -107,12 +105,10 @@ pub async fn run(mut args: Args) -> Result<()> {
     }
     let has_end =
         args.exit || args.count.is_some() || args.offset.is_some_and(|it| it.until.is_some());
-    let format = Format::for_stdout(args.format);
-    // Signals are caught before joining, so that no signal can end a member without its leaving the
-    // group.
+    // Signals are caught before joining, so that a member that is stopped always leaves its group.
     let stop = signals::stop_requested()?;
     let consumer = consumer.build().await?;
-    Session::new(consumer, client.admin(), format, args.count, has_end)?.run(stop).await
+    Session::new(consumer, client.admin(), args.format, args.count, has_end)?.run(stop).await
 }
 
 impl Args {
@@ -160,10 +156,6 @@ impl Args {
         }
         Ok(vec![source.partitions(self.partitions.iter().copied())])
     }
-}
-
-fn warn_of(missed: Missed) {
-    exit::note(format_args!("warning: {missed}"));
 }
 
 fn warn_of_missing(path: String) {

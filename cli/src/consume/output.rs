@@ -33,7 +33,8 @@ pub struct Output<Receipt> {
 }
 
 impl<Receipt> Output<Receipt> {
-    /// Standard output, without the line buffer of [`io::Stdout`], which would hide bytes from us.
+    /// Standard output, without the line buffer of [`io::Stdout`], which would hide what has been
+    /// written.
     pub fn stdout() -> io::Result<Self> {
         Output::new(io::stdout().as_fd().try_clone_to_owned()?)
     }

@@ -128,7 +128,7 @@ impl Session {
         while self.wanted > 0 && !self.output.is_full() && held_bytes < MAX_HELD_BYTES {
             match self.consumer.poll_next_unpin(cx) {
                 Poll::Ready(Some(Ok(record))) => {
-                    if self.format.is_json() && self.partition_counts.must_look_up(&record) {
+                    if self.format.json && self.partition_counts.must_look_up(&record) {
                         self.uncounted = Some(record);
                         break;
                     }
@@ -153,8 +153,8 @@ impl Session {
         });
     }
 
-    /// Handles an error. One that concerns a single partition is printed at once, and the others
-    /// are read on.
+    /// Handles an error. One that concerns a single partition is printed at once, and reading goes
+    /// on in the other partitions.
     fn fail(&mut self, error: Error) {
         use ErrorKind::*;
         if let OffsetOutOfRange { .. } | Corrupt | InvalidBatch = error.kind() {

@@ -26,11 +26,10 @@ impl GroupContents {
 
 /// Such as `3 bookmarks`, or `3 bookmarks and the job's topics "a", "b"`.
 pub fn in_words(bookmarks: u64, topics: &[String]) -> String {
-    let (bookmarks, topics) =
-        (human::count(bookmarks, "bookmark"), Vec::from_iter(topics.iter().map(|it| &**it)));
+    let bookmarks = human::count(bookmarks, "bookmark");
     if topics.is_empty() {
         bookmarks
     } else {
-        format!("{bookmarks} and the job's {}", human::names("topic", &topics))
+        format!("{bookmarks} and the job's {}", human::names("topic", topics))
     }
 }

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use serde_json::json;
-use tidelog_client::DeletedGroup;
+use tidelog_client::{Admin, DeletedGroup};
 
 use super::contents::{GroupContents, in_words};
 use crate::confirm::Confirm;
-use crate::connection::Connection;
 use crate::exit::Failures;
 use crate::report::{Printer, human};
 
@@ -23,14 +22,13 @@ pub struct Args {
     confirm: Confirm,
 }
 
-pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(mut args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     args.groups.sort();
     args.groups.dedup();
-    let admin = connection.connect().await?.admin();
     let mut failures = Failures::default();
     let mut found = Vec::new();
     for name in &args.groups {
-        found.extend(failures.check(GroupContents::of(&admin, name).await).map(|it| (&**name, it)));
+        found.extend(failures.check(GroupContents::of(admin, name).await).map(|it| (&**name, it)));
     }
     let names = human::names("group", &Vec::from_iter(found.iter().map(|(name, _)| *name)));
     let topics = Vec::from_iter(found.iter().flat_map(|(_, it)| it.topics.clone()));
@@ -46,6 +44,6 @@ pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> R
         text += &format!("deleted group {name:?}, with {}\n", in_words(bookmarks, &topics));
         rows.push(json!({ "name": name, "bookmarks": bookmarks, "topics": topics }));
     }
-    printer.print_either(rows, text)?;
+    printer.print(rows, text)?;
     failures.finish()
 }

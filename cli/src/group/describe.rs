@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tidelog_client::{GroupDescription, Member, Progress};
+use tidelog_client::{Admin, GroupDescription, Member, Progress};
 
-use crate::connection::Connection;
 use crate::exit::{self, Failures};
 use crate::report::{self, Printer, Table, human, optional};
 
@@ -21,9 +20,9 @@ pub struct Args {
     group: String,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let GroupDescription { name, state, members, progress, .. } =
-        connection.connect().await?.admin().describe_group(&args.group).await?;
+        admin.describe_group(&args.group).await?;
     // The total is unknown while any partition is out of service.
     let lag: Option<u64> = progress.iter().map(|it| it.error.is_none().then_some(it.lag)).sum();
     let json = json!({
@@ -37,7 +36,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     facts.row(&[&"Group", &name]).row(&[&"State", &state.as_str()]);
     facts.row(&[&"Lag", &lag.map_or("unknown".to_owned(), |lag| lag.to_string())]);
     let (member_table, offset_table) = (member_table(&members), offset_table(&progress, &members));
-    printer.print_either(json, format!("{facts}{}\n{offset_table}", member_table.section()))?;
+    printer.print(json, format!("{facts}{}\n{offset_table}", member_table.section()))?;
     warn_of_expiry(&name, &progress);
     progress.into_iter().filter_map(|progress| progress.error).collect::<Failures>().finish()
 }

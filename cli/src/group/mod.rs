@@ -9,27 +9,20 @@ mod seek;
 
 use anyhow::Result;
 
-use crate::connection::Connection;
-use crate::report::Printer;
+use crate::noun::Noun;
 
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
   tidelog group describe billing
   tidelog group seek billing orders --to @-1h")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-    #[command(flatten)]
-    printer: Printer,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Verb {
     /// List the groups
-    List(list::Args),
+    #[command(after_help = "\
+Examples:
+  tidelog group list
+  tidelog group list --json | jq -r '.[].name'")]
+    List,
     /// Print a group's members, and how far it is behind in each partition
     Describe(describe::Args),
     /// Delete groups
@@ -40,12 +33,13 @@ enum Verb {
     Seek(seek::Args),
 }
 
-pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
+pub async fn run(Noun { verb, printer, connection }: Noun<Verb>) -> Result<()> {
+    let admin = connection.admin().await?;
     match verb {
-        Verb::List(_) => list::run(&connection, printer).await,
-        Verb::Describe(args) => describe::run(args, &connection, printer).await,
-        Verb::Delete(args) => delete::run(args, &connection, printer).await,
-        Verb::Reset(args) => reset::run(args, &connection, printer).await,
-        Verb::Seek(args) => seek::run(args, &connection, printer).await,
+        Verb::List => list::run(&admin, printer).await,
+        Verb::Describe(args) => describe::run(args, &admin, printer).await,
+        Verb::Delete(args) => delete::run(args, &admin, printer).await,
+        Verb::Reset(args) => reset::run(args, &admin, printer).await,
+        Verb::Seek(args) => seek::run(args, &admin, printer).await,
     }
 }

@@ -2,9 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use tidelog_client::{Error, ErrorKind, Move, Seek};
+use tidelog_client::{Admin, Error, ErrorKind, Move, Seek};
 
-use crate::connection::Connection;
 use crate::exit;
 use crate::position::{Clock, Destination};
 use crate::report::{Printer, Table, optional};
@@ -38,14 +37,13 @@ pub struct Args {
     force: bool,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let Args { group, topic, dry_run, .. } = &args;
     let seek = match args.to {
         Destination::At(place) => Seek::to(place.on(args.time.position())),
         Destination::Forward(count) => Seek::by(count),
     };
     let seek = seek.partitions(args.partitions.iter().copied()).dry_run(*dry_run);
-    let admin = connection.connect().await?.admin();
     let explain = |error: Error| match error.kind() {
         ErrorKind::GroupActive => anyhow!("{error}; stop them, or overrule them with --force"),
         _ => error.into(),
@@ -63,5 +61,5 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
             json!({ "topic": topic, "partition": partition, "old_offset": old, "new_offset": new }),
         );
     }
-    printer.print_either(json!({ "name": group, "dry_run": dry_run, "offsets": rows }), table)
+    printer.print(json!({ "name": group, "dry_run": dry_run, "offsets": rows }), table)
 }

@@ -35,12 +35,18 @@ pub struct Record<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub event_time: Option<i64>,
-    /// When the topic that the record was consumed from stored it.
+    pub origin: Origin,
+    pub headers: &'a [Header],
+}
+
+/// When and where a record was stored in the topic that it was consumed from. Only the `records`
+/// format gives this.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin {
     pub append_time: Option<i64>,
     pub partition: Option<u32>,
-    /// How many partitions the topic had that the record was consumed from.
+    /// How many partitions that topic had.
     pub partition_count: Option<u32>,
-    pub headers: &'a [Header],
 }
 
 type Header = (String, Option<Vec<u8>>);
@@ -61,9 +67,7 @@ struct Entry {
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
     event_time: Option<i64>,
-    append_time: Option<i64>,
-    partition: Option<u32>,
-    partition_count: Option<u32>,
+    origin: Origin,
     headers: Range<usize>,
 }
 
@@ -75,9 +79,7 @@ impl Chunk {
                 key: entry.key.clone().map(|range| &self.bytes[range]),
                 value: entry.value.clone().map(|range| &self.bytes[range]),
                 event_time: entry.event_time,
-                append_time: entry.append_time,
-                partition: entry.partition,
-                partition_count: entry.partition_count,
+                origin: entry.origin,
                 headers: &self.headers[entry.headers.clone()],
             };
             (entry.line, record)
@@ -95,17 +97,8 @@ impl Chunk {
             self.size += size_of::<Header>() + name.len() + value.as_ref().map_or(0, Vec::len);
             self.headers.push(header.clone());
         }
-        let Record { event_time, append_time, partition, partition_count, .. } = record;
-        self.entries.push(Entry {
-            line,
-            key,
-            value,
-            event_time,
-            append_time,
-            partition,
-            partition_count,
-            headers,
-        });
+        let Record { event_time, origin, .. } = record;
+        self.entries.push(Entry { line, key, value, event_time, origin, headers });
         self.size += size_of::<Entry>();
     }
 

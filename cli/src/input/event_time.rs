@@ -8,7 +8,7 @@ use std::fmt::Arguments;
 use anyhow::{Context, Result, bail, ensure};
 use tidelog_config::time;
 
-use super::excerpt;
+use super::messages::excerpt;
 
 /// The years 2000 to 2049 as spreadsheets count days.
 const SPREADSHEET_DAYS: std::ops::Range<i64> = 36_526..54_789;

@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::IgnoredAny;
 
-use super::chunk::Output;
+use super::chunk::{Output, Record};
+use super::json_path;
 use super::messages::{EXCERPT_CHARS, ZERO_BYTES, excerpt, suggest_field};
+use super::options::Options;
 use super::time_field::TimeField;
-use super::{Options, Record, json_path};
 
 pub const USE_JSON_FORMAT: &str = "for a record from each element of an array, give --format json";
 
@@ -98,5 +99,5 @@ fn advice(json: &str, path: &str) -> String {
     }
     let mut paths = Vec::new();
     collect(&value, "", &mut paths);
-    suggest_field(path, &paths.iter().map(String::as_str).collect::<Vec<_>>())
+    suggest_field(path, &paths)
 }

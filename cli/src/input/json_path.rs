@@ -12,7 +12,7 @@ use super::messages::same_name;
 pub fn find<'a>(json: &'a str, path: &str) -> serde_json::Result<Option<&'a RawValue>> {
     let search = |matches| {
         let mut parser = serde_json::Deserializer::from_str(json);
-        let found = Search { path, matches }.deserialize(&mut parser)?;
+        let found = parser.deserialize_any(Search { path, matches })?;
         parser.end().map(|()| found)
     };
     match search(|a, b| a == b) {
@@ -65,17 +65,9 @@ impl<'de> DeserializeSeed<'de> for Step<'_> {
     fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<Self::Value, D::Error> {
         match self {
             Step::Found => serde::Deserialize::deserialize(value).map(Some),
-            Step::Into(search) => search.deserialize(value),
+            Step::Into(search) => value.deserialize_any(search),
             Step::Past => value.deserialize_ignored_any(IgnoredAny).map(|_| None),
         }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Search<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<Self::Value, D::Error> {
-        value.deserialize_any(self)
     }
 }
 

@@ -1,14 +1,12 @@
-//! The formats that have a JSON value on each line. `jsonl` checks the line and stores it
-//! unchanged, and `records` unpacks it. Both skip blank lines.
+//! The `jsonl` format: each line is checked as JSON, and stored unchanged. Blank lines are skipped.
 
 use anyhow::Result;
 
 use super::chunk::Output;
-use super::json_fields::{JsonFields, USE_JSON_FORMAT, not_json};
+use super::json_fields::{JsonFields, USE_JSON_FORMAT};
 use super::lines::Separator;
+use super::options::Options;
 use super::text::Text;
-use super::{Options, Record};
-use crate::record_json::{self, Parsed};
 
 pub fn read(text: Text, options: &Options, mut fields: JsonFields, out: &mut Output) -> Result<()> {
     let separator = options.key_separator.as_deref().map(Separator::new);
@@ -30,24 +28,4 @@ pub fn read(text: Text, options: &Options, mut fields: JsonFields, out: &mut Out
         out.warn_about(1, warning);
     }
     Ok(())
-}
-
-pub fn read_records(text: Text, out: &mut Output) -> Result<()> {
-    text.for_each_line(out, |line, out| {
-        let parsed = record_json::parse(line.as_bytes());
-        let Parsed { key, value, event_time, append_time, partition, partition_count, headers } =
-            parsed.map_err(|error| {
-                error.downcast_ref().map(|it| not_json(line, it)).unwrap_or(error)
-            })?;
-        let (key, value) = (key.as_deref(), value.as_deref());
-        out.push(Record {
-            key,
-            value,
-            event_time,
-            append_time,
-            partition,
-            partition_count,
-            headers: &headers,
-        })
-    })
 }

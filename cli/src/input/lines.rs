@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 use memchr::memmem::Finder;
 
 use super::blocks::{self, Blocks};
-use super::chunk::Output;
-use super::{Options, Record, excerpt};
+use super::chunk::{Output, Record};
+use super::messages::excerpt;
+use super::options::Options;
 
 pub fn read(mut blocks: Blocks, options: &Options, out: &mut Output) -> Result<()> {
     let separator = options.key_separator.as_deref().map(Separator::new);

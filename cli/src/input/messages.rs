@@ -20,9 +20,9 @@ pub fn same_name(a: &str, b: &str) -> bool {
 }
 
 /// Ends a message about a field that is not among `names` with the likeliest one, or else a list.
-pub fn suggest_field(wanted: &str, names: &[&str]) -> String {
+pub fn suggest_field(wanted: &str, names: &[String]) -> String {
     const MAX_LISTED: usize = 12;
-    let likeness = |name: &&str| strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase());
+    let likeness = |name: &str| strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase());
     match names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) > 0.85 => format!("did you mean {}?", excerpt(nearest)),
         Some(_) => {

@@ -26,6 +26,7 @@ mod lines;
 mod messages;
 mod options;
 mod reader;
+mod records;
 mod source;
 mod survey;
 #[cfg(any(test, fuzzing))]
@@ -35,7 +36,7 @@ mod tests;
 mod text;
 mod time_field;
 
-pub use chunk::{Chunk, Error, Record};
+pub use chunk::{Chunk, Error, Origin, Record};
 pub use messages::excerpt;
 pub use options::{Format, Options};
 pub use source::Source;

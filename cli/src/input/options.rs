@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::csv::Mark;
 use super::encoding::Choice;
 use super::event_time::Unit;
 use super::time_field::DateOrder;
@@ -52,6 +51,15 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.to_possible_value().expect("no format is hidden").get_name())
     }
+}
+
+/// The value of `--decimal`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mark {
+    /// 1,234.5
+    Point,
+    /// 1.234,5
+    Comma,
 }
 
 /// Flatten this into a command's arguments.
@@ -155,9 +163,13 @@ fn separator(text: &str) -> Result<String, &'static str> {
     Ok(text.replace("\\t", "\t"))
 }
 
+pub fn can_delimit(byte: u8) -> bool {
+    byte.is_ascii() && !b"\"\r\n".contains(&byte)
+}
+
 fn delimiter(text: &str) -> Result<u8, &'static str> {
     match *text.replace("\\t", "\t").as_bytes() {
-        [byte] if super::csv::can_delimit(byte) => Ok(byte),
+        [byte] if can_delimit(byte) => Ok(byte),
         _ => Err("give one ASCII character other than a quote or a line end, such as ';'"),
     }
 }

@@ -10,7 +10,7 @@ use super::json_fields::JsonFields;
 use super::options::{Format, Options};
 use super::text::Text;
 use super::time_field::TimeField;
-use super::{csv, encoding, json, jsonl, lines};
+use super::{csv, encoding, json, jsonl, lines, records};
 
 /// Reads one input, and keeps what its survey finds for the second pass.
 pub struct Reader<'a> {
@@ -55,7 +55,7 @@ impl<'a> Reader<'a> {
                 json::read(Text::new(blocks), &mut self.json_start, fields, out)
             }
             Format::Csv => csv::read(Text::new(blocks), options, &mut self.table, time_field, out),
-            Format::Records => jsonl::read_records(Text::new(blocks), out),
+            Format::Records => Text::new(blocks).for_each_line(out, records::read_line),
         }
     }
 

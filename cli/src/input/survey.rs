@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::blocks::{READ_BYTES, read_some};
-use super::chunk::Output;
+use super::chunk::{Chunk, Error, Output, Record};
+use super::options::{Format, Options};
 use super::reader::Reader;
 use super::source::{Fused, is_pause};
-use super::{Chunk, Error, Format, Options, Record};
 
 /// A pipe is judged by this many rows,
 const SAMPLE_ROWS: usize = 1000;

@@ -5,9 +5,9 @@ use anyhow::{Result, anyhow};
 
 use super::blocks::Blocks;
 use super::chunk::Output;
-use super::excerpt;
+use super::messages::excerpt;
 
-/// How many bytes a message quotes on each side of those that are not UTF-8.
+/// How many bytes the error quotes on each side of the first byte that is not UTF-8.
 const CONTEXT_BYTES: usize = 25;
 
 /// A window on the input: the blocks that have been read and not yet consumed.

@@ -5,9 +5,9 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::chunk::Output;
+use super::chunk::{Output, Record};
 use super::event_time::{self, EventTimes, Unit};
-use super::{Record, excerpt};
+use super::messages::excerpt;
 
 /// Years of two digits below this are in the 2000s and the rest in the 1900s, as POSIX has it.
 const FIRST_YEAR_OF_1900S: u16 = 69;

@@ -1,96 +1,13 @@
-//! What `verify` and `repair` print.
+//! What `verify` and `repair` print. A range of offsets is shown with both of its ends included.
 
-use std::fmt;
 use std::ops::Range;
 
-use serde::Serialize;
-use tidelog_broker::offline::Report;
+use anyhow::Result;
+use serde_json::{Value, json};
+use tidelog_broker::offline::{Damage, PresumedAbort, Report};
 use tidelog_client::Offset;
 
-use crate::report::human;
-
-#[derive(Serialize)]
-pub struct Findings {
-    logs: u64,
-    sound_bytes: u64,
-    repaired: bool,
-    damage: Vec<Damage>,
-    presumed_aborted: Vec<Abort>,
-    adopted_topics: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Damage {
-    /// `None` for the checkpoint and the journal.
-    topic: Option<String>,
-    partition: Option<u32>,
-    cause: String,
-    lost: Option<Offsets>,
-    /// Whether `lost` goes past the log's true end, which is unknown.
-    open_ended: bool,
-    kept_in: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Abort {
-    topic: String,
-    partition: u32,
-    producer_id: String,
-    offsets: Offsets,
-}
-
-/// A range of offsets that includes both ends.
-#[derive(Serialize)]
-struct Offsets {
-    first: u64,
-    last: u64,
-}
-
-impl From<&Range<Offset>> for Offsets {
-    fn from(offsets: &Range<Offset>) -> Offsets {
-        Offsets { first: offsets.start.0, last: offsets.end.0 - 1 }
-    }
-}
-
-impl fmt::Display for Offsets {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Offsets { first, last } if first == last => write!(f, "offset {first}"),
-            Offsets { first, last } => write!(f, "offsets {first} to {last}"),
-        }
-    }
-}
-
-impl Findings {
-    pub fn new(report: &Report, is_repair: bool) -> Findings {
-        let damage = report.damage.iter().map(|it| Damage {
-            topic: it.log.as_ref().map(|log| log.topic.clone()),
-            partition: it.log.as_ref().map(|log| log.partition),
-            cause: it.cause.clone(),
-            lost: (!it.lost.is_empty()).then(|| (&it.lost).into()),
-            open_ended: it.is_open_ended,
-            kept_in: it.kept_in.as_ref().map(|path| path.to_string_lossy().into_owned()),
-        });
-        let aborts = report.presumed_aborted.iter().map(|it| Abort {
-            topic: it.log.topic.clone(),
-            partition: it.log.partition,
-            producer_id: it.producer_id.to_string(),
-            offsets: (&it.offsets).into(),
-        });
-        Findings {
-            logs: report.logs,
-            sound_bytes: report.sound_bytes,
-            repaired: is_repair && !report.damage.is_empty(),
-            damage: damage.collect(),
-            presumed_aborted: aborts.collect(),
-            adopted_topics: report.adopted.clone(),
-        }
-    }
-
-    fn has_lost_in(&self, log: &str) -> bool {
-        self.damage.iter().any(|it| it.topic.as_deref() == Some(log) && it.lost.is_some())
-    }
-}
+use crate::report::{Printer, human};
 
 /// For each internal log, what the user needs to know if that log has lost records.
 const CONSEQUENCES: [(&str, &str); 3] = [
@@ -108,49 +25,90 @@ const CONSEQUENCES: [(&str, &str); 3] = [
     ),
 ];
 
-impl fmt::Display for Findings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Damage { topic, partition, cause, lost, open_ended, kept_in } in &self.damage {
-            match topic.as_ref().zip(*partition) {
-                Some((topic, partition)) => writeln!(f, "{topic} partition {partition}: {cause}")?,
-                None => writeln!(f, "{cause}")?,
-            }
-            match lost {
-                Some(Offsets { first, last }) if *open_ended => {
-                    writeln!(
-                        f,
-                        "  lost: everything from offset {first} on; new records get offsets past {last}"
-                    )?;
-                }
-                Some(offsets) => writeln!(f, "  lost: {offsets}")?,
-                None => {}
-            }
-            kept_in.iter().try_for_each(|path| writeln!(f, "  the bytes are kept in {path:?}"))?;
-        }
-        for Abort { topic, partition, producer_id, offsets } in &self.presumed_aborted {
-            writeln!(
-                f,
-                "{topic} partition {partition}: the outcome of producer {producer_id}'s transaction in {offsets} is lost, so it counts as aborted"
-            )?;
-        }
-        for name in &self.adopted_topics {
-            writeln!(f, "topic {name:?} holds partitions that the catalog had lost")?;
-        }
-        for (log, consequence) in CONSEQUENCES.iter().filter(|(log, _)| self.has_lost_in(log)) {
-            writeln!(f, "since {log} has lost records, {consequence}")?;
-        }
-        let (logs, bytes) = (human::count(self.logs, "log"), human::bytes(self.sound_bytes));
-        let places = human::count(self.damage.len() as u64, "place");
-        let verdict = match (
-            self.damage.is_empty(),
-            self.repaired,
-            self.damage.iter().any(|it| it.lost.is_some()),
-        ) {
-            (true, ..) => "no damage".to_owned(),
-            (_, true, true) => format!("repaired {places}"),
-            (_, true, false) => format!("repaired {places}, and no offset is lost"),
-            (_, false, _) => format!("damage in {places}"),
-        };
-        writeln!(f, "read {bytes} of sound entries in {logs}: {verdict}")
+pub fn print(report: &Report, is_repair: bool, printer: Printer) -> Result<()> {
+    printer.print(to_json(report, is_repair), to_text(report, is_repair))
+}
+
+fn to_json(report: &Report, is_repair: bool) -> Value {
+    let offsets = |it: &Range<Offset>| json!({ "first": it.start.0, "last": it.end.0 - 1 });
+    let damage = report.damage.iter().map(|it| {
+        json!({
+            "topic": it.log.as_ref().map(|log| &log.topic),
+            "partition": it.log.as_ref().map(|log| log.partition),
+            "cause": it.cause,
+            "lost": (!it.lost.is_empty()).then(|| offsets(&it.lost)),
+            "open_ended": it.is_open_ended,
+            "kept_in": it.kept_in.as_ref().map(|path| path.to_string_lossy()),
+        })
+    });
+    let aborts = report.presumed_aborted.iter().map(|it| {
+        json!({
+            "topic": it.log.topic,
+            "partition": it.log.partition,
+            "producer_id": it.producer_id.to_string(),
+            "offsets": offsets(&it.offsets),
+        })
+    });
+    json!({
+        "logs": report.logs,
+        "sound_bytes": report.sound_bytes,
+        "repaired": is_repair && !report.damage.is_empty(),
+        "damage": Value::from_iter(damage),
+        "presumed_aborted": Value::from_iter(aborts),
+        "adopted_topics": report.adopted,
+    })
+}
+
+fn to_text(report: &Report, is_repair: bool) -> String {
+    let mut text: String = report.damage.iter().map(describe).collect();
+    for PresumedAbort { log, producer_id, offsets, .. } in &report.presumed_aborted {
+        let (topic, partition, offsets) = (&log.topic, log.partition, in_words(offsets));
+        text += &format!(
+            "{topic} partition {partition}: the outcome of producer {producer_id}'s transaction in {offsets} is lost, so it counts as aborted\n"
+        );
     }
+    for name in &report.adopted {
+        text += &format!("topic {name:?} holds partitions that the catalog had lost\n");
+    }
+    let losses = || report.damage.iter().filter(|it| !it.lost.is_empty());
+    for (name, consequence) in CONSEQUENCES {
+        if losses().flat_map(|it| &it.log).any(|log| log.topic == name) {
+            text += &format!("since {name} has lost records, {consequence}\n");
+        }
+    }
+    let (logs, bytes) = (human::count(report.logs, "log"), human::bytes(report.sound_bytes));
+    let places = human::count(report.damage.len() as u64, "place");
+    let verdict = match (report.damage.is_empty(), is_repair) {
+        (true, _) => "no damage".to_owned(),
+        (_, true) if losses().next().is_some() => format!("repaired {places}"),
+        (_, true) => format!("repaired {places}, and no offset is lost"),
+        (_, false) => format!("damage in {places}"),
+    };
+    format!("{text}read {bytes} of sound entries in {logs}: {verdict}\n")
+}
+
+fn describe(Damage { log, cause, lost, is_open_ended, kept_in, .. }: &Damage) -> String {
+    let mut text = match log {
+        Some(log) => format!("{} partition {}: {cause}\n", log.topic, log.partition),
+        None => format!("{cause}\n"),
+    };
+    if !lost.is_empty() {
+        let (first, last) = (lost.start.0, lost.end.0 - 1);
+        let lost = match is_open_ended {
+            true => {
+                format!("everything from offset {first} on; new records get offsets past {last}")
+            }
+            false => in_words(lost),
+        };
+        text += &format!("  lost: {lost}\n");
+    }
+    if let Some(path) = kept_in {
+        text += &format!("  the bytes are kept in {:?}\n", path.to_string_lossy());
+    }
+    text
+}
+
+fn in_words(offsets: &Range<Offset>) -> String {
+    let (first, last) = (offsets.start.0, offsets.end.0 - 1);
+    if first == last { format!("offset {first}") } else { format!("offsets {first} to {last}") }
 }

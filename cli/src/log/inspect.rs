@@ -1,10 +1,12 @@
 //! `tidelog log inspect`: lists the logs of a data folder, or one topic's segments or entries.
 
-use std::fmt;
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use tidelog_broker::offline::{EntryInfo, EntryKind, Folder, LogInfo};
+use serde_json::{Value, json};
+use tidelog_broker::offline::{Folder, Head, LogName, LogState};
 
 use crate::report::{Printer, Table, human, optional};
 
@@ -32,25 +34,23 @@ pub fn run(args: Args, folder: &Folder, printer: Printer) -> Result<()> {
     if let Some(topic) = &args.topic {
         let is_chosen =
             |partition: &u32| args.partitions.is_empty() || args.partitions.contains(partition);
-        logs.retain(|log| log.name.topic == *topic);
+        logs.retain(|log, _| log.topic == *topic);
         ensure!(
             !logs.is_empty(),
             "no topic {topic:?} has been written here; see `tidelog log inspect`"
         );
-        logs.retain(|log| is_chosen(&log.name.partition));
+        logs.retain(|log, _| is_chosen(&log.partition));
         ensure!(!logs.is_empty(), "no such partition of topic {topic:?} has been written");
     }
     if !args.entries {
-        return printer.print(&Logs {
-            logs: logs.iter().map(Log::from).collect(),
-            by_segment: args.topic.is_some(),
-        });
+        let table = if args.topic.is_some() { segment_table(&logs) } else { log_table(&logs) };
+        return printer.print(Value::from_iter(logs.iter().map(log_json)), table);
     }
-    for log in &logs {
+    for log in logs.keys() {
         let mut printed = Ok(());
-        folder.entries(&log.name, |entry| {
+        folder.entries(log, |entry| {
             if printed.is_ok() {
-                printed = printer.print(&Entry::new(log.name.partition, entry));
+                printed = print_entry(log.partition, entry, printer);
             }
         })?;
         printed?;
@@ -58,102 +58,56 @@ pub fn run(args: Args, folder: &Folder, printer: Printer) -> Result<()> {
     Ok(())
 }
 
-#[derive(Serialize)]
-#[serde(transparent)]
-struct Logs {
-    logs: Vec<Log>,
-    #[serde(skip)]
-    by_segment: bool,
+fn bytes_in(state: &LogState) -> u64 {
+    state.segments().iter().map(|segment| segment.len).sum()
 }
 
-#[derive(Serialize)]
-struct Log {
-    topic: String,
-    partition: u32,
-    folder: String,
-    start_offset: u64,
-    end_offset: u64,
-    bytes: u64,
-    segments: Vec<Segment>,
+fn log_json((name, state): (&LogName, &LogState)) -> Value {
+    let segments = state.segments().iter().map(|segment| {
+        json!({
+            "file": segment.file_name(),
+            "base_offset": segment.base.0,
+            "end_offset": segment.end.0,
+            "records": segment.records,
+            "bytes": segment.len,
+            "first_append_time": segment.first_append.0,
+            "last_append_time": segment.last_append.0,
+        })
+    });
+    json!({
+        "topic": name.topic,
+        "partition": name.partition,
+        "folder": name.id.to_string(),
+        "start_offset": state.offsets().start.0,
+        "end_offset": state.offsets().end.0,
+        "bytes": bytes_in(state),
+        "segments": Value::from_iter(segments),
+    })
 }
 
-#[derive(Serialize)]
-struct Segment {
-    file: String,
-    base_offset: u64,
-    end_offset: u64,
-    records: u64,
-    bytes: u64,
-    first_append_time: i64,
-    last_append_time: i64,
+fn log_table(logs: &BTreeMap<LogName, LogState>) -> Table {
+    let header = ["TOPIC", "PARTITION", "START", "END", "SEGMENTS", "SIZE", "FOLDER"];
+    let mut table = Table::with_header(&header);
+    for (name, state) in logs {
+        let Range { start, end } = state.offsets();
+        let (segments, size) = (state.segments().len(), human::bytes(bytes_in(state)));
+        table.row(&[&name.topic, &name.partition, &start, &end, &segments, &size, &name.id]);
+    }
+    table
 }
 
-impl From<&LogInfo> for Log {
-    fn from(log: &LogInfo) -> Log {
-        let segments = log.segments.iter().map(|it| Segment {
-            file: it.file.clone(),
-            base_offset: it.offsets.start.0,
-            end_offset: it.offsets.end.0,
-            records: it.records,
-            bytes: it.bytes,
-            first_append_time: it.first_append.0,
-            last_append_time: it.last_append.0,
-        });
-        Log {
-            topic: log.name.topic.clone(),
-            partition: log.name.partition,
-            folder: log.folder.clone(),
-            start_offset: log.offsets.start.0,
-            end_offset: log.offsets.end.0,
-            bytes: log.segments.iter().map(|it| it.bytes).sum(),
-            segments: segments.collect(),
+fn segment_table(logs: &BTreeMap<LogName, LogState>) -> Table {
+    let mut table = Table::with_header(&["PARTITION", "FILE", "BASE", "END", "RECORDS", "SIZE"]);
+    for (name, state) in logs {
+        for it in state.segments() {
+            let (file, size) = (it.file_name(), human::bytes(it.len));
+            table.row(&[&name.partition, &file, &it.base, &it.end, &it.records, &size]);
         }
     }
+    table
 }
 
-impl fmt::Display for Logs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.by_segment {
-            let mut table =
-                Table::with_header(&["PARTITION", "FILE", "BASE", "END", "RECORDS", "SIZE"]);
-            for (log, it) in
-                self.logs.iter().flat_map(|log| log.segments.iter().map(move |it| (log, it)))
-            {
-                table.row(&[
-                    &log.partition,
-                    &it.file,
-                    &it.base_offset,
-                    &it.end_offset,
-                    &it.records,
-                    &human::bytes(it.bytes),
-                ]);
-            }
-            return table.fmt(f);
-        }
-        let mut table = Table::with_header(&[
-            "TOPIC",
-            "PARTITION",
-            "START",
-            "END",
-            "SEGMENTS",
-            "SIZE",
-            "FOLDER",
-        ]);
-        for it in &self.logs {
-            table.row(&[
-                &it.topic,
-                &it.partition,
-                &it.start_offset,
-                &it.end_offset,
-                &it.segments.len(),
-                &human::bytes(it.bytes),
-                &it.folder,
-            ]);
-        }
-        table.fmt(f)
-    }
-}
-
+/// A line of `--entries --json`. A log may have millions, so no tree of JSON is built for each.
 #[derive(Serialize)]
 struct Entry {
     partition: u32,
@@ -169,47 +123,31 @@ struct Entry {
     producer_id: Option<String>,
 }
 
-impl Entry {
-    fn new(partition: u32, entry: EntryInfo) -> Entry {
-        Entry {
-            partition,
-            base_offset: entry.offsets.start.0,
-            end_offset: entry.offsets.end.0,
-            kind: match entry.kind {
-                EntryKind::Transactional => "transactional",
-                EntryKind::Commit => "commit",
-                EntryKind::Abort => "abort",
-                _ => "records",
-            },
-            records: entry.records,
-            bytes: entry.bytes,
-            compression: entry.compression.to_string(),
-            append_time: entry.append_time.0,
-            epoch: entry.epoch,
-            producer_id: entry.producer_id.map(|id| id.to_string()),
-        }
-    }
-}
-
-impl fmt::Display for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Entry {
-            partition,
-            base_offset,
-            end_offset,
-            kind,
-            records,
-            bytes,
-            compression,
-            append_time,
-            epoch,
-            ..
-        } = self;
-        let producer = optional(self.producer_id.as_ref());
-        writeln!(
-            f,
-            "partition={partition} offsets={base_offset}:{end_offset} kind={kind} records={records} \
-            bytes={bytes} compression={compression} append_time={append_time} epoch={epoch} producer={producer}"
-        )
-    }
+fn print_entry(partition: u32, head: &Head, printer: Printer) -> Result<()> {
+    let Head { stamp, batch } = head;
+    let entry = Entry {
+        partition,
+        base_offset: batch.base_offset.0,
+        end_offset: batch.end_offset().0,
+        kind: match stamp.marker {
+            Some(marker) if marker.commits => "commit",
+            Some(_) => "abort",
+            None if batch.is_transactional() => "transactional",
+            None => "records",
+        },
+        records: head.records(),
+        bytes: head.entry_len(),
+        compression: batch.compression.to_string(),
+        append_time: stamp.append_time.0,
+        epoch: stamp.epoch,
+        producer_id: (batch.producer.id >= 0).then(|| batch.producer.id.to_string()),
+    };
+    let Entry { base_offset, end_offset, kind, records, bytes, append_time, epoch, .. } = entry;
+    let (compression, producer) = (&entry.compression, optional(entry.producer_id.as_ref()));
+    let text = format_args!(
+        "partition={partition} offsets={base_offset}:{end_offset} kind={kind} records={records} \
+         bytes={bytes} compression={compression} append_time={append_time} epoch={epoch} \
+         producer={producer}\n"
+    );
+    printer.print(&entry, text)
 }

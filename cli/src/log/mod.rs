@@ -23,13 +23,8 @@ pub struct Args {
     verb: Verb,
 
     /// The data folder
-    #[arg(
-        long,
-        global = true,
-        value_name = "DIR",
-        env = "TIDELOG_DATA_DIR",
-        default_value = "./tidelog-data"
-    )]
+    #[arg(long, global = true, value_name = "DIR", env = "TIDELOG_DATA_DIR")]
+    #[arg(default_value = "./tidelog-data")]
     data_dir: PathBuf,
 
     #[command(flatten)]
@@ -41,16 +36,24 @@ enum Verb {
     /// List the logs, or one topic's segments or entries
     Inspect(inspect::Args),
     /// Read every byte, and say what is damaged and what a repair would lose
-    Verify(verify::Args),
+    #[command(after_help = "\
+Examples:
+  tidelog log verify --data-dir /var/lib/tidelog
+  tidelog log verify --json | jq .damage")]
+    Verify,
     /// Set damaged bytes aside, and make every log usable again
-    Repair(repair::Args),
+    #[command(after_help = "\
+Examples:
+  tidelog log repair --data-dir /var/lib/tidelog
+  tidelog log repair --json | jq '.damage[].lost'")]
+    Repair,
 }
 
 pub fn run(Args { verb, data_dir, printer }: Args) -> Result<()> {
     let folder = Folder::open(&data_dir)?;
     match verb {
         Verb::Inspect(args) => inspect::run(args, &folder, printer),
-        Verb::Verify(_) => verify::run(&folder, &data_dir, printer),
-        Verb::Repair(_) => repair::run(folder, printer),
+        Verb::Verify => verify::run(&folder, &data_dir, printer),
+        Verb::Repair => repair::run(folder, printer),
     }
 }

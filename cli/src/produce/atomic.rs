@@ -23,19 +23,15 @@ pub async fn run(job: Job, args: &Args, builder: ProducerBuilder) -> Result<()> 
     let outcome = store(job, args, producer.begin().await?).await;
     // If this fails, the broker's timeouts do the same later.
     let _ = timeout(CLOSE_TIMEOUT, producer.close()).await;
-    match outcome {
-        Ok(records) => {
-            exit::note(format_args!(
-                "stored {} in topic {topic:?}",
-                human::count(records, "record")
-            ));
-            Ok(())
-        }
+    let records = match outcome {
+        Ok(records) => human::count(records, "record"),
         Err(Failure::InDoubt(error)) => {
             bail!("{error:#}\ntopic {topic:?} has all of the input or none of it")
         }
         Err(Failure::Definite(error)) => bail!("{error:#}\nstored nothing in topic {topic:?}"),
-    }
+    };
+    exit::note(format_args!("stored {records} in topic {topic:?}"));
+    Ok(())
 }
 
 enum Failure {

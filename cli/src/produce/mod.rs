@@ -28,9 +28,9 @@ pub async fn run(args: Args) -> Result<()> {
     let client = args.connection.connect().await?;
 
     // A mistake here should show at once, and not when a quiet pipe yields its first line.
-    let target = Target { topic: client.admin().topic(&args.topic).await? };
+    let target = Target { client: client.clone(), topic: client.admin().topic(&args.topic).await? };
     target.check_partition(args.template.partition)?;
-    let job = Job { source, format, target, client: client.clone() };
+    let job = Job { source, format, target };
 
     let builder = client.producer_builder().acks(args.acks).compression(args.compression);
     match args.transaction.atomic {

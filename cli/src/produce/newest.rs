@@ -15,7 +15,7 @@ use std::hash::{BuildHasher, RandomState};
 use tidelog_client::{Delivered, Delivery, NewRecord};
 use tidelog_protocol::partition_for_key;
 
-use crate::input::Record;
+use crate::input::Origin;
 
 /// Keys past this many are not tracked. The table of them peaks at about 500 MB.
 pub const MAX_KEYS: usize = 3_000_000;
@@ -53,7 +53,7 @@ impl<D> Sent<D> {
     }
 }
 
-/// `D` is a record's future result.
+/// `D` is the producer's [`Delivery`] of a record. Tests that send nothing use `()`.
 pub struct NewestRecords<D = Delivery> {
     hashers: [RandomState; 2],
     target_partitions: u32,
@@ -75,10 +75,11 @@ impl<D> NewestRecords<D> {
         self.hashers.each_ref().map(|hasher| hasher.hash_one(key))
     }
 
-    /// Describes `read`, which is to be sent as `new`. It is `None` if there is nothing to compare.
-    pub fn candidate(&self, read: &Record, new: &NewRecord) -> Option<Candidate> {
-        let (append_time, source_partition, key) = (read.append_time?, read.partition?, new.key?);
-        let is_home = match read.partition_count {
+    /// Returns what is needed to compare `new` with the other records of its key. Returns `None` if
+    /// it has no key, if its origin is unknown, or if its source has only one partition.
+    pub fn candidate(&self, from: Origin, new: &NewRecord) -> Option<Candidate> {
+        let (append_time, source_partition, key) = (from.append_time?, from.partition?, new.key?);
+        let is_home = match from.partition_count {
             Some(0 | 1) => return None,
             Some(count) => partition_for_key(key, count) == source_partition,
             None => false,
@@ -155,13 +156,12 @@ mod tests {
 
     /// Offers a record from a topic with three partitions, and tells whether it is sent.
     fn offer(newest: &mut NewestRecords<()>, key: &str, partition: u32, append_time: i64) -> bool {
-        let read = Record {
+        let origin = Origin {
             partition: Some(partition),
             partition_count: Some(3),
             append_time: Some(append_time),
-            ..Record::default()
         };
-        let candidate = newest.candidate(&read, &NewRecord::new("copy").key(key)).unwrap();
+        let candidate = newest.candidate(origin, &NewRecord::new("copy").key(key)).unwrap();
         let is_sent = !newest.is_superseded(&candidate);
         if is_sent {
             newest.remember(&candidate, ());

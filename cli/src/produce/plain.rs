@@ -35,9 +35,8 @@ pub async fn run(job: Job, args: &Args, builder: ProducerBuilder) -> Result<()> 
 
 /// What became of the other records that had been read when the broker failed.
 fn not_stored(tally: Tally) -> String {
-    let mut text = String::new();
-    if tally.unknown + tally.pending > 0 {
-        text += &format!("; {} more may have been stored", tally.unknown + tally.pending);
+    match tally.unknown + tally.pending {
+        0 => "; the rest of the input was not".to_owned(),
+        more => format!("; {more} more may have been stored; the rest of the input was not"),
     }
-    text + "; the rest of the input was not"
 }

@@ -5,9 +5,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tidelog_client::{Client, Isolation, NewRecord, Position, Reset, Source};
+use tidelog_client::{Isolation, NewRecord, Position, Reset, Source};
 
 use super::newest::NewestRecords;
+use super::target::Target;
 use crate::sink::Sink;
 
 /// Long enough for the broker's clock to reach a later millisecond.
@@ -18,10 +19,10 @@ const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Returns how many records were sent again.
 pub async fn overtaken(
     newest: &mut NewestRecords,
-    client: &Client,
-    topic: &str,
+    target: &Target,
     producer: &impl Sink,
 ) -> Result<u64> {
+    let (client, topic) = (&target.client, target.topic.name.as_str());
     producer.flush().await?;
     let mut places = newest.take_overtaken().await?;
     places.sort_unstable_by_key(|place| (place.partition, place.offset));

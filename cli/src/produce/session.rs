@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tidelog_client::Client;
 use tokio::sync::mpsc;
 
 use super::args::Args;
@@ -32,7 +31,6 @@ pub struct Job {
     pub source: Source,
     pub format: Format,
     pub target: Target,
-    pub client: Client,
 }
 
 pub enum Outcome {
@@ -47,18 +45,17 @@ struct Session<'a, S> {
     progress: Progress,
     /// The line on which the last record that the producer took begins.
     last_line: u64,
-    client: Client,
     newest: NewestRecords,
     /// How many records of a compacted topic's copy were left out, and how many were sent again.
     left_out: u64,
     repeated: u64,
 }
 
-/// Sends the input and waits for the answers. The inner error is at a line, before which every
-/// record has been acknowledged.
+/// Sends the input and waits for the answers. The inner error names a line, and every record before
+/// that line has been acknowledged. After an outer error, the producer's tally says what was stored.
 pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<Outcome>> {
     let (stop, give_up) = (Signals::listen()?, Signals::listen()?);
-    let Job { source, format, target, client } = job;
+    let Job { source, format, target } = job;
     let progress = Progress::start(&source);
     let newest = NewestRecords::new(target.topic.partitions, MAX_KEYS);
     let mut session = Session {
@@ -67,7 +64,6 @@ pub async fn run(job: Job, args: &Args, producer: &impl Sink) -> Result<Result<O
         producer,
         progress,
         last_line: 0,
-        client,
         newest,
         left_out: 0,
         repeated: 0,
@@ -128,7 +124,7 @@ impl<S: Sink> Session<'_, S> {
         loop {
             tokio::select! {
                 biased;
-                () = stop.next(), if !is_stopping => {
+                _ = stop.next(), if !is_stopping => {
                     // What has been read already still arrives.
                     messages.close();
                     is_stopping = true;
@@ -155,7 +151,8 @@ impl<S: Sink> Session<'_, S> {
             (self.target.topic.compacted, self.newest.untracked == 0);
         for (line, read) in chunk.records() {
             let record = self.args.template.fill(&self.target, read, now, &mut headers);
-            let candidate = if is_compacted { self.newest.candidate(&read, &record) } else { None };
+            let candidate =
+                if is_compacted { self.newest.candidate(read.origin, &record) } else { None };
             if candidate.as_ref().is_some_and(|it| self.newest.is_superseded(it)) {
                 self.left_out += 1;
             } else {
@@ -187,8 +184,7 @@ impl<S: Sink> Session<'_, S> {
 
     async fn repeat_overtaken(&mut self) -> Result<()> {
         if self.newest.has_stale() {
-            let (client, topic) = (&self.client, &self.target.topic.name);
-            let repeated = repeat::overtaken(&mut self.newest, client, topic, self.producer).await;
+            let repeated = repeat::overtaken(&mut self.newest, &self.target, self.producer).await;
             self.repeated += repeated.context(
                 "the copy may have older values for keys that lie in several partitions, because \
                  their newest records could not be read back and sent again",

@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use tidelog_client::{NewRecord, Timestamp, Topic};
+use tidelog_client::{Client, NewRecord, Timestamp, Topic};
 use tidelog_config::units::format_duration;
 
-use crate::input::Record;
+use crate::input::Origin;
 use crate::report::human;
 
 const MAX_AHEAD: &str = "message.timestamp.after.max.ms";
@@ -15,16 +15,17 @@ const MAX_BEHIND: &str = "message.timestamp.before.max.ms";
 
 #[derive(Clone)]
 pub struct Target {
+    pub client: Client,
     pub topic: Topic,
 }
 
 impl Target {
-    /// The partition that the input asks for. A copied record keeps its partition only in a topic
-    /// with as many as its own had. In any other, producers put its key somewhere else, so it must
-    /// go by its key too.
-    pub fn partition_of(&self, record: &Record) -> Option<u32> {
-        let is_alike = record.partition_count.is_none_or(|count| count == self.topic.partitions);
-        record.partition.filter(|_| is_alike)
+    /// The partition that the input asks for. A copied record keeps its partition only if both topics
+    /// have the same number of partitions. Otherwise producers put its key somewhere else, so the
+    /// copy must be placed by its key too.
+    pub fn partition_of(&self, origin: Origin) -> Option<u32> {
+        let is_alike = origin.partition_count.is_none_or(|count| count == self.topic.partitions);
+        origin.partition.filter(|_| is_alike)
     }
 
     pub fn check_partition(&self, partition: Option<u32>) -> Result<()> {

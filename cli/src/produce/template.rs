@@ -46,7 +46,7 @@ impl Template {
         let mut new = NewRecord::new(&target.topic.name).headers(headers);
         new.key = self.key.as_ref().map(|key| key.as_encoded_bytes()).or(record.key);
         new.value = record.value.filter(|value| !(self.tombstones && value.is_empty()));
-        new.partition = self.partition.or(target.partition_of(&record));
+        new.partition = self.partition.or(target.partition_of(record.origin));
         new.event_time(record.event_time.map_or(now, Timestamp))
     }
 }

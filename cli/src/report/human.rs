@@ -44,6 +44,10 @@ pub fn exact_time(millis: i64) -> String {
         .map_or_else(|_| millis.to_string(), |it| format!("{it:.3}"))
 }
 
+pub fn yes_or_no(is_so: bool) -> &'static str {
+    if is_so { "yes" } else { "no" }
+}
+
 /// Such as `1 record` or `12 records`.
 pub fn count(count: impl Into<u64>, noun: &str) -> String {
     match count.into() {
@@ -53,8 +57,8 @@ pub fn count(count: impl Into<u64>, noun: &str) -> String {
 }
 
 /// Such as `topic "a"` or `topics "a", "b"`.
-pub fn names(noun: &str, names: &[&str]) -> String {
-    let quoted: Vec<_> = names.iter().map(|name| format!("{name:?}")).collect();
+pub fn names(noun: &str, names: &[impl AsRef<str>]) -> String {
+    let quoted: Vec<_> = names.iter().map(|name| format!("{:?}", name.as_ref())).collect();
     format!("{noun}{} {}", if names.len() == 1 { "" } else { "s" }, quoted.join(", "))
 }
 

@@ -28,14 +28,9 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// Prints a report whose fields are the JSON, and whose `Display` is the text.
-    pub fn print(self, report: &(impl Serialize + Display)) -> Result<()> {
-        self.print_either(report, report)
-    }
-
     /// Prints `json` or `text`. A closed pipe is no error, so that it cannot hide a failure that the
     /// command has yet to return.
-    pub fn print_either(self, json: impl Serialize, text: impl Display) -> Result<()> {
+    pub fn print(self, json: impl Serialize, text: impl Display) -> Result<()> {
         let text = if self.json {
             let mut line = Vec::new();
             escape::append_json(&mut line, &serde_json::to_string(&json)?);
@@ -74,51 +69,4 @@ pub fn partitions(partitions: &[TopicPartition]) -> Value {
 /// A duration as JSON has it.
 pub fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-/// A report of one thing that was done: `fields` as JSON, or else a sentence.
-#[derive(Serialize)]
-pub struct Done<T> {
-    #[serde(flatten)]
-    pub fields: T,
-    #[serde(skip)]
-    pub text: String,
-}
-
-impl<T> Display for Done<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        writeln!(f, "{}", self.text)
-    }
-}
-
-/// A report of several things: an array as JSON, or else a table with a row for each.
-pub struct Listing<T> {
-    items: Vec<T>,
-    table: Table,
-}
-
-impl<T> Listing<T> {
-    pub fn new<const N: usize>(
-        items: impl IntoIterator<Item = T>,
-        header: [&str; N],
-        row: impl Fn(&T) -> [String; N],
-    ) -> Listing<T> {
-        let (items, mut table) = (Vec::from_iter(items), Table::with_header(&header));
-        for item in &items {
-            table.row(&row(item).each_ref().map(|cell| cell as &dyn Display));
-        }
-        Listing { items, table }
-    }
-}
-
-impl<T: Serialize> Serialize for Listing<T> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.items.serialize(serializer)
-    }
-}
-
-impl<T> Display for Listing<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.table.fmt(f)
-    }
 }

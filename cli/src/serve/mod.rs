@@ -4,14 +4,13 @@
 mod logging;
 mod runtime;
 
-use std::io;
-
 use anyhow::{Context, Result};
 use tidelog_config::{LogFormat, Settings};
 use tidelog_server::Server;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::config::Sources;
+use crate::signals::Signals;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -26,7 +25,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let runtime = runtime::start().context("cannot start the async runtime")?;
-    let signals = async { io::Result::Ok((stop_signal()?, signal(SignalKind::hangup())?)) };
+    // Signals are caught from here on, so one that arrives during start-up stops the broker as soon
+    // as it has recovered.
+    let signals = async { anyhow::Ok((Signals::new()?, signal(SignalKind::hangup())?)) };
     let (stop, hangups) = runtime.block_on(signals).context("cannot listen for signals")?;
 
     let (settings, warnings) = args.sources.load()?;
@@ -51,11 +52,7 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-async fn serve(
-    settings: Settings,
-    stop: impl Future<Output = ()>,
-    mut hangups: Signal,
-) -> Result<()> {
+async fn serve(settings: Settings, mut signals: Signals, mut hangups: Signal) -> Result<()> {
     let server = Server::start(settings).await?;
     let reload_certificates = server.certificate_reloader();
     tokio::spawn(async move {
@@ -64,20 +61,10 @@ async fn serve(
             reload_certificates();
         }
     });
-    Ok(server.run_until(stop).await?)
-}
-
-/// Returns a future that completes at the first SIGTERM or SIGINT. The signals are caught from this
-/// call on, so one that arrives during start-up stops the broker as soon as it has recovered.
-/// Further signals are ignored, because supervisors repeat them and the stop has its own deadline.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        let signal = tokio::select! {
-            _ = terminate.recv() => "SIGTERM",
-            _ = interrupt.recv() => "SIGINT",
-        };
+    // Further signals are ignored, because supervisors repeat them and the stop has its own deadline.
+    let stop = async move {
+        let signal = signals.next().await;
         tracing::info!(signal, "asked to stop");
-    })
+    };
+    Ok(server.run_until(stop).await?)
 }

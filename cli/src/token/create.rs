@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tidelog_client::NewToken;
+use tidelog_client::{Admin, NewToken};
 use tidelog_config::units::parse_duration;
 
 use super::list::to_json;
-use crate::connection::Connection;
 use crate::exit;
 use crate::report::Printer;
 
@@ -28,17 +27,15 @@ pub struct Args {
     note: Option<String>,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let new = args
-        .ttl
-        .into_iter()
-        .fold(NewToken::new(args.owner).note(args.note.unwrap_or_default()), NewToken::ttl);
-    let (token, text) = connection.connect().await?.admin().create_token(new).await?;
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    let new = NewToken::new(args.owner).note(args.note.unwrap_or_default());
+    let new = args.ttl.into_iter().fold(new, NewToken::ttl);
+    let (token, text) = admin.create_token(new).await?;
     exit::note(format_args!(
         "created token {} for user {:?}; it is shown only this once",
         token.id, token.user
     ));
     let mut json = to_json(&token);
     json["token"] = text.as_str().into();
-    printer.print_either(json, text + "\n")
+    printer.print(json, text + "\n")
 }

@@ -2,26 +2,18 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tidelog_client::Token;
+use tidelog_client::{Admin, Token};
 
-use crate::connection::Connection;
 use crate::report::{Printer, Table, human, optional};
 
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  tidelog token list
-  tidelog token list --json | jq -r '.[].id'")]
-pub struct Args {}
-
-pub async fn run(_: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let tokens = connection.connect().await?.admin().list_tokens().await?;
+pub async fn run(admin: &Admin, printer: Printer) -> Result<()> {
+    let tokens = admin.list_tokens().await?;
     let mut table = Table::with_header(&["ID", "USER", "CREATED", "EXPIRES", "NOTE"]);
     for Token { id, user, note, create_time, expire_time, .. } in &tokens {
         let expires = optional(expire_time.map(|time| human::time(time.0)));
         table.row(&[id, user, &human::time(create_time.0), &expires, note]);
     }
-    printer.print_either(Value::from_iter(tokens.iter().map(to_json)), table)
+    printer.print(Value::from_iter(tokens.iter().map(to_json)), table)
 }
 
 pub fn to_json(token: &Token) -> Value {

@@ -6,39 +6,31 @@ mod revoke;
 
 use anyhow::Result;
 
-use crate::connection::Connection;
-use crate::report::Printer;
+use crate::noun::Noun;
 
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
   export TIDELOG_TOKEN=$(tidelog token create billing --user admin)
   tidelog token list")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-
-    #[command(flatten)]
-    printer: Printer,
-
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Verb {
     /// Make a token that has a user's rights, and print it
     Create(create::Args),
     /// List the tokens, without their secrets
-    List(list::Args),
+    #[command(after_help = "\
+Examples:
+  tidelog token list
+  tidelog token list --json | jq -r '.[].id'")]
+    List,
     /// Revoke a token, which also ends the streams that use it
     Revoke(revoke::Args),
 }
 
-pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
+pub async fn run(Noun { verb, printer, connection }: Noun<Verb>) -> Result<()> {
+    let admin = connection.admin().await?;
     match verb {
-        Verb::Create(args) => create::run(args, &connection, printer).await,
-        Verb::List(args) => list::run(args, &connection, printer).await,
-        Verb::Revoke(args) => revoke::run(args, &connection, printer).await,
+        Verb::Create(args) => create::run(args, &admin, printer).await,
+        Verb::List => list::run(&admin, printer).await,
+        Verb::Revoke(args) => revoke::run(args, &admin, printer).await,
     }
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
+use tidelog_client::Admin;
 
-use crate::connection::Connection;
 use crate::report::Printer;
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Args {
     id: String,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    connection.connect().await?.admin().revoke_token(&args.id).await?;
-    printer.print_either(json!({ "revoked": true }), "revoked the token\n")
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    admin.revoke_token(&args.id).await?;
+    printer.print(json!({ "revoked": true }), "revoked the token\n")
 }

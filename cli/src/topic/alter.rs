@@ -7,9 +7,8 @@ use tidelog_client::{Admin, AlteredTopic, Topic, TopicChange};
 use tidelog_config::units::format_duration;
 
 use super::settings::{POLICY, SettingFlags, TTL, ttl_in_force};
-use super::summary::Summary;
+use super::summary;
 use crate::confirm::Confirm;
-use crate::connection::Connection;
 use crate::exit;
 use crate::report::{Printer, human};
 
@@ -40,13 +39,12 @@ pub struct Args {
     confirm: Confirm,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let admin = connection.connect().await?.admin();
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let before = admin.topic(&args.name).await?;
     let change = args.change_to(&before)?;
     if !args.confirm.is_given() {
         let preview = admin.alter_topic(&args.name, change.clone().dry_run(true)).await?;
-        let mut costs = costs(&admin, &before, &preview).await?;
+        let mut costs = costs(admin, &before, &preview).await?;
         if !args.settings.name_a_ttl() && !args.unset.iter().any(|key| key == TTL) {
             costs.extend(ttl_taking_effect(&before, &preview.topic));
         }
@@ -60,9 +58,9 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         count => format!(", which removed {}", human::count(count, "record")),
     };
     exit::note(format_args!("altered topic {:?}{removed}", topic.name));
-    args.settings.warn_of_idle_limits(&topic);
-    let topic = Summary::from(topic);
-    printer.print_either(topic.json_with([("records_removed", records_removed.into())]), topic)
+    args.settings.warn_of_ineffective_limits(&topic);
+    let json = summary::to_json(&topic, [("records_removed", records_removed.into())]);
+    printer.print(json, summary::to_text(&topic))
 }
 
 impl Args {

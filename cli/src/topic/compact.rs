@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
-use tidelog_client::Compaction;
+use tidelog_client::{Admin, Compaction};
 
-use crate::connection::Connection;
 use crate::report::{Printer, Table, human};
 
 #[derive(clap::Args)]
@@ -16,9 +15,9 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(Args { name }: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(Args { name }: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let Compaction { records_before, records_after, bytes_before, bytes_after, .. } =
-        connection.connect().await?.admin().compact_topic(&name).await?;
+        admin.compact_topic(&name).await?;
     let [size_before, size_after] = [bytes_before, bytes_after].map(human::bytes);
     let mut table =
         Table::with_header(&["TOPIC", "OLD-RECORDS", "NEW-RECORDS", "OLD-SIZE", "NEW-SIZE"]);
@@ -30,5 +29,5 @@ pub async fn run(Args { name }: Args, connection: &Connection, printer: Printer)
         "bytes_before": bytes_before,
         "bytes_after": bytes_after,
     });
-    printer.print_either(json, table)
+    printer.print(json, table)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tidelog_client::{CreatedTopic, NewTopic};
 
 use super::settings::SettingFlags;
-use super::summary::Summary;
+use super::summary;
 use crate::connection::Connection;
 use crate::exit;
 use crate::report::Printer;
@@ -39,14 +39,13 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     for (key, value) in args.settings.for_new_topic(args.compact)? {
         new = new.set(key, value);
     }
-    let admin = connection.connect().await?.admin();
+    let admin = connection.admin().await?;
     let CreatedTopic { topic, created, .. } = admin.create_topic(new).await?;
     if created {
         exit::note(format_args!("created topic {:?}", topic.name));
-        args.settings.warn_of_idle_limits(&topic);
+        args.settings.warn_of_ineffective_limits(&topic);
     } else {
         exit::note(format_args!("topic {:?} exists already, and is left as it is", topic.name));
     }
-    let topic = Summary::from(topic);
-    printer.print_either(topic.json_with([("created", created.into())]), topic)
+    printer.print(summary::to_json(&topic, [("created", created.into())]), summary::to_text(&topic))
 }

@@ -1,10 +1,10 @@
 //! `tidelog topic delete`. If one topic cannot be deleted, the others still are.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde_json::json;
+use tidelog_client::{Admin, TopicDescription};
 
 use crate::confirm::Confirm;
-use crate::connection::Connection;
 use crate::exit::Failures;
 use crate::report::{Printer, human};
 
@@ -21,52 +21,41 @@ pub struct Args {
     confirm: Confirm,
 }
 
-pub async fn run(mut args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(mut args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     args.names.sort();
     args.names.dedup();
-    let admin = connection.connect().await?.admin();
     let mut failures = Failures::default();
-    let (mut to_delete, mut uncounted) = (Vec::new(), 0_u64);
+    let mut found = Vec::new();
     for name in &args.names {
-        if let Some(found) = failures.check(admin.describe_topic(name).await) {
-            uncounted +=
-                found.partitions.iter().filter(|state| state.error.is_some()).count() as u64;
-            // `records` leaves out those behind an open transaction, which are deleted too.
-            let records = found
-                .partitions
-                .iter()
-                .map(|it| it.records + it.end_offset.since(it.stable_offset));
-            to_delete.push(Topic { name, records: records.sum() });
-        }
+        found.extend(failures.check(admin.describe_topic(name).await));
     }
-    if !to_delete.is_empty()
-        && failures.check(args.confirm.ask(&effect(&to_delete, uncounted))).is_none()
-    {
+    if !found.is_empty() && failures.check(args.confirm.ask(&effect(&found))).is_none() {
         return failures.finish();
     }
-    let mut deleted = Vec::new();
-    for topic in to_delete {
-        deleted.extend(failures.check(admin.delete_topic(topic.name).await).map(|()| topic));
+    let (mut rows, mut text) = (Vec::new(), String::new());
+    for it in &found {
+        let (name, records) = (&it.topic.name, records_in(it));
+        if failures.check(admin.delete_topic(name).await).is_some() {
+            text += &format!("deleted topic {name:?}, with {}\n", human::count(records, "record"));
+            rows.push(json!({ "name": name, "records": records }));
+        }
     }
-    let lines = deleted.iter().map(|Topic { name, records }| {
-        format!("deleted topic {name:?}, with {}\n", human::count(*records, "record"))
-    });
-    printer.print_either(&deleted, lines.collect::<String>())?;
+    printer.print(rows, text)?;
     failures.finish()
 }
 
-fn effect(to_delete: &[Topic], uncounted: u64) -> String {
-    let names: Vec<_> = to_delete.iter().map(|topic| topic.name).collect();
-    let records = human::count(to_delete.iter().map(|topic| topic.records).sum::<u64>(), "record");
-    let more = match uncounted {
+/// Counts the records behind an open transaction too, which a partition's `records` leaves out.
+fn records_in(topic: &TopicDescription) -> u64 {
+    topic.partitions.iter().map(|it| it.records + it.end_offset.since(it.stable_offset)).sum()
+}
+
+fn effect(topics: &[TopicDescription]) -> String {
+    let names: Vec<_> = topics.iter().map(|it| &it.topic.name).collect();
+    let records = human::count(topics.iter().map(records_in).sum::<u64>(), "record");
+    let partitions = topics.iter().flat_map(|it| &it.partitions);
+    let more = match partitions.filter(|it| it.error.is_some()).count() as u64 {
         0 => String::new(),
         count => format!(" and those of {} out of service", human::count(count, "partition")),
     };
     format!("delete {}, with {records}{more}", human::names("topic", &names))
-}
-
-#[derive(Serialize)]
-struct Topic<'a> {
-    name: &'a str,
-    records: u64,
 }

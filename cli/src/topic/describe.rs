@@ -3,10 +3,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tidelog_client::{PartitionState, TopicDescription};
+use tidelog_client::{Admin, PartitionState, TopicDescription};
 
-use super::summary::Summary;
-use crate::connection::Connection;
+use super::summary;
 use crate::exit::Failures;
 use crate::report::{self, Printer, Table, human, optional};
 
@@ -20,32 +19,31 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let TopicDescription { topic, partitions, .. } =
-        connection.connect().await?.admin().describe_topic(&args.name).await?;
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    let TopicDescription { topic, partitions, .. } = admin.describe_topic(&args.name).await?;
     let records: u64 = partitions.iter().map(|state| state.records).sum();
     let bytes: u64 = partitions.iter().map(|state| state.bytes).sum();
     let mut sizes = Table::with_header(&["PARTITION", "START", "END", "RECORDS", "SIZE"]);
     let mut held = Table::with_header(&["PARTITION", "READABLE-TO", "HELD-BY-TXN"]);
     for state in &partitions {
-        let PartitionState {
-            partition, start_offset: start, end_offset: end, stable_offset, ..
-        } = state;
+        let PartitionState { partition, start_offset, end_offset, stable_offset, .. } = state;
         if state.error.is_some() {
             sizes.row(&[partition, &"", &"", &"", &""]);
             continue;
         }
-        sizes.row(&[partition, &start.0, &end.0, &state.records, &human::bytes(state.bytes)]);
-        if stable_offset < end {
-            held.row(&[partition, &stable_offset.0, &optional(state.held_by.as_ref())]);
+        let size = human::bytes(state.bytes);
+        sizes.row(&[partition, start_offset, end_offset, &state.records, &size]);
+        if stable_offset < end_offset {
+            held.row(&[partition, stable_offset, &optional(state.held_by.as_ref())]);
         }
     }
     if partitions.len() > 1 {
         sizes.row(&[&"total", &"", &"", &records, &human::bytes(bytes)]);
     }
-    let (topic, rows) = (Summary::from(topic), partitions.iter().map(to_json).collect());
+    let rows = partitions.iter().map(to_json).collect();
     let more = [("records", records.into()), ("bytes", bytes.into()), ("partitions", rows)];
-    printer.print_either(topic.json_with(more), format!("{topic}\n{sizes}{}", held.section()))?;
+    let text = format!("{}\n{sizes}{}", summary::to_text(&topic), held.section());
+    printer.print(summary::to_json(&topic, more), text)?;
     partitions.into_iter().filter_map(|state| state.error).collect::<Failures>().finish()
 }
 

@@ -1,29 +1,23 @@
 //! `tidelog topic list`.
 
 use anyhow::Result;
+use tidelog_client::Admin;
+use tidelog_config::units::format_duration;
 
-use super::settings::POLICY;
-use super::summary::Summary;
-use crate::connection::Connection;
+use super::settings::{POLICY, ttl_in_force};
+use super::summary;
 use crate::report::{Printer, Table};
 
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  tidelog topic list
-  tidelog topic list --json | jq -r '.[].name'")]
-pub struct Args {}
-
-pub async fn run(connection: &Connection, printer: Printer) -> Result<()> {
-    let topics = connection.connect().await?.admin().list_topics().await?;
-    let topics = Vec::from_iter(topics.into_iter().map(Summary::from));
+pub async fn run(admin: &Admin, printer: Printer) -> Result<()> {
+    let topics = admin.list_topics().await?;
     let mut table = Table::with_header(&["NAME", "PARTITIONS", "TTL", "CLEANUP", "DURABILITY"]);
     for topic in &topics {
-        let [ttl, policy, durability] = match topic.has_settings() {
-            true => [topic.ttl(), topic.setting(POLICY), topic.setting("durability")],
-            false => ["-"; 3].map(String::from),
+        let ttl = ttl_in_force(&topic.settings).map_or("none".to_owned(), format_duration);
+        let [ttl, policy, durability] = match topic.settings.is_empty() {
+            true => ["-"; 3].map(String::from),
+            false => [ttl, summary::setting(topic, POLICY), summary::setting(topic, "durability")],
         };
-        table.row(&[&topic.name, &topic.partition_count, &ttl, &policy, &durability]);
+        table.row(&[&topic.name, &topic.partitions, &ttl, &policy, &durability]);
     }
-    printer.print_either(topics, table)
+    printer.print(Vec::from_iter(topics.iter().map(|it| summary::to_json(it, []))), table)
 }

@@ -12,29 +12,22 @@ mod trim;
 
 use anyhow::Result;
 
-use crate::connection::Connection;
-use crate::report::Printer;
+use crate::noun::Noun;
 
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
   tidelog topic create orders -p 6 --ttl 30d
   tidelog topic describe orders")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-    #[command(flatten)]
-    printer: Printer,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Verb {
     /// Make a topic, and print its settings
     Create(create::Args),
     /// List the topics
-    List(list::Args),
+    #[command(after_help = "\
+Examples:
+  tidelog topic list
+  tidelog topic list --json | jq -r '.[].name'")]
+    List,
     /// Print a topic's settings and what each partition holds
     Describe(describe::Args),
     /// Change a topic's settings or add partitions
@@ -47,14 +40,14 @@ enum Verb {
     Compact(compact::Args),
 }
 
-pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
+pub async fn run(Noun { verb, printer, connection }: Noun<Verb>) -> Result<()> {
     match verb {
         Verb::Create(args) => create::run(args, &connection, printer).await,
-        Verb::List(_) => list::run(&connection, printer).await,
-        Verb::Describe(args) => describe::run(args, &connection, printer).await,
-        Verb::Alter(args) => alter::run(args, &connection, printer).await,
-        Verb::Delete(args) => delete::run(args, &connection, printer).await,
-        Verb::Trim(args) => trim::run(args, &connection, printer).await,
-        Verb::Compact(args) => compact::run(args, &connection, printer).await,
+        Verb::List => list::run(&connection.admin().await?, printer).await,
+        Verb::Describe(args) => describe::run(args, &connection.admin().await?, printer).await,
+        Verb::Alter(args) => alter::run(args, &connection.admin().await?, printer).await,
+        Verb::Delete(args) => delete::run(args, &connection.admin().await?, printer).await,
+        Verb::Trim(args) => trim::run(args, &connection.admin().await?, printer).await,
+        Verb::Compact(args) => compact::run(args, &connection.admin().await?, printer).await,
     }
 }

@@ -112,7 +112,7 @@ impl SettingFlags {
     }
 
     /// Warns of each limit given with `-c` that the topic's policy leaves without effect.
-    pub fn warn_of_idle_limits(&self, topic: &Topic) {
+    pub fn warn_of_ineffective_limits(&self, topic: &Topic) {
         if topic.settings.get(POLICY).is_none_or(|policy| includes(policy, "delete")) {
             return;
         }

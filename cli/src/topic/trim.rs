@@ -5,7 +5,6 @@ use serde_json::json;
 use tidelog_client::{Admin, Trim, Trimmed};
 
 use crate::confirm::Confirm;
-use crate::connection::Connection;
 use crate::exit;
 use crate::position::{Clock, Place};
 use crate::report::{Printer, Table, human};
@@ -35,8 +34,8 @@ pub struct Args {
     confirm: Confirm,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let (admin, name) = (connection.connect().await?.admin(), &args.name);
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    let name = &args.name;
     let trim = Trim::before(args.before.on(args.time.position())).partitions(args.partitions);
     let preview = args.dry_run || !args.confirm.is_given();
     let mut trimmed = admin.trim_topic(name, trim.dry_run(preview)).await?;
@@ -45,7 +44,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         if total(&trimmed) > 0 {
             args.confirm.ask(&format!("delete {} from topic {name:?}", records(&trimmed)))?;
         }
-        carry_out(&admin, name, &mut trimmed).await?;
+        carry_out(admin, name, &mut trimmed).await?;
     }
     let verb = if args.dry_run { "a real run would delete" } else { "deleted" };
     exit::note(format_args!("{verb} {} from topic {name:?}", records(&trimmed)));
@@ -59,7 +58,7 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     }
     let (dry_run, records) = (args.dry_run, total(&trimmed));
     let json = json!({ "name": name, "dry_run": dry_run, "records": records, "partitions": rows });
-    printer.print_either(json, table)
+    printer.print(json, table)
 }
 
 /// Trims to exactly the offsets that the user agreed to, because `end` may have moved in the

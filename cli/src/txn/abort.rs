@@ -2,10 +2,9 @@
 //! is told, as it would be of a timeout.
 
 use anyhow::Result;
-use tidelog_client::TransactionState;
+use tidelog_client::{Admin, TransactionState};
 
 use super::summary::to_full_json;
-use crate::connection::Connection;
 use crate::report::{Printer, human};
 
 #[derive(clap::Args)]
@@ -17,8 +16,8 @@ pub struct Args {
     id: String,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let mut status = connection.connect().await?.admin().abort_transaction(&args.id).await?;
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    let mut status = admin.abort_transaction(&args.id).await?;
     status.state = TransactionState::Aborted;
     let text = format!(
         "aborted transaction {} of {:?}, which had {} and {}\n",
@@ -27,5 +26,5 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         human::count(status.partitions.len() as u64, "partition"),
         human::count(status.bookmarks.len() as u64, "bookmark")
     );
-    printer.print_either(to_full_json(&status), text)
+    printer.print(to_full_json(&status), text)
 }

@@ -1,10 +1,9 @@
 //! `tidelog txn describe`.
 
 use anyhow::Result;
-use tidelog_client::PendingBookmark;
+use tidelog_client::{Admin, PendingBookmark};
 
 use super::summary::{open_for, to_full_json};
-use crate::connection::Connection;
 use crate::report::{Printer, Table, human, optional};
 
 #[derive(clap::Args)]
@@ -17,8 +16,8 @@ pub struct Args {
     id: String,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let status = connection.connect().await?.admin().describe_transaction(&args.id).await?;
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    let status = admin.describe_transaction(&args.id).await?;
     let mut facts = Table::default();
     facts.row(&[&"id", &status.id]).row(&[&"number", &status.number]);
     facts.row(&[&"state", &status.state.as_str()]);
@@ -34,5 +33,5 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
         bookmarks.row(&[group, &bookmark.topic, &bookmark.partition, &bookmark.offset.0]);
     }
     let text = format!("{facts}{}{}", partitions.section(), bookmarks.section());
-    printer.print_either(to_full_json(&status), text)
+    printer.print(to_full_json(&status), text)
 }

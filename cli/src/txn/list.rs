@@ -1,9 +1,9 @@
 //! `tidelog txn list`.
 
 use anyhow::Result;
+use tidelog_client::Admin;
 
 use super::summary::{holds_readers, open_for, to_json};
-use crate::connection::Connection;
 use crate::report::{Printer, Table, human, optional};
 
 #[derive(clap::Args)]
@@ -17,13 +17,13 @@ pub struct Args {
     open: bool,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let mut all = connection.connect().await?.admin().list_transactions().await?;
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
+    let mut all = admin.list_transactions().await?;
     all.retain(|status| !args.open || holds_readers(status));
     let mut table = Table::with_header(&["ID", "NUMBER", "STATE", "OPEN-FOR", "TIMEOUT"]);
     for it in &all {
         let open = optional(open_for(it).map(human::duration));
         table.row(&[&it.id, &it.number, &it.state.as_str(), &open, &human::duration(it.timeout)]);
     }
-    printer.print_either(Vec::from_iter(all.iter().map(to_json)), table)
+    printer.print(Vec::from_iter(all.iter().map(to_json)), table)
 }

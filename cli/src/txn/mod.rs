@@ -7,28 +7,15 @@ mod summary;
 
 use anyhow::Result;
 
-use crate::connection::Connection;
-use crate::report::Printer;
+use crate::noun::Noun;
 pub use summary::{open_for, to_json};
 
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
   tidelog txn list
   tidelog txn abort teller-1")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-
-    #[command(flatten)]
-    printer: Printer,
-
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Verb {
     /// List the transactional ids, each with its latest transaction
     List(list::Args),
     /// Print an id's latest transaction, and what waits for its outcome
@@ -37,10 +24,11 @@ enum Verb {
     Abort(abort::Args),
 }
 
-pub async fn run(Args { verb, printer, connection }: Args) -> Result<()> {
+pub async fn run(Noun { verb, printer, connection }: Noun<Verb>) -> Result<()> {
+    let admin = connection.admin().await?;
     match verb {
-        Verb::List(args) => list::run(args, &connection, printer).await,
-        Verb::Describe(args) => describe::run(args, &connection, printer).await,
-        Verb::Abort(args) => abort::run(args, &connection, printer).await,
+        Verb::List(args) => list::run(args, &admin, printer).await,
+        Verb::Describe(args) => describe::run(args, &admin, printer).await,
+        Verb::Abort(args) => abort::run(args, &admin, printer).await,
     }
 }

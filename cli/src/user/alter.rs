@@ -1,12 +1,11 @@
 //! `tidelog user alter`.
 
 use anyhow::Result;
-use tidelog_client::UserChange;
+use tidelog_client::{Admin, UserChange};
 use tidelog_config::units::parse_size;
 
-use super::Summary;
-use crate::connection::Connection;
-use crate::report::{Done, Printer};
+use super::list::to_json;
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("change").required(true).multiple(true)))]
@@ -31,7 +30,7 @@ pub struct Args {
     no_admin: bool,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let mut change = UserChange::new();
     if let Some(Rate(bytes)) = args.produce_rate {
         change = change.produce_rate(bytes);
@@ -42,9 +41,8 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     if args.admin || args.no_admin {
         change = change.admin(args.admin);
     }
-    let user = connection.connect().await?.admin().alter_user(&args.name, change).await?;
-    printer
-        .print(&Done { text: format!("altered user {:?}", user.name), fields: Summary::from(user) })
+    let user = admin.alter_user(&args.name, change).await?;
+    printer.print(to_json(&user), format!("altered user {:?}\n", user.name))
 }
 
 /// A quota in bytes a second, or `None` for no limit.

@@ -1,12 +1,11 @@
 //! `tidelog user create`.
 
 use anyhow::Result;
-use tidelog_client::NewUser;
+use tidelog_client::{Admin, NewUser};
 
-use super::Summary;
+use super::list::to_json;
 use super::password::NewPassword;
-use crate::connection::Connection;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -26,22 +25,20 @@ pub struct Args {
     admin: bool,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
-    let admin = connection.connect().await?.admin();
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let mut new = NewUser::new(&args.name).admin(args.admin);
     if !args.no_password {
         new = new.password(args.password.get(&args.name)?);
     }
     let user = admin.create_user(new).await?;
+    let name = &user.name;
     let text = match user.admin {
         true => format!(
-            "created admin {:?}; every command now needs a login, such as --user with TIDELOG_PASSWORD",
-            user.name
+            "created admin {name:?}; every command now needs a login, such as --user with TIDELOG_PASSWORD\n"
         ),
         false => format!(
-            "created user {:?}, who may do only what rules allow; add one with `tidelog acl grant`",
-            user.name
+            "created user {name:?}, who may do only what rules allow; add one with `tidelog acl grant`\n"
         ),
     };
-    printer.print(&Done { fields: Summary::from(user), text })
+    printer.print(to_json(&user), text)
 }

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde_json::json;
+use tidelog_client::Admin;
 
-use crate::connection::Connection;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -18,11 +18,9 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Result<()> {
+pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     let name = &args.name;
-    connection.connect().await?.admin().delete_user(name).await?;
-    printer.print(&Done {
-        fields: json!({ "name": name }),
-        text: format!("deleted user {name:?}, with its grants and tokens"),
-    })
+    admin.delete_user(name).await?;
+    let text = format!("deleted user {name:?}, with its grants and tokens\n");
+    printer.print(json!({ "name": name }), text)
 }

@@ -9,7 +9,7 @@ use tidelog_client::UserChange;
 
 use super::password::NewPassword;
 use crate::connection::Connection;
-use crate::report::{Done, Printer};
+use crate::report::Printer;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -31,11 +31,8 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     if let Some(path) = &args.data_dir {
         Folder::open(path)?.reset_password(name, &args.password.get(name)?)?;
     } else {
-        let admin = connection.connect().await?.admin();
+        let admin = connection.admin().await?;
         admin.alter_user(name, UserChange::new().password(args.password.get(name)?)).await?;
     }
-    printer.print(&Done {
-        fields: json!({ "name": name }),
-        text: format!("changed the password of user {name:?}"),
-    })
+    printer.print(json!({ "name": name }), format!("changed the password of user {name:?}\n"))
 }

@@ -60,7 +60,7 @@ type Numbers = (Vec<f64>, Vec<Number>, Vec<Number>, Vec<Number>, Vec<[Number; 1]
 pub type Results = (u64, Option<(Numbers, Vec<u64>, Vec<Vec<(String, u64)>>)>);
 
 impl Aggregates {
-    /// Drops each aggregate that has been asked for before.
+    /// Drops repeats, so that `--sum a --sum a` is computed once.
     pub fn dedup(&mut self) {
         let Aggregates { sum, min, max, mean, p50, p99, distinct, top, .. } = self;
         for fields in [sum, min, max, mean, p50, p99, distinct, top] {

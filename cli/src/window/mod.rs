@@ -91,7 +91,7 @@ fn explain(error: Error) -> anyhow::Error {
     }
 }
 
-/// Warns of all trouble, but of bad records only now and then.
+/// Prints a warning for each error, but for bad records at most one in each [`NOTE_INTERVAL`].
 fn warning_printer() -> impl FnMut(&Error) {
     let mut next = Instant::now();
     move |error| {
@@ -131,6 +131,7 @@ fn report(summary: &Summary, sampler: &Sampler) {
     exit::note(format_args!("{} late, of {} read", were(summary.late), summary.records));
 }
 
+/// Such as `1 record was` or `2 records were`.
 fn were(records: u64) -> String {
     format!("{} {}", human::count(records, "record"), if records == 1 { "was" } else { "were" })
 }

@@ -7,9 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tidelog_client::stream::{Failure, Message, Windowed};
 
-use super::Args;
 use super::aggregates::{self, Results};
+use super::args::Args;
 use super::sampler::Key;
+use crate::report::human;
 use crate::{escape, pipe};
 
 pub struct Row {
@@ -75,7 +76,7 @@ impl Columns {
         let mut key = Vec::new();
         escape::append(&mut key, window.key.as_ref().map_or(b"-", |key| key));
         let first = [time(window.start), time(window.end), String::from_utf8_lossy(&key).into()];
-        let early = self.has_early.then(|| if is_early { "yes" } else { "no" }.into());
+        let early = self.has_early.then(|| human::yes_or_no(is_early).into());
         aligned(first.into_iter().chain(aggregates::values(window.value).map(cell)).chain(early))
     }
 }

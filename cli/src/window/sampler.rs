@@ -9,8 +9,8 @@ use anyhow::{Context, Result, anyhow};
 use serde_bytes::ByteBuf;
 use tidelog_client::{Record, Timestamp};
 
-use super::Args;
 use super::aggregates::Sample;
+use super::args::Args;
 use crate::exit;
 use crate::input::event_time::{EventTimes, Unit};
 use crate::input::{excerpt, json_path};

@@ -61,13 +61,13 @@ impl NewUser {
         NewUser(v1::CreateUserRequest { name: name.into(), ..Default::default() })
     }
 
-    /// Gives it a password.
+    /// Gives the user a password.
     pub fn password(mut self, password: impl Into<String>) -> NewUser {
         self.0.password = Some(password.into());
         self
     }
 
-    /// Says whether it may do everything.
+    /// Sets whether the user is an admin, who may do everything.
     pub fn admin(mut self, admin: bool) -> NewUser {
         self.0.admin = admin;
         self
@@ -80,13 +80,13 @@ impl UserChange {
         UserChange::default()
     }
 
-    /// Gives it a new password, which ends the logins that were made with the old one.
+    /// Gives the user a new password, which ends the logins that were made with the old one.
     pub fn password(mut self, password: impl Into<String>) -> UserChange {
         self.0.password = Some(password.into());
         self
     }
 
-    /// Says whether it may do everything.
+    /// Sets whether the user is an admin, who may do everything.
     pub fn admin(mut self, admin: bool) -> UserChange {
         self.0.admin = Some(admin);
         self

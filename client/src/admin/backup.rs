@@ -70,18 +70,12 @@ impl Backup {
 impl Admin {
     /// Begins a backup. The broker does not send the bytes that the caller has in the `held` files.
     pub async fn backup(&self, held: &[BackupFile]) -> Result<Backup> {
-        let held = held.iter().cloned().map(|BackupFile { path, version, bytes }| v1::BackupFile {
-            path,
-            version,
-            bytes,
-        });
-        let (client, request) =
-            (self.client.on_own_connection(), v1::BackupRequest { held: held.collect() });
+        let to_wire = |BackupFile { path, version, bytes }| v1::BackupFile { path, version, bytes };
+        let request = v1::BackupRequest { held: held.iter().cloned().map(to_wire).collect() };
+        let client = self.client.on_own_connection();
         let mut chunks = call!(client, Reads, admin.backup(request)).await?;
-        let plan = chunks
-            .message()
-            .await
-            .map_err(|status| client.transport().error(Effect::Reads, &status))?;
+        let plan = chunks.message().await;
+        let plan = plan.map_err(|status| client.transport().error(Effect::Reads, &status))?;
         let v1::BackupResponse { cluster_id, time, files, .. } = required(plan, "plan")?;
         let files =
             files.into_iter().map(|it| BackupFile::new(it.path, it.version, it.bytes)).collect();

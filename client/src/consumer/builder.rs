@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::Consumer;
 use super::options::{Commits, GroupOptions, Missed, Options, ReadOptions, Reset};
-use super::poller::Poller;
 use crate::debug::brief_debug;
 use crate::{Client, Isolation, Result, Source};
 
@@ -176,9 +175,10 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Looks up the topics, fixes where each partition begins and ends, and joins the group.
+    /// Looks up the topics, fixes where each partition begins and ends, and joins the group if the
+    /// consumer is to be a member.
     pub async fn build(self) -> Result<Consumer> {
-        Poller::start(self.client, self.options).await.map(Consumer)
+        Consumer::start(self.client, self.options).await
     }
 }
 

@@ -27,8 +27,9 @@ pub(super) struct Bound {
     pub existed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum State {
+    #[default]
     Following,
     /// The partition is unavailable, and will be asked for again.
     Waiting,
@@ -39,7 +40,7 @@ pub(super) enum State {
 
 /// Identifies a cursor in requests and replies. The low half is the cursor's index. The high half
 /// rises with each request to read, so that replies from before a seek can be dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Tag(pub u64);
 
 impl Tag {
@@ -48,7 +49,7 @@ impl Tag {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Cursor {
     pub topic: Arc<TopicRef>,
     pub partition: u32,
@@ -60,6 +61,8 @@ pub(super) struct Cursor {
     pub bound: Option<Bound>,
     pub tombstones: TombstoneWatch,
     pub event_times: EventTimes,
+    /// Whether the cursor stops without an error if its topic is deleted.
+    pub may_vanish: bool,
     /// Where the partition ended, as of the last reply.
     end: Option<Offset>,
     pub state: State,
@@ -72,20 +75,7 @@ pub(super) struct Cursor {
 impl Cursor {
     /// A cursor at the start, whose tags come after `tag`.
     pub fn new(tag: Tag, topic: Arc<TopicRef>, partition: u32) -> Cursor {
-        Cursor {
-            topic,
-            partition,
-            position: None,
-            owned: None,
-            bound: None,
-            tombstones: TombstoneWatch::Fresh,
-            event_times: EventTimes::default(),
-            end: None,
-            state: State::Following,
-            tag,
-            reset_to: None,
-            outage: Backoff::default(),
-        }
+        Cursor { topic, partition, tag, ..Cursor::default() }
     }
 
     pub fn tag(&self) -> Tag {
@@ -187,9 +177,7 @@ impl Cursor {
     }
 
     pub fn is_at_bound(&self) -> bool {
-        self.position
-            .zip(self.bound)
-            .is_some_and(|(position, bound)| position.offset >= bound.offset)
+        self.position.zip(self.bound).is_some_and(|(at, bound)| at.offset >= bound.offset)
     }
 
     /// How many offsets could be read without waiting, or `None` before the first reply.
@@ -232,11 +220,18 @@ impl Cursor {
             _ => {}
         }
         self.state = State::Stopped;
-        Err(error)
+        if self.may_vanish && error.kind() == ErrorKind::TopicNotFound {
+            Ok(None)
+        } else {
+            Err(error)
+        }
+    }
+
+    pub fn bookmark_at(&self, position: FetchPosition) -> Bookmark {
+        self.topic.bookmark(self.partition, position, self.owned.as_ref().map_or(0, |it| it.lease))
     }
 
     pub fn bookmark(&self) -> Option<Bookmark> {
-        let lease = self.owned.as_ref().map_or(0, |owned| owned.lease);
-        Some(Bookmark { lease, ..self.topic.bookmark(self.partition, self.position?) })
+        Some(self.bookmark_at(self.position?))
     }
 }

@@ -4,9 +4,7 @@
 use tidelog_proto::v1;
 
 use super::cursor::{Cursor, State};
-use super::owned_partition::OwnedPartition;
-use super::position::{FetchPosition, TopicRef};
-use crate::{Bookmark, Consumer, Error, Record};
+use crate::{Bookmark, Consumer, Error};
 
 /// A partition that is read, or that was revoked at the last poll.
 #[derive(Debug)]
@@ -17,49 +15,29 @@ pub(crate) struct PartitionStatus {
     pub has_ended: bool,
     /// How many offsets are unread. That is unknown before the first reply, and after a revocation.
     pub unread: Option<u64>,
-    /// The metadata of the bookmark that the partition was assigned with.
-    pub assigned_with: String,
-}
-
-impl PartitionStatus {
-    fn new(
-        topic: &TopicRef,
-        partition: u32,
-        position: Option<FetchPosition>,
-        owned: Option<&OwnedPartition>,
-    ) -> Self {
-        let lease = owned.map_or(0, |owned| owned.lease);
-        PartitionStatus {
-            bookmark: Bookmark { lease, ..topic.bookmark(partition, position.unwrap_or_default()) },
-            has_position: position.is_some(),
-            has_ended: false,
-            unread: None,
-            assigned_with: owned
-                .and_then(|owned| owned.assigned_with.get())
-                .map(|it| it.metadata.clone())
-                .unwrap_or_default(),
-        }
-    }
 }
 
 impl Consumer {
-    /// Returns the next record of the open batch. The session's expiry is checked only between
-    /// batches, which is safe because a job's results count only if the broker accepts its commit.
-    #[inline(always)]
-    pub(crate) fn next_buffered(&mut self) -> Option<Record> {
-        self.0.next_buffered_unchecked()
-    }
-
     pub(crate) fn partition_statuses(&self) -> Vec<PartitionStatus> {
         let read = |it: &Cursor| PartitionStatus {
+            bookmark: it.bookmark_at(it.position().unwrap_or_default()),
+            has_position: it.position().is_some(),
             has_ended: it.is_at_bound(),
             unread: it.unread(),
-            ..PartitionStatus::new(&it.topic, it.partition, it.position(), it.owned.as_deref())
         };
-        let revoked = (self.0.revoked.iter()).map(|owned| {
-            PartitionStatus::new(&owned.topic, owned.partition, owned.next(), Some(owned))
+        let revoked = self.revoked.iter().map(|owned| {
+            let position = owned.next();
+            let bookmark = owned.bookmark(position.unwrap_or_default());
+            let has_position = position.is_some();
+            PartitionStatus { bookmark, has_position, has_ended: false, unread: None }
         });
-        self.0.reader.cursors.iter().map(read).chain(revoked).collect()
+        self.reader.cursors.iter().map(read).chain(revoked).collect()
+    }
+
+    /// The metadata of the bookmark that a partition was assigned with.
+    pub(crate) fn assigned_metadata(&self, topic: &str, partition: u32) -> Option<&str> {
+        let cursor = &self.reader.cursors[self.reader.cursors.find(topic, partition)?];
+        Some(&cursor.owned.as_ref()?.assigned_with.as_ref()?.metadata)
     }
 
     /// Returns the request that commits these bookmarks. The broker refuses it if any of their
@@ -76,7 +54,7 @@ impl Consumer {
     /// Pauses the partitions that have unread records and for which `must_wait` returns true, and
     /// resumes the others. Returns true if any partition is paused.
     pub(crate) fn pause_only(&mut self, must_wait: impl Fn(&str, u32) -> bool) -> bool {
-        let reader = &mut self.0.reader;
+        let reader = &mut self.reader;
         let changes = reader.cursors.iter().filter(|it| {
             (it.state == State::Paused)
                 != (it.unread() > Some(0) && must_wait(&it.topic.name, it.partition))
@@ -90,23 +68,13 @@ impl Consumer {
         reader.cursors.iter().any(|it| it.state == State::Paused)
     }
 
-    /// Gives up the revoked partitions now, instead of at the next poll.
-    pub(crate) fn release_revoked(&mut self) {
-        self.0.release_revoked();
-    }
-
     /// The error that has put the consumer out of its group for good, if there is one.
     pub(crate) fn fatal_error(&self) -> Option<Error> {
-        self.0.group.as_ref()?.fatal_error()
-    }
-
-    /// Whether partitions are on their way to this member.
-    pub(crate) fn expects_more(&self) -> bool {
-        self.0.expects_more()
+        self.group.as_ref()?.fatal_error()
     }
 
     /// Counts as a poll, so that a member that is busy with other work is not taken for stuck.
     pub(crate) fn keep_alive(&self) {
-        self.0.group.iter().for_each(|group| _ = group.polled());
+        self.group.iter().for_each(|group| _ = group.polled());
     }
 }

@@ -31,12 +31,8 @@ impl Record {
     fn alone(topic: TopicRef, partition: u32, plain: &v1::Record) -> Result<Record> {
         let mut builder = Builder::default();
         let headers = plain.headers.iter().map(|it| (&*it.key, it.value.as_deref()));
-        builder.push(
-            Timestamp(plain.event_time()),
-            plain.key.as_deref(),
-            plain.value.as_deref(),
-            headers,
-        );
+        let (key, value) = (plain.key.as_deref(), plain.value.as_deref());
+        builder.push(Timestamp(plain.event_time()), key, value, headers);
         let mut batch = builder.into_batch();
         batch.header.base_offset = Offset(plain.offset);
         let records = batch.unpack(0)?;

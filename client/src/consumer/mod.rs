@@ -14,7 +14,6 @@ mod event_times;
 mod for_jobs;
 mod group;
 mod latest;
-mod missing_paths;
 mod options;
 mod owned_partition;
 mod poller;
@@ -29,18 +28,20 @@ mod subscription;
 mod tests;
 mod tombstones;
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use futures_util::Stream;
+use futures_util::future::BoxFuture;
 
 pub use builder::ConsumerBuilder;
 pub(crate) use for_jobs::PartitionStatus;
 pub(crate) use group::{CommittingOffsets, ConsumedOffsets};
 pub use options::{Commits, Missed, Reset};
-pub use poller::Event;
 pub use record::Record;
 pub use source::Source;
 pub(crate) use subscription::check_filter;
@@ -50,7 +51,8 @@ use crate::{Bookmark, ErrorKind, Offset, Position, Result, TopicPartition};
 use cursor::{Cursor, State};
 use group::Group;
 use owned_partition::OwnedPartition;
-use poller::Poller;
+use reader::Reader;
+use resolve::{Refreshes, ResolvedSource};
 use tombstones::TombstoneWatch;
 
 /// A [`Stream`] of records, in offset order within each partition.
@@ -74,13 +76,58 @@ use tombstones::TombstoneWatch;
 ///
 /// Every method is safe to cancel. A dropped consumer still commits and leaves its group, but only
 /// [`Consumer::close`] waits for that.
-pub struct Consumer(Poller);
+pub struct Consumer {
+    reader: Reader,
+    group: Option<Group>,
+    /// The revoked partitions that the application has been told of, and may still commit.
+    revoked: Vec<Arc<OwnedPartition>>,
+    /// `None` unless the consumer is a member of its group.
+    membership: Option<Membership>,
+    /// Whether the group must be checked before another record is yielded.
+    must_check: bool,
+    /// When the member's session expires, as of the last check of the group.
+    valid_until: Option<Instant>,
+    /// With [`Commits::BeforeYielding`], the current reply's cursor and the commit that its records
+    /// wait for.
+    pending_commit: Option<(usize, BoxFuture<'static, Result<()>>)>,
+    /// Yields at each refresh interval, which is when unavailable partitions are asked for again.
+    /// A consumer that is not a member also learns of added partitions from it.
+    refreshes: Refreshes,
+}
+
+/// What a consumer needs to know only if it has joined its group.
+struct Membership {
+    group: String,
+    /// By topic id.
+    resolved: BTreeMap<String, Arc<ResolvedSource>>,
+    has_end: bool,
+    expects_more: bool,
+    is_over: bool,
+    /// Completes when the other members have reached the ends of their partitions.
+    others: Option<BoxFuture<'static, Result<()>>>,
+}
+
+/// A record, or a change in the partitions that a group's member reads.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A record.
+    Record(Record),
+    /// These partitions are read from now on, from the group's bookmarks.
+    Assigned(Vec<TopicPartition>),
+    /// These partitions yield no more records. The member keeps them, and can commit there, until
+    /// it asks for the next event and the records that it still holds are done.
+    Revoked(Vec<TopicPartition>),
+    /// These partitions have been taken away, or their bookmarks moved, and it is too late to
+    /// commit. Whatever was not committed is read again.
+    Lost(Vec<TopicPartition>),
+}
 
 impl Consumer {
     /// The next record, or `None` at the end.
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Record>> {
-        match self.0.next_buffered() {
+        match self.next_buffered() {
             Some(record) => Some(Ok(record)),
             None => poll_fn(|cx| self.poll_past_events(cx)).await,
         }
@@ -88,9 +135,9 @@ impl Consumer {
 
     /// Like [`Consumer::next`], but also reports when partitions are assigned, revoked or lost.
     pub async fn next_event(&mut self) -> Option<Result<Event>> {
-        match self.0.next_buffered() {
+        match self.next_buffered() {
             Some(record) => Some(Ok(Event::Record(record))),
-            None => poll_fn(|cx| self.0.poll_event(cx)).await,
+            None => poll_fn(|cx| self.poll_event(cx)).await,
         }
     }
 
@@ -100,7 +147,7 @@ impl Consumer {
             topic: cursor.topic.name.clone(),
             partition: cursor.partition,
         };
-        let mut names: Vec<_> = self.0.reader.cursors.iter().map(name).collect();
+        let mut names: Vec<_> = self.reader.cursors.iter().map(name).collect();
         names.sort();
         names
     }
@@ -108,7 +155,7 @@ impl Consumer {
     /// The offset from which the next record of a partition will be yielded. It is `None` for a
     /// partition that is not read, or that begins at its start and has not been heard from yet.
     pub fn position(&self, topic: &str, partition: u32) -> Option<Offset> {
-        let cursors = &self.0.reader.cursors;
+        let cursors = &self.reader.cursors;
         Some(cursors[cursors.find(topic, partition)?].position()?.offset)
     }
 
@@ -122,15 +169,15 @@ impl Consumer {
         to: impl Into<Position>,
     ) -> Result<()> {
         let index = self.index_of("seek in", topic, partition)?;
-        let (admin, isolation) = (self.0.client.admin(), self.0.reader.options.isolation);
+        let (admin, isolation) = (self.reader.client.admin(), self.reader.options.isolation);
         let to = to.into();
         let positions = resolve::positions(&admin, topic, &[partition], to, isolation).await?;
-        if self.0.group.is_none() {
-            let times = &mut self.0.reader.cursors[index].event_times;
-            *times = times.starting_at(to);
+        let cursor = &mut self.reader.cursors[index];
+        if self.group.is_none() {
+            cursor.event_times = cursor.event_times.starting_at(to);
         }
-        self.0.reader.cursors[index].tombstones = TombstoneWatch::starting_at(to);
-        self.0.reader.seek(index, positions.get(&partition).copied());
+        cursor.tombstones = TombstoneWatch::starting_at(to);
+        self.reader.seek(index, positions.get(&partition).copied());
         Ok(())
     }
 
@@ -139,9 +186,9 @@ impl Consumer {
     /// prefetched. Records that the old filter skipped during earlier polls are not revisited.
     /// After an error, the old filter stays.
     pub async fn set_filter(&mut self, expression: impl Into<String>) -> Result<()> {
-        let (expression, client) = (expression.into(), self.0.client.clone());
+        let (expression, client) = (expression.into(), self.reader.client.clone());
         subscription::check_filter(&client, &expression).await?;
-        self.0.reader.set_filter(expression);
+        self.reader.set_filter(expression);
         Ok(())
     }
 
@@ -149,21 +196,21 @@ impl Consumer {
     /// prefetch. A member must still be polled. A pause ends when the partition is taken away.
     pub fn pause(&mut self, topic: &str, partition: u32) -> Result<()> {
         let index = self.index_of("pause", topic, partition)?;
-        self.0.reader.halt(index, State::Paused);
+        self.reader.halt(index, State::Paused);
         Ok(())
     }
 
     /// Resumes a partition where it was paused.
     pub fn resume(&mut self, topic: &str, partition: u32) -> Result<()> {
         let index = self.index_of("resume", topic, partition)?;
-        self.0.reader.resume(index);
+        self.reader.resume(index);
         Ok(())
     }
 
     #[inline(never)]
     fn poll_past_events(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
         loop {
-            match ready!(self.0.poll_event(cx)?) {
+            match ready!(self.poll_event(cx)?) {
                 Some(Event::Record(record)) => return Poll::Ready(Some(Ok(record))),
                 Some(_) => {}
                 None => return Poll::Ready(None),
@@ -172,7 +219,7 @@ impl Consumer {
     }
 
     fn index_of(&self, verb: &str, topic: &str, partition: u32) -> Result<usize> {
-        self.0.reader.cursors.find(topic, partition).ok_or_else(|| {
+        self.reader.cursors.find(topic, partition).ok_or_else(|| {
             ErrorKind::InvalidArgument.because(format!(
                 "cannot {verb} partition {partition} of topic {topic:?}, which the consumer does \
                  not read"
@@ -183,7 +230,7 @@ impl Consumer {
     /// A bookmark for each partition whose [`position`](Consumer::position) is known. They can be
     /// committed later, once the records yielded so far have been dealt with.
     pub fn bookmarks(&self) -> Vec<Bookmark> {
-        self.0.reader.cursors.iter().filter_map(Cursor::bookmark).collect()
+        self.reader.cursors.iter().filter_map(Cursor::bookmark).collect()
     }
 
     /// Commits now. With [`Commits::WhenDone`] that covers the records that are done, and otherwise
@@ -225,24 +272,17 @@ impl Consumer {
     }
 
     fn partitions(&self) -> impl Iterator<Item = &Arc<OwnedPartition>> {
-        self.0
-            .reader
-            .cursors
-            .iter()
-            .filter_map(|cursor| cursor.owned.as_ref())
-            .chain(&self.0.revoked)
+        let read = self.reader.cursors.iter().filter_map(|cursor| cursor.owned.as_ref());
+        read.chain(&self.revoked)
     }
 
-    fn owned_for(
-        &self,
-        Bookmark { topic, partition, lease, .. }: &Bookmark,
-    ) -> Result<&Arc<OwnedPartition>> {
-        let cursors = &self.0.reader.cursors;
-        let is_it = |owned: &&Arc<OwnedPartition>| {
-            owned.partition == *partition && owned.topic.name == *topic
-        };
+    fn owned_for(&self, bookmark: &Bookmark) -> Result<&Arc<OwnedPartition>> {
+        let Bookmark { topic, partition, lease, .. } = bookmark;
+        let cursors = &self.reader.cursors;
         let read = cursors.find(topic, *partition).and_then(|index| cursors[index].owned.as_ref());
-        let owned = read.or_else(|| self.0.revoked.iter().find(is_it));
+        let owned = read.or_else(|| {
+            self.revoked.iter().find(|it| it.partition == *partition && it.topic.name == *topic)
+        });
         owned.filter(|owned| *lease == 0 || *lease == owned.lease).ok_or_else(|| {
             ErrorKind::PartitionLost.because(format!(
                 "cannot commit in partition {partition} of topic {topic:?}: the consumer does not \
@@ -252,7 +292,7 @@ impl Consumer {
     }
 
     pub(crate) fn inputs(&self) -> Result<ConsumedOffsets> {
-        let group = self.0.group.as_ref().filter(|it| it.commits() == Commits::InTransaction);
+        let group = self.group.as_ref().filter(|it| it.commits() == Commits::InTransaction);
         group.map(Group::inputs).ok_or_else(|| {
             ErrorKind::InvalidArgument
                 .because("a transaction's consumer needs a group, and `Commits::InTransaction`")
@@ -260,7 +300,7 @@ impl Consumer {
     }
 
     fn group(&self) -> Result<&Group> {
-        self.0.group.as_ref().ok_or_else(|| {
+        self.group.as_ref().ok_or_else(|| {
             ErrorKind::InvalidArgument
                 .because("cannot commit without a group; give the consumer one")
         })
@@ -270,8 +310,8 @@ impl Consumer {
     /// partitions move at once. This does not wait for records that are not done: they are read
     /// again.
     pub async fn close(mut self) -> Result<()> {
-        self.0.reader.report_missing_paths();
-        match self.0.group {
+        self.reader.report_missing_paths();
+        match self.group {
             Some(group) => group.close().await,
             None => Ok(()),
         }
@@ -283,11 +323,11 @@ impl Stream for Consumer {
 
     #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if let Some(record) = self.0.next_buffered() {
+        if let Some(record) = self.next_buffered() {
             return Poll::Ready(Some(Ok(record)));
         }
         self.poll_past_events(cx)
     }
 }
 
-brief_debug!(Consumer, cursors: 0.reader.cursors);
+brief_debug!(Consumer, cursors: reader.cursors);

@@ -14,14 +14,14 @@
 //! application holds.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::position::{FetchPosition, TopicRef};
-use crate::{Bookmark, Commits, Offset, Timestamp, TopicPartition};
+use crate::{Bookmark, Commits, Offset, TopicPartition};
 
 #[derive(Debug)]
 pub(super) struct OwnedPartition {
@@ -29,15 +29,9 @@ pub(super) struct OwnedPartition {
     pub partition: u32,
     pub lease: u64,
     pub owner: Owner,
-    pub assigned_with: OnceLock<AssignedBookmark>,
+    /// The group's bookmark when the consumer got the partition.
+    pub assigned_with: Option<Bookmark>,
     tracker: Mutex<Tracker>,
-}
-
-/// The details of the bookmark that the partition was assigned with.
-#[derive(Debug)]
-pub(super) struct AssignedBookmark {
-    pub metadata: String,
-    pub commit_time: Timestamp,
 }
 
 /// What all the partitions of one membership have in common.
@@ -98,17 +92,11 @@ impl OwnedPartition {
         partition: u32,
         lease: u64,
         owner: Owner,
-        committed: Option<FetchPosition>,
+        assigned_with: Option<Bookmark>,
     ) -> Arc<OwnedPartition> {
+        let committed = assigned_with.as_ref().map(FetchPosition::from);
         let tracker = Mutex::new(Tracker { next: committed, committed, ..Tracker::default() });
-        Arc::new(OwnedPartition {
-            topic,
-            partition,
-            lease,
-            owner,
-            assigned_with: OnceLock::new(),
-            tracker,
-        })
+        Arc::new(OwnedPartition { topic, partition, lease, owner, assigned_with, tracker })
     }
 
     pub fn name(&self) -> TopicPartition {
@@ -116,7 +104,7 @@ impl OwnedPartition {
     }
 
     pub fn bookmark(&self, position: FetchPosition) -> Bookmark {
-        Bookmark { lease: self.lease, ..self.topic.bookmark(self.partition, position) }
+        self.topic.bookmark(self.partition, position, self.lease)
     }
 
     /// Numbers a batch whose records are about to be yielded.
@@ -147,7 +135,6 @@ impl OwnedPartition {
     pub fn jumped(&self, next: Option<FetchPosition>) {
         let mut tracker = self.tracker.lock();
         (tracker.next, tracker.abandoned) = (next, None);
-
         tracker.open.clear();
     }
 
@@ -213,10 +200,6 @@ impl OwnedPartition {
     /// Whether the partition has been released and all work on its records has ended.
     pub fn is_finished(&self) -> bool {
         self.tracker.lock().is_finished()
-    }
-
-    pub fn committed(&self) -> Option<FetchPosition> {
-        self.tracker.lock().committed
     }
 
     pub fn set_committed(&self, position: Option<FetchPosition>) {

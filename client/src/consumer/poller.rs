@@ -2,98 +2,40 @@
 //! records of the current reply, and then receives the next reply. State changes only during a
 //! poll, which makes reading safe to cancel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use futures_util::future::BoxFuture;
-use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use tidelog_proto::v1;
 use tokio::task::coop::unconstrained;
 
-use super::cursor::{Bound, State};
-use super::event_times::EventTimes;
+use super::cursor::State;
 use super::group::{Group, GroupEvent, is_reported_elsewhere, outcome_of};
 use super::options::Options;
 use super::owned_partition::OwnedPartition;
-use super::position::TopicRef;
-use super::reader::{Failure, Reader};
+use super::reader::Reader;
 use super::resolve::{self, ResolvedSource};
 use super::subscription::check_filter;
-use super::tombstones::TombstoneWatch;
-use crate::{Client, Commits, ErrorKind, Record, Result, Timestamp, Topic, TopicPartition};
+use super::{Consumer, Event, Membership};
+use crate::{Bookmark, Client, Commits, ErrorKind, Record, Result};
 
-/// A record, or a change in the partitions that a group's member reads.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Event {
-    /// A record.
-    Record(Record),
-    /// These partitions are read from now on, from the group's bookmarks.
-    Assigned(Vec<TopicPartition>),
-    /// These partitions yield no more records. The member keeps them, and can commit there, until
-    /// it asks for the next event and the records that it still holds are done.
-    Revoked(Vec<TopicPartition>),
-    /// These partitions have been taken away, or their bookmarks moved, and it is too late to
-    /// commit. Whatever was not committed is read again.
-    Lost(Vec<TopicPartition>),
-}
-
-pub(super) struct Poller {
-    pub client: Client,
-    pub reader: Reader,
-    pub group: Option<Group>,
-    /// The revoked partitions that the application has been told of, and may still commit.
-    pub revoked: Vec<Arc<OwnedPartition>>,
-    /// `None` unless the consumer is a member of its group.
-    membership: Option<Membership>,
-    /// Whether the group must be checked before another record is yielded.
-    must_check: bool,
-    /// When the member's session expires, as of the last check of the group.
-    valid_until: Option<Instant>,
-    /// With [`Commits::BeforeYielding`], the current reply's cursor and the commit that its records
-    /// wait for.
-    pending_commit: Option<(usize, BoxFuture<'static, Result<()>>)>,
-    /// Yields, at each refresh, the topics whose added partitions the consumer must find without a
-    /// group.
-    refreshes: BoxStream<'static, Vec<Topic>>,
-    /// The event times to yield from those added partitions, by topic id.
-    added_times: BTreeMap<String, EventTimes>,
-}
-
-struct Membership {
-    group: String,
-    /// By topic id.
-    resolved: BTreeMap<String, ResolvedSource>,
-    has_end: bool,
-    expects_more: bool,
-    is_over: bool,
-    /// Completes when the other members have reached the ends of their partitions.
-    others: Option<BoxFuture<'static, Result<()>>>,
-}
-
-impl Poller {
-    pub async fn start(client: Client, options: Options) -> Result<Poller> {
+impl Consumer {
+    pub(super) async fn start(client: Client, options: Options) -> Result<Consumer> {
         options.check()?;
         check_filter(&client, &options.reading.filter).await?;
         let joins = options.joins();
         let Options { sources, patterns, group: name, grouping, reading } = options;
         let (admin, mut resolved) = (client.admin(), Vec::new());
         for source in &sources {
-            resolved
-                .push(ResolvedSource::of(&admin, source, reading.isolation, name.is_some()).await?);
+            let source = ResolvedSource::of(&admin, source, reading.isolation, name.is_some());
+            resolved.push(Arc::new(source.await?));
         }
-        let growing = || resolved.iter().filter(|source| source.grows && !joins);
-        let topics = growing().map(|source| source.topic.clone()).collect();
-        let mut poller = Poller {
-            refreshes: resolve::refreshes(admin, topics, reading.refresh_interval),
-            added_times: growing()
-                .map(|source| (source.topic.id.clone(), source.event_times))
-                .collect(),
+        let growing = resolved.iter().filter(|source| source.grows && !joins).cloned().collect();
+        let mut consumer = Consumer {
+            refreshes: resolve::refreshes(admin.clone(), growing, reading.refresh_interval),
             reader: Reader::new(client.clone(), reading),
-            client,
             group: None,
             revoked: Vec::new(),
             membership: None,
@@ -102,75 +44,75 @@ impl Poller {
             pending_commit: None,
         };
         let has_end = patterns.is_empty() && resolved.iter().all(|source| source.bounds.is_some());
+        let stable = grouping.commits == Commits::InTransaction;
         if let Some(name) = &name {
             let topics = sources.into_iter().map(|source| source.topic).collect();
-            let subscription =
-                joins.then(|| v1::JoinRequest { topics, patterns, ..Default::default() });
-            poller.group =
-                Some(Group::start(&poller.client, name.clone(), grouping, subscription).await?);
+            let join = joins.then(|| v1::JoinRequest { topics, patterns, ..Default::default() });
+            consumer.group = Some(Group::start(&client, name.clone(), grouping, join).await?);
         }
-        match name {
-            Some(group) if joins => {
-                let resolved =
-                    resolved.into_iter().map(|source| (source.topic.id.clone(), source)).collect();
-                let (expects_more, is_over, others) = (true, false, None);
-                poller.membership =
-                    Some(Membership { group, resolved, has_end, expects_more, is_over, others });
+        if let Some(group) = name.clone().filter(|_| joins) {
+            let resolved = resolved.into_iter().map(|it| (it.topic.id.clone(), it)).collect();
+            let (expects_more, is_over, others) = (true, false, None);
+            consumer.membership =
+                Some(Membership { group, resolved, has_end, expects_more, is_over, others });
+            return Ok(consumer);
+        }
+        for source in &resolved {
+            let topic = &*source.topic.name;
+            let mut bookmarks = HashMap::new();
+            if let Some(group) = &name {
+                let found = admin.read_bookmarks(group, &[topic], stable).await?;
+                bookmarks.extend(found.into_iter().map(|it| (it.partition, it)));
             }
-            group => {
-                for source in &resolved {
-                    poller.read_whole(source, group.as_deref()).await?;
+            for &partition in &source.partitions {
+                if !consumer.read_unassigned(source, partition, bookmarks.remove(&partition)) {
+                    return Err(ErrorKind::InvalidArgument.because(format!(
+                        "partition {partition} of topic {topic:?} is subscribed to twice"
+                    )));
                 }
             }
         }
-        Ok(poller)
+        Ok(consumer)
     }
 
-    /// Starts reading all of a source's partitions, for a consumer that is not a member of a group.
-    async fn read_whole(&mut self, source: &ResolvedSource, group: Option<&str>) -> Result<()> {
-        let stable = self.group.as_ref().is_some_and(|it| it.commits() == Commits::InTransaction);
-        let bookmarks = match group {
-            Some(group) => {
-                resolve::bookmarks(&self.client.admin(), group, &source.topic.name, stable).await?
-            }
-            None => Default::default(),
-        };
-        for &partition in &source.partitions {
-            let bookmark = bookmarks.get(&partition).copied();
-            let committed = bookmark.map(|(position, _)| position);
-            let owned = self
-                .group
-                .as_ref()
-                .map(|group| group.add_standalone(&source.topic, partition, committed));
-            let (start, bound) = (bookmark.or(source.start(partition)), source.bound(partition));
-            if !self.reader.add(&source.topic, partition, start, bound, source.event_times, owned) {
-                return Err(ErrorKind::InvalidArgument.because(format!(
-                    "partition {partition} of topic {:?} is subscribed to twice",
-                    source.topic.name
-                )));
-            }
+    /// Starts reading a partition, for a consumer that is not a member of a group. Returns false if
+    /// the partition is already being read.
+    fn read_unassigned(
+        &mut self,
+        source: &ResolvedSource,
+        partition: u32,
+        bookmark: Option<Bookmark>,
+    ) -> bool {
+        if self.reader.cursors.find(&source.topic.name, partition).is_some() {
+            return false;
         }
-        Ok(())
+        let own = |group: &Group| group.add_standalone(&source.topic, partition, bookmark);
+        self.reader.add(source, partition, self.group.as_ref().map(own));
+        true
     }
 
-    pub fn release_revoked(&mut self) {
+    /// Gives up the revoked partitions. Every check of the group does so first.
+    pub(crate) fn release_revoked(&mut self) {
         self.revoked.drain(..).for_each(|owned| owned.release());
     }
 
-    pub fn expects_more(&self) -> bool {
+    /// Whether partitions are on their way to this member.
+    pub(crate) fn expects_more(&self) -> bool {
         self.must_check || self.membership.as_ref().is_some_and(|it| it.expects_more)
     }
 
     /// Returns the next record of the open batch, unless an event comes first. Nearly every poll
     /// ends here.
     #[inline(always)]
-    pub fn next_buffered(&mut self) -> Option<Record> {
+    pub(super) fn next_buffered(&mut self) -> Option<Record> {
         if self.may_have_expired() { None } else { self.next_buffered_unchecked() }
     }
 
-    /// The same, without reading the clock to check whether the session has expired.
+    /// Like `next_buffered`, but does not read the clock to check whether the session has expired.
+    /// That is safe for a table, which has no group, and for a stream job, whose results count only
+    /// if the broker accepts its commit.
     #[inline(always)]
-    pub fn next_buffered_unchecked(&mut self) -> Option<Record> {
+    pub(crate) fn next_buffered_unchecked(&mut self) -> Option<Record> {
         if self.pending_commit.is_some() || self.has_events() {
             return None;
         }
@@ -183,7 +125,7 @@ impl Poller {
     }
 
     #[inline(never)]
-    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
+    pub(super) fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
         loop {
             let should_check = self.has_events() || self.may_have_expired();
             let step = if should_check { self.check_group() } else { self.poll_read(cx) };
@@ -255,30 +197,22 @@ impl Poller {
 
     fn start_reading(&mut self, owned: &Arc<OwnedPartition>) {
         let membership = self.membership.as_ref().expect("only a member is assigned partitions");
-        let source = membership.resolved.get(&owned.topic.id);
-        let committed_at = owned.assigned_with.get().map_or(Timestamp::MIN, |it| it.commit_time);
-        let bookmark = owned.committed().map(|it| (it, TombstoneWatch::Resumed(committed_at)));
-        let start = bookmark.or_else(|| source?.start(owned.partition));
-        let bound = match source {
-            Some(source) => source.bound(owned.partition),
-            // The topic was created again after the end was fixed, so it holds nothing from before
-            // that end.
-            None => membership.has_end.then(Bound::default),
+        // The consumer has not looked a topic up if the topic matched a pattern, or was deleted and
+        // created again. Such a topic is read from its start. If the consumer has an end, the topic
+        // is newer than that end, and so has nothing to read.
+        let unresolved = ResolvedSource {
+            topic: Arc::clone(&owned.topic),
+            bounds: membership.has_end.then(HashMap::new),
+            may_vanish: true,
+            ..ResolvedSource::default()
         };
-        let times = EventTimes::default();
-        self.reader.add(
-            &owned.topic,
-            owned.partition,
-            start,
-            bound,
-            times,
-            Some(Arc::clone(owned)),
-        );
+        let source = membership.resolved.get(&owned.topic.id).map_or(&unresolved, |it| &**it);
+        self.reader.add(source, owned.partition, Some(Arc::clone(owned)));
     }
 
     fn stop_reading(&mut self, owned: &OwnedPartition) {
         let index = self.reader.cursors.find(&owned.topic.name, owned.partition);
-        self.pending_commit.take_if(|(gated, _)| Some(*gated) == index);
+        self.pending_commit.take_if(|(waiting, _)| Some(*waiting) == index);
         self.reader.remove(owned);
     }
 
@@ -293,7 +227,7 @@ impl Poller {
     }
 
     fn poll_pending_commit(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let (index, commit) = self.pending_commit.as_mut().expect("there is a gate");
+        let (index, commit) = self.pending_commit.as_mut().expect("a commit is pending");
         let (index, outcome) = (*index, ready!(commit.poll_unpin(cx)));
         self.pending_commit = None;
         let Err(error) = outcome else { return Poll::Ready(Ok(())) };
@@ -307,28 +241,21 @@ impl Poller {
         if self.reader.has_ended() && self.poll_end(cx)?.is_ready() {
             return Poll::Ready(Ok(Step::End));
         }
-        if let Poll::Ready(Some(topics)) = self.refreshes.poll_next_unpin(cx) {
-            self.refresh(&topics);
+        if let Poll::Ready(Some(sources)) = self.refreshes.poll_next_unpin(cx) {
+            self.reader.retry_waiting();
+            for (source, partitions) in sources {
+                for partition in 0..partitions {
+                    self.read_unassigned(&source, partition, None);
+                }
+            }
             return Poll::Ready(Ok(Step::Again));
         }
-        match ready!(self.reader.poll_reply(cx)) {
-            Ok(()) => self.commit_before_yielding(),
-            // Topics come and go under a pattern, and that is no error.
-            Err(Failure(error, Some(topic)))
-                if error.kind() == ErrorKind::TopicNotFound
-                    && self
-                        .membership
-                        .as_ref()
-                        .is_some_and(|it| !it.resolved.contains_key(&topic.id)) => {}
-            Err(Failure(error, _)) => {
-                // The reply that revealed this still has its records to yield.
-                if error.kind() == ErrorKind::TombstonesMissed {
-                    self.commit_before_yielding();
-                }
-                return Poll::Ready(Err(error));
-            }
+        let outcome = ready!(self.reader.poll_reply(cx));
+        // A reply that reveals missed tombstones still has its records to yield.
+        if outcome.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::TombstonesMissed) {
+            self.commit_before_yielding();
         }
-        Poll::Ready(Ok(Step::Again))
+        Poll::Ready(outcome.map(|()| Step::Again))
     }
 
     /// With [`Commits::BeforeYielding`], holds back a new reply until its end is committed.
@@ -366,36 +293,18 @@ impl Poller {
             let mut bounds = BTreeMap::new();
             for source in membership.resolved.values() {
                 let name = &source.topic.name;
-                let theirs =
-                    source.bounds.iter().flatten().filter(|(partition, _)| {
-                        self.reader.cursors.find(name, **partition).is_none()
-                    });
-                bounds
-                    .extend(theirs.map(|(partition, bound)| ((name.clone(), *partition), *bound)));
+                for (&partition, &bound) in source.bounds.iter().flatten() {
+                    if self.reader.cursors.find(name, partition).is_none() {
+                        bounds.insert((name.clone(), partition), bound);
+                    }
+                }
             }
-            resolve::group_reaches(self.client.admin(), membership.group.clone(), bounds).boxed()
+            let admin = self.reader.client.admin();
+            resolve::group_reaches(admin, membership.group.clone(), bounds).boxed()
         });
         let outcome = ready!(others.poll_unpin(cx));
         membership.others = None;
         Poll::Ready(outcome)
-    }
-
-    /// Follows the partitions that have been added, and asks again for those that were unavailable.
-    fn refresh(&mut self, topics: &[Topic]) {
-        self.reader.retry_waiting();
-        for topic in topics {
-            let shared = TopicRef::of(topic);
-            let times = self.added_times.get(&topic.id).copied().unwrap_or_default();
-            for partition in 0..topic.partitions {
-                if self.reader.cursors.find(&topic.name, partition).is_none() {
-                    let owned = self
-                        .group
-                        .as_ref()
-                        .map(|group| group.add_standalone(&shared, partition, None));
-                    self.reader.add(&shared, partition, None, None, times, owned);
-                }
-            }
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{Bookmark, Offset, Topic};
 
 /// A topic's name and id. The id distinguishes it from a later topic of the same name.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct TopicRef {
     pub name: String,
     pub id: String,
@@ -16,16 +16,9 @@ impl TopicRef {
         Arc::new(TopicRef { name: topic.name.clone(), id: topic.id.clone() })
     }
 
-    pub fn bookmark(
-        &self,
-        partition: u32,
-        FetchPosition { offset, epoch }: FetchPosition,
-    ) -> Bookmark {
-        Bookmark {
-            epoch,
-            topic_id: self.id.clone(),
-            ..Bookmark::new(&self.name, partition, offset)
-        }
+    pub fn bookmark(&self, partition: u32, position: FetchPosition, lease: u64) -> Bookmark {
+        let bookmark = Bookmark::new(&self.name, partition, position.offset);
+        Bookmark { epoch: position.epoch, topic_id: self.id.clone(), lease, ..bookmark }
     }
 }
 

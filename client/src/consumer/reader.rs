@@ -1,5 +1,5 @@
-//! Reads a changing set of partitions. The [`Subscription`] receives replies, a [`Reply`] turns one of them
-//! into records, and a [`Cursor`] for each partition keeps the position.
+//! Reads a changing set of partitions. The [`Subscription`] receives replies, a [`Reply`] turns one
+//! of them into records, and a [`Cursor`] for each partition keeps the position.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -7,15 +7,14 @@ use std::time::{Duration, Instant};
 
 use tidelog_proto::v1;
 
-use super::cursor::{Bound, Cursor, State, Tag};
+use super::cursor::{Cursor, State, Tag};
 use super::cursors::Cursors;
-use super::event_times::EventTimes;
-use super::missing_paths::MissingPaths;
 use super::options::ReadOptions;
 use super::owned_partition::OwnedPartition;
-use super::position::{FetchPosition, TopicRef};
+use super::position::FetchPosition;
 use super::record::Record;
 use super::reply::Reply;
+use super::resolve::ResolvedSource;
 use super::subscription::Subscription;
 use super::tombstones::TombstoneWatch;
 use crate::backoff::Backoff;
@@ -25,18 +24,17 @@ use crate::{Client, Error, ErrorKind, Reset, Result, Retry};
 const MIN_UNPACK_LIMIT: u32 = 128 << 20;
 
 pub(super) struct Reader {
-    client: Client,
+    pub client: Client,
     pub options: ReadOptions,
     pub cursors: Cursors,
     subscription: Subscription,
     backoff: Backoff,
     /// The reply whose records are being yielded, and its cursor.
     current: Option<(usize, Reply)>,
-    missing_paths: MissingPaths,
+    /// The filter's paths that every reply has listed as missing, less those already reported. This
+    /// is `None` until the filter has been applied to a record.
+    missing_paths: Option<Vec<String>>,
 }
-
-/// An error, with its topic if the error concerns only one partition.
-pub(super) struct Failure(pub Error, pub Option<Arc<TopicRef>>);
 
 impl Reader {
     pub fn new(client: Client, options: ReadOptions) -> Reader {
@@ -45,21 +43,27 @@ impl Reader {
         Reader { client, options, cursors, subscription, backoff, current: None, missing_paths }
     }
 
-    /// Starts reading a partition. Returns false if it is already being read.
+    /// Starts reading a partition at its group's bookmark, or else where `source` says. Does
+    /// nothing if the partition is already being read.
     pub fn add(
         &mut self,
-        topic: &Arc<TopicRef>,
+        source: &ResolvedSource,
         partition: u32,
-        start: Option<(FetchPosition, TombstoneWatch)>,
-        bound: Option<Bound>,
-        event_times: EventTimes,
         owned: Option<Arc<OwnedPartition>>,
-    ) -> bool {
-        let Some(cursor) = self.cursors.add(topic, partition) else { return false };
-        (cursor.bound, cursor.event_times, cursor.owned) = (bound, event_times, owned);
-        cursor.tombstones = start.map(|(_, tombstones)| tombstones).unwrap_or_default();
-        self.subscription.follow(cursor.seek(start.map(|(position, _)| position)));
-        true
+    ) {
+        let Some(cursor) = self.cursors.add(&source.topic, partition) else { return };
+        let bookmark = owned.as_ref().and_then(|owned| owned.assigned_with.as_ref());
+        let (start, tombstones) = match (bookmark, source.starts.get(&partition)) {
+            (Some(it), _) => (Some(it.into()), TombstoneWatch::Resumed(it.commit_time)),
+            (None, Some(&start)) => (Some(start), source.tombstones),
+            (None, None) => (None, TombstoneWatch::Fresh),
+        };
+        cursor.owned = owned;
+        cursor.bound = source.bound(partition);
+        cursor.tombstones = tombstones;
+        cursor.event_times = source.event_times;
+        cursor.may_vanish = source.may_vanish;
+        self.subscription.follow(cursor.seek(start));
     }
 
     /// Stops reading a partition. No more of its records are yielded.
@@ -77,11 +81,10 @@ impl Reader {
 
     /// Seeks to the next offset of `owned`, unless the partition has been lost or reassigned since.
     pub fn rewind(&mut self, owned: &Arc<OwnedPartition>) {
-        let is_under = |index: &usize| {
+        let is_same = |index: &usize| {
             self.cursors[*index].owned.as_ref().is_some_and(|it| Arc::ptr_eq(it, owned))
         };
-        if let Some(index) = self.cursors.find(&owned.topic.name, owned.partition).filter(is_under)
-        {
+        if let Some(index) = self.cursors.find(&owned.topic.name, owned.partition).filter(is_same) {
             self.seek(index, owned.next());
         }
     }
@@ -105,12 +108,13 @@ impl Reader {
         self.current = None;
         let live = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Following);
         self.subscription.filter(&filter, live.map(Cursor::follow).collect());
-        (self.options.filter, self.missing_paths) = (filter, MissingPaths::default());
+        (self.options.filter, self.missing_paths) = (filter, None);
     }
 
     /// Reports the filter's paths that no record has had. Each path is reported once.
     pub fn report_missing_paths(&mut self) {
-        self.missing_paths.take().into_iter().for_each(&mut self.options.on_missing_path);
+        let paths = self.missing_paths.iter_mut().flat_map(std::mem::take);
+        paths.for_each(&mut self.options.on_missing_path);
     }
 
     /// Asks again for the partitions that were unavailable.
@@ -173,39 +177,36 @@ impl Reader {
             self.halt(index, State::Stopped);
         }
         // A path may be rare, so it is not reported while there are records left to judge.
-        if !self.missing_paths.is_empty() && self.cursors.iter().all(|it| it.unread() == Some(0)) {
+        let has_missing = self.missing_paths.as_ref().is_some_and(|paths| !paths.is_empty());
+        if has_missing && self.cursors.iter().all(|it| it.unread() == Some(0)) {
             self.report_missing_paths();
         }
         Ok(())
     }
 
     /// Receives the next reply. The previous one must have been read to its end.
-    pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+    pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         Poll::Ready(match ready!(self.subscription.poll_reply(cx)) {
             Ok(reply) => self.receive(reply),
-            Err(error) => self.reconnect(error).map_err(|error| Failure(error, None)),
+            Err(error) => self.reconnect(error),
         })
     }
 
-    fn receive(&mut self, mut reply: v1::FetchResponse) -> Result<(), Failure> {
+    fn receive(&mut self, mut reply: v1::FetchResponse) -> Result<()> {
         self.backoff = Backoff::default();
         let Some(index) = self.cursors.expecting(Tag(reply.tag)) else { return Ok(()) };
         let (cursor, options) = (&mut self.cursors[index], &mut self.options);
         if let Some(error) = reply.error.take() {
-            let again = cursor.refused(
-                error.into(),
-                options.reset,
-                options.reconnect_timeout,
-                Instant::now(),
-            );
-            self.subscription
-                .follow(again.map_err(|error| Failure(error, Some(cursor.topic.clone())))?);
+            let (reset, max_wait) = (options.reset, options.reconnect_timeout);
+            let again = cursor.refused(error.into(), reset, max_wait, Instant::now())?;
+            self.subscription.follow(again);
             return Ok(());
         }
         if let Some(report) = reply.filter_report.take()
             && !options.unfiltered_topics.contains(&reply.topic)
         {
-            self.missing_paths.note(report);
+            let paths = self.missing_paths.get_or_insert_with(|| report.missing_paths.clone());
+            paths.retain(|path| report.missing_paths.contains(path));
         }
         let tombstones = cursor.missed_tombstones(&reply);
         let (wanted, missed) = cursor.begin(&reply);
@@ -215,7 +216,7 @@ impl Reader {
             Some((index, Reply::new(reply, cursor, wanted, limit.max(MIN_UNPACK_LIMIT))));
         match tombstones {
             Some(missed) if options.reset == Reset::Fail => {
-                return Err(Failure(ErrorKind::TombstonesMissed.because(missed.to_string()), None));
+                return Err(ErrorKind::TombstonesMissed.because(missed.to_string()));
             }
             missed => missed.into_iter().for_each(&mut options.on_missed),
         }

@@ -158,7 +158,7 @@ impl Record {
         let SharedBatch { topic, partition, epoch, owned, .. } = &*self.shared;
         let lease = owned.as_ref().map_or(0, |(owned, _)| owned.lease);
         let position = FetchPosition { offset: self.offset + 1, epoch: *epoch };
-        Bookmark { lease, ..topic.bookmark(*partition, position) }
+        topic.bookmark(*partition, position, lease)
     }
 }
 

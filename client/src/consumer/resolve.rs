@@ -12,26 +12,28 @@ use super::event_times::EventTimes;
 use super::position::{FetchPosition, TopicRef};
 use super::tombstones::TombstoneWatch;
 use crate::{
-    Admin, Bookmark, ErrorKind, Isolation, PartitionOffset, Position, Progress, Result, Retry,
-    Source, Topic,
+    Admin, ErrorKind, Isolation, PartitionOffset, Position, Progress, Result, Retry, Source,
 };
 
 /// How often a member that has reached its ends asks whether the others have reached theirs.
 const GROUP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A source, with its positions resolved.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct ResolvedSource {
     pub topic: Arc<TopicRef>,
     pub partitions: Vec<u32>,
-    /// `None` if the source does not say where to begin.
-    pub starts: Option<HashMap<u32, FetchPosition>>,
+    /// Where reading begins in each partition. One that is not listed is read from its start.
+    pub starts: HashMap<u32, FetchPosition>,
     /// `None` if the source has no end.
     pub bounds: Option<HashMap<u32, Bound>>,
     pub event_times: EventTimes,
-    tombstones: TombstoneWatch,
+    pub tombstones: TombstoneWatch,
     /// Whether the source includes partitions that are added later.
     pub grows: bool,
+    /// Whether reading stops without an error if the topic is deleted. That is so for a topic that
+    /// matched a pattern, because such topics come and go.
+    pub may_vanish: bool,
 }
 
 impl ResolvedSource {
@@ -44,43 +46,30 @@ impl ResolvedSource {
         isolation: Isolation,
         has_group: bool,
     ) -> Result<ResolvedSource> {
-        let event_times = match has_group {
-            true => EventTimes::default(),
-            false => EventTimes::between(source.from, source.until),
-        };
         let topic = admin.topic(&source.topic).await?;
         let partitions = match source.partitions.last() {
             None => (0..topic.partitions).collect(),
             Some(&last) if last >= topic.partitions => return Err(topic.no_such_partition(last)),
             Some(_) => source.partitions.clone(),
         };
-        let (mut starts, mut bounds) = (None, None);
+        let mut resolved = ResolvedSource { topic: TopicRef::of(&topic), ..Default::default() };
+        if !has_group {
+            resolved.event_times = EventTimes::between(source.from, source.until);
+        }
         if let Some(from) = source.from {
-            starts = Some(positions(admin, &topic.name, &partitions, from, isolation).await?);
+            resolved.starts = positions(admin, &topic.name, &partitions, from, isolation).await?;
+            resolved.tombstones = TombstoneWatch::starting_at(from);
         }
         if let Some(until) = source.until {
-            let until = if event_times.has_end() { Position::End } else { until };
+            let until = if resolved.event_times.has_end() { Position::End } else { until };
             let bound = |PartitionOffset { partition, offset, end_offset, .. }| {
                 (partition, Bound { offset, existed: offset <= end_offset })
             };
             let found = admin.resolve(&topic.name, &partitions, until.into(), isolation).await?;
-            bounds = Some(found.into_iter().map(bound).collect());
+            resolved.bounds = Some(found.into_iter().map(bound).collect());
         }
         let grows = source.partitions.is_empty() && source.until.is_none();
-        let tombstones = source.from.map(TombstoneWatch::starting_at).unwrap_or_default();
-        Ok(ResolvedSource {
-            topic: TopicRef::of(&topic),
-            partitions,
-            starts,
-            bounds,
-            event_times,
-            tombstones,
-            grows,
-        })
-    }
-
-    pub fn start(&self, partition: u32) -> Option<(FetchPosition, TombstoneWatch)> {
-        Some((*self.starts.as_ref()?.get(&partition)?, self.tombstones))
+        Ok(ResolvedSource { partitions, grows, ..resolved })
     }
 
     /// Returns where a partition ends. One that was added since holds nothing from before the end.
@@ -103,42 +92,33 @@ pub(super) async fn positions(
     }
     let is_exact = matches!(position, Position::Offset(_) | Position::End);
     let found = admin.resolve(topic, partitions, position.into(), isolation).await?.into_iter();
+    let found = found.filter(|found| is_exact || found.offset > found.start_offset);
     Ok(found
-        .filter(|found| is_exact || found.offset > found.start_offset)
-        .map(|PartitionOffset { partition, offset, epoch, .. }| {
-            (partition, FetchPosition { offset, epoch })
-        })
+        .map(|it| (it.partition, FetchPosition { offset: it.offset, epoch: it.epoch }))
         .collect())
 }
 
-pub(super) async fn bookmarks(
-    admin: &Admin,
-    group: &str,
-    topic: &str,
-    stable: bool,
-) -> Result<HashMap<u32, (FetchPosition, TombstoneWatch)>> {
-    let resume = |bookmark: &Bookmark| {
-        (bookmark.partition, (bookmark.into(), TombstoneWatch::Resumed(bookmark.commit_time)))
-    };
-    Ok(admin.read_bookmarks(group, &[topic], stable).await?.iter().map(resume).collect())
-}
+/// Each item lists the sources, with the number of partitions that each one's topic has now.
+pub(super) type Refreshes = BoxStream<'static, Vec<(Arc<ResolvedSource>, u32)>>;
 
-/// Yields the present state of the `known` topics at each interval.
+/// Looks up the topics of `sources` at each interval.
 pub(super) fn refreshes(
     admin: Admin,
-    known: Vec<Arc<TopicRef>>,
+    sources: Vec<Arc<ResolvedSource>>,
     every: Duration,
-) -> BoxStream<'static, Vec<Topic>> {
-    let round = move |(admin, known): (Admin, Vec<Arc<TopicRef>>)| async move {
+) -> Refreshes {
+    let round = move |(admin, sources): (Admin, Vec<Arc<ResolvedSource>>)| async move {
         tokio::time::sleep(every).await;
-        let mut topics = Vec::new();
-        for old in &known {
+        let mut found = Vec::new();
+        for source in &sources {
             // If the topic or the broker has gone, the subscription says so.
-            topics.extend(admin.topic(&old.name).await.ok().filter(|new| new.id == old.id));
+            let topic = admin.topic(&source.topic.name).await.ok();
+            let topic = topic.filter(|topic| topic.id == source.topic.id);
+            found.extend(topic.map(|topic| (Arc::clone(source), topic.partitions)));
         }
-        Some((topics, (admin, known)))
+        Some((found, (admin, sources)))
     };
-    stream::unfold((admin, known), round).boxed()
+    stream::unfold((admin, sources), round).boxed()
 }
 
 /// Completes when the group's bookmarks have reached `bounds`, or have nothing left to read before

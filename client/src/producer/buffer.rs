@@ -189,19 +189,13 @@ impl Buffer {
         // Twice the last batch's size rarely has to be reallocated, and wastes little on a quiet
         // partition.
         let room = self.options.buffer_bytes - self.used_bytes;
-        let guess = (2 * queue.last_batch_bytes()).min(buffered.batch_bytes).min(room);
+        let guess = (2 * queue.last_batch_bytes).min(buffered.batch_bytes).min(room);
         let charged_bytes = guess.max(HEADER_LEN + bytes);
         let was_idle = queue.is_idle();
-        queue.open(Batch {
-            completion: Completion {
-                id: self.next_id,
-                outcome: Outcome::new(),
-                records: 0,
-                charged_bytes,
-            },
-            topic: Arc::clone(&buffered.topic),
-            builder: Builder::with_capacity(charged_bytes),
-        });
+        let outcome = Outcome::new();
+        let completion = Completion { id: self.next_id, outcome, records: 0, charged_bytes };
+        let builder = Builder::with_capacity(charged_bytes);
+        queue.open(Batch { completion, topic: Arc::clone(&buffered.topic), builder });
         self.used_bytes += charged_bytes;
         self.incomplete.insert(self.next_id, (id, now));
         self.next_id.0 += 1;

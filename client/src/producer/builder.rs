@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::options::{Acks, Options};
-use crate::{Client, Compression, Producer, Result, TransactionalProducer};
+use crate::{Client, Compression, Producer};
 
 /// Makes a [`Producer`] with options. It comes from [`Client::producer_builder`].
 #[derive(Clone, Debug)]
@@ -96,23 +96,18 @@ impl ProducerBuilder {
         self
     }
 
-    /// Takes a transactional id, and starts a producer that writes only in transactions. Any
-    /// earlier producer with this id is fenced, and its open transaction is aborted. So give each
-    /// running copy of an application its own id, and keep the id over restarts.
-    ///
-    /// [`acks`](Self::acks), [`idempotent`](Self::idempotent) and
-    /// [`stop_on_failure`](Self::stop_on_failure) do not apply.
-    pub async fn transactional(self, id: impl Into<String>) -> Result<TransactionalProducer> {
-        let options = Options { is_transactional: true, stop_on_failure: true, ..self.options };
-        let producer = Producer::start(self.client, options);
-        TransactionalProducer::acquire(producer, id.into(), options.transaction_timeout).await
-    }
-
     /// Starts the producer.
     ///
     /// # Panics
     /// Outside a tokio runtime.
     pub fn build(self) -> Producer {
         Producer::start(self.client, self.options)
+    }
+
+    /// Starts the producer that a transactional one writes with. Also returns the transaction
+    /// timeout, if one was set.
+    pub(crate) fn build_for_transactions(self) -> (Producer, Option<Duration>) {
+        let options = Options { is_transactional: true, stop_on_failure: true, ..self.options };
+        (Producer::start(self.client, options), options.transaction_timeout)
     }
 }

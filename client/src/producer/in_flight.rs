@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind, Result};
 /// A batch's final result. The results of one queue are in order.
 pub(super) type Completed = (QueueId, Result<v1::Appended>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct InFlight {
     timeout: Duration,
     identity: Identity,
@@ -39,9 +39,10 @@ pub(super) struct InFlight {
 }
 
 /// The producer id and epoch that batches are sent with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Identity {
     /// The producer is not idempotent.
+    #[default]
     Anonymous,
     /// Each batch's transaction gives the id and epoch.
     Transactional,
@@ -59,18 +60,7 @@ impl InFlight {
             Options { idempotent: true, .. } => Identity::Wanted,
             _ => Identity::Anonymous,
         };
-        InFlight {
-            timeout: options.delivery_timeout,
-            identity,
-            pipelines: HashMap::new(),
-            ready: VecDeque::new(),
-            unanswered: VecDeque::new(),
-            backing_off: Vec::new(),
-            retry_at: None,
-            backoff: Backoff::default(),
-            next_deadline: None,
-            completed: VecDeque::new(),
-        }
+        InFlight { timeout: options.delivery_timeout, identity, ..InFlight::default() }
     }
 
     /// Whether a producer id is needed. If so, nothing is sent until [`InFlight::identify`] is
@@ -192,9 +182,7 @@ impl InFlight {
             return false;
         }
         let (mut is_stalled, mut gave_up) = (false, false);
-        for (queue, pipeline) in
-            self.pipelines.iter_mut().filter(|(_, pipeline)| pipeline.is_due(now))
-        {
+        for (queue, pipeline) in self.pipelines.iter_mut().filter(|(_, it)| it.is_due(now)) {
             if pipeline.has_unanswered() {
                 is_stalled = true;
             } else {
@@ -211,8 +199,7 @@ impl InFlight {
 
     /// Fails every batch. No request may be unanswered.
     pub fn give_up(&mut self, why: &Error) {
-        for (queue, pipeline) in
-            self.pipelines.iter_mut().filter(|(_, pipeline)| pipeline.deadline().is_some())
+        for (queue, pipeline) in self.pipelines.iter_mut().filter(|(_, it)| it.deadline().is_some())
         {
             pipeline.give_up(why.clone(), |result| self.completed.push_back((*queue, result)));
         }

@@ -45,16 +45,14 @@ impl LossDetector {
 
         let partition = queue.partition;
         let position = v1::Position { epoch: old.epoch, ..Position::Offset(old.end).into() };
-        let found = client
-            .admin()
-            .resolve(topic, &[partition], position, Isolation::Uncommitted)
-            .await
-            .map_err(|cause| {
-                ErrorKind::OutcomeUnknown.because(format!(
+        let (admin, partitions) = (client.admin(), [partition]);
+        let found = admin.resolve(topic, &partitions, position, Isolation::Uncommitted).await;
+        let found = found.map_err(|cause| {
+            ErrorKind::OutcomeUnknown.because(format!(
                 "the broker has crashed, and whether partition {partition} of topic {topic:?} kept \
                  every acknowledged record is unknown: {cause}"
             ))
-            })?;
+        })?;
         match found.first() {
             Some(kept) if kept.offset < old.end => Err(ErrorKind::RecordsLost.because(format!(
                 "the broker crashed before syncing partition {partition} of topic {topic:?}, and \

@@ -12,7 +12,6 @@ mod in_flight;
 mod loss;
 mod options;
 mod pipeline;
-mod produce_stream;
 mod queue;
 mod record;
 mod sender;

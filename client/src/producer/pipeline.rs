@@ -72,11 +72,8 @@ pub(super) enum Decision {
 }
 
 impl Pipeline {
-    pub fn push(
-        &mut self,
-        PackedBatch { request, batch }: PackedBatch,
-        deadline: Instant,
-    ) -> Result<()> {
+    pub fn push(&mut self, packed: PackedBatch, deadline: Instant) -> Result<()> {
+        let PackedBatch { request, batch } = packed;
         match &self.broken {
             Some(cause) if !request.resume => return Err(earlier_batch_failed(cause)),
             _ => self.broken = None,

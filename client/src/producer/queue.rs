@@ -59,7 +59,8 @@ pub(super) struct Queue {
     in_flight: VecDeque<Completion>,
     /// Whether a batch has failed and none has been sent since.
     interrupted: bool,
-    last_batch_bytes: usize,
+    /// The size of the last batch, which is the best guess at that of the next.
+    pub last_batch_bytes: usize,
 }
 
 impl Queue {
@@ -76,11 +77,6 @@ impl Queue {
 
     pub fn has_full_batch(&self) -> bool {
         !self.full.is_empty()
-    }
-
-    /// The size of the last batch, which is the best guess at that of the next.
-    pub fn last_batch_bytes(&self) -> usize {
-        self.last_batch_bytes
     }
 
     pub fn open(&mut self, batch: Batch) {
@@ -110,12 +106,8 @@ impl Queue {
         }
         let Batch { completion, topic, builder } = self.full.pop_front()?;
         self.in_flight.push_back(completion);
-        Some(ReadyBatch {
-            topic,
-            builder,
-            resume: std::mem::take(&mut self.interrupted),
-            likely: Vec::new(),
-        })
+        let resume = std::mem::take(&mut self.interrupted);
+        Some(ReadyBatch { topic, builder, resume, likely: Vec::new() })
     }
 
     /// Removes the oldest batch in flight, which has been answered.

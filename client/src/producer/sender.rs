@@ -3,6 +3,7 @@
 //! The task connects when there is something to send, and reconnects with backoff after a failure.
 //! It outlives its [`Producer`](crate::Producer) until the buffer is empty.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,16 +17,19 @@ use super::in_flight::InFlight;
 use super::loss::LossDetector;
 use super::options::Options;
 use super::pipeline::PackedBatch;
-use super::produce_stream::ProduceStream;
 use super::queue::ReadyBatch;
 use super::shared::Shared;
 use crate::backoff::Backoff;
+use crate::duplex::{self, Replies, Requests};
 use crate::transport::root_cause;
 use crate::{
     Acks, Client, Compression, Delivered, Error, ErrorKind, Offset, Result, Retry, Timestamp,
     offload,
 };
 
+const PATH: &str = "/tidelog.v1.Log/ProduceStream";
+/// The number of the field `ProduceRequest.batch`.
+const BATCH_FIELD: u32 = 4;
 /// How many batches are compressed at once.
 const MAX_PACKING: usize = 8;
 
@@ -33,13 +37,13 @@ enum Connection {
     /// Not connected, because there has been nothing to send since the last connection ended.
     None,
     /// The future also fetches a producer id, if one is needed.
-    Opening(BoxFuture<'static, Result<(ProduceStream, Option<i64>)>>),
-    Open(Box<ProduceStream>),
+    Opening(BoxFuture<'static, Result<(Connection, Option<i64>)>>),
+    /// Every queued request is a batch in the buffer, whose limit therefore bounds the queue.
+    Open(Requests, Box<Replies>),
 }
 
 enum ConnectionEvent {
-    Opened(Box<ProduceStream>, Option<i64>),
-    NotOpened(Error),
+    Opened(Result<(Connection, Option<i64>)>),
     Answer(v1::ProduceResponse),
     Broke(String),
 }
@@ -101,16 +105,17 @@ impl Sender {
     }
 
     fn send(&mut self) {
-        if matches!(self.connection, Connection::Open(_))
+        if matches!(self.connection, Connection::Open(..))
             && self.in_flight.wants_id()
             && !self.in_flight.has_unanswered()
         {
             self.connection = Connection::None;
         }
         match &self.connection {
-            Connection::Open(stream) => {
-                while let Some(request) = self.in_flight.next_request() {
-                    stream.send(request);
+            Connection::Open(requests, _) => {
+                while let Some(mut request) = self.in_flight.next_request() {
+                    let batch = std::mem::take(&mut request.batch);
+                    requests.send_with_field(&request, BATCH_FIELD, batch);
                 }
             }
             Connection::None if !self.shared.buffer.lock().is_empty() => {
@@ -124,11 +129,11 @@ impl Sender {
 
     async fn handle(&mut self, event: ConnectionEvent) {
         match event {
-            ConnectionEvent::Opened(stream, id) => {
+            ConnectionEvent::Opened(Ok((connection, id))) => {
                 id.into_iter().for_each(|id| self.in_flight.identify(id));
-                self.connection = Connection::Open(stream);
+                self.connection = connection;
             }
-            ConnectionEvent::NotOpened(error) => {
+            ConnectionEvent::Opened(Err(error)) => {
                 if error.retry() == Retry::Never {
                     self.in_flight.give_up(&error);
                 }
@@ -208,14 +213,11 @@ impl Connection {
     async fn next_event(&mut self) -> ConnectionEvent {
         match self {
             Connection::None => std::future::pending().await,
-            Connection::Opening(opening) => match opening.await {
-                Ok((stream, id)) => ConnectionEvent::Opened(Box::new(stream), id),
-                Err(error) => ConnectionEvent::NotOpened(error),
-            },
-            Connection::Open(stream) => match stream.reply().await.transpose() {
-                Ok(Some(reply)) => ConnectionEvent::Answer(reply),
-                Ok(None) => ConnectionEvent::Broke("it ended the stream".to_owned()),
-                Err(status) => ConnectionEvent::Broke(root_cause(&status)),
+            Connection::Opening(opening) => ConnectionEvent::Opened(opening.await),
+            Connection::Open(_, replies) => match poll_fn(|cx| replies.poll_next(cx)).await {
+                Some(Ok(reply)) => ConnectionEvent::Answer(reply),
+                Some(Err(status)) => ConnectionEvent::Broke(root_cause(&status)),
+                None => ConnectionEvent::Broke("it ended the stream".to_owned()),
             },
         }
     }
@@ -226,7 +228,7 @@ async fn open(
     client: Client,
     wants_id: bool,
     pause: Option<Duration>,
-) -> Result<(ProduceStream, Option<i64>)> {
+) -> Result<(Connection, Option<i64>)> {
     if let Some(pause) = pause {
         tokio::time::sleep(pause).await;
     }
@@ -236,7 +238,9 @@ async fn open(
             transport.first_call(transport.log().init_producer(v1::InitProducerRequest {})).await;
         id = Some(reply?.producer_id);
     }
-    Ok((transport.first_call(ProduceStream::open(transport.channel())).await?, id))
+    let (requests, call) = duplex::prepare();
+    let replies = transport.first_call(call.begin(transport.channel(), PATH)).await?;
+    Ok((Connection::Open(requests, Box::new(replies)), id))
 }
 
 async fn pack(

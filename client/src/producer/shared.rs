@@ -43,11 +43,8 @@ impl Shared {
         let limit_bytes = (topic.max_batch_bytes)
             .min(broker.max_request_bytes.saturating_sub(ENVELOPE_BYTES))
             .min(broker.max_decompressed_bytes);
-        self.buffer.lock().update_topic(
-            topic,
-            limit_bytes.try_into().unwrap_or(usize::MAX),
-            wanted,
-        );
+        let limit_bytes = limit_bytes.try_into().unwrap_or(usize::MAX);
+        self.buffer.lock().update_topic(topic, limit_bytes, wanted);
         Ok(())
     }
 

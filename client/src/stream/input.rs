@@ -60,16 +60,10 @@ impl<T: 'static> Input<T> {
         source: impl Into<Source>,
         decode: impl Fn(&Record) -> Result<T, Failure> + Send + Sync + 'static,
     ) -> Input<T> {
-        let (time, time_of, filter, undecodable) = Default::default();
-        Input {
-            source: source.into(),
-            decode: Box::new(decode),
-            time,
-            time_of,
-            filter,
-            undecodable,
-            skips_tombstones: false,
-        }
+        let source = source.into();
+        let decode: Decode<T> = Box::new(decode);
+        let (time, time_of, filter, undecodable, skips_tombstones) = Default::default();
+        Input { source, decode, time, time_of, filter, undecodable, skips_tombstones }
     }
 
     /// Sets the clock that windows go by. Without one, records have their event time but there is
@@ -113,31 +107,28 @@ impl<T: 'static> Input<T> {
             Undecodable::SendTo(topic) => Some(builder.add_output(topic)),
             _ => None,
         };
-        let ingest =
-            move |record: &Record, state: &mut InputPartition, out: &mut Collector| match decode(
-                record,
-            ) {
-                Ok(value) => {
-                    let event_time =
-                        time_of.as_ref().map_or(Some(record.event_time()), |of| of(&value));
-                    let times = RecordTimes {
-                        event_time: event_time.unwrap_or(record.event_time()).0,
-                        append_time: record.append_time().0,
-                        is_fallback: event_time.is_none(),
-                    };
-                    state.admit(times, out);
-                    downstream.pass(value, out)
-                }
+        let ingest = move |record: &Record, state: &mut InputPartition, out: &mut Collector| {
+            let value = match decode(record) {
+                Ok(value) => value,
                 Err(_) if skips_tombstones && record.value().is_none() => {
                     out.contents.counts.tombstones += 1;
-                    Ok(())
+                    return Ok(());
                 }
-                Err(why) if stops => Err(decode::undecodable(record, why)),
+                Err(why) if stops => return Err(decode::undecodable(record, why)),
                 Err(why) => {
                     reject(record, &why, rejects, out);
-                    Ok(())
+                    return Ok(());
                 }
             };
+            let event_time = time_of.as_ref().map_or(Some(record.event_time()), |of| of(&value));
+            let times = RecordTimes {
+                event_time: event_time.unwrap_or(record.event_time()).0,
+                append_time: record.append_time().0,
+                is_fallback: event_time.is_none(),
+            };
+            state.admit(times, out);
+            downstream.pass(value, out)
+        };
         (stream, InputReader { source, ingest: Box::new(ingest) })
     }
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tidelog_streams::TopologyBuilder;
 
 use super::input::InputReader;
-use super::run::{self, Options};
+use super::run::{self, Options, Plan};
 use super::{Input, Stream, Summary};
 use crate::debug::brief_debug;
 use crate::{Client, Error, Reset, Result};
@@ -148,7 +148,8 @@ impl Job {
         client: &Client,
         stop: impl Future<Output = ()>,
     ) -> Result<Summary> {
-        run::run(client, self.builder.build()?, self.readers.into_inner(), self.options, stop).await
+        let (topology, readers) = (self.builder.build()?, self.readers.into_inner());
+        run::run(Plan::make(client, topology, readers, self.options), stop).await
     }
 }
 

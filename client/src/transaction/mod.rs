@@ -3,7 +3,6 @@
 mod ending;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tidelog_proto::v1;
 use tokio::runtime::Handle;
@@ -11,11 +10,11 @@ use tokio::task::JoinHandle;
 
 use crate::call::{call, required, timeout_ms};
 use crate::consumer::ConsumedOffsets;
-use crate::{Consumer, Delivery, ErrorKind, NewRecord, Producer, Result, Tally};
+use crate::{Consumer, Delivery, ErrorKind, NewRecord, Producer, ProducerBuilder, Result, Tally};
 use ending::{ProducerState, abort_error};
 
 /// A producer that writes in transactions, one after another. It comes from
-/// [`ProducerBuilder::transactional`](crate::ProducerBuilder::transactional).
+/// [`ProducerBuilder::transactional`].
 ///
 /// ```no_run
 /// # async fn example(client: tidelog_client::Client) -> tidelog_client::Result<()> {
@@ -57,19 +56,25 @@ pub struct Transaction<'a> {
     inputs: Option<ConsumedOffsets>,
 }
 
-impl TransactionalProducer {
-    pub(crate) async fn acquire(
-        producer: Producer,
-        id: String,
-        timeout: Option<Duration>,
-    ) -> Result<TransactionalProducer> {
-        let request = v1::AcquireIdRequest { id, timeout_ms: timeout.map_or(0, timeout_ms) };
+impl ProducerBuilder {
+    /// Takes a transactional id, and starts a producer that writes only in transactions. Any
+    /// earlier producer with this id is fenced, and its open transaction is aborted. So give each
+    /// running copy of an application its own id, and keep the id over restarts.
+    ///
+    /// [`acks`](Self::acks), [`idempotent`](Self::idempotent) and
+    /// [`stop_on_failure`](Self::stop_on_failure) do not apply.
+    pub async fn transactional(self, id: impl Into<String>) -> Result<TransactionalProducer> {
+        let (producer, timeout) = self.build_for_transactions();
+        let timeout_ms = timeout.map_or(0, timeout_ms);
+        let request = v1::AcquireIdRequest { id: id.into(), timeout_ms };
         let reply = call!(producer.client(), Overwrites, transactions.acquire_id(request)).await?;
         let state = ProducerState::Ready(required(reply.next, "transaction")?);
         let (producer, runtime) = (Arc::new(producer), Handle::current());
         Ok(TransactionalProducer { producer, state, ending: None, runtime })
     }
+}
 
+impl TransactionalProducer {
     /// Begins a transaction. This waits only if the last one is still being ended, and the timeout
     /// counts from its first write.
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
@@ -80,8 +85,8 @@ impl TransactionalProducer {
     /// [`Commits::InTransaction`](crate::Commits::InTransaction), which makes the work exactly once.
     ///
     /// The commit covers every record that the consumer has yielded by then, those from before this
-    /// call included. If the transaction does not commit, or this call is cancelled, the consumer yields them all again, so
-    /// let go of any that you still hold.
+    /// call included. If the transaction does not commit, or this call is cancelled, the consumer
+    /// yields them all again, so let go of any that you still hold.
     pub fn begin_with<'a>(
         &'a mut self,
         consumer: &Consumer,
@@ -172,7 +177,7 @@ impl Transaction<'_> {
     /// Commits together with `bookmarks`, which are ignored if the transaction was begun with a
     /// consumer.
     pub(crate) async fn commit_with(mut self, bookmarks: Option<v1::CommitRequest>) -> Result<()> {
-        let name = self.name.take().expect("only `self` can end it");
+        let name = self.name.take().expect("a transaction is ended only once");
         let inputs = self.inputs.take().map(ConsumedOffsets::begin_commit);
         self.owner.start(ending::commit(Arc::clone(&self.owner.producer), name, inputs, bookmarks));
         self.owner.ended().await

@@ -2,7 +2,6 @@
 //! gives the file and the line.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -51,9 +50,8 @@ impl Settings {
             let file_error = |message| FileError { at, message };
             let value = as_text(value);
             if value.contains(char::REPLACEMENT_CHARACTER) {
-                return Err(file_error(
-                    "this value is not Unicode; save the file as UTF-8".to_owned(),
-                ));
+                let message = "this value is not Unicode; save the file as UTF-8";
+                return Err(file_error(message.to_owned()));
             }
             self.set(&key, &value).map_err(|error| file_error(error.to_string()))?;
             if let Some(first) = seen.insert(key.clone(), at) {
@@ -73,12 +71,11 @@ impl Settings {
             let (section, name) = setting.key.split_once('.').expect("every key has a section");
             if section != current {
                 let gap = if current.is_empty() { "" } else { "\n" };
-                writeln!(out, "{gap}[{section}]").expect("a string takes any write");
+                out += &format!("{gap}[{section}]\n");
                 current = section;
             }
             let comment = if setting.implied { "# " } else { "" };
-            writeln!(out, "{comment}{name} = {}", as_toml(&setting.value))
-                .expect("a string takes any write");
+            out += &format!("{comment}{name} = {}\n", as_toml(&setting.value));
         }
         out
     }

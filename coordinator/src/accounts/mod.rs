@@ -23,7 +23,6 @@ mod user;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use prost::Message;
 use tidelog_protocol::{ErrorKind, Resource, Result, Right, Rule};
 
 pub use rules::Decision;
@@ -32,7 +31,7 @@ pub use token::{NewToken, Token, id_in};
 pub use user::{User, UserChange};
 
 use crate::catalog::not_found;
-use crate::state::{Changes, Replay, Unreadable};
+use crate::state::{Changes, Replay, Unreadable, decode, set};
 use rules::{Rules, check_rule, decide};
 
 const KIND_USER: u8 = 1;
@@ -136,9 +135,8 @@ impl Accounts {
             ));
         }
         if self.rule_count >= MAX_RULES && !self.has(&rule) {
-            return Err(
-                ErrorKind::LimitReached.because(format!("a broker has at most {MAX_RULES} rules"))
-            );
+            let why = format!("a broker has at most {MAX_RULES} rules");
+            return Err(ErrorKind::LimitReached.because(why));
         }
         changes.put(&Key::Rule(rule).encode(), &());
         Ok(())
@@ -159,8 +157,8 @@ impl Accounts {
 impl Replay for Accounts {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
         match Key::parse(key).ok_or_else(|| Unreadable::because("an unknown key"))? {
-            Key::User(name) => set_or_remove(&mut self.users, name, value),
-            Key::Token(id) => set_or_remove(&mut self.tokens, id, value),
+            Key::User(name) => _ = set(&mut self.users, name.into(), decode(value)?.map(Arc::new)),
+            Key::Token(id) => _ = set(&mut self.tokens, id.into(), decode(value)?.map(Arc::new)),
             Key::Rule(rule) => {
                 self.rule_count -= usize::from(self.has(&rule));
                 self.rule_count += usize::from(value.is_some());
@@ -169,24 +167,10 @@ impl Replay for Accounts {
                 if rules.is_empty() {
                     self.rules.remove(&*rule.user);
                 }
-                Ok(())
             }
         }
+        Ok(())
     }
-}
-
-fn set_or_remove<T: Message + Default>(
-    all: &mut BTreeMap<Arc<str>, Arc<T>>,
-    key: &str,
-    value: Option<&[u8]>,
-) -> Result<(), Unreadable> {
-    match value {
-        Some(value) => {
-            all.insert(key.into(), Arc::new(T::decode(value).map_err(Unreadable::because)?))
-        }
-        None => all.remove(key),
-    };
-    Ok(())
 }
 
 /// The key of a record in the accounts' log.

@@ -59,14 +59,9 @@ impl Hash {
             Hash::Sha256 => pbkdf2::PBKDF2_HMAC_SHA256,
             Hash::Sha512 => pbkdf2::PBKDF2_HMAC_SHA512,
         };
-        let (mut salted, iterations) = (vec![0; self.len()], NonZeroU32::new(iterations));
-        pbkdf2::derive(
-            algorithm,
-            iterations.unwrap_or(NonZeroU32::MIN),
-            salt,
-            password.as_bytes(),
-            &mut salted,
-        );
+        let iterations = NonZeroU32::new(iterations).unwrap_or(NonZeroU32::MIN);
+        let mut salted = vec![0; self.len()];
+        pbkdf2::derive(algorithm, iterations, salt, password.as_bytes(), &mut salted);
         salted
     }
 
@@ -78,6 +73,18 @@ impl Hash {
 /// Compares two secrets in a time that does not depend on where they differ.
 pub fn is_same(a: &[u8], b: &[u8]) -> bool {
     a.ct_eq(b).into()
+}
+
+fn check_password(password: &str) -> Result<()> {
+    let problem = match password.len() {
+        0 => "cannot be empty".to_owned(),
+        len if len > MAX_PASSWORD_BYTES => format!("has at most {MAX_PASSWORD_BYTES} bytes"),
+        _ if password.contains(char::is_control) => {
+            "cannot have a line end or another control character".to_owned()
+        }
+        _ => return Ok(()),
+    };
+    Err(ErrorKind::InvalidArgument.because(format!("a password {problem}")))
 }
 
 /// What the broker stores to check one password with one hash function.
@@ -115,33 +122,17 @@ impl Verifier {
         replaced: &[Verifier],
         mut random: impl FnMut() -> u128,
     ) -> Result<Vec<Verifier>> {
-        let problem = match password.len() {
-            0 => "cannot be empty".to_owned(),
-            len if len > MAX_PASSWORD_BYTES => format!("has at most {MAX_PASSWORD_BYTES} bytes"),
-            _ if password.contains(char::is_control) => {
-                "cannot have a line end or another control character".to_owned()
-            }
-            _ => {
-                let make = |hash: Hash| {
-                    let iterations = *ITERATIONS.end();
-                    let old =
-                        replaced.iter().find(|it| (it.hash(), it.iterations) == (hash, iterations));
-                    let salt =
-                        old.map_or_else(|| random().to_le_bytes().to_vec(), |it| it.salt.clone());
-                    let salted = hash.salt_password(password, &salt, iterations);
-                    let former_keys = old
-                        .into_iter()
-                        .flat_map(Verifier::keys)
-                        .take(MAX_FORMER_KEYS)
-                        .cloned()
-                        .collect();
-                    let new = Verifier::of_salted(hash, &salt, iterations, &salted);
-                    new.map(|it| Verifier { former_keys, ..it })
-                };
-                return Hash::ALL.into_iter().map(make).collect();
-            }
+        check_password(password)?;
+        let iterations = *ITERATIONS.end();
+        let make = |hash: Hash| {
+            let old = replaced.iter().find(|it| (it.hash(), it.iterations) == (hash, iterations));
+            let salt = old.map_or_else(|| random().to_le_bytes().to_vec(), |it| it.salt.clone());
+            let salted = hash.salt_password(password, &salt, iterations);
+            let former_keys = old.into_iter().flat_map(Verifier::keys).take(MAX_FORMER_KEYS);
+            let new = Verifier::of_salted(hash, &salt, iterations, &salted)?;
+            Ok(Verifier { former_keys: former_keys.cloned().collect(), ..new })
         };
-        Err(ErrorKind::InvalidArgument.because(format!("a password {problem}")))
+        Hash::ALL.into_iter().map(make).collect()
     }
 
     /// Makes a verifier from a password that the client has salted itself.
@@ -153,14 +144,12 @@ impl Verifier {
         } else if salted.len() != hash.len() {
             format!("the salted password must have {} bytes", hash.len())
         } else {
-            let (stored_key, server_key) =
-                (hash.stored_key(salted), hash.sign(salted, b"Server Key"));
             return Ok(Verifier {
                 hash: hash.into(),
                 salt: salt.to_vec(),
                 iterations,
-                stored_key,
-                server_key,
+                stored_key: hash.stored_key(salted),
+                server_key: hash.sign(salted, b"Server Key"),
                 former_keys: Vec::new(),
             });
         };

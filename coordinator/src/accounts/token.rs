@@ -97,10 +97,8 @@ impl Accounts {
         // What was given may be a mistyped secret, so the message does not repeat it.
         let unknown =
             || ErrorKind::TokenNotFound.because("no token has that id; see `tidelog token list`");
-        self.tokens
-            .get(id)
-            .filter(|it| owner.is_none_or(|owner| it.user == owner))
-            .ok_or_else(unknown)?;
+        let is_own = |token: &&Token| owner.is_none_or(|owner| token.user == owner);
+        self.token(id).filter(is_own).ok_or_else(unknown)?;
         changes.delete(&Key::Token(id).encode());
         Ok(())
     }

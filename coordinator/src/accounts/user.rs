@@ -73,14 +73,8 @@ impl Accounts {
         if self.user(name).is_some() {
             return Err(ErrorKind::UserExists.because(format!("user {name:?} exists")));
         }
-        let password_version = changes.version();
-        let user = User {
-            name: name.to_owned(),
-            is_admin,
-            verifiers,
-            password_version,
-            ..User::default()
-        };
+        let (name, password_version) = (name.to_owned(), changes.version());
+        let user = User { name, is_admin, verifiers, password_version, ..User::default() };
         self.store(user, changes)
     }
 
@@ -117,14 +111,11 @@ impl Accounts {
         let fresh = || User { name: name.to_owned(), ..User::default() };
         let mut user = self.user(name).map_or_else(fresh, User::clone);
         if new.iter().any(|(hash, it)| it.is_none() && user.verifier(*hash).is_none()) {
-            return Err(
-                ErrorKind::UserNotFound.because(format!("user {name:?} has no such credential"))
-            );
+            let why = format!("user {name:?} has no such credential");
+            return Err(ErrorKind::UserNotFound.because(why));
         }
-        if new.values().any(Option::is_some)
-            && !std::mem::replace(&mut user.has_separate_passwords, true)
-        {
-            user.verifiers.clear();
+        if new.values().any(Option::is_some) && !user.has_separate_passwords {
+            (user.verifiers, user.has_separate_passwords) = (Vec::new(), true);
         }
         user.verifiers.retain(|it| !new.contains_key(&it.hash()));
         user.verifiers.extend(new.into_values().flatten());
@@ -158,9 +149,8 @@ impl Accounts {
         );
         check_name(&user.name)?;
         if self.users.len() >= MAX_USERS && self.user(&user.name).is_none() {
-            return Err(
-                ErrorKind::LimitReached.because(format!("a broker has at most {MAX_USERS} users"))
-            );
+            let why = format!("a broker has at most {MAX_USERS} users");
+            return Err(ErrorKind::LimitReached.because(why));
         }
         if !user.is_admin || user.verifiers.is_empty() {
             self.check_other_admin(&user.name)?;

@@ -20,17 +20,17 @@ mod topic;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use prost::Message;
 use tidelog_config::Settings;
 use tidelog_protocol::{ErrorKind, Result};
 use uuid::Uuid;
 
-pub use names::*;
+pub(crate) use names::{MAX_ID_LEN, check_id, check_id_copies, check_label};
+pub use names::{MAX_SUGGESTIONS_TRIED, compile_pattern, not_found};
 pub(crate) use producer_ids::PRODUCER_ID_BLOCK;
 pub use record_rules::{BadRecord, RecordFault, RecordRules, Rejection};
 pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
 
-use crate::state::{Changes, Replay, Unreadable};
+use crate::state::{Changes, Replay, Unreadable, decode};
 use producer_ids::ReservedIds;
 use topic::Definition;
 
@@ -75,10 +75,8 @@ impl Catalog {
     ) -> Result<TopicDef> {
         let topic = TopicDef::new(new, id, self.producer_ids().end, broker)?;
         if self.names.contains_key(topic.name()) {
-            return Err(ErrorKind::TopicExists.because(format!(
-                "topic {:?} exists; alter it, or choose another name",
-                topic.name()
-            )));
+            let why = format!("topic {:?} exists; alter it, or choose another name", topic.name());
+            return Err(ErrorKind::TopicExists.because(why));
         }
         self.check_partition_limit(topic.partitions(), broker)?;
         changes.put(&key(id), topic.definition());
@@ -137,13 +135,11 @@ impl Catalog {
 impl Replay for Catalog {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
         if key == [KIND_PRODUCER_IDS] {
-            self.producer_ids =
-                value.map(ReservedIds::decode).transpose().map_err(Unreadable::because)?;
+            self.producer_ids = decode(value)?;
             return Ok(());
         }
         if key == [KIND_CLUSTER_ID] {
-            let bytes =
-                Vec::<u8>::decode(value.unwrap_or_default()).map_err(Unreadable::because)?;
+            let bytes: Vec<u8> = decode(value)?.unwrap_or_default();
             self.cluster_id = Some(Uuid::from_slice(&bytes).map_err(Unreadable::because)?);
             return Ok(());
         }
@@ -154,8 +150,7 @@ impl Replay for Catalog {
             self.names.remove(old.name());
         }
         self.outdated.remove(&id);
-        let Some(value) = value else { return Ok(()) };
-        let mut definition = Definition::decode(value).map_err(Unreadable::because)?;
+        let Some(mut definition) = decode::<Definition>(value)? else { return Ok(()) };
         if migration::upgrade(&mut definition) {
             self.outdated.insert(id);
         }

@@ -42,9 +42,7 @@ pub fn check_id_copies(what: &str, id: &str, partitions: usize) -> Result<()> {
 fn check_text(what: &str, text: &str, max_len: usize) -> Result<()> {
     let message = match text.len() {
         0 => format!("{what} cannot be empty"),
-        len if len > max_len => {
-            format!("{what} has at most {max_len} bytes, not {len}")
-        }
+        len if len > max_len => format!("{what} has at most {max_len} bytes, not {len}"),
         _ if text.contains(char::is_control) => {
             format!("{text:?} cannot be {what}: it has a control character")
         }

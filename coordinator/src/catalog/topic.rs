@@ -116,17 +116,13 @@ impl TopicDef {
         for key in &alteration.unset {
             TopicSettings::check_key(key).map_err(invalid_setting)?;
             if alteration.set.contains_key(key) {
-                return Err(
-                    ErrorKind::InvalidSetting.because(format!("{key} is both set and unset"))
-                );
+                let why = format!("{key} is both set and unset");
+                return Err(ErrorKind::InvalidSetting.because(why));
             }
             definition.overrides.remove(key);
         }
-        definition.overrides.extend(validate_settings(
-            &alteration.set,
-            &self.all_settings(),
-            broker,
-        )?);
+        let set = validate_settings(&alteration.set, &self.all_settings(), broker)?;
+        definition.overrides.extend(set);
         TopicDef::resolve(self.id, definition)
     }
 

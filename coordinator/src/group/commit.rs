@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::assignment::Reconciler;
 use super::bookmark::{Bookmark, Bookmarks, check_metadata};
-use super::classic::Identity;
+use super::classic_state::{Identity, Phase};
 use super::key::Key;
 use super::state::Group;
 use super::step::Step;
@@ -52,7 +52,8 @@ impl Group {
             {
                 self.check_consumer_commit(&who.id, who.generation, bookmarks.keys())?;
             }
-            Committer::Kafka(who) => match self.check_classic_commit(who, step) {
+            // A classic member may not commit while the group waits for the leader's assignments.
+            Committer::Kafka(who) => match self.renew_classic_session(who, Phase::Syncing, step) {
                 // A rebalance need not stop a transaction: the next owner waits for its outcome.
                 Err(why) if producer.is_some() && why.kind() == ErrorKind::Rebalancing => {}
                 checked => checked?,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tidelog_storage::log::LogId;
 
-use super::classic::ClassicMember;
+use super::classic_state::ClassicMember;
 use super::member::Member;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -59,35 +59,26 @@ impl Key<'_> {
     }
 
     fn try_parse(mut key: &[u8]) -> Option<(&str, Key<'_>)> {
-        match key.try_get_u8().ok()? {
-            KIND_BOOKMARK => {
-                let log = LogId::take_from(&mut key)?;
-                Some((str::from_utf8(key).ok()?, Key::Bookmark(log)))
-            }
-            KIND_PENDING => {
-                let (producer, log) = (key.try_get_i64().ok()?, LogId::take_from(&mut key)?);
-                Some((str::from_utf8(key).ok()?, Key::Pending(producer, log)))
-            }
-            KIND_CLASSIC_METADATA => Some((str::from_utf8(key).ok()?, Key::ClassicMetadata)),
-            KIND_EMPTIED => Some((str::from_utf8(key).ok()?, Key::Emptied)),
-            kind @ (KIND_MEMBER | KIND_CLASSIC_MEMBER) => {
-                let len = match key.try_get_u8().ok()? {
-                    0 => key.try_get_u16().ok()?,
-                    short => short.into(),
-                };
-                let (group, id) = str::from_utf8(key).ok()?.split_at_checked(len.into())?;
-                Some((
-                    group,
-                    if kind == KIND_CLASSIC_MEMBER {
-                        Key::ClassicMember(id)
-                    } else {
-                        Key::Member(id)
-                    },
-                ))
-            }
-            _ => None,
-        }
+        let parsed = match key.try_get_u8().ok()? {
+            KIND_BOOKMARK => Key::Bookmark(LogId::take_from(&mut key)?),
+            KIND_PENDING => Key::Pending(key.try_get_i64().ok()?, LogId::take_from(&mut key)?),
+            KIND_CLASSIC_METADATA => Key::ClassicMetadata,
+            KIND_EMPTIED => Key::Emptied,
+            KIND_MEMBER => return parse_member(key, Key::Member),
+            KIND_CLASSIC_MEMBER => return parse_member(key, Key::ClassicMember),
+            _ => return None,
+        };
+        Some((str::from_utf8(key).ok()?, parsed))
     }
+}
+
+fn parse_member<'a>(mut key: &'a [u8], kind: fn(&'a str) -> Key<'a>) -> Option<(&'a str, Key<'a>)> {
+    let len = match key.try_get_u8().ok()? {
+        0 => key.try_get_u16().ok()?,
+        short => short.into(),
+    };
+    let (group, id) = str::from_utf8(key).ok()?.split_at_checked(len.into())?;
+    Some((group, kind(id)))
 }
 
 fn encode_member(kind: u8, group: &[u8], id: &str) -> Vec<u8> {

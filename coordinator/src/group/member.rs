@@ -73,12 +73,9 @@ impl MemberMetadata {
                 .because("a member must subscribe to a topic or a pattern"));
         }
         self.subscription.check()?;
-        for (what, text) in
-            [("a static id", &self.static_id), ("a client's name", &self.client_name)]
-        {
-            if !text.is_empty() {
-                check_id(what, text)?;
-            }
+        let texts = [("a static id", &self.static_id), ("a client's name", &self.client_name)];
+        for (what, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+            check_id(what, text)?;
         }
         for (what, ms, range) in [
             ("session", self.session_timeout_ms, SESSION_TIMEOUTS_MS),

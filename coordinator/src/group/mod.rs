@@ -8,13 +8,14 @@
 //! |----------------------------------|-----------------------------------------------------------|
 //! | `assignment`                     | Chooses each member's partitions, and moves them safely   |
 //! | `membership`                     | Joins, heartbeats and leaves: the native protocol         |
-//! | `consumer`                       | Kafka's consumer protocol (KIP-848), on top of those two  |
-//! | [`classic`]                      | Kafka's classic protocol, alone or beside the other two   |
+//! | `consumer`                       | Kafka's consumer protocol (KIP-848), over `membership`    |
+//! | [`classic`]                      | Kafka's classic protocol, also in a mixed group           |
 //! | `commit`, `pending` and `expiry` | Bookmarks, and what the passing of time does to a group   |
 
 mod assignment;
 mod bookmark;
 pub mod classic;
+mod classic_state;
 mod commit;
 mod consumer;
 mod edits;

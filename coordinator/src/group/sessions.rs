@@ -29,7 +29,7 @@ pub struct Sessions {
 #[derive(Default)]
 pub(super) struct ClassicTimers {
     /// The group's generation and phase.
-    phase: Stopwatch<(i32, i32)>,
+    pub phase: Stopwatch<(i32, i32)>,
     /// Until when a group that was empty waits for more members.
     pub initial_delay_until: Option<Duration>,
 }
@@ -44,10 +44,10 @@ pub(super) struct Session {
 
 /// Measures how long a value has stayed the same.
 #[derive(Default)]
-struct Stopwatch<T>(Option<(T, Duration)>);
+pub(super) struct Stopwatch<T>(Option<(T, Duration)>);
 
 impl<T: PartialEq> Stopwatch<T> {
-    fn unchanged_for(&mut self, value: T, now: Duration) -> Duration {
+    pub fn unchanged_for(&mut self, value: T, now: Duration) -> Duration {
         self.0.take_if(|(last, _)| *last != value);
         let (_, since) = self.0.get_or_insert((value, now));
         now - *since
@@ -80,12 +80,6 @@ impl Sessions {
     pub(super) fn charge_assignment(&mut self, size: usize, now: Duration) {
         let cost = SECOND / ASSIGNMENT_BUDGET_PER_SECOND * size.try_into().unwrap_or(u32::MAX);
         self.assignments_paid_at = self.assignments_paid_at.max(now) + cost;
-    }
-}
-
-impl ClassicTimers {
-    pub fn time_in_phase(&mut self, generation: i32, phase: i32, now: Duration) -> Duration {
-        self.phase.unchanged_for((generation, phase), now)
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use prost::Message;
 use tidelog_config::LimitSettings;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
 
-use super::bookmark::{Bookmark, Bookmarks};
-use super::classic::{ClassicGroup, ClassicMember, ClassicMetadata, Phase};
+use super::bookmark::Bookmarks;
+use super::classic_state::{ClassicGroup, Phase};
 use super::indexes::Indexes;
 use super::key::Key;
 use super::member::Member;
 use super::step::Step;
 use crate::catalog::check_id;
-use crate::state::{Replay, Unreadable};
+use crate::state::{Replay, Unreadable, decode, set};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
@@ -129,7 +128,7 @@ impl Replay for Group {
         match key {
             Key::Bookmark(log) => _ = set(&mut self.bookmarks, log, decode(value)?),
             Key::Pending(producer, log) => {
-                let bookmark = decode::<Bookmark>(value)?;
+                let bookmark = decode(value)?;
                 let pending = self.pending.entry(producer).or_default();
                 set(pending, log, bookmark);
                 if pending.is_empty() {
@@ -143,29 +142,15 @@ impl Replay for Group {
             }
             Key::ClassicMember(id) => {
                 let members = &mut self.classic.members;
-                let old = set(members, id.to_owned(), decode::<ClassicMember>(value)?);
+                let old = set(members, id.to_owned(), decode(value)?);
                 self.indexes.replace_classic_member(id, old.as_ref(), members.get(id));
             }
-            Key::ClassicMetadata => {
-                self.classic.metadata = decode::<ClassicMetadata>(value)?.unwrap_or_default();
-            }
+            Key::ClassicMetadata => self.classic.metadata = decode(value)?.unwrap_or_default(),
             Key::Emptied => {
                 self.emptied_at = decode(value)?.map(|EmptiedRecord { time }| Timestamp(time));
             }
         }
         Ok(())
-    }
-}
-
-fn decode<T: Message + Default>(value: Option<&[u8]>) -> Result<Option<T>, Unreadable> {
-    value.map(T::decode).transpose().map_err(Unreadable::because)
-}
-
-/// Sets or removes an entry, and returns its old value.
-fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
-    match value {
-        Some(value) => map.insert(key, value),
-        None => map.remove(&key),
     }
 }
 

@@ -28,6 +28,7 @@ pub struct Step<'a> {
 }
 
 /// The results of a step. The caller acts on them if the step succeeds, and discards them if not.
+#[derive(Default)]
 pub struct StepOutput {
     /// The records to store and apply.
     pub changes: Changes,
@@ -38,12 +39,6 @@ pub struct StepOutput {
     /// Set if the records create the group. Other groups may have been created meanwhile, so the
     /// caller must check the limit on groups again when it stores them.
     pub creates_group: bool,
-}
-
-impl StepOutput {
-    pub fn new(changes: Changes) -> StepOutput {
-        StepOutput { changes, woken: Vec::new(), producers: BTreeSet::new(), creates_group: false }
-    }
 }
 
 impl Step<'_> {

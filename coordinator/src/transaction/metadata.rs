@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use tidelog_config::units::format_duration;
 use tidelog_protocol::{Error, ErrorKind, Result};
-
 use tidelog_storage::log::TransactionOutcome;
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]

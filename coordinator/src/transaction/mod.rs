@@ -28,16 +28,15 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use prost::Message;
 use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_storage::log::LogId;
 
 pub use deadlines::Deadlines;
 pub use metadata::{Cause, Phase, TransactionMetadata, TransactionRef};
 pub use steps::{Context, TxnProtocol};
 
 use crate::catalog::{self, not_found};
-use crate::state::{Replay, Unreadable};
-use tidelog_storage::log::LogId;
+use crate::state::{Replay, Unreadable, decode, set};
 
 const KIND_METADATA: u8 = 1;
 const KIND_PARTICIPANT: u8 = 2;
@@ -102,22 +101,16 @@ impl Replay for Transactions {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
         let (id, log) = parse_key(key).ok_or_else(|| Unreadable::because("an unknown key"))?;
         let Transaction { metadata, logs, ends } = self.all.entry(id.to_owned()).or_default();
-        match (log, value) {
-            (Some(log), Some(value)) => {
+        if let Some(log) = log {
+            let record = decode::<ParticipantRecord>(value)?;
+            if record.is_some() {
                 logs.insert(log);
-                match ParticipantRecord::decode(value).map_err(Unreadable::because)?.end {
-                    Some(end) => ends.insert(log, Offset(end)),
-                    None => ends.remove(&log),
-                };
-            }
-            (Some(log), None) => {
+            } else {
                 logs.remove(&log);
-                ends.remove(&log);
             }
-            (None, value) => {
-                *metadata = TransactionMetadata::decode(value.unwrap_or_default())
-                    .map_err(Unreadable::because)?;
-            }
+            set(ends, log, record.and_then(|it| it.end).map(Offset));
+        } else {
+            *metadata = decode(value)?.unwrap_or_default();
         }
         if matches!(metadata.phase(), Phase::Open | Phase::Committing | Phase::Aborting) {
             self.active.insert(id.to_owned());

@@ -10,6 +10,7 @@ use std::time::Duration;
 use tidelog_config::Settings;
 use tidelog_config::units::format_duration;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result, Timestamp};
+use tidelog_storage::log::LogId;
 
 use super::metadata::WhichTransaction;
 use super::{
@@ -18,7 +19,6 @@ use super::{
 };
 use crate::catalog::{MAX_ID_LEN, PRODUCER_ID_BLOCK, check_id_copies};
 use crate::state::Changes;
-use tidelog_storage::log::LogId;
 
 /// The highest epoch that a producer is given. The one above it is reserved for the markers that
 /// end the last transaction of a producer id.
@@ -154,12 +154,12 @@ impl Transactions {
             };
             return Ok(context.store(id, first));
         };
-        let cause =
-            match own.map(|own| metadata.check(own).map_err(|_| own.fenced())).transpose()? {
-                Some(WhichTransaction::Previous) => return Ok(metadata),
-                Some(WhichTransaction::Current) => Cause::Producer,
-                None => Cause::Successor,
-            };
+        let which = own.map(|own| metadata.check(own).map_err(|_| own.fenced()));
+        let cause = match which.transpose()? {
+            Some(WhichTransaction::Previous) => return Ok(metadata),
+            Some(WhichTransaction::Current) => Cause::Producer,
+            None => Cause::Successor,
+        };
         let phase = match metadata.phase() {
             Phase::Committing | Phase::Aborting => return Err(pending(id)),
             Phase::Open => Phase::Aborting,
@@ -210,12 +210,8 @@ impl Transactions {
         if metadata.phase() == Phase::Open {
             return Ok(*metadata);
         }
-        let opened = TransactionMetadata {
-            phase: Phase::Open.into(),
-            started_at: Some(context.now.0),
-            ..*metadata
-        };
-        Ok(context.store(&txn_ref.id, opened))
+        let (phase, started_at) = (Phase::Open.into(), Some(context.now.0));
+        Ok(context.store(&txn_ref.id, TransactionMetadata { phase, started_at, ..*metadata }))
     }
 
     /// Checks that the transaction is open, and that `logs` are part of it.
@@ -345,12 +341,9 @@ impl Transactions {
         context: &mut Context,
     ) -> Result<Option<String>> {
         let following = self.all.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        let with_metadata =
-            following.filter(|(_, it)| it.metadata != TransactionMetadata::default());
+        let known = following.filter(|(_, it)| it.metadata != TransactionMetadata::default());
         let mut last = None;
-        for (id, &Transaction { metadata, .. }) in
-            one_step_of(with_metadata).take(MAX_FENCED_IN_STEP)
-        {
+        for (id, &Transaction { metadata, .. }) in one_step_of(known).take(MAX_FENCED_IN_STEP) {
             let fenced = TransactionMetadata { is_fenced: true, ..metadata };
             match metadata.phase() {
                 Phase::Open if aborts => {

@@ -93,7 +93,7 @@ impl Builder {
         let mut buffer = self.buffer;
         if compression != Compression::None {
             let mut packed = vec![0; HEADER_LEN];
-            compression.compress(&buffer[HEADER_LEN..], &mut packed);
+            compression.compress(None, &buffer[HEADER_LEN..], &mut packed);
             if packed.len() < buffer.len() {
                 buffer = packed;
             } else {
@@ -143,10 +143,8 @@ impl Batch {
     pub fn gap(span: u32) -> Batch {
         let mut builder = Builder::default();
         builder.push(Timestamp(-1), None, None, std::iter::empty());
-        Batch::new(
-            Header { span, count: 0, ..builder.pack(Compression::None).header },
-            Bytes::new(),
-        )
+        let header = Header { span, count: 0, ..builder.pack(Compression::None).header };
+        Batch::new(header, Bytes::new())
     }
 
     /// The control batch that ends a producer's transaction in one partition.

@@ -95,9 +95,7 @@ impl Header {
     pub fn parse(bytes: &[u8]) -> Result<Header> {
         // Older formats have shorter headers, and the magic byte in the same place.
         if let Some(magic) = bytes.get(MAGIC_AT).filter(|&&magic| magic != MAGIC) {
-            return Err(malformed(format_args!(
-                "its format is version {magic}, not RecordBatch v2"
-            )));
+            return Err(malformed(format!("its format is version {magic}, not RecordBatch v2")));
         }
         let Some(mut fields) = bytes.get(..HEADER_LEN) else {
             let len = bytes.len();
@@ -137,9 +135,7 @@ impl Header {
     pub fn verify(&self, bytes: &[u8]) -> Result<()> {
         if bytes.len() != self.batch_len() {
             let (said, actual) = (self.len, bytes.len());
-            return Err(malformed(format_args!(
-                "its header says {said} bytes, but it has {actual}"
-            )));
+            return Err(malformed(format!("its header says {said} bytes, but it has {actual}")));
         }
         if crc_fast::crc32_iscsi(&bytes[CHECKSUMMED_FROM..]) != self.checksum {
             return Err(malformed("its checksum does not match its contents"));

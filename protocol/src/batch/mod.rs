@@ -15,11 +15,11 @@ mod tests;
 
 use bytes::Bytes;
 
+pub use crate::compression::Contents;
 pub use builder::{Builder, NewHeader, Packed};
 pub use header::{HEADER_LEN, Header, Producer};
 pub use record::{Headers, Record, Records};
 
-use crate::compression::Decompressed;
 use crate::{Compression, Result, Timestamp};
 use header::malformed;
 
@@ -31,15 +31,6 @@ pub struct Batch {
     pub header: Header,
     /// The records, still compressed.
     pub body: Bytes,
-}
-
-/// What [`Batch::validate`] found in a batch.
-#[derive(Clone, Debug)]
-pub struct Contents {
-    /// The records, decompressed.
-    pub records: Bytes,
-    /// Whether the records were compressed in a form that every client can read.
-    pub is_portable: bool,
 }
 
 impl Batch {
@@ -62,13 +53,10 @@ impl Batch {
     }
 
     fn contents(&self, limit: usize) -> Result<Contents> {
-        Ok(match self.header.compression {
-            Compression::None => Contents { records: self.body.clone(), is_portable: true },
-            codec => {
-                let Decompressed { bytes, is_portable } = codec.decompress(&self.body, limit)?;
-                Contents { records: bytes.into(), is_portable }
-            }
-        })
+        match self.header.compression {
+            Compression::None => Ok(Contents { records: self.body.clone(), is_portable: true }),
+            codec => codec.decompress(&self.body, limit),
+        }
     }
 
     /// Checks that a batch from a producer has records, all well formed and numbered without gaps.
@@ -118,7 +106,7 @@ impl Batch {
             return Batch::new(header, contents.records.clone());
         }
         let mut body = Vec::new();
-        codec.compress_at(level, &contents.records, &mut body);
+        codec.compress(level, &contents.records, &mut body);
         Batch::new(header, body.into())
     }
 
@@ -153,7 +141,7 @@ impl Batch {
             header.max_event_time = self.header.max_event_time;
         }
         let mut body = Vec::new();
-        header.compression.compress(&kept, &mut body);
+        header.compression.compress(None, &kept, &mut body);
         Ok(Batch::new(header, body.into()))
     }
 

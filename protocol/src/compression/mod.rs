@@ -9,6 +9,7 @@ use std::fmt;
 use std::io::{self, Read, Write};
 use std::str::FromStr;
 
+use bytes::Bytes;
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
 use crate::{Error, ErrorKind, Result};
@@ -45,10 +46,11 @@ const LZ4_FAST_LEVEL: i32 = 9;
 /// liblz4 uses LZ4 HC from this level on.
 const LZ4_LEAST_HC_LEVEL: i32 = 2;
 
-/// The result of decompressing a batch's records.
-#[derive(Debug)]
-pub(crate) struct Decompressed {
-    pub bytes: Vec<u8>,
+/// A batch's records once they are decompressed.
+#[derive(Clone, Debug)]
+pub struct Contents {
+    /// The records.
+    pub records: Bytes,
     /// Whether the records were compressed in a form that every client can read.
     pub is_portable: bool,
 }
@@ -62,13 +64,9 @@ impl Compression {
         ["none", "gzip", "snappy", "lz4", "zstd"][self as usize]
     }
 
-    /// Appends `data`, compressed, to `out`.
-    pub(crate) fn compress(self, data: &[u8], out: &mut Vec<u8>) {
-        self.compress_at(None, data, out);
-    }
-
-    /// Compresses at one of Kafka's levels for this codec, or at the default if `level` is `None`.
-    pub(crate) fn compress_at(self, level: Option<i32>, data: &[u8], out: &mut Vec<u8>) {
+    /// Appends `data` to `out`, compressed at one of Kafka's levels for this codec, or at the default
+    /// if `level` is `None`.
+    pub(crate) fn compress(self, level: Option<i32>, data: &[u8], out: &mut Vec<u8>) {
         self.try_compress(level, data, out).expect("compressing into memory does not fail");
     }
 
@@ -117,10 +115,12 @@ impl Compression {
     }
 
     /// Decompresses `data`, which may grow to at most `limit` bytes.
-    pub(crate) fn decompress(self, data: &[u8], limit: usize) -> Result<Decompressed> {
-        let mut bytes = Vec::with_capacity(data.len().saturating_mul(4).min(limit));
-        match self.try_decompress(data, limit, &mut bytes) {
-            Ok((size, is_portable)) if size <= limit => Ok(Decompressed { bytes, is_portable }),
+    pub(crate) fn decompress(self, data: &[u8], limit: usize) -> Result<Contents> {
+        let mut out = Vec::with_capacity(data.len().saturating_mul(4).min(limit));
+        match self.try_decompress(data, limit, &mut out) {
+            Ok((size, is_portable)) if size <= limit => {
+                Ok(Contents { records: out.into(), is_portable })
+            }
             Ok((size, _)) => Err(ErrorKind::TooLarge { size: size as u64, limit: limit as u64 }
                 .because(format!(
                     "the batch holds more than the limit of {limit} bytes once decompressed"

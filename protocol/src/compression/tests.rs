@@ -6,7 +6,7 @@ const LIMIT: usize = 1 << 20;
 
 fn compressed(codec: Compression, data: &[u8]) -> Vec<u8> {
     let mut out = Vec::new();
-    codec.compress(data, &mut out);
+    codec.compress(None, data, &mut out);
     out
 }
 
@@ -26,7 +26,7 @@ fn lz4_frame(frame: FrameInfo, data: &[u8]) -> Vec<u8> {
 #[track_caller]
 fn is_portable(codec: Compression, packed: &[u8], data: &[u8]) -> bool {
     let decompressed = codec.decompress(packed, LIMIT).unwrap();
-    assert!(decompressed.bytes == data, "{codec} gives other bytes");
+    assert!(decompressed.records == data, "{codec} gives other bytes");
     decompressed.is_portable
 }
 
@@ -35,7 +35,7 @@ fn every_codec_stops_exactly_at_the_limit() {
     let data = vec![7; 100_000];
     for codec in Compression::ALL {
         let packed = compressed(codec, &data);
-        assert_eq!(codec.decompress(&packed, data.len()).unwrap().bytes, data);
+        assert_eq!(codec.decompress(&packed, data.len()).unwrap().records, data);
         let error = codec.decompress(&packed, data.len() - 1).unwrap_err();
         assert!(matches!(error.kind(), ErrorKind::TooLarge { limit: 99_999, .. }), "{codec}");
     }
@@ -56,7 +56,7 @@ fn a_higher_level_gives_fewer_bytes_that_are_still_portable() {
     {
         let [low, high] = levels.map(|level| {
             let mut packed = Vec::new();
-            codec.compress_at(Some(level), &data, &mut packed);
+            codec.compress(Some(level), &data, &mut packed);
             assert!(is_portable(codec, &packed, &data), "{codec} at {level}");
             packed.len()
         });

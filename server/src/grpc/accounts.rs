@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use tidelog_coordinator::accounts::{self, NewToken, UserChange};
 use tidelog_proto::v1::accounts_server::Accounts;
 use tidelog_proto::v1::*;
 use tonic::Request;
 
 use super::{Reply, Service};
-use tidelog_coordinator::accounts::{self, NewToken, UserChange};
 
 #[tonic::async_trait]
 impl Accounts for Service {
@@ -51,9 +51,8 @@ impl Accounts for Service {
     ) -> Reply<CreateTokenResponse> {
         let CreateTokenRequest { user, note, ttl_ms } = request.into_inner();
         self.call_async(|access| async move {
-            let (token, text) = access
-                .create_token(NewToken { user, note, ttl: ttl_ms.map(Duration::from_millis) })
-                .await?;
+            let ttl = ttl_ms.map(Duration::from_millis);
+            let (token, text) = access.create_token(NewToken { user, note, ttl }).await?;
             Ok(CreateTokenResponse { token: Some(encode_token(token)), text })
         })
         .await
@@ -61,9 +60,8 @@ impl Accounts for Service {
 
     async fn list_tokens(&self, _: Request<ListTokensRequest>) -> Reply<ListTokensResponse> {
         self.call(|access| {
-            Ok(ListTokensResponse {
-                tokens: access.tokens()?.into_iter().map(encode_token).collect(),
-            })
+            let tokens = access.tokens()?.into_iter().map(encode_token).collect();
+            Ok(ListTokensResponse { tokens })
         })
         .await
     }
@@ -110,14 +108,12 @@ impl Accounts for Service {
     }
 }
 
-fn encode_user(
-    accounts::User { name, is_admin, verifiers, produce_rate, fetch_rate, .. }: accounts::User,
-) -> User {
+fn encode_user(user: accounts::User) -> User {
+    let accounts::User { name, is_admin, verifiers, produce_rate, fetch_rate, .. } = user;
     User { name, admin: is_admin, has_password: !verifiers.is_empty(), produce_rate, fetch_rate }
 }
 
-fn encode_token(
-    accounts::Token { id, user, note, create_time, expire_time, .. }: accounts::Token,
-) -> Token {
+fn encode_token(token: accounts::Token) -> Token {
+    let accounts::Token { id, user, note, create_time, expire_time, .. } = token;
     Token { id, user, note, create_time, expire_time }
 }

@@ -1,15 +1,15 @@
 //! The `Admin` service.
 
+use tidelog_broker::access::Access;
+use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 use tidelog_proto::v1::admin_server::Admin;
 use tidelog_proto::v1::*;
 use tidelog_protocol::{ErrorKind, Result};
 use tonic::Request;
 
-use super::fetch::decode_from;
+use super::convert::decode_from;
 use super::transactions::encode_metadata;
 use super::{Reply, Service, reply};
-use tidelog_broker::access::Access;
-use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -61,22 +61,22 @@ impl Admin for Service {
     ) -> Reply<DescribeTopicResponse> {
         self.call_async(|access| async move {
             let topic = access.topic(&request.get_ref().name, "")?;
-            let partitions =
-                (0..).zip(access.describe_partitions(&topic).await).map(|(partition, stats)| {
-                    let error = stats.clone().err().map(Into::into);
-                    let stats = stats.unwrap_or_default();
-                    PartitionState {
-                        partition,
-                        start_offset: stats.start.0,
-                        end_offset: stats.high_watermark.0,
-                        records: stats.records,
-                        bytes: stats.bytes,
-                        segments: stats.segments,
-                        stable_offset: stats.last_stable.0,
-                        held_by: stats.held_by.unwrap_or_default(),
-                        error,
-                    }
-                });
+            let all = (0..).zip(access.describe_partitions(&topic).await);
+            let partitions = all.map(|(partition, stats)| {
+                let error = stats.clone().err().map(Into::into);
+                let stats = stats.unwrap_or_default();
+                PartitionState {
+                    partition,
+                    start_offset: stats.start.0,
+                    end_offset: stats.high_watermark.0,
+                    records: stats.records,
+                    bytes: stats.bytes,
+                    segments: stats.segments,
+                    stable_offset: stats.last_stable.0,
+                    held_by: stats.held_by.unwrap_or_default(),
+                    error,
+                }
+            });
             let topic = Some(encode_topic(&access, &topic.def));
             Ok(DescribeTopicResponse { topic, partitions: partitions.collect() })
         })
@@ -88,9 +88,8 @@ impl Admin for Service {
         self.call_async(|access| async move {
             let altered =
                 access.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run).await?;
-            let topic = Some(encode_topic(&access, &altered.def));
             Ok(AlterTopicResponse {
-                topic,
+                topic: Some(encode_topic(&access, &altered.def)),
                 records_removed: altered.records_removed,
                 records_compacted: altered.records_compacted,
                 records_unexamined: altered.records_unexamined,

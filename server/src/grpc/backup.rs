@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidelog_broker::access::{Access, Backup};
+use tidelog_broker::{stopping, threads};
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{BackupFile, BackupRequest, BackupResponse};
 use tidelog_protocol::{Error, ErrorKind, Result};
+use tidelog_storage::disk;
 use tokio::time::timeout;
 use tonic::Status;
 
 use super::Service;
 use super::wire::{Inbound, Outbound};
 use crate::net::Packet;
-use tidelog_broker::access::{Access, Backup};
-use tidelog_broker::{stopping, threads};
-use tidelog_storage::disk;
 
 const CHUNK_BYTES: u64 = 1 << 20;
 /// A backup keeps expired segments on the disk, so one that has stalled is ended.

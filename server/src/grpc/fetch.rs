@@ -6,22 +6,18 @@ use tidelog_broker::ReadFrom;
 use tidelog_broker::filter::Filter;
 use tidelog_broker::reader::{PartitionCursor, PartitionRead, ReadContext, Reader, Reply, Sent};
 use tidelog_proto::to_status;
-use tidelog_proto::v1::{self, FetchRequest};
+use tidelog_proto::v1::FetchRequest;
 use tidelog_protocol::{Error, Result};
 use tokio::time::Instant;
 use tonic::Status;
 
 use super::Service;
+use super::convert::decode_from;
 use super::records::{Encoding, Response};
 use super::wire::{Inbound, Outbound};
 use crate::net::Packet;
 
 const MAX_WAIT: Duration = Duration::from_secs(300);
-
-pub fn decode_from(position: Option<v1::Position>) -> ReadFrom {
-    let position = position.unwrap_or_default();
-    ReadFrom { epoch: position.epoch, position: position.into(), ..ReadFrom::default() }
-}
 
 pub fn read_context(service: &Service, outbound: &Outbound) -> ReadContext {
     let (access, memory) = (service.access.clone(), outbound.memory.clone());
@@ -68,7 +64,7 @@ impl Reply for FetchReply {
         Some(self.encoding.max_bytes)
     }
 
-    fn encode(&mut self, read: &mut PartitionRead) -> Result<Sent> {
+    fn add(&mut self, read: &mut PartitionRead) -> Result<Sent> {
         let (response, sent) = self.encoding.encode(read)?;
         self.latest = Ok(response);
         Ok(sent)

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use tidelog_broker::access::{Access, DeletedGroup};
+use tidelog_broker::{MemberDescription, NewBookmark, PartitionLag, Seek, SeekTo};
+use tidelog_coordinator::group;
 use tidelog_proto::v1::groups_server::Groups;
 use tidelog_proto::v1::*;
 use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_storage::log::LogId;
 use tonic::Request;
 
-use super::fetch::decode_from;
+use super::convert::{decode_from, encode_bookmark};
 use super::transactions::decode_producer;
 use super::{Reply, Service, members, reply};
-use tidelog_broker::access::Access;
-use tidelog_broker::access::DeletedGroup;
-use tidelog_broker::{MemberDescription, NewBookmark, PartitionLag, Seek, SeekTo};
-use tidelog_coordinator::group;
-use tidelog_storage::log::LogId;
 
 #[tonic::async_trait]
 impl Groups for Service {
@@ -57,16 +56,13 @@ impl Groups for Service {
             let ids = ids.collect::<Result<BTreeSet<_>>>()?;
             let is_wanted = |topic| ids.is_empty() || ids.contains(&topic);
             let view = access.group(&group)?;
-            if stable
-                && view
-                    .unstable_bookmarks()
-                    .committed()
-                    .await?
-                    .iter()
-                    .any(|log| is_wanted(log.topic))
-            {
-                let why = format!("a transaction may yet move the bookmarks of group {group:?}");
-                return Err(ErrorKind::TransactionPending.because(why));
+            if stable {
+                let unstable = view.unstable_bookmarks().committed().await?;
+                if unstable.iter().any(|log| is_wanted(log.topic)) {
+                    let why =
+                        format!("a transaction may yet move the bookmarks of group {group:?}");
+                    return Err(ErrorKind::TransactionPending.because(why));
+                }
             }
             let mut all = view.bookmarks().committed().await?;
             all.retain(|entry| is_wanted(entry.topic.def.id));
@@ -97,15 +93,12 @@ impl Groups for Service {
         let name = request.into_inner().group;
         self.call_async(|access| async move {
             let group = access.group(&name)?.describe().await?;
+            let members = access.describe_members(&group).into_iter();
             Ok(DescribeGroupResponse {
                 name,
                 progress: access.partition_lags(&group).into_iter().map(encode_lag).collect(),
                 state: encode_state(group.state()).into(),
-                members: access
-                    .describe_members(&group)
-                    .into_iter()
-                    .map(|it| encode_member(&access, it))
-                    .collect(),
+                members: members.map(|it| encode_member(&access, it)).collect(),
             })
         })
         .await
@@ -114,14 +107,11 @@ impl Groups for Service {
     async fn seek(&self, request: Request<SeekRequest>) -> Reply<SeekResponse> {
         let SeekRequest { group, topic, partitions, to, dry_run, force } = request.into_inner();
         self.call_async(|access| async move {
-            let to = match to {
-                Some(seek_request::To::Position(to)) => SeekTo::Position(decode_from(Some(to))),
-                Some(seek_request::To::Shift(by)) => SeekTo::Shift(by),
-                None => {
-                    return Err(
-                        ErrorKind::InvalidArgument.because("a seek needs a position or a shift")
-                    );
-                }
+            let missing =
+                || ErrorKind::InvalidArgument.because("a seek needs a position or a shift");
+            let to = match to.ok_or_else(missing)? {
+                seek_request::To::Position(to) => SeekTo::Position(decode_from(Some(to))),
+                seek_request::To::Shift(by) => SeekTo::Shift(by),
             };
             let seek = Seek { partitions: &partitions, to, dry_run, force };
             let moves = access.seek(&group, &*access.topic(&topic, "")?, seek).await?;
@@ -163,23 +153,6 @@ fn decode_bookmark(access: &Access, bookmark: Bookmark) -> Result<NewBookmark> {
     })
 }
 
-pub fn encode_bookmark(
-    topic: &tidelog_broker::Topic,
-    partition: u32,
-    bookmark: group::Bookmark,
-) -> Bookmark {
-    Bookmark {
-        topic: topic.def.name().to_owned(),
-        partition,
-        offset: bookmark.offset,
-        epoch: bookmark.epoch,
-        metadata: bookmark.metadata,
-        commit_time: bookmark.commit_time,
-        topic_id: topic.def.id.to_string(),
-        lease: 0,
-    }
-}
-
 fn encode_state(state: group::GroupState) -> GroupState {
     match state {
         group::GroupState::Empty => GroupState::Empty,
@@ -188,9 +161,8 @@ fn encode_state(state: group::GroupState) -> GroupState {
     }
 }
 
-fn encode_lag(
-    PartitionLag { topic, partition, bookmark, member, progress }: PartitionLag,
-) -> Progress {
+fn encode_lag(lag: PartitionLag) -> Progress {
+    let PartitionLag { topic, partition, bookmark, member, progress } = lag;
     let error = progress.clone().err().map(Into::into);
     let progress = progress.unwrap_or_default();
     Progress {
@@ -211,20 +183,16 @@ fn encode_member(access: &Access, member: MemberDescription) -> Member {
         let topic = access.topic_by_id(log.topic)?.def.name().to_owned();
         Some(TopicPartition { topic, partition: log.partition })
     };
-    let partitions = member.partitions.into_iter().filter_map(name).collect();
-    let finishing = member.finishing.into_iter().filter_map(name).collect();
-    let group::MemberMetadata { subscription, static_id, client_name, address, .. } =
-        member.metadata;
-    let group::Subscription { topics, patterns, .. } = subscription;
+    let metadata = member.metadata;
     Member {
         id: member.id,
-        static_id,
-        client_name,
-        address,
-        topics,
-        patterns,
-        partitions,
-        finishing,
+        static_id: metadata.static_id,
+        client_name: metadata.client_name,
+        address: metadata.address,
+        topics: metadata.subscription.topics,
+        patterns: metadata.subscription.patterns,
+        partitions: member.partitions.into_iter().filter_map(name).collect(),
+        finishing: member.finishing.into_iter().filter_map(name).collect(),
         away: member.is_away,
     }
 }

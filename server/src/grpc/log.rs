@@ -3,6 +3,7 @@
 use tidelog_broker::ReadFrom;
 use tidelog_broker::filter::Filter;
 use tidelog_broker::memory::ReplyBudget;
+use tidelog_proto::framing::PREFIX_LEN;
 use tidelog_proto::to_status;
 use tidelog_proto::v1::log_server::Log;
 use tidelog_proto::v1::{
@@ -14,15 +15,14 @@ use tidelog_protocol::{ErrorKind, Result};
 use tidelog_storage::log::KeyedRecord;
 use tonic::{Request, Status};
 
-use super::fetch::{decode_from, read_context};
+use super::convert::decode_from;
+use super::fetch::read_context;
 use super::wire::{Inbound, Outbound};
 use super::{Reply, Service};
 use crate::net::Packet;
 
 /// A header may take two bytes in its batch, and takes over fifty while a reply is being made.
 const MAX_HEADERS: usize = 10_000;
-/// The flag and length in front of a gRPC message.
-const PREFIX_BYTES: usize = 5;
 
 /// Looks up a key. This bypasses the generated service, which would encode the reply before it is paid for.
 pub async fn get(
@@ -37,7 +37,7 @@ pub async fn get(
     let encode = move |found: KeyedRecord, partition, budget: &mut ReplyBudget| {
         let record = Record { key: Some(key.clone()), ..encode_found(found, partition)? };
         let response = GetResponse { record: Some(record), partition, ..rest.clone() };
-        let len = PREFIX_BYTES + prost::Message::encoded_len(&response);
+        let len = PREFIX_LEN + prost::Message::encoded_len(&response);
         Ok(budget.spend(len as u64).then(|| {
             let mut packet = Packet::default();
             packet.tail.reserve_exact(len);

@@ -3,28 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidelog_broker::access::{Access, Assignment, Grant, HeartbeatReply, MemberRef};
+use tidelog_broker::{PendingCommit, stopping};
+use tidelog_coordinator::group::{MemberMetadata, Subscription};
 use tidelog_proto::v1::{self, HeartbeatRequest, HeartbeatResponse, JoinRequest, JoinResponse};
 use tidelog_protocol::Result;
 use tokio::time::{Instant, sleep_until};
 
 use super::Service;
-use super::groups::encode_bookmark;
-use tidelog_broker::access::Access;
-use tidelog_broker::access::{Assignment, Grant, HeartbeatReply, MemberRef};
-use tidelog_broker::{PendingCommit, stopping};
-use tidelog_coordinator::group::{MemberMetadata, Subscription};
+use super::convert::encode_bookmark;
 
 const DEFAULT_SESSION_TIMEOUT_MS: u32 = 10_000;
 const DEFAULT_RELEASE_TIMEOUT_MS: u32 = 300_000;
 
 pub fn join(access: &Access, request: JoinRequest) -> Result<PendingCommit<JoinResponse>> {
     let or_default = |ms, default| if ms == 0 { default } else { ms };
+    let (topics, patterns) = (request.topics, request.patterns);
     let metadata = MemberMetadata {
-        subscription: Subscription {
-            topics: request.topics,
-            patterns: request.patterns,
-            ..Subscription::default()
-        },
+        subscription: Subscription { topics, patterns, ..Subscription::default() },
         static_id: request.static_id,
         client_name: request.client_name,
         address: access.address().ip().to_string(),

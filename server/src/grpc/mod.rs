@@ -3,6 +3,7 @@
 mod accounts;
 mod admin;
 mod backup;
+mod convert;
 mod fetch;
 mod groups;
 mod log;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use http::header::{AUTHORIZATION, ORIGIN};
 use http::request::Parts;
+use tidelog_broker::meters::{Listener, Work};
 use tidelog_proto::v1::accounts_server::AccountsServer;
 use tidelog_proto::v1::admin_server::AdminServer;
 use tidelog_proto::v1::groups_server::GroupsServer;
@@ -37,7 +39,6 @@ use tonic_health::ServingStatus;
 
 use crate::net::{self, Authenticator, Connection, Shared};
 use service::{Reply, Service, reply};
-use tidelog_broker::meters::{Listener, Work};
 use wire::{Handler, Inbound, Outbound, relay};
 
 const HEALTH: &str = "grpc.health.v1.Health";
@@ -76,15 +77,10 @@ impl Handler for Arc<Router> {
         let service = Service { access, shared: self.shared.clone() };
         let max_request = self.shared.settings().limits.request_bytes as usize;
         macro_rules! generated {
-            ($Server:ident) => {
-                relay(
-                    $Server::new(service).max_decoding_message_size(max_request),
-                    head,
-                    inbound,
-                    outbound,
-                )
-                .boxed()
-            };
+            ($Server:ident) => {{
+                let server = $Server::new(service).max_decoding_message_size(max_request);
+                relay(server, head, inbound, outbound).boxed()
+            }};
         }
         // Each future is boxed, so that no call is as large as the largest. Streams are not timed, and
         // a produce call times each of its requests.

@@ -140,11 +140,8 @@ impl RecordWriter {
 
     fn push_picked(&mut self, stored: StoredRecord, budget: &mut ReplyBudget) -> bool {
         let (head, bytes) = (*stored.head, stored.record.encoded());
-        if self
-            .picked
-            .as_ref()
-            .is_some_and(|it| it.head.batch.base_offset != head.batch.base_offset)
-        {
+        let base_offset = head.batch.base_offset;
+        if self.picked.as_ref().is_some_and(|it| it.head.batch.base_offset != base_offset) {
             self.close_picked();
         }
         let body_len = self.picked.as_ref().map_or(0, |it| it.body.len());

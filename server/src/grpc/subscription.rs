@@ -15,7 +15,8 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::Service;
-use super::fetch::{decode_from, read_context};
+use super::convert::decode_from;
+use super::fetch::read_context;
 use super::records::{Encoding, Response};
 use super::wire::{Inbound, Outbound};
 use crate::net::{MemoryPermit, Packet};
@@ -26,7 +27,7 @@ const MAX_TURNS: usize = 64;
 struct Subscription<'a> {
     service: &'a Service,
     outbound: &'a Outbound,
-    /// Its cursors go by topic name and partition.
+    /// The reader's cursors are keyed by topic name and partition.
     reader: Reader<(String, u32)>,
     encoding: Encoding,
     isolation: Isolation,
@@ -80,7 +81,7 @@ async fn serve(service: &Service, mut inbound: Inbound, outbound: &Outbound) -> 
 }
 
 impl Subscription<'_> {
-    /// Applies one of the client's requests, which `_permits` pay for until then.
+    /// Applies one of the client's requests, and then releases the permits that paid for it.
     async fn change(
         &mut self,
         request: SubscribeRequest,
@@ -152,7 +153,7 @@ impl Reply for Responses {
         (self.cost < self.max_cost && self.turns < MAX_TURNS).then_some(self.encoding.max_bytes)
     }
 
-    fn encode(&mut self, read: &mut PartitionRead) -> Result<Sent> {
+    fn add(&mut self, read: &mut PartitionRead) -> Result<Sent> {
         self.turns += 1;
         let (response, sent) = self.encoding.encode(read)?;
         // A new cursor gets a response even without records, which tells where its position lies.

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use tidelog_broker::TxnProducer;
+use tidelog_coordinator::transaction::{Phase, TransactionMetadata, TransactionRef, TxnProtocol};
 use tidelog_proto::v1::transactions_server::Transactions;
 use tidelog_proto::v1::*;
 use tidelog_protocol::{ErrorKind, Result};
 use tonic::Request;
 
-use super::groups::encode_bookmark;
+use super::convert::encode_bookmark;
 use super::{Reply, Service};
-use tidelog_broker::TxnProducer;
-use tidelog_coordinator::transaction::{Phase, TransactionMetadata, TransactionRef, TxnProtocol};
 
 #[tonic::async_trait]
 impl Transactions for Service {
@@ -21,9 +21,8 @@ impl Transactions for Service {
                 0 => access.settings().transactions.timeout,
                 given => Duration::from_millis(given.into()),
             };
-            Ok(AcquireIdResponse {
-                next: encode_next(access.acquire_id(&id, timeout, None).await?, id),
-            })
+            let metadata = access.acquire_id(&id, timeout, None).await?;
+            Ok(AcquireIdResponse { next: encode_next(metadata, id) })
         })
         .await
     }
@@ -55,9 +54,8 @@ impl Transactions for Service {
     ) -> Reply<ListTransactionsResponse> {
         self.call_async(|access| async move {
             let all = access.list_transactions().await?.into_iter();
-            Ok(ListTransactionsResponse {
-                transactions: all.map(|(id, it)| encode_metadata(id, it)).collect(),
-            })
+            let transactions = all.map(|(id, it)| encode_metadata(id, it)).collect();
+            Ok(ListTransactionsResponse { transactions })
         })
         .await
     }
@@ -89,10 +87,8 @@ impl Transactions for Service {
 
 /// The producer that a request names, if it is part of a transaction.
 pub fn decode_producer(transaction: Option<&Transaction>) -> Result<Option<TxnProducer>> {
-    let producer = |given: &Transaction| {
-        Ok(TxnProducer { txn_ref: decode_ref(given.clone())?, adds_partition: true })
-    };
-    transaction.map(producer).transpose()
+    let Some(given) = transaction else { return Ok(None) };
+    Ok(Some(TxnProducer { txn_ref: decode_ref(given.clone())?, adds_partition: true }))
 }
 
 fn required_ref(transaction: Option<Transaction>) -> Result<TransactionRef> {
@@ -100,9 +96,8 @@ fn required_ref(transaction: Option<Transaction>) -> Result<TransactionRef> {
     decode_ref(transaction.ok_or_else(missing)?)
 }
 
-fn decode_ref(
-    Transaction { id, number, producer_id, producer_epoch }: Transaction,
-) -> Result<TransactionRef> {
+fn decode_ref(transaction: Transaction) -> Result<TransactionRef> {
+    let Transaction { id, number, producer_id, producer_epoch } = transaction;
     let epoch = i16::try_from(producer_epoch).map_err(|_| {
         ErrorKind::InvalidArgument.because(format!("no producer has the epoch {producer_epoch}"))
     })?;

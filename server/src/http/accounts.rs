@@ -2,13 +2,13 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tidelog_broker::access::encode_rule;
 use tidelog_config::units::parse_duration;
+use tidelog_coordinator::accounts::{NewToken, Token, User, UserChange};
 use tidelog_protocol::{Result, Rule};
 
 use super::reply::{Reply, created, done, invalid, json, list};
 use super::request::{Caller, Json, Name, Query};
-use tidelog_broker::access::encode_rule;
-use tidelog_coordinator::accounts::{NewToken, Token, User, UserChange};
 
 fn encode_user(user: User) -> Value {
     let limit = |rate: u64| (rate > 0).then_some(rate);

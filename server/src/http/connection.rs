@@ -20,6 +20,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tidelog_broker::meters::{Listener, Work};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tower::ServiceExt;
@@ -27,7 +28,6 @@ use tower::ServiceExt;
 use super::origin;
 use super::reply::{Failure, Prepaid};
 use crate::net::{Authenticator, Connection, Peer, Shared};
-use tidelog_broker::meters::{Listener, Work};
 
 /// The most that a connection buffers each way, and so the longest head of a request.
 const BUFFER_BYTES: usize = 32 << 10;

@@ -13,13 +13,13 @@ use std::collections::{BTreeSet, VecDeque};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::Buf;
 use prost::encoding::{decode_varint, encode_varint};
+use tidelog_broker::NewBookmark;
+use tidelog_broker::access::Access;
 use tidelog_protocol::{ErrorKind, Offset, Result, Timestamp};
 use uuid::Uuid;
 
 use super::position::{DeferredStart, PartitionPosition};
 use super::reply::invalid;
-use tidelog_broker::NewBookmark;
-use tidelog_broker::access::Access;
 
 /// With more partitions, a cursor would not fit in a header.
 pub const MAX_PARTITIONS: usize = 1000;

@@ -39,7 +39,7 @@ pub async fn follow(
     if !outages.is_empty() {
         push_event(&mut first, "outages", cursor, outages.encode());
     }
-    let first = caller.connection.peer.replies.charge(0).attach_to_buffer(first);
+    let first = caller.charged(first);
     let rest = stream::unfold(Some((caller, reader)), async |state| {
         // When the broker stops, the stream ends without a failure, so that a browser reconnects.
         let (caller, mut reader) = state.filter(|(caller, _)| !caller.stop.is_cancelled())?;
@@ -48,7 +48,7 @@ pub async fn follow(
             Err(error) => {
                 let mut last = Vec::new();
                 push_event(&mut last, "failure", &reader.state.cursor, encode_error(&error));
-                Some((caller.connection.peer.replies.charge(0).attach_to_buffer(last), None))
+                Some((caller.charged(last), None))
             }
         }
     });
@@ -65,7 +65,7 @@ async fn next_events(reader: &mut PageReader) -> Result<Bytes> {
     if *outages != before.outages {
         push_event(&mut events, "outages", cursor, outages.encode());
     }
-    // Without a new id, a client that reconnects would have the records that were skipped read again.
+    // Without a new id, a reconnect would make the broker filter the skipped records again.
     if events.is_empty() && reader.can_skip() && *cursor != before.cursor {
         push_event(&mut events, "position", cursor, json!({}));
     }

@@ -3,16 +3,15 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tidelog_broker::access::{Access, DeletedGroup};
+use tidelog_broker::{MemberDescription, NewBookmark, PartitionLag};
+use tidelog_coordinator::group::GroupState;
 use tidelog_protocol::{Offset, Result};
 
 use super::cursor::Cursor;
 use super::lag::TotalLag;
-use super::reply::{Reply, done, encode_error, invalid, json};
+use super::reply::{self, Reply, done, encode_error, invalid, json};
 use super::request::{Caller, Json, Name, Query};
-use tidelog_broker::access::Access;
-use tidelog_broker::access::DeletedGroup;
-use tidelog_broker::{MemberDescription, NewBookmark, PartitionLag};
-use tidelog_coordinator::group::GroupState;
 
 fn encode_state(state: GroupState) -> &'static str {
     match state {
@@ -109,16 +108,10 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
     caller
         .call_async(|access| async move {
             let group = access.group(&name)?.describe().await?;
-            Ok(json(Description {
-                name,
-                state: encode_state(group.state()),
-                members: access
-                    .describe_members(&group)
-                    .into_iter()
-                    .map(|it| encode_member(&access, it))
-                    .collect(),
-                offsets: access.partition_lags(&group).into_iter().map(encode_lag).collect(),
-            }))
+            let members = access.describe_members(&group).into_iter();
+            let members = members.map(|it| encode_member(&access, it)).collect();
+            let offsets = access.partition_lags(&group).into_iter().map(encode_lag).collect();
+            Ok(json(Description { name, state: encode_state(group.state()), members, offsets }))
         })
         .await
 }
@@ -160,7 +153,7 @@ pub async fn bookmarks(caller: Caller, Name(name): Name) -> Reply {
                     "commit_time": it.bookmark.commit_time,
                 })
             });
-            Ok(json(json!({ "bookmarks": Value::from_iter(all) })))
+            Ok(reply::list("bookmarks", all))
         })
         .await
 }
@@ -202,11 +195,10 @@ impl Commit {
         if self.cursor.is_none() && self.bookmarks.is_empty() {
             return Err(invalid("a commit has a `cursor`, or some `bookmarks`"));
         }
-        let mut all = self
-            .cursor
-            .map(|it| Cursor::parse(&it)?.bookmarks(access))
-            .transpose()?
-            .unwrap_or_default();
+        let mut all = match &self.cursor {
+            Some(text) => Cursor::parse(text)?.bookmarks(access)?,
+            None => Vec::new(),
+        };
         for Bookmark { topic, partition, offset, metadata, .. } in self.bookmarks {
             let (topic, offset) = (access.topic(&topic, "")?, Offset(offset));
             all.push(NewBookmark { topic, partition, offset, epoch: 0, metadata, lease: 0 });

@@ -9,7 +9,7 @@ use tidelog_protocol::json::JsonRecord;
 use tidelog_storage::log::KeyedRecord;
 
 use super::page::{push_record, record_len};
-use super::reply::{Reply, invalid, nothing, prepaid};
+use super::reply::{Reply, invalid, not_found, prepaid};
 use super::request::{Caller, Name, Query};
 
 #[derive(Deserialize)]
@@ -45,6 +45,6 @@ pub async fn show(caller: Caller, Name(name): Name, Query(query): Query<KeyQuery
     };
     Ok(match caller.read_context(false).look_up(topic, wanted, encode).await? {
         Some((json, permit)) => prepaid("application/json", permit.attach_to_buffer(json)),
-        None => nothing("the key has no value"),
+        None => not_found("the key has no value"),
     })
 }

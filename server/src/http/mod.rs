@@ -36,12 +36,12 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use tidelog_broker::meters::Listener;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::net::{self, Shared};
 use connection::ListenerState;
-use tidelog_broker::meters::Listener;
 
 /// How many threads read records at once. Each thread keeps a heap of its own, which no pool counts,
 /// so their number must not grow with the number of readers.

@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::{self, DeserializeSeed, IgnoredAny, SeqAccess, Visitor};
+use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use tidelog_broker::{PartitionedRecords, Topic};
 use tidelog_protocol::{Result, Timestamp};
 
 use super::reply::invalid;
 use super::request::text_of;
-use tidelog_broker::{PartitionedRecords, Topic};
 
 const MAX_RECORDS: u32 = 100_000;
 /// The longest JSON of one record's headers, which take more memory once they are parsed.
@@ -137,12 +137,8 @@ impl Sink {
     fn take_body(&mut self, bytes: &[u8], form: Form) -> Result<()> {
         let key = self.options.key.as_ref().map(String::as_bytes);
         if form == Form::Value {
-            self.spread.push(
-                self.options.partition,
-                self.now,
-                [key, Some(bytes)],
-                std::iter::empty(),
-            );
+            let partition = self.options.partition;
+            self.spread.push(partition, self.now, [key, Some(bytes)], std::iter::empty());
             return Ok(());
         }
         if key.is_some() {
@@ -174,7 +170,7 @@ impl Sink {
             None if !whole.get().starts_with('[') => self.take(whole.get()).map_err(|why| {
                 format!("the body is no record: {why}; to store other JSON, put it in `value`, or send it as text/plain")
             }),
-            envelope => self.deserialize(envelope.map_or(whole, |it| it.records)).map_err(without_location),
+            envelope => envelope.map_or(whole, |it| it.records).deserialize_seq(self).map_err(without_location),
         }
     }
 
@@ -228,14 +224,6 @@ impl Sink {
 }
 
 /// Takes each record of an array in turn.
-impl<'de> DeserializeSeed<'de> for &mut Sink {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, array: D) -> Result<(), D::Error> {
-        array.deserialize_seq(self)
-    }
-}
-
 impl<'de> Visitor<'de> for &mut Sink {
     type Value = ();
 

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use tidelog_broker::access::Access;
+use tidelog_broker::{ReadFrom, Topic};
 use tidelog_protocol::{Error, Result};
 
 use super::reply::encode_error;
-use tidelog_broker::access::Access;
-use tidelog_broker::{ReadFrom, Topic};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Outages(BTreeMap<u32, Error>);

@@ -2,26 +2,27 @@
 
 use std::collections::BTreeMap;
 
+use axum::Extension;
 use axum::response::Response;
 use http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+use tidelog_broker::access::Access;
+use tidelog_broker::meters::Traffic;
+use tidelog_broker::{DiskState, threads};
 use tidelog_protocol::{Result, Timestamp};
 
 use super::lag::TotalLag;
 use super::reply::{Reply, encode_error, json, list};
 use super::request::{Anonymous, Caller, Query};
 use super::transactions::encode_metadata;
-use tidelog_broker::access::Access;
-use tidelog_broker::meters::Traffic;
-use tidelog_broker::{DiskState, threads};
 
 pub async fn health() -> &'static str {
     "ok\n"
 }
 
 /// This needs no login, so the reply names no topic or group.
-pub async fn readiness(Anonymous(connection): Anonymous) -> (StatusCode, &'static str) {
+pub async fn readiness(Extension(connection): Anonymous) -> (StatusCode, &'static str) {
     let shared = connection.listener.shared.clone();
     if shared.stop.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
@@ -42,8 +43,8 @@ async fn encode_status(access: Access) -> Result<Response> {
         |group: &str, lags: &[_]| _ = totals.insert(group.to_owned(), TotalLag::of(lags));
     let status = access.status(add_total).await?;
     let outages = status.outages.iter().map(|it| {
-            json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) })
-        });
+        json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) })
+    });
     let worst_lag = status.worst_lag.map(|(group, lag, progress)| {
         json!({
             "group": group,
@@ -100,8 +101,5 @@ pub async fn history(caller: Caller, Query(Since { after }): Query<Since>) -> Re
 }
 
 pub fn encode_traffic(totals: [u64; 4]) -> Value {
-    Map::from_iter(
-        Traffic::NAMES.into_iter().zip(totals).map(|(name, total)| (name.into(), total.into())),
-    )
-    .into()
+    Traffic::NAMES.into_iter().zip(totals).collect()
 }

@@ -209,7 +209,7 @@ impl Reply for Page {
         true
     }
 
-    fn encode(&mut self, read: &mut PartitionRead) -> Result<Sent> {
+    fn add(&mut self, read: &mut PartitionRead) -> Result<Sent> {
         let PartitionCursor { topic, partition, .. } = read.cursor;
         let index = self.cursor.positions.iter().position(|it| it.partition == *partition);
         let index = index.expect("the reader follows only the cursor's partitions");

@@ -1,12 +1,12 @@
 //! Where a reader stands in one partition.
 
-use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
-
-use super::outages::outage_of;
 use tidelog_broker::access::Access;
 use tidelog_broker::{ReadFrom, Topic};
 use tidelog_coordinator::group::Bookmark;
+use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
 use tidelog_storage::log::Compacted;
+
+use super::outages::outage_of;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PartitionPosition {

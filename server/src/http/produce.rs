@@ -4,13 +4,13 @@ use axum::body::Body;
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
 use serde::Serialize;
+use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Direction};
 use tidelog_protocol::{Resource, Result, Right};
 
 use super::media_type::MediaType;
 use super::new_records::{Form, Options, parse};
 use super::reply::{Reply, invalid, json};
 use super::request::{Caller, Name, Query, read_body};
-use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Direction};
 
 #[derive(Serialize)]
 pub struct Produced {

@@ -3,15 +3,15 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use serde::Deserialize;
-use tidelog_config::position::Place as Written;
+use tidelog_broker::access::Access;
+use tidelog_broker::{PartitionBookmark, ReadFrom, Topic};
+use tidelog_config::position::Place;
 use tidelog_protocol::{Isolation, Position, Result};
 
 use super::cursor::{Cursor, MAX_PARTITIONS, check_partition_count};
 use super::position::PartitionPosition;
 use super::reply::invalid;
 use super::request::{Clock, parse_field};
-use tidelog_broker::access::Access;
-use tidelog_broker::{PartitionBookmark, ReadFrom, Topic};
 
 /// The query of a page, an event stream or a socket.
 #[derive(Default, Deserialize)]
@@ -70,7 +70,7 @@ impl ReadQuery {
             None => check_partition_count(topic.def.partitions() as usize)
                 .map(|()| (0..topic.def.partitions()).collect())?,
         };
-        let from: Written = parse_field("from", self.from.as_deref().unwrap_or("start"))?;
+        let from: Place = parse_field("from", self.from.as_deref().unwrap_or("start"))?;
         let from = ReadFrom {
             position: from.on(self.time.unwrap_or(Clock::Event).position()),
             epoch: 0,
@@ -104,11 +104,8 @@ fn parse_partitions(text: &str) -> Result<Vec<u32>> {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         let range = first.trim().parse().and_then(|first: u32| Ok(first..=last.trim().parse()?));
         let range = range.ok().filter(|it| !it.is_empty());
-        all.extend(
-            range
-                .ok_or_else(|| invalid("`partition` is such as 0 or 1,4-7"))?
-                .take(MAX_PARTITIONS + 1),
-        );
+        let range = range.ok_or_else(|| invalid("`partition` is such as 0 or 1,4-7"))?;
+        all.extend(range.take(MAX_PARTITIONS + 1));
         check_partition_count(all.len())?;
     }
     Ok(Vec::from_iter(all))

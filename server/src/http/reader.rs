@@ -1,6 +1,6 @@
 //! Reads one topic from a client's cursor, for pages, event streams and WebSockets alike.
 //!
-//! The broker's [`Reader`] does the reading. This module decides which partitions that follows: those
+//! The broker's [`Reader`] does the reading. This module decides which partitions it follows: those
 //! of the cursor and any that are added later, except while they are out of service.
 
 use std::sync::Arc;
@@ -24,7 +24,7 @@ use crate::net::MemoryPermit;
 /// How often a reader that waits looks for partitions that are new or back in service.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Where a reader stands, which is all that another needs to take over from it.
+/// Where a reader stands. [`PageReader::resume`] goes on from this with another filter.
 #[derive(Clone)]
 pub struct ReadState {
     topic: Arc<Topic>,
@@ -36,7 +36,7 @@ pub struct ReadState {
 pub struct PageReader {
     pub state: ReadState,
     context: ReadContext,
-    /// Its cursors go by partition.
+    /// The reader's cursors are keyed by partition.
     reader: Reader<u32>,
 }
 
@@ -96,7 +96,7 @@ impl PageReader {
             let (mut page, permit) =
                 self.reader.read(page, deadline.min(Instant::now() + wait)).await;
             self.state.cursor.clone_from(&page.cursor);
-            match self.excuse(std::mem::take(&mut page.failures)).await {
+            match self.check_failures(std::mem::take(&mut page.failures)).await {
                 Ok(()) => page.is_at_end = self.reader.is_at_end(),
                 Err(error) if page.is_empty() => return Err(error),
                 // The page's records go first, and the next read meets the error again.
@@ -111,7 +111,7 @@ impl PageReader {
     }
 
     /// Succeeds if every partition that has failed is out of service. Any other failure is the whole reader's.
-    async fn excuse(&mut self, failures: Vec<(u32, Error)>) -> Result<()> {
+    async fn check_failures(&mut self, failures: Vec<(u32, Error)>) -> Result<()> {
         if !failures.is_empty() {
             self.refresh().await?;
         }

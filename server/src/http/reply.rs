@@ -16,10 +16,7 @@ pub type Reply = Result<Response, Failure>;
 pub struct Failure(StatusCode, Error);
 
 pub fn json(body: impl Serialize) -> Response {
-    encoded(serde_json::to_vec(&body).expect("every key is text"))
-}
-
-pub fn encoded(mut json: Vec<u8>) -> Response {
+    let mut json = serde_json::to_vec(&body).expect("every key is text");
     json.push(b'\n');
     ([(CONTENT_TYPE, "application/json")], json).into_response()
 }
@@ -72,7 +69,7 @@ pub fn encode_error(error: &Error) -> Value {
 }
 
 /// A 404 for a look-up that found nothing. No `ErrorKind` fits, since gRPC answers that with success.
-pub fn nothing(why: &str) -> Response {
+pub fn not_found(why: &str) -> Response {
     let error = json!({ "code": "not_found", "message": why, "retry": "never" });
     (StatusCode::NOT_FOUND, json(json!({ "error": error }))).into_response()
 }

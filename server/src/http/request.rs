@@ -6,9 +6,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::response::Response;
+use bytes::Bytes;
 use http::HeaderMap;
 use http::header::{AUTHORIZATION, COOKIE};
 use http::request::Parts;
@@ -17,6 +19,8 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tidelog_broker::access::Access;
+use tidelog_broker::reader::ReadContext;
 use tidelog_config::units::format_size;
 use tidelog_protocol::{ErrorKind, Position, Result, Timestamp};
 use tokio::time::timeout;
@@ -24,8 +28,6 @@ use tokio::time::timeout;
 use super::connection::HttpConnection;
 use super::reply::{Failure, Reply, invalid};
 use crate::net::{MemoryPermit, Shared};
-use tidelog_broker::access::Access;
-use tidelog_broker::reader::ReadContext;
 
 /// The largest body, unless it holds records.
 const MAX_JSON_BYTES: u64 = 256 << 10;
@@ -35,7 +37,7 @@ pub const SESSION_COOKIE: &str = "tidelog_session";
 const EXPECTED_USER: &str = "tidelog-expected-user";
 
 /// A request's connection, for a handler that needs no login.
-pub struct Anonymous(pub Arc<HttpConnection>);
+pub type Anonymous = Extension<Arc<HttpConnection>>;
 
 /// A client that has logged in, or any client if the broker has no users.
 #[derive(Clone)]
@@ -86,6 +88,11 @@ impl Caller {
         Ok(self.access.run_async(work).await?)
     }
 
+    /// Charges a finished reply to the connection until the socket has taken it.
+    pub fn charged(&self, reply: Vec<u8>) -> Bytes {
+        self.connection.peer.replies.charge(0).attach_to_buffer(reply)
+    }
+
     /// The context for reading records, on the few threads that HTTP's readers share.
     pub fn read_context(&self, has_filter: bool) -> ReadContext {
         let HttpConnection { listener, peer, .. } = &*self.connection;
@@ -98,14 +105,6 @@ impl Caller {
 
 fn connection_of(extensions: &http::Extensions) -> Arc<HttpConnection> {
     extensions.get::<Arc<HttpConnection>>().expect("it is added to every request").clone()
-}
-
-impl FromRequestParts<()> for Anonymous {
-    type Rejection = Failure;
-
-    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Anonymous, Failure> {
-        Ok(Anonymous(connection_of(&head.extensions)))
-    }
 }
 
 impl FromRequestParts<()> for Caller {
@@ -173,12 +172,8 @@ impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
             if connection.peer.status.needs_login() { MAX_ANONYMOUS_BYTES } else { MAX_JSON_BYTES };
         let (bytes, _permit) =
             read_body(&connection, request.into_body(), limit, "this request").await?;
-        let parsed = serde_json::from_str(&text_of(&bytes)?);
-        Ok(Json(
-            parsed.map_err(|why| {
-                invalid(format!("the body is not the JSON that is wanted: {why}"))
-            })?,
-        ))
+        let wrong = |why| invalid(format!("the body is not the JSON that is wanted: {why}"));
+        Ok(Json(serde_json::from_str(&text_of(&bytes)?).map_err(wrong)?))
     }
 }
 
@@ -236,7 +231,7 @@ impl Clock {
     }
 }
 
-/// The text of a string, and of anything else as it is written.
+/// A string's text without its quotes, or any other value as JSON.
 pub fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

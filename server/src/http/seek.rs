@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tidelog_broker::{Move, ReadFrom, Seek, SeekTo};
 use tidelog_config::position::Destination;
 use tidelog_protocol::{Offset, Result};
 
-use super::reply::{Reply, invalid, json};
+use super::reply::{Reply, invalid, list};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
-use tidelog_broker::{Move, ReadFrom, Seek, SeekTo};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -76,7 +76,7 @@ pub async fn seek(caller: Caller, Name(group): Name, Json(body): Json<Request>) 
             };
             let seek = Seek { partitions: &partitions, to, dry_run, force };
             let moves = access.seek(&group, &*access.topic(&topic, "")?, seek).await?;
-            Ok(json(json!({ "moves": Value::from_iter(moves.into_iter().map(encode)) })))
+            Ok(list("moves", moves.into_iter().map(encode)))
         })
         .await
 }

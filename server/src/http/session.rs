@@ -1,16 +1,17 @@
 //! The console's login. A browser cannot put a header on an event stream, so it gets a cookie.
 
+use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 use http::header::SET_COOKIE;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tidelog_broker::access::{Access, Credentials, SESSION_LIFETIME};
+use tidelog_broker::meters::Listener;
 
 use super::connection::HttpConnection;
 use super::reply::{Reply, done, invalid, json};
 use super::request::{Anonymous, Caller, Json, SESSION_COOKIE, session_cookie};
-use tidelog_broker::access::{Access, Credentials, SESSION_LIFETIME};
-use tidelog_broker::meters::Listener;
 
 /// The cookie has no `Path`, so a browser sends it only to the API, wherever a proxy has put that.
 fn with_cookie(
@@ -40,7 +41,7 @@ struct Login {
     password: String,
 }
 
-pub async fn begin(Anonymous(connection): Anonymous, Json(body): Json<Value>) -> Reply {
+pub async fn begin(Extension(connection): Anonymous, Json(body): Json<Value>) -> Reply {
     // The parser's own message could repeat the password.
     let Login { user, password } = serde_json::from_value(body)
         .map_err(|_| invalid("a login has a `user` and a `password`, both strings"))?;
@@ -55,7 +56,7 @@ pub async fn begin(Anonymous(connection): Anonymous, Json(body): Json<Value>) ->
     })
 }
 
-pub async fn end(Anonymous(connection): Anonymous, headers: HeaderMap) -> Response {
+pub async fn end(Extension(connection): Anonymous, headers: HeaderMap) -> Response {
     if let Some(cookie) = session_cookie(&headers) {
         connection.authenticator.anonymous.end_session(cookie);
     }

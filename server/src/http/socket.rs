@@ -5,6 +5,9 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tidelog_broker::access::Direction;
+use tidelog_broker::filter::Filter;
+use tidelog_broker::stopping;
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tokio::time::{Instant, interval_at};
 use tokio_tungstenite::tungstenite::Message;
@@ -21,9 +24,6 @@ use super::reply::{Failure, Reply, encode_error, invalid};
 use super::request::{Caller, Name, Query};
 use super::websocket::{Handshake, MAX_SOCKETS, WebSocket};
 use crate::net::MemoryPermit;
-use tidelog_broker::access::Direction;
-use tidelog_broker::filter::Filter;
-use tidelog_broker::stopping;
 
 const MAX_ID_BYTES: usize = 256;
 const FORMAT: PageFormat = PageFormat { as_events: false, max_records: 1000, max_bytes: 256 << 10 };
@@ -157,12 +157,7 @@ impl Conversation {
     }
 
     fn encode(&self, message: &Value) -> Bytes {
-        self.caller
-            .connection
-            .peer
-            .replies
-            .charge(0)
-            .attach_to_buffer(message.to_string().into_bytes())
+        self.caller.charged(message.to_string().into_bytes())
     }
 
     async fn answer(&self, text: &str, pages: &mut Option<Pages>) -> Value {
@@ -171,9 +166,8 @@ impl Conversation {
         let id =
             request.as_ref().ok().and_then(|it| it.id).filter(|id| id.get().len() <= MAX_ID_BYTES);
         let id = json!(id);
-        let mut reply = async { self.carry_out(request?, pages).await }
-            .await
-            .unwrap_or_else(|error| refusal(&error));
+        let outcome = async { self.carry_out(request?, pages).await }.await;
+        let mut reply = outcome.unwrap_or_else(|error| refusal(&error));
         reply["id"] = id;
         reply
     }
@@ -194,18 +188,15 @@ impl Conversation {
             }
             ("produce", Some(records), None, None) => {
                 let bytes = records.get().as_bytes().to_vec();
-                let mut reply = json!(
-                    store(caller, self.topic.clone(), bytes, Form::Json, Options::default())
-                        .await?
-                );
+                let topic = self.topic.clone();
+                let mut reply =
+                    json!(store(caller, topic, bytes, Form::Json, Options::default()).await?);
                 reply["type"] = "produced".into();
                 Ok(reply)
             }
             ("commit", None, Some(cursor), None) if let Some(group) = self.group.clone() => {
-                Commit::at(cursor)
-                    .store(&caller.access, group)
-                    .await
-                    .map(|()| json!({ "type": "committed" }))
+                Commit::at(cursor).store(&caller.access, group).await?;
+                Ok(json!({ "type": "committed" }))
             }
             _ => Err(invalid(
                 "a message's `type` is `produce`, with `records`; `filter`, with a `filter`, on a socket that reads; or `commit`, with a `cursor` and a `group` in the query",

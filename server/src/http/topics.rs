@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
+use tidelog_broker::access::Access;
+use tidelog_broker::{ReadFrom, Topic};
 use tidelog_config::position::Place;
+use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
 use super::overview::encode_traffic;
 use super::reply::{self, Reply, created, done, encode_error, json};
 use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
-use tidelog_broker::access::Access;
-use tidelog_broker::{ReadFrom, Topic};
-use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
 type Settings = BTreeMap<String, Value>;
 
@@ -37,8 +37,8 @@ pub async fn list(caller: Caller) -> Reply {
     caller
         .survey(|access| async move {
             // Each topic is turned into text at once, which takes a tenth of the memory of a `Value`.
-            let as_text = |topic| to_raw_value(&encode(&access, topic)).expect("it is JSON");
-            Ok(reply::list("topics", access.topics().iter().map(|topic| as_text(topic))))
+            let to_text = |topic| to_raw_value(&encode(&access, topic)).expect("it is JSON");
+            Ok(reply::list("topics", access.topics().iter().map(|topic| to_text(topic))))
         })
         .await
 }

@@ -1,11 +1,11 @@
 //! Looking at transactions, and aborting them.
 
 use serde_json::{Value, json};
-
-use super::reply::{Reply, json};
-use super::request::{Caller, Name};
 use tidelog_broker::TransactionStatus;
 use tidelog_coordinator::transaction::{Phase, TransactionMetadata};
+
+use super::reply::{self, Reply, json};
+use super::request::{Caller, Name};
 
 pub fn encode_metadata(id: &str, metadata: TransactionMetadata) -> Value {
     let state = match metadata.phase() {
@@ -39,12 +39,8 @@ fn encode(id: &str, status: TransactionStatus) -> Value {
 pub async fn list(caller: Caller) -> Reply {
     caller
         .survey(|access| async move {
-            let all = access
-                .list_transactions()
-                .await?
-                .into_iter()
-                .map(|(id, it)| encode_metadata(&id, it));
-            Ok(json(json!({ "transactions": Value::from_iter(all) })))
+            let all = access.list_transactions().await?.into_iter();
+            Ok(reply::list("transactions", all.map(|(id, it)| encode_metadata(&id, it))))
         })
         .await
 }

@@ -1,6 +1,6 @@
 //! A WebSocket's handshake and framing, within bounds on memory.
 //!
-//! The library buffers a whole incoming message. So it reads through [`Metered`], which charges each
+//! Tungstenite buffers a whole incoming message. So it reads through [`Metered`], which charges each
 //! frame to `memory.requests` as soon as its length is known, and holds the frame back until that is granted.
 
 use std::io::{self, Cursor};

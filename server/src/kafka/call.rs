@@ -1,16 +1,17 @@
-//! The context of a request: its [`Session`], which is the connection's state, and its own [`Call`].
+//! The context of a request: the port's [`Endpoint`], the connection's [`Session`], and the request's
+//! own [`Call`].
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use futures_util::future::BoxFuture;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
+use tidelog_broker::Topic;
+use tidelog_broker::access::{Access, Direction};
 use tidelog_protocol::{Offset, Resource, Right};
+use tidelog_storage::log::LogId;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -18,26 +19,29 @@ use super::error::Refusal;
 use super::order::Order;
 use super::sasl::Login;
 use super::starts::{GivenStart, GivenStarts};
-use crate::net::{Authenticator, MemoryPermit, Peer, Shared};
-use tidelog_broker::access::{Access, Direction};
-use tidelog_broker::{Topic, threads};
-use tidelog_storage::log::LogId;
+use crate::net::{Connection, MemoryPermit, Peer, Shared};
 
 /// The id of the only node.
 pub const NODE: BrokerId = BrokerId(1);
 
+/// What all connections of one Kafka port share.
+pub struct Endpoint {
+    pub shared: Shared,
+    /// The address that clients are told to use. The default is the one they connected to.
+    pub advertised: Option<(String, u16)>,
+    pub cluster_id: StrBytes,
+    pub starts: GivenStarts,
+}
+
 /// One connection. It dereferences to what all listeners share.
 pub struct Session {
-    shared: Shared,
+    pub endpoint: Arc<Endpoint>,
     /// Where the client is told to find this broker.
     pub host: StrBytes,
     pub port: i32,
-    pub cluster_id: StrBytes,
     pub peer: Arc<Peer>,
     pub login: Login,
     pub order: Order,
-    /// All connections of a listener share these.
-    starts: Arc<GivenStarts>,
     /// The first partition that the last fetch had no room for.
     pub starved: Mutex<Option<LogId>>,
     /// Pays for the next reply. A fetch leaves the permit for its records here.
@@ -45,30 +49,15 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn new(
-        shared: Shared,
-        (host, port): (String, u16),
-        peer: Arc<Peer>,
-        cluster: Uuid,
-        authenticator: Authenticator,
-        starts: Arc<GivenStarts>,
-    ) -> Arc<Session> {
-        let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
-        let (host, port, starved) = (host.into(), port.into(), Mutex::default());
+    pub fn new(endpoint: Arc<Endpoint>, socket: &Connection, login: Login) -> Arc<Session> {
+        let (local, peer) = (socket.local_address, socket.peer.clone());
+        let (host, port) = match &endpoint.advertised {
+            Some((host, port)) => (text(host), i32::from(*port)),
+            None => (text(local.ip().to_canonical().to_string()), i32::from(local.port())),
+        };
+        let (order, starved) = (Order::default(), Mutex::default());
         let reply = Mutex::new(peer.replies.charge(0));
-        let login = Login::new(authenticator).await;
-        Arc::new(Session {
-            shared,
-            host,
-            port,
-            cluster_id,
-            peer,
-            login,
-            order: Order::default(),
-            starts,
-            starved,
-            reply,
-        })
+        Arc::new(Session { endpoint, host, port, peer, login, order, starved, reply })
     }
 }
 
@@ -76,7 +65,7 @@ impl Deref for Session {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
-        &self.shared
+        &self.endpoint.shared
     }
 }
 
@@ -100,45 +89,6 @@ impl Deref for Call {
 }
 
 impl Call {
-    /// Runs `work` on a thread that may block.
-    pub async fn blocking<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Call) -> T + Send + 'static,
-    ) -> T {
-        let call = self.clone();
-        self.access.run(move |_| work(&call)).await
-    }
-
-    /// Like [`Call::blocking`], for work that also waits for commits.
-    pub async fn blocking_async<F>(&self, work: impl FnOnce(Call) -> F) -> F::Output
-    where
-        F: Future<Output: Send> + Send + 'static,
-    {
-        threads::run_async(work(self.clone())).await
-    }
-
-    /// Answers a request's items one after another, each of which may block and wait for commits.
-    pub fn answer_each<I, T, F, A>(
-        &self,
-        items: impl IntoIterator<Item = I>,
-        answer: A,
-    ) -> BoxFuture<'static, Vec<T>>
-    where
-        I: Send + 'static,
-        T: Send + 'static,
-        F: Future<Output = T> + Send,
-        A: Fn(Call, I) -> F + Send + 'static,
-    {
-        let (call, items) = (self.clone(), Vec::from_iter(items));
-        Box::pin(threads::run_async(async move {
-            let mut answers = Vec::with_capacity(items.len());
-            for item in items {
-                answers.push(answer(call.clone(), item).await);
-            }
-            answers
-        }))
-    }
-
     /// The topic with this id, or with this name if the id is nil.
     pub fn topic(&self, name: &str, id: Uuid) -> Result<Arc<Topic>, Refusal> {
         if !id.is_nil() {
@@ -162,12 +112,13 @@ impl Call {
     /// Records that the client is about to be told to begin reading at `offset`.
     pub fn tell_to_start(&self, topic: &Topic, partition: u32, offset: Offset) {
         if topic.def.settings.ttl.is_some() {
-            self.starts.remember(self.given_start(topic.log(partition), offset), Instant::now());
+            let start = self.given_start(topic.log(partition), offset);
+            self.endpoint.starts.remember(start, Instant::now());
         }
     }
 
     pub fn was_told_to_start(&self, log: LogId, offset: Offset) -> bool {
-        self.starts.is_recent(&self.given_start(log, offset), Instant::now())
+        self.endpoint.starts.is_recent(&self.given_start(log, offset), Instant::now())
     }
 
     fn given_start(&self, log: LogId, offset: Offset) -> GivenStart {

@@ -11,17 +11,19 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use kafka_protocol::messages::ApiKey;
+use tidelog_broker::access::Direction;
 use tidelog_proto::framing::Pieces;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::api::{handler_of, versions_refusal, write_all};
-use super::call::{Call, Session};
+use super::api::table::handler_of;
+use super::api::{versions_refusal, write_all};
+use super::call::{Call, Endpoint, Session};
 use super::dispatch::{Answer, Incoming, Reply};
 use super::error::Fatal;
-use super::frame::Frames;
-use crate::net::{Connection, Packet};
-use tidelog_broker::access::Direction;
+use super::frame::{Frames, MIN_REQUEST_BYTES};
+use super::sasl::Login;
+use crate::net::{Authenticator, Connection, Packet};
 
 /// With this many produce requests unanswered, no more are read.
 const MAX_UNANSWERED: usize = 1024;
@@ -35,20 +37,17 @@ struct KafkaConnection {
     unanswered: FuturesOrdered<Reply>,
 }
 
-pub async fn serve(socket: Connection, session: Arc<Session>) {
-    let frames =
-        Frames::new(&session.peer.requests, session.settings().limits.request_bytes as usize);
-    let peer = session.peer.status.address;
+pub async fn serve(endpoint: Arc<Endpoint>, socket: Connection, authenticator: Authenticator) {
+    let login = Login::new(authenticator).await;
+    let session = Session::new(endpoint, &socket, login);
+    let (peer, max_bytes) = (socket.peer.status.address, session.settings().limits.request_bytes);
+    let frames = Frames::new(&socket.peer.requests, max_bytes as usize);
     let mut connection =
         KafkaConnection { socket, session, frames, unanswered: FuturesOrdered::new() };
     match connection.run().await.and(connection.drain().await) {
         Ok(()) => {}
-        Err(Fatal::Io(error)) => {
-            tracing::debug!(%peer, %error, "a Kafka connection broke")
-        }
-        Err(Fatal::Protocol(why)) => {
-            tracing::warn!(%peer, "closed a Kafka connection: {why}")
-        }
+        Err(Fatal::Io(error)) => tracing::debug!(%peer, %error, "a Kafka connection broke"),
+        Err(Fatal::Protocol(why)) => tracing::warn!(%peer, "closed a Kafka connection: {why}"),
     }
 }
 
@@ -105,11 +104,11 @@ impl KafkaConnection {
         let mut produces = Vec::new();
         loop {
             if self.session.login.expects_bare_message() {
-                let Some((message, _permit)) = self.frames.next_bare()? else { return Ok(()) };
+                let Some((message, _permit)) = self.frames.next(0)? else { return Ok(()) };
                 self.answer_bare(&message).await?;
                 continue;
             }
-            let frame = self.frames.next();
+            let frame = self.frames.next(MIN_REQUEST_BYTES);
             let next = frame
                 .and_then(|frame| frame.map(|it| Incoming::new(&self.session, it)).transpose());
             match next {

@@ -15,6 +15,7 @@ use futures_util::future::BoxFuture;
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 use tidelog_broker::meters::{Listener, Work};
+use tidelog_broker::threads;
 use tokio::time::Instant;
 
 use super::call::{Call, Session};
@@ -26,8 +27,12 @@ use crate::net::{ITEM_BYTES, MemoryPermit, Packet, REQUEST_BYTES};
 pub trait Api: Decodable + HeaderVersion + Send + 'static {
     const SERVED: RangeInclusive<i16>;
     const FIELDS: &'static [Field];
+    /// Whether [`Api::answer`] runs on the threads that may block. There it runs to its end even if
+    /// the connection closes, and it must not use tokio's timers. A handler that sets this to false
+    /// runs on the connection's task, and must hand any work that may block to those threads itself.
+    const MAY_BLOCK: bool = true;
 
-    fn answer(self, call: Call) -> impl Future<Output = impl Answer> + Send;
+    fn answer(self, call: &Call) -> impl Future<Output = impl Answer> + Send;
 }
 
 /// A response that has not been encoded yet.
@@ -56,7 +61,9 @@ pub struct Handler {
 impl Handler {
     pub const fn of<A: Api>(key: ApiKey) -> Handler {
         let start = |request: Validated, call: Call| -> Reply {
-            async move { request.decode::<A>()?.answer(call.clone()).await.encode(&call) }.boxed()
+            let reply =
+                async move { request.decode::<A>()?.answer(&call).await.encode(&call) }.boxed();
+            if A::MAY_BLOCK { threads::run_async(reply).boxed() } else { reply }
         };
         let (versions, fields, header_version) = (A::SERVED, A::FIELDS, A::header_version);
         Handler { key, versions, fields, header_version, start }
@@ -66,10 +73,10 @@ impl Handler {
     pub fn validate(&self, version: i16, mut body: Bytes) -> Result<Validated, Fatal> {
         let key = self.key;
         if !self.versions.contains(&version) {
-            let (name, first, last) =
-                (api_name(key as i16), *self.versions.start(), *self.versions.end());
+            let (first, last) = (self.versions.start(), self.versions.end());
+            let name = api_name(key as i16);
             let advice =
-                if version < first { "; the client or its message format is too old" } else { "" };
+                if version < *first { "; the client or its message format is too old" } else { "" };
             let why = format!("it sent {name} version {version}, but {first} to {last} are served");
             return Err(Fatal::Protocol(why + advice));
         }
@@ -85,10 +92,8 @@ impl Handler {
         Ok(Validated { key, version, body, decoded_bytes })
     }
 
-    pub async fn answer(
-        &self,
-        Incoming { call, body, permit, .. }: Incoming,
-    ) -> Result<Packet, Fatal> {
+    pub async fn answer(&self, incoming: Incoming) -> Result<Packet, Fatal> {
+        let Incoming { call, body, permit, .. } = incoming;
         let (began, request) = (Instant::now(), self.validate(call.version, body)?);
         let _permits = (permit, call.peer.acquire_decoded(request.decoded_bytes).await);
         let session = call.session.clone();
@@ -141,10 +146,8 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub fn new(
-        session: &Arc<Session>,
-        (mut body, permit): (Bytes, MemoryPermit),
-    ) -> Result<Incoming, Fatal> {
+    pub fn new(session: &Arc<Session>, frame: (Bytes, MemoryPermit)) -> Result<Incoming, Fatal> {
+        let (mut body, permit) = frame;
         let Header { key, version, correlation_id, client_id } = Header::take(&mut body)?;
         let access = session.login.access_for(key)?;
         session.peer.status.note_whole_request();

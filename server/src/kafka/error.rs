@@ -29,9 +29,6 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// The code and message of success.
-    pub const NONE: Refusal = Refusal { code: 0, message: None };
-
     pub fn of(code: Code) -> Refusal {
         Refusal { code: code.code(), message: None }
     }
@@ -41,17 +38,16 @@ impl Refusal {
         Refusal { code: code.code(), message: Some(message.into()) }
     }
 
-    /// The code and message for an outcome.
+    /// The code and message for an outcome. Success is code 0 without a message.
     pub fn in_outcome<T>(outcome: &Result<T, Refusal>) -> Refusal {
-        outcome.as_ref().err().cloned().unwrap_or(Refusal::NONE)
+        outcome.as_ref().err().cloned().unwrap_or(Refusal { code: 0, message: None })
     }
 
     /// For a call to the group coordinator.
     pub fn of_group(error: Error) -> Refusal {
         let code = match error.kind() {
-            ErrorKind::InvalidArgument => Code::InvalidRequest,
+            ErrorKind::InvalidArgument | ErrorKind::TooLarge { .. } => Code::InvalidRequest,
             ErrorKind::InvalidSetting => Code::InvalidSessionTimeout,
-            ErrorKind::TooLarge { .. } => Code::InvalidRequest,
             ErrorKind::GroupNotFound => Code::GroupIdNotFound,
             ErrorKind::LimitReached => Code::GroupMaxSizeReached,
             ErrorKind::MemberEvicted => Code::UnknownMemberId,
@@ -88,10 +84,9 @@ impl Refusal {
     /// Replaces `PRODUCER_FENCED` in the versions before `first`, which do not have that code.
     pub fn fenced_since(self, first: i16, version: i16) -> Refusal {
         if version >= first {
-            self
-        } else {
-            self.recode(Code::ProducerFenced, Code::InvalidProducerEpoch)
+            return self;
         }
+        self.recode(Code::ProducerFenced, Code::InvalidProducerEpoch)
     }
 
     /// Replaces the code `from` with `to`.
@@ -117,7 +112,7 @@ impl From<Error> for Refusal {
             ErrorKind::OutOfSequence => Code::OutOfOrderSequenceNumber,
             ErrorKind::ProducerFenced | ErrorKind::TransactionAborted => Code::InvalidProducerEpoch,
             ErrorKind::WrongTransactionState => Code::InvalidTxnState,
-            // Every version of every client sends again on this one.
+            // Every version of every client retries on this code.
             ErrorKind::TransactionPending => Code::NotEnoughReplicas,
             ErrorKind::UnknownProducer => Code::UnknownProducerId,
             ErrorKind::PermissionDenied { on: Resource::Topic } => Code::TopicAuthorizationFailed,
@@ -133,11 +128,16 @@ impl From<Error> for Refusal {
             | ErrorKind::Unavailable
             | ErrorKind::Corrupt
             | ErrorKind::EarlierBatchRefused => Code::KafkaStorageError,
-            // Clients take this one to mean that the write may have happened.
+            // Clients take this code to mean that the write may have happened.
             _ => Code::RequestTimedOut,
         };
         Refusal::because(code, error)
     }
+}
+
+/// The error code of an outcome, which is 0 for success.
+pub fn code_of<T>(outcome: &Result<T, Refusal>) -> i16 {
+    outcome.as_ref().err().map_or(0, |refusal| refusal.code)
 }
 
 pub fn refuse<T>(code: Code, message: impl ToString) -> Result<T, Refusal> {

@@ -24,13 +24,8 @@ pub struct Frames {
 
 impl Frames {
     pub fn new(memory: &PoolHandle, max_bytes: usize) -> Frames {
-        Frames {
-            buffer: BytesMut::new(),
-            is_large: false,
-            permit: memory.charge(0),
-            max_bytes,
-            is_first: true,
-        }
+        let permit = memory.charge(0);
+        Frames { buffer: BytesMut::new(), is_large: false, permit, max_bytes, is_first: true }
     }
 
     /// The buffer for the next read. It takes the rest of this request and `lookahead` bytes more.
@@ -56,20 +51,9 @@ impl Frames {
         self.buffer.first_chunk().map_or(0, |prefix| u32::from_be_bytes(*prefix) as usize)
     }
 
-    /// The next request, if all of it has arrived.
-    pub fn next(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, Fatal> {
-        self.next_of_at_least(MIN_REQUEST_BYTES)
-    }
-
-    /// Like [`Frames::next`], for a SASL message that is sent without a request header.
-    pub fn next_bare(&mut self) -> Result<Option<(Bytes, MemoryPermit)>, Fatal> {
-        self.next_of_at_least(0)
-    }
-
-    fn next_of_at_least(
-        &mut self,
-        min_bytes: usize,
-    ) -> Result<Option<(Bytes, MemoryPermit)>, Fatal> {
+    /// The next frame, if all of it has arrived. A request has at least [`MIN_REQUEST_BYTES`], but
+    /// a SASL message that is sent without a request header may be empty.
+    pub fn next(&mut self, min_bytes: usize) -> Result<Option<(Bytes, MemoryPermit)>, Fatal> {
         let Some(prefix) = self.buffer.first_chunk::<4>() else { return Ok(None) };
         if let Some(why) = other_protocol(prefix).filter(|_| self.is_first) {
             return Err(Fatal::Protocol(why.into()));

@@ -6,14 +6,14 @@ use bytes::{BufMut, Bytes};
 use fastrand::Rng;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
+use tidelog_coordinator::group::classic::embedded::TopicPartitions;
+use tidelog_coordinator::group::classic::{ClassicGroup, ClassicMember};
 
-use super::api::APIS;
+use super::api::table::APIS;
 use super::dispatch::{Api, Header};
 use super::frame::{Frames, MIN_REQUEST_BYTES};
 use super::schema::writer::{Writer, decode, for_each_api, validate};
 use crate::net::PoolHandle;
-use tidelog_coordinator::group::classic::embedded::TopicPartitions;
-use tidelog_coordinator::group::classic::{ClassicGroup, ClassicMember};
 
 /// The size of the reads, and then a connection's bytes.
 const CONNECTION: u8 = 0;
@@ -82,7 +82,7 @@ fn check_connection(wire: &[u8], read_len: usize) -> bool {
     let mut frames = Frames::new(&memory, MAX_REQUEST_BYTES);
     let (mut unread, mut uncut, mut is_understood) = (wire, wire, true);
     loop {
-        match frames.next() {
+        match frames.next(MIN_REQUEST_BYTES) {
             Ok(Some((request, permit))) => {
                 let framed = [&(request.len() as u32).to_be_bytes()[..], &request].concat();
                 uncut = uncut.strip_prefix(&framed[..]).expect("it is what was sent");

@@ -20,13 +20,15 @@ mod starts;
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::FutureExt;
+use tidelog_broker::meters;
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
-use crate::net::{self, Connection, Shared};
-use call::Session;
-use tidelog_broker::meters;
+use crate::net::{self, Shared};
+use call::Endpoint;
+use starts::GivenStarts;
 
 pub struct Listener {
     pub socket: TcpListener,
@@ -35,28 +37,13 @@ pub struct Listener {
     pub cluster: Uuid,
 }
 
-impl Listener {
-    /// Serves until the broker stops, and the requests in progress are answered.
-    pub async fn serve(self, shared: Shared) {
-        let Listener { socket, advertised, cluster } = self;
-        let (own, starts) = (shared.clone(), Arc::default());
-        let serve = move |socket: Connection, authenticator| {
-            let (shared, advertised, starts) =
-                (own.clone(), advertised.clone(), Arc::clone(&starts));
-            async move {
-                // This fails only if the peer has gone already.
-                let Ok(local) = socket.local_address() else { return };
-                let address =
-                    advertised.unwrap_or((local.ip().to_canonical().to_string(), local.port()));
-                let peer = socket.peer.clone();
-                let session = Session::new(shared, address, peer, cluster, authenticator, starts);
-                connection::serve(socket, session.await).await;
-            }
-            .boxed()
-        };
-        net::accept(shared, meters::Listener::Kafka, socket, Box::new(serve))
-            .await
-            .join_all()
-            .await;
-    }
+/// Serves until the broker stops, and the requests in progress are answered.
+pub async fn serve(shared: Shared, Listener { socket, advertised, cluster }: Listener) {
+    let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
+    let starts = GivenStarts::default();
+    let endpoint = Arc::new(Endpoint { shared: shared.clone(), advertised, cluster_id, starts });
+    let serve = move |socket, authenticator| {
+        connection::serve(endpoint.clone(), socket, authenticator).boxed()
+    };
+    net::accept(shared, meters::Listener::Kafka, socket, Box::new(serve)).await.join_all().await;
 }

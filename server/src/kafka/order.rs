@@ -11,10 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
-
 use tidelog_broker::Pipeline;
 use tidelog_storage::log::LogId;
+use tokio::time::Instant;
 
 /// A request that arrives this long after the last refusal was answered is taken to have been sent
 /// after it.

@@ -7,10 +7,10 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 use tidelog_broker::Topic;
 use tidelog_config::{INERT, TopicSettings};
+use tidelog_coordinator::catalog::TopicDef;
 
 use super::call::Call;
 use super::error::{Refusal, refuse};
-use tidelog_coordinator::catalog::{Alteration, TopicDef};
 
 /// The kinds of resource that have settings.
 pub const TOPIC: i8 = 2;
@@ -50,12 +50,10 @@ pub fn describe(topic: &TopicDef) -> impl Iterator<Item = (String, String, i8)> 
 /// Kafka's number for the type of a setting. The broker checks no value against it.
 pub fn type_of(key: &str, value: &str) -> i8 {
     let [boolean, string, int, long, double, list] = [1, 2, 3, 5, 6, 7];
-    let is_long = [".ms", "retention.bytes", "lag.bytes", "flush.messages"]
-        .iter()
-        .any(|end| key.ends_with(end));
+    let long_suffixes = [".ms", "retention.bytes", "lag.bytes", "flush.messages"];
     match value {
         _ if is_list(key) => list,
-        _ if is_long => long,
+        _ if long_suffixes.iter().any(|end| key.ends_with(end)) => long,
         _ if key.ends_with(".ratio") => double,
         "true" | "false" => boolean,
         _ if value.parse::<i64>().is_ok() => int,
@@ -91,14 +89,4 @@ pub fn add(
 pub fn topic(call: &Call, resource_type: i8, name: &str) -> Result<Arc<Topic>, Refusal> {
     let why = "only a topic's settings can be changed; the broker's are fixed when it starts";
     if resource_type == TOPIC { call.topic_named(name) } else { refuse(Code::InvalidRequest, why) }
-}
-
-/// Applies `change` to a topic, unless planning the change has failed.
-pub async fn alter(
-    call: &Call,
-    name: &str,
-    change: Result<Alteration, Refusal>,
-    validate_only: bool,
-) -> Result<(), Refusal> {
-    Ok(call.access.alter_topic(name, &change?, validate_only).await.map(drop)?)
 }

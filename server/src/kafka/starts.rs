@@ -15,9 +15,8 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use siphasher::sip::SipHasher13;
 use tidelog_protocol::Offset;
-use tokio::time::Instant;
-
 use tidelog_storage::log::LogId;
+use tokio::time::Instant;
 
 const VALID_FOR: Duration = Duration::from_secs(10);
 /// Past this many, the oldest is forgotten, and its client has to ask again.
@@ -35,12 +34,8 @@ pub struct GivenStart {
 
 impl GivenStart {
     pub fn new(address: IpAddr, client_id: &str, log: LogId, offset: Offset) -> GivenStart {
-        GivenStart {
-            address,
-            client_id: SipHasher13::new().hash(client_id.as_bytes()),
-            log,
-            offset,
-        }
+        let client_id = SipHasher13::new().hash(client_id.as_bytes());
+        GivenStart { address, client_id, log, offset }
     }
 }
 

@@ -91,20 +91,20 @@ impl Acceptor {
     ) {
         let (shared, listener) = (&self.shared, self.listener);
         let login_timeout = shared.settings().auth.login_timeout;
+        // This fails only if the peer has gone already.
+        let Ok(local_address) = stream.local_addr() else { return };
         let certificates = shared.certificates.as_ref().filter(|_| shared.uses_tls(listener));
         let (stream, certificate_user) = match certificates {
-            None => (Stream::Plain(stream), None),
+            None => (Box::pin(stream) as Stream, None),
             Some(certificates) => {
                 let handshake = self.handshake(stream, certificates.acceptor(listener));
-                let handshake = Box::pin(timeout(login_timeout, handshake));
-                let Some(outcome) = shared.stop.run_until_cancelled(handshake).await else {
-                    return;
-                };
-                match outcome.unwrap_or_else(|late| Err(late.into())) {
-                    Ok(secured) => secured,
+                let handshake = Box::pin(async { timeout(login_timeout, handshake).await? });
+                match shared.stop.run_until_cancelled(handshake).await {
+                    None => return,
+                    Some(Ok(secured)) => secured,
                     // The peer only checked that the port is open.
-                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return,
-                    Err(error) => {
+                    Some(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return,
+                    Some(Err(error)) => {
                         shared.meters().of(listener).failed_handshakes.add(1);
                         self.warn(format!("the TLS handshake with {address} failed: {error}"));
                         return;
@@ -115,7 +115,7 @@ impl Acceptor {
         let peer = Peer::new(&shared.pools, address, !shared.access_control.is_open());
         let anonymous = shared.access_control.stranger(Origin { listener, address });
         let authenticator = Authenticator::new(anonymous, certificate_user, peer.clone());
-        let connection = Connection::new(stream, peer.clone(), permit, shared);
+        let connection = Connection::new(stream, local_address, peer.clone(), permit, shared);
         let login_expired = async {
             sleep(login_timeout).await;
             if !peer.status.needs_login() {
@@ -150,7 +150,7 @@ impl Acceptor {
         let stream = acceptor.accept(BufReader::with_capacity(TLS_READ_BYTES, stream)).await?;
         let user =
             stream.get_ref().1.peer_certificates().and_then(|chain| tls::user_in(chain.first()?));
-        Ok((Stream::Tls(Box::new(stream)), user))
+        Ok((Box::pin(stream), user))
     }
 
     fn warn(&self, message: String) {

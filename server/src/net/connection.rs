@@ -8,11 +8,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tidelog_broker::meters::{Listener, Meters};
-use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep};
-use tokio_rustls::server::TlsStream;
 
 use super::drain::Drain;
 use super::{Peer, Shared};
@@ -47,25 +45,15 @@ enum IdleTimeout {
     Write(Duration),
 }
 
-pub(super) enum Stream {
-    Plain(TcpStream),
-    Tls(Box<TlsStream<BufReader<TcpStream>>>),
-}
+/// A TCP stream, with or without TLS.
+pub(super) type Stream = Pin<Box<dyn Duplex>>;
 
-trait Duplex: AsyncRead + AsyncWrite + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
-
-impl Stream {
-    fn pin(&mut self) -> Pin<&mut dyn Duplex> {
-        Pin::new(match self {
-            Stream::Plain(stream) => stream,
-            Stream::Tls(stream) => &mut **stream,
-        })
-    }
-}
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Sync {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync> Duplex for T {}
 
 pub struct Connection {
     stream: Stream,
+    pub local_address: SocketAddr,
     pub peer: Arc<Peer>,
     _permit: ConnectionPermit,
     idle_timeout: IdleTimeout,
@@ -78,6 +66,7 @@ pub struct Connection {
 impl Connection {
     pub(super) fn new(
         stream: Stream,
+        local_address: SocketAddr,
         peer: Arc<Peer>,
         _permit: ConnectionPermit,
         shared: &Shared,
@@ -90,15 +79,8 @@ impl Connection {
                 (IdleTimeout::Write(settings.http.idle_timeout), Some(Drain::new(&shared.stop)))
             }
         };
-        let timer = Box::pin(sleep(Duration::ZERO));
-        Connection { stream, peer, _permit, idle_timeout, idle_since: None, timer, drain }
-    }
-
-    pub fn local_address(&self) -> io::Result<SocketAddr> {
-        match &self.stream {
-            Stream::Plain(stream) => stream.local_addr(),
-            Stream::Tls(stream) => stream.get_ref().0.get_ref().local_addr(),
-        }
+        let (idle_since, timer) = (None, Box::pin(sleep(Duration::ZERO)));
+        Connection { stream, local_address, peer, _permit, idle_timeout, idle_since, timer, drain }
     }
 
     /// Restarts the idle timeout, for a peer that was silent only because it awaited a reply.
@@ -149,7 +131,7 @@ impl AsyncRead for Connection {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let outcome = match self.stream.pin().poll_read(context, buffer) {
+        let outcome = match self.stream.as_mut().poll_read(context, buffer) {
             // Few clients end TLS properly, and each protocol detects a truncated message itself.
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Poll::Ready(Ok(()))
@@ -170,7 +152,7 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let outcome = self.stream.pin().poll_write(context, bytes);
+        let outcome = self.stream.as_mut().poll_write(context, bytes);
         self.after_write(context, outcome)
     }
 
@@ -179,7 +161,7 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let outcome = self.stream.pin().poll_write_vectored(context, slices);
+        let outcome = self.stream.as_mut().poll_write_vectored(context, slices);
         self.after_write(context, outcome)
     }
 
@@ -188,18 +170,17 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match self.stream.pin().poll_flush(context) {
+        match self.stream.as_mut().poll_flush(context) {
             Poll::Pending => self.after_write(context, Poll::Pending).map_ok(drop),
             flushed => flushed,
         }
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match self.get_mut() {
-            Connection { stream, drain: Some(drain), .. } => {
-                drain.poll_close(stream.pin(), context)
-            }
-            Connection { stream, .. } => stream.pin().poll_shutdown(context),
+        let Connection { stream, drain, .. } = self.get_mut();
+        match drain {
+            Some(drain) => drain.poll_close(stream.as_mut(), context),
+            None => stream.as_mut().poll_shutdown(context),
         }
     }
 }

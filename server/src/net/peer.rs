@@ -58,9 +58,9 @@ impl Peer {
     pub(super) fn note_login(&self) {
         if self.status.needs_login() {
             self.status.note_login();
-            [&self.requests, &self.decompressed, &self.decoded, &self.replies]
-                .into_iter()
-                .for_each(PoolHandle::wake);
+            for pool in [&self.requests, &self.decompressed, &self.decoded, &self.replies] {
+                pool.wake();
+            }
         }
     }
 

@@ -27,11 +27,10 @@ impl Shared {
     pub fn new(
         access_control: Arc<AccessControl>,
         certificates: Option<Arc<Certificates>>,
-        stop: CancellationToken,
     ) -> Shared {
         let pools = Arc::new(Pools::new(access_control.settings(), access_control.meters()));
         let connections = Arc::new(Semaphore::new(access_control.settings().limits.connections));
-        Shared { access_control, certificates, stop, connections, pools }
+        Shared { access_control, certificates, stop: CancellationToken::new(), connections, pools }
     }
 
     pub fn settings(&self) -> &Settings {

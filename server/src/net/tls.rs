@@ -10,13 +10,12 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
+use tidelog_broker::meters::Listener;
 use tidelog_config::TlsSettings;
 use tidelog_protocol::Timestamp;
 use tokio_rustls::TlsAcceptor;
 use x509_parser::certificate::Validity;
 use x509_parser::parse_x509_certificate;
-
-use tidelog_broker::meters::Listener;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -99,31 +98,22 @@ impl Files {
         let (Some(cert), Some(key)) = (&settings.cert_file, &settings.key_file) else {
             return Ok(None);
         };
-        Ok(Some(Files {
-            cert: Pem::read("tls.cert_file", cert)?,
-            key: Pem::read("tls.key_file", key)?,
-            client_ca: settings
-                .client_ca_file
-                .as_ref()
-                .map(|it| Pem::read("tls.client_ca_file", it))
-                .transpose()?,
-        }))
+        let (cert, key) = (Pem::read("tls.cert_file", cert)?, Pem::read("tls.key_file", key)?);
+        let client_ca = settings.client_ca_file.as_ref();
+        let client_ca = client_ca.map(|path| Pem::read("tls.client_ca_file", path)).transpose()?;
+        Ok(Some(Files { cert, key, client_ca }))
     }
 
     fn load(self, requires_client_cert: bool) -> Result<Loaded, TlsError> {
-        #[allow(
-            deprecated,
-            reason = "the default provider is a large C library, and takes minutes to build"
-        )]
+        #[allow(deprecated, reason = "the default provider is a C library that is slow to build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = match &self.client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(ca) => {
                 let mut roots = RootCertStore::empty();
-                ca.certificates()?
-                    .into_iter()
-                    .try_for_each(|it| roots.add(it))
-                    .map_err(|why| ca.error(why))?;
+                for certificate in ca.certificates()? {
+                    roots.add(certificate).map_err(|why| ca.error(why))?;
+                }
                 let builder =
                     WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
                 let builder =
@@ -170,9 +160,8 @@ impl Certificates {
     /// Reads the files again. If they have changed and cannot be used, the last good ones stay.
     /// This also fails if the certificate in use is not valid at `now`.
     pub fn reload(&self, now: Timestamp) -> Result<(), TlsError> {
-        if let Some(files) =
-            Files::read(&self.settings)?.filter(|it| *it != self.loaded.read().files)
-        {
+        let files = Files::read(&self.settings)?;
+        if let Some(files) = files.filter(|it| *it != self.loaded.read().files) {
             let loaded = files.load(self.settings.require_client_cert)?;
             loaded.check_validity(now)?;
             *self.loaded.write() = loaded;

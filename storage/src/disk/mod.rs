@@ -97,6 +97,14 @@ pub trait File: Send + Sync {
 }
 
 impl dyn Disk + '_ {
+    /// Opens a file, or returns `None` if there is none.
+    pub fn open_if_present(&self, path: &Path) -> Result<Option<Arc<dyn File>>> {
+        match self.open(path) {
+            Err(error) if error.is_not_found() => Ok(None),
+            file => file.map(Some),
+        }
+    }
+
     /// Gives `path` these contents durably. A crash leaves the old ones or the new.
     pub fn replace_atomically(&self, path: &Path, parts: &[&[u8]]) -> Result<Arc<dyn File>> {
         self.replace(path, |file| file.write(0, parts).and_then(|()| file.sync()))?;

@@ -21,15 +21,9 @@ pub fn map(file: &File) -> io::Result<Bytes> {
 #[cfg(target_os = "linux")]
 pub fn start_writeback(file: &File, position: u64, len: u64) {
     use std::os::fd::AsRawFd;
+    let (descriptor, flags) = (file.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE);
     // SAFETY: the descriptor is open for as long as `file` is borrowed, and no memory is passed.
-    unsafe {
-        libc::sync_file_range(
-            file.as_raw_fd(),
-            position as _,
-            len as _,
-            libc::SYNC_FILE_RANGE_WRITE,
-        )
-    };
+    unsafe { libc::sync_file_range(descriptor, position as _, len as _, flags) };
 }
 
 #[cfg(not(target_os = "linux"))]

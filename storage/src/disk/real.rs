@@ -4,8 +4,7 @@
 
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, IoSlice};
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -64,10 +63,8 @@ fn list(path: &Path) -> io::Result<Vec<(String, u64)>> {
     let mut names = Vec::new();
     for item in fs::read_dir(path)? {
         let item = item?;
-        match fs::metadata(item.path()) {
-            Ok(found) => names.push((item.file_name().to_string_lossy().into_owned(), found.len())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
+        if let Some(found) = or_if_missing(fs::metadata(item.path()).map(Some))? {
+            names.push((item.file_name().to_string_lossy().into_owned(), found.len()));
         }
     }
     names.sort();
@@ -203,14 +200,8 @@ impl File for RealFile {
 
     fn release(&self, len: u64) -> bool {
         // A program that copies the folder may have a hard link to the file, or be reading it.
-        let left = self
-            .file
-            .metadata()
-            .ok()
-            .filter(|it| it.nlink() == 0)
-            .and_then(|it| it.len().checked_sub(len));
-        left.is_some_and(|left| {
-            os::is_only_descriptor(&self.file) && self.file.set_len(left).is_ok()
-        })
+        let unlinked = self.file.metadata().ok().filter(|it| it.nlink() == 0);
+        let Some(left) = unlinked.and_then(|it| it.len().checked_sub(len)) else { return false };
+        os::is_only_descriptor(&self.file) && self.file.set_len(left).is_ok()
     }
 }

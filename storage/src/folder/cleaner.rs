@@ -12,7 +12,6 @@ use parking_lot::{Mutex, MutexGuard};
 use tidelog_config::Settings;
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
-use super::throttle::Throttle;
 use super::{Replica, RoundRobin, Storage, stopping};
 use crate::log::{Cleaning, Log, LogId, Segment};
 use crate::partition::Partition;
@@ -27,9 +26,11 @@ const MAX_IDLE_ROUNDS: usize = 2;
 /// An erasure has to start again if the topic's settings change while it runs.
 const MAX_ERASURE_ATTEMPTS: usize = 3;
 
+#[derive(Default)]
 pub struct Cleaner {
     memory: usize,
-    pub throttle: Throttle,
+    pub bytes_per_second: f64,
+    pub rate_lifted_until: Mutex<Duration>,
     round_robin: RoundRobin,
     running: Mutex<()>,
     retry_at: Mutex<BTreeMap<LogId, Duration>>,
@@ -37,15 +38,8 @@ pub struct Cleaner {
 
 impl Cleaner {
     pub fn new(settings: &Settings) -> Cleaner {
-        let (memory, throttle) =
-            (settings.memory.compaction as usize, Throttle::new(settings.compaction.rate));
-        Cleaner {
-            memory,
-            throttle,
-            round_robin: RoundRobin::new(MAX_IDLE_ROUNDS),
-            running: Mutex::new(()),
-            retry_at: Mutex::default(),
-        }
+        let (memory, rate) = (settings.memory.compaction as usize, settings.compaction.rate);
+        Cleaner { memory, bytes_per_second: rate as f64, ..Cleaner::default() }
     }
 
     /// Waits for the cleaning in progress, and keeps the next from starting.
@@ -60,7 +54,7 @@ impl Storage {
         let (clock, retry_at) = (&self.store.env.clock, &self.cleaner.retry_at);
         retry_at.lock().retain(|_, at| *at > clock.elapsed());
         let now = self.now();
-        for replica in self.cleaner.round_robin.next(self, |_| false) {
+        for replica in self.cleaner.round_robin.next(self, MAX_IDLE_ROUNDS, |_| false) {
             if !replica.may_need_cleaning(now) && !self.store.is_full() {
                 continue;
             }
@@ -93,21 +87,18 @@ impl Storage {
 
     /// Erases every record that has been trimmed so far from the partition's segments.
     pub fn erase_trimmed(&self, replica: &Arc<Replica>) -> Result<()> {
-        let trimmed_to = replica
-            .with_partition_in_background(|partition| partition.log().map(Log::trimmed_to))?;
-        let is_done = || {
-            replica.with_partition_in_background(|it| {
-                it.log().map(|log| !log.has_unerased_below(trimmed_to))
-            })
-        };
+        let trimmed_to =
+            replica.with_partition_in_background(|it| it.log().map(Log::trimmed_to))?;
+        let is_erased = |log: &Log| !log.has_unerased_below(trimmed_to);
+        let is_done = || replica.with_partition_in_background(|it| it.log().map(is_erased));
         for _ in 0..MAX_ERASURE_ATTEMPTS {
             if is_done()? {
                 return Ok(());
             }
-            self.cleaner.throttle.lift(self.store.env.clock.elapsed());
+            self.lift_throttle();
             self.checkpoint(std::slice::from_ref(replica))?;
-            replica
-                .with_partition(|partition| partition.erase_without_delay(replica.expiry_time()))?;
+            let hasten = |log: &mut Log| log.erase_without_delay(replica.expiry_time());
+            replica.with_partition(|partition| partition.serving().map(hasten))?;
             replica.sync()?;
             self.clean_by_plan(replica, |partition| {
                 Ok(partition.log()?.plan_erasure(replica.expiry_time(), partition.settings()))
@@ -121,7 +112,9 @@ impl Storage {
     /// Makes one pass if one is due, and returns true if so.
     fn clean_once(&self, replica: &Arc<Replica>, forced_to: Option<Offset>) -> Result<bool> {
         self.clean_by_plan(replica, |partition| {
-            partition.plan_cleaning(replica.expiry_time(), forced_to)
+            partition.check_serving()?;
+            let (log, now) = (partition.log()?, replica.expiry_time());
+            Ok(log.plan_cleaning(now, partition.settings(), forced_to))
         })
     }
 
@@ -132,18 +125,14 @@ impl Storage {
     ) -> Result<bool> {
         let _running = self.cleaner.wait();
         let generation = replica.watermarks().generation;
-        match replica.with_partition_in_background(plan)? {
-            Some(cleaning) => {
-                let (meters, clock) = (&self.store.meters, &self.store.env.clock);
-                let (began, outcome) =
-                    (clock.elapsed(), self.run_cleaning(replica, cleaning, generation));
-                meters.compaction_time.add(clock.elapsed() - began);
-                if outcome.is_ok() { &meters.compactions } else { &meters.failed_compactions }
-                    .add(1);
-                outcome.map(|()| true)
-            }
-            None => Ok(false),
-        }
+        let Some(cleaning) = replica.with_partition_in_background(plan)? else { return Ok(false) };
+        let (meters, clock) = (&self.store.meters, &self.store.env.clock);
+        let (began, outcome) = (clock.elapsed(), self.run_cleaning(replica, cleaning, generation));
+        meters.compaction_time.add(clock.elapsed() - began);
+        let counter =
+            if outcome.is_ok() { &meters.compactions } else { &meters.failed_compactions };
+        counter.add(1);
+        outcome.map(|()| true)
     }
 
     fn run_cleaning(
@@ -160,13 +149,15 @@ impl Storage {
         while let Some(swap) =
             cleaning.next_swap(self.cleaner.memory, &spare, &mut keep_going).map_err(report)?
         {
-            let installed = replica.with_partition(|partition| {
+            let (installed, freed) = replica.with_partition(|partition| {
                 let before = partition.stored_bytes();
-                partition
-                    .install(&cleaning, swap)
-                    .map(|()| before.saturating_sub(partition.stored_bytes()))
+                let installed = partition.install(&cleaning, swap);
+                (installed, before.saturating_sub(partition.stored_bytes()))
             });
-            let Ok(freed) = installed else { break };
+            // A swap that was refused is dropped here, outside the lock, since that deletes its files.
+            if installed.is_err() {
+                break;
+            }
             self.store.meters.compacted_bytes.add(freed);
             self.checkpoint(std::slice::from_ref(replica))?;
         }

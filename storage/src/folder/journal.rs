@@ -25,8 +25,8 @@ use crate::partition::Partition;
 
 /// The most bytes that one write to the journal holds.
 const MAX_WRITE_BYTES: u64 = 4 << 20;
-/// Two rotations wipe both files, and a file whose wipe has failed takes one more to make again. The
-/// last attempt only finds that out.
+/// Two rotations wipe both files. If a wipe fails, a third makes that file again. The fourth attempt
+/// only checks the outcome of the third.
 const MAX_DRAIN_ATTEMPTS: usize = 4;
 
 #[derive(Default)]
@@ -52,12 +52,16 @@ struct JournalFiles {
 }
 
 impl JournalFiles {
-    /// Makes the other file the active one if it is empty, and returns true if so.
-    fn switch(&mut self) -> bool {
-        let is_free =
-            self.both[1 - self.active].as_ref().is_some_and(|file| file.logs().is_empty());
-        self.active ^= usize::from(is_free);
-        is_free
+    /// Makes the other file the active one, if it is there and empty.
+    fn switch(&mut self) {
+        if self.both[1 - self.active].is_some() && !self.is_used(1 - self.active) {
+            self.active ^= 1;
+        }
+    }
+
+    /// Whether the file with this number has a copy of any log's entries.
+    fn is_used(&self, number: usize) -> bool {
+        self.both[number].as_ref().is_some_and(|file| !file.logs().is_empty())
     }
 
     fn room(&self) -> u64 {
@@ -95,7 +99,8 @@ impl Journal {
     /// Decides whether the next checkpoint lets `partition` use the journal. If the partition has a
     /// use for the journal, the next rotation makes the files.
     pub fn review(&self, partition: &mut Partition, elapsed: Duration) {
-        if partition.review_journal_use(elapsed, self.is_ready.load(Relaxed)) {
+        let is_ready = self.is_ready.load(Relaxed);
+        if partition.serving().is_ok_and(|log| log.review_journal_use(elapsed, is_ready)) {
             self.is_wanted.store(true, Relaxed);
         }
     }
@@ -126,7 +131,7 @@ impl Journal {
         // A partition that is queued again during this loop waits for the next write.
         for replica in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
             replica.is_offered.store(false, SeqCst);
-            match replica.with_partition(|partition| partition.begin_journal(room)) {
+            match replica.with_partition(|it| it.serving().ok()?.begin_journal(room)) {
                 Some((backlog, end)) => {
                     room -= backlog.cost();
                     backlogs.push((replica, backlog, end));
@@ -163,12 +168,10 @@ impl Journal {
     /// Whether either file may have a copy of one of the entries of `log`.
     fn may_hold(&self, log: LogId) -> bool {
         let (_no_rotation, files) = (self.rotated_at.lock(), self.files.lock());
-        // Nothing is known of a file that could not be wiped, or of any once the journal is closed.
+        // A file that is gone may have had copies, unless the journal has never been made.
         let is_unknown = self.is_ready.load(Relaxed) || self.is_closed.load(Relaxed);
-        files
-            .both
-            .iter()
-            .any(|file| file.as_ref().map_or(is_unknown, |it| it.logs().contains(&log)))
+        let holds = |file: &JournalFile| file.logs().contains(&log);
+        files.both.iter().any(|file| file.as_ref().map_or(is_unknown, holds))
     }
 
     /// Closes the journal's files. Nothing may be written afterwards.
@@ -184,13 +187,11 @@ impl Storage {
     /// Rotates the journal if its active file is full or `max_age` old: syncs the partitions that
     /// the file has copies of, and then wipes it.
     pub fn rotate_journal(&self, max_age: Duration) -> Result<()> {
-        let (journal, mut rotated_at) =
-            (&self.syncer.journal, self.syncer.journal.rotated_at.lock());
+        let journal = &self.syncer.journal;
+        let mut rotated_at = journal.rotated_at.lock();
         let now = self.store.env.clock.elapsed();
-        if self.journal_bytes == 0
-            || !journal.is_wanted.load(Relaxed)
-            || self.stopping.load(Relaxed)
-        {
+        let is_wanted = self.journal_bytes > 0 && journal.is_wanted.load(Relaxed);
+        if !is_wanted || self.stopping.load(Relaxed) {
             return Ok(());
         }
         let failed =
@@ -200,20 +201,13 @@ impl Storage {
         }
         let (number, logs) = {
             let files = &mut *journal.files.lock();
-            let is_used =
-                files.both[files.active].as_ref().is_some_and(|file| !file.logs().is_empty());
             // Even if the other file is missing, this one has to be wiped in time.
-            let other = &files.both[1 - files.active];
-            if is_used
-                && now - *rotated_at >= max_age
-                && other.as_ref().is_none_or(|it| it.logs().is_empty())
-            {
+            let is_due = files.is_used(files.active) && now - *rotated_at >= max_age;
+            if is_due && !files.is_used(1 - files.active) {
                 files.active ^= 1;
             }
-            (
-                1 - files.active,
-                files.both[1 - files.active].as_ref().map(|file| file.logs().clone()),
-            )
+            let number = 1 - files.active;
+            (number, files.both[number].as_ref().map(|file| file.logs().clone()))
         };
         let file = match logs {
             Some(logs) if logs.is_empty() => return Ok(()),
@@ -222,15 +216,12 @@ impl Storage {
                 let replicas: Vec<_> =
                     logs.iter().filter_map(|log| self.replicas.read().get(log).cloned()).collect();
                 replicas.iter().for_each(|replica| self.syncer.request_in_segments(replica));
-                let unsynced = replicas.iter().filter(|replica| replica.sync().is_err());
-                unsynced
-                    .map(|replica| replica.id)
-                    .try_for_each(|log| journal.redo(log))
-                    .map_err(failed)?;
+                let mut unsynced = replicas.iter().filter(|replica| replica.sync().is_err());
+                unsynced.try_for_each(|replica| journal.redo(replica.id)).map_err(failed)?;
                 let used = journal.files.lock().both[number].take();
                 used.expect("only a rotation takes a file").wipe()
             }
-            None if !self.has_room_for_journal() => return Ok(()),
+            None if !self.space.has_room_for(self.journal_bytes) => return Ok(()),
             None => JournalFile::create(&self.store, number, self.journal_bytes / 2),
         };
         let files = &mut *journal.files.lock();
@@ -257,16 +248,12 @@ impl Storage {
     /// Makes both files before any log uses either, so that a later start can tell if one is
     /// missing.
     fn create_journal(&self) -> disk::Result<()> {
-        if self.has_room_for_journal() {
+        if self.space.has_room_for(self.journal_bytes) {
             let create = |number| JournalFile::create(&self.store, number, self.journal_bytes / 2);
             let both = [Some(create(0)?), Some(create(1)?)];
             self.syncer.journal.files.lock().both = both;
             self.syncer.journal.is_ready.store(true, Relaxed);
         }
         Ok(())
-    }
-
-    fn has_room_for_journal(&self) -> bool {
-        self.space.measure() >= self.space.reserve() + self.journal_bytes
     }
 }

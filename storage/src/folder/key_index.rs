@@ -14,18 +14,14 @@ use crate::partition::Watermarks;
 pub struct KeyIndex {
     /// `None` until the index's folder has been read. After that only the background task changes it.
     pub runs: RwLock<Option<Vec<KeyRun>>>,
-    /// How many changes of the partition no update of the index has dealt with yet.
+    /// How many changes of the partition still wait for an update of the index.
     pub pending_changes: AtomicU64,
     pub is_damaged: AtomicBool,
 }
 
 impl KeyIndex {
     pub fn new() -> KeyIndex {
-        KeyIndex {
-            runs: RwLock::default(),
-            pending_changes: AtomicU64::new(1),
-            is_damaged: false.into(),
-        }
+        KeyIndex { runs: RwLock::default(), pending_changes: 1.into(), is_damaged: false.into() }
     }
 
     /// Takes note of watermarks that have just been published.
@@ -42,7 +38,7 @@ impl KeyIndex {
         }
     }
 
-    /// Has the next update make the whole index again.
+    /// Marks the index as damaged, so that the next update rebuilds all of it.
     pub fn report_damage(&self, log: LogId, error: &disk::Error) {
         if !self.is_damaged.swap(true, Relaxed) {
             tracing::warn!(%log, %error, "a key index is made again");
@@ -68,10 +64,8 @@ fn read_folder(disk: &dyn Disk, folder: &Path) -> Vec<KeyRun> {
             it.header.offsets.start == end_of(&runs)
                 && runs.iter().all(|other| other.header.secret == it.header.secret)
         };
-        match KeyRun::open(disk, folder.join(&name))
-            .ok()
-            .filter(|it| name.ends_with(".keys") && follows(it))
-        {
+        let run = KeyRun::open(disk, folder.join(&name)).ok();
+        match run.filter(|it| name.ends_with(".keys") && follows(it)) {
             Some(run) => runs.push(run),
             None => drop(disk.remove(&folder.join(name))),
         }

@@ -128,11 +128,6 @@ impl Storage {
         outcome
     }
 
-    /// This does not use `Space::claim`, since a refused claim makes the disk count as full.
-    fn has_room_for(&self, pairs: u64) -> bool {
-        self.space.measure() >= self.space.reserve().saturating_add(KeyRun::len_of(pairs))
-    }
-
     /// Adds at most one file to the index, on the way to covering the offsets below `goal`.
     fn update_index(&self, replica: &Replica, goal: Offset) -> Result<Progress> {
         replica.keys.load(&*self.store.env.disk, &self.keys_folder(replica));
@@ -141,7 +136,7 @@ impl Storage {
         if snapshot.read(|view| view.has_at_most(end_of(&runs), MAX_UNINDEXED_BYTES))? {
             return Ok(Progress::UpToDate);
         }
-        if !self.has_room_for(MAX_GATHERED as u64) {
+        if !self.space.has_room_for(KeyRun::len_of(MAX_GATHERED as u64)) {
             return Ok(Progress::NoRoom);
         }
         let start = snapshot.view.start;
@@ -194,7 +189,7 @@ impl Storage {
         while let Some(older) = runs.pop()
             && older.pairs <= 2 * new.pairs
             && !self.stopping.load(Relaxed)
-            && self.has_room_for(older.pairs + new.pairs)
+            && self.space.has_room_for(KeyRun::len_of(older.pairs + new.pairs))
         {
             new = match older.merge(&new, disk, start) {
                 Err(error) if error.is_damage() || error.is_not_found() => {

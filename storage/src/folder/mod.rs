@@ -16,6 +16,8 @@ mod round_robin;
 mod scrubber;
 mod space;
 mod syncer;
+#[cfg(feature = "simulation")]
+mod testing;
 mod throttle;
 mod tombstones;
 
@@ -106,21 +108,18 @@ impl Storage {
         let checkpoints = checkpoints.begin_run()?;
         LeftoverJournal::remove(&store)?;
         store.clock.check();
+        let writer = CheckpointWriter { checkpoints, pending: BTreeMap::new(), lock: Some(lock) };
         Ok(Some(Storage {
             space,
             tail_budget: TailBudget::new(settings.memory.tail),
             scrubber: Mutex::default(),
             store,
             replicas: RwLock::default(),
-            checkpoint_writer: Mutex::new(CheckpointWriter {
-                checkpoints,
-                pending: BTreeMap::new(),
-                lock: Some(lock),
-            }),
+            checkpoint_writer: Mutex::new(writer),
             syncer: Syncer::new(spawn),
             journal_bytes: settings.data.journal_bytes,
             dirty: Mutex::default(),
-            round_robin: RoundRobin::new(MAX_IDLE_ROUNDS),
+            round_robin: RoundRobin::default(),
             cleaner: Cleaner::new(settings),
             max_unsynced_bytes: settings.data.max_unsynced,
             max_unsynced_files: files as u64,
@@ -137,19 +136,9 @@ impl Storage {
         self.replicas.read().values().cloned().collect()
     }
 
-    /// Recovers a log that has no other replica, and puts it in service as the leader. A log that
-    /// cannot be recovered is out of service.
-    pub fn open_replica(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Replica> {
-        self.open_as(Role::Alone, id, name, settings)
-    }
-
-    /// Like [`Storage::open_replica`], for a log that has other replicas. It follows in the last
-    /// epoch that it was [assigned](Storage::assign).
-    pub fn open_follower(&self, id: LogId, name: String, settings: TopicSettings) -> Arc<Replica> {
-        self.open_as(Role::Follower, id, name, settings)
-    }
-
-    fn open_as(
+    /// Recovers a log and puts it in service, unless it cannot be recovered. It leads if `role` is
+    /// [`Role::Alone`], and otherwise follows in the last epoch that it was [assigned](Storage::assign).
+    pub fn open_replica(
         &self,
         role: Role,
         id: LogId,
@@ -171,16 +160,10 @@ impl Storage {
             SyncUrgency::Later => {
                 self.dirty.lock().push_back((self.store.env.clock.elapsed(), replica.clone()));
             }
-            SyncUrgency::Soon => self.syncer.request(replica),
-            SyncUrgency::Inline => self.syncer.request_inline(replica),
+            SyncUrgency::Soon => self.syncer.request(replica, false),
+            SyncUrgency::Inline => self.syncer.request(replica, true),
             SyncUrgency::InSegments => self.syncer.request_in_segments(replica),
         }
-    }
-
-    /// Makes `replica` durable up to `end` on this thread, for tests that choose which syncs happen.
-    #[cfg(feature = "simulation")]
-    pub fn settle(&self, replica: &Arc<Replica>, end: tidelog_protocol::Offset) {
-        self.syncer.settle(replica, end);
     }
 
     /// Whether writes are outrunning the disk, so that writers have to wait for their syncs.
@@ -207,8 +190,8 @@ impl Storage {
             replica.is_active.load(Ordering::Relaxed)
                 && replica.is_active.swap(false, Ordering::Relaxed)
         };
-        let (replicas, elapsed) =
-            (self.round_robin.next(self, is_active), self.store.env.clock.elapsed());
+        let replicas = self.round_robin.next(self, MAX_IDLE_ROUNDS, is_active);
+        let elapsed = self.store.env.clock.elapsed();
         let (mut failed, mut changed) = (Vec::new(), Vec::new());
         for replica in &replicas {
             let sealed = replica.with_partition_in_background(|partition| {
@@ -217,7 +200,7 @@ impl Storage {
                 let sealed = partition.enforce_retention(now);
                 self.syncer.journal.review(partition, elapsed);
                 if partition.log().is_ok_and(|log| log.needs_erasure(now, partition.settings())) {
-                    self.cleaner.throttle.lift(elapsed);
+                    self.lift_throttle();
                 }
                 failed.extend(partition.needs_recovery().then_some(replica));
                 if partition.needs_recovery() || partition.log().is_ok_and(Log::needs_checkpoint) {
@@ -238,7 +221,8 @@ impl Storage {
 
     /// Records the durable state of `replicas`, and deletes the files that they no longer need.
     pub fn checkpoint(&self, replicas: &[Arc<Replica>]) -> Result<()> {
-        let unneeded = self.checkpoint_writer.lock().write(replicas, [])?;
+        // Deleting files can be slow, so the lock is released first.
+        let unneeded = self.checkpoint_writer.lock().write(replicas, &[])?;
         drop(unneeded);
         Ok(())
     }
@@ -261,7 +245,7 @@ impl Storage {
         prepare: impl FnOnce() -> disk::Result<()>,
     ) -> Result<()> {
         let (id, role) = (replica.id, replica.with_partition(|partition| partition.role()));
-        writer.write(std::slice::from_ref(replica), [])?;
+        writer.write(std::slice::from_ref(replica), &[])?;
         if role == Role::Alone {
             // Readers may have seen entries that the log has now lost.
             writer.raise_epochs([(id, writer.checkpoints.epoch_alone(id) + 1)])?;
@@ -284,7 +268,7 @@ impl Storage {
         }
         logs.iter().try_for_each(|log| disk.remove(&self.store.folder(*log))).map_err(failed)?;
         disk.sync_folder(&self.store.logs_folder()).map_err(failed)?;
-        self.checkpoint_writer.lock().write(&[], logs.iter().copied()).map(drop)
+        self.checkpoint_writer.lock().write(&[], logs).map(drop)
     }
 
     /// The whole folder at one instant, without the records that have expired. This is the only
@@ -292,11 +276,11 @@ impl Storage {
     pub fn image(&self) -> Result<Vec<ImageFile>> {
         let replicas = self.replicas();
         // A snapshot raises the published start past the records that have expired.
-replicas.iter().try_for_each(|replica| replica.snapshot().map(drop))?;
+        replicas.iter().try_for_each(|replica| replica.snapshot().map(drop))?;
         let frozen: Vec<_> = replicas.iter().map(|replica| replica.freeze()).collect();
         let mut images = Vec::new();
         for (replica, partition) in replicas.iter().zip(&frozen) {
-            partition.outage().cloned().map_or(Ok(()), Err)?;
+            partition.check_serving()?;
             images.extend(partition.log()?.image(replica.watermarks().start));
         }
         drop(frozen);
@@ -321,11 +305,10 @@ replicas.iter().try_for_each(|replica| replica.snapshot().map(drop))?;
         for replica in replicas.iter().filter(|replica| replica.watermarks().serving) {
             replica.with_partition(Partition::seal).iter().for_each(Segment::save_index);
             outcome = outcome.and(replica.sync());
-            replica
-                .with_partition(|partition| self.syncer.journal.review(partition, Duration::MAX));
+            replica.with_partition(|it| self.syncer.journal.review(it, Duration::MAX));
         }
         let mut writer = self.checkpoint_writer.lock();
-        let written = writer.write(&replicas, []).map(drop);
+        let written = writer.write(&replicas, &[]).map(drop);
         // The next run may keep the epoch only if no reader can have seen what is not durable.
         let mut is_clean = written.is_ok();
         for replica in &replicas {
@@ -346,7 +329,7 @@ replicas.iter().try_for_each(|replica| replica.snapshot().map(drop))?;
 
 impl CheckpointWriter {
     fn open_log(&self, store: &Arc<Store>, id: LogId, role: Role) -> disk::Result<Log> {
-        let Self { checkpoints, .. } = self;
+        let checkpoints = &self.checkpoints;
         match role {
             Role::Alone => Log::open(store, id, checkpoints.state(id), checkpoints.epoch_alone(id)),
             _ => Log::open_replicated(store, id, checkpoints.state(id), checkpoints.own_epoch(id)),
@@ -365,35 +348,31 @@ impl CheckpointWriter {
 
     /// Records the states of `replicas`, and forgets other logs. Returns the segments that are no
     /// longer needed, whose files are deleted when they are dropped.
-    fn write(
-        &mut self,
-        replicas: &[Arc<Replica>],
-        forgotten: impl IntoIterator<Item = LogId>,
-    ) -> Result<Vec<Segment>> {
-        if self.lock.is_none() {
-            return Err(stopping());
-        }
+    fn write(&mut self, replicas: &[Arc<Replica>], forgotten: &[LogId]) -> Result<Vec<Segment>> {
+        self.lock.as_ref().ok_or_else(stopping)?;
         for replica in replicas {
             let state = replica.with_partition(|partition| {
                 replica.advance_start(partition);
-                partition.changed_state()
+                partition.readable().filter(|log| log.needs_checkpoint()).map(Log::settled_state)
             });
             if let Some(state) = state {
                 self.pending.insert(replica.id, (replica.clone(), state));
             }
         }
-        let forgotten: Vec<_> = forgotten.into_iter().collect();
         forgotten.iter().for_each(|log| drop(self.pending.remove(log)));
         if self.pending.is_empty() && forgotten.is_empty() && !self.checkpoints.is_behind() {
             return Ok(Vec::new());
         }
         let states = self.pending.iter().map(|(log, (_, state))| (*log, Some(state)));
-        let changes = states.chain(forgotten.into_iter().map(|log| (log, None)));
+        let changes = states.chain(forgotten.iter().map(|log| (*log, None)));
         self.checkpoints.write(changes).map_err(checkpoint_failed)?;
-        let written = std::mem::take(&mut self.pending).into_values();
-        Ok(written
-            .flat_map(|(replica, state)| replica.with_partition(|it| it.checkpointed(&state)))
-            .collect())
+        let mut unneeded = Vec::new();
+        for (replica, state) in std::mem::take(&mut self.pending).into_values() {
+            let segments =
+                replica.with_partition(|it| it.readable().map(|log| log.checkpointed(&state)));
+            unneeded.extend(segments.unwrap_or_default());
+        }
+        Ok(unneeded)
     }
 }
 

@@ -17,7 +17,7 @@ use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Result, Timestamp
 
 use super::key_index::KeyIndex;
 use crate::disk;
-use crate::log::{Compacted, GuardedClock, LogId, View};
+use crate::log::{Compacted, GuardedClock, Log, LogId, View};
 use crate::partition::{Partition, Tail, Watermarks};
 
 pub struct Replica {
@@ -28,11 +28,11 @@ pub struct Replica {
     pub(super) is_dirty: AtomicBool,
     /// Whether anything but a background task has used the partition since retention last ran.
     pub(super) is_active: AtomicBool,
-    /// How many requests to sync the replica's segments no sync has answered yet.
+    /// How many requests to sync the replica's segments still wait for their sync.
     pub(super) syncs_asked: AtomicU64,
     /// Whether the replica waits for the journal's next write.
     pub(super) is_offered: AtomicBool,
-    /// A copy of [`Partition::earliest_cleaning`].
+    /// A copy of [`Log::earliest_cleaning`].
     earliest_cleaning: AtomicI64,
     clock: Arc<GuardedClock>,
     /// The time at which expiry stands still, in milliseconds, or `i64::MAX` while it runs.
@@ -42,7 +42,7 @@ pub struct Replica {
     syncing: Mutex<()>,
     /// A copy that can be read while the partition is locked.
     watermarks: RwLock<Watermarks>,
-    changed: Event,
+    pub(super) changed: Event,
 }
 
 impl Replica {
@@ -75,7 +75,8 @@ impl Replica {
         })
     }
 
-    /// Like [`Replica::with_partition`], for a background task. An idle partition still counts as idle afterwards.
+    /// Like [`Replica::with_partition`], for a background task. An idle partition still counts as
+    /// idle afterwards.
     pub fn with_partition_in_background<T>(&self, work: impl FnOnce(&mut Partition) -> T) -> T {
         let mut partition = self.partition.lock();
         let result = work(&mut partition);
@@ -120,8 +121,9 @@ impl Replica {
 
     /// Syncs the partition's own segments on this thread, up to everything written before the call.
     pub fn sync(&self) -> Result<()> {
-        let _turn = self.syncing.lock();
-        let Some(job) = self.with_partition(Partition::begin_sync)? else { return Ok(()) };
+        let _no_other_syncs = self.syncing.lock();
+        let job = self.with_partition(|partition| partition.serving().map(Log::begin_sync))?;
+        let Some(job) = job else { return Ok(()) };
         let outcome = job.run();
         self.with_partition(|partition| partition.finish_sync(job, outcome))
     }
@@ -146,10 +148,8 @@ impl Replica {
     /// Moves the log's start past the records that readers have found to be expired. The caller has
     /// locked this replica's `partition`.
     pub(super) fn advance_start(&self, partition: &mut Partition) {
-        partition.expire(self.watermarks().start);
+        partition.readable().into_iter().for_each(|log| log.expire(self.watermarks().start));
     }
-
-    
 
     /// Moves the log's start past every record that has expired by now, and lets no more expire until
     /// [`Replica::resume_expiry`].
@@ -157,7 +157,7 @@ impl Replica {
         self.expiry_stopped_at.store(self.clock.expiry_time().0, Ordering::SeqCst);
         if self.watermarks().epoch != 0 {
             self.snapshot_at(Isolation::Uncommitted, self.clock.expiry_time())?;
-self.with_partition(|partition| self.advance_start(partition));
+            self.with_partition(|partition| self.advance_start(partition));
         }
         Ok(())
     }
@@ -177,10 +177,10 @@ self.with_partition(|partition| self.advance_start(partition));
     }
 
     fn snapshot_at(&self, isolation: Isolation, now: Timestamp) -> Result<Snapshot<'_>> {
-        let (mut view, marks, settings) = {
-            let partition = self.partition.lock();
-            (partition.view()?, self.watermarks(), *partition.settings())
-        };
+        let partition = self.partition.lock();
+        let (log, marks, settings) = (partition.log()?, self.watermarks(), *partition.settings());
+        let mut view = log.view(log.high_watermark());
+        drop(partition);
         view.start = marks.start;
         let mut snapshot = Snapshot {
             replica: self,
@@ -204,18 +204,12 @@ self.with_partition(|partition| self.advance_start(partition));
         Ok(snapshot)
     }
 
-    /// Where a reader stands who had reached `offset` in `epoch`, which is 0 for the present one.
+    /// Like [`Log::truncate_to_epoch`], where epoch 0 stands for the present one.
     pub fn truncate_to_epoch(&self, offset: Offset, epoch: u64) -> Result<Offset> {
         if epoch == 0 || epoch == self.watermarks().epoch {
             return Ok(offset);
         }
         Ok(self.partition.lock().log()?.truncate_to_epoch(offset, epoch))
-    }
-
-    /// How many futures wait for a change of the watermarks.
-    #[cfg(feature = "simulation")]
-    pub fn waiters(&self) -> usize {
-        self.changed.total_listeners()
     }
 
     /// Returns a future that ends at the next change of the watermarks after this call.
@@ -231,7 +225,8 @@ fn with_start_of(other: &Watermarks, marks: Watermarks) -> Watermarks {
 }
 
 fn earliest_cleaning(partition: &Partition) -> i64 {
-    partition.earliest_cleaning().map_or(i64::MAX, |it| it.0)
+    let time = partition.log().ok().and_then(|log| log.earliest_cleaning(partition.settings()));
+    time.map_or(i64::MAX, |it| it.0)
 }
 
 /// A partition's committed records at one moment.

@@ -45,7 +45,7 @@ impl Storage {
             replica.with_partition(|partition| partition.begin_truncation(epoch, answer))?;
         let Some(truncation) = begun else { return Ok(()) };
         self.reopen(&mut writer, replica, || truncation.run())?;
-        replica.with_partition(|partition| partition.outage().cloned().map_or(Ok(()), Err))
+        replica.with_partition(|partition| partition.check_serving())
     }
 }
 
@@ -68,11 +68,10 @@ impl Replica {
         })?;
         let (start, end) = (view.start, view.end);
         if !(start..=end).contains(&from) {
-            return Err(ErrorKind::OffsetOutOfRange { requested: from, start, end }.because(
-                format!(
-                    "a follower's log ends at offset {from}, and its leader has {start} to {end}"
-                ),
-            ));
+            let why = format!(
+                "a follower's log ends at offset {from}, and its leader has {start} to {end}"
+            );
+            return Err(ErrorKind::OffsetOutOfRange { requested: from, start, end }.because(why));
         }
         let entries = view.read(from, max_bytes);
         self.with_partition_in_background(|partition| {

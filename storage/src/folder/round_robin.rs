@@ -11,31 +11,26 @@ use crate::log::LogId;
 /// With up to this many partitions, every round takes them all.
 const MAX_PER_ROUND: usize = 1000;
 
+#[derive(Default)]
 pub struct RoundRobin {
-    /// The most rounds that a partition may have to wait.
-    max_stride: usize,
     round: AtomicUsize,
 }
 
 impl RoundRobin {
-    pub fn new(max_stride: usize) -> RoundRobin {
-        RoundRobin { max_stride, round: AtomicUsize::new(0) }
-    }
-
-    /// This round's share of the partitions, and any other that `cannot_wait`.
+    /// This round's share of the partitions, and any other that `cannot_wait`. No partition waits
+    /// for more than `max_rounds`.
     pub fn next(
         &self,
         storage: &Storage,
+        max_rounds: usize,
         cannot_wait: impl Fn(&Replica) -> bool,
     ) -> Vec<Arc<Replica>> {
         let replicas = storage.replicas.read();
-        let stride = replicas.len().div_ceil(MAX_PER_ROUND).clamp(1, self.max_stride);
+        let stride = replicas.len().div_ceil(MAX_PER_ROUND).clamp(1, max_rounds);
         let slice = self.round.fetch_add(1, Relaxed) % stride;
         // A partition's share depends only on its id, so it is not skipped when others come or go.
         let place = |id: &LogId| id.topic.as_u128() as u8 as usize + id.partition as usize;
-        let due = replicas
-            .iter()
-            .filter(|(id, replica)| cannot_wait(replica) || place(id) % stride == slice);
+        let due = replicas.iter().filter(|(id, it)| cannot_wait(it) || place(id) % stride == slice);
         due.map(|(_, replica)| replica.clone()).collect()
     }
 }

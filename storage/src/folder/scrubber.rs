@@ -44,16 +44,14 @@ impl Storage {
         while scrubber.excess_bytes < rate
             && let Some(&log) = scrubber.logs.last()
         {
-            let bytes = self.scrub_more(log, &mut scrubber.offsets, rate.min(MIB)).unwrap_or_else(
-                |error| {
-                    // Damage has been logged, and has taken the partition out of service.
-                    if error.kind() != ErrorKind::Corrupt {
-                        tracing::warn!(%error, "the scrub passes over a log");
-                    }
-                    scrubber.offsets = None;
-                    0
-                },
-            );
+            let scrubbed = self.scrub_more(log, &mut scrubber.offsets, rate.min(MIB));
+            let bytes = scrubbed.unwrap_or_else(|error| {
+                // Damage has been logged, and has taken the partition out of service.
+                if error.kind() != ErrorKind::Corrupt {
+                    tracing::warn!(%error, "the scrub passes over a log");
+                }
+                0
+            });
             scrubber.bytes += bytes;
             scrubber.excess_bytes += bytes.max(MIN_COST.min(rate));
             if scrubber.offsets.is_none() {
@@ -72,7 +70,8 @@ impl Storage {
     }
 
     /// Reads the next part of one log, and returns how many bytes that was. The scrub of a log
-    /// stops at the end that the log had when it began.
+    /// stops at the end that the log had when it began. `offsets` is set to what is left to read,
+    /// which is `None` at that end and after an error.
     fn scrub_more(
         &self,
         log: LogId,

@@ -49,20 +49,11 @@ struct Monitor {
 }
 
 impl Space {
-    pub fn new(
-        store: &Arc<Store>,
-        &DataSettings { reserve, warn_free, .. }: &DataSettings,
-    ) -> Space {
+    pub fn new(store: &Arc<Store>, settings: &DataSettings) -> Space {
+        let &DataSettings { reserve, warn_free, .. } = settings;
         let monitor = Mutex::new(Monitor { has_ballast: None, warn_below: warn_free });
-        Space {
-            store: store.clone(),
-            reserve,
-            warn_free,
-            free: AtomicU64::new(0),
-            refused: AtomicU64::new(0),
-            claimed: AtomicU64::new(0),
-            monitor,
-        }
+        let (free, refused, claimed) = Default::default();
+        Space { store: store.clone(), reserve, warn_free, free, refused, claimed, monitor }
     }
 
     /// How many bytes are free. Where the system cannot tell, the estimate stands.
@@ -83,8 +74,10 @@ impl Space {
         self.free.load(Relaxed)
     }
 
-    pub fn reserve(&self) -> u64 {
-        self.reserve
+    /// Whether `bytes` fit above the reserve. Unlike a refused [claim](Space::claim), this does not
+    /// make the disk count as full.
+    pub fn has_room_for(&self, bytes: u64) -> bool {
+        self.measure() >= self.reserve.saturating_add(bytes)
     }
 
     pub fn state(&self) -> DiskState {
@@ -132,10 +125,8 @@ impl Space {
             monitor.warn_below = self.warn_free;
         }
         let (disk, bytes) = (&self.store.env.disk, self.ballast_bytes());
-        if monitor.has_ballast != Some(true)
-            && bytes > 0
-            && free >= self.reserve.saturating_add(2 * bytes)
-        {
+        let has_room = free >= self.reserve.saturating_add(2 * bytes);
+        if monitor.has_ballast != Some(true) && bytes > 0 && has_room {
             // Only a restart on a full disk needs the ballast, so a failure is not retried.
             let made = disk.create(&self.ballast()).and_then(|file| file.allocate(bytes));
             made.unwrap_or_else(|error| tracing::warn!(%error, "no disk is held in reserve"));
@@ -144,16 +135,11 @@ impl Space {
     }
 
     pub fn free_ballast_if_needed(&self) {
-        let mut monitor = self.monitor.lock();
+        let (disk, mut monitor) = (&self.store.env.disk, self.monitor.lock());
         if monitor.has_ballast != Some(false)
-            && self
-                .store
-                .env
-                .disk
-                .free_bytes(self.store.root())
-                .is_ok_and(|free| free < self.ballast_bytes())
+            && disk.free_bytes(self.store.root()).is_ok_and(|free| free < self.ballast_bytes())
         {
-            monitor.has_ballast = self.store.env.disk.remove(&self.ballast()).ok().map(|()| false);
+            monitor.has_ballast = disk.remove(&self.ballast()).ok().map(|()| false);
         }
     }
 

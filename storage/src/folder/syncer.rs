@@ -56,43 +56,23 @@ impl Syncer {
         Arc::new(Syncer { waiting, segment_syncers, journal, journal_writer, spawn })
     }
 
-    /// Has another thread make what `replica` has written durable.
-    pub fn request(self: &Arc<Self>, replica: &Arc<Replica>) {
-        if self.enqueue(replica) {
-            self.spawn_journal_writer();
-        }
-    }
-
-    /// Like [`Syncer::request`], but if no thread is writing the journal, the caller makes one write
-    /// itself. That saves waking another thread.
-    pub fn request_inline(self: &Arc<Self>, replica: &Arc<Replica>) {
-        if self.enqueue(replica) && self.write_journal_once() {
-            self.spawn_journal_writer();
-        }
-    }
-
-    /// Queues `replica` for the journal, or else for a sync of its segments. Returns true if the
-    /// caller has become the journal's writer.
-    fn enqueue(self: &Arc<Self>, replica: &Arc<Replica>) -> bool {
+    /// Queues `replica` for the journal, or else for a sync of its segments. If `is_inline` and no
+    /// thread is writing the journal, the caller makes one write itself, which saves waking another.
+    pub fn request(self: &Arc<Self>, replica: &Arc<Replica>, is_inline: bool) {
         if !self.journal.offer(replica) {
-            self.request_in_segments(replica);
-            return false;
+            return self.request_in_segments(replica);
         }
-        self.journal_writer.try_join()
-    }
-
-    /// Makes `replica` durable up to `end` on this thread. Its watermarks tell whether that worked.
-    #[cfg(feature = "simulation")]
-    pub fn settle(self: &Arc<Self>, replica: &Arc<Replica>, end: tidelog_protocol::Offset) {
-        if self.journal.offer(replica) {
-            self.write_journal();
+        let mut is_writer = self.journal_writer.try_join();
+        if is_writer && is_inline {
+            is_writer = self.write_journal_once();
         }
-        if replica.watermarks().durable < end {
-            let _ = replica.sync();
+        if is_writer {
+            let this = self.clone();
+            (self.spawn)(Box::new(move || while this.write_journal_once() {}));
         }
     }
 
-    fn write_journal(self: &Arc<Self>) {
+    pub fn write_journal(self: &Arc<Self>) {
         self.journal.write().iter().for_each(|replica| self.request_in_segments(replica));
     }
 
@@ -101,11 +81,6 @@ impl Syncer {
     fn write_journal_once(self: &Arc<Self>) -> bool {
         self.write_journal();
         self.journal_writer.leave_or_rejoin(|| self.journal.has_waiting())
-    }
-
-    fn spawn_journal_writer(self: &Arc<Self>) {
-        let this = self.clone();
-        (self.spawn)(Box::new(move || while this.write_journal_once() {}));
     }
 
     /// Makes sure that a sync of the replica's own segments begins after this call.

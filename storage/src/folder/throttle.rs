@@ -7,8 +7,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::{Replica, Storage};
 
 const MAX_WORK: Duration = Duration::from_micros(200);
@@ -18,27 +16,16 @@ const MAX_PAUSE: Duration = Duration::from_millis(100);
 /// How long the rate stays lifted. Retention runs again within this time, and can lift it again.
 const LIFTED_FOR: Duration = Duration::from_secs(3);
 
-pub struct Throttle {
-    bytes_per_second: f64,
-    lifted_until: Mutex<Duration>,
-}
-
-impl Throttle {
-    pub fn new(bytes_per_second: u64) -> Throttle {
-        Throttle { bytes_per_second: bytes_per_second as f64, lifted_until: Mutex::default() }
-    }
-
-    /// Lifts the rate for a while, because expired or trimmed bytes are waiting for the cleaner.
-    pub fn lift(&self, now: Duration) {
-        *self.lifted_until.lock() = now + LIFTED_FOR;
-    }
-}
-
 impl Storage {
+    /// Lifts the rate for a while, because expired or trimmed bytes are waiting for the cleaner.
+    pub(super) fn lift_throttle(&self) {
+        *self.cleaner.rate_lifted_until.lock() = self.store.env.clock.elapsed() + LIFTED_FOR;
+    }
+
     /// The function that a cleaning calls between its steps, with the bytes of each. It pauses as
     /// needed, and returns false if the cleaning should stop.
     pub(super) fn pace_for(&self, replica: &Replica, generation: u64) -> impl FnMut(u64) -> bool {
-        let (clock, throttle) = (&self.store.env.clock, &self.cleaner.throttle);
+        let (clock, cleaner) = (&self.store.env.clock, &self.cleaner);
         let is_wanted = move || {
             let marks = replica.watermarks();
             marks.serving && marks.generation == generation && !self.stopping.load(Relaxed)
@@ -49,11 +36,11 @@ impl Storage {
         let is_urgent = move || {
             self.store.is_full()
                 || replica.watermarks().start > start
-                || clock.elapsed() < *throttle.lifted_until.lock()
+                || clock.elapsed() < *cleaner.rate_lifted_until.lock()
         };
         let (mut since, mut owed) = (clock.elapsed(), Duration::ZERO);
         move |bytes| {
-            owed += Duration::from_secs_f64(bytes as f64 / throttle.bytes_per_second);
+            owed += Duration::from_secs_f64(bytes as f64 / cleaner.bytes_per_second);
             let worked = clock.elapsed() - since;
             if worked.max(owed) >= MAX_WORK {
                 let mut left = std::mem::take(&mut owed).saturating_sub(worked).max(MIN_PAUSE);

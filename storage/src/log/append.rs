@@ -13,11 +13,11 @@ use tidelog_config::TopicSettings;
 use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
 
-use super::commit::SyncPoint;
 use super::format::{Head, Marker, Stamp};
 use super::journal::{Backlog, Membership};
 use super::retention::SegmentLimits;
 use super::store::Unsynced;
+use super::watermark::SyncPoint;
 use super::{Log, LogEnd, Segment, Store};
 use crate::disk::{self, Error, File, Result};
 
@@ -129,11 +129,7 @@ impl Log {
         let (index, synced) = (self.written.entries, self.synced.entries);
         let stamp = Stamp { index, synced, cleaned_at: None, ..stamp };
         let head = Head::of(stamp, batch);
-        if self
-            .active
-            .as_ref()
-            .is_some_and(|active| !SegmentLimits::of(settings).fit(active, &head))
-        {
+        if self.active.as_ref().is_some_and(|it| !SegmentLimits::of(settings).fit(it, &head)) {
             self.seal();
         }
 

@@ -14,10 +14,8 @@ impl Log {
     /// Lowers the append times that the clock has shown to be wrong. Returns true if there were any.
     pub fn correct_append_times(&mut self, now: Timestamp) -> bool {
         let last = self.written.append_time;
-        let Some(limit) = (last > now).then(|| self.store.clock.correction_for(last)).flatten()
-        else {
-            return false;
-        };
+        let limit = if last > now { self.store.clock.correction_for(last) } else { None };
+        let Some(limit) = limit else { return false };
         self.lower_append_times(limit);
         true
     }

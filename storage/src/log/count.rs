@@ -47,10 +47,8 @@ impl View {
 
     /// How many of the segment's records lie below `end`, aborted or not.
     fn count_below(&self, segment: &Segment, end: Offset) -> Result<u64> {
-        let wanted = Offset(0)..end;
-        if let Some(count) =
-            count_without_reading(segment.base..segment.end, segment.records, &wanted)
-        {
+        let (spanned, wanted) = (segment.base..segment.end, Offset(0)..end);
+        if let Some(count) = count_without_reading(spanned, segment.records, &wanted) {
             return Ok(count);
         }
         let point = segment.last_point(|point| point.offset <= end)?;

@@ -9,7 +9,8 @@
 
 use tidelog_protocol::Offset;
 
-/// A position from further back than this many epochs is not moved back as far as it should be.
+/// How many epochs a log remembers. An older epoch seems to end where the oldest remembered one
+/// begins, which may be later than it really ended.
 const REMEMBERED: usize = 1024;
 
 /// The offset of the first entry that was written in an epoch.

@@ -82,9 +82,8 @@ impl FileHeader {
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<FileHeader> {
         let sound = bytes.get(..FILE_HEADER_LEN).and_then(|header| {
             let (fields, checksum) = header.split_last_chunk()?;
-            (crc32fast::hash(fields).to_le_bytes() == *checksum)
-                .then_some(fields)?
-                .strip_prefix(MAGIC)
+            let is_intact = crc32fast::hash(fields).to_le_bytes() == *checksum;
+            fields.strip_prefix(MAGIC).filter(|_| is_intact)
         });
         let mut fields = sound.ok_or_else(|| Error::corrupt(path, 0, "its header is not sound"))?;
         let version = fields.get_u32_le();
@@ -99,9 +98,8 @@ impl FileHeader {
     /// Whether a damaged header has either this one's log and base offset, or its checksum.
     pub fn resembles(&self, bytes: &[u8]) -> bool {
         (1..=VERSION).map(|version| self.encode_as(version)).any(|own| {
-            [12..SALT_AT, FILE_HEADER_LEN - 4..FILE_HEADER_LEN]
-                .into_iter()
-                .any(|part| bytes.get(part.clone()) == Some(&own[part]))
+            let parts = [12..SALT_AT, FILE_HEADER_LEN - 4..FILE_HEADER_LEN];
+            parts.into_iter().any(|part| bytes.get(part.clone()) == Some(&own[part]))
         })
     }
 

@@ -2,6 +2,7 @@
 //! instant would have left, had nothing unsynced been lost. Its segments stay on the disk while it
 //! lives.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -35,8 +36,8 @@ enum Source {
 
 impl Log {
     /// The log without the records below `expired_to`. Returns `None` if it has never been written.
-pub fn image(&self, expired_to: Offset) -> Option<Image> {
-let (start, log_end) = (self.start.max(expired_to), self.written);
+    pub fn image(&self, expired_to: Offset) -> Option<Image> {
+        let (start, log_end) = (self.start.max(expired_to), self.written);
         let segments: Vec<_> = self.segments().filter(|it| it.end > start).cloned().collect();
         let state = LogState {
             start,
@@ -57,9 +58,9 @@ let (start, log_end) = (self.start.max(expired_to), self.written);
 impl ImageFile {
     /// The files of a data folder that has these logs, and last ran in `epoch`.
     pub fn all(store: &Arc<Store>, images: Vec<Image>, epoch: u64) -> Vec<ImageFile> {
-        let (mut files, mut states) = (Vec::new(), Vec::new());
+        let (mut files, mut states) = (Vec::new(), BTreeMap::new());
         for Image { id, state, segments } in images {
-            states.push((id, state));
+            states.insert(id, state);
             files.extend(segments.into_iter().map(|segment| ImageFile {
                 path: format!("logs/{id}/{}", segment.file_name()),
                 version: segment.salt.0,

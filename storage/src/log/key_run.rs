@@ -48,9 +48,9 @@ impl RunHeader {
 
     fn encode(&self) -> Vec<u8> {
         let mut bytes = self.secret.to_le_bytes().to_vec();
-        [self.offsets.start.0, self.offsets.end.0, self.epoch]
-            .into_iter()
-            .for_each(|it| bytes.put_u64_le(it));
+        bytes.put_u64_le(self.offsets.start.0);
+        bytes.put_u64_le(self.offsets.end.0);
+        bytes.put_u64_le(self.epoch);
         bytes
     }
 
@@ -115,14 +115,11 @@ impl KeyRun {
 
     pub fn open(disk: &dyn Disk, path: PathBuf) -> Result<KeyRun> {
         let file = disk.open(&path)?;
-        let mut header = file.read(0, BLOCK_LEN)?.chain(&[0; BLOCK_LEN][..]);
-        let secret = header.get_u128_le();
-        let [start, end, epoch, pairs] = [(); 4].map(|()| header.get_u64_le());
-        let run = KeyRun {
-            path,
-            header: RunHeader { offsets: Offset(start)..Offset(end), epoch, secret },
-            pairs,
-        };
+        let mut fields = file.read(0, BLOCK_LEN)?.chain(&[0; BLOCK_LEN][..]);
+        let secret = fields.get_u128_le();
+        let [start, end, epoch, pairs] = [(); 4].map(|()| fields.get_u64_le());
+        let header = RunHeader { offsets: Offset(start)..Offset(end), epoch, secret };
+        let run = KeyRun { path, header, pairs };
         run.read_blocks(&*file, 0..1).map(|_| run)
     }
 
@@ -197,10 +194,8 @@ impl KeyRun {
             _ => new.next(),
         });
         let kept = merged.filter(|pair| !matches!(pair, Ok((_, offset)) if *offset < start));
-        let header = RunHeader {
-            offsets: self.header.offsets.start..newer.header.offsets.end,
-            ..newer.header
-        };
+        let offsets = self.header.offsets.start..newer.header.offsets.end;
+        let header = RunHeader { offsets, ..newer.header };
         KeyRun::write(disk, crate::disk::parent(&self.path), header, kept)
     }
 }

@@ -59,41 +59,43 @@ impl View {
         Ok(next)
     }
 
-    pub fn last_with_key(
+    /// Calls `visit` with each record among `offsets`, and with its append time.
+    fn visit_all(
         &self,
         mut offsets: Range<Offset>,
-        key: &[u8],
-    ) -> Result<Option<KeyedRecord>> {
-        let mut last = None;
+        mut visit: impl FnMut(&Record, Timestamp),
+    ) -> Result<()> {
         while offsets.start.max(self.start) < offsets.end.min(self.end) {
             offsets.start = self.visit_some(offsets.clone(), |record, append_time| {
-                let &Record { offset, event_time, value, headers, .. } = record;
-                if record.key == Some(key) {
-                    let (value, headers) = (
-                        value.map(Bytes::copy_from_slice),
-                        Bytes::copy_from_slice(headers.encoded()),
-                    );
-                    last = Some(KeyedRecord { offset, event_time, append_time, value, headers });
-                }
+                visit(record, append_time);
                 true
             })?;
         }
+        Ok(())
+    }
+
+    pub fn last_with_key(&self, offsets: Range<Offset>, key: &[u8]) -> Result<Option<KeyedRecord>> {
+        let mut last = None;
+        self.visit_all(offsets, |record, append_time| {
+            let &Record { offset, event_time, .. } = record;
+            if record.key == Some(key) {
+                let value = record.value.map(Bytes::copy_from_slice);
+                let headers = Bytes::copy_from_slice(record.headers.encoded());
+                last = Some(KeyedRecord { offset, event_time, append_time, value, headers });
+            }
+        })?;
         Ok(last)
     }
 
     /// Calls `visit` with the key of each record among `offsets` that is not a tombstone.
     pub fn visit_keys_with_values(
         &self,
-        mut offsets: Range<Offset>,
+        offsets: Range<Offset>,
         mut visit: impl FnMut(&[u8]),
     ) -> Result<()> {
-        while offsets.start.max(self.start) < offsets.end.min(self.end) {
-            offsets.start = self.visit_some(offsets.clone(), |record, _| {
-                record.key.filter(|_| record.value.is_some()).into_iter().for_each(&mut visit);
-                true
-            })?;
-        }
-        Ok(())
+        self.visit_all(offsets, |record, _| {
+            record.key.filter(|_| record.value.is_some()).into_iter().for_each(&mut visit);
+        })
     }
 
     /// Reads the records that follow `header.offsets`, and extends that range over them. Returns
@@ -104,9 +106,8 @@ impl View {
         {
             header.offsets.end = self.visit_some(header.offsets.end..self.end, |record, _| {
                 let has_room = pairs.len() < MAX_GATHERED;
-                pairs.extend(
-                    record.key.filter(|_| has_room).map(|key| (header.hash(key), record.offset)),
-                );
+                let key = record.key.filter(|_| has_room);
+                pairs.extend(key.map(|key| (header.hash(key), record.offset)));
                 has_room
             })?;
         }

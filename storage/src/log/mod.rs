@@ -30,10 +30,10 @@
 mod aborts;
 mod append;
 mod append_times;
+mod aside;
 mod checkpoint;
 mod cleaner;
 mod clock;
-mod commit;
 mod count;
 mod epochs;
 mod format;
@@ -60,6 +60,7 @@ mod trim;
 mod truncation;
 mod unpack;
 mod view;
+mod watermark;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -90,9 +91,9 @@ pub use view::View;
 
 use crate::disk;
 use append::Writer;
-use commit::SyncPoint;
 use epochs::Epochs;
 use journal::JournalUse;
+use watermark::SyncPoint;
 
 /// The file whose presence keeps a log out of service.
 const QUARANTINE: &str = "damaged";
@@ -122,10 +123,8 @@ impl LogId {
 
     /// Reads what [`LogId::to_bytes`] wrote from the front of `key`.
     pub fn take_from(key: &mut &[u8]) -> Option<LogId> {
-        Some(LogId {
-            topic: Uuid::from_u128(key.try_get_u128().ok()?),
-            partition: key.try_get_u32().ok()?,
-        })
+        let topic = Uuid::from_u128(key.try_get_u128().ok()?);
+        Some(LogId { topic, partition: key.try_get_u32().ok()? })
     }
 
     /// The log whose folder has this name.
@@ -134,10 +133,8 @@ impl LogId {
             let (topic, partition) = folder.rsplit_once('-')?;
             Some(LogId { topic: topic.parse().ok()?, partition: partition.parse().ok()? })
         };
-        let known = [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS, LogId::ACCOUNTS]
-            .into_iter()
-            .chain(of_topic());
-        { known }.find(|id| id.to_string() == folder)
+        let internal = [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS, LogId::ACCOUNTS];
+        internal.into_iter().chain(of_topic()).find(|id| id.to_string() == folder)
     }
 
     pub fn is_internal(self) -> bool {
@@ -248,13 +245,6 @@ impl Log {
 
     pub fn compacted(&self) -> Compacted {
         self.compacted
-    }
-
-    /// The log as it is now, up to `end`, which is where some entry ends.
-    pub fn view(&self, end: Offset) -> View {
-        // Records can expire before they are synced.
-        let end = end.max(self.start);
-        View::new(self.store.clone(), self.sealed.clone(), self.active.clone(), self.start..end)
     }
 
     fn segments(&self) -> impl Iterator<Item = &Segment> + Clone {

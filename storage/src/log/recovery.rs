@@ -24,11 +24,12 @@ use std::sync::Arc;
 
 use tidelog_protocol::Offset;
 
-use super::commit::SyncPoint;
+use super::aside::{copy, move_aside, set_aside};
 use super::format::{FILE_HEADER_LEN, FileHeader};
 use super::journal::JournalUse;
-use super::scan::{BULK_READ, Scanner};
+use super::scan::{BULK_READ, Scanner, was_synced};
 use super::summary::Summary;
+use super::watermark::SyncPoint;
 use super::{Log, LogId, LogState, Producers, QUARANTINE, REPAIRING, Segment, Store};
 use crate::disk::{self, Disk, Error, File, Result, UNFINISHED};
 
@@ -56,30 +57,25 @@ struct Recovery<'a> {
 }
 
 impl Log {
-    /// Opens the log that the checkpoint describes as `checkpoint`, to be written in `epoch`.
+    /// Opens the log that the checkpoint describes as `state`, to be written in `epoch`.
     /// Everything that the log then holds is durable, and its high watermark is the checkpoint's end.
-    pub fn open(
-        store: &Arc<Store>,
-        id: LogId,
-        mut checkpoint: LogState,
-        epoch: u64,
-    ) -> Result<Log> {
+    pub fn open(store: &Arc<Store>, id: LogId, mut state: LogState, epoch: u64) -> Result<Log> {
         let (disk, folder) = (&*store.env.disk, store.folder(id));
         let others: BTreeMap<_, _> = disk.list(&folder)?.into_iter().collect();
         if let Some(cause) = quarantined(disk, &folder, &others)? {
             return Err(cause);
         }
-        if checkpoint.journal == JournalUse::Lost {
+        if state.journal == JournalUse::Lost {
             return Err(Error::Quarantined(format!(
                 "the journal in {:?} was damaged or missing after a crash, and may have held its \
                  last acknowledged records",
                 store.root()
             )));
         }
-        let (checkpointed, last_listed) = (checkpoint.log_end, checkpoint.segments.last().copied());
-        let producers = Producers::new(store, std::mem::take(&mut checkpoint.producers));
-        let (state, tail) = (checkpoint, Vec::new());
-        let mut recovery = Recovery { disk, id, folder, state, producers, tail, others };
+        let (checkpointed, last_segment) = (state.log_end, state.segments.last().copied());
+        let producers = Producers::new(store, std::mem::take(&mut state.producers));
+        let mut recovery =
+            Recovery { disk, id, folder, state, producers, tail: Vec::new(), others };
         recovery.find_tail()?;
         recovery.replay_tail()?;
         let leftovers = recovery.find_leftovers()?;
@@ -88,9 +84,8 @@ impl Log {
 
         let Recovery { state, mut producers, .. } = recovery;
         let LogState { start, mut log_end, compacted, may_grow, epochs, segments, .. } = state;
-        log_end.append_time = segments
-            .last()
-            .map_or(log_end.append_time, |last| last.last_append.max(log_end.append_time));
+        let last_append = segments.last().map_or(log_end.append_time, |last| last.last_append);
+        log_end.append_time = log_end.append_time.max(last_append);
         let replayed = (log_end != checkpointed).then(|| SyncPoint {
             end: log_end,
             last_segment: segments.last().copied(),
@@ -111,11 +106,7 @@ impl Log {
             synced: log_end,
             journalled: log_end.offset,
             high_watermark: checkpointed.offset,
-            settled: SyncPoint {
-                end: checkpointed,
-                last_segment: last_listed,
-                ..Default::default()
-            },
+            settled: SyncPoint { end: checkpointed, last_segment, ..Default::default() },
             uncommitted: replayed.into_iter().collect(),
             start,
             next_start: state.trimmed_to,
@@ -247,15 +238,11 @@ impl Recovery<'_> {
             let path = self.folder.join(name);
             let segment = Summary::parse_file_name(name).map(|(base, _)| base);
             if segment.is_some_and(|base: Offset| base >= self.state.log_end.offset) {
-                return Err(Error::corrupt(
-                    &path,
-                    0,
-                    "it holds offsets that the log does not reach",
-                ));
+                let reason = "it holds offsets that the log does not reach";
+                return Err(Error::corrupt(&path, 0, reason));
             }
-            let indexed = name
-                .strip_suffix(Summary::INDEX_EXTENSION)
-                .map(|stem| stem.to_owned() + Summary::EXTENSION);
+            let stem = name.strip_suffix(Summary::INDEX_EXTENSION);
+            let indexed = stem.map(|stem| stem.to_owned() + Summary::EXTENSION);
             let is_stale_index = indexed.is_some_and(|segment| {
                 Summary::parse_file_name(&segment).is_some() && !kept.contains(&segment)
             });
@@ -272,10 +259,7 @@ impl Recovery<'_> {
             if *len == 0 {
                 self.disk.remove(path)?;
             } else if *sound == 0 {
-                // A rename needs no free space, unlike a copy.
-                let aside = place_aside(self.disk, path, 0, "torn")?;
-                self.disk.rename(path, &aside)?;
-                report_tear(path, *len, &aside);
+                move_aside(self.disk, path, *len)?;
             } else {
                 let file = self.disk.open(path)?;
                 if len > sound {
@@ -310,66 +294,4 @@ pub(super) fn quarantined(
         return Ok(None);
     };
     Ok(Some(Error::Quarantined(why)))
-}
-
-/// Whether any entry in `file` from `position` on says that the entry with `index` was durable.
-pub(super) fn was_synced(file: &Arc<dyn File>, position: u64, index: u64) -> Result<bool> {
-    let range = position..file.size()?;
-    for salt in FileHeader::possible_salts(&file.read(0, FILE_HEADER_LEN)?) {
-        let scanner = Scanner::new(file.clone(), salt, range.clone(), BULK_READ);
-        if scanner.search(|head| head.stamp.synced > index)? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Copies a torn tail to a file of its own, in case it was damage after all.
-pub(super) fn set_aside(
-    disk: &dyn Disk,
-    file: &dyn File,
-    torn: std::ops::Range<u64>,
-) -> Result<()> {
-    let aside = copy_aside(disk, file, torn.clone(), "torn")?;
-    report_tear(file.path(), torn.end - torn.start, &aside);
-    Ok(())
-}
-
-/// Durably copies part of a file to a new file whose name says `why`, and returns the new path.
-pub(super) fn copy_aside(
-    disk: &dyn Disk,
-    file: &dyn File,
-    part: std::ops::Range<u64>,
-    why: &str,
-) -> Result<PathBuf> {
-    let aside = place_aside(disk, file.path(), part.start, why)?;
-    disk.replace(&aside, |to| copy(file, part, to, 0).and_then(|()| to.sync()))?;
-    disk.sync_folder(disk::parent(&aside))?;
-    Ok(aside)
-}
-
-/// An unused name for a copy of what `path` holds from `position` on.
-fn place_aside(disk: &dyn Disk, path: &Path, position: u64, why: &str) -> Result<PathBuf> {
-    let mut attempt = 0;
-    loop {
-        attempt += 1;
-        let aside = path.with_added_extension(format!("{why}-{position}-{attempt}"));
-        match disk.open(&aside) {
-            Ok(_) => {}
-            Err(error) if error.is_not_found() => return Ok(aside),
-            Err(error) => return Err(error),
-        }
-    }
-}
-
-fn report_tear(file: &Path, bytes: u64, kept_in: &Path) {
-    tracing::warn!(?file, bytes, ?kept_in, "cut off a tail that a crash left unfinished");
-}
-
-fn copy(from: &dyn File, range: std::ops::Range<u64>, to: &dyn File, position: u64) -> Result<()> {
-    for at in range.clone().step_by(BULK_READ) {
-        let chunk = from.read(at, BULK_READ.min((range.end - at) as usize))?;
-        to.write(position + (at - range.start), &[&chunk])?;
-    }
-    Ok(())
 }

@@ -84,17 +84,13 @@ impl Log {
     /// Checks that a leader's entry can be the next of this log. The error says why it cannot.
     pub fn check_next(&self, Entry { head, bytes }: &Entry) -> Result<(), String> {
         let (offset, epoch) = (head.batch.base_offset, head.stamp.epoch);
-        if offset != self.written.offset {
-            return Err(format!(
-                "it begins at {offset}, and the log ends at {}",
-                self.written.offset
-            ));
+        let (end, last, leaders) = (self.written.offset, self.epochs.last(), self.epoch);
+        if offset != end {
+            return Err(format!("it begins at {offset}, and the log ends at {end}"));
         }
-        if !(self.epochs.last()..=self.epoch).contains(&epoch) {
+        if !(last..=leaders).contains(&epoch) {
             return Err(format!(
-                "its epoch {epoch} is not between the last entry's {} and the leader's {}",
-                self.epochs.last(),
-                self.epoch
+                "its epoch {epoch} is not between the last entry's {last} and the leader's {leaders}"
             ));
         }
         let is_whole = bytes.len() == head.batch.batch_len()

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::{self, Batch, Record};
 
-use super::format::{FILE_HEADER_LEN, HEAD_LEN, Head, Salt};
+use super::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Head, Salt};
 use super::store::Store;
 use super::unpack::STORED_LIMIT;
 use crate::disk::{Error, File, Result};
@@ -55,7 +55,8 @@ pub struct Scanner {
     read_ahead: usize,
     buffer: Bytes,
     buffer_at: u64,
-    max_append_time: Timestamp,
+    /// Any later append time reads as this one.
+    pub max_append_time: Timestamp,
 }
 
 impl Scanner {
@@ -63,12 +64,6 @@ impl Scanner {
     pub fn new(file: Arc<dyn File>, salt: Salt, range: Range<u64>, read_ahead: usize) -> Scanner {
         let (buffer, max_append_time) = (Bytes::new(), Timestamp(i64::MAX));
         Scanner { file, salt, range, read_ahead, buffer, buffer_at: 0, max_append_time }
-    }
-
-    /// Makes any append time that is later than `limit` read as `limit`.
-    #[must_use]
-    pub fn no_later_than(self, limit: Timestamp) -> Scanner {
-        Scanner { max_append_time: limit, ..self }
     }
 
     pub fn position(&self) -> u64 {
@@ -127,13 +122,11 @@ impl Scanner {
         self.read_ahead = 0;
         self.fill((stop - self.position()) as usize)?;
         let mut entries = Vec::new();
-        while self.position() + HEAD_LEN as u64 <= stop {
-            match self.peek()? {
-                Some(head) if self.position() + head.entry_len() <= stop => {
-                    entries.push(self.take(head)?);
-                }
-                _ => break,
-            }
+        while self.position() + HEAD_LEN as u64 <= stop
+            && let Some(head) = self.peek()?
+            && self.position() + head.entry_len() <= stop
+        {
+            entries.push(self.take(head)?);
         }
         Ok(entries)
     }
@@ -149,30 +142,16 @@ impl Scanner {
         Ok(whole.slice(..(self.position() - start) as usize))
     }
 
-    /// Whether a `wanted` head lies at any position, however damaged the bytes before it are.
-    pub fn search(mut self, wanted: impl Fn(&Head) -> bool) -> Result<bool> {
-        while let Some(head) = self.find_sound()? {
-            if wanted(&head) {
-                return Ok(true);
-            }
-            self.skip(&head);
-        }
-        Ok(false)
-    }
-
     /// Moves a byte at a time to the next sound head, or else to the end.
     pub fn find_sound(&mut self) -> Result<Option<Head>> {
         while self.position() + HEAD_LEN as u64 <= self.range.end {
             let at = self.fill(HEAD_LEN)?;
-            match Head::parse(&self.buffer[at..], self.salt, self.position()) {
-                // A head's fifth byte is never zero, so runs of zeros, which fill a journal, are
-                // skipped.
-                None => {
-                    self.range.start +=
-                        1 + self.buffer[at + 5..].iter().take_while(|it| **it == 0).count() as u64
-                }
-                head => return Ok(head),
+            if let Some(head) = Head::parse(&self.buffer[at..], self.salt, self.position()) {
+                return Ok(Some(head));
             }
+            // A head's fifth byte is never zero, so runs of zeros, which fill a journal, are skipped.
+            let zeros = self.buffer[at + 5..].iter().take_while(|it| **it == 0).count();
+            self.range.start += 1 + zeros as u64;
         }
         self.range.start = self.range.end;
         Ok(None)
@@ -191,4 +170,19 @@ impl Scanner {
         }
         Ok((position - self.buffer_at) as usize)
     }
+}
+
+/// Whether any entry in `file` from `position` on says that the entry with `index` was durable.
+pub fn was_synced(file: &Arc<dyn File>, position: u64, index: u64) -> Result<bool> {
+    let range = position..file.size()?;
+    for salt in FileHeader::possible_salts(&file.read(0, FILE_HEADER_LEN)?) {
+        let mut scanner = Scanner::new(file.clone(), salt, range.clone(), BULK_READ);
+        while let Some(head) = scanner.find_sound()? {
+            if head.stamp.synced > index {
+                return Ok(true);
+            }
+            scanner.skip(&head);
+        }
+    }
+    Ok(false)
 }

@@ -111,10 +111,8 @@ impl Segment {
     pub fn file(&self) -> Result<Arc<dyn File>> {
         let Shared { store, key, header, path, .. } = &*self.shared;
         store.files.get_or_load(*key, || {
-            let file = match store.env.disk.open(path) {
-                Err(error) if error.is_not_found() => Err(Error::Missing { path: path.clone() }),
-                result => result,
-            }?;
+            let file = store.env.disk.open_if_present(path)?;
+            let file = file.ok_or_else(|| Error::Missing { path: path.clone() })?;
             if FileHeader::parse(path, &file.read(0, FILE_HEADER_LEN)?)? != *header {
                 return Err(Error::corrupt(path, 0, "it is another segment's file"));
             }
@@ -128,7 +126,9 @@ impl Segment {
     }
 
     pub fn scan(&self, range: Range<u64>, read_ahead: usize) -> Result<Scanner> {
-        Ok(Scanner::new(self.file()?, self.salt, range, read_ahead).no_later_than(self.last_append))
+        let mut scanner = Scanner::new(self.file()?, self.salt, range, read_ahead);
+        scanner.max_append_time = self.last_append;
+        Ok(scanner)
     }
 
     /// Scans heads from a position that [`Segment::seek`] gave.
@@ -217,8 +217,8 @@ impl Segment {
     /// failure to write it is not an error.
     fn write_index(&self, bytes: &[u8]) {
         let disk = &self.shared.store.env.disk;
-        if let Err(error) = disk.replace(&self.shared.index_path(), |file| file.write(0, &[bytes]))
-        {
+        let written = disk.replace(&self.shared.index_path(), |file| file.write(0, &[bytes]));
+        if let Err(error) = written {
             tracing::debug!(%error, "an index was not saved, and will be rebuilt when needed");
         }
     }

@@ -28,7 +28,8 @@ impl Log {
         }
     }
 
-    /// Where the log would start if records expired only a segment at a time.
+    /// How far trims, and the deletion of whole segments, have moved the start. The start itself is
+    /// higher if a part of the oldest segment has expired.
     pub fn trimmed_to(&self) -> Offset {
         self.next_start.min(self.start)
     }

@@ -51,7 +51,8 @@ impl Log {
         EpochEnd { requested, epoch: self.epochs.latest_up_to(requested).unwrap_or(requested), end }
     }
 
-    /// Where a reader stands who had reached `offset` in `epoch`.
+    /// Where a reader goes on after it has read up to `offset` in `epoch`. That is `offset`, unless
+    /// the log has since lost some of the entries below it.
     pub fn truncate_to_epoch(&self, offset: Offset, epoch: u64) -> Offset {
         if epoch >= self.epoch { offset } else { offset.min(self.end_of_epoch(epoch).end) }
     }

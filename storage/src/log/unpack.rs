@@ -17,6 +17,7 @@ pub const STORED_LIMIT: usize = 1 << 30;
 
 const SMALL_SHARE: usize = 4 << 20;
 
+#[derive(Default)]
 pub struct Unpacker {
     total: usize,
     in_use: AtomicUsize,
@@ -33,8 +34,7 @@ struct Queue {
 
 impl Unpacker {
     pub(super) fn new(total: usize) -> Unpacker {
-        let (in_use, waiting, queue, changed) = Default::default();
-        Unpacker { total, in_use, waiting, queue, changed }
+        Unpacker { total, ..Unpacker::default() }
     }
 
     /// Runs `work`, which unpacks the batch with this header to at most the size that it is given.

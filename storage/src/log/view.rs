@@ -16,7 +16,7 @@ use super::format::Head;
 use super::index::{INTERVAL, Point};
 use super::retention::{expiry_cutoff, start_under_cap};
 use super::scan::{Entry, Scanner};
-use super::{Segment, Store};
+use super::{Log, Segment, Store};
 use crate::disk::Result;
 
 /// The records from `start` up to `end`, as they were when the view was taken.
@@ -30,23 +30,18 @@ pub struct View {
     pub isolation: Isolation,
 }
 
-impl View {
-    pub(super) fn new(
-        store: Arc<Store>,
-        sealed: Arc<Vec<Segment>>,
-        active: Option<Segment>,
-        offsets: Range<Offset>,
-    ) -> View {
-        View {
-            store,
-            sealed,
-            active,
-            start: offsets.start,
-            end: offsets.end,
-            isolation: Isolation::Uncommitted,
-        }
+impl Log {
+    /// The log as it is now, up to `end`, which is where some entry ends.
+    pub fn view(&self, end: Offset) -> View {
+        let (store, sealed, active) =
+            (self.store.clone(), self.sealed.clone(), self.active.clone());
+        // Records can expire before they are synced.
+        let (start, end) = (self.start, end.max(self.start));
+        View { store, sealed, active, start, end, isolation: Isolation::Uncommitted }
     }
+}
 
+impl View {
     /// The part of the view that a committed read sees, given the last stable offset.
     pub fn committed(self, stable: Offset) -> View {
         View { end: stable.clamp(self.start, self.end), isolation: Isolation::Committed, ..self }
@@ -119,9 +114,8 @@ impl View {
         let position = scanner.position();
         let mut len = max_bytes.min(segment.len - position);
         if len > 4 * INTERVAL && position + len < segment.len {
-            len = segment
-                .seek(|point| point.position <= position + max_bytes)?
-                .saturating_sub(position);
+            let stop = segment.seek(|point| point.position <= position + max_bytes)?;
+            len = stop.saturating_sub(position);
         }
         let choices = [len.max(first.entry_len()), first.entry_len()];
         let Some(len) = choices.into_iter().find(|len| may_use(*len)) else { return Ok(None) };
@@ -152,11 +146,9 @@ impl View {
             None => None,
             Some(segment) if segment.first_append >= time => Some(segment.base),
             Some(segment) => {
-                let mut scanner =
-                    segment.scan_heads(segment.seek(|point| point.append_time < time)?)?;
-                scanner
-                    .find(|head| head.stamp.append_time >= time)?
-                    .map(|head| head.batch.base_offset)
+                let position = segment.seek(|point| point.append_time < time)?;
+                let head = segment.scan_heads(position)?.find(|it| it.stamp.append_time >= time)?;
+                head.map(|head| head.batch.base_offset)
             }
         };
         Ok(found.unwrap_or(self.end).clamp(self.start, self.end))
@@ -164,9 +156,7 @@ impl View {
 
     /// The first record whose event time is `time` or later, or else the end.
     pub fn find_event_time(&self, time: Timestamp) -> Result<Offset> {
-        for segment in
-            self.segments(self.start..self.end).filter(|each| each.max_event_time >= time)
-        {
+        for segment in self.segments(self.start..self.end).filter(|it| it.max_event_time >= time) {
             let not_past =
                 |point: &Point| point.earlier_max_event_time < time || point.offset <= self.start;
             let mut scanner = segment.scan_heads(segment.seek(not_past)?)?;
@@ -174,10 +164,10 @@ impl View {
                 head.batch.max_event_time >= time && head.batch.end_offset() > self.start
             };
             while let Some(head) = self.find(&mut scanner, may_hold)? {
-                let is_it =
-                    |record: &Record| record.offset >= self.start && record.event_time >= time;
-                let found = self
-                    .open(&mut scanner, head, |record| is_it(&record).then_some(record.offset))?;
+                let found =
+                    self.open(&mut scanner, head, |Record { offset, event_time, .. }| {
+                        (offset >= self.start && event_time >= time).then_some(offset)
+                    })?;
                 if let Some(offset) = found {
                     return Ok(offset.min(self.end));
                 }
@@ -191,16 +181,14 @@ impl View {
         let (wanted, mut max) = (self.start..self.end, None);
         for segment in self.segments(wanted.clone()) {
             let is_whole = wanted.start <= segment.base && segment.end <= wanted.end;
-            if is_whole
-                && !segment.rewritten
-                && self.aborts(segment.base..segment.end)?.iter().next().is_none()
-            {
+            let is_intact = is_whole && !segment.rewritten;
+            if is_intact && self.aborts(segment.base..segment.end)?.iter().next().is_none() {
                 max = max.max((segment.records > 0).then_some(segment.max_event_time));
                 continue;
             }
             let mut scanner = scan_from(segment, wanted.start)?;
             while let Some(head) =
-                self.find(&mut scanner, |head| Some(head.batch.max_event_time) > max)?
+                self.find(&mut scanner, |it| Some(it.batch.max_event_time) > max)?
             {
                 self.open(&mut scanner, head, |record| {
                     max = max.max(wanted.contains(&record.offset).then_some(record.event_time));
@@ -211,9 +199,9 @@ impl View {
         Ok(max)
     }
 
-    /// The end of the last expired entry. A gap after that entry is not skipped, just as retention
-    /// and the cleaner do not skip it. So all three arrive at the same start, whichever runs first
-    /// after a crash.
+    /// The first offset that the TTL lets stay, which is the end of the last expired entry. A gap
+    /// after that entry is not skipped, because retention and the cleaner do not skip it either, and
+    /// all three must arrive at the same start after a crash.
     pub fn start_under_ttl(&self, now: Timestamp, settings: &TopicSettings) -> Result<Offset> {
         let Some(cutoff) = expiry_cutoff(now, settings) else { return Ok(self.start) };
         let touched =
@@ -268,10 +256,8 @@ impl View {
         head: Head,
         mut visit: impl FnMut(Record) -> Option<T>,
     ) -> Result<Option<T>> {
-        let entry = scanner.take(head)?;
-        entry
-            .find_record(&self.store, |_, record| visit(record))
-            .map_err(|error| scanner.corrupt(error))
+        let found = scanner.take(head)?.find_record(&self.store, |_, record| visit(record));
+        found.map_err(|error| scanner.corrupt(error))
     }
 }
 

@@ -25,7 +25,6 @@ mod transactions;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
@@ -36,10 +35,8 @@ pub use tail::{Tail, TailBudget};
 pub use transactions::{Admissions, TransactionRequest};
 
 use crate::disk;
-use crate::log::journal::Backlog;
 use crate::log::{
-    AppendError, Cleaning, Compacted, Head, Log, LogState, Segment, StoredBatch, Swap, SyncJob,
-    View,
+    AppendError, Cleaning, Compacted, Head, Log, Segment, StoredBatch, Swap, SyncJob,
 };
 use replication::Replication;
 
@@ -73,7 +70,7 @@ pub struct Watermarks {
     pub epoch: u64,
     /// Rises whenever the log is opened again, after a failure or a truncation.
     pub generation: u64,
-    /// Records past this offset may have expired too, if no reader has looked since.
+    /// The log start offset. Later records may have expired without any reader having noticed yet.
     pub start: Offset,
     pub last_stable: Offset,
     pub high_watermark: Offset,
@@ -124,12 +121,11 @@ impl Partition {
         log: disk::Result<Log>,
         tail_budget: &Arc<TailBudget>,
     ) -> Partition {
-        let unopened = Condition::Unopened(ErrorKind::Unavailable.because("not open yet"));
         let mut partition = Partition {
             name,
             root,
             settings,
-            condition: unopened,
+            condition: Condition::Unopened(ErrorKind::Unavailable.because("not open yet")),
             generation: 0,
             replication: Replication::new(role),
             admissions: Admissions::default(),
@@ -151,22 +147,20 @@ impl Partition {
     }
 
     pub fn watermarks(&self) -> Watermarks {
-        self.log().map_or_else(
-            |_| Watermarks::default(),
-            |log| Watermarks {
-                epoch: log.epoch(),
-                generation: self.generation,
-                start: log.start(),
-                last_stable: log.last_stable(),
-                high_watermark: log.high_watermark(),
-                durable: log.durable_end(),
-                synced: log.synced_end(),
-                written: log.written_end(),
-                serving: self.outage().is_none(),
-                can_journal: log.can_journal(),
-                compacted: log.compacted(),
-            },
-        )
+        let Ok(log) = self.log() else { return Watermarks::default() };
+        Watermarks {
+            epoch: log.epoch(),
+            generation: self.generation,
+            start: log.start(),
+            last_stable: log.last_stable(),
+            high_watermark: log.high_watermark(),
+            durable: log.durable_end(),
+            synced: log.synced_end(),
+            written: log.written_end(),
+            serving: self.outage().is_none(),
+            can_journal: log.can_journal(),
+            compacted: log.compacted(),
+        }
     }
 
     /// Why the partition takes no writes, if it takes none.
@@ -179,6 +173,11 @@ impl Partition {
         }
     }
 
+    /// Fails with the [outage](Partition::outage), if there is one.
+    pub fn check_serving(&self) -> Result<()> {
+        self.outage().cloned().map_or(Ok(()), Err)
+    }
+
     /// The log, if it can be read.
     pub fn log(&self) -> Result<&Log> {
         match &self.condition {
@@ -187,14 +186,16 @@ impl Partition {
         }
     }
 
-    fn readable(&mut self) -> Option<&mut Log> {
+    /// The log, for changes that write nothing to it, if it can be read.
+    pub(crate) fn readable(&mut self) -> Option<&mut Log> {
         match &mut self.condition {
             Condition::Serving(log) | Condition::Suspended(log, _) => Some(log),
             _ => None,
         }
     }
 
-    fn serving(&mut self) -> Result<&mut Log> {
+    /// The log, if it takes writes.
+    pub(crate) fn serving(&mut self) -> Result<&mut Log> {
         match &mut self.condition {
             Condition::Serving(log) => Ok(log),
             Condition::Suspended(_, why) | Condition::Unopened(why) | Condition::Closed(why) => {
@@ -203,13 +204,9 @@ impl Partition {
         }
     }
 
-    /// The committed records.
-    pub fn view(&self) -> Result<View> {
-        self.log().map(|log| log.view(log.high_watermark()))
-    }
-
+    /// The size of the partition's segments.
     pub fn stored_bytes(&self) -> u64 {
-        self.view().map_or(0, |view| view.segment_sizes().sum())
+        self.log().map_or(0, |log| log.view(log.high_watermark()).segment_sizes().sum())
     }
 
     /// Stamps and writes `batch`, unless it is a retry of one that is stored. After an error, none of
@@ -232,12 +229,8 @@ impl Partition {
         }
         let stamp = self.write(now, |log, settings| log.append(batch, now, settings))?;
         self.tail.push(Head::of(stamp, batch), batch);
-        Ok(Appended {
-            base_offset: batch.header.base_offset,
-            count: batch.header.count,
-            append_time: stamp.append_time,
-            epoch: stamp.epoch,
-        })
+        let (base_offset, count) = (batch.header.base_offset, batch.header.count);
+        Ok(Appended { base_offset, count, append_time: stamp.append_time, epoch: stamp.epoch })
     }
 
     /// Lets `write` append an entry that this replica stamps as the leader.
@@ -257,24 +250,18 @@ impl Partition {
         write: impl FnOnce(&mut Log, &TopicSettings) -> Result<T, AppendError>,
     ) -> Result<T> {
         let settings = self.settings;
-        match write(self.serving()?, &settings) {
-            Ok(value) => {
-                self.advance_high_watermark();
-                Ok(value)
-            }
-            Err(AppendError::Refused(cause)) => Err(self.report(&cause)),
-            Err(AppendError::Broken(cause)) => Err(self.fail(&cause)),
-        }
+        let value = write(self.serving()?, &settings).map_err(|error| match error {
+            AppendError::Refused(cause) => self.report(&cause),
+            AppendError::Broken(cause) => self.fail(&cause),
+        })?;
+        self.advance_high_watermark();
+        Ok(value)
     }
 
     fn correct_append_times(&mut self, now: Timestamp) {
         if self.serving().is_ok_and(|log| log.correct_append_times(now)) {
             self.tail.clear();
         }
-    }
-
-    pub fn begin_sync(&mut self) -> Result<Option<SyncJob>> {
-        Ok(self.serving()?.begin_sync())
     }
 
     pub fn finish_sync(&mut self, job: SyncJob, outcome: disk::Result<()>) -> Result<()> {
@@ -285,16 +272,6 @@ impl Partition {
         }
         self.advance_high_watermark();
         Ok(())
-    }
-
-    /// See [`Log::begin_journal`].
-    pub fn begin_journal(&mut self, room: u64) -> Option<(Backlog, Offset)> {
-        self.serving().ok()?.begin_journal(room)
-    }
-
-    /// See [`Log::review_journal_use`].
-    pub fn review_journal_use(&mut self, elapsed: Duration, is_ready: bool) -> bool {
-        self.serving().is_ok_and(|log| log.review_journal_use(elapsed, is_ready))
     }
 
     pub fn journalled(&mut self, end: Offset) {
@@ -334,48 +311,12 @@ impl Partition {
         }
     }
 
-    /// Moves the start up to `start` at once, because every record below it has expired.
-    pub fn expire(&mut self, start: Offset) {
-        self.readable().into_iter().for_each(|log| log.expire(start));
-    }
-
     /// Moves the start with the next checkpoint, to an offset that was read in `epoch`. The start
     /// stops at the high watermark.
     pub fn trim(&mut self, start: Offset, epoch: u64) -> Result<()> {
         let log = self.serving()?;
         log.trim(log.truncate_to_epoch(start, epoch).min(log.high_watermark()));
         Ok(())
-    }
-
-    /// What the checkpoint should say, if that may have changed.
-    pub fn changed_state(&mut self) -> Option<LogState> {
-        self.readable().filter(|log| log.needs_checkpoint()).map(Log::settled_state)
-    }
-
-    /// See [`Log::checkpointed`].
-    #[must_use]
-    pub fn checkpointed(&mut self, state: &LogState) -> Vec<Segment> {
-        self.readable().map(|log| log.checkpointed(state)).unwrap_or_default()
-    }
-
-    /// See [`Log::earliest_cleaning`].
-    pub fn earliest_cleaning(&self) -> Option<Timestamp> {
-        self.log().ok()?.earliest_cleaning(&self.settings)
-    }
-
-    /// See [`Log::plan_cleaning`].
-    pub fn plan_cleaning(
-        &mut self,
-        now: Timestamp,
-        forced_to: Option<Offset>,
-    ) -> Result<Option<Cleaning>> {
-        let settings = self.settings;
-        Ok(self.serving()?.plan_cleaning(now, &settings, forced_to))
-    }
-
-    /// See [`Log::erase_without_delay`].
-    pub fn erase_without_delay(&mut self, now: Timestamp) -> Result<()> {
-        self.serving().map(|log| log.erase_without_delay(now))
     }
 
     /// Installs a cleaning's new segments, or gives them back if the cleaning is out of date.

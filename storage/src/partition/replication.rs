@@ -161,7 +161,7 @@ impl Partition {
 
     /// The log, if the partition is in service in `epoch`, as a follower or else as the leader.
     fn log_in(&self, epoch: u64, as_follower: bool) -> Result<&Log> {
-        self.outage().cloned().map_or(Ok(()), Err)?;
+        self.check_serving()?;
         let log = self.log()?;
         if log.epoch() != epoch || (self.role() == Role::Follower) != as_follower {
             let role = if as_follower { "a follower" } else { "the leader" };

@@ -29,6 +29,7 @@ pub struct Tail {
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
     settings: TopicSettings,
     /// In order, with gaps where the log has markers.
@@ -63,9 +64,8 @@ fn cost(head: &Head) -> u64 {
 
 impl Tail {
     pub fn new(budget: &Arc<TailBudget>, settings: TopicSettings) -> Arc<Tail> {
-        let (entries, bytes, is_followed, read_to, aged_to) = Default::default();
-        let state = State { settings, entries, bytes, is_followed, read_to, aged_to };
-        Arc::new(Tail { budget: budget.clone(), state: Mutex::new(state) })
+        let state = Mutex::new(State { settings, ..State::default() });
+        Arc::new(Tail { budget: budget.clone(), state })
     }
 
     pub(super) fn configure(&self, settings: TopicSettings) {

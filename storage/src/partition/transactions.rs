@@ -40,10 +40,10 @@ pub struct TransactionRequest {
 impl TransactionRequest {
     /// Refuses a request that was made for another leader epoch than the log's `present` one.
     pub fn for_epoch(self, present: u64) -> Result<TransactionRequest> {
-        match self.leader_epoch == present {
-            true => Ok(self),
-            false => Err(ErrorKind::Unavailable.because("a log was just recovered; try again")),
+        if self.leader_epoch != present {
+            return Err(ErrorKind::Unavailable.because("a log was just recovered; try again"));
         }
+        Ok(self)
     }
 }
 

@@ -251,7 +251,9 @@ fn replica_that_restarts_leads_only_in_a_later_epoch() {
 fn each_partition_has_an_epoch_of_its_own() {
     let open = |node: &Node| {
         let ids = [1, 2].map(|partition| LogId { partition, ..ID });
-        ids.map(|id| node.storage.open_replica(id, id.to_string(), TopicSettings::default()))
+        ids.map(|id| {
+            node.storage.open_replica(Role::Alone, id, id.to_string(), TopicSettings::default())
+        })
     };
     let epochs = |node: &Node| open(node).map(|replica| replica.watermarks().epoch);
     let mut node = node(0, |_| {});

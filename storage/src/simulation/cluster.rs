@@ -162,7 +162,7 @@ impl Cluster {
                 self.crash(at);
             }
             let (node, bounds) = (&self.nodes[at], &mut self.bounds[at]);
-            tolerate(node.replica.with_partition(|it| it.outage().cloned().map_or(Ok(()), Err)));
+            tolerate(node.replica.with_partition(|it| it.check_serving()));
             let marks = node.marks();
             if marks.serving {
                 self.model.check_high_watermark(node);

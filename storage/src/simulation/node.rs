@@ -50,7 +50,8 @@ impl Node {
             match Storage::open(sim.env(), &settings, Box::new(move |job| queue.lock().push(job))) {
                 Ok(storage) => {
                     let storage = storage.expect("the lock went with the last process");
-                    let replica = storage.open_follower(ID, "the partition".to_owned(), topic);
+                    let replica =
+                        storage.open_replica(Role::Follower, ID, "the partition".to_owned(), topic);
                     if !sim.is_halted() {
                         return Node { sim, storage, replica, jobs, journal_bytes, topic };
                     }

@@ -150,15 +150,9 @@ impl Collector {
 
         let StepBatches { open, sealed } = &mut self.steps[step];
         let shard = if open.len() == 1 { 0 } else { partition_for_key(key, open.len() as u32) };
-        let (CurrentElement { partition, time, watermark, .. }, batch) =
-            (self.current, &mut open[shard as usize]);
-        batch.push(KeyedRecord {
-            origin: Origin(upstream, partition),
-            time,
-            watermark,
-            key,
-            value,
-        });
+        let CurrentElement { partition, time, watermark, .. } = self.current;
+        let (batch, origin) = (&mut open[shard as usize], Origin(upstream, partition));
+        batch.push(KeyedRecord { origin, time, watermark, key, value });
         self.bytes += self.scratch.len() + ShuffleBatch::OVERHEAD;
         if batch.size() >= self.sizes.batch {
             sealed.push((shard, std::mem::take(batch)));

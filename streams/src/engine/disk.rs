@@ -52,11 +52,8 @@ impl Disk {
         let mut table = self.transaction.open_table(ENTRIES).map_err(failed)?;
         let Some(entry) = table.remove(id).map_err(failed)? else { return Ok(None) };
         let (due, value) = entry.value();
-        self.transaction
-            .open_table(DEADLINES)
-            .map_err(failed)?
-            .remove((due, id))
-            .map_err(failed)?;
+        let mut deadlines = self.transaction.open_table(DEADLINES).map_err(failed)?;
+        deadlines.remove((due, id)).map_err(failed)?;
         Ok(Some((due, value.to_vec())))
     }
 

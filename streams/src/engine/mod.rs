@@ -34,8 +34,8 @@ pub use collector::{Collector, CommitContents, Summary, Target};
 pub use downstream::Downstream;
 pub use input_partition::{InputPartition, RecordTimes};
 pub use layout::{Layout, Node, Sizes};
-pub(crate) use processor::Processor;
-pub(crate) use shard::ShardOf;
+pub(crate) use processor::{Context, Processor};
+pub(crate) use shard::shards_of;
 pub(crate) use shuffle::KeyedRecord;
 pub(crate) use store::Store;
 pub use topology::{InputNode, StepNode, Topology};
@@ -45,16 +45,10 @@ pub use crate::time::millis;
 use crate::{ErrorKind, Message, Result};
 use shard::Shard;
 use shuffle::{Origin, ShuffleBatch, foreign_record};
-use watermarks::{Progress, Watermarks};
+use watermarks::Watermarks;
 
 /// The key of every record in a shuffle topic, which tells a batch from a record that strayed there.
 const SHUFFLE_KEY: &str = "tidelog.stream.parcel";
-
-struct OpenShard {
-    shard: Box<dyn Shard>,
-    /// The progress that downstream steps were last told.
-    announced: Option<Progress>,
-}
 
 pub struct Engine {
     topology: Arc<Topology>,
@@ -62,7 +56,7 @@ pub struct Engine {
     /// By input and partition.
     partitions: Vec<BTreeMap<u32, InputPartition>>,
     /// By step and shard.
-    shards: Vec<BTreeMap<u32, OpenShard>>,
+    shards: Vec<BTreeMap<u32, Box<dyn Shard>>>,
     out: Collector,
     now: i64,
 }
@@ -120,12 +114,11 @@ impl Engine {
             partitions.into_iter().map(move |partition| Origin(upstream, partition))
         });
         let watermarks = Watermarks::expecting(self.topology.upstreams(step), origins);
-        let open = OpenShard { shard: (node.open)(watermarks), announced: None };
-        self.shards[step].insert(shard, open);
+        self.shards[step].insert(shard, (node.open)(watermarks));
     }
 
     pub fn shard(&mut self, step: usize, shard: u32) -> &mut dyn Shard {
-        &mut *self.shards[step].get_mut(&shard).expect("an assigned shard is open").shard
+        &mut **self.shards[step].get_mut(&shard).expect("an assigned shard is open")
     }
 
     /// Closes an input partition or a shard. Its work must have been committed.
@@ -170,11 +163,11 @@ impl Engine {
     fn take_batch(&mut self, step: usize, partition: u32, batch: &ShuffleBatch) -> Result<()> {
         (self.out.current.node, self.out.current.partition) = (Node::Step(step), partition);
         let open = self.shards[step].get_mut(&partition).expect("an assigned shard is open");
-        open.shard.take(batch, &mut self.out)
+        open.take(batch, &mut self.out)
     }
 
     pub fn watermarks(&mut self) -> impl Iterator<Item = &mut Watermarks> {
-        self.shards.iter_mut().flat_map(BTreeMap::values_mut).map(|open| open.shard.watermarks())
+        self.shards.iter_mut().flat_map(BTreeMap::values_mut).map(|open| open.watermarks())
     }
 
     /// Whether the caller should commit before it passes in more records.
@@ -187,9 +180,8 @@ impl Engine {
     /// flag is false if more is due than fits in one commit, so that the caller must call again.
     pub fn prepare(&mut self) -> Result<(CommitContents, bool)> {
         for (input, partitions) in self.partitions.iter_mut().enumerate() {
-            for (partition, progress) in
-                partitions.iter_mut().filter_map(|(at, it)| Some((*at, it.new_progress()?)))
-            {
+            for (&partition, state) in partitions {
+                let Some(progress) = state.new_progress() else { continue };
                 self.topology.announce(Node::Input(input), partition, progress, &mut self.out);
             }
         }
@@ -219,11 +211,11 @@ impl Engine {
 
     fn advance(&mut self, step: usize) -> Result<bool> {
         let (node, mut is_all) = (Node::Step(step), true);
-        for (&partition, OpenShard { shard, announced }) in &mut self.shards[step] {
+        for (&partition, shard) in &mut self.shards[step] {
             (self.out.current.node, self.out.current.partition) = (node, partition);
             is_all &= shard.advance(self.now, &mut self.out)?;
-            if announced.replace(shard.output()) != Some(shard.output()) {
-                self.topology.announce(node, partition, shard.output(), &mut self.out);
+            if let Some(progress) = shard.new_progress() {
+                self.topology.announce(node, partition, progress, &mut self.out);
             }
         }
         Ok(is_all)
@@ -241,7 +233,7 @@ impl Engine {
                     }
                     self.out.send(Target::State { step, shard }, message);
                 };
-                open.shard.save(self.layout.is_shared.then_some(&mut log))?;
+                open.save(self.layout.is_shared.then_some(&mut log))?;
             }
         }
         self.out.entry_bytes = bytes.checked_div(entries).unwrap_or(self.out.entry_bytes);
@@ -261,14 +253,11 @@ impl Engine {
                  a folder for its state, raise the limit, or run more copies"
             )).with_limit("max_entries")
         })?;
-        self.shards
-            .iter_mut()
-            .flat_map(BTreeMap::values_mut)
-            .try_for_each(|it| it.shard.spill(folder))
+        self.shards.iter_mut().flat_map(BTreeMap::values_mut).try_for_each(|it| it.spill(folder))
     }
 
     /// How many entries are in memory.
     fn resident(&self) -> usize {
-        self.shards.iter().flat_map(BTreeMap::values).map(|open| open.shard.resident()).sum()
+        self.shards.iter().flat_map(BTreeMap::values).map(|open| open.resident()).sum()
     }
 }

@@ -5,8 +5,14 @@ use super::shuffle::KeyedRecord;
 use super::store::Store;
 use crate::{Data, Result};
 
+/// What a processor works on: its shard's entries, and the collector for its results.
+pub struct Context<'a, P: Processor> {
+    pub store: &'a mut Store<P::Entry>,
+    pub out: &'a mut Collector,
+}
+
 /// The logic of one kind of step. A processor keeps all of its state in the store that it is given.
-pub trait Processor: Send + Sync + 'static {
+pub trait Processor: Sized + Send + Sync + 'static {
     type Entry: Data;
 
     /// Whether the record's effect depends on which records came before it. If so, the shard holds
@@ -15,27 +21,11 @@ pub trait Processor: Send + Sync + 'static {
         false
     }
 
-    fn process(
-        &self,
-        record: KeyedRecord,
-        store: &mut Store<Self::Entry>,
-        out: &mut Collector,
-    ) -> Result<()>;
+    fn process(&self, record: KeyedRecord, cx: &mut Context<Self>) -> Result<()>;
 
     /// Handles an entry whose deadline `due` has passed. It must remove the entry or give it a
     /// later deadline.
-    fn expire(
-        &self,
-        id: &[u8],
-        due: i64,
-        store: &mut Store<Self::Entry>,
-        out: &mut Collector,
-    ) -> Result<()>;
-
-    /// The milliseconds between early results, or `None` if the step gives none.
-    fn early_every(&self) -> Option<i64> {
-        None
-    }
+    fn expire(&self, id: &[u8], due: i64, cx: &mut Context<Self>) -> Result<()>;
 
     /// Emits the early result of an entry that has changed.
     fn emit_early(&self, _id: &[u8], _: &Self::Entry, _: &mut Collector) -> Result<()> {

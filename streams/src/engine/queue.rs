@@ -26,23 +26,12 @@ pub type Rank = (i64, Origin);
 pub struct Queue(pub Store<Queued>);
 
 impl Queue {
-    pub fn push(
-        &mut self,
-        (watermark, origin): Rank,
-        number: u64,
-        item: KeyedRecord,
-    ) -> Result<()> {
-        let id = u128::from(origin.0) << 96 | u128::from(origin.1) << 64 | u128::from(number);
-        let record = || {
-            Queued(
-                item.origin,
-                item.time,
-                item.watermark,
-                ByteBuf::from(item.key),
-                ByteBuf::from(item.value),
-            )
-        };
-        self.0.edit((&id.to_be_bytes(), watermark), record, |_| ())
+    pub fn push(&mut self, rank: Rank, number: u64, record: KeyedRecord) -> Result<()> {
+        let (due, Origin(upstream, partition)) = rank;
+        let id = u128::from(upstream) << 96 | u128::from(partition) << 64 | u128::from(number);
+        let KeyedRecord { origin, time, watermark, key, value } = record;
+        let make = || Queued(origin, time, watermark, ByteBuf::from(key), ByteBuf::from(value));
+        self.0.edit((&id.to_be_bytes(), due), make, |_| ())
     }
 
     pub fn first_rank(&self) -> Result<Option<Rank>> {

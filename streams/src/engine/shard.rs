@@ -19,7 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::collector::Collector;
-use super::processor::Processor;
+use super::processor::{Context, Processor};
 use super::queue::{Queue, Rank};
 use super::shuffle::{KeyedRecord, Origin, ShuffleBatch, foreign_record};
 use super::store::Store;
@@ -46,8 +46,9 @@ pub trait Shard: Send {
     /// due.
     fn advance(&mut self, now: i64, out: &mut Collector) -> Result<bool>;
 
-    /// The progress of the shard's results, as of the last `advance` that returned true.
-    fn output(&self) -> Progress;
+    /// Returns the progress of the shard's results if that has changed since the last call. Only an
+    /// `advance` that returns true changes it.
+    fn new_progress(&mut self) -> Option<Progress>;
 
     fn watermarks(&mut self) -> &mut Watermarks;
 
@@ -66,25 +67,36 @@ pub trait Shard: Send {
     fn spill(&mut self, folder: &Path) -> Result<()>;
 }
 
-pub struct ShardOf<L: Processor> {
-    processor: Arc<L>,
-    entries: Store<L::Entry>,
+/// Makes an empty shard of one step.
+pub type OpenShard = Box<dyn Fn(Watermarks) -> Box<dyn Shard> + Send + Sync>;
+
+struct ShardOf<P: Processor> {
+    processor: Arc<P>,
+    /// The milliseconds between early results, or `None` if the step gives none.
+    early_every: Option<i64>,
+    entries: Store<P::Entry>,
     waiting: Queue,
     backlog: Queue,
     /// How many records have ever been queued, which numbers the next one.
     queued: u64,
     watermarks: Watermarks,
     output: Progress,
+    /// The progress that downstream steps were last told.
+    announced: Option<Progress>,
     is_new: bool,
     is_header_changed: bool,
     changed_since_early: BTreeSet<Id>,
     early_at: Option<i64>,
 }
 
-impl<L: Processor> ShardOf<L> {
-    pub fn new(processor: Arc<L>, watermarks: Watermarks) -> ShardOf<L> {
-        ShardOf {
-            processor,
+/// Returns the function that opens the shards of a step with this processor.
+pub fn shards_of(processor: impl Processor, early_every: Option<i64>) -> OpenShard {
+    let processor = Arc::new(processor);
+    Box::new(move |watermarks| {
+        Box::new(ShardOf {
+            processor: Arc::clone(&processor),
+            early_every,
+            announced: None,
             entries: Store::new(),
             waiting: Queue(Store::new()),
             backlog: Queue(Store::new()),
@@ -95,9 +107,11 @@ impl<L: Processor> ShardOf<L> {
             is_header_changed: true,
             changed_since_early: BTreeSet::new(),
             early_at: None,
-        }
-    }
+        })
+    })
+}
 
+impl<P: Processor> ShardOf<P> {
     fn number(&mut self) -> u64 {
         (self.queued, self.is_header_changed) = (self.queued + 1, true);
         self.queued
@@ -116,7 +130,7 @@ impl<L: Processor> ShardOf<L> {
     #[inline]
     fn apply(&mut self, item: KeyedRecord, out: &mut Collector) -> Result<()> {
         let before = self.entries.changed().len();
-        self.processor.process(item, &mut self.entries, out)?;
+        self.processor.process(item, &mut Context { store: &mut self.entries, out })?;
         out.charge(self.entries.changed().len() - before);
         Ok(())
     }
@@ -130,7 +144,7 @@ impl<L: Processor> ShardOf<L> {
             self.admit(record.item(), out)?;
         } else if let Some((due, id)) = self.entries.first_due()?.filter(|(due, _)| *due <= horizon)
         {
-            self.processor.expire(&id, due, &mut self.entries, out)?;
+            self.processor.expire(&id, due, &mut Context { store: &mut self.entries, out })?;
         } else if next.is_some() {
             let record = self.waiting.pop()?.expect("the queue was just seen to hold a record");
             self.apply(record.item(), out)?;
@@ -142,7 +156,7 @@ impl<L: Processor> ShardOf<L> {
     }
 
     fn emit_early(&mut self, now: i64, out: &mut Collector) -> Result<()> {
-        let Some(every) = self.processor.early_every() else { return Ok(()) };
+        let Some(every) = self.early_every else { return Ok(()) };
         self.changed_since_early.extend(self.entries.changed().iter().cloned());
         let is_due = now - *self.early_at.get_or_insert(now) >= every;
         if is_due || self.changed_since_early.len() >= MAX_CHANGED_SINCE_EARLY {
@@ -166,7 +180,7 @@ fn save<V: Data>(store: &mut Store<V>, tag: u8, log: &mut Option<&mut Log>) -> R
     })
 }
 
-impl<L: Processor> Shard for ShardOf<L> {
+impl<P: Processor> Shard for ShardOf<P> {
     fn take(&mut self, batch: &ShuffleBatch, out: &mut Collector) -> Result<()> {
         out.current.watermark = self.output.watermark;
         let mut has_backlog = self.backlog.first_rank()?.is_some();
@@ -209,8 +223,8 @@ impl<L: Processor> Shard for ShardOf<L> {
         Ok(is_done)
     }
 
-    fn output(&self) -> Progress {
-        self.output
+    fn new_progress(&mut self) -> Option<Progress> {
+        (self.announced.replace(self.output) != Some(self.output)).then_some(self.output)
     }
 
     fn watermarks(&mut self) -> &mut Watermarks {

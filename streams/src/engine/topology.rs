@@ -1,13 +1,13 @@
 //! A job as it was described: its inputs, its steps and its outputs. The stateless functions
-//! between them are not nodes, but closures in each [`Downstream`](super::Link).
+//! between them are not nodes, but closures in each [`Downstream`](super::Downstream).
 
 use std::collections::BTreeSet;
 
 use super::collector::Collector;
 use super::layout::Node;
-use super::shard::Shard;
+use super::shard::OpenShard;
 use super::shuffle::WatermarkUpdate;
-use super::watermarks::{Progress, Upstream, Watermarks};
+use super::watermarks::{Progress, Upstream};
 use crate::Time;
 
 pub struct InputNode {
@@ -25,8 +25,7 @@ pub struct StepNode {
     /// The nodes that send records to this step. A shuffled record names its upstream node by its
     /// index in this list.
     pub upstreams: Vec<Node>,
-    /// Makes an empty shard of this step.
-    pub open: Box<dyn Fn(Watermarks) -> Box<dyn Shard> + Send + Sync>,
+    pub open: OpenShard,
 }
 
 pub struct OutputNode {
@@ -99,10 +98,8 @@ impl Topology {
         let Progress { watermark, idle_at, is_behind } = progress;
         for (step, StepNode { upstreams, .. }) in self.steps.iter().enumerate() {
             for (upstream, _) in (0..).zip(upstreams).filter(|(_, other)| **other == node) {
-                out.broadcast(
-                    step,
-                    WatermarkUpdate { upstream, partition, watermark, idle_at, is_behind },
-                );
+                let update = WatermarkUpdate { upstream, partition, watermark, idle_at, is_behind };
+                out.broadcast(step, update);
             }
         }
     }

@@ -74,10 +74,8 @@ impl Watermarks {
         self.lowest = saved.lowest;
     }
 
-    pub fn update(
-        &mut self,
-        WatermarkUpdate { upstream, partition, watermark, idle_at, is_behind }: WatermarkUpdate,
-    ) {
+    pub fn update(&mut self, update: WatermarkUpdate) {
+        let WatermarkUpdate { upstream, partition, watermark, idle_at, is_behind } = update;
         let known = self.origins.entry(Origin(upstream, partition)).or_insert(Progress::NONE);
         *known = Progress { watermark: known.watermark.max(watermark), idle_at, is_behind };
     }
@@ -133,11 +131,8 @@ impl Watermarks {
             }
         }
         let unconfirmed = self.unconfirmed();
-        let confirmed = self
-            .idle_behind(unconfirmed)
-            .map(|(.., watermark)| watermark)
-            .min()
-            .unwrap_or(unconfirmed);
+        let idle = self.idle_behind(unconfirmed).map(|(.., watermark)| watermark);
+        let confirmed = idle.min().unwrap_or(unconfirmed);
         self.lowest = self.lowest.max(confirmed);
         let active = self.active().map(|(origin, watermark)| (self.lowest.max(watermark), origin));
         active.fold((self.lowest, Origin(u32::MAX, u32::MAX)), Ord::min)
@@ -158,8 +153,8 @@ impl Watermarks {
         })
     }
 
-    /// The origins that have not ended. Counting an ended one would let the watermark leap past the
-    /// idle.
+    /// The origins that have not ended. An ended origin's watermark is the highest possible, so
+    /// counting it would move the shard's watermark past every idle origin.
     fn unfinished(&self) -> impl Iterator<Item = (Origin, Progress)> {
         self.origins
             .iter()

@@ -3,7 +3,7 @@
 
 use super::{KeyedWindow, WindowOutputs};
 use crate::aggregate::Aggregate;
-use crate::engine::{Collector, KeyedRecord, Processor, Store};
+use crate::engine::{Collector, Context, KeyedRecord, Processor};
 use crate::time::END_OF_INPUT;
 use crate::{Data, Result, codec};
 
@@ -22,37 +22,22 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Counts<K, T, A> {
         self.is_ordered
     }
 
-    fn process(
-        &self,
-        record: KeyedRecord,
-        store: &mut Store<Self::Entry>,
-        out: &mut Collector,
-    ) -> Result<()> {
+    fn process(&self, record: KeyedRecord, cx: &mut Context<Self>) -> Result<()> {
         let (aggregate, value) = (&self.outputs.aggregate, codec::decode(record.value)?);
         let make = || (0, record.time, record.time, aggregate.start());
         let is_full =
-            store.edit((record.key, END_OF_INPUT), make, |(records, start, end, state)| {
+            cx.store.edit((record.key, END_OF_INPUT), make, |(records, start, end, state)| {
                 (*records, *start, *end) =
                     (*records + 1, record.time.min(*start), record.time.max(*end));
                 aggregate.add(state, &value);
                 *records == self.records
             })?;
-        if is_full { self.expire(record.key, END_OF_INPUT, store, out) } else { Ok(()) }
+        if is_full { self.expire(record.key, END_OF_INPUT, cx) } else { Ok(()) }
     }
 
-    fn expire(
-        &self,
-        key: &[u8],
-        _: i64,
-        store: &mut Store<Self::Entry>,
-        out: &mut Collector,
-    ) -> Result<()> {
-        let (_, start, end, state) = store.remove(key)?.expect("an entry that is due exists");
-        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, out)
-    }
-
-    fn early_every(&self) -> Option<i64> {
-        self.outputs.early_every
+    fn expire(&self, key: &[u8], _: i64, cx: &mut Context<Self>) -> Result<()> {
+        let (_, start, end, state) = cx.store.remove(key)?.expect("an entry that is due exists");
+        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, cx.out)
     }
 
     fn emit_early(&self, key: &[u8], entry: &Self::Entry, out: &mut Collector) -> Result<()> {

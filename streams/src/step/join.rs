@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::send_late;
-use crate::engine::{Collector, Downstream, KeyedRecord, Processor, Store};
+use crate::engine::{Collector, Context, Downstream, KeyedRecord, Processor, Store};
 use crate::time::after;
 use crate::{Data, Result, Within, codec};
 
@@ -109,36 +109,29 @@ impl<K: Data, L: Data, R: Data> Join<K, L, R> {
         let (left, right) =
             if chain.is_right { (pair.1, Some(pair.0)) } else { (Some(pair.0), pair.1) };
         let (left, right) = (left.map(codec::decode), right.map(codec::decode));
-        self.rows.emit(
-            (codec::decode(chain.key)?, left.transpose()?, right.transpose()?),
-            time,
-            out,
-        )
+        let row = (codec::decode(chain.key)?, left.transpose()?, right.transpose()?);
+        self.rows.emit(row, time, out)
     }
 
     /// Emits a row for each partner of `record` in `chain`. Returns true if there was any.
-    fn pair(
-        &self,
-        record: KeyedRecord,
-        chain: Chain,
-        store: &mut Store<Chunk>,
-        out: &mut Collector,
-    ) -> Result<bool> {
-        let Some(last) = store.get(&chain.id(0))?.map(|first| first.last) else { return Ok(false) };
+    fn pair(&self, record: KeyedRecord, chain: Chain, cx: &mut Context<Self>) -> Result<bool> {
+        let Some(last) = cx.store.get(&chain.id(0))?.map(|first| first.last) else {
+            return Ok(false);
+        };
         let (back, forth) = self.reach(!chain.is_right);
         let near = record.time.saturating_sub(back)..=record.time.saturating_add(forth);
         let mut has_any = false;
         for id in (0..=last).map(|chunk| chain.id(chunk)) {
-            let Some(chunk) = store.get(&id)? else { continue };
+            let Some(chunk) = cx.store.get(&id)? else { continue };
             let mut had_unmatched = false;
             for Buffered(time, is_unmatched, value) in
                 chunk.records.iter().filter(|it| near.contains(&it.0))
             {
-                self.emit(chain, (value, Some(record.value)), record.time.max(*time), out)?;
+                self.emit(chain, (value, Some(record.value)), record.time.max(*time), cx.out)?;
                 (has_any, had_unmatched) = (true, had_unmatched || *is_unmatched);
             }
             if had_unmatched {
-                self.change(&id, store, |chunk| {
+                self.change(&id, cx.store, |chunk| {
                     chunk.records.iter_mut().for_each(|it| it.1 &= !near.contains(&it.0));
                 })?;
             }
@@ -175,16 +168,11 @@ impl<K: Data, L: Data, R: Data> Join<K, L, R> {
 impl<K: Data, L: Data, R: Data> Processor for Join<K, L, R> {
     type Entry = Chunk;
 
-    fn process(
-        &self,
-        record: KeyedRecord,
-        store: &mut Store<Chunk>,
-        out: &mut Collector,
-    ) -> Result<()> {
+    fn process(&self, record: KeyedRecord, cx: &mut Context<Self>) -> Result<()> {
         let is_right = record.origin.0 >= self.first_right;
         match (record.time < record.watermark, is_right) {
-            (true, false) => return send_late(&self.late_left, record, out),
-            (true, true) => return send_late(&self.late_right, record, out),
+            (true, false) => return send_late(&self.late_left, record, cx.out),
+            (true, true) => return send_late(&self.late_right, record, cx.out),
             (false, _) => {}
         }
         let ((back, forth), key) = (self.reach(is_right), record.key);
@@ -193,30 +181,25 @@ impl<K: Data, L: Data, R: Data> Processor for Join<K, L, R> {
         for bucket in
             bucket(record.time.saturating_sub(back))..=bucket(record.time.saturating_add(forth))
         {
-            is_unmatched &=
-                !self.pair(record, Chain { is_right: !is_right, bucket, key }, store, out)?;
+            is_unmatched &= !self.pair(record, Chain { is_right: !is_right, bucket, key }, cx)?;
         }
         let buffered = Buffered(record.time, is_unmatched, ByteBuf::from(record.value));
-        self.buffer(buffered, Chain { is_right, bucket: bucket(record.time), key }, store)
+        self.buffer(buffered, Chain { is_right, bucket: bucket(record.time), key }, cx.store)
     }
 
-    fn expire(
-        &self,
-        id: &[u8],
-        due: i64,
-        store: &mut Store<Chunk>,
-        out: &mut Collector,
-    ) -> Result<()> {
+    fn expire(&self, id: &[u8], due: i64, cx: &mut Context<Self>) -> Result<()> {
         let chain = Chain::of(id);
         let is_due = |it: &Buffered| it.1 && self.deadline(chain.is_right, it.0) <= due;
-        let chunk = store.get(id)?.expect("an entry that is due exists");
+        let chunk = cx.store.get(id)?.expect("an entry that is due exists");
         for Buffered(time, _, value) in chunk.records.iter().filter(|it| is_due(it)) {
-            self.emit(chain, (value, None), *time, out)?;
+            self.emit(chain, (value, None), *time, cx.out)?;
         }
         if due >= self.expiry(chain) {
-            return store.remove(id).map(drop);
+            return cx.store.remove(id).map(drop);
         }
-        self.change(id, store, |chunk| chunk.records.iter_mut().for_each(|it| it.1 &= !is_due(it)))
+        self.change(id, cx.store, |chunk| {
+            chunk.records.iter_mut().for_each(|it| it.1 &= !is_due(it))
+        })
     }
 
     fn lag(&self) -> i64 {

@@ -1,5 +1,5 @@
-//! The kinds of step. Each is a [`Processor`](crate::engine::Logic), which says what to do with a
-//! record and with an entry whose deadline has passed.
+//! The kinds of step. Each is a [`Processor`](crate::engine::Processor), which says what to do with
+//! a record and with an entry whose deadline has passed.
 
 mod count;
 mod join;
@@ -22,7 +22,6 @@ pub struct WindowOutputs<K, T, A: Aggregate<T>> {
     pub aggregate: A,
     pub closed: Downstream<Windowed<K, A::Output>>,
     pub early: Downstream<Windowed<K, A::Output>>,
-    pub early_every: Option<i64>,
     pub late: Downstream<T>,
 }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::{KeyedWindow, WindowOutputs, send_late};
 use crate::aggregate::Aggregate;
-use crate::engine::{Collector, KeyedRecord, Processor, Store};
+use crate::engine::{Collector, Context, KeyedRecord, Processor};
 use crate::time::after;
 use crate::{Data, Result, codec};
 
@@ -57,46 +57,31 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sessions<K, T, A> {
         record.time < record.watermark
     }
 
-    fn process(
-        &self,
-        record: KeyedRecord,
-        store: &mut Store<Self::Entry>,
-        out: &mut Collector,
-    ) -> Result<()> {
+    fn process(&self, record: KeyedRecord, cx: &mut Context<Self>) -> Result<()> {
         let due = self.due(record.time);
         if due <= record.watermark
-            && store.get(record.key)?.is_none_or(|open| self.near(open, record.time).is_empty())
+            && cx.store.get(record.key)?.is_none_or(|open| self.near(open, record.time).is_empty())
         {
-            return send_late(&self.outputs.late, record, out);
+            return send_late(&self.outputs.late, record, cx.out);
         }
         let value = codec::decode(record.value)?;
-        let first_end = store.edit((record.key, due), Open::new, |open| {
+        let first_end = cx.store.edit((record.key, due), Open::new, |open| {
             self.add(open, record.time, &value);
             open[0].1
         })?;
-        store.reschedule(record.key, self.due(first_end));
+        cx.store.reschedule(record.key, self.due(first_end));
         Ok(())
     }
 
-    fn expire(
-        &self,
-        key: &[u8],
-        due: i64,
-        store: &mut Store<Self::Entry>,
-        out: &mut Collector,
-    ) -> Result<()> {
+    fn expire(&self, key: &[u8], due: i64, cx: &mut Context<Self>) -> Result<()> {
         let take_first = |open: &mut Self::Entry| (open.pop_front(), open.front().map(|it| it.1));
-        let (closed, next_end) = store.edit((key, due), Open::new, take_first)?;
+        let (closed, next_end) = cx.store.edit((key, due), Open::new, take_first)?;
         match next_end {
-            Some(end) => store.reschedule(key, self.due(end)),
-            None => drop(store.remove(key)?),
+            Some(end) => cx.store.reschedule(key, self.due(end)),
+            None => drop(cx.store.remove(key)?),
         }
         let (start, end, state) = closed.expect("an entry has a session");
-        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, out)
-    }
-
-    fn early_every(&self) -> Option<i64> {
-        self.outputs.early_every
+        self.outputs.close(KeyedWindow { key, start, end, time: end }, &state, cx.out)
     }
 
     fn emit_early(&self, key: &[u8], open: &Self::Entry, out: &mut Collector) -> Result<()> {

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{KeyedWindow, WindowOutputs, send_late};
 use crate::aggregate::Aggregate;
-use crate::engine::{Collector, KeyedRecord, Processor, Store};
+use crate::engine::{Collector, Context, KeyedRecord, Processor};
 use crate::time::after;
 use crate::{Data, Result, codec};
 
@@ -28,17 +28,12 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sliding<K, T, A> {
     type Entry = A::State;
 
     #[inline]
-    fn process(
-        &self,
-        record: KeyedRecord,
-        store: &mut Store<A::State>,
-        out: &mut Collector,
-    ) -> Result<()> {
+    fn process(&self, record: KeyedRecord, cx: &mut Context<Self>) -> Result<()> {
         let newest = record.time.saturating_sub(record.time.rem_euclid(self.every));
         let is_open =
             |start: &i64| start.saturating_add(self.size) > record.time.max(record.watermark);
         if !is_open(&newest) {
-            return send_late(&self.outputs.late, record, out);
+            return send_late(&self.outputs.late, record, cx.out);
         }
         let (aggregate, value) = (&self.outputs.aggregate, codec::decode::<T>(record.value)?);
         let mut id = SmallVec::<[u8; 64]>::from_slice(&[0; 8]);
@@ -47,24 +42,14 @@ impl<K: Data, T: Data, A: Aggregate<T>> Processor for Sliding<K, T, A> {
         for start in starts.take_while(is_open) {
             id[..8].copy_from_slice(&start.to_be_bytes());
             let entry = (&*id, after(start, self.size));
-            store.edit(entry, || aggregate.start(), |state| aggregate.add(state, &value))?;
+            cx.store.edit(entry, || aggregate.start(), |state| aggregate.add(state, &value))?;
         }
         Ok(())
     }
 
-    fn expire(
-        &self,
-        id: &[u8],
-        _: i64,
-        store: &mut Store<A::State>,
-        out: &mut Collector,
-    ) -> Result<()> {
-        let state = store.remove(id)?.expect("an entry that is due exists");
-        self.outputs.close(self.window(id), &state, out)
-    }
-
-    fn early_every(&self) -> Option<i64> {
-        self.outputs.early_every
+    fn expire(&self, id: &[u8], _: i64, cx: &mut Context<Self>) -> Result<()> {
+        let state = cx.store.remove(id)?.expect("an entry that is due exists");
+        self.outputs.close(self.window(id), &state, cx.out)
     }
 
     fn emit_early(&self, id: &[u8], state: &A::State, out: &mut Collector) -> Result<()> {

@@ -14,7 +14,6 @@ mod cli {
     pub mod fuzz;
     pub mod input;
     pub mod position;
-    pub mod record_json;
 }
 
 use cli::*;

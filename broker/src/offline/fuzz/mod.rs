@@ -9,9 +9,6 @@ use std::sync::LazyLock;
 
 use bytes::{Buf, BufMut};
 use fastrand::Rng;
-
-use super::Folder;
-use sample::{Ending, ROOT, Sample};
 use tidelog_coordinator::catalog::Catalog;
 use tidelog_coordinator::group::ReplayedGroups;
 use tidelog_coordinator::state::Replay;
@@ -19,6 +16,9 @@ use tidelog_coordinator::transaction::Transactions;
 use tidelog_storage::disk::Disk;
 use tidelog_storage::disk::sim::Sim;
 use tidelog_storage::log::{self, LogId};
+
+use super::Folder;
+use sample::{Ending, ROOT, Sample};
 
 const STOPPED_FOLDER: u8 = 0;
 const KILLED_FOLDER: u8 = 1;

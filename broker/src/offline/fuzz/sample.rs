@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidelog_config::Settings;
-use tidelog_protocol::batch::Builder;
-use tidelog_protocol::{Offset, Position};
-
-use crate::testing::TestBroker;
-use crate::{NewBookmark, OpenError, ReadFrom, Topic, TxnProducer};
 use tidelog_coordinator::catalog::NewTopic;
 use tidelog_coordinator::group::{MemberMetadata, Subscription};
 use tidelog_coordinator::transaction::{TransactionRef, TxnProtocol};
+use tidelog_protocol::batch::Builder;
+use tidelog_protocol::{Offset, Position};
 use tidelog_storage::disk::sim::Sim;
+
+use crate::testing::TestBroker;
+use crate::{NewBookmark, OpenError, ReadFrom, Topic, TxnProducer};
 
 pub const ROOT: &str = "/data";
 const BOOKMARK: u64 = 2;

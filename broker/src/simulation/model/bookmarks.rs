@@ -1,24 +1,25 @@
-//! Every bookmark that may have been stored. A read must return the latest that counts.
+//! Every bookmark that may have been stored. A read must return the latest committed one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Transactions, TxnId};
 use tidelog_coordinator::group::Bookmark;
 use tidelog_storage::log::LogId;
+
+use super::{Transactions, TxnId};
 
 #[derive(Default)]
 pub struct Bookmarks {
     /// By group and partition, in the order in which the broker got them.
-    all: BTreeMap<(&'static str, LogId), Vec<Mark>>,
-    /// The serials of those that a crash may no longer take.
+    all: BTreeMap<(&'static str, LogId), Vec<BookmarkCommit>>,
+    /// The serials of the commits that must survive a crash.
     durable: BTreeSet<u64>,
-    /// The serials of those without which their transactions may not commit.
+    /// The serials of the commits that must be stored if their transaction commits.
     required: BTreeSet<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Mark {
-    /// It is also the bookmark's metadata.
+pub struct BookmarkCommit {
+    /// A unique number, which is also stored as the bookmark's metadata.
     pub serial: u64,
     /// An offset and its epoch, or `None` for a deletion.
     pub place: Option<(u64, u64)>,
@@ -26,12 +27,12 @@ pub struct Mark {
 }
 
 impl Bookmarks {
-    pub fn push(&mut self, group: &'static str, log: LogId, mark: Mark) {
-        self.all.entry((group, log)).or_default().push(mark);
+    pub fn push(&mut self, group: &'static str, log: LogId, commit: BookmarkCommit) {
+        self.all.entry((group, log)).or_default().push(commit);
     }
 
-    /// Someone has been told that the marks with this serial are durable.
-    pub fn promise(&mut self, serial: u64) {
+    /// Records that a client has been told that the commits with this serial are durable.
+    pub fn require_durable(&mut self, serial: u64) {
         self.durable.insert(serial);
     }
 
@@ -39,33 +40,33 @@ impl Bookmarks {
         self.required.extend(serials);
     }
 
-    /// Checks a durable read, and returns the mark that it `found`. Unless the bookmark `is_stable`,
-    /// some transaction's outcome has not reached it yet.
+    /// Checks the bookmark that a read has `found`, and returns the commit that wrote it. If the
+    /// bookmark is not stable, some transaction's outcome has not been applied to it yet.
     pub fn read(
         &mut self,
         (group, log): (&'static str, LogId),
         found: Option<&Bookmark>,
         is_stable: bool,
         transactions: &mut Transactions,
-    ) -> Option<Mark> {
-        let marks = self.all.get(&(group, log)).map_or(&[][..], Vec::as_slice);
+    ) -> Option<BookmarkCommit> {
+        let commits = self.all.get(&(group, log)).map_or(&[][..], Vec::as_slice);
         let serial = found.map(|it| it.metadata.parse::<u64>().expect("9: a bookmark is damaged"));
-        for mark in marks.iter().rev() {
-            if serial.map_or(mark.place.is_none(), |serial| serial == mark.serial) {
-                mark.txn.inspect(|txn| transactions.learn(*txn, true, "its bookmark"));
+        for commit in commits.iter().rev() {
+            if serial.map_or(commit.place.is_none(), |serial| serial == commit.serial) {
+                commit.txn.inspect(|txn| transactions.record_outcome(*txn, true, "its bookmark"));
                 self.durable.extend(serial);
-                return Some(*mark);
+                return Some(*commit);
             }
-            match mark.txn {
+            match commit.txn {
                 Some(_) if !is_stable => {}
-                Some(txn) if self.durable.contains(&mark.serial) => {
-                    transactions.learn(txn, false, "a bookmark's absence");
+                Some(txn) if self.durable.contains(&commit.serial) => {
+                    transactions.record_outcome(txn, false, "a bookmark's absence");
                 }
-                Some(txn) if self.required.contains(&mark.serial) => {
-                    transactions.lose(txn, mark.serial, log)
+                Some(txn) if self.required.contains(&commit.serial) => {
+                    transactions.lose(txn, commit.serial, log)
                 }
-                _ if !self.durable.contains(&mark.serial) => {}
-                _ => panic!("1: {group:?} has bookmark {serial:?} in {log}, not {mark:?}"),
+                _ if !self.durable.contains(&commit.serial) => {}
+                _ => panic!("1: {group:?} has bookmark {serial:?} in {log}, not {commit:?}"),
             }
         }
         assert!(

@@ -1,25 +1,24 @@
-//! Which topics there should be. One may change only into something that was asked for, and never
-//! back.
+//! The topics that should exist. A topic may change only in a way that was requested, and may never
+//! change back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidelog_config::TopicSettings;
-use uuid::Uuid;
-
 use tidelog_coordinator::catalog::TopicDef;
+use uuid::Uuid;
 
 #[derive(Default)]
 pub struct Catalog {
     served: BTreeMap<&'static str, (Uuid, Definition)>,
     /// The changes that may have been stored, and are not in service, oldest first. `None` deletes.
-    doubtful: Vec<(&'static str, Option<Definition>)>,
+    uncertain: Vec<(&'static str, Option<Definition>)>,
     used_ids: BTreeSet<Uuid>,
 }
 
-/// No two have the same settings.
+/// A requested state of a topic. No two definitions have the same settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Definition {
-    /// The topic that it alters, unless it makes one.
+    /// The id of the topic that is altered, or `None` if a topic is created.
     pub alters: Option<Uuid>,
     pub partitions: u32,
     pub settings: TopicSettings,
@@ -32,24 +31,24 @@ impl Definition {
 }
 
 impl Catalog {
-    pub fn doubt(&mut self, name: &'static str, change: Option<Definition>) {
-        self.doubtful.push((name, change));
+    pub fn add_uncertain_change(&mut self, name: &'static str, change: Option<Definition>) {
+        self.uncertain.push((name, change));
     }
 
-    pub fn is_in_doubt(&self, name: &str) -> bool {
-        self.doubtful.iter().any(|(other, _)| *other == name)
+    pub fn has_uncertain_change(&self, name: &str) -> bool {
+        self.uncertain.iter().any(|(other, _)| *other == name)
     }
 
-    /// Whatever is not in service by now was never stored.
-    pub fn dismiss_doubts(&mut self) {
-        self.doubtful.clear();
+    /// Call this once any change that is not in service is known never to have been stored.
+    pub fn clear_uncertain_changes(&mut self) {
+        self.uncertain.clear();
     }
 
     /// Checks that an acknowledged `change` is in service.
     pub fn confirm(&mut self, name: &str, change: Option<Definition>) {
         let served = self.served.get(name).map(|(_, definition)| *definition);
         assert_eq!(served, change, "1: a change to topic {name:?} was acknowledged, but not made");
-        self.dismiss_doubts();
+        self.clear_uncertain_changes();
     }
 
     /// Checks what the broker serves under `name`, and tells whether that is new.
@@ -67,11 +66,11 @@ impl Catalog {
                     .zip(topic)
                     .map_or(change.is_none() && topic.is_none(), |(it, topic)| it.describes(topic))
         };
-        let Some(index) = self.doubtful.iter().position(explains) else {
+        let Some(index) = self.uncertain.iter().position(explains) else {
             panic!("1: topic {name:?} was {:?}, and is now {topic:?}", self.served.get(name));
         };
-        let (_, change) = self.doubtful[index];
-        self.doubtful.extract_if(..=index, |(other, _)| *other == name).for_each(drop);
+        let (_, change) = self.uncertain[index];
+        self.uncertain.extract_if(..=index, |(other, _)| *other == name).for_each(drop);
         self.served.remove(name);
         if let Some((definition, topic)) = change.zip(topic) {
             let is_new = self.used_ids.insert(topic.id);

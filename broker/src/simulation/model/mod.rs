@@ -1,12 +1,12 @@
 //! What the broker's clients may expect of it, given what they have asked and been told.
 //!
-//! The model shares no logic with the broker. Where an outcome is unknown it allows each that is
-//! possible, until the broker shows one. From then on it allows no other. A broken invariant is a
-//! panic whose message begins with its number.
+//! The model shares no logic with the broker. While an outcome is unknown, the model allows every
+//! possible one. Once the broker has shown an outcome, the model allows no other. A broken
+//! invariant is a panic whose message begins with the invariant's number.
 
 mod bookmarks;
 mod catalog;
-mod ledger;
+mod partition_model;
 mod reads;
 mod sent;
 mod sequences;
@@ -14,11 +14,11 @@ mod transactions;
 
 use std::collections::BTreeMap;
 
-pub use bookmarks::{Bookmarks, Mark};
+pub use bookmarks::{BookmarkCommit, Bookmarks};
 pub use catalog::{Catalog, Definition};
-pub use ledger::Ledger;
-pub use reads::Seen;
-pub use sent::{Content, Sent};
+pub use partition_model::PartitionModel;
+pub use reads::ReadRecord;
+pub use sent::{SentBatch, SentRecord};
 pub use transactions::{Transactions, TxnId};
 
 use tidelog_storage::log::LogId;
@@ -27,7 +27,7 @@ use tidelog_storage::log::LogId;
 pub struct Model {
     pub catalog: Catalog,
     /// One for each partition of the topics in service.
-    pub ledgers: BTreeMap<LogId, Ledger>,
+    pub partitions: BTreeMap<LogId, PartitionModel>,
     pub transactions: Transactions,
     pub bookmarks: Bookmarks,
     /// The latest lease on each partition that a member has been told of.

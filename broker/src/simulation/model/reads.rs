@@ -1,36 +1,36 @@
-//! Judging a read: each record must be the one that its offset names, and each that is missing
-//! needs an excuse.
+//! Checks a read. Each record must be the one that was written at its offset, and each missing
+//! record must have been legitimately removed.
 
 use std::ops::Range;
 
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Isolation, Result, Timestamp};
-
-use super::ledger::Placed;
-use super::{Content, Ledger, Transactions};
-use crate::Fetched;
 use tidelog_storage::log::Entry;
+
+use super::partition_model::StoredBatch;
+use super::{PartitionModel, SentRecord, Transactions};
+use crate::Fetched;
 
 /// A record that a reader was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Seen {
+pub struct ReadRecord {
     pub offset: u64,
     pub event_time: Timestamp,
     pub append_time: Timestamp,
 }
 
-impl Ledger {
-    /// Checks a read, and returns the records that count for its reader.
+impl PartitionModel {
+    /// Checks a read, and returns the records that are visible to its reader.
     pub fn read(
         &mut self,
         fetched: &Fetched,
         isolation: Isolation,
         now: Timestamp,
         transactions: &mut Transactions,
-    ) -> Vec<Seen> {
+    ) -> Vec<ReadRecord> {
         self.check_bounds(fetched, isolation);
-        self.show_start(fetched.start.0, transactions);
-        self.show_end(fetched.high_watermark.0);
+        self.observe_start(fetched.start.0, transactions);
+        self.observe_end(fetched.high_watermark.0);
         let (log, Fetched { from, next, aborts, .. }) = (self.log, fetched);
         let expired_at =
             self.settings.ttl.filter(|_| !self.settings.paused).map(|it| now.minus(it));
@@ -48,24 +48,24 @@ impl Ledger {
                 let opener = opener.filter(|it| it.producer.id == header.producer.id);
                 let txn = opener.and_then(|it| it.txn);
                 let txn = txn.unwrap_or_else(|| panic!("6: {log}'s marker at {base} ends nothing"));
-                transactions.learn(txn, marker.commits, "its marker");
+                transactions.record_outcome(txn, marker.commits, "its marker");
                 continue;
             }
             let (records, counts) = (self.check_entry(entry), !aborts.cover(header));
             match self.at(base).and_then(|it| it.sent.txn) {
                 None => assert!(counts, "6: {log} hides {base}, which is in no transaction"),
                 Some(txn) if isolation == Isolation::Committed && header.count > 0 => {
-                    transactions.learn(txn, counts, "a committed read");
+                    transactions.record_outcome(txn, counts, "a committed read");
                 }
                 Some(_) => {}
             }
             for record in records.into_iter().filter(|record| record.offset >= from.0) {
-                self.excuse(reached..record.offset, transactions);
+                self.check_may_be_missing(reached..record.offset, transactions);
                 reached = record.offset + 1;
                 seen.extend(counts.then_some(record));
             }
         }
-        self.excuse(reached..next.0, transactions);
+        self.check_may_be_missing(reached..next.0, transactions);
         seen
     }
 
@@ -88,59 +88,66 @@ impl Ledger {
         assert_eq!(epoch, self.epoch, "2: {} was read in another epoch", self.log);
     }
 
-    fn at(&self, offset: u64) -> Option<&Placed> {
+    fn at(&self, offset: u64) -> Option<&StoredBatch> {
         let index = self.batches.partition_point(|it| it.end() <= offset);
         self.batches.get(index).filter(|it| it.base <= offset)
     }
 
     /// Checks that `entry` is what is left of the batch that was written there.
-    fn check_entry(&mut self, entry: &Entry) -> Vec<Seen> {
+    fn check_entry(&mut self, entry: &Entry) -> Vec<ReadRecord> {
         let (log, header, stamp) = (self.log, entry.head.batch, entry.head.stamp);
         let (base, append_time) = (header.base_offset.0, stamp.append_time);
         let Ok(index) = self.batches.binary_search_by_key(&base, |it| it.base) else {
             panic!("4: {log} has a batch at {base} that was refused or lost");
         };
-        let placed = &mut self.batches[index];
-        let is_timely = match placed.may_be_corrected {
-            true => append_time >= placed.written_at,
-            false => append_time == *placed.append_time.get_or_insert(append_time),
+        let stored = &mut self.batches[index];
+        let is_timely = match stored.may_be_corrected {
+            true => append_time >= stored.written_at,
+            false => append_time == *stored.append_time.get_or_insert(append_time),
         };
         assert!(
-            (header.producer, header.span) == (placed.sent.producer, placed.sent.count())
-                && stamp.epoch == placed.epoch
+            (header.producer, header.span) == (stored.sent.producer, stored.sent.count())
+                && stamp.epoch == stored.epoch
                 && is_timely,
             "2: {log} has {:?} in place of batch {}",
             entry.head,
-            placed.sent.serial
+            stored.sent.serial
         );
         let records = entry.batch().unpack(usize::MAX).expect("9: a batch is served damaged");
         let check = |record: Result<Record>| {
             let record = record.expect("9: a record is damaged");
             let (offset, event_time) = (record.offset.0, record.event_time);
-            assert!(placed.sent.holds(offset - base, &record), "2: {log} has changed {offset}");
-            Seen { offset, event_time, append_time }
+            assert!(stored.sent.holds(offset - base, &record), "2: {log} has changed {offset}");
+            ReadRecord { offset, event_time, append_time }
         };
         records.iter().map(check).collect()
     }
 
     /// The records that were written at `offsets`, with their batches.
-    fn records(&self, offsets: Range<u64>) -> impl Iterator<Item = (u64, &Content, &Placed)> {
+    fn records(
+        &self,
+        offsets: Range<u64>,
+    ) -> impl Iterator<Item = (u64, &SentRecord, &StoredBatch)> {
         let first = self.batches.partition_point(|it| it.end() <= offsets.start);
-        let all = self.batches[first..].iter().flat_map(|placed| {
-            (placed.base..)
-                .zip(&placed.sent.records)
-                .map(move |(at, content)| (at, content, placed))
+        let all = self.batches[first..].iter().flat_map(|stored| {
+            (stored.base..)
+                .zip(&stored.sent.records)
+                .map(move |(at, content)| (at, content, stored))
         });
         all.skip_while(move |(at, ..)| *at < offsets.start)
             .take_while(move |(at, ..)| *at < offsets.end)
     }
 
     /// Checks that compaction may have dropped the records at `offsets`.
-    pub(super) fn excuse(&self, offsets: Range<u64>, transactions: &mut Transactions) {
+    pub(super) fn check_may_be_missing(
+        &self,
+        offsets: Range<u64>,
+        transactions: &mut Transactions,
+    ) {
         let log = self.log;
-        for (offset, content, placed) in self.records(offsets) {
+        for (offset, content, stored) in self.records(offsets) {
             assert!(self.was_ever_compacted, "1: {log} has lost or skipped offset {offset}");
-            let replaces = |(_, later, its): (u64, &Content, &Placed)| {
+            let replaces = |(_, later, its): (u64, &SentRecord, &StoredBatch)| {
                 later.key == content.key && transactions.may_count(its.sent.txn)
             };
             if content.key.is_some()
@@ -148,18 +155,18 @@ impl Ledger {
             {
                 continue;
             }
-            let Some(txn) = placed.sent.txn else { panic!("8: {log} has dropped offset {offset}") };
-            transactions.learn(txn, false, "a record's absence");
+            let Some(txn) = stored.sent.txn else { panic!("8: {log} has dropped offset {offset}") };
+            transactions.record_outcome(txn, false, "a record's absence");
         }
     }
 
     /// Checks, given all that a committed reader has `seen` below `end`, that no tombstone has gone
     /// before the records that it deleted.
-    pub fn check_deletions(&self, seen: &[Seen], end: u64, transactions: &Transactions) {
+    pub fn check_deletions(&self, seen: &[ReadRecord], end: u64, transactions: &Transactions) {
         let is_seen = |offset| seen.binary_search_by_key(&offset, |it| it.offset).is_ok();
         let Some(first) = seen.first().map(|it| it.offset) else { return };
-        for (offset, tombstone, placed) in self.records(first..end) {
-            if tombstone.value.is_some() || is_seen(offset) || !transactions.counts(placed.sent.txn)
+        for (offset, tombstone, stored) in self.records(first..end) {
+            if tombstone.value.is_some() || is_seen(offset) || !transactions.counts(stored.sent.txn)
             {
                 continue;
             }
@@ -171,8 +178,9 @@ impl Ledger {
     }
 
     /// Checks that no two of the records `seen` have the same key.
-    pub fn check_compacted(&self, seen: &[Seen]) {
-        let key_at = |it: &Seen| self.records(it.offset..it.offset + 1).next()?.1.key.as_ref();
+    pub fn check_compacted(&self, seen: &[ReadRecord]) {
+        let key_at =
+            |it: &ReadRecord| self.records(it.offset..it.offset + 1).next()?.1.key.as_ref();
         let mut keys: Vec<_> = seen.iter().filter_map(key_at).collect();
         keys.sort();
         assert!(keys.is_sorted_by(|a, b| a < b), "11: compacting {} left a key twice", self.log);

@@ -3,47 +3,47 @@
 use bytes::Bytes;
 use tidelog_protocol::batch::{Batch, Builder, Producer, Record};
 use tidelog_protocol::{Compression, Timestamp};
+use tidelog_storage::log::LogId;
 
 use super::TxnId;
-use tidelog_storage::log::LogId;
 
 const HEADER: &str = "batch";
 
-pub struct Sent {
-    /// No other batch has it, and each of its records carries it in a header.
+pub struct SentBatch {
+    /// A unique number for the batch, which each of its records carries in a header.
     pub serial: u64,
     pub log: LogId,
     pub producer: Producer,
     pub txn: Option<TxnId>,
-    pub records: Vec<Content>,
+    pub records: Vec<SentRecord>,
     /// Its size without compression.
     pub size: u64,
     bytes: Bytes,
 }
 
-pub struct Content {
+pub struct SentRecord {
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
     pub event_time: Timestamp,
 }
 
-impl Sent {
+impl SentBatch {
     pub fn new(
         serial: u64,
         log: LogId,
         producer: Producer,
         txn: Option<TxnId>,
-        records: Vec<Content>,
+        records: Vec<SentRecord>,
         compression: Compression,
-    ) -> Sent {
+    ) -> SentBatch {
         let (mut builder, tag) = (Builder::default(), tag(serial));
-        for Content { key, value, event_time } in &records {
+        for SentRecord { key, value, event_time } in &records {
             let headers = std::iter::once((HEADER, Some(&tag[..])));
             builder.push(*event_time, key.as_deref(), value.as_deref(), headers);
         }
         let (size, packed) = (builder.size() as u64, builder.pack(compression));
         let bytes = if txn.is_some() { packed.in_transaction() } else { packed }.finish(producer);
-        Sent { serial, log, producer, txn, records, size, bytes }
+        SentBatch { serial, log, producer, txn, records, size, bytes }
     }
 
     pub fn count(&self) -> u32 {

@@ -27,7 +27,7 @@ pub struct Txn {
     abort_was_asked: bool,
     /// The serials of the writes that have been lost since the commit was asked for.
     missing: BTreeMap<u64, LogId>,
-    /// Whether it is known to have ended, one way or the other.
+    /// Whether the transaction is known to have ended, with either outcome.
     is_over: bool,
     pub commits: Option<bool>,
 }
@@ -77,16 +77,17 @@ impl Transactions {
     }
 
     /// A request that may open the transaction is on its way.
-    pub fn touch(&mut self, id: TxnId) {
+    pub fn note_use(&mut self, id: TxnId) {
         self.all[id.0].first_used.get_or_insert(self.elapsed);
     }
 
-    /// The broker has taken a batch or a bookmark.
+    /// Checks that the transaction may still write, since the broker has accepted a batch or a
+    /// bookmark for it.
     pub fn accept(&self, id: TxnId) {
         assert!(!self[id].is_over, "7: {id:?} is over, but could still write");
     }
 
-    /// One of its batches or bookmarks is gone.
+    /// Records that one of the transaction's batches or bookmarks has been lost.
     pub fn lose(&mut self, id: TxnId, serial: u64, log: LogId) {
         let txn = &mut self[id];
         txn.missing.extend(txn.commit_was_asked.then_some((serial, log)));
@@ -119,8 +120,8 @@ impl Transactions {
         abort_was_asked || first_used.is_some_and(|since| self.elapsed - since >= timeout)
     }
 
-    /// The `evidence` shows the transaction's outcome.
-    pub fn learn(&mut self, id: TxnId, commits: bool, evidence: &str) {
+    /// Records the outcome that `evidence` shows, and checks that it agrees with all that is known.
+    pub fn record_outcome(&mut self, id: TxnId, commits: bool, evidence: &str) {
         let (txn, outcome) = (&self[id], if commits { "committed" } else { "aborted" });
         let problem = match txn.commits {
             Some(known) if known != commits => "it had the other outcome",
@@ -136,13 +137,13 @@ impl Transactions {
         panic!("6: {evidence} shows that {id:?} {outcome}, but {problem}");
     }
 
-    /// The broker says that the transaction's reference is out of date.
+    /// Checks that the broker had a reason to fence the transaction.
     pub fn fenced(&self, id: TxnId) {
         let has_cause = self[id].is_over || self[id].commit_was_asked || self.may_abort(id);
         assert!(has_cause, "6: {id:?} was fenced, but nothing caused that");
     }
 
-    /// Whether something written in this transaction, or in none, is known to count.
+    /// Whether a write is known to be committed. A write outside any transaction always is.
     pub fn counts(&self, id: Option<TxnId>) -> bool {
         id.is_none_or(|id| self[id].commits == Some(true))
     }

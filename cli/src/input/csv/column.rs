@@ -6,16 +6,18 @@
 
 use anyhow::{Result, anyhow, bail};
 
-use super::number::{self, Mark, Reading};
+use super::number::{self, Reading};
 use crate::input::chunk::Output;
-use crate::input::excerpt;
+use crate::input::messages::excerpt;
+use crate::input::options::Mark;
 
 /// These become `null` among numbers and booleans. They match in any letter case.
 const MISSING_MARKS: [&str; 4] = ["NA", "n/a", "NaN", "null"];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Type {
     /// Every cell so far was empty or a missing mark.
+    #[default]
     Unknown,
     Boolean,
     /// With the decimal mark, once a cell has shown it.
@@ -24,7 +26,7 @@ enum Type {
 }
 
 /// What is known about the decimal mark before any cell is read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Notation {
     /// The value of `--decimal`.
     pub given: Option<Mark>,
@@ -44,6 +46,7 @@ impl Example {
     }
 }
 
+#[derive(Default)]
 pub struct Column {
     pub name: String,
     /// What comes before its value in the object: `{"name":` or `,"name":`.
@@ -69,18 +72,7 @@ impl Column {
         let mut prefix = vec![if index == 0 { b'{' } else { b',' }];
         append_string(&name, &mut prefix);
         prefix.push(b':');
-        Column {
-            name,
-            prefix,
-            kind: Type::Unknown,
-            notation,
-            first_missing: None,
-            ambiguous: None,
-            default_mark: None,
-            first_text: None,
-            has_numbers: false,
-            warning: None,
-        }
+        Column { name, prefix, notation, ..Column::default() }
     }
 
     pub fn force_text(&mut self) {

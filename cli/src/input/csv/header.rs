@@ -11,7 +11,8 @@ use super::column::{is_boolean, is_missing};
 use super::number;
 use super::sample::{Sample, SampleRow};
 use crate::input::messages::{excerpt, same_name};
-use crate::input::{Options, time_field};
+use crate::input::options::Options;
+use crate::input::time_field;
 
 /// How many rows must agree before a line is dropped that could also name a single column.
 const MIN_ROWS_TO_DROP_A_NAME: usize = 3;

@@ -9,10 +9,10 @@ use anyhow::{Result, bail, ensure};
 
 use super::header::{self, Header};
 use super::sample::{SAMPLE_ROWS, Sample};
-use super::split::{Row, can_delimit, check_closed, check_size};
-use crate::input::Options;
+use super::split::{Row, check_closed, check_size};
 use crate::input::chunk::Output;
 use crate::input::messages::{ZERO_BYTES, excerpt};
+use crate::input::options::{Options, can_delimit};
 use crate::input::source::is_pause;
 use crate::input::text::{self, Text, count_lines, first_line, skip_to_line};
 

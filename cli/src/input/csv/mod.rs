@@ -16,12 +16,10 @@ mod tests;
 
 use anyhow::Result;
 
-use super::Options;
 use super::chunk::Output;
+use super::options::Options;
 use super::text::{Text, skip_to_line};
 use super::time_field::TimeField;
-pub use number::Mark;
-pub use split::can_delimit;
 use split::{Row, check_closed, check_size};
 pub use table::Table;
 

@@ -4,18 +4,11 @@
 use std::borrow::Cow;
 use std::net::Ipv4Addr;
 
+use crate::input::options::Mark;
+
 /// Thousands separators that go with either decimal mark: no-break, narrow and thin spaces, and
 /// the Swiss apostrophe. A plain space is not one, as it also parts telephone numbers.
 const SEPARATORS: [char; 5] = ['\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
-
-/// The value of `--decimal`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mark {
-    /// 1,234.5
-    Point,
-    /// 1.234,5
-    Comma,
-}
 
 /// How a cell reads as a number.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 
 use crate::input::blocks::MAX_LINE_BYTES;
-use crate::input::excerpt;
+use crate::input::messages::excerpt;
 use crate::input::text::{count_lines, first_line, lines, without_bom};
 
 /// As many as a spreadsheet has.
@@ -145,10 +145,6 @@ fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
         }
         at += 2;
     }
-}
-
-pub fn can_delimit(byte: u8) -> bool {
-    byte.is_ascii() && !b"\"\r\n".contains(&byte)
 }
 
 /// Fails if `rest`, which is left at the end of the input, holds the start of a row.

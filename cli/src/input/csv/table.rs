@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 
 use super::column::{Column, Notation};
 use super::layout::Layout;
-use super::names;
-use super::number::{self, Mark};
 use super::split::Row;
-use crate::input::chunk::Output;
+use super::{names, number};
+use crate::input::chunk::{Output, Record};
+use crate::input::messages::excerpt;
+use crate::input::options::{Mark, Options};
 use crate::input::time_field::TimeField;
-use crate::input::{Options, Record, excerpt};
 
 pub struct Table {
     pub layout: Layout,
@@ -23,7 +23,7 @@ pub struct Table {
 impl Table {
     pub fn new(layout: Layout, options: &Options) -> Result<Table> {
         let written = if options.columns.is_empty() { &layout.header } else { &options.columns };
-        let names = names::unique(&Vec::from_iter(written.iter().map(String::as_str)));
+        let names = names::unique(written);
         let find = |field: &String| names::find(&names, field);
         let key_column = options.key_field.as_ref().map(find).transpose()?;
         let time_column = options.time_field.as_ref().map(find).transpose()?;

@@ -73,10 +73,9 @@ impl CommittingOffsets {
     }
 
     pub fn committed(self) {
-        self.positions
-            .iter()
-            .flatten()
-            .for_each(|(owned, position)| owned.committed_by_transaction(*position));
+        for (owned, position) in self.positions.iter().flatten() {
+            owned.committed_by_transaction(*position);
+        }
     }
 
     pub fn in_doubt(self, why: Error) {

@@ -23,8 +23,8 @@ const MAX_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// Why a membership ended.
 enum End {
     Evicted,
-    /// The application stopped polling or finishing records. This has the error to yield if the
-    /// cause is a mistake, and not a slow handler.
+    /// The application stopped polling or finishing records. There is an error to yield if it
+    /// dropped a record without marking it done, and none if it is only slow.
     Stuck(Option<Error>),
     Fatal(Error),
 }

@@ -1,8 +1,8 @@
 //! A consumer's link to its group. Heartbeats and commits run in a background task, on a connection
 //! of their own, so a slow application stays in the group and its bookmarks keep moving.
 //!
-//! The task keeps the member's partitions in a [`MemberState`](state::MemberState), and queues [`GroupEvent`]s there for the
-//! consumer.
+//! The task keeps the member's partitions in a [`MemberState`](state::MemberState), and queues
+//! [`GroupEvent`]s there for the consumer.
 
 mod commit;
 mod inputs;
@@ -26,7 +26,7 @@ pub(super) use state::GroupEvent;
 
 use super::options::GroupOptions;
 use super::owned_partition::OwnedPartition;
-use super::position::{FetchPosition, TopicRef};
+use super::position::TopicRef;
 use crate::transport::Effect;
 use crate::{Bookmark, Client, Commits, Error, ErrorKind, Result, Retry};
 use shared::Shared;
@@ -83,7 +83,7 @@ impl Group {
         self.shared.state.lock().fatal_error.clone()
     }
 
-    /// Counts a poll. Returns true if the consumer must [check](Group::look) the state.
+    /// Counts a poll. Returns true if the consumer must [check](Group::check) the state.
     #[inline]
     pub fn polled(&self) -> bool {
         let Shared { polls, has_changed, .. } = &*self.shared;
@@ -118,10 +118,10 @@ impl Group {
         &self,
         topic: &Arc<TopicRef>,
         partition: u32,
-        committed: Option<FetchPosition>,
+        bookmark: Option<Bookmark>,
     ) -> Arc<OwnedPartition> {
-        let owned =
-            OwnedPartition::new(Arc::clone(topic), partition, 0, self.shared.owner(""), committed);
+        let owner = self.shared.owner("");
+        let owned = OwnedPartition::new(Arc::clone(topic), partition, 0, owner, bookmark);
         self.shared.state.lock().add(Arc::clone(&owned));
         owned
     }

@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use tidelog_proto::v1;
 
-use crate::consumer::owned_partition::{AssignedBookmark, OwnedPartition, Owner};
-use crate::consumer::position::{FetchPosition, TopicRef};
-use crate::{Error, Offset, Timestamp};
+use crate::consumer::owned_partition::{OwnedPartition, Owner};
+use crate::consumer::position::TopicRef;
+use crate::{Bookmark, Error};
 
 /// An event that the consumer has yet to handle. Events cannot pile up for long, because a consumer
 /// that is not polled leaves its group.
@@ -72,16 +72,9 @@ impl MemberState {
                     lost.extend(overruled);
                     let shared = assigned.last().map(|last| &last.topic).filter(|it| it.id == id);
                     let topic = shared.cloned().unwrap_or_else(|| Arc::new(TopicRef { name, id }));
-                    let position = bookmark
-                        .as_ref()
-                        .map(|it| FetchPosition { offset: Offset(it.offset), epoch: it.epoch });
+                    let bookmark = bookmark.map(Bookmark::from_wire);
                     let owned =
-                        OwnedPartition::new(topic, partition, lease, owner.clone(), position);
-                    let v1::Bookmark { metadata, commit_time, .. } = bookmark.unwrap_or_default();
-                    owned.assigned_with.get_or_init(|| AssignedBookmark {
-                        metadata,
-                        commit_time: Timestamp(commit_time),
-                    });
+                        OwnedPartition::new(topic, partition, lease, owner.clone(), bookmark);
                     assigned.push(Arc::clone(&owned));
                     self.add(owned);
                 }

@@ -7,22 +7,30 @@ use crate::Topic;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+impl OwnedPartition {
+    pub fn committed(&self) -> Option<FetchPosition> {
+        self.tracker.lock().committed
+    }
+}
+
 fn position(offset: u64) -> FetchPosition {
     FetchPosition { offset: Offset(offset), epoch: 1 }
 }
 
-fn claim_at(committed: u64, awaits_done: bool) -> Arc<OwnedPartition> {
+fn owned_at(committed: u64, awaits_done: bool) -> Arc<OwnedPartition> {
     let commits = if awaits_done { Commits::WhenDone } else { Commits::Manual };
     let owner = Owner { member_id: "m".into(), commits, finished: Arc::default() };
-    OwnedPartition::new(TopicRef::of(&Topic::example(1)), 0, 7, owner, Some(position(committed)))
+    let topic = TopicRef::of(&Topic::example(1));
+    let bookmark = topic.bookmark(0, position(committed), 7);
+    OwnedPartition::new(topic, 0, 7, owner, Some(bookmark))
 }
 
 /// Yields a batch with records at these offsets.
 fn yield_batch<const N: usize>(owned: &OwnedPartition, offsets: [u64; N]) -> [RecordId; N] {
     let batch = owned.open_batch();
-    let tickets = offsets.map(|offset| RecordId { batch, position: position(offset) });
-    tickets.iter().for_each(|record_id| owned.yielded(*record_id));
-    tickets
+    let record_ids = offsets.map(|offset| RecordId { batch, position: position(offset) });
+    record_ids.iter().for_each(|record_id| owned.yielded(*record_id));
+    record_ids
 }
 
 fn floor(owned: &OwnedPartition) -> u64 {
@@ -32,13 +40,13 @@ fn floor(owned: &OwnedPartition) -> u64 {
 #[test]
 fn the_floor_is_the_first_record_that_is_not_done_whatever_the_order() {
     for seed in 0..100 {
-        let (owned, mut random) = (claim_at(0, true), fastrand::Rng::with_seed(seed));
-        let mut tickets = [[0, 1, 2], [5, 6, 9]].map(|it| yield_batch(&owned, it)).concat();
+        let (owned, mut random) = (owned_at(0, true), fastrand::Rng::with_seed(seed));
+        let mut record_ids = [[0, 1, 2], [5, 6, 9]].map(|it| yield_batch(&owned, it)).concat();
         let mut open = BTreeSet::from([0, 1, 2, 5, 6, 9]);
         // Each is marked twice.
-        tickets.extend_from_within(..);
-        random.shuffle(&mut tickets);
-        for record_id in tickets {
+        record_ids.extend_from_within(..);
+        random.shuffle(&mut record_ids);
+        for record_id in record_ids {
             owned.done(record_id);
             open.remove(&record_id.position.offset.0);
             assert_eq!(floor(&owned), open.first().copied().unwrap_or(10), "seed {seed}");
@@ -48,7 +56,7 @@ fn the_floor_is_the_first_record_that_is_not_done_whatever_the_order() {
 
 #[test]
 fn without_marking_the_floor_is_past_everything_yielded() {
-    let owned = claim_at(0, false);
+    let owned = owned_at(0, false);
     let [first, _] = yield_batch(&owned, [0, 1]);
     owned.batch_dropped(first.batch);
     assert_eq!(floor(&owned), 2);
@@ -56,7 +64,7 @@ fn without_marking_the_floor_is_past_everything_yielded() {
 
 #[test]
 fn a_floor_is_offered_unless_the_broker_is_known_to_hold_it() {
-    let owned = claim_at(5, true);
+    let owned = owned_at(5, true);
     assert_eq!(owned.uncommitted_floor(), None);
     owned.set_committed(None);
     assert_eq!(owned.uncommitted_floor(), Some(position(5)));
@@ -64,7 +72,7 @@ fn a_floor_is_offered_unless_the_broker_is_known_to_hold_it() {
 
 #[test]
 fn a_gap_is_passed_only_once_the_records_before_it_are_done() {
-    let owned = claim_at(0, true);
+    let owned = owned_at(0, true);
     let [only] = yield_batch(&owned, [0]);
     owned.moved(Some(position(50)));
     assert_eq!(floor(&owned), 0);
@@ -74,7 +82,7 @@ fn a_gap_is_passed_only_once_the_records_before_it_are_done() {
 
 #[test]
 fn an_abandoned_record_holds_the_floor_and_later_ones_take_no_memory() {
-    let owned = claim_at(0, true);
+    let owned = owned_at(0, true);
     let [first, ..] = yield_batch(&owned, [0, 1, 2]);
     owned.done(first);
     owned.batch_dropped(first.batch);
@@ -86,7 +94,7 @@ fn an_abandoned_record_holds_the_floor_and_later_ones_take_no_memory() {
 
 #[test]
 fn after_a_seek_earlier_records_neither_hold_the_floor_nor_stand_for_their_repeats() {
-    let owned = claim_at(0, true);
+    let owned = owned_at(0, true);
     owned.batch_dropped(yield_batch(&owned, [0])[0].batch);
     let [_, old] = yield_batch(&owned, [1, 2]);
     owned.jumped(Some(position(2)));
@@ -99,8 +107,8 @@ fn after_a_seek_earlier_records_neither_hold_the_floor_nor_stand_for_their_repea
 }
 
 #[test]
-fn a_claim_finishes_and_says_so_once_it_is_let_go_and_no_record_is_open() {
-    let owned = claim_at(0, true);
+fn a_partition_finishes_and_says_so_once_it_is_released_and_no_record_is_open() {
+    let owned = owned_at(0, true);
     let state = || (owned.is_finished(), owned.owner.finished.notified().now_or_never().is_some());
     assert_eq!(state(), (false, false));
     let ([done], [dropped]) = (yield_batch(&owned, [0]), yield_batch(&owned, [1]));
@@ -113,7 +121,7 @@ fn a_claim_finishes_and_says_so_once_it_is_let_go_and_no_record_is_open() {
 
 #[test]
 fn a_record_is_overdue_only_after_holding_the_floor_for_the_whole_time() {
-    let (owned, start) = (claim_at(0, true), Instant::now());
+    let (owned, start) = (owned_at(0, true), Instant::now());
     let overdue = |times: u32| owned.overdue(PATIENCE, start + PATIENCE * times);
     assert_eq!([overdue(0), overdue(1)], [None, None]);
     let [first, _] = yield_batch(&owned, [0, 1]);

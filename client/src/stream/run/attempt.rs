@@ -6,6 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use futures_util::future::FusedFuture;
+use tidelog_streams::engine::{Engine, Node};
 use tokio::time::Instant;
 
 use super::bookmarks::CommittedBookmarks;
@@ -20,7 +21,6 @@ use crate::stream::Summary;
 use crate::{
     Bookmark, Commits, Consumer, ErrorKind, Event, Missed, Record, Result, TopicPartition,
 };
-use tidelog_streams::engine::{Engine, Node};
 
 /// How long the broker is unreachable before a job reports it, and before a job with an end fails.
 const REPORT_OUTAGE_AFTER: Duration = Duration::from_secs(10);
@@ -46,8 +46,6 @@ pub struct Attempt<'a> {
     /// Bounded because it is emptied at each commit, and a partition resets at most once for each
     /// reply.
     missed: mpsc::Receiver<Missed>,
-    /// Bounded because each path of the inputs' filters is sent at most once.
-    missing_paths: mpsc::Receiver<String>,
     writer: Writer,
     engine: Engine,
     idle_detector: IdleDetector,
@@ -66,25 +64,25 @@ impl<'a> Attempt<'a> {
         let max_wait = if plan.ends.is_some() { FAIL_OUTAGE_AFTER } else { REPORT_OUTAGE_AFTER };
         let mut consumer = plan.client.consumer().filter(plan.filter()).reconnect_timeout(max_wait);
         consumer = consumer.reset(options.reset).on_missed(move |it| drop(tell.send(it)));
-        let (tell, missing_paths) = mpsc::channel();
-        consumer = consumer.on_missing_path(move |path| drop(tell.send(path)));
+        let hooks = Arc::clone(options);
+        consumer = consumer.on_missing_path(move |path| {
+            let why = format!("no record had the field {path}, which the filter names");
+            hooks.report(&ErrorKind::InvalidArgument.because(why));
+        });
         consumer = consumer.unfiltered_topics(plan.unfiltered_topics());
         let inputs = plan.readers.iter().map(|reader| reader.source.clone());
         for source in inputs.chain(plan.steps.iter().map(|step| step.shuffle.as_str().into())) {
             consumer = consumer.subscribe(source);
         }
         if let Some(group) = &options.group {
-            consumer = consumer
-                .group(group)
-                .commits(Commits::Manual)
-                .session_timeout(options.session_timeout);
+            consumer = consumer.group(group).commits(Commits::Manual);
+            consumer = consumer.session_timeout(options.session_timeout);
             consumer = consumer.static_id(options.static_id.clone().unwrap_or_default());
         }
         Ok(Attempt {
             plan,
             consumer: consumer.build().await?,
             missed,
-            missing_paths,
             writer,
             engine: Engine::new(Arc::clone(&plan.topology), plan.layout.clone(), now()),
             idle_detector: IdleDetector::default(),
@@ -106,7 +104,6 @@ impl<'a> Attempt<'a> {
             let _ = tokio::time::timeout(OUTAGE, self.writer.close()).await;
         }
         let _ = self.consumer.close().await;
-        report_missing_paths(self.plan, &self.missing_paths);
         outcome
     }
 
@@ -120,13 +117,8 @@ impl<'a> Attempt<'a> {
             if let Pause::Assigned(assigned) = &pause {
                 // The new partitions have nothing to commit yet, and restoring needs the rest saved.
                 self.commit(assigned, summary).await?;
-                restore::restore_assigned(
-                    self.plan,
-                    &mut self.engine,
-                    &mut self.consumer,
-                    assigned,
-                )
-                .await?;
+                let (engine, consumer) = (&mut self.engine, &mut self.consumer);
+                restore::restore_assigned(self.plan, engine, consumer, assigned).await?;
                 self.throttle.reset();
                 self.is_at_end = false;
                 continue;
@@ -143,7 +135,7 @@ impl<'a> Attempt<'a> {
                     });
                     self.consumer.release_revoked();
                 }
-                _ if self.has_finished().await? => return Ok(()),
+                _ if self.is_at_end && finish::has_finished(self.plan).await? => return Ok(()),
                 // Another copy has work left, which may yet come to this one.
                 Pause::Ended => tokio::time::sleep(LAST_INTERVAL).await,
                 _ if self.committed.is_trim_due() => self.committed.trim(self.plan).await,
@@ -160,7 +152,7 @@ impl<'a> Attempt<'a> {
         loop {
             self.engine.set_clock(now());
             while !self.engine.is_full()
-                && let Some(record) = self.consumer.next_buffered()
+                && let Some(record) = self.consumer.next_buffered_unchecked()
             {
                 self.take(&record)?;
             }
@@ -184,15 +176,12 @@ impl<'a> Attempt<'a> {
                 }
                 Some(Ok(Event::Assigned(partitions))) => return Ok(Pause::Assigned(partitions)),
                 Some(Ok(Event::Revoked(partitions))) => return Ok(Pause::Revoked(partitions)),
-                Some(Ok(Event::Lost(lost))) => {
-                    let why = format!(
-                        "this copy has lost {}, and begins again at the bookmarks",
-                        lost[0]
-                    );
-                    return Err(self
-                        .consumer
-                        .fatal_error()
-                        .unwrap_or(ErrorKind::PartitionLost.because(why)));
+                Some(Ok(Event::Lost(partitions))) => {
+                    let first = &partitions[0];
+                    let why =
+                        format!("this copy has lost {first}, and begins again at the bookmarks");
+                    let lost = ErrorKind::PartitionLost.because(why);
+                    return Err(self.consumer.fatal_error().unwrap_or(lost));
                 }
                 Some(Err(error))
                     if error.kind() == ErrorKind::Unavailable && self.plan.ends.is_none() =>
@@ -254,7 +243,6 @@ impl<'a> Attempt<'a> {
     /// Commits all that is done or due, in as many transactions as that takes.
     async fn commit(&mut self, unopened: &[TopicPartition], summary: &mut Summary) -> Result<()> {
         self.report_missed()?;
-        report_missing_paths(self.plan, &self.missing_paths);
         loop {
             let (contents, is_all) = self.engine.prepare()?;
             let bookmarks = self.bookmarks(unopened);
@@ -315,21 +303,5 @@ impl<'a> Attempt<'a> {
             self.plan.options.report(&kind.because(missed.to_string()));
         }
         Ok(())
-    }
-
-    async fn has_finished(&mut self) -> Result<bool> {
-        match &self.plan.ends {
-            Some(ends) if self.is_at_end && self.plan.options.group.is_some() => {
-                finish::has_finished(self.plan, ends).await
-            }
-            _ => Ok(false),
-        }
-    }
-}
-
-fn report_missing_paths(plan: &Plan, paths: &mpsc::Receiver<String>) {
-    for path in paths.try_iter() {
-        let why = format!("no record had the field {path}, which the filter names");
-        plan.options.report(&ErrorKind::InvalidArgument.because(why));
     }
 }

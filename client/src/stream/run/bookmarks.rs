@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use tidelog_streams::engine::Node;
+
 use super::plan::Plan;
 use crate::{Bookmark, Offset, Trim};
-use tidelog_streams::engine::Node;
 
 /// The shuffle batches that have been read are deleted this often, or once there are this many
 /// bytes of them. Trims are rare because each is a line in the broker's audit log.

@@ -5,7 +5,8 @@ use crate::{PartitionOffset, Result};
 
 /// Checks the inputs first and then the steps in order. A shuffle topic's end is thus looked up
 /// only once everything upstream is done, when no batch can be added to it any more.
-pub async fn has_finished(plan: &Plan, ends: &[Vec<PartitionOffset>]) -> Result<bool> {
+pub async fn has_finished(plan: &Plan) -> Result<bool> {
+    let (Some(ends), Some(_)) = (&plan.ends, &plan.options.group) else { return Ok(false) };
     for (input, ends) in plan.topology.inputs.iter().zip(ends) {
         if !has_reached(plan, &input.topic, ends).await? {
             return Ok(false);

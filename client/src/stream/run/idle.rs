@@ -5,11 +5,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
+use tidelog_streams::engine::{Ends, Engine, Node, millis};
+
 use super::plan::{Plan, now};
 use crate::PartitionOffset;
 use crate::consumer::PartitionStatus;
-use tidelog_streams::engine::millis;
-use tidelog_streams::engine::{Ends, Engine, Node};
 
 /// The milliseconds between checks, unless partitions become idle sooner than this.
 const INTERVAL: i64 = 500;
@@ -34,7 +34,7 @@ impl IdleDetector {
         &mut self,
         plan: &Plan,
         engine: &mut Engine,
-        partition_statuses: &[PartitionStatus],
+        statuses: &[PartitionStatus],
         now: i64,
     ) {
         self.watched_at = now;
@@ -50,20 +50,15 @@ impl IdleDetector {
         }
         let Some(ends) = look_up(plan, quiet).await else { return self.reset(engine) };
         self.ends.extend(ends.into_iter().map(|(input, end)| ((input, end.partition), (end, now))));
-        for PartitionStatus { bookmark, .. } in
-            partition_statuses.iter().filter(|it| it.has_position)
-        {
+        for PartitionStatus { bookmark, .. } in statuses.iter().filter(|it| it.has_position) {
             let Node::Input(input) = plan.node(&bookmark.topic) else { continue };
             let place = (input, bookmark.partition);
             if let Some(&(end, then)) =
                 self.ends.get(&place).filter(|it| bookmark.offset >= it.0.offset)
             {
                 self.ends.remove(&place);
-                engine.input_partition(input, end.partition, "").caught_up(
-                    then,
-                    end.complete_at,
-                    idle_after,
-                );
+                let state = engine.input_partition(input, end.partition, "");
+                state.caught_up(then, end.complete_at, idle_after);
             }
         }
     }

@@ -16,30 +16,26 @@ mod topics;
 mod writer;
 
 use std::pin::pin;
-use std::sync::Arc;
 
-use futures_util::FutureExt;
+use futures_util::future::{FusedFuture, FutureExt};
 
 pub use options::Options;
+pub use plan::Plan;
 
 use super::Summary;
-use super::input::InputReader;
 use crate::backoff::Backoff;
-use crate::{Client, Error, ErrorKind, Result, Retry};
+use crate::{Error, ErrorKind, Result, Retry};
 use attempt::Attempt;
-use plan::Plan;
-use tidelog_streams::engine::Topology;
 
+/// Runs a job until it ends, fails or is stopped. The plan is a future because making it calls the
+/// broker, and `stop` must be able to interrupt that.
 pub async fn run(
-    client: &Client,
-    topology: Arc<Topology>,
-    readers: Vec<InputReader>,
-    options: Options,
+    plan: impl Future<Output = Result<Plan>>,
     stop: impl Future<Output = ()>,
 ) -> Result<Summary> {
     let (mut stop, mut summary) = (pin!(stop.fuse()), Summary::default());
     let plan = tokio::select! {
-        plan = Plan::make(client, topology, readers, options) => plan?,
+        plan = plan => plan?,
         () = &mut stop => return Ok(summary),
     };
     let mut backoff = Backoff::default();
@@ -53,8 +49,7 @@ pub async fn run(
             Ok(()) => return Ok(summary),
             Err(error) => error,
         };
-        if !plan.can_retry_after(&error) || futures_util::future::FusedFuture::is_terminated(&*stop)
-        {
+        if !plan.can_retry_after(&error) || stop.is_terminated() {
             return Err(error);
         }
         plan.options.report(&error);

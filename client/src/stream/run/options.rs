@@ -15,7 +15,6 @@ pub struct Options {
     pub static_id: Option<String>,
     pub shards: Option<u32>,
     pub revision: String,
-
     pub reset: Reset,
     pub commit_interval: Duration,
     pub idle_after: Duration,
@@ -34,7 +33,6 @@ impl Default for Options {
             static_id: None,
             shards: None,
             revision: String::new(),
-
             reset: Reset::Fail,
             commit_interval: Duration::from_millis(100),
             idle_after: Duration::from_secs(30),

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
+use tidelog_streams::engine::{Layout, Node, Sizes, Target, Topology};
+
 use super::options::Options;
 use super::topics::{self, StepTopics};
 use crate::stream::input::InputReader;
 use crate::{Client, ErrorKind, NewTopic, PartitionOffset, Result, Timestamp};
-use tidelog_streams::engine::{Layout, Node, Sizes, Target, Topology};
 
 /// A commit is made early once it holds this much.
 const COMMIT_BYTES: usize = 16 << 20;
@@ -26,8 +27,8 @@ pub struct Plan {
     pub client: Client,
     pub topology: Arc<Topology>,
     /// One for each of the topology's inputs.
-    pub readers: Vec<InputReader>,
-    pub options: Options,
+    pub(super) readers: Vec<InputReader>,
+    pub options: Arc<Options>,
     pub layout: Layout,
     /// Empty without a group.
     pub steps: Vec<StepTopics>,
@@ -35,13 +36,13 @@ pub struct Plan {
     pub ends: Option<Vec<Vec<PartitionOffset>>>,
     /// For each output, how many milliseconds ahead of the job's clock an event time may be.
     max_ahead: Vec<i64>,
-    /// Every attempt uses the same id, so that it aborts the transaction that the previous one left
-    /// open.
-    pub transactional_id: String,
+    /// Names this copy in its transactional id. Every attempt uses the same id, so that it aborts
+    /// the transaction that the previous one left open.
+    pub copy_id: String,
 }
 
 impl Plan {
-    pub async fn make(
+    pub(in crate::stream) async fn make(
         client: &Client,
         topology: Arc<Topology>,
         readers: Vec<InputReader>,
@@ -78,37 +79,21 @@ impl Plan {
             }
         }
         let is_shared = options.group.is_some();
+        let batch =
+            steps.iter().map(|it| it.max_batch_bytes / 2).fold(SHUFFLE_BATCH_BYTES, u64::min);
+        let full = if is_shared { COMMIT_BYTES } else { LOCAL_COMMIT_BYTES };
+        let shards = (0..topology.steps.len()).map(|at| steps.get(at).map_or(1, |it| it.shards));
         let layout = Layout {
             partitions,
-            shards: (0..topology.steps.len())
-                .map(|at| steps.get(at).map_or(1, |it| it.shards))
-                .collect(),
+            shards: shards.collect(),
             is_shared,
-            sizes: Sizes {
-                batch: steps
-                    .iter()
-                    .map(|it| it.max_batch_bytes / 2)
-                    .fold(SHUFFLE_BATCH_BYTES, u64::min) as usize,
-                full: if is_shared { COMMIT_BYTES } else { LOCAL_COMMIT_BYTES },
-                overflow: OVERFLOW_BYTES,
-            },
+            sizes: Sizes { batch: batch as usize, full, overflow: OVERFLOW_BYTES },
             max_entries: options.max_entries,
             state_dir: options.state_dir.clone(),
         };
-        let copy = options.static_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let transactional_id = format!("{}.{copy}", options.group.as_deref().unwrap_or_default());
-        let client = client.clone();
-        Ok(Plan {
-            client,
-            topology,
-            readers,
-            options,
-            layout,
-            steps,
-            ends,
-            max_ahead,
-            transactional_id,
-        })
+        let copy_id = options.static_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let (client, options) = (client.clone(), Arc::new(options));
+        Ok(Plan { client, topology, readers, options, layout, steps, ends, max_ahead, copy_id })
     }
 
     pub fn group(&self) -> &str {

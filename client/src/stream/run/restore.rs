@@ -1,11 +1,12 @@
 //! Restores the partitions that a copy is assigned: an input partition's watermark from its
 //! bookmark, and a shard's state from its changelog.
 
+use tidelog_streams::engine::{Engine, Node};
+
 use super::plan::{Plan, now};
 use super::topics::SETTINGS_KEY;
 use crate::consumer::PartitionStatus;
 use crate::{Consumer, Result, Source, TopicPartition};
-use tidelog_streams::engine::{Engine, Node};
 
 /// The metadata of a shard's bookmark. It marks a bookmark that was committed together with state.
 pub const HAS_STATE: &str = "state";
@@ -20,15 +21,16 @@ pub async fn restore_assigned(
     assigned: &[TopicPartition],
 ) -> Result<()> {
     let mut shards = vec![Vec::new(); plan.steps.len()];
-    for PartitionStatus { bookmark, assigned_with, .. } in member.partition_statuses() {
+    for PartitionStatus { bookmark, .. } in member.partition_statuses() {
         let (topic, partition) = (&bookmark.topic, bookmark.partition);
         if !assigned.iter().any(|it| it.partition == partition && it.topic == *topic) {
             continue;
         }
+        let metadata = member.assigned_metadata(topic, partition).unwrap_or_default();
         match plan.node(topic) {
-            Node::Step(step) => shards[step].push((partition, assigned_with == HAS_STATE)),
+            Node::Step(step) => shards[step].push((partition, metadata == HAS_STATE)),
             Node::Input(input) => {
-                let state = engine.input_partition(input, partition, &assigned_with);
+                let state = engine.input_partition(input, partition, metadata);
                 // A run with an end may be too short to see a partition go idle, so it counts the
                 // time of earlier runs.
                 if plan.ends.is_none() {

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use tidelog_streams::engine::{Engine, Node, Target};
+
 use super::plan::Plan;
 use crate::Consumer;
 use crate::consumer::PartitionStatus;
 use crate::stream::Message;
-use tidelog_streams::engine::{Engine, Node, Target};
 
 /// The inputs are paused while more shuffle batches than this are unread. That is two full commits.
 const MAX_UNREAD_BATCHES: u64 = 64;

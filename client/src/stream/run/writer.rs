@@ -5,11 +5,11 @@
 //! however slow the job is.
 
 use tidelog_proto::v1;
+use tidelog_streams::engine::Target;
 
 use super::plan::{Plan, now};
 use crate::stream::Message;
 use crate::{Compression, NewRecord, Producer, Result, Timestamp, TransactionalProducer};
-use tidelog_streams::engine::Target;
 
 pub enum Writer {
     Plain(Producer),
@@ -25,7 +25,8 @@ impl Writer {
         // Batches can linger, because no record is visible before the commit, which sends them all.
         let builder = builder.linger(plan.options.transaction_timeout);
         let builder = builder.transaction_timeout(plan.options.transaction_timeout);
-        builder.transactional(&plan.transactional_id).await.map(Writer::Atomic)
+        let id = format!("{}.{}", plan.group(), plan.copy_id);
+        builder.transactional(id).await.map(Writer::Atomic)
     }
 
     pub async fn write(

@@ -30,25 +30,29 @@ pub struct TableOptions<V> {
 
 pub struct Follower<V> {
     client: Client,
-    options: TableOptions<V>,
-    reading: Reading<V>,
-}
-
-/// One pass over the topic from its start. A rebuild replaces it.
-struct Reading<V> {
-    rows: SharedRows<V>,
+    options: Arc<TableOptions<V>>,
+    pub rows: SharedRows<V>,
     consumer: Consumer,
     has_missed_tombstone: Arc<AtomicBool>,
 }
 
 impl<V: Send + Sync + 'static> Follower<V> {
-    pub async fn start(
-        client: Client,
-        options: TableOptions<V>,
-    ) -> Result<(Follower<V>, SharedRows<V>)> {
-        let reading = Reading::load(&client, &options).await?;
-        let rows = Arc::clone(&reading.rows);
-        Ok((Follower { client, options, reading }, rows))
+    /// Reads the topic from its start to its present end.
+    pub async fn load(client: Client, options: Arc<TableOptions<V>>) -> Result<Follower<V>> {
+        let topic = &*options.topic;
+        if !client.admin().topic(topic).await?.compacted {
+            return Err(ErrorKind::InvalidArgument.because(format!(
+                "topic {topic:?} is not compacted, so it is no table; make it with `--compact`"
+            )));
+        }
+        let has_missed_tombstone = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&has_missed_tombstone);
+        let note = move |it: Missed| _ = flag.fetch_or(it.only_tombstones, Ordering::Relaxed);
+        let consumer = client.consumer().subscribe(topic).reset(Reset::ToStart).on_missed(note);
+        let consumer = consumer.refresh_interval(ROUND).build().await?;
+        let rows = Arc::new(RwLock::new(Ok(Rows::default())));
+        let mut follower = Follower { client, options, rows, consumer, has_missed_tombstone };
+        follower.catch_up().await.map(|()| follower)
     }
 
     pub async fn run(mut self) {
@@ -72,72 +76,35 @@ impl<V: Send + Sync + 'static> Follower<V> {
                 Err(error) if !must_rebuild && is_discontinuity(error.kind()) => {
                     must_rebuild = true
                 }
-                Err(error) => return *self.reading.rows.write() = Err(error),
+                Err(error) => return *self.rows.write() = Err(error),
             }
         }
     }
 
     /// Reads for one round. Returns true if a tombstone may have been missed.
     async fn round(&mut self) -> Result<bool> {
-        self.reading.read(&self.options, ROUND).await?;
-        self.reading.catch_up(&self.client, &self.options).await?;
-        Ok(self.reading.has_missed_tombstone.load(Ordering::Relaxed))
+        self.read(ROUND).await?;
+        self.catch_up().await?;
+        Ok(self.has_missed_tombstone.load(Ordering::Relaxed))
     }
 
     async fn rebuild(&mut self) -> Result<()> {
-        let fresh = Reading::load(&self.client, &self.options).await?;
-        let rows = Arc::clone(&self.reading.rows);
-        std::mem::swap(&mut *rows.write(), &mut *fresh.rows.write());
-        self.reading = Reading { rows, ..fresh };
+        let mut fresh = Follower::load(self.client.clone(), Arc::clone(&self.options)).await?;
+        // The table's views share the lock in `self.rows`, so that lock has to stay in use. Put the
+        // new rows behind it, and then give it to `fresh`. The old rows are dropped with `self`.
+        std::mem::swap(&mut *self.rows.write(), &mut *fresh.rows.write());
+        std::mem::swap(&mut self.rows, &mut fresh.rows);
+        *self = fresh;
         Ok(())
-    }
-}
-
-/// The task can also end by a panic in `decode`, or with its runtime. Readers must then get an
-/// error instead of stale rows.
-impl<V> Drop for Follower<V> {
-    fn drop(&mut self) {
-        let mut rows = self.reading.rows.write();
-        if rows.is_ok() {
-            let why =
-                format!("the task that kept the table of topic {:?} has ended", self.options.topic);
-            *rows = Err(ErrorKind::JobFailed.because(why));
-        }
-    }
-}
-
-impl<V> Reading<V> {
-    async fn load(client: &Client, options: &TableOptions<V>) -> Result<Reading<V>> {
-        if !client.admin().topic(&options.topic).await?.compacted {
-            return Err(ErrorKind::InvalidArgument.because(format!(
-                "topic {:?} is not compacted, so it is no table; make it with `--compact`",
-                options.topic
-            )));
-        }
-        let has_missed_tombstone = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&has_missed_tombstone);
-        let metadata =
-            move |missed: Missed| _ = flag.fetch_or(missed.only_tombstones, Ordering::Relaxed);
-        let consumer =
-            client.consumer().subscribe(&*options.topic).reset(Reset::ToStart).on_missed(metadata);
-        let mut reading = Reading {
-            rows: Arc::new(RwLock::new(Ok(Rows::default()))),
-            consumer: consumer.refresh_interval(ROUND).build().await?,
-            has_missed_tombstone,
-        };
-        reading.catch_up(client, options).await.map(|()| reading)
     }
 
     /// Reads to the present end.
-    async fn catch_up(&mut self, client: &Client, options: &TableOptions<V>) -> Result<()> {
-        let ends = client.admin().list_offsets(&options.topic, &[], Position::End).await?;
+    async fn catch_up(&mut self) -> Result<()> {
+        let topic = self.options.topic.clone();
+        let ends = self.client.admin().list_offsets(&topic, &[], Position::End).await?;
         for end in &ends {
-            while self
-                .consumer
-                .position(&options.topic, end.partition)
-                .is_none_or(|at| at < end.offset)
-            {
-                self.read(options, POSITION_CHECK_INTERVAL).await?;
+            while self.consumer.position(&topic, end.partition).is_none_or(|at| at < end.offset) {
+                self.read(POSITION_CHECK_INTERVAL).await?;
             }
         }
         if let Ok(rows) = &mut *self.rows.write() {
@@ -146,25 +113,26 @@ impl<V> Reading<V> {
         Ok(())
     }
 
-    async fn read(&mut self, options: &TableOptions<V>, span: Duration) -> Result<()> {
+    async fn read(&mut self, span: Duration) -> Result<()> {
         let until = Instant::now() + span;
         while Instant::now() < until
             && let Ok(record) = timeout_at(until, self.consumer.next()).await
         {
-            let gone =
-                || ErrorKind::TopicNotFound.because(format!("topic {:?} is gone", options.topic));
+            let topic = &self.options.topic;
+            let gone = || ErrorKind::TopicNotFound.because(format!("topic {topic:?} is gone"));
             let mut record = Some(record.ok_or_else(gone)??);
             while let Some(it) = record {
-                self.apply(options, &it)?;
-                record = self.consumer.next_buffered();
+                self.apply(&it)?;
+                record = self.consumer.next_buffered_unchecked();
             }
         }
         Ok(())
     }
 
-    fn apply(&mut self, options: &TableOptions<V>, record: &Record) -> Result<()> {
+    fn apply(&mut self, record: &Record) -> Result<()> {
         // A record without a key dates from before the topic was compacted.
         let Some(key) = record.key() else { return Ok(()) };
+        let options = &*self.options;
         let value = record.value().map(|_| (options.decode)(record)).transpose();
         let value = value.or_else(|why| {
             if options.skips { Ok(None) } else { Err(decode::undecodable(record, why)) }
@@ -182,6 +150,19 @@ impl<V> Reading<V> {
             )));
         }
         Ok(())
+    }
+}
+
+/// The task can also end by a panic in `decode`, or with its runtime. Readers must then get an
+/// error instead of stale rows.
+impl<V> Drop for Follower<V> {
+    fn drop(&mut self) {
+        let mut rows = self.rows.write();
+        if rows.is_ok() {
+            let why =
+                format!("the task that kept the table of topic {:?} has ended", self.options.topic);
+            *rows = Err(ErrorKind::JobFailed.because(why));
+        }
     }
 }
 

@@ -3,9 +3,10 @@
 mod follow;
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use tokio::task::AbortHandle;
+use tokio::task::JoinSet;
 
 use super::decode::{self, Decode};
 use super::{Failure, TableView};
@@ -28,15 +29,6 @@ use follow::{Follower, TableOptions};
 /// a tombstone may have been purged unread, it reads the whole topic again and then swaps in the
 /// new rows.
 pub struct Table<V>(TableView<V>);
-
-/// Stops the task that updates a table when the last view of the table is dropped.
-struct Task(AbortHandle);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
 
 /// Makes a [`Table`].
 #[must_use]
@@ -82,8 +74,11 @@ impl<V: Send + Sync + 'static> TableBuilder<V> {
 
     /// Reads the topic to its end, and then follows it in the background.
     pub async fn open(self, client: &Client) -> Result<Table<V>> {
-        let (follower, rows) = Follower::start(client.clone(), self.0).await?;
-        let task = Task(tokio::spawn(follower.run()).abort_handle());
+        let follower = Follower::load(client.clone(), Arc::new(self.0)).await?;
+        let rows = Arc::clone(&follower.rows);
+        // The last view of the table drops the set, which aborts the task.
+        let mut task = JoinSet::new();
+        task.spawn(follower.run());
         Ok(Table(TableView::new(rows, task)))
     }
 }

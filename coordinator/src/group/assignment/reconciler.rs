@@ -163,9 +163,8 @@ impl<'a> Reconciler<'a> {
 
         let mut grants = Vec::new();
         for (id, log) in wanted_by_edited.chain(wanted_by_others) {
-            if held.contains(&log)
-                || group.indexes.leases.get(log).any(|id| !members.is_changed(id))
-            {
+            let mut holders = group.indexes.leases.get(log);
+            if held.contains(&log) || holders.any(|id| !members.is_changed(id)) {
                 continue;
             }
             // A Kafka member fetches the bookmark separately, and waits for the transaction then.

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use tidelog_protocol::{ErrorKind, Result};
 
-use super::embedded::PROTOCOL_TYPE;
 use super::rebalance::ClassicEdits;
-use super::state::{ClassicMember, ClassicMetadata, Identity, Phase};
 use crate::catalog::check_id;
 use crate::group::assignment::Reconciler;
+use crate::group::classic_state::embedded::PROTOCOL_TYPE;
+use crate::group::classic_state::{ClassicMember, ClassicMetadata, Identity, Phase};
 use crate::group::member::SESSION_TIMEOUTS_MS;
 use crate::group::state::Group;
 use crate::group::step::Step;

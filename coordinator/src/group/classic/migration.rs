@@ -20,11 +20,11 @@ use bytes::Bytes;
 use tidelog_protocol::Result;
 use tidelog_storage::log::LogId;
 
-use super::embedded::{self, Assignment, PROTOCOL_TYPE, TopicPartitions};
 use super::rebalance::ClassicEdits;
-use super::state::{ClassicMember, ClassicMetadata, Phase};
 use crate::catalog::check_name;
 use crate::group::assignment::Reconciler;
+use crate::group::classic_state::embedded::{self, Assignment, PROTOCOL_TYPE, TopicPartitions};
+use crate::group::classic_state::{ClassicMember, ClassicMetadata, Phase};
 use crate::group::key::Key;
 use crate::group::member::{Lease, Member, MemberMetadata, RELEASE_TIMEOUTS_MS};
 use crate::group::membership::Heartbeat;
@@ -150,10 +150,8 @@ impl Group {
         let assigned = Vec::from_iter(self.member(id)?.assigned().map(|(log, _)| log));
         let by_topic = assigned.chunk_by(|a, b| a.topic == b.topic).filter_map(|logs| {
             let topic = step.topics.name_of(logs[0].topic)?.to_owned();
-            Some(TopicPartitions {
-                topic,
-                partitions: logs.iter().map(|it| it.partition).collect(),
-            })
+            let partitions = logs.iter().map(|it| it.partition).collect();
+            Some(TopicPartitions { topic, partitions })
         });
         let mut edits = ClassicEdits::new(self);
         edits.members.edit(id).assignment = embedded::encode_assignment(&Vec::from_iter(by_topic));

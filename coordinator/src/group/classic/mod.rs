@@ -12,15 +12,15 @@
 //!
 //! While the group also has members of another protocol, the broker assigns to all: see `migration`.
 
-pub mod embedded;
 mod join;
 mod migration;
 mod new_ids;
 mod rebalance;
-mod state;
 mod sync;
 
+pub use super::classic_state::{
+    ClassicGroup, ClassicMember, ClassicMetadata, Identity, Phase, Protocol, embedded,
+};
 pub use join::{JoinOutcome, JoinReply, MemberSubscription};
 pub use new_ids::NewMemberIds;
-pub use state::{ClassicGroup, ClassicMember, ClassicMetadata, Identity, Phase, Protocol};
 pub use sync::SyncReply;

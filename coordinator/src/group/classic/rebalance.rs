@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::state::{ClassicGroup, ClassicMember, ClassicMetadata, Phase};
+use crate::group::classic_state::{ClassicGroup, ClassicMember, ClassicMetadata, Phase};
 use crate::group::edits::Edits;
 use crate::group::key::Key;
 use crate::group::state::Group;
@@ -108,7 +108,7 @@ impl Group {
         let (ClassicGroup { metadata, members }, now) = (&self.classic, step.now);
         step.sessions.prune(members);
         let (phase, timers) = (metadata.phase(), &mut step.sessions.classic);
-        let time_in_phase = timers.time_in_phase(metadata.generation, metadata.phase, now);
+        let time_in_phase = timers.phase.unchanged_for((metadata.generation, metadata.phase), now);
         if members.is_empty() {
             if time_in_phase > EMPTY_GROUP_TTL && !self.has_bookmarks() {
                 self.forget_classic(step);

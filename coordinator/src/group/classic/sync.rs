@@ -7,7 +7,7 @@ use tidelog_protocol::{Error, ErrorKind, Result};
 
 use super::join::MAX_METADATA_BYTES;
 use super::rebalance::ClassicEdits;
-use super::state::{ClassicMember, ClassicMetadata, Identity, Phase};
+use crate::group::classic_state::{ClassicMember, ClassicMetadata, Identity, Phase};
 use crate::group::state::Group;
 use crate::group::step::Step;
 
@@ -72,17 +72,13 @@ impl Group {
         self.renew_classic_session(who, Phase::Joining, step)
     }
 
-    /// A member may commit except between the start of a generation and the leader's assignments.
-    pub(in crate::group) fn check_classic_commit(
+    /// Renews the member's session, and then fails if the group is in the `refused` phase.
+    pub(in crate::group) fn renew_classic_session(
         &self,
         who: &Identity,
+        refused: Phase,
         step: &mut Step,
     ) -> Result<()> {
-        self.renew_classic_session(who, Phase::Syncing, step)
-    }
-
-    /// Renews the member's session, and then fails if the group is in the `refused` phase.
-    fn renew_classic_session(&self, who: &Identity, refused: Phase, step: &mut Step) -> Result<()> {
         self.current_classic_member(who)?;
         step.renew_session(&who.id);
         if self.classic.metadata.phase() == refused { Err(self.rebalancing()) } else { Ok(()) }

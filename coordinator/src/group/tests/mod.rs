@@ -84,7 +84,7 @@ impl Coordinator {
             limits: self.limits.get_or_insert_with(|| Settings::default().limits),
             group_count: self.groups.0.values().filter(|group| group.exists()).count(),
             sessions: self.sessions.entry(name.to_owned()).or_default(),
-            output: StepOutput::new(Changes::at(Offset(self.end))),
+            output: StepOutput { changes: Changes::at(Offset(self.end)), ..StepOutput::default() },
         };
         let value = decide(self.groups.0.get(name).unwrap_or(&Group::new(name)), &mut step)?;
         self.woken = step.output.woken;

@@ -7,9 +7,12 @@ mod request;
 
 use bytes::Buf;
 use futures_util::FutureExt;
+use tidelog_broker::access::{Access, Direction, Written};
+use tidelog_broker::meters::{Listener, Work};
+use tidelog_broker::stopping;
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{ProduceRequest, ProduceResponse};
-use tidelog_protocol::Result;
+use tidelog_protocol::{Error, Result};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tonic::Status;
@@ -19,9 +22,6 @@ use super::wire::{Inbound, Message, Outbound, decode};
 use crate::net::{MemoryPermit, Packet, Peer, REQUEST_BYTES};
 use order::Order;
 use request::{acknowledge, admit_together};
-use tidelog_broker::access::{Access, Direction, Written};
-use tidelog_broker::meters::{Listener, Work};
-use tidelog_broker::stopping;
 
 /// Requests that have arrived together are written in one trip to a blocking thread.
 const MAX_RUN_REQUESTS: usize = 256;
@@ -29,11 +29,10 @@ const MAX_RUN_BYTES: u64 = 512 << 10;
 /// With this many replies unsent, a stream's requests are no longer read.
 const MAX_UNANSWERED: usize = 4096;
 
-/// What became of a request, the memory that it keeps until it is answered, and when it was
-/// taken up.
+/// A request's result, the memory that it keeps until it is answered, and when its write began.
 type Outcome = (Result<Written>, MemoryPermit, Instant);
 
-/// Requests, and why the stream ends after them, if it does.
+/// Requests that arrived together, and the stream's outcome if it ends after them.
 type Run = (Vec<Message>, Option<Result<(), Status>>);
 
 pub async fn unary(
@@ -57,11 +56,8 @@ pub async fn stream(
 ) -> Result<(), Status> {
     let (peer, (outcomes, unanswered)) = (inbound.peer.clone(), mpsc::channel(MAX_UNANSWERED));
     outbound.open();
-    tokio::join!(
-        write_all(service, inbound, outcomes),
-        answer_all(service, &peer, unanswered, outbound)
-    )
-    .0
+    let answers = answer_all(service, &peer, unanswered, outbound);
+    tokio::join!(write_all(service, inbound, outcomes), answers).0
 }
 
 async fn write_all(
@@ -80,7 +76,7 @@ async fn write_all(
         let (written, decoded);
         (written, order, decoded) = write_run(service, &peer, run, order).await;
         for outcome in written {
-            // Replies are taken for as long as this goes on.
+            // This cannot fail, because `answer_all` receives until the sender is dropped.
             let _ = outcomes.send(outcome).await;
         }
         decoded.and(order.check_size().map_err(to_status))?;
@@ -165,10 +161,8 @@ async fn answer_all(
                 Some(response) => response,
                 None => tokio::join!(answer, flush(&mut packet)).0,
             };
-            let refusal = |error: tidelog_protocol::Error| ProduceResponse {
-                appended: Vec::new(),
-                error: Some(error.into()),
-            };
+            let refusal =
+                |error: Error| ProduceResponse { appended: Vec::new(), error: Some(error.into()) };
             packet.push_message(&response.unwrap_or_else(refusal), Packet::default());
         }
         flush(&mut packet).await;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tidelog_broker::Pipeline;
+use tidelog_broker::access::{Access, Written};
+use tidelog_coordinator::catalog::check_name;
 use tidelog_proto::v1::ProduceRequest;
 use tidelog_protocol::{ErrorKind, Result};
 
 use super::request::write;
-use tidelog_broker::Pipeline;
-use tidelog_broker::access::{Access, Written};
-use tidelog_coordinator::catalog::check_name;
 
 /// A stream with more partitions than this waiting for a `resume` is ended.
 const MAX_REFUSED: usize = 100_000;

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Encoder, Written};
+use tidelog_broker::{BatchTarget, PartitionedRecords, Pipeline, Topic};
 use tidelog_proto::v1::{self, Acks, ProduceRequest, ProduceResponse};
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
+use tidelog_storage::partition::Appended;
 
 use crate::grpc::transactions::decode_producer;
-use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Encoder, Written};
-use tidelog_broker::{BatchTarget, PartitionedRecords, Pipeline, Topic};
-use tidelog_storage::partition::Appended;
 
 pub async fn acknowledge(written: Written) -> Result<ProduceResponse> {
     let encode = |(BatchTarget { partition, indexes }, appended)| {
@@ -24,10 +24,8 @@ pub async fn acknowledge(written: Written) -> Result<ProduceResponse> {
             indexes,
         }
     };
-    Ok(ProduceResponse {
-        appended: written.committed().await?.into_iter().map(encode).collect(),
-        error: None,
-    })
+    let appended = written.committed().await?.into_iter().map(encode).collect();
+    Ok(ProduceResponse { appended, error: None })
 }
 
 /// Adds the partitions of requests that have arrived together to their transaction with one commit.

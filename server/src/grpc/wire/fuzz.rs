@@ -10,12 +10,12 @@ use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
 use prost_types::field_descriptor_proto::{Label, Type};
 use prost_types::{DescriptorProto, FileDescriptorSet};
+use tidelog_proto::framing::Pieces;
 use tidelog_proto::v1::*;
 
 use super::items::MessageType;
 use super::meter::{ConnectionCharges, DATA, FrameMeter, HEADER_LEN, HEADERS, PADDED, PREFACE_LEN};
 use crate::net::{ITEM_BYTES, PoolHandle};
-use tidelog_proto::framing::Pieces;
 
 /// Any lower first byte names a method.
 const FRAMES: u8 = 128;

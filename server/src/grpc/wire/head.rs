@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use http::header::{ALLOW, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
 use tonic::Status;
 
 const TIMEOUT: &str = "grpc-timeout";
 const ENCODING: &str = "grpc-encoding";
+const ACCEPT_ENCODING: &str = "grpc-accept-encoding";
 const MAX_TIMEOUT_DIGITS: usize = 8;
 
 /// The options that a call sets in its headers.
@@ -18,75 +19,56 @@ pub struct CallOptions {
     pub is_gzip: bool,
 }
 
-/// Why a request is not run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rejection {
-    Method,
-    ContentType,
-    Timeout,
-    Encoding,
-}
-
 impl CallOptions {
     /// Removes the encoding from `head`, since handlers get messages that are decompressed already.
-    pub fn take(head: &mut Parts) -> Result<CallOptions, Rejection> {
+    /// The error is the response to a request that is not run. A request that is not gRPC gets an
+    /// HTTP error, since its client would take 200 for success.
+    pub fn take(head: &mut Parts) -> Result<CallOptions, Response<()>> {
         if head.method != Method::POST {
-            return Err(Rejection::Method);
+            let status = Status::internal("this is the gRPC port, and a gRPC call is a POST");
+            return Err(reject(status, StatusCode::METHOD_NOT_ALLOWED, &[("allow", "POST")]));
         }
         if !head.headers.get(CONTENT_TYPE).is_some_and(|it| is_grpc(it.as_bytes())) {
-            return Err(Rejection::ContentType);
+            let why = "this port takes only the content type application/grpc";
+            let status = Status::invalid_argument(why);
+            return Err(reject(status, StatusCode::UNSUPPORTED_MEDIA_TYPE, &[]));
         }
         let is_gzip = match head.headers.remove(ENCODING).as_ref().map(HeaderValue::as_bytes) {
             None | Some(b"identity") => false,
             Some(b"gzip") => true,
-            Some(_) => return Err(Rejection::Encoding),
+            Some(_) => {
+                let status =
+                    Status::unimplemented("the only grpc-encoding that is supported is gzip");
+                return Err(reject(status, StatusCode::OK, &[(ACCEPT_ENCODING, "identity,gzip")]));
+            }
         };
-        let timeout = head.headers.get(TIMEOUT).map(|it| parse_timeout(it.as_bytes()));
-        let timeout = timeout.map(|it| it.ok_or(Rejection::Timeout)).transpose()?;
+        let timeout = head.headers.get(TIMEOUT).and_then(|it| parse_timeout(it.as_bytes()));
+        if timeout.is_none() && head.headers.contains_key(TIMEOUT) {
+            let why = "grpc-timeout is up to 8 digits and one of H, M, S, m, u and n";
+            return Err(Status::internal(why).into_http());
+        }
         Ok(CallOptions { timeout, is_gzip })
     }
 }
 
-impl Rejection {
-    /// A request that is not gRPC also gets an HTTP error, since its client would take 200 for success.
-    pub fn into_response(self) -> Response<()> {
-        let (code, status, header) = match self {
-            Rejection::Method => (
-                StatusCode::METHOD_NOT_ALLOWED,
-                Status::internal("this is the gRPC port, and a gRPC call is a POST"),
-                Some((ALLOW.as_str(), "POST")),
-            ),
-            Rejection::ContentType => (
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                Status::invalid_argument("this port takes only the content type application/grpc"),
-                None,
-            ),
-            Rejection::Timeout => (
-                StatusCode::OK,
-                Status::internal("grpc-timeout is up to 8 digits and one of H, M, S, m, u and n"),
-                None,
-            ),
-            Rejection::Encoding => (
-                StatusCode::OK,
-                Status::unimplemented("the only grpc-encoding that is supported is gzip"),
-                Some(("grpc-accept-encoding", "identity,gzip")),
-            ),
-        };
-        let mut response = status.into_http();
-        *response.status_mut() = code;
-        if let Some((name, value)) = header {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
-        }
-        response
+fn reject(
+    status: Status,
+    code: StatusCode,
+    headers: &[(&'static str, &'static str)],
+) -> Response<()> {
+    let mut response = status.into_http();
+    *response.status_mut() = code;
+    for (name, value) in headers {
+        response.headers_mut().insert(*name, HeaderValue::from_static(value));
     }
+    response
 }
 
 /// Other types that begin the same way, such as gRPC-Web's and `+json`, frame or encode differently.
 fn is_grpc(content_type: &[u8]) -> bool {
     let essence = content_type.split(|it| *it == b';').next().unwrap_or_default().trim_ascii();
-    ["application/grpc", "application/grpc+proto"]
-        .iter()
-        .any(|it| essence.eq_ignore_ascii_case(it.as_bytes()))
+    let is = |name: &str| essence.eq_ignore_ascii_case(name.as_bytes());
+    is("application/grpc") || is("application/grpc+proto")
 }
 
 fn parse_timeout(text: &[u8]) -> Option<Duration> {

@@ -5,6 +5,7 @@ use std::mem::replace;
 use std::sync::Arc;
 
 use bytes::Buf;
+use tidelog_broker::threads;
 use tidelog_config::units::format_size;
 use tidelog_proto::framing::{Deframer, Pieces};
 use tidelog_proto::to_status;
@@ -18,7 +19,6 @@ use super::head::CallOptions;
 use super::items::MessageType;
 use super::meter::{CallCharges, cost};
 use crate::net::{ITEM_BYTES, MemoryPermit, Peer};
-use tidelog_broker::threads;
 
 /// Up to this much is decompressed faster than it could be handed to another thread.
 const INLINE_GZIP_BYTES: u64 = 32 << 10;

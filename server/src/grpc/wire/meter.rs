@@ -115,11 +115,8 @@ impl ConnectionCharges {
     /// `h2` accepts streams in order, so it has refused any that it skipped, and those are released.
     pub fn accept(&self, id: u32) -> CallCharges {
         let streams = &mut *self.0.lock();
-        let passed = std::mem::replace(&mut streams.last_accepted, id) + 1..id;
-        streams
-            .open
-            .extract_if(passed.start..passed.end.max(passed.start), |_, _| true)
-            .for_each(drop);
+        let first_skipped = std::mem::replace(&mut streams.last_accepted, id) + 1;
+        streams.open.extract_if(first_skipped..id.max(first_skipped), |_, _| true).for_each(drop);
         CallCharges { charges: self.clone(), id, max_message_bytes: streams.max_message_bytes }
     }
 }
@@ -151,13 +148,9 @@ impl Stream {
         let mut has_ended = false;
         while !data.is_empty() && !self.is_too_large {
             if self.missing > 0 {
-                let len = data.len().min(self.missing as usize);
-                (data, self.missing) = (&data[len..], self.missing - len as u64);
+                self.missing -= take_up_to(&mut data, self.missing as usize).len() as u64;
             } else {
-                self.prefix.extend(
-                    data.split_off(..data.len().min(PREFIX_LEN - self.prefix.len()))
-                        .expect("in range"),
-                );
+                self.prefix.extend(take_up_to(&mut data, PREFIX_LEN - self.prefix.len()));
                 let [_, a, b, c, d] = self.prefix[..] else { break };
                 let len = u32::from_be_bytes([a, b, c, d]).into();
                 self.prefix.clear();
@@ -206,10 +199,7 @@ impl FrameMeter {
         let missing = self.missing_of_message(&streams);
         (self.frame.missing > 0 && self.frame.ends_a_message)
             || (1..self.frame.missing as u64).contains(&missing)
-            || streams
-                .open
-                .iter()
-                .any(|(id, stream)| stream.missing > 0 && Some(*id) != self.frame.stream)
+            || streams.open.iter().any(|(id, it)| it.missing > 0 && Some(*id) != self.frame.stream)
     }
 
     fn missing_of_message(&self, streams: &Streams) -> u64 {
@@ -223,17 +213,13 @@ impl FrameMeter {
         let (streams, mut rest, mut began_at) = (&mut *charges.0.lock(), bytes, None);
         while !rest.is_empty() {
             if self.frame.missing > 0 {
-                let payload =
-                    rest.split_off(..rest.len().min(self.frame.missing)).expect("in range");
-                self.frame.follow(payload, streams);
+                self.frame.follow(take_up_to(&mut rest, self.frame.missing), streams);
                 continue;
             }
             if self.header.is_empty() {
                 began_at = Some(bytes.len() - rest.len());
             }
-            self.header.extend(
-                rest.split_off(..rest.len().min(HEADER_LEN - self.header.len())).expect("in range"),
-            );
+            self.header.extend(take_up_to(&mut rest, HEADER_LEN - self.header.len()));
             if let Ok(header) = self.header[..].try_into() {
                 self.frame = Frame::begin(header, streams);
                 self.header.clear();
@@ -275,4 +261,9 @@ impl Frame {
         let len = (data.len() + self.missing).saturating_sub(padding).min(data.len());
         self.ends_a_message |= stream.follow(&data[..len], streams.max_message_bytes);
     }
+}
+
+/// Removes up to `len` bytes from the front of `bytes`, and returns them.
+fn take_up_to<'a>(bytes: &mut &'a [u8], len: usize) -> &'a [u8] {
+    bytes.split_off(..len.min(bytes.len())).expect("it is in range")
 }

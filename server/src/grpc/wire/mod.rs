@@ -114,7 +114,7 @@ pub async fn serve(
                         calls.spawn(call(handler.clone(), head, options, inbound, outbound))
                     }
                     // A rejection is a task too, so that it counts towards `MAX_ANONYMOUS_CALLS`.
-                    Err(why) => calls.spawn(async move { outbound.open_with(why.into_response(), true) }),
+                    Err(response) => calls.spawn(async move { outbound.open_with(response, true) }),
                 };
                 false
             }

@@ -50,17 +50,16 @@ impl Outbound {
 
     /// Sends the response's headers, unless they have been sent.
     pub fn open(&self) {
-        self.open_with(grpc_response(), false);
+        let mut response = Response::new(());
+        response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
+        self.open_with(response, false);
     }
 
     pub(super) fn open_with(&self, head: Response<()>, ends_stream: bool) {
         let mut sender = self.sender.lock();
         if let Sender::Unopened(respond) = &mut *sender {
-            *sender = respond
-                .send_response(head, ends_stream)
-                .ok()
-                .filter(|_| !ends_stream)
-                .map_or(Sender::Ended, Sender::Open);
+            let stream = respond.send_response(head, ends_stream).ok().filter(|_| !ends_stream);
+            *sender = stream.map_or(Sender::Ended, Sender::Open);
         }
     }
 
@@ -130,10 +129,4 @@ impl Outbound {
         })
         .await
     }
-}
-
-fn grpc_response() -> Response<()> {
-    let mut response = Response::new(());
-    response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
-    response
 }

@@ -9,16 +9,15 @@ use std::time::Duration;
 
 use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
+use tidelog_broker::DiskState;
+use tidelog_broker::access::{Access, Status};
+use tidelog_broker::meters::{Listener, ListenerMeters, Meters, Traffic, Work};
 use tidelog_protocol::Result;
 
 use super::lag::TotalLag;
 use super::reply::Reply;
 use super::request::Caller;
 use family::Families;
-use tidelog_broker::DiskState;
-use tidelog_broker::access::Access;
-use tidelog_broker::access::Status;
-use tidelog_broker::meters::{Listener, ListenerMeters, Meters, Traffic, Work};
 
 /// A group's lag on a topic: the records in all partitions, and the worst age.
 type Lag = ([String; 2], u64, Duration);

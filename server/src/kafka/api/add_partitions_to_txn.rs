@@ -15,22 +15,17 @@ impl Api for AddPartitionsToTxnRequest {
         topics: [name: STRING, partitions: [INT32]]
     };
 
-    async fn answer(self, call: Call) -> AddPartitionsToTxnResponse {
-        let txn_ref = txn_ref(
-            &self.v3_and_below_transactional_id,
-            self.v3_and_below_producer_id,
-            self.v3_and_below_producer_epoch,
-        );
+    async fn answer(self, call: &Call) -> AddPartitionsToTxnResponse {
+        let (id, epoch) = (self.v3_and_below_producer_id, self.v3_and_below_producer_epoch);
+        let txn_ref = txn_ref(&self.v3_and_below_transactional_id, id, epoch);
         let find = |name: &str, index| call.partition(name, index).map(|(it, at)| it.log(at));
         let topics = self.v3_and_below_topics;
         let logs = topics.iter().flat_map(|it| it.partitions.iter().map(|at| find(&it.name, *at)));
         let logs: Vec<_> = logs.collect();
         let outcome = match logs.iter().cloned().collect::<Result<Vec<_>, _>>() {
             Ok(logs) => {
-                transacted(&call, |it| async move {
-                    it.transaction(&txn_ref)?.add_partitions(&logs).await
-                })
-                .await
+                let add = async { call.access.transaction(&txn_ref)?.add_partitions(&logs).await };
+                add.await.map_err(Refusal::of_transaction)
             }
             Err(_) => Err(Refusal::of(Code::OperationNotAttempted)),
         };

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use kafka_protocol::messages::alter_user_scram_credentials_request::ScramCredentialUpsertion;
 use kafka_protocol::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
+use tidelog_coordinator::accounts::{Hash, Verifier};
 
 use super::prelude::*;
-use tidelog_coordinator::accounts::{Hash, Verifier};
 
 /// A mechanism, with its new credential unless it is to be deleted.
 type Change = (i8, Option<ScramCredentialUpsertion>);
@@ -21,7 +21,7 @@ impl Api for AlterUserScramCredentialsRequest {
         ]
     };
 
-    async fn answer(self, call: Call) -> AlterUserScramCredentialsResponse {
+    async fn answer(self, call: &Call) -> AlterUserScramCredentialsResponse {
         let mut by_user = BTreeMap::<_, Vec<Change>>::new();
         for deletion in self.deletions {
             by_user.entry(deletion.name).or_default().push((deletion.mechanism, None));
@@ -29,11 +29,12 @@ impl Api for AlterUserScramCredentialsRequest {
         for new in self.upsertions {
             by_user.entry(new.name.clone()).or_default().push((new.mechanism, Some(new)));
         }
-        let results = call.answer_each(by_user, |call, (user, changes)| async move {
+        let mut results = Vec::new();
+        for (user, changes) in by_user {
             let outcome = alter(&call.access, &user, changes).await;
-            with_outcome!(AlterUserScramCredentialsResult, &outcome).with_user(user)
-        });
-        AlterUserScramCredentialsResponse::default().with_results(results.await)
+            results.push(with_outcome!(AlterUserScramCredentialsResult, &outcome).with_user(user));
+        }
+        AlterUserScramCredentialsResponse::default().with_results(results)
     }
 }
 

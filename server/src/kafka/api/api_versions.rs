@@ -6,15 +6,16 @@ use kafka_protocol::messages::api_versions_response::{
     ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
 };
 
-use super::APIS;
 use super::prelude::*;
+use super::table::APIS;
 
 impl Api for ApiVersionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=4;
     const FIELDS: &[Field] =
         fields! { client_software_name: STRING.since(3), client_software_version: STRING.since(3) };
+    const MAY_BLOCK: bool = false;
 
-    async fn answer(self, _: Call) -> ApiVersionsResponse {
+    async fn answer(self, _: &Call) -> ApiVersionsResponse {
         let (name, level) = (text("transaction.version"), 2);
         let supported = SupportedFeatureKey::default()
             .with_name(name.clone())

@@ -1,10 +1,10 @@
 //! ConsumerGroupHeartbeat 0 and 1 (KIP-848). A member chooses its assignor only on joining.
 
 use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
-
-use super::prelude::*;
 use tidelog_coordinator::catalog::check_name;
 use tidelog_coordinator::group::{ConsumerHeartbeat, Member, MemberMetadata, Subscription};
+
+use super::prelude::*;
 
 /// Kafka's default.
 const SESSION_TIMEOUT_MS: u32 = 45_000;
@@ -20,9 +20,10 @@ impl Api for ConsumerGroupHeartbeatRequest {
         subscribed_topic_regex: STRING.since(1), server_assignor: STRING,
         topic_partitions: [topic_id: UUID, partitions: [INT32]]
     };
+    const MAY_BLOCK: bool = false;
 
-    async fn answer(self, call: Call) -> ConsumerGroupHeartbeatResponse {
-        heartbeat(&call, self).await.unwrap_or_else(|refusal| {
+    async fn answer(self, call: &Call) -> ConsumerGroupHeartbeatResponse {
+        heartbeat(call, self).await.unwrap_or_else(|refusal| {
             let Refusal { code, message } = refusal
                 .recode(Code::StaleMemberEpoch, Code::FencedMemberEpoch)
                 .recode(Code::NonEmptyGroup, Code::UnreleasedInstanceId)
@@ -39,13 +40,10 @@ async fn heartbeat(
     call: &Call,
     request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
-    if let Some(other) =
-        request.server_assignor.as_deref().filter(|name| ![UNIFORM, RANGE].contains(name))
-    {
-        return Err(Refusal::because(
-            Code::UnsupportedAssignor,
-            format!("the assignors are {UNIFORM} and {RANGE}, not {other:?}"),
-        ));
+    let assignor = request.server_assignor.as_deref().unwrap_or(UNIFORM);
+    if ![UNIFORM, RANGE].contains(&assignor) {
+        let why = format!("the assignors are {UNIFORM} and {RANGE}, not {assignor:?}");
+        return refuse(Code::UnsupportedAssignor, why);
     }
     let patterns = request.subscribed_topic_regex.iter().map(ToString::to_string).collect();
     let checked = Subscription { patterns, ..Subscription::default() }.check();
@@ -70,19 +68,17 @@ async fn heartbeat(
 fn decode(call: &Call, request: ConsumerGroupHeartbeatRequest) -> ConsumerHeartbeat {
     let owned = request.topic_partitions.map(|topics| {
         let logs = topics.into_iter().flat_map(|it| {
-            it.partitions
-                .into_iter()
-                .map(move |index| LogId { topic: it.topic_id, partition: index as u32 })
+            let topic = it.topic_id;
+            it.partitions.into_iter().map(move |index| LogId { topic, partition: index as u32 })
         });
         logs.collect()
     });
-    let is_nameless = request.member_id.is_empty() && request.member_epoch == 0;
+    let id = match (&*request.member_id, request.member_epoch) {
+        ("", 0) => call.access.new_member_id(&call.client_id),
+        (id, _) => id.to_owned(),
+    };
     ConsumerHeartbeat {
-        id: if is_nameless {
-            call.access.new_member_id(&call.client_id)
-        } else {
-            request.member_id.to_string()
-        },
+        id,
         epoch: request.member_epoch,
         metadata: MemberMetadata {
             subscription: Subscription::default(),

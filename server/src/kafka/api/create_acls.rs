@@ -18,9 +18,8 @@ impl Api for CreateAclsRequest {
         ]
     };
 
-    async fn answer(self, call: Call) -> CreateAclsResponse {
-        let create = |call: Call| async move { create_all(&call.access, self.creations).await };
-        let outcomes = call.blocking_async(create).await;
+    async fn answer(self, call: &Call) -> CreateAclsResponse {
+        let outcomes = create_all(&call.access, self.creations).await;
         let results = outcomes.iter().map(|outcome| with_outcome!(AclCreationResult, outcome));
         CreateAclsResponse::default().with_results(results.collect())
     }

@@ -2,11 +2,10 @@
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
+use tidelog_coordinator::catalog::Alteration;
 
 use super::create_topics::check_replicas;
 use super::prelude::*;
-use crate::kafka::settings;
-use tidelog_coordinator::catalog::Alteration;
 
 impl Api for CreatePartitionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=3;
@@ -15,14 +14,17 @@ impl Api for CreatePartitionsRequest {
         timeout_ms: INT32, validate_only: BOOL
     };
 
-    async fn answer(self, call: Call) -> CreatePartitionsResponse {
-        let topics = once_each(self.topics, |topic| topic.name.clone());
-        let results = call.answer_each(topics, move |call, (wanted, is_unique)| async move {
-            let change = is_unique.and_then(|()| plan(&call, &wanted));
-            let outcome = settings::alter(&call, &wanted.name, change, self.validate_only).await;
-            with_outcome!(CreatePartitionsTopicResult, &outcome).with_name(wanted.name)
-        });
-        CreatePartitionsResponse::default().with_results(results.await)
+    async fn answer(self, call: &Call) -> CreatePartitionsResponse {
+        let mut results = Vec::new();
+        for (wanted, is_unique) in once_each(self.topics, |topic| topic.name.clone()) {
+            let alter = async {
+                let change = is_unique.and_then(|()| plan(call, &wanted))?;
+                Ok(call.access.alter_topic(&wanted.name, &change, self.validate_only).await?)
+            };
+            let result = with_outcome!(CreatePartitionsTopicResult, &alter.await);
+            results.push(result.with_name(wanted.name));
+        }
+        CreatePartitionsResponse::default().with_results(results)
     }
 }
 
@@ -34,10 +36,8 @@ fn plan(call: &Call, wanted: &CreatePartitionsTopic) -> Result<Alteration, Refus
     };
     let assignments = wanted.assignments.as_deref().unwrap_or_default();
     if !assignments.is_empty() && assignments.len() != (count - current) as usize {
-        return refuse(
-            Code::InvalidReplicaAssignment,
-            "give one assignment for each new partition",
-        );
+        let why = "give one assignment for each new partition";
+        return refuse(Code::InvalidReplicaAssignment, why);
     }
     assignments.iter().try_for_each(|assignment| check_replicas(&assignment.broker_ids))?;
     Ok(Alteration { partitions: Some(count), ..Alteration::default() })

@@ -1,16 +1,14 @@
 //! CreateTopics 2 to 7. A replication factor above 1 needs `kafka.accept_replication`, and one copy
 //! is stored all the same.
 
-use std::collections::BTreeMap;
-
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::create_topics_response::{
     CreatableTopicConfigs, CreatableTopicResult,
 };
+use tidelog_coordinator::catalog::{NewTopic, TopicDef, check_name};
 
 use super::prelude::*;
 use crate::kafka::settings;
-use tidelog_coordinator::catalog::{NewTopic, TopicDef, check_name};
 
 /// The most topics in one request, as in Kafka.
 const MAX_TOPICS: usize = 10_000;
@@ -42,25 +40,24 @@ impl Api for CreateTopicsRequest {
         timeout_ms: INT32, validate_only: BOOL
     };
 
-    async fn answer(self, call: Call) -> CreateTopicsResponse {
-        let count = self.topics.len();
-        let topics = once_each(self.topics, |topic| topic.name.clone());
-        let results = call.answer_each(topics, move |call, (wanted, is_unique)| async move {
+    async fn answer(self, call: &Call) -> CreateTopicsResponse {
+        let (count, mut results) = (self.topics.len(), Vec::new());
+        for (wanted, is_unique) in once_each(self.topics, |topic| topic.name.clone()) {
             let created = match is_unique {
-                _ if count > MAX_TOPICS => refuse(
-                    Code::PolicyViolation,
-                    format!("a request makes at most {MAX_TOPICS} topics"),
-                ),
-                Ok(()) => create(&call, &wanted, self.validate_only).await,
+                _ if count > MAX_TOPICS => {
+                    let why = format!("a request makes at most {MAX_TOPICS} topics");
+                    refuse(Code::PolicyViolation, why)
+                }
+                Ok(()) => create(call, &wanted, self.validate_only).await,
                 Err(refusal) => Err(refusal),
             };
             let result = with_outcome!(CreatableTopicResult, &created).with_name(wanted.name);
-            match created {
-                Ok(topic) => describe(&call, &topic, result),
+            results.push(match created {
+                Ok(topic) => describe(call, &topic, result),
                 Err(_) => result,
-            }
-        });
-        CreateTopicsResponse::default().with_topics(results.await)
+            });
+        }
+        CreateTopicsResponse::default().with_topics(results)
     }
 }
 
@@ -70,11 +67,8 @@ async fn create(
     validate_only: bool,
 ) -> Result<TopicDef, Refusal> {
     check_name(&wanted.name).map_err(|why| Refusal::because(Code::InvalidTopicException, why))?;
-    let mut new = NewTopic {
-        name: wanted.name.to_string(),
-        partitions: partitions(wanted)?,
-        settings: BTreeMap::new(),
-    };
+    let (name, partitions) = (wanted.name.to_string(), partitions(wanted)?);
+    let mut new = NewTopic { name, partitions, ..NewTopic::default() };
     for config in &wanted.configs {
         settings::add(&mut new.settings, &config.name, &config.value)?;
     }
@@ -96,10 +90,8 @@ async fn create(
         _ => Some("it must be at least 1, or -1 for the default"),
     };
     if let Some(problem) = problem {
-        return refuse(
-            Code::InvalidReplicationFactor,
-            format!("the replication factor cannot be {factor}: {problem}"),
-        );
+        let why = format!("the replication factor cannot be {factor}: {problem}");
+        return refuse(Code::InvalidReplicationFactor, why);
     }
     if validate_only {
         return Ok(preview);
@@ -125,10 +117,8 @@ fn partitions(wanted: &CreatableTopic) -> Result<Option<u32>, Refusal> {
         return refuse(Code::InvalidRequest, "give either counts or assignments, not both");
     }
     if !indexes.iter().copied().eq(0..indexes.len() as i32) {
-        return refuse(
-            Code::InvalidReplicaAssignment,
-            "partitions are numbered from 0, without gaps",
-        );
+        let why = "partitions are numbered from 0, without gaps";
+        return refuse(Code::InvalidReplicaAssignment, why);
     }
     wanted.assignments.iter().try_for_each(|assignment| check_replicas(&assignment.broker_ids))?;
     Ok(Some(indexes.len() as u32))

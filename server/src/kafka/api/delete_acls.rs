@@ -13,26 +13,23 @@ impl Api for DeleteAclsRequest {
     const FIELDS: &[Field] =
         &[Field::of(Type::Structs(DescribeAclsRequest::FIELDS)).named("filters")];
 
-    async fn answer(self, call: Call) -> DeleteAclsResponse {
-        call.blocking_async(|call| async move {
-            let filters = Vec::from_iter(self.filters.into_iter().map(|it| filter_in!(it)));
-            let mut results = vec![DeleteAclsFilterResult::default(); filters.len()];
-            // Denials are deleted last, so that nothing is allowed for a moment in between.
-            for deny in [false, true] {
-                for (filter, result) in filters.iter().zip(&mut results) {
-                    let rules = matching(&call.access, filter);
-                    let Refusal { code, message } = Refusal::in_outcome(&rules);
-                    (result.error_code, result.error_message) = (code, message);
-                    for rule in rules.unwrap_or_default() {
-                        if rule.deny == deny {
-                            result.matching_acls.push(delete(&call, rule).await);
-                        }
+    async fn answer(self, call: &Call) -> DeleteAclsResponse {
+        let filters = Vec::from_iter(self.filters.into_iter().map(|it| filter_in!(it)));
+        let mut results = vec![DeleteAclsFilterResult::default(); filters.len()];
+        // Denials are deleted last, so that nothing is allowed for a moment in between.
+        for deny in [false, true] {
+            for (filter, result) in filters.iter().zip(&mut results) {
+                let rules = matching(&call.access, filter);
+                let Refusal { code, message } = Refusal::in_outcome(&rules);
+                (result.error_code, result.error_message) = (code, message);
+                for rule in rules.unwrap_or_default() {
+                    if rule.deny == deny {
+                        result.matching_acls.push(delete(call, rule).await);
                     }
                 }
             }
-            DeleteAclsResponse::default().with_filter_results(results)
-        })
-        .await
+        }
+        DeleteAclsResponse::default().with_filter_results(results)
     }
 }
 

@@ -5,10 +5,10 @@ use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
+use tidelog_broker::ReadFrom;
 use tidelog_protocol::{Offset, Position};
 
 use super::prelude::*;
-use tidelog_broker::ReadFrom;
 
 impl Api for DeleteRecordsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
@@ -17,26 +17,23 @@ impl Api for DeleteRecordsRequest {
         timeout_ms: INT32
     };
 
-    async fn answer(self, call: Call) -> DeleteRecordsResponse {
-        call.blocking_async(|call| async move {
-            let mut response = DeleteRecordsResponse::default();
-            for topic in self.topics {
-                let mut partitions = Vec::new();
-                for wanted in &topic.partitions {
-                    let start = trim(&call, &topic.name, wanted).await;
-                    partitions.push(
-                        DeleteRecordsPartitionResult::default()
-                            .with_partition_index(wanted.partition_index)
-                            .with_error_code(Refusal::in_outcome(&start).code)
-                            .with_low_watermark(start.map_or(-1, |start| start.0 as i64)),
-                    );
-                }
-                let result = DeleteRecordsTopicResult::default().with_name(topic.name);
-                response.topics.push(result.with_partitions(partitions));
+    async fn answer(self, call: &Call) -> DeleteRecordsResponse {
+        let mut response = DeleteRecordsResponse::default();
+        for topic in self.topics {
+            let mut partitions = Vec::new();
+            for wanted in &topic.partitions {
+                let start = trim(call, &topic.name, wanted).await;
+                partitions.push(
+                    DeleteRecordsPartitionResult::default()
+                        .with_partition_index(wanted.partition_index)
+                        .with_error_code(code_of(&start))
+                        .with_low_watermark(start.map_or(-1, |start| start.0 as i64)),
+                );
             }
-            response
-        })
-        .await
+            let result = DeleteRecordsTopicResult::default().with_name(topic.name);
+            response.topics.push(result.with_partitions(partitions));
+        }
+        response
     }
 }
 

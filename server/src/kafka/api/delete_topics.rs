@@ -1,8 +1,9 @@
 //! DeleteTopics 1 to 6.
 
-use super::prelude::*;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use uuid::Uuid;
+
+use super::prelude::*;
 
 impl Api for DeleteTopicsRequest {
     const SERVED: RangeInclusive<i16> = 1..=6;
@@ -11,26 +12,26 @@ impl Api for DeleteTopicsRequest {
         timeout_ms: INT32
     };
 
-    async fn answer(self, call: Call) -> DeleteTopicsResponse {
+    async fn answer(self, call: &Call) -> DeleteTopicsResponse {
         let by_name = self.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
         let by_either = self.topics.into_iter().map(|topic| (topic.name, topic.topic_id));
-        let topics = once_each(by_name.chain(by_either).collect(), Clone::clone);
-        let results = call.answer_each(topics, |call, ((name, id), is_unique)| async move {
-            let topic = is_unique.and_then(|()| match (&name, id.is_nil()) {
-                (Some(name), true) => call.topic_named(name),
-                (None, false) => call.topic("", id),
-                _ => refuse(Code::InvalidRequest, "give a name or an id"),
-            });
-            let deleted = async {
-                let topic = topic?;
+        let mut results = Vec::new();
+        for ((name, id), is_unique) in once_each(by_name.chain(by_either).collect(), Clone::clone) {
+            let delete = async {
+                is_unique?;
+                let topic = match (&name, id.is_nil()) {
+                    (Some(name), true) => call.topic_named(name),
+                    (None, false) => call.topic("", id),
+                    _ => refuse(Code::InvalidRequest, "give a name or an id"),
+                }?;
                 call.access.delete_topic(topic.def.name()).await?;
                 Ok(topic)
             };
-            let deleted = deleted.await;
+            let deleted = delete.await;
             let result = with_outcome!(DeletableTopicResult, &deleted);
             let (name, id) = deleted.map_or((name, id), |it| (Some(name_of(&it)), it.def.id));
-            result.with_name(name).with_topic_id(id)
-        });
-        DeleteTopicsResponse::default().with_responses(results.await)
+            results.push(result.with_name(name).with_topic_id(id));
+        }
+        DeleteTopicsResponse::default().with_responses(results)
     }
 }

@@ -14,30 +14,25 @@ impl Api for DescribeAclsRequest {
         principal_filter: STRING, host_filter: STRING, operation: INT8, permission_type: INT8
     };
 
-    async fn answer(self, call: Call) -> DescribeAclsResponse {
-        call.blocking(move |call| {
-            let rules = matching(&call.access, &filter_in!(self));
-            let mut by_resource = BTreeMap::<_, Vec<_>>::new();
-            for acl in rules.iter().flatten().map(Acl::of) {
-                let entry = AclDescription::default()
-                    .with_principal(acl.principal.unwrap_or_default())
-                    .with_host(acl.host.unwrap_or_default())
-                    .with_operation(acl.operation)
-                    .with_permission_type(acl.permission);
-                by_resource
-                    .entry((acl.resource_type, acl.name, acl.pattern_type))
-                    .or_default()
-                    .push(entry);
-            }
-            let resources = by_resource.into_iter().map(|((kind, name, pattern_type), acls)| {
-                DescribeAclsResource::default()
-                    .with_resource_type(kind)
-                    .with_resource_name(name.unwrap_or_default())
-                    .with_pattern_type(pattern_type)
-                    .with_acls(acls)
-            });
-            with_outcome!(DescribeAclsResponse, &rules).with_resources(resources.collect())
-        })
-        .await
+    async fn answer(self, call: &Call) -> DescribeAclsResponse {
+        let rules = matching(&call.access, &filter_in!(self));
+        let mut by_resource = BTreeMap::<_, Vec<_>>::new();
+        for acl in rules.iter().flatten().map(Acl::of) {
+            let entry = AclDescription::default()
+                .with_principal(acl.principal.unwrap_or_default())
+                .with_host(acl.host.unwrap_or_default())
+                .with_operation(acl.operation)
+                .with_permission_type(acl.permission);
+            let resource = (acl.resource_type, acl.name, acl.pattern_type);
+            by_resource.entry(resource).or_default().push(entry);
+        }
+        let resources = by_resource.into_iter().map(|((kind, name, pattern_type), acls)| {
+            DescribeAclsResource::default()
+                .with_resource_type(kind)
+                .with_resource_name(name.unwrap_or_default())
+                .with_pattern_type(pattern_type)
+                .with_acls(acls)
+        });
+        with_outcome!(DescribeAclsResponse, &rules).with_resources(resources.collect())
     }
 }

@@ -2,9 +2,9 @@
 
 use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
 use kafka_protocol::messages::describe_client_quotas_response::{EntityData, EntryData, ValueData};
+use tidelog_coordinator::accounts::User;
 
 use super::prelude::*;
-use tidelog_coordinator::accounts::User;
 
 const EXACT: i8 = 0;
 const ANY: i8 = 2;
@@ -16,8 +16,8 @@ impl Api for DescribeClientQuotasRequest {
         components: [entity_type: STRING, match_type: INT8, match: STRING], strict: BOOL
     };
 
-    async fn answer(self, call: Call) -> DescribeClientQuotasResponse {
-        let described = call.blocking(move |call| describe(&call.access, &self)).await;
+    async fn answer(self, call: &Call) -> DescribeClientQuotasResponse {
+        let described = describe(&call.access, &self);
         with_outcome!(DescribeClientQuotasResponse, &described).with_entries(described.ok())
     }
 }

@@ -1,7 +1,8 @@
 //! DescribeCluster 0 to 2, for brokers.
 
-use super::prelude::*;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+
+use super::prelude::*;
 
 const BROKERS: i8 = 1;
 
@@ -11,8 +12,9 @@ impl Api for DescribeClusterRequest {
         include_cluster_authorized_operations: BOOL, endpoint_type: INT8.since(1),
         include_fenced_brokers: BOOL.since(2)
     };
+    const MAY_BLOCK: bool = false;
 
-    async fn answer(self, call: Call) -> DescribeClusterResponse {
+    async fn answer(self, call: &Call) -> DescribeClusterResponse {
         if self.endpoint_type != BROKERS {
             let why = "this is a broker, and there is no separate controller";
             let refused = refuse::<()>(Code::MismatchedEndpointType, why);
@@ -25,7 +27,7 @@ impl Api for DescribeClusterRequest {
         let asked = self.include_cluster_authorized_operations;
         let allowed = operations(asked, &call.access, Resource::Broker, "");
         DescribeClusterResponse::default()
-            .with_cluster_id(call.cluster_id.clone())
+            .with_cluster_id(call.endpoint.cluster_id.clone())
             .with_controller_id(NODE)
             .with_cluster_authorized_operations(allowed)
             .with_brokers(vec![node])

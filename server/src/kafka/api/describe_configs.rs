@@ -5,11 +5,11 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
 };
+use tidelog_broker::meters::Listener;
+use tidelog_coordinator::catalog::check_name;
 
 use super::prelude::*;
 use crate::kafka::settings::{self, BROKER, SET_ON_BROKER, TOPIC};
-use tidelog_broker::meters::Listener;
-use tidelog_coordinator::catalog::check_name;
 
 impl Api for DescribeConfigsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
@@ -18,20 +18,16 @@ impl Api for DescribeConfigsRequest {
         include_synonyms: BOOL, include_documentation: BOOL.since(3)
     };
 
-    async fn answer(self, call: Call) -> DescribeConfigsResponse {
-        call.blocking(move |call| {
-            let resources =
-                distinct(self.resources, |it| (it.resource_type, it.resource_name.clone()));
-            let results = resources.map(|resource| {
-                let configs = describe(call, &resource, self.include_synonyms);
-                with_outcome!(DescribeConfigsResult, &configs)
-                    .with_resource_type(resource.resource_type)
-                    .with_resource_name(resource.resource_name)
-                    .with_configs(configs.unwrap_or_default())
-            });
-            DescribeConfigsResponse::default().with_results(results.collect())
-        })
-        .await
+    async fn answer(self, call: &Call) -> DescribeConfigsResponse {
+        let resources = distinct(self.resources, |it| (it.resource_type, it.resource_name.clone()));
+        let results = resources.map(|resource| {
+            let configs = describe(call, &resource, self.include_synonyms);
+            with_outcome!(DescribeConfigsResult, &configs)
+                .with_resource_type(resource.resource_type)
+                .with_resource_name(resource.resource_name)
+                .with_configs(configs.unwrap_or_default())
+        });
+        DescribeConfigsResponse::default().with_results(results.collect())
     }
 }
 

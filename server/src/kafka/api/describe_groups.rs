@@ -5,10 +5,10 @@ use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::protocol::Encodable;
-
-use super::prelude::*;
 use tidelog_broker::MemberDescription;
 use tidelog_coordinator::group::classic::{ClassicGroup, Phase};
+
+use super::prelude::*;
 
 /// Before this version, a group that does not exist is no error, but "Dead".
 const FIRST_WITH_NOT_FOUND: i16 = 6;
@@ -18,33 +18,22 @@ impl Api for DescribeGroupsRequest {
     const FIELDS: &[Field] =
         fields! { groups: [STRING], include_authorized_operations: BOOL.since(3) };
 
-    async fn answer(self, call: Call) -> DescribeGroupsResponse {
-        let asked = self.include_authorized_operations;
-        let groups =
-            call.answer_each(distinct(self.groups, Clone::clone), move |call, id| async move {
-                let described = describe(&call, &id)
-                    .await
-                    .map(|it| {
-                        it.with_authorized_operations(operations(
-                            asked,
-                            &call.access,
-                            Resource::Group,
-                            &id,
-                        ))
-                    })
-                    .unwrap_or_else(|refusal| {
-                        let dead = DescribedGroup::default().with_group_state(text("Dead"));
-                        match call.version {
-                            FIRST_WITH_NOT_FOUND.. => dead
-                                .with_error_code(refusal.code)
-                                .with_error_message(refusal.message),
-                            _ if refusal.code == Code::GroupIdNotFound.code() => dead,
-                            _ => dead.with_error_code(refusal.code),
-                        }
-                    });
-                described.with_group_id(id)
-            });
-        DescribeGroupsResponse::default().with_groups(groups.await)
+    async fn answer(self, call: &Call) -> DescribeGroupsResponse {
+        let (asked, mut groups) = (self.include_authorized_operations, Vec::new());
+        for id in distinct(self.groups, Clone::clone) {
+            let allowed = operations(asked, &call.access, Resource::Group, &id);
+            let dead = DescribedGroup::default().with_group_state(text("Dead"));
+            let group = match describe(call, &id).await {
+                Ok(group) => group.with_authorized_operations(allowed),
+                Err(Refusal { code, message }) if call.version >= FIRST_WITH_NOT_FOUND => {
+                    dead.with_error_code(code).with_error_message(message)
+                }
+                Err(refusal) if refusal.code == Code::GroupIdNotFound.code() => dead,
+                Err(refusal) => dead.with_error_code(refusal.code),
+            };
+            groups.push(group.with_group_id(id));
+        }
+        DescribeGroupsResponse::default().with_groups(groups)
     }
 }
 
@@ -86,11 +75,8 @@ async fn describe(call: &Call, name: &str) -> Result<DescribedGroup, Refusal> {
 fn as_if_classic(call: &Call, member: &MemberDescription) -> (Bytes, Bytes) {
     let topics = member.metadata.subscription.topics.iter().map(text).collect();
     let assigned = by_topic(member.partitions.iter().copied()).filter_map(|(id, partitions)| {
-        Some(
-            TopicPartition::default()
-                .with_topic(name_of(&*call.access.topic_by_id(id)?))
-                .with_partitions(partitions),
-        )
+        let topic = name_of(&*call.access.topic_by_id(id)?);
+        Some(TopicPartition::default().with_topic(topic).with_partitions(partitions))
     });
     let subscription = ConsumerProtocolSubscription::default().with_topics(topics);
     let assignment =

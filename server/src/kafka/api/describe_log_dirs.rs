@@ -1,10 +1,11 @@
 //! DescribeLogDirs 1 to 4. The one folder's total size is left unknown.
 
-use super::prelude::*;
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
+
+use super::prelude::*;
 
 const FIRST_WITH_ERROR: i16 = 3;
 
@@ -12,28 +13,24 @@ impl Api for DescribeLogDirsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
     const FIELDS: &[Field] = fields! { topics: [topic: STRING, partitions: [INT32]] };
 
-    async fn answer(self, call: Call) -> DescribeLogDirsResponse {
-        call.blocking(move |call| {
-            if let Err(error) = call.access.require_admin() {
-                let code =
-                    if call.version >= FIRST_WITH_ERROR { Refusal::from(error).code } else { 0 };
-                return DescribeLogDirsResponse::default().with_error_code(code);
-            }
-            let named = |wanted: DescribableLogDirTopic| {
-                let topic = call.access.topic_named(&wanted.topic)?;
-                Some(describe(&topic, |index| wanted.partitions.contains(&index)))
-            };
-            let topics = match self.topics {
-                None => call.access.topics().iter().map(|it| describe(it, |_| true)).collect(),
-                Some(wanted) => distinct(wanted, |it| it.topic.clone()).filter_map(named).collect(),
-            };
-            let folder = DescribeLogDirsResult::default()
-                .with_log_dir(text(call.access.settings().data.dir.to_string_lossy()))
-                .with_usable_bytes(call.access.free_bytes() as i64)
-                .with_topics(topics);
-            DescribeLogDirsResponse::default().with_results(vec![folder])
-        })
-        .await
+    async fn answer(self, call: &Call) -> DescribeLogDirsResponse {
+        if let Err(error) = call.access.require_admin() {
+            let code = if call.version >= FIRST_WITH_ERROR { Refusal::from(error).code } else { 0 };
+            return DescribeLogDirsResponse::default().with_error_code(code);
+        }
+        let named = |wanted: DescribableLogDirTopic| {
+            let topic = call.access.topic_named(&wanted.topic)?;
+            Some(describe(&topic, |index| wanted.partitions.contains(&index)))
+        };
+        let topics = match self.topics {
+            None => call.access.topics().iter().map(|it| describe(it, |_| true)).collect(),
+            Some(wanted) => distinct(wanted, |it| it.topic.clone()).filter_map(named).collect(),
+        };
+        let folder = DescribeLogDirsResult::default()
+            .with_log_dir(text(call.access.settings().data.dir.to_string_lossy()))
+            .with_usable_bytes(call.access.free_bytes() as i64)
+            .with_topics(topics);
+        DescribeLogDirsResponse::default().with_results(vec![folder])
     }
 }
 

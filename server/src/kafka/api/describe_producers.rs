@@ -4,45 +4,38 @@ use kafka_protocol::messages::describe_producers_response::{
     PartitionResponse, ProducerState, TopicResponse,
 };
 use tidelog_protocol::batch::Producer;
+use tidelog_storage::log;
 
 use super::prelude::*;
-use tidelog_storage::log;
 
 impl Api for DescribeProducersRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
     const FIELDS: &[Field] = fields! { topics: [name: STRING, partition_indexes: [INT32]] };
 
-    async fn answer(self, call: Call) -> DescribeProducersResponse {
-        call.blocking(move |call| {
-            let topics = distinct(self.topics, |it| it.name.clone()).map(|topic| {
-                let partitions = distinct(topic.partition_indexes, |index| *index).map(|index| {
-                    let found =
-                        call.partition(&topic.name, index).and_then(|(topic, partition)| {
-                            Ok(call.access.read(&topic)?.producers(partition)?)
-                        });
-                    let Refusal { code, message } = Refusal::in_outcome(&found);
-                    PartitionResponse::default()
-                        .with_partition_index(index)
-                        .with_error_code(code)
-                        .with_error_message(message)
-                        .with_active_producers(found.into_iter().flatten().map(encode).collect())
+    async fn answer(self, call: &Call) -> DescribeProducersResponse {
+        let topics = distinct(self.topics, |it| it.name.clone()).map(|topic| {
+            let partitions = distinct(topic.partition_indexes, |index| *index).map(|index| {
+                let found = call.partition(&topic.name, index).and_then(|(topic, partition)| {
+                    Ok(call.access.read(&topic)?.producers(partition)?)
                 });
-                TopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
+                with_outcome!(PartitionResponse, &found)
+                    .with_partition_index(index)
+                    .with_active_producers(found.into_iter().flatten().map(encode).collect())
             });
-            DescribeProducersResponse::default().with_topics(topics.collect())
-        })
-        .await
+            TopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
+        });
+        DescribeProducersResponse::default().with_topics(topics.collect())
     }
 }
 
-fn encode((id, trail): (i64, log::ProducerState)) -> ProducerState {
+fn encode((id, state): (i64, log::ProducerState)) -> ProducerState {
     let last_sequence = |&log::StoredBatch { sequence, count, .. }| {
-        Producer { id, epoch: trail.epoch, sequence }.after(count - 1).sequence
+        Producer { id, epoch: state.epoch, sequence }.after(count - 1).sequence
     };
     ProducerState::default()
         .with_producer_id(ProducerId(id))
-        .with_producer_epoch(trail.epoch.into())
-        .with_last_sequence(trail.batches.last().map_or(-1, last_sequence))
-        .with_last_timestamp(trail.last_append.0)
-        .with_current_txn_start_offset(trail.open_since.map_or(-1, |first| first.0 as i64))
+        .with_producer_epoch(state.epoch.into())
+        .with_last_sequence(state.batches.last().map_or(-1, last_sequence))
+        .with_last_timestamp(state.last_append.0)
+        .with_current_txn_start_offset(state.open_since.map_or(-1, |first| first.0 as i64))
 }

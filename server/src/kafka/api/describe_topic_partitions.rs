@@ -6,9 +6,9 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition as Partition,
     DescribeTopicPartitionsResponseTopic as Described,
 };
+use tidelog_coordinator::catalog::check_name;
 
 use super::prelude::*;
-use tidelog_coordinator::catalog::check_name;
 
 /// The most partitions in one response, as in Kafka.
 const MAX_PARTITIONS: i32 = 2000;
@@ -20,49 +20,45 @@ impl Api for DescribeTopicPartitionsRequest {
         cursor: { topic_name: STRING, partition_index: INT32 }
     };
 
-    async fn answer(self, call: Call) -> DescribeTopicPartitionsResponse {
-        call.blocking(move |call| page(call, self)).await
-    }
-}
-
-fn page(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
-    let mut names: BTreeSet<_> = request.topics.into_iter().map(|it| it.name).collect();
-    if names.is_empty() {
-        names.extend(call.access.topics().iter().map(|topic| name_of(topic)));
-    }
-    let cursor = request.cursor.unwrap_or_default();
-    let mut remaining = request.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
-    let mut response = DescribeTopicPartitionsResponse::default();
-    for name in names.split_off(&cursor.topic_name) {
-        let allowed = operations(true, &call.access, Resource::Topic, &name);
-        let described = Described::default()
-            .with_topic_authorized_operations(allowed)
-            .with_name(Some(name.clone()));
-        let topic = match call.topic_named(&name) {
-            Ok(topic) => topic,
-            Err(refusal) => {
-                let code =
-                    check_name(&name).map_or(Code::InvalidTopicException.code(), |()| refusal.code);
-                response.topics.push(described.with_error_code(code));
-                continue;
+    async fn answer(self, call: &Call) -> DescribeTopicPartitionsResponse {
+        let mut names: BTreeSet<_> = self.topics.into_iter().map(|it| it.name).collect();
+        if names.is_empty() {
+            names.extend(call.access.topics().iter().map(|topic| name_of(topic)));
+        }
+        let cursor = self.cursor.unwrap_or_default();
+        let mut remaining = self.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
+        let mut response = DescribeTopicPartitionsResponse::default();
+        for name in names.split_off(&cursor.topic_name) {
+            let allowed = operations(true, &call.access, Resource::Topic, &name);
+            let described = Described::default()
+                .with_topic_authorized_operations(allowed)
+                .with_name(Some(name.clone()));
+            let topic = match call.topic_named(&name) {
+                Ok(topic) => topic,
+                Err(refusal) => {
+                    let code = check_name(&name)
+                        .map_or(Code::InvalidTopicException.code(), |()| refusal.code);
+                    response.topics.push(described.with_error_code(code));
+                    continue;
+                }
+            };
+            let count = topic.def.partitions();
+            let skipped = if name == cursor.topic_name { cursor.partition_index.max(0) } else { 0 };
+            let first = count.min(skipped as u32);
+            let end = count.min(first + remaining);
+            if remaining > 0 {
+                let partitions = (first..end).map(|partition| describe(&topic, partition));
+                let described = described.with_topic_id(topic.def.id);
+                response.topics.push(described.with_partitions(partitions.collect()));
             }
-        };
-        let count = topic.def.partitions();
-        let skipped = if name == cursor.topic_name { cursor.partition_index.max(0) } else { 0 };
-        let first = count.min(skipped as u32);
-        let end = count.min(first + remaining);
-        if remaining > 0 {
-            let partitions = (first..end).map(|partition| describe(&topic, partition));
-            let described = described.with_topic_id(topic.def.id);
-            response.topics.push(described.with_partitions(partitions.collect()));
+            if end < count {
+                let next = Cursor::default().with_topic_name(name).with_partition_index(end as i32);
+                return response.with_next_cursor(Some(next));
+            }
+            remaining -= end - first;
         }
-        if end < count {
-            let next = Cursor::default().with_topic_name(name).with_partition_index(end as i32);
-            return response.with_next_cursor(Some(next));
-        }
-        remaining -= end - first;
+        response
     }
-    response
 }
 
 fn describe(topic: &Topic, partition: u32) -> Partition {

@@ -1,27 +1,25 @@
 //! DescribeTransactions 0. Bookmarks are in no topic here, so they are not among the partitions.
 
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
+use tidelog_broker::TransactionStatus;
 
 use super::prelude::*;
-use tidelog_broker::TransactionStatus;
 
 impl Api for DescribeTransactionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
     const FIELDS: &[Field] = fields! { transactional_ids: [STRING] };
 
-    async fn answer(self, call: Call) -> DescribeTransactionsResponse {
-        let states = call.answer_each(
-            distinct(self.transactional_ids, Clone::clone),
-            move |call, id| async move {
-                let state = match call.access.describe_transaction(&id).await {
-                    Ok(status) => encode(status),
-                    Err(error) => TransactionState::default()
-                        .with_error_code(Refusal::of_transaction(error).code),
-                };
-                state.with_transactional_id(id)
-            },
-        );
-        DescribeTransactionsResponse::default().with_transaction_states(states.await)
+    async fn answer(self, call: &Call) -> DescribeTransactionsResponse {
+        let mut states = Vec::new();
+        for id in distinct(self.transactional_ids, Clone::clone) {
+            let status = call.access.describe_transaction(&id).await;
+            let state = match status.map_err(Refusal::of_transaction) {
+                Ok(status) => encode(status),
+                Err(refusal) => TransactionState::default().with_error_code(refusal.code),
+            };
+            states.push(state.with_transactional_id(id));
+        }
+        DescribeTransactionsResponse::default().with_transaction_states(states)
     }
 }
 

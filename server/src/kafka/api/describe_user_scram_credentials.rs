@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use kafka_protocol::messages::describe_user_scram_credentials_response::{
     CredentialInfo, DescribeUserScramCredentialsResult,
 };
+use tidelog_coordinator::accounts::Verifier;
 
 use super::prelude::*;
-use tidelog_coordinator::accounts::Verifier;
 
 impl Api for DescribeUserScramCredentialsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
     const FIELDS: &[Field] = fields! { users: [name: STRING] };
 
-    async fn answer(self, call: Call) -> DescribeUserScramCredentialsResponse {
-        let described = call.blocking(move |call| describe(&call.access, self)).await;
+    async fn answer(self, call: &Call) -> DescribeUserScramCredentialsResponse {
+        let described = describe(&call.access, self);
         with_outcome!(DescribeUserScramCredentialsResponse, &described)
             .with_results(described.unwrap_or_default())
     }
@@ -37,12 +37,11 @@ fn describe(
             .with_iterations(it.iterations as i32)
     };
     let results = once_each(names, Clone::clone).map(|(name, is_unique)| {
-        let found = is_unique
-            .map_err(|it| it.recode(Code::InvalidRequest, Code::DuplicateResource))
-            .and_then(|()| {
-                all.get(&name)
-                    .ok_or(Refusal::because(Code::ResourceNotFound, "the user has no password"))
-            });
+        let found = match (is_unique, all.get(&name)) {
+            (Err(twice), _) => Err(twice.recode(Code::InvalidRequest, Code::DuplicateResource)),
+            (_, None) => refuse(Code::ResourceNotFound, "the user has no password"),
+            (_, Some(verifiers)) => Ok(verifiers),
+        };
         with_outcome!(DescribeUserScramCredentialsResult, &found)
             .with_user(name)
             .with_credential_infos(found.into_iter().flatten().map(info).collect())

@@ -1,10 +1,10 @@
 //! EndTxn 0 to 5. The reply follows the markers, so the next transaction need not be tried again.
 //! From version 5 on, each transaction has an epoch of its own (KIP-890).
 
+use tidelog_coordinator::transaction::TxnProtocol;
 use tidelog_protocol::ErrorKind;
 
 use super::prelude::*;
-use tidelog_coordinator::transaction::TxnProtocol;
 
 const FIRST_WITH_FENCED: i16 = 2;
 const FIRST_WITH_NEW_EPOCH: i16 = 5;
@@ -15,19 +15,14 @@ impl Api for EndTxnRequest {
         transactional_id: STRING, producer_id: INT64, producer_epoch: INT16, committed: BOOL
     };
 
-    async fn answer(self, call: Call) -> EndTxnResponse {
+    async fn answer(self, call: &Call) -> EndTxnResponse {
         let txn_ref = txn_ref(&self.transactional_id, self.producer_id, self.producer_epoch);
-        let protocol = if call.version >= FIRST_WITH_NEW_EPOCH {
-            TxnProtocol::Kafka
-        } else {
-            TxnProtocol::OldKafka
-        };
-        let commits = self.committed;
+        let is_old = call.version < FIRST_WITH_NEW_EPOCH;
+        let protocol = if is_old { TxnProtocol::OldKafka } else { TxnProtocol::Kafka };
         let response = EndTxnResponse::default();
-        let end =
-            |it: Access| async move { it.transaction(&txn_ref)?.end(commits, protocol).await };
-        match call.access.run_async(end).await {
-            Ok(_) if protocol == TxnProtocol::OldKafka => response,
+        let end = async { call.access.transaction(&txn_ref)?.end(self.committed, protocol).await };
+        match end.await {
+            Ok(_) if is_old => response,
             Ok(next) => response
                 .with_producer_id(ProducerId(next.producer_id))
                 .with_producer_epoch(next.epoch()),

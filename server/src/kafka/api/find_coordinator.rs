@@ -1,7 +1,8 @@
 //! FindCoordinator 0 to 6, for groups and transactions.
 
-use super::prelude::*;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
+
+use super::prelude::*;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -11,8 +12,9 @@ impl Api for FindCoordinatorRequest {
     const FIELDS: &[Field] = fields! {
         key: STRING.until(3), key_type: INT8.since(1), coordinator_keys: [STRING].since(4)
     };
+    const MAY_BLOCK: bool = false;
 
-    async fn answer(self, call: Call) -> FindCoordinatorResponse {
+    async fn answer(self, call: &Call) -> FindCoordinatorResponse {
         let found = match self.key_type {
             GROUP | TRANSACTION => Coordinator::default()
                 .with_node_id(NODE)

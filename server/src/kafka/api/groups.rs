@@ -2,16 +2,15 @@
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
+use tidelog_broker::PendingCommit;
+use tidelog_broker::access::{Awaited, Membership};
+use tidelog_coordinator::group::classic::{Identity, Phase};
+use tidelog_coordinator::group::{self, Bookmark, Group, GroupState};
 use tidelog_protocol::{Resource, Result, Right};
+use tidelog_storage::log::LogId;
 
 use crate::kafka::call::{Call, or_empty};
 use crate::kafka::error::Refusal;
-use tidelog_broker::PendingCommit;
-use tidelog_broker::access::Awaited;
-use tidelog_broker::access::{Access, Membership};
-use tidelog_coordinator::group::classic::{Identity, Phase};
-use tidelog_coordinator::group::{self, Bookmark, Group, GroupState};
-use tidelog_storage::log::LogId;
 
 /// The names of the assignors that the broker has.
 pub const UNIFORM: &str = "uniform";
@@ -44,39 +43,30 @@ pub fn decode_bookmark(
     Ok((topic.log(partition), bookmark))
 }
 
-pub fn check_group(name: &str) -> Result<(), Refusal> {
-    group::check_name(name).map_err(|error| Refusal::because(Code::InvalidGroupId, error))
-}
-
 pub async fn find_group(call: &Call, name: &str) -> Result<Group, Refusal> {
-    check_group(name)?;
-    let group = async { call.access.group(name)?.find().await }.await.map_err(Refusal::of_group)?;
+    let group = coordinated(name, async { call.access.group(name)?.find().await }).await?;
     // Kafka's tools match on this text.
     group.ok_or_else(|| Refusal::because(Code::GroupIdNotFound, format!("Group {name} not found.")))
 }
 
-/// Has the group coordinator do `work` for a group, and waits until its outcome is committed.
-pub async fn coordinated<T: Send + 'static, F>(
-    call: &Call,
+/// Checks the name of `group`, and then awaits `work`, which calls the group coordinator.
+pub async fn coordinated<T>(
     group: &str,
-    work: impl FnOnce(Access) -> F,
-) -> Result<T, Refusal>
-where
-    F: Future<Output = Result<PendingCommit<T>>> + Send + 'static,
-{
-    check_group(group)?;
-    let pending = call.access.run_async(work).await.map_err(Refusal::of_group)?;
-    pending.committed().await.map_err(Refusal::of_group)
+    work: impl Future<Output = Result<T>>,
+) -> Result<T, Refusal> {
+    group::check_name(group).map_err(|error| Refusal::because(Code::InvalidGroupId, error))?;
+    work.await.map_err(Refusal::of_group)
 }
 
-/// Takes one step as a member of `group`.
+/// Takes one step as a member of `group`, on a thread that may block, and waits for its commit.
 pub async fn as_member<T: Send + 'static>(
     call: &Call,
     group: &str,
     step: impl FnOnce(Membership) -> PendingCommit<T> + Send + 'static,
 ) -> Result<T, Refusal> {
     let name = group.to_owned();
-    coordinated(call, group, |access| async move { access.member_of(&name).map(step) }).await
+    let pending = call.access.run(move |access| access.member_of(&name).map(step));
+    coordinated(group, async { pending.await?.committed().await }).await
 }
 
 /// Asks until the coordinator has a reply for the member. The group's own timeouts bound the wait.

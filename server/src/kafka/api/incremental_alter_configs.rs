@@ -4,10 +4,10 @@ use kafka_protocol::messages::incremental_alter_configs_request::{
     AlterConfigsResource, AlterableConfig,
 };
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+use tidelog_coordinator::catalog::{Alteration, TopicDef};
 
 use super::prelude::*;
 use crate::kafka::settings;
-use tidelog_coordinator::catalog::{Alteration, TopicDef};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -24,19 +24,21 @@ impl Api for IncrementalAlterConfigsRequest {
         validate_only: BOOL
     };
 
-    async fn answer(self, call: Call) -> IncrementalAlterConfigsResponse {
-        let resources =
-            once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()));
-        let results = call.answer_each(resources, move |call, (wanted, is_unique)| async move {
+    async fn answer(self, call: &Call) -> IncrementalAlterConfigsResponse {
+        let mut results = Vec::new();
+        for (wanted, is_unique) in
+            once_each(self.resources, |it| (it.resource_type, it.resource_name.clone()))
+        {
             let (kind, name) = (wanted.resource_type, &*wanted.resource_name);
-            let change =
-                is_unique.and_then(|()| plan(&settings::topic(&call, kind, name)?.def, &wanted));
-            let outcome = settings::alter(&call, name, change, self.validate_only).await;
-            with_outcome!(AlterConfigsResourceResponse, &outcome)
-                .with_resource_type(kind)
-                .with_resource_name(wanted.resource_name)
-        });
-        IncrementalAlterConfigsResponse::default().with_responses(results.await)
+            let alter = async {
+                is_unique?;
+                let change = plan(&settings::topic(call, kind, name)?.def, &wanted)?;
+                Ok(call.access.alter_topic(name, &change, self.validate_only).await?)
+            };
+            let result = with_outcome!(AlterConfigsResourceResponse, &alter.await);
+            results.push(result.with_resource_type(kind).with_resource_name(wanted.resource_name));
+        }
+        IncrementalAlterConfigsResponse::default().with_responses(results)
     }
 }
 

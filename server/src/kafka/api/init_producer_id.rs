@@ -14,9 +14,9 @@ impl Api for InitProducerIdRequest {
         producer_epoch: INT16.since(3)
     };
 
-    async fn answer(self, call: Call) -> InitProducerIdResponse {
+    async fn answer(self, call: &Call) -> InitProducerIdResponse {
         let response = InitProducerIdResponse::default();
-        match call.blocking_async(|call| async move { init(&call.access, self).await }).await {
+        match init(&call.access, self).await {
             Ok((id, epoch)) => response.with_producer_id(ProducerId(id)).with_producer_epoch(epoch),
             Err(refusal) => response
                 .with_error_code(refusal.fenced_since(FIRST_WITH_FENCED, call.version).code)

@@ -1,12 +1,11 @@
 //! JoinGroup 0 to 9. A session timeout may be as short as 100 ms.
 
-use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
-
-use super::prelude::*;
 use tidelog_coordinator::group::classic::{
     ClassicMember, Identity, JoinOutcome, JoinReply, MemberSubscription, Protocol,
 };
+
+use super::prelude::*;
 
 /// From this version on, a newcomer is given its id and asked to join again with it.
 const FIRST_WITH_ID_REQUIRED: i16 = 4;
@@ -19,30 +18,25 @@ impl Api for JoinGroupRequest {
         member_id: STRING, group_instance_id: STRING.since(5), protocol_type: STRING,
         protocols: [name: STRING, metadata: BYTES], reason: STRING.since(8)
     };
+    const MAY_BLOCK: bool = false;
 
-    async fn answer(self, call: Call) -> JoinGroupResponse {
+    async fn answer(self, call: &Call) -> JoinGroupResponse {
         let mut who = identity(&self.member_id, &self.group_instance_id, -1);
         if who.id.is_empty() {
-            who.id = call.access.new_member_id(if who.static_id.is_empty() {
-                &call.client_id
-            } else {
-                &who.static_id
-            });
+            let prefix = if who.static_id.is_empty() { &*call.client_id } else { &who.static_id };
+            who.id = call.access.new_member_id(prefix);
         }
         let (given, made) = (self.member_id.clone(), text(&who.id));
-        join(&call, who, self).await.unwrap_or_else(|refusal| {
+        join(call, who, self).await.unwrap_or_else(|refusal| {
             if refusal.code == Code::InconsistentGroupProtocol.code() {
                 // The reply has no room for the reason.
                 tracing::warn!(peer = %call.peer.status.address, "{}", or_empty(&refusal.message));
             }
+            let is_id_required = refusal.code == Code::MemberIdRequired.code();
             JoinGroupResponse::default()
                 .with_error_code(refusal.code)
                 .with_protocol_name((call.version < 7).then(Default::default))
-                .with_member_id(if refusal.code == Code::MemberIdRequired.code() {
-                    made
-                } else {
-                    given
-                })
+                .with_member_id(if is_id_required { made } else { given })
         })
     }
 }
@@ -90,10 +84,9 @@ async fn join(
 }
 
 fn decode_member(call: &Call, who: &Identity, request: &JoinGroupRequest) -> ClassicMember {
-    let protocols = request
-        .protocols
-        .iter()
-        .map(|it| Protocol { name: it.name.to_string(), metadata: Bytes::clone(&it.metadata) });
+    let protocols = request.protocols.iter();
+    let protocols =
+        protocols.map(|it| Protocol { name: it.name.to_string(), metadata: it.metadata.clone() });
     let session_timeout_ms = request.session_timeout_ms.max(0) as u32;
     ClassicMember {
         static_id: who.static_id.clone(),

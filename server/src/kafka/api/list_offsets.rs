@@ -4,10 +4,10 @@ use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
-use tidelog_protocol::{Isolation, Offset, Timestamp};
+use tidelog_broker::ReadFrom;
+use tidelog_protocol::{Isolation, Timestamp};
 
 use super::prelude::*;
-use tidelog_broker::ReadFrom;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -24,28 +24,25 @@ impl Api for ListOffsetsRequest {
         timeout_ms: INT32.since(10)
     };
 
-    async fn answer(self, call: Call) -> ListOffsetsResponse {
-        call.blocking(move |call| {
-            let topics = self.topics.into_iter().map(|topic| {
-                let partitions = topic.partitions.iter().map(|wanted| {
-                    let none = ListOffsetsPartitionResponse::default()
-                        .with_partition_index(wanted.partition_index);
-                    match find(call, &topic.name, wanted, isolation(self.isolation_level)) {
-                        Ok(Some((offset, time, epoch))) => none
-                            .with_offset(offset as i64)
-                            .with_timestamp(time)
-                            .with_leader_epoch(if call.version >= 4 { epoch } else { -1 }),
-                        Ok(None) => none,
-                        Err(refusal) => none.with_error_code(refusal.code),
-                    }
-                });
-                ListOffsetsTopicResponse::default()
-                    .with_partitions(partitions.collect())
-                    .with_name(topic.name)
+    async fn answer(self, call: &Call) -> ListOffsetsResponse {
+        let topics = self.topics.into_iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let none = ListOffsetsPartitionResponse::default()
+                    .with_partition_index(wanted.partition_index);
+                match find(call, &topic.name, wanted, isolation(self.isolation_level)) {
+                    Ok(Some((offset, time, epoch))) => none
+                        .with_offset(offset as i64)
+                        .with_timestamp(time)
+                        .with_leader_epoch(if call.version >= 4 { epoch } else { -1 }),
+                    Ok(None) => none,
+                    Err(refusal) => none.with_error_code(refusal.code),
+                }
             });
-            ListOffsetsResponse::default().with_topics(topics.collect())
-        })
-        .await
+            ListOffsetsTopicResponse::default()
+                .with_partitions(partitions.collect())
+                .with_name(topic.name)
+        });
+        ListOffsetsResponse::default().with_topics(topics.collect())
     }
 }
 
@@ -60,11 +57,8 @@ fn find(
     let epoch = leader_epoch(&topic, partition, wanted.current_leader_epoch)?;
     let time = match wanted.timestamp {
         edge @ (LATEST | EARLIEST | EARLIEST_LOCAL) => {
-            let found = &call.access.locate(
-                &topic,
-                &[partition],
-                ReadFrom { isolation, ..ReadFrom::default() },
-            )?[0];
+            let from = ReadFrom { isolation, ..ReadFrom::default() };
+            let found = &call.access.locate(&topic, &[partition], from)?[0];
             if edge == LATEST {
                 return Ok(Some((found.end.0, -1, epoch)));
             }
@@ -78,9 +72,10 @@ fn find(
     };
     let found = call.access.find_by_time(&topic, partition, time, isolation)?;
     // A time from before the start finds the start.
-    let is_start = |(offset, _): &(Offset, Timestamp)| {
-        topic.start(partition).is_ok_and(|start| start >= *offset)
-    };
-    found.filter(is_start).inspect(|(offset, _)| call.tell_to_start(&topic, partition, *offset));
+    if let Some((offset, _)) = found
+        && topic.start(partition).is_ok_and(|start| start >= offset)
+    {
+        call.tell_to_start(&topic, partition, offset);
+    }
     Ok(found.map(|(offset, time)| (offset.0, time.0, epoch)))
 }

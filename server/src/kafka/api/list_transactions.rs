@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use kafka_protocol::messages::list_transactions_response::TransactionState;
-
-use super::prelude::*;
 use tidelog_coordinator::catalog::compile_pattern;
 use tidelog_coordinator::transaction::TransactionMetadata;
+
+use super::prelude::*;
 
 /// Kafka has these too, and no transaction here is ever in them.
 const UNUSED_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
@@ -18,14 +18,14 @@ impl Api for ListTransactionsRequest {
         transactional_id_pattern: STRING.since(2)
     };
 
-    async fn answer(self, call: Call) -> ListTransactionsResponse {
+    async fn answer(self, call: &Call) -> ListTransactionsResponse {
         let is_known =
             |name: &str| STATES.iter().any(|it| it.1 == name) || UNUSED_STATES.contains(&name);
         let unknown = self.state_filters.iter().filter(|name| !is_known(name)).cloned();
         let response =
             ListTransactionsResponse::default().with_unknown_state_filters(unknown.collect());
-        let all = transacted(&call, |it| async move { it.list_transactions().await }).await;
-        match call.blocking(move |call| choose(call, &self, all?)).await {
+        let all = call.access.list_transactions().await.map_err(Refusal::of_transaction);
+        match all.and_then(|all| choose(call, &self, all)) {
             Ok(states) => response.with_transaction_states(states),
             Err(refusal) => response.with_error_code(refusal.code),
         }

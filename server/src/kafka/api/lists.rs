@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
 use kafka_protocol::ResponseError as Code;
+use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use crate::kafka::error::{Refusal, refuse};
-use tidelog_storage::log::LogId;
 
 /// The first item with each key, so that a short request cannot ask for one long answer many times.
 pub fn distinct<T, K: Hash + Eq>(items: Vec<T>, key: impl Fn(&T) -> K) -> impl Iterator<Item = T> {

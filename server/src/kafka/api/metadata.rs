@@ -5,9 +5,9 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
+use tidelog_coordinator::catalog::{NewTopic, check_name};
 
 use super::prelude::*;
-use tidelog_coordinator::catalog::{NewTopic, check_name};
 
 /// Tools subscribe to these to read Kafka's own state. An ordinary topic of that name would mislead
 /// them, and anyone could write to it.
@@ -22,23 +22,17 @@ impl Api for MetadataRequest {
         include_topic_authorized_operations: BOOL.since(8)
     };
 
-    async fn answer(self, call: Call) -> MetadataResponse {
+    async fn answer(self, call: &Call) -> MetadataResponse {
         let may_create =
             self.allow_auto_topic_creation && call.access.settings().kafka.auto_create_topics;
-        let wanted = self.topics.filter(|topics| call.version > 0 || !topics.is_empty());
-        let mut topics: Vec<MetadataResponseTopic> = match wanted {
-            None => {
-                call.blocking(|call| call.access.topics().iter().map(|it| describe(it)).collect())
-                    .await
+        let mut topics = Vec::new();
+        if let Some(wanted) = self.topics.filter(|all| call.version > 0 || !all.is_empty()) {
+            for topic in distinct(wanted, |it| (it.topic_id, it.name.clone())) {
+                topics.push(look_up(call, topic, may_create).await);
             }
-            Some(wanted) => {
-                let wanted = distinct(wanted, |it| (it.topic_id, it.name.clone()));
-                call.answer_each(wanted, move |call, it| async move {
-                    look_up(&call, it, may_create).await
-                })
-                .await
-            }
-        };
+        } else {
+            topics.extend(call.access.topics().iter().map(|topic| describe(topic)));
+        }
         let node = MetadataResponseBroker::default()
             .with_node_id(NODE)
             .with_host(call.host.clone())
@@ -55,7 +49,7 @@ impl Api for MetadataRequest {
         MetadataResponse::default()
             .with_cluster_authorized_operations(allowed)
             .with_brokers(vec![node])
-            .with_cluster_id(Some(call.cluster_id.clone()))
+            .with_cluster_id(Some(call.endpoint.cluster_id.clone()))
             .with_controller_id(NODE)
             .with_topics(topics)
     }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
+use tidelog_coordinator::group::Committer;
 use tidelog_protocol::Offset;
 
 use super::prelude::*;
-use tidelog_coordinator::group::Committer;
-use tidelog_storage::log::LogId;
 
 /// Kafka's tools reset a group to the earliest offset by asking where that is and committing it.
 fn is_reset_to_start(call: &Call, log: LogId, offset: i64) -> bool {
@@ -31,45 +30,37 @@ impl Api for OffsetCommitRequest {
         ]]
     };
 
-    async fn answer(self, call: Call) -> OffsetCommitResponse {
+    async fn answer(self, call: &Call) -> OffsetCommitResponse {
+        let generation = self.generation_id_or_member_epoch;
+        let who = identity(&self.member_id, &self.group_instance_id, generation);
+        let is_outsider = generation < 0;
         let (mut bookmarks, mut response) = (Vec::new(), OffsetCommitResponse::default());
         for topic in self.topics {
             let partitions = topic.partitions.iter().map(|given| {
-                let (offset, epoch) = (given.committed_offset, given.committed_leader_epoch);
-                let outcome = decode_bookmark(
-                    &call,
-                    &topic.name,
-                    given.partition_index,
-                    offset,
-                    epoch,
-                    &given.committed_metadata,
-                )
-                .map(|(log, mut bookmark)| {
-                    bookmark.is_reset_to_start = self.generation_id_or_member_epoch < 0
-                        && is_reset_to_start(&call, log, offset);
+                let (index, offset) = (given.partition_index, given.committed_offset);
+                let (epoch, metadata) = (given.committed_leader_epoch, &given.committed_metadata);
+                let decoded = decode_bookmark(call, &topic.name, index, offset, epoch, metadata);
+                let code = code_of(&decoded);
+                if let Ok((log, mut bookmark)) = decoded {
+                    bookmark.is_reset_to_start =
+                        is_outsider && is_reset_to_start(call, log, offset);
                     bookmarks.push((log, bookmark));
-                });
+                }
                 OffsetCommitResponsePartition::default()
-                    .with_partition_index(given.partition_index)
-                    .with_error_code(Refusal::in_outcome(&outcome).code)
+                    .with_partition_index(index)
+                    .with_error_code(code)
             });
-            response.topics.push(
-                OffsetCommitResponseTopic::default()
-                    .with_partitions(partitions.collect())
-                    .with_name(topic.name),
-            );
+            let result = OffsetCommitResponseTopic::default().with_partitions(partitions.collect());
+            response.topics.push(result.with_name(topic.name));
         }
-        let who =
-            identity(&self.member_id, &self.group_instance_id, self.generation_id_or_member_epoch);
-        let group = self.group_id.clone();
-        let outcome = coordinated(&call, &self.group_id, |access| async move {
-            let is_outsider = who.generation < 0;
-            let committer = if is_outsider { Committer::Outsider } else { Committer::Kafka(&who) };
-            access.commit_to(&group, None)?.commit_unchecked(committer, bookmarks).await
+        let committer = if is_outsider { Committer::Outsider } else { Committer::Kafka(&who) };
+        let commit = coordinated(&self.group_id, async {
+            let group = call.access.commit_to(&self.group_id, None)?;
+            group.commit_unchecked(committer, bookmarks).await?.committed().await
         });
-        let code = Refusal::in_outcome(&outcome.await)
-            .recode(Code::NonEmptyGroup, Code::UnknownMemberId)
-            .code;
+        let outcome =
+            commit.await.map_err(|it| it.recode(Code::NonEmptyGroup, Code::UnknownMemberId));
+        let code = code_of(&outcome);
         let partitions = response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
         partitions.filter(|it| it.error_code == 0).for_each(|it| it.error_code = code);
         response

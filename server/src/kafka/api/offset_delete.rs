@@ -1,33 +1,25 @@
 //! OffsetDelete 0.
 
-use super::prelude::*;
 use kafka_protocol::messages::offset_delete_response::{
     OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
 };
+
+use super::prelude::*;
 
 impl Api for OffsetDeleteRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
     const FIELDS: &[Field] =
         fields! { group_id: STRING, topics: [name: STRING, partitions: [partition_index: INT32]] };
 
-    async fn answer(self, call: Call) -> OffsetDeleteResponse {
-        let find = |name: &str, index| {
-            call.partition(name, index)
-                .map(|(topic, partition)| LogId { topic: topic.def.id, partition })
-        };
+    async fn answer(self, call: &Call) -> OffsetDeleteResponse {
+        let find = |name: &str, index| call.partition(name, index).map(|(it, at)| it.log(at));
         let all = self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|it| find(&topic.name, it.partition_index))
         });
-        let (logs, group): (Vec<_>, _) = (all.flatten().collect(), self.group_id.to_string());
-        let still_read = match coordinated(&call, &self.group_id, |it| async move {
-            Ok(PendingCommit::ready(it.erase_bookmarks(&group, &logs).await))
-        })
-        .await
-        {
+        let (logs, group) = (Vec::from_iter(all.flatten()), &self.group_id);
+        let still_read = match coordinated(group, call.access.erase_bookmarks(group, &logs)).await {
             Ok(topics) => topics,
-            Err(refusal) => {
-                return OffsetDeleteResponse::default().with_error_code(refusal.code);
-            }
+            Err(refusal) => return OffsetDeleteResponse::default().with_error_code(refusal.code),
         };
         let topics = self.topics.into_iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|it| {
@@ -35,7 +27,7 @@ impl Api for OffsetDeleteRequest {
                     Ok(log) if still_read.contains(&log.topic) => {
                         Code::GroupSubscribedToTopic.code()
                     }
-                    outcome => Refusal::in_outcome(&outcome).code,
+                    outcome => code_of(&outcome),
                 };
                 OffsetDeleteResponsePartition::default()
                     .with_partition_index(it.partition_index)

@@ -1,12 +1,13 @@
-//! OffsetFetch 1 to 9. A bookmark reads back as it was committed, unless a power cut took what it
-//! pointed to. It is then pulled back, since not every client checks a leader epoch for that.
+//! OffsetFetch 1 to 9. A bookmark reads back as it was committed, unless a power cut took the records
+//! before it. The broker then moves the bookmark back, since not every client detects such a loss by
+//! the leader epoch.
 
 use std::collections::BTreeMap;
 
 use kafka_protocol::messages::offset_fetch_response::*;
+use tidelog_coordinator::group::Bookmark;
 
 use super::prelude::*;
-use tidelog_coordinator::group::Bookmark;
 
 const FIRST_WITH_GROUPS: i16 = 8;
 
@@ -23,13 +24,13 @@ impl Api for OffsetFetchRequest {
         require_stable: BOOL.since(7)
     };
 
-    async fn answer(self, call: Call) -> OffsetFetchResponse {
+    async fn answer(self, call: &Call) -> OffsetFetchResponse {
         let mut response = OffsetFetchResponse::default();
         if call.version < FIRST_WITH_GROUPS {
             let wanted = self
                 .topics
                 .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            let group = fetch(&call, self.group_id, None, wanted, self.require_stable).await;
+            let group = fetch(call, self.group_id, None, wanted, self.require_stable).await;
             return response
                 .with_error_code(group.error_code)
                 .with_topics(group.topics.into_iter().map(in_old_form).collect());
@@ -40,7 +41,7 @@ impl Api for OffsetFetchRequest {
                 .map(|all| all.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
             let id = group.member_id.filter(|id| !id.is_empty());
             let member = id.map(|id| (id.to_string(), group.member_epoch));
-            let found = fetch(&call, group.group_id, member, wanted, self.require_stable).await;
+            let found = fetch(call, group.group_id, member, wanted, self.require_stable).await;
             response.groups.push(found);
         }
         response
@@ -54,16 +55,15 @@ async fn fetch(
     wanted: Wanted,
     stable: bool,
 ) -> OffsetFetchResponseGroup {
-    let name = group.to_string();
-    let found = coordinated(call, &group, |access| async move {
-        let view = access.group(&name)?;
+    let found = coordinated(&group, async {
+        let view = call.access.group(&group)?;
         let unstable =
             if stable { view.unstable_bookmarks().committed().await? } else { Default::default() };
         let member = member.as_ref().map(|(id, epoch)| (&**id, *epoch));
-        Ok(view.kafka_bookmarks(member).map(|bookmarks| (bookmarks, unstable)))
+        Ok((view.kafka_bookmarks(member).committed().await?, unstable))
     });
     let found = found.await;
-    let code = Refusal::in_outcome(&found).code;
+    let code = code_of(&found);
     let (bookmarks, unstable) = found.unwrap_or_default();
     let is_unstable = |name: &str, index| {
         call.partition(name, index).is_ok_and(|(topic, at)| unstable.contains(&topic.log(at)))
@@ -74,10 +74,8 @@ async fn fetch(
             let offset = tidelog_protocol::Offset(entry.bookmark.offset);
             call.tell_to_start(&entry.topic, entry.partition, offset);
         }
-        stored
-            .entry(name_of(&entry.topic))
-            .or_default()
-            .insert(entry.partition as i32, entry.bookmark);
+        let partitions = stored.entry(name_of(&entry.topic)).or_default();
+        partitions.insert(entry.partition as i32, entry.bookmark);
     }
     let all =
         || stored.iter().map(|(name, its)| (name.clone(), its.keys().copied().collect())).collect();

@@ -1,11 +1,12 @@
 //! OffsetForLeaderEpoch 2 to 4, by which a consumer finds out what a power cut took from an `async`
 //! topic. The reply names the epoch that was asked for, even if that has no records.
 
-use super::prelude::*;
 use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{
     EpochEndOffset, OffsetForLeaderTopicResult,
 };
+
+use super::prelude::*;
 
 impl Api for OffsetForLeaderEpochRequest {
     const SERVED: RangeInclusive<i16> = 2..=4;
@@ -16,26 +17,23 @@ impl Api for OffsetForLeaderEpochRequest {
         ]]
     };
 
-    async fn answer(self, call: Call) -> OffsetForLeaderEpochResponse {
-        call.blocking(move |call| {
-            let topics = self.topics.into_iter().map(|topic| {
-                let partitions = topic.partitions.iter().map(|wanted| {
-                    let none = EpochEndOffset::default().with_partition(wanted.partition);
-                    match end_of(call, &topic.topic, wanted) {
-                        Ok(Some(end)) => {
-                            none.with_leader_epoch(wanted.leader_epoch).with_end_offset(end as i64)
-                        }
-                        Ok(None) => none,
-                        Err(refusal) => none.with_error_code(refusal.code),
+    async fn answer(self, call: &Call) -> OffsetForLeaderEpochResponse {
+        let topics = self.topics.into_iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let none = EpochEndOffset::default().with_partition(wanted.partition);
+                match end_of(call, &topic.topic, wanted) {
+                    Ok(Some(end)) => {
+                        none.with_leader_epoch(wanted.leader_epoch).with_end_offset(end as i64)
                     }
-                });
-                OffsetForLeaderTopicResult::default()
-                    .with_partitions(partitions.collect())
-                    .with_topic(topic.topic)
+                    Ok(None) => none,
+                    Err(refusal) => none.with_error_code(refusal.code),
+                }
             });
-            OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
-        })
-        .await
+            OffsetForLeaderTopicResult::default()
+                .with_partitions(partitions.collect())
+                .with_topic(topic.topic)
+        });
+        OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
     }
 }
 

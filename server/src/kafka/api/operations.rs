@@ -1,8 +1,7 @@
 //! What a client may do with a resource: a set of bits, numbered as Kafka numbers its operations.
 
-use tidelog_protocol::{Resource, Right};
-
 use tidelog_broker::access::Access;
+use tidelog_protocol::{Resource, Right};
 
 pub const OPERATIONS: [(Right, i8); 9] = [
     (Right::Admin, 2),

@@ -1,7 +1,6 @@
 //! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, and the timeout is
-//! not used. A producer that is new to a partition must begin at sequence 0, unless it is older than the
-//! topic. From version 12 on, a write
-//! adds its partition to the transaction (KIP-890).
+//! not used. A producer that is new to a partition must begin at sequence 0, unless it is older than
+//! the topic. From version 12 on, a write adds its partition to the transaction (KIP-890).
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,6 +12,10 @@ use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
+use tidelog_broker::access::{self, Acknowledgement, AppendOptions, Direction, Encoder};
+use tidelog_broker::meters::{Listener, Work};
+use tidelog_broker::{BatchTarget, TxnProducer, threads};
+use tidelog_coordinator::catalog::{BadRecord, RecordFault, Rejection};
 use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{Compression, ErrorKind};
 use tokio::time::Instant;
@@ -21,10 +24,6 @@ use super::prelude::*;
 use crate::kafka::dispatch::{Reply, Validated, encode};
 use crate::kafka::order::{BatchId, Order};
 use crate::net::{MemoryPermit, Packet};
-use tidelog_broker::access::{self, Acknowledgement, AppendOptions, Direction, Encoder};
-use tidelog_broker::meters::{Listener, Work};
-use tidelog_broker::{BatchTarget, TxnProducer, threads};
-use tidelog_coordinator::catalog::{BadRecord, RecordFault, Rejection};
 
 const MAGIC_AT: usize = 16;
 const FIRST_WITH_ZSTD: i16 = 7;
@@ -42,12 +41,9 @@ impl Api for ProduceRequest {
         ]
     };
 
-    async fn answer(self, call: Call) -> ProduceResponse {
-        acknowledge(
-            call.blocking_async(|call| async move { write(&call, self, true).await }).await,
-            &call.order,
-        )
-        .await
+    /// A connection pipelines its produce requests through [`write_all`], and does not call this.
+    async fn answer(self, call: &Call) -> ProduceResponse {
+        acknowledge(write(call, self, true).await, &call.order).await
     }
 }
 
@@ -60,7 +56,7 @@ struct Written {
 
 struct Attempt {
     index: i32,
-    /// There is none if its topic or its partition is unknown.
+    /// `None` if the topic or the partition is unknown.
     id: Option<BatchId>,
     outcome: Result<access::Written, Refused>,
 }
@@ -101,18 +97,12 @@ pub async fn write_all(
         let (mut replies, is_alone) = (Vec::new(), requests.len() == 1);
         for (call, validated, _permit) in requests {
             let permit = decoded.split(validated.decoded_bytes);
-            let request =
-                match validated.decode().and_then(|it| check_order(&call, &it).map(|()| it)) {
-                    Ok(request) => request,
-                    Err(why) => return (replies, Err(why)),
-                };
-            replies.push(reply(
-                request.acks,
-                write(&call, request, is_alone).await,
-                call,
-                permit,
-                began,
-            ));
+            let request = match validated.decode().and_then(|it| check_order(&call, it)) {
+                Ok(request) => request,
+                Err(why) => return (replies, Err(why)),
+            };
+            let (acks, written) = (request.acks, write(&call, request, is_alone).await);
+            replies.push(reply(acks, written, call, permit, began).boxed());
         }
         (replies, Ok(()))
     });
@@ -121,34 +111,30 @@ pub async fn write_all(
     outcome
 }
 
-fn reply(
+async fn reply(
     acks: i16,
     written: Vec<Written>,
     call: Call,
     permit: MemoryPermit,
     began: Instant,
-) -> Reply {
-    async move {
-        let response = acknowledge(written, &call.order)
-            .await
-            .with_throttle_time_ms(call.throttle_ms(Direction::Produce));
-        call.time(Listener::Kafka, Work::Produce, began);
-        if acks != 0 {
-            // It may have to wait for those before it.
-            return encode(&call, &response).map(|reply| permit.attach_to(reply).into());
-        }
-        // Closing the connection is the only way to tell such a client of a failure.
-        let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
-        match partitions.find(|it| it.error_code != 0) {
-            None => Ok(Packet::default()),
-            Some(failed) => Err(Fatal::Protocol(format!(
-                "its produce with acks=0 failed with code {} {}",
-                failed.error_code,
-                or_empty(&failed.error_message)
-            ))),
-        }
+) -> Result<Packet, Fatal> {
+    let mut response = acknowledge(written, &call.order).await;
+    response.throttle_time_ms = call.throttle_ms(Direction::Produce);
+    call.time(Listener::Kafka, Work::Produce, began);
+    if acks != 0 {
+        // The reply stays charged, since it may have to wait for those before it.
+        return encode(&call, &response).map(|reply| permit.attach_to(reply).into());
     }
-    .boxed()
+    // Closing the connection is the only way to tell such a client of a failure.
+    let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
+    match partitions.find(|it| it.error_code != 0) {
+        None => Ok(Packet::default()),
+        Some(failed) => Err(Fatal::Protocol(format!(
+            "its produce with acks=0 failed with code {} {}",
+            failed.error_code,
+            or_empty(&failed.error_message)
+        ))),
+    }
 }
 
 fn batch_id(topic: &Topic, data: &PartitionProduceData) -> Option<BatchId> {
@@ -156,16 +142,17 @@ fn batch_id(topic: &Topic, data: &PartitionProduceData) -> Option<BatchId> {
     Some(BatchId::of(log, data.records.as_deref().unwrap_or_default()))
 }
 
-/// Whether a client sends its batch again after this refusal, which says nothing against the batch.
-fn is_passing(refusal: &Refusal) -> bool {
+/// Whether the refusal is no fault of the batch, so that the client will send the batch again.
+fn is_retriable(refusal: &Refusal) -> bool {
     [Code::KafkaStorageError.code(), Code::RequestTimedOut.code()].contains(&refusal.code)
 }
 
-/// Fails, and so closes the connection, if one of the batches could be stored ahead of one that
-/// failed. While its partition takes no writes anyway, such a batch is only refused.
-fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), Fatal> {
+/// Returns the request, unless one of its batches could overtake an earlier batch that failed. The
+/// error closes the connection. A partition that takes no writes is not checked, since the batch is
+/// about to be refused anyway.
+fn check_order(call: &Call, request: ProduceRequest) -> Result<ProduceRequest, Fatal> {
     if !call.order.has_blocked_partitions() || call.access.is_disk_full() {
-        return Ok(());
+        return Ok(request);
     }
     for data in &request.topic_data {
         let Ok(topic) = call.topic(&data.name, data.topic_id) else { continue };
@@ -180,7 +167,7 @@ fn check_order(call: &Call, request: &ProduceRequest) -> Result<(), Fatal> {
             }
         }
     }
-    Ok(())
+    Ok(request)
 }
 
 /// Appends each of the request's batches by itself, since each gets an answer of its own. The request
@@ -216,10 +203,9 @@ async fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Writ
                 records.truncate(names_left);
                 records.shrink_to_fit();
                 names_left -= records.len();
-                batch_id
-                    .filter(|_| is_passing(refusal))
-                    .into_iter()
-                    .for_each(|it| call.order.block(it));
+                if let Some(batch) = batch_id.filter(|_| is_retriable(refusal)) {
+                    call.order.block(batch);
+                }
             }
             batches.push(Attempt { index, id: batch_id, outcome });
         }
@@ -231,11 +217,8 @@ async fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Writ
 }
 
 fn producer_of(call: &Call, id: Option<&TransactionalId>, batch: &Header) -> Option<TxnProducer> {
-    let txn_ref = txn_ref(
-        id.filter(|_| batch.is_transactional())?,
-        ProducerId(batch.producer.id),
-        batch.producer.epoch,
-    );
+    let id = id.filter(|_| batch.is_transactional())?;
+    let txn_ref = txn_ref(id, ProducerId(batch.producer.id), batch.producer.epoch);
     Some(TxnProducer { txn_ref, adds_partition: call.version >= FIRST_TO_ADD_PARTITIONS })
 }
 
@@ -274,7 +257,8 @@ async fn append(
         ErrorKind::UnknownProducer => {
             Refusal::because(Code::InvalidProducerIdMapping, rejection.error).into()
         }
-        // On this code, clients start their numbering again. On the usual one, some give up for good.
+        // On UNKNOWN_PRODUCER_ID, clients restart their sequence numbers. On the usual
+        // OUT_OF_ORDER_SEQUENCE_NUMBER, some give up for good.
         ErrorKind::OutOfSequence if topic.knows_producer(partition, producer) == Ok(false) => {
             Refusal::because(Code::UnknownProducerId, rejection.error).into()
         }
@@ -289,10 +273,7 @@ fn parse(records: Bytes, version: i16) -> Result<Batch, Refusal> {
         }
     })?;
     if header.batch_len() < records.len() {
-        return Err(Refusal::because(
-            Code::InvalidRecord,
-            "a request has one batch for each partition",
-        ));
+        return refuse(Code::InvalidRecord, "a request has one batch for each partition");
     }
     if header.compression == Compression::Zstd && version < FIRST_WITH_ZSTD {
         return Err(Refusal::of(Code::UnsupportedCompressionType));
@@ -312,23 +293,18 @@ async fn acknowledge(written: Vec<Written>, order: &Order) -> ProduceResponse {
         let overrides_times = topic.as_ref().is_some_and(|it| it.def.settings.overrides_times);
         for Attempt { index, id, outcome } in batches {
             let (stored, bad_records) = match outcome {
-                Ok(written) => (
-                    written.committed().await.map(|all| all[0].1).map_err(Refusal::from),
-                    Vec::new(),
-                ),
+                Ok(written) => (written.committed().await.map_err(Refusal::from), Vec::new()),
                 Err(Refused { refusal, records }) => (Err(refusal), records),
             };
-            if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(is_passing)) {
+            let stored = stored.map(|batches| batches[0].1);
+            if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(is_retriable)) {
                 order.answer_failure(id, Instant::now());
             }
-            let Refusal { code, message } = Refusal::in_outcome(&stored);
             let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);
             let start = topic.as_ref().and_then(|topic| topic.start(index as u32).ok());
             reply.partition_responses.push(
-                PartitionProduceResponse::default()
+                with_outcome!(PartitionProduceResponse, &stored)
                     .with_index(index)
-                    .with_error_code(code)
-                    .with_error_message(message)
                     .with_record_errors(bad_records.into_iter().map(record_error).collect())
                     .with_base_offset(stored.map_or(-1, |it| it.base_offset.0 as i64))
                     .with_log_start_offset(start.map_or(-1, |start| start.0 as i64))

@@ -1,7 +1,8 @@
 //! SyncGroup 0 to 5.
 
-use super::prelude::*;
 use tidelog_coordinator::group::classic::SyncReply;
+
+use super::prelude::*;
 
 impl Api for SyncGroupRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
@@ -10,11 +11,11 @@ impl Api for SyncGroupRequest {
         group_instance_id: STRING.since(3), protocol_type: STRING.since(5),
         protocol_name: STRING.since(5), assignments: [member_id: STRING, assignment: BYTES]
     };
+    const MAY_BLOCK: bool = false;
 
-    async fn answer(self, call: Call) -> SyncGroupResponse {
-        sync(&call, self)
-            .await
-            .unwrap_or_else(|refusal| SyncGroupResponse::default().with_error_code(refusal.code))
+    async fn answer(self, call: &Call) -> SyncGroupResponse {
+        let synced = sync(call, self).await;
+        synced.unwrap_or_else(|refusal| SyncGroupResponse::default().with_error_code(refusal.code))
     }
 }
 

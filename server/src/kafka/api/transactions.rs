@@ -1,27 +1,11 @@
 //! What the APIs about transactions have in common.
 
 use kafka_protocol::messages::ProducerId;
-use tidelog_protocol::Isolation;
-
-use crate::kafka::call::Call;
-use crate::kafka::error::Refusal;
-
-use tidelog_broker::access::Access;
 use tidelog_coordinator::transaction::{Phase, TransactionRef};
+use tidelog_protocol::Isolation;
 
 pub fn txn_ref(id: &str, producer_id: ProducerId, epoch: i16) -> TransactionRef {
     TransactionRef { id: id.to_owned(), producer_id: producer_id.0, epoch, number: None }
-}
-
-/// Has the transaction coordinator do `work`.
-pub async fn transacted<T: Send, F>(
-    call: &Call,
-    work: impl FnOnce(Access) -> F,
-) -> Result<T, Refusal>
-where
-    F: Future<Output = tidelog_protocol::Result<T>> + Send + 'static,
-{
-    call.access.run_async(work).await.map_err(Refusal::of_transaction)
 }
 
 pub fn isolation(level: i8) -> Isolation {

@@ -4,10 +4,10 @@
 use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
-
-use super::prelude::*;
 use tidelog_broker::TxnProducer;
 use tidelog_coordinator::group::Committer;
+
+use super::prelude::*;
 
 const FIRST_TO_ADD_PARTITIONS: i16 = 5;
 
@@ -23,33 +23,27 @@ impl Api for TxnOffsetCommitRequest {
         ]]
     };
 
-    async fn answer(self, call: Call) -> TxnOffsetCommitResponse {
+    async fn answer(self, call: &Call) -> TxnOffsetCommitResponse {
         let (mut bookmarks, mut refusals) = (Vec::new(), Vec::new());
-        for (topic, it) in
-            self.topics.iter().flat_map(|it| it.partitions.iter().map(move |its| (it, its)))
-        {
-            let (offset, epoch) = (it.committed_offset, it.committed_leader_epoch);
-            let decoded = decode_bookmark(
-                &call,
-                &topic.name,
-                it.partition_index,
-                offset,
-                epoch,
-                &it.committed_metadata,
-            );
-            refusals.push(decoded.map(|bookmark| bookmarks.push(bookmark)).err());
+        for topic in &self.topics {
+            for given in &topic.partitions {
+                let (index, offset) = (given.partition_index, given.committed_offset);
+                let (epoch, metadata) = (given.committed_leader_epoch, &given.committed_metadata);
+                let decoded = decode_bookmark(call, &topic.name, index, offset, epoch, metadata);
+                refusals.push(decoded.map(|bookmark| bookmarks.push(bookmark)).err());
+            }
         }
         let txn_ref = txn_ref(&self.transactional_id, self.producer_id, self.producer_epoch);
         let producer =
             TxnProducer { txn_ref, adds_partition: call.version >= FIRST_TO_ADD_PARTITIONS };
         let who = identity(&self.member_id, &self.group_instance_id, self.generation_id);
-        let group = self.group_id.clone();
-        let outcome = coordinated(&call, &self.group_id, |access| async move {
-            let is_unnamed = who.generation < 0 && who.id.is_empty() && who.static_id.is_empty();
-            let committer = if is_unnamed { Committer::Unnamed } else { Committer::Kafka(&who) };
-            access.commit_to(&group, Some(&producer))?.commit_unchecked(committer, bookmarks).await
+        let is_unnamed = who.generation < 0 && who.id.is_empty() && who.static_id.is_empty();
+        let committer = if is_unnamed { Committer::Unnamed } else { Committer::Kafka(&who) };
+        let outcome = coordinated(&self.group_id, async {
+            let group = call.access.commit_to(&self.group_id, Some(&producer))?;
+            group.commit_unchecked(committer, bookmarks).await?.committed().await
         });
-        // The others are codes that no client expects from this call.
+        // No client expects the replaced codes from this call.
         let common = Refusal::in_outcome(&outcome.await)
             .recode(Code::StaleMemberEpoch, Code::IllegalGeneration)
             .recode(Code::ProducerFenced, Code::InvalidProducerEpoch)

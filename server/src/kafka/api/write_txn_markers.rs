@@ -17,9 +17,10 @@ impl Api for WriteTxnMarkersRequest {
         ]
     };
 
-    async fn answer(self, call: Call) -> WriteTxnMarkersResponse {
-        let results = call.answer_each(self.markers, move |call, marker| async move {
-            let code = Refusal::in_outcome(&abort(&call, &marker).await).code;
+    async fn answer(self, call: &Call) -> WriteTxnMarkersResponse {
+        let mut results = Vec::new();
+        for marker in self.markers {
+            let code = code_of(&abort(call, &marker).await);
             let topics = marker.topics.into_iter().map(|topic| {
                 let partitions = topic.partition_indexes.into_iter().map(|index| {
                     WritableTxnMarkerPartitionResult::default()
@@ -30,21 +31,19 @@ impl Api for WriteTxnMarkersRequest {
                     .with_partitions(partitions.collect())
                     .with_name(topic.name)
             });
-            WritableTxnMarkerResult::default()
-                .with_producer_id(marker.producer_id)
-                .with_topics(topics.collect())
-        });
-        WriteTxnMarkersResponse::default().with_markers(results.await)
+            let result = WritableTxnMarkerResult::default().with_producer_id(marker.producer_id);
+            results.push(result.with_topics(topics.collect()));
+        }
+        WriteTxnMarkersResponse::default().with_markers(results)
     }
 }
 
 async fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
     let open = call.access.transaction_of(marker.producer_id.0).await?;
     for topic in &marker.topics {
-        topic
-            .partition_indexes
-            .iter()
-            .try_for_each(|it| call.partition(&topic.name, *it).map(drop))?;
+        for index in &topic.partition_indexes {
+            call.partition(&topic.name, *index)?;
+        }
     }
     match open {
         _ if marker.transaction_result => Err(Refusal::of(Code::InvalidRequest)),

@@ -1,19 +1,19 @@
 //! One connection's login: PLAIN (RFC 4616), or SCRAM with SHA-256 or SHA-512. Until the login has
-//! succeeded, any other request closes the connection, as in Kafka. A client whose TLS certificate
-//! names a user is logged in from the start.
+//! succeeded, any request but SASL's own and ApiVersions closes the connection, as in Kafka. A client
+//! whose TLS certificate names a user is logged in from the start.
 
 mod scram;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::ApiKey;
 use parking_lot::Mutex;
+use tidelog_broker::access::{Access, Credentials};
+use tidelog_coordinator::accounts::Hash;
 use tidelog_protocol::Result;
 
 use super::error::{Fatal, Refusal, api_name};
 use crate::net::Authenticator;
 use scram::{Exchange, check_acting_as, malformed};
-use tidelog_broker::access::{Access, Credentials};
-use tidelog_coordinator::accounts::Hash;
 
 pub const MECHANISMS: [(&str, Option<Hash>); 3] =
     [("SCRAM-SHA-256", Some(Hash::Sha256)), ("SCRAM-SHA-512", Some(Hash::Sha512)), ("PLAIN", None)];
@@ -40,7 +40,7 @@ enum Stage {
     Chosen(Option<Hash>),
     Challenged(Exchange),
     Done,
-    /// The connection is closed once the client has been told why.
+    /// The connection is to be closed. The client is first told why, if its [`Framing`] allows.
     Failed(String),
 }
 
@@ -61,11 +61,9 @@ impl Login {
     /// The access that a request runs with. Fails if the API needs a login and there is none.
     pub fn access_for(&self, key: i16) -> Result<Access, Fatal> {
         let access = self.access.lock().clone();
-        let precedes_login = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate]
-            .iter()
-            .any(|it| *it as i16 == key);
+        let before_login = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate];
         match access.check_login() {
-            Err(why) if !precedes_login => {
+            Err(why) if !before_login.iter().any(|it| *it as i16 == key) => {
                 Err(Fatal::Protocol(format!("it sent {}, but {why}", api_name(key))))
             }
             _ => Ok(access),
@@ -87,10 +85,8 @@ impl Login {
 
     pub fn choose(&self, mechanism: &str, framing: Framing) -> Result<(), Refusal> {
         let Some((_, hash)) = MECHANISMS.iter().find(|(name, _)| *name == mechanism) else {
-            return Err(self.fail(
-                Code::UnsupportedSaslMechanism,
-                "it asked for a mechanism other than SCRAM or PLAIN",
-            ));
+            let why = "it asked for a mechanism other than SCRAM or PLAIN";
+            return Err(self.fail(Code::UnsupportedSaslMechanism, why));
         };
         *self.framing.lock() = framing;
         let before = std::mem::replace(&mut *self.stage.lock(), Stage::Chosen(*hash));
@@ -106,14 +102,13 @@ impl Login {
         if !matches!(stage, Stage::Chosen(_) | Stage::Challenged(_)) {
             return Err(self.fail(Code::IllegalSaslState, "it sent credentials out of turn"));
         }
-        self.advance(stage, message)
-            .await
-            .map_err(|why| self.fail(Code::SaslAuthenticationFailed, why))
+        let reply = self.advance(stage, message).await;
+        reply.map_err(|why| self.fail(Code::SaslAuthenticationFailed, why))
     }
 
     async fn advance(&self, stage: Stage, message: &[u8]) -> Result<String> {
-        let (anonymous, message) =
-            (&self.authenticator.anonymous, str::from_utf8(message).map_err(|_| malformed())?);
+        let anonymous = &self.authenticator.anonymous;
+        let message = str::from_utf8(message).map_err(|_| malformed())?;
         let (access, reply) = match stage {
             Stage::Chosen(Some(hash)) => {
                 let (exchange, challenge) = Exchange::begin(anonymous, hash, message)?;

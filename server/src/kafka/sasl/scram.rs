@@ -3,10 +3,9 @@
 //! puts its own nonce in front of the whole one.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tidelog_protocol::{Error, ErrorKind, Result};
-
 use tidelog_broker::access::Access;
 use tidelog_coordinator::accounts::Hash;
+use tidelog_protocol::{Error, ErrorKind, Result};
 
 pub struct Exchange {
     hash: Hash,
@@ -50,11 +49,8 @@ fn parse_client_first(message: &str) -> Result<ClientFirst<'_>> {
     };
     let mut fields = rest.split(',');
     let mut field = |name| {
-        fields
-            .next()
-            .and_then(|it| it.strip_prefix(name))
-            .filter(|it| !it.is_empty())
-            .ok_or_else(malformed)
+        let value = fields.next().and_then(|it| it.strip_prefix(name));
+        value.filter(|it| !it.is_empty()).ok_or_else(malformed)
     };
     let (user, nonce) = (unescape(field("n=")?), field("r=")?);
     check_acting_as(&unescape(acting_as.strip_prefix("a=").unwrap_or(acting_as)), &user)?;
@@ -68,11 +64,11 @@ impl Exchange {
     /// Takes the client's first message. Returns the exchange and the broker's challenge.
     pub fn begin(anonymous: &Access, hash: Hash, message: &str) -> Result<(Exchange, String)> {
         let ClientFirst { header, rest, user, nonce } = parse_client_first(message)?;
-        let (nonce, (salt, iterations)) =
-            (format!("{nonce}{}", anonymous.nonce()), anonymous.challenge(&user, hash));
+        let nonce = format!("{nonce}{}", anonymous.nonce());
+        let (salt, iterations) = anonymous.challenge(&user, hash);
         let challenge = format!("r={nonce},s={},i={iterations}", BASE64_STANDARD.encode(salt));
-        let (header, first_messages) =
-            (BASE64_STANDARD.encode(header), format!("{rest},{challenge}"));
+        let header = BASE64_STANDARD.encode(header);
+        let first_messages = format!("{rest},{challenge}");
         Ok((Exchange { hash, user, header, nonce, first_messages }, challenge))
     }
 
@@ -85,10 +81,8 @@ impl Exchange {
         if field("c=")? != self.header || !field("r=")?.ends_with(&self.nonce) {
             return Err(malformed());
         }
-        let (exchange, proof) = (
-            format!("{},{signed}", self.first_messages),
-            BASE64_STANDARD.decode(proof).map_err(|_| malformed())?,
-        );
+        let exchange = format!("{},{signed}", self.first_messages);
+        let proof = BASE64_STANDARD.decode(proof).map_err(|_| malformed())?;
         let (access, signature) =
             anonymous.log_in_by_proof(&self.user, self.hash, exchange, proof).await?;
         Ok((access, format!("v={}", BASE64_STANDARD.encode(signature))))

@@ -6,7 +6,7 @@ use kafka_protocol::protocol::Request;
 
 use super::writer::{Writer, decode, for_each_api};
 use super::*;
-use crate::kafka::api::APIS;
+use crate::kafka::api::table::APIS;
 use crate::kafka::dispatch::Api;
 
 const SEEDS: u64 = 300;

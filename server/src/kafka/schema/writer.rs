@@ -5,7 +5,7 @@ use fastrand::Rng;
 use kafka_protocol::protocol::Request;
 
 use super::{Field, Type};
-use crate::kafka::api::handler_of;
+use crate::kafka::api::table::handler_of;
 use crate::kafka::dispatch::{Api, Validated};
 use crate::kafka::error::Fatal;
 

@@ -33,10 +33,10 @@ use tidelog_protocol::{Offset, Timestamp};
 
 pub use state::LogState;
 
+use super::aside::set_aside;
 use super::clock::SavedClock;
 use super::format::{FILE_HEADER_LEN, FileHeader, Salt, encode_entry};
-use super::recovery::{set_aside, was_synced};
-use super::scan::{BULK_READ, Entry, Scanner};
+use super::scan::{BULK_READ, Entry, Scanner, was_synced};
 use super::{LogId, Store};
 use crate::disk::{Error, File, Result};
 
@@ -72,11 +72,6 @@ struct Appender {
 }
 
 impl Checkpoints {
-    #[cfg(test)]
-    pub fn open(store: &Arc<Store>) -> Result<Checkpoints> {
-        Checkpoints::load(store)?.begin_run()
-    }
-
     /// Records that the broker is running. Unless the last run ended with [`Checkpoints::close`], a
     /// new base epoch begins.
     pub fn begin_run(mut self) -> Result<Checkpoints> {
@@ -107,11 +102,10 @@ impl Checkpoints {
     /// Reads the checkpoint, and changes nothing. A folder that has no logs needs none.
     pub fn load(store: &Arc<Store>) -> Result<Checkpoints> {
         let (disk, mut this) = (&store.env.disk, Checkpoints::empty(store));
-        match disk.open(&this.path()) {
-            Ok(file) => this.replay(file)?,
-            Err(error) if !error.is_not_found() => return Err(error),
-            Err(_) if disk.list(&store.logs_folder())?.is_empty() => {}
-            Err(_) => return Err(Error::Missing { path: this.path() }),
+        match disk.open_if_present(&this.path())? {
+            Some(file) => this.replay(file)?,
+            None if disk.list(&store.logs_folder())?.is_empty() => {}
+            None => return Err(Error::Missing { path: this.path() }),
         }
         Ok(this)
     }
@@ -123,12 +117,8 @@ impl Checkpoints {
     }
 
     /// The checkpoint of a broker that has these logs, and crashed in `epoch`.
-    pub(super) fn of(store: &Arc<Store>, logs: Vec<(LogId, LogState)>, epoch: u64) -> Checkpoints {
-        Checkpoints {
-            logs: logs.into_iter().collect(),
-            base_epoch: epoch,
-            ..Checkpoints::empty(store)
-        }
+    pub(super) fn of(store: &Arc<Store>, logs: BTreeMap<LogId, LogState>, epoch: u64) -> Self {
+        Checkpoints { logs, base_epoch: epoch, ..Checkpoints::empty(store) }
     }
 
     /// Replaces the file with a snapshot.

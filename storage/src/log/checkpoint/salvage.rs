@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Checkpoints, LogState, SNAPSHOT_ENTRIES};
 use crate::disk::{Error, File, Result};
+use crate::log::aside::copy_aside;
 use crate::log::format::{FILE_HEADER_LEN, FileHeader, Salt};
-use crate::log::recovery::copy_aside;
 use crate::log::scan::{BULK_READ, Scanner};
 use crate::log::{LogId, Store};
 
@@ -14,9 +14,8 @@ impl Checkpoints {
     /// that the sound ones lack.
     pub fn salvage(store: &Arc<Store>) -> Result<(Checkpoints, bool)> {
         let mut this = Checkpoints::empty(store);
-        let file = match store.env.disk.open(&this.path()) {
-            Err(error) if error.is_not_found() => return Ok((this, false)),
-            file => file?,
+        let Some(file) = store.env.disk.open_if_present(&this.path())? else {
+            return Ok((this, false));
         };
         let head = file.read(0, FILE_HEADER_LEN)?;
         let is_foreign =
@@ -51,11 +50,8 @@ impl Checkpoints {
     /// Copies the file, if there is one, before a repair replaces it.
     pub fn keep_damaged(&self) -> Result<Option<std::path::PathBuf>> {
         let disk = &*self.store.env.disk;
-        match disk.open(&self.path()) {
-            Ok(file) => copy_aside(disk, &*file, 0..file.size()?, "damaged").map(Some),
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error),
-        }
+        let Some(file) = disk.open_if_present(&self.path())? else { return Ok(None) };
+        copy_aside(disk, &*file, 0..file.size()?, "damaged").map(Some)
     }
 
     /// Forgets every other log, as of the next [`Checkpoints::rewrite`].

@@ -11,7 +11,7 @@
 //! producer count u32   (id i64  epoch i16  end u64, which is 0 to forget it  last append i64
 //!                       open since u64, or all ones  batch count u8
 //!                       (sequence i32  records u32  base offset u64  append time i64)*)*
-//! trimmed to u64  cut to u64  tombstones purged to u64  tombstones purged at i64  journal u8
+//! trimmed to u64  erased to u64  tombstones purged to u64  tombstones purged at i64  journal u8
 //! ```
 //!
 //! Format 1 lacks the last line.
@@ -161,9 +161,8 @@ fn apply_producers(producers: &mut ProducerTable, record: &mut &[u8]) -> Result<
         if end == Offset(0) {
             producers.states.remove(&id);
         } else {
-            producers
-                .states
-                .insert(id, ProducerState { epoch, batches, open_since, end, last_append });
+            let state = ProducerState { epoch, batches, open_since, end, last_append };
+            producers.states.insert(id, state);
         }
     }
     Ok(())

@@ -145,9 +145,8 @@ impl Cleaning {
                     if !keep_going(entry.head.entry_len()) {
                         return Ok(None);
                     }
-                    if let Some((stamp, batch)) =
-                        self.clean(&entry, spare, keep_going).map_err(|why| scanner.corrupt(why))?
-                    {
+                    let left = self.clean(&entry, spare, keep_going);
+                    if let Some((stamp, batch)) = left.map_err(|why| scanner.corrupt(why))? {
                         output.push(stamp, &batch)?;
                     }
                     while let written @ 1.. = output.write_some()? {
@@ -167,8 +166,8 @@ impl Cleaning {
     /// the segment would not change, and fails if the result would not fit. Writing it would then
     /// use up the last of the disk in vain.
     fn dry_run(&mut self, segment: &Segment, spare: SpareTombstones) -> Result<bool> {
-        let (unmarked, mut scanner) =
-            (self.unmarked.clone(), segment.scan(segment.entries(), BULK_READ)?);
+        let unmarked = self.unmarked.clone();
+        let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
         let (mut is_same, mut bytes) = (true, 0);
         while let Some(entry) = scanner.next_entry()? {
             let left =

@@ -27,15 +27,8 @@ pub struct Output {
 
 impl Output {
     pub fn new(store: &Arc<Store>, log: LogId, limits: SegmentLimits) -> Output {
-        Output {
-            store: store.clone(),
-            log,
-            limits,
-            finished: Vec::new(),
-            open: None,
-            buffer: Vec::new(),
-            unwritten: 0,
-        }
+        let (finished, open, buffer, unwritten) = Default::default();
+        Output { store: store.clone(), log, limits, finished, open, buffer, unwritten }
     }
 
     pub fn push(&mut self, stamp: Stamp, batch: &Batch) -> Result<()> {

@@ -91,16 +91,16 @@ impl Log {
         let dirty_from = self.compacted.cleaned_to.max(self.start);
         let dirty = &cleanable[cleanable.partition_point(|each| each.end <= dirty_from)..];
         let bytes = |segments: &[Segment]| segments.iter().map(|each| each.len).sum::<u64>() as f64;
-        let is_dirty_enough =
-            dirty.first().filter(|_| dirty_from < stable).is_some_and(|oldest| match forced_to {
-                Some(end) => dirty_from < end,
-                None => {
-                    bytes(dirty) >= settings.min_dirty_ratio * bytes(cleanable)
-                        || settings
-                            .max_compaction_lag
-                            .is_some_and(|lag| now.since(oldest.first_append) >= lag)
-                }
-            });
+        let is_overdue = |oldest: &Segment| {
+            settings.max_compaction_lag.is_some_and(|lag| now.since(oldest.first_append) >= lag)
+        };
+        let oldest = dirty.first().filter(|_| dirty_from < stable);
+        let is_dirty_enough = oldest.is_some_and(|oldest| match forced_to {
+            Some(end) => dirty_from < end,
+            None => {
+                bytes(dirty) >= settings.min_dirty_ratio * bytes(cleanable) || is_overdue(oldest)
+            }
+        });
         let mut tombstones = cleanable.iter().filter_map(|each| each.tombstones_since);
         is_dirty_enough || tombstones.any(|since| is_grace_over(since, now, settings))
     }

@@ -32,10 +32,8 @@ pub(super) struct Place {
 impl Place {
     pub fn parse(mut key: &[u8]) -> Option<(LogId, Place)> {
         let (log, base) = (LogId::take_from(&mut key)?, Offset(key.try_get_u64().ok()?));
-        Some((
-            log,
-            Place { base, salt: Salt(key.try_get_u32().ok()?), position: key.try_get_u64().ok()? },
-        ))
+        let (salt, position) = (Salt(key.try_get_u32().ok()?), key.try_get_u64().ok()?);
+        Some((log, Place { base, salt, position }))
     }
 }
 

@@ -66,9 +66,9 @@ impl JournalFile {
     pub fn create(store: &Arc<Store>, number: usize, capacity: u64) -> Result<JournalFile> {
         let (disk, path, salt) = (&store.env.disk, path(store, number), store.new_salt());
         disk.replace(&path, |file| {
-            file.write(0, &[&header(salt, capacity)])
-                .and_then(|()| zero(file, capacity))
-                .and_then(|()| file.sync())
+            file.write(0, &[&header(salt, capacity)])?;
+            zero(file, capacity)?;
+            file.sync()
         })?;
         disk.sync_folder(disk::parent(&path))?;
         Ok(JournalFile::empty(store.clone(), disk.open(&path)?, capacity, salt))

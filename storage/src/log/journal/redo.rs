@@ -17,9 +17,9 @@ use tidelog_protocol::Offset;
 use super::backlog::Place;
 use super::{JournalFile, path};
 use crate::disk::{Error, File, Result, UNFINISHED};
+use crate::log::aside::copy_aside;
 use crate::log::format::{FILE_HEADER_LEN, FileHeader, MAGIC, Salt};
-use crate::log::recovery::{copy_aside, was_synced};
-use crate::log::scan::{BULK_READ, Scanner};
+use crate::log::scan::{BULK_READ, Scanner, was_synced};
 use crate::log::{LogId, Store, Summary};
 
 /// The writes to repeat, as positions and bytes, for each log, segment base offset and salt.
@@ -40,24 +40,19 @@ impl LeftoverJournal {
         let (writes, files, damage) = Default::default();
         let mut journal = LeftoverJournal { store: store.clone(), writes, files, damage };
         for number in 0..2 {
-            match store.env.disk.open(&path(store, number)) {
-                Err(error) if error.is_not_found() && was_in_use => {
+            let Some(file) = store.env.disk.open_if_present(&path(store, number))? else {
+                if was_in_use {
                     journal.damage = Some(Error::Missing { path: path(store, number) });
                 }
-                Err(error) if error.is_not_found() => {}
-                file => journal.add_file(file?)?,
+                continue;
+            };
+            match journal.read(&file) {
+                Err(damage @ Error::Corrupt { .. }) => journal.damage = Some(damage),
+                outcome => outcome?,
             }
+            journal.files.push(file);
         }
         Ok(journal)
-    }
-
-    fn add_file(&mut self, file: Arc<dyn File>) -> Result<()> {
-        match self.read(&file) {
-            Err(damage @ Error::Corrupt { .. }) => self.damage = Some(damage),
-            outcome => outcome?,
-        }
-        self.files.push(file);
-        Ok(())
     }
 
     fn read(&mut self, file: &Arc<dyn File>) -> Result<()> {
@@ -86,10 +81,7 @@ impl LeftoverJournal {
         if was_synced(file, position, entries)? {
             self.damage =
                 Some(Error::corrupt(file.path(), position, "an entry fails its checksum"));
-            salts
-                .iter()
-                .map(scan)
-                .try_for_each(|scanner| read_past_breaks(scanner, &mut self.writes))?;
+            salts.iter().try_for_each(|salt| read_past_breaks(scan(salt), &mut self.writes))?;
         }
         Ok(())
     }
@@ -97,10 +89,8 @@ impl LeftoverJournal {
     /// Copies the journal's files aside before they are removed, and returns the copies' paths.
     pub fn keep_damaged(&self) -> Result<Vec<PathBuf>> {
         let disk = &*self.store.env.disk;
-        self.files
-            .iter()
-            .map(|file| copy_aside(disk, &**file, 0..file.size()?, "damaged"))
-            .collect()
+        let keep = |file: &Arc<dyn File>| copy_aside(disk, &**file, 0..file.size()?, "damaged");
+        self.files.iter().map(keep).collect()
     }
 
     /// Writes every sound copy to its segment, and syncs the segments.
@@ -153,10 +143,8 @@ fn read_sound(scanner: &mut Scanner, writes: &mut Writes) -> Result<(u64, u64)> 
             let parsed = record.key.and_then(Place::parse).zip(record.value);
             let ((log, Place { base, salt, position }), bytes) =
                 parsed.ok_or_else(|| scanner.corrupt("a record makes no sense"))?;
-            writes
-                .entry((log, base, salt.0))
-                .or_default()
-                .push((position, records.bytes().slice_ref(bytes)));
+            let bytes = records.bytes().slice_ref(bytes);
+            writes.entry((log, base, salt.0)).or_default().push((position, bytes));
         }
     }
     unreachable!("a file ends")
@@ -174,11 +162,8 @@ fn read_past_breaks(mut scanner: Scanner, writes: &mut Writes) -> Result<()> {
 
 fn redo(store: &Store, writes: &Writes) -> Result<()> {
     for (&(log, base, salt), writes) in writes {
-        let name = Summary::new(base, Salt(salt), false).file_name();
-        let file = match store.env.disk.open(&store.folder(log).join(name)) {
-            Err(error) if error.is_not_found() => continue,
-            file => file?,
-        };
+        let path = store.folder(log).join(Summary::new(base, Salt(salt), false).file_name());
+        let Some(file) = store.env.disk.open_if_present(&path)? else { continue };
         if FileHeader::possible_salts(&file.read(0, FILE_HEADER_LEN)?).contains(&Salt(salt)) {
             writes.iter().try_for_each(|(position, bytes)| file.write(*position, &[bytes]))?;
             file.sync()?;

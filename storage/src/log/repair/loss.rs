@@ -38,25 +38,28 @@ impl Walk<'_> {
         self.extend_damage(finding, sealed.map(|it| it.end), worst_case, is_loss);
     }
 
+    /// Takes note that the end of the log is missing, up to `limit` if that is known.
+    fn lose_end(&mut self, reason: &str, limit: Option<Offset>) {
+        let folder = self.verification.store.folder(self.verification.id);
+        let finding = Finding::new(Error::corrupt(&folder, 0, reason), None);
+        self.extend_damage(finding, limit, WorstCase::Aborts, true);
+    }
+
+    /// Records a `new` finding. It extends the open damage, or opens damage if none is open.
     fn extend_damage(
         &mut self,
-        finding: Finding,
+        new: Finding,
         limit: Option<Offset>,
         worst_case: WorstCase,
         is_loss: bool,
     ) {
-        let new =
-            OpenDamage { finding: self.verification.findings.len(), limit, worst_case, is_loss };
-        self.verification.findings.push(finding);
-        self.open_damage = Some(match self.open_damage.take() {
-            Some(old) => OpenDamage {
-                limit,
-                worst_case: worst_case.max(old.worst_case),
-                is_loss: is_loss || old.is_loss,
-                ..old
-            },
-            None => new,
-        });
+        let finding = self.verification.findings.len();
+        self.verification.findings.push(new);
+        let open =
+            self.open_damage.get_or_insert(OpenDamage { finding, limit, worst_case, is_loss });
+        open.limit = limit;
+        open.worst_case = open.worst_case.max(worst_case);
+        open.is_loss |= is_loss;
     }
 
     /// Ends the open damage, if there is any, because the log is known to go on at `offset`.
@@ -86,37 +89,18 @@ impl Walk<'_> {
 
     /// Ends the walk and any damage that is still open, and returns the repaired log's end.
     pub fn finish(&mut self) -> Offset {
-        let (folder, checkpointed) =
-            (self.verification.store.folder(self.verification.id), self.checkpointed);
-        let finding = |reason: &str| Finding::new(Error::corrupt(&folder, 0, reason), None);
+        let (checkpointed, state) = (self.checkpointed, &self.verification.state);
+        let was_written = state.may_grow || self.next > checkpointed;
+        let has_lost_journal = state.journal == JournalUse::Lost
+            || (self.verification.has_lost_journal && was_written);
         if !self.is_whole && self.verification.sources.is_empty() {
-            self.extend_damage(
-                finding("no file is left to tell where it ended"),
-                None,
-                WorstCase::Aborts,
-                true,
-            );
-        } else if self.open_damage.is_none()
-            && self.next.max(self.verification.state.start) < checkpointed
-        {
-            let finding = finding(&format!("its files end before offset {checkpointed}"));
-            self.extend_damage(
-                finding,
-                self.is_whole.then_some(checkpointed),
-                WorstCase::Aborts,
-                true,
-            );
+            self.lose_end("no file is left to tell where it ended", None);
+        } else if self.open_damage.is_none() && self.next.max(state.start) < checkpointed {
+            let reason = format!("its files end before offset {checkpointed}");
+            self.lose_end(&reason, self.is_whole.then_some(checkpointed));
         }
-        let was_written = self.verification.state.may_grow || self.next > checkpointed;
-        if self.verification.state.journal == JournalUse::Lost
-            || (self.verification.has_lost_journal && was_written)
-        {
-            self.extend_damage(
-                finding("the journal that was damaged or missing may have held more of it"),
-                None,
-                WorstCase::Aborts,
-                true,
-            );
+        if has_lost_journal {
+            self.lose_end("the journal that was damaged or missing may have held more of it", None);
         }
         let mut end = self.next.max(checkpointed);
         if let Some(OpenDamage { finding, limit: None, is_loss: true, .. }) = self.open_damage {

@@ -48,9 +48,9 @@ impl MissingMarkers {
 
     /// Takes note of a gap that may have held markers, and of which the checkpoint knows nothing.
     pub fn observe_unknown_gap(&mut self) {
-        self.open
-            .values_mut()
-            .for_each(|transaction| (transaction.is_in_doubt, transaction.resumed) = (true, None));
+        for transaction in self.open.values_mut() {
+            (transaction.is_in_doubt, transaction.resumed) = (true, None);
+        }
     }
 
     /// Gives a marker to each transaction that has ended, or may have, and has none.

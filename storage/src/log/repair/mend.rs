@@ -1,17 +1,15 @@
 //! Carries out what a verification has planned. Until the checkpoint is written, files are only
 //! added.
 
-use std::ops::Range;
-
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
 
 use super::{Gap, Step, Verification};
 use crate::disk::Result;
+use crate::log::aside::{copy_aside, set_aside};
 use crate::log::cleaner::output::Output;
-use crate::log::format::{Marker, Salt, Stamp};
+use crate::log::format::{Marker, Stamp};
 use crate::log::journal::JournalUse;
-use crate::log::recovery::{copy_aside, set_aside};
 use crate::log::replication::MAX_SPAN;
 use crate::log::retention::SegmentLimits;
 use crate::log::scan::{BULK_READ, Scanner};
@@ -35,9 +33,7 @@ impl Verification {
             set_aside(disk, &*file, from..file.size()?)?;
         }
         for finding in &mut self.findings {
-            if let Some((source, bytes)) =
-                finding.bytes.clone().filter(|(_, bytes)| !bytes.is_empty())
-            {
+            if let Some((source, bytes)) = finding.bytes.clone().filter(|it| !it.1.is_empty()) {
                 let file = disk.open(&self.sources[source].path)?;
                 finding.kept_in = Some(copy_aside(disk, &*file, bytes, "damaged")?);
             }
@@ -64,7 +60,11 @@ impl Verification {
             match step {
                 Step::Keep(_) => unreachable!("a file that is kept is not written"),
                 Step::Copy(source, salt, bytes) => {
-                    self.copy(*source, *salt, bytes.clone(), &mut output)?
+                    let file = self.store.env.disk.open(&self.sources[*source].path)?;
+                    let mut scanner = Scanner::new(file, *salt, bytes.clone(), BULK_READ);
+                    while let Some(entry) = scanner.next_entry()? {
+                        output.push(entry.head.stamp, &entry.batch())?;
+                    }
                 }
                 Step::Gap(gap) => fill(gap, &mut output)?,
             }
@@ -72,31 +72,13 @@ impl Verification {
         output.finish()
     }
 
-    fn copy(
-        &self,
-        source: usize,
-        salt: Salt,
-        bytes: Range<u64>,
-        output: &mut Output,
-    ) -> Result<()> {
-        let file = self.store.env.disk.open(&self.sources[source].path)?;
-        let mut scanner = Scanner::new(file, salt, bytes, BULK_READ);
-        while let Some(entry) = scanner.next_entry()? {
-            output.push(entry.head.stamp, &entry.batch())?;
-        }
-        Ok(())
-    }
-
     /// Once the checkpoint says `state`, lets the log back into service and clears away the files
     /// that were replaced.
     pub fn release(&self, state: LogState) -> Result<()> {
         let (disk, folder) = (&self.store.env.disk, self.store.folder(self.id));
         // Recovery removes the other files that were replaced.
-        for source in
-            self.sources.iter().filter(|it| it.base >= state.log_end.offset && it.rewritten)
-        {
-            disk.remove(&source.path)?;
-        }
+        let past_end = self.sources.iter().filter(|it| it.base >= state.log_end.offset);
+        past_end.filter(|it| it.rewritten).try_for_each(|it| disk.remove(&it.path))?;
         self.strays.iter().try_for_each(|path| disk.remove(path))?;
         disk.remove(&folder.join(QUARANTINE))?;
         disk.sync_folder(&folder)?;
@@ -121,9 +103,7 @@ fn fill(Gap { offsets, stamp, markers, .. }: &Gap, output: &mut Output) -> Resul
         empty -= span;
     }
     markers.iter().try_for_each(|&(TransactionOutcome { producer_id, epoch, commits }, first)| {
-        push(
-            Batch::marker(producer_id, epoch, commits, stamp.append_time),
-            Some(Marker { commits, first }),
-        )
+        let batch = Batch::marker(producer_id, epoch, commits, stamp.append_time);
+        push(batch, Some(Marker { commits, first }))
     })
 }

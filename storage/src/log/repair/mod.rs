@@ -113,17 +113,16 @@ impl Verification {
         has_lost_journal: bool,
         visit: &mut dyn FnMut(&Entry),
     ) -> Result<Verification> {
-        let (findings, presumed_aborted, sound_bytes, sources, steps, tear) = Default::default();
         let mut verification = Verification {
-            findings,
-            presumed_aborted,
-            sound_bytes,
+            findings: Vec::new(),
+            presumed_aborted: Vec::new(),
+            sound_bytes: 0,
             store: store.clone(),
             id,
             state,
-            sources,
-            steps,
-            tear,
+            sources: Vec::new(),
+            steps: Vec::new(),
+            tear: None,
             strays: Vec::new(),
             has_lost_journal,
         };

@@ -9,8 +9,7 @@ use super::sources::{Identity, Source};
 use super::{Finding, OpenDamage, Step, Verification};
 use crate::disk::{Error, Result};
 use crate::log::format::{FILE_HEADER_LEN, Head, Salt, Stamp};
-use crate::log::recovery::was_synced;
-use crate::log::scan::{BULK_READ, Scanner};
+use crate::log::scan::{BULK_READ, Scanner, was_synced};
 use crate::log::{Entry, Producers, Summary};
 
 pub(super) struct Walk<'a> {
@@ -39,15 +38,14 @@ pub fn run(
     let first = verification.sources.first().filter(|it| it.listed.is_some() || !is_whole);
     let (next, checkpointed) =
         (first.map_or(verification.state.start, |it| it.base), verification.state.log_end.offset);
-    let (stamp, open_damage, missing_markers) = Default::default();
     let mut walk = Walk {
         verification,
         is_whole,
         checkpointed,
         next,
-        stamp,
-        open_damage,
-        missing_markers,
+        stamp: None,
+        open_damage: None,
+        missing_markers: MissingMarkers::default(),
         producers,
         visit,
     };
@@ -93,8 +91,8 @@ impl Walk<'_> {
                 salt
             }
         };
-        // Bytes past the end of any listed segment but the last were once cut off, and a power cut
-        // undid that.
+        // Only the last listed segment can have grown. If another is too long, a power cut has
+        // restored bytes that were once cut off, and they are ignored.
         let is_final = |it: &Summary| it.end < self.checkpointed && !it.rewritten;
         let end = source.listed.filter(is_final).map_or(len, |it| it.len.min(len));
         let mut kept = Summary::new(source.base, salt, source.rewritten);
@@ -107,11 +105,8 @@ impl Walk<'_> {
         }
         let is_last = at + 1 == self.verification.sources.len();
         let is_durable = kept.end <= self.checkpointed || !(self.is_whole || is_last);
-        if is_durable
-            && self.verification.findings.len() == findings
-            && kept.len == end
-            && !kept.is_empty()
-        {
+        let is_sound = self.verification.findings.len() == findings && kept.len == end;
+        if is_durable && is_sound && !kept.is_empty() {
             self.verification.steps.pop();
             self.verification.steps.push(Step::Keep(kept));
         }
@@ -144,7 +139,7 @@ impl Walk<'_> {
             let bytes = position..scanner.position().min(end);
             if let Some(head) = &head {
                 if head.batch.base_offset < self.next {
-                    // Another file has had these offsets.
+                    // An earlier file has already supplied these offsets.
                     continue;
                 }
                 if !self.admit_head(at, head, position)? {
@@ -207,14 +202,10 @@ impl Walk<'_> {
         if !self.is_whole || is_listed || rewritten || self.next < self.checkpointed {
             return Ok(false);
         }
-        let mut from = position;
+        let (mut from, entries) = (position, self.verification.state.log_end.entries);
         for source in self.verification.sources[at..].iter().filter(|it| it.len.is_some()) {
             let file = self.verification.store.env.disk.open(&source.path)?;
-            if was_synced(
-                &file,
-                std::mem::take(&mut from),
-                self.verification.state.log_end.entries,
-            )? {
+            if was_synced(&file, std::mem::take(&mut from), entries)? {
                 return Ok(false);
             }
         }
@@ -249,17 +240,17 @@ impl Walk<'_> {
 /// Moves past one entry, or past damage. Returns the entry's head if that is sound, and either the
 /// entry or what is wrong with it.
 fn step(scanner: &mut Scanner) -> Result<(Option<Head>, Result<Entry>)> {
-    match scanner.peek() {
-        Err(cause @ Error::Corrupt { .. }) => scanner.find_sound().map(|_| (None, Err(cause))),
-        peeked => {
-            let head = peeked?.expect("there are bytes left");
-            match scanner.take(head) {
-                Err(cause @ Error::Corrupt { .. }) => {
-                    scanner.skip(&head);
-                    Ok((Some(head), Err(cause)))
-                }
-                entry => Ok((Some(head), Ok(entry?))),
-            }
+    let head = match scanner.peek() {
+        Err(cause @ Error::Corrupt { .. }) => {
+            return scanner.find_sound().map(|_| (None, Err(cause)));
         }
+        peeked => peeked?.expect("there are bytes left"),
+    };
+    match scanner.take(head) {
+        Err(cause @ Error::Corrupt { .. }) => {
+            scanner.skip(&head);
+            Ok((Some(head), Err(cause)))
+        }
+        entry => Ok((Some(head), Ok(entry?))),
     }
 }

@@ -1,5 +1,6 @@
 use super::*;
-use crate::ErrorKind;
+use crate::consumer::position::FetchPosition;
+use crate::{ErrorKind, Offset};
 
 fn state() -> MemberState {
     let owner = Owner {
@@ -52,7 +53,7 @@ fn an_assignment_announces_only_what_changed_and_keeps_what_is_revoked() {
 }
 
 #[test]
-fn a_new_lease_loses_the_old_claim_and_begins_at_its_bookmark() {
+fn a_new_lease_loses_the_partition_and_begins_at_its_bookmark() {
     let state = &mut state();
     assign(state, [lease(0, 1)]);
     let bookmark = Some(v1::Bookmark { offset: 9, epoch: 4, ..Default::default() });
@@ -74,7 +75,7 @@ fn a_topic_is_revoked_before_its_namesake_is_assigned() {
 }
 
 #[test]
-fn the_end_of_a_membership_leaves_no_claim() {
+fn the_end_of_a_membership_leaves_no_partition() {
     let state = &mut state();
     assign(state, [lease(0, 1), lease(1, 1)]);
     assign(state, [lease(0, 1)]);
@@ -84,7 +85,7 @@ fn the_end_of_a_membership_leaves_no_claim() {
 }
 
 #[test]
-fn complaints_do_not_pile_up() {
+fn errors_do_not_pile_up() {
     let state = &mut state();
     for round in [["first", "second"], ["third", "fourth"]] {
         round.iter().for_each(|text| state.report_error(ErrorKind::Unavailable.because(*text)));

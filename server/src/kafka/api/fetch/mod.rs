@@ -43,15 +43,16 @@ impl Api for FetchRequest {
         rack_id: STRING.since(11), cluster_id: STRING.tagged(0),
         replica_state: REPLICA_STATE.tagged(1)
     };
+    const MAY_BLOCK: bool = false;
 
-    async fn answer(self, call: Call) -> FetchReply {
+    async fn answer(self, call: &Call) -> FetchReply {
         let isolation = isolation(self.isolation_level);
         if self.session_id != 0 && self.session_epoch > 0 {
             let head =
                 FetchResponse::default().with_error_code(Code::FetchSessionIdNotFound.code());
             return FetchReply { head, topics: Vec::new(), isolation };
         }
-        let mut partitions = read(&self, &call, isolation).await.into_iter();
+        let mut partitions = read(&self, call, isolation).await.into_iter();
         let topics = self.topics.into_iter().map(|topic| {
             let head = FetchableTopicResponse::default()
                 .with_topic(topic.topic)

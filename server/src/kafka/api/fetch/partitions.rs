@@ -90,7 +90,7 @@ impl Reply for Fetching {
         self.call.was_told_to_start(cursor.topic.log(cursor.partition), offset)
     }
 
-    fn encode(&mut self, read: &mut PartitionRead) -> Result<Sent> {
+    fn add(&mut self, read: &mut PartitionRead) -> Result<Sent> {
         let room = self.room_for(read.cursor);
         let partition = &mut self.partitions[read.cursor.tag as usize];
         partition.refusal = partition.refusal.take().or(partition.check_epoch(read).err());

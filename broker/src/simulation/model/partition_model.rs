@@ -1,28 +1,29 @@
-//! One partition: which batch each offset names, how much must survive, and how much may go.
+//! The model of one partition: the batch at each offset, what must survive, and what may be
+//! deleted.
 //!
-//! Offsets that no batch takes are transaction markers. Nothing is ever removed from the front, so
-//! the ledger also knows what has expired or was compacted away.
+//! An offset that belongs to no batch is a transaction marker. Nothing is removed from the front,
+//! so the model also knows the records that have expired or been compacted away.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tidelog_config::TopicSettings;
 use tidelog_protocol::Timestamp;
-
-use super::{Sent, Transactions};
 use tidelog_storage::log::LogId;
+
+use super::{SentBatch, Transactions};
 
 /// The most that an entry and its file add to a batch, and the most that a marker takes with them.
 const FRAMING_BYTES: u64 = 128;
 const MARKER_BYTES: u64 = FRAMING_BYTES + 80;
 
-pub struct Ledger {
+pub struct PartitionModel {
     pub log: LogId,
     pub settings: TopicSettings,
     /// Producers with lower ids are older than the topic.
     pub first_producer_id: i64,
     pub(super) was_ever_compacted: bool,
-    pub(super) batches: Vec<Placed>,
+    pub(super) batches: Vec<StoredBatch>,
     /// 0 until the partition has been seen in service.
     pub epoch: u64,
     /// Each earlier epoch, with the offset at which it ended.
@@ -34,31 +35,32 @@ pub struct Ledger {
 
     pub end: u64,
     /// The furthest end that a reader has been shown.
-    pub shown_end: u64,
+    pub observed_end: u64,
     /// Everything below this must survive a power cut.
     durable_to: u64,
-    /// Where it last became a `sync` topic.
+    /// The offset at which the topic last became a `sync` topic.
     sync_from: u64,
 
     /// The furthest that trims, the TTL and the cap can have moved the start.
     pub max_start: u64,
     /// The furthest start that a reader has been shown.
-    shown_start: u64,
+    observed_start: u64,
     trimmed_to: u64,
-    /// How far expiry may have come when the clock last went back, or the settings changed with no
-    /// acknowledgement. A start that is shown past this rests on neither.
-    doubtful_expiry: Option<u64>,
+    /// How far expiry may have come when the clock last went back, or when the settings changed
+    /// without an acknowledgement. A start offset beyond this does not depend on either event.
+    uncertain_expiry: Option<u64>,
     /// Whether the partition has been recovered since a reader last saw its start.
     was_recovered: bool,
     has_clock_gone_back: bool,
 
-    /// Below these offsets, each of these producers was seen to have been forgotten.
+    /// For each producer that the partition has forgotten, the log end offset when that was
+    /// noticed.
     pub(super) forgotten: BTreeMap<i64, u64>,
 }
 
-pub(super) struct Placed {
+pub(super) struct StoredBatch {
     pub base: u64,
-    pub sent: Arc<Sent>,
+    pub sent: Arc<SentBatch>,
     pub epoch: u64,
     /// The earliest that the clock has been since it was written. Its append time is no earlier.
     pub written_at: Timestamp,
@@ -67,7 +69,7 @@ pub(super) struct Placed {
     pub may_be_corrected: bool,
 }
 
-impl Placed {
+impl StoredBatch {
     pub fn end(&self) -> u64 {
         self.base + u64::from(self.sent.count())
     }
@@ -77,9 +79,9 @@ impl Placed {
     }
 }
 
-impl Ledger {
-    pub fn new(log: LogId, settings: TopicSettings) -> Ledger {
-        Ledger {
+impl PartitionModel {
+    pub fn new(log: LogId, settings: TopicSettings) -> PartitionModel {
+        PartitionModel {
             log,
             settings,
             first_producer_id: 0,
@@ -90,13 +92,13 @@ impl Ledger {
             lost_power: false,
             lost_pages: false,
             end: 0,
-            shown_end: 0,
+            observed_end: 0,
             durable_to: 0,
             sync_from: 0,
             max_start: 0,
-            shown_start: 0,
+            observed_start: 0,
             trimmed_to: 0,
-            doubtful_expiry: None,
+            uncertain_expiry: None,
             was_recovered: false,
             has_clock_gone_back: false,
             forgotten: BTreeMap::new(),
@@ -119,23 +121,23 @@ impl Ledger {
         self.lost_pages = true;
     }
 
-    pub fn doubt_expiry(&mut self) {
-        self.doubtful_expiry = Some(self.max_start);
+    pub fn mark_expiry_uncertain(&mut self) {
+        self.uncertain_expiry = Some(self.max_start);
     }
 
     pub fn clock_went_back(&mut self, now: Timestamp) {
-        self.doubt_expiry();
+        self.mark_expiry_uncertain();
         self.has_clock_gone_back = true;
-        for placed in self.batches.iter_mut() {
-            placed.may_be_corrected |= placed.append_time.is_none_or(|time| time > now);
-            placed.written_at = placed.written_at.min(now);
+        for stored in self.batches.iter_mut() {
+            stored.may_be_corrected |= stored.append_time.is_none_or(|time| time > now);
+            stored.written_at = stored.written_at.min(now);
         }
     }
 
-    /// The partition was recovered in `epoch`, and says that the one before ended at `cut`. Returns
-    /// how many batches that cost it.
+    /// Records that the partition was recovered in `epoch`, and that the previous epoch ended at
+    /// `cut`. Returns how many batches were lost.
     pub fn begin_epoch(&mut self, epoch: u64, cut: u64, transactions: &mut Transactions) -> u64 {
-        let Ledger { log, end, durable_to, .. } = *self;
+        let PartitionModel { log, end, durable_to, .. } = *self;
         assert!(epoch > self.epoch, "2: {log} went back from epoch {} to {epoch}", self.epoch);
         assert!(cut >= durable_to, "1: {log} was durable to {durable_to}, but now ends at {cut}");
         let may_lose = std::mem::take(&mut self.lost_pages) || self.lost_power;
@@ -143,14 +145,16 @@ impl Ledger {
         let lost = self.batches.split_off(self.batches.partition_point(|it| it.base < cut));
         let is_whole = self.batches.last().is_none_or(|last| last.end() <= cut);
         assert!(is_whole, "2: {log} now ends at {cut}, inside a batch");
-        for Placed { sent, .. } in &lost {
+        for StoredBatch { sent, .. } in &lost {
             sent.txn.inspect(|txn| transactions.lose(*txn, sent.serial, log));
         }
 
         self.endings.push((self.epoch, cut));
         (self.epoch, self.end, self.durable_to, self.was_recovered) = (epoch, cut, cut, true);
-        let Ledger { shown_end, sync_from, max_start, shown_start, forgotten, .. } = self;
-        for offset in [shown_end, sync_from, max_start, shown_start] {
+        let PartitionModel {
+            observed_end, sync_from, max_start, observed_start, forgotten, ..
+        } = self;
+        for offset in [observed_end, sync_from, max_start, observed_start] {
             *offset = cut.min(*offset);
         }
         forgotten.values_mut().for_each(|offset| *offset = cut.min(*offset));
@@ -163,15 +167,15 @@ impl Ledger {
         (self.end, self.lost_power) = (end, false);
     }
 
-    /// Where a reader stands who had reached `offset` in `epoch`.
+    /// The offset at which a reader resumes if it had reached `offset` in `epoch`.
     pub fn truncate_to_epoch(&self, offset: u64, epoch: u64) -> u64 {
         let later = self.endings.iter().filter(|(ended, _)| *ended >= epoch);
         later.map(|(_, cut)| *cut).fold(offset, u64::min)
     }
 
-    /// Checks where the broker has pulled such a reader back to. Among offsets that are gone, any
-    /// is as good as another.
-    pub fn check_pull_back(&self, offset: u64, epoch: u64, actual: u64) {
+    /// Checks the `actual` offset at which the broker resumes such a reader. Offsets that have been
+    /// deleted are all equally good.
+    pub fn check_truncation(&self, offset: u64, epoch: u64, actual: u64) {
         let expected = self.truncate_to_epoch(offset, epoch);
         assert!(
             (expected..=expected.max(self.max_start.min(offset))).contains(&actual),
@@ -180,17 +184,24 @@ impl Ledger {
         );
     }
 
-    pub(super) fn push(&mut self, sent: &Arc<Sent>, now: Timestamp, time: Option<Timestamp>) {
+    pub(super) fn push(&mut self, sent: &Arc<SentBatch>, now: Timestamp, time: Option<Timestamp>) {
         let (base, sent, epoch) = (self.end, sent.clone(), self.epoch);
         self.end += u64::from(sent.count());
         // A marker that is ahead of the clock holds the next batch there too.
         let may_be_corrected = self.has_clock_gone_back && time.is_none_or(|time| time > now);
         let (written_at, append_time) = (now, time);
-        self.batches.push(Placed { base, sent, epoch, written_at, append_time, may_be_corrected });
+        self.batches.push(StoredBatch {
+            base,
+            sent,
+            epoch,
+            written_at,
+            append_time,
+            may_be_corrected,
+        });
     }
 
     /// Someone has been told that everything below `end` is durable.
-    pub fn promise(&mut self, end: u64) {
+    pub fn require_durable(&mut self, end: u64) {
         self.durable_to = self.durable_to.max(end);
     }
 
@@ -199,13 +210,13 @@ impl Ledger {
         self.max_start = self.max_start.max(start);
         if is_acknowledged {
             self.trimmed_to = self.trimmed_to.max(start);
-            self.shown_start = self.shown_start.max(start);
-            self.promise(start);
+            self.observed_start = self.observed_start.max(start);
+            self.require_durable(start);
         }
     }
 
-    /// Lets go of what the TTL and the size cap allow at `now`.
-    pub fn age(&mut self, now: Timestamp) {
+    /// Allows the start offset to pass whatever the TTL and the size cap may delete at `now`.
+    pub fn apply_retention(&mut self, now: Timestamp) {
         if self.settings.paused {
             return;
         }
@@ -217,49 +228,53 @@ impl Ledger {
         if let Some(cap) = self.settings.max_bytes {
             // A batch may go if those after it, with their markers, can fill the cap.
             let (mut bytes, mut next) = (FRAMING_BYTES, self.end);
-            for placed in kept.iter().rev() {
-                bytes += (next - placed.end()) * MARKER_BYTES;
+            for stored in kept.iter().rev() {
+                bytes += (next - stored.end()) * MARKER_BYTES;
                 if bytes >= cap {
                     self.max_start = self.max_start.max(next);
                     break;
                 }
-                (bytes, next) = (bytes + placed.sent.size + FRAMING_BYTES, placed.base);
+                (bytes, next) = (bytes + stored.sent.size + FRAMING_BYTES, stored.base);
             }
         }
     }
 
-    /// A reader has been shown this start.
-    pub fn show_start(&mut self, start: u64, transactions: &mut Transactions) {
+    /// Checks and records a start offset that a reader was given.
+    pub fn observe_start(&mut self, start: u64, transactions: &mut Transactions) {
         let log = self.log;
         assert!(start <= self.end, "3: {log} starts at {start}, past its end");
-        // Expiry moves it on to the next record, over any gap.
-        self.excuse(self.max_start..start, transactions);
+        // Expiry moves the start offset over any gap, to the next record.
+        self.check_may_be_missing(self.max_start..start, transactions);
         self.max_start = self.max_start.max(start);
         // Expiry is not synced, so a recovery works it out again, by the clock and TTL of then.
-        if std::mem::take(&mut self.was_recovered) && self.doubtful_expiry.is_some() {
-            self.shown_start = self.trimmed_to;
+        if std::mem::take(&mut self.was_recovered) && self.uncertain_expiry.is_some() {
+            self.observed_start = self.trimmed_to;
         }
-        assert!(start >= self.shown_start, "3: {log} started at {}, now {start}", self.shown_start);
-        self.doubtful_expiry.take_if(|end| start > *end);
-        self.shown_start = start;
+        assert!(
+            start >= self.observed_start,
+            "3: {log} started at {}, now {start}",
+            self.observed_start
+        );
+        self.uncertain_expiry.take_if(|end| start > *end);
+        self.observed_start = start;
     }
 
-    /// A reader has been shown this committed end.
-    pub(super) fn show_end(&mut self, end: u64) {
-        let Ledger { log, shown_end, .. } = *self;
+    /// Checks and records a high watermark that a reader was given.
+    pub(super) fn observe_end(&mut self, end: u64) {
+        let PartitionModel { log, observed_end, .. } = *self;
         assert!(end <= self.end, "3: {log} is committed to {end}, but written to {}", self.end);
-        assert!(end >= shown_end, "2: {log} was committed to {shown_end}, and now to {end}");
-        self.shown_end = end;
+        assert!(end >= observed_end, "2: {log} was committed to {observed_end}, and now to {end}");
+        self.observed_end = end;
         if self.settings.sync && end > self.sync_from {
-            self.promise(end);
+            self.require_durable(end);
         }
     }
 
     /// A write was acknowledged, so readers must see this far.
     pub fn acknowledge(&mut self, end: u64, is_durable: bool) {
-        self.shown_end = self.shown_end.max(end);
+        self.observed_end = self.observed_end.max(end);
         if is_durable {
-            self.promise(end);
+            self.require_durable(end);
         }
     }
 }

@@ -1,12 +1,15 @@
-//! The stored state of a group's classic members.
+//! The stored state of a group's classic members. [`classic`](super::classic) holds the protocol
+//! that changes it.
+
+pub mod embedded;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::embedded::{self, TopicPartitions};
-use crate::group::member::MemberMetadata;
+use super::member::MemberMetadata;
+use embedded::TopicPartitions;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClassicGroup {
@@ -98,7 +101,7 @@ impl ClassicMember {
         self.protocols.iter().find(|protocol| protocol.name == name)
     }
 
-    pub(in crate::group) fn protocol_names(&self) -> BTreeSet<&str> {
+    pub(super) fn protocol_names(&self) -> BTreeSet<&str> {
         self.protocols.iter().map(|protocol| &*protocol.name).collect()
     }
 

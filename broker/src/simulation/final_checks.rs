@@ -1,29 +1,29 @@
-//! How every run ends: the faults stop and everything has to work again. Then the power is cut once
-//! more, the indexes are deleted, and last of all a file is damaged.
+//! The checks at the end of every run. The faults stop, and everything must work again. Then the
+//! power is cut once more, the indexes are deleted, and finally a file is damaged.
 
 use std::time::Duration;
 
+use tidelog_coordinator::transaction::{Phase, TransactionRef};
 use tidelog_protocol::Isolation;
 use tidelog_protocol::batch::Producer;
-
-use super::audit::Scan;
-use super::machine::is_damage;
-use super::plan::AMPLE_RESERVE;
-use super::tally::Event;
-use super::transactors::LONGEST_TIMEOUT;
-use super::world::{TOPICS, World, note};
-use crate::running_clock::RunningClock;
-use tidelog_coordinator::transaction::{Phase, TransactionRef};
 use tidelog_storage::disk::Disk;
 use tidelog_storage::disk::sim::PLENTY;
 use tidelog_storage::log::LogId;
+
+use super::events::Event;
+use super::machine::is_damage;
+use super::plan::AMPLE_RESERVE;
+use super::readers::Scan;
+use super::transactional::LONGEST_TIMEOUT;
+use super::world::{TOPICS, World, note};
+use crate::running_clock::RunningClock;
 
 const SECOND: Duration = Duration::from_secs(1);
 const COMPACTION_LAG: Duration = SECOND;
 
 impl World {
-    pub fn finale(&mut self) {
-        self.heal();
+    pub fn final_checks(&mut self) {
+        self.stop_faults();
         if self.plan.settings.data.reserve == AMPLE_RESERVE && self.rng.bool() {
             self.check_full_disk();
         }
@@ -32,16 +32,19 @@ impl World {
             // Even an `async` topic is synced within a second.
             self.run_everything(Duration::ZERO);
             self.run_everything(SECOND);
-            self.model.ledgers.values_mut().for_each(|ledger| ledger.promise(ledger.end));
+            self.model
+                .partitions
+                .values_mut()
+                .for_each(|partition_model| partition_model.require_durable(partition_model.end));
         }
         self.cut_power();
         self.start().expect("10: the broker does not start");
-        let before = self.audit_whole();
+        let before = self.read_back_strictly();
         self.stop();
         self.delete_indexes();
         self.start().expect("10: the broker does not start without indexes");
         assert_eq!(
-            self.audit_whole(),
+            self.read_back_strictly(),
             before,
             "10: a stop or the loss of indexes changed a result"
         );
@@ -49,15 +52,15 @@ impl World {
         self.damage_a_file();
 
         let struck = self.sim.struck();
-        self.tally.add(Event::FailedChanges, struck.changes);
-        self.tally.add(Event::FailedSyncs, struck.syncs);
-        self.tally.add(Event::FailedReads, struck.reads);
-        self.tally.add(Event::WritesToAFullDisk, struck.for_want_of_space);
+        self.events.add(Event::FailedChanges, struck.changes);
+        self.events.add(Event::FailedSyncs, struck.syncs);
+        self.events.add(Event::FailedReads, struck.reads);
+        self.events.add(Event::WritesToAFullDisk, struck.for_want_of_space);
         self.kill();
     }
 
-    /// Stops the faults, and gives the broker time to get over them.
-    fn heal(&mut self) {
+    /// Stops the faults, and gives the broker time to recover from them.
+    fn stop_faults(&mut self) {
         note!(self, "the faults stop");
         self.sim.withdraw_fault();
         self.sim.set_free_bytes(PLENTY);
@@ -65,8 +68,8 @@ impl World {
         // One round recovers the logs and the next finds the open transactions, which then time out.
         self.run_everything(Duration::ZERO);
         self.run_everything(Duration::ZERO);
-        self.audit();
-        self.is_troubled = false;
+        self.read_back();
+        self.has_disk_faults = false;
         let is_active = |world: &World| {
             let all = world.broker().list_transactions();
             let is_active = |phase: Phase| phase == Phase::Open || phase.is_ending();
@@ -84,7 +87,8 @@ impl World {
         assert_eq!(outage, None, "11: a log stays out of service");
     }
 
-    /// Lets the longest timeout pass in steps, since the broker takes one long step for a pause.
+    /// Lets the longest timeout pass in small steps, because the broker would treat one long step
+    /// as a pause and not count it.
     fn time_out_transactions(&mut self) {
         for _ in 0..LONGEST_TIMEOUT.div_duration_f64(RunningClock::MAX_STEP).ceil() as u32 {
             self.sim.advance(RunningClock::MAX_STEP);
@@ -103,7 +107,7 @@ impl World {
         }
     }
 
-    /// Something else takes the last byte of the disk. Records are refused, and all else works.
+    /// Another program fills the disk. Records must be refused, and everything else must work.
     fn check_full_disk(&mut self) {
         // A ballast that could not be made is tried again only by the next start.
         self.stop();
@@ -116,30 +120,31 @@ impl World {
             self.start().expect("11: the broker does not start on a full disk");
         }
         self.run_everything(SECOND);
-        self.audit();
+        self.read_back();
         self.commit_as_outsider();
         self.trim();
         self.delete_topic();
         self.run_everything(SECOND);
-        self.is_troubled = true;
+        self.has_disk_faults = true;
         if let Some(log) = self.any_log() {
             let sent = self.new_batch(log, Producer::NONE, None);
             let is_refused = self.send(&sent).refusal().is_some();
             assert!(is_refused, "11: a record has eaten into the reserve");
         }
-        self.is_troubled = false;
+        self.has_disk_faults = false;
         self.sim.set_free_bytes(PLENTY);
-        self.tally.count(Event::FullDisksManaged);
+        self.events.count(Event::FullDisksManaged);
     }
 
-    /// With the disk no longer an excuse, any error but a client's own fails the run.
+    /// Checks that everything makes progress. The disk has no faults now, so only a client's own
+    /// mistakes may cause errors.
     fn check_progress(&mut self) {
         for name in TOPICS {
             if self.broker().topic_named(name).is_none() {
                 self.create(name);
             }
         }
-        let logs: Vec<_> = self.model.ledgers.keys().copied().collect();
+        let logs: Vec<_> = self.model.partitions.keys().copied().collect();
         let serials = self.write_everywhere(&logs);
         self.commit_as_outsider();
         // The second round is for the logs that the journal had no room for.
@@ -160,7 +165,7 @@ impl World {
             let id = self.broker().topic_named(name).expect("it was compacted").def.id;
             for log in logs.iter().filter(|log| log.topic == id) {
                 let scan = self.scan(*log, Isolation::Committed).expect("11: a read failed");
-                self.ledger(*log).check_compacted(&scan.records);
+                self.partition_model(*log).check_compacted(&scan.records);
             }
         }
     }
@@ -181,14 +186,14 @@ impl World {
         serials
     }
 
-    /// An audit in which nothing may fail or be held back.
-    fn audit_whole(&mut self) -> Vec<Option<Scan>> {
-        let scans = self.audit();
+    /// Reads everything back, and requires that no open transaction holds a reader back.
+    fn read_back_strictly(&mut self) -> Vec<Option<Scan>> {
+        let scans = self.read_back();
         assert!(scans.iter().flatten().all(|scan| scan.is_settled), "11: a transaction hangs");
         scans
     }
 
-    /// The broker has to serve everything still, or else report the damage.
+    /// Damages one file. The broker must still serve everything, or else report the damage.
     fn damage_a_file(&mut self) {
         let mut files = self.sim.files("/logs/");
         files.extend(self.sim.files("/checkpoint"));
@@ -205,10 +210,10 @@ impl World {
                 bytes.get_mut(index).into_iter().for_each(|byte| *byte ^= 1 << (at % 8));
             }),
         }
-        (self.is_damaged, self.is_troubled) = (true, true);
-        self.tally.count(Event::DamagedFiles);
+        (self.is_damaged, self.has_disk_faults) = (true, true);
+        self.events.count(Event::DamagedFiles);
         match self.start() {
-            Ok(()) => drop(self.audit()),
+            Ok(()) => drop(self.read_back()),
             Err(error) => {
                 assert!(is_damage(&error), "9: damage passes for something else: {error}")
             }

@@ -35,7 +35,7 @@ events! {
     SequenceWraps,
     RecordsRead,
     ReadsFromMemory,
-    ReadersPulledBack,
+    ReadersTruncated,
     CommittedTransactions,
     AbortedTransactions,
     OperatorAborts,
@@ -55,15 +55,15 @@ events! {
     DamageReports,
 }
 
-pub struct Tally([u64; EVENTS.len()]);
+pub struct EventCounts([u64; EVENTS.len()]);
 
-impl Default for Tally {
-    fn default() -> Tally {
-        Tally([0; EVENTS.len()])
+impl Default for EventCounts {
+    fn default() -> EventCounts {
+        EventCounts([0; EVENTS.len()])
     }
 }
 
-impl Tally {
+impl EventCounts {
     pub fn count(&mut self, event: Event) {
         self.0[event as usize] += 1;
     }
@@ -72,7 +72,7 @@ impl Tally {
         self.0[event as usize] += times.into();
     }
 
-    pub fn merge(&mut self, other: &Tally) {
+    pub fn merge(&mut self, other: &EventCounts) {
         self.0.iter_mut().zip(other.0).for_each(|(sum, more)| *sum += more);
     }
 
@@ -81,7 +81,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for EventCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         EVENTS
             .iter()

@@ -1,31 +1,14 @@
 //! The transaction coordinator's requests to partitions, delivered again long after they were sent.
 
-use std::time::Duration;
-
 use tidelog_coordinator::transaction::TransactionMetadata;
 use tidelog_storage::disk::Clock;
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::TransactionRequest;
 
-use super::tally::Event;
+use super::clients::{CoordinatorRequest, Kind};
+use super::events::Event;
 use super::world::{World, note};
 use crate::transactions::participant::{FENCE_LIFETIME, WriteMarker};
-
-/// A request that the coordinator has sent, and of which the network has kept a copy.
-#[derive(Clone, Copy, Debug)]
-pub struct CoordinatorRequest {
-    log: LogId,
-    sent_at: Duration,
-    request: TransactionRequest,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Kind {
-    Admit { producer_epoch: i16 },
-    Fence,
-    WriteMarker(WriteMarker),
-}
 
 impl World {
     /// Keeps a copy of the request that has just admitted the producer to `log`.
@@ -41,7 +24,7 @@ impl World {
             }),
         };
         let (sent_at, kind) = (self.sim.elapsed(), Kind::Admit { producer_epoch });
-        self.copied.push(CoordinatorRequest { log, sent_at, request, kind });
+        self.coordinator_requests.push(CoordinatorRequest { log, sent_at, request, kind });
     }
 
     /// Keeps copies of the requests that have ended the transaction which was just `decided`.
@@ -51,22 +34,23 @@ impl World {
             let TransactionRequest { producer_id, number, .. } = it.request;
             (producer_id, number) == (decided.latest_producer_id(), decided.latest_number())
         };
-        let Some(&admitted) = self.copied.iter().rfind(is_its) else { return };
+        let Some(&admitted) = self.coordinator_requests.iter().rfind(is_its) else { return };
         let marker = WriteMarker { request: admitted.request, outcome, bounds: None };
         let kinds = [Kind::Fence, Kind::WriteMarker(marker)];
-        self.copied.extend(kinds.map(|kind| CoordinatorRequest { kind, ..admitted }));
+        self.coordinator_requests.extend(kinds.map(|kind| CoordinatorRequest { kind, ..admitted }));
     }
 
     /// Delivers one of the latest copies, which are the likeliest to be taken for new requests. None
     /// may have any effect that a client can see.
     pub fn deliver_copy(&mut self) {
-        let latest = &self.copied[self.copied.len().saturating_sub(8)..];
+        let latest =
+            &self.coordinator_requests[self.coordinator_requests.len().saturating_sub(8)..];
         let Some(&copy) = self.rng.choice(latest) else { return };
         if self.sim.elapsed() - copy.sent_at >= FENCE_LIFETIME {
             return;
         }
         note!(self, "    again, {copy:?}");
-        self.tally.count(Event::LateCoordinatorRequests);
+        self.events.count(Event::LateCoordinatorRequests);
         let (broker, CoordinatorRequest { log, request, .. }) = (self.broker(), copy);
         let participants = &broker.services.transactions.participants;
         match copy.kind {

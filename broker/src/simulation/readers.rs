@@ -1,27 +1,22 @@
-//! Readers who follow a partition, and the audit that reads everything back.
+//! Readers that follow a partition, and the checks that read everything back.
 
 use std::collections::BTreeMap;
 
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Timestamp};
-
-use super::model::Seen;
-use super::plan::pick;
-use super::tally::Event;
-use super::world::{World, note};
-use crate::{Fetched, ReadFrom};
 use tidelog_storage::log::LogId;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Reader {
-    log: LogId,
-    next: ReadFrom,
-}
+use super::clients::Reader;
+use super::events::Event;
+use super::model::ReadRecord;
+use super::plan::pick;
+use super::world::{World, note};
+use crate::{Fetched, ReadFrom};
 
-/// All that a partition shows to one isolation.
+/// All the records that a partition returns at one isolation level.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Scan {
-    pub records: Vec<Seen>,
+    pub records: Vec<ReadRecord>,
     pub end: u64,
     /// Whether no open transaction holds the end back.
     pub is_settled: bool,
@@ -37,7 +32,7 @@ impl World {
     pub fn read(&mut self) {
         let index = self.rng.usize(..self.readers.len());
         let isolation = pick(&mut self.rng, &[Isolation::Committed, Isolation::Uncommitted]);
-        let reader = self.readers[index].filter(|it| self.model.ledgers.contains_key(&it.log));
+        let reader = self.readers[index].filter(|it| self.model.partitions.contains_key(&it.log));
         let Some(mut reader) = reader.or_else(|| Some(Reader::new(self.any_log()?, isolation)))
         else {
             return;
@@ -47,8 +42,8 @@ impl World {
         self.readers[index] = Some(reader);
     }
 
-    /// Reads on from where `reader` is, and has the model judge that.
-    fn fetch(&mut self, reader: &mut Reader, max_bytes: u64) -> Option<(Fetched, Vec<Seen>)> {
+    /// Fetches from the position of `reader`, and has the model check the result.
+    fn fetch(&mut self, reader: &mut Reader, max_bytes: u64) -> Option<(Fetched, Vec<ReadRecord>)> {
         let Reader { log, next: ReadFrom { position, epoch, isolation } } = *reader;
         let topic = self.topic_of(log)?;
         let (broker, from) = (self.broker(), reader.next);
@@ -57,11 +52,14 @@ impl World {
         let is_from_memory = at_once.is_some();
         let result =
             at_once.map_or_else(|| broker.fetch(&topic, log.partition, from, max_bytes), Ok);
-        self.tally.add(Event::ReadsFromMemory, is_from_memory);
+        self.events.add(Event::ReadsFromMemory, is_from_memory);
         let kind = result.as_ref().err().map(|error| error.kind());
         if let Some(ErrorKind::OffsetOutOfRange { requested, start, .. }) = kind {
             assert!(requested < start, "2: {reader:?} is past the end");
-            self.model.ledgers.get_mut(&log)?.show_start(start.0, &mut self.model.transactions);
+            self.model
+                .partitions
+                .get_mut(&log)?
+                .observe_start(start.0, &mut self.model.transactions);
             *reader = Reader::new(log, isolation);
             return None;
         }
@@ -69,20 +67,20 @@ impl World {
         let Fetched { from, next, start, last_stable: stable, high_watermark: committed, .. } =
             fetched;
         note!(self, "    {from}..{next} of {start}..{stable}..{committed}");
-        let ledger = self.model.ledgers.get_mut(&log).expect("its topic is in service");
+        let partition_model = self.model.partitions.get_mut(&log).expect("its topic is in service");
         if let Position::Offset(offset) = position {
-            ledger.check_pull_back(offset.0, epoch, from.0);
-            self.tally.add(Event::ReadersPulledBack, from < offset);
+            partition_model.check_truncation(offset.0, epoch, from.0);
+            self.events.add(Event::ReadersTruncated, from < offset);
         } else {
             assert_eq!(from, start, "7: a reader of {log} did not begin at its start");
         }
-        let seen = ledger.read(
+        let seen = partition_model.read(
             &fetched,
             isolation,
             broker.services.partitions.expiry_time(),
             &mut self.model.transactions,
         );
-        self.tally.add(Event::RecordsRead, seen.len() as u64);
+        self.events.add(Event::RecordsRead, seen.len() as u64);
         reader.next =
             ReadFrom { position: Position::Offset(next), epoch: fetched.epoch, isolation };
         Some((fetched, seen))
@@ -93,7 +91,7 @@ impl World {
         &mut self,
         log: LogId,
         isolation: Isolation,
-        mut visit: impl FnMut(&Fetched, Vec<Seen>),
+        mut visit: impl FnMut(&Fetched, Vec<ReadRecord>),
     ) -> Option<Fetched> {
         let mut reader = Reader::new(log, isolation);
         loop {
@@ -112,16 +110,20 @@ impl World {
     }
 
     /// Reads back every partition and bookmark, and returns what each committed reader got.
-    pub fn audit(&mut self) -> Vec<Option<Scan>> {
-        let logs: Vec<_> = self.model.ledgers.keys().copied().collect();
-        let scans = logs.into_iter().map(|log| self.audit_partition(log)).collect();
-        self.audit_bookmarks();
+    pub fn read_back(&mut self) -> Vec<Option<Scan>> {
+        let logs: Vec<_> = self.model.partitions.keys().copied().collect();
+        let scans = logs.into_iter().map(|log| self.read_back_partition(log)).collect();
+        self.read_back_bookmarks();
         scans
     }
 
-    fn audit_partition(&mut self, log: LogId) -> Option<Scan> {
+    fn read_back_partition(&mut self, log: LogId) -> Option<Scan> {
         let scan = self.scan(log, Isolation::Committed)?;
-        self.model.ledgers[&log].check_deletions(&scan.records, scan.end, &self.model.transactions);
+        self.model.partitions[&log].check_deletions(
+            &scan.records,
+            scan.end,
+            &self.model.transactions,
+        );
         if !scan.is_settled {
             self.scan(log, Isolation::Uncommitted)?;
         }
@@ -173,12 +175,12 @@ impl World {
     /// Checks that what the indexes and summaries answer agrees with a `scan`.
     fn check_searches(&mut self, log: LogId, scan: &Scan) -> Option<()> {
         let (broker, topic) = (self.broker(), self.topic_of(log)?);
-        let holdings = topic.stats().swap_remove(log.partition as usize);
-        let count = self.answer("counting", holdings, &[]).done()?.records;
+        let stats = topic.stats().swap_remove(log.partition as usize);
+        let count = self.answer("counting", stats, &[]).done()?.records;
         assert_eq!(count, scan.records.len() as u64, "10: {log} miscounts its records");
 
-        let Seen { offset, event_time, append_time } = *self.rng.choice(&scan.records)?;
-        let first_from = |is_reached: &dyn Fn(&Seen) -> bool| {
+        let ReadRecord { offset, event_time, append_time } = *self.rng.choice(&scan.records)?;
+        let first_from = |is_reached: &dyn Fn(&ReadRecord) -> bool| {
             scan.records.iter().find(|it| is_reached(it)).map(|it| it.offset)
         };
         let just_after = |time: Timestamp| Timestamp(time.0 + 1);
@@ -198,7 +200,7 @@ impl World {
             let found = self.answer(position, located, &[]).done()?[0].offset.0;
             assert_eq!(first_from(&|it| it.offset >= found), expected, "10: {position:?} in {log}");
         }
-        let (position, epoch) = (Position::Offset(Offset(offset)), self.ledger(log).epoch);
+        let (position, epoch) = (Position::Offset(Offset(offset)), self.partition_model(log).epoch);
         let mut reader = Reader { log, next: ReadFrom { position, epoch, ..ReadFrom::default() } };
         let (_, seen) = self.fetch(&mut reader, 1)?;
         assert_eq!(

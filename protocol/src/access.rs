@@ -1,7 +1,5 @@
 //! The rules that say what a user may do.
 
-mod parse;
-
 use std::fmt;
 
 /// A kind of resource to which access is controlled.

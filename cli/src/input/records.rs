@@ -1,20 +1,21 @@
-//! Reads a record from its line of JSON.
+//! The `records` format: a record is a line of JSON, as `consume --json` prints it. Its topic and
+//! offset are ignored.
+//!
+//! ```text
+//! {"topic":"t","partition":0,"offset":7,"event_time":1,"append_time":2,
+//!  "key":"k","value":null,"value_base64":"/w==","headers":[{"key":"h","value":null}],
+//!  "partition_count":3}
+//! ```
+//!
+//! Keys and values are strings or `null`. Bytes that are not UTF-8 go in `key_base64` or
+//! `value_base64`, and the plain field is then `null`.
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
 
-/// What a line says about the record to produce. Its topic and offset are ignored.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Parsed {
-    pub partition: Option<u32>,
-    pub partition_count: Option<u32>,
-    pub event_time: Option<i64>,
-    pub append_time: Option<i64>,
-    pub key: Option<Vec<u8>>,
-    pub value: Option<Vec<u8>>,
-    pub headers: Vec<(String, Option<Vec<u8>>)>,
-}
+use super::chunk::{Origin, Output, Record};
+use super::json_fields::not_json;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object as `consume --json` prints it")]
@@ -46,21 +47,19 @@ fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>
 
 /// Reads one line. Only the value is required: without that rule, any other JSON would pass for
 /// a tombstone.
-pub fn parse(line: &[u8]) -> Result<Parsed> {
-    let line: Line = serde_json::from_slice(line)?;
+pub fn read_line(text: &str, out: &mut Output) -> Result<()> {
+    let line: Line = serde_json::from_str(text).map_err(|error| not_json(text, &error))?;
     if line.value.is_none() && line.value_base64.is_none() {
         bail!("the record has no \"value\"; for JSON of any other shape, use --format jsonl");
     }
     let header = |h: Header| Ok((h.key, bytes("value", h.value, h.value_base64)?));
-    Ok(Parsed {
-        partition: line.partition,
-        partition_count: line.partition_count,
-        event_time: line.event_time,
-        append_time: line.append_time,
-        key: bytes("key", line.key, line.key_base64)?,
-        value: bytes("value", line.value.flatten(), line.value_base64)?,
-        headers: line.headers.into_iter().flatten().map(header).collect::<Result<_>>()?,
-    })
+    let Line { event_time, append_time, partition, partition_count, .. } = line;
+    let origin = Origin { append_time, partition, partition_count };
+    let key = bytes("key", line.key, line.key_base64)?;
+    let value = bytes("value", line.value.flatten(), line.value_base64)?;
+    let headers = line.headers.into_iter().flatten().map(header).collect::<Result<Vec<_>>>()?;
+    let (key, value) = (key.as_deref(), value.as_deref());
+    out.push(Record { key, value, event_time, origin, headers: &headers })
 }
 
 fn bytes(field: &str, text: Option<String>, base64: Option<String>) -> Result<Option<Vec<u8>>> {
