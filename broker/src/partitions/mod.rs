@@ -77,6 +77,7 @@ impl Partitions {
                 Ok(())
             }),
             task("journalling", SECOND / 8, |this| this.storage.rotate_journal(SECOND)),
+            task("joining the journal", SECOND / 16, |this| this.storage.admit_to_journal()),
             task("retention", SECOND / 2, |this| this.storage.maintain()),
             task("compaction", SECOND, |this| {
                 this.storage.clean();

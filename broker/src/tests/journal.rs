@@ -234,3 +234,17 @@ fn a_lone_append_writes_the_journal_itself_unless_another_thread_is_about_to() {
     rig.cut_power();
     assert_eq!(rig.values("t", 0), ["early", "early", "first", "second"]);
 }
+
+#[test]
+fn partitions_join_the_journal_without_waiting_for_retention() {
+    let mut rig = Rig::new(0);
+    rig.create("t", PARTITIONS, &[]);
+    for _ in 0..2 {
+        (0..PARTITIONS).for_each(|partition| _ = rig.produce("t", partition, "early"));
+    }
+    rig.run_syncs();
+    rig.storage.admit_to_journal().unwrap();
+    assert!(rig.share_one_sync("shared"));
+    rig.cut_power();
+    (0..PARTITIONS).for_each(|at| assert_eq!(rig.values("t", at), ["early", "early", "shared"]));
+}

@@ -143,6 +143,7 @@ impl<'a> Output<'a> {
         Error { line: self.line, cause }
     }
 
+    #[inline]
     pub fn push(&mut self, record: Record) -> Result<()> {
         if let Sink::Check(check) = &mut self.sink {
             return check(record);

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tidelog_client::Timestamp;
 use tokio::sync::mpsc;
 
 use super::args::Args;
@@ -98,7 +99,7 @@ impl<S: Sink> Session<'_, S> {
             let deliver = |chunk| send(Ok(Some(chunk)));
             let check = |record: Record| {
                 // Only an event time that the input gives needs the clock.
-                let now = record.event_time.map_or(UNIX_EPOCH, |_| SystemTime::now()).into();
+                let now = record.event_time.map_or(Timestamp(0), |_| SystemTime::now().into());
                 target.check(&template.fill(&target, record, now, &mut Vec::new()), now)
             };
             let outcome = match is_file {

@@ -40,6 +40,7 @@ impl Target {
     }
 
     /// Fails if the topic would refuse `record`, so that a file can be refused as a whole.
+    #[inline]
     pub fn check(&self, record: &NewRecord, now: Timestamp) -> Result<()> {
         let Topic { name, compacted, max_batch_bytes, .. } = &self.topic;
         ensure!(

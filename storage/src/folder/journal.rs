@@ -38,6 +38,8 @@ pub struct Journal {
     /// When the last rotation began. The lock is held throughout each rotation.
     rotated_at: Mutex<Duration>,
     is_wanted: AtomicBool,
+    /// Whether any partition has been turned away since the last admission.
+    has_refused: AtomicBool,
     /// Whether both files have been made.
     is_ready: AtomicBool,
     is_closed: AtomicBool,
@@ -109,6 +111,7 @@ impl Journal {
     /// it.
     pub fn offer(&self, replica: &Arc<Replica>) -> bool {
         if !replica.watermarks().can_journal || !self.is_ready.load(Relaxed) {
+            self.has_refused.store(true, Relaxed);
             return false;
         }
         if !replica.is_offered.swap(true, SeqCst) {
@@ -184,6 +187,28 @@ impl Journal {
 }
 
 impl Storage {
+    /// Lets the partitions that have begun to take small appends use the journal, with a checkpoint of
+    /// their own. Until then, each of their appends costs a sync.
+    pub fn admit_to_journal(&self) -> Result<()> {
+        let (journal, elapsed) = (&self.syncer.journal, self.store.env.clock.elapsed());
+        if self.journal_bytes == 0 || !journal.has_refused.swap(false, Relaxed) {
+            return Ok(());
+        }
+        let review = |replica: &Arc<Replica>| {
+            replica.with_partition_in_background(|partition| {
+                journal.review(partition, elapsed);
+                partition.log().is_ok_and(|log| log.awaits_journal(elapsed))
+            })
+        };
+        let mut waiting = self.replicas();
+        waiting.retain(|replica| replica.is_active.load(Relaxed) && review(replica));
+        if !waiting.is_empty() && !journal.is_ready.load(Relaxed) {
+            self.rotate_journal(Duration::MAX)?;
+            waiting.retain(review);
+        }
+        if waiting.is_empty() { Ok(()) } else { self.checkpoint(&waiting) }
+    }
+
     /// Rotates the journal if its active file is full or `max_age` old: syncs the partitions that
     /// the file has copies of, and then wipes it.
     pub fn rotate_journal(&self, max_age: Duration) -> Result<()> {

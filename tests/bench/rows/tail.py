@@ -108,7 +108,7 @@ def compact_once(round: Round, window: float) -> dict[str, Figure]:
         before = peak = broker.server.memory_mib("RssAnon")
         with tailing(broker, window) as latencies:
             began = time.monotonic()
-            broker.ask("topic", "alter", TOPIC, "-c", "cleanup.policy=compact")
+            broker.ask("topic", "alter", TOPIC, "-c", "cleanup.policy=compact", "--yes")
             with running(*broker.command("topic", "compact", TOPIC, "--json")) as command:
                 while command.poll() is None:
                     peak = max(peak, broker.server.memory_mib("RssAnon"))

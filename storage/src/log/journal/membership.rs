@@ -43,12 +43,22 @@ impl Log {
         if std::mem::take(&mut membership.had_small_append) {
             membership.idle_at = elapsed.saturating_add(IDLE_AFTER);
         }
+        let has_use = self.has_use_for_journal(elapsed);
+        let is_wanted = has_use && is_ready;
+        self.changed |=
+            std::mem::replace(&mut self.writer.membership.is_wanted, is_wanted) != is_wanted;
+        has_use
+    }
+
+    fn has_use_for_journal(&self, elapsed: Duration) -> bool {
         // The broker cannot start without these two logs, so a lost journal must not affect them.
         let is_essential = [LogId::CATALOG, LogId::ACCOUNTS].contains(&self.id);
-        let has_use = elapsed < membership.idle_at && !is_essential;
-        let is_wanted = has_use && is_ready;
-        self.changed |= std::mem::replace(&mut membership.is_wanted, is_wanted) != is_wanted;
-        has_use
+        elapsed < self.writer.membership.idle_at && !is_essential
+    }
+
+    /// Whether the log has a use for the journal, and may not use it yet.
+    pub fn awaits_journal(&self, elapsed: Duration) -> bool {
+        self.has_use_for_journal(elapsed) && !self.writer.membership.is_granted
     }
 
     /// What the next checkpoint says. If that withdraws the journal, the log stops using it now,
