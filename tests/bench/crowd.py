@@ -208,7 +208,7 @@ def commit_until_told(address: str, pipe: Any) -> None:
 
 @contextmanager
 def committing(address: str) -> Iterator[list[float]]:
-    """Commits for another group, from a process of its own. The list then has each one's seconds."""
+    """Commits for another group, from a process of its own. The list gets each one's seconds."""
     ours, theirs = multiprocessing.Pipe()
     context = multiprocessing.get_context("fork")
     process = context.Process(target=commit_until_told, args=(address, theirs), daemon=True)

@@ -181,7 +181,7 @@ def large_group(plan: Plan) -> Family:
             ),
         ]
     method = [
-        f"The members join over {crowd.CONNECTIONS} connections, and then send heartbeats until each "
-        "has one partition. They read no records."
+        f"The members join over {crowd.CONNECTIONS} connections, and then send heartbeats until "
+        "each has one partition. They read no records."
     ]
     return Family("large-group", "One large group", method, rows, warms_up=False)

@@ -10,7 +10,6 @@ from loads import TOPIC, Size
 from model import Round
 from process import LOOPBACK, Run, Server, expect, fresh_folder, output_of, serving
 
-
 LISTENERS = ("grpc", "kafka", "http")
 
 
