@@ -2,7 +2,7 @@
 //!
 //! | Record's key   | Record's value                                         |
 //! |----------------|--------------------------------------------------------|
-//! | 1, topic UUID  | A [`Definition`], or null once the topic is fully gone |
+//! | 1, topic UUID  | A `Definition`, or null once the topic is fully gone   |
 //! | 2              | The range of producer ids that has been reserved       |
 //! | 3              | The cluster id, by which Kafka clients know this data  |
 //!

@@ -11,7 +11,7 @@
 //! | Record's key                                  | Record's value                     |
 //! |-----------------------------------------------|------------------------------------|
 //! | 1, id                                         | A [`TransactionMetadata`], or null |
-//! | 2, topic UUID, partition u32 (big-endian), id | A [`ParticipantRecord`], or null   |
+//! | 2, topic UUID, partition u32 (big-endian), id | A `ParticipantRecord`, or null     |
 //!
 //! Beside Kafka's producer id and epoch, each transaction has a *number*, which grows with every
 //! transaction of its id. The number lets the coordinator and the partitions recognise a delayed

@@ -99,7 +99,7 @@ impl Store {
         self.is_full() != is_full && self.is_full.swap(is_full, Relaxed) != is_full
     }
 
-    /// See [`Reaper::reap`].
+    /// Gives back the space of deleted segments, a little at a time unless `is_urgent`.
     pub fn reap(&self, is_urgent: impl Fn() -> bool) {
         self.reaper.reap(&self.env, is_urgent);
     }
