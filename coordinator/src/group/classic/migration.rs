@@ -32,6 +32,10 @@ use crate::group::state::Group;
 use crate::group::step::Step;
 use crate::group::subscription::{Subscription, TopicList};
 
+/// The assignors that come with Kafka's clients. Their members do without the data in an assignment, which
+/// librdkafka's sticky one sends all the same.
+const STANDARD_ASSIGNORS: [&str; 4] = ["range", "roundrobin", "sticky", "cooperative-sticky"];
+
 /// What a classic consumer said when it last joined.
 struct ConsumerJoin {
     metadata: MemberMetadata,
@@ -57,8 +61,10 @@ impl Group {
         for (id, classic) in &self.classic.members {
             let join =
                 self.read_join(classic, step.topics).filter(|_| self.classic.has_consumers());
-            // An assignor that sends data of its own cannot be replaced by the broker's.
-            let assignment = Assignment::decode(&classic.assignment).filter(|it| !it.has_user_data);
+            // A custom assignor that sends data of its own cannot be replaced by the broker's.
+            let is_standard = STANDARD_ASSIGNORS.contains(&&*self.classic.metadata.protocol);
+            let assignment = Assignment::decode(&classic.assignment)
+                .filter(|it| is_standard || !it.has_user_data);
             let (join, assignment) = join.zip(assignment).ok_or_else(cannot_upgrade)?;
             // A cooperative member may not have given up yet what its last assignment left out.
             let target = logs_of(&assignment.partitions, step.topics);

@@ -132,6 +132,16 @@ fn a_group_whose_assignments_the_broker_cannot_take_over_is_not_upgraded() {
 }
 
 #[test]
+fn a_standard_assignors_data_does_not_keep_a_group_from_being_upgraded() {
+    let (mut it, mut member) = (Coordinator::with_topics(&[("t", 1)]), subscriber());
+    member.protocols[0].name = "cooperative-sticky".into();
+    it.classic_join("a", "consumer", member).unwrap();
+    it.classic_sync("a", &[("a", Bytes::from_static(b"\0\0\0\0\0\0\0\0\0\x01x"))]);
+    it.send(first("x")).unwrap();
+    assert_eq!(it.group().members.len(), 2);
+}
+
+#[test]
 fn a_member_that_does_not_fit_a_mixed_group_is_refused() {
     let mut it = mixed_group().coordinator;
     let (end, mut other_protocol) = (it.end, subscriber());
