@@ -9,17 +9,17 @@ use std::time::Duration;
 use tidelog_coordinator::accounts::{Accounts as State, Verifier};
 use tidelog_coordinator::state::Changes;
 use tidelog_protocol::{Error, Result};
+use tidelog_replication::{Metadata, RecordSet};
 use tidelog_storage::disk::Env;
-use tidelog_storage::folder::Storage;
-use tidelog_storage::log::LogId;
 use tokio::sync::{Mutex, watch};
 
 use crate::background::BackgroundTask;
-use crate::state_log::StateLog;
+use crate::partitions::Partitions;
+use crate::shared_log::SharedLog;
 
 pub struct Accounts {
     env: Env,
-    log: StateLog<State>,
+    pub(crate) log: SharedLog<State>,
     published: watch::Sender<Published>,
     /// The log's epoch when the accounts were last published. Each change holds this lock until it is
     /// published, so that copies are published in order.
@@ -35,10 +35,10 @@ pub struct Published {
 }
 
 impl Accounts {
-    pub async fn open(storage: &Arc<Storage>) -> Result<Arc<Accounts>> {
+    pub async fn open(partitions: &Arc<Partitions>) -> Result<Arc<Accounts>> {
         let accounts = Accounts {
-            env: storage.store.env.clone(),
-            log: StateLog::open(storage, LogId::ACCOUNTS),
+            env: partitions.env().clone(),
+            log: SharedLog::open(partitions, RecordSet::Accounts),
             published: watch::Sender::default(),
             published_epoch: Mutex::new(0),
         };
@@ -73,26 +73,43 @@ impl Accounts {
     /// Returns once the change is committed and in force.
     pub async fn change<T>(
         &self,
-        decide: impl FnOnce(&State, &mut Changes) -> Result<T>,
+        decide: impl FnOnce(&State, &mut Changes) -> Result<T> + Clone,
     ) -> Result<T> {
+        let SharedLog::Local(log) = &self.log else {
+            return self.log.commit(decide, |_| None).await;
+        };
         let mut epoch = self.published_epoch.lock().await;
-        let value = self.log.update(decide).committed().await?;
+        let value = log.update(decide).committed().await?;
         self.publish(&mut epoch).await.map(|()| value)
     }
 
+    /// Puts in force the accounts that the cluster has agreed on.
+    pub fn advance(&self, metadata: &Metadata) {
+        self.log.advance(metadata, |state| self.replace(Arc::new(state.clone())));
+    }
+
+    /// Has every open stream check its rights again.
+    pub fn recheck(&self) {
+        self.published.send_modify(|_| {});
+    }
+
+    fn replace(&self, accounts: Arc<State>) {
+        self.published.send_modify(|old| *old = Published { accounts, version: old.version + 1 });
+    }
     /// Publishes the accounts if their log has been opened or recovered since they last were.
     async fn reload(&self) -> Result<()> {
+        let SharedLog::Local(log) = &self.log else { return Ok(()) };
         let mut epoch = self.published_epoch.lock().await;
-        match self.log.epoch() {
+        match log.epoch() {
             present @ 1.. if present == *epoch => Ok(()),
             _ => self.publish(&mut epoch).await,
         }
     }
 
     async fn publish(&self, epoch: &mut u64) -> Result<()> {
-        let present = self.log.epoch();
+        let present = self.log.local().epoch();
         let accounts = Arc::new(self.log.read(|state| Ok(state.clone())).committed().await?);
-        self.published.send_modify(|old| *old = Published { accounts, version: old.version + 1 });
+        self.replace(accounts);
         *epoch = present;
         Ok(())
     }

@@ -1,18 +1,20 @@
 //! Opening a data folder with all of its services, and closing it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tidelog_config::Settings;
+use tidelog_protocol::ErrorKind;
 use tidelog_protocol::{Error, Timestamp};
-use tidelog_storage::disk::{self, Env};
+use tidelog_storage::disk::{self, Disk, Env};
 use tidelog_storage::folder::{Spawn, Storage};
 use tidelog_storage::log::ImageFile;
 use uuid::Uuid;
 
 use crate::accounts::Accounts;
 use crate::background::BackgroundTask;
+use crate::cluster::Cluster;
 use crate::groups::Groups;
 use crate::history::History;
 use crate::meters::Meters;
@@ -44,6 +46,14 @@ pub enum OpenError {
     Restoring(PathBuf),
     #[error("{}", .cause.with_remedy(.root))]
     Disk { cause: disk::Error, root: PathBuf },
+    #[error(
+        "{0:?} belongs to a node of a cluster, and cannot be used on its own; start it with its --peer and --seeds, or with an empty data folder if this one is damaged"
+    )]
+    Clustered(PathBuf),
+    #[error(
+        "{0:?} is an old copy of this node's data folder, which has run since; start it again, and it joins as a new node"
+    )]
+    RolledBack(PathBuf),
     #[error(transparent)]
     Catalog(#[from] Error),
 }
@@ -51,13 +61,29 @@ pub enum OpenError {
 impl Broker {
     /// Opens the data folder and recovers what it holds. `spawn` is given each sync to run.
     pub async fn open(env: Env, settings: Settings, spawn: Spawn) -> Result<Broker, OpenError> {
-        let (started, settings) = (env.clock.elapsed(), Arc::new(settings));
-        let root = || settings.data.dir.clone();
-        let storage = Storage::open(env, &settings, spawn)
-            .map_err(|cause| OpenError::Disk { cause, root: root() })?
-            .ok_or_else(|| OpenError::InUse(root()))?;
-        let partitions = Partitions::new(storage, &settings);
-        let accounts = Accounts::open(&partitions.storage).await?;
+        check_alone(&*env.disk, &settings.data.dir)?;
+        Broker::open_to_found(env, settings, spawn).await
+    }
+
+    /// Like [`Broker::open`], for a folder that is about to become a node, and may have begun to.
+    pub async fn open_to_found(
+        env: Env,
+        settings: Settings,
+        spawn: Spawn,
+    ) -> Result<Broker, OpenError> {
+        let started = env.clock.elapsed();
+        Broker::assemble(open_storage(env, &settings, spawn)?, settings, None, started).await
+    }
+
+    pub(crate) async fn assemble(
+        storage: Arc<Storage>,
+        settings: Settings,
+        cluster: Option<Arc<Cluster>>,
+        started: Duration,
+    ) -> Result<Broker, OpenError> {
+        let settings = Arc::new(settings);
+        let partitions = Partitions::new(storage, &settings, cluster);
+        let accounts = Accounts::open(&partitions).await?;
         let groups = Groups::open(&partitions, &accounts);
         let topics = Topics::open(&partitions, &groups).await?;
         let transactions = Transactions::open(&partitions, &groups, &topics).await;
@@ -78,7 +104,9 @@ impl Broker {
     /// Does what only a start that goes on to serve clients should: it migrates the settings of an
     /// earlier release, and warns of those that cannot take effect.
     pub async fn prepare_to_serve(&self) {
-        self.topics.migrate().await;
+        if self.cluster().is_none() {
+            self.topics.migrate().await;
+        }
         self.topics.warn_of_unreachable_limits();
     }
 
@@ -95,6 +123,10 @@ impl Broker {
         all.into_iter().flatten().collect()
     }
 
+    /// This node's cluster, unless it is a broker on its own.
+    pub fn cluster(&self) -> Option<&Arc<Cluster>> {
+        self.partitions.cluster.as_ref()
+    }
     /// The time with which to stamp something new.
     pub fn now(&self) -> Timestamp {
         self.partitions.now()
@@ -106,12 +138,20 @@ impl Broker {
 
     /// The id that tells this data folder from any other. The first call makes it.
     pub async fn cluster_id(&self) -> Result<Uuid, Error> {
-        self.topics.cluster_id().await
+        match self.cluster() {
+            Some(cluster) => Ok(cluster.metadata().id),
+            None => self.topics.cluster_id().await,
+        }
     }
 
     /// The files of the data folder at one instant, which lies between two changes of topics. They
     /// hold no record that was trimmed before the call.
     pub(crate) async fn image(&self) -> Result<Vec<ImageFile>, Error> {
+        if self.cluster().is_some() {
+            return Err(
+                ErrorKind::InvalidArgument.because("a node holds only its own part of a cluster")
+            );
+        }
         let storage = &self.partitions.storage;
         for replica in storage.replicas() {
             storage.erase_trimmed(&replica)?;
@@ -128,4 +168,27 @@ impl Broker {
     pub async fn close(&self) -> Result<(), Error> {
         self.topics.between_changes(|| self.partitions.storage.close()).await
     }
+}
+
+/// The file in which a node keeps its identity and the cluster's metadata.
+pub const CLUSTER_FILE: &str = "cluster";
+
+/// Fails for the folder of a node. Whatever were written to it alone would differ from the other copies.
+pub(crate) fn check_alone(disk: &dyn Disk, root: &Path) -> Result<(), OpenError> {
+    match disk.open(&root.join(CLUSTER_FILE)) {
+        Ok(_) => Err(OpenError::Clustered(root.to_owned())),
+        Err(cause) if cause.is_not_found() || disk.list(root).is_err() => Ok(()),
+        Err(cause) => Err(OpenError::Disk { cause, root: root.to_owned() }),
+    }
+}
+
+pub(crate) fn open_storage(
+    env: Env,
+    settings: &Settings,
+    spawn: Spawn,
+) -> Result<Arc<Storage>, OpenError> {
+    let root = || settings.data.dir.clone();
+    let storage = Storage::open(env, settings, spawn)
+        .map_err(|cause| OpenError::Disk { cause, root: root() })?;
+    storage.map(Arc::new).ok_or_else(|| OpenError::InUse(root()))
 }

@@ -5,6 +5,9 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_storage::folder::{Replica, Storage, SyncUrgency};
 use tidelog_storage::partition::Watermarks;
@@ -18,7 +21,13 @@ use crate::pipeline::Pipeline;
 pub struct PendingCommit<T> {
     outcome: Result<T>,
     /// `None` if there is nothing to wait for.
-    point: Option<CommitPoint>,
+    point: Option<Wait>,
+}
+
+enum Wait {
+    Local(CommitPoint),
+    /// Another node leads the log. The lock is never taken, and only lets threads share the future.
+    Remote(Mutex<BoxFuture<'static, Result<()>>>),
 }
 
 /// The place in a partition that has to be committed.
@@ -34,7 +43,7 @@ pub(crate) struct CommitPoint {
 }
 
 /// How safe from a power cut a write has to be, besides being below the high watermark.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Durability {
     /// It need not be synced, as on an `async` topic.
     Written,
@@ -61,12 +70,18 @@ impl CommitPoint {
         if marks.epoch == self.epoch && marks.high_watermark.min(safe_to) >= self.end {
             return Some(Ok(()));
         }
-        (marks.epoch != self.epoch || !marks.serving).then(|| {
-            Err(ErrorKind::OutcomeUnknown.because(
-                "the log went out of service before a write was durable, so it may or may not be \
-                 stored; see the broker's log",
-            ))
-        })
+        let why = if !marks.serving || (marks.epoch != self.epoch && !self.replica.is_replicated())
+        {
+            "the log went out of service before a write was durable, so it may or may not be \
+             stored; see the broker's log"
+        } else if marks.epoch != self.epoch || marks.follows {
+            "the log's leader changed before a write was committed, so it may or may not be stored"
+        } else if marks.lacks_replicas {
+            "too few copies stayed in sync for a write to be committed, so it may or may not be stored"
+        } else {
+            return None;
+        };
+        Some(Err(ErrorKind::OutcomeUnknown.because(why)))
     }
 
     pub async fn reached(self) -> Result<()> {
@@ -80,7 +95,20 @@ impl CommitPoint {
 
 impl<T> PendingCommit<T> {
     pub(crate) fn new(outcome: Result<T>, point: Option<CommitPoint>) -> PendingCommit<T> {
-        PendingCommit { outcome, point }
+        PendingCommit { outcome, point: point.map(Wait::Local) }
+    }
+
+    /// A value that waits until another node says that it is `committed`.
+    pub(crate) fn remote(value: T, committed: BoxFuture<'static, Result<()>>) -> PendingCommit<T> {
+        PendingCommit { outcome: Ok(value), point: Some(Wait::Remote(Mutex::new(committed))) }
+    }
+
+    /// The place in this node's log that the outcome waits for, if there is one.
+    pub(crate) fn point(&self) -> Option<&CommitPoint> {
+        match &self.point {
+            Some(Wait::Local(point)) => Some(point),
+            _ => None,
+        }
     }
 
     /// An outcome that rests on no write.
@@ -90,8 +118,10 @@ impl<T> PendingCommit<T> {
 
     /// Waits for the commit, and then gives the outcome.
     pub async fn committed(self) -> Result<T> {
-        if let Some(point) = self.point {
-            point.reached().await?;
+        match self.point {
+            Some(Wait::Local(point)) => point.reached().await?,
+            Some(Wait::Remote(committed)) => committed.into_inner().await?,
+            None => {}
         }
         self.outcome
     }

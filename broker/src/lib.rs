@@ -10,6 +10,9 @@
 //! | `Accounts`     | Users, tokens and rules                                               |
 //! | `Partitions`   | The data folder, and the partitions of every topic that is in service |
 //!
+//! In a [`cluster`], each node has all five. A service passes a request on when another node leads the log
+//! that it is about.
+//!
 //! A [`Broker`] holds one of each. Listeners cannot reach them directly. They have an
 //! [`access::Access`] for each caller, which checks a right and returns a handle for what that right
 //! allows:
@@ -27,17 +30,22 @@ pub mod access;
 mod accounts;
 mod background;
 mod broker;
+pub mod cluster;
 mod commit;
 pub mod filter;
+mod forwarded_append;
 mod groups;
 mod history;
 pub mod memory;
 pub mod meters;
+mod node;
 pub mod offline;
 mod partitions;
+mod peer;
 mod pipeline;
 pub mod reader;
 mod running_clock;
+mod shared_log;
 mod state_log;
 pub mod threads;
 mod topics;
@@ -54,7 +62,7 @@ mod testing;
 mod tests;
 
 pub use background::BackgroundTask;
-pub use broker::{Broker, OpenError};
+pub use broker::{Broker, CLUSTER_FILE, OpenError};
 pub use commit::PendingCommit;
 pub use groups::{
     MemberDescription, Move, NewBookmark, PartitionBookmark, PartitionLag, Progress, Seek, SeekTo,
@@ -64,6 +72,8 @@ pub use partitions::{
     BatchTarget, FetchBudget, Fetched, Located, PartitionStats, PartitionedRecords, ReadFrom,
     Topic, Totals, Trimmed,
 };
+
+pub use partitions::Placement;
 pub use pipeline::Pipeline;
 pub use tidelog_storage::folder::{DiskState, stopping};
 pub use topics::Altered;

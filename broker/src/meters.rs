@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::ErrorKind;
 
 pub use tidelog_storage::meters::{Counter, Histogram, Stopwatch, StorageMeters};
@@ -13,7 +14,7 @@ pub use tidelog_storage::meters::{Counter, Histogram, Stopwatch, StorageMeters};
 /// The bucket bounds of [`Delays`], in seconds.
 const DELAYS: &[f64] = &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0, 3600.0, 86400.0];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Listener {
     Grpc,
     Kafka,

@@ -41,9 +41,9 @@ impl Pipeline {
         partition: &mut Partition,
         append: impl FnOnce(&mut Partition) -> Result<Appended>,
     ) -> Result<Appended> {
-        let earlier = self.unconfirmed.lock().get(&log).copied();
+        let earlier = self.epoch_of(log);
         let marks = partition.watermarks();
-        if marks.serving && earlier.is_some_and(|last| last.epoch != marks.epoch) {
+        if marks.serving && !marks.follows && earlier.is_some_and(|epoch| epoch != marks.epoch) {
             return Err(ErrorKind::EarlierBatchRefused.because(format!(
                 "an earlier batch for partition {} may not have been stored, and this one may not \
                  overtake it; send that one again first",
@@ -51,9 +51,18 @@ impl Pipeline {
             )));
         }
         let appended = append(partition)?;
-        let last = LastAppend { epoch: appended.epoch, end: appended.end() };
-        self.unconfirmed.lock().insert(log, last);
+        self.record(log, appended.epoch, appended.end());
         Ok(appended)
+    }
+
+    /// The only epoch in which the client may append to `log`, if it has a batch unacknowledged there.
+    pub(crate) fn epoch_of(&self, log: LogId) -> Option<u64> {
+        self.unconfirmed.lock().get(&log).map(|last| last.epoch)
+    }
+
+    /// Records an append that is still to be acknowledged.
+    pub(crate) fn record(&self, log: LogId, epoch: u64, end: Offset) {
+        self.unconfirmed.lock().insert(log, LastAppend { epoch, end });
     }
 
     /// Records that the append which ends at `end` is being acknowledged to the client.

@@ -7,12 +7,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tidelog_config::TopicSettings;
 use tidelog_config::units::MIB;
+use tidelog_coordinator::state::Unreadable;
 use tidelog_coordinator::state::{Changes, Replay, apply_batch};
+use tidelog_protocol::Missing;
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
+use tidelog_replication::Records;
 use tidelog_storage::folder::{Replica, Storage, SyncUrgency};
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::{Appended, Role};
@@ -40,6 +44,15 @@ pub struct Applied<S> {
     pub epoch: u64,
 }
 
+#[derive(Default)]
+struct AllRecords(Records);
+
+impl Replay for AllRecords {
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.0.apply((Bytes::copy_from_slice(key), value.map(Bytes::copy_from_slice)));
+        Ok(())
+    }
+}
 fn settings() -> TopicSettings {
     let mut settings = TopicSettings::resolve([("cleanup.policy", "compact")]).expect("valid");
     // Small segments are compacted soon, so a start replays little more than the state itself.
@@ -50,14 +63,25 @@ fn settings() -> TopicSettings {
 }
 
 impl<S: Replay> StateLog<S> {
-    pub fn open(storage: &Arc<Storage>, id: LogId) -> StateLog<S> {
-        StateLog { log: InternalLog::open(storage, id), applied: Mutex::default() }
+    pub fn open(storage: &Arc<Storage>, role: Role, id: LogId) -> StateLog<S> {
+        StateLog { log: InternalLog::open(storage, role, id), applied: Mutex::default() }
     }
 
     pub fn outage(&self) -> Option<Error> {
         self.log.outage()
     }
 
+    /// Whether this node leads the log now, and can commit to it.
+    pub fn is_active(&self) -> bool {
+        self.log.serving_epoch().is_ok()
+    }
+
+    /// Every record of the log that has not been replaced.
+    pub fn records(&self) -> Result<Records> {
+        let Applied { state: AllRecords(mut records), end, .. } = self.log.replay()?;
+        records.skip_to(end.0);
+        Ok(records)
+    }
     /// The log's leader epoch, which rises each time that it is recovered.
     pub fn epoch(&self) -> u64 {
         self.log.replica.watermarks().epoch
@@ -94,8 +118,8 @@ impl<S: Replay> StateLog<S> {
 }
 
 impl InternalLog {
-    pub fn open(storage: &Arc<Storage>, id: LogId) -> InternalLog {
-        let replica = storage.open_replica(Role::Alone, id, format!("the {id} log"), settings());
+    pub fn open(storage: &Arc<Storage>, role: Role, id: LogId) -> InternalLog {
+        let replica = storage.open_replica(role, id, format!("the {id} log"), settings());
         InternalLog { storage: storage.clone(), replica }
     }
 
@@ -104,11 +128,21 @@ impl InternalLog {
         self.replica.with_partition(|partition| partition.outage().cloned())
     }
 
-    /// The log's leader epoch, or the reason that it is out of service.
+    /// The log's leader epoch, or the reason that this node cannot use the log now. A new leader has to
+    /// wait until all that it has is committed, since a replay shows no more than that.
     pub fn serving_epoch(&self) -> Result<u64> {
         let marks = self.replica.watermarks();
-        let outage = if marks.serving { None } else { self.outage() };
-        outage.map_or(Ok(marks.epoch), Err)
+        // A coordinator that cannot commit may have been replaced, and would then answer from old state.
+        if marks.serving && marks.is_established && !marks.lacks_replicas {
+            return Ok(marks.epoch);
+        }
+        self.replica.with_partition_in_background(|partition| {
+            partition
+                .check_serving()
+                .and(partition.check_established())
+                .and(partition.check_replicas())?;
+            Ok(partition.watermarks().epoch)
+        })
     }
 
     /// Appends a batch and asks for its sync, unless the log has been recovered since `epoch`.
@@ -132,6 +166,12 @@ impl InternalLog {
     /// opened or recovered, because the snapshot shows only what is committed.
     pub fn replay<S: Replay>(&self) -> Result<Applied<S>> {
         let snapshot = self.replica.snapshot()?;
+        // The lead may have passed to another node since the caller looked.
+        if self.replica.is_replicated()
+            && (self.serving_epoch()? != snapshot.epoch || snapshot.view.end < snapshot.written)
+        {
+            return Err(Missing::Leadership.because("a log's leader has just changed"));
+        }
         let (mut state, mut next) = (S::default(), snapshot.view.start);
         loop {
             let entries = snapshot.read(|view| view.read(next, MIB))?;

@@ -15,12 +15,14 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tidelog_config::Settings;
 use tidelog_coordinator::catalog::{Alteration, NewTopic};
+use tidelog_coordinator::group::Group;
 use tidelog_coordinator::group::MemberMetadata;
 use tidelog_coordinator::transaction::{TransactionMetadata, TransactionRef, TxnProtocol};
 use tidelog_protocol::Result;
 use tidelog_protocol::batch::{Batch, Producer, Record};
 use tidelog_storage::disk::sim::Sim;
 use tidelog_storage::folder::Storage;
+use tidelog_storage::log::KeyedRecord;
 use tidelog_storage::log::{Entry, LogId};
 use tidelog_storage::partition::Appended;
 
@@ -33,6 +35,7 @@ use crate::{
     Altered, BackgroundTask, BatchTarget, Broker, FetchBudget, Fetched, NewBookmark, OpenError,
     PartitionBookmark, PendingCommit, ReadFrom, Topic, Trimmed, TxnProducer,
 };
+use crate::{Located, PartitionLag, Totals};
 
 /// The syncs that the broker has asked for.
 pub type Jobs = Arc<Mutex<VecDeque<Box<dyn FnOnce() + Send>>>>;
@@ -165,6 +168,26 @@ impl TestBroker {
         self.wait(self.access.trim(topic, partitions, before, dry_run))
     }
 
+    pub fn compact(&self, topic: &Topic) -> Result<[Totals; 2]> {
+        self.wait(self.access.compact(topic))
+    }
+
+    pub fn locate(
+        &self,
+        topic: &Topic,
+        partitions: &[u32],
+        from: ReadFrom,
+    ) -> Result<Vec<Located>> {
+        self.wait(self.access.locate(topic, partitions, from))
+    }
+
+    pub fn latest(&self, topic: &Topic, key: &[u8]) -> Result<Option<(u32, KeyedRecord)>> {
+        self.wait(self.services.partitions.latest(topic, key))
+    }
+
+    pub fn partition_lags(&self, group: &Group) -> Vec<PartitionLag> {
+        self.wait(self.access.partition_lags(group))
+    }
     pub fn new_producer_id(&self) -> Result<i64> {
         self.wait(self.access.new_producer_id())
     }

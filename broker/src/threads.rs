@@ -66,8 +66,8 @@ pub async fn run_async<T: Send + 'static>(work: impl Future<Output = T> + Send +
     run_on(request_pool(), work).await
 }
 
-/// Like [`run_async`], for a background task.
-pub(crate) async fn run_in_background<T: Send + 'static>(
+/// Like [`run_async`], for a background task or for replication.
+pub async fn run_in_background<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> T {
     run_on(&BACKGROUND_POOL, work).await

@@ -16,7 +16,7 @@ use crate::{escape, exit};
 /// Flatten this into a command's arguments.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Connection {
-    /// The broker's gRPC address
+    /// The broker's gRPC address, or those of several nodes with commas between them
     #[arg(short, long, env = "TIDELOG_BROKER", value_name = "HOST:PORT")]
     #[arg(global = true, help_heading = "Connection", default_value = "127.0.0.1:7470")]
     pub broker: String,

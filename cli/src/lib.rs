@@ -6,6 +6,7 @@
 mod acl;
 mod backup;
 mod bench;
+mod cluster;
 mod completions;
 mod config;
 mod confirm;
@@ -69,6 +70,8 @@ enum Command {
     Health(health::Args),
     /// Print the broker's version, free disk, partitions out of service and worst lag
     Status(status::Args),
+    /// Inspect the cluster's nodes
+    Cluster(Noun<cluster::Verb>),
     /// Print or check the broker's settings
     #[command(subcommand)]
     Config(config::Verb),
@@ -125,6 +128,7 @@ fn run(command: Command) -> Result<()> {
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Health(args) => with_runtime(health::run(args)),
         Command::Status(args) => with_runtime(status::run(args)),
+        Command::Cluster(args) => with_runtime(cluster::run(args)),
         Command::Topic(args) => with_runtime(topic::run(args)),
         Command::Group(args) => with_runtime(group::run(args)),
         Command::Txn(args) => with_runtime(txn::run(args)),

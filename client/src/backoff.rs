@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 const FIRST_DELAY: Duration = Duration::from_millis(20);
-const MAX_DELAY: Duration = Duration::from_secs(1);
+pub(crate) const MAX_DELAY: Duration = Duration::from_secs(1);
+/// In a cluster another node soon takes over, so a long delay would outlast the outage.
+pub(crate) const MAX_CLUSTER_DELAY: Duration = Duration::from_millis(150);
 
 /// The state of a run of failures with no success in between. The default is no failure yet.
 #[derive(Debug, Default)]
@@ -15,7 +17,11 @@ pub(crate) struct Backoff {
 impl Backoff {
     /// How long to wait before the next attempt. Jitter keeps many clients out of step.
     pub fn next_delay(&mut self) -> Duration {
-        self.delay = (self.delay * 2).clamp(FIRST_DELAY, MAX_DELAY);
+        self.next_delay_up_to(MAX_DELAY)
+    }
+
+    pub fn next_delay_up_to(&mut self, max_delay: Duration) -> Duration {
+        self.delay = (self.delay * 2).min(max_delay).max(FIRST_DELAY);
         self.delay.mul_f64(0.5 + fastrand::f64() / 2.0)
     }
 

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
+use crate::addresses::{self, first_answer};
 use crate::debug::brief_debug;
 use crate::transport::Transport;
 use crate::{Client, ErrorKind, Result};
@@ -64,10 +65,12 @@ impl Tls {
 }
 
 impl Client {
-    /// Connects to the broker at `address`, which is `HOST:PORT`, and learns its limits.
+    /// Connects to the broker at `address`, which is `HOST:PORT`, and learns its limits. For a
+    /// cluster, give the addresses of several nodes with commas between them. Any one live node is
+    /// enough, and the client learns the others from it.
     ///
     /// # Errors
-    /// [`Unavailable`](ErrorKind::Unavailable), within five seconds, if no broker answers.
+    /// [`Unavailable`](ErrorKind::Unavailable), after about five seconds, if no broker answers.
     pub async fn connect(address: impl AsRef<str>) -> Result<Client> {
         Client::builder(address).connect().await
     }
@@ -101,20 +104,26 @@ impl ClientBuilder {
     /// [`Unavailable`](ErrorKind::Unavailable) if no broker answers or TLS fails, and
     /// [`Unauthenticated`](ErrorKind::Unauthenticated) if a login is needed or wrong.
     pub async fn connect(self) -> Result<Client> {
-        Client::over(self.transport()?).await
+        let given = self.transports()?;
+        let attempts = given.iter().map(|it| Client::over(&self.address, it, &given));
+        first_answer(Vec::from_iter(attempts)).await
     }
 
-    /// Succeeds if the broker says that it is serving, which needs no login.
+    /// Succeeds if the broker says that it is serving, which needs no login. Of several addresses,
+    /// one that serves is enough.
     pub async fn health(self) -> Result<()> {
-        self.transport()?.health().await
+        let given = self.transports()?;
+        first_answer(Vec::from_iter(given.iter().map(Transport::health))).await
     }
 
-    fn transport(self) -> Result<Transport> {
-        let authorization = self.authorization.map(HeaderValue::try_from).transpose();
+    fn transports(&self) -> Result<Vec<Transport>> {
+        let authorization = self.authorization.clone().map(HeaderValue::try_from).transpose();
         let mut authorization = authorization
             .map_err(|_| ErrorKind::InvalidArgument.because("the token has a control character"))?;
         authorization.iter_mut().for_each(|it| it.set_sensitive(true));
-        Transport::new(&self.address, self.tls.map(Tls::into_config), authorization)
+        let tls = self.tls.clone().map(Tls::into_config);
+        let transport = |address| Transport::new(address, tls.clone(), authorization.clone());
+        addresses::split(&self.address).into_iter().map(transport).collect()
     }
 }
 

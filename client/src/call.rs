@@ -1,9 +1,13 @@
-//! Unary calls, which are retried until their deadline while the broker is unreachable.
+//! Unary calls, which are retried until their deadline while the broker is unreachable. In a
+//! cluster, the next attempt goes to another node if this one has failed.
+
+use std::sync::Arc;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::{Response, Status};
 
 use crate::backoff::Backoff;
+use crate::cluster::NODE_IS_LOST;
 use crate::transport::{Effect, Transport};
 use crate::{Client, Error, ErrorKind, Result, Retry};
 
@@ -15,10 +19,11 @@ impl Client {
         request: R,
         send: impl Fn(&Transport, R) -> F,
     ) -> Result<T> {
-        let (transport, deadline) = (self.transport(), Instant::now() + self.timeout());
+        let deadline = Instant::now() + self.timeout();
         let (mut backoff, mut may_have_happened) = (Backoff::default(), false);
         loop {
-            let attempt = transport.call(effect, send(transport, request.clone()));
+            let transport = self.transport();
+            let attempt = self.attempt(&transport, effect, send(&transport, request.clone()));
             let outcome = match effect {
                 Effect::WritesSlowly => Ok(attempt.await),
                 _ => timeout_at(deadline, attempt).await,
@@ -33,13 +38,42 @@ impl Client {
                 ErrorKind::OutcomeUnknown => matches!(effect, Effect::Reads | Effect::Overwrites),
                 _ => false,
             };
-            let again_at = Instant::now() + backoff.next_delay();
+            let again_at = Instant::now() + backoff.next_delay_up_to(self.max_backoff());
             if !may_help || again_at >= deadline {
                 return Err(if may_have_happened { in_doubt(error) } else { error });
             }
             may_have_happened |= effect != Effect::Reads && error.retry() == Retry::MayDuplicate;
             sleep_until(again_at).await;
         }
+    }
+
+    /// Awaits one attempt at a call on `transport`, unless its node is lost first.
+    pub(crate) async fn attempt<T>(
+        &self,
+        transport: &Transport,
+        effect: Effect,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T> {
+        let lost = async {
+            match self.cluster() {
+                Some(cluster) => cluster.until_lost(Arc::clone(&transport.address)).await,
+                None => std::future::pending().await,
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = call => outcome,
+            () = lost => return Err(transport.unanswered(effect, NODE_IS_LOST)),
+        };
+        outcome.map(Response::into_inner).map_err(|status| self.failed(transport, effect, &status))
+    }
+
+    fn failed(&self, transport: &Transport, effect: Effect, status: &Status) -> Error {
+        match tidelog_proto::from_status(status) {
+            Some(refusal) => self.report_refusal(&refusal),
+            None => self.report_failure(transport),
+        }
+        transport.error(effect, status)
     }
 }
 

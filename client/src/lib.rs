@@ -27,17 +27,20 @@
 //! Everything fails with the one [`Error`] type. Its [`kind`](Error::kind) has the facts, and
 //! [`retry`](Error::retry) tells a definite failure from an unknown outcome.
 
+mod addresses;
 mod admin;
 mod backoff;
 mod builder;
 mod call;
 mod channel;
 mod client;
+mod cluster;
 mod consumer;
 mod debug;
 mod duplex;
 mod offload;
 mod producer;
+mod router;
 pub mod stream;
 mod transaction;
 mod transport;

@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
@@ -47,8 +48,9 @@ pub(crate) enum Effect {
 /// A broker's address and login, and a connection to it.
 #[derive(Clone, Debug)]
 pub(crate) struct Transport {
-    pub address: String,
+    pub address: Arc<str>,
     endpoint: Endpoint,
+    tls: Option<Arc<ClientTlsConfig>>,
     authorization: Option<HeaderValue>,
     /// The connection for unary calls, which reconnects by itself.
     shared: Channel,
@@ -72,7 +74,7 @@ impl Transport {
             .initial_connection_window_size(WINDOW_BYTES)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT);
-        if let Some(tls) = tls {
+        if let Some(tls) = tls.clone() {
             let tls = tls.domain_name(host).timeout(CONNECT_TIMEOUT);
             endpoint = endpoint.tls_config(tls).map_err(|error| {
                 let cause = causes(&error).last().unwrap_or(&error);
@@ -80,7 +82,13 @@ impl Transport {
             })?;
         }
         let shared = Channel::new(&endpoint, authorization.clone());
-        Ok(Transport { address: address.to_owned(), endpoint, authorization, shared })
+        let (address, tls) = (address.into(), tls.map(Arc::new));
+        Ok(Transport { address, endpoint, tls, authorization, shared })
+    }
+
+    /// Returns a transport to another broker, with the same TLS and login.
+    pub(crate) fn to(&self, address: &str) -> Result<Transport> {
+        Transport::new(address, self.tls.as_deref().cloned(), self.authorization.clone())
     }
 
     /// Returns a transport to the same broker with a new connection.
@@ -129,15 +137,6 @@ impl Transport {
         Channel::new(&self.endpoint, self.authorization.clone())
     }
 
-    /// Awaits a unary call.
-    pub(crate) async fn call<T>(
-        &self,
-        effect: Effect,
-        call: impl Future<Output = Result<tonic::Response<T>, Status>>,
-    ) -> Result<T> {
-        call.await.map(tonic::Response::into_inner).map_err(|status| self.error(effect, &status))
-    }
-
     /// Awaits the first call on a connection. It has a timeout, because a peer that is not a broker
     /// may never answer.
     pub(crate) async fn first_call<T>(
@@ -166,7 +165,14 @@ impl Transport {
         match (status.code(), effect) {
             (Code::Unimplemented, _) => ErrorKind::InvalidArgument
                 .because(format!("the broker at {address} does not know this call; upgrade it")),
-            (_, Effect::Reads) => self.disconnected(cause),
+            _ => self.unanswered(effect, cause),
+        }
+    }
+
+    /// The error for a call that was sent, and whose answer will not come.
+    pub(crate) fn unanswered(&self, effect: Effect, cause: impl Display) -> Error {
+        match effect {
+            Effect::Reads => self.disconnected(cause),
             _ => self.outcome_unknown(cause),
         }
     }

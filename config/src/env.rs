@@ -12,6 +12,7 @@ const PREFIX: &str = "TIDELOG_";
 const NOT_SETTINGS: &[&str] =
     &["BROKER", "CONFIG", "USER", "PASSWORD", "TOKEN", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY"];
 const ADMIN_PASSWORD: &str = "AUTH_ADMIN_PASSWORD";
+const CLUSTER_SECRET: &str = "CLUSTER_SECRET";
 
 /// A setting's variable, without the prefix.
 fn variable_of(key: &str) -> String {
@@ -48,9 +49,13 @@ impl Settings {
                     None => Err(SettingError::new("its value is not UTF-8")),
                 };
                 outcome.map_err(|error| SettingError::new(format!("{variable}: {error}")))?;
-            } else if name == ADMIN_PASSWORD {
+            } else if [ADMIN_PASSWORD, CLUSTER_SECRET].contains(&name) {
                 let not_text = |_| SettingError::new(format!("{variable} is not UTF-8"));
-                self.auth.admin_password = Some(Secret(value.into_string().map_err(not_text)?));
+                let secret = Some(Secret(value.into_string().map_err(not_text)?));
+                match name {
+                    ADMIN_PASSWORD => self.auth.admin_password = secret,
+                    _ => self.cluster.secret = secret,
+                }
             } else if !NOT_SETTINGS.contains(&name) {
                 let hint = nearest(name, known.iter().map(String::as_str))
                     .map(|near| format!("; did you mean {PREFIX}{near}?"))

@@ -43,6 +43,7 @@ impl Settings {
     pub fn validate(&self) -> Result<(), SettingError> {
         let Settings { limits, memory, topic, .. } = self;
         self.check_tls()?;
+        self.check_cluster()?;
         let batch = ("limits.batch_bytes", limits.batch_bytes);
         let decompressed = ("limits.decompressed_bytes", limits.decompressed_bytes);
         let sizes = [
@@ -72,6 +73,32 @@ impl Settings {
         )
     }
 
+    /// Whether the broker is a node of a cluster, and not on its own.
+    pub fn is_clustered(&self) -> bool {
+        self.cluster.seeds.is_some()
+    }
+
+    fn check_cluster(&self) -> Result<(), SettingError> {
+        let cluster = &self.cluster;
+        let secrets = (cluster.secret.is_some(), cluster.secret_file.is_some());
+        let problem = match (cluster.peer.is_some(), self.is_clustered(), secrets) {
+            (false, false, _) => return Ok(()),
+            (true, false, _) => {
+                "cluster.peer (--peer) is set, so cluster.seeds (--seeds) is needed too"
+            }
+            (false, true, _) => {
+                "cluster.seeds (--seeds) is set, so cluster.peer (--peer) is needed too"
+            }
+            (.., (false, false)) => {
+                "a cluster needs a secret; give every node the same one in TIDELOG_CLUSTER_SECRET or cluster.secret_file"
+            }
+            (.., (true, true)) => {
+                "both TIDELOG_CLUSTER_SECRET and cluster.secret_file are set; keep one"
+            }
+            _ => return Ok(()),
+        };
+        Err(SettingError::new(problem))
+    }
     fn check_tls(&self) -> Result<(), SettingError> {
         let tls = &self.tls;
         let cert = ("tls.cert_file", tls.cert_file.is_some());

@@ -210,6 +210,20 @@ impl Kind<(String, u16)> for HostAndPort {
     }
 }
 
+/// One or more values with commas between them, or a list in TOML.
+pub(crate) struct ListOf<K>(pub K);
+
+impl<T, K: Kind<T>> Kind<Vec<T>> for ListOf<K> {
+    fn parse(&self, text: &str) -> Result<Vec<T>, String> {
+        // An IPv6 address begins with a bracket too, but has its port after the closing one.
+        let items = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(text);
+        items.split(',').map(|item| self.0.parse(item.trim_matches([' ', '"', '\'']))).collect()
+    }
+
+    fn print(&self, items: &Vec<T>) -> String {
+        Vec::from_iter(items.iter().map(|item| self.0.print(item))).join(",")
+    }
+}
 /// Something that can be turned off.
 pub(crate) struct OrOff<K>(pub K);
 

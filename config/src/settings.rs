@@ -28,6 +28,8 @@ settings! {
     grpc: GrpcSettings {
         /// Its address. Port 0 takes any free port.
         listen: SocketAddr = (Ipv4Addr::LOCALHOST, 7470).into(), Address;
+        /// The host and port at which a cluster tells its clients to find this node.
+        advertised: Option<(String, u16)> = None, OrOff(HostAndPort);
         /// A peer that sends nothing and answers no ping for this long is closed.
         idle_timeout: Duration = 60 * SECOND, Time(100 * MILLISECOND..=DAY);
         /// Whether it uses TLS, once `tls.cert_file` is set.
@@ -44,8 +46,8 @@ settings! {
         direct: Option<SocketAddr> = None, OrOff(Address);
         /// Whether a Metadata request may create the topics that it names.
         auto_create_topics: bool = true, Switch;
-        /// Whether a replication factor above 1, and topic settings for replicas, are accepted
-        /// although one copy is stored.
+        /// Whether more copies than there are nodes, and topic settings for replicas that are not in
+        /// force, are accepted.
         accept_replication: bool = false, Switch;
         /// A peer that sends nothing for this long is closed.
         idle_timeout: Duration = 600 * SECOND, Time(100 * MILLISECOND..=DAY);
@@ -63,6 +65,21 @@ settings! {
         idle_timeout: Duration = 60 * SECOND, Time(100 * MILLISECOND..=DAY);
         /// Whether it uses TLS, once `tls.cert_file` is set.
         tls: bool = true, Switch;
+    }
+
+    /// The cluster that this broker is a node of. Without seeds, it is a broker on its own.
+    cluster: ClusterSettings {
+        /// This node's address for the other nodes, on which it listens.
+        peer: Option<(String, u16)> = None, OrOff(HostAndPort);
+        /// The peer addresses through which a node finds its cluster. They are the same on every node.
+        seeds: Option<Vec<(String, u16)>> = None, OrOff(ListOf(HostAndPort));
+        /// What this node may fail together with. A partition's copies go to different racks.
+        rack: Option<String> = None, OrOff(Text);
+        /// A file that holds the secret by which the nodes know each other.
+        secret_file: Option<PathBuf> = None, OrOff(FILE);
+    } + {
+        /// That secret, from `TIDELOG_CLUSTER_SECRET`. No file of settings or flag can give it.
+        secret: Option<Secret>
     }
 
     /// TLS. The files are PEM, and are read again whenever they change.

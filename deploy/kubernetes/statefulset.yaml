@@ -6,7 +6,7 @@ metadata:
     app.kubernetes.io/name: tidelog
     app.kubernetes.io/component: broker
 spec:
-  # Tidelog does not replicate: a second pod would be another broker, with other data.
+  # This runs a broker on its own: a second pod would be another broker, with other data.
   replicas: 1
   serviceName: tidelog
   selector:

@@ -5,6 +5,7 @@ use std::fmt;
 /// A kind of resource to which access is controlled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Resource {
     /// The broker as a whole, which only admins manage. No rule names it.
     Broker,

@@ -21,6 +21,25 @@ struct Inner {
     advice: Advice,
     limit: Option<&'static str>,
     position: Option<usize>,
+    missing: Option<Missing>,
+}
+
+/// What a node of a cluster lacks when it refuses a request as [`ErrorKind::Unavailable`].
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Missing {
+    /// Another node leads the log, or none does.
+    Leadership,
+    /// Too few replicas are in sync.
+    Replicas,
+}
+
+impl Missing {
+    /// An error of the kind [`ErrorKind::Unavailable`] that remembers this cause.
+    pub fn because(self, message: impl Into<String>) -> Error {
+        ErrorKind::Unavailable.because(message).edit(|it| it.missing = Some(self))
+    }
 }
 
 /// Text that follows the message. The broker removes it for a user who may not see what it names.
@@ -44,6 +63,7 @@ impl fmt::Display for Advice {
 /// The kinds of failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum ErrorKind {
     /// An argument is missing or wrong, such as a name.
     InvalidArgument,
@@ -215,7 +235,14 @@ impl ErrorKind {
     /// An error of this kind. The message says what failed, why, and what to do next.
     pub fn because(self, message: impl Into<String>) -> Error {
         let (message, advice) = (message.into(), Advice::None);
-        Error(Arc::new(Inner { kind: self, message, advice, limit: None, position: None }))
+        Error(Arc::new(Inner {
+            kind: self,
+            message,
+            advice,
+            limit: None,
+            position: None,
+            missing: None,
+        }))
     }
 }
 
@@ -289,5 +316,26 @@ impl Error {
     /// Which character of the caller's text is wrong, counted from 1.
     pub fn position(&self) -> Option<usize> {
         self.0.position
+    }
+
+    /// What this node lacked for the request, if it is part of a cluster.
+    pub fn missing(&self) -> Option<Missing> {
+        self.0.missing
+    }
+}
+
+/// Between nodes, an error is its kind, its text and what was missing.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Error {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.kind(), self.to_string(), self.missing()).serialize(serializer)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for Error {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Error, D::Error> {
+        let (kind, text, missing) = <(ErrorKind, String, _)>::deserialize(deserializer)?;
+        Ok(kind.because(text).edit(|it| it.missing = missing))
     }
 }

@@ -2,6 +2,7 @@
 
 /// What a reader sees of transactions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Isolation {
     /// Records below the last stable offset, except those of aborted transactions.
     #[default]

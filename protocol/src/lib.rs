@@ -24,7 +24,7 @@ pub mod varint;
 
 pub use access::{Resource, Right, Rule};
 pub use compression::Compression;
-pub use error::{Error, ErrorKind, Result, Retry};
+pub use error::{Error, ErrorKind, Missing, Result, Retry};
 pub use isolation::Isolation;
 pub use partitioner::partition_for_key;
 pub use position::{Offset, Position, Timestamp};

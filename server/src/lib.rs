@@ -13,10 +13,12 @@
 
 mod descriptors;
 mod first_admin;
+mod forwarded;
 mod grpc;
 mod http;
 mod kafka;
 mod net;
+mod peer;
 mod server;
 
 #[cfg(test)]
@@ -30,4 +32,5 @@ pub mod fuzz {
     pub use crate::kafka::fuzz as kafka;
 }
 
+pub use peer::stored_metadata;
 pub use server::{Server, StartError, StopError};

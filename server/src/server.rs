@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use tidelog_broker::access::AccessControl;
+use tidelog_broker::cluster::Addresses;
 use tidelog_broker::{BackgroundTask, Broker, OpenError, threads};
 use tidelog_config::{SettingError, Settings};
 use tidelog_protocol::{Error, ErrorKind};
@@ -21,7 +23,8 @@ use tidelog_storage::log::LogId;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
-use crate::net::{Certificates, Shared, TlsError};
+use crate::net::{Certificates, Ports, Shared, TlsError};
+use crate::peer;
 use crate::{descriptors, first_admin, grpc, http, kafka};
 
 const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,6 +38,8 @@ pub struct Server {
     grpc: TcpListener,
     kafka: Vec<kafka::Listener>,
     http: Option<TcpListener>,
+    /// `None` for a broker on its own.
+    node: Option<peer::Node>,
 }
 
 /// Why the broker did not start.
@@ -71,8 +76,9 @@ impl Server {
     pub fn check(settings: &Settings) -> Result<(), StartError> {
         settings.validate().map_err(Cause::Setting)?;
         Certificates::load(&settings.tls).map_err(Cause::Tls)?;
-        let may_have_users =
-            settings.data.dir.join("logs").join(LogId::ACCOUNTS.to_string()).exists();
+        peer::secret(&settings.cluster).map_err(|error| Cause::Open(error.into()))?;
+        let may_have_users = settings.is_clustered()
+            || settings.data.dir.join("logs").join(LogId::ACCOUNTS.to_string()).exists();
         if !may_have_users && first_admin::password(&settings.auth).map_err(Cause::Admin)?.is_none()
         {
             settings.check_exposure().map_err(Cause::Setting)?;
@@ -93,10 +99,29 @@ impl Server {
             settings.kafka.listen.map(|it| bind(it, "--kafka, or give it off")).transpose()?;
         let direct = settings.kafka.direct.map(|it| bind(it, "kafka.direct")).transpose()?;
         let http = settings.http.listen.map(|it| bind(it, "--http, or give it off")).transpose()?;
+        let peer_socket = bind_peer(&settings).await?;
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, data_dir = %settings.data.dir.display(), "starting");
 
-        let (broker, access_control) = threads::run_async(open(settings)).await?;
+        check_folder(&settings)?;
+        let (node, broker) = match peer_socket {
+            Some(socket) => {
+                let addresses = addresses(&settings, &grpc, kafka.as_ref(), http.as_ref());
+                let (node, broker) =
+                    peer::Node::start(settings, socket, addresses).await.map_err(Cause::Open)?;
+                (Some(node), broker)
+            }
+            None => (None, threads::run_async(open_alone(settings)).await?),
+        };
+        let shared = Shared::new(
+            AccessControl::new(broker.clone()).map_err(Cause::Audit)?,
+            certificates,
+            Ports::of(&grpc, kafka.as_ref(), http.as_ref()),
+        );
+        if let Some(node) = &node {
+            node.serve(&broker, &shared).await;
+        }
+        threads::run_async(secure(shared.access_control.clone())).await?;
 
         let mut listeners = Vec::new();
         for (socket, advertised) in
@@ -108,8 +133,7 @@ impl Server {
             let cluster = cluster.map_err(|error| Cause::Open(error.into()))?;
             listeners.push(kafka::Listener { socket, advertised, cluster });
         }
-        let shared = Shared::new(access_control, certificates);
-        Ok(Server { broker, shared, grpc, kafka: listeners, http })
+        Ok(Server { broker, shared, grpc, kafka: listeners, http, node })
     }
 
     /// Returns a function that reloads the TLS files at once. They are also reloaded every second.
@@ -128,7 +152,7 @@ impl Server {
     /// Serves until `stop` completes. Then it gives the requests in progress up to
     /// `shutdown.timeout` to finish, and syncs everything.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), StopError> {
-        let Server { broker, shared, grpc, kafka, http } = self;
+        let Server { broker, shared, grpc, kafka, http, mut node } = self;
         let (stopping, access_control) = (shared.stop.clone(), shared.access_control.clone());
         let (tls, logins) = (shared.certificates.is_some(), !access_control.is_open());
 
@@ -166,10 +190,15 @@ impl Server {
         listeners.spawn(grpc::serve(shared, grpc));
 
         // Only a panic ends a task or a listener early, and the broker must not go on without it.
+        let mut failure = None;
         tokio::select! {
             () = stop => {}
+            Some(error) = OptionFuture::from(node.as_mut().map(peer::Node::failure)) => failure = Some(error),
             Some(Err(failed)) = tasks.join_next() => resume_unwind(failed.into_panic()),
             Some(Err(failed)) = listeners.join_next() => resume_unwind(failed.into_panic()),
+        }
+        if let Some(cluster) = broker.cluster() {
+            cluster.hand_over().await;
         }
         stopping.cancel();
         broker.begin_stop();
@@ -178,18 +207,22 @@ impl Server {
             tracing::warn!("some connections were still open after shutdown.timeout");
         }
         tasks.join_all().await;
+        if let Some(node) = node {
+            node.stop().await;
+        }
         threads::run_async(async move {
             access_control.flush_audit();
             broker.close().await
         })
         .await
         .map_err(StopError)?;
+        failure.map_or(Ok(()), |error| Err(StopError(error)))?;
         tracing::info!("stopped");
         Ok(())
     }
 }
 
-async fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<AccessControl>), Cause> {
+fn check_folder(settings: &Settings) -> Result<(), Cause> {
     // A backup or an unfinished restore would otherwise be taken for a new data folder, and the
     // broker would start with no data and no users.
     let root = &settings.data.dir;
@@ -199,21 +232,30 @@ async fn open(settings: Settings) -> Result<(Arc<Broker>, Arc<AccessControl>), C
     if root.join("restoring.tmp").exists() && !root.join("checkpoint").exists() {
         return Err(Cause::Open(OpenError::Restoring(root.clone())));
     }
+    peer::check_whole(root).map_err(|error| Cause::Open(error.into()))
+}
+
+async fn open_alone(settings: Settings) -> Result<Arc<Broker>, Cause> {
     let opened = Broker::open(Env::real(), settings, Box::new(threads::spawn_in_background));
     let broker = Arc::new(opened.await.map_err(Cause::Open)?);
     broker.prepare_to_serve().await;
-    let access_control = AccessControl::new(broker.clone()).map_err(Cause::Audit)?;
+    Ok(broker)
+}
+
+/// Makes the first admin, and refuses to let in anyone from other machines unless that was asked for.
+async fn secure(access_control: Arc<AccessControl>) -> Result<(), Cause> {
+    let settings = access_control.settings();
     first_admin::create(&access_control).await.map_err(Cause::Admin)?;
     if access_control.is_open() {
-        broker.settings.check_exposure().map_err(Cause::Setting)?;
+        settings.check_exposure().map_err(Cause::Setting)?;
     } else {
-        for (key, address, _) in broker.settings.exposed().filter(|(.., tls)| !tls) {
+        for (key, address, _) in settings.exposed().filter(|(.., tls)| !tls) {
             tracing::warn!(
                 "{key} is {address} without TLS, so passwords and records can be read on their way"
             );
         }
     }
-    Ok((broker, access_control))
+    Ok(())
 }
 
 /// Reloads the TLS files, and keeps any error for `tidelog status` to show.
@@ -224,6 +266,44 @@ fn reload_certificates(Shared { certificates, access_control, .. }: &Shared) -> 
     outcome.map_err(|cause| ErrorKind::InvalidSetting.because(cause.to_string()))
 }
 
+async fn bind_peer(settings: &Settings) -> Result<Option<TcpListener>, Cause> {
+    let Some(address) = settings.cluster.peer.as_ref().map(peer::address_text) else {
+        return Ok(None);
+    };
+    let found = tokio::net::lookup_host(&address)
+        .await
+        .and_then(|mut it| it.next().ok_or(io::ErrorKind::NotFound.into()));
+    let unknown = |cause| {
+        Cause::Open(
+            ErrorKind::InvalidSetting
+                .because(format!("cannot find the address of --peer {address}: {cause}"))
+                .into(),
+        )
+    };
+    bind(found.map_err(unknown)?, "--peer").map(Some)
+}
+
+/// Where clients are told to find this node. A listener on every interface goes by the peer address's host.
+fn addresses(
+    settings: &Settings,
+    grpc: &TcpListener,
+    kafka: Option<&TcpListener>,
+    http: Option<&TcpListener>,
+) -> Addresses {
+    let (peer_host, _) = settings.cluster.peer.as_ref().expect("only a node has addresses to tell");
+    let of = |socket: &TcpListener| {
+        let local = socket.local_addr().expect("it is bound");
+        (
+            if local.ip().is_unspecified() { peer_host.clone() } else { local.ip().to_string() },
+            local.port(),
+        )
+    };
+    Addresses {
+        grpc: peer::address_text(&settings.grpc.advertised.clone().unwrap_or_else(|| of(grpc))),
+        kafka: kafka.map(|it| settings.kafka.advertised.clone().unwrap_or_else(|| of(it))),
+        http: http.map(|it| peer::address_text(&of(it))),
+    }
+}
 /// Binds a listener. `with` names the flag or setting that the error tells the user to change.
 fn bind(address: SocketAddr, with: &'static str) -> Result<TcpListener, Cause> {
     listen(address).map_err(|cause| Cause::Listen { with, address, cause })

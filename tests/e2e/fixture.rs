@@ -70,17 +70,18 @@ fn ask(broker: &Broker, command: &str) -> Value {
 }
 
 /// Whether `actual` has all that is `expected`. Later versions may add fields, and take less disk.
-fn includes(actual: &Value, expected: &Value) -> bool {
+fn includes(actual: &Value, expected: &Value, ignored: &[&str]) -> bool {
     match (actual, expected) {
         (Value::Object(_), Value::Object(fields)) => {
             fields.iter().all(|(name, value)| match &**name {
+                name if PASSING.contains(&name) || ignored.contains(&name) => true,
                 "bytes" => actual[name].as_u64().is_some_and(|bytes| Some(bytes) <= value.as_u64()),
-                _ => PASSING.contains(&&**name) || includes(&actual[name], value),
+                _ => includes(&actual[name], value, ignored),
             })
         }
         (Value::Array(actual), Value::Array(expected)) => {
             actual.len() == expected.len()
-                && actual.iter().zip(expected).all(|(a, b)| includes(a, b))
+                && actual.iter().zip(expected).all(|(a, b)| includes(a, b, ignored))
         }
         _ => actual == expected,
     }
@@ -98,15 +99,28 @@ async fn a_folder_in_format_2_is_opened_whole() {
 
 async fn check_folder(name: &str) {
     let mut broker = broker_on(name);
+    assert_answers(&broker, name, &[]);
+    commit_open_transaction(&broker).await;
+    broker.terminate();
+    broker.ok("log verify --data-dir data");
+}
+
+/// Asserts that `broker` answers as the one that wrote the fixture did, apart from the `ignored` fields.
+pub fn assert_answers(broker: &Broker, name: &str, ignored: &[&str]) {
     let expected = fs::read_to_string(fixture(name).join("expected.jsonl")).unwrap();
     assert_eq!(expected.lines().count(), QUESTIONS.len());
     for line in expected.lines() {
         let [command, answer]: [Value; 2] = serde_json::from_str(line).unwrap();
-        let actual = ask(&broker, command.as_str().unwrap());
-        assert!(includes(&actual, &answer), "{command} gives\n{actual}\nand not\n{answer}");
+        let actual = ask(broker, command.as_str().unwrap());
+        assert!(
+            includes(&actual, &answer, ignored),
+            "{command} gives\n{actual}\nand not\n{answer}"
+        );
     }
+}
 
-    // The open transaction can still commit, and its bookmark with it.
+/// A fixture's open transaction can still commit, and its bookmark with it.
+pub async fn commit_open_transaction(broker: &Broker) {
     let teller = broker.json("txn describe teller");
     let transaction = Some(Transaction {
         id: "teller".into(),
@@ -121,8 +135,6 @@ async fn check_folder(name: &str) {
         .unwrap();
     assert_eq!(broker.ok("consume ledger -e"), "committed\nopen\nbehind\n");
     assert_eq!(broker.committed("billing")[0], 4);
-    broker.terminate();
-    broker.ok("log verify --data-dir data");
 }
 
 #[test]

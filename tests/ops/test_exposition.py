@@ -23,6 +23,8 @@ def test_the_docs_list_exactly_its_metrics_with_their_types_and_labels(broker):
 
     page = (ROOT / "docs/monitoring.md").read_text()
     rows = re.findall(r"^\| `(tidelog_\w+)` \| (\w+) \|([^|]*)\|", page, re.MULTILINE)
+    # A broker on its own has none of a cluster's metrics.
+    rows = [row for row in rows if not row[0].startswith("tidelog_cluster_")]
     listed = {name: (kind, set(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows}
     assert listed == exported
     assert len(rows) == len(listed)

@@ -32,11 +32,15 @@ pub fn encode_rule(Rule { user, right, resource, pattern, deny, .. }: &Rule) -> 
 impl AccessControl {
     /// Creates the first user, as an admin, while a broker without users is starting.
     pub async fn create_first_admin(&self, user: &str, password: &str) -> Result<()> {
-        assert!(self.is_open(), "only a broker without users needs a first admin");
         let accounts = &self.broker.accounts;
         let verifiers = accounts.hash_password(user, password)?;
-        accounts.change(|state, changes| state.create_user(user, true, verifiers, changes)).await?;
-        self.audit_without_caller("user.create", json!({ "user": user, "admin": true }));
+        // Another node that is starting may have made an admin meanwhile.
+        let create = |state: &Accounts, changes: &mut Changes| {
+            state.is_open().then(|| state.create_user(user, true, verifiers, changes)).transpose()
+        };
+        if accounts.change(create).await?.is_some() {
+            self.audit_without_caller("user.create", json!({ "user": user, "admin": true }));
+        }
         Ok(())
     }
 }
@@ -54,6 +58,7 @@ impl Access {
     /// Calls `look` with the accounts and the name of the only user whom the caller may see. The
     /// name is `None` if the caller may see every user.
     fn with_visible<T>(&self, look: impl FnOnce(&Accounts, Option<&str>) -> T) -> Result<T> {
+        self.screen(self.check_lease())?;
         self.screen(self.with_user(|accounts, user| {
             look(accounts, user.filter(|it| !it.is_admin).map(|it| it.name.as_str()))
         }))
@@ -87,10 +92,10 @@ impl Access {
     /// both found the broker without users could both become admins.
     async fn change_accounts<T>(
         &self,
-        authorize: impl Fn() -> Result<()>,
+        authorize: impl Fn() -> Result<()> + Clone,
         event: &str,
         details: Value,
-        decide: impl FnOnce(&Accounts, &mut Changes) -> Result<T>,
+        decide: impl FnOnce(&Accounts, &mut Changes) -> Result<T> + Clone,
     ) -> Result<T> {
         authorize()?;
         let accounts = &self.broker().accounts;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
+use tidelog_protocol::{ErrorKind, Isolation, Position};
 use tidelog_protocol::{Offset, Resource, Result, Right};
 use tidelog_storage::log::LogId;
 
@@ -10,7 +11,9 @@ use super::Access;
 use crate::broker::Broker;
 use crate::commit::PendingCommit;
 use crate::groups::{NewBookmark, in_current_epoch};
+use crate::partitions::Topic;
 use crate::partitions::out_of_range;
+use crate::partitions::{Fetch, ReadFrom};
 use crate::transactions::TxnProducer;
 
 /// The right to commit one group's bookmarks.
@@ -43,14 +46,17 @@ impl BookmarkWriter<'_> {
         let leases =
             BTreeMap::from_iter(new.iter().map(|it| (it.topic.log(it.partition), it.lease)));
         self.access.require_on_logs(Right::Read, leases.keys())?;
-        let bookmarks = new.into_iter().map(|new| self.check(new)).collect();
-        let bookmarks = self.access.screen(bookmarks)?;
+        let mut bookmarks = Bookmarks::new();
+        for new in new {
+            let (log, bookmark) = self.access.screen(self.check(new).await)?;
+            bookmarks.insert(log, bookmark);
+        }
         let committer =
             member.map_or(Committer::Outsider, |id| Committer::Member { id, leases: &leases });
         self.store(committer, bookmarks, false).await
     }
 
-    fn check(&self, new: NewBookmark) -> Result<(LogId, Bookmark)> {
+    async fn check(&self, new: NewBookmark) -> Result<(LogId, Bookmark)> {
         let NewBookmark { topic, partition, offset, epoch, metadata, .. } = new;
         let (replica, commit_time) = (topic.replica(partition)?, self.access.now().0);
         let bookmark =
@@ -59,6 +65,13 @@ impl BookmarkWriter<'_> {
         // An offset that was read before its partition went out of service is taken on trust, so that
         // it does not keep the others from being committed.
         let offset = Offset(bookmark.offset);
+        if topic.is_remote(partition) {
+            // This node's copy may be behind, or empty. An offset with an epoch has come from a leader.
+            if epoch == 0 && offset > marks.written {
+                self.check_on_leader(&topic, partition, offset).await?;
+            }
+            return Ok((replica.id, bookmark));
+        }
         let is_in_range = if marks.epoch == 0 { epoch != 0 } else { offset <= marks.written };
         match is_in_range {
             true => Ok((replica.id, bookmark)),
@@ -66,6 +79,26 @@ impl BookmarkWriter<'_> {
         }
     }
 
+    /// Fails if `offset` is past the end of the leader's log.
+    async fn check_on_leader(&self, topic: &Topic, partition: u32, offset: Offset) -> Result<()> {
+        let from = ReadFrom {
+            position: Position::Offset(offset),
+            epoch: 0,
+            isolation: Isolation::Uncommitted,
+        };
+        match self
+            .access
+            .broker()
+            .partitions
+            .ask(topic, partition, Fetch { from, max_bytes: 0 })
+            .await
+        {
+            Err(error) if !matches!(error.kind(), ErrorKind::OffsetOutOfRange { start, .. } if offset < start) => {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
     /// Commits as Kafka does: any offset is stored, even one that is negative or past the end.
     pub async fn commit_unchecked(
         &self,
@@ -77,7 +110,9 @@ impl BookmarkWriter<'_> {
         for (log, mut bookmark) in new {
             let Some(replica) = self.access.broker().partitions.replica(log) else { continue };
             // An epoch that this log has not reached comes from another cluster.
-            bookmark.epoch = bookmark.epoch.min(replica.watermarks().epoch);
+            let agreed =
+                self.access.cluster().and_then(|it| Some(it.metadata.partition(log)?.epoch));
+            bookmark.epoch = bookmark.epoch.min(agreed.unwrap_or(replica.watermarks().epoch));
             bookmarks.insert(log, Bookmark { commit_time, ..in_current_epoch(&replica, bookmark) });
         }
         self.store(committer, bookmarks, true).await

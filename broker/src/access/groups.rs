@@ -142,8 +142,8 @@ impl Access {
         self.broker().groups.describe_members(group)
     }
 
-    pub fn partition_lags(&self, group: &Group) -> Vec<PartitionLag> {
-        self.broker().groups.partition_lags(group, |topic| self.sees_topic(topic))
+    pub async fn partition_lags(&self, group: &Group) -> Vec<PartitionLag> {
+        self.broker().groups.partition_lags(group, |topic| self.sees_topic(topic)).await
     }
 
     pub async fn seek(&self, group: &str, topic: &Topic, seek: Seek<'_>) -> Result<Vec<Move>> {

@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
 use tidelog_coordinator::accounts::{Accounts, Hash, Mismatch, User, Verifier, id_in};
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
@@ -30,7 +31,7 @@ pub(super) struct Login {
     pub buckets: Arc<Buckets>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum LoginMethod {
     Password { version: u64 },
     Token { id: Arc<str> },

@@ -24,6 +24,7 @@ mod accounts;
 mod attempts;
 mod audit;
 mod backup;
+mod cluster;
 mod commits;
 mod groups;
 mod login;
@@ -40,6 +41,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidelog_config::Settings;
 use tidelog_coordinator::accounts::{Accounts, Decision, User};
@@ -49,6 +51,7 @@ use tokio::sync::Semaphore;
 pub use crate::partitions::Acknowledgement;
 pub use accounts::encode_rule;
 pub use backup::Backup;
+pub use cluster::{ClusterCounts, ClusterView, Coordinator, ForwardedCaller};
 pub use commits::BookmarkWriter;
 pub use groups::{DeletedGroup, GroupSummary, GroupView};
 pub use login::Credentials;
@@ -90,7 +93,7 @@ struct Principal {
     login: Option<Login>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Origin {
     pub listener: Listener,
     pub address: SocketAddr,
@@ -194,7 +197,14 @@ impl Access {
 
     /// Fails unless the caller has a login that is still valid, or the broker needs none.
     pub fn check_login(&self) -> Result<()> {
-        self.with_user(|_, _| ())
+        self.check_lease().and_then(|()| self.with_user(|_, _| ()))
+    }
+
+    /// A node that is cut off would not learn that a login has been revoked, so it refuses every request
+    /// that has one. What a request may see is decided without this, or a list could come back short.
+    fn check_lease(&self) -> Result<()> {
+        let cluster = self.broker().cluster().filter(|_| self.0.login.is_some());
+        cluster.map_or(Ok(()), |cluster| cluster.check_in_touch())
     }
 
     fn decide(&self, right: Right, resource: Resource, name: &str) -> Result<Decision> {
@@ -218,7 +228,8 @@ impl Access {
 
     /// Fails unless the caller has the right, and writes a refusal in the audit log.
     pub fn require(&self, right: Right, resource: Resource, name: &str) -> Result<()> {
-        let decision = self.screen(self.decide(right, resource, name))?;
+        let decision =
+            self.screen(self.check_lease().and_then(|()| self.decide(right, resource, name)))?;
         if decision == Decision::Allowed {
             return Ok(());
         }

@@ -9,6 +9,7 @@ use tidelog_protocol::{Isolation, Offset, Result, Right, Timestamp};
 use tidelog_storage::log::{Entry, KeyedRecord, ProducerState};
 
 use super::{Access, Direction};
+use crate::partitions::Fetch;
 use crate::partitions::{FetchBudget, Fetched, Located, Partitions, ReadFrom, Topic};
 
 /// The right to read one topic.
@@ -33,6 +34,17 @@ impl TopicReader<'_> {
         self.access.screen(self.partitions().fetch(self.topic, partition, from, budget))
     }
 
+    /// Has the partition's leader fetch, whichever node that is.
+    pub async fn fetch_from_leader(
+        &self,
+        partition: u32,
+        from: ReadFrom,
+        max_bytes: u64,
+    ) -> Result<Fetched> {
+        let max_bytes = self.within_quota(max_bytes.into()).max_bytes;
+        self.access
+            .screen(self.partitions().ask(self.topic, partition, Fetch { from, max_bytes }).await)
+    }
     /// Fetches without blocking, or returns `None` if that cannot be done.
     pub(crate) fn fetch_from_memory(
         &self,
@@ -52,8 +64,8 @@ impl TopicReader<'_> {
     }
 
     /// The key's latest committed record and its partition, unless that is a tombstone.
-    pub(crate) fn latest(&self, key: &[u8]) -> Result<Option<(u32, KeyedRecord)>> {
-        self.access.screen(self.partitions().latest(self.topic, key))
+    pub(crate) async fn latest(&self, key: &[u8]) -> Result<Option<(u32, KeyedRecord)>> {
+        self.access.screen(self.partitions().latest(self.topic, key).await)
     }
 
     /// The producers that a partition remembers, by id.
@@ -89,13 +101,13 @@ impl Access {
 
     /// Anyone who may see a topic may know its offsets, so this and [`Access::find_by_time`] need no
     /// further right.
-    pub fn locate(
+    pub async fn locate(
         &self,
         topic: &Topic,
         partitions: &[u32],
         from: ReadFrom,
     ) -> Result<Vec<Located>> {
-        self.screen(self.broker().partitions.locate(topic, partitions, from))
+        self.screen(self.broker().partitions.locate(topic, partitions, from).await)
     }
 
     pub fn find_by_time(
@@ -105,6 +117,7 @@ impl Access {
         time: Option<Timestamp>,
         isolation: Isolation,
     ) -> Result<Option<(Offset, Timestamp)>> {
+        self.screen(topic.check_established(partition))?;
         self.screen(self.broker().partitions.find_by_time(topic, partition, time, isolation))
     }
 }

@@ -65,9 +65,9 @@ impl Access {
         self.broker().partitions.max_batch_bytes(topic)
     }
 
-    /// [`Topic::stats`], with the id of each transaction that holds committed readers back.
+    /// What each partition holds on its leader, with the id of each transaction that holds committed readers back.
     pub async fn describe_partitions(&self, topic: &Topic) -> Vec<Result<PartitionStats>> {
-        let mut all = topic.stats();
+        let mut all = self.broker().partitions.stats(topic).await;
         if all.iter().flatten().any(|stats| stats.oldest_open_producer.is_some()) {
             let active = self.active_transactions().await;
             for stats in all.iter_mut().flatten() {
@@ -90,11 +90,16 @@ impl Access {
             return Ok((topic, false));
         }
         self.require(Right::Create, Resource::Topic, &new.name)?;
-        let details =
+        let mut details =
             json!({ "topic": new.name, "partitions": new.partitions, "settings": new.settings });
+        new.replicas.iter().for_each(|count| details["replicas"] = json!(count));
         self.audited("topic.create", details, self.broker().topics.create(new, if_not_exists).await)
     }
 
+    /// Fails unless there are enough nodes for this many copies of a partition.
+    pub fn check_replicas(&self, replicas: u32) -> Result<()> {
+        self.broker().topics.check_replicas(Some(replicas))
+    }
     /// What [`Access::create_topic`] would make, without making it.
     pub async fn preview_topic(&self, new: NewTopic) -> Result<TopicDef> {
         self.require(Right::Create, Resource::Topic, &new.name)?;
@@ -109,15 +114,17 @@ impl Access {
         change: &Alteration,
         dry_run: bool,
     ) -> Result<Altered> {
-        let Alteration { partitions, set, unset } = change;
-        if partitions.is_some() {
+        let Alteration { partitions, replicas, set, unset } = change;
+        let is_resized = partitions.is_some() || replicas.is_some();
+        if is_resized {
             self.require(Right::Alter, Resource::Topic, name)?;
         }
-        if partitions.is_none() || !set.is_empty() || !unset.is_empty() {
+        if !is_resized || !set.is_empty() || !unset.is_empty() {
             self.require(Right::AlterConfigs, Resource::Topic, name)?;
         }
-        let details =
+        let mut details =
             json!({ "topic": name, "partitions": partitions, "set": set, "unset": unset });
+        replicas.iter().for_each(|count| details["replicas"] = json!(count));
         let altered = self.broker().topics.alter(name, change, dry_run).await;
         self.audited_unless(dry_run, "topic.alter", details, altered)
     }
@@ -142,9 +149,9 @@ impl Access {
         self.audited_unless(dry_run, "topic.trim", details, trimmed)
     }
 
-    pub fn compact(&self, topic: &Topic) -> Result<[Totals; 2]> {
+    pub async fn compact(&self, topic: &Topic) -> Result<[Totals; 2]> {
         self.require_on(Right::Alter, topic)?;
-        let totals = self.broker().partitions.compact(topic);
+        let totals = self.broker().partitions.compact(topic).await;
         self.audited("topic.compact", json!({ "topic": topic.def.name() }), totals)
     }
 }

@@ -148,8 +148,19 @@ impl TopicWriter<'_> {
         acknowledgement: Acknowledgement<'_>,
     ) -> Result<PendingCommit<Appended>> {
         let (broker, header) = (self.access.broker(), batch.header);
-        let pending =
-            broker.partitions.append(self.topic, partition, batch, acknowledgement).await?;
+        let pending = match broker.cluster().filter(|_| self.topic.is_remote(partition)) {
+            Some(cluster) => {
+                Box::pin(broker.forward_append(
+                    cluster,
+                    self.topic.log(partition),
+                    batch,
+                    self.transaction,
+                    acknowledgement,
+                ))
+                .await?
+            }
+            None => broker.partitions.append(self.topic, partition, batch, acknowledgement).await?,
+        };
         for traffic in [&broker.meters.traffic, &self.topic.traffic] {
             traffic.appended.add(header.count.into(), sent_bytes);
         }

@@ -52,7 +52,14 @@ impl Groups {
         let mut admissions = None;
         self.step(group, |group, step| {
             if let Some(TransactionRef { producer_id, epoch, .. }) = transaction {
-                let admissions = admissions.insert(self.admissions.read());
+                let (admitted_in, admissions) = &**admissions.insert(self.admissions.read());
+                if self.partitions.cluster.is_some()
+                    && *admitted_in != self.replica().watermarks().epoch
+                {
+                    return Err(
+                        ErrorKind::Unavailable.because("the groups' coordinator has just changed")
+                    );
+                }
                 admissions.check(*producer_id, *epoch, "the groups' log")?;
             }
             // A topic leaves service before its bookmarks are swept, so none can slip in after that.
@@ -103,11 +110,27 @@ impl Groups {
 
     /// Deletes the bookmarks that have had neither a commit nor a member for `groups.bookmark_ttl`.
     pub(super) async fn expire_bookmarks(&self) -> Result<()> {
+        if self.partitions.cluster.is_some() {
+            let marks = self.replica().watermarks();
+            if !self.is_active() {
+                return Ok(());
+            }
+            self.sweep_deleted_topics(marks.epoch).await?;
+        }
         let Some(ttl) = self.partitions.settings.groups.bookmark_ttl else { return Ok(()) };
         let cutoff = self.partitions.expiry_time().minus(ttl);
         self.sweep_bookmarks(|_, unused_since| unused_since.is_some_and(|it| it <= cutoff)).await
     }
 
+    /// In a cluster, a topic may be deleted while the coordinator moves, so each one looks for itself.
+    async fn sweep_deleted_topics(&self, epoch: u64) -> Result<()> {
+        let state = (epoch, self.partitions.topics_version());
+        if *self.swept.lock() != state {
+            self.sweep_bookmarks(|log, _| self.partitions.topic_by_id(log.topic).is_none()).await?;
+            *self.swept.lock() = state;
+        }
+        Ok(())
+    }
     /// Deletes the `chosen` bookmarks of every group, in steps of a bounded size.
     async fn sweep_bookmarks(
         &self,
@@ -126,7 +149,13 @@ impl Groups {
 /// Translates a bookmark to the partition's current leader epoch. That moves the bookmark back if a
 /// power cut took the records before it.
 pub fn in_current_epoch(replica: &Replica, mut bookmark: Bookmark) -> Bookmark {
-    let epoch = replica.watermarks().epoch;
+    let marks = replica.watermarks();
+    // A follower's log may be behind. The bookmark keeps its epoch, and its leader translates it.
+    if marks.follows {
+        bookmark.epoch = if bookmark.epoch == 0 { marks.epoch } else { bookmark.epoch };
+        return bookmark;
+    }
+    let epoch = marks.epoch;
     if let Ok(offset) = replica.truncate_to_epoch(Offset(bookmark.offset), bookmark.epoch) {
         (bookmark.offset, bookmark.epoch) = (offset.0, epoch.max(bookmark.epoch));
     }

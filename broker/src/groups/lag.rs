@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tidelog_coordinator::group::{Bookmark, Group};
 use tidelog_protocol::{Offset, Result};
 use tidelog_storage::folder::Replica;
-use tidelog_storage::log::LogId;
 
 use super::Groups;
 use super::bookmarks::{for_native_reader, in_current_epoch};
-use crate::partitions::Topic;
+use crate::partitions::{Partitions, Query, Topic};
 
 /// A group's bookmark and lag in one partition.
 pub struct PartitionLag {
@@ -24,7 +24,7 @@ pub struct PartitionLag {
 }
 
 /// How far a reader is behind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub start: Offset,
     pub end: Offset,
@@ -38,41 +38,63 @@ pub struct Progress {
 
 impl Groups {
     /// The group's lag in each partition of its topics that pass `is_shown`, by topic name and partition.
-    pub fn partition_lags(
+    pub async fn partition_lags(
         &self,
         group: &Group,
         is_shown: impl Fn(&Topic) -> bool,
     ) -> Vec<PartitionLag> {
-        let members = self.describe_members(group);
-        let held = members
-            .iter()
-            .flat_map(|it| it.partitions.iter().chain(&it.finishing).map(|log| (log, &it.id)));
-        let holders: BTreeMap<&LogId, &String> = held.collect();
-        let mut lags = Vec::new();
-        for topic in self.topics_of(group).into_iter().filter(|it| is_shown(it)) {
-            lags.extend(topic.replicas.iter().map(|replica| {
-                let stored = group.bookmarks.get(&replica.id).cloned();
-                let bookmark = stored
-                    .and_then(|it| for_native_reader(replica, it))
-                    .map(|it| in_current_epoch(replica, it));
-                let offset = Offset(bookmark.as_ref().map_or(0, |it| it.offset));
+        let mut holders = BTreeMap::new();
+        for member in self.describe_members(group) {
+            let held = member.partitions.iter().chain(&member.finishing);
+            holders.extend(held.map(|log| (*log, member.id.clone())));
+        }
+        let (mut lags, mut topics) = (Vec::new(), self.topics_of(group));
+        topics.retain(|topic| is_shown(topic));
+        for topic in topics {
+            let stored = |partition| group.bookmarks.get(&topic.log(partition)).cloned();
+            let queries = (0..topic.def.partitions())
+                .map(|it| (it, GetProgress { stored: stored(it) }))
+                .collect();
+            let replies = self.partitions.ask_each(&topic, queries).await;
+            lags.extend(topic.replicas.iter().zip(replies).map(|(replica, reply)| {
+                let partition = replica.id.partition;
+                let (bookmark, progress) = match reply {
+                    Ok((bookmark, progress)) => (bookmark, Ok(progress)),
+                    Err(error) => (interpret(replica, stored(partition)), Err(error)),
+                };
                 PartitionLag {
                     topic: topic.clone(),
-                    partition: replica.id.partition,
+                    partition,
                     bookmark,
-                    member: holders.get(&replica.id).map(|id| (*id).clone()),
-                    progress: self.progress(&topic, replica, offset),
+                    member: holders.remove(&replica.id),
+                    progress,
                 }
             }));
         }
         lags
     }
+}
 
-    fn progress(&self, topic: &Topic, replica: &Replica, offset: Offset) -> Result<Progress> {
-        let (now, settings) =
-            (self.partitions.now(), self.partitions.settings_in_force(&topic.def));
-        replica.snapshot()?.read(|view| {
-            let from = offset.max(view.start);
+fn interpret(replica: &Replica, stored: Option<Bookmark>) -> Option<Bookmark> {
+    stored.and_then(|it| for_native_reader(replica, it)).map(|it| in_current_epoch(replica, it))
+}
+
+/// Asks what a stored bookmark means now, and how far it is behind.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct GetProgress {
+    stored: Option<Bookmark>,
+}
+
+impl Query for GetProgress {
+    const NAME: &str = "progress";
+    type Reply = (Option<Bookmark>, Progress);
+
+    fn run(&self, partitions: &Partitions, topic: &Topic, partition: u32) -> Result<Self::Reply> {
+        let (now, settings) = (partitions.now(), partitions.settings_in_force(&topic.def));
+        let replica = topic.replica(partition)?;
+        let bookmark = interpret(replica, self.stored.clone());
+        let progress = replica.snapshot()?.read(|view| {
+            let from = Offset(bookmark.as_ref().map_or(0, |it| it.offset)).max(view.start);
             let age = view.next_append_time(from)?.map(|appended| now.since(appended));
             let ttl = settings.ttl.filter(|_| !settings.paused);
             Ok(Progress {
@@ -82,6 +104,7 @@ impl Groups {
                 age: age.unwrap_or_default(),
                 expires_in: ttl.zip(age).map(|(ttl, age)| ttl.saturating_sub(age)),
             })
-        })
+        })?;
+        Ok((bookmark, progress))
     }
 }

@@ -13,6 +13,7 @@ mod table;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{MappedRwLockWriteGuard, RwLockWriteGuard};
 use parking_lot::{Mutex, RwLock};
 use tidelog_coordinator::catalog::{MAX_SUGGESTIONS_TRIED, not_found};
 use tidelog_coordinator::group::classic::NewMemberIds;
@@ -24,9 +25,10 @@ use tidelog_storage::log::LogId;
 use tidelog_storage::partition::Admissions;
 
 pub use bookmarks::{NewBookmark, PartitionBookmark, for_native_reader, in_current_epoch};
-pub use lag::{PartitionLag, Progress};
+pub use lag::{GetProgress, PartitionLag, Progress};
 pub use members::MemberDescription;
-pub use seek::{Move, Seek, SeekTo};
+pub use pending::GetPendingBookmarks;
+pub use seek::{Move, PlanMove, Seek, SeekTo};
 pub use table::Waiters;
 
 use crate::accounts::{Accounts, Published};
@@ -45,8 +47,10 @@ pub struct Groups {
     table: Mutex<Option<Arc<Table>>>,
     partitions: Arc<Partitions>,
     accounts: Arc<Accounts>,
-    /// Which producers may commit bookmarks in a transaction.
-    pub admissions: RwLock<Admissions>,
+    /// Which producers may commit bookmarks in a transaction, and the log's leader epoch in which that holds.
+    admissions: RwLock<(u64, Admissions)>,
+    /// In a cluster, the log's epoch and the topics' version as of the last search for deleted topics.
+    swept: Mutex<(u64, u64)>,
     clock: Mutex<RunningClock>,
     topics: Mutex<Arc<TopicList>>,
     pub new_member_ids: Mutex<NewMemberIds>,
@@ -55,11 +59,12 @@ pub struct Groups {
 impl Groups {
     pub fn open(partitions: &Arc<Partitions>, accounts: &Arc<Accounts>) -> Arc<Groups> {
         Arc::new(Groups {
-            log: InternalLog::open(&partitions.storage, LogId::BOOKMARKS),
+            log: InternalLog::open(&partitions.storage, partitions.first_role(), LogId::BOOKMARKS),
             table: Mutex::default(),
             partitions: partitions.clone(),
             accounts: accounts.clone(),
             admissions: RwLock::default(),
+            swept: Mutex::default(),
             clock: Mutex::default(),
             topics: Mutex::default(),
             new_member_ids: Mutex::default(),
@@ -82,6 +87,19 @@ impl Groups {
         &self.log.replica
     }
 
+    /// The admissions of the log's present leader epoch. Another node may have led it since the last ones.
+    pub fn admissions(&self) -> MappedRwLockWriteGuard<'_, Admissions> {
+        let (mut admissions, epoch) = (self.admissions.write(), self.replica().watermarks().epoch);
+        if self.partitions.cluster.is_some() && admissions.0 != epoch {
+            *admissions = (epoch, Admissions::default());
+        }
+        RwLockWriteGuard::map(admissions, |(_, admissions)| admissions)
+    }
+
+    /// Whether this node runs the coordinator now.
+    fn is_active(&self) -> bool {
+        self.log.serving_epoch().is_ok()
+    }
     /// Looks at one group. A group that does not exist looks empty.
     pub fn read<T>(&self, name: &str, read: impl FnOnce(&Group) -> Result<T>) -> PendingCommit<T> {
         self.read_or_wait(name, |group, _| read(group))
@@ -216,11 +234,14 @@ impl Groups {
     /// Evicts silent members, and assigns new partitions.
     pub fn tick(&self) -> Result<()> {
         // The outage was logged when it began, and the status shows it.
-        if self.outage().is_some() {
+        if !self.is_active() {
+            // The requests that wait here have to look for the new coordinator, and this wakes them.
+            self.table.lock().take_if(|_| self.replica().watermarks().follows);
             return Ok(());
         }
         let now = self.now();
         self.new_member_ids.lock().expire(now);
+
         self.step_each(Selection::Ticked, Group::tick).uncommitted()
     }
 }

@@ -1,11 +1,24 @@
 //! The groups' log as a participant in transactions: the bookmarks that wait for an outcome.
 
+use serde::{Deserialize, Serialize};
+use tidelog_coordinator::group::Bookmarks;
 use tidelog_protocol::{Offset, Result};
+use tidelog_storage::log::LogId;
 
 use super::Groups;
 use super::bookmarks::{PartitionBookmark, for_native_reader};
+use crate::cluster::Call;
 use crate::commit::PendingCommit;
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct GetPendingBookmarks {
+    producer_id: i64,
+}
+
+impl Call for GetPendingBookmarks {
+    const NAME: &str = "pending-bookmarks";
+    type Reply = Vec<(String, Bookmarks)>;
+}
 impl Groups {
     /// The producers that have bookmarks pending.
     pub fn pending_producers(&self) -> Result<Vec<i64>> {
@@ -18,21 +31,34 @@ impl Groups {
     }
 
     /// The bookmarks that wait for the producer's transaction, each with the name of its group.
-    pub fn pending_bookmarks(
+    pub async fn pending_bookmarks(
         &self,
         producer_id: i64,
-    ) -> PendingCommit<Vec<(String, PartitionBookmark)>> {
+    ) -> Result<Vec<(String, PartitionBookmark)>> {
+        let call = GetPendingBookmarks { producer_id };
+        let here = || self.pending_here(call).committed();
+        let groups = match &self.partitions.cluster {
+            Some(cluster) => cluster.on_leader(LogId::BOOKMARKS, &call, here).await?,
+            None => here().await?,
+        };
+        let locate = |(name, bookmarks): (String, _)| {
+            self.locate(bookmarks, for_native_reader).into_iter().map(move |it| (name.clone(), it))
+        };
+        Ok(groups.into_iter().flat_map(locate).collect())
+    }
+
+    pub fn pending_here(
+        &self,
+        call: GetPendingBookmarks,
+    ) -> PendingCommit<Vec<(String, Bookmarks)>> {
         self.with_table(|table| {
-            let mut all = Vec::new();
-            let read = table.pending_bookmarks(producer_id).groups.keys().try_for_each(|name| {
-                let pending =
-                    table.with_group(name, |it| Ok(it.group.pending.get(&producer_id).cloned()));
-                let pending = pending.uncommitted()?.unwrap_or_default();
-                let located = self.locate(pending, for_native_reader);
-                all.extend(located.into_iter().map(|bookmark| (name.clone(), bookmark)));
-                Ok(())
+            let read = table.pending_bookmarks(call.producer_id).groups.into_keys().map(|name| {
+                let pending = table
+                    .with_group(&name, |it| Ok(it.group.pending.get(&call.producer_id).cloned()));
+                Ok((name, pending.uncommitted()?.unwrap_or_default()))
             });
-            table.after_all(read.map(|()| all))
+            let read = read.collect();
+            table.after_all(read)
         })
     }
 

@@ -1,14 +1,16 @@
 //! Moving a group's bookmarks on one topic, and telling what that skips or repeats.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tidelog_coordinator::group::{Bookmark, Bookmarks, Committer};
 use tidelog_protocol::{ErrorKind, Offset, Position, Result};
 use tidelog_storage::folder::Replica;
 
 use super::Groups;
 use super::bookmarks::for_native_reader;
-use crate::partitions::{ReadFrom, Topic, out_of_range};
+use crate::partitions::{Partitions, Query, ReadFrom, Topic, out_of_range};
 
 pub struct Seek<'a> {
     /// The partitions to move, or none for all. [`SeekTo::Offsets`] names its own instead.
@@ -28,6 +30,7 @@ pub enum SeekTo<'a> {
     Offsets(&'a BTreeMap<u32, Offset>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Move {
     pub partition: u32,
     pub old: Option<Offset>,
@@ -51,11 +54,23 @@ impl Groups {
         };
         let mut stored = self.stored_bookmarks(group).committed().await?;
         let (mut moves, mut bookmarks) = (Vec::new(), Bookmarks::new());
-        for replica in replicas {
-            let old = stored.remove(&replica.id).and_then(|it| for_native_reader(&replica, it));
-            let (moved, bookmark) = self.plan_move(topic, &replica, old, to)?;
+        let query = |replica: &Arc<Replica>| {
+            let partition = replica.id.partition;
+            let to = match to {
+                SeekTo::Position(position) => Target::Position(position),
+                SeekTo::Shift(by) => Target::Shift(by),
+                SeekTo::Offsets(offsets) => Target::Position(ReadFrom {
+                    position: Position::Offset(offsets[&partition]),
+                    ..ReadFrom::default()
+                }),
+            };
+            (partition, PlanMove { stored: stored.remove(&replica.id), to })
+        };
+        let queries = replicas.iter().map(query).collect();
+        for planned in self.partitions.ask_each(topic, queries).await {
+            let (moved, bookmark) = planned?;
+            bookmarks.insert(topic.log(moved.partition), bookmark);
             moves.push(moved);
-            bookmarks.insert(replica.id, bookmark);
         }
         if !dry_run {
             let committer = if force { Committer::Forced } else { Committer::Outsider };
@@ -64,24 +79,37 @@ impl Groups {
         }
         Ok(moves)
     }
+}
 
-    fn plan_move(
-        &self,
-        topic: &Topic,
-        replica: &Replica,
-        old: Option<Bookmark>,
-        to: SeekTo,
-    ) -> Result<(Move, Bookmark)> {
-        let (snapshot, partition) = (replica.snapshot()?, replica.id.partition);
+/// Works out where one bookmark is to go.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PlanMove {
+    stored: Option<Bookmark>,
+    to: Target,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Target {
+    Position(ReadFrom),
+    Shift(i64),
+}
+
+impl Query for PlanMove {
+    const NAME: &str = "plan-move";
+    type Reply = (Move, Bookmark);
+
+    fn run(&self, partitions: &Partitions, topic: &Topic, partition: u32) -> Result<Self::Reply> {
+        let (replica, to) = (topic.replica(partition)?, self.to);
+        let old = self.stored.clone().and_then(|it| for_native_reader(replica, it));
+        let snapshot = replica.snapshot()?;
         let (start, end) = (snapshot.view.start, snapshot.view.end);
         let old =
             old.map(|old| replica.truncate_to_epoch(Offset(old.offset), old.epoch)).transpose()?;
         let new = match to {
-            SeekTo::Position(to) => snapshot.resolve(to.position, to.epoch)?,
-            SeekTo::Shift(by) => {
+            Target::Position(to) => snapshot.resolve(to.position, to.epoch)?,
+            Target::Shift(by) => {
                 Offset(old.unwrap_or(start).0.saturating_add_signed(by)).clamp(start, end)
             }
-            SeekTo::Offsets(offsets) => offsets[&partition],
         };
         if !(start..=end).contains(&new) {
             return Err(out_of_range(topic, partition, new, &snapshot));
@@ -92,9 +120,9 @@ impl Groups {
         let bookmark = Bookmark {
             offset: new.0,
             epoch: snapshot.epoch,
-            commit_time: self.partitions.now().0,
+            commit_time: partitions.now().0,
             is_reset_to_start: new < end
-                && matches!(to, SeekTo::Position(ReadFrom { position: Position::Start, .. })),
+                && matches!(to, Target::Position(ReadFrom { position: Position::Start, .. })),
             ..Bookmark::default()
         };
         Ok((Move { partition, old, new, skipped, repeated }, bookmark))

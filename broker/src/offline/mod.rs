@@ -18,7 +18,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tidelog_coordinator::catalog::Catalog;
-use tidelog_coordinator::state::apply_batch;
+use tidelog_coordinator::state::{Replay, apply_batch};
+use tidelog_replication::{Metadata, RecordSet, Records};
 use tidelog_storage::disk::{self, Env, Lock};
 use tidelog_storage::log::journal::LeftoverJournal;
 use tidelog_storage::log::{Checkpoints, Entry, LogId, Store, Verification};
@@ -114,6 +115,16 @@ impl Folder {
         Ok(())
     }
 
+    /// Identifies the logs by a cluster's catalog, since a node keeps none in a log of its own.
+    pub fn use_catalog_of(&mut self, metadata: &Metadata) {
+        self.catalog = Catalog::default();
+        for (key, value) in metadata.records(RecordSet::Catalog).changes_since(&Records::default())
+        {
+            // A record that cannot be decoded is ignored, as in the log.
+            let _ = self.catalog.apply(&key, value.as_deref());
+        }
+    }
+
     /// Every log that has a folder or is in the checkpoint, except those of deleted topics.
     fn ids(&self) -> disk::Result<BTreeSet<LogId>> {
         let folders = self.store.env.disk.list(&self.store.logs_folder())?;
@@ -180,6 +191,8 @@ impl Folder {
     /// Makes every log usable again, keeping all of its sound entries. A repair that is interrupted
     /// can be run again.
     pub fn repair(mut self) -> Result<Report, Error> {
+        crate::broker::check_alone(&*self.store.env.disk, self.store.root())
+            .map_err(Error::Open)?;
         // Replaying the journal does only what the next start would do. Every log is read before
         // anything else is changed, so that a file from a newer version stops the repair in time.
         self.journal.redo()?;

@@ -104,7 +104,7 @@ async fn pause_if_expiring(
     tombstones_since: Option<Timestamp>,
 ) -> Result<Option<PausedTopic>> {
     let (name, settings) = (topic.def.name(), &topic.def.settings);
-    let records = broker.topics.records_removed_under(topic, settings)?;
+    let records = broker.topics.records_removed_under(topic, settings).await?;
     // A reader whose restored bookmark lies before a tombstone has had no chance to see it.
     let is_due = |since| broker.now().since(since) >= settings.tombstone_grace;
     let tombstones = settings.compact && !settings.paused && tombstones_since.is_some_and(is_due);

@@ -43,9 +43,10 @@ impl Partitions {
             }
             true => (SyncUrgency::Soon, Durability::Durable),
         };
-        // A failed sync makes a client send a batch again only if it waits for that sync.
-        let pipeline =
-            acknowledgement.pipeline.filter(|_| is_awaited && urgency != SyncUrgency::Later);
+        // A failure makes a client send a batch again only if it waits for a sync, or for other nodes.
+        let pipeline = acknowledgement
+            .pipeline
+            .filter(|_| is_awaited && (urgency != SyncUrgency::Later || self.cluster.is_some()));
 
         let mut append = |partition: &mut Partition| {
             partition.append(&mut batch, self.now(), self.settings.limits.producers)
@@ -69,7 +70,9 @@ impl Partitions {
             return Ok(PendingCommit::ready(Ok(appended)));
         }
         self.storage.request_sync(replica, urgency);
-        let is_committed = urgency == SyncUrgency::Later && high_watermark >= appended.end();
+        let is_committed = urgency == SyncUrgency::Later
+            && self.cluster.is_none()
+            && high_watermark >= appended.end();
         let point = (is_awaited && !is_committed).then(|| point(durability));
         Ok(PendingCommit::new(Ok(appended), point))
     }

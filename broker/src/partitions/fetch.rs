@@ -1,13 +1,21 @@
 //! Fetching one partition's batches, from its tail in memory or from its files, and resolving positions.
 
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+use tidelog_protocol::Missing;
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
 use tidelog_storage::folder::Snapshot;
+use tidelog_storage::log::LogId;
 use tidelog_storage::log::{Aborts, Compacted, Entry, View};
 use tidelog_storage::partition::Watermarks;
 
+use super::query::Query;
 use super::{Partitions, ReadFrom, Topic, out_of_range};
+use crate::cluster::Call;
 
 /// How much a fetch may return.
 pub struct FetchBudget<'a> {
@@ -37,7 +45,7 @@ impl FetchBudget<'_> {
 }
 
 /// The batches of one fetch, and the partition's offsets at that moment.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Fetched {
     /// The first entry may begin before `from`. Markers and aborted batches are among them.
     pub entries: Vec<Entry>,
@@ -56,6 +64,15 @@ pub struct Fetched {
 }
 
 impl Fetched {
+    /// Keeps as many of the batches, which another node has fetched, as `budget` has memory for.
+    pub fn within(mut self, mut budget: FetchBudget) -> Fetched {
+        let count = self.entries.len();
+        self.entries = budget.afford(self.entries).unwrap_or_default();
+        if self.entries.len() < count {
+            self.next = self.entries.last().map_or(self.from, |last| last.head.batch.end_offset());
+        }
+        self
+    }
     /// The stored size of the entries that end at or before `offset`.
     pub fn bytes_before(&self, offset: Offset) -> u64 {
         self.entries
@@ -72,6 +89,7 @@ impl Fetched {
 }
 
 /// Where a position lies in one partition.
+#[derive(Serialize, Deserialize)]
 pub struct Located {
     pub partition: u32,
     pub offset: Offset,
@@ -91,8 +109,18 @@ impl Partitions {
         from: ReadFrom,
         mut budget: FetchBudget,
     ) -> Result<Fetched> {
+        match from.position {
+            Position::Offset(_) => topic.check_leader(partition)?,
+            _ => topic.check_established(partition)?,
+        }
         let replica = topic.replica(partition)?;
         let snapshot = replica.snapshot_for(from.isolation)?;
+        // The log of a leader that has been replaced could make a good offset seem to be past the end.
+        if self.cluster.is_some() && from.epoch > snapshot.epoch {
+            return Err(
+                Missing::Leadership.because("the partition has a later leader than this node")
+            );
+        }
         let from = snapshot.resolve(from.position, from.epoch)?;
         let Snapshot { last_stable, high_watermark, epoch, compacted, .. } = snapshot;
         let View { start, end, .. } = snapshot.view;
@@ -143,7 +171,7 @@ impl Partitions {
         let (replica, isolation) = (topic.replica(partition).ok()?, from.isolation);
         let marks @ Watermarks { epoch, start, last_stable, high_watermark, compacted, .. } =
             replica.watermarks();
-        let is_current = epoch != 0 && [0, epoch].contains(&from.epoch);
+        let is_current = epoch != 0 && !marks.follows && [0, epoch].contains(&from.epoch);
         let from = match from.position {
             Position::Offset(it) if is_current && (start..=marks.written).contains(&it) => it,
             _ => return None,
@@ -208,25 +236,102 @@ impl Partitions {
     }
 
     /// Resolves `from` in these partitions, or in all if none is given.
-    pub fn locate(
+    pub async fn locate(
         &self,
         topic: &Topic,
         partitions: &[u32],
         from: ReadFrom,
     ) -> Result<Vec<Located>> {
-        let replicas = topic.select(partitions)?;
-        let located = replicas.iter().map(|replica| {
-            let now = self.now();
-            let snapshot = replica.snapshot_for(from.isolation)?;
-            Ok(Located {
-                partition: replica.id.partition,
-                offset: snapshot.resolve(from.position, from.epoch)?,
-                start: snapshot.view.start,
-                end: snapshot.view.end,
-                epoch: snapshot.epoch,
-                complete_at: (snapshot.written == snapshot.view.end).then_some(now),
-            })
-        });
-        located.collect()
+        self.ask_all(topic, partitions, Locate { from }).await
+    }
+
+    pub async fn await_readable(&self, call: AwaitReadable) -> Result<()> {
+        let AwaitReadable { log, offset, epoch, isolation } = call;
+        let readable =
+            self.topic_of(log)?.readable_past(log.partition, offset, epoch, isolation)?;
+        self.cluster
+            .as_ref()
+            .expect("only a node has peers")
+            .within(MAX_REMOTE_WAIT, readable)
+            .await;
+        Ok(())
+    }
+}
+
+/// How long a leader waits for records on behalf of another node's reader, which may have gone meanwhile.
+const MAX_REMOTE_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Fetch {
+    pub from: ReadFrom,
+    pub max_bytes: u64,
+}
+
+impl Query for Fetch {
+    const NAME: &str = "fetch";
+    type Reply = Fetched;
+
+    fn needs_established_leader(&self) -> bool {
+        false
+    }
+
+    fn run(&self, partitions: &Partitions, topic: &Topic, partition: u32) -> Result<Fetched> {
+        partitions.fetch(topic, partition, self.from, self.max_bytes.into())
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Locate {
+    from: ReadFrom,
+}
+
+impl Query for Locate {
+    const NAME: &str = "locate";
+    type Reply = Located;
+
+    fn run(&self, partitions: &Partitions, topic: &Topic, partition: u32) -> Result<Located> {
+        let (now, from) = (partitions.now(), self.from);
+        let snapshot = topic.replica(partition)?.snapshot_for(from.isolation)?;
+        Ok(Located {
+            partition,
+            offset: snapshot.resolve(from.position, from.epoch)?,
+            start: snapshot.view.start,
+            end: snapshot.view.end,
+            epoch: snapshot.epoch,
+            complete_at: (snapshot.written == snapshot.view.end).then_some(now),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AwaitReadable {
+    log: LogId,
+    offset: Offset,
+    epoch: u64,
+    isolation: Isolation,
+}
+
+impl Call for AwaitReadable {
+    const NAME: &str = "await-readable";
+    type Reply = ();
+}
+
+impl Topic {
+    /// Like [`Topic::readable_past`], on whichever node leads the partition. It may end early.
+    pub(crate) fn readable_on_leader(
+        &self,
+        partition: u32,
+        offset: Offset,
+        epoch: u64,
+        isolation: Isolation,
+    ) -> BoxFuture<'static, ()> {
+        let Some(cluster) = self.cluster.clone().filter(|_| self.is_remote(partition)) else {
+            let readable = self.readable_past(partition, offset, epoch, isolation);
+            return readable.expect("a partition that has been read exists").boxed();
+        };
+        let call = AwaitReadable { log: self.log(partition), offset, epoch, isolation };
+        // The read that follows reports whatever has gone wrong here.
+        async move { drop(cluster.on_leader(call.log, &call, || std::future::ready(Ok(()))).await) }
+            .boxed()
     }
 }

@@ -7,7 +7,9 @@ mod append;
 mod fetch;
 mod keys;
 mod position;
+mod query;
 mod split;
+mod stats;
 mod topic;
 mod trim;
 mod validate;
@@ -27,13 +29,17 @@ use tidelog_storage::partition::Role;
 use uuid::Uuid;
 
 pub use append::Acknowledgement;
-pub use fetch::{FetchBudget, Fetched, Located};
+pub use fetch::{AwaitReadable, Fetch, FetchBudget, Fetched, Locate, Located};
+pub use keys::Latest;
 pub use position::{ReadFrom, out_of_range};
+pub use query::{ForPartition, Query};
 pub use split::{BatchTarget, PartitionedRecords};
-pub use topic::{PartitionStats, Topic};
-pub use trim::{Totals, Trimmed};
+pub use stats::{GetStats, PartitionStats};
+pub use topic::{Placement, Topic};
+pub use trim::{ApplyTrim, Compact, PlanTrim, Totals, Trimmed};
 
 use crate::background::BackgroundTask;
+use crate::cluster::Cluster;
 use crate::meters::Meters;
 
 /// How long a write that nobody waits for goes without a sync. The wait lets a burst finish before the
@@ -45,6 +51,8 @@ pub struct Partitions {
     pub settings: Arc<Settings>,
     pub storage: Arc<Storage>,
     pub meters: Arc<Meters>,
+    /// `None` for a broker on its own.
+    pub cluster: Option<Arc<Cluster>>,
     topics: RwLock<TopicIndex>,
     /// The version of `topics` for which stray key indexes have been removed.
     keys_swept_at: Mutex<Option<u64>>,
@@ -59,11 +67,16 @@ struct TopicIndex {
 }
 
 impl Partitions {
-    pub fn new(storage: Storage, settings: &Arc<Settings>) -> Arc<Partitions> {
+    pub fn new(
+        storage: Arc<Storage>,
+        settings: &Arc<Settings>,
+        cluster: Option<Arc<Cluster>>,
+    ) -> Arc<Partitions> {
         Arc::new(Partitions {
             settings: settings.clone(),
             meters: Meters::new(storage.store.meters.clone()),
-            storage: Arc::new(storage),
+            storage,
+            cluster,
             topics: RwLock::default(),
             keys_swept_at: Mutex::default(),
         })
@@ -101,6 +114,10 @@ impl Partitions {
         &self.storage.store.env
     }
 
+    /// The role in which a log is opened. In a cluster it follows until it is told otherwise.
+    pub fn first_role(&self) -> Role {
+        if self.cluster.is_some() { Role::Follower } else { Role::Alone }
+    }
     /// The time with which to stamp something new.
     pub fn now(&self) -> Timestamp {
         self.storage.now()
@@ -138,6 +155,11 @@ impl Partitions {
         self.topics.read().by_id.get(&id).cloned()
     }
 
+    /// The topic of a log that another node has named.
+    pub fn topic_of(&self, log: LogId) -> Result<Arc<Topic>> {
+        self.topic_by_id(log.topic)
+            .ok_or_else(|| ErrorKind::TopicNotFound.because("the topic has just been deleted"))
+    }
     /// Every topic, in the order of their names.
     pub fn topics(&self) -> Vec<Arc<Topic>> {
         self.topics.read().by_name.values().cloned().collect()
@@ -170,12 +192,12 @@ impl Partitions {
         for partition in replicas.len() as u32..def.partitions() {
             let name = format!("partition {partition} of topic {:?}", def.name());
             let log = LogId { topic: def.id, partition };
-            let replica = self.storage.open_replica(Role::Alone, log, name, settings);
+            let replica = self.storage.open_replica(self.first_role(), log, name, settings);
             replica
                 .with_partition(|partition| partition.first_producer_id = def.first_producer_id());
             replicas.push(replica);
         }
-        let topic = Arc::new(Topic::new(def.clone(), replicas, traffic));
+        let topic = Arc::new(Topic::new(def.clone(), replicas, traffic, self.cluster.clone()));
         let mut topics = self.topics.write();
         topics.by_name.insert(def.name().to_owned(), topic.clone());
         topics.by_id.insert(def.id, topic.clone());

@@ -1,12 +1,13 @@
 //! Positions in a partition, as clients name them.
 
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Position};
 use tidelog_storage::folder::Snapshot;
 
 use super::Topic;
 
 /// Where a read begins, and what it sees.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadFrom {
     pub position: Position,
     /// The epoch in which an offset was learnt, or 0 for the present one.

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use tidelog_coordinator::catalog::TopicDef;
+use tidelog_protocol::Missing;
 use tidelog_protocol::{ErrorKind, Isolation, Offset, Result};
 use tidelog_storage::folder::Replica;
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::Watermarks;
 
+use crate::cluster::{Cluster, NodeId};
 use crate::commit::wait_for;
 use crate::meters::Traffic;
 
@@ -21,28 +23,29 @@ pub struct Topic {
     /// What has been appended and fetched since the broker started.
     pub traffic: Arc<Traffic>,
     round_robin: AtomicU32,
+    pub(crate) cluster: Option<Arc<Cluster>>,
 }
 
-/// What a partition holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PartitionStats {
-    pub start: Offset,
-    pub last_stable: Offset,
-    pub high_watermark: Offset,
-    /// The producer whose open transaction keeps the last stable offset below the high watermark.
-    pub oldest_open_producer: Option<i64>,
-    /// That producer's transactional id, if it has been looked up.
-    pub held_by: Option<String>,
-    /// How many records a committed read returns.
-    pub records: u64,
-    pub bytes: u64,
-    pub segments: u64,
+/// Where a partition's copies are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub leader: Option<NodeId>,
+    /// The leader epoch, or 0 if it is not known.
+    pub epoch: u64,
+    pub replicas: Vec<NodeId>,
+    pub in_sync: Vec<NodeId>,
+    pub min_in_sync: usize,
 }
 
 impl Topic {
-    pub(super) fn new(def: TopicDef, replicas: Vec<Arc<Replica>>, traffic: Arc<Traffic>) -> Topic {
+    pub(super) fn new(
+        def: TopicDef,
+        replicas: Vec<Arc<Replica>>,
+        traffic: Arc<Traffic>,
+        cluster: Option<Arc<Cluster>>,
+    ) -> Topic {
         assert_eq!(replicas.len(), def.partitions() as usize, "a topic never loses partitions");
-        Topic { def, replicas, traffic, round_robin: AtomicU32::new(0) }
+        Topic { def, replicas, traffic, round_robin: AtomicU32::new(0), cluster }
     }
 
     pub(crate) fn replica(&self, partition: u32) -> Result<&Arc<Replica>> {
@@ -66,9 +69,63 @@ impl Topic {
         self.replicas.iter().map(|replica| replica.stored_bytes()).sum()
     }
 
-    /// What each partition holds, or why that cannot be told. This blocks.
-    pub fn stats(&self) -> Vec<Result<PartitionStats>> {
-        self.replicas.iter().map(|replica| stats_of(replica)).collect()
+    /// Whether requests for the partition belong on another node. This does not block.
+    pub fn is_remote(&self, partition: u32) -> bool {
+        let (Some(cluster), Ok(replica)) = (&self.cluster, self.replica(partition)) else {
+            return false;
+        };
+        let marks = replica.watermarks();
+        marks.follows
+            || (!marks.serving
+                && cluster.metadata().partition(replica.id).and_then(|it| it.leader)
+                    != Some(cluster.id))
+    }
+
+    /// Fails unless this node leads the partition. This does not block.
+    pub fn check_leader(&self, partition: u32) -> Result<()> {
+        let (replica, Some(cluster)) = (self.replica(partition)?, &self.cluster) else {
+            return Ok(());
+        };
+        if !self.is_remote(partition) {
+            return Ok(());
+        }
+        Err(Missing::Leadership
+            .because(format!("node {} does not lead {}", cluster.id, replica.name)))
+    }
+
+    /// Like [`Topic::check_leader`], and also fails while a new leader may know less than the last did.
+    pub fn check_established(&self, partition: u32) -> Result<()> {
+        self.check_leader(partition)?;
+        let replica = self.replica(partition)?;
+        let marks = replica.watermarks();
+        if marks.is_established || !marks.serving {
+            return Ok(());
+        }
+        replica.with_partition_in_background(|it| it.check_established())
+    }
+
+    /// The partitions that have a leader which can read them.
+    pub(crate) fn readable_partitions(&self) -> impl Iterator<Item = u32> {
+        (0..self.def.partitions()).filter(|it| self.placement(*it).leader.is_some())
+    }
+    /// Where the partition is, which must exist. This does not block.
+    pub fn placement(&self, partition: u32) -> Placement {
+        let Some(cluster) = &self.cluster else {
+            let epoch = self.replicas[partition as usize].watermarks().epoch;
+            let leader = (epoch != 0).then_some(NodeId::FIRST);
+            let (replicas, in_sync) = (vec![NodeId::FIRST], Vec::from_iter(leader));
+            return Placement { leader, epoch, replicas, in_sync, min_in_sync: 1 };
+        };
+        let state = cluster.metadata().partition(self.log(partition)).cloned().unwrap_or_default();
+        let in_sync =
+            state.replicas.iter().copied().filter(|it| state.in_sync.contains(it)).collect();
+        Placement {
+            leader: state.leader,
+            epoch: state.epoch,
+            in_sync,
+            min_in_sync: state.min_in_sync,
+            replicas: state.replicas,
+        }
     }
 
     pub fn check_partition(&self, partition: u32) -> Result<()> {
@@ -134,7 +191,7 @@ impl Topic {
         isolation: Isolation,
     ) -> bool {
         let marks = self.replica(partition).map(|replica| replica.watermarks());
-        marks.is_ok_and(|it| it.epoch == epoch && it.end(isolation) <= offset)
+        marks.is_ok_and(|it| !it.follows && it.epoch == epoch && it.end(isolation) <= offset)
     }
 
     /// Ends when a reader who has reached `offset` in `epoch` should read again.
@@ -146,27 +203,9 @@ impl Topic {
         isolation: Isolation,
     ) -> Result<impl Future<Output = ()> + use<>> {
         let replica = self.replica(partition)?.clone();
-        let is_readable = move |now: &Watermarks| now.end(isolation) > offset || now.epoch != epoch;
+        let is_readable = move |now: &Watermarks| {
+            now.end(isolation) > offset || now.epoch != epoch || now.follows
+        };
         Ok(async move { wait_for(&replica, |now| is_readable(now).then_some(())).await })
     }
-}
-
-fn stats_of(replica: &Replica) -> Result<PartitionStats> {
-    let snapshot = replica.snapshot()?;
-    let oldest = replica.with_partition(|partition| {
-        partition.log().ok()?.producers().unstable_transactions().next()
-    });
-    let oldest = oldest.filter(|_| snapshot.last_stable < snapshot.high_watermark);
-    snapshot.read(|view| {
-        Ok(PartitionStats {
-            start: view.start,
-            last_stable: view.end,
-            high_watermark: snapshot.high_watermark,
-            oldest_open_producer: oldest.map(|(_, producer_id)| producer_id),
-            held_by: None,
-            records: view.count(view.start..view.end)?,
-            bytes: view.segment_sizes().sum(),
-            segments: view.segment_sizes().count() as u64,
-        })
-    })
 }

@@ -49,6 +49,23 @@ impl ReadContext {
         task.join_all().await.remove(0)
     }
 
+    /// Like [`ReadContext::run`], for work that may also wait for other nodes.
+    pub async fn run_async<F>(&self, work: impl FnOnce(Access) -> F) -> F::Output
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let (busy, work) = (self.memory.busy(), work(self.access.clone()));
+        let Some(threads) = self.threads.clone() else {
+            return crate::threads::run_async(async move { (work.await, busy).0 }).await;
+        };
+        // The wait is a task of its own, for the same reason as in `run`.
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let permit = threads.acquire_owned().await;
+            crate::threads::run_async(async move { (work.await, permit, busy).0 }).await
+        });
+        task.join_all().await.remove(0)
+    }
     /// Looks up a key's latest record in a compacted topic, and returns its reply with the permit that
     /// pays for it. `encode` gets the record and its partition, and returns `None` if the budget refuses
     /// the reply's size. The record is then dropped, and looked up again once there is memory.
@@ -66,18 +83,18 @@ impl ReadContext {
         loop {
             budget.refill().await;
             let (topic, key, encode) = (topic.clone(), key.clone(), encode.clone());
-            let find = move |access: &Access| -> Result<_> {
+            let find = move |access: Access| async move {
                 let source = access.read(&topic)?;
-                let Some((partition, found)) = source.latest(&key)? else {
+                let Some((partition, found)) = source.latest(&key).await? else {
                     return Ok((None, budget));
                 };
                 let bytes = (key.len() + found.size()) as u64;
                 let reply = encode(found, partition, &mut budget)?;
                 reply.iter().for_each(|_| source.note_sent(1, bytes));
-                Ok((reply, budget))
+                Result::<_>::Ok((reply, budget))
             };
             let reply;
-            (reply, budget) = self.run(find).await?;
+            (reply, budget) = self.run_async(find).await?;
             if budget.shortfall() == 0 {
                 return Ok(reply.map(|reply| (reply, budget.into_permit())));
             }

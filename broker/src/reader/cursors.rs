@@ -9,8 +9,10 @@ use std::sync::Arc;
 use futures_util::future::{AbortHandle, Abortable, BoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use tidelog_protocol::Result;
 use tidelog_protocol::{Offset, Position};
 
+use crate::partitions::Fetched;
 use crate::partitions::{ReadFrom, Topic};
 
 /// Where a reader stands in one partition.
@@ -23,11 +25,13 @@ pub struct PartitionCursor {
     pub tag: u64,
     /// Whether the cursor has yet to have a turn.
     pub is_new: bool,
+    /// What the leader on another node has returned for the next turn.
+    pub(super) forwarded: Option<Box<Result<Fetched>>>,
 }
 
 impl PartitionCursor {
     pub fn new(topic: Arc<Topic>, partition: u32, from: ReadFrom, tag: u64) -> PartitionCursor {
-        PartitionCursor { topic, partition, from, tag, is_new: true }
+        PartitionCursor { topic, partition, from, tag, is_new: true, forwarded: None }
     }
 
     fn offset(&self) -> Option<Offset> {
@@ -42,8 +46,7 @@ impl PartitionCursor {
     fn readable(&self) -> impl Future<Output = ()> + use<> {
         let ReadFrom { epoch, isolation, .. } = self.from;
         let offset = self.offset().expect("a turn leaves a cursor at an offset");
-        let readable = self.topic.readable_past(self.partition, offset, epoch, isolation);
-        readable.expect("a partition that has been read exists")
+        self.topic.readable_on_leader(self.partition, offset, epoch, isolation)
     }
 }
 
@@ -107,6 +110,10 @@ impl<K: Ord + Clone + Send + 'static> Cursors<K> {
         self.queue.iter().map(|key| &self.all[key].cursor)
     }
 
+    /// The queued cursor at this place in the queue.
+    pub fn queued_mut(&mut self, place: usize) -> Option<&mut PartitionCursor> {
+        Some(&mut self.all.get_mut(self.queue.get(place)?)?.cursor)
+    }
     /// The cursor whose turn it is.
     pub fn front(&mut self) -> Option<&mut PartitionCursor> {
         let followed = self.all.get_mut(self.queue.front()?);

@@ -19,6 +19,7 @@
 
 mod context;
 mod cursors;
+mod forwarding;
 mod pass;
 mod reply;
 
@@ -99,6 +100,8 @@ impl<K: Ord + Clone + Send + 'static> Reader<K> {
     /// A reader must not be used again after this has been cancelled, since its cursors may be lost.
     pub async fn read<R: Reply>(&mut self, mut reply: R, deadline: Instant) -> (R, MemoryPermit) {
         let mut budget = ReplyBudget::new(&self.context.memory);
+        // Kafka's clients go to the leaders themselves.
+        let forwards = !R::LISTS_EVERY_PARTITION && self.context.access.settings().is_clustered();
         loop {
             let is_over_quota = match R::LISTS_EVERY_PARTITION {
                 true => timeout_at(deadline, self.context.wait_for_quota()).await != Ok(true),
@@ -107,9 +110,16 @@ impl<K: Ord + Clone + Send + 'static> Reader<K> {
             budget.refill().await;
             // This queues every cursor whose partition has become readable, without waiting.
             while self.cursors.wake_one().now_or_never().is_some() {}
+            if forwards {
+                let plan = forwarding::plan(&self.cursors, &reply);
+                Box::pin(forwarding::fetch(&self.context, &mut self.cursors, plan)).await;
+            }
             let queued = self.cursors.queued().len();
             let pass = Pass::new(reply, budget, self.filter.clone(), queued, is_over_quota);
             Pass { reply, budget, .. } = self.run(pass).await;
+            if forwards {
+                forwarding::drop_unused(&mut self.cursors);
+            }
 
             let (is_short, is_stopping) =
                 (budget.shortfall() > 0, self.context.stop.is_cancelled());

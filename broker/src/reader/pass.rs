@@ -64,6 +64,12 @@ impl<R: Reply> Pass<R> {
             && let Some(cursor) = cursors.front()
             && let Some(max_bytes) = self.max_bytes(cursor)
         {
+            if !R::LISTS_EVERY_PARTITION
+                && cursor.forwarded.is_none()
+                && cursor.topic.is_remote(cursor.partition)
+            {
+                break;
+            }
             let from = cursor.from;
             let after = match self.take_turn(access, cursor, max_bytes, thread, filter_deadline) {
                 Ok(after) => after.ok_or(WouldBlock)?,
@@ -105,8 +111,13 @@ impl<R: Reply> Pass<R> {
         thread: Thread,
         filter_deadline: Instant,
     ) -> Result<Option<AfterTurn>> {
+        let forwarded = cursor.forwarded.take_if(|_| thread == Thread::Blocking);
         let (source, spent) = (access.read(&cursor.topic)?, self.budget.spent());
         let fetched = match thread {
+            Thread::Worker if cursor.forwarded.is_some() => Ok(None),
+            Thread::Blocking if let Some(fetched) = forwarded => {
+                (*fetched).map(|it| Some(it.within(self.fetch_budget(max_bytes))))
+            }
             Thread::Worker => Ok(self.fetch_from_memory(&source, cursor, max_bytes)),
             Thread::Blocking => self.fetch(&source, cursor, max_bytes).map(Some),
         };

@@ -25,7 +25,12 @@ impl World {
     pub fn create(&mut self, name: &'static str) {
         let (partitions, (pairs, settings)) =
             (self.rng.u32(1..MAX_PARTITIONS), self.any_settings());
-        let new = NewTopic { name: name.into(), partitions: Some(partitions), settings: pairs };
+        let new = NewTopic {
+            name: name.into(),
+            partitions: Some(partitions),
+            replicas: None,
+            settings: pairs,
+        };
         let result = self.broker().create_topic(new).map(drop);
         let definition = Definition { alters: None, partitions, settings };
         self.change(name, Some(definition), result, Event::TopicsCreated);
@@ -36,7 +41,8 @@ impl World {
         let Some(old) = self.broker().topic_named(name) else { return };
         let partitions = MAX_PARTITIONS.min(old.def.partitions() + self.rng.u32(..4) / 3);
         let (set, settings) = self.any_settings();
-        let alteration = Alteration { partitions: Some(partitions), set, unset: Vec::new() };
+        let alteration =
+            Alteration { partitions: Some(partitions), replicas: None, set, unset: Vec::new() };
         let result = self.broker().alter_topic(name, &alteration, false).map(drop);
         let definition = Definition { alters: Some(old.def.id), partitions, settings };
         self.change(name, Some(definition), result, Event::TopicsAltered);

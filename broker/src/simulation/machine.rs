@@ -348,6 +348,6 @@ pub fn is_damage(error: &OpenError) -> bool {
     match error {
         OpenError::Disk { cause, .. } => cause.is_damage(),
         OpenError::Catalog(error) => error.kind() == tidelog_protocol::ErrorKind::Corrupt,
-        OpenError::InUse(_) | OpenError::Backup(_) | OpenError::Restoring(_) => false,
+        _ => false,
     }
 }

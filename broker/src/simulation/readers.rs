@@ -157,9 +157,7 @@ impl World {
             })?;
         }
         for (key, records) in last {
-            let found = self
-                .answer("a look-up", broker.services.partitions.latest(&topic, &key), &[])
-                .done()?;
+            let found = self.answer("a look-up", broker.latest(&topic, &key), &[]).done()?;
             let (found, time) = (
                 found.map(|(partition, it)| (partition, it.offset)),
                 records.values().map(|it| it.0).max()?,

@@ -199,7 +199,7 @@ fn an_old_topic_has_the_same_settings_wherever_its_migration_is_cut_short() {
                 changes.put(&[1; 17], &old);
                 Ok(())
             };
-            rig.wait(rig.services.topics.catalog.update(store).committed()).unwrap();
+            rig.wait(rig.services.topics.catalog.local().update(store).committed()).unwrap();
             rig.cut_power();
             check(&rig);
             assert!(!is_stored(&rig));

@@ -45,10 +45,7 @@ fn an_idle_round_reads_nothing_and_the_next_write_is_indexed_at_once() {
 fn a_damaged_index_of_an_idle_partition_is_made_again_once_there_is_room() {
     let rig = Rig::with_index();
     rig.sim.tamper(&rig.sim.files(".keys")[0], |bytes| bytes[4096] ^= 1);
-    assert_eq!(
-        rig.services.partitions.latest(&rig.get("t"), b"a").unwrap().unwrap().1.offset,
-        Offset(0)
-    );
+    assert_eq!(rig.latest(&rig.get("t"), b"a").unwrap().unwrap().1.offset, Offset(0));
     rig.sim.set_free_bytes(0);
     rig.run_task("indexing keys").unwrap();
     assert_eq!(rig.indexed_to(), None);

@@ -118,8 +118,12 @@ impl Rig {
     }
 
     fn try_create(&self, name: &str, partitions: u32, settings: Pairs) -> Result<Arc<Topic>> {
-        let new =
-            NewTopic { name: name.into(), partitions: Some(partitions), settings: map(settings) };
+        let new = NewTopic {
+            name: name.into(),
+            partitions: Some(partitions),
+            replicas: None,
+            settings: map(settings),
+        };
         self.create_topic(new)
     }
 
@@ -129,7 +133,7 @@ impl Rig {
 
     /// Returns how many records the change removes.
     fn alter(&self, name: &str, partitions: Option<u32>, set: Pairs) -> Result<u64> {
-        let change = Alteration { partitions, set: map(set), unset: Vec::new() };
+        let change = Alteration { partitions, replicas: None, set: map(set), unset: Vec::new() };
         Ok(self.alter_topic(name, &change, false)?.records_removed)
     }
 

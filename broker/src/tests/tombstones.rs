@@ -28,7 +28,7 @@ impl Rig {
     }
 
     fn has_value(&self, name: &str, key: &str) -> bool {
-        self.services.partitions.latest(&self.get(name), key.as_bytes()).unwrap().is_some()
+        self.latest(&self.get(name), key.as_bytes()).unwrap().is_some()
     }
 }
 

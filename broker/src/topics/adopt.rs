@@ -36,7 +36,7 @@ impl Topics {
                     // The topic's settings are lost too, so it gets some that delete nothing.
                     let keep_all = [("retention.ms".to_owned(), "-1".to_owned())].into();
                     let name = format!("recovered-{id}");
-                    let new = NewTopic { name, partitions, settings: keep_all };
+                    let new = NewTopic { name, partitions, replicas: None, settings: keep_all };
                     catalog.create(new, id, settings, changes)
                 }
             });

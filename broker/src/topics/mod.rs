@@ -5,11 +5,14 @@
 //! a crash or an error has cut short.
 
 mod adopt;
+mod agreed;
 mod alter;
 mod expiry;
 mod producer_ids;
+mod sent_settings;
 mod superseded;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,34 +20,39 @@ use tidelog_config::units::format_size;
 use tidelog_coordinator::catalog::{Catalog, NewTopic, TopicDef};
 use tidelog_coordinator::state::Changes;
 use tidelog_protocol::{Error, ErrorKind, Result};
-use tidelog_storage::log::LogId;
+use tidelog_replication::RecordSet;
+
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-pub use alter::Altered;
+pub use agreed::spec_of;
+pub use alter::{Altered, CountRemoved};
 pub use producer_ids::ProducerIds;
+pub use superseded::CountSuperseded;
 
 use crate::background::BackgroundTask;
 use crate::groups::Groups;
 use crate::partitions::{Partitions, Topic};
-use crate::state_log::StateLog;
+use crate::shared_log::SharedLog;
 
 pub struct Topics {
     partitions: Arc<Partitions>,
     groups: Arc<Groups>,
-    pub(crate) catalog: Arc<StateLog<Catalog>>,
+    pub(crate) catalog: Arc<SharedLog<Catalog>>,
     pub producer_ids: Arc<ProducerIds>,
     /// Whether the catalog may hold a decision that has not been carried out. Each change holds this
     /// lock from its decision to its end, so changes are carried out in the catalog's order.
     is_behind: Mutex<bool>,
     /// Held while a topic's expiry stands still for a change of its settings.
     altering: Mutex<()>,
+    /// In a cluster, the definitions that have been carried out.
+    served: parking_lot::Mutex<BTreeMap<Uuid, Arc<TopicDef>>>,
 }
 
 impl Topics {
     /// Replays the catalog, and puts its topics in service.
     pub async fn open(partitions: &Arc<Partitions>, groups: &Arc<Groups>) -> Result<Arc<Topics>> {
-        let catalog = Arc::new(StateLog::open(&partitions.storage, LogId::CATALOG));
+        let catalog = Arc::new(SharedLog::open(partitions, RecordSet::Catalog));
         let topics = Topics {
             partitions: partitions.clone(),
             groups: groups.clone(),
@@ -52,14 +60,19 @@ impl Topics {
             catalog,
             is_behind: Mutex::new(true),
             altering: Mutex::default(),
+            served: parking_lot::Mutex::default(),
         };
         topics.catch_up(&mut *topics.is_behind.lock().await).await?;
         Ok(Arc::new(topics))
     }
 
     pub fn background_tasks(self: &Arc<Self>) -> Vec<BackgroundTask> {
-        let catch_up =
-            |this: Arc<Self>| async move { this.catch_up(&mut *this.is_behind.lock().await).await };
+        let catch_up = |this: Arc<Self>| async move {
+            match &this.partitions.cluster {
+                Some(cluster) => this.clear_deleted(cluster).await,
+                None => this.catch_up(&mut *this.is_behind.lock().await).await,
+            }
+        };
         vec![BackgroundTask::new("changing topics", Duration::from_secs(1), self, catch_up)]
     }
 
@@ -69,6 +82,7 @@ impl Topics {
 
     /// Returns the topic, and whether this call made it.
     pub async fn create(&self, new: NewTopic, if_not_exists: bool) -> Result<(Arc<Topic>, bool)> {
+        self.check_replicas(new.replicas)?;
         let (id, name, settings) =
             (self.partitions.new_uuid(), new.name.clone(), &self.partitions.settings);
         match self.change(|catalog, changes| catalog.create(new, id, settings, changes)).await {
@@ -108,24 +122,30 @@ impl Topics {
     /// Commits a decision about one topic and carries it out. Returns the topic, unless it is deleted.
     async fn change(
         &self,
-        decide: impl FnOnce(&Catalog, &mut Changes) -> Result<TopicDef>,
+        decide: impl FnOnce(&Catalog, &mut Changes) -> Result<TopicDef> + Clone,
     ) -> Result<Option<Arc<Topic>>> {
+        let SharedLog::Local(catalog) = &*self.catalog else {
+            return self.change_in_cluster(decide).await;
+        };
         let is_behind = &mut *self.is_behind.lock().await;
         self.catch_up(is_behind).await?;
-        let decision = self.catalog.update(decide);
+        let decision = catalog.update(decide);
         let is_stored = decision.peek().is_ok();
         // A decision whose commit fails may still be in the log once that has been recovered.
         let def = decision.committed().await.inspect_err(|_| *is_behind |= is_stored)?;
         Ok(self.carry_out(&def, is_behind).await)
     }
 
+    /// Every topic's definition, including those that are being deleted.
+    pub async fn definitions(&self) -> Result<Vec<Arc<TopicDef>>> {
+        self.catalog.read(|catalog| Ok(catalog.topics().cloned().collect())).committed().await
+    }
     /// Carries out all the catalog's decisions again, if any may have been missed.
     async fn catch_up(&self, is_behind: &mut bool) -> Result<()> {
         if !*is_behind {
             return Ok(());
         }
-        let all = self.catalog.read(|catalog| Ok(Vec::from_iter(catalog.topics().cloned())));
-        let mut all = all.committed().await?;
+        let mut all = self.definitions().await?;
         *is_behind = false;
         // A deleted topic has to give up its name before a new one takes it.
         all.sort_by_key(|def| !def.is_deleted());
@@ -150,7 +170,7 @@ impl Topics {
     async fn finish_deletion(&self, def: &TopicDef) -> Result<()> {
         self.partitions.destroy(def)?;
         self.groups.delete_bookmarks_of_topic(def.id).await?;
-        let forgotten = self.catalog.update(|catalog, changes| {
+        let forgotten = self.catalog.local().update(|catalog, changes| {
             catalog.finish_delete(def.id, changes);
             Ok(())
         });
@@ -159,12 +179,13 @@ impl Topics {
 
     pub async fn cluster_id(&self) -> Result<Uuid> {
         let new = self.partitions.new_uuid();
-        self.catalog.update(|it, changes| Ok(it.cluster_id(new, changes))).committed().await
+        self.catalog.local().update(|it, changes| Ok(it.cluster_id(new, changes))).committed().await
     }
 
     pub async fn renew_cluster_id(&self) -> Result<Uuid> {
         let new = self.partitions.new_uuid();
-        let renewed = self.catalog.update(|_, changes| Ok(Catalog::new_cluster_id(new, changes)));
+        let renewed =
+            self.catalog.local().update(|_, changes| Ok(Catalog::new_cluster_id(new, changes)));
         renewed.committed().await
     }
 
@@ -172,7 +193,8 @@ impl Topics {
     /// They are served in that form anyway, so after a failure the next start simply tries again.
     pub async fn migrate(&self) {
         loop {
-            let migrated = self.catalog.update(|catalog, changes| Ok(catalog.migrate(changes)));
+            let migrated =
+                self.catalog.local().update(|catalog, changes| Ok(catalog.migrate(changes)));
             match migrated.committed().await {
                 Ok(0) => return,
                 Ok(_) => {}

@@ -8,14 +8,17 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use tidelog_coordinator::catalog::Catalog;
+use tidelog_coordinator::state::Changes;
 use tidelog_protocol::batch::Producer;
 use tidelog_protocol::{ErrorKind, Result};
 use tidelog_storage::disk::Env;
 
-use crate::state_log::StateLog;
+use crate::shared_log::SharedLog;
 
+/// Far more ids than the other nodes can reserve while one is behind.
+const UNHEARD_IDS: i64 = 1 << 20;
 pub struct ProducerIds {
-    catalog: Arc<StateLog<Catalog>>,
+    catalog: Arc<SharedLog<Catalog>>,
     env: Env,
     /// What is left of the latest block.
     unused: Mutex<Range<i64>>,
@@ -26,7 +29,7 @@ pub struct ProducerIds {
 }
 
 impl ProducerIds {
-    pub async fn load(catalog: &Arc<StateLog<Catalog>>, env: &Env) -> Result<Arc<ProducerIds>> {
+    pub async fn load(catalog: &Arc<SharedLog<Catalog>>, env: &Env) -> Result<Arc<ProducerIds>> {
         let reserved = catalog.read(|catalog| Ok(catalog.producer_ids())).committed().await?;
         Ok(Arc::new(ProducerIds {
             catalog: catalog.clone(),
@@ -59,18 +62,23 @@ impl ProducerIds {
             return Ok(());
         }
         let seed = self.env.random.bits() as u64;
-        let reserved = self.catalog.update(|catalog, changes| {
+        let reserve = |catalog: &Catalog, changes: &mut Changes| {
             Ok((catalog.producer_ids(), catalog.reserve_producer_ids(seed, changes)))
-        });
-        let (earlier, block) = reserved.committed().await?;
+        };
+        let (earlier, block) = self.catalog.commit(reserve, |_| None).await?;
         let first = if earlier.is_empty() { block.start } else { earlier.start };
-        *self.reserved.write() = first..block.end;
+        self.note_reserved(first..block.end);
         let mut unused = self.unused.lock();
         // A topic that was made during the wait may have skipped this block.
         *unused = unused.start.max(block.start)..block.end;
         Ok(())
     }
 
+    /// Takes in the ids that have been reserved, by this node or by any other.
+    pub fn note_reserved(&self, ids: Range<i64>) {
+        let mut reserved = self.reserved.write();
+        *reserved = ids.start..ids.end.max(reserved.end);
+    }
     /// Gives out no more ids below `first`. A partition can then tell by a producer's id whether the
     /// producer is newer than its topic.
     pub fn skip_to(&self, first: i64) {
@@ -80,15 +88,23 @@ impl ProducerIds {
 
     /// Passes over the ids that may have been reserved in records that the catalog has lost.
     pub async fn skip_lost(&self) -> Result<()> {
-        let skipped = self.catalog.update(|catalog, changes| {
+        let skip = |catalog: &Catalog, changes: &mut Changes| {
             catalog.skip_producer_ids(changes);
             Ok(())
-        });
-        skipped.committed().await
+        };
+        self.catalog.commit(skip, |_| None).await
     }
 
     pub fn check(&self, id: i64) -> Result<()> {
-        if id == Producer::NONE.id || self.reserved.read().contains(&id) {
+        // Another node may have given out ids from a block that this one has yet to hear of.
+        let Range { start, end } = self.reserved.read().clone();
+        let possible = match *self.catalog {
+            SharedLog::Local(_) => start..end,
+            // The first block begins at a random id.
+            SharedLog::Agreed(_) if start == end => 0..i64::MAX,
+            SharedLog::Agreed(_) => start..end + UNHEARD_IDS,
+        };
+        if id == Producer::NONE.id || possible.contains(&id) {
             return Ok(());
         }
         Err(ErrorKind::UnknownProducer

@@ -10,8 +10,8 @@ use tidelog_storage::log::LogId;
 use tidelog_storage::partition::TransactionRequest;
 
 use super::participant::{Bounds, WriteMarker};
+use super::routing::{Request, all_answered};
 use super::{Timeouts, Transactions};
-use crate::commit::PendingCommit;
 
 /// The request for each log of a transaction.
 type Requests = BTreeMap<LogId, TransactionRequest>;
@@ -74,11 +74,11 @@ impl Transactions {
     /// Fences every log of the transaction, and waits until all of its writes are committed. Returns
     /// where each log that is in service ended.
     async fn fence_and_wait(&self, requests: &Requests) -> Result<Ends> {
-        let fence = |(&log, &request)| (log, self.participants.fence(log, request));
+        let fence = |(&log, &request)| (log, self.participants.send(log, Request::Fence(request)));
         let mut ends = BTreeMap::new();
         for (log, fenced) in Vec::from_iter(requests.iter().map(fence)) {
             // Whatever has become of a write, the transaction has certainly not been committed.
-            let end = fenced.committed().await.map_err(|error| match error.kind() {
+            let end = fenced.await.map_err(|error| match error.kind() {
                 ErrorKind::OutcomeUnknown => ErrorKind::Unavailable
                     .because(format!("cannot commit the transaction yet, because {error}")),
                 _ => error,
@@ -110,7 +110,7 @@ impl Transactions {
         // An abort need not wait for the transaction's writes, so its logs are fenced only now.
         let decision = decision.await.map(|(decided, aborted)| {
             for (log, request) in aborted.unwrap_or_default() {
-                drop(self.participants.fence(log, request));
+                drop(self.participants.send(log, Request::Fence(request)));
             }
             decided
         });
@@ -137,8 +137,8 @@ impl Transactions {
             };
             Ok(ending.logs.iter().map(marker).collect())
         });
-        let send = |(log, marker)| self.participants.write_marker(log, marker);
-        all_committed(markers.await.uncommitted()?.into_iter().map(send).collect()).await?;
+        let send = |(log, marker)| self.participants.send(log, Request::WriteMarker(marker));
+        all_answered(markers.await.uncommitted()?.into_iter().map(send).collect()).await?;
         // If this record is lost, the markers are found to be there, and it is written again.
         let completed = self.step(|state, context| {
             state.complete(id, decided, context);
@@ -150,7 +150,7 @@ impl Transactions {
     /// Aborts the transactions that have timed out, and finishes those that were cut short.
     pub async fn end_overdue(&self) -> Result<()> {
         // The outage was logged when it began, and the status shows it.
-        if self.outage().is_some() {
+        if !self.is_active() {
             return Ok(());
         }
         let due = self.step(|state, _| {
@@ -184,13 +184,4 @@ fn record_end_offsets(id: &str, decided: &TransactionMetadata, ends: &Ends, cont
             context.record_end_offset(id, log, end);
         }
     }
-}
-
-/// Waits for all of these, and returns the first failure.
-pub(super) async fn all_committed(all: Vec<PendingCommit<()>>) -> Result<()> {
-    let mut outcome = Ok(());
-    for pending in all {
-        outcome = outcome.and(pending.committed().await);
-    }
-    outcome
 }

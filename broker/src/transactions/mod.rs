@@ -15,6 +15,7 @@ mod ending;
 mod fencing;
 mod orphans;
 pub mod participant;
+mod routing;
 mod status;
 
 use std::cell::Cell;
@@ -23,15 +24,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tidelog_coordinator::transaction::{Context, Deadlines, TransactionRef, Transactions as State};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tidelog_storage::log::LogId;
 use tokio::sync::OnceCell;
 
 pub use fencing::request_fencing;
-pub use status::TransactionStatus;
+pub use routing::ToParticipant;
+pub use status::{ListActive, TransactionStatus};
 
 use crate::background::BackgroundTask;
+use crate::cluster::Call;
 use crate::commit::PendingCommit;
 use crate::groups::Groups;
 use crate::partitions::Partitions;
@@ -39,6 +43,7 @@ use crate::running_clock::RunningClock;
 use crate::state_log::StateLog;
 use crate::topics::{ProducerIds, Topics};
 use participant::Participants;
+use routing::{Request, all_answered};
 
 pub struct Transactions {
     log: StateLog<State>,
@@ -52,7 +57,7 @@ pub struct Transactions {
 }
 
 /// A producer that writes records or bookmarks in a transaction.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TxnProducer {
     pub txn_ref: TransactionRef,
     /// Whether a write adds its log to the transaction. Kafka's clients from before KIP-890 add the
@@ -67,6 +72,17 @@ struct Timeouts {
     deadlines: Deadlines,
 }
 
+/// Asks the coordinator to make these logs part of a transaction, and to have them admit its producer.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AdmitProducer {
+    producer: TxnProducer,
+    logs: Vec<LogId>,
+}
+
+impl Call for AdmitProducer {
+    const NAME: &str = "admit-producer";
+    type Reply = ();
+}
 impl Transactions {
     /// Opens the coordinator's log, and finishes the transactions that the last run left half ended.
     pub async fn open(
@@ -75,7 +91,7 @@ impl Transactions {
         topics: &Topics,
     ) -> Arc<Transactions> {
         let transactions = Transactions {
-            log: StateLog::open(&partitions.storage, LogId::TRANSACTIONS),
+            log: StateLog::open(&partitions.storage, partitions.first_role(), LogId::TRANSACTIONS),
             partitions: partitions.clone(),
             groups: groups.clone(),
             producer_ids: topics.producer_ids.clone(),
@@ -105,6 +121,10 @@ impl Transactions {
         self.log.outage()
     }
 
+    /// Whether this node runs the coordinator now, and can commit what it decides.
+    fn is_active(&self) -> bool {
+        self.log.is_active()
+    }
     /// The coordinator's epoch, which is the leader epoch of its log.
     pub fn epoch(&self) -> u64 {
         self.log.epoch()
@@ -115,10 +135,23 @@ impl Transactions {
         &self,
         step: impl Fn(&State, &mut Context) -> Result<T> + Sync,
     ) -> PendingCommit<T> {
-        match self.fence_if_requested().await {
-            Ok(()) => self.step_without_fencing(step).await,
-            Err(error) => PendingCommit::ready(Err(error)),
+        if let Err(error) = self.fence_if_requested().await {
+            return PendingCommit::ready(Err(error));
         }
+        let epoch = self.epoch();
+        let decision = self.step_without_fencing(step).await;
+        // A refusal writes nothing, so even a coordinator that has been replaced could give one. To that
+        // coordinator, a producer which has gone on with its successor looks fenced.
+        let is_final = |error: &Error| {
+            [ErrorKind::ProducerFenced, ErrorKind::UnknownProducer].contains(&error.kind())
+        };
+        if let Some(cluster) = &self.partitions.cluster
+            && decision.peek().as_ref().is_err_and(is_final)
+            && let Err(error) = Box::pin(cluster.confirm_epoch(LogId::TRANSACTIONS, epoch)).await
+        {
+            return PendingCommit::ready(Err(error));
+        }
+        decision
     }
 
     /// A step cannot wait for a new block of producer ids. So a step that runs out of them fails, and
@@ -158,7 +191,19 @@ impl Transactions {
         if logs.is_empty() {
             return Ok(());
         }
-        let logs = Vec::from_iter(logs);
+        let call = AdmitProducer { producer: producer.clone(), logs: Vec::from_iter(logs) };
+        match &self.partitions.cluster {
+            Some(cluster) => {
+                Box::pin(
+                    cluster.on_leader(LogId::TRANSACTIONS, &call, || self.admit_here(call.clone())),
+                )
+                .await
+            }
+            None => self.admit_here(call).await,
+        }
+    }
+
+    pub async fn admit_here(&self, AdmitProducer { producer, logs }: AdmitProducer) -> Result<()> {
         let added = self.step(|state, context| {
             let open = match producer.adds_partition {
                 true => state.add_partitions(&producer.txn_ref, &logs, context)?,
@@ -167,12 +212,14 @@ impl Transactions {
             let request = |log: &LogId| (*log, self.participants.request(*log, &open, context));
             Ok(Vec::from_iter(logs.iter().map(request)))
         });
-        let mut requests = added.await.committed().await?.into_iter();
-        requests.try_for_each(|(log, request)| self.participants.admit(log, request, epoch))
+        let admit = |(log, request)| {
+            self.participants.send(log, Request::Admit(request, producer.txn_ref.epoch))
+        };
+        all_answered(added.await.committed().await?.into_iter().map(admit).collect()).await
     }
 
     async fn forget_unused_ids(&self) -> Result<()> {
-        if self.outage().is_some() {
+        if !self.is_active() {
             return Ok(());
         }
         let forgotten = self.step(|state, context| {

@@ -10,12 +10,14 @@ use tidelog_storage::log::{LogId, TransactionOutcome};
 use tidelog_storage::partition::TransactionRequest;
 
 use super::Transactions;
-use super::ending::all_committed;
 use super::participant::{OpenTransaction, WriteMarker};
+use super::routing::{Request, all_answered};
 
 impl Transactions {
     pub(super) async fn abort_orphans(&self) -> Result<()> {
-        if self.outage().is_some() {
+        // A cluster's logs are not repaired, and a coordinator that has been replaced would see orphans where
+        // there are none.
+        if self.outage().is_some() || self.partitions.cluster.is_some() {
             return Ok(());
         }
         for replica in self.partitions.storage.replicas() {
@@ -51,8 +53,9 @@ impl Transactions {
             let request =
                 TransactionRequest { coordinator_epoch, leader_epoch, producer_id, number };
             let outcome = TransactionOutcome { producer_id, epoch, commits: false };
-            self.participants.write_marker(log, WriteMarker { request, outcome, bounds: None })
+            self.participants
+                .send(log, Request::WriteMarker(WriteMarker { request, outcome, bounds: None }))
         };
-        all_committed(open.into_iter().map(abort).collect()).await
+        all_answered(open.into_iter().map(abort).collect()).await
     }
 }

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tidelog_coordinator::transaction::{Context, TransactionMetadata};
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_storage::folder::{Replica, SyncUrgency};
@@ -26,7 +27,7 @@ pub struct Participants {
 }
 
 /// The request to end a transaction in one log.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct WriteMarker {
     pub request: TransactionRequest,
     pub outcome: TransactionOutcome,
@@ -37,7 +38,7 @@ pub struct WriteMarker {
 
 /// The highest producer epoch and the end offset of a transaction's writes. A write beyond either
 /// belongs to a later transaction.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Bounds {
     pub producer_epoch: i16,
     /// Where the log ended when the transaction was fenced, if that was stored.
@@ -71,6 +72,9 @@ impl Participants {
     }
 
     pub fn leader_epoch(&self, log: LogId) -> u64 {
+        if let Some(cluster) = &self.partitions.cluster {
+            return cluster.metadata().partition(log).map_or(0, |state| state.epoch);
+        }
         match log {
             LogId::BOOKMARKS => self.groups.replica().watermarks().epoch,
             _ => self.partitions.replica(log).map_or(0, |replica| replica.watermarks().epoch),
@@ -81,14 +85,15 @@ impl Participants {
     /// commit of bookmarks, since those are rare.
     pub fn needs_admission(&self, log: LogId, producer_id: i64, producer_epoch: i16) -> bool {
         let admits = |it: &mut Partition| it.admissions.admits(producer_id, producer_epoch);
-        log == LogId::BOOKMARKS
-            || self.partitions.replica(log).is_some_and(|it| !it.with_partition(admits))
+        // A leader on another node asks for itself, when the batch is passed on to it.
+        let led_here = self.partitions.replica(log).filter(|it| !it.watermarks().follows);
+        log == LogId::BOOKMARKS || led_here.is_some_and(|it| !it.with_partition(admits))
     }
 
     /// Lets the producer write to `log` with this producer `epoch`.
     pub fn admit(&self, log: LogId, request: TransactionRequest, epoch: i16) -> Result<()> {
         if log == LogId::BOOKMARKS {
-            let mut admissions = self.groups.admissions.write();
+            let mut admissions = self.groups.admissions();
             return admissions.admit(request.for_epoch(self.leader_epoch(log))?, epoch);
         }
         let Some(replica) = self.partitions.replica(log) else { return Ok(()) };
@@ -107,7 +112,7 @@ impl Participants {
             // the two would leave this waiting in the new epoch for an offset of the old one.
             let (replica, marks) = (self.groups.replica(), self.groups.replica().watermarks());
             let request = request.for_epoch(marks.epoch);
-            let fenced = request.and_then(|it| self.groups.admissions.write().fence(it, now));
+            let fenced = request.and_then(|it| self.groups.admissions().fence(it, now));
             return PendingCommit::ready(fenced.and(self.groups.end_of_producer(producer_id)))
                 .and_then(|end| committed_to(replica, end, marks).map(|()| Some(end)));
         }
@@ -151,7 +156,7 @@ impl Participants {
 
     fn settle_bookmarks(&self, marker: WriteMarker) -> PendingCommit<()> {
         let TransactionOutcome { producer_id, commits, .. } = marker.outcome;
-        let fence = || self.groups.admissions.write().fence(marker.request, self.elapsed());
+        let fence = || self.groups.admissions().fence(marker.request, self.elapsed());
         let end = marker.bounds.and_then(|bounds| bounds.end);
         PendingCommit::ready(fence())
             .and_then(|_| self.groups.settle(producer_id, commits, end, fence))
@@ -165,8 +170,8 @@ impl Participants {
             number: admissions.latest_number(producer_id),
         };
         if log == LogId::BOOKMARKS {
-            let admissions = self.groups.admissions.read();
             let producers = self.groups.pending_producers()?.into_iter();
+            let admissions = self.groups.admissions();
             return Ok(producers.map(|id| describe(&admissions, id, 0)).collect());
         }
         let Some(replica) = self.partitions.replica(log) else { return Ok(Vec::new()) };
@@ -186,7 +191,7 @@ impl Participants {
 
     pub fn forget_old_fences(&self) {
         let cutoff = self.elapsed().saturating_sub(FENCE_LIFETIME);
-        self.groups.admissions.write().forget_fences(cutoff);
+        self.groups.admissions().forget_fences(cutoff);
         for replica in self.partitions.storage.replicas() {
             replica.with_partition_in_background(|it| it.admissions.forget_fences(cutoff));
         }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tidelog_coordinator::transaction::{Transaction, TransactionMetadata};
 use tidelog_protocol::Result;
 use tidelog_storage::log::LogId;
 
 use super::Transactions;
+use crate::cluster::Call;
 use crate::groups::PartitionBookmark;
 use crate::partitions::Topic;
 
@@ -19,6 +21,13 @@ pub struct TransactionStatus {
     pub bookmarks: Vec<(String, PartitionBookmark)>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct ListActive {}
+
+impl Call for ListActive {
+    const NAME: &str = "list-active-transactions";
+    type Reply = Vec<(String, TransactionMetadata)>;
+}
 impl Transactions {
     /// Every transactional id, in order.
     pub async fn list(&self) -> Result<Vec<(String, TransactionMetadata)>> {
@@ -27,6 +36,17 @@ impl Transactions {
 
     /// The ids whose transaction is open or being ended, in order.
     pub async fn list_active(&self) -> Result<Vec<(String, TransactionMetadata)>> {
+        match &self.partitions.cluster {
+            Some(cluster) => {
+                cluster
+                    .on_leader(LogId::TRANSACTIONS, &ListActive {}, || self.list_active_here())
+                    .await
+            }
+            None => self.list_active_here().await,
+        }
+    }
+
+    pub async fn list_active_here(&self) -> Result<Vec<(String, TransactionMetadata)>> {
         self.log.read(|state| Ok(state.active().map(summary).collect())).committed().await
     }
 
@@ -38,8 +58,7 @@ impl Transactions {
         partitions.sort_by(|(a, _), (b, _)| a.def.name().cmp(b.def.name()));
         let mut bookmarks = Vec::new();
         if logs.contains(&LogId::BOOKMARKS) {
-            let pending = self.groups.pending_bookmarks(metadata.latest_producer_id());
-            bookmarks = pending.committed().await?;
+            bookmarks = self.groups.pending_bookmarks(metadata.latest_producer_id()).await?;
         }
         Ok(TransactionStatus { metadata, partitions, bookmarks })
     }

@@ -31,6 +31,18 @@ pub struct Sources {
     #[arg(long, value_name = "ADDR|off")]
     http: Option<String>,
 
+    /// This node's address for the other nodes of its cluster
+    #[arg(long, value_name = "ADDR")]
+    peer: Option<String>,
+
+    /// The peer addresses of a cluster's first nodes, the same on every node; needs TIDELOG_CLUSTER_SECRET
+    #[arg(long, value_name = "ADDR,ADDR,ADDR")]
+    seeds: Option<String>,
+
+    /// What this node may fail together with; a partition's copies go to different racks
+    #[arg(long, value_name = "NAME")]
+    rack: Option<String>,
+
     /// Any setting that `tidelog config print` lists; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
@@ -55,6 +67,9 @@ impl Sources {
             ("--grpc", "grpc.listen", self.grpc.as_deref()),
             ("--kafka", "kafka.listen", self.kafka.as_deref()),
             ("--http", "http.listen", self.http.as_deref()),
+            ("--peer", "cluster.peer", self.peer.as_deref()),
+            ("--seeds", "cluster.seeds", self.seeds.as_deref()),
+            ("--rack", "cluster.rack", self.rack.as_deref()),
             ("--allow-anonymous", "auth.allow_anonymous", self.allow_anonymous.then_some("true")),
         ];
         for (flag, key, value) in general.chain(named) {

@@ -8,7 +8,8 @@ mod verify;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use tidelog_broker::CLUSTER_FILE;
 use tidelog_broker::offline::Folder;
 
 use crate::report::Printer;
@@ -50,7 +51,11 @@ Examples:
 }
 
 pub fn run(Args { verb, data_dir, printer }: Args) -> Result<()> {
-    let folder = Folder::open(&data_dir)?;
+    let mut folder = Folder::open(&data_dir)?;
+    let unreadable = || format!("cannot read {:?}", data_dir.join(CLUSTER_FILE));
+    if let Some(metadata) = tidelog_server::stored_metadata(&data_dir).with_context(unreadable)? {
+        folder.use_catalog_of(&metadata);
+    }
     match verb {
         Verb::Inspect(args) => inspect::run(args, &folder, printer),
         Verb::Verify => verify::run(&folder, &data_dir, printer),

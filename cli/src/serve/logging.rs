@@ -49,7 +49,15 @@ fn filter(level: LogLevel) -> Targets {
         LogLevel::Debug => (LevelFilter::DEBUG, LevelFilter::WARN),
         LogLevel::Trace => (LevelFilter::TRACE, LevelFilter::DEBUG),
     };
-    Targets::new().with_target("tidelog", ours).with_default(libraries)
+    // The consensus library logs an error for every call to a node that is down. The broker says
+    // that once, in its own words.
+    let consensus = if ours >= LevelFilter::DEBUG { libraries } else { LevelFilter::OFF };
+    // Its own debug lines print whole entries, which hold the hashes of passwords.
+    let consensus = consensus.min(LevelFilter::INFO);
+    Targets::new()
+        .with_target("tidelog", ours)
+        .with_target("openraft", consensus)
+        .with_default(libraries)
 }
 
 /// Makes a panic on any thread end the process. A broken invariant must not leave a broker that
@@ -78,6 +86,15 @@ mod tests {
     use super::*;
 
     const IN_CHILD: &str = "LOGGING_TEST_CHILD";
+
+    #[test]
+    fn the_consensus_library_is_heard_only_when_debugging() {
+        let is_heard = |level| filter(level).would_enable("openraft::core", &tracing::Level::ERROR);
+        assert_eq!(
+            [LogLevel::Error, LogLevel::Info, LogLevel::Debug].map(is_heard),
+            [false, false, true]
+        );
+    }
 
     /// The log and the hook are global, so the test runs itself again in a process of its own.
     #[test]

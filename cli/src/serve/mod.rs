@@ -17,7 +17,8 @@ use crate::signals::Signals;
 Examples:
   tidelog serve
   tidelog serve --data-dir /var/lib/tidelog --set topic.retention.ms=1d
-  tidelog serve --config tidelog.toml --grpc 0.0.0.0:7470 --allow-anonymous")]
+  tidelog serve --config tidelog.toml --grpc 0.0.0.0:7470 --allow-anonymous
+  TIDELOG_CLUSTER_SECRET=$SECRET tidelog serve --peer a:7471 --seeds a:7471,b:7471,c:7471")]
 pub struct Args {
     #[command(flatten)]
     sources: Sources,
@@ -53,7 +54,16 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 async fn serve(settings: Settings, mut signals: Signals, mut hangups: Signal) -> Result<()> {
-    let server = Server::start(settings).await?;
+    // A node may wait for its cluster for ever, so a signal cannot be left until it has started.
+    let is_clustered = settings.is_clustered();
+    let server = tokio::select! {
+        biased;
+        server = Server::start(settings) => server?,
+        signal = signals.next(), if is_clustered => {
+            tracing::info!(signal, "asked to stop before the node was in its cluster");
+            return Ok(());
+        }
+    };
     let reload_certificates = server.certificate_reloader();
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {

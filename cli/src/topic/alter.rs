@@ -15,12 +15,13 @@ use crate::report::{Printer, human};
 #[derive(clap::Args)]
 #[command(
     group = ArgGroup::new("change")
-        .args(["partitions", "ttl", "config", "unset"])
+        .args(["partitions", "replicas", "ttl", "config", "unset"])
         .required(true)
         .multiple(true),
     after_help = "\
 Examples:
   tidelog topic alter orders -p 12
+  tidelog topic alter orders -r 3
   tidelog topic alter orders --ttl 1h --yes
   tidelog topic alter orders -c retention.bytes=10GiB --unset segment.bytes"
 )]
@@ -30,6 +31,9 @@ pub struct Args {
     /// The new number of partitions, which can only grow
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     partitions: Option<u32>,
+    /// The new number of copies of each partition; a lower one deletes copies
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    replicas: Option<u32>,
     #[command(flatten)]
     settings: SettingFlags,
     /// Return a setting to its default; may be repeated
@@ -47,6 +51,9 @@ pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
         let mut costs = costs(admin, &before, &preview).await?;
         if !args.settings.name_a_ttl() && !args.unset.iter().any(|key| key == TTL) {
             costs.extend(ttl_taking_effect(&before, &preview.topic));
+        }
+        if let Some(count) = args.replicas {
+            costs.extend(copies_deleted(admin, &args.name, count).await?);
         }
         if !costs.is_empty() {
             args.confirm.ask(&costs.join(", and "))?;
@@ -68,6 +75,9 @@ impl Args {
         let mut change = TopicChange::new();
         if let Some(count) = self.partitions {
             change = change.partitions(count);
+        }
+        if let Some(count) = self.replicas {
+            change = change.replicas(count);
         }
         let keeps_policy = !self.unset.iter().any(|key| key == POLICY);
         let policy = topic.settings.get(POLICY).filter(|_| keeps_policy);
@@ -112,6 +122,15 @@ async fn costs(admin: &Admin, before: &Topic, preview: &AlteredTopic) -> Result<
         ));
     }
     Ok(costs)
+}
+
+/// What it would cost to keep only `replicas` copies of each partition.
+async fn copies_deleted(admin: &Admin, name: &str, replicas: u32) -> Result<Option<String>> {
+    let partitions = admin.describe_topic(name).await?.partitions;
+    let most = partitions.iter().map(|state| state.replicas.len()).max().unwrap_or_default();
+    Ok((most > replicas as usize).then(|| {
+        format!("delete copies of topic {name:?}, keeping {replicas} of each partition's {most}")
+    }))
 }
 
 /// A policy that gains `delete` puts in force a TTL that had no effect before.

@@ -13,6 +13,7 @@ use crate::report::Printer;
 #[command(after_help = "\
 Examples:
   tidelog topic create orders -p 6 --ttl 30d
+  tidelog topic create payments -r 5
   tidelog topic create prices --compact
   tidelog topic create metrics -c retention.bytes=10GiB -c durability=async")]
 pub struct Args {
@@ -21,6 +22,9 @@ pub struct Args {
     /// How many partitions; the broker has a default
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     partitions: Option<u32>,
+    /// How many copies of each partition [default: 3, or one on each node while there are fewer]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    replicas: Option<u32>,
     /// Keep each key's latest value, for ever unless --ttl is given too
     #[arg(long)]
     compact: bool,
@@ -35,6 +39,9 @@ pub async fn run(args: Args, connection: &Connection, printer: Printer) -> Resul
     let mut new = NewTopic::new(&args.name).if_not_exists(args.if_not_exists);
     if let Some(count) = args.partitions {
         new = new.partitions(count);
+    }
+    if let Some(count) = args.replicas {
+        new = new.replicas(count);
     }
     for (key, value) in args.settings.for_new_topic(args.compact)? {
         new = new.set(key, value);

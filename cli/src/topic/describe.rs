@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tidelog_client::{Admin, PartitionState, TopicDescription};
+use tidelog_client::{Client, PartitionState, TopicDescription};
 
 use super::summary;
 use crate::exit::Failures;
@@ -19,8 +19,9 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
-    let TopicDescription { topic, partitions, .. } = admin.describe_topic(&args.name).await?;
+pub async fn run(args: Args, client: &Client, printer: Printer) -> Result<()> {
+    let TopicDescription { topic, partitions, .. } =
+        client.admin().describe_topic(&args.name).await?;
     let records: u64 = partitions.iter().map(|state| state.records).sum();
     let bytes: u64 = partitions.iter().map(|state| state.bytes).sum();
     let mut sizes = Table::with_header(&["PARTITION", "START", "END", "RECORDS", "SIZE"]);
@@ -42,9 +43,21 @@ pub async fn run(args: Args, admin: &Admin, printer: Printer) -> Result<()> {
     }
     let rows = partitions.iter().map(to_json).collect();
     let more = [("records", records.into()), ("bytes", bytes.into()), ("partitions", rows)];
-    let text = format!("{}\n{sizes}{}", summary::to_text(&topic), held.section());
+    let copies =
+        if client.is_clustered() { placement(&partitions).section() } else { String::new() };
+    let text = format!("{}\n{sizes}{copies}{}", summary::to_text(&topic), held.section());
     printer.print(summary::to_json(&topic, more), text)?;
     partitions.into_iter().filter_map(|state| state.error).collect::<Failures>().finish()
+}
+
+/// The nodes that each partition is on.
+fn placement(partitions: &[PartitionState]) -> Table {
+    let list = |nodes: &[u32]| Vec::from_iter(nodes.iter().map(u32::to_string)).join(",");
+    let mut table = Table::with_header(&["PARTITION", "LEADER", "REPLICAS", "IN-SYNC"]);
+    for PartitionState { partition, leader, replicas, in_sync, .. } in partitions {
+        table.row(&[partition, &optional(*leader), &list(replicas), &list(in_sync)]);
+    }
+    table
 }
 
 fn to_json(state: &PartitionState) -> Value {
@@ -57,6 +70,9 @@ fn to_json(state: &PartitionState) -> Value {
         "records": state.records,
         "bytes": state.bytes,
         "segments": state.segments,
+        "leader": state.leader,
+        "replicas": state.replicas,
+        "in_sync": state.in_sync,
     });
     let figures = ["start_offset", "end_offset", "stable_offset", "records", "bytes", "segments"];
     report::with_outage(row, state.error.as_ref(), &figures)

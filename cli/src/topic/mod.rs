@@ -30,7 +30,7 @@ Examples:
     List,
     /// Print a topic's settings and what each partition holds
     Describe(describe::Args),
-    /// Change a topic's settings or add partitions
+    /// Change a topic's settings or its number of copies, or add partitions
     Alter(alter::Args),
     /// Delete topics, with their records and bookmarks
     Delete(delete::Args),
@@ -44,7 +44,7 @@ pub async fn run(Noun { verb, printer, connection }: Noun<Verb>) -> Result<()> {
     match verb {
         Verb::Create(args) => create::run(args, &connection, printer).await,
         Verb::List => list::run(&connection.admin().await?, printer).await,
-        Verb::Describe(args) => describe::run(args, &connection.admin().await?, printer).await,
+        Verb::Describe(args) => describe::run(args, &connection.connect().await?, printer).await,
         Verb::Alter(args) => alter::run(args, &connection.admin().await?, printer).await,
         Verb::Delete(args) => delete::run(args, &connection.admin().await?, printer).await,
         Verb::Trim(args) => trim::run(args, &connection.admin().await?, printer).await,

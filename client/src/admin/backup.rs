@@ -1,12 +1,14 @@
 //! The files of a broker's data folder at one instant. `tidelog backup` keeps them in a folder.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use tidelog_proto::v1;
 use tonic::Streaming;
 
 use crate::call::{call, required};
-use crate::transport::Effect;
-use crate::{Admin, Client, Result, Timestamp};
+use crate::transport::{Effect, Transport};
+use crate::{Admin, Result, Timestamp};
 
 /// A file of a backup. Two files with the same path and version differ only in their length.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +39,7 @@ pub struct Backup {
     pub time: Timestamp,
     /// All of its files.
     pub files: Vec<BackupFile>,
-    client: Client,
+    transport: Arc<Transport>,
     chunks: Streaming<v1::BackupResponse>,
 }
 
@@ -57,8 +59,7 @@ impl Backup {
     /// The next chunk, in order, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<BackupChunk>> {
         let chunk = self.chunks.message().await;
-        let chunk =
-            chunk.map_err(|status| self.client.transport().error(Effect::Reads, &status))?;
+        let chunk = chunk.map_err(|status| self.transport.error(Effect::Reads, &status))?;
         Ok(chunk.map(|it| BackupChunk {
             file: it.file as usize,
             position: it.position,
@@ -74,11 +75,12 @@ impl Admin {
         let request = v1::BackupRequest { held: held.iter().cloned().map(to_wire).collect() };
         let client = self.client.on_own_connection();
         let mut chunks = call!(client, Reads, admin.backup(request)).await?;
+        let transport = client.transport();
         let plan = chunks.message().await;
-        let plan = plan.map_err(|status| client.transport().error(Effect::Reads, &status))?;
+        let plan = plan.map_err(|status| transport.error(Effect::Reads, &status))?;
         let v1::BackupResponse { cluster_id, time, files, .. } = required(plan, "plan")?;
         let files =
             files.into_iter().map(|it| BackupFile::new(it.path, it.version, it.bytes)).collect();
-        Ok(Backup { cluster_id, time: Timestamp(time), files, client, chunks })
+        Ok(Backup { cluster_id, time: Timestamp(time), files, transport, chunks })
     }
 }

@@ -84,6 +84,13 @@ impl NewTopic {
         self
     }
 
+    /// Keeps this many copies of each partition. By default there are three, or one on each node
+    /// while there are fewer nodes.
+    pub fn replicas(mut self, count: u32) -> NewTopic {
+        self.0.replicas = Some(count);
+        self
+    }
+
     /// Gives it a setting, which may have a unit: `set("retention.ms", "1h")`.
     pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> NewTopic {
         self.0.settings.insert(name.into(), value.into());
@@ -127,6 +134,12 @@ impl TopicChange {
     /// Grows the topic to this many partitions.
     pub fn partitions(mut self, count: u32) -> TopicChange {
         self.0.partitions = Some(count);
+        self
+    }
+
+    /// Keeps this many copies of each partition. A lower number than before deletes copies.
+    pub fn replicas(mut self, count: u32) -> TopicChange {
+        self.0.replicas = Some(count);
         self
     }
 
@@ -194,6 +207,12 @@ pub struct PartitionState {
     pub bytes: u64,
     /// How many segments it has.
     pub segments: u64,
+    /// The id of the node that leads it, if one does. A broker on its own is node 1.
+    pub leader: Option<u32>,
+    /// The ids of the nodes that have a copy.
+    pub replicas: Vec<u32>,
+    /// Those of them whose copy has every committed record.
+    pub in_sync: Vec<u32>,
     /// Why the figures are missing, if the partition is out of service.
     pub error: Option<Error>,
 }
@@ -202,7 +221,12 @@ impl Admin {
     /// Makes a topic.
     pub async fn create_topic(&self, topic: impl Into<NewTopic>) -> Result<CreatedTopic> {
         let request = topic.into().0;
-        let reply = call!(self.client, Writes, admin.create_topic(request)).await?;
+        // If a node fails before it has answered, such a request can be made again on another.
+        let may_repeat = request.if_not_exists && self.client.is_clustered();
+        let reply = match may_repeat {
+            true => call!(self.client, Overwrites, admin.create_topic(request)).await?,
+            false => call!(self.client, Writes, admin.create_topic(request)).await?,
+        };
         Ok(CreatedTopic { topic: Topic::from_wire(reply.topic)?, created: reply.created })
     }
 
@@ -233,6 +257,9 @@ impl Admin {
             records: state.records,
             bytes: state.bytes,
             segments: state.segments,
+            leader: state.leader,
+            replicas: state.replicas,
+            in_sync: state.in_sync,
             error: state.error.map(Error::from),
         });
         let topic = Topic::from_wire(reply.topic)?;

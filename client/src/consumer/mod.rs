@@ -1,8 +1,8 @@
 //! The consumer, which reads records alone or as a member of a group.
 //!
 //! All reading happens while the application polls. The [`poller`] first handles any event of the
-//! group, and then asks the [`reader`] for a record. The reader receives replies over one gRPC
-//! [`subscription`], and keeps a [`cursor`] for each partition.
+//! group, and then asks the [`reader`] for a record. The reader receives replies over its
+//! [`subscriptions`], and keeps a [`cursor`] for each partition.
 //!
 //! Heartbeats and commits run in the background task of [`group`]. That task and the reader share
 //! an [`owned_partition`] for each partition, which tracks the offset that may be committed.
@@ -24,6 +24,7 @@ mod reply;
 mod resolve;
 mod source;
 mod subscription;
+mod subscriptions;
 #[cfg(test)]
 mod tests;
 mod tombstones;
@@ -70,9 +71,10 @@ use tombstones::TombstoneWatch;
 /// # }
 /// ```
 ///
-/// The consumer reconnects by itself, and resumes at its position. An error in a partition stops
-/// only that partition, until [`Consumer::seek`] moves it. The stream ends when every partition has
-/// stopped or reached the end of its [`Source`]. A group's member ends only if its sources do.
+/// The consumer reconnects by itself, follows its partitions to new leaders, and resumes at its
+/// position. An error in a partition stops only that partition, until [`Consumer::seek`] moves it.
+/// The stream ends when every partition has stopped or reached the end of its [`Source`]. A group's
+/// member ends only if its sources do.
 ///
 /// Every method is safe to cancel. A dropped consumer still commits and leaves its group, but only
 /// [`Consumer::close`] waits for that.

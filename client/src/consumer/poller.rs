@@ -43,6 +43,9 @@ impl Consumer {
             valid_until: None,
             pending_commit: None,
         };
+        for source in &sources {
+            consumer.reader.subscriptions.router.prepare(&source.topic).await;
+        }
         let has_end = patterns.is_empty() && resolved.iter().all(|source| source.bounds.is_some());
         let stable = grouping.commits == Commits::InTransaction;
         if let Some(name) = &name {

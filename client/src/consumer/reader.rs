@@ -1,11 +1,14 @@
-//! Reads a changing set of partitions. The [`Subscription`] receives replies, a [`Reply`] turns one
+//! Reads a changing set of partitions. The [`Subscriptions`] receive replies, a [`Reply`] turns one
 //! of them into records, and a [`Cursor`] for each partition keeps the position.
 
+use std::collections::HashSet;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use tidelog_proto::v1;
+use tokio::time::{Sleep, sleep};
 
 use super::cursor::{Cursor, State, Tag};
 use super::cursors::Cursors;
@@ -15,7 +18,7 @@ use super::position::FetchPosition;
 use super::record::Record;
 use super::reply::Reply;
 use super::resolve::ResolvedSource;
-use super::subscription::Subscription;
+use super::subscriptions::{PartitionName, Received, Subscriptions};
 use super::tombstones::TombstoneWatch;
 use crate::backoff::Backoff;
 use crate::{Client, Error, ErrorKind, Reset, Result, Retry};
@@ -27,8 +30,11 @@ pub(super) struct Reader {
     pub client: Client,
     pub options: ReadOptions,
     pub cursors: Cursors,
-    subscription: Subscription,
+    pub subscriptions: Subscriptions,
     backoff: Backoff,
+    /// In a cluster, when to ask again for the partitions that were unavailable. An election takes
+    /// far less than the refresh interval.
+    retry: Option<Pin<Box<Sleep>>>,
     /// The reply whose records are being yielded, and its cursor.
     current: Option<(usize, Reply)>,
     /// The filter's paths that every reply has listed as missing, less those already reported. This
@@ -38,9 +44,9 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn new(client: Client, options: ReadOptions) -> Reader {
-        let subscription = Subscription::open(&client, Vec::new(), &options, Duration::ZERO);
-        let (cursors, backoff, missing_paths) = Default::default();
-        Reader { client, options, cursors, subscription, backoff, current: None, missing_paths }
+        let subscriptions = Subscriptions::new(&client, &options);
+        let (cursors, backoff, retry, current, missing_paths) = Default::default();
+        Reader { client, options, cursors, subscriptions, backoff, retry, current, missing_paths }
     }
 
     /// Starts reading a partition at its group's bookmark, or else where `source` says. Does
@@ -63,20 +69,20 @@ impl Reader {
         cursor.tombstones = tombstones;
         cursor.event_times = source.event_times;
         cursor.may_vanish = source.may_vanish;
-        self.subscription.follow(cursor.seek(start));
+        self.subscriptions.follow(cursor.seek(start), &self.options);
     }
 
     /// Stops reading a partition. No more of its records are yielded.
     pub fn remove(&mut self, owned: &OwnedPartition) {
         if let Some(index) = self.cursors.find(&owned.topic.name, owned.partition) {
             self.discard_reply(index);
-            self.subscription.unfollow(self.cursors.remove(index).unfollow(State::Stopped));
+            self.subscriptions.unfollow(self.cursors.remove(index).unfollow(State::Stopped));
         }
     }
 
     pub fn seek(&mut self, index: usize, position: Option<FetchPosition>) {
         self.discard_reply(index);
-        self.subscription.follow(self.cursors[index].seek(position));
+        self.subscriptions.follow(self.cursors[index].seek(position), &self.options);
     }
 
     /// Seeks to the next offset of `owned`, unless the partition has been lost or reassigned since.
@@ -93,13 +99,13 @@ impl Reader {
     pub fn halt(&mut self, index: usize, state: State) {
         self.discard_reply(index);
         if self.cursors[index].state != State::Stopped {
-            self.subscription.unfollow(self.cursors[index].unfollow(state));
+            self.subscriptions.unfollow(self.cursors[index].unfollow(state));
         }
     }
 
     pub fn resume(&mut self, index: usize) {
         if self.cursors[index].state == State::Paused {
-            self.subscription.follow(Some(self.cursors[index].follow()));
+            self.subscriptions.follow(Some(self.cursors[index].follow()), &self.options);
         }
     }
 
@@ -107,7 +113,7 @@ impl Reader {
     pub fn set_filter(&mut self, filter: String) {
         self.current = None;
         let live = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Following);
-        self.subscription.filter(&filter, live.map(Cursor::follow).collect());
+        self.subscriptions.filter(&filter, &Vec::from_iter(live.map(Cursor::follow)));
         (self.options.filter, self.missing_paths) = (filter, None);
     }
 
@@ -120,7 +126,7 @@ impl Reader {
     /// Asks again for the partitions that were unavailable.
     pub fn retry_waiting(&mut self) {
         let waiting = self.cursors.iter_mut().filter(|cursor| cursor.state == State::Waiting);
-        self.subscription.follow(waiting.map(Cursor::follow));
+        self.subscriptions.follow(waiting.map(Cursor::follow), &self.options);
     }
 
     fn discard_reply(&mut self, index: usize) {
@@ -186,9 +192,16 @@ impl Reader {
 
     /// Receives the next reply. The previous one must have been read to its end.
     pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        Poll::Ready(match ready!(self.subscription.poll_reply(cx)) {
-            Ok(reply) => self.receive(reply),
-            Err(error) => self.reconnect(error),
+        if self.retry.take_if(|it| it.as_mut().poll(cx).is_ready()).is_some() {
+            self.retry_waiting();
+        }
+        Poll::Ready(match ready!(self.subscriptions.poll_next(cx)) {
+            Received::Reply(reply) => self.receive(reply),
+            Received::Broke(error, partitions) => self.reconnect(error, &partitions),
+            Received::Moved(partitions) => {
+                self.follow_again(&partitions, Duration::ZERO);
+                Ok(())
+            }
         })
     }
 
@@ -198,8 +211,13 @@ impl Reader {
         let (cursor, options) = (&mut self.cursors[index], &mut self.options);
         if let Some(error) = reply.error.take() {
             let (reset, max_wait) = (options.reset, options.reconnect_timeout);
-            let again = cursor.refused(error.into(), reset, max_wait, Instant::now())?;
-            self.subscription.follow(again);
+            let error = Error::from(error);
+            self.client.report_refusal(&error);
+            if self.client.is_clustered() && error.retry() == Retry::Safe {
+                self.retry.get_or_insert_with(|| Box::pin(sleep(self.client.max_backoff())));
+            }
+            let again = cursor.refused(error, reset, max_wait, Instant::now())?;
+            self.subscriptions.follow(again, options);
             return Ok(());
         }
         if let Some(report) = reply.filter_report.take()
@@ -223,12 +241,21 @@ impl Reader {
         Ok(())
     }
 
-    fn reconnect(&mut self, error: Error) -> Result<()> {
-        let is_live =
-            |cursor: &&mut Cursor| matches!(cursor.state, State::Following | State::Waiting);
-        let follow = self.cursors.iter_mut().filter(is_live).map(Cursor::follow).collect();
-        let delay = self.backoff.next_delay();
-        self.subscription = Subscription::open(&self.client, follow, &self.options, delay);
+    /// Follows those of `partitions` that are still read, each on the route that it has now. The
+    /// partitions that were unavailable are asked for again too.
+    fn follow_again(&mut self, partitions: &HashSet<PartitionName>, delay: Duration) {
+        let is_meant = |cursor: &&mut Cursor| match cursor.state {
+            State::Following => partitions.contains(&(cursor.topic.name.clone(), cursor.partition)),
+            State::Waiting => true,
+            State::Paused | State::Stopped => false,
+        };
+        let cursors = self.cursors.iter_mut().filter(is_meant).map(Cursor::follow);
+        self.subscriptions.follow_after(delay, cursors, &self.options);
+    }
+
+    fn reconnect(&mut self, error: Error, partitions: &HashSet<PartitionName>) -> Result<()> {
+        let delay = self.backoff.next_delay_up_to(self.client.max_backoff());
+        self.follow_again(partitions, delay);
         let is_overdue = self.backoff.is_overdue(self.options.reconnect_timeout, Instant::now());
         if is_overdue || error.retry() != Retry::Safe { Err(error) } else { Ok(()) }
     }

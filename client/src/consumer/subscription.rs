@@ -3,6 +3,7 @@
 //! No task reads the call. The connection buffers what the broker pushes, up to the window, and a
 //! reply is decoded only when its records are about to be read.
 
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use tidelog_proto::v1;
 use super::options::ReadOptions;
 use crate::call::call;
 use crate::duplex::{self, Requests};
-use crate::transport::Effect;
+use crate::transport::{Effect, Transport};
 use crate::{Client, Result};
 
 const PATH: &str = "/tidelog.v1.Log/Subscribe";
@@ -42,12 +43,12 @@ pub(super) struct Subscription {
 impl Subscription {
     /// Subscribes to `follow` after `delay`. Changes can be asked for at once.
     pub fn open(
-        client: &Client,
+        transport: Arc<Transport>,
         follow: Vec<v1::Cursor>,
         options: &ReadOptions,
+        window_bytes: u64,
         delay: Duration,
     ) -> Subscription {
-        let window_bytes = options.prefetch_bytes;
         let part_bytes = window_bytes.div_ceil(WINDOW_PARTS);
         let first = v1::SubscribeRequest {
             follow,
@@ -60,26 +61,22 @@ impl Subscription {
         };
         let (requests, call) = duplex::prepare();
         requests.send(&first);
-        let client = client.clone();
         let replies = stream::once(async move {
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }
-            let transport = client.transport();
             let mut replies =
                 transport.first_call(call.begin(transport.dedicated_channel(), PATH)).await?;
             let replies = stream::poll_fn(move |cx| replies.poll_next(cx));
             let ended = Err(transport.disconnected("it ended the stream"));
-            let replies =
-                replies.map_err(move |status| client.transport().error(Effect::Reads, &status));
+            let replies = replies.map_err(move |status| transport.error(Effect::Reads, &status));
             Result::<_>::Ok(replies.chain(stream::iter([ended])))
         });
         let replies = replies.try_flatten().boxed();
         Subscription { requests, replies, release_at_bytes: part_bytes, held_bytes: 0 }
     }
 
-    pub fn follow(&self, follow: impl IntoIterator<Item = v1::Cursor>) {
-        let follow = Vec::from_iter(follow);
+    pub fn follow(&self, follow: Vec<v1::Cursor>) {
         if !follow.is_empty() {
             self.requests.send(&v1::SubscribeRequest { follow, ..Default::default() });
         }
@@ -96,6 +93,7 @@ impl Subscription {
     }
 
     pub fn unfollow(&self, cursor: v1::Cursor) {
+        let cursor = v1::Cursor { from: None, tag: 0, ..cursor };
         self.requests.send(&v1::SubscribeRequest { unfollow: vec![cursor], ..Default::default() });
     }
 

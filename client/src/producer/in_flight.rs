@@ -4,6 +4,9 @@
 //! Each partition has a [`Pipeline`]. When one of its batches fails, the partition waits for the
 //! answers to the batches behind it. Then it either sends them all again in order, or fails them
 //! all.
+//!
+//! In a cluster there are several streams, and nothing keeps the order between two of them. So a
+//! partition whose route has changed sends no more until its old stream has answered everything.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -20,15 +23,30 @@ use crate::{Error, ErrorKind, Result};
 /// A batch's final result. The results of one queue are in order.
 pub(super) type Completed = (QueueId, Result<v1::Appended>);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct StreamId(pub usize);
+
+/// The stream that a partition's batches belong on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Target {
+    pub stream: StreamId,
+    pub is_open: bool,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct InFlight {
     timeout: Duration,
+    max_backoff: Duration,
     identity: Identity,
     pipelines: HashMap<QueueId, Pipeline>,
     /// The partitions that may have something to send.
     ready: VecDeque<QueueId>,
-    /// The partition of each unanswered request on the stream, in order.
-    unanswered: VecDeque<QueueId>,
+    /// The partitions that wait for a stream to open, or for a producer id.
+    blocked: Vec<QueueId>,
+    /// The stream that each partition last sent on.
+    last_streams: HashMap<QueueId, StreamId>,
+    /// The partition of each unanswered request on each stream, in order.
+    unanswered: HashMap<StreamId, VecDeque<QueueId>>,
     /// The partitions that retry at `retry_at`.
     backing_off: Vec<QueueId>,
     retry_at: Option<Instant>,
@@ -54,13 +72,13 @@ enum Identity {
 }
 
 impl InFlight {
-    pub fn new(options: &Options) -> InFlight {
+    pub fn new(options: &Options, max_backoff: Duration) -> InFlight {
         let identity = match options {
             Options { is_transactional: true, .. } => Identity::Transactional,
             Options { idempotent: true, .. } => Identity::Wanted,
             _ => Identity::Anonymous,
         };
-        InFlight { timeout: options.delivery_timeout, identity, ..InFlight::default() }
+        InFlight { timeout: options.delivery_timeout, max_backoff, identity, ..InFlight::default() }
     }
 
     /// Whether a producer id is needed. If so, nothing is sent until [`InFlight::identify`] is
@@ -71,10 +89,20 @@ impl InFlight {
 
     pub fn identify(&mut self, id: i64) {
         self.identity = Identity::Known { id, epoch: 0 };
+        self.unblock();
+    }
+
+    /// Has the blocked partitions try again, because a stream or a route has changed.
+    pub fn unblock(&mut self) {
+        self.blocked.drain(..).rev().for_each(|queue| self.ready.push_front(queue));
     }
 
     pub fn has_unanswered(&self) -> bool {
-        !self.unanswered.is_empty()
+        self.unanswered.values().any(|it| !it.is_empty())
+    }
+
+    pub fn is_waiting_on(&self, stream: StreamId) -> bool {
+        self.unanswered.get(&stream).is_some_and(|it| !it.is_empty())
     }
 
     pub fn push(&mut self, queue: QueueId, packed: PackedBatch, now: Instant) {
@@ -88,33 +116,50 @@ impl InFlight {
         }
     }
 
-    /// The next request for the stream.
-    pub fn next_request(&mut self) -> Option<v1::ProduceRequest> {
-        while let Some(&queue) = self.ready.front() {
-            let first = match self.identity {
-                Identity::Anonymous | Identity::Transactional => Producer::NONE,
-                Identity::Wanted => return None,
-                Identity::Known { id, epoch } => Producer { id, epoch, sequence: 0 },
+    /// The next request, and the stream to send it on. `target_of` tells where a request belongs.
+    pub fn next_request(
+        &mut self,
+        mut target_of: impl FnMut(&v1::ProduceRequest) -> Target,
+    ) -> Option<(StreamId, v1::ProduceRequest)> {
+        let first = match self.identity {
+            Identity::Anonymous | Identity::Transactional => Some(Producer::NONE),
+            Identity::Wanted => None,
+            Identity::Known { id, epoch } => Some(Producer { id, epoch, sequence: 0 }),
+        };
+        while let Some(queue) = self.ready.pop_front() {
+            let pipeline = self.pipelines.get_mut(&queue).expect("a partition is never removed");
+            let Some(Target { stream, is_open }) = pipeline.peek().map(&mut target_of) else {
+                continue;
             };
-            match self.pipeline(queue).next_request(first) {
-                Some(request) => {
-                    self.unanswered.push_back(queue);
-                    return Some(request);
-                }
-                None => self.ready.pop_front(),
+            let moves = self.last_streams.get(&queue).is_some_and(|last| *last != stream);
+            if moves && pipeline.has_unanswered() {
+                continue;
+            }
+            let Some(first) = first.filter(|_| is_open) else {
+                self.blocked.push(queue);
+                continue;
             };
+            if moves {
+                pipeline.moved();
+            }
+            self.last_streams.insert(queue, stream);
+            self.unanswered.entry(stream).or_default().push_back(queue);
+            self.ready.push_front(queue);
+            return pipeline.next_request(first).map(|request| (stream, request));
         }
         None
     }
 
-    /// The request that the next answer is for.
-    pub fn next_to_be_answered(&self) -> Option<(QueueId, &v1::ProduceRequest)> {
-        self.unanswered.front().map(|queue| (*queue, self.pipelines[queue].next_to_be_answered()))
+    /// The request that a stream's next answer is for.
+    pub fn next_to_be_answered(&self, stream: StreamId) -> Option<(QueueId, &v1::ProduceRequest)> {
+        let queue = self.unanswered.get(&stream)?.front()?;
+        Some((*queue, self.pipelines[queue].next_to_be_answered()))
     }
 
-    /// Applies the answer to the oldest unanswered request.
-    pub fn answer(&mut self, answer: Result<v1::Appended>, now: Instant) {
-        let queue = self.unanswered.pop_front().expect("only a request is answered");
+    /// Applies the answer to a stream's oldest unanswered request.
+    pub fn answer(&mut self, stream: StreamId, answer: Result<v1::Appended>, now: Instant) {
+        let queue = self.unanswered.get_mut(&stream).and_then(VecDeque::pop_front);
+        let queue = queue.expect("only a request is answered");
         let pipeline = self.pipelines.get_mut(&queue).expect("a partition is never removed");
         if answer.is_ok() && pipeline.is_retrying() {
             self.backoff = Backoff::default();
@@ -122,14 +167,19 @@ impl InFlight {
         let idempotent = self.identity != Identity::Anonymous;
         let decision = pipeline
             .answer(answer, idempotent, now, |result| self.completed.push_back((queue, result)));
+        // The partition may have held batches back in order to move.
+        if pipeline.peek().is_some() {
+            self.ready.push_back(queue);
+        }
         self.act(queue, decision, now);
     }
 
-    /// Answers every unanswered request with `why`, because the stream has broken.
-    pub fn disconnect(&mut self, why: &Error, now: Instant) {
-        while self.has_unanswered() {
-            self.answer(Err(why.clone()), now);
+    /// Answers a stream's unanswered requests with `why`, because it has broken.
+    pub fn disconnect(&mut self, stream: StreamId, why: &Error, now: Instant) {
+        while self.is_waiting_on(stream) {
+            self.answer(stream, Err(why.clone()), now);
         }
+        self.unblock();
         // Reconnecting has a backoff of its own.
         self.end_backoff();
     }
@@ -147,7 +197,7 @@ impl InFlight {
             Decision::GaveUp => return self.next_epoch(),
         }
         self.backing_off.push(queue);
-        self.retry_at.get_or_insert_with(|| now + self.backoff.next_delay());
+        self.retry_at.get_or_insert_with(|| now + self.backoff.next_delay_up_to(self.max_backoff));
     }
 
     fn next_epoch(&mut self) {
@@ -171,20 +221,23 @@ impl InFlight {
     }
 
     /// Ends the backoffs that are over, and fails the batches that have timed out with the error
-    /// `why`. Returns true if such a batch is still unanswered. The caller must then drop the
-    /// connection.
+    /// `why`. Returns the streams on which such a batch is still unanswered. The caller must drop
+    /// those.
     #[must_use]
-    pub fn tick(&mut self, now: Instant, why: impl Fn() -> Error) -> bool {
+    pub fn tick(&mut self, now: Instant, why: impl Fn() -> Error) -> Vec<StreamId> {
         if self.retry_at.is_some_and(|at| at <= now) {
             self.end_backoff();
         }
         if self.next_deadline.is_none_or(|at| now < at) {
-            return false;
+            return Vec::new();
         }
-        let (mut is_stalled, mut gave_up) = (false, false);
+        let (mut stalled, mut gave_up) = (Vec::new(), false);
         for (queue, pipeline) in self.pipelines.iter_mut().filter(|(_, it)| it.is_due(now)) {
             if pipeline.has_unanswered() {
-                is_stalled = true;
+                let stream = self.last_streams[queue];
+                if !stalled.contains(&stream) {
+                    stalled.push(stream);
+                }
             } else {
                 pipeline.time_out(why(), |result| self.completed.push_back((*queue, result)));
                 gave_up = true;
@@ -194,13 +247,13 @@ impl InFlight {
             self.next_epoch();
         }
         self.next_deadline = self.pipelines.values().filter_map(Pipeline::deadline).min();
-        is_stalled
+        stalled
     }
 
-    /// Fails every batch. No request may be unanswered.
+    /// Fails the batches of every partition that has no request unanswered.
     pub fn give_up(&mut self, why: &Error) {
-        for (queue, pipeline) in self.pipelines.iter_mut().filter(|(_, it)| it.deadline().is_some())
-        {
+        let is_held_up = |it: &Pipeline| it.deadline().is_some() && !it.has_unanswered();
+        for (queue, pipeline) in self.pipelines.iter_mut().filter(|(_, it)| is_held_up(it)) {
             pipeline.give_up(why.clone(), |result| self.completed.push_back((*queue, result)));
         }
         self.next_epoch();

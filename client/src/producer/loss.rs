@@ -1,8 +1,9 @@
 //! Detects acknowledged records that the broker has lost in a crash.
 //!
 //! A power cut can cost an `async` topic its last records. The broker starts a new epoch after any
-//! crash. So when an acknowledgement has a new epoch, or a batch is out of sequence, the producer
-//! asks the broker where the old epoch ends.
+//! crash, and so does each new leader in a cluster. A new epoch alone is no loss. When an
+//! acknowledgement has one, or a batch is out of sequence, the producer asks the broker where the
+//! old epoch ends.
 
 use std::collections::HashMap;
 

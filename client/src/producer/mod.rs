@@ -1,8 +1,8 @@
 //! The producer.
 //!
 //! [`Producer::send`] encodes the record into its partition's open batch in the [`buffer`]. The
-//! [`sender`] task takes the batches that are ready, compresses them and writes them to one gRPC
-//! stream. They stay [`in_flight`], and are retried in order, until they are stored or fail for
+//! [`sender`] task takes the batches that are ready, compresses them and writes them to its
+//! [`streams`]. They stay [`in_flight`], and are retried in order, until they are stored or fail for
 //! good. The buffer and the in-flight batches hold all the logic and do no I/O.
 
 mod buffer;
@@ -16,6 +16,7 @@ mod queue;
 mod record;
 mod sender;
 mod shared;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod topic_buffer;
@@ -34,6 +35,7 @@ pub use delivery::{Delivered, Delivery, Tally};
 pub use options::Acks;
 pub use record::NewRecord;
 
+use crate::router::Router;
 use crate::{Client, Error, Result};
 use buffer::{Buffer, Push};
 use options::Options;
@@ -59,9 +61,9 @@ const MAX_PAUSE: Duration = Duration::from_millis(5);
 /// # }
 /// ```
 ///
-/// The producer survives a lost connection or a restart of the broker by sending batches again, and
-/// the broker stores each batch once. If a batch fails for good, those waiting behind it for the
-/// same partition fail too. Records that are sent later are not affected.
+/// The producer survives a lost connection, a restart of the broker or a change of leader by
+/// sending batches again, and the broker stores each batch once. If a batch fails for good, those
+/// waiting behind it for the same partition fail too. Records that are sent later are not affected.
 ///
 /// Tasks can share it in an `Arc`. A dropped producer goes on sending what it holds, but only
 /// [`Producer::close`] waits for that.
@@ -75,6 +77,7 @@ impl Producer {
     fn start(client: Client, options: Options) -> Producer {
         let shared = Arc::new(Shared {
             client: client.with_timeout(options.delivery_timeout),
+            router: Router::new(&client),
             options,
             buffer: Mutex::new(Buffer::new(options)),
             work: Notify::new(),

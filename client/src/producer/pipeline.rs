@@ -57,6 +57,8 @@ pub(super) struct Pipeline {
     /// Why the last attempt failed, until one succeeds.
     last_error: Option<Error>,
     is_backing_off: bool,
+    /// Whether the next request goes to another stream than the last.
+    has_moved: bool,
     /// Why batches failed for good. Later batches fail too, until one comes with `resume`.
     broken: Option<Error>,
 }
@@ -89,13 +91,23 @@ impl Pipeline {
         Ok(())
     }
 
+    /// The request that [`Pipeline::next_request`] would return, without its batch.
+    pub fn peek(&self) -> Option<&v1::ProduceRequest> {
+        let may_send = !self.is_backing_off && self.answered == 0;
+        self.batches.get(self.sent).filter(|_| may_send).map(|it| &it.request)
+    }
+
+    /// Records a move to another stream, which may remember a refusal from an earlier stay there.
+    pub fn moved(&mut self) {
+        assert_eq!(self.sent, 0, "a partition moves only while none of its batches is in flight");
+        self.has_moved = true;
+    }
+
     /// Returns the next request to send. If the sequence has to restart, it does so at `first`, or
     /// for a transactional batch at the transaction's producer id and epoch.
     pub fn next_request(&mut self, first: Producer) -> Option<v1::ProduceRequest> {
-        if self.is_backing_off || self.answered > 0 {
-            return None;
-        }
-        let InFlightBatch { request, unnumbered, .. } = self.batches.get_mut(self.sent)?;
+        self.peek()?;
+        let InFlightBatch { request, unnumbered, .. } = &mut self.batches[self.sent];
         if let Some(batch) = unnumbered.take() {
             // A topic that was deleted and created again knows none of the earlier sequence
             // numbers.
@@ -120,7 +132,8 @@ impl Pipeline {
             }
             request.batch = batch.finish(own);
         }
-        let resume = request.resume || (self.sent == 0 && self.last_error.is_some());
+        let has_moved = std::mem::take(&mut self.has_moved);
+        let resume = request.resume || has_moved || (self.sent == 0 && self.last_error.is_some());
         self.sent += 1;
         Some(v1::ProduceRequest { resume, ..request.clone() })
     }

@@ -5,7 +5,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesOrdered;
@@ -13,46 +13,24 @@ use futures_util::{FutureExt, StreamExt};
 use tidelog_proto::v1;
 
 use super::buffer::QueueId;
-use super::in_flight::InFlight;
+use super::in_flight::{InFlight, StreamId};
 use super::loss::LossDetector;
 use super::options::Options;
 use super::pipeline::PackedBatch;
 use super::queue::ReadyBatch;
 use super::shared::Shared;
+use super::streams::{StreamEvent, Streams};
 use crate::backoff::Backoff;
-use crate::duplex::{self, Replies, Requests};
-use crate::transport::root_cause;
-use crate::{
-    Acks, Client, Compression, Delivered, Error, ErrorKind, Offset, Result, Retry, Timestamp,
-    offload,
-};
+use crate::{Acks, Compression, Delivered, Error, ErrorKind, Offset, Retry, Timestamp, offload};
 
-const PATH: &str = "/tidelog.v1.Log/ProduceStream";
-/// The number of the field `ProduceRequest.batch`.
-const BATCH_FIELD: u32 = 4;
 /// How many batches are compressed at once.
 const MAX_PACKING: usize = 8;
-
-enum Connection {
-    /// Not connected, because there has been nothing to send since the last connection ended.
-    None,
-    /// The future also fetches a producer id, if one is needed.
-    Opening(BoxFuture<'static, Result<(Connection, Option<i64>)>>),
-    /// Every queued request is a batch in the buffer, whose limit therefore bounds the queue.
-    Open(Requests, Box<Replies>),
-}
-
-enum ConnectionEvent {
-    Opened(Result<(Connection, Option<i64>)>),
-    Answer(v1::ProduceResponse),
-    Broke(String),
-}
 
 pub(super) struct Sender {
     shared: Arc<Shared>,
     packing: FuturesOrdered<BoxFuture<'static, (QueueId, PackedBatch)>>,
     in_flight: InFlight,
-    connection: Connection,
+    streams: Streams,
     backoff: Backoff,
     /// Why the broker cannot be reached, until it has answered again.
     outage: Option<Error>,
@@ -62,10 +40,10 @@ pub(super) struct Sender {
 impl Sender {
     pub fn new(shared: Arc<Shared>) -> Sender {
         Sender {
-            in_flight: InFlight::new(&shared.options),
+            in_flight: InFlight::new(&shared.options, shared.client.max_backoff()),
             shared,
             packing: FuturesOrdered::new(),
-            connection: Connection::None,
+            streams: Streams::new(),
             backoff: Backoff::default(),
             outage: None,
             loss_detector: LossDetector::default(),
@@ -73,13 +51,19 @@ impl Sender {
     }
 
     pub async fn run(mut self) {
+        let mut route_changes = self.shared.router.changes();
         while !self.shared.is_finished() {
             let linger_ends = self.take_batches();
             self.send();
             let wake_at = linger_ends.into_iter().chain(self.in_flight.next_tick()).min();
+            let event = poll_fn(|cx| {
+                let is_waiting = |stream| self.in_flight.is_waiting_on(stream);
+                self.streams.poll_event(&self.shared.client, is_waiting, cx)
+            });
             tokio::select! {
                 biased;
-                event = self.connection.next_event() => self.handle(event).await,
+                (stream, event) = event => self.handle(stream, event).await,
+                Some(()) = route_changes.next() => self.in_flight.unblock(),
                 Some((queue, batch)) = self.packing.next() => {
                     self.in_flight.push(queue, batch, Instant::now());
                 }
@@ -105,48 +89,50 @@ impl Sender {
     }
 
     fn send(&mut self) {
-        if matches!(self.connection, Connection::Open(..))
-            && self.in_flight.wants_id()
-            && !self.in_flight.has_unanswered()
+        let Sender { shared, in_flight, streams, backoff, outage, .. } = self;
+        // A producer id comes with a new stream.
+        if in_flight.wants_id() && !in_flight.has_unanswered() && streams.close_open() {
+            in_flight.unblock();
+        }
+        while let Some((stream, request)) = in_flight
+            .next_request(|it| streams.want(shared.router.route(&it.topic, it.partition())))
         {
-            self.connection = Connection::None;
+            streams.send(stream, request);
         }
-        match &self.connection {
-            Connection::Open(requests, _) => {
-                while let Some(mut request) = self.in_flight.next_request() {
-                    let batch = std::mem::take(&mut request.batch);
-                    requests.send_with_field(&request, BATCH_FIELD, batch);
-                }
-            }
-            Connection::None if !self.shared.buffer.lock().is_empty() => {
-                let pause = self.outage.as_ref().map(|_| self.backoff.next_delay());
-                let opening = open(self.shared.client.clone(), self.in_flight.wants_id(), pause);
-                self.connection = Connection::Opening(opening.boxed());
-            }
-            _ => {}
+        // With only one route, its stream can be opened while the first batch still lingers.
+        if streams.are_closed()
+            && let Some(route) = shared.router.only_route()
+            && !shared.buffer.lock().is_empty()
+        {
+            streams.want(route);
         }
+        streams.open_wanted(in_flight.wants_id(), || {
+            outage.as_ref().map(|_| backoff.next_delay_up_to(shared.client.max_backoff()))
+        });
     }
 
-    async fn handle(&mut self, event: ConnectionEvent) {
+    async fn handle(&mut self, stream: StreamId, event: StreamEvent) {
         match event {
-            ConnectionEvent::Opened(Ok((connection, id))) => {
-                id.into_iter().for_each(|id| self.in_flight.identify(id));
-                self.connection = connection;
+            StreamEvent::Opened(Ok(Some(id))) if self.in_flight.wants_id() => {
+                self.in_flight.identify(id)
             }
-            ConnectionEvent::Opened(Err(error)) => {
+            StreamEvent::Opened(Ok(_)) => self.in_flight.unblock(),
+            StreamEvent::Opened(Err(error)) => {
                 if error.retry() == Retry::Never {
                     self.in_flight.give_up(&error);
                 }
-                (self.connection, self.outage) = (Connection::None, Some(error));
+                self.shared.client.report_failure(self.streams.transport(stream));
+                self.in_flight.unblock();
+                self.outage = Some(error);
             }
-            ConnectionEvent::Answer(reply) => self.answer(reply).await,
-            ConnectionEvent::Broke(cause) => self.disconnect(&cause),
+            StreamEvent::Answer(reply) => self.answer(stream, reply).await,
+            StreamEvent::Broke(cause) => self.disconnect(stream, &cause),
         }
     }
 
-    async fn answer(&mut self, reply: v1::ProduceResponse) {
-        let Some((queue, request)) = self.in_flight.next_to_be_answered() else {
-            return self.disconnect("it answered a request that was not made");
+    async fn answer(&mut self, stream: StreamId, reply: v1::ProduceResponse) {
+        let Some((queue, request)) = self.in_flight.next_to_be_answered(stream) else {
+            return self.disconnect(stream, "it answered a request that was not made");
         };
         (self.outage, self.backoff) = (None, Backoff::default());
         let mut answer = match (reply.error, reply.appended.into_iter().next()) {
@@ -154,6 +140,9 @@ impl Sender {
             (None, None) => Err(ErrorKind::Internal.because("the broker's reply has no offset")),
             (None, Some(appended)) => Ok(appended),
         };
+        if let Err(refusal) = &answer {
+            self.shared.client.report_refusal(refusal);
+        }
         if let Err(loss) =
             self.loss_detector.check(&self.shared.client, queue, request, &answer).await
         {
@@ -163,13 +152,15 @@ impl Sender {
             }
             self.shared.complete(|buffer| buffer.report(loss));
         }
-        self.in_flight.answer(answer, Instant::now());
+        self.in_flight.answer(stream, answer, Instant::now());
     }
 
-    fn disconnect(&mut self, cause: &str) {
-        let transport = self.shared.client.transport();
-        self.in_flight.disconnect(&transport.outcome_unknown(cause), Instant::now());
-        (self.connection, self.outage) = (Connection::None, Some(transport.disconnected(cause)));
+    fn disconnect(&mut self, stream: StreamId, cause: &str) {
+        self.streams.close(stream);
+        let transport = self.streams.transport(stream);
+        self.shared.client.report_failure(transport);
+        self.in_flight.disconnect(stream, &transport.outcome_unknown(cause), Instant::now());
+        self.outage = Some(transport.disconnected(cause));
     }
 
     fn tick(&mut self) {
@@ -179,8 +170,8 @@ impl Sender {
                 self.outage.as_ref().map_or("the broker did not answer".into(), Error::to_string);
             ErrorKind::Unavailable.because(format!("gave up after {timeout:?}: {cause}"))
         };
-        if self.in_flight.tick(Instant::now(), why) {
-            self.disconnect(&format!("it took longer than {timeout:?}"));
+        for stream in self.in_flight.tick(Instant::now(), why) {
+            self.disconnect(stream, &format!("it took longer than {timeout:?}"));
         }
     }
 
@@ -207,40 +198,6 @@ impl Drop for Sender {
     fn drop(&mut self) {
         self.shared.complete(|buffer| buffer.abandon());
     }
-}
-
-impl Connection {
-    async fn next_event(&mut self) -> ConnectionEvent {
-        match self {
-            Connection::None => std::future::pending().await,
-            Connection::Opening(opening) => ConnectionEvent::Opened(opening.await),
-            Connection::Open(_, replies) => match poll_fn(|cx| replies.poll_next(cx)).await {
-                Some(Ok(reply)) => ConnectionEvent::Answer(reply),
-                Some(Err(status)) => ConnectionEvent::Broke(root_cause(&status)),
-                None => ConnectionEvent::Broke("it ended the stream".to_owned()),
-            },
-        }
-    }
-}
-
-/// Opens the stream. No batch is sent before this returns, so a failure leaves no outcome unknown.
-async fn open(
-    client: Client,
-    wants_id: bool,
-    pause: Option<Duration>,
-) -> Result<(Connection, Option<i64>)> {
-    if let Some(pause) = pause {
-        tokio::time::sleep(pause).await;
-    }
-    let (transport, mut id) = (client.transport().another(), None);
-    if wants_id {
-        let reply =
-            transport.first_call(transport.log().init_producer(v1::InitProducerRequest {})).await;
-        id = Some(reply?.producer_id);
-    }
-    let (requests, call) = duplex::prepare();
-    let replies = transport.first_call(call.begin(transport.channel(), PATH)).await?;
-    Ok((Connection::Open(requests, Box::new(replies)), id))
 }
 
 async fn pack(

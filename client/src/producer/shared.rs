@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::buffer::Buffer;
 use super::options::Options;
+use crate::router::Router;
 use crate::{Client, Result};
 
 /// An upper bound on the size of a request without its batch.
@@ -16,6 +17,7 @@ const ENVELOPE_BYTES: u64 = 512;
 #[derive(Debug)]
 pub(super) struct Shared {
     pub client: Client,
+    pub router: Router,
     pub options: Options,
     pub buffer: Mutex<Buffer>,
     /// Wakes the sender task.
@@ -39,6 +41,7 @@ impl Shared {
 
     pub async fn look_up(&self, name: &str, wanted: bool) -> Result<()> {
         let topic = self.client.admin().topic(name).await?;
+        self.router.prepare(name).await;
         let broker = self.client.info();
         let limit_bytes = (topic.max_batch_bytes)
             .min(broker.max_request_bytes.saturating_sub(ENVELOPE_BYTES))

@@ -76,6 +76,8 @@ topic_settings! {
     }
 }
 
+/// The settings that only a cluster's controller reads. On a broker on its own they are inert.
+const CLUSTER_SETTINGS: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
 const HOUR: Duration = Duration::from_secs(3_600);
 /// Compaction reaches only sealed segments, so a compacted topic seals them sooner by default.
 const COMPACTED_SEGMENT_AGE: Duration = HOUR;
@@ -163,7 +165,8 @@ impl TopicSettings {
     /// Checks that a broker with these settings would do what a canonical value asks for.
     pub fn check_honoured(key: &str, value: &str, broker: &Settings) -> Result<(), SettingError> {
         if let Some(inert) = Inert::find(key) {
-            return inert.check_honoured(value, broker.kafka.accept_replication);
+            let is_in_force = broker.is_clustered() && CLUSTER_SETTINGS.contains(&key);
+            return inert.check_honoured(value, is_in_force || broker.kafka.accept_replication);
         }
         let asked = TopicSettings::given([(key, value)])?;
         let (size, limit_key, limit) = match key {

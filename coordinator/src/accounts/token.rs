@@ -34,6 +34,7 @@ pub struct Token {
     digest: Vec<u8>,
 }
 
+#[derive(Clone)]
 pub struct NewToken {
     pub user: String,
     pub note: String,

@@ -32,9 +32,8 @@ pub use topic::{Alteration, NewTopic, TopicDef, check_name, topic_not_found};
 
 use crate::state::{Changes, Replay, Unreadable, decode};
 use producer_ids::ReservedIds;
-use topic::Definition;
+use topic::{Definition, KIND_TOPIC, key};
 
-const KIND_TOPIC: u8 = 1;
 const KIND_PRODUCER_IDS: u8 = 2;
 const KIND_CLUSTER_ID: u8 = 3;
 
@@ -162,8 +161,4 @@ impl Replay for Catalog {
         self.topics.insert(id, Arc::new(topic));
         Ok(())
     }
-}
-
-fn key(id: Uuid) -> Vec<u8> {
-    [&[KIND_TOPIC][..], id.as_bytes()].concat()
 }

@@ -13,6 +13,8 @@ use uuid::Uuid;
 use super::names::suggest;
 
 const MAX_NAME_LEN: usize = 249;
+/// The first byte of a topic's key in the catalog.
+pub(super) const KIND_TOPIC: u8 = 1;
 
 /// A topic as the catalog stores it.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -38,6 +40,9 @@ pub struct Definition {
     /// Producers with lower ids are older than the topic.
     #[prost(int64, tag = "8")]
     first_producer_id: i64,
+    /// How many copies were asked for. Without a number, the cluster chooses.
+    #[prost(uint32, optional, tag = "9")]
+    replicas: Option<u32>,
 }
 
 /// A topic's stored definition, with its id and its parsed settings.
@@ -53,6 +58,8 @@ pub struct TopicDef {
 pub struct NewTopic {
     pub name: String,
     pub partitions: Option<u32>,
+    /// How many copies of each partition to keep.
+    pub replicas: Option<u32>,
     pub settings: BTreeMap<String, String>,
 }
 
@@ -60,6 +67,7 @@ pub struct NewTopic {
 #[derive(Clone, Debug, Default)]
 pub struct Alteration {
     pub partitions: Option<u32>,
+    pub replicas: Option<u32>,
     pub set: BTreeMap<String, String>,
     pub unset: Vec<String>,
 }
@@ -93,6 +101,7 @@ impl TopicDef {
             overrides: validate_settings(&new.settings, &BTreeMap::new(), broker)?,
             version: Definition::VERSION,
             first_producer_id,
+            replicas: new.replicas,
             ..Definition::default()
         };
         TopicDef::resolve(id, definition)
@@ -106,6 +115,7 @@ impl TopicDef {
     pub(super) fn altered(&self, alteration: &Alteration, broker: &Settings) -> Result<TopicDef> {
         let mut definition = self.definition.clone();
         definition.partitions = alteration.partitions.unwrap_or(self.partitions());
+        definition.replicas = alteration.replicas.or(self.replicas());
         if definition.partitions < self.partitions() {
             return Err(ErrorKind::InvalidArgument.because(format!(
                 "topic {:?} has {} partitions, and their number can only grow",
@@ -143,6 +153,20 @@ impl TopicDef {
         self.definition.partitions
     }
 
+    /// How many copies were asked for, if any number was.
+    pub fn replicas(&self) -> Option<u32> {
+        self.definition.replicas
+    }
+
+    /// The value that was given for a setting on this topic itself.
+    pub fn given(&self, key: &str) -> Option<&str> {
+        self.definition.overrides.get(key).map(String::as_str)
+    }
+
+    /// The key of the topic's record in the catalog.
+    pub fn key(&self) -> Vec<u8> {
+        key(self.id)
+    }
     /// The end of the reserved producer ids when this topic was created. A producer with a lower id
     /// may have written to an earlier topic of the same name.
     pub fn first_producer_id(&self) -> i64 {
@@ -203,6 +227,9 @@ fn validate_settings(
     given.iter().map(pair).collect::<Result<_, SettingError>>().map_err(invalid_setting)
 }
 
+pub(super) fn key(id: Uuid) -> Vec<u8> {
+    [&[KIND_TOPIC][..], id.as_bytes()].concat()
+}
 fn invalid_setting(error: SettingError) -> Error {
     ErrorKind::InvalidSetting.because(error.to_string())
 }

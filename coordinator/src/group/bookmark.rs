@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::{ErrorKind, Result};
 use tidelog_storage::log::LogId;
 
 const MAX_METADATA_LEN: usize = 4096;
 
 /// A group's place in one partition.
-#[derive(Clone, PartialEq, prost::Message)]
+#[derive(Clone, PartialEq, prost::Message, Serialize, Deserialize)]
 pub struct Bookmark {
     /// The next offset to read.
     #[prost(uint64, tag = "1")]

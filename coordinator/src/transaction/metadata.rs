@@ -7,11 +7,12 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tidelog_config::units::format_duration;
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tidelog_storage::log::TransactionOutcome;
 
-#[derive(Clone, Copy, PartialEq, prost::Message)]
+#[derive(Clone, Copy, PartialEq, prost::Message, Serialize, Deserialize)]
 pub struct TransactionMetadata {
     #[prost(int64, tag = "1")]
     pub producer_id: i64,
@@ -67,7 +68,7 @@ pub enum Cause {
 }
 
 /// How a request identifies the transaction that it belongs to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TransactionRef {
     pub id: String,
     pub producer_id: i64,

@@ -104,6 +104,8 @@ export const api = {
 
   /** @type {(signal: AbortSignal) => Promise<T.Status>} */
   status: (signal) => request("GET", ["status"], { signal }),
+  /** @type {(signal: AbortSignal) => Promise<T.Cluster>} */
+  cluster: (signal) => request("GET", ["cluster"], { signal }),
   /** @type {(after: number | undefined, signal: AbortSignal) => Promise<{ samples: T.Sample[] }>} */
   history: (after, signal) => request("GET", ["history"], { query: { after }, signal }),
 

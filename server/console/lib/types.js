@@ -20,13 +20,18 @@
  *     group_lag: number | null } | null,
  *   groups_with_unknown_lag: number, certificate_error: string | null,
  *   oldest_transaction?: { id: string, start_time: number | null } | null }} Status
+ * @typedef {{ id: number, peer: string | null, grpc: string, rack: string | null, state: "up" | "down",
+ *   leaders: number, replicas: number }} ClusterNode
+ * @typedef {{ nodes: ClusterNode[], under_replicated: number, leaderless: number, node: number,
+ *   cut_off: boolean }} Cluster
  */
 
 /**
  * @typedef {{ name: string, id: string, partition_count: number, bytes: number, settings: Settings,
  *   overridden: string[], traffic: Traffic }} Topic
  * @typedef {{ partition: number, start_offset: number, stable_offset: number, end_offset: number,
- *   records: number, bytes: number, segments: number, held_by?: string, error?: Failure }} Partition
+ *   records: number, bytes: number, segments: number, leader: number | null, replicas: number[],
+ *   in_sync: number[], held_by?: string, error?: Failure }} Partition
  * @typedef {Topic & { partitions: Partition[] }} TopicDescription
  * @typedef {{ partitions?: number, set?: Settings, unset?: string[] }} Alteration
  * @typedef {{ settings: Settings, partition_count: number, records_removed: number,

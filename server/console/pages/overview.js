@@ -8,8 +8,9 @@ import { segmented } from "../ui/form.js";
 import { live } from "../ui/live.js";
 import { badge, errorState, link, muted, notice, pageHeader, stat } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
+import { clusterHealth, clusterNotice, nodeTable } from "./nodes.js";
 import { createTopicButton } from "./topics/create.js";
-/** @import { Outage, Point, Sample, Status, Traffic, View } from "../lib/types.js" */
+/** @import { Cluster, Outage, Point, Sample, Status, Traffic, View } from "../lib/types.js" */
 
 /** @type {Record<string, number>} */
 const RANGES = { "5m": 300_000, "15m": 900_000, "1h": 3_600_000 };
@@ -50,12 +51,12 @@ function createCharts() {
   };
 }
 
-/** @param {Status} status */
-function health({ disk, outages, certificate_error }) {
+/** @param {Status} status @param {Cluster | null} cluster */
+function health({ disk, outages, certificate_error }, cluster) {
   if (disk === "full") return badge("bad", "Disk full");
   if (outages.length) return badge("bad", `${plural(outages.length, "partition")} out of service`);
   if (certificate_error) return badge("bad", "Certificate problem");
-  return disk === "low" ? badge("warn", "Disk low") : badge("good", "Healthy");
+  return (cluster && clusterHealth(cluster)) ?? (disk === "low" ? badge("warn", "Disk low") : badge("good", "Healthy"));
 }
 
 /** @param {Status} status */
@@ -105,10 +106,12 @@ const outageTable = () =>
 export function overviewPage({ root, signal }) {
   /** @type {Sample[]} */
   let samples = [];
+  let isAlone = false;
   const state = h("span");
   const alerts = h("div", { class: "slot" });
   const stats = h("dl", { class: "stats" });
   const outages = outageTable();
+  const nodes = nodeTable();
   const charts = createCharts();
   const chartsSlot = h("div", {}, charts.element);
   const welcome = h("div", { class: "card welcome" },
@@ -126,10 +129,19 @@ export function overviewPage({ root, signal }) {
     }
   }
 
+  /** Null for a broker on its own. A failure is left to the status, which says more of its cause. */
+  async function findCluster() {
+    const cluster = isAlone ? null : await api.cluster(signal).catch(() => null);
+    isAlone ||= cluster?.nodes[0].peer === null;
+    return isAlone ? null : cluster;
+  }
+
   async function update() {
-    const [status] = await Promise.all([api.status(signal), updateHistory()]);
-    patch(state, health(status));
-    patch(alerts, warnings(status));
+    const [status, cluster] = await Promise.all([api.status(signal), findCluster(), updateHistory()]);
+    patch(state, health(status, cluster));
+    patch(alerts, [cluster && clusterNotice(cluster), ...warnings(status)]);
+    nodes.update(cluster?.nodes ?? []);
+    nodes.element.hidden = !cluster;
     patch(stats, totals(status, samples.at(-1)));
     outages.update(status.outages);
     outages.element.hidden = status.outages.length === 0;
@@ -142,6 +154,6 @@ export function overviewPage({ root, signal }) {
   });
   root.append(
     pageHeader("Overview", { actions: [state, ranges] }),
-    live(signal, update, alerts, outages.element, welcome, stats, chartsSlot).element,
+    live(signal, update, alerts, outages.element, welcome, stats, nodes.element, chartsSlot).element,
   );
 }

@@ -1,6 +1,9 @@
 //! The `Admin` service.
 
+use std::collections::BTreeSet;
+
 use tidelog_broker::access::Access;
+use tidelog_broker::cluster::NodeId;
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 use tidelog_proto::v1::admin_server::Admin;
 use tidelog_proto::v1::*;
@@ -10,6 +13,7 @@ use tonic::Request;
 use super::convert::decode_from;
 use super::transactions::encode_metadata;
 use super::{Reply, Service, reply};
+use crate::net::{ClusterStatus, NodeStatus};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -22,6 +26,7 @@ impl Admin for Service {
             max_batch_bytes: limits.batch_bytes,
             max_request_bytes: limits.request_bytes,
             max_decompressed_bytes: limits.decompressed_bytes,
+            clustered: self.access.settings().is_clustered(),
         }))
     }
 
@@ -29,13 +34,40 @@ impl Admin for Service {
         self.call_async(encode_status).await
     }
 
+    async fn get_cluster(&self, request: Request<GetClusterRequest>) -> Reply<GetClusterResponse> {
+        let GetClusterRequest { mut topics, counts } = request.into_inner();
+        let (ports, local_ip) = (self.ports, self.local_ip);
+        self.call_async(|access| async move {
+            // The leaders are read after the version, so they are never older than it claims.
+            let status = ClusterStatus::of(&access, ports, local_ip, counts).await?;
+            // A short request must not get one long list of leaders many times.
+            let mut seen = BTreeSet::new();
+            topics.retain(|name| seen.insert(name.clone()));
+            Ok(GetClusterResponse {
+                id: status.id.to_string(),
+                nodes: status.nodes.into_iter().map(encode_node).collect(),
+                node: status.node.0,
+                version: status.version,
+                topics: topics
+                    .into_iter()
+                    .filter_map(|name| encode_leaders(&access, name))
+                    .collect(),
+                under_replicated: status.under_replicated,
+                leaderless: status.leaderless,
+                cut_off: status.is_cut_off,
+            })
+        })
+        .await
+    }
+
     async fn create_topic(
         &self,
         request: Request<CreateTopicRequest>,
     ) -> Reply<CreateTopicResponse> {
-        let CreateTopicRequest { name, partitions, settings, if_not_exists } = request.into_inner();
+        let CreateTopicRequest { name, partitions, replicas, settings, if_not_exists } =
+            request.into_inner();
         self.call_async(|access| async move {
-            let new = NewTopic { name, partitions, settings };
+            let new = NewTopic { name, partitions, replicas, settings };
             let (topic, created) = access.create_topic(new, if_not_exists).await?;
             Ok(CreateTopicResponse { topic: Some(encode_topic(&access, &topic.def)), created })
         })
@@ -64,7 +96,8 @@ impl Admin for Service {
             let all = (0..).zip(access.describe_partitions(&topic).await);
             let partitions = all.map(|(partition, stats)| {
                 let error = stats.clone().err().map(Into::into);
-                let stats = stats.unwrap_or_default();
+                let (stats, placement) = (stats.unwrap_or_default(), topic.placement(partition));
+                let ids = |nodes: Vec<NodeId>| nodes.into_iter().map(|node| node.0).collect();
                 PartitionState {
                     partition,
                     start_offset: stats.start.0,
@@ -74,20 +107,24 @@ impl Admin for Service {
                     segments: stats.segments,
                     stable_offset: stats.last_stable.0,
                     held_by: stats.held_by.unwrap_or_default(),
+                    leader: placement.leader.map(|node| node.0),
+                    replicas: ids(placement.replicas),
+                    in_sync: ids(placement.in_sync),
                     error,
                 }
             });
-            let topic = Some(encode_topic(&access, &topic.def));
-            Ok(DescribeTopicResponse { topic, partitions: partitions.collect() })
+            let partitions = partitions.collect();
+            Ok(DescribeTopicResponse { topic: Some(encode_topic(&access, &topic.def)), partitions })
         })
         .await
     }
 
     async fn alter_topic(&self, request: Request<AlterTopicRequest>) -> Reply<AlterTopicResponse> {
-        let AlterTopicRequest { name, partitions, set, unset, dry_run } = request.into_inner();
+        let AlterTopicRequest { name, partitions, replicas, set, unset, dry_run } =
+            request.into_inner();
         self.call_async(|access| async move {
-            let altered =
-                access.alter_topic(&name, &Alteration { partitions, set, unset }, dry_run).await?;
+            let change = Alteration { partitions, replicas, set, unset };
+            let altered = access.alter_topic(&name, &change, dry_run).await?;
             Ok(AlterTopicResponse {
                 topic: Some(encode_topic(&access, &altered.def)),
                 records_removed: altered.records_removed,
@@ -132,8 +169,9 @@ impl Admin for Service {
         &self,
         request: Request<CompactTopicRequest>,
     ) -> Reply<CompactTopicResponse> {
-        self.call(move |access| {
-            let [before, after] = access.compact(&*access.topic(&request.get_ref().name, "")?)?;
+        self.call_async(|access| async move {
+            let topic = access.topic(&request.get_ref().name, "")?;
+            let [before, after] = access.compact(&topic).await?;
             Ok(CompactTopicResponse {
                 records_before: before.records,
                 records_after: after.records,
@@ -143,6 +181,26 @@ impl Admin for Service {
         })
         .await
     }
+}
+
+fn encode_node(node: NodeStatus) -> Node {
+    Node {
+        id: node.id.0,
+        peer: node.peer.unwrap_or_default(),
+        grpc: node.grpc,
+        kafka: node.kafka.unwrap_or_default(),
+        http: node.http.unwrap_or_default(),
+        rack: node.rack.unwrap_or_default(),
+        state: if node.is_up { NodeState::Up } else { NodeState::Down }.into(),
+        leaders: node.leaders,
+        replicas: node.replicas,
+    }
+}
+
+fn encode_leaders(access: &Access, name: String) -> Option<TopicLeaders> {
+    let topic = access.topic_named(&name)?;
+    let leader = |partition| topic.placement(partition).leader.map_or(0, |node| node.0);
+    Some(TopicLeaders { name, leaders: (0..topic.def.partitions()).map(leader).collect() })
 }
 
 fn encode_topic(access: &Access, topic: &TopicDef) -> Topic {

@@ -96,7 +96,7 @@ impl Groups for Service {
             let members = access.describe_members(&group).into_iter();
             Ok(DescribeGroupResponse {
                 name,
-                progress: access.partition_lags(&group).into_iter().map(encode_lag).collect(),
+                progress: access.partition_lags(&group).await.into_iter().map(encode_lag).collect(),
                 state: encode_state(group.state()).into(),
                 members: members.map(|it| encode_member(&access, it)).collect(),
             })

@@ -99,10 +99,10 @@ impl Log for Service {
     ) -> Reply<ListOffsetsResponse> {
         let isolation = request.get_ref().isolation().into();
         let ListOffsetsRequest { topic, partitions, position, .. } = request.into_inner();
-        self.call(move |access| {
+        self.call_async(|access| async move {
             let topic = access.topic(&topic, "")?;
             let from = ReadFrom { isolation, ..decode_from(position) };
-            let located = access.locate(&topic, &partitions, from)?;
+            let located = access.locate(&topic, &partitions, from).await?;
             let offsets = located.into_iter().map(|it| PartitionOffset {
                 partition: it.partition,
                 offset: it.offset.0,

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Service;
 use super::convert::encode_bookmark;
+use crate::net::forwarding::MAX_LONG_POLL;
 
 const DEFAULT_SESSION_TIMEOUT_MS: u32 = 10_000;
 const DEFAULT_RELEASE_TIMEOUT_MS: u32 = 300_000;
@@ -47,6 +48,12 @@ pub async fn heartbeat(service: &Service, request: HeartbeatRequest) -> Result<H
     let assignment = match service.access.run(heartbeat).await?.committed().await? {
         HeartbeatReply::Changed(assignment) => Some(assignment),
         HeartbeatReply::Unchanged { change, max_wait } => {
+            // In a cluster, the heartbeat may have been passed on by another node.
+            let max_wait = if service.settings().is_clustered() {
+                max_wait.min(MAX_LONG_POLL)
+            } else {
+                max_wait
+            };
             let deadline = began + Duration::from_millis(max_wait_ms.into()).min(max_wait);
             tokio::select! {
                 _ = change => {}

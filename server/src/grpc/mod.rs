@@ -5,6 +5,7 @@ mod admin;
 mod backup;
 mod convert;
 mod fetch;
+mod forwarding;
 mod groups;
 mod log;
 mod members;
@@ -15,14 +16,17 @@ mod subscription;
 mod transactions;
 mod wire;
 
+pub use forwarding::UnaryCall;
 #[cfg(fuzzing)]
 pub use wire::fuzz;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use http::header::{AUTHORIZATION, ORIGIN};
 use http::request::Parts;
+use tidelog_broker::access::Coordinator;
 use tidelog_broker::meters::{Listener, Work};
 use tidelog_proto::v1::accounts_server::AccountsServer;
 use tidelog_proto::v1::admin_server::AdminServer;
@@ -52,6 +56,7 @@ const ACCOUNTS: &str = AccountsServer::<Service>::NAME;
 struct Router {
     shared: Arc<Shared>,
     authenticator: Authenticator,
+    local_ip: IpAddr,
     /// gRPC's standard services: health and reflection.
     standard: Routes,
 }
@@ -74,13 +79,23 @@ impl Handler for Arc<Router> {
         }
         let authorization = head.headers.get(AUTHORIZATION).map(|it| it.as_bytes());
         let access = self.authenticator.identify(authorization).await.map_err(to_status)?;
-        let service = Service { access, shared: self.shared.clone() };
+        let service = Service { access, shared: self.shared.clone(), local_ip: self.local_ip };
         let max_request = self.shared.settings().limits.request_bytes as usize;
         macro_rules! generated {
             ($Server:ident) => {{
                 let server = $Server::new(service).max_decoding_message_size(max_request);
                 relay(server, head, inbound, outbound).boxed()
             }};
+        }
+        macro_rules! coordinated {
+            ($Server:ident, $coordinator:expr) => {
+                match service.access.has_coordinator($coordinator) {
+                    true => generated!($Server),
+                    false => {
+                        forwarding::forward(&service, (name, method), inbound, outbound).boxed()
+                    }
+                }
+            };
         }
         // Each future is boxed, so that no call is as large as the largest. Streams are not timed, and
         // a produce call times each of its requests.
@@ -93,8 +108,11 @@ impl Handler for Arc<Router> {
             }
             (LOG, "Get") => (Some(Work::Fetch), log::get(&service, inbound, outbound).boxed()),
             (LOG, _) => (Some(Work::Admin), generated!(LogServer)),
-            (GROUPS, _) => (Some(Work::Group), generated!(GroupsServer)),
-            (TRANSACTIONS, _) => (Some(Work::Transaction), generated!(TransactionsServer)),
+            (GROUPS, _) => (Some(Work::Group), coordinated!(GroupsServer, Coordinator::Groups)),
+            (TRANSACTIONS, _) => (
+                Some(Work::Transaction),
+                coordinated!(TransactionsServer, Coordinator::Transactions),
+            ),
             (ADMIN, "Backup") => (None, backup::send(&service, inbound, outbound).boxed()),
             (ADMIN, _) => (Some(Work::Admin), generated!(AdminServer)),
             (ACCOUNTS, _) => (Some(Work::Admin), generated!(AccountsServer)),
@@ -126,8 +144,8 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
 
     let own = shared.clone();
     let serve = Box::new(move |socket: Connection, authenticator| {
-        let router =
-            Router { shared: Arc::new(own.clone()), authenticator, standard: standard.clone() };
+        let (shared, local_ip) = (Arc::new(own.clone()), socket.local_address.ip());
+        let router = Router { shared, authenticator, local_ip, standard: standard.clone() };
         async move {
             let (router, peer) = (Arc::new(router), socket.peer.status.address);
             if let Err(error) = wire::serve(socket, &router.shared, router.clone()).await {

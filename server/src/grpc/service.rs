@@ -1,5 +1,6 @@
 //! The type on which every gRPC service is implemented.
 
+use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ use crate::net::Shared;
 pub struct Service {
     pub access: Access,
     pub shared: Arc<Shared>,
+    /// The address at which the client has reached this broker.
+    pub local_ip: IpAddr,
 }
 
 impl Deref for Service {

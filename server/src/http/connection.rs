@@ -2,6 +2,7 @@
 //! Afterwards the response gets the security headers, and its body is charged to the connection.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -42,8 +43,6 @@ pub struct ListenerState {
     pub routes: Router,
     /// One permit for each WebSocket that may be open.
     pub sockets: Arc<Semaphore>,
-    /// Requests that look at every partition and group run one at a time.
-    pub surveys: Arc<Semaphore>,
     /// Readers of records share a few threads.
     pub reads: Arc<Semaphore>,
     /// A filter can take long over one large record, so readers with one have threads of their own.
@@ -54,6 +53,8 @@ pub struct HttpConnection {
     pub listener: Arc<ListenerState>,
     pub authenticator: Authenticator,
     pub peer: Arc<Peer>,
+    /// The address at which the client has reached this broker.
+    pub local_ip: IpAddr,
     /// Whether part of the current request's body is unread. No other request can then follow.
     pub has_unread_body: AtomicBool,
 }
@@ -66,6 +67,7 @@ pub async fn serve(listener: Arc<ListenerState>, socket: Connection, authenticat
         listener,
         authenticator,
         peer: peer.clone(),
+        local_ip: socket.local_address.ip(),
         has_unread_body: false.into(),
     });
     let service = service_fn(move |request| {

@@ -1,5 +1,6 @@
 //! Groups and their bookmarks.
 
+use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,8 +11,7 @@ use tidelog_protocol::{Offset, Result};
 
 use super::cursor::Cursor;
 use super::lag::TotalLag;
-use super::reply::{self, Reply, done, encode_error, invalid, json};
-use super::request::{Caller, Json, Name, Query};
+use super::reply::{encode_error, invalid, to_json, to_list};
 
 fn encode_state(state: GroupState) -> &'static str {
     match state {
@@ -21,28 +21,26 @@ fn encode_state(state: GroupState) -> &'static str {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Listing {
     lag: bool,
 }
 
-pub async fn list(caller: Caller, Query(Listing { lag }): Query<Listing>) -> Reply {
-    caller.survey(|access| async move {
-        let mut groups = Vec::new();
-        for it in access.list_groups().await? {
-            let state = encode_state(it.state);
-            let mut fields = json!({ "name": it.name, "state": state, "members": it.members, "topics": it.topics });
-            if lag && let Some(group) = access.group(&it.name)?.find().await? {
-                let total = TotalLag::of(&access.partition_lags(&group)).exact();
-                fields["lag"] = total.map(|it| it.records).into();
-                fields["lag_ms"] = total.map(|it| it.age.as_millis() as u64).into();
-            }
-            groups.push(fields);
+pub async fn list(access: Access, Listing { lag }: Listing) -> Result<Bytes> {
+    let mut groups = Vec::new();
+    for it in access.list_groups().await? {
+        let state = encode_state(it.state);
+        let mut fields =
+            json!({ "name": it.name, "state": state, "members": it.members, "topics": it.topics });
+        if lag && let Some(group) = access.group(&it.name)?.find().await? {
+            let total = TotalLag::of(&access.partition_lags(&group).await).exact();
+            fields["lag"] = total.map(|it| it.records).into();
+            fields["lag_ms"] = total.map(|it| it.age.as_millis() as u64).into();
         }
-        Ok(json(json!({ "groups": groups })))
-    })
-    .await
+        groups.push(fields);
+    }
+    Ok(to_list("groups", groups.into_iter()))
 }
 
 #[derive(Serialize)]
@@ -104,19 +102,15 @@ fn encode_member(
     })
 }
 
-pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
-    caller
-        .call_async(|access| async move {
-            let group = access.group(&name)?.describe().await?;
-            let members = access.describe_members(&group).into_iter();
-            let members = members.map(|it| encode_member(&access, it)).collect();
-            let offsets = access.partition_lags(&group).into_iter().map(encode_lag).collect();
-            Ok(json(Description { name, state: encode_state(group.state()), members, offsets }))
-        })
-        .await
+pub async fn describe(access: Access, name: String) -> Result<Bytes> {
+    let group = access.group(&name)?.describe().await?;
+    let members = access.describe_members(&group).into_iter();
+    let members = members.map(|it| encode_member(&access, it)).collect();
+    let offsets = access.partition_lags(&group).await.into_iter().map(encode_lag).collect();
+    Ok(to_json(Description { name, state: encode_state(group.state()), members, offsets }))
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Deletion {
     topic: Option<String>,
@@ -124,48 +118,38 @@ pub struct Deletion {
     dry_run: bool,
 }
 
-pub async fn delete(caller: Caller, Name(name): Name, Query(query): Query<Deletion>) -> Reply {
-    caller
-        .call_async(|access| async move {
-            let DeletedGroup { bookmarks, topics } = match query.topic {
-                None => access.delete_group(&name, query.dry_run).await?,
-                Some(_) if query.dry_run => {
-                    return Err(invalid(
-                        "`dry_run` is for deleting a whole group, so nothing was done",
-                    ));
-                }
-                Some(topic) => access.delete_bookmarks(&name, &[access.topic(&topic, "")?]).await?,
-            };
-            Ok(json(json!({ "bookmarks": bookmarks, "topics": topics })))
-        })
-        .await
+pub async fn delete(access: Access, name: String, query: Deletion) -> Result<Bytes> {
+    let DeletedGroup { bookmarks, topics } = match query.topic {
+        None => access.delete_group(&name, query.dry_run).await?,
+        Some(_) if query.dry_run => {
+            return Err(invalid("`dry_run` is for deleting a whole group, so nothing was done"));
+        }
+        Some(topic) => access.delete_bookmarks(&name, &[access.topic(&topic, "")?]).await?,
+    };
+    Ok(to_json(json!({ "bookmarks": bookmarks, "topics": topics })))
 }
 
-pub async fn bookmarks(caller: Caller, Name(name): Name) -> Reply {
-    caller
-        .call_async(|access| async move {
-            let all = access.group(&name)?.bookmarks().committed().await?.into_iter().map(|it| {
-                json!({
-                    "topic": it.topic.def.name(),
-                    "partition": it.partition,
-                    "offset": it.bookmark.offset,
-                    "metadata": it.bookmark.metadata,
-                    "commit_time": it.bookmark.commit_time,
-                })
-            });
-            Ok(reply::list("bookmarks", all))
+pub async fn bookmarks(access: Access, name: String) -> Result<Bytes> {
+    let all = access.group(&name)?.bookmarks().committed().await?.into_iter().map(|it| {
+        json!({
+            "topic": it.topic.def.name(),
+            "partition": it.partition,
+            "offset": it.bookmark.offset,
+            "metadata": it.bookmark.metadata,
+            "commit_time": it.bookmark.commit_time,
         })
-        .await
+    });
+    Ok(to_list("bookmarks", all))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commit {
     cursor: Option<String>,
     bookmarks: Vec<Bookmark>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Bookmark {
     topic: String,
@@ -173,7 +157,7 @@ struct Bookmark {
     offset: u64,
     #[serde(default)]
     metadata: String,
-    #[serde(default, rename = "commit_time")]
+    #[serde(default, skip_serializing, rename = "commit_time")]
     _commit_time: IgnoredAny,
 }
 
@@ -205,8 +189,4 @@ impl Commit {
         }
         Ok(all)
     }
-}
-
-pub async fn commit(caller: Caller, Name(name): Name, Json(commit): Json<Commit>) -> Reply {
-    Ok(commit.store(&caller.access, name).await.map(done)?)
 }

@@ -2,8 +2,10 @@
 //! decodes, calls the broker, and encodes.
 
 mod accounts;
+mod cluster;
 mod connection;
 mod console;
+mod coordinated;
 mod cursor;
 mod events;
 mod fetch;
@@ -32,6 +34,9 @@ mod topics;
 mod transactions;
 mod websocket;
 
+pub use coordinated::CoordinatorRequest;
+pub use reader::ReadBookmarks;
+
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -55,7 +60,7 @@ pub async fn serve(shared: Shared, socket: TcpListener) {
         shared: shared.clone(),
         routes: routes::all(),
         sockets: Arc::new(Semaphore::new(websocket::MAX_SOCKETS)),
-        surveys: Arc::new(Semaphore::new(1)),
+
         reads: Arc::new(Semaphore::new(read_threads())),
         filtered_reads: Arc::new(Semaphore::new(read_threads())),
     });

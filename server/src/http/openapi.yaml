@@ -26,7 +26,7 @@ paths:
       security: []
       responses:
         "200": { description: It does. }
-        "503": { description: "It is stopping, or one of its own logs is out of service." }
+        "503": { description: "It is stopping, is cut off from its cluster, or has one of its own logs out of service." }
   /metrics:
     get:
       operationId: metrics
@@ -80,6 +80,15 @@ paths:
         "200":
           description: It counts only the topics and groups that the caller may see.
           content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/cluster:
+    get:
+      operationId: describeCluster
+      summary: The cluster's nodes. A broker on its own is a cluster of one node
+      responses:
+        "200":
+          description: The cluster, as the node that answers knows it.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Cluster" } } }
         default: { $ref: "#/components/responses/Error" }
   /v1/history:
     get:
@@ -137,6 +146,10 @@ paths:
               properties:
                 name: { type: string }
                 partitions: { type: integer, minimum: 1 }
+                replicas:
+                  type: integer
+                  minimum: 1
+                  description: Copies of each partition. The default is three, or one on each node while there are fewer.
                 settings: { $ref: "#/components/schemas/NewSettings" }
                 if_not_exists: { type: boolean }
       responses:
@@ -159,7 +172,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     patch:
       operationId: alterTopic
-      summary: Change settings, and add partitions
+      summary: Change settings or the number of copies, and add partitions
       requestBody:
         required: true
         content:
@@ -168,6 +181,7 @@ paths:
               type: object
               properties:
                 partitions: { type: integer, description: The new total. }
+                replicas: { type: integer, minimum: 1, description: The new number of copies of each partition. }
                 set: { $ref: "#/components/schemas/NewSettings" }
                 unset: { type: array, items: { type: string } }
                 dry_run: { type: boolean }
@@ -754,6 +768,32 @@ components:
         fetched_records: { type: integer }
         fetched_bytes: { type: integer }
 
+    Cluster:
+      type: object
+      required: [id, nodes, under_replicated, leaderless, node, cut_off]
+      properties:
+        id: { type: string, format: uuid }
+        nodes: { type: array, items: { $ref: "#/components/schemas/Node" } }
+        under_replicated:
+          type: integer
+          description: Logs that have a copy out of sync. The brokers' own logs count, and so does the metadata while it lacks a voter.
+        leaderless: { type: integer, description: Logs that have no leader. }
+        node: { type: integer, description: The id of the node that has answered. }
+        cut_off: { type: boolean, description: "Whether that node has lost touch with the majority, so that all of this may be out of date." }
+    Node:
+      type: object
+      required: [id, peer, grpc, kafka, http, rack, state, leaders, replicas]
+      properties:
+        id: { type: integer }
+        peer: { type: [string, "null"], description: "Its address for other nodes, or null for a broker on its own." }
+        grpc: { type: string }
+        kafka: { type: [string, "null"] }
+        http: { type: [string, "null"] }
+        rack: { type: [string, "null"] }
+        state: { enum: [up, down] }
+        leaders: { type: integer, description: How many partitions it leads. }
+        replicas: { type: integer, description: How many partitions it has a copy of. }
+
     Status:
       type: object
       required: [version, uptime_ms, disk, free_bytes, stored_bytes, topics, partitions, groups, outages, worst_lag]
@@ -810,8 +850,11 @@ components:
               type: array
               items:
                 type: object
-                required: [partition, start_offset, stable_offset, end_offset, records, bytes, segments]
+                required: [partition, start_offset, stable_offset, end_offset, records, bytes, segments, leader, replicas, in_sync]
                 properties:
+                  leader: { type: [integer, "null"], description: "The id of the node that leads it, if one does." }
+                  replicas: { type: array, items: { type: integer }, description: The ids of the nodes that have a copy. }
+                  in_sync: { type: array, items: { type: integer }, description: Those of them that have every committed record. }
                   held_by: { type: string, description: The id whose open transaction holds readers back. }
                   error: { $ref: "#/components/schemas/Error", description: Why it is out of service. }
                 additionalProperties: { type: integer }

@@ -1,7 +1,5 @@
 //! The broker's health, readiness, status and history.
 
-use std::collections::BTreeMap;
-
 use axum::Extension;
 use axum::response::Response;
 use http::StatusCode;
@@ -12,7 +10,6 @@ use tidelog_broker::meters::Traffic;
 use tidelog_broker::{DiskState, threads};
 use tidelog_protocol::{Result, Timestamp};
 
-use super::lag::TotalLag;
 use super::reply::{Reply, encode_error, json, list};
 use super::request::{Anonymous, Caller, Query};
 use super::transactions::encode_metadata;
@@ -26,6 +23,11 @@ pub async fn readiness(Extension(connection): Anonymous) -> (StatusCode, &'stati
     let shared = connection.listener.shared.clone();
     if shared.stop.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
+    } else if shared.access_control.cluster().is_some_and(|it| it.is_cut_off) {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this node has lost touch with the majority of its cluster\n",
+        )
     } else if threads::run(move || shared.access_control.internal_outages().is_empty()).await {
         (StatusCode::OK, "ok\n")
     } else {
@@ -38,17 +40,14 @@ pub async fn status(caller: Caller) -> Reply {
 }
 
 async fn encode_status(access: Access) -> Result<Response> {
-    let mut totals = BTreeMap::new();
-    let add_total =
-        |group: &str, lags: &[_]| _ = totals.insert(group.to_owned(), TotalLag::of(lags));
-    let status = access.status(add_total).await?;
+    let status = access.status(|_, _| {}).await?;
     let outages = status.outages.iter().map(|it| {
         json!({ "topic": it.topic, "partition": it.partition, "error": encode_error(&it.why) })
     });
     let worst_lag = status.worst_lag.map(|(group, lag, progress)| {
         json!({
             "group": group,
-            "group_lag": totals[&group].exact().map(|it| it.records),
+            "group_lag": status.worst_group_lag,
             "topic": lag.topic.def.name(),
             "partition": lag.partition,
             "lag": progress.lag,
@@ -72,7 +71,7 @@ async fn encode_status(access: Access) -> Result<Response> {
         "groups": status.groups,
         "outages": Value::from_iter(outages),
         "worst_lag": worst_lag,
-        "groups_with_unknown_lag": totals.values().filter(|it| !it.is_complete).count(),
+        "groups_with_unknown_lag": status.groups_with_unknown_lag,
         "oldest_transaction": status.oldest_transaction.map(|(id, it)| encode_metadata(&id, it)),
     })))
 }

@@ -6,7 +6,7 @@ use tidelog_coordinator::group::Bookmark;
 use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
 use tidelog_storage::log::Compacted;
 
-use super::outages::outage_of;
+use super::outages::{is_leaderless, outage_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PartitionPosition {
@@ -40,17 +40,21 @@ impl PartitionPosition {
     }
 
     /// The position of a reader that goes on from a bookmark. This blocks.
-    pub fn at_bookmark(
+    pub async fn at_bookmark(
         access: &Access,
         topic: &Topic,
         partition: u32,
         bookmark: &Bookmark,
     ) -> PartitionPosition {
         // If this fails, so does the reader's first read, which reports it.
-        let fetched =
-            access.read(topic).and_then(|it| it.fetch(partition, ReadFrom::default(), 0.into()));
-        let compacted = fetched.map(|it| it.compacted);
-        let known = compacted.ok().filter(|it| it.purged_at.0 < bookmark.commit_time);
+        let fetched = match access.read(topic) {
+            Ok(source) if !is_leaderless(topic, partition) => {
+                source.fetch_from_leader(partition, ReadFrom::default(), 0).await.ok()
+            }
+            _ => None,
+        };
+        let known =
+            fetched.map(|it| it.compacted).filter(|it| it.purged_at.0 < bookmark.commit_time);
         PartitionPosition {
             purges_known_to: Some(known.map_or(Offset(0), |it| it.purged_to)),
             ..PartitionPosition::at(partition, Offset(bookmark.offset), bookmark.epoch)
@@ -69,18 +73,22 @@ impl PartitionPosition {
     }
 
     /// Finds `from` in the partition, or leaves that for later if it is out of service. This blocks.
-    pub fn find(
+    pub async fn find(
         access: &Access,
         topic: &Topic,
         partition: u32,
         from: ReadFrom,
     ) -> Result<PartitionPosition> {
-        match access.locate(topic, &[partition], from) {
-            Ok(found) => {
-                return Ok(PartitionPosition::at(partition, found[0].offset, found[0].epoch));
+        if !is_leaderless(topic, partition) {
+            match access.locate(topic, &[partition], from).await {
+                Ok(found) => {
+                    return Ok(PartitionPosition::at(partition, found[0].offset, found[0].epoch));
+                }
+                Err(error) if outage_of(access, topic, partition).await.is_none() => {
+                    return Err(error);
+                }
+                Err(_) => {}
             }
-            Err(error) if outage_of(access, topic, partition).is_none() => return Err(error),
-            Err(_) => {}
         }
         let deferred = match from.position {
             Position::Offset(offset) => return Ok(PartitionPosition::at(partition, offset, 0)),
@@ -97,7 +105,12 @@ impl PartitionPosition {
     }
 
     /// Turns a deferred start into an offset. This blocks.
-    pub fn resolve(&mut self, access: &Access, topic: &Topic, isolation: Isolation) -> Result<()> {
+    pub async fn resolve(
+        &mut self,
+        access: &Access,
+        topic: &Topic,
+        isolation: Isolation,
+    ) -> Result<()> {
         let (position, back) = match self.deferred {
             None => return Ok(()),
             Some(DeferredStart::Start) => (Position::Start, 0),
@@ -105,7 +118,7 @@ impl PartitionPosition {
             Some(DeferredStart::AppendTime { time, back }) => (Position::AppendTime(time), back),
         };
         let from = ReadFrom { position, epoch: 0, isolation };
-        let found = access.locate(topic, &[self.partition], from)?.remove(0);
+        let found = access.locate(topic, &[self.partition], from).await?.remove(0);
         let offset = Offset(found.offset.0.saturating_sub(back)).max(found.start);
         *self = PartitionPosition::at(self.partition, offset, found.epoch);
         Ok(())

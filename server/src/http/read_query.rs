@@ -1,11 +1,12 @@
 //! The query of a read, and the cursor at which that query begins.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::Deserialize;
 use tidelog_broker::access::Access;
-use tidelog_broker::{PartitionBookmark, ReadFrom, Topic};
+use tidelog_broker::{ReadFrom, Topic};
 use tidelog_config::position::Place;
+use tidelog_coordinator::group::Bookmark;
 use tidelog_protocol::{Isolation, Position, Result};
 
 use super::cursor::{Cursor, MAX_PARTITIONS, check_partition_count};
@@ -58,12 +59,13 @@ impl ReadQuery {
         if self.uncommitted { Isolation::Uncommitted } else { Isolation::Committed }
     }
 
-    /// The cursor that a query without one begins at, given its group's bookmarks. This blocks.
-    pub fn first_cursor(
+    /// The cursor that a query without one begins at, given its group's bookmarks by partition.
+    /// This blocks.
+    pub async fn first_cursor(
         &self,
         access: &Access,
         topic: &Topic,
-        bookmarks: &[PartitionBookmark],
+        bookmarks: &BTreeMap<u32, Bookmark>,
     ) -> Result<Cursor> {
         let partitions = match &self.partition {
             Some(text) => parse_partitions(text)?,
@@ -76,12 +78,11 @@ impl ReadQuery {
             epoch: 0,
             isolation: self.isolation(),
         };
-        let bookmarks = || bookmarks.iter().filter(|it| it.topic.def.id == topic.def.id);
         let mut positions = VecDeque::new();
         for partition in partitions {
-            positions.push_back(match bookmarks().find(|it| it.partition == partition) {
-                Some(it) => PartitionPosition::at_bookmark(access, topic, partition, &it.bookmark),
-                None => PartitionPosition::find(access, topic, partition, from)?,
+            positions.push_back(match bookmarks.get(&partition) {
+                Some(it) => PartitionPosition::at_bookmark(access, topic, partition, it).await,
+                None => PartitionPosition::find(access, topic, partition, from).await?,
             });
         }
         // For a group a time only names an offset, so that no bookmark passes a record that was not read.

@@ -3,23 +3,28 @@
 //! The broker's [`Reader`] does the reading. This module decides which partitions it follows: those
 //! of the cursor and any that are added later, except while they are out of service.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidelog_broker::access::Access;
+use serde::{Deserialize, Serialize};
+use tidelog_broker::access::{Access, Coordinator};
 use tidelog_broker::filter::Filter;
 use tidelog_broker::reader::{PartitionCursor, ReadContext, Reader};
 use tidelog_broker::{ReadFrom, Topic};
+use tidelog_coordinator::group::Bookmark;
 use tidelog_protocol::{Error, ErrorKind, Isolation, Position, Resource, Result, Right};
 use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::cursor::{Cursor, check_partition_count};
-use super::outages::{Outages, outage_of};
+use super::outages::{Outages, is_leaderless, is_readable, outage_of};
 use super::page::{Page, PageFormat};
 use super::position::PartitionPosition;
 use super::read_query::ReadQuery;
 use super::request::Caller;
-use crate::net::MemoryPermit;
+use crate::net::forwarding::Task;
+use crate::net::{MemoryPermit, Peer, Shared};
 
 /// How often a reader that waits looks for partitions that are new or back in service.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -40,6 +45,36 @@ pub struct PageReader {
     reader: Reader<u32>,
 }
 
+/// Asks for a group's bookmarks in one topic, by partition.
+#[derive(Serialize, Deserialize)]
+pub struct ReadBookmarks {
+    group: String,
+    topic: Uuid,
+}
+
+impl Task for ReadBookmarks {
+    const NAME: &str = "read-bookmarks";
+    type Reply = BTreeMap<u32, Bookmark>;
+
+    fn coordinator(&self) -> Coordinator {
+        Coordinator::Groups
+    }
+
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    async fn run(self, _: &Shared, access: &Access, peer: &Peer) -> Result<Self::Reply> {
+        let (ReadBookmarks { group, topic }, _busy) = (self, peer.replies.busy());
+        let pending = access.run(move |access| access.group(&group).map(|it| it.bookmarks()));
+        let all = pending.await?.committed().await?.into_iter();
+        Ok(all
+            .filter(|it| it.topic.def.id == topic)
+            .map(|it| (it.partition, it.bookmark))
+            .collect())
+    }
+}
+
 impl PageReader {
     pub async fn open(caller: &Caller, topic: &str, query: ReadQuery) -> Result<PageReader> {
         caller.access.require(Right::Read, Resource::Topic, topic)?;
@@ -49,12 +84,16 @@ impl PageReader {
             Some(text) => Cursor::parse(text)?,
             None => {
                 let (context, topic) = (caller.read_context(false), topic.clone());
-                let mut bookmarks = Vec::new();
-                if let Some(group) = query.group.clone() {
-                    let read = move |access: &Access| access.group(&group).map(|it| it.bookmarks());
-                    bookmarks = context.run(read).await?.committed().await?;
-                }
-                context.run(move |access| query.first_cursor(access, &topic, &bookmarks)).await?
+                let bookmarks = match query.group.clone() {
+                    Some(group) => {
+                        caller.on_coordinator(ReadBookmarks { group, topic: topic.def.id }).await?
+                    }
+                    None => BTreeMap::new(),
+                };
+                let find = |access: Access| async move {
+                    query.first_cursor(&access, &topic, &bookmarks).await
+                };
+                context.run_async(find).await?
             }
         };
         if cursor.topic != topic.def.id {
@@ -127,7 +166,7 @@ impl PageReader {
         state.outages = Outages::default();
         if state.needs_survey() {
             let copy = state.clone();
-            *state = self.context.run(move |access| copy.survey(access)).await?;
+            *state = self.context.run_async(|access| copy.survey(access)).await?;
         }
         for &PartitionPosition { partition, offset, epoch, .. } in &state.cursor.positions {
             if !self.reader.follows(&partition) && !state.outages.contains(partition) {
@@ -144,30 +183,33 @@ impl PageReader {
 impl ReadState {
     fn needs_survey(&self) -> bool {
         let Cursor { is_whole, positions, .. } = &self.cursor;
+        let is_serving = |partition| match self.topic.is_remote(partition) {
+            true => !is_leaderless(&self.topic, partition),
+            false => self.topic.is_serving(partition),
+        };
         (*is_whole && positions.len() < self.topic.def.partitions() as usize)
-            || positions
-                .iter()
-                .any(|it| it.deferred.is_some() || !self.topic.is_serving(it.partition))
+            || positions.iter().any(|it| it.deferred.is_some() || !is_serving(it.partition))
     }
 
     /// Takes in new partitions, lists the outages, and resolves the starts that an outage had deferred.
     /// This blocks.
-    fn survey(mut self, access: &Access) -> Result<ReadState> {
-        let (topic, positions) = (&self.topic, &mut self.cursor.positions);
+    async fn survey(mut self, access: Access) -> Result<ReadState> {
+        let (access, topic, positions) = (&access, &self.topic, &mut self.cursor.positions);
         if self.cursor.is_whole {
             check_partition_count(topic.def.partitions() as usize)?;
             for partition in positions.len() as u32..topic.def.partitions() {
                 let start = ReadFrom::default();
-                positions.push_back(PartitionPosition::find(access, topic, partition, start)?);
+                positions
+                    .push_back(PartitionPosition::find(access, topic, partition, start).await?);
             }
         }
         let count = positions.len();
         for position in positions {
             let (partition, mut resolved) = (position.partition, Ok(()));
-            if topic.epoch(partition).is_ok() {
-                resolved = position.resolve(access, topic, self.isolation);
+            if is_readable(topic, partition) {
+                resolved = position.resolve(access, topic, self.isolation).await;
             }
-            match outage_of(access, topic, partition) {
+            match outage_of(access, topic, partition).await {
                 Some(outage) => self.outages.add(partition, outage, count)?,
                 None => resolved?,
             }

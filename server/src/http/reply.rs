@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use axum::Extension;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde::Serialize;
@@ -15,15 +16,28 @@ pub type Reply = Result<Response, Failure>;
 
 pub struct Failure(StatusCode, Error);
 
-pub fn json(body: impl Serialize) -> Response {
+/// A body of JSON, with the line end that follows it.
+pub fn to_json(body: impl Serialize) -> Bytes {
     let mut json = serde_json::to_vec(&body).expect("every key is text");
     json.push(b'\n');
-    ([(CONTENT_TYPE, "application/json")], json).into_response()
+    json.into()
 }
 
 /// An object whose only field is an array.
+pub fn to_list(name: &str, items: impl Iterator<Item = impl Serialize>) -> Bytes {
+    to_json(BTreeMap::from([(name, Vec::from_iter(items))]))
+}
+
+pub fn with_json(body: Bytes) -> Response {
+    ([(CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+pub fn json(body: impl Serialize) -> Response {
+    with_json(to_json(body))
+}
+
 pub fn list(name: &str, items: impl Iterator<Item = impl Serialize>) -> Response {
-    json(BTreeMap::from([(name, Vec::from_iter(items))]))
+    with_json(to_list(name, items))
 }
 
 /// Marks a response whose body carries its own memory permits, so that it is not charged again.

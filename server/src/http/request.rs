@@ -16,8 +16,8 @@ use http::header::{AUTHORIZATION, COOKIE};
 use http::request::Parts;
 use http_body::Body as _;
 use http_body_util::BodyExt;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidelog_broker::access::Access;
 use tidelog_broker::reader::ReadContext;
@@ -27,6 +27,7 @@ use tokio::time::timeout;
 
 use super::connection::HttpConnection;
 use super::reply::{Failure, Reply, invalid};
+use crate::net::forwarding::{Task, on_coordinator};
 use crate::net::{MemoryPermit, Shared};
 
 /// The largest body, unless it holds records.
@@ -75,9 +76,7 @@ impl Caller {
     where
         F: Future<Output = Result<Response>> + Send + 'static,
     {
-        let permit = self.connection.listener.surveys.clone().acquire_owned().await;
-        let work = work(self.access.clone());
-        self.call_async(|_| async move { (work.await, permit).0 }).await
+        Ok(self.connection.listener.shared.survey(work(self.access.clone())).await?)
     }
 
     /// Like [`Caller::call`], for work that waits for commits.
@@ -86,6 +85,11 @@ impl Caller {
         F: Future<Output = Result<Response>> + Send + 'static,
     {
         Ok(self.access.run_async(work).await?)
+    }
+
+    /// Runs `task` on the node that has its coordinator.
+    pub async fn on_coordinator<T: Task>(&self, task: T) -> Result<T::Reply> {
+        on_coordinator(task, self, &self.access, &self.connection.peer).await
     }
 
     /// Charges a finished reply to the connection until the socket has taken it.
@@ -215,7 +219,7 @@ pub async fn read_body(
 }
 
 /// Which of a record's two times a position means.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Clock {
     Event,

@@ -7,8 +7,8 @@ use http::StatusCode;
 use super::reply::Failure;
 use super::strict::{delete, get, patch, post};
 use super::{
-    accounts, console, events, fetch, groups, latest, metrics, overview, produce, seek, session,
-    socket, topics, transactions,
+    accounts, cluster, console, coordinated, events, fetch, latest, metrics, overview, produce,
+    session, socket, topics,
 };
 
 pub fn all() -> Router {
@@ -23,6 +23,7 @@ pub fn all() -> Router {
         .route("/v1/session", post(session::begin))
         .route("/v1/session", delete(session::end))
         .route("/v1/status", get(overview::status))
+        .route("/v1/cluster", get(cluster::describe))
         .route("/v1/history", get(overview::history))
         .route("/v1/topics", get(topics::list))
         .route("/v1/topics", post(topics::create))
@@ -36,15 +37,15 @@ pub fn all() -> Router {
         .route("/v1/topics/{topic}/latest", get(latest::show))
         .route("/v1/topics/{topic}/events", get(events::follow))
         .route("/v1/topics/{topic}/socket", get(socket::connect))
-        .route("/v1/groups", get(groups::list))
-        .route("/v1/groups/{group}", get(groups::describe))
-        .route("/v1/groups/{group}", delete(groups::delete))
-        .route("/v1/groups/{group}/bookmarks", get(groups::bookmarks))
-        .route("/v1/groups/{group}/bookmarks", post(groups::commit))
-        .route("/v1/groups/{group}/seek", post(seek::seek))
-        .route("/v1/transactions", get(transactions::list))
-        .route("/v1/transactions/{id}", get(transactions::describe))
-        .route("/v1/transactions/{id}/abort", post(transactions::abort))
+        .route("/v1/groups", get(coordinated::list_groups))
+        .route("/v1/groups/{group}", get(coordinated::describe_group))
+        .route("/v1/groups/{group}", delete(coordinated::delete_group))
+        .route("/v1/groups/{group}/bookmarks", get(coordinated::list_bookmarks))
+        .route("/v1/groups/{group}/bookmarks", post(coordinated::commit))
+        .route("/v1/groups/{group}/seek", post(coordinated::seek_group))
+        .route("/v1/transactions", get(coordinated::list_transactions))
+        .route("/v1/transactions/{id}", get(coordinated::describe_transaction))
+        .route("/v1/transactions/{id}/abort", post(coordinated::abort_transaction))
         .route("/v1/users", get(accounts::users))
         .route("/v1/users", post(accounts::create_user))
         .route("/v1/users/{user}", patch(accounts::alter_user))

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tidelog_broker::access::Access;
 use tidelog_broker::{Move, ReadFrom, Seek, SeekTo};
 use tidelog_config::position::Destination;
 use tidelog_protocol::{Offset, Result};
 
-use super::reply::{Reply, invalid, list};
-use super::request::{Caller, Clock, Json, Name, as_text, parse_field};
+use super::reply::{invalid, to_list};
+use super::request::{Clock, as_text, parse_field};
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
     topic: String,
@@ -27,7 +29,7 @@ pub struct Request {
     force: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PartitionOffset {
     partition: u32,
@@ -54,29 +56,23 @@ fn encode(Move { partition, old, new, skipped, repeated }: Move) -> Value {
     })
 }
 
-pub async fn seek(caller: Caller, Name(group): Name, Json(body): Json<Request>) -> Reply {
+pub async fn seek(access: Access, group: String, body: Request) -> Result<Bytes> {
     let Request { topic, to, time, partitions, offsets, dry_run, force } = body;
     let by_partition: BTreeMap<_, _> =
         offsets.iter().map(|it| (it.partition, Offset(it.offset))).collect();
     if by_partition.len() < offsets.len() {
-        return Err(invalid("`offsets` names a partition twice").into());
+        return Err(invalid("`offsets` names a partition twice"));
     }
-    caller
-        .call_async(|access| async move {
-            let to = match (to, by_partition.is_empty()) {
-                (Some(to), true) => parse_destination(&to, time)?,
-                (None, false) if time.is_none() && partitions.is_empty() => {
-                    SeekTo::Offsets(&by_partition)
-                }
-                _ => {
-                    return Err(invalid(
-                        "a seek has either `to`, with any `time` and `partitions`, or `offsets`",
-                    ));
-                }
-            };
-            let seek = Seek { partitions: &partitions, to, dry_run, force };
-            let moves = access.seek(&group, &*access.topic(&topic, "")?, seek).await?;
-            Ok(list("moves", moves.into_iter().map(encode)))
-        })
-        .await
+    let to = match (to, by_partition.is_empty()) {
+        (Some(to), true) => parse_destination(&to, time)?,
+        (None, false) if time.is_none() && partitions.is_empty() => SeekTo::Offsets(&by_partition),
+        _ => {
+            return Err(invalid(
+                "a seek has either `to`, with any `time` and `partitions`, or `offsets`",
+            ));
+        }
+    };
+    let seek = Seek { partitions: &partitions, to, dry_run, force };
+    let moves = access.seek(&group, &*access.topic(&topic, "")?, seek).await?;
+    Ok(to_list("moves", moves.into_iter().map(encode)))
 }

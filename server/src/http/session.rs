@@ -45,8 +45,10 @@ pub async fn begin(Extension(connection): Anonymous, Json(body): Json<Value>) ->
     // The parser's own message could repeat the password.
     let Login { user, password } = serde_json::from_value(body)
         .map_err(|_| invalid("a login has a `user` and a `password`, both strings"))?;
-    let access =
-        connection.authenticator.anonymous.log_in(Credentials::Password { user, password }).await?;
+    let anonymous = &connection.authenticator.anonymous;
+    // A node that is cut off may not know of a new user or password, so it judges none.
+    anonymous.check_login().or_else(|_| anonymous.check_in_touch())?;
+    let access = anonymous.log_in(Credentials::Password { user, password }).await?;
     let access = connection.authenticator.admit(access)?;
     Ok(match access.begin_session() {
         Some(cookie) => {

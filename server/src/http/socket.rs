@@ -13,6 +13,7 @@ use tokio::time::{Instant, interval_at};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
+use super::coordinated::CoordinatorRequest;
 use super::events::HEARTBEAT;
 use super::groups::Commit;
 use super::new_records::{Form, Options};
@@ -195,7 +196,8 @@ impl Conversation {
                 Ok(reply)
             }
             ("commit", None, Some(cursor), None) if let Some(group) = self.group.clone() => {
-                Commit::at(cursor).store(&caller.access, group).await?;
+                let commit = Commit::at(cursor);
+                caller.on_coordinator(CoordinatorRequest::Commit { group, commit }).await?;
                 Ok(json!({ "type": "committed" }))
             }
             _ => Err(invalid(

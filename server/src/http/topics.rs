@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tidelog_broker::access::Access;
-use tidelog_broker::{ReadFrom, Topic};
+use tidelog_broker::cluster::NodeId;
+use tidelog_broker::{Placement, ReadFrom, Topic};
 use tidelog_config::position::Place;
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
 
@@ -48,6 +49,7 @@ pub async fn list(caller: Caller) -> Reply {
 pub struct Creation {
     name: String,
     partitions: Option<u32>,
+    replicas: Option<u32>,
     #[serde(default)]
     settings: Settings,
     #[serde(default)]
@@ -57,8 +59,8 @@ pub struct Creation {
 pub async fn create(caller: Caller, Json(body): Json<Creation>) -> Reply {
     caller
         .call_async(|access| async move {
-            let Creation { name, partitions, settings, if_not_exists } = body;
-            let new = NewTopic { name, partitions, settings: decode_settings(settings) };
+            let Creation { name, partitions, replicas, settings, if_not_exists } = body;
+            let new = NewTopic { name, partitions, replicas, settings: decode_settings(settings) };
             let (topic, is_new) = access.create_topic(new, if_not_exists).await?;
             let topic = encode(&access, &topic);
             Ok(if is_new { created(topic) } else { json(topic) })
@@ -82,6 +84,9 @@ struct Partition {
     records: u64,
     bytes: u64,
     segments: u64,
+    leader: Option<NodeId>,
+    replicas: Vec<NodeId>,
+    in_sync: Vec<NodeId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     held_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,6 +101,7 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
                 (0..).zip(access.describe_partitions(&topic).await).map(|(partition, stats)| {
                     let error = stats.as_ref().err().map(encode_error);
                     let stats = stats.unwrap_or_default();
+                    let Placement { leader, replicas, in_sync, .. } = topic.placement(partition);
                     Partition {
                         partition,
                         start_offset: stats.start.0,
@@ -104,6 +110,9 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
                         records: stats.records,
                         bytes: stats.bytes,
                         segments: stats.segments,
+                        leader,
+                        replicas,
+                        in_sync,
                         held_by: stats.held_by,
                         error,
                     }
@@ -120,6 +129,7 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
 #[serde(default, deny_unknown_fields)]
 pub struct Change {
     partitions: Option<u32>,
+    replicas: Option<u32>,
     set: Settings,
     unset: Vec<String>,
     dry_run: bool,
@@ -128,8 +138,8 @@ pub struct Change {
 pub async fn alter(caller: Caller, Name(name): Name, Json(body): Json<Change>) -> Reply {
     caller
         .call_async(|access| async move {
-            let Change { partitions, set, unset, dry_run } = body;
-            let change = Alteration { partitions, set: decode_settings(set), unset };
+            let Change { partitions, replicas, set, unset, dry_run } = body;
+            let change = Alteration { partitions, replicas, set: decode_settings(set), unset };
             let altered = access.alter_topic(&name, &change, dry_run).await?;
             let settings = access.with_visible_settings(&altered.def).map(TopicDef::all_settings);
             Ok(json(json!({
@@ -181,8 +191,8 @@ pub async fn trim(caller: Caller, Name(name): Name, Json(body): Json<Trim>) -> R
 
 pub async fn compact(caller: Caller, Name(name): Name) -> Reply {
     caller
-        .call(move |access| {
-            let [before, after] = access.compact(&*access.topic(&name, "")?)?;
+        .call_async(|access| async move {
+            let [before, after] = access.compact(&*access.topic(&name, "")?).await?;
             Ok(json(json!({
                 "records_before": before.records,
                 "records_after": after.records,

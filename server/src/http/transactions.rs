@@ -1,11 +1,13 @@
 //! Looking at transactions, and aborting them.
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 use tidelog_broker::TransactionStatus;
+use tidelog_broker::access::Access;
 use tidelog_coordinator::transaction::{Phase, TransactionMetadata};
+use tidelog_protocol::Result;
 
-use super::reply::{self, Reply, json};
-use super::request::{Caller, Name};
+use super::reply::{to_json, to_list};
 
 pub fn encode_metadata(id: &str, metadata: TransactionMetadata) -> Value {
     let state = match metadata.phase() {
@@ -36,28 +38,16 @@ fn encode(id: &str, status: TransactionStatus) -> Value {
     fields
 }
 
-pub async fn list(caller: Caller) -> Reply {
-    caller
-        .survey(|access| async move {
-            let all = access.list_transactions().await?.into_iter();
-            Ok(reply::list("transactions", all.map(|(id, it)| encode_metadata(&id, it))))
-        })
-        .await
+pub async fn list(access: Access) -> Result<Bytes> {
+    let all = access.list_transactions().await?.into_iter();
+    Ok(to_list("transactions", all.map(|(id, it)| encode_metadata(&id, it))))
 }
 
-pub async fn describe(caller: Caller, Name(id): Name) -> Reply {
-    caller
-        .call_async(|access| async move {
-            Ok(json(encode(&id, access.describe_transaction(&id).await?)))
-        })
-        .await
+pub async fn describe(access: Access, id: String) -> Result<Bytes> {
+    Ok(to_json(encode(&id, access.describe_transaction(&id).await?)))
 }
 
 /// Answers with the transaction as it was.
-pub async fn abort(caller: Caller, Name(id): Name) -> Reply {
-    caller
-        .call_async(|access| async move {
-            Ok(json(encode(&id, access.abort_open_transaction(&id).await?)))
-        })
-        .await
+pub async fn abort(access: Access, id: String) -> Result<Bytes> {
+    Ok(to_json(encode(&id, access.abort_open_transaction(&id).await?)))
 }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{BrokerId, TopicName};
+use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use tidelog_broker::Topic;
@@ -20,9 +20,6 @@ use super::order::Order;
 use super::sasl::Login;
 use super::starts::{GivenStart, GivenStarts};
 use crate::net::{Connection, MemoryPermit, Peer, Shared};
-
-/// The id of the only node.
-pub const NODE: BrokerId = BrokerId(1);
 
 /// What all connections of one Kafka port share.
 pub struct Endpoint {
@@ -106,6 +103,13 @@ impl Call {
     pub fn partition(&self, name: &str, index: i32) -> Result<(Arc<Topic>, u32), Refusal> {
         let topic = self.topic_named(name)?;
         let partition = partition_of(&topic, index)?;
+        Ok((topic, partition))
+    }
+
+    /// Like [`Call::partition`], and also fails unless this node leads the partition.
+    pub fn led_partition(&self, name: &str, index: i32) -> Result<(Arc<Topic>, u32), Refusal> {
+        let (topic, partition) = self.partition(name, index)?;
+        topic.check_leader(partition)?;
         Ok((topic, partition))
     }
 

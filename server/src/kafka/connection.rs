@@ -6,6 +6,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -14,7 +15,7 @@ use kafka_protocol::messages::ApiKey;
 use tidelog_broker::access::Direction;
 use tidelog_proto::framing::Pieces;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::api::table::handler_of;
 use super::api::{versions_refusal, write_all};
@@ -29,12 +30,16 @@ use crate::net::{Authenticator, Connection, Packet};
 const MAX_UNANSWERED: usize = 1024;
 /// The largest request of a peer that has not logged in.
 const MAX_ANONYMOUS_BYTES: usize = 8 << 10;
+/// How long a node that is cut off from its cluster goes on answering a connection.
+const CUT_OFF_PATIENCE: Duration = Duration::from_secs(5);
 
 struct KafkaConnection {
     socket: Connection,
     session: Arc<Session>,
     frames: Frames,
     unanswered: FuturesOrdered<Reply>,
+    /// When this connection first found the node cut off, if it still is.
+    cut_off_since: Option<Instant>,
 }
 
 pub async fn serve(endpoint: Arc<Endpoint>, socket: Connection, authenticator: Authenticator) {
@@ -42,8 +47,13 @@ pub async fn serve(endpoint: Arc<Endpoint>, socket: Connection, authenticator: A
     let session = Session::new(endpoint, &socket, login);
     let (peer, max_bytes) = (socket.peer.status.address, session.settings().limits.request_bytes);
     let frames = Frames::new(&socket.peer.requests, max_bytes as usize);
-    let mut connection =
-        KafkaConnection { socket, session, frames, unanswered: FuturesOrdered::new() };
+    let mut connection = KafkaConnection {
+        socket,
+        session,
+        frames,
+        unanswered: FuturesOrdered::new(),
+        cut_off_since: None,
+    };
     match connection.run().await.and(connection.drain().await) {
         Ok(()) => {}
         Err(Fatal::Io(error)) => tracing::debug!(%peer, %error, "a Kafka connection broke"),
@@ -79,6 +89,7 @@ impl KafkaConnection {
     async fn run(&mut self) -> Result<(), Fatal> {
         loop {
             self.handle_requests().await?;
+            self.check_in_touch()?;
             if self.session.peer.status.needs_login()
                 && self.frames.announced() > MAX_ANONYMOUS_BYTES
             {
@@ -122,10 +133,31 @@ impl KafkaConnection {
                     let Some(request) = other? else { return Ok(()) };
                     self.drain().await?;
                     let reply = answer(request).await;
+                    self.check_in_touch()?;
                     self.send(reply).await?;
                     self.session.login.check()?;
                 }
             }
+        }
+    }
+
+    /// Closes the connection of a node that is cut off from its cluster, so that the client asks another.
+    ///
+    /// If there are users, that happens at once, and before a reply is sent. Such a node can check no login
+    /// or right, and clients give up for good when one is refused. Otherwise it happens after a while: the
+    /// node has been replaced as a leader, but nothing in its replies makes a client look for a new one.
+    fn check_in_touch(&mut self) -> Result<(), Fatal> {
+        let control = &self.session.access_control;
+        if !control.cluster().is_some_and(|it| it.is_cut_off) {
+            self.cut_off_since = None;
+            return Ok(());
+        }
+        let since = self.cut_off_since.get_or_insert_with(Instant::now);
+        match control.is_open() && since.elapsed() < CUT_OFF_PATIENCE {
+            true => Ok(()),
+            false => Err(Fatal::Protocol(
+                "this node has lost touch with the majority of its cluster".into(),
+            )),
         }
     }
 

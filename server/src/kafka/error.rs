@@ -6,7 +6,7 @@
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::StrBytes;
-use tidelog_protocol::{Error, ErrorKind, Resource};
+use tidelog_protocol::{Error, ErrorKind, Missing, Resource};
 
 /// A string in the older versions of the protocol has a 15-bit length.
 const MAX_MESSAGE_CHARS: usize = 2000;
@@ -75,10 +75,16 @@ impl Refusal {
             ErrorKind::TransactionPending => Code::ConcurrentTransactions,
             ErrorKind::TransactionNotFound => Code::TransactionalIdNotFound,
             ErrorKind::PermissionDenied { .. } | ErrorKind::Unauthenticated => return error.into(),
+            _ if error.missing() == Some(Missing::Leadership) => Code::NotCoordinator,
             // Every call to a coordinator may be repeated.
             _ => Code::CoordinatorNotAvailable,
         };
         Refusal::because(code, error)
+    }
+
+    /// For a change of topics. On `NOT_CONTROLLER`, clients look for a controller and try again.
+    pub fn of_controller(error: Error) -> Refusal {
+        Refusal::from(error).recode(Code::NotLeaderOrFollower, Code::NotController)
     }
 
     /// Replaces `PRODUCER_FENCED` in the versions before `first`, which do not have that code.
@@ -124,6 +130,8 @@ impl From<Error> for Refusal {
                 Code::ClusterAuthorizationFailed
             }
             ErrorKind::UserNotFound | ErrorKind::RuleNotFound => Code::ResourceNotFound,
+            _ if error.missing() == Some(Missing::Leadership) => Code::NotLeaderOrFollower,
+            _ if error.missing() == Some(Missing::Replicas) => Code::NotEnoughReplicas,
             ErrorKind::DiskFull
             | ErrorKind::Unavailable
             | ErrorKind::Corrupt
@@ -157,4 +165,32 @@ pub(super) use with_outcome;
 pub fn api_name(key: i16) -> String {
     ApiKey::try_from(key)
         .map_or_else(|_| format!("the unknown API {key}"), |key| format!("{key:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_node_lacks_becomes_a_code_on_which_clients_try_again() {
+        let codes = |missing: Missing| {
+            let all =
+                [Refusal::from, Refusal::of_controller, Refusal::of_group, Refusal::of_transaction];
+            all.map(|refuse| Code::try_from_code(refuse(missing.because("why")).code).unwrap())
+        };
+        use Code::*;
+        assert_eq!(
+            codes(Missing::Leadership),
+            [NotLeaderOrFollower, NotController, NotCoordinator, NotCoordinator]
+        );
+        assert_eq!(
+            codes(Missing::Replicas),
+            [
+                NotEnoughReplicas,
+                NotEnoughReplicas,
+                CoordinatorNotAvailable,
+                CoordinatorNotAvailable
+            ]
+        );
+    }
 }

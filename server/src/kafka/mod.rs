@@ -1,8 +1,10 @@
 //! The Kafka listener: it decodes, calls the broker, and encodes.
 //!
-//! The broker appears as a cluster of one node, which leads every partition and coordinates every
-//! group. `frame` cuts a connection's bytes into requests, `connection` keeps them in order, and
-//! `dispatch` checks each against its `schema` and hands it to its handler in `api`.
+//! `frame` cuts a connection's bytes into requests, `connection` keeps them in order, and `dispatch`
+//! checks each against its `schema` and hands it to its handler in `api`.
+//!
+//! Kafka's clients go to leaders and coordinators themselves, as `nodes` describes them. So a request that
+//! has come to the wrong node is refused with a code that makes its client look again.
 
 mod api;
 mod call;
@@ -12,11 +14,14 @@ mod error;
 mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod nodes;
 mod order;
 mod sasl;
 mod schema;
 mod settings;
 mod starts;
+
+pub use api::AbortTransaction;
 
 use std::sync::Arc;
 
@@ -40,10 +45,21 @@ pub struct Listener {
 /// Serves until the broker stops, and the requests in progress are answered.
 pub async fn serve(shared: Shared, Listener { socket, advertised, cluster }: Listener) {
     let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
-    let starts = GivenStarts::default();
+    let (starts, advertised) =
+        (GivenStarts::default(), advertised.or_else(|| known_address(&shared, &socket)));
     let endpoint = Arc::new(Endpoint { shared: shared.clone(), advertised, cluster_id, starts });
     let serve = move |socket, authenticator| {
         connection::serve(endpoint.clone(), socket, authenticator).boxed()
     };
     net::accept(shared, meters::Listener::Kafka, socket, Box::new(serve)).await.join_all().await;
+}
+
+/// The address by which the other nodes tell clients of this port. Clients reconnect whenever a node's
+/// address changes, so all nodes have to tell the same one. No other node knows of `kafka.direct`.
+fn known_address(shared: &Shared, socket: &TcpListener) -> Option<(String, u16)> {
+    let cluster = shared
+        .access_control
+        .cluster()
+        .filter(|_| socket.local_addr().ok() == shared.ports.kafka)?;
+    cluster.metadata.nodes.get(&cluster.node)?.addresses.kafka.clone()
 }

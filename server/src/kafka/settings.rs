@@ -30,12 +30,20 @@ const UNLIMITED_AS_MAX: [&str; 5] = [
     "message.timestamp.before.max.ms",
 ];
 
-/// Each setting's name, value and source.
-pub fn describe(topic: &TopicDef) -> impl Iterator<Item = (String, String, i8)> {
+/// Each setting's name, value and source. For a topic that is `replicated`, `min.insync.replicas` is the
+/// value in force, which follows the number of copies.
+pub fn describe<'a>(
+    topic: &'a TopicDef,
+    replicated: Option<&Topic>,
+) -> impl Iterator<Item = (String, String, i8)> + use<'a> {
     let inert = INERT.iter().filter(|it| it.is_current);
     let mut all: BTreeMap<String, String> =
         inert.map(|it| (it.key.into(), it.default.into())).collect();
     all.extend(topic.configured_settings());
+    all.extend(
+        replicated
+            .map(|it| ("min.insync.replicas".to_owned(), it.placement(0).min_in_sync.to_string())),
+    );
     for key in UNLIMITED_AS_MAX {
         if let Some(value) = all.get_mut(key).filter(|value| **value == "-1") {
             *value = i64::MAX.to_string();

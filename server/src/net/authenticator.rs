@@ -50,6 +50,8 @@ impl Authenticator {
         }
         let access = self.admit(match (authorization, &self.certificate_user) {
             _ if self.anonymous.check_login().is_ok() => self.anonymous.clone(),
+            // A node that is cut off may not know of a new user or password, so it judges none.
+            _ if let Err(error) = self.anonymous.check_in_touch() => return Err(error),
             (Some(header), _) => self.anonymous.log_in(Credentials::parse(header)?).await?,
             (None, Some(user)) => self.anonymous.with_certificate(user),
             (None, None) => self.anonymous.clone(),

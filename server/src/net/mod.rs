@@ -1,10 +1,13 @@
-//! What the three listeners have in common: accepting connections, TLS, logins, idle timeouts, and
-//! the pools that bound the memory of requests and replies. Each limit holds for the whole broker.
+//! What the three listeners have in common: accepting connections, TLS, logins, idle timeouts,
+//! reaching a coordinator on another node, and the pools that bound the memory of requests and replies.
+//! Each limit holds for the whole broker.
 
 mod acceptor;
 mod authenticator;
+mod cluster;
 mod connection;
 mod drain;
+pub mod forwarding;
 mod packet;
 mod peer;
 mod shared;
@@ -12,10 +15,11 @@ mod tls;
 
 pub use acceptor::accept;
 pub use authenticator::Authenticator;
+pub use cluster::{ClusterStatus, NodeStatus};
 pub use connection::Connection;
 pub use packet::Packet;
 pub use peer::Peer;
-pub use shared::Shared;
+pub use shared::{Ports, Shared};
 pub use tidelog_broker::memory::{MemoryPermit, PoolHandle};
 pub use tls::{Certificates, TlsError};
 

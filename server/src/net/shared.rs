@@ -1,10 +1,13 @@
 //! The state that every listener and connection can reach.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tidelog_broker::access::AccessControl;
 use tidelog_broker::meters::{Listener, Meters, Work};
+use tidelog_broker::threads;
 use tidelog_config::Settings;
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -21,16 +24,40 @@ pub struct Shared {
     /// One permit for each connection that `limits.connections` allows.
     pub(super) connections: Arc<Semaphore>,
     pub(super) pools: Arc<Pools>,
+    pub ports: Ports,
+    surveys: Arc<Semaphore>,
+}
+
+/// The addresses that the listeners are bound to, which differ from the settings' if those ask for port 0.
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub grpc: SocketAddr,
+    /// The address of `kafka.listen`, and not that of `kafka.direct`.
+    pub kafka: Option<SocketAddr>,
+    pub http: Option<SocketAddr>,
+}
+
+impl Ports {
+    pub fn of(
+        grpc: &TcpListener,
+        kafka: Option<&TcpListener>,
+        http: Option<&TcpListener>,
+    ) -> Ports {
+        let address = |socket: &TcpListener| socket.local_addr().expect("it is bound");
+        Ports { grpc: address(grpc), kafka: kafka.map(address), http: http.map(address) }
+    }
 }
 
 impl Shared {
     pub fn new(
         access_control: Arc<AccessControl>,
         certificates: Option<Arc<Certificates>>,
+        ports: Ports,
     ) -> Shared {
         let pools = Arc::new(Pools::new(access_control.settings(), access_control.meters()));
         let connections = Arc::new(Semaphore::new(access_control.settings().limits.connections));
-        Shared { access_control, certificates, stop: CancellationToken::new(), connections, pools }
+        let (stop, surveys) = (CancellationToken::new(), Arc::new(Semaphore::new(1)));
+        Shared { access_control, certificates, stop, connections, pools, ports, surveys }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -49,6 +76,16 @@ impl Shared {
                 Listener::Kafka => kafka.tls,
                 Listener::Http => http.tls,
             }
+    }
+
+    /// Runs work that looks at every partition or group, on threads that may block. Only one such
+    /// piece of work runs at a time.
+    pub async fn survey<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let permit = self.surveys.clone().acquire_owned().await;
+        threads::run_async(async move { (work.await, permit).0 }).await
     }
 
     /// Records the latency of a request that has just been answered.

@@ -46,6 +46,11 @@ impl Cleaner {
     pub fn wait(&self) -> MutexGuard<'_, ()> {
         self.running.lock()
     }
+
+    /// Keeps a cleaning from starting, unless one is in progress.
+    pub fn try_hold(&self) -> Option<MutexGuard<'_, ()>> {
+        self.running.try_lock()
+    }
 }
 
 impl Storage {
@@ -113,6 +118,9 @@ impl Storage {
     fn clean_once(&self, replica: &Arc<Replica>, forced_to: Option<Offset>) -> Result<bool> {
         self.clean_by_plan(replica, |partition| {
             partition.check_serving()?;
+            if partition.holds_cleaning() {
+                return Ok(None);
+            }
             let (log, now) = (partition.log()?, replica.expiry_time());
             Ok(log.plan_cleaning(now, partition.settings(), forced_to))
         })

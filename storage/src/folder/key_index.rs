@@ -46,6 +46,11 @@ impl KeyIndex {
         self.pending_changes.fetch_add(1, Release);
     }
 
+    /// Has the next update make the whole index again, because the log has been replaced.
+    pub fn discard(&self) {
+        self.is_damaged.store(true, Relaxed);
+        self.pending_changes.fetch_add(1, Release);
+    }
     /// Keeps the first `count` files, removes the rest, and adds `new`.
     pub fn replace(&self, disk: &dyn Disk, count: usize, new: Option<KeyRun>) -> disk::Result<()> {
         let mut runs = self.runs.write();

@@ -6,6 +6,7 @@
 //!
 //! Locks are taken in this order: a replica's sync, the checkpoint, the journal, a replica's partition.
 
+mod changes;
 mod cleaner;
 mod journal;
 mod key_index;
@@ -30,6 +31,7 @@ use parking_lot::{Mutex, RwLock};
 use tidelog_config::{Settings, TopicSettings};
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
+pub use changes::{ChangedLogs, Interest};
 pub use replica::{Replica, Snapshot};
 pub use replication::Assignment;
 pub use space::DiskState;
@@ -57,6 +59,8 @@ pub struct Storage {
     pub store: Arc<Store>,
     pub space: Space,
     pub tail_budget: Arc<TailBudget>,
+    /// Whether the last run ended with everything synced.
+    pub was_clean: bool,
     replicas: RwLock<BTreeMap<LogId, Arc<Replica>>>,
     checkpoint_writer: Mutex<CheckpointWriter>,
     syncer: Arc<Syncer>,
@@ -105,12 +109,14 @@ impl Storage {
         let space = Space::new(&store, &settings.data);
         let mut checkpoints = Checkpoints::load(&store)?;
         journal::replay(&store, &mut checkpoints, &space)?;
+        let was_clean = checkpoints.has_stopped_cleanly();
         let checkpoints = checkpoints.begin_run()?;
         LeftoverJournal::remove(&store)?;
         store.clock.check();
         let writer = CheckpointWriter { checkpoints, pending: BTreeMap::new(), lock: Some(lock) };
         Ok(Some(Storage {
             space,
+            was_clean,
             tail_budget: TailBudget::new(settings.memory.tail),
             scrubber: Mutex::default(),
             store,
@@ -134,6 +140,15 @@ impl Storage {
 
     pub fn replicas(&self) -> Vec<Arc<Replica>> {
         self.replicas.read().values().cloned().collect()
+    }
+
+    pub fn replica(&self, log: LogId) -> Option<Arc<Replica>> {
+        self.replicas.read().get(&log).cloned()
+    }
+
+    /// No log of the folder has been in a later leader epoch than this.
+    pub fn latest_epoch(&self) -> u64 {
+        self.checkpoint_writer.lock().checkpoints.latest_epoch()
     }
 
     /// Recovers a log and puts it in service, unless it cannot be recovered. It leads if `role` is
@@ -284,8 +299,7 @@ impl Storage {
             images.extend(partition.log()?.image(replica.watermarks().start));
         }
         drop(frozen);
-        let epoch =
-            self.checkpoint_writer.lock().checkpoints.latest_epoch() + EPOCHS_SKIPPED_BY_RESTORE;
+        let epoch = self.latest_epoch() + EPOCHS_SKIPPED_BY_RESTORE;
         Ok(ImageFile::all(&self.store, images, epoch))
     }
 

@@ -15,6 +15,7 @@ use event_listener::{Event, EventListener};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Result, Timestamp};
 
+use super::changes::{ChangedLogs, Interest};
 use super::key_index::KeyIndex;
 use crate::disk;
 use crate::log::{Compacted, GuardedClock, Log, LogId, View};
@@ -22,6 +23,8 @@ use crate::partition::{Partition, Tail, Watermarks};
 
 pub struct Replica {
     pub id: LogId,
+    /// What messages call the partition.
+    pub name: Arc<str>,
     pub tail: Arc<Tail>,
     pub(super) keys: KeyIndex,
     /// Whether the replica is listed as having writes for which no sync has been requested.
@@ -43,6 +46,9 @@ pub struct Replica {
     /// A copy that can be read while the partition is locked.
     watermarks: RwLock<Watermarks>,
     pub(super) changed: Event,
+    watchers: RwLock<Vec<(Interest, Arc<ChangedLogs>)>>,
+    /// Whether the replica has all that its partition has committed. Only in a cluster can it lack any.
+    pub is_in_sync: AtomicBool,
 }
 
 impl Replica {
@@ -50,6 +56,7 @@ impl Replica {
         let watermarks = RwLock::new(partition.watermarks());
         Arc::new(Replica {
             id,
+            name: partition.name.clone(),
             tail: partition.tail.clone(),
             keys: KeyIndex::new(),
             is_dirty: AtomicBool::new(false),
@@ -63,6 +70,8 @@ impl Replica {
             syncing: Mutex::new(()),
             watermarks,
             changed: Event::new(),
+            watchers: RwLock::default(),
+            is_in_sync: AtomicBool::new(true),
         })
     }
 
@@ -103,6 +112,20 @@ impl Replica {
         );
         self.changed.notify(usize::MAX);
         self.keys.notice(&before, &now);
+        for (interest, logs) in &*self.watchers.read() {
+            if interest.covers(&before, &now) {
+                logs.add(self.id);
+            }
+        }
+    }
+
+    /// Whether the replica is part of a cluster, where something always watches it.
+    pub fn is_replicated(&self) -> bool {
+        !self.watchers.read().is_empty()
+    }
+    /// From now on, adds this log to each of `watchers` when it changes as that one cares about.
+    pub fn set_watchers(&self, watchers: Vec<(Interest, Arc<ChangedLogs>)>) {
+        *self.watchers.write() = watchers;
     }
 
     /// Whether a cleaning can be due at `now`. This takes no lock.

@@ -1,14 +1,21 @@
 //! The steps of replication that need more than one partition's lock: those that write the
 //! checkpoint, use the journal or read files. The protocol itself is in [`crate::partition`].
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
+use super::stopping;
 use super::{Replica, Storage};
 use crate::log::{Entry, EpochEnd};
+use crate::log::{LogOrigin, LogState};
+use crate::partition::Partition;
 use crate::partition::Role;
 
+/// Where a log starts while it is being emptied. If a crash comes then, recovery finds all the old files
+/// to be below the start, and deletes them. No leader's log reaches here, so it is then emptied again.
+const PARKED: Offset = Offset(u64::MAX / 2);
 /// A replica's role in a leader epoch.
 pub struct Assignment<'a> {
     pub replica: &'a Replica,
@@ -47,6 +54,30 @@ impl Storage {
         self.reopen(&mut writer, replica, || truncation.run())?;
         replica.with_partition(|partition| partition.check_serving())
     }
+
+    /// Deletes all of a follower's entries, so that it can copy its leader's log from `origin` on.
+    pub fn reset(&self, replica: &Arc<Replica>, origin: LogOrigin) -> Result<()> {
+        let busy = || ErrorKind::Unavailable.because("a compaction has to end first");
+        let _no_cleaning = self.cleaner.try_hold().ok_or_else(busy)?;
+        self.drain_journal(replica)?;
+        let _no_syncs = replica.hold_syncs();
+        let mut writer = self.checkpoint_writer.lock();
+        writer.lock.as_ref().ok_or_else(stopping)?;
+        replica.with_partition(Partition::begin_reset)?;
+        writer.pending.remove(&replica.id);
+        replica.keys.discard();
+        self.store.disown_segments(replica.id);
+
+        let (disk, checkpoints) = (&self.store.env.disk, &mut writer.checkpoints);
+        let parked = LogOrigin { offset: PARKED, ..LogOrigin::default() };
+        let emptied = checkpoints
+            .replace(replica.id, LogState::empty_at(parked))
+            .and_then(|()| disk.remove(&self.store.folder(replica.id)))
+            .and_then(|()| disk.sync_folder(&self.store.logs_folder()))
+            .and_then(|()| checkpoints.replace(replica.id, LogState::empty_at(origin)));
+        self.reopen(&mut writer, replica, || emptied)?;
+        replica.with_partition(|partition| partition.check_serving())
+    }
 }
 
 impl Replica {
@@ -55,29 +86,59 @@ impl Replica {
     /// batches that stand for gaps.
     ///
     /// Entries cannot tell a follower of a tombstone or a marker that compaction has dropped. The
-    /// caller has to rebuild a follower that may have missed one, or that is behind the start.
+    /// caller has to rebuild a follower that may have missed one. It has to do the same if this fails
+    /// because `from` is out of range: behind the start, past the end, or inside a batch.
     pub fn read_for_follower(
         &self,
         epoch: u64,
         from: Offset,
         max_bytes: u64,
     ) -> Result<Vec<Entry>> {
-        let (view, generation) = self.with_partition_in_background(|partition| {
-            let log = partition.leader_log(epoch)?;
-            Result::<_>::Ok((log.view(log.written_end()), partition.watermarks().generation))
-        })?;
-        let (start, end) = (view.start, view.end);
-        if !(start..=end).contains(&from) {
+        let (offsets, entries) = self.read_as_leader(epoch, from, max_bytes)?;
+        // The start may lie inside a batch, and a batch is copied whole unless it has no records.
+        let fits = match entries.first().map(|it| it.head.batch) {
+            Some(first) if first.base_offset <= from => {
+                first.base_offset == from || first.count == 0
+            }
+            _ => (offsets.start..=offsets.end).contains(&from),
+        };
+        if !fits {
+            let Range { start, end } = offsets;
             let why = format!(
                 "a follower's log ends at offset {from}, and its leader has {start} to {end}"
             );
             return Err(ErrorKind::OffsetOutOfRange { requested: from, start, end }.because(why));
         }
-        let entries = view.read(from, max_bytes);
+        // If the replica has stopped leading, other entries may have replaced those that were read.
+        self.with_partition_in_background(|it| Ok(it.leader_log(epoch)?.fill_gaps(from, entries)))
+    }
+
+    /// Where a follower that is rebuilt by the leader of `epoch` begins.
+    pub fn origin_for_follower(&self, epoch: u64) -> Result<LogOrigin> {
+        let (Range { start, .. }, entries) = self.read_as_leader(epoch, Offset(0), 1)?;
+        let offset = entries.first().map_or(start, |first| first.head.batch.base_offset.min(start));
         self.with_partition_in_background(|partition| {
-            let entries = entries.map_err(|cause| partition.report_read(&cause, generation))?;
-            // If the replica has stopped leading, other entries may have replaced the view's.
-            Ok(partition.leader_log(epoch)?.fill_gaps(from, entries))
+            Ok(LogOrigin {
+                offset,
+                producers: partition.leader_log(epoch)?.producers().before(offset),
+            })
         })
+    }
+
+    /// The offsets that the log holds, and its entries at `from`, or at its start if that is later.
+    fn read_as_leader(
+        &self,
+        epoch: u64,
+        from: Offset,
+        max_bytes: u64,
+    ) -> Result<(Range<Offset>, Vec<Entry>)> {
+        let (view, generation) = self.with_partition_in_background(|partition| {
+            let log = partition.leader_log(epoch)?;
+            Result::<_>::Ok((log.view(log.written_end()), partition.watermarks().generation))
+        })?;
+        let entries = view.read(from.clamp(view.start, view.end), max_bytes).map_err(|cause| {
+            self.with_partition_in_background(|it| it.report_read(&cause, generation))
+        })?;
+        Ok((view.start..view.end, entries))
     }
 }

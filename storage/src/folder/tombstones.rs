@@ -7,6 +7,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tidelog_protocol::{Isolation, Offset, Result, Timestamp};
 
@@ -23,8 +24,12 @@ impl Storage {
         time: Timestamp,
     ) {
         for other in self.other_partitions(log) {
-            // A partition that cannot be read may have a value for any of them.
-            if keys.is_empty() || self.remove_keys_with_values(&other, keys, time).is_err() {
+            // A partition that cannot be read in full may have a value for any of them.
+            let is_partial = !other.is_in_sync.load(Relaxed);
+            if keys.is_empty()
+                || is_partial
+                || self.remove_keys_with_values(&other, keys, time).is_err()
+            {
                 return keys.clear();
             }
         }

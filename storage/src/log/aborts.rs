@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::Offset;
 use tidelog_protocol::batch::Header;
 
@@ -13,7 +14,7 @@ use super::format::Aborted;
 use super::scan::Entry;
 
 /// Aborted transactions, sorted by producer and then by offset.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Aborts(Vec<Aborted>);
 
 impl Aborts {

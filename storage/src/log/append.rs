@@ -9,6 +9,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tidelog_config::TopicSettings;
 use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
@@ -33,7 +34,7 @@ pub enum AppendError {
 }
 
 /// What became of a producer's transaction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TransactionOutcome {
     pub producer_id: i64,
     /// The producer's epoch from now on.

@@ -27,6 +27,7 @@
 use std::path::Path;
 
 use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::batch::{self, Batch};
 use tidelog_protocol::{Offset, Timestamp};
 use uuid::Uuid;
@@ -147,7 +148,7 @@ pub struct Marker {
 }
 
 /// An aborted transaction: the producer's transactional batches from `first` up to `marker`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Aborted {
     pub producer_id: i64,
     pub first: Offset,

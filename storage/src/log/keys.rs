@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Offset, Timestamp};
 
@@ -18,7 +19,7 @@ const MAX_READS: usize = 256;
 const READ_BYTES: u64 = 256 << 10;
 
 /// A record that was found by its key. It is a copy, so it does not keep its batch in memory.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyedRecord {
     pub offset: Offset,
     pub event_time: Timestamp,

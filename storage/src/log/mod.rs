@@ -67,6 +67,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Buf;
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::{Offset, Timestamp};
 use uuid::Uuid;
 
@@ -81,6 +82,7 @@ pub use key_run::{KeyRun, PAIRS_IN_BLOCK, RunHeader};
 pub use keys::{KeyedRecord, MAX_GATHERED};
 pub use producers::{ProducerState, Producers, StoredBatch};
 pub use repair::Verification;
+pub use replication::{LogBase, LogOrigin};
 pub use retention::expiry_cutoff;
 pub use scan::Entry;
 pub use segment::Segment;
@@ -102,7 +104,7 @@ const QUARANTINE: &str = "damaged";
 const REPAIRING: &str = "repairing";
 
 /// Names a log for ever: a topic made again under an old name has another UUID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LogId {
     pub topic: Uuid,
     pub partition: u32,

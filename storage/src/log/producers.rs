@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::batch::Producer;
 use tidelog_protocol::{Offset, Timestamp};
 
@@ -20,7 +21,7 @@ use super::format::Head;
 const REMEMBERED_BATCHES: usize = 5;
 
 /// Where one of a producer's batches was stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredBatch {
     pub sequence: i32,
     pub count: u32,
@@ -29,7 +30,7 @@ pub struct StoredBatch {
 }
 
 /// What one producer has left in the log.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProducerState {
     pub epoch: i16,
     /// The producer's last numbered batches in that epoch, oldest first.
@@ -52,7 +53,7 @@ struct UnstableTransaction {
 }
 
 /// The producers as the checkpoint stores them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProducerTable {
     pub states: BTreeMap<i64, ProducerState>,
     /// No producer with this id or a higher one has been forgotten.
@@ -101,6 +102,24 @@ impl Producers {
     /// Whether a producer that is not known may have been known once.
     pub fn may_have_forgotten(&self, id: i64) -> bool {
         id < self.written.forgotten_below
+    }
+
+    /// The part of the state that a replica cannot learn from the entries at `offset` and later. Without
+    /// it, that replica would store a retry again, and would write no marker for a transaction.
+    pub fn before(&self, offset: Offset) -> ProducerTable {
+        let open = self
+            .unstable
+            .range(..offset)
+            .filter(|(_, it)| it.ended_at.is_none_or(|end| end > offset));
+        let open = BTreeMap::from_iter(open.map(|(first, it)| (it.producer_id, *first)));
+        let states = self.iter().filter_map(|(id, state)| {
+            let batches =
+                Vec::from_iter(state.batches.iter().copied().filter(|it| it.base_offset < offset));
+            let (open_since, end) = (open.get(&id).copied(), state.end.min(offset));
+            let is_needed = state.end <= offset || open_since.is_some() || !batches.is_empty();
+            is_needed.then_some((id, ProducerState { batches, open_since, end, ..*state }))
+        });
+        ProducerTable { states: states.collect(), forgotten_below: self.written.forgotten_below }
     }
 
     /// How many producer states all the logs have between them.

@@ -10,17 +10,70 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::{Batch, Producer};
 use tidelog_protocol::{Offset, Timestamp};
 
+use super::format::Salt;
 use super::format::{Head, Stamp};
+use super::producers::ProducerTable;
 use super::{AppendError, Entry, Log};
+use super::{Compacted, LogState};
 
 /// The most offsets that one batch can span.
 pub(super) const MAX_SPAN: u64 = i32::MAX as u64;
 
+/// What a follower has to know of the part of its leader's log that it will never be sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogBase {
+    pub start: Offset,
+    pub trimmed_to: Offset,
+    pub compacted: Compacted,
+}
+
+/// What a follower begins with when it copies its leader's log afresh.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogOrigin {
+    /// Where its first entry will be. That is below the leader's start if the start lies inside a batch.
+    pub offset: Offset,
+    /// What it would have learnt from the entries before that.
+    pub producers: ProducerTable,
+}
+
+impl LogState {
+    /// The state of a log that has no entries, and whose next one will be at `origin`.
+    pub fn empty_at(LogOrigin { offset, producers }: LogOrigin) -> LogState {
+        let mut state = LogState { start: offset, producers, ..LogState::default() };
+        state.log_end.offset = offset;
+        state
+    }
+}
+
 impl Log {
+    /// What a follower needs besides the entries.
+    pub fn base(&self) -> LogBase {
+        let (start, trimmed_to) = (self.start, self.trimmed_to());
+        LogBase { start, trimmed_to, compacted: self.compacted }
+    }
+
+    /// Keeps this follower's start, and its record of purged tombstones, in step with its leader's.
+    pub fn follow_base(&mut self, leaders: &LogBase) {
+        self.expire(leaders.start.min(self.high_watermark));
+        let trimmed_to = leaders.trimmed_to.min(self.high_watermark);
+        if trimmed_to > self.next_start {
+            self.trim(trimmed_to);
+        }
+        // This log may have been sent gaps in place of those tombstones.
+        let purged_to = leaders.compacted.purged_to.min(self.written.offset);
+        if purged_to > self.compacted.purged_to {
+            let purged_at = leaders.compacted.purged_at.max(self.compacted.purged_at);
+            self.compacted = Compacted { purged_to, purged_at, ..self.compacted };
+            self.changed = true;
+        }
+    }
+
     /// Turns `entries`, which a read at `from` returned, into entries that cover every offset from
     /// there on.
     pub fn fill_gaps(&self, from: Offset, entries: Vec<Entry>) -> Vec<Entry> {
@@ -118,4 +171,21 @@ struct NumberedBatch {
     offsets: Range<Offset>,
     producer: Producer,
     append_time: Timestamp,
+}
+
+/// Between nodes, an entry is its head, as a file would hold it, and its batch.
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let head = Bytes::copy_from_slice(&self.head.encode(Salt(0), 0));
+        (head, &self.bytes).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Entry, D::Error> {
+        let (head, bytes) = <(Bytes, Bytes)>::deserialize(deserializer)?;
+        let head = Head::parse(&head, Salt(0), 0).filter(|it| it.batch.batch_len() == bytes.len());
+        let head = head.ok_or_else(|| de::Error::custom("an entry's head is not sound"))?;
+        Ok(Entry { head, bytes })
+    }
 }

@@ -234,7 +234,10 @@ impl Drop for Shared {
     fn drop(&mut self) {
         let open = self.store.files.forget(self.key);
         self.store.indexes.forget(self.key);
-        if *self.retired.get_mut() {
+        if !*self.retired.get_mut() {
+            return;
+        }
+        self.store.if_owned(self.header.log, self.key, || {
             let disk = &self.store.env.disk;
             let file = open.or_else(|| disk.open(&self.path).ok());
             let removed = disk.remove(&self.path).and(disk.remove(&self.index_path()));
@@ -245,6 +248,6 @@ impl Drop for Shared {
             if let Err(error) = removed {
                 tracing::warn!(%error, "a segment that is no longer needed stays until a restart");
             }
-        }
+        });
     }
 }

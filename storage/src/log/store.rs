@@ -1,6 +1,7 @@
 //! What all logs share: the disk, the clock, bounded caches of open files and indexes, the memory for
 //! decompression, and a count of what is not synced yet.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -33,6 +34,8 @@ pub struct Store {
     pub(super) indexes: Cache<Index<Bytes>>,
     pub(super) reaper: Reaper,
     next_key: AtomicU64,
+    /// For each log that has been emptied, the first key that was given out afterwards.
+    emptied: RwLock<BTreeMap<LogId, u64>>,
     unsynced_bytes: AtomicU64,
     unsynced_files: AtomicU64,
     is_full: AtomicBool,
@@ -52,6 +55,7 @@ impl Store {
             indexes: Cache::new(CACHED_INDEXES),
             reaper: Reaper::default(),
             next_key: AtomicU64::new(0),
+            emptied: RwLock::default(),
             unsynced_bytes: AtomicU64::new(0),
             unsynced_files: AtomicU64::new(0),
             is_full: AtomicBool::new(false),
@@ -117,6 +121,18 @@ impl Store {
         outcome
     }
 
+    /// Makes the log's present segments give up their files' names, which new segments may take.
+    pub(crate) fn disown_segments(&self, log: LogId) {
+        self.emptied.write().insert(log, self.next_key.load(Relaxed));
+    }
+
+    /// Runs `remove`, unless the segment with this key has been disowned.
+    pub(super) fn if_owned(&self, log: LogId, key: CacheKey, remove: impl FnOnce()) {
+        let emptied = self.emptied.read();
+        if emptied.get(&log).is_none_or(|first| key.0 >= *first) {
+            remove();
+        }
+    }
     pub(super) fn new_salt(&self) -> Salt {
         Salt(self.env.random.bits() as u32)
     }

@@ -12,6 +12,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::Offset;
 
 use super::view::scan_from;
@@ -19,7 +20,7 @@ use super::{Log, LogId, LogState, Segment, Store};
 use crate::disk::{self, Result};
 
 /// A leader's answer to a follower that asks where an epoch ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EpochEnd {
     /// The epoch that the follower named.
     pub requested: u64,

@@ -26,6 +26,7 @@ mod transactions;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Isolation, Offset, Result, Timestamp};
@@ -42,7 +43,7 @@ use replication::Replication;
 
 pub struct Partition {
     /// What messages call the partition, such as `partition 0 of topic "orders"`.
-    name: String,
+    pub name: Arc<str>,
     /// The data folder, which an error names in the command that repairs it.
     root: Arc<Path>,
     settings: TopicSettings,
@@ -85,6 +86,15 @@ pub struct Watermarks {
     /// Whether the journal could make the log durable up to `written`.
     pub can_journal: bool,
     pub compacted: Compacted,
+    /// Whether this replica takes its entries from a leader on another node, or waits for one.
+    pub follows: bool,
+    /// Where the log ended when this replica became its leader.
+    pub epoch_start: Offset,
+    /// Whether it leads, and its in-sync followers have all that it had then, and nothing else. Until
+    /// then its high watermark may be lower than an earlier leader's, and a tail that it lacks may return.
+    pub is_established: bool,
+    /// Whether the high watermark has stopped, for want of replicas.
+    pub lacks_replicas: bool,
 }
 
 impl Watermarks {
@@ -98,7 +108,7 @@ impl Watermarks {
 }
 
 /// Where a batch was stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Appended {
     pub base_offset: Offset,
     pub count: u32,
@@ -122,7 +132,7 @@ impl Partition {
         tail_budget: &Arc<TailBudget>,
     ) -> Partition {
         let mut partition = Partition {
-            name,
+            name: name.into(),
             root,
             settings,
             condition: Condition::Unopened(ErrorKind::Unavailable.because("not open yet")),
@@ -160,6 +170,10 @@ impl Partition {
             serving: self.outage().is_none(),
             can_journal: log.can_journal(),
             compacted: log.compacted(),
+            follows: self.role() == Role::Follower,
+            epoch_start: self.replication.epoch_start,
+            is_established: self.replication.is_established,
+            lacks_replicas: self.replication.shortage.is_some(),
         }
     }
 
@@ -240,6 +254,7 @@ impl Partition {
         write: impl FnOnce(&mut Log, &TopicSettings) -> Result<T, AppendError>,
     ) -> Result<T> {
         self.check_leading()?;
+        self.check_replicas()?;
         self.correct_append_times(now);
         self.write_log(write)
     }
@@ -323,7 +338,12 @@ impl Partition {
     pub fn install(&mut self, cleaning: &Cleaning, swap: Swap) -> Result<(), Swap> {
         self.tail.clear();
         match &mut self.condition {
-            Condition::Serving(log) if cleaning.suits(&self.settings) => log.install(swap),
+            Condition::Serving(log)
+                if cleaning.suits(&self.settings) && !self.replication.holds_cleaning =>
+            {
+                self.replication.cleanings += 1;
+                log.install(swap)
+            }
             _ => Err(swap),
         }
     }

@@ -13,9 +13,13 @@
 //!
 //! A partition that has no other replica is a leader that never has to wait for one.
 
+use serde::{Deserialize, Serialize};
+use tidelog_protocol::Missing;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 
+use super::Condition;
 use super::{Admissions, Partition};
+use crate::log::LogBase;
 use crate::log::{Entry, EpochEnd, Log, Truncation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +33,7 @@ pub enum Role {
 }
 
 /// What a follower needs next from its leader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Following {
     /// The follower's log may have diverged, and it needs to know where this epoch ends.
     NeedsEndOf { epoch: u64 },
@@ -44,12 +48,29 @@ pub(super) struct Replication {
     pub replicated_end: Offset,
     /// Whether a follower has found its log to be a prefix of the leader's.
     is_prefix: bool,
+    pub epoch_start: Offset,
+    pub is_established: bool,
+    /// Why a leader takes no writes, if it cannot get them onto enough replicas.
+    pub shortage: Option<Error>,
+    /// How many times the cleaner has replaced segments.
+    pub cleanings: u64,
+    /// Whether the cleaner has to leave a leader's log alone, because a follower is copying it.
+    pub holds_cleaning: bool,
 }
 
 impl Replication {
     pub fn new(role: Role) -> Replication {
         let replicated_end = if role == Role::Alone { Offset(u64::MAX) } else { Offset(0) };
-        Replication { role, replicated_end, is_prefix: false }
+        Replication {
+            role,
+            replicated_end,
+            is_prefix: false,
+            epoch_start: Offset(0),
+            is_established: role == Role::Alone,
+            shortage: None,
+            cleanings: 0,
+            holds_cleaning: false,
+        }
     }
 }
 
@@ -62,6 +83,7 @@ impl Partition {
     pub(crate) fn assign(&mut self, epoch: u64, role: Role) {
         self.readable().into_iter().for_each(|log| log.begin_epoch(epoch));
         self.replication = Replication::new(role);
+        self.replication.epoch_start = self.watermarks().written;
         self.admissions = Admissions::default();
         self.advance_high_watermark();
     }
@@ -78,6 +100,74 @@ impl Partition {
         Ok(())
     }
 
+    /// Records that every in-sync follower has matched the leader's log up to its epoch's start.
+    pub fn establish(&mut self) {
+        self.replication.is_established = true;
+    }
+
+    /// Fails on a follower, and on a leader that is not yet [established](super::Watermarks::is_established).
+    pub fn check_established(&self) -> Result<()> {
+        self.check_leading()?;
+        if self.replication.is_established {
+            return Ok(());
+        }
+        let waiting = || {
+            Missing::Leadership.because(format!(
+                "{} has a new leader, which its followers have yet to confirm",
+                self.name
+            ))
+        };
+        Err(self.replication.shortage.clone().unwrap_or_else(waiting))
+    }
+
+    /// Like [`Partition::trim`], but readers see the new start before the checkpoint has it. That is
+    /// for a trim which the cluster has recorded, and so applies again after a crash.
+    pub fn trim_at_once(&mut self, start: Offset, epoch: u64) -> Result<()> {
+        self.trim(start, epoch)?;
+        let log = self.serving()?;
+        log.expire(log.truncate_to_epoch(start, epoch).min(log.high_watermark()));
+        Ok(())
+    }
+
+    /// Makes a leader refuse writes with `shortage`, or take them again.
+    pub fn set_shortage(&mut self, shortage: Option<Error>) {
+        self.replication.shortage = shortage;
+    }
+
+    /// Fails with the shortage, if there is one.
+    pub fn check_replicas(&self) -> Result<()> {
+        self.replication.shortage.clone().map_or(Ok(()), Err)
+    }
+    /// Keeps the cleaner from a leader's log, or lets it go on.
+    pub fn hold_cleaning(&mut self, is_held: bool) {
+        self.replication.holds_cleaning = is_held;
+    }
+
+    pub fn holds_cleaning(&self) -> bool {
+        self.replication.holds_cleaning
+    }
+
+    /// A number that rises, within a leader epoch, whenever compaction may have dropped an entry.
+    pub fn cleanings(&self) -> u64 {
+        self.replication.cleanings
+    }
+
+    /// Takes in what the leader of `epoch` says of its high watermark and its start.
+    pub fn follow(&mut self, epoch: u64, high_watermark: Offset, base: &LogBase) -> Result<()> {
+        self.prefix_log(epoch)?;
+        self.set_replicated_end(epoch, high_watermark)?;
+        self.serving().map(|log| log.follow_base(base))
+    }
+
+    /// Stops a follower from serving, so that its log can be emptied. It then has to be recovered.
+    pub(crate) fn begin_reset(&mut self) -> Result<()> {
+        self.log_in(self.log()?.epoch(), true)?;
+        self.tail.clear();
+        // Nothing of the old log is kept, so that no checkpoint records it again.
+        let why = ErrorKind::Unavailable.because(format!("{} is being copied afresh", self.name));
+        self.condition = Condition::Unopened(why);
+        Ok(())
+    }
     /// The leader's answer to [`Following::NeedsEndOf`].
     pub fn end_of_epoch(&self, epoch: u64, requested: u64) -> Result<EpochEnd> {
         Ok(self.leader_log(epoch)?.end_of_epoch(requested))
@@ -88,6 +178,8 @@ impl Partition {
         let log = self.log_in(epoch, true)?;
         // An entry of the present epoch came from the present leader, and so did all before it.
         let is_prefix = self.replication.is_prefix || log.last_entry_epoch() == epoch;
+        // A log that has never had an entry has nothing to diverge with.
+        let is_prefix = is_prefix || log.last_entry_epoch() == 0;
         Ok(match is_prefix {
             true => Following::NeedsEntries { from: log.written_end() },
             false => Following::NeedsEndOf { epoch: log.last_entry_epoch() },
@@ -171,11 +263,11 @@ impl Partition {
     }
 
     /// Fails on a follower, which takes entries only from its leader.
-    pub(super) fn check_leading(&self) -> Result<()> {
+    pub fn check_leading(&self) -> Result<()> {
         if self.role() == Role::Follower { Err(self.is_not("the leader")) } else { Ok(()) }
     }
 
     fn is_not(&self, expected: &str) -> Error {
-        ErrorKind::Unavailable.because(format!("this replica of {} is not {expected}", self.name))
+        Missing::Leadership.because(format!("this replica of {} is not {expected}", self.name))
     }
 }

@@ -18,6 +18,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tidelog_protocol::batch::{Header, Producer};
 use tidelog_protocol::{ErrorKind, Offset, Result, Timestamp};
 
@@ -25,7 +26,7 @@ use super::Partition;
 use crate::log::TransactionOutcome;
 
 /// The transaction that a request is about, and the coordinator that has sent it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TransactionRequest {
     /// The leader epoch of the coordinator's log.
     pub coordinator_epoch: u64,

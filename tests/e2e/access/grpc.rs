@@ -107,6 +107,7 @@ fn operations() -> impl IntoIterator<Item = Operation<'static>> {
 
         Admin.get_info(m!(GetInfoRequest)) => [];
         Admin.get_status(m!(GetStatusRequest)) => [];
+        Admin.get_cluster(m!(GetClusterRequest)) => [];
         Admin.list_topics(m!(ListTopicsRequest)) => [];
         Admin.create_topic(m!(CreateTopicRequest name: "t", if_not_exists: true)) => [CREATE];
         Admin.get_topic(m!(GetTopicRequest name: "t")) => [SEE];

@@ -12,6 +12,7 @@ const TABLE: &[(&str, &str, &[Need])] = &[
     ("GET /metrics", "", &[]),
     ("GET /v1/session", "", &[]),
     ("GET /v1/status", "", &[]),
+    ("GET /v1/cluster", "", &[]),
     ("GET /v1/history", "", &[]),
     ("GET /v1/topics", "", &[]),
     ("POST /v1/topics", r#"{"name": "t"}"#, &[CREATE]),

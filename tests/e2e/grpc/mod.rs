@@ -100,7 +100,7 @@ impl Api {
 fn new_topic(name: &str, partitions: u32, settings: &[(&str, &str)]) -> CreateTopicRequest {
     let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
     let (name, partitions) = (name.into(), Some(partitions));
-    CreateTopicRequest { name, partitions, settings, if_not_exists: false }
+    CreateTopicRequest { name, partitions, settings, ..Default::default() }
 }
 
 fn record(value: &str) -> Record {

@@ -31,17 +31,20 @@ impl Broker {
     /// Starts a broker with settings, each as `KEY=VALUE`.
     #[track_caller]
     pub fn start_with(settings: &[&str]) -> Broker {
-        let folder = TempDir::new().unwrap();
-        let address = (own_loopback_ip(), 0).into();
-        let mut broker = Broker {
+        let mut broker = Broker::unstarted((own_loopback_ip(), 0).into());
+        broker.restart_with(settings);
+        broker
+    }
+
+    /// A broker that has no process and no data yet, and is to serve gRPC at `address`.
+    pub fn unstarted(address: SocketAddr) -> Broker {
+        Broker {
             runs: Vec::new(),
-            folder,
+            folder: TempDir::new().unwrap(),
             address,
             settings: Vec::new(),
             variables: Vec::new(),
-        };
-        broker.restart_with(settings);
-        broker
+        }
     }
 
     /// Its gRPC address, which stays the same over restarts.
@@ -123,12 +126,23 @@ impl Broker {
     /// Restarts it with more settings, which win over the earlier ones.
     #[track_caller]
     pub fn restart_with(&mut self, settings: &[&str]) {
+        self.configure(settings);
+        self.launch();
+        self.address = self.process().listening_address();
+    }
+
+    /// Gives its later processes more settings, which win over the earlier ones.
+    pub fn configure(&mut self, settings: &[&str]) {
+        self.settings.extend(settings.iter().map(|setting| setting.to_string()));
+    }
+
+    /// Starts a process, after a `kill -9` if one runs, and does not wait for it to serve.
+    #[track_caller]
+    pub fn launch(&mut self) {
         if !self.runs.is_empty() {
             self.kill();
         }
-        self.settings.extend(settings.iter().map(|setting| setting.to_string()));
         self.runs.push(self.serve_command().spawn());
-        self.address = self.process().listening_address();
     }
 
     /// The command that starts it, for a test in which starting should fail.
@@ -164,7 +178,7 @@ impl Running {
 
 /// A loopback address that no other test has, so that none can take this broker's port while it
 /// restarts. Linux answers on all of 127.0.0.0/8; other systems share the usual address.
-fn own_loopback_ip() -> Ipv4Addr {
+pub fn own_loopback_ip() -> Ipv4Addr {
     let ip = Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(1..255));
     if TcpListener::bind((ip, 0)).is_ok() { ip } else { Ipv4Addr::LOCALHOST }
 }

@@ -20,7 +20,7 @@ mod command;
 mod http;
 mod wait;
 
-pub use broker::Broker;
+pub use broker::{Broker, own_loopback_ip};
 pub use command::{Command, Output, Running, binary, tidelog};
 pub use http::{Answer, Http};
 pub use wait::{DEADLINE, eventually, eventually_async};

@@ -7,7 +7,7 @@ mod batches;
 mod bookmarks;
 mod both_wires;
 mod classic;
-mod client;
+pub mod client;
 mod consumer;
 mod fetch;
 mod limits;

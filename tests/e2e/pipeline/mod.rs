@@ -86,22 +86,56 @@ impl Flow {
     }
 }
 
-struct Bank {
+/// What the bank runs on: a broker on its own, or a cluster.
+pub trait Brokers {
+    /// Whether transfers go on while one broker is dead.
+    const SURVIVES_KILL: bool;
+
+    fn addresses(&self) -> String;
+
+    fn kill_one(&mut self, random: &mut Rng);
+
+    /// Starts the broker that was killed.
+    fn revive(&mut self);
+
+    fn restart_all(&mut self);
+}
+
+impl Brokers for Broker {
+    const SURVIVES_KILL: bool = false;
+
+    fn addresses(&self) -> String {
+        self.address().to_string()
+    }
+
+    fn kill_one(&mut self, _: &mut Rng) {
+        self.kill();
+    }
+
+    fn revive(&mut self) {
+        self.restart();
+    }
+
+    fn restart_all(&mut self) {
+        self.restart();
+    }
+}
+
+struct Bank<B> {
     tellers: [Running; TELLERS],
-    broker: Broker,
+    brokers: B,
     client: Client,
     flow: Arc<Flow>,
 }
 
-impl Bank {
-    async fn open() -> Bank {
-        let broker = Broker::start();
-        let client = Client::connect(broker.address().to_string()).await.unwrap();
+impl<B: Brokers> Bank<B> {
+    async fn open(brokers: B) -> Bank<B> {
+        let client = Client::connect(brokers.addresses()).await.unwrap();
         for (topic, partitions) in [(TRANSFERS, 6), (DEBITS, 2), (CREDITS, 2)] {
             client.admin().create_topic(NewTopic::new(topic).partitions(partitions)).await.unwrap();
         }
-        let tellers = std::array::from_fn(|index| teller::start(&broker, index));
-        Bank { tellers, broker, client, flow: Arc::default() }
+        let tellers = std::array::from_fn(|index| teller::start(&brokers.addresses(), index));
+        Bank { tellers, brokers, client, flow: Arc::default() }
     }
 
     /// Waits for the auditor, and fails if a teller gives up meanwhile.
@@ -122,7 +156,7 @@ impl Bank {
     fn kill_teller(&mut self, index: usize) {
         let status = self.tellers[index].stop_with(Signal::KILL).status;
         assert_eq!(status.code(), None, "the teller had given up");
-        self.tellers[index] = teller::start(&self.broker, index);
+        self.tellers[index] = teller::start(&self.brokers.addresses(), index);
     }
 
     /// Stops a teller until its group has evicted it and gone on, and then lets the zombie run.
@@ -142,10 +176,15 @@ impl Bank {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_transfer_is_applied_exactly_once_through_kills() {
-    let kills = setting("PIPELINE_KILLS").unwrap_or(10);
+    run_bank(Broker::start(), 10).await;
+}
+
+pub async fn run_bank<B: Brokers>(brokers: B, usual_kills: u64) {
+    let kills = setting("PIPELINE_KILLS").unwrap_or(usual_kills);
     let seed = setting("PIPELINE_SEED").unwrap_or_else(|| fastrand::u64(..));
     println!("PIPELINE_SEED={seed}");
-    let (mut bank, mut random, start) = (Bank::open().await, Rng::with_seed(seed), Instant::now());
+    let (mut bank, mut random, start) =
+        (Bank::open(brokers).await, Rng::with_seed(seed), Instant::now());
     let feeder = tokio::spawn(Arc::clone(&bank.flow).feed(bank.client.clone()));
     tokio::spawn(Arc::clone(&bank.flow).audit(bank.client.clone()));
     bank.assert_flows().await;
@@ -155,7 +194,11 @@ async fn every_transfer_is_applied_exactly_once_through_kills() {
         // The pause waits for nothing. It picks the point in a transaction at which the blow falls.
         tokio::time::sleep(Duration::from_millis(random.u64(..200))).await;
         if kill == 0 || random.u8(..5) < 2 {
-            bank.broker.restart();
+            bank.brokers.kill_one(&mut random);
+            if B::SURVIVES_KILL {
+                bank.assert_flows().await;
+            }
+            bank.brokers.revive();
             broker_kills += 1;
         } else {
             bank.kill_teller(random.usize(..TELLERS));
@@ -178,13 +221,13 @@ async fn every_transfer_is_applied_exactly_once_through_kills() {
     .await;
     bank.until("the auditor has read it all", |seen| seen.entries() >= 2 * transfers).await;
     bank.flow.seen.lock().unwrap().assert_exactly_once(transfers);
-    bank.broker.restart();
+    bank.brokers.restart_all();
     Ledger::read(&bank.client, Isolation::Committed).await.assert_exactly_once(transfers);
 
     let aborted =
         Ledger::read(&bank.client, Isolation::Uncommitted).await.entries() - 2 * transfers;
     println!(
-        "{transfers} transfers in {:.0?}, through {broker_kills} kills of the broker, {} kills and \
+        "{transfers} transfers in {:.0?}, through {broker_kills} kills of a broker, {} kills and \
          {freezes} freezes of tellers; {aborted} entries were aborted",
         start.elapsed(),
         kills - broker_kills

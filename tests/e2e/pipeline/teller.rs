@@ -9,16 +9,16 @@ use tidelog_client::{
 use tokio::time::{Instant, timeout_at};
 
 use super::{CREDITS, DEBITS, GROUP, TRANSFERS};
-use crate::harness::{Broker, Command, Running};
+use crate::harness::{Command, Running};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(1);
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(2);
 const COMMIT_INTERVAL: Duration = Duration::from_millis(30);
 
-pub fn start(broker: &Broker, index: usize) -> Running {
+pub fn start(addresses: &str, index: usize) -> Running {
     let args = ["--exact", "pipeline::teller::work", "--ignored", "--nocapture"];
     Command::of(std::env::current_exe().unwrap(), &args)
-        .env("TELLER_BROKER", broker.address().to_string())
+        .env("TELLER_BROKER", addresses)
         .env("TELLER_ID", format!("teller-{index}"))
         .spawn()
 }

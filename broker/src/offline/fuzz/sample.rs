@@ -40,7 +40,7 @@ impl Sample {
         let mut sample = Sample { sim: Sim::new(0), topic: Default::default(), values: [].into() };
         let broker = sample.start().unwrap();
         let settings = [("segment.bytes".into(), "20KiB".into())].into();
-        let new = NewTopic { name: "t".into(), partitions: Some(1), settings };
+        let new = NewTopic { name: "t".into(), partitions: Some(1), replicas: None, settings };
         let topic = broker.create_topic(new).unwrap();
         sample.topic = topic.log(0).topic;
 

@@ -45,7 +45,7 @@ impl Shared {
             }
             match outcome {
                 Err(error) if error.retry() != Retry::Never => {
-                    sleep(backoff.next_delay()).await;
+                    sleep(backoff.next_delay_up_to(self.client.max_backoff())).await;
                     self.finished.notify_one();
                     continue;
                 }

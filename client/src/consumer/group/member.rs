@@ -159,8 +159,8 @@ impl Shared {
         };
         let (transport, max_wait) = (self.client.transport(), wait + session / 2);
         let mut groups = transport.groups();
-        let reply =
-            timeout(max_wait, transport.call(Effect::Reads, groups.heartbeat(request))).await;
+        let call = self.client.attempt(&transport, Effect::Reads, groups.heartbeat(request));
+        let reply = timeout(max_wait, call).await;
         let reply = reply.unwrap_or_else(|_| Err(transport.timed_out(Effect::Reads, max_wait)))?;
         self.renew(sent, reply.assignment);
         Ok(())
@@ -171,7 +171,7 @@ impl Shared {
         if backoff.is_overdue(self.options.reconnect_timeout, Instant::now()) {
             self.update(|state| state.report_error(error));
         }
-        sleep(backoff.next_delay()).await;
+        sleep(backoff.next_delay_up_to(self.client.max_backoff())).await;
     }
 
     /// Completes when the application has not polled, or has not finished a record, for too long.

@@ -4,16 +4,21 @@ use tidelog_protocol::batch::{Builder, Header};
 
 use super::*;
 use crate::ErrorKind::*;
+use crate::backoff::MAX_DELAY;
 use crate::{Compression, Timestamp};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Longer than any pause before a retry.
 const PAUSE: Duration = Duration::from_secs(2);
 const ID: i64 = 7;
+const FIRST: Target = Target { stream: StreamId(0), is_open: true };
+const SECOND: Target = Target { stream: StreamId(1), is_open: true };
 
 struct Rig {
     in_flight: InFlight,
     now: Instant,
+    /// Where every partition belongs.
+    target: Target,
 }
 
 /// A request's epoch, sequence and `resume`.
@@ -34,12 +39,14 @@ fn producer_of(request: &v1::ProduceRequest) -> Producer {
 
 impl Rig {
     fn new(idempotent: bool) -> Rig {
-        let mut in_flight =
-            InFlight::new(&Options { idempotent, delivery_timeout: TIMEOUT, ..Options::default() });
+        let mut in_flight = InFlight::new(
+            &Options { idempotent, delivery_timeout: TIMEOUT, ..Options::default() },
+            MAX_DELAY,
+        );
         if in_flight.wants_id() {
             in_flight.identify(ID);
         }
-        Rig { in_flight, now: Instant::now() }
+        Rig { in_flight, now: Instant::now(), target: FIRST }
     }
 
     /// An idempotent one that has sent this many batches of ten records to partition 0.
@@ -55,7 +62,7 @@ impl Rig {
     }
 
     fn requests(&mut self) -> Vec<v1::ProduceRequest> {
-        std::iter::from_fn(|| self.in_flight.next_request()).collect()
+        std::iter::from_fn(|| self.in_flight.next_request(|_| self.target)).map(|it| it.1).collect()
     }
 
     fn send(&mut self) -> Vec<Sent> {
@@ -67,21 +74,28 @@ impl Rig {
     }
 
     fn store(&mut self, base_offset: u64) {
-        self.in_flight.answer(Ok(v1::Appended { base_offset, ..Default::default() }), self.now);
+        self.store_on(self.target, base_offset);
+    }
+
+    fn store_on(&mut self, target: Target, base_offset: u64) {
+        let appended = v1::Appended { base_offset, ..Default::default() };
+        self.in_flight.answer(target.stream, Ok(appended), self.now);
     }
 
     fn refuse<const N: usize>(&mut self, kinds: [ErrorKind; N]) {
-        kinds.iter().for_each(|kind| self.in_flight.answer(Err(kind.because("no")), self.now));
+        kinds.iter().for_each(|kind| {
+            self.in_flight.answer(self.target.stream, Err(kind.because("no")), self.now)
+        });
     }
 
     fn disconnect(&mut self) {
-        self.in_flight.disconnect(&OutcomeUnknown.because("it broke"), self.now);
+        self.in_flight.disconnect(FIRST.stream, &OutcomeUnknown.because("it broke"), self.now);
     }
 
     /// Tells whether the stream has stalled.
     fn wait(&mut self, time: Duration) -> bool {
         self.now += time;
-        self.in_flight.tick(self.now, || Unavailable.because("too late"))
+        !self.in_flight.tick(self.now, || Unavailable.because("too late")).is_empty()
     }
 
     fn completed(&mut self) -> Vec<Result<u64, ErrorKind>> {
@@ -93,12 +107,12 @@ impl Rig {
 #[test]
 fn nothing_is_sent_without_an_id_and_each_partition_counts_its_own_records() {
     let mut rig = Rig {
-        in_flight: InFlight::new(&Options {
-            idempotent: true,
-            delivery_timeout: TIMEOUT,
-            ..Options::default()
-        }),
+        in_flight: InFlight::new(
+            &Options { idempotent: true, delivery_timeout: TIMEOUT, ..Options::default() },
+            MAX_DELAY,
+        ),
         now: Instant::now(),
+        target: FIRST,
     };
     [0, 0, 1].into_iter().for_each(|partition| rig.push(partition, false));
     assert_eq!(rig.send(), []);
@@ -265,4 +279,39 @@ fn without_idempotence_only_a_batch_that_was_certainly_not_stored_is_sent_again(
     rig.disconnect();
     assert_eq!(rig.completed(), [OutcomeUnknown, EarlierBatchRefused].map(Err));
     assert_eq!(rig.send(), []);
+}
+
+#[test]
+fn a_partition_moves_to_another_stream_only_once_the_old_one_has_answered_everything() {
+    let mut rig = Rig::with_sent(2);
+    rig.target = SECOND;
+    rig.push(0, false);
+    rig.store_on(FIRST, 0);
+    assert_eq!(rig.send(), []);
+    rig.store_on(FIRST, 10);
+    assert_eq!(rig.send(), [(0, 20, true)]);
+    assert!(rig.in_flight.is_waiting_on(SECOND.stream));
+}
+
+#[test]
+fn a_broken_stream_sends_only_its_own_batches_again_and_under_the_same_numbers() {
+    let mut rig = Rig::with_sent(2);
+    rig.target = SECOND;
+    rig.push(1, false);
+    assert_eq!(rig.send(), [(0, 0, false)]);
+    rig.disconnect();
+    assert_eq!(rig.send(), [(0, 0, true), (0, 10, false)]);
+    [500, 0, 10].into_iter().for_each(|offset| rig.store(offset));
+    assert_eq!(rig.completed(), [500, 0, 10].map(Ok));
+}
+
+#[test]
+fn a_partition_that_waits_for_a_stream_to_open_can_take_another() {
+    let mut rig = Rig::new(true);
+    rig.target = Target { is_open: false, ..FIRST };
+    rig.push(0, false);
+    assert_eq!(rig.send(), []);
+    rig.target = SECOND;
+    rig.in_flight.unblock();
+    assert_eq!(rig.send(), [(0, 0, false)]);
 }

@@ -9,10 +9,13 @@ import { addPartitions } from "./alter.js";
 /** @import { Partition, TopicDescription } from "../../lib/types.js" */
 
 /** @param {Partition} partition */
-function state({ error, held_by, stable_offset }) {
+function state({ error, held_by, stable_offset, leader, replicas, in_sync }) {
   if (error) return [badge("bad", "Out of service"), muted(error.message)];
-  if (!held_by) return badge("good", "In service");
-  return [badge("warn", "Open transaction"), muted(name(held_by), ` holds readers at ${count(stable_offset)}`)];
+  if (held_by) {
+    return [badge("warn", "Open transaction"), muted(name(held_by), ` holds readers at ${count(stable_offset)}`)];
+  }
+  const copies = replicas.length > 1 && muted(`Node ${leader} leads, ${in_sync.length} of ${replicas.length} copies in sync`);
+  return [in_sync.length < replicas.length ? badge("warn", "Short of copies") : badge("good", "In service"), copies];
 }
 
 /** @param {string} title @param {"start_offset" | "end_offset" | "records" | "segments"} key */

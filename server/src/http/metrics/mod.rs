@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 use tidelog_broker::DiskState;
-use tidelog_broker::access::{Access, Status};
+use tidelog_broker::access::{Access, ClusterView, Status};
 use tidelog_broker::meters::{Listener, ListenerMeters, Meters, Traffic, Work};
 use tidelog_protocol::Result;
 
@@ -66,8 +66,11 @@ async fn survey(all: &mut Families, access: &Access) -> Result<()> {
     ];
     let family = all.gauge("metrics_omitted", "Topics and lags that have no series of their own");
     omitted.into_iter().for_each(|(kind, count)| family.add([("kind", kind)], count as f64));
+    access.cluster().iter().for_each(|cluster| add_cluster(all, cluster));
     add_topics(all, access);
-    add_lags(all, lags, limits.max_lags);
+    // Only the groups' coordinator has each lag, but every node knows the worst.
+    let worst = status.worst_lag.map_or(Duration::ZERO, |(.., progress)| progress.age);
+    add_lags(all, lags, worst, limits.max_lags);
     Ok(())
 }
 
@@ -99,6 +102,31 @@ fn add_status(all: &mut Families, access: &Access, status: &Status) {
     }
 }
 
+fn add_cluster(all: &mut Families, cluster: &ClusterView) {
+    let (counts, nodes) = (cluster.counts(), &cluster.metadata.nodes);
+    let up = nodes.values().filter(|node| node.is_up()).count();
+    let family = all.gauge("cluster_nodes", "How many nodes the cluster has, by their state");
+    family.add([("state", "up")], up as f64);
+    family.add([("state", "down")], (nodes.len() - up) as f64);
+    let led = counts.leaders.get(&cluster.node).copied().unwrap_or(0);
+    for (name, help, value) in [
+        (
+            "cluster_under_replicated_logs",
+            "Logs that have a copy out of sync",
+            counts.under_replicated,
+        ),
+        ("cluster_leaderless_logs", "Logs that have no leader", counts.leaderless),
+        (
+            "cluster_cut_off",
+            "Whether this node has lost touch with the majority",
+            cluster.is_cut_off.into(),
+        ),
+        ("cluster_led_partitions", "How many partitions this node leads", led),
+    ] {
+        all.gauge(name, help).only(value as f64);
+    }
+}
+
 /// Past `metrics.max_topics`, the first topics by name are kept, so every scrape has the same series.
 fn add_topics(all: &mut Families, access: &Access) {
     let mut topics = access.topics();
@@ -115,11 +143,10 @@ fn add_topics(all: &mut Families, access: &Access) {
 }
 
 /// Past `limit`, the oldest lags are kept, since alerts watch those.
-fn add_lags(all: &mut Families, mut lags: Vec<Lag>, limit: usize) {
+fn add_lags(all: &mut Families, mut lags: Vec<Lag>, worst: Duration, limit: usize) {
     lags.sort_by_key(|(.., age)| std::cmp::Reverse(*age));
-    let worst = lags.first().map_or(0.0, |(.., age)| age.as_secs_f64());
     all.gauge("worst_lag_seconds", "The age of the oldest record that any group has yet to read")
-        .only(worst);
+        .only(worst.as_secs_f64());
     lags.truncate(limit);
     let family = all.gauge("group_lag_records", "Records that the group has yet to read");
     lags.iter().for_each(|([group, topic], lag, _)| {

@@ -1,10 +1,10 @@
-//! CreatePartitions 0 to 3.
+//! CreatePartitions 0 to 3. A new partition has as many copies as its topic asks for.
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use tidelog_coordinator::catalog::Alteration;
 
-use super::create_topics::check_replicas;
+use super::create_topics::check_assignment;
 use super::prelude::*;
 
 impl Api for CreatePartitionsRequest {
@@ -19,7 +19,10 @@ impl Api for CreatePartitionsRequest {
         for (wanted, is_unique) in once_each(self.topics, |topic| topic.name.clone()) {
             let alter = async {
                 let change = is_unique.and_then(|()| plan(call, &wanted))?;
-                Ok(call.access.alter_topic(&wanted.name, &change, self.validate_only).await?)
+                call.access
+                    .alter_topic(&wanted.name, &change, self.validate_only)
+                    .await
+                    .map_err(Refusal::of_controller)
             };
             let result = with_outcome!(CreatePartitionsTopicResult, &alter.await);
             results.push(result.with_name(wanted.name));
@@ -39,6 +42,6 @@ fn plan(call: &Call, wanted: &CreatePartitionsTopic) -> Result<Alteration, Refus
         let why = "give one assignment for each new partition";
         return refuse(Code::InvalidReplicaAssignment, why);
     }
-    assignments.iter().try_for_each(|assignment| check_replicas(&assignment.broker_ids))?;
+    assignments.iter().try_for_each(|assignment| check_assignment(call, &assignment.broker_ids))?;
     Ok(Alteration { partitions: Some(count), ..Alteration::default() })
 }

@@ -1,5 +1,5 @@
-//! CreateTopics 2 to 7. A replication factor above 1 needs `kafka.accept_replication`, and one copy
-//! is stored all the same.
+//! CreateTopics 2 to 7. A replication factor above the number of nodes needs
+//! `kafka.accept_replication`, and each node then has one copy. A cluster places the copies itself.
 
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::create_topics_response::{
@@ -67,8 +67,9 @@ async fn create(
     validate_only: bool,
 ) -> Result<TopicDef, Refusal> {
     check_name(&wanted.name).map_err(|why| Refusal::because(Code::InvalidTopicException, why))?;
-    let (name, partitions) = (wanted.name.to_string(), partitions(wanted)?);
-    let mut new = NewTopic { name, partitions, ..NewTopic::default() };
+    let (name, partitions) = (wanted.name.to_string(), partitions(call, wanted)?);
+    let replicas = u32::try_from(wanted.replication_factor).ok().filter(|count| *count > 0);
+    let mut new = NewTopic { name, partitions, replicas, ..NewTopic::default() };
     for config in &wanted.configs {
         settings::add(&mut new.settings, &config.name, &config.value)?;
     }
@@ -80,14 +81,14 @@ async fn create(
     // Some clients create their topics at every start, and expect TOPIC_ALREADY_EXISTS before any
     // complaint about the replication factor.
     let preview = call.access.preview_topic(new.clone()).await?;
-    let factor = wanted.replication_factor;
-    let problem = match factor {
-        -1 | 1 => None,
-        2.. if call.access.settings().kafka.accept_replication => None,
-        2.. => Some(
-            "Tidelog is one node and stores one copy; ask for 1, or set kafka.accept_replication=true to have more accepted",
+    let (factor, nodes) = (wanted.replication_factor, Nodes::of(call));
+    let problem = match replicas.map(|count| call.access.check_replicas(count)) {
+        None if factor != -1 => Some("it must be at least 1, or -1 for the default".to_owned()),
+        Some(Err(error)) if nodes.is_cluster() => Some(error.to_string()),
+        Some(Err(_)) => Some(
+            "Tidelog is one node and stores one copy; ask for 1, or set kafka.accept_replication=true to have more accepted".to_owned(),
         ),
-        _ => Some("it must be at least 1, or -1 for the default"),
+        _ => None,
     };
     if let Some(problem) = problem {
         let why = format!("the replication factor cannot be {factor}: {problem}");
@@ -96,14 +97,16 @@ async fn create(
     if validate_only {
         return Ok(preview);
     }
-    let (topic, _) = call.access.create_topic(new, false).await?;
-    if factor > 1 {
-        tracing::warn!(topic = topic.def.name(), "asked for {factor} copies, but has one");
+    let (topic, _) = call.access.create_topic(new, false).await.map_err(Refusal::of_controller)?;
+    let copies = nodes.copies(replicas);
+    if replicas.is_some_and(|asked| asked > copies) {
+        let has = if copies == 1 { "one".to_owned() } else { copies.to_string() };
+        tracing::warn!(topic = topic.def.name(), "asked for {factor} copies, but has {has}");
     }
     Ok(topic.def.clone())
 }
 
-fn partitions(wanted: &CreatableTopic) -> Result<Option<u32>, Refusal> {
+fn partitions(call: &Call, wanted: &CreatableTopic) -> Result<Option<u32>, Refusal> {
     let mut indexes: Vec<_> = wanted.assignments.iter().map(|it| it.partition_index).collect();
     indexes.sort_unstable();
     if indexes.is_empty() {
@@ -120,15 +123,22 @@ fn partitions(wanted: &CreatableTopic) -> Result<Option<u32>, Refusal> {
         let why = "partitions are numbered from 0, without gaps";
         return refuse(Code::InvalidReplicaAssignment, why);
     }
-    wanted.assignments.iter().try_for_each(|assignment| check_replicas(&assignment.broker_ids))?;
+    wanted
+        .assignments
+        .iter()
+        .try_for_each(|assignment| check_assignment(call, &assignment.broker_ids))?;
     Ok(Some(indexes.len() as u32))
 }
 
-pub fn check_replicas(nodes: &[BrokerId]) -> Result<(), Refusal> {
-    if nodes == [NODE] {
-        return Ok(());
-    }
-    refuse(Code::InvalidReplicaAssignment, format!("the only node is {}", NODE.0))
+/// Accepts a partition's assignment only if it leaves no choice.
+pub fn check_assignment(call: &Call, assigned: &[BrokerId]) -> Result<(), Refusal> {
+    let nodes = Nodes::of(call);
+    let why = match nodes.is_cluster() {
+        true => "a cluster places the copies itself; give counts instead of assignments".to_owned(),
+        false if assigned == [nodes.own] => return Ok(()),
+        false => format!("the only node is {}", nodes.own.0),
+    };
+    refuse(Code::InvalidReplicaAssignment, why)
 }
 
 fn describe(call: &Call, topic: &TopicDef, result: CreatableTopicResult) -> CreatableTopicResult {
@@ -138,7 +148,8 @@ fn describe(call: &Call, topic: &TopicDef, result: CreatableTopicResult) -> Crea
         let code = if call.version >= 5 { Code::TopicAuthorizationFailed.code() } else { 0 };
         return result.with_topic_config_error_code(code);
     }
-    let configs = settings::describe(topic).map(|(name, value, source)| {
+    let in_service = call.access.topic_by_id(topic.id).filter(|_| call.settings().is_clustered());
+    let configs = settings::describe(topic, in_service.as_deref()).map(|(name, value, source)| {
         CreatableTopicConfigs::default()
             .with_name(text(name))
             .with_value(Some(text(value)))
@@ -146,6 +157,6 @@ fn describe(call: &Call, topic: &TopicDef, result: CreatableTopicResult) -> Crea
     });
     result
         .with_num_partitions(topic.partitions() as i32)
-        .with_replication_factor(1)
+        .with_replication_factor(Nodes::of(call).copies(topic.replicas()) as i16)
         .with_configs(Some(configs.collect()))
 }

@@ -38,7 +38,7 @@ impl Api for DeleteRecordsRequest {
 }
 
 async fn trim(call: &Call, name: &str, wanted: &DeleteRecordsPartition) -> Result<Offset, Refusal> {
-    let (topic, partition) = call.partition(name, wanted.partition_index)?;
+    let (topic, partition) = call.led_partition(name, wanted.partition_index)?;
     let position = match wanted.offset {
         _ if !topic.def.settings.delete => return Err(Refusal::of(Code::PolicyViolation)),
         -1 => Position::End,

@@ -24,7 +24,7 @@ impl Api for DeleteTopicsRequest {
                     (None, false) => call.topic("", id),
                     _ => refuse(Code::InvalidRequest, "give a name or an id"),
                 }?;
-                call.access.delete_topic(topic.def.name()).await?;
+                call.access.delete_topic(topic.def.name()).await.map_err(Refusal::of_controller)?;
                 Ok(topic)
             };
             let deleted = delete.await;

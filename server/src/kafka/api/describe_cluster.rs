@@ -1,4 +1,4 @@
-//! DescribeCluster 0 to 2, for brokers.
+//! DescribeCluster 0 to 2, for brokers. Only the nodes that are up are listed.
 
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 
@@ -20,16 +20,20 @@ impl Api for DescribeClusterRequest {
             let refused = refuse::<()>(Code::MismatchedEndpointType, why);
             return with_outcome!(DescribeClusterResponse, &refused);
         }
-        let node = DescribeClusterBroker::default()
-            .with_broker_id(NODE)
-            .with_host(call.host.clone())
-            .with_port(call.port);
+        let nodes = Nodes::of(call);
+        let brokers = nodes.live.iter().cloned().map(|node| {
+            DescribeClusterBroker::default()
+                .with_broker_id(node.id)
+                .with_host(node.host)
+                .with_port(node.port)
+                .with_rack(node.rack)
+        });
         let asked = self.include_cluster_authorized_operations;
         let allowed = operations(asked, &call.access, Resource::Broker, "");
         DescribeClusterResponse::default()
             .with_cluster_id(call.endpoint.cluster_id.clone())
-            .with_controller_id(NODE)
+            .with_controller_id(nodes.controller())
             .with_cluster_authorized_operations(allowed)
-            .with_brokers(vec![node])
+            .with_brokers(brokers.collect())
     }
 }

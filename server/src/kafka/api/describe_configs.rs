@@ -36,16 +36,23 @@ fn describe(
     resource: &DescribeConfigsResource,
     with_synonyms: bool,
 ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
-    let name = &*resource.resource_name;
+    let (name, nodes) = (&*resource.resource_name, Nodes::of(call));
     let all: Vec<_> = match resource.resource_type {
         TOPIC => {
             call.access.require(Right::DescribeConfigs, Resource::Topic, name)?;
             check_name(name).map_err(|why| Refusal::because(Code::InvalidTopicException, why))?;
-            settings::describe(&call.topic_named(name)?.def).collect()
+            let topic = call.topic_named(name)?;
+            settings::describe(&topic.def, nodes.is_cluster().then_some(&*topic)).collect()
         }
-        BROKER if name == NODE.0.to_string() => of_broker(call).collect(),
+        BROKER if name == nodes.own.0.to_string() => of_broker(call, &nodes).collect(),
         BROKER if !name.is_empty() => {
-            return refuse(Code::InvalidRequest, format!("the only node is {}", NODE.0));
+            let why = match nodes.is_cluster() {
+                true => {
+                    format!("this is node {}, and each node describes only itself", nodes.own.0)
+                }
+                false => format!("the only node is {}", nodes.own.0),
+            };
+            return refuse(Code::InvalidRequest, why);
         }
         // No other resource has settings.
         _ => Vec::new(),
@@ -74,8 +81,8 @@ fn describe(
     Ok(configs.collect())
 }
 
-fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
-    let settings = call.settings();
+fn of_broker(call: &Call, nodes: &Nodes) -> impl Iterator<Item = (String, String, i8)> {
+    let (settings, copies) = (call.settings(), nodes.copies(None));
     let pairs = settings.topic.defaults.iter().map(|(key, value)| (&**key, &**value));
     let of_topics = tidelog_config::TopicSettings::given(pairs).unwrap_or_default().to_map();
     let host =
@@ -89,9 +96,9 @@ fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
     let all = [
         ("advertised.listeners", format!("{protocol}://{host}:{}", call.port)),
         ("auto.create.topics.enable", settings.kafka.auto_create_topics.to_string()),
-        ("broker.id", NODE.0.to_string()),
+        ("broker.id", nodes.own.0.to_string()),
         ("compression.type", of_topics["compression.type"].clone()),
-        ("default.replication.factor", "1".to_owned()),
+        ("default.replication.factor", copies.to_string()),
         ("delete.topic.enable", "true".to_owned()),
         ("log.cleanup.policy", of_topics["cleanup.policy"].clone()),
         ("log.message.timestamp.type", of_topics["message.timestamp.type"].clone()),
@@ -99,8 +106,8 @@ fn of_broker(call: &Call) -> impl Iterator<Item = (String, String, i8)> {
         ("log.retention.ms", of_topics["retention.ms"].clone()),
         ("log.segment.bytes", of_topics["segment.bytes"].clone()),
         ("message.max.bytes", settings.limits.batch_bytes.to_string()),
-        ("min.insync.replicas", "1".to_owned()),
-        ("node.id", NODE.0.to_string()),
+        ("min.insync.replicas", (copies / 2 + 1).to_string()),
+        ("node.id", nodes.own.0.to_string()),
         ("num.partitions", settings.topic.partitions.to_string()),
         ("socket.request.max.bytes", settings.limits.request_bytes.to_string()),
     ];

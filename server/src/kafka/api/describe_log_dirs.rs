@@ -1,4 +1,4 @@
-//! DescribeLogDirs 1 to 4. The one folder's total size is left unknown.
+//! DescribeLogDirs 1 to 4. A node lists its own copies. Its one folder's total size is left unknown.
 
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::describe_log_dirs_response::{
@@ -18,12 +18,13 @@ impl Api for DescribeLogDirsRequest {
             let code = if call.version >= FIRST_WITH_ERROR { Refusal::from(error).code } else { 0 };
             return DescribeLogDirsResponse::default().with_error_code(code);
         }
+        let nodes = Nodes::of(call);
         let named = |wanted: DescribableLogDirTopic| {
             let topic = call.access.topic_named(&wanted.topic)?;
-            Some(describe(&topic, |index| wanted.partitions.contains(&index)))
+            Some(describe(&nodes, &topic, |index| wanted.partitions.contains(&index)))
         };
         let topics = match self.topics {
-            None => call.access.topics().iter().map(|it| describe(it, |_| true)).collect(),
+            None => call.access.topics().iter().map(|it| describe(&nodes, it, |_| true)).collect(),
             Some(wanted) => distinct(wanted, |it| it.topic.clone()).filter_map(named).collect(),
         };
         let folder = DescribeLogDirsResult::default()
@@ -34,8 +35,9 @@ impl Api for DescribeLogDirsRequest {
     }
 }
 
-fn describe(topic: &Topic, is_wanted: impl Fn(i32) -> bool) -> DescribeLogDirsTopic {
-    let wanted = (0..).zip(topic.stats()).filter(|(index, _)| is_wanted(*index));
+fn describe(nodes: &Nodes, topic: &Topic, is_wanted: impl Fn(i32) -> bool) -> DescribeLogDirsTopic {
+    let is_listed = |index: i32| is_wanted(index) && nodes.has_copy(topic, index as u32);
+    let wanted = (0..).zip(topic.stats()).filter(|(index, _)| is_listed(*index));
     let partitions = wanted.filter_map(|(index, stats)| {
         let partition = DescribeLogDirsPartition::default().with_partition_index(index);
         Some(partition.with_partition_size(stats.ok()?.bytes as i64))

@@ -15,9 +15,10 @@ impl Api for DescribeProducersRequest {
     async fn answer(self, call: &Call) -> DescribeProducersResponse {
         let topics = distinct(self.topics, |it| it.name.clone()).map(|topic| {
             let partitions = distinct(topic.partition_indexes, |index| *index).map(|index| {
-                let found = call.partition(&topic.name, index).and_then(|(topic, partition)| {
-                    Ok(call.access.read(&topic)?.producers(partition)?)
-                });
+                let found =
+                    call.led_partition(&topic.name, index).and_then(|(topic, partition)| {
+                        Ok(call.access.read(&topic)?.producers(partition)?)
+                    });
                 with_outcome!(PartitionResponse, &found)
                     .with_partition_index(index)
                     .with_active_producers(found.into_iter().flatten().map(encode).collect())

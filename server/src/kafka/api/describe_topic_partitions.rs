@@ -27,7 +27,7 @@ impl Api for DescribeTopicPartitionsRequest {
         }
         let cursor = self.cursor.unwrap_or_default();
         let mut remaining = self.response_partition_limit.clamp(1, MAX_PARTITIONS) as u32;
-        let mut response = DescribeTopicPartitionsResponse::default();
+        let (nodes, mut response) = (Nodes::of(call), DescribeTopicPartitionsResponse::default());
         for name in names.split_off(&cursor.topic_name) {
             let allowed = operations(true, &call.access, Resource::Topic, &name);
             let described = Described::default()
@@ -47,7 +47,7 @@ impl Api for DescribeTopicPartitionsRequest {
             let first = count.min(skipped as u32);
             let end = count.min(first + remaining);
             if remaining > 0 {
-                let partitions = (first..end).map(|partition| describe(&topic, partition));
+                let partitions = (first..end).map(|partition| describe(&nodes, &topic, partition));
                 let described = described.with_topic_id(topic.def.id);
                 response.topics.push(described.with_partitions(partitions.collect()));
             }
@@ -61,16 +61,15 @@ impl Api for DescribeTopicPartitionsRequest {
     }
 }
 
-fn describe(topic: &Topic, partition: u32) -> Partition {
-    let described = Partition::default()
+fn describe(nodes: &Nodes, topic: &Topic, partition: u32) -> Partition {
+    let replicas = nodes.replicas(topic, partition);
+    Partition::default()
         .with_partition_index(partition as i32)
-        .with_replica_nodes(vec![NODE])
+        .with_leader_id(replicas.leader.unwrap_or(NO_NODE))
+        .with_leader_epoch(replicas.epoch)
+        .with_replica_nodes(replicas.all)
+        .with_isr_nodes(replicas.in_sync)
+        .with_offline_replicas(replicas.offline)
         .with_eligible_leader_replicas(Some(Vec::new()))
-        .with_last_known_elr(Some(Vec::new()));
-    match leader_epoch(topic, partition, -1) {
-        Ok(epoch) => {
-            described.with_leader_id(NODE).with_leader_epoch(epoch).with_isr_nodes(vec![NODE])
-        }
-        Err(_) => described.with_leader_id(BrokerId(-1)).with_offline_replicas(vec![NODE]),
-    }
+        .with_last_known_elr(Some(Vec::new()))
 }

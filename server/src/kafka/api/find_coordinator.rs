@@ -1,8 +1,11 @@
-//! FindCoordinator 0 to 6, for groups and transactions.
+//! FindCoordinator 0 to 6, for groups and transactions. One node coordinates all groups, and one all
+//! transactions.
 
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
+use tidelog_broker::access;
 
 use super::prelude::*;
+use crate::kafka::nodes::LiveNode;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -15,17 +18,13 @@ impl Api for FindCoordinatorRequest {
     const MAY_BLOCK: bool = false;
 
     async fn answer(self, call: &Call) -> FindCoordinatorResponse {
-        let found = match self.key_type {
-            GROUP | TRANSACTION => Coordinator::default()
-                .with_node_id(NODE)
-                .with_host(call.host.clone())
-                .with_port(call.port)
+        let found = match find(call, self.key_type) {
+            Ok(node) => Coordinator::default()
+                .with_node_id(node.id)
+                .with_host(node.host)
+                .with_port(node.port)
                 .with_error_message(None),
-            _ => Coordinator::default()
-                .with_error_code(Code::InvalidRequest.code())
-                .with_error_message(Some(text("Tidelog has no share groups")))
-                .with_node_id(BrokerId(-1))
-                .with_port(-1),
+            refused => with_outcome!(Coordinator, &refused).with_node_id(NO_NODE).with_port(-1),
         };
         let response = FindCoordinatorResponse::default();
         if call.version >= 4 {
@@ -39,4 +38,17 @@ impl Api for FindCoordinatorRequest {
             .with_host(found.host)
             .with_port(found.port)
     }
+}
+
+fn find(call: &Call, key_type: i8) -> Result<LiveNode, Refusal> {
+    let which = match key_type {
+        GROUP => access::Coordinator::Groups,
+        TRANSACTION => access::Coordinator::Transactions,
+        _ => return refuse(Code::InvalidRequest, "Tidelog has no share groups"),
+    };
+    let why = "no node is known to run the coordinator; see `tidelog cluster status`";
+    Nodes::of(call)
+        .coordinator(which)
+        .cloned()
+        .ok_or_else(|| Refusal::because(Code::CoordinatorNotAvailable, why))
 }

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use tidelog_protocol::ErrorKind;
+
 use super::prelude::*;
 
 const FIRST_WITH_FENCED: i16 = 4;
@@ -31,7 +33,16 @@ async fn init(access: &Access, request: InitProducerIdRequest) -> Result<(i64, i
         return Err(Refusal::of(Code::InvalidRequest));
     }
     let Some(id) = transactional_id else {
-        return Ok((access.new_producer_id().await.map_err(Refusal::of_transaction)?, 0));
+        let id = access.new_producer_id().await.map_err(|error| match error.kind() {
+            // The other codes would have Java's producer look for a coordinator, and it has no id to look by.
+            ErrorKind::Unavailable | ErrorKind::OutcomeUnknown
+                if access.settings().is_clustered() =>
+            {
+                Refusal::because(Code::CoordinatorLoadInProgress, error)
+            }
+            _ => Refusal::of_transaction(error),
+        });
+        return Ok((id?, 0));
     };
     let own = (producer_id.0 >= 0).then(|| txn_ref(&id, producer_id, producer_epoch));
     let timeout = Duration::from_millis(request.transaction_timeout_ms.max(0) as u64);

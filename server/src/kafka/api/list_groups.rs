@@ -1,7 +1,9 @@
 //! ListGroups 0 to 5. An empty group is listed as `classic`, whichever protocol it last used.
+//! Clients ask every node and add up the answers, so only the coordinator lists anything.
 
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::protocol::StrBytes;
+use tidelog_broker::access::Coordinator;
 
 use super::prelude::*;
 
@@ -11,6 +13,9 @@ impl Api for ListGroupsRequest {
         fields! { states_filter: [STRING].since(4), types_filter: [STRING].since(5) };
 
     async fn answer(self, call: &Call) -> ListGroupsResponse {
+        if Nodes::of(call).is_elsewhere(Coordinator::Groups) {
+            return ListGroupsResponse::default();
+        }
         let all = call.access.map_groups(|group| {
             let group_type = if group.is_broker_assigned() { "consumer" } else { "classic" };
             ListedGroup::default()
@@ -19,7 +24,9 @@ impl Api for ListGroupsRequest {
                 .with_group_state(text(state_of(group)))
                 .with_group_type(text(group_type))
         });
-        let all = all.await.map_err(Refusal::of_group);
+        let all = all.await.map_err(|error| {
+            Refusal::of_group(error).recode(Code::NotCoordinator, Code::CoordinatorLoadInProgress)
+        });
         let response = ListGroupsResponse::default().with_error_code(code_of(&all));
         let passes = |filter: &[StrBytes], value: &str| {
             filter.is_empty() || filter.iter().any(|it| it.eq_ignore_ascii_case(value))

@@ -1,8 +1,10 @@
-//! ListTransactions 0 to 2.
+//! ListTransactions 0 to 2. Clients ask every node and add up the answers, so only the coordinator
+//! lists anything.
 
 use std::collections::BTreeSet;
 
 use kafka_protocol::messages::list_transactions_response::TransactionState;
+use tidelog_broker::access::Coordinator;
 use tidelog_coordinator::catalog::compile_pattern;
 use tidelog_coordinator::transaction::TransactionMetadata;
 
@@ -24,7 +26,14 @@ impl Api for ListTransactionsRequest {
         let unknown = self.state_filters.iter().filter(|name| !is_known(name)).cloned();
         let response =
             ListTransactionsResponse::default().with_unknown_state_filters(unknown.collect());
-        let all = call.access.list_transactions().await.map_err(Refusal::of_transaction);
+        let all = match Nodes::of(call).is_elsewhere(Coordinator::Transactions) {
+            true => Ok(Vec::new()),
+            false => call.access.list_transactions().await,
+        };
+        let all = all.map_err(|error| {
+            Refusal::of_transaction(error)
+                .recode(Code::NotCoordinator, Code::CoordinatorLoadInProgress)
+        });
         match all.and_then(|all| choose(call, &self, all)) {
             Ok(states) => response.with_transaction_states(states),
             Err(refusal) => response.with_error_code(refusal.code),

@@ -6,6 +6,7 @@ use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use tidelog_coordinator::catalog::{NewTopic, check_name};
+use tidelog_protocol::ErrorKind;
 
 use super::prelude::*;
 
@@ -25,18 +26,21 @@ impl Api for MetadataRequest {
     async fn answer(self, call: &Call) -> MetadataResponse {
         let may_create =
             self.allow_auto_topic_creation && call.access.settings().kafka.auto_create_topics;
-        let mut topics = Vec::new();
+        let (nodes, mut topics) = (Nodes::of(call), Vec::new());
         if let Some(wanted) = self.topics.filter(|all| call.version > 0 || !all.is_empty()) {
             for topic in distinct(wanted, |it| (it.topic_id, it.name.clone())) {
-                topics.push(look_up(call, topic, may_create).await);
+                topics.push(look_up(call, &nodes, topic, may_create).await);
             }
         } else {
-            topics.extend(call.access.topics().iter().map(|topic| describe(topic)));
+            topics.extend(call.access.topics().iter().map(|topic| describe(&nodes, topic)));
         }
-        let node = MetadataResponseBroker::default()
-            .with_node_id(NODE)
-            .with_host(call.host.clone())
-            .with_port(call.port);
+        let brokers = nodes.live.iter().cloned().map(|node| {
+            MetadataResponseBroker::default()
+                .with_node_id(node.id)
+                .with_host(node.host)
+                .with_port(node.port)
+                .with_rack(node.rack)
+        });
 
         let asked = self.include_topic_authorized_operations;
         for topic in topics.iter_mut().filter(|topic| topic.error_code == 0) {
@@ -48,15 +52,16 @@ impl Api for MetadataRequest {
         let allowed = operations(asked, &call.access, Resource::Broker, "");
         MetadataResponse::default()
             .with_cluster_authorized_operations(allowed)
-            .with_brokers(vec![node])
+            .with_brokers(brokers.collect())
             .with_cluster_id(Some(call.endpoint.cluster_id.clone()))
-            .with_controller_id(NODE)
+            .with_controller_id(nodes.controller())
             .with_topics(topics)
     }
 }
 
 async fn look_up(
     call: &Call,
+    nodes: &Nodes,
     wanted: MetadataRequestTopic,
     may_create: bool,
 ) -> MetadataResponseTopic {
@@ -69,13 +74,17 @@ async fn look_up(
         Err(_) if wanted.topic_id.is_nil() && may_create => {
             let new = NewTopic { name: name.to_owned(), ..NewTopic::default() };
             let created = call.access.create_topic(new, true).await.map(|(topic, _)| topic);
-            created.map_err(|error| {
-                Refusal::from(error).recode(Code::KafkaStorageError, Code::LeaderNotAvailable)
+            created.map_err(|error| match error.kind() {
+                // Clients ask again on this code, and on few others.
+                ErrorKind::Unavailable | ErrorKind::OutcomeUnknown if nodes.is_cluster() => {
+                    Refusal::of(Code::LeaderNotAvailable)
+                }
+                _ => Refusal::from(error).recode(Code::KafkaStorageError, Code::LeaderNotAvailable),
             })
         }
         found => found,
     };
-    found.map(|topic| describe(&topic)).unwrap_or_else(|refusal| {
+    found.map(|topic| describe(nodes, &topic)).unwrap_or_else(|refusal| {
         let name = wanted.name.or((call.version < 12).then(TopicName::default));
         MetadataResponseTopic::default()
             .with_error_code(refusal.code)
@@ -84,20 +93,17 @@ async fn look_up(
     })
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
+fn describe(nodes: &Nodes, topic: &Topic) -> MetadataResponseTopic {
     let partitions = (0..topic.def.partitions()).map(|partition| {
-        let described = MetadataResponsePartition::default()
+        let replicas = nodes.replicas(topic, partition);
+        MetadataResponsePartition::default()
             .with_partition_index(partition as i32)
-            .with_replica_nodes(vec![NODE]);
-        match leader_epoch(topic, partition, -1) {
-            Ok(epoch) => {
-                described.with_leader_id(NODE).with_leader_epoch(epoch).with_isr_nodes(vec![NODE])
-            }
-            Err(_) => described
-                .with_error_code(Code::LeaderNotAvailable.code())
-                .with_leader_id(BrokerId(-1))
-                .with_offline_replicas(vec![NODE]),
-        }
+            .with_error_code(replicas.leader.map_or(Code::LeaderNotAvailable.code(), |_| 0))
+            .with_leader_id(replicas.leader.unwrap_or(NO_NODE))
+            .with_leader_epoch(replicas.epoch)
+            .with_replica_nodes(replicas.all)
+            .with_isr_nodes(replicas.in_sync)
+            .with_offline_replicas(replicas.offline)
     });
     MetadataResponseTopic::default()
         .with_name(Some(name_of(topic)))

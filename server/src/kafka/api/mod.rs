@@ -59,3 +59,4 @@ mod write_txn_markers;
 
 pub use api_versions::versions_refusal;
 pub use produce::write_all;
+pub use write_txn_markers::AbortTransaction;

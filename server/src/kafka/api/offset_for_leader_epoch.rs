@@ -42,7 +42,7 @@ fn end_of(
     name: &str,
     wanted: &OffsetForLeaderPartition,
 ) -> Result<Option<u64>, Refusal> {
-    let (topic, partition) = call.partition(name, wanted.partition)?;
+    let (topic, partition) = call.led_partition(name, wanted.partition)?;
     let present = leader_epoch(&topic, partition, wanted.current_leader_epoch)?;
     let epoch = (0..=present).contains(&wanted.leader_epoch).then_some(wanted.leader_epoch as u64);
     Ok(epoch.map(|epoch| topic.end_of_epoch(partition, epoch)).transpose()?.map(|end| end.0))

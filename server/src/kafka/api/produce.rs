@@ -1,6 +1,6 @@
-//! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability, and the timeout is
-//! not used. A producer that is new to a partition must begin at sequence 0, unless it is older than
-//! the topic. From version 12 on, a write adds its partition to the transaction (KIP-890).
+//! Produce 3 to 13. `acks=1` and `acks=all` both wait for the topic's durability on every in-sync copy,
+//! and the timeout is not used. A producer that is new to a partition must begin at sequence 0, unless
+//! it is older than the topic. From version 12 on, a write adds its partition to the transaction (KIP-890).
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 use super::prelude::*;
 use crate::kafka::dispatch::{Reply, Validated, encode};
-use crate::kafka::order::{BatchId, Order};
+use crate::kafka::order::BatchId;
 use crate::net::{MemoryPermit, Packet};
 
 const MAGIC_AT: usize = 16;
@@ -43,7 +43,7 @@ impl Api for ProduceRequest {
 
     /// A connection pipelines its produce requests through [`write_all`], and does not call this.
     async fn answer(self, call: &Call) -> ProduceResponse {
-        acknowledge(write(call, self, true).await, &call.order).await
+        acknowledge(write(call, self, true).await, call).await
     }
 }
 
@@ -118,7 +118,7 @@ async fn reply(
     permit: MemoryPermit,
     began: Instant,
 ) -> Result<Packet, Fatal> {
-    let mut response = acknowledge(written, &call.order).await;
+    let mut response = acknowledge(written, &call).await;
     response.throttle_time_ms = call.throttle_ms(Direction::Produce);
     call.time(Listener::Kafka, Work::Produce, began);
     if acks != 0 {
@@ -143,8 +143,21 @@ fn batch_id(topic: &Topic, data: &PartitionProduceData) -> Option<BatchId> {
 }
 
 /// Whether the refusal is no fault of the batch, so that the client will send the batch again.
-fn is_retriable(refusal: &Refusal) -> bool {
-    [Code::KafkaStorageError.code(), Code::RequestTimedOut.code()].contains(&refusal.code)
+fn is_retriable(call: &Call, refusal: &Refusal) -> bool {
+    let is = |code: Code| refusal.code == code.code();
+    is(Code::KafkaStorageError) || is(Code::RequestTimedOut) || is(Code::NotLeaderOrFollower)
+// On a broker on its own, only transactions get this code, and their sequence numbers keep the order.
+|| (is(Code::NotEnoughReplicas) && call.settings().is_clustered())
+}
+
+/// The code with which the state of the cluster has every write to the partition refused, if it does.
+fn refusal_by_cluster(call: &Call, topic: &Topic, partition: u32) -> Option<Code> {
+    if topic.is_remote(partition) {
+        return Some(Code::NotLeaderOrFollower);
+    }
+    let (cluster, placement) = (call.access.cluster()?, topic.placement(partition));
+    (cluster.is_cut_off || placement.in_sync.len() < placement.min_in_sync)
+        .then_some(Code::NotEnoughReplicas)
 }
 
 /// Returns the request, unless one of its batches could overtake an earlier batch that failed. The
@@ -158,7 +171,9 @@ fn check_order(call: &Call, request: ProduceRequest) -> Result<ProduceRequest, F
         let Ok(topic) = call.topic(&data.name, data.topic_id) else { continue };
         for id in data.partition_data.iter().filter_map(|it| batch_id(&topic, it)) {
             let partition = id.log.partition;
-            if topic.is_serving(partition) && !call.order.admit(id, Instant::now()) {
+            let takes_writes = topic.is_serving(partition)
+                && refusal_by_cluster(call, &topic, partition).is_none();
+            if takes_writes && !call.order.admit(id, Instant::now()) {
                 return Err(Fatal::Protocol(format!(
                     "a batch for partition {partition} of topic {:?} could have overtaken one that \
                      failed, so the client has to send both again",
@@ -193,9 +208,10 @@ async fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Writ
                 (data.index, topic.as_ref().ok().and_then(|it| batch_id(it, &data)));
             let mut outcome = match &topic {
                 Err(refusal) => Err(refusal.clone().into()),
-                Ok(_) if batch_id.is_some_and(|it| !call.order.admit(it, Instant::now())) => {
+                Ok(topic) if batch_id.is_some_and(|it| !call.order.admit(it, Instant::now())) => {
                     let why = "an earlier batch for this partition failed, and has to be sent again first";
-                    Err(Refusal::because(Code::KafkaStorageError, why).into())
+                    let code = refusal_by_cluster(call, topic, index as u32);
+                    Err(Refusal::because(code.unwrap_or(Code::KafkaStorageError), why).into())
                 }
                 Ok(topic) => append(call, topic, data, id, acknowledgement).await,
             };
@@ -203,7 +219,7 @@ async fn write(call: &Call, request: ProduceRequest, is_alone: bool) -> Vec<Writ
                 records.truncate(names_left);
                 records.shrink_to_fit();
                 names_left -= records.len();
-                if let Some(batch) = batch_id.filter(|_| is_retriable(refusal)) {
+                if let Some(batch) = batch_id.filter(|_| is_retriable(call, refusal)) {
                     call.order.block(batch);
                 }
             }
@@ -230,7 +246,10 @@ async fn admit_together(call: &Call, request: &ProduceRequest) -> Option<()> {
         producer_of(call, Some(request.transactional_id.as_ref()?), &Header::parse(first).ok()?)?;
     let logs = request.topic_data.iter().flat_map(|data| {
         let topic = call.topic(&data.name, data.topic_id).ok();
-        data.partition_data.iter().filter_map(move |it| Some(topic.as_ref()?.log(it.index as u32)))
+        data.partition_data.iter().filter_map(move |it| {
+            let (topic, partition) = (topic.as_ref()?, it.index as u32);
+            (!topic.is_remote(partition)).then(|| topic.log(partition))
+        })
     });
     let logs = BTreeSet::from_iter(logs);
     call.access.admit(&producer, logs).await.ok()
@@ -250,6 +269,7 @@ async fn append(
         return Err(Refusal::of(Code::TransactionalIdAuthorizationFailed).into());
     }
     let writer = call.access.write(topic, transaction.as_ref()).map_err(Refusal::from)?;
+    topic.check_leader(partition).map_err(Refusal::from)?;
     let options =
         AppendOptions { encoder: Encoder::KafkaClient, acknowledgement, likely_partitions: &[] };
     let written = writer.append(vec![(BatchTarget::partition(partition), batch)], options).await;
@@ -287,7 +307,7 @@ fn record_error(BadRecord { index, fault }: BadRecord) -> BatchIndexAndErrorMess
         .with_batch_index_error_message(Some(fault.describe().into()))
 }
 
-async fn acknowledge(written: Vec<Written>, order: &Order) -> ProduceResponse {
+async fn acknowledge(written: Vec<Written>, call: &Call) -> ProduceResponse {
     let mut response = ProduceResponse::default();
     for Written { mut reply, topic, batches } in written {
         let overrides_times = topic.as_ref().is_some_and(|it| it.def.settings.overrides_times);
@@ -297,8 +317,9 @@ async fn acknowledge(written: Vec<Written>, order: &Order) -> ProduceResponse {
                 Err(Refused { refusal, records }) => (Err(refusal), records),
             };
             let stored = stored.map(|batches| batches[0].1);
-            if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(is_retriable)) {
-                order.answer_failure(id, Instant::now());
+            if let Some(id) = id.filter(|_| stored.as_ref().is_err_and(|it| is_retriable(call, it)))
+            {
+                call.order.answer_failure(id, Instant::now());
             }
             let time = stored.as_ref().ok().filter(|_| overrides_times).map(|it| it.append_time.0);
             let start = topic.as_ref().and_then(|topic| topic.start(index as u32).ok());

@@ -5,8 +5,13 @@ use kafka_protocol::messages::write_txn_markers_request::WritableTxnMarker;
 use kafka_protocol::messages::write_txn_markers_response::{
     WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
 };
+use serde::{Deserialize, Serialize};
+use tidelog_broker::access::Coordinator;
+use tidelog_coordinator::transaction::TransactionMetadata;
 
 use super::prelude::*;
+use crate::net::forwarding::{Task, on_coordinator};
+use crate::net::{Peer, Shared};
 
 impl Api for WriteTxnMarkersRequest {
     const SERVED: RangeInclusive<i16> = 1..=1;
@@ -16,6 +21,7 @@ impl Api for WriteTxnMarkersRequest {
             topics: [name: STRING, partition_indexes: [INT32]], coordinator_epoch: INT32
         ]
     };
+    const MAY_BLOCK: bool = false;
 
     async fn answer(self, call: &Call) -> WriteTxnMarkersResponse {
         let mut results = Vec::new();
@@ -39,7 +45,11 @@ impl Api for WriteTxnMarkersRequest {
 }
 
 async fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
-    let open = call.access.transaction_of(marker.producer_id.0).await?;
+    let producer = marker.producer_id.0;
+    let open = call
+        .access
+        .run_async(|access| async move { access.transaction_of(producer).await })
+        .await?;
     for topic in &marker.topics {
         for index in &topic.partition_indexes {
             call.partition(&topic.name, *index)?;
@@ -51,8 +61,37 @@ async fn abort(call: &Call, marker: &WritableTxnMarker) -> Result<(), Refusal> {
         Some((_, open)) if open.epoch() != marker.producer_epoch => {
             Err(Refusal::of(Code::InvalidProducerEpoch))
         }
-        Some((id, open)) => {
-            call.access.abort_transaction(&id, &open).await.map_err(Refusal::of_transaction)
+        Some((id, seen)) => {
+            let task = AbortTransaction { id, seen };
+            on_coordinator(task, call, &call.access, &call.peer)
+                .await
+                .map_err(Refusal::of_transaction)
         }
+    }
+}
+
+/// Tools send the request to the partition's leader, and only the coordinator can abort.
+#[derive(Serialize, Deserialize)]
+pub struct AbortTransaction {
+    id: String,
+    seen: TransactionMetadata,
+}
+
+impl Task for AbortTransaction {
+    const NAME: &str = "abort-transaction";
+    type Reply = ();
+
+    fn coordinator(&self) -> Coordinator {
+        Coordinator::Transactions
+    }
+
+    fn is_repeatable(&self) -> bool {
+        false
+    }
+
+    async fn run(self, _: &Shared, access: &Access, _: &Peer) -> tidelog_protocol::Result<()> {
+        access
+            .run_async(|access| async move { access.abort_transaction(&self.id, &self.seen).await })
+            .await
     }
 }

@@ -132,6 +132,10 @@ impl Checkpoints {
         self.write_snapshot()
     }
 
+    /// Whether the last run ended with everything synced. This is known until the next run begins.
+    pub fn has_stopped_cleanly(&self) -> bool {
+        self.stopped
+    }
     /// The logs that have ever been written.
     pub fn logs(&self) -> impl Iterator<Item = LogId> {
         self.logs.keys().copied()
@@ -181,6 +185,11 @@ impl Checkpoints {
         self.append(records)
     }
 
+    /// Durably replaces all that is recorded of a log, except its leader epoch.
+    pub fn replace(&mut self, log: LogId, state: LogState) -> Result<()> {
+        self.logs.insert(log, state);
+        self.rewrite()
+    }
     /// Durably raises the logs' own leader epochs. No log may use an epoch before this has returned,
     /// or the next start could use the same epoch again.
     pub fn raise_epochs(&mut self, epochs: impl IntoIterator<Item = (LogId, u64)>) -> Result<()> {

@@ -22,6 +22,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::{Batch, Record};
 use tidelog_protocol::{Offset, Timestamp};
@@ -45,7 +46,7 @@ const MIN_SPARED_TIME: Duration = Duration::from_secs(3600);
 pub type SpareTombstones<'a> = &'a dyn Fn(&mut BTreeSet<Vec<u8>>, Timestamp);
 
 /// How far a log has been compacted. A reader can tell from it whether it has missed a deletion.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Compacted {
     /// Below this, no key has two records.
     pub cleaned_to: Offset,

@@ -110,6 +110,7 @@ fn decode_cursor(
     tag: u64,
 ) -> Result<PartitionCursor, Refusal> {
     let partition = partition_of(&topic, asked.partition)?;
+    topic.check_leader(partition)?;
     // A stale epoch is reported before a wrong offset. Asking a partition that is out of service for its
     // epoch may block, so that one is checked once it has been read.
     if asked.current_leader_epoch >= 0 && topic.is_serving(partition) {

@@ -3,7 +3,7 @@
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::{AbortedTransaction, PartitionData};
 use tidelog_broker::reader::{PartitionCursor, PartitionRead, Reply, Sent};
-use tidelog_protocol::{Error, Offset, Result};
+use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 use tidelog_storage::log::Entry;
 
 use crate::kafka::api::prelude::*;
@@ -45,9 +45,11 @@ impl FetchedPartition {
         self.max_bytes.saturating_sub(self.bytes)
     }
 
-    /// Refuses records from another leader epoch than the client's, or than the earlier turns'.
+    /// Refuses records from another leader epoch than the client's, or than the earlier turns'. The lead may
+    /// also have passed to another node during the wait.
     fn check_epoch(&self, read: &PartitionRead) -> Result<(), Refusal> {
         let (cursor, epoch) = (read.cursor, read.fetched.epoch);
+        cursor.topic.check_leader(cursor.partition)?;
         let is_assumed = self.assumed_epoch < 0 || self.assumed_epoch == wire_epoch(epoch);
         if is_assumed && (cursor.is_new || cursor.from.epoch == epoch) {
             return Ok(());
@@ -121,7 +123,17 @@ impl Reply for Fetching {
     }
 
     fn fail(&mut self, cursor: &PartitionCursor, error: Error) {
-        self.partitions[cursor.tag as usize].refusal = Some(error.into());
+        // What a follower says, such as that the offset is out of range, must not move the client.
+        let error = match error.kind() {
+            ErrorKind::TopicNotFound
+            | ErrorKind::PermissionDenied { .. }
+            | ErrorKind::Unauthenticated => error,
+            _ => cursor.topic.check_leader(cursor.partition).err().unwrap_or(error),
+        };
+        // Java's consumer throws on a code that it does not expect from a fetch.
+        let refusal =
+            Refusal::from(error).recode(Code::NotEnoughReplicas, Code::NotLeaderOrFollower);
+        self.partitions[cursor.tag as usize].refusal = Some(refusal);
     }
 
     /// Waiting cannot add to a partition that has more than it was allowed to give.

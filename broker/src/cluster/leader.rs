@@ -1,0 +1,218 @@
+//! The leader's side of replication. One task for each other node sends it the new entries of all the
+//! logs that it follows, while those are still being synced here.
+//!
+//! A task has one message on its way at a time. The follower answers as soon as it has written the
+//! entries, and reports separately when they are durable, so the next message does not wait for a sync.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_replication::{Leadership, Needs, NodeId, Progress};
+use tidelog_storage::folder::Replica;
+use tidelog_storage::log::{LogBase, LogId};
+use tidelog_storage::partition::Partition;
+
+use super::messages::{Push, PushBody, PushPart, Report};
+use super::roles::{LocalReplica, pass_on};
+use super::{Cluster, Link};
+
+/// The most that one message holds, apart from its last batch.
+const MAX_PUSH_BYTES: u64 = 4 << 20;
+const MAX_PUSH_PARTS: usize = 10_000;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+/// What the leader knew of a follower when it began to put a message together.
+#[derive(Clone, Copy)]
+struct Plan {
+    epoch: u64,
+    progress: Option<Progress>,
+    checked_at: Option<u64>,
+    is_due: bool,
+    is_awaited: bool,
+}
+
+impl LocalReplica {
+    /// Runs `work` if the replica still leads in `epoch`.
+    fn if_leading<T>(
+        &self,
+        epoch: u64,
+        work: impl FnOnce(&mut Leadership) -> Option<T>,
+    ) -> Option<T> {
+        work(self.state.lock().leadership.as_mut().filter(|it| it.state().epoch == epoch)?)
+    }
+
+    /// Takes in a follower's progress. No append or sync can come between that and its effect.
+    fn hear(&self, leadership: &mut Leadership, follower: NodeId, progress: Progress) {
+        self.replica.with_partition_in_background(|partition| {
+            leadership.hear(follower, progress, &partition.watermarks());
+            pass_on(leadership, partition);
+        });
+    }
+}
+
+impl Cluster {
+    pub(super) async fn push_to(self: Arc<Self>, node: NodeId, link: Arc<Link>) {
+        let mut first_left_out = None;
+        loop {
+            link.to_push.wait().await;
+            // A log that the last message had no room for goes first, so that none starves.
+            let mut logs = link.to_push.take();
+            let later = first_left_out.take().map(|log| logs.split_off(&log)).unwrap_or_default();
+            let (mut parts, mut room) = (Vec::new(), MAX_PUSH_BYTES);
+            for log in later.into_iter().chain(logs) {
+                if room == 0 || parts.len() == MAX_PUSH_PARTS {
+                    first_left_out.get_or_insert(log);
+                    link.to_push.add(log);
+                } else if let Some(part) = self.next_part(log, node, room) {
+                    if let PushBody::Entries { entries, .. } = &part.body {
+                        room =
+                            room.saturating_sub(entries.iter().map(|it| it.head.entry_len()).sum());
+                    }
+                    parts.push(part);
+                }
+            }
+            if parts.is_empty() {
+                continue;
+            }
+            let push = Push(parts);
+            let answers = self.call(node, &push).await;
+            let has_failed = answers.is_err();
+            let mut answers = answers.unwrap_or_default().into_iter();
+            for part in push.0 {
+                if self.take_answer(&part, node, answers.next().flatten()) == Some(true) {
+                    link.to_push.add(part.log);
+                }
+            }
+            if has_failed {
+                self.platform.sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+
+    /// What `node` is to be sent of `log`, if anything. A failure here is left to the log's next review.
+    fn next_part(&self, log: LogId, node: NodeId, max_bytes: u64) -> Option<PushPart> {
+        let local = self.local(log)?;
+        let plan = {
+            let mut state = local.state.lock();
+            let leadership = state.leadership.as_mut()?;
+            let (epoch, is_awaited) = (leadership.state().epoch, leadership.waits_for(node));
+            let follower = leadership.followers.get_mut(&node)?;
+            let is_due = std::mem::take(&mut follower.is_due);
+            Plan {
+                epoch,
+                progress: follower.progress,
+                checked_at: follower.checked_at,
+                is_due,
+                is_awaited,
+            }
+        };
+        let (replica, epoch) = (&local.replica, plan.epoch);
+        let body = match plan.progress.map(|it| it.needs) {
+            None => PushBody::Probe,
+            Some(Needs::EndOf { epoch: requested }) => {
+                let end =
+                    replica.with_partition_in_background(|it| it.end_of_epoch(epoch, requested));
+                PushBody::EpochEnd(end.ok()?)
+            }
+            Some(Needs::Reset) => reset(replica, plan)?,
+            Some(Needs::Entries { .. }) => entries_for(&local, node, plan, max_bytes)?,
+        };
+        Some(PushPart { log, epoch, body })
+    }
+
+    /// Returns true if the follower has moved on, and there is more to send it.
+    fn take_answer(&self, part: &PushPart, node: NodeId, answer: Option<Progress>) -> Option<bool> {
+        let local = self.local(part.log)?;
+        local.if_leading(part.epoch, |leadership| {
+            let follower = leadership.followers.get_mut(&node)?;
+            let before = std::mem::replace(&mut follower.progress, answer);
+            let Some(progress) = answer else {
+                self.unsettled.add(part.log);
+                return None;
+            };
+            // A follower takes in neither beyond what it has stored, so until then it is told them again.
+            if let PushBody::Entries { high_watermark, base, .. } = &part.body
+                && matches!(progress.needs, Needs::Entries { stored, .. } if stored >= *high_watermark)
+            {
+                follower.told = (*high_watermark, base.start);
+            }
+            local.hear(leadership, node, progress);
+            let written = local.replica.watermarks().written;
+            Some(
+                before != answer
+                    && !matches!(progress.needs, Needs::Entries { from, .. } if from == written),
+            )
+        })
+    }
+
+    pub(crate) fn take_report(&self, Report { from, logs }: Report) {
+        for (log, epoch, progress) in logs {
+            let Some(local) = self.local(log) else { continue };
+            local.if_leading(epoch, |leadership| {
+                local.hear(leadership, from, progress);
+                Some(())
+            });
+        }
+    }
+}
+
+/// The entries that a follower needs next, unless entries cannot make its log equal to the leader's.
+///
+/// Entries cannot tell of a tombstone or a marker that compaction has dropped. A follower that has the
+/// old value, or the open transaction, would keep it for ever, and so has to begin again with an empty log.
+fn entries_for(local: &LocalReplica, node: NodeId, plan: Plan, max_bytes: u64) -> Option<PushBody> {
+    let Needs::Entries { from, is_empty, has_open_transaction, .. } = plan.progress?.needs else {
+        return None;
+    };
+    let replica = &local.replica;
+    let look =
+        |it: &mut Partition| Result::<_>::Ok((it.log()?.base(), it.watermarks(), it.cleanings()));
+    let (base, marks, cleanings) = replica.with_partition_in_background(look).ok()?;
+    let is_checked = plan.checked_at == Some(cleanings);
+    let may_have_missed_tombstone = !is_checked && !is_empty && from < base.compacted.purged_to;
+    if from > marks.written || may_have_missed_tombstone {
+        return reset(replica, plan);
+    }
+    let mut entries = Vec::new();
+    if from < marks.written {
+        entries = match replica.read_for_follower(plan.epoch, from, max_bytes) {
+            Err(error) if matches!(error.kind(), ErrorKind::OffsetOutOfRange { .. }) => {
+                return reset(replica, plan);
+            }
+            read => read.ok()?,
+        };
+    } else if !plan.is_due {
+        return None;
+    }
+    let (base, marks, cleanings_now) = replica.with_partition_in_background(look).ok()?;
+    if cleanings_now != cleanings {
+        return None;
+    }
+    if !is_checked && has_open_transaction {
+        if entries
+            .iter()
+            .any(|entry| entry.head.batch.count == 0 && entry.head.stamp.marker.is_none())
+        {
+            return reset(replica, plan);
+        }
+    } else if !is_checked {
+        local.if_leading(plan.epoch, |it| {
+            it.followers.get_mut(&node)?.checked_at = Some(cleanings);
+            Some(())
+        });
+    }
+    // Readers may have found more records to be expired than the log knows yet.
+    let start = Offset::max(base.start, replica.watermarks().start);
+    Some(PushBody::Entries {
+        entries,
+        high_watermark: marks.high_watermark,
+        base: LogBase { start, ..base },
+    })
+}
+
+/// A follower is never emptied while a commit may count on it. It falls behind and leaves the set first.
+fn reset(replica: &Replica, plan: Plan) -> Option<PushBody> {
+    let seen = plan.progress.filter(|_| !plan.is_awaited)?;
+    Some(PushBody::Reset { seen, origin: replica.origin_for_follower(plan.epoch).ok()? })
+}

@@ -1,0 +1,90 @@
+//! The calls by which nodes replicate logs and watch each other.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tidelog_protocol::Offset;
+use tidelog_replication::{NodeId, Progress};
+use tidelog_storage::log::{Entry, EpochEnd, LogBase, LogId, LogOrigin};
+
+use super::call::Call;
+use super::platform::Lane;
+
+/// What a leader has for one follower, over all the logs that they share. The reply has the follower's
+/// progress in each, or `None` where it cannot follow yet.
+#[derive(Serialize, Deserialize)]
+pub struct Push(pub Vec<PushPart>);
+
+impl Call for Push {
+    const NAME: &str = "push";
+    const LANE: Lane = Lane::Replication;
+    const TIMEOUT: Duration = Duration::from_secs(10);
+    type Reply = Vec<Option<Progress>>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PushPart {
+    pub log: LogId,
+    pub epoch: u64,
+    pub body: PushBody,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum PushBody {
+    /// Only asks for the follower's progress.
+    Probe,
+    EpochEnd(EpochEnd),
+    Entries {
+        entries: Vec<Entry>,
+        high_watermark: Offset,
+        base: LogBase,
+    },
+    /// Has the follower empty its log, if its progress is still `seen`. A late copy thus deletes nothing.
+    Reset {
+        seen: Progress,
+        origin: LogOrigin,
+    },
+}
+
+/// Tells a leader that entries have become durable on a follower. If it is lost, the leader asks.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub from: NodeId,
+    /// Each log with its leader epoch.
+    pub logs: Vec<(LogId, u64, Progress)>,
+}
+
+impl Call for Report {
+    const NAME: &str = "report";
+    const LANE: Lane = Lane::Control;
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    type Reply = ();
+}
+
+/// A heartbeat.
+#[derive(Serialize, Deserialize)]
+pub struct Ping {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Pong {
+    pub incarnation: u64,
+    /// The metadata's latest version, if the node is the controller.
+    pub latest_version: Option<u64>,
+}
+
+impl Call for Ping {
+    const NAME: &str = "ping";
+    const LANE: Lane = Lane::Control;
+    const TIMEOUT: Duration = Duration::from_secs(1);
+    type Reply = Pong;
+}
+
+/// Does nothing. Like every forwarded call, it is answered once the node acts on the caller's metadata.
+#[derive(Serialize, Deserialize)]
+pub struct CatchUp {}
+
+impl Call for CatchUp {
+    const NAME: &str = "catch-up";
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    type Reply = ();
+}

@@ -1,0 +1,28 @@
+//! The peer port, and all that makes this process a node of a cluster.
+//!
+//! | Module                            | Job                                                   |
+//! |-----------------------------------|-------------------------------------------------------|
+//! | `start`                           | Opens the broker as a node, in the right order        |
+//! | `folder`                          | Refuses a data folder that has lost a part            |
+//! | `forming`                         | Finds the cluster, or forms one                       |
+//! | `raft`, `raft_network`            | Agrees on the metadata                                |
+//! | `store`, `state_machine`          | Keeps the node's identity, Raft's log and snapshots   |
+//! | `connections`, `listener`         | Carries requests to the other nodes, and from them    |
+//! | `frames`, `tls`                   | The bytes on those connections                        |
+
+mod connections;
+mod folder;
+mod forming;
+mod frames;
+mod listener;
+mod raft;
+mod raft_network;
+mod router;
+mod start;
+mod state_machine;
+mod store;
+mod tls;
+
+pub use folder::check_whole;
+pub use start::{Node, address_text, secret};
+pub use state_machine::stored_metadata;
