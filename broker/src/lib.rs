@@ -52,6 +52,8 @@ mod topics;
 mod transactions;
 
 #[cfg(test)]
+mod cluster_simulation;
+#[cfg(test)]
 #[path = "../../tests/fuzz/seeded.rs"]
 mod seeded;
 #[cfg(test)]
