@@ -30,3 +30,11 @@ python_tools() {
     [[ -x $1/bin/python ]] || python3 -m venv "$1"
     "$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$2"
 }
+
+# fetch_jars POM FOLDER
+fetch_jars() {
+    cmp --quiet "$1" "$2/pom.xml" && return
+    rm -rf "$2"
+    mvn --quiet --batch-mode --file "$1" dependency:copy-dependencies -DoutputDirectory="$2"
+    cp "$1" "$2/pom.xml"
+}

@@ -1,9 +1,11 @@
 """A real broker for each test, in a folder and on ports of its own, and clients aimed at it."""
 
 import json
+import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import grpc
@@ -16,6 +18,9 @@ from certificates import Authority  # noqa: E402
 from driver import ADMIN, PASSWORD, Client, Driver  # noqa: E402
 from processes import DEADLINE_SECONDS, JVM, output  # noqa: E402
 from web import Api  # noqa: E402
+
+PEER_HOST = "127.0.0.2"
+ANY_PORTS = ("--grpc=localhost:0", "--http=127.0.0.1:0", "--kafka=localhost:0")
 
 
 class Deadline(
@@ -30,10 +35,20 @@ class Deadline(
     intercept_stream_stream = intercept_unary_unary
 
 
-class Broker:
-    """A `tidelog serve`, its command line, and the generated stubs of its services."""
+def free_addresses(count):
+    """Addresses for peer ports. No listener with port 0 is on their host, so none can take them."""
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((PEER_HOST, 0))) for _ in range(count)]
+        return [f"{PEER_HOST}:{it.getsockname()[1]}" for it in sockets]
 
-    def __init__(self, binary, folder, flags=("--kafka=localhost:0",)):
+
+class Broker:
+    """A `tidelog serve`, its command line, and the generated stubs of its services.
+
+    With `nodes` above 1 it is the first node of a cluster, and the one that clients are given.
+    """
+
+    def __init__(self, binary, folder, flags=("--kafka=localhost:0",), nodes=1):
         self._binary = binary
         self._listeners = ("--grpc=localhost:0", "--http=127.0.0.1:0", *flags)
         self._environment = {}
@@ -42,14 +57,27 @@ class Broker:
         self._log = folder / "log.jsonl"
         # The default wait would slow every test of a group.
         self.delays_first_rebalance = False
+        self._peers = free_addresses(nodes) if nodes > 1 else []
+        self._other_nodes = []
 
-    def start(self):
-        command = [self._binary, "serve", "--set=log.format=json", *self._listeners]
+    def _serve(self, node, folder):
         environment = dict(self._environment)
         if not self.delays_first_rebalance:
             environment["TIDELOG_GROUPS_INITIAL_REBALANCE_DELAY"] = "0s"
-        with self._log.open("w") as log:
-            self._process = subprocess.Popen(command, cwd=self._folder, env=environment, stderr=log)
+        flags = ANY_PORTS if node else self._listeners
+        if self._peers:
+            environment["TIDELOG_CLUSTER_SECRET"] = "a secret for these tests"
+            flags = (*flags, f"--peer={self._peers[node]}", f"--seeds={','.join(self._peers)}")
+        command = [self._binary, "serve", "--set=log.format=json", *flags]
+        folder.mkdir(exist_ok=True)
+        with (folder / "log.jsonl").open("w") as log:
+            return subprocess.Popen(command, cwd=folder, env=environment, stderr=log)
+
+    def start(self):
+        if not self._other_nodes:
+            others = range(1, len(self._peers))
+            self._other_nodes = [self._serve(it, self._folder / f"node-{it}") for it in others]
+        self._process = self._serve(0, self._folder)
         self.address, self.kafka, self.http = map(self._address, ("grpc", "kafka", "http"))
         # A pool of its own, or after a restart it would inherit the last channel's back-off.
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
@@ -62,11 +90,18 @@ class Broker:
 
     def restart(self):
         """Kills it, and starts it where its clients will find it again."""
-        self.kill()
+        self._kill_first_node()
         self._listeners = (f"--grpc={self.address}", f"--kafka={self.kafka}", f"--http={self.http}")
         self.start()
 
     def kill(self):
+        while self._other_nodes:
+            node = self._other_nodes.pop()
+            node.kill()
+            node.wait()
+        self._kill_first_node()
+
+    def _kill_first_node(self):
         self._process.kill()
         self._process.wait()
         # pytest shows this only if the test fails.
@@ -110,8 +145,8 @@ class Broker:
 class SecureBroker(Broker):
     """One with TLS and an admin, as whom its command line logs in. Its stubs do not."""
 
-    def __init__(self, binary, folder, authority):
-        super().__init__(binary, folder)
+    def __init__(self, binary, folder, authority, nodes=1):
+        super().__init__(binary, folder, nodes=nodes)
         self.ca = str(authority.certificate)
         identity = authority.issue("broker")
         self._environment = {
@@ -144,11 +179,13 @@ def pytest_addoption(parser):
     parser.addoption("--binary", help="the absolute path of the tidelog binary")
     parser.addoption("--clients", help="the folder in which `run` has built the Kafka clients")
     parser.addoption("--kills", type=int, default=6, help="how many kills a bank must survive")
+    parser.addoption("--nodes", type=int, default=1, help="how many nodes each test's broker has")
 
 
 @pytest.fixture
 def broker(request, tmp_path):
-    broker = Broker(request.config.getoption("binary"), tmp_path)
+    binary, nodes = map(request.config.getoption, ("binary", "nodes"))
+    broker = Broker(binary, tmp_path, nodes=nodes)
     request.addfinalizer(broker.kill)
     broker.start()
     return broker
@@ -162,7 +199,8 @@ def authority(tmp_path_factory):
 @pytest.fixture
 def secure_broker(request, tmp_path_factory, authority):
     folder = tmp_path_factory.mktemp("secure")
-    broker = SecureBroker(request.config.getoption("binary"), folder, authority)
+    binary, nodes = map(request.config.getoption, ("binary", "nodes"))
+    broker = SecureBroker(binary, folder, authority, nodes)
     request.addfinalizer(broker.kill)
     broker.start()
     return broker

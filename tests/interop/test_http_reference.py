@@ -128,6 +128,9 @@ def tour_overview(api, client):
     for path in ("/healthz", "/readyz", "/v1/openapi.yaml"):
         assert api.get(path).status_code == 200
     assert 'topic="orders"' in api.get("/metrics").text
+    (node,) = api.ok("GET", "/v1/cluster")["nodes"]
+    assert (node["id"], node["peer"], node["state"]) == (1, None, "up")
+    assert node["leaders"] == node["replicas"] > 0
     eventually(lambda: bool(api.ok("GET", "/v1/history")["samples"]), True)
 
 
