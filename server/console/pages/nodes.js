@@ -30,5 +30,5 @@ export function clusterHealth({ cut_off, leaderless, under_replicated }) {
 /** @param {Cluster} cluster */
 export const clusterNotice = ({ cut_off, node }) =>
   cut_off
-    ? notice("bad", `Node ${node} has lost touch with the majority of its cluster, so it refuses writes, and this page may be out of date.`)
+    ? notice("bad", `Node ${node} has lost touch with the majority, so it refuses writes, and this page may be out of date.`)
     : notice("info", `This is node ${node}. Its disk, connections and charts leave out the other nodes.`);
