@@ -487,6 +487,18 @@ case! {
 }
 
 case! {
+    async fn replaced_leader_calls_no_batch_out_of_sequence(world) {
+        let (log, [replaced, ..]) = world.replicated_log(&[]).await;
+        let batches = world.new_producer().await.batches(&world, log, None, 2);
+        world.isolate(replaced);
+        let next = world.next_leader(log, replaced).await;
+        world.retry("sending", || world.send(next, &batches[..1], None)).await.unwrap();
+        let refusal = world.send(replaced, &batches[1..], None).await.unwrap_err();
+        assert!(is_passing(&refusal), "{refusal}");
+    }
+}
+
+case! {
     async fn node_that_has_not_heard_of_a_producer_id_does_not_call_it_unknown(world) {
         let (log, [_, behind, _]) = world.replicated_log(&[]).await;
         world.isolate(behind);

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use tidelog_protocol::Result;
 use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{Error, ErrorKind, Result};
 use tidelog_storage::folder::{Replica, SyncUrgency};
 use tidelog_storage::partition::{Appended, Partition};
 
@@ -51,13 +51,19 @@ impl Partitions {
         let mut append = |partition: &mut Partition| {
             partition.append(&mut batch, self.now(), self.settings.limits.producers)
         };
-        let (appended, high_watermark) = replica.with_partition(|partition| {
+        let (appended, marks) = replica.with_partition(|partition| {
             let appended = match pipeline {
                 Some(pipeline) => pipeline.append(replica.id, partition, append),
                 None => append(partition),
             };
-            appended.map(|appended| (appended, partition.watermarks().high_watermark))
-        })?;
+            (appended, partition.watermarks())
+        });
+        let appended = match appended {
+            Ok(appended) => appended,
+            Err(error) => {
+                return Err(Box::pin(self.confirm_refusal(replica, marks.epoch, error)).await);
+            }
+        };
         let point = |durability| CommitPoint {
             durability,
             pipeline: pipeline.cloned(),
@@ -72,9 +78,21 @@ impl Partitions {
         self.storage.request_sync(replica, urgency);
         let is_committed = urgency == SyncUrgency::Later
             && self.cluster.is_none()
-            && high_watermark >= appended.end();
+            && marks.high_watermark >= appended.end();
         let point = (is_awaited && !is_committed).then(|| point(durability));
         Ok(PendingCommit::new(Ok(appended), point))
+    }
+
+    /// A leader that has been replaced lacks the producer's latest batches, and would take a good one for a
+    /// mistake. A producer cannot go on after such a refusal, so a node first makes sure that it still leads.
+    async fn confirm_refusal(&self, replica: &Replica, epoch: u64, refusal: Error) -> Error {
+        use ErrorKind::{OutOfSequence, ProducerFenced, WrongTransactionState};
+        match (&self.cluster, refusal.kind()) {
+            (Some(cluster), OutOfSequence | ProducerFenced | WrongTransactionState) => {
+                cluster.confirm_epoch(replica.id, epoch).await.err().unwrap_or(refusal)
+            }
+            _ => refusal,
+        }
     }
 
     /// Holds back a producer that outruns the disk, which slows it down to the disk's pace.
