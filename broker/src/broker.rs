@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidelog_config::Settings;
-use tidelog_protocol::ErrorKind;
+
 use tidelog_protocol::{Error, Timestamp};
 use tidelog_storage::disk::{self, Disk, Env};
 use tidelog_storage::folder::{Spawn, Storage};
-use tidelog_storage::log::ImageFile;
+
 use uuid::Uuid;
 
 use crate::accounts::Accounts;
 use crate::background::BackgroundTask;
+use crate::backup::Lender;
 use crate::cluster::Cluster;
 use crate::groups::Groups;
 use crate::history::History;
@@ -32,6 +33,7 @@ pub struct Broker {
     pub(crate) topics: Arc<Topics>,
     pub(crate) transactions: Arc<Transactions>,
     pub(crate) history: Arc<History>,
+    pub(crate) lender: Arc<Lender>,
     /// When the broker began to open, on the monotonic clock.
     pub(crate) started: Duration,
 }
@@ -44,15 +46,15 @@ pub enum OpenError {
     Backup(PathBuf),
     #[error("a restore into {0:?} has not finished; run `tidelog restore` again")]
     Restoring(PathBuf),
+    #[error("a recovery of {0:?} has not finished; run `tidelog cluster recover` again")]
+    Recovering(PathBuf),
     #[error("{}", .cause.with_remedy(.root))]
     Disk { cause: disk::Error, root: PathBuf },
     #[error(
-        "{0:?} belongs to a node of a cluster, and cannot be used on its own; start it with its --peer and --seeds, or with an empty data folder if this one is damaged"
+        "{0:?} belongs to a node of a cluster, and cannot be used on its own; start it with its --peer and --seeds, or see `tidelog cluster recover` if the other nodes are lost for good"
     )]
     Clustered(PathBuf),
-    #[error(
-        "{0:?} is an old copy of this node's data folder, which has run since; start it again, and it joins as a new node"
-    )]
+    #[error("the cluster refuses {0:?}, which is an old copy of a node's data folder")]
     RolledBack(PathBuf),
     #[error(transparent)]
     Catalog(#[from] Error),
@@ -89,6 +91,7 @@ impl Broker {
         let transactions = Transactions::open(&partitions, &groups, &topics).await;
         let (meters, history) = (partitions.meters.clone(), History::new(&partitions));
         Ok(Broker {
+            lender: Lender::new(&partitions, &transactions),
             settings,
             meters,
             partitions,
@@ -119,6 +122,7 @@ impl Broker {
             self.groups.background_tasks(),
             self.transactions.background_tasks(),
             self.history.background_tasks(),
+            self.lender.background_tasks(),
         ];
         all.into_iter().flatten().collect()
     }
@@ -142,21 +146,6 @@ impl Broker {
             Some(cluster) => Ok(cluster.metadata().id),
             None => self.topics.cluster_id().await,
         }
-    }
-
-    /// The files of the data folder at one instant, which lies between two changes of topics. They
-    /// hold no record that was trimmed before the call.
-    pub(crate) async fn image(&self) -> Result<Vec<ImageFile>, Error> {
-        if self.cluster().is_some() {
-            return Err(
-                ErrorKind::InvalidArgument.because("a node holds only its own part of a cluster")
-            );
-        }
-        let storage = &self.partitions.storage;
-        for replica in storage.replicas() {
-            storage.erase_trimmed(&replica)?;
-        }
-        self.topics.between_changes(|| storage.image()).await
     }
 
     /// Makes long work, such as a compaction, give up.

@@ -67,7 +67,7 @@ impl CommitPoint {
             Durability::Durable => marks.durable,
             Durability::InSegments => marks.synced,
         };
-        if marks.epoch == self.epoch && marks.high_watermark.min(safe_to) >= self.end {
+        if marks.committed_in(self.epoch).min(safe_to) >= self.end {
             return Some(Ok(()));
         }
         let why = if !marks.serving || (marks.epoch != self.epoch && !self.replica.is_replicated())

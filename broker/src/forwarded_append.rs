@@ -4,21 +4,24 @@
 //! returns once the batch is written, so the client's batches stay in order. The second waits for the commit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tidelog_protocol::batch::Batch;
-use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_protocol::{ErrorKind, Missing, Offset, Result};
 use tidelog_storage::log::LogId;
-use tidelog_storage::partition::Appended;
+use tidelog_storage::partition::{Appended, Watermarks};
 
 use crate::broker::Broker;
 use crate::cluster::{Call, Cluster, NodeId};
-use crate::commit::{CommitPoint, Durability, PendingCommit};
-use crate::partitions::Acknowledgement;
+use crate::commit::{CommitPoint, Durability, PendingCommit, wait_for};
+use crate::partitions::{Acknowledgement, Topic};
 use crate::pipeline::Pipeline;
 use crate::transactions::TxnProducer;
+
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Append {
@@ -58,8 +61,40 @@ impl Call for AwaitCommit {
 }
 
 impl Broker {
-    /// Has the partition's leader append a batch that has been validated.
-    pub(crate) async fn forward_append(
+    /// Has the partition's leader append a batch that has been validated. If that is this node, and it is
+    /// about to give up the lead, the batch waits for its successor.
+    pub(crate) async fn append_on_leader(
+        &self,
+        cluster: &Arc<Cluster>,
+        topic: &Topic,
+        partition: u32,
+        batch: Batch,
+        transaction: Option<&TxnProducer>,
+        acknowledgement: Acknowledgement<'_>,
+    ) -> Result<PendingCommit<Appended>> {
+        if !topic.is_remote(partition) {
+            let appended = self.partitions.append(topic, partition, batch.clone(), acknowledgement);
+            match appended.await.map_err(|error| topic.refer_elsewhere(partition, error)) {
+                Err(error) if error.missing() == Some(Missing::Leadership) => {}
+                outcome => return outcome,
+            }
+            // The client's earlier batches are acknowledged meanwhile, so this one will not overtake them.
+            let has_handed_over = |marks: &Watermarks| (!marks.is_handing_over).then_some(());
+            cluster
+                .within(HANDOVER_PATIENCE, wait_for(topic.replica(partition)?, has_handed_over))
+                .await;
+        }
+        Box::pin(self.forward_append(
+            cluster,
+            topic.log(partition),
+            batch,
+            transaction,
+            acknowledgement,
+        ))
+        .await
+    }
+
+    async fn forward_append(
         &self,
         cluster: &Arc<Cluster>,
         log: LogId,
@@ -69,9 +104,18 @@ impl Broker {
     ) -> Result<PendingCommit<Appended>> {
         let (transaction, earlier_epoch) =
             (transaction.cloned(), pipeline.and_then(|it| it.epoch_of(log)));
-        let append = Append { log, batch: batch.to_bytes(), is_waived, transaction, earlier_epoch };
-        let reply =
-            cluster.on_leader(log, &append, || self.append_for_peer(append.clone())).await?;
+        let mut append =
+            Append { log, batch: batch.to_bytes(), is_waived, transaction, earlier_epoch };
+        let mut reply =
+            cluster.on_leader(log, &append, || self.append_for_peer(append.clone())).await;
+        // The lead may have been handed over while this batch waited, with the earlier ones all committed.
+        let is_refused =
+            reply.as_ref().is_err_and(|it| it.kind() == ErrorKind::EarlierBatchRefused);
+        if is_refused && pipeline.is_some_and(|it| it.epoch_of(log).is_none()) {
+            append.earlier_epoch = None;
+            reply = cluster.on_leader(log, &append, || self.append_for_peer(append.clone())).await;
+        }
+        let reply = reply?;
         let AppendReply { appended, leader, durability: Some(durability) } = reply else {
             return Ok(PendingCommit::ready(Ok(reply.appended)));
         };
@@ -107,7 +151,8 @@ impl Broker {
         let pending = self
             .partitions
             .append(&topic, log.partition, Batch::parse(batch)?, acknowledgement)
-            .await?;
+            .await
+            .map_err(|error| topic.refer_elsewhere(log.partition, error))?;
         let durability = pending.point().map(|point| point.durability);
         let leader = self.cluster().expect("only a node has peers").id;
         Ok(AppendReply { appended: pending.uncommitted()?, leader, durability })

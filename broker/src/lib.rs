@@ -29,6 +29,7 @@
 pub mod access;
 mod accounts;
 mod background;
+mod backup;
 mod broker;
 pub mod cluster;
 mod commit;
@@ -71,12 +72,10 @@ pub use groups::{
 };
 pub use history::Sample;
 pub use partitions::{
-    BatchTarget, FetchBudget, Fetched, Located, PartitionStats, PartitionedRecords, ReadFrom,
-    Topic, Totals, Trimmed,
+    BatchTarget, FetchBudget, Fetched, Located, PartitionStats, PartitionedRecords, Placement,
+    ReadFrom, Topic, TopicFigures, Totals, Trimmed,
 };
-
-pub use partitions::Placement;
 pub use pipeline::Pipeline;
-pub use tidelog_storage::folder::{DiskState, stopping};
+pub use tidelog_storage::folder::{DiskState, DiskTrouble, stopping};
 pub use topics::Altered;
 pub use transactions::{TransactionStatus, TxnProducer};

@@ -147,3 +147,13 @@ impl Default for Delays {
         Delays(Histogram::with_bounds(DELAYS))
     }
 }
+
+/// What one node holds, and what it has done since it started.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Figures {
+    /// The totals of its [`Traffic`].
+    pub traffic: [u64; 4],
+    pub free_bytes: u64,
+    pub stored_bytes: u64,
+    pub connections: u64,
+}

@@ -46,7 +46,7 @@ impl Broker {
     ) -> Result<Arc<Broker>, OpenError> {
         let started = env.clock.elapsed();
         let storage = open_storage(env, &settings, spawn)?;
-        let cluster = Cluster::register(member, settings.cluster.rack.clone(), &storage).await;
+        let cluster = Cluster::register(member, &settings.cluster, &storage).await;
         let cluster = cluster.ok_or_else(|| OpenError::RolledBack(settings.data.dir.clone()))?;
         let broker =
             Arc::new(Broker::assemble(storage, settings, Some(cluster.clone()), started).await?);

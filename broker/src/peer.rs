@@ -6,13 +6,14 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use tidelog_protocol::ErrorKind;
 
+use crate::backup::{BackupNotice, EndPause, LendImages, ReadImage};
 use crate::broker::Broker;
-use crate::cluster::{Call, CatchUp, Message, Ping, Push, Report, refusal};
+use crate::cluster::{Call, CatchUp, GetQuorum, Message, Ping, Push, Report, refusal};
 use crate::forwarded_append::{Append, AwaitCommit};
 use crate::groups::{GetPendingBookmarks, GetProgress, PlanMove};
 use crate::partitions::{
-    ApplyTrim, AwaitReadable, Compact, Fetch, ForPartition, GetStats, Latest, Locate, PlanTrim,
-    Query,
+    ApplyTrim, AwaitReadable, Compact, Fetch, ForPartition, GetStats, GetTopicFigures, Latest,
+    Locate, PlanTrim, Query,
 };
 use crate::topics::{CountRemoved, CountSuperseded};
 use crate::transactions::{AdmitProducer, ListActive, ToParticipant};
@@ -20,7 +21,7 @@ use crate::transactions::{AdmitProducer, ListActive, ToParticipant};
 impl Broker {
     /// Returns the encoded reply. This may block on the local disk.
     pub async fn answer_peer(&self, message: Message) -> Bytes {
-        let Broker { partitions, groups, transactions, .. } = self;
+        let Broker { partitions, groups, transactions, lender, .. } = self;
         let cluster = self.cluster().expect("only a node has peers");
         if let Err(error) = cluster.catch_up(message.version).await {
             return refusal(error);
@@ -38,7 +39,17 @@ impl Broker {
             };
         }
         let reply = match name.as_str() {
-            Ping::NAME => answer!(|_: Ping| ready(Ok(cluster.answer_ping()))),
+            Ping::NAME => {
+                answer!(|ping: Ping| cluster.answer_ping(ping, || self.history.figures()))
+            }
+            GetQuorum::NAME => answer!(|_: GetQuorum| ready(Ok(cluster.quorum()))),
+            GetTopicFigures::NAME => {
+                answer!(|call: GetTopicFigures| ready(Ok(partitions.own_topic_figures(call))))
+            }
+            BackupNotice::NAME => answer!(|call: BackupNotice| ready(lender.take_notice(call))),
+            LendImages::NAME => answer!(|call: LendImages| lender.lend(call)),
+            EndPause::NAME => answer!(|call: EndPause| lender.end_pause(call)),
+            ReadImage::NAME => answer!(|call: ReadImage| ready(lender.read(call))),
             Push::NAME => answer!(|push: Push| ready(Ok(cluster.take_push(push)))),
             Report::NAME => answer!(|report: Report| async {
                 cluster.take_report(report);

@@ -70,7 +70,7 @@ enum Command {
     Health(health::Args),
     /// Print the broker's version, free disk, partitions out of service and worst lag
     Status(status::Args),
-    /// Inspect the cluster's nodes
+    /// Inspect, drain, remove and balance the cluster's nodes
     Cluster(Noun<cluster::Verb>),
     /// Print or check the broker's settings
     #[command(subcommand)]

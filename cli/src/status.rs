@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tidelog_client::{BrokerStatus, DiskState, Lag};
+use tidelog_client::{BrokerStatus, ClusterStatus, DiskState, Lag};
 
 use crate::connection::Connection;
 use crate::report::{self, Printer, Table, human};
-use crate::txn;
+use crate::{cluster, txn};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -21,8 +21,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let status = args.connection.admin().await?.status().await?;
-    args.printer.print(to_json(&status), to_text(&status))
+    let admin = args.connection.admin().await?;
+    let status = admin.status().await?;
+    let cluster = if admin.is_clustered() { Some(admin.cluster_status().await?) } else { None };
+    let mut json = to_json(&status);
+    cluster.iter().for_each(|it| json["cluster"] = cluster::status::to_json(it));
+    args.printer.print(json, to_text(&status, cluster.as_ref()))
 }
 
 fn to_json(status: &BrokerStatus) -> Value {
@@ -52,7 +56,7 @@ fn to_json(status: &BrokerStatus) -> Value {
     })
 }
 
-fn to_text(status: &BrokerStatus) -> String {
+fn to_text(status: &BrokerStatus, cluster: Option<&ClusterStatus>) -> String {
     let worst_lag =
         status.worst_lag.as_ref().map(|Lag { group, topic, partition, lag, lag_time, .. }| {
             let (time, records) = (human::duration(*lag_time), human::count(*lag, "record"));
@@ -80,6 +84,19 @@ fn to_text(status: &BrokerStatus) -> String {
         .row(&[&"Worst lag", &worst_lag.as_deref().unwrap_or("none")])
         .row(&[&"Oldest open txn", &oldest.as_deref().unwrap_or("none")])
         .to_string();
+    if let Some(cluster) = cluster {
+        let (node, nodes) = (cluster.answered_by, cluster.nodes.len());
+        let state = match cluster::status::problems(cluster) {
+            _ if cluster.cut_off => "This node is cut off from the majority".to_owned(),
+            Some(problems) => format!("The cluster has {problems}"),
+            None => "Every copy is in sync".to_owned(),
+        };
+        let moves = human::count(cluster.moves.count, "move");
+        text += &format!(
+            "\nThe disk's figures are those of node {node}, one of {nodes}. {state}, with {moves} under way; see \
+             `tidelog cluster status`.\n"
+        );
+    }
     if let Some(error) = &status.certificate_error {
         text += &format!("\nTLS error: {error}\n");
     }

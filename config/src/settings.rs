@@ -77,6 +77,10 @@ settings! {
         rack: Option<String> = None, OrOff(Text);
         /// A file that holds the secret by which the nodes know each other.
         secret_file: Option<PathBuf> = None, OrOff(FILE);
+        /// The most bytes that a node sends in a second for copies that are being made or are catching up.
+        move_rate: u64 = 100 * MIB, Size(KIB..=1024 * GIB);
+        /// How long a node may be down before its copies are made again elsewhere. `None` waits for ever.
+        replace_after: Option<Duration> = Some(900 * SECOND), OrNone(Time(SECOND..=CENTURY));
     } + {
         /// That secret, from `TIDELOG_CLUSTER_SECRET`. No file of settings or flag can give it.
         secret: Option<Secret>

@@ -4,11 +4,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tidelog_storage::folder::DiskTrouble;
 use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
 use crate::metadata::TopicSpec;
-use crate::node::{Addresses, NodeId, NodeState, Run};
+use crate::node::{Addresses, Duty, NodeId, NodeState, Release, Run};
 use crate::partition::{LogEnd, Trim};
 use crate::records::{Change, RecordSet, Records};
 
@@ -23,18 +24,35 @@ pub enum Command {
         rack: Option<String>,
     },
     /// Begins a node's new incarnation. The node is down until it answers the controller.
-    Register {
-        node: NodeId,
-        run: Run,
-        rack: Option<String>,
-        addresses: Addresses,
-        was_clean: bool,
-    },
+    Register(Box<Registration>),
     SetNodeState {
         node: NodeId,
         incarnation: u64,
         state: NodeState,
     },
+    SetTrouble {
+        node: NodeId,
+        incarnation: u64,
+        trouble: Option<DiskTrouble>,
+    },
+    /// Has the copies of a node that is down made again elsewhere.
+    DeclareLost {
+        node: NodeId,
+        incarnation: u64,
+    },
+    /// An operator's wish, which rests on the metadata's version `seen`.
+    SetDuty {
+        node: NodeId,
+        duty: Duty,
+        seen: u64,
+    },
+    /// Forgets a node that is leaving, and has no copy left.
+    RemoveNode(NodeId),
+    Move(Vec<MoveRequest>),
+    /// Has the controller even out the copies and the leaders.
+    BeginBalancing,
+    /// Ends the balancing that began at this version, unless another has been asked for since.
+    EndBalancing(u64),
     /// Changes the catalog or the accounts, if they are still at the version `base`.
     Write {
         id: Uuid,
@@ -55,10 +73,35 @@ pub enum Command {
         topics: Vec<Uuid>,
     },
     Trim(Vec<(LogId, Trim)>),
-    /// Hands these partitions to their preferred leaders, where those are in sync.
+    /// Has these partitions handed to their preferred leaders, where those are in sync.
     PreferLeaders(Vec<LogId>),
+    /// Lets the longest log that is at hand lead a partition which has no leader in `epoch`. That loses
+    /// whatever only the other copies have.
+    ElectUnclean {
+        log: LogId,
+        epoch: u64,
+    },
     /// Changes nothing. Once its sender has applied it, that node knows all that was agreed before.
     Barrier,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registration {
+    pub node: NodeId,
+    pub run: Run,
+    pub rack: Option<String>,
+    pub addresses: Addresses,
+    pub release: Release,
+    /// Whether its last run ended with everything synced.
+    pub was_clean: bool,
+}
+
+/// Asks for a partition to be kept on the nodes `to`, if it is still meant to be on the nodes `from`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MoveRequest {
+    pub log: LogId,
+    pub from: Vec<NodeId>,
+    pub to: Vec<NodeId>,
 }
 
 /// A cluster's first node, and what its data folder holds.
@@ -73,6 +116,8 @@ pub struct Founding {
     pub topics: Vec<TopicSpec>,
     /// No log of the folder has been in a later leader epoch than this.
     pub epoch: u64,
+    /// The version of the protocol in which the cluster begins.
+    pub protocol: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +129,14 @@ pub enum ReplicaChange {
         may_have_lost: bool,
     },
     Online,
+    /// The replica is damaged, and its node means to empty it. That rests on the partition's `version`.
+    Damaged {
+        version: u64,
+    },
+    /// The leader of `epoch` has stopped taking writes, so its successor can take over.
+    HandOver {
+        epoch: u64,
+    },
     /// Where the replica's log ends, while the partition has no leader in `epoch`.
     End {
         epoch: u64,
@@ -113,7 +166,15 @@ impl std::fmt::Display for Command {
         f.write_str(match self {
             Command::Form(_) => "form",
             Command::AddNode { .. } => "add a node",
-            Command::Register { .. } => "register",
+            Command::Register(_) => "register",
+            Command::SetTrouble { .. } => "set a disk's trouble",
+            Command::DeclareLost { .. } => "declare a node lost",
+            Command::SetDuty { .. } => "set a node's duty",
+            Command::RemoveNode(_) => "remove a node",
+            Command::Move(_) => "move",
+            Command::BeginBalancing => "begin balancing",
+            Command::EndBalancing(_) => "end balancing",
+            Command::ElectUnclean { .. } => "elect uncleanly",
             Command::SetNodeState { .. } => "set a node's state",
             Command::Write { .. } => "write",
             Command::ChangeReplicas { .. } => "change replicas",

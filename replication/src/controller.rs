@@ -1,134 +1,83 @@
 //! Applying a [`Command`] to the metadata. Every node gets the same result from the same commands.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
-use crate::command::{Command, Founding, InSyncChange, Outcome, ReplicaChange};
-use crate::metadata::{DeletedTopic, Metadata, TopicLayout, TopicSpec};
-use crate::node::{Addresses, Node, NodeId, NodeState, Run};
-use crate::partition::PartitionState;
-use crate::placement::Placement;
+use crate::command::{Command, Founding, InSyncChange, MoveRequest, Outcome, ReplicaChange};
+use crate::metadata::{DeletedTopic, Metadata, TopicSpec};
+use crate::node::{Node, NodeId};
+use crate::partition::{Nodes, PartitionState, Trim};
 use crate::records::{Change, RecordSet};
 
 impl Metadata {
     pub fn apply(&mut self, command: Command) -> Outcome {
         self.version += 1;
-        let is_accepted = match command {
-            Command::Form(founding) => self.form(*founding),
-            _ if self.id.is_nil() => false,
-            Command::AddNode { folder, peer, rack } => self.add_node(Node::new(folder, peer, rack)),
-            Command::Register { node, run, rack, addresses, was_clean } => {
-                self.register(node, run, rack, addresses, was_clean)
+        Outcome { is_accepted: self.carry_out(command), version: self.version }
+    }
+
+    fn carry_out(&mut self, command: Command) -> bool {
+        match command {
+            Command::Form(founding) => return self.form(*founding),
+            _ if self.id.is_nil() => return false,
+            Command::SetNodeState { node, incarnation, .. }
+            | Command::SetTrouble { node, incarnation, .. }
+            | Command::DeclareLost { node, incarnation }
+            | Command::ChangeReplicas { node, incarnation, .. }
+                if !self.is_current(node, incarnation) =>
+            {
+                return false;
             }
-            Command::SetNodeState { node, incarnation, state } => {
-                self.is_current(node, incarnation) && self.set_node_state(node, state)
-            }
+
+            Command::AddNode { folder, peer, rack } => return self.add_node(folder, peer, rack),
+            Command::Register(registration) => return self.register(*registration),
+            Command::SetNodeState { node, state, .. } => return self.set_node_state(node, state),
+            Command::DeclareLost { node, .. } => return self.declare_lost(node),
+            Command::SetDuty { node, duty, seen } => return self.set_duty(node, duty, seen),
+            Command::RemoveNode(node) => return self.remove_node(node),
             Command::Write { id, set, base, changes, topic } => {
-                self.records(set).has_made(id) || self.write(id, set, base, changes, topic)
+                return self.records(set).has_made(id) || self.write(id, set, base, changes, topic);
             }
-            Command::ChangeReplicas { node, incarnation, changes } => {
-                let is_current = self.is_current(node, incarnation);
-                for (log, change) in changes.into_iter().filter(|_| is_current) {
-                    self.change_replica(node, log, change);
-                }
-                is_current
+
+            Command::SetTrouble { node, trouble, .. } => {
+                self.edit_node(node, |it| it.trouble = trouble)
             }
-            Command::Cleared { node, topics } => {
-                self.clear(node, &topics);
-                true
+            Command::ChangeReplicas { node, changes, .. } => {
+                changes.into_iter().for_each(|(log, it)| self.change_replica(node, log, it));
             }
-            Command::Trim(trims) => {
-                for (log, trim) in trims {
-                    self.edit(log, |state, _| {
-                        let is_later =
-                            |old: crate::Trim| (trim.epoch, trim.start) > (old.epoch, old.start);
-                        state.trim = state.trim.filter(|old| !is_later(*old)).or(Some(trim));
-                    });
-                }
-                true
-            }
-            Command::Barrier => true,
+            Command::Cleared { node, topics } => self.clear(node, &topics),
+            Command::Trim(trims) => trims.into_iter().for_each(|(log, it)| self.trim(log, it)),
+            Command::Move(requests) => requests.into_iter().for_each(|it| self.begin_move(it)),
+            Command::BeginBalancing => self.balancing_since = Some(self.version),
+            Command::EndBalancing(since) => _ = self.balancing_since.take_if(|it| *it == since),
             Command::PreferLeaders(logs) => {
-                logs.into_iter().for_each(|log| self.edit(log, |state, _| prefer_leader(state)));
-                true
+                logs.into_iter().for_each(|log| self.edit(log, prefer_leader))
             }
-        };
-        Outcome { version: self.version, is_accepted }
+            Command::ElectUnclean { log, epoch } => {
+                let nodes = self.nodes.clone();
+                if self.partition(log).is_some_and(|state| state.epoch == epoch) {
+                    self.edit(log, |state| state.give_up_on_absent(&nodes));
+                }
+            }
+            Command::Barrier => {}
+        }
+        true
     }
 
     fn form(&mut self, founding: Founding) -> bool {
-        let Founding { id, folder, peer, rack, catalog, accounts, topics, epoch } = founding;
+        let Founding { id, folder, peer, rack, catalog, accounts, topics, epoch, protocol } =
+            founding;
         if !self.id.is_nil() {
             return self.id == id;
         }
-        (self.id, self.catalog, self.accounts) = (id, Arc::new(catalog), Arc::new(accounts));
-        self.add_node(Node::new(folder, peer, rack));
+        (self.id, self.protocol) = (id, protocol);
+        (self.catalog, self.accounts) = (Arc::new(catalog), Arc::new(accounts));
+        self.add_node(folder, peer, rack);
         for spec in topics.into_iter().chain([TopicSpec::internal()]) {
             self.set_topic(spec, epoch);
         }
-        true
-    }
-
-    fn add_node(&mut self, node: Node) -> bool {
-        if let Some((_, known)) = self.node_with_folder(node.folder) {
-            return known.peer == node.peer;
-        }
-        let replaced = self.nodes.iter().find(|(_, it)| it.peer == node.peer).map(|(id, _)| *id);
-        self.last_node += 1;
-        let (id, nodes) = (NodeId(self.last_node), Arc::make_mut(&mut self.nodes));
-        nodes.insert(id, node);
-        if let Some(old) = replaced {
-            nodes.remove(&old);
-            self.edit_replicas_of(old, |state, _| {
-                let was_new = state.new.contains(&old);
-                state.forget(old);
-                state.new.extend(was_new.then_some(id));
-                state.replicas.iter_mut().filter(|it| **it == old).for_each(|it| *it = id);
-            });
-            self.clear(old, &self.topics_to_clear(old));
-        }
-        self.resize_all();
-        true
-    }
-
-    fn register(
-        &mut self,
-        id: NodeId,
-        run: Run,
-        rack: Option<String>,
-        addresses: Addresses,
-        was_clean: bool,
-    ) -> bool {
-        let Some(node) = Arc::make_mut(&mut self.nodes).get_mut(&id) else { return false };
-        if run.number <= node.run.number {
-            return run == node.run;
-        }
-        (node.run, node.rack, node.addresses) = (run, rack, addresses);
-        (node.incarnation, node.state) = (self.version, NodeState::Down);
-        self.edit_replicas_of(id, |state, _| {
-            let was_unsynced = state.unsynced.remove(&id);
-            state.withdraw(id, !was_clean && was_unsynced);
-            state.offline.remove(&id);
-        });
-        true
-    }
-
-    fn set_node_state(&mut self, id: NodeId, new: NodeState) -> bool {
-        let node = Arc::make_mut(&mut self.nodes).get_mut(&id).expect("its incarnation is current");
-        if node.state == NodeState::Stopped {
-            return new == NodeState::Stopped;
-        }
-        node.state = new;
-        self.edit_replicas_of(id, |state, _| {
-            if new != NodeState::Up {
-                state.withdraw(id, false);
-            }
-        });
-        // A partition that has got a leader can give up the copies that it has too many.
-        self.resize_all();
         true
     }
 
@@ -158,41 +107,29 @@ impl Metadata {
 
     /// Brings a topic's layout in line with `spec`. New partitions begin after the leader epoch `epoch`.
     fn set_topic(&mut self, spec: TopicSpec, epoch: u64) {
-        let id = spec.id;
         if spec.is_deleted {
-            self.topics.remove(&id);
+            self.topics.remove_topic(spec.id);
             let nodes = self.nodes.keys().copied().collect();
-            self.deleted.insert(id, DeletedTopic { key: spec.key, nodes });
+            self.deleted.insert(spec.id, DeletedTopic { key: spec.key, nodes });
             return;
         }
-        let mut placement = Placement::of(self);
-        let old = self.topics.get(&id);
-        let mut partitions = old.map(|old| old.partitions.clone()).unwrap_or_default();
+        let has_same_copies =
+            self.topics.get(&spec.id).is_some_and(|it| it.spec.replicas == spec.replicas);
+        self.topics.set_spec(spec.clone());
         for partition in spec.partition_numbers() {
-            partitions.entry(partition).or_insert_with(|| {
-                let mut state = PartitionState::new(placement.choose(&spec), epoch);
+            let log = LogId { topic: spec.id, partition };
+            if self.partition(log).is_none() {
+                let mut state = PartitionState::new(self.place(&spec), epoch);
                 let up = state.replicas.iter().copied().filter(|node| self.is_up(*node));
                 state.set_in_sync(up.collect());
-                state
-            });
-        }
-        let logs =
-            Vec::from_iter(partitions.keys().map(|&partition| LogId { topic: id, partition }));
-        self.topics.insert(id, Arc::new(TopicLayout { spec, partitions }));
-        for log in logs {
-            self.edit(log, |state, spec| placement.resize(spec, state));
-        }
-    }
-
-    fn resize_all(&mut self) {
-        let mut placement = Placement::of(self);
-        for log in Vec::from_iter(self.logs().map(|(log, _)| log)) {
-            self.edit(log, |state, spec| placement.resize(spec, state));
+                self.topics.set_partition(log, state);
+            }
+            self.edit(log, |state| state.copies = state.copies.filter(|_| has_same_copies));
         }
     }
 
     /// The catalog forgets a deleted topic last, so that every node learns that its files have to go.
-    fn clear(&mut self, node: NodeId, topics: &[Uuid]) {
+    pub(crate) fn clear(&mut self, node: NodeId, topics: &[Uuid]) {
         for id in topics {
             let Some(deleted) = self.deleted.get_mut(id) else { continue };
             deleted.nodes.remove(&node);
@@ -203,9 +140,31 @@ impl Metadata {
         }
     }
 
+    fn trim(&mut self, log: LogId, trim: Trim) {
+        let is_later = |old: &Trim| (trim.epoch, trim.start) > (old.epoch, old.start);
+        self.edit(log, |state| state.trim = state.trim.filter(|old| !is_later(old)).or(Some(trim)));
+    }
+
+    fn begin_move(&mut self, MoveRequest { log, from, to }: MoveRequest) {
+        let distinct = BTreeSet::from_iter(to.iter().filter(|id| self.nodes.contains_key(id)));
+        // A node that has no copy left may already have given up its vote.
+        let is_valid = !to.is_empty()
+            && distinct.len() == to.len()
+            && !to.iter().any(|id| self.is_vacated(*id));
+        if is_valid && self.partition(log).is_some_and(|state| state.destination() == from) {
+            let usual = self.copies_for(self.topics[&log.topic].spec.replicas);
+            self.edit(log, |state| {
+                if to.len() != from.len() {
+                    state.copies = (to.len() != usual).then_some(to.len() as u32);
+                }
+                state.move_to(to);
+            });
+        }
+    }
+
     fn change_replica(&mut self, node: NodeId, log: LogId, change: ReplicaChange) {
         let nodes = self.nodes.clone();
-        self.edit(log, |state, _| match change {
+        self.edit(log, |state| match change {
             _ if !state.replicas.contains(&node) => {}
             ReplicaChange::InSync(change) => change_in_sync(state, node, change, &nodes),
             ReplicaChange::Offline { may_have_lost } => {
@@ -213,6 +172,16 @@ impl Metadata {
                 state.offline.insert(node);
             }
             ReplicaChange::Online => _ = state.offline.remove(&node),
+            ReplicaChange::Damaged { version } => {
+                if version == state.version {
+                    state.give_up_on_damaged(node);
+                }
+            }
+            ReplicaChange::HandOver { epoch } => {
+                if epoch == state.epoch && state.successor.is_some() {
+                    state.set_leader(state.successor);
+                }
+            }
             ReplicaChange::End { epoch, end } => {
                 if epoch == state.epoch && state.wants_end_of(node) {
                     state.ends.insert(node, end);
@@ -221,35 +190,44 @@ impl Metadata {
         });
     }
 
-    fn edit_replicas_of(&mut self, node: NodeId, change: impl Fn(&mut PartitionState, &TopicSpec)) {
-        let hosted = self.logs().filter(|(_, state)| state.replicas.contains(&node));
-        for log in Vec::from_iter(hosted.map(|(log, _)| log)) {
-            self.edit(log, &change);
+    pub(crate) fn edit_replicas_of(&mut self, node: NodeId, change: impl Fn(&mut PartitionState)) {
+        self.topics.hosted_by(node).for_each(|log| self.edit(log, &change));
+    }
+
+    /// Changes one partition if it exists, and then applies the rules until nothing more follows from them.
+    pub(crate) fn edit(&mut self, log: LogId, change: impl FnOnce(&mut PartitionState)) {
+        let Some(old) = self.partition(log) else { return };
+        let (mut state, spec) = (old.clone(), &self.topics[&log.topic].spec);
+        change(&mut state);
+        loop {
+            let before = state.clone();
+            self.apply_rules(spec, &mut state);
+            if state == before {
+                break;
+            }
+        }
+        assert!(
+            state.leader.iter().chain(&state.successor).all(|it| state.in_sync.contains(it)),
+            "a leader and its successor are always in sync"
+        );
+        if state != *old {
+            state.version = old.version + 1;
+            self.topics.set_partition(log, state);
         }
     }
 
-    /// Changes one partition if it exists, and elects a leader if it then has none.
-    fn edit(&mut self, log: LogId, change: impl FnOnce(&mut PartitionState, &TopicSpec)) {
-        let Metadata { topics, nodes, .. } = self;
-        let Some(topic) = topics.get_mut(&log.topic) else { return };
-        let Some(old) = topic.partitions.get(&log.partition) else { return };
-        let (mut state, spec) = (old.clone(), &topic.spec);
-        change(&mut state, spec);
+    fn apply_rules(&self, spec: &TopicSpec, state: &mut PartitionState) {
         // A change of settings does not make safe what was written before it.
         state.has_allowed_loss |= spec.may_lose_records();
         if !spec.is_sync {
             state.unsynced.extend(&state.replicas);
         }
-        state.elect(|id| nodes.get(&id).is_some_and(Node::is_up), spec.allows_unclean_election);
+        state.elect(&self.nodes, spec.allows_unclean_election);
         state.set_minimum(spec.min_in_sync);
-        assert!(
-            state.leader.is_none_or(|leader| state.in_sync.contains(&leader)),
-            "a leader is always in sync"
-        );
-        if state != *old {
-            state.version = old.version + 1;
-            Arc::make_mut(topic).partitions.insert(log.partition, state);
-        }
+        state.avoid_trouble(&self.nodes);
+        self.resize(spec, state);
+        state.finish_move();
+        state.choose_successor(&self.nodes);
     }
 }
 
@@ -258,7 +236,7 @@ fn change_in_sync(
     state: &mut PartitionState,
     from: NodeId,
     InSyncChange { version, members }: InSyncChange,
-    nodes: &BTreeMap<NodeId, Node>,
+    nodes: &Nodes,
 ) {
     if state.leader != Some(from) || state.version != version {
         return;
@@ -278,8 +256,7 @@ fn change_in_sync(
 }
 
 fn prefer_leader(state: &mut PartitionState) {
-    let preferred = state.replicas[0];
-    if state.leader != Some(preferred) && state.in_sync.contains(&preferred) {
-        state.set_leader(Some(preferred));
+    if state.is_displaced() {
+        state.successor = Some(state.preferred_leader());
     }
 }

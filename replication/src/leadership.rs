@@ -18,6 +18,8 @@ use crate::partition::PartitionState;
 
 /// A replica that takes longer than this to store a record has to leave the in-sync set.
 pub const MAX_LAG: Duration = Duration::from_secs(5);
+/// How long a leader that is handing over waits for the writes that it has taken to be committed.
+const MAX_HANDOVER: Duration = Duration::from_millis(500);
 
 pub struct Leadership {
     leader: NodeId,
@@ -25,9 +27,11 @@ pub struct Leadership {
     state: PartitionState,
     /// The in-sync set that the controller has been asked for.
     requested: Option<InSyncChange>,
-    /// The other replicas whose nodes are up.
+    /// The other replicas whose nodes are up. One whose disk is in trouble is left alone unless it is needed.
     pub followers: BTreeMap<NodeId, FollowerState>,
     own_lag: Lag,
+    /// When the leader first found that it has a successor.
+    handing_over_since: Option<Duration>,
 }
 
 /// What a follower says of its log.
@@ -72,6 +76,27 @@ pub struct FollowerState {
     pub is_due: bool,
     /// The leader's count of cleanings when the follower was last known to have missed no deletion.
     pub checked_at: Option<u64>,
+    catch_up: CatchUp,
+}
+
+/// A follower catches up in rounds, each of which ends where the leader's log ended when it began.
+#[derive(Default)]
+struct CatchUp {
+    goal: Option<Offset>,
+    rounds: u32,
+}
+
+impl FollowerState {
+    /// How many times a follower that is not in sync has got as far as the log once reached, only to find
+    /// that it has grown. It is now about to be sent the entries `from` on, of a log that is `written`.
+    pub fn catch_up_rounds(&mut self, from: Offset, written: Offset) -> u32 {
+        let CatchUp { goal, rounds } = &mut self.catch_up;
+        *rounds += u32::from(goal.take_if(|goal| from >= *goal).is_some() && from < written);
+        if from < written {
+            goal.get_or_insert(written);
+        }
+        *rounds
+    }
 }
 
 /// Times how long a replica takes to reach the end that the leader's log once had.
@@ -97,6 +122,7 @@ impl Leadership {
             requested: None,
             followers: BTreeMap::new(),
             own_lag: Lag::default(),
+            handing_over_since: None,
         };
         leadership.update(state, metadata);
         leadership
@@ -111,7 +137,11 @@ impl Leadership {
         assert_eq!(state.epoch, self.state.epoch, "a leadership lasts for one epoch");
         self.requested.take_if(|requested| requested.version != state.version);
         let mut known = std::mem::take(&mut self.followers);
-        for id in state.replicas.iter().filter(|id| **id != self.leader && metadata.is_up(**id)) {
+        let is_sent_to = |id: &&NodeId| {
+            let is_needed = state.in_sync.contains(id) || !state.has_enough_in_sync();
+            metadata.is_up(**id) && (metadata.nodes[id].trouble.is_none() || is_needed)
+        };
+        for id in state.replicas.iter().filter(|id| **id != self.leader).filter(is_sent_to) {
             let incarnation = metadata.nodes[id].incarnation;
             // A follower that has restarted or has left the set may have less than it last said.
             let has_left = self.state.in_sync.contains(id) && !state.in_sync.contains(id);
@@ -119,6 +149,7 @@ impl Leadership {
             self.followers
                 .insert(*id, known.unwrap_or(FollowerState { incarnation, ..Default::default() }));
         }
+        self.handing_over_since.take_if(|_| state.successor.is_none());
         self.state = state.clone();
     }
 
@@ -146,6 +177,7 @@ impl Leadership {
         self.state.has_enough_in_sync()
             && self.state.in_sync.iter().all(|id| *id == self.leader || has_matched(id))
     }
+
     /// Takes in what a follower has said in this epoch, and asks for it to be added to the in-sync set if
     /// it has caught up. The high watermark must not move between `marks` and the next call of
     /// [`Leadership::replicated_end`].
@@ -191,6 +223,13 @@ impl Leadership {
             self.request(|_| false, |member| late.contains(&member));
         }
         own_lag > MAX_LAG && self.state.in_sync.len() > 1
+    }
+
+    /// Whether the successor may take over now, because no client waits for a commit any longer.
+    pub fn may_hand_over(&mut self, marks: &Watermarks, now: Duration) -> bool {
+        self.state.successor.is_some()
+            && (marks.high_watermark == marks.written
+                || now >= *self.handing_over_since.get_or_insert(now) + MAX_HANDOVER)
     }
 
     /// There is one request at a time, so that the leader always knows whom it has to wait for.

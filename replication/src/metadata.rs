@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use imbl::OrdSet;
 use serde::{Deserialize, Serialize};
 use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
+use crate::layouts::Layouts;
 use crate::node::{Node, NodeId};
 use crate::partition::PartitionState;
 use crate::records::{RecordSet, Records};
@@ -22,7 +24,13 @@ pub struct Metadata {
     /// The cluster's id, which is nil until it has been formed.
     pub id: Uuid,
     pub nodes: Arc<BTreeMap<NodeId, Node>>,
-    pub topics: BTreeMap<Uuid, Arc<TopicLayout>>,
+    pub topics: Layouts,
+    /// The latest of the [protocol's versions](crate::PROTOCOLS) that all nodes have spoken at one time.
+    pub protocol: u32,
+    /// The version at which the copies were last asked to be evened out, until they are.
+    pub balancing_since: Option<u64>,
+    /// The data folders of the nodes that have been removed, which may not come back.
+    pub removed: OrdSet<Uuid>,
     /// The topics that have been deleted, until every node has removed its files.
     pub(crate) deleted: BTreeMap<Uuid, DeletedTopic>,
     pub(crate) last_node: u32,
@@ -45,13 +53,6 @@ pub struct TopicSpec {
     pub is_sync: bool,
     /// Whether a replica that lacks committed records may lead when no other can.
     pub allows_unclean_election: bool,
-}
-
-/// Where a topic's partitions are.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TopicLayout {
-    pub spec: TopicSpec,
-    pub partitions: BTreeMap<u32, PartitionState>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,13 +89,6 @@ impl TopicSpec {
     }
 }
 
-impl TopicLayout {
-    pub fn logs(&self) -> impl Iterator<Item = (LogId, &PartitionState)> {
-        let topic = self.spec.id;
-        self.partitions.iter().map(move |(&partition, state)| (LogId { topic, partition }, state))
-    }
-}
-
 impl Metadata {
     pub fn records(&self, set: RecordSet) -> &Arc<Records> {
         match set {
@@ -104,7 +98,7 @@ impl Metadata {
     }
 
     pub fn partition(&self, log: LogId) -> Option<&PartitionState> {
-        self.topics.get(&log.topic)?.partitions.get(&log.partition)
+        self.topics.get(&log.topic)?.partitions.get(&log.partition).map(Arc::as_ref)
     }
 
     /// Every partition, and the coordinators' logs.
@@ -114,6 +108,10 @@ impl Metadata {
 
     pub fn is_up(&self, node: NodeId) -> bool {
         self.nodes.get(&node).is_some_and(Node::is_up)
+    }
+
+    pub fn is_fit(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).is_some_and(Node::is_fit)
     }
 
     /// Whether `incarnation` is the node's present one.

@@ -1,9 +1,18 @@
 //! A node, as the cluster's metadata describes it.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
+use tidelog_storage::folder::DiskTrouble;
 use uuid::Uuid;
+
+/// The versions of the cluster's protocol that this release can work in.
+///
+/// A release that adds a command, a call or a stored format, or that changes what a command does, raises
+/// the end of this range. It uses what is new only once [`Metadata::protocol`](crate::Metadata::protocol)
+/// has reached that version, which shows that every node can read it.
+pub const PROTOCOLS: RangeInclusive<u32> = 1..=1;
 
 /// The number that the cluster has given a node. Numbers begin at 1, and none is given twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -20,6 +29,7 @@ impl From<u64> for NodeId {
         NodeId(number.try_into().expect("a node's id has 32 bits"))
     }
 }
+
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -34,11 +44,37 @@ pub struct Node {
     pub peer: String,
     pub rack: Option<String>,
     pub addresses: Addresses,
+    pub release: Release,
     pub run: Run,
     /// The metadata's version when that run registered. What a node has said in an earlier
     /// incarnation counts for nothing.
     pub incarnation: u64,
     pub state: NodeState,
+    pub duty: Duty,
+    /// The metadata's version when its duty was last set. A request from before that comes too late.
+    pub(crate) duty_set_at: u64,
+    /// Whether it has been down for so long that its copies are made again elsewhere.
+    pub is_lost: bool,
+    /// Whether it is to be given its share of the copies, once it is up.
+    pub(crate) needs_share: bool,
+    pub trouble: Option<DiskTrouble>,
+}
+
+/// The software that a node runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    pub name: String,
+    pub protocols: RangeInclusive<u32>,
+}
+
+/// What an operator wants of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Duty {
+    Full,
+    /// It keeps its copies and leads nothing, so that it can be stopped.
+    Draining,
+    /// Its copies move to other nodes, and it is then removed from the cluster.
+    Leaving,
 }
 
 /// Where clients reach a node.
@@ -63,17 +99,45 @@ pub enum NodeState {
     /// It is starting, or does not answer the controller. It leads nothing, and is in no in-sync set.
     Down,
     Up,
-    /// It is stopping, and stays down until its next run registers.
+    /// It is still up, and is handing over the partitions that it leads.
+    Stopping,
+    /// It is down until its next run registers.
     Stopped,
 }
 
+impl Release {
+    pub fn this() -> Release {
+        Release { name: env!("CARGO_PKG_VERSION").to_owned(), protocols: PROTOCOLS }
+    }
+}
+
 impl Node {
-    pub(crate) fn new(folder: Uuid, peer: String, rack: Option<String>) -> Node {
-        let (addresses, run) = Default::default();
-        Node { folder, peer, rack, addresses, run, incarnation: 0, state: NodeState::Down }
+    /// A node that has yet to register. Until then, it is only known to speak the cluster's `protocol`.
+    pub(crate) fn new(folder: Uuid, peer: String, rack: Option<String>, protocol: u32) -> Node {
+        Node {
+            folder,
+            peer,
+            rack,
+            addresses: Addresses::default(),
+            release: Release { name: String::new(), protocols: protocol..=protocol },
+            run: Run::default(),
+            incarnation: 0,
+            state: NodeState::Down,
+            duty: Duty::Full,
+            duty_set_at: 0,
+            is_lost: false,
+            needs_share: true,
+            trouble: None,
+        }
     }
 
     pub fn is_up(&self) -> bool {
-        self.state == NodeState::Up
+        matches!(self.state, NodeState::Up | NodeState::Stopping)
+    }
+
+    /// Whether it should be given partitions to lead, and new copies. Any node that is up leads a partition
+    /// which no other can.
+    pub fn is_fit(&self) -> bool {
+        self.state == NodeState::Up && self.duty == Duty::Full && self.trouble.is_none()
     }
 }

@@ -1,104 +1,80 @@
 //! Choosing the nodes for a partition's replicas: across racks first, and then by load.
 
-use std::collections::BTreeMap;
-
 use crate::metadata::{Metadata, TopicSpec};
-use crate::node::{Node, NodeId};
+use crate::node::{Duty, NodeId};
 use crate::partition::PartitionState;
 
 /// How many copies a topic gets if it asks for no number, and there are enough nodes.
 pub const DEFAULT_REPLICAS: u32 = 3;
 
-/// The nodes, with how much each has been given so far.
-pub(crate) struct Placement {
-    nodes: BTreeMap<NodeId, Candidate>,
-}
+impl Metadata {
+    /// The nodes that are not leaving.
+    pub fn staying(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes.iter().filter(|(_, node)| node.duty != Duty::Leaving).map(|(id, _)| *id)
+    }
 
-struct Candidate {
-    rack: Option<String>,
-    is_up: bool,
-    replicas: usize,
-    /// For how many partitions it is the preferred leader.
-    preferred: usize,
-}
+    /// As many copies as were `asked` for, or one on each node while there are fewer.
+    pub(crate) fn copies_for(&self, asked: Option<u32>) -> usize {
+        self.staying().take(asked.unwrap_or(DEFAULT_REPLICAS) as usize).count()
+    }
 
-impl Placement {
-    pub fn of(metadata: &Metadata) -> Placement {
-        let candidate = |(id, node): (&NodeId, &Node)| {
+    /// How many of `others` are in the rack of `node`.
+    pub(crate) fn rack_mates(&self, node: NodeId, others: &[NodeId]) -> usize {
+        let rack = &self.nodes[&node].rack;
+        others.iter().filter(|it| rack.is_some() && self.nodes[it].rack == *rack).count()
+    }
+
+    /// The best of `candidates` for one more replica beside `chosen`.
+    pub(crate) fn best_beside(
+        &self,
+        chosen: &[NodeId],
+        candidates: impl Iterator<Item = NodeId>,
+    ) -> Option<NodeId> {
+        candidates.filter(|id| !chosen.contains(id)).min_by_key(|id| {
+            let (node, load) = (&self.nodes[id], self.topics.load(*id));
             (
-                *id,
-                Candidate {
-                    rack: node.rack.clone(),
-                    is_up: node.is_up(),
-                    replicas: 0,
-                    preferred: 0,
-                },
+                node.is_lost,
+                self.rack_mates(*id, chosen),
+                !node.is_fit(),
+                load.planned,
+                load.preferred,
             )
-        };
-        let mut placement = Placement { nodes: metadata.nodes.iter().map(candidate).collect() };
-        for (_, state) in metadata.logs().filter(|(log, _)| !log.is_internal()) {
-            state.replicas.iter().for_each(|node| placement.node(*node).replicas += 1);
-            placement.node(state.replicas[0]).preferred += 1;
-        }
-        placement
-    }
-
-    fn node(&mut self, id: NodeId) -> &mut Candidate {
-        self.nodes.get_mut(&id).expect("replicas are only on nodes of the cluster")
-    }
-
-    /// As many copies as were asked for, or one on each node while there are fewer.
-    fn wanted(&self, spec: &TopicSpec) -> usize {
-        self.nodes.len().min(spec.replicas.unwrap_or(DEFAULT_REPLICAS) as usize)
-    }
-
-    /// The best node for one more replica beside `chosen`.
-    fn next(&mut self, chosen: &[NodeId]) -> NodeId {
-        let in_rack = |rack: &Option<String>| {
-            chosen.iter().filter(|it| rack.is_some() && self.nodes[it].rack == *rack).count()
-        };
-        let free = self.nodes.iter().filter(|(id, _)| !chosen.contains(id));
-        // The first replica is to lead, so its node has to be up whatever its load.
-        let best = free.min_by_key(|(_, it)| match chosen {
-            [] => (usize::from(!it.is_up), false, it.preferred, it.replicas),
-            _ => (in_rack(&it.rack), !it.is_up, it.replicas, it.preferred),
-        });
-        let id = *best.expect("no more replicas are wanted than there are nodes").0;
-        self.node(id).replicas += 1;
-        self.node(id).preferred += usize::from(chosen.is_empty());
-        id
+        })
     }
 
     /// The replicas of a new partition.
-    pub fn choose(&mut self, spec: &TopicSpec) -> Vec<NodeId> {
-        let mut replicas = Vec::new();
-        while replicas.len() < self.wanted(spec) {
-            replicas.push(self.next(&replicas));
+    pub(crate) fn place(&self, spec: &TopicSpec) -> Vec<NodeId> {
+        // The first replica is to lead, so its node has to be up whatever its load.
+        let first = self.staying().min_by_key(|id| {
+            let load = self.topics.load(*id);
+            (!self.is_up(*id), !self.is_fit(*id), load.preferred, load.planned)
+        });
+        let mut replicas = vec![first.expect("the last node may not leave")];
+        while replicas.len() < self.copies_for(spec.replicas) {
+            replicas.extend(self.best_beside(&replicas, self.staying()));
         }
         replicas
     }
 
-    /// Adds or removes replicas until the partition has as many as it should.
-    pub fn resize(&mut self, spec: &TopicSpec, state: &mut PartitionState) {
-        while state.replicas.len() < self.wanted(spec) {
-            let added = self.next(&state.replicas);
-            state.new.insert(added);
-            // A node that has joined takes its share of the leaders too, once it is in sync.
-            let first = state.replicas[0];
-            if self.nodes[&added].preferred + 1 < self.nodes[&first].preferred {
-                self.node(added).preferred += 1;
-                self.node(first).preferred -= 1;
-                state.replicas.insert(0, added);
-            } else {
-                state.replicas.push(added);
-            }
+    /// Adds a replica to a partition that has too few, or begins to drop those that it has too many.
+    pub(crate) fn resize(&self, spec: &TopicSpec, state: &mut PartitionState) {
+        let wanted = self.copies_for(state.copies.or(spec.replicas));
+        if state.moving.is_some() {
+            return;
         }
-        // Without a leader, any copy may be the only one that is complete.
-        while state.replicas.len() > self.wanted(spec) && state.leader.is_some() {
-            let followers = state.replicas.iter().rev().filter(|it| Some(**it) != state.leader);
-            let removed = *followers.min_by_key(|it| state.is_complete(**it)).expect("it has two");
-            state.replicas.retain(|it| *it != removed);
-            state.forget(removed);
+        if state.replicas.len() < wanted {
+            let added = self.best_beside(&state.replicas, self.staying());
+            let added = added.expect("no more replicas are wanted than there are nodes");
+            state.new.insert(added);
+            state.replicas.push(added);
+        } else if state.replicas.len() > wanted && state.leader.is_some() {
+            let mut kept = state.replicas.clone();
+            kept.sort_by_key(|it| {
+                let is_leaving = self.nodes[it].duty == Duty::Leaving;
+                (is_leaving, !state.is_complete(*it), Some(*it) != state.leader)
+            });
+            let to = state.replicas.iter().copied().filter(|it| kept[..wanted].contains(it));
+            state.move_to(to.collect());
         }
     }
 }

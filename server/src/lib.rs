@@ -32,5 +32,5 @@ pub mod fuzz {
     pub use crate::kafka::fuzz as kafka;
 }
 
-pub use peer::stored_metadata;
+pub use peer::StoppedNode;
 pub use server::{Server, StartError, StopError};

@@ -23,7 +23,7 @@ use tidelog_storage::log::LogId;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
-use crate::net::{Certificates, Ports, Shared, TlsError};
+use crate::net::{Certificates, Ports, Shared, TlsError, address_text};
 use crate::peer;
 use crate::{descriptors, first_admin, grpc, http, kafka};
 
@@ -191,9 +191,11 @@ impl Server {
 
         // Only a panic ends a task or a listener early, and the broker must not go on without it.
         let mut failure = None;
+        let node_ended =
+            node.as_mut().zip(broker.cluster()).map(|(node, cluster)| node.ended(cluster));
         tokio::select! {
             () = stop => {}
-            Some(error) = OptionFuture::from(node.as_mut().map(peer::Node::failure)) => failure = Some(error),
+            Some(ended) = OptionFuture::from(node_ended) => failure = ended.err(),
             Some(Err(failed)) = tasks.join_next() => resume_unwind(failed.into_panic()),
             Some(Err(failed)) = listeners.join_next() => resume_unwind(failed.into_panic()),
         }
@@ -232,7 +234,14 @@ fn check_folder(settings: &Settings) -> Result<(), Cause> {
     if root.join("restoring.tmp").exists() && !root.join("checkpoint").exists() {
         return Err(Cause::Open(OpenError::Restoring(root.clone())));
     }
-    peer::check_whole(root).map_err(|error| Cause::Open(error.into()))
+    if peer::is_recovering(root) {
+        return Err(Cause::Open(OpenError::Recovering(root.clone())));
+    }
+    // A node that has lost its `cluster` file would pass for a broker on its own.
+    if peer::is_marked(root) && !settings.is_clustered() {
+        return Err(Cause::Open(OpenError::Clustered(root.clone())));
+    }
+    Ok(())
 }
 
 async fn open_alone(settings: Settings) -> Result<Arc<Broker>, Cause> {
@@ -267,7 +276,7 @@ fn reload_certificates(Shared { certificates, access_control, .. }: &Shared) -> 
 }
 
 async fn bind_peer(settings: &Settings) -> Result<Option<TcpListener>, Cause> {
-    let Some(address) = settings.cluster.peer.as_ref().map(peer::address_text) else {
+    let Some(address) = settings.cluster.peer.as_ref().map(address_text) else {
         return Ok(None);
     };
     let found = tokio::net::lookup_host(&address)
@@ -299,11 +308,12 @@ fn addresses(
         )
     };
     Addresses {
-        grpc: peer::address_text(&settings.grpc.advertised.clone().unwrap_or_else(|| of(grpc))),
+        grpc: address_text(&settings.grpc.advertised.clone().unwrap_or_else(|| of(grpc))),
         kafka: kafka.map(|it| settings.kafka.advertised.clone().unwrap_or_else(|| of(it))),
-        http: http.map(|it| peer::address_text(&of(it))),
+        http: http.map(|it| address_text(&of(it))),
     }
 }
+
 /// Binds a listener. `with` names the flag or setting that the error tells the user to change.
 fn bind(address: SocketAddr, with: &'static str) -> Result<TcpListener, Cause> {
     listen(address).map_err(|cause| Cause::Listen { with, address, cause })

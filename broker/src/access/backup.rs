@@ -4,17 +4,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::json;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
-use tidelog_storage::log::ImageFile;
+
 use tokio::sync::OwnedSemaphorePermit;
 use uuid::Uuid;
 
 use super::Access;
+use crate::backup::Files;
 
-/// The data folder at one instant. No other backup can begin while it lives.
+/// No other backup can begin on this node while this one lives.
 pub struct Backup {
     pub cluster_id: Uuid,
     pub time: Timestamp,
-    pub files: Vec<ImageFile>,
+    pub files: Files,
     _only_one: OwnedSemaphorePermit,
 }
 
@@ -27,7 +28,7 @@ impl Access {
                     .because("another backup is running; try again when it has ended")
             })?;
             let cluster_id = self.broker().cluster_id().await?;
-            let files = self.broker().image().await.map_err(|why| {
+            let files = self.broker().backup_files().await.map_err(|why| {
                 why.kind().because(format!("a backup has to be whole, but {why}"))
             })?;
             Ok(Backup { cluster_id, time: self.now(), files, _only_one })

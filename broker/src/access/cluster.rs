@@ -10,7 +10,9 @@ use tidelog_storage::log::LogId;
 
 use super::login::{Login, LoginMethod};
 use super::{Access, AccessControl, Origin};
-use crate::cluster::{Call, MAX_VOTERS, Message, Metadata, NodeId};
+use crate::cluster::{Call, Cluster, Message, Metadata, NodeId, Quorum};
+use crate::meters::Figures;
+use crate::partitions::{GetTopicFigures, Topic, TopicFigures};
 
 /// The cluster as this node knows it at one moment.
 pub struct ClusterView {
@@ -18,18 +20,7 @@ pub struct ClusterView {
     pub node: NodeId,
     pub metadata: Arc<Metadata>,
     pub is_cut_off: bool,
-    voters: usize,
-}
-
-#[derive(Default)]
-pub struct ClusterCounts {
-    /// How many partitions each node leads.
-    pub leaders: BTreeMap<NodeId, u64>,
-    /// How many partitions each node has a copy of.
-    pub replicas: BTreeMap<NodeId, u64>,
-    /// This counts the coordinators' logs too, and the metadata while it lacks a voter.
-    pub under_replicated: u64,
-    pub leaderless: u64,
+    cluster: Arc<Cluster>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,22 +51,15 @@ impl ClusterView {
         self.metadata.partition(which.log())?.leader
     }
 
-    pub fn counts(&self) -> ClusterCounts {
-        let lacks_voter = self.voters < self.metadata.nodes.len().min(MAX_VOTERS);
-        let mut counts =
-            ClusterCounts { under_replicated: lacks_voter.into(), ..ClusterCounts::default() };
-        for (log, state) in self.metadata.logs() {
-            counts.under_replicated += u64::from(state.in_sync.len() < state.replicas.len());
-            counts.leaderless += u64::from(state.leader.is_none());
-            if !log.is_internal() {
-                state.leader.iter().for_each(|node| *counts.leaders.entry(*node).or_default() += 1);
-                state
-                    .replicas
-                    .iter()
-                    .for_each(|node| *counts.replicas.entry(*node).or_default() += 1);
-            }
-        }
-        counts
+    pub fn quorum(&self) -> Quorum {
+        self.cluster.quorum()
+    }
+
+    /// How many logs have too few copies in sync. That counts the coordinators' logs too, and the metadata
+    /// while it lacks a voter.
+    pub fn under_replicated(&self) -> usize {
+        self.metadata.topics.under_replicated()
+            + usize::from(self.metadata.lacks_voter(&self.quorum().voters))
     }
 }
 
@@ -83,8 +67,22 @@ impl AccessControl {
     /// The cluster, unless this is a broker on its own. This does not block.
     pub fn cluster(&self) -> Option<ClusterView> {
         let cluster = self.broker.cluster()?;
-        let (is_cut_off, voters) = (cluster.check_in_touch().is_err(), cluster.voters());
-        Some(ClusterView { node: cluster.id, metadata: cluster.metadata(), is_cut_off, voters })
+        let (metadata, is_cut_off) = (cluster.metadata(), cluster.check_in_touch().is_err());
+        Some(ClusterView { node: cluster.id, metadata, is_cut_off, cluster: cluster.clone() })
+    }
+
+    /// Waits until this node is cut off from its cluster, or until it no longer is. A broker on its own waits
+    /// for ever.
+    pub async fn wait_until_cut_off(&self, is_cut_off: bool) {
+        match self.broker.cluster() {
+            Some(cluster) => cluster.wait_until_cut_off(is_cut_off).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Whether this node's copies have been in sync since it started. This does not block.
+    pub fn has_caught_up(&self) -> bool {
+        self.broker.cluster().is_none_or(|cluster| cluster.has_caught_up())
     }
 
     /// The access of a caller whose request another node has passed on.
@@ -120,6 +118,26 @@ impl Access {
     /// The id of the cluster, which a broker on its own has too.
     pub async fn cluster_id(&self) -> Result<uuid::Uuid> {
         self.screen(self.broker().cluster_id().await)
+    }
+
+    /// The figures of each node that is up. This does not block.
+    pub fn node_figures(&self) -> BTreeMap<NodeId, Figures> {
+        let (cluster, own) = (self.broker().cluster(), self.broker().history.figures());
+        let mut all = cluster.map(|it| it.figures_of_others()).unwrap_or_default();
+        all.insert(cluster.map_or(NodeId::FIRST, |it| it.id), own);
+        all
+    }
+
+    /// The figures of one topic or of all, by id. They are only for topics that the caller has been given.
+    pub async fn topic_figures(&self, only: Option<&Topic>) -> BTreeMap<uuid::Uuid, TopicFigures> {
+        self.broker().partitions.topic_figures(GetTopicFigures(only.map(|it| it.def.id))).await
+    }
+
+    /// Waits for a moment if a node seems to have just failed, so that the leaders are known afterwards.
+    pub async fn wait_for_failover(&self) {
+        if let Some(cluster) = self.broker().cluster() {
+            cluster.wait_for_verdict().await;
+        }
     }
 
     pub fn forwarded(&self) -> ForwardedCaller {

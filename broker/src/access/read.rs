@@ -31,7 +31,8 @@ impl TopicReader<'_> {
 
     pub fn fetch(&self, partition: u32, from: ReadFrom, budget: FetchBudget) -> Result<Fetched> {
         let budget = self.within_quota(budget);
-        self.access.screen(self.partitions().fetch(self.topic, partition, from, budget))
+        let fetched = self.partitions().fetch(self.topic, partition, from, budget);
+        self.access.screen(fetched.map_err(|error| self.topic.refer_elsewhere(partition, error)))
     }
 
     /// Has the partition's leader fetch, whichever node that is.

@@ -148,11 +148,12 @@ impl TopicWriter<'_> {
         acknowledgement: Acknowledgement<'_>,
     ) -> Result<PendingCommit<Appended>> {
         let (broker, header) = (self.access.broker(), batch.header);
-        let pending = match broker.cluster().filter(|_| self.topic.is_remote(partition)) {
+        let pending = match broker.cluster() {
             Some(cluster) => {
-                Box::pin(broker.forward_append(
+                Box::pin(broker.append_on_leader(
                     cluster,
-                    self.topic.log(partition),
+                    self.topic,
+                    partition,
                     batch,
                     self.transaction,
                     acknowledgement,

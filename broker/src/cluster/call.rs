@@ -118,12 +118,17 @@ impl Cluster {
         .boxed()
     }
 
+    /// What messages call a log.
+    pub(super) fn name_of(&self, log: LogId) -> String {
+        self.storage.replica(log).map_or_else(|| format!("log {log}"), |it| it.name.to_string())
+    }
+
     /// The node that leads `log`, or why none does.
     pub fn leader_of(&self, log: LogId) -> Result<NodeId> {
         let metadata = self.metadata();
         let state = metadata.partition(log);
         state.and_then(|it| it.leader).ok_or_else(|| {
-            let what = self.storage.replica(log).map_or_else(|| format!("log {log}"), |it| it.name.to_string());
+            let what = self.name_of(log);
             let nodes = super::list_nodes(state.into_iter().flat_map(|it| &it.replicas));
             Missing::Leadership.because(format!(
                 "{what} has no leader: none of its copies, on {nodes}, is both up and complete; see `tidelog cluster status`"

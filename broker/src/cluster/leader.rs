@@ -30,6 +30,8 @@ struct Plan {
     checked_at: Option<u64>,
     is_due: bool,
     is_awaited: bool,
+    /// Its rounds of catching up, if it is held to the throttle.
+    throttled: Option<u32>,
 }
 
 impl LocalReplica {
@@ -65,10 +67,7 @@ impl Cluster {
                     first_left_out.get_or_insert(log);
                     link.to_push.add(log);
                 } else if let Some(part) = self.next_part(log, node, room) {
-                    if let PushBody::Entries { entries, .. } = &part.body {
-                        room =
-                            room.saturating_sub(entries.iter().map(|it| it.head.entry_len()).sum());
-                    }
+                    room = room.saturating_sub(part.body.entry_bytes());
                     parts.push(part);
                 }
             }
@@ -97,9 +96,18 @@ impl Cluster {
             let mut state = local.state.lock();
             let leadership = state.leadership.as_mut()?;
             let (epoch, is_awaited) = (leadership.state().epoch, leadership.waits_for(node));
+            // While too few copies are in sync, nothing matters more than that another catches up.
+            let is_throttled = !is_awaited && leadership.state().has_enough_in_sync();
             let follower = leadership.followers.get_mut(&node)?;
             let is_due = std::mem::take(&mut follower.is_due);
+            let throttled = match follower.progress.map(|it| it.needs) {
+                Some(Needs::Entries { from, .. }) if is_throttled => {
+                    Some(follower.catch_up_rounds(from, local.replica.watermarks().written))
+                }
+                _ => None,
+            };
             Plan {
+                throttled,
                 epoch,
                 progress: follower.progress,
                 checked_at: follower.checked_at,
@@ -116,6 +124,12 @@ impl Cluster {
                 PushBody::EpochEnd(end.ok()?)
             }
             Some(Needs::Reset) => reset(replica, plan)?,
+            Some(Needs::Entries { .. }) if let Some(rounds) = plan.throttled => {
+                let allowed = Some(self.throttle.allowance(self.elapsed())).filter(|it| *it > 0)?;
+                let body = entries_for(&local, node, plan, max_bytes.min(allowed))?;
+                self.throttle.charge(body.entry_bytes(), rounds, self.elapsed());
+                body
+            }
             Some(Needs::Entries { .. }) => entries_for(&local, node, plan, max_bytes)?,
         };
         Some(PushPart { log, epoch, body })

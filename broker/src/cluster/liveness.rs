@@ -2,18 +2,21 @@
 //!
 //! No committed record depends on these timers. They only decide how soon a failure is noticed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tidelog_protocol::{Missing, Result};
 use tidelog_replication::{Command, Metadata, Node, NodeId, NodeState};
+use tidelog_storage::folder::DiskTrouble;
 
 use super::call::{Call, decode};
 use super::messages::{Ping, Pong};
 use super::platform::{Message, SendError};
 use super::watch::Watch;
 use super::{Cluster, Link};
+use crate::meters::Figures;
 use crate::running_clock::RunningClock;
 
 const PING_INTERVAL: Duration = Duration::from_millis(150);
@@ -23,24 +26,26 @@ const NODE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A node that has not been sure of the metadata for this long is *cut off*. It then takes no writes and
 /// honours no login, since it would not learn that it has been replaced, or that a right has ended.
 const LEASE: Duration = Duration::from_secs(4);
-/// How often leaders are handed back to their preferred nodes, and how many each time.
-const PREFER_INTERVAL: Duration = Duration::from_secs(10);
-const PREFERRED_AT_ONCE: usize = 100;
+/// How long after its last answer a node that has failed to answer is expected to be found down.
+const VERDICT_PATIENCE: Duration = Duration::from_millis(750);
 
 /// What the heartbeats have shown of another node.
 #[derive(Clone, Copy)]
 pub struct Contact {
     /// When it last answered, in running time.
-    heard_at: Duration,
+    pub heard_at: Duration,
     /// The incarnation that answered the last heartbeat, if that was answered.
     incarnation: Option<u64>,
     /// Whether nothing listens at its address.
     is_gone: bool,
+    trouble: Option<DiskTrouble>,
+    /// What it last said of itself.
+    figures: Option<Figures>,
 }
 
 impl Contact {
     pub fn new(now: Duration) -> Contact {
-        Contact { heard_at: now, incarnation: None, is_gone: false }
+        Contact { heard_at: now, incarnation: None, is_gone: false, trouble: None, figures: None }
     }
 }
 
@@ -98,57 +103,102 @@ impl Cluster {
         }
     }
 
-    pub(crate) fn answer_ping(&self) -> Pong {
-        let latest_version =
-            self.consensus.is_controller().then(|| self.consensus.metadata().get().version);
-        Pong { incarnation: self.incarnation, latest_version }
+    /// The metadata's latest version, if this node is the controller.
+    fn latest_version(&self) -> Option<u64> {
+        self.consensus.is_controller().then(|| self.consensus.metadata().get().version)
+    }
+
+    fn own_trouble(&self) -> Option<DiskTrouble> {
+        self.storage.check_disk(self.running_time())
+    }
+
+    pub(crate) async fn answer_ping(
+        &self,
+        ping: Ping,
+        figures: impl FnOnce() -> Figures,
+    ) -> Result<Pong> {
+        if ping.lingers {
+            self.platform.sleep(PING_INTERVAL).await;
+        }
+        let (latest_version, trouble) = (self.latest_version(), self.own_trouble());
+        Ok(Pong { incarnation: self.incarnation, latest_version, trouble, figures: figures() })
+    }
+
+    /// What each other node that is up has last said of itself.
+    pub fn figures_of_others(&self) -> BTreeMap<NodeId, Figures> {
+        let (metadata, links) = (self.metadata(), self.links.read());
+        let up = links.iter().filter(|(id, _)| metadata.is_up(**id));
+        up.filter_map(|(id, link)| Some((*id, link.contact.lock().figures?))).collect()
+    }
+
+    /// Waits for a moment if a node has just stopped answering, and the metadata still has it as up. Some
+    /// clients ask where the leaders are as soon as a connection breaks, and then not for a second.
+    pub async fn wait_for_verdict(&self) {
+        let now = self.running_time();
+        let is_suspect = |contact: Contact| {
+            contact.incarnation.is_none() && now.saturating_sub(contact.heard_at) < VERDICT_PATIENCE
+        };
+        let links = self.links.read().clone().into_iter();
+        let suspects = Vec::from_iter(
+            links.filter(|(_, it)| is_suspect(*it.contact.lock())).map(|(id, _)| id),
+        );
+        let are_down = self.current.wait_for(|it| !suspects.iter().any(|id| it.is_up(*id)));
+        if !suspects.is_empty() {
+            self.within(VERDICT_PATIENCE, are_down).await;
+        }
     }
 
     pub(super) async fn ping(self: Arc<Self>, node: NodeId, link: Arc<Link>) {
         loop {
-            let asked_at = self.elapsed();
-            let reply = self.send(node, Ping::LANE, Message::of(&Ping {}, 0), Ping::TIMEOUT).await;
+            let (asked_at, before) = (self.elapsed(), *link.contact.lock());
+            let ping = Message::of(&Ping { lingers: before.incarnation.is_some() }, 0);
+            let reply = self.send(node, Ping::LANE, ping, Ping::TIMEOUT).await;
             let is_gone = reply == Err(SendError::Refused);
             let pong = reply.ok().and_then(|reply| decode::<Result<Pong>>(&reply).ok()?.ok());
-            let before = *link.contact.lock();
-            let heard_at = if pong.is_some() { self.running_time() } else { before.heard_at };
-            let incarnation = pong.as_ref().map(|pong| pong.incarnation);
-            *link.contact.lock() = Contact { heard_at, incarnation, is_gone };
+            *link.contact.lock() = match &pong {
+                Some(pong) => Contact {
+                    incarnation: Some(pong.incarnation),
+                    trouble: pong.trouble,
+                    figures: Some(pong.figures),
+                    ..Contact::new(self.running_time())
+                },
+                None => Contact { incarnation: None, is_gone, ..before },
+            };
             if is_gone {
                 self.consensus.notice_gone(node);
             }
-            if let Some(latest) = pong.and_then(|pong| pong.latest_version) {
-                self.renew_lease(asked_at, latest).await;
-            }
-            // A connection that has just broken is tried again at once, to learn whether the node is gone.
-            if incarnation.is_some() || before.incarnation.is_none() {
-                self.platform.sleep(PING_INTERVAL).await;
+            match pong {
+                Some(Pong { latest_version: Some(latest), .. }) => {
+                    self.renew_lease(asked_at, latest).await;
+                }
+                // A connection that has just broken is tried again at once, to learn whether the node is gone.
+                None if before.incarnation.is_none() => self.platform.sleep(PING_INTERVAL).await,
+                _ => {}
             }
         }
     }
 
-    /// Notices when this node is cut off, and does the controller's work while it is the controller.
+    /// Notices when this node is cut off, and reports the nodes' states while it is the controller.
     pub(super) async fn watch_nodes(self: Arc<Self>) {
-        let (mut preferred_at, mut was_controller) = (self.running_time(), false);
+        let (mut was_controller, mut last_trouble) = (false, None);
         loop {
-            let (asked_at, now) = (self.elapsed(), self.running_time());
-            let latest = self.answer_ping().latest_version;
+            let (asked_at, latest, trouble) =
+                (self.elapsed(), self.latest_version(), self.own_trouble());
             match (std::mem::replace(&mut was_controller, latest.is_some()), latest) {
                 (false, Some(_)) => tracing::info!("this node is now the controller"),
                 (true, None) => tracing::info!("this node is no longer the controller"),
                 _ => {}
             }
+            match (std::mem::replace(&mut last_trouble, trouble), trouble) {
+                (None, Some(it)) => {
+                    tracing::error!("this node's disk is {}, so the others take over", it.as_str())
+                }
+                (Some(_), None) => tracing::info!("this node's disk works again"),
+                _ => {}
+            }
             if let Some(latest) = latest {
                 self.renew_lease(asked_at, latest).await;
-                let metadata = self.consensus.metadata().get();
-                let mut commands = self.node_changes(&metadata, now);
-                if !commands.is_empty() {
-                    preferred_at = now;
-                } else if now > preferred_at + PREFER_INTERVAL {
-                    preferred_at = now;
-                    commands.extend(leaders_to_return(&metadata));
-                }
-                for command in commands {
+                for command in self.node_changes(&self.consensus.metadata().get(), trouble) {
                     // The next round asks again for whatever is still needed.
                     let _ = self.consensus.propose(command).await;
                 }
@@ -166,37 +216,40 @@ impl Cluster {
                 None => tracing::info!("back in touch with the cluster"),
             }
             self.lease.is_cut_off.set(cut_off.is_some());
-            self.replicas.read().keys().for_each(|log| self.unsettled.add(*log));
+            self.metadata().topics.hosted_by(self.id).for_each(|log| self.unsettled.add(log));
         }
     }
 
-    fn node_changes(&self, metadata: &Metadata, now: Duration) -> Vec<Command> {
-        let change = |(&node, &Node { incarnation, state, .. }): (&NodeId, &Node)| {
+    fn node_changes(&self, metadata: &Metadata, own_trouble: Option<DiskTrouble>) -> Vec<Command> {
+        let now = self.running_time();
+        let change = |(&node, known): (&NodeId, &Node)| {
             let contact = match node == self.id {
-                true => Contact { incarnation: Some(self.incarnation), ..Contact::new(now) },
+                true => Contact {
+                    incarnation: Some(self.incarnation),
+                    trouble: own_trouble,
+                    ..Contact::new(now)
+                },
                 false => *self.links.read().get(&node)?.contact.lock(),
             };
-            let is_silent = contact.is_gone || now.saturating_sub(contact.heard_at) > NODE_TIMEOUT;
-            let state = match state {
-                NodeState::Up if is_silent => NodeState::Down,
-                NodeState::Down if !is_silent && contact.incarnation == Some(incarnation) => {
-                    NodeState::Up
-                }
-                _ => return None,
+            let (incarnation, Contact { trouble, .. }) = (known.incarnation, contact);
+            let silence = now.saturating_sub(contact.heard_at);
+            let is_silent = contact.is_gone || silence > NODE_TIMEOUT;
+            let has_answered = !is_silent && contact.incarnation == Some(incarnation);
+            let is_overdue = self.settings.replace_after.is_some_and(|limit| silence > limit);
+            let command = if known.is_up() && is_silent {
+                Command::SetNodeState { node, incarnation, state: NodeState::Down }
+            } else if has_answered && trouble != known.trouble {
+                Command::SetTrouble { node, incarnation, trouble }
+            } else if has_answered && known.state == NodeState::Down {
+                Command::SetNodeState { node, incarnation, state: NodeState::Up }
+            } else if is_overdue && !known.is_up() && !known.is_lost {
+                Command::DeclareLost { node, incarnation }
+            } else {
+                return None;
             };
-            tracing::info!(%node, ?state, "the controller changes a node's state");
-            Some(Command::SetNodeState { node, incarnation, state })
+            tracing::info!(?command, "the controller changes a node's state");
+            Some(command)
         };
         metadata.nodes.iter().filter_map(change).collect()
     }
-}
-
-/// The coordinators stay where they are, since moving one makes all its clients look for it again.
-fn leaders_to_return(metadata: &Metadata) -> Option<Command> {
-    let displaced = metadata.logs().filter(|(log, state)| {
-        let preferred = state.replicas[0];
-        !log.is_internal() && state.leader != Some(preferred) && state.in_sync.contains(&preferred)
-    });
-    let logs = Vec::from_iter(displaced.map(|(log, _)| log).take(PREFERRED_AT_ONCE));
-    (!logs.is_empty()).then_some(Command::PreferLeaders(logs))
 }

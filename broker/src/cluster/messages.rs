@@ -5,10 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidelog_protocol::Offset;
 use tidelog_replication::{NodeId, Progress};
+use tidelog_storage::folder::DiskTrouble;
 use tidelog_storage::log::{Entry, EpochEnd, LogBase, LogId, LogOrigin};
 
 use super::call::Call;
-use super::platform::Lane;
+use super::platform::{Lane, Quorum};
+use crate::meters::Figures;
 
 /// What a leader has for one follower, over all the logs that they share. The reply has the follower's
 /// progress in each, or `None` where it cannot follow yet.
@@ -46,6 +48,13 @@ pub enum PushBody {
     },
 }
 
+impl PushBody {
+    pub fn entry_bytes(&self) -> u64 {
+        let PushBody::Entries { entries, .. } = self else { return 0 };
+        entries.iter().map(|it| it.head.entry_len()).sum()
+    }
+}
+
 /// Tells a leader that entries have become durable on a follower. If it is lost, the leader asks.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
@@ -63,13 +72,19 @@ impl Call for Report {
 
 /// A heartbeat.
 #[derive(Serialize, Deserialize)]
-pub struct Ping {}
+pub struct Ping {
+    /// Whether the answer is to wait until the next heartbeat is due. One is then always under way, and
+    /// fails the moment that the node's process ends.
+    pub lingers: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Pong {
     pub incarnation: u64,
     /// The metadata's latest version, if the node is the controller.
     pub latest_version: Option<u64>,
+    pub trouble: Option<DiskTrouble>,
+    pub figures: Figures,
 }
 
 impl Call for Ping {
@@ -87,4 +102,13 @@ impl Call for CatchUp {
     const NAME: &str = "catch-up";
     const TIMEOUT: Duration = Duration::from_secs(2);
     type Reply = ();
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetQuorum {}
+
+impl Call for GetQuorum {
+    const NAME: &str = "get-quorum";
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    type Reply = Quorum;
 }

@@ -9,45 +9,59 @@
 //! | `leader`   | Sends entries to the followers, and moves the high watermark             |
 //! | `follower` | Stores a leader's entries, and reports how far they are durable          |
 //! | `liveness` | Heartbeats, and what the controller does about a node that misses them   |
+//! | `upkeep`   | The controller's slower work: moving copies, and returning leaders       |
+//! | `admin`    | What an operator can ask of the controller                               |
+//! | `cleanup`  | Empties the copies that are damaged, or have moved away                  |
+//! | `throttle` | Keeps the copies that are catching up from crowding out the clients      |
 //! | `call`     | Requests between nodes                                                   |
 //! | `platform` | The network and the agreement that all of these are given                |
 //!
 //! No partition has a task or a timer of its own. Each other node has three tasks here, and each of them
 //! serves all partitions.
 
+mod admin;
 mod call;
+mod cleanup;
 mod follower;
 mod leader;
 mod liveness;
 mod messages;
 mod platform;
 mod roles;
+mod throttle;
+mod upkeep;
 mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
+use tidelog_config::ClusterSettings;
 use tidelog_protocol::{Error, ErrorKind, Missing, Result};
+use tidelog_replication::Registration;
 pub use tidelog_replication::{
-    Addresses, Command, Founding, Metadata, Node, NodeId, NodeState, Outcome, Run,
+    Addresses, Command, Duty, Founding, Load, Metadata, MoveRequest, Node, NodeId, NodeState,
+    Outcome, PROTOCOLS, Release, Run,
 };
 use tidelog_storage::folder::{ChangedLogs, Storage};
 use tidelog_storage::log::LogId;
 
 pub use call::{Call, decode, encode, refusal};
-pub(crate) use messages::{CatchUp, Ping, Push, Report};
-pub use platform::{Consensus, Lane, MAX_VOTERS, Member, Message, Platform, SendError};
+pub(crate) use messages::{CatchUp, GetQuorum, Ping, Push, Report};
+pub use platform::{Consensus, Lane, Member, Message, Platform, Quorum, SendError};
 pub use watch::Watch;
 
 use liveness::{Contact, Lease};
 use roles::LocalReplica;
+use throttle::Throttle;
 
 /// How long a change waits for a controller. An election takes less.
 const CONTROLLER_PATIENCE: Duration = Duration::from_secs(5);
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(4);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Locks are taken in this order: `assigned`, a replica's own state, and then the storage's.
@@ -66,6 +80,10 @@ pub struct Cluster {
     unsettled: Arc<ChangedLogs>,
     links: RwLock<BTreeMap<NodeId, Arc<Link>>>,
     lease: Lease,
+    settings: ClusterSettings,
+    throttle: Throttle,
+    /// Whether this node's copies have all been in sync at some time since it started.
+    has_caught_up: AtomicBool,
 }
 
 /// What this node has to do with one other.
@@ -78,26 +96,33 @@ struct Link {
 }
 
 impl Cluster {
-    /// Registers this run of the node, however long that takes. Returns `None` if the cluster knows of a
-    /// later run, so that the data folder is an old copy.
+    /// Registers this run of the node, however long that takes. Returns `None` if the cluster refuses,
+    /// as it does when the data folder is an old copy.
     pub(crate) async fn register(
         member: Member,
-        rack: Option<String>,
+        settings: &ClusterSettings,
         storage: &Arc<Storage>,
     ) -> Option<Arc<Cluster>> {
-        let Member { id, run, addresses, platform, consensus } = member;
-        let register =
-            Command::Register { node: id, run, rack, addresses, was_clean: storage.was_clean };
+        let Member { id, run, addresses, release, platform, consensus } = member;
+        let (rack, was_clean) = (settings.rack.clone(), storage.was_clean);
+        let register = Command::Register(Box::new(Registration {
+            node: id,
+            run,
+            rack,
+            addresses,
+            release,
+            was_clean,
+        }));
         let outcome = loop {
             match consensus.propose(register.clone()).await {
                 Ok(outcome) => break outcome,
                 Err(_) => platform.sleep(RETRY_PAUSE).await,
             }
         };
+        let metadata = consensus.metadata().wait_for(|it| it.version >= outcome.version).await;
         if !outcome.is_accepted {
             return None;
         }
-        let metadata = consensus.metadata().wait_for(|it| it.version >= outcome.version).await;
         Some(Arc::new(Cluster {
             id,
             incarnation: metadata.nodes.get(&id).filter(|node| node.run == run)?.incarnation,
@@ -110,6 +135,9 @@ impl Cluster {
             replicas: RwLock::default(),
             unsettled: Arc::default(),
             links: RwLock::default(),
+            settings: settings.clone(),
+            throttle: Throttle::new(settings.move_rate),
+            has_caught_up: AtomicBool::new(false),
         }))
     }
 
@@ -117,6 +145,7 @@ impl Cluster {
     pub(crate) fn start(self: &Arc<Self>) {
         self.spawn(self.clone().review_replicas());
         self.spawn(self.clone().watch_nodes());
+        self.spawn(self.clone().keep_up());
     }
 
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -127,8 +156,8 @@ impl Cluster {
         self.current.get()
     }
 
-    pub fn voters(&self) -> usize {
-        self.consensus.voters()
+    pub fn quorum(&self) -> Quorum {
+        self.consensus.quorum()
     }
 
     /// Waits for metadata that has not been carried out yet.
@@ -220,21 +249,35 @@ impl Cluster {
     /// Waits until the other nodes that are up act on the current metadata too, so that a client can go
     /// on with any of them. A node that does not answer soon is not waited for.
     pub(crate) async fn spread(&self) {
+        join_all(Vec::from_iter(self.others_up().map(|id| self.call(id, &CatchUp {})))).await;
+    }
+
+    pub(crate) fn others_up(&self) -> impl Iterator<Item = NodeId> + use<> {
         let metadata = self.metadata();
         let others = metadata.nodes.keys().filter(|id| **id != self.id && metadata.is_up(**id));
-        join_all(Vec::from_iter(others.map(|id| self.call(*id, &CatchUp {})))).await;
+        Vec::from_iter(others.copied()).into_iter()
     }
 
     /// Gives up leading, before a clean stop. If no controller answers soon, the others have to notice.
     pub async fn hand_over(&self) {
         let (node, incarnation) = (self.id, self.incarnation);
-        let stop = async {
-            let stopped = Command::SetNodeState { node, incarnation, state: NodeState::Stopped };
-            if self.propose(stopped).await.is_ok() {
-                self.spread().await;
-            }
+        let enter = |state| self.propose(Command::SetNodeState { node, incarnation, state });
+        let has_handed_over = |metadata: &Arc<Metadata>| {
+            let mut hosted =
+                metadata.topics.hosted_by(node).filter_map(|log| metadata.partition(log));
+            !hosted.any(|state| state.leader == Some(node) && state.successor.is_some())
         };
-        self.within(Duration::from_secs(2), stop).await;
+        let stop = async {
+            enter(NodeState::Stopping).await?;
+            self.within(HANDOVER_PATIENCE / 2, self.current.wait_for(has_handed_over)).await;
+            enter(NodeState::Stopped).await?;
+            self.spread().await;
+            Result::<()>::Ok(())
+        };
+        // A node that has been removed leads nothing, and nobody would answer it.
+        if self.metadata().nodes.contains_key(&node) {
+            self.within(HANDOVER_PATIENCE, stop).await;
+        }
     }
 
     /// Returns `None` if `work` takes longer than `time`.
@@ -250,7 +293,7 @@ impl Cluster {
         }
     }
 
-    fn elapsed(&self) -> Duration {
+    pub(crate) fn elapsed(&self) -> Duration {
         self.storage.store.env.clock.elapsed()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The server provides them with sockets and Raft, and the simulation with a network that misbehaves.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tidelog_protocol::Result;
-use tidelog_replication::{Addresses, Command, Metadata, NodeId, Outcome, Run};
+use tidelog_replication::{Addresses, Command, Metadata, NodeId, Outcome, Release, Run};
 
 use super::watch::Watch;
 
@@ -18,6 +19,7 @@ pub struct Member {
     pub id: NodeId,
     pub run: Run,
     pub addresses: Addresses,
+    pub release: Release,
     pub platform: Arc<dyn Platform>,
     pub consensus: Arc<dyn Consensus>,
 }
@@ -50,15 +52,24 @@ pub trait Consensus: Send + Sync {
     /// Whether this node is the controller, and a majority has just confirmed that.
     fn is_controller(&self) -> bool;
 
-    /// How many nodes have a vote.
-    fn voters(&self) -> usize;
+    /// The agreement as this node knows it.
+    fn quorum(&self) -> Quorum;
 
     /// Tells that nothing listens at a node's address, so that no timeout need be waited for.
     fn notice_gone(&self, node: NodeId);
 }
 
-/// The most nodes that have a vote. The others only learn the metadata.
-pub const MAX_VOTERS: usize = 5;
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Quorum {
+    pub controller: Option<NodeId>,
+    /// Rises with each election of a controller.
+    pub term: u64,
+    /// How many entries of the agreed log are committed.
+    pub committed: u64,
+    pub voters: BTreeSet<NodeId>,
+    /// How many entries each node has. Only the controller knows that.
+    pub log_ends: BTreeMap<NodeId, u64>,
+}
 
 /// Each lane has a connection of its own, so that no heartbeat waits behind records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

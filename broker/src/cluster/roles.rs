@@ -18,10 +18,11 @@ use tidelog_replication::{
     Command, Leadership, LogEnd, Metadata, Needs, PartitionState, ReplicaChange,
 };
 use tidelog_storage::folder::{Assignment, Interest, Replica};
-use tidelog_storage::log::{LogId, LogOrigin};
+use tidelog_storage::log::LogId;
 use tidelog_storage::partition::{Partition, Role, Watermarks};
 
 use super::Cluster;
+use super::cleanup::Cleanup;
 
 const REVIEW_PAUSE: Duration = Duration::from_millis(50);
 
@@ -35,6 +36,8 @@ pub struct ReplicaState {
     /// from a failure, and may have lost what was not synced.
     pub generation: u64,
     pub leadership: Option<Leadership>,
+    /// Whether its folder may still hold the segments of a damaged copy.
+    pub may_have_old_segments: bool,
 }
 
 impl ReplicaState {
@@ -80,18 +83,18 @@ impl Cluster {
         if old.topics.keys().any(|id| !metadata.topics.contains_key(id)) {
             self.replicas.write().retain(|log, _| metadata.topics.contains_key(&log.topic));
         }
-        let same_nodes = Arc::ptr_eq(&old.nodes, &metadata.nodes);
-        let mut changed = BTreeSet::new();
-        for (id, topic) in &metadata.topics {
-            if !same_nodes || old.topics.get(id).is_none_or(|old| !Arc::ptr_eq(old, topic)) {
-                changed.extend(topic.logs().map(|(log, _)| log));
-            }
+        let mut changed = BTreeSet::from_iter(metadata.topics.changed_since(&old.topics));
+        if !Arc::ptr_eq(&old.nodes, &metadata.nodes) {
+            changed.extend(metadata.topics.hosted_by(self.id));
         }
         for &log in &changed {
             self.replicas.write().entry(log).or_insert_with(|| {
                 let replica = self.storage.replica(log).expect("every log of the metadata is open");
-                let state =
-                    ReplicaState { generation: replica.watermarks().generation, leadership: None };
+                let state = ReplicaState {
+                    generation: replica.watermarks().generation,
+                    leadership: None,
+                    may_have_old_segments: true,
+                };
                 Arc::new(LocalReplica { replica, state: Mutex::new(state) })
             });
         }
@@ -150,6 +153,7 @@ impl Cluster {
         replica.set_watchers(watchers);
         replica.with_partition_in_background(|it| {
             it.set_shortage(self.shortage(replica, partition));
+            it.set_handing_over(partition.successor.is_some());
             pass_on(leadership, it);
         });
         pushes.iter().for_each(|logs| logs.add(replica.id));
@@ -187,12 +191,13 @@ impl Cluster {
     fn review_all(&self, logs: BTreeSet<LogId>) -> Vec<(LogId, ReplicaChange)> {
         let metadata = self.assigned.lock();
         let has_new_epochs = self.begin_epochs(&metadata, &logs);
+        let mut cleanup = Cleanup::default();
         let review = |log| {
             let local = self.local(log)?;
             if has_new_epochs {
                 self.take_role(&local, &metadata);
             }
-            Some((log, self.review(&local, &metadata)?))
+            Some((log, self.review(&local, &metadata, &mut cleanup)?))
         };
         logs.into_iter().filter_map(review).collect()
     }
@@ -201,12 +206,15 @@ impl Cluster {
         &self,
         LocalReplica { replica, state }: &LocalReplica,
         metadata: &Metadata,
+        cleanup: &mut Cleanup,
     ) -> Option<ReplicaChange> {
-        let partition = metadata.partition(replica.id)?;
-        let (mut state, marks) = (state.lock(), replica.watermarks());
+        let (partition, mut state) = (metadata.partition(replica.id)?, state.lock());
+        let is_damaged = !replica.watermarks().serving
+            && replica.with_partition_in_background(|it| it.is_damaged());
+        self.clean_up(replica, &mut state, partition, is_damaged, cleanup);
+        let marks = replica.watermarks();
         if !partition.replicas.contains(&self.id) {
-            self.discard(replica, partition);
-            state.generation = replica.watermarks().generation;
+            state.generation = marks.generation;
             return None;
         }
         let may_have_lost = state.has_failed(&marks) && partition.may_be_unsynced(self.id);
@@ -219,6 +227,8 @@ impl Cluster {
             } else if marks.serving {
                 state.generation = marks.generation;
                 return Some(ReplicaChange::Online);
+            } else if is_damaged && partition.could_give_up_on(self.id) {
+                return Some(ReplicaChange::Damaged { version: partition.version });
             }
             return None;
         }
@@ -271,18 +281,25 @@ impl Cluster {
             );
             return Some(ReplicaChange::Offline { may_have_lost: false });
         }
+        if leadership.may_hand_over(&marks, self.running_time()) {
+            return Some(ReplicaChange::HandOver { epoch: marks.epoch });
+        }
         leadership.requested().cloned().map(ReplicaChange::InSync)
     }
 
-    /// Deletes a copy that the controller has taken from this node, once enough others are in sync.
-    fn discard(&self, replica: &Arc<Replica>, partition: &PartitionState) {
-        let marks = replica.watermarks();
-        if marks.serving && marks.written > Offset(0) && partition.has_enough_in_sync() {
-            match self.storage.reset(replica, LogOrigin::default()) {
-                Ok(()) => tracing::info!("removed this node's copy of {}", replica.name),
-                Err(_) => self.unsettled.add(replica.id),
-            }
+    /// Whether every copy on this node has caught up since it started, as far as its partition has a leader.
+    /// Until then, stopping another node could leave too few in sync.
+    pub fn has_caught_up(&self) -> bool {
+        let metadata = self.metadata();
+        let is_behind = |log| {
+            metadata.partition(log).is_some_and(|it| {
+                it.leader.is_some() && it.is_under_replicated() && !it.in_sync.contains(&self.id)
+            })
+        };
+        if !self.has_caught_up.load(Relaxed) && !metadata.topics.hosted_by(self.id).any(is_behind) {
+            self.has_caught_up.store(true, Relaxed);
         }
+        self.has_caught_up.load(Relaxed)
     }
 }
 

@@ -9,6 +9,7 @@
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+mod recover;
 mod report;
 mod restore;
 mod service;
@@ -24,6 +25,7 @@ use tidelog_storage::disk::{self, Env, Lock};
 use tidelog_storage::log::journal::LeftoverJournal;
 use tidelog_storage::log::{Checkpoints, Entry, LogId, Store, Verification};
 
+pub use recover::{Loss, PartitionAtRisk};
 pub use report::{Damage, LogName, PresumedAbort, Report};
 pub use restore::{PausedTopic, TopicName};
 pub use tidelog_storage::log::{Head, LogState};

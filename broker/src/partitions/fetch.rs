@@ -126,6 +126,8 @@ impl Partitions {
         let View { start, end, .. } = snapshot.view;
         // A reader may wait at an offset between the high watermark and the log end offset.
         if from < start || from > snapshot.written {
+            // Only the leader knows for certain what is in range.
+            replica.with_partition_in_background(|it| it.check_leading())?;
             return Err(out_of_range(topic, partition, from, &snapshot));
         }
         let (entries, aborts) = Default::default();

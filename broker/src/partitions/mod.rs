@@ -5,6 +5,7 @@
 
 mod append;
 mod fetch;
+mod figures;
 mod keys;
 mod position;
 mod query;
@@ -30,6 +31,7 @@ use uuid::Uuid;
 
 pub use append::Acknowledgement;
 pub use fetch::{AwaitReadable, Fetch, FetchBudget, Fetched, Locate, Located};
+pub use figures::{GetTopicFigures, TopicFigures};
 pub use keys::Latest;
 pub use position::{ReadFrom, out_of_range};
 pub use query::{ForPartition, Query};

@@ -88,6 +88,8 @@ impl Partitions {
             true => topic.check_established(log.partition)?,
             false => topic.check_leader(log.partition)?,
         }
-        query.run(self, &topic, log.partition)
+        query
+            .run(self, &topic, log.partition)
+            .map_err(|it| topic.refer_elsewhere(log.partition, it))
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use tidelog_coordinator::catalog::TopicDef;
-use tidelog_protocol::Missing;
-use tidelog_protocol::{ErrorKind, Isolation, Offset, Result};
+use tidelog_protocol::{Error, ErrorKind, Isolation, Missing, Offset, Result};
+use tidelog_replication::Move;
 use tidelog_storage::folder::Replica;
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::Watermarks;
@@ -24,6 +24,8 @@ pub struct Topic {
     pub traffic: Arc<Traffic>,
     round_robin: AtomicU32,
     pub(crate) cluster: Option<Arc<Cluster>>,
+    /// Whether this is a view for a reader who may be served by a follower.
+    reads_followers: bool,
 }
 
 /// Where a partition's copies are.
@@ -35,6 +37,8 @@ pub struct Placement {
     pub replicas: Vec<NodeId>,
     pub in_sync: Vec<NodeId>,
     pub min_in_sync: usize,
+    /// The move that its copies are in, if any.
+    pub moving: Option<Move>,
 }
 
 impl Topic {
@@ -45,7 +49,46 @@ impl Topic {
         cluster: Option<Arc<Cluster>>,
     ) -> Topic {
         assert_eq!(replicas.len(), def.partitions() as usize, "a topic never loses partitions");
-        Topic { def, replicas, traffic, round_robin: AtomicU32::new(0), cluster }
+        Topic {
+            def,
+            replicas,
+            traffic,
+            round_robin: AtomicU32::new(0),
+            cluster,
+            reads_followers: false,
+        }
+    }
+
+    /// A view of the topic in which this node serves each partition that it has in sync, as if it led it.
+    /// It is only for fetching from an offset.
+    pub fn with_follower_reads(&self) -> Topic {
+        let (replicas, traffic) = (self.replicas.clone(), self.traffic.clone());
+        Topic {
+            reads_followers: true,
+            ..Topic::new(self.def.clone(), replicas, traffic, self.cluster.clone())
+        }
+    }
+
+    fn is_read_as_follower(&self, replica: &Replica) -> bool {
+        self.reads_followers
+            && replica.is_in_sync.load(Ordering::Relaxed)
+            && self.cluster.as_ref().is_some_and(|it| it.check_in_touch().is_ok())
+    }
+
+    /// Turns an error of this node's disk into one that sends the caller to the next leader, if another
+    /// copy is about to take over.
+    pub(crate) fn refer_elsewhere(&self, partition: u32, error: Error) -> Error {
+        let is_local = matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::DiskFull);
+        let Some(cluster) = self.cluster.as_ref().filter(|_| is_local) else { return error };
+        let metadata = cluster.metadata();
+        let mut in_sync =
+            metadata.partition(self.log(partition)).into_iter().flat_map(|it| &it.in_sync);
+        match in_sync.any(|it| *it != cluster.id && metadata.nodes[it].trouble.is_none()) {
+            true => {
+                Missing::Leadership.because(format!("another node is taking over, because {error}"))
+            }
+            false => error,
+        }
     }
 
     pub(crate) fn replica(&self, partition: u32) -> Result<&Arc<Replica>> {
@@ -75,7 +118,7 @@ impl Topic {
             return false;
         };
         let marks = replica.watermarks();
-        marks.follows
+        (marks.follows && !self.is_read_as_follower(replica))
             || (!marks.serving
                 && cluster.metadata().partition(replica.id).and_then(|it| it.leader)
                     != Some(cluster.id))
@@ -114,7 +157,7 @@ impl Topic {
             let epoch = self.replicas[partition as usize].watermarks().epoch;
             let leader = (epoch != 0).then_some(NodeId::FIRST);
             let (replicas, in_sync) = (vec![NodeId::FIRST], Vec::from_iter(leader));
-            return Placement { leader, epoch, replicas, in_sync, min_in_sync: 1 };
+            return Placement { leader, epoch, replicas, in_sync, min_in_sync: 1, moving: None };
         };
         let state = cluster.metadata().partition(self.log(partition)).cloned().unwrap_or_default();
         let in_sync =
@@ -125,6 +168,7 @@ impl Topic {
             in_sync,
             min_in_sync: state.min_in_sync,
             replicas: state.replicas,
+            moving: state.moving.map(|it| *it),
         }
     }
 
@@ -203,8 +247,9 @@ impl Topic {
         isolation: Isolation,
     ) -> Result<impl Future<Output = ()> + use<>> {
         let replica = self.replica(partition)?.clone();
+        let may_follow = self.is_read_as_follower(&replica);
         let is_readable = move |now: &Watermarks| {
-            now.end(isolation) > offset || now.epoch != epoch || now.follows
+            now.end(isolation) > offset || now.epoch != epoch || (now.follows && !may_follow)
         };
         Ok(async move { wait_for(&replica, |now| is_readable(now).then_some(())).await })
     }

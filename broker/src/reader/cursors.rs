@@ -34,7 +34,7 @@ impl PartitionCursor {
         PartitionCursor { topic, partition, from, tag, is_new: true, forwarded: None }
     }
 
-    fn offset(&self) -> Option<Offset> {
+    pub(super) fn offset(&self) -> Option<Offset> {
         if let Position::Offset(offset) = self.from.position { Some(offset) } else { None }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidelog_protocol::{Compression, ErrorKind, Position, Result};
+use tidelog_protocol::{Compression, Error, ErrorKind, Offset, Position, Result};
 use tokio::time::Instant;
 
 use super::cursors::{AfterTurn, Cursors, PartitionCursor};
@@ -180,8 +180,7 @@ impl<R: Reply> Pass<R> {
     ) -> Result<Fetched> {
         let outcome = source.fetch(cursor.partition, cursor.from, self.fetch_budget(max_bytes));
         if let Err(error) = &outcome
-            && let ErrorKind::OffsetOutOfRange { requested, start, .. } = error.kind()
-            && requested < start
+            && let Some(requested) = expired_offset(error)
             && self.reply.skips_expired(cursor, requested)
         {
             let from = ReadFrom { position: Position::Start, ..cursor.from };
@@ -193,4 +192,10 @@ impl<R: Reply> Pass<R> {
     fn fetch_budget(&mut self, max_bytes: u64) -> FetchBudget<'_> {
         FetchBudget { max_bytes, may_use: Box::new(|bytes| self.budget.spend(bytes)) }
     }
+}
+
+/// The offset that a fetch has asked for, if it has failed because that is below the partition's start.
+pub fn expired_offset(error: &Error) -> Option<Offset> {
+    let ErrorKind::OffsetOutOfRange { requested, start, .. } = error.kind() else { return None };
+    (requested < start).then_some(requested)
 }

@@ -26,16 +26,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tidelog_coordinator::transaction::{Context, Deadlines, TransactionRef, Transactions as State};
-use tidelog_protocol::{Error, ErrorKind, Result};
+use tidelog_protocol::{Error, ErrorKind, Result, Retry};
 use tidelog_storage::log::LogId;
 use tokio::sync::OnceCell;
+use uuid::Uuid;
 
 pub use fencing::request_fencing;
 pub use routing::ToParticipant;
 pub use status::{ListActive, TransactionStatus};
 
 use crate::background::BackgroundTask;
-use crate::cluster::Call;
+use crate::cluster::{Call, Watch};
 use crate::commit::PendingCommit;
 use crate::groups::Groups;
 use crate::partitions::Partitions;
@@ -54,6 +55,8 @@ pub struct Transactions {
     timeouts: Mutex<Timeouts>,
     /// Set once the data folder is known to hold no [request for fencing](request_fencing).
     is_fencing_done: OnceCell<()>,
+    /// The backup for which the coordinator takes no step, for a moment.
+    pub(crate) paused_for: Watch<Option<Uuid>>,
 }
 
 /// A producer that writes records or bookmarks in a transaction.
@@ -98,6 +101,7 @@ impl Transactions {
             participants: Participants { partitions: partitions.clone(), groups: groups.clone() },
             timeouts: Mutex::default(),
             is_fencing_done: OnceCell::new(),
+            paused_for: Watch::default(),
         };
         // A log that is out of service must not stop the start. The background tasks report it.
         let _ = transactions.end_overdue().await;
@@ -138,13 +142,14 @@ impl Transactions {
         if let Err(error) = self.fence_if_requested().await {
             return PendingCommit::ready(Err(error));
         }
+        if self.paused_for.get().is_some() {
+            Box::pin(self.paused_for.wait_for(Option::is_none)).await;
+        }
         let epoch = self.epoch();
         let decision = self.step_without_fencing(step).await;
         // A refusal writes nothing, so even a coordinator that has been replaced could give one. To that
-        // coordinator, a producer which has gone on with its successor looks fenced.
-        let is_final = |error: &Error| {
-            [ErrorKind::ProducerFenced, ErrorKind::UnknownProducer].contains(&error.kind())
-        };
+        // coordinator, a producer which has gone on with its successor looks fenced, or out of step.
+        let is_final = |error: &Error| error.retry() == Retry::Never;
         if let Some(cluster) = &self.partitions.cluster
             && decision.peek().as_ref().is_err_and(is_final)
             && let Err(error) = Box::pin(cluster.confirm_epoch(LogId::TRANSACTIONS, epoch)).await

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use tidelog_broker::CLUSTER_FILE;
 use tidelog_broker::offline::Folder;
+use tidelog_server::StoppedNode;
 
 use crate::report::Printer;
 
@@ -53,8 +54,8 @@ Examples:
 pub fn run(Args { verb, data_dir, printer }: Args) -> Result<()> {
     let mut folder = Folder::open(&data_dir)?;
     let unreadable = || format!("cannot read {:?}", data_dir.join(CLUSTER_FILE));
-    if let Some(metadata) = tidelog_server::stored_metadata(&data_dir).with_context(unreadable)? {
-        folder.use_catalog_of(&metadata);
+    if let Some(node) = StoppedNode::read(&data_dir).with_context(unreadable)? {
+        folder.use_catalog_of(&node.metadata);
     }
     match verb {
         Verb::Inspect(args) => inspect::run(args, &folder, printer),

@@ -14,7 +14,7 @@ mod transaction;
 pub use accounts::{NewToken, NewUser, Token, User, UserChange};
 pub use backup::{Backup, BackupChunk, BackupFile};
 pub use broker::{BrokerStatus, DiskState, Lag, Outage};
-pub use cluster::{ClusterStatus, Node, NodeState};
+pub use cluster::{ClusterStatus, Moves, Node, NodeDuty, NodeState, PartitionMove};
 pub use group::{Bookmark, DeletedGroup, Move, Seek};
 pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};
 pub use progress::{GroupDescription, GroupState, GroupSummary, Member, Progress, TopicPartition};

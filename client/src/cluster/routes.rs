@@ -284,7 +284,7 @@ impl Routes {
     }
 
     fn learn_nodes(&mut self, nodes: &[v1::Node]) {
-        let up = nodes.iter().filter(|it| it.state() == v1::NodeState::Up);
+        let up = nodes.iter().filter(|it| it.state() != v1::NodeState::Down);
         self.up = up.map(|it| it.id).collect();
         self.contacts.retain(|it| it.is_given || nodes.iter().any(|node| it.is_at(&node.grpc)));
         for node in nodes {

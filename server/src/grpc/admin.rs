@@ -1,7 +1,5 @@
 //! The `Admin` service.
 
-use std::collections::BTreeSet;
-
 use tidelog_broker::access::Access;
 use tidelog_broker::cluster::NodeId;
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
@@ -12,8 +10,7 @@ use tonic::Request;
 
 use super::convert::decode_from;
 use super::transactions::encode_metadata;
-use super::{Reply, Service, reply};
-use crate::net::{ClusterStatus, NodeStatus};
+use super::{Reply, Service, cluster, reply};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -35,29 +32,22 @@ impl Admin for Service {
     }
 
     async fn get_cluster(&self, request: Request<GetClusterRequest>) -> Reply<GetClusterResponse> {
-        let GetClusterRequest { mut topics, counts } = request.into_inner();
-        let (ports, local_ip) = (self.ports, self.local_ip);
-        self.call_async(|access| async move {
-            // The leaders are read after the version, so they are never older than it claims.
-            let status = ClusterStatus::of(&access, ports, local_ip, counts).await?;
-            // A short request must not get one long list of leaders many times.
-            let mut seen = BTreeSet::new();
-            topics.retain(|name| seen.insert(name.clone()));
-            Ok(GetClusterResponse {
-                id: status.id.to_string(),
-                nodes: status.nodes.into_iter().map(encode_node).collect(),
-                node: status.node.0,
-                version: status.version,
-                topics: topics
-                    .into_iter()
-                    .filter_map(|name| encode_leaders(&access, name))
-                    .collect(),
-                under_replicated: status.under_replicated,
-                leaderless: status.leaderless,
-                cut_off: status.is_cut_off,
-            })
-        })
-        .await
+        let (request, ports, local_ip) = (request.into_inner(), self.ports, self.local_ip);
+        self.call_async(|access| cluster::describe(access, request, ports, local_ip)).await
+    }
+
+    async fn set_node_duty(
+        &self,
+        request: Request<SetNodeDutyRequest>,
+    ) -> Reply<SetNodeDutyResponse> {
+        self.call_async(|access| cluster::set_duty(access, request.into_inner())).await
+    }
+
+    async fn balance_cluster(
+        &self,
+        request: Request<BalanceClusterRequest>,
+    ) -> Reply<BalanceClusterResponse> {
+        self.call_async(|access| cluster::balance(access, request.into_inner())).await
     }
 
     async fn create_topic(
@@ -181,26 +171,6 @@ impl Admin for Service {
         })
         .await
     }
-}
-
-fn encode_node(node: NodeStatus) -> Node {
-    Node {
-        id: node.id.0,
-        peer: node.peer.unwrap_or_default(),
-        grpc: node.grpc,
-        kafka: node.kafka.unwrap_or_default(),
-        http: node.http.unwrap_or_default(),
-        rack: node.rack.unwrap_or_default(),
-        state: if node.is_up { NodeState::Up } else { NodeState::Down }.into(),
-        leaders: node.leaders,
-        replicas: node.replicas,
-    }
-}
-
-fn encode_leaders(access: &Access, name: String) -> Option<TopicLeaders> {
-    let topic = access.topic_named(&name)?;
-    let leader = |partition| topic.placement(partition).leader.map_or(0, |node| node.0);
-    Some(TopicLeaders { name, leaders: (0..topic.def.partitions()).map(leader).collect() })
 }
 
 fn encode_topic(access: &Access, topic: &TopicDef) -> Topic {

@@ -8,8 +8,8 @@ use tidelog_broker::access::{Access, Backup};
 use tidelog_broker::{stopping, threads};
 use tidelog_proto::to_status;
 use tidelog_proto::v1::{BackupFile, BackupRequest, BackupResponse};
-use tidelog_protocol::{Error, ErrorKind, Result};
-use tidelog_storage::disk;
+use tidelog_protocol::{ErrorKind, Result};
+
 use tokio::time::timeout;
 use tonic::Status;
 
@@ -33,7 +33,7 @@ pub async fn send(
     let backup = Arc::new(backup.map_err(to_status)?);
     let starts = starts(&backup, request.held);
     drop(permits);
-    let files = backup.files.iter().map(|it| BackupFile {
+    let files = backup.files.list.iter().map(|it| BackupFile {
         path: it.path.clone(),
         version: it.version,
         bytes: it.len,
@@ -46,7 +46,7 @@ pub async fn send(
     });
     let sending = async {
         for (file, mut position) in starts.into_iter().enumerate() {
-            while position < backup.files[file].len {
+            while position < backup.files.list[file].len {
                 position += send_chunk(service, &backup, file, position, outbound).await?;
             }
         }
@@ -66,7 +66,12 @@ pub async fn send(
 /// Where to start sending each file: after the bytes that the caller already holds.
 fn starts(backup: &Backup, held: Vec<BackupFile>) -> Vec<u64> {
     let held: BTreeMap<_, _> = held.iter().map(|it| ((&it.path, it.version), it.bytes)).collect();
-    backup.files.iter().map(|it| held.get(&(&it.path, it.version)).copied().unwrap_or(0)).collect()
+    backup
+        .files
+        .list
+        .iter()
+        .map(|it| held.get(&(&it.path, it.version)).copied().unwrap_or(0))
+        .collect()
 }
 
 /// Returns how many bytes were sent.
@@ -84,26 +89,15 @@ async fn send_chunk(
     timeout(STALL_TIMEOUT, outbound.ready()).await.map_err(stalled)?;
     service.access.require_admin()?;
     let (planned, read) = (backup.clone(), backup.clone());
-    let len = threads::run(move || planned.files[file].plan_read(position, CHUNK_BYTES)).await;
-    let len = len.map_err(unreadable)?;
-    let permit = outbound.memory.acquire(len).await;
+    let len = threads::run(move || planned.files.plan_read(file, position, CHUNK_BYTES)).await?;
+    let mut permit = outbound.memory.acquire(len).await;
     let data =
-        threads::run(move || read.files[file].read(position, len)).await.map_err(unreadable)?;
+        threads::run_async(async move { read.files.read(file, position, len).await }).await?;
+    // Another node may have sent one entry that is larger than was planned.
+    permit.resize(len.max(data.len() as u64));
     let (sent, mut packet) = (data.len() as u64, Packet::default());
     let chunk = BackupResponse { file: file as u32, position, data, ..BackupResponse::default() };
     packet.push_message(&chunk, Packet::default());
     outbound.send(packet, permit);
     Ok(sent)
-}
-
-fn unreadable(cause: disk::Error) -> Error {
-    match cause {
-        disk::Error::Missing { .. } => ErrorKind::Unavailable.because(format!(
-            "a topic was probably deleted during the backup, so run it again: {cause}"
-        )),
-        _ if cause.is_damage() => {
-            ErrorKind::Corrupt.because(format!("the broker cannot back up a damaged file: {cause}"))
-        }
-        _ => ErrorKind::Unavailable.because(format!("the broker cannot read a file: {cause}")),
-    }
 }

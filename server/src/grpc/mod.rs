@@ -3,6 +3,7 @@
 mod accounts;
 mod admin;
 mod backup;
+mod cluster;
 mod convert;
 mod fetch;
 mod forwarding;
@@ -154,7 +155,23 @@ pub async fn serve(shared: Shared, listener: TcpListener) {
         }
         .boxed()
     });
-    let connections = net::accept(shared, Listener::Grpc, listener, serve).await;
+    let access_control = shared.access_control.clone();
+    let report_health = async {
+        let mut is_cut_off = false;
+        loop {
+            access_control.wait_until_cut_off(!is_cut_off).await;
+            is_cut_off = !is_cut_off;
+            let status =
+                if is_cut_off { ServingStatus::NotServing } else { ServingStatus::Serving };
+            for name in names {
+                health.set_service_status(name, status).await;
+            }
+        }
+    };
+    let connections = tokio::select! {
+        connections = net::accept(shared, Listener::Grpc, listener, serve) => connections,
+        never = report_health => never,
+    };
     for name in names {
         health.set_service_status(name, ServingStatus::NotServing).await;
         // This ends the streams of the clients that watch the service's health.

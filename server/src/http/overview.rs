@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tidelog_broker::access::Access;
 use tidelog_broker::meters::Traffic;
-use tidelog_broker::{DiskState, threads};
+use tidelog_broker::{DiskState, Sample, threads};
 use tidelog_protocol::{Result, Timestamp};
 
 use super::reply::{Reply, encode_error, json, list};
@@ -28,6 +28,8 @@ pub async fn readiness(Extension(connection): Anonymous) -> (StatusCode, &'stati
             StatusCode::SERVICE_UNAVAILABLE,
             "this node has lost touch with the majority of its cluster\n",
         )
+    } else if !shared.access_control.has_caught_up() {
+        (StatusCode::SERVICE_UNAVAILABLE, "this node's copies are still catching up\n")
     } else if threads::run(move || shared.access_control.internal_outages().is_empty()).await {
         (StatusCode::OK, "ok\n")
     } else {
@@ -85,15 +87,16 @@ pub struct Since {
 pub async fn history(caller: Caller, Query(Since { after }): Query<Since>) -> Reply {
     caller
         .call(move |access| {
-            let samples =
-                access.history(after.map_or(Timestamp::MIN, Timestamp))?.into_iter().map(|it| {
+            let samples = access.history(after.map_or(Timestamp::MIN, Timestamp))?.into_iter().map(
+                |Sample { time, figures: it }| {
                     let mut sample = encode_traffic(it.traffic);
-                    sample["time"] = it.time.0.into();
+                    sample["time"] = time.0.into();
                     sample["free_bytes"] = it.free_bytes.into();
                     sample["stored_bytes"] = it.stored_bytes.into();
                     sample["connections"] = it.connections.into();
                     sample
-                });
+                },
+            );
             Ok(list("samples", samples))
         })
         .await

@@ -7,9 +7,10 @@ use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tidelog_broker::access::Access;
 use tidelog_broker::cluster::NodeId;
-use tidelog_broker::{Placement, ReadFrom, Topic};
+use tidelog_broker::{Placement, ReadFrom, Topic, TopicFigures};
 use tidelog_config::position::Place;
 use tidelog_coordinator::catalog::{Alteration, NewTopic, TopicDef};
+use uuid::Uuid;
 
 use super::overview::encode_traffic;
 use super::reply::{self, Reply, created, done, encode_error, json};
@@ -21,24 +22,27 @@ fn decode_settings(settings: Settings) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (key, as_text(&value))).collect()
 }
 
-fn encode(access: &Access, topic: &Topic) -> Value {
+fn encode(access: &Access, topic: &Topic, figures: &BTreeMap<Uuid, TopicFigures>) -> Value {
+    let figures = figures.get(&topic.def.id).copied().unwrap_or_default();
     let shown = access.with_visible_settings(&topic.def);
     json!({
         "name": topic.def.name(),
         "id": topic.def.id.to_string(),
         "partition_count": topic.def.partitions(),
-        "bytes": topic.stored_bytes(),
+        "bytes": figures.bytes,
         "settings": shown.map(TopicDef::all_settings).unwrap_or_default(),
         "overridden": Vec::from_iter(shown.into_iter().flat_map(TopicDef::overridden)),
-        "traffic": encode_traffic(topic.traffic.totals()),
+        "traffic": encode_traffic(figures.traffic),
     })
 }
 
 pub async fn list(caller: Caller) -> Reply {
     caller
         .survey(|access| async move {
+            let figures = access.topic_figures(None).await;
             // Each topic is turned into text at once, which takes a tenth of the memory of a `Value`.
-            let to_text = |topic| to_raw_value(&encode(&access, topic)).expect("it is JSON");
+            let to_text =
+                |topic| to_raw_value(&encode(&access, topic, &figures)).expect("it is JSON");
             Ok(reply::list("topics", access.topics().iter().map(|topic| to_text(topic))))
         })
         .await
@@ -62,7 +66,7 @@ pub async fn create(caller: Caller, Json(body): Json<Creation>) -> Reply {
             let Creation { name, partitions, replicas, settings, if_not_exists } = body;
             let new = NewTopic { name, partitions, replicas, settings: decode_settings(settings) };
             let (topic, is_new) = access.create_topic(new, if_not_exists).await?;
-            let topic = encode(&access, &topic);
+            let topic = encode(&access, &topic, &access.topic_figures(Some(&topic)).await);
             Ok(if is_new { created(topic) } else { json(topic) })
         })
         .await
@@ -118,7 +122,7 @@ pub async fn describe(caller: Caller, Name(name): Name) -> Reply {
                     }
                 });
             Ok(json(Description {
-                topic: encode(&access, &topic),
+                topic: encode(&access, &topic, &access.topic_figures(Some(&topic)).await),
                 partitions: partitions.collect(),
             }))
         })

@@ -38,7 +38,7 @@ pub struct Replicas {
     pub offline: Vec<BrokerId>,
 }
 
-fn wire_id(node: NodeId) -> BrokerId {
+pub fn wire_id(node: NodeId) -> BrokerId {
     BrokerId(node.0 as i32)
 }
 
@@ -99,6 +99,17 @@ impl Nodes {
     pub fn copies(&self, asked: Option<u32>) -> u32 {
         let count = self.cluster.as_ref().map_or(1, |it| it.metadata.nodes.len() as u32);
         asked.unwrap_or(DEFAULT_REPLICAS).min(count)
+    }
+
+    /// The follower in `rack` that a consumer there should read from (KIP-392), if this node leads the
+    /// partition from another rack.
+    pub fn nearest_follower(&self, topic: &Topic, partition: u32, rack: &str) -> Option<BrokerId> {
+        let is_near =
+            |id: &BrokerId| self.find(*id).is_some_and(|it| it.rack.as_deref() == Some(rack));
+        let Replicas { leader, in_sync, .. } = self.replicas(topic, partition);
+        let near = Vec::from_iter(in_sync.into_iter().filter(is_near));
+        let is_far = leader == Some(self.own) && !near.contains(&self.own) && !near.is_empty();
+        is_far.then(|| near[partition as usize % near.len()])
     }
 
     /// Whether this node has a copy of the partition.

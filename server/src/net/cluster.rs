@@ -2,12 +2,17 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use tidelog_broker::access::{Access, ClusterCounts, ClusterView};
-use tidelog_broker::cluster::NodeId;
+use tidelog_broker::DiskTrouble;
+use tidelog_broker::access::{Access, ClusterView};
+use tidelog_broker::cluster::{Duty, Load, MoveRequest, NodeId, Release};
+use tidelog_broker::meters::Figures;
 use tidelog_protocol::Result;
 use uuid::Uuid;
 
 use super::Ports;
+
+/// A list of moves has at most this many.
+const MAX_LISTED_MOVES: usize = 1000;
 
 pub struct ClusterStatus {
     pub id: Uuid,
@@ -15,9 +20,16 @@ pub struct ClusterStatus {
     pub node: NodeId,
     pub version: u64,
     pub is_cut_off: bool,
+    pub controller: Option<NodeId>,
+    /// The version of the protocol that the nodes have agreed on.
+    pub protocol: u32,
     pub nodes: Vec<NodeStatus>,
-    pub under_replicated: u64,
-    pub leaderless: u64,
+    pub under_replicated: usize,
+    pub leaderless: usize,
+    pub is_balancing: bool,
+    /// How many logs are being moved.
+    pub moving: usize,
+    pub moves: Vec<PartitionMove>,
 }
 
 pub struct NodeStatus {
@@ -27,47 +39,99 @@ pub struct NodeStatus {
     pub kafka: Option<String>,
     pub http: Option<String>,
     pub rack: Option<String>,
+    pub release: String,
     pub is_up: bool,
-    pub leaders: u64,
-    pub replicas: u64,
+    pub duty: Duty,
+    pub is_lost: bool,
+    pub is_voter: bool,
+    pub trouble: Option<DiskTrouble>,
+    pub load: Load,
+    /// `None` for a node that is down.
+    pub figures: Option<Figures>,
+}
+
+pub struct PartitionMove {
+    pub topic: String,
+    pub partition: u32,
+    pub from: Vec<u32>,
+    pub to: Vec<u32>,
+}
+
+impl NodeStatus {
+    pub fn state(&self) -> &'static str {
+        match (self.is_up, self.duty) {
+            (false, _) => "down",
+            (true, Duty::Full) => "up",
+            (true, Duty::Draining | Duty::Leaving) => "draining",
+        }
+    }
+}
+
+impl PartitionMove {
+    /// The first of `moves` whose topics the caller may see.
+    pub fn list(
+        access: &Access,
+        moves: impl IntoIterator<Item = MoveRequest>,
+    ) -> Vec<PartitionMove> {
+        let ids = |nodes: Vec<NodeId>| nodes.into_iter().map(|node| node.0).collect();
+        let named = moves.into_iter().filter_map(|MoveRequest { log, from, to }| {
+            let topic = access.topic_by_id(log.topic)?.def.name().to_owned();
+            Some(PartitionMove { topic, partition: log.partition, from: ids(from), to: ids(to) })
+        });
+        named.take(MAX_LISTED_MOVES).collect()
+    }
 }
 
 impl ClusterStatus {
-    /// The counts are 0 unless `with_counts` is set. `local_ip` is the address at which the caller has
-    /// reached this broker. This blocks.
+    /// What takes longer with more partitions is left out unless `is_full` is set. `local_ip` is the address
+    /// at which the caller has reached this broker. This blocks.
     pub async fn of(
         access: &Access,
         ports: Ports,
         local_ip: IpAddr,
-        with_counts: bool,
+        is_full: bool,
     ) -> Result<ClusterStatus> {
         match access.cluster() {
-            Some(view) => Ok(ClusterStatus::of_cluster(&view, with_counts)),
-            None => ClusterStatus::of_lone_broker(access, ports, local_ip, with_counts).await,
+            Some(view) => Ok(ClusterStatus::of_cluster(access, &view, is_full)),
+            None => ClusterStatus::of_lone_broker(access, ports, local_ip, is_full).await,
         }
     }
 
-    fn of_cluster(view: &ClusterView, with_counts: bool) -> ClusterStatus {
-        let counts = if with_counts { view.counts() } else { ClusterCounts::default() };
-        let nodes = view.metadata.nodes.iter().map(|(id, node)| NodeStatus {
+    pub fn of_cluster(access: &Access, view: &ClusterView, with_moves: bool) -> ClusterStatus {
+        let (metadata, quorum, figures) = (&view.metadata, view.quorum(), access.node_figures());
+        let nodes = metadata.nodes.iter().map(|(id, node)| NodeStatus {
             id: *id,
             peer: Some(node.peer.clone()),
             grpc: node.addresses.grpc.clone(),
             kafka: node.addresses.kafka.as_ref().map(address_text),
             http: node.addresses.http.clone(),
             rack: node.rack.clone(),
+            release: node.release.name.clone(),
             is_up: node.is_up(),
-            leaders: counts.leaders.get(id).copied().unwrap_or(0),
-            replicas: counts.replicas.get(id).copied().unwrap_or(0),
+            duty: node.duty,
+            is_lost: node.is_lost,
+            is_voter: quorum.voters.contains(id),
+            trouble: node.trouble,
+            load: metadata.topics.load(*id),
+            figures: figures.get(id).copied(),
+        });
+        let moves = metadata.topics.moving().take_while(|_| with_moves).filter_map(|log| {
+            let moving = metadata.partition(log)?.moving.clone()?;
+            Some(MoveRequest { log, from: moving.from, to: moving.to })
         });
         ClusterStatus {
-            id: view.metadata.id,
+            id: metadata.id,
             node: view.node,
-            version: view.metadata.version,
+            version: metadata.version,
             is_cut_off: view.is_cut_off,
+            controller: quorum.controller.filter(|_| !view.is_cut_off),
+            protocol: metadata.protocol,
             nodes: nodes.collect(),
-            under_replicated: counts.under_replicated,
-            leaderless: counts.leaderless,
+            under_replicated: view.under_replicated(),
+            leaderless: metadata.topics.leaderless(),
+            is_balancing: metadata.balancing_since.is_some(),
+            moving: metadata.topics.moving().len(),
+            moves: PartitionMove::list(access, moves),
         }
     }
 
@@ -80,14 +144,14 @@ impl ClusterStatus {
         let (mut leaders, mut replicas) = (0, 0);
         for topic in if with_counts { access.topics() } else { Vec::new() } {
             let partitions = 0..topic.def.partitions();
-            replicas += u64::from(topic.def.partitions());
-            leaders += partitions.filter(|it| topic.placement(*it).leader.is_some()).count() as u64;
+            replicas += partitions.len();
+            leaders += partitions.filter(|it| topic.placement(*it).leader.is_some()).count();
         }
         let address = |bound: SocketAddr, advertised: Option<&(String, u16)>| {
             let ip = if bound.ip().is_unspecified() { local_ip.to_canonical() } else { bound.ip() };
             advertised.map_or_else(|| SocketAddr::new(ip, bound.port()).to_string(), address_text)
         };
-        let settings = access.settings();
+        let (settings, Release { name, protocols }) = (access.settings(), Release::this());
         let node = NodeStatus {
             id: NodeId::FIRST,
             peer: None,
@@ -95,22 +159,32 @@ impl ClusterStatus {
             kafka: ports.kafka.map(|it| address(it, settings.kafka.advertised.as_ref())),
             http: ports.http.map(|it| address(it, None)),
             rack: None,
+            release: name,
             is_up: true,
-            leaders,
-            replicas,
+            duty: Duty::Full,
+            is_lost: false,
+            is_voter: true,
+            trouble: access.is_disk_full().then_some(DiskTrouble::Full),
+            load: Load { replicas, leaders, planned: replicas, preferred: replicas, incoming: 0 },
+            figures: access.node_figures().into_values().next(),
         };
         Ok(ClusterStatus {
             id: access.cluster_id().await?,
             node: node.id,
             version: 0,
             is_cut_off: false,
+            controller: Some(node.id),
+            protocol: *protocols.end(),
             nodes: vec![node],
             under_replicated: 0,
             leaderless: replicas - leaders,
+            is_balancing: false,
+            moving: 0,
+            moves: Vec::new(),
         })
     }
 }
 
-fn address_text((host, port): &(String, u16)) -> String {
+pub fn address_text((host, port): &(String, u16)) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

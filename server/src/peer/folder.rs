@@ -1,38 +1,82 @@
-//! Telling a node's whole data folder from one that has lost a part.
+//! A node's data folder as a whole: telling that it has lost a part, and setting the rest aside.
 //!
 //! Without its logs, a node would still count as having their records, and could be elected. Without its
-//! `cluster` file, it would pass for a broker on its own, and form a second cluster.
+//! `cluster` file, it would have forgotten its votes. Either way it has to join again as a new node.
 
-use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tidelog_broker::CLUSTER_FILE;
-use tidelog_protocol::{ErrorKind, Result};
+use tidelog_protocol::{Error, ErrorKind, Result};
+use tidelog_storage::disk::{self, Env};
+use uuid::Uuid;
 
-/// An empty file, which shows that the folder has had a place in a cluster.
-const MARK_FILE: &str = "node";
+/// Shows that the folder has had a place in a cluster, and holds that cluster's id.
+pub const MARK_FILE: &str = "node";
 /// A node's first start makes this before the `cluster` file.
 const CHECKPOINT_FILE: &str = "checkpoint";
+/// Begins the name of a folder that holds what has been set aside.
+const SET_ASIDE: &str = "set-aside-";
 
-/// Fails for the folder of a node that has lost its logs or its identity. This changes nothing.
-pub fn check_whole(root: &Path) -> Result<()> {
-    let has_cluster = root.join(CLUSTER_FILE).metadata().is_ok_and(|it| it.len() > 0);
-    let lost = if has_cluster && !root.join(CHECKPOINT_FILE).exists() {
-        CHECKPOINT_FILE
-    } else if !has_cluster && root.join(MARK_FILE).is_file() {
-        CLUSTER_FILE
-    } else {
-        return Ok(());
-    };
-    Err(ErrorKind::Corrupt.because(format!(
-        "{root:?} belongs to a node of a cluster, and has lost its file {lost:?}; put that back, or \
-         start the node with an empty data folder, and it refills from the others"
-    )))
+/// The part of a folder that is missing or damaged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Identity,
+    Logs,
 }
 
-/// Records durably that the folder is a node's. This blocks.
-pub fn mark(root: &Path) -> Result<()> {
-    let path = root.join(MARK_FILE);
-    let made = File::create(&path).and_then(|_| File::open(root)?.sync_all());
-    made.map_err(|cause| ErrorKind::Unavailable.because(format!("cannot make {path:?}: {cause}")))
+impl Part {
+    fn includes(self, name: &str) -> bool {
+        match self {
+            Part::Identity => name == CLUSTER_FILE,
+            Part::Logs => {
+                [CHECKPOINT_FILE, "logs", "keys"].contains(&name) || name.starts_with("journal-")
+            }
+        }
+    }
+}
+
+fn unusable(cause: disk::Error) -> Error {
+    ErrorKind::Unavailable.because(cause.to_string())
+}
+
+pub fn is_marked(root: &Path) -> bool {
+    root.join(MARK_FILE).is_file()
+}
+
+pub fn has_checkpoint(root: &Path) -> bool {
+    root.join(CHECKPOINT_FILE).exists()
+}
+
+/// The cluster that the folder has had a place in, if its mark can be read.
+pub fn marked_cluster(root: &Path) -> Option<Uuid> {
+    std::fs::read_to_string(root.join(MARK_FILE)).ok()?.trim().parse().ok()
+}
+
+/// Records durably that the folder is that of a node of `cluster`. This blocks.
+pub fn mark(root: &Path, cluster: Uuid) -> Result<()> {
+    if marked_cluster(root) != Some(cluster) {
+        let (disk, line) = (Env::real().disk, format!("{cluster}\n"));
+        disk.replace_atomically(&root.join(MARK_FILE), &[line.as_bytes()]).map_err(unusable)?;
+    }
+    Ok(())
+}
+
+/// Moves the files of `part` into a new folder inside `root`. This blocks.
+pub fn set_aside(root: &Path, part: Part) -> Result<PathBuf> {
+    let Env { disk, clock, .. } = Env::real();
+    let aside = root.join(format!("{SET_ASIDE}{}", clock.now().0));
+    let move_all = || {
+        disk.create_folders(&aside)?;
+        for (name, _) in disk.list(root)?.iter().filter(|(name, _)| part.includes(name)) {
+            disk.rename(&root.join(name), &aside.join(name))?;
+        }
+        disk.sync_folder(&aside).and_then(|()| disk.sync_folder(root))
+    };
+    move_all().map_err(unusable).map(|()| aside)
+}
+
+/// The folders that hold what has been set aside. This blocks.
+pub fn list_set_aside(root: &Path) -> Result<Vec<PathBuf>> {
+    let names = Env::real().disk.list(root).map_err(unusable)?.into_iter().map(|(name, _)| name);
+    Ok(names.filter(|name| name.starts_with(SET_ASIDE)).map(|name| root.join(name)).collect())
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use tidelog_broker::cluster::{Call, Founding, Lane, Metadata, NodeId};
+use tidelog_broker::cluster::{Call, Founding, Lane, Metadata, NodeId, PROTOCOLS};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tidelog_storage::disk::Env;
 use tokio::sync::Mutex;
@@ -28,6 +28,18 @@ use super::store::Store;
 const IDENTITY: &str = "identity";
 const PAUSE: Duration = Duration::from_millis(50);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
+pub const ROLLED_BACK: &str =
+    "this data folder is older than the node's last run, so it joins as a new node";
+
+/// What a cluster thinks of a data folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// Nothing is known against it.
+    Member,
+    /// The node at its address has run since, from another folder or from a later state of this one.
+    Superseded,
+    Removed,
+}
 
 /// What a node remembers of itself.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -49,6 +61,7 @@ pub struct Identity {
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
     pub peer: String,
+    pub folder: Option<Uuid>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +72,10 @@ pub struct Standing {
     is_empty: bool,
     /// The node at the caller's address, and its latest run, as far as this one knows.
     caller: Option<(NodeId, u64)>,
+    /// Whether the caller's folder is that of a node which has been removed.
+    is_caller_removed: bool,
+    /// The version of the protocol in which its cluster works, once it knows.
+    protocol: Option<u32>,
 }
 
 impl Call for Hello {
@@ -118,6 +135,26 @@ fn unwritable(cause: std::io::Error) -> Error {
     ErrorKind::Unavailable.because(format!("cannot use the node's file: {cause}"))
 }
 
+/// Fails if this release cannot work in a cluster's version of the protocol.
+pub fn check_protocol(version: u32) -> Result<()> {
+    let remedy = match version {
+        _ if PROTOCOLS.contains(&version) => return Ok(()),
+        _ if version > *PROTOCOLS.end() => "run the release that the other nodes do",
+        _ => "upgrade every node to a release in between first",
+    };
+    let (oldest, newest) = PROTOCOLS.into_inner();
+    Err(ErrorKind::InvalidSetting.because(format!(
+        "the cluster works in version {version} of its protocol, and this release knows versions {oldest} \
+         to {newest}; {remedy}"
+    )))
+}
+
+pub fn removed() -> Error {
+    ErrorKind::InvalidSetting.because(
+        "this node has been removed from its cluster; to add it again, start it with an empty data folder",
+    )
+}
+
 fn two_clusters(own: Uuid, other: Uuid, seed: &str) -> Error {
     ErrorKind::InvalidSetting.because(format!(
         "the seed {seed} is a node of the cluster {other}, and not of {own}; two clusters cannot be \
@@ -127,8 +164,12 @@ fn two_clusters(own: Uuid, other: Uuid, seed: &str) -> Error {
 
 impl Seeds {
     /// Asks every seed at once. Fails if any is of another cluster than `own`, or than the rest.
-    pub async fn greet(&self, mut own: Option<Uuid>) -> Result<Vec<(&str, Standing)>> {
-        let hello = Hello { peer: self.peer.clone() };
+    pub async fn greet(
+        &self,
+        mut own: Option<Uuid>,
+        folder: Option<Uuid>,
+    ) -> Result<Vec<(&str, Standing)>> {
+        let hello = Hello { peer: self.peer.clone(), folder };
         let greet = |seed| self.connections.call(seed, None, &hello);
         let answers =
             join_all(Vec::from_iter(self.addresses.iter().map(String::as_str).map(greet))).await;
@@ -144,6 +185,7 @@ impl Seeds {
                 return Err(two_clusters(own, other, seed));
             }
         }
+        answers.iter().filter_map(|(_, it)| it.protocol).try_for_each(check_protocol)?;
         Ok(answers)
     }
 }
@@ -151,7 +193,7 @@ impl Seeds {
 impl Forming {
     /// Reads the identity, or makes one. A folder that has data gives its `founding`.
     pub async fn open(store: Store, seeds: &Seeds, founding: Option<Founding>) -> Result<Forming> {
-        let stored: Option<Identity> = store.get(IDENTITY).map_err(unwritable)?;
+        let stored = Identity::stored_in(&store).map_err(unwritable)?;
         let is_new = stored.is_none();
         let mut identity =
             stored.unwrap_or_else(|| Identity { folder: new_uuid(), ..Identity::default() });
@@ -171,7 +213,7 @@ impl Forming {
 
     /// Whether `store` has an identity yet.
     pub fn is_begun(store: &Store) -> bool {
-        !matches!(store.get::<Identity>(IDENTITY), Ok(None))
+        !matches!(Identity::stored_in(store), Ok(None))
     }
 
     /// Changes the identity durably, unless `change` fails.
@@ -189,11 +231,12 @@ impl Forming {
 
     pub async fn standing(
         &self,
-        Hello { peer }: Hello,
+        Hello { peer, folder }: Hello,
         metadata: Option<Arc<Metadata>>,
     ) -> Standing {
         let identity = self.identity.lock().await;
-        let at_address = |metadata: Arc<Metadata>| {
+        let metadata = metadata.as_deref().filter(|it| !it.id.is_nil());
+        let at_address = |metadata: &Metadata| {
             metadata
                 .nodes
                 .iter()
@@ -205,6 +248,10 @@ impl Forming {
             cluster: identity.node.and(identity.cluster),
             is_empty: identity.is_empty(),
             caller: metadata.and_then(at_address),
+            is_caller_removed: metadata
+                .zip(folder)
+                .is_some_and(|(it, folder)| it.removed.contains(&folder)),
+            protocol: metadata.map(|it| it.protocol),
         }
     }
 
@@ -232,22 +279,18 @@ impl Forming {
         agreed.await.map(drop)
     }
 
-    /// Gives up this node's place and its votes, because its folder is an old copy. Its logs stay, and
-    /// are compared with their leaders' like any follower's. Raft must not be running.
-    pub async fn start_again(&self) -> Result<()> {
-        tracing::warn!(
-            "this data folder is older than the node's last run, so it joins as a new node"
-        );
+    /// Gives up this node's place in `cluster` and its votes, so that it joins as a new node. Its logs stay,
+    /// and are compared with their leaders' like any follower's. Raft must not be running.
+    pub async fn start_again(&self, cluster: Uuid) -> Result<()> {
         let mut identity = self.identity.lock().await;
-        let (peer, cluster) = (identity.peer.clone(), identity.cluster);
-        *identity = Identity {
-            folder: new_uuid(),
-            peer,
-            cluster,
-            has_been_replaced: true,
-            ..Identity::default()
-        };
-        self.store.clear_but(IDENTITY, &*identity).await.map_err(unwritable)
+        *identity = Identity::replacing(identity.peer.clone(), cluster);
+        identity.replace_all_in(&self.store).await
+    }
+
+    /// What the seeds that answer say of this node.
+    pub async fn ask_seeds(&self, seeds: &Seeds) -> Result<Verdict> {
+        let own = self.identity.lock().await.clone();
+        Ok(own.verdict(&seeds.greet(own.cluster, Some(own.folder)).await?))
     }
 
     /// Waits until this node has its place in a cluster, and counts its new run.
@@ -255,10 +298,13 @@ impl Forming {
         let mut remind_at = Instant::now() + REMINDER_INTERVAL / 10;
         loop {
             let own = self.identity.lock().await.clone();
-            let answers = seeds.greet(own.cluster).await?;
-            if let Some(id) = own.node {
-                let mut known = answers.iter().filter_map(|(_, it)| it.caller);
-                if !known.any(|known| known > (id, own.runs)) {
+            let answers = seeds.greet(own.cluster, Some(own.folder)).await?;
+            let verdict = own.verdict(&answers);
+            if verdict == Verdict::Removed {
+                return Err(removed());
+            }
+            if let Some(cluster) = own.node.and(own.cluster) {
+                if verdict == Verdict::Member {
                     return self
                         .update(|identity| {
                             identity.runs += 1;
@@ -266,7 +312,8 @@ impl Forming {
                         })
                         .await;
                 }
-                self.start_again().await?;
+                tracing::warn!("{ROLLED_BACK}");
+                self.start_again(cluster).await?;
             } else if !self.join(seeds, &own, &answers).await?
                 && !self.form(seeds, &own, &answers).await?
             {
@@ -344,6 +391,30 @@ impl Forming {
 }
 
 impl Identity {
+    pub fn stored_in(store: &Store) -> std::io::Result<Option<Identity>> {
+        store.get(IDENTITY)
+    }
+
+    /// The identity of a folder that has been another node of `cluster`.
+    pub fn replacing(peer: String, cluster: Uuid) -> Identity {
+        let (folder, cluster) = (new_uuid(), Some(cluster));
+        Identity { folder, peer, cluster, has_been_replaced: true, ..Identity::default() }
+    }
+
+    /// Makes this all that `store` holds.
+    pub async fn replace_all_in(&self, store: &Store) -> Result<()> {
+        store.clear_but(IDENTITY, self).await.map_err(unwritable)
+    }
+
+    fn verdict(&self, answers: &[(&str, Standing)]) -> Verdict {
+        let mut known = answers.iter().filter_map(|(_, it)| it.caller);
+        match self.node {
+            _ if answers.iter().any(|(_, it)| it.is_caller_removed) => Verdict::Removed,
+            Some(id) if known.any(|known| known > (id, self.runs)) => Verdict::Superseded,
+            _ => Verdict::Member,
+        }
+    }
+
     /// Whether the folder has never been a node.
     fn is_empty(&self) -> bool {
         self.node.is_none() && !self.has_been_replaced
@@ -353,6 +424,7 @@ impl Identity {
         tracing::info!(cluster = %founding.id, "forming a cluster");
         (self.cluster, self.node) = (Some(founding.id), Some(NodeId::FIRST));
         let (folder, peer, rack) = (self.folder, seeds.peer.clone(), seeds.rack.clone());
-        self.founding = Some(Founding { folder, peer, rack, ..founding });
+        self.founding =
+            Some(Founding { folder, peer, rack, protocol: *PROTOCOLS.start(), ..founding });
     }
 }

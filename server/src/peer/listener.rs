@@ -25,7 +25,7 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 pub type Handler = Arc<dyn Fn(Envelope, Bytes) -> BoxFuture<'static, Bytes> + Send + Sync>;
 
 /// Serves until the future is dropped.
-pub async fn serve(socket: TcpListener, tls: TlsAcceptor, handler: Handler) {
+pub async fn serve(socket: Arc<TcpListener>, tls: TlsAcceptor, handler: Handler) {
     let (mut connections, handshakes) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_HANDSHAKES)));
     loop {
         tokio::select! {

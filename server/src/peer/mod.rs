@@ -3,7 +3,8 @@
 //! | Module                            | Job                                                   |
 //! |-----------------------------------|-------------------------------------------------------|
 //! | `start`                           | Opens the broker as a node, in the right order        |
-//! | `folder`                          | Refuses a data folder that has lost a part            |
+//! | `folder`, `healing`               | Joins afresh if the data folder has lost a part       |
+//! | `stopped`                         | Reads or recovers a stopped node's folder             |
 //! | `forming`                         | Finds the cluster, or forms one                       |
 //! | `raft`, `raft_network`            | Agrees on the metadata                                |
 //! | `store`, `state_machine`          | Keeps the node's identity, Raft's log and snapshots   |
@@ -14,15 +15,17 @@ mod connections;
 mod folder;
 mod forming;
 mod frames;
+mod healing;
 mod listener;
 mod raft;
 mod raft_network;
 mod router;
 mod start;
 mod state_machine;
+mod stopped;
 mod store;
 mod tls;
 
-pub use folder::check_whole;
-pub use start::{Node, address_text, secret};
-pub use state_machine::stored_metadata;
+pub use folder::is_marked;
+pub use start::{Node, secret};
+pub use stopped::{StoppedNode, is_recovering};

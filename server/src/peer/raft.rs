@@ -7,13 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use openraft::alias::LogIdOf;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use openraft::raft::TransferLeaderRequest;
 use openraft::{BasicNode, ChangeMembers, Config, Instant, RaftMetrics, Snapshot, SnapshotPolicy};
 use serde::{Deserialize, Serialize};
 use tidelog_broker::cluster::{
-    Call, Command, Consensus, Lane, MAX_VOTERS, Message, Metadata, NodeId, Outcome, Watch,
+    Call, Command, Consensus, Lane, Message, Metadata, NodeId, Outcome, Quorum, Watch,
 };
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
@@ -179,6 +180,9 @@ impl Raft {
             if let Err(fatal) = self.look(|metrics| metrics.running_state.clone()) {
                 return failed(fatal);
             }
+            if !self.published.get().is_fit(self.id) && self.published.get().is_up(self.id) {
+                self.hand_over(Metadata::is_fit).await;
+            }
             match self.next_change().filter(|_| self.is_controller()) {
                 Some(change) => {
                     tracing::debug!(?change, "changing the metadata's members");
@@ -200,8 +204,7 @@ impl Raft {
         }
     }
 
-    /// A node learns first, and gets a vote once it is up, which shows that it has caught up. A node that
-    /// has been replaced loses its vote in the same step.
+    /// A node learns the metadata before it gets a vote.
     fn next_change(&self) -> Option<ChangeMembers<NodeId, BasicNode>> {
         let (metadata, members) =
             (self.published.get(), self.look(|it| it.membership_config.clone()));
@@ -217,9 +220,7 @@ impl Raft {
             return Some(ChangeMembers::AddNodes(new));
         }
         let voters = BTreeSet::from_iter(members.voter_ids());
-        let mut wanted = BTreeSet::from_iter(voters.iter().copied().filter(is_node));
-        let up = metadata.nodes.keys().filter(|id| metadata.is_up(**id) && !voters.contains(id));
-        wanted.extend(up.copied().take(MAX_VOTERS.saturating_sub(wanted.len())));
+        let wanted = metadata.next_voters(&voters);
         if wanted != voters || members.get_joint_config().len() > 1 {
             return Some(ChangeMembers::ReplaceAllVoters(wanted));
         }
@@ -249,18 +250,24 @@ impl Raft {
         }
     }
 
-    /// Passes the controller's job to another voter if this node has it, and stops.
-    pub async fn stop(&self) {
+    /// Passes the controller's job, if this node has it, to another voter that `is_suitable`.
+    async fn hand_over(&self, is_suitable: fn(&Metadata, NodeId) -> bool) {
         let metadata = self.published.get();
         let successor = self.look(|it| {
-            it.membership_config.voter_ids().find(|id| *id != self.id && metadata.is_up(*id))
+            it.membership_config
+                .voter_ids()
+                .find(|id| *id != self.id && is_suitable(&metadata, *id))
         });
         if let Some(successor) = successor.filter(|_| self.is_controller()) {
-            // If this fails, the others elect a controller once they find this node gone.
+            // If this fails, the others hold an election once they stop hearing from this node.
             let _ = self.raft.trigger().transfer_leader(successor).await;
             let wait = self.raft.wait(Some(Duration::from_millis(ELECTION_MS.0)));
             let _ = wait.current_leader(successor, "handing over").await;
         }
+    }
+
+    pub async fn stop(&self) {
+        self.hand_over(Metadata::is_up).await;
         let _ = self.raft.shutdown().await;
     }
 }
@@ -285,8 +292,20 @@ impl Consensus for Raft {
         })
     }
 
-    fn voters(&self) -> usize {
-        self.look(|metrics| metrics.membership_config.voter_ids().count())
+    fn quorum(&self) -> Quorum {
+        let count = |last: Option<LogIdOf<Types>>| last.map_or(0, |it| it.index + 1);
+        self.look(|metrics| Quorum {
+            controller: metrics.current_leader,
+            term: metrics.current_term,
+            committed: count(metrics.last_applied),
+            voters: metrics.membership_config.voter_ids().collect(),
+            log_ends: metrics
+                .replication
+                .iter()
+                .flatten()
+                .map(|(id, it)| (*id, count(*it)))
+                .collect(),
+        })
     }
 
     fn notice_gone(&self, node: NodeId) {

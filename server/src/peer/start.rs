@@ -4,23 +4,26 @@ use std::io::Read;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tidelog_broker::cluster::{Addresses, Command, Consensus, Founding, Member, Run};
-use tidelog_broker::{Broker, CLUSTER_FILE, OpenError, threads};
+use tidelog_broker::cluster::{
+    Addresses, Cluster, Command, Consensus, Founding, Member, Release, Run,
+};
+use tidelog_broker::{Broker, OpenError, threads};
 use tidelog_config::{ClusterSettings, Settings};
 use tidelog_protocol::{Error, ErrorKind, Result};
-use tidelog_storage::disk::Env;
+use tidelog_storage::disk::{self, Env};
 use tokio::net::TcpListener;
-use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::connections::{Connections, RealPlatform};
-use super::forming::{Forming, Seeds, new_uuid};
+use super::forming::{Forming, ROLLED_BACK, Seeds, Verdict, check_protocol, new_uuid, removed};
 use super::raft::Raft;
 use super::raft_network::Network;
 use super::router::Router;
 use super::store::Store;
-use super::{folder, listener, tls};
-use crate::net::Shared;
+use super::{folder, healing, listener, tls};
+use crate::net::{Shared, address_text};
 
 const MIN_SECRET_CHARS: usize = 16;
 /// More than any secret takes.
@@ -28,20 +31,18 @@ const MAX_SECRET_BYTES: u64 = 8 << 10;
 /// How long the nodes of a new cluster wait for each other before they serve, so that its first topics
 /// begin with all their copies.
 const SEEDS_PATIENCE: Duration = Duration::from_secs(3);
+/// How often a node that is out of touch asks the seeds whether it still has its place.
+const VERDICT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// This process's part in a cluster.
 pub struct Node {
     router: Arc<Router>,
     raft: Raft,
-    connections: Arc<Connections>,
+    seeds: Seeds,
     /// Ends only if Raft has failed.
-    members: JoinHandle<Error>,
+    members: AbortOnDropHandle<Error>,
     /// How many nodes to wait for, if the cluster may have only just been formed.
     expected_nodes: usize,
-}
-
-pub fn address_text((host, port): &(String, u16)) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// The cluster's secret, if the settings have one. Space around it does not count.
@@ -81,46 +82,45 @@ async fn founding_of(settings: Settings) -> Result<Option<Founding>, OpenError> 
     founding
 }
 
-async fn open_store(settings: &Settings) -> Result<Store> {
-    let path = settings.data.dir.join(CLUSTER_FILE);
-    threads::run(move || {
-        Store::open(&path)
-            .map_err(|cause| ErrorKind::Corrupt.because(format!("cannot use {path:?}: {cause}")))
-    })
-    .await
+/// All that a start needs, which is the same for each attempt.
+struct Start {
+    settings: Settings,
+    socket: Arc<TcpListener>,
+    addresses: Addresses,
+    tls: (TlsConnector, TlsAcceptor),
 }
 
-impl Node {
-    /// Finds this node's place in its cluster, and opens its broker. That takes a majority of the nodes.
-    pub async fn start(
-        settings: Settings,
-        socket: TcpListener,
-        addresses: Addresses,
-    ) -> Result<(Node, Arc<Broker>), OpenError> {
-        let cluster = &settings.cluster;
-        let secret = secret(cluster)?.expect("the settings have been checked");
-        let (connector, acceptor) = tls::from_secret(&secret).expect("any secret makes a key");
-        let connections = Connections::new(connector);
-        // A start that fails or is given up has to end the broker's tasks too, as dropping a node does.
-        let unless_started = connections.closed.clone().drop_guard();
-        let seeds = Seeds {
-            connections: connections.clone(),
+impl Start {
+    fn seeds(&self) -> Seeds {
+        let cluster = &self.settings.cluster;
+        Seeds {
+            connections: Connections::new(self.tls.0.clone()),
             addresses: cluster.seeds.iter().flatten().map(address_text).collect(),
             peer: cluster.peer.as_ref().map(address_text).expect("the settings have been checked"),
             rack: cluster.rack.clone(),
-        };
-
-        let existing = match settings.data.dir.join(CLUSTER_FILE).exists() {
-            true => Some(open_store(&settings).await?),
-            false => None,
-        };
-        let mut founding = None;
-        if !existing.as_ref().is_some_and(Forming::is_begun) {
-            founding = threads::run_async(founding_of(settings.clone())).await?;
         }
+    }
+
+    /// Opens the node's own file. A folder that has been a broker on its own also gives its data.
+    async fn open_folder(&self, seeds: &Seeds) -> Result<(Store, Option<Founding>), OpenError> {
+        let root = &self.settings.data.dir;
+        let existing = healing::open_store(root, seeds).await?;
+        if let Some(store) = existing.clone().filter(Forming::is_begun) {
+            if !folder::has_checkpoint(root) {
+                healing::give_up_logs(
+                    root,
+                    &store,
+                    seeds,
+                    &format!("{root:?} has lost its checkpoint"),
+                )
+                .await?;
+            }
+            return Ok((store, None));
+        }
+        let founding = threads::run_async(founding_of(self.settings.clone())).await?;
         // The folder is left as it is if its data would make a second cluster.
         if let Some(founding) = &founding {
-            let answers = seeds.greet(Some(founding.id)).await?;
+            let answers = seeds.greet(Some(founding.id), None).await?;
             if let Some((seed, _)) = answers.iter().find(|(_, it)| it.cluster.is_some()) {
                 let why = format!(
                     "the seed {seed} is a node of a cluster that was formed from another copy of this \
@@ -131,70 +131,143 @@ impl Node {
         }
         let store = match existing {
             Some(store) => store,
-            None => open_store(&settings).await?,
+            None => healing::create_store(root).await?,
         };
+        Ok((store, founding))
+    }
+
+    /// Returns `None` if the node has had to give up its place, and has to try again as a new one.
+    async fn attempt(
+        &self,
+        store: &Store,
+        founding: Option<Founding>,
+    ) -> Result<Option<(Node, Arc<Broker>)>, OpenError> {
+        let (seeds, root) = (self.seeds(), self.settings.data.dir.clone());
+        let connections = seeds.connections.clone();
+        // An attempt that fails or is given up has to end its tasks, as dropping a node does.
+        let unless_started = connections.closed.clone().drop_guard();
         let forming = Forming::open(store.clone(), &seeds, founding).await?;
         let router = Arc::new(Router { forming, raft: OnceLock::new(), shared: OnceLock::new() });
         let own = router.clone();
-        let serve = listener::serve(
-            socket,
-            acceptor,
-            Arc::new(move |envelope, body| own.clone().answer(envelope, body)),
-        );
+        let answer = Arc::new(move |envelope, body| own.clone().answer(envelope, body));
+        let serve = listener::serve(self.socket.clone(), self.tls.1.clone(), answer);
         tokio::spawn(connections.closed.clone().run_until_cancelled_owned(serve));
 
         let identity = router.forming.find_place(&seeds).await?;
         let (cluster, id) = identity.cluster.zip(identity.node).expect("it has found its place");
-        let root = settings.data.dir.clone();
-        threads::run(move || folder::mark(&root)).await?;
+        let marked = root.clone();
+        threads::run(move || folder::mark(&marked, cluster)).await?;
         let raft =
-            Raft::start(id, store, Network { connections: connections.clone(), cluster }).await?;
-        router.raft.get_or_init(|| ((cluster, id), raft.clone()));
-        let mut members = tokio::spawn(raft.clone().manage_members());
-        if let Some(founding) = identity.founding {
-            raft.initialize(&seeds.peer).await?;
-            while raft.propose(Command::Form(Box::new(founding.clone()))).await.is_err() {
-                if members.is_finished() {
-                    return Err(members.await.expect("only a panic ends the task early").into());
-                }
-                sleep(Duration::from_millis(10)).await;
-            }
-            router
-                .forming
-                .update(|it| {
-                    it.founding = None;
-                    Ok(())
-                })
+            Raft::start(id, store.clone(), Network { connections: connections.clone(), cluster })
                 .await?;
+        router.raft.get_or_init(|| ((cluster, id), raft.clone()));
+        let members = AbortOnDropHandle::new(tokio::spawn(raft.clone().manage_members()));
+        let expected_nodes = if identity.runs == 1 { seeds.addresses.len() } else { 0 };
+        let mut node = Node { router, raft, seeds, members, expected_nodes };
+        if let Some(founding) = identity.founding {
+            node.form(founding).await?;
         }
 
-        tracing::info!(%cluster, node = %id, peer = seeds.peer, "registering with the cluster, which takes a majority of its nodes");
+        tracing::info!(%cluster, node = %id, peer = node.seeds.peer, "registering with the cluster, which takes a majority of its nodes");
         let member = Member {
             id,
             run: Run { number: identity.runs, nonce: new_uuid() },
-            addresses,
-            platform: Arc::new(RealPlatform { connections: connections.clone(), cluster }),
-            consensus: Arc::new(raft.clone()),
+            addresses: self.addresses.clone(),
+            release: Release::this(),
+            platform: Arc::new(RealPlatform { connections, cluster }),
+            consensus: Arc::new(node.raft.clone()),
         };
         let spawn = Box::new(threads::spawn_in_background);
+        let join = Broker::join(Env::real(), self.settings.clone(), spawn, member);
+        let join = threads::run_async(
+            node.seeds.connections.closed.clone().run_until_cancelled_owned(join),
+        );
         let joined = tokio::select! {
-            joined = threads::run_async(Broker::join(Env::real(), settings, spawn, member)) => joined,
-            failed = &mut members => Err(OpenError::from(failed.expect("only a panic ends the task early"))),
+            Some(joined) = join => joined,
+            failed = &mut node.members => Err(failed.expect("only a panic ends the task early").into()),
+            // The others send nothing to a node that they no longer have, so it would wait for ever.
+            verdict = until_disowned(&node.router, &node.seeds) => match verdict? {
+                Verdict::Removed => Err(removed().into()),
+                _ => Err(OpenError::RolledBack(root.clone())),
+            },
         };
-        if let Err(OpenError::RolledBack(_)) = joined {
-            raft.stop().await;
-            router.forming.start_again().await?;
+        let error = match joined {
+            Ok(broker) => {
+                let _ = unless_started.disarm();
+                return Ok(Some((node, broker)));
+            }
+            Err(error) => error,
+        };
+        node.members.abort();
+        node.raft.stop().await;
+        match error {
+            OpenError::RolledBack(_) => {
+                let metadata = node.raft.metadata().get();
+                if metadata.removed.contains(&identity.folder) {
+                    return Err(removed().into());
+                }
+                if !metadata.id.is_nil() {
+                    check_protocol(metadata.protocol)?;
+                }
+                tracing::warn!("{ROLLED_BACK}");
+                node.router.forming.start_again(cluster).await?;
+            }
+            OpenError::Disk {
+                cause: cause @ (disk::Error::Corrupt { .. } | disk::Error::Missing { .. }),
+                ..
+            } => {
+                healing::give_up_logs(&root, store, &node.seeds, &cause.to_string()).await?;
+            }
+            other => return Err(other),
         }
-        let broker = joined?;
-        let _ = unless_started.disarm();
-        let expected_nodes = if identity.runs == 1 { seeds.addresses.len() } else { 0 };
-        Ok((Node { router, raft, connections, members, expected_nodes }, broker))
+        Ok(None)
+    }
+}
+
+impl Node {
+    /// Finds this node's place in its cluster, and opens its broker. That takes a majority of the nodes.
+    pub async fn start(
+        settings: Settings,
+        socket: TcpListener,
+        addresses: Addresses,
+    ) -> Result<(Node, Arc<Broker>), OpenError> {
+        let secret = secret(&settings.cluster)?.expect("the settings have been checked");
+        let tls = tls::from_secret(&secret).expect("any secret makes a key");
+        let start = Start { settings, socket: Arc::new(socket), addresses, tls };
+        let (store, mut founding) = {
+            let seeds = start.seeds();
+            let _closing = seeds.connections.closed.clone().drop_guard();
+            start.open_folder(&seeds).await?
+        };
+        loop {
+            if let Some(started) = start.attempt(&store, founding.take()).await? {
+                return Ok(started);
+            }
+        }
+    }
+
+    async fn form(&mut self, founding: Founding) -> Result<()> {
+        self.raft.initialize(&self.seeds.peer).await?;
+        while self.raft.propose(Command::Form(Box::new(founding.clone()))).await.is_err() {
+            if self.members.is_finished() {
+                return Err((&mut self.members).await.expect("only a panic ends the task early"));
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+        let formed = self.router.forming.update(|it| {
+            it.founding = None;
+            Ok(())
+        });
+        formed.await.map(drop)
     }
 
     /// Begins to answer the other nodes' brokers, and waits until the controller lets this one serve.
     pub async fn serve(&self, broker: &Broker, shared: &Shared) {
         self.router.shared.get_or_init(|| shared.clone());
-        broker.cluster().expect("it has joined one").wait_until_up().await;
+        let cluster = broker.cluster().expect("it has joined one");
+        let tidy = healing::remove_set_aside(broker.settings.data.dir.clone(), cluster.clone());
+        tokio::spawn(self.seeds.connections.closed.clone().run_until_cancelled_owned(tidy));
+        cluster.wait_until_up().await;
         let have_all_joined = self.raft.metadata().wait_for(|metadata| {
             let is_whole = || {
                 metadata
@@ -206,22 +279,49 @@ impl Node {
         let _ = timeout(SEEDS_PATIENCE, have_all_joined).await;
     }
 
-    /// Ends only if the node can no longer keep its part of the metadata.
-    pub async fn failure(&mut self) -> Error {
-        (&mut self.members).await.expect("only a panic ends the task early")
+    /// Ends if the node has been removed from its cluster, and fails if it can no longer keep its part of
+    /// the metadata.
+    pub async fn ended(&mut self, cluster: &Cluster) -> Result<()> {
+        let Node { raft, router, seeds, members, .. } = self;
+        let is_removed = raft.metadata().wait_for(|it| !it.nodes.contains_key(&cluster.id));
+        // The controller may stop sending to a node before that has learnt of its removal.
+        let is_said_to_be_removed = async {
+            while cluster.check_in_touch().is_ok()
+                || router.forming.ask_seeds(seeds).await != Ok(Verdict::Removed)
+            {
+                sleep(VERDICT_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            failed = members => return Err(failed.expect("only a panic ends the task early")),
+            _ = is_removed => {}
+            () = is_said_to_be_removed => {}
+        }
+        tracing::warn!("this node has been removed from its cluster, and stops");
+        Ok(())
     }
 
     /// Stops answering the other nodes, and ends the broker's tasks for them.
     pub async fn stop(&self) {
         self.members.abort();
         self.raft.stop().await;
-        self.connections.closed.cancel();
+        self.seeds.connections.closed.cancel();
+    }
+}
+
+async fn until_disowned(router: &Router, seeds: &Seeds) -> Result<Verdict> {
+    loop {
+        sleep(VERDICT_INTERVAL).await;
+        match router.forming.ask_seeds(seeds).await? {
+            Verdict::Member => {}
+            verdict => return Ok(verdict),
+        }
     }
 }
 
 /// The broker's tasks use tokio's timers from threads of their own, so they must end before its runtime does.
 impl Drop for Node {
     fn drop(&mut self) {
-        self.connections.closed.cancel();
+        self.seeds.connections.closed.cancel();
     }
 }

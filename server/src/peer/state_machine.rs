@@ -2,7 +2,7 @@
 //! snapshot and the log.
 
 use std::io;
-use std::path::Path;
+
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
@@ -11,8 +11,8 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{
     EntryPayload, OptionalSend, RaftSnapshotBuilder, Snapshot, SnapshotMeta, StoredMembership,
 };
-use tidelog_broker::CLUSTER_FILE;
-use tidelog_broker::cluster::{Metadata, Outcome, Watch};
+use tidelog_broker::cluster::{Metadata, Outcome, Watch, encode};
+use tidelog_broker::threads;
 
 use super::store::{Store, Types};
 
@@ -27,25 +27,8 @@ pub struct StateMachine {
     metadata: Arc<Metadata>,
     /// Where each new version is published.
     pub published: Arc<Watch<Arc<Metadata>>>,
-    /// Held while a snapshot is stored, so that an older one never replaces a newer.
-    storing: Arc<tokio::sync::Mutex<()>>,
-}
-
-/// The metadata in a stopped node's data folder, for the tools that inspect it. The last changes may not
-/// have been agreed on. Returns `None` for a folder that is in no cluster. This changes nothing.
-pub fn stored_metadata(data_dir: &Path) -> io::Result<Option<Metadata>> {
-    let store = match Store::open_copy(&data_dir.join(CLUSTER_FILE)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        opened => opened?,
-    };
-    let StateMachine { store, applied, metadata, .. } = StateMachine::load(store)?;
-    let mut metadata = Arc::unwrap_or_clone(metadata);
-    for entry in store.entries_from(applied.last_log_id.map_or(0, |id| id.index + 1)) {
-        if let EntryPayload::Normal(command) = entry.payload {
-            metadata.apply(command);
-        }
-    }
-    Ok(Some(metadata).filter(|it| !it.id.is_nil()))
+    /// How far the stored snapshot reaches. It is held while one is stored, so an older never replaces a newer.
+    stored: Arc<tokio::sync::Mutex<Option<LogIdOf<Types>>>>,
 }
 
 impl StateMachine {
@@ -56,9 +39,23 @@ impl StateMachine {
                 Arc::default(),
             )
         };
-        let (applied, metadata): (_, Arc<Metadata>) = store.get(SNAPSHOT)?.unwrap_or_else(nothing);
+        let (applied, metadata): (SnapshotMetaOf<Types>, Arc<Metadata>) =
+            store.get(SNAPSHOT)?.unwrap_or_else(nothing);
         let published = Arc::new(Watch::new(metadata.clone()));
-        Ok(StateMachine { store, applied, metadata, published, storing: Arc::default() })
+        let stored = Arc::new(applied.last_log_id.into());
+        Ok(StateMachine { store, applied, metadata, published, stored })
+    }
+
+    /// The metadata after every entry that `store` has, of which the last may not have been agreed on.
+    pub fn latest_in(store: Store) -> io::Result<Metadata> {
+        let StateMachine { store, applied, metadata, .. } = StateMachine::load(store)?;
+        let mut metadata = Arc::unwrap_or_clone(metadata);
+        for entry in store.entries_from(applied.last_log_id.map_or(0, |id| id.index + 1)) {
+            if let EntryPayload::Normal(command) = entry.payload {
+                metadata.apply(command);
+            }
+        }
+        Ok(metadata)
     }
 
     fn stored_snapshot(&self) -> io::Result<Option<MetadataSnapshot>> {
@@ -66,11 +63,15 @@ impl StateMachine {
     }
 
     async fn store_snapshot(&self) -> io::Result<()> {
-        let _one_at_a_time = self.storing.lock().await;
-        match self.stored_snapshot()? {
-            Some(stored) if stored.meta.last_log_id > self.applied.last_log_id => Ok(()),
-            _ => self.store.put(SNAPSHOT, &(&self.applied, &self.metadata)).await,
+        let mut stored = self.stored.lock().await;
+        if *stored <= self.applied.last_log_id {
+            // Encoding a large cluster's metadata would hold up a worker's connections.
+            let snapshot = (self.applied.clone(), self.metadata.clone());
+            let bytes = threads::run(move || encode(&snapshot)).await;
+            self.store.put_encoded(SNAPSHOT, bytes).await?;
+            *stored = self.applied.last_log_id;
         }
+        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
+use std::io::ErrorKind::{InvalidData, UnexpectedEof};
 use std::ops::{Bound, RangeBounds};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -54,6 +55,18 @@ fn builder() -> redb::Builder {
     builder
 }
 
+/// Gives the kind `InvalidData` to an error that means damage, and to no other.
+fn classify(error: redb::Error) -> io::Error {
+    match error {
+        redb::Error::Corrupted(_) => io::Error::new(InvalidData, error),
+        redb::Error::Io(cause) if cause.kind() == UnexpectedEof => {
+            io::Error::new(InvalidData, cause)
+        }
+        redb::Error::Io(cause) => cause,
+        other => io::Error::other(other),
+    }
+}
+
 fn with_checksum(bytes: &[u8]) -> Vec<u8> {
     [&crc32fast::hash(bytes).to_le_bytes(), bytes].concat()
 }
@@ -62,7 +75,9 @@ fn verified(stored: &[u8]) -> io::Result<&[u8]> {
     let sound = stored
         .split_first_chunk()
         .filter(|(sum, rest)| crc32fast::hash(rest).to_le_bytes() == **sum);
-    sound.map(|(_, bytes)| bytes).ok_or_else(|| io::Error::other("a value fails its checksum"))
+    sound
+        .map(|(_, bytes)| bytes)
+        .ok_or_else(|| io::Error::new(InvalidData, "a value fails its checksum"))
 }
 
 impl Store {
@@ -79,7 +94,7 @@ impl Store {
             std::fs::rename(&unfinished, path)?;
         }
         let database = builder().create(path);
-        let store = Store::read(database.map_err(io::Error::other)?).map_err(io::Error::other)?;
+        let store = database.map_err(Into::into).and_then(Store::read).map_err(classify)?;
         std::fs::File::open(tidelog_storage::disk::parent(path))?.sync_all()?;
         Ok(store)
     }
@@ -90,10 +105,10 @@ impl Store {
         copy.set_len(bytes.len() as u64).map_err(io::Error::other)?;
         copy.write(0, &bytes).map_err(io::Error::other)?;
         let database = builder().create_with_backend(copy);
-        Store::read(database.map_err(io::Error::other)?).map_err(io::Error::other)
+        database.map_err(Into::into).and_then(Store::read).map_err(classify)
     }
 
-    fn read(database: Database) -> Result<Store, Box<dyn std::error::Error + Send + Sync>> {
+    fn read(database: Database) -> Result<Store, redb::Error> {
         let store = Store { database: Arc::new(database), contents: Arc::default() };
         store.write_now(|_, _| Ok(()))?;
 
@@ -106,7 +121,9 @@ impl Store {
         }
         for pair in transaction.open_table(LOG)?.iter()? {
             let (index, entry) = pair?;
-            contents.log.insert(index.value(), decode(verified(entry.value())?)?);
+            contents
+                .log
+                .insert(index.value(), decode(verified(entry.value())?).map_err(io::Error::other)?);
         }
         *store.contents.lock() = contents;
         Ok(store)
@@ -146,7 +163,10 @@ impl Store {
     }
 
     pub async fn put(&self, key: &'static str, value: &(impl Serialize + Sync)) -> io::Result<()> {
-        let bytes = encode(value);
+        self.put_encoded(key, encode(value)).await
+    }
+
+    pub async fn put_encoded(&self, key: &'static str, bytes: Bytes) -> io::Result<()> {
         let stored = with_checksum(&bytes);
         self.write(move |values, _| values.insert(key, &stored[..]).map(drop)).await?;
         self.contents.lock().values.insert(key.to_owned(), bytes);

@@ -11,6 +11,7 @@ mod cleaner;
 mod journal;
 mod key_index;
 mod keys;
+mod probe;
 mod replica;
 mod replication;
 mod round_robin;
@@ -32,6 +33,7 @@ use tidelog_config::{Settings, TopicSettings};
 use tidelog_protocol::{Error, ErrorKind, Result, Timestamp};
 
 pub use changes::{ChangedLogs, Interest};
+pub use probe::DiskTrouble;
 pub use replica::{Replica, Snapshot};
 pub use replication::Assignment;
 pub use space::DiskState;
@@ -42,6 +44,7 @@ use crate::log::journal::LeftoverJournal;
 use crate::log::{Checkpoints, ImageFile, Log, LogId, LogState, Segment, Store};
 use crate::partition::{Partition, Role, TailBudget};
 use cleaner::Cleaner;
+use probe::Probe;
 use round_robin::RoundRobin;
 use scrubber::Scrubber;
 use space::Space;
@@ -53,7 +56,7 @@ const MAX_IDLE_ROUNDS: usize = 4;
 
 /// A broker goes on to later epochs after a backup is taken. A restored folder has to begin in a later
 /// epoch than those, so that its readers are moved back to the records that it has.
-const EPOCHS_SKIPPED_BY_RESTORE: u64 = 1000;
+pub const EPOCHS_SKIPPED_BY_RESTORE: u64 = 1000;
 
 pub struct Storage {
     pub store: Arc<Store>,
@@ -70,6 +73,7 @@ pub struct Storage {
     round_robin: RoundRobin,
     cleaner: Cleaner,
     scrubber: Mutex<Scrubber>,
+    probe: Arc<Mutex<Probe>>,
     max_unsynced_bytes: u64,
     max_unsynced_files: u64,
     stopping: AtomicBool,
@@ -119,6 +123,7 @@ impl Storage {
             was_clean,
             tail_budget: TailBudget::new(settings.memory.tail),
             scrubber: Mutex::default(),
+            probe: Arc::default(),
             store,
             replicas: RwLock::default(),
             checkpoint_writer: Mutex::new(writer),

@@ -4,18 +4,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tidelog_protocol::{ErrorKind, Offset, Result};
+use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 
-use super::stopping;
-use super::{Replica, Storage};
-use crate::log::{Entry, EpochEnd};
-use crate::log::{LogOrigin, LogState};
-use crate::partition::Partition;
-use crate::partition::Role;
+use super::{Replica, Storage, stopping};
+use crate::disk;
+use crate::log::{Entry, EpochEnd, LogId, LogOrigin, LogState, Summary};
+use crate::partition::{Partition, Role};
 
 /// Where a log starts while it is being emptied. If a crash comes then, recovery finds all the old files
 /// to be below the start, and deletes them. No leader's log reaches here, so it is then emptied again.
 const PARKED: Offset = Offset(u64::MAX / 2);
+/// Ends the name of a damaged replica's segment, while a new copy is being made.
+const OLD: &str = ".old";
+
 /// A replica's role in a leader epoch.
 pub struct Assignment<'a> {
     pub replica: &'a Replica,
@@ -57,9 +58,41 @@ impl Storage {
 
     /// Deletes all of a follower's entries, so that it can copy its leader's log from `origin` on.
     pub fn reset(&self, replica: &Arc<Replica>, origin: LogOrigin) -> Result<()> {
-        let busy = || ErrorKind::Unavailable.because("a compaction has to end first");
-        let _no_cleaning = self.cleaner.try_hold().ok_or_else(busy)?;
+        let _no_cleaning = self.cleaner.try_hold().ok_or_else(cleaner_is_busy)?;
         self.drain_journal(replica)?;
+        self.empty(replica, origin)
+    }
+
+    /// Empties a damaged replica, so that it can follow again. Its segments stay in its folder under other
+    /// names, until [`Storage::remove_old_segments`]. The journal never writes to a file of such a name.
+    pub fn set_damage_aside(&self, replica: &Arc<Replica>) -> Result<()> {
+        let _no_cleaning = self.cleaner.try_hold().ok_or_else(cleaner_is_busy)?;
+        let (disk, folder) = (&self.store.env.disk, self.store.folder(replica.id));
+        let rename_all = || {
+            let names = disk.list(&folder)?.into_iter().map(|(name, _)| name);
+            for name in names.filter(|name| Summary::parse_file_name(name).is_some()) {
+                disk.rename(&folder.join(&name), &folder.join(name + OLD))?;
+            }
+            Ok(())
+        };
+        rename_all().map_err(unavailable)?;
+        self.empty(replica, LogOrigin::default())
+    }
+
+    /// Deletes the segments that were set aside because of damage. Returns true if there were any.
+    pub fn remove_old_segments(&self, log: LogId) -> Result<bool> {
+        let remove = || {
+            let names = self.store.env.disk.list(&self.store.folder(log))?;
+            let has_any = names.iter().any(|(name, _)| name.ends_with(OLD));
+            if has_any {
+                self.remove_files(log, |name| name.ends_with(OLD))?;
+            }
+            Ok(has_any)
+        };
+        remove().map_err(unavailable)
+    }
+
+    fn empty(&self, replica: &Arc<Replica>, origin: LogOrigin) -> Result<()> {
         let _no_syncs = replica.hold_syncs();
         let mut writer = self.checkpoint_writer.lock();
         writer.lock.as_ref().ok_or_else(stopping)?;
@@ -68,16 +101,35 @@ impl Storage {
         replica.keys.discard();
         self.store.disown_segments(replica.id);
 
-        let (disk, checkpoints) = (&self.store.env.disk, &mut writer.checkpoints);
+        let checkpoints = &mut writer.checkpoints;
         let parked = LogOrigin { offset: PARKED, ..LogOrigin::default() };
         let emptied = checkpoints
             .replace(replica.id, LogState::empty_at(parked))
-            .and_then(|()| disk.remove(&self.store.folder(replica.id)))
-            .and_then(|()| disk.sync_folder(&self.store.logs_folder()))
+            .and_then(|()| self.remove_files(replica.id, |name| !name.ends_with(OLD)))
             .and_then(|()| checkpoints.replace(replica.id, LogState::empty_at(origin)));
         self.reopen(&mut writer, replica, || emptied)?;
         replica.with_partition(|partition| partition.check_serving())
     }
+
+    /// Durably removes the chosen files of a log.
+    fn remove_files(&self, log: LogId, is_chosen: fn(&str) -> bool) -> disk::Result<()> {
+        let (disk, folder) = (&self.store.env.disk, self.store.folder(log));
+        let names = disk.list(&folder)?.into_iter().map(|(name, _)| name);
+        names.filter(|name| is_chosen(name)).try_for_each(|it| disk.remove(&folder.join(it)))?;
+        match disk.sync_folder(&folder) {
+            // A log that has never been written has no folder.
+            Err(error) if error.is_not_found() => Ok(()),
+            synced => synced,
+        }
+    }
+}
+
+fn cleaner_is_busy() -> Error {
+    ErrorKind::Unavailable.because("a compaction has to end first")
+}
+
+fn unavailable(cause: disk::Error) -> Error {
+    ErrorKind::Unavailable.because(cause.to_string())
 }
 
 impl Replica {

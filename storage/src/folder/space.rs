@@ -6,8 +6,8 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 use tidelog_config::DataSettings;
@@ -38,6 +38,7 @@ pub struct Space {
     refused: AtomicU64,
     /// The bytes that have been claimed since the disk was last measured.
     claimed: AtomicU64,
+    was_claimed: AtomicBool,
     monitor: Mutex<Monitor>,
 }
 
@@ -52,8 +53,17 @@ impl Space {
     pub fn new(store: &Arc<Store>, settings: &DataSettings) -> Space {
         let &DataSettings { reserve, warn_free, .. } = settings;
         let monitor = Mutex::new(Monitor { has_ballast: None, warn_below: warn_free });
-        let (free, refused, claimed) = Default::default();
-        Space { store: store.clone(), reserve, warn_free, free, refused, claimed, monitor }
+        let (free, refused, claimed, was_claimed) = Default::default();
+        Space {
+            store: store.clone(),
+            reserve,
+            warn_free,
+            free,
+            refused,
+            claimed,
+            was_claimed,
+            monitor,
+        }
     }
 
     /// How many bytes are free. Where the system cannot tell, the estimate stands.
@@ -90,6 +100,7 @@ impl Space {
 
     /// Takes `bytes` off the estimate, unless that would eat into the reserve.
     pub fn claim(&self, bytes: u64) -> Result<()> {
+        self.was_claimed.store(true, Relaxed);
         // Another program may be filling the disk too.
         if self.claimed.fetch_add(bytes, Relaxed)
             > self.ballast_bytes().clamp(MIN_BETWEEN_MEASURES, MAX_BETWEEN_MEASURES)
@@ -112,6 +123,11 @@ impl Space {
              writes resume when there is room",
             format_size(self.reserve)
         )))
+    }
+
+    /// Whether any record has asked for space since the last call.
+    pub(super) fn was_claimed(&self) -> bool {
+        self.was_claimed.swap(false, Relaxed)
     }
 
     /// Warns of a filling disk, and makes or deletes the ballast.

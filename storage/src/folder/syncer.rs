@@ -72,6 +72,11 @@ impl Syncer {
         }
     }
 
+    /// Runs other work that waits for the disk on one of the threads for syncs.
+    pub fn run(&self, job: Box<dyn FnOnce() + Send>) {
+        (self.spawn)(job);
+    }
+
     pub fn write_journal(self: &Arc<Self>) {
         self.journal.write().iter().for_each(|replica| self.request_in_segments(replica));
     }

@@ -7,16 +7,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tidelog_protocol::Offset;
+use tidelog_protocol::batch::Batch;
 
-use super::format::FILE_HEADER_LEN;
+use super::format::{FILE_HEADER_LEN, FileHeader, Head, Stamp};
 use super::journal::JournalUse;
-use super::{Checkpoints, Log, LogId, LogState, Segment, Store};
+use super::{Checkpoints, Log, LogId, LogState, Segment, Store, Summary};
 use crate::disk::Result;
 
 pub struct Image {
-    id: LogId,
-    state: LogState,
-    segments: Vec<Segment>,
+    pub id: LogId,
+    pub state: LogState,
+    pub files: Vec<ImageFile>,
 }
 
 /// One file of a backup. If two have the same path and version, the shorter is a prefix of the
@@ -51,26 +52,65 @@ impl Log {
             producers: self.producers.table(),
             segments: segments.iter().map(|segment| **segment).collect(),
         };
-        (log_end.entries > 0).then_some(Image { id: self.id, state, segments })
+        let file = |it: Segment| ImageFile::of_segment(self.id, *it, Source::Segment(it));
+        let files = segments.into_iter().map(file).collect();
+        // A copy that was made afresh may have had no entry, and still begin past offset 0.
+        (log_end.offset > Offset(0)).then_some(Image { id: self.id, state, files })
+    }
+}
+
+impl Image {
+    /// A log that holds these batches, and that ends at `end` or later.
+    pub fn of_batches(store: &Store, id: LogId, batches: Vec<Batch>, end: Offset) -> Image {
+        let span: u64 = batches.iter().map(|it| u64::from(it.header.span)).sum();
+        let (start, salt) = (Offset(end.0.saturating_sub(span)), store.new_salt());
+        let mut bytes = FileHeader { log: id, base_offset: start, salt }.encode().to_vec();
+        let (mut summary, mut state) = (Summary::new(start, salt, false), LogState::default());
+        let append_time = store.clock.now();
+        for (index, mut batch) in (0..).zip(batches) {
+            let stamp = Stamp { append_time, epoch: 1, index, synced: index, ..Stamp::default() };
+            stamp.place(&mut batch, summary.end);
+            let head = Head::of(stamp, &batch);
+            bytes.extend(head.encode(salt, summary.len));
+            bytes.extend(&batch.body);
+            state.epochs.observe(stamp.epoch, summary.end);
+            state.log_end.entries += 1;
+            summary.absorb(&head);
+        }
+        (state.start, state.log_end.offset, state.log_end.append_time) =
+            (start, summary.end, append_time);
+        state.segments.extend(Some(summary).filter(|it| !it.is_empty()));
+        let source = Source::Memory(bytes.into());
+        let file = state.segments.first().map(|it| ImageFile::of_segment(id, *it, source));
+        Image { id, state, files: Vec::from_iter(file) }
     }
 }
 
 impl ImageFile {
+    fn of_segment(log: LogId, segment: Summary, source: Source) -> ImageFile {
+        let path = format!("logs/{log}/{}", segment.file_name());
+        ImageFile { path, version: segment.salt.0, len: segment.len, source }
+    }
+
+    /// The checkpoint of a data folder that has logs in these states, and last ran in `epoch`.
+    pub fn checkpoint(
+        store: &Arc<Store>,
+        states: BTreeMap<LogId, LogState>,
+        epoch: u64,
+    ) -> ImageFile {
+        let (salt, bytes) = Checkpoints::of(store, states, epoch).snapshot();
+        let (path, len) = ("checkpoint".to_owned(), bytes.len() as u64);
+        ImageFile { path, version: salt.0, len, source: Source::Memory(bytes.into()) }
+    }
+
     /// The files of a data folder that has these logs, and last ran in `epoch`.
     pub fn all(store: &Arc<Store>, images: Vec<Image>, epoch: u64) -> Vec<ImageFile> {
         let (mut files, mut states) = (Vec::new(), BTreeMap::new());
-        for Image { id, state, segments } in images {
-            states.insert(id, state);
-            files.extend(segments.into_iter().map(|segment| ImageFile {
-                path: format!("logs/{id}/{}", segment.file_name()),
-                version: segment.salt.0,
-                len: segment.len,
-                source: Source::Segment(segment),
-            }));
+        for image in images {
+            states.insert(image.id, image.state);
+            files.extend(image.files);
         }
-        let (salt, bytes) = Checkpoints::of(store, states, epoch).snapshot();
-        let (path, len) = ("checkpoint".to_owned(), bytes.len() as u64);
-        files.push(ImageFile { path, version: salt.0, len, source: Source::Memory(bytes.into()) });
+        files.push(ImageFile::checkpoint(store, states, epoch));
         files
     }
 

@@ -77,7 +77,7 @@ pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Compacted, Swap};
 pub use clock::GuardedClock;
 pub use format::Head;
-pub use image::ImageFile;
+pub use image::{Image, ImageFile};
 pub use key_run::{KeyRun, PAIRS_IN_BLOCK, RunHeader};
 pub use keys::{KeyedRecord, MAX_GATHERED};
 pub use producers::{ProducerState, Producers, StoredBatch};

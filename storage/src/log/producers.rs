@@ -140,7 +140,8 @@ impl Producers {
         }
         let (base_offset, append_time) = (batch.base_offset, stamp.append_time);
         (state.end, state.last_append) = (batch.end_offset(), append_time);
-        if sequence >= 0 {
+        // A copy that was made afresh begins with the producer's latest epoch, and may see earlier batches.
+        if sequence >= 0 && epoch == state.epoch {
             if state.batches.len() == REMEMBERED_BATCHES {
                 state.batches.remove(0);
             }

@@ -95,9 +95,29 @@ pub struct Watermarks {
     pub is_established: bool,
     /// Whether the high watermark has stopped, for want of replicas.
     pub lacks_replicas: bool,
+    /// Whether it leads, and takes no more writes because another replica is about to.
+    pub is_handing_over: bool,
+    /// How far the log was committed when this replica last stopped leading.
+    pub last_led: EpochCommit,
+}
+
+/// A leader epoch, with the high watermark that it reached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EpochCommit {
+    pub epoch: u64,
+    pub high_watermark: Offset,
 }
 
 impl Watermarks {
+    /// How far the entries that were written here in `epoch` are known to be committed.
+    pub fn committed_in(&self, epoch: u64) -> Offset {
+        match epoch {
+            _ if epoch == self.epoch => self.high_watermark,
+            _ if epoch == self.last_led.epoch => self.last_led.high_watermark,
+            _ => Offset(0),
+        }
+    }
+
     /// The end of what a reader can see.
     pub fn end(&self, isolation: Isolation) -> Offset {
         match isolation {
@@ -174,6 +194,8 @@ impl Partition {
             epoch_start: self.replication.epoch_start,
             is_established: self.replication.is_established,
             lacks_replicas: self.replication.shortage.is_some(),
+            is_handing_over: self.replication.is_handing_over,
+            last_led: self.replication.last_led,
         }
     }
 
@@ -255,6 +277,7 @@ impl Partition {
     ) -> Result<T> {
         self.check_leading()?;
         self.check_replicas()?;
+        self.check_staying()?;
         self.correct_append_times(now);
         self.write_log(write)
     }
@@ -383,8 +406,12 @@ impl Partition {
     pub fn report(&mut self, cause: &disk::Error) -> Error {
         let name = &self.name;
         if cause.is_damage() {
-            let why = ErrorKind::Corrupt
-                .because(format!("{name} is out of service: {}", cause.with_remedy(&self.root)));
+            let cause_and_remedy = match self.role() {
+                Role::Alone => cause.with_remedy(&self.root),
+                _ => format!("{cause}; this copy is made again once another one leads"),
+            };
+            let why =
+                ErrorKind::Corrupt.because(format!("{name} is out of service: {cause_and_remedy}"));
             tracing::error!("{why}");
             if let Ok(Err(error)) = self.log().map(|log| log.quarantine(cause)) {
                 tracing::warn!(%error, "a restart will serve it again until the damage is next read");

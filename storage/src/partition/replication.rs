@@ -17,8 +17,7 @@ use serde::{Deserialize, Serialize};
 use tidelog_protocol::Missing;
 use tidelog_protocol::{Error, ErrorKind, Offset, Result};
 
-use super::Condition;
-use super::{Admissions, Partition};
+use super::{Admissions, Condition, EpochCommit, Partition, Watermarks};
 use crate::log::LogBase;
 use crate::log::{Entry, EpochEnd, Log, Truncation};
 
@@ -52,6 +51,8 @@ pub(super) struct Replication {
     pub is_established: bool,
     /// Why a leader takes no writes, if it cannot get them onto enough replicas.
     pub shortage: Option<Error>,
+    pub is_handing_over: bool,
+    pub last_led: EpochCommit,
     /// How many times the cleaner has replaced segments.
     pub cleanings: u64,
     /// Whether the cleaner has to leave a leader's log alone, because a follower is copying it.
@@ -68,6 +69,8 @@ impl Replication {
             epoch_start: Offset(0),
             is_established: role == Role::Alone,
             shortage: None,
+            is_handing_over: false,
+            last_led: EpochCommit::default(),
             cleanings: 0,
             holds_cleaning: false,
         }
@@ -81,8 +84,12 @@ impl Partition {
 
     /// Takes on a role in a later leader epoch, which the checkpoint has recorded.
     pub(crate) fn assign(&mut self, epoch: u64, role: Role) {
+        let last_led = match self.watermarks() {
+            Watermarks { follows: true, last_led, .. } => last_led,
+            Watermarks { epoch, high_watermark, .. } => EpochCommit { epoch, high_watermark },
+        };
         self.readable().into_iter().for_each(|log| log.begin_epoch(epoch));
-        self.replication = Replication::new(role);
+        self.replication = Replication { last_led, ..Replication::new(role) };
         self.replication.epoch_start = self.watermarks().written;
         self.admissions = Admissions::default();
         self.advance_high_watermark();
@@ -138,6 +145,25 @@ impl Partition {
     pub fn check_replicas(&self) -> Result<()> {
         self.replication.shortage.clone().map_or(Ok(()), Err)
     }
+
+    /// Makes a leader refuse writes, so that none is left uncommitted when its successor takes over.
+    pub fn set_handing_over(&mut self, is_handing_over: bool) {
+        self.replication.is_handing_over = is_handing_over;
+    }
+
+    pub(super) fn check_staying(&self) -> Result<()> {
+        if self.replication.is_handing_over {
+            Err(self.is_not("to lead any longer"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether damage has closed the partition.
+    pub fn is_damaged(&self) -> bool {
+        matches!(&self.condition, Condition::Closed(why) if why.kind() == ErrorKind::Corrupt)
+    }
+
     /// Keeps the cleaner from a leader's log, or lets it go on.
     pub fn hold_cleaning(&mut self, is_held: bool) {
         self.replication.holds_cleaning = is_held;
@@ -159,15 +185,19 @@ impl Partition {
         self.serving().map(|log| log.follow_base(base))
     }
 
-    /// Stops a follower from serving, so that its log can be emptied. It then has to be recovered.
+    /// Stops a follower or a damaged replica from serving, so that its log can be emptied. It then has to be
+    /// recovered.
     pub(crate) fn begin_reset(&mut self) -> Result<()> {
-        self.log_in(self.log()?.epoch(), true)?;
+        if !self.is_damaged() {
+            self.log_in(self.log()?.epoch(), true)?;
+        }
         self.tail.clear();
         // Nothing of the old log is kept, so that no checkpoint records it again.
         let why = ErrorKind::Unavailable.because(format!("{} is being copied afresh", self.name));
         self.condition = Condition::Unopened(why);
         Ok(())
     }
+
     /// The leader's answer to [`Following::NeedsEndOf`].
     pub fn end_of_epoch(&self, epoch: u64, requested: u64) -> Result<EpochEnd> {
         Ok(self.leader_log(epoch)?.end_of_epoch(requested))

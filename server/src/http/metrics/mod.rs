@@ -1,6 +1,7 @@
 //! Metrics for Prometheus. Every label has a bounded number of values: only so many topics and lags
 //! have series of their own, no partition has any, and the totals always count everything.
 
+mod cluster;
 mod family;
 
 use std::collections::BTreeMap;
@@ -10,13 +11,14 @@ use std::time::Duration;
 use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 use tidelog_broker::DiskState;
-use tidelog_broker::access::{Access, ClusterView, Status};
+use tidelog_broker::access::{Access, Status};
 use tidelog_broker::meters::{Listener, ListenerMeters, Meters, Traffic, Work};
 use tidelog_protocol::Result;
 
 use super::lag::TotalLag;
 use super::reply::Reply;
 use super::request::Caller;
+use crate::net::ClusterStatus;
 use family::Families;
 
 /// A group's lag on a topic: the records in all partitions, and the worst age.
@@ -66,7 +68,10 @@ async fn survey(all: &mut Families, access: &Access) -> Result<()> {
     ];
     let family = all.gauge("metrics_omitted", "Topics and lags that have no series of their own");
     omitted.into_iter().for_each(|(kind, count)| family.add([("kind", kind)], count as f64));
-    access.cluster().iter().for_each(|cluster| add_cluster(all, cluster));
+    access
+        .cluster()
+        .iter()
+        .for_each(|view| cluster::add(all, &ClusterStatus::of_cluster(access, view, false)));
     add_topics(all, access);
     // Only the groups' coordinator has each lag, but every node knows the worst.
     let worst = status.worst_lag.map_or(Duration::ZERO, |(.., progress)| progress.age);
@@ -99,31 +104,6 @@ fn add_status(all: &mut Families, access: &Access, status: &Status) {
         ("max_connections", "The value of limits.connections", max_connections),
     ] {
         all.gauge(name, help).only(value);
-    }
-}
-
-fn add_cluster(all: &mut Families, cluster: &ClusterView) {
-    let (counts, nodes) = (cluster.counts(), &cluster.metadata.nodes);
-    let up = nodes.values().filter(|node| node.is_up()).count();
-    let family = all.gauge("cluster_nodes", "How many nodes the cluster has, by their state");
-    family.add([("state", "up")], up as f64);
-    family.add([("state", "down")], (nodes.len() - up) as f64);
-    let led = counts.leaders.get(&cluster.node).copied().unwrap_or(0);
-    for (name, help, value) in [
-        (
-            "cluster_under_replicated_logs",
-            "Logs that have a copy out of sync",
-            counts.under_replicated,
-        ),
-        ("cluster_leaderless_logs", "Logs that have no leader", counts.leaderless),
-        (
-            "cluster_cut_off",
-            "Whether this node has lost touch with the majority",
-            cluster.is_cut_off.into(),
-        ),
-        ("cluster_led_partitions", "How many partitions this node leads", led),
-    ] {
-        all.gauge(name, help).only(value as f64);
     }
 }
 

@@ -1,4 +1,5 @@
-//! IncrementalAlterConfigs 0 and 1, for topics.
+//! IncrementalAlterConfigs 0 and 1, for topics. A broker has no setting that was made this way, so deleting
+//! one succeeds and changes nothing. The tool that reassigns partitions does that when it has finished.
 
 use kafka_protocol::messages::incremental_alter_configs_request::{
     AlterConfigsResource, AlterableConfig,
@@ -32,8 +33,13 @@ impl Api for IncrementalAlterConfigsRequest {
             let (kind, name) = (wanted.resource_type, &*wanted.resource_name);
             let alter = async {
                 is_unique?;
+                if kind == settings::BROKER
+                    && wanted.configs.iter().all(|it| it.config_operation == DELETE)
+                {
+                    return Ok(call.access.require_admin()?);
+                }
                 let change = plan(&settings::topic(call, kind, name)?.def, &wanted)?;
-                Ok(call.access.alter_topic(name, &change, self.validate_only).await?)
+                Ok(call.access.alter_topic(name, &change, self.validate_only).await.map(drop)?)
             };
             let result = with_outcome!(AlterConfigsResourceResponse, &alter.await);
             results.push(result.with_resource_type(kind).with_resource_name(wanted.resource_name));

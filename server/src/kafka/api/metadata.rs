@@ -26,6 +26,7 @@ impl Api for MetadataRequest {
     async fn answer(self, call: &Call) -> MetadataResponse {
         let may_create =
             self.allow_auto_topic_creation && call.access.settings().kafka.auto_create_topics;
+        call.access.wait_for_failover().await;
         let (nodes, mut topics) = (Nodes::of(call), Vec::new());
         if let Some(wanted) = self.topics.filter(|all| call.version > 0 || !all.is_empty()) {
             for topic in distinct(wanted, |it| (it.topic_id, it.name.clone())) {

@@ -14,7 +14,7 @@ pub use crate::kafka::call::*;
 pub use crate::kafka::dispatch::Api;
 pub(super) use crate::kafka::error::with_outcome;
 pub use crate::kafka::error::{Fatal, Refusal, code_of, refuse};
-pub use crate::kafka::nodes::{NO_NODE, Nodes};
+pub use crate::kafka::nodes::{NO_NODE, Nodes, wire_id};
 pub use crate::kafka::schema::*;
 pub use tidelog_broker::Topic;
 pub use tidelog_broker::access::Access;

@@ -60,10 +60,15 @@ impl Checkpoints {
         self.own_epochs.retain(|log, _| is_kept(log));
     }
 
+    /// Makes the next run begin in a later epoch than `epoch`, as of the next [`Checkpoints::rewrite`].
+    pub fn skip_past_epoch(&mut self, epoch: u64) {
+        (self.base_epoch, self.stopped) = (self.base_epoch.max(epoch), false);
+    }
+
     /// Puts `state` in place of all that is known of a log, as of the next [`Checkpoints::rewrite`].
     /// The next run begins a new epoch.
     pub fn overrule(&mut self, log: LogId, state: LogState) {
-        (self.base_epoch, self.stopped) = (self.base_epoch.max(state.epochs.last()), false);
+        self.skip_past_epoch(state.epochs.last());
         self.logs.insert(log, state);
     }
 }

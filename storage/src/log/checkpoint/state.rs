@@ -16,7 +16,8 @@
 //!
 //! Format 1 lacks the last line.
 
-use bytes::{Buf, BufMut, TryGetError};
+use bytes::{Buf, BufMut, Bytes, TryGetError};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use tidelog_protocol::{Offset, Timestamp};
 
 use crate::log::epochs::{EpochStart, Epochs};
@@ -47,6 +48,21 @@ pub struct LogState {
     /// In a state that was read from the checkpoint, every producer. In a state that is to be
     /// written to it, only the producers that have changed.
     pub(in crate::log) producers: ProducerTable,
+}
+
+/// Between nodes, a state is the record that a new checkpoint would have.
+impl Serialize for LogState {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.encode(&LogState::default()))
+    }
+}
+
+impl<'de> Deserialize<'de> for LogState {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<LogState, D::Error> {
+        let mut state = LogState::default();
+        state.apply(&Bytes::deserialize(deserializer)?).map_err(de::Error::custom)?;
+        Ok(state)
+    }
 }
 
 impl LogState {

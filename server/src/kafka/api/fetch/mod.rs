@@ -1,5 +1,7 @@
 //! Fetch 4 to 18. There are no fetch sessions, so every request names all its partitions. A reply
 //! has at most 16 MiB. After a reply that was full, the next begins with the partitions left out.
+//!
+//! A consumer that names its rack is sent to an in-sync follower there, and any such follower serves it.
 
 mod partitions;
 mod reply;
@@ -69,13 +71,21 @@ impl Api for FetchRequest {
 async fn read(request: &FetchRequest, call: &Call, isolation: Isolation) -> Vec<FetchedPartition> {
     let wait = Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
     let (mut partitions, mut cursors) = (Vec::new(), Vec::new());
+    let has_rack = !request.rack_id.is_empty() && call.settings().is_clustered();
+    let nodes = has_rack.then(|| Nodes::of(call));
     for asked in &request.topics {
         let topic = call.topic(&asked.topic, asked.topic_id);
+        let topic = topic.map(|it| if has_rack { Arc::new(it.with_follower_reads()) } else { it });
         for asked in &asked.partitions {
             let tag = partitions.len() as u64;
             let cursor =
                 topic.clone().and_then(|topic| decode_cursor(topic, asked, isolation, tag));
-            partitions.push(FetchedPartition::new(asked, cursor.as_ref().err().cloned()));
+            let mut partition = FetchedPartition::new(asked, cursor.as_ref().err().cloned());
+            if let (Some(nodes), Ok(cursor)) = (&nodes, &cursor) {
+                partition.nearest =
+                    nodes.nearest_follower(&cursor.topic, cursor.partition, &request.rack_id);
+            }
+            partitions.push(partition);
             cursors.extend(cursor);
         }
     }

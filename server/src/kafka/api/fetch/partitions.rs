@@ -16,6 +16,8 @@ pub struct FetchedPartition {
     /// The size of `entries`.
     pub bytes: u64,
     pub refusal: Option<Refusal>,
+    /// The follower that the client is sent to in place of any records, once its offset is found in range.
+    pub nearest: Option<BrokerId>,
     max_bytes: u64,
     /// The leader epoch that the client has named, or -1.
     assumed_epoch: i32,
@@ -30,6 +32,7 @@ impl FetchedPartition {
             entries: Vec::new(),
             bytes: 0,
             refusal,
+            nearest: None,
             max_bytes: asked.partition_max_bytes.max(0) as u64,
             assumed_epoch: asked.current_leader_epoch,
             has_more: false,
@@ -85,6 +88,9 @@ impl Reply for Fetching {
 
     /// The reply's first batch goes whatever its size, so that the client can move on.
     fn max_bytes(&self, cursor: &PartitionCursor) -> Option<u64> {
+        if self.partitions[cursor.tag as usize].nearest.is_some() {
+            return Some(0);
+        }
         Some(self.room_for(cursor).max((self.bytes == 0).into()))
     }
 
@@ -107,6 +113,7 @@ impl Reply for Fetching {
         }
         let records = read.fetched.visible().map(|entry| entry.head.records()).sum();
         let (head, fetched) = (&mut partition.head, &mut read.fetched);
+        head.preferred_read_replica = partition.nearest.unwrap_or(NO_NODE);
         head.high_watermark = fetched.high_watermark.0 as i64;
         head.last_stable_offset = fetched.last_stable.0 as i64;
         head.log_start_offset = fetched.start.0 as i64;
@@ -140,6 +147,9 @@ impl Reply for Fetching {
     fn is_ready(&self) -> bool {
         self.bytes >= self.min_bytes
             || self.partitions.is_empty()
-            || self.partitions.iter().any(|it| it.refusal.is_some() || it.has_more)
+            || self
+                .partitions
+                .iter()
+                .any(|it| it.refusal.is_some() || it.has_more || it.nearest.is_some())
     }
 }
