@@ -10,87 +10,50 @@ line on standard output is an error that the client has seen.
 
 import json
 import signal
-import subprocess
 import sys
 import threading
-import time
-from array import array
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from http_writer import HttpWriter
 from nodes import KAFKA, Cluster
-from processes import DEADLINE_SECONDS, ENVIRONMENT, MORTAL, Failure, wait_until
+from processes import MORTAL, Failure, wait_until
+from programs import Program, Progress
 
-PARTITIONS = 3
-ROUND_SECONDS = 0.02
 RECORD_FORMAT = r"%p %o %v\n"
 # These start quickly and stay small.
 JVM = ["java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
 
-class Program:
-    """A client's process, whose every line is checked as it arrives."""
+@dataclass(frozen=True)
+class Shape:
+    """How many partitions each client has, and how often it writes to them."""
 
-    def __init__(self, name: str, command: list[str], folder: Path) -> None:
-        self.name = name
-        # For each partition and offset, when its line arrived.
-        self.times = [array("d") for _ in range(PARTITIONS)]
-        self._fault: str | None = None
-        self._log = folder / f"{name.replace(' ', '-')}.log"
-        with self._log.open("w") as log:
-            pipe = subprocess.PIPE
-            self.process = subprocess.Popen(
-                command, env=ENVIRONMENT, stdin=pipe, stdout=pipe, stderr=log, text=True
-            )
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-
-    def _read(self) -> None:
-        assert self.process.stdout
-        for line in self.process.stdout:
-            due = [f"{p} {len(times)} {len(times)}\n" for p, times in enumerate(self.times)]
-            if line in due:
-                self.times[due.index(line)].append(time.monotonic())
-            elif not self._fault:
-                self._fault = f"printed {line!r}, when one of {due} was due"
-
-    def write(self, text: str) -> None:
-        assert self.process.stdin
-        # A program that has ended is reported by `rounds`.
-        with suppress(BrokenPipeError):
-            self.process.stdin.write(text)
-            self.process.stdin.flush()
-
-    def rounds(self) -> int:
-        """How many rounds it has reported whole. Fails if it has gone wrong."""
-        if self._fault:
-            raise Failure(f"the {self.name} {self._fault}")
-        if self.process.poll():
-            raise Failure(f"the {self.name} failed: {self._log.read_text()[-2000:]}")
-        return min(map(len, self.times))
-
-    def finish(self) -> None:
-        assert self.process.stdin
-        with suppress(BrokenPipeError):
-            self.process.stdin.close()
-        self.process.wait(DEADLINE_SECONDS)
-        self._reader.join()
-        self.rounds()
+    partitions: int
+    round_seconds: float
 
 
 class KafkaClient:
-    def __init__(self, name: str, command: list[str], cluster: Cluster, folder: Path) -> None:
+    def __init__(
+        self, name: str, command: list[str], cluster: Cluster, folder: Path, partitions: int
+    ) -> None:
         self.name = name
         command = [*MORTAL, *command, cluster.addresses(KAFKA), name]
-        self.producer = Program(f"{name} producer", [*command, "produce"], folder)
-        self.consumer = Program(f"{name} consumer", [*command, "consume"], folder)
+        self.producer = Program(f"{name} producer", partitions, [*command, "produce"], folder)
+        self.consumer = Program(f"{name} consumer", partitions, [*command, "consume"], folder)
         self.acknowledgements = self.producer
+        self._partitions = range(partitions)
 
     def send(self, number: int) -> None:
-        self.producer.write("".join(f"{partition} {number}\n" for partition in range(PARTITIONS)))
+        self.producer.write("".join(f"{partition} {number}\n" for partition in self._partitions))
 
     def stop_reading(self) -> None:
         self.consumer.finish()
+
+
+def interrupt(program: Program) -> None:
+    program.process.send_signal(signal.SIGINT)
+    program.finish()
 
 
 class RustClient:
@@ -102,53 +65,95 @@ class RustClient:
 
     name = "rust"
 
-    def __init__(self, cluster: Cluster, folder: Path) -> None:
+    def __init__(self, cluster: Cluster, folder: Path, partitions: int) -> None:
         produce = cluster.command("produce", self.name, "--format=records")
         consume = cluster.command("consume", self.name, "-f", RECORD_FORMAT)
-        self.producer = Program("rust producer", produce, folder)
-        self.consumer = Program("rust consumer", [*consume, "-g", self.name], folder)
-        self.acknowledgements = Program("rust reader", consume, folder)
+        self.producer = Program("rust producer", partitions, produce, folder)
+        self.consumer = Program("rust consumer", partitions, [*consume, "-g", self.name], folder)
+        self.acknowledgements = Program("rust reader", partitions, consume, folder)
+        self._partitions = range(partitions)
 
     def send(self, number: int) -> None:
-        records = ({"partition": it, "value": str(number)} for it in range(PARTITIONS))
+        records = ({"partition": it, "value": str(number)} for it in self._partitions)
         self.producer.write("".join(json.dumps(record) + "\n" for record in records))
 
     def stop_reading(self) -> None:
-        for program in (self.consumer, self.acknowledgements):
-            program.process.send_signal(signal.SIGINT)
-            program.finish()
+        interrupt(self.consumer)
+        interrupt(self.acknowledgements)
 
 
-Client = KafkaClient | RustClient
+class HttpClient:
+    """A plain HTTP writer, whose records the command line reads."""
+
+    name = "http"
+
+    def __init__(self, cluster: Cluster, folder: Path, partitions: int) -> None:
+        consume = cluster.command("consume", self.name, "-f", RECORD_FORMAT, "-g", self.name)
+        self.producer = HttpWriter(self.name, partitions, cluster.nodes[0])
+        self.consumer = Program("http consumer", partitions, consume, folder)
+        self.acknowledgements = self.producer
+
+    def send(self, number: int) -> None:
+        self.producer.send(number)
+
+    def stop_reading(self) -> None:
+        interrupt(self.consumer)
+
+
+Client = KafkaClient | RustClient | HttpClient
 
 
 class Load:
-    def __init__(self, cluster: Cluster, classpath: str, folder: Path) -> None:
+    def __init__(self, cluster: Cluster, classpath: str, folder: Path, shape: Shape) -> None:
+        self._cluster = cluster
+        self._folder = folder
+        self._partitions = partitions = shape.partitions
+        self.round_seconds = shape.round_seconds
         kafka_clients = {
             "java": [*JVM, "-cp", classpath, "JavaClient"],
             "librdkafka": [sys.executable, str(Path(__file__).with_name("librdkafka_client.py"))],
         }
         for topic in (RustClient.name, *kafka_clients):
-            cluster.run("topic", "create", topic, "-p", str(PARTITIONS))
-        self.clients: list[Client] = [RustClient(cluster, folder)]
-        self.clients += [KafkaClient(*it, cluster, folder) for it in kafka_clients.items()]
+            self._create_topic(topic)
+        self.clients: list[Client] = [RustClient(cluster, folder, partitions)]
+        self.clients += [
+            KafkaClient(*it, cluster, folder, partitions) for it in kafka_clients.items()
+        ]
         self.rounds_begun = 0
-        self._cluster = cluster
         self._stops = threading.Event()
         self._feeder = threading.Thread(target=self._feed, daemon=True)
+
+    def _create_topic(self, topic: str) -> None:
+        self._cluster.run("topic", "create", topic, "-p", str(self._partitions))
+
+    def add_http_writer(self) -> HttpWriter:
+        """This must come before `start`."""
+        self._create_topic(HttpClient.name)
+        client = HttpClient(self._cluster, self._folder, self._partitions)
+        self.clients.append(client)
+        return client.producer
+
+    def start(self) -> None:
+        """Returns once every client is at work, and has caught up."""
         self._feeder.start()
+        self.wait_for_round(0)
+        self.wait_for_round(self.rounds_begun)
 
     def _feed(self) -> None:
-        while not self._stops.wait(ROUND_SECONDS):
+        while not self._stops.wait(self.round_seconds):
             self.rounds_begun += 1
             for client in self.clients:
                 client.send(self.rounds_begun - 1)
 
-    def _slowest(self, programs: list[Program]) -> int:
-        """The fewest rounds that any of these has reported. Fails if any client has gone wrong."""
+    def check(self) -> None:
+        """Fails if any client has gone wrong."""
         for client in self.clients:
             client.producer.rounds()
             client.consumer.rounds()
+
+    def _slowest(self, programs: list[Progress]) -> int:
+        """The fewest rounds that any of these has reported."""
+        self.check()
         return min(program.rounds() for program in programs)
 
     def is_acknowledged(self, number: int) -> bool:
@@ -170,6 +175,10 @@ class Load:
             for client in self.clients
         }
 
+    def longest_pauses(self, first_round: int) -> list[float]:
+        """For each client, the most seconds between two acknowledgements in one partition."""
+        return [client.acknowledgements.longest_pause(first_round) for client in self.clients]
+
     def finish(self) -> int:
         """Stops the clients, checks what the cluster holds, and returns the number of records."""
         self._stops.set()
@@ -181,20 +190,21 @@ class Load:
         for client in self.clients:
             client.stop_reading()
             self._check_stored(client.name, rounds)
-        return rounds * PARTITIONS * len(self.clients)
+        return rounds * self._partitions * len(self.clients)
 
     def _check_stored(self, topic: str, rounds: int) -> None:
-        for partition in map(str, range(PARTITIONS)):
-            stored = self._cluster.run("consume", topic, "-p", partition, "-e", "-f", RECORD_FORMAT)
-            if stored != "".join(f"{partition} {number} {number}\n" for number in range(rounds)):
+        lines = self._cluster.run("consume", topic, "-e", "-f", RECORD_FORMAT).splitlines()
+        for partition in range(self._partitions):
+            stored = [line for line in lines if line.startswith(f"{partition} ")]
+            if stored != [f"{partition} {number} {number}" for number in range(rounds)]:
                 raise Failure(f"{topic}/{partition} does not hold just what was acknowledged")
         group = json.loads(self._cluster.run("group", "describe", topic, "--json"))
         bookmarks = [row["committed"] for row in group["offsets"]]
-        if bookmarks != [rounds] * PARTITIONS:
+        if bookmarks != [rounds] * self._partitions:
             raise Failure(f"the group {topic} has read {rounds} rounds, and committed {bookmarks}")
 
     def kill(self) -> None:
         self._stops.set()
         for client in self.clients:
             for program in (client.producer, client.consumer, client.acknowledgements):
-                program.process.kill()
+                program.kill()
