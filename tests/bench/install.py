@@ -14,6 +14,7 @@ from process import BenchError, output_of
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+CLUSTER_TESTS = ROOT / "tests/cluster"
 TOOLS = TARGET / "bench/tools"
 
 
@@ -102,7 +103,7 @@ def java() -> Tool:
 
 @cache
 def kafka() -> Tool:
-    """A folder with Kafka's jars, and the classes of the clients in java/."""
+    """A folder with Kafka's jars, and the classes of the clients in java/ and tests/cluster."""
     pom = HERE / "java/pom.xml"
 
     def fetch(folder: Path) -> None:
@@ -112,9 +113,24 @@ def kafka() -> Tool:
 
     folder = made_from(pom, "kafka", fetch)
     javac = (java().path.with_name("javac"), "-proc:none", "-cp", folder / "*")
-    output_of(*javac, "-d", folder, *HERE.glob("java/*.java"))
+    output_of(*javac, "-d", folder, *HERE.glob("java/*.java"), CLUSTER_TESTS / "JavaClient.java")
     [client] = folder.glob("kafka-clients-*.jar")
     return Tool(folder, f"Apache Kafka {client.stem.rpartition('-')[2]} on {java().credit}")
+
+
+@cache
+def librdkafka() -> Tool:
+    """A Python with confluent-kafka, in the version that the other tests use."""
+    requirements = ROOT / "tests/interop/requirements.txt"
+
+    def make(folder: Path) -> None:
+        [package] = re.findall(r"^confluent-kafka==\S+", requirements.read_text(), re.MULTILINE)
+        output_of(sys.executable, "-m", "venv", folder)
+        output_of(folder / "bin/python", "-m", "pip", "install", "--quiet", package)
+
+    python = made_from(requirements, "librdkafka", make) / "bin/python"
+    version = output_of(python, "-c", "import confluent_kafka as it; print(it.libversion()[0])")
+    return Tool(python, f"librdkafka {version.strip()}")
 
 
 @cache

@@ -9,12 +9,12 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 START_SECONDS = 120
 LOOPBACK = "127.0.0.1"
@@ -34,6 +34,20 @@ class Run:
     seconds: float
     server_cpu: float
     client_cpu: float
+
+
+class Metered(Protocol):
+    """One server or several, whose CPU time can be read."""
+
+    def cpu_seconds(self) -> float: ...
+
+
+def wait_until(what: str, condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise BenchError(f"gave up waiting until {what}")
+        time.sleep(0.05)
 
 
 def expect(what: str, found: int, wanted: int) -> None:
@@ -142,7 +156,9 @@ class Server:
 
 
 @contextmanager
-def serving(folder: Path, command: Sequence[object], ready: str) -> Iterator[Server]:
+def serving(
+    folder: Path, command: Sequence[object], ready: str, env: Mapping[str, str] | None = None
+) -> Iterator[Server]:
     """Runs a server in a folder, from when it logs a line with `ready` until a `kill -9`."""
     latest: deque[str] = deque(maxlen=20)
     found: SimpleQueue[tuple[str, float] | None] = SimpleQueue()
@@ -155,7 +171,9 @@ def serving(folder: Path, command: Sequence[object], ready: str) -> Iterator[Ser
         found.put(None)
 
     began = time.monotonic()
-    with running(*command, cwd=folder, stderr=subprocess.STDOUT, errors="replace") as process:
+    with running(
+        *command, env=env, cwd=folder, stderr=subprocess.STDOUT, errors="replace"
+    ) as process:
         reader = threading.Thread(target=follow, args=[process.stdout])
         reader.start()
         try:

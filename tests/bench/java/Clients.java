@@ -35,6 +35,7 @@ public final class Clients {
             case "wait" -> Waiters.main(args);
             case "commit" -> Commits.main(args);
             case "topic" -> Topics.main(args);
+            case "replicas" -> Replicas.main(args);
             case "events" -> Events.main(args);
             case "window" -> WindowedCount.main(args);
             case "collect" -> System.gc();

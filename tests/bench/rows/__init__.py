@@ -1,8 +1,9 @@
-"""What is measured, in two suites. Each module describes the families of one subject."""
+"""What is measured, in three suites. Each module describes the families of one subject."""
 
 from model import Family, Plan
 from rows import (
     cli,
+    cluster,
     disk,
     flights,
     footprint,
@@ -32,6 +33,7 @@ def suites(plan: Plan) -> dict[str, list[Family]]:
             flights.family(plan),
             cli.family(plan),
         ],
+        "cluster": [cluster.failover(plan), cluster.rolling(), cluster.idle(plan)],
         "extras": [
             footprint.growth(plan),
             groups.handovers(plan),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import install
-from process import BenchError, Run, Server, cpu_seconds, expect, running
+from process import BenchError, Metered, Run, cpu_seconds, expect, running
 
 # The parallel collector has the best throughput.
 JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch", "-Duser.language=en")
@@ -35,10 +35,10 @@ SUMMARY = re.compile(r"records sent, ([\d.]+) records/sec.* 99\.9th")
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A topic on a server that speaks Kafka's protocol."""
+    """A topic on a server or a cluster that speaks Kafka's protocol."""
 
     address: str
-    server: Server
+    server: Metered
     topic: str
     partitions: int = 1
 
@@ -64,6 +64,10 @@ class JavaClients:
 
     def topic(self, at: Endpoint, *words: object) -> list[str]:
         return self._call("topic", at.address, at.topic, *words)
+
+    def replicas(self, address: str, *words: object) -> str:
+        """Gives the answer of java/Replicas.java, if it has one."""
+        return "".join(self._call("replicas", address, *words)[-1:])
 
     def produce(self, at: Endpoint, records: int, values: Path, *settings: str) -> Run:
         tuning = (f"linger.ms={LINGER_MS}", *settings)

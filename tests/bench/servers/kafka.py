@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -12,8 +12,11 @@ from loads import write_lines
 from process import LOOPBACK, BenchError, Server, free_ports, fresh_folder, output_of, serving
 from servers.java import Endpoint, JavaClients, java_command
 
-# Kafka's own start script, but for regions that hold a whole batch, as its documentation suggests.
-JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:G1HeapRegionSize=16m")
+# The heap and the collector of Kafka's own start script.
+DEFAULT_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
+# These regions hold a whole batch, as Kafka's documentation suggests.
+JVM = (*DEFAULT_JVM, "-XX:G1HeapRegionSize=16m")
+READY = "Kafka Server started"
 TUNING = (
     # These let the kernel size the socket buffers, as it does for Tidelog.
     "socket.send.buffer.bytes=-1",
@@ -59,25 +62,28 @@ class Kafka:
         return sum(file.stat().st_size for file in self.data.glob(f"{topic}-*/*.log"))
 
 
+def format_node(folder: Path, jvm: Sequence[str], settings: Sequence[str]) -> tuple[object, ...]:
+    """Prepares a broker and controller in one, and gives the command that runs it in the folder."""
+    common = ("process.roles=broker,controller", "controller.listener.names=CONTROLLER")
+    file = write_lines(folder / "kafka.properties", [*common, "log.dirs=data", *settings])
+    cluster = ("--cluster-id", "YmVuY2htYXJrLWNsdXN0ZQ", "--config", file)
+    output_of(*java_command("kafka.tools.StorageTool", "format", *cluster), cwd=folder)
+    return java_command(*jvm, "-Dorg.apache.logging.log4j.level=INFO", "kafka.Kafka", file)
+
+
 @contextmanager
 def kafka(parent: Path, *settings: str) -> Iterator[Kafka]:
     """Starts it with further `NAME=VALUE` settings. Its start time leaves out the formatting."""
     address, controller = (f"{LOOPBACK}:{port}" for port in free_ports(2))
     with fresh_folder(parent) as folder:
         lines = [
-            "process.roles=broker,controller",
             "node.id=1",
             f"listeners=PLAINTEXT://{address},CONTROLLER://{controller}",
-            "controller.listener.names=CONTROLLER",
             f"controller.quorum.voters=1@{controller}",
-            "log.dirs=data",
             "offsets.topic.replication.factor=1",
             "transaction.state.log.replication.factor=1",
             "transaction.state.log.min.isr=1",
         ]
-        file = write_lines(folder / "kafka.properties", [*lines, *TUNING, *settings])
-        cluster = ("--cluster-id", "YmVuY2htYXJrLWNsdXN0ZQ", "--config", file)
-        output_of(*java_command("kafka.tools.StorageTool", "format", *cluster), cwd=folder)
-        command = java_command(*JVM, "-Dorg.apache.logging.log4j.level=INFO", "kafka.Kafka", file)
-        with serving(folder, command, ready="Kafka Server started") as server:
+        command = format_node(folder, JVM, [*lines, *TUNING, *settings])
+        with serving(folder, command, READY) as server:
             yield Kafka(address, server, folder / "data")
