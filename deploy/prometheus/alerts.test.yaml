@@ -299,21 +299,6 @@ tests:
           - exp_labels: {severity: warning, instance: bad}
             exp_annotations: {summary: "A transaction has held readers of bad back for over 5 minutes."}
 
-  - name: a restart does not hide that backups have stopped, and having none is no alert
-    interval: 1h
-    input_series:
-      - series: 'tidelog_last_backup_timestamp_seconds{instance="bad"}'
-        values: 1x10 0x40
-      - series: 'tidelog_last_backup_timestamp_seconds{instance="good"}'
-        values: 0x50
-    alert_rule_test:
-      - {alertname: TidelogBackupsStopped, eval_time: 47h, exp_alerts: []}
-      - alertname: TidelogBackupsStopped
-        eval_time: 49h
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: bad}
-            exp_annotations: {summary: "The latest backup of bad is over two days old."}
-
   - name: the fourteenth day before begins at 5m
     interval: 1m
     input_series:

@@ -1,4 +1,4 @@
-# Scrapes one broker over TLS, with a token. docs/monitoring.md says how to make the token.
+# Scrapes brokers over TLS, with a token. docs/monitoring.md says how to make the token.
 # A relative path starts from this file's folder.
 
 global:
@@ -17,4 +17,5 @@ scrape_configs:
     authorization:
       credentials_file: tidelog.token
     static_configs:
+      # For a cluster, name every node, and not a load balancer.
       - targets: ["broker.example.com:7480"]

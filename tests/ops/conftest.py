@@ -1,7 +1,8 @@
 import pytest
 
-pytest.register_assert_rewrite("servers")
+pytest.register_assert_rewrite("clusters", "pods", "servers")
 
+from clusters import ADDRESSES, Release  # noqa: E402
 from servers import PASSWORD, Broker, Prometheus, output  # noqa: E402
 
 # As in docs/monitoring.md.
@@ -34,7 +35,11 @@ def tls(tmp_path_factory):
 
     issue("ca", ["basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"])
     signer = ["-CA", folder / "ca.crt", "-CAkey", folder / "ca.key"]
-    issue("tls", ["subjectAltName=IP:127.0.0.1"], *signer)
+    issue(
+        "tls",
+        ["subjectAltName=" + ",".join(f"IP:{it}" for it in ("127.0.0.1", *ADDRESSES))],
+        *signer,
+    )
     return folder
 
 
@@ -63,8 +68,28 @@ def broker(start_broker):
 @pytest.fixture(scope="session")
 def prometheus(broker, tmp_path_factory):
     token = broker.add_user("prometheus", *SCRAPER_RULES)
-    with Prometheus(tmp_path_factory.mktemp("prometheus"), broker, token) as prometheus:
+    with Prometheus(tmp_path_factory.mktemp("prometheus"), [broker], token) as prometheus:
         # A rate needs two.
+        prometheus.next_scrape()
+        prometheus.next_scrape()
+        yield prometheus
+
+
+@pytest.fixture(scope="session")
+def cluster(binary, tls, tmp_path_factory):
+    """The chart's three nodes. It is shared, so each test leaves all three ready."""
+    with Release(binary, tls, tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.start_all()
+        cluster.nodes[0].add_topic("first", [{"value": "read"}, {"value": "unread"}])
+        cluster.nodes[0].commit("first", "first", 1)
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def cluster_prometheus(cluster, tmp_path_factory):
+    token = cluster.nodes[0].add_user("prometheus", *SCRAPER_RULES)
+    folder = tmp_path_factory.mktemp("prometheus")
+    with Prometheus(folder, list(cluster.nodes.values()), token) as prometheus:
         prometheus.next_scrape()
         prometheus.next_scrape()
         yield prometheus

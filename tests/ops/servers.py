@@ -60,13 +60,19 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait()
+        self.kill()
         # pytest shows this only if the test fails.
         print(self._log.read_text())
 
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
     def terminate(self):
         self._process.terminate()
+        return self.exit_status()
+
+    def exit_status(self):
         return self._process.wait(DEADLINE_SECONDS)
 
     def events(self):
@@ -84,7 +90,7 @@ class Server:
 
 
 class Broker(Server):
-    """A broker with TLS, whose first admin has PASSWORD."""
+    """A broker whose first admin has PASSWORD. It has TLS unless `ca` is None."""
 
     def __init__(self, command, folder, env, ca):
         super().__init__(command, folder, env)
@@ -94,8 +100,11 @@ class Broker(Server):
         return self.event(message="listening")[listener]
 
     def request(self, method, path, body=None, login=None):
-        context = ssl.create_default_context(cafile=self.ca)
-        peer = HTTPSConnection(self.address("http"), context=context, timeout=DEADLINE_SECONDS)
+        if self.ca:
+            context = ssl.create_default_context(cafile=self.ca)
+            peer = HTTPSConnection(self.address("http"), context=context, timeout=DEADLINE_SECONDS)
+        else:
+            peer = HTTPConnection(self.address("http"), timeout=DEADLINE_SECONDS)
         headers = {"Content-Type": "application/json"} | ({"Authorization": login} if login else {})
         try:
             peer.request(method, path, body and json.dumps(body), headers)
@@ -112,10 +121,9 @@ class Broker(Server):
     def client_env(self):
         return {
             "TIDELOG_BROKER": self.address("grpc"),
-            "TIDELOG_TLS_CA": str(self.ca),
             "TIDELOG_USER": "admin",
             "TIDELOG_PASSWORD": PASSWORD,
-        }
+        } | ({"TIDELOG_TLS_CA": str(self.ca)} if self.ca else {})
 
     def cli(self, *arguments, stdin=""):
         return output(self._binary, *arguments, stdin=stdin, env=self.client_env())
@@ -152,14 +160,15 @@ def copy_example_config(folder, token, ca):
 
 
 class Prometheus(Server):
-    """It has the example's configuration, with another target and shorter intervals."""
+    """It has the example's configuration, with other targets and shorter intervals."""
 
-    def __init__(self, folder, broker, token):
-        path = copy_example_config(folder, token, broker.ca)
+    def __init__(self, folder, brokers, token):
+        path = copy_example_config(folder, token, brokers[0].ca)
         config = yaml.safe_load(path.read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         [job] = config["scrape_configs"]
-        job["static_configs"] = [{"targets": [broker.address("http")]}]
+        job["static_configs"] = [{"targets": [it.address("http") for it in brokers]}]
+        self._targets = len(brokers)
         path.write_text(yaml.safe_dump(config))
         command = [
             shutil.which("prometheus"),
@@ -182,15 +191,16 @@ class Prometheus(Server):
         return reply["data"]
 
     def next_scrape(self):
-        """Waits for one that begins after this call, and succeeds."""
+        """Waits until each target has had one that begins after this call, and succeeds."""
         # Prometheus moves a scrape's time by a few milliseconds to keep the intervals even.
         now = time.time() + 0.02
 
         def look():
             found = self.api("query", query="up[1m]")["result"]
-            return [at for it in found for at, up in it["values"] if at > now and up == "1"]
+            times = [[at for at, up in it["values"] if at > now and up == "1"] for it in found]
+            return len(times) == self._targets and all(times) and max(it[0] for it in times)
 
-        return Scrape(self, wait_for("a scrape", look)[0])
+        return Scrape(self, wait_for("a scrape", look))
 
 
 class Scrape:

@@ -9,25 +9,30 @@ def values_of(label, series):
     return {value for it in series for value in re.findall(rf'\b{label}="([^"]*)"', it)}
 
 
-def test_promtool_accepts_it(broker):
-    broker.commit('a "quoted" \\ name', "first", 0)
-    output("promtool", "check", "metrics", stdin=broker.metrics())
-
-
-def test_the_docs_list_exactly_its_metrics_with_their_types_and_labels(broker):
-    text = broker.metrics()
-    exported = {}
+def families(text):
+    found = {}
     for name, kind in re.findall(r"^# TYPE (\w+) (\w+)$", text, re.MULTILINE):
-        series = re.search(rf"^{name}(_count)?[{{ ].*", text, re.MULTILINE)[0]
-        exported[name] = (kind, set(re.findall(r'[{,](\w+)="', series)))
+        # A node that does not coordinate the groups has no series of their lags.
+        if series := re.search(rf"^{name}(_count)?[{{ ].*", text, re.MULTILINE):
+            found[name] = (kind, set(re.findall(r'[{,](\w+)="', series[0])))
+    return found
 
+
+def test_promtool_accepts_it(broker, cluster):
+    broker.commit('a "quoted" \\ name', "first", 0)
+    for it in (broker, cluster.nodes[0]):
+        output("promtool", "check", "metrics", stdin=it.metrics())
+
+
+def test_the_docs_list_exactly_its_metrics_with_their_types_and_labels(broker, cluster):
     page = (ROOT / "docs/monitoring.md").read_text()
     rows = re.findall(r"^\| `(tidelog_\w+)` \| (\w+) \|([^|]*)\|", page, re.MULTILINE)
-    # A broker on its own has none of a cluster's metrics.
-    rows = [row for row in rows if not row[0].startswith("tidelog_cluster_")]
     listed = {name: (kind, set(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows}
-    assert listed == exported
     assert len(rows) == len(listed)
+    assert listed == families("".join(it.metrics() for it in cluster.nodes.values()))
+    alone = {name: it for name, it in listed.items() if not name.startswith("tidelog_cluster_")}
+    assert alone == families(broker.metrics())
+    assert "tidelog_cluster_" not in broker.metrics()
 
 
 def test_only_the_health_checks_need_no_login(broker):

@@ -1,12 +1,11 @@
 """deploy/kubernetes, against Kubernetes' schemas and the real binary. There is no cluster."""
 
-import re
-
 import kubernetes_validate
 import pytest
 import yaml
 
-from servers import DEPLOY, PASSWORD, Broker, output
+from pods import Pod
+from servers import DEPLOY, PASSWORD, output
 
 FOLDER = DEPLOY / "kubernetes"
 FILES = yaml.safe_load((FOLDER / "kustomization.yaml").read_text())["resources"]
@@ -15,58 +14,6 @@ OBJECTS = {
 }
 BROKER = OBJECTS["StatefulSet"]["spec"]["template"]
 BACKUP = OBJECTS["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]
-
-
-class Pod:
-    """Does a kubelet's work in a folder: it mounts the volumes, and fills in the environment."""
-
-    def __init__(self, template, root, secrets):
-        [self.container] = template["spec"]["containers"]
-        self._root, self._secrets = root, secrets
-        self._mounts = {it["name"]: it["mountPath"] for it in self.container["volumeMounts"]}
-        for path in self._mounts.values():
-            (root / path[1:]).mkdir(parents=True, exist_ok=True)
-        for volume in template["spec"]["volumes"]:
-            if "secret" in volume:
-                self._mount(volume["secret"], root / self._mounts[volume["name"]][1:])
-        self.env = {}
-        for variable in self.container["env"]:
-            self.env[variable["name"]] = self._value(variable)
-        self.args = [self._place(it) for it in self.container["args"]]
-
-    def _mount(self, source, folder):
-        name = source["secretName"]
-        secret = self._secrets.get(name, {}) if source.get("optional") else self._secrets[name]
-        for file in folder.iterdir():
-            file.unlink()
-        for item in source.get("items") or [{"key": key, "path": key} for key in secret]:
-            (folder / item["path"]).write_text(secret[item["key"]])
-
-    def _value(self, variable):
-        match variable:
-            case {"value": value}:
-                return self._place(re.sub(r"\$\((\w+)\)", lambda it: self.env[it[1]], value))
-            case {"valueFrom": {"secretKeyRef": {"name": name, "key": key}}}:
-                return self._secrets[name][key]
-            case {"valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}:
-                return "tidelog"
-        pytest.fail(f"cannot fill in {variable}")
-
-    def _place(self, value):
-        if not value.startswith("/"):
-            return value
-        assert any(f"{value}/".startswith(f"{it}/") for it in self._mounts.values()), value
-        return f"{self._root}{value}"
-
-    def listener(self, port_name):
-        """The one that the environment puts on this port."""
-        [port] = [it["containerPort"] for it in self.container["ports"] if it["name"] == port_name]
-        [variable] = [name for name, value in self.env.items() if value == f"0.0.0.0:{port}"]
-        return re.fullmatch(r"TIDELOG_(\w+)_LISTEN", variable)[1].lower()
-
-    def serve(self, binary, tls):
-        moved = {f"TIDELOG_{it}_LISTEN": "127.0.0.1:0" for it in ("GRPC", "KAFKA", "HTTP")}
-        return Broker([binary, *self.args], self._root, self.env | moved, tls / "ca.crt")
 
 
 @pytest.fixture
