@@ -11,6 +11,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,12 +19,13 @@ import (
 )
 
 var (
-	broker   = flag.String("broker", "", "the broker's address")
-	pause    = flag.Duration("pause", time.Second, "how long a worker rests between steps")
-	patience = flag.Duration("patience", time.Minute, "roughly how long a record is tried for")
-	visits   = flag.Bool("visits", false, "also have clients come and go")
-	floods   = flag.Int("floods", 0, "run only this many producers, which flood the broker")
-	rate     = flag.Int("rate", 1<<20, "the bytes that each of those offers in a second")
+	broker        = flag.String("broker", "", "the broker's address, or several with commas between them")
+	pause         = flag.Duration("pause", time.Second, "how long a worker rests between steps")
+	patience      = flag.Duration("patience", time.Minute, "roughly how long a record is tried for")
+	maxValueBytes = flag.Int("max-value-bytes", 1000, "values have a random size below this")
+	visits        = flag.Bool("visits", false, "also have clients come and go")
+	floods        = flag.Int("floods", 0, "run only this many producers, which flood the broker")
+	rate          = flag.Int("rate", 1<<20, "the bytes that each of those offers in a second")
 )
 
 func main() {
@@ -64,7 +66,7 @@ const backoff = 50 * time.Millisecond
 
 func options(more ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
-		kgo.SeedBrokers(*broker),
+		kgo.SeedBrokers(strings.Split(*broker, ",")...),
 		kgo.RetryBackoffFn(func(int) time.Duration { return backoff }),
 		kgo.MetadataMinAge(backoff),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),

@@ -18,7 +18,6 @@ const (
 	partitions     = 2
 	keys           = 200
 	recordsPerStep = 2
-	maxValueBytes  = 1000
 	bookmarkGroups = 8
 	maxCopies      = 200
 	abortEvery     = 4
@@ -28,8 +27,13 @@ const (
 var always = context.Background()
 
 func (w worker) write(running context.Context, topic string) {
+	compression := kgo.SnappyCompression()
+	if topic == "compacted" {
+		// The comparison of replicas decodes this topic's batches, and has no codecs.
+		compression = kgo.NoCompression()
+	}
 	// With a limit on time in place of tries, the client would not tell why a record was refused.
-	client := connect(kgo.RecordRetries(int(*patience / (4 * backoff))))
+	client := connect(kgo.RecordRetries(int(*patience/(4*backoff))), kgo.ProducerBatchCompression(compression))
 	defer client.Close()
 	for number := 0; rest(running); {
 		for range recordsPerStep {
@@ -42,7 +46,7 @@ func (w worker) write(running context.Context, topic string) {
 				Headers:   stamp{w, number, nil}.headers(),
 			}
 			if rand.N(10) > 0 {
-				record.Value = make([]byte, rand.N(maxValueBytes))
+				record.Value = make([]byte, rand.N(*maxValueBytes))
 			}
 			client.Produce(always, record, w.wrote)
 		}

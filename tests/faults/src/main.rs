@@ -20,7 +20,7 @@ use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use rig::Site;
-use scenario::Scenario;
+use scenario::{Fault, Scenario};
 
 /// Puts the broker through real faults, under load on both wires, and checks that nothing is lost,
 /// doubled, reordered or wrongly read. The defaults are the short forms.
@@ -33,6 +33,15 @@ struct Options {
     /// How often power, kill and network strike, and how many backups are taken
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
     cuts: u32,
+    /// How many faults strike each cluster
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    faults: u32,
+    /// Only these kinds of fault strike a cluster [default: all]
+    #[arg(long, value_name = "KIND,KIND", value_delimiter = ',')]
+    kinds: Vec<Fault>,
+    /// Chooses a cluster's faults, their victims and their lengths [default: a random one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Overload with 5,000 half requests and 200 stuck consumers for a minute, and not with a fifth
     /// of them for 10 seconds
     #[arg(long)]
@@ -45,6 +54,8 @@ struct Options {
     binary: PathBuf,
     #[arg(long, hide = true)]
     kafka_clients: PathBuf,
+    #[arg(long, hide = true)]
+    clock_library: PathBuf,
     #[arg(long, hide = true)]
     scratch: PathBuf,
 }
@@ -76,6 +87,7 @@ async fn run_all(options: &Options) -> Result<ExitCode> {
             folder: folder.path().to_owned(),
             binary: options.binary.clone(),
             kafka_clients: options.kafka_clients.clone(),
+            clock_library: options.clock_library.clone(),
         };
         println!("{name}");
         let start = Instant::now();
@@ -83,7 +95,7 @@ async fn run_all(options: &Options) -> Result<ExitCode> {
             Ok(()) => println!("  passed in {:.0?}", start.elapsed()),
             Err(error) => {
                 println!("  FAILED: {error:#}");
-                println!("  the broker's log and the history are in {}", folder.keep().display());
+                println!("  the logs and the history are in {}", folder.keep().display());
                 status = ExitCode::FAILURE;
             }
         }

@@ -1,6 +1,7 @@
 //! Holds a history against the log as it ended up, and lists every broken promise. It does no I/O.
 
 mod log;
+mod replicas;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use crate::history::{Event, Fact, Outcome, Record, Write};
 use log::Index;
 pub use log::{Copier, Log, Partition, Promise};
+pub use replicas::{Contents, Entry, Replica, compare_replicas};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Anomaly {
@@ -38,6 +40,8 @@ pub enum Anomaly {
     Moved,
     /// One offset named two records.
     OffsetReused,
+    /// Two replicas of a log hold different things.
+    DivergedReplicas,
 }
 
 /// The cases of each anomaly, for a person to read.

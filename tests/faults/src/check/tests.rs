@@ -215,3 +215,43 @@ fn an_async_topic_may_lose_its_tail_but_not_its_order() {
     kept(&[(0, 3), (1, 1)]).shows(&[Reordered]);
     kept(&[(0, 1), (1, 1)]).shows(&[Doubled]);
 }
+
+/// Whether replicas of one log diverge, if they have these offsets and numbers.
+fn diverge(replicas: &[(Contents, &[(u64, u64)])]) -> bool {
+    let entry =
+        |&(offset, number)| (offset, Entry { key: record(number).key.into(), digest: number });
+    let replicas = replicas.iter().enumerate().map(|(holder, &(contents, entries))| Replica {
+        log: "topic/0".into(),
+        holder: holder.to_string(),
+        contents,
+        entries: entries.iter().map(entry).collect(),
+    });
+    compare_replicas(&Vec::from_iter(replicas)).contains_key(&DivergedReplicas)
+}
+
+#[test]
+fn replicas_in_sync_must_be_equal() {
+    let third_differs = |third| diverge(&[TWO, TWO, third].map(|it| (Contents::Everything, it)));
+    assert!(!third_differs(TWO));
+    assert!(third_differs(&[(0, 1), (1, 12)]));
+    assert!(third_differs(&[(0, 1)]));
+    assert!(third_differs(&[(1, 2)]));
+    assert!(third_differs(&[(0, 1), (1, 2), (2, 3)]));
+}
+
+#[test]
+fn compacted_replicas_may_differ_only_in_superseded_records() {
+    let uncompacted: &[_] = &[(0, 1), (1, 2), (2, 11)];
+    let differs = |other| diverge(&[uncompacted, other].map(|it| (Contents::Latest, it)));
+    assert!(!differs(&[(1, 2), (2, 11)]));
+    assert!(differs(&[(0, 1), (1, 2)]));
+    assert!(differs(&[(2, 11)]));
+    assert!(differs(&[(0, 21), (1, 2), (2, 11)]));
+}
+
+#[test]
+fn a_partial_replica_may_lack_records_but_not_contradict_them() {
+    let differs = |partial| diverge(&[(Contents::Everything, TWO), (Contents::Some, partial)]);
+    assert!(!differs(&[(0, 1)]));
+    assert!(differs(&[(0, 11)]));
+}

@@ -1,10 +1,12 @@
-//! The broker's process. It listens on new ports at each start, and all its runs share one log.
+//! The broker's process. By default it listens on new ports at each start, and all its runs share
+//! one log.
 
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::Pid;
@@ -25,6 +27,7 @@ pub struct Broker {
     settings: Vec<String>,
     /// Shell commands that its process runs first.
     preamble: String,
+    launcher: Vec<String>,
     process: Option<Process>,
     /// Where the latest run begins in the log.
     log_start: u64,
@@ -38,6 +41,7 @@ impl Broker {
             log: site.folder.join("broker.log"),
             settings: Vec::new(),
             preamble: String::new(),
+            launcher: Vec::new(),
             process: None,
             log_start: 0,
         };
@@ -50,7 +54,9 @@ impl Broker {
     }
 
     pub fn set(&mut self, setting: &str, value: impl Display) {
-        self.settings.push(format!("--set={setting}={value}"));
+        let prefix = format!("--set={setting}=");
+        self.settings.retain(|it| !it.starts_with(&prefix));
+        self.settings.push(format!("{prefix}{value}"));
     }
 
     /// Has its process run a shell command, such as `ulimit`, before it becomes the broker.
@@ -58,12 +64,22 @@ impl Broker {
         self.preamble += &format!("{command}; ");
     }
 
+    /// Has it started by way of a program, such as `nsenter`, that then becomes the broker.
+    pub fn launch_with(&mut self, launcher: Vec<String>) {
+        self.launcher = launcher;
+    }
+
     pub fn spawn(&mut self) -> Result<()> {
         let log = File::options().create(true).append(true).open(&self.log)?;
         self.log_start = log.metadata()?.len();
         let mut command = Process::command("sh");
-        command.args(["-ec", &format!(r#"{}exec "$0" serve "$@""#, self.preamble)]);
-        command.arg(&self.binary).args(&self.settings).stderr(log);
+        command.args(["-ec", &format!(r#"{}exec "$@""#, self.preamble), "sh"]);
+        command
+            .args(&self.launcher)
+            .arg(&self.binary)
+            .arg("serve")
+            .args(&self.settings)
+            .stderr(log);
         self.process = Some(Process::spawn(&mut command)?);
         Ok(())
     }
@@ -95,9 +111,18 @@ impl Broker {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// How it ended, or `None` while it runs.
+    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.process.as_mut().context("the broker was not started")?.0.try_wait()?)
+    }
+
+    /// Whether it has been spawned, and not buried since.
+    pub fn is_started(&self) -> bool {
+        self.process.is_some()
+    }
+
     pub fn ensure_alive(&mut self) -> Result<()> {
-        let process = self.process.as_mut().context("the broker was not started")?;
-        if let Some(status) = process.0.try_wait()? {
+        if let Some(status) = self.exit_status()? {
             let log = self.log()?;
             bail!("the broker died ({status}) after: {}", log.lines().last().unwrap_or_default());
         }

@@ -1,27 +1,31 @@
-//! A broker under load, and the means to harm it.
+//! A broker or a [`Cluster`] under load, and the means to harm it.
 //!
-//! The workload reaches the broker through a [`Proxy`], whose addresses outlive restarts. Each part
-//! undoes itself when it is dropped.
+//! The workload reaches a single broker through a [`Proxy`], whose addresses outlive restarts. Each
+//! part undoes itself when it is dropped.
 
 mod broker;
 mod cgroup;
+mod cluster;
 mod disk;
 mod process;
 mod proxy;
+mod under_load;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tidelog_client::Client;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::workload::{Load, Workload};
 pub use broker::{Addresses, Broker};
 pub use cgroup::Cgroup;
+pub use cluster::{Cluster, Host, Link};
 pub use disk::Disk;
 pub use process::Process;
 pub use proxy::{Proxy, Weather};
+pub use under_load::UnderLoad;
 
 /// What has not happened by then is taken never to.
 const DEADLINE: Duration = Duration::from_secs(90);
@@ -33,6 +37,8 @@ pub struct Site {
     pub folder: PathBuf,
     pub binary: PathBuf,
     pub kafka_clients: PathBuf,
+    /// The library that is built from `clock.c`.
+    pub clock_library: PathBuf,
 }
 
 pub struct Rig {
@@ -40,8 +46,6 @@ pub struct Rig {
     pub client: Client,
     pub proxy: Proxy,
     pub broker: Broker,
-    site: Site,
-    has_passed: bool,
 }
 
 impl Rig {
@@ -54,8 +58,7 @@ impl Rig {
         proxy.point_at(Some(broker.listening().await?));
         let client = Client::connect(grpc.to_string()).await?;
         let workload = Workload::start(site, &client, &kafka.to_string(), load).await?;
-        let mut rig =
-            Rig { workload, client, proxy, broker, site: site.clone(), has_passed: false };
+        let mut rig = Rig { workload, client, proxy, broker };
         rig.progress().await?;
         Ok(rig)
     }
@@ -71,53 +74,15 @@ impl Rig {
         self.proxy.point_at(Some(self.broker.listening().await?));
         Ok(())
     }
-
-    /// Waits until `awaited` names nothing more, and fails if the broker dies meanwhile.
-    pub async fn until<Names: IntoIterator<Item = String>>(
-        &mut self,
-        what: &str,
-        mut awaited: impl AsyncFnMut(&mut Rig) -> Result<Names>,
-    ) -> Result<()> {
-        let start = Instant::now();
-        loop {
-            self.broker.ensure_alive()?;
-            let names = Vec::from_iter(awaited(self).await?);
-            if names.is_empty() {
-                return Ok(());
-            }
-            ensure!(start.elapsed() < DEADLINE, "waited in vain for {what}: {}", names.join(", "));
-            sleep(POLL).await;
-        }
-    }
-
-    /// Waits until every worker has got something more done.
-    pub async fn progress(&mut self) -> Result<()> {
-        let now = Instant::now();
-        self.until("progress", async |rig| Ok(rig.workload.idle_since(now))).await
-    }
-
-    /// With the faults over, sees that everything works, and checks the history.
-    pub async fn finish(&mut self) -> Result<()> {
-        self.progress().await?;
-        self.workload.stop()?;
-        self.until("the writers to stop", async |rig| Ok(rig.workload.running())).await?;
-        self.until("transactions to end", async |rig| rig.workload.held_back().await).await?;
-        let log = in_time("reading the log", self.workload.read_log(&self.client)).await?;
-        let caught_up = self.until("the readers", async |rig| Ok(rig.workload.behind(&log))).await;
-        // The audit reads the log again, as compaction may have overtaken a reader meanwhile.
-        in_time("the audit", self.workload.audit()).await?;
-        self.has_passed = caught_up.is_ok();
-        caught_up
-    }
 }
 
-impl Drop for Rig {
-    fn drop(&mut self) {
-        if !self.has_passed
-            && let Err(error) = self.workload.save_history(&self.site)
-        {
-            eprintln!("cannot save the history: {error:#}");
-        }
+impl UnderLoad for Rig {
+    fn workload(&mut self) -> &mut Workload {
+        &mut self.workload
+    }
+
+    fn ensure_alive(&mut self) -> Result<()> {
+        self.broker.ensure_alive()
     }
 }
 

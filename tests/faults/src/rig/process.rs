@@ -30,8 +30,13 @@ impl Drop for Process {
 
 /// Runs a tool to its end.
 pub fn run(command: &mut Command) -> Result<()> {
+    output_of(command).map(drop)
+}
+
+/// Runs a tool to its end, and returns what it printed.
+pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{command:?} failed: {}", complaint.trim());
-    Ok(())
+    Ok(output.stdout)
 }

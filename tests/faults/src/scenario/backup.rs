@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tidelog_client::{Client, TransactionState};
 
 use super::wait_up_to;
-use crate::rig::{Broker, Process, Rig, Site};
+use crate::rig::{Broker, Process, Rig, Site, UnderLoad};
 use crate::workload::Load;
 
 /// It goes on until a backup has caught a transaction half way, but not for ever.

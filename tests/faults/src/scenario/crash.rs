@@ -1,14 +1,10 @@
 //! Power cuts and `kill -9`. The clients live through them all, and send again what was in flight.
 
-use std::fs;
-
 use anyhow::{Context, Result, ensure};
 
 use super::{MIB, wait_up_to};
-use crate::rig::{Broker, Disk, Rig, Site, Weather};
+use crate::rig::{Broker, Disk, Rig, Site, UnderLoad, Weather};
 use crate::workload::Load;
-
-const CANARY: &[u8] = b"written, and never synced";
 
 pub async fn power(site: &Site, cuts: u32) -> Result<()> {
     let disk = Disk::ext4(site, 512 * MIB + u64::from(cuts) * 8 * MIB)?;
@@ -72,11 +68,7 @@ async fn begin_recovery(rig: &mut Rig) -> Result<()> {
 
 /// Leaves the broker dead and the disk mounted again. Returns 1 if unsynced data was seen to go.
 async fn cut_power(rig: &mut Rig, disk: &Disk) -> Result<u32> {
-    // The file is not synced, since that would commit ext4's journal just before the cut, and hide
-    // a sync that the broker has left out.
-    let canary = disk.path().join(format!("canary-{}", fastrand::u64(..)));
-    fs::write(&canary, CANARY)?;
-
+    let canary = disk.write_canary()?;
     rig.broker.ensure_alive()?;
     // An fsync that overlaps the shutdown can report success for data that is lost, which no real
     // power cut would let the broker pass on. So nothing that it says from here on is delivered.
@@ -88,5 +80,5 @@ async fn cut_power(rig: &mut Rig, disk: &Disk) -> Result<u32> {
     rig.proxy.set(Weather::Clear);
 
     disk.remount()?;
-    Ok((fs::read(canary).ok().as_deref() != Some(CANARY)).into())
+    Ok(canary.is_lost().into())
 }

@@ -8,7 +8,7 @@ use tidelog_client::{NewRecord, NewTopic};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use crate::rig::{Broker, Rig, Site, in_time};
+use crate::rig::{Broker, Rig, Site, UnderLoad, in_time};
 use crate::workload::Load;
 
 const LIMIT: u32 = 160;

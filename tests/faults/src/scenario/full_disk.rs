@@ -12,7 +12,7 @@ use tidelog_client::{
 };
 
 use super::{FILLER, MIB, stock};
-use crate::rig::{Broker, Disk, Rig, Site, in_time};
+use crate::rig::{Broker, Disk, Rig, Site, UnderLoad, in_time};
 use crate::workload::Load;
 
 const DISK_BYTES: u64 = 256 * MIB;

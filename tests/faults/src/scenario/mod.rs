@@ -1,6 +1,7 @@
 //! The faults. Each scenario also makes sure that its fault has really struck.
 
 mod backup;
+mod cluster;
 mod crash;
 mod descriptors;
 mod full_disk;
@@ -17,6 +18,7 @@ use tidelog_client::{Client, NewRecord};
 
 use crate::Options;
 use crate::rig::Site;
+pub use cluster::Fault;
 
 const MIB: u64 = 1 << 20;
 /// The value of records that are there only to take up room.
@@ -41,6 +43,10 @@ pub enum Scenario {
     /// A light load with compaction, a TTL and clients that come and go. Memory, descriptors and
     /// disk use must stay flat
     Soak,
+    /// A cluster of three nodes, under every kind of fault that --kinds lists
+    ThreeNodes,
+    /// The same with five nodes
+    FiveNodes,
 }
 
 impl Scenario {
@@ -57,6 +63,8 @@ impl Scenario {
             Scenario::Soak => {
                 soak::run(site, Duration::from_secs(options.minutes.map_or(30, |it| it * 60))).await
             }
+            Scenario::ThreeNodes => cluster::run(site, 3, options).await,
+            Scenario::FiveNodes => cluster::run(site, 5, options).await,
         }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::time::sleep;
 
 use super::wait_up_to;
-use crate::rig::{Broker, Rig, Site, Weather};
+use crate::rig::{Broker, Rig, Site, UnderLoad, Weather};
 use crate::workload::Load;
 
 /// Short, so that some records are given up with their outcome unknown.

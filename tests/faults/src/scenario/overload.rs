@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{FILLER, MIB, peers, stock};
-use crate::rig::{Addresses, Broker, Cgroup, Disk, Process, Rig, Site, in_time};
+use crate::rig::{Addresses, Broker, Cgroup, Disk, Process, Rig, Site, UnderLoad, in_time};
 use crate::workload::Load;
 
 const MEMORY_BYTES: u64 = 512 * MIB;

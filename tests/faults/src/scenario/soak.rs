@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use tokio::time::interval;
 
 use super::MIB;
-use crate::rig::{Broker, Disk, Rig, Site};
+use crate::rig::{Broker, Disk, Rig, Site, UnderLoad};
 use crate::workload::Load;
 
 const MARGIN_PERCENT: f64 = 10.0;

@@ -7,7 +7,7 @@ use tidelog_client::{Client, Offset, Position, Reset, Source};
 
 use super::grpc::{decode, find_bookmark};
 use super::{BOOKMARK_GROUPS, PARTITIONS, TOPICS, WIRES, Workload};
-use crate::check::{Copier, Log, Partition, Promise, check};
+use crate::check::{Copier, Findings, Log, Partition, Promise, check};
 use crate::history::{Event, Fact, Record};
 
 const READERS: [&str; 2] = ["grpc-reader", "kafka-reader"];
@@ -102,13 +102,17 @@ impl Workload {
 }
 
 pub(super) fn judge(history: &[Event], readers: &[&str], log: &Log) -> Result<()> {
-    let findings = check(history, readers, log);
-    for (anomaly, cases) in &findings {
+    report(&check(history, readers, log))
+}
+
+/// Prints the anomalies, and fails if there are any.
+pub fn report(findings: &Findings) -> Result<()> {
+    for (anomaly, cases) in findings {
         let shown = cases[..cases.len().min(CASES_SHOWN)].join("; ");
         println!("  {anomaly:?}, {} times: {shown}", cases.len());
     }
     if !findings.is_empty() {
-        bail!("the history has anomalies");
+        bail!("the checker has found anomalies");
     }
     Ok(())
 }

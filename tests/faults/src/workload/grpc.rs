@@ -17,7 +17,6 @@ use crate::history::{Event, Fact, Outcome, Record, Stamp, Write};
 
 const KEYS: u32 = 200;
 const RECORDS_PER_STEP: usize = 2;
-const MAX_VALUE_BYTES: usize = 1000;
 const MAX_COPIES: usize = 200;
 const ABORT_EVERY: u64 = 4;
 
@@ -69,7 +68,7 @@ impl Worker {
                     key: key.to_string(),
                     stamp: Stamp { writer: self.name.clone(), number, source: None },
                 };
-                let value = [0; MAX_VALUE_BYTES];
+                let value = vec![0; self.load.max_value_bytes];
                 let value =
                     (fastrand::u8(..10) > 0).then(|| &value[fastrand::usize(..value.len())..]);
                 let header = header(&record);

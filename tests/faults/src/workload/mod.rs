@@ -16,6 +16,7 @@ mod recorder;
 mod restored;
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::thread;
@@ -27,11 +28,12 @@ use tidelog_client::{Client, NewTopic};
 use tokio::task::JoinSet;
 
 use crate::rig::{Process, Site};
+pub use audit::report;
 use grpc::Worker;
 use recorder::{Recorder, Standing};
 
 const WIRES: [&str; 2] = ["grpc", "kafka"];
-const TOPICS: [&str; 5] = ["plain", "async", "compacted", "grpc-copies", "kafka-copies"];
+pub const TOPICS: [&str; 5] = ["plain", "async", "compacted", "grpc-copies", "kafka-copies"];
 const PARTITIONS: u32 = 2;
 const BOOKMARK_GROUPS: u64 = 8;
 
@@ -41,6 +43,8 @@ pub struct Load {
     pub pause: Duration,
     /// How long a record is tried for.
     pub patience: Duration,
+    /// Values have a random size below this.
+    pub max_value_bytes: usize,
     /// The TTL of the topics that are not compacted. With one, there are visitors too.
     pub ttl: Option<Duration>,
     /// Whether the `async` topic is excused for losing records.
@@ -50,7 +54,7 @@ pub struct Load {
 impl Default for Load {
     fn default() -> Load {
         let (pause, patience) = (Duration::from_millis(20), Duration::from_secs(120));
-        Load { pause, patience, ttl: None, has_power_cuts: false }
+        Load { pause, patience, max_value_bytes: 1000, ttl: None, has_power_cuts: false }
     }
 }
 
@@ -61,6 +65,8 @@ pub struct Workload {
     writers: JoinSet<()>,
     _reader: JoinSet<()>,
     kafka: Process,
+    /// Where the history is saved when this is dropped, unless the run has passed.
+    history_file: Option<PathBuf>,
 }
 
 impl Workload {
@@ -80,7 +86,8 @@ impl Workload {
         }
         reader.spawn(worker("reader").read());
         let kafka = start_kafka(site, kafka, load, Arc::clone(&lead.recorder))?;
-        Ok(Workload { lead, writers, _reader: reader, kafka })
+        let history_file = Some(site.folder.join("history.jsonl"));
+        Ok(Workload { lead, writers, _reader: reader, kafka, history_file })
     }
 
     fn jobs(&self) -> Vec<&'static str> {
@@ -147,8 +154,23 @@ impl Workload {
         WIRES.iter().zip(stopped).filter(|it| !it.1).map(|it| it.0.to_string()).collect()
     }
 
-    pub fn save_history(&self, site: &Site) -> Result<()> {
-        Ok(self.lead.recorder.lock().save(&site.folder.join("history.jsonl"))?)
+    pub fn client(&self) -> &Client {
+        &self.lead.client
+    }
+
+    /// The run has passed, so the history need not be saved.
+    pub fn discard_history(&mut self) {
+        self.history_file = None;
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        if let Some(path) = &self.history_file
+            && let Err(error) = self.lead.recorder.lock().save(path)
+        {
+            eprintln!("cannot save the history: {error}");
+        }
     }
 }
 
@@ -178,6 +200,7 @@ fn start_kafka(
             .arg(format!("-broker={address}"))
             .arg(format!("-pause={}ms", load.pause.as_millis()))
             .arg(format!("-patience={}ms", load.patience.as_millis()))
+            .arg(format!("-max-value-bytes={}", load.max_value_bytes))
             .arg(format!("-visits={}", load.ttl.is_some()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped()),
