@@ -3,7 +3,7 @@
 #
 # An example's topics and groups have $name in their names, which is new on each run. When the
 # script ends, well or badly, its services are stopped and those topics and groups are deleted.
-# One that starts a broker of its own sets $has_own_broker first.
+# With NODES set, the example runs against a Tidelog of its own, whose topics stay in its data folders.
 set -euo pipefail
 export LC_ALL=C
 
@@ -18,10 +18,12 @@ say() {
 
 here=$(cd "$(dirname "$0")" && pwd)
 root=$(cd "$here/../.." && pwd)
-if (($# > 1)) || [[ ${1:-} == -* ]]; then
+if (($# > 1)) || [[ ${1:-} == -* || ! ${NODES:-1} =~ ^[1-9]$ ]]; then
     echo "usage: [TIDELOG_BROKER=HOST:PORT] [BOOTSTRAP_SERVERS=HOST:PORT] $0 [FLIGHTS.csv[.gz]]" >&2
+    echo "       NODES=1..9 $0 [FLIGHTS.csv[.gz]]" >&2
     exit 2
 fi
+NODES=${NODES:-0}
 flights=${1:-$root/samples/flights.csv}
 export TIDELOG_BROKER=${TIDELOG_BROKER:-127.0.0.1:7470}
 export BOOTSTRAP_SERVERS=${BOOTSTRAP_SERVERS:-127.0.0.1:9092}
@@ -36,7 +38,7 @@ for tool in tidelog java mvn python3 curl jq; do
     command -v "$tool" > /dev/null || fail "$tool is not on the PATH"
 done
 [[ -f $flights ]] || fail "$flights is not a file"
-[[ -v has_own_broker ]] || tidelog health > /dev/null
+((NODES)) || tidelog health > /dev/null
 
 rm -rf "$work"
 mkdir -p "$work"
@@ -50,6 +52,8 @@ fi
 jvm=(java -Xmx512m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
     "-Dlog4j2.configurationFile=$root/examples/log4j2.properties")
 services=()
+# shellcheck source=examples/nodes.sh
+source "$root/examples/nodes.sh"
 
 # start LOG COMMAND...: runs a service until `stop_last`, or the end of the script.
 start() {
@@ -57,17 +61,20 @@ start() {
     services+=($!)
 }
 
+# stop_last [SIGNAL]
+# shellcheck disable=SC2120 # Only some callers name a signal.
 stop_last() {
-    kill "${services[-1]}" 2> /dev/null || true
-    wait "${services[-1]}" || true
+    kill "-${1:-TERM}" "${services[-1]}" 2> /dev/null || true
+    wait "${services[-1]}" 2> /dev/null || true
     unset 'services[-1]'
 }
 
 clean_up() {
-    local status=$? noun
+    local status=$? node noun
     while ((${#services[@]})); do stop_last; done
+    for node in "${!node_pids[@]}"; do kill_node "$node"; done
     for noun in group topic; do
-        [[ -v has_own_broker ]] && break
+        ((NODES)) && break
         tidelog "$noun" list --json | jq -r --arg name "$name" '.[].name | select(contains($name))' |
             xargs -r tidelog "$noun" delete --yes > /dev/null || status=1
     done
@@ -81,7 +88,7 @@ trap 'exit 130' INT TERM
 await() {
     local deadline=$((SECONDS + 300)) pid
     until "${@:2}" &> "$work/await.log"; do
-        for pid in "${services[@]}"; do
+        for pid in "${services[@]}" "${node_pids[@]}"; do
             kill -0 "$pid" 2> /dev/null || fail "a service ended while waiting for $1"
         done
         ((SECONDS < deadline)) || fail "gave up waiting for $1"
@@ -89,8 +96,12 @@ await() {
     done
 }
 
-free_port() {
-    python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
+# free_ports COUNT: prints that many different ports, one a line.
+free_ports() {
+    python3 -c '
+import socket, sys
+sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(int(sys.argv[1]))]
+print(*(it.getsockname()[1] for it in sockets), sep="\n")' "$1"
 }
 
 # fetch_jars POM FOLDER: fills the folder with the POM's dependencies, once per POM.
@@ -142,3 +153,5 @@ check_exactly_once() {
 # The pause after each flight, in microseconds, that makes one thread take 20 seconds over them all.
 # shellcheck disable=SC2034 # Used by the caller.
 pause=$((20000000 / total))
+
+if ((NODES)); then start_nodes; fi
