@@ -20,6 +20,7 @@ from processes import DEADLINE_SECONDS, JVM, output  # noqa: E402
 from web import Api  # noqa: E402
 
 PEER_HOST = "127.0.0.2"
+CLUSTER_SECRET = "a secret for these tests"
 ANY_PORTS = ("--grpc=localhost:0", "--http=127.0.0.1:0", "--kafka=localhost:0")
 
 
@@ -55,8 +56,9 @@ class Broker:
         self._cli_environment = {}
         self._folder = folder
         self._log = folder / "log.jsonl"
-        # The default wait would slow every test of a group.
+        # Only a node that starts afterwards sees a change, and `restart` restarts only the first.
         self.delays_first_rebalance = False
+        self.node_count = nodes
         self._peers = free_addresses(nodes) if nodes > 1 else []
         self._other_nodes = []
 
@@ -66,7 +68,7 @@ class Broker:
             environment["TIDELOG_GROUPS_INITIAL_REBALANCE_DELAY"] = "0s"
         flags = ANY_PORTS if node else self._listeners
         if self._peers:
-            environment["TIDELOG_CLUSTER_SECRET"] = "a secret for these tests"
+            environment["TIDELOG_CLUSTER_SECRET"] = CLUSTER_SECRET
             flags = (*flags, f"--peer={self._peers[node]}", f"--seeds={','.join(self._peers)}")
         command = [self._binary, "serve", "--set=log.format=json", *flags]
         folder.mkdir(exist_ok=True)
@@ -74,10 +76,19 @@ class Broker:
             return subprocess.Popen(command, cwd=folder, env=environment, stderr=log)
 
     def start(self):
+        self.launch()
+        self.connect()
+        if self._peers:
+            self.wait_for_every_node()
+
+    def launch(self):
         if not self._other_nodes:
             others = range(1, len(self._peers))
             self._other_nodes = [self._serve(it, self._folder / f"node-{it}") for it in others]
         self._process = self._serve(0, self._folder)
+
+    def connect(self):
+        """Waits until it listens. A node of a cluster does not until a majority has started."""
         self.address, self.kafka, self.http = map(self._address, ("grpc", "kafka", "http"))
         # A pool of its own, or after a restart it would inherit the last channel's back-off.
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
@@ -92,7 +103,11 @@ class Broker:
         """Kills it, and starts it where its clients will find it again."""
         self._kill_first_node()
         self._listeners = (f"--grpc={self.address}", f"--kafka={self.kafka}", f"--http={self.http}")
-        self.start()
+        self.launch()
+        self.connect()
+
+    def wait_for_every_node(self):
+        self.cli("cluster", "status", "--wait", f"{DEADLINE_SECONDS}s")
 
     def kill(self):
         while self._other_nodes:
@@ -126,6 +141,13 @@ class Broker:
 
     def values(self, topic, *flags):
         return self.cli("consume", topic, "-e", *flags).splitlines()
+
+    def partitions(self, topic):
+        return self.json("topic", "describe", topic)["partitions"]
+
+    def nodes(self):
+        """The nodes by id, as `tidelog cluster status` describes them."""
+        return {it["id"]: it for it in self.json("cluster", "status")["nodes"]}
 
     def bookmarks(self, group):
         offsets = self.json("group", "describe", group)["offsets"]
@@ -183,9 +205,16 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture
-def broker(request, tmp_path):
+def delays_first_rebalance():
+    """The default wait would slow every test of a group. A module that wants it overrides this."""
+    return False
+
+
+@pytest.fixture
+def broker(request, tmp_path, delays_first_rebalance):
     binary, nodes = map(request.config.getoption, ("binary", "nodes"))
     broker = Broker(binary, tmp_path, nodes=nodes)
+    broker.delays_first_rebalance = delays_first_rebalance
     request.addfinalizer(broker.kill)
     broker.start()
     return broker
@@ -249,7 +278,7 @@ def client(request, broker, driver_commands, idle_drivers):
     driver = idle_drivers.pop(library, None) or Driver(driver_commands[library.name])
     client = Client(library, driver, broker.kafka)
     yield client
-    if driver.is_busy or client.members or client.producers:
+    if driver.is_busy or client.members or client.producers or client.readers:
         driver.kill()
     else:
         idle_drivers[library] = driver

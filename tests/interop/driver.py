@@ -18,6 +18,10 @@ records use partition 0.
 | join              | member, group, topic, protocol, static |                                   |
 | history           | member                                 | assigned, revoked, values         |
 | leave             | member                                 |                                   |
+| open_reader       | reader, topic, rack, committed         |                                   |
+| seek              | reader, offset                         |                                   |
+| poll              | reader                                 | The values that one poll gave     |
+| close_reader      | reader                                 |                                   |
 | create_topic      | topic, partitions, settings            |                                   |
 | list_topics       |                                        | Their names                       |
 | count_partitions  | topic                                  | The count                         |
@@ -37,6 +41,9 @@ With a `login`, the client uses TLS and trusts the PEM file `ca`. It logs in wit
 
 A member runs in the background with its name as its client id, and as its instance id if it is
 static. It commits whatever it reads. Its history lists all that it has been given, lost and read.
+
+A reader is a consumer that is in no group, and resets to the earliest offset. Only the Java and
+confluent-kafka drivers have readers.
 
 `txn_send` waits for its acknowledgement. `relay` joins a group, reads one record, and ends a
 transaction that both copies its value and moves the group's bookmark. `read` needs a record at the
@@ -142,6 +149,7 @@ class Client:
         self.login = None
         self.members = set()
         self.producers = set()
+        self.readers = set()
 
     def __getattr__(self, op):
         common = {"op": op, "broker": self._address, "login": self.login}
@@ -165,3 +173,11 @@ class Client:
     def leave(self, member):
         self.__getattr__("leave")(member=member)
         self.members.remove(member)
+
+    def open_reader(self, reader, **fields):
+        self.readers.add(reader)
+        self.__getattr__("open_reader")(reader=reader, **fields)
+
+    def close_reader(self, reader):
+        self.__getattr__("close_reader")(reader=reader)
+        self.readers.remove(reader)

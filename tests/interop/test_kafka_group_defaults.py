@@ -16,10 +16,13 @@ DIGITS = [str(it) for it in range(10)]
 
 
 @pytest.fixture
+def delays_first_rebalance():
+    return True
+
+
+@pytest.fixture
 def broker(broker):
     """One that waits before a group's first rebalance, with ten records in the topic `t`."""
-    broker.delays_first_rebalance = True
-    broker.restart()
     broker.cli("topic", "create", "t")
     broker.cli("produce", "t", stdin="\n".join(DIGITS))
     return broker

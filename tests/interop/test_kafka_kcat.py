@@ -55,7 +55,10 @@ def test_the_cluster_is_listed_and_an_offset_is_found_by_time(broker, kcat):
     broker.cli("topic", "create", "tides")
     broker.write("tides", varied())
     cluster = json.loads(kcat("-L", "-J"))
-    assert cluster["brokers"] == [{"id": 1, "name": broker.kafka}]
+    listed = {it["id"]: it["name"] for it in cluster["brokers"]}
+    assert listed == {id: node["kafka"] for id, node in broker.nodes().items()}
+    assert len(listed) == broker.node_count
+    assert broker.kafka in listed.values()
     assert [topic["topic"] for topic in cluster["topics"]] == ["tides"]
     assert kcat("-Q", "-t", f"tides:0:{EPOCH + 995}") == "tides [0] offset 100\n"
 

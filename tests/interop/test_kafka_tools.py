@@ -64,8 +64,11 @@ def test_the_topics_tool_creates_alters_describes_and_deletes(broker, kafka):
     summary, *partitions = kafka("topics --describe --topic tides").splitlines()
     assert "PartitionCount: 3" in summary
     assert "retention.ms=3600000" in summary
-    assert ["Leader: 1" in line for line in partitions] == [True] * 3
-    assert len(broker.json("topic", "describe", "tides")["partitions"]) == 3
+    assert f"ReplicationFactor: {min(broker.node_count, 3)}" in summary
+    assert len(partitions) == 3
+    for line, it in zip(partitions, broker.partitions("tides"), strict=True):
+        replicas = ",".join(map(str, it["replicas"]))
+        assert f"Leader: {it['leader']}\tReplicas: {replicas}\t" in line
 
     kafka("topics --delete --topic tides")
     assert broker.json("topic", "list") == []
@@ -135,10 +138,15 @@ def test_the_offsets_and_log_dirs_tools_agree_with_the_command_line(broker, kafk
     broker.cli("topic", "create", "tides")
     broker.cli("produce", "tides", stdin="a\nb\nc\n")
     assert kafka("get-offsets --topic tides") == "tides:0:3\n"
-    [node] = json.loads(kafka("log-dirs --describe").splitlines()[-1])["brokers"]
-    [stored] = node["logDirs"][0]["partitions"]
-    [described] = broker.json("topic", "describe", "tides")["partitions"]
-    assert (stored["partition"], stored["size"]) == ("tides-0", described["bytes"])
+    nodes = json.loads(kafka("log-dirs --describe").splitlines()[-1])["brokers"]
+    stored = [
+        (node["broker"], it["partition"], it["size"])
+        for node in nodes
+        for it in node["logDirs"][0]["partitions"]
+    ]
+    [described] = broker.partitions("tides")
+    copies = sorted(described["replicas"])
+    assert sorted(stored) == [(node, "tides-0", described["bytes"]) for node in copies]
 
 
 @each_library(lambda library: library.name == "java")

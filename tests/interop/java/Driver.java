@@ -57,6 +57,8 @@ public final class Driver {
             case "txn_init", "txn_begin", "txn_send", "txn_end", "txn_close":
                 Transactions.perform(request);
                 return null;
+            case "open_reader", "seek", "poll", "close_reader":
+                return Readers.perform(request);
             case "relay":
                 return Transactions.relay(request);
             case "tool":

@@ -86,15 +86,14 @@ def produce(request):
 
 def new_consumer(request, group, settings):
     common = {"enable.auto.commit": False, "fetch.wait.max.ms": 50, "check.crcs": True}
-    consumer = Consumer(connection(request) | {"group.id": group} | common | settings)
-    return closing(consumer)
+    return Consumer(connection(request) | {"group.id": group} | common | settings)
 
 
 def read(request):
     records = []
     level = "read_committed" if request.committed else "read_uncommitted"
     settings = {"enable.partition.eof": True, "isolation.level": level}
-    with new_consumer(request, "unused", settings) as consumer:
+    with closing(new_consumer(request, "unused", settings)) as consumer:
         consumer.assign([TopicPartition(request.topic, 0, request.offset)])
         while (it := consumer.poll()).error() != KafkaError._PARTITION_EOF:
             _, time = checked(it).timestamp()
@@ -102,12 +101,33 @@ def read(request):
     return records
 
 
+class Reader:
+    def __init__(self, request):
+        settings = {
+            "client.rack": request.rack,
+            "auto.offset.reset": "earliest",
+            "isolation.level": "read_committed" if request.committed else "read_uncommitted",
+        }
+        self._topic = request.topic
+        self._consumer = new_consumer(request, "unused", settings)
+        self._consumer.assign([TopicPartition(self._topic, 0, 0)])
+
+    def seek(self, offset):
+        self._consumer.seek(TopicPartition(self._topic, 0, offset))
+
+    def poll(self):
+        return [to_text(checked(it).value()) for it in self._consumer.consume(500, 0.05)]
+
+    def close(self):
+        self._consumer.close()
+
+
 def consume(request, member):
     settings = {"client.id": request.member, "auto.offset.reset": "earliest"}
     settings |= PROTOCOLS[request.protocol]
     if request.static:
         settings["group.instance.id"] = request.member
-    with new_consumer(request, request.group, settings) as consumer:
+    with closing(new_consumer(request, request.group, settings)) as consumer:
         consumer.subscribe(
             [request.topic],
             on_assign=lambda _, partitions: member.gain(partitions),
@@ -136,9 +156,10 @@ def send(producer, topic, value):
 
 
 def relay(request):
+    settings = {"auto.offset.reset": "earliest"}
     with (
         closing(transactional(request)) as producer,
-        new_consumer(request, request.group, {"auto.offset.reset": "earliest"}) as consumer,
+        closing(new_consumer(request, request.group, settings)) as consumer,
     ):
         consumer.subscribe([request.topic])
         message = checked(consumer.poll())

@@ -65,7 +65,7 @@ class Member:
 
 def serve(library):
     """Answers requests with the functions of a library's module."""
-    members, producers = {}, {}
+    members, producers, readers = {}, {}, {}
 
     def perform(request):
         match request.op:
@@ -91,6 +91,14 @@ def serve(library):
                 # librdkafka reports here, once more, that a producer was fenced.
                 with suppress(Exception):
                     producers.pop(request.producer).close()
+            case "open_reader":
+                readers[request.reader] = library.Reader(request)
+            case "seek":
+                readers[request.reader].seek(request.offset)
+            case "poll":
+                return readers[request.reader].poll()
+            case "close_reader":
+                readers.pop(request.reader).close()
             case "relay":
                 return to_text(library.relay(request))
             case _:
