@@ -68,7 +68,8 @@ record Replies(Map<String, String> names) {
                     .findFirst()
                     .orElse("");
             // Other cases' topics, groups and ids, and Kafka's own topics, depend on what ran before.
-            if (masks && (name.startsWith(PREFIX) || name.startsWith("__"))) {
+            boolean isInternal = name.startsWith("__") && !name.equals("__cluster_metadata");
+            if (masks && (name.startsWith(PREFIX) || isInternal)) {
                 continue;
             }
             while (named.containsKey("[" + name + "]")) {
