@@ -14,12 +14,14 @@ from functools import partial
 from pathlib import Path
 
 from model import Round
-from process import Server, fresh_folder, serving, wait_until
+from process import BenchError, Server, fresh_folder, serving, wait_until
 from servers.java import Endpoint, JavaClients
 
 NODES = 3
 # These are below the range from which the system picks ports, so none is taken during a restart.
 GRPC, PEER, KAFKA, HTTP = range(17470, 17474)
+# A JVM reports the signal even after a clean stop.
+CLEAN_EXITS = (0, 128 + signal.SIGTERM)
 
 
 def fresh_hosts() -> list[str]:
@@ -55,14 +57,18 @@ class Node:
         os.kill(self.server.pid, number)
 
     def stop(self) -> None:
-        """Sends SIGTERM, and waits for the process to end."""
+        """Sends SIGTERM, and waits for the process to end cleanly."""
+
+        def ending() -> os.waitid_result | None:
+            return os.waitid(os.P_PID, self.server.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+
         self.send(signal.SIGTERM)
-        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-        wait_until(
-            f"the node at {self.host} has stopped",
-            lambda: os.waitid(os.P_PID, self.server.pid, flags) is not None,
-        )
+        wait_until(f"the node at {self.host} has stopped", lambda: ending() is not None)
+        ended = ending()
+        assert ended
         self.kill()
+        if ended.si_code != os.CLD_EXITED or ended.si_status not in CLEAN_EXITS:
+            raise BenchError(f"the node at {self.host} did not stop cleanly: {ended}")
 
     def kill(self) -> None:
         self._life.close()
