@@ -1,9 +1,11 @@
 // Starts the console: finds out who the user is, and shows the page that the address names.
 
 import { api, brokerEvents, expectUser, isAbort, isUnauthenticated } from "./lib/api.js";
+import { findCluster } from "./lib/cluster.js";
 import { h, name } from "./lib/dom.js";
 import { sleep } from "./lib/poll.js";
 import { currentRoute } from "./lib/routes.js";
+import { clusterPage } from "./pages/cluster/cluster.js";
 import { groupPage } from "./pages/groups/group.js";
 import { forgetLag } from "./pages/groups/lag.js";
 import { groupsPage } from "./pages/groups/list.js";
@@ -35,6 +37,7 @@ function render([section, item, tab], view) {
   if (!section) return overviewPage(view);
   if (section === "topics") return item ? topicPage(view, item, tab) : topicsPage(view);
   if (section === "groups") return item ? groupPage(view, item) : groupsPage(view);
+  if (section === "cluster" && !item) return clusterPage(view);
   document.title = "No such page · Tidelog";
   const home = h("a", { href: "#/", class: "button" }, "Go to the overview");
   view.root.append(emptyState("search", "No such page", "Nothing is at this address.", home));
@@ -46,7 +49,20 @@ function showRoute() {
   const { path, query } = currentRoute();
   const root = h("div", { class: "page" });
   shell.show(path[0] ?? "", root);
-  render(path, { root, query, signal: page.signal });
+  render(path, { root, query, signal: page.signal, session: shell.session });
+}
+
+/** Adds the cluster's page to the navigation, unless the broker is on its own. */
+async function offerCluster() {
+  const own = shell;
+  while (own && shell === own) {
+    try {
+      if (await findCluster()) own.offerCluster();
+      return;
+    } catch {
+      await sleep(RETRY_MS, page.signal);
+    }
+  }
 }
 
 /** @param {Session} session */
@@ -55,6 +71,7 @@ function enter(session) {
   shell = createShell(session, showLogin);
   document.body.replaceChildren(shell.element);
   showRoute();
+  offerCluster();
 }
 
 function leaveSession() {

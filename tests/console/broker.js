@@ -16,12 +16,18 @@ export class Broker {
   #process;
   #headers = {};
   #grpc;
+  #nodeFlags;
+
+  /** With `nodeFlags`, it is a node of a cluster. */
+  constructor(nodeFlags = []) {
+    this.#nodeFlags = nodeFlags;
+  }
 
   async start(...settings) {
     const flags = ["log.format=json", "data.warn_free=128MiB", ...settings].flatMap((it) => ["--set", it]);
     const listeners = ["--grpc", "127.0.0.1:0", "--kafka", "off", "--http", "127.0.0.1:0"];
-    this.#process = spawn(TIDELOG_BINARY, ["serve", "--data-dir", this.#folder, ...listeners, ...flags], {
-      env: { PATH },
+    this.#process = spawn(TIDELOG_BINARY, ["serve", "--data-dir", this.#folder, ...listeners, ...flags, ...this.#nodeFlags], {
+      env: this.#nodeFlags.length > 0 ? { PATH, TIDELOG_CLUSTER_SECRET: "a secret for these tests" } : { PATH },
       stdio: ["ignore", "ignore", "pipe"],
     });
     const log = [];
@@ -38,8 +44,12 @@ export class Broker {
     return this;
   }
 
-  async stop() {
+  async kill() {
     if (this.#process.kill("SIGKILL")) await once(this.#process, "close");
+  }
+
+  async stop() {
+    await this.kill();
     rmSync(this.#folder, { recursive: true, force: true });
   }
 

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { Broker } from "./broker.js";
 import { launch, newPage } from "./browser.js";
+import { Cluster } from "./cluster.js";
 
 const PATIENCE_MS = 30_000;
 const { SCREENSHOT_DIR } = process.env;
@@ -14,16 +15,20 @@ const { SCREENSHOT_DIR } = process.env;
 let browser;
 after(() => browser?.close());
 
-export function scenario(name, body, { settings = [], ...pageOptions } = {}) {
+/** With `racks`, the test has a cluster with a node in each, and `broker` is the first of them. */
+export function scenario(name, body, { settings = [], racks, ...pageOptions } = {}) {
   test(name, async (t) => {
     browser ??= await launch();
-    const broker = new Broker();
-    t.after(() => broker.stop());
-    await broker.start(...settings);
+    const cluster = racks && new Cluster();
+    const alone = racks ? undefined : new Broker();
+    t.after(() => (cluster ?? alone).stop());
+    await (cluster?.start(racks, settings) ?? alone.start(...settings));
+    const broker = alone ?? cluster.nodes[0];
     const { page, problems } = await newPage(browser, broker, pageOptions);
     try {
       await body({
         broker,
+        cluster,
         page,
         visit: (route) => page.goto(`${broker.url}#/${route}`),
         press: (name) => page.getByRole("button", { name, exact: true }).last().click(),

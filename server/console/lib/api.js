@@ -104,10 +104,19 @@ export const api = {
 
   /** @type {(signal: AbortSignal) => Promise<T.Status>} */
   status: (signal) => request("GET", ["status"], { signal }),
-  /** @type {(signal: AbortSignal) => Promise<T.Cluster>} */
-  cluster: (signal) => request("GET", ["cluster"], { signal }),
   /** @type {(after: number | undefined, signal: AbortSignal) => Promise<{ samples: T.Sample[] }>} */
   history: (after, signal) => request("GET", ["history"], { query: { after }, signal }),
+
+  /** @type {(signal?: AbortSignal) => Promise<T.Cluster>} */
+  cluster: (signal) => request("GET", ["cluster"], { signal }),
+  /** @type {(id: number) => Promise<unknown>} */
+  drainNode: (id) => request("POST", ["cluster", "nodes", String(id), "drain"]),
+  /** @type {(id: number) => Promise<unknown>} */
+  resumeNode: (id) => request("POST", ["cluster", "nodes", String(id), "resume"]),
+  /** @type {(id: number) => Promise<unknown>} */
+  removeNode: (id) => request("DELETE", ["cluster", "nodes", String(id)]),
+  /** @type {(body: { dry_run: boolean }, signal?: AbortSignal) => Promise<{ planned: number, moves: T.PartitionMove[] }>} */
+  balance: (body, signal) => request("POST", ["cluster", "balance"], { body, signal }),
 
   /** @type {(signal?: AbortSignal) => Promise<{ topics: T.Topic[] }>} */
   topics: (signal) => request("GET", ["topics"], { signal }),

@@ -2,7 +2,7 @@
 
 /**
  * What a page is given. `signal` aborts when the user leaves it.
- * @typedef {{ root: HTMLElement, query: URLSearchParams, signal: AbortSignal }} View
+ * @typedef {{ root: HTMLElement, query: URLSearchParams, signal: AbortSignal, session: Session }} View
  */
 
 /** @typedef {{ code: string, message: string }} Failure */
@@ -20,18 +20,26 @@
  *     group_lag: number | null } | null,
  *   groups_with_unknown_lag: number, certificate_error: string | null,
  *   oldest_transaction?: { id: string, start_time: number | null } | null }} Status
- * @typedef {{ id: number, peer: string | null, grpc: string, rack: string | null, state: "up" | "down",
- *   leaders: number, replicas: number }} ClusterNode
- * @typedef {{ nodes: ClusterNode[], under_replicated: number, leaderless: number, node: number,
- *   cut_off: boolean }} Cluster
+ */
+
+/**
+ * @typedef {{ id: number, peer: string | null, grpc: string, kafka: string | null, http: string | null,
+ *   rack: string | null, version: string, state: "up" | "draining" | "down", duty: "full" | "draining" | "leaving",
+ *   lost: boolean, disk: string, leaders: number, preferred_leaders: number, replicas: number,
+ *   stored_bytes: number | null, free_bytes: number | null, traffic: Traffic | null }} ClusterNode
+ * @typedef {{ leader: number | null, replicas: number[], in_sync: number[] }} Placement
+ * @typedef {Placement & { topic: string, partition: number }} UnhealthyPartition
+ * @typedef {{ topic: string, partition: number, from: number[], to: number[] }} PartitionMove
+ * @typedef {{ nodes: ClusterNode[], node: number, controller: number | null, cut_off: boolean,
+ *   under_replicated: number, leaderless: number, unhealthy: UnhealthyPartition[], balancing: boolean,
+ *   moving: number, moves: PartitionMove[] }} Cluster
  */
 
 /**
  * @typedef {{ name: string, id: string, partition_count: number, bytes: number, settings: Settings,
  *   overridden: string[], traffic: Traffic }} Topic
- * @typedef {{ partition: number, start_offset: number, stable_offset: number, end_offset: number,
- *   records: number, bytes: number, segments: number, leader: number | null, replicas: number[],
- *   in_sync: number[], held_by?: string, error?: Failure }} Partition
+ * @typedef {Placement & { partition: number, start_offset: number, stable_offset: number, end_offset: number,
+ *   records: number, bytes: number, segments: number, held_by?: string, error?: Failure }} Partition
  * @typedef {Topic & { partitions: Partition[] }} TopicDescription
  * @typedef {{ partitions?: number, set?: Settings, unset?: string[] }} Alteration
  * @typedef {{ settings: Settings, partition_count: number, records_removed: number,

@@ -1,14 +1,15 @@
 // How the broker is doing: what needs attention, its totals, and charts of the last hour.
 
 import { api, codeOf } from "../lib/api.js";
+import { findCluster } from "../lib/cluster.js";
 import { fill, h, name, patch } from "../lib/dom.js";
-import { bytes, compact, count, duration, plural, timestamp } from "../lib/format.js";
+import { bytes, compact, count, duration, plural, sum, timestamp } from "../lib/format.js";
 import { Chart } from "../ui/chart.js";
 import { segmented } from "../ui/form.js";
 import { live } from "../ui/live.js";
 import { badge, errorState, link, muted, notice, pageHeader, stat } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
-import { clusterHealth, clusterNotice, nodeTable } from "./nodes.js";
+import { clusterHealth, cutOffNotice, shareUp } from "./cluster/health.js";
 import { createTopicButton } from "./topics/create.js";
 /** @import { Cluster, Outage, Point, Sample, Status, Traffic, View } from "../lib/types.js" */
 
@@ -51,20 +52,27 @@ function createCharts() {
   };
 }
 
+/** In a cluster, the status tells of the answering node's disk and copies. @param {Cluster | null} cluster */
+const where = (cluster) => (cluster ? ` on node ${cluster.node}` : "");
+
 /** @param {Status} status @param {Cluster | null} cluster */
 function health({ disk, outages, certificate_error }, cluster) {
-  if (disk === "full") return badge("bad", "Disk full");
-  if (outages.length) return badge("bad", `${plural(outages.length, "partition")} out of service`);
-  if (certificate_error) return badge("bad", "Certificate problem");
-  return (cluster && clusterHealth(cluster)) ?? (disk === "low" ? badge("warn", "Disk low") : badge("good", "Healthy"));
+  if (disk === "full") return badge("bad", `Disk full${where(cluster)}`);
+  if (outages.length) return badge("bad", `${plural(outages.length, "partition")} out of service${where(cluster)}`);
+  if (certificate_error) return badge("bad", `Certificate problem${where(cluster)}`);
+  const trouble = cluster && clusterHealth(cluster);
+  if (trouble) return h("a", { href: "#/cluster" }, trouble);
+  return disk === "low" ? badge("warn", `Disk low${where(cluster)}`) : badge("good", "Healthy");
 }
 
-/** @param {Status} status */
-function warnings({ disk, free_bytes, certificate_error, oldest_transaction: open }) {
+/** @param {Status} status @param {Cluster | null} cluster */
+function warnings({ disk, free_bytes, certificate_error, oldest_transaction: open }, cluster) {
+  const effect = cluster ? "its copies take no new records" : "new records are refused";
   return [
+    cluster && cutOffNotice(cluster),
     certificate_error && notice("bad", certificate_error),
-    disk === "full" && notice("bad", "The disk is full, so new records are refused. Delete or trim a topic, or add space."),
-    disk === "low" && notice("warn", `The disk is running low: ${bytes(free_bytes)} is free.`),
+    disk === "full" && notice("bad", `The disk${where(cluster)} is full, so ${effect}. Delete or trim a topic, or add space.`),
+    disk === "low" && notice("warn", `The disk${where(cluster)} is running low: ${bytes(free_bytes)} is free.`),
     open?.start_time && Date.now() - open.start_time > LONG_TRANSACTION_MS
       ? notice("warn", "The transaction ", name(open.id), ` has held readers back since ${timestamp(open.start_time)} UTC.`)
       : null,
@@ -80,14 +88,23 @@ function worstLag({ worst_lag: worst, groups_with_unknown_lag: unknown }) {
   return stat("Worst lag", age, [link("groups", worst.group), ` · ${records}`]);
 }
 
-/** @param {Status} status @param {Sample | undefined} latest */
-function totals(status, latest) {
+/** @param {Status} status @param {Cluster | null} cluster */
+function stored({ stored_bytes, free_bytes }, cluster) {
+  if (!cluster) return stat("Stored", bytes(stored_bytes), `${bytes(free_bytes)} free`);
+  const least = Math.min(free_bytes, ...cluster.nodes.flatMap((it) => it.free_bytes ?? []));
+  const total = sum(cluster.nodes, (it) => it.stored_bytes ?? 0);
+  return stat("Stored in all copies", bytes(total), `${bytes(least)} free on the fullest node`);
+}
+
+/** @param {Status} status @param {Sample | undefined} latest @param {Cluster | null} cluster */
+function totals(status, latest, cluster) {
   return [
+    cluster && stat("Nodes up", shareUp(cluster), h("a", { href: "#/cluster" }, "See the cluster")),
     stat("Topics", count(status.topics), plural(status.partitions, "partition")),
     stat("Groups", count(status.groups), latest && plural(latest.connections, "connection")),
-    stat("Stored", bytes(status.stored_bytes), `${bytes(status.free_bytes)} free`),
+    stored(status, cluster),
     worstLag(status),
-    stat("Uptime", duration(status.uptime_ms), `Version ${status.version}`),
+    stat(cluster ? `Uptime of node ${cluster.node}` : "Uptime", duration(status.uptime_ms), `Version ${status.version}`),
   ];
 }
 
@@ -106,14 +123,16 @@ const outageTable = () =>
 export function overviewPage({ root, signal }) {
   /** @type {Sample[]} */
   let samples = [];
-  let isAlone = false;
+  /** @type {Cluster | null} */
+  let cluster = null;
   const state = h("span");
   const alerts = h("div", { class: "slot" });
   const stats = h("dl", { class: "stats" });
   const outages = outageTable();
-  const nodes = nodeTable();
   const charts = createCharts();
   const chartsSlot = h("div", {}, charts.element);
+  const footnote = h("p", { class: "footnote" },
+    "The charts add up the nodes that are up. Disk used counts every copy, and disk free is that of the fullest node.");
   const welcome = h("div", { class: "card welcome" },
     h("div", {}, h("h2", {}, "There are no topics yet"), muted("Make one here, or let a Kafka client make it.")),
     createTopicButton());
@@ -129,20 +148,17 @@ export function overviewPage({ root, signal }) {
     }
   }
 
-  /** Null for a broker on its own. A failure is left to the status, which says more of its cause. */
-  async function findCluster() {
-    const cluster = isAlone ? null : await api.cluster(signal).catch(() => null);
-    isAlone ||= cluster?.nodes[0].peer === null;
-    return isAlone ? null : cluster;
+  /** A failure is left to the status, which says more of its cause. */
+  async function updateCluster() {
+    cluster = await findCluster(signal).catch(() => cluster);
   }
 
   async function update() {
-    const [status, cluster] = await Promise.all([api.status(signal), findCluster(), updateHistory()]);
+    const [status] = await Promise.all([api.status(signal), updateCluster(), updateHistory()]);
     patch(state, health(status, cluster));
-    patch(alerts, [cluster && clusterNotice(cluster), ...warnings(status)]);
-    nodes.update(cluster?.nodes ?? []);
-    nodes.element.hidden = !cluster;
-    patch(stats, totals(status, samples.at(-1)));
+    patch(alerts, warnings(status, cluster));
+    patch(stats, totals(status, samples.at(-1), cluster));
+    footnote.hidden = !cluster;
     outages.update(status.outages);
     outages.element.hidden = status.outages.length === 0;
     welcome.hidden = status.topics > 0;
@@ -154,6 +170,6 @@ export function overviewPage({ root, signal }) {
   });
   root.append(
     pageHeader("Overview", { actions: [state, ranges] }),
-    live(signal, update, alerts, outages.element, welcome, stats, nodes.element, chartsSlot).element,
+    live(signal, update, alerts, outages.element, welcome, stats, chartsSlot, footnote).element,
   );
 }

@@ -8,6 +8,8 @@ const PATHS = {
   overview: "M3 12h4l3-8 4 16 3-8h4",
   topics: "M4 6h16M4 12h16M4 18h10",
   groups: "M9 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM2 20c1-6 13-6 14 0M17 5c3 1 3 5 0 6M19 16c2 1 3 2 3 4",
+  cluster: "M4 4h16v6H4zM4 14h16v6H4zM8 7v.1M8 17v.1",
+  balance: "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4",
   plus: "M12 5v14M5 12h14",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l5 5",
   play: "M7 5l12 7-12 7z",

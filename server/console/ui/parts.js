@@ -41,8 +41,8 @@ export function withBar(text, part, whole) {
   return h("span", { class: "with-bar" }, text, h("span", { class: "bar" }, bar));
 }
 
-/** @param {"topics" | "groups"} section @param {string} text */
-export const link = (section, text) => h("a", { href: href([section, text]) }, name(text));
+/** @param {"topics" | "groups"} section @param {string} text @param {string[]} tab */
+export const link = (section, text, ...tab) => h("a", { href: href([section, text, ...tab]) }, name(text));
 
 /** Also names the browser's tab. @param {string} title @param {{ parent?: string, actions?: Child }} [more] */
 export function pageHeader(title, { parent, actions } = {}) {

@@ -12,6 +12,7 @@ const SECTIONS = /** @type {const} */ ([
   ["", "overview", "Overview"],
   ["topics", "topics", "Topics"],
   ["groups", "groups", "Groups"],
+  ["cluster", "cluster", "Cluster"],
 ]);
 
 addEventListener("keydown", (event) => {
@@ -37,7 +38,7 @@ function account({ user, admin }, onLogOut) {
 /** @param {Session} session @param {() => void} onLogOut */
 export function createShell(session, onLogOut) {
   const links = SECTIONS.map(([path, picture, label]) =>
-    h("a", { href: `#/${path}`, class: "nav-item" }, icon(picture), label));
+    h("a", { href: `#/${path}`, class: "nav-item", hidden: path === "cluster" }, icon(picture), label));
   const main = h("main", { tabindex: -1 });
   const banner = h("div", { class: "banner" });
   const sidebar = h("header", { class: "sidebar" },
@@ -48,6 +49,7 @@ export function createShell(session, onLogOut) {
     h("div", { class: "sidebar-foot" }, themeButton(), account(session, onLogOut)));
 
   return {
+    session,
     element: h("div", { class: "shell" }, sidebar, h("div", { class: "content" }, banner, main), toasts),
     /** @param {string} section @param {HTMLElement} page */
     show(section, page) {
@@ -55,6 +57,7 @@ export function createShell(session, onLogOut) {
       fill(main, page);
       scrollTo(0, 0);
     },
+    offerCluster: () => links.forEach((link) => (link.hidden = false)),
     focusPage: () => main.focus({ preventScroll: true }),
     /** @param {boolean} reachable */
     setReachable(reachable) {

@@ -47,7 +47,8 @@ export class Table {
   constructor(options) {
     const { label, columns, text, actions } = (this.#options = options);
     const hint = `Filter ${label.toLowerCase()}`;
-    this.#filter = input({ type: "search", placeholder: hint, "aria-label": hint, oninput: () => this.#arrange(0) });
+    const size = Math.max(20, hint.length);
+    this.#filter = input({ type: "search", size, placeholder: hint, "aria-label": hint, oninput: () => this.#arrange(0) });
     this.#headings = columns.map((column) =>
       h("th", { scope: "col", class: column.numeric && "numeric" },
         column.sort ? h("button", { type: "button", onclick: () => this.#sort(column) }, column.title) : column.title));
