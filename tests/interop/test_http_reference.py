@@ -6,11 +6,28 @@ import re
 import subprocess
 
 import openapi_spec_validator
+import pytest
+from conftest import Broker
 from driver import ADMIN, PASSWORD, each_library
 from processes import DEADLINE_SECONDS, eventually, output
-from web import OPERATIONS, ROOT, SPEC, SPEC_FILE, values
+from web import OPERATIONS, ROOT, SPEC, SPEC_FILE, Api, values
 
 CONSOLE = {("GET", "/"), ("GET", "/console/{*path}")}
+CLUSTER_CHANGES = {it for it in OPERATIONS if it[1].startswith("/v1/cluster/")}
+
+
+@pytest.fixture
+def api_with_nodes(request, tmp_path):
+    """Starts a broker that has so many nodes, whatever `--nodes` says, and gives its API."""
+
+    def start(nodes):
+        broker = Broker(request.config.getoption("binary"), tmp_path, nodes=nodes)
+        request.addfinalizer(broker.kill)
+        broker.start()
+        broker.cli("cluster", "status", f"--wait={DEADLINE_SECONDS}s")
+        return Api(f"http://{broker.http}")
+
+    return start
 
 
 def test_the_file_is_valid_and_is_served(api):
@@ -62,7 +79,52 @@ def test_the_curl_commands_work_as_written(broker, api):
 def test_every_operation_answers_as_described(api, client):
     for tour in (tour_topics, tour_groups, tour_transactions, tour_overview, tour_accounts):
         tour(api, client)
-    assert api.called == set(OPERATIONS)
+    assert api.called == set(OPERATIONS) - CLUSTER_CHANGES
+
+
+def test_a_broker_on_its_own_is_one_node_that_refuses_changes(api_with_nodes):
+    with api_with_nodes(1) as api:
+        (node,) = api.ok("GET", "/v1/cluster")["nodes"]
+        assert (node["id"], node["peer"], node["state"]) == (1, None, "up")
+        for method, path in CLUSTER_CHANGES:
+            body = {} if "requestBody" in OPERATIONS[method, path] else None
+            status, error = api.refusal(method, path.format(node=1), json=body)
+            assert (status, "on its own" in error["message"]) == (400, True)
+
+
+def test_every_change_to_a_cluster_answers_as_described(api_with_nodes):
+    with api_with_nodes(3) as api:
+
+        def nodes():
+            return {it["id"]: it for it in api.ok("GET", "/v1/cluster")["nodes"]}
+
+        own = api.ok("GET", "/v1/cluster")["node"]
+        other = min(nodes().keys() - {own})
+        path = f"/v1/cluster/nodes/{other}"
+
+        # Each node gets two topics, and only one node keeps them.
+        for topic in "abcdef":
+            api.create(topic, replicas=1)
+        for topic in "abcdef":
+            if api.ok("GET", f"/v1/topics/{topic}")["partitions"][0]["replicas"] != [other]:
+                api.ok("DELETE", f"/v1/topics/{topic}")
+        plan = api.ok("POST", "/v1/cluster/balance", {"dry_run": True})
+        assert (plan["planned"], [it["from"] for it in plan["moves"]]) == (1, [[other]])
+        assert api.ok("POST", "/v1/cluster/balance", {}) == plan
+        eventually(lambda: api.ok("GET", "/v1/cluster")["balancing"], False)
+        assert nodes()[other]["replicas"] == 1
+
+        api.ok("POST", f"{path}/drain")
+        assert (nodes()[other]["state"], nodes()[other]["duty"]) == ("draining", "draining")
+        eventually(lambda: nodes()[other]["leaders"], 0)
+        status, error = api.refusal("POST", f"/v1/cluster/nodes/{own}/drain")
+        assert (status, error["code"]) == (400, "invalid_argument")
+        api.ok("POST", f"{path}/resume")
+        assert (nodes()[other]["state"], nodes()[other]["duty"]) == ("up", "full")
+
+        api.ok("DELETE", path)
+        eventually(lambda: other in nodes(), False)
+        assert api.called >= CLUSTER_CHANGES
 
 
 def tour_topics(api, client):
@@ -125,12 +187,14 @@ def tour_transactions(api, client):
 
 
 def tour_overview(api, client):
-    for path in ("/healthz", "/readyz", "/v1/openapi.yaml"):
+    for path in ("/healthz", "/v1/openapi.yaml"):
         assert api.get(path).status_code == 200
+    eventually(lambda: api.get("/readyz").status_code, 200)
     assert 'topic="orders"' in api.get("/metrics").text
-    (node,) = api.ok("GET", "/v1/cluster")["nodes"]
-    assert (node["id"], node["peer"], node["state"]) == (1, None, "up")
-    assert node["leaders"] == node["replicas"] > 0
+    eventually(lambda: api.ok("GET", "/v1/cluster")["unhealthy"], [])
+    nodes = api.ok("GET", "/v1/cluster")["nodes"]
+    assert {it["state"] for it in nodes} == {"up"}
+    assert sum(it["leaders"] for it in nodes) == api.ok("GET", "/v1/status")["partitions"] > 0
     eventually(lambda: bool(api.ok("GET", "/v1/history")["samples"]), True)
 
 

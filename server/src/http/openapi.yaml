@@ -26,7 +26,7 @@ paths:
       security: []
       responses:
         "200": { description: It does. }
-        "503": { description: "It is stopping, is cut off from its cluster, or has one of its own logs out of service." }
+        "503": { description: "It is stopping, or one of its own logs is out of service, or it is a node that is cut off or still catching up after its start." }
   /metrics:
     get:
       operationId: metrics
@@ -84,11 +84,61 @@ paths:
   /v1/cluster:
     get:
       operationId: describeCluster
-      summary: The cluster's nodes. A broker on its own is a cluster of one node
+      summary: The cluster's nodes, unhealthy partitions and moves. A broker on its own is a cluster of one node
       responses:
         "200":
           description: The cluster, as the node that answers knows it.
           content: { application/json: { schema: { $ref: "#/components/schemas/Cluster" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/cluster/nodes/{node}/drain:
+    parameters: [{ $ref: "#/components/parameters/Node" }]
+    post:
+      operationId: drainNode
+      summary: Have a node hand over the partitions that it leads, so that it can be stopped
+      description: |
+        It keeps its copies, except that a partition's only copy moves. It is drained once its `leaders` is 0, and stays
+        so over restarts. This gets 400 if the other nodes that are up and not draining are no majority.
+      responses:
+        "200": { $ref: "#/components/responses/Begun" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/cluster/nodes/{node}/resume:
+    parameters: [{ $ref: "#/components/parameters/Node" }]
+    post:
+      operationId: resumeNode
+      summary: End a node's drain, or call off its removal
+      responses:
+        "200": { $ref: "#/components/responses/Begun" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/cluster/nodes/{node}:
+    parameters: [{ $ref: "#/components/parameters/Node" }]
+    delete:
+      operationId: removeNode
+      summary: Move a node's copies to the others, and then take it out of the cluster for good
+      description: |
+        It is removed once `nodes` no longer lists it. This gets 400 if the majority would be at risk, if the node is down
+        and has the only complete copy of a partition, or if a topic asks for more copies than there would be nodes.
+      responses:
+        "200": { $ref: "#/components/responses/Begun" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/cluster/balance:
+    post:
+      operationId: balanceCluster
+      summary: Even out the nodes' copies and leaders
+      description: Only an admin may ask. This gets 400 while a node that should have its share is down or has disk trouble.
+      requestBody:
+        required: true
+        content: { application/json: { schema: { type: object, properties: { dry_run: { type: boolean } } } } }
+      responses:
+        "200":
+          description: The moves that it is expected to take. They have ended once `balancing` is false in `/v1/cluster`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [planned, moves]
+                properties:
+                  planned: { type: integer, description: "How many, with those that are not listed." }
+                  moves: { $ref: "#/components/schemas/PartitionMoves" }
         default: { $ref: "#/components/responses/Error" }
   /v1/history:
     get:
@@ -98,7 +148,9 @@ paths:
         - { name: after, in: query, description: Only later samples., schema: { type: integer } }
       responses:
         "200":
-          description: Oldest first. Records and bytes count from the broker's start.
+          description: |
+            Oldest first. Records and bytes count from the broker's start. In a cluster they add up what all the nodes
+            have done while this one was watching, so another node's restart does not make them fall.
           content:
             application/json:
               schema:
@@ -114,9 +166,9 @@ paths:
                           required: [time, free_bytes, stored_bytes, connections]
                           properties:
                             time: { type: integer }
-                            free_bytes: { type: integer }
-                            stored_bytes: { type: integer, description: Measured every ten seconds. }
-                            connections: { type: integer }
+                            free_bytes: { type: integer, description: On the fullest node. }
+                            stored_bytes: { type: integer, description: "In all copies, measured every ten seconds." }
+                            connections: { type: integer, description: To all nodes. }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/topics:
@@ -672,6 +724,7 @@ components:
   parameters:
     Topic: { name: topic, in: path, required: true, schema: { type: string } }
     GroupName: { name: group, in: path, required: true, schema: { type: string } }
+    Node: { name: node, in: path, required: true, description: The node's id., schema: { type: integer } }
     Id: { name: id, in: path, required: true, schema: { type: string } }
     From:
       name: from
@@ -712,6 +765,9 @@ components:
   responses:
     Done:
       description: It is done, and on disk.
+      content: { application/json: { schema: { type: object } } }
+    Begun:
+      description: The cluster has recorded the request, which only an admin may make, and carries it out by itself.
       content: { application/json: { schema: { type: object } } }
     Error:
       description: It failed.
@@ -770,7 +826,7 @@ components:
 
     Cluster:
       type: object
-      required: [id, nodes, under_replicated, leaderless, node, cut_off]
+      required: [id, nodes, under_replicated, leaderless, unhealthy, node, cut_off, controller, protocol, balancing, moving, moves]
       properties:
         id: { type: string, format: uuid }
         nodes: { type: array, items: { $ref: "#/components/schemas/Node" } }
@@ -778,11 +834,43 @@ components:
           type: integer
           description: Logs that have a copy out of sync. The brokers' own logs count, and so does the metadata while it lacks a voter.
         leaderless: { type: integer, description: Logs that have no leader. }
+        unhealthy:
+          type: array
+          maxItems: 1000
+          description: The partitions that are leaderless, and then those that are under-replicated, of the topics that the caller may see.
+          items:
+            type: object
+            required: [topic, partition, leader, replicas, in_sync]
+            properties:
+              topic: { type: string }
+              partition: { type: integer }
+              leader: { type: [integer, "null"] }
+              replicas: { type: array, items: { type: integer } }
+              in_sync: { type: array, items: { type: integer } }
         node: { type: integer, description: The id of the node that has answered. }
         cut_off: { type: boolean, description: "Whether that node has lost touch with the majority, so that all of this may be out of date." }
+        controller: { type: [integer, "null"], description: "The id of the node that decides on leaders and moves, if one is known." }
+        protocol: { type: integer, description: The version of the cluster's protocol that all its nodes have agreed on. }
+        balancing: { type: boolean, description: Whether the cluster is evening out its copies. }
+        moving: { type: integer, description: "Logs that are being moved, with the brokers' own." }
+        moves: { $ref: "#/components/schemas/PartitionMoves" }
+    PartitionMoves:
+      type: array
+      maxItems: 1000
+      description: Only of the topics that the caller may see.
+      items:
+        type: object
+        required: [topic, partition, from, to]
+        properties:
+          topic: { type: string }
+          partition: { type: integer }
+          from: { type: array, items: { type: integer }, description: The ids of the nodes that have its copies before the move. }
+          to: { type: array, items: { type: integer }, description: Those after it. The first is the preferred leader. }
     Node:
       type: object
-      required: [id, peer, grpc, kafka, http, rack, state, leaders, replicas]
+      required:
+        [id, peer, grpc, kafka, http, rack, version, state, duty, lost, voter, disk, leaders, preferred_leaders, replicas,
+         stored_bytes, free_bytes, connections, traffic]
       properties:
         id: { type: integer }
         peer: { type: [string, "null"], description: "Its address for other nodes, or null for a broker on its own." }
@@ -790,12 +878,25 @@ components:
         kafka: { type: [string, "null"] }
         http: { type: [string, "null"] }
         rack: { type: [string, "null"] }
-        state: { enum: [up, down] }
+        version: { type: string, description: The release that it runs. Empty until it has first started. }
+        state: { enum: [up, draining, down], description: A node that is up shows `draining` unless its duty is `full`. }
+        duty: { enum: [full, draining, leaving], description: What an admin has asked of it. }
+        lost: { type: boolean, description: "Whether it has been down for `cluster.replace_after`, so that its copies are made again elsewhere." }
+        voter: { type: boolean, description: Whether it votes on the cluster's metadata. }
+        disk: { enum: [ok, full, failing, slow] }
         leaders: { type: integer, description: How many partitions it leads. }
+        preferred_leaders: { type: integer, description: How many it should lead once the moves have ended. }
         replicas: { type: integer, description: How many partitions it has a copy of. }
+        stored_bytes: { type: [integer, "null"], description: "Null while the node is down, as are the next three." }
+        free_bytes: { type: [integer, "null"] }
+        connections: { type: [integer, "null"] }
+        traffic:
+          oneOf: [{ $ref: "#/components/schemas/Traffic" }, { type: "null" }]
+          description: Of the clients that are connected to it, whichever node leads their partitions.
 
     Status:
       type: object
+      description: In a cluster, the version, uptime, disk, bytes, certificate and outages are those of the node that answers.
       required: [version, uptime_ms, disk, free_bytes, stored_bytes, topics, partitions, groups, outages, worst_lag]
       properties:
         version: { type: string }
@@ -836,10 +937,12 @@ components:
         name: { type: string }
         id: { type: string, format: uuid }
         partition_count: { type: integer }
-        bytes: { type: integer }
+        bytes: { type: integer, description: Of one copy of each partition that has a leader. }
         settings: { $ref: "#/components/schemas/Settings", description: Empty without the right `describe-configs`. }
         overridden: { type: array, items: { type: string }, description: The settings that were given. }
-        traffic: { $ref: "#/components/schemas/Traffic" }
+        traffic:
+          $ref: "#/components/schemas/Traffic"
+          description: In a cluster, the sum over the nodes that answer. It falls when one restarts or is away.
     TopicDescription:
       allOf:
         - $ref: "#/components/schemas/Topic"
