@@ -5,6 +5,7 @@
 //! of which nothing else is used.
 
 use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -83,8 +84,13 @@ async fn run_on<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> T {
     let (sender, outcome) = oneshot::channel();
+    let work = AssertUnwindSafe(work).catch_unwind();
     submit_future(pool, work.map(|value| drop(sender.send(value))).boxed());
-    outcome.await.expect("only a panic ends the work early")
+    match outcome.await {
+        Ok(value) => value.unwrap_or_else(|panic| resume_unwind(panic)),
+        // Work that nothing can wake again is dropped. That happens to one that waits for a stopped node.
+        Err(_) => std::future::pending().await,
+    }
 }
 
 /// Jobs and futures are boxed so that the code which runs them is compiled once, and not for each caller.
@@ -117,6 +123,18 @@ mod tests {
         let wait = |barrier: Arc<Barrier>| run_async(async move { barrier.wait().await });
         let ended = join_all((0..count).map(|_| wait(barrier.clone()))).await;
         assert_eq!(ended.iter().filter(|it| it.is_leader()).count(), 1);
+    }
+
+    #[tokio::test]
+    async fn work_that_can_never_end_is_no_panic() {
+        let (is_alive, has_been_dropped) = oneshot::channel::<()>();
+        let mut endless = Box::pin(run_async(async move {
+            let _is_alive = is_alive;
+            std::future::pending::<()>().await
+        }));
+        assert!((&mut endless).now_or_never().is_none());
+        assert!(has_been_dropped.await.is_err());
+        assert!(tokio::time::timeout(std::time::Duration::from_millis(50), endless).await.is_err());
     }
 
     #[tokio::test]

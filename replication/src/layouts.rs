@@ -29,8 +29,8 @@ pub struct Layouts {
     hosted: BTreeMap<NodeId, OrdSet<(u32, Uuid)>>,
     moving: OrdSet<LogId>,
     displaced: OrdSet<LogId>,
-    under_replicated: usize,
-    leaderless: usize,
+    under_replicated: OrdSet<LogId>,
+    leaderless: OrdSet<LogId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,12 +104,12 @@ impl Layouts {
         self.displaced.iter().copied()
     }
 
-    pub fn under_replicated(&self) -> usize {
-        self.under_replicated
+    pub fn under_replicated(&self) -> impl ExactSizeIterator<Item = LogId> {
+        self.under_replicated.iter().copied()
     }
 
-    pub fn leaderless(&self) -> usize {
-        self.leaderless
+    pub fn leaderless(&self) -> impl ExactSizeIterator<Item = LogId> {
+        self.leaderless.iter().copied()
     }
 
     /// The logs that are new or have changed since `earlier`.
@@ -174,17 +174,13 @@ impl Layouts {
             };
         };
         update(&mut self.moving, &|it| it.moving.is_some());
+        update(&mut self.under_replicated, &PartitionState::is_under_replicated);
+        update(&mut self.leaderless, &|it| it.leader.is_none());
         update(&mut self.displaced, &|it| !log.is_internal() && it.is_displaced());
     }
 
     /// Calls `change` with each count that `state` adds one to.
     fn count(&mut self, log: LogId, state: &PartitionState, change: fn(&mut usize)) {
-        if state.is_under_replicated() {
-            change(&mut self.under_replicated);
-        }
-        if state.leader.is_none() {
-            change(&mut self.leaderless);
-        }
         for node in &state.replicas {
             let load = self.loads.entry(*node).or_default();
             let counts = [

@@ -209,8 +209,9 @@ impl PartitionState {
 
     /// Whether the partition still counts on a replica that is out of service, and has something better.
     pub fn could_give_up_on(&self, node: NodeId) -> bool {
-        let has_rival =
-            self.is_looking_for_longest() && self.last_known.iter().any(|it| *it != node);
+        let is_other = |it: &NodeId| *it != node;
+        // Only copies that may have lost their last second are left, and they are better than none.
+        let has_rival = !self.eligible.iter().any(is_other) && self.last_known.iter().any(is_other);
         self.offline.contains(&node)
             && !self.can_do_without(node)
             && (self.leader.is_some() || has_rival)

@@ -58,7 +58,7 @@ impl ClusterView {
     /// How many logs have too few copies in sync. That counts the coordinators' logs too, and the metadata
     /// while it lacks a voter.
     pub fn under_replicated(&self) -> usize {
-        self.metadata.topics.under_replicated()
+        self.metadata.topics.under_replicated().len()
             + usize::from(self.metadata.lacks_voter(&self.quorum().voters))
     }
 }

@@ -7,7 +7,7 @@ use tidelog_protocol::{ErrorKind, Result};
 use tidelog_storage::log::LogId;
 
 use super::Access;
-use crate::cluster::{Cluster, Duty, MoveRequest, NodeId, Quorum};
+use crate::cluster::{Cluster, Duty, MoveRequest, NodeId, Quorum, Reassignment};
 
 /// Which replica an election makes the leader.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,8 +44,9 @@ impl Access {
         self.audited_unless(dry_run, "cluster.balance", json!({}), moves)
     }
 
-    /// Begins to move each partition to its nodes. Each has its own outcome.
-    pub async fn reassign(&self, wishes: Vec<(LogId, Vec<NodeId>)>) -> Result<Vec<Result<()>>> {
+    /// Begins to move each partition to its nodes, or calls its move off if it is given none. Each has its own
+    /// outcome, which is false if there was no move to call off.
+    pub async fn reassign(&self, wishes: Vec<Reassignment>) -> Result<Vec<Result<bool>>> {
         let (cluster, details) = (self.cluster_to_run()?, json!({ "partitions": wishes.len() }));
         self.audited("cluster.reassign", details, cluster.reassign(wishes).await)
     }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::future::join_all;
 use tidelog_coordinator::catalog::Rejection;
 use tidelog_protocol::batch::Batch;
-use tidelog_protocol::{ErrorKind, Result, Right};
+use tidelog_protocol::{ErrorKind, Result, Retry, Right};
 use tidelog_storage::partition::Appended;
 
 use super::{Access, Direction};
@@ -103,6 +104,9 @@ impl TopicWriter<'_> {
         }
 
         acknowledgement.is_alone &= valid.len() == 1;
+        if broker.cluster().is_some() && valid.len() > 1 {
+            return Ok(Box::pin(self.append_side_by_side(valid, acknowledgement)).await?);
+        }
         let mut written = Vec::with_capacity(valid.len());
         for (batch, target, sent_bytes) in valid {
             match self.append_batch(target.partition, batch, sent_bytes, acknowledgement).await {
@@ -118,6 +122,29 @@ impl TopicWriter<'_> {
             }
         }
         Ok(Written(written))
+    }
+
+    /// Appends batches for different partitions, without waiting for one leader before asking the next.
+    async fn append_side_by_side(
+        &self,
+        batches: Vec<(Batch, BatchTarget, u64)>,
+        acknowledgement: Acknowledgement<'_>,
+    ) -> Result<Written> {
+        let appends = batches.into_iter().map(|(batch, target, sent_bytes)| async move {
+            let appended = self.append_batch(target.partition, batch, sent_bytes, acknowledgement);
+            appended.await.map(|pending| (target, pending))
+        });
+        let outcomes = join_all(Vec::from_iter(appends)).await;
+        let may_be_stored =
+            |it: &Result<_>| it.as_ref().err().is_none_or(|it| it.retry() == Retry::MayDuplicate);
+        let is_any_stored = outcomes.iter().any(may_be_stored);
+        outcomes.into_iter().collect::<Result<_>>().map(Written).map_err(
+            |error| match is_any_stored {
+                true => ErrorKind::OutcomeUnknown
+                    .because(format!("only some partitions may have got their records: {error}")),
+                false => error,
+            },
+        )
     }
 
     fn validate(

@@ -4,13 +4,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidelog_protocol::{Error, ErrorKind, Missing, Result};
+use tidelog_protocol::{ErrorKind, Missing, Result};
 use tidelog_replication::{Command, Duty, Metadata, MoveRequest, NodeId, Objection};
 use tidelog_storage::log::LogId;
 
 use super::{Cluster, GetQuorum, Quorum, list_nodes};
 
 const ELECTION_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A partition, with the nodes that it is to be on.
+pub type Reassignment = (LogId, Option<Vec<NodeId>>);
 
 impl Cluster {
     /// The metadata with all that was agreed before this call.
@@ -73,29 +76,32 @@ impl Cluster {
         Ok(moves)
     }
 
-    /// Begins these moves. Each has its own outcome.
-    pub(crate) async fn reassign(
-        &self,
-        wishes: Vec<(LogId, Vec<NodeId>)>,
-    ) -> Result<Vec<Result<()>>> {
+    /// Begins these moves. A partition without nodes has its move called off, which is a move back. Each has
+    /// its own outcome, which is false if there was no move to call off.
+    pub(crate) async fn reassign(&self, wishes: Vec<Reassignment>) -> Result<Vec<Result<bool>>> {
         let metadata = self.latest_metadata().await?;
-        let requests = wishes.iter().filter(|(_, to)| check_destination(&metadata, to).is_ok());
-        let requests = requests.filter_map(|(log, to)| {
-            let from = metadata.partition(*log)?.destination().to_vec();
-            Some(MoveRequest { log: *log, from, to: to.clone() })
-        });
-        self.propose(Command::Move(requests.collect())).await?;
+        let changed =
+            || Missing::Leadership.because("the partition has changed meanwhile; try again");
+        let plan = |(log, to): Reassignment| {
+            let state = metadata.partition(log).ok_or_else(changed)?;
+            let Some(to) = to.or_else(|| Some(state.moving.as_ref()?.from.clone())) else {
+                return Ok(None);
+            };
+            check_destination(&metadata, &to)?;
+            Ok(Some(MoveRequest { log, from: state.destination().to_vec(), to }))
+        };
+        let plans = Vec::from_iter(wishes.into_iter().map(plan));
+        self.propose(Command::Move(plans.iter().flatten().flatten().cloned().collect())).await?;
         self.spread().await;
         let now = self.metadata();
-        let outcome = |(log, to): &(LogId, Vec<NodeId>)| {
-            check_destination(&metadata, to)?;
-            match now.partition(*log) {
-                Some(state) if state.destination() == to => Ok(()),
-                _ => Err(ErrorKind::Unavailable
-                    .because("the partition has changed meanwhile; try again")),
+        let outcome = |plan: Result<Option<MoveRequest>>| match plan? {
+            None => Ok(false),
+            Some(it) if now.partition(it.log).is_some_and(|state| state.destination() == it.to) => {
+                Ok(true)
             }
+            Some(_) => Err(changed()),
         };
-        Ok(wishes.iter().map(outcome).collect())
+        Ok(plans.into_iter().map(outcome).collect())
     }
 
     /// Hands these partitions to their preferred leaders, as far as those can lead.
@@ -141,7 +147,7 @@ impl Cluster {
     }
 }
 
-fn check_destination(metadata: &Metadata, to: &[NodeId]) -> Result<(), Error> {
+fn check_destination(metadata: &Metadata, to: &[NodeId]) -> Result<()> {
     let staying = Vec::from_iter(metadata.staying());
     let is_twice = |(place, node): &(usize, &NodeId)| to[..*place].contains(node);
     let why = if let Some(unknown) = to.iter().find(|node| !staying.contains(node)) {

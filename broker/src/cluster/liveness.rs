@@ -52,6 +52,8 @@ impl Contact {
 pub struct Lease {
     /// A time at which the controller knew of nothing that this node has not carried out.
     renewed_at: Mutex<Duration>,
+    /// A later such time, with the version that has to be carried out first.
+    promised: Mutex<Option<(Duration, u64)>>,
     is_cut_off: Watch<bool>,
     /// A node that has been paused itself must not take the others for silent.
     clock: Mutex<RunningClock>,
@@ -61,9 +63,15 @@ impl Lease {
     pub fn new(now: Duration) -> Lease {
         Lease {
             renewed_at: Mutex::new(now),
+            promised: Mutex::default(),
             is_cut_off: Watch::new(false),
             clock: Mutex::default(),
         }
+    }
+
+    fn renew(&self, as_of: Duration) {
+        let mut renewed_at = self.renewed_at.lock();
+        *renewed_at = as_of.max(*renewed_at);
     }
 }
 
@@ -79,9 +87,12 @@ impl Cluster {
         }
         let links = self.links.read();
         let silent = links.iter().filter(|(_, link)| link.contact.lock().incarnation.is_none());
-        let silent = super::list_nodes(silent.map(|(id, _)| id));
+        let why = match &Vec::from_iter(silent.map(|(id, _)| *id))[..] {
+            [] => "it has not heard from a controller in time".to_owned(),
+            silent => format!("it cannot reach {}", super::list_nodes(silent)),
+        };
         Err(Missing::Replicas.because(format!(
-            "node {} has lost touch with the majority of its cluster: it cannot reach {silent}",
+            "node {} has lost touch with the majority of its cluster: {why}",
             self.id
         )))
     }
@@ -92,14 +103,20 @@ impl Cluster {
     }
 
     /// Renews the lease as of `asked_at`, once this node acts on the controller's `latest` version.
-    async fn renew_lease(&self, asked_at: Duration, latest: u64) {
-        if self
-            .within(PING_INTERVAL, self.current.wait_for(|it| it.version >= latest))
-            .await
-            .is_some()
-        {
-            let mut renewed_at = self.lease.renewed_at.lock();
-            *renewed_at = asked_at.max(*renewed_at);
+    fn renew_lease(&self, asked_at: Duration, latest: u64) {
+        let (mut promised, current) = (self.lease.promised.lock(), self.metadata().version);
+        if current >= latest {
+            self.lease.renew(asked_at);
+        } else if promised.is_none_or(|(at, _)| at + LEASE < asked_at) {
+            *promised = Some((asked_at, latest));
+        }
+    }
+
+    /// Renews the lease if it has been waiting for the metadata that has just become the current one.
+    pub(super) fn redeem_lease(&self) {
+        let (mut promised, current) = (self.lease.promised.lock(), self.metadata().version);
+        if let Some((asked_at, _)) = promised.take_if(|(_, version)| current >= *version) {
+            self.lease.renew(asked_at);
         }
     }
 
@@ -169,7 +186,7 @@ impl Cluster {
             }
             match pong {
                 Some(Pong { latest_version: Some(latest), .. }) => {
-                    self.renew_lease(asked_at, latest).await;
+                    self.renew_lease(asked_at, latest);
                 }
                 // A connection that has just broken is tried again at once, to learn whether the node is gone.
                 None if before.incarnation.is_none() => self.platform.sleep(PING_INTERVAL).await,
@@ -197,7 +214,7 @@ impl Cluster {
                 _ => {}
             }
             if let Some(latest) = latest {
-                self.renew_lease(asked_at, latest).await;
+                self.renew_lease(asked_at, latest);
                 for command in self.node_changes(&self.consensus.metadata().get(), trouble) {
                     // The next round asks again for whatever is still needed.
                     let _ = self.consensus.propose(command).await;

@@ -50,6 +50,7 @@ pub use tidelog_replication::{
 use tidelog_storage::folder::{ChangedLogs, Storage};
 use tidelog_storage::log::LogId;
 
+pub use admin::Reassignment;
 pub use call::{Call, decode, encode, refusal};
 pub(crate) use messages::{CatchUp, GetQuorum, Ping, Push, Report};
 pub use platform::{Consensus, Lane, Member, Message, Platform, Quorum, SendError};
@@ -181,6 +182,7 @@ impl Cluster {
         }
         self.assign_roles(&metadata);
         self.current.set(metadata);
+        self.redeem_lease();
         for (id, link) in added {
             self.spawn_for(id, self.clone().push_to(id, link.clone()));
             self.spawn_for(id, self.clone().report_to(id, link.clone()));

@@ -51,8 +51,9 @@ impl World {
     }
 
     fn has_majority(&self, machine: usize) -> bool {
-        let connected = self.all_machines().filter(|other| self.is_connected(machine, *other));
-        2 * connected.count() > self.all_machines().len()
+        let members = || self.all_machines().filter(|it| !self.is_removed(*it));
+        let connected = members().filter(|other| self.is_connected(machine, *other));
+        !self.is_removed(machine) && 2 * connected.count() > members().count()
     }
 
     fn reaches_controller(&self, machine: usize) -> bool {

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::rc::Rc;
 
-use tidelog_replication::PartitionState;
+use tidelog_replication::{Duty, PartitionState};
 use tidelog_storage::disk::sim::{self, PLENTY};
 use tidelog_storage::log::LogId;
 
@@ -132,6 +132,11 @@ impl World {
                 }
             }
             Fault::Wipe | Fault::Damage => {}
+            Fault::Drain => self.change_duty_for_a_while(machine, Duty::Draining, lasts()).await,
+            // With fewer nodes, the only sound copy of a log could be the one that goes.
+            Fault::Removal if self.agreed.get().staying().count() < 3 => {}
+            Fault::Removal => self.change_duty_for_a_while(machine, Duty::Leaving, lasts()).await,
+            Fault::Reassignment => self.reassign_any().await,
         }
     }
 
@@ -173,12 +178,12 @@ impl World {
         });
     }
 
-    /// Ends every fault, and replaces a disk that has been damaged.
+    /// Ends every fault.
     pub fn heal(self: &Rc<Self>) {
         note!(self, "HEALED");
         self.is_healed.set(true);
         self.held_metadata.borrow_mut().clear();
-        self.damaged.get().into_iter().for_each(|machine| self.install(machine));
+
         for machine in self.all_machines() {
             self.reconnect(machine);
             self.hold_pushes(machine, false);

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use tidelog_protocol::{Isolation, Offset};
 use tidelog_replication::{INTERNAL_LOGS, PartitionState};
+use tidelog_storage::folder::Replica;
 use tidelog_storage::log::{Entry, LogId};
 
 use super::model::Records;
@@ -14,6 +15,15 @@ use super::world::World;
 impl World {
     pub async fn final_checks(self: &Rc<Self>) {
         self.heal();
+        // An operator's request may still be on its way.
+        self.spawn(|world| async move {
+            loop {
+                world.all_machines().for_each(|machine| world.restore_node(machine));
+                world.sleep(400..500).await;
+            }
+        });
+        self.settle().await;
+        self.scrub_damaged_machine();
         self.settle().await;
         let mut producer = self.new_producer().await;
         for log in self.logs() {
@@ -54,7 +64,19 @@ impl World {
         INTERNAL_LOGS.into_iter().for_each(|log| self.check_coordinator_log(log));
         self.check_topics();
         // A background task removes a deleted topic's key indexes.
-        self.until_clear(|| self.file_of_deleted_topic()).await;
+        self.until_clear(|| self.file_of_deleted_topic().or_else(|| self.leftover_segment())).await;
+    }
+
+    /// Finds the damage that no read has found yet, as the scrub would in time.
+    fn scrub_damaged_machine(&self) {
+        let broker = self.damaged.get().and_then(|machine| self.broker(machine));
+        for replica in broker.map(|it| it.partitions.storage.replicas()).unwrap_or_default() {
+            let Ok(snapshot) = replica.snapshot_for(Isolation::Uncommitted) else { continue };
+            let mut next = snapshot.view.start;
+            while let Ok((end, 1..)) = snapshot.read(|view| view.scrub(next, u64::MAX)) {
+                next = end;
+            }
+        }
     }
 
     /// Waits until every node serves, and every copy is in sync and has all of its log as committed.
@@ -68,10 +90,12 @@ impl World {
                 let node = self.node(machine);
                 is_current
                     && self.access(machine).is_some()
-                    && metadata.is_up(node)
+                    && metadata.is_fit(node)
                     && metadata.topics_to_clear(node).is_empty()
             };
             let unsettled = metadata.logs().find_map(|(log, state)| self.why_unsettled(log, state));
+            let unsettled =
+                unsettled.or(metadata.balancing_since.map(|_| "it is balancing".to_owned()));
             unsettled.or_else(|| {
                 self.all_machines()
                     .find(|it| !is_ready(*it))
@@ -82,8 +106,9 @@ impl World {
     }
 
     fn why_unsettled(&self, log: LogId, state: &PartitionState) -> Option<String> {
-        let Some(leader) = self.leader(log).filter(|_| state.in_sync.len() == state.replicas.len())
-        else {
+        let is_whole =
+            !state.is_under_replicated() && state.moving.is_none() && state.successor.is_none();
+        let Some(leader) = self.leader(log).filter(|_| is_whole) else {
             return Some(format!("{log} is not whole: {state:?}"));
         };
         let leaders = self.watermarks(leader, log);
@@ -113,24 +138,8 @@ impl World {
         replicas.into_iter().filter_map(|node| self.machine_of(node)).collect()
     }
 
-    /// The offsets that a copy holds, and the entries that a committed read finds there.
     fn read_copy(&self, machine: usize, log: LogId) -> (Range<Offset>, Vec<Entry>) {
-        let replica = self.replica(machine, log).expect("it has settled");
-        let snapshot = replica.snapshot().expect("it has settled");
-        let (offsets, mut visible) = (snapshot.view.start..snapshot.view.end, Vec::new());
-        let mut next = offsets.start;
-        loop {
-            let entries = snapshot.view.read(next, u64::MAX).expect("9: no copy is left damaged");
-            let Some(end) = entries.last().map(|it| it.head.batch.end_offset()) else {
-                return (offsets, visible);
-            };
-            let aborts = snapshot
-                .view
-                .aborts_among(&entries, next..end)
-                .expect("9: no copy is left damaged");
-            visible.extend(aborts.visible(&entries).cloned());
-            next = end;
-        }
+        committed_entries(&self.replica(machine, log).expect("it has settled"))
     }
 
     /// Any copy has to give a coordinator the same state, however far each has been compacted.
@@ -172,14 +181,44 @@ impl World {
         }
     }
 
+    /// A segment of a copy that has moved away, or of a damaged one that has been made again.
+    fn leftover_segment(&self) -> Option<String> {
+        self.all_machines().find_map(|machine| {
+            let moved =
+                self.logs().into_iter().filter(|log| !self.holders(*log).contains(&machine));
+            let mut files =
+                Vec::from_iter(moved.flat_map(|log| self.disk(machine).files(&format!("{log}/"))));
+            files.retain(|file| file.extension().is_some_and(|it| it == "log"));
+            let file = files.pop().or_else(|| self.disk(machine).files(".old").pop())?;
+            Some(format!("m{machine} keeps {file:?}"))
+        })
+    }
+
     fn file_of_deleted_topic(&self) -> Option<String> {
         let (metadata, model) = (self.agreed.get(), self.model.borrow());
-        let mut deleted = model.topics.keys().filter(|id| !metadata.topics.contains_key(id));
+        let mut deleted = model.topics.keys().filter(|id| !metadata.topics.contains_key(*id));
         deleted.find_map(|id| {
             self.all_machines().find_map(|machine| {
                 let file = self.disk(machine).files(&id.to_string()).pop()?;
                 Some(format!("m{machine} keeps {file:?} of a deleted topic"))
             })
         })
+    }
+}
+
+/// The offsets that a copy holds, and the entries that a committed read finds there.
+pub fn committed_entries(replica: &Replica) -> (Range<Offset>, Vec<Entry>) {
+    let snapshot = replica.snapshot().expect("it has settled");
+    let (offsets, mut visible) = (snapshot.view.start..snapshot.view.end, Vec::new());
+    let mut next = offsets.start;
+    loop {
+        let entries = snapshot.view.read(next, u64::MAX).expect("9: no copy is left damaged");
+        let Some(end) = entries.last().map(|it| it.head.batch.end_offset()) else {
+            return (offsets, visible);
+        };
+        let aborts =
+            snapshot.view.aborts_among(&entries, next..end).expect("9: no copy is left damaged");
+        visible.extend(aborts.visible(&entries).cloned());
+        next = end;
     }
 }

@@ -18,7 +18,7 @@ use super::port::{Port, Request};
 use super::time::{MachineClock, millis};
 use super::world::{Machine, Process, World, note};
 use crate::access::{AccessControl, Origin};
-use crate::cluster::{Addresses, Command, Founding, Member, Platform, Run, Watch};
+use crate::cluster::{Addresses, Command, Founding, Member, Platform, Release, Run, Watch};
 use crate::meters::Listener;
 use crate::{Broker, OpenError};
 
@@ -60,6 +60,7 @@ impl World {
                 id: self.new_uuid(),
                 folder,
                 peer,
+                protocol: 1,
                 ..Founding::default()
             })),
             false => Command::AddNode { folder, peer, rack: None },
@@ -86,7 +87,7 @@ impl World {
 
     /// Starts the machine's node, unless it runs. A start that fails is tried again.
     pub fn start(self: &Rc<Self>, machine: usize) {
-        if self.port(machine).is_some() {
+        if self.port(machine).is_some() || self.is_removed(machine) {
             return;
         }
         note!(self, "m{machine} starts");
@@ -112,7 +113,10 @@ impl World {
             let Some(Err(error)) = served.await else { return };
             note!(world, "m{machine} cannot start: {error}");
             let is_passing = matches!(&error, OpenError::Disk { cause, .. } if !cause.is_damage());
-            assert!(is_passing, "10: m{machine} does not start: {error}");
+            assert!(
+                is_passing || world.is_removed(machine),
+                "10: m{machine} does not start: {error}"
+            );
             if world.port(machine).is_some_and(|it| it.process == process) {
                 world.kill(machine);
                 world.sleep(100..500).await;
@@ -136,6 +140,7 @@ impl World {
             id: self.node(machine),
             run: Run { number, nonce: self.new_uuid() },
             addresses: Addresses::default(),
+            release: Release::this(),
             platform: port.clone(),
             consensus: port.clone(),
         };

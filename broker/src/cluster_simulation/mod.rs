@@ -17,15 +17,17 @@
 //! | 6  | A transaction and its bookmarks are all or nothing, and no failover fences its producer |
 //! | 7  | A reader never skips, and a producer's batches stay in order |
 //! | 8  | Compaction keeps each key's latest value, and a deleted key returns on no copy |
-//! | 9  | Damage is never served, and nothing else is reported as damage |
+//! | 9  | Damage is never served, is mended, and nothing else is reported as damage |
 //! | 10 | A node starts again, whatever it was doing |
 //! | 11 | Once faults stop, everything makes progress, and every in-sync set becomes whole |
 //! | 12 | A node that is cut off acknowledges nothing |
+//! | 13 | A backup has all that was acknowledged before it, and each transaction whole or not at all |
 //!
 //! `SIMULATION_SEEDS` chooses the seeds, as `SEED` or `FROM..TO`. If `SIMULATION_HISTORIES` names a folder,
 //! the history of each seed that fails is saved there.
 
 mod admin;
+mod backups;
 mod bookmarks;
 mod cases;
 mod clients;
@@ -37,6 +39,7 @@ mod history;
 mod machines;
 mod model;
 mod network;
+mod nodes;
 mod plan;
 mod port;
 mod producers;
@@ -74,6 +77,7 @@ async fn random_workload(world: Rc<World>) {
         world.clone().transact("second", lasting).boxed_local(),
         world.clone().commit_bookmarks(lasting).boxed_local(),
         world.clone().administer(lasting).boxed_local(),
+        world.clone().take_backups().boxed_local(),
     ];
     clients.retain(|_| world.chance(0.7));
     let clients =

@@ -10,6 +10,7 @@ use tidelog_replication::Progress;
 use super::port::Envelope;
 use super::time::millis;
 use super::world::{World, note};
+use crate::backup::LendImages;
 use crate::cluster::{Call, Lane, Push, SendError, decode};
 use crate::forwarded_append::Append;
 
@@ -79,6 +80,9 @@ impl World {
         Envelope { from, to, node, lane, message }: Envelope,
     ) -> Result<Bytes, SendError> {
         self.cross(from, to, lane == Lane::Replication).await?;
+        if message.name == LendImages::NAME && self.slow_images.get() == Some(to) {
+            self.sleep(300..800).await;
+        }
         let process = self.port(to).ok_or(SendError::Refused)?.process;
         let broker = self.broker(to).filter(|_| self.node(to) == node).ok_or(SendError::NotSent)?;
         let push =

@@ -28,9 +28,15 @@ pub enum Fault {
     SlowDisk,
     Wipe,
     Damage,
+    /// An operator drains a node, and later resumes it.
+    Drain,
+    /// An operator removes a node, or calls that off. An empty node takes the place of one that has gone.
+    Removal,
+    /// An operator moves a partition by hand, or has the cluster balanced.
+    Reassignment,
 }
 
-const FAULTS: [Fault; 15] = {
+const FAULTS: [Fault; 18] = {
     use Fault::*;
     [
         Pause,
@@ -48,6 +54,9 @@ const FAULTS: [Fault; 15] = {
         SlowDisk,
         Wipe,
         Damage,
+        Drain,
+        Removal,
+        Reassignment,
     ]
 };
 
@@ -70,6 +79,8 @@ pub struct Plan {
     pub tombstones: f64,
     /// How far apart the machines' clocks may be, in milliseconds.
     pub max_skew: u64,
+    pub move_rate: u64,
+    pub replace_after: Duration,
     journal_bytes: u64,
     reserve: u64,
     tail_bytes: u64,
@@ -80,8 +91,19 @@ impl Plan {
     pub fn new(rng: &mut Rng) -> Plan {
         let mut faults = Vec::from_iter(FAULTS.into_iter().filter(|_| rng.u8(..3) == 0));
         faults.push(pick(rng, &FAULTS));
-        let (machines, grows) =
-            pick(rng, &[(3, false), (3, false), (3, false), (3, false), (3, true), (5, false)]);
+        let (machines, grows) = pick(
+            rng,
+            &[
+                (3, false),
+                (3, false),
+                (3, false),
+                (3, false),
+                (3, true),
+                (4, false),
+                (4, true),
+                (5, false),
+            ],
+        );
         Plan {
             machines,
             grows,
@@ -93,6 +115,8 @@ impl Plan {
             keys: pick(rng, &[2, 5, 20]),
             tombstones: pick(rng, &[0.0, 0.2, 0.2, 0.5]),
             max_skew: pick(rng, &[0, 0, 100, 3000]),
+            move_rate: pick(rng, &[4 << 10, 100 << 20]),
+            replace_after: millis(pick(rng, &[2500, 900_000])),
             journal_bytes: pick(rng, &[0, 4 << 10, 16 << 10]),
             reserve: pick(rng, &[0, 4 << 10]),
             tail_bytes: pick(rng, &[0, 1 << 20]),
@@ -108,15 +132,24 @@ impl Plan {
             mishaps: 0.0,
             tombstones: 0.0,
             max_skew: 0,
+            move_rate: 100 << 20,
+            replace_after: millis(900_000),
             max_unsynced: 1 << 20,
             ..Plan::new(rng)
         }
+    }
+
+    /// Like [`Plan::calm`], with a node more than a partition has copies.
+    pub fn roomy(rng: &mut Rng) -> Plan {
+        Plan { machines: 4, move_rate: 8 << 10, replace_after: millis(20_000), ..Plan::calm(rng) }
     }
 
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.audit.file = None;
         settings.cluster.seeds = Some(Vec::new());
+        (settings.cluster.move_rate, settings.cluster.replace_after) =
+            (self.move_rate, Some(self.replace_after));
         settings.data.dir = "/data".into();
         (settings.data.journal_bytes, settings.data.reserve) = (self.journal_bytes, self.reserve);
         settings.data.max_unsynced = self.max_unsynced;

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::executor::{ProcessId, Spawned};
 use super::time::Time;
 use crate::cluster::{
-    Command, Consensus, Lane, MAX_VOTERS, Message, Metadata, NodeId, Outcome, Platform, SendError,
+    Command, Consensus, Lane, Message, Metadata, NodeId, Outcome, Platform, Quorum, SendError,
     Watch,
 };
 
@@ -93,8 +93,10 @@ impl Consensus for Port {
         self.is_controller.load(Relaxed)
     }
 
-    fn voters(&self) -> usize {
-        self.learnt.get().nodes.len().min(MAX_VOTERS)
+    fn quorum(&self) -> Quorum {
+        let metadata = self.learnt.get();
+        let voters = metadata.nodes.keys().copied().filter(|id| !metadata.is_vacated(*id));
+        Quorum { voters: voters.collect(), ..Quorum::default() }
     }
 
     fn notice_gone(&self, _: NodeId) {}

@@ -55,11 +55,13 @@ pub struct World {
     pub held_pushes: RefCell<BTreeSet<usize>>,
     /// The machines that learn no metadata, unless they are the controller.
     pub held_metadata: RefCell<BTreeSet<usize>>,
+    /// The machine that is asked late for its part of a backup.
+    pub slow_images: Cell<Option<usize>>,
     /// Every version of the metadata that has been agreed, by its number.
     pub versions: RefCell<Vec<Arc<Metadata>>>,
     pub agreed: Watch<Arc<Metadata>>,
     pub controller: Cell<Option<usize>>,
-    /// The machine that has a damaged file, until its disk is replaced.
+    /// The machine that has had a file damaged. There is only one, so every log has a sound copy.
     pub damaged: Cell<Option<usize>>,
     /// Whether the faults are over, and the clients are finishing their work.
     pub is_healed: Cell<bool>,
@@ -105,6 +107,7 @@ impl World {
             cuts: RefCell::default(),
             held_pushes: RefCell::default(),
             held_metadata: RefCell::default(),
+            slow_images: Cell::new(None),
             versions: RefCell::new(vec![Arc::default()]),
             agreed: Watch::default(),
             controller: Cell::new(None),
@@ -183,6 +186,10 @@ impl World {
 
     pub fn node(&self, machine: usize) -> NodeId {
         self.machines.borrow()[machine].node
+    }
+
+    pub fn is_removed(&self, machine: usize) -> bool {
+        !self.agreed.get().nodes.contains_key(&self.node(machine))
     }
 
     pub fn machine_of(&self, node: NodeId) -> Option<usize> {

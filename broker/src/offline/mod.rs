@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use tidelog_coordinator::catalog::Catalog;
 use tidelog_coordinator::state::{Replay, apply_batch};
-use tidelog_replication::{Metadata, RecordSet, Records};
+use tidelog_replication::{Metadata, NodeId, RecordSet, Records};
 use tidelog_storage::disk::{self, Env, Lock};
 use tidelog_storage::log::journal::LeftoverJournal;
 use tidelog_storage::log::{Checkpoints, Entry, LogId, Store, Verification};
@@ -63,6 +63,8 @@ pub struct Folder {
     was_journal_in_use: bool,
     /// As much of the catalog as can be read.
     catalog: Catalog,
+    /// For a node's folder, the partitions of which no other node has a copy.
+    only_copies: Option<BTreeSet<LogId>>,
     lock: Lock,
 }
 
@@ -102,6 +104,7 @@ impl Folder {
             journal,
             was_journal_in_use,
             catalog: Catalog::default(),
+            only_copies: None,
             lock,
         };
         folder.read_catalog()?;
@@ -117,8 +120,10 @@ impl Folder {
         Ok(())
     }
 
-    /// Identifies the logs by a cluster's catalog, since a node keeps none in a log of its own.
-    pub fn use_catalog_of(&mut self, metadata: &Metadata) {
+    /// Takes the folder for that of `node`, which keeps its catalog in its cluster's `metadata`.
+    pub fn belongs_to(&mut self, metadata: &Metadata, node: NodeId) {
+        let alone = metadata.logs().filter(|(log, it)| !log.is_internal() && it.replicas == [node]);
+        self.only_copies = Some(alone.map(|(log, _)| log).collect());
         self.catalog = Catalog::default();
         for (key, value) in metadata.records(RecordSet::Catalog).changes_since(&Records::default())
         {
@@ -191,16 +196,21 @@ impl Folder {
     }
 
     /// Makes every log usable again, keeping all of its sound entries. A repair that is interrupted
-    /// can be run again.
+    /// can be run again. On a node it leaves alone what the cluster can mend without any loss.
     pub fn repair(mut self) -> Result<Report, Error> {
-        crate::broker::check_alone(&*self.store.env.disk, self.store.root())
-            .map_err(Error::Open)?;
+        if self.only_copies.is_none() || self.checkpoint_damage.is_some() {
+            crate::broker::check_alone(&*self.store.env.disk, self.store.root())
+                .map_err(Error::Open)?;
+        }
         // Replaying the journal does only what the next start would do. Every log is read before
         // anything else is changed, so that a file from a newer version stops the repair in time.
         self.journal.redo()?;
-        self.read_catalog()?;
+        if self.only_copies.is_none() {
+            self.read_catalog()?;
+        }
         let (mut report, mut audits) = (self.new_report(), Vec::new());
-        let ids = self.ids()?;
+        let mut ids = self.ids()?;
+        ids.retain(|id| self.only_copies.as_ref().is_none_or(|only| only.contains(id)));
         for &id in &ids {
             match self.audit(id, &mut |_| {})? {
                 sound if sound.findings.is_empty() && self.is_checkpoint_complete => {

@@ -28,10 +28,13 @@ impl Rig {
     }
 
     fn backup_holds(&self, text: &str) -> bool {
-        self.wait(self.services.image())
-            .unwrap()
+        let files = self.wait(self.services.backup_files()).unwrap();
+        let mut contents = files
+            .list
             .iter()
-            .any(|file| contains(&file.read(0, file.len).unwrap(), text))
+            .enumerate()
+            .map(|(index, it)| self.wait(files.read(index, 0, it.len)));
+        contents.any(|bytes| contains(&bytes.unwrap(), text))
     }
 
     /// Its one segment is too large to be cut after every trim.

@@ -35,10 +35,10 @@ pub fn run(Args { data_dir, dry_run, confirm }: Args, printer: Printer) -> Resul
     let mut folder = Folder::open(&data_dir)?;
     let node = StoppedNode::read(&data_dir)
         .context("cannot read the node's metadata; try another node")?;
-    let (id, node) = node
-        .and_then(|node| Some((node.id?, node)))
-        .with_context(|| format!("{data_dir:?} is not the folder of a node of a cluster"))?;
-    folder.use_catalog_of(&node.metadata);
+    let node =
+        node.with_context(|| format!("{data_dir:?} is not the folder of a node of a cluster"))?;
+    let id = node.id;
+    folder.belongs_to(&node.metadata, id);
     let at_risk = folder.at_risk(&node.metadata, id);
 
     let mut text = describe(id.0, node.metadata.logs().count(), &at_risk);

@@ -55,7 +55,7 @@ pub fn run(Args { verb, data_dir, printer }: Args) -> Result<()> {
     let mut folder = Folder::open(&data_dir)?;
     let unreadable = || format!("cannot read {:?}", data_dir.join(CLUSTER_FILE));
     if let Some(node) = StoppedNode::read(&data_dir).with_context(unreadable)? {
-        folder.use_catalog_of(&node.metadata);
+        folder.belongs_to(&node.metadata, node.id);
     }
     match verb {
         Verb::Inspect(args) => inspect::run(args, &folder, printer),

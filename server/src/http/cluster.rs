@@ -3,12 +3,14 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tidelog_broker::DiskTrouble;
+use tidelog_broker::access::{Access, ClusterView};
 use tidelog_broker::cluster::{Duty, NodeId};
+use tidelog_storage::log::LogId;
 
 use super::overview::encode_traffic;
 use super::reply::{Reply, done, invalid, json};
 use super::request::{Caller, Json, Name};
-use crate::net::{ClusterStatus, NodeStatus, PartitionMove};
+use crate::net::{ClusterStatus, MAX_LISTED, NodeStatus, PartitionMove};
 
 pub async fn describe(caller: Caller) -> Reply {
     let (ports, local_ip) = (caller.ports, caller.connection.local_ip);
@@ -27,6 +29,7 @@ pub async fn describe(caller: Caller) -> Reply {
                 "balancing": status.is_balancing,
                 "moving": status.moving,
                 "moves": encode_moves(status.moves),
+                "unhealthy": encode_unhealthy(&access),
             })))
         })
         .await
@@ -64,6 +67,25 @@ fn encode_node(node: NodeStatus) -> Value {
 fn encode_moves(moves: Vec<PartitionMove>) -> Value {
     let encode = |PartitionMove { topic, partition, from, to }| json!({ "topic": topic, "partition": partition, "from": from, "to": to });
     moves.into_iter().map(encode).collect()
+}
+
+/// The partitions that have no leader, and then those that have too few copies in sync.
+fn encode_unhealthy(access: &Access) -> Value {
+    let Some(ClusterView { metadata, .. }) = access.cluster() else { return json!([]) };
+    let is_led = |log: &LogId| metadata.partition(*log).is_some_and(|it| it.leader.is_some());
+    let logs =
+        metadata.topics.leaderless().chain(metadata.topics.under_replicated().filter(is_led));
+    let encode = |log: LogId| {
+        let (topic, state) = (access.topic_by_id(log.topic)?, metadata.partition(log)?);
+        Some(json!({
+            "topic": topic.def.name(),
+            "partition": log.partition,
+            "leader": state.leader,
+            "replicas": state.replicas,
+            "in_sync": state.in_sync,
+        }))
+    };
+    logs.filter_map(encode).take(MAX_LISTED).collect()
 }
 
 pub async fn drain(caller: Caller, Name(node): Name) -> Reply {

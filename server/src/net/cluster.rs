@@ -11,8 +11,8 @@ use uuid::Uuid;
 
 use super::Ports;
 
-/// A list of moves has at most this many.
-const MAX_LISTED_MOVES: usize = 1000;
+/// A list of partitions has at most this many.
+pub const MAX_LISTED: usize = 1000;
 
 pub struct ClusterStatus {
     pub id: Uuid,
@@ -78,7 +78,7 @@ impl PartitionMove {
             let topic = access.topic_by_id(log.topic)?.def.name().to_owned();
             Some(PartitionMove { topic, partition: log.partition, from: ids(from), to: ids(to) })
         });
-        named.take(MAX_LISTED_MOVES).collect()
+        named.take(MAX_LISTED).collect()
     }
 }
 
@@ -128,7 +128,7 @@ impl ClusterStatus {
             protocol: metadata.protocol,
             nodes: nodes.collect(),
             under_replicated: view.under_replicated(),
-            leaderless: metadata.topics.leaderless(),
+            leaderless: metadata.topics.leaderless().len(),
             is_balancing: metadata.balancing_since.is_some(),
             moving: metadata.topics.moving().len(),
             moves: PartitionMove::list(access, moves),

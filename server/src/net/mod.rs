@@ -15,7 +15,7 @@ mod tls;
 
 pub use acceptor::accept;
 pub use authenticator::Authenticator;
-pub use cluster::{ClusterStatus, NodeStatus, PartitionMove, address_text};
+pub use cluster::{ClusterStatus, MAX_LISTED, NodeStatus, PartitionMove, address_text};
 pub use connection::Connection;
 pub use packet::Packet;
 pub use peer::Peer;

@@ -18,8 +18,8 @@ const RECOVERED_FILE: &str = "cluster.recovered";
 
 /// What a node of a cluster has left in its data folder.
 pub struct StoppedNode {
-    /// The node's id, unless it had yet to get one.
-    pub id: Option<NodeId>,
+    /// The node's id.
+    pub id: NodeId,
     /// What it last knew. The last changes may not have been agreed on.
     pub metadata: Metadata,
     root: PathBuf,
@@ -40,7 +40,11 @@ impl StoppedNode {
         };
         let id = Identity::stored_in(&store)?.and_then(|it| it.node);
         let metadata = StateMachine::latest_in(store)?;
-        Ok((!metadata.id.is_nil()).then(|| StoppedNode { id, metadata, root: root.to_owned() }))
+        Ok(id.filter(|_| !metadata.id.is_nil()).map(|id| StoppedNode {
+            id,
+            metadata,
+            root: root.to_owned(),
+        }))
     }
 
     /// Takes the folder out of its cluster, and has `convert` make it that of a broker on its own. No broker

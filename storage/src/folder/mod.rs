@@ -252,6 +252,9 @@ impl Storage {
         let mut writer = self.checkpoint_writer.lock();
         if replica.with_partition(|partition| partition.needs_recovery()) {
             self.reopen(&mut writer, replica, || self.syncer.journal.redo(replica.id))?;
+            if replica.watermarks().serving {
+                tracing::info!(log = %replica.id, "recovered");
+            }
         }
         Ok(())
     }
@@ -271,7 +274,7 @@ impl Storage {
             writer.raise_epochs([(id, writer.checkpoints.epoch_alone(id) + 1)])?;
         }
         let log = prepare().and_then(|()| writer.open_log(&self.store, id, role));
-        log.iter().for_each(|_| tracing::info!(log = %id, "recovered"));
+
         replica.with_partition(|partition| partition.recovered(log));
         Ok(())
     }

@@ -406,12 +406,11 @@ impl Partition {
     pub fn report(&mut self, cause: &disk::Error) -> Error {
         let name = &self.name;
         if cause.is_damage() {
-            let cause_and_remedy = match self.role() {
-                Role::Alone => cause.with_remedy(&self.root),
-                _ => format!("{cause}; this copy is made again once another one leads"),
-            };
+            let unless =
+                if self.role() == Role::Alone { "" } else { ", unless another node has a copy" };
+            let remedy = cause.with_remedy(&self.root);
             let why =
-                ErrorKind::Corrupt.because(format!("{name} is out of service: {cause_and_remedy}"));
+                ErrorKind::Corrupt.because(format!("{name} is out of service: {remedy}{unless}"));
             tracing::error!("{why}");
             if let Ok(Err(error)) = self.log().map(|log| log.quarantine(cause)) {
                 tracing::warn!(%error, "a restart will serve it again until the damage is next read");

@@ -20,7 +20,7 @@ fn nodes_form_one_cluster_whichever_starts_last() {
         assert_eq!(items(&status["nodes"]).len(), 3);
         for (index, node) in cluster.nodes.iter().enumerate() {
             node.ok("health");
-            assert_eq!(node.json("cluster status"), status);
+            assert_eq!(node.json("cluster status")["id"], status["id"]);
             let expected = json!({
                 "id": cluster.id_of(index),
                 "peer": node.peer,
@@ -32,7 +32,12 @@ fn nodes_form_one_cluster_whichever_starts_last() {
                 "leaders": 0,
                 "replicas": 0,
             });
-            assert!(items(&status["nodes"]).contains(&expected), "no {expected} in {status}");
+            for status in [&status, &node.json("cluster status")] {
+                let entry = cluster.entry(status, index);
+                for (field, value) in expected.as_object().unwrap() {
+                    assert_eq!(entry[field], *value, "{field} in {status}");
+                }
+            }
         }
     }
 }

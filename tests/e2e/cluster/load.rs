@@ -17,7 +17,7 @@ use super::*;
 use crate::harness::DEADLINE;
 
 pub const TOPIC: &str = "numbers";
-const ATOMIC_TOPIC: &str = "atomic";
+pub const ATOMIC_TOPIC: &str = "atomic";
 const GROUP: &str = "readers";
 /// As many as there are nodes, so that each node leads one at first.
 const PARTITIONS: u32 = 3;

@@ -5,9 +5,12 @@
 mod access;
 mod any_node;
 mod bank;
+mod disaster;
 mod failover;
 mod forming;
+mod healing;
 mod load;
+mod membership;
 mod nodes;
 mod outages;
 mod recovery;

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 
 use super::*;
 use crate::access::password_of;
-use crate::harness::{Broker, Command, Http, own_loopback_ip};
+use crate::harness::{Broker, Command, Http, Output, own_loopback_ip};
 use crate::kafka::client::Client;
 
 pub const SECRET: &str = "what the nodes of these tests share";
@@ -95,6 +95,12 @@ impl Node {
         self.is_running = false;
     }
 
+    /// Waits until the process ends by itself.
+    pub fn wait_for_exit(&mut self) -> Output {
+        self.is_running = false;
+        self.process().wait()
+    }
+
     pub fn freeze(&mut self) {
         self.process().signal(Signal::STOP);
         self.is_running = false;
@@ -177,9 +183,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn start_of(count: usize) -> Cluster {
-        let mut cluster = Cluster::unstarted(count);
-        cluster.start_the_rest();
-        cluster
+        Cluster::start_with(count, &[])
     }
 
     /// Nodes that are all seeds. The first has the lowest address, and so is the one to form the cluster.
@@ -189,6 +193,15 @@ impl Cluster {
         let seeds = Vec::from_iter(nodes.iter().map(|node| node.peer));
         nodes.iter_mut().for_each(|node| node.set_seeds(&seeds));
         Cluster { nodes, seeds }
+    }
+
+    /// Like [`Cluster::start_of`], with these settings on every node.
+    #[track_caller]
+    pub fn start_with(count: usize, settings: &[&str]) -> Cluster {
+        let mut cluster = Cluster::unstarted(count);
+        cluster.nodes.iter_mut().for_each(|node| node.configure(settings));
+        cluster.start_the_rest();
+        cluster
     }
 
     /// Adds a node that is no seed, and does not start it.
@@ -251,9 +264,15 @@ impl Cluster {
 
     /// What a status says of the node at `index`.
     #[track_caller]
-    fn entry(&self, status: &Value, index: usize) -> Value {
+    pub fn entry(&self, status: &Value, index: usize) -> Value {
         let peer = self[index].peer.to_string();
         items(&status["nodes"]).iter().find(|node| node["peer"] == peer).unwrap().clone()
+    }
+
+    /// One field of every node, in the order of their ids.
+    #[track_caller]
+    pub fn counts(&self, field: &str) -> Vec<u64> {
+        items(&self.any().status()["nodes"]).iter().map(|it| it[field].as_u64().unwrap()).collect()
     }
 
     /// The id that the node at `index` has now.

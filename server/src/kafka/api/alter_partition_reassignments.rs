@@ -5,12 +5,10 @@ use kafka_protocol::messages::alter_partition_reassignments_request::Reassignabl
 use kafka_protocol::messages::alter_partition_reassignments_response::{
     ReassignablePartitionResponse, ReassignableTopicResponse,
 };
-use tidelog_broker::cluster::NodeId;
-use tidelog_protocol::{Error, Result};
+use tidelog_broker::cluster::{NodeId, Reassignment};
+use tidelog_protocol::{Error, ErrorKind, Result};
 
 use super::prelude::*;
-
-type Wish = (LogId, Vec<NodeId>);
 
 impl Api for AlterPartitionReassignmentsRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
@@ -36,10 +34,13 @@ impl Api for AlterPartitionReassignmentsRequest {
             }
         };
         let invalid = |error: Error| {
-            Refusal::from(error).recode(Code::InvalidRequest, Code::InvalidReplicaAssignment)
+            Refusal::of_controller(error)
+                .recode(Code::InvalidRequest, Code::InvalidReplicaAssignment)
         };
         let mut outcomes = wishes.into_iter().map(|wish| {
-            wish.and_then(|_| begun.next().expect("each wish has an outcome").map_err(invalid))
+            let is_begun = wish
+                .and_then(|_| begun.next().expect("each wish has an outcome").map_err(invalid))?;
+            is_begun.then_some(()).ok_or(Refusal::of(Code::NoReassignmentInProgress))
         });
         let responses = self.topics.into_iter().map(|topic| {
             let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
@@ -57,24 +58,21 @@ impl Api for AlterPartitionReassignmentsRequest {
     }
 }
 
-/// A partition without replicas asks for its move to be cancelled, which is a move back.
+/// A partition without replicas asks for its move to be cancelled.
 fn decode(
     call: &Call,
     topic: &str,
     asked: &ReassignablePartition,
     may_resize: bool,
-) -> Result<Wish, Refusal> {
+) -> Result<Reassignment, Refusal> {
     let (topic, partition) = call.partition(topic, asked.partition_index)?;
     let (log, placement) = (topic.log(partition), topic.placement(partition));
-    let Some(replicas) = &asked.replicas else {
-        let moving = placement.moving.ok_or(Refusal::of(Code::NoReassignmentInProgress))?;
-        return Ok((log, moving.from));
-    };
+    let Some(replicas) = &asked.replicas else { return Ok((log, None)) };
     let copies = placement.moving.map_or(placement.replicas.len(), |it| it.to.len());
     if !may_resize && replicas.len() != copies {
         return refuse(
             Code::InvalidReplicationFactor,
-            format!("the partition has {copies} copies"),
+            format!("the partition's number of copies is {copies}, and may not change"),
         );
     }
     let node = |id: &BrokerId| {
@@ -83,17 +81,18 @@ fn decode(
         };
         id.0.try_into().map(NodeId).map_err(unknown)
     };
-    Ok((log, replicas.iter().map(node).collect::<Result<_, _>>()?))
+    Ok((log, Some(replicas.iter().map(node).collect::<Result<_, _>>()?)))
 }
 
-async fn begin(call: &Call, wishes: Vec<Wish>) -> Result<Vec<Result<()>>> {
+async fn begin(call: &Call, wishes: Vec<Reassignment>) -> Result<Vec<Result<bool>>> {
     if call.settings().is_clustered() {
         return call.access.reassign(wishes).await;
     }
     call.access.require_admin()?;
-    let check = |(_, to): Wish| match to == [NodeId::FIRST] {
-        true => Ok(()),
-        false => Err(tidelog_protocol::ErrorKind::InvalidArgument.because("the only node is 1")),
+    let check = |(_, to): Reassignment| match to.as_deref() {
+        None => Ok(false),
+        Some([NodeId::FIRST]) => Ok(true),
+        Some(_) => Err(ErrorKind::InvalidArgument.because("the only node is 1")),
     };
     Ok(wishes.into_iter().map(check).collect())
 }

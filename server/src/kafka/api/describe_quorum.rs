@@ -30,7 +30,7 @@ impl Api for DescribeQuorumRequest {
                 format!("only {METADATA_TOPIC}-0 has a quorum"),
             ),
         };
-        let response = DescribeQuorumResponse::default().with_error_code(code_of(&quorum));
+        let response = with_outcome!(DescribeQuorumResponse, &quorum);
         let Ok(quorum) = quorum else { return response };
 
         let metadata = call

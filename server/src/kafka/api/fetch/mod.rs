@@ -81,7 +81,13 @@ async fn read(request: &FetchRequest, call: &Call, isolation: Isolation) -> Vec<
             let cursor =
                 topic.clone().and_then(|topic| decode_cursor(topic, asked, isolation, tag));
             let mut partition = FetchedPartition::new(asked, cursor.as_ref().err().cloned());
-            if let (Some(nodes), Ok(cursor)) = (&nodes, &cursor) {
+            // A start that the client has just been given may have expired, which only this node forgives.
+            if let (Some(nodes), Ok(cursor)) = (&nodes, &cursor)
+                && !call.was_told_to_start(
+                    cursor.topic.log(cursor.partition),
+                    Offset(asked.fetch_offset as u64),
+                )
+            {
                 partition.nearest =
                     nodes.nearest_follower(&cursor.topic, cursor.partition, &request.rack_id);
             }

@@ -1,103 +1,8 @@
-//! Failures that other brokers have shipped, each as a script. The model checks every answer on the way,
-//! and every copy at the end. Those that are only a decision are tested in the replication crate.
+//! Elections, and what has to survive them.
 
-use std::rc::Rc;
+use tidelog_coordinator::transaction::{TransactionRef, TxnProtocol};
 
-use futures_util::FutureExt;
-use tidelog_coordinator::catalog::Alteration;
-use tidelog_protocol::batch::Producer;
-use tidelog_protocol::{ErrorKind, Isolation, Missing, Offset, Position, Result};
-use tidelog_storage::log::LogId;
-use tidelog_storage::partition::Appended;
-
-use super::admin::{COMPACTED, owned};
-use super::clients::is_passing;
-use super::executor::OUTSIDE;
-use super::plan::Plan;
-use super::runner::Script;
-use super::time::millis;
-use super::transactional::Transaction;
-use super::world::World;
-use crate::ReadFrom;
-use crate::access::Access;
-
-/// Makes a test of a script, which is run with a few timings.
-macro_rules! case {
-    ($(#[$doc:meta])* async fn $name:ident($world:ident) $body:block) => {
-        $(#[$doc])*
-        #[test]
-        fn $name() {
-            async fn run($world: Rc<World>) $body
-            Script { plan: Plan::calm, run: |world| run(world).boxed_local() }.run_all(0..2);
-        }
-    };
-}
-
-impl World {
-    /// Creates a topic with one partition, and returns that with its leader and its two followers.
-    async fn replicated_log(self: &Rc<Self>, settings: &[(&str, &str)]) -> (LogId, [usize; 3]) {
-        let log = self.create_topic(1, None, settings).await;
-        self.settle().await;
-        (log, self.roles(log))
-    }
-
-    fn roles(&self, log: LogId) -> [usize; 3] {
-        let mut machines = self.holders(log);
-        machines.sort_by_key(|it| Some(*it) != self.leader(log));
-        machines.try_into().expect("it has three copies")
-    }
-
-    /// Makes one attempt to append a record.
-    async fn write(
-        self: &Rc<Self>,
-        machine: usize,
-        log: LogId,
-        key: u8,
-        length: Option<usize>,
-    ) -> Result<Appended> {
-        self.send(machine, &[self.new_batch(log, Producer::NONE, None, vec![(key, length)])], None)
-            .await
-    }
-
-    /// Appends a record through `machine`, and sends another whenever that fails.
-    async fn store(self: &Rc<Self>, machine: usize, log: LogId) -> Appended {
-        self.retry("writing", || self.write(machine, log, 0, Some(10))).await.expect("it is valid")
-    }
-
-    /// Has a leader append a record that no follower gets, and returns the wait for its answer.
-    async fn write_alone(
-        self: &Rc<Self>,
-        leader: usize,
-        log: LogId,
-    ) -> impl Future<Output = Option<Result<Appended>>> + use<> {
-        self.hold_pushes(leader, true);
-        let (world, end) = (self.clone(), self.watermarks(leader, log).written);
-        let answer =
-            self.spawn_in(OUTSIDE, async move { world.write(leader, log, 1, Some(20)).await });
-        self.until("the leader has synced the record", || {
-            self.watermarks(leader, log).durable > end
-        })
-        .await;
-        answer
-    }
-
-    /// Waits until another machine than `old` leads `log` and knows it, and returns that machine.
-    async fn next_leader(&self, log: LogId, old: usize) -> usize {
-        let leads = |it: usize| {
-            it != old && self.watermarks(it, log).serving && !self.watermarks(it, log).follows
-        };
-        self.until("there is another leader", || self.leader(log).is_some_and(leads)).await;
-        self.leader(log).expect("it has one")
-    }
-
-    fn is_in_sync(&self, machine: usize, log: LogId) -> bool {
-        self.partition(log).is_some_and(|it| it.in_sync.contains(&self.node(machine)))
-    }
-}
-
-fn read_from(position: Position, epoch: u64, isolation: Isolation) -> ReadFrom {
-    ReadFrom { position, epoch, isolation }
-}
+use super::*;
 
 case! {
     /// KIP-101.
@@ -398,23 +303,6 @@ case! {
 }
 
 case! {
-    /// Jepsen's analysis of NATS 2.12.
-    async fn damaged_copy_stops_leading_and_stays_out(world) {
-        let (log, [damaged, ..]) = world.replicated_log(&[]).await;
-        let stored = world.store(damaged, log).await;
-        world.until("the record is in its segment", || world.watermarks(damaged, log).synced == stored.end()).await;
-        world.damage(damaged, log);
-        let start = read_from(Position::Start, 0, Isolation::Committed);
-        assert_eq!(world.fetch(damaged, log, start, 1 << 20).await.unwrap_err().kind(), ErrorKind::Corrupt);
-        let next = world.next_leader(log, damaged).await;
-        world.kill(damaged);
-        world.start(damaged);
-        assert_eq!(world.store(damaged, log).await.base_offset, stored.end());
-        assert!(world.leader(log) == Some(next) && !world.is_in_sync(damaged, log));
-    }
-}
-
-case! {
     /// Iggy 4007.
     async fn replica_that_is_made_late_never_outranks_the_others(world) {
         world.settle().await;
@@ -551,5 +439,48 @@ case! {
             world.settle().await;
         }
         panic!("no power cut has lost a record");
+    }
+}
+
+case! {
+    async fn copy_that_is_made_afresh_takes_no_sequence_from_a_producers_earlier_epoch(world) {
+        let (log, [leader, wiped, other]) = world.replicated_log(&[]).await;
+        let mut txn = loop {
+            let txn = Transaction::acquire(&world, "id", millis(60_000)).await;
+            // Only Kafka's protocol gives each transaction its own epoch.
+            if txn.producer.txn_ref.number.is_none() {
+                break txn;
+            }
+        };
+        txn.write(log).await.unwrap();
+        let start = world.watermarks(leader, log).written;
+        txn.write(log).await.unwrap();
+        let mut next = txn.end(true).await.unwrap();
+        world.trim(log, start).await.unwrap();
+        world.install(wiped);
+        world.settle().await;
+        world.stop(other).await;
+        world.stop(leader).await;
+        world.start(other);
+        assert_eq!(world.next_leader(log, leader).await, wiped);
+        next.write(log).await.unwrap();
+    }
+}
+
+case! {
+    async fn replaced_coordinator_does_not_say_that_a_transaction_never_opened(world) {
+        let (log, _) = world.replicated_log(&[]).await;
+        let mut txn = Transaction::acquire(&world, "id", millis(60_000)).await;
+        let [replaced, ..] = world.roles(LogId::TRANSACTIONS);
+        world.isolate(replaced);
+        let next = world.next_leader(LogId::TRANSACTIONS, replaced).await;
+        let txn_ref = txn.producer.txn_ref.clone();
+        let add = |txn_ref: TransactionRef| move |access: Access| async move { access.transaction(&txn_ref)?.add_partitions(&[log]).await };
+        world.retry("opening", || world.call(next, add(txn_ref.clone()))).await.unwrap();
+        let commit = |access: Access| async move { access.transaction(&txn_ref)?.end(true, TxnProtocol::Native).await };
+        let refusal = world.call(replaced, commit).await.unwrap_err();
+        assert!(is_passing(&refusal), "{refusal}");
+        world.heal();
+        txn.write(log).await.unwrap();
     }
 }
