@@ -76,27 +76,8 @@ pub struct FollowerState {
     pub is_due: bool,
     /// The leader's count of cleanings when the follower was last known to have missed no deletion.
     pub checked_at: Option<u64>,
-    catch_up: CatchUp,
-}
-
-/// A follower catches up in rounds, each of which ends where the leader's log ended when it began.
-#[derive(Default)]
-struct CatchUp {
-    goal: Option<Offset>,
-    rounds: u32,
-}
-
-impl FollowerState {
-    /// How many times a follower that is not in sync has got as far as the log once reached, only to find
-    /// that it has grown. It is now about to be sent the entries `from` on, of a log that is `written`.
-    pub fn catch_up_rounds(&mut self, from: Offset, written: Offset) -> u32 {
-        let CatchUp { goal, rounds } = &mut self.catch_up;
-        *rounds += u32::from(goal.take_if(|goal| from >= *goal).is_some() && from < written);
-        if from < written {
-            goal.get_or_insert(written);
-        }
-        *rounds
-    }
+    /// While it is catching up, how many offsets it is still to gain on the leader under the throttle.
+    pub backlog: Option<u64>,
 }
 
 /// Times how long a replica takes to reach the end that the leader's log once had.
@@ -188,7 +169,8 @@ impl Leadership {
             return;
         }
         if progress.generation > follower.generation {
-            (follower.generation, follower.stored) = (progress.generation, None);
+            (follower.generation, follower.stored, follower.backlog) =
+                (progress.generation, None, None);
         }
         // The end of a log that has not been compared with the leader's says nothing of its records.
         let Needs::Entries { from, stored, .. } = progress.needs else { return };

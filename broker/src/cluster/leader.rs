@@ -30,8 +30,16 @@ struct Plan {
     checked_at: Option<u64>,
     is_due: bool,
     is_awaited: bool,
-    /// Its rounds of catching up, if it is held to the throttle.
-    throttled: Option<u32>,
+    pace: Pace,
+}
+
+#[derive(Clone, Copy)]
+enum Pace {
+    Unlimited,
+    /// The follower is catching up, and has fallen back by what clients have written meanwhile.
+    KeepingUp,
+    /// What the follower is sent next narrows its gap, and counts against the throttle.
+    Gaining,
 }
 
 impl LocalReplica {
@@ -100,14 +108,16 @@ impl Cluster {
             let is_throttled = !is_awaited && leadership.state().has_enough_in_sync();
             let follower = leadership.followers.get_mut(&node)?;
             let is_due = std::mem::take(&mut follower.is_due);
-            let throttled = match follower.progress.map(|it| it.needs) {
+            let pace = match follower.progress.map(|it| it.needs) {
                 Some(Needs::Entries { from, .. }) if is_throttled => {
-                    Some(follower.catch_up_rounds(from, local.replica.watermarks().written))
+                    let gap = local.replica.watermarks().written.0.saturating_sub(from.0);
+                    let is_gaining = (1..=*follower.backlog.get_or_insert(gap)).contains(&gap);
+                    if is_gaining { Pace::Gaining } else { Pace::KeepingUp }
                 }
-                _ => None,
+                _ => Pace::Unlimited,
             };
             Plan {
-                throttled,
+                pace,
                 epoch,
                 progress: follower.progress,
                 checked_at: follower.checked_at,
@@ -124,15 +134,34 @@ impl Cluster {
                 PushBody::EpochEnd(end.ok()?)
             }
             Some(Needs::Reset) => reset(replica, plan)?,
-            Some(Needs::Entries { .. }) if let Some(rounds) = plan.throttled => {
-                let allowed = Some(self.throttle.allowance(self.elapsed())).filter(|it| *it > 0)?;
-                let body = entries_for(&local, node, plan, max_bytes.min(allowed))?;
-                self.throttle.charge(body.entry_bytes(), rounds, self.elapsed());
-                body
-            }
-            Some(Needs::Entries { .. }) => entries_for(&local, node, plan, max_bytes)?,
+            Some(Needs::Entries { .. }) => self.paced_entries(&local, node, plan, max_bytes)?,
         };
         Some(PushPart { log, epoch, body })
+    }
+
+    fn paced_entries(
+        &self,
+        local: &LocalReplica,
+        node: NodeId,
+        plan: Plan,
+        max_bytes: u64,
+    ) -> Option<PushBody> {
+        let chunk = || entries_for(local, node, plan, max_bytes.min(self.throttle.chunk_bytes()));
+        let body = match plan.pace {
+            Pace::Unlimited => return entries_for(local, node, plan, max_bytes),
+            Pace::KeepingUp => return chunk(),
+            Pace::Gaining => self.throttle.has_room(self.elapsed()).then(chunk)??,
+        };
+        self.throttle.charge(body.entry_bytes(), self.elapsed());
+        if let PushBody::Entries { entries, .. } = &body {
+            let gained: u64 = entries.iter().map(|it| u64::from(it.head.batch.span)).sum();
+            local.if_leading(plan.epoch, |leadership| {
+                let backlog = leadership.followers.get_mut(&node)?.backlog.as_mut()?;
+                *backlog = backlog.saturating_sub(gained);
+                Some(())
+            });
+        }
+        Some(body)
     }
 
     /// Returns true if the follower has moved on, and there is more to send it.

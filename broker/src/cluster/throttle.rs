@@ -1,7 +1,7 @@
-//! Limits how fast this node sends records to the followers that are not in sync.
+//! Limits how fast the followers that are not in sync gain on this node.
 //!
-//! A fixed limit could be below the rate at which clients write, and a follower would then never catch up.
-//! So each time that a follower reaches what was the end of the log, and finds more, its bytes count half.
+//! A limit on all that they are sent could be below the rate at which clients write, and a follower would
+//! then never catch up. So keeping pace with the clients is free, as it is for a follower that is in sync.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 /// How much unused time may be saved up. It has to cover the pause between two reviews.
 const BURST: Duration = Duration::from_millis(100);
-/// The most that one message holds for such followers, so that little is in the way of the others' entries.
+/// Larger pieces would hold up the entries of the followers that are in sync.
 const MAX_BYTES: u64 = 1 << 20;
 
 pub struct Throttle {
@@ -23,17 +23,18 @@ impl Throttle {
         Throttle { bytes_per_second, paid_until: Mutex::default() }
     }
 
-    /// How many bytes may be sent now, besides the last batch.
-    pub fn allowance(&self, now: Duration) -> u64 {
-        let saved = now.saturating_sub(*self.paid_until.lock()).min(BURST);
-        ((saved.as_secs_f64() * self.bytes_per_second as f64) as u64).min(MAX_BYTES)
+    /// The most to send to one follower of one log at a time, besides the last batch.
+    pub fn chunk_bytes(&self) -> u64 {
+        ((BURST.as_secs_f64() * self.bytes_per_second as f64) as u64).clamp(1, MAX_BYTES)
     }
 
-    /// Pays for `bytes` that a follower is sent in the round after its first `rounds`.
-    pub fn charge(&self, bytes: u64, rounds: u32, now: Duration) {
-        let counted = bytes.checked_shr(rounds).unwrap_or(0);
+    pub fn has_room(&self, now: Duration) -> bool {
+        *self.paid_until.lock() <= now
+    }
+
+    pub fn charge(&self, bytes: u64, now: Duration) {
         let mut paid_until = self.paid_until.lock();
         *paid_until = now.saturating_sub(BURST).max(*paid_until)
-            + Duration::from_secs_f64(counted as f64 / self.bytes_per_second as f64);
+            + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64);
     }
 }

@@ -8,10 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tidelog_protocol::{ErrorKind, Missing, Result};
+use tidelog_replication::ReplicaChange;
+use tidelog_storage::log::LogId;
 
 use super::port::Port;
 use super::world::{World, note};
-use crate::cluster::{Command, Metadata, Outcome};
+use crate::cluster::{Command, Metadata, NodeId, Outcome};
 
 impl World {
     /// Appends a command to the agreed log.
@@ -22,13 +24,14 @@ impl World {
             other => note!(self, "agreed: {other:?}"),
         }
         let mut after = Metadata::clone(&before);
-        let outcome = after.apply(command);
+        let outcome = after.apply(command.clone());
         for (log, state) in
             after.logs().filter(|(log, state)| before.partition(*log) != Some(*state))
         {
             note!(self, "  v{} {log}: {state:?}", after.version);
             if let (Some(leader), Some(old)) = (state.leader, before.partition(log))
                 && !old.is_complete(leader)
+                && !vouches_for(&command, log, leader)
             {
                 self.model
                     .borrow_mut()
@@ -138,4 +141,13 @@ impl World {
             self.agree(command);
         }
     }
+}
+
+/// Whether `command` is a leader's word that the replica of `log` on `node` has caught up.
+fn vouches_for(command: &Command, log: LogId, node: NodeId) -> bool {
+    let Command::ChangeReplicas { changes, .. } = command else { return false };
+    changes.iter().any(|(changed, change)| {
+        *changed == log
+            && matches!(change, ReplicaChange::InSync(it) if it.members.contains_key(&node))
+    })
 }

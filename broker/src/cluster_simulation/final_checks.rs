@@ -73,7 +73,7 @@ impl World {
         for replica in broker.map(|it| it.partitions.storage.replicas()).unwrap_or_default() {
             let Ok(snapshot) = replica.snapshot_for(Isolation::Uncommitted) else { continue };
             let mut next = snapshot.view.start;
-            while let Ok((end, 1..)) = snapshot.read(|view| view.scrub(next, u64::MAX)) {
+            while let Ok((end, 1..)) = snapshot.read(|view| view.scrub(next, 1 << 20)) {
                 next = end;
             }
         }

@@ -464,6 +464,7 @@ case! {
         world.start(other);
         assert_eq!(world.next_leader(log, leader).await, wiped);
         next.write(log).await.unwrap();
+        next.end(true).await.unwrap();
     }
 }
 
@@ -482,5 +483,6 @@ case! {
         assert!(is_passing(&refusal), "{refusal}");
         world.heal();
         txn.write(log).await.unwrap();
+        txn.end(true).await.unwrap();
     }
 }
