@@ -18,7 +18,7 @@ records use partition 0.
 | join              | member, group, topic, protocol, static |                                   |
 | history           | member                                 | assigned, revoked, values         |
 | leave             | member                                 |                                   |
-| open_reader       | reader, topic, rack, committed         |                                   |
+| open_reader       | reader, topic, offset, rack, committed |                                   |
 | seek              | reader, offset                         |                                   |
 | poll              | reader                                 | The values that one poll gave     |
 | close_reader      | reader                                 |                                   |

@@ -118,7 +118,7 @@ def test_a_plan_changes_the_number_of_copies_unless_that_is_disallowed(broker, r
     broker.cli("topic", "create", "tides", "-r", 1)
     broker.cli("produce", "tides", stdin="a\n")
     flags = "--execute --disallow-replication-factor-change"
-    assert "has 1 cop" in reassign(flags, [1, 2, 3], succeeds=False)
+    assert "number of copies is 1" in reassign(flags, [1, 2, 3], succeeds=False)
 
     move([1, 2, 3])
     assert column(broker, "in_sync") == [[1, 2, 3]]

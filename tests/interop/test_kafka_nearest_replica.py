@@ -67,7 +67,7 @@ def expect(client, values):
 
 def test_the_follower_in_the_rack_serves_until_it_is_killed(broker, replicas, near, client):
     stored = write(broker, range(100))
-    client.open_reader("ann", topic="tides", rack=near.rack, committed=False)
+    client.open_reader("ann", topic="tides", offset=0, rack=near.rack, committed=False)
     expect(client, stored)
     expect(client, write(broker, range(100, 200)))
     assert served(replicas) == [0, 0, 200]
@@ -95,7 +95,7 @@ def test_the_follower_hides_aborted_records_and_open_transactions(broker, replic
     send("aborted later")
     behind = write(broker, range(3))
 
-    client.open_reader("ann", topic="tides", rack=near.rack, committed=True)
+    client.open_reader("ann", topic="tides", offset=0, rack=near.rack, committed=True)
     expect(client, ["first", "second"])
     client.txn_end(producer="bob", commit=False)
     expect(client, behind)
@@ -106,7 +106,7 @@ def test_the_follower_hides_aborted_records_and_open_transactions(broker, replic
 
 def test_an_offset_out_of_range_is_reset_and_the_follower_serves_on(broker, replicas, near, client):
     stored = write(broker, range(10))
-    client.open_reader("ann", topic="tides", rack=near.rack, committed=False)
+    client.open_reader("ann", topic="tides", offset=0, rack=near.rack, committed=False)
     expect(client, stored)
 
     kept = write(broker, range(10, 20))
@@ -115,7 +115,10 @@ def test_an_offset_out_of_range_is_reset_and_the_follower_serves_on(broker, repl
     for offset in (1000, 3):
         client.seek(reader="ann", offset=offset)
         expect(client, kept)
-    assert served(replicas) == [0, 0, 40]
+    # The leader serves the fetch that follows each reset, since only it forgives an expired start.
+    assert served(replicas) == [20, 0, 20]
+    expect(client, write(broker, range(20, 30)))
+    assert served(replicas) == [20, 0, 30]
     client.close_reader("ann")
 
 
@@ -133,7 +136,8 @@ def test_a_consumer_gets_hold_of_a_start_that_moves_all_the_time(broker, near, c
         sending = pool.submit(send)
         try:
             eventually(lambda: broker.partitions("tides")[0]["start_offset"] > 0, True)
-            client.open_reader("ann", topic="tides", rack=near.rack, committed=False)
+            # That offset has expired, so the consumer asks for the start.
+            client.open_reader("ann", topic="tides", offset=0, rack=near.rack, committed=False)
             eventually(lambda: client.poll(reader="ann")[:1], ["high"])
         finally:
             stopping.set()

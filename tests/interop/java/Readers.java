@@ -43,7 +43,9 @@ final class Readers {
         }
         var text = new StringDeserializer();
         var consumer = new KafkaConsumer<>(settings, text, text);
-        consumer.assign(List.of(new TopicPartition(request.path("topic").asText(), 0)));
+        var partition = new TopicPartition(request.path("topic").asText(), 0);
+        consumer.assign(List.of(partition));
+        consumer.seek(partition, request.path("offset").asLong());
         return consumer;
     }
 }

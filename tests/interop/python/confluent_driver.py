@@ -110,7 +110,7 @@ class Reader:
         }
         self._topic = request.topic
         self._consumer = new_consumer(request, "unused", settings)
-        self._consumer.assign([TopicPartition(self._topic, 0, 0)])
+        self._consumer.assign([TopicPartition(self._topic, 0, request.offset)])
 
     def seek(self, offset):
         self._consumer.seek(TopicPartition(self._topic, 0, offset))
