@@ -33,9 +33,9 @@ struct Options {
     /// How often power, kill and network strike, and how many backups are taken
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
     cuts: u32,
-    /// How many faults strike each cluster
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
-    faults: u32,
+    /// How many faults strike each cluster [default: as many as begin in 14 seconds]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    faults: Option<u32>,
     /// Only these kinds of fault strike a cluster [default: all]
     #[arg(long, value_name = "KIND,KIND", value_delimiter = ',')]
     kinds: Vec<Fault>,

@@ -35,7 +35,6 @@ pub struct Node {
 
 pub struct HttpReply {
     pub is_ok: bool,
-    pub head: String,
     pub body: String,
 }
 
@@ -142,7 +141,7 @@ impl Node {
             stream.read_to_string(&mut reply).await?;
             let (head, body) = reply.split_once("\r\n\r\n").context("the reply is cut short")?;
             let is_ok = head.split(' ').nth(1) == Some("200");
-            Ok(HttpReply { is_ok, head: head.to_owned(), body: body.to_owned() })
+            Ok(HttpReply { is_ok, body: body.to_owned() })
         };
         timeout(HTTP_TIMEOUT, exchange).await.context("it does not answer")?
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 use rustix::process::Signal;
 use tokio::time::sleep;
@@ -58,7 +58,7 @@ impl Nemesis<'_> {
     pub async fn round(&mut self, fault: Fault) -> Result<Duration> {
         // Most faults last about as long as a node takes to be missed, since the races are there. A
         // few outlast the leases, and the patience of a leader with its followers.
-        let millis = if self.rng.u8(..12) == 0 { 4000..6500 } else { 200..2400 };
+        let millis = if self.rng.u8(..16) == 0 { 4000..6500 } else { 200..2200 };
         let spell = Duration::from_millis(self.rng.u64(millis));
         let second = self.rng.choice(Fault::OVERLAPPING).filter(|_| self.rng.u8(..3) == 0);
 
@@ -73,11 +73,29 @@ impl Nemesis<'_> {
         self.cluster.ensure_alive()?;
         self.cluster.lift_faults()?;
         let lifted = Instant::now();
-        self.recover().await?;
+        self.meet_expectation().await?;
+        self.cluster.whole().await?;
+        let (whole, mut last_workers) = (lifted.elapsed(), Vec::new());
+        let idle = async |cluster: &mut Cluster| {
+            let idle = cluster.workload.idle_since(lifted);
+            if !idle.is_empty() {
+                last_workers.clone_from(&idle);
+            }
+            Ok(idle)
+        };
+        self.cluster.until("progress", idle).await?;
+        self.tell(format!("- whole in {:.1} s", whole.as_secs_f64()));
+        if !last_workers.is_empty() {
+            let names = Vec::from_iter(last_workers.iter().filter_map(|it| it.split(' ').next()));
+            let seconds = lifted.elapsed().as_secs_f64();
+            self.tell(format!("and {} got on in {seconds:.1} s", names.join(", ")));
+            // A node can be missed just after its fault is lifted, so the cluster is asked again.
+            self.cluster.whole().await?;
+        }
         Ok(lifted.elapsed())
     }
 
-    async fn recover(&mut self) -> Result<()> {
+    async fn meet_expectation(&mut self) -> Result<()> {
         match self.expected.take() {
             Some(Expected::Mended(segment)) => self.wait_until_mended(segment).await?,
             Some(Expected::Removed(host)) => self.wait_until_removed(host).await?,
@@ -93,9 +111,7 @@ impl Nemesis<'_> {
             }
             None => {}
         }
-        // A node can be missed just after its fault is lifted, so the cluster is asked last.
-        self.cluster.progress().await?;
-        self.cluster.whole().await
+        Ok(())
     }
 
     /// Strikes while another fault lasts.
@@ -248,22 +264,22 @@ impl Nemesis<'_> {
         let host = self.shuffled()[0];
         self.tell(format!("of {} by {seconds} s", host.0));
         self.cluster.node(host).skew_clock(seconds)?;
+        // The scrub logs a line every few seconds.
         self.cluster
-            .until("the node to tell the skewed time", async |cluster| {
-                let head = cluster.node(host).get("/healthz").await.map(|it| it.head);
-                let Ok(head) = head else { return Ok(Some("it does not answer".to_owned())) };
-                let told = second_of_day(&head).context("the reply has no date")?;
+            .until("the node to log the skewed time", async |cluster| {
+                let node = cluster.node(host);
+                let logged = node.broker.log()?.lines().last().and_then(second_of_day);
                 let now = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs().cast_signed();
-                let error = (now + seconds - told + 3).rem_euclid(DAY_SECONDS) - 3;
-                Ok((error > 3).then(|| format!("it is {error} s behind that")))
+                let age = logged.map(|logged| (now + seconds - logged).rem_euclid(DAY_SECONDS));
+                Ok(age.is_none_or(|age| age > 3).then(|| node.to_string()))
             })
             .await
     }
 }
 
-/// Reads the time from a header such as `date: Thu, 31 Dec 2026 08:41:57 GMT`.
-fn second_of_day(head: &str) -> Option<i64> {
-    let time = head.lines().find_map(|it| it.strip_prefix("date: "))?.split(' ').nth(4)?;
+/// Reads the time from a line of a log, which begins as in `{"timestamp":"2026-12-31T08:41:57.1Z"`.
+fn second_of_day(line: &str) -> Option<i64> {
+    let time = line.split_once('T')?.1.get(..8)?;
     time.split(':').try_fold(0, |sum, part| Some(sum * 60 + part.parse::<i64>().ok()?))
 }
 
