@@ -21,9 +21,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let admin = args.connection.admin().await?;
+    let client = args.connection.connect().await?;
+    let admin = client.admin();
     let status = admin.status().await?;
-    let cluster = if admin.is_clustered() { Some(admin.cluster_status().await?) } else { None };
+    let cluster = if client.is_clustered() { Some(admin.cluster_status().await?) } else { None };
     let mut json = to_json(&status);
     cluster.iter().for_each(|it| json["cluster"] = cluster::status::to_json(it));
     args.printer.print(json, to_text(&status, cluster.as_ref()))

@@ -3,12 +3,14 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
@@ -30,17 +32,29 @@ public final class JavaClient {
         }
     }
 
-    /** The producer is idempotent by default. */
+    /**
+     * The producer is idempotent by default. A new leader's answer can arrive before the old one's,
+     * so each partition's answers are reported in the order in which the records were sent.
+     */
     private static void produce(String brokers, String topic) throws IOException {
         var text = new StringSerializer();
+        var lastReport = new HashMap<Integer, CompletableFuture<Void>>();
         try (var producer = new KafkaProducer<>(Map.of("bootstrap.servers", brokers), text, text)) {
             for (String line; (line = INPUT.readLine()) != null; ) {
                 String[] words = line.split(" ");
+                int partition = Integer.parseInt(words[0]);
+                var answer = new CompletableFuture<RecordMetadata>();
+                var earlier =
+                        lastReport.getOrDefault(partition, CompletableFuture.completedFuture(null));
+                lastReport.put(
+                        partition,
+                        answer.thenAcceptBoth(
+                                earlier, (it, none) -> report(partition, it.offset(), words[1])));
                 producer.send(
-                        new ProducerRecord<>(topic, Integer.valueOf(words[0]), null, words[1]),
+                        new ProducerRecord<>(topic, partition, null, words[1]),
                         (stored, error) -> {
                             if (error == null) {
-                                report(stored.partition(), stored.offset(), words[1]);
+                                answer.complete(stored);
                             } else {
                                 System.out.println(error);
                             }

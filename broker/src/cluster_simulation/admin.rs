@@ -10,6 +10,7 @@ use tidelog_storage::log::LogId;
 
 use super::clients::is_passing;
 use super::model::TopicModel;
+use super::plan::Fault;
 use super::readers::topic_of;
 use super::world::{World, note};
 use crate::ReadFrom;
@@ -81,7 +82,9 @@ impl World {
     }
 
     fn any_copies(&self) -> Option<u32> {
-        let nodes = self.all_machines().len() as u64;
+        // Removals never leave fewer than two nodes.
+        let may_shrink = self.plan.faults.contains(&Fault::Removal);
+        let nodes = if may_shrink { 2 } else { self.all_machines().len() as u64 };
         let may_vary = self.plan.varies_copies && !self.plan.grows;
         (may_vary && self.chance(0.6)).then(|| self.between(1..nodes + 1) as u32)
     }

@@ -193,11 +193,6 @@ impl Moves {
 }
 
 impl Admin {
-    /// Whether the broker is a node of a cluster, and not on its own.
-    pub fn is_clustered(&self) -> bool {
-        self.client.cluster().is_some()
-    }
-
     /// Returns the cluster's nodes, and how many logs lack a copy or a leader.
     pub async fn cluster_status(&self) -> Result<ClusterStatus> {
         let request = v1::GetClusterRequest { topics: Vec::new(), counts: true };

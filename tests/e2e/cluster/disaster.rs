@@ -63,7 +63,7 @@ fn a_backup_copies_only_what_is_new_keeps_the_users_and_fails_while_a_partition_
     assert!(copied() > 1_000_000 && copied() < 10_000);
 
     cluster.lose(holder);
-    cluster[asked].fails("backup --to backup --timeout 15s", 1, "has no leader");
+    cluster[asked].fails("backup --to backup", 1, "has no leader");
     cluster[asked].ok("restore --from backup --data-dir alone");
     let mut alone = Cluster::unstarted(1);
     copy(&cluster[asked].folder().join("alone"), &alone[0].data_dir());

@@ -7,7 +7,7 @@ use super::*;
 
 fn stocked(settings: &[&str], flags: &str) -> Cluster {
     let cluster = Cluster::start_with(3, settings);
-    cluster.ok(&format!("topic create t -p 1 {flags}"));
+    cluster.ok(format!("topic create t -p 1 {flags}").trim_end());
     cluster.put_numbers("t", 0, 0..10);
     cluster.put_numbers("t", 0, 10..20);
     cluster
