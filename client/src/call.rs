@@ -21,6 +21,7 @@ impl Client {
     ) -> Result<T> {
         let deadline = Instant::now() + self.timeout();
         let (mut backoff, mut may_have_happened) = (Backoff::default(), false);
+        let mut last_failure = None;
         loop {
             let transport = self.transport();
             let attempt = self.attempt(&transport, effect, send(&transport, request.clone()));
@@ -31,7 +32,7 @@ impl Client {
             let error = match outcome {
                 Ok(Ok(reply)) => return Ok(reply),
                 Ok(Err(error)) => error,
-                Err(_) => transport.timed_out(effect, self.timeout()),
+                Err(_) => with_cause(last_failure, transport.timed_out(effect, self.timeout())),
             };
             let may_help = match error.kind() {
                 ErrorKind::Unavailable | ErrorKind::TransactionPending => true,
@@ -43,6 +44,7 @@ impl Client {
                 return Err(if may_have_happened { in_doubt(error) } else { error });
             }
             may_have_happened |= effect != Effect::Reads && error.retry() == Retry::MayDuplicate;
+            last_failure = Some(error);
             sleep_until(again_at).await;
         }
     }
@@ -74,6 +76,14 @@ impl Client {
             None => self.report_failure(transport),
         }
         transport.error(effect, status)
+    }
+}
+
+/// The deadline may cut a retry short. The failure before it then tells what is really wrong.
+fn with_cause(last_failure: Option<Error>, timeout: Error) -> Error {
+    match last_failure {
+        Some(failure) => timeout.kind().because(format!("{timeout}; before that: {failure}")),
+        None => timeout,
     }
 }
 

@@ -8,8 +8,9 @@ use super::*;
 fn stocked(settings: &[&str], flags: &str) -> Cluster {
     let cluster = Cluster::start_with(3, settings);
     cluster.ok(format!("topic create t -p 1 {flags}").trim_end());
-    cluster.put_numbers("t", 0, 0..10);
-    cluster.put_numbers("t", 0, 10..20);
+    cluster.put_numbers("t", 0, 0..19);
+    // The tests damage the last batch, which is this record alone.
+    cluster.put_numbers("t", 0, 19..20);
     cluster
 }
 
@@ -91,16 +92,16 @@ fn damage_to_an_only_copy_waits_for_a_repair() {
     cluster[holder].ok("log repair --data-dir data");
     cluster.start_the_rest();
     cluster.put_numbers("t", 0, 20..21);
-    assert_eq!(cluster.ok("consume t -e"), lines(0..10) + "20\n");
+    assert_eq!(cluster.ok("consume t -e"), lines(0..19) + "20\n");
 }
 
 /// Jepsen's analysis of NATS 2.12, where a node with damaged metadata was elected and deleted a stream.
 #[test]
 fn a_node_whose_own_files_are_damaged_or_missing_helps_elect_nobody_and_joins_afresh() {
-    let zero = |path: &Path| fs::write(path, vec![0; fs::read(path).unwrap().len()]).unwrap();
-    let remove = |path: &Path| fs::remove_file(path).unwrap();
-    let harms: [(&str, &dyn Fn(&Path)); 4] =
-        [("cluster", &zero), ("checkpoint", &zero), ("cluster", &remove), ("checkpoint", &remove)];
+    let zero: fn(&Path) = |path| fs::write(path, vec![0; fs::read(path).unwrap().len()]).unwrap();
+    let remove: fn(&Path) = |path| fs::remove_file(path).unwrap();
+    let harms =
+        [("cluster", zero), ("checkpoint", zero), ("cluster", remove), ("checkpoint", remove)];
     let mut cluster = stocked(&[], "");
     for (new_id, (file, harm)) in (4..).zip(harms) {
         let damaged = cluster.leader("t");
