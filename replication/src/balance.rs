@@ -42,10 +42,11 @@ impl Metadata {
         planner.moved.iter().copied().filter_map(request).collect()
     }
 
-    /// A node that should have its share, and cannot take any now. Balancing waits for it.
+    /// A node that should have its share, and cannot take any now. Balancing waits for it. It does not wait
+    /// for a full disk, which may need the moves.
     pub fn absent_node(&self) -> Option<NodeId> {
         let mut expected = self.nodes.iter().filter(|(_, it)| it.duty == Duty::Full && !it.is_lost);
-        expected.find(|(_, node)| !node.is_fit()).map(|(id, _)| *id)
+        expected.find(|(id, node)| !node.is_fit() && !self.is_full(**id)).map(|(id, _)| *id)
     }
 
     /// At most `limit` partitions that can be handed back to their preferred leaders. The coordinators stay
@@ -90,7 +91,8 @@ impl Planner {
         shed: fn(&mut Planner, LogId, NodeId) -> Step,
     ) -> Step {
         let logs_of = |id: &NodeId| (*id, self.future.topics.hosted_by(*id));
-        let mut sources = BTreeMap::from_iter(self.fit.iter().map(logs_of));
+        let full = self.future.nodes.keys().filter(|id| self.future.is_full(**id));
+        let mut sources = BTreeMap::from_iter(self.fit.iter().chain(full).map(logs_of));
         loop {
             let count = |id: &NodeId| count(self.future.topics.load(*id));
             let lowest = self.fit.iter().map(count).min().unwrap_or_default();

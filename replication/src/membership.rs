@@ -41,7 +41,7 @@ impl Metadata {
     }
 
     /// The nodes that should vote, if `voters` do now. A node gets a vote once it is up, which shows that it
-    /// has caught up. One that has been replaced loses its vote in the same step.
+    /// has caught up. One that has been replaced loses its vote at once.
     pub fn next_voters(&self, voters: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
         let may_vote = |id: &NodeId| self.nodes.contains_key(id) && !self.is_vacated(*id);
         let (lost, mut next): (BTreeSet<_>, BTreeSet<_>) =

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use imbl::OrdSet;
 use serde::{Deserialize, Serialize};
+use tidelog_storage::folder::DiskTrouble;
 use tidelog_storage::log::LogId;
 use uuid::Uuid;
 
@@ -112,6 +113,21 @@ impl Metadata {
 
     pub fn is_fit(&self, node: NodeId) -> bool {
         self.nodes.get(&node).is_some_and(Node::is_fit)
+    }
+
+    /// Whether the node is up, and its disk is full.
+    pub fn is_full(&self, node: NodeId) -> bool {
+        self.is_up(node) && self.nodes[&node].trouble == Some(DiskTrouble::Full)
+    }
+
+    /// Whether `node` may delete what it has kept of a damaged copy. Either its new copy is in sync with
+    /// another, or it lacks the room for that, and enough others are in sync.
+    pub fn can_spare_old_copy(&self, node: NodeId, state: &PartitionState) -> bool {
+        if state.in_sync.contains(&node) {
+            state.in_sync.len() > 1
+        } else {
+            self.is_full(node) && state.has_enough_in_sync()
+        }
     }
 
     /// Whether `incarnation` is the node's present one.

@@ -104,6 +104,11 @@ impl PartitionState {
         self.in_sync.contains(&node) || self.eligible.contains(&node)
     }
 
+    /// Whether the replica on `node` is in service, on a node that is up.
+    pub fn is_live(&self, node: NodeId, nodes: &Nodes) -> bool {
+        nodes[&node].is_up() && !self.offline.contains(&node)
+    }
+
     /// Whether a crash could take committed records from the replica on `node`.
     pub fn may_be_unsynced(&self, node: NodeId) -> bool {
         self.unsynced.contains(&node)
@@ -168,7 +173,7 @@ impl PartitionState {
 
     /// Gives a partition without a leader the best that it can have, which may be none.
     pub(crate) fn elect(&mut self, nodes: &Nodes, may_lose_records: bool) {
-        let can_lead = |node: &NodeId| nodes[node].is_up() && !self.offline.contains(node);
+        let can_lead = |node: &NodeId| self.is_live(*node, nodes);
         let live = || self.replicas.iter().copied().filter(can_lead);
         let longest = || {
             let awaited = self.last_known.iter().copied().chain(live());
@@ -199,8 +204,9 @@ impl PartitionState {
 
     /// Stops waiting for the replicas that are away, so that the longest of the others' logs leads.
     pub(crate) fn give_up_on_absent(&mut self, nodes: &Nodes) {
-        let is_live = |node: &NodeId| nodes[node].is_up() && !self.offline.contains(node);
-        let live = BTreeSet::from_iter(self.replicas.iter().copied().filter(is_live));
+        let live = BTreeSet::from_iter(
+            self.replicas.iter().copied().filter(|it| self.is_live(*it, nodes)),
+        );
         if self.leader.is_none() && !live.is_empty() {
             (self.last_known, self.has_allowed_loss) = (live, true);
             self.eligible.clear();
@@ -229,7 +235,11 @@ impl PartitionState {
     /// then it does not lead if another can. It may be stuck, so it is not asked to hand over.
     pub(crate) fn avoid_trouble(&mut self, nodes: &Nodes) {
         let is_troubled = |node: &NodeId| nodes[node].trouble.is_some();
-        let Some(troubled) = self.in_sync.iter().copied().find(is_troubled) else { return };
+        // A copy that is moving away goes first, or its move could never end.
+        let troubled = self.in_sync.iter().copied().filter(is_troubled);
+        let Some(troubled) = troubled.min_by_key(|it| self.destination().contains(it)) else {
+            return;
+        };
         let healthy = self.in_sync.iter().copied().filter(|node| !is_troubled(node));
         let Some(best) = self.best_of(healthy, nodes) else { return };
         if self.in_sync.len() > self.min_in_sync {

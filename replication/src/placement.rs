@@ -59,21 +59,19 @@ impl Metadata {
     /// Adds a replica to a partition that has too few, or begins to drop those that it has too many.
     pub(crate) fn resize(&self, spec: &TopicSpec, state: &mut PartitionState) {
         let wanted = self.copies_for(state.copies.or(spec.replicas));
-        if state.moving.is_some() {
-            return;
-        }
-        if state.replicas.len() < wanted {
+        if state.moving.is_none() && state.replicas.len() < wanted {
             let added = self.best_beside(&state.replicas, self.staying());
             let added = added.expect("no more replicas are wanted than there are nodes");
             state.new.insert(added);
             state.replicas.push(added);
-        } else if state.replicas.len() > wanted && state.leader.is_some() {
-            let mut kept = state.replicas.clone();
+        } else if state.destination().len() > wanted && state.leader.is_some() {
+            // A move that is under way is cut down too, since it may be waiting for a node that has left.
+            let mut kept = state.destination().to_vec();
             kept.sort_by_key(|it| {
                 let is_leaving = self.nodes[it].duty == Duty::Leaving;
                 (is_leaving, !state.is_complete(*it), Some(*it) != state.leader)
             });
-            let to = state.replicas.iter().copied().filter(|it| kept[..wanted].contains(it));
+            let to = state.destination().iter().copied().filter(|it| kept[..wanted].contains(it));
             state.move_to(to.collect());
         }
     }

@@ -5,15 +5,13 @@
 //! next, so that none is ahead of what was written for it.
 
 use std::collections::BTreeMap;
-
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tidelog_protocol::{Result, Retry};
-
+use tidelog_protocol::{Missing, Result, Retry};
 use tidelog_storage::folder::EPOCHS_SKIPPED_BY_RESTORE;
 use tidelog_storage::log::{ImageFile, LogId};
 use uuid::Uuid;
@@ -36,6 +34,11 @@ pub struct Loans {
     noticed_at: Mutex<Duration>,
 }
 
+struct Borrowed {
+    node: NodeId,
+    lent: Lent,
+}
+
 pub async fn from_leaders(broker: &Broker, cluster: &Arc<Cluster>) -> Result<Files> {
     let mut deadline = None;
     loop {
@@ -52,7 +55,7 @@ pub async fn from_leaders(broker: &Broker, cluster: &Arc<Cluster>) -> Result<Fil
             }
         }
         drop(loans);
-        cluster.within(RETRY_PAUSE, std::future::pending::<()>()).await;
+        cluster.sleep(RETRY_PAUSE).await;
     }
 }
 
@@ -63,12 +66,18 @@ async fn gather(broker: &Broker, loans: &Loans) -> Result<Vec<BackupFile>> {
     cluster.metadata().logs().try_for_each(|(log, _)| cluster.leader_of(log).map(drop))?;
 
     let coordinator = cluster.leader_of(LogId::TRANSACTIONS)?;
-    let mut parts = vec![loans.borrow(coordinator, vec![LogId::TRANSACTIONS]).await?];
-    let end_pause = EndPause { backup: *backup, end: parts[0].1.ends[0] };
-    parts.push(loans.borrow(cluster.leader_of(LogId::BOOKMARKS)?, vec![LogId::BOOKMARKS]).await?);
+    let transactions = loans.borrow(coordinator, vec![LogId::TRANSACTIONS]).await?;
+    let end_pause = EndPause { backup: *backup, end: transactions.lent.ends[&LogId::TRANSACTIONS] };
+    let bookmarks =
+        loans.borrow(cluster.leader_of(LogId::BOOKMARKS)?, vec![LogId::BOOKMARKS]).await?;
 
     // Every topic that the two coordinators have named so far is in this metadata, or has been deleted.
     let metadata = cluster.latest_metadata().await?;
+    // A leader that has not heard of its successor would lack the bookmarks of the latest transactions.
+    let epoch = metadata.partition(LogId::BOOKMARKS).map(|state| state.epoch);
+    if epoch != Some(bookmarks.lent.ends[&LogId::BOOKMARKS].epoch) {
+        return Err(Missing::Leadership.because("the groups' coordinator has changed"));
+    }
     let mut by_leader = BTreeMap::<NodeId, Vec<LogId>>::new();
     for (log, _) in metadata.logs().filter(|(log, _)| !log.is_internal()) {
         by_leader.entry(cluster.leader_of(log)?).or_default().push(log);
@@ -76,13 +85,13 @@ async fn gather(broker: &Broker, loans: &Loans) -> Result<Vec<BackupFile>> {
     let borrowed = join_all(Vec::from_iter(
         by_leader.into_iter().map(|(node, logs)| loans.borrow(node, logs)),
     ));
-    parts.extend(borrowed.await.into_iter().collect::<Result<Vec<_>>>()?);
+    let topics = borrowed.await.into_iter().collect::<Result<Vec<_>>>()?;
     loans.ask(coordinator, &end_pause, own.end_pause(end_pause)).await?;
 
     let store = &broker.partitions.storage.store;
     let (mut files, mut states, mut epoch) = (Vec::new(), BTreeMap::new(), 0);
-    for (node, lent) in parts {
-        epoch = lent.ends.iter().map(|(epoch, _)| *epoch).fold(epoch, u64::max);
+    for Borrowed { node, lent } in [transactions, bookmarks].into_iter().chain(topics) {
+        epoch = lent.ends.values().map(|end| end.epoch).fold(epoch, u64::max);
         states.extend(lent.states);
         files.extend(lent.files.into_iter().map(|LentFile { place, path, version, len }| {
             BackupFile { path, version, len, source: Source::Lent(node, place) }
@@ -107,9 +116,9 @@ impl Loans {
         if node == self.cluster.id { here.await } else { self.cluster.call(node, call).await }
     }
 
-    async fn borrow(&self, node: NodeId, logs: Vec<LogId>) -> Result<(NodeId, Lent)> {
+    async fn borrow(&self, node: NodeId, logs: Vec<LogId>) -> Result<Borrowed> {
         let call = LendImages { backup: self.backup, logs };
-        Ok((node, self.ask(node, &call, self.own.lend(call.clone())).await?))
+        Ok(Borrowed { node, lent: self.ask(node, &call, self.own.lend(call.clone())).await? })
     }
 
     /// Sends the notice at once, whether or not the answers are waited for.

@@ -48,8 +48,14 @@ pub struct Lent {
     /// A log that has never been written has none.
     pub states: BTreeMap<LogId, LogState>,
     pub files: Vec<LentFile>,
-    /// Each log's leader epoch and end, in the order in which they were asked for.
-    pub ends: Vec<(u64, Offset)>,
+    pub ends: BTreeMap<LogId, ImageEnd>,
+}
+
+/// Where a log ended when its image was taken, and in which leader epoch that was.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageEnd {
+    pub epoch: u64,
+    pub offset: Offset,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +75,7 @@ impl Call for LendImages {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct EndPause {
     pub backup: Uuid,
-    pub end: (u64, Offset),
+    pub end: ImageEnd,
 }
 
 impl Call for EndPause {
@@ -146,9 +152,9 @@ impl Lender {
                 partition.check_serving().and(partition.check_established())?;
                 Result::<_>::Ok((partition.log()?.image(start), partition.watermarks()))
             })?;
-            let point = CommitPoint::durable(&replica, marks.written, marks.epoch);
-            points.push(CommitPoint { durability: Durability::Written, ..point });
-            lent.ends.push((marks.epoch, marks.written));
+            let (end, epoch, durability) = (marks.written, marks.epoch, Durability::Written);
+            points.push(CommitPoint { replica, end, epoch, durability, pipeline: None });
+            lent.ends.insert(log, ImageEnd { epoch, offset: end });
             if let Some(image) = image {
                 lent.states.insert(log, image.state);
                 files.extend(image.files);
@@ -199,7 +205,7 @@ impl Lender {
             .expect("it is always open")
             .watermarks();
         self.resume(backup);
-        if (marks.epoch, marks.written) != end {
+        if end != (ImageEnd { epoch: marks.epoch, offset: marks.written }) {
             return Err(ErrorKind::Unavailable.because("a transaction went on while it was taken"));
         }
         self.cluster().confirm_epoch(LogId::TRANSACTIONS, marks.epoch).await

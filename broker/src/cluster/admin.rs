@@ -64,7 +64,7 @@ impl Cluster {
         let metadata = self.latest_metadata().await?;
         if let Some(node) = metadata.absent_node() {
             return Err(ErrorKind::InvalidArgument.because(format!(
-                "cannot balance the cluster while node {node} is down or its disk is in trouble; mend it, or \
+                "cannot balance the cluster while node {node} is down, or its disk is failing or slow; mend it, or \
                  remove it"
             )));
         }
@@ -122,7 +122,7 @@ impl Cluster {
             let Some(state) = metadata.partition(log).filter(|it| it.leader.is_none()) else {
                 continue;
             };
-            if state.replicas.iter().any(|it| metadata.is_up(*it) && !state.offline.contains(it)) {
+            if state.replicas.iter().any(|it| state.is_live(*it, &metadata.nodes)) {
                 tracing::warn!("electing a leader of {} that may lack records", self.name_of(log));
                 self.propose(Command::ElectUnclean { log, epoch: state.epoch }).await?;
                 awaited.push(log);

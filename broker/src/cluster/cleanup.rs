@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use tidelog_protocol::{Offset, Result};
-use tidelog_replication::PartitionState;
+use tidelog_replication::Metadata;
 use tidelog_storage::folder::Replica;
 use tidelog_storage::log::LogOrigin;
 
@@ -26,10 +26,11 @@ impl Cluster {
         &self,
         replica: &Arc<Replica>,
         state: &mut ReplicaState,
-        partition: &PartitionState,
+        metadata: &Metadata,
         is_damaged: bool,
         round: &mut Cleanup,
     ) {
+        let Some(partition) = metadata.partition(replica.id) else { return };
         let (marks, name) = (replica.watermarks(), &replica.name);
         let has_left = !partition.replicas.contains(&self.id) && partition.has_enough_in_sync();
         // A copy that is offline cannot get back into the in-sync set before this node says so.
@@ -38,8 +39,7 @@ impl Cluster {
             && partition.can_do_without(self.id);
         let must_mend = is_damaged && (has_left || is_spare);
         let must_discard = has_left && marks.serving && marks.written > Offset(0);
-        let is_replaced =
-            has_left || (partition.in_sync.contains(&self.id) && partition.in_sync.len() > 1);
+        let is_replaced = has_left || metadata.can_spare_old_copy(self.id, partition);
 
         let mut attempt = || -> Result<bool> {
             if (must_mend || must_discard) && round.emptied == MAX_EMPTIED {
@@ -61,7 +61,9 @@ impl Cluster {
             }
             Ok(true)
         };
-        if attempt() != Ok(true) {
+        let is_done =
+            attempt().inspect_err(|error| tracing::debug!(%error, "cannot yet clean up {name}"));
+        if is_done != Ok(true) {
             self.unsettled.add(replica.id);
         }
     }

@@ -174,7 +174,8 @@ impl Cluster {
                 self.unsettled.add(part.log);
                 return None;
             };
-            // A follower takes in neither beyond what it has stored, so until then it is told them again.
+            // A follower takes in the high watermark and the start only as far as it has stored the log.
+            // Until it has all of that, it is told them again.
             if let PushBody::Entries { high_watermark, base, .. } = &part.body
                 && matches!(progress.needs, Needs::Entries { stored, .. } if stored >= *high_watermark)
             {

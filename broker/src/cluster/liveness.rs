@@ -253,18 +253,23 @@ impl Cluster {
             let is_silent = contact.is_gone || silence > NODE_TIMEOUT;
             let has_answered = !is_silent && contact.incarnation == Some(incarnation);
             let is_overdue = self.settings.replace_after.is_some_and(|limit| silence > limit);
-            let command = if known.is_up() && is_silent {
-                Command::SetNodeState { node, incarnation, state: NodeState::Down }
+            let (command, finding) = if known.is_up() && is_silent {
+                (Command::SetNodeState { node, incarnation, state: NodeState::Down }, "is down")
             } else if has_answered && trouble != known.trouble {
-                Command::SetTrouble { node, incarnation, trouble }
+                let finding = if trouble.is_some() {
+                    "has trouble with its disk"
+                } else {
+                    "has a working disk"
+                };
+                (Command::SetTrouble { node, incarnation, trouble }, finding)
             } else if has_answered && known.state == NodeState::Down {
-                Command::SetNodeState { node, incarnation, state: NodeState::Up }
+                (Command::SetNodeState { node, incarnation, state: NodeState::Up }, "is up")
             } else if is_overdue && !known.is_up() && !known.is_lost {
-                Command::DeclareLost { node, incarnation }
+                (Command::DeclareLost { node, incarnation }, "is lost")
             } else {
                 return None;
             };
-            tracing::info!(?command, "the controller changes a node's state");
+            tracing::info!("the controller finds that node {node} {finding}");
             Some(command)
         };
         metadata.nodes.iter().filter_map(change).collect()

@@ -45,7 +45,7 @@ use tidelog_protocol::{Error, ErrorKind, Missing, Result};
 use tidelog_replication::Registration;
 pub use tidelog_replication::{
     Addresses, Command, Duty, Founding, Load, Metadata, MoveRequest, Node, NodeId, NodeState,
-    Outcome, PROTOCOLS, Release, Run,
+    Outcome, PROTOCOLS, PartitionState, Release, Run,
 };
 use tidelog_storage::folder::{ChangedLogs, Storage};
 use tidelog_storage::log::LogId;
@@ -153,6 +153,10 @@ impl Cluster {
         self.platform.spawn(task.boxed());
     }
 
+    pub(crate) async fn sleep(&self, time: Duration) {
+        self.platform.sleep(time).await;
+    }
+
     pub fn metadata(&self) -> Arc<Metadata> {
         self.current.get()
     }
@@ -169,7 +173,6 @@ impl Cluster {
 
     /// Makes `metadata` the current one. Every log that it names has to be open.
     pub(crate) fn advance(self: &Arc<Self>, metadata: Arc<Metadata>) {
-        self.links.write().retain(|id, _| metadata.nodes.contains_key(id));
         let mut added = Vec::new();
         for &id in metadata.nodes.keys().filter(|id| **id != self.id) {
             self.links.write().entry(id).or_insert_with(|| {
@@ -181,7 +184,9 @@ impl Cluster {
             });
         }
         self.assign_roles(&metadata);
-        self.current.set(metadata);
+        self.current.set(metadata.clone());
+        // Until now, a review could still have been looking for a node of the old metadata.
+        self.links.write().retain(|id, _| metadata.nodes.contains_key(id));
         self.redeem_lease();
         for (id, link) in added {
             self.spawn_for(id, self.clone().push_to(id, link.clone()));

@@ -101,6 +101,17 @@ impl Cluster {
         self.begin_epochs(metadata, &changed);
         for log in changed {
             let local = self.local(log).expect("it has just been added");
+            let was_incomplete = old
+                .partition(log)
+                .is_some_and(|it| it.leader.is_none() && !it.is_complete(self.id));
+            if was_incomplete
+                && metadata.partition(log).is_some_and(|it| it.leader == Some(self.id))
+            {
+                let name = &local.replica.name;
+                tracing::warn!(
+                    "this node now leads {name}, although it may lack acknowledged records"
+                );
+            }
             self.take_role(&local, metadata);
             self.unsettled.add(log);
         }
@@ -211,11 +222,15 @@ impl Cluster {
         let (partition, mut state) = (metadata.partition(replica.id)?, state.lock());
         let is_damaged = !replica.watermarks().serving
             && replica.with_partition_in_background(|it| it.is_damaged());
-        self.clean_up(replica, &mut state, partition, is_damaged, cleanup);
+        self.clean_up(replica, &mut state, metadata, is_damaged, cleanup);
         let marks = replica.watermarks();
         if !partition.replicas.contains(&self.id) {
             state.generation = marks.generation;
             return None;
+        }
+        // No leader tells this replica of a trim while its disk is full, and it is the one that needs the room.
+        if metadata.is_full(self.id) && !partition.in_sync.contains(&self.id) {
+            replica.with_partition_in_background(|it| apply_trim(partition, it));
         }
         let may_have_lost = state.has_failed(&marks) && partition.may_be_unsynced(self.id);
         if partition.offline.contains(&self.id)
@@ -257,10 +272,7 @@ impl Cluster {
             pass_on(leadership, partition);
             let marks = partition.watermarks();
             partition.hold_cleaning(is_being_copied(leadership, &marks));
-            if let Some(trim) = leadership.state().trim.filter(|trim| marks.start < trim.start) {
-                // A replica that cannot be trimmed has failed, which the next review deals with.
-                let _ = partition.trim(trim.start, trim.epoch);
-            }
+            apply_trim(leadership.state(), partition);
             (marks, stored_end(partition))
         });
         let is_too_slow = leadership.check_lag(stored, marks.written, self.running_time());
@@ -300,6 +312,13 @@ impl Cluster {
             self.has_caught_up.store(true, Relaxed);
         }
         self.has_caught_up.load(Relaxed)
+    }
+}
+
+fn apply_trim(state: &PartitionState, partition: &mut Partition) {
+    if let Some(trim) = state.trim.filter(|trim| partition.watermarks().start < trim.start) {
+        // A replica that cannot be trimmed has failed, which the next review deals with.
+        let _ = partition.trim(trim.start, trim.epoch);
     }
 }
 

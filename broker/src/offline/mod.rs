@@ -150,12 +150,16 @@ impl Folder {
             || self.catalog.get(id.topic).is_some_and(|it| id.partition < it.partitions())
     }
 
+    fn has_other_copies(&self, id: LogId) -> bool {
+        self.only_copies.as_ref().is_some_and(|only| !only.contains(&id))
+    }
+
     fn new_report(&self) -> Report {
         Report::new(self.checkpoint_damage.iter().chain(&self.journal.damage))
     }
 
     fn add_to(&self, report: &mut Report, id: LogId, audit: &Verification) {
-        report.add(self.name(id), audit);
+        report.add(self.name(id), audit, self.has_other_copies(id));
         if !self.is_known(id) {
             report.add_unknown(self.name(id), &self.store.folder(id));
         }
@@ -196,7 +200,8 @@ impl Folder {
     }
 
     /// Makes every log usable again, keeping all of its sound entries. A repair that is interrupted
-    /// can be run again. On a node it leaves alone what the cluster can mend without any loss.
+    /// can be run again. On a node, a damaged log that has other copies is only marked, so that the
+    /// node copies it again when it starts.
     pub fn repair(mut self) -> Result<Report, Error> {
         if self.only_copies.is_none() || self.checkpoint_damage.is_some() {
             crate::broker::check_alone(&*self.store.env.disk, self.store.root())
@@ -209,8 +214,13 @@ impl Folder {
             self.read_catalog()?;
         }
         let (mut report, mut audits) = (self.new_report(), Vec::new());
-        let mut ids = self.ids()?;
-        ids.retain(|id| self.only_copies.as_ref().is_none_or(|only| only.contains(id)));
+        let (replicated, ids): (BTreeSet<_>, BTreeSet<_>) =
+            self.ids()?.into_iter().partition(|id| self.has_other_copies(*id));
+        for id in replicated {
+            let audit = self.audit(id, &mut |_| {})?;
+            audit.quarantine()?;
+            report.add(self.name(id), &audit, true);
+        }
         for &id in &ids {
             match self.audit(id, &mut |_| {})? {
                 sound if sound.findings.is_empty() && self.is_checkpoint_complete => {

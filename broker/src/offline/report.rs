@@ -49,6 +49,8 @@ pub struct Damage {
     pub is_open_ended: bool,
     /// Where a repair has put the damaged bytes.
     pub kept_in: Option<PathBuf>,
+    /// Whether other nodes have copies of the log, from which this node mends its own.
+    pub is_replicated: bool,
 }
 
 /// A transaction whose marker is lost, and which therefore counts as aborted. Its records stay, but
@@ -76,7 +78,8 @@ impl LogName {
 
 impl Damage {
     fn without_loss(log: Option<LogName>, cause: String) -> Damage {
-        Damage { log, cause, lost: Offset(0)..Offset(0), is_open_ended: false, kept_in: None }
+        let lost = Offset(0)..Offset(0);
+        Damage { log, cause, lost, is_open_ended: false, kept_in: None, is_replicated: false }
     }
 }
 
@@ -91,7 +94,7 @@ impl Report {
         self.damage.push(Damage::without_loss(Some(log), cause));
     }
 
-    pub(super) fn add(&mut self, log: LogName, audit: &Verification) {
+    pub(super) fn add(&mut self, log: LogName, audit: &Verification, is_replicated: bool) {
         self.logs += 1;
         self.sound_bytes += audit.sound_bytes;
         // A broker leaves a note when it takes a damaged log out of service. The note only repeats
@@ -111,9 +114,12 @@ impl Report {
                 lost: finding.lost.clone(),
                 is_open_ended: finding.is_open_ended,
                 kept_in: finding.kept_in.clone(),
+                is_replicated,
             });
         }
-        for (producer_id, offsets) in audit.presumed_aborted.iter().cloned() {
+        for (producer_id, offsets) in
+            audit.presumed_aborted.iter().filter(|_| !is_replicated).cloned()
+        {
             self.presumed_aborted.push(PresumedAbort { log: log.clone(), producer_id, offsets });
         }
     }

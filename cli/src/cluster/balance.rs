@@ -30,7 +30,7 @@ pub async fn run(Args { dry_run, wait }: Args, admin: &Admin, printer: Printer) 
     let is_done = !dry_run && wait.until_done(admin, |status| Ok(left_to_do(status))).await?;
     let count = human::count(planned.count, "move");
     let summary = match (dry_run, is_done) {
-        _ if planned.count == 0 => "the copies are balanced already".to_owned(),
+        _ if planned.count == 0 => "balancing needs no further moves".to_owned(),
         (true, _) => format!("balancing would take {count}"),
         (_, true) => format!("balanced the cluster with {count}"),
         (_, false) => format!("balancing the cluster, with {count}"),

@@ -41,7 +41,8 @@ pub fn run(Args { data_dir, dry_run, confirm }: Args, printer: Printer) -> Resul
     folder.belongs_to(&node.metadata, id);
     let at_risk = folder.at_risk(&node.metadata, id);
 
-    let mut text = describe(id.0, node.metadata.logs().count(), &at_risk);
+    let version = node.metadata.version;
+    let mut text = describe(id.0, version, node.metadata.logs().count(), &at_risk);
     if !dry_run {
         if !confirm.is_given() {
             io::stderr().write_all(escape::lines(&std::mem::take(&mut text)).as_bytes())?;
@@ -58,10 +59,10 @@ pub fn run(Args { data_dir, dry_run, confirm }: Args, printer: Printer) -> Resul
         json!({ "topic": log.topic, "partition": log.partition, "has_copy": *loss != Loss::All, "others": others })
     };
     let at_risk = Value::from_iter(at_risk.iter().map(encode));
-    printer.print(json!({ "node": id.0, "at_risk": at_risk, "dry_run": dry_run }), text)
+    printer.print(json!({ "node": id.0, "metadata_version": version, "at_risk": at_risk, "dry_run": dry_run }), text)
 }
 
-fn describe(node: u32, logs: usize, at_risk: &[PartitionAtRisk]) -> String {
+fn describe(node: u32, version: u64, logs: usize, at_risk: &[PartitionAtRisk]) -> String {
     let mut table = Table::with_header(&["TOPIC", "PARTITION", "LOSES", "OTHER COPIES ON"]);
     for PartitionAtRisk { log, loss, others } in at_risk {
         let loss = match loss {
@@ -73,7 +74,8 @@ fn describe(node: u32, logs: usize, at_risk: &[PartitionAtRisk]) -> String {
     }
     let (whole, logs) = (logs - at_risk.len(), human::count(logs as u64, "log"));
     let mut text = format!(
-        "When it last heard from its cluster, node {node} had {whole} of {logs} in sync.\n"
+        "Node {node} has version {version} of its cluster's metadata. Of several survivors, the one with the\n\
+         highest version was the last to hear from the cluster. This one then had {whole} of {logs} in sync.\n"
     );
     text += &table.section();
     text + "\nWhatever the other nodes went on to do without it is lost as well: records, bookmarks, and changes to\n\

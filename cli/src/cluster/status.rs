@@ -78,6 +78,7 @@ pub fn to_json(status: &ClusterStatus) -> Value {
         "nodes": Value::from_iter(nodes),
         "under_replicated": status.under_replicated,
         "leaderless": status.leaderless,
+        "leaderless_topics": status.leaderless_topics,
         "cut_off": status.cut_off,
         "controller": status.controller,
         "protocol": status.protocol,
@@ -118,6 +119,10 @@ fn to_text(status: &ClusterStatus) -> String {
         ]);
     }
     let mut text = format!("{summary}\n{nodes}{}", moves::to_text(&status.moves));
+    if !status.leaderless_topics.is_empty() {
+        let names = status.leaderless_topics.join(", ");
+        text += &format!("\nThese topics have a partition with no leader: {names}\n");
+    }
     if status.cut_off {
         text += &format!(
             "\nNode {} has answered, but it is cut off from the majority: it takes no writes, and all \

@@ -38,6 +38,7 @@ fn to_json(report: &Report, is_repair: bool) -> Value {
             "cause": it.cause,
             "lost": (!it.lost.is_empty()).then(|| offsets(&it.lost)),
             "open_ended": it.is_open_ended,
+            "replicated": it.is_replicated,
             "kept_in": it.kept_in.as_ref().map(|path| path.to_string_lossy()),
         })
     });
@@ -52,7 +53,7 @@ fn to_json(report: &Report, is_repair: bool) -> Value {
     json!({
         "logs": report.logs,
         "sound_bytes": report.sound_bytes,
-        "repaired": is_repair && !report.damage.is_empty(),
+        "repaired": is_repair && report.damage.iter().any(|it| !it.is_replicated),
         "damage": Value::from_iter(damage),
         "presumed_aborted": Value::from_iter(aborts),
         "adopted_topics": report.adopted,
@@ -70,7 +71,7 @@ fn to_text(report: &Report, is_repair: bool) -> String {
     for name in &report.adopted {
         text += &format!("topic {name:?} holds partitions that the catalog had lost\n");
     }
-    let losses = || report.damage.iter().filter(|it| !it.lost.is_empty());
+    let losses = || report.damage.iter().filter(|it| !it.lost.is_empty() && !it.is_replicated);
     for (name, consequence) in CONSEQUENCES {
         if losses().flat_map(|it| &it.log).any(|log| log.topic == name) {
             text += &format!("since {name} has lost records, {consequence}\n");
@@ -80,6 +81,11 @@ fn to_text(report: &Report, is_repair: bool) -> String {
     let places = human::count(report.damage.len() as u64, "place");
     let verdict = match (report.damage.is_empty(), is_repair) {
         (true, _) => "no damage".to_owned(),
+        (_, true) if report.damage.iter().any(|it| it.is_replicated) => {
+            format!(
+                "damage in {places}; start the node, and it mends the logs that have other copies"
+            )
+        }
         (_, true) if losses().next().is_some() => format!("repaired {places}"),
         (_, true) => format!("repaired {places}, and no offset is lost"),
         (_, false) => format!("damage in {places}"),
@@ -87,7 +93,7 @@ fn to_text(report: &Report, is_repair: bool) -> String {
     format!("{text}read {bytes} of sound entries in {logs}: {verdict}\n")
 }
 
-fn describe(Damage { log, cause, lost, is_open_ended, kept_in, .. }: &Damage) -> String {
+fn describe(Damage { log, cause, lost, is_open_ended, kept_in, is_replicated }: &Damage) -> String {
     let mut text = match log {
         Some(log) => format!("{} partition {}: {cause}\n", log.topic, log.partition),
         None => format!("{cause}\n"),
@@ -100,7 +106,8 @@ fn describe(Damage { log, cause, lost, is_open_ended, kept_in, .. }: &Damage) ->
             }
             false => in_words(lost),
         };
-        text += &format!("  lost: {lost}\n");
+        let label = if *is_replicated { "lost here, but kept by other nodes" } else { "lost" };
+        text += &format!("  {label}: {lost}\n");
     }
     if let Some(path) = kept_in {
         text += &format!("  the bytes are kept in {:?}\n", path.to_string_lossy());

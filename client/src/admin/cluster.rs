@@ -19,6 +19,8 @@ pub struct ClusterStatus {
     pub under_replicated: u64,
     /// How many logs have no leader.
     pub leaderless: u64,
+    /// Up to 1,000 of the topics of those logs, as far as the caller may see them.
+    pub leaderless_topics: Vec<String>,
     /// The id of the node that has answered.
     pub answered_by: u32,
     /// Whether that node has lost touch with the majority, so that all of this may be out of date.
@@ -202,6 +204,7 @@ impl Admin {
             nodes: reply.nodes.into_iter().map(Node::from_wire).collect(),
             under_replicated: reply.under_replicated,
             leaderless: reply.leaderless,
+            leaderless_topics: reply.leaderless_topics,
             answered_by: reply.node,
             cut_off: reply.cut_off,
             controller: Some(reply.controller).filter(|id| *id != 0),

@@ -87,3 +87,12 @@ fn balancing_waits_for_a_node_that_is_down_until_it_is_lost() {
     cluster.finish_moves();
     assert_eq!([C, added].map(|it| cluster.0.topics.load(it).replicas), [0, 12]);
 }
+
+#[test]
+fn new_node_relieves_those_whose_disks_are_full() {
+    let mut cluster = Cluster::with_topics(&[None; 3], &[12]);
+    [A, B, C].into_iter().for_each(|node| cluster.set_trouble(node, DiskTrouble::Full));
+    cluster.add_node(None);
+    cluster.finish_moves();
+    assert_eq!(cluster.loads(|it| it.replicas), [9; 4]);
+}

@@ -1,18 +1,11 @@
 //! Draining, removing and upgrading nodes, and moving one partition.
 
-use tidelog_storage::folder::DiskTrouble;
-
 use super::*;
 
 impl Cluster {
     fn move_to(&mut self, to: &[NodeId]) {
         let from = self.state().destination().to_vec();
         self.0.apply(Command::Move(vec![MoveRequest { log: LOG, from, to: to.to_vec() }]));
-    }
-
-    fn set_trouble(&mut self, node: NodeId) {
-        let (incarnation, trouble) = (self.incarnation(node), Some(DiskTrouble::Slow));
-        self.0.apply(Command::SetTrouble { node, incarnation, trouble });
     }
 
     fn restart_with(&mut self, node: NodeId, protocols: std::ops::RangeInclusive<u32>) -> bool {
@@ -135,9 +128,9 @@ fn lost_node_loses_its_vote_unless_fewer_than_three_would_be_left() {
 #[test]
 fn second_disk_in_trouble_stays_in_sync_and_does_not_lead() {
     let mut cluster = Cluster::new(true);
-    cluster.set_trouble(A);
+    cluster.set_trouble(A, DiskTrouble::Slow);
     assert_eq!((cluster.state().leader, cluster.in_sync()), (Some(B), vec![B, C]));
-    cluster.set_trouble(B);
+    cluster.set_trouble(B, DiskTrouble::Slow);
     assert_eq!((cluster.state().leader, cluster.in_sync()), (Some(C), vec![B, C]));
 }
 
@@ -165,4 +158,29 @@ fn protocol_rises_once_every_node_speaks_the_next_and_an_older_release_is_then_r
     assert!(cluster.restart_with(C, 1..=2));
     assert_eq!(cluster.0.protocol, 2);
     assert!(!cluster.restart_with(C, 1..=1));
+}
+
+#[test]
+fn node_that_dies_while_it_is_sent_its_first_copy_can_be_removed_with_no_node_to_spare() {
+    let mut cluster = Cluster::with_racks(&[None; 2]);
+    cluster.define_topic(true);
+    let added = cluster.add_node(None);
+    cluster.move_to(&[added, A, B]);
+    cluster.set(added, NodeState::Down);
+    assert!(cluster.set_duty(added, Duty::Leaving));
+    cluster.finish_moves();
+    assert!(cluster.0.apply(Command::RemoveNode(added)).is_accepted);
+    assert_eq!(cluster.in_sync(), [A, B]);
+}
+
+#[test]
+fn old_copy_is_spared_for_room_only_while_enough_others_are_in_sync() {
+    let mut cluster = Cluster::new(true);
+    let is_spare = |cluster: &Cluster| cluster.0.can_spare_old_copy(C, cluster.state());
+    cluster.restart(C, true);
+    assert!(!is_spare(&cluster));
+    cluster.set_trouble(C, DiskTrouble::Full);
+    assert!(is_spare(&cluster));
+    cluster.set(B, NodeState::Down);
+    assert!(!is_spare(&cluster));
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tidelog_protocol::Offset;
+use tidelog_storage::folder::DiskTrouble;
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::Watermarks;
 use uuid::Uuid;
@@ -147,6 +148,11 @@ impl Cluster {
 
     fn set(&mut self, node: NodeId, state: NodeState) {
         self.0.apply(Command::SetNodeState { node, incarnation: self.incarnation(node), state });
+    }
+
+    fn set_trouble(&mut self, node: NodeId, trouble: DiskTrouble) {
+        let (incarnation, trouble) = (self.incarnation(node), Some(trouble));
+        self.0.apply(Command::SetTrouble { node, incarnation, trouble });
     }
 
     fn restart(&mut self, node: NodeId, was_clean: bool) {

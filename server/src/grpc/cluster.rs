@@ -30,6 +30,7 @@ pub async fn describe(
         topics: topics.into_iter().filter_map(|name| encode_leaders(&access, name)).collect(),
         under_replicated: status.under_replicated as u64,
         leaderless: status.leaderless as u64,
+        leaderless_topics: status.leaderless_topics,
         cut_off: status.is_cut_off,
         controller: status.controller.map_or(0, |node| node.0),
         protocol: status.protocol,

@@ -29,7 +29,10 @@ pub async fn readiness(Extension(connection): Anonymous) -> (StatusCode, &'stati
             "this node has lost touch with the majority of its cluster\n",
         )
     } else if !shared.access_control.has_caught_up() {
-        (StatusCode::SERVICE_UNAVAILABLE, "this node's copies are still catching up\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this node's copies are still catching up, or its disk is in trouble\n",
+        )
     } else if threads::run(move || shared.access_control.internal_outages().is_empty()).await {
         (StatusCode::OK, "ok\n")
     } else {

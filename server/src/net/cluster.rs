@@ -1,5 +1,6 @@
 //! The cluster as gRPC and HTTP describe it. A broker on its own appears as a cluster of one node.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use tidelog_broker::DiskTrouble;
@@ -26,6 +27,7 @@ pub struct ClusterStatus {
     pub nodes: Vec<NodeStatus>,
     pub under_replicated: usize,
     pub leaderless: usize,
+    pub leaderless_topics: Vec<String>,
     pub is_balancing: bool,
     /// How many logs are being moved.
     pub moving: usize,
@@ -97,7 +99,7 @@ impl ClusterStatus {
         }
     }
 
-    pub fn of_cluster(access: &Access, view: &ClusterView, with_moves: bool) -> ClusterStatus {
+    pub fn of_cluster(access: &Access, view: &ClusterView, with_lists: bool) -> ClusterStatus {
         let (metadata, quorum, figures) = (&view.metadata, view.quorum(), access.node_figures());
         let nodes = metadata.nodes.iter().map(|(id, node)| NodeStatus {
             id: *id,
@@ -115,10 +117,15 @@ impl ClusterStatus {
             load: metadata.topics.load(*id),
             figures: figures.get(id).copied(),
         });
-        let moves = metadata.topics.moving().take_while(|_| with_moves).filter_map(|log| {
+        let moves = metadata.topics.moving().take_while(|_| with_lists).filter_map(|log| {
             let moving = metadata.partition(log)?.moving.clone()?;
             Some(MoveRequest { log, from: moving.from, to: moving.to })
         });
+        let leaderless = metadata.topics.leaderless().take_while(|_| with_lists);
+        let leaderless = BTreeSet::from_iter(leaderless.map(|log| log.topic));
+        let names = leaderless
+            .into_iter()
+            .filter_map(|id| Some(access.topic_by_id(id)?.def.name().to_owned()));
         ClusterStatus {
             id: metadata.id,
             node: view.node,
@@ -129,6 +136,7 @@ impl ClusterStatus {
             nodes: nodes.collect(),
             under_replicated: view.under_replicated(),
             leaderless: metadata.topics.leaderless().len(),
+            leaderless_topics: names.take(MAX_LISTED).collect(),
             is_balancing: metadata.balancing_since.is_some(),
             moving: metadata.topics.moving().len(),
             moves: PartitionMove::list(access, moves),
@@ -141,11 +149,14 @@ impl ClusterStatus {
         local_ip: IpAddr,
         with_counts: bool,
     ) -> Result<ClusterStatus> {
-        let (mut leaders, mut replicas) = (0, 0);
+        let (mut leaders, mut replicas, mut leaderless_topics) = (0, 0, Vec::new());
         for topic in if with_counts { access.topics() } else { Vec::new() } {
             let partitions = 0..topic.def.partitions();
-            replicas += partitions.len();
-            leaders += partitions.filter(|it| topic.placement(*it).leader.is_some()).count();
+            let led = partitions.clone().filter(|it| topic.placement(*it).leader.is_some()).count();
+            (replicas, leaders) = (replicas + partitions.len(), leaders + led);
+            if led < partitions.len() && leaderless_topics.len() < MAX_LISTED {
+                leaderless_topics.push(topic.def.name().to_owned());
+            }
         }
         let address = |bound: SocketAddr, advertised: Option<&(String, u16)>| {
             let ip = if bound.ip().is_unspecified() { local_ip.to_canonical() } else { bound.ip() };
@@ -178,6 +189,7 @@ impl ClusterStatus {
             nodes: vec![node],
             under_replicated: 0,
             leaderless: replicas - leaders,
+            leaderless_topics,
             is_balancing: false,
             moving: 0,
             moves: Vec::new(),

@@ -16,6 +16,9 @@ pub const MARK_FILE: &str = "node";
 const CHECKPOINT_FILE: &str = "checkpoint";
 /// Begins the name of a folder that holds what has been set aside.
 const SET_ASIDE: &str = "set-aside-";
+/// Takes its place in the name of such a folder that only an operator may delete.
+const KEPT: &str = "kept-";
+const LOGS_FOLDER: &str = "logs";
 
 /// The part of a folder that is missing or damaged.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,7 +32,8 @@ impl Part {
         match self {
             Part::Identity => name == CLUSTER_FILE,
             Part::Logs => {
-                [CHECKPOINT_FILE, "logs", "keys"].contains(&name) || name.starts_with("journal-")
+                [CHECKPOINT_FILE, LOGS_FOLDER, "keys"].contains(&name)
+                    || name.starts_with("journal-")
             }
         }
     }
@@ -45,6 +49,10 @@ pub fn is_marked(root: &Path) -> bool {
 
 pub fn has_checkpoint(root: &Path) -> bool {
     root.join(CHECKPOINT_FILE).exists()
+}
+
+pub fn has_logs(root: &Path) -> bool {
+    root.join(LOGS_FOLDER).exists()
 }
 
 /// The cluster that the folder has had a place in, if its mark can be read.
@@ -79,4 +87,12 @@ pub fn set_aside(root: &Path, part: Part) -> Result<PathBuf> {
 pub fn list_set_aside(root: &Path) -> Result<Vec<PathBuf>> {
     let names = Env::real().disk.list(root).map_err(unusable)?.into_iter().map(|(name, _)| name);
     Ok(names.filter(|name| name.starts_with(SET_ASIDE)).map(|name| root.join(name)).collect())
+}
+
+/// Gives a folder that has been set aside a name under which it is never removed. This blocks.
+pub fn keep_for_good(aside: &Path) -> Result<PathBuf> {
+    let name = aside.file_name().unwrap_or_default().to_string_lossy();
+    let (disk, kept) = (Env::real().disk, aside.with_file_name(name.replace(SET_ASIDE, KEPT)));
+    let renamed = disk.rename(aside, &kept).and_then(|()| disk.sync_folder(disk::parent(aside)));
+    renamed.map_err(unusable).map(|()| kept)
 }

@@ -188,6 +188,20 @@ impl Seeds {
         answers.iter().filter_map(|(_, it)| it.protocol).try_for_each(check_protocol)?;
         Ok(answers)
     }
+
+    fn explain_wait(&self, answers: &[(&str, Standing)]) {
+        let silent = self.addresses.iter().filter(|seed| answers.iter().all(|(it, _)| it != seed));
+        let silent = Vec::from_iter(silent);
+        if answers.iter().any(|(_, it)| it.cluster.is_some()) {
+            tracing::warn!(
+                ?silent,
+                "waiting to join the cluster, which takes a majority of its old nodes; if those are lost \
+                 for good, run `tidelog cluster recover` on a survivor"
+            );
+        } else {
+            tracing::info!(?silent, "waiting for a cluster to join, or for every seed to answer");
+        }
+    }
 }
 
 impl Forming {
@@ -319,11 +333,7 @@ impl Forming {
             {
                 if Instant::now() >= remind_at {
                     remind_at += REMINDER_INTERVAL;
-                    let silent = seeds
-                        .addresses
-                        .iter()
-                        .filter(|seed| answers.iter().all(|(it, _)| it != seed));
-                    tracing::info!(silent = ?Vec::from_iter(silent), "waiting for a cluster to join, or for every seed to answer");
+                    seeds.explain_wait(&answers);
                 }
                 sleep(PAUSE).await;
             }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidelog_broker::cluster::{Cluster, Metadata};
+use tidelog_broker::cluster::{Cluster, Metadata, NodeId, PartitionState};
 use tidelog_broker::{CLUSTER_FILE, threads};
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tokio::time::sleep;
@@ -90,21 +90,41 @@ async fn set_aside(root: &Path, part: Part) -> Result<()> {
     Ok(())
 }
 
-/// Removes what has been set aside, once every partition of this node has been copied from another.
+/// Removes what has been set aside, once other copies have taken its place.
 pub async fn remove_set_aside(root: PathBuf, cluster: Arc<Cluster>) {
-    let is_whole = |metadata: &Metadata| {
-        let mut hosted =
-            metadata.topics.hosted_by(cluster.id).filter_map(|log| metadata.partition(log));
-        hosted.all(|state| state.in_sync.contains(&cluster.id) && state.in_sync.len() > 1)
+    let (id, metadata) = (cluster.id, cluster.metadata());
+    let has_only_copy = any_hosted(&metadata, id, |state| {
+        state.replicas.iter().all(|node| *node == id || state.can_do_without(*node))
+    });
+    let is_needed = |metadata: &Metadata| {
+        any_hosted(metadata, id, |state| {
+            state.replicas != [id] && !metadata.can_spare_old_copy(id, state)
+        })
     };
     let folders = threads::run(move || folder::list_set_aside(&root)).await.unwrap_or_default();
     for folder in folders {
-        while !is_whole(&cluster.metadata()) {
+        if has_only_copy && folder::has_logs(&folder) {
+            match threads::run(move || folder::keep_for_good(&folder)).await {
+                Ok(kept_in) => tracing::error!(
+                    ?kept_in,
+                    "the old files may have records that no other node has, so they stay until you delete them"
+                ),
+                Err(error) => tracing::warn!(%error, "cannot rename this node's old files"),
+            }
+            continue;
+        }
+        while is_needed(&cluster.metadata()) {
             sleep(PAUSE).await;
         }
         match threads::run(move || std::fs::remove_dir_all(&folder)).await {
-            Ok(()) => tracing::info!("this node is whole again, and has removed its old files"),
+            Ok(()) => {
+                tracing::info!("removed this node's old files, which other copies have replaced")
+            }
             Err(error) => tracing::warn!(%error, "cannot remove this node's old files"),
         }
     }
+}
+
+fn any_hosted(metadata: &Metadata, node: NodeId, test: impl Fn(&PartitionState) -> bool) -> bool {
+    metadata.topics.hosted_by(node).filter_map(|log| metadata.partition(log)).any(test)
 }

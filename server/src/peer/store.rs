@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
 use std::io::ErrorKind::{InvalidData, UnexpectedEof};
+use std::mem::take;
 use std::ops::{Bound, RangeBounds};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -36,14 +37,19 @@ const CACHE_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub struct Store {
     database: Arc<Database>,
-    /// A copy of what the file holds. It changes only once the file has.
+    /// A copy of what the file holds, and the entries that are on their way into it.
     contents: Arc<Mutex<Contents>>,
+    /// Whether entries have failed to reach the file. It is held while any are being written.
+    has_lost_entries: Arc<tokio::sync::Mutex<bool>>,
 }
 
 #[derive(Default)]
 struct Contents {
     values: BTreeMap<String, Bytes>,
     log: BTreeMap<u64, EntryOf<Types>>,
+    /// The end of `log` that has yet to be written, as it will be stored, and who waits for that.
+    unwritten: Vec<(u64, Vec<u8>)>,
+    callbacks: Vec<IOFlushed<Types>>,
 }
 
 type Outcomes = Result<(), redb::StorageError>;
@@ -109,7 +115,8 @@ impl Store {
     }
 
     fn read(database: Database) -> Result<Store, redb::Error> {
-        let store = Store { database: Arc::new(database), contents: Arc::default() };
+        let (contents, has_lost_entries) = Default::default();
+        let store = Store { database: Arc::new(database), contents, has_lost_entries };
         store.write_now(|_, _| Ok(()))?;
 
         let (transaction, mut contents) = (store.database.begin_read()?, Contents::default());
@@ -157,6 +164,32 @@ impl Store {
             .await
     }
 
+    /// Writes all the entries that have been appended so far, in one commit.
+    async fn flush(&self) -> io::Result<()> {
+        let mut has_lost_entries = self.has_lost_entries.lock().await;
+        let (entries, callbacks) = {
+            let mut contents = self.contents.lock();
+            (take(&mut contents.unwritten), take(&mut contents.callbacks))
+        };
+        let outcome = if *has_lost_entries {
+            // Later entries would leave a hole in the log.
+            Err(io::Error::other("an earlier write of the metadata's log has failed"))
+        } else if entries.is_empty() {
+            Ok(())
+        } else {
+            self.write(move |_, log| {
+                entries.iter().try_for_each(|(index, it)| log.insert(index, &it[..]).map(drop))
+            })
+            .await
+        };
+        *has_lost_entries = outcome.is_err();
+        for callback in callbacks {
+            let copy = outcome.as_ref().map_err(|error| io::Error::other(error.to_string()));
+            callback.io_completed(copy.copied());
+        }
+        outcome
+    }
+
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> io::Result<Option<T>> {
         let bytes = self.contents.lock().values.get(key).cloned();
         bytes.map(|bytes| decode(&bytes).map_err(io::Error::other)).transpose()
@@ -188,7 +221,7 @@ impl Store {
         })
         .await?;
         *self.contents.lock() =
-            Contents { values: [(key.to_owned(), bytes)].into(), log: BTreeMap::new() };
+            Contents { values: [(key.to_owned(), bytes)].into(), ..Contents::default() };
         Ok(())
     }
 }
@@ -225,27 +258,29 @@ impl RaftLogStorage<Types> for Store {
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
+        self.flush().await?;
         self.put(VOTE, vote).await
     }
 
+    /// This does not wait for the disk, since Raft sends and answers no heartbeat until it returns.
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
     where
         I: IntoIterator<Item = EntryOf<Types>> + OptionalSend,
         I::IntoIter: OptionalSend,
     {
-        let entries = Vec::from_iter(entries.into_iter().map(|entry| (entry.log_id.index, entry)));
-        let stored =
-            Vec::from_iter(entries.iter().map(|(index, it)| (*index, with_checksum(&encode(it)))));
-        self.write(move |_, log| {
-            stored.iter().try_for_each(|(index, it)| log.insert(index, &it[..]).map(drop))
-        })
-        .await?;
-        self.contents.lock().log.extend(entries);
-        callback.io_completed(Ok(()));
+        let (mut contents, this) = (self.contents.lock(), self.clone());
+        for entry in entries {
+            contents.unwritten.push((entry.log_id.index, with_checksum(&encode(&entry))));
+            contents.log.insert(entry.log_id.index, entry);
+        }
+        contents.callbacks.push(callback);
+        // Raft learns of a failure through the callback.
+        tokio::spawn(async move { this.flush().await });
         Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
+        self.flush().await?;
         let from = last.map_or(0, |last| last.index + 1);
         self.write(move |_, log| log.retain_in(from.., |_, _| false)).await?;
         self.contents.lock().log.split_off(&from);
@@ -253,6 +288,7 @@ impl RaftLogStorage<Types> for Store {
     }
 
     async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
+        self.flush().await?;
         let bytes = encode(&last);
         let stored = with_checksum(&bytes);
         self.write(move |values, log| {
@@ -264,5 +300,38 @@ impl RaftLogStorage<Types> for Store {
         contents.log = contents.log.split_off(&(last.index + 1));
         contents.values.insert(PURGED.to_owned(), bytes);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use openraft::testing::blank_ent;
+    use openraft::type_config::TypeConfigExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_append_returns_while_the_disk_is_busy_and_is_confirmed_only_once_it_is_stored() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("cluster");
+        let mut store = Store::open(&path).unwrap();
+        let entries = [0, 1].map(|index| blank_ent::<Types>(1, NodeId(1), index));
+
+        let busy = store.database.begin_write().unwrap();
+        let mut confirmations = entries.clone().map(|entry| {
+            let (sender, confirmation) = Types::oneshot();
+            store.append([entry], IOFlushed::signal(sender)).now_or_never().unwrap().unwrap();
+            Box::pin(confirmation)
+        });
+        tokio::task::yield_now().await;
+        assert_eq!(store.try_get_log_entries(..).await.unwrap(), entries);
+        assert!(confirmations.iter_mut().all(|it| it.now_or_never().is_none()));
+
+        drop(busy);
+        for confirmation in confirmations {
+            confirmation.await.unwrap().unwrap();
+        }
+        assert_eq!(Store::open_copy(&path).unwrap().entries_from(0), entries);
     }
 }

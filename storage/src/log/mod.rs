@@ -263,14 +263,8 @@ impl Log {
         self.changed |= self.producers.forget_silent(cutoff, self.settled_end());
     }
 
-    /// Keeps a damaged log out of service across restarts, since recovery would not read the damaged
-    /// part. The internal logs need no such mark, because every start reads them whole.
     pub fn quarantine(&self, cause: &disk::Error) -> disk::Result<()> {
-        if self.id.is_internal() || matches!(cause, disk::Error::NewerFormat { .. }) {
-            return Ok(());
-        }
-        let path = self.store.folder(self.id).join(QUARANTINE);
-        self.store.env.disk.replace_atomically(&path, &[cause.to_string().as_bytes()]).map(drop)
+        self.store.quarantine(self.id, cause)
     }
 
     pub fn needs_checkpoint(&self) -> bool {

@@ -18,7 +18,7 @@ use super::format::Salt;
 use super::index::Index;
 use super::reaper::Reaper;
 use super::unpack::Unpacker;
-use crate::disk::{Env, File, Result};
+use crate::disk::{Env, Error, File, Result};
 use crate::meters::{Histogram, StorageMeters};
 
 /// How many indexes stay loaded. Each is a memory map, unless its file could not be written.
@@ -80,6 +80,16 @@ impl Store {
 
     pub fn folder(&self, log: LogId) -> PathBuf {
         self.logs_folder().join(log.to_string())
+    }
+
+    /// Keeps a damaged log out of service across restarts, since recovery would not read the damaged
+    /// part. The internal logs need no such mark, because every start reads them whole.
+    pub(super) fn quarantine(&self, log: LogId, cause: &Error) -> Result<()> {
+        if log.is_internal() || matches!(cause, Error::NewerFormat { .. }) {
+            return Ok(());
+        }
+        let path = self.folder(log).join(super::QUARANTINE);
+        self.env.disk.replace_atomically(&path, &[cause.to_string().as_bytes()]).map(drop)
     }
 
     /// How many bytes wait for a sync, over all logs.

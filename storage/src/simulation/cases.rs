@@ -194,7 +194,8 @@ fn truncation_that_stops_at_any_file_operation_leaves_a_prefix_which_stays() {
 #[test]
 fn follower_takes_only_the_next_sound_entry_of_its_own_leader() {
     let [leader, follower] = pair();
-    leader.lead(2, 3);
+    leader.lead(3, 3);
+    follower.lead(1, 1);
     let entries = leader.entries();
     let append = |epoch, entries: &[Entry]| {
         follower
@@ -202,24 +203,21 @@ fn follower_takes_only_the_next_sound_entry_of_its_own_leader() {
             .with_partition(|it| it.append_replicated(epoch, entries))
             .map_err(|it| it.kind())
     };
-    let match_leader = |epoch| {
-        follower.assign(epoch, Role::Follower).unwrap();
-        assert_eq!(append(epoch, &entries), Err(ErrorKind::Unavailable), "it may have diverged");
-        let answer = EpochEnd { requested: 0, epoch: 0, end: Offset(0) };
-        follower.storage.truncate(&follower.replica, epoch, answer).unwrap();
-    };
-    match_leader(1);
-    assert_eq!(append(1, &entries), Err(ErrorKind::InvalidBatch), "they are from a later epoch");
-    match_leader(2);
-    assert_eq!(append(1, &entries), Err(ErrorKind::Unavailable), "that leader is deposed");
-    assert_eq!(append(2, &entries[1..]), Err(ErrorKind::InvalidBatch), "one is missing");
+    follower.assign(2, Role::Follower).unwrap();
+    assert_eq!(append(2, &entries), Err(ErrorKind::Unavailable), "it may have diverged");
+    let answer = EpochEnd { requested: 1, epoch: 0, end: Offset(0) };
+    follower.storage.truncate(&follower.replica, 2, answer).unwrap();
+    assert_eq!(append(2, &entries), Err(ErrorKind::InvalidBatch), "they are from a later epoch");
+    follower.assign(3, Role::Follower).unwrap();
+    assert_eq!(append(2, &entries), Err(ErrorKind::Unavailable), "that leader is deposed");
+    assert_eq!(append(3, &entries[1..]), Err(ErrorKind::InvalidBatch), "one is missing");
     let mut bytes = entries[0].bytes.to_vec();
     *bytes.last_mut().unwrap() ^= 1;
     let damaged = Entry { head: entries[0].head, bytes: bytes.into() };
-    assert_eq!(append(2, &[damaged]), Err(ErrorKind::InvalidBatch));
+    assert_eq!(append(3, &[damaged]), Err(ErrorKind::InvalidBatch));
     assert_eq!(follower.append(batch()).unwrap_err().kind(), ErrorKind::Unavailable);
 
-    assert_eq!([append(2, &entries[..2]), append(2, &entries)], [Ok(()); 2]);
+    assert_eq!([append(3, &entries[..2]), append(3, &entries)], [Ok(()); 2]);
     let bytes = |entries: Vec<Entry>| Vec::from_iter(entries.into_iter().map(|entry| entry.bytes));
     assert_eq!(bytes(follower.entries()), bytes(entries));
 }

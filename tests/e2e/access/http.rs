@@ -13,6 +13,10 @@ const TABLE: &[(&str, &str, &[Need])] = &[
     ("GET /v1/session", "", &[]),
     ("GET /v1/status", "", &[]),
     ("GET /v1/cluster", "", &[]),
+    ("POST /v1/cluster/nodes/{node}/drain", "", &[ADMIN]),
+    ("POST /v1/cluster/nodes/{node}/resume", "", &[ADMIN]),
+    ("DELETE /v1/cluster/nodes/{node}", "", &[ADMIN]),
+    ("POST /v1/cluster/balance", "{}", &[ADMIN]),
     ("GET /v1/history", "", &[]),
     ("GET /v1/topics", "", &[]),
     ("POST /v1/topics", r#"{"name": "t"}"#, &[CREATE]),
@@ -24,7 +28,7 @@ const TABLE: &[(&str, &str, &[Need])] = &[
     ("POST /v1/topics/{topic}/compact", "", &[ALTER]),
     ("POST /v1/topics/{topic}/records?key=k", "v", &[WRITE]),
     ("GET /v1/topics/{topic}/records", "", &[READ]),
-("GET /v1/topics/{topic}/latest?key=k", "", &[READ]),
+    ("GET /v1/topics/{topic}/latest?key=k", "", &[READ]),
     ("GET /v1/topics/{topic}/records?group=g", "", &[READ, SEE_GROUP]),
     ("GET /v1/topics/{topic}/events", "", &[READ]),
     ("GET /v1/topics/{topic}/socket", "", &[READ]),
@@ -62,7 +66,8 @@ const PUBLIC: [&str; 5] = [
 
 fn attempt(scene: &Scene, user: Option<&str>, route: &str, body: &str) -> Verdict {
     let id = if route.contains("tokens") { &scene.token_id } else { "x" };
-    let names = [("{topic}", "t"), ("{group}", "g"), ("{user}", "bob"), ("{id}", id)];
+    let names =
+        [("{topic}", "t"), ("{group}", "g"), ("{user}", "bob"), ("{id}", id), ("{node}", "1")];
     let route =
         names.iter().fold(route.to_owned(), |route, (slot, name)| route.replace(slot, name));
     let mut http =
@@ -79,6 +84,7 @@ fn attempt(scene: &Scene, user: Option<&str>, route: &str, body: &str) -> Verdic
         // Somebody else's token is as if it were not there.
         404 if route.contains("tokens") => Verdict::Denied,
         status @ (101 | 200 | 201) => Verdict::allowed(status),
+        400 if route.contains("cluster/") => Verdict::allowed("it is in no cluster"),
         409 if route.contains("abort") => Verdict::allowed("none is open"),
         status => panic!("{route}: {status}"),
     }

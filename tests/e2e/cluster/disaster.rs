@@ -68,7 +68,7 @@ fn a_backup_copies_only_what_is_new_keeps_the_users_and_fails_while_a_partition_
     let mut alone = Cluster::unstarted(1);
     copy(&cluster[asked].folder().join("alone"), &alone[0].data_dir());
     alone[0].start();
-    alone[0].fails("topic list", 1, "log in");
+    alone[0].fails("topic list", 1, "needs a login");
     alone[0].log_in_as_root();
     assert_eq!(alone[0].ok("consume t -e").len(), 2_000_001);
 }
@@ -114,4 +114,18 @@ fn a_survivor_says_what_it_lacks_and_then_founds_a_new_cluster_that_the_old_node
     assert_eq!(cluster.ok("consume single -e"), lines(0..1));
     cluster.lose(survivor);
     assert_eq!(cluster.ok("consume t -g g --peek -e"), lines(4..11));
+}
+
+#[test]
+fn a_survivor_that_went_down_first_shows_a_lower_version_of_the_metadata() {
+    let mut cluster = Cluster::start();
+    cluster.ok("topic create t -p 1");
+    cluster.lose(0);
+    cluster.put_numbers("t", 0, 0..10);
+    [1, 2].into_iter().for_each(|index| cluster[index].kill());
+    let version = |index: usize| {
+        let report = cluster[index].json("cluster recover --data-dir data --dry-run");
+        report["metadata_version"].as_u64().unwrap()
+    };
+    assert!(version(0) < version(1).min(version(2)));
 }

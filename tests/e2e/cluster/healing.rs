@@ -73,6 +73,20 @@ fn damage_that_the_scrub_finds_on_a_follower_is_mended() {
 }
 
 #[test]
+fn a_repair_leaves_a_damaged_copy_for_the_node_to_mend_when_it_starts() {
+    let mut cluster = stocked(&["scrub.interval=none"], "");
+    let follower = (cluster.leader("t") + 1) % 3;
+    let folder = log_folder(&cluster, follower);
+    cluster[follower].terminate();
+    flip_last_bit_of_segment(&folder);
+    let report = cluster[follower].ok("log repair --data-dir data");
+    assert_has(&report, "lost here, but kept by other nodes: offset 19");
+    cluster[follower].start();
+    cluster[follower].wait_for_log("is mended");
+    assert_mended(&mut cluster, follower);
+}
+
+#[test]
 fn damage_to_an_only_copy_waits_for_a_repair() {
     let mut cluster = stocked(&[], "-r 1");
     let holder = cluster.leader("t");
@@ -85,7 +99,7 @@ fn damage_to_an_only_copy_waits_for_a_repair() {
         "tidelog log repair",
     );
     eventually("it is known to have no leader", || {
-        cluster.json("cluster status")["leaderless"] == 1
+        cluster.json("cluster status")["leaderless_topics"] == json!(["t"])
     });
 
     cluster[holder].terminate();
@@ -124,6 +138,24 @@ fn a_node_whose_own_files_are_damaged_or_missing_helps_elect_nobody_and_joins_af
     }
     let last = cluster.index_of(&json!(7));
     assert_mended(&mut cluster, last);
+}
+
+#[test]
+fn logs_that_were_set_aside_are_kept_for_good_if_one_was_an_only_copy() {
+    let mut cluster = stocked(&[], "-r 1");
+    let holder = cluster.leader("t");
+    let root = cluster[holder].data_dir();
+    let log = log_folder(&cluster, holder).strip_prefix(&root).unwrap().to_owned();
+    cluster[holder].terminate();
+    fs::remove_file(root.join("checkpoint")).unwrap();
+    cluster[holder].start();
+    cluster[holder].wait_for_log("they stay until you delete them");
+
+    cluster.ok("topic alter t -c unclean.leader.election.enable=true -r 3");
+    cluster[holder].wait_for_log("although it may lack acknowledged records");
+    cluster.wait_until_whole();
+    let kept = names_in(&root).into_iter().find(|name| name.starts_with("kept-")).unwrap();
+    assert!(names_in(&root.join(kept).join(log)).iter().any(|name| name.ends_with(".log")));
 }
 
 #[test]

@@ -123,6 +123,10 @@ fn operations() -> Vec<Operation<'static>> {
         op(&[], |_| DescribeClusterRequest::default()),
         op(&[SEE], |_| DescribeTopicPartitionsRequest::default().with_topics(vec![paged::TopicRequest::default().with_name(text("t"))])),
         op(&[ADMIN], |_| DescribeLogDirsRequest::default()),
+        op(&[ADMIN], |_| AlterPartitionReassignmentsRequest::default()),
+        op(&[ADMIN], |_| ListPartitionReassignmentsRequest::default()),
+        op(&[ADMIN], |_| ElectLeadersRequest::default()),
+        op(&[ADMIN], |_| DescribeQuorumRequest::default()),
 
         op(&[TRANSACT], |_| init_producer_id("x")),
         op(&[TRANSACT, WRITE], |it| it.add_partitions("t", &[0])),

@@ -99,7 +99,10 @@ fn other_protocols_are_named_in_the_log() {
 fn an_api_or_a_version_that_is_not_served_is_named_in_the_log() {
     assert_refused(&[
         (&with_length(&[0x27, 0x0f, 0, 0, 0, 0, 0, 1, 0, 0]), "unknown API 9999"),
-        (&frame(1, 0, &DescribeQuorumRequest::default()), "DescribeQuorum, which is not served"),
+        (
+            &frame(1, 0, &UnregisterBrokerRequest::default()),
+            "UnregisterBroker, which is not served",
+        ),
         (&frame_of::<MetadataRequest>(1, 99, &[]), "Metadata version 99"),
         (&frame_of::<ProduceRequest>(1, 2, &[]), "too old"),
         (&frame_of::<FetchRequest>(1, 3, &[]), "too old"),

@@ -109,6 +109,18 @@ case! {
 }
 
 case! {
+    async fn follower_whose_disk_is_full_applies_a_trim_although_it_is_sent_nothing(world) {
+        let (log, [leader, full, _]) = world.replicated_log(&[]).await;
+        let stored = world.store(leader, log).await;
+        world.until("it is told", || world.watermarks(full, log).high_watermark == stored.end()).await;
+        world.disk(full).set_free_bytes(0);
+        world.until("it is out of the set", || !world.is_in_sync(full, log)).await;
+        world.retry("trimming", || world.trim(log, stored.end())).await.unwrap();
+        world.until("it has trimmed", || world.watermarks(full, log).start == stored.end()).await;
+    }
+}
+
+case! {
     async fn follower_whose_disk_is_slow_leaves_every_in_sync_set_until_it_is_quick_again(world) {
         let (log, [leader, slow, _]) = world.replicated_log(&[]).await;
         let (idle, _) = world.replicated_log(&[]).await;

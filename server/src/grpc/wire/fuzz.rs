@@ -55,7 +55,7 @@ static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
                 AbortTransactionRequest BackupRequest CreateUserRequest ListUsersRequest
                 AlterUserRequest DeleteUserRequest CreateTokenRequest ListTokensRequest
                 RevokeTokenRequest GrantRequest DenyRequest ListRulesRequest RevokeRequest CheckFilterRequest
-                GetRequest GetClusterRequest);
+                GetRequest GetClusterRequest SetNodeDutyRequest BalanceClusterRequest);
             let path = format!("/tidelog.v1.{}/{}", service.name(), method.name());
             methods.push(Method { path, request, check });
         }

@@ -33,7 +33,8 @@ macro_rules! for_each_api {
             DescribeProducersRequest WriteTxnMarkersRequest SaslHandshakeRequest
             SaslAuthenticateRequest DescribeAclsRequest CreateAclsRequest DeleteAclsRequest
             DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest
-            DescribeClientQuotasRequest)
+            DescribeClientQuotasRequest AlterPartitionReassignmentsRequest
+            ListPartitionReassignmentsRequest ElectLeadersRequest DescribeQuorumRequest)
     };
     ($check:ident: $($request:ident)*) => {{
         let checked = [$(<$request as Request>::KEY),*];

@@ -5,7 +5,7 @@ use tidelog_config::TopicSettings;
 use tidelog_protocol::batch::Batch;
 
 use super::{Gap, Step, Verification};
-use crate::disk::Result;
+use crate::disk::{Error, Result};
 use crate::log::aside::{copy_aside, set_aside};
 use crate::log::cleaner::output::Output;
 use crate::log::format::{Marker, Stamp};
@@ -16,6 +16,16 @@ use crate::log::scan::{BULK_READ, Scanner};
 use crate::log::{Log, LogState, QUARANTINE, REPAIRING, Segment, TransactionOutcome};
 
 impl Verification {
+    /// Keeps the log out of service from the next start on, if it is damaged.
+    pub fn quarantine(&self) -> Result<()> {
+        let first = self.findings.first().map(|it| &it.cause);
+        let Some(cause) = first.filter(|it| !matches!(it, Error::Quarantined(_))) else {
+            return Ok(());
+        };
+        self.store.env.disk.create_folders(&self.store.folder(self.id))?;
+        self.store.quarantine(self.id, cause)
+    }
+
     /// Sets the damaged bytes aside and writes new segments. Returns what the checkpoint has to say.
     pub fn mend(&mut self) -> Result<LogState> {
         let disk = &*self.store.env.disk;

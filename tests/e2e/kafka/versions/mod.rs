@@ -6,6 +6,7 @@
 mod accounts;
 mod admin;
 mod groups;
+mod placement;
 mod records;
 mod transactions;
 
@@ -102,6 +103,10 @@ checks! {
     DescribeCluster => admin::describe_cluster_names_the_node,
     DescribeTopicPartitions => admin::describe_topic_partitions_follows_a_cursor,
     DescribeLogDirs => admin::describe_log_dirs_shows_sizes,
+    AlterPartitionReassignments => placement::alter_reassignments_takes_only_the_one_node,
+    ListPartitionReassignments => placement::list_reassignments_finds_none,
+    ElectLeaders => placement::elect_leaders_finds_no_need,
+    DescribeQuorum => placement::describe_quorum_names_the_node,
     AddPartitionsToTxn => transactions::add_partitions_to_txn_adds_all_or_none,
     AddOffsetsToTxn => transactions::add_offsets_to_txn_opens_a_transaction,
     TxnOffsetCommit => transactions::txn_offset_commit_stores_a_bookmark_with_the_commit,
