@@ -9,6 +9,11 @@ step() {
     "$@"
 }
 
+# With the examples, the crates get the features that `cargo test` gives them, and so are built only once.
+build_binaries() {
+    cargo build --workspace --bins --examples --locked
+}
+
 # Installs a package in a folder of its own, and puts that first on the PATH.
 from_conda_forge() {
     local package=$1 prefix=$tools/${1%%[=>]*}

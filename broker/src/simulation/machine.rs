@@ -124,6 +124,8 @@ impl World {
             Step::Transact => self.transact(),
             Step::DeliverLate => {
                 self.deliver_copy();
+                // That may have written a marker, which the model has to see before the next write.
+                self.observe();
                 self.deliver_late();
             }
             Step::AbortAsOperator => self.abort_as_operator(),

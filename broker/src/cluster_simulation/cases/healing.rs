@@ -113,7 +113,8 @@ case! {
         let (log, [leader, full, _]) = world.replicated_log(&[]).await;
         let stored = world.store(leader, log).await;
         world.until("it is told", || world.watermarks(full, log).high_watermark == stored.end()).await;
-        world.disk(full).set_free_bytes(0);
+        // That is less than the reserve, and enough for a checkpoint.
+        world.disk(full).set_free_bytes(20_000);
         world.until("it is out of the set", || !world.is_in_sync(full, log)).await;
         world.retry("trimming", || world.trim(log, stored.end())).await.unwrap();
         world.until("it has trimmed", || world.watermarks(full, log).start == stored.end()).await;

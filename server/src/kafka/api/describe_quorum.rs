@@ -23,9 +23,10 @@ impl Api for DescribeQuorumRequest {
                 .iter()
                 .map(|partition| (topic.topic_name.as_str(), partition.partition_index))
         });
-        let quorum = match asked.eq([(METADATA_TOPIC, 0)]) {
-            true => quorum(call).await.map_err(Refusal::from),
-            false => refuse(
+        let quorum = match (call.access.require_admin(), asked.eq([(METADATA_TOPIC, 0)])) {
+            (Err(denial), _) => Err(denial.into()),
+            (_, true) => quorum(call).await.map_err(Refusal::from),
+            (_, false) => refuse(
                 Code::UnknownTopicOrPartition,
                 format!("only {METADATA_TOPIC}-0 has a quorum"),
             ),
@@ -70,7 +71,6 @@ async fn quorum(call: &Call) -> tidelog_protocol::Result<Quorum> {
     if call.settings().is_clustered() {
         return call.access.quorum().await;
     }
-    call.access.require_admin()?;
     let only = NodeId::FIRST;
     Ok(Quorum {
         controller: Some(only),
