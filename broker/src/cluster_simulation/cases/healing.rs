@@ -113,11 +113,15 @@ case! {
         let (log, [leader, full, _]) = world.replicated_log(&[]).await;
         let stored = world.store(leader, log).await;
         world.until("it is told", || world.watermarks(full, log).high_watermark == stored.end()).await;
-        // That is less than the reserve, and enough for a checkpoint.
-        world.disk(full).set_free_bytes(20_000);
+        world.disk(full).set_free_bytes(0);
         world.until("it is out of the set", || !world.is_in_sync(full, log)).await;
         world.retry("trimming", || world.trim(log, stored.end())).await.unwrap();
+        world.sleep(1000..1001).await;
+        // The checkpoint needs room, which a real node has in its reserve. No push may tell it of the trim.
+        world.hold_pushes(leader, true);
+        world.disk(full).set_free_bytes(PLENTY);
         world.until("it has trimmed", || world.watermarks(full, log).start == stored.end()).await;
+        world.hold_pushes(leader, false);
     }
 }
 
