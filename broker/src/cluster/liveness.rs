@@ -20,7 +20,9 @@ use crate::meters::Figures;
 use crate::running_clock::RunningClock;
 
 const PING_INTERVAL: Duration = Duration::from_millis(150);
+/// How often the nodes' states are reviewed while any node is missing, and how often otherwise.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+const CALM_WATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// A node that has not answered for this long is down.
 const NODE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A node that has not been sure of the metadata for this long is *cut off*. It then takes no writes and
@@ -28,6 +30,9 @@ const NODE_TIMEOUT: Duration = Duration::from_millis(1500);
 const LEASE: Duration = Duration::from_secs(4);
 /// How long after its last answer a node that has failed to answer is expected to be found down.
 const VERDICT_PATIENCE: Duration = Duration::from_millis(750);
+
+/// For how long after its last answer a node has only just left.
+const JUST_LEFT: Duration = Duration::from_secs(2);
 
 /// What the heartbeats have shown of another node.
 #[derive(Clone, Copy)]
@@ -165,6 +170,15 @@ impl Cluster {
         }
     }
 
+    /// Whether the node's process has ended a moment ago, or is about to.
+    pub fn has_just_left(&self, id: NodeId) -> bool {
+        let has_stopped =
+            self.metadata().nodes.get(&id).is_some_and(|it| it.state == NodeState::Stopped);
+        let Some(link) = self.links.read().get(&id).cloned() else { return has_stopped };
+        let Contact { is_gone, heard_at, .. } = *link.contact.lock();
+        (has_stopped || is_gone) && self.running_time().saturating_sub(heard_at) < JUST_LEFT
+    }
+
     pub(super) async fn ping(self: Arc<Self>, node: NodeId, link: Arc<Link>) {
         loop {
             let (asked_at, before) = (self.elapsed(), *link.contact.lock());
@@ -181,6 +195,9 @@ impl Cluster {
                 },
                 None => Contact { incarnation: None, is_gone, ..before },
             };
+            if pong.is_none() {
+                self.missed_pings.notify(usize::MAX);
+            }
             if is_gone {
                 self.consensus.notice_gone(node);
             }
@@ -221,8 +238,19 @@ impl Cluster {
                 }
             }
             self.notice_lease();
-            self.platform.sleep(WATCH_INTERVAL).await;
+            let missed = self.missed_pings.listen();
+            if self.is_calm() {
+                self.within(CALM_WATCH_INTERVAL, missed).await;
+            } else {
+                self.platform.sleep(WATCH_INTERVAL).await;
+            }
         }
+    }
+
+    /// Whether every node is up, and has answered its last heartbeat.
+    fn is_calm(&self) -> bool {
+        self.consensus.metadata().get().nodes.values().all(Node::is_up)
+            && self.links.read().values().all(|link| link.contact.lock().incarnation.is_some())
     }
 
     fn notice_lease(&self) {

@@ -37,6 +37,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use event_listener::Event;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
@@ -80,6 +81,8 @@ pub struct Cluster {
     /// The replicas that may need attention.
     unsettled: Arc<ChangedLogs>,
     links: RwLock<BTreeMap<NodeId, Arc<Link>>>,
+    /// Told whenever another node fails to answer a heartbeat.
+    missed_pings: Event,
     lease: Lease,
     settings: ClusterSettings,
     throttle: Throttle,
@@ -136,6 +139,7 @@ impl Cluster {
             replicas: RwLock::default(),
             unsettled: Arc::default(),
             links: RwLock::default(),
+            missed_pings: Event::new(),
             settings: settings.clone(),
             throttle: Throttle::new(settings.move_rate),
             has_caught_up: AtomicBool::new(false),
