@@ -51,11 +51,6 @@ impl ClusterView {
         self.metadata.partition(which.log())?.leader
     }
 
-    /// Whether the node's process has ended a moment ago, or is about to.
-    pub fn has_just_left(&self, node: NodeId) -> bool {
-        self.cluster.has_just_left(node)
-    }
-
     pub fn quorum(&self) -> Quorum {
         self.cluster.quorum()
     }

@@ -31,9 +31,6 @@ const LEASE: Duration = Duration::from_secs(4);
 /// How long after its last answer a node that has failed to answer is expected to be found down.
 const VERDICT_PATIENCE: Duration = Duration::from_millis(750);
 
-/// For how long after its last answer a node has only just left.
-const JUST_LEFT: Duration = Duration::from_secs(2);
-
 /// What the heartbeats have shown of another node.
 #[derive(Clone, Copy)]
 pub struct Contact {
@@ -168,15 +165,6 @@ impl Cluster {
         if !suspects.is_empty() {
             self.within(VERDICT_PATIENCE, are_down).await;
         }
-    }
-
-    /// Whether the node's process has ended a moment ago, or is about to.
-    pub fn has_just_left(&self, id: NodeId) -> bool {
-        let has_stopped =
-            self.metadata().nodes.get(&id).is_some_and(|it| it.state == NodeState::Stopped);
-        let Some(link) = self.links.read().get(&id).cloned() else { return has_stopped };
-        let Contact { is_gone, heard_at, .. } = *link.contact.lock();
-        (has_stopped || is_gone) && self.running_time().saturating_sub(heard_at) < JUST_LEFT
     }
 
     pub(super) async fn ping(self: Arc<Self>, node: NodeId, link: Arc<Link>) {

@@ -64,6 +64,9 @@ use throttle::Throttle;
 /// How long a change waits for a controller. An election takes less.
 const CONTROLLER_PATIENCE: Duration = Duration::from_secs(5);
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(4);
+/// How long a node stays up once it has handed over, so that busy clients move before it goes. If one reply
+/// both moves a partition and drops its node, librdkafka forgets the new leader for up to a second.
+const HANDOVER_LINGER: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Locks are taken in this order: `assigned`, a replica's own state, and then the storage's.
@@ -281,6 +284,7 @@ impl Cluster {
         let stop = async {
             enter(NodeState::Stopping).await?;
             self.within(HANDOVER_PATIENCE / 2, self.current.wait_for(has_handed_over)).await;
+            self.sleep(HANDOVER_LINGER).await;
             enter(NodeState::Stopped).await?;
             self.spread().await;
             Result::<()>::Ok(())

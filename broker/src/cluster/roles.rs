@@ -220,8 +220,16 @@ impl Cluster {
         cleanup: &mut Cleanup,
     ) -> Option<ReplicaChange> {
         let (partition, mut state) = (metadata.partition(replica.id)?, state.lock());
-        let is_damaged = !replica.watermarks().serving
-            && replica.with_partition_in_background(|it| it.is_damaged());
+        let (is_damaged, needs_recovery) = match replica.watermarks().serving {
+            true => (false, false),
+            false => {
+                replica.with_partition_in_background(|it| (it.is_damaged(), it.needs_recovery()))
+            }
+        };
+        // A recovery that finds damage changes no watermark, so nothing else would lead to a review.
+        if needs_recovery {
+            self.unsettled.add(replica.id);
+        }
         self.clean_up(replica, &mut state, metadata, is_damaged, cleanup);
         let marks = replica.watermarks();
         if !partition.replicas.contains(&self.id) {

@@ -4,7 +4,7 @@ use kafka_protocol::messages::BrokerId;
 use kafka_protocol::protocol::StrBytes;
 use tidelog_broker::Topic;
 use tidelog_broker::access::{ClusterView, Coordinator};
-use tidelog_broker::cluster::{Node, NodeId};
+use tidelog_broker::cluster::NodeId;
 use tidelog_replication::DEFAULT_REPLICAS;
 
 use super::call::{Call, text, wire_epoch};
@@ -16,11 +16,8 @@ pub const NO_NODE: BrokerId = BrokerId(-1);
 pub struct Nodes {
     /// This node.
     pub own: BrokerId,
-    /// The nodes that are up and have a Kafka listener. Only they are named as leaders.
+    /// The nodes that are up and have a Kafka listener. Clients are told of no other.
     pub live: Vec<LiveNode>,
-    /// The nodes that have only just left, which Metadata still lists. If a node vanishes from the list in
-    /// the reply that moves its partitions, librdkafka forgets their new leaders for up to a second.
-    pub departed: Vec<LiveNode>,
     cluster: Option<ClusterView>,
 }
 
@@ -50,9 +47,10 @@ impl Nodes {
         let Some(cluster) = call.access.cluster() else {
             let own = wire_id(NodeId::FIRST);
             let only = LiveNode { id: own, host: call.host.clone(), port: call.port, rack: None };
-            return Nodes { own, live: vec![only], departed: Vec::new(), cluster: None };
+            return Nodes { own, live: vec![only], cluster: None };
         };
-        let describe = |(id, node): (&NodeId, &Node)| {
+        let up = cluster.metadata.nodes.iter().filter(|(_, node)| node.is_up());
+        let live = up.filter_map(|(id, node)| {
             // Each of this node's ports tells its own address.
             let (host, port) = match *id == cluster.node {
                 true => (call.host.clone(), call.port),
@@ -63,12 +61,8 @@ impl Nodes {
                     .map(|(host, port)| (text(host), i32::from(*port)))?,
             };
             Some(LiveNode { id: wire_id(*id), host, port, rack: node.rack.as_ref().map(text) })
-        };
-        let all = || cluster.metadata.nodes.iter();
-        let live = all().filter(|(_, node)| node.is_up()).filter_map(describe).collect();
-        let departed = all().filter(|(id, node)| !node.is_up() && cluster.has_just_left(**id));
-        let departed = departed.filter_map(describe).collect();
-        Nodes { own: wire_id(cluster.node), live, departed, cluster: Some(cluster) }
+        });
+        Nodes { own: wire_id(cluster.node), live: live.collect(), cluster: Some(cluster) }
     }
 
     pub fn is_cluster(&self) -> bool {

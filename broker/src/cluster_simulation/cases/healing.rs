@@ -80,6 +80,19 @@ case! {
 }
 
 case! {
+    async fn mending_that_fails_at_any_step_is_tried_again(world) {
+        for step in 0..16 {
+            let (log, [leader, damaged, _]) = world.replicated_log(&[]).await;
+            world.store(leader, log).await;
+            world.damage_and_find(damaged, log).await;
+            world.until("it is out of the set", || !world.is_in_sync(damaged, log)).await;
+            world.disk(damaged).inject(step, sim::Fault::Fail(std::io::ErrorKind::Other));
+            world.until("it is mended", || world.is_in_sync(damaged, log)).await;
+        }
+    }
+}
+
+case! {
     async fn copy_that_is_being_mended_never_leads(world) {
         let (log, [leader, damaged, lagging]) = world.replicated_log(&[]).await;
         world.stop(lagging).await;

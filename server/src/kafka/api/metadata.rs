@@ -35,7 +35,7 @@ impl Api for MetadataRequest {
         } else {
             topics.extend(call.access.topics().iter().map(|topic| describe(&nodes, topic)));
         }
-        let brokers = nodes.live.iter().chain(&nodes.departed).cloned().map(|node| {
+        let brokers = nodes.live.iter().cloned().map(|node| {
             MetadataResponseBroker::default()
                 .with_node_id(node.id)
                 .with_host(node.host)
