@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"strconv"
 	"time"
 
@@ -138,10 +139,15 @@ func (w worker) transact(
 
 func (w worker) bookmark(running context.Context) {
 	admin := kadm.NewClient(connect())
-	defer admin.Close()
+	defer func() { admin.Close() }()
 	for number := 1; rest(running); number++ {
 		group := fmt.Sprintf("%s-%d", w, number%bookmarkGroups)
 		stored, err := admin.FetchOffsets(always, group)
+		// For this request, franz-go keeps a coordinator that it cannot dial, even one that has gone for good.
+		if cause := new(net.OpError); errors.As(err, &cause) && cause.Op == "dial" {
+			admin.Close()
+			admin = kadm.NewClient(connect())
+		}
 		if w.failed(errors.Join(err, stored.Error())) {
 			continue
 		}
