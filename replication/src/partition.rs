@@ -178,7 +178,10 @@ impl PartitionState {
         let longest = || {
             let awaited = self.last_known.iter().copied().chain(live());
             let have_answered = awaited.into_iter().all(|node| self.ends.contains_key(&node));
-            let longest = self.ends.iter().max_by_key(|(node, end)| (**end, can_lead(node)));
+            let rank = |(node, end): &(&NodeId, &LogEnd)| {
+                (**end, can_lead(node), self.last_known.contains(node))
+            };
+            let longest = self.ends.iter().max_by_key(rank);
             let longest = longest.map(|(node, _)| *node).filter(can_lead);
             longest.filter(|_| self.is_looking_for_longest() && have_answered)
         };

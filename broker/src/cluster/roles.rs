@@ -261,9 +261,7 @@ impl Cluster {
             return Some(ReplicaChange::Offline { may_have_lost });
         }
         if partition.wants_end_of(self.id) {
-            let last_entry_epoch = replica
-                .with_partition_in_background(|it| it.log().map(|log| log.last_entry_epoch()));
-            let end = LogEnd { last_entry_epoch: last_entry_epoch.ok()?, offset: marks.written };
+            let end = end_for_election(replica, partition.can_do_without(self.id))?;
             return Some(ReplicaChange::End { epoch: partition.epoch, end });
         }
         self.review_leader(replica, state.leadership.as_mut()?)
@@ -321,6 +319,20 @@ impl Cluster {
         }
         self.has_caught_up.load(Relaxed)
     }
+}
+
+/// The end with which a replica competes to be the longest log.
+///
+/// One that `was_left_behind` may have writes of a transaction that has since been aborted without them, and
+/// so with no marker. It gives way, since the others have synced every committed transaction.
+fn end_for_election(replica: &Replica, was_left_behind: bool) -> Option<LogEnd> {
+    replica.with_partition_in_background(|partition| {
+        let log = partition.log().ok()?;
+        if was_left_behind && log.producers().unstable_transactions().next().is_some() {
+            return Some(LogEnd { last_entry_epoch: 0, offset: Offset(0) });
+        }
+        Some(LogEnd { last_entry_epoch: log.last_entry_epoch(), offset: log.written_end() })
+    })
 }
 
 fn apply_trim(state: &PartitionState, partition: &mut Partition) {

@@ -10,7 +10,7 @@ use tidelog_storage::folder::Replica;
 use tidelog_storage::log::{Entry, LogId};
 
 use super::model::Records;
-use super::world::World;
+use super::world::{PATIENCE, World};
 
 impl World {
     pub async fn final_checks(self: &Rc<Self>) {
@@ -64,7 +64,10 @@ impl World {
         INTERNAL_LOGS.into_iter().for_each(|log| self.check_coordinator_log(log));
         self.check_topics();
         // A background task removes a deleted topic's key indexes.
-        self.until_clear(|| self.file_of_deleted_topic().or_else(|| self.leftover_segment())).await;
+        self.until_clear(PATIENCE, || {
+            self.file_of_deleted_topic().or_else(|| self.leftover_segment())
+        })
+        .await;
     }
 
     /// Finds the damage that no read has found yet, as the scrub would in time.
@@ -81,7 +84,9 @@ impl World {
 
     /// Waits until every node serves, and every copy is in sync and has all of its log as committed.
     pub async fn settle(&self) {
-        self.until_clear(|| {
+        // Moves take longer on the plans that throttle them.
+        let patience = if self.plan.move_rate < 1 << 20 { 3 * PATIENCE } else { PATIENCE };
+        self.until_clear(patience, || {
             let metadata = self.agreed.get();
             let is_ready = |machine: usize| {
                 let is_current =

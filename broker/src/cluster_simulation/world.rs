@@ -164,8 +164,8 @@ impl World {
     }
 
     /// Waits until `obstacle` finds none, and fails with the last one if that takes too long.
-    pub async fn until_clear(&self, obstacle: impl Fn() -> Option<String>) {
-        let deadline = self.now() + PATIENCE;
+    pub async fn until_clear(&self, patience: Duration, obstacle: impl Fn() -> Option<String>) {
+        let deadline = self.now() + patience;
         while let Some(obstacle) = obstacle() {
             assert!(self.now() < deadline, "11: no progress: {obstacle}");
             self.sleep(40..60).await;
@@ -173,7 +173,7 @@ impl World {
     }
 
     pub async fn until(&self, what: &str, is_so: impl Fn() -> bool) {
-        self.until_clear(|| (!is_so()).then(|| format!("waiting until {what}"))).await;
+        self.until_clear(PATIENCE, || (!is_so()).then(|| format!("waiting until {what}"))).await;
     }
 
     pub fn all_machines(&self) -> Range<usize> {

@@ -277,6 +277,37 @@ case! {
 }
 
 case! {
+    async fn longest_log_brings_back_no_write_of_a_transaction_that_has_been_aborted(world) {
+        // The coordinator has to go on while this leader's pushes are held.
+        let (log, old) = loop {
+            let (log, [leader, ..]) = world.replicated_log(&[("durability", "async")]).await;
+            if world.leader(LogId::TRANSACTIONS) != Some(leader) {
+                break (log, leader);
+            }
+        };
+        world.store(old, log).await;
+        let mut txn = Transaction::acquire(&world, "id", millis(60_000)).await;
+        let end = world.watermarks(old, log).written;
+        world.hold_pushes(old, true);
+        tokio::select! {
+            biased;
+            _ = txn.write(log) => panic!("no follower has the write"),
+            () = world.until("it is synced", || world.watermarks(old, log).durable > end) => {}
+        }
+        world.kill(old);
+        world.hold_pushes(old, false);
+        world.next_leader(log, old).await;
+        txn.end(false).await.unwrap();
+        world.sleep(2000..2001).await;
+
+        world.all_machines().for_each(|machine| world.cut_power(machine));
+        world.start(old);
+        world.all_machines().filter(|it| *it != old).for_each(|machine| world.start(machine));
+        assert_eq!(world.store(old, log).await.base_offset, end);
+    }
+}
+
+case! {
     /// Jepsen's analysis of NATS 2.12.
     async fn power_cut_on_every_node_loses_nothing(world) {
         let (log, [leader, ..]) = world.replicated_log(&[]).await;
