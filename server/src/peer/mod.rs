@@ -8,6 +8,7 @@
 //! | `forming`                         | Finds the cluster, or forms one                       |
 //! | `raft`, `raft_network`            | Agrees on the metadata                                |
 //! | `store`, `state_machine`          | Keeps the node's identity, Raft's log and snapshots   |
+//! | `patient_file`                    | Has that file's writes wait while the disk is full    |
 //! | `connections`, `listener`         | Carries requests to the other nodes, and from them    |
 //! | `frames`, `tls`                   | The bytes on those connections                        |
 
@@ -17,6 +18,7 @@ mod forming;
 mod frames;
 mod healing;
 mod listener;
+mod patient_file;
 mod raft;
 mod raft_network;
 mod router;

@@ -18,12 +18,14 @@ use openraft::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogState, OptionalSend, RaftLogReader};
 use parking_lot::Mutex;
-use redb::backends::InMemoryBackend;
+use redb::backends::{FileBackend, InMemoryBackend};
 use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, Table, TableDefinition};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tidelog_broker::cluster::{Command, NodeId, Outcome, decode, encode};
 use tidelog_broker::threads;
+
+use super::patient_file::PatientFile;
 
 openraft::declare_raft_types!(pub Types: D = Command, R = Outcome, NodeId = NodeId);
 
@@ -36,6 +38,8 @@ const CACHE_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Store {
+    /// Lets the file's writes wait for room. It comes first, so that it is dropped before the file is closed.
+    _owner: Arc<()>,
     database: Arc<Database>,
     /// A copy of what the file holds, and the entries that are on their way into it.
     contents: Arc<Mutex<Contents>>,
@@ -99,8 +103,8 @@ impl Store {
             made.close().map_err(io::Error::other)?;
             std::fs::rename(&unfinished, path)?;
         }
-        let database = builder().create(path);
-        let store = database.map_err(Into::into).and_then(Store::read).map_err(classify)?;
+        let file = FileBackend::new(std::fs::File::options().read(true).write(true).open(path)?);
+        let store = Store::read(file).map_err(classify)?;
         std::fs::File::open(tidelog_storage::disk::parent(path))?.sync_all()?;
         Ok(store)
     }
@@ -110,13 +114,15 @@ impl Store {
         let (bytes, copy) = (std::fs::read(path)?, InMemoryBackend::new());
         copy.set_len(bytes.len() as u64).map_err(io::Error::other)?;
         copy.write(0, &bytes).map_err(io::Error::other)?;
-        let database = builder().create_with_backend(copy);
-        database.map_err(Into::into).and_then(Store::read).map_err(classify)
+        Store::read(copy).map_err(classify)
     }
 
-    fn read(database: Database) -> Result<Store, redb::Error> {
+    fn read(file: impl StorageBackend) -> Result<Store, redb::Error> {
+        let _owner = Arc::new(());
+        let database =
+            builder().create_with_backend(PatientFile { file, owner: Arc::downgrade(&_owner) })?;
         let (contents, has_lost_entries) = Default::default();
-        let store = Store { database: Arc::new(database), contents, has_lost_entries };
+        let store = Store { _owner, database: Arc::new(database), contents, has_lost_entries };
         store.write_now(|_, _| Ok(()))?;
 
         let (transaction, mut contents) = (store.database.begin_read()?, Contents::default());
