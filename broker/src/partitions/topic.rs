@@ -140,11 +140,13 @@ impl Topic {
     pub fn check_established(&self, partition: u32) -> Result<()> {
         self.check_leader(partition)?;
         let replica = self.replica(partition)?;
-        let marks = replica.watermarks();
-        if marks.is_established || !marks.serving {
+        if replica.watermarks().is_established {
             return Ok(());
         }
-        replica.with_partition_in_background(|it| it.check_established())
+        // A partition that cannot be read at all tells its reader why. One whose write has failed still can be.
+        replica.with_partition_in_background(|it| {
+            if it.log().is_ok() { it.check_established() } else { Ok(()) }
+        })
     }
 
     /// The partitions that have a leader which can read them.

@@ -111,6 +111,25 @@ case! {
 }
 
 case! {
+    async fn new_leader_whose_sync_fails_shows_no_lower_offset_either(world) {
+        let (log, [leader, ..]) = world.replicated_log(&[]).await;
+        world.store(leader, log).await;
+        world.all_machines().for_each(|machine| world.hold_pushes(machine, true));
+        world.kill(leader);
+        let next = world.next_leader(log, leader).await;
+        let (replica, broker) = (world.replica(next, log).unwrap(), world.broker(next).unwrap());
+        world.set_stalled(next, true);
+        let (writer, end) = (world.clone(), replica.watermarks().written);
+        let _answer = world.spawn_in(OUTSIDE, async move { writer.write(next, log, 0, Some(10)).await });
+        world.until("it has written the record", || replica.watermarks().written > end).await;
+        world.disk(next).inject(0, tidelog_storage::disk::sim::Fault::Fail(std::io::ErrorKind::Other));
+        replica.sync().unwrap_err();
+        let refusal = broker.partitions.topic_of(log).unwrap().check_established(log.partition);
+        assert_eq!(refusal.unwrap_err().missing(), Some(Missing::Leadership));
+    }
+}
+
+case! {
     /// KAFKA-20634.
     async fn commit_of_a_deposed_coordinator_fails_though_its_log_is_refilled_past_it(world) {
         let (log, _) = world.replicated_log(&[]).await;
