@@ -13,12 +13,17 @@ use crate::layouts::Load;
 use crate::metadata::Metadata;
 use crate::node::{Duty, NodeId};
 
+/// A first look gives up on a node once this many of its copies in a row have had nowhere to go.
+const QUICK_PATIENCE: usize = 64;
+
 struct Planner {
     future: Metadata,
     /// The nodes that may be given copies.
     fit: Vec<NodeId>,
     max_incoming: usize,
     moved: BTreeSet<LogId>,
+    /// How many moves have been planned, of which several may be of one log.
+    steps: usize,
 }
 
 /// A step of the planning, which breaks once a node has as many copies on their way as it may have.
@@ -30,9 +35,12 @@ impl Metadata {
     pub fn plan_moves(&self, is_balancing: bool, max_incoming: usize) -> Vec<MoveRequest> {
         let fit = self.nodes.keys().copied().filter(|id| self.is_fit(*id)).collect();
         let mut planner =
-            Planner { future: self.clone(), fit, max_incoming, moved: BTreeSet::new() };
+            Planner { future: self.clone(), fit, max_incoming, moved: BTreeSet::new(), steps: 0 };
         if planner.evacuate().is_continue() && is_balancing && self.absent_node().is_none() {
-            let _ = planner.balance();
+            // Racks may keep a node's load high for good, and trying all its copies in every call is slow.
+            if planner.balance(QUICK_PATIENCE).is_continue() && planner.moved.is_empty() {
+                let _ = planner.balance(usize::MAX);
+            }
         }
         let request = |log| {
             let destination = |it: &Metadata| Some(it.partition(log)?.destination().to_vec());
@@ -76,33 +84,41 @@ impl Planner {
         Continue(())
     }
 
-    fn balance(&mut self) -> Step {
-        self.even_out(|load| load.planned, Planner::shed_replica)?;
+    fn balance(&mut self, patience: usize) -> Step {
+        self.even_out(|load| load.planned, Planner::shed_replica, patience)?;
         self.spread_over_racks()?;
-        self.even_out(|load| load.planned, Planner::shed_replica)?;
-        self.even_out(|load| load.preferred, Planner::shed_leader)
+        self.even_out(|load| load.planned, Planner::shed_replica, patience)?;
+        self.even_out(|load| load.preferred, Planner::shed_leader, usize::MAX)
     }
 
     /// Offers `shed` one log after another of whichever node has the highest `count`, until the counts
-    /// differ by at most one, or nothing more can be shed.
+    /// are even, or nothing more can be shed. A node is given up after `patience` offers in a row
+    /// that were not taken.
     fn even_out(
         &mut self,
         count: fn(Load) -> usize,
         shed: fn(&mut Planner, LogId, NodeId) -> Step,
+        patience: usize,
     ) -> Step {
-        let logs_of = |id: &NodeId| (*id, self.future.topics.hosted_by(*id));
+        let logs_of = |id: &NodeId| (*id, (self.future.topics.hosted_by(*id), 0));
         let full = self.future.nodes.keys().filter(|id| self.future.is_full(**id));
         let mut sources = BTreeMap::from_iter(self.fit.iter().chain(full).map(logs_of));
         loop {
             let count = |id: &NodeId| count(self.future.topics.load(*id));
             let lowest = self.fit.iter().map(count).min().unwrap_or_default();
             let highest = sources.iter_mut().max_by_key(|(id, _)| count(id));
-            let Some((&source, logs)) = highest.filter(|(id, _)| count(id) > lowest + 1) else {
+            let Some((&source, (logs, misses))) =
+                highest.filter(|(id, _)| is_uneven(lowest, count(id)))
+            else {
                 return Continue(());
             };
-            match logs.next() {
+            match logs.next().filter(|_| *misses < patience) {
                 Some(log) if log.is_internal() => {}
-                Some(log) => shed(self, log, source)?,
+                Some(log) => {
+                    let before = self.steps;
+                    shed(self, log, source)?;
+                    *misses = if self.steps == before { *misses + 1 } else { 0 };
+                }
                 None => drop(sources.remove(&source)),
             }
         }
@@ -112,7 +128,7 @@ impl Planner {
         let is_new = self.future.partition(log).is_some_and(|it| it.new.contains(&source));
         self.replace(log, source, |future, Swap { target, others }| {
             !is_new
-                && future.topics.load(target).planned + 1 < future.topics.load(source).planned
+                && is_uneven(future.topics.load(target).planned, future.topics.load(source).planned)
                 && future.rack_mates(target, others) <= future.rack_mates(source, others)
         })
     }
@@ -142,7 +158,7 @@ impl Planner {
         let places = (1..to.len()).filter(|place| self.future.is_fit(to[*place]));
         if let Some(place) = places.min_by_key(|place| preferred(to[*place]))
             && to[0] == source
-            && preferred(to[place]) + 1 < preferred(source)
+            && is_uneven(preferred(to[place]), preferred(source))
         {
             to.swap(0, place);
             self.plan(log, to);
@@ -182,7 +198,14 @@ impl Planner {
     fn plan(&mut self, log: LogId, to: Vec<NodeId>) {
         self.future.edit(log, |state| state.move_to(to));
         self.moved.insert(log);
+        self.steps += 1;
     }
+}
+
+/// Whether two nodes' counts differ by enough for a move. Evening out the last percent of a large cluster
+/// would take many rounds, each of which looks at every partition.
+fn is_uneven(lower: usize, higher: usize) -> bool {
+    higher > lower + (lower / 100).max(1)
 }
 
 /// A copy that would go to `target`, while the partition's `others` stay where they are.
