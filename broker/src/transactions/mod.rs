@@ -15,7 +15,7 @@ mod ending;
 mod fencing;
 mod orphans;
 pub mod participant;
-mod routing;
+pub mod routing;
 mod status;
 
 use std::cell::Cell;

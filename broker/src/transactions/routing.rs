@@ -3,7 +3,8 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use tidelog_protocol::{Offset, Result};
+use tidelog_protocol::{Missing, Offset, Result};
+use tidelog_replication::Metadata;
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::TransactionRequest;
 
@@ -17,6 +18,26 @@ pub enum Request {
     Admit(TransactionRequest, i16),
     Fence(TransactionRequest),
     WriteMarker(WriteMarker),
+}
+
+impl Request {
+    /// Fails if the coordinator that has made the request has been replaced. It may still run, since a node
+    /// whose disk is full cannot give up its role. Its request could then name a leader epoch that began after
+    /// its successor's, and a leader that has yet to hear from the successor would take it.
+    fn check_sender(self, metadata: &Metadata) -> Result<()> {
+        let (Request::Admit(request, _)
+        | Request::Fence(request)
+        | Request::WriteMarker(WriteMarker { request, .. })) = self;
+        if metadata
+            .partition(LogId::TRANSACTIONS)
+            .is_some_and(|it| it.epoch > request.coordinator_epoch)
+        {
+            return Err(
+                Missing::Leadership.because("this node is no longer the transaction coordinator")
+            );
+        }
+        Ok(())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +63,9 @@ impl Participants {
         let Some(cluster) = self.partitions.cluster.as_ref().filter(|_| exists) else {
             return self.receive(call);
         };
-        match cluster.leader_of(log) {
+        let leader =
+            request.check_sender(&cluster.metadata()).and_then(|()| cluster.leader_of(log));
+        match leader {
             Ok(leader) if leader == cluster.id => self.receive(call),
             Ok(leader) => cluster.call(leader, &call),
             Err(error) => std::future::ready(Err(error)).boxed(),

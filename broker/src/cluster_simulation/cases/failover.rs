@@ -1,8 +1,10 @@
 //! Elections, and what has to survive them.
 
 use tidelog_coordinator::transaction::{TransactionRef, TxnProtocol};
+use tidelog_storage::partition::TransactionRequest;
 
 use super::*;
+use crate::transactions::routing::Request;
 
 case! {
     /// KIP-101.
@@ -126,6 +128,21 @@ case! {
         replica.sync().unwrap_err();
         let refusal = broker.partitions.topic_of(log).unwrap().check_established(log.partition);
         assert_eq!(refusal.unwrap_err().missing(), Some(Missing::Leadership));
+    }
+}
+
+case! {
+    async fn coordinator_that_knows_of_its_successor_sends_no_request(world) {
+        let (log, _) = world.replicated_log(&[]).await;
+        let [replaced, ..] = world.roles(LogId::TRANSACTIONS);
+        let coordinator_epoch = world.watermarks(replaced, LogId::TRANSACTIONS).epoch;
+        world.stop(replaced).await;
+        world.start(replaced);
+        world.settle().await;
+        let leader_epoch = world.partition(log).unwrap().epoch;
+        let request = TransactionRequest { coordinator_epoch, leader_epoch, producer_id: 1, number: 1 };
+        let answer = world.broker(replaced).unwrap().transactions.participants.send(log, Request::Fence(request));
+        assert_eq!(answer.await.unwrap_err().missing(), Some(Missing::Leadership));
     }
 }
 
