@@ -1,16 +1,17 @@
 //! Appending through a node that does not lead the partition.
 //!
-//! That node has checked the client's rights and the batch. It makes two calls to the leader. The first
-//! returns once the batch is written, so the client's batches stay in order. The second waits for the commit.
+//! That node has checked the client's rights and the batches. It makes two calls to the leader. The first
+//! returns once the batches are written, so the client's batches stay in order. The second waits for the commit.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, ready};
+use futures_util::{FutureExt, TryFutureExt};
 use serde::{Deserialize, Serialize};
 use tidelog_protocol::batch::Batch;
-use tidelog_protocol::{ErrorKind, Missing, Offset, Result};
+use tidelog_protocol::{Error, ErrorKind, Missing, Offset, Result, Retry};
 use tidelog_storage::log::LogId;
 use tidelog_storage::partition::{Appended, Watermarks};
 
@@ -26,19 +27,34 @@ const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Append {
     log: LogId,
-    batch: Bytes,
+    batches: Vec<Bytes>,
     is_waived: bool,
     transaction: Option<TxnProducer>,
-    /// The epoch of an earlier batch that is still unacknowledged, and that this one must not overtake.
+    /// The epoch of an earlier batch that is still unacknowledged, and that these must not overtake.
     earlier_epoch: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct AppendReply {
-    appended: Appended,
+    appended: Vec<Appended>,
+    /// Why the batch after those failed, if there was one.
+    refusal: Option<Error>,
     leader: NodeId,
-    /// What the client has to wait for, if anything.
-    durability: Option<Durability>,
+    /// The one commit that covers all of `appended`, unless there is nothing to wait for.
+    commit: Option<AwaitCommit>,
+}
+
+impl AppendReply {
+    fn add(&mut self, pending: PendingCommit<Appended>) -> Result<()> {
+        if let Some(&CommitPoint { ref replica, end, epoch, durability, .. }) = pending.point()
+            // A batch that is a retry has the offsets of its original, which may be lower.
+            && self.commit.is_none_or(|it| (it.epoch, it.end) < (epoch, end))
+        {
+            self.commit = Some(AwaitCommit { log: replica.id, end, epoch, durability });
+        }
+        self.appended.push(pending.uncommitted()?);
+        Ok(())
+    }
 }
 
 impl Call for Append {
@@ -47,7 +63,7 @@ impl Call for Append {
     type Reply = AppendReply;
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct AwaitCommit {
     log: LogId,
     end: Offset,
@@ -84,49 +100,70 @@ impl Broker {
                 .within(HANDOVER_PATIENCE, wait_for(topic.replica(partition)?, has_handed_over))
                 .await;
         }
-        Box::pin(self.forward_append(
-            cluster,
-            topic.log(partition),
-            batch,
-            transaction,
-            acknowledgement,
-        ))
-        .await
+        let (log, batches) = (topic.log(partition), [batch]);
+        Box::pin(self.forward_appends(cluster, log, &batches, transaction, acknowledgement))
+            .await
+            .remove(0)
     }
 
-    async fn forward_append(
+    /// Has the leader of `log` append `batches` in order, with one call. Returns the outcomes of those that
+    /// the leader has tried, which are at least one. The leader stops at the first that it refuses.
+    pub(crate) async fn forward_appends(
         &self,
         cluster: &Arc<Cluster>,
         log: LogId,
-        batch: Batch,
+        batches: &[Batch],
         transaction: Option<&TxnProducer>,
         Acknowledgement { is_waived, pipeline, .. }: Acknowledgement<'_>,
-    ) -> Result<PendingCommit<Appended>> {
-        let (transaction, earlier_epoch) =
-            (transaction.cloned(), pipeline.and_then(|it| it.epoch_of(log)));
-        let mut append =
-            Append { log, batch: batch.to_bytes(), is_waived, transaction, earlier_epoch };
+    ) -> Vec<Result<PendingCommit<Appended>>> {
+        let mut append = Append {
+            log,
+            batches: batches.iter().map(Batch::to_bytes).collect(),
+            is_waived,
+            transaction: transaction.cloned(),
+            earlier_epoch: pipeline.and_then(|it| it.epoch_of(log)),
+        };
         let mut reply =
             cluster.on_leader(log, &append, || self.append_for_peer(append.clone())).await;
-        // The lead may have been handed over while this batch waited, with the earlier ones all committed.
+        // The lead may have been handed over while this call waited, with the earlier batches all committed.
         let is_refused =
             reply.as_ref().is_err_and(|it| it.kind() == ErrorKind::EarlierBatchRefused);
         if is_refused && pipeline.is_some_and(|it| it.epoch_of(log).is_none()) {
             append.earlier_epoch = None;
             reply = cluster.on_leader(log, &append, || self.append_for_peer(append.clone())).await;
         }
-        let reply = reply?;
-        let AppendReply { appended, leader, durability: Some(durability) } = reply else {
-            return Ok(PendingCommit::ready(Ok(reply.appended)));
+        let AppendReply { appended, refusal, leader, commit } = match reply {
+            Ok(reply) => reply,
+            Err(error) if error.retry() == Retry::MayDuplicate => {
+                return batches.iter().map(|_| Err(error.clone())).collect();
+            }
+            Err(error) => return vec![Err(error)],
         };
-        let (end, epoch, pipeline) = (appended.end(), appended.epoch, pipeline.cloned());
+        let committed = commit.map(|it| self.committed_on(cluster, leader, it, pipeline).shared());
+        let pending = appended.into_iter().map(|appended| match committed.clone() {
+            Some(committed) => Ok(PendingCommit::remote(appended, committed.boxed())),
+            None => Ok(PendingCommit::ready(Ok(appended))),
+        });
+        // A batch that has met a change of leader counts as not tried, so that it goes to the next leader.
+        let refusal = refusal.filter(|it| it.missing() != Some(Missing::Leadership));
+        pending.chain(refusal.map(Err)).collect()
+    }
+
+    /// Starts waiting for a commit on `leader`, which may be this node.
+    fn committed_on(
+        &self,
+        cluster: &Cluster,
+        leader: NodeId,
+        commit @ AwaitCommit { log, end, epoch, .. }: AwaitCommit,
+        pipeline: Option<&Arc<Pipeline>>,
+    ) -> BoxFuture<'static, Result<()>> {
+        let pipeline = pipeline.cloned();
         pipeline.iter().for_each(|it| it.record(log, epoch, end));
-        if leader == cluster.id {
-            let point = self.commit_point(AwaitCommit { log, end, epoch, durability })?;
-            return Ok(PendingCommit::new(Ok(appended), Some(CommitPoint { pipeline, ..point })));
-        }
-        let answer = cluster.call(leader, &AwaitCommit { log, end, epoch, durability });
-        let committed = async move {
+        let answer = match leader == cluster.id {
+            true => ready(self.commit_point(commit)).and_then(CommitPoint::reached).boxed(),
+            false => cluster.call(leader, &commit),
+        };
+        async move {
             answer.await.map_err(|error| match error.kind() {
                 ErrorKind::OutcomeUnknown => error,
                 _ => ErrorKind::OutcomeUnknown
@@ -134,12 +171,13 @@ impl Broker {
             })?;
             pipeline.iter().for_each(|it| it.confirm(log, epoch, end));
             Ok(())
-        };
-        Ok(PendingCommit::remote(appended, committed.boxed()))
+        }
+        .boxed()
     }
 
+    /// Fails if the first batch is refused.
     pub(crate) async fn append_for_peer(&self, call: Append) -> Result<AppendReply> {
-        let Append { log, batch, is_waived, transaction, earlier_epoch } = call;
+        let Append { log, batches, is_waived, transaction, earlier_epoch } = call;
         let topic = self.partitions.topic_of(log)?;
         if let Some(producer) = &transaction {
             self.transactions.admit(producer, [log].into()).await?;
@@ -148,14 +186,18 @@ impl Broker {
         earlier_epoch.into_iter().for_each(|epoch| pipeline.record(log, epoch, Offset(0)));
         let acknowledgement =
             Acknowledgement { is_waived, is_alone: false, pipeline: Some(&pipeline) };
-        let pending = self
-            .partitions
-            .append(&topic, log.partition, Batch::parse(batch)?, acknowledgement)
-            .await
-            .map_err(|error| topic.refer_elsewhere(log.partition, error))?;
-        let durability = pending.point().map(|point| point.durability);
         let leader = self.cluster().expect("only a node has peers").id;
-        Ok(AppendReply { appended: pending.uncommitted()?, leader, durability })
+        let mut reply = AppendReply { appended: Vec::new(), refusal: None, leader, commit: None };
+        for bytes in batches {
+            let batch = Batch::parse(bytes)?;
+            let outcome = self.partitions.append(&topic, log.partition, batch, acknowledgement);
+            match outcome.await.map_err(|error| topic.refer_elsewhere(log.partition, error)) {
+                Ok(pending) => reply.add(pending)?,
+                Err(error) if reply.appended.is_empty() => return Err(error),
+                Err(error) => return Ok(AppendReply { refusal: Some(error), ..reply }),
+            }
+        }
+        Ok(reply)
     }
 
     pub(crate) async fn await_commit(&self, call: AwaitCommit) -> Result<()> {

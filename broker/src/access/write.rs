@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 use tidelog_coordinator::catalog::Rejection;
-use tidelog_protocol::batch::Batch;
+use tidelog_protocol::batch::{Batch, Header};
 use tidelog_protocol::{ErrorKind, Result, Retry, Right};
 use tidelog_storage::partition::Appended;
 
@@ -94,8 +94,8 @@ impl TopicWriter<'_> {
         let broker = self.access.broker();
         let mut valid = Vec::with_capacity(batches.len());
         for (target, batch) in batches {
-            let sent_bytes = batch.header.batch_len() as u64;
-            valid.push((self.validate(&target, batch, encoder)?, target, sent_bytes));
+            let sent = batch.header;
+            valid.push((self.validate(&target, batch, encoder)?, target, sent));
         }
         if let Some(producer) = self.transaction {
             let own = valid.iter().map(|(_, target, _)| target.partition);
@@ -108,8 +108,8 @@ impl TopicWriter<'_> {
             return Ok(Box::pin(self.append_side_by_side(valid, acknowledgement)).await?);
         }
         let mut written = Vec::with_capacity(valid.len());
-        for (batch, target, sent_bytes) in valid {
-            match self.append_batch(target.partition, batch, sent_bytes, acknowledgement).await {
+        for (batch, target, sent) in valid {
+            match self.append_batch(target.partition, batch, sent, acknowledgement).await {
                 Ok(pending) => written.push((target, pending)),
                 Err(error) if written.is_empty() => return Err(error.into()),
                 Err(error) => {
@@ -124,14 +124,59 @@ impl TopicWriter<'_> {
         Ok(Written(written))
     }
 
+    /// Appends batches to one partition in order, outside any transaction, and returns the outcome of each.
+    /// Those after a refused one are refused too. If another node leads the partition, they travel together.
+    pub async fn append_in_order(
+        &self,
+        batches: Vec<(BatchTarget, Batch)>,
+        AppendOptions { encoder, acknowledgement, .. }: AppendOptions<'_>,
+    ) -> Vec<Result<Written>> {
+        let broker = self.access.broker();
+        let cluster = broker.cluster().expect("only a node passes batches on");
+        let (count, log) = (batches.len(), self.topic.log(batches[0].0.partition));
+        let (mut valid, mut sent, mut invalid) = (Vec::new(), Vec::new(), None);
+        for (target, batch) in batches {
+            assert!(target.partition == log.partition && self.transaction.is_none());
+            let header = batch.header;
+            match self.validate(&target, batch, encoder) {
+                Ok(batch) => valid.push(batch),
+                Err(rejection) => {
+                    invalid = Some(rejection.error);
+                    break;
+                }
+            }
+            sent.push((target, header));
+        }
+
+        let mut outcomes = Vec::with_capacity(count);
+        while outcomes.len() < valid.len() && outcomes.last().is_none_or(Result::is_ok) {
+            let rest = &valid[outcomes.len()..];
+            outcomes
+                .extend(broker.forward_appends(cluster, log, rest, None, acknowledgement).await);
+        }
+        let invalid = invalid.filter(|_| outcomes.last().is_none_or(Result::is_ok));
+        let written = outcomes.into_iter().zip(sent).map(|(outcome, (target, header))| {
+            let pending = outcome?;
+            self.count(&header, &pending);
+            Ok(Written(vec![(target, pending)]))
+        });
+        let not_tried = std::iter::repeat_with(|| {
+            let why =
+                "an earlier batch for this partition was refused, and this one may not overtake it";
+            Err(ErrorKind::EarlierBatchRefused.because(why))
+        });
+        let all = written.chain(invalid.map(Err)).chain(not_tried).take(count);
+        all.map(|outcome| self.access.screen(outcome)).collect()
+    }
+
     /// Appends batches for different partitions, without waiting for one leader before asking the next.
     async fn append_side_by_side(
         &self,
-        batches: Vec<(Batch, BatchTarget, u64)>,
+        batches: Vec<(Batch, BatchTarget, Header)>,
         acknowledgement: Acknowledgement<'_>,
     ) -> Result<Written> {
-        let appends = batches.into_iter().map(|(batch, target, sent_bytes)| async move {
-            let appended = self.append_batch(target.partition, batch, sent_bytes, acknowledgement);
+        let appends = batches.into_iter().map(|(batch, target, sent)| async move {
+            let appended = self.append_batch(target.partition, batch, sent, acknowledgement);
             appended.await.map(|pending| (target, pending))
         });
         let outcomes = join_all(Vec::from_iter(appends)).await;
@@ -166,15 +211,15 @@ impl TopicWriter<'_> {
         }
     }
 
-    /// Appends one batch, counts it, and charges it to the caller's quota.
+    /// Appends and [counts](Self::count) one batch.
     async fn append_batch(
         &self,
         partition: u32,
         batch: Batch,
-        sent_bytes: u64,
+        sent: Header,
         acknowledgement: Acknowledgement<'_>,
     ) -> Result<PendingCommit<Appended>> {
-        let (broker, header) = (self.access.broker(), batch.header);
+        let broker = self.access.broker();
         let pending = match broker.cluster() {
             Some(cluster) => {
                 Box::pin(broker.append_on_leader(
@@ -189,6 +234,14 @@ impl TopicWriter<'_> {
             }
             None => broker.partitions.append(self.topic, partition, batch, acknowledgement).await?,
         };
+        self.count(&sent, &pending);
+        Ok(pending)
+    }
+
+    /// Counts a batch that has been appended, and charges it to the caller's quota. `header` is the one that
+    /// the batch was sent with, before any change of codec.
+    fn count(&self, header: &Header, pending: &PendingCommit<Appended>) {
+        let (broker, sent_bytes) = (self.access.broker(), header.batch_len() as u64);
         for traffic in [&broker.meters.traffic, &self.topic.traffic] {
             traffic.appended.add(header.count.into(), sent_bytes);
         }
@@ -197,6 +250,5 @@ impl TopicWriter<'_> {
             broker.meters.event_delays.0.observe(appended.append_time.since(header.max_event_time));
         }
         self.access.spend(Direction::Produce, sent_bytes);
-        Ok(pending)
     }
 }

@@ -163,7 +163,7 @@ impl Cluster {
                 }
                 _ => return outcome,
             }
-            self.platform.sleep(RETRY_PAUSE).await;
+            self.sleep(RETRY_PAUSE).await;
         }
     }
 

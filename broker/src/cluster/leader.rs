@@ -92,7 +92,7 @@ impl Cluster {
                 }
             }
             if has_failed {
-                self.platform.sleep(PAUSE_AFTER_FAILURE).await;
+                self.sleep(PAUSE_AFTER_FAILURE).await;
             }
         }
     }

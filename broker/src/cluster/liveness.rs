@@ -137,7 +137,7 @@ impl Cluster {
         figures: impl FnOnce() -> Figures,
     ) -> Result<Pong> {
         if ping.lingers {
-            self.platform.sleep(PING_INTERVAL).await;
+            self.sleep(PING_INTERVAL).await;
         }
         let (latest_version, trouble) = (self.latest_version(), self.own_trouble());
         Ok(Pong { incarnation: self.incarnation, latest_version, trouble, figures: figures() })
@@ -194,7 +194,7 @@ impl Cluster {
                     self.renew_lease(asked_at, latest);
                 }
                 // A connection that has just broken is tried again at once, to learn whether the node is gone.
-                None if before.incarnation.is_none() => self.platform.sleep(PING_INTERVAL).await,
+                None if before.incarnation.is_none() => self.sleep(PING_INTERVAL).await,
                 _ => {}
             }
         }
@@ -230,7 +230,7 @@ impl Cluster {
             if self.is_calm() {
                 self.within(CALM_WATCH_INTERVAL, missed).await;
             } else {
-                self.platform.sleep(WATCH_INTERVAL).await;
+                self.sleep(WATCH_INTERVAL).await;
             }
         }
     }

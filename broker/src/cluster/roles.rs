@@ -101,19 +101,21 @@ impl Cluster {
         self.begin_epochs(metadata, &changed);
         for log in changed {
             let local = self.local(log).expect("it has just been added");
-            let was_incomplete = old
-                .partition(log)
-                .is_some_and(|it| it.leader.is_none() && !it.is_complete(self.id));
-            if was_incomplete
-                && metadata.partition(log).is_some_and(|it| it.leader == Some(self.id))
-            {
-                let name = &local.replica.name;
-                tracing::warn!(
-                    "this node now leads {name}, although it may lack acknowledged records"
-                );
-            }
+            self.warn_of_unclean_election(&local.replica, &old, metadata);
             self.take_role(&local, metadata);
             self.unsettled.add(log);
+        }
+    }
+
+    fn warn_of_unclean_election(&self, replica: &Replica, old: &Metadata, new: &Metadata) {
+        let was_incomplete = |it: &PartitionState| it.leader.is_none() && !it.is_complete(self.id);
+        if old.partition(replica.id).is_some_and(was_incomplete)
+            && new.partition(replica.id).is_some_and(|it| it.leader == Some(self.id))
+        {
+            tracing::warn!(
+                "this node now leads {}, although it may lack acknowledged records",
+                replica.name
+            );
         }
     }
 
@@ -195,7 +197,7 @@ impl Cluster {
                     self.consensus.propose(Command::ChangeReplicas { node, incarnation, changes });
                 self.within(Duration::from_secs(1), proposed).await;
             }
-            self.platform.sleep(REVIEW_PAUSE).await;
+            self.sleep(REVIEW_PAUSE).await;
         }
     }
 

@@ -22,7 +22,7 @@ impl Cluster {
         // The version for which there has been nothing to move.
         let mut settled = None;
         loop {
-            self.platform.sleep(ROUND_INTERVAL).await;
+            self.sleep(ROUND_INTERVAL).await;
             let (metadata, now) = (self.consensus.metadata().get(), self.running_time());
             if nodes_up(&metadata) != up {
                 (up, changed_at) = (nodes_up(&metadata), now);

@@ -88,11 +88,13 @@ impl World {
         self.call(machine, |access| async move {
             let (pipeline, mut pending) = (Arc::new(Pipeline::default()), Vec::new());
             let needs_peers = world.needs_peers(machine, serials[0]);
-            for serial in serials {
-                let written = world.append(&access, serial, txn.as_ref(), &pipeline).await;
-                let is_refused = written.is_err();
-                pending.push((serial, written));
-                if is_refused {
+            let run_len = if txn.is_none() && world.chance(0.5) { serials.len() } else { 1 };
+            for run in serials.chunks(run_len) {
+                match world.append(&access, run, txn.as_ref(), &pipeline).await {
+                    Ok(written) => pending.extend(run.iter().copied().zip(written)),
+                    Err(error) => pending.extend(run.iter().map(|it| (*it, Err(error.clone())))),
+                }
+                if pending.iter().any(|(_, written)| written.is_err()) {
                     break;
                 }
             }
@@ -117,18 +119,21 @@ impl World {
         .await
     }
 
+    /// Appends batches that have arrived together.
     async fn append(
         &self,
         access: &Access,
-        serial: Serial,
+        serials: &[Serial],
         txn: Option<&TxnProducer>,
         pipeline: &Arc<Pipeline>,
-    ) -> Result<Written> {
-        let (log, bytes) = {
-            let batch = &mut self.model.borrow_mut().batches[serial];
+    ) -> Result<Vec<Result<Written>>> {
+        let log = self.model.borrow().batches[serials[0]].log;
+        let encode = |serial: &Serial| {
+            let batch = &mut self.model.borrow_mut().batches[*serial];
             batch.attempts += 1;
-            (batch.log, batch.encode(serial))
+            Ok((BatchTarget::partition(log.partition), Batch::parse(batch.encode(*serial))?))
         };
+        let batches = serials.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let topic = access
             .topic_by_id(log.topic)
             .ok_or_else(|| ErrorKind::TopicNotFound.because("no such topic"))?;
@@ -139,12 +144,11 @@ impl World {
             acknowledgement,
             likely_partitions: &[],
         };
-        let batches = vec![(BatchTarget::partition(log.partition), Batch::parse(bytes)?)];
-        access
-            .write(&topic, txn)?
-            .append(batches, options)
-            .await
-            .map_err(|rejection| rejection.error)
+        let writer = access.write(&topic, txn)?;
+        Ok(match batches.len() {
+            1 => vec![writer.append(batches, options).await.map_err(|it| it.error)],
+            _ => writer.append_in_order(batches, options).await,
+        })
     }
 
     /// Whether, as far as `machine` knows, one copy is not enough to commit the batch.

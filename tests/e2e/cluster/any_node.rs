@@ -2,6 +2,7 @@
 
 use tidelog_proto::v1::log_client::LogClient;
 use tidelog_proto::v1::{FetchRequest, ProduceRequest, Record};
+use tidelog_protocol::{Error, ErrorKind};
 
 use super::*;
 use crate::harness::Broker;
@@ -133,4 +134,45 @@ async fn use_stub(node: &Broker, topic: &str) {
         count += log.fetch(request).await.unwrap().into_inner().records.len();
     }
     assert_eq!(count, 30);
+}
+
+/// Each node leads one partition, so two of these streams are passed on, many requests at a time.
+#[tokio::test]
+async fn stream_through_any_node_keeps_its_order_and_stops_at_a_refusal() {
+    const REFUSED: usize = 700;
+    const RESUMED: usize = 710;
+    let cluster = Cluster::start();
+    let node = &cluster.nodes[0];
+    node.ok(&format!("topic create t -p {PARTITIONS} --compact"));
+    let mut log = LogClient::connect(node.url()).await.unwrap();
+    for partition in 0..PARTITIONS {
+        let request = move |n: usize| {
+            // A compacted topic refuses a record without a key.
+            let key = (n != REFUSED).then(|| n.to_string().into());
+            let record = Record { key, value: Some(n.to_string().into()), ..Record::default() };
+            ProduceRequest {
+                topic: "t".into(),
+                partition: Some(partition),
+                records: vec![record],
+                resume: n == RESUMED,
+                ..ProduceRequest::default()
+            }
+        };
+        let requests = tokio_stream::iter((0..1000).map(request));
+        let mut replies = log.produce_stream(requests).await.unwrap().into_inner();
+        let mut stored = Vec::new();
+        for n in 0..1000 {
+            let reply = replies.message().await.unwrap().unwrap();
+            match reply.error.map(|it| Error::from(it).kind()) {
+                None => {
+                    assert_eq!(reply.appended[0].base_offset, stored.len() as u64);
+                    stored.push(n);
+                }
+                Some(kind) => assert_eq!(kind == ErrorKind::EarlierBatchRefused, n != REFUSED),
+            }
+        }
+        assert_eq!(stored, Vec::from_iter((0..REFUSED).chain(RESUMED..1000)));
+        let values = String::from_iter(stored.iter().map(|n| format!("{n}\n")));
+        assert_eq!(node.ok(&format!("consume t -p {partition} -e")), values);
+    }
 }

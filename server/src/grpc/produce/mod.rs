@@ -116,11 +116,12 @@ async fn write_run(
             decode(body).map(|request| requests.push(request))
         });
         admit_together(&access, &requests).await;
-        let is_alone = requests.len() == 1;
-        let mut outcomes = Vec::with_capacity(requests.len());
-        for (request, mut permit) in requests.into_iter().zip(permits) {
-            let reply_bytes = REQUEST_BYTES + (request.records.len() * size_of::<u32>()) as u64;
-            let written = order.write(&access, request, is_alone).await;
+        let record_counts = Vec::from_iter(requests.iter().map(|it| it.records.len()));
+        let written = order.write_all(&access, requests).await;
+        let mut outcomes = Vec::with_capacity(written.len());
+        for ((written, mut permit), records) in written.into_iter().zip(permits).zip(record_counts)
+        {
+            let reply_bytes = REQUEST_BYTES + (records * size_of::<u32>()) as u64;
             permit.resize(reply_bytes);
             outcomes.push((written, permit, began));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tidelog_broker::access::{Access, Acknowledgement, AppendOptions, Encoder, Written};
-use tidelog_broker::{BatchTarget, PartitionedRecords, Pipeline, Topic};
+use tidelog_broker::{BatchTarget, PartitionedRecords, Pipeline, Topic, TxnProducer};
 use tidelog_proto::v1::{self, Acks, ProduceRequest, ProduceResponse};
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{ErrorKind, Result, Timestamp};
@@ -45,27 +45,93 @@ pub async fn admit_together(access: &Access, requests: &[ProduceRequest]) {
     }
 }
 
-/// The request `is_alone` if no other has arrived with it.
-pub async fn write(
-    access: &Access,
-    mut request: ProduceRequest,
-    pipeline: &Arc<Pipeline>,
-    is_alone: bool,
-) -> Result<Written> {
-    let topic = access.topic(&request.topic, &request.topic_id)?;
-    if request.resume {
-        pipeline.resume(topic.def.id, request.partition);
+/// A request whose records have been made into batches.
+pub struct Request {
+    pub topic_name: String,
+    pub partition: Option<u32>,
+    pub resumes: bool,
+    content: Result<Content>,
+}
+
+struct Content {
+    topic: Arc<Topic>,
+    batches: Vec<(BatchTarget, Batch)>,
+    transaction: Option<TxnProducer>,
+    likely_partitions: Vec<u32>,
+    encoder: Encoder,
+    is_waived: bool,
+}
+
+impl Content {
+    fn of(access: &Access, mut request: ProduceRequest) -> Result<Content> {
+        let topic = access.topic(&request.topic, &request.topic_id)?;
+        Ok(Content {
+            transaction: decode_producer(request.transaction.as_ref())?,
+            likely_partitions: std::mem::take(&mut request.likely_partitions),
+            encoder: if request.batch.is_empty() {
+                Encoder::Listener
+            } else {
+                Encoder::NativeClient
+            },
+            is_waived: request.acks() == Acks::None,
+            batches: batches(access, &topic, request)?,
+            topic,
+        })
     }
-    let transaction = decode_producer(request.transaction.as_ref())?;
-    let is_waived = request.acks() == Acks::None;
-    let options = AppendOptions {
-        encoder: if request.batch.is_empty() { Encoder::Listener } else { Encoder::NativeClient },
-        acknowledgement: Acknowledgement { is_waived, is_alone, pipeline: Some(pipeline) },
-        likely_partitions: &std::mem::take(&mut request.likely_partitions),
-    };
-    let batches = batches(access, &topic, request)?;
-    let written = access.write(&topic, transaction.as_ref())?.append(batches, options).await;
-    written.map_err(|rejection| rejection.error)
+}
+
+impl Request {
+    pub fn new(access: &Access, request: ProduceRequest) -> Request {
+        Request {
+            topic_name: request.topic.clone(),
+            partition: request.partition,
+            resumes: request.resume,
+            content: Content::of(access, request),
+        }
+    }
+
+    /// Whether the request can be passed on to another node in the same call as `first`.
+    pub fn can_travel_with(&self, first: &Request) -> bool {
+        !self.resumes && self.route().is_some_and(|it| Some(it) == first.route())
+    }
+
+    /// Where the request goes and how, if it is one batch for another node, outside any transaction.
+    fn route(&self) -> Option<impl PartialEq + use<>> {
+        let Content { topic, batches, transaction, encoder, is_waived, .. } =
+            self.content.as_ref().ok()?;
+        let [(BatchTarget { partition, .. }, _)] = batches[..] else { return None };
+        (topic.is_remote(partition) && transaction.is_none())
+            .then(|| (topic.log(partition), self.partition, *encoder, *is_waived))
+    }
+
+    /// Writes this request and those that [travel with](Request::can_travel_with) it, and returns the
+    /// outcome of each. The request `is_alone` if no other has arrived with it.
+    pub async fn write(
+        self,
+        companions: Vec<Request>,
+        access: &Access,
+        pipeline: &Arc<Pipeline>,
+        is_alone: bool,
+    ) -> Result<Vec<Result<Written>>> {
+        let Content { topic, mut batches, transaction, likely_partitions, encoder, is_waived } =
+            self.content?;
+        if self.resumes {
+            pipeline.resume(topic.def.id, self.partition);
+        }
+        let options = AppendOptions {
+            encoder,
+            acknowledgement: Acknowledgement { is_waived, is_alone, pipeline: Some(pipeline) },
+            likely_partitions: &likely_partitions,
+        };
+        let writer = access.write(&topic, transaction.as_ref())?;
+        if companions.is_empty() {
+            return Ok(vec![writer.append(batches, options).await.map_err(|it| it.error)]);
+        }
+        for companion in companions {
+            batches.extend(companion.content?.batches);
+        }
+        Ok(Box::pin(writer.append_in_order(batches, options)).await)
+    }
 }
 
 fn batches(
