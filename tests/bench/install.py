@@ -134,6 +134,19 @@ def librdkafka() -> Tool:
 
 
 @cache
+def librdkafka_producer() -> Tool:
+    """rdkafka.c, built against the library that lies beside kcat, which must have its headers."""
+    source, prefix = HERE / "rdkafka.c", kcat().path.resolve().parents[1]
+
+    def build(folder: Path) -> None:
+        library = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib")
+        output_of("cc", "-O2", "-o", folder / "rdkafka", source, *library, "-lrdkafka")
+
+    version = version_of(kcat().path, "-V", after="librdkafka ")
+    return Tool(made_from(source, "rdkafka", build) / "rdkafka", f"librdkafka {version}")
+
+
+@cache
 def nats_server() -> Tool:
     return from_go_module("nats-server", "github.com/nats-io/nats-server/v2", "2.15.2")
 

@@ -38,6 +38,7 @@ class Size:
 
 
 SMALL = Size(100, "100", "100 B", "k/s", 1e-3, 10_000_000)
+MEDIUM = Size(1000, "1000", "1,000 B", "MB/s", 1000 / 1e6, BURST_BYTES // 1000)
 LARGE = Size(1024, "1k", "1 KiB", "MB/s", 1024 / 1e6, BURST_BYTES // 1024)
 
 

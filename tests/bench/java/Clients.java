@@ -32,6 +32,7 @@ public final class Clients {
         switch (command) {
             case "produce" -> ProducerPerformance.main(args);
             case "consume" -> ConsumerPerformance.main(args);
+            case "defaults" -> Defaults.main(args);
             case "wait" -> Waiters.main(args);
             case "commit" -> Commits.main(args);
             case "topic" -> Topics.main(args);

@@ -4,11 +4,13 @@ from model import Family, Plan
 from rows import (
     cli,
     cluster,
+    defaults,
     disk,
     flights,
     footprint,
     groups,
     queries,
+    replication,
     scaling,
     security,
     streams,
@@ -21,6 +23,7 @@ from rows import (
 def suites(plan: Plan) -> dict[str, list[Family]]:
     return {
         "targets": [
+            defaults.family(plan),
             throughput.family(plan),
             disk.sustained(plan),
             disk.waiters(plan),
@@ -33,7 +36,12 @@ def suites(plan: Plan) -> dict[str, list[Family]]:
             flights.family(plan),
             cli.family(plan),
         ],
-        "cluster": [cluster.failover(plan), cluster.rolling(), cluster.idle(plan)],
+        "cluster": [
+            replication.family(plan),
+            cluster.failover(plan),
+            cluster.rolling(),
+            cluster.idle(plan),
+        ],
         "extras": [
             footprint.growth(plan),
             groups.handovers(plan),

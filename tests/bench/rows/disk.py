@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from servers.tidelog import tidelog
 
 # Three times what may be unsynced.
 SUSTAINED_BURSTS = 6
+MANY_PARTITIONS = 64
 WAITERS = 64
 WAITED_RECORDS = 100_000
 KAFKA_WAIT_MS = 3000
@@ -23,16 +24,32 @@ KAFKA_WARM_UP_MS = 15_000
 ACKS = 1500
 
 
-def produce_to_disk(durability: str, records: int, round: Round) -> Figure:
+def produce_to_disk(
+    durability: str, records: int, round: Round, partitions: int = 1, flags: Sequence[str] = ()
+) -> Figure:
     with tidelog(round) as broker:
-        broker.create_topic(durability)
+        broker.create_topic(durability, partitions)
         warm_pages(round)
-        run = broker.produce(records, LARGE)
+        run = broker.produce(records, LARGE, *flags)
         if durability == "async":
             acknowledged = time.monotonic()
             os.sync()
             run = replace(run, seconds=run.seconds + time.monotonic() - acknowledged)
         return LARGE.throughput(run)
+
+
+def small_batches(records: int) -> Row:
+    flags = ("--batch-bytes", "4KiB")
+    return Row(
+        "produce-small-batches",
+        f"Produce 1 KiB in batches of 4 KiB to {MANY_PARTITIONS} partitions, `sync`",
+        "Socket to file, then fsync",
+        LARGE.unit,
+        partial(produce_to_disk, "sync", records, partitions=MANY_PARTITIONS, flags=flags),
+        lambda round: raw_throughput(round, "write-sync", records),
+        Target("≥", 0.5),
+        [install.probe],
+    )
 
 
 def sustained(plan: Plan) -> Family:
@@ -44,17 +61,18 @@ def sustained(plan: Plan) -> Family:
             LARGE.unit,
             partial(produce_to_disk, durability, records),
             lambda round: raw_throughput(round, "write-sync", records),
-            Target("≥", 0.7),
+            Target("≥", 0.8),
             [install.probe],
         )
 
     rows = [
         row("produce-1k-sync", "sync", LARGE.burst(plan)),
         row("produce-1k-sustained", "async", SUSTAINED_BURSTS * LARGE.burst(plan)),
+        small_batches(LARGE.burst(plan) // 2),
     ]
     method = [
-        "One bundled client and one partition. The `async` time runs on past the last "
-        "acknowledgement until everything is on the disk, as the yardstick's does."
+        "One bundled client, and one partition unless the row has more. The `async` time runs on "
+        "past the last acknowledgement until everything is on the disk, as the yardstick's does."
     ]
     most = plan.scaled(SUSTAINED_BURSTS * BURST_BYTES)
     return Family("disk", "Throughput to the disk", method, rows, most)

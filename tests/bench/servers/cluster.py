@@ -47,6 +47,7 @@ class Node:
         env: Mapping[str, str] | None = None,
     ) -> None:
         self.host = host
+        self.folder = folder
         self._serve = partial(serving, folder, command, ready, env)
         self._life = ExitStack()
 

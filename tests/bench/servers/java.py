@@ -90,11 +90,17 @@ class JavaClients:
         expect(f"records read from {at.topic}", int(report["data.consumed.in.nMsg"]), records)
         return Run(records, max(int(report["fetch.time.ms"]), 1) / 1e3, *cpu)
 
+    def untuned(self, at: Endpoint, records: int, *words: object) -> tuple[Any, float, float]:
+        """Gives the report of java/Defaults.java, and the server's and its own CPU seconds."""
+        lines, server, client = self._drive(at, "defaults", at.address, at.topic, records, *words)
+        [report] = [json.loads(line) for line in lines if line.startswith("{")]
+        return report, server, client
+
     def wait_for_each(self, at: Endpoint, size: int, millis: int) -> Run:
         """Has one producer for each partition."""
         lines, *cpu = self._drive(at, "wait", at.address, at.topic, at.partitions, size, millis)
         report = json.loads(lines[-1])
-        self._expect_stored(at, report["records"] + at.partitions)
+        self.expect_stored(at, report["records"] + at.partitions)
         return Run(report["records"], report["seconds"], *cpu)
 
     def commit(self, at: Endpoint, size: int, millis: int, producers: int = 1) -> Any:
@@ -104,7 +110,7 @@ class JavaClients:
         """Gives the number of records, with the one in each partition that closes its windows."""
         self._call("events", at.address, at.topic, *astuple(events), "load", at.partitions, size)
         records = events.count + at.partitions
-        self._expect_stored(at, records)
+        self.expect_stored(at, records)
         return records
 
     def count_in_windows(self, at: Endpoint, records: int, output: str, state: Path) -> Run:
@@ -123,12 +129,12 @@ class JavaClients:
         load = ("--num-records", records, "--payload-file", values, *flags)
         tuning = ("--command-property", *PRODUCER, *settings)
         lines, server_cpu, client_cpu = self._drive(at, "produce", *target, *load, *tuning)
-        self._expect_stored(at, records)
+        self.expect_stored(at, records)
         if not (summaries := [found for line in lines if (found := SUMMARY.search(line))]):
             raise BenchError("\n".join(["ProducerPerformance printed no summary:", *lines]))
         return summaries[-1], server_cpu, client_cpu
 
-    def _expect_stored(self, at: Endpoint, records: int) -> None:
+    def expect_stored(self, at: Endpoint, records: int) -> None:
         stored = int(self.topic(at, "count", at.partitions)[-1])
         expect(f"records in {at.topic}", stored, records)
 
