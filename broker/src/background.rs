@@ -18,6 +18,8 @@ pub struct BackgroundTask {
     /// The time between the end of one run and the start of the next.
     pub pause: Duration,
     run: Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>,
+    /// Makes a future that ends the pause early.
+    wake: Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
 }
 
 impl BackgroundTask {
@@ -29,7 +31,20 @@ impl BackgroundTask {
         run: impl Fn(Arc<S>) -> F + Send + Sync + 'static,
     ) -> BackgroundTask {
         let service = service.clone();
-        BackgroundTask { name, pause, run: Box::new(move || run(service.clone()).boxed()) }
+        BackgroundTask {
+            name,
+            pause,
+            run: Box::new(move || run(service.clone()).boxed()),
+            wake: Box::new(|| std::future::pending().boxed()),
+        }
+    }
+
+    /// Has the task run before its pause is over, whenever the future that `wake` makes has ended.
+    pub fn or_when<F: Future<Output = ()> + Send + 'static>(
+        self,
+        wake: impl Fn() -> F + Send + Sync + 'static,
+    ) -> BackgroundTask {
+        BackgroundTask { wake: Box::new(move || wake().boxed()), ..self }
     }
 
     /// A task that waits for nothing but the local disk.
@@ -50,7 +65,12 @@ impl BackgroundTask {
     /// is logged only once.
     pub async fn repeat_until(self, stop: impl Future<Output = ()>) {
         let (name, mut stop, mut last) = (self.name, std::pin::pin!(stop), Ok(()));
-        while tokio::time::timeout(self.pause, &mut stop).await.is_err() {
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut stop => return,
+                _ = tokio::time::timeout(self.pause, (self.wake)()) => {}
+            }
             let outcome = threads::run_in_background(self.run_once()).await;
             match &outcome {
                 _ if outcome == last => {}

@@ -20,8 +20,8 @@ settings! {
         warn_free: u64 = 2 * GIB, Size(0..=EXBIBYTE);
         /// Bytes written but not yet synced, past which producers wait.
         max_unsynced: u64 = 2 * GIB, Size(KIB..=EXBIBYTE);
-        /// The size of the journal, through which small appends share their syncs. 0 turns it off.
-        journal_bytes: u64 = 16 * MIB, Size(0..=GIB);
+        /// The largest size of the journal, through which small appends share their syncs. 0 turns it off.
+        journal_bytes: u64 = 64 * MIB, Size(0..=GIB);
     }
 
     /// The gRPC listener.
@@ -171,8 +171,10 @@ settings! {
         decompression: u64 = 128 * MIB, Size(KIB..=1024 * GIB);
         /// For the newest batches of partitions whose readers keep up.
         tail: u64 = 16 * MIB, Size(0..=1024 * GIB);
-        /// For compaction's map of keys.
-        compaction: u64 = 64 * MIB, Size(KIB..=1024 * GIB);
+        /// For batches that have been read ahead, or that several readers behind the tail want.
+        read_cache: u64 = 32 * MIB, Size(0..=1024 * GIB);
+        /// For compaction's maps of keys.
+        compaction: u64 = 128 * MIB, Size(KIB..=1024 * GIB);
         /// While others wait for memory, a peer that holds some and makes no progress for this long
         /// is closed.
         patience: Duration = SECOND, Time(10 * MILLISECOND..=DAY);
@@ -186,6 +188,8 @@ settings! {
 
     /// Rewriting segments without the records that are no longer needed.
     compaction: CompactionSettings {
+        /// How many partitions it works on at once.
+        threads: usize = 2, Number(1..=16);
         /// The most bytes that it reads and writes in a second, unless the disk is full.
         rate: u64 = 256 * MIB, Size(KIB..=1024 * GIB);
     }

@@ -217,7 +217,7 @@ fn write_topics(broker: &Broker) {
 #[tokio::test]
 #[ignore = "writes the fixture, which is done once for each format"]
 async fn write_the_fixture() {
-    let mut broker = Broker::start_with(&["data.reserve=0", "data.journal_bytes=16KiB"]);
+    let mut broker = Broker::start_with(&["data.reserve=0", "data.journal_bytes=64KiB"]);
     for topic in [
         "orders -p 2 --ttl none",
         "clicks -p 1 --ttl none -c durability=async",

@@ -35,6 +35,12 @@ impl TopicReader<'_> {
         self.access.screen(fetched.map_err(|error| self.topic.refer_elsewhere(partition, error)))
     }
 
+    /// Prepares the fetch that is expected next. Any failure comes again with that fetch.
+    pub fn read_ahead(&self, partition: u32, from: Offset, max_bytes: u64) {
+        let max_bytes = self.within_quota(max_bytes.into()).max_bytes;
+        let _ = self.partitions().read_ahead(self.topic, partition, from, max_bytes);
+    }
+
     /// Has the partition's leader fetch, whichever node that is.
     pub async fn fetch_from_leader(
         &self,

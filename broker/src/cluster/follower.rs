@@ -1,6 +1,7 @@
 //! The follower's side of replication: storing what a leader sends, and telling it how far that is durable.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tidelog_protocol::{ErrorKind, Result};
 use tidelog_replication::{Needs, NodeId, Progress};
@@ -50,7 +51,10 @@ impl Cluster {
                 reset.map(|()| state.generation = replica.watermarks().generation)
             }
         };
-        outcome.and_then(|()| self.progress(replica, epoch)).ok()
+        outcome
+            .and_then(|()| sync_if_catching_up(replica))
+            .and_then(|()| self.progress(replica, epoch))
+            .ok()
     }
 
     fn store(&self, replica: &Arc<Replica>, epoch: u64, entries: &[Entry]) -> Result<()> {
@@ -132,4 +136,11 @@ impl Cluster {
             let _ = self.call(leader, &Report { from: self.id, logs }).await;
         }
     }
+}
+
+/// An `async` topic may lose only its last second. So what a copy has caught up on has to be durable before
+/// that copy joins the in-sync set, from where it can be elected.
+fn sync_if_catching_up(replica: &Replica) -> Result<()> {
+    let is_async = || replica.with_partition_in_background(|it| !it.settings().sync);
+    if !replica.is_in_sync.load(Relaxed) && is_async() { replica.sync() } else { Ok(()) }
 }

@@ -117,7 +117,7 @@ impl Plan {
             max_skew: pick(rng, &[0, 0, 100, 3000]),
             move_rate: pick(rng, &[4 << 10, 100 << 20]),
             replace_after: millis(pick(rng, &[2500, 900_000])),
-            journal_bytes: pick(rng, &[0, 4 << 10, 16 << 10]),
+            journal_bytes: pick(rng, &[0, 8 << 10, 64 << 10]),
             reserve: pick(rng, &[0, 4 << 10]),
             tail_bytes: pick(rng, &[0, 1 << 20]),
             max_unsynced: pick(rng, &[1 << 10, 1 << 20, 1 << 20, 1 << 20]),
@@ -153,6 +153,7 @@ impl Plan {
         settings.data.dir = "/data".into();
         (settings.data.journal_bytes, settings.data.reserve) = (self.journal_bytes, self.reserve);
         settings.data.max_unsynced = self.max_unsynced;
+        settings.memory.read_cache = self.tail_bytes / 16;
         (settings.memory.tail, settings.memory.compaction) = (self.tail_bytes, 4 << 10);
         settings
     }

@@ -77,7 +77,11 @@ impl Folder {
     }
 
     pub(crate) fn open_on(env: Env, path: &Path) -> Result<Folder, Error> {
-        let store = Store::new(env, path, OPEN_FILES, 0);
+        let store = Store::new(
+            env,
+            path,
+            tidelog_storage::log::StoreLimits { open_files: OPEN_FILES, ..Default::default() },
+        );
         let (disk, root) = (&store.env.disk, store.root());
         if !disk.list(root)?.iter().any(|(name, _)| name == "checkpoint" || name == "logs") {
             return Err(Error::NotAFolder(root.clone()));

@@ -49,7 +49,12 @@ impl Partitions {
             .filter(|_| is_awaited && (urgency != SyncUrgency::Later || self.cluster.is_some()));
 
         let mut append = |partition: &mut Partition| {
-            partition.append(&mut batch, self.now(), self.settings.limits.producers)
+            let appended =
+                partition.append(&mut batch, self.now(), self.settings.limits.producers)?;
+            if !is_awaited {
+                partition.flush()?;
+            }
+            Ok(appended)
         };
         let (appended, marks) = replica.with_partition(|partition| {
             let appended = match pipeline {

@@ -10,7 +10,7 @@ use tidelog_protocol::batch::Record;
 use tidelog_protocol::{Isolation, Offset, Position, Result, Timestamp};
 use tidelog_storage::folder::Snapshot;
 use tidelog_storage::log::LogId;
-use tidelog_storage::log::{Aborts, Compacted, Entry, View};
+use tidelog_storage::log::{Aborts, Compacted, Entry, View, affordable};
 use tidelog_storage::partition::Watermarks;
 
 use super::query::Query;
@@ -33,14 +33,8 @@ impl From<u64> for FetchBudget<'_> {
 }
 
 impl FetchBudget<'_> {
-    /// All of `entries` if there is memory for them, or else the first if there is memory for that.
-    fn afford(&mut self, mut entries: Vec<Entry>) -> Option<Vec<Entry>> {
-        let sizes = || entries.iter().map(|entry| entry.head.entry_len());
-        let count = [entries.len(), 1]
-            .into_iter()
-            .find(|count| (self.may_use)(sizes().take(*count).sum()))?;
-        entries.truncate(count);
-        Some(entries)
+    fn afford(&mut self, entries: Vec<Entry>) -> Option<Vec<Entry>> {
+        affordable(entries, &mut self.may_use)
     }
 }
 
@@ -159,6 +153,25 @@ impl Partitions {
             let aborts = view.aborts_among(&entries, from..next)?;
             Ok(Fetched { entries, aborts, next, ..nothing })
         })
+    }
+
+    /// Reads and verifies what a fetch at `from` is about to ask for, so that it finds that in memory.
+    /// This blocks.
+    pub fn read_ahead(
+        &self,
+        topic: &Topic,
+        partition: u32,
+        from: Offset,
+        max_bytes: u64,
+    ) -> Result<()> {
+        let replica = topic.replica(partition)?;
+        let snapshot = replica.snapshot_for(Isolation::Uncommitted)?;
+        let View { start, end, .. } = snapshot.view;
+        let in_tail = replica.tail.read(from..end, snapshot.epoch, replica.expiry_time(), 1);
+        if from < start || in_tail.is_some() {
+            return Ok(());
+        }
+        snapshot.read(|view| view.read_ahead(from, max_bytes))
     }
 
     /// Like [`Partitions::fetch`], for a reader who keeps up. This does not block, and returns `None` if it

@@ -86,18 +86,26 @@ impl Partitions {
 
     pub fn background_tasks(self: &Arc<Self>) -> Vec<BackgroundTask> {
         let task = |name, pause, run| BackgroundTask::local(name, pause, self, run);
-        vec![
+        let storage = self.storage.clone();
+        let journal_has_filled = move || {
+            let storage = storage.clone();
+            async move { storage.journal_has_filled().await }
+        };
+        let compaction = |_| {
+            task("compaction", SECOND, |this| {
+                this.storage.clean();
+                Ok(())
+            })
+        };
+        let mut tasks = vec![
             task("syncing", SECOND / 8, |this| {
                 this.storage.flush(FLUSH_DELAY);
                 Ok(())
             }),
-            task("journalling", SECOND / 8, |this| this.storage.rotate_journal(SECOND)),
+            task("journalling", SECOND / 8, |this| this.storage.rotate_journal(SECOND))
+                .or_when(journal_has_filled),
             task("joining the journal", SECOND / 16, |this| this.storage.admit_to_journal()),
             task("retention", SECOND / 2, |this| this.storage.maintain()),
-            task("compaction", SECOND, |this| {
-                this.storage.clean();
-                Ok(())
-            }),
             task("indexing keys", SECOND, Partitions::index_keys),
             task("freeing disk", SECOND / 4, |this| {
                 this.storage.reap();
@@ -109,7 +117,9 @@ impl Partitions {
             }),
             task("scrubbing", SECOND, |this| this.storage.scrub(&this.settings.scrub)),
             task("producer expiry", 10 * SECOND, Partitions::forget_producers),
-        ]
+        ];
+        tasks.extend((0..self.settings.compaction.threads).map(compaction));
+        tasks
     }
 
     pub fn env(&self) -> &Env {

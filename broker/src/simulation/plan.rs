@@ -101,13 +101,14 @@ impl Plan {
         let (mut settings, has_backpressure) = (Settings::default(), rng.u8(..4) == 0);
         settings.data.dir = "/data".into();
         settings.data.reserve = pick(rng, &[0, 4 << 10, AMPLE_RESERVE]);
-        settings.data.journal_bytes = pick(rng, &[0, 2 << 10, 16 << 10, 16 << 10]);
+        settings.data.journal_bytes = pick(rng, &[0, 4 << 10, 16 << 10, 64 << 10]);
         settings.limits.open_files = if has_backpressure { rng.usize(1..8) } else { 512 };
         if has_backpressure {
             settings.data.max_unsynced = pick(rng, &[1 << 10, 1 << 20]);
         }
         // The smallest of these has room for only three keys.
         settings.memory.compaction = pick(rng, &[96, 1 << 10, 1 << 20]);
+        settings.memory.read_cache = pick(rng, &[0, 4 << 10, 64 << 10]);
         settings.memory.tail = pick(rng, &[0, 4 << 10, 1 << 20]);
         if rng.u8(..3) == 0 {
             settings.producers.ttl = Duration::from_secs(1);

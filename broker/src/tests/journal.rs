@@ -34,10 +34,15 @@ impl Rig {
     }
 
     fn journal_holds(&self, text: &str) -> bool {
+        self.files_hold("journal-", text)
+    }
+
+    /// Whether any file with `part` in its path holds `text`.
+    fn files_hold(&self, part: &str, text: &str) -> bool {
         let holds = |path: &PathBuf| {
             self.sim.map(path).unwrap().windows(text.len()).any(|it| it == text.as_bytes())
         };
-        self.sim.files("journal-").iter().any(holds)
+        self.sim.files(part).iter().any(holds)
     }
 }
 
@@ -53,9 +58,73 @@ fn one_write_and_one_sync_acknowledge_many_partitions_and_survive_a_power_cut() 
 }
 
 #[test]
+fn an_append_during_a_write_of_the_journal_joins_the_next_and_syncs_no_segment() {
+    let rig = Arc::new(rig_with(0));
+    let segment_syncs = || rig.storage.store.meters.segment_syncs.buckets();
+    let (before, first) = (segment_syncs(), rig.write("t", 0, "first").unwrap());
+    let during = rig.clone();
+    rig.sim.interleave(|| rig.run_syncs(), move |_| drop(during.write("t", 0, "second")));
+    first.sync().unwrap();
+    assert_eq!(rig.values("t", 0)[2..], ["first", "second"]);
+    assert_eq!(segment_syncs(), before);
+}
+
+#[test]
+fn small_appends_reach_their_segment_together_and_survive_a_kill() {
+    let mut rig = rig_with(0);
+    let segment_holds = |rig: &Rig, text: &str| rig.files_hold(".log", text);
+    assert!(rig.share_one_sync("first") && rig.share_one_sync("second"));
+    assert!(!segment_holds(&rig, "first"));
+    assert_eq!(rig.values("t", 0)[2..], ["first", "second"]);
+    rig.kill();
+    rig.start().unwrap();
+    assert!(segment_holds(&rig, "first") && segment_holds(&rig, "second"));
+    assert_eq!(rig.values("t", 0)[2..], ["first", "second"]);
+}
+
+#[test]
+fn an_append_that_waits_for_no_sync_survives_a_kill() {
+    let mut rig = rig_with(0);
+    let (topic, mut builder) = (rig.get("t"), Builder::default());
+    builder.push(rig.now(), None, Some(b"waived"), std::iter::empty());
+    let waived = Acknowledgement { is_waived: true, ..Default::default() };
+    let pending = rig.append(&topic, 0, builder.into_batch(), None, waived).unwrap();
+    assert!(pending.committed().now_or_never().unwrap().is_ok());
+    rig.kill();
+    rig.start().unwrap();
+    assert_eq!(rig.values("t", 0)[2..], ["waived"]);
+}
+
+#[test]
+fn files_that_fill_up_grow_to_their_limit_and_are_wiped_once_the_load_has_ended() {
+    for seed in 0..5 {
+        let mut rig = rig_with(seed);
+        let limit = rig.settings.data.journal_bytes;
+        let size = |rig: &Rig| -> u64 {
+            rig.sim.files("journal-").iter().map(|it| rig.sim.map(it).unwrap().len() as u64).sum()
+        };
+        assert_eq!(size(&rig), limit / 4);
+        let value = "secret".repeat(limit as usize / 600);
+        for _ in 0..300 {
+            rig.produce("t", 0, &value);
+            rig.storage.rotate_journal(SECOND).unwrap();
+        }
+        assert_eq!(size(&rig), limit);
+        if seed > 0 {
+            rig.cut_power();
+            assert_eq!(rig.values("t", 0).len(), 302);
+            continue;
+        }
+        rig.sim.advance(SECOND);
+        (0..2).for_each(|_| rig.storage.rotate_journal(SECOND).unwrap());
+        assert!(!rig.journal_holds("secret"));
+    }
+}
+
+#[test]
 fn a_small_append_behind_a_large_one_is_not_acknowledged_without_it() {
     for seed in 0..20 {
-        let (mut rig, large) = (rig_with(seed), "x".repeat(100_000));
+        let (mut rig, large) = (rig_with(seed), "x".repeat(300_000));
         drop(rig.write("t", 0, &large).unwrap());
         rig.produce("t", 0, "small");
         rig.cut_power();

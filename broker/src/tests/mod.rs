@@ -9,6 +9,7 @@ mod groups;
 mod idempotence;
 mod journal;
 mod keys;
+mod read_cache;
 mod reader;
 mod repair;
 mod retention;
@@ -66,7 +67,7 @@ impl Rig {
     fn with(seed: u64, pairs: Pairs) -> Rig {
         let mut settings = Settings::default();
         settings.data.dir = "/data".into();
-        settings.data.journal_bytes = 16 << 10;
+        settings.data.journal_bytes = 64 << 10;
         pairs.iter().for_each(|(key, value)| settings.set(key, value).unwrap());
         let mut rig = Rig { sim: Sim::new(seed), settings, jobs: Arc::default(), broker: None };
         rig.start().unwrap();

@@ -12,10 +12,12 @@ use tidelog_broker::Topic;
 use tidelog_broker::access::{Access, Direction};
 use tidelog_protocol::{Offset, Resource, Right};
 use tidelog_storage::log::LogId;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::error::Refusal;
+use super::fetch_session::FetchSession;
 use super::order::Order;
 use super::sasl::Login;
 use super::starts::{GivenStart, GivenStarts};
@@ -28,6 +30,8 @@ pub struct Endpoint {
     pub advertised: Option<(String, u16)>,
     pub cluster_id: StrBytes,
     pub starts: GivenStarts,
+    /// Has a permit for each byte that fetch sessions may take.
+    pub session_memory: Arc<Semaphore>,
 }
 
 /// One connection. It dereferences to what all listeners share.
@@ -39,10 +43,19 @@ pub struct Session {
     pub peer: Arc<Peer>,
     pub login: Login,
     pub order: Order,
-    /// The first partition that the last fetch had no room for.
-    pub starved: Mutex<Option<LogId>>,
+    pub last_fetch: Mutex<LastFetch>,
     /// Pays for the next reply. A fetch leaves the permit for its records here.
     pub reply: Mutex<MemoryPermit>,
+}
+
+/// What one fetch leaves for the connection's next.
+#[derive(Default)]
+pub struct LastFetch {
+    /// The first partition that it had no room for.
+    pub starved: Option<LogId>,
+    pub session: Option<FetchSession>,
+    /// Ends once what the next fetch is expected to ask for has been read.
+    pub reading_ahead: Option<oneshot::Receiver<()>>,
 }
 
 impl Session {
@@ -52,9 +65,9 @@ impl Session {
             Some((host, port)) => (text(host), i32::from(*port)),
             None => (text(local.ip().to_canonical().to_string()), i32::from(local.port())),
         };
-        let (order, starved) = (Order::default(), Mutex::default());
+        let (order, last_fetch) = (Order::default(), Mutex::default());
         let reply = Mutex::new(peer.replies.charge(0));
-        Arc::new(Session { endpoint, host, port, peer, login, order, starved, reply })
+        Arc::new(Session { endpoint, host, port, peer, login, order, last_fetch, reply })
     }
 }
 

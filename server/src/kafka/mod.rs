@@ -11,6 +11,7 @@ mod call;
 mod connection;
 mod dispatch;
 mod error;
+mod fetch_session;
 mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -47,7 +48,14 @@ pub async fn serve(shared: Shared, Listener { socket, advertised, cluster }: Lis
     let cluster_id = BASE64_URL_SAFE_NO_PAD.encode(cluster).into();
     let (starts, advertised) =
         (GivenStarts::default(), advertised.or_else(|| known_address(&shared, &socket)));
-    let endpoint = Arc::new(Endpoint { shared: shared.clone(), advertised, cluster_id, starts });
+    let session_memory = Arc::new(tokio::sync::Semaphore::new(fetch_session::MAX_TOTAL_BYTES));
+    let endpoint = Arc::new(Endpoint {
+        shared: shared.clone(),
+        advertised,
+        cluster_id,
+        starts,
+        session_memory,
+    });
     let serve = move |socket, authenticator| {
         connection::serve(endpoint.clone(), socket, authenticator).boxed()
     };

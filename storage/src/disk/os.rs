@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 
 use bytes::Bytes;
+use rustix::io::{pread, retry_on_intr};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Maps the whole of a file that nobody changes.
@@ -16,6 +17,30 @@ pub fn map(file: &File) -> io::Result<Bytes> {
     let map = unsafe { memmap2::Mmap::map(file) }?;
     Ok(Bytes::from_owner(map))
 }
+
+/// Reads up to `max_len` bytes at `position` into the spare capacity of `buffer`, and returns how many.
+pub fn read_more(
+    file: &File,
+    buffer: &mut Vec<u8>,
+    position: u64,
+    max_len: usize,
+) -> io::Result<usize> {
+    let len = max_len.min(buffer.capacity() - buffer.len());
+    let read = || Ok(pread(file, &mut buffer.spare_capacity_mut()[..len], position)?.0.len());
+    let read = retry_on_intr(read)?;
+    // SAFETY: `pread` has filled this many bytes at the front of the spare capacity.
+    unsafe { buffer.set_len(buffer.len() + read) };
+    Ok(read)
+}
+
+#[cfg(target_os = "linux")]
+pub fn stop_reading_ahead(file: &File) {
+    // The call is only advice to the kernel, so a failure does not matter.
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Random);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn stop_reading_ahead(_: &File) {}
 
 /// Starts writing a range to the disk without waiting. The next sync reports any failure.
 #[cfg(target_os = "linux")]

@@ -10,11 +10,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use rustix::buffer::spare_capacity;
-use rustix::io::{pread, pwritev, retry_on_intr};
+
+use rustix::io::{pwritev, retry_on_intr};
 use tidelog_protocol::Timestamp;
 
 use super::{Clock, Disk, Env, Error, File, Lock, Random, Result, os};
+
+/// The most that one system call reads. The kernel is told to read no further ahead by itself, since it may
+/// ask the disk for megabytes at once, and every sync would wait behind them.
+const MAX_READ_STEP: usize = 256 << 10;
 
 impl Env {
     pub fn real() -> Env {
@@ -56,6 +60,7 @@ fn naming<T>(action: &'static str, path: &Path, result: io::Result<T>) -> Result
 
 fn open_with(options: &mut OpenOptions, path: &Path) -> io::Result<Arc<dyn File>> {
     let file = options.read(true).write(true).open(path)?;
+    os::stop_reading_ahead(&file);
     Ok(Arc::new(RealFile { file, path: path.to_owned() }))
 }
 
@@ -150,7 +155,7 @@ impl File for RealFile {
         let mut buffer = Vec::with_capacity(len);
         while buffer.len() < len {
             let at = position + buffer.len() as u64;
-            match retry_on_intr(|| pread(&self.file, spare_capacity(&mut buffer), at)) {
+            match os::read_more(&self.file, &mut buffer, at, MAX_READ_STEP) {
                 Ok(0) => break,
                 Ok(_) => {}
                 Err(cause) => return Err(Error::io("read", &self.path, cause)),

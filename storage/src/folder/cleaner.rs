@@ -1,17 +1,18 @@
 //! Runs the cleaner, which compacts logs and erases their trimmed records.
 //!
-//! A cleaning is planned under the partition's lock, and then rewrites segments without it. Only
-//! one runs at a time, so that one key map's memory is enough for the whole broker.
+//! A cleaning is planned under the partition's lock, and then rewrites segments without it. A
+//! partition has one at a time, and several partitions can be cleaned at once.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tidelog_config::Settings;
 use tidelog_protocol::{ErrorKind, Offset, Result};
 
+use super::cleaner_slots::{Slot, Slots};
 use super::{Replica, RoundRobin, Storage, stopping};
 use crate::log::{Cleaning, Log, LogId, Segment};
 use crate::partition::Partition;
@@ -23,38 +24,36 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 /// the disk allows for this.
 const MAX_IDLE_ROUNDS: usize = 2;
 
+/// How many passes of one compaction may bring it no nearer to its end. Such a pass purges tombstones,
+/// or has been overtaken by a change of the log or its settings.
+const MAX_IDLE_PASSES: usize = 10;
+
 /// An erasure has to start again if the topic's settings change while it runs.
 const MAX_ERASURE_ATTEMPTS: usize = 3;
 
-#[derive(Default)]
 pub struct Cleaner {
-    memory: usize,
+    pub slots: Slots,
     pub bytes_per_second: f64,
     pub rate_lifted_until: Mutex<Duration>,
     round_robin: RoundRobin,
-    running: Mutex<()>,
     retry_at: Mutex<BTreeMap<LogId, Duration>>,
 }
 
 impl Cleaner {
-    pub fn new(settings: &Settings) -> Cleaner {
-        let (memory, rate) = (settings.memory.compaction as usize, settings.compaction.rate);
-        Cleaner { memory, bytes_per_second: rate as f64, ..Cleaner::default() }
-    }
-
-    /// Waits for the cleaning in progress, and keeps the next from starting.
-    pub fn wait(&self) -> MutexGuard<'_, ()> {
-        self.running.lock()
-    }
-
-    /// Keeps a cleaning from starting, unless one is in progress.
-    pub fn try_hold(&self) -> Option<MutexGuard<'_, ()>> {
-        self.running.try_lock()
+    pub fn new(Settings { memory, compaction, .. }: &Settings) -> Cleaner {
+        Cleaner {
+            slots: Slots::new(compaction.threads, memory.compaction as usize),
+            bytes_per_second: compaction.rate as f64,
+            rate_lifted_until: Mutex::default(),
+            round_robin: RoundRobin::default(),
+            retry_at: Mutex::default(),
+        }
     }
 }
 
 impl Storage {
     /// Makes one pass over each partition that is due. A failure in one does not stop the rest.
+    /// Several threads may do this at once, and each passes over the partitions that another is cleaning.
     pub fn clean(&self) {
         let (clock, retry_at) = (&self.store.env.clock, &self.cleaner.retry_at);
         retry_at.lock().retain(|_, at| *at > clock.elapsed());
@@ -63,7 +62,10 @@ impl Storage {
             if !replica.may_need_cleaning(now) && !self.store.is_full() {
                 continue;
             }
-            if !replica.watermarks().serving || retry_at.lock().contains_key(&replica.id) {
+            if !replica.watermarks().serving
+                || replica.cleaning.is_locked()
+                || retry_at.lock().contains_key(&replica.id)
+            {
                 continue;
             }
             // On a full disk, any garbage is worth a pass, and no active segment will fill up.
@@ -86,8 +88,16 @@ impl Storage {
         let end = replica.watermarks().written;
         replica.with_partition(Partition::seal).iter().for_each(Segment::save_index);
         replica.sync()?;
-        while self.clean_once(replica, Some(end))? {}
-        Ok(())
+        let (cleaned_to, mut idle_passes) = (|| replica.watermarks().compacted.cleaned_to, 0);
+        while idle_passes < MAX_IDLE_PASSES {
+            let before = cleaned_to();
+            if !self.clean_once(replica, Some(end))? {
+                return Ok(());
+            }
+            idle_passes += usize::from(cleaned_to() == before);
+        }
+        Err(ErrorKind::Unavailable
+            .because(format!("the compaction of {} makes no progress; try again", replica.name)))
     }
 
     /// Erases every record that has been trimmed so far from the partition's segments.
@@ -131,11 +141,12 @@ impl Storage {
         replica: &Arc<Replica>,
         plan: impl FnOnce(&mut Partition) -> Result<Option<Cleaning>>,
     ) -> Result<bool> {
-        let _running = self.cleaner.wait();
+        let (_no_other_cleaning, slot) = (replica.cleaning.lock(), self.cleaner.slots.take());
         let generation = replica.watermarks().generation;
         let Some(cleaning) = replica.with_partition_in_background(plan)? else { return Ok(false) };
         let (meters, clock) = (&self.store.meters, &self.store.env.clock);
-        let (began, outcome) = (clock.elapsed(), self.run_cleaning(replica, cleaning, generation));
+        let (began, outcome) =
+            (clock.elapsed(), self.run_cleaning(replica, cleaning, generation, slot));
         meters.compaction_time.add(clock.elapsed() - began);
         let counter =
             if outcome.is_ok() { &meters.compactions } else { &meters.failed_compactions };
@@ -148,14 +159,16 @@ impl Storage {
         replica: &Arc<Replica>,
         mut cleaning: Cleaning,
         generation: u64,
+        mut slot: Slot,
     ) -> Result<()> {
-        cleaning.room = self.space.measure();
+        cleaning.room = self.space.measure() / self.cleaner.slots.running() as u64;
+        let memory = slot.take_memory(cleaning.memory_wanted());
         let report =
             |cause| replica.with_partition(|partition| partition.report_read(&cause, generation));
         let mut keep_going = self.pace_for(replica, generation);
         let spare = |keys: &mut _, time| self.spare_tombstones(replica.id, keys, time);
         while let Some(swap) =
-            cleaning.next_swap(self.cleaner.memory, &spare, &mut keep_going).map_err(report)?
+            cleaning.next_swap(memory, &spare, &mut keep_going).map_err(report)?
         {
             let (installed, freed) = replica.with_partition(|partition| {
                 let before = partition.stored_bytes();

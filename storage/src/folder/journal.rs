@@ -2,18 +2,21 @@
 //!
 //! Partitions queue for the journal's next write, and one thread makes that write for all of them.
 //! The journal has two files. While the active one is written, a background task syncs the
-//! partitions that the other has copies of, and wipes it. The two then swap, which is called a
-//! rotation.
+//! partitions that the other has copies of, and empties it. The two then swap, which is called a
+//! rotation. A file that has filled up is made larger, or else used again with its old bytes still in
+//! it, since new ones will soon replace them. Any other is wiped with zeros.
 //!
 //! The files are made when a small append first wants them. Until then, and whenever the journal is
 //! full or has failed, each partition syncs its own segments, which is slower and just as safe.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use crossbeam_queue::SegQueue;
+use event_listener::Event;
 use parking_lot::Mutex;
 use tidelog_protocol::{ErrorKind, Result};
 
@@ -25,9 +28,11 @@ use crate::partition::Partition;
 
 /// The most bytes that one write to the journal holds.
 const MAX_WRITE_BYTES: u64 = 4 << 20;
-/// Two rotations wipe both files. If a wipe fails, a third makes that file again. The fourth attempt
-/// only checks the outcome of the third.
-const MAX_DRAIN_ATTEMPTS: usize = 4;
+/// A file begins at this fraction of its full size, which only a heavy load needs.
+const FIRST_SIZE_DIVISOR: u64 = 4;
+/// Two rotations wipe both files. One more may be spent on a file with old bytes, and one on making a
+/// file again whose wipe has failed. The last attempt only checks the outcome.
+const MAX_DRAIN_ATTEMPTS: usize = 5;
 
 #[derive(Default)]
 pub struct Journal {
@@ -38,6 +43,9 @@ pub struct Journal {
     /// When the last rotation began. The lock is held throughout each rotation.
     rotated_at: Mutex<Duration>,
     is_wanted: AtomicBool,
+    /// Whether the inactive file was left because it had no room. `filled` tells when it is.
+    has_filled: AtomicBool,
+    filled: Event,
     /// Whether any partition has been turned away since the last admission.
     has_refused: AtomicBool,
     /// Whether both files have been made.
@@ -53,12 +61,25 @@ struct JournalFiles {
     active: usize,
 }
 
+/// What a rotation finds in place of the file that is not being written.
+enum Inactive {
+    /// It has copies of these logs' entries.
+    Used(BTreeSet<LogId>),
+    /// The file itself, if it has old bytes that are due to be wiped.
+    Empty(Option<JournalFile>),
+    Missing,
+}
+
 impl JournalFiles {
-    /// Makes the other file the active one, if it is there and empty.
-    fn switch(&mut self) {
-        if self.both[1 - self.active].is_some() && !self.is_used(1 - self.active) {
-            self.active ^= 1;
-        }
+    /// Makes the other file the active one, if it is there and empty. Returns true if it was.
+    fn switch(&mut self) -> bool {
+        let is_free = self.both[1 - self.active].is_some() && !self.is_used(1 - self.active);
+        self.active ^= usize::from(is_free);
+        is_free
+    }
+
+    fn is_blank(&self, number: usize) -> bool {
+        self.both[number].as_ref().is_none_or(JournalFile::is_blank)
     }
 
     /// Whether the file with this number has a copy of any log's entries.
@@ -114,10 +135,14 @@ impl Journal {
             self.has_refused.store(true, Relaxed);
             return false;
         }
+        self.queue(replica);
+        true
+    }
+
+    fn queue(&self, replica: &Arc<Replica>) {
         if !replica.is_offered.swap(true, SeqCst) {
             self.waiting.push(replica.clone());
         }
-        true
     }
 
     pub fn has_waiting(&self) -> bool {
@@ -135,29 +160,38 @@ impl Journal {
         for replica in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
             replica.is_offered.store(false, SeqCst);
             match replica.with_partition(|it| it.serving().ok()?.begin_journal(room)) {
-                Some((backlog, end)) => {
+                Some(backlog) => {
                     room -= backlog.cost();
-                    backlogs.push((replica, backlog, end));
+                    backlogs.push((replica, backlog));
                 }
                 None => left.push(replica),
             }
         }
+        let mut has_written = false;
         if let Some(file) = files.both[files.active].as_mut().filter(|_| !backlogs.is_empty()) {
             let outcome =
-                file.write(backlogs.iter().map(|(replica, backlog, _)| (replica.id, backlog)));
+                file.write(backlogs.iter().map(|(replica, backlog)| (replica.id, backlog)));
+            has_written = outcome.is_ok();
             if let Err(error) = &outcome {
                 tracing::warn!(%error, "the journal is passed over for now");
             }
-            for (replica, _, end) in backlogs {
-                match outcome {
-                    Ok(()) => replica.with_partition(|partition| partition.journalled(end)),
-                    Err(_) => left.push(replica),
-                }
+            // A request waits for its batches in order. Its first is finished last, so it is woken only once.
+            for (replica, _) in backlogs.into_iter().rev() {
+                replica.with_partition(|partition| partition.finish_journal(has_written));
+                left.extend((!has_written).then_some(replica));
             }
         }
         left.retain(|replica| replica.watermarks().durable < replica.watermarks().written);
-        if left.iter().any(|replica| replica.watermarks().can_journal) || files.room() == 0 {
-            files.switch();
+        let lacked_room = |replica: &Arc<Replica>| replica.watermarks().can_journal;
+        let is_full = files.room() == 0 || (!has_written && left.iter().any(lacked_room));
+        let has_switched = is_full && files.is_used(files.active) && files.switch();
+        if has_switched {
+            self.has_filled.store(true, SeqCst);
+            self.filled.notify(1);
+        }
+        // The next write may have room for those that this one had none for.
+        if has_written || has_switched {
+            left.extract_if(.., |replica| lacked_room(replica)).for_each(|it| self.queue(&it));
         }
         left
     }
@@ -209,12 +243,22 @@ impl Storage {
         if waiting.is_empty() { Ok(()) } else { self.checkpoint(&waiting) }
     }
 
+    /// Ends when a file of the journal has filled up, so that its rotation need not wait for a timer.
+    pub async fn journal_has_filled(&self) {
+        let journal = &self.syncer.journal;
+        let filled = journal.filled.listen();
+        if !journal.has_filled.load(SeqCst) {
+            filled.await;
+        }
+    }
+
     /// Rotates the journal if its active file is full or `max_age` old: syncs the partitions that
-    /// the file has copies of, and then wipes it.
+    /// the file has copies of, and then empties it.
     pub fn rotate_journal(&self, max_age: Duration) -> Result<()> {
         let journal = &self.syncer.journal;
         let mut rotated_at = journal.rotated_at.lock();
         let now = self.store.env.clock.elapsed();
+        let has_filled = journal.has_filled.swap(false, SeqCst);
         let is_wanted = self.journal_bytes > 0 && journal.is_wanted.load(Relaxed);
         if !is_wanted || self.stopping.load(Relaxed) {
             return Ok(());
@@ -224,30 +268,44 @@ impl Storage {
         if !journal.is_ready.load(Relaxed) {
             return self.create_journal().map_err(failed);
         }
-        let (number, logs) = {
+        let is_old = now - *rotated_at >= max_age;
+        let (number, inactive) = {
             let files = &mut *journal.files.lock();
             // Even if the other file is missing, this one has to be wiped in time.
-            let is_due = files.is_used(files.active) && now - *rotated_at >= max_age;
-            if is_due && !files.is_used(1 - files.active) {
+            if is_old && !files.is_blank(files.active) && files.is_blank(1 - files.active) {
                 files.active ^= 1;
             }
             let number = 1 - files.active;
-            (number, files.both[number].as_ref().map(|file| file.logs().clone()))
-        };
-        let file = match logs {
-            Some(logs) if logs.is_empty() => return Ok(()),
-            Some(logs) => {
-                *rotated_at = now;
-                let replicas: Vec<_> =
-                    logs.iter().filter_map(|log| self.replicas.read().get(log).cloned()).collect();
-                replicas.iter().for_each(|replica| self.syncer.request_in_segments(replica));
-                let mut unsynced = replicas.iter().filter(|replica| replica.sync().is_err());
-                unsynced.try_for_each(|replica| journal.redo(replica.id)).map_err(failed)?;
-                let used = journal.files.lock().both[number].take();
-                used.expect("only a rotation takes a file").wipe()
+            let logs = files.both[number].as_ref().map(|file| file.logs().clone());
+            if logs.as_ref().is_some_and(BTreeSet::is_empty) {
+                // The writer could switch to an empty file, so it is taken before the lock is released.
+                let stale = files.both[number].take_if(|file| is_old && !file.is_blank());
+                (number, Inactive::Empty(stale))
+            } else {
+                (number, logs.map_or(Inactive::Missing, Inactive::Used))
             }
-            None if !self.space.has_room_for(self.journal_bytes) => return Ok(()),
-            None => JournalFile::create(&self.store, number, self.journal_bytes / 2),
+        };
+        let file = match inactive {
+            Inactive::Empty(None) => return Ok(()),
+            Inactive::Empty(Some(stale)) => stale.wipe(),
+            Inactive::Used(logs) => {
+                *rotated_at = now;
+                self.sync_users(&logs).map_err(failed)?;
+                let used = journal.files.lock().both[number].take();
+                let used = used.expect("only a rotation takes a file");
+                let full_size = self.journal_bytes / 2;
+                if !has_filled || max_age.is_zero() {
+                    used.wipe()
+                } else if used.capacity() < full_size && self.space.has_room_for(full_size) {
+                    JournalFile::create(&self.store, number, full_size)
+                } else {
+                    used.recycle()
+                }
+            }
+            Inactive::Missing if !self.space.has_room_for(self.first_journal_bytes()) => {
+                return Ok(());
+            }
+            Inactive::Missing => self.create_journal_file(number),
         };
         let files = &mut *journal.files.lock();
         files.both[number] = Some(file.map_err(failed)?);
@@ -255,6 +313,17 @@ impl Storage {
             files.switch();
         }
         Ok(())
+    }
+
+    /// Makes sure that the segments of `logs` durably hold all that the journal has of them.
+    fn sync_users(&self, logs: &BTreeSet<LogId>) -> disk::Result<()> {
+        let replicas = Vec::from_iter(logs.iter().filter_map(|log| self.replica(*log)));
+
+        let ends = Vec::from_iter(replicas.iter().map(|replica| replica.watermarks().written));
+        replicas.iter().for_each(|replica| self.syncer.request_in_segments(replica));
+        let behind =
+            replicas.iter().zip(ends).filter(|(replica, end)| replica.sync_to(*end).is_err());
+        behind.into_iter().try_for_each(|(replica, _)| self.syncer.journal.redo(replica.id))
     }
 
     /// Syncs `replica`, and wipes every journal file that has a copy of its entries. The replica must
@@ -270,12 +339,20 @@ impl Storage {
         Err(ErrorKind::Unavailable.because("the journal cannot be emptied now"))
     }
 
+    /// The size of both files until they have grown.
+    fn first_journal_bytes(&self) -> u64 {
+        self.journal_bytes / FIRST_SIZE_DIVISOR
+    }
+
+    fn create_journal_file(&self, number: usize) -> disk::Result<JournalFile> {
+        JournalFile::create(&self.store, number, self.first_journal_bytes() / 2)
+    }
+
     /// Makes both files before any log uses either, so that a later start can tell if one is
     /// missing.
     fn create_journal(&self) -> disk::Result<()> {
-        if self.space.has_room_for(self.journal_bytes) {
-            let create = |number| JournalFile::create(&self.store, number, self.journal_bytes / 2);
-            let both = [Some(create(0)?), Some(create(1)?)];
+        if self.space.has_room_for(self.first_journal_bytes()) {
+            let both = [Some(self.create_journal_file(0)?), Some(self.create_journal_file(1)?)];
             self.syncer.journal.files.lock().both = both;
             self.syncer.journal.is_ready.store(true, Relaxed);
         }

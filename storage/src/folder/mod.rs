@@ -4,10 +4,11 @@
 //! no thread. Its owner runs the background tasks by calling `maintain`, `flush`, `rotate_journal`,
 //! `clean`, `index_keys`, `scrub` and `reap` from time to time, and lends threads for syncs.
 //!
-//! Locks are taken in this order: a replica's sync, the checkpoint, the journal, a replica's partition.
+//! Locks are taken in this order: a replica's cleaning, its sync, the checkpoint, the journal, a replica's partition.
 
 mod changes;
 mod cleaner;
+mod cleaner_slots;
 mod journal;
 mod key_index;
 mod keys;
@@ -41,7 +42,7 @@ pub use syncer::Spawn;
 
 use crate::disk::{self, Env, Lock};
 use crate::log::journal::LeftoverJournal;
-use crate::log::{Checkpoints, ImageFile, Log, LogId, LogState, Segment, Store};
+use crate::log::{Checkpoints, ImageFile, Log, LogId, LogState, Segment, Store, StoreLimits};
 use crate::partition::{Partition, Role, TailBudget};
 use cleaner::Cleaner;
 use probe::Probe;
@@ -53,6 +54,9 @@ use syncer::Syncer;
 /// The most rounds of retention that an idle partition waits. The promised time within which expired
 /// bytes leave the disk allows for this.
 const MAX_IDLE_ROUNDS: usize = 4;
+
+/// With more than this unsynced, no sync is put off. A restart after a crash has to write it all again.
+const MAX_DELAYED_BYTES: u64 = 128 << 20;
 
 /// A broker goes on to later epochs after a backup is taken. A restored folder has to begin in a later
 /// epoch than those, so that its readers are moved back to the records that it has.
@@ -108,8 +112,12 @@ impl Storage {
         let root = &settings.data.dir;
         env.disk.create_folders(root)?;
         let Some(lock) = env.disk.try_lock(&root.join("lock"))? else { return Ok(None) };
-        let (files, unpack_bytes) = (settings.limits.open_files, settings.memory.decompression);
-        let store = Store::new(env, root, files, unpack_bytes as usize);
+        let limits = StoreLimits {
+            open_files: settings.limits.open_files,
+            unpack_bytes: settings.memory.decompression as usize,
+            read_cache_bytes: settings.memory.read_cache,
+        };
+        let store = Store::new(env, root, limits);
         let space = Space::new(&store, &settings.data);
         let mut checkpoints = Checkpoints::load(&store)?;
         journal::replay(&store, &mut checkpoints, &space)?;
@@ -133,7 +141,7 @@ impl Storage {
             round_robin: RoundRobin::default(),
             cleaner: Cleaner::new(settings),
             max_unsynced_bytes: settings.data.max_unsynced,
-            max_unsynced_files: files as u64,
+            max_unsynced_files: settings.limits.open_files as u64,
             stopping: AtomicBool::new(false),
         }))
     }
@@ -192,8 +200,10 @@ impl Storage {
             || self.store.unsynced_files() > self.max_unsynced_files
     }
 
-    /// Starts a sync of each partition that has needed one for `delay`.
+    /// Starts a sync of each partition that has needed one for `delay`, or sooner if much is unsynced.
     pub fn flush(&self, delay: Duration) {
+        let is_much = self.store.unsynced_bytes() > MAX_DELAYED_BYTES;
+        let delay = if is_much { Duration::ZERO } else { delay };
         let now = self.store.env.clock.elapsed();
         let is_due = |(since, _): &mut (Duration, _)| now >= *since + delay;
         while let Some((_, replica)) = { self.dirty.lock().pop_front_if(is_due) } {
@@ -206,6 +216,7 @@ impl Storage {
     pub fn maintain(&self) -> Result<()> {
         self.store.clock.check();
         self.space.maintain();
+        self.store.read_cache.age();
         let is_active = |replica: &Replica| {
             replica.is_active.load(Ordering::Relaxed)
                 && replica.is_active.swap(false, Ordering::Relaxed)
@@ -319,7 +330,7 @@ impl Storage {
     /// Syncs everything, and lets go of the folder.
     pub fn close(&self) -> Result<()> {
         self.begin_stop();
-        let _no_cleaning = self.cleaner.wait();
+        let _no_cleaning = self.cleaner.slots.take_all();
         self.syncer.journal.close();
         let replicas = self.replicas();
         self.flush(Duration::ZERO);

@@ -41,7 +41,9 @@ pub struct Replica {
     /// The time at which expiry stands still, in milliseconds, or `i64::MAX` while it runs.
     expiry_stopped_at: AtomicI64,
     partition: Mutex<Partition>,
-    /// Held through a sync or a recovery, and taken before any other lock.
+    /// Held through a cleaning, and taken before any other lock.
+    pub(super) cleaning: Mutex<()>,
+    /// Held through a sync or a recovery, and taken before any other lock but that.
     syncing: Mutex<()>,
     /// A copy that can be read while the partition is locked.
     watermarks: RwLock<Watermarks>,
@@ -67,6 +69,7 @@ impl Replica {
             clock: clock.clone(),
             expiry_stopped_at: AtomicI64::new(i64::MAX),
             partition: Mutex::new(partition),
+            cleaning: Mutex::new(()),
             syncing: Mutex::new(()),
             watermarks,
             changed: Event::new(),
@@ -144,8 +147,14 @@ impl Replica {
 
     /// Syncs the partition's own segments on this thread, up to everything written before the call.
     pub fn sync(&self) -> Result<()> {
+        self.sync_to(Offset(u64::MAX))
+    }
+
+    /// Like [`Replica::sync`], but does nothing if another thread has synced the segments up to `end`.
+    pub(super) fn sync_to(&self, end: Offset) -> Result<()> {
         let _no_other_syncs = self.syncing.lock();
-        let job = self.with_partition(|partition| partition.serving().map(Log::begin_sync))?;
+        let begin = |log: &mut Log| if log.synced_end() < end { log.begin_sync() } else { None };
+        let job = self.with_partition(|partition| partition.serving().map(begin))?;
         let Some(job) = job else { return Ok(()) };
         let outcome = job.run();
         self.with_partition(|partition| partition.finish_sync(job, outcome))

@@ -58,7 +58,7 @@ impl Storage {
 
     /// Deletes all of a follower's entries, so that it can copy its leader's log from `origin` on.
     pub fn reset(&self, replica: &Arc<Replica>, origin: LogOrigin) -> Result<()> {
-        let _no_cleaning = self.cleaner.try_hold().ok_or_else(cleaner_is_busy)?;
+        let _no_cleaning = replica.cleaning.try_lock().ok_or_else(cleaner_is_busy)?;
         self.drain_journal(replica)?;
         self.empty(replica, origin)
     }
@@ -66,7 +66,7 @@ impl Storage {
     /// Empties a damaged replica, so that it can follow again. Its segments stay in its folder under other
     /// names, until [`Storage::remove_old_segments`]. The journal never writes to a file of such a name.
     pub fn set_damage_aside(&self, replica: &Arc<Replica>) -> Result<()> {
-        let _no_cleaning = self.cleaner.try_hold().ok_or_else(cleaner_is_busy)?;
+        let _no_cleaning = replica.cleaning.try_lock().ok_or_else(cleaner_is_busy)?;
         let (disk, folder) = (&self.store.env.disk, self.store.folder(replica.id));
         let rename_all = || {
             let names = disk.list(&folder)?.into_iter().map(|(name, _)| name);
@@ -188,9 +188,13 @@ impl Replica {
             let log = partition.leader_log(epoch)?;
             Result::<_>::Ok((log.view(log.written_end()), partition.watermarks().generation))
         })?;
-        let entries = view.read(from.clamp(view.start, view.end), max_bytes).map_err(|cause| {
+        let from = from.clamp(view.start, view.end);
+        let cached = self.tail.read(from..view.end, epoch, self.expiry_time(), max_bytes);
+        let entries = cached.map_or_else(|| view.read(from, max_bytes), Ok).map_err(|cause| {
             self.with_partition_in_background(|it| it.report_read(&cause, generation))
         })?;
+        self.tail
+            .note_reader(entries.last().map_or(from, |it| it.head.batch.end_offset()), view.end);
         Ok((view.start..view.end, entries))
     }
 }

@@ -69,6 +69,7 @@ impl Space {
     /// How many bytes are free. Where the system cannot tell, the estimate stands.
     pub fn measure(&self) -> u64 {
         if let Ok(free) = self.store.env.disk.free_bytes(self.store.root()) {
+            let free = free.saturating_sub(self.store.buffered_bytes());
             self.free.store(free, Relaxed);
             self.claimed.store(0, Relaxed);
             // Without a margin, the disk would flip between full and not full with each small

@@ -40,7 +40,9 @@ impl Storage {
         };
         let (mut since, mut owed) = (clock.elapsed(), Duration::ZERO);
         move |bytes| {
-            owed += Duration::from_secs_f64(bytes as f64 / cleaner.bytes_per_second);
+            // The cleanings that are running share the rate.
+            let rate = cleaner.bytes_per_second / cleaner.slots.running() as f64;
+            owed += Duration::from_secs_f64(bytes as f64 / rate);
             let worked = clock.elapsed() - since;
             if worked.max(owed) >= MAX_WORK {
                 let mut left = std::mem::take(&mut owed).saturating_sub(worked).max(MIN_PAUSE);

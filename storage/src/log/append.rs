@@ -11,9 +11,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tidelog_config::TopicSettings;
-use tidelog_protocol::Timestamp;
 use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{Offset, Timestamp};
 
+use super::buffered_file::BufferedFile;
 use super::format::{Head, Marker, Stamp};
 use super::journal::{Backlog, Membership};
 use super::retention::SegmentLimits;
@@ -21,9 +22,6 @@ use super::store::Unsynced;
 use super::watermark::SyncPoint;
 use super::{Log, LogEnd, Segment, Store};
 use crate::disk::{self, Error, File, Result};
-
-/// Once this many bytes wait for a sync, the kernel is asked to start writing them out.
-const WRITEBACK_BYTES: u64 = 1 << 20;
 
 #[derive(Debug)]
 pub enum AppendError {
@@ -51,17 +49,38 @@ pub(super) struct Writer {
     has_new_file: bool,
     /// Whether a sync of this log has covered the name of the log's own folder.
     folder_is_durable: bool,
-    writeback_from: u64,
     /// A copy of the latest entries for the journal, if they are small and someone waits for them.
     pub backlog: Option<Backlog>,
+    /// How far the journal's write that is under way will make the log durable.
+    pub journalling_to: Option<Offset>,
     pub membership: Membership,
+}
+
+impl Writer {
+    fn active_file(&self) -> &BufferedFile {
+        &self.files.last().expect("the active segment is open").file
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.files.iter().try_for_each(|unsynced| unsynced.file.flush())
+    }
+
+    /// Writes an entry to the active segment's file, after all entries that wait in memory.
+    fn write(&self, position: u64, entry: &[&[u8]]) -> Result<(), AppendError> {
+        self.flush().map_err(AppendError::Refused)?;
+        let file = self.active_file();
+        file.write(position, entry).map_err(|error| match file.truncate(position) {
+            Ok(()) => AppendError::Refused(error),
+            Err(_) => AppendError::Broken(error),
+        })
+    }
 }
 
 /// A sync that has begun. A log has one at a time.
 pub struct SyncJob {
     store: Arc<Store>,
     /// Each file, with the number of unsynced bytes that it had when the sync began.
-    files: Vec<(Arc<dyn File>, u64)>,
+    files: Vec<(Arc<BufferedFile>, u64)>,
     folders: Vec<PathBuf>,
     point: SyncPoint,
 }
@@ -135,34 +154,36 @@ impl Log {
         }
 
         self.open_active().map_err(AppendError::Refused)?;
-        let active = self.active.as_mut().expect("it was just opened");
-        let unsynced = self.writer.files.last_mut().expect("it was just opened");
-        let position = active.len;
+        let active = self.active.as_ref().expect("it was just opened");
+        let (position, is_awaited) = (active.len, settings.sync || batch.header.is_transactional());
         let entry = [&head.encode(active.salt, position)[..], &batch.body];
-        if let Err(error) = unsynced.file.write(position, &entry) {
-            return Err(match unsynced.file.truncate(position) {
-                Ok(()) => AppendError::Refused(error),
-                Err(_) => AppendError::Broken(error),
-            });
-        }
-        unsynced.wrote(head.entry_len());
-        let is_awaited = settings.sync || batch.header.is_transactional();
         let earlier = self.writer.backlog.take();
         if is_awaited {
-            self.writer.backlog = Backlog::extend(earlier, active, entry);
+            self.writer.backlog = Backlog::extend(earlier, &self.store, active, entry);
         }
-        active.push(&head);
-
-        let waiting = active.len - self.writer.writeback_from;
-        if is_awaited && waiting >= WRITEBACK_BYTES {
-            unsynced.file.start_writeback(self.writer.writeback_from, waiting);
-            self.writer.writeback_from = active.len;
+        // On an `async` topic an entry is committed once it is written, so it must not wait in memory.
+        let written = match self.journal_copy().filter(|_| settings.sync && self.can_journal()) {
+            Some(copy) => {
+                self.writer.active_file().hold(copy.clone()).map_err(AppendError::Refused)
+            }
+            None => self.writer.write(position, &entry),
+        };
+        written.inspect_err(|_| self.writer.backlog = None)?;
+        self.writer.files.last_mut().expect("it was just opened").bytes.add(head.entry_len());
+        self.active.as_mut().expect("it was just opened").push(&head);
+        if is_awaited {
+            self.writer.active_file().prepare_for_sync();
         }
         self.epochs.observe(stamp.epoch, batch.header.base_offset);
         self.producers.observe(&head);
         self.written.advance(&head);
         self.writer.membership.had_small_append |= self.suits_journal();
         Ok(stamp)
+    }
+
+    /// Writes the entries that wait in memory to their files, where they outlive the process.
+    pub fn flush(&self) -> Result<()> {
+        self.writer.flush()
     }
 
     /// Makes sure that there is an active segment, with its file last among the unsynced.
@@ -178,10 +199,11 @@ impl Log {
                     Segment::create(&self.store, self.id, self.written.offset, false)?;
                 active.keep();
                 self.active = Some(active);
-                (self.writer.has_new_file, self.writer.writeback_from) = (true, 0);
+                self.writer.has_new_file = true;
                 file
             }
         };
+        let file = self.active.as_ref().expect("there is one now").open_for_appends(file);
         self.writer.files.push(Unsynced::new(&self.store, file));
         self.writer.active_is_unsynced = true;
         Ok(())
@@ -213,7 +235,12 @@ impl Log {
         let last = self.active.iter().chain(self.sealed.last()).find(|last| !last.is_empty());
         Some(SyncJob {
             store: self.store.clone(),
-            files: self.writer.files.iter().map(|each| (each.file.clone(), each.bytes())).collect(),
+            files: self
+                .writer
+                .files
+                .iter()
+                .map(|each| (each.file.clone(), each.bytes.bytes()))
+                .collect(),
             folders,
             point: SyncPoint {
                 end: self.written,
@@ -226,9 +253,12 @@ impl Log {
     /// Takes note that `job` has run without an error.
     pub fn finish_sync(&mut self, mut job: SyncJob) {
         let files = &mut self.writer.files;
-        files.iter_mut().zip(&job.files).for_each(|(unsynced, (_, bytes))| unsynced.synced(*bytes));
+        files
+            .iter_mut()
+            .zip(&job.files)
+            .for_each(|(unsynced, (_, bytes))| unsynced.bytes.subtract(*bytes));
         let finished =
-            files.iter().take(job.files.len()).take_while(|each| each.bytes() == 0).count();
+            files.iter().take(job.files.len()).take_while(|each| each.bytes.bytes() == 0).count();
         files.drain(..finished);
         self.writer.active_is_unsynced &= !files.is_empty();
         // Append times may have been corrected while the sync ran.

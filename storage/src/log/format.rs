@@ -209,6 +209,13 @@ impl Head {
         bytes
     }
 
+    /// The first place in `bytes` at which a head could begin, going by its kind and its zeros alone.
+    pub fn find_candidate(bytes: &[u8]) -> Option<usize> {
+        let kinds = bytes.get(4..)?;
+        let mut places = memchr::memchr3_iter(KIND_RECORDS, KIND_COMMIT, KIND_ABORT, kinds);
+        places.find(|at| matches!(kinds[*at..], [_, _, 0, 0, ..]))
+    }
+
     /// The head at the front of `bytes`, if one was written at this position of this file.
     pub fn parse(bytes: &[u8], salt: Salt, position: u64) -> Option<Head> {
         let mut fields = bytes.get(..HEAD_LEN)?;
@@ -243,6 +250,10 @@ pub(super) fn checksum(salt: Salt, position: u64, fields: &[u8]) -> u32 {
 /// Encodes an entry of the checkpoint or the journal. There each entry is synced before the next is
 /// written, so each says that all earlier ones were durable.
 pub fn encode_entry(batch: &Batch, salt: Salt, position: u64, index: u64) -> Vec<u8> {
-    let stamp = Stamp { index, synced: index, ..Stamp::default() };
-    [&Head::of(stamp, batch).encode(salt, position)[..], &batch.body].concat()
+    [&encode_head(batch, salt, position, index)[..], &batch.body].concat()
+}
+
+/// The part of [`encode_entry`] that comes before the batch's records.
+pub fn encode_head(batch: &Batch, salt: Salt, position: u64, index: u64) -> [u8; HEAD_LEN] {
+    Head::of(Stamp { index, synced: index, ..Stamp::default() }, batch).encode(salt, position)
 }

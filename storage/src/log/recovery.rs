@@ -16,7 +16,8 @@
 //!
 //! Nothing is changed until all has been checked, and every change can be cut short and repeated.
 //! The tail is written again before it is synced because an earlier sync may have failed, which
-//! leaves pages that read back well but will never reach the disk.
+//! leaves pages that read back well but will never reach the disk. The part that a later entry says was
+//! synced is spared that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -42,6 +43,8 @@ struct TailFile {
     listed: Option<Summary>,
     /// How many bytes of the file are known to be sound.
     sound: u64,
+    /// Some of the places in the tail at which an entry ends, each with the log's number of entries there.
+    ends: Vec<(u64, u64)>,
 }
 
 struct Recovery<'a> {
@@ -52,6 +55,8 @@ struct Recovery<'a> {
     state: LogState,
     producers: Producers,
     tail: Vec<TailFile>,
+    /// How many of the log's entries the tail shows to have been synced.
+    synced_entries: u64,
     /// The rest of the folder's files, with their sizes.
     others: BTreeMap<String, u64>,
 }
@@ -74,8 +79,16 @@ impl Log {
         }
         let (checkpointed, last_segment) = (state.log_end, state.segments.last().copied());
         let producers = Producers::new(store, std::mem::take(&mut state.producers));
-        let mut recovery =
-            Recovery { disk, id, folder, state, producers, tail: Vec::new(), others };
+        let mut recovery = Recovery {
+            disk,
+            id,
+            folder,
+            state,
+            producers,
+            tail: Vec::new(),
+            synced_entries: 0,
+            others,
+        };
         recovery.find_tail()?;
         recovery.replay_tail()?;
         let leftovers = recovery.find_leftovers()?;
@@ -135,7 +148,14 @@ impl Recovery<'_> {
             let Some(len) = self.others.remove(&name) else { return Err(Error::Missing { path }) };
             if len > segment.len && !segment.rewritten {
                 let (base, listed) = (segment.base, Some(*segment));
-                self.tail.push(TailFile { path, len, base, listed, sound: segment.len });
+                self.tail.push(TailFile {
+                    path,
+                    len,
+                    base,
+                    listed,
+                    sound: segment.len,
+                    ends: Vec::new(),
+                });
             } else if len != segment.len {
                 let reason =
                     format!("it has {len} bytes, but had {} when it was synced", segment.len);
@@ -145,7 +165,14 @@ impl Recovery<'_> {
         self.others.retain(|name, &mut len| match Summary::parse_file_name(name) {
             Some((base, false)) if base >= self.state.log_end.offset => {
                 let path = self.folder.join(name);
-                self.tail.push(TailFile { path, len, base, listed: None, sound: 0 });
+                self.tail.push(TailFile {
+                    path,
+                    len,
+                    base,
+                    listed: None,
+                    sound: 0,
+                    ends: Vec::new(),
+                });
                 false
             }
             _ => true,
@@ -197,7 +224,7 @@ impl Recovery<'_> {
     }
 
     fn replay_file(&mut self, at: usize, file: Arc<dyn File>, mut summary: Summary) -> Result<()> {
-        let TailFile { path, len, sound, .. } = &mut self.tail[at];
+        let TailFile { path, len, sound, ends, .. } = &mut self.tail[at];
         let LogState { log_end, epochs, segments, .. } = &mut self.state;
         if summary.end < log_end.offset && !summary.is_empty() {
             // The checkpoint lists a later segment, so this one has no more entries.
@@ -225,6 +252,14 @@ impl Recovery<'_> {
             segments.pop_if(|last| last.base == summary.base);
             segments.push(summary);
             *sound = summary.len;
+            self.synced_entries = self.synced_entries.max(head.stamp.synced);
+            // One place for each doubling at first, and then one for each bulk read, bounds the list.
+            if ends
+                .last()
+                .is_none_or(|(last, _)| summary.len >= last + last.min(&(BULK_READ as u64)))
+            {
+                ends.push((summary.len, log_end.entries));
+            }
         }
         Ok(())
     }
@@ -255,7 +290,7 @@ impl Recovery<'_> {
 
     /// Cuts off what is torn, and makes the rest durable.
     fn make_tail_durable(&self) -> Result<()> {
-        for TailFile { path, len, listed, sound, .. } in self.tail.iter().rev() {
+        for TailFile { path, len, listed, sound, ends, .. } in self.tail.iter().rev() {
             if *len == 0 {
                 self.disk.remove(path)?;
             } else if *sound == 0 {
@@ -266,8 +301,9 @@ impl Recovery<'_> {
                     set_aside(self.disk, &*file, *sound..*len)?;
                     file.truncate(*sound)?;
                 }
-                let listed_len = listed.map_or(0, |listed| listed.len);
-                copy(&*file, listed_len..*sound, &*file, listed_len)?;
+                let synced = ends.iter().rfind(|(_, entries)| *entries <= self.synced_entries);
+                let from = synced.map_or(listed.map_or(0, |listed| listed.len), |(len, _)| *len);
+                copy(&*file, from..*sound, &*file, from)?;
                 file.sync()?;
             }
         }

@@ -142,16 +142,17 @@ impl Scanner {
         Ok(whole.slice(..(self.position() - start) as usize))
     }
 
-    /// Moves a byte at a time to the next sound head, or else to the end.
+    /// Moves to the next sound head, or else to the end.
     pub fn find_sound(&mut self) -> Result<Option<Head>> {
         while self.position() + HEAD_LEN as u64 <= self.range.end {
             let at = self.fill(HEAD_LEN)?;
             if let Some(head) = Head::parse(&self.buffer[at..], self.salt, self.position()) {
                 return Ok(Some(head));
             }
-            // A head's fifth byte is never zero, so runs of zeros, which fill a journal, are skipped.
-            let zeros = self.buffer[at + 5..].iter().take_while(|it| **it == 0).count();
-            self.range.start += 1 + zeros as u64;
+            let rest = &self.buffer[at + 1..];
+            // The buffer's last bytes may be the beginning of a head, so they are looked at again.
+            let skipped = Head::find_candidate(rest).unwrap_or(rest.len().saturating_sub(HEAD_LEN));
+            self.range.start += 1 + skipped as u64;
         }
         self.range.start = self.range.end;
         Ok(None)

@@ -6,14 +6,15 @@
 
 use std::ops::{Deref, Range};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use tidelog_protocol::{Offset, Timestamp};
 
 use super::LogId;
+use super::buffered_file::BufferedFile;
 use super::format::{Aborted, FILE_HEADER_LEN, FileHeader, Head};
 use super::index::{self, Index, Point};
 use super::scan::Scanner;
@@ -33,6 +34,8 @@ struct Shared {
     key: CacheKey,
     header: FileHeader,
     path: PathBuf,
+    /// The file as the log writes to it, for as long as it has unsynced entries.
+    unsynced_file: RwLock<Weak<BufferedFile>>,
     /// The index, from the segment's creation until it is saved to its file.
     unsaved_index: RwLock<Option<Index<Vec<u8>>>>,
     /// Held while the index is loaded, so that only one reader rebuilds a lost one.
@@ -56,6 +59,7 @@ impl Segment {
             key: store.new_key(),
             header: FileHeader { log, base_offset: summary.base, salt: summary.salt },
             path: store.folder(log).join(summary.file_name()),
+            unsynced_file: RwLock::default(),
             unsaved_index: RwLock::new(None),
             loading_index: Mutex::new(()),
             retired: AtomicBool::new(false),
@@ -94,6 +98,10 @@ impl Segment {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
+    pub(super) fn cache_key(&self) -> CacheKey {
+        self.shared.key
+    }
+
     /// Takes note of an entry that was written at the end.
     pub fn push(&mut self, head: &Head) {
         if let Some(index) = &mut *self.shared.unsaved_index.write() {
@@ -107,9 +115,21 @@ impl Segment {
         self.summary = self.summary.no_later_than(limit);
     }
 
+    /// Puts a buffer in front of this segment's `file`. Reads go through it for as long as it lives.
+    pub(super) fn open_for_appends(&self, file: Arc<dyn File>) -> Arc<BufferedFile> {
+        let mut current = self.shared.unsynced_file.write();
+        let buffered = &self.shared.store.buffered_bytes;
+        let file = current.upgrade().unwrap_or_else(|| BufferedFile::new(file, self.len, buffered));
+        *current = Arc::downgrade(&file);
+        file
+    }
+
     /// The open file, which is checked to be this segment's when it is first opened.
     pub fn file(&self) -> Result<Arc<dyn File>> {
-        let Shared { store, key, header, path, .. } = &*self.shared;
+        let Shared { store, key, header, path, unsynced_file, .. } = &*self.shared;
+        if let Some(file) = unsynced_file.read().upgrade() {
+            return Ok(file);
+        }
         store.files.get_or_load(*key, || {
             let file = store.env.disk.open_if_present(path)?;
             let file = file.ok_or_else(|| Error::Missing { path: path.clone() })?;

@@ -1,5 +1,5 @@
-//! What all logs share: the disk, the clock, bounded caches of open files and indexes, the memory for
-//! decompression, and a count of what is not synced yet.
+//! What all logs share: the disk, the clock, bounded caches of open files, indexes and entries, the memory
+//! for decompression, and a count of what is not synced yet.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -13,16 +13,27 @@ use lru::LruCache;
 use parking_lot::RwLock;
 
 use super::LogId;
+use super::buffered_file::BufferedFile;
 use super::clock::GuardedClock;
 use super::format::Salt;
 use super::index::Index;
+use super::read_cache::ReadCache;
 use super::reaper::Reaper;
+use super::tally::{Share, Tally};
 use super::unpack::Unpacker;
 use crate::disk::{Env, Error, File, Result};
 use crate::meters::{Histogram, StorageMeters};
 
 /// How many indexes stay loaded. Each is a memory map, unless its file could not be written.
 const CACHED_INDEXES: usize = 1024;
+
+#[derive(Default)]
+pub struct StoreLimits {
+    pub open_files: usize,
+    /// The memory for batches that are being decompressed.
+    pub unpack_bytes: usize,
+    pub read_cache_bytes: u64,
+}
 
 pub struct Store {
     pub env: Env,
@@ -32,32 +43,40 @@ pub struct Store {
     root: Arc<Path>,
     pub(super) files: Cache<Arc<dyn File>>,
     pub(super) indexes: Cache<Index<Bytes>>,
+    pub(crate) read_cache: ReadCache,
     pub(super) reaper: Reaper,
     next_key: AtomicU64,
     /// For each log that has been emptied, the first key that was given out afterwards.
     emptied: RwLock<BTreeMap<LogId, u64>>,
-    unsynced_bytes: AtomicU64,
-    unsynced_files: AtomicU64,
+    unsynced_bytes: Tally,
+    unsynced_files: Tally,
+    /// The bytes that wait in memory for the journal's next write.
+    pub(super) backlog_bytes: Tally,
+    /// The bytes that wait in memory to be written to their segments.
+    pub(super) buffered_bytes: Tally,
     is_full: AtomicBool,
     /// How many producers the logs remember between them.
     pub(super) producers: Arc<AtomicUsize>,
 }
 
 impl Store {
-    pub fn new(env: Env, root: &Path, cached_files: usize, unpack_bytes: usize) -> Arc<Store> {
+    pub fn new(env: Env, root: &Path, limits: StoreLimits) -> Arc<Store> {
         Arc::new(Store {
             clock: Arc::new(GuardedClock::new(env.clock.clone())),
             env,
             meters: Arc::default(),
-            unpacker: Unpacker::new(unpack_bytes),
+            unpacker: Unpacker::new(limits.unpack_bytes),
             root: root.into(),
-            files: Cache::new(cached_files),
+            files: Cache::new(limits.open_files),
+            read_cache: ReadCache::new(limits.read_cache_bytes),
             indexes: Cache::new(CACHED_INDEXES),
             reaper: Reaper::default(),
             next_key: AtomicU64::new(0),
             emptied: RwLock::default(),
-            unsynced_bytes: AtomicU64::new(0),
-            unsynced_files: AtomicU64::new(0),
+            unsynced_bytes: Tally::default(),
+            unsynced_files: Tally::default(),
+            backlog_bytes: Tally::default(),
+            buffered_bytes: Tally::default(),
             is_full: AtomicBool::new(false),
             producers: Arc::default(),
         })
@@ -94,12 +113,17 @@ impl Store {
 
     /// How many bytes wait for a sync, over all logs.
     pub fn unsynced_bytes(&self) -> u64 {
-        self.unsynced_bytes.load(Relaxed)
+        self.unsynced_bytes.total()
+    }
+
+    /// How many of those the file system has not been given yet.
+    pub fn buffered_bytes(&self) -> u64 {
+        self.buffered_bytes.total()
     }
 
     /// How many files wait for a sync, and are held open until then.
     pub fn unsynced_files(&self) -> u64 {
-        self.unsynced_files.load(Relaxed)
+        self.unsynced_files.total()
     }
 
     /// Whether records are being refused because the disk is full. Freeing any space is then
@@ -155,42 +179,22 @@ impl Store {
 /// A file that has been written since its last sync. It stays open, because Linux is only sure to
 /// report a failed write-back to a descriptor that was open at the time.
 pub(super) struct Unsynced {
-    pub file: Arc<dyn File>,
-    store: Arc<Store>,
-    bytes: u64,
+    pub file: Arc<BufferedFile>,
+    pub bytes: Share,
+    _counted: Share,
 }
 
 impl Unsynced {
-    pub fn new(store: &Arc<Store>, file: Arc<dyn File>) -> Unsynced {
-        store.unsynced_files.fetch_add(1, Relaxed);
-        Unsynced { file, store: store.clone(), bytes: 0 }
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    pub fn wrote(&mut self, bytes: u64) {
-        self.bytes += bytes;
-        self.store.unsynced_bytes.fetch_add(bytes, Relaxed);
-    }
-
-    pub fn synced(&mut self, bytes: u64) {
-        self.bytes -= bytes;
-        self.store.unsynced_bytes.fetch_sub(bytes, Relaxed);
-    }
-}
-
-impl Drop for Unsynced {
-    fn drop(&mut self) {
-        self.synced(self.bytes);
-        self.store.unsynced_files.fetch_sub(1, Relaxed);
+    pub fn new(store: &Store, file: Arc<BufferedFile>) -> Unsynced {
+        let mut counted = store.unsynced_files.new_share();
+        counted.add(1);
+        Unsynced { file, bytes: store.unsynced_bytes.new_share(), _counted: counted }
     }
 }
 
 /// Names one segment in the caches.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct CacheKey(u64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct CacheKey(u64);
 
 /// A least-recently-used cache. Only an item's first use after each call of [`Cache::drop_unused`]
 /// updates its rank, so all other uses need only the read lock. No file is opened or closed under

@@ -92,12 +92,51 @@ impl View {
     /// The entries from the one that holds `from`, or from the next if it lies in a gap. They come
     /// from one segment and fill at most `max_bytes`, except that the first comes whatever its size.
     pub fn read(&self, from: Offset, max_bytes: u64) -> Result<Vec<Entry>> {
-        Ok(self.read_if(from, max_bytes, &mut |_| true)?.expect("nothing was refused"))
+        Ok(self.read_file(from, max_bytes, &mut |_| true)?.expect("nothing was refused"))
     }
 
-    /// Like [`View::read`], under a memory budget. It asks `may_use` for the bytes of the whole
-    /// read, and then for those of the first entry alone. Returns `None` if both are refused.
+    /// Like [`View::read`], under a memory budget and through the read cache. It asks `may_use` for the
+    /// bytes of the whole read, and then for those of the first entry alone. Returns `None` if both are
+    /// refused.
     pub fn read_if(
+        &self,
+        from: Offset,
+        max_bytes: u64,
+        may_use: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<Option<Vec<Entry>>> {
+        let Some(segment) = self.segments(from..self.end).next() else {
+            return Ok(Some(Vec::new()));
+        };
+        let (cache, key) = (&self.store.read_cache, segment.cache_key());
+        let Some(mut entries) = cache.read(key, from, max_bytes) else {
+            let entries = self.read_file(from, max_bytes, may_use)?;
+            return Ok(entries.inspect(|entries| cache.add(key, from, entries, false)));
+        };
+        self.keep_visible(&mut entries);
+        for Entry { head: Head { stamp, .. }, .. } in &mut entries {
+            stamp.append_time = stamp.append_time.min(segment.last_append);
+        }
+        Ok(affordable(entries, may_use))
+    }
+
+    /// Puts what a [read](View::read_if) at `from` would return into the read cache, if that has room.
+    pub fn read_ahead(&self, from: Offset, max_bytes: u64) -> Result<()> {
+        let Some(segment) = self.segments(from..self.end).next() else { return Ok(()) };
+        let (cache, key) = (&self.store.read_cache, segment.cache_key());
+        let mut has_room = |bytes| cache.wants_ahead(key, from, bytes);
+        if has_room(max_bytes)
+            && let Some(entries) = self.read_file(from, max_bytes, &mut has_room)?
+        {
+            cache.add(key, from, &entries, true);
+        }
+        Ok(())
+    }
+
+    fn keep_visible(&self, entries: &mut Vec<Entry>) {
+        entries.truncate(entries.partition_point(|entry| entry.head.batch.base_offset < self.end));
+    }
+
+    fn read_file(
         &self,
         from: Offset,
         max_bytes: u64,
@@ -120,7 +159,7 @@ impl View {
         let choices = [len.max(first.entry_len()), first.entry_len()];
         let Some(len) = choices.into_iter().find(|len| may_use(*len)) else { return Ok(None) };
         let mut entries = scanner.take_within(len)?;
-        entries.truncate(entries.partition_point(|entry| entry.head.batch.base_offset < self.end));
+        self.keep_visible(&mut entries);
         Ok(Some(entries))
     }
 
@@ -259,6 +298,17 @@ impl View {
         let found = scanner.take(head)?.find_record(&self.store, |_, record| visit(record));
         found.map_err(|error| scanner.corrupt(error))
     }
+}
+
+/// All of `entries` if there is memory for them, or else the first if there is memory for that.
+pub fn affordable(
+    mut entries: Vec<Entry>,
+    may_use: &mut dyn FnMut(u64) -> bool,
+) -> Option<Vec<Entry>> {
+    let sizes = || entries.iter().map(|entry| entry.head.entry_len());
+    let count = [entries.len(), 1].into_iter().find(|count| may_use(sizes().take(*count).sum()))?;
+    entries.truncate(count);
+    Some(entries)
 }
 
 pub(super) fn scan_from(segment: &Segment, offset: Offset) -> Result<Scanner> {

@@ -173,6 +173,10 @@ impl Partition {
     pub fn configure(&mut self, settings: TopicSettings) {
         self.settings = settings;
         self.tail.configure(settings);
+        if !settings.sync {
+            // A failure takes the partition out of service, which its watermarks show.
+            let _ = self.flush();
+        }
         self.advance_high_watermark();
     }
 
@@ -264,9 +268,22 @@ impl Partition {
             return Ok(Appended { base_offset, count, append_time, epoch: log.epoch() });
         }
         let stamp = self.write(now, |log, settings| log.append(batch, now, settings))?;
-        self.tail.push(Head::of(stamp, batch), batch);
+        let copy = self.log()?.journal_copy();
+        // A copy lets go of the request's buffer, which may be far larger than the batch.
+        self.tail.push(Head::of(stamp, batch), || match copy {
+            Some(entry) => entry.slice(entry.len() - batch.header.batch_len()..),
+            None => batch.to_bytes(),
+        });
         let (base_offset, count) = (batch.header.base_offset, batch.header.count);
         Ok(Appended { base_offset, count, append_time: stamp.append_time, epoch: stamp.epoch })
+    }
+
+    /// Makes all that has been appended outlive the process, for a writer that does not wait for a sync.
+    pub fn flush(&mut self) -> Result<()> {
+        self.serving()?.flush().map_err(|cause| {
+            let why = self.fail(&cause);
+            ErrorKind::OutcomeUnknown.because(format!("{why}, so a write may or may not be stored"))
+        })
     }
 
     /// Lets `write` append an entry that this replica stamps as the leader.
@@ -312,8 +329,8 @@ impl Partition {
         Ok(())
     }
 
-    pub fn journalled(&mut self, end: Offset) {
-        self.serving().into_iter().for_each(|log| log.journalled(end));
+    pub fn finish_journal(&mut self, is_durable: bool) {
+        self.serving().into_iter().for_each(|log| log.finish_journal(is_durable));
         self.advance_high_watermark();
     }
 

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tidelog_config::TopicSettings;
-use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Offset, Timestamp};
 
 use crate::log::{Entry, Head, expiry_cutoff};
@@ -73,7 +73,7 @@ impl Tail {
     }
 
     /// Caches a batch that has just been written, if a reader is following and there is room.
-    pub(super) fn push(&self, head: Head, batch: &Batch) {
+    pub(super) fn push(&self, head: Head, batch: impl FnOnce() -> Bytes) {
         let (mut state, bytes) = (self.state.lock(), cost(&head));
         loop {
             if !state.is_followed {
@@ -88,8 +88,7 @@ impl Tail {
         }
         state.bytes += bytes;
         drop(state);
-        // The copy lets go of the request's buffer, which may be far larger than the batch.
-        let entry = Entry { head, bytes: batch.to_bytes() };
+        let entry = Entry { head, bytes: batch() };
         self.state.lock().entries.push_back(entry);
     }
 

@@ -86,7 +86,7 @@ impl Cluster {
         (topic.ttl, topic.sync, topic.compact) = (None, rng.u8(..5) > 0, rng.u8(..3) == 0);
         topic.segment_bytes = rng.choice([400, 2 << 10, 1 << 20]).unwrap();
         (topic.min_dirty_ratio, topic.min_compaction_lag) = (0.0, Duration::ZERO);
-        let journal_bytes = rng.choice([0, 4 << 10, 32 << 10, 32 << 10]).unwrap();
+        let journal_bytes = rng.choice([0, 8 << 10, 32 << 10, 128 << 10]).unwrap();
         let start = |_| Node::start(Sim::new(rng.u64(..)), journal_bytes, topic);
         Cluster {
             nodes: (0..NODES).map(start).collect(),

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use kafka_protocol::messages::fetch_request::ForgottenTopic;
+
 use super::*;
 
 #[test]
@@ -117,14 +119,73 @@ fn only_a_read_committed_fetch_has_a_list_of_aborted_transactions() {
     }
 }
 
+/// The partitions that a reply has, each with its records' offsets.
+fn news_in(reply: FetchResponse) -> Vec<(i32, Vec<u64>)> {
+    assert_eq!(reply.error_code, 0);
+    let partitions = reply.responses.iter().flat_map(|it| &it.partitions);
+    partitions.map(|it| (it.partition_index, offsets_in(it))).collect()
+}
+
 #[test]
-fn a_client_that_asks_for_a_fetch_session_is_told_that_it_has_none() {
+fn in_a_fetch_session_only_changes_are_asked_for_and_told() {
     let (_broker, mut client) = start(&[]);
-    let request = client.create("t", 1, &[]).fetch([(0, 0)]).with_session_epoch(0);
-    let reply = client.ask(&request);
-    assert_eq!((reply.error_code, reply.session_id, reply.responses.len()), (0, 0, 1));
-    let reply = client.ask(&request.with_session_id(9).with_session_epoch(1));
-    assert_eq!(outcome(reply.error_code), Err(Code::FetchSessionIdNotFound));
+    let topic = client.create("t", 3, &[]);
+    let first = client.ask(&topic.fetch([(0, 0), (1, 0), (2, 0)]).with_session_epoch(0));
+    let id = first.session_id;
+    assert_eq!(news_in(first), [(0, vec![]), (1, vec![]), (2, vec![])]);
+    let in_session =
+        |request: FetchRequest, epoch| request.with_session_id(id).with_session_epoch(epoch);
+    let unchanged = |epoch| in_session(topic.fetch([(0, 0)]).with_topics(Vec::new()), epoch);
+    assert_eq!(news_in(client.ask(&unchanged(1))), []);
+
+    client.ask(&topic.produce(1, batch(&["a"])));
+    // The records come again until the client moves its offset.
+    for epoch in [2, 3] {
+        assert_eq!(news_in(client.ask(&unchanged(epoch))), [(1, vec![0])]);
+    }
+    assert_eq!(news_in(client.ask(&in_session(topic.fetch([(1, 1)]), 4))), []);
+
+    let named = only(topic.fetch([(2, 0)]).topics);
+    let forgotten = ForgottenTopic::default().with_topic(named.topic).with_topic_id(named.topic_id);
+    client.ask(&topic.produce(2, batch(&["b"])));
+    let request = unchanged(5).with_forgotten_topics_data(vec![forgotten.with_partitions(vec![2])]);
+    assert_eq!(news_in(client.ask(&request)), []);
+    assert_eq!(news_in(client.ask(&in_session(topic.fetch([(2, 0)]), 6))), [(2, vec![0])]);
+}
+
+#[test]
+fn a_fetch_session_is_refused_out_of_turn_once_closed_and_on_another_connection() {
+    let (broker, mut client) = start(&[]);
+    let request = client.create("t", 1, &[]).fetch([(0, 0)]);
+    let ask = |client: &mut Client, id, epoch| {
+        let reply = client.ask(&request.clone().with_session_id(id).with_session_epoch(epoch));
+        outcome(reply.error_code).map(|()| reply.session_id)
+    };
+    let id = ask(&mut client, 0, 0).unwrap();
+    assert_eq!(ask(&mut Client::of(&broker), id, 1), Err(Code::FetchSessionIdNotFound));
+    assert_eq!(ask(&mut client, id, 1), Ok(id));
+    assert_eq!(ask(&mut client, id, 1), Err(Code::InvalidFetchSessionEpoch));
+    let id = ask(&mut client, id, 0).unwrap();
+    assert_eq!(ask(&mut client, id, -1), Ok(0));
+    assert_eq!(ask(&mut client, id, 1), Err(Code::FetchSessionIdNotFound));
+}
+
+#[test]
+fn what_has_been_read_ahead_is_served_in_order_and_not_once_it_is_trimmed() {
+    let (_broker, mut client) = start(&[]);
+    let (topic, large) = (client.create("t", 1, &[]), "x".repeat(50_000));
+    (0..10).for_each(|_| _ = client.produce(&topic, batch(&[&large])).unwrap());
+    let fetch = |client: &mut Client, offset| {
+        let mut request = topic.fetch([(0, offset)]);
+        request.topics[0].partitions[0].partition_max_bytes = 120_000;
+        fetched(client.ask(&request))
+    };
+    for from in [0_i64, 2, 5, 2] {
+        assert_eq!(offsets_in(&fetch(&mut client, from))[0], from as u64);
+    }
+    assert_eq!(client.trim(&topic, 5), Ok(5));
+    assert_eq!(outcome(fetch(&mut client, 4).error_code), Err(Code::OffsetOutOfRange));
+    assert_eq!(offsets_in(&fetch(&mut client, 5))[0], 5);
 }
 
 #[test]

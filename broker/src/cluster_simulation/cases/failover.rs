@@ -313,6 +313,18 @@ case! {
 }
 
 case! {
+    async fn copy_of_an_async_topic_has_synced_what_it_missed_before_it_is_in_sync_again(world) {
+        let (log, [leader, away, _]) = world.replicated_log(&[("durability", "async")]).await;
+        world.stop(away).await;
+        let missed = world.store(leader, log).await;
+        world.sleep(2000..2001).await;
+        world.start(away);
+        world.until("it is in sync", || world.is_in_sync(away, log)).await;
+        assert_eq!(world.watermarks(away, log).durable, missed.end());
+    }
+}
+
+case! {
     async fn longest_log_brings_back_no_write_of_a_transaction_that_has_been_aborted(world) {
         // The coordinator has to go on while this leader's pushes are held.
         let (log, old) = loop {
@@ -331,8 +343,9 @@ case! {
             () = world.until("it is synced", || world.watermarks(old, log).durable > end) => {}
         }
         world.kill(old);
-        world.hold_pushes(old, false);
         world.next_leader(log, old).await;
+        world.sleep(100..101).await;
+        world.hold_pushes(old, false);
         txn.end(false).await.unwrap();
         world.sleep(2000..2001).await;
 

@@ -38,6 +38,8 @@ pub struct PartitionModel {
     pub observed_end: u64,
     /// Everything below this must survive a power cut.
     durable_to: u64,
+    /// The end of the last write that was made while the topic was `async`, which must survive a kill.
+    async_to: u64,
     /// The offset at which the topic last became a `sync` topic.
     sync_from: u64,
 
@@ -94,6 +96,7 @@ impl PartitionModel {
             end: 0,
             observed_end: 0,
             durable_to: 0,
+            async_to: 0,
             sync_from: 0,
             max_start: 0,
             observed_start: 0,
@@ -141,7 +144,9 @@ impl PartitionModel {
         assert!(epoch > self.epoch, "2: {log} went back from epoch {} to {epoch}", self.epoch);
         assert!(cut >= durable_to, "1: {log} was durable to {durable_to}, but now ends at {cut}");
         let may_lose = std::mem::take(&mut self.lost_pages) || self.lost_power;
-        assert!(cut >= end || may_lose, "2: {log} fell from {end} to {cut} for no reason");
+        // On a `sync` topic, a write may wait in memory until it is acknowledged or shown.
+        let is_kept = cut >= self.async_to.max(self.observed_end);
+        assert!(is_kept || may_lose, "2: {log} fell from {end} to {cut} for no reason");
         let lost = self.batches.split_off(self.batches.partition_point(|it| it.base < cut));
         let is_whole = self.batches.last().is_none_or(|last| last.end() <= cut);
         assert!(is_whole, "2: {log} now ends at {cut}, inside a batch");
@@ -152,9 +157,15 @@ impl PartitionModel {
         self.endings.push((self.epoch, cut));
         (self.epoch, self.end, self.durable_to, self.was_recovered) = (epoch, cut, cut, true);
         let PartitionModel {
-            observed_end, sync_from, max_start, observed_start, forgotten, ..
+            observed_end,
+            async_to,
+            sync_from,
+            max_start,
+            observed_start,
+            forgotten,
+            ..
         } = self;
-        for offset in [observed_end, sync_from, max_start, observed_start] {
+        for offset in [observed_end, async_to, sync_from, max_start, observed_start] {
             *offset = cut.min(*offset);
         }
         forgotten.values_mut().for_each(|offset| *offset = cut.min(*offset));
@@ -164,7 +175,14 @@ impl PartitionModel {
     /// The partition says that it has been written up to `end`.
     pub fn ends_at(&mut self, end: u64) {
         assert!(end >= self.end, "2: {} fell from {} to {end} in one epoch", self.log, self.end);
-        (self.end, self.lost_power) = (end, false);
+        self.grow_to(end);
+        self.lost_power = false;
+    }
+
+    fn grow_to(&mut self, end: u64) {
+        if std::mem::replace(&mut self.end, end) < end && !self.settings.sync {
+            self.async_to = end;
+        }
     }
 
     /// The offset at which a reader resumes if it had reached `offset` in `epoch`.
@@ -186,7 +204,7 @@ impl PartitionModel {
 
     pub(super) fn push(&mut self, sent: &Arc<SentBatch>, now: Timestamp, time: Option<Timestamp>) {
         let (base, sent, epoch) = (self.end, sent.clone(), self.epoch);
-        self.end += u64::from(sent.count());
+        self.grow_to(self.end + u64::from(sent.count()));
         // A marker that is ahead of the clock holds the next batch there too.
         let may_be_corrected = self.has_clock_gone_back && time.is_none_or(|time| time > now);
         let (written_at, append_time) = (now, time);

@@ -112,6 +112,17 @@ impl Cleaning {
         self.settings == *settings
     }
 
+    /// The memory with which the pass could map every key that it has to.
+    pub fn memory_wanted(&self) -> usize {
+        self.dirty.as_ref().map_or(0, |dirty| KeyMap::bytes_for(self.records_after(dirty.start)))
+    }
+
+    /// At least as many as the records that the segments to be rewritten have from `offset` on.
+    fn records_after(&self, offset: Offset) -> u64 {
+        let later = self.inputs.iter().filter(|segment| segment.end > offset);
+        later.map(|segment| segment.records.min(segment.end.since(offset))).sum()
+    }
+
     /// Rewrites the next segments, with a key map of at most `memory` bytes. `keep_going` is called
     /// between small steps, with the bytes that each has read or written. Returns `None` when the
     /// pass is over, or as soon as `keep_going` returns false.
@@ -206,10 +217,8 @@ impl Cleaning {
                 && head.records() > 0
                 && !aborts.cover(batch)
         };
-        let dirty = || self.inputs.iter().filter(|segment| segment.end > from);
-        let records = dirty().map(|segment| segment.records).sum();
-        let mut map = KeyMap::new(records, memory, self.store.env.random.bits());
-        for segment in dirty() {
+        let mut map = KeyMap::new(self.records_after(from), memory, self.store.env.random.bits());
+        for segment in self.inputs.iter().filter(|segment| segment.end > from) {
             let mut scanner = segment.scan(segment.entries(), BULK_READ)?;
             while let Some(head) = scanner.find(counts)? {
                 if !keep_going(head.entry_len()) {

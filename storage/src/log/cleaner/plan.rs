@@ -101,7 +101,9 @@ impl Log {
                 bytes(dirty) >= settings.min_dirty_ratio * bytes(cleanable) || is_overdue(oldest)
             }
         });
-        let mut tombstones = cleanable.iter().filter_map(|each| each.tombstones_since);
+        // A pass leaves alone what lies past `stable`, which a restart can move back behind a tombstone.
+        let whole = cleanable.iter().filter(|each| each.end <= stable);
+        let mut tombstones = whole.filter_map(|each| each.tombstones_since);
         is_dirty_enough || tombstones.any(|since| is_grace_over(since, now, settings))
     }
 

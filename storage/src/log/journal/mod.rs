@@ -5,8 +5,8 @@
 //! need not know of the journal.
 //!
 //! There are two files. While one is written, the logs that the other has copies of are synced, and
-//! that file is wiped. Each file has a segment's format, and is filled with zeros in advance, which
-//! halves the cost of a sync.
+//! that file is emptied. Each file has a segment's format, and is filled with zeros in advance, which
+//! halves the cost of a sync. A new salt empties a file, since no old entry passes its checksum then.
 //!
 //! | Record's key                                                     | Record's value |
 //! |------------------------------------------------------------------|----------------|
@@ -28,18 +28,20 @@ pub use membership::JournalUse;
 pub(super) use membership::Membership;
 pub use redo::LeftoverJournal;
 
-use super::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Salt, encode_entry};
+use super::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Salt, encode_head};
 use super::scan::BULK_READ;
 use super::{LogId, Store};
 use crate::disk::{self, File, Result};
 
-/// One of the journal's two files, and the logs that have written to it since it was last wiped.
+/// One of the journal's two files, and the logs that have written to it since it was last emptied.
 pub struct JournalFile {
     store: Arc<Store>,
     file: Arc<dyn File>,
     capacity: u64,
     salt: Salt,
     len: u64,
+    /// How far the file may still hold bytes from before it was last emptied.
+    stale_to: u64,
     entries: u64,
     logs: BTreeSet<LogId>,
     /// Whether a write has failed. No later write to the file could be trusted.
@@ -76,10 +78,29 @@ impl JournalFile {
 
     fn empty(store: Arc<Store>, file: Arc<dyn File>, capacity: u64, salt: Salt) -> JournalFile {
         let (len, logs) = (FILE_HEADER_LEN as u64, BTreeSet::new());
-        JournalFile { store, file, capacity, salt, len, entries: 0, logs, is_broken: false }
+        JournalFile {
+            store,
+            file,
+            capacity,
+            salt,
+            len,
+            stale_to: 0,
+            entries: 0,
+            logs,
+            is_broken: false,
+        }
     }
 
-    /// The logs that have to be synced before the file may be wiped.
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    /// Whether the file holds no byte of any record, not even one that no replay would find.
+    pub fn is_blank(&self) -> bool {
+        self.logs.is_empty() && self.stale_to == 0
+    }
+
+    /// The logs that have to be synced before the file may be emptied.
     pub fn logs(&self) -> &BTreeSet<LogId> {
         &self.logs
     }
@@ -93,32 +114,39 @@ impl JournalFile {
     /// Makes the backlogs durable, with one write and one sync.
     pub fn write<'a>(
         &mut self,
-        backlogs: impl Iterator<Item = (LogId, &'a Backlog)>,
+        backlogs: impl Iterator<Item = (LogId, &'a Backlog)> + Clone,
     ) -> Result<()> {
-        let mut records = Builder::default();
+        let cost: u64 = backlogs.clone().map(|(_, backlog)| backlog.cost()).sum();
+        let mut records = Builder::with_capacity(HEAD_LEN + cost as usize);
         for (log, backlog) in backlogs {
             self.logs.insert(log);
             backlog.push_to(&mut records, log);
         }
-        let entry = encode_entry(&records.into_batch(), self.salt, self.len, self.entries);
-        let position = self.len;
-        (self.len, self.is_broken) = (position + entry.len() as u64, true);
-        self.file.write(position, &[&entry])?;
+        let (batch, position) = (records.into_batch(), self.len);
+        let head = encode_head(&batch, self.salt, position, self.entries);
+        (self.len, self.is_broken) = (position + (head.len() + batch.body.len()) as u64, true);
+        self.file.write(position, &[&head, &batch.body])?;
         self.store.sync(&*self.file, &self.store.meters.journal_syncs)?;
         (self.entries, self.is_broken) = (self.entries + 1, false);
         Ok(())
     }
 
-    /// Empties the file, whose logs must have been synced. The old bytes are overwritten, so that
-    /// no record outlives its TTL here.
-    pub fn wipe(self) -> Result<JournalFile> {
-        let JournalFile { store, file, capacity, len, .. } = self;
-        // A new salt comes first, or half-wiped entries would look like damage.
+    /// Empties the file, whose logs must have been synced. The old bytes stay until they are written over.
+    pub fn recycle(self) -> Result<JournalFile> {
+        let JournalFile { store, file, capacity, len, stale_to, .. } = self;
         let salt = store.new_salt();
         file.write(0, &[&header(salt, capacity)])?;
         file.sync()?;
-        zero(&*file, len)?;
-        file.sync()?;
-        Ok(JournalFile::empty(store, file, capacity, salt))
+        let empty = JournalFile::empty(store, file, capacity, salt);
+        Ok(JournalFile { stale_to: stale_to.max(len), ..empty })
+    }
+
+    /// Empties the file and overwrites the old bytes with zeros, so that no record outlives its TTL here.
+    pub fn wipe(self) -> Result<JournalFile> {
+        // A new salt comes first, or half-wiped entries would look like damage.
+        let recycled = self.recycle()?;
+        zero(&*recycled.file, recycled.stale_to)?;
+        recycled.file.sync()?;
+        Ok(JournalFile { stale_to: 0, ..recycled })
     }
 }

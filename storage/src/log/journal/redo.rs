@@ -165,7 +165,9 @@ fn redo(store: &Store, writes: &Writes) -> Result<()> {
         let path = store.folder(log).join(Summary::new(base, Salt(salt), false).file_name());
         let Some(file) = store.env.disk.open_if_present(&path)? else { continue };
         if FileHeader::possible_salts(&file.read(0, FILE_HEADER_LEN)?).contains(&Salt(salt)) {
-            writes.iter().try_for_each(|(position, bytes)| file.write(*position, &[bytes]))?;
+            for run in writes.chunk_by(|(at, bytes), (next, _)| at + bytes.len() as u64 == *next) {
+                file.write(run[0].0, &Vec::from_iter(run.iter().map(|(_, bytes)| &bytes[..])))?;
+            }
             file.sync()?;
         }
     }

@@ -112,7 +112,11 @@ impl Machine {
     }
 
     fn start_log(&self, id: LogId) -> Result<Rig> {
-        let store = Store::new(self.sim.env(), Path::new("/"), 3, 1 << 20);
+        let store = Store::new(
+            self.sim.env(),
+            Path::new("/"),
+            crate::log::StoreLimits { open_files: 3, unpack_bytes: 1 << 20, read_cache_bytes: 0 },
+        );
         let checkpoints = Checkpoints::load(&store).and_then(Checkpoints::begin_run)?;
         let log = Log::open(&store, id, checkpoints.state(id), checkpoints.epoch_alone(id))?;
         let mut rig = Rig { machine: self.clone(), store, checkpoints, log };

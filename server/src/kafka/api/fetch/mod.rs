@@ -1,14 +1,16 @@
-//! Fetch 4 to 18. There are no fetch sessions, so every request names all its partitions. A reply
-//! has at most 16 MiB. After a reply that was full, the next begins with the partitions left out.
+//! Fetch 4 to 18. A reply has at most 16 MiB. After a reply that was full, the next begins with the
+//! partitions left out. While a consumer that is behind works on one reply, its next is read ahead.
 //!
 //! A consumer that names its rack is sent to an in-sync follower there, and any such follower serves it.
 
 mod partitions;
+mod read_ahead;
 mod reply;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::FetchableTopicResponse;
 use tidelog_broker::ReadFrom;
@@ -19,8 +21,10 @@ use tidelog_protocol::{Isolation, Offset, Position};
 use tokio::time::Instant;
 
 use super::prelude::*;
+use crate::kafka::fetch_session::FetchSession;
 use partitions::{FetchedPartition, Fetching};
-use reply::FetchReply;
+use read_ahead::NextRead;
+use reply::{FIRST_WITH_IDS, FetchReply};
 
 const MAX_BYTES: i32 = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -47,23 +51,39 @@ impl Api for FetchRequest {
     };
     const MAY_BLOCK: bool = false;
 
-    async fn answer(self, call: &Call) -> FetchReply {
+    async fn answer(mut self, call: &Call) -> FetchReply {
         let isolation = isolation(self.isolation_level);
-        if self.session_id != 0 && self.session_epoch > 0 {
-            let head =
-                FetchResponse::default().with_error_code(Code::FetchSessionIdNotFound.code());
-            return FetchReply { head, topics: Vec::new(), isolation };
+        let last = call.last_fetch.lock().session.take();
+        let (has_ids, memory) = (call.version >= FIRST_WITH_IDS, &call.endpoint.session_memory);
+        let mut session = match FetchSession::resume(last, &mut self, has_ids, memory) {
+            Ok(session) => session,
+            Err(code) => {
+                let head = FetchResponse::default().with_error_code(code.code());
+                return FetchReply { head, topics: Vec::new(), isolation };
+            }
+        };
+        let is_incremental = self.session_epoch > 0;
+        let (mut all, mut topics) = (read(&self, call, isolation).await.into_iter(), Vec::new());
+        for topic in self.topics {
+            let mut partitions = Vec::from_iter(all.by_ref().take(topic.partitions.len()));
+            if let Some(session) = &mut session {
+                let mut tell = session.tell(&topic);
+                partitions.retain(|it| {
+                    let is_news =
+                        tell(it.head.partition_index, it.refusal.is_none().then_some(&it.head));
+                    is_news || !it.entries.is_empty() || it.nearest.is_some() || !is_incremental
+                });
+            }
+            if !partitions.is_empty() || !is_incremental {
+                let head = FetchableTopicResponse::default().with_topic(topic.topic);
+                topics.push((head.with_topic_id(topic.topic_id), partitions));
+            }
         }
-        let mut partitions = read(&self, call, isolation).await.into_iter();
-        let topics = self.topics.into_iter().map(|topic| {
-            let head = FetchableTopicResponse::default()
-                .with_topic(topic.topic)
-                .with_topic_id(topic.topic_id);
-            (head, partitions.by_ref().take(topic.partitions.len()).collect())
-        });
-        let head =
-            FetchResponse::default().with_throttle_time_ms(call.throttle_ms(Direction::Fetch));
-        FetchReply { head, topics: topics.collect(), isolation }
+        let head = FetchResponse::default()
+            .with_throttle_time_ms(call.throttle_ms(Direction::Fetch))
+            .with_session_id(session.as_ref().map_or(0, |it| it.id));
+        call.last_fetch.lock().session = session;
+        FetchReply { head, topics, isolation }
     }
 }
 
@@ -96,26 +116,41 @@ async fn read(request: &FetchRequest, call: &Call, isolation: Isolation) -> Vec<
         }
     }
     let log_of = |cursor: &PartitionCursor| cursor.topic.log(cursor.partition);
-    let starved = *call.starved.lock();
+    let (starved, reading_ahead) = {
+        let mut last = call.last_fetch.lock();
+        (last.starved, last.reading_ahead.take())
+    };
+    // Otherwise the same batches would be read twice.
+    OptionFuture::from(reading_ahead).await;
     let first = cursors.iter().position(|cursor| Some(log_of(cursor)) == starved);
     cursors.rotate_left(first.unwrap_or(0));
-    let order: Vec<_> = cursors.iter().map(|it| (it.tag as usize, log_of(it))).collect();
+    let mut order =
+        Vec::from_iter(cursors.iter().map(|it| (it.tag as usize, it.topic.clone(), it.partition)));
 
     let (access, memory) = (call.access.clone(), call.peer.replies.clone());
     let context = ReadContext { access, memory, stop: call.stop.clone(), threads: None };
     let mut reader = Reader::new(context, Filter::default());
     cursors.into_iter().for_each(|cursor| reader.follow(cursor.tag, cursor));
+    let max_bytes = request.max_bytes.clamp(1, MAX_BYTES) as u64;
     let fetching = Fetching {
         call: call.clone(),
         partitions,
         min_bytes: request.min_bytes.max(0) as u64,
-        max_bytes: request.max_bytes.clamp(1, MAX_BYTES) as u64,
+        max_bytes,
         bytes: 0,
     };
     let (Fetching { partitions, .. }, permit) = reader.read(fetching, Instant::now() + wait).await;
     *call.reply.lock() = permit;
-    *call.starved.lock() =
-        order.into_iter().find(|(index, _)| partitions[*index].is_starved()).map(|(_, log)| log);
+
+    let starved = order.iter().position(|(index, ..)| partitions[*index].is_starved());
+    order.rotate_left(starved.unwrap_or(0));
+    let last = &mut *call.last_fetch.lock();
+    last.starved = starved.map(|_| order[0].1.log(order[0].2));
+    let next_reads = order.into_iter().filter_map(|(index, topic, partition)| {
+        let (from, max_bytes) = partitions[index].next_read()?;
+        Some(NextRead { topic, partition, from, max_bytes })
+    });
+    last.reading_ahead = read_ahead::start(&call.access, next_reads, max_bytes);
     partitions
 }
 

@@ -21,8 +21,8 @@ pub struct FetchedPartition {
     max_bytes: u64,
     /// The leader epoch that the client has named, or -1.
     assumed_epoch: i32,
-    /// Whether the partition has records past `entries`.
-    has_more: bool,
+    /// Where the partition's records go on past `entries`, if they do.
+    more_from: Option<Offset>,
 }
 
 impl FetchedPartition {
@@ -35,13 +35,19 @@ impl FetchedPartition {
             nearest: None,
             max_bytes: asked.partition_max_bytes.max(0) as u64,
             assumed_epoch: asked.current_leader_epoch,
-            has_more: false,
+            more_from: None,
         }
     }
 
     /// Whether the partition has records, and the reply had room for none of them.
     pub fn is_starved(&self) -> bool {
-        self.refusal.is_none() && self.entries.is_empty() && self.has_more
+        self.refusal.is_none() && self.entries.is_empty() && self.more_from.is_some()
+    }
+
+    /// The offset that the client will ask for next and its limit in bytes, if it is behind.
+    pub fn next_read(&self) -> Option<(Offset, u64)> {
+        let stays = self.refusal.is_none() && self.nearest.is_none() && self.max_bytes > 0;
+        Some((self.more_from.filter(|_| stays)?, self.max_bytes))
     }
 
     fn room(&self) -> u64 {
@@ -123,7 +129,7 @@ impl Reply for Fetching {
                 .with_first_offset(it.first.0 as i64)
         }));
         partition.entries.append(&mut fetched.entries);
-        partition.has_more = read.has_more();
+        partition.more_from = read.has_more().then_some(read.next);
         partition.bytes += bytes;
         self.bytes += bytes;
         Ok(Sent { records, bytes })
@@ -150,6 +156,6 @@ impl Reply for Fetching {
             || self
                 .partitions
                 .iter()
-                .any(|it| it.refusal.is_some() || it.has_more || it.nearest.is_some())
+                .any(|it| it.refusal.is_some() || it.more_from.is_some() || it.nearest.is_some())
     }
 }

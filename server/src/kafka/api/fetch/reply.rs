@@ -18,7 +18,7 @@ use crate::net::Packet;
 /// From this version on, lengths are varints, and each structure ends with its number of tags.
 const FIRST_FLEXIBLE: i16 = 12;
 /// From this version on, a topic is named by its id.
-const FIRST_WITH_IDS: i16 = 13;
+pub const FIRST_WITH_IDS: i16 = 13;
 
 pub struct FetchReply {
     pub head: FetchResponse,
