@@ -19,6 +19,8 @@ const LEADER_PATIENCE: Duration = Duration::from_secs(4);
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
 /// How long a node that is behind with the metadata keeps a call waiting.
 const METADATA_PATIENCE: Duration = Duration::from_secs(2);
+/// Most messages fit in this many bytes.
+const MIN_CAPACITY: usize = 256;
 
 /// A type of request between nodes. Whoever makes such requests defines the type, and `peer` lists them.
 pub trait Call: Serialize + DeserializeOwned + Send + Sync {
@@ -28,11 +30,22 @@ pub trait Call: Serialize + DeserializeOwned + Send + Sync {
     const IS_REPEATABLE: bool = true;
     const TIMEOUT: Duration = Duration::from_secs(30);
     type Reply: Serialize + DeserializeOwned + Send + 'static;
+
+    /// About how large the call is once it is encoded, if that is large.
+    fn size_hint(&self) -> usize {
+        0
+    }
 }
 
 /// Encodes as MessagePack with the fields' names, so that a later release can add fields.
 pub fn encode(value: &impl Serialize) -> Bytes {
-    rmp_serde::to_vec_named(value).expect("these types can always be encoded").into()
+    encode_with_capacity(value, 0)
+}
+
+fn encode_with_capacity(value: &impl Serialize, capacity: usize) -> Bytes {
+    let mut bytes = Vec::with_capacity(capacity.max(MIN_CAPACITY));
+    rmp_serde::encode::write_named(&mut bytes, value).expect("these types can always be encoded");
+    bytes.into()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -43,7 +56,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 impl Message {
     pub fn of<C: Call>(call: &C, version: u64) -> Message {
-        Message { name: C::NAME.to_owned(), version, body: encode(call) }
+        Message {
+            name: C::NAME.to_owned(),
+            version,
+            body: encode_with_capacity(call, call.size_hint()),
+        }
     }
 
     /// Decodes the call, has `handle` answer it, and encodes the reply.

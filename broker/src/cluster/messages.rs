@@ -22,6 +22,13 @@ impl Call for Push {
     const LANE: Lane = Lane::Replication;
     const TIMEOUT: Duration = Duration::from_secs(10);
     type Reply = Vec<Option<Progress>>;
+
+    fn size_hint(&self) -> usize {
+        // An entry's framing in the message is a little larger than in a file.
+        const PART_BYTES: u64 = 512;
+        let bytes: u64 = self.0.iter().map(|part| PART_BYTES + part.body.entry_bytes()).sum();
+        (bytes + bytes / 8) as usize
+    }
 }
 
 #[derive(Serialize, Deserialize)]

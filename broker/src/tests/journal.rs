@@ -83,6 +83,20 @@ fn small_appends_reach_their_segment_together_and_survive_a_kill() {
 }
 
 #[test]
+fn appends_that_a_full_disk_keeps_from_their_segment_are_read_meanwhile_and_written_later() {
+    let rig = rig_with(0);
+    rig.produce("t", 0, "acknowledged");
+    let waiting = rig.write("t", 0, "waiting").unwrap();
+    rig.sim.set_free_bytes(0);
+    assert!(rig.get("t").replica(0).unwrap().sync().is_err());
+    assert_eq!(waiting.sync().unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    assert_eq!(rig.values("t", 0)[2..], ["acknowledged"]);
+    rig.sim.set_free_bytes(1 << 40);
+    rig.run_tasks();
+    assert_eq!(rig.values("t", 0)[2..], ["acknowledged", "waiting"]);
+}
+
+#[test]
 fn an_append_that_waits_for_no_sync_survives_a_kill() {
     let mut rig = rig_with(0);
     let (topic, mut builder) = (rig.get("t"), Builder::default());

@@ -28,6 +28,8 @@ use crate::partition::Partition;
 
 /// The most bytes that one write to the journal holds.
 const MAX_WRITE_BYTES: u64 = 4 << 20;
+/// For how long a rotation syncs one partition at a time.
+const MAX_UNHURRIED_TIME: Duration = Duration::from_millis(250);
 /// A file begins at this fraction of its full size, which only a heavy load needs.
 const FIRST_SIZE_DIVISOR: u64 = 4;
 /// Two rotations wipe both files. One more may be spent on a file with old bytes, and one on making a
@@ -46,6 +48,8 @@ pub struct Journal {
     /// Whether the inactive file was left because it had no room. `filled` tells when it is.
     has_filled: AtomicBool,
     filled: Event,
+    /// Whether the active file had less than a quarter of its room left after the last write.
+    is_nearly_full: AtomicBool,
     /// Whether any partition has been turned away since the last admission.
     has_refused: AtomicBool,
     /// Whether both files have been made.
@@ -189,6 +193,8 @@ impl Journal {
             self.has_filled.store(true, SeqCst);
             self.filled.notify(1);
         }
+        let capacity = files.both[files.active].as_ref().map_or(0, JournalFile::capacity);
+        self.is_nearly_full.store(files.room() < capacity / 4, Relaxed);
         // The next write may have room for those that this one had none for.
         if has_written || has_switched {
             left.extract_if(.., |replica| lacked_room(replica)).for_each(|it| self.queue(&it));
@@ -297,7 +303,7 @@ impl Storage {
                 if !has_filled || max_age.is_zero() {
                     used.wipe()
                 } else if used.capacity() < full_size && self.space.has_room_for(full_size) {
-                    JournalFile::create(&self.store, number, full_size)
+                    used.grow(full_size)
                 } else {
                     used.recycle()
                 }
@@ -316,14 +322,27 @@ impl Storage {
     }
 
     /// Makes sure that the segments of `logs` durably hold all that the journal has of them.
+    ///
+    /// They are synced one by one, so that the journal's own syncs never wait behind many. Once time is
+    /// running out, the rest are synced side by side.
     fn sync_users(&self, logs: &BTreeSet<LogId>) -> disk::Result<()> {
-        let replicas = Vec::from_iter(logs.iter().filter_map(|log| self.replica(*log)));
-
-        let ends = Vec::from_iter(replicas.iter().map(|replica| replica.watermarks().written));
-        replicas.iter().for_each(|replica| self.syncer.request_in_segments(replica));
-        let behind =
-            replicas.iter().zip(ends).filter(|(replica, end)| replica.sync_to(*end).is_err());
-        behind.into_iter().try_for_each(|(replica, _)| self.syncer.journal.redo(replica.id))
+        let (journal, clock) = (&self.syncer.journal, &self.store.env.clock);
+        let with_end = |replica: Arc<Replica>| (replica.watermarks().written, replica);
+        let users = Vec::from_iter(logs.iter().filter_map(|log| self.replica(*log)).map(with_end));
+        let (began, mut is_hurried) = (clock.elapsed(), false);
+        for (done, (end, replica)) in users.iter().enumerate() {
+            let is_late = || {
+                clock.elapsed() - began > MAX_UNHURRIED_TIME || journal.is_nearly_full.load(Relaxed)
+            };
+            if !is_hurried && is_late() {
+                is_hurried = true;
+                users[done..].iter().for_each(|(_, it)| self.syncer.request_in_segments(it));
+            }
+            if replica.sync_to(*end).is_err() {
+                journal.redo(replica.id)?;
+            }
+        }
+        Ok(())
     }
 
     /// Syncs `replica`, and wipes every journal file that has a copy of its entries. The replica must

@@ -262,7 +262,10 @@ impl Storage {
         let _no_syncs = replica.hold_syncs();
         let mut writer = self.checkpoint_writer.lock();
         if replica.with_partition(|partition| partition.needs_recovery()) {
-            self.reopen(&mut writer, replica, || self.syncer.journal.redo(replica.id))?;
+            // Entries that wait in memory get the same chance as those in the page cache.
+            let flush = || replica.with_partition(|it| it.log().map_or(Ok(()), Log::flush));
+            let prepare = || flush().and_then(|()| self.syncer.journal.redo(replica.id));
+            self.reopen(&mut writer, replica, prepare)?;
             if replica.watermarks().serving {
                 tracing::info!(log = %replica.id, "recovered");
             }

@@ -58,8 +58,9 @@ impl Log {
         if epoch >= self.epoch { offset } else { offset.min(self.end_of_epoch(epoch).end) }
     }
 
-    /// The work that removes the entries from `offset` on, which is where one of them begins. The
-    /// log must take no more writes, and must be opened again afterwards.
+    /// The work that removes the entries from the one that holds `offset` on. A leader that has forgotten
+    /// its oldest epochs can name an offset inside an entry. The log must take no more writes, and must be
+    /// opened again afterwards.
     pub fn plan_truncation(&self, offset: Offset) -> Truncation {
         assert!(offset >= self.high_watermark, "committed entries cannot be truncated");
         let affected = |segment: &&Segment| segment.end > offset || segment.base >= offset;
@@ -95,14 +96,20 @@ impl Truncation {
     pub fn run(self) -> disk::Result<()> {
         let (disk, folder) = (&self.store.env.disk, self.store.folder(self.id));
         for segment in self.segments.iter().rev() {
-            if segment.base >= self.offset {
+            let cut_at = match segment.base >= self.offset {
+                true => segment.entries().start,
+                false => {
+                    let mut scanner = scan_from(segment, self.offset)?;
+                    scanner.find(|head| head.batch.end_offset() > self.offset)?;
+                    scanner.position()
+                }
+            };
+            if cut_at == segment.entries().start {
                 disk.remove(&folder.join(segment.file_name()))?;
                 disk.sync_folder(&folder)?;
             } else {
-                let mut scanner = scan_from(segment, self.offset)?;
-                scanner.find(|head| head.batch.base_offset >= self.offset)?;
                 let file = segment.file()?;
-                file.truncate(scanner.position())?;
+                file.truncate(cut_at)?;
                 file.sync()?;
             }
         }

@@ -192,6 +192,20 @@ fn truncation_that_stops_at_any_file_operation_leaves_a_prefix_which_stays() {
 }
 
 #[test]
+fn truncation_inside_a_batch_removes_that_batch() {
+    for earlier in [0, 2] {
+        let (node, mut two) = (node(0, |_| {}), Builder::default());
+        node.lead(1, earlier);
+        (0..2).for_each(|_| two.push(Timestamp(0), None, None, [].into_iter()));
+        node.append(two.into_batch()).unwrap();
+        node.assign(2, Role::Follower).unwrap();
+        let answer = EpochEnd { requested: 1, epoch: 1, end: Offset(earlier as u64 + 1) };
+        node.storage.truncate(&node.replica, 2, answer).unwrap();
+        assert_eq!(node.marks().written, Offset(earlier as u64));
+    }
+}
+
+#[test]
 fn follower_takes_only_the_next_sound_entry_of_its_own_leader() {
     let [leader, follower] = pair();
     leader.lead(3, 3);

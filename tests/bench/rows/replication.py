@@ -8,21 +8,24 @@ from contextlib import contextmanager
 from functools import cache, partial
 
 import install
-from loads import LARGE, MEDIUM, SMALL, TOPIC, random_lines, warm_pages
+from loads import LARGE, MEDIUM, SMALL, TOPIC, amount, random_lines, settle_pages, warm_pages
 from model import Family, Figure, Plan, Round, Row, Target, lasting, part
-from process import Run, ended_children_cpu_seconds, output_of
+from process import BenchError, Run, ended_children_cpu_seconds, output_of
 from rows.defaults import PARTITIONS, FreshTopic, clients, warm_up
 from rows.disk import ACKS, acknowledge
+from rows.tail import latency
 from servers import java, untuned
 from servers.cluster import NODES, Cluster
 from servers.java import Endpoint
 from servers.kafka import PROMPT_DELETION, TOPIC_NUMBERS, delete_topic
 from servers.kafka_cluster import CLUSTERS_METHOD, kafka_cluster
 from servers.probe import ACKS_PER_SECOND, raw_throughput
-from servers.tidelog_cluster import TidelogCluster, tidelog_cluster
+from servers.tidelog_cluster import TidelogCluster, sees_whole_cluster, tidelog_cluster
 from servers.untuned import Load, with_java
 
 RECORDS = 500_000
+MISSED_BYTES = 600e6
+TAIL_RECORDS = 3000
 # This lets the tuned tool's batches in.
 LARGE_BATCHES = f"max.message.bytes={16 << 20}"
 
@@ -112,6 +115,33 @@ def acknowledge_on_cluster(acks: int, round: Round) -> Figure:
         return Figure(bench_produce(cluster, *flags)["p50_us"])
 
 
+@cache
+def tail_beside_catch_up(round: Round) -> dict[str, Figure]:
+    """Times the tail while a node is away, and again while it copies what it has missed."""
+    records = round.plan.scaled(MISSED_BYTES / LARGE.bytes)
+    timed = ("--records", round.plan.scaled(TAIL_RECORDS, least=10), "--size", SMALL.bytes)
+    with tidelog_cluster(round, clients(round)) as cluster:
+
+        def tail_p99() -> Figure:
+            return latency(
+                output_of(*cluster.command("bench", "latency", "tail", *timed, "--json"))
+            )
+
+        cluster.create_topic(TOPIC, NODES)
+        cluster.create_topic("tail", 1)
+        away = cluster.nodes[-1]
+        away.stop()
+        bench_produce(cluster, "--records", records, "--size", LARGE.bytes)
+        os.sync()
+        settle_pages(round)
+        undisturbed = tail_p99()
+        away.start()
+        disturbed = tail_p99()
+        if sees_whole_cluster(away):
+            raise BenchError("the node had caught up before the tail's timing ended")
+    return {"undisturbed": undisturbed, "disturbed": disturbed}
+
+
 def family(plan: Plan) -> Family:
     acks = plan.scaled(ACKS, least=10)
     row = partial(Row, needs=[install.kafka, install.probe])
@@ -154,12 +184,23 @@ def family(plan: Plan) -> Family:
             partial(acknowledge_on_cluster, acks),
             partial(acknowledge, "sync", acks),
             Target("≤", 2),
-        )
+        ),
+        row(
+            "copies-catch-up",
+            "Tail p99 while a node catches up",
+            "Itself undisturbed",
+            "µs",
+            part(tail_beside_catch_up, "disturbed"),
+            part(tail_beside_catch_up, "undisturbed"),
+            Target("≤", 2),
+        ),
     ]
     method = [
         f"A run is {plan.scaled(RECORDS):,} records, to {PARTITIONS} partitions from the Java "
         f"producer and to {NODES} in batches of 1 MiB otherwise. The acknowledgements are those of "
         f"{acks:,} records of 100 B, at {ACKS_PER_SECOND} a second.",
+        f"The node that catches up has missed {amount(plan.scaled(MISSED_BYTES))}. The tail gets "
+        "1,000 records of 100 B a second.",
         CLUSTERS_METHOD,
         "Here Kafka's nodes stay up between their runs, idle, so that they stay warm.",
         untuned.METHOD,

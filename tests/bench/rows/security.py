@@ -137,7 +137,7 @@ def figures(load: str, round: Round) -> dict[str, Figure]:
 def family(plan: Plan) -> Family:
     pairs = [
         ("locked", "with rules and scrapes", "open", "Itself open", Target("≥", 0.97)),
-        ("tls", "over TLS", "open", "Itself in the clear", None),
+        ("tls", "over TLS", "open", "Itself in the clear", Target("≥", 0.85)),
     ]
     rows = [
         Row(
@@ -147,7 +147,8 @@ def family(plan: Plan) -> Family:
             size.unit,
             part(partial(figures, load), f"{ours}-{verb}"),
             part(partial(figures, load), f"{theirs}-{verb}"),
-            target,
+            # TLS has a target only for large batches.
+            None if ours == "tls" and flags else target,
             [install.openssl],
         )
         for ours, words, theirs, yardstick, target in pairs

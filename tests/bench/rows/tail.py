@@ -179,6 +179,7 @@ def family(plan: Plan) -> Family:
             "s",
             part(compaction, "seconds"),
             part(compaction, "window"),
+            Target("<", 15, "s"),
         ),
         Row(
             "tail-compaction-memory",

@@ -29,9 +29,12 @@ pub(super) use membership::Membership;
 pub use redo::LeftoverJournal;
 
 use super::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Salt, encode_head};
-use super::scan::BULK_READ;
+
 use super::{LogId, Store};
 use crate::disk::{self, File, Result};
+
+/// How many zeros are synced at a time. A producer's sync may have to wait for that many.
+const ZEROING_STEP: u64 = 256 << 10;
 
 /// One of the journal's two files, and the logs that have written to it since it was last emptied.
 pub struct JournalFile {
@@ -57,10 +60,14 @@ fn header(salt: Salt, capacity: u64) -> [u8; FILE_HEADER_LEN] {
     FileHeader { log: LogId::JOURNAL, base_offset: Offset(capacity), salt }.encode()
 }
 
+/// Durably fills the file with zeros from its header up to `end`.
 fn zero(file: &dyn File, end: u64) -> Result<()> {
-    let zeros = vec![0; BULK_READ.min(end as usize)];
-    let mut starts = (FILE_HEADER_LEN as u64..end).step_by(BULK_READ);
-    starts.try_for_each(|at| file.write(at, &[&zeros[..zeros.len().min((end - at) as usize)]]))
+    let zeros = vec![0; ZEROING_STEP.min(end) as usize];
+    for at in (FILE_HEADER_LEN as u64..end).step_by(ZEROING_STEP as usize) {
+        file.write(at, &[&zeros[..ZEROING_STEP.min(end - at) as usize]])?;
+        file.sync()?;
+    }
+    Ok(())
 }
 
 impl JournalFile {
@@ -141,12 +148,21 @@ impl JournalFile {
         Ok(JournalFile { stale_to: stale_to.max(len), ..empty })
     }
 
+    /// Empties the file and lengthens it. The new part is not filled with zeros first, since only large
+    /// writes reach it, and they gain little from that.
+    pub fn grow(self, capacity: u64) -> Result<JournalFile> {
+        // A file that is shorter than its header says would look like damage.
+        self.file.truncate(capacity)?;
+        self.file.sync()?;
+        JournalFile { capacity, ..self }.recycle()
+    }
+
     /// Empties the file and overwrites the old bytes with zeros, so that no record outlives its TTL here.
     pub fn wipe(self) -> Result<JournalFile> {
         // A new salt comes first, or half-wiped entries would look like damage.
         let recycled = self.recycle()?;
         zero(&*recycled.file, recycled.stale_to)?;
-        recycled.file.sync()?;
+
         Ok(JournalFile { stale_to: 0, ..recycled })
     }
 }
