@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, ready};
+use futures_util::future::{BoxFuture, OptionFuture, ready};
 use futures_util::{FutureExt, TryFutureExt};
 use serde::{Deserialize, Serialize};
 use tidelog_protocol::batch::Batch;
@@ -132,7 +132,7 @@ impl Broker {
             append.earlier_epoch = None;
             reply = cluster.on_leader(log, &append, || self.append_for_peer(append.clone())).await;
         }
-        let AppendReply { appended, refusal, leader, commit } = match reply {
+        let AppendReply { appended, mut refusal, leader, commit } = match reply {
             Ok(reply) => reply,
             Err(error) if error.retry() == Retry::MayDuplicate => {
                 return batches.iter().map(|_| Err(error.clone())).collect();
@@ -140,12 +140,16 @@ impl Broker {
             Err(error) => return vec![Err(error)],
         };
         let committed = commit.map(|it| self.committed_on(cluster, leader, it, pipeline).shared());
+        // A batch that has met a change of leader counts as not tried. It can go to the next leader once
+        // those before it are committed.
+        let has_met_handover =
+            refusal.take_if(|it| it.missing() == Some(Missing::Leadership)).is_some();
+        OptionFuture::from(committed.clone().filter(|_| has_met_handover)).await;
         let pending = appended.into_iter().map(|appended| match committed.clone() {
             Some(committed) => Ok(PendingCommit::remote(appended, committed.boxed())),
             None => Ok(PendingCommit::ready(Ok(appended))),
         });
-        // A batch that has met a change of leader counts as not tried, so that it goes to the next leader.
-        let refusal = refusal.filter(|it| it.missing() != Some(Missing::Leadership));
+
         pending.chain(refusal.map(Err)).collect()
     }
 

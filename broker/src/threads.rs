@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 const CORES_PER_REQUEST_POOL: usize = 4;
 const THREADS_PER_REQUEST_POOL: usize = 512;
 /// This is more than all the syncs and background tasks that can run at once, so none has to queue.
-const BACKGROUND_THREADS: usize = 64;
+const BACKGROUND_THREADS: usize = 96;
 /// Tokio wakes idle threads in turn. With its default of ten seconds, a trickle of work would keep
 /// all the threads of a past burst alive, and each would keep its heap.
 const KEEP_ALIVE: Duration = Duration::from_millis(500);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 use tidelog_coordinator::catalog::Rejection;
-use tidelog_protocol::batch::{Batch, Header};
-use tidelog_protocol::{ErrorKind, Result, Retry, Right};
+use tidelog_protocol::batch::Batch;
+use tidelog_protocol::{ErrorKind, Result, Retry, Right, Timestamp};
 use tidelog_storage::partition::Appended;
 
 use super::{Access, Direction};
@@ -40,6 +40,15 @@ pub enum Encoder {
     /// A Kafka client. It may use a producer id that this broker did not give out, because it would
     /// not know to ask for another.
     KafkaClient,
+}
+
+/// What the metrics and the quota count of a batch.
+#[derive(Clone, Copy)]
+struct Sent {
+    records: u32,
+    /// Its size before any change of codec.
+    bytes: u64,
+    max_event_time: Timestamp,
 }
 
 /// A request whose batches have all been written, but may not be committed yet.
@@ -94,8 +103,8 @@ impl TopicWriter<'_> {
         let broker = self.access.broker();
         let mut valid = Vec::with_capacity(batches.len());
         for (target, batch) in batches {
-            let sent = batch.header;
-            valid.push((self.validate(&target, batch, encoder)?, target, sent));
+            let (batch, sent) = self.validate(&target, batch, encoder)?;
+            valid.push((batch, target, sent));
         }
         if let Some(producer) = self.transaction {
             let own = valid.iter().map(|(_, target, _)| target.partition);
@@ -125,7 +134,8 @@ impl TopicWriter<'_> {
     }
 
     /// Appends batches to one partition in order, outside any transaction, and returns the outcome of each.
-    /// Those after a refused one are refused too. If another node leads the partition, they travel together.
+    /// Those after a refused one are refused too. This is only for a node of a cluster, which passes the
+    /// batches on to their leader together.
     pub async fn append_in_order(
         &self,
         batches: Vec<(BatchTarget, Batch)>,
@@ -137,15 +147,16 @@ impl TopicWriter<'_> {
         let (mut valid, mut sent, mut invalid) = (Vec::new(), Vec::new(), None);
         for (target, batch) in batches {
             assert!(target.partition == log.partition && self.transaction.is_none());
-            let header = batch.header;
             match self.validate(&target, batch, encoder) {
-                Ok(batch) => valid.push(batch),
+                Ok((batch, size)) => {
+                    valid.push(batch);
+                    sent.push((target, size));
+                }
                 Err(rejection) => {
                     invalid = Some(rejection.error);
                     break;
                 }
             }
-            sent.push((target, header));
         }
 
         let mut outcomes = Vec::with_capacity(count);
@@ -155,9 +166,9 @@ impl TopicWriter<'_> {
                 .extend(broker.forward_appends(cluster, log, rest, None, acknowledgement).await);
         }
         let invalid = invalid.filter(|_| outcomes.last().is_none_or(Result::is_ok));
-        let written = outcomes.into_iter().zip(sent).map(|(outcome, (target, header))| {
+        let written = outcomes.into_iter().zip(sent).map(|(outcome, (target, sent))| {
             let pending = outcome?;
-            self.count(&header, &pending);
+            self.count(sent, &pending);
             Ok(Written(vec![(target, pending)]))
         });
         let not_tried = std::iter::repeat_with(|| {
@@ -172,7 +183,7 @@ impl TopicWriter<'_> {
     /// Appends batches for different partitions, without waiting for one leader before asking the next.
     async fn append_side_by_side(
         &self,
-        batches: Vec<(Batch, BatchTarget, Header)>,
+        batches: Vec<(Batch, BatchTarget, Sent)>,
         acknowledgement: Acknowledgement<'_>,
     ) -> Result<Written> {
         let appends = batches.into_iter().map(|(batch, target, sent)| async move {
@@ -197,18 +208,24 @@ impl TopicWriter<'_> {
         target: &BatchTarget,
         batch: Batch,
         encoder: Encoder,
-    ) -> Result<Batch, Rejection> {
-        let broker = self.access.broker();
+    ) -> Result<(Batch, Sent), Rejection> {
+        let (broker, bytes) = (self.access.broker(), batch.header.batch_len() as u64);
         if encoder == Encoder::NativeClient {
             broker.topics.producer_ids.check(batch.header.producer.id)?;
         }
-        match self.transaction.map(|producer| &producer.txn_ref) {
+        let batch = match self.transaction.map(|producer| &producer.txn_ref) {
             Some(transaction) if encoder == Encoder::Listener => {
                 let batch = broker.partitions.validate(self.topic, target, batch, None)?;
-                Ok(batch.in_transaction(transaction.producer_id, transaction.epoch))
+                batch.in_transaction(transaction.producer_id, transaction.epoch)
             }
-            transaction => broker.partitions.validate(self.topic, target, batch, transaction),
-        }
+            transaction => broker.partitions.validate(self.topic, target, batch, transaction)?,
+        };
+        let sent = Sent {
+            records: batch.header.count,
+            bytes,
+            max_event_time: batch.header.max_event_time,
+        };
+        Ok((batch, sent))
     }
 
     /// Appends and [counts](Self::count) one batch.
@@ -216,7 +233,7 @@ impl TopicWriter<'_> {
         &self,
         partition: u32,
         batch: Batch,
-        sent: Header,
+        sent: Sent,
         acknowledgement: Acknowledgement<'_>,
     ) -> Result<PendingCommit<Appended>> {
         let broker = self.access.broker();
@@ -234,21 +251,20 @@ impl TopicWriter<'_> {
             }
             None => broker.partitions.append(self.topic, partition, batch, acknowledgement).await?,
         };
-        self.count(&sent, &pending);
+        self.count(sent, &pending);
         Ok(pending)
     }
 
-    /// Counts a batch that has been appended, and charges it to the caller's quota. `header` is the one that
-    /// the batch was sent with, before any change of codec.
-    fn count(&self, header: &Header, pending: &PendingCommit<Appended>) {
-        let (broker, sent_bytes) = (self.access.broker(), header.batch_len() as u64);
+    /// Counts a batch that has been appended, and charges it to the caller's quota.
+    fn count(&self, sent: Sent, pending: &PendingCommit<Appended>) {
+        let broker = self.access.broker();
         for traffic in [&broker.meters.traffic, &self.topic.traffic] {
-            traffic.appended.add(header.count.into(), sent_bytes);
+            traffic.appended.add(sent.records.into(), sent.bytes);
         }
         // Kafka's clients write -1 for a record that has no time.
-        if let (Ok(appended), 0..) = (pending.peek(), header.max_event_time.0) {
-            broker.meters.event_delays.0.observe(appended.append_time.since(header.max_event_time));
+        if let (Ok(appended), 0..) = (pending.peek(), sent.max_event_time.0) {
+            broker.meters.event_delays.0.observe(appended.append_time.since(sent.max_event_time));
         }
-        self.access.spend(Direction::Produce, sent_bytes);
+        self.access.spend(Direction::Produce, sent.bytes);
     }
 }

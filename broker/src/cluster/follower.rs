@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tidelog_protocol::{ErrorKind, Result};
 use tidelog_replication::{Needs, NodeId, Progress};
 use tidelog_storage::folder::{Replica, SyncUrgency};
-use tidelog_storage::log::Entry;
+use tidelog_storage::log::{Entry, LogId};
 use tidelog_storage::partition::Following;
 
 use super::messages::{Push, PushBody, PushPart, Report};
@@ -15,7 +15,28 @@ use super::{Cluster, Link};
 
 impl Cluster {
     pub(crate) fn take_push(&self, Push(parts): Push) -> Vec<Option<Progress>> {
-        parts.into_iter().map(|part| self.take_part(part)).collect()
+        let taken = Vec::from_iter(parts.into_iter().map(|part| {
+            let (log, progress) = (part.log, self.take_part(part));
+            (progress, self.start_sync_if_catching_up(log))
+        }));
+        let is_synced = |replica: Arc<Replica>| replica.sync().is_ok();
+        taken
+            .into_iter()
+            .map(|(progress, syncing)| progress.filter(|_| syncing.is_none_or(is_synced)))
+            .collect()
+    }
+
+    /// An `async` topic may lose only its last second. So what a copy has caught up on has to be durable
+    /// before that copy joins the in-sync set, from where it can be elected. Returns such a copy.
+    fn start_sync_if_catching_up(&self, log: LogId) -> Option<Arc<Replica>> {
+        let replica = self.local(log)?.replica.clone();
+        let is_async = || replica.with_partition_in_background(|it| !it.settings().sync);
+        let marks = replica.watermarks();
+        let must_sync =
+            marks.durable < marks.written && !replica.is_in_sync.load(Relaxed) && is_async();
+        must_sync
+            .then_some(replica)
+            .inspect(|it| self.storage.request_sync(it, SyncUrgency::InSegments))
     }
 
     fn take_part(&self, PushPart { log, epoch, body }: PushPart) -> Option<Progress> {
@@ -51,10 +72,7 @@ impl Cluster {
                 reset.map(|()| state.generation = replica.watermarks().generation)
             }
         };
-        outcome
-            .and_then(|()| sync_if_catching_up(replica))
-            .and_then(|()| self.progress(replica, epoch))
-            .ok()
+        outcome.and_then(|()| self.progress(replica, epoch)).ok()
     }
 
     fn store(&self, replica: &Arc<Replica>, epoch: u64, entries: &[Entry]) -> Result<()> {
@@ -136,11 +154,4 @@ impl Cluster {
             let _ = self.call(leader, &Report { from: self.id, logs }).await;
         }
     }
-}
-
-/// An `async` topic may lose only its last second. So what a copy has caught up on has to be durable before
-/// that copy joins the in-sync set, from where it can be elected.
-fn sync_if_catching_up(replica: &Replica) -> Result<()> {
-    let is_async = || replica.with_partition_in_background(|it| !it.settings().sync);
-    if !replica.is_in_sync.load(Relaxed) && is_async() { replica.sync() } else { Ok(()) }
 }

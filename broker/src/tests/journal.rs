@@ -97,6 +97,25 @@ fn appends_that_a_full_disk_keeps_from_their_segment_are_read_meanwhile_and_writ
 }
 
 #[test]
+fn what_waits_in_memory_fits_where_the_ballast_was_so_a_full_disk_cannot_stop_a_start() {
+    let mut rig = rig_with(0);
+    rig.stop();
+    (rig.settings.data.reserve, rig.settings.data.journal_bytes) = (512 << 10, 4 << 20);
+    rig.start().unwrap();
+    for round in 0..8 {
+        (0..PARTITIONS).for_each(|at| _ = rig.produce("t", at, &"x".repeat(100 + round * 1000)));
+        if round < 3 {
+            rig.run_tasks();
+        }
+    }
+    assert!(rig.storage.store.buffered_bytes() > 0);
+    rig.sim.set_free_bytes(0);
+    rig.kill();
+    rig.start().unwrap();
+    (0..PARTITIONS).for_each(|at| assert_eq!(rig.values("t", at).len(), 10));
+}
+
+#[test]
 fn an_append_that_waits_for_no_sync_survives_a_kill() {
     let mut rig = rig_with(0);
     let (topic, mut builder) = (rig.get("t"), Builder::default());

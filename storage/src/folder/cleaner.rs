@@ -161,7 +161,7 @@ impl Storage {
         generation: u64,
         mut slot: Slot,
     ) -> Result<()> {
-        cleaning.room = self.space.measure() / self.cleaner.slots.running() as u64;
+        cleaning.room = slot.take_disk(cleaning.disk_wanted(), self.space.measure());
         let memory = slot.take_memory(cleaning.memory_wanted());
         let report =
             |cause| replica.with_partition(|partition| partition.report_read(&cause, generation));

@@ -23,7 +23,7 @@ use tidelog_protocol::{ErrorKind, Result};
 use super::{Replica, Space, Storage};
 use crate::disk;
 use crate::log::journal::{JournalFile, LeftoverJournal};
-use crate::log::{Checkpoints, LogId, Store};
+use crate::log::{Checkpoints, Log, LogId, Store};
 use crate::partition::Partition;
 
 /// The most bytes that one write to the journal holds.
@@ -45,10 +45,11 @@ pub struct Journal {
     /// When the last rotation began. The lock is held throughout each rotation.
     rotated_at: Mutex<Duration>,
     is_wanted: AtomicBool,
-    /// Whether the inactive file was left because it had no room. `filled` tells when it is.
+    /// Whether a file has filled up since the last rotation.
     has_filled: AtomicBool,
+    /// Notified whenever `has_filled` is set.
     filled: Event,
-    /// Whether the active file had less than a quarter of its room left after the last write.
+    /// Whether the active file was more than three quarters full after the last write.
     is_nearly_full: AtomicBool,
     /// Whether any partition has been turned away since the last admission.
     has_refused: AtomicBool,
@@ -158,17 +159,20 @@ impl Journal {
     #[must_use]
     pub fn write(&self) -> Vec<Arc<Replica>> {
         let files = &mut *self.files.lock();
-        let (mut backlogs, mut left) = (Vec::new(), Vec::new());
-        let mut room = files.room().min(MAX_WRITE_BYTES);
+        let (mut backlogs, mut left, mut crowded_out) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut room, is_file_short) =
+            (files.room().min(MAX_WRITE_BYTES), files.room() < MAX_WRITE_BYTES);
         // A partition that is queued again during this loop waits for the next write.
         for replica in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
             replica.is_offered.store(false, SeqCst);
-            match replica.with_partition(|it| it.serving().ok()?.begin_journal(room)) {
-                Some(backlog) => {
+            let begin = |log: &mut Log| (log.can_journal(), log.begin_journal(room));
+            match replica.with_partition(|partition| partition.serving().map(begin)) {
+                Ok((_, Some(backlog))) => {
                     room -= backlog.cost();
                     backlogs.push((replica, backlog));
                 }
-                None => left.push(replica),
+                Ok((true, None)) => crowded_out.push(replica),
+                _ => left.push(replica),
             }
         }
         let mut has_written = false;
@@ -185,9 +189,7 @@ impl Journal {
                 left.extend((!has_written).then_some(replica));
             }
         }
-        left.retain(|replica| replica.watermarks().durable < replica.watermarks().written);
-        let lacked_room = |replica: &Arc<Replica>| replica.watermarks().can_journal;
-        let is_full = files.room() == 0 || (!has_written && left.iter().any(lacked_room));
+        let is_full = files.room() == 0 || (is_file_short && !crowded_out.is_empty());
         let has_switched = is_full && files.is_used(files.active) && files.switch();
         if has_switched {
             self.has_filled.store(true, SeqCst);
@@ -195,10 +197,12 @@ impl Journal {
         }
         let capacity = files.both[files.active].as_ref().map_or(0, JournalFile::capacity);
         self.is_nearly_full.store(files.room() < capacity / 4, Relaxed);
-        // The next write may have room for those that this one had none for.
-        if has_written || has_switched {
-            left.extract_if(.., |replica| lacked_room(replica)).for_each(|it| self.queue(&it));
+        if has_switched || (has_written && !is_full) {
+            crowded_out.iter().for_each(|replica| self.queue(replica));
+        } else {
+            left.extend(crowded_out);
         }
+        left.retain(|replica| replica.watermarks().durable < replica.watermarks().written);
         left
     }
 

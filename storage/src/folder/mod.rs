@@ -116,6 +116,7 @@ impl Storage {
             open_files: settings.limits.open_files,
             unpack_bytes: settings.memory.decompression as usize,
             read_cache_bytes: settings.memory.read_cache,
+            buffered_bytes: space::max_buffered_bytes(&settings.data),
         };
         let store = Store::new(env, root, limits);
         let space = Space::new(&store, &settings.data);

@@ -49,6 +49,16 @@ struct Monitor {
     warn_below: u64,
 }
 
+fn ballast_bytes(reserve: u64) -> u64 {
+    (reserve / 8).min(MAX_BALLAST)
+}
+
+/// How much may wait in memory to be written to the segments. Those bytes have no place on the disk yet,
+/// so they have to fit where the ballast was, if there is one.
+pub fn max_buffered_bytes(settings: &DataSettings) -> u64 {
+    Some(ballast_bytes(settings.reserve)).filter(|it| *it > 0).unwrap_or(MAX_BALLAST) / 2
+}
+
 impl Space {
     pub fn new(store: &Arc<Store>, settings: &DataSettings) -> Space {
         let &DataSettings { reserve, warn_free, .. } = settings;
@@ -161,7 +171,7 @@ impl Space {
     }
 
     fn ballast_bytes(&self) -> u64 {
-        (self.reserve / 8).min(MAX_BALLAST)
+        ballast_bytes(self.reserve)
     }
 
     fn ballast(&self) -> PathBuf {

@@ -162,7 +162,9 @@ impl Log {
             self.writer.backlog = Backlog::extend(earlier, &self.store, active, entry);
         }
         // On an `async` topic an entry is committed once it is written, so it must not wait in memory.
-        let written = match self.journal_copy().filter(|_| settings.sync && self.can_journal()) {
+        let may_wait =
+            settings.sync && self.can_journal() && self.store.may_buffer(head.entry_len());
+        let written = match self.journal_copy().filter(|_| may_wait) {
             Some(copy) => {
                 self.writer.active_file().hold(copy.clone()).map_err(AppendError::Refused)
             }

@@ -4,7 +4,7 @@
 //! for a reader who is about to ask, or two readers have wanted it, so that more may. A chunk that only one
 //! reader has wanted is remembered without its entries, which lets that reader reuse warm memory.
 //!
-//! A segment's entries never change, and a segment that is opened again gets a new key. So nothing here
+//! A segment's bytes never change, and a segment that is opened again gets a new key. So nothing here
 //! can be out of date.
 
 use std::collections::{BTreeMap, VecDeque};

@@ -253,7 +253,7 @@ impl Recovery<'_> {
             segments.push(summary);
             *sound = summary.len;
             self.synced_entries = self.synced_entries.max(head.stamp.synced);
-            // One place for each doubling at first, and then one for each bulk read, bounds the list.
+            // To keep the list short, the gaps between its places grow with the file, up to a bulk read.
             if ends
                 .last()
                 .is_none_or(|(last, _)| summary.len >= last + last.min(&(BULK_READ as u64)))

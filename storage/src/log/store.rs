@@ -33,6 +33,8 @@ pub struct StoreLimits {
     /// The memory for batches that are being decompressed.
     pub unpack_bytes: usize,
     pub read_cache_bytes: u64,
+    /// The most that may wait in memory to be written to the segments.
+    pub buffered_bytes: u64,
 }
 
 pub struct Store {
@@ -54,6 +56,7 @@ pub struct Store {
     pub(super) backlog_bytes: Tally,
     /// The bytes that wait in memory to be written to their segments.
     pub(super) buffered_bytes: Tally,
+    max_buffered_bytes: u64,
     is_full: AtomicBool,
     /// How many producers the logs remember between them.
     pub(super) producers: Arc<AtomicUsize>,
@@ -77,6 +80,7 @@ impl Store {
             unsynced_files: Tally::default(),
             backlog_bytes: Tally::default(),
             buffered_bytes: Tally::default(),
+            max_buffered_bytes: limits.buffered_bytes,
             is_full: AtomicBool::new(false),
             producers: Arc::default(),
         })
@@ -119,6 +123,10 @@ impl Store {
     /// How many of those the file system has not been given yet.
     pub fn buffered_bytes(&self) -> u64 {
         self.buffered_bytes.total()
+    }
+
+    pub(super) fn may_buffer(&self, bytes: u64) -> bool {
+        self.buffered_bytes() + bytes <= self.max_buffered_bytes
     }
 
     /// How many files wait for a sync, and are held open until then.

@@ -113,6 +113,7 @@ impl View {
             return Ok(entries.inspect(|entries| cache.add(key, from, entries, false)));
         };
         self.keep_visible(&mut entries);
+        // The log may have lowered its append times since these entries were read.
         for Entry { head: Head { stamp, .. }, .. } in &mut entries {
             stamp.append_time = stamp.append_time.min(segment.last_append);
         }

@@ -100,7 +100,9 @@ impl Request {
         let Content { topic, batches, transaction, encoder, is_waived, .. } =
             self.content.as_ref().ok()?;
         let [(BatchTarget { partition, .. }, _)] = batches[..] else { return None };
-        (topic.is_remote(partition) && transaction.is_none())
+        // Batches that travel together are all held at once, and a topic's own codec could enlarge them.
+        let is_stored_as_sent = topic.def.settings.codec.is_none();
+        (topic.is_remote(partition) && transaction.is_none() && is_stored_as_sent)
             .then(|| (topic.log(partition), self.partition, *encoder, *is_waived))
     }
 

@@ -117,6 +117,13 @@ impl Cleaning {
         self.dirty.as_ref().map_or(0, |dirty| KeyMap::bytes_for(self.records_after(dirty.start)))
     }
 
+    /// The most bytes that one swap of the pass would rewrite.
+    pub fn disk_wanted(&self) -> u64 {
+        let sizes = || self.inputs.iter().map(|segment| segment.len);
+        let largest = sizes().fold(SegmentLimits::of(&self.settings).bytes, u64::max);
+        largest.min(sizes().sum())
+    }
+
     /// At least as many as the records that the segments to be rewritten have from `offset` on.
     fn records_after(&self, offset: Offset) -> u64 {
         let later = self.inputs.iter().filter(|segment| segment.end > offset);

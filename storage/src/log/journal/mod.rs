@@ -1,12 +1,12 @@
 //! The journal: one sync for small appends to any number of logs.
 //!
-//! The journal holds copies of bytes that have been written to segments but not synced there. After
-//! a crash the copies are written to the segments again before any log is recovered, so recovery
+//! The journal holds copies of entries that have been appended but are not synced in their segments. After
+//! a crash the copies are written to the segments before any log is recovered, so recovery
 //! need not know of the journal.
 //!
 //! There are two files. While one is written, the logs that the other has copies of are synced, and
-//! that file is emptied. Each file has a segment's format, and is filled with zeros in advance, which
-//! halves the cost of a sync. A new salt empties a file, since no old entry passes its checksum then.
+//! that file is emptied. Each file has a segment's format, and begins filled with zeros, which
+//! halves the cost of a small sync. A new salt empties a file, since no old entry passes its checksum then.
 //!
 //! | Record's key                                                     | Record's value |
 //! |------------------------------------------------------------------|----------------|
@@ -33,8 +33,9 @@ use super::format::{FILE_HEADER_LEN, FileHeader, HEAD_LEN, Salt, encode_head};
 use super::{LogId, Store};
 use crate::disk::{self, File, Result};
 
-/// How many zeros are synced at a time. A producer's sync may have to wait for that many.
-const ZEROING_STEP: u64 = 256 << 10;
+/// Zeros are synced in steps, so that a producer's sync never waits behind all of them.
+const MIN_ZEROING_STEP: u64 = 256 << 10;
+const MAX_ZEROING_STEPS: u64 = 16;
 
 /// One of the journal's two files, and the logs that have written to it since it was last emptied.
 pub struct JournalFile {
@@ -62,9 +63,10 @@ fn header(salt: Salt, capacity: u64) -> [u8; FILE_HEADER_LEN] {
 
 /// Durably fills the file with zeros from its header up to `end`.
 fn zero(file: &dyn File, end: u64) -> Result<()> {
-    let zeros = vec![0; ZEROING_STEP.min(end) as usize];
-    for at in (FILE_HEADER_LEN as u64..end).step_by(ZEROING_STEP as usize) {
-        file.write(at, &[&zeros[..ZEROING_STEP.min(end - at) as usize]])?;
+    let step = MIN_ZEROING_STEP.max(end / MAX_ZEROING_STEPS);
+    let zeros = vec![0; step.min(end) as usize];
+    for at in (FILE_HEADER_LEN as u64..end).step_by(step as usize) {
+        file.write(at, &[&zeros[..step.min(end - at) as usize]])?;
         file.sync()?;
     }
     Ok(())

@@ -115,7 +115,7 @@ impl Machine {
         let store = Store::new(
             self.sim.env(),
             Path::new("/"),
-            crate::log::StoreLimits { open_files: 3, unpack_bytes: 1 << 20, read_cache_bytes: 0 },
+            crate::log::StoreLimits { open_files: 3, unpack_bytes: 1 << 20, ..Default::default() },
         );
         let checkpoints = Checkpoints::load(&store).and_then(Checkpoints::begin_run)?;
         let log = Log::open(&store, id, checkpoints.state(id), checkpoints.epoch_alone(id))?;
