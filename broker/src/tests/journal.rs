@@ -116,6 +116,15 @@ fn what_waits_in_memory_fits_where_the_ballast_was_so_a_full_disk_cannot_stop_a_
 }
 
 #[test]
+fn a_read_that_has_begun_finds_what_waited_in_memory_when_its_topic_was_deleted() {
+    let rig = rig_with(0);
+    rig.produce("t", 0, "in memory");
+    let view = rig.get("t").replica(0).unwrap().snapshot().unwrap().view;
+    rig.delete_topic("t").unwrap();
+    assert_eq!(view.read(Offset(2), u64::MAX).unwrap().len(), 1);
+}
+
+#[test]
 fn an_append_that_waits_for_no_sync_survives_a_kill() {
     let mut rig = rig_with(0);
     let (topic, mut builder) = (rig.get("t"), Builder::default());

@@ -18,7 +18,7 @@ use super::buffered_file::BufferedFile;
 use super::format::{Head, Marker, Stamp};
 use super::journal::{Backlog, Membership};
 use super::retention::SegmentLimits;
-use super::store::Unsynced;
+use super::tally::Share;
 use super::watermark::SyncPoint;
 use super::{Log, LogEnd, Segment, Store};
 use crate::disk::{self, Error, File, Result};
@@ -38,6 +38,29 @@ pub struct TransactionOutcome {
     /// The producer's epoch from now on.
     pub epoch: i16,
     pub commits: bool,
+}
+
+/// A segment that has been written since its last sync. Its file stays open, because Linux is only sure
+/// to report a failed write-back to a descriptor that was open at the time.
+struct Unsynced {
+    segment: Segment,
+    file: Arc<BufferedFile>,
+    bytes: Share,
+    _counted: Share,
+}
+
+impl Unsynced {
+    fn new(store: &Store, segment: &Segment, file: Arc<dyn File>) -> Unsynced {
+        let (bytes, mut counted) =
+            (store.unsynced_bytes.new_share(), store.unsynced_files.new_share());
+        counted.add(1);
+        Unsynced {
+            segment: segment.clone(),
+            file: segment.open_for_appends(file),
+            bytes,
+            _counted: counted,
+        }
+    }
 }
 
 /// What the next sync has to cover.
@@ -205,8 +228,8 @@ impl Log {
                 file
             }
         };
-        let file = self.active.as_ref().expect("there is one now").open_for_appends(file);
-        self.writer.files.push(Unsynced::new(&self.store, file));
+        let active = self.active.as_ref().expect("there is one now");
+        self.writer.files.push(Unsynced::new(&self.store, active, file));
         self.writer.active_is_unsynced = true;
         Ok(())
     }
@@ -261,7 +284,7 @@ impl Log {
             .for_each(|(unsynced, (_, bytes))| unsynced.bytes.subtract(*bytes));
         let finished =
             files.iter().take(job.files.len()).take_while(|each| each.bytes.bytes() == 0).count();
-        files.drain(..finished);
+        files.drain(..finished).for_each(|synced| synced.segment.close_for_appends());
         self.writer.active_is_unsynced &= !files.is_empty();
         // Append times may have been corrected while the sync ran.
         job.point.end.append_time = job.point.end.append_time.min(self.written.append_time);

@@ -23,7 +23,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tidelog_protocol::Offset;
+use tidelog_protocol::{Offset, Timestamp};
 
 use super::aside::{copy, move_aside, set_aside};
 use super::format::{FILE_HEADER_LEN, FileHeader};
@@ -51,6 +51,7 @@ struct Recovery<'a> {
     disk: &'a dyn Disk,
     id: LogId,
     folder: PathBuf,
+    now: Timestamp,
     /// The checkpoint's state, which grows as the tail is replayed.
     state: LogState,
     producers: Producers,
@@ -83,6 +84,7 @@ impl Log {
             disk,
             id,
             folder,
+            now: store.clock.now(),
             state,
             producers,
             tail: Vec::new(),
@@ -225,7 +227,7 @@ impl Recovery<'_> {
 
     fn replay_file(&mut self, at: usize, file: Arc<dyn File>, mut summary: Summary) -> Result<()> {
         let TailFile { path, len, sound, ends, .. } = &mut self.tail[at];
-        let LogState { log_end, epochs, segments, .. } = &mut self.state;
+        let LogState { log_end, epochs, segments, compacted, .. } = &mut self.state;
         if summary.end < log_end.offset && !summary.is_empty() {
             // The checkpoint lists a later segment, so this one has no more entries.
             return Ok(());
@@ -248,6 +250,11 @@ impl Recovery<'_> {
             epochs.observe(head.stamp.epoch, log_end.offset);
             self.producers.observe(&head);
             log_end.advance(&head);
+            // A leader sends an empty batch for a gap, which may be where it has purged a tombstone. It
+            // tells how far it has purged too, but only a checkpoint records that.
+            if head.batch.count == 0 && log_end.offset > compacted.purged_to {
+                (compacted.purged_to, compacted.purged_at) = (log_end.offset, self.now);
+            }
             summary.absorb(&head);
             segments.pop_if(|last| last.base == summary.base);
             segments.push(summary);

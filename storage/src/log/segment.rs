@@ -6,8 +6,8 @@
 
 use std::ops::{Deref, Range};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
@@ -34,8 +34,9 @@ struct Shared {
     key: CacheKey,
     header: FileHeader,
     path: PathBuf,
-    /// The file as the log writes to it, for as long as it has unsynced entries.
-    unsynced_file: RwLock<Weak<BufferedFile>>,
+    /// The file as the log writes to it, for as long as it has unsynced entries. A reader needs its
+    /// buffer even after the log has been closed or deleted.
+    unsynced_file: RwLock<Option<Arc<BufferedFile>>>,
     /// The index, from the segment's creation until it is saved to its file.
     unsaved_index: RwLock<Option<Index<Vec<u8>>>>,
     /// Held while the index is loaded, so that only one reader rebuilds a lost one.
@@ -115,19 +116,21 @@ impl Segment {
         self.summary = self.summary.no_later_than(limit);
     }
 
-    /// Puts a buffer in front of this segment's `file`. Reads go through it for as long as it lives.
+    /// Puts a buffer in front of this segment's `file`, through which reads go too.
     pub(super) fn open_for_appends(&self, file: Arc<dyn File>) -> Arc<BufferedFile> {
-        let mut current = self.shared.unsynced_file.write();
-        let buffered = &self.shared.store.buffered_bytes;
-        let file = current.upgrade().unwrap_or_else(|| BufferedFile::new(file, self.len, buffered));
-        *current = Arc::downgrade(&file);
-        file
+        let file = BufferedFile::new(file, self.len, &self.shared.store.buffered_bytes);
+        self.shared.unsynced_file.write().insert(file).clone()
+    }
+
+    /// Takes the buffer away again, once every entry is synced.
+    pub(super) fn close_for_appends(&self) {
+        *self.shared.unsynced_file.write() = None;
     }
 
     /// The open file, which is checked to be this segment's when it is first opened.
     pub fn file(&self) -> Result<Arc<dyn File>> {
         let Shared { store, key, header, path, unsynced_file, .. } = &*self.shared;
-        if let Some(file) = unsynced_file.read().upgrade() {
+        if let Some(file) = unsynced_file.read().clone() {
             return Ok(file);
         }
         store.files.get_or_load(*key, || {
@@ -252,6 +255,8 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        // The space of a file is given back in steps only through its last descriptor.
+        *self.unsynced_file.get_mut() = None;
         let open = self.store.files.forget(self.key);
         self.store.indexes.forget(self.key);
         if !*self.retired.get_mut() {

@@ -13,13 +13,13 @@ use lru::LruCache;
 use parking_lot::RwLock;
 
 use super::LogId;
-use super::buffered_file::BufferedFile;
+
 use super::clock::GuardedClock;
 use super::format::Salt;
 use super::index::Index;
 use super::read_cache::ReadCache;
 use super::reaper::Reaper;
-use super::tally::{Share, Tally};
+use super::tally::Tally;
 use super::unpack::Unpacker;
 use crate::disk::{Env, Error, File, Result};
 use crate::meters::{Histogram, StorageMeters};
@@ -50,8 +50,8 @@ pub struct Store {
     next_key: AtomicU64,
     /// For each log that has been emptied, the first key that was given out afterwards.
     emptied: RwLock<BTreeMap<LogId, u64>>,
-    unsynced_bytes: Tally,
-    unsynced_files: Tally,
+    pub(super) unsynced_bytes: Tally,
+    pub(super) unsynced_files: Tally,
     /// The bytes that wait in memory for the journal's next write.
     pub(super) backlog_bytes: Tally,
     /// The bytes that wait in memory to be written to their segments.
@@ -181,22 +181,6 @@ impl Store {
 
     pub(super) fn new_key(&self) -> CacheKey {
         CacheKey(self.next_key.fetch_add(1, Relaxed))
-    }
-}
-
-/// A file that has been written since its last sync. It stays open, because Linux is only sure to
-/// report a failed write-back to a descriptor that was open at the time.
-pub(super) struct Unsynced {
-    pub file: Arc<BufferedFile>,
-    pub bytes: Share,
-    _counted: Share,
-}
-
-impl Unsynced {
-    pub fn new(store: &Store, file: Arc<BufferedFile>) -> Unsynced {
-        let mut counted = store.unsynced_files.new_share();
-        counted.add(1);
-        Unsynced { file, bytes: store.unsynced_bytes.new_share(), _counted: counted }
     }
 }
 

@@ -206,6 +206,19 @@ fn truncation_inside_a_batch_removes_that_batch() {
 }
 
 #[test]
+fn follower_that_crashes_before_a_checkpoint_still_knows_that_its_gaps_may_hide_tombstones() {
+    let [leader, mut follower] = pair();
+    leader.lead(1, 3);
+    let last = leader.entries().split_off(2);
+    let sent = leader.replica.with_partition(|it| it.log().unwrap().fill_gaps(Offset(0), last));
+    follower.assign(1, Role::Follower).unwrap();
+    follower.replica.with_partition(|it| it.append_replicated(1, &sent)).unwrap();
+    follower.replica.sync().unwrap();
+    follower.restart(Sim::cut_power);
+    assert_eq!(follower.marks().compacted.purged_to, Offset(2));
+}
+
+#[test]
 fn follower_takes_only_the_next_sound_entry_of_its_own_leader() {
     let [leader, follower] = pair();
     leader.lead(3, 3);
