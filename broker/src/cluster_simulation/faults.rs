@@ -134,10 +134,20 @@ impl World {
             Fault::Wipe | Fault::Damage => {}
             Fault::Drain => self.change_duty_for_a_while(machine, Duty::Draining, lasts()).await,
             // With fewer nodes, the only sound copy of a log could be the one that goes.
-            Fault::Removal if self.agreed.get().staying().count() < 3 => {}
-            Fault::Removal => self.change_duty_for_a_while(machine, Duty::Leaving, lasts()).await,
+            Fault::Removal if self.nodes_sure_to_stay() < 3 => {}
+            Fault::Removal => {
+                self.asked_to_leave.borrow_mut().insert(self.node(machine));
+                self.change_duty_for_a_while(machine, Duty::Leaving, lasts()).await;
+            }
             Fault::Reassignment => self.reassign_any().await,
         }
+    }
+
+    /// A request to leave may be agreed on long after it was made. That matters if a copy can be damaged.
+    fn nodes_sure_to_stay(&self) -> usize {
+        let (asked, has_damage) =
+            (self.asked_to_leave.borrow(), self.plan.faults.contains(&Fault::Damage));
+        self.agreed.get().staying().filter(|id| !(has_damage && asked.contains(id))).count()
     }
 
     /// Whether every log has a complete and sound copy on another machine.

@@ -63,6 +63,7 @@ pub struct World {
     pub controller: Cell<Option<usize>>,
     /// The machine that has had a file damaged. There is only one, so every log has a sound copy.
     pub damaged: Cell<Option<usize>>,
+    pub asked_to_leave: RefCell<BTreeSet<NodeId>>,
     /// Whether the faults are over, and the clients are finishing their work.
     pub is_healed: Cell<bool>,
 }
@@ -112,6 +113,7 @@ impl World {
             agreed: Watch::default(),
             controller: Cell::new(None),
             damaged: Cell::new(None),
+            asked_to_leave: RefCell::default(),
             is_healed: Cell::new(false),
         }
     }

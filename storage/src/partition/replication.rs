@@ -258,6 +258,8 @@ impl Partition {
     /// After an error, the entries before the one that failed are stored.
     pub fn append_replicated(&mut self, epoch: u64, entries: &[Entry]) -> Result<()> {
         let end = self.prefix_log(epoch)?.written_end();
+        // The log may have been known to match only because it was empty.
+        self.replication.is_prefix = true;
         for entry in entries.iter().skip_while(|entry| entry.head.batch.end_offset() <= end) {
             self.log()?.check_next(entry).map_err(|why| {
                 ErrorKind::InvalidBatch

@@ -219,6 +219,18 @@ fn follower_that_crashes_before_a_checkpoint_still_knows_that_its_gaps_may_hide_
 }
 
 #[test]
+fn empty_follower_takes_in_the_high_watermark_that_comes_with_entries_of_an_earlier_epoch() {
+    let [leader, follower] = pair();
+    leader.lead(1, 2);
+    leader.lead(2, 0);
+    follower.assign(2, Role::Follower).unwrap();
+    follower.replica.with_partition(|it| it.append_replicated(2, &leader.entries())).unwrap();
+    follower.replica.sync().unwrap();
+    follower.commit(2);
+    assert_eq!(follower.marks().high_watermark, Offset(2));
+}
+
+#[test]
 fn follower_takes_only_the_next_sound_entry_of_its_own_leader() {
     let [leader, follower] = pair();
     leader.lead(3, 3);
