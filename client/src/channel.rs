@@ -1,12 +1,21 @@
 //! A connection whose every call carries the login.
 
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioIo;
+use tokio::io::BufReader;
 use tonic::body::Body;
 use tonic::transport::{self, Endpoint};
-use tower::Service;
+use tower::{Service, ServiceExt};
+
+/// How long a broker has to accept a connection and give its first answer.
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// TLS would otherwise ask the system for 4 KiB at a time.
+const TLS_READ_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Channel {
@@ -17,7 +26,17 @@ pub(crate) struct Channel {
 impl Channel {
     /// The channel connects at its first call, and reconnects at the first call after a failure.
     pub fn new(endpoint: &Endpoint, authorization: Option<HeaderValue>) -> Channel {
-        Channel { inner: endpoint.connect_lazy(), authorization }
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let has_tls = endpoint.uri().scheme_str() == Some("https");
+        // A read that is larger than the buffer goes past it.
+        let buffer_bytes = if has_tls { TLS_READ_BYTES } else { 1 };
+        let connector = tcp.map_response(move |socket| {
+            TokioIo::new(BufReader::with_capacity(buffer_bytes, socket.into_inner()))
+        });
+        Channel { inner: endpoint.connect_with_connector_lazy(connector), authorization }
     }
 }
 

@@ -19,12 +19,10 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::channel::Channel;
+use crate::channel::{CONNECT_TIMEOUT, Channel};
 use crate::{Error, ErrorKind, Result};
 
-/// How long a broker has to accept a connection and give its first answer.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The same limit for a login, whose answer may have to wait behind failed logins.
+/// How long the first answer may take with a login, which may have to wait behind failed logins.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that has been silent this long is pinged.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -67,8 +65,6 @@ impl Transport {
         // A certificate names an IPv6 address without its brackets.
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let mut endpoint = Endpoint::from(uri)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .tcp_nodelay(true)
             .max_frame_size(FRAME_BYTES)
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tidelog_protocol::batch::Batch;
 use tidelog_protocol::{Error, ErrorKind, Result};
-use tidelog_storage::folder::{Replica, SyncUrgency};
+use tidelog_storage::folder::{Replica, SyncUrgency, WritePermit, WriteWindow};
 use tidelog_storage::partition::{Appended, Partition};
 
 use super::{Partitions, Topic};
@@ -33,7 +33,12 @@ impl Partitions {
         acknowledgement: Acknowledgement<'_>,
     ) -> Result<PendingCommit<Appended>> {
         let replica = topic.replica(partition)?;
-        self.storage.space.claim(batch.header.batch_len() as u64)?;
+        let bytes = batch.header.batch_len() as u64;
+        let permit = match self.storage.write_window_for(replica, bytes) {
+            Some(window) => Some(Box::pin(self.wait_for_window(window, bytes)).await),
+            None => None,
+        };
+        self.storage.space.claim(bytes)?;
         let is_transactional = batch.header.is_transactional();
         let is_awaited = !acknowledgement.is_waived || is_transactional;
         let (urgency, durability) = match topic.def.settings.sync || is_transactional {
@@ -75,6 +80,9 @@ impl Partitions {
             ..CommitPoint::durable(replica, appended.end(), appended.epoch)
         };
 
+        if let Some(permit) = permit {
+            self.storage.sync_and_release(replica, permit);
+        }
         if self.storage.is_behind() {
             self.wait_for_disk(replica).await;
             point(Durability::Durable).reached().await?;
@@ -98,6 +106,15 @@ impl Partitions {
             }
             _ => refusal,
         }
+    }
+
+    /// Holds back a heavy writer until the disk has room for it beside the light ones.
+    async fn wait_for_window(&self, window: &Arc<WriteWindow>, bytes: u64) -> WritePermit {
+        let began = self.env().clock.elapsed();
+        let _turn = self.heavy_writers.lock().await;
+        let permit = window.acquire(bytes).await;
+        self.meters.disk_waits.add(self.env().clock.elapsed() - began);
+        permit
     }
 
     /// Holds back a producer that outruns the disk, which slows it down to the disk's pace.

@@ -58,6 +58,8 @@ pub struct Partitions {
     topics: RwLock<TopicIndex>,
     /// The version of `topics` for which stray key indexes have been removed.
     keys_swept_at: Mutex<Option<u64>>,
+    /// Heavy writers queue here for the write window, so that they are served in order.
+    heavy_writers: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -81,6 +83,7 @@ impl Partitions {
             cluster,
             topics: RwLock::default(),
             keys_swept_at: Mutex::default(),
+            heavy_writers: Default::default(),
         })
     }
 

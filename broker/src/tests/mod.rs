@@ -19,6 +19,7 @@ mod tail;
 mod tombstones;
 mod transactions;
 mod trim;
+mod write_window;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -11,7 +11,7 @@
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
-use ring::{digest, hmac, pbkdf2};
+use aws_lc_rs::{digest, hmac, pbkdf2};
 use subtle::ConstantTimeEq;
 use tidelog_protocol::{ErrorKind, Result};
 

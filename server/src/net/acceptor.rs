@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tidelog_broker::access::Origin;
 use tidelog_broker::meters::Listener;
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -23,8 +23,6 @@ use super::{Authenticator, Connection, Peer, Shared, tls};
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// Without a pause, the loop would spin while the process is out of descriptors.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
-/// TLS would otherwise ask the system for 4 KiB at a time.
-const TLS_READ_BYTES: usize = 32 << 10;
 /// The first byte of a TLS handshake.
 const HANDSHAKE: u8 = 0x16;
 const USE_HTTPS: &[u8] =
@@ -147,7 +145,7 @@ impl Acceptor {
             }
             return Err(io::Error::other("it spoke plain text, but this port uses TLS"));
         }
-        let stream = acceptor.accept(BufReader::with_capacity(TLS_READ_BYTES, stream)).await?;
+        let stream = acceptor.accept(tls::buffered(stream)).await?;
         let user =
             stream.get_ref().1.peer_certificates().and_then(|chain| tls::user_in(chain.first()?));
         Ok((Box::pin(stream), user))

@@ -21,7 +21,7 @@ pub use packet::Packet;
 pub use peer::Peer;
 pub use shared::{Ports, Shared};
 pub use tidelog_broker::memory::{MemoryPermit, PoolHandle};
-pub use tls::{Certificates, TlsError};
+pub use tls::{Certificates, TlsError, buffered};
 
 /// The most items in a request, over all of its lists.
 pub const MAX_ITEMS: usize = 500_000;

@@ -13,11 +13,14 @@ use rustls::{RootCertStore, ServerConfig};
 use tidelog_broker::meters::Listener;
 use tidelog_config::TlsSettings;
 use tidelog_protocol::Timestamp;
+use tokio::io::BufReader;
+use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use x509_parser::certificate::Validity;
 use x509_parser::parse_x509_certificate;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+const READ_BYTES: usize = 64 << 10;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("cannot use {setting} {path:?}: {why}")]
@@ -105,8 +108,7 @@ impl Files {
     }
 
     fn load(self, requires_client_cert: bool) -> Result<Loaded, TlsError> {
-        #[allow(deprecated, reason = "the default provider is a C library that is slow to build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = match &self.client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(ca) => {
@@ -178,6 +180,11 @@ impl Certificates {
     pub(super) fn acceptor(&self, listener: Listener) -> TlsAcceptor {
         self.loaded.read().configs[listener as usize].clone().into()
     }
+}
+
+/// Prepares a socket for TLS, which would otherwise ask the system for 4 KiB at a time.
+pub fn buffered(socket: TcpStream) -> BufReader<TcpStream> {
+    BufReader::with_capacity(READ_BYTES, socket)
 }
 
 /// The user whom a client's certificate names: its subject's common name, if it has just one.

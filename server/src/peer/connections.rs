@@ -13,6 +13,7 @@ use rustls::pki_types::ServerName;
 use tidelog_broker::cluster::{Call, Lane, Message, NodeId, Platform, SendError, decode, encode};
 use tidelog_broker::threads;
 use tidelog_protocol::Result;
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
@@ -23,11 +24,13 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::frames::{Envelope, Frame, FrameReader, MAX_QUEUED, write_frames};
+use crate::net::buffered;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A peer that cannot be used is named in the log at most this often.
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
+type Stream = TlsStream<BufReader<TcpStream>>;
 type Reply = oneshot::Sender<Result<Bytes, SendError>>;
 
 struct Request {
@@ -160,16 +163,16 @@ async fn keep_connected(tls: TlsConnector, address: String, mut requests: mpsc::
     }
 }
 
-async fn connect(tls: &TlsConnector, address: &str) -> io::Result<TlsStream<TcpStream>> {
+async fn connect(tls: &TlsConnector, address: &str) -> io::Result<Stream> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
     let name = ServerName::from(stream.peer_addr()?.ip());
-    tls.connect(name, stream).await
+    tls.connect(name, buffered(stream)).await
 }
 
 /// Sends requests and hands out their replies until the connection breaks. Those still unanswered are lost.
 async fn exchange(
-    stream: TlsStream<TcpStream>,
+    stream: Stream,
     first: Request,
     requests: &mut mpsc::Receiver<Request>,
 ) -> io::Result<()> {

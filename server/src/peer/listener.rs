@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::frames::{Envelope, Frame, FrameReader, MAX_QUEUED, write_frames};
+use crate::net::buffered;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many connections may be waiting to prove that they know the secret. More are closed at once.
@@ -46,7 +47,8 @@ async fn answer(
     handler: Handler,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let (reader, writer) = tokio::io::split(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
+    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(buffered(stream))).await??;
+    let (reader, writer) = tokio::io::split(stream);
     drop(handshake);
     let (replies, mut to_send) = mpsc::channel(MAX_QUEUED);
     let read = async {

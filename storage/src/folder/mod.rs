@@ -23,6 +23,7 @@ mod syncer;
 mod testing;
 mod throttle;
 mod tombstones;
+mod write_window;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -39,6 +40,7 @@ pub use replica::{Replica, Snapshot};
 pub use replication::Assignment;
 pub use space::DiskState;
 pub use syncer::Spawn;
+pub use write_window::{WritePermit, WriteWindow};
 
 use crate::disk::{self, Env, Lock};
 use crate::log::journal::LeftoverJournal;
@@ -50,6 +52,7 @@ use round_robin::RoundRobin;
 use scrubber::Scrubber;
 use space::Space;
 use syncer::Syncer;
+use write_window::MAX_LIGHT_BYTES;
 
 /// The most rounds of retention that an idle partition waits. The promised time within which expired
 /// bytes leave the disk allows for this.
@@ -133,10 +136,10 @@ impl Storage {
             tail_budget: TailBudget::new(settings.memory.tail),
             scrubber: Mutex::default(),
             probe: Arc::default(),
+            syncer: Syncer::new(spawn, WriteWindow::new(store.env.clock.clone())),
             store,
             replicas: RwLock::default(),
             checkpoint_writer: Mutex::new(writer),
-            syncer: Syncer::new(spawn),
             journal_bytes: settings.data.journal_bytes,
             dirty: Mutex::default(),
             round_robin: RoundRobin::default(),
@@ -193,6 +196,18 @@ impl Storage {
             SyncUrgency::Inline => self.syncer.request(replica, true),
             SyncUrgency::InSegments => self.syncer.request_in_segments(replica),
         }
+    }
+
+    /// The window from which an append of `bytes` to `replica` needs a permit, if it needs one.
+    pub fn write_window_for(&self, replica: &Replica, bytes: u64) -> Option<&Arc<WriteWindow>> {
+        let is_heavy = || replica.freeze().bytes_not_durable() + bytes > MAX_LIGHT_BYTES;
+        Some(&self.syncer.write_window).filter(|window| window.applies() && is_heavy())
+    }
+
+    /// Syncs the segments of `replica` at once, and then gives back the permit of a batch that it has taken.
+    pub fn sync_and_release(&self, replica: &Arc<Replica>, permit: WritePermit) {
+        replica.write_permits.lock().push(permit);
+        self.syncer.request_in_segments(replica);
     }
 
     /// Whether writes are outrunning the disk, so that writers have to wait for their syncs.

@@ -17,6 +17,7 @@ use tidelog_protocol::{ErrorKind, Isolation, Offset, Position, Result, Timestamp
 
 use super::changes::{ChangedLogs, Interest};
 use super::key_index::KeyIndex;
+use super::write_window::WritePermit;
 use crate::disk;
 use crate::log::{Compacted, GuardedClock, Log, LogId, View};
 use crate::partition::{Partition, Tail, Watermarks};
@@ -33,6 +34,8 @@ pub struct Replica {
     pub(super) is_active: AtomicBool,
     /// How many requests to sync the replica's segments still wait for their sync.
     pub(super) syncs_asked: AtomicU64,
+    /// The permits of the batches that the next sync of the replica's segments will cover.
+    pub(super) write_permits: Mutex<Vec<WritePermit>>,
     /// Whether the replica waits for the journal's next write.
     pub(super) is_offered: AtomicBool,
     /// A copy of [`Log::earliest_cleaning`].
@@ -64,6 +67,7 @@ impl Replica {
             is_dirty: AtomicBool::new(false),
             is_active: AtomicBool::new(true),
             syncs_asked: AtomicU64::new(0),
+            write_permits: Mutex::default(),
             is_offered: AtomicBool::new(false),
             earliest_cleaning: AtomicI64::new(earliest_cleaning(&partition)),
             clock: clock.clone(),

@@ -13,6 +13,8 @@ use crossbeam_queue::SegQueue;
 
 use super::Replica;
 use super::journal::Journal;
+use super::write_window::{MAX_LIGHT_BYTES, WriteWindow};
+use crate::log::LogId;
 
 /// Syncs that run together share the file system's journal commits, but more than this gain little.
 const MAX_SEGMENT_SYNCERS: usize = 32;
@@ -27,6 +29,7 @@ pub struct Syncer {
     segment_syncers: WorkerCount<MAX_SEGMENT_SYNCERS>,
     pub journal: Journal,
     journal_writer: WorkerCount<1>,
+    pub write_window: Arc<WriteWindow>,
     spawn: Spawn,
 }
 
@@ -51,9 +54,9 @@ impl<const MAX: usize> WorkerCount<MAX> {
 }
 
 impl Syncer {
-    pub fn new(spawn: Spawn) -> Arc<Syncer> {
+    pub fn new(spawn: Spawn, write_window: Arc<WriteWindow>) -> Arc<Syncer> {
         let (waiting, segment_syncers, journal, journal_writer) = Default::default();
-        Arc::new(Syncer { waiting, segment_syncers, journal, journal_writer, spawn })
+        Arc::new(Syncer { waiting, segment_syncers, journal, journal_writer, write_window, spawn })
     }
 
     /// Queues `replica` for the journal, or else for a sync of its segments. If `is_inline` and no
@@ -78,7 +81,8 @@ impl Syncer {
     }
 
     pub fn write_journal(self: &Arc<Self>) {
-        self.journal.write().iter().for_each(|replica| self.request_in_segments(replica));
+        let left = self.write_window.sync_light(|| self.journal.write());
+        left.iter().for_each(|replica| self.request_in_segments(replica));
     }
 
     /// Returns true if more partitions have been queued meanwhile, so that the caller is still the
@@ -104,12 +108,27 @@ impl Syncer {
     fn sync_waiting(&self) -> bool {
         while let Some(replica) = self.waiting.pop() {
             let asked = replica.syncs_asked.load(SeqCst);
-            // The partition logs a failure, and its watermarks tell those who wait.
-            let _ = replica.sync();
+            self.sync_segments(&replica);
             if replica.syncs_asked.fetch_sub(asked, SeqCst) > asked {
                 self.waiting.push(replica);
             }
         }
         self.segment_syncers.leave_or_rejoin(|| !self.waiting.is_empty())
+    }
+
+    fn sync_segments(&self, replica: &Replica) {
+        // The partition logs a failure, and its watermarks tell those who wait.
+        let sync = || drop(replica.sync());
+        let permits = std::mem::take(&mut *replica.write_permits.lock());
+        let partition = replica.freeze();
+        // Making a topic is no reason to slow anybody down.
+        let is_awaited = partition.settings().sync && replica.id != LogId::CATALOG;
+        let bytes = partition.bytes_not_durable();
+        drop(partition);
+        match bytes {
+            1.. if !permits.is_empty() => self.write_window.sync_heavy(permits, sync),
+            1..=MAX_LIGHT_BYTES if is_awaited => self.write_window.sync_light(sync),
+            _ => sync(),
+        }
     }
 }

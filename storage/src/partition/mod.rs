@@ -244,6 +244,11 @@ impl Partition {
         }
     }
 
+    /// See [`Log::bytes_not_durable`].
+    pub fn bytes_not_durable(&self) -> u64 {
+        self.log().map_or(0, Log::bytes_not_durable)
+    }
+
     /// The size of the partition's segments.
     pub fn stored_bytes(&self) -> u64 {
         self.log().map_or(0, |log| log.view(log.high_watermark()).segment_sizes().sum())

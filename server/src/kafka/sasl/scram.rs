@@ -93,8 +93,8 @@ impl Exchange {
 mod tests {
     use std::sync::Arc;
 
+    use aws_lc_rs::{digest, pbkdf2};
     use futures_util::FutureExt;
-    use ring::{digest, pbkdf2};
     use tidelog_config::Settings;
 
     use super::*;

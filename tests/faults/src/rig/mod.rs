@@ -23,7 +23,7 @@ pub use broker::{Addresses, Broker};
 pub use cgroup::Cgroup;
 pub use cluster::{Cluster, Host, Link};
 pub use disk::Disk;
-pub use process::Process;
+pub use process::{Process, output_of};
 pub use proxy::{Proxy, Weather};
 pub use under_load::UnderLoad;
 

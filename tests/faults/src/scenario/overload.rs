@@ -2,19 +2,22 @@
 //! broker has to live, and the well-behaved workload has to keep getting on.
 
 use std::future::pending;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use tidelog_client::{Client, NewRecord, NewTopic};
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{FILLER, MIB, peers, stock};
-use crate::rig::{Addresses, Broker, Cgroup, Disk, Process, Rig, Site, UnderLoad, in_time};
+use crate::rig::{
+    Addresses, Broker, Cgroup, Disk, Process, Rig, Site, UnderLoad, in_time, output_of,
+};
 use crate::workload::Load;
 
 const MEMORY_BYTES: u64 = 512 * MIB;
@@ -22,6 +25,8 @@ const MEMORY_BYTES: u64 = 512 * MIB;
 const DISK_SPEED: u64 = 20 * MIB;
 const FLOODS_PER_WIRE: u32 = 4;
 const FLOOD_SPEED: u64 = 10 * DISK_SPEED / (2 * FLOODS_PER_WIRE as u64);
+/// How many records a second the client that is timed writes.
+const TIMED_RATE: u64 = 50;
 const BACKLOG_BYTES: u64 = 24 * MIB;
 /// The sizes that half requests announce, and how many in a hundred announce each.
 const SIZES: [(u32, usize); 5] =
@@ -52,6 +57,7 @@ pub async fn run(site: &Site, scale: Scale) -> Result<()> {
     let flood = NewTopic::new("flood").partitions(FLOODS_PER_WIRE).set("segment.bytes", "32MiB");
     rig.client.admin().create_topic(flood.set("retention.bytes", "32MiB")).await?;
     rig.client.admin().create_topic("backlog").await?;
+    rig.client.admin().create_topic("timed").await?;
     in_time("stocking a topic", stock(&rig.client, "backlog", BACKLOG_BYTES)).await?;
 
     let addresses = rig.broker.listening().await?;
@@ -110,6 +116,7 @@ async fn besiege(
     .await?;
 
     let gathered = Instant::now();
+    let timing = time_a_newcomer(site, addresses, duration);
     while gathered.elapsed() < duration {
         peaks.sample(&mut rig.broker)?;
         sleep(Duration::from_millis(100)).await;
@@ -123,6 +130,7 @@ async fn besiege(
         ended?.context("one of the crowd gave up")?;
     }
 
+    println!("  {}", in_time("timing a newcomer", async { timing.await? }).await?);
     let seconds = start.elapsed().as_secs();
     let floods = rig.client.admin().describe_topic("flood").await?.partitions;
     let taken = floods.iter().map(|it| it.end_offset.0).sum::<u64>() * FILLER.len() as u64;
@@ -135,6 +143,28 @@ async fn besiege(
     println!("  {} MiB/s offered to a disk of {speed}, and {taken_speed} taken", 10 * speed);
     ensure!(taken > 0, "the flood never reached the disk");
     Ok(())
+}
+
+/// Has a new client write small records and read them back, and describes how long each one took.
+fn time_a_newcomer(
+    site: &Site,
+    addresses: Addresses,
+    duration: Duration,
+) -> JoinHandle<Result<String>> {
+    let mut command = Command::new(&site.binary);
+    command.args(["bench", "latency", "timed", "--size=1000", "--json"]);
+    command.arg(format!("--broker={}", addresses.grpc)).arg(format!("--rate={TIMED_RATE}"));
+    command.arg(format!("--records={}", TIMED_RATE * duration.as_secs()));
+    spawn_blocking(move || {
+        let report: Value = serde_json::from_slice(&output_of(&mut command)?)?;
+        let millis = |name: &str| {
+            report[name].as_u64().map(|it| it / 1000).context("a percentile is missing")
+        };
+        let (p50, p99, max) = (millis("p50_us")?, millis("p99_us")?, millis("max_us")?);
+        Ok(format!(
+            "from a newcomer's write to its read: p50 {p50} ms, p99 {p99} ms, at most {max} ms"
+        ))
+    })
 }
 
 #[derive(Default)]
