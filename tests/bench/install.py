@@ -140,7 +140,8 @@ def librdkafka_producer() -> Tool:
 
     def build(folder: Path) -> None:
         library = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib")
-        output_of("cc", "-O2", "-o", folder / "rdkafka", source, *library, "-lrdkafka")
+        flags = ("-O2", "-Wall", "-Wextra", "-Werror")
+        output_of("cc", *flags, "-o", folder / "rdkafka", source, *library, "-lrdkafka")
 
     version = version_of(kcat().path, "-V", after="librdkafka ")
     return Tool(made_from(source, "rdkafka", build) / "rdkafka", f"librdkafka {version}")

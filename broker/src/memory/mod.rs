@@ -12,12 +12,16 @@
 //! a request that is too large for the pool. It also serves a connection that cannot release anything
 //! until it gets more, such as one with several unfinished requests.
 //!
+//! There is also an *express lane* of an eighth of the pool's size. A connection that needs little takes
+//! it from there if it would otherwise have to wait.
+//!
 //! # The guarantees
 //!
 //! | Guarantee | How it is kept |
 //! |---|---|
-//! | Memory is bounded | Grants never exceed the pool plus the reserve |
+//! | Memory is bounded | Grants never exceed the pool, the reserve and the express lane |
 //! | A small request never waits for another connection | The allowance |
+//! | A light client does not queue behind heavy ones | The express lane |
 //! | Nobody waits for memory that it holds itself | The reserve |
 //! | A peer that has not logged in cannot take memory | It gets only its allowance |
 //! | A flood of half requests leaves room for others | Peers that have never sent a whole request are served last, and only while half of the pool is free |

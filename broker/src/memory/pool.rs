@@ -19,6 +19,10 @@ use super::usage::Usage;
 use crate::meters::Meters;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+/// The size of the express lane, as a fraction of the pool's.
+const EXPRESS_DIVISOR: u64 = 8;
+/// A connection may use the express lane if all that it needs is at most this fraction of the lane.
+const EXPRESS_USERS: u64 = 16;
 
 #[derive(Default)]
 pub struct Pool {
@@ -27,8 +31,10 @@ pub struct Pool {
     total: u64,
     /// How far the reserve's owner may add to what it has. Its first grant may be of any size.
     max_reserve: u64,
-    /// All that is granted, apart from the reserve. This never exceeds `total`.
+    /// All that is granted, apart from the reserve and the express lane. This never exceeds `total`.
     pub(super) used: AtomicU64,
+    /// All that is granted from the express lane. It rises only under the exclusive lock.
+    pub(super) express_used: AtomicU64,
     pub(super) state: RwLock<PoolState>,
     has_waiters: AtomicBool,
     first_waiter: Notify,
@@ -164,7 +170,7 @@ impl Pool {
                 return true;
             }
         }
-        if demand != Demand::IfAvailable {
+        if demand != Demand::IfAvailable && !self.grant_express(state, usage) {
             queues.into_iter().flatten().for_each(|queue| self.enqueue(state, usage, queue));
             // Bytes that the caller released just before it was queued have counted towards its
             // request. It must not keep that part of the reserve while it waits behind others for it.
@@ -187,6 +193,31 @@ impl Pool {
             usage.add_grant(deficit);
         }
         is_granted
+    }
+
+    /// Grants a small deficit out of turn, if the express lane has room for it.
+    fn grant_express(&self, state: &mut PoolState, usage: &Arc<Usage>) -> bool {
+        let (deficit, size) = (usage.deficit(), self.total / EXPRESS_DIVISOR);
+        let is_granted = usage.peer.is_established()
+            && usage.granted() + deficit <= size / EXPRESS_USERS
+            && self.express_used.load(SeqCst) + deficit <= size;
+        if is_granted {
+            self.express_used.fetch_add(deficit, SeqCst);
+            usage.express.fetch_add(deficit, SeqCst);
+            state.list(usage);
+            usage.add_grant(deficit);
+        }
+        is_granted
+    }
+
+    /// Frees `bytes` that a connection has given back: its part of the express lane first, and then the pool's.
+    fn free(&self, usage: &Usage, bytes: u64) {
+        let express = usage.express.load(SeqCst).min(bytes);
+        if express > 0 {
+            usage.express.fetch_sub(express, SeqCst);
+            self.express_used.fetch_sub(express, SeqCst);
+        }
+        self.used.fetch_sub(bytes - express, SeqCst);
     }
 
     fn enqueue(&self, state: &mut PoolState, usage: &Arc<Usage>, queue: Queue) {
@@ -237,7 +268,7 @@ impl Pool {
         if state.is_uncontended() {
             let bytes = usage.surplus();
             usage.granted.fetch_sub(bytes, SeqCst);
-            self.used.fetch_sub(bytes, SeqCst);
+            self.free(usage, bytes);
         }
         state.is_uncontended()
     }
@@ -252,7 +283,7 @@ impl Pool {
             state.reserve = (reserved > bytes).then(|| Reserve { owner, bytes: reserved - bytes });
             bytes = bytes.saturating_sub(reserved);
         }
-        self.used.fetch_sub(bytes, SeqCst);
+        self.free(usage, bytes);
         self.serve_queues(state);
     }
 

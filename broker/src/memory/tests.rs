@@ -10,6 +10,8 @@ use super::usage::ALLOWANCE;
 use super::*;
 
 const TOTAL: u64 = 1 << 20;
+/// The most that a connection can get from the express lane.
+const LIGHT: u64 = TOTAL / 128;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 fn pool() -> Arc<Pool> {
@@ -42,7 +44,7 @@ fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
     let [first, second] = fill(&pool);
     let [small, early, late] = [(); 3].map(|()| connect(&pool, true).0);
     let mut early = pin!(early.acquire(ALLOWANCE + TOTAL / 2));
-    let mut late = pin!(late.acquire(ALLOWANCE + 1));
+    let mut late = pin!(late.acquire(ALLOWANCE + LIGHT + 1));
     assert!(early.as_mut().now_or_never().is_none() && late.as_mut().now_or_never().is_none());
     assert!(take(&small, 0).is_some());
 
@@ -51,6 +53,24 @@ fn a_full_pool_still_serves_small_requests_and_then_the_rest_in_turn() {
     let _early = early.now_or_never().unwrap();
     drop(second);
     assert!(late.now_or_never().is_some() && !pool.has_waiters());
+}
+
+#[test]
+fn light_connections_pass_the_queue_until_the_express_lane_is_full() {
+    let pool = pool();
+    let ([first, _second], heavy) = (fill(&pool), connect(&pool, true).0);
+    let mut heavy = pin!(heavy.acquire(ALLOWANCE + TOTAL / 2));
+    assert!(heavy.as_mut().now_or_never().is_none());
+    assert!(take(&connect(&pool, false).0, 1).is_none());
+
+    let take_lightly = || take(&connect(&pool, true).0, LIGHT);
+    let mut light = Vec::from_iter(std::iter::from_fn(take_lightly).take(100));
+    assert_eq!(light.len(), 16);
+    light.pop();
+    assert!(take_lightly().is_some());
+    // What the lane has given out keeps nothing from those who have queued.
+    drop(first);
+    assert!(heavy.now_or_never().is_some());
 }
 
 #[test]
@@ -110,7 +130,7 @@ fn nothing_stays_granted_whatever_the_order() {
             (0, false, 0),
             "seed {seed}"
         );
-        assert!(!pool.has_waiters(), "seed {seed}");
+        assert!(!pool.has_waiters() && pool.express_used.load(SeqCst) == 0, "seed {seed}");
     }
 }
 
@@ -205,7 +225,7 @@ fn memory_that_is_in_use_without_a_grant_holds_others_back_and_counts_as_stuck()
     debtor.queue_for_grant();
     drop(first);
     let waiter = connect(&pool, true).0;
-    let mut waiting = pin!(waiter.acquire(ALLOWANCE + 1));
+    let mut waiting = pin!(waiter.acquire(ALLOWANCE + LIGHT + 1));
     assert!(waiting.as_mut().now_or_never().is_none());
     enforce_limits(&pool, &[&moving]);
     assert!(peer.closed.is_cancelled());

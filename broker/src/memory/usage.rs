@@ -23,6 +23,8 @@ pub struct Usage {
     pub requested: AtomicU64,
     /// Changes only under the pool's write lock, or under its read lock together with `grant_lock`.
     pub granted: AtomicU64,
+    /// The part of `granted` that comes from the express lane.
+    pub express: AtomicU64,
     pub grant_lock: Mutex<()>,
     /// Whether the pool lists this connection among its holders.
     pub is_listed: AtomicBool,
@@ -50,6 +52,7 @@ impl Usage {
             charged: 0.into(),
             requested: 0.into(),
             granted: 0.into(),
+            express: 0.into(),
             grant_lock: Mutex::default(),
             is_listed: false.into(),
             is_queued: Default::default(),

@@ -8,9 +8,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
+import install
 from loads import LARGE, SMALL, TOPIC, amount, settle_pages
 from model import Family, Figure, Plan, Round, Row, Target, lasting, part
 from process import BenchError, expect, finish, running
+from servers.probe import raw_throughput
 from servers.tidelog import Tidelog, tidelog
 
 DURABILITIES = ("sync", "async")
@@ -26,6 +28,10 @@ KEYS = 10_000_000
 RECORDS_PER_KEY = 1.2
 COMPACTED_VALUE_BYTES = 32
 ATTEMPTS = 4
+FLOODS = 4
+# More than any disk takes during the window. The floods are stopped when that has ended.
+FLOOD_BYTES = 20e9
+FLOOD_HEAD_START_SECONDS = 0.5
 
 
 @contextmanager
@@ -87,6 +93,21 @@ def replay(round: Round) -> dict[str, Figure]:
     if cold < 0.8:
         raise BenchError(f"only {cold:.0%} of the replay came from the disk; is --dir on one?")
     return figures | {"rate": Figure(LARGE.throughput(run).value)}
+
+
+@cache
+def flood(round: Round) -> dict[str, Figure]:
+    load = ("--records", int(FLOOD_BYTES / LARGE.bytes), "--size", LARGE.bytes)
+    with tidelog(round) as broker:
+        broker.create_topic("sync", FLOODS)
+        settle_pages(round)
+        with running(*broker.command("bench", "produce", TOPIC, *load, "--producers", FLOODS)):
+            time.sleep(FLOOD_HEAD_START_SECONDS)
+            began, before = time.monotonic(), broker.describe()["records"]
+            with tailing(broker, window_seconds(round.plan)) as latencies:
+                figures = latencies()
+            taken = (broker.describe()["records"] - before) * LARGE.bytes
+            return figures | {"rate": Figure(taken / 1e6 / (time.monotonic() - began))}
 
 
 def compacted_records(plan: Plan) -> int:
@@ -164,6 +185,26 @@ def family(plan: Plan) -> Family:
     ]
     rows += [
         Row(
+            f"tail-flood-{durability}",
+            f"Tail p99 during a flood of writes, `{durability}`",
+            "Itself undisturbed",
+            "µs",
+            part(flood, durability),
+            part(undisturbed, durability),
+        )
+        for durability in DURABILITIES
+    ]
+    rows += [
+        Row(
+            "tail-flood-rate",
+            "That flood's rate",
+            "Socket to file, then fsync",
+            LARGE.unit,
+            part(flood, "rate"),
+            lambda round: raw_throughput(round, "write-sync", LARGE.burst(round.plan)),
+            needs=[install.probe],
+        ),
+        Row(
             "tail-replay-rate",
             "That replay's rate",
             "The rate asked for",
@@ -196,7 +237,9 @@ def family(plan: Plan) -> Family:
         f"Undisturbed and during the replay, they are timed for {window_seconds(plan):g} s.",
         f"The replay reads {amount(plan.scaled(REPLAY_BYTES))} of 1 KiB records that were dropped "
         "from the page cache, and fails unless the broker read them from the disk.",
+        f"The flood is {FLOODS} producers that send 1 KiB records to a `sync` topic as fast as they "
+        "can.",
         f"The compaction has {compacted_records(plan):,} records of {COMPACTED_VALUE_BYTES} B with "
         f"{keys}, and the default memory budget.",
     ]
-    return Family("tail", "Tail readers", method, rows, plan.scaled(3e9))
+    return Family("tail", "Tail readers", method, rows, plan.scaled(8e9))
