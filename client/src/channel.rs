@@ -31,7 +31,7 @@ impl Channel {
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let has_tls = endpoint.uri().scheme_str() == Some("https");
-        // A read that is larger than the buffer goes past it.
+        // Plain text needs no buffer, and every read goes past one of a single byte.
         let buffer_bytes = if has_tls { TLS_READ_BYTES } else { 1 };
         let connector = tcp.map_response(move |socket| {
             TokioIo::new(BufReader::with_capacity(buffer_bytes, socket.into_inner()))

@@ -74,7 +74,13 @@ impl Transport {
             let tls = tls.domain_name(host).timeout(CONNECT_TIMEOUT);
             endpoint = endpoint.tls_config(tls).map_err(|error| {
                 let cause = causes(&error).last().unwrap_or(&error);
-                ErrorKind::InvalidArgument.because(format!("cannot use TLS: {cause}"))
+                let why = match cause.downcast_ref() {
+                    Some(rustls::Error::InconsistentKeys(_)) => {
+                        "the client's key is not the key of its certificate".to_owned()
+                    }
+                    _ => cause.to_string(),
+                };
+                ErrorKind::InvalidArgument.because(format!("cannot use TLS: {why}"))
             })?;
         }
         let shared = Channel::new(&endpoint, authorization.clone());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tidelog_protocol::{Isolation, Offset};
@@ -74,6 +75,7 @@ impl World {
             starts: 0,
             has_power: true,
             is_stalled: Arc::default(),
+            next_sync_delay: Arc::default(),
             process: None,
         };
         let mut machines = self.machines.borrow_mut();
@@ -178,9 +180,10 @@ impl World {
     fn sync_threads(&self, port: Arc<Port>, is_stalled: Arc<Watch<bool>>) -> Spawn {
         let rng = parking_lot::Mutex::new(self.rng.borrow_mut().fork());
         let slowest = self.pick(&[2, 10, 50]);
+        let extra = self.machines.borrow()[port.machine].next_sync_delay.clone();
         Box::new(move |job| {
-            let (delay, is_stalled) =
-                (port.time.sleep(millis(rng.lock().u64(..slowest))), is_stalled.clone());
+            let delay = millis(rng.lock().u64(..slowest)) + std::mem::take(&mut *extra.lock());
+            let (delay, is_stalled) = (port.time.sleep(delay), is_stalled.clone());
             port.spawn(Box::pin(async move {
                 delay.await;
                 is_stalled.wait_for(|it| !it).await;
@@ -270,6 +273,11 @@ impl World {
             Some(port) => self.executor.resume(port.process),
             None => {}
         }
+    }
+
+    /// Holds up one sync, while all others go on.
+    pub fn delay_next_sync(&self, machine: usize, delay: Duration) {
+        *self.machines.borrow()[machine].next_sync_delay.lock() = delay;
     }
 
     pub fn set_stalled(&self, machine: usize, is_stalled: bool) {

@@ -75,6 +75,7 @@ pub struct Machine {
     pub has_power: bool,
     /// Whether the syncs that the broker asks for have to wait.
     pub is_stalled: Arc<Watch<bool>>,
+    pub next_sync_delay: Arc<parking_lot::Mutex<Duration>>,
     pub process: Option<Process>,
 }
 

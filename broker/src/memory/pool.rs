@@ -283,8 +283,26 @@ impl Pool {
             state.reserve = (reserved > bytes).then(|| Reserve { owner, bytes: reserved - bytes });
             bytes = bytes.saturating_sub(reserved);
         }
+        let frees_express = usage.express.load(SeqCst) > 0;
         self.free(usage, bytes);
+        if frees_express {
+            self.serve_express(state);
+        }
         self.serve_queues(state);
+    }
+
+    /// Serves the light connections that had to queue because the express lane was full.
+    fn serve_express(&self, state: &mut PoolState) {
+        let mut queue = std::mem::take(&mut state.queues[EstablishedForPool as usize]);
+        queue.retain(|usage| {
+            let is_served = self.grant_express(state, usage);
+            if is_served {
+                usage.is_queued[EstablishedForPool as usize].store(false, Relaxed);
+                usage.waker.wake();
+            }
+            !is_served
+        });
+        state.queues[EstablishedForPool as usize] = queue;
     }
 
     fn serve_queues(&self, state: &mut PoolState) {

@@ -66,8 +66,11 @@ fn light_connections_pass_the_queue_until_the_express_lane_is_full() {
     let take_lightly = || take(&connect(&pool, true).0, LIGHT);
     let mut light = Vec::from_iter(std::iter::from_fn(take_lightly).take(100));
     assert_eq!(light.len(), 16);
+    let late = connect(&pool, true).0;
+    let mut late = pin!(late.acquire(ALLOWANCE + LIGHT));
+    assert!(late.as_mut().now_or_never().is_none());
     light.pop();
-    assert!(take_lightly().is_some());
+    assert!(take_lightly().is_none() && late.now_or_never().is_some());
     // What the lane has given out keeps nothing from those who have queued.
     drop(first);
     assert!(heavy.now_or_never().is_some());

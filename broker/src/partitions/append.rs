@@ -71,6 +71,8 @@ impl Partitions {
         let appended = match appended {
             Ok(appended) => appended,
             Err(error) => {
+                // Other writers must not wait for the window while the cluster is asked.
+                drop(permit);
                 return Err(Box::pin(self.confirm_refusal(replica, marks.epoch, error)).await);
             }
         };

@@ -25,6 +25,8 @@ use crate::{Acks, Compression, Delivered, Error, ErrorKind, Offset, Retry, Times
 
 /// How many batches are compressed at once.
 const MAX_PACKING: usize = 8;
+/// How many events are handled before the next requests are sent.
+const MAX_EVENTS: usize = 256;
 
 pub(super) struct Sender {
     shared: Arc<Shared>,
@@ -56,10 +58,7 @@ impl Sender {
             let linger_ends = self.take_batches();
             self.send();
             let wake_at = linger_ends.into_iter().chain(self.in_flight.next_tick()).min();
-            let event = poll_fn(|cx| {
-                let is_waiting = |stream| self.in_flight.is_waiting_on(stream);
-                self.streams.poll_event(&self.shared.client, is_waiting, cx)
-            });
+            let event = next_event(&mut self.streams, &self.in_flight, &self.shared);
             tokio::select! {
                 biased;
                 (stream, event) = event => self.handle(stream, event).await,
@@ -70,8 +69,21 @@ impl Sender {
                 () = self.shared.work.notified() => {}
                 () = sleep_until(wake_at) => {}
             }
+            self.handle_ready().await;
             self.tick();
             self.complete();
+        }
+    }
+
+    /// Takes in all else that is ready, so that the requests which that allows leave together.
+    async fn handle_ready(&mut self) {
+        for _ in 0..MAX_EVENTS {
+            let event = next_event(&mut self.streams, &self.in_flight, &self.shared).now_or_never();
+            let Some((stream, event)) = event else { break };
+            self.handle(stream, event).await;
+        }
+        while let Some(Some((queue, batch))) = self.packing.next().now_or_never() {
+            self.in_flight.push(queue, batch, Instant::now());
         }
     }
 
@@ -198,6 +210,14 @@ impl Drop for Sender {
     fn drop(&mut self) {
         self.shared.complete(|buffer| buffer.abandon());
     }
+}
+
+fn next_event(
+    streams: &mut Streams,
+    in_flight: &InFlight,
+    shared: &Shared,
+) -> impl Future<Output = (StreamId, StreamEvent)> {
+    poll_fn(|cx| streams.poll_event(&shared.client, |stream| in_flight.is_waiting_on(stream), cx))
 }
 
 async fn pack(

@@ -136,7 +136,9 @@ impl Files {
                     self.key.error("it is not the key of the first certificate in tls.cert_file")
                 }
                 rustls::Error::InvalidCertificate(_) => self.cert.error(why),
-                _ => self.key.error(why),
+                _ => self.key.error(format!(
+                    "{why}; use RSA of 2,048 to 8,192 bits, ECDSA on P-256, P-384 or P-521, or Ed25519"
+                )),
             })?;
         let configs = Listener::ALL.map(|listener| {
             let mut config = config.clone();

@@ -19,6 +19,10 @@ use super::{Clock, Disk, Env, Error, File, Lock, Random, Result, os};
 /// The most that one system call reads. The kernel is told to read no further ahead by itself, since it may
 /// ask the disk for megabytes at once, and every sync would wait behind them.
 const MAX_READ_STEP: usize = 256 << 10;
+/// A write is cut at the multiples of this. Linux caches a larger write in larger blocks of memory, which
+/// saves next to nothing. In a virtual machine those are the blocks that have gone back to the host, and
+/// fetching them again costs several times as much as the write.
+const WRITE_STEP: u64 = 64 << 10;
 
 impl Env {
     pub fn real() -> Env {
@@ -141,6 +145,21 @@ struct RealFile {
     path: PathBuf,
 }
 
+impl RealFile {
+    fn write_all(&self, mut position: u64, mut rest: &mut [IoSlice<'_>]) -> Result<()> {
+        while !rest.is_empty() {
+            let written = match retry_on_intr(|| pwritev(&self.file, rest, position)) {
+                Ok(0) => return Err(Error::io("write", &self.path, io::ErrorKind::WriteZero)),
+                Ok(written) => written,
+                Err(cause) => return Err(Error::io("write", &self.path, cause)),
+            };
+            position += written as u64;
+            IoSlice::advance_slices(&mut rest, written);
+        }
+        Ok(())
+    }
+}
+
 impl File for RealFile {
     fn path(&self) -> &Path {
         &self.path
@@ -166,19 +185,21 @@ impl File for RealFile {
     }
 
     fn write(&self, mut position: u64, parts: &[&[u8]]) -> Result<()> {
-        let mut slices: Vec<_> = parts.iter().map(|part| IoSlice::new(part)).collect();
-        let mut rest = &mut slices[..];
-        IoSlice::advance_slices(&mut rest, 0);
-        while !rest.is_empty() {
-            let written = match retry_on_intr(|| pwritev(&self.file, rest, position)) {
-                Ok(0) => return Err(Error::io("write", &self.path, io::ErrorKind::WriteZero)),
-                Ok(written) => written,
-                Err(cause) => return Err(Error::io("write", &self.path, cause)),
-            };
-            position += written as u64;
-            IoSlice::advance_slices(&mut rest, written);
+        let (mut step, mut end) = (Vec::new(), position);
+        for mut rest in parts.iter().copied() {
+            while !rest.is_empty() {
+                let piece;
+                (piece, rest) =
+                    rest.split_at(rest.len().min((WRITE_STEP - end % WRITE_STEP) as usize));
+                step.push(IoSlice::new(piece));
+                end += piece.len() as u64;
+                if end.is_multiple_of(WRITE_STEP) {
+                    self.write_all(std::mem::replace(&mut position, end), &mut step)?;
+                    step.clear();
+                }
+            }
         }
-        Ok(())
+        self.write_all(position, &mut step)
     }
 
     fn truncate(&self, len: u64) -> Result<()> {

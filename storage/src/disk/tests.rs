@@ -53,6 +53,17 @@ fn read_is_short_only_at_the_end_of_the_file() {
 }
 
 #[test]
+fn long_write_is_whole_wherever_it_begins_and_however_it_is_divided() {
+    let (disk, folder) = real();
+    let bytes = Vec::from_iter((0..200_000_u32).map(|at| (at % 251) as u8));
+    for (position, part_len) in [(0, 200_000), (1, 65_535), (65_536, 65_536), (65_000, 7)] {
+        let file = disk.create(&folder.path().join(position.to_string())).unwrap();
+        file.write(position, &Vec::from_iter(bytes.chunks(part_len))).unwrap();
+        assert_eq!(file.read(position, 300_000).unwrap(), bytes);
+    }
+}
+
+#[test]
 fn what_is_missing_lists_as_empty_and_removes_without_error() {
     let (disk, folder) = real();
     let (outer, inner) = (folder.path().join("a"), folder.path().join("a/b/c"));

@@ -121,7 +121,7 @@ impl Syncer {
         let sync = || drop(replica.sync());
         let permits = std::mem::take(&mut *replica.write_permits.lock());
         let partition = replica.freeze();
-        // Making a topic is no reason to slow anybody down.
+        // The catalog is written only now and then, so heavy writers are not held back for its sake.
         let is_awaited = partition.settings().sync && replica.id != LogId::CATALOG;
         let bytes = partition.bytes_not_durable();
         drop(partition);

@@ -6,7 +6,7 @@
 //! bounds the bytes of all permits, and adapts like TCP's congestion window. It shrinks when their syncs
 //! are slow, and grows when they are quick.
 //!
-//! Light writers need no permit. Without light writers the window does not apply, and costs nothing.
+//! A writer is light or heavy by its partition. Light writers need no permit, and without them the window does not apply, and costs nothing.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -25,10 +25,13 @@ const TARGET: Duration = Duration::from_millis(20);
 /// How long the window applies after a light writer has last needed it.
 const HOLD: Duration = Duration::from_secs(10);
 const MIN_BYTES: u64 = 1 << 20;
+/// After this many syncs in a row with the smallest window, the disk's own speed is measured anew.
+const MAX_SYNCS_AT_FLOOR: u64 = 16;
 
 pub struct WriteWindow {
     clock: Arc<dyn Clock>,
-    /// When the light sync that is under way becomes slow, in microseconds. `u64::MAX` if there is none.
+    /// When the oldest light sync that is under way becomes slow, in microseconds. Any light sync that ends
+    /// clears this to `u64::MAX`, because it has just shown how the disk is doing.
     slow_at: AtomicU64,
     /// In microseconds.
     applies_until: AtomicU64,
@@ -42,6 +45,7 @@ struct State {
     in_flight: u64,
     /// The quickest sync of a heavy writer's batches, which is about what an empty queue allows.
     quickest: Duration,
+    syncs_at_floor: u64,
     /// Whether a writer has been refused a permit since the last light sync.
     has_refused: bool,
 }
@@ -54,8 +58,13 @@ pub struct WritePermit {
 
 impl WriteWindow {
     pub(super) fn new(clock: Arc<dyn Clock>) -> Arc<WriteWindow> {
-        let state =
-            State { size: MIN_BYTES, in_flight: 0, quickest: Duration::MAX, has_refused: false };
+        let state = State {
+            size: MIN_BYTES,
+            in_flight: 0,
+            quickest: Duration::MAX,
+            syncs_at_floor: 0,
+            has_refused: false,
+        };
         Arc::new(WriteWindow {
             clock,
             slow_at: AtomicU64::new(u64::MAX),
@@ -123,8 +132,13 @@ impl State {
 
     /// Over one window's worth of syncs, the size halves if they are slow and grows by half if not.
     fn adapt(&mut self, bytes: u64, took: Duration) {
-        // On a disk whose every sync is slow, only the time spent in its queue counts against the window.
         self.quickest = self.quickest.min(took);
+        self.syncs_at_floor = if self.size == MIN_BYTES { self.syncs_at_floor + 1 } else { 0 };
+        // If even the smallest window does not help, the disk itself has become slower.
+        if self.syncs_at_floor > MAX_SYNCS_AT_FLOOR {
+            self.quickest = took;
+        }
+        // On a disk whose every sync is slow, only the time spent in its queue counts against the window.
         if took > TARGET.max(2 * self.quickest) {
             self.size = self.size.saturating_sub(bytes / 2).max(MIN_BYTES);
         } else if 2 * self.in_flight >= self.size {
@@ -158,29 +172,32 @@ mod tests {
         }
     }
 
-    /// Keeps the window full on a disk with this cost for each sync and each batch. Returns how many
-    /// batches each sync covers, once that has settled.
-    fn settled_batches(each_sync: Duration, each_batch: Duration) -> Vec<u32> {
-        let sim = Sim::new(0);
-        let window = WriteWindow::new(sim.env().clock);
+    /// Keeps the window full on a disk that needs `each_sync`, and a millisecond more for each batch.
+    /// Returns how many batches each sync covers, once that has settled.
+    fn settled_batches(sim: &Sim, window: &Arc<WriteWindow>, each_sync: Duration) -> Vec<u32> {
         let round = |_| {
-            let permits = Vec::from_iter(std::iter::from_fn(|| try_acquire(&window, BATCH)));
+            let permits = Vec::from_iter(std::iter::from_fn(|| try_acquire(window, BATCH)));
             let count = permits.len() as u32;
-            window.sync_heavy(permits, || sim.advance(each_sync + count * each_batch));
+            window.sync_heavy(permits, || sim.advance(each_sync + count * MILLISECOND));
             count
         };
-        Vec::from_iter((0..40).map(round)).split_off(20)
+        Vec::from_iter((0..60).map(round)).split_off(40)
     }
 
     #[test]
-    fn the_window_settles_near_what_the_disk_writes_in_the_target_time() {
-        let counts = settled_batches(Duration::ZERO, MILLISECOND);
+    fn the_window_settles_near_the_target_time_and_opens_again_if_the_disk_itself_becomes_slow() {
+        let sim = Sim::new(0);
+        let window = WriteWindow::new(sim.env().clock);
+        let counts = settled_batches(&sim, &window, Duration::ZERO);
         assert!(counts.iter().all(|count| (10..=31).contains(count)), "{counts:?}");
+        let counts = settled_batches(&sim, &window, 100 * MILLISECOND);
+        assert!(counts.iter().all(|count| (50..=160).contains(count)), "{counts:?}");
     }
 
     #[test]
     fn a_disk_whose_every_sync_is_slow_still_gets_many_batches_for_each() {
-        let counts = settled_batches(50 * MILLISECOND, MILLISECOND);
+        let sim = Sim::new(0);
+        let counts = settled_batches(&sim, &WriteWindow::new(sim.env().clock), 50 * MILLISECOND);
         assert!(counts.iter().all(|count| (25..=82).contains(count)), "{counts:?}");
     }
 

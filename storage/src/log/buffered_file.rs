@@ -1,6 +1,6 @@
 //! A segment's file while it is appended to, with its newest entries held in memory.
 //!
-//! The kernel takes one write of 512 KiB for a third of the CPU that it needs for 32 writes of 16 KiB. So
+//! The kernel takes 512 KiB in whole blocks for a third of the CPU that it needs for 32 entries of 16 KiB. So
 //! the entries that the journal makes durable are gathered here, and reach the file together. Readers
 //! cannot tell the difference. A crash of the process loses the buffer, as a power cut would lose the
 //! unsynced end of the file, and the journal then puts back whatever was acknowledged.

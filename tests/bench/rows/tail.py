@@ -8,11 +8,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
-import install
 from loads import LARGE, SMALL, TOPIC, amount, settle_pages
 from model import Family, Figure, Plan, Round, Row, Target, lasting, part
 from process import BenchError, expect, finish, running
-from servers.probe import raw_throughput
 from servers.tidelog import Tidelog, tidelog
 
 DURABILITIES = ("sync", "async")
@@ -31,7 +29,6 @@ ATTEMPTS = 4
 FLOODS = 4
 # More than any disk takes during the window. The floods are stopped when that has ended.
 FLOOD_BYTES = 20e9
-FLOOD_HEAD_START_SECONDS = 0.5
 
 
 @contextmanager
@@ -95,19 +92,33 @@ def replay(round: Round) -> dict[str, Figure]:
     return figures | {"rate": Figure(LARGE.throughput(run).value)}
 
 
+@contextmanager
+def flooding(broker: Tidelog, round: Round) -> Iterator[Callable[[], Figure]]:
+    """Starts the flood. What it gives tells the flood's rate so far."""
+    load = ("--records", int(FLOOD_BYTES / LARGE.bytes), "--size", LARGE.bytes)
+    broker.create_topic("sync", FLOODS)
+    settle_pages(round)
+    with running(*broker.command("bench", "produce", TOPIC, *load, "--producers", FLOODS)):
+        began = time.monotonic()
+        yield lambda: Figure(
+            broker.describe()["records"] * LARGE.bytes / 1e6 / (time.monotonic() - began)
+        )
+
+
 @cache
 def flood(round: Round) -> dict[str, Figure]:
-    load = ("--records", int(FLOOD_BYTES / LARGE.bytes), "--size", LARGE.bytes)
-    with tidelog(round) as broker:
-        broker.create_topic("sync", FLOODS)
-        settle_pages(round)
-        with running(*broker.command("bench", "produce", TOPIC, *load, "--producers", FLOODS)):
-            time.sleep(FLOOD_HEAD_START_SECONDS)
-            began, before = time.monotonic(), broker.describe()["records"]
-            with tailing(broker, window_seconds(round.plan)) as latencies:
-                figures = latencies()
-            taken = (broker.describe()["records"] - before) * LARGE.bytes
-            return figures | {"rate": Figure(taken / 1e6 / (time.monotonic() - began))}
+    with (
+        tidelog(round) as broker,
+        flooding(broker, round) as rate,
+        tailing(broker, window_seconds(round.plan)) as latencies,
+    ):
+        return latencies() | {"rate": rate()}
+
+
+def flood_alone(round: Round) -> Figure:
+    with tidelog(round) as broker, flooding(broker, round) as rate:
+        time.sleep(window_seconds(round.plan))
+        return rate()
 
 
 def compacted_records(plan: Plan) -> int:
@@ -198,11 +209,10 @@ def family(plan: Plan) -> Family:
         Row(
             "tail-flood-rate",
             "That flood's rate",
-            "Socket to file, then fsync",
+            "Itself with no tail",
             LARGE.unit,
             part(flood, "rate"),
-            lambda round: raw_throughput(round, "write-sync", LARGE.burst(round.plan)),
-            needs=[install.probe],
+            flood_alone,
         ),
         Row(
             "tail-replay-rate",

@@ -96,6 +96,18 @@ case! {
 }
 
 case! {
+    /// The probe of the disk finds nothing wrong, so the leader has to notice by itself.
+    async fn leader_with_one_stuck_sync_steps_down(world) {
+        let (log, [leader, ..]) = world.replicated_log(&[]).await;
+        world.delay_next_sync(leader, millis(15_000));
+        let answer = world.write(leader, log, 0, Some(10)).await;
+        assert_eq!(answer.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+        let next = world.next_leader(log, leader).await;
+        world.store(next, log).await;
+    }
+}
+
+case! {
     /// KIP-207.
     async fn latest_offset_is_refused_after_an_election_until_it_is_no_lower(world) {
         let (log, [leader, ..]) = world.replicated_log(&[]).await;
