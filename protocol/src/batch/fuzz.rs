@@ -45,7 +45,8 @@ pub fn check(input: &[u8]) -> bool {
         assert_eq!(all.iter().map(|(_, time, _)| *time).max(), Some(batch.header.max_event_time));
     }
 
-    let kept = batch.retain(UNPACK_LIMIT, |record| record.offset.0 % 2 == 1).unwrap();
+    let unpacked = batch.unpack(UNPACK_LIMIT).unwrap();
+    let kept = batch.retain(&unpacked, |record| record.offset.0 % 2 == 1).unwrap();
     let kept = Batch::parse(kept.to_bytes()).unwrap();
     assert_eq!(kept.header.end_offset(), header.end_offset());
     assert_eq!(records(&kept), Some(all.into_iter().filter(|it| it.0.0 % 2 == 1).collect()));

@@ -117,15 +117,11 @@ impl Batch {
     }
 
     /// This batch with only the records that `keep` accepts, each byte for byte at its offset.
-    /// The batch spans the same offsets as before, even if no record is left.
-    pub fn retain(
-        self,
-        unpack_limit: usize,
-        mut keep: impl FnMut(&Record) -> bool,
-    ) -> Result<Batch> {
+    /// The batch spans the same offsets as before, even if no record is left. `records` are its own.
+    pub fn retain(self, records: &Records, mut keep: impl FnMut(&Record) -> bool) -> Result<Batch> {
         let mut header = Header { count: 0, max_event_time: Timestamp::MIN, ..self.header };
         let mut kept = Vec::new();
-        for record in self.unpack(unpack_limit)?.iter() {
+        for record in records.iter() {
             let record = record?;
             if keep(&record) {
                 kept.extend_from_slice(record.encoded);

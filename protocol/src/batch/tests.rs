@@ -85,7 +85,8 @@ proptest! {
     fn retained_records_keep_their_offsets(records in any_records(), codec in any_codec(), mask: u32) {
         let keep = |offset: u64| mask >> offset & 1 == 1;
         let batch = Batch::parse(encode(&records, codec)).unwrap();
-        let batch = batch.retain(LIMIT, |record| keep(record.offset.0)).unwrap();
+        let unpacked = batch.unpack(LIMIT).unwrap();
+ let batch = batch.retain(&unpacked, |record| keep(record.offset.0)).unwrap();
         prop_assert_eq!(batch.header.end_offset(), Offset(records.len() as u64));
         let expected: Vec<_> = numbered(records).into_iter().filter(|(n, _)| keep(*n)).collect();
         prop_assert_eq!(decode(batch.to_bytes()), expected);

@@ -167,12 +167,13 @@ impl Storage {
             runs.first().map_or_else(|| self.store.env.random.bits(), |it| it.header.secret);
         let mut header =
             RunHeader { offsets: end_of(runs)..end_of(runs), epoch: snapshot.epoch, secret };
-        let pairs = snapshot.read(|view| view.gather_keys(&mut header))?;
+        let pairs = snapshot.read(|view| view.gather_keys(&mut header, self.pace_indexing()))?;
         // The snapshot would keep deleted segments on the disk while the file is written.
         drop(snapshot);
         disk.create_folder(&self.store.keys_folder()).map_err(failed)?;
         disk.create_folder(&folder).map_err(failed)?;
-        KeyRun::write(disk, &folder, header, pairs.into_iter().map(Ok)).map_err(failed)
+        KeyRun::write(disk, &folder, header, pairs.into_iter().map(Ok), self.pace_indexing())
+            .map_err(failed)
     }
 
     /// Puts `new` in service after `runs`, and merges until each file is over twice the size of the
@@ -191,7 +192,7 @@ impl Storage {
             && !self.stopping.load(Relaxed)
             && self.space.has_room_for(KeyRun::len_of(older.pairs + new.pairs))
         {
-            new = match older.merge(&new, disk, start) {
+            new = match older.merge(&new, disk, start, self.pace_indexing()) {
                 Err(error) if error.is_damage() || error.is_not_found() => {
                     replica.keys.report_damage(replica.id, &error);
                     break;

@@ -79,12 +79,13 @@ impl KeyRun {
         (1 + pairs.div_ceil(PAIRS_IN_BLOCK)) * BLOCK_LEN as u64
     }
 
-    /// `pairs` must be in order of hash, with each hash once.
+    /// `pairs` must be in order of hash, with each hash once. `pace` is called for each.
     pub fn write(
         disk: &dyn Disk,
         folder: &Path,
         header: RunHeader,
         pairs: impl Iterator<Item = Result<Pair>>,
+        mut pace: impl FnMut(),
     ) -> Result<KeyRun> {
         let Range { start, end } = header.offsets;
         let (path, mut count) = (folder.join(format!("{:020}-{:020}.keys", start.0, end.0)), 0_u64);
@@ -92,6 +93,7 @@ impl KeyRun {
             let (mut out, mut position, mut pairs) =
                 (Vec::new(), BLOCK_LEN as u64, pairs.peekable());
             while let Some((hash, offset)) = pairs.next().transpose()? {
+                pace();
                 out.put_u128_le(hash);
                 out.put_u64_le(offset.0);
                 count += 1;
@@ -184,7 +186,13 @@ impl KeyRun {
 
     /// Merges this file and `newer`, which follows it, into a new one without the pairs below
     /// `start`.
-    pub fn merge(&self, newer: &KeyRun, disk: &dyn Disk, start: Offset) -> Result<KeyRun> {
+    pub fn merge(
+        &self,
+        newer: &KeyRun,
+        disk: &dyn Disk,
+        start: Offset,
+        pace: impl FnMut(),
+    ) -> Result<KeyRun> {
         let mut old = self.all_pairs(disk.open(&self.path)?).peekable();
         let mut new = newer.all_pairs(disk.open(&newer.path)?).peekable();
         let merged = std::iter::from_fn(|| match (old.peek(), new.peek()) {
@@ -196,7 +204,7 @@ impl KeyRun {
         let kept = merged.filter(|pair| !matches!(pair, Ok((_, offset)) if *offset < start));
         let offsets = self.header.offsets.start..newer.header.offsets.end;
         let header = RunHeader { offsets, ..newer.header };
-        KeyRun::write(disk, crate::disk::parent(&self.path), header, kept)
+        KeyRun::write(disk, crate::disk::parent(&self.path), header, kept, pace)
     }
 }
 
@@ -213,7 +221,7 @@ mod tests {
         let pairs = BTreeMap::from_iter(
             offsets.map(|it| (header.hash(&(it % keys).to_le_bytes()), Offset(it))),
         );
-        KeyRun::write(disk, folder, header, pairs.into_iter().map(Ok)).unwrap()
+        KeyRun::write(disk, folder, header, pairs.into_iter().map(Ok), || ()).unwrap()
     }
 
     #[test]
@@ -226,7 +234,8 @@ mod tests {
                 run_of(disk, folder, 1 << 20..(1 << 20) + 100, 1 << 20),
             );
             let merged =
-                KeyRun::open(disk, old.merge(&new, disk, Offset(150)).unwrap().path).unwrap();
+                KeyRun::open(disk, old.merge(&new, disk, Offset(150), || ()).unwrap().path)
+                    .unwrap();
             assert_eq!(merged.pairs, 100 + count.saturating_sub(150));
             for key in (0..400).chain((400..12_000).step_by(37)) {
                 let expected = if key < 100 {
@@ -253,7 +262,7 @@ mod tests {
             for bytes in [&flipped[..], &whole[..at]] {
                 std::fs::write(&path, bytes).unwrap();
                 let run = KeyRun::open(&*env.disk, path.clone());
-                let merged = run.and_then(|it| it.merge(&it, &*env.disk, Offset(0)));
+                let merged = run.and_then(|it| it.merge(&it, &*env.disk, Offset(0), || ()));
                 assert!(merged.unwrap_err().is_damage());
             }
         }

@@ -1,6 +1,5 @@
 //! Reading the keys of a log's committed records.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -100,19 +99,23 @@ impl View {
     }
 
     /// Reads the records that follow `header.offsets`, and extends that range over them. Returns
-    /// the last offset of each of their keys, sorted by hash.
-    pub fn gather_keys(&self, header: &mut RunHeader) -> Result<Vec<Pair>> {
+    /// the last offset of each of their keys, sorted by hash. `pace` is called after each small step.
+    pub fn gather_keys(&self, header: &mut RunHeader, mut pace: impl FnMut()) -> Result<Vec<Pair>> {
         let (mut pairs, mut reads) = (Vec::new(), 0..MAX_READS);
         while header.offsets.end < self.end && pairs.len() < MAX_GATHERED && reads.next().is_some()
         {
             header.offsets.end = self.visit_some(header.offsets.end..self.end, |record, _| {
+                pace();
                 let has_room = pairs.len() < MAX_GATHERED;
                 let key = record.key.filter(|_| has_room);
                 pairs.extend(key.map(|key| (header.hash(key), record.offset)));
                 has_room
             })?;
         }
-        pairs.sort_unstable_by_key(|&(hash, offset)| (hash, Reverse(offset)));
+        pairs.sort_unstable_by(|a, b| {
+            pace();
+            a.0.cmp(&b.0).then(b.1.cmp(&a.1))
+        });
         pairs.dedup_by_key(|pair| pair.0);
         Ok(pairs)
     }

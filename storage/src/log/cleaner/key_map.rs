@@ -4,7 +4,11 @@
 //! the slot. So no producer can make two keys collide, and a collision by chance is too unlikely to matter.
 
 use siphasher::sip128::SipHasher13;
-use tidelog_protocol::Offset;
+use tidelog_protocol::batch::Record;
+use tidelog_protocol::{Offset, Result};
+
+/// How many slots are fetched from memory side by side.
+const PREFETCHED: usize = 32;
 
 /// Three words of the hash, and one more than the distance from the first offset. An empty slot is all zeros.
 type Slot = [u32; 4];
@@ -57,11 +61,43 @@ impl KeyMap {
     fn find(&self, key: &[u8]) -> (usize, [u32; 3]) {
         let hash = self.hasher.hash(key).as_u128();
         let stored = [32, 64, 96].map(|shift| (hash >> shift) as u32);
-        let mut at = ((u64::from(hash as u32) * self.slots.len() as u64) >> 32) as usize;
+        let mut at = self.first_slot(hash);
         while self.slots[at][3] != 0 && self.slots[at][..3] != stored {
             at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
         }
         (at, stored)
+    }
+
+    fn first_slot(&self, hash: u128) -> usize {
+        ((u64::from(hash as u32) * self.slots.len() as u64) >> 32) as usize
+    }
+}
+
+/// Runs ahead of a loop over a batch's records, and brings their keys' slots into the processor's cache.
+///
+/// A large map misses that cache for nearly every key. A loop that only reads slots waits for many
+/// misses at once, whereas the cleaner's own would wait for each in turn.
+pub struct Prefetcher<I> {
+    ahead: I,
+    steps: usize,
+}
+
+impl<'a, I: Iterator<Item = Result<Record<'a>>>> Prefetcher<I> {
+    pub fn new(records: I) -> Self {
+        Prefetcher { ahead: records, steps: 0 }
+    }
+
+    /// Call this before each record.
+    pub fn step(&mut self, map: &KeyMap) {
+        if self.steps.is_multiple_of(PREFETCHED) {
+            let mut places = [0; PREFETCHED];
+            for (place, record) in places.iter_mut().zip(&mut self.ahead) {
+                let key = record.ok().and_then(|it| it.key).unwrap_or_default();
+                *place = map.first_slot(map.hasher.hash(key).as_u128());
+            }
+            std::hint::black_box(places.map(|at| map.slots[at][3]));
+        }
+        self.steps += 1;
     }
 }
 

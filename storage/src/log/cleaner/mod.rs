@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidelog_config::TopicSettings;
-use tidelog_protocol::batch::{Batch, Record};
+use tidelog_protocol::batch::{Batch, Record, Records};
 use tidelog_protocol::{Offset, Timestamp};
 
 use super::format::{Head, Stamp};
@@ -33,7 +33,7 @@ use super::scan::{BULK_READ, Entry};
 use super::unpack::STORED_LIMIT;
 use super::{Aborts, LogId, Segment, Store, View};
 use crate::disk::{Error, Result};
-use key_map::KeyMap;
+use key_map::{KeyMap, Prefetcher};
 use output::Output;
 
 /// How many records make a step, within a batch that is large.
@@ -231,10 +231,9 @@ impl Cleaning {
                 if !keep_going(head.entry_len()) {
                     return Ok(Keys { map, aborts, end: from });
                 }
-                let full_at = scanner.take(head)?.find_record(&self.store, |_, record| {
-                    between_steps(&record, keep_going);
-                    let key = record.key.filter(|_| record.offset >= from)?;
-                    (!map.insert(key, record.offset)).then_some(record.offset)
+                let batch = scanner.take(head)?.batch();
+                let full_at = self.store.unpacker.run(&batch.header, STORED_LIMIT, |limit| {
+                    map_records(&mut map, &batch.unpack(limit)?, from, keep_going)
                 });
                 if let Some(end) = full_at.map_err(|why| scanner.corrupt(why))? {
                     return Ok(Keys { map, aborts, end });
@@ -264,7 +263,7 @@ impl Cleaning {
             if header.base_offset >= self.start {
                 return Ok(Some((stamp, entry.batch())));
             }
-            let retain = |limit| entry.batch().retain(limit, is_untrimmed);
+            let retain = |limit| entry.batch().retain(&entry.batch().unpack(limit)?, is_untrimmed);
             return Ok(Some((stamp, self.store.unpacker.run(&header, STORED_LIMIT, retain)?)));
         };
 
@@ -304,7 +303,14 @@ impl Cleaning {
             has_tombstone |= is_latest && is_tombstone;
             is_latest
         };
-        let retain = |limit| entry.batch().retain(limit, &mut keep);
+        let retain = |limit| {
+            let records = entry.batch().unpack(limit)?;
+            let mut ahead = Prefetcher::new(records.iter());
+            entry.batch().retain(&records, |record| {
+                ahead.step(&keys.map);
+                keep(record)
+            })
+        };
         let batch = self.store.unpacker.run(&header, STORED_LIMIT, retain)?;
         self.purged_to = purged_to;
 
@@ -316,6 +322,25 @@ impl Cleaning {
         }
         Ok((batch.header.count > 0 || is_last).then_some((stamp, batch)))
     }
+}
+
+/// Adds the keys of the records from `from` on. Returns the offset of the first that finds no room.
+fn map_records(
+    map: &mut KeyMap,
+    records: &Records,
+    from: Offset,
+    keep_going: &mut dyn FnMut(u64) -> bool,
+) -> tidelog_protocol::Result<Option<Offset>> {
+    let mut ahead = Prefetcher::new(records.iter());
+    for record in records.iter() {
+        let record = record?;
+        between_steps(&record, keep_going);
+        ahead.step(map);
+        if record.offset >= from && record.key.is_some_and(|key| !map.insert(key, record.offset)) {
+            return Ok(Some(record.offset));
+        }
+    }
+    Ok(None)
 }
 
 fn tombstone_keys(entry: &Entry, store: &Store) -> tidelog_protocol::Result<BTreeSet<Vec<u8>>> {
