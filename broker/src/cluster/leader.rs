@@ -1,11 +1,7 @@
-//! The leader's side of replication. One task for each other node sends it the new entries of all the
-//! logs that it follows, while those are still being synced here.
+//! The leader's side of replication: what each follower is sent next, and what its answers mean.
 //!
-//! A task has one message on its way at a time. The follower answers as soon as it has written the
-//! entries, and reports separately when they are durable, so the next message does not wait for a sync.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! New entries are sent while they are still being synced here. The follower answers as soon as it has
+//! written them, and reports separately when they are durable, so the next message does not wait for a sync.
 
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_replication::{Leadership, Needs, NodeId, Progress};
@@ -13,14 +9,9 @@ use tidelog_storage::folder::Replica;
 use tidelog_storage::log::{LogBase, LogId};
 use tidelog_storage::partition::Partition;
 
-use super::messages::{Push, PushBody, PushPart, Report};
+use super::Cluster;
+use super::messages::{PushBody, PushPart, Report};
 use super::roles::{LocalReplica, pass_on};
-use super::{Cluster, Link};
-
-/// The most that one message holds, apart from its last batch.
-const MAX_PUSH_BYTES: u64 = 4 << 20;
-const MAX_PUSH_PARTS: usize = 10_000;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 /// What the leader knew of a follower when it began to put a message together.
 #[derive(Clone, Copy)]
@@ -62,43 +53,8 @@ impl LocalReplica {
 }
 
 impl Cluster {
-    pub(super) async fn push_to(self: Arc<Self>, node: NodeId, link: Arc<Link>) {
-        let mut first_left_out = None;
-        loop {
-            link.to_push.wait().await;
-            // A log that the last message had no room for goes first, so that none starves.
-            let mut logs = link.to_push.take();
-            let later = first_left_out.take().map(|log| logs.split_off(&log)).unwrap_or_default();
-            let (mut parts, mut room) = (Vec::new(), MAX_PUSH_BYTES);
-            for log in later.into_iter().chain(logs) {
-                if room == 0 || parts.len() == MAX_PUSH_PARTS {
-                    first_left_out.get_or_insert(log);
-                    link.to_push.add(log);
-                } else if let Some(part) = self.next_part(log, node, room) {
-                    room = room.saturating_sub(part.body.entry_bytes());
-                    parts.push(part);
-                }
-            }
-            if parts.is_empty() {
-                continue;
-            }
-            let push = Push(parts);
-            let answers = self.call(node, &push).await;
-            let has_failed = answers.is_err();
-            let mut answers = answers.unwrap_or_default().into_iter();
-            for part in push.0 {
-                if self.take_answer(&part, node, answers.next().flatten()) == Some(true) {
-                    link.to_push.add(part.log);
-                }
-            }
-            if has_failed {
-                self.sleep(PAUSE_AFTER_FAILURE).await;
-            }
-        }
-    }
-
     /// What `node` is to be sent of `log`, if anything. A failure here is left to the log's next review.
-    fn next_part(&self, log: LogId, node: NodeId, max_bytes: u64) -> Option<PushPart> {
+    pub(super) fn next_part(&self, log: LogId, node: NodeId, max_bytes: u64) -> Option<PushPart> {
         let local = self.local(log)?;
         let plan = {
             let mut state = local.state.lock();
@@ -165,7 +121,12 @@ impl Cluster {
     }
 
     /// Returns true if the follower has moved on, and there is more to send it.
-    fn take_answer(&self, part: &PushPart, node: NodeId, answer: Option<Progress>) -> Option<bool> {
+    pub(super) fn take_answer(
+        &self,
+        part: &PushPart,
+        node: NodeId,
+        answer: Option<Progress>,
+    ) -> Option<bool> {
         let local = self.local(part.log)?;
         local.if_leading(part.epoch, |leadership| {
             let follower = leadership.followers.get_mut(&node)?;

@@ -6,7 +6,8 @@
 //! | Module     | Job                                                                      |
 //! |------------|--------------------------------------------------------------------------|
 //! | `roles`    | Gives each replica its role, and tells the controller how it is doing    |
-//! | `leader`   | Sends entries to the followers, and moves the high watermark             |
+//! | `leader`   | Decides what each follower is sent, and moves the high watermark         |
+//! | `push`     | Sends that, in one message for many logs                                 |
 //! | `follower` | Stores a leader's entries, and reports how far they are durable          |
 //! | `liveness` | Heartbeats, and what the controller does about a node that misses them   |
 //! | `upkeep`   | The controller's slower work: moving copies, and returning leaders       |
@@ -16,7 +17,7 @@
 //! | `call`     | Requests between nodes                                                   |
 //! | `platform` | The network and the agreement that all of these are given                |
 //!
-//! No partition has a task or a timer of its own. Each other node has three tasks here, and each of them
+//! No partition has a task or a timer of its own. Each other node has four tasks here, and each of them
 //! serves all partitions.
 
 mod admin;
@@ -27,6 +28,7 @@ mod leader;
 mod liveness;
 mod messages;
 mod platform;
+mod push;
 mod roles;
 mod throttle;
 mod upkeep;
@@ -58,6 +60,7 @@ pub use platform::{Consensus, Lane, Member, Message, Platform, Quorum, SendError
 pub use watch::Watch;
 
 use liveness::{Contact, Lease};
+use push::{Outbox, Traffic};
 use roles::LocalReplica;
 use throttle::Throttle;
 
@@ -95,8 +98,7 @@ pub struct Cluster {
 
 /// What this node has to do with one other.
 struct Link {
-    /// The logs that this node leads, and has something to send of.
-    to_push: Arc<ChangedLogs>,
+    outbox: Outbox,
     /// The logs that the other node leads, and that have become durable here.
     to_report: Arc<ChangedLogs>,
     contact: Mutex<Contact>,
@@ -184,8 +186,11 @@ impl Cluster {
         for &id in metadata.nodes.keys().filter(|id| **id != self.id) {
             self.links.write().entry(id).or_insert_with(|| {
                 let contact = Mutex::new(Contact::new(self.running_time()));
-                let link =
-                    Arc::new(Link { to_push: Arc::default(), to_report: Arc::default(), contact });
+                let link = Arc::new(Link {
+                    outbox: Outbox::default(),
+                    to_report: Arc::default(),
+                    contact,
+                });
                 added.push((id, link.clone()));
                 link
             });
@@ -196,7 +201,9 @@ impl Cluster {
         self.links.write().retain(|id, _| metadata.nodes.contains_key(id));
         self.redeem_lease();
         for (id, link) in added {
-            self.spawn_for(id, self.clone().push_to(id, link.clone()));
+            for traffic in [Traffic::InSync, Traffic::CatchingUp] {
+                self.spawn_for(id, self.clone().push_to(id, link.clone(), traffic));
+            }
             self.spawn_for(id, self.clone().report_to(id, link.clone()));
             self.spawn_for(id, self.clone().ping(id, link));
         }

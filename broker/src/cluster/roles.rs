@@ -161,7 +161,7 @@ impl Cluster {
             state.leadership.get_or_insert_with(|| Leadership::new(self.id, partition, metadata));
         leadership.update(partition, metadata);
         let pushes =
-            Vec::from_iter(leadership.followers.keys().map(|id| links[id].to_push.clone()));
+            Vec::from_iter(leadership.followers.keys().map(|id| links[id].outbox.in_sync.clone()));
         watchers.extend(pushes.iter().map(|logs| (Interest::Written, logs.clone())));
         replica.set_watchers(watchers);
         replica.with_partition_in_background(|it| {
@@ -292,7 +292,7 @@ impl Cluster {
         }
         for id in behind {
             leadership.followers.get_mut(&id)?.is_due = true;
-            self.links.read().get(&id)?.to_push.add(replica.id);
+            self.links.read().get(&id)?.outbox.in_sync.add(replica.id);
         }
         if is_too_slow {
             tracing::warn!(

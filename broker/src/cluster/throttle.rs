@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-/// How much unused time may be saved up. It has to cover the pause between two reviews.
-const BURST: Duration = Duration::from_millis(100);
-/// Larger pieces would hold up the entries of the followers that are in sync.
+/// How much unused time may be saved up. A longer burst would crowd out the clients' writes.
+const BURST: Duration = Duration::from_millis(5);
+/// One piece is at most what the rate allows in this time.
+const CHUNK_TIME: Duration = Duration::from_millis(100);
+/// Larger pieces would hold up the entries of the followers that are in sync, which share the connection.
 const MAX_BYTES: u64 = 1 << 20;
 
 pub struct Throttle {
@@ -25,11 +27,16 @@ impl Throttle {
 
     /// The most to send to one follower of one log at a time, besides the last batch.
     pub fn chunk_bytes(&self) -> u64 {
-        ((BURST.as_secs_f64() * self.bytes_per_second as f64) as u64).clamp(1, MAX_BYTES)
+        ((CHUNK_TIME.as_secs_f64() * self.bytes_per_second as f64) as u64).clamp(1, MAX_BYTES)
     }
 
     pub fn has_room(&self, now: Duration) -> bool {
-        *self.paid_until.lock() <= now
+        self.delay(now).is_zero()
+    }
+
+    /// How long it is until there is room.
+    pub fn delay(&self, now: Duration) -> Duration {
+        self.paid_until.lock().saturating_sub(now)
     }
 
     pub fn charge(&self, bytes: u64, now: Duration) {

@@ -143,11 +143,12 @@ impl World {
         }
     }
 
-    /// A request to leave may be agreed on long after it was made. That matters if a copy can be damaged.
+    /// A request to leave may be agreed on long after it was made. That matters if a copy can be damaged,
+    /// or if a topic may ask for two.
     fn nodes_sure_to_stay(&self) -> usize {
-        let (asked, has_damage) =
-            (self.asked_to_leave.borrow(), self.plan.faults.contains(&Fault::Damage));
-        self.agreed.get().staying().filter(|id| !(has_damage && asked.contains(id))).count()
+        let asked = self.asked_to_leave.borrow();
+        let needs_two = self.plan.faults.contains(&Fault::Damage) || self.plan.varies_copies;
+        self.agreed.get().staying().filter(|id| !(needs_two && asked.contains(id))).count()
     }
 
     /// Whether every log has a complete and sound copy on another machine.

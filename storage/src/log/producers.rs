@@ -208,3 +208,36 @@ impl Drop for Producers {
         self.in_all_logs.fetch_sub(self.written.states.len(), Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tidelog_protocol::batch::Batch;
+
+    use super::*;
+    use crate::disk::sim::Sim;
+    use crate::log::StoreLimits;
+    use crate::log::format::{Marker, Stamp};
+
+    #[test]
+    fn copy_that_begins_inside_a_transaction_keeps_no_sequence_from_before_its_marker() {
+        let write = |offset: u64| {
+            let mut head = Head::of(Stamp::default(), &Batch::gap(1).in_transaction(7, 1));
+            (head.batch.base_offset, head.batch.producer.sequence) =
+                (Offset(offset), offset as i32);
+            head
+        };
+        let stamp =
+            Stamp { marker: Some(Marker { commits: true, first: Offset(0) }), ..Stamp::default() };
+        let mut marker = Head::of(stamp, &Batch::marker(7, 2, true, Timestamp(0)));
+        marker.batch.base_offset = Offset(2);
+        let log = [write(0), write(1), marker];
+
+        let store = Store::new(Sim::new(0).env(), "/data".as_ref(), StoreLimits::default());
+        let mut leader = Producers::new(&store, ProducerTable::default());
+        log.iter().for_each(|head| leader.observe(head));
+        // The marker is not committed yet, so the copy begins with the producer in its new epoch.
+        let mut copy = Producers::new(&store, leader.before(Offset(1)));
+        log[1..].iter().for_each(|head| copy.observe(head));
+        assert_eq!(copy.get(7), leader.get(7));
+    }
+}
