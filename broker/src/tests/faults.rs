@@ -208,3 +208,21 @@ fn no_pipelined_batch_overtakes_one_whose_sync_failed() {
     fail_next_sync();
     assert_eq!(send("second").unwrap().sync().unwrap().epoch, 3);
 }
+
+#[test]
+fn backup_whose_unsynced_records_a_failed_sync_drops_asks_to_be_run_again() {
+    let outcomes = Vec::from_iter((0..20).map(|seed| {
+        let rig = Rig::new(seed);
+        let topic = rig.create("t", 1, ASYNC);
+        rig.produce("t", 0, &"unsynced".repeat(2000));
+        let files = rig.wait(rig.services.backup_files()).unwrap();
+        rig.sim.inject(0, Fault::Fail(std::io::ErrorKind::Other));
+        topic.replicas[0].sync().unwrap_err();
+        rig.sim.evict();
+        let at =
+            files.list.iter().position(|it| it.path.contains(&topic.def.id.to_string())).unwrap();
+        rig.wait(files.read(at, 0, files.list[at].len)).err().map(|error| error.kind())
+    }));
+    assert!(outcomes.contains(&Some(ErrorKind::Unavailable)), "{outcomes:?}");
+    assert!(!outcomes.contains(&Some(ErrorKind::Corrupt)), "{outcomes:?}");
+}

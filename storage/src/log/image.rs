@@ -12,7 +12,7 @@ use tidelog_protocol::batch::Batch;
 use super::format::{FILE_HEADER_LEN, FileHeader, Head, Stamp};
 use super::journal::JournalUse;
 use super::{Checkpoints, Log, LogId, LogState, Segment, Store, Summary};
-use crate::disk::Result;
+use crate::disk::{Error, Result};
 
 pub struct Image {
     pub id: LogId,
@@ -31,7 +31,12 @@ pub struct ImageFile {
 }
 
 enum Source {
-    Segment(Segment),
+    /// With the number of syncs that had failed when the image was taken.
+    Segment {
+        segment: Segment,
+        store: Arc<Store>,
+        failed_syncs: u64,
+    },
     Memory(Bytes),
 }
 
@@ -52,7 +57,14 @@ impl Log {
             producers: self.producers.table(),
             segments: segments.iter().map(|segment| **segment).collect(),
         };
-        let file = |it: Segment| ImageFile::of_segment(self.id, *it, Source::Segment(it));
+        let file = |segment: Segment| {
+            let (store, failed_syncs) = (self.store.clone(), self.store.failed_syncs());
+            ImageFile::of_segment(
+                self.id,
+                *segment,
+                Source::Segment { segment, store, failed_syncs },
+            )
+        };
         let files = segments.into_iter().map(file).collect();
         // A copy that was made afresh may have had no entry, and still begin past offset 0.
         (log_end.offset > Offset(0)).then_some(Image { id: self.id, state, files })
@@ -118,9 +130,11 @@ impl ImageFile {
     /// `max_bytes`, or more if the next entry is larger.
     pub fn plan_read(&self, position: u64, max_bytes: u64) -> Result<u64> {
         let least = match &self.source {
-            Source::Segment(segment) => {
+            Source::Segment { segment, .. } => {
                 let first = position.max(FILE_HEADER_LEN as u64);
-                first - position + segment.scan_heads(first)?.peek()?.map_or(0, |it| it.entry_len())
+                let head = segment.scan_heads(first).and_then(|mut heads| heads.peek());
+                first - position
+                    + head.map_err(|it| self.explain(it))?.map_or(0, |it| it.entry_len())
             }
             Source::Memory(_) => 0,
         };
@@ -130,8 +144,27 @@ impl ImageFile {
     /// The whole entries among the bytes that were planned, with their checksums verified.
     pub fn read(&self, position: u64, len: u64) -> Result<Bytes> {
         match &self.source {
-            Source::Segment(segment) => segment.scan(position..segment.len, 0)?.take_verbatim(len),
+            Source::Segment { segment, .. } => {
+                let read =
+                    segment.scan(position..segment.len, 0).and_then(|it| it.take_verbatim(len));
+                read.map_err(|cause| self.explain(cause))
+            }
             Source::Memory(bytes) => Ok(bytes.slice(position as usize..(position + len) as usize)),
+        }
+    }
+
+    /// An image includes unsynced entries. If a failed sync has dropped those, that is no damage.
+    fn explain(&self, cause: Error) -> Error {
+        match &self.source {
+            Source::Segment { store, failed_syncs, .. }
+                if matches!(cause, Error::Corrupt { .. })
+                    && store.failed_syncs() > *failed_syncs =>
+            {
+                let why =
+                    std::io::Error::other("a sync has failed during the backup, so run it again");
+                Error::io("copy", &store.root().join(&self.path), why)
+            }
+            _ => cause,
         }
     }
 }

@@ -83,7 +83,7 @@ pub use format::Head;
 pub use image::{Image, ImageFile};
 pub use key_run::{KeyRun, PAIRS_IN_BLOCK, RunHeader};
 pub use keys::{KeyedRecord, MAX_GATHERED};
-pub use producers::{ProducerState, Producers, StoredBatch};
+pub use producers::{MAX_IN_FLIGHT, ProducerState, Producers, StoredBatch};
 pub use repair::Verification;
 pub use replication::{LogBase, LogOrigin};
 pub use retention::expiry_cutoff;

@@ -18,7 +18,11 @@ use super::Store;
 use super::format::Head;
 
 /// As many batches as a producer may have in flight.
-const REMEMBERED_BATCHES: usize = 5;
+/// A producer has at most this many batches unanswered, and may send any of them again.
+pub const MAX_IN_FLIGHT: usize = 5;
+/// All of those may be uncommitted, and be lost in an election. A copy that does not get the batch before
+/// them as an entry, because it has been trimmed or compacted, still has to learn which sequence follows it.
+const REMEMBERED_BATCHES: usize = MAX_IN_FLIGHT + 1;
 
 /// Where one of a producer's batches was stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,14 +222,25 @@ mod tests {
     use crate::log::StoreLimits;
     use crate::log::format::{Marker, Stamp};
 
+    /// One record of producer 7 in epoch 1, whose sequence is its offset.
+    fn write(offset: u64) -> Head {
+        let mut head = Head::of(Stamp::default(), &Batch::gap(1).in_transaction(7, 1));
+        (head.batch.base_offset, head.batch.producer.sequence) = (Offset(offset), offset as i32);
+        head
+    }
+
+    #[test]
+    fn copy_knows_where_a_producer_stood_although_five_uncommitted_batches_have_followed() {
+        let store = Store::new(Sim::new(0).env(), "/data".as_ref(), StoreLimits::default());
+        let mut leader = Producers::new(&store, ProducerTable::default());
+        (0..8).for_each(|offset| leader.observe(&write(offset)));
+        let copy = Producers::new(&store, leader.before(Offset(3)));
+        let last = copy.get(7).and_then(|state| state.batches.last());
+        assert_eq!(last.map(|it| it.sequence + it.count as i32), Some(3));
+    }
+
     #[test]
     fn copy_that_begins_inside_a_transaction_keeps_no_sequence_from_before_its_marker() {
-        let write = |offset: u64| {
-            let mut head = Head::of(Stamp::default(), &Batch::gap(1).in_transaction(7, 1));
-            (head.batch.base_offset, head.batch.producer.sequence) =
-                (Offset(offset), offset as i32);
-            head
-        };
         let stamp =
             Stamp { marker: Some(Marker { commits: true, first: Offset(0) }), ..Stamp::default() };
         let mut marker = Head::of(stamp, &Batch::marker(7, 2, true, Timestamp(0)));

@@ -58,6 +58,7 @@ pub struct Store {
     pub(super) buffered_bytes: Tally,
     max_buffered_bytes: u64,
     is_full: AtomicBool,
+    failed_syncs: AtomicU64,
     /// How many producers the logs remember between them.
     pub(super) producers: Arc<AtomicUsize>,
 }
@@ -82,6 +83,7 @@ impl Store {
             buffered_bytes: Tally::default(),
             max_buffered_bytes: limits.buffered_bytes,
             is_full: AtomicBool::new(false),
+            failed_syncs: AtomicU64::new(0),
             producers: Arc::default(),
         })
     }
@@ -160,7 +162,12 @@ impl Store {
     pub(super) fn sync(&self, file: &dyn File, times: &Histogram) -> Result<()> {
         let (began, outcome) = (self.env.clock.elapsed(), file.sync());
         times.observe(self.env.clock.elapsed() - began);
-        outcome
+        outcome.inspect_err(|_| _ = self.failed_syncs.fetch_add(1, Relaxed))
+    }
+
+    /// How many syncs have failed. Each may have dropped what its file held unsynced.
+    pub(super) fn failed_syncs(&self) -> u64 {
+        self.failed_syncs.load(Relaxed)
     }
 
     /// Makes the log's present segments give up their files' names, which new segments may take.

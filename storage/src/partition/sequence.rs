@@ -18,7 +18,7 @@
 use tidelog_protocol::batch::{Header, Producer};
 use tidelog_protocol::{ErrorKind, Result};
 
-use crate::log::{ProducerState, Producers, StoredBatch};
+use crate::log::{MAX_IN_FLIGHT, ProducerState, Producers, StoredBatch};
 
 /// Checks the batch's sequence number. If the batch is a repeat, returns where it was first stored.
 pub fn check(
@@ -47,7 +47,7 @@ pub fn check(
         Some(state) if epoch > state.epoch => 0,
         Some(ProducerState { batches, .. }) => {
             let is_same = |old: &&StoredBatch| old.sequence == sequence && old.count == batch.span;
-            if let Some(original) = batches.iter().find(is_same) {
+            if let Some(original) = batches.iter().rev().take(MAX_IN_FLIGHT).find(is_same) {
                 return Ok(Some(*original));
             }
             let next = |last: &StoredBatch| {

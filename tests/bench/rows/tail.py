@@ -247,8 +247,7 @@ def family(plan: Plan) -> Family:
         f"Undisturbed and during the replay, they are timed for {window_seconds(plan):g} s.",
         f"The replay reads {amount(plan.scaled(REPLAY_BYTES))} of 1 KiB records that were dropped "
         "from the page cache, and fails unless the broker read them from the disk.",
-        f"The flood is {FLOODS} producers that send 1 KiB records to a `sync` topic as fast as they "
-        "can.",
+        f"The flood is {FLOODS} producers that send 1 KiB records to a `sync` topic flat out.",
         f"The compaction has {compacted_records(plan):,} records of {COMPACTED_VALUE_BYTES} B with "
         f"{keys}, and the default memory budget.",
     ]
