@@ -19,7 +19,7 @@
 //! |------------|--------------------------|--------------------------|
 //! | Reading    | [`Log::view`]            |                          |
 //! | Syncing    | [`Log::begin_sync`]      | [`Log::finish_sync`]     |
-//! | Journal    | [`Log::begin_journal`]   | [`Log::journalled`]      |
+//! | Journal    | [`Log::begin_journal`]   | [`Log::finish_journal`]  |
 //! | Checkpoint | [`Log::settled_state`]   | [`Log::checkpointed`]    |
 //! | Cleaning   | [`Log::plan_cleaning`]   | [`Log::install`]         |
 //! | Truncation | [`Log::plan_truncation`] | [`Log::open_replicated`] |
