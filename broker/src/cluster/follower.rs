@@ -48,7 +48,12 @@ impl Cluster {
         }
         let outcome = match body {
             PushBody::Probe => Ok(()),
-            PushBody::Entries { entries, high_watermark, base } => {
+            PushBody::Entries { entries, high_watermark, base, version, checked_end } => {
+                let has_moved = checked_end.is_some_and(|end| end != replica.watermarks().written);
+                if version < state.source_version || has_moved {
+                    return None;
+                }
+                state.source_version = version;
                 self.store(replica, epoch, &entries).ok()?;
                 replica.with_partition(|it| it.follow(epoch, high_watermark, &base))
             }

@@ -6,17 +6,18 @@
 use tidelog_protocol::{ErrorKind, Offset, Result};
 use tidelog_replication::{Leadership, Needs, NodeId, Progress};
 use tidelog_storage::folder::Replica;
-use tidelog_storage::log::{LogBase, LogId};
+use tidelog_storage::log::{Entry, LogBase, LogId};
 use tidelog_storage::partition::Partition;
 
 use super::Cluster;
-use super::messages::{PushBody, PushPart, Report};
+use super::messages::{PushBody, PushPart, Report, SourceVersion};
 use super::roles::{LocalReplica, pass_on};
 
 /// What the leader knew of a follower when it began to put a message together.
 #[derive(Clone, Copy)]
 struct Plan {
     epoch: u64,
+    incarnation: u64,
     progress: Option<Progress>,
     checked_at: Option<u64>,
     is_due: bool,
@@ -75,6 +76,7 @@ impl Cluster {
             Plan {
                 pace,
                 epoch,
+                incarnation: self.incarnation,
                 progress: follower.progress,
                 checked_at: follower.checked_at,
                 is_due,
@@ -102,9 +104,9 @@ impl Cluster {
         plan: Plan,
         max_bytes: u64,
     ) -> Option<PushBody> {
-        let chunk = || entries_for(local, node, plan, max_bytes.min(self.throttle.chunk_bytes()));
+        let chunk = || entries_for(local, plan, max_bytes.min(self.throttle.chunk_bytes()));
         let body = match plan.pace {
-            Pace::Unlimited => return entries_for(local, node, plan, max_bytes),
+            Pace::Unlimited => return entries_for(local, plan, max_bytes),
             Pace::KeepingUp => return chunk(),
             Pace::Gaining => self.throttle.has_room(self.elapsed()).then(chunk)??,
         };
@@ -135,6 +137,9 @@ impl Cluster {
                 self.unsettled.add(part.log);
                 return None;
             };
+            if let PushBody::Entries { version, checked_end: Some(_), .. } = &part.body {
+                follower.checked_at = Some(version.cleanings);
+            }
             // A follower takes in the high watermark and the start only as far as it has stored the log.
             // Until it has all of that, it is told them again.
             if let PushBody::Entries { high_watermark, base, .. } = &part.body
@@ -166,7 +171,7 @@ impl Cluster {
 ///
 /// Entries cannot tell of a tombstone or a marker that compaction has dropped. A follower that has the
 /// old value, or the open transaction, would keep it for ever, and so has to begin again with an empty log.
-fn entries_for(local: &LocalReplica, node: NodeId, plan: Plan, max_bytes: u64) -> Option<PushBody> {
+fn entries_for(local: &LocalReplica, plan: Plan, max_bytes: u64) -> Option<PushBody> {
     let Needs::Entries { from, is_empty, has_open_transaction, .. } = plan.progress?.needs else {
         return None;
     };
@@ -194,18 +199,9 @@ fn entries_for(local: &LocalReplica, node: NodeId, plan: Plan, max_bytes: u64) -
     if cleanings_now != cleanings {
         return None;
     }
-    if !is_checked && has_open_transaction {
-        if entries
-            .iter()
-            .any(|entry| entry.head.batch.count == 0 && entry.head.stamp.marker.is_none())
-        {
-            return reset(replica, plan);
-        }
-    } else if !is_checked {
-        local.if_leading(plan.epoch, |it| {
-            it.followers.get_mut(&node)?.checked_at = Some(cleanings);
-            Some(())
-        });
+    let is_gap = |it: &Entry| it.head.batch.count == 0 && it.head.stamp.marker.is_none();
+    if !is_checked && has_open_transaction && entries.iter().any(is_gap) {
+        return reset(replica, plan);
     }
     // Readers may have found more records to be expired than the log knows yet.
     let start = Offset::max(base.start, replica.watermarks().start);
@@ -213,6 +209,8 @@ fn entries_for(local: &LocalReplica, node: NodeId, plan: Plan, max_bytes: u64) -
         entries,
         high_watermark: marks.high_watermark,
         base: LogBase { start, ..base },
+        version: SourceVersion { epoch: plan.epoch, incarnation: plan.incarnation, cleanings },
+        checked_end: (!is_checked && !has_open_transaction).then_some(from),
     })
 }
 

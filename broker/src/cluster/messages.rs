@@ -47,12 +47,28 @@ pub enum PushBody {
         entries: Vec<Entry>,
         high_watermark: Offset,
         base: LogBase,
+        /// The follower takes no entries that are older than any it has been sent.
+        version: SourceVersion,
+        /// Set if the leader has just found that a log which ends here has missed no deletion. The
+        /// follower then takes the entries only if its log still ends here.
+        checked_end: Option<Offset>,
     },
     /// Has the follower empty its log, if its progress is still `seen`. A late copy thus deletes nothing.
     Reset {
         seen: Progress,
         origin: LogOrigin,
     },
+}
+
+/// The state of compaction in which a leader has read entries from its log. Later versions compare higher.
+///
+/// A late message could give a follower a record that has since been compacted away, together with the
+/// tombstone or the marker that follows it. The follower would then keep that record for ever.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceVersion {
+    pub epoch: u64,
+    pub incarnation: u64,
+    pub cleanings: u64,
 }
 
 impl PushBody {

@@ -56,6 +56,8 @@ use tidelog_storage::log::LogId;
 pub use admin::Reassignment;
 pub use call::{Call, decode, encode, refusal};
 pub(crate) use messages::{CatchUp, GetQuorum, Ping, Push, Report};
+#[cfg(test)]
+pub(crate) use messages::{PushBody, PushPart, SourceVersion};
 pub use platform::{Consensus, Lane, Member, Message, Platform, Quorum, SendError};
 pub use watch::Watch;
 

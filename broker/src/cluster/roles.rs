@@ -23,6 +23,7 @@ use tidelog_storage::partition::{Partition, Role, Watermarks};
 
 use super::Cluster;
 use super::cleanup::Cleanup;
+use super::messages::SourceVersion;
 
 const REVIEW_PAUSE: Duration = Duration::from_millis(50);
 
@@ -38,6 +39,8 @@ pub struct ReplicaState {
     pub leadership: Option<Leadership>,
     /// Whether its folder may still hold the segments of a damaged copy.
     pub may_have_old_segments: bool,
+    /// The latest in which it has been sent entries as a follower.
+    pub source_version: SourceVersion,
 }
 
 impl ReplicaState {
@@ -94,6 +97,7 @@ impl Cluster {
                     generation: replica.watermarks().generation,
                     leadership: None,
                     may_have_old_segments: true,
+                    source_version: SourceVersion::default(),
                 };
                 Arc::new(LocalReplica { replica, state: Mutex::new(state) })
             });

@@ -217,6 +217,28 @@ case! {
 }
 
 case! {
+    async fn follower_takes_no_late_message_from_before_a_compaction_or_for_another_end(world) {
+        use crate::cluster::{Push, PushBody, PushPart, SourceVersion};
+        let (log, [leader, follower, _]) = world.replicated_log(&COMPACTED).await;
+        world.store(leader, log).await;
+        world.compact(leader, log).await.unwrap();
+        let end = world.store(leader, log).await.end();
+        let look = |it: &mut tidelog_storage::partition::Partition| (it.log().unwrap().base(), it.cleanings());
+        let (base, cleanings) = world.replica(leader, log).unwrap().with_partition(look);
+        let epoch = world.watermarks(leader, log).epoch;
+        let incarnation = world.agreed.get().nodes[&world.node(leader)].incarnation;
+        let is_taken = |cleanings, checked_end| {
+            let version = SourceVersion { epoch, incarnation, cleanings };
+            let body = PushBody::Entries { entries: Vec::new(), high_watermark: end, base, version, checked_end };
+            let push = Push(vec![PushPart { log, epoch, body }]);
+            world.broker(follower).unwrap().cluster().unwrap().take_push(push)[0].is_some()
+        };
+        assert!(is_taken(cleanings, Some(end)));
+        assert!(!is_taken(0, None) && !is_taken(cleanings, Some(Offset(0))));
+    }
+}
+
+case! {
     /// KAFKA-13574.
     async fn leader_that_is_deposed_after_appending_says_that_the_outcome_is_unknown(world) {
         let (log, [leader, ..]) = world.replicated_log(&[]).await;
