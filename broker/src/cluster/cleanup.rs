@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tidelog_protocol::{Offset, Result};
 use tidelog_replication::Metadata;
 use tidelog_storage::folder::Replica;
-use tidelog_storage::log::LogOrigin;
+use tidelog_storage::log::{Log, LogOrigin};
 
 use super::Cluster;
 use super::roles::ReplicaState;
@@ -38,7 +38,11 @@ impl Cluster {
             && partition.leader.is_some()
             && partition.can_do_without(self.id);
         let must_mend = is_damaged && (has_left || is_spare);
-        let must_discard = has_left && marks.serving && marks.written > Offset(0);
+        // A first write that has failed can leave a segment with no entry.
+        let has_file = || {
+            replica.with_partition_in_background(|it| it.log().is_ok_and(Log::has_active_segment))
+        };
+        let must_discard = has_left && marks.serving && (marks.written > Offset(0) || has_file());
         let is_replaced = has_left || metadata.can_spare_old_copy(self.id, partition);
 
         let mut attempt = || -> Result<bool> {

@@ -221,6 +221,11 @@ impl Log {
         }
     }
 
+    /// Whether a segment is open for appends, though it may have no entry.
+    pub fn has_active_segment(&self) -> bool {
+        self.active.is_some()
+    }
+
     /// Makes sure that there is an active segment, with its file last among the unsynced.
     fn open_active(&mut self) -> Result<()> {
         let file = match &self.active {
