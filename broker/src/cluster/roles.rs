@@ -279,6 +279,10 @@ impl Cluster {
         leadership: &mut Leadership,
     ) -> Option<ReplicaChange> {
         let shortage = self.shortage(replica, leadership.state());
+        // A lapse of the lease can be too short for anything else to notice that it has ended.
+        if shortage.is_some() && leadership.state().has_enough_in_sync() {
+            self.unsettled.add(replica.id);
+        }
         let (marks, stored) = replica.with_partition_in_background(|partition| {
             partition.set_shortage(shortage);
             pass_on(leadership, partition);
