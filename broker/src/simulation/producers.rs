@@ -6,14 +6,12 @@ use std::sync::Arc;
 use tidelog_protocol::batch::Producer;
 use tidelog_protocol::{ErrorKind, Timestamp};
 use tidelog_storage::disk::Clock;
-use tidelog_storage::log::LogId;
+use tidelog_storage::log::{LogId, MAX_IN_FLIGHT};
 
 use super::clients::IdempotentProducer;
 use super::events::Event;
 use super::model::{SentBatch, SentRecord, TxnId};
 use super::world::{Ack, Answer, World, is_retriable, note};
-
-const MAX_IN_FLIGHT: usize = 5;
 
 impl IdempotentProducer {
     pub fn new(id: i64, epoch: i16) -> IdempotentProducer {

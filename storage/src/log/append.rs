@@ -213,9 +213,8 @@ impl Log {
 
     /// About how many bytes the next sync has to write, to the journal or to the segments, before all is durable.
     pub fn bytes_not_durable(&self) -> u64 {
-        let covered_to = self.writer.journalling_to.unwrap_or_default().max(self.durable_end());
         match &self.writer.backlog {
-            _ if covered_to == self.written.offset => 0,
+            _ if self.covered_end() == self.written.offset => 0,
             Some(backlog) if self.can_journal() => backlog.cost(),
             _ => self.writer.files.iter().map(|unsynced| unsynced.bytes.bytes()).sum(),
         }

@@ -153,7 +153,8 @@ impl ImageFile {
         }
     }
 
-    /// An image includes unsynced entries. If a failed sync has dropped those, that is no damage.
+    /// An image includes unsynced entries. If a failed sync has dropped those, that is no damage. The
+    /// sync may have been another log's, in which case the next backup reports the damage.
     fn explain(&self, cause: Error) -> Error {
         match &self.source {
             Source::Segment { store, failed_syncs, .. }

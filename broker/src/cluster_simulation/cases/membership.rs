@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use tidelog_storage::disk::sim::Fault;
+
 use super::*;
 
 impl World {
@@ -156,5 +158,19 @@ case! {
             is_done.set(true);
         };
         tokio::join!(transact, back_up);
+    }
+}
+
+case! {
+    async fn copy_whose_first_write_has_failed_leaves_no_file_when_it_moves_away(world: roomy) {
+        // One of these steps comes after the segment is made, and before it has an entry.
+        for step in 0..8 {
+            let (log, [leader, first, second]) = world.replicated_log(&[]).await;
+            world.disk(leader).inject(step, Fault::Fail(std::io::ErrorKind::Other));
+            let _ = world.write(leader, log, 0, Some(10)).await;
+            let nodes = world.nodes_of([first, second, world.spare_for(log)]);
+            world.retry("moving", || world.reassign(log, nodes.clone())).await.unwrap();
+            world.until("it has moved", || !world.holders(log).contains(&leader)).await;
+        }
     }
 }

@@ -37,6 +37,8 @@ macro_rules! case {
     };
 }
 
+mod catching_up;
+mod exactly_once;
 mod failover;
 mod healing;
 mod membership;

@@ -98,9 +98,14 @@ impl Log {
     }
 
     pub(in crate::log) fn suits_journal(&self) -> bool {
-        let covered_to = self.writer.journalling_to.unwrap_or_default().max(self.durable_end());
         let backlog = self.writer.backlog.as_ref();
-        backlog.is_some_and(|it| it.first <= covered_to && it.place.base < self.synced.offset)
+        backlog
+            .is_some_and(|it| it.first <= self.covered_end() && it.place.base < self.synced.offset)
+    }
+
+    /// How far the log will be durable once the journal's write that is under way has ended.
+    pub(in crate::log) fn covered_end(&self) -> Offset {
+        self.writer.journalling_to.unwrap_or_default().max(self.durable_end())
     }
 
     /// Takes the backlog, if the log [can journal](Log::can_journal) and the backlog costs at most
