@@ -62,7 +62,7 @@ pub use platform::{Consensus, Lane, Member, Message, Platform, Quorum, SendError
 pub use watch::Watch;
 
 use liveness::{Contact, Lease};
-use push::{Outbox, Traffic};
+use push::{Outbox, Pusher, Traffic};
 use roles::LocalReplica;
 use throttle::Throttle;
 
@@ -204,7 +204,7 @@ impl Cluster {
         self.redeem_lease();
         for (id, link) in added {
             for traffic in [Traffic::InSync, Traffic::CatchingUp] {
-                self.spawn_for(id, self.clone().push_to(id, link.clone(), traffic));
+                self.spawn_for(id, Pusher::new(self.clone(), id, link.clone(), traffic).run());
             }
             self.spawn_for(id, self.clone().report_to(id, link.clone()));
             self.spawn_for(id, self.clone().ping(id, link));

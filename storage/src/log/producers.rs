@@ -17,7 +17,6 @@ use tidelog_protocol::{Offset, Timestamp};
 use super::Store;
 use super::format::Head;
 
-/// As many batches as a producer may have in flight.
 /// A producer has at most this many batches unanswered, and may send any of them again.
 pub const MAX_IN_FLIGHT: usize = 5;
 /// All of those may be uncommitted, and be lost in an election. A copy that does not get the batch before
