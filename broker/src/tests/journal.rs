@@ -11,9 +11,12 @@ use tidelog_storage::disk::sim::Fault;
 
 const PARTITIONS: u32 = 8;
 
-/// Every partition of `t` has a file, and both laps are ready.
 fn rig_with(seed: u64) -> Rig {
-    let rig = Rig::new(seed);
+    use_journal(Rig::new(seed))
+}
+
+/// Gives every partition of `t` a segment, and has the journal made.
+fn use_journal(rig: Rig) -> Rig {
     rig.create("t", PARTITIONS, &[]);
     for _ in 0..2 {
         (0..PARTITIONS).for_each(|partition| _ = rig.produce("t", partition, "early"));
@@ -358,4 +361,17 @@ fn partitions_join_the_journal_without_waiting_for_retention() {
     assert!(rig.share_one_sync("shared"));
     rig.cut_power();
     (0..PARTITIONS).for_each(|at| assert_eq!(rig.values("t", at), ["early", "early", "shared"]));
+}
+
+#[test]
+fn buffer_is_written_in_the_background_once_it_is_due() {
+    // With this reserve, 2 KiB are due.
+    let rig = use_journal(Rig::with(0, &[("data.reserve", "1MiB")]));
+    for value in ["a", "b"] {
+        let written = rig.write("t", 0, &value.repeat(1100)).unwrap();
+        assert!(!rig.files_hold(".log", "aaaaaaaa"));
+        written.sync().unwrap();
+    }
+    assert!(rig.files_hold(".log", "aaaaaaaa") && rig.files_hold(".log", "bbbbbbbb"));
+    assert_eq!(rig.storage.store.buffered_bytes(), 0);
 }

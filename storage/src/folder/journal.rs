@@ -155,9 +155,9 @@ impl Journal {
     }
 
     /// Makes the queued partitions durable. Returns those that have to sync their own segments
-    /// instead.
+    /// instead. It calls `flush` for each one whose buffer is due to be written.
     #[must_use]
-    pub fn write(&self) -> Vec<Arc<Replica>> {
+    pub fn write(&self, mut flush: impl FnMut(&Arc<Replica>)) -> Vec<Arc<Replica>> {
         let files = &mut *self.files.lock();
         let (mut backlogs, mut left, mut crowded_out) = (Vec::new(), Vec::new(), Vec::new());
         let (mut room, is_file_short) =
@@ -165,7 +165,12 @@ impl Journal {
         // A partition that is queued again during this loop waits for the next write.
         for replica in std::iter::from_fn(|| self.waiting.pop()).take(self.waiting.len()) {
             replica.is_offered.store(false, SeqCst);
-            let begin = |log: &mut Log| (log.can_journal(), log.begin_journal(room));
+            let begin = |log: &mut Log| {
+                if log.due_flush().is_some() {
+                    flush(&replica);
+                }
+                (log.can_journal(), log.begin_journal(room))
+            };
             match replica.with_partition(|partition| partition.serving().map(begin)) {
                 Ok((_, Some(backlog))) => {
                     room -= backlog.cost();

@@ -38,6 +38,8 @@ pub struct Replica {
     pub(super) write_permits: Mutex<Vec<WritePermit>>,
     /// Whether the replica waits for the journal's next write.
     pub(super) is_offered: AtomicBool,
+    /// Whether the replica waits to have the entries in its buffer written.
+    pub(super) awaits_flush: AtomicBool,
     /// A copy of [`Log::earliest_cleaning`].
     earliest_cleaning: AtomicI64,
     clock: Arc<GuardedClock>,
@@ -46,7 +48,7 @@ pub struct Replica {
     partition: Mutex<Partition>,
     /// Held through a cleaning, and taken before any other lock.
     pub(super) cleaning: Mutex<()>,
-    /// Held through a sync or a recovery, and taken before any other lock but that.
+    /// Held through a sync, a flush or a recovery, and taken before any other lock but that.
     syncing: Mutex<()>,
     /// A copy that can be read while the partition is locked.
     watermarks: RwLock<Watermarks>,
@@ -69,6 +71,7 @@ impl Replica {
             syncs_asked: AtomicU64::new(0),
             write_permits: Mutex::default(),
             is_offered: AtomicBool::new(false),
+            awaits_flush: AtomicBool::new(false),
             earliest_cleaning: AtomicI64::new(earliest_cleaning(&partition)),
             clock: clock.clone(),
             expiry_stopped_at: AtomicI64::new(i64::MAX),
@@ -162,6 +165,16 @@ impl Replica {
         let Some(job) = job else { return Ok(()) };
         let outcome = job.run();
         self.with_partition(|partition| partition.finish_sync(job, outcome))
+    }
+
+    /// Writes the entries in the log's buffer if that is due, and holds up no append meanwhile.
+    pub(super) fn flush_if_due(&self) {
+        // A sync writes them itself.
+        let Some(_no_recovery) = self.syncing.try_lock() else { return };
+        let job = self.with_partition_in_background(|it| it.serving().ok()?.due_flush());
+        if let Some(job) = job {
+            job.run();
+        }
     }
 
     /// Locks the partition, for a caller that changes nothing.

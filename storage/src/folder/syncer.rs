@@ -4,6 +4,9 @@
 //! journal's next write, which one thread makes for all partitions at once. Otherwise it joins the
 //! queue of partitions whose own segments are to be synced, which several threads serve. Either way,
 //! appends that arrive during a sync share the next one. Requesting a sync takes no lock.
+//!
+//! What the journal has made durable waits in its log's buffer. One more thread writes those buffers to
+//! the segments, so that no append has to.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -29,6 +32,9 @@ pub struct Syncer {
     segment_syncers: WorkerCount<MAX_SEGMENT_SYNCERS>,
     pub journal: Journal,
     journal_writer: WorkerCount<1>,
+    /// The partitions whose buffers are due to be written to their segments. Each is here at most once.
+    to_flush: SegQueue<Arc<Replica>>,
+    flushers: WorkerCount<1>,
     pub write_window: Arc<WriteWindow>,
     spawn: Spawn,
 }
@@ -55,8 +61,18 @@ impl<const MAX: usize> WorkerCount<MAX> {
 
 impl Syncer {
     pub fn new(spawn: Spawn, write_window: Arc<WriteWindow>) -> Arc<Syncer> {
-        let (waiting, segment_syncers, journal, journal_writer) = Default::default();
-        Arc::new(Syncer { waiting, segment_syncers, journal, journal_writer, write_window, spawn })
+        let (waiting, segment_syncers, journal, journal_writer, to_flush, flushers) =
+            Default::default();
+        Arc::new(Syncer {
+            waiting,
+            segment_syncers,
+            journal,
+            journal_writer,
+            to_flush,
+            flushers,
+            write_window,
+            spawn,
+        })
     }
 
     /// Queues `replica` for the journal, or else for a sync of its segments. If `is_inline` and no
@@ -81,7 +97,9 @@ impl Syncer {
     }
 
     pub fn write_journal(self: &Arc<Self>) {
-        let left = self.write_window.sync_light(|| self.journal.write());
+        let mut due = Vec::new();
+        let left = self.write_window.sync_light(|| self.journal.write(|it| due.push(it.clone())));
+        due.into_iter().for_each(|replica| self.request_flush(replica));
         left.iter().for_each(|replica| self.request_in_segments(replica));
     }
 
@@ -90,6 +108,26 @@ impl Syncer {
     fn write_journal_once(self: &Arc<Self>) -> bool {
         self.write_journal();
         self.journal_writer.leave_or_rejoin(|| self.journal.has_waiting())
+    }
+
+    fn request_flush(self: &Arc<Self>, replica: Arc<Replica>) {
+        if replica.awaits_flush.swap(true, SeqCst) {
+            return;
+        }
+        self.to_flush.push(replica);
+        if self.flushers.try_join() {
+            let this = self.clone();
+            (self.spawn)(Box::new(move || while this.flush_waiting() {}));
+        }
+    }
+
+    /// Writes buffers until the queue is empty. Returns true if the caller has to go on.
+    fn flush_waiting(&self) -> bool {
+        while let Some(replica) = self.to_flush.pop() {
+            replica.flush_if_due();
+            replica.awaits_flush.store(false, SeqCst);
+        }
+        self.flushers.leave_or_rejoin(|| !self.to_flush.is_empty())
     }
 
     /// Makes sure that a sync of the replica's own segments begins after this call.

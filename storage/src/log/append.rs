@@ -99,6 +99,18 @@ impl Writer {
     }
 }
 
+/// A write of the entries that wait in memory, which nobody waits for.
+pub struct FlushJob(Arc<BufferedFile>);
+
+impl FlushJob {
+    /// After a failure the entries are still in memory, and whoever needs them written gets the error.
+    pub fn run(self) {
+        if self.0.flush().is_ok() {
+            self.0.prepare_for_sync();
+        }
+    }
+}
+
 /// A sync that has begun. A log has one at a time.
 pub struct SyncJob {
     store: Arc<Store>,
@@ -191,14 +203,15 @@ impl Log {
             Some(copy) => {
                 self.writer.active_file().hold(copy.clone()).map_err(AppendError::Refused)
             }
-            None => self.writer.write(position, &entry),
+            None => self.writer.write(position, &entry).inspect(|()| {
+                if is_awaited {
+                    self.writer.active_file().prepare_for_sync();
+                }
+            }),
         };
         written.inspect_err(|_| self.writer.backlog = None)?;
         self.writer.files.last_mut().expect("it was just opened").bytes.add(head.entry_len());
         self.active.as_mut().expect("it was just opened").push(&head);
-        if is_awaited {
-            self.writer.active_file().prepare_for_sync();
-        }
         self.epochs.observe(stamp.epoch, batch.header.base_offset);
         self.producers.observe(&head);
         self.written.advance(&head);
@@ -209,6 +222,13 @@ impl Log {
     /// Writes the entries that wait in memory to their files, where they outlive the process.
     pub fn flush(&self) -> Result<()> {
         self.writer.flush()
+    }
+
+    /// The write of the entries that wait in memory, if there are enough of them. It can run while the log
+    /// takes appends, but not while it is recovered or truncated.
+    pub fn due_flush(&self) -> Option<FlushJob> {
+        let due = self.writer.files.iter().find(|unsynced| unsynced.file.is_due())?;
+        Some(FlushJob(due.file.clone()))
     }
 
     /// About how many bytes the next sync has to write, to the journal or to the segments, before all is durable.

@@ -1,21 +1,23 @@
 //! A segment's file while it is appended to, with its newest entries held in memory.
 //!
 //! The kernel takes 512 KiB in whole blocks for a third of the CPU that it needs for 32 entries of 16 KiB. So
-//! the entries that the journal makes durable are gathered here, and reach the file together. Readers
-//! cannot tell the difference. A crash of the process loses the buffer, as a power cut would lose the
-//! unsynced end of the file, and the journal then puts back whatever was acknowledged.
+//! the entries that the journal makes durable are gathered here, and a background thread writes them to the
+//! file together. Readers cannot tell the difference. A crash of the process loses the buffer, as a power
+//! cut would lose the unsynced end of the file, and the journal then puts back whatever was acknowledged.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::tally::{Share, Tally};
 use crate::disk::{File, Result};
 
-/// A buffer that holds this much is written before it takes another entry.
-const FULL_BYTES: u64 = 512 << 10;
+/// A buffer is due to be written when it holds this fraction of what all buffers may hold.
+const DUE_DIVISOR: u64 = 32;
+/// A buffer that holds this many times what is due is written before it takes another entry.
+const FULL_FACTOR: u64 = 4;
 /// Once this many written bytes wait for a sync, the kernel may be asked to start writing them out.
 const WRITEBACK_BYTES: u64 = 512 << 10;
 /// Writeback stops at a multiple of this, so that the page which is being filled is not written twice.
@@ -23,8 +25,11 @@ const PAGE_BYTES: u64 = 4 << 10;
 
 pub struct BufferedFile {
     file: Arc<dyn File>,
-    /// The lock is held while the entries are written, so a reader finds each here or in the file.
+    /// An entry leaves only once it has been written, so a reader finds each here or in the file.
     buffer: Mutex<Buffer>,
+    /// Held through every write, and taken before `buffer`. Entries can be added and read meanwhile.
+    writing: Mutex<Writeback>,
+    due_bytes: u64,
 }
 
 struct Buffer {
@@ -32,60 +37,76 @@ struct Buffer {
     position: u64,
     entries: Vec<Bytes>,
     len: Share,
-    writeback_from: u64,
+}
+
+struct Writeback {
+    /// How far the kernel has been asked to write the file out.
+    started_to: u64,
 }
 
 impl BufferedFile {
-    /// `len` is the file's length, and `buffered` counts the bytes in the buffers of all files.
-    pub fn new(file: Arc<dyn File>, len: u64, buffered: &Tally) -> Arc<BufferedFile> {
-        let buffer = Buffer {
-            position: len,
-            entries: Vec::new(),
-            len: buffered.new_share(),
-            writeback_from: len,
-        };
-        Arc::new(BufferedFile { file, buffer: Mutex::new(buffer) })
+    /// `len` is the file's length. `buffered` counts the bytes in the buffers of all files, which the
+    /// caller keeps within `max_buffered`.
+    pub fn new(
+        file: Arc<dyn File>,
+        len: u64,
+        buffered: &Tally,
+        max_buffered: u64,
+    ) -> Arc<BufferedFile> {
+        let buffer = Buffer { position: len, entries: Vec::new(), len: buffered.new_share() };
+        let writing = Mutex::new(Writeback { started_to: len });
+        let due_bytes = (max_buffered / DUE_DIVISOR).max(1);
+        Arc::new(BufferedFile { file, buffer: Mutex::new(buffer), writing, due_bytes })
     }
 
     /// Adds an entry at the end, in memory. After an error, the entry has not been added.
     pub fn hold(&self, entry: Bytes) -> Result<()> {
-        let buffer = &mut *self.buffer.lock();
-        if buffer.len.bytes() >= FULL_BYTES {
-            self.write_buffer(buffer)?;
-            self.write_back(buffer);
+        if self.buffer.lock().len.bytes() >= FULL_FACTOR * self.due_bytes {
+            self.flush()?;
+            self.prepare_for_sync();
         }
+        let buffer = &mut *self.buffer.lock();
         buffer.len.add(entry.len() as u64);
         buffer.entries.push(entry);
         Ok(())
     }
 
+    /// Whether enough waits in memory to be worth a write.
+    pub fn is_due(&self) -> bool {
+        self.buffer.lock().len.bytes() >= self.due_bytes
+    }
+
     /// Writes the entries that are in memory. After an error they are all still there.
     pub fn flush(&self) -> Result<()> {
-        self.write_buffer(&mut self.buffer.lock())
+        self.flush_and_lock().map(drop)
     }
 
     /// Has the kernel start on what the next sync will wait for, if enough has been written.
     pub fn prepare_for_sync(&self) {
-        self.write_back(&mut self.buffer.lock());
+        let Writeback { started_to } = &mut *self.writing.lock();
+        let position = self.buffer.lock().position;
+        if position >= *started_to + WRITEBACK_BYTES {
+            let end = position - position % PAGE_BYTES;
+            self.file.start_writeback(*started_to, end - *started_to);
+            *started_to = end;
+        }
     }
 
-    fn write_buffer(&self, buffer: &mut Buffer) -> Result<()> {
-        if !buffer.entries.is_empty() {
-            let parts = Vec::from_iter(buffer.entries.iter().map(|entry| &entry[..]));
-            self.file.write(buffer.position, &parts)?;
-            buffer.position += buffer.len.bytes();
-            buffer.len.subtract(buffer.len.bytes());
-            buffer.entries.clear();
+    /// Like [`BufferedFile::flush`], and then keeps other threads from writing.
+    fn flush_and_lock(&self) -> Result<MutexGuard<'_, Writeback>> {
+        let writing = self.writing.lock();
+        let buffer = self.buffer.lock();
+        let (position, entries, len) =
+            (buffer.position, buffer.entries.clone(), buffer.len.bytes());
+        drop(buffer);
+        if !entries.is_empty() {
+            self.file.write(position, &Vec::from_iter(entries.iter().map(|entry| &entry[..])))?;
+            let buffer = &mut *self.buffer.lock();
+            buffer.position += len;
+            buffer.len.subtract(len);
+            buffer.entries.drain(..entries.len());
         }
-        Ok(())
-    }
-
-    fn write_back(&self, Buffer { position, writeback_from: from, .. }: &mut Buffer) {
-        if *position >= *from + WRITEBACK_BYTES {
-            let end = *position - *position % PAGE_BYTES;
-            self.file.start_writeback(*from, end - *from);
-            *from = end;
-        }
+        Ok(writing)
     }
 }
 
@@ -124,19 +145,18 @@ impl File for BufferedFile {
 
     /// Writes straight to the file, after the entries that are in memory.
     fn write(&self, position: u64, parts: &[&[u8]]) -> Result<()> {
-        let buffer = &mut *self.buffer.lock();
-        self.write_buffer(buffer)?;
+        let _writing = self.flush_and_lock()?;
         self.file.write(position, parts)?;
         let len: usize = parts.iter().map(|part| part.len()).sum();
+        let buffer = &mut *self.buffer.lock();
         buffer.position = buffer.position.max(position + len as u64);
         Ok(())
     }
 
     fn truncate(&self, len: u64) -> Result<()> {
-        let buffer = &mut *self.buffer.lock();
-        self.write_buffer(buffer)?;
+        let _writing = self.flush_and_lock()?;
         self.file.truncate(len)?;
-        buffer.position = len;
+        self.buffer.lock().position = len;
         Ok(())
     }
 
@@ -176,7 +196,7 @@ mod tests {
         stored: &str,
         held: &[&'static str],
     ) -> Arc<BufferedFile> {
-        let file = BufferedFile::new(sim.create(Path::new("/file")).unwrap(), 0, tally);
+        let file = BufferedFile::new(sim.create(Path::new("/file")).unwrap(), 0, tally, 1 << 20);
         file.write(0, &[stored.as_bytes()]).unwrap();
         held.iter().for_each(|entry| file.hold(Bytes::from(*entry)).unwrap());
         file
@@ -196,6 +216,26 @@ mod tests {
             }
             file.flush().unwrap();
         }
+    }
+
+    #[test]
+    fn entries_are_added_and_read_while_another_thread_flushes() {
+        let (sim, tally, mut whole) = (Sim::new(0), Tally::default(), String::new());
+        let file = file_with(&sim, &tally, "", &[]);
+        std::thread::scope(|scope| {
+            let adding = scope.spawn(|| {
+                for entry in (0..2000).map(|number| format!("{number},")) {
+                    whole += &entry;
+                    file.hold(entry.into()).unwrap();
+                    assert_eq!(file.read(0, whole.len() + 1).unwrap(), whole);
+                }
+            });
+            while !adding.is_finished() {
+                file.flush().unwrap();
+            }
+        });
+        file.flush().unwrap();
+        assert_eq!((sim.map(Path::new("/file")).unwrap(), tally.total()), (whole.into(), 0));
     }
 
     #[test]

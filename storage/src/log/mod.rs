@@ -75,7 +75,7 @@ use tidelog_protocol::{Offset, Timestamp};
 use uuid::Uuid;
 
 pub use aborts::Aborts;
-pub use append::{AppendError, SyncJob, TransactionOutcome};
+pub use append::{AppendError, FlushJob, SyncJob, TransactionOutcome};
 pub use checkpoint::{Checkpoints, LogState};
 pub use cleaner::{Cleaning, Compacted, Swap};
 pub use clock::GuardedClock;

@@ -118,7 +118,9 @@ impl Segment {
 
     /// Puts a buffer in front of this segment's `file`, through which reads go too.
     pub(super) fn open_for_appends(&self, file: Arc<dyn File>) -> Arc<BufferedFile> {
-        let file = BufferedFile::new(file, self.len, &self.shared.store.buffered_bytes);
+        let store = &self.shared.store;
+        let file =
+            BufferedFile::new(file, self.len, &store.buffered_bytes, store.max_buffered_bytes);
         self.shared.unsynced_file.write().insert(file).clone()
     }
 

@@ -56,7 +56,7 @@ pub struct Store {
     pub(super) backlog_bytes: Tally,
     /// The bytes that wait in memory to be written to their segments.
     pub(super) buffered_bytes: Tally,
-    max_buffered_bytes: u64,
+    pub(super) max_buffered_bytes: u64,
     is_full: AtomicBool,
     failed_syncs: AtomicU64,
     /// How many producers the logs remember between them.
