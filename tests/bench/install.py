@@ -139,7 +139,7 @@ def librdkafka_producer() -> Tool:
     source, prefix = HERE / "rdkafka.c", kcat().path.resolve().parents[1]
 
     def build(folder: Path) -> None:
-        library = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib")
+        library = (f"-isystem{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib")
         flags = ("-O2", "-Wall", "-Wextra", "-Werror")
         output_of("cc", *flags, "-o", folder / "rdkafka", source, *library, "-lrdkafka")
 
