@@ -20,6 +20,7 @@ pub struct BackgroundTask {
     run: Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>,
     /// Makes a future that ends the pause early.
     wake: Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
+    may_have_work: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl BackgroundTask {
@@ -36,6 +37,7 @@ impl BackgroundTask {
             pause,
             run: Box::new(move || run(service.clone()).boxed()),
             wake: Box::new(|| std::future::pending().boxed()),
+            may_have_work: Box::new(|| true),
         }
     }
 
@@ -45,6 +47,17 @@ impl BackgroundTask {
         wake: impl Fn() -> F + Send + Sync + 'static,
     ) -> BackgroundTask {
         BackgroundTask { wake: Box::new(move || wake().boxed()), ..self }
+    }
+
+    /// Skips each run for which `may_have_work` is false, which saves an idle broker from waking a thread.
+    /// It is called on one of tokio's workers, and so must not block.
+    pub fn only_if<S: Send + Sync + 'static>(
+        self,
+        service: &Arc<S>,
+        may_have_work: fn(&S) -> bool,
+    ) -> BackgroundTask {
+        let service = service.clone();
+        BackgroundTask { may_have_work: Box::new(move || may_have_work(&service)), ..self }
     }
 
     /// A task that waits for nothing but the local disk.
@@ -70,6 +83,9 @@ impl BackgroundTask {
                 biased;
                 () = &mut stop => return,
                 _ = tokio::time::timeout(self.pause, (self.wake)()) => {}
+            }
+            if !(self.may_have_work)() {
+                continue;
             }
             let outcome = threads::run_in_background(self.run_once()).await;
             match &outcome {

@@ -104,10 +104,13 @@ impl Partitions {
             task("syncing", SECOND / 8, |this| {
                 this.storage.flush(FLUSH_DELAY);
                 Ok(())
-            }),
+            })
+            .only_if(&self.storage, Storage::has_delayed_syncs),
             task("journalling", SECOND / 8, |this| this.storage.rotate_journal(SECOND))
-                .or_when(journal_has_filled),
-            task("joining the journal", SECOND / 16, |this| this.storage.admit_to_journal()),
+                .or_when(journal_has_filled)
+                .only_if(&self.storage, Storage::journal_may_need_rotation),
+            task("joining the journal", SECOND / 16, |this| this.storage.admit_to_journal())
+                .only_if(&self.storage, Storage::journal_has_refused),
             task("retention", SECOND / 2, |this| this.storage.maintain()),
             task("indexing keys", SECOND, Partitions::index_keys),
             task("freeing disk", SECOND / 4, |this| {

@@ -258,6 +258,23 @@ impl Storage {
         if waiting.is_empty() { Ok(()) } else { self.checkpoint(&waiting) }
     }
 
+    /// Whether [`Storage::admit_to_journal`] has anything to look at. This does not block.
+    pub fn journal_has_refused(&self) -> bool {
+        self.syncer.journal.has_refused.load(Relaxed)
+    }
+
+    /// Whether [`Storage::rotate_journal`] may have anything to do. This does not block.
+    pub fn journal_may_need_rotation(&self) -> bool {
+        let journal = &self.syncer.journal;
+        let is_wiped =
+            |file: &Option<JournalFile>| file.as_ref().is_some_and(JournalFile::is_blank);
+        let is_idle = journal
+            .files
+            .try_lock()
+            .is_some_and(|files| files.both.iter().all(is_wiped) && files.room() > 0);
+        journal.has_filled.load(SeqCst) || (journal.is_wanted.load(Relaxed) && !is_idle)
+    }
+
     /// Ends when a file of the journal has filled up, so that its rotation need not wait for a timer.
     pub async fn journal_has_filled(&self) {
         let journal = &self.syncer.journal;

@@ -216,6 +216,11 @@ impl Storage {
             || self.store.unsynced_files() > self.max_unsynced_files
     }
 
+    /// Whether [`Storage::flush`] has any partition to look at. This does not block.
+    pub fn has_delayed_syncs(&self) -> bool {
+        !self.dirty.lock().is_empty()
+    }
+
     /// Starts a sync of each partition that has needed one for `delay`, or sooner if much is unsynced.
     pub fn flush(&self, delay: Duration) {
         let is_much = self.store.unsynced_bytes() > MAX_DELAYED_BYTES;
