@@ -371,6 +371,7 @@ fn buffer_is_written_in_the_background_once_it_is_due() {
         let written = rig.write("t", 0, &value.repeat(1100)).unwrap();
         assert!(!rig.files_hold(".log", "aaaaaaaa"));
         written.sync().unwrap();
+        rig.run_syncs();
     }
     assert!(rig.files_hold(".log", "aaaaaaaa") && rig.files_hold(".log", "bbbbbbbb"));
     assert_eq!(rig.storage.store.buffered_bytes(), 0);

@@ -186,7 +186,10 @@ impl Replica {
     ) -> Result<(Range<Offset>, Vec<Entry>)> {
         let (view, generation) = self.with_partition_in_background(|partition| {
             let log = partition.leader_log(epoch)?;
-            Result::<_>::Ok((log.view(log.written_end()), partition.watermarks().generation))
+            Result::<_>::Ok((
+                log.view(log.written_end()).stamped(),
+                partition.watermarks().generation,
+            ))
         })?;
         let from = from.clamp(view.start, view.end);
         let cached = self.tail.read(from..view.end, epoch, self.expiry_time(), max_bytes);

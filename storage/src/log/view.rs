@@ -28,6 +28,8 @@ pub struct View {
     pub end: Offset,
     /// Whether searches and counts include aborted records. [`View::read`] returns them either way.
     pub isolation: Isolation,
+    /// Whether [`View::read`] gives the append times that were stamped, even if they have been taken back.
+    is_as_stamped: bool,
 }
 
 impl Log {
@@ -37,7 +39,15 @@ impl Log {
             (self.store.clone(), self.sealed.clone(), self.active.clone());
         // Records can expire before they are synced.
         let (start, end) = (self.start, end.max(self.start));
-        View { store, sealed, active, start, end, isolation: Isolation::Uncommitted }
+        View {
+            store,
+            sealed,
+            active,
+            start,
+            end,
+            isolation: Isolation::Uncommitted,
+            is_as_stamped: false,
+        }
     }
 }
 
@@ -45,6 +55,12 @@ impl View {
     /// The part of the view that a committed read sees, given the last stable offset.
     pub fn committed(self, stable: Offset) -> View {
         View { end: stable.clamp(self.start, self.end), isolation: Isolation::Committed, ..self }
+    }
+
+    /// The view for a follower, which has to store the same bytes as the other copies. It takes a wrong
+    /// append time back by itself, as they have.
+    pub fn stamped(self) -> View {
+        View { is_as_stamped: true, ..self }
     }
 
     /// The aborted transactions that overlap `offsets`. There are none in an uncommitted view.
@@ -147,6 +163,9 @@ impl View {
             return Ok(Some(Vec::new()));
         };
         let mut scanner = scan_from(segment, from)?;
+        if self.is_as_stamped {
+            scanner.max_append_time = Timestamp(i64::MAX);
+        }
         let Some(first) = scanner.find(|head| head.batch.end_offset() > from)? else {
             return Err(scanner.corrupt("it ends before its last entry"));
         };

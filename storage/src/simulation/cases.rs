@@ -275,6 +275,23 @@ fn follower_lowers_its_append_times_when_its_leader_has() {
 }
 
 #[test]
+fn follower_that_copies_after_a_correction_stores_the_same_append_times_and_corrects_them_too() {
+    let [leader, follower] = pair();
+    leader.sim.leap(600 * MINUTE);
+    leader.lead(1, 1);
+    let ahead = leader.storage.now();
+    leader.sim.rewind(600 * MINUTE);
+    leader.write(1);
+    follower.follow(&leader);
+    let times =
+        |entries: Vec<Entry>| Vec::from_iter(entries.iter().map(|it| it.head.stamp.append_time));
+    let view =
+        follower.replica.with_partition(|it| it.log().map(|log| log.view(log.written_end())));
+    assert_eq!(times(read_all(&view.unwrap().stamped()).unwrap()), [ahead, leader.storage.now()]);
+    assert_eq!(times(follower.entries()), [leader.storage.now(); 2]);
+}
+
+#[test]
 fn replica_that_restarts_leads_only_in_a_later_epoch() {
     let mut node = node(0, |_| {});
     node.lead(5, 0);
