@@ -5,7 +5,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=tidelog");
-    let files = ["accounts", "admin", "groups", "log", "transactions"]
+    let files = ["accounts", "admin", "groups", "log", "queues", "transactions"]
         .map(|name| format!("tidelog/v1/{name}.proto"));
     let mut compiler = protox::Compiler::new(["."])?;
     compiler.include_imports(true).include_source_info(true).open_files(files)?;

@@ -20,6 +20,7 @@ use crate::groups::Groups;
 use crate::history::History;
 use crate::meters::Meters;
 use crate::partitions::Partitions;
+use crate::queues::Queues;
 use crate::topics::Topics;
 use crate::transactions::Transactions;
 
@@ -32,6 +33,7 @@ pub struct Broker {
     pub(crate) groups: Arc<Groups>,
     pub(crate) topics: Arc<Topics>,
     pub(crate) transactions: Arc<Transactions>,
+    pub(crate) queues: Arc<Queues>,
     pub(crate) history: Arc<History>,
     pub(crate) lender: Arc<Lender>,
     /// When the broker began to open, on the monotonic clock.
@@ -91,6 +93,7 @@ impl Broker {
         let transactions = Transactions::open(&partitions, &groups, &topics).await;
         let (meters, history) = (partitions.meters.clone(), History::new(&partitions));
         Ok(Broker {
+            queues: Queues::open(&partitions, &topics),
             lender: Lender::new(&partitions, &transactions),
             settings,
             meters,
@@ -121,6 +124,7 @@ impl Broker {
             self.accounts.background_tasks(),
             self.groups.background_tasks(),
             self.transactions.background_tasks(),
+            self.queues.background_tasks(),
             self.history.background_tasks(),
             self.lender.background_tasks(),
         ];

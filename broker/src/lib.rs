@@ -4,13 +4,14 @@
 //!
 //! | Service        | Owns                                                                  |
 //! |----------------|-----------------------------------------------------------------------|
+//! | `Queues`       | The queues' coordinator, with its leases and dead letters             |
 //! | `Transactions` | The transaction coordinator                                           |
 //! | `Topics`       | The catalog of topics, and the producer ids                           |
 //! | `Groups`       | The group coordinator, with its members and bookmarks                 |
 //! | `Accounts`     | Users, tokens and rules                                               |
 //! | `Partitions`   | The data folder, and the partitions of every topic that is in service |
 //!
-//! In a [`cluster`], each node has all five. A service passes a request on when another node leads the log
+//! In a [`cluster`], each node has all six. A service passes a request on when another node leads the log
 //! that it is about.
 //!
 //! A [`Broker`] holds one of each. Listeners cannot reach them directly. They have an
@@ -44,6 +45,7 @@ pub mod offline;
 mod partitions;
 mod peer;
 mod pipeline;
+mod queues;
 pub mod reader;
 mod running_clock;
 mod shared_log;
@@ -76,6 +78,7 @@ pub use partitions::{
     ReadFrom, Topic, TopicFigures, Totals, Trimmed,
 };
 pub use pipeline::Pipeline;
+pub use queues::{Depth, Job, NewQueue, QueueStatus, QueuedRecord, Wanted};
 pub use tidelog_storage::folder::{DiskState, DiskTrouble, stopping};
 pub use topics::Altered;
 pub use transactions::{TransactionStatus, TxnProducer};

@@ -15,6 +15,7 @@ use crate::partitions::{
     ApplyTrim, AwaitReadable, Compact, Fetch, ForPartition, GetStats, GetTopicFigures, Latest,
     Locate, PlanTrim, Query,
 };
+use crate::queues::StoreDeadLetters;
 use crate::topics::{CountRemoved, CountSuperseded};
 use crate::transactions::{AdmitProducer, ListActive, ToParticipant};
 
@@ -67,6 +68,9 @@ impl Broker {
             ListActive::NAME => answer!(|_: ListActive| transactions.list_active_here()),
             GetPendingBookmarks::NAME => {
                 answer!(|call: GetPendingBookmarks| groups.pending_here(call).committed())
+            }
+            StoreDeadLetters::NAME => {
+                answer!(|call: StoreDeadLetters| self.queues.store_here(call))
             }
             Fetch::NAME => query!(Fetch),
             Locate::NAME => query!(Locate),

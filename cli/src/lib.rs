@@ -23,6 +23,7 @@ mod noun;
 mod pipe;
 mod position;
 mod produce;
+mod queue;
 mod report;
 mod serve;
 mod signals;
@@ -87,6 +88,8 @@ enum Command {
     Window(Box<window::Args>),
     /// Inspect, move and delete consumer groups' bookmarks
     Group(Noun<group::Verb>),
+    /// Make and inspect queues, and work on their records
+    Queue(Noun<queue::Verb>),
     /// Inspect and abort transactions
     Txn(Noun<txn::Verb>),
     /// Make, change and delete users
@@ -131,6 +134,7 @@ fn run(command: Command) -> Result<()> {
         Command::Cluster(args) => with_runtime(cluster::run(args)),
         Command::Topic(args) => with_runtime(topic::run(args)),
         Command::Group(args) => with_runtime(group::run(args)),
+        Command::Queue(args) => with_runtime(queue::run(args)),
         Command::Txn(args) => with_runtime(txn::run(args)),
         Command::User(args) => with_runtime(user::run(args)),
         Command::Token(args) => with_runtime(token::run(args)),

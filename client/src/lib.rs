@@ -2,7 +2,7 @@
 //!
 //! A [`Client`] gives a [`Producer`] that writes records, a [`Consumer`] that reads them, and an
 //! [`Admin`] that manages topics and groups. A [`TransactionalProducer`] writes all or nothing.
-//! The [`stream`] module computes on topics: windows, joins and tables.
+//! A [`Queue`] shares records among workers, and the [`stream`] module computes windows, joins and tables.
 //!
 //! ```no_run
 //! use tidelog_client::{Client, NewRecord};
@@ -40,6 +40,7 @@ mod debug;
 mod duplex;
 mod offload;
 mod producer;
+mod queue;
 mod router;
 pub mod stream;
 mod transaction;
@@ -50,8 +51,9 @@ pub use builder::{ClientBuilder, Tls};
 pub use client::{BrokerInfo, Client};
 pub use consumer::{Commits, Consumer, ConsumerBuilder, Event, Missed, Record, Reset, Source};
 pub use producer::{Acks, Delivered, Delivery, NewRecord, Producer, ProducerBuilder, Tally};
+pub use queue::{Job, Queue};
 pub use tidelog_protocol::{
     Compression, Error, ErrorKind, Isolation, Offset, Position, Resource, Result, Retry, Right,
-    Rule, Timestamp,
+    Rule, Timestamp, queue_headers,
 };
 pub use transaction::{Transaction, TransactionalProducer};

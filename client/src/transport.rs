@@ -12,6 +12,7 @@ use tidelog_proto::v1::accounts_client::AccountsClient;
 use tidelog_proto::v1::admin_client::AdminClient;
 use tidelog_proto::v1::groups_client::GroupsClient;
 use tidelog_proto::v1::log_client::LogClient;
+use tidelog_proto::v1::queues_client::QueuesClient;
 use tidelog_proto::v1::transactions_client::TransactionsClient;
 use tonic::transport::{ClientTlsConfig, Endpoint, Uri};
 use tonic::{Code, ConnectError, Status};
@@ -128,6 +129,10 @@ impl Transport {
 
     pub(crate) fn transactions(&self) -> TransactionsClient<Channel> {
         TransactionsClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub(crate) fn queues(&self) -> QueuesClient<Channel> {
+        QueuesClient::new(self.channel()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
     pub(crate) fn log(&self) -> LogClient<Channel> {

@@ -125,7 +125,7 @@ settings! {
     metrics: MetricsSettings {
         /// The most topics that have series of their own.
         max_topics: usize = 1_000, Number(0..=1_000_000_usize);
-        /// The most pairs of a group and a topic that have series of their own.
+        /// The most pairs of a group and a topic, and the most queues, that have series of their own.
         max_lags: usize = 1_000, Number(0..=1_000_000_usize);
     }
 
@@ -155,6 +155,8 @@ settings! {
         producers: usize = 1_000_000, Number(1..=100_000_000_usize);
         /// The most transactional ids.
         transactional_ids: usize = 100_000, Number(1..=10_000_000_usize);
+        /// The most records that all queues together keep track of, because they are delayed, leased or behind their key.
+        queue_records: usize = 2_000_000, Number(1..=1_000_000_000_usize);
         /// The most connections at a time.
         connections: usize = 10_000, Number(1..=1_000_000_usize);
         /// The most segment files kept open. It is lowered to fit the process's limit.

@@ -9,5 +9,6 @@
 pub mod accounts;
 pub mod catalog;
 pub mod group;
+pub mod queue;
 pub mod state;
 pub mod transaction;

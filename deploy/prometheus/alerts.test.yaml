@@ -284,6 +284,41 @@ tests:
           - exp_labels: {severity: warning, instance: bad, group: billing, topic: orders}
             exp_annotations: {summary: "billing is 20m 0s behind on orders."}
 
+  - name: a queue that is behind, has dead letters and loses records, beside one that lost some long ago
+    interval: 1m
+    input_series:
+      - series: 'tidelog_queue_oldest_seconds{instance="bad", queue="mailer"}'
+        values: 1200x10
+      - series: 'tidelog_queue_dead_records{instance="bad", queue="mailer"}'
+        values: 3x10
+      - series: 'tidelog_queue_expired_records{instance="bad", queue="mailer"}'
+        values: 0x4 9x5
+      - series: 'tidelog_queue_oldest_seconds{instance="good", queue="mailer"}'
+        values: 30x10
+      - series: 'tidelog_queue_dead_records{instance="good", queue="mailer"}'
+        values: 0x10
+      - series: 'tidelog_queue_expired_records{instance="good", queue="mailer"}'
+        values: 7x10
+    alert_rule_test:
+      - {alertname: TidelogQueueBehind, eval_time: 4m, exp_alerts: []}
+      - alertname: TidelogQueueBehind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, queue: mailer}
+            exp_annotations: {summary: "A record has waited 20m 0s for a worker of mailer."}
+      - {alertname: TidelogDeadLetters, eval_time: 4m, exp_alerts: []}
+      - alertname: TidelogDeadLetters
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, queue: mailer}
+            exp_annotations: {summary: "mailer has 3 dead letters."}
+      - {alertname: TidelogQueueExpiring, eval_time: 4m, exp_alerts: []}
+      - alertname: TidelogQueueExpiring
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, queue: mailer}
+            exp_annotations: {summary: "Records of mailer have expired unhandled."}
+
   - name: short transactions do not count
     interval: 1m
     input_series:

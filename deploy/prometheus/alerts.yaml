@@ -246,6 +246,41 @@ groups:
         annotations:
           summary: "{{ $labels.group }} is {{ $value | humanizeDuration }} behind on {{ $labels.topic }}."
 
+      - alert: TidelogQueueBehind
+        expr: |
+          (tidelog_queue_oldest_seconds > 600 unless on (job, instance) tidelog_cluster_node_info)
+          or max by (job, cluster_id, queue) (
+            tidelog_queue_oldest_seconds
+            * on (job, instance) group_left (cluster_id) instance:tidelog_cluster_in_touch:info
+          ) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A record has waited {{ $value | humanizeDuration }} for a worker of {{ $labels.queue }}."
+
+      - alert: TidelogDeadLetters
+        expr: |
+          (tidelog_queue_dead_records > 0 unless on (job, instance) tidelog_cluster_node_info)
+          or max by (job, cluster_id, queue) (
+            tidelog_queue_dead_records
+            * on (job, instance) group_left (cluster_id) instance:tidelog_cluster_in_touch:info
+          ) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has {{ $value }} dead letters."
+
+      - alert: TidelogQueueExpiring
+        expr: |
+          (delta(tidelog_queue_expired_records[30m]) > 0 unless on (job, instance) tidelog_cluster_node_info)
+          or max by (job, cluster_id, queue) (
+            delta(tidelog_queue_expired_records[30m])
+            * on (job, instance) group_left (cluster_id) instance:tidelog_cluster_in_touch:info
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Records of {{ $labels.queue }} have expired unhandled."
+
       - alert: TidelogTransactionStuck
         expr: |
           (tidelog_oldest_transaction_seconds > 300 unless on (job, instance) tidelog_cluster_node_info)

@@ -26,8 +26,8 @@ macro_rules! by_grpc_code {
 const PLAIN_KINDS: &[(ErrorKind, ErrorCode, Code)] = by_grpc_code! {
     InvalidArgument => InvalidArgument InvalidSetting InvalidBatch InvalidRecord;
     NotFound => TopicNotFound PartitionNotFound GroupNotFound TransactionNotFound UserNotFound
-        TokenNotFound RuleNotFound;
-    AlreadyExists => TopicExists UserExists;
+        TokenNotFound RuleNotFound QueueNotFound;
+    AlreadyExists => TopicExists UserExists QueueExists;
     ResourceExhausted => LimitReached DiskFull;
     Aborted => EarlierBatchRefused TransactionAborted;
     Unavailable => Unavailable TransactionPending;

@@ -11,7 +11,7 @@ pub enum Resource {
     Broker,
     /// A topic.
     Topic,
-    /// A consumer group.
+    /// A consumer group, or a queue.
     Group,
     /// A transactional id.
     Transaction,

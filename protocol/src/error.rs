@@ -165,6 +165,12 @@ pub enum ErrorKind {
     TokenNotFound,
     /// There is no such rule.
     RuleNotFound,
+    /// There is no such queue.
+    QueueNotFound,
+    /// A queue of that name exists.
+    QueueExists,
+    /// A worker no longer has a job: its record has been delivered again, or has been settled before.
+    LeaseLost,
     /// A fault in Tidelog, or a kind that this version does not know.
     Internal,
 }
@@ -228,6 +234,9 @@ impl ErrorKind {
             UserNotFound => "user_not_found",
             TokenNotFound => "token_not_found",
             RuleNotFound => "rule_not_found",
+            QueueNotFound => "queue_not_found",
+            QueueExists => "queue_exists",
+            LeaseLost => "lease_lost",
             Internal => "internal",
         }
     }

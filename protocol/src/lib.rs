@@ -16,6 +16,7 @@ pub mod json;
 mod parse;
 mod partitioner;
 mod position;
+pub mod queue_headers;
 #[cfg(test)]
 #[path = "../../tests/fuzz/seeded.rs"]
 mod seeded;

@@ -16,7 +16,7 @@ use crate::partition::PartitionState;
 use crate::records::{RecordSet, Records};
 
 /// The coordinators' logs, which are replicated like partitions. They are the topic with the nil id.
-pub const INTERNAL_LOGS: [LogId; 2] = [LogId::BOOKMARKS, LogId::TRANSACTIONS];
+pub const INTERNAL_LOGS: [LogId; 3] = [LogId::BOOKMARKS, LogId::TRANSACTIONS, LogId::QUEUES];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metadata {

@@ -7,10 +7,11 @@ use futures_util::future::BoxFuture;
 use tidelog_broker::cluster::Message;
 
 use crate::grpc::UnaryCall;
-use crate::http::{CoordinatorRequest, ReadBookmarks};
+use crate::http::{CoordinatorRequest, QueueRequest, ReadBookmarks};
 use crate::kafka::AbortTransaction;
 use crate::net::Shared;
 use crate::net::forwarding::{self, Task};
+use crate::net::jobs::ReceiveJobs;
 
 /// Answers a request that was passed on, or gives any other message back.
 pub fn answer(shared: &Shared, message: Message) -> Result<BoxFuture<'static, Bytes>, Message> {
@@ -22,6 +23,8 @@ pub fn answer(shared: &Shared, message: Message) -> Result<BoxFuture<'static, By
         CoordinatorRequest::NAME => start::<CoordinatorRequest>,
         ReadBookmarks::NAME => start::<ReadBookmarks>,
         AbortTransaction::NAME => start::<AbortTransaction>,
+        QueueRequest::NAME => start::<QueueRequest>,
+        ReceiveJobs::NAME => start::<ReceiveJobs>,
         _ => return Err(message),
     };
     Ok(start(shared, message))

@@ -77,7 +77,8 @@ def test_the_curl_commands_work_as_written(broker, api):
 
 @each_library(lambda library: library.name == "franz-go")
 def test_every_operation_answers_as_described(api, client):
-    for tour in (tour_topics, tour_groups, tour_transactions, tour_overview, tour_accounts):
+    tours = (tour_topics, tour_groups, tour_transactions, tour_queues, tour_overview, tour_accounts)
+    for tour in tours:
         tour(api, client)
     assert api.called == set(OPERATIONS) - CLUSTER_CHANGES
 
@@ -184,6 +185,27 @@ def tour_transactions(api, client):
     assert api.ok("POST", "/v1/transactions/teller/abort")["id"] == "teller"
     assert api.ok("GET", "/v1/transactions/teller")["state"] == "aborted"
     client.txn_close("ann")
+
+
+def tour_queues(api, client):
+    api.create("jobs")
+    new = {"name": "mailer", "topic": "jobs", "order": "key", "lease": "1m", "from": "start"}
+    assert api.ok("POST", "/v1/queues", new)["lease_ms"] == 60_000
+    path = "/v1/queues/mailer"
+    assert api.ok("PATCH", path, {"attempts": 1})["attempts"] == 1
+    api.ok("POST", "/v1/topics/jobs/records", {"value": "hello"})
+    for outcome, topic in (("release", "jobs"), ("accept", "dlq.mailer")):
+        [job] = api.ok("POST", f"{path}/receive", params={"limit": 9, "wait": "30s"})["jobs"]
+        assert (job["attempt"], job["record"]["topic"]) == (1, topic)
+        settlements = {"settlements": [{"receipt": job["receipt"], "outcome": outcome}]}
+        assert api.ok("POST", f"{path}/settle", settlements)["lost"] == []
+        assert api.ok("POST", f"{path}/settle", settlements)["lost"] == [job["receipt"]]
+        if outcome == "release":
+            eventually(lambda: api.ok("POST", f"{path}/redrive")["records"], 1)
+    eventually(lambda: api.ok("GET", path)["dead"], 0)
+    assert [it["name"] for it in api.ok("GET", "/v1/queues")["queues"]] == ["mailer"]
+    api.ok("DELETE", path)
+    assert api.refusal("GET", path)[1]["code"] == "queue_not_found"
 
 
 def tour_overview(api, client):

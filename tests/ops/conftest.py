@@ -62,6 +62,7 @@ def broker(start_broker):
     with start_broker("auth.login_timeout=10m") as broker:
         broker.add_topic("first", [{"value": "read"}, {"value": "unread"}])
         broker.commit("first", "first", 1)
+        broker.call("POST", "/v1/queues", {"name": "first", "topic": "first"})
         yield broker
 
 
@@ -82,6 +83,7 @@ def cluster(binary, tls, tmp_path_factory):
         cluster.start_all()
         cluster.nodes[0].add_topic("first", [{"value": "read"}, {"value": "unread"}])
         cluster.nodes[0].commit("first", "first", 1)
+        cluster.nodes[0].call("POST", "/v1/queues", {"name": "first", "topic": "first"})
         yield cluster
 
 

@@ -27,6 +27,7 @@ pub struct ClusterView {
 pub enum Coordinator {
     Groups,
     Transactions,
+    Queues,
 }
 
 /// Who has made a request that one node passes on to another. The other checks the rights again.
@@ -41,6 +42,7 @@ impl Coordinator {
         match self {
             Coordinator::Groups => LogId::BOOKMARKS,
             Coordinator::Transactions => LogId::TRANSACTIONS,
+            Coordinator::Queues => LogId::QUEUES,
         }
     }
 }

@@ -30,6 +30,7 @@ mod groups;
 mod login;
 mod membership;
 mod nodes;
+mod queues;
 mod quota;
 mod read;
 mod sessions;
@@ -58,6 +59,7 @@ pub use groups::{DeletedGroup, GroupSummary, GroupView};
 pub use login::Credentials;
 pub use membership::{Assignment, Awaited, Grant, HeartbeatReply, MemberRef, Membership};
 pub use nodes::Election;
+pub use queues::Received;
 pub use quota::Direction;
 pub use read::TopicReader;
 pub use sessions::SESSION_LIFETIME;
@@ -274,7 +276,7 @@ impl Access {
         self.control().meters().count_error(error.kind());
         let resource = match error.kind() {
             ErrorKind::TopicNotFound => Resource::Topic,
-            ErrorKind::GroupNotFound => Resource::Group,
+            ErrorKind::GroupNotFound | ErrorKind::QueueNotFound => Resource::Group,
             ErrorKind::TransactionNotFound => Resource::Transaction,
             // Only an admin is told any other kind of name, such as a user's.
             _ if error.suggestion().is_some() => Resource::Broker,

@@ -92,6 +92,7 @@ impl AccessControl {
             ("(catalog)", broker.topics.outage()),
             ("(bookmarks)", broker.groups.outage()),
             ("(transactions)", broker.transactions.outage()),
+            ("(queues)", broker.queues.outage()),
             ("(accounts)", broker.accounts.outage()),
         ];
         let outage = |(name, why): (&str, Option<_>)| {

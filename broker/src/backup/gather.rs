@@ -65,18 +65,22 @@ async fn gather(broker: &Broker, loans: &Loans) -> Result<Vec<BackupFile>> {
     // A log without a leader fails the attempt before any transaction has had to wait.
     cluster.metadata().logs().try_for_each(|(log, _)| cluster.leader_of(log).map(drop))?;
 
+    // The queues come before the topics, so that no cursor is past its partition's end, and no record that
+    // a queue has given up on is missing from its dead letters.
+    let queues = loans.borrow(cluster.leader_of(LogId::QUEUES)?, vec![LogId::QUEUES]).await?;
     let coordinator = cluster.leader_of(LogId::TRANSACTIONS)?;
     let transactions = loans.borrow(coordinator, vec![LogId::TRANSACTIONS]).await?;
     let end_pause = EndPause { backup: *backup, end: transactions.lent.ends[&LogId::TRANSACTIONS] };
     let bookmarks =
         loans.borrow(cluster.leader_of(LogId::BOOKMARKS)?, vec![LogId::BOOKMARKS]).await?;
 
-    // Every topic that the two coordinators have named so far is in this metadata, or has been deleted.
+    // Every topic that the coordinators have named so far is in this metadata, or has been deleted.
     let metadata = cluster.latest_metadata().await?;
-    // A leader that has not heard of its successor would lack the bookmarks of the latest transactions.
-    let epoch = metadata.partition(LogId::BOOKMARKS).map(|state| state.epoch);
-    if epoch != Some(bookmarks.lent.ends[&LogId::BOOKMARKS].epoch) {
-        return Err(Missing::Leadership.because("the groups' coordinator has changed"));
+    // A leader that has not heard of its successor would lack the latest bookmarks, or settlements.
+    for (log, end) in bookmarks.lent.ends.iter().chain(&queues.lent.ends) {
+        if metadata.partition(*log).map(|state| state.epoch) != Some(end.epoch) {
+            return Err(Missing::Leadership.because("a coordinator has changed"));
+        }
     }
     let mut by_leader = BTreeMap::<NodeId, Vec<LogId>>::new();
     for (log, _) in metadata.logs().filter(|(log, _)| !log.is_internal()) {
@@ -90,7 +94,7 @@ async fn gather(broker: &Broker, loans: &Loans) -> Result<Vec<BackupFile>> {
 
     let store = &broker.partitions.storage.store;
     let (mut files, mut states, mut epoch) = (Vec::new(), BTreeMap::new(), 0);
-    for Borrowed { node, lent } in [transactions, bookmarks].into_iter().chain(topics) {
+    for Borrowed { node, lent } in [queues, transactions, bookmarks].into_iter().chain(topics) {
         epoch = lent.ends.values().map(|end| end.epoch).fold(epoch, u64::max);
         states.extend(lent.states);
         files.extend(lent.files.into_iter().map(|LentFile { place, path, version, len }| {

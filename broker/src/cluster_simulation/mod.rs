@@ -22,6 +22,7 @@
 //! | 11 | Once faults stop, everything makes progress, and every in-sync set becomes whole |
 //! | 12 | A node that is cut off acknowledges nothing |
 //! | 13 | A backup has all that was acknowledged before it, and each transaction whole or not at all |
+//! | 14 | Each record of a queue is accepted or becomes a dead letter, once, and none returns after that |
 //!
 //! `SIMULATION_SEEDS` chooses the seeds, as `SEED` or `FROM..TO`. If `SIMULATION_HISTORIES` names a folder,
 //! the history of each seed that fails is saved there.
@@ -43,6 +44,7 @@ mod nodes;
 mod plan;
 mod port;
 mod producers;
+mod queues;
 mod readers;
 mod runner;
 mod time;
@@ -76,6 +78,7 @@ async fn random_workload(world: Rc<World>) {
         world.clone().transact("first", lasting).boxed_local(),
         world.clone().transact("second", lasting).boxed_local(),
         world.clone().commit_bookmarks(lasting).boxed_local(),
+        world.clone().use_a_queue().boxed_local(),
         world.clone().administer(lasting).boxed_local(),
         world.clone().take_backups().boxed_local(),
     ];

@@ -85,6 +85,13 @@ pub struct GetProgress {
     stored: Option<Bookmark>,
 }
 
+impl GetProgress {
+    /// For a reader who has reached `offset` in `epoch`.
+    pub fn at(offset: Offset, epoch: u64) -> GetProgress {
+        GetProgress { stored: Some(Bookmark { offset: offset.0, epoch, ..Bookmark::default() }) }
+    }
+}
+
 impl Query for GetProgress {
     const NAME: &str = "progress";
     type Reply = (Option<Bookmark>, Progress);

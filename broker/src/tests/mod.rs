@@ -9,6 +9,7 @@ mod groups;
 mod idempotence;
 mod journal;
 mod keys;
+mod queues;
 mod read_cache;
 mod reader;
 mod repair;

@@ -10,7 +10,7 @@ use tidelog_client::Offset;
 use crate::report::{Printer, human};
 
 /// For each internal log, what the user needs to know if that log has lost records.
-const CONSEQUENCES: [(&str, &str); 3] = [
+const CONSEQUENCES: [(&str, &str); 4] = [
     (
         "(catalog)",
         "a topic may have its earlier settings again; a repair pauses expiry on every topic, so check each one and then run `tidelog topic alter TOPIC --unset retention.paused`",
@@ -22,6 +22,10 @@ const CONSEQUENCES: [(&str, &str); 3] = [
     (
         "(transactions)",
         "a transaction that was not complete is aborted wherever it has no marker yet",
+    ),
+    (
+        "(queues)",
+        "a queue may deliver records again or leave some out, or be gone; check with `tidelog queue list`",
     ),
 ];
 

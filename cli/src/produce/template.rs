@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 
+use tidelog_client::queue_headers::{DELAY, DELIVER_AT, TTL};
 use tidelog_client::{NewRecord, Timestamp};
+use tidelog_config::{time, units};
 
 use super::target::Target;
 use crate::input::Record;
@@ -24,6 +26,18 @@ pub struct Template {
     #[arg(short = 'H', long = "header", value_name = "KEY=VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
 
+    /// Have queues hold each record back for this long after it is stored
+    #[arg(long, value_name = "DURATION", value_parser = duration_text)]
+    delay: Option<String>,
+
+    /// Have queues hold each record back until this time, such as 2030-01-05T10:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = time_text, conflicts_with = "delay")]
+    deliver_at: Option<String>,
+
+    /// Have queues deliver each record only for this long after it is stored
+    #[arg(long, value_name = "DURATION", value_parser = duration_text)]
+    ttl: Option<String>,
+
     /// Send an empty value as null, which deletes its key from a compacted topic
     #[arg(short = 'Z', long)]
     tombstones: bool,
@@ -42,6 +56,11 @@ impl Template {
         headers.clear();
         headers.extend(record.headers.iter().map(|(name, value)| (&**name, value.as_deref())));
         headers.extend(self.headers.iter().map(|(name, value)| (&**name, Some(value.as_bytes()))));
+        for (name, value) in
+            [(DELAY, &self.delay), (DELIVER_AT, &self.deliver_at), (TTL, &self.ttl)]
+        {
+            headers.extend(value.as_ref().map(|value| (name, Some(value.as_bytes()))));
+        }
 
         let mut new = NewRecord::new(&target.topic.name).headers(headers);
         new.key = self.key.as_ref().map(|key| key.as_encoded_bytes()).or(record.key);
@@ -56,4 +75,16 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
         _ => Err("write a header as KEY=VALUE, such as source=import"),
     }
+}
+
+fn duration_text(text: &str) -> Result<String, units::UnitError> {
+    units::parse_duration(text).map(units::format_duration)
+}
+
+/// A position's `@` is allowed too, since a time is written with it everywhere else.
+fn time_text(text: &str) -> Result<String, &'static str> {
+    let text = text.strip_prefix('@').unwrap_or(text);
+    time::parse(text).map(|_| text.to_owned()).ok_or(
+        "a time is 2030-01-05T10:00:00Z, which is in UTC if it names no offset, or seconds or milliseconds since 1970",
+    )
 }

@@ -8,6 +8,7 @@ mod cluster;
 mod group;
 mod offsets;
 mod progress;
+mod queue;
 mod topic;
 mod transaction;
 
@@ -18,6 +19,7 @@ pub use cluster::{ClusterStatus, Moves, Node, NodeDuty, NodeState, PartitionMove
 pub use group::{Bookmark, DeletedGroup, Move, Seek};
 pub use offsets::{Compaction, PartitionOffset, Trim, Trimmed};
 pub use progress::{GroupDescription, GroupState, GroupSummary, Member, Progress, TopicPartition};
+pub use queue::{NewQueue, QueueDescription, QueueSettings};
 pub use topic::{
     AlteredTopic, CreatedTopic, NewTopic, PartitionState, Topic, TopicChange, TopicDescription,
 };

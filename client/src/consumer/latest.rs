@@ -20,15 +20,19 @@ impl Client {
             v1::GetRequest { topic: topic.into(), key: Bytes::copy_from_slice(key.as_ref()) };
         let v1::GetResponse { record, partition, topic_id } =
             call!(self, Reads, log.get(request)).await?;
-        let topic = TopicRef { name: topic.into(), id: topic_id };
-        record.map(|plain| Record::alone(topic, partition, &plain)).transpose()
+        record.map(|plain| Record::alone(topic.into(), topic_id, partition, &plain)).transpose()
     }
 }
 
 impl Record {
     /// Makes a record from a plain one. A `Record` borrows from a batch, so this builds a batch of
     /// one.
-    fn alone(topic: TopicRef, partition: u32, plain: &v1::Record) -> Result<Record> {
+    pub(crate) fn alone(
+        topic: String,
+        topic_id: String,
+        partition: u32,
+        plain: &v1::Record,
+    ) -> Result<Record> {
         let mut builder = Builder::default();
         let headers = plain.headers.iter().map(|it| (&*it.key, it.value.as_deref()));
         let (key, value) = (plain.key.as_deref(), plain.value.as_deref());
@@ -37,7 +41,7 @@ impl Record {
         batch.header.base_offset = Offset(plain.offset);
         let records = batch.unpack(0)?;
         let shared = Arc::new(SharedBatch {
-            topic: Arc::new(topic),
+            topic: Arc::new(TopicRef { name: topic, id: topic_id }),
             partition,
             epoch: 0,
             append_time: Timestamp(plain.append_time),

@@ -1,4 +1,4 @@
-//! Passes a call of the `Groups` or the `Transactions` service to its coordinator's node, as bytes.
+//! Passes a call of the `Groups`, `Transactions` or `Queues` service to its coordinator's node, as bytes.
 //! All of those calls are unary. That node gives the bytes to the same service that a direct call reaches.
 
 use std::net::Ipv4Addr;
@@ -12,6 +12,7 @@ use tidelog_broker::access::{Access, Coordinator};
 use tidelog_proto::framing::PREFIX_LEN;
 use tidelog_proto::to_status;
 use tidelog_proto::v1::groups_server::GroupsServer;
+use tidelog_proto::v1::queues_server::QueuesServer;
 use tidelog_proto::v1::transactions_server::TransactionsServer;
 use tidelog_protocol::{Error, ErrorKind, Result};
 use tonic::body::Body;
@@ -25,13 +26,16 @@ use crate::net::forwarding::{Task, on_coordinator};
 use crate::net::{Packet, Peer, Shared};
 
 /// The methods that change nothing when they are called a second time.
-const REPEATABLE: [&str; 6] = [
+const REPEATABLE: [&str; 9] = [
     "Heartbeat",
     "GetBookmarks",
     "ListGroups",
     "DescribeGroup",
     "ListTransactions",
     "DescribeTransaction",
+    "ListQueues",
+    "DescribeQueue",
+    "AlterQueue",
 ];
 
 #[derive(Serialize, Deserialize)]
@@ -87,9 +91,10 @@ impl Task for UnaryCall {
     type Reply = UnaryReply;
 
     fn coordinator(&self) -> Coordinator {
-        match self.service == GroupsServer::<Service>::NAME {
-            true => Coordinator::Groups,
-            false => Coordinator::Transactions,
+        match self.service.as_str() {
+            GroupsServer::<Service>::NAME => Coordinator::Groups,
+            QueuesServer::<Service>::NAME => Coordinator::Queues,
+            _ => Coordinator::Transactions,
         }
     }
 
@@ -109,6 +114,9 @@ impl Task for UnaryCall {
         let Ok(response) = match coordinator {
             Coordinator::Groups => {
                 GroupsServer::new(service).max_decoding_message_size(len).oneshot(request).await
+            }
+            Coordinator::Queues => {
+                QueuesServer::new(service).max_decoding_message_size(len).oneshot(request).await
             }
             Coordinator::Transactions => {
                 TransactionsServer::new(service)

@@ -11,6 +11,7 @@ mod groups;
 mod log;
 mod members;
 mod produce;
+mod queues;
 mod records;
 mod service;
 mod subscription;
@@ -33,6 +34,7 @@ use tidelog_proto::v1::accounts_server::AccountsServer;
 use tidelog_proto::v1::admin_server::AdminServer;
 use tidelog_proto::v1::groups_server::GroupsServer;
 use tidelog_proto::v1::log_server::LogServer;
+use tidelog_proto::v1::queues_server::QueuesServer;
 use tidelog_proto::v1::transactions_server::TransactionsServer;
 use tidelog_proto::{DESCRIPTORS, to_status};
 use tokio::net::TcpListener;
@@ -50,6 +52,7 @@ const HEALTH: &str = "grpc.health.v1.Health";
 const LOG: &str = LogServer::<Service>::NAME;
 const GROUPS: &str = GroupsServer::<Service>::NAME;
 const TRANSACTIONS: &str = TransactionsServer::<Service>::NAME;
+const QUEUES: &str = QueuesServer::<Service>::NAME;
 const ADMIN: &str = AdminServer::<Service>::NAME;
 const ACCOUNTS: &str = AccountsServer::<Service>::NAME;
 
@@ -114,6 +117,10 @@ impl Handler for Arc<Router> {
                 Some(Work::Transaction),
                 coordinated!(TransactionsServer, Coordinator::Transactions),
             ),
+            (QUEUES, "Receive") => {
+                (Some(Work::Fetch), queues::receive(&service, inbound, outbound).boxed())
+            }
+            (QUEUES, _) => (Some(Work::Group), coordinated!(QueuesServer, Coordinator::Queues)),
             (ADMIN, "Backup") => (None, backup::send(&service, inbound, outbound).boxed()),
             (ADMIN, _) => (Some(Work::Admin), generated!(AdminServer)),
             (ACCOUNTS, _) => (Some(Work::Admin), generated!(AccountsServer)),
@@ -128,7 +135,7 @@ impl Handler for Arc<Router> {
 /// Serves until `stop` is cancelled and the calls in progress have ended.
 pub async fn serve(shared: Shared, listener: TcpListener) {
     let (mut health, health_service) = tonic_health::server::health_reporter();
-    let names = ["", LOG, GROUPS, TRANSACTIONS, ADMIN, ACCOUNTS];
+    let names = ["", LOG, GROUPS, TRANSACTIONS, QUEUES, ADMIN, ACCOUNTS];
     for name in names {
         health.set_service_status(name, ServingStatus::Serving).await;
     }

@@ -4,6 +4,7 @@
 use bytes::Bytes;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
+use tidelog_broker::QueuedRecord;
 use tidelog_broker::filter::Filter;
 use tidelog_broker::memory::ReplyBudget;
 use tidelog_broker::reader::{PartitionRead, Sent, StoredRecord};
@@ -184,10 +185,10 @@ impl RecordWriter {
 
 /// A plain record that is about to be written. Its headers are written straight from the batch, because
 /// a header of two bytes would take over fifty in a `v1::Record`.
-struct Plain<'a> {
+pub struct Plain<'a> {
     rest: v1::Record,
     headers: Headers<'a>,
-    len: usize,
+    pub len: usize,
 }
 
 impl<'a> Plain<'a> {
@@ -201,11 +202,27 @@ impl<'a> Plain<'a> {
             offset: record.offset.0,
             append_time: append_time.0,
         };
-        let headers: usize = record.headers.map(|header| field_len(header_len(header))).sum();
-        Plain { len: rest.encoded_len() + headers, rest, headers: record.headers }
+        Plain::with_headers(rest, record.headers)
     }
 
-    fn encode(self, out: &mut Vec<u8>) {
+    pub fn of_queued(record: &'a QueuedRecord) -> Plain<'a> {
+        let rest = v1::Record {
+            key: record.key.clone(),
+            value: record.value.clone(),
+            headers: Vec::new(),
+            event_time: Some(record.event_time.0),
+            offset: record.offset.0,
+            append_time: record.append_time.0,
+        };
+        Plain::with_headers(rest, record.headers())
+    }
+
+    fn with_headers(rest: v1::Record, headers: Headers<'a>) -> Plain<'a> {
+        let headers_len: usize = headers.map(|header| field_len(header_len(header))).sum();
+        Plain { len: rest.encoded_len() + headers_len, rest, headers }
+    }
+
+    pub fn encode(self, out: &mut Vec<u8>) {
         out.reserve(field_len(self.len));
         open_field(RECORDS_FIELD, self.len, out);
         self.rest.encode(out).expect("a vector grows");
@@ -229,11 +246,11 @@ fn header_len(header: NewHeader) -> usize {
 }
 
 /// The size of a field that holds `len` bytes, and has a number below 16.
-fn field_len(len: usize) -> usize {
+pub fn field_len(len: usize) -> usize {
     1 + encoded_len_varint(len as u64) + len
 }
 
-fn open_field(number: u32, len: usize, out: &mut Vec<u8>) {
+pub fn open_field(number: u32, len: usize, out: &mut Vec<u8>) {
     encode_key(number, WireType::LengthDelimited, out);
     encode_varint(len as u64, out);
 }

@@ -21,6 +21,7 @@ mod overview;
 mod page;
 mod position;
 mod produce;
+mod queues;
 mod read_query;
 mod reader;
 mod reply;
@@ -35,6 +36,7 @@ mod transactions;
 mod websocket;
 
 pub use coordinated::CoordinatorRequest;
+pub use queues::QueueRequest;
 pub use reader::ReadBookmarks;
 
 use std::num::NonZeroUsize;

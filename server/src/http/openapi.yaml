@@ -582,6 +582,109 @@ paths:
         "200": { $ref: "#/components/responses/Transaction" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/queues:
+    get:
+      operationId: listQueues
+      summary: List the queues, with what each holds
+      responses:
+        "200":
+          description: By name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [queues]
+                properties:
+                  queues: { type: array, items: { $ref: "#/components/schemas/Queue" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: createQueue
+      summary: Make a queue, and the topic `dlq.NAME` for its dead letters
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/NewQueue" } } }
+      responses:
+        "201": { $ref: "#/components/responses/Queue" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/queues/{queue}:
+    parameters: [{ $ref: "#/components/parameters/QueueName" }]
+    get:
+      operationId: describeQueue
+      summary: A queue's settings, and what it holds
+      responses:
+        "200": { $ref: "#/components/responses/Queue" }
+        default: { $ref: "#/components/responses/Error" }
+    patch:
+      operationId: alterQueue
+      summary: Change a queue's settings
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/QueueSettings" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Queue" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: deleteQueue
+      summary: Delete a queue. Its topic and its dead letters stay
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/queues/{queue}/redrive:
+    parameters: [{ $ref: "#/components/parameters/QueueName" }]
+    post:
+      operationId: redriveQueue
+      summary: Hand a queue's dead letters back to it
+      responses:
+        "200":
+          description: How many there were.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [records]
+                properties:
+                  records: { type: integer }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/queues/{queue}/receive:
+    parameters: [{ $ref: "#/components/parameters/QueueName" }]
+    post:
+      operationId: receive
+      summary: Lease records
+      parameters:
+        - { name: limit, in: query, description: "The most jobs, up to 1,000.", schema: { type: integer, default: 1 } }
+        - { name: wait, in: query, description: "How long to wait if none is due, up to `30s`.", schema: { type: string } }
+      responses:
+        "200":
+          description: The jobs, which are none if the wait has ended first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [lease_ms, jobs]
+                properties:
+                  lease_ms: { type: integer }
+                  jobs: { type: array, items: { $ref: "#/components/schemas/Job" } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/queues/{queue}/settle:
+    parameters: [{ $ref: "#/components/parameters/QueueName" }]
+    post:
+      operationId: settle
+      summary: Accept, release, reject or renew leased records
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Settlements" } } }
+      responses:
+        "200":
+          description: All have taken effect and are on disk, except those whose records have been delivered again or were settled before.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [lost]
+                properties:
+                  lost: { type: array, items: { type: string }, description: Their receipts. }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/users:
     get:
       operationId: listUsers
@@ -724,6 +827,7 @@ components:
   parameters:
     Topic: { name: topic, in: path, required: true, schema: { type: string } }
     GroupName: { name: group, in: path, required: true, schema: { type: string } }
+    QueueName: { name: queue, in: path, required: true, schema: { type: string } }
     Node: { name: node, in: path, required: true, description: The node's id., schema: { type: integer } }
     Id: { name: id, in: path, required: true, schema: { type: string } }
     From:
@@ -784,6 +888,9 @@ components:
             properties:
               user: { type: [string, "null"], description: Null on a broker that has no users. }
               admin: { type: boolean }
+    Queue:
+      description: The queue.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Queue" } } }
     Transaction:
       description: The transaction.
       content: { application/json: { schema: { $ref: "#/components/schemas/Transaction" } } }
@@ -1085,6 +1192,64 @@ components:
               expires_in_ms: { type: [integer, "null"], description: How long until the TTL takes it. }
               member: { type: [string, "null"] }
               error: { $ref: "#/components/schemas/Error" }
+    QueueSettings:
+      type: object
+      properties:
+        lease: { type: string, examples: [30s] }
+        attempts: { type: integer }
+        backoff: { type: string, examples: [1s] }
+        filter: { type: string }
+    NewQueue:
+      type: object
+      required: [name, topic]
+      properties:
+        name: { type: string }
+        topic: { type: string }
+        from: { $ref: "#/components/schemas/Position", description: By default the start. }
+        order: { enum: [key] }
+        lease: { type: string, default: 30s }
+        attempts: { type: integer, default: 5 }
+        backoff: { type: string, default: 1s }
+        filter: { type: string }
+    Queue:
+      type: object
+      required: [name, topic, lease_ms, attempts, backoff_ms, order, filter, waiting, delayed, in_flight, dead, expired, oldest_age_ms, error]
+      properties:
+        name: { type: string }
+        topic: { type: string }
+        lease_ms: { type: integer }
+        attempts: { type: integer }
+        backoff_ms: { type: integer }
+        order: { enum: [key, null] }
+        filter: { type: string }
+        waiting: { type: integer }
+        delayed: { type: integer }
+        in_flight: { type: integer }
+        dead: { type: integer }
+        expired: { type: integer }
+        oldest_age_ms: { type: integer }
+        error: { description: Why the counts leave out a partition or dead letters cannot be stored., oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }] }
+    Job:
+      type: object
+      required: [receipt, attempt, record]
+      properties:
+        receipt: { type: string }
+        attempt: { type: integer, description: Counted from 1. }
+        record: { $ref: "#/components/schemas/Record" }
+    Settlements:
+      type: object
+      required: [settlements]
+      properties:
+        settlements:
+          type: array
+          maxItems: 1000
+          items:
+            type: object
+            required: [receipt, outcome]
+            properties:
+              receipt: { type: string }
+              outcome: { enum: [accept, release, reject, renew] }
+              error: { type: string, description: For the dead letter. }
     Transaction:
       type: object
       required: [id, number, state, producer_id, timeout_ms, start_time]

@@ -108,7 +108,7 @@ impl From<Error> for Failure {
             Unauthenticated => StatusCode::UNAUTHORIZED,
             PermissionDenied { .. } => StatusCode::FORBIDDEN,
             TopicNotFound | PartitionNotFound | GroupNotFound | TransactionNotFound
-            | UserNotFound | TokenNotFound | RuleNotFound => StatusCode::NOT_FOUND,
+            | UserNotFound | TokenNotFound | RuleNotFound | QueueNotFound => StatusCode::NOT_FOUND,
             TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             OffsetOutOfRange { .. } => StatusCode::RANGE_NOT_SATISFIABLE,
             Unavailable | TransactionPending => StatusCode::SERVICE_UNAVAILABLE,

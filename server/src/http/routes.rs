@@ -8,7 +8,7 @@ use super::reply::Failure;
 use super::strict::{delete, get, patch, post};
 use super::{
     accounts, cluster, console, coordinated, events, fetch, latest, metrics, overview, produce,
-    session, socket, topics,
+    queues, session, socket, topics,
 };
 
 pub fn all() -> Router {
@@ -50,6 +50,14 @@ pub fn all() -> Router {
         .route("/v1/transactions", get(coordinated::list_transactions))
         .route("/v1/transactions/{id}", get(coordinated::describe_transaction))
         .route("/v1/transactions/{id}/abort", post(coordinated::abort_transaction))
+        .route("/v1/queues", get(queues::list))
+        .route("/v1/queues", post(queues::create))
+        .route("/v1/queues/{queue}", get(queues::describe))
+        .route("/v1/queues/{queue}", patch(queues::alter))
+        .route("/v1/queues/{queue}", delete(queues::delete))
+        .route("/v1/queues/{queue}/redrive", post(queues::redrive))
+        .route("/v1/queues/{queue}/receive", post(queues::receive))
+        .route("/v1/queues/{queue}/settle", post(queues::settle))
         .route("/v1/users", get(accounts::users))
         .route("/v1/users", post(accounts::create_user))
         .route("/v1/users/{user}", patch(accounts::alter_user))

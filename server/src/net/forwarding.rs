@@ -1,6 +1,6 @@
 //! Carrying out a request on the node that runs its coordinator.
 //!
-//! Groups and transactions each have one coordinator in a cluster, but a client may know only one node.
+//! Groups, transactions and queues each have one coordinator in a cluster, but a client may know only one node.
 //! So a listener describes such a request as a [`Task`]. The task runs here if the coordinator is here.
 //! Otherwise it is sent to the coordinator's node with the name of its caller, and that node checks the
 //! rights, does the work and writes the audit line.

@@ -8,6 +8,7 @@ mod cluster;
 mod connection;
 mod drain;
 pub mod forwarding;
+pub mod jobs;
 mod packet;
 mod peer;
 mod shared;

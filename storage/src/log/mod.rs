@@ -120,6 +120,7 @@ impl LogId {
     pub const BOOKMARKS: LogId = LogId::internal(2);
     pub const TRANSACTIONS: LogId = LogId::internal(3);
     pub const ACCOUNTS: LogId = LogId::internal(4);
+    pub const QUEUES: LogId = LogId::internal(5);
 
     /// The id as it is stored in a record's key.
     pub fn to_bytes(self) -> Vec<u8> {
@@ -138,7 +139,8 @@ impl LogId {
             let (topic, partition) = folder.rsplit_once('-')?;
             Some(LogId { topic: topic.parse().ok()?, partition: partition.parse().ok()? })
         };
-        let internal = [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS, LogId::ACCOUNTS];
+        let internal =
+            [LogId::CATALOG, LogId::BOOKMARKS, LogId::TRANSACTIONS, LogId::ACCOUNTS, LogId::QUEUES];
         internal.into_iter().chain(of_topic()).find(|id| id.to_string() == folder)
     }
 
@@ -160,6 +162,7 @@ impl fmt::Display for LogId {
             LogId::BOOKMARKS => f.write_str("bookmarks"),
             LogId::TRANSACTIONS => f.write_str("transactions"),
             LogId::ACCOUNTS => f.write_str("accounts"),
+            LogId::QUEUES => f.write_str("queues"),
             LogId { topic, partition } => write!(f, "{topic}-{partition}"),
         }
     }

@@ -8,6 +8,7 @@ use tidelog_proto::v1::accounts_client::AccountsClient as Accounts;
 use tidelog_proto::v1::admin_client::AdminClient as Admin;
 use tidelog_proto::v1::groups_client::GroupsClient as Groups;
 use tidelog_proto::v1::log_client::LogClient as Log;
+use tidelog_proto::v1::queues_client::QueuesClient as Queues;
 use tidelog_proto::v1::transactions_client::TransactionsClient as Transactions;
 use tidelog_proto::v1::*;
 use tokio_stream::once;
@@ -128,6 +129,15 @@ fn operations() -> impl IntoIterator<Item = Operation<'static>> {
         Transactions.list_transactions(m!(ListTransactionsRequest)) => [];
         Transactions.describe_transaction(m!(DescribeTransactionRequest id: "x")) => [SEE_TXN];
         Transactions.abort_transaction(m!(AbortTransactionRequest id: "x")) => [ABORT];
+
+        Queues.create_queue(m!(CreateQueueRequest name: "g", topic: "t")) => [OVERRULE, READ];
+        Queues.list_queues(m!(ListQueuesRequest)) => [];
+        Queues.describe_queue(m!(DescribeQueueRequest name: "g")) => [SEE_GROUP, SEE];
+        Queues.alter_queue(m!(AlterQueueRequest name: "g")) => [OVERRULE, READ];
+        Queues.delete_queue(m!(DeleteQueueRequest name: "g")) => [DELETE_GROUP, SEE];
+        Queues.redrive_queue(m!(RedriveQueueRequest name: "g")) => [OVERRULE, READ];
+        Queues.receive(m!(ReceiveRequest queue: "g")) => [JOIN, READ];
+        Queues.settle(m!(SettleRequest queue: "g")) => [JOIN, READ];
 
         Accounts.create_user(m!(CreateUserRequest name: "new")) => [ADMIN];
         Accounts.list_users(m!(ListUsersRequest)) => [];

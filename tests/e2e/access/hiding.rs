@@ -109,3 +109,21 @@ fn a_pattern_follows_what_its_user_may_read() {
     broker.ok("acl grant ann read --topic orders-hidden");
     eventually("it has both", || held() == 2);
 }
+
+#[test]
+fn queue_gives_no_way_into_a_topic_of_dead_letters() {
+    let broker = locked(&[]);
+    for line in ["topic create t", "acl grant ann admin --group q", "acl grant ann read --topic t"]
+    {
+        broker.ok(line);
+    }
+    for right in ["write", "create"] {
+        assert_has(
+            as_ann(&broker, "queue create q t").run().failure(1),
+            &format!("`{right}` on topic \"dlq.q\""),
+        );
+        broker.ok(&format!("acl grant ann {right} --topic dlq.q"));
+    }
+    as_ann(&broker, "queue create q t").run().success();
+    assert_has(as_ann(&broker, "queue redrive q").run().failure(1), "`read` on topic \"dlq.q\"");
+}

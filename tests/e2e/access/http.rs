@@ -43,6 +43,14 @@ const TABLE: &[(&str, &str, &[Need])] = &[
     ("GET /v1/transactions", "", &[]),
     ("GET /v1/transactions/{id}", "", &[SEE_TXN]),
     ("POST /v1/transactions/{id}/abort", "", &[ABORT]),
+    ("GET /v1/queues", "", &[]),
+    ("POST /v1/queues", r#"{"name": "g", "topic": "t"}"#, &[OVERRULE, READ]),
+    ("GET /v1/queues/{queue}", "", &[SEE_GROUP, SEE]),
+    ("PATCH /v1/queues/{queue}", r#"{"attempts": 2}"#, &[OVERRULE, READ]),
+    ("DELETE /v1/queues/{queue}", "", &[DELETE_GROUP, SEE]),
+    ("POST /v1/queues/{queue}/redrive", "", &[OVERRULE, READ]),
+    ("POST /v1/queues/{queue}/receive", "", &[JOIN, READ]),
+    ("POST /v1/queues/{queue}/settle", r#"{"settlements": []}"#, &[JOIN, READ]),
     ("GET /v1/users", "", &[]),
     ("POST /v1/users", r#"{"name": "new"}"#, &[ADMIN]),
     ("PATCH /v1/users/{user}", r#"{"password": "new"}"#, &[ADMIN]),
@@ -66,8 +74,14 @@ const PUBLIC: [&str; 5] = [
 
 fn attempt(scene: &Scene, user: Option<&str>, route: &str, body: &str) -> Verdict {
     let id = if route.contains("tokens") { &scene.token_id } else { "x" };
-    let names =
-        [("{topic}", "t"), ("{group}", "g"), ("{user}", "bob"), ("{id}", id), ("{node}", "1")];
+    let names = [
+        ("{topic}", "t"),
+        ("{group}", "g"),
+        ("{queue}", "g"),
+        ("{user}", "bob"),
+        ("{id}", id),
+        ("{node}", "1"),
+    ];
     let route =
         names.iter().fold(route.to_owned(), |route, (slot, name)| route.replace(slot, name));
     let mut http =
@@ -86,6 +100,7 @@ fn attempt(scene: &Scene, user: Option<&str>, route: &str, body: &str) -> Verdic
         status @ (101 | 200 | 201) => Verdict::allowed(status),
         400 if route.contains("cluster/") => Verdict::allowed("it is in no cluster"),
         409 if route.contains("abort") => Verdict::allowed("none is open"),
+        409 if route.ends_with("queues") => Verdict::allowed("it exists"),
         status => panic!("{route}: {status}"),
     }
 }

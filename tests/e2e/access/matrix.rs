@@ -4,7 +4,8 @@
 use std::fmt::Debug;
 
 use tidelog_client::{
-    Admin, Client, NewRecord, NewToken, NewTopic, NewUser, Position, Resource, Right, Rule, Seek,
+    Admin, Client, NewQueue, NewRecord, NewToken, NewTopic, NewUser, Position, Resource, Right,
+    Rule, Seek,
 };
 use tidelog_proto::v1::transactions_client::TransactionsClient;
 use tidelog_proto::v1::{AcquireIdRequest, Transaction};
@@ -42,7 +43,7 @@ pub enum Verdict {
 }
 
 /// A broker with the users `ann` and `bob`, a token and a rule of `bob`'s, the compacted topic `t` with
-/// a record, the group `g` with a bookmark, and the transactional id `x`.
+/// a record, the group `g` with a bookmark, the queue `g`, and the transactional id `x`.
 pub struct Scene {
     pub broker: Broker,
     pub runtime: Runtime,
@@ -127,6 +128,7 @@ impl Scene {
             );
             let acquired =
                 transactions.acquire_id(AcquireIdRequest { id: "x".into(), timeout_ms: 0 }).await;
+            let _ = admin.delete_queue("g").await;
             let _ = admin.delete_topic("t").await;
             if has_topic {
                 self.stock(&admin).await;
@@ -144,10 +146,13 @@ impl Scene {
         producer.send(NewRecord::new("t").key("k").value("v")).await.unwrap();
         producer.close().await.unwrap();
         admin.seek_group("g", "t", Seek::to(Position::Start).force(true)).await.unwrap();
+        admin.create_queue(NewQueue::new("g", "t")).await.unwrap();
     }
 
     pub fn check(&mut self, Operation { name, needs, attempt }: &Operation) {
-        let mut verdict = |user, rules| {
+        let mut verdict = |user, mut rules: Vec<Rule>| {
+            // The rights on a queue's dead letters have a test of their own.
+            rules.push(Rule::new("ann", Right::Admin, Resource::Topic, "dlq.g"));
             self.reset(rules, !needs.contains(&CREATE));
             attempt(self, user)
         };

@@ -8,6 +8,7 @@ mod get;
 mod group;
 mod log;
 mod members;
+mod queue;
 mod terminal;
 mod tombstones;
 mod topic;

@@ -13,6 +13,7 @@ mod load;
 mod membership;
 mod nodes;
 mod outages;
+mod queues;
 mod recovery;
 mod topics;
 

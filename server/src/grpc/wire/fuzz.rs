@@ -55,7 +55,9 @@ static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
                 AbortTransactionRequest BackupRequest CreateUserRequest ListUsersRequest
                 AlterUserRequest DeleteUserRequest CreateTokenRequest ListTokensRequest
                 RevokeTokenRequest GrantRequest DenyRequest ListRulesRequest RevokeRequest CheckFilterRequest
-                GetRequest GetClusterRequest SetNodeDutyRequest BalanceClusterRequest);
+                GetRequest GetClusterRequest SetNodeDutyRequest BalanceClusterRequest CreateQueueRequest
+                ListQueuesRequest DescribeQueueRequest AlterQueueRequest DeleteQueueRequest
+                RedriveQueueRequest ReceiveRequest SettleRequest);
             let path = format!("/tidelog.v1.{}/{}", service.name(), method.name());
             methods.push(Method { path, request, check });
         }

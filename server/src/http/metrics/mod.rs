@@ -3,6 +3,7 @@
 
 mod cluster;
 mod family;
+mod queues;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -73,6 +74,7 @@ async fn survey(all: &mut Families, access: &Access) -> Result<()> {
         .iter()
         .for_each(|view| cluster::add(all, &ClusterStatus::of_cluster(access, view, false)));
     add_topics(all, access);
+    queues::add(all, access).await;
     // Only the groups' coordinator has each lag, but every node knows the worst.
     let worst = status.worst_lag.map_or(Duration::ZERO, |(.., progress)| progress.age);
     add_lags(all, lags, worst, limits.max_lags);

@@ -21,7 +21,7 @@ use crate::workload::TOPICS;
 const FILE_HEADER_LEN: usize = 64;
 const ENTRY_HEADER_LEN: usize = 64;
 /// The broker's own logs that are replicated as partitions.
-const INTERNAL_LOGS: [&str; 2] = ["(bookmarks)", "(transactions)"];
+const INTERNAL_LOGS: [&str; 3] = ["(bookmarks)", "(transactions)", "(queues)"];
 
 #[derive(Deserialize)]
 struct InspectedLog {
