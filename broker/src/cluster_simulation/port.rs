@@ -52,7 +52,10 @@ impl Port {
         request: impl FnOnce(oneshot::Sender<T>) -> Request,
     ) -> BoxFuture<'static, T> {
         let (sender, answer) = oneshot::channel();
-        assert!(self.requests.send(request(sender)).is_ok(), "the world outlives its nodes");
+        // A task may still send as it is dropped, when a run that has failed is taken down.
+        if self.requests.send(request(sender)).is_err() {
+            return std::future::pending().boxed();
+        }
         answer.map(|answer| answer.expect("every request is answered")).boxed()
     }
 }
