@@ -135,11 +135,11 @@ fn compacted_topic_of_dead_letters_is_refused_or_shown_and_loses_none() {
     let broker = broker_with_queue("", "--attempts 1");
     broker.ok("topic create dlq.other --compact");
     broker.fails("queue create other t", 1, "is compacted");
-    broker.ok("topic alter dlq.q --set cleanup.policy=compact --yes");
+    broker.ok("topic alter dlq.q --config cleanup.policy=compact --yes");
     produce(&broker, "", "keyless\n");
     broker.ok("queue work q -n 1 -- false");
     eventually("the cause is shown", || broker.json("queue describe q")["error"].is_string());
-    broker.ok("topic alter dlq.q --set cleanup.policy=delete --yes");
+    broker.ok("topic alter dlq.q --config cleanup.policy=delete --yes");
     assert_eq!(broker.ok("consume dlq.q -n 1"), "keyless\n");
 }
 
