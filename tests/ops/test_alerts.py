@@ -79,7 +79,8 @@ def test_a_cluster_has_one_alert_for_a_dead_node_and_one_for_a_lost_majority(
         cluster.nodes[1].kill()
         expect("TidelogNoController")
         # Kubernetes takes the last node out of the Service, and does not restart it.
-        assert not cluster.passes(0, "readinessProbe")
+        # The node is ready until its lease runs out, which can be after its scrapes fail.
+        wait_for("the node to be unready", lambda: not cluster.passes(0, "readinessProbe"))
         assert cluster.passes(0, "livenessProbe")
     finally:
         cluster.start_all([1, 2])
